@@ -1,0 +1,44 @@
+export type ErrorKind = "transient" | "permanent" | "unknown";
+
+export const errorClasses = [
+  "timeout",
+  "network",
+  "rate-limit",
+  "unavailable",
+  "conflict",
+  "auth",
+  "quota",
+  "validation",
+  "not-found",
+  "bug",
+  "other",
+] as const;
+
+export type ErrorClass = (typeof errorClasses)[number];
+
+/** An attempt's error as it is stored and shown: chosen fields only, scrubbed and bounded. */
+export interface JobError {
+  kind: ErrorKind;
+  class: ErrorClass;
+  /** The name of the thrown error's class, such as `TimeoutError`. */
+  type: string;
+  message: string;
+  /** What identifies the cause in a few characters: `HTTP 401`, `SMTP 550`, `ECONNREFUSED`, `SQLSTATE 40P01`. */
+  code: string | null;
+  /** The step that threw. */
+  step: string | null;
+  stack: string | null;
+  /** The `cause` chain, outermost first. */
+  causes: { type: string; message: string }[];
+}
+
+/** What the retry policy needs to know about a failure. */
+export interface Failure {
+  error: JobError;
+  /** The wait that the other side asked for. */
+  retryAfterMs: number | null;
+  /** A database is short of connections, memory or time, so retries should thin out faster. */
+  overload: boolean;
+  /** The other side may have acted although the call failed: a timeout, a reset connection, a 502 or 504. */
+  effectUnknown: boolean;
+}

@@ -1,0 +1,97 @@
+// Owns one throwaway PostgreSQL for as long as its parent stays connected. The operating system closes that channel
+// however the parent ends, so even SIGKILL leaves no server or data behind.
+import { execFileSync, spawn } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { chownSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { isRoot } from "./programs.js";
+
+const { binaries, durable } = JSON.parse(process.argv[2]);
+const released = Promise.race(["disconnect", "SIGTERM", "SIGINT"].map((event) => once(process, event)));
+const password = randomBytes(16).toString("hex");
+const owner = isRoot ? unprivilegedUser() : {};
+const folder = mkdtempSync(join(tmpdir(), "jobwarden-postgres-"));
+const dataFolder = join(folder, "data");
+// Without a valid locale in its environment the server refuses to start on macOS.
+const asOwner = { ...owner, cwd: folder, env: { ...process.env, LC_ALL: "C" } };
+
+try {
+  createCluster();
+  const { server, port, closed } = await startOnFreePort();
+  if (process.connected) {
+    process.send(`postgres://postgres:${password}@127.0.0.1:${port}/postgres`, (error) => {
+      // A parent that ended during the start no longer needs the address.
+      if (error && error.code !== "EPIPE") console.error(error);
+    });
+    await Promise.race([released, closed]);
+  }
+  // An immediate shutdown: the data is about to be deleted.
+  server.kill("SIGQUIT");
+  await closed;
+} finally {
+  rmSync(folder, { recursive: true, force: true });
+  if (process.connected) process.disconnect();
+}
+
+/** PostgreSQL refuses to run as root. */
+function unprivilegedUser() {
+  const id = (flag) => Number(execFileSync("id", [flag, "nobody"], { encoding: "utf8" }));
+  return { uid: id("-u"), gid: id("-g") };
+}
+
+function createCluster() {
+  const passwordFile = join(folder, "password");
+  writeFileSync(passwordFile, password);
+  if (isRoot) for (const path of [folder, passwordFile]) chownSync(path, owner.uid, owner.gid);
+  const access = ["--username=postgres", "--auth=scram-sha-256", `--pwfile=${passwordFile}`];
+  const args = [`--pgdata=${dataFolder}`, ...access, "--encoding=UTF8", "--locale=C"];
+  if (!durable) args.push("--no-sync");
+  execFileSync(join(binaries, "initdb"), args, { ...asOwner, stdio: ["ignore", "ignore", "inherit"] });
+}
+
+async function startOnFreePort() {
+  for (let attempt = 1; ; attempt++) {
+    const port = await freePort();
+    const server = spawn(join(binaries, "postgres"), serverArgs(port), {
+      ...asOwner,
+      stdio: ["ignore", "ignore", "pipe"],
+    });
+    const closed = once(server, "close");
+    const log = await Promise.race([readStartLog(server), closed.then(() => "")]);
+    if (log.includes("ready to accept connections")) return { server, port, closed };
+    await closed;
+    // Another process can take the port between the probe and the server's own bind.
+    if (attempt === 3 || !log.includes("could not bind")) throw new Error(`PostgreSQL stopped at its start:\n${log}`);
+  }
+}
+
+function serverArgs(port) {
+  const settings = ["listen_addresses=127.0.0.1", `port=${port}`, "unix_socket_directories=", "max_connections=300"];
+  if (!durable) settings.push("fsync=off", "full_page_writes=off");
+  return ["-D", dataFolder, ...settings.flatMap((setting) => ["-c", setting])];
+}
+
+/** Resolves with the log up to the server's readiness or end. The rest is drained so that the server never blocks. */
+function readStartLog(server) {
+  return new Promise((resolve) => {
+    let log = "";
+    server.stderr.on("end", () => resolve(log));
+    server.stderr.on("data", function collect(chunk) {
+      log += chunk;
+      if (!log.includes("ready to accept connections")) return;
+      server.stderr.off("data", collect).resume();
+      resolve(log);
+    });
+  });
+}
+
+async function freePort() {
+  const probe = createServer().listen(0, "127.0.0.1");
+  await once(probe, "listening");
+  const { port } = probe.address();
+  await once(probe.close(), "close");
+  return port;
+}

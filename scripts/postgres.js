@@ -1,0 +1,64 @@
+import { fork, spawnSync } from "node:child_process";
+import { existsSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { foldersOnPath, isOnPath, isRoot, runSetUp } from "./programs.js";
+
+const debianFolder = "/usr/lib/postgresql";
+
+export class PostgresMissingError extends Error {
+  name = "PostgresMissingError";
+
+  constructor() {
+    super('No PostgreSQL server is installed. Run "sudo apt-get install postgresql", or put its initdb on PATH.');
+  }
+}
+
+/**
+ * Starts a throwaway server on a free loopback port and resolves with `{ url, stop }`.
+ * Its data is removed on `stop()`, or when this process ends in any way.
+ */
+export async function startPostgres({ durable }) {
+  const binaries = findBinaries() ?? installBinaries();
+  // Detached, so that Ctrl-C reaches only this process and the keeper lives to clean up.
+  const keeper = fork(new URL("postgres-keeper.js", import.meta.url), [JSON.stringify({ binaries, durable })], {
+    detached: true,
+    execArgv: [],
+    stdio: ["ignore", "ignore", "inherit", "ipc"],
+  });
+  const exited = new Promise((resolve) => keeper.once("exit", resolve));
+  const url = await new Promise((resolve, reject) => {
+    keeper.once("message", resolve);
+    keeper.once("error", reject);
+    keeper.once("exit", () => reject(new Error(`PostgreSQL from ${binaries} did not start. The cause is above.`)));
+  });
+  return {
+    url,
+    async stop() {
+      if (keeper.connected) keeper.disconnect();
+      await exited;
+    },
+  };
+}
+
+function findBinaries() {
+  const candidates = foldersOnPath();
+  // The wrapper on Debian fails when only the client is installed, which leaves the next place to look.
+  const pgConfig = spawnSync("pg_config", ["--bindir"], { encoding: "utf8" });
+  if (pgConfig.status === 0) candidates.push(pgConfig.stdout.trim());
+  if (existsSync(debianFolder)) {
+    const newestFirst = readdirSync(debianFolder).sort((a, b) => Number(b) - Number(a));
+    candidates.push(...newestFirst.map((version) => join(debianFolder, version, "bin")));
+  }
+  return candidates.find((folder) => ["initdb", "postgres"].every((program) => existsSync(join(folder, program))));
+}
+
+function installBinaries() {
+  if (!isRoot || !isOnPath("apt-get")) throw new PostgresMissingError();
+  console.error("Installing PostgreSQL from the system's packages.");
+  const env = { ...process.env, DEBIAN_FRONTEND: "noninteractive" };
+  runSetUp("apt-get", ["update"], { env });
+  runSetUp("apt-get", ["install", "--yes", "--no-install-recommends", "postgresql"], { env });
+  const binaries = findBinaries();
+  if (!binaries) throw new PostgresMissingError();
+  return binaries;
+}

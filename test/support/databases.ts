@@ -1,0 +1,88 @@
+import { randomUUID } from "node:crypto";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import Sqlite from "better-sqlite3";
+import pg from "pg";
+import { describe, inject, onTestFinished } from "vitest";
+
+export interface TestDatabase {
+  url: string;
+  /** Runs on one connection of the test's own, so `BEGIN` holds until `COMMIT`. Values come as the driver gives them. */
+  query(sql: string, params?: unknown[]): Promise<Record<string, unknown>[]>;
+}
+
+export interface TestStore {
+  kind: "sqlite" | "postgres";
+  /** An empty database. It is removed when the test finishes, after the clean-ups that the test registers later. */
+  create(): Promise<TestDatabase>;
+}
+
+type Body = (store: TestStore) => void;
+
+const serverUrl = inject("postgresUrl");
+
+export function describeStores(title: string, body: Body) {
+  describeSqlite(title, body);
+  describePostgres(title, body);
+}
+
+export function describeSqlite(title: string, body: Body) {
+  describe(`${title} (sqlite)`, () => body({ kind: "sqlite", create: createSqlite }));
+}
+
+export function describePostgres(title: string, body: Body) {
+  describe.skipIf(!serverUrl)(`${title} (postgres)`, () => body({ kind: "postgres", create: createPostgres }));
+}
+
+async function createSqlite(): Promise<TestDatabase> {
+  const folder = mkdtempSync(join(tmpdir(), "jobwarden-sqlite-"));
+  const path = join(folder, "jobs.db");
+  let connection: Sqlite.Database | undefined;
+  onTestFinished(() => {
+    connection?.close();
+    rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
+  });
+  return {
+    url: `sqlite:${path}`,
+    async query(sql, params = []) {
+      // Opened on first use, so that the code under test is the one to create the file.
+      connection ??= new Sqlite(path);
+      const statement = connection.prepare<unknown[], Record<string, unknown>>(
+        sql.replaceAll("jobwarden.", "jobwarden_"),
+      );
+      // To SQLite, `$1` is a parameter named "1".
+      const named = Object.fromEntries(params.map((value, index) => [index + 1, value]));
+      if (statement.reader) return statement.all(named);
+      statement.run(named);
+      return [];
+    },
+  };
+}
+
+async function createPostgres(): Promise<TestDatabase> {
+  const name = `test_${randomUUID().replaceAll("-", "")}`;
+  const url = new URL(String(serverUrl));
+  url.pathname = name;
+  const pool = new pg.Pool({ connectionString: url.href, max: 1, idleTimeoutMillis: 0, application_name: "test" });
+  pool.on("error", (error: pg.DatabaseError) => {
+    // Tests end connections on purpose, and the pool opens another for the next query.
+    if (error.code !== "57P01") throw error;
+  });
+  await runOnServer(`CREATE DATABASE ${name} TEMPLATE template0`);
+  onTestFinished(async () => {
+    await pool.end();
+    await runOnServer(`DROP DATABASE ${name} WITH (FORCE)`);
+  });
+  return { url: url.href, query: async (sql, params) => (await pool.query(sql, params)).rows };
+}
+
+async function runOnServer(sql: string) {
+  const client = new pg.Client({ connectionString: serverUrl });
+  await client.connect();
+  try {
+    await client.query(sql);
+  } finally {
+    await client.end();
+  }
+}

@@ -1,0 +1,23 @@
+import type { Reporter, TestModule, Vitest } from "vitest/node";
+
+/** Ends a run with one plain line that programs can read. */
+export class TotalsReporter implements Reporter {
+  #vitest?: Vitest;
+
+  onInit(vitest: Vitest) {
+    this.#vitest = vitest;
+  }
+
+  onTestRunEnd(modules: readonly TestModule[], unhandledErrors: readonly unknown[]) {
+    let passed = 0;
+    let failed = unhandledErrors.length;
+    for (const module of modules) {
+      passed += [...module.children.allTests("passed")].length;
+      // A file that cannot be loaded fails without any failed test.
+      failed += Math.max([...module.children.allTests("failed")].length, module.state() === "failed" ? 1 : 0);
+    }
+    const skipNotice = this.#vitest?.getProvidedContext().skipNotice;
+    if (skipNotice) console.error(`${skipNotice}\n`);
+    console.log(`${passed} passed, ${failed} failed`);
+  }
+}

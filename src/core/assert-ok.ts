@@ -1,0 +1,36 @@
+import { UsageError } from "./errors.js";
+
+/** A response that was not 2xx. Its status and headers decide whether and when the job is retried. */
+export class HttpError extends Error {
+  override name = "HttpError";
+  readonly status: number;
+  declare readonly headers: Headers;
+
+  constructor(response: Pick<Response, "status" | "headers" | "url">) {
+    // Only the origin: a webhook's path or query is often its secret.
+    const from = URL.canParse(response.url) ? ` from ${new URL(response.url).origin}` : "";
+    super(`HTTP ${response.status}${from}`);
+    this.status = response.status;
+    // Not enumerable, so that logging the error does not print cookies.
+    Object.defineProperty(this, "headers", { value: response.headers });
+  }
+}
+
+/**
+ * Returns a 2xx response and throws an `HttpError` for any other, which `fetch` does not do by itself.
+ * It throws synchronously, so it works with or without `await`.
+ *
+ * @example
+ * const user = await assertOk(await fetch(url)).json();
+ */
+export function assertOk<T extends Pick<Response, "ok" | "status" | "headers" | "url">>(response: T): T {
+  if (typeof response?.status !== "number") {
+    // Nobody else holds the forgotten promise, and its rejection would end the process.
+    if (response instanceof Promise) response.catch(() => {});
+    throw new UsageError("assertOk needs a fetch response. Write assertOk(await fetch(url)).");
+  }
+  if (response.ok) return response;
+  // An unread body holds its connection until it is garbage collected.
+  if ("body" in response && response.body instanceof ReadableStream) response.body.cancel().catch(() => {});
+  throw new HttpError(response);
+}

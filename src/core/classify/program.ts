@@ -1,0 +1,39 @@
+// Errors that start in the program itself: in jobwarden, in a schema, in the runtime.
+import { readList, readText, typeOf } from "./thrown.js";
+import { noEffect, permanent, type Rule, transient, verdictTable } from "./verdict.js";
+
+// By name, because `instanceof` fails when two copies of the package are loaded.
+const byName = verdictTable([
+  ["UsageError InvalidInputError", permanent("validation", noEffect)],
+  ["DatabaseUnavailableError", transient("unavailable", noEffect)],
+  ["EnqueueUnknownError", transient("network")],
+  ["QueueFullError", transient("rate-limit", noEffect)],
+  ["TimeoutError", transient("timeout")],
+]);
+
+export const namedErrorRule: Rule = (error) => byName.get(readText(error, "name"));
+
+export function isSchemaError(error: unknown): boolean {
+  return /^\$?ZodError$/.test(readText(error, "name")) && readList(error, "issues", 1).length > 0;
+}
+
+/** The effect stays unknown: what failed the schema may be the reply to a call that went through. */
+export const schemaRule: Rule = (error) => (isSchemaError(error) ? permanent("validation") : undefined);
+
+const bugTypes = new Set([
+  "TypeError",
+  "ReferenceError",
+  "RangeError",
+  "SyntaxError",
+  "URIError",
+  "EvalError",
+  "AssertionError",
+]);
+
+export const bugRule: Rule = (error) => {
+  const type = typeOf(error);
+  // Text that is not JSON is often a proxy's error page or a reply cut short, which a retry can cure.
+  if (type === "SyntaxError" && readText(error, "message").includes("JSON")) return undefined;
+  const missingModule = /^(ERR_)?MODULE_NOT_FOUND$/.test(readText(error, "code"));
+  return bugTypes.has(type) || missingModule ? permanent("bug") : undefined;
+};

@@ -1,0 +1,148 @@
+import { formatDuration } from "./duration.js";
+import type { ErrorKind, Failure } from "./job-error.js";
+import { type Backoff, checkRetryOptions, type RetryPreset, unknownName } from "./retry-options.js";
+
+export type { RetryOptions, RetryPreset } from "./retry-options.js";
+
+/** Plain JSON, stored in the database so that a process without the job's code decides the same way. */
+export interface RetryPolicy {
+  maxAttempts: number;
+  /** Attempts in all when the last error is one that no rule knows. */
+  maxUnknownAttempts: number;
+  backoff: Backoff;
+  jitter: number;
+  /** Counted from the start of the first attempt. */
+  deadlineMs: number;
+}
+
+const second = 1000;
+const minute = 60 * second;
+const hour = 60 * minute;
+const tenYears = 3650 * 24 * hour;
+
+const defaults: RetryPolicy = {
+  maxAttempts: 6,
+  maxUnknownAttempts: 3,
+  backoff: [5 * second, 15 * second, 45 * second, 2 * minute, 5 * minute],
+  jitter: 0.25,
+  deadlineMs: 2 * hour,
+};
+
+const presets: Record<RetryPreset, Partial<RetryPolicy>> = {
+  "user-facing": { maxAttempts: 5, backoff: [second, 5 * second, 15 * second, minute], deadlineMs: 10 * minute },
+  "external-api": {
+    maxAttempts: 10,
+    backoff: { initialMs: 10 * second, factor: 3, maxMs: 2 * hour },
+    deadlineMs: 24 * hour,
+  },
+  heavy: { maxAttempts: 3, backoff: [5 * minute, 30 * minute], deadlineMs: 12 * hour },
+  none: { maxAttempts: 1, maxUnknownAttempts: 1 },
+  payment: { maxAttempts: 3, maxUnknownAttempts: 1, backoff: [30 * second, 5 * minute] },
+};
+
+/** Checks a job's `retry` option and fills in the defaults. `what` names the option, as in `Job "report": retry`. */
+export function resolveRetry(option: unknown, what: string): RetryPolicy {
+  if (typeof option === "string") {
+    const preset = Object.entries(presets).find(([name]) => name === option);
+    if (preset === undefined) throw unknownName(what, "preset", option, Object.keys(presets));
+    return structuredClone({ ...defaults, ...preset[1] });
+  }
+  const given = checkRetryOptions(option === undefined ? {} : option, what);
+  const backoff = given.backoff ?? structuredClone(defaults.backoff);
+  // Defaults give way to what the job spells out: every listed wait gets its attempt, and the time that it needs.
+  const listedAttempts = Array.isArray(backoff) ? backoff.length + 1 : 0;
+  const maxAttempts = given.maxAttempts ?? Math.max(defaults.maxAttempts, listedAttempts);
+  return {
+    maxAttempts,
+    maxUnknownAttempts: given.maxAttempts ?? defaults.maxUnknownAttempts,
+    backoff,
+    jitter: given.jitter ?? defaults.jitter,
+    deadlineMs: given.deadlineMs ?? roomyDeadline(backoff, maxAttempts),
+  };
+}
+
+/** Twice the planned waits covers the widest jitter, and the extra hour is for the attempts themselves. */
+function roomyDeadline(backoff: Backoff, maxAttempts: number): number {
+  let plannedMs = 0;
+  for (let attempt = 1; attempt < maxAttempts; attempt++) plannedMs += plannedWait(backoff, attempt);
+  const neededMs = Math.ceil((2 * plannedMs) / hour + 1) * hour;
+  return Math.min(Math.max(neededMs, defaults.deadlineMs), tenYears);
+}
+
+function plannedWait(backoff: Backoff, attempt: number): number {
+  if (Array.isArray(backoff)) return backoff[Math.min(attempt, backoff.length) - 1] ?? 0;
+  // The power overflows to Infinity in time, which the cap absorbs.
+  return Math.min(Math.round(backoff.initialMs * backoff.factor ** (attempt - 1)), backoff.maxMs);
+}
+
+export interface RetryInput {
+  policy: RetryPolicy;
+  failure: Pick<Failure, "retryAfterMs" | "overload"> & { kind: ErrorKind };
+  /** The attempt that just failed, from 1. */
+  attempt: number;
+  /** Epoch milliseconds by the database's clock, like `now`. */
+  firstAttemptAt: number;
+  now: number;
+  /** From 0 to 1. */
+  random: number;
+}
+
+export type RetryDecision =
+  { action: "retry"; waitMs: number } | { action: "dead"; reason: "permanent" | "exhausted" | "deadline" };
+
+export function decideRetry(input: RetryInput): RetryDecision {
+  const { policy, failure, attempt } = input;
+  if (failure.kind === "permanent") return { action: "dead", reason: "permanent" };
+  const allowed = failure.kind === "unknown" ? policy.maxUnknownAttempts : policy.maxAttempts;
+  if (attempt >= allowed) return { action: "dead", reason: "exhausted" };
+
+  const remainingMs = Math.floor(input.firstAttemptAt + policy.deadlineMs - input.now);
+  const neededMs = Math.max(plannedWait(policy.backoff, attempt), Math.ceil(failure.retryAfterMs ?? 0));
+  if (neededMs > remainingMs) return { action: "dead", reason: "deadline" };
+  // Jitter and overload stretch a wait up to the deadline at most, so chance never costs a job this retry.
+  return { action: "retry", waitMs: Math.min(Math.max(backoffWait(input), requestedWait(input)), remainingMs) };
+}
+
+/** How far overload can stretch a listed wait. A growing backoff has its own `max`. */
+const longestOverloadWaitMs = 15 * minute;
+
+function backoffWait({ policy: { backoff, jitter }, failure, attempt, random }: RetryInput): number {
+  const plannedMs = plannedWait(backoff, attempt);
+  const capMs = Array.isArray(backoff) ? tenYears : backoff.maxMs;
+  const overloadCapMs = Array.isArray(backoff) ? Math.max(plannedMs, longestOverloadWaitMs) : capMs;
+  const baseMs = failure.overload ? Math.min(plannedMs * 2 ** Math.min(attempt, 30), overloadCapMs) : plannedMs;
+  // Narrow the range before drawing from it: cutting the draw would line up half of all jobs on the cap.
+  const shortestMs = baseMs * (1 - jitter);
+  const longestMs = Math.min(baseMs * (1 + jitter), capMs);
+  return Math.round(shortestMs + (longestMs - shortestMs) * random);
+}
+
+const widestRetryAfterSpreadMs = 30 * second;
+
+/** Jobs that are all told the same time spread out after it, never before. */
+function requestedWait({ policy, failure, random }: RetryInput): number {
+  const askedMs = failure.retryAfterMs ?? 0;
+  return Math.ceil(askedMs + Math.min(askedMs * policy.jitter, widestRetryAfterSpreadMs) * random);
+}
+
+/** The policy as one sentence for people. */
+export function describePolicy(policy: RetryPolicy): string {
+  const { maxAttempts, maxUnknownAttempts, jitter, deadlineMs } = policy;
+  if (maxAttempts === 1) return "One attempt, with no retries.";
+  const unknown = maxUnknownAttempts < maxAttempts ? ` (${maxUnknownAttempts} for an error that no rule knows)` : "";
+  const spread = jitter > 0 ? ` (±${Number((jitter * 100).toPrecision(3))}%)` : "";
+  const limit = `within ${formatDuration(deadlineMs)} of the first`;
+  return `Up to ${maxAttempts} attempts${unknown} ${limit}, waiting ${describeWaits(policy)}${spread} between them.`;
+}
+
+function describeWaits({ backoff, maxAttempts }: RetryPolicy): string {
+  if (!Array.isArray(backoff)) {
+    const { initialMs, factor, maxMs } = backoff;
+    if (factor === 1 || initialMs === maxMs) return formatDuration(initialMs);
+    return `${formatDuration(initialMs)} and then ${factor} times as long each time, up to ${formatDuration(maxMs)}`;
+  }
+  return backoff
+    .slice(0, maxAttempts - 1)
+    .map((waitMs) => formatDuration(waitMs))
+    .join(", ");
+}

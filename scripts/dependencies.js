@@ -8,14 +8,14 @@ export const projectDir = fileURLToPath(new URL("..", import.meta.url));
 /** True inside the install that `ensureDependencies` starts, where npm runs the `prepare` script unasked. */
 export const isOwnInstall = process.env.JOBWARDEN_INSTALLING === "1";
 
-export function ensureDependencies(packageDir = projectDir, extraArgs = []) {
+export function ensureDependencies(packageDir = projectDir) {
   if (areInstalled(packageDir)) return;
   console.error(`Installing the dependencies of ${packageDir}. A native module may compile for a few minutes.`);
   // `npm ci` empties node_modules first, which would compile the SQLite driver again for one missing package.
   const command = existsSync(join(packageDir, "node_modules")) ? ["install", "--no-save"] : ["ci"];
   // An outer npm command passes its flags down through the environment.
   const overrides = ["--include=dev", "--include=optional", "--dry-run=false", "--global=false"];
-  runSetUp("npm", [...command, ...overrides, "--no-audit", "--no-fund", ...extraArgs], {
+  runSetUp("npm", [...command, ...overrides, "--no-audit", "--no-fund"], {
     cwd: packageDir,
     env: { ...process.env, JOBWARDEN_INSTALLING: "1" },
   });

@@ -1,4 +1,4 @@
-import type { Reporter, TestModule, Vitest } from "vitest/node";
+import type { Reporter, TestModule, TestRunEndReason, Vitest } from "vitest/node";
 
 /** Ends a run with one plain line that programs can read. */
 export class TotalsReporter implements Reporter {
@@ -8,7 +8,7 @@ export class TotalsReporter implements Reporter {
     this.#vitest = vitest;
   }
 
-  onTestRunEnd(modules: readonly TestModule[], unhandledErrors: readonly unknown[]) {
+  onTestRunEnd(modules: readonly TestModule[], unhandledErrors: readonly unknown[], reason: TestRunEndReason) {
     let passed = 0;
     let failed = unhandledErrors.length;
     for (const module of modules) {
@@ -16,6 +16,8 @@ export class TotalsReporter implements Reporter {
       // A file that cannot be loaded fails without any failed test.
       failed += Math.max([...module.children.allTests("failed")].length, module.state() === "failed" ? 1 : 0);
     }
+    // So does a run whose set-up failed.
+    if (reason === "failed") failed ||= 1;
     const skipNotice = this.#vitest?.getProvidedContext().skipNotice;
     if (skipNotice) console.error(`${skipNotice}\n`);
     console.log(`${passed} passed, ${failed} failed`);

@@ -1,0 +1,122 @@
+import { type AlertConfig, type AlertOptions, resolveAlerts } from "../core/alert-settings.js";
+import { type Duration, parseDuration } from "../core/duration.js";
+import { UsageError } from "../core/errors.js";
+import type { FinishedState } from "../core/job-view.js";
+import type { Logger } from "../core/logger.js";
+import { optional, readDurationAtLeast, readList, readName, readOptions } from "../core/options.js";
+import { type Keyring, parseKeys } from "../core/seal.js";
+import { type PgPool, parseTarget, type Target } from "../store/target.js";
+import { type AnyJob, definitionOf, type JobDefinition } from "./define-job.js";
+import { readLogger } from "./logger.js";
+
+export interface Config {
+  /** `postgres://…`, `sqlite:PATH` or a `pg` Pool. Default: `JOBWARDEN_DATABASE_URL`, then `sqlite:./jobwarden.db`. */
+  database?: string | PgPool;
+  /** Named in alerts. Default: `NODE_ENV`, then `"development"`. */
+  environment?: string;
+  jobs?: readonly AnyJob[];
+  alerts?: AlertOptions;
+  /** The silence after which a worker counts as lost. Default 15 s. */
+  workerTimeout?: Duration;
+  /** How often leases, timeouts and alert rules are looked at. Default 5 s. */
+  checkEvery?: Duration;
+  /** How long finished jobs are kept. Defaults: succeeded and cancelled 7 d, dismissed 30 d, dead letters for ever. */
+  retention?: Partial<Record<FinishedState, Duration>>;
+  /** A pino-compatible logger, or false for none. Default: JSON lines on standard output, readable on a terminal. */
+  logger?: Logger | false;
+  /** Keys of 32 bytes in base64. The first seals secrets and any opens them. Default: `JOBWARDEN_KEY`. */
+  encryptionKeys?: readonly (string | undefined)[];
+}
+
+export type Retention = Record<FinishedState, number | null>;
+
+/** A config after checking, with its defaults filled in. */
+export interface Settings {
+  target: Target;
+  environment: string;
+  production: boolean;
+  /** False for a process that was given only a database. It follows the settings that the others publish. */
+  configured: boolean;
+  jobs: ReadonlyMap<string, JobDefinition>;
+  alerts: AlertConfig;
+  workerTimeoutMs: number;
+  checkEveryMs: number;
+  retention: Retention;
+  logger: Logger;
+  keyring: Keyring;
+}
+
+const optionNames = [
+  "database",
+  "environment",
+  "jobs",
+  "alerts",
+  "workerTimeout",
+  "checkEvery",
+  "retention",
+  "logger",
+  "encryptionKeys",
+] as const;
+
+/** Gives a config file its types. The config is checked by `createWarden`. */
+export function defineConfig(config: Config): Config {
+  return config;
+}
+
+export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): Settings {
+  const given = readOptions(config, "Config", optionNames);
+  const production = env.NODE_ENV === "production";
+  const keys = readList(given.encryptionKeys ?? [env.JOBWARDEN_KEY], "encryptionKeys", (key) => key as string);
+  const settings: Settings = {
+    target: parseTarget(given.database || env.JOBWARDEN_DATABASE_URL || fallbackDatabase(production)),
+    environment: readName(given.environment ?? (env.NODE_ENV || "development"), "environment"),
+    production,
+    configured: given.jobs !== undefined || given.alerts !== undefined || given.retention !== undefined,
+    jobs: readJobs(given.jobs),
+    alerts: resolveAlerts(given.alerts),
+    workerTimeoutMs: readDurationAtLeast(given.workerTimeout ?? "15s", "workerTimeout", 100),
+    checkEveryMs: readDurationAtLeast(given.checkEvery ?? "5s", "checkEvery", 10),
+    retention: readRetention(given.retention),
+    logger: readLogger(given.logger),
+    keyring: parseKeys(keys),
+  };
+  for (const job of settings.jobs.values()) requireKeyForSecrets(job, settings);
+  return settings;
+}
+
+export function requireKeyForSecrets({ policy }: JobDefinition, settings: Settings): void {
+  if (policy.secrets.length === 0 || settings.keyring.canSeal) return;
+  if (!settings.production && settings.environment !== "production") return;
+  throw new UsageError(
+    `Job "${policy.name}" declares secrets, and in production they are never stored unsealed. ` +
+      'Set JOBWARDEN_KEY or encryptionKeys; "openssl rand -base64 32" makes a key.',
+  );
+}
+
+function fallbackDatabase(production: boolean): string {
+  if (!production) return "sqlite:./jobwarden.db";
+  throw new UsageError(
+    "No database is set, and with NODE_ENV=production there is no fallback to a local file that no worker may read. " +
+      "Set `database` in the config, or JOBWARDEN_DATABASE_URL.",
+  );
+}
+
+function readJobs(value: unknown): Map<string, JobDefinition> {
+  const jobs = new Map<string, JobDefinition>();
+  for (const job of readList(value, "jobs", definitionOf)) {
+    const { name } = job.policy;
+    if ((jobs.get(name) ?? job) !== job) throw new UsageError(`Two jobs are named "${name}". Rename one of them.`);
+    jobs.set(name, job);
+  }
+  return jobs;
+}
+
+function readRetention(value: unknown): Retention {
+  const given = readOptions(value, "retention", ["succeeded", "cancelled", "dismissed", "dead"]);
+  return {
+    succeeded: parseDuration(given.succeeded ?? "7d", "retention.succeeded"),
+    cancelled: parseDuration(given.cancelled ?? "7d", "retention.cancelled"),
+    dismissed: parseDuration(given.dismissed ?? "30d", "retention.dismissed"),
+    dead: optional(given.dead, (dead) => parseDuration(dead, "retention.dead")),
+  };
+}

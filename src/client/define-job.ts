@@ -1,0 +1,164 @@
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { Duration } from "../core/duration.js";
+import { UsageError } from "../core/errors.js";
+import type { JobPolicy, OnStuck, Timeouts } from "../core/job-policy.js";
+import {
+  checkFunction,
+  optional,
+  readChoice,
+  readDurationAtLeast,
+  readInteger,
+  readList,
+  readName,
+  readOptions,
+  readText,
+} from "../core/options.js";
+import { type RetryOptions, type RetryPreset, resolveRetry } from "../core/retry-policy.js";
+import type { JobContext } from "./job-context.js";
+
+/** Refs as they may be given. Numbers become text, and null or undefined leaves the ref out. */
+export type GivenRefs = Record<string, string | number | bigint | null | undefined>;
+
+export type Handler<Input> = (input: Input, ctx: JobContext) => unknown;
+
+/** `Given` is what `enqueue` takes, and `Input` what the schema makes of it for the handler. */
+export interface JobOptions<Given, Input> {
+  name: string;
+  /** Recorded on each attempt. Default 1. */
+  version?: number;
+  /** Any Standard Schema (zod, Valibot, ArkType). Checked at enqueue, and again before each attempt. */
+  input?: StandardSchemaV1<Given, Input>;
+  /** Default `"default"`. */
+  queue?: string;
+  /** Higher runs first. Default 0. */
+  priority?: number;
+  retry?: RetryOptions | RetryPreset;
+  /** Overrides the built-in rules for an error; undefined leaves it to them. */
+  classify?: (error: unknown) => "transient" | "permanent" | undefined;
+  /** Past `soft` the job is slow, without progress for `progress` it is stuck, and at `hard` it is aborted. */
+  timeouts?: { soft?: Duration; progress?: Duration; hard?: Duration };
+  /** What happens to a stuck job: alert and leave it running (default), retry it, or stop it for a person. */
+  onStuck?: OnStuck;
+  /** Input fields to mask and seal, as dotted paths, on top of the names and shapes that always are. */
+  secrets?: readonly string[];
+  /** Who is affected: searchable, and shown in logs and alerts. */
+  refs?: (input: Input) => GivenRefs;
+  /** The part of the product that this job serves. Shown in alerts, like `owner` and `firstAction`. */
+  feature?: string;
+  owner?: string;
+  firstAction?: string;
+  /** The handler. It can be left out and attached elsewhere with `implement`. */
+  run?: Handler<Input>;
+}
+
+/** A job type, made by `defineJob`. */
+export interface Job<Given = unknown, Input = Given> {
+  readonly name: string;
+  /** Attaches the handler to this job and returns the job, so that a web process need not import handler code. */
+  implement(run: Handler<Input>): Job<Given, Input>;
+  /** Carries the type of the input; absent at run time. */
+  readonly "~given"?: (input: Given) => void;
+}
+
+/** A job with any input, as lists of jobs hold them. */
+export interface AnyJob {
+  readonly name: string;
+  implement(run: never): unknown;
+}
+
+export interface JobDefinition {
+  readonly policy: JobPolicy;
+  readonly schema?: StandardSchemaV1;
+  readonly classify?: JobOptions<unknown, unknown>["classify"];
+  readonly refs?: (input: unknown) => GivenRefs;
+  run?: Handler<unknown>;
+}
+
+// A registered symbol, because a config file can load a second copy of this package.
+const DEFINITION = Symbol.for("jobwarden.job");
+
+const optionNames = [
+  "name",
+  "version",
+  "input",
+  "queue",
+  "priority",
+  "retry",
+  "classify",
+  "timeouts",
+  "onStuck",
+  "secrets",
+  "refs",
+  "feature",
+  "owner",
+  "firstAction",
+  "run",
+] as const;
+
+/** Defines a job type. It does no I/O, and throws on a wrong option. */
+export function defineJob<Given = unknown, Input = Given>(options: JobOptions<Given, Input>): Job<Given, Input> {
+  const what = typeof options?.name === "string" ? `Job "${options.name}"` : "defineJob";
+  const given = readOptions(options, what, optionNames);
+  for (const name of ["classify", "refs", "run"] as const) {
+    if (given[name] !== undefined) checkFunction(given[name], `${what}: ${name}`);
+  }
+  const policy = readPolicy(given, what);
+  if (options.input !== undefined && typeof options.input?.["~standard"]?.validate !== "function") {
+    throw new UsageError(`${what}: input must be a Standard Schema, such as z.object({ … }) from zod 3.24 or later.`);
+  }
+  const { input: schema, classify, refs, run } = options as JobOptions<unknown, unknown>;
+  const definition: JobDefinition = { policy, schema, classify, refs, run };
+  const job: Job<Given, Input> = {
+    name: policy.name,
+    implement(handler) {
+      checkFunction(handler, `${what}: the argument of implement`);
+      definition.run = handler as Handler<unknown>;
+      return job;
+    },
+  };
+  return Object.defineProperty(job, DEFINITION, { value: definition });
+}
+
+export function definitionOf(job: unknown, what: string): JobDefinition {
+  const definition = (job as { [DEFINITION]?: JobDefinition } | null | undefined)?.[DEFINITION];
+  if (!definition) throw new UsageError(`${what} must be a job made by defineJob. Check how it is imported.`);
+  return definition;
+}
+
+export function readPriority(value: unknown, what: string): number {
+  return readInteger(value, what, -32_768, 32_767);
+}
+
+function readPolicy(given: Partial<Record<(typeof optionNames)[number], unknown>>, what: string): JobPolicy {
+  const text = (name: "feature" | "owner" | "firstAction", maxLength: number) =>
+    optional(given[name], (value) => readText(value, `${what}: ${name}`, maxLength));
+  const onStuck = given.onStuck ?? (given.retry === "payment" ? "review" : "alert");
+  return {
+    name: readName(given.name, `${what}: name`),
+    version: readInteger(given.version ?? 1, `${what}: version`, 0, 2 ** 31 - 1),
+    queue: readName(given.queue ?? "default", `${what}: queue`),
+    priority: readPriority(given.priority ?? 0, `${what}: priority`),
+    retry: resolveRetry(given.retry, `${what}: retry`),
+    timeouts: readTimeouts(given.timeouts, `${what}: timeouts`),
+    onStuck: readChoice(onStuck, `${what}: onStuck`, ["alert", "retry", "review"]),
+    secrets: readList(given.secrets, `${what}: secrets`, (path, where) => readText(path, where, 256)),
+    inputNeedsCode: given.input !== undefined || given.refs !== undefined,
+    feature: text("feature", 200),
+    owner: text("owner", 200),
+    firstAction: text("firstAction", 1000),
+  };
+}
+
+function readTimeouts(value: unknown, what: string): Timeouts {
+  const given = readOptions(value, what, ["soft", "progress", "hard"]);
+  const read = (name: keyof typeof given) => optional(given[name], (ms) => readDurationAtLeast(ms, `${what}.${name}`, 1));
+  const timeouts = { softMs: read("soft"), progressMs: read("progress") ?? 300_000, hardMs: read("hard") ?? 3_600_000 };
+  for (const name of ["soft", "progress"] as const) {
+    if ((read(name) ?? 0) > timeouts.hardMs) {
+      throw new UsageError(
+        `${what}.${name} is longer than the hard timeout (1 h unless set), so it could never be reached. Raise timeouts.hard.`,
+      );
+    }
+  }
+  return timeouts;
+}

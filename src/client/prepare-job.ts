@@ -1,0 +1,171 @@
+import { randomUUID } from "node:crypto";
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { type Duration, parseDuration } from "../core/duration.js";
+import { InvalidInputError, messageOf, UsageError } from "../core/errors.js";
+import type { NewJob, Refs } from "../core/new-job.js";
+import { optional, readChoice, readName, readOptions, readRecord, readText } from "../core/options.js";
+import { scrubAndCut } from "../core/redact.js";
+import type { Keyring } from "../core/seal.js";
+import { loadValue, type StoredValue, storeValue } from "../core/stored-value.js";
+import { parseTime } from "../core/time.js";
+import { type GivenRefs, type JobDefinition, readPriority } from "./define-job.js";
+
+export interface FollowUpOptions<Given = unknown> {
+  /** Makes the job unique among the queued and running jobs of its name. A function gets each input. */
+  key?: string | ((input: Given) => string | undefined);
+  /** Keeps the key taken for this long after the job has succeeded. */
+  keepKeyFor?: Duration;
+  /** `"keep"` (default) leaves the job that holds the key as it is. With `"replace"` the newest input wins. */
+  onDuplicate?: "keep" | "replace";
+  delay?: Duration;
+  runAt?: Date | string;
+  /** Overrides the job's own. Higher runs first. */
+  priority?: number;
+  /** Added to the job's own refs. */
+  refs?: GivenRefs;
+}
+
+export interface EnqueueOptions<Given = unknown> extends FollowUpOptions<Given> {
+  /** A `pg` client inside the caller's transaction. The job exists only if that transaction commits. */
+  tx?: unknown;
+}
+
+const optionNames = ["key", "keepKeyFor", "onDuplicate", "delay", "runAt", "priority", "refs", "tx"] as const;
+const MAX_REFS = 20;
+const MAX_ISSUES = 5;
+
+export interface CheckedInput {
+  input: StoredValue;
+  refs: Refs | null;
+}
+
+/** Checks the inputs and options of one call and makes the jobs to store. */
+export async function prepareJobs(
+  job: JobDefinition,
+  inputs: Iterable<unknown>,
+  options: unknown,
+  keyring: Keyring,
+  inherited: Refs | null = null,
+): Promise<NewJob[]> {
+  const { key, refs, ...common } = readEnqueueOptions(job, options);
+  const { name, queue } = job.policy;
+  const jobs: NewJob[] = [];
+  for (const given of inputs) {
+    try {
+      // Most schemas answer at once, and an await for each of 100,000 inputs would cost more than checking them.
+      const pending = checkInput(job, given, keyring);
+      const checked = pending instanceof Promise ? await pending : pending;
+      jobs.push({
+        ...common,
+        uuid: randomUUID(),
+        name,
+        queue,
+        input: checked.input,
+        refs: mergeRefs(inherited, checked.refs, refs),
+        key: typeof key === "function" ? keyFrom(key, given) : key,
+        afterId: null,
+      });
+    } catch (error) {
+      if (error instanceof InvalidInputError) error.index = jobs.length;
+      throw error;
+    }
+  }
+  return jobs;
+}
+
+/**
+ * The input is stored as it was given, not as the schema returns it. The schema runs again before each attempt, and a
+ * transform must not be applied to its own output.
+ */
+export function checkInput(job: JobDefinition, given: unknown, keyring: Keyring): CheckedInput | Promise<CheckedInput> {
+  const { name, secrets } = job.policy;
+  const input = storeValue(given, { what: `The input of "${name}"`, secretPaths: secrets, keyring });
+  const secretValues = () => loadValue(input, keyring).secretValues;
+  const finish = ({ value }: Parsed): CheckedInput => ({ input, refs: refsOf(job, value, secretValues) });
+  const parsed = parseInput(job, given, secretValues);
+  return parsed instanceof Promise ? parsed.then(finish) : finish(parsed);
+}
+
+interface Parsed {
+  value: unknown;
+}
+
+/** What the job's schema makes of an input. */
+export function parseInput(job: JobDefinition, given: unknown, secretValues: () => string[]): Parsed | Promise<Parsed> {
+  if (!job.schema) return { value: given };
+  const accept = (result: StandardSchemaV1.Result<unknown>): Parsed => {
+    if (!result.issues) return result;
+    const issues = result.issues.slice(0, MAX_ISSUES).map(describeIssue).join("; ");
+    const more = result.issues.length > MAX_ISSUES ? `; and ${result.issues.length - MAX_ISSUES} more` : "";
+    const text = scrubAndCut(issues, 1000, secretValues());
+    throw new InvalidInputError(`The input of "${job.policy.name}" is not valid. ${text}${more}`);
+  };
+  const result = job.schema["~standard"].validate(given);
+  return result instanceof Promise ? result.then(accept) : accept(result);
+}
+
+function describeIssue({ path, message }: StandardSchemaV1.Issue): string {
+  const field = path?.map((part) => String(typeof part === "object" ? part.key : part)).join(".");
+  // Written as `field: message`, the scrubber would take the message for the value of a field such as "password".
+  return field ? `Field ${field} - ${message}` : message;
+}
+
+function refsOf(job: JobDefinition, input: unknown, secretValues: () => string[]): Refs | null {
+  if (!job.refs) return null;
+  try {
+    return readRefs(job.refs(input), "refs");
+  } catch (cause) {
+    const reason = scrubAndCut(messageOf(cause), 500, secretValues());
+    throw new InvalidInputError(`The refs function of "${job.policy.name}" failed on this input: ${reason}`, { cause });
+  }
+}
+
+function keyFrom(key: (input: unknown) => unknown, input: unknown): string | null {
+  try {
+    return optional(key(input), readKey);
+  } catch (cause) {
+    throw new InvalidInputError(`The key function failed on this input: ${scrubAndCut(messageOf(cause), 500)}`, { cause });
+  }
+}
+
+function readKey(value: unknown): string {
+  return readText(value, "key", 512);
+}
+
+export function readRefs(value: unknown, what: string): Refs | null {
+  const entries = Object.entries(readRecord(value, what)).flatMap(([name, ref]) => {
+    if (ref === undefined || ref === null || ref === "") return [];
+    if (readName(name, `${what}: the name`).includes("=")) {
+      throw new UsageError(`${what}: the name "${name}" must not hold "=", which separates it from the value in searches.`);
+    }
+    const text = typeof ref === "bigint" || Number.isFinite(ref) ? String(ref) : ref;
+    return [[name, readText(text, `${what}.${name}`, 256)] as const];
+  });
+  if (entries.length > MAX_REFS) throw new UsageError(`${what} has ${entries.length} entries; the limit is ${MAX_REFS}.`);
+  return entries.length > 0 ? Object.fromEntries(entries) : null;
+}
+
+function mergeRefs(inherited: Refs | null, own: Refs | null, extra: Refs | null): Refs | null {
+  return inherited || extra ? { ...inherited, ...own, ...extra } : own;
+}
+
+function readEnqueueOptions(job: JobDefinition, options: unknown) {
+  const given = readOptions(options, "enqueue", optionNames);
+  if (given.delay !== undefined && given.runAt !== undefined) {
+    throw new UsageError("enqueue: delay and runAt both say when the job runs. Give one of them.");
+  }
+  for (const name of ["keepKeyFor", "onDuplicate"] as const) {
+    if (given[name] !== undefined && given.key === undefined) {
+      throw new UsageError(`enqueue: ${name} has no effect without a key. Give a key too.`);
+    }
+  }
+  return {
+    key: typeof given.key === "function" ? (given.key as (input: unknown) => unknown) : optional(given.key, readKey),
+    keepKeyMs: optional(given.keepKeyFor, (value) => parseDuration(value, "keepKeyFor")),
+    replace: readChoice(given.onDuplicate ?? "keep", "onDuplicate", ["keep", "replace"]) === "replace",
+    delayMs: optional(given.delay, (value) => parseDuration(value, "delay")) ?? 0,
+    runAt: optional(given.runAt, (value) => parseTime(value, "runAt")),
+    priority: optional(given.priority, (value) => readPriority(value, "priority")) ?? job.policy.priority,
+    refs: readRefs(given.refs, "refs"),
+  };
+}

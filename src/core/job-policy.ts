@@ -1,0 +1,26 @@
+import type { RetryPolicy } from "./retry-policy.js";
+
+export interface Timeouts {
+  softMs: number | null;
+  progressMs: number;
+  hardMs: number;
+}
+
+export type OnStuck = "alert" | "retry" | "review";
+
+/** A job's definition without its code. It is published, so that any process can rescue and explain the job. */
+export interface JobPolicy {
+  name: string;
+  version: number;
+  queue: string;
+  priority: number;
+  retry: RetryPolicy;
+  timeouts: Timeouts;
+  onStuck: OnStuck;
+  secrets: string[];
+  /** A process without the code cannot validate input or work out refs, so it must not enqueue this job. */
+  inputNeedsCode: boolean;
+  feature: string | null;
+  owner: string | null;
+  firstAction: string | null;
+}

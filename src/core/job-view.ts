@@ -1,0 +1,86 @@
+import type { JsonValue } from "./codec.js";
+import type { JobError } from "./job-error.js";
+import type { Refs } from "./new-job.js";
+
+export const jobStates = ["queued", "running", "succeeded", "dead", "dismissed", "cancelled"] as const;
+
+export type JobState = (typeof jobStates)[number];
+export type FinishedState = Exclude<JobState, "queued" | "running">;
+export type Health = "ok" | "slow" | "stuck";
+export type DeadReason = "permanent" | "exhausted" | "deadline" | "review" | "dropped";
+
+export type Outcome =
+  | "succeeded"
+  | "failed"
+  | "timed-out"
+  | "lost"
+  | "interrupted"
+  | "snoozed"
+  | "dismissed"
+  | "cancelled";
+
+/** One run of a job. Times are ISO 8601 in UTC. */
+export interface Attempt {
+  number: number;
+  worker: string;
+  /** The `version` of the definition that ran. */
+  version: number;
+  startedAt: string;
+  endedAt: string | null;
+  /** Null while it runs. */
+  outcome: Outcome | null;
+  error: JobError | null;
+  /** It was fenced off before its handler had returned, so the handler may have gone on. */
+  abandoned: boolean;
+}
+
+export interface Step {
+  name: string;
+  startedAt: string;
+  /** Null until the step has finished. */
+  endedAt: string | null;
+}
+
+export interface Progress {
+  step: string | null;
+  done: number | null;
+  total: number | null;
+  at: string;
+}
+
+/** Something a person did. */
+export interface AuditEntry {
+  at: string;
+  action: string;
+  by: string;
+  reason: string | null;
+}
+
+/** A job as people and programs see it, with secrets masked. Times are ISO 8601 in UTC. */
+export interface JobView {
+  id: string;
+  name: string;
+  /** The version that ran last; null if it never ran. */
+  version: number | null;
+  queue: string;
+  priority: number;
+  key: string | null;
+  state: JobState;
+  /** Null unless it is running. */
+  health: Health | null;
+  input: JsonValue;
+  refs: Refs;
+  createdAt: string;
+  runAt: string;
+  endedAt: string | null;
+  result: JsonValue;
+  deadReason: DeadReason | null;
+  /** Why it was dismissed or cancelled. */
+  note: string | null;
+  /** The handler's last sign of life, never the worker's lease. */
+  lastHeartbeatAt: string | null;
+  steps: Step[];
+  progress: Progress | null;
+  attempts: Attempt[];
+  audit: AuditEntry[];
+}

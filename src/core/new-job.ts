@@ -1,0 +1,28 @@
+import type { StoredValue } from "./stored-value.js";
+
+/** Who or what a job is about, such as `{ account: "acme" }`. Searchable, and shown in logs and alerts. */
+export type Refs = Record<string, string>;
+
+/** A checked job, ready to be stored. */
+export interface NewJob {
+  uuid: string;
+  name: string;
+  queue: string;
+  priority: number;
+  /** A fixed time, or null to count `delayMs` from the database's clock. */
+  runAt: number | null;
+  delayMs: number;
+  input: StoredValue;
+  refs: Refs | null;
+  key: string | null;
+  keepKeyMs: number | null;
+  replace: boolean;
+  /** The job with the same key that must end first. */
+  afterId: string | null;
+}
+
+export interface Enqueued {
+  id: string;
+  /** False when a job with the same key already stood for this one. */
+  created: boolean;
+}

@@ -1,0 +1,97 @@
+import { parseDuration } from "./duration.js";
+import { UsageError } from "./errors.js";
+import { didYouMean } from "./nearest.js";
+
+// Each reader takes `what`, the option as its message names it, such as `Job "report": priority`.
+
+/** An options object, or undefined for none. An unknown name is refused with the nearest known one. */
+export function readOptions<Name extends string>(
+  value: unknown,
+  what: string,
+  known: readonly Name[],
+): Partial<Record<Name, unknown>> {
+  const options = readRecord(value, what);
+  for (const name of Object.keys(options)) {
+    if (known.includes(name as Name)) continue;
+    const hint = didYouMean(name, known) || ` The options are: ${known.join(", ")}.`;
+    throw new UsageError(`${what}: there is no option "${name}".${hint}`);
+  }
+  return options as Partial<Record<Name, unknown>>;
+}
+
+/** An object with names of the user's choosing, or undefined for none. */
+export function readRecord(value: unknown, what: string): Record<string, unknown> {
+  if (value === undefined) return {};
+  if (typeof value !== "object" || value === null || Array.isArray(value)) throw wrong(what, "an object", value);
+  return value as Record<string, unknown>;
+}
+
+export function readInteger(value: unknown, what: string, min: number, max: number): number {
+  if (typeof value === "number" && Number.isInteger(value) && value >= min && value <= max) return value;
+  throw wrong(what, `a whole number from ${min.toLocaleString("en")} to ${max.toLocaleString("en")}`, value);
+}
+
+/** Text that both databases store as it is. */
+export function readText(value: unknown, what: string, maxLength: number): string {
+  if (typeof value !== "string" || value.trim() === "") throw wrong(what, "a text that is not empty", value);
+  if (value.length > maxLength) {
+    throw new UsageError(`${what} has ${value.length.toLocaleString("en")} characters; the limit is ${maxLength}.`);
+  }
+  if (value.includes("\0") || /\p{Surrogate}/u.test(value)) {
+    throw new UsageError(`${what} holds a NUL or half of a character, which cannot be stored. Remove it.`);
+  }
+  return value;
+}
+
+/** The name of a job, queue or step: one line. */
+export function readName(value: unknown, what: string): string {
+  const name = readText(value, what, 128);
+  if (/\p{Cc}/u.test(name) || name !== name.trim()) {
+    throw new UsageError(`${what} ${JSON.stringify(name)} must have no control characters and no spaces at its ends.`);
+  }
+  return name;
+}
+
+export function readChoice<Choice extends string>(value: unknown, what: string, choices: readonly Choice[]): Choice {
+  if (choices.includes(value as Choice)) return value as Choice;
+  const hint = typeof value === "string" ? didYouMean(value, choices) : "";
+  throw wrong(what, `one of ${choices.map((choice) => `"${choice}"`).join(", ")}`, value, hint);
+}
+
+export function readFlag(value: unknown, what: string): boolean {
+  if (value === undefined || typeof value === "boolean") return value === true;
+  throw wrong(what, "true or false", value);
+}
+
+export function readList<T>(value: unknown, what: string, readItem: (item: unknown, what: string) => T): T[] {
+  if (value === undefined) return [];
+  if (!Array.isArray(value)) throw wrong(what, "an array", value);
+  return Array.from(value, (item, index) => readItem(item, `${what}[${index}]`));
+}
+
+export function checkFunction(value: unknown, what: string): void {
+  if (typeof value !== "function") throw wrong(what, "a function", value);
+}
+
+export function readDurationAtLeast(value: unknown, what: string, minMs: number): number {
+  const ms = parseDuration(value, what);
+  if (ms < minMs) throw wrong(what, `at least ${minMs} ms`, value);
+  return ms;
+}
+
+/** Applies a reader unless the option was left out. */
+export function optional<T>(value: unknown, read: (value: unknown) => T): T | null {
+  return value === undefined ? null : read(value);
+}
+
+function wrong(what: string, expected: string, value: unknown, hint = ""): UsageError {
+  return new UsageError(`${what} must be ${expected}, but it is ${describe(value)}.${hint}`);
+}
+
+function describe(value: unknown): string {
+  // A long text in the wrong place may be a URL or a key, so only a short, plain one is repeated.
+  if (typeof value === "string") return /^[\w .,-]{0,24}$/.test(value) ? `"${value}"` : "a text";
+  if (Array.isArray(value)) return "an array";
+  if (typeof value === "function") return "a function";
+  return typeof value === "object" && value !== null ? "an object" : String(value);
+}

@@ -1,0 +1,50 @@
+import type { JobPolicy } from "../core/job-policy.js";
+import { sql, tableOf } from "./sql.js";
+import { rows, run, type Work } from "./work.js";
+import { leaseHolds } from "./workers.js";
+
+export interface Definition {
+  kind: "job" | "settings";
+  name: string;
+  /** The publisher is a worker that claims this job. */
+  runs: boolean;
+  /** Plain JSON, never a secret. */
+  body: object;
+}
+
+/** `publishedAt` is when the process started, also when it goes on under a new id. */
+export function* publish(publisher: string, publishedAt: number, definitions: readonly Definition[]): Work<void> {
+  const table = tableOf(definitions, {
+    kind: ["text", (definition) => definition.kind],
+    name: ["text", (definition) => definition.name],
+    runs: ["bigint", (definition) => Number(definition.runs)],
+    body: ["text", (definition) => JSON.stringify(definition.body)],
+  });
+  yield* run(sql`
+    insert into jobwarden.definitions (kind, name, publisher, published_at, runs, body)
+    select kind, name, ${publisher}, ${publishedAt}, runs, body from ${table} d`);
+}
+
+/** For each name, the definition of the live publisher that started last; with none alive, of the last to start. */
+export function* readDefinitions<Body>(kind: Definition["kind"]): Work<Map<string, Body>> {
+  const winners = yield* rows<{ name: string; body: string }>(sql`
+    select name, body from (
+      select d.name, d.body, row_number() over (
+        partition by d.name order by case when ${leaseHolds} then 0 else 1 end, d.published_at desc, d.publisher) as place
+      from jobwarden.definitions d left join jobwarden.workers w on w.id = d.publisher
+      where d.kind = ${kind}
+    ) ranked where place = 1 order by name`);
+  return new Map(winners.map(({ name, body }) => [name, JSON.parse(body) as Body]));
+}
+
+export function readJobPolicies(): Work<Map<string, JobPolicy>> {
+  return readDefinitions<JobPolicy>("job");
+}
+
+/** For each job name, how many live workers claim it. Names with none are left out. */
+export function* countLiveRunners(): Work<Map<string, number>> {
+  const counts = yield* rows<{ name: string; workers: number }>(sql`
+    select d.name, count(*) as workers from jobwarden.definitions d join jobwarden.workers w on w.id = d.publisher
+    where d.kind = 'job' and d.runs = 1 and ${leaseHolds} group by d.name`);
+  return new Map(counts.map(({ name, workers }) => [name, workers]));
+}

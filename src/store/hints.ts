@@ -1,0 +1,26 @@
+import { inIds, notify, sql } from "./sql.js";
+import { run, type Work } from "./work.js";
+
+export type Hint =
+  /** A job waits in this lane from this time on. */
+  | { kind: "due"; name: string; rank: number; runAt: number }
+  /** Something else changed, or hints may have been missed. */
+  | { kind: "look" };
+
+/** Hints that this release does not know read as "look", so a later one can add its own. */
+export function parseHint(payload: string): Hint {
+  const due = /^due (\d+) (-?\d+) (.+)$/s.exec(payload);
+  return due?.[3] ? { kind: "due", runAt: Number(due[1]), rank: Number(due[2]), name: due[3] } : { kind: "look" };
+}
+
+/** Tells workers about these waiting jobs, with one hint for each lane. */
+export function* hintDue(ids: readonly string[]): Work<void> {
+  if (ids.length === 0) return;
+  yield* run(sql`
+    select ${notify(sql`'due ' || min(run_at) || ' ' || rank || ' ' || name`)}
+    from jobwarden.jobs where id ${inIds(ids)} group by name, rank`);
+}
+
+export function* hintLook(): Work<void> {
+  yield* run(sql`select ${notify(sql`'look'`)}`);
+}

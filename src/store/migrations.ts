@@ -1,0 +1,84 @@
+import { JobwardenError } from "../core/errors.js";
+import { postgresObjects } from "./postgres/objects.js";
+import { alertTables } from "./schema/alerts.js";
+import { jobTables } from "./schema/jobs.js";
+import { processTables } from "./schema/processes.js";
+import { byDialect, type Dialect, type Sql, sql } from "./sql.js";
+import { sqliteObjects } from "./sqlite/objects.js";
+import type { Migrated } from "./store.js";
+import { first, only, run, type Work } from "./work.js";
+
+interface Migration {
+  /** The oldest schema version whose code still works once this has run. */
+  oldestCompatible: number;
+  statements: (dialect: Dialect) => Sql[];
+}
+
+/** Numbered by position, from 1. A released migration never changes, and a new one only adds. */
+const migrations: Migration[] = [
+  {
+    oldestCompatible: 1,
+    statements: (dialect) => [
+      ...jobTables,
+      ...processTables,
+      ...alertTables,
+      ...(dialect === "postgres" ? postgresObjects : sqliteObjects),
+    ],
+  },
+];
+
+export const SCHEMA_VERSION = migrations.length;
+
+/** The version that the database is at. Throws if it has moved too far ahead of this code. */
+export function* schemaVersion(): Work<number> {
+  const table = yield* first(
+    byDialect({
+      postgres: sql`select 1 from pg_tables where schemaname = 'jobwarden' and tablename = 'migrations'`,
+      sqlite: sql`select 1 from sqlite_schema where name = 'jobwarden_migrations'`,
+    }),
+  );
+  if (!table) return 0;
+  const { version, oldest } = yield* only<{ version: number; oldest: number }>(sql`
+    select coalesce(max(version), 0) as version, coalesce(max(oldest_compatible), 0) as oldest
+    from jobwarden.migrations`);
+  if (oldest > SCHEMA_VERSION) {
+    throw new JobwardenError(
+      `The database needs a jobwarden with schema version ${oldest} or later, and this one has ${SCHEMA_VERSION}. ` +
+        "Upgrade the jobwarden package.",
+    );
+  }
+  return version;
+}
+
+/** Runs in a write transaction. Processes that start together take turns, and the later ones find nothing to do. */
+export function* applyMigrations(dialect: Dialect): Work<Migrated> {
+  if (dialect === "postgres") {
+    yield* run(sql`select pg_advisory_xact_lock(hashtext('jobwarden'), 1)`);
+    // "if not exists" would still need the right to create schemas, which a role with its schema ready may lack.
+    const schema = yield* first(sql`select 1 from pg_namespace where nspname = 'jobwarden'`);
+    if (!schema) yield* run(sql`create schema jobwarden`);
+  }
+  const from = yield* schemaVersion();
+  if (from === 0) {
+    yield* run(sql`create table jobwarden.migrations (
+      version integer primary key, oldest_compatible integer not null, applied_at bigint not null)`);
+  }
+  for (const [index, migration] of migrations.entries()) {
+    if (index < from) continue;
+    for (const statement of migration.statements(dialect)) yield* run(statement);
+    yield* run(sql`insert into jobwarden.migrations values (${index + 1}, ${migration.oldestCompatible}, jobwarden.now())`);
+  }
+  return { from, to: Math.max(from, SCHEMA_VERSION) };
+}
+
+/** Runs `prepare` on first use, and again on the next use if it failed. */
+export function onFirstUse<T>(prepare: () => Promise<T>): () => Promise<T> {
+  let prepared: Promise<T> | undefined;
+  return () => {
+    prepared ??= prepare().catch((error: unknown) => {
+      prepared = undefined;
+      throw error;
+    });
+    return prepared;
+  };
+}

@@ -1,0 +1,115 @@
+export type Dialect = "postgres" | "sqlite";
+
+type Scalar = string | number | null;
+type Parameter = Scalar | readonly Scalar[];
+
+/**
+ * A statement or a part of one. Values always travel as parameters.
+ *
+ * Statements are written for PostgreSQL, with two rewrites of their fixed text: `jobwarden.now()` becomes the
+ * database's clock in epoch milliseconds, and on SQLite the schema `jobwarden.` becomes the prefix `jobwarden_`.
+ */
+export class Sql {
+  constructor(readonly render: (dialect: Dialect, parameters: Parameter[]) => string) {}
+}
+
+export function sql(strings: TemplateStringsArray, ...values: (Parameter | Sql)[]): Sql {
+  return new Sql((dialect, parameters) => {
+    const parts = rewritten(strings, dialect);
+    let text = parts[0] ?? "";
+    for (const [index, value] of values.entries()) {
+      if (value instanceof Sql) {
+        text += value.render(dialect, parameters);
+      } else {
+        parameters.push(value);
+        text += dialect === "postgres" ? `$${parameters.length}` : "?";
+      }
+      text += parts[index + 1];
+    }
+    return text;
+  });
+}
+
+const clocks = {
+  postgres: "(extract(epoch from statement_timestamp()) * 1000)::bigint",
+  sqlite: "cast(round(unixepoch('subsec') * 1000) as integer)",
+};
+
+const rewrites = { postgres: new WeakMap<object, string[]>(), sqlite: new WeakMap<object, string[]>() };
+
+function rewritten(strings: TemplateStringsArray, dialect: Dialect): string[] {
+  let parts = rewrites[dialect].get(strings);
+  if (!parts) {
+    parts = strings.map((part) => part.replaceAll("jobwarden.now()", clocks[dialect]));
+    if (dialect === "sqlite") parts = parts.map((part) => part.replaceAll("jobwarden.", "jobwarden_"));
+    rewrites[dialect].set(strings, parts);
+  }
+  return parts;
+}
+
+export function compile(statement: Sql, dialect: Dialect): { text: string; parameters: Parameter[] } {
+  const parameters: Parameter[] = [];
+  return { text: statement.render(dialect, parameters), parameters };
+}
+
+export const nothing = sql``;
+
+export function byDialect(choices: Partial<Record<Dialect, Sql>>): Sql {
+  return new Sql((dialect, parameters) => choices[dialect]?.render(dialect, parameters) ?? "");
+}
+
+export function join(parts: readonly Sql[], separator: ", " | " and " | " or " | " union all "): Sql {
+  return new Sql((dialect, parameters) => parts.map((part) => part.render(dialect, parameters)).join(separator));
+}
+
+/** The conditions that are present, joined by `and`; true when there are none. */
+export function allOf(...conditions: (Sql | false | undefined)[]): Sql {
+  const present = conditions.filter((condition) => condition instanceof Sql).map((condition) => sql`(${condition})`);
+  return present.length > 0 ? join(present, " and ") : sql`true`;
+}
+
+// SQLite has one writer, so a write transaction already holds every row.
+export const forUpdate = byDialect({ postgres: sql`for update` });
+export const skipLocked = byDialect({ postgres: sql`for update skip locked` });
+
+/** Follows a column: `id ${inIds(ids)}`. One parameter whatever the length, so there is one statement to prepare. */
+export function inIds(ids: readonly string[]): Sql {
+  return inList(ids, sql`bigint`);
+}
+
+export function inTexts(texts: readonly string[]): Sql {
+  return inList(texts, sql`text`);
+}
+
+function inList(values: readonly string[], type: Sql): Sql {
+  return new Sql((dialect, parameters) =>
+    (dialect === "postgres"
+      ? sql`= any(${values}::${type}[])`
+      : sql`in (select cast(value as ${type}) from json_each(${JSON.stringify(values)}))`
+    ).render(dialect, parameters),
+  );
+}
+
+type ColumnType = "text" | "bigint";
+
+/**
+ * Objects as a table to select from: `from ${tableOf(items, { job_id: ["bigint", (item) => item.id] })} t`.
+ * On SQLite an upsert that selects from it needs a `where` clause, or `on conflict` is read as a join.
+ */
+export function tableOf<T>(items: readonly T[], columns: Record<string, [ColumnType, (item: T) => Scalar]>): Sql {
+  const entries = Object.entries(columns);
+  return new Sql((dialect, parameters) => {
+    if (dialect === "postgres") {
+      const arrays = entries.map(([, [type, read]]) => `$${parameters.push(items.map(read))}::${type}[]`);
+      return `(select * from unnest(${arrays.join(", ")}) u(${entries.map(([name]) => name).join(", ")}))`;
+    }
+    parameters.push(JSON.stringify(items.map((item) => entries.map(([, [, read]]) => read(item)))));
+    const fields = entries.map(([name, [type]], index) => `cast(value ->> ${index} as ${type}) as ${name}`);
+    return `(select ${fields.join(", ")} from json_each(?))`;
+  });
+}
+
+/** Sends a hint to every listening worker once the transaction commits. */
+export function notify(payload: Sql): Sql {
+  return byDialect({ postgres: sql`pg_notify('jobwarden', ${payload})`, sqlite: sql`jobwarden_notify(${payload})` });
+}

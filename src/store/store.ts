@@ -1,0 +1,48 @@
+import type { Exchange, Exchanged, Survey } from "../core/claim.js";
+import type { Enqueued, NewJob } from "../core/new-job.js";
+import type { Hint } from "./hints.js";
+import type { Dialect } from "./sql.js";
+import type { Work } from "./work.js";
+
+/** How long one statement, or a wait for SQLite's write lock, may take. */
+export const CALL_TIMEOUT_MS = 10_000;
+
+/** Runs shared statements. Every call makes the tables first if need be, and has a deadline. */
+export interface Database {
+  readonly dialect: Dialect;
+  /** Where the data is, without credentials. */
+  readonly location: string;
+  /** Reads from one snapshot, so a job that moves between tables is seen exactly once. */
+  read<T>(work: () => Work<T>): Promise<T>;
+  /** One transaction. The work may be run again after a deadlock, so it must have no other effect. */
+  write<T>(work: () => Work<T>): Promise<T>;
+  /** Brings the tables up to date. */
+  migrate(): Promise<Migrated>;
+}
+
+export interface Migrated {
+  /** The schema version found; 0 for an empty database. */
+  from: number;
+  to: number;
+}
+
+export interface JobIntake {
+  /** Stores all the jobs or none, and resolves after the commit. Concurrent calls share one. */
+  enqueue(jobs: readonly NewJob[]): Promise<Enqueued[]>;
+  /** The same inside a transaction that the caller commits. */
+  enqueueIn(tx: unknown, jobs: readonly NewJob[]): Promise<Enqueued[]>;
+}
+
+export interface JobSource {
+  /** Records successes and claims jobs for free slots, in one transaction and one round trip. */
+  exchange(request: Exchange): Promise<Exchanged>;
+  /** Finds where jobs of these names wait, and which jobs the worker still holds. */
+  survey(worker: string, names: readonly string[]): Promise<Survey>;
+  /** Hints can be lost, so a listener also polls. Returns the function that stops listening. */
+  listen(onHint: (hint: Hint) => void): () => Promise<void>;
+}
+
+export interface Store extends Database, JobIntake, JobSource {
+  /** Waits for calls under way, then lets go of every connection. */
+  close(): Promise<void>;
+}

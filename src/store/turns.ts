@@ -1,0 +1,27 @@
+import { skipLocked, sql } from "./sql.js";
+import { first, type Work } from "./work.js";
+
+/**
+ * True for one process at most every `everyMs`. The turn stays locked until the transaction ends, and a process that
+ * finds it locked is told no at once.
+ */
+export function* takeTurn(purpose: string, everyMs: number): Work<boolean> {
+  // A time in the future means that the database's clock was set back; waiting for it would stop the work.
+  const taken = yield* first(sql`
+    update jobwarden.turns set taken_at = jobwarden.now()
+    where purpose = (
+      select purpose from jobwarden.turns
+      where purpose = ${purpose} and abs(jobwarden.now() - taken_at) >= ${Math.floor(everyMs)} ${skipLocked})
+    returning purpose`);
+  if (taken) return true;
+  const created = yield* first(sql`
+    insert into jobwarden.turns (purpose, taken_at) select ${purpose}, jobwarden.now()
+    where not exists (select 1 from jobwarden.turns where purpose = ${purpose})
+    on conflict do nothing returning purpose`);
+  return created !== undefined;
+}
+
+export function* lastTurnAt(purpose: string): Work<number | null> {
+  const turn = yield* first<{ takenAt: number }>(sql`select taken_at from jobwarden.turns where purpose = ${purpose}`);
+  return turn?.takenAt ?? null;
+}

@@ -1,0 +1,11 @@
+/** An object whose keys come from a user's data. */
+export type Fields<Value = unknown> = { [key: string]: Value };
+
+/** Assigns an own property, even under the key `__proto__`, where plain assignment swaps the prototype. */
+export function setField<Value>(fields: Fields<Value>, key: string, value: Value): void {
+  if (key === "__proto__") {
+    Object.defineProperty(fields, key, { value, enumerable: true, writable: true, configurable: true });
+  } else {
+    fields[key] = value;
+  }
+}

@@ -1,0 +1,113 @@
+import { type Fields, setField } from "./fields.js";
+import { SecretCopies } from "./secret-copies.js";
+import { isSecretName } from "./secret-names.js";
+import { findSecretShapes } from "./secret-shapes.js";
+import { maskSpans, REDACTED } from "./secret-spans.js";
+
+/**
+ * What masking took out, shaped like the value: `[original]` where something was replaced, and an
+ * object of keys or array indexes on the way there. A list of paths would repeat every long key.
+ */
+export type Originals = [unknown] | { [key: string]: Originals };
+
+interface Masked {
+  masked: unknown;
+  /** Undefined when nothing was secret. */
+  originals: Originals | undefined;
+}
+
+/** The parts of the declared paths that are still to match below a field, or "secret" for the field itself. */
+type Scope = readonly string[] | "secret";
+
+/**
+ * Masks the secrets in a value fresh from `decode`, which has no cycles, getters or class instances.
+ * `secretValues` are the value's own; `knownValues` come from elsewhere and are masked as well.
+ */
+export function maskSecretFields(
+  value: unknown,
+  secretPaths: readonly string[],
+  knownValues: readonly string[] = [],
+): Masked & { secretValues: string[] } {
+  const found = new Set<string>();
+  collect(value, secretPaths, found);
+  found.delete("");
+  found.delete(REDACTED);
+  const secretValues = [...found];
+  return { ...mask(value, secretPaths, new SecretCopies(secretValues.concat(knownValues))), secretValues };
+}
+
+/** Puts the originals back into a masked value, in place. */
+export function restoreSecretFields(masked: unknown, originals: Originals): unknown {
+  if (Array.isArray(originals)) return originals[0];
+  const fields = masked as Fields;
+  for (const [key, below] of Object.entries(originals)) setField(fields, key, restoreSecretFields(fields[key], below));
+  return fields;
+}
+
+function isContainer(value: unknown): value is Fields {
+  return typeof value === "object" && value !== null && !(value instanceof Date || value instanceof Uint8Array);
+}
+
+function scopeOf(container: Fields, key: string, scope: Scope): Scope {
+  const isArray = Array.isArray(container);
+  if (scope === "secret" || (!isArray && isSecretName(key))) return "secret";
+  if (scope.length === 0) return scope;
+  // A path passes through an array whether or not it names the index.
+  const below = new Set(isArray ? scope : []);
+  for (const path of scope) {
+    for (const step of [key, "*"]) {
+      if (path === step) return "secret";
+      if (path.startsWith(`${step}.`)) below.add(path.slice(step.length + 1));
+    }
+  }
+  return [...below];
+}
+
+function collect(value: unknown, scope: Scope, found: Set<string>): void {
+  if (isContainer(value)) {
+    for (const key of Object.keys(value)) {
+      collectShapes(key, found);
+      collect(value[key], scopeOf(value, key, scope), found);
+    }
+    return;
+  }
+  // Inside a secret field too: an error may quote the token of "Bearer <token>" on its own.
+  if (typeof value === "string") collectShapes(value, found);
+  if (scope !== "secret") return;
+  if (typeof value === "string" || typeof value === "number" || typeof value === "bigint") found.add(String(value));
+  if (value instanceof Uint8Array) {
+    for (const form of ["utf8", "hex", "base64"] as const) found.add(Buffer.from(value).toString(form));
+  }
+}
+
+function collectShapes(text: string, found: Set<string>): void {
+  for (const { start, end } of findSecretShapes(text)) found.add(text.slice(start, end));
+}
+
+function mask(value: unknown, scope: Scope, copies: SecretCopies): Masked {
+  if (scope === "secret") return replaced(value, REDACTED);
+  if (typeof value === "string") {
+    return replaced(value, maskSpans(value, findSecretShapes(value).concat(copies.find(value))));
+  }
+  if (!isContainer(value)) return replaced(value, value);
+
+  const masked: Fields = Array.isArray(value) ? [] : Object.create(Object.getPrototypeOf(value));
+  let originals: Fields<Originals> | undefined;
+  let keysChanged = false;
+  for (const key of Object.keys(value)) {
+    const field = mask(value[key], scopeOf(value, key, scope), copies);
+    const maskedKey = maskSpans(key, findSecretShapes(key));
+    keysChanged ||= maskedKey !== key;
+    setField(masked, maskedKey, field.masked);
+    if (field.originals) {
+      originals ??= {};
+      setField(originals, key, field.originals);
+    }
+  }
+  // A masked key no longer says where its field belongs, so the object is kept whole.
+  return { masked, originals: keysChanged ? [value] : originals };
+}
+
+function replaced(value: unknown, masked: unknown): Masked {
+  return { masked, originals: masked === value ? undefined : [value] };
+}

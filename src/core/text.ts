@@ -1,0 +1,24 @@
+const UNSTORABLE = /[\0\p{Surrogate}]/gu;
+
+/** Replaces NUL and lone surrogates, which PostgreSQL's `text` cannot hold, with U+FFFD. */
+export function toStorableText(text: string): string {
+  return text.replace(UNSTORABLE, "\uFFFD");
+}
+
+/** Shortens to at most `maxChars` UTF-16 units, the ellipsis included, without splitting a surrogate pair. */
+export function cut(text: string, maxChars: number): string {
+  if (text.length <= maxChars) return text;
+  if (maxChars < 1) return "";
+  const end = Math.floor(maxChars) - 1;
+  const splitsPair = (text.codePointAt(end - 1) ?? 0) > 0xffff;
+  return `${text.slice(0, splitsPair ? end - 1 : end)}…`;
+}
+
+/** A refused value as a message shows it: short, on one line, and without running any of its code. */
+export function quoteValue(value: unknown): string {
+  if (typeof value === "string") return JSON.stringify(cut(value, 60));
+  if (typeof value === "bigint") return `${cut(String(value), 60)}n`;
+  if (typeof value === "function") return "a function";
+  if (typeof value !== "object" || value === null) return String(value);
+  return Array.isArray(value) ? "an array" : "an object";
+}

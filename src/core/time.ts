@@ -1,0 +1,93 @@
+import { types } from "node:util";
+import { UsageError } from "./errors.js";
+import { quoteValue } from "./text.js";
+
+const MINUTE = 60_000;
+const DAY = 86_400_000;
+const END_OF_9999 = Date.UTC(10_000, 0, 1) - 1;
+
+const ISO =
+  /^(\d{4,6})-(\d\d)-(\d\d)(?:[T ](\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)? ?(Z|UTC|[+-]\d\d(?::?\d\d)?)?)?$/i;
+const YEAR_LAST = /^\d\d?[/.-]\d\d?[/.-]\d{2,4}(?!\d)/;
+
+const EXAMPLES = 'Write it like "2026-12-25T09:00:00Z", or "2026-12-25 09:00" for local time.';
+const OUT_OF_RANGE = "is outside the years 1970 to 9999. Check the year.";
+
+type Refuse = (causeAndWayOut: string) => never;
+
+/**
+ * Reads a point in time as epoch milliseconds. Text without a zone is local time, and a date alone is
+ * its local midnight. `Date.parse` is no help here: it guesses at 03/04 and turns 30 February into March.
+ */
+export function parseTime(value: unknown, what: string): number {
+  const refuse: Refuse = (causeAndWayOut) => {
+    const shown = types.isDate(value) ? (value.toJSON() ?? "an invalid Date") : quoteValue(value);
+    throw new UsageError(`${what} is ${shown}, which ${causeAndWayOut}`);
+  };
+  if (typeof value === "number" && Number.isFinite(value)) {
+    refuse("is ambiguous: a number can count seconds or milliseconds. Give a Date or an ISO 8601 time.");
+  }
+  let time = Number.NaN;
+  if (types.isDate(value)) time = value.getTime();
+  else if (typeof value === "string") time = readText(value.trim(), refuse);
+  if (Number.isNaN(time)) refuse(`is not a time. ${EXAMPLES}`);
+  if (time < 0 || time > END_OF_9999) refuse(OUT_OF_RANGE);
+  return time;
+}
+
+/** Gives NaN for text that is no time at all. */
+function readText(text: string, refuse: Refuse): number {
+  if (YEAR_LAST.test(text)) refuse(`is ambiguous: the day or the month can come first. ${EXAMPLES}`);
+  const match = ISO.exec(text);
+  if (!match) return Number.NaN;
+
+  const [year = 0, month = 0, day = 0, hour = 0, minute = 0, second = 0] = match
+    .slice(1, 7)
+    .map((digits) => Number(digits ?? 0));
+  // West of Greenwich, the first hours of 1970 in UTC still read 1969.
+  if (year < 1969 || year > 9999) refuse(OUT_OF_RANGE);
+  const date = new Date(Date.UTC(year, month - 1, day));
+  if (date.getUTCMonth() !== month - 1 || date.getUTCDate() !== day) {
+    refuse("names a day that does not exist. Check the month and the day; the order is year-month-day.");
+  }
+  if (hour > 23 || minute > 59 || second > 59) {
+    refuse("names a time of day that does not exist. Use 00:00:00 to 23:59:59.");
+  }
+
+  const ms = Number((match[7] ?? "").padEnd(3, "0").slice(0, 3));
+  const wallClock = Date.UTC(year, month - 1, day, hour, minute, second, ms);
+  const zone = match[8];
+  return zone === undefined ? fromLocal(wallClock, refuse) : wallClock - readOffset(zone, refuse);
+}
+
+function readOffset(zone: string, refuse: Refuse): number {
+  if (/^(?:Z|UTC)$/i.test(zone)) return 0;
+  const hours = Number(zone.slice(1, 3));
+  const minutes = zone.length > 3 ? Number(zone.slice(-2)) : 0;
+  if (hours > 23 || minutes > 59) refuse('has an offset that does not exist. Write it like "+02:00".');
+  return (zone.startsWith("-") ? -1 : 1) * (hours * 60 + minutes) * MINUTE;
+}
+
+/** Tries the offsets in force a day before and a day after: around a clock change none fits, or both do. */
+function fromLocal(wallClock: number, refuse: Refuse): number {
+  const offsets = new Set([localOffset(wallClock - DAY), localOffset(wallClock + DAY)]);
+  const [offset, other] = [...offsets].filter((candidate) => localOffset(wallClock - candidate) === candidate);
+  if (offset === undefined) {
+    refuse("does not exist in the local time zone: a clock change skips it. Pick another time, or add an offset.");
+  }
+  if (other !== undefined) {
+    refuse(
+      "is ambiguous in the local time zone: a clock change repeats it. " +
+        `Add ${formatOffset(offset)} for the first time or ${formatOffset(other)} for the second.`,
+    );
+  }
+  return wallClock - offset;
+}
+
+function localOffset(time: number): number {
+  return Math.round(-new Date(time).getTimezoneOffset() * MINUTE);
+}
+
+function formatOffset(offset: number): string {
+  return `${offset < 0 ? "-" : "+"}${new Date(Math.abs(offset)).toISOString().slice(11, 16)}`;
+}

@@ -1,0 +1,187 @@
+import type { GivenRefs } from "../client/define-job.js";
+import type { Duration } from "../core/duration.js";
+import type { IncidentView } from "../core/incident.js";
+import type { ErrorClass } from "../core/job-error.js";
+import type { AuditEntry, JobState, JobView } from "../core/job-view.js";
+import type { Refs } from "../core/new-job.js";
+import type { Status } from "../core/status-view.js";
+import type { Migrated } from "../store/store.js";
+
+/**
+ * What people ask and do. Results are plain JSON, with secrets masked, ids as strings and times in ISO 8601.
+ * A wrong option throws `UsageError` before anything is written.
+ */
+export interface Admin {
+  /** Null when there is no such job, also when `id` could not be one. */
+  getJob(id: string): Promise<JobView | null>;
+  jobs: {
+    /** Newest first: unfinished jobs by when they were enqueued, finished ones by when they ended. */
+    list(options?: ListJobsOptions): Promise<JobView[]>;
+    /** Cancels a queued or running job. A running one's signal is aborted, and its later writes change nothing. */
+    cancel(id: string, options?: Attribution): Promise<ChangeResult>;
+    cancel(options: CancelOptions): Promise<ChangeResult>;
+  };
+  dead: {
+    /** The latest to die comes first. With no selection, all dead letters. */
+    list(options?: DeadLetterSelection & ListLimit): Promise<JobView[]>;
+    /** Dead letters by job name and cause, the largest group first. With no selection, all of them. */
+    groups(selection?: DeadLetterSelection): Promise<DeadLetterGroup[]>;
+    /** Makes dead letters due now. Each keeps its id, idempotency key and finished steps; its attempts start again. */
+    requeue(options: RequeueOptions): Promise<RequeueResult>;
+    /** Closes dead letters for good and erases their secrets. `reason` becomes their note. */
+    dismiss(options: DismissOptions): Promise<ChangeResult>;
+  };
+  incidents: {
+    /** Newest first. `open: true` leaves out the resolved ones. */
+    list(options?: { open?: boolean } & ListLimit): Promise<IncidentView[]>;
+  };
+  /** Who changed what, newest first. */
+  audit(options?: ListLimit): Promise<AuditRecord[]>;
+  /** Whether anything needs attention. It is true with every worker down. */
+  status(): Promise<Status>;
+  /** Why something is not done, and what to do next. `target` is a job's id, a job name, or a ref as `KEY=VALUE`. */
+  why(target: string): Promise<Explanation>;
+  /** Brings the tables up to date. Any other call does so too on first use. */
+  migrate(): Promise<Migrated>;
+}
+
+export interface ListLimit {
+  /** Default 100, at most 100,000. */
+  limit?: number;
+}
+
+export interface ListJobsOptions extends ListLimit {
+  name?: string;
+  state?: JobState;
+  /** Jobs that have all of these refs. */
+  refs?: GivenRefs;
+}
+
+/** Who makes a change and why, for the audit log. */
+export interface Attribution {
+  /** Default: the login name. */
+  by?: string;
+  /** Scrubbed of secrets before it is stored. */
+  reason?: string;
+}
+
+/** Give `ids`, or `name` with `key`, or `refs`. A job must match all that are given. */
+export interface CancelOptions extends Attribution {
+  ids?: readonly string[];
+  name?: string;
+  /** The unique key given at enqueue. */
+  key?: string;
+  refs?: GivenRefs;
+}
+
+/** A dead letter must match all that are given. A call that changes something needs at least one. */
+export interface DeadLetterSelection {
+  ids?: readonly string[];
+  name?: string;
+  /** The class of the last error. */
+  class?: ErrorClass;
+  /** An incident's id. */
+  incident?: string;
+  refs?: GivenRefs;
+  /** Every dead letter. It cannot be combined with the others. */
+  all?: boolean;
+}
+
+export interface DismissOptions extends DeadLetterSelection, Attribution {
+  /** Reports what would happen, and changes nothing. */
+  dryRun?: boolean;
+  /** Called after each batch. */
+  onProgress?: (progress: ChangeProgress) => void;
+}
+
+export interface RequeueOptions extends DismissOptions {
+  /** Requeues this many first, and the rest only once all of them have succeeded. */
+  canary?: number;
+  /** How long to wait for the canaries. Default 5 min. */
+  canaryTimeout?: Duration;
+  /** A corrected input, validated as at enqueue. The selection must match exactly one dead letter. */
+  input?: unknown;
+}
+
+export interface ChangeProgress {
+  /** During `canary`, `done` counts the canaries that have succeeded. */
+  phase: "canary" | "changing";
+  done: number;
+  total: number;
+}
+
+export interface ChangeResult {
+  /** The jobs that were changed, or in a dry run would be. */
+  ids: string[];
+  /** Jobs that were selected and left as they are. */
+  skipped: SkippedJob[];
+  dryRun: boolean;
+}
+
+export interface SkippedJob {
+  id: string;
+  reason: "not-found" | "wrong-state" | "not-selected" | "key-taken" | "step-in-doubt";
+  /** The same as a sentence, with the way out. */
+  message: string;
+}
+
+export interface RequeueResult extends ChangeResult {
+  /** Null when no canary ran: none was asked for, it is a dry run, or nothing could be requeued. */
+  canary: CanaryResult | null;
+}
+
+export interface CanaryResult {
+  /** Only `passed` releases the rest. With `no-worker`, nothing was requeued. */
+  outcome: "passed" | "failed" | "timed-out" | "no-worker";
+  /** The canaries. They are among the result's `ids` too. */
+  ids: string[];
+  /** How many dead letters were not released. */
+  heldBack: number;
+  /** What happened and what to do next. */
+  message: string;
+}
+
+export interface DeadLetterGroup {
+  name: string;
+  /** The error in a few words, such as `auth (HTTP 401)`. */
+  cause: string | null;
+  class: ErrorClass | null;
+  count: number;
+  /** When the first and the last of them died. */
+  firstAt: string;
+  lastAt: string;
+  /** The error message of the latest. */
+  sampleMessage: string | null;
+  /** The latest few. */
+  sampleIds: string[];
+  /** The distinct refs of those few. */
+  sampleRefs: Refs[];
+}
+
+export interface AuditRecord extends AuditEntry {
+  id: string;
+  /** What was selected, such as `name send-mail, class auth`. */
+  subject: string | null;
+  /** What else there is to know, such as which input fields were corrected. Never a value of the input. */
+  detail: string | null;
+  jobCount: number;
+  /** The first few of the jobs. */
+  sampleIds: string[];
+}
+
+export interface Explanation {
+  target: string;
+  /** How the target was read. */
+  kind: "job" | "name" | "ref";
+  /** One for each job, or for each thing worth knowing about a job type. */
+  findings: Finding[];
+}
+
+export interface Finding {
+  /** Null when it is about no single job. */
+  jobId: string | null;
+  /** What is going on, in plain sentences. */
+  facts: string[];
+  /** What to do next, with the exact commands. Empty when there is nothing to do. */
+  next: string[];
+}

@@ -1,7 +1,7 @@
 import { types } from "node:util";
 import type { JsonValue } from "./codec.js";
 import { type Fields, setField } from "./fields.js";
-import { copiesOf, scrubCopiesAndCut } from "./scrub.js";
+import { copiesOf, scrubAndCut, scrubCopiesAndCut } from "./scrub.js";
 import type { SecretCopies } from "./secret-copies.js";
 import { isSecretName } from "./secret-names.js";
 import { REDACTED } from "./secret-spans.js";
@@ -61,7 +61,7 @@ class Description {
       case "object":
         return value === null ? null : this.describeOnce(value);
       default:
-        return this.text(String(value), MAX_STRING_CHARS);
+        return this.text(String(value));
     }
   }
 
@@ -132,17 +132,17 @@ class Description {
     return entries < MAX_ENTRIES && this.valuesLeft > 0 && this.charsLeft > 0;
   }
 
-  /** Keys are masked by shape only, so the password "user" does not rename the field `user`. */
   private key(name: string): string {
-    const key = scrubCopiesAndCut(name, MAX_KEY_CHARS, copiesOf([]));
+    const holdsCopy = this.copies.findInKey(name.slice(0, 2 * MAX_KEY_CHARS)).length > 0;
+    const key = holdsCopy ? REDACTED : scrubAndCut(name, MAX_KEY_CHARS);
     this.charsLeft -= key.length;
     return key;
   }
 
-  private text(text: string, maxChars: number): string {
-    const scrubbed = text === REDACTED ? text : scrubCopiesAndCut(text, maxChars, this.copies);
+  private text(text: string): string {
+    const scrubbed = text === REDACTED ? text : scrubCopiesAndCut(text, MAX_STRING_CHARS, this.copies);
     // A long text that masks down to a short one has still been read, so it is charged in full.
-    this.charsLeft -= Math.max(scrubbed.length, Math.min(text.length, maxChars));
+    this.charsLeft -= Math.max(scrubbed.length, Math.min(text.length, MAX_STRING_CHARS));
     return scrubbed;
   }
 }

@@ -8,7 +8,7 @@ const EMAIL_USER =
   /(?<![\p{L}\d._+-])[\p{L}\d._+-]{1,64}(?=(?:@|%40)(?!\d+\.\d|\dx\.)(?:[\p{L}\d-]{1,63}\.){1,8}\p{L}{2})/gu;
 
 /** Drizzle ends its message with the values of the failed query, under no name that tells what they are. */
-const QUERY_VALUES = /(?<=\nparams: ).+/g;
+const QUERY_VALUES = /(?<=\nparams: )[\s\S]+?(?=\n {4}at |$)/g;
 
 /** How far past the cut a text is read, so that a secret which straddles the cut is seen whole. */
 const LOOKAHEAD_CHARS = 16_384;

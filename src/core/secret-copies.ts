@@ -5,6 +5,8 @@ import { toStorableText } from "./text.js";
 const SHORTEST = 4;
 /** A shorter value counts only as a whole word: the password "test" leaves "latest" alone. */
 const SHORTEST_INSIDE_WORDS = 8;
+/** Only a long value counts in a key: the password "username" must not rename that field. */
+const SHORTEST_IN_KEYS = 16;
 /** A longer value is looked for in pieces. That bounds each comparison and catches a truncated copy too. */
 const PIECE = 64;
 
@@ -45,6 +47,10 @@ export class SecretCopies {
       }
     }
     return spans;
+  }
+
+  findInKey(key: string): Span[] {
+    return this.find(key).filter(({ start, end }) => end - start >= SHORTEST_IN_KEYS);
   }
 }
 

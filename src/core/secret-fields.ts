@@ -96,7 +96,7 @@ function mask(value: unknown, scope: Scope, copies: SecretCopies): Masked {
   let keysChanged = false;
   for (const key of Object.keys(value)) {
     const field = mask(value[key], scopeOf(value, key, scope), copies);
-    const maskedKey = maskSpans(key, findSecretShapes(key));
+    const maskedKey = maskSpans(key, findSecretShapes(key).concat(copies.findInKey(key)));
     keysChanged ||= maskedKey !== key;
     setField(masked, maskedKey, field.masked);
     if (field.originals) {

@@ -10,7 +10,7 @@ const SECRET_ENDING = anyOf(
   "secrets?",
   "token",
   "(?:access|refresh|api|auth) tokens",
-  "(?:api|private|secret|access|signing|encryption|master|auth|license|subscription|account|routing|jobwarden) keys?",
+  "(?:api|private|secret|access|signing|encryption|master|auth|license|subscription|account|jobwarden) keys?",
   "authori[sz]ation",
   "auth header",
   "basic auth",

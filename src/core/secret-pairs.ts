@@ -13,6 +13,7 @@ const END_OF_HEADER = /[\r\n]|(?<!=)\\?["'](?=\s{0,8}[,)}\]]|\s|$)/g;
 /** Headers whose value has spaces in it: a scheme and a token, or a list of cookies. */
 const HEADER_NAME = /(?:authori[sz]ation|cookie)$/i;
 const SIGNATURE_NAME = /^(?:sig|auth|(?:[\w-]{0,20}[-_])?signature)$/i;
+const LONGEST_FIRST_WORD = 16;
 const LONG_KEY = /[\w-]{20,256}(?![\w./%-])/y;
 
 /** What follows a colon in a sentence about a secret: "Invalid token: expired", "password: Required". */
@@ -31,7 +32,8 @@ export function findSecretPairs(text: string): Span[] {
     const start = NAME.lastIndex;
     const before = text[match.index - 1];
     const inQuery = separator === "=" && (before === "?" || before === "&");
-    if (!isSecretName(name) && !(inQuery && isSecretParameter(name, text, start))) continue;
+    if (!isSecretName(fullName(text, match.index, name)) && !(inQuery && isSecretParameter(name, text, start)))
+      continue;
     // "POST /oauth/token: 401" ends in a path, not in a name.
     if (separator === ":" && (before === "/" || matchAt(PROSE, text, start))) continue;
 
@@ -40,6 +42,12 @@ export function findSecretPairs(text: string): Span[] {
     NAME.lastIndex = Math.max(start, span.end);
   }
   return spans;
+}
+
+/** Messages write "API key: …" as two words, and "key" alone says nothing. */
+function fullName(text: string, start: number, name: string): string {
+  const isSecondWord = text[start - 1] === " " && name.toLowerCase() === "key";
+  return isSecondWord ? text.slice(Math.max(0, start - LONGEST_FIRST_WORD), start + name.length) : name;
 }
 
 function isSecretParameter(name: string, text: string, valueStart: number): boolean {

@@ -42,7 +42,7 @@ interface Shape {
 const SHAPES: readonly Shape[] = [
   { pattern: new RegExp(String.raw`${WORD_START}((?:${KEY_PREFIXES})[\w-]*)`, "g") },
   { pattern: new RegExp(String.raw`(?:${WEBHOOK_ADDRESS})([\w/:%-]+)`, "gi") },
-  { pattern: new RegExp(String.raw`${WORD_START}(eyJ[\w-]{4,2000}\.[\w-][\w.-]*)`, "g"), confirm: isJwt },
+  { pattern: /(?:(?<![\w-])|(?<=\\[nrt]|%[\dA-F]{2}))(eyJ[\w-]+\.[\w-]+(?:\.[\w-]+){0,3})/g },
   { pattern: /(-----BEGIN [A-Z\d ]{0,30}PRIVATE KEY[\s\S]*?(?:-----END [A-Z\d ]{1,50}-----|$))/g },
   { pattern: /bearer(?: {1,8}|%20)([\w.~+/=|:-]*[\w~+/=-])/gi, confirm: isBearerToken },
   { pattern: /basic {1,8}([A-Za-z\d+/]{4}[A-Za-z\d+/=]*)/gi, confirm: isBasicLogin },
@@ -102,10 +102,6 @@ function findUrlCredentials(text: string): Span[] {
     spans.push({ start: end - password.length, end });
   }
   return spans;
-}
-
-function isJwt(candidate: string): boolean {
-  return Buffer.from(candidate.slice(0, candidate.indexOf(".")), "base64url").includes('"alg"');
 }
 
 /** "Bearer token missing" and `Bearer realm="api"` are prose. */

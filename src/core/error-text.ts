@@ -1,6 +1,7 @@
 import { statusOf } from "./classify/http.js";
 import { isSchemaError } from "./classify/program.js";
 import { isObject, membersOf, read, readList, readText } from "./classify/thrown.js";
+import { REDACTED } from "./redact.js";
 
 const maxIssuesShown = 5;
 
@@ -50,6 +51,7 @@ export function stackText(thrown: unknown, shownMessage: string): string | null 
 
 const maxSqlParameters = 65_535;
 const maxCharsSearched = 16_000;
+const maxCharsCompared = 200;
 
 /** The parameter values of every failed Drizzle query among these errors. */
 export function sqlParametersOf(errors: unknown[]): string[] {
@@ -69,11 +71,10 @@ export function withoutSqlParameters(message: string, parameters: readonly strin
   const listed = query === -1 ? -1 : message.indexOf("\nparams: ", query);
   if (listed !== -1) return message.slice(0, listed);
   if (parameters.length === 0) return message;
-  let text = message;
-  for (const value of parameters) {
-    // A value that is longer than the part searched is still found by its start.
-    const start = text.slice(0, maxCharsSearched).indexOf(`"${value.length > 200 ? value.slice(0, 200) : `${value}"`}`);
-    if (start !== -1) text = text.replaceAll(`"${value}"`, '"[redacted]"');
-  }
-  return text;
+  // Only the start of a message is kept, so searching all of a huge one for every value would be wasted.
+  const start = message.slice(0, maxCharsSearched);
+  return parameters
+    .map((value) => `"${value}"`)
+    .filter((quoted) => start.includes(quoted.slice(0, maxCharsCompared)))
+    .reduce((text, quoted) => text.replaceAll(quoted, `"${REDACTED}"`), message);
 }

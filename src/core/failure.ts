@@ -26,10 +26,11 @@ export function describeFailure(thrown: unknown, options: FailureOptions): Failu
 
   const causes = causesOf(thrown, maxCausesSearched);
   const sqlParameters = sqlParametersOf([thrown, ...causes]);
-  const clean = (text: string, maxChars: number) => scrubAndCut(text, maxChars, options.secretValues);
+  const clean = (text: string, maxChars: number) =>
+    scrubAndCut(withoutSqlParameters(text, sqlParameters), maxChars, options.secretValues);
   const describe = (error: unknown) => ({
     type: clean(typeOf(error), maxNameChars),
-    message: clean(withoutSqlParameters(messageText(error), sqlParameters), maxMessageChars),
+    message: clean(messageText(error), maxMessageChars),
   });
 
   const { type, message } = describe(thrown);

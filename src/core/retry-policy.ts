@@ -1,4 +1,4 @@
-import { formatDuration } from "./duration.js";
+import { formatDuration, MAX_DURATION_MS } from "./duration.js";
 import type { ErrorKind, Failure } from "./job-error.js";
 import { type Backoff, checkRetryOptions, type RetryPreset, unknownName } from "./retry-options.js";
 
@@ -18,7 +18,6 @@ export interface RetryPolicy {
 const second = 1000;
 const minute = 60 * second;
 const hour = 60 * minute;
-const tenYears = 3650 * 24 * hour;
 
 const defaults: RetryPolicy = {
   maxAttempts: 6,
@@ -66,7 +65,7 @@ function roomyDeadline(backoff: Backoff, maxAttempts: number): number {
   let plannedMs = 0;
   for (let attempt = 1; attempt < maxAttempts; attempt++) plannedMs += plannedWait(backoff, attempt);
   const neededMs = Math.ceil((2 * plannedMs) / hour + 1) * hour;
-  return Math.min(Math.max(neededMs, defaults.deadlineMs), tenYears);
+  return Math.min(Math.max(neededMs, defaults.deadlineMs), MAX_DURATION_MS);
 }
 
 function plannedWait(backoff: Backoff, attempt: number): number {
@@ -108,7 +107,7 @@ const longestOverloadWaitMs = 15 * minute;
 
 function backoffWait({ policy: { backoff, jitter }, failure, attempt, random }: RetryInput): number {
   const plannedMs = plannedWait(backoff, attempt);
-  const capMs = Array.isArray(backoff) ? tenYears : backoff.maxMs;
+  const capMs = Array.isArray(backoff) ? MAX_DURATION_MS : backoff.maxMs;
   const overloadCapMs = Array.isArray(backoff) ? Math.max(plannedMs, longestOverloadWaitMs) : capMs;
   const baseMs = failure.overload ? Math.min(plannedMs * 2 ** Math.min(attempt, 30), overloadCapMs) : plannedMs;
   // Narrow the range before drawing from it: cutting the draw would line up half of all jobs on the cap.

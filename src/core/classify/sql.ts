@@ -38,12 +38,14 @@ export function verdictForSqlState(state: string): Verdict | undefined {
 }
 
 // pg gives its own timeouts and lost connections a message and nothing else.
+const connectTimeout = transient("timeout", { ...overloaded, code: "pg connect" });
+const connectionLost = transient("network", { code: "pg connection lost" });
 const byPgMessage: [RegExp, Verdict][] = [
-  [/^timeout exceeded when trying to connect/, transient("timeout", overloaded)],
-  [/^(Connection terminated due to connection timeout|timeout expired$)/, transient("timeout", overloaded)],
-  [/^Query read timeout/, transient("timeout", { overload: true })],
-  [/^Connection terminated/, transient("network")],
-  [/^Client (has encountered a connection error|was closed) and is not queryable/, transient("network")],
+  [/^timeout exceeded when trying to connect/, connectTimeout],
+  [/^(Connection terminated due to connection timeout|timeout expired$)/, connectTimeout],
+  [/^Query read timeout/, transient("timeout", { overload: true, code: "pg query" })],
+  [/^Connection terminated/, connectionLost],
+  [/^Client (has encountered a connection error|was closed) and is not queryable/, connectionLost],
 ];
 
 export const postgresRule: Rule = (error) => {

@@ -1,3 +1,42 @@
-import type { Sql } from "../sql.js";
+import { type Sql, sql } from "../sql.js";
+import { generatedId, identifier, prefix } from "./column-types.js";
 
-export const alertTables: Sql[] = [];
+export const alertTables: Sql[] = [
+  // `tally`, `last_alert` and `details` are JSON. `news_at` is set while an alert waits to be written.
+  sql`create table jobwarden.incidents (
+    id ${generatedId},
+    opened_at bigint not null,
+    announced_at bigint,
+    resolved_at bigint,
+    news_at bigint,
+    rule ${identifier} not null,
+    subject ${identifier} not null,
+    tally text not null,
+    last_alert text,
+    details text
+  )`,
+  sql`create unique index ${prefix}incidents_open on jobwarden.incidents (rule, subject) where resolved_at is null`,
+
+  // One row for each alert and channel. A claim moves `due_at` to the end of its lease, so the message of a sender that
+  // dies falls due again by itself. `held_until` is a Retry-After, and holds back the whole channel.
+  sql`create table jobwarden.outbox (
+    id ${generatedId},
+    incident_id bigint not null,
+    created_at bigint not null,
+    due_at bigint not null,
+    held_until bigint,
+    copied_at bigint,
+    sent_at bigint,
+    claim integer not null default 0,
+    failures integer not null default 0,
+    channel ${identifier} not null,
+    message_id text not null,
+    alert text not null,
+    last_error text
+  )`,
+  sql`create index ${prefix}outbox_waiting on jobwarden.outbox (channel, incident_id, id) where sent_at is null`,
+
+  // Finds what became of an incident's dead letters without reading every other job of that name.
+  sql`create index ${prefix}finished_recovered on jobwarden.finished (incident_id)
+    where incident_id is not null and state <> 'dead'`,
+];

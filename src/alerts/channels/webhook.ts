@@ -1,0 +1,62 @@
+import { createHmac } from "node:crypto";
+import type { Channel } from "../../core/alert-settings.js";
+import { UsageError } from "../../core/errors.js";
+import { optional, readOptions, readRecord } from "../../core/options.js";
+import { postJson, readChannelUrl } from "./post.js";
+
+export interface WebhookOptions {
+  /** Treated as a secret. Undefined is refused, so an environment variable can be passed as it is. */
+  url: string | URL | undefined;
+  /** Signs each request as Standard Webhooks describes: `whsec_` and a key in base64. */
+  secret?: string | undefined;
+  /** Sent with each request, such as `authorization`. */
+  headers?: Record<string, string>;
+}
+
+const SECRET = /^(?:whsec_)?([A-Za-z0-9+/]{2,}={0,2})$/;
+const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
+const HEADER_VALUE = /^[\t\x20-\x7e\x80-\xff]*$/;
+const OWN_HEADERS = /^(?:webhook-(?:id|timestamp|signature)|content-length|transfer-encoding)$/i;
+
+/** A channel that posts each alert as JSON, with the headers of Standard Webhooks. */
+export function webhook(options: WebhookOptions): Channel {
+  if (typeof options === "string") throw new UsageError("webhook takes an object. Write webhook({ url }).");
+  const given = readOptions(options, "webhook", ["url", "secret", "headers"]);
+  // These stay in the closure, so that printing or serialising a config shows none of them.
+  const url = readChannelUrl(given.url, "webhook: url");
+  const key = optional(given.secret, readKey);
+  const ownHeaders = Object.fromEntries(Object.entries(readRecord(given.headers, "webhook: headers")).map(readHeader));
+
+  return {
+    send(alert, { id, signal }) {
+      const body = JSON.stringify(alert);
+      const timestamp = String(Math.floor(Date.now() / 1000));
+      const headers: Record<string, string> = { ...ownHeaders, "webhook-id": id, "webhook-timestamp": timestamp };
+      if (key) {
+        const signature = createHmac("sha256", key).update(`${id}.${timestamp}.${body}`).digest("base64");
+        headers["webhook-signature"] = `v1,${signature}`;
+      }
+      return postJson(url, headers, body, signal);
+    },
+  };
+}
+
+function readKey(secret: unknown): Buffer {
+  const encoded = typeof secret === "string" ? SECRET.exec(secret.trim())?.[1] : undefined;
+  if (encoded !== undefined) return Buffer.from(encoded, "base64");
+  throw new UsageError('webhook: secret must be "whsec_" and a key in base64. "openssl rand -base64 32" makes a key.');
+}
+
+function readHeader([name, value]: [string, unknown]): [string, string] {
+  if (!HEADER_NAME.test(name)) {
+    throw new UsageError('webhook: headers has a name that HTTP does not allow. Write them like { "x-team": "ops" }.');
+  }
+  if (OWN_HEADERS.test(name)) throw new UsageError(`webhook: the header "${name}" is set by jobwarden. Remove it.`);
+  if (typeof value !== "string" || !HEADER_VALUE.test(value)) {
+    throw new UsageError(
+      `webhook: the header "${name}" must be one line of plain text. ` +
+        "If it comes from an environment variable, check that the variable is set.",
+    );
+  }
+  return [name.toLowerCase(), value];
+}

@@ -1,0 +1,133 @@
+import type { Refs } from "./new-job.js";
+import { isSecretName, REDACTED, scrubAndCut } from "./redact.js";
+import { findSecretShapes } from "./secret-shapes.js";
+import { maskSpans } from "./secret-spans.js";
+import { cut } from "./text.js";
+
+export type AlertType = "incident.opened" | "incident.worsened" | "incident.resolved";
+export type RuleName = "dead-letters";
+export type Severity = "warning" | "error";
+
+/** What a rule has to say about an incident. */
+export interface IncidentDetails {
+  summary: string;
+  severity: Severity;
+  feature: string | null;
+  /** How many dead letters wait for a person. */
+  deadLetters: number;
+  /** The most frequent cause, with one of its messages. */
+  topError: string | null;
+  lastError: string | null;
+  step: string | null;
+  lastCompletedStep: string | null;
+  /** A sample of the jobs. */
+  jobIds: string[];
+  /** A sample of who is affected. */
+  refs: Refs[];
+  owner: string | null;
+  firstAction: string;
+  /** What jobwarden has done by itself. */
+  systemAction: string;
+}
+
+/** One message about an incident. The `webhook` channel sends it as it is. */
+export interface Alert {
+  type: AlertType;
+  timestamp: string;
+  data: IncidentDetails & {
+    /** The incident's id, the same in every message about it. */
+    id: string;
+    rule: RuleName;
+    subject: string;
+    environment: string;
+    drill: boolean;
+    /** The failures since the incident began. A job that is requeued and dies again counts twice. */
+    count: number;
+    firstAt: string;
+    url: string | null;
+  };
+}
+
+interface AlertSource {
+  id: string;
+  rule: RuleName;
+  subject: string;
+  tally: { count: number; firstAt: number };
+  details: IncidentDetails;
+}
+
+export const MAX_JOB_IDS = 20;
+const MAX_REFS = 20;
+const MAX_REFS_BYTES = 6_000;
+const MAX_LABEL_CHARS = 128;
+const MAX_ERROR_CHARS = 500;
+const MAX_SENTENCE_CHARS = 1_000;
+
+/**
+ * An alert leaves for a third party, so each field is named and bounded here, and errors are scrubbed once more. Do not
+ * spread `details` into it: what is fit for our own database is not thereby fit to send.
+ */
+export function buildAlert(type: AlertType, incident: AlertSource, environment: string, now: number): Alert {
+  const { details, tally } = incident;
+  const label = (text: string | null) => text && cut(text, MAX_LABEL_CHARS);
+  const error = (text: string | null) => text && scrubAndCut(text, MAX_ERROR_CHARS);
+  return {
+    type,
+    timestamp: new Date(now).toISOString(),
+    data: {
+      id: incident.id,
+      rule: incident.rule,
+      subject: incident.subject,
+      environment,
+      summary: cut(details.summary, MAX_SENTENCE_CHARS),
+      severity: details.severity,
+      drill: false,
+      feature: label(details.feature),
+      count: tally.count,
+      deadLetters: details.deadLetters,
+      firstAt: new Date(tally.firstAt).toISOString(),
+      topError: error(details.topError),
+      lastError: error(details.lastError),
+      step: label(details.step),
+      lastCompletedStep: label(details.lastCompletedStep),
+      jobIds: details.jobIds.slice(0, MAX_JOB_IDS),
+      refs: sampleRefs(details.refs).map(withoutSecrets),
+      owner: label(details.owner),
+      firstAction: cut(details.firstAction, MAX_SENTENCE_CHARS),
+      systemAction: cut(details.systemAction, MAX_SENTENCE_CHARS),
+      url: null,
+    },
+  };
+}
+
+/** The first distinct refs that fit into a message. */
+export function sampleRefs(all: readonly Refs[]): Refs[] {
+  const kept = new Map<string, Refs>();
+  let bytesLeft = MAX_REFS_BYTES;
+  for (const refs of all) {
+    if (kept.size === MAX_REFS) break;
+    const text = JSON.stringify(refs);
+    const bytes = Buffer.byteLength(text);
+    if (text === "{}" || kept.has(text) || bytes > bytesLeft) continue;
+    kept.set(text, refs);
+    bytesLeft -= bytes;
+  }
+  return [...kept.values()];
+}
+
+/** Refs exist to say who is affected, so an e-mail address stays readable here, unlike one in an error. */
+function withoutSecrets(refs: Refs): Refs {
+  return Object.fromEntries(
+    Object.entries(refs).map(([name, value]) => [
+      name,
+      isSecretName(name) ? REDACTED : maskSpans(value, findSecretShapes(value)),
+    ]),
+  );
+}
+
+/** "09:02 UTC", with the date unless it is today's. The reader's time zone is not known. */
+export function formatMoment(time: number, now: number): string {
+  const iso = new Date(time).toISOString();
+  const [day, clock] = [iso.slice(0, 10), iso.slice(11, 16)];
+  return new Date(now).toISOString().startsWith(day) ? `${clock} UTC` : `${day} ${clock} UTC`;
+}

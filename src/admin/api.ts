@@ -1,5 +1,6 @@
 import type { GivenRefs } from "../client/define-job.js";
 import type { Duration } from "../core/duration.js";
+import type { Finding } from "../core/explain-job.js";
 import type { IncidentView } from "../core/incident.js";
 import type { ErrorClass } from "../core/job-error.js";
 import type { AuditEntry, JobState, JobView } from "../core/job-view.js";
@@ -12,10 +13,10 @@ import type { Migrated } from "../store/store.js";
  * A wrong option throws `UsageError` before anything is written.
  */
 export interface Admin {
-  /** Null when there is no such job, also when `id` could not be one. */
+  /** Null when there is no such job. A job shows its latest 100 attempts, 100 audit entries and 1,000 steps. */
   getJob(id: string): Promise<JobView | null>;
   jobs: {
-    /** Newest first: unfinished jobs by when they were enqueued, finished ones by when they ended. */
+    /** The latest to be enqueued comes first. */
     list(options?: ListJobsOptions): Promise<JobView[]>;
     /** Cancels a queued or running job. A running one's signal is aborted, and its later writes change nothing. */
     cancel(id: string, options?: Attribution): Promise<ChangeResult>;
@@ -83,7 +84,7 @@ export interface DeadLetterSelection {
   /** An incident's id. */
   incident?: string;
   refs?: GivenRefs;
-  /** Every dead letter. It cannot be combined with the others. */
+  /** Every dead letter, unless the others narrow it down. */
   all?: boolean;
 }
 
@@ -99,7 +100,10 @@ export interface RequeueOptions extends DismissOptions {
   canary?: number;
   /** How long to wait for the canaries. Default 5 min. */
   canaryTimeout?: Duration;
-  /** A corrected input, validated as at enqueue. The selection must match exactly one dead letter. */
+  /**
+   * A corrected input, validated as at enqueue. The selection must match exactly one dead letter.
+   * A masked value that is left as `getJob` shows it keeps its secret.
+   */
   input?: unknown;
 }
 
@@ -177,11 +181,4 @@ export interface Explanation {
   findings: Finding[];
 }
 
-export interface Finding {
-  /** Null when it is about no single job. */
-  jobId: string | null;
-  /** What is going on, in plain sentences. */
-  facts: string[];
-  /** What to do next, with the exact commands. Empty when there is nothing to do. */
-  next: string[];
-}
+export type { Finding };

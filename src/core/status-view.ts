@@ -64,7 +64,7 @@ export interface JobTypeStatus extends UnfinishedCounts {
   /** When the latest attempt on record ended, or started if it is still running. */
   lastRunAt: string | null;
   lastSuccessAt: string | null;
-  /** The latest sign of life from a handler that is running now. */
+  /** The latest sign of life from a handler: of a running job, or of the last one to succeed or die. */
   lastHeartbeatAt: string | null;
   lastTimeoutAt: string | null;
 }

@@ -1,0 +1,74 @@
+import type { Settings } from "../client/config.js";
+import { toId } from "../core/ids.js";
+import { type JobView, jobStates } from "../core/job-view.js";
+import { optional, readChoice, readFlag, readName, readOptions, readText } from "../core/options.js";
+import { isoTime } from "../core/phrases.js";
+import { listAuditEntries } from "../store/audit.js";
+import { listIncidents } from "../store/incidents.js";
+import { findJobs } from "../store/job-search.js";
+import { readJobViews } from "../store/job-views.js";
+import type { Database } from "../store/store.js";
+import type { Admin, AuditRecord } from "./api.js";
+import { cancelJobs } from "./cancel.js";
+import { dismiss, listDeadGroups, listDeadLetters } from "./dead-letters.js";
+import { requeue } from "./requeue.js";
+import { readLimit, readRefsFilter } from "./selection.js";
+import { readStatus } from "./status.js";
+import { explain } from "./why.js";
+
+/** Every call is async throughout, so a wrong option rejects and never throws. */
+export function createAdmin({ db, settings }: { db: Database; settings: Settings }): Admin {
+  return {
+    async getJob(given) {
+      const id = toId(given);
+      return id === null ? null : ((await db.read(() => readJobViews([id])))[0] ?? null);
+    },
+    jobs: {
+      list: (options) => listJobs(db, options),
+      cancel: (target: unknown, attribution?: unknown) => cancelJobs(db, target, attribution),
+    },
+    dead: {
+      list: (options) => listDeadLetters(db, options),
+      groups: (selection) => listDeadGroups(db, selection),
+      requeue: (options) => requeue(db, settings, options),
+      dismiss: (options) => dismiss(db, options),
+    },
+    incidents: {
+      async list(options) {
+        const given = readOptions(options, "incidents.list", ["open", "limit"]);
+        const filter = {
+          open: readFlag(given.open, "incidents.list: open"),
+          limit: readLimit(given.limit, "incidents.list"),
+        };
+        return await db.read(() => listIncidents(filter));
+      },
+    },
+    audit: (options) => listAudit(db, options),
+    status: () => db.read(() => readStatus(db, settings)),
+    async why(given) {
+      const target = toId(given) ?? readText(given, "why: the target", 1000);
+      return await db.read(() => explain(target, settings));
+    },
+    migrate: () => db.migrate(),
+  };
+}
+
+async function listJobs(db: Database, options: unknown): Promise<JobView[]> {
+  const call = "jobs.list";
+  const given = readOptions(options, call, ["name", "state", "refs", "limit"]);
+  const filter = {
+    name: optional(given.name, (name) => readName(name, `${call}: name`)),
+    states: optional(given.state, (state) => [readChoice(state, `${call}: state`, jobStates)]) ?? jobStates,
+    refs: readRefsFilter(given.refs, call),
+  };
+  const limit = readLimit(given.limit, call);
+  return await db.read(function* () {
+    return yield* readJobViews(yield* findJobs(filter, limit));
+  });
+}
+
+async function listAudit(db: Database, options: unknown): Promise<AuditRecord[]> {
+  const limit = readLimit(readOptions(options, "audit", ["limit"]).limit, "audit");
+  const entries = await db.read(() => listAuditEntries(limit));
+  return entries.map(({ id, at, action, actor, ...rest }) => ({ id, at: isoTime(at), action, by: actor, ...rest }));
+}

@@ -1,0 +1,81 @@
+import { requireKeyForSecrets, type Settings } from "../client/config.js";
+import type { JobDefinition } from "../client/define-job.js";
+import { checkInput } from "../client/prepare-job.js";
+import { decode, encode, toDisplay } from "../core/codec.js";
+import { describeCorrection, holdsMask, restoreMasked } from "../core/corrected-input.js";
+import { UsageError } from "../core/errors.js";
+import { counted } from "../core/phrases.js";
+import { scrubAndCut } from "../core/redact.js";
+import { isSealed, loadValue, type StoredValue } from "../core/stored-value.js";
+import type { Death } from "../store/dead-letter-search.js";
+import { type InputAndRefs, readDeadInput } from "../store/dead-letters.js";
+import { readJobPolicies } from "../store/definitions.js";
+import type { Database } from "../store/store.js";
+import type { SkippedJob } from "./api.js";
+
+/** A dead letter's new input, checked and ready to store. */
+export interface Correction extends InputAndRefs {
+  /** For the audit log. */
+  description: string;
+  secretValues: string[];
+}
+
+export async function prepareCorrection(
+  db: Database,
+  settings: Settings,
+  selected: { deaths: readonly Death[]; skipped: readonly SkippedJob[] },
+  given: unknown,
+): Promise<Correction> {
+  const { id, name } = theOnlyDeath(selected);
+  const job = await definitionFor(db, settings, name);
+  const stored = await db.read(() => readDeadInput(id));
+  if (!stored) throw new UsageError(`Job ${id} is no longer a dead letter: someone else has just dealt with it.`);
+
+  const { keyring } = settings;
+  // Encoding first refuses cycles and the like, which the comparisons below could not walk.
+  const text = encode(given, `The input of "${name}"`);
+  const copy = decode(text);
+  const shown = toDisplay(stored.input.text);
+  // The old secrets are opened only when needed, so a job whose key is lost can still be given a whole new input.
+  const value = holdsMask(copy)
+    ? restoreMasked({ given: copy, shown, original: loadValue(stored.input, keyring).value })
+    : given;
+  const { input, refs } = await checkInput(job, value, keyring);
+  refuseUnsealing(id, stored.input, input);
+  const { secretValues } = loadValue(input, keyring);
+  return {
+    input,
+    // Refs that were given at enqueue or inherited cannot be worked out again, so the stored ones stay underneath.
+    refs: { ...stored.refs, ...refs },
+    description: scrubAndCut(describeCorrection(toDisplay(text), shown), 1000, secretValues),
+    secretValues,
+  };
+}
+
+function theOnlyDeath({ deaths, skipped }: { deaths: readonly Death[]; skipped: readonly SkippedJob[] }): Death {
+  const [death] = deaths;
+  if (death && deaths.length === 1 && skipped.length === 0) return death;
+  const cause = skipped[0]?.message ?? `The selection matches ${counted(deaths.length, "dead letter")}; give one id.`;
+  throw new UsageError(`A corrected input is for exactly one dead letter. ${cause}`);
+}
+
+async function definitionFor(db: Database, settings: Settings, name: string): Promise<JobDefinition> {
+  const configured = settings.jobs.get(name);
+  if (configured) return configured;
+  const policy = (await db.read(readJobPolicies)).get(name);
+  if (!policy || policy.inputNeedsCode) {
+    throw new UsageError(
+      `A corrected input for "${name}" cannot be checked without the job's code. Use a config that lists it in jobs.`,
+    );
+  }
+  requireKeyForSecrets({ policy }, settings);
+  return { policy };
+}
+
+function refuseUnsealing(id: string, before: StoredValue, after: StoredValue): void {
+  if (before.secrets === null || after.secrets === null || !isSealed(before.secrets) || isSealed(after.secrets)) return;
+  throw new UsageError(
+    `The secrets of job ${id} are sealed, and with no key here the new ones would not be. ` +
+      "Set JOBWARDEN_KEY or encryptionKeys.",
+  );
+}

@@ -1,0 +1,93 @@
+import type { JobView } from "../core/job-view.js";
+import { readOptions } from "../core/options.js";
+import { isoTime } from "../core/phrases.js";
+import {
+  type CauseGroup,
+  type Death,
+  findDeaths,
+  findLatestDeadLetters,
+  groupDeadLetters,
+} from "../store/dead-letter-search.js";
+import { dismissDeadLetters, stillDead } from "../store/dead-letters.js";
+import { readJobViews } from "../store/job-views.js";
+import type { Database } from "../store/store.js";
+import type { Work } from "../store/work.js";
+import type { ChangeResult, DeadLetterGroup, SkippedJob } from "./api.js";
+import { Change, diedAgain, explainMissing, idsOf, notSelected, readChangeMode } from "./change.js";
+import {
+  attributionOptions,
+  type DeadSelection,
+  deadLetterOptions,
+  describeSelection,
+  readAttribution,
+  readDeadSelection,
+  readLimit,
+  requireDeadSelection,
+} from "./selection.js";
+
+export const deadChangeOptions = [...deadLetterOptions, ...attributionOptions, "dryRun", "onProgress"] as const;
+
+export async function listDeadLetters(db: Database, options: unknown): Promise<JobView[]> {
+  const given = readOptions(options, "dead.list", [...deadLetterOptions, "limit"]);
+  const { filter } = readDeadSelection(given, "dead.list");
+  const limit = readLimit(given.limit, "dead.list");
+  return await db.read(function* () {
+    return yield* readJobViews(yield* findLatestDeadLetters(filter, limit));
+  });
+}
+
+export async function listDeadGroups(db: Database, selection: unknown): Promise<DeadLetterGroup[]> {
+  const { filter } = readDeadSelection(readOptions(selection, "dead.groups", deadLetterOptions), "dead.groups");
+  return (await db.read(() => groupDeadLetters(filter))).map(groupView);
+}
+
+function groupView(group: CauseGroup): DeadLetterGroup {
+  const refs = group.samples.map((job) => job.refs).filter((each) => Object.keys(each).length > 0);
+  return {
+    name: group.name,
+    cause: group.cause,
+    class: group.errorClass,
+    count: group.size,
+    firstAt: isoTime(group.firstAt),
+    lastAt: isoTime(group.lastAt),
+    sampleMessage: group.message,
+    sampleIds: idsOf(group.samples),
+    sampleRefs: [...new Map(refs.map((each) => [JSON.stringify(each), each])).values()],
+  };
+}
+
+/** A change works through the dead letters found at its start, so it never chases jobs that die while it runs. */
+export function* selectDeaths({ filter, asked }: DeadSelection): Work<{ deaths: Death[]; skipped: SkippedJob[] }> {
+  const deaths = yield* findDeaths(filter);
+  return { deaths, skipped: yield* explainMissing(asked, idsOf(deaths), { states: ["dead"], otherwise: notSelected }) };
+}
+
+/** The dead letters of a batch that nobody has dealt with since they were selected, and why the others are left out. */
+export function* takeDeadLetters(batch: readonly Death[], dryRun: boolean) {
+  const letters = yield* stillDead(batch, { lock: !dryRun });
+  const skipped = yield* explainMissing(idsOf(batch), idsOf(letters), { states: ["dead"], otherwise: diedAgain });
+  return { letters, skipped };
+}
+
+export async function dismiss(db: Database, options: unknown): Promise<ChangeResult> {
+  const call = "dead.dismiss";
+  const given = readOptions(options, call, deadChangeOptions);
+  const selection = requireDeadSelection(given, call);
+  const mode = readChangeMode(given, call);
+  const entry = {
+    action: "dismiss",
+    subject: describeSelection(selection.filter),
+    detail: null,
+    ...readAttribution(given, call),
+  };
+
+  const selected = await db.read(() => selectDeaths(selection));
+  const change = new Change(db, entry, mode);
+  change.skip(selected.skipped);
+  await change.inBatches(selected.deaths, function* (batch) {
+    const { letters, skipped } = yield* takeDeadLetters(batch, mode.dryRun);
+    if (!mode.dryRun) yield* dismissDeadLetters(idsOf(letters), entry.reason);
+    return { ids: idsOf(letters), skipped };
+  });
+  return change.result;
+}

@@ -1,0 +1,128 @@
+import { userInfo } from "node:os";
+import { readRefs } from "../client/prepare-job.js";
+import { UsageError } from "../core/errors.js";
+import { toId } from "../core/ids.js";
+import { errorClasses } from "../core/job-error.js";
+import type { Refs } from "../core/new-job.js";
+import {
+  optional,
+  readChoice,
+  readFlag,
+  readInteger,
+  readList,
+  readName,
+  readRecord,
+  readText,
+} from "../core/options.js";
+import { counted } from "../core/phrases.js";
+import { scrubAndCut } from "../core/redact.js";
+import type { DeadLetterFilter } from "../store/dead-letter-search.js";
+
+export const attributionOptions = ["by", "reason"] as const;
+export const deadLetterOptions = ["ids", "name", "class", "incident", "refs", "all"] as const;
+
+type Given<Names extends readonly string[]> = Partial<Record<Names[number], unknown>>;
+
+const MAX_REASON_CHARS = 2000;
+
+export function readLimit(value: unknown, call: string): number {
+  return readInteger(value ?? 100, `${call}: limit`, 1, 100_000);
+}
+
+/** Digits, which may be too many for any row to have. */
+function readDigits(value: unknown, what: string): string {
+  const digits = toId(value) ?? value;
+  if (typeof digits === "string" && /^\d{1,40}$/.test(digits)) return digits;
+  const shown = typeof value === "string" ? `, but it is ${JSON.stringify(scrubAndCut(value, 60))}` : "";
+  throw new UsageError(`${what} must be an id, which is a text of digits such as "18422"${shown}.`);
+}
+
+export interface AskedIds {
+  /** Each once, to account for in the result. */
+  asked: string[];
+  /** Those that can be looked up; null when no ids were given. */
+  ids: string[] | null;
+}
+
+export function readIds(value: unknown, call: string): AskedIds {
+  const asked = [...new Set(readList(value, `${call}: ids`, readDigits))];
+  return { asked, ids: value === undefined ? null : asked.filter((id) => toId(id) !== null) };
+}
+
+/** At enqueue an empty ref is left out. Here that would select more jobs than were meant, so it is refused. */
+export function readRefsFilter(value: unknown, call: string): Refs | null {
+  const refs = readRefs(value, `${call}: refs`);
+  const empty = Object.keys(readRecord(value, `${call}: refs`)).find((name) => !refs || !Object.hasOwn(refs, name));
+  if (empty !== undefined) throw new UsageError(`${call}: refs.${empty} has no value. Give one, or leave the ref out.`);
+  return refs;
+}
+
+/** An empty list of ids or refs is most likely a search that found nothing, and never means "all of them". */
+export function refuseEmptyLists(given: { ids?: unknown; refs?: unknown }, call: string): void {
+  for (const name of ["ids", "refs"] as const) {
+    if (given[name] === undefined || Object.keys(given[name] ?? {}).length > 0) continue;
+    throw new UsageError(`${call}: ${name} is empty, so it selects nothing. Give at least one, or leave it out.`);
+  }
+}
+
+export interface DeadSelection {
+  filter: DeadLetterFilter;
+  asked: string[];
+  all: boolean;
+}
+
+export function readDeadSelection(given: Given<typeof deadLetterOptions>, call: string): DeadSelection {
+  const { asked, ids } = readIds(given.ids, call);
+  const filter = {
+    ids,
+    name: optional(given.name, (name) => readName(name, `${call}: name`)),
+    class: optional(given.class, (name) => readChoice(name, `${call}: class`, errorClasses)),
+    // No incident has the id 0, so it stands for any id that none can have.
+    incident: optional(given.incident, (id) => toId(readDigits(id, `${call}: incident`)) ?? "0"),
+    refs: readRefsFilter(given.refs, call),
+  };
+  return { filter, asked, all: readFlag(given.all, `${call}: all`) };
+}
+
+/** The same for a call that changes something, which must say what it means. */
+export function requireDeadSelection(given: Given<typeof deadLetterOptions>, call: string): DeadSelection {
+  const selection = readDeadSelection(given, call);
+  refuseEmptyLists(given, call);
+  if (!selection.all && Object.values(selection.filter).every((part) => part === null)) {
+    throw new UsageError(
+      `${call}: no dead letters are selected. Give ids, a name, a class, an incident or refs, or all.`,
+    );
+  }
+  return selection;
+}
+
+/** A selection as the audit log shows it. */
+export function describeSelection({ ids, refs, ...parts }: Partial<DeadLetterFilter & { key: string | null }>): string {
+  const words = [
+    ...(ids ? [ids.length === 1 ? `job ${ids[0]}` : `${counted(ids.length, "job")} by id`] : []),
+    ...Object.entries(parts).flatMap(([name, value]) => (value === null ? [] : [`${name} ${value}`])),
+    ...Object.entries(refs ?? {}).map(([name, value]) => `ref ${name}=${value}`),
+  ];
+  return words.length > 0 ? scrubAndCut(words.join(", "), 1000) : "all";
+}
+
+export function readAttribution(
+  given: Given<typeof attributionOptions>,
+  call: string,
+  secretValues: readonly string[] = [],
+): { actor: string; reason: string | null } {
+  const reason = optional(given.reason, (text) => readText(text, `${call}: reason`, MAX_REASON_CHARS));
+  return {
+    actor: optional(given.by, (by) => readName(by, `${call}: by`)) ?? loginName(),
+    reason: reason && scrubAndCut(reason, MAX_REASON_CHARS, secretValues),
+  };
+}
+
+function loginName(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    // A container often runs under a user id that has no entry in the password file.
+    return process.env.USER || `uid ${process.getuid?.() ?? "unknown"}`;
+  }
+}

@@ -1,0 +1,107 @@
+import type { Settings } from "../client/config.js";
+import { UsageError } from "../core/errors.js";
+import { explainJob, type Finding, type JobSituation } from "../core/explain-job.js";
+import { explainJobType } from "../core/explain-status.js";
+import { toId } from "../core/ids.js";
+import { type Census, jobTypeStatuses, stuckJobs } from "../core/job-type-status.js";
+import type { JobView } from "../core/job-view.js";
+import { didYouMean } from "../core/nearest.js";
+import { command } from "../core/phrases.js";
+import { scrubAndCut } from "../core/redact.js";
+import { countLiveRunners } from "../store/definitions.js";
+import { placeInQueue } from "../store/job-counts.js";
+import { anyJob, findJobs } from "../store/job-search.js";
+import { readJobViews, readRunningVitals } from "../store/job-views.js";
+import { databaseTime, type Work } from "../store/work.js";
+import type { Explanation } from "./api.js";
+import { idsOf } from "./change.js";
+import { readRequeuePlan } from "./requeue.js";
+import { readPolicies, takeCensus } from "./status.js";
+
+const EXAMPLES_PER_STATE = 2;
+const MAX_JOBS_OF_REF = 10;
+
+/** A job's name may be all digits or hold "=", so each reading of the target is tried in turn. */
+export function* explain(target: string, settings: Settings): Work<Explanation> {
+  const id = toId(target);
+  const byId = id === null ? [] : yield* explainJobs([id], settings);
+  if (byId.length > 0) return { target, kind: "job", findings: byId };
+
+  const census = yield* takeCensus(settings);
+  const jobTypes = jobTypeStatuses(census);
+  const type = jobTypes.find((each) => each.name === target);
+  if (type) {
+    const examples = yield* explainJobs(yield* examplesOf(target, census), settings);
+    return { target, kind: "name", findings: [explainJobType(type, census), ...examples] };
+  }
+
+  const byRef = yield* explainRef(target, settings);
+  if (byRef.length > 0) return { target, kind: "ref", findings: byRef };
+  throw unknownTarget(
+    target,
+    jobTypes.map((each) => each.name),
+  );
+}
+
+/** A few of the jobs that are not done, the most worrying first. */
+function* examplesOf(name: string, census: Census): Work<string[]> {
+  const running = new Set([...stuckJobs(name, census), ...census.running.filter((job) => job.name === name)]);
+  return [
+    ...idsOf([...running].slice(0, EXAMPLES_PER_STATE)),
+    ...(yield* findJobs(anyJob({ name, states: ["dead"] }), EXAMPLES_PER_STATE)),
+    ...(yield* findJobs(anyJob({ name, states: ["queued"] }), EXAMPLES_PER_STATE)),
+  ];
+}
+
+/** The ref's jobs that are not done, or with none, its latest ones. */
+function* explainRef(target: string, settings: Settings): Work<Finding[]> {
+  const [, key, value] = /^([^=]+)=(.+)$/s.exec(target) ?? [];
+  if (key === undefined || value === undefined) return [];
+  const refs = { [key]: value };
+  const open = yield* findJobs(anyJob({ refs, states: ["queued", "running", "dead"] }), MAX_JOBS_OF_REF + 1);
+  const ids = open.length > 0 ? open : yield* findJobs(anyJob({ refs }), EXAMPLES_PER_STATE);
+  const findings = yield* explainJobs(ids.slice(0, MAX_JOBS_OF_REF), settings);
+  if (findings.length === 0 || (open.length > 0 && open.length <= MAX_JOBS_OF_REF)) return findings;
+  const fact =
+    open.length === 0
+      ? `No job with ${target} is queued, running or a dead letter. The latest follow.`
+      : `More than ${MAX_JOBS_OF_REF} jobs with ${target} are not done. The newest follow.`;
+  const next = `To see all of them: ${command("jobs", "list", "--ref", target)}.`;
+  return [{ jobId: null, facts: [fact], next: [next] }, ...findings];
+}
+
+function* explainJobs(ids: readonly string[], settings: Settings): Work<Finding[]> {
+  const now = yield* databaseTime();
+  const policies = yield* readPolicies(settings);
+  const runners = yield* countLiveRunners();
+  const findings: Finding[] = [];
+  for (const job of yield* readJobViews(ids)) {
+    const situation = { job, now, policy: policies.get(job.name), runners: runners.get(job.name) ?? 0 };
+    findings.push(explainJob({ ...situation, ...(yield* particularsOf(job)) }));
+  }
+  return findings;
+}
+
+function* particularsOf(job: JobView): Work<Partial<JobSituation>> {
+  switch (job.state) {
+    case "queued":
+      return { place: yield* placeInQueue(job.id) };
+    case "running":
+      return { vitals: (yield* readRunningVitals()).find((running) => running.id === job.id) };
+    case "dead":
+      return { obstacle: (yield* readRequeuePlan([job])).skipped[0]?.message };
+    default:
+      return {};
+  }
+}
+
+function unknownTarget(target: string, names: readonly string[]): UsageError {
+  const shown = scrubAndCut(target, 200);
+  const pruned = "Finished jobs are pruned after their retention.";
+  if (/^\d+$/.test(target)) return new UsageError(`There is no job ${shown}. Check the id. ${pruned}`);
+  if (target.includes("=")) {
+    return new UsageError(`No job has the ref ${shown}. Check its spelling, and that the job was enqueued. ${pruned}`);
+  }
+  const hint = didYouMean(target, names) || " Give a job's id, a job name, or a ref as KEY=VALUE.";
+  return new UsageError(`No job is named "${shown}".${hint}`);
+}

@@ -1,0 +1,60 @@
+import { isDeepStrictEqual } from "node:util";
+import type { JsonValue } from "./codec.js";
+import { InvalidInputError } from "./errors.js";
+import { type Fields, setField } from "./fields.js";
+import { REDACTED, scrubAndCut } from "./redact.js";
+
+/** One place in a corrected input, and the same place in the stored one as people see it and as it really is. */
+interface Versions {
+  given: unknown;
+  shown: unknown;
+  original: unknown;
+}
+
+/**
+ * People correct an input by editing what they were shown, masks and all. A masked value that is left as it was gets
+ * its secret back. Any other mask is refused, because it would be stored in place of a secret.
+ */
+export function restoreMasked({ given, shown, original }: Versions, path: readonly string[] = []): unknown {
+  if (!holdsMask(given)) return given;
+  if (isDeepStrictEqual(given, shown)) return original;
+  if (!isContainer(given)) throw strayMask(path);
+  const restored = (Array.isArray(given) ? [] : {}) as Fields;
+  for (const [key, value] of Object.entries(given)) {
+    if (key.includes(REDACTED)) throw strayMask(path);
+    const below = { given: value, shown: fieldOf(shown, key), original: fieldOf(original, key) };
+    // An edited item of a list may be another one that has moved up, and must not get its neighbour's secret.
+    if (Array.isArray(given) && !isDeepStrictEqual(value, below.shown)) below.shown = undefined;
+    setField(restored, key, restoreMasked(below, [...path, key]));
+  }
+  return restored;
+}
+
+export function holdsMask(value: unknown): boolean {
+  if (typeof value === "string") return value.includes(REDACTED);
+  return isContainer(value) && Object.entries(value).some(([key, field]) => holdsMask(key) || holdsMask(field));
+}
+
+/** For the audit log: the names of the top-level fields that differ, and never a value. */
+export function describeCorrection(given: JsonValue, shown: JsonValue): string {
+  if (!isContainer(given) || !isContainer(shown)) return "Corrected the input.";
+  const names = new Set([...Object.keys(given), ...Object.keys(shown)]);
+  const changed = [...names].filter((name) => !isDeepStrictEqual(fieldOf(given, name), fieldOf(shown, name)));
+  return changed.length === 0 ? "Gave the same input again." : `Corrected the input fields ${changed.join(", ")}.`;
+}
+
+function isContainer(value: unknown): value is Fields {
+  return typeof value === "object" && value !== null && !(value instanceof Date || value instanceof Uint8Array);
+}
+
+function fieldOf(container: unknown, key: string): unknown {
+  return isContainer(container) && Object.hasOwn(container, key) ? container[key] : undefined;
+}
+
+function strayMask(path: readonly string[]): InvalidInputError {
+  const place = path.length > 0 ? ` at ${scrubAndCut(path.join("."), 200)}` : "";
+  return new InvalidInputError(
+    `The corrected input holds "${REDACTED}"${place}, in a value or list item that is new or edited, so no stored ` +
+      "secret fits there. Give the real value, or leave that part exactly as it is shown.",
+  );
+}

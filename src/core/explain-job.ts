@@ -1,0 +1,191 @@
+import { formatDuration } from "./duration.js";
+import { causeLabel } from "./failure.js";
+import { troubleOf, type Vitals } from "./health.js";
+import type { JobError } from "./job-error.js";
+import type { JobPolicy } from "./job-policy.js";
+import type { DeadReason, JobView } from "./job-view.js";
+import { command, counted, isoTime, moment, sentence } from "./phrases.js";
+import { cut } from "./text.js";
+
+export interface Finding {
+  /** Null when it is about no single job. */
+  jobId: string | null;
+  /** What is going on, in plain sentences. */
+  facts: string[];
+  /** What to do next, with the exact commands. Empty when there is nothing to do. */
+  next: string[];
+}
+
+export interface JobSituation {
+  job: JobView;
+  now: number;
+  policy: JobPolicy | undefined;
+  /** The live workers that run jobs of its name. */
+  runners: number;
+  /** Of a queued job. */
+  place?: { afterId: string | null; ahead: number };
+  /** Of a running job. */
+  vitals?: Vitals;
+  /** Why a dead letter cannot be requeued now. */
+  obstacle?: string;
+}
+
+type Account = Omit<Finding, "jobId">;
+
+const deadReasons: Record<DeadReason, string> = {
+  permanent: "Its error is permanent, so it was not retried.",
+  exhausted: "It used up its attempts.",
+  deadline: "Its time for retries ran out.",
+  review: "It was stopped for a person to review.",
+  dropped: "It was dropped before it ran.",
+};
+
+/** Why a job is not done, and what to do next. */
+export function explainJob(situation: JobSituation): Finding {
+  const { job } = situation;
+  const { facts, next } = accountOf(situation, `Job ${job.id} (${job.name})`);
+  const refs = Object.entries(job.refs).map(([name, value]) => `${name}=${value}`);
+  if (refs.length > 0) facts.push(sentence(`It is about ${refs.join(", ")}`));
+  return { jobId: job.id, facts, next };
+}
+
+function accountOf(situation: JobSituation, subject: string): Account {
+  switch (situation.job.state) {
+    case "queued":
+      return queued(situation, subject);
+    case "running":
+      return running(situation, subject);
+    case "dead":
+      return dead(situation, subject);
+    default:
+      return closed(situation, subject);
+  }
+}
+
+/** Ends a sentence: `auth (HTTP 401) at "Send e-mail": Invalid key.` */
+export function describeError(error: JobError): string {
+  const step = error.step === null ? "" : ` at "${error.step}"`;
+  return sentence(`${causeLabel(error)}${step}: ${cut(error.message, 300)}`);
+}
+
+/** Who looks after a job, and what they asked to be done first. */
+export function ownerAdvice(policy: JobPolicy | undefined): string[] {
+  return [
+    ...(policy?.owner ? [sentence(`Owner: ${policy.owner}`)] : []),
+    ...(policy?.firstAction ? [sentence(`First action: ${policy.firstAction}`)] : []),
+  ];
+}
+
+export function startWorkerAdvice(name: string, queue: string | null): string {
+  const serving = queue === null ? "" : ` and that serves the queue "${queue}"`;
+  return `Start a worker that has a handler for "${name}"${serving}: ${command("work")}.`;
+}
+
+function queued({ job, now, runners, place }: JobSituation, subject: string): Account {
+  const facts: string[] = [];
+  const next: string[] = [];
+  const last = job.attempts.at(-1);
+  const requeue = job.audit.findLast((entry) => entry.action === "requeue");
+  const justRequeued = requeue && requeue.at >= (last?.endedAt ?? "") && Date.parse(job.runAt) <= now;
+  const previous = justRequeued ? undefined : last;
+  const runAt = moment(job.runAt, now);
+
+  if (place?.afterId) {
+    facts.push(`${subject} waits for job ${place.afterId}, which has the same key and must end first.`);
+    next.push(`See how that one is doing: ${command("why", place.afterId)}.`);
+  } else if (Date.parse(job.runAt) <= now) {
+    facts.push(`${subject} has been due since ${runAt}.`);
+    if (runners > 0 && place?.ahead) {
+      facts.push(`It is behind ${counted(place.ahead, "due job")} in the queue "${job.queue}".`);
+    } else if (runners > 0) {
+      facts.push(`It is first in the queue "${job.queue}", and starts when a worker has a free slot.`);
+    }
+    if (runners > 0) next.push(`If that takes too long, start another worker: ${command("work")}.`);
+  } else if (previous?.error) {
+    facts.push(`${subject} waits for a retry at ${runAt}.`);
+  } else {
+    facts.push(`${subject} ${previous?.outcome === "snoozed" ? "has snoozed" : "is delayed"} until ${runAt}.`);
+  }
+
+  if (previous?.error) facts.push(`Attempt ${previous.number} failed with ${describeError(previous.error)}`);
+  if (justRequeued) facts.push(`It was requeued by ${requeue.by} at ${moment(requeue.at, now)}.`);
+  if (runners === 0) {
+    facts.push(`No live worker runs "${job.name}".`);
+    next.push(startWorkerAdvice(job.name, job.queue));
+  }
+  next.push(`If it should not run: ${command("jobs", "cancel", job.id)}.`);
+  return { facts, next };
+}
+
+function running({ job, now, policy, vitals }: JobSituation, subject: string): Account {
+  const attempt = job.attempts.at(-1);
+  if (!attempt || !vitals) return { facts: [`${subject} is running.`], next: [] };
+  const facts = [
+    `${subject} has been running on worker ${attempt.worker} since ${moment(attempt.startedAt, now)}, ` +
+      `as attempt ${attempt.number}.`,
+    ...whereabouts(job),
+    `Its last heartbeat was at ${moment(isoTime(vitals.movedAt), now)}.`,
+  ];
+  const cancel = `To stop it: ${command("jobs", "cancel", job.id)}.`;
+  const watchdog = `as soon as a watchdog looks. Every worker has one; if none is alive, start one: ${command("work")}.`;
+  const hardTimeout = `Its hard timeout aborts it at ${moment(isoTime(vitals.startedAt + vitals.hardMs), now)}.`;
+  switch (troubleOf(vitals, now)) {
+    case "worker-silent":
+      facts.push("It is stuck: its worker has stopped renewing its lease, and may have crashed.");
+      return { facts, next: [`It is rescued ${watchdog}`] };
+    case "past-hard-timeout":
+      facts.push(`It is stuck: it has run past its hard timeout of ${formatDuration(vitals.hardMs)}.`);
+      return { facts, next: [`The attempt is ended ${watchdog}`, cancel] };
+    case "no-progress":
+      facts.push(
+        `It is stuck: its worker is alive, but the job has not moved for ${formatDuration(now - vitals.movedAt)}, ` +
+          `and its progress timeout is ${formatDuration(vitals.progressMs)}.`,
+        hardTimeout,
+      );
+      return { facts, next: [...ownerAdvice(policy), cancel] };
+    case "past-soft-timeout":
+      facts.push(`It is slow: it has run past its soft timeout of ${formatDuration(vitals.softMs ?? 0)}.`, hardTimeout);
+      return { facts, next: [cancel] };
+    case null:
+      return { facts, next: [] };
+  }
+}
+
+function whereabouts({ steps, progress }: JobView): string[] {
+  const open = steps.findLast((step) => step.endedAt === null)?.name;
+  const finished = steps.findLast((step) => step.endedAt !== null)?.name;
+  const facts: string[] = [];
+  if (open !== undefined) facts.push(`It is at the step "${open}".`);
+  else if (finished !== undefined) facts.push(`Its last finished step is "${finished}".`);
+  if (progress && progress.done !== null) {
+    const total = progress.total === null ? "" : ` of ${progress.total.toLocaleString("en")}`;
+    const step = progress.step === null || progress.step === open ? "" : ` in "${progress.step}"`;
+    facts.push(`It has done ${progress.done.toLocaleString("en")}${total}${step}.`);
+  }
+  return facts;
+}
+
+function dead({ job, now, policy, obstacle }: JobSituation, subject: string): Account {
+  const facts = [`${subject} became a dead letter at ${moment(job.endedAt ?? job.runAt, now)}.`];
+  if (job.deadReason) facts.push(deadReasons[job.deadReason]);
+  const last = job.attempts.at(-1);
+  if (last?.error) facts.push(`Attempt ${last.number} failed with ${describeError(last.error)}`);
+  const waysOut = [
+    `Once the cause is mended: ${command("dead", "requeue", job.id)}.`,
+    `If it should not run again: ${command("dead", "dismiss", job.id)}.`,
+  ];
+  return { facts, next: [...ownerAdvice(policy), ...(obstacle ? [obstacle] : waysOut)] };
+}
+
+function closed({ job, now }: JobSituation, subject: string): Account {
+  const at = moment(job.endedAt ?? job.runAt, now);
+  if (job.state === "succeeded") {
+    return { facts: [`${subject} succeeded at ${at}, on attempt ${job.attempts.at(-1)?.number ?? 1}.`], next: [] };
+  }
+  const action = job.state === "cancelled" ? "cancel" : "dismiss";
+  const by = job.audit.findLast((entry) => entry.action === action)?.by;
+  const who = by ?? (job.attempts.at(-1)?.outcome === "dismissed" ? "its own handler" : undefined);
+  const facts = [`${subject} was ${job.state}${who ? ` by ${who}` : ""} at ${at}.`];
+  if (job.note !== null) facts.push(sentence(`Reason: ${job.note}`));
+  return { facts, next: [] };
+}

@@ -1,0 +1,96 @@
+import { formatDuration } from "./duration.js";
+import { type Finding, ownerAdvice, startWorkerAdvice } from "./explain-job.js";
+import type { IncidentView } from "./incident.js";
+import { type Census, stuckJobs } from "./job-type-status.js";
+import { command, counted, moment, sentence } from "./phrases.js";
+import type { JobTypeStatus } from "./status-view.js";
+
+interface Problem {
+  fact: string;
+  next: string;
+}
+
+interface ChannelTrouble {
+  channel: string;
+  waiting: number;
+  since: string;
+  lastError: string | null;
+}
+
+/** Everything that needs attention, each with what to do. Alerts that nobody receives come first. */
+export function listProblems(
+  census: Census,
+  jobTypes: readonly JobTypeStatus[],
+  incidents: readonly IncidentView[],
+  channels: readonly ChannelTrouble[],
+): string[] {
+  const problems = [
+    ...channels.map((channel) => channelProblem(channel, census.now)),
+    ...jobTypes.flatMap((type) => jobTypeProblems(type, census)),
+    ...incidents.map(incidentProblem),
+  ];
+  return problems.map(({ fact, next }) => `${fact} ${next}`);
+}
+
+function jobTypeProblems(type: JobTypeStatus, census: Census): Problem[] {
+  const { name } = type;
+  const problems: Problem[] = [];
+  if (type.due > 0 && type.workers === 0) {
+    const oldest = `The longest wait so far is ${formatDuration(type.oldestDueAgeMs ?? 0)}.`;
+    problems.push({
+      fact: `"${name}" has ${counted(type.due, "due job")}, and no live worker runs it. ${oldest}`,
+      next: startWorkerAdvice(name, type.queue),
+    });
+  }
+  const [stuck] = stuckJobs(name, census);
+  if (stuck) {
+    problems.push({
+      fact: `"${name}" has ${counted(type.stuck, "stuck job")}.`,
+      next: `See where and why with ${command("why", type.stuck === 1 ? stuck.id : name)}.`,
+    });
+  }
+  if (type.deadLetters > 0) {
+    problems.push({
+      fact: `"${name}" has ${counted(type.deadLetters, "dead letter")}.`,
+      next:
+        `See the causes with ${command("dead", "list", "--name", name)}; once they are mended, run ` +
+        `${command("dead", "requeue", "--name", name)}, or dismiss what should not run.`,
+    });
+  }
+  return problems;
+}
+
+function incidentProblem({ id, summary, owner, firstAction }: IncidentView): Problem {
+  return {
+    fact: sentence(`Incident ${id} is open: ${summary}`),
+    next: sentence(`First action${owner === null ? "" : ` for ${owner}`}: ${firstAction}`),
+  };
+}
+
+function channelProblem({ channel, waiting, since, lastError }: ChannelTrouble, now: number): Problem {
+  const fact = `The channel "${channel}" has not received ${counted(waiting, "alert")}, waiting since ${moment(since, now)}.`;
+  return lastError === null
+    ? { fact, next: `Start a worker whose config has that channel: ${command("work")}.` }
+    : {
+        fact: `${fact} ${sentence(`Last error: ${lastError}`)}`,
+        next: "Check the channel's settings and its receiver; the alerts are sent again until they arrive.",
+      };
+}
+
+/** How a job type stands as a whole. */
+export function explainJobType(type: JobTypeStatus, census: Census): Finding {
+  const { name, lastRunAt, lastSuccessAt } = type;
+  const number = (count: number) => count.toLocaleString("en");
+  const problems = jobTypeProblems(type, census);
+  const facts = [
+    `"${name}" has ${counted(type.waiting, "job")} waiting (${number(type.due)} due) and ${number(type.running)} running.`,
+    `It is run by ${counted(type.workers, "live worker")}.`,
+    lastRunAt === null ? "No run of it is on record." : `It last ran at ${moment(lastRunAt, census.now)}.`,
+    ...(lastSuccessAt === null ? [] : [`It last succeeded at ${moment(lastSuccessAt, census.now)}.`]),
+    ...problems.map((problem) => problem.fact),
+  ];
+  const next = problems.map((problem) => problem.next);
+  if (problems.length > 0) next.unshift(...ownerAdvice(census.policies.get(name)));
+  else if (type.waiting + type.running === 0) next.push("If one should be under way, check the code that enqueues it.");
+  return { jobId: null, facts, next };
+}

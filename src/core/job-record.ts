@@ -1,0 +1,87 @@
+import { toDisplay } from "./codec.js";
+import { healthOf, type Vitals } from "./health.js";
+import type { Attempt, AuditEntry, DeadReason, JobState, JobView, Progress, Step } from "./job-view.js";
+import type { Refs } from "./new-job.js";
+import { isoTime, isoTimeOrNull } from "./phrases.js";
+
+/** A job's own row, finished or not. */
+export interface JobRecord {
+  id: string;
+  name: string;
+  version: number | null;
+  queue: string;
+  priority: number;
+  key: string | null;
+  state: JobState;
+  input: string;
+  refs: Refs;
+  createdAt: number;
+  runAt: number;
+  startedAt: number | null;
+  movedAt: number | null;
+  endedAt: number | null;
+  progress: string | null;
+  attempts: number;
+  worker: string | null;
+  result: string | null;
+  deadReason: DeadReason | null;
+  note: string | null;
+  /** Null unless it is running. */
+  vitals: Vitals | null;
+}
+
+/** What other tables hold about a job, oldest first. */
+export interface JobHistory {
+  attempts: Attempt[];
+  steps: Step[];
+  audit: AuditEntry[];
+}
+
+export function viewOf(job: JobRecord, history: JobHistory, now: number): JobView {
+  return {
+    id: job.id,
+    name: job.name,
+    version: job.version,
+    queue: job.queue,
+    priority: job.priority,
+    key: job.key,
+    state: job.state,
+    health: job.vitals && healthOf(job.vitals, now),
+    input: toDisplay(job.input),
+    refs: job.refs,
+    createdAt: isoTime(job.createdAt),
+    runAt: isoTime(job.runAt),
+    endedAt: isoTimeOrNull(job.endedAt),
+    result: job.result === null ? null : toDisplay(job.result),
+    deadReason: job.deadReason,
+    note: job.note,
+    lastHeartbeatAt: isoTimeOrNull(job.movedAt),
+    steps: history.steps,
+    progress: job.progress === null ? null : progressOf(job.progress),
+    attempts: [...history.attempts, ...attemptInRow(job)],
+    audit: history.audit,
+  };
+}
+
+function progressOf(text: string): Progress {
+  const { step = null, done = null, total = null, at } = JSON.parse(text) as Omit<Progress, "at"> & { at: number };
+  return { step, done, total, at: isoTime(at) };
+}
+
+/** A running attempt and a successful one have no row of their own. */
+function attemptInRow({ state, attempts, worker, version, startedAt, endedAt }: JobRecord): Attempt[] {
+  if (state !== "running" && state !== "succeeded") return [];
+  if (worker === null || version === null || startedAt === null) return [];
+  return [
+    {
+      number: attempts,
+      worker,
+      version,
+      startedAt: isoTime(startedAt),
+      endedAt: isoTimeOrNull(endedAt),
+      outcome: state === "succeeded" ? state : null,
+      error: null,
+      abandoned: false,
+    },
+  ];
+}

@@ -1,0 +1,88 @@
+import { healthOf, type Vitals } from "./health.js";
+import type { JobPolicy } from "./job-policy.js";
+import { isoTimeOrNull } from "./phrases.js";
+import type { JobTypeStatus, QueueStatus, UnfinishedCounts } from "./status-view.js";
+
+export interface UnfinishedCount {
+  name: string;
+  queue: string;
+  waiting: number;
+  due: number;
+  running: number;
+  dueSince: number | null;
+}
+
+export interface NameHistory {
+  name: string;
+  deadLetters: number;
+  lastSuccessAt: number | null;
+  /** When the latest attempt ended that did not succeed. */
+  lastOtherEndAt: number | null;
+  lastTimeoutAt: number | null;
+  /** The last sign of life of the latest job to succeed or die. */
+  lastMovedAt: number | null;
+}
+
+export interface RunningVitals extends Vitals {
+  id: string;
+  name: string;
+  worker: string;
+}
+
+/** What the database holds about every job type at one moment. */
+export interface Census {
+  now: number;
+  policies: ReadonlyMap<string, JobPolicy>;
+  runners: ReadonlyMap<string, number>;
+  unfinished: readonly UnfinishedCount[];
+  running: readonly RunningVitals[];
+  /** One for each known name. */
+  histories: readonly NameHistory[];
+}
+
+export function jobTypeStatuses(census: Census): JobTypeStatus[] {
+  return census.histories.map((history) => jobTypeStatus(history, census)).sort(byName);
+}
+
+function jobTypeStatus(history: NameHistory, census: Census): JobTypeStatus {
+  const { name, deadLetters, lastSuccessAt } = history;
+  const unfinished = census.unfinished.filter((count) => count.name === name);
+  const running = census.running.filter((job) => job.name === name);
+  return {
+    name,
+    queue: census.policies.get(name)?.queue ?? unfinished[0]?.queue ?? null,
+    workers: census.runners.get(name) ?? 0,
+    ...total(unfinished, census.now),
+    stuck: stuckJobs(name, census).length,
+    deadLetters,
+    lastRunAt: latest([lastSuccessAt, history.lastOtherEndAt, ...running.map((job) => job.startedAt)]),
+    lastSuccessAt: isoTimeOrNull(lastSuccessAt),
+    lastHeartbeatAt: latest([history.lastMovedAt, ...running.map((job) => job.movedAt)]),
+    lastTimeoutAt: isoTimeOrNull(history.lastTimeoutAt),
+  };
+}
+
+export function stuckJobs(name: string, { running, now }: Census): RunningVitals[] {
+  return running.filter((job) => job.name === name && healthOf(job, now) === "stuck");
+}
+
+export function queueStatuses({ policies, unfinished, now }: Census): QueueStatus[] {
+  const names = new Set([...policies.values(), ...unfinished].map((each) => each.queue));
+  const countsOf = (queue: string) => unfinished.filter((count) => count.queue === queue);
+  return [...names].map((name) => ({ name, ...total(countsOf(name), now) })).sort(byName);
+}
+
+function total(counts: readonly UnfinishedCount[], now: number): UnfinishedCounts {
+  const sum = (field: "waiting" | "due" | "running") => counts.reduce((sum, count) => sum + count[field], 0);
+  const ages = counts.flatMap(({ dueSince }) => (dueSince === null ? [] : [now - dueSince]));
+  const oldestDueAgeMs = ages.length > 0 ? Math.max(0, ...ages) : null;
+  return { waiting: sum("waiting"), due: sum("due"), running: sum("running"), oldestDueAgeMs };
+}
+
+function latest(times: readonly (number | null)[]): string | null {
+  return isoTimeOrNull(times.reduce((last, time) => (time !== null && time > (last ?? -1) ? time : last), null));
+}
+
+function byName(a: { name: string }, b: { name: string }): number {
+  return a.name.localeCompare(b.name, "en");
+}

@@ -1,0 +1,33 @@
+import { formatDuration } from "./duration.js";
+
+/** "1 job", "12,430 jobs". */
+export function counted(count: number, noun: string): string {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export function isoTime(time: number): string {
+  return new Date(time).toISOString();
+}
+
+export function isoTimeOrNull(time: number | null): string | null {
+  return time === null ? null : isoTime(time);
+}
+
+/** "2026-03-01T09:02:00Z (5 min ago)", or "… (in 5 min)". */
+export function moment(iso: string, now: number): string {
+  const ahead = Date.parse(iso) - now;
+  const distance = ahead > 0 ? `in ${formatDuration(ahead)}` : `${formatDuration(-ahead)} ago`;
+  return `${iso.replace(/\.\d+Z$/, "Z")} (${distance})`;
+}
+
+/** Other people's text as one line that ends like a sentence. */
+export function sentence(text: string): string {
+  const line = text.replace(/[\s\p{Cc}]+/gu, " ").trim();
+  return /[.!?…]$/.test(line) ? line : `${line}.`;
+}
+
+/** A command that can be pasted into a shell, whatever a job is called. */
+export function command(...words: string[]): string {
+  const quoted = words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`));
+  return `\`jobwarden ${quoted.join(" ")}\``;
+}

@@ -1,0 +1,44 @@
+import { sql, tableOf } from "./sql.js";
+import { only, rows, run, type Work } from "./work.js";
+
+const SAMPLE_SIZE = 5;
+
+export interface NewAuditEntry {
+  action: string;
+  actor: string;
+  reason: string | null;
+  subject: string | null;
+  detail: string | null;
+}
+
+/** Returns the entry's id. */
+export function* insertAuditEntry({ action, actor, reason, subject, detail }: NewAuditEntry): Work<string> {
+  const entry = yield* only<{ id: string }>(sql`
+    insert into jobwarden.audit (at, action, actor, reason, subject, detail)
+    values (jobwarden.now(), ${action}, ${actor}, ${reason}, ${subject}, ${detail}) returning cast(id as text) as id`);
+  return entry.id;
+}
+
+export function* addJobsToAuditEntry(entryId: string, jobIds: readonly string[]): Work<void> {
+  yield* run(sql`
+    insert into jobwarden.audit_jobs (job_id, audit_id)
+    select job_id, cast(${entryId} as bigint) from ${tableOf(jobIds, { job_id: ["bigint", (id) => id] })} j`);
+}
+
+export interface AuditRow extends NewAuditEntry {
+  id: string;
+  at: number;
+  jobCount: number;
+  sampleIds: string[];
+}
+
+/** Newest first. */
+export function* listAuditEntries(limit: number): Work<AuditRow[]> {
+  const entries = yield* rows<Omit<AuditRow, "sampleIds"> & { sample: string | null }>(sql`
+    select cast(a.id as text) as id, at, action, actor, reason, subject, detail,
+      (select count(*) from jobwarden.audit_jobs where audit_id = a.id) as job_count,
+      (select string_agg(cast(job_id as text), ',' order by job_id) from (
+        select job_id from jobwarden.audit_jobs where audit_id = a.id order by job_id limit ${SAMPLE_SIZE}) s) as sample
+    from jobwarden.audit a order by a.id desc limit ${limit}`);
+  return entries.map(({ sample, ...entry }) => ({ ...entry, sampleIds: sample?.split(",") ?? [] }));
+}

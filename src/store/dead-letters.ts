@@ -1,0 +1,82 @@
+import type { Refs } from "../core/new-job.js";
+import type { StoredValue } from "../core/stored-value.js";
+import type { Death } from "./dead-letter-search.js";
+import { eraseJournalSecrets } from "./endings.js";
+import { hintDue } from "./hints.js";
+import { parseRefs, reindexRefs } from "./refs.js";
+import { lastingColumnNames } from "./schema/jobs.js";
+import { forUpdate, inIds, nothing, sql } from "./sql.js";
+import { first, only, rows, run, type Work } from "./work.js";
+
+export interface DeadLetter extends Death {
+  key: string | null;
+}
+
+/** Those that are still dead from the same death, oldest first. So nobody acts on a failure that they have not seen. */
+export function* stillDead(deaths: readonly Death[], { lock }: { lock: boolean }): Work<DeadLetter[]> {
+  const seenAt = new Map(deaths.map((death) => [death.id, death.endedAt]));
+  // The state is checked here: in the statement, it would invite a plan that reads every dead letter for each batch.
+  const found = yield* rows<DeadLetter & { state: string }>(sql`
+    select cast(f.id as text) as id, name, key, state, ended_at from jobwarden.finished f
+    where f.id ${inIds([...seenAt.keys()])} order by f.id ${lock ? forUpdate : nothing}`);
+  return found.filter((job) => job.state === "dead" && job.endedAt === seenAt.get(job.id));
+}
+
+/**
+ * Makes locked dead letters due now. `started_at` stays, so that a later enqueue with the same key does not edit a job
+ * that has run. `incident_id` stays, so that the incident is not taken for over before the job has succeeded.
+ */
+export function* reviveDeadLetters(ids: readonly string[]): Work<void> {
+  if (ids.length === 0) return;
+  yield* run(sql`
+    insert into jobwarden.jobs (${lastingColumnNames}, secrets, incident_id, rank)
+    select ${lastingColumnNames}, secrets, incident_id, priority from jobwarden.finished where id ${inIds(ids)}`);
+  yield* run(sql`update jobwarden.jobs set run_at = jobwarden.now() where id ${inIds(ids)}`);
+  yield* run(sql`delete from jobwarden.finished where id ${inIds(ids)}`);
+  yield* hintDue(ids);
+}
+
+/** The dead letters must be locked. */
+export function* dismissDeadLetters(ids: readonly string[], note: string | null): Work<void> {
+  if (ids.length === 0) return;
+  yield* run(sql`
+    update jobwarden.finished set state = 'dismissed', note = ${note}, ended_at = jobwarden.now(), secrets = null
+    where id ${inIds(ids)}`);
+  yield* eraseJournalSecrets(ids);
+}
+
+export interface InputAndRefs {
+  input: StoredValue;
+  refs: Refs;
+}
+
+export function* readDeadInput(id: string): Work<InputAndRefs | undefined> {
+  const row = yield* first<StoredValue & { refs: string | null }>(sql`
+    select input as text, secrets, refs from jobwarden.finished where id = cast(${id} as bigint) and state = 'dead'`);
+  return row && { input: { text: row.text, secrets: row.secrets }, refs: parseRefs(row.refs) };
+}
+
+/** The dead letter must be locked. */
+export function* replaceDeadInput(id: string, { input, refs }: InputAndRefs): Work<void> {
+  const refsText = Object.keys(refs).length > 0 ? JSON.stringify(refs) : null;
+  yield* run(sql`
+    update jobwarden.finished set input = ${input.text}, secrets = ${input.secrets}, refs = ${refsText}
+    where id = cast(${id} as bigint)`);
+  yield* reindexRefs([{ id, refs }]);
+}
+
+/** Every attempt that is recorded from now on has a higher id than this. */
+export function* lastAttemptId(): Work<string> {
+  return (yield* only<{ id: string }>(sql`select cast(coalesce(max(id), 0) as text) as id from jobwarden.attempts`)).id;
+}
+
+/** The first attempt of these jobs to fail since `lastAttemptId`. */
+export function* firstFailureAfter(
+  attemptId: string,
+  jobIds: readonly string[],
+): Work<{ id: string; error: string | null } | undefined> {
+  return yield* first(sql`
+    select cast(job_id as text) as id, error from jobwarden.attempts a
+    where job_id ${inIds(jobIds)} and a.id > cast(${attemptId} as bigint) and outcome in ('failed', 'timed-out', 'lost')
+    order by a.ended_at limit 1`);
+}

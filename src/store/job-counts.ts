@@ -1,0 +1,57 @@
+import type { NameHistory, UnfinishedCount } from "../core/job-type-status.js";
+import type { Outcome } from "../core/job-view.js";
+import { join, type Sql, sql, tableOf } from "./sql.js";
+import { first, rows, type Work } from "./work.js";
+
+/** True for a row `j` of `jobs` that could start now. */
+const isDue = sql`(j.worker is null and j.run_at <= jobwarden.now()
+  and (j.after_id is null or (select p.id from jobwarden.jobs p where p.id = j.after_id) is null))`;
+
+/** One row for each name and queue that has unfinished jobs. */
+export function* countUnfinished(): Work<UnfinishedCount[]> {
+  // A job enqueued with a time long past has still only waited since it was enqueued.
+  return yield* rows(sql`
+    select name, queue, count(*) - count(worker) as waiting, count(worker) as running,
+      count(*) filter (where ${isDue}) as due,
+      min(case when run_at > created_at then run_at else created_at end) filter (where ${isDue}) as due_since
+    from jobwarden.jobs j group by name, queue`);
+}
+
+const otherOutcomes = ["failed", "timed-out", "lost", "interrupted", "snoozed", "dismissed", "cancelled"] as const;
+
+/** Each figure but the count of dead letters is the end of one index range, so the size of history does not matter. */
+export function* readNameHistories(names: readonly string[]): Work<NameHistory[]> {
+  const lastEnd = (outcome: Outcome) => sql`(
+    select ended_at from jobwarden.attempts where name = n.name and outcome = ${outcome} order by ended_at desc limit 1)`;
+  const ofLatest = (column: Sql, state: "succeeded" | "dead") => sql`(
+    select ${column} from jobwarden.finished where name = n.name and state = ${state} order by ended_at desc limit 1)`;
+  return yield* rows(sql`
+    select n.name,
+      (select count(*) from jobwarden.finished where name = n.name and state = 'dead') as dead_letters,
+      ${ofLatest(sql`ended_at`, "succeeded")} as last_success_at,
+      ${latestOf(otherOutcomes.map(lastEnd))} as last_other_end_at,
+      ${lastEnd("timed-out")} as last_timeout_at,
+      ${latestOf([ofLatest(sql`moved_at`, "succeeded"), ofLatest(sql`moved_at`, "dead")])} as last_moved_at
+    from ${tableOf(names, { name: ["text", (name) => name] })} n`);
+}
+
+/** SQLite's max(a, b) is null if either is; the aggregate skips nulls on both stores. */
+function latestOf(times: readonly Sql[]): Sql {
+  const each = times.map((time) => sql`select ${time} as at`);
+  return sql`(select max(at) from (${join(each, " union all ")}) times)`;
+}
+
+export interface PlaceInQueue {
+  /** The unfinished job with the same key that must end first. */
+  afterId: string | null;
+  /** The due jobs of its queue that are served before it. */
+  ahead: number;
+}
+
+export function* placeInQueue(id: string): Work<PlaceInQueue | undefined> {
+  return yield* first(sql`
+    select (select cast(p.id as text) from jobwarden.jobs p where p.id = own.after_id) as after_id,
+      (select count(*) from jobwarden.jobs j where j.queue = own.queue and ${isDue}
+        and (-j.rank, j.run_at, j.id) < (-own.rank, own.run_at, own.id)) as ahead
+    from jobwarden.jobs own where own.id = cast(${id} as bigint)`);
+}

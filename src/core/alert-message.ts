@@ -1,4 +1,5 @@
 import type { Refs } from "./new-job.js";
+import { isoTime } from "./phrases.js";
 import { isSecretName, REDACTED, scrubAndCut } from "./redact.js";
 import { findSecretShapes } from "./secret-shapes.js";
 import { maskSpans } from "./secret-spans.js";
@@ -73,7 +74,7 @@ export function buildAlert(type: AlertType, incident: AlertSource, environment: 
   const error = (text: string | null) => text && scrubAndCut(text, MAX_ERROR_CHARS);
   return {
     type,
-    timestamp: new Date(now).toISOString(),
+    timestamp: isoTime(now),
     data: {
       id: incident.id,
       rule: incident.rule,
@@ -85,7 +86,7 @@ export function buildAlert(type: AlertType, incident: AlertSource, environment: 
       feature: label(details.feature),
       count: tally.count,
       deadLetters: details.deadLetters,
-      firstAt: new Date(tally.firstAt).toISOString(),
+      firstAt: isoTime(tally.firstAt),
       topError: error(details.topError),
       lastError: error(details.lastError),
       step: label(details.step),
@@ -127,7 +128,7 @@ function withoutSecrets(refs: Refs): Refs {
 
 /** "09:02 UTC", with the date unless it is today's. The reader's time zone is not known. */
 export function formatMoment(time: number, now: number): string {
-  const iso = new Date(time).toISOString();
+  const iso = isoTime(time);
   const [day, clock] = [iso.slice(0, 10), iso.slice(11, 16)];
-  return new Date(now).toISOString().startsWith(day) ? `${clock} UTC` : `${day} ${clock} UTC`;
+  return isoTime(now).startsWith(day) ? `${clock} UTC` : `${day} ${clock} UTC`;
 }

@@ -1,5 +1,6 @@
 import type { IncidentDetails, RuleName } from "../core/alert-message.js";
 import type { Incident, IncidentView, LastAlert, Tally } from "../core/incident.js";
+import { isoTime, isoTimeOrNull } from "../core/phrases.js";
 import { allOf, sql } from "./sql.js";
 import { only, rows, run, type Work } from "./work.js";
 
@@ -64,7 +65,6 @@ export function* saveIncident(incident: Incident, resolvedAt: number | null): Wo
 function toView(row: IncidentRow): IncidentView {
   const { count, firstAt } = JSON.parse(row.tally) as Tally;
   const { severity, summary, feature, topError, owner, firstAction } = JSON.parse(row.details) as IncidentDetails;
-  const iso = (time: number) => new Date(time).toISOString();
   return {
     id: row.id,
     rule: row.rule,
@@ -73,10 +73,10 @@ function toView(row: IncidentRow): IncidentView {
     severity,
     summary,
     count,
-    firstAt: iso(firstAt),
-    openedAt: iso(row.openedAt),
-    announcedAt: row.announcedAt === null ? null : iso(row.announcedAt),
-    resolvedAt: row.resolvedAt === null ? null : iso(row.resolvedAt),
+    firstAt: isoTime(firstAt),
+    openedAt: isoTime(row.openedAt),
+    announcedAt: isoTimeOrNull(row.announcedAt),
+    resolvedAt: isoTimeOrNull(row.resolvedAt),
     feature,
     topError,
     owner,

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Alert } from "../core/alert-message.js";
 import { OVERDUE_MS, SEND_LEASE_MS } from "../core/delivery.js";
+import { isoTime } from "../core/phrases.js";
 import { inTexts, type Sql, skipLocked, sql, tableOf } from "./sql.js";
 import { first, rows, run, type Work } from "./work.js";
 
@@ -112,5 +113,5 @@ export function* undeliveredAlerts(): Work<UndeliveredAlerts[]> {
     from jobwarden.outbox o where o.sent_at is null group by o.channel
     having max(o.failures) > 0 or count(o.copied_at) > 0 or min(o.created_at) <= jobwarden.now() - ${OVERDUE_MS}
     order by o.channel`);
-  return channels.map((channel) => ({ ...channel, since: new Date(channel.since).toISOString() }));
+  return channels.map((channel) => ({ ...channel, since: isoTime(channel.since) }));
 }

@@ -4,6 +4,7 @@ import type { ErrorClass, JobError } from "../job-error.js";
 import type { JobPolicy } from "../job-policy.js";
 import type { DeadReason } from "../job-view.js";
 import type { Refs } from "../new-job.js";
+import { counted } from "../phrases.js";
 
 export interface DeadLetterExample {
   id: string;
@@ -110,8 +111,4 @@ function causeOf(letter: DeadLetterExample): string {
 
 function errorLine(letter: DeadLetterExample): string {
   return letter.error ? `${causeOf(letter)}: ${letter.error.message}` : causeOf(letter);
-}
-
-function counted(count: number, noun: string): string {
-  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 }

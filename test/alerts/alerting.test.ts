@@ -1,0 +1,160 @@
+import { expect, onTestFinished, test, vi } from "vitest";
+import { alertDefinition, startAlerting } from "../../src/alerts/alerting.js";
+import { type AlertOptions, resolveAlerts } from "../../src/core/alert-settings.js";
+import { type Logger, silentLogger } from "../../src/core/logger.js";
+import { publish } from "../../src/store/definitions.js";
+import { listIncidents } from "../../src/store/incidents.js";
+import { openStore } from "../../src/store/open.js";
+import { undeliveredAlerts } from "../../src/store/outbox.js";
+import { sql } from "../../src/store/sql.js";
+import type { Database } from "../../src/store/store.js";
+import { parseTarget } from "../../src/store/target.js";
+import { run, type Work } from "../../src/store/work.js";
+import { describeStores, type TestStore } from "../support/databases.js";
+import { until } from "../support/wait.js";
+import { countRows, outboxDrained, startReceiver } from "./mailer.js";
+
+const DAY = 86_400_000;
+
+/** A database that already has this many dead letters, and no worker. */
+async function withDeadLetters(store: TestStore, count: number) {
+  const database = await store.create();
+  const db = openStore(parseTarget(database.url), silentLogger);
+  onTestFinished(() => db.close());
+  await db.write(() =>
+    run(sql`
+      with recursive n (id) as (select 1 union all select id + 1 from n where id < ${count})
+      insert into jobwarden.finished (id, uuid, created_at, run_at, priority, name, queue, input, state, ended_at,
+        attempts, dead_reason, error_class, cause)
+      select id, '00000000-0000-4000-8000-000000000000', 0, 0, 0, 'import', 'default', '{}', 'dead', jobwarden.now(),
+        1, 'permanent', 'bug', 'bug (TypeError)' from n`),
+  );
+  return { database, db };
+}
+
+function start(db: Database, options: AlertOptions | null, checkEveryMs = 50, logger: Logger = silentLogger) {
+  const own = options && { config: resolveAlerts({ groupWait: 0, ...options }), environment: "test" };
+  const alerting = startAlerting({ db, logger, checkEveryMs, own });
+  onTestFinished(() => alerting.stop());
+  return alerting;
+}
+
+/** The same database, with `before` told of each transaction first. */
+function watched(db: Database, before: (kind: "read" | "write") => void): Database {
+  const call =
+    (kind: "read" | "write") =>
+    async <T>(work: () => Work<T>) => {
+      before(kind);
+      return db[kind](work);
+    };
+  return {
+    dialect: db.dialect,
+    location: db.location,
+    migrate: () => db.migrate(),
+    read: call("read"),
+    write: call("write"),
+  };
+}
+
+describeStores("alerting", (store) => {
+  test("a backlog is attached and announced without waiting for further checks", async () => {
+    const [{ database, db }, receiver] = [await withDeadLetters(store, 10_000), await startReceiver()];
+    start(db, { channels: { oncall: receiver.channel }, groupWait: "3s" }, 3_600_000);
+    expect(await receiver.nth(1)).toMatchObject({
+      type: "incident.opened",
+      data: { count: 10_000, deadLetters: 10_000 },
+    });
+    expect(await countRows(database, "finished where incident_id is null")).toBe(0);
+  });
+
+  test("an open incident that does not change costs one read a check", async () => {
+    const [{ database, db }, receiver] = [await withDeadLetters(store, 100), await startReceiver()];
+    const calls: string[] = [];
+    start(
+      watched(db, (kind) => calls.push(kind)),
+      { channels: { oncall: receiver.channel } },
+    );
+    await receiver.nth(1);
+    await outboxDrained(database);
+    const settled = calls.length + 3;
+    await until(() => calls.length >= settled + 10);
+    expect(new Set(calls.slice(settled))).toEqual(new Set(["read"]));
+  });
+
+  test("a database that fails just after a send does not cause a second one", async () => {
+    const { database, db } = await withDeadLetters(store, 1);
+    let refusals = 0;
+    const receiver = await startReceiver(() => {
+      refusals = 3;
+      return undefined;
+    });
+    const flaky = watched(db, (kind) => {
+      if (kind === "write" && refusals-- > 0) throw new Error("The database is away.");
+    });
+    start(flaky, { channels: { oncall: receiver.channel } });
+    await receiver.nth(1);
+    await outboxDrained(database);
+    expect(receiver.types()).toEqual(["opened"]);
+  });
+
+  test("a process without the channel prints what nobody takes, once, and leaves it for one that has it", async () => {
+    const [{ db }, receiver] = [await withDeadLetters(store, 2), await startReceiver()];
+    const options = { channels: { oncall: receiver.channel }, groupWait: 0 };
+    await db.write(() => publish("gone", 1, [alertDefinition(resolveAlerts(options), "production")]));
+    let printed = "";
+    const write = vi.spyOn(process.stderr, "write").mockImplementation((text, done: unknown) => {
+      printed += text;
+      if (typeof done === "function") done();
+      return true;
+    });
+    onTestFinished(() => write.mockRestore());
+
+    start(db, null);
+    const waiting = await until(async () => (await db.read(undeliveredAlerts))[0]);
+    expect(waiting).toMatchObject({ channel: "oncall", waiting: 1, lastError: null });
+    expect(printed).toMatch(
+      /ALERT \(production, incident 1\) import: 2 dead letters.*has not reached the channel "oncall"/s,
+    );
+
+    start(db, options);
+    expect((await receiver.nth(1)).data.environment).toBe("production");
+    expect(printed.match(/ALERT/g)).toHaveLength(1);
+  });
+
+  test("old resolved incidents and sent messages are pruned, and open incidents are not", async () => {
+    const [{ database, db }, receiver] = [await withDeadLetters(store, 1), await startReceiver()];
+    const first = start(db, { channels: { oncall: receiver.channel } });
+    await receiver.nth(1);
+    await outboxDrained(database);
+    await first.stop();
+    await database.query(`update jobwarden.outbox set sent_at = sent_at - ${91 * DAY}`);
+    await database.query("update jobwarden.incidents set opened_at = 0");
+    for (const days of [89, 91]) {
+      await database.query(`
+        insert into jobwarden.incidents (rule, subject, opened_at, resolved_at, tally, details)
+        select rule, '${days} days', 0, ${Date.now() - days * DAY}, tally, details from jobwarden.incidents where id = 1`);
+    }
+
+    start(db, {});
+    await until(async () => (await countRows(database, "outbox")) === 0);
+    const left = await db.read(() => listIncidents({ limit: 10 }));
+    expect(left.map((incident) => incident.subject)).toEqual(["89 days", "import"]);
+  });
+
+  test("a message that has failed for a week is given up with an error in the log", async () => {
+    const [{ database, db }, receiver] = [
+      await withDeadLetters(store, 1),
+      await startReceiver(() => ({ status: 410 })),
+    ];
+    const options = { channels: { oncall: receiver.channel } };
+    const first = start(db, options);
+    await until(async () => (await db.read(undeliveredAlerts)).length === 1);
+    await first.stop();
+    await database.query(`update jobwarden.outbox set created_at = created_at - ${8 * DAY}, due_at = due_at + ${DAY}`);
+
+    const errors: string[] = [];
+    start(db, options, 50, { ...silentLogger, error: (_, message) => errors.push(message) });
+    expect(await until(() => errors[0])).toMatch(/Gave up on an alert that "oncall" has not taken for 7 d.*HTTP 410/);
+    expect(await db.read(undeliveredAlerts)).toEqual([]);
+  });
+});

@@ -1,0 +1,71 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import type { Command } from "commander";
+import { UsageError } from "../../core/errors.js";
+import { createWarden } from "../../index.js";
+import { mailOutage } from "../demo/mail-outage.js";
+import { DEMO_JOB_PREFIX, Stage, type Story } from "../demo/stage.js";
+import { examples } from "../flags.js";
+import type { Shell } from "../shell.js";
+import { onStopSignal } from "../signals.js";
+
+const STORIES: readonly Story[] = [mailOutage];
+
+export function addDemo(program: Command, shell: Shell): void {
+  program
+    .command("demo")
+    .summary("watch jobs fail, raise one alert and recover")
+    .description(
+      "Play an outage on the real engine, and check every count. It uses a temporary SQLite file and " +
+        "servers of its own on this machine, and reads no config. With --database it uses that one, which must be empty.",
+    )
+    .addHelpText("after", examples("demo", "demo --database postgres://localhost/scratch"))
+    .action(() => demo(shell));
+}
+
+async function demo(shell: Shell): Promise<void> {
+  const { database: given, json } = shell.flags;
+  if (given !== undefined) await refuseIfInUse(given);
+  const stage = new Stage(json ? undefined : shell.terminal, given ?? temporaryDatabase());
+  onStopSignal(() => process.exit(1));
+
+  stage.title("jobwarden demo");
+  stage.say(
+    `The real engine runs here, on ${given ? "your database" : "a temporary SQLite file"}. Only the waits are shorter.`,
+  );
+  for (const story of STORIES) await stage.play(story);
+
+  const { checks } = stage;
+  const failed = checks.filter(({ ok }) => !ok).length;
+  shell.failed = failed > 0;
+  shell.print({ ok: failed === 0, checks }, (terminal) => {
+    terminal.line();
+    if (failed > 0) terminal.line({ text: `${failed} of ${checks.length} checks failed.`, tone: "red" });
+    else
+      terminal.line(
+        { text: `All ${checks.length} checks passed.`, tone: "green" },
+        " To start your own: npx jobwarden init",
+      );
+  });
+}
+
+function temporaryDatabase(): string {
+  const folder = mkdtempSync(join(tmpdir(), "jobwarden-demo-"));
+  process.once("exit", () => rmSync(folder, { recursive: true, force: true }));
+  return `sqlite:${join(folder, "demo.db")}`;
+}
+
+/** The demo's worker publishes its settings and runs a watchdog, which would take over an application's alerts. */
+async function refuseIfInUse(database: string): Promise<void> {
+  const warden = createWarden({ database, logger: false });
+  const { jobTypes, workers } = await warden.status().finally(() => warden.close());
+  const hasJobs = jobTypes.some(
+    ({ name, waiting, running, deadLetters }) =>
+      !name.startsWith(DEMO_JOB_PREFIX) || waiting + running + deadLetters > 0,
+  );
+  if (!hasJobs && !workers.some(({ live }) => live)) return;
+  throw new UsageError(
+    "This database already has jobs or workers, and the demo would disturb their alerts. Give an empty one, or leave out --database.",
+  );
+}

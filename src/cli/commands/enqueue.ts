@@ -1,0 +1,140 @@
+import { type Command, Option } from "commander";
+import { formatDuration, parseDuration } from "../../core/duration.js";
+import { InvalidInputError, UsageError } from "../../core/errors.js";
+import type { Enqueued, Refs } from "../../core/new-job.js";
+import { counted } from "../../core/phrases.js";
+import { parseTime } from "../../core/time.js";
+import { choice, duration, examples, integer, notEmpty, ref } from "../flags.js";
+import { parseJobInput, parseJobInputs } from "../input/job-inputs.js";
+import { readInputFile } from "../input/read-file.js";
+import { formatNumber, localTime, localZone } from "../output/text.js";
+import type { Shell } from "../shell.js";
+
+interface EnqueueFlags {
+  file?: string;
+  key?: string;
+  keyField?: string;
+  keepKeyFor?: number;
+  onDuplicate?: "keep" | "replace";
+  delay?: number;
+  runAt?: Timing;
+  priority?: number;
+  ref?: Refs;
+}
+
+export function addEnqueue(program: Command, shell: Shell): void {
+  program
+    .command("enqueue")
+    .summary("add one job, or many from a file")
+    .description("Add one job, or one for each input in a file. A file is enqueued whole or not at all.")
+    .argument("<name>", "the job's name")
+    .argument("[json]", "its input (default: {})")
+    .option("--file <path>", "inputs as JSON Lines or a JSON array; - is standard input", notEmpty("--file"))
+    .option("--key <key>", "make the job unique among the queued and running jobs of its name")
+    .addOption(new Option("--key-field <path>", "take each job's key from this field of its input").conflicts("key"))
+    .option("--keep-key-for <duration>", "keep the key taken for this long after success", duration("--keep-key-for"))
+    .option(
+      "--on-duplicate <choice>",
+      "keep the job that has the key (default), or replace its input",
+      choice("--on-duplicate", ["keep", "replace"]),
+    )
+    .option("--delay <duration>", "wait this long before running, such as 90s or 1h30m", duration("--delay"))
+    .addOption(
+      new Option("--run-at <time>", 'run at this time: ISO 8601, or "2026-12-25 09:00" in local time')
+        .argParser(readRunAt)
+        .conflicts("delay"),
+    )
+    .option("--priority <n>", "higher runs first", integer("--priority", -32_768, 32_767))
+    .option("--ref <name=value>", "who is affected; can be repeated", ref)
+    .addHelpText(
+      "after",
+      examples(
+        `enqueue send-report '{"account": "acme"}' --delay 2h`,
+        "enqueue deliver-webhook --file webhooks.jsonl --key-field body.id",
+      ),
+    )
+    .action((name: string, json: string | undefined, flags: EnqueueFlags) => {
+      if (flags.file === undefined) return enqueueOne(shell, name, json ?? "{}", flags);
+      if (json !== undefined) throw new UsageError("Give the input as an argument or with --file, not both.");
+      return enqueueFile(shell, name, flags.file, flags);
+    });
+}
+
+async function enqueueOne(shell: Shell, name: string, json: string, flags: EnqueueFlags): Promise<void> {
+  if (json === "-" || /^[^"{[]*\.(json|jsonl|ndjson)$/i.test(json)) {
+    throw new UsageError(`The input is a file's name, not JSON. To read the file, write --file ${json}`);
+  }
+  const input = parseJobInput(json, "The input");
+  const options = optionsFrom(flags);
+  const result = await shell.withWarden("definitions", (warden) =>
+    shell.terminal.withProgress("Enqueueing", () => warden.enqueue(name, input, options)),
+  );
+  shell.print(result, (terminal, { id, created }) => {
+    if (created) terminal.line(`Enqueued ${name} as job ${id}${describeWhen(options)}.`);
+    else if (flags.onDuplicate === "replace") terminal.line(`Job ${id} already has this key, so no job was added.`);
+    else terminal.line(`Job ${id} already has this key and stays as it is. Nothing was enqueued.`);
+  });
+}
+
+async function enqueueFile(shell: Shell, name: string, path: string, flags: EnqueueFlags): Promise<void> {
+  const options = optionsFrom(flags);
+  const { bytes, source } = await readInputFile(path);
+  const { inputs, placeOf } = parseJobInputs(bytes, source);
+  if (flags.key !== undefined && inputs.length > 1) {
+    throw new UsageError(
+      `--key would make one job of all ${counted(inputs.length, "input")}. Use --key-field to give each its own key.`,
+    );
+  }
+  const results = await shell.withWarden("definitions", (warden) =>
+    shell.terminal
+      .withProgress(`Enqueueing ${counted(inputs.length, "job")}`, () => warden.enqueueMany(name, inputs, options))
+      .catch((cause: unknown) => {
+        if (!(cause instanceof InvalidInputError) || cause.index === undefined) throw cause;
+        const reason = cause.message.replace(/\.?$/, ".");
+        throw new UsageError(`${placeOf(cause.index)}: ${reason} Nothing was enqueued.`, { cause });
+      }),
+  );
+  shell.print(results, (terminal) =>
+    terminal.line(
+      inputs.length === 0 ? `${source} holds no inputs. Nothing was enqueued.` : summarise(name, results, options),
+    ),
+  );
+}
+
+function summarise(name: string, results: Enqueued[], when: Timing): string {
+  const created = results.filter((result) => result.created).length;
+  const duplicates = results.length - created;
+  const summary = `Enqueued ${counted(created, `${name} job`)}${describeWhen(when)}.`;
+  return duplicates === 0 ? summary : `${summary} ${formatNumber(duplicates)} had a key that was already taken.`;
+}
+
+function optionsFrom({ key, keyField, keepKeyFor, onDuplicate, delay, runAt, priority, ref: refs }: EnqueueFlags) {
+  if (key === undefined && keyField === undefined && (keepKeyFor !== undefined || onDuplicate !== undefined)) {
+    throw new UsageError("--keep-key-for and --on-duplicate have no effect without a key. Give --key or --key-field.");
+  }
+  const keyOf = keyField === undefined ? key : (input: unknown) => fieldOf(input, keyField);
+  return { key: keyOf, keepKeyFor, onDuplicate, delay, priority, refs, ...runAt };
+}
+
+function fieldOf(input: unknown, path: string): string {
+  const value = path.split(".").reduce((parent, name) => (parent as Record<string, unknown> | null)?.[name], input);
+  if (typeof value === "string" || typeof value === "number") return String(value);
+  throw new UsageError(`--key-field names ${path}, and there is no text or number there.`);
+}
+
+/** A duration is read as a time from now. It is passed on as a delay, so that the database's clock counts. */
+function readRunAt(text: string): Timing {
+  const amount = /^\s*(?:in\s+|\+)?([\d.,]+\s*[a-z][a-z\d\s.,]*)$/i.exec(text)?.[1];
+  return amount ? { delay: parseDuration(amount, "--run-at") } : { runAt: new Date(parseTime(text, "--run-at")) };
+}
+
+interface Timing {
+  delay?: number;
+  runAt?: Date;
+}
+
+function describeWhen({ delay, runAt }: Timing): string {
+  if (!runAt) return delay ? `, to run in ${formatDuration(delay)}` : "";
+  const time = `${localTime(runAt.getTime())} (${localZone()})`;
+  return runAt.getTime() > Date.now() ? `, to run at ${time}` : `, to run now: ${time} has passed`;
+}

@@ -1,0 +1,74 @@
+import type { Command } from "commander";
+import type { Attribution } from "../../admin/api.js";
+import { JobwardenError, UsageError } from "../../core/errors.js";
+import { type JobState, jobStates } from "../../core/job-view.js";
+import type { Refs } from "../../core/new-job.js";
+import { quoteValue } from "../../core/text.js";
+import { choice, examples, oneMore, ref, withAttribution, withLimit } from "../flags.js";
+import { printChange } from "../output/changes.js";
+import { printJob, printJobs } from "../output/jobs.js";
+import type { Shell } from "../shell.js";
+
+interface ListFlags {
+  name?: string;
+  state?: JobState;
+  ref?: Refs;
+  limit: number;
+}
+
+interface CancelFlags extends Attribution {
+  name?: string;
+  key?: string;
+  ref?: Refs;
+}
+
+export function addJobs(program: Command, shell: Shell): void {
+  const jobs = program.command("jobs").description("list, show and cancel jobs");
+
+  const list = jobs
+    .command("list")
+    .description("list jobs, newest first")
+    .option("--name <name>", "only jobs of this name")
+    .option("--state <state>", `one of ${jobStates.join(", ")}`, choice("--state", jobStates))
+    .option("--ref <name=value>", "only jobs with this ref; can be repeated", ref);
+  withLimit(list)
+    .addHelpText("after", examples("jobs list --state running", "jobs list --ref account=acme --json"))
+    .action(async ({ ref: refs, limit, ...filter }: ListFlags) => {
+      const found = await shell.ask((warden) => warden.jobs.list({ ...filter, refs, limit: oneMore(limit) }));
+      shell.printList(found, limit, printJobs);
+    });
+
+  jobs
+    .command("show")
+    .description("show one job with its input, attempts and last error")
+    .argument("<id>", "the job's id")
+    .addHelpText("after", examples("jobs show 18422"))
+    .action(async (id: string) => {
+      const job = await shell.ask((warden) => warden.getJob(id));
+      if (!job)
+        throw new JobwardenError(
+          `There is no job ${quoteValue(id)}. It may have been pruned; see "jobwarden jobs list".`,
+        );
+      shell.print(job, printJob);
+    });
+
+  const cancel = jobs
+    .command("cancel")
+    .description("cancel queued or running jobs")
+    .argument("[ids...]", "the jobs' ids")
+    .option("--name <name>", "only jobs of this name; goes with --key or --ref")
+    .option("--key <key>", "the job with this unique key; needs --name")
+    .option("--ref <name=value>", "the jobs with this ref; can be repeated", ref);
+  withAttribution(cancel)
+    .addHelpText("after", examples("jobs cancel 18422", 'jobs cancel --ref account=acme --reason "account closed"'))
+    .action(async (ids: string[], { ref: refs, ...options }: CancelFlags) => {
+      if (ids.length === 0 && options.key === undefined && refs === undefined) {
+        throw new UsageError("Say which jobs to cancel: give their ids, or --name with --key, or --ref.");
+      }
+      const result = await shell.ask((warden) =>
+        warden.jobs.cancel({ ...options, refs, ids: ids.length > 0 ? ids : undefined }),
+      );
+      shell.print(result, (terminal) => printChange(terminal, "cancel", result));
+      shell.failed = result.skipped.length > 0;
+    });
+}

@@ -1,0 +1,92 @@
+import type { Command } from "commander";
+import { formatDuration } from "../../core/duration.js";
+import { counted } from "../../core/phrases.js";
+import type { JobTypeStatus, Status, UnfinishedCounts, WorkerStatus } from "../../core/status-view.js";
+import { examples } from "../flags.js";
+import { type Column, printFields, printTable } from "../output/table.js";
+import type { Span, Terminal } from "../output/terminal.js";
+import { formatNumber, relativeTime } from "../output/text.js";
+import type { Shell } from "../shell.js";
+
+type Ago = (time: string | null) => string;
+
+export function addStatus(program: Command, shell: Shell): void {
+  program
+    .command("status")
+    .summary("say whether anything needs attention")
+    .description("Say whether anything needs attention, and exit with 1 if so. It works with every worker down.")
+    .addHelpText("after", examples("status", 'status --database "$DATABASE_URL" --json'))
+    .action(async () => {
+      const status = await shell.ask((warden) => warden.status());
+      shell.print(status, printStatus);
+      shell.failed = !status.healthy;
+    });
+}
+
+function printStatus(terminal: Terminal, status: Status): void {
+  const { problems, queues, jobTypes, workers } = status;
+  const ago: Ago = (time) => (time === null ? "never" : relativeTime(time, Date.parse(status.at)));
+  if (status.healthy) terminal.line({ text: "Nothing needs attention.", tone: "green" });
+  else
+    terminal.line({
+      text: `${counted(problems.length, "thing")} need${problems.length === 1 ? "s" : ""} attention:`,
+      tone: "red",
+    });
+  for (const problem of problems) terminal.paragraph(problem, "  - ");
+
+  const section = <Row>(rows: Row[], columns: Column<Row>[]): void => {
+    if (rows.length === 0) return;
+    terminal.line();
+    printTable(terminal, rows, columns);
+  };
+  section(jobTypes, jobTypeColumns(ago));
+  section(queues, queueColumns);
+  section(workers, workerColumns(ago));
+  terminal.line();
+  printFields(
+    terminal,
+    {
+      Database: status.database.location,
+      Workers: workers.length === 0 ? "none" : null,
+      "Last check": ago(status.lastCheckAt),
+    },
+    "",
+  );
+}
+
+const queueColumns: Column<UnfinishedCounts & { name: string }>[] = [
+  { title: "Queue", cell: ({ name }) => name },
+  { title: "Waiting", cell: ({ waiting }) => formatNumber(waiting), align: "right" },
+  { title: "Due", cell: ({ due }) => formatNumber(due), align: "right" },
+  { title: "Running", cell: ({ running }) => formatNumber(running), align: "right" },
+  {
+    title: "Longest wait",
+    cell: ({ oldestDueAgeMs }) => (oldestDueAgeMs === null ? "" : formatDuration(oldestDueAgeMs)),
+  },
+];
+
+function jobTypeColumns(ago: Ago): Column<JobTypeStatus>[] {
+  const alarming = (number: number): Span => ({ text: formatNumber(number), tone: number > 0 ? "red" : undefined });
+  return [
+    { title: "Job", cell: ({ name }) => name },
+    { title: "Waiting", cell: ({ waiting }) => formatNumber(waiting), align: "right" },
+    { title: "Running", cell: ({ running }) => formatNumber(running), align: "right" },
+    { title: "Stuck", cell: ({ stuck }) => (stuck > 0 ? alarming(stuck) : ""), align: "right" },
+    { title: "Dead", cell: ({ deadLetters }) => alarming(deadLetters), align: "right" },
+    { title: "Workers", cell: ({ workers }) => formatNumber(workers), align: "right" },
+    { title: "Last success", cell: ({ lastSuccessAt }) => ago(lastSuccessAt) },
+  ];
+}
+
+function workerColumns(ago: Ago): Column<WorkerStatus>[] {
+  return [
+    { title: "Worker", cell: ({ id }) => id },
+    { title: "State", cell: ({ live }) => (live ? { text: "live", tone: "green" } : { text: "silent", tone: "red" }) },
+    {
+      title: "Running",
+      cell: ({ role, running, concurrency }) => (role === "worker" ? `${running} of ${concurrency}` : role),
+    },
+    { title: "Started", cell: ({ startedAt }) => ago(startedAt) },
+    { title: "Last seen", cell: ({ lastSeenAt }) => ago(lastSeenAt) },
+  ];
+}

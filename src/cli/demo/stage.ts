@@ -1,0 +1,141 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { json } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
+import { alertText } from "../../alerts/channels/standard-error.js";
+import type { Alert } from "../../core/alert-message.js";
+import { JobwardenError } from "../../core/errors.js";
+import { generateKey } from "../../core/seal.js";
+import { type Config, createWarden, type Warden, webhook } from "../../index.js";
+import type { Terminal } from "../output/terminal.js";
+
+export type Story = (stage: Stage) => Promise<void>;
+
+/** Tells what an earlier demo left in a database from an application's jobs. */
+export const DEMO_JOB_PREFIX = "demo-";
+
+const LONGEST_WAIT_MS = 20_000;
+
+interface Check {
+  what: string;
+  expected: unknown;
+  actual: unknown;
+  ok: boolean;
+}
+
+/** What a story is played with: a running engine, loopback servers, a narrator and checks. */
+export class Stage {
+  readonly checks: Check[] = [];
+  /** Undefined with --json, which prints the checks alone. */
+  readonly #terminal: Terminal | undefined;
+  readonly #database: string;
+  readonly #cleanUps: (() => unknown)[] = [];
+  #scenes = 0;
+
+  constructor(terminal: Terminal | undefined, database: string) {
+    this.#terminal = terminal;
+    this.#database = database;
+  }
+
+  async play(story: Story): Promise<void> {
+    try {
+      await story(this);
+    } finally {
+      for (const cleanUp of this.#cleanUps.splice(0)) await cleanUp();
+    }
+  }
+
+  /** A warden with a running worker, and the alerts that its webhook channel has delivered. */
+  async startEngine(jobs: Config["jobs"]): Promise<{ warden: Warden; alerts: Alert[] }> {
+    const alerts: Alert[] = [];
+    const url = await this.serve<Alert>((alert) => {
+      alerts.push(alert);
+      return 204;
+    });
+    const warden = createWarden({
+      database: this.#database,
+      environment: "demo",
+      jobs,
+      alerts: { channels: { team: webhook({ url }) }, groupWait: "3s" },
+      checkEvery: "250ms",
+      logger: false,
+      encryptionKeys: [generateKey()],
+    });
+    this.#cleanUps.unshift(() => warden.close());
+    await warden.startWorker({ concurrency: 12 });
+    return { warden, alerts };
+  }
+
+  /** A loopback server that answers each JSON request with a status. Gives its URL. */
+  async serve<Body>(statusFor: (body: Body) => number): Promise<string> {
+    const server = createServer((request, response) => {
+      json(request).then(
+        (body) => response.writeHead(statusFor(body as Body)).end(),
+        () => response.writeHead(400).end(),
+      );
+    });
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    this.#cleanUps.unshift(() => server.close().closeAllConnections());
+    return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  }
+
+  /** Polls until the condition gives something. `what` finishes the sentence "Waiting for …". */
+  until<T>(what: string, condition: () => Promise<T | false | undefined> | T | false | undefined): Promise<T> {
+    const poll = async (): Promise<T> => {
+      for (const deadline = performance.now() + LONGEST_WAIT_MS; performance.now() < deadline; await sleep(50)) {
+        const value = await condition();
+        if (value !== false && value !== undefined) return value;
+      }
+      throw new JobwardenError(`The demo waited ${LONGEST_WAIT_MS / 1000} s in vain for ${what}.`);
+    };
+    return this.#terminal?.withProgress(`   Waiting for ${what}`, poll) ?? poll();
+  }
+
+  check(what: string, actual: unknown, expected: unknown): void {
+    const ok = isDeepStrictEqual(actual, expected);
+    this.checks.push({ what, expected, actual, ok });
+    const text = ok ? what : `${what}: expected ${JSON.stringify(expected)}, got ${JSON.stringify(actual)}`;
+    this.#terminal?.paragraph(text, ok ? { text: "   ✓ ", tone: "green" } : { text: "   ✗ ", tone: "red" });
+  }
+
+  title(text: string): void {
+    this.#terminal?.line({ text, tone: "bold" });
+  }
+
+  scene(text: string): void {
+    this.#terminal?.line();
+    this.title(`${++this.#scenes}. ${text}`);
+  }
+
+  say(text: string): void {
+    this.#terminal?.paragraph(text, this.#scenes > 0 ? "   " : "");
+  }
+
+  /** Shows a command with what it prints. */
+  command(words: string, print: (terminal: Terminal) => void): void {
+    this.#quote((terminal) => {
+      terminal.line({ text: `$ jobwarden ${words}`, tone: "cyan" });
+      print(terminal);
+    });
+  }
+
+  showAlert(alert: Alert): void {
+    const [heading = "", ...facts] = alertText(alert, null).trimEnd().split("\n");
+    this.#quote((terminal) => {
+      terminal.paragraph(heading, "", alert.type === "incident.resolved" ? "green" : "yellow");
+      for (const fact of facts) {
+        const label = /^[^:]*: +/.exec(fact)?.[0] ?? "";
+        terminal.paragraph(fact.slice(label.length), { text: label, tone: "dim" });
+      }
+    });
+  }
+
+  #quote(print: (terminal: Terminal) => void): void {
+    const terminal = this.#terminal;
+    terminal?.line();
+    terminal?.withMargin("   │ ", () => print(terminal));
+    terminal?.line();
+  }
+}

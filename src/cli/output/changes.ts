@@ -1,0 +1,31 @@
+import type { ChangeResult } from "../../admin/api.js";
+import { counted } from "../../core/phrases.js";
+import type { Terminal } from "./terminal.js";
+import { formatNumber } from "./text.js";
+
+const IDS_SHOWN = 10;
+const SKIPPED_SHOWN = 20;
+
+const PAST = { cancel: "Cancelled", requeue: "Requeued", dismiss: "Dismissed" };
+
+export function printChange(
+  terminal: Terminal,
+  action: keyof typeof PAST,
+  { ids, skipped, dryRun }: ChangeResult,
+): void {
+  const noun = action === "cancel" ? "job" : "dead letter";
+  const changed = `${counted(ids.length, noun)}: ${listIds(ids, ids.length)}.`;
+  if (ids.length > 0) terminal.line(dryRun ? `Would ${action} ${changed}` : `${PAST[action]} ${changed}`);
+  else if (skipped.length === 0) terminal.line(`There is no ${noun} to ${action} in that selection.`);
+  for (const { message } of skipped.slice(0, SKIPPED_SHOWN))
+    terminal.line({ text: "Skipped: ", tone: "yellow" }, message);
+  if (skipped.length > SKIPPED_SHOWN) {
+    terminal.line(`${formatNumber(skipped.length - SKIPPED_SHOWN)} more were skipped; --json lists them all.`);
+  }
+  if (dryRun) terminal.line("This was a dry run, and nothing has changed.");
+}
+
+export function listIds(ids: readonly string[], total: number): string {
+  const shown = ids.slice(0, IDS_SHOWN);
+  return shown.join(", ") + (total > shown.length ? ` and ${formatNumber(total - shown.length)} more` : "");
+}

@@ -1,0 +1,65 @@
+import { type Span, type Terminal, textOf } from "./terminal.js";
+import { shorten, widthOf } from "./text.js";
+
+export interface Column<Row> {
+  title: string;
+  cell(row: Row): Span;
+  align?: "right";
+  /** Free text, which is shortened so that a row fits the terminal. Ids and names never are: people copy them. */
+  shrinks?: boolean;
+}
+
+const GAP = "  ";
+const NARROWEST = 12;
+/** Also in a pipe, where one long cell would pad every row. The last column pads nothing. */
+const WIDEST = 60;
+
+/** Prints aligned rows under their titles. A column that is empty in every row is left out. */
+export function printTable<Row>(terminal: Terminal, rows: readonly Row[], all: readonly Column<NoInfer<Row>>[]): void {
+  const columns = all
+    .map((column) => ({ ...column, cells: rows.map(column.cell), width: 0 }))
+    .filter(({ cells }) => cells.some((cell) => textOf(cell) !== ""));
+  for (const column of columns) {
+    column.width = column.cells.reduce((most, cell) => Math.max(most, widthOf(textOf(cell))), column.title.length);
+    if (column.shrinks) column.width = Math.min(column.width, column === columns.at(-1) ? terminal.columns : WIDEST);
+  }
+  shrinkToFit(columns, terminal.columns);
+
+  const printRow = (cellOf: (column: (typeof columns)[number]) => Span): void => {
+    const spans = columns.flatMap((column, index): Span[] => {
+      const cell = cellOf(column);
+      const shown = {
+        text: shorten(textOf(cell), column.width),
+        tone: typeof cell === "string" ? undefined : cell.tone,
+      };
+      const padding = " ".repeat(
+        index === columns.length - 1 && !column.align ? 0 : column.width - widthOf(shown.text),
+      );
+      return column.align === "right" ? [padding, shown, GAP] : [shown, padding, GAP];
+    });
+    terminal.line(...spans.slice(0, spans.findLastIndex((span) => textOf(span).trim() !== "") + 1));
+  };
+  printRow(({ title }) => ({ text: title.toUpperCase(), tone: "dim" }));
+  for (const index of rows.keys()) printRow(({ cells }) => cells[index] ?? "");
+}
+
+function shrinkToFit(columns: { width: number; shrinks?: boolean }[], available: number): void {
+  let excess = columns.reduce((total, { width }) => total + width + GAP.length, -GAP.length) - available;
+  for (; excess > 0; excess--) {
+    const [widest] = columns
+      .filter(({ shrinks, width }) => shrinks && width > NARROWEST)
+      .sort((a, b) => b.width - a.width);
+    if (!widest) return;
+    widest.width--;
+  }
+}
+
+/** Prints labelled values, one under the other. An empty value is left out. */
+export function printFields(terminal: Terminal, fields: Record<string, Span | null | undefined>, indent = "  "): void {
+  const shown = Object.entries(fields).flatMap(([label, value]) => (value && textOf(value) ? [{ label, value }] : []));
+  const width = Math.max(...shown.map(({ label }) => label.length));
+  for (const { label, value } of shown) {
+    const lead = { text: indent + label.padEnd(width) + GAP, tone: "dim" } as const;
+    terminal.paragraph(textOf(value), lead, typeof value === "string" ? undefined : value.tone);
+  }
+}

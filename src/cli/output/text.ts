@@ -1,0 +1,81 @@
+import { formatDuration } from "../../core/duration.js";
+import type { Refs } from "../../core/new-job.js";
+
+/** What a terminal acts on instead of showing: control characters, and the marks that reorder a line. */
+const ACTIVE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
+const WIDE =
+  /[\p{Emoji_Presentation}\u1100-\u115f\u2e80-\ua4cf\uac00-\ud7a3\uf900-\ufaff\uff01-\uff60\u{20000}-\u{3fffd}]|\ufe0f/u;
+const graphemes = new Intl.Segmenter();
+
+/** Text on one line that a terminal only shows. Everything that comes from a job or a file goes through here. */
+export function plain(text: string): string {
+  return text.replace(/[\t\n\r]+/g, " ").replace(ACTIVE, escapeCharacter);
+}
+
+/** JSON escapes only some of the characters that a terminal acts on. */
+export function plainJson(value: unknown, indent?: number): string {
+  return JSON.stringify(value, null, indent).replace(ACTIVE, (mark) => (mark === "\n" ? mark : escapeCharacter(mark)));
+}
+
+function escapeCharacter(character: string): string {
+  return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+}
+
+/** How many columns of a terminal the text takes. */
+export function widthOf(text: string): number {
+  if (/^[ -~]*$/.test(text)) return text.length;
+  let width = 0;
+  for (const { segment } of graphemes.segment(text)) width += WIDE.test(segment) ? 2 : 1;
+  return width;
+}
+
+export function shorten(text: string, columns: number): string {
+  if (widthOf(text) <= columns) return text;
+  let kept = "";
+  let width = 0;
+  for (const { segment } of graphemes.segment(text)) {
+    width += widthOf(segment);
+    if (width >= columns) break;
+    kept += segment;
+  }
+  return `${kept}…`;
+}
+
+/** Breaks at spaces, but not in a `command`, since the break would be copied with it. What is too long sticks out. */
+export function wrap(text: string, columns: number): string[] {
+  const lines: string[] = [];
+  for (const word of text.match(/(?:`[^`]*`|[^ ])+/g) ?? [""]) {
+    const last = lines.at(-1);
+    if (last !== undefined && widthOf(last) + 1 + widthOf(word) <= columns) lines[lines.length - 1] = `${last} ${word}`;
+    else lines.push(word);
+  }
+  return lines;
+}
+
+export function formatNumber(number: number): string {
+  return number.toLocaleString("en");
+}
+
+/** "3 min ago" or "in 2 h", in one unit. */
+export function relativeTime(time: string, now = Date.now()): string {
+  const ms = now - Date.parse(time);
+  if (Math.abs(ms) < 1000) return "just now";
+  const amount = formatDuration(Math.round(Math.abs(ms) / 1000) * 1000).replace(/^(\S+ \S+) .*/, "$1");
+  return ms > 0 ? `${amount} ago` : `in ${amount}`;
+}
+
+/** "2026-12-25 09:00:00", in the zone that `localZone` names. */
+export function localTime(time: string | number): string {
+  const date = new Date(time);
+  return new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 19).replace("T", " ");
+}
+
+export function localZone(): string {
+  return Intl.DateTimeFormat().resolvedOptions().timeZone ?? "UTC";
+}
+
+export function formatRefs(refs: Refs): string {
+  return Object.entries(refs)
+    .map(([name, value]) => `${name}=${value}`)
+    .join(" ");
+}

@@ -1,0 +1,50 @@
+import { createRequire } from "node:module";
+import { Command } from "commander";
+import { scrub } from "../core/redact.js";
+import { addAudit } from "./commands/audit.js";
+import { addDead } from "./commands/dead.js";
+import { addDemo } from "./commands/demo.js";
+import { addEnqueue } from "./commands/enqueue.js";
+import { addIncidents } from "./commands/incidents.js";
+import { addInit } from "./commands/init.js";
+import { addJobs } from "./commands/jobs.js";
+import { addMigrate } from "./commands/migrate.js";
+import { addStatus } from "./commands/status.js";
+import { addWhy } from "./commands/why.js";
+import { addWork } from "./commands/work.js";
+import { examples, notEmpty } from "./flags.js";
+import type { Shell } from "./shell.js";
+
+const GROUPS = {
+  "Get started:": [addInit, addDemo],
+  "Run jobs:": [addWork, addEnqueue],
+  "Look and steer:": [addStatus, addWhy, addJobs, addDead, addIncidents, addAudit],
+  "Maintain:": [addMigrate],
+};
+
+export function buildProgram(shell: Shell): Command {
+  const { version } = createRequire(import.meta.url)("../../package.json") as { version: string };
+  const program = new Command("jobwarden")
+    .description("Background jobs on SQLite and PostgreSQL. No job fails silently.")
+    .option("--config <path>", "the config file (default: jobwarden.config.* in this folder)", notEmpty("--config"))
+    .option("--database <url>", "postgres://… or sqlite:PATH, instead of the config's", notEmpty("--database"))
+    .option("--json", "print JSON, and nothing else on standard output")
+    .version(version, "-V, --version", "print the version")
+    .helpOption("-h, --help", "show this help")
+    .configureHelp({ showGlobalOptions: true })
+    .configureOutput({
+      // Commander repeats an argument that it does not know, and that can be a database URL.
+      outputError: (text) => shell.terminal.error(scrub(text.replace(/^error: /, "").trim())),
+    })
+    .exitOverride()
+    .hook("preAction", (root) => shell.begin(root.opts()));
+
+  for (const [heading, commands] of Object.entries(GROUPS)) {
+    program.commandsGroup(heading);
+    for (const add of commands) add(program, shell);
+  }
+  return program
+    .helpCommand("help [command]", "show the help of a command")
+    .addHelpText("after", examples("init", "work --concurrency 10", "status --database postgres://localhost/app"))
+    .addHelpText("after", "\nExit status: 0 fine, 1 failed or unhealthy, 2 wrong use.");
+}

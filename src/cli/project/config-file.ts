@@ -1,0 +1,55 @@
+import { existsSync, statSync } from "node:fs";
+import { dirname, relative, resolve } from "node:path";
+import { messageText } from "../../core/error-text.js";
+import { UsageError } from "../../core/errors.js";
+import type { Config } from "../../index.js";
+import * as library from "../../index.js";
+
+const CONFIG_NAMES = ["ts", "mts", "js", "mjs", "cjs"].map((extension) => `jobwarden.config.${extension}`);
+
+/** The path that was given, or that of the config in the current folder, if there is one. */
+export function findConfig(given?: string): string | undefined {
+  if (given === undefined) return CONFIG_NAMES.find((name) => existsSync(name));
+  if (!existsSync(given)) throw new UsageError(`There is no config at ${given}. Check the path given to --config.`);
+  if (statSync(given).isDirectory()) {
+    throw new UsageError(`--config names the folder ${given}. Give the path of the config file.`);
+  }
+  return given;
+}
+
+export async function loadConfig(path: string): Promise<Config> {
+  const exported = await importModule(path);
+  if (typeof exported !== "object" || exported === null || Array.isArray(exported)) {
+    throw new UsageError(`${path} exports no config. End it with: export default defineConfig({ jobs: [...] })`);
+  }
+  return exported;
+}
+
+async function importModule(path: string): Promise<unknown> {
+  // Loaded on use: its compiler is the slowest part of a start, and most commands with --database need none.
+  const { createJiti } = await import("jiti");
+  // The config gets the copy of the library that runs it, also when the command is installed outside the project.
+  const jiti = createJiti(import.meta.url, { virtualModules: { jobwarden: library } });
+  try {
+    const module = await jiti.import<{ default?: unknown }>(resolve(path));
+    const namedOnly = ("__esModule" in module || Symbol.toStringTag in module) && !("default" in module);
+    return namedOnly ? undefined : await (module.default ?? module);
+  } catch (cause) {
+    throw new UsageError(`${path} could not be loaded${placeOf(cause, path)}: ${reasonOf(cause)}`, { cause });
+  }
+}
+
+function reasonOf(error: unknown): string {
+  const [summary = ""] = messageText(error).split(/\nRequire stack:/);
+  return summary.replaceAll(`${process.cwd()}/`, "").replace(/\s+/g, " ").trim();
+}
+
+/** The first line of the project's own code in the stack, since the stack itself is not shown. */
+function placeOf(error: unknown, configPath: string): string {
+  const folder = dirname(resolve(configPath));
+  const stack = error instanceof Error ? (error.stack ?? "") : "";
+  for (const [, file = "", line] of stack.matchAll(/^ +at (?:async )?(?:.*? \()?(?:file:\/\/)?(.+):(\d+):\d+\)?$/gm)) {
+    if (file.startsWith(folder) && !file.includes("node_modules")) return ` (${relative(".", file)}, line ${line})`;
+  }
+  return "";
+}

@@ -1,0 +1,104 @@
+import { existsSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { messageOf, UsageError } from "../core/errors.js";
+import { type Config, createWarden, type Warden } from "../index.js";
+import type { Terminal } from "./output/terminal.js";
+import { findConfig, loadConfig } from "./project/config-file.js";
+import { loadEnvFile } from "./project/env-file.js";
+
+export interface GlobalFlags {
+  config?: string;
+  database?: string;
+  json?: boolean;
+}
+
+/**
+ * What a command needs of the project. With `database` the config in the folder is loaded only to learn where the
+ * database is, so `--database` alone works beside a broken one. `definitions` loads it whenever there is one.
+ */
+type Need = "database" | "definitions" | "handlers";
+
+/** What every command shares: the global flags, the project's warden, and the output. */
+export class Shell {
+  readonly terminal: Terminal;
+  flags: GlobalFlags = {};
+  /** Set by a command that printed its result and still ends with status 1. */
+  failed = false;
+  /** Gets unhandled rejections and uncaught exceptions. */
+  onStrayError: (error: unknown) => void;
+
+  constructor(terminal: Terminal, onStrayError: (error: unknown) => void) {
+    this.terminal = terminal;
+    this.onStrayError = onStrayError;
+  }
+
+  begin(flags: GlobalFlags): void {
+    this.flags = flags;
+    if (flags.json) this.terminal.reserveStdout();
+  }
+
+  print<T>(result: T, forPeople: (terminal: Terminal, result: T) => void): void {
+    if (this.flags.json) this.terminal.json(result);
+    else forPeople(this.terminal, result);
+  }
+
+  /** Prints a list that was read with one row more than `limit`, so that it can say when there are more. */
+  printList<T>(rows: T[], limit: number, forPeople: (terminal: Terminal, rows: T[]) => void): void {
+    this.print(rows.slice(0, limit), forPeople);
+    if (rows.length > limit) this.terminal.note({ text: "There are more. Raise --limit to see them.", tone: "dim" });
+  }
+
+  async withWarden<T>(need: Need, use: (warden: Warden) => Promise<T>): Promise<T> {
+    const warden = createWarden(await this.config(need));
+    try {
+      return await use(warden);
+    } finally {
+      await warden.close();
+    }
+  }
+
+  /** One call to the database, with a line of progress if it takes a while. */
+  ask<T>(question: (warden: Warden) => Promise<T>): Promise<T> {
+    return this.withWarden("database", (warden) =>
+      this.terminal.withProgress("Waiting for the database", () => question(warden)),
+    );
+  }
+
+  async config(need: Need): Promise<Config> {
+    const { config: given, database } = this.flags;
+    if (need === "database" && database !== undefined && given === undefined) {
+      this.#loadEnvIfReadable();
+      return { database };
+    }
+    const path = findConfig(given);
+    if (path === undefined && need === "handlers") {
+      throw new UsageError(
+        'There is no jobwarden.config.ts (or .mts, .js, .mjs, .cjs) in this folder. Give --config, or run "jobwarden init".',
+      );
+    }
+    for (const envFile of new Set([join(dirname(path ?? "."), ".env"), ".env"])) loadEnvFile(envFile);
+    if (path === undefined) this.#warnOfNewDatabase();
+    const config = path === undefined ? {} : await loadConfig(path);
+    return database === undefined ? config : { ...config, database };
+  }
+
+  /** It may hold PGPASSWORD, but an operator is often not allowed to read the service's own. */
+  #loadEnvIfReadable(): void {
+    try {
+      loadEnvFile(".env");
+    } catch (error) {
+      this.terminal.note({ text: `Going on without .env. ${messageOf(error)}`, tone: "dim" });
+    }
+  }
+
+  /** In the wrong folder, an empty database would pass for a healthy one. */
+  #warnOfNewDatabase(): void {
+    const { JOBWARDEN_DATABASE_URL, NODE_ENV } = process.env;
+    if (this.flags.database || JOBWARDEN_DATABASE_URL || NODE_ENV === "production" || existsSync("jobwarden.db"))
+      return;
+    this.terminal.note(
+      { text: "warning: ", tone: "yellow" },
+      "This folder has no config and no database, so a new, empty ./jobwarden.db is used. Give --config or --database.",
+    );
+  }
+}

@@ -1,0 +1,80 @@
+import { randomBytes } from "node:crypto";
+import { expect, test } from "vitest";
+import { z } from "zod";
+import { InvalidInputError } from "../../src/index.js";
+import { describeStores } from "../support/databases.js";
+import { idsOf, openWarden, scene } from "./scene.js";
+
+const encryptionKeys = [randomBytes(32).toString("base64")];
+
+describeStores("a requeue with a corrected input", (store) => {
+  test("the job runs with it, is found by its new refs, and the audit log holds no value", async () => {
+    const { warden, runOne, drain, calls } = await scene(store);
+    const id = await runOne(
+      { account: "amce", subject: "Hi", password: "old-secret-value" },
+      { refs: { region: "eu" } },
+    );
+    const input = { account: "acme", subject: "Hi", password: "new-secret-value" };
+    await warden.dead.requeue({ ids: [id], input, reason: "it is new-secret-value now" });
+    await drain();
+    expect(calls.at(-1)?.input).toEqual(input);
+    expect(idsOf(await warden.jobs.list({ refs: { account: "acme", region: "eu" } }))).toEqual([id]);
+    expect(await warden.jobs.list({ refs: { account: "amce" } })).toEqual([]);
+    expect(await warden.audit()).toMatchObject([
+      { detail: "Corrected the input fields account, password.", reason: "it is [redacted] now" },
+    ]);
+  });
+
+  test("masks that are pasted back as they were shown keep their secrets", async () => {
+    const { warden, runOne, drain, calls } = await scene(store, {}, { encryptionKeys });
+    const secrets = {
+      password: "old-secret-value",
+      db: "postgres://app:url-secret@db/app",
+      logins: [{ token: "t-123456" }],
+    };
+    const id = await runOne({ account: "amce", ...secrets });
+    const shown = (await warden.getJob(id))?.input as object;
+    await warden.dead.requeue({ ids: [id], input: { ...shown, account: "acme" } });
+    await drain();
+    expect(calls.at(-1)?.input).toEqual({ account: "acme", ...secrets });
+  });
+
+  test("a mask that stands for no stored secret is refused", async () => {
+    const { warden, runOne } = await scene(store);
+    const logins = ["ann", "bob"].map((user) => ({ user, password: `secret-of-${user}` }));
+    const id = await runOne({ db: "postgres://app:url-secret@db/app", logins });
+    const requeue = (input: unknown) => warden.dead.requeue({ ids: [id], input });
+    await expect(requeue({ token: "[redacted]" })).rejects.toThrow("at token");
+    await expect(requeue({ db: "postgres://app:[redacted]@other/app" })).rejects.toThrow("at db");
+    await expect(requeue({ logins: [{ user: "bob", password: "[redacted]" }] })).rejects.toThrow(
+      "at logins.0.password",
+    );
+    expect((await warden.getJob(id))?.state).toBe("dead");
+  });
+
+  test("an invalid input, or a selection of several, changes nothing", async () => {
+    const { warden, runMany } = await scene(store, { input: z.object({ account: z.string() }) as never });
+    const ids = await runMany(2);
+    const one = ids.slice(0, 1);
+    await expect(warden.dead.requeue({ ids: one, input: { account: 7 } })).rejects.toThrow(InvalidInputError);
+    await expect(warden.dead.requeue({ ids: one, input: null })).rejects.toThrow(InvalidInputError);
+    await expect(warden.dead.requeue({ ids, input: { account: "x" } })).rejects.toThrow("matches 2 dead letters");
+    await expect(warden.dead.requeue({ ids: ["99"], input: { account: "x" } })).rejects.toThrow("no job 99");
+    expect(await warden.dead.list()).toHaveLength(2);
+  });
+
+  test("a process without the job's code cannot correct an input that needs it", async () => {
+    const { database, runOne } = await scene(store);
+    const ids = [await runOne()];
+    await expect(openWarden(database.url).dead.requeue({ ids, input: {} })).rejects.toThrow("without the job's code");
+  });
+
+  test("a process without the key corrects other inputs, but never stores sealed secrets unsealed", async () => {
+    const { database, runOne } = await scene(store, { refs: undefined }, { encryptionKeys });
+    const ids = [await runOne({ password: "old-secret-value" })];
+    const { dead } = openWarden(database.url, { encryptionKeys: [] });
+    await expect(dead.requeue({ ids, input: { password: "[redacted]" } })).rejects.toThrow(/key/);
+    await expect(dead.requeue({ ids, input: { password: "new-secret-value" } })).rejects.toThrow("are sealed");
+    expect((await dead.requeue({ ids, input: { account: "acme" } })).ids).toEqual(ids);
+  });
+});

@@ -24,10 +24,13 @@ function firstDeadLetter(condition: Sql): Sql {
   return sql`(select f.id from ${deadLetters} where f.state = 'dead' and ${condition} order by f.incident_id, f.id limit 1)`;
 }
 
+// With "=" the order would be dropped as redundant, and PostgreSQL would again read the table.
+const nextRequeued = sql`(select j.incident_id from jobwarden.jobs j where j.incident_id >= i.id order by j.incident_id limit 1)`;
+
 /** True for an incident `i` that has no dead letter and no requeued job left. */
 const emptied = sql`(i.rule = 'dead-letters' and i.resolved_at is null
   and ${firstDeadLetter(sql`f.incident_id = i.id`)} is null
-  and (select j.incident_id from jobwarden.jobs j where j.incident_id = i.id limit 1) is null)`;
+  and coalesce(${nextRequeued}, 0) <> i.id)`;
 
 /** True when a dead letter has no incident yet, or an incident has nothing left. */
 export const deadLettersChanged = sql`(${firstDeadLetter(sql`f.incident_id is null`)} is not null

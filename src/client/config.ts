@@ -6,7 +6,8 @@ import type { Logger } from "../core/logger.js";
 import { optional, readDurationAtLeast, readList, readName, readOptions } from "../core/options.js";
 import { type Keyring, parseKeys } from "../core/seal.js";
 import { type PgPool, parseTarget, type Target } from "../store/target.js";
-import { type AnyJob, definitionOf, type JobDefinition } from "./define-job.js";
+import { definitionOf, type JobDefinition } from "./define-job.js";
+import type { AnyJob } from "./job.js";
 import { readLogger } from "./logger.js";
 
 export interface Config {
@@ -20,15 +21,15 @@ export interface Config {
   workerTimeout?: Duration;
   /** How often leases, timeouts and alert rules are looked at. Default 5 s. */
   checkEvery?: Duration;
-  /** How long finished jobs are kept. Defaults: succeeded and cancelled 7 d, dismissed 30 d, dead letters for ever. */
-  retention?: Partial<Record<FinishedState, Duration>>;
+  /** How long things are kept: succeeded and cancelled jobs 7 d, dismissed 30 d, dead for ever, `onceKeys` 400 d. */
+  retention?: Partial<Record<FinishedState | "onceKeys", Duration>>;
   /** A pino-compatible logger, or false for none. Default: JSON lines on standard output, readable on a terminal. */
   logger?: Logger | false;
   /** Keys of 32 bytes in base64. The first seals secrets and any opens them. Default: `JOBWARDEN_KEY`. */
   encryptionKeys?: readonly (string | undefined)[];
 }
 
-export type Retention = Record<FinishedState, number | null>;
+export type Retention = Record<FinishedState, number | null> & { onceKeys: number };
 
 /** A config after checking, with its defaults filled in. */
 export interface Settings {
@@ -112,11 +113,12 @@ function readJobs(value: unknown): Map<string, JobDefinition> {
 }
 
 function readRetention(value: unknown): Retention {
-  const given = readOptions(value, "retention", ["succeeded", "cancelled", "dismissed", "dead"]);
+  const given = readOptions(value, "retention", ["succeeded", "cancelled", "dismissed", "dead", "onceKeys"]);
   return {
     succeeded: parseDuration(given.succeeded ?? "7d", "retention.succeeded"),
     cancelled: parseDuration(given.cancelled ?? "7d", "retention.cancelled"),
     dismissed: parseDuration(given.dismissed ?? "30d", "retention.dismissed"),
     dead: optional(given.dead, (dead) => parseDuration(dead, "retention.dead")),
+    onceKeys: parseDuration(given.onceKeys ?? "400d", "retention.onceKeys"),
   };
 }

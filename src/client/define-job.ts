@@ -14,12 +14,8 @@ import {
   readText,
 } from "../core/options.js";
 import { type RetryOptions, type RetryPreset, resolveRetry } from "../core/retry-policy.js";
-import type { JobContext } from "./job-context.js";
-
-/** Refs as they may be given. Numbers become text, and null or undefined leaves the ref out. */
-export type GivenRefs = Record<string, string | number | bigint | null | undefined>;
-
-export type Handler<Input> = (input: Input, ctx: JobContext) => unknown;
+import type { GivenRefs } from "./enqueue-options.js";
+import type { Handler, Job } from "./job.js";
 
 /** `Given` is what `enqueue` takes, and `Input` what the schema makes of it for the handler. */
 export interface JobOptions<Given, Input> {
@@ -49,21 +45,6 @@ export interface JobOptions<Given, Input> {
   firstAction?: string;
   /** The handler. It can be left out and attached elsewhere with `implement`. */
   run?: Handler<Input>;
-}
-
-/** A job type, made by `defineJob`. */
-export interface Job<Given = unknown, Input = Given> {
-  readonly name: string;
-  /** Attaches the handler to this job and returns the job, so that a web process need not import handler code. */
-  implement(run: Handler<Input>): Job<Given, Input>;
-  /** Carries the type of the input; absent at run time. */
-  readonly "~given"?: (input: Given) => void;
-}
-
-/** A job with any input, as lists of jobs hold them. */
-export interface AnyJob {
-  readonly name: string;
-  implement(run: never): unknown;
 }
 
 export interface JobDefinition {
@@ -151,7 +132,8 @@ function readPolicy(given: Partial<Record<(typeof optionNames)[number], unknown>
 
 function readTimeouts(value: unknown, what: string): Timeouts {
   const given = readOptions(value, what, ["soft", "progress", "hard"]);
-  const read = (name: keyof typeof given) => optional(given[name], (ms) => readDurationAtLeast(ms, `${what}.${name}`, 1));
+  const read = (name: keyof typeof given) =>
+    optional(given[name], (ms) => readDurationAtLeast(ms, `${what}.${name}`, 1));
   const timeouts = { softMs: read("soft"), progressMs: read("progress") ?? 300_000, hardMs: read("hard") ?? 3_600_000 };
   for (const name of ["soft", "progress"] as const) {
     if ((read(name) ?? 0) > timeouts.hardMs) {

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { type Duration, parseDuration } from "../core/duration.js";
+import { parseDuration } from "../core/duration.js";
 import { InvalidInputError, messageOf, UsageError } from "../core/errors.js";
 import type { NewJob, Refs } from "../core/new-job.js";
 import { optional, readChoice, readName, readOptions, readRecord, readText } from "../core/options.js";
@@ -8,27 +8,7 @@ import { scrubAndCut } from "../core/redact.js";
 import type { Keyring } from "../core/seal.js";
 import { loadValue, type StoredValue, storeValue } from "../core/stored-value.js";
 import { parseTime } from "../core/time.js";
-import { type GivenRefs, type JobDefinition, readPriority } from "./define-job.js";
-
-export interface FollowUpOptions<Given = unknown> {
-  /** Makes the job unique among the queued and running jobs of its name. A function gets each input. */
-  key?: string | ((input: Given) => string | undefined);
-  /** Keeps the key taken for this long after the job has succeeded. */
-  keepKeyFor?: Duration;
-  /** `"keep"` (default) leaves the job that holds the key as it is. With `"replace"` the newest input wins. */
-  onDuplicate?: "keep" | "replace";
-  delay?: Duration;
-  runAt?: Date | string;
-  /** Overrides the job's own. Higher runs first. */
-  priority?: number;
-  /** Added to the job's own refs. */
-  refs?: GivenRefs;
-}
-
-export interface EnqueueOptions<Given = unknown> extends FollowUpOptions<Given> {
-  /** A `pg` client inside the caller's transaction. The job exists only if that transaction commits. */
-  tx?: unknown;
-}
+import { type JobDefinition, readPriority } from "./define-job.js";
 
 const optionNames = ["key", "keepKeyFor", "onDuplicate", "delay", "runAt", "priority", "refs", "tx"] as const;
 const MAX_REFS = 20;
@@ -124,7 +104,9 @@ function keyFrom(key: (input: unknown) => unknown, input: unknown): string | nul
   try {
     return optional(key(input), readKey);
   } catch (cause) {
-    throw new InvalidInputError(`The key function failed on this input: ${scrubAndCut(messageOf(cause), 500)}`, { cause });
+    throw new InvalidInputError(`The key function failed on this input: ${scrubAndCut(messageOf(cause), 500)}`, {
+      cause,
+    });
   }
 }
 
@@ -136,12 +118,15 @@ export function readRefs(value: unknown, what: string): Refs | null {
   const entries = Object.entries(readRecord(value, what)).flatMap(([name, ref]) => {
     if (ref === undefined || ref === null || ref === "") return [];
     if (readName(name, `${what}: the name`).includes("=")) {
-      throw new UsageError(`${what}: the name "${name}" must not hold "=", which separates it from the value in searches.`);
+      throw new UsageError(
+        `${what}: the name "${name}" must not hold "=", which separates it from the value in searches.`,
+      );
     }
     const text = typeof ref === "bigint" || Number.isFinite(ref) ? String(ref) : ref;
     return [[name, readText(text, `${what}.${name}`, 256)] as const];
   });
-  if (entries.length > MAX_REFS) throw new UsageError(`${what} has ${entries.length} entries; the limit is ${MAX_REFS}.`);
+  if (entries.length > MAX_REFS)
+    throw new UsageError(`${what} has ${entries.length} entries; the limit is ${MAX_REFS}.`);
   return entries.length > 0 ? Object.fromEntries(entries) : null;
 }
 

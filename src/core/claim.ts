@@ -19,11 +19,13 @@ export interface LaneOffer extends LanePosition {
   queue: string;
   version: number;
   timeouts: Timeouts;
+  /** The most to take from this lane. */
+  max: number;
 }
 
 /** Free slots: those that only one queue may fill, and those open to all. */
 export interface Room {
-  own: Record<string, number>;
+  own: ReadonlyMap<string, number>;
   shared: number;
 }
 

@@ -48,7 +48,13 @@ export interface Ending {
 }
 
 /** The one decision on what becomes of a job after an attempt, whether its worker, a watchdog or a person ends it. */
-export function decideEnding(job: RunningJob, report: Report, policy: RetryPolicy, now: number, random: number): Ending {
+export function decideEnding(
+  job: RunningJob,
+  report: Report,
+  policy: RetryPolicy,
+  now: number,
+  random: number,
+): Ending {
   switch (report.outcome) {
     case "unstarted":
       return { attempt: null, next: refunded(job, job.runAt, 0) };

@@ -15,7 +15,7 @@ export class InvalidInputError extends UsageError {
   index: number | undefined;
 }
 
-/** The database did not answer in time. Nothing was written, so the call is safe to repeat. */
+/** The database cannot be reached or did not answer in time. From an enqueue, it means that no job was made. */
 export class DatabaseUnavailableError extends JobwardenError {
   override name = "DatabaseUnavailableError";
 }

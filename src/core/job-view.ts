@@ -10,14 +10,7 @@ export type Health = "ok" | "slow" | "stuck";
 export type DeadReason = "permanent" | "exhausted" | "deadline" | "review" | "dropped";
 
 export type Outcome =
-  | "succeeded"
-  | "failed"
-  | "timed-out"
-  | "lost"
-  | "interrupted"
-  | "snoozed"
-  | "dismissed"
-  | "cancelled";
+  "succeeded" | "failed" | "timed-out" | "lost" | "interrupted" | "snoozed" | "dismissed" | "cancelled";
 
 /** One run of a job. Times are ISO 8601 in UTC. */
 export interface Attempt {

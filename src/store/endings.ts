@@ -2,6 +2,7 @@ import type { Fence } from "../core/claim.js";
 import type { Ending, Finish, Requeue, RunningJob } from "../core/ending.js";
 import { causeLabel } from "../core/failure.js";
 import type { JobError } from "../core/job-error.js";
+import type { Timeouts } from "../core/job-policy.js";
 import { hintDue } from "./hints.js";
 import { lastingColumnNames } from "./schema/jobs.js";
 import { forUpdate, inIds, skipLocked, sql, tableOf } from "./sql.js";
@@ -15,7 +16,7 @@ interface Locked {
   progress: string | null;
 }
 
-export interface LockedAttempt extends Locked, Fence, RunningJob {
+export interface LockedAttempt extends Locked, Fence, RunningJob, Timeouts {
   startedAt: number;
   movedAt: number;
 }
@@ -26,7 +27,7 @@ export type LockedJob = LockedAttempt | (Locked & { worker: null });
 export function* lockJobs(ids: readonly string[], held: "wait" | "skip"): Work<LockedJob[]> {
   const jobs = yield* rows<LockedJob & { journaled: number }>(sql`
     select cast(j.id as text) as id, name, queue, refs, progress, worker, claim, priority, rank, run_at, attempts,
-      crashes, first_attempt_at, started_at, moved_at, journaled
+      crashes, first_attempt_at, started_at, moved_at, soft_ms, progress_ms, hard_ms, journaled
     from jobwarden.jobs j where j.id ${inIds(ids)} order by j.id ${held === "skip" ? skipLocked : forUpdate}`);
   // Read in a second statement: the first one's snapshot predates the lock.
   const doubts = yield* stepsInDoubt(jobs.filter((job) => job.journaled).map((job) => job.id));
@@ -127,6 +128,13 @@ export function* recordedOutcomes(fences: readonly Fence[]): Work<(Fence & { out
   return yield* rows(sql`
     select cast(job_id as text) as id, worker, claim, outcome from jobwarden.attempts
     where job_id ${inIds(fences.map(idOf))} and abandoned = 0`);
+}
+
+/** The handler of an attempt that was ended from outside has stopped when told to. */
+export function* noteHandlerStopped({ id, worker, claim }: Fence): Work<void> {
+  yield* run(sql`
+    update jobwarden.attempts set abandoned = 0
+    where job_id = ${id} and worker = ${worker} and claim = ${claim} and outcome <> 'lost'`);
 }
 
 function idOf(item: { id: string }): string {

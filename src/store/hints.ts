@@ -24,3 +24,29 @@ export function* hintDue(ids: readonly string[]): Work<void> {
 export function* hintLook(): Work<void> {
   yield* run(sql`select ${notify(sql`'look'`)}`);
 }
+
+/** Lets the workers of one process share a source of hints, which runs only while one of them listens. */
+export class Listeners {
+  readonly #listeners = new Set<(hint: Hint) => void>();
+  readonly #start: (onHint: (hint: Hint) => void) => () => void;
+  #stop: (() => void) | undefined;
+
+  constructor(start: (onHint: (hint: Hint) => void) => () => void) {
+    this.#start = start;
+  }
+
+  add(listener: (hint: Hint) => void): () => void {
+    this.#listeners.add(listener);
+    this.#stop ??= this.#start((hint) => this.emit(hint));
+    return () => {
+      this.#listeners.delete(listener);
+      if (this.#listeners.size > 0) return;
+      this.#stop?.();
+      this.#stop = undefined;
+    };
+  }
+
+  emit(hint: Hint): void {
+    for (const listener of this.#listeners) listener(hint);
+  }
+}

@@ -1,4 +1,4 @@
-import { JobwardenError } from "../core/errors.js";
+import { JobwardenError, UsageError } from "../core/errors.js";
 import { postgresObjects } from "./postgres/objects.js";
 import { alertTables } from "./schema/alerts.js";
 import { jobTables } from "./schema/jobs.js";
@@ -54,6 +54,12 @@ export function* schemaVersion(): Work<number> {
 export function* applyMigrations(dialect: Dialect): Work<Migrated> {
   if (dialect === "postgres") {
     yield* run(sql`select pg_advisory_xact_lock(hashtext('jobwarden'), 1)`);
+    const { encoding } = yield* only<{ encoding: string }>(sql`select current_setting('server_encoding') as encoding`);
+    if (encoding !== "UTF8" && encoding !== "SQL_ASCII") {
+      throw new UsageError(
+        `The database's encoding is ${encoding}, which cannot hold every error text. Use a UTF8 database.`,
+      );
+    }
     // "if not exists" would still need the right to create schemas, which a role with its schema ready may lack.
     const schema = yield* first(sql`select 1 from pg_namespace where nspname = 'jobwarden'`);
     if (!schema) yield* run(sql`create schema jobwarden`);
@@ -66,7 +72,9 @@ export function* applyMigrations(dialect: Dialect): Work<Migrated> {
   for (const [index, migration] of migrations.entries()) {
     if (index < from) continue;
     for (const statement of migration.statements(dialect)) yield* run(statement);
-    yield* run(sql`insert into jobwarden.migrations values (${index + 1}, ${migration.oldestCompatible}, jobwarden.now())`);
+    yield* run(
+      sql`insert into jobwarden.migrations values (${index + 1}, ${migration.oldestCompatible}, jobwarden.now())`,
+    );
   }
   return { from, to: Math.max(from, SCHEMA_VERSION) };
 }

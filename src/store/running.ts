@@ -1,12 +1,47 @@
 import type { Fence } from "../core/claim.js";
-import { sql } from "./sql.js";
-import { rows, type Work } from "./work.js";
+import { byDialect, inTexts, sql } from "./sql.js";
+import { only, rows, type Work } from "./work.js";
+import { leaseHolds } from "./workers.js";
 
 // The view `running` finds running jobs without reading the waiting ones.
+
+const orphaned = sql`not exists (select 1 from jobwarden.workers w where w.id = r.worker and w.state = 'live')`;
 
 /** Attempts whose worker was declared lost, stopped without handing them back, or is no longer on record. */
 export function* orphanedAttempts(limit: number): Work<Fence[]> {
   return yield* rows(sql`
     select cast(r.id as text) as id, r.worker, r.claim from jobwarden.running r
-    where not exists (select 1 from jobwarden.workers w where w.id = r.worker and w.state = 'live') limit ${limit}`);
+    where ${orphaned} limit ${limit}`);
+}
+
+/** Attempts that are `lateMs` past their hard timeout, or past their progress timeout if their name is listed. */
+export function* overdueAttempts(stoppedWhenStuck: readonly string[], lateMs: number, limit: number): Work<Fence[]> {
+  const cutoff = sql`(jobwarden.now() - ${lateMs})`;
+  return yield* rows(sql`
+    select cast(r.id as text) as id, r.worker, r.claim from jobwarden.running r
+    where r.started_at + r.hard_ms <= ${cutoff} or (r.name ${inTexts(stoppedWhenStuck)} and r.moved_at + r.progress_ms <= ${cutoff})
+    limit ${limit}`);
+}
+
+export interface Trouble {
+  expiredLeases: number;
+  orphans: number;
+  /** Running jobs past their hard or progress timeout. */
+  overdue: number;
+  /** How long the database server has been up. Null on SQLite. */
+  uptimeMs: number | null;
+}
+
+/** One statement that tells a watchdog whether it has anything to do. */
+export function lookForTrouble(): Work<Trouble> {
+  const uptime = byDialect({
+    postgres: sql`(extract(epoch from now() - pg_postmaster_start_time()) * 1000)::bigint`,
+    sqlite: sql`null`,
+  });
+  return only(sql`
+    select (select count(*) from jobwarden.workers w where w.state = 'live' and not ${leaseHolds}) as expired_leases,
+      count(*) filter (where ${orphaned}) as orphans,
+      count(*) filter (where r.started_at + r.hard_ms <= jobwarden.now() or r.moved_at + r.progress_ms <= jobwarden.now()) as overdue,
+      ${uptime} as uptime_ms
+    from jobwarden.running r`);
 }

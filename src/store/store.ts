@@ -1,3 +1,4 @@
+import type { ClientBase } from "pg";
 import type { Exchange, Exchanged, Survey } from "../core/claim.js";
 import type { Enqueued, NewJob } from "../core/new-job.js";
 import type { Hint } from "./hints.js";
@@ -39,10 +40,26 @@ export interface JobSource {
   /** Finds where jobs of these names wait, and which jobs the worker still holds. */
   survey(worker: string, names: readonly string[]): Promise<Survey>;
   /** Hints can be lost, so a listener also polls. Returns the function that stops listening. */
-  listen(onHint: (hint: Hint) => void): () => Promise<void>;
+  listen(onHint: (hint: Hint) => void): () => void;
 }
 
-export interface Store extends Database, JobIntake, JobSource {
+export interface HandlerTransaction<T> {
+  /** The same for every attempt at this step of this job. */
+  label: string;
+  /** An earlier attempt began this step, and may be frozen inside its transaction. */
+  evictEarlier: boolean;
+  signal: AbortSignal;
+  body(client: ClientBase): Promise<T>;
+  /** Runs last, in the same transaction. */
+  record(result: T): Work<void>;
+}
+
+export interface HandlerTransactions {
+  /** A transaction for a handler's own writes, on a connection apart from ours. */
+  transact<T>(transaction: HandlerTransaction<T>): Promise<T>;
+}
+
+export interface Store extends Database, JobIntake, JobSource, HandlerTransactions {
   /** Waits for calls under way, then lets go of every connection. */
   close(): Promise<void>;
 }

@@ -38,7 +38,9 @@ export function* renewLease(id: string): Work<boolean> {
 }
 
 export function* retireWorker(id: string): Work<void> {
-  yield* run(sql`update jobwarden.workers set state = 'stopped', ended_at = jobwarden.now() where id = ${id} and state = 'live'`);
+  yield* run(
+    sql`update jobwarden.workers set state = 'stopped', ended_at = jobwarden.now() where id = ${id} and state = 'live'`,
+  );
 }
 
 /** Every worker and watchdog still on record, newest first. Ended ones are kept for a day. */

@@ -10,7 +10,8 @@ const REPEAT_LOG_MS = 60_000;
 export function after(ms: number, fire: () => void): () => void {
   let timer: NodeJS.Timeout;
   const arm = (left: number): void => {
-    timer = left > LONGEST_TIMER_MS ? setTimeout(arm, LONGEST_TIMER_MS, left - LONGEST_TIMER_MS) : setTimeout(fire, left);
+    timer =
+      left > LONGEST_TIMER_MS ? setTimeout(arm, LONGEST_TIMER_MS, left - LONGEST_TIMER_MS) : setTimeout(fire, left);
   };
   arm(ms);
   return () => clearTimeout(timer);

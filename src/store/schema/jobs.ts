@@ -109,6 +109,20 @@ export const jobTables: Sql[] = [
     primary key (job_id, kind, name)
   )`,
 
+  // A step's `onceKey`: reserved by the attempt that runs the step, then kept with its result.
+  sql`create table jobwarden.once_keys (
+    key ${identifier} primary key,
+    job_id bigint not null,
+    step text not null,
+    worker ${identifier} not null,
+    claim bigint not null,
+    at_most_once integer not null,
+    done_at bigint,
+    value text,
+    secrets text
+  )`,
+  sql`create index ${prefix}once_keys_by_age on jobwarden.once_keys (done_at, job_id)`,
+
   sql`create table jobwarden.audit (
     id ${generatedId},
     at bigint not null,

@@ -1,0 +1,105 @@
+import type { ClientBase } from "pg";
+import type { Duration } from "../core/duration.js";
+import type { Enqueued } from "../core/new-job.js";
+import type { FollowUpOptions } from "./enqueue-options.js";
+
+/** A job type, made by `defineJob`. */
+export interface Job<Given = unknown, Input = Given> {
+  readonly name: string;
+  /** Attaches the handler to this job and returns the job, so that a web process need not import handler code. */
+  implement(run: Handler<Input>): Job<Given, Input>;
+  /** Carries the type of the input; absent at run time. */
+  readonly "~given"?: (input: Given) => void;
+}
+
+/** A job with any input, as lists of jobs hold them. */
+export interface AnyJob {
+  readonly name: string;
+  implement(run: never): unknown;
+}
+
+export type Handler<Input> = (input: Input, ctx: JobContext) => unknown;
+
+interface JobLogMethod {
+  (message: string, ...values: unknown[]): void;
+  (fields: object, message?: string, ...values: unknown[]): void;
+}
+
+/** Called like pino's. Lines are redacted and carry the job's id, name, attempt and refs. */
+export interface JobLog {
+  trace: JobLogMethod;
+  debug: JobLogMethod;
+  info: JobLogMethod;
+  warn: JobLogMethod;
+  error: JobLogMethod;
+  fatal: JobLogMethod;
+  child(fields: object): JobLog;
+}
+
+export interface StepContext {
+  /** Aborted at the step's timeout, and whenever the job's own signal is. */
+  signal: AbortSignal;
+  /** The same on every attempt, and different for each step. With a `onceKey`, the same for every job. */
+  idempotencyKey: string;
+}
+
+export interface StepOptions {
+  timeout?: Duration;
+  /** Never run again by itself once it may have had its effect: if that is unknown, the job goes to a person. */
+  atMostOnce?: boolean;
+  /** Once a step with this key has finished in any job, others get its result and do not run. */
+  onceKey?: string;
+}
+
+export interface ProgressReport {
+  done?: number;
+  total?: number;
+  /** Where a later attempt can go on from. It reads this as `ctx.checkpoint`. */
+  checkpoint?: unknown;
+}
+
+/** What `ctx.dismiss` and `ctx.snooze` give. Return it from the handler. */
+export interface Verdict {
+  readonly outcome: "dismissed" | "snoozed";
+}
+
+/** A handler's second argument. Its members can be destructured. */
+export interface JobContext {
+  readonly id: string;
+  /** Counts from 1, and starts again after a requeue. */
+  readonly attempt: number;
+  /** Aborted on a timeout, a cancel, a restart or a shutdown. Pass it to `fetch` and the like. */
+  readonly signal: AbortSignal;
+  readonly log: JobLog;
+  /** The same on every attempt and after a requeue, and unique across databases. */
+  readonly idempotencyKey: string;
+  /** The last checkpoint given to `progress`, in this attempt or an earlier one. */
+  readonly checkpoint: unknown;
+  /** A named, durable part of the job. Once finished, it returns its stored result and does not run again. */
+  step<Result>(name: string, run: (step: StepContext) => Result, options?: StepOptions): Promise<Awaited<Result>>;
+  /** PostgreSQL only: a step whose writes through `client` commit together with its record, so exactly once. */
+  transaction<Result>(
+    name: string,
+    run: (client: ClientBase, step: StepContext) => Result,
+    options?: Pick<StepOptions, "timeout">,
+  ): Promise<Awaited<Result>>;
+  /** Counts as progress only when a value changes. Cheap in a tight loop. */
+  progress(report: ProgressReport): void;
+  /** "Still working", for work that cannot count. It resets the progress timeout. */
+  heartbeat(): void;
+  /** `return ctx.dismiss("card declined")` ends the job as an expected dead end: recorded, with no alert. */
+  dismiss(reason: string): Verdict;
+  /** `return ctx.snooze("5m")` runs the job again later, with no attempt spent. */
+  snooze(duration: Duration): Verdict;
+  /** A follow-up job. It inherits this job's refs, and a retry that enqueues the same input does not make it again. */
+  enqueue<Given, Input>(
+    job: Job<Given, Input> | string,
+    input: NoInfer<Given>,
+    options?: FollowUpOptions<Given>,
+  ): Promise<Enqueued>;
+  enqueueMany<Given, Input>(
+    job: Job<Given, Input> | string,
+    inputs: Iterable<NoInfer<Given>>,
+    options?: FollowUpOptions<Given>,
+  ): Promise<Enqueued[]>;
+}

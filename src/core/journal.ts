@@ -1,0 +1,38 @@
+import type { StoredValue } from "./stored-value.js";
+
+/** Something an attempt leaves for the next one. */
+export interface JournalEntry {
+  kind: "step" | "checkpoint";
+  name: string;
+  /** A step's place in the order in which they started. */
+  position: number;
+  atMostOnce: boolean;
+  /** Null for a step that has started and not finished. */
+  value: StoredValue | null;
+}
+
+/** Where a job has got to. */
+export interface Position {
+  step: string | null;
+  done: number | null;
+  total: number | null;
+}
+
+export const NOWHERE: Position = { step: null, done: null, total: null };
+
+/** The step that a running job is at. Its `progress` column can still be that of an earlier attempt. */
+export function stepOf({ progress, startedAt }: { progress: string | null; startedAt: number }): string | null {
+  const position = progress === null ? null : (JSON.parse(progress) as Position & { at: number });
+  return position && position.at >= startedAt ? position.step : null;
+}
+
+export interface StepRecord {
+  name: string;
+  position: number;
+  atMostOnce: boolean;
+  onceKey: string | null;
+}
+
+export function stepEntry({ name, position, atMostOnce }: StepRecord, value: StoredValue | null): JournalEntry {
+  return { kind: "step", name, position, atMostOnce, value };
+}

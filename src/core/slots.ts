@@ -1,0 +1,45 @@
+import type { Room } from "./claim.js";
+
+export const SLOTS_PER_QUEUE = 3;
+
+/** A worker's slots: some belong to one queue, and the rest go to whichever has the most urgent job. */
+export function slotsFor(queues: readonly string[], concurrency: number | null): Room {
+  const own = new Map(queues.map((queue) => [queue, concurrency === null ? SLOTS_PER_QUEUE : 0]));
+  return { own, shared: concurrency ?? 0 };
+}
+
+export function totalSlots({ own, shared }: Room): number {
+  return [...own.values()].reduce((sum, slots) => sum + slots, shared);
+}
+
+/** What is left of `slots` when each queue fills its own first. */
+export function freeRoom(slots: Room, busy: ReadonlyMap<string, number>): Room {
+  const own = new Map<string, number>();
+  let { shared } = slots;
+  for (const [queue, reserved] of slots.own) {
+    const taken = busy.get(queue) ?? 0;
+    own.set(queue, Math.max(reserved - taken, 0));
+    shared -= Math.max(taken - reserved, 0);
+  }
+  return { own, shared: Math.max(shared, 0) };
+}
+
+/** Other work waits at most this long for jobs that run alone. After that they run one at a time beside it. */
+export const QUARANTINE_MS = 30_000;
+
+export interface Quarantine {
+  /** How long jobs that must run alone have been due or running here without a break; null if there are none. */
+  lastedMs: number | null;
+  suspectsRunning: number;
+  othersRunning: number;
+}
+
+/** Which kinds of job a worker may start, given that one may be what keeps crashing it. */
+export function mayStart({ lastedMs, suspectsRunning, othersRunning }: Quarantine): {
+  suspect: boolean;
+  others: boolean;
+} {
+  if (lastedMs === null) return { suspect: false, others: true };
+  const over = lastedMs >= QUARANTINE_MS;
+  return { suspect: suspectsRunning === 0 && (over || othersRunning === 0), others: over };
+}

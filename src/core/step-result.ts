@@ -1,0 +1,59 @@
+import { encode } from "./codec.js";
+import { InvalidInputError } from "./errors.js";
+import { PermanentError } from "./handler-errors.js";
+import type { Keyring } from "./seal.js";
+import { loadValue, type StoredValue, storeValue } from "./stored-value.js";
+
+// A stored format: the codec's text of `{ result }`, or "!" and the reason why there is no result to give back.
+
+export interface Vault {
+  keyring: Keyring;
+  secretPaths: readonly string[];
+  /** The secret strings that this attempt has met so far. Loading adds to them. */
+  secretValues: string[];
+}
+
+/** For a step's result or a checkpoint. It refuses what would not come back exactly. */
+export function keepValue(result: unknown, what: string, { keyring, secretPaths, secretValues }: Vault): StoredValue {
+  const text = secretValues.length > 0 ? encode(result, what) : "";
+  const repeatsSecret = secretValues.some((secret) => text.includes(JSON.stringify(secret).slice(1, -1)));
+  const paths = repeatsSecret ? ["result"] : secretPaths.map((path) => `result.${path}`);
+  return storeValue({ result }, { what, secretPaths: paths, keyring });
+}
+
+/** The step has had its effect, so a result that cannot be stored must not make it fail or run again. */
+export function keepStepResult(result: unknown, step: string, vault: Vault): StoredValue {
+  try {
+    return keepValue(result, `The result of step "${step}"`, vault);
+  } catch (error) {
+    return withoutResult(
+      error instanceof InvalidInputError ? error.message : `The result of step "${step}" cannot be read.`,
+    );
+  }
+}
+
+export function withoutResult(reason: string): StoredValue {
+  return { text: `!${reason}`, secrets: null };
+}
+
+export function reasonForNoResult({ text }: StoredValue): string | null {
+  return text.startsWith("!") ? text.slice(1) : null;
+}
+
+export function loadKeptValue(stored: StoredValue, vault: Vault): unknown {
+  const reason = reasonForNoResult(stored);
+  if (reason !== null) return missingResult(reason);
+  const { value, secretValues } = loadValue(stored, vault.keyring);
+  vault.secretValues.push(...secretValues);
+  return (value as { result: unknown }).result;
+}
+
+/** Most such results are never looked at, like the response of a call made for its effect. Looking is the error. */
+function missingResult(reason: string): unknown {
+  const refuse = (): never => {
+    const wayOut =
+      "The step finished earlier, and its result is needed now. To run it again, requeue with --from-step.";
+    throw new PermanentError(`${reason} ${wayOut}`, { class: "bug" });
+  };
+  return new Proxy({}, { get: (_, name) => (name === "then" ? undefined : refuse()), has: refuse, ownKeys: refuse });
+}

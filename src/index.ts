@@ -1,0 +1,26 @@
+export type * from "./admin/api.js";
+export { type WebhookOptions, webhook } from "./alerts/channels/webhook.js";
+export { type Config, defineConfig } from "./client/config.js";
+export { defineJob, type JobOptions } from "./client/define-job.js";
+export type { EnqueueOptions } from "./client/enqueue-options.js";
+export type { AnyJob, Job, JobContext, JobLog, ProgressReport, StepContext, StepOptions } from "./client/job.js";
+export type { Alert } from "./core/alert-message.js";
+export type { AlertOptions, Channel } from "./core/alert-settings.js";
+export { assertOk, HttpError } from "./core/assert-ok.js";
+export type { Duration } from "./core/duration.js";
+export {
+  DatabaseUnavailableError,
+  EnqueueUnknownError,
+  InvalidInputError,
+  JobwardenError,
+  UsageError,
+} from "./core/errors.js";
+export { PermanentError, TransientError } from "./core/handler-errors.js";
+export type { IncidentView } from "./core/incident.js";
+export type { ErrorClass, JobError } from "./core/job-error.js";
+export type { Attempt, JobState, JobView } from "./core/job-view.js";
+export type { Logger } from "./core/logger.js";
+export type { Enqueued, Refs } from "./core/new-job.js";
+export type { RetryOptions, RetryPreset } from "./core/retry-policy.js";
+export { createWarden, type Warden } from "./warden.js";
+export type { StopOptions, Worker, WorkerOptions } from "./worker/worker-options.js";

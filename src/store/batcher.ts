@@ -1,0 +1,44 @@
+export interface Waiting<Item, Result> {
+  item: Item;
+  resolve(result: Result | PromiseLike<Result>): void;
+  reject(error: unknown): void;
+}
+
+/**
+ * Batches that form by themselves: one is in flight at a time, and what arrives meanwhile is the next. So an idle
+ * batcher adds no wait beyond the current turn of the event loop.
+ */
+export class Batcher<Item, Result> {
+  readonly #send: (batch: Waiting<Item, Result>[]) => Promise<void>;
+  readonly #maxSize: number;
+  readonly #waiting: Waiting<Item, Result>[] = [];
+  #sending = false;
+
+  /** `send` settles each member. If it throws, those still unsettled get its error. */
+  constructor(maxSize: number, send: (batch: Waiting<Item, Result>[]) => Promise<void>) {
+    this.#maxSize = maxSize;
+    this.#send = send;
+  }
+
+  add(item: Item): Promise<Result> {
+    return new Promise((resolve, reject) => {
+      this.#waiting.push({ item, resolve, reject });
+      this.#schedule();
+    });
+  }
+
+  #schedule(): void {
+    if (this.#sending || this.#waiting.length === 0) return;
+    this.#sending = true;
+    setImmediate(async () => {
+      const batch = this.#waiting.splice(0, this.#maxSize);
+      try {
+        await this.#send(batch);
+      } catch (error) {
+        for (const member of batch) member.reject(error);
+      }
+      this.#sending = false;
+      this.#schedule();
+    });
+  }
+}

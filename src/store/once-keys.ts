@@ -1,0 +1,59 @@
+import type { Fence } from "../core/claim.js";
+import { type Position, type StepRecord, stepEntry } from "../core/journal.js";
+import { judgeOnceKey, type OnceVerdict, type Reservation } from "../core/once-key.js";
+import type { StoredValue } from "../core/stored-value.js";
+import { lockFences, writeJournal } from "./journal.js";
+import { sql } from "./sql.js";
+import { only, run, type Work } from "./work.js";
+
+export interface OnceStep extends StepRecord {
+  onceKey: string;
+}
+
+/** Tries to reserve the step's key, and records its start if so. Null if the attempt no longer holds its job. */
+export function* startOnceStep(fence: Fence, step: OnceStep, position: Position): Work<OnceVerdict | null> {
+  if (!(yield* lockFences([fence]))(fence)) return null;
+  const verdict = judgeOnceKey(yield* lockReservation(fence, step), { jobId: fence.id, step: step.name });
+  if (verdict.action === "reuse") {
+    yield* writeJournal([{ fence, ageMs: 0, position: null, entries: [stepEntry(step, verdict.value)] }]);
+  } else if (verdict.action === "run" || verdict.action === "review") {
+    const atMostOnce = step.atMostOnce || verdict.action === "review";
+    yield* run(sql`
+      update jobwarden.once_keys set job_id = ${fence.id}, step = ${step.name}, worker = ${fence.worker},
+        claim = ${fence.claim}, at_most_once = ${Number(atMostOnce)}
+      where key = ${step.onceKey}`);
+    yield* writeJournal([{ fence, ageMs: 0, position, entries: [stepEntry({ ...step, atMostOnce }, null)] }]);
+  }
+  return verdict;
+}
+
+/** A key that nobody holds becomes the asker's. */
+function* lockReservation(fence: Fence, step: OnceStep): Work<Reservation> {
+  yield* run(sql`
+    insert into jobwarden.once_keys as k (key, job_id, step, worker, claim, at_most_once)
+    values (${step.onceKey}, ${fence.id}, ${step.name}, ${fence.worker}, ${fence.claim}, ${Number(step.atMostOnce)})
+    on conflict (key) do update set claim = k.claim`);
+  type Row = Pick<Reservation, "jobId" | "step" | "holder"> & {
+    atMostOnce: number;
+    text: string | null;
+    secrets: string | null;
+  };
+  const { text, secrets, atMostOnce, ...row } = yield* only<Row>(sql`
+    select cast(k.job_id as text) as job_id, k.step, k.at_most_once, k.value as text, k.secrets,
+      case when j.worker = k.worker and j.claim = k.claim then 'running' when j.id is not null then 'unfinished'
+        when f.state = 'dead' then 'dead' else 'gone' end as holder
+    from jobwarden.once_keys k
+    left join jobwarden.jobs j on j.id = k.job_id left join jobwarden.finished f on f.id = k.job_id
+    where k.key = ${step.onceKey}`);
+  return { ...row, atMostOnce: atMostOnce === 1, value: text === null ? null : { text, secrets } };
+}
+
+/** Ends a job's reservation for a step: with its result if it was done, or with null to free the key. */
+export function* settleOnceKey(jobId: string, step: string, value: StoredValue | null): Work<void> {
+  const reserved = sql`done_at is null and job_id = ${jobId} and step = ${step}`;
+  yield* run(
+    value
+      ? sql`update jobwarden.once_keys set done_at = jobwarden.now(), value = ${value.text}, secrets = ${value.secrets} where ${reserved}`
+      : sql`delete from jobwarden.once_keys where ${reserved}`,
+  );
+}

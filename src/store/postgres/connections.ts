@@ -1,0 +1,170 @@
+import pg from "pg";
+import { messageOf } from "../../core/errors.js";
+import type { Logger } from "../../core/logger.js";
+import { scrub } from "../../core/redact.js";
+import { compile, type Sql, sql } from "../sql.js";
+import { CALL_TIMEOUT_MS } from "../store.js";
+import { drive, rowReader, type Work } from "../work.js";
+import { breaksConnection, ConnectionLostError, connectFault, statementFault } from "./faults.js";
+
+/** With the listener and the lease, a process holds at most six connections. */
+const POOL_SIZE = 4;
+const CONNECT_TIMEOUT_MS = 5_000;
+/** The server ends a transaction of ours that stands still this long, so a frozen process blocks nobody. */
+export const IDLE_IN_TRANSACTION_MS = 5_000;
+
+export interface Queryable {
+  query(config: pg.QueryArrayConfig): Promise<pg.QueryArrayResult>;
+}
+
+const numericTypes = new Set([20, 21, 23, 700, 701, 1700]);
+const asText = (text: string) => text;
+
+/** Our own parsers, because an application may have changed pg's global ones. */
+const types = { getTypeParser: (oid: number) => (numericTypes.has(oid) ? Number : asText) } as pg.CustomTypesConfig;
+
+export async function execute(client: Queryable, statement: Sql): Promise<unknown[]> {
+  const { text, parameters } = compile(statement, "postgres");
+  const result = await client.query({ text, values: parameters, rowMode: "array", types });
+  return result.rows?.length > 0 ? result.rows.map(rowReader(result.fields.map((field) => field.name))) : [];
+}
+
+export function within<T>(ms: number, promise: Promise<T>, late: () => Error): Promise<T> {
+  return new Promise((resolve, reject) => {
+    // If the event loop was blocked, the answer may be waiting in the socket: let it be read first.
+    const timer = setTimeout(() => setImmediate(() => reject(late())), Math.max(ms, 0));
+    promise.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}
+
+export function clientOptions(options: pg.PoolConfig): pg.PoolConfig {
+  return {
+    fallback_application_name: "jobwarden",
+    ...options,
+    connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
+    keepAlive: true,
+    keepAliveInitialDelayMillis: 10_000,
+  };
+}
+
+/** Closes the socket without the goodbye that a silent server would never answer. */
+export function destroy(client: pg.ClientBase): void {
+  (client as pg.Client).connection.stream.destroy();
+}
+
+export interface TransactionOptions {
+  mode: "read" | "write";
+  lockWaitMs?: number;
+  /** For the whole transaction, on the clock of `performance.now()`. Without one, each statement has its own. */
+  deadline?: number;
+  statementMs?: number;
+}
+
+type Send = (statement: Sql | string, commits?: boolean) => Promise<unknown[]>;
+
+/** Our own small pool. No call waits for ever, and a connection that has failed is never used again. */
+export class Connections {
+  readonly location: string;
+  readonly #pool: pg.Pool;
+  readonly #open = new Set<pg.PoolClient>();
+  /** Opened before a connection was lost, so probably dead too, or left on a server that is no longer the primary. */
+  readonly #doubted = new WeakSet<pg.PoolClient>();
+
+  constructor(location: string, options: pg.PoolConfig, logger: Logger) {
+    this.location = location;
+    this.#pool = new pg.Pool({
+      ...clientOptions(options),
+      min: 0,
+      max: POOL_SIZE,
+      idleTimeoutMillis: 30_000,
+      allowExitOnIdle: true,
+    });
+    // Unheard, these events end the process. A call under way gets the same error from its query.
+    const note = (error: Error) => logger.debug({}, `A database connection closed: ${scrub(messageOf(error))}`);
+    this.#pool.on("error", note);
+    this.#pool.on("connect", (client) => {
+      this.#open.add(client);
+      client.on("error", note).once("end", () => this.#open.delete(client));
+    });
+  }
+
+  /** Work of one statement, which is its own transaction. */
+  single<T>(work: Work<T>, deadline?: number): Promise<T> {
+    return this.#use({ deadline }, (send) => drive(work, (statement) => send(statement, true)));
+  }
+
+  transaction<T>(work: Work<T>, options: TransactionOptions): Promise<T> {
+    const { mode, statementMs = CALL_TIMEOUT_MS, lockWaitMs = statementMs } = options;
+    // Local settings only: a pooler hands the session to someone else afterwards.
+    const begin = `begin isolation level ${mode === "read" ? "repeatable read read only" : "read committed"};
+      set local statement_timeout = ${statementMs}; set local lock_timeout = ${lockWaitMs}; set local jit = off;
+      set local idle_in_transaction_session_timeout = ${IDLE_IN_TRANSACTION_MS}`;
+    return this.#use(options, async (send) => {
+      await send(begin);
+      let result: T;
+      try {
+        result = await drive(work, send);
+      } catch (error) {
+        if (!(error instanceof ConnectionLostError)) await send(sql`rollback`);
+        throw error;
+      }
+      await send(sql`commit`, mode === "write");
+      return result;
+    });
+  }
+
+  async close(): Promise<void> {
+    const timer = setTimeout(() => this.#open.forEach(destroy), 1_000);
+    const ended = [...this.#open].map((client) => new Promise((resolve) => client.once("end", resolve)));
+    await Promise.all([this.#pool.end(), ...ended]);
+    clearTimeout(timer);
+  }
+
+  async #use<T>(limits: Pick<TransactionOptions, "deadline" | "statementMs">, use: (send: Send) => Promise<T>) {
+    const { deadline, statementMs = CALL_TIMEOUT_MS } = limits;
+    // A little longer than the server's own timeout, which gives the better message and keeps the connection.
+    const timeLeft = () => (deadline === undefined ? statementMs + 500 : deadline - performance.now());
+    const client = await this.#connect(timeLeft());
+    let broken = false;
+    const send: Send = async (statement, commits = false) => {
+      try {
+        const answer =
+          typeof statement === "string" ? client.query(statement).then(() => []) : execute(client, statement);
+        return await within(timeLeft(), answer, () => new Error("no answer in time"));
+      } catch (error) {
+        if (!breaksConnection(error)) throw statementFault(this.location, error);
+        broken = true;
+        throw new ConnectionLostError(this.location, error, commits);
+      }
+    };
+    try {
+      return await use(send);
+    } finally {
+      if (broken) {
+        for (const other of this.#open) this.#doubted.add(other);
+        destroy(client);
+      }
+      client.release(broken);
+    }
+  }
+
+  async #connect(timeoutMs: number): Promise<pg.PoolClient> {
+    const connecting = this.#trustedClient();
+    try {
+      return await within(timeoutMs, connecting, () => new Error("no connection in time"));
+    } catch (error) {
+      // It may still arrive. If it fails instead, the caller has been told already.
+      connecting.then((late) => late.release(), asText);
+      throw connectFault(this.location, error);
+    }
+  }
+
+  async #trustedClient(): Promise<pg.PoolClient> {
+    for (;;) {
+      const client = await this.#pool.connect();
+      if (!this.#doubted.has(client)) return client;
+      destroy(client);
+      client.release(true);
+    }
+  }
+}

@@ -1,0 +1,181 @@
+import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  DatabaseUnavailableError,
+  EnqueueUnknownError,
+  JobwardenError,
+  messageOf,
+  UsageError,
+} from "../../core/errors.js";
+import type { Enqueued, NewJob } from "../../core/new-job.js";
+import { Batcher, type Waiting } from "../batcher.js";
+import { addJobs, chunksOf } from "../enqueue.js";
+import { CALL_TIMEOUT_MS, type JobIntake } from "../store.js";
+import { drive } from "../work.js";
+import { type Connections, execute, type Queryable, within } from "./connections.js";
+import { ConnectionLostError, isLockConflict } from "./faults.js";
+import { insertJobs } from "./insert.js";
+import { claimReceipt, writeReceipt } from "./receipts.js";
+
+/** A call with more jobs than this gains nothing from sharing a statement, and its time grows with its size. */
+const SMALL_CALL = 200;
+const HINT_IN_TX_EVERY_MS = 100;
+
+interface Call {
+  jobs: readonly NewJob[];
+  /** On the clock of `performance.now()`. */
+  deadline: number;
+}
+
+export class PostgresIntake implements JobIntake {
+  readonly #connections: Connections;
+  readonly #ready: () => Promise<unknown>;
+  // Apart, so that plain jobs keep their single round trip.
+  readonly #plain = new Batcher<Call, Enqueued[]>(1_000, (batch) => this.#sendTogether(batch));
+  readonly #keyed = new Batcher<Call, Enqueued[]>(1_000, (batch) => this.#sendTogether(batch));
+  readonly #lastInTx = new WeakMap<object, Promise<unknown>>();
+  #hintedInTxAt = Number.NEGATIVE_INFINITY;
+
+  constructor(connections: Connections, ready: () => Promise<unknown>) {
+    this.#connections = connections;
+    this.#ready = ready;
+  }
+
+  enqueue(jobs: readonly NewJob[]): Promise<Enqueued[]> {
+    const call = { jobs, deadline: performance.now() + CALL_TIMEOUT_MS };
+    if (jobs.length > SMALL_CALL) return this.#sendAlone(call);
+    return (jobs.some(hasKey) ? this.#keyed : this.#plain).add(call);
+  }
+
+  async enqueueIn(tx: unknown, jobs: readonly NewJob[]): Promise<Enqueued[]> {
+    const client = readTransaction(tx);
+    await this.#whenReady(CALL_TIMEOUT_MS);
+    // A transaction does not wait for its own key locks, so calls that share one take turns here.
+    const add = () => this.#addIn(client, jobs);
+    const turn = (this.#lastInTx.get(client) ?? Promise.resolve()).then(add, add);
+    this.#lastInTx.set(client, turn);
+    return turn;
+  }
+
+  #addIn(client: Queryable, jobs: readonly NewJob[]): Promise<Enqueued[]> {
+    // Transactions that notify commit one at a time, across the whole server. So few of the application's do, and
+    // workers find the other jobs when they next poll.
+    const hint = performance.now() - this.#hintedInTxAt >= HINT_IN_TX_EVERY_MS;
+    if (hint) this.#hintedInTxAt = performance.now();
+    const unanswered = () =>
+      new EnqueueUnknownError("The enqueue got no answer within 10 s. Roll the transaction back.");
+    return drive(
+      addJobs("postgres", jobs, (inserts) => insertJobs(inserts, { receipt: null, hint })),
+      (statement) => within(CALL_TIMEOUT_MS, execute(client, statement), unanswered),
+    );
+  }
+
+  async #sendTogether(batch: Waiting<Call, Enqueued[]>[]): Promise<void> {
+    // A call that has used up most of its time behind another would cut short the time of all the rest.
+    const calls = batch.filter((call) => call.item.deadline - performance.now() > CALL_TIMEOUT_MS / 5);
+    for (const call of batch.slice(0, batch.length - calls.length)) call.reject(this.#unanswered());
+    if (!calls[0]) return;
+    try {
+      const jobs = calls.flatMap((call) => call.item.jobs);
+      const answers = await this.#send(jobs, { deadline: calls[0].item.deadline, lockWaitMs: 50, large: false });
+      for (const call of calls) call.resolve(answers.splice(0, call.item.jobs.length));
+    } catch (error) {
+      const concernsAll = error instanceof DatabaseUnavailableError || error instanceof EnqueueUnknownError;
+      if (concernsAll || (calls.length === 1 && !isLockConflict(error))) throw error;
+      // Each tries again by itself, and the next batch does not wait for that.
+      for (const call of calls) call.resolve(this.#sendAlone(call.item));
+    }
+  }
+
+  /** Waits for a locked key between tries rather than in the database, where it would hold one of our connections. */
+  async #sendAlone({ jobs, deadline }: Call): Promise<Enqueued[]> {
+    const large = jobs.length > SMALL_CALL;
+    for (let pauseMs = 10; ; pauseMs = Math.min(2 * pauseMs, 200)) {
+      try {
+        return await this.#send(jobs, { deadline, lockWaitMs: large ? 2_000 : 10, large });
+      } catch (cause) {
+        if (!isLockConflict(cause)) throw cause;
+        if (deadline - performance.now() < CALL_TIMEOUT_MS / 10) {
+          throw new JobwardenError(
+            "Another transaction has enqueued a job with the same key and is still open. Nothing was enqueued; try again once it has ended.",
+            { cause },
+          );
+        }
+        await sleep(pauseMs * (0.5 + Math.random()));
+      }
+    }
+  }
+
+  async #send(jobs: readonly NewJob[], options: { deadline: number; lockWaitMs: number; large: boolean }) {
+    const { deadline, lockWaitMs, large } = options;
+    await this.#whenReady(deadline - performance.now());
+    for (let tries = 1; ; tries++) {
+      const receipt = randomUUID();
+      // Half of the time left is kept for finding out what became of an unanswered commit.
+      const limit = large ? undefined : (performance.now() + deadline) / 2;
+      try {
+        return await this.#commit(jobs, receipt, lockWaitMs, limit);
+      } catch (error) {
+        if (!(error instanceof ConnectionLostError)) throw error;
+        const until = large ? performance.now() + CALL_TIMEOUT_MS : deadline;
+        const answers = error.mayHaveCommitted ? await this.#recover(receipt, until) : null;
+        if (answers) return answers;
+        if (tries === 3 || deadline - performance.now() < CALL_TIMEOUT_MS / 5) throw this.#unanswered(error);
+      }
+    }
+  }
+
+  async #commit(jobs: readonly NewJob[], receipt: string, lockWaitMs: number, deadline?: number): Promise<Enqueued[]> {
+    if (!jobs.some(hasKey) && chunksOf(jobs).length === 1) {
+      const ids = await this.#connections.single(insertJobs(jobs, { receipt, hint: true }), deadline);
+      return ids.map((id) => ({ id, created: true }));
+    }
+    function* work() {
+      const answers = yield* addJobs("postgres", jobs, (inserts) => insertJobs(inserts, { receipt: null, hint: true }));
+      yield* writeReceipt(receipt, answers);
+      return answers;
+    }
+    return this.#connections.transaction(work(), { mode: "write", lockWaitMs, deadline });
+  }
+
+  async #recover(receipt: string, deadline: number): Promise<Enqueued[] | null> {
+    for (;;) {
+      try {
+        return await this.#connections.single(claimReceipt(receipt), deadline);
+      } catch (cause) {
+        if (deadline - performance.now() < 300) {
+          throw new EnqueueUnknownError(
+            `The connection broke while the enqueue was committing, so the job may or may not exist. With a key, it is safe to enqueue again. ${messageOf(cause)}`,
+            { cause },
+          );
+        }
+        await sleep(200);
+      }
+    }
+  }
+
+  #whenReady(timeoutMs: number): Promise<unknown> {
+    return within(timeoutMs, this.#ready(), () => this.#unanswered());
+  }
+
+  #unanswered(cause?: unknown): DatabaseUnavailableError {
+    const message = `The database at ${this.#connections.location} did not answer in time. Nothing was enqueued.`;
+    return new DatabaseUnavailableError(message, { cause });
+  }
+}
+
+function hasKey(job: NewJob): boolean {
+  return job.key !== null;
+}
+
+function readTransaction(tx: unknown): Queryable {
+  if (typeof tx !== "object" || typeof (tx as Partial<Queryable> | null)?.query !== "function") {
+    throw new UsageError("tx must be the pg client on which your transaction is open.");
+  }
+  if ("totalCount" in (tx as object)) {
+    throw new UsageError(
+      "tx is a pool, which is not in any transaction. Pass the client that pool.connect() gave you.",
+    );
+  }
+  return tx as Queryable;
+}

@@ -1,0 +1,61 @@
+import { DatabaseUnavailableError, JobwardenError, messageOf, UsageError } from "../../core/errors.js";
+import { scrub } from "../../core/redact.js";
+
+/** An open connection broke or went silent. */
+export class ConnectionLostError extends DatabaseUnavailableError {
+  constructor(
+    location: string,
+    cause: unknown,
+    readonly mayHaveCommitted: boolean,
+  ) {
+    const doubt = mayHaveCommitted ? " The change may or may not have been saved." : "";
+    super(`Lost the connection to the database at ${location}: ${reason(cause)}.${doubt}`, { cause });
+  }
+}
+
+/** The SQLSTATE of an error that the server sent. A socket's code such as EPIPE has five characters too. */
+function sqlState(error: unknown): string | undefined {
+  const { severity, code } = (error ?? {}) as { severity?: unknown; code?: unknown };
+  return severity !== undefined && typeof code === "string" ? code : undefined;
+}
+
+function reason(error: unknown): string {
+  return scrub(messageOf(error)).replace(/\.$/, "");
+}
+
+/** Also true after a failover has left the connection read-only. */
+export function breaksConnection(error: unknown): boolean {
+  const state = sqlState(error);
+  return state === undefined || /^(08|57P|25006|25P03)/.test(state);
+}
+
+/** A lock wait ran out, or a deadlock was broken. The transaction rolled back and can be repeated. */
+export function isLockConflict(error: unknown): boolean {
+  return hasState(error, /^(55P03|40P01|40001)$/);
+}
+
+export function isDeadlock(error: unknown): boolean {
+  return hasState(error, /^(40P01|40001)$/);
+}
+
+function hasState(error: unknown, states: RegExp): boolean {
+  return error instanceof JobwardenError && states.test(sqlState(error.cause) ?? "");
+}
+
+export function connectFault(location: string, cause: unknown): JobwardenError {
+  // A wrong login, a missing database or a certificate that does not fit: waiting mends none of them.
+  if (/^(28|3D|42)/.test(sqlState(cause) ?? "") || /^SASL|support SSL|certificate/.test(messageOf(cause))) {
+    return new UsageError(
+      `Could not log in to the database at ${location}: ${reason(cause)}. Check the database URL.`,
+      {
+        cause,
+      },
+    );
+  }
+  return new DatabaseUnavailableError(`Could not reach the database at ${location}: ${reason(cause)}.`, { cause });
+}
+
+export function statementFault(location: string, cause: unknown): JobwardenError {
+  const Fault = /^(53|57|58)/.test(sqlState(cause) ?? "") ? DatabaseUnavailableError : JobwardenError;
+  return new Fault(`The database at ${location} refused a statement: ${reason(cause)}.`, { cause });
+}

@@ -1,0 +1,75 @@
+import pg from "pg";
+import { messageOf } from "../../core/errors.js";
+import type { Logger } from "../../core/logger.js";
+import { scrub } from "../../core/redact.js";
+import { type Sql, sql } from "../sql.js";
+import { CALL_TIMEOUT_MS, type HandlerTransaction } from "../store.js";
+import type { Target } from "../target.js";
+import { drive } from "../work.js";
+import { clientOptions, destroy, execute, IDLE_IN_TRANSACTION_MS, within } from "./connections.js";
+import { ConnectionLostError } from "./faults.js";
+
+const POOL_SIZE = 10;
+
+/** Connections for `ctx.transaction`: the application's pool if it gave one. Ours stay free for leases and outcomes. */
+export class HandlerPool {
+  readonly #target: Extract<Target, { dialect: "postgres" }>;
+  readonly #noteError: (error: Error) => void;
+  #own: pg.Pool | undefined;
+
+  constructor(target: Extract<Target, { dialect: "postgres" }>, logger: Logger) {
+    this.#target = target;
+    this.#noteError = (error) => logger.debug({}, `A handler's connection closed: ${scrub(messageOf(error))}`);
+  }
+
+  async transact<T>({ label, evictEarlier, signal, body, record }: HandlerTransaction<T>): Promise<T> {
+    const client = await this.#pool().connect();
+    // Closing the socket rolls back even a handler that ignores its signal.
+    const abort = () => destroy(client);
+    const late = () => new ConnectionLostError(this.#target.location, new Error("no answer in time"), false);
+    const send = (statement: Sql) => within(CALL_TIMEOUT_MS, execute(client, statement), late);
+    let clean = false;
+    client.on("error", this.#noteError);
+    signal.addEventListener("abort", abort);
+    try {
+      signal.throwIfAborted();
+      // Its locks on the application's rows would hold this attempt up for as long as its process stays frozen.
+      if (evictEarlier)
+        await send(sql`select pg_terminate_backend(pid) from pg_stat_activity where application_name = ${label}`);
+      await send(sql`begin`);
+      await send(sql`select set_config('application_name', ${label}, true)`);
+      const result = await body(client);
+      // From here on it holds the job's row, which a rescue needs.
+      await send(
+        sql`select set_config('idle_in_transaction_session_timeout', ${String(IDLE_IN_TRANSACTION_MS)}, true)`,
+      );
+      await drive(record(result), send);
+      await send(sql`commit`);
+      clean = true;
+      return result;
+    } finally {
+      signal.removeEventListener("abort", abort);
+      // After a failure the handler may still hold the client and use it, so it is closed rather than lent again.
+      if (clean) client.off("error", this.#noteError);
+      else destroy(client);
+      client.release(!clean);
+    }
+  }
+
+  async close(): Promise<void> {
+    if (this.#own) await within(1_000, this.#own.end(), () => new Error("still in use")).catch(this.#noteError);
+  }
+
+  #pool(): pg.Pool {
+    if (this.#target.pool) return this.#target.pool as pg.Pool;
+    // The timeout is the client's alone. As the pool's, it would also fail handlers that only wait for their turn.
+    const options = clientOptions(this.#target.options);
+    class Client extends pg.Client {
+      constructor() {
+        super(options);
+      }
+    }
+    this.#own ??= new pg.Pool({ Client, max: POOL_SIZE, allowExitOnIdle: true }).on("error", this.#noteError);
+    return this.#own;
+  }
+}

@@ -1,0 +1,55 @@
+import pg from "pg";
+import { messageOf } from "../../core/errors.js";
+import type { Logger } from "../../core/logger.js";
+import { scrub } from "../../core/redact.js";
+import { type Hint, parseHint } from "../hints.js";
+import { CALL_TIMEOUT_MS } from "../store.js";
+import { clientOptions, destroy, within } from "./connections.js";
+
+/** A connection that only listens cannot tell silence from a dead network, so it speaks now and then. */
+const PROBE_EVERY_MS = 30_000;
+
+/** Keeps one connection listening for hints, and opens a new one whenever it breaks. Returns the way to stop. */
+export function listenToPostgres(options: pg.PoolConfig, logger: Logger, onHint: (hint: Hint) => void): () => void {
+  let client: pg.Client | undefined;
+  let timer: NodeJS.Timeout | undefined;
+  let failures = 0;
+
+  function fail(failed: pg.Client, error: unknown): void {
+    if (failed !== client) return;
+    drop();
+    if (failures++ === 0) {
+      logger.warn({}, `Not listening for new jobs, so they can start up to a second late: ${scrub(messageOf(error))}`);
+    }
+    timer = setTimeout(connect, Math.min(5_000, 50 * 2 ** Math.min(failures, 10)));
+  }
+
+  function drop(): void {
+    clearTimeout(timer);
+    const dropped = client;
+    client = undefined;
+    if (dropped) destroy(dropped);
+  }
+
+  async function listen(current: pg.Client): Promise<void> {
+    await within(CALL_TIMEOUT_MS, current.query("listen jobwarden"), () => new Error("no answer in time"));
+    if (current !== client) return;
+    failures = 0;
+    timer = setTimeout(() => listen(current).catch((error) => fail(current, error)), PROBE_EVERY_MS);
+  }
+
+  function connect(): void {
+    const current = new pg.Client(clientOptions(options));
+    client = current;
+    current.on("error", (error) => fail(current, error));
+    current.on("notification", ({ payload }) => onHint(parseHint(payload ?? "")));
+    current
+      .connect()
+      .then(() => listen(current))
+      .then(() => onHint({ kind: "look" }))
+      .catch((error) => fail(current, error));
+  }
+
+  connect();
+  return drop;
+}

@@ -1,0 +1,59 @@
+import type { Logger } from "../../core/logger.js";
+import { Calls } from "../calls.js";
+import { Listeners } from "../hints.js";
+import { applyMigrations, onFirstUse, SCHEMA_VERSION, schemaVersion } from "../migrations.js";
+import type { Migrated, Store } from "../store.js";
+import type { Target } from "../target.js";
+import type { Work } from "../work.js";
+import { exchange, survey } from "./claim.js";
+import { Connections } from "./connections.js";
+import { PostgresIntake } from "./enqueue.js";
+import { isDeadlock } from "./faults.js";
+import { HandlerPool } from "./handler-pool.js";
+import { listenToPostgres } from "./listener.js";
+
+const MIGRATION_TIMEOUT_MS = 60_000;
+
+export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, logger: Logger): Store {
+  const { location, options } = target;
+  const handlerPool = new HandlerPool(target, logger);
+  const connections = new Connections(location, options, logger);
+  const calls = new Calls();
+  const listeners = new Listeners((onHint) => listenToPostgres(options, logger, onHint));
+
+  const ready = onFirstUse(async (): Promise<Migrated> => {
+    const version = await connections.transaction(schemaVersion(), { mode: "read" });
+    if (version >= SCHEMA_VERSION) return { from: version, to: version };
+    return connections.transaction(applyMigrations("postgres"), { mode: "write", statementMs: MIGRATION_TIMEOUT_MS });
+  });
+  const intake = new PostgresIntake(connections, ready);
+  const call = <T>(send: () => Promise<T>) => calls.track(() => ready().then(send));
+
+  async function write<T>(work: () => Work<T>): Promise<T> {
+    for (let tries = 1; ; tries++) {
+      try {
+        return await connections.transaction(work(), { mode: "write" });
+      } catch (error) {
+        if (tries === 3 || !isDeadlock(error)) throw error;
+      }
+    }
+  }
+
+  return {
+    dialect: "postgres",
+    location,
+    migrate: () => calls.track(ready),
+    read: (work) => call(() => connections.transaction(work(), { mode: "read" })),
+    write: (work) => call(() => write(work)),
+    enqueue: (jobs) => calls.track(() => intake.enqueue(jobs)),
+    enqueueIn: (tx, jobs) => calls.track(() => intake.enqueueIn(tx, jobs)),
+    exchange: (request) => call(() => connections.single(exchange(request))),
+    survey: (worker, names) => call(() => connections.single(survey(worker, names))),
+    transact: (transaction) => handlerPool.transact(transaction),
+    listen: (onHint) => listeners.add(onHint),
+    async close() {
+      await calls.close();
+      await Promise.all([connections.close(), handlerPool.close()]);
+    },
+  };
+}

@@ -1,0 +1,72 @@
+import { messageOf, UsageError } from "../../core/errors.js";
+import type { Logger } from "../../core/logger.js";
+import type { Enqueued, NewJob } from "../../core/new-job.js";
+import { Calls } from "../calls.js";
+import { addJobs } from "../enqueue.js";
+import { type Hint, Listeners, parseHint } from "../hints.js";
+import { applyMigrations, onFirstUse, SCHEMA_VERSION, schemaVersion } from "../migrations.js";
+import type { Migrated, Store } from "../store.js";
+import type { Target } from "../target.js";
+import { exchange, survey } from "./claim.js";
+import { Connection } from "./connection.js";
+import { insertJobs } from "./insert.js";
+
+/** SQLite cannot notify another process, but asking whether one has committed reads only shared memory. */
+const WATCH_EVERY_MS = 25;
+
+export function openSqlite({ location, path }: Extract<Target, { dialect: "sqlite" }>, logger: Logger): Store {
+  const calls = new Calls();
+  const listeners = new Listeners(watchOtherProcesses);
+  let open: Connection | undefined;
+
+  const ready = onFirstUse(async (): Promise<{ connection: Connection; migrated: Migrated }> => {
+    open ??= await Connection.open(path, (payload) => listeners.emit(parseHint(payload)));
+    const version = await open.read(schemaVersion);
+    if (version >= SCHEMA_VERSION) return { connection: open, migrated: { from: version, to: version } };
+    return { connection: open, migrated: await open.write(() => applyMigrations("sqlite")) };
+  });
+  const call = <T>(use: (connection: Connection) => Promise<T>) =>
+    calls.track(() => ready().then(({ connection }) => use(connection)));
+
+  function watchOtherProcesses(onHint: (hint: Hint) => void): () => void {
+    let seen: number | null | undefined;
+    const timer = setInterval(() => {
+      try {
+        const version = open?.dataVersion() ?? seen;
+        if (version !== seen) onHint({ kind: "look" });
+        seen = version;
+      } catch (error) {
+        // The worker's own poll meets the same fault, and reports it at a bearable rate.
+        logger.debug({}, `Could not look for other processes' jobs: ${messageOf(error)}`);
+      }
+    }, WATCH_EVERY_MS);
+    return () => clearInterval(timer);
+  }
+
+  const enqueue = (jobs: readonly NewJob[]): Promise<Enqueued[]> =>
+    call((connection) => connection.write(() => addJobs("sqlite", jobs, insertJobs)));
+
+  return {
+    dialect: "sqlite",
+    location,
+    migrate: () => calls.track(async () => (await ready()).migrated),
+    read: (work) => call((connection) => connection.read(work)),
+    write: (work) => call((connection) => connection.write(work)),
+    enqueue,
+    enqueueIn() {
+      throw new UsageError("tx needs PostgreSQL: on SQLite jobwarden writes through its own connection. Leave tx out.");
+    },
+    transact() {
+      throw new UsageError(
+        "ctx.transaction needs PostgreSQL. On SQLite, use ctx.step and make its writes safe to repeat.",
+      );
+    },
+    exchange: (request) => call((connection) => connection.write(() => exchange(request))),
+    survey: (worker, names) => call((connection) => connection.read(() => survey(worker, names))),
+    listen: (onHint) => listeners.add(onHint),
+    async close() {
+      await calls.close();
+      open?.close();
+    },
+  };
+}

@@ -1,0 +1,62 @@
+import { resolve } from "node:path";
+import { UsageError } from "../core/errors.js";
+
+/** A `pg` Pool. jobwarden copies its connection settings and opens its own few connections. */
+export interface PgPool {
+  options: object;
+  connect(): Promise<unknown>;
+}
+
+export type Target =
+  | { dialect: "sqlite"; location: string; path: string }
+  | { dialect: "postgres"; location: string; options: Record<string, unknown>; pool?: PgPool };
+
+const FORMS = 'Use "postgres://user:password@host/name", "sqlite:PATH" or a pg Pool.';
+
+/** The messages never repeat the value, which may hold a password. */
+export function parseTarget(database: unknown): Target {
+  if (isPool(database)) return poolTarget(database);
+  if (typeof database !== "string") throw new UsageError(`The database is neither a URL nor a pg Pool. ${FORMS}`);
+  const url = database.trim();
+  const scheme = /^([a-z][a-z0-9+]{1,19}):/i.exec(url)?.[1]?.toLowerCase();
+  if (scheme === "sqlite") return sqliteTarget(url.slice("sqlite:".length).replace(/^\/\//, ""));
+  if (scheme === "postgres" || scheme === "postgresql") {
+    return { dialect: "postgres", location: postgresLocation(url), options: { connectionString: url } };
+  }
+  const cause = scheme ? `starts with "${scheme}:", which jobwarden does not support` : "does not say what kind it is";
+  throw new UsageError(`The database URL ${cause}. ${FORMS}`);
+}
+
+function sqliteTarget(file: string): Target {
+  if (file === "") throw new UsageError('The database URL names no file. Write it as "sqlite:./jobwarden.db".');
+  const path = file === ":memory:" ? file : resolve(file);
+  return { dialect: "sqlite", location: `sqlite:${path}`, path };
+}
+
+function postgresLocation(text: string): string {
+  // A Unix socket's URL has credentials and no host, which pg accepts and URL does not.
+  const url = URL.parse(text) ?? URL.parse(text.replace("@/", "@localhost/"));
+  // With an unescaped "/", "?" or "#" in a password, part of the password is read as the host or the path.
+  if (!url || !/^[a-z]+:\/\//i.test(text) || (url.username === "" && /@/.test(url.pathname + url.hash))) {
+    throw new UsageError(
+      `The database URL cannot be read. ${FORMS} Characters such as / ? # in a password must be percent-encoded.`,
+    );
+  }
+  return `postgres://${url.host}${url.pathname}`;
+}
+
+function isPool(value: unknown): value is PgPool {
+  const pool = value as Partial<PgPool> | null;
+  return typeof pool?.connect === "function" && typeof pool.options === "object" && pool.options !== null;
+}
+
+function poolTarget(pool: PgPool): Target {
+  const given = pool.options as Record<string, unknown>;
+  // The pool hides its password from a spread.
+  const options = { ...given, password: given.password };
+  const location =
+    typeof given.connectionString === "string"
+      ? postgresLocation(given.connectionString)
+      : `postgres://${given.host ?? ""}${given.port ? `:${given.port}` : ""}/${given.database ?? ""}`;
+  return { dialect: "postgres", location, options, pool };
+}

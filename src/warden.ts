@@ -1,0 +1,128 @@
+import { createAdmin } from "./admin/admin.js";
+import type { Admin } from "./admin/api.js";
+import { alertDefinition, startAlerting } from "./alerts/alerting.js";
+import { type Client, createClient } from "./client/client.js";
+import { type Config, resolveConfig, type Settings } from "./client/config.js";
+import { parseDuration } from "./core/duration.js";
+import { messageOf } from "./core/errors.js";
+import { readOptions } from "./core/options.js";
+import { totalSlots } from "./core/slots.js";
+import type { Definition } from "./store/definitions.js";
+import { openStore } from "./store/open.js";
+import type { Store } from "./store/store.js";
+import { retentionDefinition, Watchdog } from "./watchdog/watchdog.js";
+import { JobRunner } from "./worker/job-runner.js";
+import { Lease } from "./worker/lease.js";
+import {
+  planWorker,
+  type StopOptions,
+  type Worker,
+  type WorkerOptions,
+  type WorkerPlan,
+} from "./worker/worker-options.js";
+
+/** Everything that jobwarden does, for one database. */
+export interface Warden extends Client, Admin {
+  /** Starts running jobs in this process, with a watchdog. It rejects if the database cannot be reached. */
+  startWorker(options?: WorkerOptions): Promise<Worker>;
+  /** Starts a watchdog alone: it rescues jobs, enforces timeouts and sends alerts, and runs no job. */
+  startWatchdog(): Promise<{ stop(): Promise<void> }>;
+  /** Stops this warden's workers and watchdogs, and closes its connections. */
+  close(): Promise<void>;
+}
+
+interface Started {
+  lease: Lease;
+  stop(options?: StopOptions): Promise<void>;
+}
+
+/** Checks the config and does no I/O. The first call that needs the database connects and makes the tables. */
+export function createWarden(config: Config = {}): Warden {
+  const settings = resolveConfig(config, process.env);
+  const store = openStore(settings.target, settings.logger);
+  const starts: Promise<Started>[] = [];
+  let closed: Promise<void> | undefined;
+
+  function track(plan: WorkerPlan | null): Promise<Started> {
+    const starting = start(store, settings, plan);
+    starts.push(starting);
+    return starting;
+  }
+
+  async function close(): Promise<void> {
+    const started = await Promise.allSettled(starts);
+    await Promise.all(started.map((each) => each.status === "fulfilled" && each.value.stop()));
+    await store.close();
+  }
+
+  return {
+    ...createClient(store, settings),
+    ...createAdmin({ db: store, settings }),
+    async startWorker(options) {
+      const plan = planWorker(options, settings);
+      const { lease, stop } = await track(plan);
+      return {
+        get id() {
+          return lease.id;
+        },
+        queues: plan.queues,
+        jobs: [...plan.policies.keys()],
+        concurrency: totalSlots(plan.slots),
+        stop,
+      };
+    },
+    async startWatchdog() {
+      const { stop } = await track(null);
+      return { stop: () => stop() };
+    },
+    close() {
+      closed ??= close();
+      return closed;
+    },
+  };
+}
+
+/** Starts a watchdog with its alerts and, given a plan, a worker beside them. */
+async function start(store: Store, settings: Settings, plan: WorkerPlan | null): Promise<Started> {
+  const { logger, checkEveryMs, environment } = settings;
+  const lease = await Lease.take({
+    db: store,
+    logger,
+    role: plan ? "worker" : "watchdog",
+    slots: plan ? totalSlots(plan.slots) : 0,
+    timeoutMs: settings.workerTimeoutMs,
+    definitions: definitionsOf(settings, plan),
+  });
+  const runner = plan && new JobRunner({ store, settings, lease, ...plan });
+  const watchdog = new Watchdog(store, settings);
+  const own = settings.configured ? { config: settings.alerts, environment } : null;
+  const alerting = startAlerting({ db: store, logger, checkEveryMs, own });
+  let ended: Promise<void> | undefined;
+
+  async function end(): Promise<void> {
+    const leave = lease
+      .release()
+      .catch((error) =>
+        logger.warn({}, `Could not sign off, so this process will be taken as lost: ${messageOf(error)}`),
+      );
+    await Promise.all([watchdog.stop(), alerting.stop(), leave]);
+  }
+
+  return {
+    lease,
+    async stop(options) {
+      const { timeout = "25s" } = readOptions(options, "stop", ["timeout"]);
+      await runner?.stop(parseDuration(timeout, "timeout"));
+      ended ??= end();
+      await ended;
+    },
+  };
+}
+
+function definitionsOf(settings: Settings, plan: WorkerPlan | null): Definition[] {
+  if (!settings.configured) return [];
+  const jobs = [...settings.jobs].map(([name, { policy }]): Definition => {
+    return { kind: "job", name, runs: plan?.policies.has(name) ?? false, body: policy };
+  });
+  return [...jobs, alertDefinition(settings.alerts, settings.environment), retentionDefinition(settings.retention)];
+}

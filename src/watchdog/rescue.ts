@@ -1,0 +1,98 @@
+import type { Fence } from "../core/claim.js";
+import type { Report } from "../core/ending.js";
+import type { JobPolicy } from "../core/job-policy.js";
+import { stepOf } from "../core/journal.js";
+import { judgeLease, type Witness } from "../core/lease.js";
+import type { Logger } from "../core/logger.js";
+import { lostReport, overdueReport } from "../core/overdue.js";
+import { readJobPolicies } from "../store/definitions.js";
+import { type LockedAttempt, lockJobs } from "../store/endings.js";
+import { hintLook } from "../store/hints.js";
+import { orphanedAttempts, overdueAttempts } from "../store/running.js";
+import type { Database } from "../store/store.js";
+import { databaseTime, type Work } from "../store/work.js";
+import { declareLost, lockExpiredWorkers, suspectWorker } from "../store/workers.js";
+import { logAttempt } from "../worker/attempt-log.js";
+import { endAttempts, fenceKey } from "../worker/end-attempts.js";
+
+const BATCH_SIZE = 500;
+
+/** Marks expired leases as suspect, and declares lost those that stayed silent. Returns the ids of the lost. */
+export function* judgeLeases(witness: Witness): Work<string[]> {
+  const now = yield* databaseTime();
+  const lost: string[] = [];
+  for (const worker of yield* lockExpiredWorkers()) {
+    const verdict = judgeLease(worker, witness, now);
+    if (verdict.action === "suspect") yield* suspectWorker(worker.id, verdict.until);
+    if (verdict.action === "lose") lost.push(worker.id);
+  }
+  yield* declareLost(lost);
+  return lost;
+}
+
+export function rescueOrphans(db: Database, logger: Logger): Promise<void> {
+  return takeAway(db, logger, {
+    find: () => orphanedAttempts(BATCH_SIZE),
+    judge: (job, policy) => lostReport(job.worker, stepOf(job), policy?.onStuck ?? "alert"),
+  });
+}
+
+/** A worker enforces its own jobs' timeouts. This ends those for which it is `lateMs` late. */
+export function enforceTimeouts(db: Database, logger: Logger, lateMs: number): Promise<void> {
+  return takeAway(db, logger, {
+    find(policies) {
+      const stoppedWhenStuck = [...policies.values()].filter((policy) => policy.onStuck !== "alert");
+      return overdueAttempts(
+        stoppedWhenStuck.map((policy) => policy.name),
+        lateMs,
+        BATCH_SIZE,
+      );
+    },
+    judge: (job, policy, now) =>
+      overdueReport({ ...job, step: stepOf(job) }, job, policy?.onStuck ?? "alert", now - lateMs),
+  });
+}
+
+interface Case {
+  find(policies: ReadonlyMap<string, JobPolicy>): Work<Fence[]>;
+  /** Asked once the job is locked, since it may have moved after it was found. */
+  judge(job: LockedAttempt, policy: JobPolicy | undefined, now: number): Report | null;
+}
+
+/** Ends attempts over their workers' heads. Locked rows are left for the next check, so a frozen process stalls none. */
+async function takeAway(db: Database, logger: Logger, { find, judge }: Case): Promise<void> {
+  for (let more = true; more; ) {
+    const { ends, endings, now } = await db.write(function* () {
+      const policies = yield* readJobPolicies();
+      const found = yield* find(policies);
+      const wanted = new Set(found.map(fenceKey));
+      const jobs =
+        found.length > 0
+          ? yield* lockJobs(
+              found.map((fence) => fence.id),
+              "skip",
+            )
+          : [];
+      const now = yield* databaseTime();
+      const ends = jobs.flatMap((job) => {
+        if (job.worker === null || !wanted.has(fenceKey(job))) return [];
+        const report = judge(job, policies.get(job.name), now);
+        return report ? [{ job, report, abandoned: true }] : [];
+      });
+      if (ends.length > 0) yield* hintLook();
+      return { ends, now, endings: yield* endAttempts(ends, (name) => policies.get(name)) };
+    });
+    for (const [index, { job, report }] of ends.entries()) {
+      const { attempt, next = null } = endings[index] ?? {};
+      const summary = {
+        startedAt: job.startedAt,
+        endedAt: now,
+        outcome: report.outcome,
+        error: attempt?.error ?? null,
+        next,
+      };
+      logAttempt(logger, { ...job, number: job.attempts }, summary);
+    }
+    more = ends.length === BATCH_SIZE;
+  }
+}

@@ -1,0 +1,93 @@
+import type { Retention, Settings } from "../client/config.js";
+import type { Witness } from "../core/lease.js";
+import { abortGraceMs } from "../core/overdue.js";
+import { type Definition, readDefinitions } from "../store/definitions.js";
+import { lookForTrouble } from "../store/running.js";
+import type { Database } from "../store/store.js";
+import { takeTurn } from "../store/turns.js";
+import { Loop } from "../worker/loop.js";
+import { prune } from "./prune.js";
+import { enforceTimeouts, judgeLeases, rescueOrphans } from "./rescue.js";
+
+const CHECKS_PER_PRUNE = 12;
+/** A worker gets its grace, and time to write a sign of life and an outcome, before a watchdog steps in. */
+const WRITE_ALLOWANCE_MS = 2_000;
+
+export function retentionDefinition(retention: Retention): Definition {
+  return { kind: "settings", name: "retention", runs: false, body: retention };
+}
+
+/** Rescues jobs, enforces timeouts and prunes, from stored state alone. Any number can run side by side. */
+export class Watchdog {
+  readonly #db: Database;
+  readonly #settings: Settings;
+  readonly #loops: Loop[];
+  #steadySince = performance.now();
+  #sawOutage = false;
+  #stopping = false;
+
+  constructor(db: Database, settings: Settings) {
+    const { logger } = settings;
+    this.#db = db;
+    this.#settings = settings;
+    this.#loops = [
+      new Loop({ task: "check on workers and running jobs", logger, runOnce: () => this.#check() }),
+      new Loop({ task: "prune old jobs", logger, runOnce: () => this.#prune() }),
+    ];
+  }
+
+  async stop(): Promise<void> {
+    this.#stopping = true;
+    await Promise.all(this.#loops.map((loop) => loop.stop()));
+  }
+
+  async #check(): Promise<number> {
+    const { logger, checkEveryMs, workerTimeoutMs } = this.#settings;
+    const db = this.#db;
+    const startedAt = performance.now();
+    const witness = (uptimeMs: number | null) => this.#witness(startedAt, uptimeMs);
+    const { trouble, lost, seen } = await db
+      .write(function* () {
+        yield* takeTurn("watchdog", checkEveryMs / 2);
+        const trouble = yield* lookForTrouble();
+        const seen = witness(trouble.uptimeMs);
+        return { trouble, seen, lost: trouble.expiredLeases > 0 ? yield* judgeLeases(seen) : [] };
+      })
+      .catch((error: unknown) => {
+        this.#steadySince = Number.POSITIVE_INFINITY;
+        throw error;
+      });
+
+    for (const worker of lost)
+      logger.warn({ worker }, `${worker} has stopped renewing its lease and is declared lost.`);
+    if (trouble.orphans > 0 || lost.length > 0) await rescueOrphans(db, logger);
+    // Just after an outage, jobs look overdue only because their workers could not write.
+    if (trouble.overdue > 0 && (!seen.sawOutage || seen.steadyMs >= workerTimeoutMs)) {
+      await enforceTimeouts(db, logger, abortGraceMs(workerTimeoutMs) + WRITE_ALLOWANCE_MS);
+    }
+    return checkEveryMs;
+  }
+
+  /** Whatever held this check up, or failed the last one, may have kept workers from renewing too. */
+  #witness(checkStartedAt: number, uptimeMs: number | null): Witness {
+    const now = performance.now();
+    if (this.#steadySince > now || now - checkStartedAt > this.#settings.workerTimeoutMs / 2) {
+      this.#steadySince = now;
+      this.#sawOutage = true;
+    }
+    const restarted = uptimeMs !== null && uptimeMs < this.#settings.workerTimeoutMs;
+    return { steadyMs: Math.min(now - this.#steadySince, uptimeMs ?? now), sawOutage: this.#sawOutage || restarted };
+  }
+
+  async #prune(): Promise<number> {
+    const everyMs = CHECKS_PER_PRUNE * this.#settings.checkEveryMs;
+    const retention = await this.#db.write(function* () {
+      // The published retention, not this process's: one started without the config must not apply the defaults.
+      return (yield* takeTurn("prune", everyMs * 0.9))
+        ? (yield* readDefinitions<Retention>("settings")).get("retention")
+        : undefined;
+    });
+    if (retention) await prune(this.#db, retention, () => this.#stopping);
+    return everyMs;
+  }
+}

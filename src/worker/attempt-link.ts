@@ -1,0 +1,208 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Fence } from "../core/claim.js";
+import { ownFailure, type Report } from "../core/ending.js";
+import { DatabaseUnavailableError, messageOf, UsageError } from "../core/errors.js";
+import { type JournalEntry, type Position, type StepRecord, stepEntry } from "../core/journal.js";
+import type { Logger } from "../core/logger.js";
+import type { Enqueued } from "../core/new-job.js";
+import type { StoredValue } from "../core/stored-value.js";
+import type { Batcher } from "../store/batcher.js";
+import { addFollowUps, type FollowUp } from "../store/follow-ups.js";
+import { type JournalWrite, writeJournal } from "../store/journal.js";
+import { settleOnceKey, startOnceStep } from "../store/once-keys.js";
+import type { Database } from "../store/store.js";
+import { attemptFields, type LoggedAttempt } from "./attempt-log.js";
+import type { Stop, WorkerLink } from "./handler/task.js";
+
+const REVIEW_RECHECK_MS = 30_000;
+
+/** The attempt as its link sees it. */
+export interface LinkedAttempt extends Fence, LoggedAttempt {
+  readonly stop: Stop;
+  /** True once its outcome is decided. Nothing more is written for it. */
+  readonly over: boolean;
+  /** Tells the handler to stop. A null report says that the job is no longer this attempt's. */
+  interrupt(report: Report | null): void;
+}
+
+export interface LinkServices {
+  db: Database;
+  logger: Logger;
+  /** Shared by a worker's attempts, so that their steps commit together. */
+  journal: Batcher<JournalWrite, boolean>;
+}
+
+/** Waits out an outage: the writes of an attempt are all safe to repeat. */
+export async function untilAnswered<T>(call: () => Promise<T>, giveUp: () => boolean): Promise<T> {
+  for (let pauseMs = 50; ; pauseMs = Math.min(2 * pauseMs, 2_000)) {
+    try {
+      return await call();
+    } catch (error) {
+      if (!(error instanceof DatabaseUnavailableError) || giveUp()) throw error;
+    }
+    await sleep(pauseMs, undefined, { ref: false });
+  }
+}
+
+/** The worker's end of the link to a handler. It merges signs of life, and fences every write. */
+export class AttemptLink implements WorkerLink {
+  /** On the clock of `performance.now()`. */
+  movedAt = performance.now();
+  step: string | null = null;
+  readonly #attempt: LinkedAttempt;
+  readonly #services: LinkServices;
+  readonly #flushMs: number;
+  #unsaved: { position: Position | null; checkpoint: StoredValue | null } | undefined;
+  #flushing: Promise<void> | undefined;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(attempt: LinkedAttempt, services: LinkServices, flushMs: number) {
+    this.#attempt = attempt;
+    this.#services = services;
+    this.#flushMs = flushMs;
+  }
+
+  moved(position: Position | null, checkpoint: StoredValue | null): void {
+    if (this.#attempt.over) return;
+    this.movedAt = performance.now();
+    this.#unsaved = {
+      position: position ?? this.#unsaved?.position ?? null,
+      checkpoint: checkpoint ?? this.#unsaved?.checkpoint ?? null,
+    };
+    // The first sign is written at once, and later ones once for each interval.
+    this.#timer ??= setTimeout(() => this.#flushOnTime(), 0);
+  }
+
+  async startStep(step: StepRecord, position: Position): Promise<StoredValue | null> {
+    const attempt = this.#attempt;
+    const { onceKey } = step;
+    attempt.stop.throwIfStopped();
+    if (onceKey === null) {
+      await this.#save(position, [stepEntry(step, null)]);
+      return null;
+    }
+    await this.#save(position, []);
+    for (let pauseMs = 25; ; pauseMs = Math.min(2 * pauseMs, 1_000)) {
+      const verdict = await this.#write(() =>
+        this.#services.db.write(() => startOnceStep(attempt, { ...step, onceKey }, position)),
+      );
+      if (verdict.action === "run") return null;
+      if (verdict.action === "reuse") return verdict.value;
+      if (verdict.action === "misused") {
+        throw new UsageError(
+          `Steps "${verdict.step}" and "${step.name}" have the same onceKey. Give each step its own.`,
+        );
+      }
+      if (verdict.action === "wait-for-review") attempt.interrupt({ outcome: "snoozed", waitMs: REVIEW_RECHECK_MS });
+      if (verdict.action === "review") {
+        const message = `Job ${verdict.jobId} started this step with the same onceKey, and whether it had its effect is unknown.`;
+        attempt.interrupt({
+          outcome: "failed",
+          failure: ownFailure("StepInDoubt", message, "other", step.name),
+          review: true,
+        });
+      }
+      attempt.stop.throwIfStopped();
+      // Waiting for another job is not being stuck; that one has its own timeouts.
+      this.moved(null, null);
+      await sleep(pauseMs, undefined, { ref: false });
+      attempt.stop.throwIfStopped();
+    }
+  }
+
+  endStep(step: StepRecord, position: Position, value: StoredValue | null): Promise<void> {
+    const entries = [stepEntry({ ...step, atMostOnce: step.atMostOnce && value !== null }, value)];
+    if (step.onceKey === null) return this.#save(position, entries);
+    return this.#save(position, entries, (write) =>
+      this.#services.db.write(function* () {
+        const [held = false] = yield* writeJournal([write]);
+        if (held) yield* settleOnceKey(write.fence.id, step.name, value);
+        return held;
+      }),
+    );
+  }
+
+  async enqueue(followUps: readonly FollowUp[]): Promise<Enqueued[]> {
+    const { db } = this.#services;
+    this.#attempt.stop.throwIfStopped();
+    this.movedAt = performance.now();
+    return this.#write(() => db.write(() => addFollowUps(db.dialect, this.#attempt, followUps)));
+  }
+
+  log(level: keyof Logger, fields: object, message: string): void {
+    const own = { ...attemptFields(this.#attempt), source: "handler" };
+    this.#services.logger[level]({ ...(this.step !== null && { step: this.step }), ...fields, ...own }, message);
+  }
+
+  /** Saves what is left once the handler has ended. Undefined when there is nothing to wait for. */
+  close(): Promise<void> | undefined {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    if (!this.#unsaved && !this.#flushing) return undefined;
+    return Promise.resolve(this.#flushing).then(() => this.#flush());
+  }
+
+  #flushOnTime(): void {
+    if (!this.#unsaved) {
+      this.#timer = undefined;
+      return;
+    }
+    this.#flushing ??= this.#flush().finally(() => {
+      this.#flushing = undefined;
+    });
+    this.#timer = setTimeout(() => this.#flushOnTime(), this.#flushMs);
+  }
+
+  async #flush(): Promise<void> {
+    const unsaved = this.#unsaved;
+    if (!unsaved) return;
+    try {
+      if (!(await this.#services.journal.add(this.#takeWrite(null, [])))) this.#attempt.interrupt(null);
+    } catch (error) {
+      this.#unsaved = {
+        position: this.#unsaved?.position ?? null,
+        checkpoint: this.#unsaved?.checkpoint ?? unsaved.checkpoint,
+      };
+      // An outage is reported by the worker's own loops, once rather than for each job.
+      const level = error instanceof DatabaseUnavailableError ? "debug" : "warn";
+      this.#services.logger[level](
+        attemptFields(this.#attempt),
+        `Could not save a job's progress: ${messageOf(error)}`,
+      );
+    }
+  }
+
+  #takeWrite(position: Position | null, entries: readonly JournalEntry[]): JournalWrite {
+    const unsaved = this.#unsaved;
+    this.#unsaved = undefined;
+    const value = unsaved?.checkpoint;
+    return {
+      fence: this.#attempt,
+      ageMs: performance.now() - this.movedAt,
+      position: position ?? unsaved?.position ?? null,
+      entries: value ? [...entries, { kind: "checkpoint", name: "", position: 0, atMostOnce: false, value }] : entries,
+    };
+  }
+
+  async #save(
+    position: Position,
+    entries: readonly JournalEntry[],
+    send = (write: JournalWrite) => this.#services.journal.add(write),
+  ): Promise<void> {
+    this.movedAt = performance.now();
+    this.step = position.step;
+    const write = this.#takeWrite(position, entries);
+    await this.#write(async () => (await send(write)) || null);
+  }
+
+  /** `call` gives null when the fence refuses it. */
+  async #write<T>(call: () => Promise<T | null>): Promise<T> {
+    const attempt = this.#attempt;
+    const answer = attempt.over ? null : await untilAnswered(call, () => attempt.over);
+    if (answer !== null) return answer;
+    attempt.interrupt(null);
+    throw (
+      attempt.stop.reason ?? new UsageError("The attempt has ended. Await each call on ctx before the handler returns.")
+    );
+  }
+}

@@ -1,0 +1,70 @@
+import { formatDuration } from "../core/duration.js";
+import type { Ending } from "../core/ending.js";
+import { causeLabel } from "../core/failure.js";
+import type { JobError } from "../core/job-error.js";
+import type { Logger } from "../core/logger.js";
+import { scrub } from "../core/redact.js";
+import { parseRefs } from "../store/refs.js";
+
+export interface LoggedAttempt {
+  id: string;
+  name: string;
+  queue: string;
+  worker: string;
+  number: number;
+  refs: string | null;
+}
+
+/** The fields of every line about an attempt. Never its input. */
+export function attemptFields(attempt: LoggedAttempt): object {
+  const refs = Object.entries(parseRefs(attempt.refs)).map(([name, value]) => [name, scrub(value)]);
+  const { id: jobId, name: jobName, queue, worker, number } = attempt;
+  return { jobId, jobName, queue, worker, attempt: number, refs: Object.fromEntries(refs) };
+}
+
+export interface AttemptSummary {
+  startedAt: number;
+  endedAt: number;
+  /** `fenced` when something else had ended the attempt before its own outcome could be recorded. */
+  outcome: string;
+  error: JobError | null;
+  next: Ending["next"] | null;
+}
+
+/** The one line that each attempt gets. */
+export function logAttempt(logger: Logger, attempt: LoggedAttempt, summary: AttemptSummary): void {
+  const { startedAt, endedAt, outcome, error, next } = summary;
+  const durationMs = Math.max(0, Math.round(endedAt - startedAt));
+  const fields = {
+    ...attemptFields(attempt),
+    startedAt: new Date(startedAt).toISOString(),
+    endedAt: new Date(endedAt).toISOString(),
+    durationMs,
+    outcome,
+    ...(error && {
+      error: { kind: error.kind, class: error.class, type: error.type, message: error.message, step: error.step },
+    }),
+    ...(next?.state === "queued" && { nextRunAt: new Date(next.runAt).toISOString() }),
+    ...(next?.state === "dead" && { deadReason: next.deadReason }),
+  };
+  const level = next?.state === "dead" ? "error" : error || outcome === "fenced" ? "warn" : "info";
+  const step = error?.step ? ` at "${error.step}"` : "";
+  const cause = error ? ` ${causeLabel(error)}${step}: ${error.message}` : "";
+  const what = `${attempt.name} ${attempt.id}: attempt ${attempt.number} ${phrases[outcome] ?? outcome}`;
+  logger[level](fields, `${what} after ${formatDuration(durationMs)}${describeNext(summary)}.${cause}`);
+}
+
+const phrases: Record<string, string> = {
+  "timed-out": "timed out",
+  lost: "was lost",
+  interrupted: "was handed back",
+  cancelled: "was cancelled",
+  dismissed: "dismissed the job",
+  fenced: "stopped, having been cancelled or taken over,",
+};
+
+function describeNext({ next, endedAt, outcome }: AttemptSummary): string {
+  if (next?.state === "dead") return `; it is now a dead letter (${next.deadReason})`;
+  if (next?.state !== "queued" || outcome === "interrupted") return "";
+  return `; next in ${formatDuration(Math.max(0, Math.round(next.runAt - endedAt)))}`;
+}

@@ -1,0 +1,179 @@
+import type { ClaimedJob } from "../core/claim.js";
+import type { Report } from "../core/ending.js";
+import { messageOf } from "../core/errors.js";
+import { describeFailure } from "../core/failure.js";
+import type { JobPolicy } from "../core/job-policy.js";
+import type { JournalEntry } from "../core/journal.js";
+import { silentLogger } from "../core/logger.js";
+import { overdueReport, progressFlushMs } from "../core/overdue.js";
+import { noteHandlerStopped } from "../store/endings.js";
+import { readJournal } from "../store/journal.js";
+import { AttemptLink, type LinkedAttempt, type LinkServices, untilAnswered } from "./attempt-link.js";
+import { logAttempt } from "./attempt-log.js";
+import type { Dispatcher, Slot } from "./dispatcher.js";
+import { type HandlerEnd, type Run, type Runner, Stop } from "./handler/task.js";
+import type { Outcomes, Recorded } from "./outcomes.js";
+
+export interface AttemptServices extends LinkServices {
+  dispatcher: Dispatcher;
+  outcomes: Outcomes;
+  runnerFor(policy: JobPolicy): Runner;
+  graceMs: number;
+  /** The attempt needs nothing more from this worker. */
+  done(slot: Slot): void;
+}
+
+/** One attempt in its worker, from the claim until its outcome is on record. */
+export class Attempt implements LinkedAttempt {
+  readonly id: string;
+  readonly worker: string;
+  readonly claim: number;
+  readonly name: string;
+  readonly queue: string;
+  readonly number: number;
+  readonly refs: string | null;
+  readonly stop = new Stop();
+  over = false;
+  readonly #slot: Slot;
+  readonly #policy: JobPolicy;
+  readonly #services: AttemptServices;
+  readonly #link: AttemptLink;
+  readonly #startedAt: number;
+  #run: Run | undefined;
+  /** Why the handler was told to stop. Null when the job is no longer this attempt's. */
+  #interruption: Report | null | undefined;
+  #graceTimer: NodeJS.Timeout | undefined;
+
+  constructor(slot: Slot, policy: JobPolicy, job: ClaimedJob, services: AttemptServices) {
+    this.id = slot.id;
+    this.worker = slot.worker;
+    this.claim = slot.claim;
+    this.name = policy.name;
+    this.queue = policy.queue;
+    this.number = job.attempts;
+    this.refs = job.refs;
+    this.#slot = slot;
+    this.#policy = policy;
+    this.#services = services;
+    this.#link = new AttemptLink(this, services, progressFlushMs(policy.timeouts));
+    this.#startedAt = this.#link.movedAt;
+  }
+
+  get step(): string | null {
+    return this.#link.step;
+  }
+
+  /** On the clock of `performance.now()`. */
+  get hardDeadline(): number {
+    return this.#startedAt + this.#policy.timeouts.hardMs;
+  }
+
+  start(job: ClaimedJob): void {
+    if (!job.journaled) {
+      this.#call(job, []);
+      return;
+    }
+    untilAnswered(
+      () => this.#services.db.read(() => readJournal(this.id)),
+      () => this.over,
+    ).then(
+      (journal) => this.#call(job, journal),
+      (error) =>
+        this.#end({ outcome: "failed", failure: describeFailure(error, { secretValues: [], step: null, now: 0 }) }),
+    );
+  }
+
+  checkDeadlines(now: number): void {
+    const times = { startedAt: this.#startedAt, movedAt: this.#link.movedAt, step: this.step };
+    const report = overdueReport(times, this.#policy.timeouts, this.#policy.onStuck, now);
+    if (report) this.interrupt(report);
+  }
+
+  /** Aborts the handler's signal. The first reason stands, however the handler then ends. */
+  interrupt(report: Report | null, graceMs = this.#services.graceMs): void {
+    if (this.over || this.#interruption !== undefined) return;
+    this.#interruption = report;
+    this.#graceTimer = setTimeout(() => this.#leaveBehind(), graceMs);
+    this.stop.abort(stopReason(report));
+  }
+
+  #call({ uuid, input, secrets }: ClaimedJob, journal: readonly JournalEntry[]): void {
+    if (this.#interruption !== undefined) {
+      this.#end({ outcome: "unstarted" });
+      return;
+    }
+    const { id, worker, claim, name, number, refs } = this;
+    const task = { id, worker, claim, uuid, name, number, refs, journal, input: { text: input, secrets } };
+    this.#run = this.#services.runnerFor(this.#policy)(task, this.#link, this.stop);
+    void this.#run.ended.then((end) => this.#end(end));
+  }
+
+  #leaveBehind(): void {
+    this.#run?.kill?.();
+    this.#end({ outcome: "interrupted" }, this.#run !== undefined && !this.#run.kill);
+  }
+
+  #end(handlerEnd: HandlerEnd, abandoned = false): void {
+    if (this.over) return;
+    this.over = true;
+    clearTimeout(this.#graceTimer);
+    // A handler that returns after its signal was aborted may have left its work half done, so that is no success.
+    const end = this.#interruption === undefined ? handlerEnd : this.#interruption;
+    const endedAt = performance.now();
+    const saving = this.#link.close();
+    if (saving) void saving.then(() => this.#report(end, abandoned, endedAt));
+    else this.#report(end, abandoned, endedAt);
+  }
+
+  #report(end: HandlerEnd | null, abandoned: boolean, endedAt: number): void {
+    const { dispatcher, outcomes } = this.#services;
+    const slot = this.#slot;
+    if (end?.outcome === "succeeded") {
+      const recorded = (accepted: boolean) => this.#finish(end, accepted ? "earlier" : "refused", endedAt);
+      dispatcher.succeed({ id: slot.id, worker: slot.worker, claim: slot.claim, result: end.result, slot, recorded });
+      return;
+    }
+    const recorded = (result: Recorded) => {
+      dispatcher.release(slot);
+      this.#finish(end, result, endedAt);
+    };
+    if (end) outcomes.report({ fence: slot, report: end, abandoned, recorded });
+    else if (abandoned) recorded("refused");
+    else void this.#noteStopped().then(() => recorded("refused"));
+  }
+
+  async #noteStopped(): Promise<void> {
+    const { db, logger } = this.#services;
+    try {
+      await db.write(() => noteHandlerStopped(this.#slot));
+    } catch (error) {
+      logger.warn(
+        { jobId: this.id },
+        `Job ${this.id} stopped when told to, but still shows as abandoned: ${messageOf(error)}`,
+      );
+    }
+  }
+
+  #finish(end: HandlerEnd | null, recorded: Recorded, endedAt: number): void {
+    const { logger, dispatcher, done } = this.#services;
+    if (logger !== silentLogger) {
+      const offset = dispatcher.now() - performance.now();
+      const ending = typeof recorded === "string" ? null : recorded;
+      logAttempt(logger, this, {
+        startedAt: this.#startedAt + offset,
+        endedAt: endedAt + offset,
+        outcome: end && recorded !== "refused" ? end.outcome : "fenced",
+        error: ending?.attempt?.error ?? (end && "failure" in end ? end.failure.error : null),
+        next: ending?.next ?? null,
+      });
+    }
+    done(this.#slot);
+  }
+}
+
+function stopReason(report: Report | null): Error {
+  if (report?.outcome === "timed-out") return new DOMException(report.failure.error.message, "TimeoutError");
+  if (report?.outcome === "interrupted") return new DOMException("The worker is stopping.", "AbortError");
+  const message = report ? "The job has to wait for a person." : "The job was cancelled, restarted or taken over.";
+  return new DOMException(message, "AbortError");
+}

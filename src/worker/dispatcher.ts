@@ -1,0 +1,249 @@
+import {
+  ALONE_RANK,
+  type ClaimedJob,
+  type Exchange,
+  type Fence,
+  type LaneOffer,
+  type Room,
+  type Success,
+} from "../core/claim.js";
+import type { JobPolicy } from "../core/job-policy.js";
+import { comparePositions, Lanes } from "../core/lanes.js";
+import type { Logger } from "../core/logger.js";
+import { freeRoom, mayStart, QUARANTINE_MS, totalSlots } from "../core/slots.js";
+import type { Hint } from "../store/hints.js";
+import type { JobSource } from "../store/store.js";
+import type { Lease } from "./lease.js";
+import { Loop } from "./loop.js";
+
+const POLL_EVERY_MS = 1_000;
+const RESULT_CHARACTERS_AT_ONCE = 8_000_000;
+
+/** A claimed job's place in the worker. */
+export interface Slot extends Fence {
+  queue: string;
+  alone: boolean;
+}
+
+export interface PendingSuccess extends Success {
+  slot: Slot;
+  recorded(accepted: boolean): void;
+}
+
+export interface DispatcherOptions {
+  source: JobSource;
+  lease: Lease;
+  logger: Logger;
+  policies: ReadonlyMap<string, JobPolicy>;
+  slots: Room;
+  start(slot: Slot, name: string, job: ClaimedJob): void;
+  /** The database no longer counts this attempt as running. */
+  fenced(slot: Slot): void;
+  /** The database counts a job as running here that never arrived, because a reply was lost. */
+  unclaim(fence: Fence): void;
+}
+
+/** Fills free slots. It records successes and claims in one call, and polls behind the hints. */
+export class Dispatcher {
+  readonly #options: DispatcherOptions;
+  readonly #lanes = new Lanes();
+  readonly #exchanges: Loop;
+  readonly #polls: Loop;
+  readonly #stopListening: () => void;
+  /** Claimed, and not yet known to be over in the database. */
+  readonly #held = new Set<Slot>();
+  /** Those of them that still take up room. A success gives its room to the claim that travels with it. */
+  readonly #busy = new Set<Slot>();
+  readonly #jobsLeftInClaim = new Map<number, number>();
+  #successes: PendingSuccess[] = [];
+  #spentClaims: number[] = [];
+  #lastClaim = 0;
+  #inFlight: Promise<unknown> | null = null;
+  /** The database's clock minus `performance.now()`. It errs ahead, so that a job that is due never looks early. */
+  #clockOffset = 0;
+  #quarantineSince: number | null = null;
+  #claiming = true;
+  #lostId: string | undefined;
+
+  constructor(options: DispatcherOptions) {
+    const { logger, lease, source } = options;
+    this.#options = options;
+    this.#exchanges = new Loop({ task: "record successes and claim jobs", logger, runOnce: () => this.#exchange() });
+    this.#polls = new Loop({ task: "look for jobs", logger, runOnce: () => this.#poll() });
+    this.#stopListening = source.listen((hint) => this.#hear(hint));
+    lease.onNewId = () => this.#polls.wake();
+  }
+
+  /** The database's time, as near as this process can tell. */
+  now(): number {
+    return performance.now() + this.#clockOffset;
+  }
+
+  succeed(success: PendingSuccess): void {
+    this.#successes.push(success);
+    this.#exchanges.wake();
+  }
+
+  /** The attempt is over in the database, other than through `succeed`. */
+  release(slot: Slot): void {
+    this.#held.delete(slot);
+    this.#vacate(slot);
+    this.#exchanges.wake();
+  }
+
+  /** Resolves once a claim that is under way has come back. Its jobs go to `unclaim`. */
+  async stopClaiming(): Promise<void> {
+    this.#claiming = false;
+    await Promise.allSettled([this.#inFlight]);
+  }
+
+  /** Compares what the database and this worker believe is running here, and mends both. */
+  async reconcile(): Promise<void> {
+    const { source, lease, policies, fenced, unclaim } = this.#options;
+    const worker = lease.id;
+    const before = new Map([...this.#held].map((slot) => [`${slot.id} ${slot.claim}`, slot]));
+    const lastAnswered = this.#lastClaim - (this.#inFlight ? 1 : 0);
+    const { tick } = this.#lanes;
+    const sentAt = performance.now();
+    const survey = await source.survey(worker, this.#claiming ? [...policies.keys()] : []);
+    this.#clockOffset = survey.now + 1 - sentAt;
+    this.#lanes.surveyed(survey.lanes, tick);
+    for (const { id, claim } of survey.held) {
+      if (!before.delete(`${id} ${claim}`) && claim <= lastAnswered) unclaim({ id, worker, claim });
+    }
+    for (const slot of before.values()) fenced(slot);
+  }
+
+  async stop(): Promise<void> {
+    this.#stopListening();
+    await Promise.all([this.#exchanges.stop(), this.#polls.stop()]);
+  }
+
+  #hear(hint: Hint): void {
+    if (hint.kind === "look") {
+      this.#polls.wake();
+    } else if (this.#options.policies.has(hint.name)) {
+      this.#lanes.hear({ ...hint, id: "0" });
+      this.#exchanges.wake();
+    }
+  }
+
+  async #poll(): Promise<number> {
+    await this.reconcile();
+    this.#exchanges.wake();
+    return POLL_EVERY_MS;
+  }
+
+  async #exchange(): Promise<number> {
+    // Handlers that end in this turn of the event loop join the batch.
+    await new Promise(setImmediate);
+    const worker = this.#successes[0]?.worker ?? this.#options.lease.id;
+    const successes = this.#takeSuccesses(worker);
+    const now = this.now();
+    const { lanes, room } = this.#offer(worker, now);
+    if (successes.length + this.#spentClaims.length + lanes.length === 0) return this.#idleMs(now);
+
+    const request = { worker, claim: ++this.#lastClaim, successes, spentClaims: this.#spentClaims, lanes, room };
+    this.#spentClaims = [];
+    this.#inFlight = this.#send(request, successes);
+    try {
+      await this.#inFlight;
+    } catch (error) {
+      this.#successes = [...successes, ...this.#successes];
+      this.#spentClaims.push(...request.spentClaims);
+      this.#polls.wake();
+      throw error;
+    } finally {
+      this.#inFlight = null;
+    }
+    return 0;
+  }
+
+  async #send(request: Exchange, successes: readonly PendingSuccess[]): Promise<void> {
+    const sentAt = performance.now();
+    const answer = await this.#options.source.exchange(request);
+    this.#clockOffset = answer.now + 1 - sentAt;
+    for (const success of successes) {
+      this.#held.delete(success.slot);
+      success.recorded(!answer.refused.includes(success.id));
+    }
+    if (!answer.alive && request.worker === this.#options.lease.id) {
+      this.#lostId = request.worker;
+      this.#options.lease.verify();
+    }
+    answer.claimed.sort((a, b) => a.lane - b.lane || comparePositions(a, b));
+    this.#lanes.answered(request.lanes, answer);
+    this.#startAll(request, answer.claimed);
+  }
+
+  #startAll({ worker, claim, lanes }: Exchange, claimed: readonly ClaimedJob[]): void {
+    if (this.#claiming && claimed.length > 0) this.#jobsLeftInClaim.set(claim, claimed.length);
+    for (const job of claimed) {
+      const { name, queue, rank } = lanes[job.lane] as LaneOffer;
+      const slot = { id: job.id, worker, claim, queue, alone: rank === ALONE_RANK };
+      if (this.#claiming) {
+        this.#held.add(slot);
+        this.#busy.add(slot);
+        this.#options.start(slot, name, job);
+      } else {
+        this.#options.unclaim(slot);
+      }
+    }
+  }
+
+  /** One call speaks for one worker id, and successes from before a change of id go first. */
+  #takeSuccesses(worker: string): PendingSuccess[] {
+    let size = 0;
+    const end = this.#successes.findIndex((success) => {
+      const full = size > RESULT_CHARACTERS_AT_ONCE;
+      size += success.result?.length ?? 0;
+      return full || success.worker !== worker;
+    });
+    const taken = this.#successes.splice(0, end === -1 ? this.#successes.length : end);
+    for (const { slot } of taken) this.#vacate(slot);
+    return taken;
+  }
+
+  #vacate(slot: Slot): void {
+    if (!this.#busy.delete(slot)) return;
+    const left = (this.#jobsLeftInClaim.get(slot.claim) ?? 1) - 1;
+    if (left > 0) {
+      this.#jobsLeftInClaim.set(slot.claim, left);
+    } else {
+      this.#jobsLeftInClaim.delete(slot.claim);
+      this.#spentClaims.push(slot.claim);
+    }
+  }
+
+  #offer(worker: string, now: number): { lanes: LaneOffer[]; room: Room } {
+    const { policies, slots, lease } = this.#options;
+    const busy = new Map<string, number>();
+    let suspectsRunning = 0;
+    for (const slot of this.#busy) {
+      busy.set(slot.queue, (busy.get(slot.queue) ?? 0) + 1);
+      if (slot.alone) suspectsRunning++;
+    }
+    const room = freeRoom(slots, busy);
+    if (!this.#claiming || worker !== lease.id || worker === this.#lostId) return { lanes: [], room };
+
+    this.#quarantineSince = suspectsRunning > 0 || this.#lanes.hasSuspect(now) ? (this.#quarantineSince ?? now) : null;
+    const lastedMs = this.#quarantineSince === null ? null : now - this.#quarantineSince;
+    const may = mayStart({ lastedMs, suspectsRunning, othersRunning: this.#busy.size - suspectsRunning });
+    const policyOf = (name: string) => policies.get(name) as JobPolicy;
+    const hasRoom = (name: string) => room.shared + (room.own.get(policyOf(name).queue) ?? 0) > 0;
+    const due = this.#lanes.offer(
+      now,
+      (name, rank) => (rank === ALONE_RANK ? may.suspect : may.others) && hasRoom(name),
+    );
+    const lanes = due.map((lane) => {
+      const { queue, version, timeouts } = policyOf(lane.name);
+      return { ...lane, queue, version, timeouts, max: lane.rank === ALONE_RANK ? 1 : totalSlots(room) };
+    });
+    return { lanes, room };
+  }
+
+  #idleMs(now: number): number {
+    const quarantineEnd = (this.#quarantineSince ?? Number.NEGATIVE_INFINITY) + QUARANTINE_MS;
+    return Math.min(this.#lanes.nextDueAt(now), quarantineEnd > now ? quarantineEnd : Number.POSITIVE_INFINITY) - now;
+  }
+}

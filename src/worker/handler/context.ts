@@ -1,0 +1,94 @@
+import type { JobContext, JobLog, Verdict } from "../../client/job.js";
+import { parseDuration } from "../../core/duration.js";
+import type { Report } from "../../core/ending.js";
+import type { Enqueued } from "../../core/new-job.js";
+import { scrubAndCut } from "../../core/redact.js";
+import { FollowUps } from "./follow-ups.js";
+import { createJobLog } from "./job-log.js";
+import { ProgressTracker } from "./progress.js";
+import type { Scope } from "./scope.js";
+import { Steps } from "./steps.js";
+import { ReturnedVerdict } from "./verdict.js";
+
+/** Each member is a getter: nothing is built until it is used, and destructuring still works. */
+export class Context implements JobContext {
+  readonly id: string;
+  readonly attempt: number;
+  readonly idempotencyKey: string;
+  readonly #scope: Scope;
+  #tracker: ProgressTracker | undefined;
+  #steps: Steps | undefined;
+  #followUps: FollowUps | undefined;
+  #log: JobLog | undefined;
+
+  constructor(scope: Scope) {
+    this.id = scope.task.id;
+    this.attempt = scope.task.number;
+    this.idempotencyKey = scope.task.uuid;
+    this.#scope = scope;
+  }
+
+  get signal(): AbortSignal {
+    return this.#scope.stop.signal;
+  }
+
+  get log(): JobLog {
+    this.#log ??= createJobLog(this.#scope, {});
+    return this.#log;
+  }
+
+  get checkpoint(): unknown {
+    return this.#progress().checkpoint();
+  }
+
+  get progress(): JobContext["progress"] {
+    return this.#progress().report;
+  }
+
+  get heartbeat(): JobContext["heartbeat"] {
+    return () => this.#scope.link.moved(null, null);
+  }
+
+  get step(): JobContext["step"] {
+    return (name, run, options) => this.#ownSteps().step(name, run, options);
+  }
+
+  get transaction(): JobContext["transaction"] {
+    return (name, run, options) => this.#ownSteps().transaction(name, run, options);
+  }
+
+  get dismiss(): JobContext["dismiss"] {
+    const { secretValues } = this.#scope.vault;
+    return (reason) =>
+      this.#decide({ outcome: "dismissed", note: scrubAndCut(String(reason ?? ""), 1000, secretValues) });
+  }
+
+  get snooze(): JobContext["snooze"] {
+    return (duration) => this.#decide({ outcome: "snoozed", waitMs: parseDuration(duration, "ctx.snooze's duration") });
+  }
+
+  get enqueue(): JobContext["enqueue"] {
+    return async (job, input, options) => (await this.enqueueMany(job, [input], options))[0] as Enqueued;
+  }
+
+  get enqueueMany(): JobContext["enqueueMany"] {
+    this.#followUps ??= new FollowUps(this.#scope);
+    return this.#followUps.enqueueMany;
+  }
+
+  #decide(report: Report & Verdict): Verdict {
+    this.#scope.verdict = report;
+    return new ReturnedVerdict(report);
+  }
+
+  #progress(): ProgressTracker {
+    this.#tracker ??= new ProgressTracker(this.#scope);
+    return this.#tracker;
+  }
+
+  #ownSteps(): Steps {
+    this.#steps ??= new Steps(this.#scope, this.#progress(), this.log);
+    this.#scope.steps = this.#steps;
+    return this.#steps;
+  }
+}

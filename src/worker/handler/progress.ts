@@ -1,0 +1,57 @@
+import type { ProgressReport } from "../../client/job.js";
+import { encode } from "../../core/codec.js";
+import { UsageError } from "../../core/errors.js";
+import { NOWHERE, type Position } from "../../core/journal.js";
+import { readOptions } from "../../core/options.js";
+import { keepValue, loadKeptValue } from "../../core/step-result.js";
+import type { StoredValue } from "../../core/stored-value.js";
+import type { Scope } from "./scope.js";
+
+const reportNames = ["done", "total", "checkpoint"] as const;
+
+/** Where the handler has got to. It tells the worker only when that changes, so a spinning loop shows as stuck. */
+export class ProgressTracker {
+  readonly #scope: Scope;
+  #position = NOWHERE;
+  #checkpoint: StoredValue | null;
+  /** For comparing. The stored form will not do, since sealing gives another text each time. */
+  #checkpointText: string | undefined;
+
+  constructor(scope: Scope) {
+    this.#scope = scope;
+    this.#checkpoint = scope.task.journal.find((entry) => entry.kind === "checkpoint")?.value ?? null;
+  }
+
+  checkpoint(): unknown {
+    return this.#checkpoint ? loadKeptValue(this.#checkpoint, this.#scope.vault) : undefined;
+  }
+
+  readonly report = (report: ProgressReport): void => {
+    const given = readOptions(report, "ctx.progress", reportNames);
+    const before = this.#position;
+    const done = readCount(given.done, "done") ?? before.done;
+    const total = readCount(given.total, "total") ?? before.total;
+    const checkpoint = given.checkpoint === undefined ? null : this.#keepIfChanged(given.checkpoint);
+    if (done === before.done && total === before.total && !checkpoint) return;
+    this.#position = { step: before.step, done, total };
+    this.#scope.link.moved(this.#position, checkpoint);
+  };
+
+  atStep(step: string | null): Position {
+    this.#position = { ...this.#position, step };
+    return this.#position;
+  }
+
+  #keepIfChanged(checkpoint: unknown): StoredValue | null {
+    const text = encode(checkpoint, "The checkpoint");
+    if (text === this.#checkpointText) return null;
+    this.#checkpointText = text;
+    this.#checkpoint = keepValue(checkpoint, "The checkpoint", this.#scope.vault);
+    return this.#checkpoint;
+  }
+}
+
+function readCount(value: unknown, name: string): number | undefined {
+  if (value === undefined || (typeof value === "number" && Number.isFinite(value) && value >= 0)) return value;
+  throw new UsageError(`ctx.progress: ${name} must be a number that is not negative.`);
+}

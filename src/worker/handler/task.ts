@@ -1,0 +1,68 @@
+import type { Fence } from "../../core/claim.js";
+import type { Report } from "../../core/ending.js";
+import type { JournalEntry, Position, StepRecord } from "../../core/journal.js";
+import type { Logger } from "../../core/logger.js";
+import type { Enqueued } from "../../core/new-job.js";
+import type { StoredValue } from "../../core/stored-value.js";
+import type { FollowUp } from "../../store/follow-ups.js";
+
+// The border between a worker and a handler. Everything that crosses it is plain data, so that the handler can be in
+// another process.
+
+/** All that a handler needs for one attempt. */
+export interface Task extends Fence {
+  uuid: string;
+  name: string;
+  number: number;
+  input: StoredValue;
+  refs: string | null;
+  journal: readonly JournalEntry[];
+}
+
+export type HandlerEnd = { outcome: "succeeded"; result: string | null } | Report;
+
+/** What a handler asks of its worker. The promises reject once the attempt has been told to stop. */
+export interface WorkerLink {
+  /** A sign of life. Null leaves the position or the checkpoint as it is. */
+  moved(position: Position | null, checkpoint: StoredValue | null): void;
+  /** Resolves once the start is committed, to null; or to the result of another job that had the same `onceKey`. */
+  startStep(step: StepRecord, position: Position): Promise<StoredValue | null>;
+  /** A null value says that the step failed, and that it is safe to run again. */
+  endStep(step: StepRecord, position: Position, value: StoredValue | null): Promise<void>;
+  enqueue(followUps: readonly FollowUp[]): Promise<Enqueued[]>;
+  log(level: keyof Logger, fields: object, message: string): void;
+}
+
+/** An AbortSignal costs more than the rest of a short job, so one is made only for a handler that asks. */
+export class Stop {
+  #controller: AbortController | undefined;
+  #reason: Error | undefined;
+
+  get reason(): Error | undefined {
+    return this.#reason;
+  }
+
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    if (this.#reason) this.#controller.abort(this.#reason);
+    return this.#controller.signal;
+  }
+
+  abort(reason: Error): void {
+    this.#reason ??= reason;
+    this.#controller?.abort(this.#reason);
+  }
+
+  throwIfStopped(): void {
+    if (this.#reason) throw this.#reason;
+  }
+}
+
+export interface Run {
+  /** Never rejects. */
+  ended: Promise<HandlerEnd>;
+  /** Ends the handler by force. Only a handler in another process has it. */
+  kill?(): void;
+}
+
+export type Runner = (task: Task, link: WorkerLink, stop: Stop) => Run;

@@ -1,0 +1,154 @@
+import type { Settings } from "../client/config.js";
+import type { Room } from "../core/claim.js";
+import { messageOf } from "../core/errors.js";
+import type { JobPolicy } from "../core/job-policy.js";
+import { abortGraceMs } from "../core/overdue.js";
+import { Batcher } from "../store/batcher.js";
+import { type JournalWrite, writeJournal } from "../store/journal.js";
+import { CALL_TIMEOUT_MS, type Store } from "../store/store.js";
+import { Attempt, type AttemptServices } from "./attempt.js";
+import { Dispatcher, type Slot } from "./dispatcher.js";
+import { runHandler } from "./handler/run-handler.js";
+import type { Runner } from "./handler/task.js";
+import type { Lease } from "./lease.js";
+import { after } from "./loop.js";
+import { Outcomes } from "./outcomes.js";
+
+/** Short, so that the default stop of 25 s ends within the 30 s that most process managers allow. */
+const STOP_GRACE_MS = 2_000;
+
+export interface JobRunnerOptions {
+  store: Store;
+  settings: Settings;
+  lease: Lease;
+  policies: ReadonlyMap<string, JobPolicy>;
+  slots: Room;
+}
+
+/** The part of a worker that runs jobs: its attempts, their deadlines, and the orderly end of both. */
+export class JobRunner {
+  readonly #settings: Settings;
+  readonly #attempts = new Map<Slot, Attempt>();
+  readonly #dispatcher: Dispatcher;
+  readonly #outcomes: Outcomes;
+  readonly #deadlineTimer: NodeJS.Timeout;
+  readonly #stopTimers: (() => void)[] = [];
+  #unclaiming = 0;
+  #onIdle: (() => void) | undefined;
+  #givenUp = false;
+  #stopped: Promise<void> | undefined;
+
+  constructor({ store, settings, lease, policies, slots }: JobRunnerOptions) {
+    const { logger } = settings;
+    this.#settings = settings;
+    this.#outcomes = new Outcomes(store, logger, (name) => policies.get(name));
+    this.#dispatcher = new Dispatcher({
+      source: store,
+      lease,
+      logger,
+      policies,
+      slots,
+      start: (slot, name, job) => {
+        const attempt = new Attempt(slot, policies.get(name) as JobPolicy, job, services);
+        this.#attempts.set(slot, attempt);
+        attempt.start(job);
+      },
+      fenced: (slot) => this.#attempts.get(slot)?.interrupt(null),
+      unclaim: (fence) => {
+        this.#unclaiming++;
+        const recorded = () => {
+          this.#unclaiming--;
+          this.#checkIdle();
+        };
+        this.#outcomes.report({ fence, report: { outcome: "unstarted" }, abandoned: false, recorded });
+      },
+    });
+    const host = { settings, transactions: store };
+    const inProcess: Runner = (task, link, stop) => ({ ended: runHandler(host, task, link, stop) });
+    const services: AttemptServices = {
+      db: store,
+      logger,
+      dispatcher: this.#dispatcher,
+      outcomes: this.#outcomes,
+      journal: new Batcher<JournalWrite, boolean>(200, async (batch) => {
+        const held = await store.write(() => writeJournal(batch.map((write) => write.item)));
+        for (const [index, write] of batch.entries()) write.resolve(held[index] === true);
+      }),
+      runnerFor: () => inProcess,
+      graceMs: abortGraceMs(settings.workerTimeoutMs),
+      done: (slot) => {
+        this.#attempts.delete(slot);
+        this.#checkIdle();
+      },
+    };
+    // One timer for all attempts: a timer for each would cost more than a short job does.
+    const shortest = Math.min(
+      ...[...policies.values()].flatMap(({ timeouts }) => [timeouts.hardMs, timeouts.progressMs]),
+    );
+    this.#deadlineTimer = setInterval(
+      () => setImmediate(() => this.#checkDeadlines()),
+      Math.max(10, Math.min(250, shortest / 10)),
+    );
+  }
+
+  /** Lets jobs finish for `timeoutMs`, then hands the rest back. A second call can bring that forward. */
+  stop(timeoutMs: number): Promise<void> {
+    if (!this.#givenUp) {
+      const graceMs = Math.min(STOP_GRACE_MS, abortGraceMs(this.#settings.workerTimeoutMs));
+      const handBack = () => {
+        for (const attempt of this.#attempts.values()) attempt.interrupt({ outcome: "interrupted" }, graceMs);
+      };
+      this.#stopTimers.push(
+        after(timeoutMs, handBack),
+        after(timeoutMs + graceMs + CALL_TIMEOUT_MS, () => this.#giveUp()),
+      );
+    }
+    this.#stopped ??= this.#drain();
+    return this.#stopped;
+  }
+
+  async #drain(): Promise<void> {
+    const { logger } = this.#settings;
+    await this.#dispatcher.stopClaiming();
+    await this.#idle();
+    if (!this.#givenUp) {
+      // A claim whose reply was lost would otherwise be left to the watchdog, and cost its jobs an attempt.
+      await this.#dispatcher
+        .reconcile()
+        .catch((error) => logger.warn({}, `Could not check for jobs left behind: ${messageOf(error)}`));
+      await this.#idle();
+    }
+    const unrecorded = this.#attempts.size + this.#unclaiming;
+    if (unrecorded > 0) {
+      logger.error(
+        { unrecorded },
+        `Stopped with ${unrecorded} outcomes unrecorded. Those jobs will be taken as lost, and retried.`,
+      );
+    }
+    this.#giveUp();
+    clearInterval(this.#deadlineTimer);
+    await Promise.all([this.#dispatcher.stop(), this.#outcomes.stop()]);
+  }
+
+  #giveUp(): void {
+    this.#givenUp = true;
+    for (const cancel of this.#stopTimers) cancel();
+    this.#checkIdle();
+  }
+
+  #idle(): Promise<void> {
+    return new Promise((resolve) => {
+      this.#onIdle = resolve;
+      this.#checkIdle();
+    });
+  }
+
+  #checkIdle(): void {
+    if (this.#givenUp || this.#attempts.size + this.#unclaiming === 0) this.#onIdle?.();
+  }
+
+  #checkDeadlines(): void {
+    const now = performance.now();
+    for (const attempt of this.#attempts.values()) attempt.checkDeadlines(now);
+  }
+}

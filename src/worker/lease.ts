@@ -1,0 +1,75 @@
+import { randomBytes } from "node:crypto";
+import { hostname } from "node:os";
+import type { Logger } from "../core/logger.js";
+import { type Definition, publish } from "../store/definitions.js";
+import type { Database } from "../store/store.js";
+import { databaseTime } from "../store/work.js";
+import { type NewWorker, registerWorker, renewLease, retireWorker } from "../store/workers.js";
+import { Loop } from "./loop.js";
+
+export interface LeaseOptions extends Pick<NewWorker, "role" | "slots" | "timeoutMs"> {
+  db: Database;
+  logger: Logger;
+  definitions: readonly Definition[];
+}
+
+/** A process's presence in the database: one row, renewed for all its jobs, and the definitions that it publishes. */
+export class Lease {
+  readonly #options: LeaseOptions;
+  readonly #startedAt: number;
+  readonly #loop: Loop;
+  #id: string;
+  /** Called when the process goes on under a new id, having been declared lost. */
+  onNewId: () => void = () => {};
+
+  private constructor(options: LeaseOptions, { id, startedAt }: { id: string; startedAt: number }) {
+    this.#options = options;
+    this.#id = id;
+    this.#startedAt = startedAt;
+    this.#loop = new Loop({ task: "renew the lease", logger: options.logger, runOnce: () => this.#renew() });
+  }
+
+  static async take(options: LeaseOptions): Promise<Lease> {
+    return new Lease(options, await register(options, null));
+  }
+
+  get id(): string {
+    return this.#id;
+  }
+
+  /** Renews now, and so finds out whether the process has been declared lost. */
+  verify(): void {
+    this.#loop.wake();
+  }
+
+  async release(): Promise<void> {
+    await this.#loop.stop();
+    await this.#options.db.write(() => retireWorker(this.#id));
+  }
+
+  async #renew(): Promise<number> {
+    const { db, logger, timeoutMs } = this.#options;
+    const lost = this.#id;
+    if (!(await db.write(() => renewLease(lost)))) {
+      this.#id = (await register(this.#options, this.#startedAt)).id;
+      logger.warn(
+        { worker: this.#id, lost },
+        `${lost} was silent for too long and was declared lost. It goes on as ${this.#id}.`,
+      );
+      this.onNewId();
+    }
+    return timeoutMs / 3;
+  }
+}
+
+function register({ db, role, slots, timeoutMs, definitions }: LeaseOptions, firstStartedAt: number | null) {
+  const host = hostname();
+  // Containers share host names and process ids, so only the random part tells workers apart.
+  const id = `${host.slice(0, 24)}-${process.pid}-${randomBytes(5).toString("hex")}`;
+  return db.write(function* () {
+    const startedAt = firstStartedAt ?? (yield* databaseTime());
+    yield* registerWorker({ id, role, host, pid: process.pid, slots, timeoutMs });
+    yield* publish(id, startedAt, definitions);
+    return { id, startedAt };
+  });
+}

@@ -1,0 +1,77 @@
+import type { Fence } from "../core/claim.js";
+import type { Ending, Report } from "../core/ending.js";
+import type { JobPolicy } from "../core/job-policy.js";
+import type { Logger } from "../core/logger.js";
+import { lockJobs, recordedOutcomes } from "../store/endings.js";
+import type { Database } from "../store/store.js";
+import type { Work } from "../store/work.js";
+import { type AttemptEnd, endAttempts, fenceKey } from "./end-attempts.js";
+import { Loop } from "./loop.js";
+
+const BATCH_SIZE = 500;
+
+/** What became of a report. `earlier` means that it was on record already, from a write whose reply was lost. */
+export type Recorded = Ending | "earlier" | "refused";
+
+export interface PendingReport {
+  fence: Fence;
+  report: Report;
+  abandoned: boolean;
+  recorded(result: Recorded): void;
+}
+
+/** Writes every outcome but success, in batches, and keeps each until the database has taken it. */
+export class Outcomes {
+  readonly #db: Database;
+  readonly #policyOf: (name: string) => JobPolicy | undefined;
+  readonly #pending: PendingReport[] = [];
+  readonly #loop: Loop;
+
+  constructor(db: Database, logger: Logger, policyOf: (name: string) => JobPolicy | undefined) {
+    this.#db = db;
+    this.#policyOf = policyOf;
+    this.#loop = new Loop({ task: "record failed attempts", logger, runOnce: () => this.#writeBatch() });
+  }
+
+  report(pending: PendingReport): void {
+    this.#pending.push(pending);
+    this.#loop.wake();
+  }
+
+  stop(): Promise<void> {
+    return this.#loop.stop();
+  }
+
+  async #writeBatch(): Promise<number> {
+    await new Promise(setImmediate);
+    const batch = this.#pending.slice(0, BATCH_SIZE);
+    if (batch.length === 0) return Number.POSITIVE_INFINITY;
+    const results = await this.#db.write(() => this.#write(batch));
+    this.#pending.splice(0, batch.length);
+    for (const pending of batch) pending.recorded(results.get(pending) ?? "refused");
+    return 0;
+  }
+
+  *#write(batch: readonly PendingReport[]): Work<Map<PendingReport, Recorded>> {
+    const unmatched = new Map(batch.map((pending) => [fenceKey(pending.fence), pending]));
+    const ends: (AttemptEnd & { pending: PendingReport })[] = [];
+    const ids = batch.map((pending) => pending.fence.id);
+    for (const job of yield* lockJobs(ids, "wait")) {
+      if (job.worker === null) continue;
+      const pending = unmatched.get(fenceKey(job));
+      if (!pending) continue;
+      unmatched.delete(fenceKey(job));
+      ends.push({ job, report: pending.report, abandoned: pending.abandoned, pending });
+    }
+    const endings = yield* endAttempts(ends, this.#policyOf);
+    const results = new Map<PendingReport, Recorded>(
+      ends.map(({ pending }, index) => [pending, endings[index] as Ending]),
+    );
+    if (unmatched.size === 0) return results;
+    for (const attempt of yield* recordedOutcomes([...unmatched.values()].map((pending) => pending.fence))) {
+      const pending = unmatched.get(fenceKey(attempt));
+      if (pending?.report.outcome === attempt.outcome) results.set(pending, "earlier");
+    }
+    return results;
+  }
+}

@@ -1,4 +1,4 @@
-import type { GivenRefs } from "../client/define-job.js";
+import type { GivenRefs } from "../client/enqueue-options.js";
 import type { Duration } from "../core/duration.js";
 import type { Finding } from "../core/explain-job.js";
 import type { IncidentView } from "../core/incident.js";

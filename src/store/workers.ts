@@ -16,6 +16,8 @@ export interface WorkerRow extends NewWorker {
   renewedAt: number;
   /** Set once a watchdog has seen the lease expired: the worker is declared lost if it is still silent by then. */
   suspectUntil: number | null;
+  /** Set while the process lives and its event loop does not turn. */
+  blockedSince: number | null;
   endedAt: number | null;
 }
 

@@ -84,7 +84,7 @@ export const jobTables: Sql[] = [
     outcome ${identifier} not null,
     error text
   )`,
-  sql`create index ${prefix}attempts_by_job on jobwarden.attempts (job_id)`,
+  sql`create index ${prefix}attempts_by_job on jobwarden.attempts (job_id, id)`,
   sql`create index ${prefix}attempts_by_name on jobwarden.attempts (name, outcome, ended_at)`,
 
   sql`create table jobwarden.refs (

@@ -14,6 +14,7 @@ export const processTables: Sql[] = [
     started_at bigint not null,
     renewed_at bigint not null,
     suspect_until bigint,
+    blocked_since bigint,
     ended_at bigint
   )`,
 

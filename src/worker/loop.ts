@@ -23,6 +23,8 @@ export interface LoopOptions {
   logger: Logger;
   /** One round. It resolves to the wait before the next, or to Infinity to wait for `wake`. */
   runOnce: () => Promise<number>;
+  /** For a loop that must be back sooner after an outage than the usual 5 s. */
+  longestBackoffMs?: number;
 }
 
 /** The supervisor of every background loop: it logs failures sparingly, backs off, and never dies. */
@@ -71,7 +73,7 @@ export class Loop {
   }
 
   async #round(): Promise<number> {
-    const { task, logger, runOnce } = this.#options;
+    const { task, logger, runOnce, longestBackoffMs = LONGEST_BACKOFF_MS } = this.#options;
     try {
       const waitMs = await runOnce();
       if (this.#failures > 0) logger.info({ failures: this.#failures }, `Able to ${task} again.`);
@@ -83,7 +85,8 @@ export class Loop {
         this.#loggedAt = performance.now();
         logger.error({ failures: this.#failures }, `Could not ${task}; trying again. ${scrub(messageOf(error))}`);
       }
-      return Math.min(LONGEST_BACKOFF_MS, 50 * 2 ** Math.min(this.#failures, 10)) * (0.5 + Math.random() / 2);
+      const backoffMs = Math.min(LONGEST_BACKOFF_MS, longestBackoffMs, 50 * 2 ** Math.min(this.#failures, 10));
+      return backoffMs * (0.5 + Math.random() / 2);
     }
   }
 }

@@ -56,7 +56,7 @@ export async function runCli(args: string[], options: ProcessOptions & { input?:
   return { code, stdout, stderr, json };
 }
 
-function start(args: string[], { env, cwd = tempDir(), input }: ProcessOptions & { input?: string | Buffer }) {
+export function start(args: string[], { env, cwd = tempDir(), input }: ProcessOptions & { input?: string | Buffer }) {
   const child = spawn(process.execPath, args, { cwd, env: { ...inheritedEnv(), ...env } });
   const output = { stdout: "", stderr: "" };
   for (const stream of ["stdout", "stderr"] as const) {

@@ -1,0 +1,128 @@
+import fc from "fast-check";
+import { describe, expect, test } from "vitest";
+import { parseJobInput, parseJobInputs } from "../../src/cli/input/job-inputs.js";
+import { UsageError } from "../../src/core/errors.js";
+
+const inputs = [
+  { name: "Zoë 🦊", n: 1 },
+  { name: "\ufffd\u2028", n: -2.5 },
+];
+const lines = inputs.map((input) => `${JSON.stringify(input)}\n`).join("");
+
+const parse = (content: string | Buffer) => parseJobInputs(Buffer.from(content), "jobs.txt");
+const utf16 = (text: string) => Buffer.from(text, "utf16le");
+const utf32 = (text: string) => Buffer.from(Uint32Array.from([...text], (letter) => letter.codePointAt(0) ?? 0).buffer);
+
+describe("a file of inputs", () => {
+  test.each<[string, string | Buffer]>([
+    ["JSON Lines", lines],
+    ["no last line ending", lines.trim()],
+    ["CRLF", lines.replaceAll("\n", "\r\n")],
+    ["CR alone", lines.replaceAll("\n", "\r")],
+    ["blank lines and spaces", `\n \t\n${lines.replaceAll("\n", "  \n\n")}`],
+    ["a byte-order mark", `\ufeff${lines}`],
+    ["two files with byte-order marks joined", `\ufeff${lines.replace("\n", "\n\ufeff")}`],
+    ["UTF-16LE", utf16(`\ufeff${lines}`)],
+    ["UTF-16BE", utf16(`\ufeff${lines}`).swap16()],
+    ["UTF-16LE with no mark", utf16(lines)],
+    ["UTF-16BE with no mark", utf16(lines).swap16()],
+    ["UTF-32LE", utf32(`\ufeff${lines}`)],
+    ["UTF-32BE", utf32(`\ufeff${lines}`).swap32()],
+    ["an array on one line", JSON.stringify(inputs)],
+    ["an indented array", JSON.stringify(inputs, null, 2)],
+    ["indented values as jq prints them", inputs.map((input) => JSON.stringify(input, null, 2)).join("\n")],
+  ])("gives the same inputs with %s", (_, content) => {
+    expect(parse(content).inputs).toEqual(inputs);
+  });
+
+  test("whose lines are arrays has one input a line", () => {
+    expect(parse("[1]\n[2, 3]\n").inputs).toEqual([[1], [2, 3]]);
+  });
+
+  test("knows the line of each input", () => {
+    expect(parse('\r\n{"a":1}\r\n\r\n{"a":2}').placeOf(1)).toBe("jobs.txt, line 4");
+    expect(parse(JSON.stringify([{ a: [1] }, { a: 2 }], null, 2)).placeOf(1)).toBe("jobs.txt, line 7 (item 2)");
+  });
+
+  test.each<[string, string | Buffer, RegExp]>([
+    ["a line that is cut short", '{"a":1}\n{"a":2\n{"a":3}\n', /line 2, column 7: The JSON ends too early/],
+    ["a first line that is cut short", '{"a":\n{"a":2}\n{"a":3}\n', /line 1, column 6: The JSON ends too early/],
+    ["an open string", '{"a":1}\n{"a":"b}\n{"a":3}', /line 2, column 6: .*no closing quote/],
+    ["a trailing comma in an array", '[\n{"a":1},\n]', /line 2, column 8: JSON allows no comma/],
+    ["a fault inside an indented value", '{\n  "a": 1,\n  b: 2\n}', /line 3, column 3: .*double quotes/],
+    ["commas between lines", '{"a":1},\n{"a":2}', /line 1, column 8: .*no commas between/],
+    ["single quotes", "{'a':1}", /line 1, column 2: .*straight double quotes/],
+    ["a comment", '{"a":1}\n// next\n', /line 2, column 1: .*no comments/],
+    ["NaN", '{"a":NaN}', /line 1, column 6: .*bare words/],
+    ["a leading zero", '{"zip":01234}', /leading zeros/],
+    ["a Windows path", '{"a":"C:\\data"}', /column 9: JSON has no such escape/],
+    ["a repeated field", '{"a":1,"\\u0061":2}', /column 8: This field is in its object twice/],
+    ["CSV", "name,n\nZoe,1\n", /line 1, column 1: Not valid JSON/],
+    [
+      "Latin-1",
+      Buffer.concat([Buffer.from('"\ufffd"\n'), Buffer.from('"Zoë"', "latin1")]),
+      /line 2: .*not valid UTF-8/,
+    ],
+    ["half a character in UTF-16", utf16('\ufeff1\n"\ud83e"'), /line 2: .*not valid UTF-16LE/],
+    ["an odd byte in UTF-16", utf16("\ufeff1\n22").subarray(0, -1), /line 2: .*not valid UTF-16LE/],
+  ])("is refused with the place and the cause for %s", (_, content, message) => {
+    expect(() => parse(content)).toThrow(UsageError);
+    expect(() => parse(content)).toThrow(message);
+  });
+
+  test("is never quoted in a refusal", () => {
+    expect(() => parse('{"password": hunter2hunter2}')).toThrow(/^(?!.*hunter2)/);
+  });
+
+  test("can nest deeper than the call stack", () => {
+    expect(() => parse("[".repeat(200_000))).toThrow(/ends too early/);
+  });
+});
+
+describe("a number", () => {
+  test.each([
+    "9007199254740993",
+    "1152921504606846976",
+    "-12345678901234567890",
+    "1e400",
+    "1e-400",
+    "0.12345678901234567891",
+  ])("is refused when it would change: %s", (number) => {
+    expect(() => parse(`1\n{"id": ${number}}`)).toThrow(/line 2, column 8: .*kept exactly/);
+  });
+
+  test.each([
+    "9007199254740991",
+    "1e21",
+    "1.500000000000000000000",
+    "0.10000000000000001",
+    "0e999",
+    '"9007199254740993"',
+  ])("is read when it stays the same: %s", (number) => {
+    expect(parse(number).inputs).toEqual([JSON.parse(number)]);
+  });
+});
+
+describe("one input", () => {
+  test("reads whatever JSON.stringify writes", () => {
+    fc.assert(
+      fc.property(fc.json(), (text) => {
+        expect(parseJobInput(text, "The input")).toEqual(JSON.parse(text));
+      }),
+    );
+  });
+
+  test("that is damaged is read as JSON.parse reads it, or refused with a place", () => {
+    fc.assert(
+      fc.property(fc.json(), fc.nat(), fc.constantFrom(...'{}[],:"\\0e-. ', ""), (json, at, mark) => {
+        const text = json.slice(0, at % json.length) + mark + json.slice((at % json.length) + 1);
+        try {
+          expect(parseJobInput(text, "The input")).toEqual(JSON.parse(text));
+        } catch (error) {
+          expect(error).toBeInstanceOf(UsageError);
+        }
+      }),
+      { numRuns: 2000 },
+    );
+  });
+});

@@ -1,0 +1,105 @@
+import { expect, test } from "vitest";
+import { describeStores } from "../support/databases.js";
+import { runCli } from "../support/processes.js";
+import { startHttp } from "../support/servers.js";
+import { until } from "../support/wait.js";
+import { createProject } from "./project.js";
+
+describeStores("looking and steering with --database alone", (store) => {
+  /** Three dead letters of two causes, a worker, and a command line in a folder with no config. */
+  async function outage() {
+    const { url } = await store.create();
+    const project = createProject({ database: url });
+    const provider = { status: 401 };
+    const server = await startHttp(() => provider);
+    const calls = [
+      await project.enqueue("call", { url: server.url, password: "hunter2" }, "--ref", "account=acme"),
+      await project.enqueue("call", { url: server.url }),
+    ] as const;
+    const failure = await project.enqueue("fail", { message: "No such plan" });
+    const worker = await project.startWorker();
+    const run = (...args: string[]) => runCli([...args, "--database", url]);
+    const json = async (...args: string[]) => (await run("--json", ...args)).json();
+    await until(async () => (await json("dead", "list")).length === 3);
+    return { project, provider, server, worker, calls, failure, run, json };
+  }
+
+  test("migrate makes the tables once, and an empty database is healthy", async () => {
+    const run = async (...args: string[]) => runCli([...args, "--database", url]);
+    const { url } = await store.create();
+
+    expect((await run("migrate")).stdout).toContain("Created the tables");
+    expect((await run("migrate")).stdout).toContain("up to date");
+    expect(await run("status")).toMatchObject({ code: 0, stdout: expect.stringContaining("Nothing needs attention") });
+  });
+
+  test("every view of an outage names it, and none shows a secret", async () => {
+    const { run, json, calls } = await outage();
+    await until(async () => (await json("incidents", "list", "--open")).length === 2);
+
+    expect(await run("status")).toMatchObject({ code: 1, stdout: expect.stringContaining("2 dead letters") });
+    expect((await run("dead", "list")).stdout).toMatch(
+      /^2 dead letters of call: auth \(HTTP 401\)[\s\S]*1 dead letter of fail/,
+    );
+    expect((await run("dead", "list", "--jobs", "--class", "auth")).stdout.trim().split("\n")).toHaveLength(3);
+    expect(await json("dead", "list", "--groups")).toMatchObject([{ name: "call", count: 2 }, { count: 1 }]);
+    expect((await run("incidents", "list")).stdout).toMatch(/open +dead-letters .*Support +fail: 1 dead letter/);
+    expect((await run("why", "account=acme")).stdout).toMatch(/401[\s\S]*Next: .*dead requeue/);
+    expect(await json("jobs", "list", "--ref", "account=acme", "--state", "dead")).toMatchObject([{ id: calls[0] }]);
+    expect((await run("jobs", "show", calls[0])).stdout).toMatch(/"password": "\[redacted\]"[\s\S]*HTTP 401/);
+  });
+
+  test("a dry run changes nothing, and a failed canary holds the rest back", async () => {
+    const { run, json, server, provider, project, calls } = await outage();
+
+    expect((await run("dead", "requeue", "--all", "--dry-run")).stdout).toContain("Would requeue 3 dead letters");
+    expect(await json("audit")).toEqual([]);
+    expect((await run("dead", "requeue", "--name", "call", "--canary", "1")).code).toBe(1);
+    expect(server.requests).toHaveLength(3);
+
+    provider.status = 200;
+    expect((await run("dead", "requeue", "--class", "auth", "--canary", "1")).code).toBe(0);
+    for (const id of calls) await project.untilState(id, "succeeded");
+  });
+
+  test("a corrected input and a dismissal are audited", async () => {
+    const { run, json, project, calls, failure } = await outage();
+    const moved = await startHttp();
+
+    await run(
+      "dead",
+      "requeue",
+      calls[1],
+      "--input",
+      JSON.stringify({ url: moved.url }),
+      "--by",
+      "dana",
+      "--reason",
+      "moved",
+    );
+    await run("dead", "dismiss", failure, "--by", "lee", "--reason", "plan retired");
+
+    await project.untilState(calls[1], "succeeded");
+    expect(await json("jobs", "show", failure)).toMatchObject({ state: "dismissed", note: "plan retired" });
+    expect((await run("audit")).stdout).toMatch(/lee +dismiss .*plan retired\n.*dana +requeue .*moved\n/);
+    expect(await run("dead", "dismiss", failure)).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining("Skipped"),
+    });
+  });
+});
+
+test("jobs are cancelled by id, key or ref, and one that cannot be gives status 1", async () => {
+  const { enqueue, run, json } = createProject();
+  const id = await enqueue("note", {});
+  await enqueue("note", {}, "--key", "k");
+  await enqueue("greet", { account: "acme" });
+
+  expect(await run("jobs", "cancel", id)).toMatchObject({ code: 0, stdout: `Cancelled 1 job: ${id}.\n` });
+  await run("jobs", "cancel", "--name", "note", "--key", "k");
+  await run("jobs", "cancel", "--ref", "account=acme");
+
+  expect(await json("jobs", "list", "--state", "cancelled")).toHaveLength(3);
+  expect((await run("jobs", "cancel", id)).code).toBe(1);
+  expect(await run("jobs", "show", "999")).toMatchObject({ code: 1, stderr: expect.stringContaining('no job "999"') });
+});

@@ -118,6 +118,7 @@ export const jobTables: Sql[] = [
     claim bigint not null,
     at_most_once integer not null,
     done_at bigint,
+    orphaned_at bigint,
     value text,
     secrets text
   )`,
@@ -130,7 +131,9 @@ export const jobTables: Sql[] = [
     actor text not null,
     reason text,
     subject text,
-    detail text
+    detail text,
+    job_count bigint not null default 0,
+    sample_ids text
   )`,
   sql`create table jobwarden.audit_jobs (job_id bigint not null, audit_id bigint not null, primary key (job_id, audit_id))`,
   sql`create index ${prefix}audit_jobs_by_entry on jobwarden.audit_jobs (audit_id, job_id)`,

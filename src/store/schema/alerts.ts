@@ -39,4 +39,25 @@ export const alertTables: Sql[] = [
   // Finds what became of an incident's dead letters without reading every other job of that name.
   sql`create index ${prefix}finished_recovered on jobwarden.finished (incident_id)
     where incident_id is not null and state <> 'dead'`,
+
+  // The attempts that an open incident is about, as they stood then: a job's own row forgets that at its next claim.
+  // `incident_id` is null until a check has counted one. `stopped` marks one that jobwarden ended by itself.
+  sql`create table jobwarden.setbacks (
+    rule ${identifier} not null,
+    job_id bigint not null,
+    worker ${identifier} not null,
+    claim bigint not null,
+    incident_id bigint,
+    started_at bigint not null,
+    moved_at bigint not null,
+    soft_ms bigint,
+    progress_ms bigint not null,
+    stopped integer not null,
+    settled integer not null default 0,
+    name ${identifier} not null,
+    queue ${identifier} not null,
+    refs text,
+    progress text,
+    primary key (rule, job_id, worker, claim)
+  )`,
 ];

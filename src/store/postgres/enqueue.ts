@@ -13,7 +13,7 @@ import { addJobs, chunksOf } from "../enqueue.js";
 import { CALL_TIMEOUT_MS, type JobIntake } from "../store.js";
 import { drive } from "../work.js";
 import { type Connections, execute, type Queryable, within } from "./connections.js";
-import { ConnectionLostError, isLockConflict } from "./faults.js";
+import { ConnectionLostError, isLockConflict, isReadOnly } from "./faults.js";
 import { insertJobs } from "./insert.js";
 import { claimReceipt, writeReceipt } from "./receipts.js";
 
@@ -120,7 +120,9 @@ export class PostgresIntake implements JobIntake {
         const until = large ? performance.now() + CALL_TIMEOUT_MS : deadline;
         const answers = error.mayHaveCommitted ? await this.#recover(receipt, until) : null;
         if (answers) return answers;
-        if (tries === 3 || deadline - performance.now() < CALL_TIMEOUT_MS / 5) throw this.#unanswered(error);
+        if (tries === 3 || deadline - performance.now() < CALL_TIMEOUT_MS / 5) {
+          throw isReadOnly(error) ? error : this.#unanswered(error);
+        }
       }
     }
   }

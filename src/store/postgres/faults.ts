@@ -1,15 +1,22 @@
 import { DatabaseUnavailableError, JobwardenError, messageOf, UsageError } from "../../core/errors.js";
 import { scrub } from "../../core/redact.js";
 
-/** An open connection broke or went silent. */
+const READ_ONLY = "25006";
+
+/** An open connection broke, went silent, or was left read-only by a failover. */
 export class ConnectionLostError extends DatabaseUnavailableError {
-  constructor(
-    location: string,
-    cause: unknown,
-    readonly mayHaveCommitted: boolean,
-  ) {
-    const doubt = mayHaveCommitted ? " The change may or may not have been saved." : "";
-    super(`Lost the connection to the database at ${location}: ${reason(cause)}.${doubt}`, { cause });
+  readonly mayHaveCommitted: boolean;
+
+  constructor(location: string, cause: unknown, whileCommitting: boolean) {
+    const readOnly = sqlState(cause) === READ_ONLY;
+    const doubt = whileCommitting ? " The change may or may not have been saved." : "";
+    super(
+      readOnly
+        ? `The database at ${location} is read-only. Wait for its failover to end, or check that the URL names the primary.`
+        : `Lost the connection to the database at ${location}: ${reason(cause)}.${doubt}`,
+      { cause },
+    );
+    this.mayHaveCommitted = whileCommitting && !readOnly;
   }
 }
 
@@ -26,12 +33,17 @@ function reason(error: unknown): string {
 /** Also true after a failover has left the connection read-only. */
 export function breaksConnection(error: unknown): boolean {
   const state = sqlState(error);
-  return state === undefined || /^(08|57P|25006|25P03)/.test(state);
+  return state === undefined || state === READ_ONLY || /^(08|57P|25P03)/.test(state);
 }
 
 /** A lock wait ran out, or a deadlock was broken. The transaction rolled back and can be repeated. */
 export function isLockConflict(error: unknown): boolean {
   return hasState(error, /^(55P03|40P01|40001)$/);
+}
+
+/** Nothing was written, and a new connection may reach the new primary. */
+export function isReadOnly(error: unknown): boolean {
+  return error instanceof JobwardenError && sqlState(error.cause) === READ_ONLY;
 }
 
 export function isDeadlock(error: unknown): boolean {

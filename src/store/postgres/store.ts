@@ -8,7 +8,7 @@ import type { Work } from "../work.js";
 import { exchange, survey } from "./claim.js";
 import { Connections } from "./connections.js";
 import { PostgresIntake } from "./enqueue.js";
-import { isDeadlock } from "./faults.js";
+import { isDeadlock, isReadOnly } from "./faults.js";
 import { HandlerPool } from "./handler-pool.js";
 import { listenToPostgres } from "./listener.js";
 
@@ -34,7 +34,7 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
       try {
         return await connections.transaction(work(), { mode: "write" });
       } catch (error) {
-        if (tries === 3 || !isDeadlock(error)) throw error;
+        if (tries === 3 || !(isDeadlock(error) || isReadOnly(error))) throw error;
       }
     }
   }

@@ -23,6 +23,12 @@ export function* addJobsToAuditEntry(entryId: string, jobIds: readonly string[])
   yield* run(sql`
     insert into jobwarden.audit_jobs (job_id, audit_id)
     select job_id, cast(${entryId} as bigint) from ${tableOf(jobIds, { job_id: ["bigint", (id) => id] })} j`);
+  // The entry keeps its own count and sample, because those rows are pruned with their jobs.
+  yield* run(sql`
+    update jobwarden.audit as a set job_count = job_count + ${jobIds.length}, sample_ids = (
+      select string_agg(cast(job_id as text), ',' order by job_id) from (
+        select job_id from jobwarden.audit_jobs where audit_id = a.id order by job_id limit ${SAMPLE_SIZE}) s)
+    where a.id = cast(${entryId} as bigint)`);
 }
 
 export interface AuditRow extends NewAuditEntry {
@@ -35,10 +41,7 @@ export interface AuditRow extends NewAuditEntry {
 /** Newest first. */
 export function* listAuditEntries(limit: number): Work<AuditRow[]> {
   const entries = yield* rows<Omit<AuditRow, "sampleIds"> & { sample: string | null }>(sql`
-    select cast(a.id as text) as id, at, action, actor, reason, subject, detail,
-      (select count(*) from jobwarden.audit_jobs where audit_id = a.id) as job_count,
-      (select string_agg(cast(job_id as text), ',' order by job_id) from (
-        select job_id from jobwarden.audit_jobs where audit_id = a.id order by job_id limit ${SAMPLE_SIZE}) s) as sample
+    select cast(a.id as text) as id, at, action, actor, reason, subject, detail, job_count, sample_ids as sample
     from jobwarden.audit a order by a.id desc limit ${limit}`);
   return entries.map(({ sample, ...entry }) => ({ ...entry, sampleIds: sample?.split(",") ?? [] }));
 }

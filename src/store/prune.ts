@@ -28,9 +28,15 @@ export function* pruneJobs(name: string, state: FinishedState, keepMs: number, l
     returning cast(id as text) as id`);
   if (jobs.length === 0) return 0;
   const ids = inIds(jobs.map((job) => job.id));
-  for (const table of [sql`jobwarden.attempts`, sql`jobwarden.refs`, sql`jobwarden.journal`]) {
+  for (const table of [
+    sql`jobwarden.attempts`,
+    sql`jobwarden.refs`,
+    sql`jobwarden.journal`,
+    sql`jobwarden.audit_jobs`,
+  ]) {
     yield* run(sql`delete from ${table} where job_id ${ids}`);
   }
+  yield* run(sql`update jobwarden.once_keys set orphaned_at = jobwarden.now() where done_at is null and job_id ${ids}`);
   return jobs.length;
 }
 
@@ -38,6 +44,18 @@ export function* pruneOnceKeys(keepMs: number, limit: number): Work<number> {
   const keys = yield* rows(sql`
     delete from jobwarden.once_keys where key ${subquery(sql`
       select key from jobwarden.once_keys where done_at < jobwarden.now() - ${keepMs} limit ${limit} ${skipLocked}`)}
+    returning key`);
+  return keys.length;
+}
+
+/** A reservation outlives its job, to warn the next one that the step may have been done. That one may take it over. */
+export function* pruneReservations(keepMs: number, limit: number): Work<number> {
+  const keys = yield* rows(sql`
+    delete from jobwarden.once_keys where key ${subquery(sql`
+      select key from jobwarden.once_keys k where done_at is null and orphaned_at < jobwarden.now() - ${keepMs}
+        and (select 1 from jobwarden.jobs j where j.id = k.job_id) is null
+        and (select 1 from jobwarden.finished f where f.id = k.job_id) is null
+      limit ${limit} ${skipLocked}`)}
     returning key`);
   return keys.length;
 }

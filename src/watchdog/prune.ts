@@ -1,6 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Retention } from "../client/config.js";
-import { finishedNames, pruneJobs, pruneOnceKeys, pruneProcesses, pruneReceipts } from "../store/prune.js";
+import {
+  finishedNames,
+  pruneJobs,
+  pruneOnceKeys,
+  pruneProcesses,
+  pruneReceipts,
+  pruneReservations,
+} from "../store/prune.js";
 import type { Database } from "../store/store.js";
 import type { Work } from "../store/work.js";
 
@@ -11,6 +18,7 @@ const finishedStates = ["succeeded", "cancelled", "dismissed", "dead"] as const;
 export async function prune(db: Database, retention: Retention, stopping: () => boolean): Promise<void> {
   const sweeps: (() => Work<number>)[] = [
     () => pruneOnceKeys(retention.onceKeys, BATCH_SIZE),
+    () => pruneReservations(retention.onceKeys, BATCH_SIZE),
     () => pruneReceipts(db.dialect, BATCH_SIZE),
   ];
   for (const name of await db.read(finishedNames)) {

@@ -11,8 +11,10 @@ import type { Definition } from "./store/definitions.js";
 import { openStore } from "./store/open.js";
 import type { Store } from "./store/store.js";
 import { retentionDefinition, Watchdog } from "./watchdog/watchdog.js";
+import { ChildPool } from "./worker/isolation/child-pool.js";
 import { JobRunner } from "./worker/job-runner.js";
 import { Lease } from "./worker/lease.js";
+import { LeaseThread } from "./worker/liveness/lease-thread.js";
 import {
   planWorker,
   type StopOptions,
@@ -85,6 +87,8 @@ export function createWarden(config: Config = {}): Warden {
 /** Starts a watchdog with its alerts and, given a plan, a worker beside them. */
 async function start(store: Store, settings: Settings, plan: WorkerPlan | null): Promise<Started> {
   const { logger, checkEveryMs, environment } = settings;
+  const thread = plan && new LeaseThread(settings, plan);
+  const children = plan?.configFile ? new ChildPool(settings, { ...plan, configFile: plan.configFile }) : null;
   const lease = await Lease.take({
     db: store,
     logger,
@@ -92,20 +96,27 @@ async function start(store: Store, settings: Settings, plan: WorkerPlan | null):
     slots: plan ? totalSlots(plan.slots) : 0,
     timeoutMs: settings.workerTimeoutMs,
     definitions: definitionsOf(settings, plan),
+    thread,
   });
-  const runner = plan && new JobRunner({ store, settings, lease, ...plan });
+  const signOff = () =>
+    lease
+      .release()
+      .catch((error) =>
+        logger.warn({}, `Could not sign off, so this process will be taken as lost: ${messageOf(error)}`),
+      );
+  // After the lease, so that waiting for a database does not start a process on every try.
+  await children?.warmUp().catch(async (error) => {
+    await Promise.all([children.close(), signOff()]);
+    throw error;
+  });
+  const runner = thread && new JobRunner({ store, settings, lease, ...plan, deadlines: thread.deadlines, children });
   const watchdog = new Watchdog(store, settings);
   const own = settings.configured ? { config: settings.alerts, environment } : null;
   const alerting = startAlerting({ db: store, logger, checkEveryMs, own });
   let ended: Promise<void> | undefined;
 
   async function end(): Promise<void> {
-    const leave = lease
-      .release()
-      .catch((error) =>
-        logger.warn({}, `Could not sign off, so this process will be taken as lost: ${messageOf(error)}`),
-      );
-    await Promise.all([watchdog.stop(), alerting.stop(), leave]);
+    await Promise.all([watchdog.stop(), alerting.stop(), children?.close(), signOff()]);
   }
 
   return {

@@ -10,6 +10,7 @@ import { addInit } from "./commands/init.js";
 import { addJobs } from "./commands/jobs.js";
 import { addMigrate } from "./commands/migrate.js";
 import { addStatus } from "./commands/status.js";
+import { addWatch } from "./commands/watch.js";
 import { addWhy } from "./commands/why.js";
 import { addWork } from "./commands/work.js";
 import { examples, notEmpty } from "./flags.js";
@@ -17,7 +18,7 @@ import type { Shell } from "./shell.js";
 
 const GROUPS = {
   "Get started:": [addInit, addDemo],
-  "Run jobs:": [addWork, addEnqueue],
+  "Run jobs:": [addWork, addWatch, addEnqueue],
   "Look and steer:": [addStatus, addWhy, addJobs, addDead, addIncidents, addAudit],
   "Maintain:": [addMigrate],
 };

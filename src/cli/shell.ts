@@ -16,12 +16,14 @@ export interface GlobalFlags {
  * What a command needs of the project. With `database` the config in the folder is loaded only to learn where the
  * database is, so `--database` alone works beside a broken one. `definitions` loads it whenever there is one.
  */
-type Need = "database" | "definitions" | "handlers";
+export type Need = "database" | "definitions" | "handlers";
 
 /** What every command shares: the global flags, the project's warden, and the output. */
 export class Shell {
   readonly terminal: Terminal;
   flags: GlobalFlags = {};
+  /** The file that `config` has loaded, if any. */
+  configFile: string | undefined;
   /** Set by a command that printed its result and still ends with status 1. */
   failed = false;
   /** Gets unhandled rejections and uncaught exceptions. */
@@ -78,6 +80,7 @@ export class Shell {
     }
     for (const envFile of new Set([join(dirname(path ?? "."), ".env"), ".env"])) loadEnvFile(envFile);
     if (path === undefined) this.#warnOfNewDatabase();
+    this.configFile = path;
     const config = path === undefined ? {} : await loadConfig(path);
     return database === undefined ? config : { ...config, database };
   }

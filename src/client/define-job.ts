@@ -2,6 +2,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { Duration } from "../core/duration.js";
 import { UsageError } from "../core/errors.js";
 import type { JobPolicy, OnStuck, Timeouts } from "../core/job-policy.js";
+import { parseMemoryCap } from "../core/memory.js";
 import {
   checkFunction,
   optional,
@@ -35,6 +36,10 @@ export interface JobOptions<Given, Input> {
   timeouts?: { soft?: Duration; progress?: Duration; hard?: Duration };
   /** What happens to a stuck job: alert and leave it running (default), retry it, or stop it for a person. */
   onStuck?: OnStuck;
+  /** Runs each attempt in a child process, which can be killed at a timeout and cannot take the worker down. */
+  isolation?: "process";
+  /** With `isolation`: the most memory that the child may hold, such as `"512MB"`. */
+  maxMemory?: string;
   /** Input fields to mask and seal, as dotted paths, on top of the names and shapes that always are. */
   secrets?: readonly string[];
   /** Who is affected: searchable, and shown in logs and alerts. */
@@ -68,6 +73,8 @@ const optionNames = [
   "classify",
   "timeouts",
   "onStuck",
+  "isolation",
+  "maxMemory",
   "secrets",
   "refs",
   "feature",
@@ -114,6 +121,9 @@ function readPolicy(given: Partial<Record<(typeof optionNames)[number], unknown>
   const text = (name: "feature" | "owner" | "firstAction", maxLength: number) =>
     optional(given[name], (value) => readText(value, `${what}: ${name}`, maxLength));
   const onStuck = given.onStuck ?? (given.retry === "payment" ? "review" : "alert");
+  if (given.maxMemory !== undefined && given.isolation === undefined) {
+    throw new UsageError(`${what}: maxMemory can only cap a process of the job's own. Add isolation: "process".`);
+  }
   return {
     name: readName(given.name, `${what}: name`),
     version: readInteger(given.version ?? 1, `${what}: version`, 0, 2 ** 31 - 1),
@@ -122,6 +132,8 @@ function readPolicy(given: Partial<Record<(typeof optionNames)[number], unknown>
     retry: resolveRetry(given.retry, `${what}: retry`),
     timeouts: readTimeouts(given.timeouts, `${what}: timeouts`),
     onStuck: readChoice(onStuck, `${what}: onStuck`, ["alert", "retry", "review"]),
+    isolation: optional(given.isolation, (value) => readChoice(value, `${what}: isolation`, ["process"] as const)),
+    maxMemoryBytes: optional(given.maxMemory, (value) => parseMemoryCap(value, `${what}: maxMemory`)),
     secrets: readList(given.secrets, `${what}: secrets`, (path, where) => readText(path, where, 256)),
     inputNeedsCode: given.input !== undefined || given.refs !== undefined,
     feature: text("feature", 200),

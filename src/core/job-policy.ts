@@ -17,6 +17,9 @@ export interface JobPolicy {
   retry: RetryPolicy;
   timeouts: Timeouts;
   onStuck: OnStuck;
+  isolation: "process" | null;
+  /** Only with isolation. */
+  maxMemoryBytes: number | null;
   secrets: string[];
   /** A process without the code cannot validate input or work out refs, so it must not enqueue this job. */
   inputNeedsCode: boolean;

@@ -60,3 +60,9 @@ function poolTarget(pool: PgPool): Target {
       : `postgres://${given.host ?? ""}${given.port ? `:${given.port}` : ""}/${given.database ?? ""}`;
   return { dialect: "postgres", location, options, pool };
 }
+
+/** What `parseTarget` takes to give the same target in another process. Null for a Pool. */
+export function urlOf(target: Target): string | null {
+  if (target.dialect === "sqlite") return target.location;
+  return target.pool ? null : String(target.options.connectionString);
+}

@@ -18,6 +18,8 @@ export interface WorkerRow extends NewWorker {
   suspectUntil: number | null;
   /** Set while the process lives and its event loop does not turn. */
   blockedSince: number | null;
+  /** Why the worker's thread cannot renew the lease while its event loop is blocked. */
+  threadFault: string | null;
   endedAt: number | null;
 }
 
@@ -32,9 +34,10 @@ export function* registerWorker(worker: NewWorker): Work<void> {
 }
 
 /** False once the worker has been declared lost. */
-export function* renewLease(id: string): Work<boolean> {
+export function* renewLease(id: string, threadFault: string | null = null): Work<boolean> {
   const renewed = yield* first(sql`
-    update jobwarden.workers set renewed_at = jobwarden.now(), suspect_until = null
+    update jobwarden.workers set renewed_at = jobwarden.now(), suspect_until = null, blocked_since = null,
+      thread_fault = ${threadFault}
     where id = ${id} and state = 'live' returning id`);
   return renewed !== undefined;
 }

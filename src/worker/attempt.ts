@@ -12,12 +12,14 @@ import { AttemptLink, type LinkedAttempt, type LinkServices, untilAnswered } fro
 import { logAttempt } from "./attempt-log.js";
 import type { Dispatcher, Slot } from "./dispatcher.js";
 import { type HandlerEnd, type Run, type Runner, Stop } from "./handler/task.js";
+import type { HardDeadlines } from "./liveness/hard-deadlines.js";
 import type { Outcomes, Recorded } from "./outcomes.js";
 
 export interface AttemptServices extends LinkServices {
   dispatcher: Dispatcher;
   outcomes: Outcomes;
   runnerFor(policy: JobPolicy): Runner;
+  deadlines: HardDeadlines;
   graceMs: number;
   /** The attempt needs nothing more from this worker. */
   done(slot: Slot): void;
@@ -43,6 +45,7 @@ export class Attempt implements LinkedAttempt {
   /** Why the handler was told to stop. Null when the job is no longer this attempt's. */
   #interruption: Report | null | undefined;
   #graceTimer: NodeJS.Timeout | undefined;
+  #excusedAt = 0;
 
   constructor(slot: Slot, policy: JobPolicy, job: ClaimedJob, services: AttemptServices) {
     this.id = slot.id;
@@ -69,6 +72,7 @@ export class Attempt implements LinkedAttempt {
   }
 
   start(job: ClaimedJob): void {
+    this.#services.deadlines.add(this);
     if (!job.journaled) {
       this.#call(job, []);
       return;
@@ -83,8 +87,14 @@ export class Attempt implements LinkedAttempt {
     );
   }
 
+  /** No handler can move while the event loop stands still, so its time for progress starts again, but only once. */
+  excuseStandstill(now: number): void {
+    if (this.#policy.isolation === null && this.#excusedAt <= this.#link.movedAt) this.#excusedAt = now;
+  }
+
   checkDeadlines(now: number): void {
-    const times = { startedAt: this.#startedAt, movedAt: this.#link.movedAt, step: this.step };
+    const movedAt = Math.max(this.#link.movedAt, this.#excusedAt);
+    const times = { startedAt: this.#startedAt, movedAt, step: this.step };
     const report = overdueReport(times, this.#policy.timeouts, this.#policy.onStuck, now);
     if (report) this.interrupt(report);
   }
@@ -116,6 +126,7 @@ export class Attempt implements LinkedAttempt {
   #end(handlerEnd: HandlerEnd, abandoned = false): void {
     if (this.over) return;
     this.over = true;
+    this.#services.deadlines.delete(this);
     clearTimeout(this.#graceTimer);
     // A handler that returns after its signal was aborted may have left its work half done, so that is no success.
     const end = this.#interruption === undefined ? handlerEnd : this.#interruption;

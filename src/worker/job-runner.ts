@@ -10,12 +10,16 @@ import { Attempt, type AttemptServices } from "./attempt.js";
 import { Dispatcher, type Slot } from "./dispatcher.js";
 import { runHandler } from "./handler/run-handler.js";
 import type { Runner } from "./handler/task.js";
+import type { ChildPool } from "./isolation/child-pool.js";
 import type { Lease } from "./lease.js";
+import type { HardDeadlines } from "./liveness/hard-deadlines.js";
 import { after } from "./loop.js";
 import { Outcomes } from "./outcomes.js";
 
 /** Short, so that the default stop of 25 s ends within the 30 s that most process managers allow. */
 const STOP_GRACE_MS = 2_000;
+/** With this many deadline checks missed in a row, the event loop has stood still. */
+const MISSED_CHECKS = 5;
 
 export interface JobRunnerOptions {
   store: Store;
@@ -23,6 +27,9 @@ export interface JobRunnerOptions {
   lease: Lease;
   policies: ReadonlyMap<string, JobPolicy>;
   slots: Room;
+  deadlines: HardDeadlines;
+  /** Null when no job is isolated. */
+  children: ChildPool | null;
 }
 
 /** The part of a worker that runs jobs: its attempts, their deadlines, and the orderly end of both. */
@@ -33,12 +40,13 @@ export class JobRunner {
   readonly #outcomes: Outcomes;
   readonly #deadlineTimer: NodeJS.Timeout;
   readonly #stopTimers: (() => void)[] = [];
+  #checkedAt = performance.now();
   #unclaiming = 0;
   #onIdle: (() => void) | undefined;
   #givenUp = false;
   #stopped: Promise<void> | undefined;
 
-  constructor({ store, settings, lease, policies, slots }: JobRunnerOptions) {
+  constructor({ store, settings, lease, policies, slots, deadlines, children }: JobRunnerOptions) {
     const { logger } = settings;
     this.#settings = settings;
     this.#outcomes = new Outcomes(store, logger, (name) => policies.get(name));
@@ -74,7 +82,8 @@ export class JobRunner {
         const held = await store.write(() => writeJournal(batch.map((write) => write.item)));
         for (const [index, write] of batch.entries()) write.resolve(held[index] === true);
       }),
-      runnerFor: () => inProcess,
+      runnerFor: (policy) => (policy.isolation && children ? children.runnerFor(policy) : inProcess),
+      deadlines,
       graceMs: abortGraceMs(settings.workerTimeoutMs),
       done: (slot) => {
         this.#attempts.delete(slot);
@@ -85,10 +94,8 @@ export class JobRunner {
     const shortest = Math.min(
       ...[...policies.values()].flatMap(({ timeouts }) => [timeouts.hardMs, timeouts.progressMs]),
     );
-    this.#deadlineTimer = setInterval(
-      () => setImmediate(() => this.#checkDeadlines()),
-      Math.max(10, Math.min(250, shortest / 10)),
-    );
+    const everyMs = Math.max(10, Math.min(250, shortest / 10));
+    this.#deadlineTimer = setInterval(() => setImmediate(() => this.#checkDeadlines(everyMs)), everyMs);
   }
 
   /** Lets jobs finish for `timeoutMs`, then hands the rest back. A second call can bring that forward. */
@@ -147,8 +154,13 @@ export class JobRunner {
     if (this.#givenUp || this.#attempts.size + this.#unclaiming === 0) this.#onIdle?.();
   }
 
-  #checkDeadlines(): void {
+  #checkDeadlines(everyMs: number): void {
     const now = performance.now();
-    for (const attempt of this.#attempts.values()) attempt.checkDeadlines(now);
+    const stoodStill = now - this.#checkedAt > MISSED_CHECKS * everyMs;
+    this.#checkedAt = now;
+    for (const attempt of this.#attempts.values()) {
+      if (stoodStill) attempt.excuseStandstill(now);
+      attempt.checkDeadlines(now);
+    }
   }
 }

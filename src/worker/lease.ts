@@ -5,12 +5,15 @@ import { type Definition, publish } from "../store/definitions.js";
 import type { Database } from "../store/store.js";
 import { databaseTime } from "../store/work.js";
 import { type NewWorker, registerWorker, renewLease, retireWorker } from "../store/workers.js";
+import type { LeaseThread } from "./liveness/lease-thread.js";
 import { Loop } from "./loop.js";
 
 export interface LeaseOptions extends Pick<NewWorker, "role" | "slots" | "timeoutMs"> {
   db: Database;
   logger: Logger;
   definitions: readonly Definition[];
+  /** Stands in while the event loop is blocked. A lone watchdog holds no job, and needs none. */
+  thread: LeaseThread | null;
 }
 
 /** A process's presence in the database: one row, renewed for all its jobs, and the definitions that it publishes. */
@@ -26,11 +29,19 @@ export class Lease {
     this.#options = options;
     this.#id = id;
     this.#startedAt = startedAt;
-    this.#loop = new Loop({ task: "renew the lease", logger: options.logger, runOnce: () => this.#renew() });
+    this.#loop = new Loop({
+      task: "renew the lease",
+      logger: options.logger,
+      // After an outage a watchdog waits one timeout, and the lease must be back by then.
+      longestBackoffMs: options.timeoutMs / 4,
+      runOnce: () => this.#renew(),
+    });
   }
 
   static async take(options: LeaseOptions): Promise<Lease> {
-    return new Lease(options, await register(options, null));
+    const registered = await register(options, null);
+    await options.thread?.start(registered.id);
+    return new Lease(options, registered);
   }
 
   get id(): string {
@@ -43,21 +54,24 @@ export class Lease {
   }
 
   async release(): Promise<void> {
+    this.#options.thread?.stop();
     await this.#loop.stop();
     await this.#options.db.write(() => retireWorker(this.#id));
   }
 
   async #renew(): Promise<number> {
-    const { db, logger, timeoutMs } = this.#options;
+    const { db, logger, timeoutMs, thread } = this.#options;
     const lost = this.#id;
-    if (!(await db.write(() => renewLease(lost)))) {
+    if (!(await db.write(() => renewLease(lost, thread?.fault)))) {
       this.#id = (await register(this.#options, this.#startedAt)).id;
+      thread?.renewFor(this.#id);
       logger.warn(
         { worker: this.#id, lost },
         `${lost} was silent for too long and was declared lost. It goes on as ${this.#id}.`,
       );
       this.onNewId();
     }
+    thread?.renewed();
     return timeoutMs / 3;
   }
 }

@@ -1,17 +1,25 @@
+import { statSync } from "node:fs";
+import { resolve } from "node:path";
+import { fileURLToPath } from "node:url";
 import type { Settings } from "../client/config.js";
 import type { Room } from "../core/claim.js";
 import type { Duration } from "../core/duration.js";
 import { UsageError } from "../core/errors.js";
 import type { JobPolicy } from "../core/job-policy.js";
 import { didYouMean } from "../core/nearest.js";
-import { optional, readInteger, readList, readName, readOptions } from "../core/options.js";
+import { optional, readFlag, readInteger, readList, readName, readOptions, readText } from "../core/options.js";
 import { slotsFor } from "../core/slots.js";
+import { CHILD_MARK } from "./isolation/protocol.js";
 
 export interface WorkerOptions {
   /** How many jobs this worker runs at once. Default: 3 for each queue that it serves. */
   concurrency?: number;
   /** Default: every queue that has a job with a handler. */
   queues?: readonly string[];
+  /** The module whose default export is this config. Child processes load it to run jobs with `isolation`. */
+  configFile?: string | URL;
+  /** Ends the process, with status 1, when its event loop is blocked past a running job's hard timeout. */
+  exitWhenBlocked?: boolean;
 }
 
 export interface StopOptions {
@@ -35,10 +43,18 @@ export interface WorkerPlan {
   queues: string[];
   policies: Map<string, JobPolicy>;
   slots: Room;
+  /** An absolute path. Null when no job is isolated. */
+  configFile: string | null;
+  exitWhenBlocked: boolean;
 }
 
 export function planWorker(options: unknown, settings: Settings): WorkerPlan {
-  const given = readOptions(options, "startWorker", ["concurrency", "queues"]);
+  if (CHILD_MARK in globalThis) {
+    throw new UsageError(
+      "A worker cannot start in the process of an isolated job. Keep startWorker out of the module that exports the config.",
+    );
+  }
+  const given = readOptions(options, "startWorker", ["concurrency", "queues", "configFile", "exitWhenBlocked"]);
   const concurrency = optional(given.concurrency, (value) => readInteger(value, "concurrency", 1, 10_000));
   const runnable = [...settings.jobs.values()].filter((job) => job.run).map((job) => job.policy);
   if (runnable.length === 0) {
@@ -56,5 +72,26 @@ export function planWorker(options: unknown, settings: Settings): WorkerPlan {
   const policies = new Map(
     runnable.filter((policy) => queues.includes(policy.queue)).map((policy) => [policy.name, policy]),
   );
-  return { queues, policies, slots: slotsFor(queues, concurrency) };
+  const configFile = optional(given.configFile, readPath);
+  const isolated = [...policies.values()].find((policy) => policy.isolation !== null);
+  if (isolated && configFile === null) {
+    throw new UsageError(
+      `Job "${isolated.name}" has isolation: "process", and its child process has to load the config. Name the module ` +
+        'that exports it, as in startWorker({ configFile: "./jobwarden.config.ts" }), or run "jobwarden work".',
+    );
+  }
+  return {
+    queues,
+    policies,
+    slots: slotsFor(queues, concurrency),
+    configFile: isolated ? configFile : null,
+    exitWhenBlocked: readFlag(given.exitWhenBlocked, "exitWhenBlocked"),
+  };
+}
+
+function readPath(value: unknown): string {
+  const text = readText(value instanceof URL ? value.href : value, "configFile", 4096);
+  const path = text.startsWith("file:") ? fileURLToPath(text) : resolve(text);
+  if (statSync(path, { throwIfNoEntry: false })?.isFile()) return path;
+  throw new UsageError(`configFile: there is no file ${path}. A relative path counts from the current folder.`);
 }

@@ -15,6 +15,7 @@ export const processTables: Sql[] = [
     renewed_at bigint not null,
     suspect_until bigint,
     blocked_since bigint,
+    thread_fault text,
     ended_at bigint
   )`,
 

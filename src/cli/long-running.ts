@@ -1,0 +1,86 @@
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { pino } from "pino";
+import { readLogger } from "../client/logger.js";
+import { messageText, stackText } from "../core/error-text.js";
+import { DatabaseUnavailableError } from "../core/errors.js";
+import type { Logger } from "../core/logger.js";
+import { scrub, scrubAndCut } from "../core/redact.js";
+import { createWarden, type Warden } from "../index.js";
+import type { Need, Shell } from "./shell.js";
+import { onStopSignal } from "./signals.js";
+
+const LONGEST_WAIT_MS = 5_000;
+const REPEAT_LOG_MS = 60_000;
+/** How long a start that is under way may take after a signal. One that succeeds has to be stopped in order. */
+const START_GRACE_MS = 1_000;
+
+export interface Service {
+  /** What is running, as a sentence. */
+  announcement: string;
+  /** What has to happen before the warden is closed. `hurried` resolves at a second signal. */
+  stop?(hurried: Promise<unknown>): Promise<void>;
+}
+
+/** Runs a service until SIGTERM or Ctrl-C. `start` is tried again for as long as the database cannot be reached. */
+export async function runUntilSignal(
+  shell: Shell,
+  need: Need,
+  start: (warden: Warden) => Promise<Service>,
+): Promise<void> {
+  const [stop, hurry] = [new AbortController(), new AbortController()];
+  const [stopped, hurried] = [once(stop.signal, "abort"), once(hurry.signal, "abort")];
+  onStopSignal((times) => {
+    if (times > 2) process.exit(1);
+    (times === 1 ? stop : hurry).abort();
+  });
+
+  const config = await Promise.race([shell.config(need), stopped.then(() => undefined)]);
+  if (!config) return;
+  const logger = readLogger(config.logger ?? (shell.flags.json ? jsonLogger(shell) : undefined));
+  const warden = createWarden({ ...config, logger });
+  // The other jobs are sound, and the one whose promise strayed is still under its timeouts.
+  shell.onStrayError = (error) => logStray(logger, error);
+
+  const gaveUp = stopped.then(() => sleep(START_GRACE_MS, undefined));
+  const service = await Promise.race([startWhenReachable(() => start(warden), logger, stop.signal), gaveUp]);
+  if (!service) return;
+  shell.terminal.note(`${service.announcement} Ctrl-C stops it.`);
+
+  await stopped;
+  await service.stop?.(hurried);
+  await warden.close();
+  shell.terminal.note("Stopped.");
+}
+
+/** Undefined if the signal comes first. */
+async function startWhenReachable(start: () => Promise<Service>, logger: Logger, signal: AbortSignal) {
+  const aborted = once(signal, "abort");
+  let loggedAt = Number.NEGATIVE_INFINITY;
+  for (let failures = 1; !signal.aborted; failures++) {
+    try {
+      return await start();
+    } catch (error) {
+      if (!(error instanceof DatabaseUnavailableError)) throw error;
+      if (performance.now() - loggedAt >= REPEAT_LOG_MS) {
+        loggedAt = performance.now();
+        logger.warn({ failures }, `Waiting for the database. ${scrub(error.message)}`);
+      }
+    }
+    const waitMs = Math.min(LONGEST_WAIT_MS, 125 * 2 ** failures) * (0.5 + Math.random() / 2);
+    await Promise.race([sleep(waitMs), aborted]);
+  }
+  return undefined;
+}
+
+/** The default logger writes prose on a terminal, and to the `process.stdout` that --json takes away from handlers. */
+function jsonLogger({ terminal }: Shell): Logger {
+  const level = process.env.JOBWARDEN_LOG_LEVEL === "debug" ? "debug" : "info";
+  return pino({ level, timestamp: pino.stdTimeFunctions.isoTime }, terminal.logs);
+}
+
+function logStray(logger: Logger, error: unknown): void {
+  const message = scrubAndCut(messageText(error), 2000);
+  const stack = scrubAndCut(stackText(error, message) ?? "", 8000) || undefined;
+  logger.error({ stack }, `An error was thrown outside any attempt; look for a missing await. ${message}`);
+}

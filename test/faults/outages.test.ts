@@ -35,7 +35,8 @@ describeStores("an outage", (store) => {
 
     await route.cut();
     ending.finish();
-    await leasesExpiredFor(database, 2_500);
+    // Long enough for a failing loop to reach its longest backoff. A wait for SQLite's lock has none.
+    await leasesExpiredFor(database, store.kind === "postgres" ? 5_000 : 1_000);
     await route.restore();
     // One that starts now has seen no outage, and has no backoff to sit out.
     await openWarden(database).startWatchdog();

@@ -22,6 +22,7 @@ export type { Attempt, JobState, JobView } from "./core/job-view.js";
 export type { Logger } from "./core/logger.js";
 export type { Enqueued, Refs } from "./core/new-job.js";
 export type { RetryOptions, RetryPreset } from "./core/retry-policy.js";
+export type { RuleOptions } from "./core/rule-options.js";
 export type * from "./core/status-view.js";
 export type { Migrated } from "./store/store.js";
 export { createWarden, type Warden } from "./warden.js";

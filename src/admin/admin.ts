@@ -12,6 +12,7 @@ import type { Admin, AuditRecord } from "./api.js";
 import { cancelJobs } from "./cancel.js";
 import { dismiss, listDeadGroups, listDeadLetters } from "./dead-letters.js";
 import { requeue } from "./requeue.js";
+import { restartJob } from "./restart.js";
 import { readLimit, readRefsFilter } from "./selection.js";
 import { readStatus } from "./status.js";
 import { explain } from "./why.js";
@@ -26,6 +27,7 @@ export function createAdmin({ db, settings }: { db: Database; settings: Settings
     jobs: {
       list: (options) => listJobs(db, options),
       cancel: (target: unknown, attribution?: unknown) => cancelJobs(db, target, attribution),
+      restart: (id, options) => restartJob(db, id, options),
     },
     dead: {
       list: (options) => listDeadLetters(db, options),

@@ -21,6 +21,11 @@ export interface Admin {
     /** Cancels a queued or running job. A running one's signal is aborted, and its later writes change nothing. */
     cancel(id: string, options?: Attribution): Promise<ChangeResult>;
     cancel(options: CancelOptions): Promise<ChangeResult>;
+    /**
+     * Makes a job due now, to resume at its first unfinished step. A running attempt is fenced off, a waiting job stops
+     * waiting, and a dead letter is requeued.
+     */
+    restart(id: string, options?: RestartOptions): Promise<RestartResult>;
   };
   dead: {
     /** The latest to die comes first. With no selection, all dead letters. */
@@ -75,6 +80,34 @@ export interface CancelOptions extends Attribution {
   refs?: GivenRefs;
 }
 
+/**
+ * Where a job starts again, instead of at its first unfinished step. Either one forgets the checkpoint too. Finished
+ * `atMostOnce` and `onceKey` steps stay done, and the same follow-up is not enqueued twice.
+ */
+export interface RewindOptions {
+  /** Runs the finished steps again. */
+  fromStart?: boolean;
+  /** Runs this step again, and those that started after it. */
+  fromStep?: string;
+}
+
+export interface RestartOptions extends RewindOptions, Attribution {
+  /** The dead letter's step in doubt took effect: go on after it. */
+  markDone?: boolean;
+  /** The dead letter's step in doubt had no effect: run it. Also lets the step named by `fromStep` run a second time. */
+  runAgain?: boolean;
+}
+
+export interface RestartResult {
+  id: string;
+  /** The job is due now. */
+  restarted: boolean;
+  /** Why it is not. A running job that is inside an `atMostOnce` step is stopped for review, with `step-in-doubt`. */
+  reason: SkippedJob["reason"] | null;
+  /** What happened and what comes next. */
+  message: string;
+}
+
 /** A dead letter must match all that are given. A call that changes something needs at least one. */
 export interface DeadLetterSelection {
   ids?: readonly string[];
@@ -95,7 +128,7 @@ export interface DismissOptions extends DeadLetterSelection, Attribution {
   onProgress?: (progress: ChangeProgress) => void;
 }
 
-export interface RequeueOptions extends DismissOptions {
+export interface RequeueOptions extends DismissOptions, RewindOptions {
   /** Requeues this many first, and the rest only once all of them have succeeded. */
   canary?: number;
   /** How long to wait for the canaries. Default 5 min. */
@@ -124,7 +157,7 @@ export interface ChangeResult {
 
 export interface SkippedJob {
   id: string;
-  reason: "not-found" | "wrong-state" | "not-selected" | "key-taken" | "step-in-doubt";
+  reason: "not-found" | "wrong-state" | "not-selected" | "key-taken" | "step-in-doubt" | "step-done";
   /** The same as a sentence, with the way out. */
   message: string;
 }

@@ -2,12 +2,14 @@ import type { Settings } from "../client/config.js";
 import { UsageError } from "../core/errors.js";
 import { optional, readDurationAtLeast, readInteger, readOptions } from "../core/options.js";
 import { pickCanaries, planRequeue, type RequeuePlan } from "../core/requeue-plan.js";
+import { describeRewind, isSpent, type Rewind, readRewind, refuseUnknownStep } from "../core/rewind.js";
 import type { NewAuditEntry } from "../store/audit.js";
 import type { Death } from "../store/dead-letter-search.js";
 import { type DeadLetter, lastAttemptId, replaceDeadInput, reviveDeadLetters } from "../store/dead-letters.js";
 import { countLiveRunners } from "../store/definitions.js";
 import { stepsInDoubt } from "../store/endings.js";
 import { keyHolders, lockKeys, type NamedKey } from "../store/keys.js";
+import { readStepNames, readSteps, rewindJobs } from "../store/rewind.js";
 import type { Database } from "../store/store.js";
 import type { Work } from "../store/work.js";
 import type { CanaryResult, RequeueResult } from "./api.js";
@@ -18,29 +20,36 @@ import { deadChangeOptions, selectDeaths, takeDeadLetters } from "./dead-letters
 import { describeSelection, readAttribution, requireDeadSelection } from "./selection.js";
 
 const CALL = "dead.requeue";
+const optionNames = [...deadChangeOptions, "canary", "canaryTimeout", "input", "fromStart", "fromStep"] as const;
 
 interface Request {
   db: Database;
   entry: NewAuditEntry;
   mode: ChangeMode;
   correction: Correction | null;
+  rewind: Rewind | null;
 }
 
 export async function requeue(db: Database, settings: Settings, options: unknown): Promise<RequeueResult> {
-  const given = readOptions(options, CALL, [...deadChangeOptions, "canary", "canaryTimeout", "input"]);
+  const given = readOptions(options, CALL, optionNames);
   const selection = requireDeadSelection(given, CALL);
   const mode = readChangeMode(given, CALL);
   const canaryOptions = readCanaryOptions(given);
+  const rewind = readRewind(given, CALL);
 
   const selected = await db.read(() => selectDeaths(selection));
+  if (rewind?.step && selected.deaths.length > 0) {
+    const known = await db.read(() => readStepNames(idsOf(selected.deaths)));
+    refuseUnknownStep(rewind, known, "The selected dead letters have");
+  }
   const correction = given.input === undefined ? null : await prepareCorrection(db, settings, selected, given.input);
   const entry = {
     action: "requeue",
     subject: describeSelection(selection.filter),
-    detail: correction?.description ?? null,
+    detail: [correction?.description, rewind && describeRewind(rewind)].filter(Boolean).join("; ") || null,
     ...readAttribution(given, CALL, correction?.secretValues),
   };
-  const run = new Requeue({ db, entry, mode, correction });
+  const run = new Requeue({ db, entry, mode, correction, rewind });
   run.change.skip(selected.skipped);
   let canary: CanaryResult | null = null;
   if (canaryOptions && !mode.dryRun) canary = await run.releaseWithCanaries(selected.deaths, canaryOptions);
@@ -105,13 +114,14 @@ class Requeue {
   }
 
   private *requeueBatch(batch: readonly Death[]) {
-    const { db, mode, correction } = this.request;
+    const { db, mode, correction, rewind } = this.request;
     const { letters, skipped } = yield* takeDeadLetters(batch, mode.dryRun);
     if (!mode.dryRun) yield* lockKeys(db.dialect, keysOf(letters));
-    const plan = yield* readRequeuePlan(letters, this.keysUsed);
+    const plan = yield* readRequeuePlan(letters, this.keysUsed, rewind);
     if (!mode.dryRun) {
       if (correction) for (const id of plan.ids) yield* replaceDeadInput(id, correction);
       yield* reviveDeadLetters(plan.ids);
+      if (rewind) yield* rewindJobs(plan.ids, rewind);
     }
     return { ...plan, skipped: [...skipped, ...plan.skipped] };
   }
@@ -121,11 +131,14 @@ class Requeue {
 export function* readRequeuePlan(
   letters: readonly Omit<DeadLetter, "endedAt">[],
   keysUsed: ReadonlyMap<string, string> = new Map(),
+  rewind: Rewind | null = null,
 ): Work<RequeuePlan> {
   const holders = yield* keyHolders(keysOf(letters));
-  return planRequeue(letters, { holders, stepsInDoubt: yield* stepsInDoubt(idsOf(letters)), keysUsed });
+  const named = rewind?.step ? yield* readSteps(idsOf(letters), rewind.step) : [];
+  const spentSteps = new Map(named.filter(isSpent).map((step) => [step.jobId, step]));
+  return planRequeue(letters, { holders, stepsInDoubt: yield* stepsInDoubt(idsOf(letters)), spentSteps, keysUsed });
 }
 
-function keysOf(letters: readonly Pick<DeadLetter, "name" | "key">[]): NamedKey[] {
+export function keysOf(letters: readonly Pick<DeadLetter, "name" | "key">[]): NamedKey[] {
   return letters.flatMap(({ name, key }) => (key === null ? [] : [{ name, key }]));
 }

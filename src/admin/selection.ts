@@ -30,7 +30,7 @@ export function readLimit(value: unknown, call: string): number {
 }
 
 /** Digits, which may be too many for any row to have. */
-function readDigits(value: unknown, what: string): string {
+export function readDigits(value: unknown, what: string): string {
   const digits = toId(value) ?? value;
   if (typeof digits === "string" && /^\d{1,40}$/.test(digits)) return digits;
   const shown = typeof value === "string" ? `, but it is ${JSON.stringify(scrubAndCut(value, 60))}` : "";

@@ -20,14 +20,15 @@ export function* readStatus(db: Database, settings: Settings): Work<Status> {
   const census = yield* takeCensus(settings);
   const jobTypes = jobTypeStatuses(census);
   const openIncidents = yield* listIncidents({ open: true, limit: MAX_OPEN_INCIDENTS });
-  const problems = listProblems(census, jobTypes, openIncidents, yield* undeliveredAlerts());
-  const workers = (yield* listWorkers()).filter((worker) => worker.state === "live");
+  const present = (yield* listWorkers()).filter((worker) => worker.state === "live");
+  const workers = present.map((worker) => workerStatus(worker, census));
+  const problems = listProblems(census, { workers, jobTypes, openIncidents }, yield* undeliveredAlerts());
   return {
     healthy: problems.length === 0,
     problems,
     at: isoTime(census.now),
     database: { kind: db.dialect, location: db.location },
-    workers: workers.map((worker) => workerStatus(worker, census)),
+    workers,
     queues: queueStatuses(census),
     jobTypes,
     openIncidents,
@@ -53,15 +54,17 @@ export function* readPolicies(settings: Settings): Work<Census["policies"]> {
 }
 
 function workerStatus(worker: WorkerRow, { now, running }: Census): WorkerStatus {
+  const live = worker.renewedAt + worker.timeoutMs > now;
   return {
     id: worker.id,
     role: worker.role,
-    live: worker.renewedAt + worker.timeoutMs > now,
+    live,
     host: worker.host,
     pid: worker.pid,
     concurrency: worker.slots,
     running: running.filter((job) => job.worker === worker.id).length,
     startedAt: isoTime(worker.startedAt),
     lastSeenAt: isoTime(worker.renewedAt),
+    blockedSince: live ? isoTimeOrNull(worker.blockedSince) : null,
   };
 }

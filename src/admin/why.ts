@@ -9,6 +9,7 @@ import { didYouMean } from "../core/nearest.js";
 import { command } from "../core/phrases.js";
 import { scrubAndCut } from "../core/redact.js";
 import { countLiveRunners } from "../store/definitions.js";
+import { stepsInDoubt } from "../store/endings.js";
 import { placeInQueue } from "../store/job-counts.js";
 import { anyJob, findJobs } from "../store/job-search.js";
 import { readJobViews, readRunningVitals } from "../store/job-views.js";
@@ -87,7 +88,7 @@ function* particularsOf(job: JobView): Work<Partial<JobSituation>> {
     case "queued":
       return { place: yield* placeInQueue(job.id) };
     case "running":
-      return { vitals: (yield* readRunningVitals()).find((running) => running.id === job.id) };
+      return { running: yield* readRunningVitals(), guarded: (yield* stepsInDoubt([job.id])).get(job.id) };
     case "dead":
       return { obstacle: (yield* readRequeuePlan([job])).skipped[0]?.message };
     default:

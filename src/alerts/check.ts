@@ -6,8 +6,9 @@ import { addToOutbox } from "../store/outbox.js";
 import { databaseTime, type Work } from "../store/work.js";
 import { deadLetters } from "./rules/dead-letters.js";
 import type { Rule, Sighting } from "./rules/rule.js";
+import { slow, stuck, workerLost } from "./rules/setbacks.js";
 
-export const rules: readonly Rule[] = [deadLetters];
+export const rules: readonly Rule[] = [workerLost, stuck, slow, deadLetters];
 
 export interface Checked {
   alerts: Alert[];
@@ -29,6 +30,8 @@ export function* checkRules(settings: AlertSettings): Work<Checked> {
     const { sightings, more } = yield* rule.look(
       incidents.filter((incident) => incident.rule === rule.name),
       (subject) => insertIncident(rule.name, subject, now),
+      settings,
+      now,
     );
     if (more) checked.nextInMs = 0;
     for (const sighting of sightings) {
@@ -43,9 +46,9 @@ export function* checkRules(settings: AlertSettings): Work<Checked> {
 }
 
 function* advance(rule: Rule, sighting: Sighting, settings: AlertSettings, now: number): Work<Advanced> {
-  const { incident: before, tally, cleared } = sighting;
+  const { incident: before, tally, cleared, mustTell } = sighting;
   const incident = { ...before, tally };
-  const step = decideIncident(incident, cleared, settings, now);
+  const step = decideIncident({ ...incident, mustTell }, cleared, settings, now);
   const changed = JSON.stringify(tally) !== JSON.stringify(before.tally);
 
   // Describing reads the subject's jobs, so it is done only for a new failure or a message.
@@ -62,7 +65,9 @@ function* advance(rule: Rule, sighting: Sighting, settings: AlertSettings, now: 
   if (step.action === "alert" && fresh) {
     const lastAlert = { type: step.type, at: now, count: tally.count, classes: tally.classes };
     yield* saveIncident({ ...incident, details, newsAt: null, lastAlert }, null);
-    const summary = before.lastAlert ? `${fresh.summary} ${describeWorsening(tally, before.lastAlert)}` : fresh.summary;
+    const summary = before.lastAlert
+      ? `${fresh.summary} ${describeWorsening(tally, before.lastAlert, rule.newClassLabel)}`
+      : fresh.summary;
     return { alert: buildAlert(step.type, { ...incident, details: { ...fresh, summary } }, settings.environment, now) };
   }
 

@@ -1,4 +1,4 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import { parseDuration } from "../core/duration.js";
 import { UsageError } from "../core/errors.js";
 import type { Refs } from "../core/new-job.js";
@@ -57,6 +57,12 @@ export function withAttribution(command: Command): Command {
   return command
     .option("--reason <text>", "why, for the audit log")
     .option("--by <name>", "who, for the audit log (default: the login name)");
+}
+
+export function withRewind(command: Command): Command {
+  return command
+    .addOption(new Option("--from-start", "forget the finished steps and the checkpoint").conflicts("fromStep"))
+    .option("--from-step <name>", "forget this step, the later ones and the checkpoint", notEmpty("--from-step"));
 }
 
 /** The end of a command's help. */

@@ -1,3 +1,4 @@
+import type { Progress } from "./job-view.js";
 import type { Refs } from "./new-job.js";
 import { isoTime } from "./phrases.js";
 import { isSecretName, REDACTED, scrubAndCut } from "./redact.js";
@@ -6,7 +7,7 @@ import { maskSpans } from "./secret-spans.js";
 import { cut } from "./text.js";
 
 export type AlertType = "incident.opened" | "incident.worsened" | "incident.resolved";
-export type RuleName = "dead-letters";
+export type RuleName = "dead-letters" | "stuck" | "slow" | "worker-lost";
 export type Severity = "warning" | "error";
 
 /** What a rule has to say about an incident. */
@@ -29,6 +30,10 @@ export interface IncidentDetails {
   firstAction: string;
   /** What jobwarden has done by itself. */
   systemAction: string;
+  /** With `stuck`, `slow` and `worker-lost`: of the attempt of the first job in `jobIds`, like the next two. */
+  startedAt?: string;
+  lastHeartbeatAt?: string;
+  progress?: Progress | null;
 }
 
 /** One message about an incident. The `webhook` channel sends it as it is. */
@@ -70,6 +75,7 @@ const MAX_SENTENCE_CHARS = 1_000;
  */
 export function buildAlert(type: AlertType, incident: AlertSource, environment: string, now: number): Alert {
   const { details, tally } = incident;
+  const { startedAt, lastHeartbeatAt, progress } = details;
   const label = (text: string | null) => text && cut(text, MAX_LABEL_CHARS);
   const error = (text: string | null) => text && scrubAndCut(text, MAX_ERROR_CHARS);
   return {
@@ -97,6 +103,13 @@ export function buildAlert(type: AlertType, incident: AlertSource, environment: 
       firstAction: cut(details.firstAction, MAX_SENTENCE_CHARS),
       systemAction: cut(details.systemAction, MAX_SENTENCE_CHARS),
       url: null,
+      ...(startedAt !== undefined && {
+        startedAt,
+        lastHeartbeatAt,
+        progress: progress
+          ? { step: label(progress.step), done: progress.done, total: progress.total, at: progress.at }
+          : null,
+      }),
     },
   };
 }

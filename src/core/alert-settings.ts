@@ -2,6 +2,7 @@ import type { Alert } from "./alert-message.js";
 import { type Duration, parseDuration } from "./duration.js";
 import { UsageError } from "./errors.js";
 import { readName, readOptions, readRecord } from "./options.js";
+import { type RulesOptions, type RulesSettings, resolveRules } from "./rule-options.js";
 
 /** A place that alerts go to, as `webhook()` makes it. */
 export interface Channel {
@@ -18,6 +19,8 @@ export interface AlertOptions {
   cooldown?: Duration;
   /** The quiet time that ends an incident about a rate, an age or pressure. Default 10 min. */
   resolveAfter?: Duration;
+  /** Switches rules on or off, also for single jobs or queues. `slow` is off unless set; the others are on. */
+  rules?: RulesOptions;
 }
 
 export interface AlertTimings {
@@ -28,24 +31,27 @@ export interface AlertTimings {
 
 export interface AlertConfig extends AlertTimings {
   channels: ReadonlyMap<string, Channel>;
+  rules: RulesSettings;
 }
 
 /** What is published for processes without the config. A channel is only a name here, since its URL is a secret. */
 export interface AlertSettings extends AlertTimings {
   environment: string;
   channels: string[];
+  rules: RulesSettings;
 }
 
 /** The channel that every process has. */
 export const STANDARD_ERROR = "standard-error";
 
 export function resolveAlerts(options: unknown): AlertConfig {
-  const given = readOptions(options, "alerts", ["channels", "groupWait", "cooldown", "resolveAfter"]);
+  const given = readOptions(options, "alerts", ["channels", "groupWait", "cooldown", "resolveAfter", "rules"]);
   return {
     channels: new Map(Object.entries(readRecord(given.channels, "alerts.channels")).map(readChannel)),
     groupWaitMs: parseDuration(given.groupWait ?? "30s", "alerts.groupWait"),
     cooldownMs: parseDuration(given.cooldown ?? "15m", "alerts.cooldown"),
     resolveAfterMs: parseDuration(given.resolveAfter ?? "10m", "alerts.resolveAfter"),
+    rules: resolveRules(given.rules),
   };
 }
 
@@ -63,7 +69,7 @@ function readChannel([name, value]: [string, unknown]): [string, Channel] {
 }
 
 export function alertSettings(config: AlertConfig, environment: string): AlertSettings {
-  const { groupWaitMs, cooldownMs, resolveAfterMs } = config;
+  const { groupWaitMs, cooldownMs, resolveAfterMs, rules } = config;
   const channels = config.channels.size > 0 ? [...config.channels.keys()] : [STANDARD_ERROR];
-  return { environment, channels, groupWaitMs, cooldownMs, resolveAfterMs };
+  return { environment, channels, groupWaitMs, cooldownMs, resolveAfterMs, rules };
 }

@@ -1,10 +1,11 @@
 import { formatDuration } from "./duration.js";
 import { causeLabel } from "./failure.js";
-import { troubleOf, type Vitals } from "./health.js";
+import { troubleOf } from "./health.js";
 import type { JobError } from "./job-error.js";
 import type { JobPolicy } from "./job-policy.js";
+import type { RunningVitals } from "./job-type-status.js";
 import type { DeadReason, JobView } from "./job-view.js";
-import { command, counted, isoTime, moment, sentence } from "./phrases.js";
+import { command, counted, isoTime, listSome, moment, sentence, share } from "./phrases.js";
 import { cut } from "./text.js";
 
 export interface Finding {
@@ -24,8 +25,10 @@ export interface JobSituation {
   runners: number;
   /** Of a queued job. */
   place?: { afterId: string | null; ahead: number };
-  /** Of a running job. */
-  vitals?: Vitals;
+  /** For a running job: all running jobs, itself among them. */
+  running?: readonly RunningVitals[];
+  /** The `atMostOnce` step that a running job is in. */
+  guarded?: string;
   /** Why a dead letter cannot be requeued now. */
   obstacle?: string;
 }
@@ -38,6 +41,14 @@ const deadReasons: Record<DeadReason, string> = {
   deadline: "Its time for retries ran out.",
   review: "It was stopped for a person to review.",
   dropped: "It was dropped before it ran.",
+};
+
+/** The audit actions that make a job due. */
+const releases: Record<string, string> = {
+  requeue: "requeued",
+  restart: "restarted",
+  "mark-done": "restarted, with its step in doubt marked done,",
+  "run-again": "restarted, to run a step again,",
 };
 
 /** Why a job is not done, and what to do next. */
@@ -81,11 +92,28 @@ export function startWorkerAdvice(name: string, queue: string | null): string {
   return `Start a worker that has a handler for "${name}"${serving}: ${command("work")}.`;
 }
 
+export const BLOCKED_ADVICE =
+  "If the worker does not recover, restart its process. Look for synchronous work in those jobs.";
+
+/** Any of a worker's jobs can be the one that blocks it, so all are named. */
+export function describeBlockedLoop(
+  worker: string,
+  since: string,
+  running: readonly RunningVitals[],
+  now: number,
+): string {
+  const jobs = running
+    .filter((job) => job.worker === worker)
+    .map(({ id, name, step }) => `job ${id} (${name})${step === null ? "" : ` at "${step}"`}`);
+  const during = jobs.length > 0 ? `, while running ${listSome(jobs, 10)}` : "";
+  return `Worker ${worker} has had its event loop blocked since ${moment(since, now)}${during}.`;
+}
+
 function queued({ job, now, runners, place }: JobSituation, subject: string): Account {
   const facts: string[] = [];
   const next: string[] = [];
   const last = job.attempts.at(-1);
-  const requeue = job.audit.findLast((entry) => entry.action === "requeue");
+  const requeue = job.audit.findLast((entry) => entry.action in releases);
   const justRequeued = requeue && requeue.at >= (last?.endedAt ?? "") && Date.parse(job.runAt) <= now;
   const previous = justRequeued ? undefined : last;
   const runAt = moment(job.runAt, now);
@@ -103,12 +131,13 @@ function queued({ job, now, runners, place }: JobSituation, subject: string): Ac
     if (runners > 0) next.push(`If that takes too long, start another worker: ${command("work")}.`);
   } else if (previous?.error) {
     facts.push(`${subject} waits for a retry at ${runAt}.`);
+    next.push(`To run it now: ${command("jobs", "restart", job.id)}.`);
   } else {
     facts.push(`${subject} ${previous?.outcome === "snoozed" ? "has snoozed" : "is delayed"} until ${runAt}.`);
   }
 
   if (previous?.error) facts.push(`Attempt ${previous.number} failed with ${describeError(previous.error)}`);
-  if (justRequeued) facts.push(`It was requeued by ${requeue.by} at ${moment(requeue.at, now)}.`);
+  if (justRequeued) facts.push(`It was ${releases[requeue.action]} by ${requeue.by} at ${moment(requeue.at, now)}.`);
   if (runners === 0) {
     facts.push(`No live worker runs "${job.name}".`);
     next.push(startWorkerAdvice(job.name, job.queue));
@@ -117,50 +146,73 @@ function queued({ job, now, runners, place }: JobSituation, subject: string): Ac
   return { facts, next };
 }
 
-function running({ job, now, policy, vitals }: JobSituation, subject: string): Account {
+function running(situation: JobSituation, subject: string): Account {
+  const { job, now, running = [] } = situation;
   const attempt = job.attempts.at(-1);
+  const vitals = running.find((each) => each.id === job.id);
   if (!attempt || !vitals) return { facts: [`${subject} is running.`], next: [] };
-  const facts = [
+  const { facts, next } = diagnose(situation, vitals);
+  if (vitals.blockedSince !== null) {
+    facts.push(describeBlockedLoop(vitals.worker, isoTime(vitals.blockedSince), running, now));
+    next.unshift(BLOCKED_ADVICE);
+  }
+  facts.unshift(
     `${subject} has been running on worker ${attempt.worker} since ${moment(attempt.startedAt, now)}, ` +
       `as attempt ${attempt.number}.`,
-    ...whereabouts(job),
+    ...whereabouts(job, vitals),
     `Its last heartbeat was at ${moment(isoTime(vitals.movedAt), now)}.`,
-  ];
-  const cancel = `To stop it: ${command("jobs", "cancel", job.id)}.`;
+  );
+  return { facts, next };
+}
+
+function diagnose({ job, now, policy, guarded }: JobSituation, vitals: RunningVitals): Account {
+  const cancel = `To stop it for good: ${command("jobs", "cancel", job.id)}.`;
   const watchdog = `as soon as a watchdog looks. Every worker has one; if none is alive, start one: ${command("work")}.`;
   const hardTimeout = `Its hard timeout aborts it at ${moment(isoTime(vitals.startedAt + vitals.hardMs), now)}.`;
   switch (troubleOf(vitals, now)) {
     case "worker-silent":
-      facts.push("It is stuck: its worker has stopped renewing its lease, and may have crashed.");
-      return { facts, next: [`It is rescued ${watchdog}`] };
+      return {
+        facts: ["It is stuck: its worker has stopped renewing its lease, and may have crashed."],
+        next: [`It is rescued ${watchdog}`],
+      };
     case "past-hard-timeout":
-      facts.push(`It is stuck: it has run past its hard timeout of ${formatDuration(vitals.hardMs)}.`);
-      return { facts, next: [`The attempt is ended ${watchdog}`, cancel] };
-    case "no-progress":
-      facts.push(
+      return {
+        facts: [`It is stuck: it has run past its hard timeout of ${formatDuration(vitals.hardMs)}.`],
+        next: [`The attempt is ended ${watchdog}`, cancel],
+      };
+    case "no-progress": {
+      const stuck =
         `It is stuck: its worker is alive, but the job has not moved for ${formatDuration(now - vitals.movedAt)}, ` +
-          `and its progress timeout is ${formatDuration(vitals.progressMs)}.`,
-        hardTimeout,
-      );
-      return { facts, next: [...ownerAdvice(policy), cancel] };
+        `and its progress timeout is ${formatDuration(vitals.progressMs)}.`;
+      const restart = restartAdvice(job.id, vitals.step, guarded);
+      return { facts: [stuck, hardTimeout], next: [...ownerAdvice(policy), restart, cancel] };
+    }
     case "past-soft-timeout":
-      facts.push(`It is slow: it has run past its soft timeout of ${formatDuration(vitals.softMs ?? 0)}.`, hardTimeout);
-      return { facts, next: [cancel] };
+      return {
+        facts: [`It is slow: it has run past its soft timeout of ${formatDuration(vitals.softMs ?? 0)}.`, hardTimeout],
+        next: [cancel],
+      };
     case null:
-      return { facts, next: [] };
+      return { facts: [], next: [] };
   }
 }
 
-function whereabouts({ steps, progress }: JobView): string[] {
-  const open = steps.findLast((step) => step.endedAt === null)?.name;
-  const finished = steps.findLast((step) => step.endedAt !== null)?.name;
+function restartAdvice(id: string, step: string | null, guarded: string | undefined): string {
+  const restart = command("jobs", "restart", id);
+  if (guarded !== undefined) {
+    return `"${guarded}" must not run twice. To stop this attempt, and then decide whether the step took effect: ${restart}.`;
+  }
+  return `To stop this attempt and ${step === null ? "run the job again" : `resume at "${step}"`}: ${restart}.`;
+}
+
+function whereabouts({ steps, progress }: JobView, { step, startedAt }: RunningVitals): string[] {
+  const finished = steps.findLast(({ endedAt }) => endedAt !== null)?.name;
   const facts: string[] = [];
-  if (open !== undefined) facts.push(`It is at the step "${open}".`);
+  if (step !== null) facts.push(`It is at the step "${step}".`);
   else if (finished !== undefined) facts.push(`Its last finished step is "${finished}".`);
   if (progress && progress.done !== null) {
-    const total = progress.total === null ? "" : ` of ${progress.total.toLocaleString("en")}`;
-    const step = progress.step === null || progress.step === open ? "" : ` in "${progress.step}"`;
-    facts.push(`It has done ${progress.done.toLocaleString("en")}${total}${step}.`);
+    const who = Date.parse(progress.at) >= startedAt ? "It has" : "An earlier attempt had";
+    facts.push(`${who} done ${share(progress.done, progress.total)}.`);
   }
   return facts;
 }

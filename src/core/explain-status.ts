@@ -1,9 +1,9 @@
 import { formatDuration } from "./duration.js";
-import { type Finding, ownerAdvice, startWorkerAdvice } from "./explain-job.js";
+import { BLOCKED_ADVICE, describeBlockedLoop, type Finding, ownerAdvice, startWorkerAdvice } from "./explain-job.js";
 import type { IncidentView } from "./incident.js";
 import { type Census, stuckJobs } from "./job-type-status.js";
 import { command, counted, moment, sentence } from "./phrases.js";
-import type { JobTypeStatus } from "./status-view.js";
+import type { JobTypeStatus, Status, WorkerStatus } from "./status-view.js";
 
 interface Problem {
   fact: string;
@@ -20,16 +20,21 @@ interface ChannelTrouble {
 /** Everything that needs attention, each with what to do. Alerts that nobody receives come first. */
 export function listProblems(
   census: Census,
-  jobTypes: readonly JobTypeStatus[],
-  incidents: readonly IncidentView[],
+  { workers, jobTypes, openIncidents }: Pick<Status, "workers" | "jobTypes" | "openIncidents">,
   channels: readonly ChannelTrouble[],
 ): string[] {
   const problems = [
     ...channels.map((channel) => channelProblem(channel, census.now)),
+    ...workers.flatMap((worker) => workerProblems(worker, census)),
     ...jobTypes.flatMap((type) => jobTypeProblems(type, census)),
-    ...incidents.map(incidentProblem),
+    ...openIncidents.map(incidentProblem),
   ];
   return problems.map(({ fact, next }) => `${fact} ${next}`);
+}
+
+function workerProblems({ id, blockedSince }: WorkerStatus, { running, now }: Census): Problem[] {
+  if (blockedSince === null) return [];
+  return [{ fact: describeBlockedLoop(id, blockedSince, running, now), next: BLOCKED_ADVICE }];
 }
 
 function jobTypeProblems(type: JobTypeStatus, census: Census): Problem[] {
@@ -79,7 +84,7 @@ function channelProblem({ channel, waiting, since, lastError }: ChannelTrouble, 
 
 /** How a job type stands as a whole. */
 export function explainJobType(type: JobTypeStatus, census: Census): Finding {
-  const { name, lastRunAt, lastSuccessAt } = type;
+  const { name, lastRunAt, lastSuccessAt, lastTimeoutAt } = type;
   const number = (count: number) => count.toLocaleString("en");
   const problems = jobTypeProblems(type, census);
   const facts = [
@@ -87,6 +92,7 @@ export function explainJobType(type: JobTypeStatus, census: Census): Finding {
     `It is run by ${counted(type.workers, "live worker")}.`,
     lastRunAt === null ? "No run of it is on record." : `It last ran at ${moment(lastRunAt, census.now)}.`,
     ...(lastSuccessAt === null ? [] : [`It last succeeded at ${moment(lastSuccessAt, census.now)}.`]),
+    ...(lastTimeoutAt === null ? [] : [`It last timed out at ${moment(lastTimeoutAt, census.now)}.`]),
     ...problems.map((problem) => problem.fact),
   ];
   const next = problems.map((problem) => problem.next);

@@ -1,11 +1,12 @@
 import type { AlertType, IncidentDetails, RuleName, Severity } from "./alert-message.js";
 import type { AlertTimings } from "./alert-settings.js";
+import { listSome } from "./phrases.js";
 
 /** One rule's trouble with one subject, from its first failure until it clears. Times are ISO 8601. */
 export interface IncidentView {
   id: string;
   rule: RuleName;
-  /** What the rule is about; for `dead-letters`, the job's name. */
+  /** What the rule is about: the job's name, or "workers" for `worker-lost`. */
   subject: string;
   state: "open" | "resolved";
   severity: Severity;
@@ -69,16 +70,20 @@ export function addFailures(tally: Tally, failures: readonly { at: number; error
   };
 }
 
-/** The one decision on whether people hear about an incident now, later or not at all. */
+/**
+ * The one decision on whether people hear about an incident now, later or not at all. With `mustTell`, its news goes
+ * out even if the trouble is over by then, and it resolves only afterwards.
+ */
 export function decideIncident(
-  incident: Pick<Incident, "tally" | "newsAt" | "lastAlert">,
+  incident: Pick<Incident, "tally" | "newsAt" | "lastAlert"> & { mustTell?: boolean },
   cleared: boolean,
   { groupWaitMs, cooldownMs }: AlertTimings,
   now: number,
 ): IncidentStep {
   const { tally, lastAlert } = incident;
-  if (cleared) return { action: "resolve", announce: lastAlert !== null };
-  if (incident.newsAt === null && lastAlert && !hasWorsened(tally, lastAlert, cooldownMs)) return { action: "none" };
+  const hasNews = incident.newsAt !== null || !lastAlert || hasWorsened(tally, lastAlert, cooldownMs);
+  if (cleared && !(hasNews && incident.mustTell)) return { action: "resolve", announce: lastAlert !== null };
+  if (!hasNews) return { action: "none" };
 
   // A time in the future means that the database's clock was set back, and waiting for it would hold the alert.
   const newsAt = Math.min(incident.newsAt ?? now, now);
@@ -96,10 +101,10 @@ function hasWorsened(tally: Tally, lastAlert: LastAlert, cooldownMs: number): bo
 }
 
 /** The sentences that a `worsened` alert adds to the summary. */
-export function describeWorsening(tally: Tally, lastAlert: LastAlert): string {
+export function describeWorsening(tally: Tally, lastAlert: LastAlert, label = "New kind of error"): string {
   const added = newClasses(tally, lastAlert);
   const more = `${(tally.count - lastAlert.count).toLocaleString("en")} more since the last alert.`;
-  return added.length > 0 ? `${more} New kind of error: ${added.join(", ")}.` : more;
+  return added.length > 0 ? `${more} ${label}: ${listSome(added)}.` : more;
 }
 
 function newClasses(tally: Tally, lastAlert: LastAlert): string[] {

@@ -68,6 +68,12 @@ function progressOf(text: string): Progress {
   return { step, done, total, at: isoTime(at) };
 }
 
+/** A job's `progress` column outlasts an attempt. This is null unless it was written by the one that started then. */
+export function progressSince(text: string | null, startedAt: number): Progress | null {
+  const progress = text === null ? null : progressOf(text);
+  return progress && Date.parse(progress.at) >= startedAt ? progress : null;
+}
+
 /** A running attempt and a successful one have no row of their own. */
 function attemptInRow({ state, attempts, worker, version, startedAt, endedAt }: JobRecord): Attempt[] {
   if (state !== "running" && state !== "succeeded") return [];

@@ -27,6 +27,9 @@ export interface RunningVitals extends Vitals {
   id: string;
   name: string;
   worker: string;
+  step: string | null;
+  /** Set while its worker lives and that process's event loop does not turn. */
+  blockedSince: number | null;
 }
 
 /** What the database holds about every job type at one moment. */

@@ -5,6 +5,17 @@ export function counted(count: number, noun: string): string {
   return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+/** "12,430 of 50,000". */
+export function share(done: number, total: number | null): string {
+  return done.toLocaleString("en") + (total === null ? "" : ` of ${total.toLocaleString("en")}`);
+}
+
+/** "a, b, c, d, e and 7 more". */
+export function listSome(items: readonly string[], shown = 5): string {
+  const more = items.length > shown ? ` and ${(items.length - shown).toLocaleString("en")} more` : "";
+  return items.slice(0, shown).join(", ") + more;
+}
+
 export function isoTime(time: number): string {
   return new Date(time).toISOString();
 }

@@ -1,4 +1,5 @@
 import { command } from "./phrases.js";
+import { describeDoubt, describeSpentStep, type RecordedStep } from "./rewind.js";
 import { type KeyHolder, keyOf } from "./unique-keys.js";
 
 interface Candidate {
@@ -10,7 +11,7 @@ interface Candidate {
 /** Why a dead letter cannot be requeued now. */
 export interface Obstacle {
   id: string;
-  reason: "key-taken" | "step-in-doubt";
+  reason: "key-taken" | "step-in-doubt" | "step-done";
   message: string;
 }
 
@@ -18,6 +19,8 @@ export interface RequeueFacts {
   holders: readonly KeyHolder[];
   /** By job id. */
   stepsInDoubt: ReadonlyMap<string, string>;
+  /** The finished `atMostOnce` steps that the jobs are asked to start from, by job id. */
+  spentSteps: ReadonlyMap<string, RecordedStep>;
   /** The jobs that earlier batches of the same call have requeued, by `keyOf`. They count even if they have ended. */
   keysUsed: ReadonlyMap<string, string>;
 }
@@ -36,10 +39,13 @@ export function planRequeue(letters: readonly Candidate[], facts: RequeueFacts):
     const { id } = letter;
     const key = letter.key === null ? undefined : keyOf(letter);
     const step = facts.stepsInDoubt.get(id);
+    const spent = facts.spentSteps.get(id);
     const twin = key && (plan.keysUsed.get(key) ?? facts.keysUsed.get(key));
     const holder = key && holders.get(key);
     if (step !== undefined) {
-      plan.skipped.push(stepInDoubt(id, step));
+      plan.skipped.push({ id, reason: "step-in-doubt", message: describeDoubt(id, step) });
+    } else if (spent) {
+      plan.skipped.push({ id, reason: "step-done", message: describeSpentStep(spent) });
     } else if (twin) {
       plan.skipped.push(keyTaken(id, twin, "which is requeued in its place"));
     } else if (holder) {
@@ -58,13 +64,6 @@ function keyTaken(id: string, holder: string, state: string): Obstacle {
     `Job ${id} has the same key as job ${holder}, ${state}. If that job does its work, dismiss it with ` +
     `${command("dead", "dismiss", id)}; otherwise requeue it once the key is free.`;
   return { id, reason: "key-taken", message };
-}
-
-function stepInDoubt(id: string, step: string): Obstacle {
-  const message =
-    `Job ${id} stopped during "${step}", a step that must not run twice and may have taken effect. ` +
-    `Check whether it did and finish the work by hand, then dismiss the job with ${command("dead", "dismiss", id)}.`;
-  return { id, reason: "step-in-doubt", message };
 }
 
 /** Takes from each job name in turn, so that one kind of job does not vouch for another. */

@@ -36,6 +36,8 @@ export interface WorkerStatus {
   running: number;
   startedAt: string;
   lastSeenAt: string;
+  /** Set while the process lives and its event loop is blocked. */
+  blockedSince: string | null;
 }
 
 export interface UnfinishedCounts {

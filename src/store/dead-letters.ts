@@ -22,6 +22,12 @@ export function* stillDead(deaths: readonly Death[], { lock }: { lock: boolean }
   return found.filter((job) => job.state === "dead" && job.endedAt === seenAt.get(job.id));
 }
 
+export function* lockDeadLetter(id: string): Work<DeadLetter | undefined> {
+  const job = yield* first<DeadLetter & { state: string }>(sql`
+    select cast(f.id as text) as id, name, key, state, ended_at from jobwarden.finished f where f.id = ${id} ${forUpdate}`);
+  return job?.state === "dead" ? job : undefined;
+}
+
 /**
  * Makes locked dead letters due now. `started_at` stays, so that a later enqueue with the same key does not edit a job
  * that has run. `incident_id` stays, so that the incident is not taken for over before the job has succeeded.

@@ -1,5 +1,6 @@
 import type { JobError } from "../core/job-error.js";
 import type { DeadLetterExample, DeadLetterFacts, Fates } from "../core/rules/dead-letters.js";
+import { stepsInDoubt } from "./endings.js";
 import { parseRefs } from "./refs.js";
 import { byDialect, inIds, type Sql, skipLocked, sql } from "./sql.js";
 import { first, only, rows, run, type Work } from "./work.js";
@@ -72,7 +73,9 @@ export function* deadLetterFacts(incidentId: string): Work<DeadLetterFacts | nul
   const sample = yield* rows<{ id: string; refs: string | null }>(
     sql`select cast(f.id as text) as id, refs from ${letters} order by f.id limit ${SAMPLE_READ}`,
   );
-  return { left: total, top, last, sample: sample.map(({ id, refs }) => ({ id, refs: parseRefs(refs) })) };
+  const [doubt] = yield* stepsInDoubt([top.id, last.id, ...sample.map((letter) => letter.id)]);
+  const inDoubt = doubt && { id: doubt[0], step: doubt[1] };
+  return { left: total, top, last, inDoubt, sample: sample.map(({ id, refs }) => ({ id, refs: parseRefs(refs) })) };
 }
 
 function* example(id: Sql): Work<DeadLetterExample | undefined> {

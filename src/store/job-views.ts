@@ -3,6 +3,7 @@ import type { JobError } from "../core/job-error.js";
 import { type JobHistory, type JobRecord, viewOf } from "../core/job-record.js";
 import type { RunningVitals } from "../core/job-type-status.js";
 import type { Attempt, AuditEntry, JobState, JobView } from "../core/job-view.js";
+import { stepOf } from "../core/journal.js";
 import { isoTime, isoTimeOrNull } from "../core/phrases.js";
 import { parseRefs } from "./refs.js";
 import { inIds, type Sql, sql } from "./sql.js";
@@ -132,8 +133,9 @@ export function* readJobStates(ids: readonly string[]): Work<Map<string, JobStat
 
 /** Every running job, the one that started first at the front. */
 export function* readRunningVitals(): Work<RunningVitals[]> {
-  const running = yield* rows<Omit<RunningVitals, "leaseHolds"> & VitalsRow>(sql`
-    select cast(j.id as text) as id, j.name, j.worker, j.started_at, j.moved_at, ${vitalsColumns}
+  const running = yield* rows<Omit<RunningVitals, "leaseHolds" | "step"> & VitalsRow & { progress: string | null }>(sql`
+    select cast(j.id as text) as id, j.name, j.worker, j.started_at, j.moved_at, j.progress, ${vitalsColumns},
+      (select w.blocked_since from jobwarden.workers w where w.id = j.worker and ${leaseHolds}) as blocked_since
     from jobwarden.running j order by j.started_at, j.id`);
-  return running.map((row) => ({ ...row, ...vitalsOf(row) }));
+  return running.map((row) => ({ ...row, ...vitalsOf(row), step: stepOf(row) }));
 }

@@ -17,7 +17,9 @@ test("the demo shows the real alerts, passes its checks and leaves nothing behin
 
   expect([code, stdout]).toEqual([
     0,
-    expect.stringMatching(/ALERT .*12 dead letters[\s\S]*RESOLVED[\s\S]*All \d+ checks passed/),
+    expect.stringMatching(
+      /ALERT .*12 dead letters[\s\S]*RESOLVED[\s\S]*stuck at "Export to PDF"[\s\S]*All \d+ checks passed/,
+    ),
   ]);
   expect(readdirSync(scratch)).toEqual([]);
   expect(existsSync(join(cwd, "own.db"))).toBe(false);

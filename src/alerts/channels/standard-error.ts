@@ -1,5 +1,6 @@
 import type { Alert, AlertType } from "../../core/alert-message.js";
 import type { Channel } from "../../core/alert-settings.js";
+import { share } from "../../core/phrases.js";
 
 const headings: Record<AlertType, string> = {
   "incident.opened": "ALERT",
@@ -25,11 +26,16 @@ export function printAlert(alert: Alert, note: string | null): Promise<void> {
 
 export function alertText({ type, data }: Alert, note: string | null): string {
   const affected = data.refs.map((refs) => Object.entries(refs).map(([name, value]) => `${name}=${value}`));
+  const ofAttempt = data.startedAt !== undefined;
+  const { done, total = null } = data.progress ?? {};
   const facts: [string, string | null][] = [
     ["Feature", data.feature],
-    ["Top error", data.topError],
+    [ofAttempt ? "Trouble" : "Top error", data.topError],
     ["Last error", data.lastError === data.topError ? null : data.lastError],
-    ["Failed step", data.step],
+    [ofAttempt ? "Step" : "Failed step", data.step],
+    ["Progress", typeof done === "number" ? share(done, total) : null],
+    ["Started", data.startedAt ?? null],
+    ["Last heartbeat", data.lastHeartbeatAt ?? null],
     ["Last good step", data.lastCompletedStep],
     ["Affected", affected.map((pairs) => pairs.join(" ")).join(", ")],
     ["Jobs", data.jobIds.join(", ")],

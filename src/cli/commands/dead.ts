@@ -3,7 +3,7 @@ import type { Attribution, ChangeProgress, DeadLetterSelection, RequeueOptions }
 import { UsageError } from "../../core/errors.js";
 import { errorClasses } from "../../core/job-error.js";
 import type { Refs } from "../../core/new-job.js";
-import { choice, duration, examples, integer, oneMore, ref, withAttribution, withLimit } from "../flags.js";
+import { choice, duration, examples, integer, oneMore, ref, withAttribution, withLimit, withRewind } from "../flags.js";
 import { parseJobInput } from "../input/job-inputs.js";
 import { printChange } from "../output/changes.js";
 import { printDeadLetterGroups } from "../output/dead-letters.js";
@@ -14,7 +14,8 @@ import type { Shell } from "../shell.js";
 type SelectionFlags = Omit<DeadLetterSelection, "ids" | "refs"> & { ref?: Refs };
 type ListFlags = SelectionFlags & { limit: number; jobs?: boolean; groups?: boolean };
 type ChangeFlags = SelectionFlags & Attribution & { dryRun?: boolean };
-type RequeueFlags = ChangeFlags & Pick<RequeueOptions, "canary" | "canaryTimeout"> & { input?: string };
+type RequeueFlags = ChangeFlags &
+  Pick<RequeueOptions, "canary" | "canaryTimeout" | "fromStart" | "fromStep"> & { input?: string };
 
 export function addDead(program: Command, shell: Shell): void {
   const dead = program.command("dead").description("list, requeue and dismiss dead letters");
@@ -27,7 +28,7 @@ export function addDead(program: Command, shell: Shell): void {
     .addHelpText("after", examples("dead list", "dead list --class auth --jobs", "dead list --json --limit 10000"))
     .action((ids: string[], flags: ListFlags) => list(shell, ids, flags));
 
-  changing(dead.command("requeue"))
+  withRewind(changing(dead.command("requeue")))
     .summary("run dead letters again")
     .description("Run dead letters again. Each keeps its id, its idempotency key and its finished steps.")
     .option("--canary <n>", "try this many first, and the rest only if they succeed", integer("--canary", 1, 10_000))
@@ -38,6 +39,7 @@ export function addDead(program: Command, shell: Shell): void {
       examples(
         'dead requeue --name send-mail --class auth --reason "key rotated"',
         "dead requeue --all --canary 5",
+        'dead requeue --name report --from-step "Fetch rows"',
         `dead requeue 18422 --input '{"account": "acme"}'`,
       ),
     )

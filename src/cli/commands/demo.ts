@@ -4,20 +4,21 @@ import { join } from "node:path";
 import type { Command } from "commander";
 import { UsageError } from "../../core/errors.js";
 import { createWarden } from "../../index.js";
+import { hungReport } from "../demo/hung-report.js";
 import { mailOutage } from "../demo/mail-outage.js";
 import { DEMO_JOB_PREFIX, Stage, type Story } from "../demo/stage.js";
 import { examples } from "../flags.js";
 import type { Shell } from "../shell.js";
 import { onStopSignal } from "../signals.js";
 
-const STORIES: readonly Story[] = [mailOutage];
+const STORIES: readonly Story[] = [mailOutage, hungReport];
 
 export function addDemo(program: Command, shell: Shell): void {
   program
     .command("demo")
-    .summary("watch jobs fail, raise one alert and recover")
+    .summary("watch jobs fail and hang, raise an alert and recover")
     .description(
-      "Play an outage on the real engine, and check every count. It uses a temporary SQLite file and " +
+      "Play an outage and a hung job on the real engine, and check every count. It uses a temporary SQLite file and " +
         "servers of its own on this machine, and reads no config. With --database it uses that one, which must be empty.",
     )
     .addHelpText("after", examples("demo", "demo --database postgres://localhost/scratch"))

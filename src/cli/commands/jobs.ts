@@ -1,11 +1,11 @@
-import type { Command } from "commander";
-import type { Attribution } from "../../admin/api.js";
+import { type Command, Option } from "commander";
+import type { Attribution, RestartOptions } from "../../admin/api.js";
 import { JobwardenError, UsageError } from "../../core/errors.js";
 import { type JobState, jobStates } from "../../core/job-view.js";
 import type { Refs } from "../../core/new-job.js";
 import { quoteValue } from "../../core/text.js";
-import { choice, examples, oneMore, ref, withAttribution, withLimit } from "../flags.js";
-import { printChange } from "../output/changes.js";
+import { choice, examples, oneMore, ref, withAttribution, withLimit, withRewind } from "../flags.js";
+import { printChange, printRestart } from "../output/changes.js";
 import { printJob, printJobs } from "../output/jobs.js";
 import type { Shell } from "../shell.js";
 
@@ -23,7 +23,7 @@ interface CancelFlags extends Attribution {
 }
 
 export function addJobs(program: Command, shell: Shell): void {
-  const jobs = program.command("jobs").description("list, show and cancel jobs");
+  const jobs = program.command("jobs").description("list, show, restart and cancel jobs");
 
   const list = jobs
     .command("list")
@@ -40,7 +40,7 @@ export function addJobs(program: Command, shell: Shell): void {
 
   jobs
     .command("show")
-    .description("show one job with its input, attempts and last error")
+    .description("show one job with its input, attempts, steps and last error")
     .argument("<id>", "the job's id")
     .addHelpText("after", examples("jobs show 18422"))
     .action(async (id: string) => {
@@ -50,6 +50,31 @@ export function addJobs(program: Command, shell: Shell): void {
           `There is no job ${quoteValue(id)}. It may have been pruned; see "jobwarden jobs list".`,
         );
       shell.print(job, printJob);
+    });
+
+  const restart = jobs
+    .command("restart")
+    .summary("stop a job's attempt and resume it now")
+    .description(
+      "Make a job due now, to resume at its first unfinished step. A running attempt is fenced off, " +
+        "a waiting job stops waiting, and a dead letter is requeued.",
+    )
+    .argument("<id>", "the job's id");
+  withAttribution(withRewind(restart))
+    .addOption(new Option("--mark-done", "the step in doubt took effect: go on after it").conflicts("runAgain"))
+    .option("--run-again", "the step in doubt had no effect: run it; or repeat the step of --from-step")
+    .addHelpText(
+      "after",
+      examples(
+        'jobs restart 18422 --reason "renderer restarted"',
+        'jobs restart 18422 --from-step "Fetch rows"',
+        'jobs restart 18422 --mark-done --reason "the provider shows the charge"',
+      ),
+    )
+    .action(async (id: string, options: RestartOptions) => {
+      const result = await shell.ask((warden) => warden.jobs.restart(id, options));
+      shell.print(result, printRestart);
+      shell.failed = !result.restarted;
     });
 
   const cancel = jobs

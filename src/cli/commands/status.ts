@@ -39,7 +39,8 @@ function printStatus(terminal: Terminal, status: Status): void {
     terminal.line();
     printTable(terminal, rows, columns);
   };
-  section(jobTypes, jobTypeColumns(ago));
+  section(jobTypes, jobTypeColumns());
+  section(jobTypes, historyColumns(ago));
   section(queues, queueColumns);
   section(workers, workerColumns(ago));
   terminal.line();
@@ -65,7 +66,7 @@ const queueColumns: Column<UnfinishedCounts & { name: string }>[] = [
   },
 ];
 
-function jobTypeColumns(ago: Ago): Column<JobTypeStatus>[] {
+function jobTypeColumns(): Column<JobTypeStatus>[] {
   const alarming = (number: number): Span => ({ text: formatNumber(number), tone: number > 0 ? "red" : undefined });
   return [
     { title: "Job", cell: ({ name }) => name },
@@ -74,14 +75,28 @@ function jobTypeColumns(ago: Ago): Column<JobTypeStatus>[] {
     { title: "Stuck", cell: ({ stuck }) => (stuck > 0 ? alarming(stuck) : ""), align: "right" },
     { title: "Dead", cell: ({ deadLetters }) => alarming(deadLetters), align: "right" },
     { title: "Workers", cell: ({ workers }) => formatNumber(workers), align: "right" },
-    { title: "Last success", cell: ({ lastSuccessAt }) => ago(lastSuccessAt) },
   ];
+}
+
+function historyColumns(ago: Ago): Column<JobTypeStatus>[] {
+  return [
+    { title: "Job", cell: ({ name }) => name },
+    { title: "Last run", cell: ({ lastRunAt }) => ago(lastRunAt) },
+    { title: "Last success", cell: ({ lastSuccessAt }) => ago(lastSuccessAt) },
+    { title: "Last heartbeat", cell: ({ lastHeartbeatAt }) => ago(lastHeartbeatAt) },
+    { title: "Last timeout", cell: ({ lastTimeoutAt }) => ago(lastTimeoutAt) },
+  ];
+}
+
+function workerState({ live, blockedSince }: WorkerStatus): Span {
+  if (!live) return { text: "silent", tone: "red" };
+  return blockedSince === null ? { text: "live", tone: "green" } : { text: "event loop blocked", tone: "red" };
 }
 
 function workerColumns(ago: Ago): Column<WorkerStatus>[] {
   return [
     { title: "Worker", cell: ({ id }) => id },
-    { title: "State", cell: ({ live }) => (live ? { text: "live", tone: "green" } : { text: "silent", tone: "red" }) },
+    { title: "State", cell: workerState },
     {
       title: "Running",
       cell: ({ role, running, concurrency }) => (role === "worker" ? `${running} of ${concurrency}` : role),

@@ -1,7 +1,6 @@
 import type { Command } from "commander";
-import type { Explanation } from "../../admin/api.js";
 import { examples } from "../flags.js";
-import type { Terminal } from "../output/terminal.js";
+import { printExplanation } from "../output/explanation.js";
 import type { Shell } from "../shell.js";
 
 export function addWhy(program: Command, shell: Shell): void {
@@ -14,12 +13,4 @@ export function addWhy(program: Command, shell: Shell): void {
     .action(async (target: string) => {
       shell.print(await shell.ask((warden) => warden.why(target)), printExplanation);
     });
-}
-
-function printExplanation(terminal: Terminal, { findings }: Explanation): void {
-  for (const [index, { facts, next }] of findings.entries()) {
-    if (index > 0) terminal.line();
-    for (const fact of facts) terminal.paragraph(fact);
-    for (const step of next) terminal.paragraph(step, { text: "  Next: ", tone: "cyan" });
-  }
 }

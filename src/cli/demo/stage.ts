@@ -60,6 +60,7 @@ export class Stage {
       jobs,
       alerts: { channels: { team: webhook({ url }) }, groupWait: "3s" },
       checkEvery: "250ms",
+      workerTimeout: "6s",
       logger: false,
       encryptionKeys: [generateKey()],
     });

@@ -1,4 +1,4 @@
-import type { ChangeResult } from "../../admin/api.js";
+import type { ChangeResult, RestartResult } from "../../admin/api.js";
 import { counted } from "../../core/phrases.js";
 import type { Terminal } from "./terminal.js";
 import { formatNumber } from "./text.js";
@@ -23,6 +23,10 @@ export function printChange(
     terminal.line(`${formatNumber(skipped.length - SKIPPED_SHOWN)} more were skipped; --json lists them all.`);
   }
   if (dryRun) terminal.line("This was a dry run, and nothing has changed.");
+}
+
+export function printRestart(terminal: Terminal, { restarted, message }: RestartResult): void {
+  terminal.paragraph(message, restarted ? "" : { text: "Not restarted: ", tone: "yellow" });
 }
 
 export function listIds(ids: readonly string[], total: number): string {

@@ -1,6 +1,7 @@
 import { formatDuration } from "../../core/duration.js";
 import type { JobError } from "../../core/job-error.js";
-import type { Attempt, JobState, JobView, Progress } from "../../core/job-view.js";
+import type { Attempt, JobState, JobView, Progress, Step } from "../../core/job-view.js";
+import { share } from "../../core/phrases.js";
 import { printFields, printTable } from "./table.js";
 import type { Span, Terminal, Tone } from "./terminal.js";
 import { formatNumber, formatRefs, localTime, localZone, plainJson, relativeTime } from "./text.js";
@@ -42,7 +43,7 @@ export function printJob(terminal: Terminal, job: JobView): void {
     Due: job.state === "queued" ? fullTime(job.runAt) : null,
     Ended: job.endedAt && fullTime(job.endedAt),
     Progress: job.progress && describeProgress(job.progress),
-    "Last heartbeat": job.state === "running" && job.lastHeartbeatAt ? relativeTime(job.lastHeartbeatAt) : null,
+    "Last heartbeat": job.state === "running" && job.lastHeartbeatAt ? fullTime(job.lastHeartbeatAt) : null,
   });
 
   heading("Input");
@@ -60,7 +61,8 @@ export function printJob(terminal: Terminal, job: JobView): void {
     printTable(terminal, job.steps, [
       { title: "Step", cell: ({ name }) => name, shrinks: true },
       { title: "Started", cell: ({ startedAt }) => localTime(startedAt) },
-      { title: "Took", cell: (step) => lengthOf(step) || "not finished" },
+      { title: "Took", cell: lengthOf, align: "right" },
+      { title: "State", cell: (step) => stepState(step, job) },
     ]);
   }
   const error = lastError(job);
@@ -114,6 +116,13 @@ function stateOf({ state, health }: JobView): Span {
   return { text: `${state}, ${health}`, tone: health === "stuck" ? "red" : "yellow" };
 }
 
+function stepState({ name, startedAt, endedAt }: Step, { state, attempts, progress }: JobView): Span {
+  if (endedAt !== null) return { text: "finished", tone: "green" };
+  const amount = progress?.step === name && progress.done !== null ? `, ${share(progress.done, progress.total)}` : "";
+  const underWay = state === "running" && startedAt >= (attempts.at(-1)?.startedAt ?? "");
+  return underWay ? { text: `running${amount}`, tone: "cyan" } : { text: `not finished${amount}`, tone: "yellow" };
+}
+
 /** When it ended, started or is due. */
 function momentOf({ state, endedAt, runAt, attempts }: JobView): string {
   return endedAt ?? (state === "running" ? attempts.at(-1)?.startedAt : undefined) ?? runAt;
@@ -135,8 +144,8 @@ function summarise(error: JobError): string {
 }
 
 function describeProgress({ step, done, total, at }: Progress): string {
-  const amount = done === null ? null : formatNumber(done) + (total === null ? "" : ` of ${formatNumber(total)}`);
-  return [step, amount, relativeTime(at)].filter(Boolean).join(", ");
+  const place = [step, done === null ? null : share(done, total)].filter(Boolean);
+  return place.length > 0 ? [...place, relativeTime(at)].join(", ") : "";
 }
 
 function lengthOf({ startedAt, endedAt }: { startedAt: string; endedAt: string | null }): string {

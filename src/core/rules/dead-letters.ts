@@ -5,6 +5,7 @@ import type { JobPolicy } from "../job-policy.js";
 import type { DeadReason } from "../job-view.js";
 import type { Refs } from "../new-job.js";
 import { counted } from "../phrases.js";
+import { describeDoubt } from "../rewind.js";
 
 export interface DeadLetterExample {
   id: string;
@@ -22,6 +23,8 @@ export interface DeadLetterFacts {
   top: DeadLetterExample;
   last: DeadLetterExample;
   sample: { id: string; refs: Refs }[];
+  /** One of them that has a step in doubt. */
+  inDoubt?: { id: string; step: string };
 }
 
 /** How many of an incident's jobs ended in each state after they had been dead letters. */
@@ -54,7 +57,7 @@ const givenUpBecause: Record<DeadReason, string> = {
 
 export function describeDeadLetters(
   incident: Subject,
-  { left, top, last, sample }: DeadLetterFacts,
+  { left, top, last, sample, inDoubt }: DeadLetterFacts,
   policy: Contacts | undefined,
   now: number,
 ): IncidentDetails {
@@ -62,6 +65,7 @@ export function describeDeadLetters(
   const since = `since ${formatMoment(firstAt, now)}`;
   const letters = counted(left, "dead letter");
   const extent = left === count ? `${letters} ${since}` : `${letters} left of ${counted(count, "failure")} ${since}`;
+  const doubt = inDoubt ? `${describeDoubt(inDoubt.id, inDoubt.step)} ` : "";
   const kept = `The dead letters are kept; to see them: jobwarden dead list --incident ${incident.id}`;
   return {
     summary: `${incident.subject}: ${extent}. Top error: ${causeOf(top)}.`,
@@ -76,7 +80,7 @@ export function describeDeadLetters(
     refs: sampleRefs(sample.map((letter) => letter.refs)),
     owner: policy?.owner ?? null,
     firstAction: policy?.firstAction ?? defaultAction(incident.id, top),
-    systemAction: `${givenUpBecause[top.deadReason]} ${kept}`,
+    systemAction: `${givenUpBecause[top.deadReason]} ${doubt}${kept}`,
   };
 }
 

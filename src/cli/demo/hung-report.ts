@@ -1,0 +1,107 @@
+import { once } from "node:events";
+import type { Alert } from "../../core/alert-message.js";
+import { defineJob, type Warden } from "../../index.js";
+import { printRestart } from "../output/changes.js";
+import { printExplanation } from "../output/explanation.js";
+import { DEMO_JOB_PREFIX, type Stage } from "./stage.js";
+
+const NAME = `${DEMO_JOB_PREFIX}report`;
+const ROWS = 50_000;
+const HANGS_AT = 12_430;
+const STEPS = ["Fetch rows", "Export to PDF", "Send e-mail"] as const;
+const REASON = "renderer restarted";
+
+interface Records {
+  rendererHangs: boolean;
+  stepsRun: string[];
+  rowsRendered: number;
+}
+
+interface Cast {
+  stage: Stage;
+  warden: Warden;
+  alerts: Alert[];
+  records: Records;
+}
+
+/** A report hangs halfway while its worker is fine, and a person restarts it from there. */
+export async function hungReport(stage: Stage): Promise<void> {
+  const records: Records = { rendererHangs: true, stepsRun: [], rowsRendered: 0 };
+  const cast = { stage, records, ...(await stage.startEngine([defineReport(records)])) };
+  await restart(cast, await hang(cast));
+}
+
+function defineReport(records: Records) {
+  const [fetchRows, exportPdf, sendMail] = STEPS;
+  return defineJob<{ account: string }>({
+    name: NAME,
+    timeouts: { progress: "2s" },
+    refs: ({ account }) => ({ account }),
+    feature: "Reports",
+    owner: "Support",
+    firstAction: "Restart it once. If it hangs again, send the job id to Engineering.",
+    async run(_, ctx) {
+      const total = await ctx.step(fetchRows, () => {
+        records.stepsRun.push(fetchRows);
+        return ROWS;
+      });
+      await ctx.step(exportPdf, async ({ signal }) => {
+        records.stepsRun.push(exportPdf);
+        for (let done = Number(ctx.checkpoint ?? 0); done < total; done++) {
+          if (done === HANGS_AT && records.rendererHangs) await once(signal, "abort");
+          signal.throwIfAborted();
+          records.rowsRendered++;
+          ctx.progress({ done: done + 1, total, checkpoint: done + 1 });
+        }
+      });
+      await ctx.step(sendMail, () => records.stepsRun.push(sendMail), { atMostOnce: true });
+    },
+  });
+}
+
+async function hang({ stage, warden, alerts }: Cast): Promise<string> {
+  stage.scene("A report hangs");
+  stage.say("The PDF renderer stops answering after 12,430 rows. Nothing throws, and the worker is alive.");
+  const { id } = await warden.enqueue(NAME, { account: "acme" });
+  const alert = await stage.until("the alert", () => alerts[0]);
+  stage.say("The job has stopped making progress, so the team's webhook gets this:");
+  stage.showAlert(alert);
+  const explanation = await warden.why(id);
+  stage.command(`why ${id}`, (terminal) => printExplanation(terminal, explanation));
+
+  const { rule, step, progress, refs, startedAt, lastHeartbeatAt } = alert.data;
+  const job = await warden.getJob(id);
+  stage.check(
+    "The alert gives the step, the rows done, the account, the start and the last heartbeat",
+    [rule, step, progress?.done, refs, startedAt, lastHeartbeatAt],
+    ["stuck", STEPS[1], HANGS_AT, [{ account: "acme" }], job?.attempts[0]?.startedAt, job?.lastHeartbeatAt],
+  );
+  stage.check("The job is stuck, and was left running", [job?.health, job?.state], ["stuck", "running"]);
+  return id;
+}
+
+async function restart({ stage, warden, alerts, records }: Cast, id: string): Promise<void> {
+  stage.scene("Dana restarts the report");
+  records.rendererHangs = false;
+  const result = await warden.jobs.restart(id, { by: "dana", reason: REASON });
+  stage.command(`jobs restart ${id} --by dana --reason "${REASON}"`, (terminal) => printRestart(terminal, result));
+  const resolved = await stage.until("the all-clear", () => alerts.find(({ type }) => type === "incident.resolved"));
+  const job = await stage.until("the report", async () => {
+    const found = await warden.getJob(id);
+    return found?.endedAt ? found : undefined;
+  });
+  stage.say("The webhook gets the all-clear:");
+  stage.showAlert(resolved);
+
+  const [fetchRows, exportPdf, sendMail] = STEPS;
+  stage.check(
+    `It resumed at "${exportPdf}": the rows were fetched once, and 1 e-mail was sent`,
+    [job.state, records.stepsRun],
+    ["succeeded", [fetchRows, exportPdf, exportPdf, sendMail]],
+  );
+  stage.check(
+    "It went on from its checkpoint, so each of the 50,000 rows was rendered once",
+    records.rowsRendered,
+    ROWS,
+  );
+}

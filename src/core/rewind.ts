@@ -1,0 +1,72 @@
+import { UsageError } from "./errors.js";
+import { didYouMean } from "./nearest.js";
+import { optional, readFlag, readName } from "./options.js";
+import { command, listSome } from "./phrases.js";
+
+const NAMES_SHOWN = 20;
+
+/** Where a job starts again, when that is not where it stopped. A null `step` is the very start. */
+export interface Rewind {
+  step: string | null;
+}
+
+/** What the journal says of one step of one job. */
+export interface RecordedStep {
+  jobId: string;
+  name: string;
+  position: number;
+  atMostOnce: boolean;
+  finished: boolean;
+}
+
+export function readRewind(given: { fromStart?: unknown; fromStep?: unknown }, call: string): Rewind | null {
+  const step = optional(given.fromStep, (name) => readName(name, `${call}: fromStep`));
+  if (!readFlag(given.fromStart, `${call}: fromStart`)) return step === null ? null : { step };
+  if (step !== null) throw new UsageError(`${call}: fromStart and fromStep each say where to start. Give one of them.`);
+  return { step };
+}
+
+/** `who` begins the sentence, as in "Job 7 has". */
+export function refuseUnknownStep({ step }: Rewind, known: readonly string[], who: string): void {
+  if (step === null || known.includes(step)) return;
+  const listed = known.length > 0 ? `The steps on record are ${quoteNames(known)}.` : "";
+  const hint = didYouMean(step, known);
+  throw new UsageError(`${who} no step "${step}" on record. ${listed || "No step has started."}${hint}`);
+}
+
+/** A rewind leaves such a step's record alone, so that its effect is not repeated. */
+export function isSpent(step: RecordedStep): boolean {
+  return step.atMostOnce && step.finished;
+}
+
+export function isInDoubt(step: RecordedStep): boolean {
+  return step.atMostOnce && !step.finished;
+}
+
+export function describeRewind({ step }: Rewind): string {
+  return step === null ? "from the start" : `from the step "${step}"`;
+}
+
+/** Why a job cannot simply start from this step. */
+export function describeSpentStep({ jobId, name }: RecordedStep): string {
+  return (
+    `Job ${jobId} has finished "${name}", a step that must not run twice. To repeat it all the same: ` +
+    `${command("jobs", "restart", jobId, "--from-step", name, "--run-again")}.`
+  );
+}
+
+/** What a person is asked to decide, with the command for each answer. */
+export function describeDoubt(jobId: string, step: string): string {
+  return (
+    `Job ${jobId} stopped during "${step}", a step that must not run twice and may have taken effect. ` +
+    `Check whether it did. If so: ${command("jobs", "restart", jobId, "--mark-done")}. ` +
+    `If not: ${command("jobs", "restart", jobId, "--run-again")}.`
+  );
+}
+
+export function quoteNames(names: readonly string[]): string {
+  return listSome(
+    names.map((name) => `"${name}"`),
+    NAMES_SHOWN,
+  );
+}

@@ -1,0 +1,76 @@
+import { UsageError } from "./errors.js";
+import { readFlag, readOptions, readRecord } from "./options.js";
+
+/** The rules that can be switched, and whether each is on when the config does not say. */
+const onByDefault = { stuck: true, slow: false, "worker-lost": true };
+
+export type SwitchableRule = keyof typeof onByDefault;
+
+/** `true` and `false` are short for `{ enabled }`. */
+export type RuleOverride = boolean | { enabled?: boolean };
+
+export interface RuleOptions {
+  /** Default: true, and for `slow` false. */
+  enabled?: boolean;
+  /** By queue name. */
+  queues?: Record<string, RuleOverride>;
+  /** By job name. A job's override wins over its queue's. */
+  jobs?: Record<string, RuleOverride>;
+}
+
+export type RulesOptions = Partial<Record<SwitchableRule, boolean | RuleOptions>>;
+
+interface RuleValues {
+  enabled: boolean;
+}
+
+/** Plain JSON, since it is published. */
+export interface RuleSettings extends RuleValues {
+  queues: Record<string, Partial<RuleValues>>;
+  jobs: Record<string, Partial<RuleValues>>;
+}
+
+export type RulesSettings = Record<SwitchableRule, RuleSettings>;
+
+export function resolveRules(options: unknown): RulesSettings {
+  if ("dead-letters" in readRecord(options, "alerts.rules")) {
+    throw new UsageError('alerts.rules: "dead-letters" is always on. For an expected dead end, use ctx.dismiss.');
+  }
+  const names = Object.keys(onByDefault) as SwitchableRule[];
+  const given = readOptions(options, "alerts.rules", names);
+  return Object.fromEntries(names.map((name) => [name, readRule(given[name], name)])) as RulesSettings;
+}
+
+function readRule(value: unknown, name: SwitchableRule): RuleSettings {
+  const what = `alerts.rules.${name}`;
+  const given = readOptions(spelledOut(value, what), what, ["enabled", "queues", "jobs"]);
+  return {
+    enabled: readFlag(given.enabled ?? onByDefault[name], `${what}.enabled`),
+    queues: readOverrides(given.queues, `${what}.queues`),
+    jobs: readOverrides(given.jobs, `${what}.jobs`),
+  };
+}
+
+function readOverrides(value: unknown, what: string): RuleSettings["jobs"] {
+  const overrides = Object.entries(readRecord(value, what)).map(([name, override]) => {
+    const { enabled } = readOptions(spelledOut(override, `${what}.${name}`), `${what}.${name}`, ["enabled"]);
+    return [name, enabled === undefined ? {} : { enabled: readFlag(enabled, `${what}.${name}.enabled`) }] as const;
+  });
+  return Object.fromEntries(overrides);
+}
+
+function spelledOut(value: unknown, what: string): unknown {
+  if (typeof value === "boolean") return { enabled: value };
+  if (value === undefined || typeof value === "object") return value;
+  throw new UsageError(`${what} must be true, false or an object of settings, such as { jobs: { report: false } }.`);
+}
+
+/** The settings that hold for one job. */
+export function ruleValuesFor(
+  { queues, jobs, ...values }: RuleSettings,
+  job: { name: string; queue: string },
+): RuleValues {
+  const own = (overrides: RuleSettings["jobs"], name: string) =>
+    Object.hasOwn(overrides, name) ? overrides[name] : {};
+  return { ...values, ...own(queues, job.queue), ...own(jobs, job.name) };
+}

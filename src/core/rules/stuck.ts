@@ -1,0 +1,64 @@
+import { formatMoment, type IncidentDetails } from "../alert-message.js";
+import { formatDuration } from "../duration.js";
+import { BLOCKED_ADVICE, describeBlockedLoop } from "../explain-job.js";
+import { counted, isoTime } from "../phrases.js";
+import type { Setback } from "../setback.js";
+import { describeFates, jobIdsOf, placeOf, type SetbackFacts, setbackDetails } from "./setbacks.js";
+
+/** Those that are still stuck, and those that jobwarden has stopped for it. A silent worker's jobs are `worker-lost`. */
+export function isWorthTelling({ stopped, settled, live, lease }: Setback): boolean {
+  return stopped || (!settled && (live === null || lease?.holds === true));
+}
+
+export function describeStuck(facts: SetbackFacts): IncidentDetails {
+  const { setbacks, now } = facts;
+  const [first] = setbacks;
+  const { id, name, live } = first;
+  const jobs = jobIdsOf(setbacks).length;
+  const extent = jobs === 1 ? `job ${id}` : `${counted(jobs, "job")} got stuck. Job ${id}`;
+  const blocked = describeBlocked(facts);
+  const ended = setbacks.filter((setback) => !setback.live);
+  const actions = [
+    live &&
+      `Left job ${id} running; its hard timeout aborts it at ${formatMoment(first.startedAt + live.hardMs, now)}. ` +
+        `To stop this attempt and resume: jobwarden jobs restart ${id}`,
+    ended.length > 0 && `Stopped ${counted(ended.length, "stuck attempt")} for a retry. ${describeFates(ended)}`,
+  ];
+  return setbackDetails(facts, {
+    summary:
+      `${name}: ${extent} ${live ? "is" : "was"} stuck${placeOf(first.progress)}. It started at ` +
+      `${formatMoment(first.startedAt, now)} and last moved at ${formatMoment(first.movedAt, now)}.${blocked}`,
+    severity: live ? "error" : "warning",
+    topError: `No progress for ${formatDuration(first.progressMs)}.`,
+    firstAction: blocked
+      ? BLOCKED_ADVICE
+      : `Check what the job waits for, such as a call without a timeout. Start with: jobwarden why ${id}`,
+    systemAction: actions.filter(Boolean).reverse().join(" "),
+  });
+}
+
+function describeBlocked({ setbacks, running, now }: SetbackFacts): string {
+  const blocked = running.find(
+    (job) => job.blockedSince !== null && setbacks.some(({ worker }) => worker === job.worker),
+  );
+  return blocked?.blockedSince
+    ? ` ${describeBlockedLoop(blocked.worker, isoTime(blocked.blockedSince), running, now)}`
+    : "";
+}
+
+export function describeSlow(facts: SetbackFacts): IncidentDetails {
+  const { setbacks, now } = facts;
+  const { id, name, startedAt, softMs, progress, live } = setbacks[0];
+  const jobs = jobIdsOf(setbacks).length;
+  const extent = jobs === 1 ? `job ${id} is slow. It` : `${counted(jobs, "job")} are slow. Job ${id}`;
+  const limit = formatDuration(softMs ?? 0);
+  return setbackDetails(facts, {
+    summary:
+      `${name}: ${extent} started at ${formatMoment(startedAt, now)} and passed its soft timeout of ${limit}` +
+      `${placeOf(progress)}.`,
+    severity: "warning",
+    topError: `Running for more than ${limit}.`,
+    firstAction: `Check whether it will finish in time: jobwarden why ${id}`,
+    systemAction: `Left job ${id} running; its hard timeout aborts it at ${formatMoment(startedAt + (live?.hardMs ?? 0), now)}.`,
+  });
+}

@@ -89,7 +89,7 @@ export class Attempt implements LinkedAttempt {
 
   /** No handler can move while the event loop stands still, so its time for progress starts again, but only once. */
   excuseStandstill(now: number): void {
-    if (this.#policy.isolation === null && this.#excusedAt <= this.#link.movedAt) this.#excusedAt = now;
+    if (this.#excusedAt <= this.#link.movedAt) this.#excusedAt = now;
   }
 
   checkDeadlines(now: number): void {

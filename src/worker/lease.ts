@@ -1,12 +1,15 @@
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
+import { DatabaseUnavailableError } from "../core/errors.js";
 import type { Logger } from "../core/logger.js";
 import { type Definition, publish } from "../store/definitions.js";
 import type { Database } from "../store/store.js";
 import { databaseTime } from "../store/work.js";
 import { type NewWorker, registerWorker, renewLease, retireWorker } from "../store/workers.js";
 import type { LeaseThread } from "./liveness/lease-thread.js";
-import { Loop } from "./loop.js";
+import { after, Loop } from "./loop.js";
+
+const SHORTEST_DEADLINE_MS = 1_000;
 
 export interface LeaseOptions extends Pick<NewWorker, "role" | "slots" | "timeoutMs"> {
   db: Database;
@@ -62,7 +65,8 @@ export class Lease {
   async #renew(): Promise<number> {
     const { db, logger, timeoutMs, thread } = this.#options;
     const lost = this.#id;
-    if (!(await db.write(() => renewLease(lost, thread?.fault)))) {
+    const renewal = db.write(() => renewLease(lost, thread?.fault));
+    if (!(await inTime(renewal, Math.max(SHORTEST_DEADLINE_MS, timeoutMs / 2)))) {
       this.#id = (await register(this.#options, this.#startedAt)).id;
       thread?.renewFor(this.#id);
       logger.warn(
@@ -74,6 +78,14 @@ export class Lease {
     thread?.renewed();
     return timeoutMs / 3;
   }
+}
+
+/** A silent connection can hold a call for longer than the lease lasts. A renewal that lands late does no harm. */
+function inTime(renewal: Promise<boolean>, ms: number): Promise<boolean> {
+  return new Promise((resolve, reject) => {
+    const cancel = after(ms, () => reject(new DatabaseUnavailableError("The database did not answer in time.")));
+    renewal.then(resolve, reject).finally(cancel);
+  });
 }
 
 function register({ db, role, slots, timeoutMs, definitions }: LeaseOptions, firstStartedAt: number | null) {

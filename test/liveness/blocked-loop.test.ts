@@ -1,0 +1,220 @@
+import { createRequire } from "node:module";
+import { expect, test } from "vitest";
+import { defineJob } from "../../src/index.js";
+import { openWarden, outcomesOf } from "../engine/wardens.js";
+import { describePostgres, describeSqlite, describeStores } from "../support/databases.js";
+import { spawnNode } from "../support/processes.js";
+import { startProxy } from "../support/proxy.js";
+import { until } from "../support/wait.js";
+import { createSite, logsOf, WORKER_TIMEOUT_MS } from "./site.js";
+
+const burnFor = (ms: number) => `for (const end = Date.now() + ${ms}; Date.now() < end; );`;
+const endless = `{ name: "endless", retry: "none", timeouts: { hard: "1s" }, run: (_, ctx) => ctx.step("Parse", () => { for (;;); }) }`;
+
+describeStores("a busy event loop", (store) => {
+  test("a job that burns CPU for three worker timeouts runs once, beside a second worker", async () => {
+    const site = createSite(
+      await store.create(),
+      `{ name: "burn", run: (_, ctx) => ctx.step("Crunch", () => {
+        mark("burn");
+        ${burnFor(3 * WORKER_TIMEOUT_MS)}
+        spin(() => isOpen("burn"));
+      }) }`,
+    );
+    const workers = await Promise.all([site.run("work"), site.run("work")]);
+    const id = await site.add("burn");
+    const pid = await site.marked("burn");
+    const busy = workers.find((worker) => worker.pid === pid);
+    const row = async () => (await site.workers()).find((worker) => worker.pid === pid);
+
+    await until(() => busy.stderr().includes("event loop blocked"));
+    await until(async () => (await row()).blocked_since !== null);
+    site.open("burn");
+
+    expect(outcomesOf(await site.reached(id, "succeeded"))).toEqual(["succeeded"]);
+    expect(site.marks("burn")).toHaveLength(1);
+    expect(busy.stderr().match(/event loop blocked.*/g)).toEqual([expect.stringContaining(`burn ${id} at "Crunch"`)]);
+    const line = await until(() => logsOf(busy).find(({ msg }) => msg.startsWith("Event loop blocked")));
+    expect(line.jobs).toEqual([{ id, name: "burn", step: "Crunch" }]);
+    expect(line.durationMs).toBeGreaterThan(2 * WORKER_TIMEOUT_MS);
+    await until(async () => (await row()).blocked_since === null);
+  });
+
+  test("a job that runs, or is delayed, for five worker timeouts is neither restarted nor started early", async () => {
+    const longMs = 5 * WORKER_TIMEOUT_MS;
+    const site = createSite(
+      await store.create(),
+      `{ name: "long", async run() { mark("long"); await sleep(${longMs}); } }, { name: "late", run: () => mark("late") }`,
+    );
+    await Promise.all([site.run("work"), site.run("work")]);
+
+    const ids = [await site.add("long"), await site.add("late", {}, { delay: longMs })];
+    const enqueued = await site.getJob(ids[1]);
+    const [long, late] = await Promise.all(ids.map((id) => site.reached(id, "succeeded")));
+
+    expect([...outcomesOf(long), ...outcomesOf(late)]).toEqual(["succeeded", "succeeded"]);
+    expect([...site.marks("long"), ...site.marks("late")]).toHaveLength(2);
+    expect(Date.parse(late.attempts[0].startedAt)).toBeGreaterThanOrEqual(Date.parse(enqueued.runAt));
+  });
+
+  test("work exits with one line when it is blocked past a hard timeout", async () => {
+    const site = createSite(await store.create(), endless, { config: 'workerTimeout: "3s"' });
+    const worker = await site.run("work");
+
+    await site.add("endless");
+
+    expect(await worker.exited).toEqual({ code: 1, signal: null });
+    expect(worker.stderr().trim().split("\n").at(-1)).toMatch(
+      /^jobwarden: event loop blocked .*past the hard timeout of endless \(1 s\).*Exiting/,
+    );
+  });
+
+  test("an embedded worker stays up while blocked, and a watchdog takes its job at the hard timeout", async () => {
+    const site = createSite(await store.create(), endless.replace("for (;;);", "spin();"));
+    const [worker] = await Promise.all([site.embed(), site.run("watch")]);
+
+    const job = await site.reached(await site.add("endless"), "dead");
+
+    expect(job.attempts).toMatchObject([{ outcome: "timed-out", abandoned: true, error: { step: "Parse" } }]);
+    expect(await site.workers()).toMatchObject([{ pid: worker.pid, state: "live" }]);
+    await until(() => worker.stderr().includes("event loop blocked"));
+  });
+});
+
+describePostgres("the lease thread", (store) => {
+  test("short blocks with hardly a turn between them cost no lease", async () => {
+    const site = createSite(
+      await store.create(),
+      `{ name: "choppy", async run() {
+        for (let turn = 0; turn < 14; turn++) {
+          const end = Date.now() + ${WORKER_TIMEOUT_MS * 0.24};
+          spin(() => Date.now() > end);
+          await new Promise(setImmediate);
+        }
+      } }`,
+    );
+    await Promise.all([site.run("work"), site.run("watch")]);
+
+    expect(outcomesOf(await site.reached(await site.add("choppy"), "succeeded"))).toEqual(["succeeded"]);
+  });
+
+  const pool = (database, more: string) =>
+    `{ database: new (await import(${JSON.stringify(createRequire(import.meta.url).resolve("pg"))})).default.Pool({
+      connectionString: ${JSON.stringify(database.url)}, ${more} }) }`;
+
+  test("it renews with the settings of a Pool", async () => {
+    const database = await store.create();
+    const site = createSite(database, `{ name: "block", run: () => spin() }`);
+    await site.embed("{}", pool(database, "log() {}"));
+
+    await site.add("block");
+
+    await until(async () => (await site.workers())[0].blocked_since !== null);
+  });
+
+  test("with a password function the main loop renews alone, and says why once", async () => {
+    const database = await store.create();
+    const site = createSite(database, `{ name: "quick", run() {} }`);
+    const worker = await site.embed("{}", pool(database, "password: () => 'hunter2'"));
+
+    await site.reached(await site.add("quick"), "succeeded");
+
+    expect(await until(async () => (await site.workers())[0].thread_fault)).toContain('"password" holds a function');
+    expect(logsOf(worker).filter(({ msg }) => msg.includes("lease thread"))).toHaveLength(1);
+  });
+
+  test("when it cannot connect, the reason is logged and stored", async () => {
+    const database = await store.create();
+    const proxy = await startProxy(database.url);
+    const site = createSite(database, `{ name: "block", run() { mark("block"); spin(() => isOpen("block")); } }`);
+    const worker = await site.embed("{}", JSON.stringify({ database: proxy.url }));
+    await site.add("block");
+    await site.marked("block");
+
+    proxy.cut();
+    await until(() => worker.stderr().includes("Its lease is not being renewed"));
+    site.open("block");
+    await until(() => worker.stdout().includes("The lease thread cannot renew"));
+    proxy.restore();
+
+    await until(async () => (await site.workers())[0].thread_fault);
+  });
+});
+
+describeSqlite("a blocked worker", (store) => {
+  test("a frozen process is lost, not blocked, and its thread serves the new id", async () => {
+    const site = createSite(await store.create(), `{ name: "block", run: () => spin() }`);
+    const [worker] = await Promise.all([site.run("work"), site.run("watch")]);
+
+    worker.kill("SIGSTOP");
+    await until(async () => (await site.workers())[0].state === "lost");
+    worker.kill("SIGCONT");
+    await until(async () => (await site.workers()).length === 2);
+    expect(worker.stderr()).not.toContain("blocked");
+
+    await site.add("block");
+    await until(async () => (await site.workers())[1].blocked_since !== null);
+  });
+
+  test("time in which the loop stood still does not make a job stuck when it wakes", async () => {
+    const site = createSite(
+      await store.create(),
+      `{ name: "block", onStuck: "retry", timeouts: { progress: "1s" }, async run() { ${burnFor(1_300)} await sleep(200); } }`,
+    );
+    await site.run("work");
+
+    expect(outcomesOf(await site.reached(await site.add("block"), "succeeded"))).toEqual(["succeeded"]);
+  });
+
+  test("the deadline of a job that has ended is no reason to exit", async () => {
+    const site = createSite(
+      await store.create(),
+      `{ name: "brief", timeouts: { hard: "500ms" }, async run(_, ctx) { await ctx.enqueue("block", {}); } },
+       { name: "block", run: () => spin(() => isOpen("block")) }`,
+    );
+    const worker = await site.run("work", "--concurrency", "1");
+    await site.add("brief");
+
+    await until(() => worker.stderr().includes("event loop blocked"));
+
+    expect(worker.stderr()).not.toContain("Exiting");
+  });
+
+  test("exitWhenBlocked ends a process that is blocked in native code", async () => {
+    const site = createSite(
+      await store.create(),
+      `{ name: "native", timeouts: { hard: "500ms" }, run: () => execFileSync("sh", ["-c", "while kill -0 $PPID; do sleep 0.1; done"]) }`,
+      { before: 'import { execFileSync } from "node:child_process";' },
+    );
+    const worker = await site.embed("{ exitWhenBlocked: true }");
+
+    await site.add("native");
+
+    expect((await worker.exited).signal).toBe("SIGKILL");
+    expect(worker.stderr()).toContain("past the hard timeout of native");
+  });
+
+  test("a process ends by itself once its warden is closed", async () => {
+    const { options } = createSite(await store.create(), `{ name: "quick", isolation: "process", run() {} }`);
+    const script = spawnNode(
+      `import { createWarden } from "jobwarden";
+      import config from "./jobwarden.config.mjs";
+      const warden = createWarden(config);
+      await warden.startWorker({ configFile: new URL("./jobwarden.config.mjs", import.meta.url) });
+      await warden.close();`,
+      options,
+    );
+
+    expect({ ...(await script.exited), said: script.stdout() + script.stderr() }).toMatchObject({ code: 0, said: "" });
+  });
+});
+
+test("a database in memory works without the thread's renewals", async () => {
+  const job = defineJob({ name: "quick", run() {} });
+  const warden = openWarden("sqlite::memory:", { jobs: [job] });
+  await warden.startWorker();
+
+  await warden.reached((await warden.enqueue(job, {})).id, "succeeded");
+
+  expect(warden.logs.filter(({ message }) => message.includes("a database in memory"))).toHaveLength(1);
+});

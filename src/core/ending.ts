@@ -65,7 +65,7 @@ export function decideEnding(
         next: { state: report.outcome, deadReason: null, note: report.note },
       };
     case "snoozed":
-      return unlessInDoubt(job, "snoozed", null, refunded(job, now + report.waitMs, report.waitMs));
+      return unlessInDoubt(job, "snoozed", null, cleared(refunded(job, now + report.waitMs, report.waitMs), job));
     case "interrupted":
       return unlessInDoubt(job, "interrupted", null, refunded(job, job.runAt, 0));
     case "restarted":
@@ -83,7 +83,8 @@ export function decideEnding(
       });
       if (decision.action === "dead") return unlessInDoubt(job, outcome, failure.error, dead(decision.reason));
       const retry = queued(job, now + decision.waitMs);
-      return unlessInDoubt(job, outcome, failure.error, outcome === "lost" ? afterCrash(retry, policy) : retry);
+      if (outcome === "lost") return unlessInDoubt(job, outcome, failure.error, afterCrash(retry, policy));
+      return unlessInDoubt(job, outcome, failure.error, outcome === "failed" ? cleared(retry, job) : retry);
     }
   }
 }
@@ -104,6 +105,11 @@ function afterCrash(retry: Requeue, policy: RetryPolicy): Requeue {
   const crashes = retry.crashes + 1;
   const alone = crashes >= 2 || retry.attempts + 1 >= policy.maxAttempts;
   return { ...retry, crashes, rank: alone ? ALONE_RANK : retry.rank };
+}
+
+/** A handler that ended by itself did not crash its worker, so its next attempt need not hold other jobs up. */
+function cleared(retry: Requeue, job: RunningJob): Requeue {
+  return retry.rank === ALONE_RANK ? { ...retry, rank: job.priority } : retry;
 }
 
 function dead(deadReason: DeadReason): Finish {

@@ -2,7 +2,6 @@ import type { StoredValue } from "./stored-value.js";
 
 export interface Reservation {
   jobId: string;
-  step: string;
   atMostOnce: boolean;
   /** Set once the step has finished. */
   value: StoredValue | null;
@@ -18,14 +17,12 @@ export type OnceVerdict =
   /** Another job may have done the step, and waits for a person to say. */
   | { action: "wait-for-review"; jobId: string }
   /** Another job may have done the step, and nobody will say: this one takes over the doubt. */
-  | { action: "review"; jobId: string }
-  | { action: "misused"; step: string };
+  | { action: "review"; jobId: string };
 
-export function judgeOnceKey(reservation: Reservation, asker: { jobId: string; step: string }): OnceVerdict {
-  const { jobId, step, value, holder } = reservation;
-  if (jobId === asker.jobId && step !== asker.step) return { action: "misused", step };
+export function judgeOnceKey(reservation: Reservation, askingJobId: string): OnceVerdict {
+  const { jobId, value, holder } = reservation;
   if (value) return { action: "reuse", value };
-  if (jobId === asker.jobId) return { action: "run" };
+  if (jobId === askingJobId) return { action: "run" };
   if (holder === "running") return { action: "wait" };
   if (!reservation.atMostOnce) return { action: "run" };
   return { action: holder === "gone" ? "review" : "wait-for-review", jobId };

@@ -4,7 +4,7 @@ import { PermanentError } from "./handler-errors.js";
 import type { Keyring } from "./seal.js";
 import { loadValue, type StoredValue, storeValue } from "./stored-value.js";
 
-// A stored format: the codec's text of `{ result }`, or "!" and the reason why there is no result to give back.
+// A stored format: the codec's text of `{ result, repeats? }`, or "!" and the reason why there is no result.
 
 export interface Vault {
   keyring: Keyring;
@@ -16,15 +16,21 @@ export interface Vault {
 /** For a step's result or a checkpoint. It refuses what would not come back exactly. */
 export function keepValue(result: unknown, what: string, { keyring, secretPaths, secretValues }: Vault): StoredValue {
   const text = secretValues.length > 0 ? encode(result, what) : "";
-  const repeatsSecret = secretValues.some((secret) => text.includes(JSON.stringify(secret).slice(1, -1)));
-  const paths = repeatsSecret ? ["result"] : secretPaths.map((path) => `result.${path}`);
-  return storeValue({ result }, { what, secretPaths: paths, keyring });
+  // A secret field is masked wherever the value repeats it, so the known secrets travel as one.
+  const repeats = secretValues.filter((secret) => text.includes(JSON.stringify(secret).slice(1, -1)));
+  const paths = secretPaths.map((path) => `result.${path}`);
+  return repeats.length > 0
+    ? storeValue({ result, repeats }, { what, secretPaths: [...paths, "repeats"], keyring })
+    : storeValue({ result }, { what, secretPaths: paths, keyring });
 }
 
 /** The step has had its effect, so a result that cannot be stored must not make it fail or run again. */
 export function keepStepResult(result: unknown, step: string, vault: Vault): StoredValue {
   try {
-    return keepValue(result, `The result of step "${step}"`, vault);
+    const kept = keepValue(result, `The result of step "${step}"`, vault);
+    // This attempt learns the result's secrets too, so that they are scrubbed from its errors and logs.
+    if (kept.secrets !== null) loadKeptValue(kept, vault);
+    return kept;
   } catch (error) {
     return withoutResult(
       error instanceof InvalidInputError ? error.message : `The result of step "${step}" cannot be read.`,
@@ -44,7 +50,8 @@ export function loadKeptValue(stored: StoredValue, vault: Vault): unknown {
   const reason = reasonForNoResult(stored);
   if (reason !== null) return missingResult(reason);
   const { value, secretValues } = loadValue(stored, vault.keyring);
-  vault.secretValues.push(...secretValues);
+  const known = new Set(vault.secretValues);
+  for (const secret of secretValues) if (!known.has(secret)) vault.secretValues.push(secret);
   return (value as { result: unknown }).result;
 }
 

@@ -4,6 +4,7 @@ import { causeLabel } from "../core/failure.js";
 import type { JobError } from "../core/job-error.js";
 import type { Timeouts } from "../core/job-policy.js";
 import { hintDue } from "./hints.js";
+import { noteEndedSetbacks } from "./note-setbacks.js";
 import { lastingColumnNames } from "./schema/jobs.js";
 import { forUpdate, inIds, skipLocked, sql, tableOf } from "./sql.js";
 import { rows, run, type Work } from "./work.js";
@@ -52,6 +53,7 @@ export interface JobEnding extends Ending {
 /** Records the attempts and moves their jobs on. The jobs must be locked. */
 export function* applyEndings(endings: readonly JobEnding[]): Work<void> {
   yield* recordAttempts(endings);
+  yield* noteEndedSetbacks(endings);
   yield* requeueJobs(endings.flatMap(({ id, next }) => (next.state === "queued" ? [{ id, ...next }] : [])));
   yield* finishJobs(
     endings.flatMap(({ id, next, attempt }) =>

@@ -1,7 +1,7 @@
 import type { Fence } from "../core/claim.js";
 import type { JournalEntry, Position } from "../core/journal.js";
 import { forUpdate, inIds, sql, tableOf } from "./sql.js";
-import { databaseTime, rows, run, type Work } from "./work.js";
+import { databaseTime, first, rows, run, type Work } from "./work.js";
 
 /** A sign of life from an attempt, with what it has to save. */
 export interface JournalWrite {
@@ -79,6 +79,15 @@ function* saveEntries(writes: readonly JournalWrite[], now: number): Work<void> 
       ended_at = excluded.ended_at, value = excluded.value, secrets = excluded.secrets,
       started_at = case when excluded.ended_at is null then excluded.started_at else j.started_at end
     where j.ended_at is null or j.kind = 'checkpoint'`);
+}
+
+/** Waits for the job's lock first, so that a commit which is still on its way is counted. */
+export function* hasFinished(fence: Fence, step: string): Work<boolean> {
+  yield* lockFences([fence]);
+  const found = yield* first(sql`
+    select 1 from jobwarden.journal
+    where job_id = ${fence.id} and kind = 'step' and name = ${step} and ended_at is not null`);
+  return found !== undefined;
 }
 
 export function* readJournal(jobId: string): Work<JournalEntry[]> {

@@ -1,5 +1,5 @@
 import type { Fence } from "../core/claim.js";
-import { type Position, type StepRecord, stepEntry } from "../core/journal.js";
+import { type StepRecord, stepEntry } from "../core/journal.js";
 import { judgeOnceKey, type OnceVerdict, type Reservation } from "../core/once-key.js";
 import type { StoredValue } from "../core/stored-value.js";
 import { lockFences, writeJournal } from "./journal.js";
@@ -11,9 +11,9 @@ export interface OnceStep extends StepRecord {
 }
 
 /** Tries to reserve the step's key, and records its start if so. Null if the attempt no longer holds its job. */
-export function* startOnceStep(fence: Fence, step: OnceStep, position: Position): Work<OnceVerdict | null> {
+export function* startOnceStep(fence: Fence, step: OnceStep): Work<OnceVerdict | null> {
   if (!(yield* lockFences([fence]))(fence)) return null;
-  const verdict = judgeOnceKey(yield* lockReservation(fence, step), { jobId: fence.id, step: step.name });
+  const verdict = judgeOnceKey(yield* lockReservation(fence, step), fence.id);
   if (verdict.action === "reuse") {
     yield* writeJournal([{ fence, ageMs: 0, position: null, entries: [stepEntry(step, verdict.value)] }]);
   } else if (verdict.action === "run" || verdict.action === "review") {
@@ -22,7 +22,7 @@ export function* startOnceStep(fence: Fence, step: OnceStep, position: Position)
       update jobwarden.once_keys set job_id = ${fence.id}, step = ${step.name}, worker = ${fence.worker},
         claim = ${fence.claim}, at_most_once = ${Number(atMostOnce)}
       where key = ${step.onceKey}`);
-    yield* writeJournal([{ fence, ageMs: 0, position, entries: [stepEntry({ ...step, atMostOnce }, null)] }]);
+    yield* writeJournal([{ fence, ageMs: 0, position: null, entries: [stepEntry({ ...step, atMostOnce }, null)] }]);
   }
   return verdict;
 }
@@ -33,13 +33,13 @@ function* lockReservation(fence: Fence, step: OnceStep): Work<Reservation> {
     insert into jobwarden.once_keys as k (key, job_id, step, worker, claim, at_most_once)
     values (${step.onceKey}, ${fence.id}, ${step.name}, ${fence.worker}, ${fence.claim}, ${Number(step.atMostOnce)})
     on conflict (key) do update set claim = k.claim`);
-  type Row = Pick<Reservation, "jobId" | "step" | "holder"> & {
+  type Row = Pick<Reservation, "jobId" | "holder"> & {
     atMostOnce: number;
     text: string | null;
     secrets: string | null;
   };
   const { text, secrets, atMostOnce, ...row } = yield* only<Row>(sql`
-    select cast(k.job_id as text) as job_id, k.step, k.at_most_once, k.value as text, k.secrets,
+    select cast(k.job_id as text) as job_id, k.at_most_once, k.value as text, k.secrets,
       case when j.worker = k.worker and j.claim = k.claim then 'running' when j.id is not null then 'unfinished'
         when f.state = 'dead' then 'dead' else 'gone' end as holder
     from jobwarden.once_keys k

@@ -1,6 +1,6 @@
 import type { Fence } from "../core/claim.js";
 import { byDialect, inTexts, sql } from "./sql.js";
-import { only, rows, type Work } from "./work.js";
+import { only, rows, run, type Work } from "./work.js";
 import { leaseHolds } from "./workers.js";
 
 // The view `running` finds running jobs without reading the waiting ones.
@@ -21,6 +21,22 @@ export function* overdueAttempts(stoppedWhenStuck: readonly string[], lateMs: nu
     select cast(r.id as text) as id, r.worker, r.claim from jobwarden.running r
     where r.started_at + r.hard_ms <= ${cutoff} or (r.name ${inTexts(stoppedWhenStuck)} and r.moved_at + r.progress_ms <= ${cutoff})
     limit ${limit}`);
+}
+
+/** The `application_name` of a step's transaction. PostgreSQL keeps 63 characters of it. */
+export function transactionLabel(jobId: string, stepKey: string): string {
+  return `jobwarden job ${jobId} ${stepKey.slice(0, 18)}`;
+}
+
+/** Rolls back what these jobs' handlers have open, so that a frozen one frees the application's rows. */
+export function* endHandlerTransactions(jobIds: readonly string[]): Work<void> {
+  if (jobIds.length === 0) return;
+  // Ending another role's session is refused with an error, which would fail the rescue.
+  const postgres = sql`
+    select pg_terminate_backend(pid) from pg_stat_activity
+    where datname = current_database() and usename = current_user and application_name like 'jobwarden job %'
+      and split_part(application_name, ' ', 3) ${inTexts(jobIds)}`;
+  yield* run(byDialect({ postgres, sqlite: sql`select 1` }));
 }
 
 export interface Trouble {

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Retention, Settings } from "../client/config.js";
 import type { Witness } from "../core/lease.js";
 import { abortGraceMs } from "../core/overdue.js";
@@ -25,6 +26,7 @@ export class Watchdog {
   #steadySince = performance.now();
   #sawOutage = false;
   #stopping = false;
+  #nextCheckAt = Number.POSITIVE_INFINITY;
 
   constructor(db: Database, settings: Settings) {
     const { logger } = settings;
@@ -45,6 +47,8 @@ export class Watchdog {
     const { logger, checkEveryMs, workerTimeoutMs } = this.#settings;
     const db = this.#db;
     const startedAt = performance.now();
+    const dueAt = Math.min(startedAt, this.#nextCheckAt);
+    this.#nextCheckAt = Number.POSITIVE_INFINITY;
     const witness = (uptimeMs: number | null) => this.#witness(startedAt, uptimeMs);
     const { trouble, lost, seen } = await db
       .write(function* () {
@@ -63,8 +67,11 @@ export class Watchdog {
     if (trouble.orphans > 0 || lost.length > 0) await rescueOrphans(db, logger);
     // Just after an outage, jobs look overdue only because their workers could not write.
     if (trouble.overdue > 0 && (!seen.sawOutage || seen.steadyMs >= workerTimeoutMs)) {
+      // After this process was blocked or frozen, its own jobs' progress is still on its way to the database.
+      if (performance.now() - dueAt > WRITE_ALLOWANCE_MS) await sleep(WRITE_ALLOWANCE_MS);
       await enforceTimeouts(db, logger, abortGraceMs(workerTimeoutMs) + WRITE_ALLOWANCE_MS);
     }
+    this.#nextCheckAt = performance.now() + checkEveryMs;
     return checkEveryMs;
   }
 

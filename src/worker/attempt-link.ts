@@ -5,11 +5,12 @@ import { DatabaseUnavailableError, messageOf, UsageError } from "../core/errors.
 import { type JournalEntry, type Position, type StepRecord, stepEntry } from "../core/journal.js";
 import type { Logger } from "../core/logger.js";
 import type { Enqueued } from "../core/new-job.js";
+import type { OnceVerdict } from "../core/once-key.js";
 import type { StoredValue } from "../core/stored-value.js";
 import type { Batcher } from "../store/batcher.js";
 import { addFollowUps, type FollowUp } from "../store/follow-ups.js";
 import { type JournalWrite, writeJournal } from "../store/journal.js";
-import { settleOnceKey, startOnceStep } from "../store/once-keys.js";
+import { type OnceStep, settleOnceKey, startOnceStep } from "../store/once-keys.js";
 import type { Database } from "../store/store.js";
 import { attemptFields, type LoggedAttempt } from "./attempt-log.js";
 import type { Stop, WorkerLink } from "./handler/task.js";
@@ -32,6 +33,11 @@ export interface LinkServices {
   journal: Batcher<JournalWrite, boolean>;
 }
 
+interface Unsaved {
+  position: Position | null;
+  checkpoint: StoredValue | null;
+}
+
 /** Waits out an outage: the writes of an attempt are all safe to repeat. */
 export async function untilAnswered<T>(call: () => Promise<T>, giveUp: () => boolean): Promise<T> {
   for (let pauseMs = 50; ; pauseMs = Math.min(2 * pauseMs, 2_000)) {
@@ -52,7 +58,8 @@ export class AttemptLink implements WorkerLink {
   readonly #attempt: LinkedAttempt;
   readonly #services: LinkServices;
   readonly #flushMs: number;
-  #unsaved: { position: Position | null; checkpoint: StoredValue | null } | undefined;
+  /** Cleared only by a write that succeeds, so an outage neither loses a checkpoint nor brings an older one back. */
+  #unsaved: Unsaved | undefined;
   #flushing: Promise<void> | undefined;
   #timer: NodeJS.Timeout | undefined;
 
@@ -64,11 +71,7 @@ export class AttemptLink implements WorkerLink {
 
   moved(position: Position | null, checkpoint: StoredValue | null): void {
     if (this.#attempt.over) return;
-    this.movedAt = performance.now();
-    this.#unsaved = {
-      position: position ?? this.#unsaved?.position ?? null,
-      checkpoint: checkpoint ?? this.#unsaved?.checkpoint ?? null,
-    };
+    this.#note(position, checkpoint);
     // The first sign is written at once, and later ones once for each interval.
     this.#timer ??= setTimeout(() => this.#flushOnTime(), 0);
   }
@@ -83,17 +86,14 @@ export class AttemptLink implements WorkerLink {
     }
     await this.#save(position, []);
     for (let pauseMs = 25; ; pauseMs = Math.min(2 * pauseMs, 1_000)) {
-      const verdict = await this.#write(() =>
-        this.#services.db.write(() => startOnceStep(attempt, { ...step, onceKey }, position)),
-      );
+      const verdict = await this.#askForKey({ ...step, onceKey });
       if (verdict.action === "run") return null;
       if (verdict.action === "reuse") return verdict.value;
-      if (verdict.action === "misused") {
-        throw new UsageError(
-          `Steps "${verdict.step}" and "${step.name}" have the same onceKey. Give each step its own.`,
-        );
+      if (verdict.action === "wait-for-review") {
+        const message = `Job ${verdict.jobId} may have done this step, with the same onceKey. This job waits until a person has said.`;
+        this.#services.logger.warn({ ...attemptFields(attempt), step: step.name }, message);
+        attempt.interrupt({ outcome: "snoozed", waitMs: REVIEW_RECHECK_MS });
       }
-      if (verdict.action === "wait-for-review") attempt.interrupt({ outcome: "snoozed", waitMs: REVIEW_RECHECK_MS });
       if (verdict.action === "review") {
         const message = `Job ${verdict.jobId} started this step with the same onceKey, and whether it had its effect is unknown.`;
         attempt.interrupt({
@@ -110,22 +110,23 @@ export class AttemptLink implements WorkerLink {
     }
   }
 
-  endStep(step: StepRecord, position: Position, value: StoredValue | null): Promise<void> {
+  async endStep(step: StepRecord, position: Position, value: StoredValue | null): Promise<void> {
     const entries = [stepEntry({ ...step, atMostOnce: step.atMostOnce && value !== null }, value)];
     if (step.onceKey === null) return this.#save(position, entries);
-    return this.#save(position, entries, (write) =>
+    const fence = this.#attempt;
+    await this.#write(() =>
       this.#services.db.write(function* () {
-        const [held = false] = yield* writeJournal([write]);
-        if (held) yield* settleOnceKey(write.fence.id, step.name, value);
-        return held;
+        const [held] = yield* writeJournal([{ fence, ageMs: 0, position: null, entries }]);
+        if (held) yield* settleOnceKey(fence.id, step.name, value);
+        return held || null;
       }),
     );
+    this.moved(position, null);
   }
 
   async enqueue(followUps: readonly FollowUp[]): Promise<Enqueued[]> {
     const { db } = this.#services;
     this.#attempt.stop.throwIfStopped();
-    this.movedAt = performance.now();
     return this.#write(() => db.write(() => addFollowUps(db.dialect, this.#attempt, followUps)));
   }
 
@@ -138,8 +139,8 @@ export class AttemptLink implements WorkerLink {
   close(): Promise<void> | undefined {
     clearTimeout(this.#timer);
     this.#timer = undefined;
-    if (!this.#unsaved && !this.#flushing) return undefined;
-    return Promise.resolve(this.#flushing).then(() => this.#flush());
+    if (!this.#unsaved) return undefined;
+    return Promise.resolve(this.#flushing).then(() => this.#flush({ last: true }));
   }
 
   #flushOnTime(): void {
@@ -147,22 +148,22 @@ export class AttemptLink implements WorkerLink {
       this.#timer = undefined;
       return;
     }
-    this.#flushing ??= this.#flush().finally(() => {
+    this.#flushing ??= this.#flush({ last: false }).finally(() => {
       this.#flushing = undefined;
     });
     this.#timer = setTimeout(() => this.#flushOnTime(), this.#flushMs);
   }
 
-  async #flush(): Promise<void> {
-    const unsaved = this.#unsaved;
-    if (!unsaved) return;
+  async #flush({ last }: { last: boolean }): Promise<void> {
+    if (!this.#unsaved) return;
     try {
-      if (!(await this.#services.journal.add(this.#takeWrite(null, [])))) this.#attempt.interrupt(null);
+      // No later flush makes up for the last one, and the next attempt goes on from its checkpoint.
+      const held = await untilAnswered(
+        () => this.#send([]),
+        () => !last || !this.#unsaved?.checkpoint,
+      );
+      if (!held) this.#attempt.interrupt(null);
     } catch (error) {
-      this.#unsaved = {
-        position: this.#unsaved?.position ?? null,
-        checkpoint: this.#unsaved?.checkpoint ?? unsaved.checkpoint,
-      };
       // An outage is reported by the worker's own loops, once rather than for each job.
       const level = error instanceof DatabaseUnavailableError ? "debug" : "warn";
       this.#services.logger[level](
@@ -172,33 +173,57 @@ export class AttemptLink implements WorkerLink {
     }
   }
 
-  #takeWrite(position: Position | null, entries: readonly JournalEntry[]): JournalWrite {
-    const unsaved = this.#unsaved;
-    this.#unsaved = undefined;
-    const value = unsaved?.checkpoint;
-    return {
-      fence: this.#attempt,
-      ageMs: performance.now() - this.movedAt,
-      position: position ?? unsaved?.position ?? null,
-      entries: value ? [...entries, { kind: "checkpoint", name: "", position: 0, atMostOnce: false, value }] : entries,
+  #note(position: Position | null, checkpoint: StoredValue | null): void {
+    this.movedAt = performance.now();
+    if (position) this.step = position.step;
+    this.#unsaved = {
+      position: position ?? this.#unsaved?.position ?? null,
+      checkpoint: checkpoint ?? this.#unsaved?.checkpoint ?? null,
     };
   }
 
-  async #save(
-    position: Position,
-    entries: readonly JournalEntry[],
-    send = (write: JournalWrite) => this.#services.journal.add(write),
-  ): Promise<void> {
-    this.movedAt = performance.now();
-    this.step = position.step;
-    const write = this.#takeWrite(position, entries);
-    await this.#write(async () => (await send(write)) || null);
+  /** Writes the entries with whatever is unsaved now. False when the fence refuses it. */
+  async #send(entries: readonly JournalEntry[]): Promise<boolean> {
+    const sent = this.#unsaved;
+    const value = sent?.checkpoint;
+    const held = await this.#services.journal.add({
+      fence: this.#attempt,
+      ageMs: performance.now() - this.movedAt,
+      position: sent?.position ?? null,
+      entries: value ? [...entries, { kind: "checkpoint", name: "", position: 0, atMostOnce: false, value }] : entries,
+    });
+    if (this.#unsaved === sent) this.#unsaved = undefined;
+    else if (this.#unsaved && this.#unsaved.checkpoint === value) this.#unsaved.checkpoint = null;
+    return held;
+  }
+
+  async #save(position: Position, entries: readonly JournalEntry[]): Promise<void> {
+    if (!this.#attempt.over) this.#note(position, null);
+    await this.#write(async () => (await this.#send(entries)) || null);
+  }
+
+  #askForKey(step: OnceStep): Promise<OnceVerdict> {
+    const fence = this.#attempt;
+    let doubt: OnceVerdict | undefined;
+    return this.#write(() =>
+      this.#services.db.write(function* () {
+        const verdict = yield* startOnceStep(fence, step);
+        if (verdict?.action === "review") doubt = verdict;
+        // Taking over a doubt makes the key this job's own, so asking again after a lost reply would clear it to run.
+        return verdict?.action === "run" ? (doubt ?? verdict) : verdict;
+      }),
+    );
   }
 
   /** `call` gives null when the fence refuses it. */
   async #write<T>(call: () => Promise<T | null>): Promise<T> {
     const attempt = this.#attempt;
-    const answer = attempt.over ? null : await untilAnswered(call, () => attempt.over);
+    const ask = () => {
+      // A handler that waits for our database is not stuck.
+      this.movedAt = performance.now();
+      return call();
+    };
+    const answer = attempt.over ? null : await untilAnswered(ask, () => attempt.over);
     if (answer !== null) return answer;
     attempt.interrupt(null);
     throw (

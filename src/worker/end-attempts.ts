@@ -3,6 +3,7 @@ import { decideEnding, type Report } from "../core/ending.js";
 import type { JobPolicy } from "../core/job-policy.js";
 import { resolveRetry } from "../core/retry-policy.js";
 import { applyEndings, type JobEnding, type LockedAttempt } from "../store/endings.js";
+import { endHandlerTransactions } from "../store/running.js";
 import { databaseTime, type Work } from "../store/work.js";
 
 export interface AttemptEnd {
@@ -28,5 +29,6 @@ export function* endAttempts(
     return { id: job.id, abandoned, ...decideEnding(job, report, retry, now, Math.random()) };
   });
   yield* applyEndings(endings);
+  yield* endHandlerTransactions(ends.filter((end) => end.abandoned).map((end) => end.job.id));
   return endings;
 }

@@ -1,5 +1,5 @@
 import pg from "pg";
-import { messageOf } from "../../core/errors.js";
+import { messageOf, UsageError } from "../../core/errors.js";
 import type { Logger } from "../../core/logger.js";
 import { scrub } from "../../core/redact.js";
 import { type Sql, sql } from "../sql.js";
@@ -34,15 +34,27 @@ export class HandlerPool {
     try {
       signal.throwIfAborted();
       // Its locks on the application's rows would hold this attempt up for as long as its process stays frozen.
-      if (evictEarlier)
-        await send(sql`select pg_terminate_backend(pid) from pg_stat_activity where application_name = ${label}`);
-      await send(sql`begin`);
-      await send(sql`select set_config('application_name', ${label}, true)`);
+      if (evictEarlier) {
+        await send(sql`
+          select pg_terminate_backend(pid) from pg_stat_activity
+          where datname = current_database() and usename = current_user and application_name = ${label}`);
+      }
+      // No query comes before the handler's first, which can therefore still choose the isolation level.
+      const begin = `begin; set local application_name = ${client.escapeLiteral(label)}; set local jobwarden.step = 'open'`;
+      await within(CALL_TIMEOUT_MS, client.query(begin), late);
       const result = await body(client);
       // From here on it holds the job's row, which a rescue needs.
-      await send(
-        sql`select set_config('idle_in_transaction_session_timeout', ${String(IDLE_IN_TRANSACTION_MS)}, true)`,
-      );
+      const [{ step }] = (await send(sql`
+        select current_setting('jobwarden.step', true) as step,
+          set_config('idle_in_transaction_session_timeout', ${String(IDLE_IN_TRANSACTION_MS)}, true)`)) as [
+        { step: string | null },
+      ];
+      if (step !== "open") {
+        throw new UsageError(
+          "The code in ctx.transaction sent COMMIT or ROLLBACK itself, so its writes cannot commit with the step's " +
+            "record. Return to commit, throw to roll back, and use SAVEPOINT to undo a part.",
+        );
+      }
       await drive(record(result), send);
       await send(sql`commit`);
       clean = true;

@@ -16,7 +16,9 @@ export function createJobLog(scope: Scope, bound: object): JobLog {
       const [message = first instanceof Error ? first.message : "", ...values] = hasFields ? rest : [first, ...rest];
       const fields = hasFields ? redact(first instanceof Error || Array.isArray(first) ? { err: first } : first) : {};
       const text = format(typeof message === "string" ? message : redact(message), ...values.map(redact));
-      link.log(level, { ...bound, ...(fields as object) }, scrubAndCut(text, MAX_MESSAGE, vault.secretValues));
+      const step = scope.steps?.caller();
+      const all = { ...(step !== undefined && { step }), ...bound, ...(fields as object) };
+      link.log(level, all, scrubAndCut(text, MAX_MESSAGE, vault.secretValues));
     };
   return {
     trace: method("debug"),

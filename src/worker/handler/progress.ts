@@ -13,6 +13,8 @@ const reportNames = ["done", "total", "checkpoint"] as const;
 export class ProgressTracker {
   readonly #scope: Scope;
   #position = NOWHERE;
+  /** The steps that gave the counts; undefined for one given outside any step. */
+  readonly #countedIn: { done?: string; total?: string } = {};
   #checkpoint: StoredValue | null;
   /** For comparing. The stored form will not do, since sealing gives another text each time. */
   #checkpointText: string | undefined;
@@ -33,9 +35,20 @@ export class ProgressTracker {
     const total = readCount(given.total, "total") ?? before.total;
     const checkpoint = given.checkpoint === undefined ? null : this.#keepIfChanged(given.checkpoint);
     if (done === before.done && total === before.total && !checkpoint) return;
+    const step = this.#scope.steps?.caller();
+    if (given.done !== undefined) this.#countedIn.done = step;
+    if (given.total !== undefined) this.#countedIn.total = step;
     this.#position = { step: before.step, done, total };
     this.#scope.link.moved(this.#position, checkpoint);
   };
+
+  /** A step that hangs at its start must not read "50,000 of 50,000" from the one before it. */
+  dropCountsOfEndedSteps(underWay: readonly string[]): void {
+    for (const count of ["done", "total"] as const) {
+      const step = this.#countedIn[count];
+      if (step !== undefined && !underWay.includes(step)) this.#position = { ...this.#position, [count]: null };
+    }
+  }
 
   atStep(step: string | null): Position {
     this.#position = { ...this.#position, step };
@@ -45,8 +58,8 @@ export class ProgressTracker {
   #keepIfChanged(checkpoint: unknown): StoredValue | null {
     const text = encode(checkpoint, "The checkpoint");
     if (text === this.#checkpointText) return null;
-    this.#checkpointText = text;
     this.#checkpoint = keepValue(checkpoint, "The checkpoint", this.#scope.vault);
+    this.#checkpointText = text;
     return this.#checkpoint;
   }
 }

@@ -30,13 +30,16 @@ export async function runHandler(host: HandlerHost, task: Task, link: WorkerLink
     const pending = parseInput(job, value, () => secretValues);
     const input = pending instanceof Promise ? await pending : pending;
     const returned = await job.run(input.value, new Context(scope));
+    if (scope.steps) await scope.steps.close();
     // Catching the error of an atMostOnce step does not make its effect known.
     scope.steps?.throwIfInDoubt();
     // A handler that calls ctx.snooze and forgets to return it has not succeeded.
     const verdict = returned === undefined ? scope.verdict : ReturnedVerdict.reportOf(returned);
     return verdict ?? { outcome: "succeeded", result: storeResult(returned, vault) };
   } catch (thrown) {
-    return failed(thrown, scope, job);
+    const end = failed(thrown, scope, job);
+    await scope.steps?.close();
+    return end;
   }
 }
 

@@ -9,6 +9,8 @@ import type { Stop, Task, WorkerLink } from "./task.js";
 export interface StepHistory {
   /** The step whose code is calling, also when several run side by side. */
   caller(): string | undefined;
+  /** The handler has ended. Steps that it left running get a short time to end, and are then told to stop. */
+  close(): Promise<void>;
   throwIfInDoubt(): void;
   culprit(thrown: unknown): { step: string; timedOut: boolean } | undefined;
 }

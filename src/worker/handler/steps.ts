@@ -1,10 +1,11 @@
 import { AsyncLocalStorage } from "node:async_hooks";
+import { types } from "node:util";
 import type { ClientBase } from "pg";
 import type { JobLog, StepContext } from "../../client/job.js";
+import { classifyError } from "../../core/classify/classify-error.js";
 import { formatDuration } from "../../core/duration.js";
-import { UsageError } from "../../core/errors.js";
-import { describeFailure } from "../../core/failure.js";
-import { type JournalEntry, type Position, type StepRecord, stepEntry } from "../../core/journal.js";
+import { JobwardenError, UsageError } from "../../core/errors.js";
+import type { JournalEntry, Position, StepRecord } from "../../core/journal.js";
 import {
   checkFunction,
   optional,
@@ -14,12 +15,13 @@ import {
   readOptions,
   readText,
 } from "../../core/options.js";
+import { abortGraceMs } from "../../core/overdue.js";
 import { keepStepResult, loadKeptValue, reasonForNoResult } from "../../core/step-result.js";
 import type { StoredValue } from "../../core/stored-value.js";
-import { writeJournal } from "../../store/journal.js";
 import { after } from "../loop.js";
 import type { ProgressTracker } from "./progress.js";
 import { derivedKey, type Scope, type StepHistory } from "./scope.js";
+import { commitStep } from "./transaction-step.js";
 import { ReturnedVerdict } from "./verdict.js";
 
 const MAX_STEPS = 10_000;
@@ -28,6 +30,8 @@ const callingStep = new AsyncLocalStorage<{ scope: Scope; step: string }>();
 
 interface Step extends StepRecord {
   timeoutMs: number | null;
+  /** Its code has returned. It stays under way until that is on record. */
+  ended?: boolean;
 }
 
 interface StepFailure {
@@ -43,8 +47,13 @@ export class Steps implements StepHistory {
   readonly #log: JobLog;
   readonly #earlier: ReadonlyMap<string, JournalEntry>;
   readonly #named = new Set<string>();
+  readonly #stepsByOnceKey = new Map<string, string>();
   readonly #underWay = new Set<Step>();
   readonly #failures: StepFailure[] = [];
+  readonly #earlierPositions: ReadonlySet<number>;
+  #lastPosition = 0;
+  #closing: Promise<void> | undefined;
+  #onIdle: (() => void) | undefined;
   #doubt: StepFailure | undefined;
   /** Holds until another step starts, so that an error which the handler has wrapped still names its step. */
   #justFailed: StepFailure | undefined;
@@ -56,6 +65,7 @@ export class Steps implements StepHistory {
     this.#earlier = new Map(
       scope.task.journal.filter((entry) => entry.kind === "step").map((entry) => [entry.name, entry]),
     );
+    this.#earlierPositions = new Set([...this.#earlier.values()].map((entry) => entry.position));
   }
 
   async step<Result>(name: string, run: (step: StepContext) => Result, options: unknown): Promise<Awaited<Result>> {
@@ -70,31 +80,31 @@ export class Steps implements StepHistory {
     options: unknown,
   ): Promise<Awaited<Result>> {
     const step = this.#declare(name, run, options, ["timeout"]);
-    const { transactions, task, vault } = this.#scope;
+    const startedBefore = this.#earlier.has(name);
     return this.#run(step, (context) =>
-      transactions.transact({
-        label: `jobwarden ${context.idempotencyKey}`,
-        evictEarlier: this.#earlier.has(name),
-        signal: context.signal,
-        body: async (client) => run(client, context),
-        *record(result) {
-          const entries = ReturnedVerdict.reportOf(result)
-            ? []
-            : [stepEntry(step, keepStepResult(result, name, vault))];
-          const [held] = yield* writeJournal([{ fence: task, ageMs: 0, position: null, entries }]);
-          if (!held)
-            throw new DOMException(
-              "The job was cancelled or taken over, so its writes were rolled back.",
-              "AbortError",
-            );
-        },
-      }),
+      commitStep(this.#scope, { step, context, startedBefore, body: async (client) => run(client, context) }),
     );
   }
 
   caller(): string | undefined {
     const calling = callingStep.getStore();
     return calling?.scope === this.#scope ? calling.step : undefined;
+  }
+
+  close(): Promise<void> {
+    // One step's error ends a Promise.all while its siblings run. Cut off at once, they would run again or be in doubt.
+    this.#closing ??= new Promise((resolve) => {
+      if (this.#underWay.size === 0) return resolve();
+      const cancelTimer = after(abortGraceMs(this.#scope.settings.workerTimeoutMs), () => {
+        this.#scope.stop.abort(new DOMException("The handler ended while this step was still running.", "AbortError"));
+        resolve();
+      });
+      this.#onIdle = () => {
+        cancelTimer();
+        resolve();
+      };
+    });
+    return this.#closing;
   }
 
   throwIfInDoubt(): void {
@@ -127,25 +137,41 @@ export class Steps implements StepHistory {
         `A job can have at most ${MAX_STEPS.toLocaleString("en")} steps. For a long loop, use a checkpoint.`,
       );
     }
+    const onceKey = optional(given.onceKey, (key) => readText(key, `${what}: onceKey`, 512));
+    const twin = onceKey === null ? undefined : this.#stepsByOnceKey.get(onceKey);
+    if (twin !== undefined) {
+      throw new UsageError(`${what} has the same onceKey as "${twin}", so it would never run. Give each its own key.`);
+    }
+    if (onceKey !== null) this.#stepsByOnceKey.set(onceKey, stepName);
+    this.#named.add(stepName);
     return {
       name: stepName,
-      position: this.#named.add(stepName).size,
+      position: this.#earlier.get(stepName)?.position ?? this.#freePosition(),
       atMostOnce: readFlag(given.atMostOnce, `${what}: atMostOnce`),
-      onceKey: optional(given.onceKey, (key) => readText(key, `${what}: onceKey`, 512)),
+      onceKey,
       timeoutMs: optional(given.timeout, (timeout) => readDurationAtLeast(timeout, `${what}: timeout`, 1)),
     };
+  }
+
+  /** A retry does not reach the steps inside a finished one, so counting its calls would change the order. */
+  #freePosition(): number {
+    do this.#lastPosition++;
+    while (this.#earlierPositions.has(this.#lastPosition));
+    return this.#lastPosition;
   }
 
   async #run<Result>(step: Step, run: (context: StepContext) => Promise<Result>): Promise<Awaited<Result>> {
     const { link, stop, vault } = this.#scope;
     const replay = (value: StoredValue) => loadKeptValue(value, vault) as Awaited<Result>;
     const finished = this.#earlier.get(step.name)?.value;
+    this.#justFailed = undefined;
     if (finished) return replay(finished);
     // Going on would build on an effect that may not exist, or repeat it under another name.
     if (this.#doubt) throw this.#doubt.thrown;
     stop.throwIfStopped();
+    if (this.#closing) throw new UsageError(`Step "${step.name}" was called after its handler ended. Await ctx.step.`);
 
-    this.#justFailed = undefined;
+    this.#progress.dropCountsOfEndedSteps([...this.#underWay].map(({ name }) => name));
     this.#underWay.add(step);
     try {
       const reused = await link.startStep(step, this.#progress.atStep(step.name));
@@ -156,10 +182,18 @@ export class Steps implements StepHistory {
       const noResult = value && reasonForNoResult(value);
       if (noResult)
         this.#log.warn({ step: step.name }, `${noResult} The step counts as done, but a retry cannot use its result.`);
-      await link.endStep(step, this.#leave(step), value);
+      step.ended = true;
+      await link.endStep(step, this.#position(), value);
       return result;
     } finally {
-      this.#leave(step);
+      this.#underWay.delete(step);
+      if (this.#underWay.size === 0) this.#onIdle?.();
+      // An attempt that ends over this step's error stays at the step. One that goes on has left it.
+      if (!step.ended) {
+        setImmediate(() => {
+          if (!this.#closing && !stop.reason) link.moved(this.#position(), null);
+        });
+      }
     }
   }
 
@@ -174,6 +208,7 @@ export class Steps implements StepHistory {
         onceKey === null ? derivedKey(task.uuid, name) : derivedKey("once", scope.settings.environment, onceKey),
     };
     let cancelTimer: (() => void) | undefined;
+    const callOffGuard = timeoutMs === null ? undefined : scope.link.guardStep?.(name, timeoutMs);
     let called = false;
     try {
       stop.throwIfStopped();
@@ -199,6 +234,7 @@ export class Steps implements StepHistory {
       throw thrown;
     } finally {
       cancelTimer?.();
+      callOffGuard?.();
     }
   }
 
@@ -206,15 +242,17 @@ export class Steps implements StepHistory {
     const { link, stop } = this.#scope;
     this.#failures.push(failure);
     this.#justFailed = failure;
-    const unknown = () =>
-      stop.reason !== undefined ||
-      describeFailure(failure.thrown, { secretValues: [], step: null, now: 0 }).effectUnknown;
+    const unknown = () => stop.reason !== undefined || mayHaveHadEffect(failure.thrown);
     if (step.atMostOnce && called && unknown()) this.#doubt ??= failure;
     else if (step.atMostOnce || step.onceKey !== null) await link.endStep(step, this.#progress.atStep(step.name), null);
   }
 
-  #leave(step: Step): Position {
-    this.#underWay.delete(step);
-    return this.#progress.atStep([...this.#underWay].at(-1)?.name ?? null);
+  #position(): Position {
+    return this.#progress.atStep([...this.#underWay].findLast((step) => !step.ended)?.name ?? null);
   }
+}
+
+/** One of our own errors, such as a refused ctx.enqueue, says nothing about the call that the step made before it. */
+function mayHaveHadEffect(thrown: unknown): boolean {
+  return (types.isNativeError(thrown) && thrown instanceof JobwardenError) || classifyError(thrown, 0).effectUnknown;
 }

@@ -29,6 +29,8 @@ export interface WorkerLink {
   startStep(step: StepRecord, position: Position): Promise<StoredValue | null>;
   /** A null value says that the step failed, and that it is safe to run again. */
   endStep(step: StepRecord, position: Position, value: StoredValue | null): Promise<void>;
+  /** Ends the handler by force if the step is still running well after its timeout. Returns the way to call that off. */
+  guardStep?(name: string, timeoutMs: number): () => void;
   enqueue(followUps: readonly FollowUp[]): Promise<Enqueued[]>;
   log(level: keyof Logger, fields: object, message: string): void;
 }

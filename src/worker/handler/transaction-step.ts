@@ -1,0 +1,78 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { ClientBase } from "pg";
+import type { StepContext } from "../../client/job.js";
+import { classifyError } from "../../core/classify/classify-error.js";
+import { UsageError } from "../../core/errors.js";
+import { type StepRecord, stepEntry } from "../../core/journal.js";
+import { keepStepResult } from "../../core/step-result.js";
+import { hasFinished, writeJournal } from "../../store/journal.js";
+import { transactionLabel } from "../../store/running.js";
+import type { HandlerTransaction } from "../../store/store.js";
+import type { Scope } from "./scope.js";
+import { ReturnedVerdict } from "./verdict.js";
+
+export interface TransactionStep<Result> {
+  step: StepRecord;
+  context: StepContext;
+  startedBefore: boolean;
+  body(client: ClientBase): Promise<Result>;
+}
+
+/** Commits a handler's writes together with the step's record, or neither. */
+export async function commitStep<Result>(scope: Scope, given: TransactionStep<Result>): Promise<Result> {
+  const { transactions, task, vault } = scope;
+  const { step, context, startedBefore, body } = given;
+  const named = { label: transactionLabel(task.id, context.idempotencyKey), signal: context.signal };
+  let recorded: { result: Result } | undefined;
+  try {
+    return await transactions.transact({
+      ...named,
+      evictEarlier: startedBefore,
+      body,
+      *record(result) {
+        // Such a step would run again, so its writes could be neither kept nor dropped without a surprise.
+        if (ReturnedVerdict.reportOf(result)) {
+          throw new UsageError(
+            `Step "${step.name}" returned ctx.snooze or ctx.dismiss, so its writes were rolled back. ` +
+              "Return a plain value, and decide after ctx.transaction.",
+          );
+        }
+        const entries = [stepEntry(step, keepStepResult(result, step.name, vault))];
+        const [held] = yield* writeJournal([{ fence: task, ageMs: 0, position: null, entries }]);
+        if (!held) {
+          throw new DOMException("The job was cancelled or taken over, so its writes were rolled back.", "AbortError");
+        }
+        recorded = { result };
+      },
+    });
+  } catch (error) {
+    // The reply to a commit can be lost, and a handler that sees an error takes its writes for undone.
+    if (recorded && (await wasCommitted(scope, step.name, named))) return recorded.result;
+    throw error;
+  }
+}
+
+async function wasCommitted(
+  { transactions, task }: Scope,
+  step: string,
+  named: Pick<HandlerTransaction<void>, "label" | "signal">,
+): Promise<boolean> {
+  let committed = false;
+  for (let pauseMs = 50; ; pauseMs = Math.min(2 * pauseMs, 2_000)) {
+    named.signal.throwIfAborted();
+    try {
+      await transactions.transact({
+        ...named,
+        evictEarlier: true,
+        body: async () => {},
+        *record() {
+          committed = yield* hasFinished(task, step);
+        },
+      });
+      return committed;
+    } catch (error) {
+      if (classifyError(error, 0).kind !== "transient") throw error;
+    }
+    await sleep(pauseMs, undefined, { ref: false });
+  }
+}

@@ -99,7 +99,7 @@ export const BLOCKED_ADVICE =
 export function describeBlockedLoop(
   worker: string,
   since: string,
-  running: readonly RunningVitals[],
+  running: readonly Pick<RunningVitals, "id" | "name" | "worker" | "step">[],
   now: number,
 ): string {
   const jobs = running

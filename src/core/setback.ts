@@ -28,7 +28,7 @@ export interface Setback {
   /** Set while this very attempt holds the job. */
   live: { movedAt: number; hardMs: number } | null;
   /** Null when its worker is no longer on record. */
-  lease: { holds: boolean; ended: boolean; renewedAt: number } | null;
+  lease: { holds: boolean; ended: boolean; renewedAt: number; blockedSince: number | null } | null;
   job: {
     /** Null once it has been pruned. */
     state: JobState | null;

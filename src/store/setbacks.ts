@@ -71,6 +71,7 @@ interface SetbackRow extends Omit<Setback, "refs" | "progress" | "stopped" | "se
   workerState: string | null;
   leaseHolds: number;
   renewedAt: number;
+  blockedSince: number | null;
   state: JobState | null;
   deadReason: DeadReason | null;
   laterAttempts: number;
@@ -82,7 +83,8 @@ function* readSetbacks(condition: Sql): Work<Setback[]> {
     select cast(s.job_id as text) as id, cast(s.incident_id as text) as incident_id, s.worker, s.claim, s.name, s.queue,
       s.refs, s.started_at, s.moved_at, s.progress, s.soft_ms, s.progress_ms, s.stopped, s.settled, a.outcome, a.ended_at,
       j.hard_ms, case when j.worker = s.worker and j.claim = s.claim then j.moved_at end as live_moved_at,
-      w.state as worker_state, w.renewed_at, case when ${leaseHolds} then 1 else 0 end as lease_holds,
+      w.state as worker_state, w.renewed_at, w.blocked_since,
+      case when ${leaseHolds} then 1 else 0 end as lease_holds,
       case when j.id is null then f.state when j.worker is null then 'queued' else 'running' end as state, f.dead_reason,
       (select count(*) from jobwarden.attempts l where l.job_id = s.job_id and l.id > a.id) as later_attempts,
       (select count(*) from jobwarden.workers n where n.id = j.worker and n.renewed_at > j.started_at) as taken_over
@@ -95,9 +97,9 @@ function* readSetbacks(condition: Sql): Work<Setback[]> {
 }
 
 function setbackOf(row: SetbackRow): Setback {
-  const { liveMovedAt, hardMs, workerState, leaseHolds, renewedAt, ...rest } = row;
+  const { liveMovedAt, hardMs, workerState, leaseHolds, renewedAt, blockedSince, ...rest } = row;
   const { state, deadReason, laterAttempts, takenOver, ...own } = rest;
-  const lease = { holds: leaseHolds === 1, ended: workerState !== "live", renewedAt };
+  const lease = { holds: leaseHolds === 1, ended: workerState !== "live", renewedAt, blockedSince };
   return {
     ...own,
     refs: parseRefs(row.refs),

@@ -154,31 +154,27 @@ describeStores("alerts about attempts", (store) => {
     );
   });
 
-  test("a blocked event loop is named by the alert, status and why, with every job on that worker", async () => {
-    const { warden, database, nth } = await watch([
-      { name: "report" },
-      { name: "other", timeouts: { progress: "1h" } },
-    ]);
-    const [report, other] = [await warden.enqueue("report", {}), await warden.enqueue("other", {})];
-    const worker = await warden.startWorker();
-    for (const { id } of [report, other]) await warden.reached(id, ({ steps }) => steps.length > 0);
-    // A copy of the worker's row, which no lease thread corrects.
-    await database.query(`insert into jobwarden.workers (id, role, state, host, pid, slots, timeout_ms, started_at, renewed_at, blocked_since)
-      select 'busy', role, state, host, pid, slots, 3600000, started_at, renewed_at, renewed_at from jobwarden.workers`);
-    await database.query("update jobwarden.jobs set worker = 'busy', moved_at = moved_at - 600000");
-    if (store.kind === "postgres") {
-      await database.query(
-        "insert into jobwarden.claims select 'busy', claim, id, name, array[id] from jobwarden.jobs",
-      );
-    }
+  test.each(["alert", "retry"])("with onStuck %s, a blocked event loop is named with all its jobs", async (onStuck) => {
+    const jobs = [{ name: "report", onStuck, timeouts: { progress: "2s" } }, { name: "other" }];
+    const { warden, database, nth } = await watch(jobs);
+    const other = await warden.enqueue("other", {});
+    spawnNode(`import { createWarden, defineJob } from "jobwarden";
+      const waits = { report: () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0), other: () => new Promise(() => {}) };
+      const jobs = ${JSON.stringify(jobs)}.map((job) => defineJob({ ...job, run: (_, ctx) => ctx.step("Export", waits[job.name]) }));
+      await createWarden({ database: ${JSON.stringify(database.url)}, jobs, workerTimeout: "3s", checkEvery: "1h" }).startWorker();`);
+    await warden.reached(other.id, ({ steps }) => steps.length > 0);
+    const report = await warden.enqueue("report", {});
+    await until(async () => (await warden.status()).workers[0].blockedSince);
 
-    const jobs = `job ${report.id} \\(report\\) at "Export"|job ${other.id} \\(other\\) at "Export"`;
-    const blocked = new RegExp(`event loop blocked since .*(${jobs}), (${jobs})`);
-    expect((await nth(1)).summary).toMatch(blocked);
-    expect((await warden.why(other.id)).findings[0].facts.join(" ")).toMatch(blocked);
-    const { problems, workers } = await warden.status();
-    expect(problems[0]).toMatch(blocked);
-    expect(workers.find(({ id }) => id === worker.id).live).toBe(true);
+    const named = [
+      `job ${report.id} (report) at "Export"`,
+      `job ${other.id} (other) at "Export"`,
+      "event loop blocked",
+    ];
+    const said = [(await warden.status()).problems[0], (await warden.why(other.id)).findings[0].facts.join(" ")];
+    await warden.startWatchdog();
+    said.push((await nth(1)).summary);
+    for (const text of said) for (const part of named) expect(text).toContain(part);
   });
 });
 

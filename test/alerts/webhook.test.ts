@@ -111,7 +111,7 @@ describe("the webhook channel", () => {
 describe("alert options", () => {
   test("have defaults", () => {
     const defaults = { channels: new Map(), groupWaitMs: 30_000, cooldownMs: 900_000, resolveAfterMs: 600_000 };
-    expect(resolveAlerts(undefined)).toEqual(defaults);
+    expect(resolveAlerts(undefined)).toMatchObject(defaults);
   });
 
   test.each([

@@ -38,12 +38,11 @@ export function describeStuck(facts: SetbackFacts): IncidentDetails {
 }
 
 function describeBlocked({ setbacks, running, now }: SetbackFacts): string {
-  const blocked = running.find(
-    (job) => job.blockedSince !== null && setbacks.some(({ worker }) => worker === job.worker),
-  );
-  return blocked?.blockedSince
-    ? ` ${describeBlockedLoop(blocked.worker, isoTime(blocked.blockedSince), running, now)}`
-    : "";
+  const { worker, lease } = setbacks.find(({ lease }) => lease?.holds && lease.blockedSince !== null) ?? {};
+  if (!worker || !lease?.blockedSince) return "";
+  // An attempt that a watchdog has taken away is no longer listed as running, and may still be what blocks the loop.
+  const taken = setbacks.filter(({ live }) => !live).map((each) => ({ ...each, step: each.progress?.step ?? null }));
+  return ` ${describeBlockedLoop(worker, isoTime(lease.blockedSince), [...taken, ...running], now)}`;
 }
 
 export function describeSlow(facts: SetbackFacts): IncidentDetails {

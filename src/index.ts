@@ -7,6 +7,7 @@ export type { AnyJob, Job, JobContext, JobLog, ProgressReport, StepContext, Step
 export type { Alert } from "./core/alert-message.js";
 export type { AlertOptions, Channel } from "./core/alert-settings.js";
 export { assertOk, HttpError } from "./core/assert-ok.js";
+export type { BreakerOptions } from "./core/breaker-options.js";
 export type { Duration } from "./core/duration.js";
 export {
   DatabaseUnavailableError,
@@ -21,9 +22,12 @@ export type { ErrorClass, JobError } from "./core/job-error.js";
 export type { Attempt, JobState, JobView } from "./core/job-view.js";
 export type { Logger } from "./core/logger.js";
 export type { Enqueued, Refs } from "./core/new-job.js";
+export type { QueueOptions } from "./core/queue-policy.js";
 export type { RetryOptions, RetryPreset } from "./core/retry-policy.js";
 export type { RuleOptions } from "./core/rule-options.js";
 export type * from "./core/status-view.js";
+export type { RateOptions } from "./core/token-bucket.js";
+export type { WindowOptions } from "./core/window.js";
 export type { Migrated } from "./store/store.js";
 export { createWarden, type Warden } from "./warden.js";
 export type { StopOptions, Worker, WorkerOptions } from "./worker/worker-options.js";

@@ -8,6 +8,7 @@ import { messageOf } from "./core/errors.js";
 import { readOptions } from "./core/options.js";
 import { totalSlots } from "./core/slots.js";
 import type { Definition } from "./store/definitions.js";
+import { limitDefinitions } from "./store/limits.js";
 import { openStore } from "./store/open.js";
 import type { Store } from "./store/store.js";
 import { retentionDefinition, Watchdog } from "./watchdog/watchdog.js";
@@ -110,7 +111,7 @@ async function start(store: Store, settings: Settings, plan: WorkerPlan | null):
     throw error;
   });
   const runner = thread && new JobRunner({ store, settings, lease, ...plan, deadlines: thread.deadlines, children });
-  const watchdog = new Watchdog(store, settings);
+  const watchdog = new Watchdog(store, settings, []);
   const own = settings.configured ? { config: settings.alerts, environment } : null;
   const alerting = startAlerting({ db: store, logger, checkEveryMs, own });
   let ended: Promise<void> | undefined;
@@ -135,5 +136,10 @@ function definitionsOf(settings: Settings, plan: WorkerPlan | null): Definition[
   const jobs = [...settings.jobs].map(([name, { policy }]): Definition => {
     return { kind: "job", name, runs: plan?.policies.has(name) ?? false, body: policy };
   });
-  return [...jobs, alertDefinition(settings.alerts, settings.environment), retentionDefinition(settings.retention)];
+  return [
+    ...jobs,
+    ...limitDefinitions(settings),
+    alertDefinition(settings.alerts, settings.environment),
+    retentionDefinition(settings.retention),
+  ];
 }

@@ -15,6 +15,7 @@ import type { SkippedJob } from "./api.js";
 
 /** A dead letter's new input, checked and ready to store. */
 export interface Correction extends InputAndRefs {
+  groupKey: string | null;
   /** For the audit log. */
   description: string;
   secretValues: string[];
@@ -40,11 +41,12 @@ export async function prepareCorrection(
   const value = holdsMask(copy)
     ? restoreMasked({ given: copy, shown, original: loadValue(stored.input, keyring).value })
     : given;
-  const { input, refs } = await checkInput(job, value, keyring);
+  const { input, refs, groupKey } = await checkInput(job, value, keyring);
   refuseUnsealing(id, stored.input, input);
   const { secretValues } = loadValue(input, keyring);
   return {
     input,
+    groupKey,
     // Refs that were given at enqueue or inherited cannot be worked out again, so the stored ones stay underneath.
     refs: { ...stored.refs, ...refs },
     description: scrubAndCut(describeCorrection(toDisplay(text), shown), 1000, secretValues),

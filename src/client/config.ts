@@ -3,8 +3,10 @@ import { type Duration, parseDuration } from "../core/duration.js";
 import { UsageError } from "../core/errors.js";
 import type { FinishedState } from "../core/job-view.js";
 import type { Logger } from "../core/logger.js";
-import { optional, readDurationAtLeast, readList, readName, readOptions } from "../core/options.js";
+import { optional, readDurationAtLeast, readList, readName, readOptions, readRecord } from "../core/options.js";
+import { checkReserves, type QueueOptions, type QueuePolicy, readCap, readQueues } from "../core/queue-policy.js";
 import { type Keyring, parseKeys } from "../core/seal.js";
+import { type Rate, type RateOptions, readRate } from "../core/token-bucket.js";
 import { type PgPool, parseTarget, type Target } from "../store/target.js";
 import { definitionOf, type JobDefinition } from "./define-job.js";
 import type { AnyJob } from "./job.js";
@@ -16,6 +18,12 @@ export interface Config {
   /** Named in alerts. Default: `NODE_ENV`, then `"development"`. */
   environment?: string;
   jobs?: readonly AnyJob[];
+  /** The most jobs that run at once, in every queue and on all workers together. Default: no cap. */
+  globalConcurrency?: number;
+  /** Limits by the queue's name. */
+  queues?: Record<string, QueueOptions>;
+  /** Rates by a name of your choice, for `ctx.throttle`. */
+  throttles?: Record<string, RateOptions>;
   alerts?: AlertOptions;
   /** The silence after which a worker counts as lost. Default 15 s. */
   workerTimeout?: Duration;
@@ -39,6 +47,10 @@ export interface Settings {
   /** False for a process that was given only a database. It follows the settings that the others publish. */
   configured: boolean;
   jobs: ReadonlyMap<string, JobDefinition>;
+  globalConcurrency: number | null;
+  /** Every queue that is configured or that a job is in. */
+  queues: ReadonlyMap<string, QueuePolicy>;
+  throttles: ReadonlyMap<string, Rate>;
   alerts: AlertConfig;
   workerTimeoutMs: number;
   checkEveryMs: number;
@@ -47,14 +59,16 @@ export interface Settings {
   keyring: Keyring;
 }
 
+/** The options that workers and watchdogs publish. The others concern only their own process. */
+const publishedNames = ["jobs", "globalConcurrency", "queues", "alerts", "retention"] as const;
+
 const optionNames = [
   "database",
   "environment",
-  "jobs",
-  "alerts",
+  ...publishedNames,
+  "throttles",
   "workerTimeout",
   "checkEvery",
-  "retention",
   "logger",
   "encryptionKeys",
 ] as const;
@@ -68,12 +82,16 @@ export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): Settings
   const given = readOptions(config, "Config", optionNames);
   const production = env.NODE_ENV === "production";
   const keys = readList(given.encryptionKeys ?? [env.JOBWARDEN_KEY], "encryptionKeys", (key) => key as string);
+  const jobs = readJobs(given.jobs);
   const settings: Settings = {
     target: parseTarget(given.database || env.JOBWARDEN_DATABASE_URL || fallbackDatabase(production)),
     environment: readName(given.environment ?? (env.NODE_ENV || "development"), "environment"),
     production,
-    configured: given.jobs !== undefined || given.alerts !== undefined || given.retention !== undefined,
-    jobs: readJobs(given.jobs),
+    configured: publishedNames.some((name) => given[name] !== undefined),
+    jobs,
+    globalConcurrency: optional(given.globalConcurrency, (cap) => readCap(cap, "globalConcurrency")),
+    queues: readQueues(given.queues, jobs.size > 0 ? [...jobs.values()].map(({ policy }) => policy.queue) : null),
+    throttles: readThrottles(given.throttles),
     alerts: resolveAlerts(given.alerts),
     workerTimeoutMs: readDurationAtLeast(given.workerTimeout ?? "15s", "workerTimeout", 100),
     checkEveryMs: readDurationAtLeast(given.checkEvery ?? "5s", "checkEvery", 10),
@@ -82,6 +100,8 @@ export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): Settings
     keyring: parseKeys(keys),
   };
   for (const job of settings.jobs.values()) requireKeyForSecrets(job, settings);
+  const { globalConcurrency, queues } = settings;
+  if (globalConcurrency !== null) checkReserves([...queues.values()], globalConcurrency, "globalConcurrency");
   return settings;
 }
 
@@ -110,6 +130,15 @@ function readJobs(value: unknown): Map<string, JobDefinition> {
     jobs.set(name, job);
   }
   return jobs;
+}
+
+function readThrottles(value: unknown): Map<string, Rate> {
+  return new Map(
+    Object.entries(readRecord(value, "throttles")).map(([name, rate]) => [
+      readName(name, "throttles: the name"),
+      readRate(rate, `throttles.${name}`),
+    ]),
+  );
 }
 
 function readRetention(value: unknown): Retention {

@@ -1,4 +1,5 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { type BreakerOptions, readBreaker } from "../core/breaker-options.js";
 import type { Duration } from "../core/duration.js";
 import { UsageError } from "../core/errors.js";
 import type { JobPolicy, OnStuck, Timeouts } from "../core/job-policy.js";
@@ -14,7 +15,9 @@ import {
   readOptions,
   readText,
 } from "../core/options.js";
+import { readCap, readPriority } from "../core/queue-policy.js";
 import { type RetryOptions, type RetryPreset, resolveRetry } from "../core/retry-policy.js";
+import { type RateOptions, readRate } from "../core/token-bucket.js";
 import type { GivenRefs } from "./enqueue-options.js";
 import type { Handler, Job } from "./job.js";
 
@@ -40,6 +43,14 @@ export interface JobOptions<Given, Input> {
   isolation?: "process";
   /** With `isolation`: the most memory that the child may hold, such as `"512MB"`. */
   maxMemory?: string;
+  /** The most jobs of this type that run at once, on all workers together. */
+  concurrency?: number;
+  /** A cap for each tenant or hot row. The key is worked out at enqueue; `concurrency` is 1 unless set. */
+  perKey?: { key: (input: Input) => string | number | bigint; concurrency?: number };
+  /** How fast jobs of this type may start, on all workers together. */
+  rate?: RateOptions;
+  /** Holds this job type after repeated outage or auth errors, until a probe succeeds. */
+  breaker?: BreakerOptions | boolean;
   /** Input fields to mask and seal, as dotted paths, on top of the names and shapes that always are. */
   secrets?: readonly string[];
   /** Who is affected: searchable, and shown in logs and alerts. */
@@ -57,6 +68,7 @@ export interface JobDefinition {
   readonly schema?: StandardSchemaV1;
   readonly classify?: JobOptions<unknown, unknown>["classify"];
   readonly refs?: (input: unknown) => GivenRefs;
+  readonly groupKey?: (input: unknown) => unknown;
   run?: Handler<unknown>;
 }
 
@@ -75,6 +87,10 @@ const optionNames = [
   "onStuck",
   "isolation",
   "maxMemory",
+  "concurrency",
+  "perKey",
+  "rate",
+  "breaker",
   "secrets",
   "refs",
   "feature",
@@ -94,8 +110,8 @@ export function defineJob<Given = unknown, Input = Given>(options: JobOptions<Gi
   if (options.input !== undefined && typeof options.input?.["~standard"]?.validate !== "function") {
     throw new UsageError(`${what}: input must be a Standard Schema, such as z.object({ … }) from zod 3.24 or later.`);
   }
-  const { input: schema, classify, refs, run } = options as JobOptions<unknown, unknown>;
-  const definition: JobDefinition = { policy, schema, classify, refs, run };
+  const { input: schema, classify, refs, perKey, run } = options as JobOptions<unknown, unknown>;
+  const definition: JobDefinition = { policy, schema, classify, refs, groupKey: perKey?.key, run };
   const job: Job<Given, Input> = {
     name: policy.name,
     implement(handler) {
@@ -111,10 +127,6 @@ export function definitionOf(job: unknown, what: string): JobDefinition {
   const definition = (job as { [DEFINITION]?: JobDefinition } | null | undefined)?.[DEFINITION];
   if (!definition) throw new UsageError(`${what} must be a job made by defineJob. Check how it is imported.`);
   return definition;
-}
-
-export function readPriority(value: unknown, what: string): number {
-  return readInteger(value, what, -32_768, 32_767);
 }
 
 function readPolicy(given: Partial<Record<(typeof optionNames)[number], unknown>>, what: string): JobPolicy {
@@ -134,12 +146,22 @@ function readPolicy(given: Partial<Record<(typeof optionNames)[number], unknown>
     onStuck: readChoice(onStuck, `${what}: onStuck`, ["alert", "retry", "review"]),
     isolation: optional(given.isolation, (value) => readChoice(value, `${what}: isolation`, ["process"] as const)),
     maxMemoryBytes: optional(given.maxMemory, (value) => parseMemoryCap(value, `${what}: maxMemory`)),
+    concurrency: optional(given.concurrency, (value) => readCap(value, `${what}: concurrency`)),
+    perKey: optional(given.perKey, (value) => readPerKey(value, `${what}: perKey`)),
+    rate: optional(given.rate, (value) => readRate(value, `${what}: rate`)),
+    breaker: readBreaker(given.breaker, `${what}: breaker`),
     secrets: readList(given.secrets, `${what}: secrets`, (path, where) => readText(path, where, 256)),
-    inputNeedsCode: given.input !== undefined || given.refs !== undefined,
+    inputNeedsCode: given.input !== undefined || given.refs !== undefined || given.perKey !== undefined,
     feature: text("feature", 200),
     owner: text("owner", 200),
     firstAction: text("firstAction", 1000),
   };
+}
+
+function readPerKey(value: unknown, what: string): number {
+  const given = readOptions(value, what, ["key", "concurrency"]);
+  checkFunction(given.key, `${what}.key`);
+  return readCap(given.concurrency ?? 1, `${what}.concurrency`);
 }
 
 function readTimeouts(value: unknown, what: string): Timeouts {

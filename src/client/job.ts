@@ -87,6 +87,8 @@ export interface JobContext {
   progress(report: ProgressReport): void;
   /** "Still working", for work that cannot count. It resets the progress timeout. */
   heartbeat(): void;
+  /** Waits for `count` tokens (default 1) of a rate in the config's `throttles`, which all workers share. */
+  throttle(name: string, count?: number): Promise<void>;
   /** `return ctx.dismiss("card declined")` ends the job as an expected dead end: recorded, with no alert. */
   dismiss(reason: string): Verdict;
   /** `return ctx.snooze("5m")` runs the job again later, with no attempt spent. */

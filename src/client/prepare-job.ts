@@ -1,14 +1,15 @@
-import { randomUUID } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { parseDuration } from "../core/duration.js";
 import { InvalidInputError, messageOf, UsageError } from "../core/errors.js";
 import type { NewJob, Refs } from "../core/new-job.js";
 import { optional, readChoice, readName, readOptions, readRecord, readText } from "../core/options.js";
+import { readPriority } from "../core/queue-policy.js";
 import { scrubAndCut } from "../core/redact.js";
 import type { Keyring } from "../core/seal.js";
 import { loadValue, type StoredValue, storeValue } from "../core/stored-value.js";
 import { parseTime } from "../core/time.js";
-import { type JobDefinition, readPriority } from "./define-job.js";
+import type { JobDefinition } from "./define-job.js";
 
 const optionNames = ["key", "keepKeyFor", "onDuplicate", "delay", "runAt", "priority", "refs", "tx"] as const;
 const MAX_REFS = 20;
@@ -17,6 +18,7 @@ const MAX_ISSUES = 5;
 export interface CheckedInput {
   input: StoredValue;
   refs: Refs | null;
+  groupKey: string | null;
 }
 
 /** Checks the inputs and options of one call and makes the jobs to store. */
@@ -43,6 +45,7 @@ export async function prepareJobs(
         input: checked.input,
         refs: mergeRefs(inherited, checked.refs, refs),
         key: typeof key === "function" ? keyFrom(key, given) : key,
+        groupKey: checked.groupKey,
         afterId: null,
       });
     } catch (error) {
@@ -61,7 +64,11 @@ export function checkInput(job: JobDefinition, given: unknown, keyring: Keyring)
   const { name, secrets } = job.policy;
   const input = storeValue(given, { what: `The input of "${name}"`, secretPaths: secrets, keyring });
   const secretValues = () => loadValue(input, keyring).secretValues;
-  const finish = ({ value }: Parsed): CheckedInput => ({ input, refs: refsOf(job, value, secretValues) });
+  const finish = ({ value }: Parsed): CheckedInput => ({
+    input,
+    refs: refsOf(job, value, secretValues),
+    groupKey: groupKeyOf(job, value, secretValues),
+  });
   const parsed = parseInput(job, given, secretValues);
   return parsed instanceof Promise ? parsed.then(finish) : finish(parsed);
 }
@@ -97,6 +104,22 @@ function refsOf(job: JobDefinition, input: unknown, secretValues: () => string[]
   } catch (cause) {
     const reason = scrubAndCut(messageOf(cause), 500, secretValues());
     throw new InvalidInputError(`The refs function of "${job.policy.name}" failed on this input: ${reason}`, { cause });
+  }
+}
+
+function groupKeyOf(job: JobDefinition, input: unknown, secretValues: () => string[]): string | null {
+  if (!job.groupKey) return null;
+  try {
+    const key = job.groupKey(input);
+    const text = readText(typeof key === "bigint" || Number.isFinite(key) ? String(key) : key, "The key", 256);
+    // A cap for each API token is a common wish, and the key is stored and shown as it is.
+    const secret = secretValues().some((value) => text.includes(value));
+    return secret ? `secret-${createHash("sha256").update(text).digest("hex").slice(0, 16)}` : text;
+  } catch (cause) {
+    const reason = scrubAndCut(messageOf(cause), 500, secretValues());
+    throw new InvalidInputError(`The perKey function of "${job.policy.name}" failed on this input: ${reason}`, {
+      cause,
+    });
   }
 }
 

@@ -1,3 +1,4 @@
+import type { Gate } from "./gates.js";
 import type { Timeouts } from "./job-policy.js";
 
 /**
@@ -15,12 +16,25 @@ export interface LanePosition {
 /** Above every priority. A job gets this rank when it may be what keeps crashing its worker. */
 export const ALONE_RANK = 100_000;
 
-export interface LaneOffer extends LanePosition {
+/** A lane whose turn it is. */
+export interface DueLane extends LanePosition {
+  /** The most to take from this lane. */
+  max: number;
+  /** Its queue's priority and its rank, as one number. */
+  standing: number;
+  /** If a gate holds it, lanes up to this standing leave it a place there. */
+  insistence: number;
+  /** Where the search for a key with room goes on. */
+  afterKey: string;
+}
+
+export interface LaneOffer extends DueLane {
   queue: string;
   version: number;
   timeouts: Timeouts;
-  /** The most to take from this lane. */
-  max: number;
+  /** Places in the request's `gates`, from the narrowest gate to the widest. */
+  gates: number[];
+  perKey: number | null;
 }
 
 /** Free slots: those that only one queue may fill, and those open to all. */
@@ -49,6 +63,9 @@ export interface Exchange {
   /** In the order in which they are served. */
   lanes: readonly LaneOffer[];
   room: Room;
+  gates: readonly Gate[];
+  /** The revision of the limits that the gates were worked out from. */
+  revision: number;
 }
 
 export interface ClaimedJob {
@@ -65,10 +82,31 @@ export interface ClaimedJob {
   journaled: number;
 }
 
+export interface HeldLane {
+  lane: number;
+  /** The key of the gate that let too few through. */
+  gate: string;
+  /** When its next token comes; null if a job has to end first. */
+  until: number | null;
+}
+
+/** A claim with `perKey` passes jobs over, so the lane's position is its first waiting job, not the last one taken. */
+export interface KeyedLane {
+  lane: number;
+  runAt: number;
+  id: string;
+  /** Null when the search has passed the last key. */
+  afterKey: string | null;
+}
+
 export interface Exchanged {
   now: number;
   /** False once the worker has been declared lost. It then gets no jobs. */
   alive: boolean;
+  /** The limits have changed since the request was made, so nothing was claimed. */
+  stale: boolean;
+  held: HeldLane[];
+  keyed: KeyedLane[];
   /** In no particular order. */
   claimed: ClaimedJob[];
   /** Lanes with no due job left, and when their next one is due. */
@@ -79,6 +117,8 @@ export interface Exchanged {
 
 export interface Survey {
   now: number;
+  /** Differs from the last survey's whenever the limits or the published settings may have changed. */
+  stamp: string;
   /** The first waiting job of each lane. */
   lanes: LanePosition[];
   held: { id: string; claim: number }[];

@@ -20,6 +20,7 @@ export function messageText(thrown: unknown): string {
     readText(thrown, "error", "message") ||
     (status === undefined ? "" : `HTTP ${status}`) ||
     readText(thrown, "code") ||
+    readText(thrown, "reason") ||
     "No message was given."
   );
 }

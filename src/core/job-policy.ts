@@ -1,4 +1,6 @@
+import type { BreakerPolicy } from "./breaker-options.js";
 import type { RetryPolicy } from "./retry-policy.js";
+import type { Rate } from "./token-bucket.js";
 
 export interface Timeouts {
   softMs: number | null;
@@ -20,8 +22,13 @@ export interface JobPolicy {
   isolation: "process" | null;
   /** Only with isolation. */
   maxMemoryBytes: number | null;
+  concurrency: number | null;
+  /** The cap for each key. */
+  perKey: number | null;
+  rate: Rate | null;
+  breaker: BreakerPolicy | null;
   secrets: string[];
-  /** A process without the code cannot validate input or work out refs, so it must not enqueue this job. */
+  /** A process without the code cannot validate input or work out refs and keys, so it must not enqueue this job. */
   inputNeedsCode: boolean;
   feature: string | null;
   owner: string | null;

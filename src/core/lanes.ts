@@ -1,4 +1,6 @@
-import { ALONE_RANK, type Exchanged, type LanePosition } from "./claim.js";
+import { ALONE_RANK, type DueLane, type Exchanged, type LaneOffer, type LanePosition } from "./claim.js";
+import { scopeKey } from "./limits.js";
+import { insistenceOf, PROMOTED, STARTS_PER_PROMOTION, STARVED_AFTER_MS, standingOf } from "./standing.js";
 
 /** More than this in one request costs more to send than a second request would. */
 const MAX_OFFERED = 16;
@@ -17,9 +19,35 @@ interface Lane {
   heard: Position;
   heardAtTick: number;
   servedAtTick: number;
+  servedAt: number;
+  /** Since when it has been due without getting a job by its own standing. */
+  passedOverSince: number | null;
+  /** A gate that let too few through, and when it is worth asking again. A survey ends every hold. */
+  hold: { gate: string; until: number } | null;
+  afterKey: string;
+  /** The search for a key with room has passed the last key, and has found nothing since. */
+  wrapped: boolean;
+}
+
+/** What the worker's limits and slots say about a job type at this moment. */
+export interface Outlook {
+  /** Null while its jobs may not start at all. */
+  queuePriority(name: string): number | null;
+  hasRoom(name: string, rank: number): boolean;
 }
 
 const NEVER: Position = { runAt: Number.POSITIVE_INFINITY, id: "0" };
+const unknownLane = {
+  from: NEVER,
+  heard: NEVER,
+  heardAtTick: 0,
+  servedAtTick: 0,
+  servedAt: 0,
+  passedOverSince: null,
+  hold: null,
+  afterKey: "",
+  wrapped: false,
+};
 
 export function comparePositions(a: Position, b: Position): number {
   return a.runAt - b.runAt || a.id.length - b.id.length || (a.id < b.id ? -1 : Number(a.id > b.id));
@@ -29,6 +57,10 @@ function earlier(a: Position, b: Position): Position {
   return comparePositions(a, b) <= 0 ? a : b;
 }
 
+function readyAt(lane: Lane): number {
+  return Math.max(lane.from.runAt, lane.hold?.until ?? 0);
+}
+
 /**
  * What one worker believes about where jobs wait. Hints and surveys move a lane's position back and claims move it
  * forward. A wrong belief costs an empty claim or a wait for the next survey, never a job.
@@ -36,6 +68,8 @@ function earlier(a: Position, b: Position): Position {
 export class Lanes {
   readonly #lanes = new Map<string, Lane>();
   #tick = 0;
+  /** Jobs started while some lane was starved, less those that a promotion has made up for. Null while none is. */
+  #startsOwed: number | null = null;
 
   /** Take this before a survey and hand it to `surveyed`, which must not undo what was heard in between. */
   get tick(): number {
@@ -44,7 +78,7 @@ export class Lanes {
 
   hear({ name, rank, runAt, id }: LanePosition): void {
     const key = `${rank} ${name}`;
-    const lane = this.#lanes.get(key) ?? { name, rank, from: NEVER, heard: NEVER, heardAtTick: 0, servedAtTick: 0 };
+    const lane: Lane = this.#lanes.get(key) ?? { name, rank, ...unknownLane };
     lane.from = earlier(lane.from, { runAt, id });
     lane.heard = earlier(lane.heard, { runAt, id });
     lane.heardAtTick = ++this.#tick;
@@ -53,6 +87,7 @@ export class Lanes {
 
   surveyed(heads: readonly LanePosition[], tick: number): void {
     for (const lane of this.#lanes.values()) {
+      lane.hold = null;
       if (lane.heardAtTick <= tick) lane.from = NEVER;
     }
     for (const head of heads) this.hear(head);
@@ -61,43 +96,104 @@ export class Lanes {
     }
   }
 
-  /** Whether a job that must run alone is due. */
-  hasSuspect(now: number): boolean {
-    return [...this.#lanes.values()].some((lane) => lane.rank === ALONE_RANK && lane.from.runAt <= now);
+  /** Lets the lanes that wait for a job to end at these gates try again. */
+  reopen(isOpened: (gate: string) => boolean): void {
+    for (const lane of this.#lanes.values()) {
+      if (lane.hold?.until === Number.POSITIVE_INFINITY && isOpened(lane.hold.gate)) lane.hold = null;
+    }
   }
 
-  /** The lanes to claim from: higher ranks first, and names of one rank in turns. */
-  offer(now: number, accepts: (name: string, rank: number) => boolean): LanePosition[] {
-    const due = [...this.#lanes.values()]
-      .filter((lane) => lane.from.runAt <= now && accepts(lane.name, lane.rank))
-      .sort((a, b) => b.rank - a.rank || a.servedAtTick - b.servedAtTick || comparePositions(a.from, b.from))
-      .filter((lane, index) => lane.rank !== ALONE_RANK || index === 0)
+  /** Whether a job that must run alone could start. */
+  hasSuspect(now: number, { queuePriority }: Pick<Outlook, "queuePriority">): boolean {
+    return [...this.#lanes.values()].some(
+      (lane) => lane.rank === ALONE_RANK && readyAt(lane) <= now && queuePriority(lane.name) !== null,
+    );
+  }
+
+  /** The lanes to claim from: those of higher standing first, and those of equal standing in turns. */
+  offer(now: number, outlook: Outlook, slots: number): DueLane[] {
+    const due: { lane: Lane; standing: number; max: number }[] = [];
+    for (const lane of this.#lanes.values()) {
+      const priority = lane.from.runAt <= now ? outlook.queuePriority(lane.name) : null;
+      lane.passedOverSince = priority === null ? null : (lane.passedOverSince ?? now);
+      if (priority === null || readyAt(lane) > now || !outlook.hasRoom(lane.name, lane.rank)) continue;
+      due.push({ lane, standing: standingOf(priority, lane.rank), max: lane.rank === ALONE_RANK ? 1 : slots });
+    }
+    const inTurn = ({ lane: a }: { lane: Lane }, { lane: b }: { lane: Lane }) =>
+      a.servedAtTick - b.servedAtTick || comparePositions(a.from, b.from);
+    const highest = Math.max(...due.map((each) => each.standing));
+    const [starved] = due
+      .filter(({ lane, standing }) => standing < highest && now - (lane.passedOverSince ?? now) >= STARVED_AFTER_MS)
+      .sort(inTurn);
+    if (due.length > 0) this.#startsOwed = starved ? (this.#startsOwed ?? 0) : null;
+    const promotions = Math.floor((this.#startsOwed ?? 0) / STARTS_PER_PROMOTION);
+    const offered = due
+      .map((each) => (each === starved && promotions > 0 ? { ...each, standing: PROMOTED, max: promotions } : each))
+      .sort((a, b) => b.standing - a.standing || inTurn(a, b))
+      .filter(({ lane }, index) => lane.rank !== ALONE_RANK || index === 0)
       .slice(0, MAX_OFFERED);
-    for (const lane of due) lane.heard = NEVER;
-    return due.map(({ name, rank, from }) => ({ name, rank, ...from }));
+    return offered.map(({ lane, standing, max }) => {
+      lane.heard = NEVER;
+      const unservedMs = now - Math.max(lane.servedAt, lane.passedOverSince ?? now);
+      const { name, rank, from, afterKey } = lane;
+      return { name, rank, ...from, max, standing, insistence: insistenceOf(standing, unservedMs), afterKey };
+    });
   }
 
   /** `claimed` must be in the order of lane and position. */
-  answered(offered: readonly LanePosition[], { claimed, dry }: Exchanged): void {
+  answered(offered: readonly LaneOffer[], { now, claimed, dry, held, keyed }: Exchanged): void {
+    const laneAt = (index: number) => this.#lanes.get(`${offered[index]?.rank} ${offered[index]?.name}`);
     const reached = new Map<number, Position>();
-    for (const job of claimed) reached.set(job.lane, job);
-    const served = new Set(reached.keys());
+    const counts = new Map<number, number>();
+    for (const job of claimed) {
+      reached.set(job.lane, job);
+      counts.set(job.lane, (counts.get(job.lane) ?? 0) + 1);
+    }
+    for (const head of keyed) reached.set(head.lane, head);
     for (const { lane, nextRunAt } of dry)
       reached.set(lane, nextRunAt === null ? NEVER : { runAt: nextRunAt, id: "0" });
+
     for (const [index, position] of reached) {
-      const lane = this.#lanes.get(`${offered[index]?.rank} ${offered[index]?.name}`);
+      const lane = laneAt(index);
       if (!lane) continue;
       lane.from = earlier(lane.heard, position === NEVER ? NEVER : { runAt: position.runAt, id: position.id });
-      if (served.has(index)) lane.servedAtTick = ++this.#tick;
+      lane.hold = null;
+      this.#noteServed(lane, counts.get(index) ?? 0, offered[index]?.standing === PROMOTED, now);
+    }
+    for (const { lane: index, afterKey } of keyed) {
+      const lane = laneAt(index);
+      if (lane) searchedKeys(lane, afterKey, counts.has(index));
+    }
+    for (const { lane: index, gate, until } of held) {
+      const lane = laneAt(index);
+      if (lane) lane.hold = { gate, until: until ?? Number.POSITIVE_INFINITY };
     }
   }
 
-  /** When the next lane that is not yet due will be; Infinity if none is known. */
+  /** When the next lane that is not yet due, or waits for a token, will be ready; Infinity if none is known. */
   nextDueAt(now: number): number {
     let next = Number.POSITIVE_INFINITY;
-    for (const { from } of this.#lanes.values()) {
-      if (from.runAt > now) next = Math.min(next, from.runAt);
+    for (const lane of this.#lanes.values()) {
+      if (readyAt(lane) > now) next = Math.min(next, readyAt(lane));
     }
     return next;
   }
+
+  /** The lane had its chance, whether or not it had a job that could take it. */
+  #noteServed(lane: Lane, count: number, promoted: boolean, now: number): void {
+    lane.servedAt = now;
+    if (count > 0) lane.servedAtTick = ++this.#tick;
+    if (!promoted || count === 0) lane.passedOverSince = null;
+    if (this.#startsOwed !== null) this.#startsOwed += promoted ? -count * STARTS_PER_PROMOTION : count;
+  }
+}
+
+/** The lane waits once every key has been looked at: in one claim, or in several that found nothing. */
+function searchedKeys(lane: Lane, afterKey: string | null, found: boolean): void {
+  const allSeen = afterKey === null && (lane.afterKey === "" || (lane.wrapped && !found));
+  lane.wrapped = !allSeen && (afterKey === null || (lane.wrapped && !found));
+  lane.afterKey = afterKey ?? "";
+  // A job heard of meanwhile may have a key with room.
+  if (allSeen && lane.heard === NEVER)
+    lane.hold = { gate: scopeKey({ kind: "job", name: lane.name }), until: Number.POSITIVE_INFINITY };
 }

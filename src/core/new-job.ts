@@ -16,6 +16,8 @@ export interface NewJob {
   refs: Refs | null;
   key: string | null;
   keepKeyMs: number | null;
+  /** What its `perKey` cap counts by. */
+  groupKey: string | null;
   replace: boolean;
   /** The job with the same key that must end first. */
   afterId: string | null;

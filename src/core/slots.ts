@@ -3,9 +3,14 @@ import type { Room } from "./claim.js";
 export const SLOTS_PER_QUEUE = 3;
 
 /** A worker's slots: some belong to one queue, and the rest go to whichever has the most urgent job. */
-export function slotsFor(queues: readonly string[], concurrency: number | null): Room {
-  const own = new Map(queues.map((queue) => [queue, concurrency === null ? SLOTS_PER_QUEUE : 0]));
-  return { own, shared: concurrency ?? 0 };
+export function slotsFor(reserves: ReadonlyMap<string, number>, concurrency: number | null): Room {
+  if (concurrency === null) {
+    return {
+      own: new Map([...reserves].map(([queue, slots]) => [queue, Math.max(slots, SLOTS_PER_QUEUE)])),
+      shared: 0,
+    };
+  }
+  return { own: reserves, shared: concurrency - totalSlots({ own: reserves, shared: 0 }) };
 }
 
 export function totalSlots({ own, shared }: Room): number {

@@ -63,10 +63,14 @@ export function* readDeadInput(id: string): Work<InputAndRefs | undefined> {
 }
 
 /** The dead letter must be locked. */
-export function* replaceDeadInput(id: string, { input, refs }: InputAndRefs): Work<void> {
+export function* replaceDeadInput(
+  id: string,
+  { input, refs, groupKey }: InputAndRefs & { groupKey: string | null },
+): Work<void> {
   const refsText = Object.keys(refs).length > 0 ? JSON.stringify(refs) : null;
   yield* run(sql`
-    update jobwarden.finished set input = ${input.text}, secrets = ${input.secrets}, refs = ${refsText}
+    update jobwarden.finished set input = ${input.text}, secrets = ${input.secrets}, refs = ${refsText},
+      group_key = ${groupKey}
     where id = cast(${id} as bigint)`);
   yield* reindexRefs([{ id, refs }]);
 }

@@ -70,7 +70,8 @@ function* replaceJobs(replacements: ReadonlyMap<string, NewJob>): Work<void> {
   const ids = [...replacements.keys()];
   yield* run(sql`
     update jobwarden.jobs as j set input = n.input, secrets = n.secrets, refs = n.refs, priority = n.priority,
-      rank = n.priority, run_at = coalesce(n.run_at, jobwarden.now() + n.delay_ms), keep_key_ms = n.keep_key_ms
+      rank = n.priority, run_at = coalesce(n.run_at, jobwarden.now() + n.delay_ms), keep_key_ms = n.keep_key_ms,
+      group_key = n.group_key
     from ${newJobTable(jobs, (job) => job.id)} n where j.id = n.other_id and j.id ${inIds(ids)}`);
   yield* reindexRefs(jobs);
   yield* hintDue(ids);
@@ -91,5 +92,6 @@ export function newJobTable<T extends NewJob>(jobs: readonly T[], otherId: (job:
     refs: ["text", (job) => job.refs && JSON.stringify(job.refs)],
     key: ["text", (job) => job.key],
     keep_key_ms: ["bigint", (job) => job.keepKeyMs],
+    group_key: ["text", (job) => job.groupKey],
   });
 }

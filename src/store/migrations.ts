@@ -2,6 +2,7 @@ import { JobwardenError, UsageError } from "../core/errors.js";
 import { postgresObjects } from "./postgres/objects.js";
 import { alertTables } from "./schema/alerts.js";
 import { jobTables } from "./schema/jobs.js";
+import { limitTables } from "./schema/limits.js";
 import { processTables } from "./schema/processes.js";
 import { byDialect, type Dialect, type Sql, sql } from "./sql.js";
 import { sqliteObjects } from "./sqlite/objects.js";
@@ -21,6 +22,7 @@ const migrations: Migration[] = [
     statements: (dialect) => [
       ...jobTables,
       ...processTables,
+      ...limitTables,
       ...alertTables,
       ...(dialect === "postgres" ? postgresObjects : sqliteObjects),
     ],

@@ -1,5 +1,5 @@
 import type { Fence } from "../core/claim.js";
-import { byDialect, inTexts, sql } from "./sql.js";
+import { byDialect, inTexts, type Sql, sql } from "./sql.js";
 import { only, rows, run, type Work } from "./work.js";
 import { leaseHolds } from "./workers.js";
 
@@ -46,10 +46,13 @@ export interface Trouble {
   overdue: number;
   /** How long the database server has been up. Null on SQLite. */
   uptimeMs: number | null;
+  /** For each of the given conditions, "1" if it holds and "0" if not. */
+  signs: string;
 }
 
 /** One statement that tells a watchdog whether it has anything to do. */
-export function lookForTrouble(): Work<Trouble> {
+export function lookForTrouble(signs: readonly Sql[]): Work<Trouble> {
+  const digits = signs.reduce((all, sign) => sql`${all} || case when ${sign} then '1' else '0' end`, sql`''`);
   const uptime = byDialect({
     postgres: sql`(extract(epoch from now() - pg_postmaster_start_time()) * 1000)::bigint`,
     sqlite: sql`null`,
@@ -58,6 +61,6 @@ export function lookForTrouble(): Work<Trouble> {
     select (select count(*) from jobwarden.workers w where w.state = 'live' and not ${leaseHolds}) as expired_leases,
       count(*) filter (where ${orphaned}) as orphans,
       count(*) filter (where r.started_at + r.hard_ms <= jobwarden.now() or r.moved_at + r.progress_ms <= jobwarden.now()) as overdue,
-      ${uptime} as uptime_ms
+      ${uptime} as uptime_ms, ${digits} as signs
     from jobwarden.running r`);
 }

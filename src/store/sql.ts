@@ -54,6 +54,11 @@ export function compile(statement: Sql, dialect: Dialect): { text: string; param
 
 export const nothing = sql``;
 
+/** A number of our own in the text itself, for the body of a function, which takes no parameters. */
+export function literal(value: number): Sql {
+  return new Sql(() => String(value));
+}
+
 export function byDialect(choices: Partial<Record<Dialect, Sql>>): Sql {
   return new Sql((dialect, parameters) => choices[dialect]?.render(dialect, parameters) ?? "");
 }

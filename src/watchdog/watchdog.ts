@@ -7,6 +7,7 @@ import { lookForTrouble } from "../store/running.js";
 import type { Database } from "../store/store.js";
 import { takeTurn } from "../store/turns.js";
 import { Loop } from "../worker/loop.js";
+import type { Duty } from "./duty.js";
 import { prune } from "./prune.js";
 import { enforceTimeouts, judgeLeases, rescueOrphans } from "./rescue.js";
 
@@ -23,16 +24,22 @@ export class Watchdog {
   readonly #db: Database;
   readonly #settings: Settings;
   readonly #loops: Loop[];
+  readonly #duties: (Duty & { loop: Loop })[];
   #steadySince = performance.now();
   #sawOutage = false;
   #stopping = false;
   #nextCheckAt = Number.POSITIVE_INFINITY;
 
-  constructor(db: Database, settings: Settings) {
+  constructor(db: Database, settings: Settings, duties: readonly Duty[]) {
     const { logger } = settings;
     this.#db = db;
     this.#settings = settings;
+    this.#duties = duties.map((duty) => ({
+      ...duty,
+      loop: new Loop({ task: duty.task, logger, runOnce: () => duty.runOnce() }),
+    }));
     this.#loops = [
+      ...this.#duties.map((duty) => duty.loop),
       new Loop({ task: "check on workers and running jobs", logger, runOnce: () => this.#check() }),
       new Loop({ task: "prune old jobs", logger, runOnce: () => this.#prune() }),
     ];
@@ -50,10 +57,11 @@ export class Watchdog {
     const dueAt = Math.min(startedAt, this.#nextCheckAt);
     this.#nextCheckAt = Number.POSITIVE_INFINITY;
     const witness = (uptimeMs: number | null) => this.#witness(startedAt, uptimeMs);
+    const signs = this.#duties.map((duty) => duty.sign);
     const { trouble, lost, seen } = await db
       .write(function* () {
         yield* takeTurn("watchdog", checkEveryMs / 2);
-        const trouble = yield* lookForTrouble();
+        const trouble = yield* lookForTrouble(signs);
         const seen = witness(trouble.uptimeMs);
         return { trouble, seen, lost: trouble.expiredLeases > 0 ? yield* judgeLeases(seen) : [] };
       })
@@ -62,6 +70,9 @@ export class Watchdog {
         throw error;
       });
 
+    for (const [index, { loop }] of this.#duties.entries()) {
+      if (trouble.signs[index] === "1") loop.wake();
+    }
     for (const worker of lost)
       logger.warn({ worker }, `${worker} has stopped renewing its lease and is declared lost.`);
     if (trouble.orphans > 0 || lost.length > 0) await rescueOrphans(db, logger);

@@ -7,15 +7,18 @@ import type { Logger } from "../core/logger.js";
 import type { Enqueued } from "../core/new-job.js";
 import type { OnceVerdict } from "../core/once-key.js";
 import type { StoredValue } from "../core/stored-value.js";
+import type { Bucket } from "../core/token-bucket.js";
 import type { Batcher } from "../store/batcher.js";
 import { addFollowUps, type FollowUp } from "../store/follow-ups.js";
 import { type JournalWrite, writeJournal } from "../store/journal.js";
 import { type OnceStep, settleOnceKey, startOnceStep } from "../store/once-keys.js";
 import type { Database } from "../store/store.js";
+import { reserveTokens } from "../store/throttle.js";
 import { attemptFields, type LoggedAttempt } from "./attempt-log.js";
 import type { Stop, WorkerLink } from "./handler/task.js";
 
 const REVIEW_RECHECK_MS = 30_000;
+const THROTTLE_LOOK_MS = 100;
 
 /** The attempt as its link sees it. */
 export interface LinkedAttempt extends Fence, LoggedAttempt {
@@ -128,6 +131,21 @@ export class AttemptLink implements WorkerLink {
     const { db } = this.#services;
     this.#attempt.stop.throwIfStopped();
     return this.#write(() => db.write(() => addFollowUps(db.dialect, this.#attempt, followUps)));
+  }
+
+  async throttle(name: string, bucket: Bucket, count: number): Promise<void> {
+    const { stop } = this.#attempt;
+    const reserve = () => this.#services.db.write(() => reserveTokens(`throttle ${name}`, bucket, count));
+    stop.throwIfStopped();
+    const waitMs = await untilAnswered(reserve, () => this.#attempt.over);
+    const readyAt = performance.now() + waitMs;
+    while (performance.now() < readyAt && !this.#attempt.over) {
+      stop.throwIfStopped();
+      // A long wait for a token is not being stuck. Short ones do not count, so a loop that only throttles still is.
+      if (waitMs > this.#flushMs) this.moved(null, null);
+      await sleep(Math.min(readyAt - performance.now(), THROTTLE_LOOK_MS), undefined, { ref: false });
+    }
+    stop.throwIfStopped();
   }
 
   log(level: keyof Logger, fields: object, message: string): void {

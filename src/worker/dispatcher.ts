@@ -8,22 +8,19 @@ import {
   type Success,
 } from "../core/claim.js";
 import type { JobPolicy } from "../core/job-policy.js";
-import { comparePositions, Lanes } from "../core/lanes.js";
+import { comparePositions } from "../core/lanes.js";
 import type { Logger } from "../core/logger.js";
-import { freeRoom, mayStart, QUARANTINE_MS, totalSlots } from "../core/slots.js";
 import type { Hint } from "../store/hints.js";
-import type { JobSource } from "../store/store.js";
+import type { Database, JobSource } from "../store/store.js";
 import type { Lease } from "./lease.js";
 import { Loop } from "./loop.js";
+import { NO_OFFER, type Occupant, Offers } from "./offers.js";
 
 const POLL_EVERY_MS = 1_000;
 const RESULT_CHARACTERS_AT_ONCE = 8_000_000;
 
 /** A claimed job's place in the worker. */
-export interface Slot extends Fence {
-  queue: string;
-  alone: boolean;
-}
+export type Slot = Fence & Occupant;
 
 export interface PendingSuccess extends Success {
   slot: Slot;
@@ -31,7 +28,7 @@ export interface PendingSuccess extends Success {
 }
 
 export interface DispatcherOptions {
-  source: JobSource;
+  source: JobSource & Database;
   lease: Lease;
   logger: Logger;
   policies: ReadonlyMap<string, JobPolicy>;
@@ -46,7 +43,7 @@ export interface DispatcherOptions {
 /** Fills free slots. It records successes and claims in one call, and polls behind the hints. */
 export class Dispatcher {
   readonly #options: DispatcherOptions;
-  readonly #lanes = new Lanes();
+  readonly #offers: Offers;
   readonly #exchanges: Loop;
   readonly #polls: Loop;
   readonly #stopListening: () => void;
@@ -61,13 +58,13 @@ export class Dispatcher {
   #inFlight: Promise<unknown> | null = null;
   /** The database's clock minus `performance.now()`. It errs ahead, so that a job that is due never looks early. */
   #clockOffset = 0;
-  #quarantineSince: number | null = null;
   #claiming = true;
   #lostId: string | undefined;
 
   constructor(options: DispatcherOptions) {
-    const { logger, lease, source } = options;
+    const { logger, lease, source, policies, slots } = options;
     this.#options = options;
+    this.#offers = new Offers(source, policies, slots);
     this.#exchanges = new Loop({ task: "record successes and claim jobs", logger, runOnce: () => this.#exchange() });
     this.#polls = new Loop({ task: "look for jobs", logger, runOnce: () => this.#poll() });
     this.#stopListening = source.listen((hint) => this.#hear(hint));
@@ -103,15 +100,15 @@ export class Dispatcher {
     const worker = lease.id;
     const before = new Map([...this.#held].map((slot) => [`${slot.id} ${slot.claim}`, slot]));
     const lastAnswered = this.#lastClaim - (this.#inFlight ? 1 : 0);
-    const { tick } = this.#lanes;
+    const { tick } = this.#offers;
     const sentAt = performance.now();
     const survey = await source.survey(worker, this.#claiming ? [...policies.keys()] : []);
     this.#clockOffset = survey.now + 1 - sentAt;
-    this.#lanes.surveyed(survey.lanes, tick);
     for (const { id, claim } of survey.held) {
       if (!before.delete(`${id} ${claim}`) && claim <= lastAnswered) unclaim({ id, worker, claim });
     }
     for (const slot of before.values()) fenced(slot);
+    if (this.#claiming) await this.#offers.surveyed(survey, tick);
   }
 
   async stop(): Promise<void> {
@@ -123,7 +120,7 @@ export class Dispatcher {
     if (hint.kind === "look") {
       this.#polls.wake();
     } else if (this.#options.policies.has(hint.name)) {
-      this.#lanes.hear({ ...hint, id: "0" });
+      this.#offers.hear({ ...hint, id: "0" });
       this.#exchanges.wake();
     }
   }
@@ -140,10 +137,11 @@ export class Dispatcher {
     const worker = this.#successes[0]?.worker ?? this.#options.lease.id;
     const successes = this.#takeSuccesses(worker);
     const now = this.now();
-    const { lanes, room } = this.#offer(worker, now);
-    if (successes.length + this.#spentClaims.length + lanes.length === 0) return this.#idleMs(now);
+    const claims = this.#claiming && worker === this.#options.lease.id && worker !== this.#lostId;
+    const offer = claims ? this.#offers.make(now, this.#busy) : NO_OFFER;
+    if (successes.length + this.#spentClaims.length + offer.lanes.length === 0) return this.#offers.idleMs(now);
 
-    const request = { worker, claim: ++this.#lastClaim, successes, spentClaims: this.#spentClaims, lanes, room };
+    const request = { worker, claim: ++this.#lastClaim, successes, spentClaims: this.#spentClaims, ...offer };
     this.#spentClaims = [];
     this.#inFlight = this.#send(request, successes);
     try {
@@ -172,7 +170,7 @@ export class Dispatcher {
       this.#options.lease.verify();
     }
     answer.claimed.sort((a, b) => a.lane - b.lane || comparePositions(a, b));
-    this.#lanes.answered(request.lanes, answer);
+    if (this.#offers.answered(request, answer)) this.#polls.wake();
     this.#startAll(request, answer.claimed);
   }
 
@@ -180,7 +178,7 @@ export class Dispatcher {
     if (this.#claiming && claimed.length > 0) this.#jobsLeftInClaim.set(claim, claimed.length);
     for (const job of claimed) {
       const { name, queue, rank } = lanes[job.lane] as LaneOffer;
-      const slot = { id: job.id, worker, claim, queue, alone: rank === ALONE_RANK };
+      const slot = { id: job.id, worker, claim, name, queue, alone: rank === ALONE_RANK };
       if (this.#claiming) {
         this.#held.add(slot);
         this.#busy.add(slot);
@@ -206,6 +204,7 @@ export class Dispatcher {
 
   #vacate(slot: Slot): void {
     if (!this.#busy.delete(slot)) return;
+    this.#offers.vacated(slot);
     const left = (this.#jobsLeftInClaim.get(slot.claim) ?? 1) - 1;
     if (left > 0) {
       this.#jobsLeftInClaim.set(slot.claim, left);
@@ -213,37 +212,5 @@ export class Dispatcher {
       this.#jobsLeftInClaim.delete(slot.claim);
       this.#spentClaims.push(slot.claim);
     }
-  }
-
-  #offer(worker: string, now: number): { lanes: LaneOffer[]; room: Room } {
-    const { policies, slots, lease } = this.#options;
-    const busy = new Map<string, number>();
-    let suspectsRunning = 0;
-    for (const slot of this.#busy) {
-      busy.set(slot.queue, (busy.get(slot.queue) ?? 0) + 1);
-      if (slot.alone) suspectsRunning++;
-    }
-    const room = freeRoom(slots, busy);
-    if (!this.#claiming || worker !== lease.id || worker === this.#lostId) return { lanes: [], room };
-
-    this.#quarantineSince = suspectsRunning > 0 || this.#lanes.hasSuspect(now) ? (this.#quarantineSince ?? now) : null;
-    const lastedMs = this.#quarantineSince === null ? null : now - this.#quarantineSince;
-    const may = mayStart({ lastedMs, suspectsRunning, othersRunning: this.#busy.size - suspectsRunning });
-    const policyOf = (name: string) => policies.get(name) as JobPolicy;
-    const hasRoom = (name: string) => room.shared + (room.own.get(policyOf(name).queue) ?? 0) > 0;
-    const due = this.#lanes.offer(
-      now,
-      (name, rank) => (rank === ALONE_RANK ? may.suspect : may.others) && hasRoom(name),
-    );
-    const lanes = due.map((lane) => {
-      const { queue, version, timeouts } = policyOf(lane.name);
-      return { ...lane, queue, version, timeouts, max: lane.rank === ALONE_RANK ? 1 : totalSlots(room) };
-    });
-    return { lanes, room };
-  }
-
-  #idleMs(now: number): number {
-    const quarantineEnd = (this.#quarantineSince ?? Number.NEGATIVE_INFINITY) + QUARANTINE_MS;
-    return Math.min(this.#lanes.nextDueAt(now), quarantineEnd > now ? quarantineEnd : Number.POSITIVE_INFINITY) - now;
   }
 }

@@ -3,6 +3,7 @@ import type { Room } from "../core/claim.js";
 import { messageOf } from "../core/errors.js";
 import type { JobPolicy } from "../core/job-policy.js";
 import { abortGraceMs } from "../core/overdue.js";
+import { counted } from "../core/phrases.js";
 import { Batcher } from "../store/batcher.js";
 import { type JournalWrite, writeJournal } from "../store/journal.js";
 import { CALL_TIMEOUT_MS, type Store } from "../store/store.js";
@@ -129,7 +130,7 @@ export class JobRunner {
     if (unrecorded > 0) {
       logger.error(
         { unrecorded },
-        `Stopped with ${unrecorded} outcomes unrecorded. Those jobs will be taken as lost, and retried.`,
+        `Stopped with ${counted(unrecorded, "outcome")} unrecorded. Those jobs will be taken as lost, and retried.`,
       );
     }
     this.#giveUp();

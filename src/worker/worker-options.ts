@@ -6,8 +6,10 @@ import type { Room } from "../core/claim.js";
 import type { Duration } from "../core/duration.js";
 import { UsageError } from "../core/errors.js";
 import type { JobPolicy } from "../core/job-policy.js";
+import { queuePolicyOf } from "../core/limits.js";
 import { didYouMean } from "../core/nearest.js";
 import { optional, readFlag, readInteger, readList, readName, readOptions, readText } from "../core/options.js";
+import { checkReserves } from "../core/queue-policy.js";
 import { slotsFor } from "../core/slots.js";
 import { CHILD_MARK } from "./isolation/protocol.js";
 
@@ -72,6 +74,9 @@ export function planWorker(options: unknown, settings: Settings): WorkerPlan {
   const policies = new Map(
     runnable.filter((policy) => queues.includes(policy.queue)).map((policy) => [policy.name, policy]),
   );
+  const served = queues.map((queue) => queuePolicyOf(settings, queue));
+  if (concurrency !== null) checkReserves(served, concurrency, "The worker's concurrency");
+  const reserves = new Map(queues.map((queue) => [queue, queuePolicyOf(settings, queue).reserve]));
   const configFile = optional(given.configFile, readPath);
   const isolated = [...policies.values()].find((policy) => policy.isolation !== null);
   if (isolated && configFile === null) {
@@ -83,7 +88,7 @@ export function planWorker(options: unknown, settings: Settings): WorkerPlan {
   return {
     queues,
     policies,
-    slots: slotsFor(queues, concurrency),
+    slots: slotsFor(reserves, concurrency),
     configFile: isolated ? configFile : null,
     exitWhenBlocked: readFlag(given.exitWhenBlocked, "exitWhenBlocked"),
   };

@@ -1,17 +1,15 @@
-import type { ClaimedJob, Exchange, Exchanged, Survey } from "../../core/claim.js";
+import type { ClaimedJob, Exchange, Exchanged } from "../../core/claim.js";
+import { isFreeToStart } from "../lanes.js";
 import { lastingColumnNames } from "../schema/jobs.js";
 import { sql } from "../sql.js";
-import { only, rows, type Work } from "../work.js";
-
-// These tables swing between empty and huge faster than statistics follow, and a function keeps its plans. So the
-// planner is left with index scans only.
-const fixedPlans = sql`set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off
-  set enable_sort = off set jit = off`;
+import { rows, type Work } from "../work.js";
+import { fixedPlans } from "./fixed-plans.js";
+import { gatesAsJson } from "./gates.js";
 
 export const exchangeFunction = sql`
   create function jobwarden.exchange_v1(
     p_worker text, p_claim bigint, p_ids bigint[], p_claims bigint[], p_results text[], p_spent bigint[],
-    p_lanes json, p_own integer[], p_shared integer
+    p_lanes json, p_own integer[], p_shared integer, p_gates json, p_revision bigint
   ) returns table (kind text, lane integer, id bigint, uuid uuid, input text, secrets text, refs text,
     attempts integer, run_at bigint, journaled integer)
   language plpgsql ${fixedPlans} set lock_timeout = '5s' as $$
@@ -21,7 +19,13 @@ export const exchangeFunction = sql`
     v_count integer;
     v_wanted integer;
     v_journaled bigint[];
+    v_allowed integer;
+    v_ids bigint[];
+    v_dry boolean;
+    v_turns jobwarden.gate_turn_v1[];
+    v_held integer;
     l record;
+    k record;
   begin
     if cardinality(p_ids) > 0 then
       with ended as (
@@ -50,47 +54,87 @@ export const exchangeFunction = sql`
     end if;
 
     run_at := v_now;
-    kind := case when exists (select from jobwarden.workers w where w.id = p_worker and w.state = 'live')
-      then 'alive' else 'lost' end;
+    kind := case
+      when not exists (select from jobwarden.workers w where w.id = p_worker and w.state = 'live') then 'lost'
+      when (select revision from jobwarden.limits_revision where only_row = 1) <> p_revision then 'stale'
+      else 'alive' end;
     return next;
-    if kind = 'lost' then return; end if;
+    if kind <> 'alive' then return; end if;
 
+    if p_gates is not null then
+      v_turns := jobwarden.open_gates_v1(p_gates);
+      -- The jobs start when the turn has come, which can be long after the statement began.
+      v_now := v_turns[1].at;
+    end if;
     for l in select * from json_to_recordset(p_lanes) x(lane integer, name text, rank integer, run_at bigint, id bigint,
-      queue integer, max integer, version integer, soft_ms bigint, progress_ms bigint, hard_ms bigint)
+      queue text, slots integer, max integer, version integer, soft_ms bigint, progress_ms bigint, hard_ms bigint,
+      gates integer[], standing float8, insistence float8, per_key integer, after_key text)
     loop
-      v_wanted := least(p_own[l.queue] + p_shared, l.max);
+      v_wanted := least(p_own[l.slots] + p_shared, l.max);
       continue when v_wanted <= 0;
-      -- array() runs the locking query exactly once. As a join it can be run again, and claim more than was asked.
-      return query with claimed as (
-        update jobwarden.jobs set worker = p_worker, claim = p_claim, attempts = attempts + 1, version = l.version,
-          started_at = v_now, moved_at = v_now, first_attempt_at = coalesce(first_attempt_at, v_now),
-          soft_ms = l.soft_ms, progress_ms = l.progress_ms, hard_ms = l.hard_ms
-        where id = any(array(
+      lane := l.lane;
+      v_allowed := v_wanted;
+      v_count := 0;
+      v_dry := false;
+      if l.gates is not null then
+        select * into v_allowed, v_held from jobwarden.gate_allowance_v1(v_turns, l.gates, l.name, l.standing, v_wanted);
+      end if;
+
+      if v_allowed = 0 then
+        v_ids := '{}';
+      elsif l.per_key is null then
+        v_ids := array(
           select c.id from jobwarden.jobs c
           where c.name = l.name and c.rank = l.rank and (c.run_at, c.id) >= (l.run_at, l.id) and c.run_at <= v_now
-            and c.worker is null
-            and (c.after_id is null or (select 1 from jobwarden.jobs p where p.id = c.after_id) is null)
-          order by c.run_at, c.id limit v_wanted for update skip locked))
-        returning id, uuid, input, secrets, refs, attempts, run_at, journaled),
-      listed as (
-        insert into jobwarden.claims select p_worker, p_claim, l.lane, l.name, array_agg(id) from claimed having count(*) > 0)
-      select 'job'::text, l.lane, * from claimed;
-      get diagnostics v_count = row_count;
+            and ${isFreeToStart}
+          order by c.run_at, c.id limit v_allowed for update skip locked);
+        v_dry := cardinality(v_ids) < v_allowed;
+      else
+        k := jobwarden.pick_keyed_v1(l.name, l.rank, l.run_at, l.id, v_now, l.per_key, v_allowed, l.after_key);
+        v_ids := array(select c.id from jobwarden.jobs c where c.id = any(k.ids) and c.worker is null
+          and c.run_at <= v_now and c.group_key is not distinct from k.keys[array_position(k.ids, c.id)]
+          for update skip locked);
+        v_dry := k.dry;
+        if not v_dry then
+          kind := 'keyed'; run_at := k.head_run_at; id := k.head_id; input := k.after_key;
+          return next;
+        end if;
+      end if;
 
-      p_shared := p_shared - greatest(v_count - p_own[l.queue], 0);
-      p_own[l.queue] := greatest(p_own[l.queue] - v_count, 0);
-      if v_count < v_wanted then
+      if cardinality(v_ids) > 0 then
+        return query with claimed as (
+          update jobwarden.jobs set worker = p_worker, claim = p_claim, attempts = attempts + 1, version = l.version,
+            queue = l.queue, started_at = v_now, moved_at = v_now, first_attempt_at = coalesce(first_attempt_at, v_now),
+            soft_ms = l.soft_ms, progress_ms = l.progress_ms, hard_ms = l.hard_ms
+          where id = any(v_ids) returning id, uuid, input, secrets, refs, attempts, run_at, journaled),
+        listed as (insert into jobwarden.claims values (p_worker, p_claim, l.lane, l.name, l.queue, v_ids))
+        select 'job'::text, l.lane, * from claimed;
+        v_count := cardinality(v_ids);
+      end if;
+
+      p_shared := p_shared - greatest(v_count - p_own[l.slots], 0);
+      p_own[l.slots] := greatest(p_own[l.slots] - v_count, 0);
+      if l.gates is not null then
+        if v_count < v_allowed then v_held := null; end if;
+        v_turns := jobwarden.pass_gates_v1(v_turns, l.gates, l.name, l.insistence, v_count, v_held);
+        if v_held is not null then
+          kind := 'held'; input := v_turns[v_held].key; run_at := jobwarden.next_token_v1(v_turns[v_held]);
+          return next;
+        end if;
+      end if;
+      if v_dry then
         kind := 'dry';
-        lane := l.lane;
         run_at := (select c.run_at from jobwarden.jobs c
           where c.name = l.name and c.rank = l.rank and c.run_at > v_now order by c.run_at limit 1);
         return next;
       end if;
     end loop;
+    if p_gates is not null then perform jobwarden.close_gates_v1(v_turns, cardinality(p_ids) > 0); end if;
   end $$`;
 
+/** Only a `job` row is a job. The others borrow its columns. */
 interface ExchangeRow extends ClaimedJob {
-  kind: "alive" | "lost" | "refused" | "job" | "dry";
+  kind: "alive" | "lost" | "stale" | "refused" | "job" | "dry" | "held" | "keyed";
 }
 
 export function* exchange(request: Exchange): Work<Exchanged> {
@@ -102,49 +146,46 @@ export function* exchange(request: Exchange): Work<Exchanged> {
     rank: offer.rank,
     run_at: offer.runAt,
     id: offer.id,
-    queue: queues.indexOf(offer.queue) + 1,
+    queue: offer.queue,
+    slots: queues.indexOf(offer.queue) + 1,
     max: offer.max,
     version: offer.version,
     soft_ms: offer.timeouts.softMs,
     progress_ms: offer.timeouts.progressMs,
     hard_ms: offer.timeouts.hardMs,
+    ...(offer.gates.length > 0 && {
+      gates: offer.gates.map((place) => place + 1),
+      standing: offer.standing,
+      insistence: offer.insistence,
+      per_key: offer.perKey,
+      after_key: offer.afterKey,
+    }),
   }));
   const results = successes.some((success) => success.result !== null) ? successes.map((each) => each.result) : null;
   const answer = yield* rows<ExchangeRow>(sql`
     select kind, lane, id::text, uuid, input, secrets, refs, attempts, run_at, journaled from jobwarden.exchange_v1(
       ${request.worker}, ${request.claim}, ${successes.map((success) => success.id)},
       ${successes.map((success) => success.claim)}, ${results}, ${request.spentClaims}, ${JSON.stringify(lanes)},
-      ${queues.map((queue) => room.own.get(queue) ?? 0)}, ${room.shared})`);
+      ${queues.map((queue) => room.own.get(queue) ?? 0)}, ${room.shared}, ${gatesAsJson(request)}, ${request.revision})`);
 
-  const exchanged: Exchanged = { now: 0, alive: false, claimed: [], dry: [], refused: [] };
+  const exchanged: Exchanged = {
+    now: 0,
+    alive: false,
+    stale: false,
+    claimed: [],
+    dry: [],
+    held: [],
+    keyed: [],
+    refused: [],
+  };
   for (const row of answer) {
     if (row.kind === "job") exchanged.claimed.push(row);
     else if (row.kind === "dry") exchanged.dry.push({ lane: row.lane, nextRunAt: row.runAt });
     else if (row.kind === "refused") exchanged.refused.push(row.id);
-    else Object.assign(exchanged, { now: row.runAt, alive: row.kind === "alive" });
+    else if (row.kind === "held") exchanged.held.push({ lane: row.lane, gate: row.input, until: row.runAt });
+    else if (row.kind === "keyed")
+      exchanged.keyed.push({ lane: row.lane, runAt: row.runAt, id: row.id, afterKey: row.input });
+    else Object.assign(exchanged, { now: row.runAt, alive: row.kind !== "lost", stale: row.kind === "stale" });
   }
   return exchanged;
-}
-
-// The recursion hops from one rank to the next lower one, so it reads one job of each lane.
-export const surveyFunction = sql`
-  create function jobwarden.survey_v1(p_worker text, p_names text[]) returns text language plpgsql stable ${fixedPlans} as $$
-  begin
-    return json_build_object(
-      'now', jobwarden.now(),
-      'held', array(select json_build_object('id', id::text, 'claim', claim) from jobwarden.running where worker = p_worker),
-      'lanes', array(
-        with recursive lanes(name, rank, run_at, id) as (
-          select name collate "C", 2147483647, null::bigint, null::bigint from unnest(p_names) name
-          union all
-          select head.* from lanes cross join lateral (
-            select j.name, j.rank, j.run_at, j.id from jobwarden.jobs j
-            where j.name = lanes.name and j.rank < lanes.rank and j.worker is null
-            order by j.rank desc, j.run_at, j.id limit 1) head)
-        select json_build_object('name', name, 'rank', rank, 'runAt', run_at, 'id', id::text) from lanes where id is not null));
-  end $$`;
-
-export function* survey(worker: string, names: readonly string[]): Work<Survey> {
-  const { found } = yield* only<{ found: string }>(sql`select jobwarden.survey_v1(${worker}, ${names}) as found`);
-  return JSON.parse(found) as Survey;
 }

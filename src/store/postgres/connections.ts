@@ -4,11 +4,11 @@ import type { Logger } from "../../core/logger.js";
 import { scrub } from "../../core/redact.js";
 import { compile, type Sql, sql } from "../sql.js";
 import { CALL_TIMEOUT_MS } from "../store.js";
-import { drive, rowReader, type Work } from "../work.js";
+import { drive, only, rowReader, type Work } from "../work.js";
 import { breaksConnection, ConnectionLostError, connectFault, statementFault } from "./faults.js";
 
-/** With the listener and the lease, a process holds at most six connections. */
-const POOL_SIZE = 4;
+/** With the listener that makes four connections, and a fifth while the lease thread stands in for a blocked loop. */
+const POOL_SIZE = 3;
 const CONNECT_TIMEOUT_MS = 5_000;
 /** The server ends a transaction of ours that stands still this long, so a frozen process blocks nobody. */
 export const IDLE_IN_TRANSACTION_MS = 5_000;
@@ -69,6 +69,7 @@ export class Connections {
   readonly #open = new Set<pg.PoolClient>();
   /** Opened before a connection was lost, so probably dead too, or left on a server that is no longer the primary. */
   readonly #doubted = new WeakSet<pg.PoolClient>();
+  #readCommitted = true;
 
   constructor(location: string, options: pg.PoolConfig, logger: Logger) {
     this.location = location;
@@ -88,8 +89,17 @@ export class Connections {
     });
   }
 
+  /** A claim counts after it locks. Under a stricter default level it would count from before, and exceed its caps. */
+  async learnIsolation(): Promise<void> {
+    const { level } = await this.single(
+      only<{ level: string }>(sql`select current_setting('default_transaction_isolation') as level`),
+    );
+    this.#readCommitted = level === "read committed";
+  }
+
   /** Work of one statement, which is its own transaction. */
   single<T>(work: Work<T>, deadline?: number): Promise<T> {
+    if (!this.#readCommitted) return this.transaction(work, { mode: "write", deadline });
     return this.#use({ deadline }, (send) => drive(work, (statement) => send(statement, true)));
   }
 

@@ -1,6 +1,9 @@
 import { type Sql, sql } from "../sql.js";
-import { exchangeFunction, surveyFunction } from "./claim.js";
+import { exchangeFunction } from "./claim.js";
+import { gateObjects } from "./gates.js";
 import { insertFunction } from "./insert.js";
+import { pickKeyedFunction } from "./pick-keyed.js";
+import { surveyFunction } from "./survey.js";
 
 /** What PostgreSQL needs beyond the shared tables. */
 export const postgresObjects: Sql[] = [
@@ -11,15 +14,16 @@ export const postgresObjects: Sql[] = [
     claim bigint not null,
     lane integer not null,
     name text collate "C" not null,
+    queue text collate "C" not null,
     job_ids bigint[] not null,
     primary key (worker, claim, lane)
   ) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000, vacuum_truncate = off)`,
   // "offset 0" keeps the planner from turning the lookups into a scan of all waiting jobs.
   sql`create view jobwarden.running as
-    select c.worker, c.claim, c.name, j.* from jobwarden.claims c
+    select c.worker, c.claim, c.name, c.queue, j.* from jobwarden.claims c
     cross join lateral unnest(c.job_ids) listed(id)
     cross join lateral (
-      select id, queue, refs, attempts, started_at, moved_at, progress, soft_ms, progress_ms, hard_ms
+      select id, group_key, refs, attempts, started_at, moved_at, progress, soft_ms, progress_ms, hard_ms
       from jobwarden.jobs where id = listed.id and worker = c.worker and claim = c.claim offset 0) j`,
 
   // Proof that an enqueue committed, for when its reply is lost.
@@ -37,6 +41,8 @@ export const postgresObjects: Sql[] = [
     end $$`,
 
   insertFunction,
+  ...gateObjects,
+  pickKeyedFunction,
   exchangeFunction,
   surveyFunction,
 ];

@@ -5,12 +5,13 @@ import { applyMigrations, onFirstUse, SCHEMA_VERSION, schemaVersion } from "../m
 import type { Migrated, Store } from "../store.js";
 import type { Target } from "../target.js";
 import type { Work } from "../work.js";
-import { exchange, survey } from "./claim.js";
+import { exchange } from "./claim.js";
 import { Connections } from "./connections.js";
 import { PostgresIntake } from "./enqueue.js";
 import { isDeadlock, isReadOnly } from "./faults.js";
 import { HandlerPool } from "./handler-pool.js";
 import { listenToPostgres } from "./listener.js";
+import { survey } from "./survey.js";
 
 const MIGRATION_TIMEOUT_MS = 60_000;
 
@@ -22,6 +23,7 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
   const listeners = new Listeners((onHint) => listenToPostgres(options, logger, onHint));
 
   const ready = onFirstUse(async (): Promise<Migrated> => {
+    await connections.learnIsolation();
     const version = await connections.transaction(schemaVersion(), { mode: "read" });
     if (version >= SCHEMA_VERSION) return { from: version, to: version };
     return connections.transaction(applyMigrations("postgres"), { mode: "write", statementMs: MIGRATION_TIMEOUT_MS });

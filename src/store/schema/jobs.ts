@@ -14,13 +14,14 @@ const lastingColumns = sql`
   refs text,
   key ${identifier},
   keep_key_ms bigint,
+  group_key ${identifier},
   version integer,
   started_at bigint,
   moved_at bigint,
   progress text`;
 
 export const lastingColumnNames = sql`id, uuid, created_at, run_at, priority, journaled, name, queue, input, refs, key,
-  keep_key_ms, version, started_at, moved_at, progress`;
+  keep_key_ms, group_key, version, started_at, moved_at, progress`;
 
 export const jobTables: Sql[] = [
   // Unfinished jobs. One is running when `worker` is set, and its row is then the attempt's only record.
@@ -43,6 +44,8 @@ export const jobTables: Sql[] = [
   ) ${byDialect({ postgres: sql`with (fillfactor = 45, autovacuum_vacuum_scale_factor = 0.02, vacuum_truncate = off)` })}`,
   sql`create index ${prefix}jobs_lanes on jobwarden.jobs (name, rank desc, run_at, id)
     ${byDialect({ sqlite: sql`where worker is null` })}`,
+  sql`create index ${prefix}jobs_groups on jobwarden.jobs (name, rank, group_key, run_at, id)
+    where group_key is not null ${byDialect({ sqlite: sql`and worker is null` })}`,
   // Enqueues take turns on a key, so this only bites a caller whose snapshot is too old to see the holder.
   sql`create unique index ${prefix}jobs_keys on jobwarden.jobs (name, key, coalesce(after_id, 0)) where key is not null`,
   sql`create index ${prefix}jobs_incidents on jobwarden.jobs (incident_id) where incident_id is not null`,

@@ -1,29 +1,56 @@
-import type { ClaimedJob, Exchange, Exchanged, LaneOffer, LanePosition, Survey } from "../../core/claim.js";
+import type { ClaimedJob, Exchange, Exchanged, LaneOffer, LanePosition } from "../../core/claim.js";
+import type { GateTurn } from "../../core/gate-turn.js";
 import { eraseJournalSecrets } from "../endings.js";
+import { isFreeToStart } from "../lanes.js";
 import { lastingColumnNames } from "../schema/jobs.js";
-import { inIds, sql, tableOf } from "../sql.js";
-import { databaseTime, first, rows, run, type Work } from "../work.js";
+import { inIds, type Sql, sql, tableOf } from "../sql.js";
+import { first, only, rows, run, type Work } from "../work.js";
+import { closeGates, openGates } from "./gates.js";
+import { pickKeyed } from "./pick-keyed.js";
 
 export function* exchange(request: Exchange): Work<Exchanged> {
-  const now = yield* databaseTime();
+  const { now, live, revision } = yield* only<{ now: number; live: number; revision: number }>(sql`
+    select jobwarden.now() as now, revision,
+      exists (select 1 from jobwarden.workers where id = ${request.worker} and state = 'live') as live
+    from jobwarden.limits_revision`);
   const refused = yield* recordSuccesses(request, now);
-  const live = yield* first(sql`select 1 from jobwarden.workers where id = ${request.worker} and state = 'live'`);
-  const exchanged: Exchanged = { now, alive: live !== undefined, claimed: [], dry: [], refused };
-  if (!live) return exchanged;
+  const stale = revision !== request.revision;
+  const answer: Exchanged = { now, alive: live === 1, stale, claimed: [], dry: [], held: [], keyed: [], refused };
+  if (!live || stale) return answer;
 
+  const turns = yield* openGates(request.gates, now);
   const own = new Map(request.room.own);
   let { shared } = request.room;
   for (const [lane, offer] of request.lanes.entries()) {
     const ownSlots = own.get(offer.queue) ?? 0;
     const wanted = Math.min(ownSlots + shared, offer.max);
     if (wanted <= 0) continue;
-    const claimed = yield* claim(request, offer, lane, wanted, now);
-    exchanged.claimed.push(...claimed);
-    shared -= Math.max(claimed.length - ownSlots, 0);
-    own.set(offer.queue, Math.max(ownSlots - claimed.length, 0));
-    if (claimed.length < wanted) exchanged.dry.push({ lane, nextRunAt: yield* nextRunAt(offer, now) });
+    const gates = offer.gates.map((place) => turns[place] as GateTurn);
+    const allowed = Math.min(wanted, ...gates.map((gate) => gate.allowance(offer)));
+    const tightest = allowed < wanted ? gates.find((gate) => gate.allowance(offer) === allowed) : undefined;
+    const count = allowed > 0 ? yield* claimLane(request, lane, allowed, answer) : 0;
+    shared -= Math.max(count - ownSlots, 0);
+    own.set(offer.queue, Math.max(ownSlots - count, 0));
+    for (const gate of gates) {
+      gate.take(count);
+      if (gate === tightest && count === allowed) answer.held.push({ lane, ...gate.hold(offer) });
+      else gate.release(offer);
+    }
   }
-  return exchanged;
+  yield* closeGates(turns);
+  return answer;
+}
+
+/** Adds what it finds to the answer, and returns how many jobs it claimed. */
+function* claimLane(request: Exchange, lane: number, wanted: number, answer: Exchanged): Work<number> {
+  const offer = request.lanes[lane] as LaneOffer;
+  const { now } = answer;
+  const pick = offer.perKey === null ? null : yield* pickKeyed(offer, offer.perKey, wanted, now);
+  const claimed = yield* claim(request, offer, lane, pick ? inIds(pick.ids) : firstInLane(offer, wanted, now), now);
+  answer.claimed.push(...claimed);
+  if (pick?.reached) answer.keyed.push({ lane, ...pick.reached });
+  else if (claimed.length < wanted) answer.dry.push({ lane, nextRunAt: yield* nextRunAt(offer, now) });
+  return claimed.length;
 }
 
 /** Returns the ids of those refused. */
@@ -46,18 +73,21 @@ function* recordSuccesses({ worker, successes }: Exchange, now: number): Work<st
 }
 
 // The lane's position is not needed here: the index holds only waiting jobs, and keeps no old versions to step over.
-function claim(request: Exchange, offer: LaneOffer, lane: number, wanted: number, now: number): Work<ClaimedJob[]> {
+function firstInLane({ name, rank }: LaneOffer, wanted: number, now: number): Sql {
+  return sql`in (
+    select c.id from jobwarden.jobs c indexed by jobwarden.jobs_lanes
+    where c.name = ${name} and c.rank = ${rank} and c.run_at <= ${now} and ${isFreeToStart}
+    order by c.run_at, c.id limit cast(${wanted} as integer))`;
+}
+
+function claim(request: Exchange, offer: LaneOffer, lane: number, chosen: Sql, now: number): Work<ClaimedJob[]> {
   const { softMs, progressMs, hardMs } = offer.timeouts;
   return rows(sql`
     update jobwarden.jobs set worker = ${request.worker}, claim = ${request.claim}, attempts = attempts + 1,
-      version = ${offer.version}, started_at = ${now}, moved_at = ${now},
+      version = ${offer.version}, queue = ${offer.queue}, started_at = ${now}, moved_at = ${now},
       first_attempt_at = coalesce(first_attempt_at, ${now}), soft_ms = ${softMs}, progress_ms = ${progressMs},
       hard_ms = ${hardMs}
-    where id in (
-      select c.id from jobwarden.jobs c indexed by jobwarden.jobs_lanes
-      where c.name = ${offer.name} and c.rank = ${offer.rank} and c.run_at <= ${now} and c.worker is null
-        and (c.after_id is null or not exists (select 1 from jobwarden.jobs p where p.id = c.after_id))
-      order by c.run_at, c.id limit cast(${wanted} as integer))
+    where id ${chosen}
     returning ${lane} as lane, cast(id as text) as id, uuid, input, secrets, refs, attempts, run_at, journaled`);
 }
 
@@ -66,22 +96,4 @@ function* nextRunAt(lane: LanePosition, now: number): Work<number | null> {
     select run_at from jobwarden.jobs indexed by jobwarden.jobs_lanes
     where name = ${lane.name} and rank = ${lane.rank} and run_at > ${now} and worker is null order by run_at limit 1`);
   return next?.runAt ?? null;
-}
-
-export function* survey(worker: string, names: readonly string[]): Work<Survey> {
-  const lanes: LanePosition[] = [];
-  for (const name of names) {
-    for (let below = Number.MAX_SAFE_INTEGER; ; ) {
-      const head = yield* first<LanePosition>(sql`
-        select name, rank, run_at, cast(j.id as text) as id from jobwarden.jobs j indexed by jobwarden.jobs_lanes
-        where name = ${name} and rank < ${below} and worker is null order by rank desc, run_at, j.id limit 1`);
-      if (!head) break;
-      lanes.push(head);
-      below = head.rank;
-    }
-  }
-  const held = yield* rows<Survey["held"][number]>(
-    sql`select cast(id as text) as id, claim from jobwarden.running where worker = ${worker}`,
-  );
-  return { now: yield* databaseTime(), lanes, held };
 }

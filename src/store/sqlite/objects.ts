@@ -4,6 +4,7 @@ import { type Sql, sql } from "../sql.js";
 export const sqliteObjects: Sql[] = [
   sql`create index jobwarden.jobs_running on jobwarden.jobs (worker) where worker is not null`,
   sql`create view jobwarden.running as
-    select worker, claim, name, id, queue, refs, attempts, started_at, moved_at, progress, soft_ms, progress_ms, hard_ms
+    select worker, claim, name, queue, id, group_key, refs, attempts, started_at, moved_at, progress, soft_ms,
+      progress_ms, hard_ms
     from jobwarden.jobs indexed by jobwarden.jobs_running where worker is not null`,
 ];

@@ -7,9 +7,10 @@ import { type Hint, Listeners, parseHint } from "../hints.js";
 import { applyMigrations, onFirstUse, SCHEMA_VERSION, schemaVersion } from "../migrations.js";
 import type { Migrated, Store } from "../store.js";
 import type { Target } from "../target.js";
-import { exchange, survey } from "./claim.js";
+import { exchange } from "./claim.js";
 import { Connection } from "./connection.js";
 import { insertJobs } from "./insert.js";
+import { survey } from "./survey.js";
 
 /** SQLite cannot notify another process, but asking whether one has committed reads only shared memory. */
 const WATCH_EVERY_MS = 25;

@@ -1,8 +1,12 @@
 import type { JobContext, JobLog, Verdict } from "../../client/job.js";
 import { parseDuration } from "../../core/duration.js";
 import type { Report } from "../../core/ending.js";
+import { UsageError } from "../../core/errors.js";
+import { didYouMean } from "../../core/nearest.js";
 import type { Enqueued } from "../../core/new-job.js";
+import { readInteger } from "../../core/options.js";
 import { scrubAndCut } from "../../core/redact.js";
+import { bucketOf } from "../../core/token-bucket.js";
 import { FollowUps } from "./follow-ups.js";
 import { createJobLog } from "./job-log.js";
 import { ProgressTracker } from "./progress.js";
@@ -55,6 +59,19 @@ export class Context implements JobContext {
 
   get transaction(): JobContext["transaction"] {
     return (name, run, options) => this.#ownSteps().transaction(name, run, options);
+  }
+
+  get throttle(): JobContext["throttle"] {
+    const { settings, link } = this.#scope;
+    return async (name, count = 1) => {
+      const rate = settings.throttles.get(name);
+      if (!rate) {
+        const hint =
+          didYouMean(String(name), [...settings.throttles.keys()]) || " Add it under `throttles` in the config.";
+        throw new UsageError(`ctx.throttle: there is no throttle named ${JSON.stringify(name)}.${hint}`);
+      }
+      await link.throttle(name, bucketOf(rate), readInteger(count, "ctx.throttle: the count", 0, 1_000_000_000));
+    };
   }
 
   get dismiss(): JobContext["dismiss"] {

@@ -4,6 +4,7 @@ import type { JournalEntry, Position, StepRecord } from "../../core/journal.js";
 import type { Logger } from "../../core/logger.js";
 import type { Enqueued } from "../../core/new-job.js";
 import type { StoredValue } from "../../core/stored-value.js";
+import type { Bucket } from "../../core/token-bucket.js";
 import type { FollowUp } from "../../store/follow-ups.js";
 
 // The border between a worker and a handler. Everything that crosses it is plain data, so that the handler can be in
@@ -32,6 +33,8 @@ export interface WorkerLink {
   /** Ends the handler by force if the step is still running well after its timeout. Returns the way to call that off. */
   guardStep?(name: string, timeoutMs: number): () => void;
   enqueue(followUps: readonly FollowUp[]): Promise<Enqueued[]>;
+  /** Resolves once these tokens of a shared rate are the handler's. */
+  throttle(name: string, bucket: Bucket, count: number): Promise<void>;
   log(level: keyof Logger, fields: object, message: string): void;
 }
 

@@ -56,6 +56,10 @@ export class ChildLink implements WorkerLink {
     return this.#ask({ method: "enqueue", args: [followUps] });
   }
 
+  throttle(...args: Parameters<WorkerLink["throttle"]>): Promise<void> {
+    return this.#ask({ method: "throttle", args });
+  }
+
   log(...args: Parameters<WorkerLink["log"]>): void {
     const [level, fields, message] = args;
     this.#services.send(this.over ? { kind: "line", level, fields, message } : { kind: "log", args });

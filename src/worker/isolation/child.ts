@@ -89,7 +89,7 @@ export class Child {
 
   async #answer(running: Running, call: number, { method, args }: Request): Promise<void> {
     const { link, stop } = running;
-    if (method !== "enqueue") running.step = args[1].step;
+    if (method === "startStep" || method === "endStep") running.step = args[1].step;
     try {
       const value: unknown = await Reflect.apply(link[method], link, args);
       this.#process.send({ kind: "answer", call, value });

@@ -39,7 +39,7 @@ export type Order =
 type Call<Method extends keyof WorkerLink> = { method: Method; args: Parameters<NonNullable<WorkerLink[Method]>> };
 
 /** The calls that have an answer. */
-export type Request = Call<"startStep"> | Call<"endStep"> | Call<"enqueue">;
+export type Request = Call<"startStep"> | Call<"endStep"> | Call<"enqueue"> | Call<"throttle">;
 
 /** From the child to the worker. */
 export type News =

@@ -1,0 +1,44 @@
+import type { Duration } from "./duration.js";
+import { readDurationAtLeast, readInteger, readOptions } from "./options.js";
+
+export interface RateOptions {
+  limit: number;
+  per: Duration;
+  /** How many may go at once after a quiet time. Default 1, so that they are evenly spaced. */
+  burst?: number;
+}
+
+export interface Rate {
+  limit: number;
+  perMs: number;
+  burst: number;
+}
+
+/** A bucket is stored as one number: the time at which it was, or will be, empty. */
+export interface Bucket {
+  everyMs: number;
+  capacity: number;
+}
+
+/** A timer or a claim that comes this late loses no token, so that high rates are reached. */
+const LATENESS_MS = 25;
+const MAX_RATE = 1_000_000_000;
+
+export function readRate(value: unknown, what: string): Rate {
+  const given = readOptions(value, what, ["limit", "per", "burst"]);
+  return {
+    limit: readInteger(given.limit, `${what}.limit`, 1, MAX_RATE),
+    perMs: readDurationAtLeast(given.per, `${what}.per`, 1),
+    burst: readInteger(given.burst ?? 1, `${what}.burst`, 1, MAX_RATE),
+  };
+}
+
+export function bucketOf({ limit, perMs, burst }: Rate): Bucket {
+  const everyMs = perMs / limit;
+  return { everyMs, capacity: burst + LATENESS_MS / everyMs };
+}
+
+/** A bucket that has never been used is full. So is one from the future: the database's clock was set back. */
+export function tokensIn({ everyMs, capacity }: Bucket, emptyAt: number | null, now: number): number {
+  return emptyAt === null || emptyAt > now ? capacity : Math.min(capacity, (now - emptyAt) / everyMs);
+}

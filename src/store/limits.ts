@@ -1,0 +1,77 @@
+import { pacingKey } from "../core/gates.js";
+import type { Limit, LimitRules, LimitSource, Scope } from "../core/limits.js";
+import type { QueuePolicy } from "../core/queue-policy.js";
+import { type Definition, readDefinitions, readJobPolicies } from "./definitions.js";
+import { hintLook } from "./hints.js";
+import { sql } from "./sql.js";
+import { only, rows, run, type Work } from "./work.js";
+import { leaseHolds } from "./workers.js";
+
+const SETTINGS_NAME = "limits";
+
+type GlobalLimits = Pick<LimitRules, "globalConcurrency">;
+
+/** Changes with the limits, and with the set of live publishers, which decides whose settings win. */
+export const rulesStamp = sql`(
+  select (select revision from jobwarden.limits_revision) || ' ' || count(*) || ' ' || coalesce(sum(w.started_at), 0)
+  from jobwarden.workers w where ${leaseHolds})`;
+
+/** A config with no queue and no cap, such as a lone watchdog's, has nothing to say about the global cap. */
+export function limitDefinitions({ globalConcurrency, queues }: Omit<LimitRules, "jobs" | "limits">): Definition[] {
+  if (globalConcurrency === null && queues.size === 0) return [];
+  const global: GlobalLimits = { globalConcurrency };
+  return [
+    { kind: "settings", name: SETTINGS_NAME, runs: false, body: global },
+    ...[...queues].map(([name, body]): Definition => ({ kind: "queue", name, runs: false, body })),
+  ];
+}
+
+export function* readLimitRules(): Work<LimitRules & { revision: number }> {
+  // First, so that a change which commits in between makes these rules stale rather than wrong.
+  const { revision } = yield* only<{ revision: number }>(sql`select revision from jobwarden.limits_revision`);
+  return {
+    revision,
+    globalConcurrency: (yield* readDefinitions<GlobalLimits>("settings")).get(SETTINGS_NAME)?.globalConcurrency ?? null,
+    queues: yield* readDefinitions<QueuePolicy>("queue"),
+    jobs: yield* readJobPolicies(),
+    limits: yield* readLimits(),
+  };
+}
+
+/** Lapsed ones too. */
+export function readLimits(): Work<Limit[]> {
+  return rows(sql`
+    select kind, name, source, cap, every_ms, since, lapses_at as "until", actor, reason, state
+    from jobwarden.limits order by kind, name, source`);
+}
+
+/** Once this commits, no claim that begins later goes by the old limit. With `everyMs`, the first start waits that long. */
+export function* setLimit(limit: Limit): Work<void> {
+  const { kind, name, source, cap, everyMs, since, until, actor, reason, state } = limit;
+  yield* raiseRevision();
+  yield* run(sql`
+    insert into jobwarden.limits (kind, name, source, cap, every_ms, since, lapses_at, actor, reason, state)
+    values (${kind}, ${name}, ${source}, ${cap}, ${everyMs}, ${since}, ${until}, ${actor}, ${reason}, ${state})
+    on conflict (kind, name, source) do update set cap = excluded.cap, every_ms = excluded.every_ms,
+      since = excluded.since, lapses_at = excluded.lapses_at, actor = excluded.actor, reason = excluded.reason,
+      state = excluded.state`);
+  if (everyMs === null) return;
+  yield* run(sql`
+    insert into jobwarden.gates (key, empty_at) values (${pacingKey(limit)}, jobwarden.now())
+    on conflict (key) do update set empty_at = excluded.empty_at`);
+}
+
+/** False if there was none. */
+export function* clearLimit({ kind, name }: Scope, source: LimitSource): Work<boolean> {
+  yield* raiseRevision();
+  const cleared = yield* rows(
+    sql`delete from jobwarden.limits where kind = ${kind} and name = ${name} and source = ${source} returning 1`,
+  );
+  return cleared.length > 0;
+}
+
+/** Its row lock also puts changes of limits in order. */
+function* raiseRevision(): Work<void> {
+  yield* run(sql`update jobwarden.limits_revision set revision = revision + 1`);
+  yield* hintLook();
+}

@@ -1,0 +1,131 @@
+import type { Exchange, Exchanged, LaneOffer, LanePosition, Room, Survey } from "../core/claim.js";
+import { ALONE_RANK } from "../core/claim.js";
+import { type Gate, type Passage, passageOf } from "../core/gates.js";
+import type { JobPolicy } from "../core/job-policy.js";
+import { Lanes } from "../core/lanes.js";
+import { type LimitRules, scopeKey } from "../core/limits.js";
+import { freeRoom, mayStart, QUARANTINE_MS, totalSlots } from "../core/slots.js";
+import { readLimitRules } from "../store/limits.js";
+import type { Database } from "../store/store.js";
+
+/** A window's edge or the end of a pause takes effect within this time. */
+const PASSAGE_LASTS_MS = 250;
+
+export type Offer = Pick<Exchange, "lanes" | "room" | "gates" | "revision">;
+
+export const NO_OFFER: Offer = { lanes: [], room: { own: new Map(), shared: 0 }, gates: [], revision: 0 };
+
+/** A job that takes up a slot. */
+export interface Occupant {
+  name: string;
+  queue: string;
+  alone: boolean;
+}
+
+/** Works out what a worker asks for in each claim, from its free slots, the limits, and where jobs wait. */
+export class Offers {
+  readonly #db: Database;
+  readonly #policies: ReadonlyMap<string, JobPolicy>;
+  readonly #slots: Room;
+  readonly #lanes = new Lanes();
+  readonly #passages = new Map<string, Passage | null>();
+  readonly #vacatedNames = new Set<string>();
+  #passagesAt = 0;
+  /** Null until they are read, and from when a claim finds them changed until they are read again. */
+  #rules: (LimitRules & { revision: number; stamp: string }) | null = null;
+  #quarantineSince: number | null = null;
+
+  constructor(db: Database, policies: ReadonlyMap<string, JobPolicy>, slots: Room) {
+    this.#db = db;
+    this.#policies = policies;
+    this.#slots = slots;
+  }
+
+  /** Take this before a survey, and hand it to `surveyed`. */
+  get tick(): number {
+    return this.#lanes.tick;
+  }
+
+  hear(position: LanePosition): void {
+    this.#lanes.hear(position);
+    if (!this.#passages.get(position.name)?.perKey) return;
+    this.#lanes.reopen((gate) => gate === scopeKey({ kind: "job", name: position.name }));
+  }
+
+  async surveyed({ lanes, stamp }: Survey, tick: number): Promise<void> {
+    this.#lanes.surveyed(lanes, tick);
+    if (this.#rules?.stamp === stamp) return;
+    this.#rules = { ...(await this.#db.read(readLimitRules)), stamp };
+    this.#passages.clear();
+  }
+
+  vacated({ name }: Occupant): void {
+    this.#vacatedNames.add(name);
+  }
+
+  make(now: number, occupants: ReadonlySet<Occupant>): Offer {
+    const rules = this.#rules;
+    if (!rules) return NO_OFFER;
+    const passage = this.#passagesAtTime(rules, now);
+    const opened = new Set([...this.#vacatedNames].flatMap((name) => passage(name)?.gates.map(({ key }) => key) ?? []));
+    this.#vacatedNames.clear();
+    if (opened.size > 0) this.#lanes.reopen((gate) => opened.has(gate));
+
+    const busy = new Map<string, number>();
+    let suspectsRunning = 0;
+    for (const { queue, alone } of occupants) {
+      busy.set(queue, (busy.get(queue) ?? 0) + 1);
+      if (alone) suspectsRunning++;
+    }
+    const room = freeRoom(this.#slots, busy);
+    const queuePriority = (name: string) => passage(name)?.queuePriority ?? null;
+    const quarantined = suspectsRunning > 0 || this.#lanes.hasSuspect(now, { queuePriority });
+    this.#quarantineSince = quarantined ? (this.#quarantineSince ?? now) : null;
+    const lastedMs = this.#quarantineSince === null ? null : now - this.#quarantineSince;
+    const may = mayStart({ lastedMs, suspectsRunning, othersRunning: occupants.size - suspectsRunning });
+    const hasRoom = (name: string, rank: number) =>
+      (rank === ALONE_RANK ? may.suspect : may.others) &&
+      room.shared + (room.own.get(this.#policy(name).queue) ?? 0) > 0;
+
+    const gates: Gate[] = [];
+    const placeOf = (gate: Gate) => {
+      const place = gates.findIndex(({ key }) => key === gate.key);
+      return place === -1 ? gates.push(gate) - 1 : place;
+    };
+    const lanes = this.#lanes.offer(now, { queuePriority, hasRoom }, totalSlots(room)).map((lane): LaneOffer => {
+      const { queue, version, timeouts } = this.#policy(lane.name);
+      const { gates: own, perKey } = passage(lane.name) as Passage;
+      return { ...lane, queue, version, timeouts, perKey, gates: own.map(placeOf) };
+    });
+    return { lanes, room, gates, revision: rules.revision };
+  }
+
+  /** Returns true if the limits must be read again before the next claim. */
+  answered(offer: Offer, answer: Exchanged): boolean {
+    this.#lanes.answered(offer.lanes, answer);
+    if (!answer.stale || offer.lanes.length === 0 || offer.revision !== this.#rules?.revision) return false;
+    this.#rules = null;
+    return true;
+  }
+
+  /** The wait until there may be something to ask for, unless a slot is freed or a hint comes first. */
+  idleMs(now: number): number {
+    const quarantineEnd = (this.#quarantineSince ?? Number.NEGATIVE_INFINITY) + QUARANTINE_MS;
+    return Math.min(this.#lanes.nextDueAt(now), quarantineEnd > now ? quarantineEnd : Number.POSITIVE_INFINITY) - now;
+  }
+
+  #policy(name: string): JobPolicy {
+    return this.#policies.get(name) as JobPolicy;
+  }
+
+  #passagesAtTime(rules: LimitRules, now: number): (name: string) => Passage | null {
+    if (Math.abs(now - this.#passagesAt) >= PASSAGE_LASTS_MS) {
+      this.#passages.clear();
+      this.#passagesAt = now;
+    }
+    return (name) => {
+      if (!this.#passages.has(name)) this.#passages.set(name, passageOf(rules, this.#policy(name), now));
+      return this.#passages.get(name) ?? null;
+    };
+  }
+}

@@ -1,0 +1,111 @@
+import { describe, expect, test } from "vitest";
+import { Lanes } from "../../src/core/lanes.js";
+import { defineJob } from "../../src/index.js";
+import { openWarden } from "../engine/wardens.js";
+import { describeStores } from "../support/databases.js";
+import { until } from "../support/wait.js";
+import { gauge, times } from "./gauge.js";
+
+describeStores("priority", (store) => {
+  const pair = (seen) =>
+    ["bulk", "urgent"].map((name) => defineJob({ name, queue: name, run: () => seen.run(name, "all") }));
+
+  test("a queue's priority comes before its jobs' own", async () => {
+    const seen = gauge();
+    seen.openAll();
+    const [bulk, urgent] = pair(seen);
+    const warden = openWarden(await store.create(), { jobs: [bulk, urgent], queues: { urgent: { priority: 1 } } });
+    await warden.enqueueMany(bulk, [1, 2], { priority: 32_767 });
+    await warden.enqueueMany(urgent, [1, 2], { priority: -32_768 });
+
+    await warden.startWorker({ concurrency: 1 });
+
+    await until(() => seen.started.length === 4);
+    expect(seen.started).toEqual(["urgent", "urgent", "bulk", "bulk"]);
+  });
+
+  test.each([
+    ["a worker's slots", {}, 4],
+    ["the global cap", { globalConcurrency: 4 }, 20],
+  ])("a reserve keeps urgent work starting while bulk work fills %s", async (_, config, concurrency) => {
+    const seen = gauge();
+    const [bulk, urgent] = pair(seen);
+    const warden = openWarden(await store.create(), {
+      jobs: [bulk, urgent],
+      queues: { urgent: { reserve: 1 } },
+      ...config,
+    });
+    await warden.enqueueMany(bulk, times(30));
+    await warden.startWorker({ concurrency });
+    await until(() => seen.now.bulk === 3);
+
+    await warden.enqueueMany(urgent, times(5));
+
+    await until(() => seen.now.urgent === 1);
+    seen.openAll();
+    await until(() => seen.started.length === 35);
+    expect(seen.peak).toMatchObject({ bulk: 3, all: 4 });
+  });
+
+  test("a queue outside its window waits, and one inside it runs", async () => {
+    const clock = (hours) => new Date(Date.now() + (hours + 9) * 3_600_000).toISOString().slice(11, 16);
+    const timeZone = "Asia/Tokyo";
+    const seen = gauge();
+    seen.openAll();
+    const [bulk, urgent] = pair(seen);
+    const queues = {
+      bulk: { window: { from: clock(1), to: clock(-1), timeZone }, priority: 1 },
+      urgent: { window: { from: clock(-1), to: clock(1), timeZone } },
+    };
+    const warden = openWarden(await store.create(), { jobs: [bulk, urgent], queues });
+    await warden.enqueue(bulk);
+    const { id } = await warden.enqueue(urgent);
+
+    await warden.startWorker();
+
+    await warden.reached(id, "succeeded");
+    expect(seen.started).toEqual(["urgent"]);
+  });
+
+  test("a job starts when its window opens, and not before", async () => {
+    const opensAt = Math.ceil(Date.now() / 1_000) * 1_000 + 2_000;
+    const clock = (time) => new Date(time).toISOString().slice(11, 19);
+    const job = defineJob({ name: "nightly", run() {} });
+    const window = { from: clock(opensAt), to: clock(opensAt + 3_600_000) };
+    const warden = openWarden(await store.create(), { jobs: [job], queues: { default: { window } } });
+    const { id } = await warden.enqueue(job);
+
+    await warden.startWorker();
+
+    const { attempts } = await warden.reached(id, "succeeded");
+    // A worker's estimate of the database's clock errs ahead by up to one round trip.
+    expect(Date.parse(attempts[0].startedAt)).toBeGreaterThan(opensAt - 500);
+  });
+});
+
+describe("starvation", () => {
+  /** One slot, and one start each second from lanes that never run dry. */
+  function starts(ranks, seconds) {
+    const lanes = new Lanes();
+    for (const rank of ranks) lanes.hear({ name: "job", rank, runAt: 0, id: "1" });
+    return times(seconds, (second) => {
+      const now = second * 1_000;
+      const offered = lanes.offer(now, { queuePriority: () => 0, hasRoom: () => true }, 1);
+      lanes.answered(offered, { now, claimed: [{ lane: 0, runAt: 0, id: "1" }], dry: [], held: [], keyed: [] });
+      return offered[0].rank;
+    });
+  }
+
+  test("priority is strict for 30 s, and then one start in ten goes to what was passed over", () => {
+    const order = starts([5, 0], 130);
+
+    expect(order.slice(0, 30)).toEqual(times(30, () => 5));
+    expect(order.filter((rank) => rank === 0)).toHaveLength(10);
+  });
+
+  test("starved priorities take that start in turns", () => {
+    const order = starts([5, 1, 0], 130);
+
+    expect([1, 0].map((low) => order.filter((rank) => rank === low).length)).toEqual([5, 5]);
+  });
+});

@@ -1,0 +1,117 @@
+import { expect, test } from "vitest";
+import { defineJob } from "../../src/index.js";
+import { openWarden } from "../engine/wardens.js";
+import { describeStores } from "../support/databases.js";
+import { until } from "../support/wait.js";
+import { times } from "./gauge.js";
+
+/** The most starts beyond what the rate allows, over every stretch of time. That is the burst, if the bucket holds. */
+function excess(starts, everyMs) {
+  return Math.max(...starts.flatMap((from, i) => starts.slice(i).map((to, n) => n + 1 - (to - from + 27) / everyMs)));
+}
+
+async function startTimes(warden, count) {
+  const jobs = await until(async () => {
+    const succeeded = await warden.jobs.list({ state: "succeeded" });
+    return succeeded.length === count && succeeded;
+  });
+  return jobs.map((job) => Date.parse(job.attempts[0].startedAt)).sort((a, b) => a - b);
+}
+
+describeStores("rate limits", (store) => {
+  test("a job type's rate is shared by all workers, with no double burst after a quiet time", async () => {
+    const job = defineJob({ name: "call", rate: { limit: 20, per: "1s", burst: 4 }, run() {} });
+    const database = await store.create();
+    const wardens = times(3, () => openWarden(database, { jobs: [job] }));
+    await Promise.all(wardens.map((warden) => warden.startWorker({ concurrency: 10 })));
+
+    await wardens[0].enqueueMany(job, times(14));
+    await wardens[0].enqueueMany(job, times(14), { delay: 1_000 });
+
+    const starts = await startTimes(wardens[0], 28);
+    expect(excess(starts, 50)).toBeLessThanOrEqual(4);
+    expect(starts[3]).toBe(starts[0]);
+  });
+
+  test("a queue's rate covers all its job types, and spaces them evenly by default", async () => {
+    const jobs = ["a", "b"].map((name) => defineJob({ name, queue: "api", run() {} }));
+    const warden = openWarden(await store.create(), { jobs, queues: { api: { rate: { limit: 10, per: "1s" } } } });
+    for (const job of jobs) await warden.enqueueMany(job, times(5));
+
+    await warden.startWorker();
+
+    expect(excess(await startTimes(warden, 10), 100)).toBeLessThanOrEqual(1);
+  });
+
+  test("a throttle is shared by the jobs of all workers, and a long wait at it is not being stuck", async () => {
+    const passed = [];
+    const job = defineJob({
+      name: "import",
+      onStuck: "review",
+      timeouts: { progress: "1500ms" },
+      async run(count, ctx) {
+        await ctx.throttle("upserts", count);
+        passed.push(Date.now());
+      },
+    });
+    const config = { jobs: [job], throttles: { upserts: { limit: 100, per: "1s", burst: 50 } } };
+    const database = await store.create();
+    const wardens = times(2, () => openWarden(database, config));
+    await wardens[0].enqueueMany(
+      job,
+      times(6, () => 50),
+    );
+    const before = Date.now();
+
+    await Promise.all(wardens.map((warden) => warden.startWorker()));
+
+    await startTimes(wardens[0], 6);
+    for (const [index, time] of passed.entries()) expect(time - before).toBeGreaterThanOrEqual(500 * index - 30);
+  });
+
+  test("a cancel ends a wait at a throttle, and an unknown throttle is a bug", async () => {
+    const ends = [];
+    const job = defineJob({
+      name: "import",
+      run: (name, ctx) => ctx.throttle(name, 2).finally(() => ends.push(name)),
+    });
+    const warden = openWarden(await store.create(), { jobs: [job], throttles: { upserts: { limit: 1, per: "1h" } } });
+    const [waits, wrong] = await warden.enqueueMany(job, ["upserts", "upsert"]);
+    await warden.startWorker();
+
+    const { attempts } = await warden.reached(wrong.id, "dead");
+    expect(ends).toEqual(["upsert"]);
+    await warden.jobs.cancel(waits.id);
+
+    await until(() => ends.length === 2);
+    expect(attempts.map(({ error }) => error.message)).toEqual([expect.stringContaining('Did you mean "upserts"?')]);
+  });
+
+  test("a spent bucket outlives its workers, and holds up no other job type", async () => {
+    const rare = defineJob({ name: "rare", rate: { limit: 1, per: "1h" }, priority: 1, run() {} });
+    const free = defineJob({ name: "free", run() {} });
+    const warden = openWarden(await store.create(), { jobs: [rare, free] });
+    const [first, second] = await warden.enqueueMany(rare, [1, 2]);
+    const worker = await warden.startWorker();
+    await warden.reached(first.id, "succeeded");
+    await worker.stop();
+    const { id } = await warden.enqueue(free);
+
+    await warden.startWorker();
+
+    await warden.reached(id, "succeeded");
+    expect((await warden.getJob(second.id)).attempts).toEqual([]);
+  });
+
+  test("a bucket from the future does not stall, after the database's clock was set back", async () => {
+    const job = defineJob({ name: "call", rate: { limit: 5, per: "1s" }, run() {} });
+    const database = await store.create();
+    const warden = openWarden(database, { jobs: [job] });
+    const { id } = await warden.enqueue(job);
+    await database.query(`insert into jobwarden.gates (key, empty_at) values ('job call', ${Date.now() + 3_600_000})`);
+
+    await warden.startWorker();
+
+    expect((await warden.reached(id, "succeeded")).attempts).toHaveLength(1);
+  });
+});

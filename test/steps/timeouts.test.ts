@@ -141,7 +141,7 @@ describeStores("timeouts", (store) => {
       database,
       `timeouts: { progress: "1h", hard: "9h" }, onStuck: "review", async run(_, ctx) {
         await Promise.all([woken(), say("waiting")]);
-        await new Promise((resolve) => setTimeout(resolve, 100));
+        await new Promise((resolve) => setTimeout(resolve, 600));
         ctx.heartbeat();
       }`,
       { workerTimeout: "1h" },

@@ -11,6 +11,8 @@ import type { Definition } from "./store/definitions.js";
 import { limitDefinitions } from "./store/limits.js";
 import { openStore } from "./store/open.js";
 import type { Store } from "./store/store.js";
+import { adaptiveDuty } from "./watchdog/adaptive.js";
+import { createPressureReports, type PressureReports } from "./watchdog/pressure-reports.js";
 import { retentionDefinition, Watchdog } from "./watchdog/watchdog.js";
 import { ChildPool } from "./worker/isolation/child-pool.js";
 import { JobRunner } from "./worker/job-runner.js";
@@ -25,7 +27,7 @@ import {
 } from "./worker/worker-options.js";
 
 /** Everything that jobwarden does, for one database. */
-export interface Warden extends Client, Admin {
+export interface Warden extends Client, Admin, PressureReports {
   /** Starts running jobs in this process, with a watchdog. It rejects if the database cannot be reached. */
   startWorker(options?: WorkerOptions): Promise<Worker>;
   /** Starts a watchdog alone: it rescues jobs, enforces timeouts and sends alerts, and runs no job. */
@@ -61,6 +63,7 @@ export function createWarden(config: Config = {}): Warden {
   return {
     ...createClient(store, settings),
     ...createAdmin({ db: store, settings }),
+    ...createPressureReports(store),
     async startWorker(options) {
       const plan = planWorker(options, settings);
       const { lease, stop } = await track(plan);
@@ -111,7 +114,7 @@ async function start(store: Store, settings: Settings, plan: WorkerPlan | null):
     throw error;
   });
   const runner = thread && new JobRunner({ store, settings, lease, ...plan, deadlines: thread.deadlines, children });
-  const watchdog = new Watchdog(store, settings, []);
+  const watchdog = new Watchdog(store, settings, [adaptiveDuty(store, settings)]);
   const own = settings.configured ? { config: settings.alerts, environment } : null;
   const alerting = startAlerting({ db: store, logger, checkEveryMs, own });
   let ended: Promise<void> | undefined;

@@ -3,7 +3,15 @@ import { type Duration, parseDuration } from "../core/duration.js";
 import { UsageError } from "../core/errors.js";
 import type { FinishedState } from "../core/job-view.js";
 import type { Logger } from "../core/logger.js";
-import { optional, readDurationAtLeast, readList, readName, readOptions, readRecord } from "../core/options.js";
+import {
+  checkFunction,
+  optional,
+  readDurationAtLeast,
+  readList,
+  readName,
+  readOptions,
+  readRecord,
+} from "../core/options.js";
 import { checkReserves, type QueueOptions, type QueuePolicy, readCap, readQueues } from "../core/queue-policy.js";
 import { type Keyring, parseKeys } from "../core/seal.js";
 import { type Rate, type RateOptions, readRate } from "../core/token-bucket.js";
@@ -24,6 +32,8 @@ export interface Config {
   queues?: Record<string, QueueOptions>;
   /** Rates by a name of your choice, for `ctx.throttle`. */
   throttles?: Record<string, RateOptions>;
+  /** Your own sign of pressure for adaptive queues, such as `() => pool.waitingCount > 0`. A text is taken as its reason. */
+  pressureSignal?: () => boolean | string | null | undefined;
   alerts?: AlertOptions;
   /** The silence after which a worker counts as lost. Default 15 s. */
   workerTimeout?: Duration;
@@ -51,6 +61,7 @@ export interface Settings {
   /** Every queue that is configured or that a job is in. */
   queues: ReadonlyMap<string, QueuePolicy>;
   throttles: ReadonlyMap<string, Rate>;
+  pressureSignal: Config["pressureSignal"];
   alerts: AlertConfig;
   workerTimeoutMs: number;
   checkEveryMs: number;
@@ -67,6 +78,7 @@ const optionNames = [
   "environment",
   ...publishedNames,
   "throttles",
+  "pressureSignal",
   "workerTimeout",
   "checkEvery",
   "logger",
@@ -83,6 +95,7 @@ export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): Settings
   const production = env.NODE_ENV === "production";
   const keys = readList(given.encryptionKeys ?? [env.JOBWARDEN_KEY], "encryptionKeys", (key) => key as string);
   const jobs = readJobs(given.jobs);
+  if (given.pressureSignal !== undefined) checkFunction(given.pressureSignal, "pressureSignal");
   const settings: Settings = {
     target: parseTarget(given.database || env.JOBWARDEN_DATABASE_URL || fallbackDatabase(production)),
     environment: readName(given.environment ?? (env.NODE_ENV || "development"), "environment"),
@@ -92,6 +105,7 @@ export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): Settings
     globalConcurrency: optional(given.globalConcurrency, (cap) => readCap(cap, "globalConcurrency")),
     queues: readQueues(given.queues, jobs.size > 0 ? [...jobs.values()].map(({ policy }) => policy.queue) : null),
     throttles: readThrottles(given.throttles),
+    pressureSignal: given.pressureSignal as Config["pressureSignal"],
     alerts: resolveAlerts(given.alerts),
     workerTimeoutMs: readDurationAtLeast(given.workerTimeout ?? "15s", "workerTimeout", 100),
     checkEveryMs: readDurationAtLeast(given.checkEvery ?? "5s", "checkEvery", 10),

@@ -26,6 +26,10 @@ export function* only<Row>(statement: Sql): Work<Row> {
   return row;
 }
 
+export function* holds(condition: Sql): Work<boolean> {
+  return (yield* first(sql`select 1 where ${condition}`)) !== undefined;
+}
+
 export function* run(statement: Sql): Work<void> {
   yield statement;
 }

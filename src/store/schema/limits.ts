@@ -1,5 +1,5 @@
 import { type Sql, sql } from "../sql.js";
-import { identifier } from "./column-types.js";
+import { generatedId, identifier } from "./column-types.js";
 
 export const limitTables: Sql[] = [
   // Pauses, overrides, and what breakers and adaptive queues have decided. Publishing never touches them.
@@ -29,4 +29,16 @@ export const limitTables: Sql[] = [
     marked_at double precision,
     mark_name ${identifier}
   )`,
+
+  // What an adaptive queue carries from round to round, as JSON. In `limits` it would make every worker read them again.
+  sql`create table jobwarden.adaptive_queues (queue ${identifier} primary key, state text not null)`,
+  sql`create table jobwarden.adaptive_changes (
+    id ${generatedId},
+    at bigint not null,
+    cap integer not null,
+    queue ${identifier} not null,
+    cause text not null
+  )`,
+  // The application's latest word that the database is under pressure.
+  sql`create table jobwarden.pressure_reports (only_row integer primary key, at bigint not null, reason text not null)`,
 ];

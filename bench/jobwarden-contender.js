@@ -1,7 +1,7 @@
 import { createWarden, defineJob } from "./.build/dist/index.js";
 import manifest from "./.build/package.json" with { type: "json" };
 
-export function jobwardenOn({ label, store, tablePrefix }) {
+export function jobwardenOn({ label, store }) {
   return {
     label,
     store,
@@ -16,9 +16,9 @@ export function jobwardenOn({ label, store, tablePrefix }) {
           handler = options.handler;
           return warden.startWorker({ concurrency: options.concurrency });
         },
-        hasUnfinished: async () => (await database.query(`SELECT 1 FROM ${tablePrefix}jobs LIMIT 1`)).length > 0,
+        hasUnfinished: async () => (await database.query(`SELECT 1 FROM jobwarden.jobs LIMIT 1`)).length > 0,
         async countSucceeded() {
-          const sql = `SELECT count(*) AS total FROM ${tablePrefix}finished WHERE state = 'succeeded'`;
+          const sql = `SELECT count(*) AS total FROM jobwarden.finished WHERE state = 'succeeded'`;
           const [{ total }] = await database.query(sql);
           return Number(total);
         },

@@ -10,9 +10,10 @@ process.once("disconnect", () => process.exit(1));
 const contender = await load("contenders", order.contender);
 const scenario = await load("scenarios", order.scenario);
 const database = await connect(contender.store, order.url);
-const queue = await contender.open(database);
+// A scenario about jobwarden's own features makes its own warden.
+const queue = scenario.ownWarden ? undefined : await contender.open(database);
 const figure = await scenario.measure({ queue, database, ...order.settings });
-await queue.close();
+await queue?.close();
 await database.close();
 await promisify(process.send).call(process, figure);
 process.exit(0);

@@ -16,26 +16,38 @@ const contenders = await Promise.all(options.contenders.map((name) => load("cont
 // The default reaction to a signal skips the exit handlers that remove the databases.
 for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => process.exit(130));
 
-const stores = await startStores(contenders.map(({ store }) => store));
+const taking = [
+  ...new Set(scenarios.flatMap((scenario) => scenario.cases.flatMap((each) => entrants(scenario, each)))),
+];
+const stores = await startStores(taking.map(({ store }) => store));
 try {
-  console.log(describeSetUp({ ...options, contenders, stores }));
-  for (const scenario of scenarios) printScenario(scenario, await runRounds(scenario));
+  console.log(describeSetUp({ ...options, contenders: taking, stores }));
+  for (const scenario of scenarios) {
+    const results = await runRounds(scenario);
+    printScenario(scenario, results);
+    await scenario.finish?.(results);
+  }
 } finally {
   await Promise.all([...stores.values()].map((store) => store.stop()));
+}
+
+function entrants(scenario, settings) {
+  const names = settings.contenders ?? scenario.contenders;
+  return contenders.filter(({ name }) => names?.includes(name) ?? true);
 }
 
 async function runRounds(scenario) {
   const results = scenario.cases.map((settings) => ({
     settings,
-    rows: contenders.map((contender) => ({ contender, figures: [] })),
+    rows: entrants(scenario, settings).map((contender) => ({ contender, runs: [] })),
   }));
   for (let round = 0; round < options.rounds; round++) {
     for (const { settings, rows } of results) {
       // Each round starts with another contender, so that none always follows the same one.
       const first = round % rows.length;
-      for (const { contender, figures } of [...rows.slice(first), ...rows.slice(0, first)]) {
-        const figure = await measureInChild(scenario, settings, contender);
-        figures.push(figure);
+      for (const { contender, runs } of [...rows.slice(first), ...rows.slice(0, first)]) {
+        const measured = await measureInChild(scenario, settings, contender);
+        const { figure } = runs[runs.push(typeof measured === "number" ? { figure: measured } : measured) - 1];
         const run = `${round + 1}/${options.rounds} ${scenario.name}, ${settings.label}, ${contender.label}`;
         console.error(`${run}: ${figure.toFixed(1)} ${scenario.unit}`);
       }

@@ -44,6 +44,7 @@ async function connectToPostgres(url) {
   await client.connect();
   return {
     url,
+    kind: "postgres",
     query: async (sql) => (await client.query(sql)).rows,
     // Otherwise the figure depends on whether autovacuum or a checkpoint happens to fall inside the run.
     prepareForTiming: () => client.query("ANALYZE; CHECKPOINT"),
@@ -72,7 +73,11 @@ function connectToSqlite(url) {
   const connection = new Sqlite(url.slice("sqlite:".length));
   return {
     url,
-    query: async (sql) => connection.prepare(sql).all(),
+    kind: "sqlite",
+    async query(sql) {
+      const statement = connection.prepare(sql.replaceAll("jobwarden.", "jobwarden_"));
+      return statement.reader ? statement.all() : statement.run();
+    },
     prepareForTiming: async () => connection.pragma("wal_checkpoint(TRUNCATE)"),
     close: async () => connection.close(),
   };

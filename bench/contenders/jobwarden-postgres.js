@@ -1,3 +1,3 @@
 import { jobwardenOn } from "../jobwarden-contender.js";
 
-export default jobwardenOn({ label: "jobwarden on PostgreSQL", store: "postgres", tablePrefix: "jobwarden." });
+export default jobwardenOn({ label: "jobwarden on PostgreSQL", store: "postgres" });

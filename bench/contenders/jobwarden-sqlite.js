@@ -1,3 +1,3 @@
 import { jobwardenOn } from "../jobwarden-contender.js";
 
-export default jobwardenOn({ label: "jobwarden on SQLite", store: "sqlite", tablePrefix: "jobwarden_" });
+export default jobwardenOn({ label: "jobwarden on SQLite", store: "sqlite" });

@@ -1,0 +1,97 @@
+import { Cron } from "croner";
+import { type Duration, formatDuration } from "./duration.js";
+import { messageOf, UsageError } from "./errors.js";
+import { readDurationAtLeast, readText } from "./options.js";
+import { readTimeZone } from "./time-zone.js";
+
+/** When something is due. Give `cron` or `every`. */
+export interface CadenceOptions {
+  /** Five fields as in a crontab, six with seconds first, or a name such as `"@daily"`. */
+  cron?: string;
+  /** A fixed period of at least a second. */
+  every?: Duration;
+  /** The zone in which `cron` is read, such as `"Europe/Berlin"`. Default `"UTC"`. */
+  timeZone?: string;
+}
+
+/** Plain JSON. */
+export type Cadence = { cron: string; timeZone: string } | { everyMs: number };
+
+const MAX_PARSED = 1_000;
+const EXAMPLE = 'Give minute, hour, day of month, month and day of week, as in "30 2 * * mon-fri", or "@daily".';
+const FULL_NAMES =
+  /\b(?:(?:sun|mon|tues|wednes|thurs|fri|satur)day|january|february|march|april|june|july|august|september|october|november|december)\b/gi;
+
+/** `given` may hold other options too; `what` names it, such as `Schedule "nightly"`. */
+export function readCadence(given: Partial<Record<keyof CadenceOptions, unknown>>, what: string): Cadence {
+  if ((given.cron === undefined) === (given.every === undefined)) {
+    throw new UsageError(`${what} needs either cron, such as "0 1 * * *", or every, such as "10m", and not both.`);
+  }
+  if (given.every !== undefined) {
+    if (given.timeZone !== undefined) {
+      throw new UsageError(`${what}: timeZone has no effect on every. For a time of day in a zone, use cron.`);
+    }
+    return { everyMs: readDurationAtLeast(given.every, `${what}: every`, 1_000) };
+  }
+  const cron = readText(given.cron, `${what}: cron`, 256).trim().replace(/\s+/g, " ");
+  const timeZone = readTimeZone(given.timeZone, `${what}: timeZone`);
+  const fault = faultOf(cron, timeZone);
+  if (fault) throw new UsageError(`${what}: cron is ${JSON.stringify(cron)}, which ${fault}`);
+  return { cron, timeZone };
+}
+
+function faultOf(cron: string, timeZone: string): string | null {
+  const fields = cron.split(" ").length;
+  // The library would take a date, or a seventh field for the year. Both come to an end, and then nothing is ever due.
+  if (cron.includes(":")) return `is a time and no cron expression. ${EXAMPLE}`;
+  if (cron.startsWith("@")) {
+    const known = /^@(?:hourly|daily|midnight|weekly|monthly|yearly|annually)$/i.test(cron);
+    return known ? null : "is none of @hourly, @daily, @midnight, @weekly, @monthly, @yearly and @annually.";
+  }
+  if (fields !== 5 && fields !== 6) return `has ${fields} ${fields === 1 ? "field" : "fields"}. ${EXAMPLE}`;
+  try {
+    const fires = parse(cron, timeZone).nextRun(new Date(Date.UTC(2040, 0, 1))) !== null;
+    return fires ? null : "never fires: no date matches it. Check the day of the month against the month.";
+  } catch (error) {
+    return `is not valid: ${messageOf(error).replace(/^CronPattern: |\.$/g, "")}. ${EXAMPLE}`;
+  }
+}
+
+const parsed = new Map<string, Cron>();
+
+function parse(cron: string, timeZone: string): Cron {
+  const key = `${timeZone} ${cron}`;
+  let pattern = parsed.get(key);
+  if (!pattern) {
+    const [dayOfMonth = "", , dayOfWeek = ""] = cron.split(" ").slice(-3);
+    pattern = new Cron(
+      cron.replace(FULL_NAMES, (name) => name.slice(0, 3)),
+      {
+        timezone: timeZone,
+        fixedTimeRule: "no-wildcard",
+        // In Debian's cron either day field may match, unless one of them starts with a star, as "*/2" does.
+        domAndDow: dayOfMonth.startsWith("*") || dayOfWeek.startsWith("*"),
+      },
+    );
+    if (parsed.size >= MAX_PARSED) parsed.clear();
+    parsed.set(key, pattern);
+  }
+  return pattern;
+}
+
+/** The first due time strictly after `time`. Periods count from 1970 in UTC, so they neither drift nor mind a restart. */
+export function nextAfter(cadence: Cadence, time: number): number {
+  if ("everyMs" in cadence) return (Math.floor(time / cadence.everyMs) + 1) * cadence.everyMs;
+  const next = parse(cadence.cron, cadence.timeZone).nextRun(new Date(time))?.getTime();
+  if (next === undefined || next <= time) {
+    throw new UsageError(`The ${describeCadence(cadence)} has no time after ${new Date(time).toISOString()}.`);
+  }
+  return next;
+}
+
+/** `every 10 min`, or `cron "0 1 * * *" in Europe/Berlin`. */
+export function describeCadence(cadence: Cadence): string {
+  return "everyMs" in cadence
+    ? `every ${formatDuration(cadence.everyMs)}`
+    : `cron "${cadence.cron}" in ${cadence.timeZone}`;
+}

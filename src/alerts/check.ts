@@ -4,11 +4,12 @@ import { decideIncident, describeWorsening } from "../core/incident.js";
 import { insertIncident, openIncidents, saveIncident } from "../store/incidents.js";
 import { addToOutbox } from "../store/outbox.js";
 import { databaseTime, type Work } from "../store/work.js";
+import { breakerOpen } from "./rules/breaker-open.js";
 import { deadLetters } from "./rules/dead-letters.js";
 import type { Rule, Sighting } from "./rules/rule.js";
 import { slow, stuck, workerLost } from "./rules/setbacks.js";
 
-export const rules: readonly Rule[] = [workerLost, stuck, slow, deadLetters];
+export const rules: readonly Rule[] = [workerLost, stuck, slow, deadLetters, breakerOpen];
 
 export interface Checked {
   alerts: Alert[];

@@ -22,8 +22,24 @@ export interface RunningJob {
   attempts: number;
   crashes: number;
   firstAttemptAt: number;
+  startedAt: number;
   /** An `atMostOnce` step that has started and is not known to have ended. */
   stepInDoubt: string | null;
+}
+
+/** An open breaker takes the blame for a failure. */
+export interface Sparing {
+  /** The job goes back no higher than this. */
+  behindRank?: number;
+}
+
+export interface Circumstances {
+  now: number;
+  /** From 0 to 1. */
+  random: number;
+  /** How long a pause or a breaker kept this attempt from starting. */
+  heldMs: number;
+  sparing?: Sparing;
 }
 
 export interface Requeue {
@@ -47,14 +63,19 @@ export interface Ending {
   next: Requeue | Finish;
 }
 
+/** No deadline bounds a spared job's wait, so an absurd Retry-After would otherwise park it unseen. */
+const LONGEST_SPARED_WAIT_MS = 3_600_000;
+
 /** The one decision on what becomes of a job after an attempt, whether its worker, a watchdog or a person ends it. */
 export function decideEnding(
-  job: RunningJob,
+  running: RunningJob,
   report: Report,
   policy: RetryPolicy,
-  now: number,
-  random: number,
+  { now, random, heldMs, sparing }: Circumstances,
 ): Ending {
+  // A job that keeps its `runAt` is given the held time when a later attempt ends, and must not get it twice.
+  const waitsAnew = report.outcome === "snoozed" || "failure" in report;
+  const job = waitsAnew ? { ...running, firstAttemptAt: running.firstAttemptAt + heldMs } : running;
   switch (report.outcome) {
     case "unstarted":
       return { attempt: null, next: refunded(job, job.runAt, 0) };
@@ -73,6 +94,7 @@ export function decideEnding(
     default: {
       const { failure, outcome } = report;
       if (report.review) return unlessInDoubt(job, outcome, failure.error, dead("review"));
+      if (sparing) return unlessInDoubt(job, outcome, failure.error, spared(job, failure, sparing, now));
       const decision = decideRetry({
         policy,
         failure: { ...failure, kind: failure.error.kind },
@@ -98,6 +120,13 @@ function queued(job: RunningJob, runAt: number): Requeue {
 function refunded(job: RunningJob, runAt: number, waitedMs: number): Requeue {
   const attempts = job.attempts - 1;
   return { ...queued(job, runAt), attempts, firstAttemptAt: attempts === 0 ? null : job.firstAttemptAt + waitedMs };
+}
+
+/** Neither the attempt nor its time counts. The breaker spaces out the next one, so only a Retry-After is waited for. */
+function spared(job: RunningJob, { retryAfterMs }: Failure, { behindRank }: Sparing, now: number): Requeue {
+  const runAt = now + Math.min(Math.ceil(retryAfterMs ?? 0), LONGEST_SPARED_WAIT_MS);
+  const retry = cleared(refunded(job, runAt, runAt - job.startedAt), job);
+  return { ...retry, rank: Math.min(retry.rank, behindRank ?? retry.rank) };
 }
 
 /** A crash does not say which job caused it. After a second one, or before its last attempt, a job runs alone. */

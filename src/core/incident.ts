@@ -6,7 +6,7 @@ import { listSome } from "./phrases.js";
 export interface IncidentView {
   id: string;
   rule: RuleName;
-  /** What the rule is about: the job's name, or "workers" for `worker-lost`. */
+  /** What the rule is about: the name of a job or queue, or "workers" for `worker-lost`. */
   subject: string;
   state: "open" | "resolved";
   severity: Severity;

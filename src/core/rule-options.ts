@@ -1,8 +1,10 @@
 import { UsageError } from "./errors.js";
+import { didYouMean } from "./nearest.js";
 import { readFlag, readOptions, readRecord } from "./options.js";
+import { listSome } from "./phrases.js";
 
 /** The rules that can be switched, and whether each is on when the config does not say. */
-const onByDefault = { stuck: true, slow: false, "worker-lost": true };
+const onByDefault = { stuck: true, slow: false, "worker-lost": true, "queue-full": true, "breaker-open": true };
 
 export type SwitchableRule = keyof typeof onByDefault;
 
@@ -63,6 +65,26 @@ function spelledOut(value: unknown, what: string): unknown {
   if (typeof value === "boolean") return { enabled: value };
   if (value === undefined || typeof value === "object") return value;
   throw new UsageError(`${what} must be true, false or an object of settings, such as { jobs: { report: false } }.`);
+}
+
+/** Refuses an override that names no job or queue. A config that lists no jobs may be meant for those of others. */
+export function checkRuleNames(
+  rules: RulesSettings,
+  jobs: ReadonlyMap<string, unknown>,
+  queues: ReadonlyMap<string, unknown>,
+): void {
+  if (jobs.size === 0) return;
+  for (const [rule, settings] of Object.entries(rules)) {
+    checkNames(settings.jobs, [...jobs.keys()], `alerts.rules.${rule}.jobs`, "job");
+    checkNames(settings.queues, [...queues.keys()], `alerts.rules.${rule}.queues`, "queue");
+  }
+}
+
+function checkNames(overrides: RuleSettings["jobs"], known: readonly string[], what: string, noun: string): void {
+  const name = Object.keys(overrides).find((each) => !known.includes(each));
+  if (name === undefined) return;
+  const hint = didYouMean(name, known) || ` The ${noun}s are: ${listSome(known, 20)}.`;
+  throw new UsageError(`${what}: the config has no ${noun} named ${JSON.stringify(name)}.${hint}`);
 }
 
 /** The settings that hold for one job. */

@@ -18,7 +18,6 @@ interface Locked {
 }
 
 export interface LockedAttempt extends Locked, Fence, RunningJob, Timeouts {
-  startedAt: number;
   movedAt: number;
 }
 

@@ -1,7 +1,7 @@
 import type { IncidentDetails, RuleName } from "../core/alert-message.js";
 import type { Incident, IncidentView, LastAlert, Tally } from "../core/incident.js";
 import { isoTime, isoTimeOrNull } from "../core/phrases.js";
-import { allOf, sql } from "./sql.js";
+import { allOf, type Sql, sql } from "./sql.js";
 import { only, rows, run, type Work } from "./work.js";
 
 interface IncidentRow {
@@ -22,6 +22,10 @@ const columns = sql`cast(i.id as text) as id, rule, subject, opened_at, announce
 
 /** True while some incident has an alert that waits for its time. */
 export const newsWaits = sql`exists (select 1 from jobwarden.incidents where resolved_at is null and news_at is not null)`;
+
+export function anyIncidentOpen(rule: RuleName): Sql {
+  return sql`exists (select 1 from jobwarden.incidents where resolved_at is null and rule = ${rule})`;
+}
 
 /** Newest first. With `open`, resolved ones are left out. */
 export function* listIncidents({ open, limit }: { open?: boolean; limit: number }): Work<IncidentView[]> {

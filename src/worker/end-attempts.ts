@@ -1,10 +1,13 @@
 import type { Fence } from "../core/claim.js";
 import { decideEnding, type Report } from "../core/ending.js";
+import { heldMs } from "../core/holds.js";
 import type { JobPolicy } from "../core/job-policy.js";
 import { resolveRetry } from "../core/retry-policy.js";
 import { applyEndings, type JobEnding, type LockedAttempt } from "../store/endings.js";
+import { readHolds } from "../store/holds.js";
 import { endHandlerTransactions } from "../store/running.js";
 import { databaseTime, type Work } from "../store/work.js";
+import { tripBreakers } from "./trip-breakers.js";
 
 export interface AttemptEnd {
   job: LockedAttempt;
@@ -23,12 +26,22 @@ export function* endAttempts(
   policyOf: (name: string) => JobPolicy | undefined,
 ): Work<JobEnding[]> {
   if (ends.length === 0) return [];
+  const sparings = yield* tripBreakers(ends, policyOf);
+  const retried = ends.map(({ job }) => job).filter(isRetry);
+  const holds = retried.length > 0 ? yield* readHolds(Math.min(...retried.map((job) => job.runAt))) : [];
   const now = yield* databaseTime();
   const endings = ends.map(({ job, report, abandoned }) => {
     const retry = policyOf(job.name)?.retry ?? resolveRetry(undefined, "retry");
-    return { id: job.id, abandoned, ...decideEnding(job, report, retry, now, Math.random()) };
+    const held = isRetry(job) ? heldMs(job, holds) : 0;
+    const circumstances = { now, random: Math.random(), heldMs: held, sparing: sparings.get(job.id) };
+    return { id: job.id, abandoned, ...decideEnding(job, report, retry, circumstances) };
   });
   yield* applyEndings(endings);
   yield* endHandlerTransactions(ends.filter((end) => end.abandoned).map((end) => end.job.id));
   return endings;
+}
+
+/** The deadline starts with the first attempt, so a hold before that has cost nothing. */
+function isRetry(job: LockedAttempt): boolean {
+  return job.attempts > 1;
 }

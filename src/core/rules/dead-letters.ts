@@ -104,9 +104,13 @@ function defaultAction(incidentId: string, top: DeadLetterExample): string {
   if (top.deadReason === "review") {
     return `Check whether the work took effect before you run it again. Start with: jobwarden why ${top.id}`;
   }
+  return `${remedyFor(top.error?.class ?? "other")}, run: jobwarden dead requeue --incident ${incidentId} --reason "…"`;
+}
+
+/** What to check, and the start of a sentence on what follows: "Check …. Once it is back". */
+export function remedyFor(errorClass: ErrorClass): string {
   // A newer release may have stored a class that this one does not know.
-  const remedy = remedies[top.error?.class ?? "other"] ?? remedies.other;
-  return `${remedy}, run: jobwarden dead requeue --incident ${incidentId} --reason "…"`;
+  return remedies[errorClass] ?? remedies.other;
 }
 
 function causeOf(letter: DeadLetterExample): string {

@@ -1,0 +1,20 @@
+import { type Scope, scopeKey, scopesOf } from "./limits.js";
+
+/** A time in which a pause or a breaker kept a scope's jobs from starting. */
+export interface Hold extends Scope {
+  since: number;
+  until: number | null;
+}
+
+/** How much of an attempt's wait to start fell in a hold. Holds that overlap count once. */
+export function heldMs(job: { name: string; queue: string; runAt: number; startedAt: number }, holds: readonly Hold[]) {
+  const keys = scopesOf(job).map(scopeKey);
+  let held = 0;
+  let countedTo = job.runAt;
+  for (const hold of holds.filter((each) => keys.includes(scopeKey(each))).sort((a, b) => a.since - b.since)) {
+    const end = Math.min(hold.until ?? job.startedAt, job.startedAt);
+    held += Math.max(0, end - Math.max(hold.since, countedTo));
+    countedTo = Math.max(countedTo, end);
+  }
+  return held;
+}

@@ -15,10 +15,12 @@ import { requeue } from "./requeue.js";
 import { restartJob } from "./restart.js";
 import { readLimit, readRefsFilter } from "./selection.js";
 import { readStatus } from "./status.js";
+import { limit, listLimits, pause, resetLimit, resume } from "./switches.js";
 import { explain } from "./why.js";
 
 /** Every call is async throughout, so a wrong option rejects and never throws. */
-export function createAdmin({ db, settings }: { db: Database; settings: Settings }): Admin {
+export function createAdmin(context: { db: Database; settings: Settings }): Admin {
+  const { db, settings } = context;
   return {
     async getJob(given) {
       const id = toId(given);
@@ -44,6 +46,13 @@ export function createAdmin({ db, settings }: { db: Database; settings: Settings
         };
         return await db.read(() => listIncidents(filter));
       },
+    },
+    pause: (target, options) => pause(context, target, options),
+    resume: (target, options) => resume(context, target, options),
+    limit: (target, cap, options) => limit(context, target, cap, options),
+    limits: {
+      list: () => db.read(() => listLimits(settings)),
+      reset: (target, options) => resetLimit(context, target, options),
     },
     audit: (options) => listAudit(db, options),
     status: () => db.read(() => readStatus(db, settings)),

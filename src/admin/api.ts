@@ -5,7 +5,7 @@ import type { IncidentView } from "../core/incident.js";
 import type { ErrorClass } from "../core/job-error.js";
 import type { AuditEntry, JobState, JobView } from "../core/job-view.js";
 import type { Refs } from "../core/new-job.js";
-import type { Status } from "../core/status-view.js";
+import type { LimitStatus, Status } from "../core/status-view.js";
 import type { Migrated } from "../store/store.js";
 
 /**
@@ -41,6 +41,18 @@ export interface Admin {
     /** Newest first. `open: true` leaves out the resolved ones. */
     list(options?: { open?: boolean } & ListLimit): Promise<IncidentView[]>;
   };
+  /** Starts no more of the target's jobs, in every worker, until resumed. Running jobs go on, and new ones wait. */
+  pause(target: SwitchTarget, options?: PauseOptions): Promise<SwitchResult>;
+  /** Lifts the target's own pause, and no wider or narrower one. For a job type it also closes the breaker. */
+  resume(target: SwitchTarget, options?: Attribution): Promise<SwitchResult>;
+  /** Sets how many of the target's jobs run at once, in place of the configured cap, until `limits.reset`. */
+  limit(target: SwitchTarget, cap: number, options?: Attribution): Promise<SwitchResult>;
+  limits: {
+    /** The scope `all`, then each queue, then each job type. */
+    list(): Promise<LimitStatus[]>;
+    /** Goes back to the configured cap. A pause stays. */
+    reset(target: SwitchTarget, options?: Attribution): Promise<SwitchResult>;
+  };
   /** Who changed what, newest first. */
   audit(options?: ListLimit): Promise<AuditRecord[]>;
   /** Whether anything needs attention. It is true with every worker down. */
@@ -69,6 +81,25 @@ export interface Attribution {
   by?: string;
   /** Scrubbed of secrets before it is stored. */
   reason?: string;
+}
+
+/** A bare name is a queue or a job type, and is refused if it is both. */
+export type SwitchTarget = string | { queue: string } | { job: string } | { all: true };
+
+export interface PauseOptions extends Attribution {
+  /** It lapses by itself after this long, at least 1 s. Default: never. */
+  for?: Duration;
+}
+
+export interface SwitchResult {
+  /** False when there was nothing to lift. Nothing is audited then. */
+  changed: boolean;
+  /** What was done and what still holds the jobs, in plain sentences. */
+  facts: string[];
+  /** The commands that lift what is in force. */
+  next: string[];
+  /** The target's own limits afterwards. */
+  limits: LimitStatus;
 }
 
 /** Give `ids`, or `name` with `key`, or `refs`. A job must match all that are given. */

@@ -1,23 +1,23 @@
 import type { Settings } from "../client/config.js";
 import { UsageError } from "../core/errors.js";
+import { explainWait } from "../core/explain-holds.js";
 import { explainJob, type Finding, type JobSituation } from "../core/explain-job.js";
 import { explainJobType } from "../core/explain-status.js";
 import { toId } from "../core/ids.js";
-import { type Census, jobTypeStatuses, stuckJobs } from "../core/job-type-status.js";
+import { type Census, type Conditions, countRunners, jobTypeStatuses, stuckJobs } from "../core/job-type-status.js";
 import type { JobView } from "../core/job-view.js";
 import { didYouMean } from "../core/nearest.js";
 import { command } from "../core/phrases.js";
 import { scrubAndCut } from "../core/redact.js";
-import { countLiveRunners } from "../store/definitions.js";
 import { stepsInDoubt } from "../store/endings.js";
 import { placeInQueue } from "../store/job-counts.js";
 import { anyJob, findJobs } from "../store/job-search.js";
 import { readJobViews, readRunningVitals } from "../store/job-views.js";
-import { databaseTime, type Work } from "../store/work.js";
+import type { Work } from "../store/work.js";
 import type { Explanation } from "./api.js";
 import { idsOf } from "./change.js";
 import { readRequeuePlan } from "./requeue.js";
-import { readPolicies, takeCensus } from "./status.js";
+import { readConditions, takeCensus } from "./status.js";
 
 const EXAMPLES_PER_STATE = 2;
 const MAX_JOBS_OF_REF = 10;
@@ -72,21 +72,25 @@ function* explainRef(target: string, settings: Settings): Work<Finding[]> {
 }
 
 function* explainJobs(ids: readonly string[], settings: Settings): Work<Finding[]> {
-  const now = yield* databaseTime();
-  const policies = yield* readPolicies(settings);
-  const runners = yield* countLiveRunners();
+  const conditions = yield* readConditions(settings);
+  const { now, rules } = conditions;
   const findings: Finding[] = [];
   for (const job of yield* readJobViews(ids)) {
-    const situation = { job, now, policy: policies.get(job.name), runners: runners.get(job.name) ?? 0 };
-    findings.push(explainJob({ ...situation, ...(yield* particularsOf(job)) }));
+    const situation = { job, now, policy: rules.jobs.get(job.name), runners: countRunners(job.name, conditions) };
+    findings.push(explainJob({ ...situation, ...(yield* particularsOf(job, conditions)) }));
   }
   return findings;
 }
 
-function* particularsOf(job: JobView): Work<Partial<JobSituation>> {
+function* particularsOf(job: JobView, conditions: Conditions): Work<Partial<JobSituation>> {
   switch (job.state) {
-    case "queued":
-      return { place: yield* placeInQueue(job.id) };
+    case "queued": {
+      const place = yield* placeInQueue(job.id);
+      const due = !place?.afterId && Date.parse(job.runAt) <= conditions.now;
+      // A claim goes by the queue of the job's definition, also for a job that was enqueued before that changed.
+      const { name, queue } = conditions.rules.jobs.get(job.name) ?? job;
+      return { place, holds: explainWait({ name, queue, groupKey: place?.groupKey ?? null }, due, conditions) };
+    }
     case "running":
       return { running: yield* readRunningVitals(), guarded: (yield* stepsInDoubt([job.id])).get(job.id) };
     case "dead":

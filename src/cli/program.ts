@@ -10,6 +10,7 @@ import { addInit } from "./commands/init.js";
 import { addJobs } from "./commands/jobs.js";
 import { addMigrate } from "./commands/migrate.js";
 import { addStatus } from "./commands/status.js";
+import { addSwitches } from "./commands/switches.js";
 import { addWatch } from "./commands/watch.js";
 import { addWhy } from "./commands/why.js";
 import { addWork } from "./commands/work.js";
@@ -20,6 +21,7 @@ const GROUPS = {
   "Get started:": [addInit, addDemo],
   "Run jobs:": [addWork, addWatch, addEnqueue],
   "Look and steer:": [addStatus, addWhy, addJobs, addDead, addIncidents, addAudit],
+  "Hold work back:": [addSwitches],
   "Maintain:": [addMigrate],
 };
 

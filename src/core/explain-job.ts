@@ -1,4 +1,5 @@
 import { formatDuration } from "./duration.js";
+import type { Told } from "./explain-holds.js";
 import { causeLabel } from "./failure.js";
 import { troubleOf } from "./health.js";
 import type { JobError } from "./job-error.js";
@@ -25,6 +26,8 @@ export interface JobSituation {
   runners: number;
   /** Of a queued job. */
   place?: { afterId: string | null; ahead: number };
+  /** What keeps a queued job from starting. */
+  holds?: readonly Told[];
   /** For a running job: all running jobs, itself among them. */
   running?: readonly RunningVitals[];
   /** The `atMostOnce` step that a running job is in. */
@@ -109,7 +112,7 @@ export function describeBlockedLoop(
   return `Worker ${worker} has had its event loop blocked since ${moment(since, now)}${during}.`;
 }
 
-function queued({ job, now, runners, place }: JobSituation, subject: string): Account {
+function queued({ job, now, runners, place, holds = [] }: JobSituation, subject: string): Account {
   const facts: string[] = [];
   const next: string[] = [];
   const last = job.attempts.at(-1);
@@ -126,9 +129,9 @@ function queued({ job, now, runners, place }: JobSituation, subject: string): Ac
     if (runners > 0 && place?.ahead) {
       facts.push(`It is behind ${counted(place.ahead, "due job")} in the queue "${job.queue}".`);
     } else if (runners > 0) {
-      facts.push(`It is first in the queue "${job.queue}", and starts when a worker has a free slot.`);
+      facts.push(`It is first in the queue "${job.queue}".`);
     }
-    if (runners > 0) next.push(`If that takes too long, start another worker: ${command("work")}.`);
+    if (runners > 0 && holds.length === 0) facts.push("No limit holds it, and a worker has a free slot.");
   } else if (previous?.error) {
     facts.push(`${subject} waits for a retry at ${runAt}.`);
     next.push(`To run it now: ${command("jobs", "restart", job.id)}.`);
@@ -138,6 +141,8 @@ function queued({ job, now, runners, place }: JobSituation, subject: string): Ac
 
   if (previous?.error) facts.push(`Attempt ${previous.number} failed with ${describeError(previous.error)}`);
   if (justRequeued) facts.push(`It was ${releases[requeue.action]} by ${requeue.by} at ${moment(requeue.at, now)}.`);
+  facts.push(...holds.map((hold) => hold.fact));
+  next.push(...holds.map((hold) => hold.next));
   if (runners === 0) {
     facts.push(`No live worker runs "${job.name}".`);
     next.push(startWorkerAdvice(job.name, job.queue));

@@ -1,14 +1,17 @@
 import { formatDuration } from "./duration.js";
+import { describePause, explainWait, switchCommand, type Told } from "./explain-holds.js";
 import { BLOCKED_ADVICE, describeBlockedLoop, type Finding, ownerAdvice, startWorkerAdvice } from "./explain-job.js";
 import type { IncidentView } from "./incident.js";
 import { type Census, stuckJobs } from "./job-type-status.js";
+import { backlogAge } from "./limit-holds.js";
+import { type Limit, queuePolicyOf } from "./limits.js";
 import { command, counted, moment, sentence } from "./phrases.js";
 import type { JobTypeStatus, Status, WorkerStatus } from "./status-view.js";
 
-interface Problem {
-  fact: string;
-  next: string;
-}
+type Problem = Told;
+
+/** A pause with no end time counts as forgotten after this long. */
+const FORGOTTEN_AFTER_MS = 86_400_000;
 
 interface ChannelTrouble {
   channel: string;
@@ -26,7 +29,8 @@ export function listProblems(
   const problems = [
     ...channels.map((channel) => channelProblem(channel, census.now)),
     ...workers.flatMap((worker) => workerProblems(worker, census)),
-    ...jobTypes.flatMap((type) => jobTypeProblems(type, census)),
+    ...census.rules.limits.flatMap((limit) => forgottenPause(limit, census.now)),
+    ...jobTypes.flatMap((type) => [...jobTypeProblems(type, census), ...backlog(type, census)]),
     ...openIncidents.map(incidentProblem),
   ];
   return problems.map(({ fact, next }) => `${fact} ${next}`);
@@ -35,6 +39,32 @@ export function listProblems(
 function workerProblems({ id, blockedSince }: WorkerStatus, { running, now }: Census): Problem[] {
   if (blockedSince === null) return [];
   return [{ fact: describeBlockedLoop(id, blockedSince, running, now), next: BLOCKED_ADVICE }];
+}
+
+function forgottenPause(limit: Limit, now: number): Problem[] {
+  if (limit.source !== "pause" || limit.until !== null || now - limit.since <= FORGOTTEN_AFTER_MS) return [];
+  const keep = switchCommand("pause", limit, "--for", "7d");
+  return [
+    {
+      fact: `A pause may have been forgotten. ${describePause(limit, now)}`,
+      next: `Lift it with ${switchCommand("resume", limit)}, or give it an end with ${keep}.`,
+    },
+  ];
+}
+
+function backlog({ name, queue, workers, oldestDueAgeMs }: JobTypeStatus, { rules, now }: Census): Problem[] {
+  // Having no worker is a problem of its own.
+  if (queue === null || oldestDueAgeMs === null || workers === 0) return [];
+  const age = backlogAge(rules, { name, queue }, now - oldestDueAgeMs, now);
+  const { maxWaitMs } = queuePolicyOf(rules, queue);
+  if (age === null || age <= maxWaitMs) return [];
+  const allowed = `the maxWait of the queue "${queue}" is ${formatDuration(maxWaitMs)}`;
+  return [
+    {
+      fact: `"${name}" has a backlog: a job has been due for ${formatDuration(oldestDueAgeMs)}, and ${allowed}.`,
+      next: `See what holds it with ${command("why", name)}.`,
+    },
+  ];
 }
 
 function jobTypeProblems(type: JobTypeStatus, census: Census): Problem[] {
@@ -84,19 +114,20 @@ function channelProblem({ channel, waiting, since, lastError }: ChannelTrouble, 
 
 /** How a job type stands as a whole. */
 export function explainJobType(type: JobTypeStatus, census: Census): Finding {
-  const { name, lastRunAt, lastSuccessAt, lastTimeoutAt } = type;
+  const { name, queue, lastRunAt, lastSuccessAt, lastTimeoutAt } = type;
   const number = (count: number) => count.toLocaleString("en");
   const problems = jobTypeProblems(type, census);
+  const holds = queue === null ? [] : explainWait({ name, queue }, type.due > 0, census);
   const facts = [
     `"${name}" has ${counted(type.waiting, "job")} waiting (${number(type.due)} due) and ${number(type.running)} running.`,
     `It is run by ${counted(type.workers, "live worker")}.`,
     lastRunAt === null ? "No run of it is on record." : `It last ran at ${moment(lastRunAt, census.now)}.`,
     ...(lastSuccessAt === null ? [] : [`It last succeeded at ${moment(lastSuccessAt, census.now)}.`]),
     ...(lastTimeoutAt === null ? [] : [`It last timed out at ${moment(lastTimeoutAt, census.now)}.`]),
-    ...problems.map((problem) => problem.fact),
+    ...[...problems, ...backlog(type, census), ...holds].map(({ fact }) => fact),
   ];
-  const next = problems.map((problem) => problem.next);
-  if (problems.length > 0) next.unshift(...ownerAdvice(census.policies.get(name)));
+  const next = [...new Set([...problems, ...holds].map((each) => each.next))];
+  if (problems.length > 0) next.unshift(...ownerAdvice(census.rules.jobs.get(name)));
   else if (type.waiting + type.running === 0) next.push("If one should be under way, check the code that enqueues it.");
   return { jobId: null, facts, next };
 }

@@ -1,7 +1,9 @@
 import { healthOf, type Vitals } from "./health.js";
-import type { JobPolicy } from "./job-policy.js";
+import type { Load } from "./limit-holds.js";
+import { type LimitRules, queuePolicyOf } from "./limits.js";
 import { isoTimeOrNull } from "./phrases.js";
 import type { JobTypeStatus, QueueStatus, UnfinishedCounts } from "./status-view.js";
+import type { Handler } from "./worker-room.js";
 
 export interface UnfinishedCount {
   name: string;
@@ -32,11 +34,16 @@ export interface RunningVitals extends Vitals {
   blockedSince: number | null;
 }
 
-/** What the database holds about every job type at one moment. */
-export interface Census {
+/** What decides whether a job can start at one moment. */
+export interface Conditions {
   now: number;
-  policies: ReadonlyMap<string, JobPolicy>;
-  runners: ReadonlyMap<string, number>;
+  rules: LimitRules;
+  handlers: readonly Handler[];
+  load: Load;
+}
+
+/** What the database holds about every job type at one moment. */
+export interface Census extends Conditions {
   unfinished: readonly UnfinishedCount[];
   running: readonly RunningVitals[];
   /** One for each known name. */
@@ -53,8 +60,8 @@ function jobTypeStatus(history: NameHistory, census: Census): JobTypeStatus {
   const running = census.running.filter((job) => job.name === name);
   return {
     name,
-    queue: census.policies.get(name)?.queue ?? unfinished[0]?.queue ?? null,
-    workers: census.runners.get(name) ?? 0,
+    queue: census.rules.jobs.get(name)?.queue ?? unfinished[0]?.queue ?? null,
+    workers: countRunners(name, census),
     ...total(unfinished, census.now),
     stuck: stuckJobs(name, census).length,
     deadLetters,
@@ -65,14 +72,23 @@ function jobTypeStatus(history: NameHistory, census: Census): JobTypeStatus {
   };
 }
 
+/** The live workers that run jobs of this name. */
+export function countRunners(name: string, { handlers }: Conditions): number {
+  return handlers.filter((handler) => handler.name === name).length;
+}
+
 export function stuckJobs(name: string, { running, now }: Census): RunningVitals[] {
   return running.filter((job) => job.name === name && healthOf(job, now) === "stuck");
 }
 
-export function queueStatuses({ policies, unfinished, now }: Census): QueueStatus[] {
-  const names = new Set([...policies.values(), ...unfinished].map((each) => each.queue));
+export function queueStatuses({ rules, unfinished, now }: Census): QueueStatus[] {
+  const names = new Set([...rules.jobs.values(), ...unfinished].map((each) => each.queue));
   const countsOf = (queue: string) => unfinished.filter((count) => count.queue === queue);
-  return [...names].map((name) => ({ name, ...total(countsOf(name), now) })).sort(byName);
+  const statusOf = (name: string): QueueStatus => {
+    const { intake, maxWaitMs } = queuePolicyOf(rules, name);
+    return { name, ...total(countsOf(name), now), maxDepth: intake?.maxDepth ?? null, maxWaitMs };
+  };
+  return [...names].map(statusOf).sort(byName);
 }
 
 function total(counts: readonly UnfinishedCount[], now: number): UnfinishedCounts {

@@ -1,4 +1,6 @@
 import type { IncidentView } from "./incident.js";
+import type { LimitSource } from "./limits.js";
+import type { Rate } from "./token-bucket.js";
 
 /** How things stand, worked out when read. Times are ISO 8601 in UTC. */
 export interface Status {
@@ -13,6 +15,8 @@ export interface Status {
   workers: WorkerStatus[];
   queues: QueueStatus[];
   jobTypes: JobTypeStatus[];
+  /** The scopes on which anything is configured or in force. */
+  limits: LimitStatus[];
   openIncidents: IncidentView[];
   /** When a watchdog last looked at leases, timeouts and alert rules; null if none ever has. */
   lastCheckAt: string | null;
@@ -52,6 +56,50 @@ export interface UnfinishedCounts {
 
 export interface QueueStatus extends UnfinishedCounts {
   name: string;
+  /** The most jobs that may wait; null for no cap. */
+  maxDepth: number | null;
+  /** A job that has been due for longer needs attention, unless a pause or a window holds it. */
+  maxWaitMs: number;
+}
+
+/** The limits on one scope. A job must pass those of its type, of its queue, and of `all`. */
+export interface LimitStatus {
+  kind: "all" | "queue" | "job";
+  /** Null for `all`. */
+  name: string | null;
+  running: number;
+  /** The lowest cap in force: 0 while paused, and null for none. */
+  cap: number | null;
+  capSource: LimitSource | "config" | null;
+  /** Set while its window is closed. */
+  windowOpensAt: string | null;
+  configured: ConfiguredLimits;
+  live: LiveLimit[];
+  /** What differs from the config just now, in plain sentences. */
+  notes: string[];
+}
+
+export interface ConfiguredLimits {
+  concurrency: number | null;
+  perKey: number | null;
+  rate: Rate | null;
+  /** Such as `22:00 to 06:00 Europe/Berlin`. */
+  window: string | null;
+  reserve: number;
+  adaptive: boolean;
+  breaker: boolean;
+}
+
+/** A limit that was set while the system ran, and is in force. */
+export interface LiveLimit {
+  source: LimitSource;
+  cap: number;
+  since: string;
+  /** It lapses by itself then. */
+  until: string | null;
+  /** Null unless a person set it. */
+  by: string | null;
+  reason: string | null;
 }
 
 export interface JobTypeStatus extends UnfinishedCounts {

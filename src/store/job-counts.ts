@@ -46,11 +46,14 @@ export interface PlaceInQueue {
   afterId: string | null;
   /** The due jobs of its queue that are served before it. */
   ahead: number;
+  /** What a cap for each key counts it under. */
+  groupKey: string | null;
 }
 
 export function* placeInQueue(id: string): Work<PlaceInQueue | undefined> {
   return yield* first(sql`
     select (select cast(p.id as text) from jobwarden.jobs p where p.id = own.after_id) as after_id,
+      own.group_key,
       (select count(*) from jobwarden.jobs j where j.queue = own.queue and ${isDue}
         and (-j.rank, j.run_at, j.id) < (-own.rank, own.run_at, own.id)) as ahead
     from jobwarden.jobs own where own.id = cast(${id} as bigint)`);

@@ -9,7 +9,9 @@ import type { Shell } from "../shell.js";
 export function addAudit(program: Command, shell: Shell): void {
   withLimit(program.command("audit"))
     .summary("show who changed what, and why")
-    .description("Show who requeued, dismissed or cancelled what, and why. The newest entry comes first.")
+    .description(
+      "Show who requeued, dismissed, cancelled, paused or limited what, and why. The newest entry comes first.",
+    )
     .addHelpText("after", examples("audit", "audit --limit 1000 --json"))
     .action(async ({ limit }: { limit: number }) => {
       shell.printList(await shell.ask((warden) => warden.audit({ limit: oneMore(limit) })), limit, printAudit);
@@ -23,7 +25,7 @@ function printAudit(terminal: Terminal, records: AuditRecord[]): void {
       { title: `When (${localZone()})`, cell: ({ at }) => localTime(at) },
       { title: "By", cell: ({ by }) => by, shrinks: true },
       { title: "Action", cell: ({ action }) => action },
-      { title: "Jobs", cell: ({ jobCount }) => formatNumber(jobCount), align: "right" },
+      { title: "Jobs", cell: ({ jobCount }) => (jobCount > 0 ? formatNumber(jobCount) : ""), align: "right" },
       { title: "Selected", cell: ({ subject, detail }) => [subject, detail].filter(Boolean).join("; "), shrinks: true },
       { title: "Reason", cell: ({ reason }) => reason ?? "", shrinks: true },
     ]);

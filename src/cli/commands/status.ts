@@ -1,8 +1,9 @@
 import type { Command } from "commander";
 import { formatDuration } from "../../core/duration.js";
-import { counted } from "../../core/phrases.js";
-import type { JobTypeStatus, Status, UnfinishedCounts, WorkerStatus } from "../../core/status-view.js";
+import { counted, share } from "../../core/phrases.js";
+import type { JobTypeStatus, QueueStatus, Status, WorkerStatus } from "../../core/status-view.js";
 import { examples } from "../flags.js";
+import { printLimits } from "../output/limits.js";
 import { type Column, printFields, printTable } from "../output/table.js";
 import type { Span, Terminal } from "../output/terminal.js";
 import { formatNumber, relativeTime } from "../output/text.js";
@@ -42,6 +43,10 @@ function printStatus(terminal: Terminal, status: Status): void {
   section(jobTypes, jobTypeColumns());
   section(jobTypes, historyColumns(ago));
   section(queues, queueColumns);
+  if (status.limits.length > 0) {
+    terminal.line();
+    printLimits(terminal, status.limits);
+  }
   section(workers, workerColumns(ago));
   terminal.line();
   printFields(
@@ -55,9 +60,9 @@ function printStatus(terminal: Terminal, status: Status): void {
   );
 }
 
-const queueColumns: Column<UnfinishedCounts & { name: string }>[] = [
+const queueColumns: Column<QueueStatus>[] = [
   { title: "Queue", cell: ({ name }) => name },
-  { title: "Waiting", cell: ({ waiting }) => formatNumber(waiting), align: "right" },
+  { title: "Waiting", cell: ({ waiting, maxDepth }) => share(waiting, maxDepth), align: "right" },
   { title: "Due", cell: ({ due }) => formatNumber(due), align: "right" },
   { title: "Running", cell: ({ running }) => formatNumber(running), align: "right" },
   {

@@ -1,0 +1,97 @@
+import type { Command } from "commander";
+import type { Attribution, SwitchResult, SwitchTarget } from "../../admin/api.js";
+import { UsageError } from "../../core/errors.js";
+import { readDurationAtLeast } from "../../core/options.js";
+import { MAX_CAP } from "../../core/queue-policy.js";
+import type { Warden } from "../../index.js";
+import { examples, integer, notEmpty, repeatable, withAttribution } from "../flags.js";
+import { printFinding } from "../output/explanation.js";
+import { printLimits } from "../output/limits.js";
+import type { Shell } from "../shell.js";
+
+interface SwitchFlags extends Attribution {
+  queue?: string[];
+  job?: string[];
+  all?: boolean;
+}
+
+const NAME = "a queue or a job type";
+
+export function addSwitches(program: Command, shell: Shell): void {
+  const flip = async (change: (warden: Warden) => Promise<SwitchResult>) =>
+    shell.print(await shell.ask(change), printFinding);
+
+  withTarget(program.command("pause"))
+    .summary("stop a queue, a job type or everything from starting jobs")
+    .description("Start no more jobs until resumed. Running jobs go on, and new ones are accepted and wait.")
+    .argument("[name]", NAME)
+    .option("--for <duration>", "resume by itself after this long", (text) => readDurationAtLeast(text, "--for", 1000))
+    .addHelpText("after", examples('pause imports --for 30m --reason "logins are slow"', "pause --all"))
+    .action((name: string | undefined, flags: SwitchFlags & { for?: number }) => {
+      const target = targetOf(name, flags);
+      return flip((warden) => warden.pause(target, { ...authorOf(flags), for: flags.for }));
+    });
+
+  withTarget(program.command("resume"))
+    .summary("lift a pause, or close a job type's breaker")
+    .description("Lift a pause, and close a job type's breaker. --all lifts only the pause made with --all.")
+    .argument("[name]", NAME)
+    .addHelpText("after", examples("resume imports", "resume --job send-mail", "resume --all"))
+    .action((name: string | undefined, flags: SwitchFlags) => {
+      const target = targetOf(name, flags);
+      return flip((warden) => warden.resume(target, authorOf(flags)));
+    });
+
+  withTarget(program.command("limit"))
+    .summary("change how many jobs run at once")
+    .description("Set how many jobs run at once on all workers together, in place of the configured cap, until reset.")
+    .argument("[name]", NAME)
+    .argument("[n]", "the new cap")
+    .option("--reset", "go back to the configured cap")
+    .addHelpText("after", examples("limit imports 2", "limit --all 10", "limit imports --reset"))
+    .action((first: string | undefined, second: string | undefined, flags: SwitchFlags & { reset?: boolean }) => {
+      const byFlag = second === undefined && (flags.queue ?? flags.job ?? flags.all) !== undefined;
+      const [name, number] = byFlag ? [undefined, first] : [first, second];
+      const target = targetOf(name, flags);
+      if ((number === undefined) !== (flags.reset === true)) {
+        throw new UsageError('Give either the new cap or --reset, as in "jobwarden limit imports 2".');
+      }
+      if (number === undefined) return flip((warden) => warden.limits.reset(target, authorOf(flags)));
+      if (number === "0") throw new UsageError('A cap of 0 would start no job at all. Use "jobwarden pause" for that.');
+      const cap = integer("The cap", 1, MAX_CAP)(number);
+      return flip((warden) => warden.limit(target, cap, authorOf(flags)));
+    });
+
+  program
+    .command("limits")
+    .summary("list the limits and pauses in force")
+    .description("List every queue and job type with its configured limits, those in force, and how many jobs run.")
+    .addHelpText("after", examples("limits", "limits --json"))
+    .action(async () => shell.print(await shell.ask((warden) => warden.limits.list()), printLimits));
+}
+
+/** A repeated flag is collected to be refused: commander would keep the last, and the first would seem paused too. */
+function withTarget(command: Command): Command {
+  const names = (flag: string) => (text: string, earlier?: string[]) => repeatable(notEmpty(flag)(text), earlier);
+  return withAttribution(
+    command
+      .option("--queue <name>", "this queue, where a job type has the same name", names("--queue"))
+      .option("--job <name>", "this job type, where a queue has the same name", names("--job"))
+      .option("--all", "every queue together"),
+  );
+}
+
+function targetOf(name: string | undefined, { queue = [], job = [], all }: SwitchFlags): SwitchTarget {
+  const [target, another]: SwitchTarget[] = [
+    ...(name === undefined ? [] : [name]),
+    ...queue.map((each) => ({ queue: each })),
+    ...job.map((each) => ({ job: each })),
+    ...(all ? [{ all }] : []),
+  ];
+  if (target !== undefined && another === undefined) return target;
+  throw new UsageError("Give exactly one target: the name of a queue or job type, --queue NAME, --job NAME or --all.");
+}
+
+function authorOf({ by, reason }: Attribution): Attribution {
+  return { by, reason };
+}

@@ -1,0 +1,37 @@
+import { describeRate } from "../../core/explain-holds.js";
+import type { ConfiguredLimits, LimitStatus } from "../../core/status-view.js";
+import { printTable } from "./table.js";
+import type { Span, Terminal } from "./terminal.js";
+import { formatNumber } from "./text.js";
+
+export function printLimits(terminal: Terminal, limits: readonly LimitStatus[]): void {
+  printTable(terminal, limits, [
+    { title: "Limits on", cell: ({ kind, name }) => (name === null ? "everything" : `${kind} ${name}`) },
+    { title: "Running", cell: ({ running }) => formatNumber(running), align: "right" },
+    { title: "Cap now", cell: capCell },
+    { title: "Configured", cell: ({ configured }) => describeConfigured(configured), shrinks: true },
+  ]);
+  const notes = limits.flatMap((limit) => limit.notes);
+  if (notes.length > 0) terminal.line();
+  for (const note of notes) terminal.paragraph(note, "  - ");
+}
+
+function capCell({ cap, capSource, windowOpensAt }: LimitStatus): Span {
+  if (capSource === "pause") return { text: "paused", tone: "yellow" };
+  if (windowOpensAt !== null) return "window closed";
+  if (cap === null) return "none";
+  return capSource === "config" ? formatNumber(cap) : { text: `${formatNumber(cap)} (${capSource})`, tone: "yellow" };
+}
+
+function describeConfigured({ concurrency, perKey, rate, window, reserve, adaptive, breaker }: ConfiguredLimits) {
+  const parts = [
+    concurrency !== null && `cap ${formatNumber(concurrency)}`,
+    perKey !== null && `${formatNumber(perKey)} per key`,
+    rate && `rate ${describeRate(rate)}`,
+    reserve > 0 && `reserve ${formatNumber(reserve)}`,
+    adaptive && "adaptive",
+    breaker && "breaker",
+    window && `window ${window}`,
+  ];
+  return parts.filter(Boolean).join("; ");
+}

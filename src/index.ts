@@ -2,18 +2,21 @@ export type * from "./admin/api.js";
 export { type WebhookOptions, webhook } from "./alerts/channels/webhook.js";
 export { type Config, defineConfig } from "./client/config.js";
 export { defineJob, type JobOptions } from "./client/define-job.js";
-export type { EnqueueOptions } from "./client/enqueue-options.js";
+export type { BatchOptions, EnqueueOptions } from "./client/enqueue-options.js";
 export type { AnyJob, Job, JobContext, JobLog, ProgressReport, StepContext, StepOptions } from "./client/job.js";
 export type { Alert } from "./core/alert-message.js";
 export type { AlertOptions, Channel } from "./core/alert-settings.js";
 export { assertOk, HttpError } from "./core/assert-ok.js";
+export type { BatchCounts, BatchOutcome, BatchState, BatchView, EnqueuedBatch } from "./core/batch.js";
 export type { BreakerOptions } from "./core/breaker-options.js";
 export type { Duration } from "./core/duration.js";
 export {
+  BatchIncompleteError,
   DatabaseUnavailableError,
   EnqueueUnknownError,
   InvalidInputError,
   JobwardenError,
+  QueueFullError,
   UsageError,
 } from "./core/errors.js";
 export { PermanentError, TransientError } from "./core/handler-errors.js";

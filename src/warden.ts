@@ -12,6 +12,8 @@ import { limitDefinitions } from "./store/limits.js";
 import { openStore } from "./store/open.js";
 import type { Store } from "./store/store.js";
 import { adaptiveDuty } from "./watchdog/adaptive.js";
+import { batchDuty } from "./watchdog/batches.js";
+import { breakerDuty } from "./watchdog/breakers.js";
 import { createPressureReports, type PressureReports } from "./watchdog/pressure-reports.js";
 import { retentionDefinition, Watchdog } from "./watchdog/watchdog.js";
 import { ChildPool } from "./worker/isolation/child-pool.js";
@@ -114,7 +116,11 @@ async function start(store: Store, settings: Settings, plan: WorkerPlan | null):
     throw error;
   });
   const runner = thread && new JobRunner({ store, settings, lease, ...plan, deadlines: thread.deadlines, children });
-  const watchdog = new Watchdog(store, settings, [adaptiveDuty(store, settings)]);
+  const watchdog = new Watchdog(store, settings, [
+    adaptiveDuty(store, settings),
+    breakerDuty(store, logger),
+    batchDuty(store, logger),
+  ]);
   const own = settings.configured ? { config: settings.alerts, environment } : null;
   const alerting = startAlerting({ db: store, logger, checkEveryMs, own });
   let ended: Promise<void> | undefined;

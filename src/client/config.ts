@@ -13,6 +13,7 @@ import {
   readRecord,
 } from "../core/options.js";
 import { checkReserves, type QueueOptions, type QueuePolicy, readCap, readQueues } from "../core/queue-policy.js";
+import { checkRuleNames } from "../core/rule-options.js";
 import { type Keyring, parseKeys } from "../core/seal.js";
 import { type Rate, type RateOptions, readRate } from "../core/token-bucket.js";
 import { type PgPool, parseTarget, type Target } from "../store/target.js";
@@ -116,6 +117,7 @@ export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): Settings
   for (const job of settings.jobs.values()) requireKeyForSecrets(job, settings);
   const { globalConcurrency, queues } = settings;
   if (globalConcurrency !== null) checkReserves([...queues.values()], globalConcurrency, "globalConcurrency");
+  checkRuleNames(settings.alerts.rules, jobs, queues);
   return settings;
 }
 

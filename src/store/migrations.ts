@@ -1,6 +1,7 @@
 import { JobwardenError, UsageError } from "../core/errors.js";
 import { postgresObjects } from "./postgres/objects.js";
 import { alertTables } from "./schema/alerts.js";
+import { intakeTables } from "./schema/intake.js";
 import { jobTables } from "./schema/jobs.js";
 import { limitTables } from "./schema/limits.js";
 import { processTables } from "./schema/processes.js";
@@ -23,6 +24,7 @@ const migrations: Migration[] = [
       ...jobTables,
       ...processTables,
       ...limitTables,
+      ...intakeTables,
       ...alertTables,
       ...(dialect === "postgres" ? postgresObjects : sqliteObjects),
     ],

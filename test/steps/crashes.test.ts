@@ -108,7 +108,11 @@ describe("the rules for crashes", () => {
     };
     const failure = ownFailure("Error", "no", "other", null);
     const rankAfter = (outcome) =>
-      decideEnding(job, { outcome, failure, waitMs: 0 }, resolveRetry(undefined, "retry"), 0, 0).next.rank;
+      decideEnding(job, { outcome, failure, waitMs: 0 }, resolveRetry(undefined, "retry"), {
+        now: 0,
+        random: 0,
+        heldMs: 0,
+      }).next.rank;
     expect(["failed", "snoozed", "lost", "timed-out"].map(rankAfter)).toEqual([3, 3, ALONE_RANK, ALONE_RANK]);
   });
 });

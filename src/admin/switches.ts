@@ -68,7 +68,7 @@ export async function resume(context: Context, target: unknown, options: unknown
     const { rules, now } = yield* lock(scope, context);
     const paused = limitFrom(rules, scope, "pause", now);
     if (!paused && !breaker) {
-      return { told: `There is no pause on ${scopeLabel(scope)}, so nothing has changed.`, detail: null };
+      return { told: `There is no pause on ${scopeLabel(scope)} as such, so nothing has changed.`, detail: null };
     }
     if (paused) {
       // The row stays to say when the pause ended: a backlog's age counts from then.
@@ -78,7 +78,7 @@ export async function resume(context: Context, target: unknown, options: unknown
     const details = [paused && `${pauseState(paused)} → ${pauseState(null)}`, breaker && "breaker open → closed"];
     return {
       told: paused
-        ? `Resumed ${scopeLabel(scope)}${breaker ? ", and closed its breaker" : ""}.`
+        ? `Lifted the pause on ${scopeLabel(scope)}${breaker ? ", and closed its breaker" : ""}.`
         : `Closed the breaker of ${scopeLabel(scope)}.`,
       detail: details.filter(Boolean).join("; "),
     };

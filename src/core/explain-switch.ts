@@ -52,6 +52,6 @@ function capFacts(action: SwitchAction, scope: Scope, running: number, { rules, 
   const inForce = `${scopeSubject(scope)} has a cap of ${cap.cap}. ${capOrigin(scope, cap, rules, now)}`;
   return [
     ...(unexpected ? [`Still in force: ${inForce}`] : []),
-    ...(running > cap.cap ? [`${goingOn(running)}, and no other starts until fewer than ${cap.cap} run.`] : []),
+    ...(running > cap.cap ? [`${goingOn(running)}, and no other starts until there is room under the cap.`] : []),
   ];
 }

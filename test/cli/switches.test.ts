@@ -47,7 +47,9 @@ describeStores("switches on worker processes, with --database alone", (store) =>
       stdout: expect.stringMatching(/queue heavy +0 +paused +cap 8\n.*paused by dana.*logins are slow.*cap of 1/s),
     });
 
-    expect((await run("resume", "heavy")).stdout).toMatch(/^Resumed queue "heavy".\nStill in force: .*cap of 1/);
+    expect((await run("resume", "heavy")).stdout).toMatch(
+      /^Lifted the pause on queue "heavy".\nStill in force: .*cap of 1/,
+    );
     const [resumed] = await warden.audit();
     const after = await until(async () => {
       const ended = (await imports()).filter((each) => each.endedAt && each.startedAt >= resumed.at);

@@ -67,7 +67,7 @@ describeStores("emergency switches", (store) => {
 
     const reset = await warden.limits.reset("heavy");
     expect(reset.limits).toMatchObject({ cap: 2, capSource: "config", running: 4, live: [] });
-    expect(reset.facts[1]).toBe("4 running jobs go on, and no other starts until fewer than 2 run.");
+    expect(reset.facts[1]).toBe("4 running jobs go on, and no other starts until there is room under the cap.");
     for (const _ of times(3)) jobs.finish("import");
     await until(() => jobs.started.length >= 5);
     expect(jobs.now.import).toBe(2);
@@ -110,7 +110,9 @@ describeStores("emergency switches", (store) => {
     const { warden } = await scene(store);
     for (const target of ["import", "heavy", { all: true }]) await warden.pause(target, { by: "dana" });
     const all = await warden.resume({ all: true });
-    expect(all.facts.join("\n")).toMatch(/^Resumed everything.\nPauses of single queues.*"import".*"heavy"/s);
+    expect(all.facts.join("\n")).toMatch(
+      /^Lifted the pause on everything.\nPauses of single queues.*"import".*"heavy"/s,
+    );
     const one = await warden.resume("import");
     expect(one.facts[1]).toMatch(/^Still in force: Queue "heavy" was paused by dana/);
     expect(one.next).toEqual(["To lift the pause: `jobwarden resume --queue heavy`."]);

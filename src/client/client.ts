@@ -1,11 +1,18 @@
+import type { BatchView } from "../core/batch.js";
 import { UsageError } from "../core/errors.js";
+import { toId } from "../core/ids.js";
 import type { Enqueued } from "../core/new-job.js";
+import { readBatch } from "../store/batch-views.js";
 import type { Database, JobIntake } from "../store/store.js";
+import { untilAdmitted } from "./backpressure.js";
+import { planBatch } from "./batch-plan.js";
 import type { Settings } from "./config.js";
-import type { EnqueueOptions } from "./enqueue-options.js";
+import { produceBatch } from "./enqueue-batch.js";
+import type { EnqueueBatch, EnqueueOptions } from "./enqueue-options.js";
 import { configuredJob, publishedJob } from "./find-job.js";
 import type { Job } from "./job.js";
 import { prepareJobs } from "./prepare-job.js";
+import { configuredIntake, limitJobs, publishedIntake } from "./queue-intake.js";
 
 export interface Client {
   /** Stores one job, and resolves once it is committed. With the database down it fails within 10 s. */
@@ -21,6 +28,10 @@ export interface Client {
     inputs: Iterable<NoInfer<Given>>,
     options?: EnqueueOptions<Given>,
   ): Promise<Enqueued[]>;
+  /** Streams a source into chunk jobs, and resolves once the last is stored. It waits while their queue is full. */
+  enqueueBatch: EnqueueBatch;
+  /** A batch's progress, or null if there is no such batch. */
+  getBatch(id: string): Promise<BatchView | null>;
 }
 
 export function readInputs(inputs: unknown): Iterable<unknown> {
@@ -29,19 +40,43 @@ export function readInputs(inputs: unknown): Iterable<unknown> {
 }
 
 export function createClient(store: Database & JobIntake, settings: Settings): Client {
+  function find(job: unknown) {
+    const onlyPublished = typeof job === "string" && settings.jobs.size === 0;
+    return onlyPublished ? publishedJob(job, store, settings) : configuredJob(job, settings);
+  }
+
+  function intakeOf(queue: string) {
+    const intake = configuredIntake(settings, queue);
+    return intake === undefined ? publishedIntake(store, queue) : intake;
+  }
+
   async function enqueueMany(job: unknown, inputs: unknown, options?: { tx?: unknown }): Promise<Enqueued[]> {
-    const definition =
-      typeof job === "string" && settings.jobs.size === 0
-        ? await publishedJob(job, store, settings)
-        : configuredJob(job, settings);
-    const jobs = await prepareJobs(definition, readInputs(inputs), options, settings.keyring);
-    if (jobs.length === 0) return [];
-    return options?.tx === undefined ? store.enqueue(jobs) : store.enqueueIn(options.tx, jobs);
+    const found = find(job);
+    const definition = found instanceof Promise ? await found : found;
+    const prepared = await prepareJobs(definition, readInputs(inputs), options, settings.keyring);
+    if (prepared.length === 0) return [];
+    const pending = intakeOf(definition.policy.queue);
+    const intake = pending instanceof Promise ? await pending : pending;
+    const jobs = limitJobs(prepared, intake);
+    const tx = options?.tx;
+    const send = () => (tx === undefined ? store.enqueue(jobs) : store.enqueueIn(tx, jobs));
+    // A transaction that waited would keep its connection, and the queue's lock, from everybody else.
+    return intake ? untilAdmitted(store, tx === undefined, send) : send();
   }
 
   async function enqueue(job: unknown, input?: unknown, options?: { tx?: unknown }): Promise<Enqueued> {
     return (await enqueueMany(job, [input], options))[0] as Enqueued;
   }
 
-  return { enqueue, enqueueMany };
+  async function enqueueBatch(job: unknown, source: unknown, options?: object) {
+    const plan = await planBatch({ settings, find, inherited: null }, job, source, options);
+    return produceBatch(store, settings.logger, plan, await intakeOf(plan.queue));
+  }
+
+  async function getBatch(given: unknown): Promise<BatchView | null> {
+    const id = toId(given);
+    return id === null ? null : store.read(() => readBatch(id));
+  }
+
+  return { enqueue, enqueueMany, enqueueBatch, getBatch };
 }

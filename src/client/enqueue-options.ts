@@ -1,3 +1,4 @@
+import type { EnqueuedBatch } from "../core/batch.js";
 import type { Duration } from "../core/duration.js";
 
 /** Refs as they may be given. Numbers become text, and null or undefined leaves the ref out. */
@@ -21,4 +22,39 @@ export interface FollowUpOptions<Given = unknown> {
 export interface EnqueueOptions<Given = unknown> extends FollowUpOptions<Given> {
   /** A `pg` client inside the caller's transaction. The job exists only if that transaction commits. */
   tx?: unknown;
+}
+
+export interface BatchOptions<FollowUp = unknown> {
+  /** How many items each chunk job gets. Default 100. */
+  chunkSize?: number;
+  /** Runs once, when the source is exhausted and every chunk has ended. It reads how they ended from `ctx.batch`. */
+  followUp?: { job: JobTaking<FollowUp> | string; input?: NoInfer<FollowUp> };
+  /** Overrides the chunk job's own. */
+  priority?: number;
+  /** Added to the refs of every chunk and of the follow-up. */
+  refs?: GivenRefs;
+  /** The longest wait for the next item, for room in the queue or for the database. Default 15 min. */
+  stallTimeout?: Duration;
+}
+
+/** A job, as far as its input goes. */
+interface JobTaking<Given> {
+  readonly name: string;
+  readonly "~given"?: (input: Given) => void;
+}
+
+type Source<Item> = Iterable<Item> | AsyncIterable<Item>;
+
+export interface EnqueueBatch {
+  /** `map` makes each chunk job's input from its items. */
+  <Item, Given, FollowUp>(
+    job: JobTaking<Given> | string,
+    source: Source<Item>,
+    options: BatchOptions<FollowUp> & { map(items: Item[], index: number): NoInfer<Given> | Promise<NoInfer<Given>> },
+  ): Promise<EnqueuedBatch>;
+  <Item, FollowUp>(
+    job: JobTaking<NoInfer<Item>[]> | string,
+    source: Source<Item>,
+    options?: BatchOptions<FollowUp>,
+  ): Promise<EnqueuedBatch>;
 }

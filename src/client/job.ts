@@ -1,7 +1,8 @@
 import type { ClientBase } from "pg";
+import type { BatchOutcome } from "../core/batch.js";
 import type { Duration } from "../core/duration.js";
 import type { Enqueued } from "../core/new-job.js";
-import type { FollowUpOptions } from "./enqueue-options.js";
+import type { EnqueueBatch, FollowUpOptions } from "./enqueue-options.js";
 
 /** A job type, made by `defineJob`. */
 export interface Job<Given = unknown, Input = Given> {
@@ -75,6 +76,8 @@ export interface JobContext {
   readonly idempotencyKey: string;
   /** The last checkpoint given to `progress`, in this attempt or an earlier one. */
   readonly checkpoint: unknown;
+  /** In the follow-up of a batch, how that batch ended. Otherwise null. */
+  readonly batch: BatchOutcome | null;
   /** A named, durable part of the job. Once finished, it returns its stored result and does not run again. */
   step<Result>(name: string, run: (step: StepContext) => Result, options?: StepOptions): Promise<Awaited<Result>>;
   /** PostgreSQL only: a step whose writes through `client` commit together with its record, so exactly once. */
@@ -104,4 +107,6 @@ export interface JobContext {
     inputs: Iterable<NoInfer<Given>>,
     options?: FollowUpOptions<Given>,
   ): Promise<Enqueued[]>;
+  /** A batch that a retry takes up where it stopped. The source must give the same items in the same order each time. */
+  enqueueBatch: EnqueueBatch;
 }

@@ -25,6 +25,37 @@ export class EnqueueUnknownError extends JobwardenError {
   override name = "EnqueueUnknownError";
 }
 
+/** A queue is at its `maxDepth` or its `enqueueRate`. Nothing was enqueued. */
+export class QueueFullError extends JobwardenError {
+  override name = "QueueFullError";
+  readonly queue: string;
+  /** The option that refused the call. */
+  readonly limit: "maxDepth" | "enqueueRate";
+  /** How many jobs wait, counted no further than `maxDepth`. Null when the rate refused the call. */
+  readonly depth: number | null;
+  /** When the rate lets the call in. Null when the depth refused it. */
+  readonly retryAfterMs: number | null;
+
+  constructor(message: string, facts: Pick<QueueFullError, "queue" | "limit" | "depth" | "retryAfterMs">) {
+    super(message);
+    this.queue = facts.queue;
+    this.limit = facts.limit;
+    this.depth = facts.depth;
+    this.retryAfterMs = facts.retryAfterMs;
+  }
+}
+
+/** `enqueueBatch` stopped before the end of its source. The chunks stored until then still run; the follow-up does not. */
+export class BatchIncompleteError extends JobwardenError {
+  override name = "BatchIncompleteError";
+  readonly batchId: string;
+
+  constructor(message: string, batchId: string, options?: ErrorOptions) {
+    super(message, options);
+    this.batchId = batchId;
+  }
+}
+
 /** The text of anything thrown. Node leaves the message empty when every address of a host refuses. */
 export function messageOf(error: unknown): string {
   if (error instanceof AggregateError && error.message === "") return messageOf(error.errors[0]);

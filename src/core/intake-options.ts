@@ -29,6 +29,11 @@ export interface Intake {
   rate: Rate | null;
 }
 
+export interface QueueIntake extends Intake {
+  /** The job types that this process knows to be in the queue. */
+  names: readonly string[];
+}
+
 export const intakeOptionNames = ["maxDepth", "whenFull", "waitTimeout", "delayBy", "enqueueRate"] as const;
 
 /** Null for a queue that takes everything. */

@@ -12,6 +12,7 @@ export interface JobRecord {
   queue: string;
   priority: number;
   key: string | null;
+  batchId: string | null;
   state: JobState;
   input: string;
   refs: Refs;
@@ -45,6 +46,7 @@ export function viewOf(job: JobRecord, history: JobHistory, now: number): JobVie
     queue: job.queue,
     priority: job.priority,
     key: job.key,
+    batchId: job.batchId,
     state: job.state,
     health: job.vitals && healthOf(job.vitals, now),
     input: toDisplay(job.input),

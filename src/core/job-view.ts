@@ -58,6 +58,8 @@ export interface JobView {
   queue: string;
   priority: number;
   key: string | null;
+  /** The batch that it is a chunk or the follow-up of. */
+  batchId: string | null;
   state: JobState;
   /** Null unless it is running. */
   health: Health | null;
@@ -68,7 +70,7 @@ export interface JobView {
   endedAt: string | null;
   result: JsonValue;
   deadReason: DeadReason | null;
-  /** Why it was dismissed or cancelled. */
+  /** Why it was dismissed, cancelled or dropped. */
   note: string | null;
   /** The handler's last sign of life, never the worker's lease. */
   lastHeartbeatAt: string | null;

@@ -1,3 +1,4 @@
+import type { QueueIntake } from "./intake-options.js";
 import type { StoredValue } from "./stored-value.js";
 
 /** Who or what a job is about, such as `{ account: "acme" }`. Searchable, and shown in logs and alerts. */
@@ -21,6 +22,10 @@ export interface NewJob {
   replace: boolean;
   /** The job with the same key that must end first. */
   afterId: string | null;
+  /** The limits of its queue. A job that the system makes has none, and so is never refused. */
+  intake?: QueueIntake;
+  /** For a chunk, how many items it holds; null for the batch's follow-up. */
+  batch?: { id: string; items: number | null };
 }
 
 export interface Enqueued {

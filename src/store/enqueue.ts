@@ -1,10 +1,13 @@
+import { place, Refused, refusalsOf } from "../core/admission.js";
 import type { Enqueued, NewJob } from "../core/new-job.js";
-import { type KeyHolder, keyOf, planKeys } from "../core/unique-keys.js";
+import { type KeyHolder, type KeyPlan, keyOf, planKeys } from "../core/unique-keys.js";
 import { hintDue } from "./hints.js";
+import { dropOldest, lockIntake, measureIntake, saveIntake } from "./intakes.js";
 import { keyHolders, lockKeys, lockUnstarted, type NamedKey } from "./keys.js";
+import { addOverflows } from "./overflows.js";
 import { reindexRefs } from "./refs.js";
 import { type Dialect, inIds, type Sql, sql, tableOf } from "./sql.js";
-import { run, type Work } from "./work.js";
+import { inChunks, run, type Work } from "./work.js";
 
 const CHUNK_JOBS = 5_000;
 const CHUNK_CHARACTERS = 8_000_000;
@@ -13,8 +16,8 @@ const CHUNK_CHARACTERS = 8_000_000;
 export type Insert = (jobs: readonly NewJob[]) => Work<string[]>;
 
 /** Splits jobs so that no one statement is large. */
-export function chunksOf(jobs: readonly NewJob[]): NewJob[][] {
-  const chunks: NewJob[][] = [];
+export function chunksOf<Job extends NewJob>(jobs: readonly Job[]): Job[][] {
+  const chunks: Job[][] = [];
   let size = 0;
   for (const job of jobs) {
     const chunk = chunks.at(-1);
@@ -29,22 +32,59 @@ export function chunksOf(jobs: readonly NewJob[]): NewJob[][] {
   return chunks;
 }
 
-/** Adds jobs within the current transaction, under the rules for unique keys. */
+export interface Added {
+  /** For the jobs of the accepted calls, in order. */
+  answers: Enqueued[];
+  /** By the position of the call. Nothing is written for one that is refused. */
+  refusals: (Refused | null)[];
+}
+
+/** Adds jobs within the current transaction, under the rules for unique keys. Throws `Refused` for a full queue. */
 export function* addJobs(dialect: Dialect, jobs: readonly NewJob[], insert: Insert): Work<Enqueued[]> {
-  const answers: Enqueued[][] = [];
-  for (const chunk of chunksOf(jobs)) {
-    const plan = planKeys(chunk, yield* lockHolders(dialect, chunk));
-    yield* replaceJobs(plan.replacements);
-    const ids = plan.inserts.length > 0 ? yield* insert(plan.inserts) : [];
-    answers.push(
-      plan.answers.map((answer) =>
-        "id" in answer
-          ? { id: answer.id, created: false }
-          : { id: ids[answer.insert] as string, created: answer.created },
-      ),
-    );
+  return answerOf(yield* addCalls(dialect, [jobs], insert));
+}
+
+/** The answer to a call that was sent alone. */
+export function answerOf({ answers, refusals: [refusal] }: Added): Enqueued[] {
+  if (refusal) throw refusal;
+  return answers;
+}
+
+/** The same for several calls, each accepted or refused by itself. Those for a limited queue must come by themselves. */
+export function* addCalls(dialect: Dialect, calls: readonly (readonly NewJob[])[], insert: Insert): Work<Added> {
+  const asked = calls.flat();
+  if (!asked[0]?.intake) {
+    return { answers: yield* applyPlan(planKeys(asked, yield* lockHolders(dialect, asked)), insert), refusals: [] };
   }
-  return answers.flat();
+  const { queue, intake } = asked[0];
+  // The queue before the keys: a caller's transaction that holds the queue may go on to any key.
+  const names = [...new Set([...intake.names, ...asked.map((job) => job.name)])];
+  const turn = yield* lockIntake(queue, { ...intake, names });
+  const holders = yield* lockHolders(dialect, asked);
+  const measure = yield* measureIntake(turn, asked.length);
+  const refusals = refusalsOf(intake, measure, calls, holders);
+  const plan = planKeys(calls.filter((_, index) => !refusals[index]).flat(), holders);
+  const { jobs, toDrop, delayed } = place(intake, measure, plan.inserts, measure.now);
+  const answers = yield* applyPlan({ ...plan, inserts: jobs }, insert);
+  const dropped = yield* dropOldest(turn, toDrop);
+  yield* addOverflows([
+    { queue, fate: "dropped", cause: "maxDepth", jobs: dropped },
+    { queue, fate: "delayed", cause: "maxDepth", jobs: delayed.maxDepth },
+    { queue, fate: "delayed", cause: "enqueueRate", jobs: delayed.enqueueRate },
+  ]);
+  const level = { depth: measure.depth + jobs.length - dropped, tokens: measure.tokens - jobs.length };
+  yield* saveIntake(turn, measure, level);
+  return { answers, refusals: refusals.map((refusal) => refusal && new Refused(queue, intake, refusal)) };
+}
+
+function* applyPlan({ inserts, replacements, answers }: KeyPlan, insert: Insert): Work<Enqueued[]> {
+  for (const chunk of chunksOf([...replacements].map(([id, job]) => ({ ...job, id })))) yield* replaceJobs(chunk);
+  const inserted: string[][] = [];
+  for (const chunk of chunksOf(inserts)) inserted.push(yield* insert(chunk));
+  const ids = inserted.flat();
+  return answers.map((answer) =>
+    "id" in answer ? { id: answer.id, created: false } : { id: ids[answer.insert] as string, created: answer.created },
+  );
 }
 
 function* lockHolders(dialect: Dialect, jobs: readonly NewJob[]): Work<KeyHolder[]> {
@@ -55,8 +95,11 @@ function* lockHolders(dialect: Dialect, jobs: readonly NewJob[]): Work<KeyHolder
     keys.set(keyOf(job), { name: job.name, key: job.key });
     if (job.replace) replacing.add(keyOf(job));
   }
-  yield* lockKeys(dialect, [...keys.values()]);
-  const holders = yield* keyHolders([...keys.values()]);
+  const found = yield* inChunks([...keys.values()], CHUNK_JOBS, function* (chunk) {
+    yield* lockKeys(dialect, chunk);
+    return yield* keyHolders(chunk);
+  });
+  const holders = found.flat();
   const editable = (holder: KeyHolder) => holder.stage === "unstarted" && replacing.has(keyOf(holder));
   const locked = yield* lockUnstarted(holders.filter(editable).map((holder) => holder.id));
   return holders.map((holder) =>
@@ -64,10 +107,8 @@ function* lockHolders(dialect: Dialect, jobs: readonly NewJob[]): Work<KeyHolder
   );
 }
 
-function* replaceJobs(replacements: ReadonlyMap<string, NewJob>): Work<void> {
-  if (replacements.size === 0) return;
-  const jobs = [...replacements].map(([id, job]) => ({ ...job, id }));
-  const ids = [...replacements.keys()];
+function* replaceJobs(jobs: readonly (NewJob & { id: string })[]): Work<void> {
+  const ids = jobs.map((job) => job.id);
   yield* run(sql`
     update jobwarden.jobs as j set input = n.input, secrets = n.secrets, refs = n.refs, priority = n.priority,
       rank = n.priority, run_at = coalesce(n.run_at, jobwarden.now() + n.delay_ms), keep_key_ms = n.keep_key_ms,

@@ -1,8 +1,14 @@
 import type { FinishedState } from "../core/job-view.js";
-import { byDialect, type Dialect, inIds, type Sql, skipLocked, sql } from "./sql.js";
+import { byDialect, type Dialect, inIds, type Sql, skipLocked, sql, tableOf } from "./sql.js";
 import { rows, run, type Work } from "./work.js";
 
 const DAY_MS = 86_400_000;
+
+interface PrunedJob {
+  id: string;
+  batchId: string | null;
+  batchItems: number | null;
+}
 
 /** The names in `finished`, by hopping along its index rather than reading it. */
 export function* finishedNames(): Work<string[]> {
@@ -18,15 +24,16 @@ export function* finishedNames(): Work<string[]> {
 /** Deletes up to `limit` old jobs with all that belongs to them, and returns how many. */
 export function* pruneJobs(name: string, state: FinishedState, keepMs: number, limit: number): Work<number> {
   // A succeeded job stays for as long as it keeps its key, and a dead letter until an incident has counted it.
-  const jobs = yield* rows<{ id: string }>(sql`
+  const jobs = yield* rows<PrunedJob>(sql`
     delete from jobwarden.finished where id ${subquery(sql`
       select id from jobwarden.finished
       where name = ${name} and state = ${state} and ended_at < jobwarden.now() - ${keepMs}
         and (state <> 'succeeded' or keep_key_ms is null or ended_at + keep_key_ms < jobwarden.now())
         and (state <> 'dead' or incident_id is not null)
       order by ended_at limit ${limit} ${skipLocked}`)}
-    returning cast(id as text) as id`);
+    returning cast(id as text) as id, cast(batch_id as text) as batch_id, batch_items`);
   if (jobs.length === 0) return 0;
+  if (state === "succeeded") yield* keepBatchCounts(jobs);
   const ids = inIds(jobs.map((job) => job.id));
   for (const table of [
     sql`jobwarden.attempts`,
@@ -38,6 +45,35 @@ export function* pruneJobs(name: string, state: FinishedState, keepMs: number, l
   }
   yield* run(sql`update jobwarden.once_keys set orphaned_at = jobwarden.now() where done_at is null and job_id ${ids}`);
   return jobs.length;
+}
+
+/** Only successes need keeping: a chunk that neither waits nor has succeeded has failed. */
+function* keepBatchCounts(jobs: readonly PrunedJob[]): Work<void> {
+  const chunks = jobs.filter((job) => job.batchItems !== null);
+  if (chunks.length === 0) return;
+  const table = tableOf(chunks, {
+    batch_id: ["bigint", (chunk) => chunk.batchId],
+    items: ["bigint", (chunk) => chunk.batchItems],
+  });
+  yield* run(sql`
+    update jobwarden.batches as b set pruned_succeeded_chunks = pruned_succeeded_chunks + p.chunks,
+      pruned_succeeded_items = pruned_succeeded_items + p.items
+    from (select batch_id, count(*) as chunks, sum(items) as items from ${table} c group by batch_id) p
+    where b.id = p.batch_id`);
+}
+
+/** A batch stays for a month at least, and for as long as any of its jobs does, or the job that filled it. */
+export function* pruneBatches(limit: number): Work<number> {
+  const batches = yield* rows(sql`
+    delete from jobwarden.batches where id ${subquery(sql`
+      select id from jobwarden.batches b where ended_at < jobwarden.now() - ${30 * DAY_MS} and alert is null
+        and coalesce((select min(batch_id) from jobwarden.jobs where batch_id >= b.id), 0) <> b.id
+        and coalesce((select min(batch_id) from jobwarden.finished where batch_id >= b.id), 0) <> b.id
+        and (select 1 from jobwarden.jobs j where j.id = b.parent_id) is null
+        and (select 1 from jobwarden.finished f where f.id = b.parent_id) is null
+      limit ${limit} ${skipLocked}`)}
+    returning 1`);
+  return batches.length;
 }
 
 export function* pruneOnceKeys(keepMs: number, limit: number): Work<number> {

@@ -1,4 +1,5 @@
 import type { ClientBase } from "pg";
+import type { Overflow } from "../core/admission.js";
 import type { Exchange, Exchanged, Survey } from "../core/claim.js";
 import type { Enqueued, NewJob } from "../core/new-job.js";
 import type { Hint } from "./hints.js";
@@ -28,10 +29,14 @@ export interface Migrated {
 }
 
 export interface JobIntake {
-  /** Stores all the jobs or none, and resolves after the commit. Concurrent calls share one. */
+  /** Stores all the jobs or none, and resolves after the commit. Concurrent calls share one. A full queue throws `Refused`. */
   enqueue(jobs: readonly NewJob[]): Promise<Enqueued[]>;
   /** The same inside a transaction that the caller commits. */
   enqueueIn(tx: unknown, jobs: readonly NewJob[]): Promise<Enqueued[]>;
+  /** A `write` that adds these jobs. It holds no connection while another transaction has their keys or their queue. */
+  writeJobs<T>(jobs: readonly NewJob[], work: () => Work<T>): Promise<T>;
+  /** Records a refusal for the alert rules, at once or within a second. It does not reject. */
+  noteRefusal(refusal: Overflow): Promise<void>;
 }
 
 export interface JobSource {

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Retention } from "../client/config.js";
 import {
   finishedNames,
+  pruneBatches,
   pruneJobs,
   pruneOnceKeys,
   pruneProcesses,
@@ -19,6 +20,7 @@ export async function prune(db: Database, retention: Retention, stopping: () => 
   const sweeps: (() => Work<number>)[] = [
     () => pruneOnceKeys(retention.onceKeys, BATCH_SIZE),
     () => pruneReservations(retention.onceKeys, BATCH_SIZE),
+    () => pruneBatches(BATCH_SIZE),
     () => pruneReceipts(db.dialect, BATCH_SIZE),
   ];
   for (const name of await db.read(finishedNames)) {

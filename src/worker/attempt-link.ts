@@ -1,19 +1,24 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { untilAdmitted } from "../client/backpressure.js";
+import { publishedIntake } from "../client/queue-intake.js";
+import { type BatchOrder, chunkJobsOf, type StoredBatch } from "../core/batch.js";
 import type { Fence } from "../core/claim.js";
 import { ownFailure, type Report } from "../core/ending.js";
 import { DatabaseUnavailableError, messageOf, UsageError } from "../core/errors.js";
+import type { QueueIntake } from "../core/intake-options.js";
 import { type JournalEntry, type Position, type StepRecord, stepEntry } from "../core/journal.js";
 import type { Logger } from "../core/logger.js";
-import type { Enqueued } from "../core/new-job.js";
+import type { Enqueued, NewJob } from "../core/new-job.js";
 import type { OnceVerdict } from "../core/once-key.js";
 import type { StoredValue } from "../core/stored-value.js";
 import type { Bucket } from "../core/token-bucket.js";
 import type { Batcher } from "../store/batcher.js";
-import { addFollowUps, type FollowUp } from "../store/follow-ups.js";
+import { addFollowUps, type FollowUp, fillOwnBatch } from "../store/follow-ups.js";
 import { type JournalWrite, writeJournal } from "../store/journal.js";
 import { type OnceStep, settleOnceKey, startOnceStep } from "../store/once-keys.js";
-import type { Database } from "../store/store.js";
+import type { Database, JobIntake } from "../store/store.js";
 import { reserveTokens } from "../store/throttle.js";
+import type { Work } from "../store/work.js";
 import { attemptFields, type LoggedAttempt } from "./attempt-log.js";
 import type { Stop, WorkerLink } from "./handler/task.js";
 
@@ -30,7 +35,7 @@ export interface LinkedAttempt extends Fence, LoggedAttempt {
 }
 
 export interface LinkServices {
-  db: Database;
+  db: Database & JobIntake;
   logger: Logger;
   /** Shared by a worker's attempts, so that their steps commit together. */
   journal: Batcher<JournalWrite, boolean>;
@@ -127,10 +132,26 @@ export class AttemptLink implements WorkerLink {
     this.moved(position, null);
   }
 
-  async enqueue(followUps: readonly FollowUp[]): Promise<Enqueued[]> {
+  enqueue(followUps: readonly FollowUp[]): Promise<Enqueued[]> {
     const { db } = this.#services;
-    this.#attempt.stop.throwIfStopped();
-    return this.#write(() => db.write(() => addFollowUps(db.dialect, this.#attempt, followUps)));
+    const jobs = followUps.map((each) => each.job);
+    let tries = 0;
+    return untilAdmitted(db, true, () => {
+      // Waiting for room is not being stuck, and a refused transaction takes its own sign of life with it.
+      if (tries++ > 0) this.moved(null, null);
+      return this.#writeJobs(jobs, () => addFollowUps(db.dialect, this.#attempt, followUps));
+    });
+  }
+
+  fillBatch(order: BatchOrder): Promise<StoredBatch> {
+    return this.#writeJobs(chunkJobsOf(order), () => fillOwnBatch(this.#services.db.dialect, this.#attempt, order));
+  }
+
+  publishedIntake(queue: string): Promise<QueueIntake | null> {
+    return untilAnswered(
+      () => publishedIntake(this.#services.db, queue),
+      () => this.#attempt.over,
+    );
   }
 
   async throttle(name: string, bucket: Bucket, count: number): Promise<void> {
@@ -231,6 +252,11 @@ export class AttemptLink implements WorkerLink {
         return verdict?.action === "run" ? (doubt ?? verdict) : verdict;
       }),
     );
+  }
+
+  async #writeJobs<T>(jobs: readonly NewJob[], work: () => Work<T | null>): Promise<T> {
+    this.#attempt.stop.throwIfStopped();
+    return this.#write(() => this.#services.db.writeJobs(jobs, work));
   }
 
   /** `call` gives null when the fence refuses it. */

@@ -1,19 +1,16 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import {
-  DatabaseUnavailableError,
-  EnqueueUnknownError,
-  JobwardenError,
-  messageOf,
-  UsageError,
-} from "../../core/errors.js";
+import { DatabaseUnavailableError, EnqueueUnknownError, messageOf, UsageError } from "../../core/errors.js";
 import type { Enqueued, NewJob } from "../../core/new-job.js";
 import { Batcher, type Waiting } from "../batcher.js";
-import { addJobs, chunksOf } from "../enqueue.js";
+import { type Added, addCalls, addJobs, answerOf, chunksOf } from "../enqueue.js";
+import { insertFor } from "../inserts.js";
+import { answerCalls, QueueBatcher } from "../queue-batcher.js";
 import { CALL_TIMEOUT_MS, type JobIntake } from "../store.js";
 import { drive } from "../work.js";
 import { type Connections, execute, type Queryable, within } from "./connections.js";
 import { ConnectionLostError, isLockConflict, isReadOnly } from "./faults.js";
+import { BRIEF_LOCK_WAIT_MS, needsLocks, untilUnlocked } from "./held-locks.js";
 import { insertJobs } from "./insert.js";
 import { claimReceipt, writeReceipt } from "./receipts.js";
 
@@ -27,12 +24,21 @@ interface Call {
   deadline: number;
 }
 
-export class PostgresIntake implements JobIntake {
+type Calls = readonly (readonly NewJob[])[];
+
+/** A receipt holds only the answers, so the refusals of a commit whose reply is lost are kept here. */
+interface Commit {
+  receipt: string;
+  refusals: Added["refusals"];
+}
+
+export class PostgresIntake implements Pick<JobIntake, "enqueue" | "enqueueIn"> {
   readonly #connections: Connections;
   readonly #ready: () => Promise<unknown>;
   // Apart, so that plain jobs keep their single round trip.
   readonly #plain = new Batcher<Call, Enqueued[]>(1_000, (batch) => this.#sendTogether(batch));
   readonly #keyed = new Batcher<Call, Enqueued[]>(1_000, (batch) => this.#sendTogether(batch));
+  readonly #limited = new QueueBatcher<Call>((batch) => this.#sendTogether(batch));
   readonly #lastInTx = new WeakMap<object, Promise<unknown>>();
   #hintedInTxAt = Number.NEGATIVE_INFINITY;
 
@@ -44,7 +50,12 @@ export class PostgresIntake implements JobIntake {
   enqueue(jobs: readonly NewJob[]): Promise<Enqueued[]> {
     const call = { jobs, deadline: performance.now() + CALL_TIMEOUT_MS };
     if (jobs.length > SMALL_CALL) return this.#sendAlone(call);
-    return (jobs.some(hasKey) ? this.#keyed : this.#plain).add(call);
+    const [first] = jobs;
+    // They all need the same lock, so they try again together, on one connection however many they are.
+    if (first?.intake) {
+      return untilUnlocked(jobs, call.deadline - CALL_TIMEOUT_MS * 0.3, () => this.#limited.add(first.queue, call));
+    }
+    return (jobs.some(needsLocks) ? this.#keyed : this.#plain).add(call);
   }
 
   async enqueueIn(tx: unknown, jobs: readonly NewJob[]): Promise<Enqueued[]> {
@@ -72,54 +83,54 @@ export class PostgresIntake implements JobIntake {
 
   async #sendTogether(batch: Waiting<Call, Enqueued[]>[]): Promise<void> {
     // A call that has used up most of its time behind another would cut short the time of all the rest.
-    const calls = batch.filter((call) => call.item.deadline - performance.now() > CALL_TIMEOUT_MS / 5);
-    for (const call of batch.slice(0, batch.length - calls.length)) call.reject(this.#unanswered());
+    const calls = batch.filter((call) => {
+      const inTime = call.item.deadline - performance.now() > CALL_TIMEOUT_MS / 5;
+      if (!inTime) call.reject(this.#unanswered());
+      return inTime;
+    });
     if (!calls[0]) return;
     try {
-      const jobs = calls.flatMap((call) => call.item.jobs);
-      const answers = await this.#send(jobs, { deadline: calls[0].item.deadline, lockWaitMs: 50, large: false });
-      for (const call of calls) call.resolve(answers.splice(0, call.item.jobs.length));
+      const options = {
+        deadline: Math.min(...calls.map((call) => call.item.deadline)),
+        lockWaitMs: BRIEF_LOCK_WAIT_MS,
+        large: false,
+      };
+      answerCalls(
+        calls,
+        await this.#send(
+          calls.map((call) => call.item.jobs),
+          options,
+        ),
+      );
     } catch (error) {
       const concernsAll = error instanceof DatabaseUnavailableError || error instanceof EnqueueUnknownError;
-      if (concernsAll || (calls.length === 1 && !isLockConflict(error))) throw error;
+      if (concernsAll || (isLockConflict(error) ? calls[0].item.jobs[0]?.intake : calls.length === 1)) throw error;
       // Each tries again by itself, and the next batch does not wait for that.
       for (const call of calls) call.resolve(this.#sendAlone(call.item));
     }
   }
 
-  /** Waits for a locked key between tries rather than in the database, where it would hold one of our connections. */
   async #sendAlone({ jobs, deadline }: Call): Promise<Enqueued[]> {
     const large = jobs.length > SMALL_CALL;
-    for (let pauseMs = 10; ; pauseMs = Math.min(2 * pauseMs, 200)) {
-      try {
-        return await this.#send(jobs, { deadline, lockWaitMs: large ? 2_000 : 10, large });
-      } catch (cause) {
-        if (!isLockConflict(cause)) throw cause;
-        if (deadline - performance.now() < CALL_TIMEOUT_MS / 10) {
-          throw new JobwardenError(
-            "Another transaction has enqueued a job with the same key and is still open. Nothing was enqueued; try again once it has ended.",
-            { cause },
-          );
-        }
-        await sleep(pauseMs * (0.5 + Math.random()));
-      }
-    }
+    const lockWaitMs = large ? (jobs[0]?.intake ? BRIEF_LOCK_WAIT_MS : 2_000) : 10;
+    const send = () => this.#send([jobs], { deadline, lockWaitMs, large });
+    return answerOf(await untilUnlocked(jobs, deadline - CALL_TIMEOUT_MS / 10, send));
   }
 
-  async #send(jobs: readonly NewJob[], options: { deadline: number; lockWaitMs: number; large: boolean }) {
+  async #send(calls: Calls, options: { deadline: number; lockWaitMs: number; large: boolean }): Promise<Added> {
     const { deadline, lockWaitMs, large } = options;
     await this.#whenReady(deadline - performance.now());
     for (let tries = 1; ; tries++) {
-      const receipt = randomUUID();
+      const commit: Commit = { receipt: randomUUID(), refusals: [] };
       // Half of the time left is kept for finding out what became of an unanswered commit.
       const limit = large ? undefined : (performance.now() + deadline) / 2;
       try {
-        return await this.#commit(jobs, receipt, lockWaitMs, limit);
+        return await this.#commit(calls, commit, lockWaitMs, limit);
       } catch (error) {
         if (!(error instanceof ConnectionLostError)) throw error;
         const until = large ? performance.now() + CALL_TIMEOUT_MS : deadline;
-        const answers = error.mayHaveCommitted ? await this.#recover(receipt, until) : null;
-        if (answers) return answers;
+        const answers = error.mayHaveCommitted ? await this.#recover(commit.receipt, until) : null;
+        if (answers) return { answers, refusals: commit.refusals };
         if (tries === 3 || deadline - performance.now() < CALL_TIMEOUT_MS / 5) {
           throw isReadOnly(error) ? error : this.#unanswered(error);
         }
@@ -127,15 +138,18 @@ export class PostgresIntake implements JobIntake {
     }
   }
 
-  async #commit(jobs: readonly NewJob[], receipt: string, lockWaitMs: number, deadline?: number): Promise<Enqueued[]> {
-    if (!jobs.some(hasKey) && chunksOf(jobs).length === 1) {
+  async #commit(calls: Calls, commit: Commit, lockWaitMs: number, deadline?: number): Promise<Added> {
+    const { receipt } = commit;
+    const jobs = calls.flat();
+    if (!jobs.some(needsLocks) && chunksOf(jobs).length === 1) {
       const ids = await this.#connections.single(insertJobs(jobs, { receipt, hint: true }), deadline);
-      return ids.map((id) => ({ id, created: true }));
+      return { answers: ids.map((id) => ({ id, created: true })), refusals: [] };
     }
     function* work() {
-      const answers = yield* addJobs("postgres", jobs, (inserts) => insertJobs(inserts, { receipt: null, hint: true }));
-      yield* writeReceipt(receipt, answers);
-      return answers;
+      const added = yield* addCalls("postgres", calls, insertFor("postgres"));
+      commit.refusals = added.refusals;
+      if (added.answers.length > 0) yield* writeReceipt(receipt, added.answers);
+      return added;
     }
     return this.#connections.transaction(work(), { mode: "write", lockWaitMs, deadline });
   }
@@ -164,10 +178,6 @@ export class PostgresIntake implements JobIntake {
     const message = `The database at ${this.#connections.location} did not answer in time. Nothing was enqueued.`;
     return new DatabaseUnavailableError(message, { cause });
   }
-}
-
-function hasKey(job: NewJob): boolean {
-  return job.key !== null;
 }
 
 function readTransaction(tx: unknown): Queryable {

@@ -1,8 +1,10 @@
 import type { Logger } from "../../core/logger.js";
+import type { NewJob } from "../../core/new-job.js";
 import { Calls } from "../calls.js";
 import { Listeners } from "../hints.js";
 import { applyMigrations, onFirstUse, SCHEMA_VERSION, schemaVersion } from "../migrations.js";
-import type { Migrated, Store } from "../store.js";
+import { RefusalLog } from "../refusals.js";
+import { CALL_TIMEOUT_MS, type Migrated, type Store } from "../store.js";
 import type { Target } from "../target.js";
 import type { Work } from "../work.js";
 import { exchange } from "./claim.js";
@@ -10,6 +12,7 @@ import { Connections } from "./connections.js";
 import { PostgresIntake } from "./enqueue.js";
 import { isDeadlock, isReadOnly } from "./faults.js";
 import { HandlerPool } from "./handler-pool.js";
+import { BRIEF_LOCK_WAIT_MS, needsLocks, untilUnlocked } from "./held-locks.js";
 import { listenToPostgres } from "./listener.js";
 import { survey } from "./survey.js";
 
@@ -31,15 +34,22 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
   const intake = new PostgresIntake(connections, ready);
   const call = <T>(send: () => Promise<T>) => calls.track(() => ready().then(send));
 
-  async function write<T>(work: () => Work<T>): Promise<T> {
+  async function write<T>(work: () => Work<T>, lockWaitMs?: number): Promise<T> {
     for (let tries = 1; ; tries++) {
       try {
-        return await connections.transaction(work(), { mode: "write" });
+        return await connections.transaction(work(), { mode: "write", lockWaitMs });
       } catch (error) {
         if (tries === 3 || !(isDeadlock(error) || isReadOnly(error))) throw error;
       }
     }
   }
+
+  function writeJobs<T>(jobs: readonly NewJob[], work: () => Work<T>): Promise<T> {
+    if (!jobs.some(needsLocks)) return write(work);
+    return untilUnlocked(jobs, performance.now() + CALL_TIMEOUT_MS, () => write(work, BRIEF_LOCK_WAIT_MS));
+  }
+
+  const refusals = new RefusalLog((work) => call(() => write(work)), logger);
 
   return {
     dialect: "postgres",
@@ -49,12 +59,14 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
     write: (work) => call(() => write(work)),
     enqueue: (jobs) => calls.track(() => intake.enqueue(jobs)),
     enqueueIn: (tx, jobs) => calls.track(() => intake.enqueueIn(tx, jobs)),
+    writeJobs: (jobs, work) => call(() => writeJobs(jobs, work)),
+    noteRefusal: (refusal) => refusals.note(refusal),
     exchange: (request) => call(() => connections.single(exchange(request))),
     survey: (worker, names) => call(() => connections.single(survey(worker, names))),
     transact: (transaction) => handlerPool.transact(transaction),
     listen: (onHint) => listeners.add(onHint),
     async close() {
-      await calls.close();
+      await Promise.all([refusals.flush(), calls.close()]);
       await Promise.all([connections.close(), handlerPool.close()]);
     },
   };

@@ -15,13 +15,15 @@ const lastingColumns = sql`
   key ${identifier},
   keep_key_ms bigint,
   group_key ${identifier},
+  batch_id bigint,
+  batch_items integer,
   version integer,
   started_at bigint,
   moved_at bigint,
   progress text`;
 
 export const lastingColumnNames = sql`id, uuid, created_at, run_at, priority, journaled, name, queue, input, refs, key,
-  keep_key_ms, group_key, version, started_at, moved_at, progress`;
+  keep_key_ms, group_key, batch_id, batch_items, version, started_at, moved_at, progress`;
 
 export const jobTables: Sql[] = [
   // Unfinished jobs. One is running when `worker` is set, and its row is then the attempt's only record.
@@ -49,6 +51,7 @@ export const jobTables: Sql[] = [
   // Enqueues take turns on a key, so this only bites a caller whose snapshot is too old to see the holder.
   sql`create unique index ${prefix}jobs_keys on jobwarden.jobs (name, key, coalesce(after_id, 0)) where key is not null`,
   sql`create index ${prefix}jobs_incidents on jobwarden.jobs (incident_id) where incident_id is not null`,
+  sql`create index ${prefix}jobs_batches on jobwarden.jobs (batch_id) where batch_id is not null`,
 
   // A succeeded job's row also records its last attempt. Only a dead letter keeps `secrets`.
   sql`create table jobwarden.finished (
@@ -71,6 +74,7 @@ export const jobTables: Sql[] = [
   sql`create index ${prefix}finished_keys on jobwarden.finished (name, key)
     where keep_key_ms is not null and state = 'succeeded'`,
   sql`create index ${prefix}finished_dead on jobwarden.finished (incident_id, id) where state = 'dead'`,
+  sql`create index ${prefix}finished_batches on jobwarden.finished (batch_id) where batch_id is not null`,
 
   // Every ended attempt that did not succeed.
   sql`create table jobwarden.attempts (
@@ -99,6 +103,7 @@ export const jobTables: Sql[] = [
   sql`create index ${prefix}refs_by_value on jobwarden.refs (key, value, job_id)`,
 
   // What an attempt leaves for the next one. `kind` is 'step', 'checkpoint' or 'follow-up'.
+  // A batch's follow-up starts with an entry of kind 'batch', so a claim need know nothing of batches.
   sql`create table jobwarden.journal (
     job_id bigint not null,
     kind ${identifier} not null,

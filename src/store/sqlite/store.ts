@@ -2,9 +2,11 @@ import { messageOf, UsageError } from "../../core/errors.js";
 import type { Logger } from "../../core/logger.js";
 import type { Enqueued, NewJob } from "../../core/new-job.js";
 import { Calls } from "../calls.js";
-import { addJobs } from "../enqueue.js";
+import { addCalls, addJobs } from "../enqueue.js";
 import { type Hint, Listeners, parseHint } from "../hints.js";
 import { applyMigrations, onFirstUse, SCHEMA_VERSION, schemaVersion } from "../migrations.js";
+import { answerCalls, QueueBatcher } from "../queue-batcher.js";
+import { RefusalLog } from "../refusals.js";
 import type { Migrated, Store } from "../store.js";
 import type { Target } from "../target.js";
 import { exchange } from "./claim.js";
@@ -44,16 +46,29 @@ export function openSqlite({ location, path }: Extract<Target, { dialect: "sqlit
     return () => clearInterval(timer);
   }
 
-  const enqueue = (jobs: readonly NewJob[]): Promise<Enqueued[]> =>
-    call((connection) => connection.write(() => addJobs("sqlite", jobs, insertJobs)));
+  const write: Store["write"] = (work) => call((connection) => connection.write(work));
+  const refusals = new RefusalLog(write, logger);
+  const limited = new QueueBatcher<{ jobs: readonly NewJob[] }>(async (batch) => {
+    const { connection } = await ready();
+    const asked = batch.map((call) => call.item.jobs);
+    answerCalls(batch, await connection.write(() => addCalls("sqlite", asked, insertJobs)));
+  });
+
+  function enqueue(jobs: readonly NewJob[]): Promise<Enqueued[]> {
+    const [first] = jobs;
+    if (first?.intake) return calls.track(() => limited.add(first.queue, { jobs }));
+    return write(() => addJobs("sqlite", jobs, insertJobs));
+  }
 
   return {
     dialect: "sqlite",
     location,
     migrate: () => calls.track(async () => (await ready()).migrated),
     read: (work) => call((connection) => connection.read(work)),
-    write: (work) => call((connection) => connection.write(work)),
+    write,
     enqueue,
+    writeJobs: (_, work) => write(work),
+    noteRefusal: (refusal) => refusals.note(refusal),
     enqueueIn() {
       throw new UsageError("tx needs PostgreSQL: on SQLite jobwarden writes through its own connection. Leave tx out.");
     },
@@ -66,7 +81,7 @@ export function openSqlite({ location, path }: Extract<Target, { dialect: "sqlit
     survey: (worker, names) => call((connection) => connection.read(() => survey(worker, names))),
     listen: (onHint) => listeners.add(onHint),
     async close() {
-      await calls.close();
+      await Promise.all([refusals.flush(), calls.close()]);
       open?.close();
     },
   };

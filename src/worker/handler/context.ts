@@ -1,4 +1,5 @@
 import type { JobContext, JobLog, Verdict } from "../../client/job.js";
+import type { BatchOutcome } from "../../core/batch.js";
 import { parseDuration } from "../../core/duration.js";
 import type { Report } from "../../core/ending.js";
 import { UsageError } from "../../core/errors.js";
@@ -7,6 +8,7 @@ import type { Enqueued } from "../../core/new-job.js";
 import { readInteger } from "../../core/options.js";
 import { scrubAndCut } from "../../core/redact.js";
 import { bucketOf } from "../../core/token-bucket.js";
+import { Batches } from "./batches.js";
 import { FollowUps } from "./follow-ups.js";
 import { createJobLog } from "./job-log.js";
 import { ProgressTracker } from "./progress.js";
@@ -23,6 +25,7 @@ export class Context implements JobContext {
   #tracker: ProgressTracker | undefined;
   #steps: Steps | undefined;
   #followUps: FollowUps | undefined;
+  #batches: Batches | undefined;
   #log: JobLog | undefined;
 
   constructor(scope: Scope) {
@@ -43,6 +46,11 @@ export class Context implements JobContext {
 
   get checkpoint(): unknown {
     return this.#progress().checkpoint();
+  }
+
+  get batch(): BatchOutcome | null {
+    const outcome = this.#scope.task.journal.find((entry) => entry.kind === "batch")?.value;
+    return outcome ? (JSON.parse(outcome.text) as BatchOutcome) : null;
   }
 
   get progress(): JobContext["progress"] {
@@ -91,6 +99,11 @@ export class Context implements JobContext {
   get enqueueMany(): JobContext["enqueueMany"] {
     this.#followUps ??= new FollowUps(this.#scope);
     return this.#followUps.enqueueMany;
+  }
+
+  get enqueueBatch(): JobContext["enqueueBatch"] {
+    this.#batches ??= new Batches(this.#scope);
+    return this.#batches.enqueueBatch;
   }
 
   #decide(report: Report & Verdict): Verdict {

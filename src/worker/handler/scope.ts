@@ -1,6 +1,8 @@
 import { createHash } from "node:crypto";
 import type { Settings } from "../../client/config.js";
+import { configuredIntake } from "../../client/queue-intake.js";
 import type { Report } from "../../core/ending.js";
+import type { QueueIntake } from "../../core/intake-options.js";
 import type { Vault } from "../../core/step-result.js";
 import type { HandlerTransactions } from "../../store/store.js";
 import type { Stop, Task, WorkerLink } from "./task.js";
@@ -26,6 +28,11 @@ export interface Scope {
   /** Made with the first step, so that a job without steps pays nothing for them. */
   steps: StepHistory | undefined;
   verdict: Report | undefined;
+}
+
+export async function intakeOf({ settings, link }: Scope, queue: string): Promise<QueueIntake | null> {
+  const intake = configuredIntake(settings, queue);
+  return intake === undefined ? link.publishedIntake(queue) : intake;
 }
 
 /** A UUID made from parts, for services that accept no other form of idempotency key. */

@@ -1,5 +1,7 @@
+import type { BatchOrder, StoredBatch } from "../../core/batch.js";
 import type { Fence } from "../../core/claim.js";
 import type { Report } from "../../core/ending.js";
+import type { QueueIntake } from "../../core/intake-options.js";
 import type { JournalEntry, Position, StepRecord } from "../../core/journal.js";
 import type { Logger } from "../../core/logger.js";
 import type { Enqueued } from "../../core/new-job.js";
@@ -33,6 +35,9 @@ export interface WorkerLink {
   /** Ends the handler by force if the step is still running well after its timeout. Returns the way to call that off. */
   guardStep?(name: string, timeoutMs: number): () => void;
   enqueue(followUps: readonly FollowUp[]): Promise<Enqueued[]>;
+  fillBatch(order: BatchOrder): Promise<StoredBatch>;
+  /** The limits of a queue that this process's config does not know. */
+  publishedIntake(queue: string): Promise<QueueIntake | null>;
   /** Resolves once these tokens of a shared rate are the handler's. */
   throttle(name: string, bucket: Bucket, count: number): Promise<void>;
   log(level: keyof Logger, fields: object, message: string): void;

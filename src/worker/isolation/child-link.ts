@@ -1,4 +1,6 @@
-import { UsageError } from "../../core/errors.js";
+import type { BatchOrder, StoredBatch } from "../../core/batch.js";
+import { QueueFullError, UsageError } from "../../core/errors.js";
+import type { QueueIntake } from "../../core/intake-options.js";
 import type { Position, StepRecord } from "../../core/journal.js";
 import type { Enqueued } from "../../core/new-job.js";
 import type { StoredValue } from "../../core/stored-value.js";
@@ -56,6 +58,14 @@ export class ChildLink implements WorkerLink {
     return this.#ask({ method: "enqueue", args: [followUps] });
   }
 
+  fillBatch(order: BatchOrder): Promise<StoredBatch> {
+    return this.#ask({ method: "fillBatch", args: [order] });
+  }
+
+  publishedIntake(queue: string): Promise<QueueIntake | null> {
+    return this.#ask({ method: "publishedIntake", args: [queue] });
+  }
+
   throttle(...args: Parameters<WorkerLink["throttle"]>): Promise<void> {
     return this.#ask({ method: "throttle", args });
   }
@@ -87,6 +97,7 @@ export class ChildLink implements WorkerLink {
     const waiting = this.#waiting.get(order.call);
     this.#waiting.delete(order.call);
     if (order.kind === "answer") waiting?.resolve(order.value);
+    else if (order.error?.full) waiting?.reject(new QueueFullError(order.error.message, order.error.full));
     // The rules that classify an error know ours by name.
     else waiting?.reject(order.error ? Object.assign(new Error(order.error.message), order.error) : this.stop.reason);
   }

@@ -1,5 +1,5 @@
 import { formatDuration } from "../../core/duration.js";
-import { messageOf } from "../../core/errors.js";
+import { messageOf, QueueFullError } from "../../core/errors.js";
 import type { JobPolicy } from "../../core/job-policy.js";
 import type { Logger } from "../../core/logger.js";
 import type { HandlerEnd, Stop, Task, WorkerLink } from "../handler/task.js";
@@ -109,5 +109,8 @@ export class Child {
 }
 
 function toSent(error: unknown): SentError {
-  return { name: error instanceof Error ? error.name : "Error", message: messageOf(error) };
+  const sent = { name: error instanceof Error ? error.name : "Error", message: messageOf(error) };
+  if (!(error instanceof QueueFullError)) return sent;
+  const { queue, limit, depth, retryAfterMs } = error;
+  return { ...sent, full: { queue, limit, depth, retryAfterMs } };
 }

@@ -1,4 +1,5 @@
 import type { Readable } from "node:stream";
+import type { QueueFullError } from "../../core/errors.js";
 import type { Logger } from "../../core/logger.js";
 import type { HandlerEnd, Task, WorkerLink } from "../handler/task.js";
 
@@ -25,6 +26,8 @@ export interface ChildSetUp {
 export interface SentError {
   name: string;
   message: string;
+  /** Of a `QueueFullError`, which a handler may want to catch by its class. */
+  full?: Pick<QueueFullError, "queue" | "limit" | "depth" | "retryAfterMs">;
 }
 
 /** From the worker to the child. */
@@ -39,7 +42,13 @@ export type Order =
 type Call<Method extends keyof WorkerLink> = { method: Method; args: Parameters<NonNullable<WorkerLink[Method]>> };
 
 /** The calls that have an answer. */
-export type Request = Call<"startStep"> | Call<"endStep"> | Call<"enqueue"> | Call<"throttle">;
+export type Request =
+  | Call<"startStep">
+  | Call<"endStep">
+  | Call<"enqueue">
+  | Call<"fillBatch">
+  | Call<"publishedIntake">
+  | Call<"throttle">;
 
 /** From the child to the worker. */
 export type News =

@@ -1,0 +1,150 @@
+import { createHash } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { BatchOrder, Chunk, EnqueuedBatch, StoredBatch } from "../core/batch.js";
+import { classifyError } from "../core/classify/classify-error.js";
+import { formatDuration } from "../core/duration.js";
+import { JobwardenError, UsageError } from "../core/errors.js";
+import { TransientError } from "../core/handler-errors.js";
+import type { QueueIntake } from "../core/intake-options.js";
+import { pauseBefore } from "./backpressure.js";
+import type { BatchPlan } from "./batch-plan.js";
+
+/** The source is read this far ahead of the database, and no further. */
+const AHEAD_CHUNKS = 100;
+const AHEAD_CHARACTERS = 4_000_000;
+
+export interface BatchOutlet {
+  uuid: string;
+  intake: QueueIntake | null;
+  send(order: BatchOrder): Promise<StoredBatch>;
+  /** Told of each chunk that an earlier attempt has stored. Passing over those is progress too. */
+  skipped?(): void;
+}
+
+/** Turns a source into chunk jobs. What it reads while one write is under way goes into the next. */
+export class BatchFeed {
+  readonly #plan: BatchPlan;
+  readonly #outlet: BatchOutlet;
+  readonly #unstored: Chunk[] = [];
+  #batch: StoredBatch;
+  #unstoredCharacters = 0;
+  #position = 0;
+  #digest = "";
+  #writing: Promise<void> | undefined;
+  #failure: { error: unknown } | undefined;
+  #advancedAt = performance.now();
+
+  private constructor(plan: BatchPlan, outlet: BatchOutlet, batch: StoredBatch) {
+    this.#plan = plan;
+    this.#outlet = outlet;
+    this.#batch = batch;
+  }
+
+  static async open(plan: BatchPlan, outlet: BatchOutlet): Promise<BatchFeed> {
+    const { name, refs, followUp, timeoutMs } = plan;
+    const batch = await outlet.send({ kind: "open", uuid: outlet.uuid, name, refs, followUp, timeoutMs });
+    return new BatchFeed(plan, outlet, batch);
+  }
+
+  get stored(): EnqueuedBatch {
+    const { id, chunks, items } = this.#batch;
+    return { id, chunks, items };
+  }
+
+  /** True when the source has given nothing for its whole timeout, with nothing left to write. */
+  get sourceStalled(): boolean {
+    return !this.#writing && performance.now() - this.#advancedAt > this.#plan.stallTimeoutMs;
+  }
+
+  /** Reads the source to its end, unless an earlier attempt has. */
+  async run(): Promise<EnqueuedBatch> {
+    if (this.#batch.state !== "filling") return this.stored;
+    try {
+      await this.#read();
+    } finally {
+      // Also when the source throws: the whole chunks that it gave before are kept.
+      await this.#writing;
+    }
+    if (this.#failure) throw this.#failure.error;
+    if (this.#position < this.#batch.chunks) throw this.#sourceChanged();
+    for (let tries = 0; this.#batch.state === "filling"; tries++) {
+      await this.#send({ kind: "seal", uuid: this.#outlet.uuid }, tries);
+    }
+    return this.stored;
+  }
+
+  async #read(): Promise<void> {
+    let items: unknown[] = [];
+    for await (const item of this.#plan.source) {
+      if (!this.#writing) this.#advancedAt = performance.now();
+      if (items.push(item) < this.#plan.chunkSize) continue;
+      await this.#add(items);
+      items = [];
+    }
+    if (items.length > 0) await this.#add(items);
+  }
+
+  async #add(items: unknown[]): Promise<void> {
+    const count = items.length;
+    const job = await this.#plan.chunkJob(items, this.#position);
+    this.#digest = createHash("sha256").update(this.#digest).update(job.input.text).digest("base64");
+    // An earlier attempt stored these. Skipping them is right only if the source has given the same again.
+    if (++this.#position <= this.#batch.chunks) {
+      if (this.#position === this.#batch.chunks && this.#digest !== this.#batch.digest) throw this.#sourceChanged();
+      this.#outlet.skipped?.();
+      return;
+    }
+    if (this.#failure) throw this.#failure.error;
+    // Whatever `whenFull` says, a batch waits: dropping or refusing part of it would help nobody.
+    const { intake } = this.#outlet;
+    const limited = intake ? { ...job, intake: { ...intake, whenFull: "wait" as const } } : job;
+    this.#unstored.push({ job: limited, items: count, digest: this.#digest });
+    this.#unstoredCharacters += job.input.text.length + (job.input.secrets?.length ?? 0);
+    this.#writing ??= this.#write();
+    if (this.#unstored.length >= AHEAD_CHUNKS || this.#unstoredCharacters >= AHEAD_CHARACTERS) await this.#writing;
+  }
+
+  async #write(): Promise<void> {
+    try {
+      for (let tries = 0; this.#unstored.length > 0; tries++) {
+        const from = this.#batch.chunks;
+        await this.#send({ kind: "add", uuid: this.#outlet.uuid, from, chunks: [...this.#unstored] }, tries);
+        if (this.#unstored.splice(0, this.#batch.chunks - from).length === 0) continue;
+        this.#advancedAt = performance.now();
+        tries = -1;
+      }
+      this.#unstoredCharacters = 0;
+    } catch (error) {
+      this.#failure = { error };
+    }
+    this.#writing = undefined;
+  }
+
+  /** One try. A fault that may pass, such as an outage, counts like a queue without room. */
+  async #send(order: BatchOrder, tries: number): Promise<void> {
+    const { queue, stallTimeoutMs } = this.#plan;
+    const stalled = () => performance.now() - this.#advancedAt > stallTimeoutMs;
+    if (tries > 0) await sleep(pauseBefore(tries));
+    const before = this.#batch.chunks;
+    try {
+      this.#batch = await this.#outlet.send(order);
+    } catch (error) {
+      if (stalled() || !(error instanceof JobwardenError) || classifyError(error, 0).kind !== "transient") throw error;
+      return;
+    }
+    if (this.#batch.state === "incomplete") throw new JobwardenError(this.#batch.reason ?? "It was given up.");
+    if (order.kind === "add" && this.#batch.chunks === before && stalled()) {
+      throw new TransientError(
+        `Queue "${queue}" has had no room for ${formatDuration(stallTimeoutMs)}. Check its workers, or raise stallTimeout.`,
+        { class: "rate-limit" },
+      );
+    }
+  }
+
+  #sourceChanged(): UsageError {
+    return new UsageError(
+      `The source of batch ${this.#batch.id} does not begin with the items that an earlier attempt enqueued, so ` +
+        "going on could skip or repeat some. Make it give the same items in the same order on every attempt.",
+    );
+  }
+}

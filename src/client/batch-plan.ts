@@ -1,0 +1,68 @@
+import { UsageError } from "../core/errors.js";
+import type { NewJob, Refs } from "../core/new-job.js";
+import { checkFunction, optional, readDurationAtLeast, readInteger, readOptions, readRecord } from "../core/options.js";
+import { readPriority } from "../core/queue-policy.js";
+import type { Settings } from "./config.js";
+import type { JobDefinition } from "./define-job.js";
+import { prepareJobs, readRefs } from "./prepare-job.js";
+
+const optionNames = ["chunkSize", "map", "followUp", "priority", "refs", "stallTimeout"] as const;
+
+/** A call of `enqueueBatch`, checked before anything is read or stored. */
+export interface BatchPlan {
+  name: string;
+  queue: string;
+  source: Iterable<unknown> | AsyncIterable<unknown>;
+  chunkSize: number;
+  stallTimeoutMs: number;
+  /** The silence after which its producer is in doubt. */
+  timeoutMs: number;
+  refs: Refs | null;
+  followUp: NewJob | null;
+  chunkJob(items: unknown[], index: number): Promise<NewJob>;
+}
+
+export interface BatchOrigin {
+  settings: Settings;
+  find(job: unknown): JobDefinition | Promise<JobDefinition>;
+  inherited: Refs | null;
+}
+
+export async function planBatch(origin: BatchOrigin, job: unknown, source: unknown, options: unknown) {
+  const { settings, find, inherited } = origin;
+  if ("then" in readRecord(options, "enqueueBatch")) {
+    throw new UsageError('enqueueBatch: there is no option "then". Name the job that runs afterwards with followUp.');
+  }
+  const given = readOptions(options, "enqueueBatch", optionNames);
+  if (given.map !== undefined) checkFunction(given.map, "map");
+  const map = (given.map ?? ((items: unknown[]) => items)) as (items: unknown[], index: number) => unknown;
+  const refs = readRefs(given.refs, "refs");
+  const priority = optional(given.priority, (value) => readPriority(value, "priority")) ?? undefined;
+  const prepare = async (definition: JobDefinition, input: unknown, own: object) =>
+    (
+      await prepareJobs(definition, [input], { refs: refs ?? undefined, ...own }, settings.keyring, inherited)
+    )[0] as NewJob;
+
+  const definition = await find(job);
+  const next = optional(given.followUp, (value) => readOptions(value, "followUp", ["job", "input"]));
+  if (next && next.job === undefined) throw new UsageError("followUp names no job. Write followUp: { job, input }.");
+  return {
+    name: definition.policy.name,
+    queue: definition.policy.queue,
+    source: readSource(source),
+    chunkSize: readInteger(given.chunkSize ?? 100, "chunkSize", 1, 1_000_000),
+    stallTimeoutMs: readDurationAtLeast(given.stallTimeout ?? "15m", "stallTimeout", 1),
+    timeoutMs: Math.ceil(2 * settings.workerTimeoutMs),
+    refs: inherited ? { ...inherited, ...refs } : refs,
+    followUp: next && (await prepare(await find(next.job), next.input, {})),
+    chunkJob: async (items, index) => prepare(definition, await map(items, index), { priority }),
+  } satisfies BatchPlan;
+}
+
+function readSource(source: unknown): BatchPlan["source"] {
+  if (typeof source === "object" && source !== null && (Symbol.iterator in source || Symbol.asyncIterator in source)) {
+    return source as BatchPlan["source"];
+  }
+  const hint = typeof source === "function" ? " Call the function." : source instanceof Promise ? " Await it." : "";
+  throw new UsageError(`The source of a batch must be an array, an iterable or an async iterable.${hint}`);
+}

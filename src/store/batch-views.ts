@@ -1,0 +1,51 @@
+import type { BatchCounts, BatchView } from "../core/batch.js";
+import { isoTime, isoTimeOrNull } from "../core/phrases.js";
+import { parseRefs } from "./refs.js";
+import { sql } from "./sql.js";
+import { first, type Work } from "./work.js";
+
+interface BatchRow extends Pick<BatchView, "id" | "name" | "state" | "reason" | "followUpId"> {
+  refs: string | null;
+  createdAt: number;
+  endedAt: number | null;
+  chunks: number;
+  items: number;
+  waitingChunks: number;
+  waitingItems: number;
+  succeededChunks: number;
+  succeededItems: number;
+}
+
+/** One statement, so a chunk that ends, is requeued or is pruned meanwhile is counted exactly once. */
+export function* readBatch(id: string): Work<BatchView | null> {
+  const own = sql`cast(${id} as bigint)`;
+  // The state is tested in the aggregate, where it cannot draw the planner to another index.
+  const succeeded = sql`filter (where state = 'succeeded')`;
+  const row = yield* first<BatchRow>(sql`
+    select cast(b.id as text) as id, name, state, reason, refs, created_at, ended_at, b.chunks, b.items,
+      cast(follow_up_id as text) as follow_up_id, w.chunks as waiting_chunks, w.items as waiting_items,
+      s.chunks + pruned_succeeded_chunks as succeeded_chunks, s.items + pruned_succeeded_items as succeeded_items
+    from jobwarden.batches b,
+      (select count(batch_items) as chunks, coalesce(sum(batch_items), 0) as items
+        from jobwarden.jobs where batch_id = ${own}) w,
+      (select count(batch_items) ${succeeded} as chunks, coalesce(sum(batch_items) ${succeeded}, 0) as items
+        from jobwarden.finished where batch_id = ${own}) s
+    where b.id = ${own}`);
+  if (!row) return null;
+  return {
+    id: row.id,
+    name: row.name,
+    state: row.state,
+    chunks: countsOf(row.chunks, row.succeededChunks, row.waitingChunks),
+    items: countsOf(row.items, row.succeededItems, row.waitingItems),
+    refs: parseRefs(row.refs),
+    createdAt: isoTime(row.createdAt),
+    endedAt: isoTimeOrNull(row.endedAt),
+    reason: row.reason,
+    followUpId: row.followUpId,
+  };
+}
+
+function countsOf(total: number, succeeded: number, waiting: number): BatchCounts {
+  return { total, succeeded, failed: total - succeeded - waiting, waiting };
+}

@@ -1,0 +1,28 @@
+import type { Logger } from "../core/logger.js";
+import { counted } from "../core/phrases.js";
+import { abandonBatches, anyBatchToEnd, finishBatches } from "../store/batch-endings.js";
+import type { Database } from "../store/store.js";
+import type { Duty } from "./duty.js";
+
+const AT_ONCE = 50;
+
+/** Ends batches, so that a chunk's success costs no more than any other job's. */
+export function batchDuty(db: Database, logger: Logger): Duty {
+  return {
+    task: "end batches",
+    sign: anyBatchToEnd,
+    async runOnce() {
+      const { abandoned, finished } = await db.write(function* () {
+        return { abandoned: yield* abandonBatches(AT_ONCE), finished: yield* finishBatches(db.dialect, AT_ONCE) };
+      });
+      for (const { id, name, reason } of abandoned) {
+        logger.warn({ batchId: id, jobName: name }, `Batch ${id} of ${name} is incomplete. ${reason}`);
+      }
+      for (const { id, name, chunks } of finished) {
+        const outcome = `${counted(chunks.total, "chunk")}, of which ${chunks.failed.toLocaleString("en")} failed`;
+        logger.info({ batchId: id, jobName: name }, `Batch ${id} of ${name} has finished: ${outcome}.`);
+      }
+      return Math.max(abandoned.length, finished.length) === AT_ONCE ? 0 : Number.POSITIVE_INFINITY;
+    },
+  };
+}

@@ -1,0 +1,45 @@
+import { BatchFeed } from "../../client/batch-feed.js";
+import { planBatch } from "../../client/batch-plan.js";
+import { configuredJob } from "../../client/find-job.js";
+import type { EnqueuedBatch } from "../../core/batch.js";
+import { UsageError } from "../../core/errors.js";
+import { parseRefs } from "../../store/refs.js";
+import { derivedKey, intakeOf, type Scope } from "./scope.js";
+
+/** A job's batch is known by its step, job name and refs, so that a retry takes it up where it stopped. */
+export class Batches {
+  readonly #scope: Scope;
+  readonly #asked = new Set<string>();
+
+  constructor(scope: Scope) {
+    this.#scope = scope;
+  }
+
+  readonly enqueueBatch = async (job: unknown, source: unknown, options?: object): Promise<EnqueuedBatch> => {
+    const { settings, task, link, steps } = this.#scope;
+    const inherited = task.refs === null ? null : parseRefs(task.refs);
+    const find = (each: unknown) => configuredJob(each, settings);
+    const plan = await planBatch({ settings, find, inherited }, job, source, options);
+    const uuid = derivedKey(task.uuid, steps?.caller() ?? "", plan.name, JSON.stringify(plan.refs));
+    if (this.#asked.has(uuid)) {
+      throw new UsageError(
+        `This job has enqueued a batch of "${plan.name}" already, and a retry could not tell the two apart. ` +
+          "Give each its own ctx.step or its own refs.",
+      );
+    }
+    this.#asked.add(uuid);
+    try {
+      const intake = await intakeOf(this.#scope, plan.queue);
+      const feed = await BatchFeed.open(plan, {
+        uuid,
+        intake,
+        send: (order) => link.fillBatch(order),
+        skipped: () => link.moved(null, null),
+      });
+      return await feed.run();
+    } catch (error) {
+      this.#asked.delete(uuid);
+      throw error;
+    }
+  };
+}

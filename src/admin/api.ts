@@ -5,7 +5,7 @@ import type { IncidentView } from "../core/incident.js";
 import type { ErrorClass } from "../core/job-error.js";
 import type { AuditEntry, JobState, JobView } from "../core/job-view.js";
 import type { Refs } from "../core/new-job.js";
-import type { LimitStatus, Status } from "../core/status-view.js";
+import type { LimitDetails, LimitStatus, Status } from "../core/status-view.js";
 import type { Migrated } from "../store/store.js";
 
 /**
@@ -19,8 +19,8 @@ export interface Admin {
     /** The latest to be enqueued comes first. */
     list(options?: ListJobsOptions): Promise<JobView[]>;
     /** Cancels a queued or running job. A running one's signal is aborted, and its later writes change nothing. */
-    cancel(id: string, options?: Attribution): Promise<ChangeResult>;
-    cancel(options: CancelOptions): Promise<ChangeResult>;
+    cancel(id: string, options?: Attribution): Promise<CancelResult>;
+    cancel(options: CancelOptions): Promise<CancelResult>;
     /**
      * Makes a job due now, to resume at its first unfinished step. A running attempt is fenced off, a waiting job stops
      * waiting, and a dead letter is requeued.
@@ -49,7 +49,7 @@ export interface Admin {
   limit(target: SwitchTarget, cap: number, options?: Attribution): Promise<SwitchResult>;
   limits: {
     /** The scope `all`, then each queue, then each job type. */
-    list(): Promise<LimitStatus[]>;
+    list(): Promise<LimitDetails[]>;
     /** Goes back to the configured cap. A pause stays. */
     reset(target: SwitchTarget, options?: Attribution): Promise<SwitchResult>;
   };
@@ -186,6 +186,11 @@ export interface ChangeResult {
   dryRun: boolean;
 }
 
+export interface CancelResult extends ChangeResult {
+  /** One for each job that was inside an `atMostOnce` step, whose effect may have happened. */
+  warnings: string[];
+}
+
 export interface SkippedJob {
   id: string;
   reason: "not-found" | "wrong-state" | "not-selected" | "key-taken" | "step-in-doubt" | "step-done";
@@ -215,6 +220,8 @@ export interface DeadLetterGroup {
   cause: string | null;
   class: ErrorClass | null;
   count: number;
+  /** How many stopped inside an `atMostOnce` step, and cannot be requeued until a person decides. */
+  inDoubt: number;
   /** When the first and the last of them died. */
   firstAt: string;
   lastAt: string;

@@ -1,12 +1,13 @@
 import { UsageError } from "../core/errors.js";
+import { describeCancelledStep } from "../core/explain-job.js";
 import { optional, readName, readOptions, readText } from "../core/options.js";
-import { applyEndings, lockJobs } from "../store/endings.js";
+import { applyEndings, lockJobs, stepsInDoubt } from "../store/endings.js";
 import { hintLook } from "../store/hints.js";
 import { findUnfinished, type UnfinishedFilter } from "../store/job-search.js";
 import type { Database } from "../store/store.js";
 import type { Work } from "../store/work.js";
 import { endAttempts } from "../worker/end-attempts.js";
-import type { ChangeResult, SkippedJob } from "./api.js";
+import type { CancelResult, SkippedJob } from "./api.js";
 import { type Batch, Change, explainMissing, idsOf, notSelected } from "./change.js";
 import {
   attributionOptions,
@@ -21,7 +22,7 @@ const CALL = "jobs.cancel";
 const unfinished = ["queued", "running"] as const;
 
 /** Takes options, or an id and then who and why. */
-export async function cancelJobs(db: Database, target: unknown, attribution: unknown): Promise<ChangeResult> {
+export async function cancelJobs(db: Database, target: unknown, attribution: unknown): Promise<CancelResult> {
   const byId = typeof target !== "object" && target !== undefined;
   if (!byId && attribution !== undefined) {
     throw new UsageError(
@@ -50,8 +51,13 @@ export async function cancelJobs(db: Database, target: unknown, attribution: unk
   });
   const change = new Change(db, entry, { dryRun: false });
   change.skip(skipped);
-  await change.inBatches(selected, (batch) => cancelBatch(batch, entry.reason));
-  return change.result;
+  const warnings: string[] = [];
+  await change.inBatches(
+    selected,
+    (batch) => cancelBatch(batch, entry.reason),
+    (done) => warnings.push(...done.warnings),
+  );
+  return { ...change.result, warnings };
 }
 
 function requireSelection({ ids, name, key, refs }: UnfinishedFilter): void {
@@ -63,7 +69,7 @@ function requireSelection({ ids, name, key, refs }: UnfinishedFilter): void {
   }
 }
 
-function* cancelBatch(ids: readonly string[], note: string | null): Work<Batch> {
+function* cancelBatch(ids: readonly string[], note: string | null): Work<Batch & { warnings: string[] }> {
   const jobs = yield* lockJobs(ids, "wait");
   const report = { outcome: "cancelled", note } as const;
   const next = { state: "cancelled", deadReason: null, note } as const;
@@ -78,7 +84,11 @@ function* cancelBatch(ids: readonly string[], note: string | null): Work<Batch> 
   // Workers abort the attempts that they no longer hold, and find the jobs that were waiting for these.
   if (jobs.length > 0) yield* hintLook();
   const cancelled = idsOf(jobs);
-  return { ids: cancelled, skipped: yield* explainMissing(ids, cancelled, { states: unfinished, otherwise: movedOn }) };
+  return {
+    ids: cancelled,
+    skipped: yield* explainMissing(ids, cancelled, { states: unfinished, otherwise: movedOn }),
+    warnings: [...(yield* stepsInDoubt(cancelled))].map(([id, step]) => describeCancelledStep(id, step)),
+  };
 }
 
 function movedOn(id: string): SkippedJob {

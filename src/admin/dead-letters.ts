@@ -48,6 +48,7 @@ function groupView(group: CauseGroup): DeadLetterGroup {
     cause: group.cause,
     class: group.errorClass,
     count: group.size,
+    inDoubt: group.inDoubt,
     firstAt: isoTime(group.firstAt),
     lastAt: isoTime(group.lastAt),
     sampleMessage: group.message,

@@ -8,8 +8,9 @@ import { configuredCap, type Limit, type LimitRules, type Scope, scopeKey } from
 import { optional, readDurationAtLeast, readOptions } from "../core/options.js";
 import { isoTime, moment } from "../core/phrases.js";
 import { readCap } from "../core/queue-policy.js";
-import type { LimitStatus } from "../core/status-view.js";
+import type { LimitDetails } from "../core/status-view.js";
 import { readSwitchTarget, resolveTarget } from "../core/switch-target.js";
+import { listAdaptiveChanges } from "../store/adaptive.js";
 import { insertAuditEntry } from "../store/audit.js";
 import { closeBreaker } from "../store/breakers.js";
 import { beginHold, endHold } from "../store/holds.js";
@@ -21,6 +22,9 @@ import { databaseTime, type Work } from "../store/work.js";
 import type { SwitchResult } from "./api.js";
 import { readRules } from "./rules.js";
 import { attributionOptions, readAttribution } from "./selection.js";
+
+const ADAPTIVE_CHANGES_READ = 1000;
+const ADAPTIVE_CHANGES_SHOWN = 5;
 
 interface Context {
   db: Database;
@@ -126,9 +130,16 @@ export async function resetLimit(context: Context, target: unknown, options: unk
   });
 }
 
-export function* listLimits(settings: Settings): Work<LimitStatus[]> {
+export function* listLimits(settings: Settings): Work<LimitDetails[]> {
   const { rules, load, unfinished, now } = yield* survey(settings);
-  return knownScopes(rules, unfinished, now).map((scope) => limitStatus(rules, scope, load, now));
+  const changes = yield* listAdaptiveChanges(ADAPTIVE_CHANGES_READ);
+  return knownScopes(rules, unfinished, now).map((scope) => ({
+    ...limitStatus(rules, scope, load, now),
+    adaptiveChanges: changes
+      .filter(({ queue }) => scope.kind === "queue" && queue === scope.name)
+      .slice(0, ADAPTIVE_CHANGES_SHOWN)
+      .map(({ at, cap, cause }) => ({ at: isoTime(at), cap, cause })),
+  }));
 }
 
 function* survey(settings: Settings) {

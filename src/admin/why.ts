@@ -95,6 +95,8 @@ function* particularsOf(job: JobView, conditions: Conditions): Work<Partial<JobS
       return { running: yield* readRunningVitals(), guarded: (yield* stepsInDoubt([job.id])).get(job.id) };
     case "dead":
       return { obstacle: (yield* readRequeuePlan([job])).skipped[0]?.message };
+    case "cancelled":
+      return { guarded: (yield* stepsInDoubt([job.id])).get(job.id) };
     default:
       return {};
   }

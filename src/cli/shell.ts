@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { messageOf, UsageError } from "../core/errors.js";
 import { type Config, createWarden, type Warden } from "../index.js";
+import { parseTarget } from "../store/target.js";
 import type { Terminal } from "./output/terminal.js";
 import { findConfig, loadConfig } from "./project/config-file.js";
 import { loadEnvFile } from "./project/env-file.js";
@@ -14,9 +15,10 @@ export interface GlobalFlags {
 
 /**
  * What a command needs of the project. With `database` the config in the folder is loaded only to learn where the
- * database is, so `--database` alone works beside a broken one. `definitions` loads it whenever there is one.
+ * database is, so `--database` alone works beside a broken one. `new-database` is the same, and may create an SQLite
+ * file. `definitions` loads the config whenever there is one.
  */
-export type Need = "database" | "definitions" | "handlers";
+export type Need = "database" | "new-database" | "definitions" | "handlers";
 
 /** What every command shares: the global flags, the project's warden, and the output. */
 export class Shell {
@@ -60,15 +62,16 @@ export class Shell {
   }
 
   /** One call to the database, with a line of progress if it takes a while. */
-  ask<T>(question: (warden: Warden) => Promise<T>): Promise<T> {
-    return this.withWarden("database", (warden) =>
+  ask<T>(question: (warden: Warden) => Promise<T>, need: Need = "database"): Promise<T> {
+    return this.withWarden(need, (warden) =>
       this.terminal.withProgress("Waiting for the database", () => question(warden)),
     );
   }
 
   async config(need: Need): Promise<Config> {
     const { config: given, database } = this.flags;
-    if (need === "database" && database !== undefined && given === undefined) {
+    if (need === "database" && database !== undefined) refuseMissingFile(database);
+    if ((need === "database" || need === "new-database") && database !== undefined && given === undefined) {
       this.#loadEnvIfReadable();
       return { database };
     }
@@ -104,4 +107,13 @@ export class Shell {
       "This folder has no config and no database, so a new, empty ./jobwarden.db is used. Give --config or --database.",
     );
   }
+}
+
+/** A mistyped path would be made, and then pass for a healthy database or take a pause that holds nothing. */
+function refuseMissingFile(database: string): void {
+  const target = parseTarget(database);
+  if (target.dialect !== "sqlite" || existsSync(target.path)) return;
+  throw new UsageError(
+    `There is no database at ${target.path}. Check the path, or create it with "jobwarden migrate".`,
+  );
 }

@@ -30,7 +30,7 @@ export interface JobSituation {
   holds?: readonly Told[];
   /** For a running job: all running jobs, itself among them. */
   running?: readonly RunningVitals[];
-  /** The `atMostOnce` step that a running job is in. */
+  /** The `atMostOnce` step that a running job is in, or that a cancelled one was in. */
   guarded?: string;
   /** Why a dead letter cannot be requeued now. */
   obstacle?: string;
@@ -234,7 +234,7 @@ function dead({ job, now, policy, obstacle }: JobSituation, subject: string): Ac
   return { facts, next: [...ownerAdvice(policy), ...(obstacle ? [obstacle] : waysOut)] };
 }
 
-function closed({ job, now }: JobSituation, subject: string): Account {
+function closed({ job, now, guarded }: JobSituation, subject: string): Account {
   const at = moment(job.endedAt ?? job.runAt, now);
   if (job.state === "succeeded") {
     return { facts: [`${subject} succeeded at ${at}, on attempt ${job.attempts.at(-1)?.number ?? 1}.`], next: [] };
@@ -244,5 +244,10 @@ function closed({ job, now }: JobSituation, subject: string): Account {
   const who = by ?? (job.attempts.at(-1)?.outcome === "dismissed" ? "its own handler" : undefined);
   const facts = [`${subject} was ${job.state}${who ? ` by ${who}` : ""} at ${at}.`];
   if (job.note !== null) facts.push(sentence(`Reason: ${job.note}`));
+  if (guarded !== undefined) facts.push(describeCancelledStep(job.id, guarded));
   return { facts, next: [] };
+}
+
+export function describeCancelledStep(id: string, step: string): string {
+  return `Job ${id} was cancelled inside the step "${step}", which may have taken effect. Check that before it is done again.`;
 }

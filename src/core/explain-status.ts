@@ -26,12 +26,16 @@ export function listProblems(
   { workers, jobTypes, openIncidents }: Pick<Status, "workers" | "jobTypes" | "openIncidents">,
   channels: readonly ChannelTrouble[],
 ): string[] {
+  // Dead letters and the incident about them are one problem.
+  const incidentOf = ({ name, deadLetters }: JobTypeStatus) =>
+    openIncidents.find(({ rule, subject }) => rule === "dead-letters" && subject === name && deadLetters > 0);
+  const merged = new Set(jobTypes.map(incidentOf));
   const problems = [
     ...channels.map((channel) => channelProblem(channel, census.now)),
     ...workers.flatMap((worker) => workerProblems(worker, census)),
     ...census.rules.limits.flatMap((limit) => forgottenPause(limit, census.now)),
-    ...jobTypes.flatMap((type) => [...jobTypeProblems(type, census), ...backlog(type, census)]),
-    ...openIncidents.map(incidentProblem),
+    ...jobTypes.flatMap((type) => [...jobTypeProblems(type, census, incidentOf(type)), ...backlog(type, census)]),
+    ...openIncidents.filter((incident) => !merged.has(incident)).map(incidentProblem),
   ];
   return problems.map(({ fact, next }) => `${fact} ${next}`);
 }
@@ -67,7 +71,7 @@ function backlog({ name, queue, workers, oldestDueAgeMs }: JobTypeStatus, { rule
   ];
 }
 
-function jobTypeProblems(type: JobTypeStatus, census: Census): Problem[] {
+function jobTypeProblems(type: JobTypeStatus, census: Census, incident?: IncidentView): Problem[] {
   const { name } = type;
   const problems: Problem[] = [];
   if (type.due > 0 && type.workers === 0) {
@@ -84,15 +88,23 @@ function jobTypeProblems(type: JobTypeStatus, census: Census): Problem[] {
       next: `See where and why with ${command("why", type.stuck === 1 ? stuck.id : name)}.`,
     });
   }
-  if (type.deadLetters > 0) {
-    problems.push({
-      fact: `"${name}" has ${counted(type.deadLetters, "dead letter")}.`,
-      next:
-        `See the causes with ${command("dead", "list", "--name", name)}; once they are mended, run ` +
-        `${command("dead", "requeue", "--name", name)}, or dismiss what should not run.`,
-    });
-  }
+  if (type.deadLetters > 0) problems.push(deadLetterProblem(type, incident));
   return problems;
+}
+
+function deadLetterProblem({ name, deadLetters, inDoubt }: JobTypeStatus, incident?: IncidentView): Problem {
+  const alerted = incident && incidentProblem(incident);
+  const facts = [`"${name}" has ${counted(deadLetters, "dead letter")}.`, alerted?.fact];
+  const next = [
+    alerted?.next,
+    deadLetters > inDoubt &&
+      `See the causes with ${command("dead", "list", "--name", name)}; once they are mended, run ` +
+        `${command("dead", "requeue", "--name", name)}, or dismiss what should not run.`,
+    inDoubt > 0 &&
+      `${counted(inDoubt, "job")} stopped in a step that may have taken effect. Find the ids with ` +
+        `${command("dead", "list", "--name", name)}, and decide each with ${command("why", "ID")}.`,
+  ];
+  return { fact: facts.filter(Boolean).join(" "), next: next.filter(Boolean).join(" ") };
 }
 
 function incidentProblem({ id, summary, owner, firstAction }: IncidentView): Problem {

@@ -17,6 +17,7 @@ export interface UnfinishedCount {
 export interface NameHistory {
   name: string;
   deadLetters: number;
+  inDoubt: number;
   lastSuccessAt: number | null;
   /** When the latest attempt ended that did not succeed. */
   lastOtherEndAt: number | null;
@@ -55,7 +56,7 @@ export function jobTypeStatuses(census: Census): JobTypeStatus[] {
 }
 
 function jobTypeStatus(history: NameHistory, census: Census): JobTypeStatus {
-  const { name, deadLetters, lastSuccessAt } = history;
+  const { name, deadLetters, inDoubt, lastSuccessAt } = history;
   const unfinished = census.unfinished.filter((count) => count.name === name);
   const running = census.running.filter((job) => job.name === name);
   return {
@@ -65,6 +66,7 @@ function jobTypeStatus(history: NameHistory, census: Census): JobTypeStatus {
     ...total(unfinished, census.now),
     stuck: stuckJobs(name, census).length,
     deadLetters,
+    inDoubt,
     lastRunAt: latest([lastSuccessAt, history.lastOtherEndAt, ...running.map((job) => job.startedAt)]),
     lastSuccessAt: isoTimeOrNull(lastSuccessAt),
     lastHeartbeatAt: latest([history.lastMovedAt, ...running.map((job) => job.movedAt)]),

@@ -79,6 +79,11 @@ export interface LimitStatus {
   notes: string[];
 }
 
+export interface LimitDetails extends LimitStatus {
+  /** The latest few changes of an adaptive queue's cap, newest first. */
+  adaptiveChanges: AdaptiveChange[];
+}
+
 export interface ConfiguredLimits {
   concurrency: number | null;
   perKey: number | null;
@@ -88,6 +93,12 @@ export interface ConfiguredLimits {
   reserve: number;
   adaptive: boolean;
   breaker: boolean;
+}
+
+export interface AdaptiveChange {
+  at: string;
+  cap: number;
+  cause: string;
 }
 
 /** A limit that was set while the system ran, and is in force. */
@@ -111,6 +122,8 @@ export interface JobTypeStatus extends UnfinishedCounts {
   /** The running jobs that are stuck. */
   stuck: number;
   deadLetters: number;
+  /** The dead letters that stopped inside an `atMostOnce` step, and cannot be requeued until a person decides. */
+  inDoubt: number;
   /** When the latest attempt on record ended, or started if it is still running. */
   lastRunAt: string | null;
   lastSuccessAt: string | null;

@@ -1,5 +1,6 @@
 import type { ErrorClass, JobError } from "../core/job-error.js";
 import type { Refs } from "../core/new-job.js";
+import { inDoubt } from "./job-counts.js";
 import { idsWithRefs } from "./job-search.js";
 import { parseRefs } from "./refs.js";
 import { allOf, byDialect, inIds, nothing, type Sql, sql } from "./sql.js";
@@ -54,6 +55,7 @@ interface GroupFigures {
   cause: string | null;
   errorClass: ErrorClass | null;
   size: number;
+  inDoubt: number;
   firstAt: number;
   lastAt: number;
 }
@@ -71,11 +73,12 @@ export function* groupDeadLetters(filter: DeadLetterFilter): Work<CauseGroup[]> 
   const found = yield* rows<
     GroupFigures & { id: string; place: number; refs: string | null; error: string | null }
   >(sql`
-    select cast(d.id as text) as id, name, cause, error_class, size, first_at, last_at, place, refs,
+    select cast(d.id as text) as id, name, cause, error_class, size, in_doubt, first_at, last_at, place, refs,
       case when place = 1 then (select error from jobwarden.attempts where id = (
         select max(a.id + 0) from jobwarden.attempts a where a.job_id = d.id)) end as error
     from (
       select f.id, name, cause, error_class, refs, count(*) over same as size, min(ended_at) over same as first_at,
+        sum(${inDoubt}) over same as in_doubt,
         max(ended_at) over same as last_at, row_number() over (same order by ended_at desc, f.id desc) as place
       ${matching(filter)} window same as (partition by name, cause)
     ) d where place <= ${SAMPLE_SIZE} order by size desc, name, cause, place`);

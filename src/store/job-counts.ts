@@ -7,6 +7,11 @@ import { first, rows, type Work } from "./work.js";
 const isDue = sql`(j.worker is null and j.run_at <= jobwarden.now()
   and (j.after_id is null or (select p.id from jobwarden.jobs p where p.id = j.after_id) is null))`;
 
+/** 1 for a dead letter `f` that stopped inside an `atMostOnce` step, and 0 for any other. */
+export const inDoubt = sql`case when f.dead_reason = 'review' then coalesce((
+  select 1 from jobwarden.journal s
+  where s.job_id = f.id and s.kind = 'step' and s.at_most_once = 1 and s.ended_at is null limit 1), 0) else 0 end`;
+
 /** One row for each name and queue that has unfinished jobs. */
 export function* countUnfinished(): Work<UnfinishedCount[]> {
   // A job enqueued with a time long past has still only waited since it was enqueued.
@@ -19,7 +24,7 @@ export function* countUnfinished(): Work<UnfinishedCount[]> {
 
 const otherOutcomes = ["failed", "timed-out", "lost", "interrupted", "snoozed", "dismissed", "cancelled"] as const;
 
-/** Each figure but the count of dead letters is the end of one index range, so the size of history does not matter. */
+/** Each figure but the counts of dead letters is the end of one index range, so the size of history does not matter. */
 export function* readNameHistories(names: readonly string[]): Work<NameHistory[]> {
   const lastEnd = (outcome: Outcome) => sql`(
     select ended_at from jobwarden.attempts where name = n.name and outcome = ${outcome} order by ended_at desc limit 1)`;
@@ -28,6 +33,7 @@ export function* readNameHistories(names: readonly string[]): Work<NameHistory[]
   return yield* rows(sql`
     select n.name,
       (select count(*) from jobwarden.finished where name = n.name and state = 'dead') as dead_letters,
+      (select count(*) from jobwarden.finished f where name = n.name and state = 'dead' and ${inDoubt} = 1) as in_doubt,
       ${ofLatest(sql`ended_at`, "succeeded")} as last_success_at,
       ${latestOf(otherOutcomes.map(lastEnd))} as last_other_end_at,
       ${lastEnd("timed-out")} as last_timeout_at,

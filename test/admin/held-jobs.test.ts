@@ -95,6 +95,18 @@ describeStores("a job that a limit holds", (store) => {
     );
   });
 
+  test("the list of limits gives an adaptive queue's latest changes", async () => {
+    const { warden, database } = await scene(store, { queue: "heavy" }, heavy({ adaptive: true }));
+    await warden.migrate();
+    await database.query(`insert into jobwarden.adaptive_changes (at, queue, cap, cause)
+      values (1, 'heavy', 8, 'calm'), (2, 'other', 1, 'calm'), (3, 'heavy', 4, '12 lock waits')`);
+    expect(await warden.limits.list()).toMatchObject([
+      { kind: "all", adaptiveChanges: [] },
+      { name: "heavy", adaptiveChanges: [{ cap: 4, cause: "12 lock waits" }, { cap: 8 }] },
+      { name: "mail", adaptiveChanges: [] },
+    ]);
+  });
+
   test("status shows depth and limits, and a wait past maxWait needs attention unless it is paused", async () => {
     const { warden, age, problems } = await held({ config: heavy({ concurrency: 1, maxDepth: 50, maxWait: "1h" }) });
     expect(await warden.status()).toMatchObject({

@@ -108,7 +108,7 @@ describeStores("cancelling", (store) => {
     const { warden, database, enqueue } = await scene(store);
     const id = await enqueue({ password: "hunter2-hunter2" });
     const result = await warden.jobs.cancel(id, { by: "dana", reason: "sent twice" });
-    expect(result).toEqual({ ids: [id], skipped: [], dryRun: false });
+    expect(result).toEqual({ ids: [id], skipped: [], warnings: [], dryRun: false });
     expect(await warden.getJob(id)).toMatchObject({
       state: "cancelled",
       note: "sent twice",

@@ -94,6 +94,27 @@ describeStores("why", (store) => {
     expect(await told(warden, id)).toMatch(/cancelled by dana at .*Reason: sent twice\./s);
   });
 
+  test("a job that is stopped inside an atMostOnce step is said to be in doubt, in every view", async () => {
+    const { warden, handle, enqueue } = await scene(store);
+    const held = hold();
+    handle((_, ctx) => ctx.step("Charge", () => held.promise, { atMostOnce: true }));
+    await warden.startWorker();
+    const [cancelled, restarted] = [await enqueue(), await enqueue()];
+    for (const id of [cancelled, restarted]) await until(async () => (await warden.getJob(id))?.steps.length);
+    const doubt = 'cancelled inside the step "Charge", which may have taken effect';
+    expect((await warden.jobs.cancel(cancelled)).warnings).toEqual([expect.stringContaining(doubt)]);
+    expect(await told(warden, cancelled)).toContain(doubt);
+
+    await warden.jobs.restart(restarted);
+    expect(await warden.dead.groups()).toMatchObject([{ count: 1, inDoubt: 1 }]);
+    await until(async () => (await warden.incidents.list()).length);
+    const problems = (await warden.status()).problems.filter((problem) => problem.includes("dead letter"));
+    expect(problems).toEqual([
+      expect.stringMatching(/has 1 dead letter. Incident \d+ is open.*1 job stopped in a step/),
+    ]);
+    expect(problems[0]).not.toContain("dead requeue --name");
+  });
+
   test("a job name gives the whole picture and a few examples", async () => {
     const { warden, runMany, enqueue } = await scene(store);
     const dead = await runMany(5);

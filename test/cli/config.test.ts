@@ -55,7 +55,16 @@ test("--database wins over the config, before or after the command", async () =>
 test("--database alone works beside a broken config", async () => {
   const { run } = createProject({ config: "throw new Error('broken');" });
 
+  await run("migrate", "--database", "sqlite:jobs.db");
   expect(await run("status", "--database", "sqlite:jobs.db")).toMatchObject({ code: 0, stderr: "" });
+});
+
+test.each(["status", "pause --all"])("%s refuses a --database file that does not exist", async (line) => {
+  const cwd = tempDir();
+  const { code, stderr } = await runCli([...line.split(" "), "--database", "sqlite:typo.db"], { cwd });
+
+  expect([code, stderr]).toEqual([2, expect.stringMatching(/There is no database at .*typo\.db/)]);
+  expect(existsSync(join(cwd, "typo.db"))).toBe(false);
 });
 
 test("a folder with no config and no database is not silently reported as healthy", async () => {

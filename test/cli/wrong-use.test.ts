@@ -27,6 +27,10 @@ test.each<[string[], RegExp]>([
   [["jobs", "list", "--state", "runing"], /Did you mean "running"/],
   [["jobs", "cancel"], /Say which jobs to cancel/],
   [["dead", "requeue"], /Say which dead letters to requeue/],
+  [["jobs", "list", "--name", "gret"], /Did you mean "greet"/],
+  [["dead", "list", "--name", "gret"], /Did you mean "greet"/],
+  [["dead", "requeue", "--name", "gret"], /Did you mean "greet"/],
+  [["dead", "dismiss", "--name", "gret"], /Did you mean "greet"/],
   [["dead", "dismiss", "1", "--all"], /Leave out either/],
 ])("%j is refused in one line with status 2", async (args, message) => {
   const { code, stdout, stderr } = await createProject().run(...args);

@@ -5,6 +5,7 @@ import { errorClasses } from "../../core/job-error.js";
 import type { Refs } from "../../core/new-job.js";
 import { choice, duration, examples, integer, oneMore, ref, withAttribution, withLimit, withRewind } from "../flags.js";
 import { parseJobInput } from "../input/job-inputs.js";
+import { checkingName } from "../known-name.js";
 import { printChange } from "../output/changes.js";
 import { printDeadLetterGroups } from "../output/dead-letters.js";
 import { printJobs } from "../output/jobs.js";
@@ -72,11 +73,14 @@ function changing(command: Command): Command {
 async function list(shell: Shell, ids: string[], { limit, jobs, groups, ...flags }: ListFlags): Promise<void> {
   const selection = selectionOf(ids, flags);
   if (jobs || (shell.flags.json && !groups)) {
-    const letters = await shell.ask((warden) => warden.dead.list({ ...selection, limit: oneMore(limit) }));
+    const letters = await shell.ask((warden) =>
+      checkingName(warden, flags.name, warden.dead.list({ ...selection, limit: oneMore(limit) })),
+    );
     shell.printList(letters, limit, printJobs);
     return;
   }
-  shell.printList(await shell.ask((warden) => warden.dead.groups(selection)), limit, (terminal, causes) => {
+  const found = await shell.ask((warden) => checkingName(warden, flags.name, warden.dead.groups(selection)));
+  shell.printList(found, limit, (terminal, causes) => {
     printDeadLetterGroups(terminal, causes);
     if (causes.length === 0) return;
     terminal.line();
@@ -92,7 +96,11 @@ async function requeue(shell: Shell, ids: string[], { input, ...flags }: Requeue
   const corrected = input === undefined ? {} : { input: parseJobInput(input, "--input") };
   const result = await shell.withWarden(input === undefined ? "database" : "definitions", (warden) =>
     shell.terminal.withProgress("Requeueing", (update) =>
-      warden.dead.requeue({ ...options, ...corrected, onProgress: (now) => update(describe("Requeued", now)) }),
+      checkingName(
+        warden,
+        flags.name,
+        warden.dead.requeue({ ...options, ...corrected, onProgress: (now) => update(describe("Requeued", now)) }),
+      ),
     ),
   );
   const { ids: requeued, canary, skipped } = result;
@@ -107,7 +115,11 @@ async function dismiss(shell: Shell, ids: string[], flags: ChangeFlags): Promise
   const options = changeOf("dismiss", ids, flags);
   const result = await shell.withWarden("database", (warden) =>
     shell.terminal.withProgress("Dismissing", (update) =>
-      warden.dead.dismiss({ ...options, onProgress: (now) => update(describe("Dismissed", now)) }),
+      checkingName(
+        warden,
+        flags.name,
+        warden.dead.dismiss({ ...options, onProgress: (now) => update(describe("Dismissed", now)) }),
+      ),
     ),
   );
   shell.failed = result.skipped.length > 0;

@@ -5,6 +5,7 @@ import { type JobState, jobStates } from "../../core/job-view.js";
 import type { Refs } from "../../core/new-job.js";
 import { quoteValue } from "../../core/text.js";
 import { choice, examples, oneMore, ref, withAttribution, withLimit, withRewind } from "../flags.js";
+import { checkingName } from "../known-name.js";
 import { printChange, printRestart } from "../output/changes.js";
 import { printJob, printJobs } from "../output/jobs.js";
 import type { Shell } from "../shell.js";
@@ -34,7 +35,9 @@ export function addJobs(program: Command, shell: Shell): void {
   withLimit(list)
     .addHelpText("after", examples("jobs list --state running", "jobs list --ref account=acme --json"))
     .action(async ({ ref: refs, limit, ...filter }: ListFlags) => {
-      const found = await shell.ask((warden) => warden.jobs.list({ ...filter, refs, limit: oneMore(limit) }));
+      const found = await shell.ask((warden) =>
+        checkingName(warden, filter.name, warden.jobs.list({ ...filter, refs, limit: oneMore(limit) })),
+      );
       shell.printList(found, limit, printJobs);
     });
 
@@ -93,7 +96,10 @@ export function addJobs(program: Command, shell: Shell): void {
       const result = await shell.ask((warden) =>
         warden.jobs.cancel({ ...options, refs, ids: ids.length > 0 ? ids : undefined }),
       );
-      shell.print(result, (terminal) => printChange(terminal, "cancel", result));
+      shell.print(result, (terminal) => {
+        printChange(terminal, "cancel", result);
+        for (const warning of result.warnings) terminal.paragraph(warning, { text: "Warning: ", tone: "yellow" });
+      });
       shell.failed = result.skipped.length > 0;
     });
 }

@@ -12,7 +12,7 @@ export function addMigrate(program: Command, shell: Shell): void {
     )
     .addHelpText("after", examples('migrate --database "$DATABASE_URL"'))
     .action(async () => {
-      shell.print(await shell.ask((warden) => warden.migrate()), (terminal, { from, to }) => {
+      shell.print(await shell.ask((warden) => warden.migrate(), "new-database"), (terminal, { from, to }) => {
         if (from === to) terminal.line(`The tables are up to date, at schema version ${to}.`);
         else if (from === 0) terminal.line(`Created the tables, at schema version ${to}.`);
         else terminal.line(`Upgraded the tables from schema version ${from} to ${to}.`);

@@ -6,7 +6,7 @@ import { MAX_CAP } from "../../core/queue-policy.js";
 import type { Warden } from "../../index.js";
 import { examples, integer, notEmpty, repeatable, withAttribution } from "../flags.js";
 import { printFinding } from "../output/explanation.js";
-import { printLimits } from "../output/limits.js";
+import { printLimitDetails } from "../output/limits.js";
 import type { Shell } from "../shell.js";
 
 interface SwitchFlags extends Attribution {
@@ -67,7 +67,7 @@ export function addSwitches(program: Command, shell: Shell): void {
     .summary("list the limits and pauses in force")
     .description("List every queue and job type with its configured limits, those in force, and how many jobs run.")
     .addHelpText("after", examples("limits", "limits --json"))
-    .action(async () => shell.print(await shell.ask((warden) => warden.limits.list()), printLimits));
+    .action(async () => shell.print(await shell.ask((warden) => warden.limits.list()), printLimitDetails));
 }
 
 /** A repeated flag is collected to be refused: commander would keep the last, and the first would seem paused too. */

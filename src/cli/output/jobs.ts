@@ -38,6 +38,7 @@ export function printJob(terminal: Terminal, job: JobView): void {
     Note: job.note,
     Queue: job.priority === 0 ? job.queue : `${job.queue}, priority ${job.priority}`,
     Key: job.key,
+    Batch: job.batchId,
     Refs: formatRefs(job.refs),
     Enqueued: fullTime(job.createdAt),
     Due: job.state === "queued" ? fullTime(job.runAt) : null,

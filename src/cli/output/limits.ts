@@ -1,8 +1,8 @@
 import { describeRate } from "../../core/explain-holds.js";
-import type { ConfiguredLimits, LimitStatus } from "../../core/status-view.js";
+import type { ConfiguredLimits, LimitDetails, LimitStatus } from "../../core/status-view.js";
 import { printTable } from "./table.js";
 import type { Span, Terminal } from "./terminal.js";
-import { formatNumber } from "./text.js";
+import { formatNumber, relativeTime } from "./text.js";
 
 export function printLimits(terminal: Terminal, limits: readonly LimitStatus[]): void {
   printTable(terminal, limits, [
@@ -14,6 +14,19 @@ export function printLimits(terminal: Terminal, limits: readonly LimitStatus[]):
   const notes = limits.flatMap((limit) => limit.notes);
   if (notes.length > 0) terminal.line();
   for (const note of notes) terminal.paragraph(note, "  - ");
+}
+
+export function printLimitDetails(terminal: Terminal, limits: readonly LimitDetails[]): void {
+  printLimits(terminal, limits);
+  const changes = limits.flatMap(({ name, adaptiveChanges }) => adaptiveChanges.map((change) => ({ name, ...change })));
+  if (changes.length === 0) return;
+  terminal.line();
+  printTable(terminal, changes, [
+    { title: "Adaptive queue", cell: ({ name }) => name ?? "" },
+    { title: "Changed", cell: ({ at }) => relativeTime(at) },
+    { title: "To", cell: ({ cap }) => formatNumber(cap), align: "right" },
+    { title: "Cause", cell: ({ cause }) => cause, shrinks: true },
+  ]);
 }
 
 function capCell({ cap, capSource, windowOpensAt }: LimitStatus): Span {

@@ -4,12 +4,14 @@ import { decideIncident, describeWorsening } from "../core/incident.js";
 import { insertIncident, openIncidents, saveIncident } from "../store/incidents.js";
 import { addToOutbox } from "../store/outbox.js";
 import { databaseTime, type Work } from "../store/work.js";
+import { batchIncomplete } from "./rules/batch-incomplete.js";
 import { breakerOpen } from "./rules/breaker-open.js";
 import { deadLetters } from "./rules/dead-letters.js";
+import { queueFull } from "./rules/queue-full.js";
 import type { Rule, Sighting } from "./rules/rule.js";
 import { slow, stuck, workerLost } from "./rules/setbacks.js";
 
-export const rules: readonly Rule[] = [workerLost, stuck, slow, deadLetters, breakerOpen];
+export const rules: readonly Rule[] = [workerLost, stuck, slow, deadLetters, breakerOpen, queueFull, batchIncomplete];
 
 export interface Checked {
   alerts: Alert[];

@@ -7,7 +7,8 @@ import { maskSpans } from "./secret-spans.js";
 import { cut } from "./text.js";
 
 export type AlertType = "incident.opened" | "incident.worsened" | "incident.resolved";
-export type RuleName = "dead-letters" | "stuck" | "slow" | "worker-lost" | "queue-full" | "breaker-open";
+export type RuleName =
+  "dead-letters" | "stuck" | "slow" | "worker-lost" | "queue-full" | "breaker-open" | "batch-incomplete";
 export type Severity = "warning" | "error";
 
 /** What a rule has to say about an incident. */

@@ -3,11 +3,15 @@ import { type Scope, scopeKey, scopesOf } from "./limits.js";
 /** A time in which a pause or a breaker kept a scope's jobs from starting. */
 export interface Hold extends Scope {
   since: number;
+  /** Null while no end is known. */
   until: number | null;
 }
 
 /** How much of an attempt's wait to start fell in a hold. Holds that overlap count once. */
-export function heldMs(job: { name: string; queue: string; runAt: number; startedAt: number }, holds: readonly Hold[]) {
+export function heldMs(
+  job: { name: string; queue: string; runAt: number; startedAt: number },
+  holds: readonly Hold[],
+): number {
   const keys = scopesOf(job).map(scopeKey);
   let held = 0;
   let countedTo = job.runAt;

@@ -35,7 +35,9 @@ export interface RuleSettings extends RuleValues {
 export type RulesSettings = Record<SwitchableRule, RuleSettings>;
 
 export function resolveRules(options: unknown): RulesSettings {
-  if ("dead-letters" in readRecord(options, "alerts.rules")) {
+  const named = readRecord(options, "alerts.rules");
+  if ("batch-incomplete" in named) throw new UsageError('alerts.rules: "batch-incomplete" is always on. Remove it.');
+  if ("dead-letters" in named) {
     throw new UsageError('alerts.rules: "dead-letters" is always on. For an expected dead end, use ctx.dismiss.');
   }
   const names = Object.keys(onByDefault) as SwitchableRule[];
@@ -45,7 +47,8 @@ export function resolveRules(options: unknown): RulesSettings {
 
 function readRule(value: unknown, name: SwitchableRule): RuleSettings {
   const what = `alerts.rules.${name}`;
-  const given = readOptions(spelledOut(value, what), what, ["enabled", "queues", "jobs"]);
+  const scopes = name === "queue-full" ? (["queues"] as const) : (["queues", "jobs"] as const);
+  const given = readOptions(spelledOut(value, what), what, ["enabled", ...scopes]);
   return {
     enabled: readFlag(given.enabled ?? onByDefault[name], `${what}.enabled`),
     queues: readOverrides(given.queues, `${what}.queues`),

@@ -29,7 +29,7 @@ export function createAdmin(context: { db: Database; settings: Settings }): Admi
     jobs: {
       list: (options) => listJobs(db, options),
       cancel: (target: unknown, attribution?: unknown) => cancelJobs(db, target, attribution),
-      restart: (id, options) => restartJob(db, id, options),
+      restart: (id, options) => restartJob(db, settings, id, options),
     },
     dead: {
       list: (options) => listDeadLetters(db, options),

@@ -125,6 +125,10 @@ export interface RewindOptions {
 export interface RestartOptions extends RewindOptions, Attribution {
   /** The dead letter's step in doubt took effect: go on after it. */
   markDone?: boolean;
+  /** With `markDone`: what the step returned, for a handler that reads it. It can also be given later, to a step that lacks one. */
+  result?: unknown;
+  /** The step that gets `result`, if several lack one. */
+  step?: string;
   /** The dead letter's step in doubt had no effect: run it. Also lets the step named by `fromStep` run a second time. */
   runAgain?: boolean;
 }

@@ -2,14 +2,21 @@ import type { Settings } from "../client/config.js";
 import { UsageError } from "../core/errors.js";
 import { optional, readDurationAtLeast, readInteger, readOptions } from "../core/options.js";
 import { pickCanaries, planRequeue, type RequeuePlan } from "../core/requeue-plan.js";
-import { describeRewind, isSpent, type Rewind, readRewind, refuseUnknownStep } from "../core/rewind.js";
+import {
+  describeRewind,
+  isSpent,
+  type RecordedStep,
+  type Rewind,
+  readRewind,
+  refuseUnknownStep,
+} from "../core/rewind.js";
 import type { NewAuditEntry } from "../store/audit.js";
 import type { Death } from "../store/dead-letter-search.js";
 import { type DeadLetter, lastAttemptId, replaceDeadInput, reviveDeadLetters } from "../store/dead-letters.js";
 import { countLiveRunners } from "../store/definitions.js";
 import { stepsInDoubt } from "../store/endings.js";
 import { keyHolders, lockKeys, type NamedKey } from "../store/keys.js";
-import { readStepNames, readSteps, rewindJobs } from "../store/rewind.js";
+import { readEnclosingSteps, readStepNames, readSteps, rewindJobs } from "../store/rewind.js";
 import type { Database } from "../store/store.js";
 import type { Work } from "../store/work.js";
 import type { CanaryResult, RequeueResult } from "./api.js";
@@ -135,7 +142,11 @@ export function* readRequeuePlan(
 ): Work<RequeuePlan> {
   const holders = yield* keyHolders(keysOf(letters));
   const named = rewind?.step ? yield* readSteps(idsOf(letters), rewind.step) : [];
-  const spentSteps = new Map(named.filter(isSpent).map((step) => [step.jobId, step]));
+  const spentSteps = new Map<string, RecordedStep>();
+  for (const step of named) {
+    const spent = [step, ...(yield* readEnclosingSteps(step))].find(isSpent);
+    if (spent) spentSteps.set(step.jobId, spent);
+  }
   return planRequeue(letters, { holders, stepsInDoubt: yield* stepsInDoubt(idsOf(letters)), spentSteps, keysUsed });
 }
 

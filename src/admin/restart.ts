@@ -1,11 +1,13 @@
+import { requireKeyForSecrets, type Settings } from "../client/config.js";
 import { UsageError } from "../core/errors.js";
 import { toId } from "../core/ids.js";
-import { readFlag, readOptions } from "../core/options.js";
+import { optional, readFlag, readName, readOptions } from "../core/options.js";
 import { command } from "../core/phrases.js";
 import {
   describeDoubt,
   describeRewind,
   describeSpentStep,
+  enclosingSteps,
   isInDoubt,
   isSpent,
   quoteNames,
@@ -14,13 +16,15 @@ import {
   readRewind,
   refuseUnknownStep,
 } from "../core/rewind.js";
-import { withoutResult } from "../core/step-result.js";
+import { keepValue, withoutResult } from "../core/step-result.js";
+import type { StoredValue } from "../core/stored-value.js";
 import { addJobsToAuditEntry, insertAuditEntry } from "../store/audit.js";
 import { type DeadLetter, lockDeadLetter, reviveDeadLetters } from "../store/dead-letters.js";
+import { readJobPolicies } from "../store/definitions.js";
 import { type LockedJob, lockJobs } from "../store/endings.js";
 import { hintLook } from "../store/hints.js";
 import { lockKeys } from "../store/keys.js";
-import { forgetStep, makeDue, readSteps, rewindJobs, settleStep } from "../store/rewind.js";
+import { forgetStep, makeDue, readSteps, rewindJobs, settleStep, supplyResult } from "../store/rewind.js";
 import type { Dialect } from "../store/sql.js";
 import type { Database } from "../store/store.js";
 import type { Work } from "../store/work.js";
@@ -37,6 +41,9 @@ interface Request {
   rewind: Rewind | null;
   markDone: boolean;
   runAgain: boolean;
+  /** What the step that is marked done returned. */
+  result: { value: unknown } | null;
+  step: string | null;
   actor: string;
   reason: string | null;
 }
@@ -47,24 +54,44 @@ interface Plan {
   settle: RecordedStep | undefined;
   /** The finished step that runs again whatever guards it. */
   repeat: RecordedStep | undefined;
+  /** The finished step that gets the request's result. */
+  supply?: RecordedStep;
 }
 
-export async function restartJob(db: Database, id: unknown, options: unknown): Promise<RestartResult> {
-  const given = readOptions(options, CALL, ["fromStart", "fromStep", "markDone", "runAgain", ...attributionOptions]);
+export async function restartJob(
+  db: Database,
+  settings: Settings,
+  id: unknown,
+  options: unknown,
+): Promise<RestartResult> {
+  const given = readOptions(options, CALL, [
+    "fromStart",
+    "fromStep",
+    "markDone",
+    "runAgain",
+    "result",
+    "step",
+    ...attributionOptions,
+  ]);
   const request = {
     id: readDigits(id, `${CALL}: the first argument`),
     rewind: readRewind(given, CALL),
     markDone: readFlag(given.markDone, `${CALL}: markDone`),
     runAgain: readFlag(given.runAgain, `${CALL}: runAgain`),
+    result: given.result === undefined ? null : { value: given.result },
+    step: optional(given.step, (name) => readName(name, `${CALL}: step`)),
     ...readAttribution(given, CALL),
   };
   if (request.markDone && request.runAgain) {
     throw new UsageError(`${CALL}: a step is either marked done or run again. Give markDone or runAgain, not both.`);
   }
-  return await db.write(() => restart(db.dialect, request));
+  if ((request.result && !request.markDone) || (request.step !== null && !request.result)) {
+    throw new UsageError(`${CALL}: result goes with markDone, and step names the one that gets the result.`);
+  }
+  return await db.write(() => restart(db.dialect, settings, request));
 }
 
-function* restart(dialect: Dialect, request: Request): Work<RestartResult> {
+function* restart(dialect: Dialect, settings: Settings, request: Request): Work<RestartResult> {
   const { id, rewind } = request;
   const job = toId(id) === null ? undefined : ((yield* lockJobs([id], "wait"))[0] ?? (yield* lockDeadLetter(id)));
   if (!job) return yield* refuseMissing(id);
@@ -75,12 +102,15 @@ function* restart(dialect: Dialect, request: Request): Work<RestartResult> {
   const plan = planRestart(request, steps, dead);
   if ("reason" in plan) return refusal(plan);
 
-  const { settle, repeat } = plan;
-  if (settle) yield* settleStep(settle, request.markDone ? markedDone(settle) : null);
-  const decision = settle && `"${settle.name}" ${request.markDone ? "is marked done" : "will run again"}`;
+  const { settle, repeat, supply } = plan;
+  const result = request.result && (yield* keepGivenResult(request.result.value, job.name, settings));
+  if (settle) yield* settleStep(settle, request.markDone ? (result ?? markedDone(settle)) : null);
+  if (supply && result) yield* supplyResult(supply, result);
+  const decided = settle ?? supply;
+  const decision = decided && `"${decided.name}" ${request.markDone ? "is marked done" : "will run again"}`;
   const obstacle = dead ? yield* revive(dialect, job) : yield* release(job);
   if (obstacle) {
-    if (settle || !dead) yield* audit(request, [decision, "left as a dead letter"]);
+    if (decided || !dead) yield* audit(request, [decision, "left as a dead letter"]);
     return refusal({ ...obstacle, message: decision ? `${decision}. ${obstacle.message}` : obstacle.message });
   }
 
@@ -97,6 +127,10 @@ function planRestart(request: Request, steps: readonly RecordedStep[], dead: boo
   const doubt = steps.find(isInDoubt);
   const named = steps.find((step) => step.name === rewind?.step && step.finished);
   if (named && isSpent(named) && !runAgain) return { id, reason: "step-done", message: describeSpentStep(named) };
+  const guard = named && enclosingSteps(named, steps).find(isSpent);
+  if (guard)
+    return { id, reason: "step-done", message: `"${named.name}" ran inside another step. ${describeSpentStep(guard)}` };
+  if (request.result && (!doubt || (request.step ?? doubt.name) !== doubt.name)) return planSupply(request, steps);
   if (!markDone && !runAgain) return { settle: undefined, repeat: undefined };
   // Whatever a person has found out about the step may be overtaken for as long as its attempt holds the job.
   if (doubt && !dead) {
@@ -109,6 +143,27 @@ function planRestart(request: Request, steps: readonly RecordedStep[], dead: boo
   if (doubt || repeat) return { settle: doubt, repeat };
   const message = `Job ${id} has no step in doubt, so there is nothing to decide. See ${command("why", id)}.`;
   return { id, reason: "wrong-state", message };
+}
+
+function planSupply({ id, step }: Request, steps: readonly RecordedStep[]): Plan | SkippedJob {
+  const lacking = steps.filter((each) => each.lacksResult);
+  const [supply, other] = lacking.filter(({ name }) => name === (step ?? name));
+  if (supply && !other) return { settle: undefined, repeat: undefined, supply };
+  const message =
+    lacking.length === 0
+      ? `Job ${id} has no step that is in doubt or lacks its result. See ${command("why", id)}.`
+      : `Say with --step which step of job ${id} gets the result: ${quoteNames(lacking.map(({ name }) => name))}.`;
+  return { id, reason: "wrong-state", message };
+}
+
+function* keepGivenResult(result: unknown, name: string, settings: Settings): Work<StoredValue> {
+  const policy = settings.jobs.get(name)?.policy ?? (yield* readJobPolicies()).get(name);
+  if (policy) requireKeyForSecrets({ policy }, settings);
+  return keepValue(result, "The result", {
+    keyring: settings.keyring,
+    secretPaths: policy?.secrets ?? [],
+    secretValues: [],
+  });
 }
 
 function markedDone({ name }: RecordedStep) {

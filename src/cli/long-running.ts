@@ -7,6 +7,8 @@ import { DatabaseUnavailableError } from "../core/errors.js";
 import type { Logger } from "../core/logger.js";
 import { scrub, scrubAndCut } from "../core/redact.js";
 import { createWarden, type Warden } from "../index.js";
+import { blameUnhandled } from "../worker/handler/loose-calls.js";
+import { recentSecrets } from "../worker/handler/recent-secrets.js";
 import type { Need, Shell } from "./shell.js";
 import { onStopSignal } from "./signals.js";
 
@@ -80,7 +82,9 @@ function jsonLogger({ terminal }: Shell): Logger {
 }
 
 function logStray(logger: Logger, error: unknown): void {
-  const message = scrubAndCut(messageText(error), 2000);
-  const stack = scrubAndCut(stackText(error, message) ?? "", 8000) || undefined;
+  blameUnhandled(error);
+  const secrets = recentSecrets();
+  const message = scrubAndCut(messageText(error), 2000, secrets);
+  const stack = scrubAndCut(stackText(error, message) ?? "", 8000, secrets) || undefined;
   logger.error({ stack }, `An error was thrown outside any attempt; look for a missing await. ${message}`);
 }

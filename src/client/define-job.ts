@@ -150,12 +150,18 @@ function readPolicy(given: Partial<Record<(typeof optionNames)[number], unknown>
     perKey: optional(given.perKey, (value) => readPerKey(value, `${what}: perKey`)),
     rate: optional(given.rate, (value) => readRate(value, `${what}: rate`)),
     breaker: readBreaker(given.breaker, `${what}: breaker`),
-    secrets: readList(given.secrets, `${what}: secrets`, (path, where) => readText(path, where, 256)),
+    secrets: readList(given.secrets, `${what}: secrets`, readSecretPath),
     inputNeedsCode: given.input !== undefined || given.refs !== undefined || given.perKey !== undefined,
     feature: text("feature", 200),
     owner: text("owner", 200),
     firstAction: text("firstAction", 1000),
   };
+}
+
+function readSecretPath(value: unknown, what: string): string {
+  const path = readText(value, what, 256);
+  if (!path.split(".").includes("")) return path;
+  throw new UsageError(`${what} has an empty part, so it would mask nothing. Write it like "smtp.login".`);
 }
 
 function readPerKey(value: unknown, what: string): number {

@@ -7,7 +7,8 @@ import { decideRetry, type RetryPolicy } from "./retry-policy.js";
 export type Report =
   /** `review` asks for a person whatever the retry policy says. */
   | { outcome: "failed" | "timed-out" | "lost"; failure: Failure; review?: boolean }
-  | { outcome: "snoozed"; waitMs: number }
+  /** `cause` is set when the job did not choose to wait. */
+  | { outcome: "snoozed"; waitMs: number; cause?: JobError }
   | { outcome: "dismissed" | "cancelled"; note: string | null }
   /** Handed back by a worker that is stopping. */
   | { outcome: "interrupted" }
@@ -86,7 +87,7 @@ export function decideEnding(
         next: { state: report.outcome, deadReason: null, note: report.note },
       };
     case "snoozed":
-      return unlessInDoubt(job, "snoozed", null, cleared(refunded(job, now + report.waitMs, report.waitMs), job));
+      return unlessInDoubt(job, "snoozed", report.cause ?? null, cleared(refunded(job, now + report.waitMs, report.waitMs), job));
     case "interrupted":
       return unlessInDoubt(job, "interrupted", null, refunded(job, job.runAt, 0));
     case "restarted":

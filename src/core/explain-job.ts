@@ -139,7 +139,8 @@ function queued({ job, now, runners, place, holds = [] }: JobSituation, subject:
     facts.push(`${subject} ${previous?.outcome === "snoozed" ? "has snoozed" : "is delayed"} until ${runAt}.`);
   }
 
-  if (previous?.error) facts.push(`Attempt ${previous.number} failed with ${describeError(previous.error)}`);
+  if (previous?.error && previous.outcome === "snoozed") facts.push(previous.error.message);
+  else if (previous?.error) facts.push(`Attempt ${previous.number} failed with ${describeError(previous.error)}`);
   if (justRequeued) facts.push(`It was ${releases[requeue.action]} by ${requeue.by} at ${moment(requeue.at, now)}.`);
   facts.push(...holds.map((hold) => hold.fact));
   next.push(...holds.map((hold) => hold.next));

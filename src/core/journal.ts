@@ -6,6 +6,8 @@ export interface JournalEntry {
   name: string;
   /** A step's place in the order in which they started. */
   position: number;
+  /** The step inside which it ran. */
+  parent?: string | null;
   atMostOnce: boolean;
   /** Null for a step that has started and not finished. */
   value: StoredValue | null;
@@ -29,10 +31,11 @@ export function stepOf({ progress, startedAt }: { progress: string | null; start
 export interface StepRecord {
   name: string;
   position: number;
+  parent: string | null;
   atMostOnce: boolean;
   onceKey: string | null;
 }
 
-export function stepEntry({ name, position, atMostOnce }: StepRecord, value: StoredValue | null): JournalEntry {
-  return { kind: "step", name, position, atMostOnce, value };
+export function stepEntry({ name, position, parent, atMostOnce }: StepRecord, value: StoredValue | null): JournalEntry {
+  return { kind: "step", name, position, parent, atMostOnce, value };
 }

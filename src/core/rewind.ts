@@ -17,6 +17,9 @@ export interface RecordedStep {
   position: number;
   atMostOnce: boolean;
   finished: boolean;
+  /** It finished with a result that could not be stored, or was marked done without one. */
+  lacksResult: boolean;
+  parent: string | null;
 }
 
 export function readRewind(given: { fromStart?: unknown; fromStep?: unknown }, call: string): Rewind | null {
@@ -37,6 +40,13 @@ export function refuseUnknownStep({ step }: Rewind, known: readonly string[], wh
 /** A rewind leaves such a step's record alone, so that its effect is not repeated. */
 export function isSpent(step: RecordedStep): boolean {
   return step.atMostOnce && step.finished;
+}
+
+/** The steps of the same job that a step ran inside, from the innermost. Their stored results would keep it from running. */
+export function enclosingSteps(step: RecordedStep, steps: readonly RecordedStep[]): RecordedStep[] {
+  const others = steps.filter((other) => other !== step);
+  const parent = others.find(({ jobId, name }) => jobId === step.jobId && name === step.parent);
+  return parent ? [parent, ...enclosingSteps(parent, others)] : [];
 }
 
 export function isInDoubt(step: RecordedStep): boolean {

@@ -66,6 +66,7 @@ function* saveEntries(writes: readonly JournalWrite[], now: number): Work<void> 
     kind: ["text", (entry) => entry.kind],
     name: ["text", (entry) => entry.name],
     position: ["bigint", (entry) => entry.position],
+    parent: ["text", (entry) => entry.parent ?? null],
     at_most_once: ["bigint", (entry) => Number(entry.atMostOnce)],
     ended_at: ["bigint", (entry) => entry.value && now],
     value: ["text", (entry) => entry.value?.text ?? null],
@@ -73,7 +74,7 @@ function* saveEntries(writes: readonly JournalWrite[], now: number): Work<void> 
   });
   // A finished step is never reopened: a transaction step can have committed although its attempt saw an error.
   yield* run(sql`
-    insert into jobwarden.journal as j (job_id, kind, name, position, at_most_once, ended_at, value, secrets, started_at)
+    insert into jobwarden.journal as j (job_id, kind, name, position, parent, at_most_once, ended_at, value, secrets, started_at)
     select e.*, ${now} from ${table} e where true
     on conflict (job_id, kind, name) do update set position = excluded.position, at_most_once = excluded.at_most_once,
       ended_at = excluded.ended_at, value = excluded.value, secrets = excluded.secrets,

@@ -1,4 +1,5 @@
-import type { RecordedStep, Rewind } from "../core/rewind.js";
+import { enclosingSteps, isSpent, type RecordedStep, type Rewind } from "../core/rewind.js";
+import { reasonForNoResult } from "../core/step-result.js";
 import type { StoredValue } from "../core/stored-value.js";
 import { hintDue } from "./hints.js";
 import { settleOnceKey } from "./once-keys.js";
@@ -7,16 +8,26 @@ import { inChunks, rows, run, type Work } from "./work.js";
 
 /** The steps of these jobs in the order in which they started; with `name`, only the steps called that. */
 export function* readSteps(ids: readonly string[], name?: string): Work<RecordedStep[]> {
-  type Row = Omit<RecordedStep, "atMostOnce" | "finished"> & { atMostOnce: number; endedAt: number | null };
+  type Row = Omit<RecordedStep, "atMostOnce" | "finished" | "lacksResult"> & {
+    atMostOnce: number;
+    mark: string | null;
+    endedAt: number | null;
+  };
   const steps = yield* rows<Row>(sql`
-    select cast(s.job_id as text) as job_id, name, position, at_most_once, ended_at from jobwarden.journal s
+    select cast(s.job_id as text) as job_id, name, position, parent, at_most_once, ended_at,
+      substr(value, 1, 1) as mark from jobwarden.journal s
     where s.job_id ${inIds(ids)} and kind = 'step' and ${allOf(name !== undefined && sql`name = ${name}`)}
     order by s.job_id, position`);
-  return steps.map(({ endedAt, ...step }) => ({
+  return steps.map(({ endedAt, mark, ...step }) => ({
     ...step,
     atMostOnce: step.atMostOnce === 1,
     finished: endedAt !== null,
+    lacksResult: mark !== null && reasonForNoResult({ text: mark, secrets: null }) !== null,
   }));
+}
+
+export function* readEnclosingSteps(step: RecordedStep): Work<RecordedStep[]> {
+  return step.parent === null ? [] : enclosingSteps(step, yield* readSteps([step.jobId]));
 }
 
 /** Each name once, however many of the jobs have the step. */
@@ -35,7 +46,13 @@ export function* readStepNames(ids: readonly string[]): Work<string[]> {
  * keys and follow-ups. So does an unfinished step, by which the next attempt knows to evict a frozen transaction.
  */
 export function* rewindJobs(ids: readonly string[], { step }: Rewind): Work<void> {
-  const starts = step === null ? ids.map((jobId) => ({ jobId, position: 0 })) : yield* readSteps(ids, step);
+  const named = step === null ? [] : yield* readSteps(ids, step);
+  const starts = step === null ? ids.map((jobId) => ({ jobId, position: 0 })) : named;
+  for (const inner of named) {
+    for (const outer of yield* readEnclosingSteps(inner)) {
+      if (outer.finished && !isSpent(outer)) yield* forgetRecord(outer);
+    }
+  }
   for (const position of new Set(starts.map((start) => start.position))) {
     const jobs = inIds(starts.filter((start) => start.position === position).map((start) => start.jobId));
     yield* run(sql`
@@ -47,14 +64,30 @@ export function* rewindJobs(ids: readonly string[], { step }: Rewind): Work<void
 
 /** Settles a step in doubt, and its once key: as finished with `value`, or with null as never begun. */
 export function* settleStep({ jobId, name }: RecordedStep, value: StoredValue | null): Work<void> {
-  const settled = value ? sql`ended_at = jobwarden.now(), value = ${value.text}` : sql`at_most_once = 0`;
+  const settled = value
+    ? sql`ended_at = jobwarden.now(), value = ${value.text}, secrets = ${value.secrets}`
+    : sql`at_most_once = 0`;
   yield* run(sql`update jobwarden.journal set ${settled} where job_id = ${jobId} and kind = 'step' and name = ${name}`);
   yield* settleOnceKey(jobId, name, value);
 }
 
-/** Lets a waiting job run a finished step again, even one that is `atMostOnce` or whose once key this job has used. */
-export function* forgetStep({ jobId, name }: RecordedStep): Work<void> {
+/** Gives a finished step the result that it lacks, also under a once key that this job has used. */
+export function* supplyResult({ jobId, name }: RecordedStep, { text, secrets }: StoredValue): Work<void> {
+  const supplied = sql`set value = ${text}, secrets = ${secrets} where job_id = ${jobId}`;
+  yield* run(sql`update jobwarden.journal ${supplied} and kind = 'step' and name = ${name}`);
+  yield* run(sql`
+    update jobwarden.once_keys ${supplied} and step = ${name}
+      and done_at >= (select min(started_at) from jobwarden.journal where job_id = ${jobId})`);
+}
+
+function* forgetRecord({ jobId, name }: RecordedStep): Work<void> {
   yield* run(sql`delete from jobwarden.journal where job_id = ${jobId} and kind = 'step' and name = ${name}`);
+}
+
+/** Lets a waiting job run a finished step again, even one that is `atMostOnce` or whose once key this job has used. */
+export function* forgetStep(step: RecordedStep): Work<void> {
+  const { jobId, name } = step;
+  yield* forgetRecord(step);
   // The time keeps the search on the index, and away from the keys of all earlier jobs.
   yield* run(sql`
     delete from jobwarden.once_keys where job_id = ${jobId} and step = ${name}

@@ -11,7 +11,7 @@ export type Target =
   | { dialect: "sqlite"; location: string; path: string }
   | { dialect: "postgres"; location: string; options: Record<string, unknown>; pool?: PgPool };
 
-const FORMS = 'Use "postgres://user:password@host/name", "sqlite:PATH" or a pg Pool.';
+const FORMS = 'Use "postgres://host/name", "sqlite:PATH" or a pg Pool.';
 
 /** The messages never repeat the value, which may hold a password. */
 export function parseTarget(database: unknown): Target {

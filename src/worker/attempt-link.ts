@@ -10,6 +10,7 @@ import { type JournalEntry, type Position, type StepRecord, stepEntry } from "..
 import type { Logger } from "../core/logger.js";
 import type { Enqueued, NewJob } from "../core/new-job.js";
 import type { OnceVerdict } from "../core/once-key.js";
+import { command } from "../core/phrases.js";
 import type { StoredValue } from "../core/stored-value.js";
 import type { Bucket } from "../core/token-bucket.js";
 import type { Batcher } from "../store/batcher.js";
@@ -100,7 +101,9 @@ export class AttemptLink implements WorkerLink {
       if (verdict.action === "wait-for-review") {
         const message = `Job ${verdict.jobId} may have done this step, with the same onceKey. This job waits until a person has said.`;
         this.#services.logger.warn({ ...attemptFields(attempt), step: step.name }, message);
-        attempt.interrupt({ outcome: "snoozed", waitMs: REVIEW_RECHECK_MS });
+        const advice = `${message} See ${command("why", verdict.jobId)}.`;
+        const cause = ownFailure("WaitsForReview", advice, "other", step.name).error;
+        attempt.interrupt({ outcome: "snoozed", waitMs: REVIEW_RECHECK_MS, cause });
       }
       if (verdict.action === "review") {
         const message = `Job ${verdict.jobId} started this step with the same onceKey, and whether it had its effect is unknown.`;

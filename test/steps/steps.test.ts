@@ -123,7 +123,7 @@ describeStores("steps", (store) => {
     });
     const job = await warden.reached(id, "dead");
     expect([calls, job.attempts.length]).toEqual([1, 3]);
-    expect(job.attempts[2].error.message).toMatch(/step "Call".*--from-step/);
+    expect(job.attempts[2].error.message).toMatch(/step "Call".*--mark-done --step Call --result/);
   });
 
   it("when one of two steps side by side fails, the other ends and is not run again", async () => {
@@ -154,7 +154,7 @@ describeStores("steps", (store) => {
     ]);
   });
 
-  it("a step that outlasts its handler is told to stop", async () => {
+  it("a step that outlasts its handler is told to stop, and the job has not succeeded", async () => {
     const [started, stopped] = [gate(), gate()];
     const { warden, id } = await runJob(
       await store.create(),
@@ -168,7 +168,8 @@ describeStores("steps", (store) => {
       { workerTimeout: "3s" },
     );
     expect((await stopped.promise).message).toBe("The handler ended while this step was still running.");
-    await warden.reached(id, "succeeded");
+    const { attempts } = await warden.reached(id, (job) => job.attempts[0]?.error);
+    expect(attempts[0].error.message).toBe('The handler returned while step "Slow" was still running. Await it.');
   });
 
   it("steps keep their order when a retry skips those inside a finished one", async () => {

@@ -5,6 +5,7 @@ import { type JobState, jobStates } from "../../core/job-view.js";
 import type { Refs } from "../../core/new-job.js";
 import { quoteValue } from "../../core/text.js";
 import { choice, examples, oneMore, ref, withAttribution, withLimit, withRewind } from "../flags.js";
+import { parseJobInput } from "../input/job-inputs.js";
 import { checkingName } from "../known-name.js";
 import { printChange, printRestart } from "../output/changes.js";
 import { printJob, printJobs } from "../output/jobs.js";
@@ -65,6 +66,8 @@ export function addJobs(program: Command, shell: Shell): void {
     .argument("<id>", "the job's id");
   withAttribution(withRewind(restart))
     .addOption(new Option("--mark-done", "the step in doubt took effect: go on after it").conflicts("runAgain"))
+    .option("--result <json>", "with --mark-done: what the step returned, if the handler reads it")
+    .option("--step <name>", "the step that gets --result, if several lack one")
     .option("--run-again", "the step in doubt had no effect: run it; or repeat the step of --from-step")
     .addHelpText(
       "after",
@@ -74,7 +77,11 @@ export function addJobs(program: Command, shell: Shell): void {
         'jobs restart 18422 --mark-done --reason "the provider shows the charge"',
       ),
     )
-    .action(async (id: string, options: RestartOptions) => {
+    .action(async (id: string, flags: RestartOptions & { result?: string }) => {
+      const options = {
+        ...flags,
+        result: flags.result === undefined ? undefined : parseJobInput(flags.result, "--result"),
+      };
       const result = await shell.ask((warden) => warden.jobs.restart(id, options));
       shell.print(result, printRestart);
       shell.failed = !result.restarted;

@@ -34,7 +34,8 @@ type Subject = Pick<Incident, "id" | "subject" | "tally">;
 type Contacts = Pick<JobPolicy, "feature" | "owner" | "firstAction">;
 
 const remedies: Record<ErrorClass, string> = {
-  timeout: "Check whether the service that the job calls is slow or down. Once it answers",
+  timeout:
+    "Look at where the job stopped: a service that it calls may be slow or down, or its own code may hang. Once that is mended",
   network: "Check that the service that the job calls is up and can be reached from the workers. Once it can",
   "rate-limit": "The other service refused the rate of calls. Once its limit has reset or been raised",
   unavailable: "Check the status of the service that the job calls. Once it is back",

@@ -109,6 +109,7 @@ export const jobTables: Sql[] = [
     kind ${identifier} not null,
     name ${identifier} not null,
     position integer not null default 0,
+    parent text,
     at_most_once integer not null default 0,
     started_at bigint not null,
     ended_at bigint,

@@ -11,6 +11,7 @@ import { bucketOf } from "../../core/token-bucket.js";
 import { Batches } from "./batches.js";
 import { FollowUps } from "./follow-ups.js";
 import { createJobLog } from "./job-log.js";
+import { LooseCalls } from "./loose-calls.js";
 import { ProgressTracker } from "./progress.js";
 import type { Scope } from "./scope.js";
 import { Steps } from "./steps.js";
@@ -45,7 +46,8 @@ export class Context implements JobContext {
   }
 
   get checkpoint(): unknown {
-    return this.#progress().checkpoint();
+    const { step, value } = this.#progress().checkpoint();
+    return step === undefined || this.#ownSteps().sharesCheckpointOf(step) ? value : undefined;
   }
 
   get batch(): BatchOutcome | null {
@@ -98,7 +100,8 @@ export class Context implements JobContext {
 
   get enqueueMany(): JobContext["enqueueMany"] {
     this.#followUps ??= new FollowUps(this.#scope);
-    return this.#followUps.enqueueMany;
+    const { enqueueMany } = this.#followUps;
+    return (job, inputs, options) => this.#calls().track("ctx.enqueue", () => enqueueMany(job, inputs, options));
   }
 
   get enqueueBatch(): JobContext["enqueueBatch"] {
@@ -111,13 +114,18 @@ export class Context implements JobContext {
     return new ReturnedVerdict(report);
   }
 
+  #calls(): LooseCalls {
+    this.#scope.calls ??= new LooseCalls();
+    return this.#scope.calls;
+  }
+
   #progress(): ProgressTracker {
     this.#tracker ??= new ProgressTracker(this.#scope);
     return this.#tracker;
   }
 
   #ownSteps(): Steps {
-    this.#steps ??= new Steps(this.#scope, this.#progress(), this.log);
+    this.#steps ??= new Steps(this.#scope, this.#calls(), this.#progress(), this.log);
     this.#scope.steps = this.#steps;
     return this.#steps;
   }

@@ -3,7 +3,7 @@ import { encode } from "../../core/codec.js";
 import { UsageError } from "../../core/errors.js";
 import { NOWHERE, type Position } from "../../core/journal.js";
 import { readOptions } from "../../core/options.js";
-import { keepValue, loadKeptValue } from "../../core/step-result.js";
+import { keepValue, loadCheckpoint } from "../../core/step-result.js";
 import type { StoredValue } from "../../core/stored-value.js";
 import type { Scope } from "./scope.js";
 
@@ -24,8 +24,10 @@ export class ProgressTracker {
     this.#checkpoint = scope.task.journal.find((entry) => entry.kind === "checkpoint")?.value ?? null;
   }
 
-  checkpoint(): unknown {
-    return this.#checkpoint ? loadKeptValue(this.#checkpoint, this.#scope.vault) : undefined;
+  /** The last one, and the step that saved it. */
+  checkpoint(): { step?: string; value: unknown } {
+    const kept = this.#checkpoint;
+    return kept ? loadCheckpoint(kept, this.#scope.vault) : { value: undefined };
   }
 
   readonly report = (report: ProgressReport): void => {
@@ -56,9 +58,10 @@ export class ProgressTracker {
   }
 
   #keepIfChanged(checkpoint: unknown): StoredValue | null {
-    const text = encode(checkpoint, "The checkpoint");
+    const step = this.#scope.steps?.caller();
+    const text = `${step ?? ""}\n${encode(checkpoint, "The checkpoint")}`;
     if (text === this.#checkpointText) return null;
-    this.#checkpoint = keepValue(checkpoint, "The checkpoint", this.#scope.vault);
+    this.#checkpoint = keepValue(checkpoint, "The checkpoint", this.#scope.vault, step);
     this.#checkpointText = text;
     return this.#checkpoint;
   }

@@ -4,10 +4,12 @@ import type { JobDefinition } from "../../client/define-job.js";
 import { parseInput } from "../../client/prepare-job.js";
 import { describeFailure } from "../../core/failure.js";
 import { PermanentError } from "../../core/handler-errors.js";
+import { abortGraceMs } from "../../core/overdue.js";
 import { MissingKeyError } from "../../core/seal.js";
 import { loadValue, storeResult } from "../../core/stored-value.js";
 import type { HandlerTransactions } from "../../store/store.js";
 import { Context } from "./context.js";
+import { rememberSecrets } from "./recent-secrets.js";
 import type { Scope } from "./scope.js";
 import type { HandlerEnd, Stop, Task, WorkerLink } from "./task.js";
 import { ReturnedVerdict } from "./verdict.js";
@@ -22,23 +24,41 @@ export async function runHandler(host: HandlerHost, task: Task, link: WorkerLink
   const { settings, transactions } = host;
   const job = settings.jobs.get(task.name);
   const vault = { keyring: settings.keyring, secretPaths: job?.policy.secrets ?? [], secretValues: [] as string[] };
-  const scope: Scope = { settings, transactions, task, link, stop, vault, steps: undefined, verdict: undefined };
+  const scope: Scope = {
+    settings,
+    transactions,
+    task,
+    link,
+    stop,
+    vault,
+    steps: undefined,
+    calls: undefined,
+    verdict: undefined,
+  };
+  const close = () => scope.calls?.close(abortGraceMs(settings.workerTimeoutMs), stop);
   try {
     if (!job?.run) throw new PermanentError(`The config has no handler for "${task.name}".`, { class: "bug" });
     const { value, secretValues } = loadValue(task.input, settings.keyring);
     vault.secretValues = secretValues;
+    rememberSecrets(secretValues);
     const pending = parseInput(job, value, () => secretValues);
     const input = pending instanceof Promise ? await pending : pending;
-    const returned = await job.run(input.value, new Context(scope));
-    if (scope.steps) await scope.steps.close();
+    let returned: unknown;
+    try {
+      returned = await job.run(input.value, new Context(scope));
+    } catch (thrown) {
+      if (!scope.steps?.isHalt(thrown)) throw thrown;
+    }
+    if (scope.calls) await close();
     // Catching the error of an atMostOnce step does not make its effect known.
     scope.steps?.throwIfInDoubt();
     // A handler that calls ctx.snooze and forgets to return it has not succeeded.
-    const verdict = returned === undefined ? scope.verdict : ReturnedVerdict.reportOf(returned);
+    const verdict = ReturnedVerdict.reportOf(returned) ?? scope.verdict;
+    if (verdict?.outcome !== "snoozed") scope.calls?.throwIfLost();
     return verdict ?? { outcome: "succeeded", result: storeResult(returned, vault) };
   } catch (thrown) {
     const end = failed(thrown, scope, job);
-    await scope.steps?.close();
+    await close();
     return end;
   }
 }

@@ -5,15 +5,18 @@ import type { Report } from "../../core/ending.js";
 import type { QueueIntake } from "../../core/intake-options.js";
 import type { Vault } from "../../core/step-result.js";
 import type { HandlerTransactions } from "../../store/store.js";
+import type { LooseCalls } from "./loose-calls.js";
 import type { Stop, Task, WorkerLink } from "./task.js";
 
 /** What the end of a handler needs to know about its steps. */
 export interface StepHistory {
   /** The step whose code is calling, also when several run side by side. */
   caller(): string | undefined;
-  /** The handler has ended. Steps that it left running get a short time to end, and are then told to stop. */
-  close(): Promise<void>;
+  /** Whether a checkpoint saved in that step is for the code that is calling. */
+  sharesCheckpointOf(step: string): boolean;
   throwIfInDoubt(): void;
+  /** Whether this was thrown only to keep a step from starting after `ctx.dismiss` or `ctx.snooze`. */
+  isHalt(thrown: unknown): boolean;
   culprit(thrown: unknown): { step: string; timedOut: boolean } | undefined;
 }
 
@@ -27,6 +30,8 @@ export interface Scope {
   readonly vault: Vault;
   /** Made with the first step, so that a job without steps pays nothing for them. */
   steps: StepHistory | undefined;
+  /** Made with the first step or follow-up. */
+  calls: LooseCalls | undefined;
   verdict: Report | undefined;
 }
 

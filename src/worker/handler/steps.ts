@@ -15,12 +15,13 @@ import {
   readOptions,
   readText,
 } from "../../core/options.js";
-import { abortGraceMs } from "../../core/overdue.js";
 import { keepStepResult, loadKeptValue, reasonForNoResult } from "../../core/step-result.js";
 import type { StoredValue } from "../../core/stored-value.js";
 import { after } from "../loop.js";
+import type { LooseCalls } from "./loose-calls.js";
 import type { ProgressTracker } from "./progress.js";
 import { derivedKey, type Scope, type StepHistory } from "./scope.js";
+import { StepNames } from "./step-names.js";
 import { commitStep } from "./transaction-step.js";
 import { ReturnedVerdict } from "./verdict.js";
 
@@ -29,6 +30,8 @@ const MAX_STEPS = 10_000;
 const callingStep = new AsyncLocalStorage<{ scope: Scope; step: string }>();
 
 interface Step extends StepRecord {
+  /** Its name as the handler gave it. */
+  given: string;
   timeoutMs: number | null;
   /** Its code has returned. It stays under way until that is on record. */
   ended?: boolean;
@@ -46,32 +49,34 @@ export class Steps implements StepHistory {
   readonly #progress: ProgressTracker;
   readonly #log: JobLog;
   readonly #earlier: ReadonlyMap<string, JournalEntry>;
-  readonly #named = new Set<string>();
+  readonly #calls: LooseCalls;
+  readonly #names: StepNames;
+  readonly #named = new Map<string, Step>();
   readonly #stepsByOnceKey = new Map<string, string>();
   readonly #underWay = new Set<Step>();
   readonly #failures: StepFailure[] = [];
   readonly #earlierPositions: ReadonlySet<number>;
   #lastPosition = 0;
-  #closing: Promise<void> | undefined;
-  #onIdle: (() => void) | undefined;
+  #halt: Error | undefined;
   #doubt: StepFailure | undefined;
   /** Holds until another step starts, so that an error which the handler has wrapped still names its step. */
   #justFailed: StepFailure | undefined;
 
-  constructor(scope: Scope, progress: ProgressTracker, log: JobLog) {
+  constructor(scope: Scope, calls: LooseCalls, progress: ProgressTracker, log: JobLog) {
+    this.#calls = calls;
     this.#scope = scope;
     this.#progress = progress;
     this.#log = log;
     this.#earlier = new Map(
       scope.task.journal.filter((entry) => entry.kind === "step").map((entry) => [entry.name, entry]),
     );
+    this.#names = new StepNames(scope, this.#earlier.keys());
     this.#earlierPositions = new Set([...this.#earlier.values()].map((entry) => entry.position));
   }
 
   async step<Result>(name: string, run: (step: StepContext) => Result, options: unknown): Promise<Awaited<Result>> {
-    return this.#run(this.#declare(name, run, options, ["timeout", "atMostOnce", "onceKey"]), async (context) =>
-      run(context),
-    );
+    const step = this.#declare(name, run, options, ["timeout", "atMostOnce", "onceKey"]);
+    return this.#calls.track(`step "${step.name}"`, () => this.#run(step, async (context) => run(context)));
   }
 
   async transaction<Result>(
@@ -80,10 +85,10 @@ export class Steps implements StepHistory {
     options: unknown,
   ): Promise<Awaited<Result>> {
     const step = this.#declare(name, run, options, ["timeout"]);
-    const startedBefore = this.#earlier.has(name);
-    return this.#run(step, (context) =>
-      commitStep(this.#scope, { step, context, startedBefore, body: async (client) => run(client, context) }),
-    );
+    const startedBefore = this.#earlier.has(step.name);
+    const commit = (context: StepContext) =>
+      commitStep(this.#scope, { step, context, startedBefore, body: async (client) => run(client, context) });
+    return this.#calls.track(`step "${step.name}"`, () => this.#run(step, commit));
   }
 
   caller(): string | undefined {
@@ -91,26 +96,19 @@ export class Steps implements StepHistory {
     return calling?.scope === this.#scope ? calling.step : undefined;
   }
 
-  close(): Promise<void> {
-    // One step's error ends a Promise.all while its siblings run. Cut off at once, they would run again or be in doubt.
-    this.#closing ??= new Promise((resolve) => {
-      if (this.#underWay.size === 0) return resolve();
-      const cancelTimer = after(abortGraceMs(this.#scope.settings.workerTimeoutMs), () => {
-        this.#scope.stop.abort(new DOMException("The handler ended while this step was still running.", "AbortError"));
-        resolve();
-      });
-      this.#onIdle = () => {
-        cancelTimer();
-        resolve();
-      };
-    });
-    return this.#closing;
+  /** Otherwise a second loop would start at the row where the first one ended, and skip its work without a trace. */
+  sharesCheckpointOf(step: string): boolean {
+    if (this.#earlier.get(step)?.value || this.#named.get(step)?.ended) return false;
+    const caller = this.caller();
+    return caller === undefined || this.#isWithin(caller, step);
   }
 
   throwIfInDoubt(): void {
     if (this.#doubt) throw this.#doubt.thrown;
-    const open = [...this.#underWay].find((step) => step.atMostOnce);
-    if (open) throw new UsageError(`The handler returned while step "${open.name}" was still running. Await ctx.step.`);
+  }
+
+  isHalt(thrown: unknown): boolean {
+    return this.#halt !== undefined && thrown === this.#halt;
   }
 
   culprit(thrown: unknown): StepFailure | undefined {
@@ -123,7 +121,8 @@ export class Steps implements StepHistory {
     options: unknown,
     known: readonly ("timeout" | "atMostOnce" | "onceKey")[],
   ): Step {
-    const stepName = readName(name, "A step's name");
+    const givenName = readName(name, "A step's name");
+    const stepName = this.#names.recorded(givenName);
     const what = `Step "${stepName}"`;
     checkFunction(run, `${what}: the second argument`);
     const given = readOptions(options, what, known);
@@ -143,14 +142,21 @@ export class Steps implements StepHistory {
       throw new UsageError(`${what} has the same onceKey as "${twin}", so it would never run. Give each its own key.`);
     }
     if (onceKey !== null) this.#stepsByOnceKey.set(onceKey, stepName);
-    this.#named.add(stepName);
-    return {
+    const step: Step = {
       name: stepName,
+      given: givenName,
+      parent: this.caller() ?? null,
       position: this.#earlier.get(stepName)?.position ?? this.#freePosition(),
       atMostOnce: readFlag(given.atMostOnce, `${what}: atMostOnce`),
       onceKey,
       timeoutMs: optional(given.timeout, (timeout) => readDurationAtLeast(timeout, `${what}: timeout`, 1)),
     };
+    this.#named.set(stepName, step);
+    return step;
+  }
+
+  #isWithin(inner: string | null, outer: string): boolean {
+    return inner !== null && (inner === outer || this.#isWithin(this.#named.get(inner)?.parent ?? null, outer));
   }
 
   /** A retry does not reach the steps inside a finished one, so counting its calls would change the order. */
@@ -161,15 +167,21 @@ export class Steps implements StepHistory {
   }
 
   async #run<Result>(step: Step, run: (context: StepContext) => Promise<Result>): Promise<Awaited<Result>> {
-    const { link, stop, vault } = this.#scope;
-    const replay = (value: StoredValue) => loadKeptValue(value, vault) as Awaited<Result>;
+    const { link, stop, vault, task, verdict } = this.#scope;
+    const replay = (value: StoredValue) =>
+      loadKeptValue(value, vault, { jobId: task.id, step: step.name }) as Awaited<Result>;
     const finished = this.#earlier.get(step.name)?.value;
     this.#justFailed = undefined;
     if (finished) return replay(finished);
     // Going on would build on an effect that may not exist, or repeat it under another name.
     if (this.#doubt) throw this.#doubt.thrown;
     stop.throwIfStopped();
-    if (this.#closing) throw new UsageError(`Step "${step.name}" was called after its handler ended. Await ctx.step.`);
+    if (verdict) {
+      this.#halt ??= new UsageError(`Step "${step.name}" does not start, because the job was ${verdict.outcome}.`);
+      throw this.#halt;
+    }
+    if (this.#calls.closed)
+      throw new UsageError(`Step "${step.name}" was called after its handler ended. Await ctx.step.`);
 
     this.#progress.dropCountsOfEndedSteps([...this.#underWay].map(({ name }) => name));
     this.#underWay.add(step);
@@ -187,11 +199,10 @@ export class Steps implements StepHistory {
       return result;
     } finally {
       this.#underWay.delete(step);
-      if (this.#underWay.size === 0) this.#onIdle?.();
       // An attempt that ends over this step's error stays at the step. One that goes on has left it.
       if (!step.ended) {
         setImmediate(() => {
-          if (!this.#closing && !stop.reason) link.moved(this.#position(), null);
+          if (!this.#calls.closed && !stop.reason) link.moved(this.#position(), null);
         });
       }
     }
@@ -205,7 +216,7 @@ export class Steps implements StepHistory {
     const context: StepContext = {
       signal: timeoutMs === null ? stop.signal : AbortSignal.any([stop.signal, timeout.signal]),
       idempotencyKey:
-        onceKey === null ? derivedKey(task.uuid, name) : derivedKey("once", scope.settings.environment, onceKey),
+        onceKey === null ? derivedKey(task.uuid, step.given) : derivedKey("once", scope.settings.environment, onceKey),
     };
     let cancelTimer: (() => void) | undefined;
     const callOffGuard = timeoutMs === null ? undefined : scope.link.guardStep?.(name, timeoutMs);
@@ -240,9 +251,11 @@ export class Steps implements StepHistory {
 
   async #fail(step: Step, failure: StepFailure, called: boolean): Promise<void> {
     const { link, stop } = this.#scope;
+    // An inner step's refusal says nothing about what this one did before it.
+    const innerFailed = this.#failures.some((other) => this.#isWithin(other.step, step.name));
     this.#failures.push(failure);
     this.#justFailed = failure;
-    const unknown = () => stop.reason !== undefined || mayHaveHadEffect(failure.thrown);
+    const unknown = () => innerFailed || stop.reason !== undefined || mayHaveHadEffect(failure.thrown);
     if (step.atMostOnce && called && unknown()) this.#doubt ??= failure;
     else if (step.atMostOnce || step.onceKey !== null) await link.endStep(step, this.#progress.atStep(step.name), null);
   }

@@ -1,4 +1,4 @@
-import { messageOf, UsageError } from "../../core/errors.js";
+import { DatabaseUnavailableError, messageOf, UsageError } from "../../core/errors.js";
 import type { Logger } from "../../core/logger.js";
 import type { Enqueued, NewJob } from "../../core/new-job.js";
 import { Calls } from "../calls.js";
@@ -51,7 +51,13 @@ export function openSqlite({ location, path }: Extract<Target, { dialect: "sqlit
   const limited = new QueueBatcher<{ jobs: readonly NewJob[] }>(async (batch) => {
     const { connection } = await ready();
     const asked = batch.map((call) => call.item.jobs);
-    answerCalls(batch, await connection.write(() => addCalls("sqlite", asked, insertJobs)));
+    try {
+      answerCalls(batch, await connection.write(() => addCalls("sqlite", asked, insertJobs)));
+    } catch (error) {
+      if (error instanceof DatabaseUnavailableError || batch.length === 1) throw error;
+      // The fault may lie with one of them.
+      for (const call of batch) call.resolve(connection.write(() => addJobs("sqlite", call.item.jobs, insertJobs)));
+    }
   });
 
   function enqueue(jobs: readonly NewJob[]): Promise<Enqueued[]> {

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Retention, Settings } from "../client/config.js";
 import type { Witness } from "../core/lease.js";
 import { abortGraceMs } from "../core/overdue.js";
+import { silentAfterMs } from "../core/watchdog-silence.js";
 import { type Definition, readDefinitions } from "../store/definitions.js";
 import { lookForTrouble } from "../store/running.js";
 import type { Database } from "../store/store.js";
@@ -19,27 +20,33 @@ export function retentionDefinition(retention: Retention): Definition {
   return { kind: "settings", name: "retention", runs: false, body: retention };
 }
 
+export function watchdogDefinition(settings: Settings): Definition {
+  return { kind: "settings", name: "watchdog", runs: false, body: { silentAfterMs: silentAfterMs(settings) } };
+}
+
 /** Rescues jobs, enforces timeouts and prunes, from stored state alone. Any number can run side by side. */
 export class Watchdog {
   readonly #db: Database;
   readonly #settings: Settings;
   readonly #loops: Loop[];
-  readonly #duties: (Duty & { loop: Loop })[];
+  readonly #duties: { duty: Duty; loop: Loop }[];
+  readonly #onChecked: (() => void) | undefined;
   #steadySince = performance.now();
   #sawOutage = false;
   #stopping = false;
   #nextCheckAt = Number.POSITIVE_INFINITY;
 
-  constructor(db: Database, settings: Settings, duties: readonly Duty[]) {
+  constructor(db: Database, settings: Settings, duties: readonly Duty[], onChecked?: () => void) {
     const { logger } = settings;
     this.#db = db;
     this.#settings = settings;
+    this.#onChecked = onChecked;
     this.#duties = duties.map((duty) => ({
-      ...duty,
+      duty,
       loop: new Loop({ task: duty.task, logger, runOnce: () => duty.runOnce() }),
     }));
     this.#loops = [
-      ...this.#duties.map((duty) => duty.loop),
+      ...this.#duties.map(({ loop }) => loop),
       new Loop({ task: "check on workers and running jobs", logger, runOnce: () => this.#check() }),
       new Loop({ task: "prune old jobs", logger, runOnce: () => this.#prune() }),
     ];
@@ -57,7 +64,7 @@ export class Watchdog {
     const dueAt = Math.min(startedAt, this.#nextCheckAt);
     this.#nextCheckAt = Number.POSITIVE_INFINITY;
     const witness = (uptimeMs: number | null) => this.#witness(startedAt, uptimeMs);
-    const signs = this.#duties.map((duty) => duty.sign);
+    const signs = this.#duties.map(({ duty }) => duty.sign);
     const { trouble, lost, seen } = await db
       .write(function* () {
         yield* takeTurn("watchdog", checkEveryMs / 2);
@@ -83,6 +90,7 @@ export class Watchdog {
       await enforceTimeouts(db, logger, abortGraceMs(workerTimeoutMs) + WRITE_ALLOWANCE_MS);
     }
     this.#nextCheckAt = performance.now() + checkEveryMs;
+    this.#onChecked?.();
     return checkEveryMs;
   }
 

@@ -1,0 +1,49 @@
+import type { Duration } from "../core/duration.js";
+import type { MonitorOptions } from "../core/monitor-policy.js";
+import type { MonitorDetails, MonitorView } from "../core/monitor-view.js";
+import type { PingKind } from "../core/ping.js";
+import type { Attribution } from "./api.js";
+
+export type { MonitorDetails, MonitorPing, MonitorRun, MonitorView } from "../core/monitor-view.js";
+export type { MonitorOptions };
+
+/** Watches over work that runs outside jobwarden. */
+export interface Monitors {
+  /** Adds a monitor or replaces its options. One from a config is changed there. */
+  set(name: string, options: MonitorOptions & Attribution): Promise<MonitorView>;
+  /** Deletes it with its history. False if there was none. One that a live process's config has is refused. */
+  remove(name: string, options?: Attribution): Promise<boolean>;
+  /** By name. */
+  list(): Promise<MonitorView[]>;
+  /** With its recent runs and pings, or null. The uuid is left out unless `uuid` is true. */
+  get(name: string, options?: { uuid?: boolean }): Promise<MonitorDetails | null>;
+  /** Expects nothing and alerts on nothing: for `for`, or without it until `resume` or until a run reports its end. */
+  pause(name: string, options?: Attribution & { for?: Duration }): Promise<MonitorView>;
+  resume(name: string, options?: Attribution): Promise<MonitorView>;
+  /** Reports on a run. A monitor in this warden's config is added if no worker has published it yet. */
+  ping(monitor: string | { uuid: string }, options?: PingOptions): Promise<PingResult>;
+}
+
+export interface PingOptions {
+  /** Default: `"fail"` with an `exitStatus` other than 0, and else `"success"`. */
+  kind?: PingKind;
+  exitStatus?: number;
+  /** A UUID that pairs the pings of one run. */
+  rid?: string;
+  /** How long the run took. Default: the time since its start ping. */
+  duration?: Duration;
+  /** The step that failed, or with `start` and `log`, that is under way. */
+  step?: string;
+  error?: string;
+  /** Output, or a report in JSON. Its end is scrubbed and kept. */
+  body?: string;
+  /** Values to mask, on top of the shapes that always are. */
+  secrets?: readonly string[];
+  /** Adds a monitor of this name if there is none, expected every day with a grace of an hour. */
+  create?: boolean;
+}
+
+export interface PingResult {
+  /** `limited`: dropped for the monitor's rate, which a failure never is. */
+  outcome: "accepted" | "created" | "not-found" | "limited";
+}

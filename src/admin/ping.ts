@@ -1,0 +1,103 @@
+import type { Settings } from "../client/config.js";
+import { parseDuration } from "../core/duration.js";
+import { UsageError } from "../core/errors.js";
+import { readMonitor, readMonitorName, readUuid } from "../core/monitor-policy.js";
+import { advance, type PingReport } from "../core/monitor-state.js";
+import type { Monitor } from "../core/monitor-view.js";
+import { optional, readChoice, readFlag, readInteger, readList, readOptions } from "../core/options.js";
+import { admitPing, applyPing, type Ping, pingKinds } from "../core/ping.js";
+import { readReport } from "../core/ping-body.js";
+import { CONFIG, defineMonitor } from "../store/define-monitor.js";
+import { countMonitors, lockMonitor, lockMonitorList, type MonitorKey, saveMonitor } from "../store/monitors.js";
+import type { Database } from "../store/store.js";
+import { databaseTime, type Work } from "../store/work.js";
+import { ownMonitors } from "../watchdog/monitors.js";
+import type { PingResult } from "./monitors-api.js";
+
+/** A script that puts the date into its monitor's name must not fill the database. */
+const MAX_CREATED = 1_000;
+const CALL = "monitors.ping";
+
+interface PingCall {
+  ping: Ping;
+  /** Not scrubbed yet. */
+  report: PingReport;
+  secrets: string[];
+  create: boolean;
+}
+
+export async function ping(db: Database, settings: Settings, target: unknown, options: unknown): Promise<PingResult> {
+  const key: MonitorKey =
+    typeof target === "object"
+      ? { uuid: readUuid(readOptions(target, `${CALL}: the monitor`, ["uuid"]).uuid, `${CALL}: uuid`) }
+      : { name: readMonitorName(target, `${CALL}: the name`) };
+  const call = readCall(options);
+  const outcome = await db.write(function* () {
+    const monitor = yield* lockMonitor(key);
+    return monitor?.retiredAt === null ? yield* record(monitor, call) : undefined;
+  });
+  // In a transaction of its own, because the list's lock comes before any row's.
+  return { outcome: outcome ?? (await addAndRecord(db, settings, key, call)) };
+}
+
+function* record(monitor: Monitor, { ping, report, secrets }: PingCall): Work<"accepted" | "limited"> {
+  const now = yield* databaseTime();
+  const lapsed = advance(monitor.state, monitor.policy, now);
+  const admitted = admitPing(lapsed.state, ping, now);
+  if (!admitted) return "limited";
+  // A script that traces its commands prints its own ping URL.
+  const scrubbed = readReport(report, [monitor.uuid, ...secrets]);
+  const { state, events } = applyPing(admitted, monitor.policy, { ...ping, ...scrubbed }, now);
+  yield* saveMonitor({ ...monitor, state }, [...lapsed.events, ...events]);
+  return "accepted";
+}
+
+async function addAndRecord(
+  db: Database,
+  settings: Settings,
+  key: MonitorKey,
+  call: PingCall,
+): Promise<PingResult["outcome"]> {
+  const own = ownMonitors(settings, 0).find(({ name, uuid }) =>
+    "name" in key ? name === key.name : uuid === key.uuid,
+  );
+  const name = own?.name ?? (call.create && "name" in key ? key.name : undefined);
+  if (name === undefined) return "not-found";
+  return await db.write(function* () {
+    yield* lockMonitorList();
+    const stored = yield* lockMonitor({ name });
+    if (stored?.retiredAt === null) return yield* record(stored, call);
+    const now = yield* databaseTime();
+    if (own) return yield* record(yield* defineMonitor({ ...own, declaredAt: now }, CONFIG, now), call);
+
+    if ((yield* countMonitors("ping")) >= MAX_CREATED) return "not-found";
+    const definition = readMonitor({ every: "1d", grace: "1h" }, name);
+    const wanted = { ...definition, name, source: "ping", origin: null, declaredAt: null } as const;
+    yield* record(yield* defineMonitor(wanted, { actor: "ping", reason: null }, now), call);
+    return "created";
+  });
+}
+
+function readCall(options: unknown): PingCall {
+  const names = ["kind", "exitStatus", "rid", "duration", "step", "error", "body", "secrets", "create"] as const;
+  const given = readOptions(options, CALL, names);
+  const text = (name: "step" | "error" | "body") =>
+    optional(given[name], (value) => anyText(value, `${CALL}: ${name}`));
+  const exitStatus = optional(given.exitStatus, (value) => readInteger(value, `${CALL}: exitStatus`, 0, 255));
+  return {
+    ping: {
+      kind: readChoice(given.kind ?? (exitStatus ? "fail" : "success"), `${CALL}: kind`, pingKinds),
+      rid: optional(given.rid, (rid) => readUuid(rid, `${CALL}: rid`)),
+      durationMs: optional(given.duration, (duration) => parseDuration(duration, `${CALL}: duration`)),
+    },
+    report: { exitStatus, step: text("step"), error: text("error"), body: text("body") },
+    secrets: readList(given.secrets, `${CALL}: secrets`, anyText),
+    create: readFlag(given.create, `${CALL}: create`),
+  };
+}
+
+/** A failure must not be refused for what it says, so any text will do. */
+function anyText(value: unknown, what: string): string {
+  if (typeof value === "string") return value;
+  throw new UsageError(`${what} must be a text.`);
+}

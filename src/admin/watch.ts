@@ -1,0 +1,15 @@
+import type { Settings } from "../client/config.js";
+import { silentAfterMs, type Watch } from "../core/watchdog-silence.js";
+import { readDefinitions } from "../store/definitions.js";
+import { lastTurnAt } from "../store/turns.js";
+import { databaseTime, type Work } from "../store/work.js";
+
+/** Goes by the published pace, since a process that was given only a database knows no `checkEvery`. */
+export function* readWatch(settings: Settings): Work<Watch> {
+  const published = (yield* readDefinitions<Pick<Watch, "silentAfterMs">>("settings")).get("watchdog");
+  return {
+    now: yield* databaseTime(),
+    lastCheckAt: yield* lastTurnAt("watchdog"),
+    silentAfterMs: published?.silentAfterMs ?? silentAfterMs(settings),
+  };
+}

@@ -1,0 +1,98 @@
+import { request as httpRequest } from "node:http";
+import { request as httpsRequest } from "node:https";
+import type { Settings } from "../client/config.js";
+import { formatDuration } from "../core/duration.js";
+import type { Database } from "../store/store.js";
+import { takeTurn } from "../store/turns.js";
+import { anyAlertUnheard } from "../store/unheard-alerts.js";
+import { after, Loop } from "../worker/loop.js";
+
+const LONGEST_GAP_MS = 60_000;
+const CHECKS_PER_PING = 12;
+const TIMEOUT_MS = 10_000;
+const UNHEARD_MS = 600_000;
+const REPEAT_LOG_MS = 600_000;
+
+type Check = "watchdog" | "alerts";
+
+/** Tells an outside service that the watchdog works, so that it can raise the alarm when this one cannot. */
+export class DeadManSwitch {
+  readonly #passed = new Set<Check>();
+  readonly #stopped = new AbortController();
+  readonly #gapMs: number;
+  readonly #loop: Loop;
+  #nextAt = 0;
+  #fault: { text: string; loggedAt: number } | undefined;
+
+  constructor(
+    private readonly url: URL,
+    private readonly db: Database,
+    private readonly settings: Pick<Settings, "logger" | "checkEveryMs">,
+  ) {
+    this.#gapMs = Math.min(LONGEST_GAP_MS, CHECKS_PER_PING * settings.checkEveryMs);
+    this.#loop = new Loop({ task: "ping deadManUrl", logger: settings.logger, runOnce: () => this.#runOnce() });
+  }
+
+  passed(check: Check): void {
+    // A check from before the gap is over says nothing about now.
+    if (performance.now() < this.#nextAt) return;
+    this.#passed.add(check);
+    this.#loop.wake();
+  }
+
+  stop(): Promise<void> {
+    this.#stopped.abort();
+    return this.#loop.stop();
+  }
+
+  async #runOnce(): Promise<number> {
+    if (this.#passed.size < 2) return Number.POSITIVE_INFINITY;
+    const gapMs = this.#gapMs * 0.9;
+    this.#passed.clear();
+    this.#nextAt = performance.now() + this.#gapMs;
+    const turn = await this.db.write(function* () {
+      return (yield* takeTurn("dead-man", gapMs)) ? { withheld: yield* anyAlertUnheard(UNHEARD_MS) } : null;
+    });
+    if (turn?.withheld) {
+      this.#report(
+        `Withholding the ping to deadManUrl: an alert has reached no channel for ${formatDuration(UNHEARD_MS)}. ` +
+          '"jobwarden status" shows what the channels answer.',
+      );
+    } else if (turn) {
+      const fault = await get(this.url, this.#stopped.signal);
+      this.#report(fault && `Could not ping deadManUrl: ${fault}. Check the URL and that its service is up.`);
+    }
+    return Number.POSITIVE_INFINITY;
+  }
+
+  #report(text: string | null): void {
+    const { logger } = this.settings;
+    const last = this.#fault;
+    if (this.#stopped.signal.aborted) return;
+    if (text === null) {
+      if (last) logger.info({}, "Pinged deadManUrl again.");
+      this.#fault = undefined;
+    } else if (last?.text !== text || performance.now() - last.loggedAt >= REPEAT_LOG_MS) {
+      logger.warn({}, text);
+      this.#fault = { text, loggedAt: performance.now() };
+    }
+  }
+}
+
+/** Resolves to what went wrong, or null. The URL is a secret and Node's errors name its host, so only codes are told. */
+function get(url: URL, signal: AbortSignal): Promise<string | null> {
+  return new Promise((resolve) => {
+    const send = url.protocol === "https:" ? httpsRequest : httpRequest;
+    const request = send(url, { headers: { "user-agent": "jobwarden" }, agent: false, signal });
+    const cancel = after(TIMEOUT_MS, () => end(`no answer within ${formatDuration(TIMEOUT_MS)}`));
+    function end(fault: string | null): void {
+      cancel();
+      resolve(fault);
+      request.destroy();
+    }
+    request
+      .on("response", ({ statusCode = 0 }) => end(statusCode < 300 ? null : `it answered HTTP ${statusCode}`))
+      .on("error", ({ code, name }: NodeJS.ErrnoException) => end(`the request failed (${code ?? name})`))
+      .end();
+  });
+}

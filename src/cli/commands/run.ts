@@ -1,0 +1,97 @@
+import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Command } from "commander";
+import { unknownMonitor } from "../../admin/monitors.js";
+import type { PingOptions } from "../../admin/monitors-api.js";
+import { DatabaseUnavailableError, messageOf } from "../../core/errors.js";
+import { readMonitorName } from "../../core/monitor-policy.js";
+import { isSecretName, scrubAndCut } from "../../core/redact.js";
+import { createWarden, type Warden } from "../../index.js";
+import { examples } from "../flags.js";
+import type { Shell } from "../shell.js";
+import { type CommandEnd, runCommand } from "../wrapped-command.js";
+
+/** The longest that a database in trouble delays the command. */
+const START_WAIT_MS = 3_000;
+/** The longest that it delays the exit. */
+const END_WAIT_MS = 15_000;
+const END_TRIES = 3;
+const RETRY_MS = 1_000;
+/** Ending by these leaves no core dump, and tells a caller such as systemd that the stop was the one it asked for. */
+const RAISED_AGAIN: readonly string[] = ["SIGTERM", "SIGINT", "SIGHUP"];
+
+export function addRun(program: Command, shell: Shell): void {
+  program
+    .command("run")
+    .summary("run any command as a monitored run")
+    .description(
+      "Run a command, with no shell, and tell the monitor of its start, exit status, duration and last output. " +
+        "Output, signals and the exit status pass through. The command runs even if the database is down.",
+    )
+    .usage("[options] <monitor> -- <command...>")
+    .argument("<monitor>", "the monitor's name")
+    .argument("<command...>", "the program and its arguments")
+    .addHelpText("after", examples("run db-backup -- pg_dump --file app.dump app", "run sync -- sh -c 'fetch | load'"))
+    .action(async (monitor: string, words: string[]) => {
+      const { terminal } = shell;
+      const warn = (lead: string, error: unknown) =>
+        terminal.note({ text: "jobwarden: ", tone: "yellow" }, `${lead} ${scrubAndCut(messageOf(error), 1000)}`);
+      shell.onStrayError = (error) => warn("The command goes on after an error in jobwarden or its config.", error);
+      // Before the config, which loads .env: the command gets the variables that it would get without us.
+      const env = { ...process.env };
+      const rid = randomUUID();
+
+      const opened = shell.config("definitions").then((config) => createWarden({ ...config, logger: false }));
+      const started = opened
+        .then((warden) => report(warden, monitor, { kind: "start", rid }))
+        .catch((error: unknown) => warn("The start of this run is not recorded.", error));
+      await Promise.race([started, sleep(START_WAIT_MS)]);
+
+      const end = await runCommand(words, env, shell.flags.json ? process.stderr : process.stdout);
+      if (end.fault) terminal.error(scrubAndCut(end.fault, 1000));
+      const recording = started.then(async () => reportEnd(await opened, monitor, { ...pingOf(end), rid }));
+      const recorded = await Promise.race([recording, giveUp()]).then(
+        () => true,
+        (error: unknown) => warn("The end of this run is not recorded.", error),
+      );
+
+      const { exitStatus, signal, durationMs } = end;
+      if (shell.flags.json)
+        terminal.json({ monitor, rid, exitStatus, signal, durationMs, recorded: recorded === true });
+      await terminal.drained();
+      if (signal && RAISED_AGAIN.includes(signal)) process.kill(process.pid, signal);
+      process.exit(exitStatus);
+    });
+}
+
+function pingOf({ exitStatus, signal, fault, durationMs, output }: CommandEnd): PingOptions {
+  // To a shell, PWD is the folder and no password.
+  const secrets = Object.entries(process.env).flatMap(([name, value]) =>
+    value && (name === "JOBWARDEN_PING_KEY" || (isSecretName(name) && !/^(OLD)?PWD$/.test(name))) ? value : [],
+  );
+  const error = fault ?? (signal ? `Ended by ${signal}.` : undefined);
+  return { exitStatus, duration: durationMs, body: output, error, secrets };
+}
+
+async function report(warden: Warden, monitor: string, ping: PingOptions): Promise<void> {
+  const { outcome } = await warden.monitors.ping(readMonitorName(monitor, "The monitor's name"), ping);
+  if (outcome === "not-found") throw unknownMonitor(monitor, await warden.monitors.list());
+  if (outcome === "limited") throw new Error(`The monitor "${monitor}" is pinged too often.`);
+}
+
+async function reportEnd(warden: Warden, monitor: string, ping: PingOptions): Promise<void> {
+  for (let tries = 1; ; tries++) {
+    try {
+      await report(warden, monitor, ping);
+      return await warden.close();
+    } catch (error) {
+      if (tries === END_TRIES || !(error instanceof DatabaseUnavailableError)) throw error;
+    }
+    await sleep(RETRY_MS);
+  }
+}
+
+async function giveUp(): Promise<never> {
+  await sleep(END_WAIT_MS);
+  throw new DatabaseUnavailableError("The database did not answer in time.");
+}

@@ -1,0 +1,76 @@
+import type { MonitorDetails, MonitorRun, MonitorView } from "../../admin/monitors-api.js";
+import { describeCadence } from "../../core/cadence.js";
+import { formatDuration } from "../../core/duration.js";
+import { standingOf } from "../../core/explain-monitor.js";
+import { printFields, printTable } from "./table.js";
+import type { Terminal, Tone } from "./terminal.js";
+import { localTime, localZone, relativeTime } from "./text.js";
+
+const RUNS_SHOWN = 20;
+const LINES_SHOWN = 20;
+
+const tones: Partial<Record<MonitorView["state"] | MonitorRun["outcome"], Tone>> = {
+  up: "green",
+  succeeded: "green",
+  late: "yellow",
+  paused: "yellow",
+  down: "red",
+  failed: "red",
+  missed: "red",
+  overran: "red",
+};
+
+function ago(time: string | null): string {
+  return time === null ? "never" : relativeTime(time);
+}
+
+export function printMonitors(terminal: Terminal, monitors: readonly MonitorView[]): void {
+  printTable(terminal, monitors, [
+    { title: "Monitor", cell: ({ name }) => name },
+    { title: "State", cell: ({ state }) => ({ text: state, tone: tones[state] }) },
+    { title: "Cause", cell: ({ down }) => down?.cause.replaceAll("-", " ") ?? "" },
+    { title: "Running", cell: ({ running }) => (running > 0 ? `${running}` : ""), align: "right" },
+    { title: "Last success", cell: ({ lastSuccessAt }) => ago(lastSuccessAt) },
+    { title: "Next due", cell: ({ nextDueAt }) => (nextDueAt ? relativeTime(nextDueAt) : "") },
+    { title: "Expected", cell: ({ cadence }) => describeCadence(cadence), shrinks: true },
+    { title: "Owner", cell: ({ owner }) => owner ?? "", shrinks: true },
+  ]);
+}
+
+export function printStanding(terminal: Terminal, monitor: MonitorView): void {
+  terminal.paragraph(`The monitor "${monitor.name}" ${standingOf(monitor, Date.now())}`, "", tones[monitor.state]);
+}
+
+export function printMonitor(terminal: Terminal, monitor: MonitorDetails): void {
+  const { nextDueAt, runs, uuid } = monitor;
+  printStanding(terminal, monitor);
+  printFields(terminal, {
+    Expected: `${describeCadence(monitor.cadence)}, grace ${formatDuration(monitor.graceMs)}`,
+    "Longest run": formatDuration(monitor.finishWithinMs),
+    "Last success": ago(monitor.lastSuccessAt),
+    "Last ping": ago(monitor.lastPingAt),
+    "Next due": nextDueAt && relativeTime(nextDueAt),
+    Feature: monitor.feature,
+    Owner: monitor.owner,
+    "First action": monitor.firstAction,
+    "Added by": monitor.source,
+    "Ping path": uuid && `/ping/${uuid}`,
+  });
+  if (runs.length > 0) {
+    terminal.line();
+    printTable(terminal, runs.slice(0, RUNS_SHOWN), [
+      { title: `When (${localZone()})`, cell: ({ at }) => localTime(at) },
+      { title: "Run", cell: ({ outcome }) => ({ text: outcome, tone: tones[outcome] }) },
+      { title: "Took", cell: ({ durationMs }) => (durationMs === null ? "" : formatDuration(durationMs)) },
+      { title: "Exit", cell: ({ exitStatus }) => `${exitStatus ?? ""}`, align: "right" },
+      { title: "Step", cell: ({ step }) => step ?? "", shrinks: true },
+      { title: "Error", cell: ({ error }) => error ?? "", shrinks: true },
+    ]);
+  }
+
+  const told = monitor.pings.find(({ kind, body }) => body && (kind === "fail" || monitor.down?.cause !== "failed"));
+  if (!told?.body) return;
+  terminal.line();
+  terminal.line({ text: `The end of the ${told.kind} ping of ${localTime(told.at)}:`, tone: "dim" });
+  for (const line of told.body.split(/\r?\n/).slice(-LINES_SHOWN)) terminal.line("  ", line);
+}

@@ -1,0 +1,79 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { constants } from "node:os";
+import type { Readable, Writable } from "node:stream";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { isatty } from "node:tty";
+import { BodyTail } from "../core/ping-body.js";
+
+export interface CommandEnd {
+  /** As a shell would give it: 127 for a command that is not found, and 128 plus the number of a signal. */
+  exitStatus: number;
+  signal: NodeJS.Signals | null;
+  /** Why it could not be started. */
+  fault: string | null;
+  durationMs: number;
+  /** The end of both its streams. */
+  output: string;
+}
+
+const FORWARDED = ["SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"] as const;
+/** A process that the command leaves behind may hold its streams open for ever. */
+const LAST_OUTPUT_MS = 1_000;
+
+/** Runs a program, with no shell, as if this process were not between it and its caller. It never rejects. */
+export async function runCommand(
+  words: readonly string[],
+  env: NodeJS.ProcessEnv,
+  stdout: Writable,
+): Promise<CommandEnd> {
+  const [file = "", ...args] = words;
+  const startedAt = performance.now();
+  const tail = new BodyTail();
+  let forward: (signal: NodeJS.Signals) => void = () => {};
+  const onSignal = (signal: NodeJS.Signals) => {
+    // A terminal sends these two to the command itself, and a second one often means "stop at once".
+    if (!((signal === "SIGINT" || signal === "SIGQUIT") && isatty(0))) forward(signal);
+  };
+  for (const signal of FORWARDED) process.on(signal, onSignal);
+  try {
+    const child = spawn(file, args, { env, stdio: ["inherit", "pipe", "pipe"] });
+    forward = (signal) => void child.kill(signal);
+    const exited = new Promise<[number | null, NodeJS.Signals | null]>((resolve) => {
+      child.once("exit", (code, signal) => resolve([code, signal]));
+    });
+    const closed = new Promise((resolve) => child.once("close", resolve));
+    await once(child, "spawn");
+    const releases = [copy(child.stdout, stdout, tail), copy(child.stderr, process.stderr, tail)];
+
+    const [code, signal] = await exited;
+    const durationMs = Math.round(performance.now() - startedAt);
+    for (const release of releases) release();
+    await Promise.race([closed, sleep(LAST_OUTPUT_MS).then(() => nextTurn())]);
+    const exitStatus = signal ? 128 + constants.signals[signal] : Math.min(code ?? 1, 255);
+    return { exitStatus, signal, fault: null, durationMs, output: tail.text() };
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    const way = code === "ENOENT" ? "Check its path; no shell is involved." : "Check that it is an executable file.";
+    const fault = `${JSON.stringify(file)} could not be started (${code}). ${way}`;
+    return { exitStatus: code === "ENOENT" ? 127 : 126, signal: null, fault, durationMs: 0, output: "" };
+  } finally {
+    for (const signal of FORWARDED) process.off(signal, onSignal);
+  }
+}
+
+/** Goes at the reader's pace until the returned function is called, and then takes what is left at once. */
+function copy(from: Readable, to: Writable, tail: BodyTail): () => void {
+  let paced = true;
+  from.on("data", (chunk: Buffer) => {
+    tail.add(chunk);
+    if (!to.write(chunk) && paced) from.pause();
+  });
+  to.on("drain", () => from.resume());
+  // The command learns that its reader has gone as it would without us: its next write fails.
+  to.on("error", () => from.destroy());
+  return () => {
+    paced = false;
+    from.resume();
+  };
+}

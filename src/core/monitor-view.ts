@@ -1,0 +1,125 @@
+import type { Cadence } from "./cadence.js";
+import type { MonitorOrigin, MonitorPolicy } from "./monitor-policy.js";
+import { advance, type MonitorEvent, type MonitorState, type PingReport, type TroubleCause } from "./monitor-state.js";
+import { isoTime, isoTimeOrNull } from "./phrases.js";
+import { describeTrouble } from "./rules/monitor-down.js";
+
+/** Where a monitor comes from: a config, `monitors.set`, or a ping with `create`. */
+export type MonitorSource = "config" | "library" | "ping";
+
+export interface Monitor {
+  name: string;
+  uuid: string;
+  source: MonitorSource;
+  policy: MonitorPolicy;
+  state: MonitorState;
+  /** Set for one from a config, like `origin`: when a process last started with it. */
+  declaredAt: number | null;
+  origin: MonitorOrigin | null;
+  /** One that has left its config keeps its row, so that a rollback brings back its uuid. */
+  retiredAt: number | null;
+}
+
+/** A monitor as JSON, worked out when read. Times are ISO 8601 in UTC. */
+export interface MonitorView {
+  name: string;
+  /** `new`: no run has reported, and none is overdue. `late`: a run is due, and within its grace. */
+  state: "new" | "up" | "late" | "down" | "paused";
+  source: MonitorSource;
+  cadence: Cadence;
+  graceMs: number;
+  finishWithinMs: number;
+  feature: string | null;
+  owner: string | null;
+  firstAction: string | null;
+  lastPingAt: string | null;
+  lastSuccessAt: string | null;
+  /** Null while paused. */
+  nextDueAt: string | null;
+  /** The runs that have started, and neither ended nor run too long. */
+  running: number;
+  down: { since: string; cause: TroubleCause; summary: string; step: string | null } | null;
+  pause: { since: string; until: string | null; by: string; reason: string | null } | null;
+}
+
+export interface MonitorRun {
+  /** `overran`: it started and did not end in time. */
+  outcome: "running" | "succeeded" | "failed" | "missed" | "overran";
+  /** When it ended or ran out of time; for a miss, when it was due; while running, when it started. */
+  at: string;
+  durationMs: number | null;
+  rid: string | null;
+  exitStatus: number | null;
+  step: string | null;
+  error: string | null;
+}
+
+export interface MonitorPing extends PingReport {
+  kind: "start" | "success" | "fail" | "log";
+  at: string;
+  rid: string | null;
+}
+
+export interface MonitorDetails extends MonitorView {
+  /** Only when asked for. Whoever has it can ping. */
+  uuid?: string;
+  /** Newest first, like `pings`. */
+  runs: MonitorRun[];
+  pings: MonitorPing[];
+}
+
+export function monitorView({ name, source, policy, state: stored }: Monitor, now: number): MonitorView {
+  const { state } = advance(stored, policy, now);
+  const { downSince, lastTrouble: trouble, pause } = state;
+  return {
+    name,
+    state: standingOf(state, now),
+    source,
+    ...policy,
+    lastPingAt: isoTimeOrNull(state.lastPingAt),
+    lastSuccessAt: isoTimeOrNull(state.lastSuccessAt),
+    nextDueAt: pause ? null : isoTime(state.dueAt),
+    running: state.openRuns.filter((run) => !run.overran).length,
+    down:
+      downSince === null || trouble === null
+        ? null
+        : {
+            since: isoTime(downSince),
+            cause: trouble.cause,
+            summary: describeTrouble(trouble, policy, now),
+            step: trouble.step,
+          },
+    pause: pause && { ...pause, since: isoTime(pause.since), until: isoTimeOrNull(pause.until) },
+  };
+}
+
+function standingOf({ pause, downSince, dueAt, lastRunAt }: MonitorState, now: number): MonitorView["state"] {
+  if (pause) return "paused";
+  if (downSince !== null) return "down";
+  if (now > dueAt) return "late";
+  return lastRunAt === null ? "new" : "up";
+}
+
+const outcomes = { success: "succeeded", fail: "failed", missed: "missed", overran: "overran" } as const;
+
+/** `history` is newest first. */
+export function monitorDetails(monitor: Monitor, history: readonly MonitorEvent[], now: number): MonitorDetails {
+  const { state, events: unrecorded } = advance(monitor.state, monitor.policy, now);
+  const pings: MonitorPing[] = [];
+  const runs = state.openRuns
+    .filter((run) => !run.overran)
+    .reverse()
+    .map(({ rid, startedAt, step }): MonitorRun => {
+      return { outcome: "running", at: isoTime(startedAt), durationMs: null, rid, exitStatus: null, step, error: null };
+    });
+  const endedRids = new Set<string | null>();
+  for (const { kind, at, startedAt, body, ...facts } of [...unrecorded.reverse(), ...history]) {
+    if (kind !== "missed" && kind !== "overran") pings.push({ kind, at: isoTime(at), ...facts, body });
+    // A run that ended after its time is listed once, with its end.
+    if (kind === "start" || kind === "log" || (kind === "overran" && endedRids.has(facts.rid))) continue;
+    if (facts.rid !== null) endedRids.add(facts.rid);
+    const durationMs = startedAt === null || kind === "overran" ? null : at - startedAt;
+    runs.push({ outcome: outcomes[kind], at: isoTime(at), durationMs, ...facts });
+  }
+  return { ...monitorView(monitor, now), runs, pings };
+}

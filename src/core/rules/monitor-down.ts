@@ -1,0 +1,90 @@
+import { formatMoment, type IncidentDetails } from "../alert-message.js";
+import { describeCadence } from "../cadence.js";
+import { formatDuration } from "../duration.js";
+import type { Tally } from "../incident.js";
+import type { MonitorPolicy } from "../monitor-policy.js";
+import type { MonitorState, Trouble, TroubleCause } from "../monitor-state.js";
+import { command } from "../phrases.js";
+import { tailOf } from "../ping-body.js";
+
+/** An alert cuts an error at its end, and the end of an output is what matters. This leaves room for that cut. */
+const TAIL_CHARS = 450;
+
+const remedies: Record<TroubleCause, string> = {
+  "never-pinged": "Check that the work is set up to run, and that it pings this monitor.",
+  late: "Check that its scheduler and its machine are up, and that its pings get through.",
+  failed: "Mend the cause, and run it again if that is safe.",
+  "run-too-long": "Check whether the run hangs or was killed. If it only needs more time, raise finishWithin.",
+};
+
+export function remedyForTrouble(cause: TroubleCause): string {
+  return remedies[cause];
+}
+
+/** Follows the monitor's name: "db-backup failed with exit status 2 at 09:02 UTC." */
+export function describeTrouble(trouble: Trouble, policy: MonitorPolicy, now: number): string {
+  const since = formatMoment(trouble.since ?? trouble.at, now);
+  const step = trouble.step === null ? "" : ` in the step "${trouble.step}"`;
+  const due = `A run was due at ${since} (${describeCadence(policy.cadence)}, grace ${formatDuration(policy.graceMs)}).`;
+  switch (trouble.cause) {
+    case "never-pinged":
+      return `has never pinged. ${due}`;
+    case "late":
+      return `is late. ${due}`;
+    case "failed":
+      return `failed${statusOf(trouble)}${step} at ${formatMoment(trouble.at, now)}.`;
+    case "run-too-long":
+      return `ran too long${step}. It started at ${since} and did not finish within ${formatDuration(policy.finishWithinMs)}.`;
+  }
+}
+
+function statusOf({ exitStatus }: Trouble): string {
+  return exitStatus === null ? "" : ` with exit status ${exitStatus}`;
+}
+
+/** Null for a monitor that has had no trouble. */
+export function describeDownMonitor(
+  { name, policy, state }: { name: string; policy: MonitorPolicy; state: MonitorState },
+  tally: Tally,
+  now: number,
+): IncidentDetails | null {
+  const { lastTrouble: trouble, lastFailure, lastSuccessAt, downSince } = state;
+  if (!trouble) return null;
+  // A miss that follows a failure must not hide what the failure said.
+  const failure = lastFailure && lastFailure.at >= tally.firstAt ? lastFailure : null;
+  const earlier =
+    failure && trouble.cause !== "failed" ? ` Before that it ${describeTrouble(failure, policy, now)}` : "";
+  const lastSuccess = lastSuccessAt === null ? "" : ` Last success: ${formatMoment(lastSuccessAt, now)}.`;
+  const label = failure ? `failed${statusOf(failure)}` : trouble.cause.replaceAll("-", " ");
+  const said = failure && (failure.error ?? (failure.body && tailOf(failure.body, TAIL_CHARS)));
+  return {
+    summary:
+      `${name} ${describeTrouble(trouble, policy, now)}${earlier}` +
+      (downSince === null ? " It has succeeded since." : lastSuccess),
+    severity: "error",
+    feature: policy.feature,
+    deadLetters: 0,
+    topError: failure?.error ? `${label}: ${failure.error}` : label,
+    lastError: said,
+    step: trouble.step ?? failure?.step ?? null,
+    lastCompletedStep: null,
+    jobIds: [],
+    refs: [],
+    owner: policy.owner,
+    firstAction:
+      policy.firstAction ?? `${remedies[trouble.cause]} Its recent runs: ${command("monitors", "show", name)}`,
+    systemAction: "Nothing, since this work runs outside jobwarden. Its next success closes the incident.",
+  };
+}
+
+/** Keeps the errors of `before`, so that the last message also says what it was about. */
+export function describeMonitorEnd(name: string, before: IncidentDetails, state: MonitorState | null): IncidentDetails {
+  const succeeded = state?.lastTrouble && (state.lastSuccessAt ?? 0) >= state.lastTrouble.at;
+  const how = succeeded ? "It has succeeded again." : `The monitor was ${state?.lastTrouble ? "paused" : "removed"}.`;
+  return {
+    ...before,
+    summary: `${name}: resolved. ${how}`,
+    firstAction: "Nothing to do.",
+    systemAction: "Closed the incident. The next failure or miss opens a new one.",
+  };
+}

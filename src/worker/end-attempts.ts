@@ -1,8 +1,10 @@
 import type { Fence } from "../core/claim.js";
 import { decideEnding, type Report } from "../core/ending.js";
-import { heldMs } from "../core/holds.js";
+import { heldMs, windowHold } from "../core/holds.js";
 import type { JobPolicy } from "../core/job-policy.js";
+import type { QueuePolicy } from "../core/queue-policy.js";
 import { resolveRetry } from "../core/retry-policy.js";
+import { readDefinitions } from "../store/definitions.js";
 import { applyEndings, type JobEnding, type LockedAttempt } from "../store/endings.js";
 import { readHolds } from "../store/holds.js";
 import { endHandlerTransactions } from "../store/running.js";
@@ -29,10 +31,12 @@ export function* endAttempts(
   const sparings = yield* tripBreakers(ends, policyOf);
   const retried = ends.map(({ job }) => job).filter(isRetry);
   const holds = retried.length > 0 ? yield* readHolds(Math.min(...retried.map((job) => job.runAt))) : [];
+  const queues = retried.some(waitedLong) ? yield* readDefinitions<QueuePolicy>("queue") : undefined;
   const now = yield* databaseTime();
   const endings = ends.map(({ job, report, abandoned }) => {
     const retry = policyOf(job.name)?.retry ?? resolveRetry(undefined, "retry");
-    const held = isRetry(job) ? heldMs(job, holds) : 0;
+    const window = waitedLong(job) ? (queues?.get(job.queue)?.window ?? null) : null;
+    const held = isRetry(job) ? heldMs(job, [...holds, ...windowHold(job, window)]) : 0;
     const circumstances = { now, random: Math.random(), heldMs: held, sparing: sparings.get(job.id) };
     return { id: job.id, abandoned, ...decideEnding(job, report, retry, circumstances) };
   });
@@ -44,4 +48,8 @@ export function* endAttempts(
 /** The deadline starts with the first attempt, so a hold before that has cost nothing. */
 function isRetry(job: LockedAttempt): boolean {
   return job.attempts > 1;
+}
+
+function waitedLong(job: LockedAttempt): boolean {
+  return job.startedAt - job.runAt > 60_000;
 }

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { Lanes } from "../../src/core/lanes.js";
-import { defineJob } from "../../src/index.js";
+import { defineJob, TransientError } from "../../src/index.js";
 import { openWarden } from "../engine/wardens.js";
 import { describeStores } from "../support/databases.js";
 import { until } from "../support/wait.js";
@@ -65,6 +65,24 @@ describeStores("priority", (store) => {
 
     await warden.reached(id, "succeeded");
     expect(seen.started).toEqual(["urgent"]);
+  });
+
+  test("a retry that waited all day for its window keeps its deadline", async () => {
+    const clock = (time) => new Date(time).toISOString().slice(11, 19);
+    const run = (_, ctx) => ctx.attempt === 3 || Promise.reject(new TransientError("busy"));
+    const job = defineJob({ name: "nightly", retry: { backoff: [1], deadline: "2h" }, run });
+    const window = { from: clock(Date.now() - 60_000), to: clock(Date.now() + 3_600_000) };
+    const database = await store.create();
+    const warden = openWarden(database, { jobs: [job], queues: { default: { window } } });
+    const { id } = await warden.enqueue(job);
+    const yesterday = Date.now() - 20 * 3_600_000;
+    await database.query(
+      `update jobwarden.jobs set attempts = 1, first_attempt_at = ${yesterday}, run_at = ${yesterday}`,
+    );
+
+    await warden.startWorker();
+
+    expect((await warden.reached(id, (each) => /succeeded|dead/.test(each.state))).state).toBe("succeeded");
   });
 
   test("a job starts when its window opens, and not before", async () => {

@@ -4,6 +4,7 @@ import { gateObjects } from "./gates.js";
 import { insertFunction } from "./insert.js";
 import { pickKeyedFunction } from "./pick-keyed.js";
 import { surveyFunction } from "./survey.js";
+import { waitingFunctions } from "./waiting.js";
 
 /** What PostgreSQL needs beyond the shared tables. */
 export const postgresObjects: Sql[] = [
@@ -41,6 +42,7 @@ export const postgresObjects: Sql[] = [
     end $$`,
 
   insertFunction,
+  ...waitingFunctions,
   ...gateObjects,
   pickKeyedFunction,
   exchangeFunction,

@@ -1,4 +1,5 @@
 export type * from "./admin/api.js";
+export type * from "./admin/monitors-api.js";
 export { type WebhookOptions, webhook } from "./alerts/channels/webhook.js";
 export { type Config, defineConfig } from "./client/config.js";
 export { defineJob, type JobOptions } from "./client/define-job.js";

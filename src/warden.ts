@@ -1,6 +1,9 @@
 import { createAdmin } from "./admin/admin.js";
 import type { Admin } from "./admin/api.js";
+import { createMonitors } from "./admin/monitors.js";
+import type { Monitors } from "./admin/monitors-api.js";
 import { alertDefinition, startAlerting } from "./alerts/alerting.js";
+import { DeadManSwitch } from "./alerts/dead-man.js";
 import { type Client, createClient } from "./client/client.js";
 import { type Config, resolveConfig, type Settings } from "./client/config.js";
 import { parseDuration } from "./core/duration.js";
@@ -14,8 +17,9 @@ import type { Store } from "./store/store.js";
 import { adaptiveDuty } from "./watchdog/adaptive.js";
 import { batchDuty } from "./watchdog/batches.js";
 import { breakerDuty } from "./watchdog/breakers.js";
+import { declareMonitors, monitorDefinitions, monitorDuty } from "./watchdog/monitors.js";
 import { createPressureReports, type PressureReports } from "./watchdog/pressure-reports.js";
-import { retentionDefinition, Watchdog } from "./watchdog/watchdog.js";
+import { retentionDefinition, Watchdog, watchdogDefinition } from "./watchdog/watchdog.js";
 import { ChildPool } from "./worker/isolation/child-pool.js";
 import { JobRunner } from "./worker/job-runner.js";
 import { Lease } from "./worker/lease.js";
@@ -30,6 +34,7 @@ import {
 
 /** Everything that jobwarden does, for one database. */
 export interface Warden extends Client, Admin, PressureReports {
+  monitors: Monitors;
   /** Starts running jobs in this process, with a watchdog. It rejects if the database cannot be reached. */
   startWorker(options?: WorkerOptions): Promise<Worker>;
   /** Starts a watchdog alone: it rescues jobs, enforces timeouts and sends alerts, and runs no job. */
@@ -66,6 +71,7 @@ export function createWarden(config: Config = {}): Warden {
     ...createClient(store, settings),
     ...createAdmin({ db: store, settings }),
     ...createPressureReports(store),
+    monitors: createMonitors(store, settings),
     async startWorker(options) {
       const plan = planWorker(options, settings);
       const { lease, stop } = await track(plan);
@@ -93,6 +99,7 @@ export function createWarden(config: Config = {}): Warden {
 /** Starts a watchdog with its alerts and, given a plan, a worker beside them. */
 async function start(store: Store, settings: Settings, plan: WorkerPlan | null): Promise<Started> {
   const { logger, checkEveryMs, environment } = settings;
+  await declareMonitors(store, settings);
   const thread = plan && new LeaseThread(settings, plan);
   const children = plan?.configFile ? new ChildPool(settings, { ...plan, configFile: plan.configFile }) : null;
   const lease = await Lease.take({
@@ -116,17 +123,20 @@ async function start(store: Store, settings: Settings, plan: WorkerPlan | null):
     throw error;
   });
   const runner = thread && new JobRunner({ store, settings, lease, ...plan, deadlines: thread.deadlines, children });
-  const watchdog = new Watchdog(store, settings, [
+  const deadMan = settings.deadManUrl && new DeadManSwitch(settings.deadManUrl, store, settings);
+  const duties = [
+    monitorDuty(store, settings),
     adaptiveDuty(store, settings),
     breakerDuty(store, logger),
     batchDuty(store, logger),
-  ]);
+  ];
+  const watchdog = new Watchdog(store, settings, duties, () => deadMan?.passed("watchdog"));
   const own = settings.configured ? { config: settings.alerts, environment } : null;
-  const alerting = startAlerting({ db: store, logger, checkEveryMs, own });
+  const alerting = startAlerting({ db: store, logger, checkEveryMs, own, onChecked: () => deadMan?.passed("alerts") });
   let ended: Promise<void> | undefined;
 
   async function end(): Promise<void> {
-    await Promise.all([watchdog.stop(), alerting.stop(), children?.close(), signOff()]);
+    await Promise.all([watchdog.stop(), alerting.stop(), deadMan?.stop(), children?.close(), signOff()]);
   }
 
   return {
@@ -150,5 +160,7 @@ function definitionsOf(settings: Settings, plan: WorkerPlan | null): Definition[
     ...limitDefinitions(settings),
     alertDefinition(settings.alerts, settings.environment),
     retentionDefinition(settings.retention),
+    watchdogDefinition(settings),
+    ...monitorDefinitions(settings),
   ];
 }

@@ -3,6 +3,7 @@ import { toId } from "../core/ids.js";
 import { type JobView, jobStates } from "../core/job-view.js";
 import { optional, readChoice, readFlag, readName, readOptions, readText } from "../core/options.js";
 import { isoTime } from "../core/phrases.js";
+import { checkedLately } from "../core/watchdog-silence.js";
 import { listAuditEntries } from "../store/audit.js";
 import { listIncidents } from "../store/incidents.js";
 import { findJobs } from "../store/job-search.js";
@@ -16,6 +17,7 @@ import { restartJob } from "./restart.js";
 import { readLimit, readRefsFilter } from "./selection.js";
 import { readStatus } from "./status.js";
 import { limit, listLimits, pause, resetLimit, resume } from "./switches.js";
+import { readWatch } from "./watch.js";
 import { explain } from "./why.js";
 
 /** Every call is async throughout, so a wrong option rejects and never throws. */
@@ -56,6 +58,7 @@ export function createAdmin(context: { db: Database; settings: Settings }): Admi
     },
     audit: (options) => listAudit(db, options),
     status: () => db.read(() => readStatus(db, settings)),
+    isWatched: async () => checkedLately(await db.read(() => readWatch(settings))),
     async why(given) {
       const target = toId(given) ?? readText(given, "why: the target", 1000);
       return await db.read(() => explain(target, settings));

@@ -57,7 +57,9 @@ export interface Admin {
   audit(options?: ListLimit): Promise<AuditRecord[]>;
   /** Whether anything needs attention. It is true with every worker down. */
   status(): Promise<Status>;
-  /** Why something is not done, and what to do next. `target` is a job's id, a job name, or a ref as `KEY=VALUE`. */
+  /** Whether a watchdog has made a check lately. It is cheap enough for a health probe. */
+  isWatched(): Promise<boolean>;
+  /** Why something is not done, and what to do next. `target` is a job's id, a name, or a ref as `KEY=VALUE`. */
   why(target: string): Promise<Explanation>;
   /** Brings the tables up to date. Any other call does so too on first use. */
   migrate(): Promise<Migrated>;
@@ -251,7 +253,7 @@ export interface AuditRecord extends AuditEntry {
 export interface Explanation {
   target: string;
   /** How the target was read. */
-  kind: "job" | "name" | "ref";
+  kind: "job" | "name" | "monitor" | "ref";
   /** One for each job, or for each thing worth knowing about a job type. */
   findings: Finding[];
 }

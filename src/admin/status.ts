@@ -1,9 +1,11 @@
 import type { Settings } from "../client/config.js";
+import { monitorProblems } from "../core/explain-monitor.js";
 import { listProblems } from "../core/explain-status.js";
 import { type Census, type Conditions, jobTypeStatuses, queueStatuses } from "../core/job-type-status.js";
 import { isLimited, knownScopes, limitStatus } from "../core/limit-status.js";
 import { isoTime, isoTimeOrNull } from "../core/phrases.js";
 import type { Status, WorkerStatus } from "../core/status-view.js";
+import { watchdogProblems } from "../core/watchdog-silence.js";
 import { listIncidents } from "../store/incidents.js";
 import { countUnfinished, readNameHistories } from "../store/job-counts.js";
 import { finishedNames } from "../store/job-search.js";
@@ -14,7 +16,9 @@ import type { Database } from "../store/store.js";
 import { lastTurnAt } from "../store/turns.js";
 import { databaseTime, type Work } from "../store/work.js";
 import { listWorkers, type WorkerRow } from "../store/workers.js";
+import { readMonitorViews } from "./monitors.js";
 import { readRules } from "./rules.js";
+import { readWatch } from "./watch.js";
 
 const MAX_OPEN_INCIDENTS = 1000;
 
@@ -26,6 +30,11 @@ export function* readStatus(db: Database, settings: Settings): Work<Status> {
   const present = (yield* listWorkers()).filter((worker) => worker.state === "live");
   const workers = present.map((worker) => workerStatus(worker, census));
   const problems = listProblems(census, { workers, jobTypes, openIncidents }, yield* undeliveredAlerts());
+  const monitors = yield* readMonitorViews();
+  // A watchdog that has only just started has not made its first check.
+  const expectsWatchdog = monitors.length > 0 && !workers.some((worker) => worker.live);
+  problems.unshift(...watchdogProblems(yield* readWatch(settings), expectsWatchdog));
+  problems.push(...monitorProblems(monitors, openIncidents));
   return {
     healthy: problems.length === 0,
     problems,
@@ -37,6 +46,7 @@ export function* readStatus(db: Database, settings: Settings): Work<Status> {
     limits: knownScopes(rules, unfinished, now)
       .map((scope) => limitStatus(rules, scope, load, now))
       .filter(isLimited),
+    monitors,
     openIncidents,
     lastCheckAt: isoTimeOrNull(yield* lastTurnAt("watchdog")),
   };

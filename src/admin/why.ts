@@ -2,10 +2,12 @@ import type { Settings } from "../client/config.js";
 import { UsageError } from "../core/errors.js";
 import { explainWait } from "../core/explain-holds.js";
 import { explainJob, type Finding, type JobSituation } from "../core/explain-job.js";
+import { explainMonitor } from "../core/explain-monitor.js";
 import { explainJobType } from "../core/explain-status.js";
 import { toId } from "../core/ids.js";
 import { type Census, type Conditions, countRunners, jobTypeStatuses, stuckJobs } from "../core/job-type-status.js";
 import type { JobView } from "../core/job-view.js";
+import { isMonitorName } from "../core/monitor-policy.js";
 import { didYouMean } from "../core/nearest.js";
 import { command } from "../core/phrases.js";
 import { scrubAndCut } from "../core/redact.js";
@@ -13,9 +15,11 @@ import { stepsInDoubt } from "../store/endings.js";
 import { placeInQueue } from "../store/job-counts.js";
 import { anyJob, findJobs } from "../store/job-search.js";
 import { readJobViews, readRunningVitals } from "../store/job-views.js";
+import { listMonitors } from "../store/monitors.js";
 import type { Work } from "../store/work.js";
 import type { Explanation } from "./api.js";
 import { idsOf } from "./change.js";
+import { readMonitorDetails } from "./monitors.js";
 import { readRequeuePlan } from "./requeue.js";
 import { readConditions, takeCensus } from "./status.js";
 
@@ -31,16 +35,19 @@ export function* explain(target: string, settings: Settings): Work<Explanation> 
   const census = yield* takeCensus(settings);
   const jobTypes = jobTypeStatuses(census);
   const type = jobTypes.find((each) => each.name === target);
+  const monitor = isMonitorName(target) ? yield* readMonitorDetails(target) : null;
+  const ofMonitor = monitor ? [explainMonitor(monitor, census.now)] : [];
   if (type) {
     const examples = yield* explainJobs(yield* examplesOf(target, census), settings);
-    return { target, kind: "name", findings: [explainJobType(type, census), ...examples] };
+    return { target, kind: "name", findings: [explainJobType(type, census), ...examples, ...ofMonitor] };
   }
+  if (monitor) return { target, kind: "monitor", findings: ofMonitor };
 
   const byRef = yield* explainRef(target, settings);
   if (byRef.length > 0) return { target, kind: "ref", findings: byRef };
   throw unknownTarget(
     target,
-    jobTypes.map((each) => each.name),
+    [...jobTypes, ...(yield* listMonitors())].map((each) => each.name),
   );
 }
 

@@ -24,6 +24,8 @@ export interface AlertingOptions {
   checkEveryMs: number;
   /** Null in a process that was given only a database. It follows the published settings. */
   own: { config: AlertConfig; environment: string } | null;
+  /** Called after each round that has succeeded. */
+  onChecked?: () => void;
 }
 
 const SETTINGS_NAME = "alerts";
@@ -33,7 +35,9 @@ export function alertDefinition(config: AlertConfig, environment: string): Defin
 }
 
 /** Checks the rules in turn with the other processes, and delivers to the channels that this one has. */
-export function startAlerting({ db, logger, checkEveryMs, own }: AlertingOptions): { stop(): Promise<void> } {
+export function startAlerting({ db, logger, checkEveryMs, own, onChecked }: AlertingOptions): {
+  stop(): Promise<void>;
+} {
   const channels = new Map([...(own?.config.channels ?? []), [STANDARD_ERROR, standardError]]);
   const names = [...channels.keys()];
   const senders = [...channels].map(([name, channel]) => new Sender(name, channel, db, logger));
@@ -64,6 +68,7 @@ export function startAlerting({ db, logger, checkEveryMs, own }: AlertingOptions
     if (work.copy) await copyStranded(db, names, strandedMs);
     const waitMs = Math.min(checkEveryMs, checked?.nextInMs ?? checkEveryMs);
     followingUp = waitMs < checkEveryMs;
+    onChecked?.();
     return waitMs;
   }
 

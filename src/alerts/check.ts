@@ -7,11 +7,21 @@ import { databaseTime, type Work } from "../store/work.js";
 import { batchIncomplete } from "./rules/batch-incomplete.js";
 import { breakerOpen } from "./rules/breaker-open.js";
 import { deadLetters } from "./rules/dead-letters.js";
+import { monitorDown } from "./rules/monitor-down.js";
 import { queueFull } from "./rules/queue-full.js";
 import type { Rule, Sighting } from "./rules/rule.js";
 import { slow, stuck, workerLost } from "./rules/setbacks.js";
 
-export const rules: readonly Rule[] = [workerLost, stuck, slow, deadLetters, breakerOpen, queueFull, batchIncomplete];
+export const rules: readonly Rule[] = [
+  monitorDown,
+  workerLost,
+  stuck,
+  slow,
+  deadLetters,
+  breakerOpen,
+  queueFull,
+  batchIncomplete,
+];
 
 export interface Checked {
   alerts: Alert[];

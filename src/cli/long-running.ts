@@ -28,7 +28,7 @@ export interface Service {
 export async function runUntilSignal(
   shell: Shell,
   need: Need,
-  start: (warden: Warden) => Promise<Service>,
+  start: (warden: Warden, logger: Logger) => Promise<Service>,
 ): Promise<void> {
   const [stop, hurry] = [new AbortController(), new AbortController()];
   const [stopped, hurried] = [once(stop.signal, "abort"), once(hurry.signal, "abort")];
@@ -45,7 +45,7 @@ export async function runUntilSignal(
   shell.onStrayError = (error) => logStray(logger, error);
 
   const gaveUp = stopped.then(() => sleep(START_GRACE_MS, undefined));
-  const service = await Promise.race([startWhenReachable(() => start(warden), logger, stop.signal), gaveUp]);
+  const service = await Promise.race([startWhenReachable(() => start(warden, logger), logger, stop.signal), gaveUp]);
   if (!service) return;
   shell.terminal.note(`${service.announcement} Ctrl-C stops it.`);
 

@@ -9,6 +9,9 @@ import { addIncidents } from "./commands/incidents.js";
 import { addInit } from "./commands/init.js";
 import { addJobs } from "./commands/jobs.js";
 import { addMigrate } from "./commands/migrate.js";
+import { addMonitors } from "./commands/monitors.js";
+import { addRun } from "./commands/run.js";
+import { addServe } from "./commands/serve.js";
 import { addStatus } from "./commands/status.js";
 import { addSwitches } from "./commands/switches.js";
 import { addWatch } from "./commands/watch.js";
@@ -22,6 +25,7 @@ const GROUPS = {
   "Run jobs:": [addWork, addWatch, addEnqueue],
   "Look and steer:": [addStatus, addWhy, addJobs, addDead, addIncidents, addAudit],
   "Hold work back:": [addSwitches],
+  "Watch work that runs elsewhere:": [addServe, addRun, addMonitors],
   "Maintain:": [addMigrate],
 };
 

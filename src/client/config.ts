@@ -3,6 +3,7 @@ import { type Duration, parseDuration } from "../core/duration.js";
 import { UsageError } from "../core/errors.js";
 import type { FinishedState } from "../core/job-view.js";
 import type { Logger } from "../core/logger.js";
+import { type MonitorDefinition, type MonitorOptions, readMonitors } from "../core/monitor-policy.js";
 import {
   checkFunction,
   optional,
@@ -15,6 +16,7 @@ import {
 import { checkReserves, type QueueOptions, type QueuePolicy, readCap, readQueues } from "../core/queue-policy.js";
 import { checkRuleNames } from "../core/rule-options.js";
 import { type Keyring, parseKeys } from "../core/seal.js";
+import { readSecretUrl } from "../core/secret-url.js";
 import { type Rate, type RateOptions, readRate } from "../core/token-bucket.js";
 import { type PgPool, parseTarget, type Target } from "../store/target.js";
 import { definitionOf, type JobDefinition } from "./define-job.js";
@@ -36,6 +38,10 @@ export interface Config {
   /** Your own sign of pressure for adaptive queues, such as `() => pool.waitingCount > 0`. A text is taken as its reason. */
   pressureSignal?: () => boolean | string | null | undefined;
   alerts?: AlertOptions;
+  /** Work that runs elsewhere and reports by pings, by name. */
+  monitors?: Record<string, MonitorOptions>;
+  /** Gets a GET about once a minute while checks succeed, so that another service can watch the watchdog. A secret. */
+  deadManUrl?: string;
   /** The silence after which a worker counts as lost. Default 15 s. */
   workerTimeout?: Duration;
   /** How often leases, timeouts and alert rules are looked at. Default 5 s. */
@@ -64,6 +70,9 @@ export interface Settings {
   throttles: ReadonlyMap<string, Rate>;
   pressureSignal: Config["pressureSignal"];
   alerts: AlertConfig;
+  /** Null when the config does not speak of monitors. */
+  monitors: ReadonlyMap<string, MonitorDefinition> | null;
+  deadManUrl: URL | null;
   workerTimeoutMs: number;
   checkEveryMs: number;
   retention: Retention;
@@ -72,7 +81,7 @@ export interface Settings {
 }
 
 /** The options that workers and watchdogs publish. The others concern only their own process. */
-const publishedNames = ["jobs", "globalConcurrency", "queues", "alerts", "retention"] as const;
+const publishedNames = ["jobs", "globalConcurrency", "queues", "monitors", "alerts", "retention"] as const;
 
 const optionNames = [
   "database",
@@ -82,6 +91,7 @@ const optionNames = [
   "pressureSignal",
   "workerTimeout",
   "checkEvery",
+  "deadManUrl",
   "logger",
   "encryptionKeys",
 ] as const;
@@ -108,6 +118,8 @@ export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): Settings
     throttles: readThrottles(given.throttles),
     pressureSignal: given.pressureSignal as Config["pressureSignal"],
     alerts: resolveAlerts(given.alerts),
+    monitors: optional(given.monitors, readMonitors),
+    deadManUrl: optional(given.deadManUrl, (url) => readSecretUrl(url, "deadManUrl")),
     workerTimeoutMs: readDurationAtLeast(given.workerTimeout ?? "15s", "workerTimeout", 100),
     checkEveryMs: readDurationAtLeast(given.checkEvery ?? "5s", "checkEvery", 10),
     retention: readRetention(given.retention),

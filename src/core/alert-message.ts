@@ -8,7 +8,14 @@ import { cut } from "./text.js";
 
 export type AlertType = "incident.opened" | "incident.worsened" | "incident.resolved";
 export type RuleName =
-  "dead-letters" | "stuck" | "slow" | "worker-lost" | "queue-full" | "breaker-open" | "batch-incomplete";
+  | "dead-letters"
+  | "stuck"
+  | "slow"
+  | "worker-lost"
+  | "queue-full"
+  | "breaker-open"
+  | "batch-incomplete"
+  | "monitor-down";
 export type Severity = "warning" | "error";
 
 /** What a rule has to say about an incident. */

@@ -37,6 +37,7 @@ export type RulesSettings = Record<SwitchableRule, RuleSettings>;
 export function resolveRules(options: unknown): RulesSettings {
   const named = readRecord(options, "alerts.rules");
   if ("batch-incomplete" in named) throw new UsageError('alerts.rules: "batch-incomplete" is always on. Remove it.');
+  if ("monitor-down" in named) throw new UsageError('alerts.rules: "monitor-down" is always on. Pause the monitor.');
   if ("dead-letters" in named) {
     throw new UsageError('alerts.rules: "dead-letters" is always on. For an expected dead end, use ctx.dismiss.');
   }

@@ -1,5 +1,6 @@
 import type { IncidentView } from "./incident.js";
 import type { LimitSource } from "./limits.js";
+import type { MonitorView } from "./monitor-view.js";
 import type { Rate } from "./token-bucket.js";
 
 /** How things stand, worked out when read. Times are ISO 8601 in UTC. */
@@ -17,6 +18,7 @@ export interface Status {
   jobTypes: JobTypeStatus[];
   /** The scopes on which anything is configured or in force. */
   limits: LimitStatus[];
+  monitors: MonitorView[];
   openIncidents: IncidentView[];
   /** When a watchdog last looked at leases, timeouts and alert rules; null if none ever has. */
   lastCheckAt: string | null;

@@ -4,6 +4,7 @@ import { alertTables } from "./schema/alerts.js";
 import { intakeTables } from "./schema/intake.js";
 import { jobTables } from "./schema/jobs.js";
 import { limitTables } from "./schema/limits.js";
+import { monitorTables } from "./schema/monitors.js";
 import { processTables } from "./schema/processes.js";
 import { byDialect, type Dialect, type Sql, sql } from "./sql.js";
 import { sqliteObjects } from "./sqlite/objects.js";
@@ -26,6 +27,7 @@ const migrations: Migration[] = [
       ...limitTables,
       ...intakeTables,
       ...alertTables,
+      ...monitorTables,
       ...(dialect === "postgres" ? postgresObjects : sqliteObjects),
     ],
   },

@@ -1,26 +1,10 @@
 import { request as httpRequest, type IncomingMessage } from "node:http";
 import { request as httpsRequest } from "node:https";
 import { DeliveryError } from "../../core/delivery.js";
-import { UsageError } from "../../core/errors.js";
 import { readRetryAfter } from "../../core/retry-after.js";
 
 // A channel's URL is a secret. Node's errors name the host and a reply may quote the path, so no message here repeats
 // the URL, an error's text or a reply's body.
-
-export function readChannelUrl(value: unknown, what: string): URL {
-  if (value === undefined || value === null || value === "") {
-    throw new UsageError(
-      `${what} is missing. If it comes from an environment variable, check that the variable is set.`,
-    );
-  }
-  const text = typeof value === "string" || value instanceof URL ? String(value) : "";
-  if (!/^\s*https?:\/\//i.test(text) || !URL.canParse(text)) {
-    throw new UsageError(
-      `${what} is not an HTTP URL. Write it like "https://example.com/alerts". It is not shown, as it may hold a secret.`,
-    );
-  }
-  return new URL(text);
-}
 
 /** Resolves on a 2xx answer. It uses `node:http` because fetch keeps its socket open and refuses credentials in a URL. */
 export async function postJson(

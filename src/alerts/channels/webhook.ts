@@ -2,7 +2,8 @@ import { createHmac } from "node:crypto";
 import type { Channel } from "../../core/alert-settings.js";
 import { UsageError } from "../../core/errors.js";
 import { optional, readOptions, readRecord } from "../../core/options.js";
-import { postJson, readChannelUrl } from "./post.js";
+import { readSecretUrl } from "../../core/secret-url.js";
+import { postJson } from "./post.js";
 
 export interface WebhookOptions {
   /** Treated as a secret. Undefined is refused, so an environment variable can be passed as it is. */
@@ -23,7 +24,7 @@ export function webhook(options: WebhookOptions): Channel {
   if (typeof options === "string") throw new UsageError("webhook takes an object. Write webhook({ url }).");
   const given = readOptions(options, "webhook", ["url", "secret", "headers"]);
   // These stay in the closure, so that printing or serialising a config shows none of them.
-  const url = readChannelUrl(given.url, "webhook: url");
+  const url = readSecretUrl(given.url, "webhook: url");
   const key = optional(given.secret, readKey);
   const ownHeaders = Object.fromEntries(Object.entries(readRecord(given.headers, "webhook: headers")).map(readHeader));
 

@@ -4,6 +4,7 @@ import { counted, share } from "../../core/phrases.js";
 import type { JobTypeStatus, QueueStatus, Status, WorkerStatus } from "../../core/status-view.js";
 import { examples } from "../flags.js";
 import { printLimits } from "../output/limits.js";
+import { printMonitors } from "../output/monitors.js";
 import { type Column, printFields, printTable } from "../output/table.js";
 import type { Span, Terminal } from "../output/terminal.js";
 import { formatNumber, relativeTime } from "../output/text.js";
@@ -46,6 +47,10 @@ function printStatus(terminal: Terminal, status: Status): void {
   if (status.limits.length > 0) {
     terminal.line();
     printLimits(terminal, status.limits);
+  }
+  if (status.monitors.length > 0) {
+    terminal.line();
+    printMonitors(terminal, status.monitors);
   }
   section(workers, workerColumns(ago));
   terminal.line();

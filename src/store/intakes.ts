@@ -2,7 +2,7 @@ import { estimateWillDo, type Level, refill } from "../core/admission.js";
 import type { Ending } from "../core/ending.js";
 import type { QueueIntake } from "../core/intake-options.js";
 import { applyEndings } from "./endings.js";
-import { byDialect, inTexts, skipLocked, sql, tableOf } from "./sql.js";
+import { byDialect, inTexts, sql, tableOf } from "./sql.js";
 import { databaseTime, inChunks, only, rows, run, type Work } from "./work.js";
 
 /** A producer's turn at a limited queue. It lasts until the transaction ends. */
@@ -23,8 +23,8 @@ export interface Measure extends Level {
   count: "estimated" | "exact" | "partial";
 }
 
-/** Without statistics SQLite may choose an index that also holds other jobs. */
-const lanes = sql`jobwarden.jobs j ${byDialect({ sqlite: sql`indexed by jobwarden.jobs_lanes` })}`;
+/** Without statistics SQLite may choose an index that also holds other queues' jobs. */
+const lanes = sql`jobwarden.jobs j indexed by jobwarden.jobs_lanes`;
 
 /** It always writes the row, so a caller whose snapshot is too old to count from gets a serialization failure. */
 export function* lockIntake(queue: string, intake: QueueIntake): Work<IntakeTurn> {
@@ -44,12 +44,15 @@ export function* measureIntake(turn: IntakeTurn, wanted: number): Work<Measure> 
   const estimated = { now, names: turn.names, depth: turn.depth, tokens: rate ? refill(rate, turn, now) : 0 };
   if (maxDepth === null || estimateWillDo(turn, wanted, maxDepth, now)) return { ...estimated, count: "estimated" };
 
-  // The order keeps PostgreSQL on the index, where a bare limit would invite it to read the table from the start.
-  const counts = yield* rows<{ name: string; waiting: number }>(sql`
-    select n.name, (select count(*) from (
+  const waiting = byDialect({
+    postgres: sql`jobwarden.count_waiting_v1(${turn.queue}, n.name, ${maxDepth})`,
+    sqlite: sql`(select count(*) from (
       select 1 from ${lanes} where j.name = n.name and j.worker is null and j.queue = ${turn.queue}
-      order by j.rank desc, j.run_at, j.id limit cast(${maxDepth} as integer)) w) as waiting
-    from ${tableOf(turn.names, { name: ["text", (name) => name] })} n`);
+      limit cast(${maxDepth} as integer)))`,
+  });
+  const counts = yield* rows<{ name: string; waiting: number }>(
+    sql`select n.name, ${waiting} as waiting from ${tableOf(turn.names, { name: ["text", (name) => name] })} n`,
+  );
   const depth = counts.reduce((sum, { waiting }) => sum + waiting, 0);
   const names = counts.flatMap(({ name, waiting }) => (waiting > 0 || turn.intake.names.includes(name) ? name : []));
   return { ...estimated, names, depth, count: depth < maxDepth ? "exact" : "partial" };
@@ -68,11 +71,15 @@ export function* saveIntake({ queue, intake, countedAt }: IntakeTurn, measure: M
 /** Makes dead letters of the oldest jobs that have never started, and returns how many. */
 export function* dropOldest({ queue, names, intake }: IntakeTurn, count: number): Work<number> {
   if (count === 0) return 0;
-  // "+ 0" keeps the planner from walking every queue's jobs by id in search of these.
-  const oldest = yield* rows<{ id: string }>(sql`
-    select cast(j.id as text) as id from ${lanes}
-    where j.name ${inTexts(names)} and j.worker is null and j.queue = ${queue} and j.started_at is null
-    order by j.id + 0 limit cast(${count} as integer) ${skipLocked}`);
+  const oldest = yield* rows<{ id: string }>(
+    byDialect({
+      postgres: sql`select id::text from jobwarden.lock_oldest_v1(${queue}, ${names}, ${count}) id`,
+      sqlite: sql`
+        select cast(j.id as text) as id from ${lanes}
+        where j.name ${inTexts(names)} and j.worker is null and j.queue = ${queue} and j.started_at is null
+        order by j.id limit cast(${count} as integer)`,
+    }),
+  );
   const note = `Queue "${queue}" was full (${intake.maxDepth?.toLocaleString("en")} waiting), and this was its oldest job.`;
   const ending: Ending = { attempt: null, next: { state: "dead", deadReason: "dropped", note } };
   yield* inChunks(oldest, 5_000, (jobs) => applyEndings(jobs.map(({ id }) => ({ ...ending, id, abandoned: false }))));

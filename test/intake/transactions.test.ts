@@ -71,6 +71,23 @@ describePostgres("a limited queue and a caller's transaction", (store) => {
     expect(await refusal(warden.enqueue("work", 2, { tx }))).toMatchObject({ code: "40001" });
   });
 
+  test("counting and dropping read none of another queue's jobs", async () => {
+    const database = await store.create();
+    const limits = { maxDepth: 200, whenFull: "drop-oldest" };
+    const warden = openQueue(database, limits, { jobs: [defineJob({ name: "other" })] });
+    await warden.enqueueMany("other", numbers(10_000));
+    await warden.enqueueMany("work", numbers(200));
+    await database.query("analyze jobwarden.jobs");
+    const tx = await begin(database);
+
+    await warden.enqueue("work", 0, { tx });
+
+    const { rows } = await tx.query(
+      "select (seq_tup_read + idx_tup_fetch)::int as read from pg_stat_xact_user_tables where relname = 'jobs'",
+    );
+    expect(rows[0].read).toBeLessThan(1_000);
+  });
+
   test("a job that a transaction dropped is back after a rollback", async () => {
     const database = await store.create();
     const warden = openQueue(database, { maxDepth: 1, whenFull: "drop-oldest" });

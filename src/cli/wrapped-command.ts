@@ -1,10 +1,13 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { closeSync } from "node:fs";
+import { Socket } from "node:net";
 import { constants } from "node:os";
 import type { Readable, Writable } from "node:stream";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { isatty } from "node:tty";
 import { BodyTail } from "../core/ping-body.js";
+import { openOutputPipes, type Pipe } from "./output-pipes.js";
 
 export interface CommandEnd {
   /** As a shell would give it: 127 for a command that is not found, and 128 plus the number of a signal. */
@@ -28,6 +31,7 @@ export async function runCommand(
   stdout: Writable,
 ): Promise<CommandEnd> {
   const [file = "", ...args] = words;
+  const pipes = openOutputPipes();
   const startedAt = performance.now();
   const tail = new BodyTail();
   let forward: (signal: NodeJS.Signals) => void = () => {};
@@ -37,14 +41,18 @@ export async function runCommand(
   };
   for (const signal of FORWARDED) process.on(signal, onSignal);
   try {
-    const child = spawn(file, args, { env, stdio: ["inherit", "pipe", "pipe"] });
+    const child = spawn(file, args, {
+      env,
+      stdio: ["inherit", pipes?.stdout.write ?? "pipe", pipes?.stderr.write ?? "pipe"],
+    });
     forward = (signal) => void child.kill(signal);
     const exited = new Promise<[number | null, NodeJS.Signals | null]>((resolve) => {
       child.once("exit", (code, signal) => resolve([code, signal]));
     });
-    const closed = new Promise((resolve) => child.once("close", resolve));
     await once(child, "spawn");
-    const releases = [copy(child.stdout, stdout, tail), copy(child.stderr, process.stderr, tail)];
+    const [out, err] = [readerOf(pipes?.stdout, child.stdout), readerOf(pipes?.stderr, child.stderr)];
+    const closed = Promise.all([out, err].map((stream) => new Promise((resolve) => stream.once("close", resolve))));
+    const releases = [copy(out, stdout, tail), copy(err, process.stderr, tail)];
 
     const [code, signal] = await exited;
     const durationMs = Math.round(performance.now() - startedAt);
@@ -60,6 +68,13 @@ export async function runCommand(
   } finally {
     for (const signal of FORWARDED) process.off(signal, onSignal);
   }
+}
+
+function readerOf(pipe: Pipe | undefined, socket: Readable | null): Readable {
+  if (!pipe) return socket as Readable;
+  // The command has its own copy, and the stream ends when the last one is closed.
+  closeSync(pipe.write);
+  return new Socket({ fd: pipe.read, writable: false });
 }
 
 /** Goes at the reader's pace until the returned function is called, and then takes what is left at once. */

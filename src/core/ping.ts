@@ -47,7 +47,8 @@ export function applyPing(
 ): Moved {
   const runs = runsOf(before, rid);
   const state = { ...before, lastPingAt: now };
-  const event = { ...report, kind, at: now, rid, startedAt: null };
+  // The `message` in a success's body is no error.
+  const event = { ...report, error: kind === "success" ? null : report.error, kind, at: now, rid, startedAt: null };
 
   if (kind === "log") {
     const openRuns = state.openRuns.map((run) =>

@@ -21,7 +21,7 @@ describeStores("run", (store) => {
     const { project, backup } = await setUp(store);
     writeFileSync(join(project.cwd, ".env"), "FROM_FILE=leaked\n");
     const env = { ...project.env, S3_SECRET: "quince7731" };
-    const script = 'cat; echo "$@" $FROM_FILE; echo "refused $S3_SECRET" >&2; exit 3';
+    const script = 'cat; echo "$@" $FROM_FILE; echo "refused $S3_SECRET" >/dev/stderr; exit 3';
 
     const ran = await runCli(run(script, "$HOME; *", "--json"), { ...project, env, input: "in\n" });
 
@@ -53,11 +53,15 @@ describeSqlite("run", (store) => {
     expect([ran.code, (await backup()).runs[0].error]).toEqual([127, expect.stringContaining("could not be started")]);
   });
 
-  test("a long output arrives whole", async () => {
+  test.each([
+    ["pipes", process.env.PATH],
+    ["sockets, where there is no mkfifo", "/nowhere"],
+  ])("a long output arrives whole through %s", async (_through, PATH) => {
     const { project, backup } = await setUp(store);
-    const { code, stdout } = await runCli(run("seq 1000000"), project);
-    expect([code, stdout.length]).toEqual([0, 6_888_896]);
-    expect((await backup()).pings[0].body).toMatch(/\n1000000$/);
+    const args = ["run", "backup", "--", process.execPath, "--print", '"line\\n".repeat(1e6) + "end"'];
+    const { code, stdout } = await runCli(args, { ...project, env: { ...project.env, PATH } });
+    expect([code, stdout.length]).toEqual([0, 5_000_004]);
+    expect((await backup()).pings[0].body).toMatch(/line\nend$/);
   });
 
   test("the command runs beside a broken config, and for a monitor that does not exist", async () => {

@@ -2,10 +2,13 @@ import { createAdmin } from "./admin/admin.js";
 import type { Admin } from "./admin/api.js";
 import { createMonitors } from "./admin/monitors.js";
 import type { Monitors } from "./admin/monitors-api.js";
+import { createSchedules } from "./admin/schedules.js";
+import type { Schedules } from "./admin/schedules-api.js";
 import { alertDefinition, startAlerting } from "./alerts/alerting.js";
 import { DeadManSwitch } from "./alerts/dead-man.js";
 import { type Client, createClient } from "./client/client.js";
 import { type Config, resolveConfig, type Settings } from "./client/config.js";
+import { prepareSchedule } from "./client/schedule-options.js";
 import { parseDuration } from "./core/duration.js";
 import { messageOf } from "./core/errors.js";
 import { readOptions } from "./core/options.js";
@@ -19,6 +22,8 @@ import { batchDuty } from "./watchdog/batches.js";
 import { breakerDuty } from "./watchdog/breakers.js";
 import { declareMonitors, monitorDefinitions, monitorDuty } from "./watchdog/monitors.js";
 import { createPressureReports, type PressureReports } from "./watchdog/pressure-reports.js";
+import { publishSchedules, scheduleDefinitions } from "./watchdog/publish-schedules.js";
+import { publishingDuty, scheduleDuty } from "./watchdog/schedules.js";
 import { retentionDefinition, Watchdog, watchdogDefinition } from "./watchdog/watchdog.js";
 import { ChildPool } from "./worker/isolation/child-pool.js";
 import { JobRunner } from "./worker/job-runner.js";
@@ -35,6 +40,8 @@ import {
 /** Everything that jobwarden does, for one database. */
 export interface Warden extends Client, Admin, PressureReports {
   monitors: Monitors;
+  /** Jobs that run by the clock. */
+  schedules: Schedules;
   /** Starts running jobs in this process, with a watchdog. It rejects if the database cannot be reached. */
   startWorker(options?: WorkerOptions): Promise<Worker>;
   /** Starts a watchdog alone: it rescues jobs, enforces timeouts and sends alerts, and runs no job. */
@@ -71,6 +78,7 @@ export function createWarden(config: Config = {}): Warden {
     ...createClient(store, settings),
     ...createAdmin({ db: store, settings }),
     ...createPressureReports(store),
+    schedules: createSchedules({ db: store, settings }),
     monitors: createMonitors(store, settings),
     async startWorker(options) {
       const plan = planWorker(options, settings);
@@ -100,6 +108,9 @@ export function createWarden(config: Config = {}): Warden {
 async function start(store: Store, settings: Settings, plan: WorkerPlan | null): Promise<Started> {
   const { logger, checkEveryMs, environment } = settings;
   await declareMonitors(store, settings);
+  const schedules = await Promise.all(
+    [...settings.schedules.values()].map((each) => prepareSchedule(each, settings.keyring)),
+  );
   const thread = plan && new LeaseThread(settings, plan);
   const children = plan?.configFile ? new ChildPool(settings, { ...plan, configFile: plan.configFile }) : null;
   const lease = await Lease.take({
@@ -108,7 +119,8 @@ async function start(store: Store, settings: Settings, plan: WorkerPlan | null):
     role: plan ? "worker" : "watchdog",
     slots: plan ? totalSlots(plan.slots) : 0,
     timeoutMs: settings.workerTimeoutMs,
-    definitions: definitionsOf(settings, plan),
+    definitions: [...definitionsOf(settings, plan), ...scheduleDefinitions(schedules)],
+    onPublish: (id) => publishSchedules(store.dialect, schedules, id),
     thread,
   });
   const signOff = () =>
@@ -129,6 +141,8 @@ async function start(store: Store, settings: Settings, plan: WorkerPlan | null):
     adaptiveDuty(store, settings),
     breakerDuty(store, logger),
     batchDuty(store, logger),
+    scheduleDuty(store, settings),
+    ...(settings.jobs.size > 0 ? [publishingDuty(store, schedules, lease)] : []),
   ];
   const watchdog = new Watchdog(store, settings, duties, () => deadMan?.passed("watchdog"));
   const own = settings.configured ? { config: settings.alerts, environment } : null;

@@ -253,7 +253,7 @@ export interface AuditRecord extends AuditEntry {
 export interface Explanation {
   target: string;
   /** How the target was read. */
-  kind: "job" | "name" | "monitor" | "ref";
+  kind: "job" | "name" | "schedule" | "monitor" | "ref";
   /** One for each job, or for each thing worth knowing about a job type. */
   findings: Finding[];
 }

@@ -18,6 +18,7 @@ import { databaseTime, type Work } from "../store/work.js";
 import { listWorkers, type WorkerRow } from "../store/workers.js";
 import { readMonitorViews } from "./monitors.js";
 import { readRules } from "./rules.js";
+import { readSchedulesStatus } from "./schedule-views.js";
 import { readWatch } from "./watch.js";
 
 const MAX_OPEN_INCIDENTS = 1000;
@@ -31,10 +32,12 @@ export function* readStatus(db: Database, settings: Settings): Work<Status> {
   const workers = present.map((worker) => workerStatus(worker, census));
   const problems = listProblems(census, { workers, jobTypes, openIncidents }, yield* undeliveredAlerts());
   const monitors = yield* readMonitorViews();
+  const { schedules, problems: overdue } = yield* readSchedulesStatus(now);
   // A watchdog that has only just started has not made its first check.
-  const expectsWatchdog = monitors.length > 0 && !workers.some((worker) => worker.live);
+  const expectsWatchdog =
+    (monitors.length > 0 || schedules.total > schedules.paused) && !workers.some((worker) => worker.live);
   problems.unshift(...watchdogProblems(yield* readWatch(settings), expectsWatchdog));
-  problems.push(...monitorProblems(monitors, openIncidents));
+  problems.push(...overdue, ...monitorProblems(monitors, openIncidents));
   return {
     healthy: problems.length === 0,
     problems,
@@ -47,6 +50,7 @@ export function* readStatus(db: Database, settings: Settings): Work<Status> {
       .map((scope) => limitStatus(rules, scope, load, now))
       .filter(isLimited),
     monitors,
+    schedules,
     openIncidents,
     lastCheckAt: isoTimeOrNull(yield* lastTurnAt("watchdog")),
   };

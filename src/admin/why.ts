@@ -16,11 +16,13 @@ import { placeInQueue } from "../store/job-counts.js";
 import { anyJob, findJobs } from "../store/job-search.js";
 import { readJobViews, readRunningVitals } from "../store/job-views.js";
 import { listMonitors } from "../store/monitors.js";
+import { scheduleNames } from "../store/schedules.js";
 import type { Work } from "../store/work.js";
 import type { Explanation } from "./api.js";
 import { idsOf } from "./change.js";
 import { readMonitorDetails } from "./monitors.js";
 import { readRequeuePlan } from "./requeue.js";
+import { readScheduleFinding } from "./schedule-views.js";
 import { readConditions, takeCensus } from "./status.js";
 
 const EXAMPLES_PER_STATE = 2;
@@ -32,6 +34,7 @@ export function* explain(target: string, settings: Settings): Work<Explanation> 
   const byId = id === null ? [] : yield* explainJobs([id], settings);
   if (byId.length > 0) return { target, kind: "job", findings: byId };
 
+  const schedule = yield* readScheduleFinding(target, settings);
   const census = yield* takeCensus(settings);
   const jobTypes = jobTypeStatuses(census);
   const type = jobTypes.find((each) => each.name === target);
@@ -39,7 +42,15 @@ export function* explain(target: string, settings: Settings): Work<Explanation> 
   const ofMonitor = monitor ? [explainMonitor(monitor, census.now)] : [];
   if (type) {
     const examples = yield* explainJobs(yield* examplesOf(target, census), settings);
-    return { target, kind: "name", findings: [explainJobType(type, census), ...examples, ...ofMonitor] };
+    return {
+      target,
+      kind: "name",
+      findings: [...(schedule ? [schedule.finding] : []), explainJobType(type, census), ...examples, ...ofMonitor],
+    };
+  }
+  if (schedule) {
+    const jobs = yield* explainJobs(schedule.jobIds, settings);
+    return { target, kind: "schedule", findings: [schedule.finding, ...jobs, ...ofMonitor] };
   }
   if (monitor) return { target, kind: "monitor", findings: ofMonitor };
 
@@ -47,7 +58,7 @@ export function* explain(target: string, settings: Settings): Work<Explanation> 
   if (byRef.length > 0) return { target, kind: "ref", findings: byRef };
   throw unknownTarget(
     target,
-    [...jobTypes, ...(yield* listMonitors())].map((each) => each.name),
+    [...jobTypes, ...(yield* listMonitors())].map((each) => each.name).concat(yield* scheduleNames()),
   );
 }
 

@@ -7,6 +7,7 @@ import { databaseTime, type Work } from "../store/work.js";
 import { batchIncomplete } from "./rules/batch-incomplete.js";
 import { breakerOpen } from "./rules/breaker-open.js";
 import { deadLetters } from "./rules/dead-letters.js";
+import { missedRun } from "./rules/missed-run.js";
 import { monitorDown } from "./rules/monitor-down.js";
 import { queueFull } from "./rules/queue-full.js";
 import type { Rule, Sighting } from "./rules/rule.js";
@@ -18,6 +19,7 @@ export const rules: readonly Rule[] = [
   stuck,
   slow,
   deadLetters,
+  missedRun,
   breakerOpen,
   queueFull,
   batchIncomplete,

@@ -11,6 +11,7 @@ import { addJobs } from "./commands/jobs.js";
 import { addMigrate } from "./commands/migrate.js";
 import { addMonitors } from "./commands/monitors.js";
 import { addRun } from "./commands/run.js";
+import { addSchedules } from "./commands/schedules.js";
 import { addServe } from "./commands/serve.js";
 import { addStatus } from "./commands/status.js";
 import { addSwitches } from "./commands/switches.js";
@@ -23,7 +24,7 @@ import type { Shell } from "./shell.js";
 const GROUPS = {
   "Get started:": [addInit, addDemo],
   "Run jobs:": [addWork, addWatch, addEnqueue],
-  "Look and steer:": [addStatus, addWhy, addJobs, addDead, addIncidents, addAudit],
+  "Look and steer:": [addStatus, addWhy, addJobs, addDead, addSchedules, addIncidents, addAudit],
   "Hold work back:": [addSwitches],
   "Watch work that runs elsewhere:": [addServe, addRun, addMonitors],
   "Maintain:": [addMigrate],

@@ -22,6 +22,7 @@ import { type PgPool, parseTarget, type Target } from "../store/target.js";
 import { definitionOf, type JobDefinition } from "./define-job.js";
 import type { AnyJob } from "./job.js";
 import { readLogger } from "./logger.js";
+import { type DeclaredSchedule, readSchedules, type ScheduleOptions } from "./schedule-options.js";
 
 export interface Config {
   /** `postgres://…`, `sqlite:PATH` or a `pg` Pool. Default: `JOBWARDEN_DATABASE_URL`, then `sqlite:./jobwarden.db`. */
@@ -33,6 +34,8 @@ export interface Config {
   globalConcurrency?: number;
   /** Limits by the queue's name. */
   queues?: Record<string, QueueOptions>;
+  /** Jobs that run by the clock, by a name of your choice. */
+  schedules?: Record<string, ScheduleOptions>;
   /** Rates by a name of your choice, for `ctx.throttle`. */
   throttles?: Record<string, RateOptions>;
   /** Your own sign of pressure for adaptive queues, such as `() => pool.waitingCount > 0`. A text is taken as its reason. */
@@ -67,6 +70,7 @@ export interface Settings {
   globalConcurrency: number | null;
   /** Every queue that is configured or that a job is in. */
   queues: ReadonlyMap<string, QueuePolicy>;
+  schedules: ReadonlyMap<string, DeclaredSchedule>;
   throttles: ReadonlyMap<string, Rate>;
   pressureSignal: Config["pressureSignal"];
   alerts: AlertConfig;
@@ -81,7 +85,7 @@ export interface Settings {
 }
 
 /** The options that workers and watchdogs publish. The others concern only their own process. */
-const publishedNames = ["jobs", "globalConcurrency", "queues", "monitors", "alerts", "retention"] as const;
+const publishedNames = ["jobs", "globalConcurrency", "queues", "schedules", "monitors", "alerts", "retention"] as const;
 
 const optionNames = [
   "database",
@@ -115,6 +119,7 @@ export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): Settings
     jobs,
     globalConcurrency: optional(given.globalConcurrency, (cap) => readCap(cap, "globalConcurrency")),
     queues: readQueues(given.queues, jobs.size > 0 ? [...jobs.values()].map(({ policy }) => policy.queue) : null),
+    schedules: readSchedules(given.schedules, jobs),
     throttles: readThrottles(given.throttles),
     pressureSignal: given.pressureSignal as Config["pressureSignal"],
     alerts: resolveAlerts(given.alerts),

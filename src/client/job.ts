@@ -2,6 +2,7 @@ import type { ClientBase } from "pg";
 import type { BatchOutcome } from "../core/batch.js";
 import type { Duration } from "../core/duration.js";
 import type { Enqueued } from "../core/new-job.js";
+import type { JobTick } from "../core/schedule.js";
 import type { EnqueueBatch, FollowUpOptions } from "./enqueue-options.js";
 
 /** A job type, made by `defineJob`. */
@@ -78,6 +79,8 @@ export interface JobContext {
   readonly checkpoint: unknown;
   /** In the follow-up of a batch, how that batch ended. Otherwise null. */
   readonly batch: BatchOutcome | null;
+  /** In a job that a schedule has made, the tick that it serves. Otherwise null. */
+  readonly tick: JobTick | null;
   /** A named, durable part of the job. Once finished, it returns its stored result and does not run again. */
   step<Result>(name: string, run: (step: StepContext) => Result, options?: StepOptions): Promise<Awaited<Result>>;
   /** PostgreSQL only: a step whose writes through `client` commit together with its record, so exactly once. */

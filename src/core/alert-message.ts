@@ -12,6 +12,7 @@ export type RuleName =
   | "stuck"
   | "slow"
   | "worker-lost"
+  | "missed-run"
   | "queue-full"
   | "breaker-open"
   | "batch-incomplete"

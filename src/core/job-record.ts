@@ -3,6 +3,7 @@ import { healthOf, type Vitals } from "./health.js";
 import type { Attempt, AuditEntry, DeadReason, JobState, JobView, Progress, Step } from "./job-view.js";
 import type { Refs } from "./new-job.js";
 import { isoTime, isoTimeOrNull } from "./phrases.js";
+import type { JobTick } from "./schedule.js";
 
 /** A job's own row, finished or not. */
 export interface JobRecord {
@@ -13,6 +14,7 @@ export interface JobRecord {
   priority: number;
   key: string | null;
   batchId: string | null;
+  tick: string | null;
   state: JobState;
   input: string;
   refs: Refs;
@@ -47,6 +49,7 @@ export function viewOf(job: JobRecord, history: JobHistory, now: number): JobVie
     priority: job.priority,
     key: job.key,
     batchId: job.batchId,
+    tick: job.tick === null ? null : (JSON.parse(job.tick) as JobTick),
     state: job.state,
     health: job.vitals && healthOf(job.vitals, now),
     input: toDisplay(job.input),

@@ -1,6 +1,7 @@
 import type { JsonValue } from "./codec.js";
 import type { JobError } from "./job-error.js";
 import type { Refs } from "./new-job.js";
+import type { JobTick } from "./schedule.js";
 
 export const jobStates = ["queued", "running", "succeeded", "dead", "dismissed", "cancelled"] as const;
 
@@ -60,6 +61,8 @@ export interface JobView {
   key: string | null;
   /** The batch that it is a chunk or the follow-up of. */
   batchId: string | null;
+  /** Set if a schedule has made it. */
+  tick: JobTick | null;
   state: JobState;
   /** Null unless it is running. */
   health: Health | null;

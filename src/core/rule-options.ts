@@ -38,6 +38,9 @@ export function resolveRules(options: unknown): RulesSettings {
   const named = readRecord(options, "alerts.rules");
   if ("batch-incomplete" in named) throw new UsageError('alerts.rules: "batch-incomplete" is always on. Remove it.');
   if ("monitor-down" in named) throw new UsageError('alerts.rules: "monitor-down" is always on. Pause the monitor.');
+  if ("missed-run" in named) {
+    throw new UsageError('alerts.rules: "missed-run" is always on. Give the schedule more grace, or pause it.');
+  }
   if ("dead-letters" in named) {
     throw new UsageError('alerts.rules: "dead-letters" is always on. For an expected dead end, use ctx.dismiss.');
   }

@@ -1,6 +1,7 @@
 import type { IncidentView } from "./incident.js";
 import type { LimitSource } from "./limits.js";
 import type { MonitorView } from "./monitor-view.js";
+import type { SchedulesStatus } from "./schedule-view.js";
 import type { Rate } from "./token-bucket.js";
 
 /** How things stand, worked out when read. Times are ISO 8601 in UTC. */
@@ -19,6 +20,7 @@ export interface Status {
   /** The scopes on which anything is configured or in force. */
   limits: LimitStatus[];
   monitors: MonitorView[];
+  schedules: SchedulesStatus;
   openIncidents: IncidentView[];
   /** When a watchdog last looked at leases, timeouts and alert rules; null if none ever has. */
   lastCheckAt: string | null;

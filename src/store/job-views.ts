@@ -19,7 +19,8 @@ type JobRow = Omit<JobRecord, "refs" | "vitals"> & { refs: string | null };
 type VitalsRow = Omit<Vitals, "leaseHolds"> & { leaseHolds: number };
 
 const sharedColumns = sql`cast(j.id as text) as id, j.name, j.version, j.queue, j.priority, j.key, j.input, j.refs,
-  j.created_at, j.run_at, j.started_at, j.moved_at, j.progress, j.attempts, j.worker, cast(j.batch_id as text) as batch_id`;
+  j.created_at, j.run_at, j.started_at, j.moved_at, j.progress, j.attempts, j.worker, cast(j.batch_id as text) as batch_id,
+  (select t.value from jobwarden.journal t where t.job_id = j.id and t.kind = 'tick') as tick`;
 
 const unfinishedState = sql`case when j.worker is null then 'queued' else 'running' end`;
 

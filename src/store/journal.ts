@@ -99,7 +99,7 @@ export function* readJournal(jobId: string): Work<JournalEntry[]> {
   };
   const entries = yield* rows<Row>(sql`
     select kind, name, position, at_most_once, value as text, secrets from jobwarden.journal
-    where job_id = ${jobId} and kind in ('step', 'checkpoint', 'batch')`);
+    where job_id = ${jobId} and kind in ('step', 'checkpoint', 'batch', 'tick')`);
   return entries.map(({ atMostOnce, text, secrets, ...entry }) => ({
     ...entry,
     atMostOnce: atMostOnce === 1,

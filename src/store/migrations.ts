@@ -6,6 +6,7 @@ import { jobTables } from "./schema/jobs.js";
 import { limitTables } from "./schema/limits.js";
 import { monitorTables } from "./schema/monitors.js";
 import { processTables } from "./schema/processes.js";
+import { scheduleTables } from "./schema/schedules.js";
 import { byDialect, type Dialect, type Sql, sql } from "./sql.js";
 import { sqliteObjects } from "./sqlite/objects.js";
 import type { Migrated } from "./store.js";
@@ -27,6 +28,7 @@ const migrations: Migration[] = [
       ...limitTables,
       ...intakeTables,
       ...alertTables,
+      ...scheduleTables,
       ...monitorTables,
       ...(dialect === "postgres" ? postgresObjects : sqliteObjects),
     ],

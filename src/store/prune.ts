@@ -24,12 +24,14 @@ export function* finishedNames(): Work<string[]> {
 /** Deletes up to `limit` old jobs with all that belongs to them, and returns how many. */
 export function* pruneJobs(name: string, state: FinishedState, keepMs: number, limit: number): Work<number> {
   // A succeeded job stays for as long as it keeps its key, and a dead letter until an incident has counted it.
+  // A schedule's job stays until its tick has a copy of how it ended.
   const jobs = yield* rows<PrunedJob>(sql`
     delete from jobwarden.finished where id ${subquery(sql`
-      select id from jobwarden.finished
+      select id from jobwarden.finished as finished
       where name = ${name} and state = ${state} and ended_at < jobwarden.now() - ${keepMs}
         and (state <> 'succeeded' or keep_key_ms is null or ended_at + keep_key_ms < jobwarden.now())
         and (state <> 'dead' or incident_id is not null)
+        and (select 1 from jobwarden.ticks t where t.job_id = finished.id and t.state = 'enqueued') is null
       order by ended_at limit ${limit} ${skipLocked}`)}
     returning cast(id as text) as id, cast(batch_id as text) as batch_id, batch_items`);
   if (jobs.length === 0) return 0;

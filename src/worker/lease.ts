@@ -4,7 +4,7 @@ import { DatabaseUnavailableError } from "../core/errors.js";
 import type { Logger } from "../core/logger.js";
 import { type Definition, publish } from "../store/definitions.js";
 import type { Database } from "../store/store.js";
-import { databaseTime } from "../store/work.js";
+import { databaseTime, type Work } from "../store/work.js";
 import { type NewWorker, registerWorker, renewLease, retireWorker } from "../store/workers.js";
 import type { LeaseThread } from "./liveness/lease-thread.js";
 import { after, Loop } from "./loop.js";
@@ -15,6 +15,8 @@ export interface LeaseOptions extends Pick<NewWorker, "role" | "slots" | "timeou
   db: Database;
   logger: Logger;
   definitions: readonly Definition[];
+  /** Runs in the transaction that publishes the definitions, for what is kept in tables of its own. */
+  onPublish?(id: string): Work<void>;
   /** Stands in while the event loop is blocked. A lone watchdog holds no job, and needs none. */
   thread: LeaseThread | null;
 }
@@ -88,7 +90,7 @@ function inTime(renewal: Promise<boolean>, ms: number): Promise<boolean> {
   });
 }
 
-function register({ db, role, slots, timeoutMs, definitions }: LeaseOptions, firstStartedAt: number | null) {
+function register({ db, role, slots, timeoutMs, definitions, onPublish }: LeaseOptions, firstStartedAt: number | null) {
   const host = hostname();
   // Containers share host names and process ids, so only the random part tells workers apart.
   const id = `${host.slice(0, 24)}-${process.pid}-${randomBytes(5).toString("hex")}`;
@@ -96,6 +98,7 @@ function register({ db, role, slots, timeoutMs, definitions }: LeaseOptions, fir
     const startedAt = firstStartedAt ?? (yield* databaseTime());
     yield* registerWorker({ id, role, host, pid: process.pid, slots, timeoutMs });
     yield* publish(id, startedAt, definitions);
+    if (onPublish) yield* onPublish(id);
     return { id, startedAt };
   });
 }

@@ -5,6 +5,7 @@ import type { JobTypeStatus, QueueStatus, Status, WorkerStatus } from "../../cor
 import { examples } from "../flags.js";
 import { printLimits } from "../output/limits.js";
 import { printMonitors } from "../output/monitors.js";
+import { describeSchedules } from "../output/schedules.js";
 import { type Column, printFields, printTable } from "../output/table.js";
 import type { Span, Terminal } from "../output/terminal.js";
 import { formatNumber, relativeTime } from "../output/text.js";
@@ -59,6 +60,7 @@ function printStatus(terminal: Terminal, status: Status): void {
     {
       Database: status.database.location,
       Workers: workers.length === 0 ? "none" : null,
+      Schedules: describeSchedules(status.schedules, Date.parse(status.at)),
       "Last check": ago(status.lastCheckAt),
     },
     "",

@@ -39,6 +39,7 @@ export function printJob(terminal: Terminal, job: JobView): void {
     Queue: job.priority === 0 ? job.queue : `${job.queue}, priority ${job.priority}`,
     Key: job.key,
     Batch: job.batchId,
+    Schedule: job.tick && `${job.tick.schedule}, due ${localTime(job.tick.at)}`,
     Refs: formatRefs(job.refs),
     Enqueued: fullTime(job.createdAt),
     Due: job.state === "queued" ? fullTime(job.runAt) : null,

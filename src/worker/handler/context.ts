@@ -7,6 +7,7 @@ import { didYouMean } from "../../core/nearest.js";
 import type { Enqueued } from "../../core/new-job.js";
 import { readInteger } from "../../core/options.js";
 import { scrubAndCut } from "../../core/redact.js";
+import type { JobTick } from "../../core/schedule.js";
 import { bucketOf } from "../../core/token-bucket.js";
 import { Batches } from "./batches.js";
 import { FollowUps } from "./follow-ups.js";
@@ -53,6 +54,11 @@ export class Context implements JobContext {
   get batch(): BatchOutcome | null {
     const outcome = this.#scope.task.journal.find((entry) => entry.kind === "batch")?.value;
     return outcome ? (JSON.parse(outcome.text) as BatchOutcome) : null;
+  }
+
+  get tick(): JobTick | null {
+    const tick = this.#scope.task.journal.find((entry) => entry.kind === "tick")?.value;
+    return tick ? (JSON.parse(tick.text) as JobTick) : null;
   }
 
   get progress(): JobContext["progress"] {

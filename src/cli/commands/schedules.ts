@@ -1,0 +1,108 @@
+import type { Command } from "commander";
+import type { Attribution } from "../../admin/api.js";
+import { MOST_PREVIEWED } from "../../admin/schedule-views.js";
+import { UsageError } from "../../core/errors.js";
+import { didYouMean } from "../../core/nearest.js";
+import { command } from "../../core/phrases.js";
+import { parseTime } from "../../core/time.js";
+import type { ScheduleDetails, Warden } from "../../index.js";
+import { examples, integer, notEmpty, oneMore, withAttribution, withLimit } from "../flags.js";
+import { printSchedule, printSchedules } from "../output/schedules.js";
+import { printTable } from "../output/table.js";
+import { localTime, localZone, relativeTime } from "../output/text.js";
+import type { Shell } from "../shell.js";
+
+export function addSchedules(program: Command, shell: Shell): void {
+  const schedules = program.command("schedules").description("look at schedules, run them now, pause or remove them");
+  const named = (verb: string, description: string) =>
+    schedules.command(verb).description(description).argument("<name>", "the schedule");
+
+  withLimit(schedules.command("list"))
+    .description("list the schedules with their next run and last success")
+    .option("--job <name>", "only those of this job", notEmpty("--job"))
+    .addHelpText("after", examples("schedules list", "schedules list --job sync-account --json"))
+    .action(async ({ job, limit }: { job?: string; limit: number }) => {
+      const found = await shell.ask((warden) => warden.schedules.list({ job, limit: oneMore(limit) }));
+      shell.printList(found, limit, printSchedules);
+    });
+
+  named("show", "show a schedule with its latest ticks, skips and misses")
+    .option("--limit <n>", "show at most this many ticks", integer("--limit", 1, 100_000), 20)
+    .addHelpText("after", examples("schedules show nightly-report"))
+    .action(async (name: string, { limit }: { limit: number }) => {
+      const schedule = await shell.ask((warden) => find(warden, name));
+      shell.print({ ...schedule, ticks: schedule.ticks.slice(0, limit) }, printSchedule);
+    });
+
+  named("next", "print the times at which a schedule is due")
+    .option("--from <time>", "start after this time (default: now)", (text) => new Date(parseTime(text, "--from")))
+    .option("--count <n>", "how many", integer("--count", 1, MOST_PREVIEWED), 5)
+    .addHelpText("after", examples("schedules next nightly-report --from 2027-03-27 --count 3"))
+    .action(async (name: string, { from, count }: { from?: Date; count: number }) => {
+      const times = await shell.ask((warden) => warden.schedules.next(name, { from, count }));
+      shell.print(times, (terminal) =>
+        printTable(terminal, times, [
+          { title: "UTC", cell: (time) => time.replace(".000Z", "Z") },
+          { title: localZone(), cell: (time) => (localZone() === "UTC" ? "" : localTime(time)) },
+          { title: "Due", cell: (time) => relativeTime(time) },
+        ]),
+      );
+    });
+
+  function steer<T>(
+    verb: string,
+    description: string,
+    change: (warden: Warden, name: string, author: Attribution) => Promise<T>,
+    tell: (name: string, result: T) => string,
+  ): void {
+    withAttribution(named(verb, description))
+      .addHelpText("after", examples(`schedules ${verb} nightly-report --reason "ticket 4711"`))
+      .action(async (name: string, { by, reason }: Attribution) => {
+        const result = await shell.ask((warden) => change(warden, name, { by, reason }));
+        shell.print(result, (terminal) => terminal.paragraph(tell(name, result)));
+      });
+  }
+
+  steer(
+    "run",
+    "run a schedule once now",
+    (warden, name, author) => warden.schedules.run(name, author),
+    (name, { id }) =>
+      id === null
+        ? `"${name}" runs as soon as its previous run has ended. To see that one: ${command("why", name)}.`
+        : `Enqueued job ${id} for "${name}". To follow it: ${command("why", id)}.`,
+  );
+  steer(
+    "pause",
+    "make no more jobs until resumed",
+    (warden, name, author) => warden.schedules.pause(name, author),
+    (name, { changed }) =>
+      changed
+        ? `Paused "${name}". Jobs that it has already made still run. To lift the pause: ${command("schedules", "resume", name)}.`
+        : `"${name}" is already paused, so nothing has changed.`,
+  );
+  steer(
+    "resume",
+    "lift a pause; its ticks are not made up for",
+    (warden, name, author) => warden.schedules.resume(name, author),
+    (name, { changed, nextRunAt }) =>
+      `${changed ? `Resumed "${name}".` : `"${name}" is not paused.`} Its next run is due ${relativeTime(nextRunAt)}.`,
+  );
+  steer(
+    "remove",
+    "delete a schedule that is in no running process's config",
+    async (warden, name, author) => warden.schedules.remove((await find(warden, name)).name, author),
+    (name, { changed }) =>
+      changed
+        ? `Removed "${name}". Jobs that it has already made still run.`
+        : `"${name}" is not in the database, so nothing has changed.`,
+  );
+}
+
+async function find({ schedules }: Warden, name: string): Promise<ScheduleDetails> {
+  const schedule = await schedules.get(name);
+  if (schedule) return schedule;
+  const names = (await schedules.list({ limit: 1_000 })).map((each) => each.name);
+  const hint = didYouMean(name, names) || ` To see the schedules: ${command("schedules", "list")}.`;
+  throw new UsageError(`There is no schedule named "${name}".${hint}`);
+}

@@ -1,0 +1,84 @@
+import { describeCadence } from "../../core/cadence.js";
+import { formatDuration } from "../../core/duration.js";
+import { cadenceOf } from "../../core/explain-schedule.js";
+import { counted } from "../../core/phrases.js";
+import type { ScheduleDetails, SchedulesStatus, ScheduleView, TickView } from "../../core/schedule-view.js";
+import { causePhrases } from "../../core/tick-causes.js";
+import { printFields, printTable } from "./table.js";
+import type { Span, Terminal } from "./terminal.js";
+import { formatNumber, formatRefs, localTime, localZone, plainJson, relativeTime } from "./text.js";
+
+export function printSchedules(terminal: Terminal, schedules: ScheduleView[]): void {
+  if (schedules.length === 0) terminal.line("There are no schedules.");
+  else
+    printTable(terminal, schedules, [
+      { title: "Schedule", cell: ({ name }) => name },
+      { title: "Job", cell: ({ job }) => job },
+      { title: "When", cell: (schedule) => describeCadence(cadenceOf(schedule)), shrinks: true },
+      { title: "Next run", cell: nextRun },
+      { title: "Last success", cell: lastSuccess },
+      { title: "Missed", cell: ({ missed }) => (missed > 0 ? formatNumber(missed) : ""), align: "right" },
+    ]);
+}
+
+function nextRun({ state, nextRunAt, graceMs }: ScheduleView): Span {
+  if (state !== "active" || nextRunAt === null) return { text: state, tone: "yellow" };
+  const text = relativeTime(nextRunAt);
+  return Date.parse(nextRunAt) + graceMs > Date.now() ? text : { text: `overdue: ${text}`, tone: "red" };
+}
+
+function lastSuccess({ lastSuccessAt }: ScheduleView): string {
+  return lastSuccessAt === null ? "never" : relativeTime(lastSuccessAt);
+}
+
+export function printSchedule(terminal: Terminal, schedule: ScheduleDetails): void {
+  const { name, pause, finishWithinMs, ticks } = schedule;
+  terminal.line(`Schedule ${name}`);
+  printFields(terminal, {
+    Job: schedule.job,
+    When: describeCadence(cadenceOf(schedule)),
+    "Next run": nextRun(schedule),
+    Paused: pause && `${relativeTime(pause.since)} by ${pause.by}${pause.reason === null ? "" : `: ${pause.reason}`}`,
+    "Last success": lastSuccess(schedule),
+    Grace: formatDuration(schedule.graceMs),
+    "Finish within": finishWithinMs === null ? null : formatDuration(finishWithinMs),
+    "Catch up": schedule.catchUp,
+    Overlap: schedule.overlap,
+    "So far": `${formatNumber(schedule.missed)} missed, ${formatNumber(schedule.skipped)} skipped`,
+    Source: schedule.source === "config" ? "the config" : "set at run time",
+    Refs: formatRefs(schedule.refs),
+    Input: schedule.input === null ? null : plainJson(schedule.input),
+  });
+  if (ticks.length === 0) return;
+  terminal.line();
+  printTable(terminal, ticks, [
+    { title: `Tick (${localZone()})`, cell: ({ at }) => localTime(at) },
+    {
+      title: "State",
+      cell: ({ state, missed }) => ({ text: state, tone: missed || state === "dead" ? "red" : undefined }),
+    },
+    { title: "Job", cell: ({ jobId }) => jobId ?? "", align: "right" },
+    { title: "Started after", cell: ({ at, startedAt }) => between(at, startedAt) },
+    { title: "Took", cell: ({ startedAt, endedAt }) => between(startedAt, endedAt) },
+    { title: "Note", cell: noteOn, shrinks: true },
+  ]);
+}
+
+function between(from: string | null, to: string | null): string {
+  return from === null || to === null ? "" : formatDuration(Date.parse(to) - Date.parse(from));
+}
+
+function noteOn({ count, atLeast, manual, missed, skipped }: TickView): string {
+  const cause = missed ?? skipped;
+  if (cause === null) return manual ? "started by hand" : "";
+  const ticks = count > 1 && `${atLeast ? "at least " : ""}${counted(count, "tick")}`;
+  const lead = [ticks, missed && "missed"].filter(Boolean).join(" ");
+  return `${lead && `${lead}: `}${causePhrases[cause]}`;
+}
+
+/** One line for `status`; null with no schedules. */
+export function describeSchedules({ total, paused, nextRunAt }: SchedulesStatus, now: number): string | null {
+  if (total === 0) return null;
+  const next = nextRunAt === null ? "" : `, next due ${relativeTime(nextRunAt, now)}`;
+  return `${formatNumber(total)}${paused > 0 ? ` (${formatNumber(paused)} paused)` : ""}${next}`;
+}

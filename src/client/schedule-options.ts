@@ -1,0 +1,68 @@
+import { InvalidInputError, UsageError } from "../core/errors.js";
+import { didYouMean } from "../core/nearest.js";
+import type { NewJob } from "../core/new-job.js";
+import { readName, readOptions, readRecord } from "../core/options.js";
+import {
+  policyOptionNames,
+  readSchedulePolicy,
+  type Schedule,
+  type SchedulePolicy,
+  type SchedulePolicyOptions,
+} from "../core/schedule.js";
+import type { Keyring } from "../core/seal.js";
+import { definitionOf, type JobDefinition } from "./define-job.js";
+import type { AnyJob } from "./job.js";
+import { prepareJobs } from "./prepare-job.js";
+
+export interface ScheduleOptions extends SchedulePolicyOptions {
+  /** The job, or its name. */
+  job: AnyJob | string;
+  /** The same for every tick. */
+  input?: unknown;
+}
+
+/** A schedule whose input has yet to be checked, since a schema can be asynchronous. */
+export interface DeclaredSchedule {
+  name: string;
+  policy: SchedulePolicy;
+  job: JobDefinition;
+  input: unknown;
+}
+
+export function readScheduleOptions(
+  name: string,
+  options: unknown,
+): Omit<DeclaredSchedule, "job"> & { job: JobDefinition | string } {
+  const what = `Schedule "${name}"`;
+  const given = readOptions(options, what, ["job", "input", ...policyOptionNames]);
+  const policy = readSchedulePolicy(given, what);
+  const job = typeof given.job === "string" ? given.job : definitionOf(given.job, `${what}: job`);
+  return { name, policy, job, input: given.input };
+}
+
+/** The config's schedules. Their jobs must be listed, since knowing a job is what lets a config retire its schedules. */
+export function readSchedules(value: unknown, jobs: ReadonlyMap<string, JobDefinition>): Map<string, DeclaredSchedule> {
+  const schedules = new Map<string, DeclaredSchedule>();
+  for (const [name, options] of Object.entries(readRecord(value, "schedules"))) {
+    const given = readScheduleOptions(readName(name, "schedules: the name"), options);
+    const jobName = typeof given.job === "string" ? given.job : given.job.policy.name;
+    const job = jobs.get(jobName);
+    if (!job) {
+      const hint = didYouMean(jobName, [...jobs.keys()]) || " List it under `jobs`.";
+      throw new UsageError(`Schedule "${name}": the config has no job named ${JSON.stringify(jobName)}.${hint}`);
+    }
+    schedules.set(name, { ...given, job });
+  }
+  return schedules;
+}
+
+export async function prepareSchedule(declared: DeclaredSchedule, keyring: Keyring): Promise<Schedule> {
+  try {
+    const [job] = (await prepareJobs(declared.job, [declared.input], undefined, keyring)) as [NewJob];
+    const { name, queue, priority, input, refs, groupKey } = job;
+    return { name: declared.name, policy: declared.policy, job: { name, queue, priority, input, refs, groupKey } };
+  } catch (cause) {
+    if (!(cause instanceof InvalidInputError)) throw cause;
+    throw new InvalidInputError(`Schedule "${declared.name}": ${cause.message}`, { cause });
+  }
+}

@@ -1,0 +1,48 @@
+import type { Publisher } from "./schedules.js";
+import { type Sql, sql } from "./sql.js";
+import { holds, rows, type Work } from "./work.js";
+
+// A process counts as live here until it has stopped or been declared lost. After an outage of the database every lease
+// has run out, and the first process back must not retire what the others declare.
+
+function isLive(publisher: Sql): Sql {
+  return sql`exists (select 1 from jobwarden.workers w where w.id = ${publisher} and w.state = 'live')`;
+}
+
+function liveDeclarations(name: Sql): Sql {
+  return sql`select 1 from jobwarden.definitions o
+    where o.kind = 'schedule' and o.name = ${name} and ${isLive(sql`o.publisher`)}`;
+}
+
+/** Rows `d` of `definitions` that should be in force and are not. */
+const winners = sql`
+  from jobwarden.definitions d left join jobwarden.schedules s on s.name = d.name
+  where d.kind = 'schedule' and ${isLive(sql`d.publisher`)} and coalesce(s.publisher, '') <> d.publisher
+    and not exists (${liveDeclarations(sql`d.name`)} and (o.published_at, o.publisher) > (d.published_at, d.publisher))`;
+
+// A watchdog that still runs with an older config must not retire a schedule because its workers have died.
+/** Rows `s` of `schedules` that the publisher of `d` knows the job of, and that nobody declares any more. */
+const omitted = sql`
+  from jobwarden.schedules s join jobwarden.definitions d on d.kind = 'job' and d.name = s.job
+  where s.publisher is not null and ${isLive(sql`d.publisher`)} and (d.runs = 1 or d.published_at > s.published_at)
+    and not exists (${liveDeclarations(sql`s.name`)})`;
+
+/** A process publishes as it registers, so there is more to do only once the publisher of a schedule has gone. */
+export const anyPublisherGone = sql`exists (
+  select 1 from jobwarden.schedules s where s.publisher is not null and not ${isLive(sql`s.publisher`)})`;
+
+/** The schedules that this process should write, by name; with `only`, that one if it should. */
+export function* namesToPublish(publisher: string, only?: string): Work<(Publisher & { name: string })[]> {
+  return yield* rows(sql`
+    select d.name, d.publisher as id, d.published_at ${winners} and d.publisher = ${publisher}
+      and ${only === undefined ? sql`true` : sql`d.name = ${only}`} order by d.name`);
+}
+
+export function* namesToRetire(publisher: string): Work<string[]> {
+  const found = yield* rows<{ name: string }>(sql`select s.name ${omitted} and d.publisher = ${publisher}`);
+  return found.map((row) => row.name);
+}
+
+export function isDeclared(name: string): Work<boolean> {
+  return holds(sql`exists (${liveDeclarations(sql`${name}`)})`);
+}

@@ -1,0 +1,159 @@
+import { randomUUID } from "node:crypto";
+import { type DueTicks, dueTicks } from "../core/due-ticks.js";
+import type { Conditions } from "../core/job-type-status.js";
+import type { NewJob } from "../core/new-job.js";
+import { isoTime } from "../core/phrases.js";
+import type { Miss } from "../core/rules/missed-run.js";
+import type { JobTick, Schedule, StoredSchedule } from "../core/schedule.js";
+import { type Tick, withSuccesses } from "../core/tick.js";
+import { MAX_PENDING, NO_OBSTACLE, obstacleTo, planTicks, type TickPlan } from "../core/tick-plan.js";
+import { lockUnstarted } from "../store/keys.js";
+import { readLimitRules } from "../store/limits.js";
+import { listHandlers, readLoad } from "../store/load.js";
+import { noteMisses } from "../store/misses.js";
+import { saveCursors } from "../store/schedules.js";
+import type { Dialect } from "../store/sql.js";
+import { addTickJobs, pruneTicks, readOpenTicks, replaceTicks, type TickRecord, withdrawJobs } from "../store/ticks.js";
+import type { Work } from "../store/work.js";
+
+export const TICKS_KEPT = 100;
+/** A schedule's records are pruned once for this many new ones. */
+const PRUNE_EVERY = 25;
+
+export interface Turn {
+  /** Locked. */
+  schedule: StoredSchedule;
+  due: DueTicks | null;
+  manual?: boolean;
+}
+
+export interface Advanced {
+  /** With its new cursor and totals. */
+  schedule: StoredSchedule;
+  /** Its open and its new ticks. */
+  ticks: Tick[];
+  jobsMade: number;
+}
+
+type Planned = Turn & { records: TickRecord[]; plan: TickPlan };
+
+/** The ticks that have come since the schedule's cursor. Those of a pause are only counted. */
+export function ticksDue({ policy, nextAt, pause, retiredAt }: StoredSchedule, now: number): DueTicks | null {
+  if (nextAt > now || retiredAt !== null) return null;
+  return dueTicks(policy.cadence, nextAt, now, pause ? 0 : policy.catchUp === "all" ? MAX_PENDING : 1);
+}
+
+export function tickJob({ name, job }: Schedule, at: number, runAt = at): NewJob & { tick: JobTick } {
+  const unkeyed = { key: null, keepKeyMs: null, replace: false, afterId: null };
+  return { ...job, ...unkeyed, uuid: randomUUID(), runAt, delayMs: 0, tick: { schedule: name, at: isoTime(at) } };
+}
+
+/** Makes and withdraws jobs, records ticks and misses, and moves the cursors, all in the caller's transaction. */
+export function* advanceSchedules(dialect: Dialect, turns: readonly Turn[], now: number): Work<Advanced[]> {
+  const planned = yield* planTurns(turns, now);
+  yield* withdrawJobs(planned.flatMap(({ plan }) => plan.withdrawn));
+
+  const wanted = planned.flatMap((turn) =>
+    turn.plan.ticks.filter((tick) => tick.state === "enqueued" && tick.jobId === null).map((tick) => ({ turn, tick })),
+  );
+  const jobs = wanted.map(({ turn, tick }) => tickJob(turn.schedule, tick.at, placeInQueue(turn, tick)));
+  const ids = yield* addTickJobs(dialect, jobs);
+  for (const [index, { tick }] of wanted.entries()) tick.jobId = ids[index] as string;
+
+  yield* saveTicks(planned);
+  yield* noteMisses(planned.flatMap(missOf));
+  const advanced = planned.map((turn) => ({
+    schedule: movedOn(turn),
+    ticks: turn.plan.ticks,
+    jobsMade: wanted.filter((each) => each.turn === turn).length,
+  }));
+  const schedules = advanced.map(({ schedule }) => schedule);
+  yield* saveCursors(schedules);
+  const round = (schedule?: StoredSchedule) => Math.floor((schedule?.totals.recorded ?? 0) / PRUNE_EVERY);
+  const grown = schedules.filter((schedule, index) => round(schedule) > round(turns[index]?.schedule));
+  yield* pruneTicks(
+    grown.map(({ name }) => name),
+    TICKS_KEPT,
+  );
+  return advanced;
+}
+
+export function* advanceSchedule(dialect: Dialect, turn: Turn, now: number): Work<Advanced> {
+  return (yield* advanceSchedules(dialect, [turn], now))[0] as Advanced;
+}
+
+function* planTurns(turns: readonly Turn[], now: number): Work<Planned[]> {
+  const recordsOf = yield* readOpenTicks(turns.map(({ schedule }) => schedule.name));
+  const delayed = ({ schedule: { name, policy } }: Turn) =>
+    recordsOf(name).some(
+      ({ current: { state, at, startedAt } }) =>
+        state !== "skipped" && (startedAt === null || startedAt > at + policy.graceMs),
+    );
+  // While every job starts in time, nobody asks what holds one.
+  const conditions: Conditions | null = turns.some(delayed)
+    ? { now, rules: yield* readLimitRules(), handlers: yield* listHandlers(), load: yield* readLoad() }
+    : null;
+
+  const planOne = (turn: Turn, claimed: ReadonlySet<string>): Planned => {
+    const { name, policy, job, pause, retiredAt } = turn.schedule;
+    const records = recordsOf(name);
+    const plan = planTicks({
+      policy,
+      open: records.map((record) => record.current),
+      due: turn.due,
+      manual: turn.manual ?? false,
+      stopped: retiredAt === null ? pause && "schedule-paused" : "schedule-retired",
+      obstacle: conditions && delayed(turn) ? obstacleTo(job, conditions) : NO_OBSTACLE,
+      claimed,
+      now,
+    });
+    return { ...turn, records, plan };
+  };
+
+  const drafts = turns.map((turn) => planOne(turn, new Set()));
+  const locked = yield* lockUnstarted(drafts.flatMap(({ plan }) => plan.withdrawn));
+  return drafts.map((draft) => {
+    if (draft.plan.withdrawn.every((id) => locked.has(id))) return draft;
+    const unfinished = draft.records.flatMap(({ current }) => (current.state === "enqueued" && current.jobId) || []);
+    return planOne(draft, new Set(unfinished.filter((id) => !locked.has(id))));
+  });
+}
+
+/** A job takes the place of the one that it replaces. At the back of a long queue each time, none would ever run. */
+function placeInQueue({ records, plan }: Planned, tick: Tick): number {
+  const replaced = records.filter(({ current }) => current.jobId !== null && plan.withdrawn.includes(current.jobId));
+  return Math.min(tick.at, ...replaced.map((record) => record.jobRunAt ?? tick.at));
+}
+
+function* saveTicks(planned: readonly Planned[]): Work<void> {
+  const goneIds: string[] = [];
+  const added: (Tick & { schedule: string })[] = [];
+  for (const { schedule, records, plan } of planned) {
+    const before = new Map(records.map(({ stored }) => [JSON.stringify(stored), stored.id as string]));
+    for (const tick of plan.ticks) {
+      if (!before.delete(JSON.stringify(tick))) added.push({ ...tick, schedule: schedule.name });
+    }
+    goneIds.push(...before.values());
+  }
+  yield* replaceTicks(goneIds, added);
+}
+
+function missOf({ schedule, plan: { misses } }: Planned): Omit<Miss, "subject">[] {
+  const [first, last] = [misses[0], misses.at(-1)];
+  if (!first || !last?.missed) return [];
+  const jobId = last.state === "skipped" ? null : last.jobId;
+  const latest = { tickAt: last.lastAt, cause: last.missed, jobId };
+  return [{ schedule: schedule.name, job: schedule.job.name, fresh: countOf(misses), freshAt: first.at, ...latest }];
+}
+
+function movedOn({ schedule, due, manual, plan }: Planned): StoredSchedule {
+  const totals = withSuccesses(schedule.totals, plan.ticks);
+  totals.recorded += (due?.recent.length ?? 0) + (due?.earlier ? 1 : 0) + (manual ? 1 : 0);
+  totals.skipped += plan.skipped;
+  totals.missed += countOf(plan.misses);
+  return { ...schedule, totals, nextAt: due?.nextAt ?? schedule.nextAt };
+}
+
+function countOf(ticks: readonly Tick[]): number {
+  return ticks.reduce((total, tick) => total + tick.count, 0);
+}

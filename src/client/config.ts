@@ -14,6 +14,7 @@ import {
   readRecord,
 } from "../core/options.js";
 import { checkReserves, type QueueOptions, type QueuePolicy, readCap, readQueues } from "../core/queue-policy.js";
+import { readRelease } from "../core/release.js";
 import { checkRuleNames } from "../core/rule-options.js";
 import { type Keyring, parseKeys } from "../core/seal.js";
 import { readSecretUrl } from "../core/secret-url.js";
@@ -29,6 +30,8 @@ export interface Config {
   database?: string | PgPool;
   /** Named in alerts. Default: `NODE_ENV`, then `"development"`. */
   environment?: string;
+  /** Names the deployed code in alerts. Default: `JOBWARDEN_RELEASE`, then the host's commit variable. */
+  release?: string;
   jobs?: readonly AnyJob[];
   /** The most jobs that run at once, in every queue and on all workers together. Default: no cap. */
   globalConcurrency?: number;
@@ -63,6 +66,7 @@ export type Retention = Record<FinishedState, number | null> & { onceKeys: numbe
 export interface Settings {
   target: Target;
   environment: string;
+  release: string | null;
   production: boolean;
   /** False for a process that was given only a database. It follows the settings that the others publish. */
   configured: boolean;
@@ -90,6 +94,7 @@ const publishedNames = ["jobs", "globalConcurrency", "queues", "schedules", "mon
 const optionNames = [
   "database",
   "environment",
+  "release",
   ...publishedNames,
   "throttles",
   "pressureSignal",
@@ -114,6 +119,7 @@ export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): Settings
   const settings: Settings = {
     target: parseTarget(given.database || env.JOBWARDEN_DATABASE_URL || fallbackDatabase(production)),
     environment: readName(given.environment ?? (env.NODE_ENV || "development"), "environment"),
+    release: readRelease(given.release, env),
     production,
     configured: publishedNames.some((name) => given[name] !== undefined),
     jobs,

@@ -7,6 +7,7 @@ import { limitTables } from "./schema/limits.js";
 import { monitorTables } from "./schema/monitors.js";
 import { processTables } from "./schema/processes.js";
 import { scheduleTables } from "./schema/schedules.js";
+import { setupTables } from "./schema/setup.js";
 import { byDialect, type Dialect, type Sql, sql } from "./sql.js";
 import { sqliteObjects } from "./sqlite/objects.js";
 import type { Migrated } from "./store.js";
@@ -25,6 +26,7 @@ const migrations: Migration[] = [
     statements: (dialect) => [
       ...jobTables,
       ...processTables,
+      ...setupTables,
       ...limitTables,
       ...intakeTables,
       ...alertTables,

@@ -7,7 +7,7 @@ const layers = [
   "watchdog/",
   "alerts/",
   "admin/",
-  "warden\\.ts$",
+  "(wiring/|warden\\.ts$)",
   "http/",
   "(cli/|adapters/|testing/|index\\.ts$)",
 ];

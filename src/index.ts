@@ -1,6 +1,12 @@
 export type * from "./admin/api.js";
 export type * from "./admin/monitors-api.js";
 export type * from "./admin/schedules-api.js";
+export { type ChannelMessage, channel } from "./alerts/channels/custom.js";
+export { type DiscordOptions, discord } from "./alerts/channels/discord.js";
+export { type EmailOptions, email } from "./alerts/channels/email.js";
+export { type PagerDutyOptions, pagerDuty } from "./alerts/channels/pager-duty.js";
+export { type SlackOptions, slack } from "./alerts/channels/slack.js";
+export type { SmtpOptions } from "./alerts/channels/smtp-options.js";
 export { type WebhookOptions, webhook } from "./alerts/channels/webhook.js";
 export { type Config, defineConfig } from "./client/config.js";
 export { defineJob, type JobOptions } from "./client/define-job.js";

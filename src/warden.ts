@@ -4,38 +4,13 @@ import { createMonitors } from "./admin/monitors.js";
 import type { Monitors } from "./admin/monitors-api.js";
 import { createSchedules } from "./admin/schedules.js";
 import type { Schedules } from "./admin/schedules-api.js";
-import { alertDefinition, startAlerting } from "./alerts/alerting.js";
-import { DeadManSwitch } from "./alerts/dead-man.js";
 import { type Client, createClient } from "./client/client.js";
-import { type Config, resolveConfig, type Settings } from "./client/config.js";
-import { prepareSchedule } from "./client/schedule-options.js";
-import { parseDuration } from "./core/duration.js";
-import { messageOf } from "./core/errors.js";
-import { readOptions } from "./core/options.js";
+import { type Config, resolveConfig } from "./client/config.js";
 import { totalSlots } from "./core/slots.js";
-import type { Definition } from "./store/definitions.js";
-import { limitDefinitions } from "./store/limits.js";
 import { openStore } from "./store/open.js";
-import type { Store } from "./store/store.js";
-import { adaptiveDuty } from "./watchdog/adaptive.js";
-import { batchDuty } from "./watchdog/batches.js";
-import { breakerDuty } from "./watchdog/breakers.js";
-import { declareMonitors, monitorDefinitions, monitorDuty } from "./watchdog/monitors.js";
 import { createPressureReports, type PressureReports } from "./watchdog/pressure-reports.js";
-import { publishSchedules, scheduleDefinitions } from "./watchdog/publish-schedules.js";
-import { publishingDuty, scheduleDuty } from "./watchdog/schedules.js";
-import { retentionDefinition, Watchdog, watchdogDefinition } from "./watchdog/watchdog.js";
-import { ChildPool } from "./worker/isolation/child-pool.js";
-import { JobRunner } from "./worker/job-runner.js";
-import { Lease } from "./worker/lease.js";
-import { LeaseThread } from "./worker/liveness/lease-thread.js";
-import {
-  planWorker,
-  type StopOptions,
-  type Worker,
-  type WorkerOptions,
-  type WorkerPlan,
-} from "./worker/worker-options.js";
+import { type Started, start } from "./wiring/start.js";
+import { planWorker, type Worker, type WorkerOptions, type WorkerPlan } from "./worker/worker-options.js";
 
 /** Everything that jobwarden does, for one database. */
 export interface Warden extends Client, Admin, PressureReports {
@@ -48,11 +23,6 @@ export interface Warden extends Client, Admin, PressureReports {
   startWatchdog(): Promise<{ stop(): Promise<void> }>;
   /** Stops this warden's workers and watchdogs, and closes its connections. */
   close(): Promise<void>;
-}
-
-interface Started {
-  lease: Lease;
-  stop(options?: StopOptions): Promise<void>;
 }
 
 /** Checks the config and does no I/O. The first call that needs the database connects and makes the tables. */
@@ -102,79 +72,4 @@ export function createWarden(config: Config = {}): Warden {
       return closed;
     },
   };
-}
-
-/** Starts a watchdog with its alerts and, given a plan, a worker beside them. */
-async function start(store: Store, settings: Settings, plan: WorkerPlan | null): Promise<Started> {
-  const { logger, checkEveryMs, environment } = settings;
-  await declareMonitors(store, settings);
-  const schedules = await Promise.all(
-    [...settings.schedules.values()].map((each) => prepareSchedule(each, settings.keyring)),
-  );
-  const thread = plan && new LeaseThread(settings, plan);
-  const children = plan?.configFile ? new ChildPool(settings, { ...plan, configFile: plan.configFile }) : null;
-  const lease = await Lease.take({
-    db: store,
-    logger,
-    role: plan ? "worker" : "watchdog",
-    slots: plan ? totalSlots(plan.slots) : 0,
-    timeoutMs: settings.workerTimeoutMs,
-    definitions: [...definitionsOf(settings, plan), ...scheduleDefinitions(schedules)],
-    onPublish: (id) => publishSchedules(store.dialect, schedules, id),
-    thread,
-  });
-  const signOff = () =>
-    lease
-      .release()
-      .catch((error) =>
-        logger.warn({}, `Could not sign off, so this process will be taken as lost: ${messageOf(error)}`),
-      );
-  // After the lease, so that waiting for a database does not start a process on every try.
-  await children?.warmUp().catch(async (error) => {
-    await Promise.all([children.close(), signOff()]);
-    throw error;
-  });
-  const runner = thread && new JobRunner({ store, settings, lease, ...plan, deadlines: thread.deadlines, children });
-  const deadMan = settings.deadManUrl && new DeadManSwitch(settings.deadManUrl, store, settings);
-  const duties = [
-    monitorDuty(store, settings),
-    adaptiveDuty(store, settings),
-    breakerDuty(store, logger),
-    batchDuty(store, logger),
-    scheduleDuty(store, settings),
-    ...(settings.jobs.size > 0 ? [publishingDuty(store, schedules, lease)] : []),
-  ];
-  const watchdog = new Watchdog(store, settings, duties, () => deadMan?.passed("watchdog"));
-  const own = settings.configured ? { config: settings.alerts, environment } : null;
-  const alerting = startAlerting({ db: store, logger, checkEveryMs, own, onChecked: () => deadMan?.passed("alerts") });
-  let ended: Promise<void> | undefined;
-
-  async function end(): Promise<void> {
-    await Promise.all([watchdog.stop(), alerting.stop(), deadMan?.stop(), children?.close(), signOff()]);
-  }
-
-  return {
-    lease,
-    async stop(options) {
-      const { timeout = "25s" } = readOptions(options, "stop", ["timeout"]);
-      await runner?.stop(parseDuration(timeout, "timeout"));
-      ended ??= end();
-      await ended;
-    },
-  };
-}
-
-function definitionsOf(settings: Settings, plan: WorkerPlan | null): Definition[] {
-  if (!settings.configured) return [];
-  const jobs = [...settings.jobs].map(([name, { policy }]): Definition => {
-    return { kind: "job", name, runs: plan?.policies.has(name) ?? false, body: policy };
-  });
-  return [
-    ...jobs,
-    ...limitDefinitions(settings),
-    alertDefinition(settings.alerts, settings.environment),
-    retentionDefinition(settings.retention),
-    watchdogDefinition(settings),
-    ...monitorDefinitions(settings),
-  ];
 }

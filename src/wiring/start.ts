@@ -1,0 +1,103 @@
+import { alertDefinition, startAlerting } from "../alerts/alerting.js";
+import { DeadManSwitch } from "../alerts/dead-man.js";
+import type { Settings } from "../client/config.js";
+import { prepareSchedule } from "../client/schedule-options.js";
+import { parseDuration } from "../core/duration.js";
+import { messageOf } from "../core/errors.js";
+import { readOptions } from "../core/options.js";
+import { totalSlots } from "../core/slots.js";
+import type { Definition } from "../store/definitions.js";
+import { limitDefinitions } from "../store/limits.js";
+import type { Store } from "../store/store.js";
+import { adaptiveDuty } from "../watchdog/adaptive.js";
+import { batchDuty } from "../watchdog/batches.js";
+import { breakerDuty } from "../watchdog/breakers.js";
+import { declareMonitors, monitorDefinitions, monitorDuty } from "../watchdog/monitors.js";
+import { publishSchedules, scheduleDefinitions } from "../watchdog/publish-schedules.js";
+import { publishingDuty, scheduleDuty } from "../watchdog/schedules.js";
+import { retentionDefinition, Watchdog, watchdogDefinition } from "../watchdog/watchdog.js";
+import { ChildPool } from "../worker/isolation/child-pool.js";
+import { JobRunner } from "../worker/job-runner.js";
+import { Lease } from "../worker/lease.js";
+import { LeaseThread } from "../worker/liveness/lease-thread.js";
+import type { StopOptions, WorkerPlan } from "../worker/worker-options.js";
+
+export interface Started {
+  lease: Lease;
+  stop(options?: StopOptions): Promise<void>;
+}
+
+/** Starts a watchdog with its alerts and, given a plan, a worker beside them. */
+export async function start(store: Store, settings: Settings, plan: WorkerPlan | null): Promise<Started> {
+  const { logger, checkEveryMs, environment } = settings;
+  await declareMonitors(store, settings);
+  const schedules = await Promise.all(
+    [...settings.schedules.values()].map((each) => prepareSchedule(each, settings.keyring)),
+  );
+  const thread = plan && new LeaseThread(settings, plan);
+  const children = plan?.configFile ? new ChildPool(settings, { ...plan, configFile: plan.configFile }) : null;
+  const lease = await Lease.take({
+    db: store,
+    logger,
+    role: plan ? "worker" : "watchdog",
+    slots: plan ? totalSlots(plan.slots) : 0,
+    timeoutMs: settings.workerTimeoutMs,
+    definitions: [...definitionsOf(settings, plan), ...scheduleDefinitions(schedules)],
+    onPublish: (id) => publishSchedules(store.dialect, schedules, id),
+    thread,
+  });
+  const signOff = () =>
+    lease
+      .release()
+      .catch((error) =>
+        logger.warn({}, `Could not sign off, so this process will be taken as lost: ${messageOf(error)}`),
+      );
+  // After the lease, so that waiting for a database does not start a process on every try.
+  await children?.warmUp().catch(async (error) => {
+    await Promise.all([children.close(), signOff()]);
+    throw error;
+  });
+  const runner = thread && new JobRunner({ store, settings, lease, ...plan, deadlines: thread.deadlines, children });
+  const deadMan = settings.deadManUrl && new DeadManSwitch(settings.deadManUrl, store, settings);
+  const duties = [
+    monitorDuty(store, settings),
+    adaptiveDuty(store, settings),
+    breakerDuty(store, logger),
+    batchDuty(store, logger),
+    scheduleDuty(store, settings),
+    ...(settings.jobs.size > 0 ? [publishingDuty(store, schedules, lease)] : []),
+  ];
+  const watchdog = new Watchdog(store, settings, duties, () => deadMan?.passed("watchdog"));
+  const own = settings.configured ? { config: settings.alerts, environment } : null;
+  const alerting = startAlerting({ db: store, logger, checkEveryMs, own, onChecked: () => deadMan?.passed("alerts") });
+  let ended: Promise<void> | undefined;
+
+  async function end(): Promise<void> {
+    await Promise.all([watchdog.stop(), alerting.stop(), deadMan?.stop(), children?.close(), signOff()]);
+  }
+
+  return {
+    lease,
+    async stop(options) {
+      const { timeout = "25s" } = readOptions(options, "stop", ["timeout"]);
+      await runner?.stop(parseDuration(timeout, "timeout"));
+      ended ??= end();
+      await ended;
+    },
+  };
+}
+
+function definitionsOf(settings: Settings, plan: WorkerPlan | null): Definition[] {
+  if (!settings.configured) return [];
+  const jobs = [...settings.jobs].map(([name, { policy }]): Definition => {
+    return { kind: "job", name, runs: plan?.policies.has(name) ?? false, body: policy };
+  });
+  return [
+    ...jobs,
+    ...limitDefinitions(settings),
+    alertDefinition(settings.alerts, settings.environment),
+    retentionDefinition(settings.retention),
+    watchdogDefinition(settings),
+    ...monitorDefinitions(settings),
+  ];
+}

@@ -6,6 +6,7 @@ import { hintDue } from "./hints.js";
 import { parseRefs, reindexRefs } from "./refs.js";
 import { lastingColumnNames } from "./schema/jobs.js";
 import { forUpdate, inIds, nothing, sql } from "./sql.js";
+import { keepUncountedDeaths } from "./stats-state.js";
 import { first, only, rows, run, type Work } from "./work.js";
 
 export interface DeadLetter extends Death {
@@ -34,6 +35,7 @@ export function* lockDeadLetter(id: string): Work<DeadLetter | undefined> {
  */
 export function* reviveDeadLetters(ids: readonly string[]): Work<void> {
   if (ids.length === 0) return;
+  yield* keepUncountedDeaths(ids);
   yield* run(sql`
     insert into jobwarden.jobs (${lastingColumnNames}, secrets, incident_id, rank)
     select ${lastingColumnNames}, secrets, incident_id, priority from jobwarden.finished where id ${inIds(ids)}`);
@@ -45,6 +47,7 @@ export function* reviveDeadLetters(ids: readonly string[]): Work<void> {
 /** The dead letters must be locked. */
 export function* dismissDeadLetters(ids: readonly string[], note: string | null): Work<void> {
   if (ids.length === 0) return;
+  yield* keepUncountedDeaths(ids);
   yield* run(sql`
     update jobwarden.finished set state = 'dismissed', note = ${note}, ended_at = jobwarden.now(), secrets = null
     where id ${inIds(ids)}`);

@@ -8,6 +8,7 @@ import { monitorTables } from "./schema/monitors.js";
 import { processTables } from "./schema/processes.js";
 import { scheduleTables } from "./schema/schedules.js";
 import { setupTables } from "./schema/setup.js";
+import { statsTables } from "./schema/stats.js";
 import { byDialect, type Dialect, type Sql, sql } from "./sql.js";
 import { sqliteObjects } from "./sqlite/objects.js";
 import type { Migrated } from "./store.js";
@@ -30,6 +31,7 @@ const migrations: Migration[] = [
       ...limitTables,
       ...intakeTables,
       ...alertTables,
+      ...statsTables,
       ...scheduleTables,
       ...monitorTables,
       ...(dialect === "postgres" ? postgresObjects : sqliteObjects),

@@ -1,5 +1,6 @@
 import type { FinishedState } from "../core/job-view.js";
 import { byDialect, type Dialect, inIds, type Sql, skipLocked, sql, tableOf } from "./sql.js";
+import { countedUntil } from "./stats-state.js";
 import { rows, run, type Work } from "./work.js";
 
 const DAY_MS = 86_400_000;
@@ -29,6 +30,7 @@ export function* pruneJobs(name: string, state: FinishedState, keepMs: number, l
     delete from jobwarden.finished where id ${subquery(sql`
       select id from jobwarden.finished as finished
       where name = ${name} and state = ${state} and ended_at < jobwarden.now() - ${keepMs}
+        and ended_at < ${countedUntil}
         and (state <> 'succeeded' or keep_key_ms is null or ended_at + keep_key_ms < jobwarden.now())
         and (state <> 'dead' or incident_id is not null)
         and (select 1 from jobwarden.ticks t where t.job_id = finished.id and t.state = 'enqueued') is null

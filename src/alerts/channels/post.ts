@@ -1,10 +1,26 @@
 import { request as httpRequest, type IncomingMessage } from "node:http";
 import { request as httpsRequest } from "node:https";
 import { DeliveryError } from "../../core/delivery.js";
-import { readRetryAfter } from "../../core/retry-after.js";
+import { type HeaderReader, readRetryAfter } from "../../core/retry-after.js";
+import { refusal } from "./channel.js";
 
 // A channel's URL is a secret. Node's errors name the host and a reply may quote the path, so no message here repeats
 // the URL, an error's text or a reply's body.
+
+/** How to read the failures of one service. */
+export interface Receiver {
+  name: string;
+  /** True for a status that lasts until a person changes something. */
+  refuses(status: number): boolean;
+  /** The advice is in our own words. The wait applies unless a header names one. */
+  readReply?(status: number, body: string): { advice?: string | undefined; waitSeconds?: number | undefined };
+}
+
+/** In Standard Webhooks only 410 says to stop: any other answer may come from a receiver that is being deployed. */
+const anyReceiver: Receiver = { name: "The receiver", refuses: (status) => status === 410 };
+
+const MAX_REPLY_CHARS = 2_000;
+const REPLY_WAIT_MS = 2_000;
 
 /** Resolves on a 2xx answer. It uses `node:http` because fetch keeps its socket open and refuses credentials in a URL. */
 export async function postJson(
@@ -12,6 +28,7 @@ export async function postJson(
   headers: Record<string, string>,
   body: string,
   signal: AbortSignal,
+  receiver = anyReceiver,
 ): Promise<void> {
   const request = url.protocol === "https:" ? httpsRequest : httpRequest;
   let response: IncomingMessage;
@@ -28,12 +45,40 @@ export async function postJson(
       `The request failed (${code ?? name}). Check the channel's URL and that the receiver is up.`,
     );
   }
-  // The status says it all, so a body of any size or slowness costs nothing.
-  response.destroy();
-
   const status = response.statusCode ?? 0;
-  if (status >= 200 && status < 300) return;
-  const advice = status >= 300 && status < 400 ? " Redirects are not followed; give the channel the final URL." : "";
-  const retryAfterMs = readRetryAfter((name) => response.headers[name]?.toString(), Date.now());
-  throw new DeliveryError(`The receiver answered HTTP ${status}.${advice}`, retryAfterMs);
+  const accepted = status >= 200 && status < 300;
+  // A success needs no more than its status, so a body of any size or slowness costs nothing.
+  const reply = accepted || !receiver.readReply ? "" : await startOf(response);
+  response.destroy();
+  if (!accepted) throw failureOf(status, (name) => response.headers[name]?.toString(), receiver, reply);
+}
+
+export function failureOf(status: number, header: HeaderReader, receiver = anyReceiver, body = ""): DeliveryError {
+  const { advice, waitSeconds } = receiver.readReply?.(status, body) ?? {};
+  const redirect = status >= 300 && status < 400 && "Redirects are not followed; give the channel the final URL.";
+  const message = [`${receiver.name} answered HTTP ${status}.`, advice ?? redirect].filter(Boolean).join(" ");
+  if (receiver.refuses(status)) return refusal(message);
+  return new DeliveryError(message, readRetryAfter(header, Date.now(), waitSeconds));
+}
+
+/** A 4xx that a later try does not mend. */
+export function isClientError(status: number): boolean {
+  return status >= 400 && status < 500 && status !== 408 && status !== 429;
+}
+
+/** What has arrived when the body ends, breaks off, grows long or stalls. The status is the failure in each case. */
+function startOf(response: IncomingMessage): Promise<string> {
+  return new Promise((resolve) => {
+    let text = "";
+    const finish = () => {
+      clearTimeout(timer);
+      resolve(text);
+    };
+    const timer = setTimeout(finish, REPLY_WAIT_MS);
+    response.setEncoding("utf8").on("close", finish).on("error", finish);
+    response.on("data", (chunk: string) => {
+      text += chunk;
+      if (text.length >= MAX_REPLY_CHARS) finish();
+    });
+  });
 }

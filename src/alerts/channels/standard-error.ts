@@ -1,15 +1,6 @@
-import type { Alert, AlertType } from "../../core/alert-message.js";
+import type { Alert } from "../../core/alert-message.js";
 import type { Channel } from "../../core/alert-settings.js";
-import { share } from "../../core/phrases.js";
-
-const headings: Record<AlertType, string> = {
-  "incident.opened": "ALERT",
-  "incident.worsened": "WORSENED",
-  "incident.resolved": "RESOLVED",
-};
-
-/** Line breaks, terminal escapes and the marks that reverse the direction of text. */
-const CONTROLS = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]+/gu;
+import { allFields, oneLine, outlineOf } from "./outline.js";
 
 export const standardError: Channel = { send: (alert) => printAlert(alert, null) };
 
@@ -24,29 +15,12 @@ export function printAlert(alert: Alert, note: string | null): Promise<void> {
   });
 }
 
-export function alertText({ type, data }: Alert, note: string | null): string {
-  const affected = data.refs.map((refs) => Object.entries(refs).map(([name, value]) => `${name}=${value}`));
-  const ofAttempt = data.startedAt !== undefined;
-  const { done, total = null } = data.progress ?? {};
-  const facts: [string, string | null][] = [
-    ["Feature", data.feature],
-    [ofAttempt ? "Trouble" : "Top error", data.topError],
-    ["Last error", data.lastError === data.topError ? null : data.lastError],
-    [ofAttempt ? "Step" : "Failed step", data.step],
-    ["Progress", typeof done === "number" ? share(done, total) : null],
-    ["Started", data.startedAt ?? null],
-    ["Last heartbeat", data.lastHeartbeatAt ?? null],
-    ["Last good step", data.lastCompletedStep],
-    ["Affected", affected.map((pairs) => pairs.join(" ")).join(", ")],
-    ["Jobs", data.jobIds.join(", ")],
-    ["Done so far", data.systemAction],
-    ["Owner", data.owner],
-    ["First action", data.firstAction],
-  ];
-  const shown: typeof facts = [...(type === "incident.resolved" ? [] : facts), ["Note", note]];
+export function alertText(alert: Alert, note: string | null): string {
+  const outline = outlineOf(alert);
+  const fields = [...allFields(outline), ...(note ? [{ label: "Note", text: oneLine(note) }] : [])];
   const lines = [
-    `jobwarden ${headings[type] ?? type} (${data.environment}, incident ${data.id}) ${data.summary}`,
-    ...shown.flatMap(([label, value]) => (value ? `  ${`${label}:`.padEnd(16)}${value}` : [])),
+    `jobwarden ${outline.status} (${outline.place}) ${outline.summary}`,
+    ...fields.map(({ label, text }) => `  ${`${label}:`.padEnd(15)} ${text}`),
   ];
-  return lines.map((line) => `${line.replace(CONTROLS, " ")}\n`).join("");
+  return `${lines.join("\n")}\n`;
 }

@@ -1,11 +1,12 @@
 import { createHmac } from "node:crypto";
 import type { Channel } from "../../core/alert-settings.js";
 import { UsageError } from "../../core/errors.js";
-import { optional, readOptions, readRecord } from "../../core/options.js";
+import { optional, readRecord } from "../../core/options.js";
 import { readSecretUrl } from "../../core/secret-url.js";
+import { type ChannelOptions, makeChannel, readChannelOptions } from "./channel.js";
 import { postJson } from "./post.js";
 
-export interface WebhookOptions {
+export interface WebhookOptions extends ChannelOptions {
   /** Treated as a secret. Undefined is refused, so an environment variable can be passed as it is. */
   url: string | URL | undefined;
   /** Signs each request as Standard Webhooks describes: `whsec_` and a key in base64. */
@@ -21,25 +22,21 @@ const OWN_HEADERS = /^(?:webhook-(?:id|timestamp|signature)|content-length|trans
 
 /** A channel that posts each alert as JSON, with the headers of Standard Webhooks. */
 export function webhook(options: WebhookOptions): Channel {
-  if (typeof options === "string") throw new UsageError("webhook takes an object. Write webhook({ url }).");
-  const given = readOptions(options, "webhook", ["url", "secret", "headers"]);
-  // These stay in the closure, so that printing or serialising a config shows none of them.
+  const given = readChannelOptions(options, "webhook", ["url", "secret", "headers"]);
   const url = readSecretUrl(given.url, "webhook: url");
   const key = optional(given.secret, readKey);
   const ownHeaders = Object.fromEntries(Object.entries(readRecord(given.headers, "webhook: headers")).map(readHeader));
 
-  return {
-    send(alert, { id, signal }) {
-      const body = JSON.stringify(alert);
-      const timestamp = String(Math.floor(Date.now() / 1000));
-      const headers: Record<string, string> = { ...ownHeaders, "webhook-id": id, "webhook-timestamp": timestamp };
-      if (key) {
-        const signature = createHmac("sha256", key).update(`${id}.${timestamp}.${body}`).digest("base64");
-        headers["webhook-signature"] = `v1,${signature}`;
-      }
-      return postJson(url, headers, body, signal);
-    },
-  };
+  return makeChannel("webhook", given.refs, (alert, { id, signal }) => {
+    const body = JSON.stringify(alert);
+    const timestamp = String(Math.floor(Date.now() / 1000));
+    const headers: Record<string, string> = { ...ownHeaders, "webhook-id": id, "webhook-timestamp": timestamp };
+    if (key) {
+      const signature = createHmac("sha256", key).update(`${id}.${timestamp}.${body}`).digest("base64");
+      headers["webhook-signature"] = `v1,${signature}`;
+    }
+    return postJson(url, headers, body, signal);
+  });
 }
 
 function readKey(secret: unknown): Buffer {

@@ -1,0 +1,106 @@
+import type { NodemailerError } from "nodemailer";
+import type { Channel } from "../../core/alert-settings.js";
+import { DeliveryError } from "../../core/delivery.js";
+import { counted } from "../../core/phrases.js";
+import { type ChannelOptions, incidentKey, makeChannel, readChannelOptions, refusal } from "./channel.js";
+import { layOutMail } from "./email-layout.js";
+import { readMailbox, readRecipients, readServer, type SmtpOptions } from "./smtp-options.js";
+
+export interface EmailOptions extends ChannelOptions {
+  /** "smtp://user:password@host:587", or "smtps://…" for TLS from the first byte. Treated as a secret. */
+  url?: string | URL | undefined;
+  /** In place of `url`. */
+  smtp?: SmtpOptions | string | URL | undefined;
+  /** "alerts@example.com" or "Alerts <alerts@example.com>". */
+  from: string | undefined;
+  /** An array of addresses, or one text with commas between them. */
+  to: string | readonly string[] | undefined;
+}
+
+/** Longer than greylisting usually lasts. The incident's next mails wait meanwhile, so it cannot go on for days. */
+const RETRY_DEFERRED_FOR_MS = 15 * 60_000;
+const MAX_REMEMBERED_MAILS = 100;
+
+/** A channel that sends mail over SMTP. The mails of one incident make one thread. */
+export function email(options: EmailOptions): Channel {
+  const given = readChannelOptions(options, "email", ["url", "smtp", "from", "to"]);
+  const server = readServer(given.url, given.smtp);
+  const from = readMailbox(given.from, "email: from");
+  const to = readRecipients(given.to, "email: to");
+  const domain = /@([\w.-]+)$/.exec(from.address)?.[1] ?? "jobwarden.invalid";
+  /** By message, the recipients who still lack a mail that others have. */
+  const lacking = new Map<string, string[]>();
+
+  return makeChannel("email", given.refs, async (alert, { id, signal, warn }) => {
+    // Loaded here, so that a process that only enqueues does not pay for it.
+    const { createTransport } = await import("nodemailer");
+    const thread = `<${incidentKey(alert.data.environment, alert.data)}@${domain}>`;
+    const rest = lacking.get(id);
+    let refused: NodemailerError[];
+    try {
+      const sent = await createTransport(server).sendMail({
+        ...layOutMail(alert),
+        from,
+        to,
+        ...(rest && { envelope: { from: from.address, to: rest } }),
+        messageId: `<${id}@${domain}>`,
+        // No mail has the thread's id as its own: the first that a reader gets need not be `opened`.
+        ...((alert.type as string) !== "digest" && { inReplyTo: thread, references: thread }),
+        headers: { "Auto-Submitted": "auto-generated", "X-Auto-Response-Suppress": "All" },
+        signal,
+      });
+      refused = sent.rejectedErrors ?? [];
+    } catch (thrown) {
+      const error = thrown as NodemailerError;
+      if (!rest || !error.rejectedErrors) throw failureOf(error);
+      refused = error.rejectedErrors;
+    }
+
+    lacking.delete(id);
+    const mayWait = Date.now() - Date.parse(alert.timestamp) < RETRY_DEFERRED_FOR_MS;
+    const deferred = refused.filter((error) => mayWait && !isPermanent(error));
+    for (const { recipient, responseCode } of refused.filter((error) => !deferred.includes(error))) {
+      const position = to.findIndex(({ address }) => address.toLowerCase() === recipient?.toLowerCase());
+      const who = position === -1 ? "a recipient" : `recipient ${position + 1} of ${to.length}`;
+      warn?.(`The mail server refused ${who} (SMTP ${responseCode}), who does not get this alert. Check "to".`);
+    }
+    if (deferred.length === 0) return;
+    // An entry stays behind when another process finishes its message.
+    if (lacking.size >= MAX_REMEMBERED_MAILS) lacking.clear();
+    lacking.set(
+      id,
+      deferred.flatMap(({ recipient }) => recipient ?? []),
+    );
+    throw new DeliveryError(
+      `The mail server put off ${counted(deferred.length, "recipient")} (SMTP ${deferred[0]?.responseCode}). ` +
+        "Others have the mail.",
+    );
+  });
+}
+
+function isPermanent({ responseCode = 0 }: NodemailerError): boolean {
+  return responseCode >= 500;
+}
+
+/** A server's reply may quote the login, and nodemailer's messages name the host, so only codes are repeated. */
+function failureOf(error: NodemailerError): DeliveryError {
+  const { code, command, responseCode, rejectedErrors } = error;
+  if (code === "ETLS" || /certificate|\bSSL\b|\bTLS\b/i.test(responseCode === undefined ? error.message : "")) {
+    return new DeliveryError(
+      "No TLS connection to the mail server could be made. Check its certificate and the port: " +
+        "465 takes smtps://, 587 takes smtp://.",
+    );
+  }
+  if (responseCode === undefined) {
+    const cause = /\bE[A-Z_]{4,20}\b/.exec(error.syscall ? error.message : "")?.[0] ?? code ?? error.name;
+    return new DeliveryError(`Sending the mail failed (${cause}). Check the server's address and that it is up.`);
+  }
+  if (!(rejectedErrors ?? [error]).every(isPermanent)) {
+    return new DeliveryError(`The mail server cannot take the mail now (SMTP ${responseCode}).`);
+  }
+  let [what, advice] = ["the mail", "Its log has the reason."];
+  if (code === "EAUTH" || responseCode === 530) [what, advice] = ["the login", "Check the user and the password."];
+  else if (command === "MAIL FROM") [what, advice] = ["the sender", 'Check "from".'];
+  else if (command === "RCPT TO") [what, advice] = ["every recipient", 'Check "to".'];
+  return refusal(`The mail server refused ${what} (SMTP ${responseCode}). ${advice}`);
+}

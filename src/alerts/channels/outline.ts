@@ -1,0 +1,187 @@
+import { type Alert, formatMoment } from "../../core/alert-message.js";
+import { counted, share } from "../../core/phrases.js";
+import { toStorableText } from "../../core/text.js";
+
+export interface Field {
+  label: string;
+  text: string;
+  /** Set for an error's message, which a layout may show as a quotation. */
+  quoted?: boolean;
+}
+
+export type Tone = "error" | "warning" | "good" | "neutral";
+
+/** An alert as a person reads it. Every text is one line of plain text, which a channel lays out and escapes. */
+export interface Outline {
+  /** The alert's type in words: "ALERT", "RESOLVED". */
+  status: string;
+  /** The kind of trouble and its subject. It is the same in all alerts of an incident. */
+  topic: string;
+  /** "production, incident 7". */
+  place: string;
+  /** Status, topic and place together. */
+  title: string;
+  tone: Tone;
+  summary: string;
+  fields: Field[];
+  /** Apart from the fields, like the link, since a channel that is short of room cuts those first. */
+  firstAction: string | null;
+  link: string | null;
+}
+
+export const FIRST_ACTION = "First action";
+export const LINK = "Details";
+
+type Listed = { id: string; rule: string; subject: string; summary: string; state: string };
+export type Data = Alert["data"] & { incidents?: Listed[]; recentChange?: string | null };
+
+const statuses: Record<string, string> = {
+  "incident.opened": "ALERT",
+  "incident.worsened": "WORSENED",
+  "incident.reminder": "STILL OPEN",
+  "incident.escalated": "ESCALATED",
+  "incident.acknowledged": "ACKNOWLEDGED",
+  "incident.resolved": "RESOLVED",
+  digest: "DIGEST",
+};
+
+const troubles: Record<string, string> = {
+  "dead-letters": "Failed jobs",
+  stuck: "Stuck jobs",
+  slow: "Slow jobs",
+  "worker-lost": "Lost worker",
+  "no-worker": "No worker",
+  "missed-run": "Missed run",
+  "monitor-down": "Failed or missed run",
+  "failure-rate": "Frequent failures",
+  "backlog-age": "Long waits",
+  "throughput-drop": "Fewer jobs finish",
+  "duration-drift": "Jobs take longer",
+  "queue-full": "Full queue",
+  "breaker-open": "Jobs on hold",
+  "batch-incomplete": "Incomplete batch",
+  "database-pressure": "Database under pressure",
+  "database-unreachable": "Database unreachable",
+};
+
+/** Line breaks, terminal escapes and the marks that reverse the direction of text. */
+const CONTROLS = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]+/gu;
+const MAX_LINK_CHARS = 1_000;
+const MAX_LISTED_INCIDENTS = 15;
+
+export function oneLine(text: string): string {
+  return toStorableText(text).replace(CONTROLS, " ").trim();
+}
+
+export function outlineOf(alert: Alert): Outline {
+  const type: string = alert.type;
+  const data: Data = alert.data;
+  const isDigest = type === "digest";
+  const words = statuses[type] ?? type;
+  const status = data.drill ? `DRILL ${words}` : words;
+  const topic = oneLine(isDigest ? "Alerts that were held back" : topicOf(data));
+  const place = oneLine(isDigest ? data.environment : `${data.environment}, incident ${data.id}`);
+  const [resolved, acknowledged] = [type === "incident.resolved", type === "incident.acknowledged"];
+
+  let fields: Draft[] = [];
+  if (isDigest) fields = heldIncidents(data.incidents ?? []);
+  else if (acknowledged) fields = [["Owner", data.owner]];
+  else if (!resolved) fields = facts(data, Date.parse(alert.timestamp));
+  if (data.drill) fields.unshift(["Drill", "This is a test of the alerts. Nothing is broken."]);
+
+  const needsNoAction = acknowledged || data.firstAction === "Nothing to do.";
+  return {
+    status,
+    topic,
+    place,
+    title: `${status} (${place}) ${topic}`,
+    tone: resolved ? "good" : acknowledged || data.drill ? "neutral" : data.severity,
+    summary: oneLine(data.summary) || topic,
+    fields: fields
+      .map(([label, text, quoted]) => ({ label, text: oneLine(text ?? ""), quoted }))
+      .filter(({ text }) => text !== ""),
+    firstAction: needsNoAction ? null : oneLine(data.firstAction) || null,
+    link: linkOf(data.url),
+  };
+}
+
+/** The fields, the first action and the link as one list, for a layout with room for all. */
+export function allFields({ fields, firstAction, link }: Outline): Field[] {
+  const last = [
+    { label: FIRST_ACTION, text: firstAction ?? "" },
+    { label: LINK, text: link ?? "" },
+  ];
+  return [...fields, ...last.filter(({ text }) => text !== "")];
+}
+
+/** For a reader without formatting, in a font of any width. */
+export function plainText(outline: Outline): string {
+  const lines = allFields(outline).map(({ label, text }) => `${label}: ${text}`);
+  return `${[outline.title, outline.summary, lines.join("\n")].filter(Boolean).join("\n\n")}\n`;
+}
+
+type Draft = [label: string, text: string | null | undefined, quoted?: boolean];
+
+function topicOf({ rule, subject }: Data): string {
+  const trouble = troubles[rule] ?? rule;
+  // These rules have one subject, whose name adds nothing.
+  return rule === "worker-lost" || rule.startsWith("database-") ? trouble : `${trouble}: ${subject}`;
+}
+
+function facts(data: Data, now: number): Draft[] {
+  const time = (iso: string | undefined) => iso && formatMoment(Date.parse(iso), now);
+  const ofAttempt = data.startedAt !== undefined;
+  const { done, total = null } = data.progress ?? {};
+  const affected = data.refs.map((refs) => Object.entries(refs).map(([name, value]) => `${name}=${value}`));
+  return [
+    ["Feature", data.feature],
+    // A message is read long after it was sent, so this one has its date.
+    ["Since", formatMoment(Date.parse(data.firstAt), 0)],
+    ["How many", extentOf(data)],
+    ["Affected", affected.map((pairs) => pairs.join(" ")).join(", ")],
+    [ofAttempt ? "Trouble" : "Top error", data.topError, !ofAttempt],
+    ["Last error", data.lastError === data.topError ? null : data.lastError, true],
+    [ofAttempt ? "Step" : "Failed step", data.step],
+    ["Last good step", data.lastCompletedStep],
+    ["Progress", typeof done === "number" ? share(done, total) : null],
+    ["Started", time(data.startedAt)],
+    ["Last heartbeat", time(data.lastHeartbeatAt)],
+    ["Jobs", data.jobIds.join(", ")],
+    ["Recent change", data.recentChange],
+    ["Done so far", data.systemAction],
+    ["Owner", data.owner],
+  ];
+}
+
+/** What `count` counts differs by rule. Where it is not named here, the summary has the figures. */
+function extentOf({ rule, count, deadLetters, startedAt }: Data): string | null {
+  if (startedAt !== undefined) return counted(count, "attempt");
+  if (rule !== "dead-letters") return null;
+  const waiting = `${counted(deadLetters, "job")} failed and will not run again until someone acts`;
+  return count === deadLetters ? waiting : `${waiting} (${counted(count, "failure")} in all)`;
+}
+
+function heldIncidents(incidents: readonly Listed[]): Draft[] {
+  const unresolvedFirst = incidents.toSorted((a, b) => Number(a.state === "resolved") - Number(b.state === "resolved"));
+  const more = incidents.length - MAX_LISTED_INCIDENTS;
+  return [
+    ...unresolvedFirst
+      .slice(0, MAX_LISTED_INCIDENTS)
+      .map(({ id, state, summary }): Draft => [`Incident ${id}`, `(${state}) ${summary}`]),
+    ["Not shown", more > 0 ? counted(more, "more incident") : null],
+  ];
+}
+
+/** A link is whole or absent. The characters that end one in Slack or Discord are encoded. */
+function linkOf(url: string | null): string | null {
+  if (url === null || !/^https?:\/\//i.test(url) || !URL.canParse(url)) return null;
+  const link = new URL(url).href.replace(/[|<>`]/g, encodeURIComponent);
+  return link.length <= MAX_LINK_CHARS ? link : null;
+}
+
+export const colours: Record<Tone, string> = {
+  error: "#c62828",
+  warning: "#b45309",
+  good: "#2e7d32",
+  neutral: "#546e7a",
+};

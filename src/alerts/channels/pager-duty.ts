@@ -1,0 +1,107 @@
+import type { Alert } from "../../core/alert-message.js";
+import type { Channel } from "../../core/alert-settings.js";
+import { UsageError } from "../../core/errors.js";
+import { readSecretUrl } from "../../core/secret-url.js";
+import { type ChannelOptions, incidentKey, makeChannel, readChannelOptions } from "./channel.js";
+import { allFields, type Data, LINK, oneLine, outlineOf } from "./outline.js";
+import { isClientError, postJson, type Receiver } from "./post.js";
+import { shorten } from "./shorten.js";
+
+export interface PagerDutyOptions extends ChannelOptions {
+  /** The integration key of an Events API v2 integration. Undefined is refused. */
+  routingKey: string | undefined;
+  /** Default "https://events.pagerduty.com/v2/enqueue". Accounts in the EU use events.eu.pagerduty.com. */
+  url?: string | URL | undefined;
+}
+
+const DEFAULT_URL = "https://events.pagerduty.com/v2/enqueue";
+const MAX_SUMMARY_CHARS = 1_024;
+const MAX_NAME_CHARS = 255;
+const MAX_DETAIL_CHARS = 6_000;
+const EVENTS_AT_ONCE = 10;
+
+const receiver: Receiver = {
+  name: "PagerDuty",
+  refuses: isClientError,
+  readReply: (status) => ({
+    advice: isClientError(status)
+      ? "Check the routingKey, and that the url is that of the account's region."
+      : undefined,
+    // It sends no Retry-After, and asks for at least this long.
+    waitSeconds: status === 429 ? 30 : undefined,
+  }),
+};
+
+/** A channel that triggers, acknowledges and resolves one PagerDuty alert for each incident. */
+export function pagerDuty(options: PagerDutyOptions): Channel {
+  const given = readChannelOptions(options, "pagerDuty", ["routingKey", "url"]);
+  const routingKey = readRoutingKey(given.routingKey);
+  const url = readSecretUrl(given.url ?? DEFAULT_URL, "pagerDuty: url");
+  return makeChannel("pagerDuty", given.refs, async (alert, { signal }) => {
+    const events = eventsFor(alert);
+    const post = (event: object) =>
+      postJson(url, {}, JSON.stringify({ routing_key: routingKey, ...event }), signal, receiver);
+    while (events.length > 0) await Promise.all(events.splice(0, EVENTS_AT_ONCE).map(post));
+  });
+}
+
+function readRoutingKey(value: unknown): string {
+  if (value === undefined || value === null || value === "") {
+    throw new UsageError(
+      "pagerDuty: routingKey is missing. If it comes from an environment variable, check that the variable is set.",
+    );
+  }
+  if (typeof value === "string" && /^\w{32}$/.test(value.trim())) return value.trim();
+  throw new UsageError(
+    "pagerDuty: routingKey must be 32 letters and digits: the integration key of an Events API v2 integration, " +
+      "not a REST API key. It is not shown, as it may be a secret.",
+  );
+}
+
+function eventsFor(alert: Alert): object[] {
+  const type: string = alert.type;
+  const data: Data = alert.data;
+  const about = (incident: Parameters<typeof incidentKey>[1], action: string) => ({
+    event_action: action,
+    dedup_key: incidentKey(data.environment, incident),
+  });
+  if (type === "incident.resolved") return [about(data, "resolve")];
+  if (type === "incident.acknowledged") return [about(data, "acknowledge")];
+  const trigger = { ...about(data, "trigger"), ...describe(alert) };
+  if (type !== "digest") return [trigger];
+
+  // A digest has the id of its gravest incident, so its page ends with that one. The messages that it stands for may
+  // have ended others that PagerDuty still pages for.
+  const inState = (wanted: string) => (data.incidents ?? []).filter(({ state }) => state === wanted);
+  return [
+    ...(inState("open").length > 0 ? [trigger] : []),
+    ...inState("acknowledged").map((incident) => about(incident, "acknowledge")),
+    ...inState("resolved").map((incident) => about(incident, "resolve")),
+  ];
+}
+
+function describe(alert: Alert) {
+  const { data } = alert;
+  const outline = outlineOf(alert);
+  const name = (text: string) => shorten(oneLine(text), MAX_NAME_CHARS) || "jobwarden";
+  const opening = data.drill ? "DRILL, nothing is broken" : outline.status;
+  // PagerDuty may sort the details by name, so a number keeps their order.
+  const details = allFields(outline).map(({ label, text }, index) => [
+    `${String(index + 1).padStart(2, "0")} ${label}`,
+    shorten(text, MAX_DETAIL_CHARS),
+  ]);
+  return {
+    client: "jobwarden",
+    ...(outline.link && { client_url: outline.link, links: [{ href: outline.link, text: LINK }] }),
+    payload: {
+      summary: shorten(`${opening} (${outline.place}) ${outline.summary}`, MAX_SUMMARY_CHARS),
+      source: name(data.environment),
+      severity: data.drill ? "info" : data.severity,
+      timestamp: data.firstAt,
+      component: name(data.subject),
+      ...(data.feature && { group: name(data.feature) }),
+      class: data.drill ? "drill" : data.rule,
+      custom_details: Object.fromEntries(details),
+    },
+  };
+}

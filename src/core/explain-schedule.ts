@@ -45,7 +45,7 @@ function standingOf({ name, state, pause, nextRunAt, graceMs }: ScheduleView, no
     };
   }
   return Date.parse(nextRunAt) + graceMs > now
-    ? { fact: `Its next run is at ${moment(nextRunAt, now)}.`, next: [] }
+    ? { fact: `Its next run is due at ${moment(nextRunAt, now)}.`, next: [] }
     : { fact: `It was due at ${moment(nextRunAt, now)}, and nothing has made its job.`, next: [START_ADVICE] };
 }
 

@@ -73,7 +73,9 @@ export function planTicks(situation: TickSituation): TickPlan {
   const late = (tick: Tick) => now >= tick.at + policy.graceMs;
   const causeFor = (tick: Tick): TickCause => {
     if (tick.id === null && late(tick)) return "nothing-running";
-    return going && tick.state === "waiting" && policy.overlap !== "allow" ? "overlap" : obstacle.cause;
+    // A run whose retry has no worker is still going too, but that is not what people need to hear.
+    const behindRun = going && tick.state === "waiting" && policy.overlap !== "allow" && !obstacle.lasts;
+    return behindRun ? "overlap" : obstacle.cause;
   };
   const skip = (tick: Tick, cause = causeFor(tick)): void => {
     if (tick.jobId !== null) plan.withdrawn.push(tick.jobId);

@@ -28,8 +28,9 @@ const omitted = sql`
     and not exists (${liveDeclarations(sql`s.name`)})`;
 
 /** A process publishes as it registers, so there is more to do only once the publisher of a schedule has gone. */
-export const anyPublisherGone = sql`exists (
-  select 1 from jobwarden.schedules s where s.publisher is not null and not ${isLive(sql`s.publisher`)})`;
+export const anyPublisherGone = sql`(
+  select 1 from jobwarden.schedules s where s.publisher is not null and not ${isLive(sql`s.publisher`)}
+  order by s.publisher limit 1) is not null`;
 
 /** The schedules that this process should write, by name; with `only`, that one if it should. */
 export function* namesToPublish(publisher: string, only?: string): Work<(Publisher & { name: string })[]> {

@@ -88,11 +88,21 @@ export function* lockDueSchedules(limit: number, except: readonly string[]): Wor
   return [...ticking, ...(yield* select(sql`where name ${inTexts(wanted.map((row) => row.schedule))} ${skipLocked}`))];
 }
 
+// "order by … limit 1" reads one entry of the index, where min() reads them all until PostgreSQL has statistics.
+
+function firstTick(condition: Sql): Sql {
+  return sql`(select next_at from jobwarden.schedules where ${active} and ${condition} order by next_at limit 1)`;
+}
+
+function firstDeadline(condition: Sql): Sql {
+  return sql`(select check_at from jobwarden.ticks where check_at is not null and ${condition} order by check_at limit 1)`;
+}
+
 /** Holds if a job of a tick has ended, or a tick or a deadline comes within this time. */
 export function anyScheduleDue(withinMs: number): Sql {
   const soon = sql`jobwarden.now() + ${withinMs}`;
-  return sql`((select min(next_at) from jobwarden.schedules where ${active}) <= ${soon}
-    or (select min(check_at) from jobwarden.ticks where check_at is not null) <= ${soon}
+  return sql`(${firstTick(sql`true`)} <= ${soon}
+    or ${firstDeadline(sql`true`)} <= ${soon}
     or exists (select 1 from jobwarden.ticks t where ${jobHasEnded}))`;
 }
 
@@ -106,8 +116,8 @@ export interface Outlook {
 export function* readOutlook(except: readonly string[]): Work<Outlook> {
   const skip = inTexts(except);
   const found = yield* only<Record<"tickInMs" | "checkInMs" | "ended" | "waiting", number | null>>(sql`
-    select (select min(next_at) from jobwarden.schedules where ${active} and not (name ${skip})) - jobwarden.now() as tick_in_ms,
-      (select min(check_at) from jobwarden.ticks where check_at is not null and not (schedule ${skip})) - jobwarden.now() as check_in_ms,
+    select ${firstTick(sql`not (name ${skip})`)} - jobwarden.now() as tick_in_ms,
+      ${firstDeadline(sql`not (schedule ${skip})`)} - jobwarden.now() as check_in_ms,
       (select 0 from jobwarden.ticks t where ${jobHasEnded} and not (schedule ${skip}) limit 1) as ended,
       (select 1 from jobwarden.ticks where state = 'waiting' limit 1) as waiting`);
   const waits = [found.tickInMs, found.checkInMs, found.ended].map((ms) => ms ?? Number.POSITIVE_INFINITY);

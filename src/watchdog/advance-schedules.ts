@@ -84,12 +84,13 @@ export function* advanceSchedule(dialect: Dialect, turn: Turn, now: number): Wor
 
 function* planTurns(turns: readonly Turn[], now: number): Work<Planned[]> {
   const recordsOf = yield* readOpenTicks(turns.map(({ schedule }) => schedule.name));
-  const delayed = ({ schedule: { name, policy } }: Turn) =>
+  const delayed = ({ schedule: { name, policy }, due }: Turn) =>
     recordsOf(name).some(
       ({ current: { state, at, startedAt } }) =>
-        state !== "skipped" && (startedAt === null || startedAt > at + policy.graceMs),
+        (state === "enqueued" && due !== null && policy.overlap !== "allow") ||
+        (state !== "skipped" && (startedAt === null || startedAt > at + policy.graceMs)),
     );
-  // While every job starts in time, nobody asks what holds one.
+  // While every job starts in time and ends before the next tick, nobody asks what holds one.
   const conditions: Conditions | null = turns.some(delayed)
     ? { now, rules: yield* readLimitRules(), handlers: yield* listHandlers(), load: yield* readLoad() }
     : null;

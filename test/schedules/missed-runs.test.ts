@@ -51,6 +51,16 @@ describeStores("missed runs", (store) => {
     await scene.alert("resolved");
   });
 
+  test("a previous run that waits for a worker is not blamed for the misses", async () => {
+    const scene = openScene(await store.create(), { pulse }, { run: (_, ctx) => ctx.snooze("1h") });
+    await scene.startWatchdog();
+    const worker = await scene.startWorker();
+    await until(() => scene.ran.length > 0);
+    await worker.stop();
+
+    await scene.shown("pulse", ({ ticks }) => ticks.some((tick) => tick.missed === "no-worker" && tick.jobId === null));
+  });
+
   test.each([
     ["unfinished", () => new Promise(() => {})],
     ["failed", () => Promise.reject(new PermanentError("no"))],

@@ -1,5 +1,6 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { type BreakerOptions, readBreaker } from "../core/breaker-options.js";
+import { unlessDrill } from "../core/drill-name.js";
 import type { Duration } from "../core/duration.js";
 import { UsageError } from "../core/errors.js";
 import type { JobPolicy, OnStuck, Timeouts } from "../core/job-policy.js";
@@ -16,6 +17,7 @@ import {
   readText,
 } from "../core/options.js";
 import { readCap, readPriority } from "../core/queue-policy.js";
+import { scrub } from "../core/redact.js";
 import { type RetryOptions, type RetryPreset, resolveRetry } from "../core/retry-policy.js";
 import { type RateOptions, readRate } from "../core/token-bucket.js";
 import type { GivenRefs } from "./enqueue-options.js";
@@ -53,6 +55,8 @@ export interface JobOptions<Given, Input> {
   breaker?: BreakerOptions | boolean;
   /** Input fields to mask and seal, as dotted paths, on top of the names and shapes that always are. */
   secrets?: readonly string[];
+  /** The environment variables that the handler needs, by name. `jobwarden doctor` checks that they are set. */
+  env?: readonly string[];
   /** Who is affected: searchable, and shown in logs and alerts. */
   refs?: (input: Input) => GivenRefs;
   /** The part of the product that this job serves. Shown in alerts, like `owner` and `firstAction`. */
@@ -92,6 +96,7 @@ const optionNames = [
   "rate",
   "breaker",
   "secrets",
+  "env",
   "refs",
   "feature",
   "owner",
@@ -137,9 +142,9 @@ function readPolicy(given: Partial<Record<(typeof optionNames)[number], unknown>
     throw new UsageError(`${what}: maxMemory can only cap a process of the job's own. Add isolation: "process".`);
   }
   return {
-    name: readName(given.name, `${what}: name`),
+    name: unlessDrill(readName(given.name, `${what}: name`), `${what}: name`),
     version: readInteger(given.version ?? 1, `${what}: version`, 0, 2 ** 31 - 1),
-    queue: readName(given.queue ?? "default", `${what}: queue`),
+    queue: unlessDrill(readName(given.queue ?? "default", `${what}: queue`), `${what}: queue`),
     priority: readPriority(given.priority ?? 0, `${what}: priority`),
     retry: resolveRetry(given.retry, `${what}: retry`),
     timeouts: readTimeouts(given.timeouts, `${what}: timeouts`),
@@ -151,6 +156,7 @@ function readPolicy(given: Partial<Record<(typeof optionNames)[number], unknown>
     rate: optional(given.rate, (value) => readRate(value, `${what}: rate`)),
     breaker: readBreaker(given.breaker, `${what}: breaker`),
     secrets: readList(given.secrets, `${what}: secrets`, readSecretPath),
+    env: [...new Set(readList(given.env, `${what}: env`, readVariableName))],
     inputNeedsCode: given.input !== undefined || given.refs !== undefined || given.perKey !== undefined,
     feature: text("feature", 200),
     owner: text("owner", 200),
@@ -162,6 +168,12 @@ function readSecretPath(value: unknown, what: string): string {
   const path = readText(value, what, 256);
   if (!path.split(".").includes("")) return path;
   throw new UsageError(`${what} has an empty part, so it would mask nothing. Write it like "smtp.login".`);
+}
+
+/** The message never repeats the text: a value given in place of its name is often a secret. */
+function readVariableName(value: unknown, what: string): string {
+  if (typeof value === "string" && /^[A-Za-z_]\w{0,127}$/.test(value) && scrub(value) === value) return value;
+  throw new UsageError(`${what} must be the name of a variable, such as "SMTP_URL", and not its value.`);
 }
 
 function readPerKey(value: unknown, what: string): number {

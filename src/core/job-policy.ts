@@ -28,6 +28,8 @@ export interface JobPolicy {
   rate: Rate | null;
   breaker: BreakerPolicy | null;
   secrets: string[];
+  /** The names of the environment variables that the handler needs. */
+  env: string[];
   /** A process without the code cannot validate input or work out refs and keys, so it must not enqueue this job. */
   inputNeedsCode: boolean;
   feature: string | null;

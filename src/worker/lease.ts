@@ -2,7 +2,9 @@ import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
 import { DatabaseUnavailableError } from "../core/errors.js";
 import type { Logger } from "../core/logger.js";
+import type { Deployment } from "../core/setup/setup.js";
 import { type Definition, publish } from "../store/definitions.js";
+import { publishDeployment, recordChange } from "../store/deployments.js";
 import type { Database } from "../store/store.js";
 import { databaseTime, type Work } from "../store/work.js";
 import { type NewWorker, registerWorker, renewLease, retireWorker } from "../store/workers.js";
@@ -15,25 +17,33 @@ export interface LeaseOptions extends Pick<NewWorker, "role" | "slots" | "timeou
   db: Database;
   logger: Logger;
   definitions: readonly Definition[];
+  /** Left out by a process that was given only a database. */
+  deployment?: Deployment;
   /** Runs in the transaction that publishes the definitions, for what is kept in tables of its own. */
   onPublish?(id: string): Work<void>;
   /** Stands in while the event loop is blocked. A lone watchdog holds no job, and needs none. */
   thread: LeaseThread | null;
 }
 
+interface Registered {
+  id: string;
+  startedAt: number;
+  deployment: Deployment | undefined;
+}
+
 /** A process's presence in the database: one row, renewed for all its jobs, and the definitions that it publishes. */
 export class Lease {
   readonly #options: LeaseOptions;
-  readonly #startedAt: number;
+  readonly #first: Registered;
   readonly #loop: Loop;
   #id: string;
   /** Called when the process goes on under a new id, having been declared lost. */
   onNewId: () => void = () => {};
 
-  private constructor(options: LeaseOptions, { id, startedAt }: { id: string; startedAt: number }) {
+  private constructor(options: LeaseOptions, first: Registered) {
     this.#options = options;
-    this.#id = id;
-    this.#startedAt = startedAt;
+    this.#id = first.id;
+    this.#first = first;
     this.#loop = new Loop({
       task: "renew the lease",
       logger: options.logger,
@@ -69,7 +79,7 @@ export class Lease {
     const lost = this.#id;
     const renewal = db.write(() => renewLease(lost, thread?.fault));
     if (!(await inTime(renewal, Math.max(SHORTEST_DEADLINE_MS, timeoutMs / 2)))) {
-      this.#id = (await register(this.#options, this.#startedAt)).id;
+      this.#id = (await register(this.#options, this.#first)).id;
       thread?.renewFor(this.#id);
       logger.warn(
         { worker: this.#id, lost },
@@ -90,15 +100,19 @@ function inTime(renewal: Promise<boolean>, ms: number): Promise<boolean> {
   });
 }
 
-function register({ db, role, slots, timeoutMs, definitions, onPublish }: LeaseOptions, firstStartedAt: number | null) {
+function register(options: LeaseOptions, first: Registered | null): Promise<Registered> {
+  const { db, role, slots, timeoutMs, definitions, onPublish } = options;
   const host = hostname();
   // Containers share host names and process ids, so only the random part tells workers apart.
   const id = `${host.slice(0, 24)}-${process.pid}-${randomBytes(5).toString("hex")}`;
   return db.write(function* () {
-    const startedAt = firstStartedAt ?? (yield* databaseTime());
+    // Going on under a new id is no start, and must not read as a rollback.
+    const deployment = first ? first.deployment : options.deployment && (yield* recordChange(options.deployment));
+    const startedAt = first?.startedAt ?? (yield* databaseTime());
     yield* registerWorker({ id, role, host, pid: process.pid, slots, timeoutMs });
     yield* publish(id, startedAt, definitions);
+    if (deployment) yield* publishDeployment(id, startedAt, deployment);
     if (onPublish) yield* onPublish(id);
-    return { id, startedAt };
+    return { id, startedAt, deployment };
   });
 }

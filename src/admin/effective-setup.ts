@@ -1,0 +1,97 @@
+import type { Settings } from "../client/config.js";
+import { deploymentOf } from "../client/deployment.js";
+import { isDrill } from "../core/drill-name.js";
+import { UsageError } from "../core/errors.js";
+import { scopeKey } from "../core/limits.js";
+import { advance } from "../core/monitor-state.js";
+import { command } from "../core/phrases.js";
+import type { StoredSchedule } from "../core/schedule.js";
+import { emptyRuntime, type Runtime } from "../core/setup/export-file.js";
+import { deploymentsInForce, mergeSetups, type Setup, scheduleSetup } from "../core/setup/setup.js";
+import { readJobPolicies } from "../store/definitions.js";
+import { readDeployments } from "../store/deployments.js";
+import { inspect } from "../store/inspect.js";
+import { readLimits } from "../store/limits.js";
+import { unfinishedTypes } from "../store/load.js";
+import { SCHEMA_VERSION, schemaVersion } from "../store/migrations.js";
+import { listMonitors } from "../store/monitors.js";
+import { listSchedules } from "../store/schedules.js";
+import type { Database } from "../store/store.js";
+import { databaseTime, type Work } from "../store/work.js";
+
+const SCHEDULES_PER_PAGE = 1_000;
+
+export interface EffectiveSetup {
+  /** Null with no config here and none published. */
+  setup: Setup | null;
+  runtime: Runtime;
+  /** What the database has, by names such as `queue heavy`, and for schedules and monitors where it comes from. */
+  known: ReadonlyMap<string, "config" | "runtime">;
+  now: number;
+}
+
+/** Creates nothing: a database without tables has nothing that was set at run time. */
+export async function readEffectiveSetup(db: Database, settings: Settings): Promise<EffectiveSetup> {
+  const own = settings.configured ? deploymentOf(settings, process.env).setup : null;
+  const stored = await inspect(db, settings.target, settings.logger, function* () {
+    const version = yield* schemaVersion();
+    if (version === 0) return null;
+    if (version < SCHEMA_VERSION) {
+      throw new UsageError(`The tables are from an older jobwarden. Upgrade them with ${command("migrate")}.`);
+    }
+    const setup = own ?? mergeSetups(deploymentsInForce(yield* readDeployments()).map((each) => each.setup));
+    return { setup, ...(yield* readState()) };
+  });
+  return stored ?? { setup: own, runtime: emptyRuntime, known: new Map(), now: Date.now() };
+}
+
+function* readState(): Work<Omit<EffectiveSetup, "setup">> {
+  const now = yield* databaseTime();
+  const limits = (yield* readLimits()).filter(({ name, cap, until }) => {
+    return cap !== null && (until === null || until > now) && !isDrill(name);
+  });
+  const schedules = (yield* readAllSchedules()).filter(({ name }) => !isDrill(name));
+  const monitors = yield* listMonitors();
+  const publishedJobs = yield* readJobPolicies();
+  const pauses = [
+    ...limits.flatMap((limit) => (limit.source === "pause" ? [[scopeKey(limit), limit.until] as const] : [])),
+    ...schedules.flatMap(({ name, pause }) => (pause ? [[`schedule ${name}`, null] as const] : [])),
+    ...monitors.flatMap(({ name, state, policy }) => {
+      const { pause } = advance(state, policy, now).state;
+      return pause ? [[`monitor ${name}`, pause.until] as const] : [];
+    }),
+  ];
+  const jobTypes = [...publishedJobs.values(), ...(yield* unfinishedTypes())];
+  const scopes = [...limits.map(scopeKey), ...jobTypes.flatMap(({ name, queue }) => [`job ${name}`, `queue ${queue}`])];
+  return {
+    now,
+    known: new Map([
+      ...scopes.map((key) => [key, "config"] as const),
+      ...schedules.map(({ name, source }) => [`schedule ${name}`, source] as const),
+      ...monitors.map(({ name, source }) => [`monitor ${name}`, source === "config" ? source : "runtime"] as const),
+    ]),
+    runtime: {
+      overrides: Object.fromEntries(
+        limits.flatMap((limit) => (limit.source === "override" && limit.cap ? [[scopeKey(limit), limit.cap]] : [])),
+      ),
+      pauses: Object.fromEntries(pauses),
+      schedules: Object.fromEntries(
+        schedules
+          .filter(({ source }) => source !== "config")
+          .map(({ name, job, policy }) => [name, scheduleSetup(job.name, policy, job.input)]),
+      ),
+      monitors: Object.fromEntries(
+        monitors.filter(({ source }) => source !== "config").map(({ name, policy }) => [name, policy]),
+      ),
+    },
+  };
+}
+
+function* readAllSchedules(): Work<StoredSchedule[]> {
+  const all: StoredSchedule[] = [];
+  for (;;) {
+    const page = yield* listSchedules({ job: null, after: all.at(-1)?.name ?? null, limit: SCHEDULES_PER_PAGE });
+    all.push(...page);
+    if (page.length < SCHEDULES_PER_PAGE) return all;
+  }
+}

@@ -1,0 +1,86 @@
+import type { ConnectionSum } from "../core/doctor/connections.js";
+import type { DoctorFinding } from "../core/doctor/facts.js";
+import type { SetupDifference } from "../core/setup/difference.js";
+import type { SetupExport } from "../core/setup/export-file.js";
+import type { Attribution, ListLimit } from "./api.js";
+
+export type { DoctorCheck } from "../core/doctor/facts.js";
+export type { ConnectionSum, DoctorFinding, SetupDifference, SetupExport };
+
+/** They go by this warden's config, or by what workers have published if it was given only a database. */
+export interface SetupCalls {
+  /** Checks the set-up and changes nothing. A database that cannot be reached is a finding, and no rejection. */
+  doctor(options?: DoctorOptions): Promise<DoctorReport>;
+  setup: {
+    /** The effective set-up in a stable order, without secrets. It creates no database and no tables. */
+    export(): Promise<SetupExport>;
+    /** How the set-up differs from an export: `before` is the export's value. */
+    check(exported: unknown, options?: { source?: string }): Promise<SetupCheck>;
+    /** Restores the export's `runtime` section, audited. It removes nothing, and a bad export changes nothing. */
+    apply(exported: unknown, options?: ApplyOptions): Promise<ApplyResult>;
+    /** Deploys, rollbacks and changes of config, newest first. */
+    changes(options?: { since?: Date | string; until?: Date | string } & ListLimit): Promise<SetupChange[]>;
+  };
+}
+
+export interface DoctorOptions {
+  /** Makes a warning fail the check too. */
+  strict?: boolean;
+  /** The most connections that all other clients of the database hold together. Default: those open now. */
+  webConnections?: number;
+  /** How many workers will run, and how many jobs each runs at once. Default: as the live ones. */
+  workers?: number;
+  concurrency?: number;
+}
+
+export interface DoctorReport {
+  /** False with an error, and under `strict` with a warning. */
+  ok: boolean;
+  /** Where the jobs and alert settings were read. */
+  source: "config" | "database";
+  /** `schemaVersion` is 0 with no tables, and null when the database could not be read. */
+  database: { location: string; schemaVersion: number | null };
+  /** The gravest first. */
+  findings: DoctorFinding[];
+  /** Null on SQLite, and when the server could not be asked. */
+  connections: ConnectionSum | null;
+}
+
+export interface SetupCheck {
+  same: boolean;
+  differences: SetupDifference[];
+}
+
+export interface ApplyOptions extends Attribution {
+  dryRun?: boolean;
+  /** What a refusal calls the export, such as its file's name. */
+  source?: string;
+}
+
+export interface ApplyItem {
+  /** Such as `pause of queue heavy` or `schedule nightly`. */
+  subject: string;
+  /** `kept`: it is in force and not in the export. `lapsed`: a pause that has ended since. */
+  outcome: "restored" | "unchanged" | "kept" | "lapsed" | "not-restored";
+  /** Why it was not restored, or what is left to do. */
+  note: string | null;
+}
+
+export interface ApplyResult {
+  dryRun: boolean;
+  /** False if something was not restored. */
+  complete: boolean;
+  items: ApplyItem[];
+  /** How the config differs from the export. Only a deploy changes that. */
+  configDifferences: SetupDifference[];
+}
+
+export interface SetupChange {
+  id: string;
+  at: string;
+  release: string | null;
+  /** Such as `release 4f2a9c1; job report: timeouts.hard changed`. */
+  description: string;
+  /** Up to 50 settings with their old and new values. */
+  differences: string[];
+}

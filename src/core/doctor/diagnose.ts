@@ -1,0 +1,42 @@
+import {
+  checkChannels,
+  checkConfig,
+  checkDeadMan,
+  checkEnv,
+  checkOwners,
+  checkQueueCaps,
+  checkRetryPlans,
+  checkSecrets,
+  checkWorkers,
+} from "./config.js";
+import { checkConnections } from "./connections.js";
+import { checkDatabase, checkDeadLetters, checkLeaseThreads, checkSchema, checkSqliteFile } from "./database.js";
+import type { DoctorFinding, Facts } from "./facts.js";
+import { checkTimeouts } from "./timeouts.js";
+
+const checks: readonly ((facts: Facts) => DoctorFinding[])[] = [
+  checkDatabase,
+  checkSchema,
+  checkSqliteFile,
+  checkConfig,
+  checkEnv,
+  checkConnections,
+  checkChannels,
+  checkDeadMan,
+  checkWorkers,
+  checkLeaseThreads,
+  checkSecrets,
+  checkDeadLetters,
+  checkRetryPlans,
+  checkQueueCaps,
+  checkOwners,
+  checkTimeouts,
+];
+
+const severities = ["error", "warning", "advice"];
+
+/** The gravest first. */
+export function diagnose(facts: Facts): DoctorFinding[] {
+  const findings = checks.flatMap((check) => check(facts));
+  return findings.sort((a, b) => severities.indexOf(a.severity) - severities.indexOf(b.severity));
+}

@@ -12,6 +12,7 @@ import { finishedNames } from "../store/job-search.js";
 import { readRunningVitals } from "../store/job-views.js";
 import { listHandlers, readLoad } from "../store/load.js";
 import { undeliveredAlerts } from "../store/outbox.js";
+import { readSilences } from "../store/silences.js";
 import type { Database } from "../store/store.js";
 import { lastTurnAt } from "../store/turns.js";
 import { databaseTime, type Work } from "../store/work.js";
@@ -52,6 +53,7 @@ export function* readStatus(db: Database, settings: Settings): Work<Status> {
     monitors,
     schedules,
     openIncidents,
+    silences: yield* readSilences(),
     lastCheckAt: isoTimeOrNull(yield* lastTurnAt("watchdog")),
   };
 }

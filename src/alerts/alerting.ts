@@ -1,49 +1,47 @@
-import {
-  type AlertConfig,
-  type AlertSettings,
-  alertSettings,
-  resolveAlerts,
-  STANDARD_ERROR,
-} from "../core/alert-settings.js";
+import { type AlertConfig, alertSettings, STANDARD_ERROR } from "../core/alert-settings.js";
 import { OVERDUE_MS } from "../core/delivery.js";
+import { JobwardenError } from "../core/errors.js";
 import type { Logger } from "../core/logger.js";
 import { findAlertWork } from "../store/alert-work.js";
-import { type Definition, readDefinitions } from "../store/definitions.js";
+import type { Definition } from "../store/definitions.js";
 import type { Database } from "../store/store.js";
 import { takeTurn } from "../store/turns.js";
 import type { Work } from "../store/work.js";
 import { Loop } from "../worker/loop.js";
 import { standardError } from "./channels/standard-error.js";
-import { type Checked, checkRules, rules } from "./check.js";
+import { type Checked, checkRules } from "./check.js";
 import { copyStranded, pruneOnce } from "./leftovers.js";
+import { OutageAlarm } from "./outage-alarm.js";
+import { rules } from "./rules/all.js";
 import { Sender } from "./sender.js";
+import { localSettings, type OwnAlerts, publishedSettings, SETTINGS_NAME } from "./settings.js";
 
 export interface AlertingOptions {
   db: Database;
   logger: Logger;
   checkEveryMs: number;
-  /** Null in a process that was given only a database. It follows the published settings. */
-  own: { config: AlertConfig; environment: string } | null;
+  /** How long the database must fail before `database-unreachable` is sent. */
+  workerTimeoutMs?: number;
+  own: OwnAlerts;
   /** Called after each round that has succeeded. */
   onChecked?: () => void;
 }
-
-const SETTINGS_NAME = "alerts";
 
 export function alertDefinition(config: AlertConfig, environment: string): Definition {
   return { kind: "settings", name: SETTINGS_NAME, runs: false, body: alertSettings(config, environment) };
 }
 
 /** Checks the rules in turn with the other processes, and delivers to the channels that this one has. */
-export function startAlerting({ db, logger, checkEveryMs, own, onChecked }: AlertingOptions): {
-  stop(): Promise<void>;
-} {
+export function startAlerting(options: AlertingOptions): { stop(): Promise<void> } {
+  const { db, logger, checkEveryMs, workerTimeoutMs = 15_000, own, onChecked } = options;
+  const local = localSettings(own);
   const channels = new Map([...(own?.config.channels ?? []), [STANDARD_ERROR, standardError]]);
   const names = [...channels.keys()];
   const senders = [...channels].map(([name, channel]) => new Sender(name, channel, db, logger));
   const signs = rules.map((rule) => rule.signs);
   // By then a process with the channel has had many chances to take the message.
   const strandedMs = Math.min(OVERDUE_MS, Math.max(2_000, 12 * checkEveryMs));
+  const alarm = new OutageAlarm({ settings: local, channels, logger, afterMs: workerTimeoutMs });
   let followingUp = false;
 
   function wakeSenders(): void {
@@ -53,15 +51,27 @@ export function startAlerting({ db, logger, checkEveryMs, own, onChecked }: Aler
   function* checkInTurn(): Work<Checked | null> {
     // A little under the interval, or a timer that fires early would lose a whole one. A follow-up needs only the lock.
     if (!(yield* takeTurn("alerts", followingUp ? 0 : checkEveryMs * 0.9))) return null;
-    return yield* checkRules(own ? alertSettings(own.config, own.environment) : yield* publishedSettings());
+    return yield* checkRules(own ? local : ((yield* publishedSettings()) ?? local));
   }
 
   async function runOnce(): Promise<number> {
-    const work = await db.read(() => findAlertWork(signs, names, strandedMs));
+    const startedAt = Date.now();
+    try {
+      return await checkOnce();
+    } catch (error) {
+      // The stores raise only these. Any other is a fault in a rule, and says nothing about the database.
+      if (error instanceof JobwardenError) alarm.failed(error, startedAt);
+      throw error;
+    }
+  }
+
+  async function checkOnce(): Promise<number> {
+    const work = await db.read(() => findAlertWork({ signs, channels: names, strandedMs, checkEveryMs }));
     if (work.send) wakeSenders();
     const checked = work.check ? await db.write(checkInTurn) : null;
+    alarm.reached(work.outageSilencedMs);
     for (const { type, data } of checked?.alerts ?? []) {
-      const level = type === "incident.resolved" ? "info" : "warn";
+      const level = type === "incident.resolved" || type === "incident.acknowledged" ? "info" : "warn";
       wakeSenders();
       logger[level]({ incident: data.id, type, rule: data.rule, subject: data.subject }, data.summary);
     }
@@ -72,8 +82,10 @@ export function startAlerting({ db, logger, checkEveryMs, own, onChecked }: Aler
     return waitMs;
   }
 
+  const checks = new Loop({ task: "check the alert rules", logger, runOnce, longestBackoffMs: workerTimeoutMs / 5 });
   const parts = [
-    new Loop({ task: "check the alert rules", logger, runOnce }),
+    // In this order, or a last round could raise an alarm that nothing stops.
+    { stop: () => checks.stop().then(() => alarm.stop()) },
     new Loop({ task: "prune old alerts", logger, runOnce: () => pruneOnce(db, logger) }),
     ...senders,
   ];
@@ -82,9 +94,4 @@ export function startAlerting({ db, logger, checkEveryMs, own, onChecked }: Aler
       await Promise.all(parts.map((part) => part.stop()));
     },
   };
-}
-
-function* publishedSettings(): Work<AlertSettings> {
-  const published = (yield* readDefinitions<AlertSettings>("settings")).get(SETTINGS_NAME);
-  return published ?? alertSettings(resolveAlerts(undefined), "unknown");
 }

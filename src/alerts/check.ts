@@ -1,29 +1,24 @@
-import { type Alert, buildAlert } from "../core/alert-message.js";
-import type { AlertSettings } from "../core/alert-settings.js";
-import { decideIncident, describeWorsening } from "../core/incident.js";
-import { insertIncident, openIncidents, saveIncident } from "../store/incidents.js";
-import { addToOutbox } from "../store/outbox.js";
+import type { Alert, IncidentDetails } from "../core/alert-message.js";
+import { type AlertSettings, thresholdFor } from "../core/alert-settings.js";
+import { isDrill } from "../core/drill-name.js";
+import { findCause, type Trouble } from "../core/hiding.js";
+import type { Incident } from "../core/incident.js";
+import { type Circumstances, isBelowThreshold, nextStep } from "../core/incident-step.js";
+import { describeChange, summaryFor } from "../core/incident-wording.js";
+import type { JobPolicy } from "../core/job-policy.js";
+import { type Concern, routeFor } from "../core/routes.js";
+import { findSilence } from "../core/silence.js";
+import { readJobPolicies } from "../store/definitions.js";
+import { insertIncident, lockOpenIncidents, saveIncident } from "../store/incidents.js";
+import { noticeFailing } from "../store/outbox.js";
+import { lastChangeBefore } from "../store/setup-changes.js";
+import { readSilences } from "../store/silences.js";
 import { databaseTime, type Work } from "../store/work.js";
-import { batchIncomplete } from "./rules/batch-incomplete.js";
-import { breakerOpen } from "./rules/breaker-open.js";
-import { deadLetters } from "./rules/dead-letters.js";
-import { missedRun } from "./rules/missed-run.js";
-import { monitorDown } from "./rules/monitor-down.js";
-import { queueFull } from "./rules/queue-full.js";
+import { alertAbout, dispatch, dispatchDigests } from "./dispatch.js";
+import { rules } from "./rules/all.js";
 import type { Rule, Sighting } from "./rules/rule.js";
-import { slow, stuck, workerLost } from "./rules/setbacks.js";
 
-export const rules: readonly Rule[] = [
-  monitorDown,
-  workerLost,
-  stuck,
-  slow,
-  deadLetters,
-  missedRun,
-  breakerOpen,
-  queueFull,
-  batchIncomplete,
-];
+const RECENT_CHANGE_MS = 30 * 60_000;
 
 export interface Checked {
   alerts: Alert[];
@@ -31,62 +26,155 @@ export interface Checked {
   nextInMs: number;
 }
 
-interface Advanced {
-  alert?: Alert;
-  dueAt?: number;
+/** An open incident after its rule has looked. */
+interface Seen {
+  rule: Rule;
+  /** As it is stored. */
+  before: Incident;
+  incident: Incident & { details: IncidentDetails };
+  cleared: boolean;
+  mustTell: boolean;
+  /** What the rule has said of it in this check; undefined if it has not been asked. */
+  described: IncidentDetails | null | undefined;
 }
 
 /** Runs in the transaction that holds the turn, so an incident's change and its messages commit together. */
 export function* checkRules(settings: AlertSettings): Work<Checked> {
+  const stored = yield* lockOpenIncidents();
   const now = yield* databaseTime();
-  const incidents = yield* openIncidents();
   const checked: Checked = { alerts: [], nextInMs: Number.POSITIVE_INFINITY };
+  const all: Seen[] = [];
   for (const rule of rules) {
-    const { sightings, more } = yield* rule.look(
-      incidents.filter((incident) => incident.rule === rule.name),
-      (subject) => insertIncident(rule.name, subject, now),
-      settings,
-      now,
-    );
+    const given = stored.filter((incident) => incident.rule === rule.name);
+    const { sightings, more } = yield* rule.look(given, (each) => insertIncident(rule.name, each, now), settings, now);
     if (more) checked.nextInMs = 0;
-    for (const sighting of sightings) {
-      const { alert, dueAt } = yield* advance(rule, sighting, settings, now);
-      if (dueAt !== undefined) checked.nextInMs = Math.min(checked.nextInMs, dueAt - now);
-      if (!alert) continue;
-      yield* addToOutbox(alert, settings.channels);
-      checked.alerts.push(alert);
-    }
+    const sighted = new Set(sightings.map(({ incident }) => incident.id));
+    const unchanged = given
+      .filter(({ id }) => !sighted.has(id))
+      .map((incident) => ({ incident, tally: incident.tally, cleared: incident.course.quietSince !== null }));
+    for (const sighting of [...sightings, ...unchanged]) all.push(yield* take(rule, sighting, now));
   }
+
+  for (const [seen, facts] of yield* withCircumstances(all, settings, now)) {
+    const { alerts, dueAt } = yield* advance(seen, facts, settings, now);
+    checked.alerts.push(...alerts);
+    if (dueAt > now) checked.nextInMs = Math.min(checked.nextInMs, dueAt - now);
+  }
+  checked.alerts.push(...(yield* dispatchDigests(settings, now)));
   return checked;
 }
 
-function* advance(rule: Rule, sighting: Sighting, settings: AlertSettings, now: number): Work<Advanced> {
-  const { incident: before, tally, cleared, mustTell } = sighting;
-  const incident = { ...before, tally };
-  const step = decideIncident({ ...incident, mustTell }, cleared, settings, now);
-  const changed = JSON.stringify(tally) !== JSON.stringify(before.tally);
-
+function* take(rule: Rule, { incident: before, tally, cleared, mustTell = false }: Sighting, now: number): Work<Seen> {
   // Describing reads the subject's jobs, so it is done only for a new failure or a message.
-  const fresh = changed || step.action === "alert" ? yield* rule.describe(incident, now) : null;
-  const details = fresh ?? before.details;
+  const changed = !before.details || JSON.stringify(tally) !== JSON.stringify(before.tally);
+  const described = changed ? yield* rule.describe({ ...before, tally }, now) : undefined;
+  const recentChange = before.details
+    ? before.details.recentChange
+    : yield* changeBefore(before.subject, tally.firstAt);
+  const details = described ? { ...described, recentChange } : before.details;
   if (!details) throw new Error(`The rule "${rule.name}" opened an incident that it cannot describe.`);
+  return { rule, before, incident: { ...before, tally, details }, cleared, mustTell, described };
+}
 
-  if (step.action === "resolve") {
-    const resolved = { ...incident, newsAt: null, details: yield* rule.describeEnd(incident, details) };
-    yield* saveIncident(resolved, now);
-    return step.announce ? { alert: buildAlert("incident.resolved", resolved, settings.environment, now) } : {};
+function* changeBefore(subject: string, firstAt: number): Work<string | null> {
+  const change = isDrill(subject) ? null : yield* lastChangeBefore(firstAt, RECENT_CHANGE_MS);
+  return change && describeChange(change, firstAt);
+}
+
+function* withCircumstances(all: readonly Seen[], settings: AlertSettings, now: number): Work<[Seen, Circumstances][]> {
+  const failing = yield* noticeFailing();
+  if (all.length === 0) return [];
+  const silences = yield* readSilences();
+  const policies = yield* readJobPolicies();
+  const placed = all.map((seen) => {
+    const { id, rule, subject } = seen.incident;
+    const concern = concernOf(seen, policies);
+    const trouble: Trouble = { id, rule, subject, queues: concern.queues };
+    return { seen, concern, trouble, threshold: thresholdFor(settings, seen.incident) };
+  });
+  // A cause that nobody is told about must not hide anything.
+  const causes = placed
+    .filter(({ seen, threshold }) => !seen.cleared && !isBelowThreshold(seen.incident, threshold, now))
+    .map(({ trouble }) => trouble);
+  return placed.map(({ seen, concern, trouble, threshold }) => [
+    seen,
+    {
+      cleared: seen.cleared,
+      lingers: seen.rule.lingers ?? false,
+      mustTell: seen.mustTell,
+      newClassLabel: seen.rule.newClassLabel,
+      threshold,
+      silence: findSilence(trouble, silences),
+      cause: findCause(trouble, causes),
+      tiers: routeFor(settings, concern).tiers,
+      failing: failing.get(trouble.id) ?? [],
+    },
+  ]);
+}
+
+function concernOf({ rule, incident }: Seen, policies: ReadonlyMap<string, JobPolicy>): Concern {
+  const { subject, details } = incident;
+  const names = details.jobNames ?? (rule.about === "job" ? [subject] : []);
+  const jobs = names.flatMap((name) => policies.get(name) ?? []);
+  return {
+    rule: rule.name,
+    severity: details.severity,
+    owners: [details, ...jobs].flatMap(({ owner }) => owner ?? []),
+    queues: details.queues ?? (rule.about === "queue" ? [subject] : jobs.map(({ queue }) => queue)),
+  };
+}
+
+/** Takes every step that is due. */
+function* advance(
+  seen: Seen,
+  facts: Circumstances,
+  settings: AlertSettings,
+  now: number,
+): Work<{ alerts: Alert[]; dueAt: number }> {
+  const { rule, before } = seen;
+  const alerts: Alert[] = [];
+  let { incident, described } = seen;
+  for (;;) {
+    const step = nextStep(incident, facts, settings, now);
+    if (step.action === "resolve") {
+      const details = yield* rule.describeEnd(incident, incident.details);
+      const resolved = { ...step.incident, newsAt: null, dueAt: null, details };
+      yield* saveIncident(resolved, { at: now, by: null });
+      if (step.to.length > 0) {
+        const alert = alertAbout("incident.resolved", resolved, settings, now);
+        yield* dispatch(alert, step.to, settings);
+        alerts.push(alert);
+      }
+      return { alerts, dueAt: Number.POSITIVE_INFINITY };
+    }
+    if (step.action === "wait") {
+      yield* saveChanges(before, step.incident, step.dueAt);
+      return { alerts, dueAt: step.dueAt };
+    }
+
+    if (step.type !== "incident.acknowledged") {
+      if (described === undefined) described = yield* rule.describe(incident, now);
+      // With nothing to act on just now, the message stays due.
+      if (described === null) {
+        const { quietSince, held } = step.incident.course;
+        yield* saveChanges(
+          before,
+          { ...incident, course: { ...incident.course, quietSince, held } },
+          Math.min(before.dueAt ?? now, now),
+        );
+        return { alerts, dueAt: now };
+      }
+    }
+    const details = { ...(described ?? incident.details), recentChange: incident.details.recentChange };
+    const summary = summaryFor(step.type, incident, details, step.reason, now);
+    const alert = alertAbout(step.type, { ...incident, details: { ...details, summary } }, settings, now);
+    yield* dispatch(alert, step.to, settings);
+    alerts.push(alert);
+    incident = { ...step.incident, details };
   }
+}
 
-  if (step.action === "alert" && fresh) {
-    const lastAlert = { type: step.type, at: now, count: tally.count, classes: tally.classes };
-    yield* saveIncident({ ...incident, details, newsAt: null, lastAlert }, null);
-    const summary = before.lastAlert
-      ? `${fresh.summary} ${describeWorsening(tally, before.lastAlert, rule.newClassLabel)}`
-      : fresh.summary;
-    return { alert: buildAlert(step.type, { ...incident, details: { ...fresh, summary } }, settings.environment, now) };
-  }
-
-  const newsAt = step.action === "none" ? null : step.newsAt;
-  if (changed || newsAt !== before.newsAt) yield* saveIncident({ ...incident, details, newsAt }, null);
-  return step.action === "wait" ? { dueAt: step.dueAt } : {};
+function* saveChanges(before: Incident, incident: Incident, dueAt: number): Work<void> {
+  const after = { ...incident, dueAt: Number.isFinite(dueAt) ? dueAt : null };
+  if (JSON.stringify(after) !== JSON.stringify(before)) yield* saveIncident(after);
 }

@@ -1,3 +1,4 @@
+import { isDrill } from "./drill-name.js";
 import type { Progress } from "./job-view.js";
 import type { Refs } from "./new-job.js";
 import { isoTime } from "./phrases.js";
@@ -6,18 +7,37 @@ import { findSecretShapes } from "./secret-shapes.js";
 import { maskSpans } from "./secret-spans.js";
 import { cut } from "./text.js";
 
-export type AlertType = "incident.opened" | "incident.worsened" | "incident.resolved";
-export type RuleName =
-  | "dead-letters"
-  | "stuck"
-  | "slow"
-  | "worker-lost"
-  | "missed-run"
-  | "queue-full"
-  | "breaker-open"
-  | "batch-incomplete"
-  | "monitor-down";
-export type Severity = "warning" | "error";
+export type IncidentAlertType =
+  | "incident.opened"
+  | "incident.worsened"
+  | "incident.reminder"
+  | "incident.escalated"
+  | "incident.acknowledged"
+  | "incident.resolved";
+export type AlertType = IncidentAlertType | "digest";
+
+export const ruleNames = [
+  "dead-letters",
+  "stuck",
+  "slow",
+  "worker-lost",
+  "no-worker",
+  "missed-run",
+  "monitor-down",
+  "failure-rate",
+  "backlog-age",
+  "throughput-drop",
+  "duration-drift",
+  "queue-full",
+  "batch-incomplete",
+  "breaker-open",
+  "database-pressure",
+  "database-unreachable",
+] as const;
+export type RuleName = (typeof ruleNames)[number];
+
+export const severities = ["warning", "error"] as const;
+export type Severity = (typeof severities)[number];
 
 /** What a rule has to say about an incident. */
 export interface IncidentDetails {
@@ -43,13 +63,26 @@ export interface IncidentDetails {
   startedAt?: string;
   lastHeartbeatAt?: string;
   progress?: Progress | null;
+  /** A deploy or change of config just before the first failure. The check fills it in. */
+  recentChange?: string | null;
+  /** What it concerns, where the subject does not say. They are for routes and hiding, and are never sent. */
+  jobNames?: string[];
+  queues?: string[];
+}
+
+export interface DigestEntry {
+  id: string;
+  rule: RuleName;
+  subject: string;
+  summary: string;
+  state: "open" | "acknowledged" | "resolved";
 }
 
 /** One message about an incident. The `webhook` channel sends it as it is. */
 export interface Alert {
   type: AlertType;
   timestamp: string;
-  data: IncidentDetails & {
+  data: Omit<IncidentDetails, "jobNames" | "queues"> & {
     /** The incident's id, the same in every message about it. */
     id: string;
     rule: RuleName;
@@ -59,7 +92,11 @@ export interface Alert {
     /** The failures since the incident began. A job that is requeued and dies again counts twice. */
     count: number;
     firstAt: string;
+    recentChange: string | null;
+    /** The incident's page, with `alerts.dashboardUrl`. */
     url: string | null;
+    /** Only in a digest: up to 30 of the incidents that it stands for, the open ones first. */
+    incidents?: DigestEntry[];
   };
 }
 
@@ -72,17 +109,23 @@ interface AlertSource {
 }
 
 export const MAX_JOB_IDS = 20;
-const MAX_REFS = 20;
+export const MAX_REFS = 20;
 const MAX_REFS_BYTES = 6_000;
 const MAX_LABEL_CHARS = 128;
 const MAX_ERROR_CHARS = 500;
-const MAX_SENTENCE_CHARS = 1_000;
+export const MAX_SENTENCE_CHARS = 1_000;
 
 /**
  * An alert leaves for a third party, so each field is named and bounded here, and errors are scrubbed once more. Do not
  * spread `details` into it: what is fit for our own database is not thereby fit to send.
  */
-export function buildAlert(type: AlertType, incident: AlertSource, environment: string, now: number): Alert {
+export function buildAlert(
+  type: AlertType,
+  incident: AlertSource,
+  environment: string,
+  now: number,
+  dashboardUrl: string | null = null,
+): Alert {
   const { details, tally } = incident;
   const { startedAt, lastHeartbeatAt, progress } = details;
   const label = (text: string | null) => text && cut(text, MAX_LABEL_CHARS);
@@ -97,7 +140,7 @@ export function buildAlert(type: AlertType, incident: AlertSource, environment: 
       environment,
       summary: cut(details.summary, MAX_SENTENCE_CHARS),
       severity: details.severity,
-      drill: false,
+      drill: isDrill(incident.subject),
       feature: label(details.feature),
       count: tally.count,
       deadLetters: details.deadLetters,
@@ -111,7 +154,8 @@ export function buildAlert(type: AlertType, incident: AlertSource, environment: 
       owner: label(details.owner),
       firstAction: cut(details.firstAction, MAX_SENTENCE_CHARS),
       systemAction: cut(details.systemAction, MAX_SENTENCE_CHARS),
-      url: null,
+      recentChange: error(details.recentChange ?? null),
+      url: dashboardUrl && `${dashboardUrl}/#/incidents/${incident.id}`,
       ...(startedAt !== undefined && {
         startedAt,
         lastHeartbeatAt,

@@ -2,6 +2,7 @@ import { formatDuration } from "./duration.js";
 import { describePause, explainWait, switchCommand, type Told } from "./explain-holds.js";
 import { BLOCKED_ADVICE, describeBlockedLoop, type Finding, ownerAdvice, startWorkerAdvice } from "./explain-job.js";
 import type { IncidentView } from "./incident.js";
+import { describeAcknowledgement } from "./incident-step.js";
 import { type Census, stuckJobs } from "./job-type-status.js";
 import { backlogAge } from "./limit-holds.js";
 import { type Limit, queuePolicyOf } from "./limits.js";
@@ -107,9 +108,14 @@ function deadLetterProblem({ name, deadLetters, inDoubt }: JobTypeStatus, incide
   return { fact: facts.filter(Boolean).join(" "), next: next.filter(Boolean).join(" ") };
 }
 
-function incidentProblem({ id, summary, owner, firstAction }: IncidentView): Problem {
+function incidentProblem({ id, summary, owner, firstAction, acknowledged, held }: IncidentView): Problem {
+  const facts = [
+    sentence(`Incident ${id} is open: ${summary}`),
+    acknowledged && describeAcknowledgement(acknowledged),
+    held,
+  ];
   return {
-    fact: sentence(`Incident ${id} is open: ${summary}`),
+    fact: facts.filter(Boolean).join(" "),
     next: sentence(`First action${owner === null ? "" : ` for ${owner}`}: ${firstAction}`),
   };
 }

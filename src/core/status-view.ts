@@ -2,6 +2,7 @@ import type { IncidentView } from "./incident.js";
 import type { LimitSource } from "./limits.js";
 import type { MonitorView } from "./monitor-view.js";
 import type { SchedulesStatus } from "./schedule-view.js";
+import type { SilenceView } from "./silence.js";
 import type { Rate } from "./token-bucket.js";
 
 /** How things stand, worked out when read. Times are ISO 8601 in UTC. */
@@ -22,6 +23,8 @@ export interface Status {
   monitors: MonitorView[];
   schedules: SchedulesStatus;
   openIncidents: IncidentView[];
+  /** Those in force. */
+  silences: SilenceView[];
   /** When a watchdog last looked at leases, timeouts and alert rules; null if none ever has. */
   lastCheckAt: string | null;
 }

@@ -4,17 +4,24 @@ import { rows, type Work } from "./work.js";
 
 const KEEP_MS = 90 * 86_400_000;
 
-/** Deletes up to `limit` old sent messages and up to `limit` old resolved incidents. Returns how many rows went. */
+const aging = [
+  { table: sql`jobwarden.outbox`, end: sql`sent_at` },
+  { table: sql`jobwarden.held_alerts`, end: sql`created_at` },
+  { table: sql`jobwarden.silences`, end: sql`ends_at` },
+  { table: sql`jobwarden.incidents`, end: sql`resolved_at` },
+];
+
+/** Deletes up to `limit` each of old messages, ended silences and resolved incidents. Returns how many rows went. */
 export function* pruneAlerts(limit: number): Work<number> {
-  const messages = yield* rows(sql`
-    delete from jobwarden.outbox where id in (
-      select id from jobwarden.outbox where sent_at < jobwarden.now() - ${KEEP_MS} limit ${limit} ${skipLocked})
-    returning 1 as deleted`);
-  const incidents = yield* rows(sql`
-    delete from jobwarden.incidents where id in (
-      select id from jobwarden.incidents where resolved_at < jobwarden.now() - ${KEEP_MS} limit ${limit} ${skipLocked})
-    returning 1 as deleted`);
-  return messages.length + incidents.length;
+  let deleted = 0;
+  for (const { table, end } of aging) {
+    const gone = yield* rows(sql`
+      delete from ${table} where id in (
+        select id from ${table} where ${end} < jobwarden.now() - ${KEEP_MS} limit ${limit} ${skipLocked})
+      returning 1 as deleted`);
+    deleted += gone.length;
+  }
+  return deleted;
 }
 
 /** Deletes messages that their channel has not taken for days. One that nobody has tried or shown is kept. */

@@ -1,23 +1,53 @@
-import { newsWaits } from "./incidents.js";
-import { anySendable, anyStranded } from "./outbox.js";
+import { OUTAGE } from "../core/rules/database-unreachable.js";
+import { anyDigestDue } from "./held-alerts.js";
+import { anyOpen, anyStepDue } from "./incidents.js";
+import { anyNewlyFailing, anySendable, anyStranded } from "./outbox.js";
+import { silencedForMs } from "./silences.js";
 import { join, type Sql, sql } from "./sql.js";
 import { only, type Work } from "./work.js";
+
+/** Open incidents are looked at this often at least, which applies new settings and mends a clock that was set back. */
+const REVIEW_MS = 60_000;
 
 export interface AlertWork {
   check: boolean;
   send: boolean;
   copy: boolean;
+  /** How long `database-unreachable` is silenced, which cannot be asked once it matters. */
+  outageSilencedMs: number;
+}
+
+export interface AlertWatch {
+  signs: readonly Sql[];
+  /** The channels that this process has. */
+  channels: readonly string[];
+  strandedMs: number;
+  checkEveryMs: number;
 }
 
 /** What there is to do, in one statement that writes nothing. It is all that alerting costs while nothing changes. */
-export function* findAlertWork(
-  signs: readonly Sql[],
-  channels: readonly string[],
-  strandedMs: number,
-): Work<AlertWork> {
+export function* findAlertWork({ signs, channels, strandedMs, checkEveryMs }: AlertWatch): Work<AlertWork> {
   const flag = (condition: Sql) => sql`case when ${condition} then 1 else 0 end`;
-  const found = yield* only<{ toCheck: number; toSend: number; toCopy: number }>(sql`
-    select ${flag(join([newsWaits, ...signs], " or "))} as to_check, ${flag(anySendable(channels))} as to_send,
-      ${flag(anyStranded(channels, strandedMs))} as to_copy`);
-  return { check: found.toCheck === 1, send: found.toSend === 1, copy: found.toCopy === 1 };
+  const reasons = [
+    anyStepDue(checkEveryMs),
+    anyNewlyFailing,
+    anyDigestDue,
+    sql`(${anyOpen} and ${turnOlderThan("alerts", REVIEW_MS)})`,
+    // A database that is full or locked still answers reads. The check then finds out that it takes no writes.
+    turnOlderThan("watchdog", 2 * checkEveryMs + 2_000),
+    ...signs,
+  ];
+  const found = yield* only<{ toCheck: number; toSend: number; toCopy: number; silencedMs: number }>(sql`
+    select ${flag(join(reasons, " or "))} as to_check, ${flag(anySendable(channels))} as to_send,
+      ${flag(anyStranded(channels, strandedMs))} as to_copy, ${silencedForMs(OUTAGE)} as silenced_ms`);
+  return {
+    check: found.toCheck === 1,
+    send: found.toSend === 1,
+    copy: found.toCopy === 1,
+    outageSilencedMs: found.silencedMs,
+  };
+}
+
+function turnOlderThan(purpose: string, ms: number): Sql {
+  return sql`exists (select 1 from jobwarden.turns where purpose = ${purpose} and abs(jobwarden.now() - taken_at) > ${ms})`;
 }

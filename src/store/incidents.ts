@@ -1,27 +1,21 @@
-import type { IncidentDetails, RuleName } from "../core/alert-message.js";
-import type { Incident, IncidentView, LastAlert, Tally } from "../core/incident.js";
-import { isoTime, isoTimeOrNull } from "../core/phrases.js";
-import { allOf, type Sql, sql } from "./sql.js";
+import type { RuleName } from "../core/alert-message.js";
+import { type Incident, type IncidentView, type Intervention, newIncident } from "../core/incident.js";
+import { incidentView, type StoredIncident } from "../core/incident-view.js";
+import { readSilences } from "./silences.js";
+import { allOf, forUpdate, inIds, nothing, type Sql, sql } from "./sql.js";
 import { only, rows, run, type Work } from "./work.js";
 
-interface IncidentRow {
-  id: string;
-  rule: RuleName;
-  subject: string;
-  openedAt: number;
-  announcedAt: number | null;
-  resolvedAt: number | null;
-  newsAt: number | null;
-  tally: string;
-  lastAlert: string | null;
-  details: string;
+const jsonColumns = ["tally", "lastAlert", "details", "course", "acknowledgement", "resolvedBy"] as const;
+
+type JsonColumn = (typeof jsonColumns)[number];
+type IncidentRow = Omit<StoredIncident, JsonColumn> & Record<JsonColumn, string | null>;
+
+export const anyOpen = sql`exists (select 1 from jobwarden.incidents where resolved_at is null)`;
+
+/** True when some incident's next step is due within this time. */
+export function anyStepDue(withinMs: number): Sql {
+  return sql`exists (select 1 from jobwarden.incidents where resolved_at is null and due_at <= jobwarden.now() + ${withinMs})`;
 }
-
-const columns = sql`cast(i.id as text) as id, rule, subject, opened_at, announced_at, resolved_at, news_at, tally,
-  last_alert, details`;
-
-/** True while some incident has an alert that waits for its time. */
-export const newsWaits = sql`exists (select 1 from jobwarden.incidents where resolved_at is null and news_at is not null)`;
 
 export function anyIncidentOpen(rule: RuleName): Sql {
   return sql`exists (select 1 from jobwarden.incidents where resolved_at is null and rule = ${rule})`;
@@ -29,61 +23,53 @@ export function anyIncidentOpen(rule: RuleName): Sql {
 
 /** Newest first. With `open`, resolved ones are left out. */
 export function* listIncidents({ open, limit }: { open?: boolean; limit: number }): Work<IncidentView[]> {
-  const found = yield* rows<IncidentRow>(sql`
-    select ${columns} from jobwarden.incidents i where ${allOf(open && sql`resolved_at is null`)}
-    order by i.id desc limit ${limit}`);
-  return found.map(toView);
+  const found = yield* select(sql`${allOf(open && sql`resolved_at is null`)} order by i.id desc limit ${limit}`);
+  const silences = found.some(({ resolvedAt }) => resolvedAt === null) ? yield* readSilences() : [];
+  return found.map((incident) => incidentView(incident, silences));
 }
 
-export function* openIncidents(): Work<Incident[]> {
-  const found = yield* rows<IncidentRow>(sql`select ${columns} from jobwarden.incidents i where resolved_at is null`);
-  return found.map(({ id, rule, subject, newsAt, tally, lastAlert, details }) => ({
-    id,
-    rule,
-    subject,
-    newsAt,
-    tally: JSON.parse(tally) as Tally,
-    lastAlert: lastAlert === null ? null : (JSON.parse(lastAlert) as LastAlert),
-    details: JSON.parse(details) as IncidentDetails,
-  }));
+/** Locked, so that a check does not write over what a person does meanwhile. */
+export function lockOpenIncidents(): Work<StoredIncident[]> {
+  return select(sql`resolved_at is null order by i.id ${forUpdate}`);
+}
+
+export function readIncidents(ids: readonly string[], { lock = false } = {}): Work<StoredIncident[]> {
+  return select(sql`i.id ${inIds(ids)} order by i.id ${lock ? forUpdate : nothing}`);
 }
 
 /** The incident has no failures and no details yet. The same transaction must save it with both. */
 export function* insertIncident(rule: RuleName, subject: string, now: number): Work<Incident> {
-  const tally: Tally = { count: 0, firstAt: now, lastAt: 0, classes: [] };
+  const incident = newIncident({ id: "", rule, subject }, now);
   const { id } = yield* only<{ id: string }>(sql`
     insert into jobwarden.incidents (rule, subject, opened_at, tally)
-    values (${rule}, ${subject}, ${now}, ${JSON.stringify(tally)}) returning cast(id as text) as id`);
-  return { id, rule, subject, tally, newsAt: null, lastAlert: null, details: null };
+    values (${rule}, ${subject}, ${now}, ${JSON.stringify(incident.tally)}) returning cast(id as text) as id`);
+  return { ...incident, id };
 }
 
-export function* saveIncident(incident: Incident, resolvedAt: number | null): Work<void> {
-  const { id, tally, newsAt, lastAlert, details } = incident;
+export function* saveIncident(incident: Incident, end?: { at: number; by: Intervention | null }): Work<void> {
+  const json = (value: object | null) => value && JSON.stringify(value);
   yield* run(sql`
-    update jobwarden.incidents set tally = ${JSON.stringify(tally)}, details = ${JSON.stringify(details)},
-      news_at = ${newsAt}, last_alert = ${lastAlert && JSON.stringify(lastAlert)},
-      announced_at = coalesce(announced_at, ${lastAlert?.at ?? null}), resolved_at = ${resolvedAt}
-    where id = cast(${id} as bigint)`);
+    update jobwarden.incidents set tally = ${json(incident.tally)}, details = ${json(incident.details)},
+      news_at = ${incident.newsAt}, due_at = ${incident.dueAt}, last_alert = ${json(incident.lastAlert)},
+      course = ${json(incident.course)}, acknowledgement = ${json(incident.acknowledgement)},
+      resolved_at = ${end?.at ?? null}, resolved_by = ${json(end?.by ?? null)}
+    where id = cast(${incident.id} as bigint)`);
 }
 
-function toView(row: IncidentRow): IncidentView {
-  const { count, firstAt } = JSON.parse(row.tally) as Tally;
-  const { severity, summary, feature, topError, owner, firstAction } = JSON.parse(row.details) as IncidentDetails;
-  return {
-    id: row.id,
-    rule: row.rule,
-    subject: row.subject,
-    state: row.resolvedAt === null ? "open" : "resolved",
-    severity,
-    summary,
-    count,
-    firstAt: isoTime(firstAt),
-    openedAt: isoTime(row.openedAt),
-    announcedAt: isoTimeOrNull(row.announcedAt),
-    resolvedAt: isoTimeOrNull(row.resolvedAt),
-    feature,
-    topError,
-    owner,
-    firstAction,
-  };
+/** Has the next check look at every open incident. */
+export function* wakeIncidents(): Work<void> {
+  yield* run(sql`
+    update jobwarden.incidents set due_at = jobwarden.now()
+    where id in (select id from jobwarden.incidents where resolved_at is null order by id ${forUpdate})`);
+}
+
+function* select(where: Sql): Work<StoredIncident[]> {
+  const found = yield* rows<IncidentRow>(sql`
+    select cast(i.id as text) as id, rule, subject, opened_at, resolved_at, news_at, due_at, tally, last_alert, details,
+      course, acknowledgement, resolved_by
+    from jobwarden.incidents i where ${where}`);
+  return found.map((row) => {
+    const parsed = Object.fromEntries(jsonColumns.map((name) => [name, JSON.parse(row[name] ?? "null")]));
+    return { ...row, ...(parsed as Pick<StoredIncident, JsonColumn>) };
+  });
 }

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import type { Alert } from "../core/alert-message.js";
-import { OVERDUE_MS, SEND_LEASE_MS } from "../core/delivery.js";
+import { OVERDUE_MS, SEND_LEASE_MS, type SendOutcome } from "../core/delivery.js";
 import { isoTime } from "../core/phrases.js";
-import { inTexts, type Sql, skipLocked, sql, tableOf } from "./sql.js";
-import { first, rows, run, type Work } from "./work.js";
+import { inTexts, type Sql, skipLocked, sql } from "./sql.js";
+import { first, only, rows, run, type Work } from "./work.js";
 
 export interface ClaimedMessage {
   id: string;
@@ -14,12 +14,6 @@ export interface ClaimedMessage {
   alert: Alert;
 }
 
-export type SendOutcome =
-  | { result: "sent" }
-  | { result: "failed"; error: string; waitMs: number; retryAfterMs: number | null }
-  /** The sender stopped before the channel had answered. */
-  | { result: "interrupted" };
-
 export interface UndeliveredAlerts {
   channel: string;
   waiting: number;
@@ -29,24 +23,43 @@ export interface UndeliveredAlerts {
   lastError: string | null;
 }
 
-/** True for a row `o` that is due, is the first of its incident on its channel, and is not held by a Retry-After. */
+/**
+ * True for a row `o` that is due, is not held by a Retry-After, and is the first of its incident on its channel. A
+ * digest counts as a message of each incident that it stands for.
+ */
 const sendable = sql`o.sent_at is null and o.due_at <= jobwarden.now() and not exists (
   select 1 from jobwarden.outbox other where other.sent_at is null and other.channel = o.channel
-    and (other.held_until > jobwarden.now() or (other.incident_id = o.incident_id and other.id < o.id)))`;
+    and (other.held_until > jobwarden.now() or (other.id < o.id and (other.incident_id = o.incident_id
+      or (other.type = 'digest' and exists (
+        select 1 from jobwarden.held_alerts h where h.incident_id = o.incident_id and h.digest_id = other.id))))))`;
+
+const newlyFailing = sql`sent_at is null and failing = 0 and failing_at <= jobwarden.now()`;
+
+export const anyNewlyFailing = sql`exists (select 1 from jobwarden.outbox where ${newlyFailing})`;
+
+/** For each incident's id, the channels that keep failing to take a message of it. */
+export function* noticeFailing(): Work<Map<string, string[]>> {
+  yield* run(sql`
+    update jobwarden.outbox set failing = 1 where id in (select id from jobwarden.outbox where ${newlyFailing} ${skipLocked})`);
+  const found = yield* rows<{ incident: string; channel: string }>(sql`
+    select distinct cast(incident_id as text) as incident, channel from jobwarden.outbox where sent_at is null and failing = 1`);
+  const channels = new Map<string, string[]>();
+  for (const { incident, channel } of found) channels.set(incident, [...(channels.get(incident) ?? []), channel]);
+  return channels;
+}
 
 export function anySendable(channels: readonly string[]): Sql {
   return sql`exists (select 1 from jobwarden.outbox o where o.channel ${inTexts(channels)} and ${sendable})`;
 }
 
-export function* addToOutbox(alert: Alert, channels: readonly string[]): Work<void> {
-  const table = tableOf(channels, {
-    channel: ["text", (channel) => channel],
-    message_id: ["text", () => `msg_${randomUUID()}`],
-  });
-  yield* run(sql`
-    insert into jobwarden.outbox (incident_id, created_at, due_at, alert, channel, message_id)
-    select cast(${alert.data.id} as bigint), jobwarden.now(), jobwarden.now(), ${JSON.stringify(alert)}, channel, message_id
-    from ${table} c`);
+/** Returns the row's id. An `exempt` message does not count toward the flood brake. */
+export function* addToOutbox(alert: Alert, channel: string, { exempt }: { exempt: boolean }): Work<string> {
+  const { id } = yield* only<{ id: string }>(sql`
+    insert into jobwarden.outbox (incident_id, created_at, due_at, failing_at, exempt, type, alert, channel, message_id)
+    values (cast(${alert.data.id} as bigint), jobwarden.now(), jobwarden.now(), jobwarden.now() + ${OVERDUE_MS},
+      ${Number(exempt)}, ${alert.type}, ${JSON.stringify(alert)}, ${channel}, ${`msg_${randomUUID()}`})
+    returning cast(id as text) as id`);
+  return id;
 }
 
 /** Leases the channel's next message. The longest due goes first, so one that is always refused starves no other. */
@@ -71,7 +84,8 @@ export function* recordSend({ id, claim, failures }: ClaimedMessage, outcome: Se
     case "failed":
       return yield* run(sql`
         update jobwarden.outbox set failures = ${failures + 1}, last_error = ${outcome.error},
-          due_at = jobwarden.now() + ${outcome.waitMs}, held_until = jobwarden.now() + ${outcome.retryAfterMs}
+          due_at = jobwarden.now() + ${outcome.waitMs}, held_until = jobwarden.now() + ${outcome.retryAfterMs},
+          failing_at = ${outcome.failing ? sql`jobwarden.now()` : sql`failing_at`}
         where ${unsent} and claim = ${claim}`);
   }
 }

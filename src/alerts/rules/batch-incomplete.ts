@@ -7,6 +7,7 @@ import type { Rule, Sighting } from "./rule.js";
 /** One incident for each job name. Nothing tells when the missing items are made up for, so it ends by `resolveAfter`. */
 export const batchIncomplete: Rule = {
   name: "batch-incomplete",
+  about: "job",
   signs: anyBatchAlert,
 
   *look(incidents, open, { resolveAfterMs }, now) {

@@ -12,6 +12,7 @@ import type { Rule, Sighting } from "./rule.js";
 /** One incident for each job name, from when its breaker opens until it has fully closed. */
 export const breakerOpen: Rule = {
   name: "breaker-open",
+  about: "job",
   signs: join([anyBreakerTripped, anyIncidentOpen("breaker-open")], " or "),
 
   *look(incidents, open, { rules }) {

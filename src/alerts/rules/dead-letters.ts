@@ -16,6 +16,7 @@ const BATCH = 2_000;
 /** One incident for each job name. Each dead letter is counted once, when it is attached to that incident. */
 export const deadLetters: Rule = {
   name: "dead-letters",
+  about: "job",
   signs: deadLettersChanged,
 
   *look(incidents, open) {

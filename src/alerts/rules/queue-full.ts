@@ -9,6 +9,7 @@ const BATCH = 2_000;
 /** One incident for each queue. It ends once no job has been over a limit for `resolveAfter`. */
 export const queueFull: Rule = {
   name: "queue-full",
+  about: "queue",
   newClassLabel: "Now also",
   signs: anyOverflow,
 

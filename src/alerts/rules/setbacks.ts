@@ -1,4 +1,5 @@
 import type { IncidentDetails } from "../../core/alert-message.js";
+import { isDrill } from "../../core/drill-name.js";
 import { addFailures, type Incident } from "../../core/incident.js";
 import { ruleValuesFor } from "../../core/rule-options.js";
 import { describeSetbacksOver, type SetbackFacts } from "../../core/rules/setbacks.js";
@@ -69,7 +70,8 @@ export const workerLost = setbackRule({
   name: "worker-lost",
   newClassLabel: "Also lost",
   gather: blameLostWorkers,
-  subjectOf: () => "workers",
+  // A drill must neither join nor mask a real loss.
+  subjectOf: ({ name }) => (isDrill(name) ? name : "workers"),
   classOf: (setback) => setback.worker,
   mustTell: () => true,
   shows: () => true,

@@ -1,13 +1,23 @@
 import type { Command } from "commander";
-import type { IncidentView } from "../../core/incident.js";
-import { examples, oneMore, withLimit } from "../flags.js";
-import { printTable } from "../output/table.js";
-import type { Terminal } from "../output/terminal.js";
-import { relativeTime } from "../output/text.js";
+import type { Attribution } from "../../admin/api.js";
+import { readIncidentId, unknownIncident } from "../../admin/find-incident.js";
+import type { SilenceOptions } from "../../admin/incidents-api.js";
+import { ruleNames } from "../../core/alert-message.js";
+import { UsageError } from "../../core/errors.js";
+import { describeAcknowledgement } from "../../core/incident-step.js";
+import { readDurationAtLeast } from "../../core/options.js";
+import { command, counted } from "../../core/phrases.js";
+import { describeTarget, findSilence } from "../../core/silence.js";
+import { choice, examples, notEmpty, oneMore, withAttribution, withLimit } from "../flags.js";
+import { printIncident, printIncidents, printSilences } from "../output/incidents.js";
+import { localTime, localZone } from "../output/text.js";
 import type { Shell } from "../shell.js";
 
+const readId = (text: string) => readIncidentId(text, "The incident");
+
 export function addIncidents(program: Command, shell: Shell): void {
-  const incidents = program.command("incidents").description("list what the alerts were about");
+  const incidents = program.command("incidents").description("look at, acknowledge, resolve and silence incidents");
+  const about = (verb: string) => incidents.command(verb).argument("<id>", "the incident", readId);
 
   withLimit(incidents.command("list"))
     .description("list incidents, newest first")
@@ -20,15 +30,88 @@ export function addIncidents(program: Command, shell: Shell): void {
         else terminal.line(open ? "No incident is open." : "There are no incidents.");
       });
     });
+
+  about("show")
+    .description("show an incident, with its messages and whether each has arrived")
+    .addHelpText("after", examples("incidents show 7"))
+    .action(async (id: string) => {
+      const incident = await shell.ask((warden) => warden.incidents.get(id));
+      if (!incident) throw unknownIncident(id);
+      shell.print(incident, printIncident);
+    });
+
+  withAttribution(about("ack"))
+    .description("say that you are on it, which stops reminders and escalation")
+    .addHelpText("after", examples('incidents ack 7 --reason "rotating the key"'))
+    .action(async (id: string, flags: Attribution) => {
+      shell.print(await shell.ask((warden) => warden.incidents.ack(id, flags)), (terminal, { acknowledged }) => {
+        if (acknowledged) terminal.paragraph(`Incident ${id}: ${describeAcknowledgement(acknowledged)}`);
+        terminal.paragraph("Its reminders and escalation stop, until a new kind of error appears.");
+      });
+    });
+
+  withAttribution(about("resolve"))
+    .description("close an incident by hand, without changing any job")
+    .addHelpText("after", examples('incidents resolve 7 --reason "sent by hand"'))
+    .action(async (id: string, flags: Attribution) => {
+      shell.print(await shell.ask((warden) => warden.incidents.resolve(id, flags)), (terminal, { systemAction }) =>
+        terminal.paragraph(`Incident ${id} is resolved. ${systemAction}`),
+      );
+    });
+
+  addSilences(incidents, shell);
 }
 
-function printIncidents(terminal: Terminal, incidents: IncidentView[]): void {
-  printTable(terminal, incidents, [
-    { title: "Id", cell: ({ id }) => id, align: "right" },
-    { title: "State", cell: ({ state }) => ({ text: state, tone: state === "open" ? "red" : "green" }) },
-    { title: "Rule", cell: ({ rule }) => rule },
-    { title: "Opened", cell: ({ openedAt }) => relativeTime(openedAt) },
-    { title: "Owner", cell: ({ owner }) => owner ?? "", shrinks: true },
-    { title: "Summary", cell: ({ summary }) => summary, shrinks: true },
-  ]);
+function addSilences(incidents: Command, shell: Shell): void {
+  withAttribution(incidents.command("silence"))
+    .description("hold back alerts for a time; it needs --for and --reason")
+    .argument("[id]", "one incident", readId)
+    .option("--rule <rule>", "the incidents of this rule", choice("--rule", ruleNames))
+    .option("--subject <name>", "those about this job, queue, schedule or monitor", notEmpty("--subject"))
+    .option("--all", "every incident")
+    .requiredOption("--for <duration>", "how long", (text) => readDurationAtLeast(text, "--for", 1000))
+    .addHelpText(
+      "after",
+      examples(
+        'incidents silence 7 --for 2h --reason "the provider is down"',
+        'incidents silence --rule stuck --subject import --for 1d --reason "large backfill"',
+        'incidents silence --all --for 30m --reason "database upgrade"',
+      ),
+    )
+    .action(async (incident: string | undefined, flags: SilenceOptions) => {
+      if (!flags.reason) throw new UsageError("A silence needs --reason, so that others know when to lift it.");
+      const { made, open } = await shell.ask(async (warden) => ({
+        made: await warden.incidents.silence({ ...flags, incident }),
+        open: await warden.incidents.list({ open: true, limit: 10_000 }),
+      }));
+      const covered = open.filter((each) => findSilence(each, [made]));
+      shell.print(made, (terminal, { id, until }) =>
+        terminal.paragraph(
+          `Silenced ${describeTarget(made)} until ${localTime(until)} (${localZone()}). ` +
+            `That covers ${counted(covered.length, "open incident")} now. ` +
+            `To end it sooner, run ${command("incidents", "unsilence", id)}.`,
+        ),
+      );
+    });
+
+  incidents
+    .command("silences")
+    .description("list the silences in force")
+    .addHelpText("after", examples("incidents silences"))
+    .action(async () => {
+      shell.print(await shell.ask((warden) => warden.incidents.silences()), (terminal, all) => {
+        if (all.length > 0) printSilences(terminal, all);
+        else terminal.line("No silence is in force.");
+      });
+    });
+
+  withAttribution(incidents.command("unsilence"))
+    .description("end a silence now")
+    .argument("<id>", "the silence, as `incidents silences` lists it")
+    .addHelpText("after", examples("incidents unsilence 3"))
+    .action(async (id: string, flags: Attribution) => {
+      shell.print(await shell.ask((warden) => warden.incidents.unsilence(id, flags)), (terminal, lifted) =>
+        terminal.paragraph(`Lifted the silence on ${describeTarget(lifted)}.`),
+      );
+    });
 }

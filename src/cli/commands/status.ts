@@ -3,6 +3,7 @@ import { formatDuration } from "../../core/duration.js";
 import { counted, share } from "../../core/phrases.js";
 import type { JobTypeStatus, QueueStatus, Status, WorkerStatus } from "../../core/status-view.js";
 import { examples } from "../flags.js";
+import { printSilences } from "../output/incidents.js";
 import { printLimits } from "../output/limits.js";
 import { printMonitors } from "../output/monitors.js";
 import { describeSchedules } from "../output/schedules.js";
@@ -52,6 +53,10 @@ function printStatus(terminal: Terminal, status: Status): void {
   if (status.monitors.length > 0) {
     terminal.line();
     printMonitors(terminal, status.monitors);
+  }
+  if (status.silences.length > 0) {
+    terminal.line();
+    printSilences(terminal, status.silences);
   }
   section(workers, workerColumns(ago));
   terminal.line();

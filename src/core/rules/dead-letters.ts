@@ -105,7 +105,9 @@ function defaultAction(incidentId: string, top: DeadLetterExample): string {
   if (top.deadReason === "review") {
     return `Check whether the work took effect before you run it again. Start with: jobwarden why ${top.id}`;
   }
-  return `${remedyFor(top.error?.class ?? "other")}, run: jobwarden dead requeue --incident ${incidentId} --reason "…"`;
+  const remedy =
+    top.deadReason === "dropped" ? "The queue was full. Once it has room" : remedyFor(top.error?.class ?? "other");
+  return `${remedy}, run: jobwarden dead requeue --incident ${incidentId} --reason "…"`;
 }
 
 /** What to check, and the start of a sentence on what follows: "Check …. Once it is back". */

@@ -92,6 +92,7 @@ export function describeMissedRuns(
         ? `${top.schedule}${cadence}: missed ${runs}. ${causes} ${success}`
         : `${top.job}: ${counted(total, "schedule")}, such as ${names}, missed ${runs}. ${causes}`,
     severity: "error",
+    jobNames: [top.job],
     feature: job?.feature ?? null,
     deadLetters: 0,
     topError: `${top.cause}: ${cause}`,

@@ -31,6 +31,7 @@ export function setbackDetails(
     distinct(names.flatMap((name) => policies.get(name)?.[field] ?? [])).join(", ") || null;
   return {
     ...wording,
+    jobNames: names,
     feature: contact("feature"),
     owner: contact("owner"),
     firstAction: (names.length === 1 && policies.get(first.name)?.firstAction) || wording.firstAction,

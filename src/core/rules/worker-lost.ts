@@ -1,4 +1,5 @@
 import { formatMoment, type IncidentDetails } from "../alert-message.js";
+import { isDrill } from "../drill-name.js";
 import { counted, listSome } from "../phrases.js";
 import { onsetOf } from "../setback.js";
 import { describeFates, distinct, jobIdsOf, placeOf, type SetbackFacts, setbackDetails } from "./setbacks.js";
@@ -11,7 +12,7 @@ export function describeLostWorkers(facts: SetbackFacts): IncidentDetails {
   const silentSince = setbacks.reduce((since, setback) => Math.min(since, onsetOf("worker-lost", setback)), now);
   const place = placeOf(first.progress);
   const waiting = distinct(setbacks.filter(({ job }) => job.state === "queued").map((setback) => setback.name));
-  const unserved = waiting.filter((name) => !runners.has(name));
+  const unserved = waiting.filter((name) => !runners.has(name) && !isDrill(name));
   return setbackDetails(facts, {
     summary:
       `${who} lost at ${formatMoment(silentSince, now)} while running ${counted(jobIdsOf(setbacks).length, "job")}: ` +

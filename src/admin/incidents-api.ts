@@ -1,0 +1,40 @@
+import type { RuleName } from "../core/alert-message.js";
+import type { Duration } from "../core/duration.js";
+import type { IncidentView } from "../core/incident.js";
+import type { IncidentReport } from "../core/incident-view.js";
+import type { SilenceView } from "../core/silence.js";
+import type { Attribution } from "./api.js";
+
+export type { InterventionView } from "../core/incident.js";
+export type { IncidentReport, MessageView } from "../core/incident-view.js";
+export type { SilenceView };
+
+/** What the alerts are about. Each change is audited. */
+export interface Incidents {
+  /** Newest first, 100 by default. `open: true` leaves out the resolved ones. */
+  list(options?: { open?: boolean; limit?: number }): Promise<IncidentView[]>;
+  /** With all its details, and each message with its channel and delivery state. Null if there is no such incident. */
+  get(id: string): Promise<IncidentReport | null>;
+  /** Stops its reminders and escalation until a new class of error appears. The first acknowledgement stands. */
+  ack(id: string, options?: Attribution): Promise<IncidentReport>;
+  /** Closes it, and changes no job. `systemAction` in the result says what happens if the cause persists. */
+  resolve(id: string, options?: Attribution): Promise<IncidentReport>;
+  /** Holds back the alerts of the incidents that match, open or yet to come. */
+  silence(options: SilenceOptions): Promise<SilenceView>;
+  /** Those in force, the first to end first. */
+  silences(): Promise<SilenceView[]>;
+  /** Ends a silence now. `id` is the silence's own. */
+  unsilence(id: string, options?: Attribution): Promise<SilenceView>;
+}
+
+/** Give `incident`, or `all`, or `rule` and `subject` alone or together. */
+export interface SilenceOptions extends Attribution {
+  incident?: string;
+  rule?: RuleName;
+  /** The name of a job, queue, schedule or monitor, as an incident shows it. */
+  subject?: string;
+  all?: boolean;
+  /** At most 90 days. */
+  for: Duration;
+  reason: string;
+}

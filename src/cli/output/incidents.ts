@@ -1,0 +1,81 @@
+import type { IncidentReport, InterventionView, MessageView, SilenceView } from "../../admin/incidents-api.js";
+import type { IncidentView } from "../../core/incident.js";
+import { share } from "../../core/phrases.js";
+import { describeTarget } from "../../core/silence.js";
+import { printFields, printTable } from "./table.js";
+import type { Span, Terminal, Tone } from "./terminal.js";
+import { formatNumber, formatRefs, localTime, localZone, relativeTime } from "./text.js";
+
+const tones: Partial<Record<MessageView["state"], Tone>> = { sent: "green", failing: "red", held: "yellow" };
+
+function stateOf({ state, acknowledged, silence, held }: IncidentView): Span {
+  if (state === "resolved") return { text: state, tone: "green" };
+  if (acknowledged) return { text: "acknowledged", tone: "yellow" };
+  if (held) return { text: silence ? "silenced" : "held", tone: "yellow" };
+  return { text: state, tone: "red" };
+}
+
+export function printIncidents(terminal: Terminal, incidents: readonly IncidentView[]): void {
+  printTable(terminal, incidents, [
+    { title: "Id", cell: ({ id }) => id, align: "right" },
+    { title: "State", cell: stateOf },
+    { title: "Rule", cell: ({ rule }) => rule },
+    { title: "Opened", cell: ({ openedAt }) => relativeTime(openedAt) },
+    { title: "Owner", cell: ({ owner }) => owner ?? "", shrinks: true },
+    { title: "Summary", cell: ({ summary }) => summary, shrinks: true },
+  ]);
+}
+
+export function printIncident(terminal: Terminal, incident: IncidentReport): void {
+  const { id, rule, severity, topError, lastError, progress, resolvedAt, resolvedBy, acknowledged } = incident;
+  terminal.line({ text: `Incident ${id}  `, tone: "bold" }, stateOf(incident), `  ${rule} (${severity})`);
+  terminal.paragraph(incident.summary);
+  terminal.line();
+  printFields(terminal, {
+    Feature: incident.feature,
+    Since: `${localTime(incident.firstAt)} (${relativeTime(incident.firstAt)})`,
+    "Recent change": incident.recentChange,
+    "Top error": topError,
+    "Last error": lastError === topError ? null : lastError,
+    Step: incident.step,
+    Progress: typeof progress?.done === "number" ? share(progress.done, progress.total) : null,
+    "Last good step": incident.lastCompletedStep,
+    Affected: incident.refs.map(formatRefs).join(", "),
+    Jobs: incident.jobIds.join(", "),
+    "Done so far": incident.systemAction,
+    Owner: incident.owner,
+    "First action": incident.firstAction,
+    Acknowledged: acknowledged && formatIntervention(acknowledged),
+    Resolved: resolvedBy ? formatIntervention(resolvedBy) : resolvedAt && relativeTime(resolvedAt),
+    "No alerts": incident.held,
+    Link: incident.url,
+  });
+  terminal.line();
+  if (incident.messages.length === 0) terminal.line("No alert has been sent.");
+  else printMessages(terminal, incident.messages);
+}
+
+function formatIntervention({ at, by, reason }: InterventionView): string {
+  return `${relativeTime(at)} by ${by}${reason === null ? "" : `: ${reason}`}`;
+}
+
+function printMessages(terminal: Terminal, messages: readonly MessageView[]): void {
+  printTable(terminal, messages, [
+    { title: `When (${localZone()})`, cell: ({ createdAt }) => localTime(createdAt) },
+    { title: "Alert", cell: ({ type }) => type.replace("incident.", "") },
+    { title: "Channel", cell: ({ channel }) => channel },
+    { title: "Delivery", cell: ({ state }) => ({ text: state, tone: tones[state] }) },
+    { title: "Failures", cell: ({ failures }) => (failures > 0 ? formatNumber(failures) : ""), align: "right" },
+    { title: "Last error", cell: ({ lastError }) => lastError ?? "", shrinks: true },
+  ]);
+}
+
+export function printSilences(terminal: Terminal, silences: readonly SilenceView[]): void {
+  printTable(terminal, silences, [
+    { title: "Silence", cell: ({ id }) => id, align: "right" },
+    { title: "Covers", cell: describeTarget },
+    { title: "Ends", cell: ({ until }) => relativeTime(until) },
+    { title: "By", cell: ({ by }) => by, shrinks: true },
+    { title: "Reason", cell: ({ reason }) => reason, shrinks: true },
+  ]);
+}

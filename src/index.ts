@@ -1,6 +1,7 @@
 export type * from "./admin/api.js";
 export type * from "./admin/monitors-api.js";
 export type * from "./admin/schedules-api.js";
+export type * from "./admin/setup-api.js";
 export { type ChannelMessage, channel } from "./alerts/channels/custom.js";
 export { type DiscordOptions, discord } from "./alerts/channels/discord.js";
 export { type EmailOptions, email } from "./alerts/channels/email.js";

@@ -4,6 +4,8 @@ import { createMonitors } from "./admin/monitors.js";
 import type { Monitors } from "./admin/monitors-api.js";
 import { createSchedules } from "./admin/schedules.js";
 import type { Schedules } from "./admin/schedules-api.js";
+import { createSetupCalls } from "./admin/setup.js";
+import type { SetupCalls } from "./admin/setup-api.js";
 import { type Client, createClient } from "./client/client.js";
 import { type Config, resolveConfig } from "./client/config.js";
 import { totalSlots } from "./core/slots.js";
@@ -13,7 +15,7 @@ import { type Started, start } from "./wiring/start.js";
 import { planWorker, type Worker, type WorkerOptions, type WorkerPlan } from "./worker/worker-options.js";
 
 /** Everything that jobwarden does, for one database. */
-export interface Warden extends Client, Admin, PressureReports {
+export interface Warden extends Client, Admin, PressureReports, SetupCalls {
   monitors: Monitors;
   /** Jobs that run by the clock. */
   schedules: Schedules;
@@ -44,12 +46,16 @@ export function createWarden(config: Config = {}): Warden {
     await store.close();
   }
 
-  return {
-    ...createClient(store, settings),
+  const admin = {
     ...createAdmin({ db: store, settings }),
-    ...createPressureReports(store),
     schedules: createSchedules({ db: store, settings }),
     monitors: createMonitors(store, settings),
+  };
+  return {
+    ...createClient(store, settings),
+    ...admin,
+    ...createSetupCalls(store, settings, admin),
+    ...createPressureReports(store),
     async startWorker(options) {
       const plan = planWorker(options, settings);
       const { lease, stop } = await track(plan);

@@ -4,7 +4,9 @@ import { scrub } from "../core/redact.js";
 import { addAudit } from "./commands/audit.js";
 import { addDead } from "./commands/dead.js";
 import { addDemo } from "./commands/demo.js";
+import { addDoctor } from "./commands/doctor.js";
 import { addEnqueue } from "./commands/enqueue.js";
+import { addChanges, addExport } from "./commands/export.js";
 import { addIncidents } from "./commands/incidents.js";
 import { addInit } from "./commands/init.js";
 import { addJobs } from "./commands/jobs.js";
@@ -27,7 +29,7 @@ const GROUPS = {
   "Look and steer:": [addStatus, addWhy, addJobs, addDead, addSchedules, addIncidents, addAudit],
   "Hold work back:": [addSwitches],
   "Watch work that runs elsewhere:": [addServe, addRun, addMonitors],
-  "Maintain:": [addMigrate],
+  "Maintain:": [addDoctor, addExport, addChanges, addMigrate],
 };
 
 export function buildProgram(shell: Shell): Command {

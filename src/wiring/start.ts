@@ -1,6 +1,7 @@
 import { alertDefinition, startAlerting } from "../alerts/alerting.js";
 import { DeadManSwitch } from "../alerts/dead-man.js";
 import type { Settings } from "../client/config.js";
+import { deploymentOf } from "../client/deployment.js";
 import { prepareSchedule } from "../client/schedule-options.js";
 import { parseDuration } from "../core/duration.js";
 import { messageOf } from "../core/errors.js";
@@ -43,6 +44,7 @@ export async function start(store: Store, settings: Settings, plan: WorkerPlan |
     slots: plan ? totalSlots(plan.slots) : 0,
     timeoutMs: settings.workerTimeoutMs,
     definitions: [...definitionsOf(settings, plan), ...scheduleDefinitions(schedules)],
+    deployment: settings.configured ? deploymentOf(settings, process.env) : undefined,
     onPublish: (id) => publishSchedules(store.dialect, schedules, id),
     thread,
   });

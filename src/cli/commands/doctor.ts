@@ -1,0 +1,65 @@
+import type { Command } from "commander";
+import type { ConnectionSum, DoctorOptions, DoctorReport } from "../../admin/setup-api.js";
+import { counted } from "../../core/phrases.js";
+import { examples, integer } from "../flags.js";
+import type { Terminal } from "../output/terminal.js";
+import type { Shell } from "../shell.js";
+
+const tones = { error: "red", warning: "yellow", advice: "cyan" } as const;
+const LEAD = "warning  ".length;
+
+export function addDoctor(program: Command, shell: Shell): void {
+  program
+    .command("doctor")
+    .summary("check the set-up before a deploy")
+    .description(
+      "Check the config and the database, and say how to fix each finding. It changes nothing, and exits with 1 on an error.",
+    )
+    .option("--strict", "exit with 1 on a warning too")
+    .option(
+      "--web-connections <n>",
+      "the most connections of all other clients (default: those open now)",
+      integer("--web-connections", 0, 1_000_000),
+    )
+    .option("--workers <n>", "how many workers will run (default: the live ones)", integer("--workers", 1, 10_000))
+    .option(
+      "--concurrency <n>",
+      "how many jobs each runs at once (default: as the live ones)",
+      integer("--concurrency", 1, 10_000),
+    )
+    .addHelpText("after", examples("doctor", "doctor --strict --web-connections 40 --workers 3 --concurrency 10"))
+    .action(async (flags: DoctorOptions) => {
+      const report = await shell.ask((warden) => warden.doctor(flags), "definitions");
+      shell.print(report, printReport);
+      shell.failed = !report.ok;
+    });
+}
+
+function printReport(terminal: Terminal, { ok, source, database, findings, connections }: DoctorReport): void {
+  for (const { severity, problem, fix } of findings) {
+    terminal.paragraph(problem, { text: severity.padEnd(LEAD), tone: tones[severity] });
+    terminal.paragraph(fix, { text: `${" ".repeat(LEAD)}Fix: `, tone: "dim" });
+    terminal.line();
+  }
+  if (connections) printConnections(terminal, connections);
+  const count = (severity: string) => findings.filter((finding) => finding.severity === severity).length;
+  const checked = source === "config" ? `the config and ${database.location}` : database.location;
+  terminal.paragraph(
+    `${counted(count("error"), "error")} and ${counted(count("warning"), "warning")} in ${checked}.`,
+    "",
+    ok ? "green" : "red",
+  );
+}
+
+function printConnections(terminal: Terminal, { arithmetic, proposal }: ConnectionSum): void {
+  terminal.line({ text: "Connections at the busiest moment", tone: "bold" });
+  for (const [index, line] of arithmetic.entries()) terminal.paragraph(line, index === 0 ? "    " : "  ");
+  if (proposal) {
+    const { low, high } = proposal.globalConcurrency;
+    terminal.paragraph(
+      `To keep workers within 30 to 50 %, set globalConcurrency to ${low === high ? low : `${low} to ${high}`}.`,
+      "  ",
+    );
+  }
+  terminal.line();
+}

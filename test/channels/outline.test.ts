@@ -19,7 +19,7 @@ Affected: account=acme
 Top error: auth (HTTP 401): The key has expired.
 Failed step: Send e-mail
 Last good step: Render
-Jobs: 41
+Job ids: 41
 Recent change: Release 4f2a9c1 went out 2 min before.
 Done so far: Did not retry.
 Owner: Support

@@ -80,7 +80,10 @@ export function outlineOf(alert: Alert): Outline {
   const words = statuses[type] ?? type;
   const status = data.drill ? `DRILL ${words}` : words;
   const topic = oneLine(isDigest ? "Alerts that were held back" : topicOf(data));
-  const place = oneLine(isDigest ? data.environment : `${data.environment}, incident ${data.id}`);
+  // An outage of the database has no stored incident, and so no number.
+  const place = oneLine(
+    isDigest || !/^\d+$/.test(data.id) ? data.environment : `${data.environment}, incident ${data.id}`,
+  );
   const [resolved, acknowledged] = [type === "incident.resolved", type === "incident.acknowledged"];
 
   let fields: Draft[] = [];
@@ -146,7 +149,7 @@ function facts(data: Data, now: number): Draft[] {
     ["Progress", typeof done === "number" ? share(done, total) : null],
     ["Started", time(data.startedAt)],
     ["Last heartbeat", time(data.lastHeartbeatAt)],
-    ["Jobs", data.jobIds.join(", ")],
+    ["Job ids", data.jobIds.join(", ")],
     ["Recent change", data.recentChange],
     ["Done so far", data.systemAction],
     ["Owner", data.owner],

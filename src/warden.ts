@@ -1,5 +1,7 @@
 import { createAdmin } from "./admin/admin.js";
 import type { Admin } from "./admin/api.js";
+import { createIncidents } from "./admin/incidents.js";
+import type { Incidents } from "./admin/incidents-api.js";
 import { createMonitors } from "./admin/monitors.js";
 import type { Monitors } from "./admin/monitors-api.js";
 import { createSchedules } from "./admin/schedules.js";
@@ -16,6 +18,7 @@ import { planWorker, type Worker, type WorkerOptions, type WorkerPlan } from "./
 
 /** Everything that jobwarden does, for one database. */
 export interface Warden extends Client, Admin, PressureReports, SetupCalls {
+  incidents: Incidents;
   monitors: Monitors;
   /** Jobs that run by the clock. */
   schedules: Schedules;
@@ -49,6 +52,7 @@ export function createWarden(config: Config = {}): Warden {
   const admin = {
     ...createAdmin({ db: store, settings }),
     schedules: createSchedules({ db: store, settings }),
+    incidents: createIncidents(store, settings),
     monitors: createMonitors(store, settings),
   };
   return {

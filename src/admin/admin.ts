@@ -1,11 +1,10 @@
 import type { Settings } from "../client/config.js";
 import { toId } from "../core/ids.js";
 import { type JobView, jobStates } from "../core/job-view.js";
-import { optional, readChoice, readFlag, readName, readOptions, readText } from "../core/options.js";
+import { optional, readChoice, readName, readOptions, readText } from "../core/options.js";
 import { isoTime } from "../core/phrases.js";
 import { checkedLately } from "../core/watchdog-silence.js";
 import { listAuditEntries } from "../store/audit.js";
-import { listIncidents } from "../store/incidents.js";
 import { findJobs } from "../store/job-search.js";
 import { readJobViews } from "../store/job-views.js";
 import type { Database } from "../store/store.js";
@@ -38,16 +37,6 @@ export function createAdmin(context: { db: Database; settings: Settings }): Admi
       groups: (selection) => listDeadGroups(db, selection),
       requeue: (options) => requeue(db, settings, options),
       dismiss: (options) => dismiss(db, options),
-    },
-    incidents: {
-      async list(options) {
-        const given = readOptions(options, "incidents.list", ["open", "limit"]);
-        const filter = {
-          open: readFlag(given.open, "incidents.list: open"),
-          limit: readLimit(given.limit, "incidents.list"),
-        };
-        return await db.read(() => listIncidents(filter));
-      },
     },
     pause: (target, options) => pause(context, target, options),
     resume: (target, options) => resume(context, target, options),

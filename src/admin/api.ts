@@ -1,7 +1,6 @@
 import type { GivenRefs } from "../client/enqueue-options.js";
 import type { Duration } from "../core/duration.js";
 import type { Finding } from "../core/explain-job.js";
-import type { IncidentView } from "../core/incident.js";
 import type { ErrorClass } from "../core/job-error.js";
 import type { AuditEntry, JobState, JobView } from "../core/job-view.js";
 import type { Refs } from "../core/new-job.js";
@@ -36,10 +35,6 @@ export interface Admin {
     requeue(options: RequeueOptions): Promise<RequeueResult>;
     /** Closes dead letters for good and erases their secrets. `reason` becomes their note. */
     dismiss(options: DismissOptions): Promise<ChangeResult>;
-  };
-  incidents: {
-    /** Newest first. `open: true` leaves out the resolved ones. */
-    list(options?: { open?: boolean } & ListLimit): Promise<IncidentView[]>;
   };
   /** Starts no more of the target's jobs, in every worker, until resumed. Running jobs go on, and new ones wait. */
   pause(target: SwitchTarget, options?: PauseOptions): Promise<SwitchResult>;

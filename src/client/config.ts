@@ -1,4 +1,4 @@
-import { type AlertConfig, type AlertOptions, resolveAlerts } from "../core/alert-settings.js";
+import { type AlertConfig, type AlertOptions, checkAlertNames, resolveAlerts } from "../core/alert-settings.js";
 import { type Duration, parseDuration } from "../core/duration.js";
 import { UsageError } from "../core/errors.js";
 import type { FinishedState } from "../core/job-view.js";
@@ -141,6 +141,7 @@ export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): Settings
   const { globalConcurrency, queues } = settings;
   if (globalConcurrency !== null) checkReserves([...queues.values()], globalConcurrency, "globalConcurrency");
   checkRuleNames(settings.alerts.rules, jobs, queues);
+  checkAlertNames(settings.alerts, jobs, queues);
   return settings;
 }
 

@@ -71,7 +71,14 @@ export async function start(store: Store, settings: Settings, plan: WorkerPlan |
   ];
   const watchdog = new Watchdog(store, settings, duties, () => deadMan?.passed("watchdog"));
   const own = settings.configured ? { config: settings.alerts, environment } : null;
-  const alerting = startAlerting({ db: store, logger, checkEveryMs, own, onChecked: () => deadMan?.passed("alerts") });
+  const alerting = startAlerting({
+    db: store,
+    logger,
+    checkEveryMs,
+    workerTimeoutMs: settings.workerTimeoutMs,
+    own,
+    onChecked: () => deadMan?.passed("alerts"),
+  });
   let ended: Promise<void> | undefined;
 
   async function end(): Promise<void> {

@@ -2,70 +2,102 @@ import { UsageError } from "./errors.js";
 import { didYouMean } from "./nearest.js";
 import { readFlag, readOptions, readRecord } from "./options.js";
 import { listSome } from "./phrases.js";
+import {
+  type MeasuredRule,
+  type Threshold,
+  type ThresholdOptions,
+  type Thresholds,
+  thresholds,
+} from "./rule-thresholds.js";
 
-/** The rules that can be switched, and whether each is on when the config does not say. */
-const onByDefault = { stuck: true, slow: false, "worker-lost": true, "queue-full": true, "breaker-open": true };
+/** The rules that can be switched, and what each can be set for. All but `slow` are on when the config does not say. */
+const scopesOf = {
+  stuck: ["queues", "jobs"],
+  slow: ["queues", "jobs"],
+  "worker-lost": ["queues", "jobs"],
+  "queue-full": ["queues"],
+  "breaker-open": ["queues", "jobs"],
+  "no-worker": ["queues", "jobs"],
+  "failure-rate": ["queues", "jobs"],
+  "backlog-age": ["queues", "jobs"],
+  "throughput-drop": ["queues", "jobs"],
+  "duration-drift": ["queues", "jobs"],
+  "database-pressure": [],
+} as const;
 
-export type SwitchableRule = keyof typeof onByDefault;
+/** The others, each with the way out. */
+const alwaysOn = {
+  "dead-letters": "For an expected dead end, use ctx.dismiss.",
+  "batch-incomplete": "Remove it.",
+  "monitor-down": "Pause the monitor.",
+  "missed-run": "Give the schedule more grace, or pause it.",
+  "database-unreachable": "To bear longer outages, raise workerTimeout.",
+};
+
+export type SwitchableRule = keyof typeof scopesOf;
 
 /** `true` and `false` are short for `{ enabled }`. */
-export type RuleOverride = boolean | { enabled?: boolean };
+export type RuleOverride<Own = unknown> = boolean | ({ enabled?: boolean } & Own);
 
-export interface RuleOptions {
+export type RuleOptions<Own = unknown> = Own & {
   /** Default: true, and for `slow` false. */
   enabled?: boolean;
   /** By queue name. */
-  queues?: Record<string, RuleOverride>;
+  queues?: Record<string, RuleOverride<Own>>;
   /** By job name. A job's override wins over its queue's. */
-  jobs?: Record<string, RuleOverride>;
-}
+  jobs?: Record<string, RuleOverride<Own>>;
+};
 
-export type RulesOptions = Partial<Record<SwitchableRule, boolean | RuleOptions>>;
-
-interface RuleValues {
-  enabled: boolean;
-}
+export type RulesOptions = {
+  [Rule in SwitchableRule]?: boolean | RuleOptions<Rule extends MeasuredRule ? ThresholdOptions[Rule] : unknown>;
+};
 
 /** Plain JSON, since it is published. */
-export interface RuleSettings extends RuleValues {
-  queues: Record<string, Partial<RuleValues>>;
-  jobs: Record<string, Partial<RuleValues>>;
-}
+export type RuleSettings<Values = { enabled: boolean }> = Values & {
+  queues: Record<string, Partial<Values>>;
+  jobs: Record<string, Partial<Values>>;
+};
 
-export type RulesSettings = Record<SwitchableRule, RuleSettings>;
+export type RuleValues<Rule> = { enabled: boolean } & (Rule extends MeasuredRule ? Thresholds[Rule] : unknown);
+
+export type RulesSettings = { [Rule in SwitchableRule]: RuleSettings<RuleValues<Rule>> };
 
 export function resolveRules(options: unknown): RulesSettings {
   const named = readRecord(options, "alerts.rules");
-  if ("batch-incomplete" in named) throw new UsageError('alerts.rules: "batch-incomplete" is always on. Remove it.');
-  if ("monitor-down" in named) throw new UsageError('alerts.rules: "monitor-down" is always on. Pause the monitor.');
-  if ("missed-run" in named) {
-    throw new UsageError('alerts.rules: "missed-run" is always on. Give the schedule more grace, or pause it.');
+  for (const [name, wayOut] of Object.entries(alwaysOn)) {
+    if (name in named) throw new UsageError(`alerts.rules: "${name}" is always on. ${wayOut}`);
   }
-  if ("dead-letters" in named) {
-    throw new UsageError('alerts.rules: "dead-letters" is always on. For an expected dead end, use ctx.dismiss.');
-  }
-  const names = Object.keys(onByDefault) as SwitchableRule[];
+  const names = Object.keys(scopesOf) as SwitchableRule[];
   const given = readOptions(options, "alerts.rules", names);
   return Object.fromEntries(names.map((name) => [name, readRule(given[name], name)])) as RulesSettings;
 }
 
 function readRule(value: unknown, name: SwitchableRule): RuleSettings {
   const what = `alerts.rules.${name}`;
-  const scopes = name === "queue-full" ? (["queues"] as const) : (["queues", "jobs"] as const);
-  const given = readOptions(spelledOut(value, what), what, ["enabled", ...scopes]);
+  const own: Record<string, Threshold> = name in thresholds ? thresholds[name as MeasuredRule] : {};
+  const known = ["enabled", ...Object.keys(own)];
+  const readValues = (given: Record<string, unknown>, what: string) =>
+    Object.fromEntries(
+      known
+        .filter((option) => given[option] !== undefined)
+        .map((option) => [option, (own[option]?.read ?? readFlag)(given[option], `${what}.${option}`)]),
+    );
+  const readOverrides = (overrides: unknown, what: string) =>
+    Object.fromEntries(
+      Object.entries(readRecord(overrides, what)).map(([subject, override]) => {
+        const place = `${what}.${subject}`;
+        return [subject, readValues(readOptions(spelledOut(override, place), place, known), place)];
+      }),
+    );
+
+  const given = readOptions(spelledOut(value, what), what, [...known, ...scopesOf[name]]);
   return {
-    enabled: readFlag(given.enabled ?? onByDefault[name], `${what}.enabled`),
+    enabled: name !== "slow",
+    ...Object.fromEntries(Object.entries(own).map(([option, { byDefault }]) => [option, byDefault])),
+    ...readValues(given, what),
     queues: readOverrides(given.queues, `${what}.queues`),
     jobs: readOverrides(given.jobs, `${what}.jobs`),
   };
-}
-
-function readOverrides(value: unknown, what: string): RuleSettings["jobs"] {
-  const overrides = Object.entries(readRecord(value, what)).map(([name, override]) => {
-    const { enabled } = readOptions(spelledOut(override, `${what}.${name}`), `${what}.${name}`, ["enabled"]);
-    return [name, enabled === undefined ? {} : { enabled: readFlag(enabled, `${what}.${name}.enabled`) }] as const;
-  });
-  return Object.fromEntries(overrides);
 }
 
 function spelledOut(value: unknown, what: string): unknown {
@@ -95,10 +127,10 @@ function checkNames(overrides: RuleSettings["jobs"], known: readonly string[], w
 }
 
 /** The settings that hold for one job. */
-export function ruleValuesFor(
-  { queues, jobs, ...values }: RuleSettings,
+export function ruleValuesFor<Settings extends RuleSettings>(
+  { queues, jobs, ...values }: Settings,
   job: { name: string; queue: string },
-): RuleValues {
+): Omit<Settings, "queues" | "jobs"> {
   const own = (overrides: RuleSettings["jobs"], name: string) =>
     Object.hasOwn(overrides, name) ? overrides[name] : {};
   return { ...values, ...own(queues, job.queue), ...own(jobs, job.name) };

@@ -1,6 +1,7 @@
 import { batchIncomplete } from "./batch-incomplete.js";
 import { breakerOpen } from "./breaker-open.js";
 import { deadLetters } from "./dead-letters.js";
+import { measuredRules } from "./findings.js";
 import { missedRun } from "./missed-run.js";
 import { monitorDown } from "./monitor-down.js";
 import { queueFull } from "./queue-full.js";
@@ -18,4 +19,5 @@ export const rules: readonly Rule[] = [
   breakerOpen,
   queueFull,
   batchIncomplete,
+  ...measuredRules,
 ];

@@ -1,0 +1,39 @@
+import type { Command } from "commander";
+import { UsageError } from "../../core/errors.js";
+import { didYouMean } from "../../core/nearest.js";
+import { readDurationAtLeast, readName } from "../../core/options.js";
+import { listSome } from "../../core/phrases.js";
+import { quoteValue } from "../../core/text.js";
+import { examples } from "../flags.js";
+import { checkingName } from "../known-name.js";
+import { printStats } from "../output/stats.js";
+import type { Shell } from "../shell.js";
+
+export function addStats(program: Command, shell: Shell): void {
+  program
+    .command("stats")
+    .description("show success rates, retries, run times and waits for each job type and queue")
+    .option("--since <duration>", "how far back, up to 90d (default: 24h)", (text) =>
+      readDurationAtLeast(text, "--since", 1000),
+    )
+    .option("--name <name>", "only this job type", (text) => readName(text, "--name"))
+    .option("--queue <queue>", "only this queue", (text) => readName(text, "--queue"))
+    .addHelpText("after", examples("stats", "stats --since 7d --name send-mail", "stats --queue heavy --json"))
+    .action(async ({ since, name, queue }: { since?: number; name?: string; queue?: string }) => {
+      const stats = await shell.ask(async (warden) => {
+        const found = await warden.stats({ since, name, queue });
+        await checkingName(warden, name, Promise.resolve(found.jobTypes));
+        if (queue !== undefined && found.queues.length === 0) checkQueue(queue, (await warden.status()).queues);
+        return found;
+      });
+      shell.print(stats, printStats);
+    });
+}
+
+/** A misspelt queue has no figures, which reads as a quiet one. */
+function checkQueue(queue: string, queues: readonly { name: string }[]): void {
+  const known = queues.map(({ name }) => name);
+  if (known.length === 0 || known.includes(queue)) return;
+  const hint = didYouMean(queue, known) || ` The queues are: ${listSome(known, 20)}.`;
+  throw new UsageError(`No queue is named ${quoteValue(queue)}.${hint}`);
+}

@@ -1,0 +1,93 @@
+import type { DatabaseFigures, JobTypeStats, Percentiles, QueueStats, Stats } from "../../admin/stats-api.js";
+import { formatDuration } from "../../core/duration.js";
+import { counted, share } from "../../core/phrases.js";
+import { type Column, printTable } from "./table.js";
+import type { Terminal } from "./terminal.js";
+import { formatNumber, localTime, localZone } from "./text.js";
+
+const NONE = "-";
+
+function figure<Row>(title: string, cell: Column<Row>["cell"]): Column<Row> {
+  return { title, cell, align: "right" };
+}
+
+function decimal(value: number): string {
+  return value > 0 && value < 0.01
+    ? "<0.01"
+    : value.toLocaleString("en", { maximumFractionDigits: value < 10 ? 2 : 0 });
+}
+
+/** Rounded down, so that only a spotless record reads 100 %. */
+function rate(value: number | null): string {
+  return value === null ? NONE : `${Math.floor(value * 1000 + 1e-9) / 10} %`;
+}
+
+function times({ p50, p95 }: Percentiles): string {
+  return p50 === null || p95 === null ? NONE : `${formatDuration(p50)} / ${formatDuration(p95)}`;
+}
+
+function age(ms: number): string {
+  return ms === 0 ? NONE : formatDuration(ms);
+}
+
+const jobName: Column<JobTypeStats> = { title: "job", cell: ({ name }) => name };
+
+const outcomeColumns: Column<JobTypeStats>[] = [
+  jobName,
+  figure("succeeded", ({ succeeded }) => formatNumber(succeeded)),
+  figure("dead", ({ deadLetters }) => ({ text: formatNumber(deadLetters), tone: deadLetters > 0 ? "red" : undefined })),
+  figure("success", ({ successRate }) => rate(successRate)),
+  figure("per min", ({ perMinute }) => decimal(perMinute)),
+  figure("retries mean / p95", ({ retries }) =>
+    retries.mean === null ? NONE : `${decimal(retries.mean)} / ${retries.p95}`,
+  ),
+];
+
+const timeColumns: Column<JobTypeStats>[] = [
+  { ...jobName, title: "p50 / p95" },
+  figure("wait", ({ waitMs }) => times(waitMs)),
+  figure("duration", ({ durationMs }) => times(durationMs)),
+  figure("time to success", ({ timeToSuccessMs }) => times(timeToSuccessMs)),
+];
+
+const queueColumns: Column<QueueStats>[] = [
+  { title: "queue", cell: ({ name }) => name },
+  figure("waiting", ({ waiting, estimated }) => (estimated ? "~" : "") + formatNumber(waiting)),
+  figure("due", ({ due, estimated }) => (estimated && due > 0 ? "~" : "") + formatNumber(due)),
+  figure("running", ({ running }) => formatNumber(running)),
+  figure("oldest", ({ oldestDueAgeMs }) => age(oldestDueAgeMs)),
+  figure("peak waiting", ({ peak }) => formatNumber(peak.waiting)),
+  figure("peak oldest", ({ peak }) => age(peak.oldestDueAgeMs)),
+];
+
+export function printStats(terminal: Terminal, { since, until, jobTypes, queues, database }: Stats): void {
+  const minute = (time: string) => localTime(time).slice(0, 16);
+  terminal.line({ text: `From ${minute(since)} to ${minute(until)} (${localZone()})`, tone: "dim" });
+  if (jobTypes.length === 0) terminal.line("No job ran or waited in this time.");
+  const timed = jobTypes.filter(({ succeeded }) => succeeded > 0);
+  printSection(terminal, jobTypes, outcomeColumns);
+  printSection(terminal, timed, timeColumns);
+  printSection(terminal, queues, queueColumns);
+  if (!database || database.connections === null) return;
+  terminal.line();
+  terminal.paragraph(describeDatabase(database));
+}
+
+function printSection<Row>(terminal: Terminal, rows: readonly Row[], columns: readonly Column<Row>[]): void {
+  if (rows.length === 0) return;
+  terminal.line();
+  printTable(terminal, rows, columns);
+}
+
+function describeDatabase({
+  connections,
+  maxConnections,
+  lockWaiters,
+  slowQueries,
+  deadlocks,
+}: DatabaseFigures): string {
+  return (
+    `The database at its peaks: ${share(connections ?? 0, maxConnections)} connections, ${counted(lockWaiters ?? 0, "lock wait")}, ` +
+    `${counted(slowQueries ?? 0, "slow statement")}. ${counted(deadlocks ?? 0, "deadlock")} in all.`
+  );
+}

@@ -1,0 +1,121 @@
+import { type IncidentDetails, MAX_JOB_IDS, type Severity, sampleRefs } from "../alert-message.js";
+import { causeLabel } from "../failure.js";
+import type { Tally } from "../incident.js";
+import type { JobError } from "../job-error.js";
+import type { JobPolicy } from "../job-policy.js";
+import type { JobType } from "../limit-holds.js";
+import type { Refs } from "../new-job.js";
+import { listSome } from "../phrases.js";
+import type { MeasuredRule } from "../rule-thresholds.js";
+import { COUNT_LIMIT } from "../stats/samples.js";
+
+/** What a rule over statistics finds wrong with one subject, and why. Plain JSON. */
+export interface Finding {
+  rule: MeasuredRule;
+  subject: string;
+  reason: string;
+  severity: Severity;
+  since: number;
+  /** How many jobs or attempts it is about. */
+  count: number;
+  /** One that the incident has not had is news. */
+  classes: string[];
+  types: JobType[];
+  /** Which jobs of those types the message names. */
+  examples: "waiting" | "snoozing" | "failed" | "succeeded";
+  firstAction: string;
+  systemAction: string;
+}
+
+export interface Example {
+  id: string;
+  refs: Refs;
+  error: JobError | null;
+}
+
+const endings: Record<MeasuredRule, (subject: string) => string> = {
+  "no-worker": () => "Resolved: no due job is without a worker any more.",
+  "failure-rate": (name) => `${name}: resolved. Its attempts no longer keep failing.`,
+  "backlog-age": (queue) => `Queue "${queue}": resolved. Its jobs no longer wait longer than planned.`,
+  "throughput-drop": (queue) => `Queue "${queue}": resolved. It is back at its pace, or has no backlog left.`,
+  "duration-drift": (name) => `${name}: resolved. It no longer takes much longer than on the days before.`,
+  "database-pressure": () => "Resolved: the database is no longer under pressure.",
+};
+
+/** The count is the highest so far, so a trouble that merely lasts is no news. */
+export function addFinding(tally: Tally, finding: Finding, now: number): Tally {
+  return {
+    count: Math.max(tally.count, finding.count),
+    firstAt: Math.min(tally.firstAt, finding.since),
+    lastAt: finding.count >= 1.5 * tally.count ? now : tally.lastAt,
+    classes: [...new Set([...tally.classes, ...finding.classes])],
+  };
+}
+
+export function typesOf(types: readonly JobType[]): JobType[] {
+  return types.map(({ name, queue }) => ({ name, queue }));
+}
+
+/** "send-mail, send-text and 3 more". */
+export function namesOf(types: readonly JobType[]): string {
+  return listSome(types.map(({ name }) => name));
+}
+
+/** "1 job is", "12 jobs are". A deep backlog's count can be a little old, or not made yet. */
+export function jobsAre(count: number): string {
+  if (count === 1) return "1 job is";
+  return `${count === COUNT_LIMIT ? "at least " : ""}${count.toLocaleString("en")} jobs are`;
+}
+
+export function percent(share: number): string {
+  return share > 0 && share < 0.01 ? "under 1 %" : `${Math.round(share * 100)} %`;
+}
+
+/** `examples` come newest first where they have errors. */
+export function describeFinding(
+  finding: Finding,
+  examples: readonly Example[],
+  policies: ReadonlyMap<string, JobPolicy>,
+): IncidentDetails {
+  const own = finding.types.flatMap(({ name }) => policies.get(name) ?? []);
+  const all = (field: "feature" | "owner") => listSome([...new Set(own.flatMap((each) => each[field] ?? []))]) || null;
+  const errors = examples.flatMap(({ error }) => error ?? []);
+  const top = mostFrequent(errors);
+  return {
+    summary: finding.reason,
+    severity: finding.severity,
+    feature: all("feature"),
+    deadLetters: 0,
+    topError: errorLine(top),
+    lastError: errorLine(errors[0]),
+    step: top?.step ?? null,
+    lastCompletedStep: null,
+    jobIds: [...new Set(examples.map(({ id }) => id))].slice(0, MAX_JOB_IDS),
+    refs: sampleRefs(examples.map(({ refs }) => refs)),
+    owner: all("owner"),
+    // A job's own advice is about its failures, and no help with a queue or a database.
+    firstAction: (finding.rule === "failure-rate" && own[0]?.firstAction) || finding.firstAction,
+    systemAction: finding.systemAction,
+    jobNames: finding.types.map(({ name }) => name),
+    queues: [...new Set(finding.types.map(({ queue }) => queue))],
+  };
+}
+
+export function describeFindingOver(rule: MeasuredRule, subject: string, before: IncidentDetails): IncidentDetails {
+  return {
+    ...before,
+    summary: endings[rule](subject),
+    firstAction: "Nothing to do.",
+    systemAction: "Closed the incident. If the trouble comes back, it opens a new one.",
+  };
+}
+
+function mostFrequent(errors: readonly JobError[]): JobError | undefined {
+  const labels = errors.map(causeLabel);
+  const times = labels.map((label) => labels.filter((other) => other === label).length);
+  return errors[times.indexOf(Math.max(...times))];
+}
+
+function errorLine(error: JobError | undefined): string | null {
+  return error ? `${causeLabel(error)}: ${error.message}` : null;
+}

@@ -1,0 +1,70 @@
+import type { Settings } from "../client/config.js";
+import type { AlertSettings } from "../core/alert-settings.js";
+import type { LimitRules } from "../core/limits.js";
+import type { Facts, TypeFacts } from "../core/rules/facts.js";
+import { needsStreak, RECOVERED_AFTER } from "../core/rules/failure-rate.js";
+import { judge } from "../core/rules/judge.js";
+import { usualByName, usualSpans } from "../core/rules/usual.js";
+import { groupBy, HOUR, MINUTE, startOf } from "../core/stats/buckets.js";
+import type { Memory } from "../core/stats/memory.js";
+import type { TypeSample } from "../core/stats/samples.js";
+import { countLiveRunners, readDefinitions } from "../store/definitions.js";
+import { readStreak, replaceFindings } from "../store/findings.js";
+import { readLimitRules } from "../store/limits.js";
+import { readBuckets } from "../store/stats-buckets.js";
+import type { Work } from "../store/work.js";
+
+export interface Round extends Pick<Facts, "now" | "database" | "current"> {
+  samples: readonly TypeSample[];
+}
+
+type Gathered = Pick<Facts, "types" | "limits" | "queueMinutes">;
+
+const noLimits: LimitRules = { globalConcurrency: null, queues: new Map(), jobs: new Map(), limits: [] };
+
+/** Judges the rules over statistics and stores what they find, for the alert check to pick up. It updates `memory`. */
+export function* reviewRound(round: Round, memory: Memory, own: Settings): Work<void> {
+  // The published settings, so that a watchdog without the config judges as the workers do.
+  const settings = (yield* readDefinitions<AlertSettings>("settings")).get("alerts")?.rules ?? own.alerts.rules;
+  const waits = round.samples.some(({ dueSince, snoozingSince }) => dueSince !== null || snoozingSince !== null);
+  const idle = !waits && round.now - memory.activeAt > HOUR;
+  const gathered = idle ? { types: [], limits: noLimits, queueMinutes: [] } : yield* gather(round, memory, settings);
+  const facts = { ...round, ...gathered, settings, workerTimeoutMs: own.workerTimeoutMs };
+  const { trails, findings, skipped } = judge(facts, memory.trails);
+  memory.trails = trails;
+  if (findings.length === 0 && memory.findingsFor === 0) return;
+  yield* replaceFindings(findings, skipped);
+  memory.findingsFor = findings.length > 0 || skipped.length > 0 ? 2 : memory.findingsFor - 1;
+}
+
+function* gather({ now, samples }: Round, memory: Memory, settings: Facts["settings"]): Work<Gathered> {
+  const lastHour = [{ width: MINUTE, from: startOf(now - HOUR, MINUTE), to: now + 1 }];
+  const limits = yield* readLimitRules();
+  const runners = yield* countLiveRunners();
+  const history = groupBy(yield* readBuckets("job", lastHour), ({ name }) => name);
+  if (memory.usual.hour !== startOf(now, HOUR)) {
+    const { days, hours } = usualSpans(now);
+    const byName = usualByName(yield* readBuckets("job", [days]), yield* readBuckets("job", hours));
+    memory.usual = { hour: startOf(now, HOUR), byName };
+  }
+  const usual = new Map(memory.usual.byName);
+  const sampled = new Map(samples.map((sample) => [sample.name, sample]));
+
+  const types: TypeFacts[] = [];
+  for (const name of new Set([...sampled.keys(), ...history.keys()])) {
+    const minutes = history.get(name) ?? [];
+    const sample = sampled.get(name);
+    const type: TypeFacts = {
+      ...(sample ?? { name, waiting: 0, due: 0, running: 0, dueSince: null, snoozingSince: null }),
+      queue: limits.jobs.get(name)?.queue ?? sample?.queue ?? minutes.at(-1)?.body.queue ?? "",
+      runners: runners.get(name) ?? 0,
+      minutes,
+      streak: null,
+      usual: usual.get(name) ?? null,
+    };
+    if (needsStreak(type, { settings })) type.streak = yield* readStreak(name, now - HOUR, RECOVERED_AFTER);
+    types.push(type);
+  }
+  const anyDue = samples.some(({ due }) => due > 0);
+  return { types, limits, queueMinutes: anyDue ? yield* readBuckets("queue", lastHour) : [] };
+}

@@ -29,6 +29,8 @@ export interface AdaptiveState {
   calmRounds: number;
   /** The last limit that caused pressure, and the calm rounds that it takes to try it again. */
   hurt: { limit: number; patience: number } | null;
+  /** The last round found pressure. */
+  pressed: boolean;
   deadlocks: number;
   /** What the measures read when the queue is not the cause. */
   normal: Record<string, number>;
@@ -36,7 +38,7 @@ export interface AdaptiveState {
 
 export interface AdaptiveStep {
   state: AdaptiveState;
-  /** Why the limit is what it is now; null if it has not changed. */
+  /** Why the limit is what it is now; null if that is no news. */
   cause: string | null;
 }
 
@@ -67,7 +69,15 @@ export function adapt(before: AdaptiveState | null, seen: Observation, cap: numb
   const known: AdaptiveState["normal"] = { locks: 0, ...before?.normal };
   const normal = { ...known };
   for (const { key, value } of measures) normal[key] = learn(known[key] ?? value, value, limit === ADAPTIVE_START);
-  const state = { at, limit, calmRounds: 0, hurt: continues ? before.hurt : null, deadlocks: load.deadlocks, normal };
+  const state = {
+    at,
+    limit,
+    calmRounds: 0,
+    pressed: false,
+    hurt: continues ? before.hurt : null,
+    deadlocks: load.deadlocks,
+    normal,
+  };
   if (!continues) return { state, cause: "Starting low, since the database has not been measured lately." };
   if (limit < before.limit) return { state, cause: "The queue's cap was lowered." };
 
@@ -79,7 +89,10 @@ export function adapt(before: AdaptiveState | null, seen: Observation, cap: numb
     // Jobs from before a cut still run, so this pressure is theirs and says nothing about the present limit.
     const hurt = limit === 1 || seen.peakRunning > limit ? before.hurt : { limit, patience };
     const cut = Math.max(1, Math.floor(Math.min(limit, Math.max(seen.peakRunning, 1)) / 2));
-    return { state: { ...state, limit: cut, hurt }, cause: cut < limit ? pressure : null };
+    return {
+      state: { ...state, limit: cut, hurt, pressed: true },
+      cause: cut < limit || !before.pressed ? pressure : null,
+    };
   }
 
   const inUse = seen.peakRunning >= limit && load.oldestTransactionMs < LONG_TRANSACTION_MS;

@@ -33,7 +33,7 @@ export interface Passage {
 
 /** Null while they may not start at all. */
 export function passageOf(rules: LimitRules, job: { name: string; queue: string }, now: number): Passage | null {
-  const { window, priority, reserve } = queuePolicyOf(rules, job.queue);
+  const { window, priority } = queuePolicyOf(rules, job.queue);
   if (window && !isOpen(window, now)) return null;
   const perKey = rules.jobs.get(job.name)?.perKey ?? null;
   const gates = scopesOf(job).flatMap((scope) => {
@@ -43,8 +43,8 @@ export function passageOf(rules: LimitRules, job: { name: string; queue: string 
     return [...(needed ? [gate] : []), ...pacingGates(rules, scope, now)];
   });
   if (gates.some((gate) => gate.cap === 0)) return null;
-  const unreserved = reserve === 0 ? unreservedGate(rules, now) : null;
-  return { gates: unreserved ? [...gates, unreserved] : gates, perKey, queuePriority: priority };
+  const reserves = reserveGates(rules, now).filter((gate) => !gate.exceptQueues.includes(job.queue));
+  return { gates: [...gates, ...reserves], perKey, queuePriority: priority };
 }
 
 /** The key of the gate that spaces out starts under a limit with `everyMs`. */
@@ -65,11 +65,21 @@ function pacingGates(rules: LimitRules, scope: Scope, now: number): Gate[] {
   );
 }
 
-/** Under a global cap, the queues without a reserve share what the others leave. An override cannot shut them out. */
-function unreservedGate(rules: LimitRules, now: number): Gate | null {
+/**
+ * Under a global cap, all but some reserving queues share what those leave. There is a gate for each such queue, for all
+ * but each, and for all of them: every combination of up to three. An override cannot shut the others out.
+ */
+function reserveGates(rules: LimitRules, now: number): Gate[] {
   const total = capOn(rules, EVERYTHING, now)?.cap;
-  const reserving = [...rules.queues].filter(([, queue]) => queue.reserve > 0);
-  if (total === undefined || reserving.length === 0) return null;
-  const cap = Math.max(1, total - reserving.reduce((sum, [, queue]) => sum + queue.reserve, 0));
-  return { ...gateOn(EVERYTHING), key: "unreserved", cap, exceptQueues: reserving.map(([name]) => name) };
+  if (total === undefined) return [];
+  const reserving = [...rules.queues].filter(([, queue]) => queue.reserve > 0).map(([name]) => name);
+  const groups = reserving.flatMap((name) => [[name], reserving.filter((other) => other !== name), reserving]);
+  const gates = groups
+    .filter((exceptQueues) => exceptQueues.length > 0)
+    .map((exceptQueues) => {
+      const reserved = exceptQueues.reduce((sum, name) => sum + queuePolicyOf(rules, name).reserve, 0);
+      const key = `all but ${exceptQueues.map((name) => reserving.indexOf(name)).join(" ")}`;
+      return { ...gateOn(EVERYTHING), key, cap: Math.max(1, total - reserved), exceptQueues };
+    });
+  return [...new Map(gates.map((gate) => [gate.key, gate])).values()];
 }

@@ -165,8 +165,11 @@ export class Lanes {
       if (lane) searchedKeys(lane, afterKey, counts.has(index));
     }
     for (const { lane: index, gate, until } of held) {
-      const lane = laneAt(index);
-      if (lane) lane.hold = { gate, until: until ?? Number.POSITIVE_INFINITY };
+      const { name, rank } = offered[index] as LaneOffer;
+      // The same gate would hold the name's lower lanes, and there can be hundreds.
+      for (const lane of this.#lanes.values()) {
+        if (lane.name === name && lane.rank <= rank) lane.hold = { gate, until: until ?? Number.POSITIVE_INFINITY };
+      }
     }
   }
 

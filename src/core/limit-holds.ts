@@ -144,9 +144,10 @@ function rateHolds(rules: LimitRules, scope: Scope, load: Load, now: number): Ho
 }
 
 function reserveHolds(rules: LimitRules, job: JobType, load: Load, now: number): Hold[] {
-  const gate = passageOf(rules, job, now)?.gates.find(({ exceptQueues }) => exceptQueues.length > 0);
-  if (!gate || gate.cap === null) return [];
-  const running = total(load.running.filter(({ queue }) => !gate.exceptQueues.includes(queue)));
-  if (running < gate.cap) return [];
-  return [{ kind: "reserve", scope: EVERYTHING, cap: gate.cap, running, reserving: gate.exceptQueues }];
+  const holds = (passageOf(rules, job, now)?.gates ?? []).flatMap(({ cap, exceptQueues }): Hold[] => {
+    const running = total(load.running.filter(({ queue }) => !exceptQueues.includes(queue)));
+    if (exceptQueues.length === 0 || cap === null || running < cap) return [];
+    return [{ kind: "reserve", scope: EVERYTHING, cap, running, reserving: exceptQueues }];
+  });
+  return holds.slice(0, 1);
 }

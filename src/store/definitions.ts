@@ -8,6 +8,8 @@ export interface Definition {
   name: string;
   /** The publisher is a worker that claims this job. */
   runs: boolean;
+  /** It only holds defaults, and gives way to any live publisher that says more. */
+  yields?: boolean;
   /** Plain JSON, never a secret. */
   body: object;
 }
@@ -18,11 +20,12 @@ export function* publish(publisher: string, publishedAt: number, definitions: re
     kind: ["text", (definition) => definition.kind],
     name: ["text", (definition) => definition.name],
     runs: ["bigint", (definition) => Number(definition.runs)],
+    yields: ["bigint", (definition) => Number(definition.yields === true)],
     body: ["text", (definition) => JSON.stringify(definition.body)],
   });
   yield* run(sql`
-    insert into jobwarden.definitions (kind, name, publisher, published_at, runs, body)
-    select kind, name, ${publisher}, ${publishedAt}, runs, body from ${table} d`);
+    insert into jobwarden.definitions (kind, name, publisher, published_at, runs, yields, body)
+    select kind, name, ${publisher}, ${publishedAt}, runs, yields, body from ${table} d`);
 }
 
 /** For each name, the definition of the live publisher that started last; with none alive, of the last to start. */
@@ -30,7 +33,7 @@ export function* readDefinitions<Body>(kind: Definition["kind"]): Work<Map<strin
   const winners = yield* rows<{ name: string; body: string }>(sql`
     select name, body from (
       select d.name, d.body, row_number() over (
-        partition by d.name order by case when ${leaseHolds} then 0 else 1 end, d.published_at desc, d.publisher) as place
+        partition by d.name order by case when ${leaseHolds} then d.yields else 2 end, d.published_at desc, d.publisher) as place
       from jobwarden.definitions d left join jobwarden.workers w on w.id = d.publisher
       where d.kind = ${kind}
     ) ranked where place = 1 order by name`);

@@ -1,6 +1,6 @@
 import { pacingKey } from "../core/gates.js";
 import type { Limit, LimitRules, LimitSource, Scope } from "../core/limits.js";
-import type { QueuePolicy } from "../core/queue-policy.js";
+import { defaultQueuePolicy, type QueuePolicy } from "../core/queue-policy.js";
 import { type Definition, readDefinitions, readJobPolicies } from "./definitions.js";
 import { hintLook } from "./hints.js";
 import { sql } from "./sql.js";
@@ -21,8 +21,10 @@ export function limitDefinitions({ globalConcurrency, queues }: Omit<LimitRules,
   if (globalConcurrency === null && queues.size === 0) return [];
   const global: GlobalLimits = { globalConcurrency };
   return [
-    { kind: "settings", name: SETTINGS_NAME, runs: false, body: global },
-    ...[...queues].map(([name, body]): Definition => ({ kind: "queue", name, runs: false, body })),
+    { kind: "settings", name: SETTINGS_NAME, runs: false, yields: globalConcurrency === null, body: global },
+    ...[...queues].map(
+      ([name, body]): Definition => ({ kind: "queue", name, runs: false, yields: body === defaultQueuePolicy, body }),
+    ),
   ];
 }
 

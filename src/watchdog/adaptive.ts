@@ -112,8 +112,9 @@ function* moveLimits(round: Round, roundMs: number): Work<(AdaptiveChangeRow & {
     const scope = { kind: "queue", name: queue } as const;
     const reported = yield* pressureReportedSince(since);
     const seen = { at, load, lockWaiters, probeMs: round.probeMs, peakRunning, reported, ...jobs };
-    const unadapted = { ...rules, queues: new Map([[queue, { ...policy, adaptive: false }]]) };
-    const { state, cause } = adapt(before, seen, capOn(unadapted, scope, at)?.cap || null);
+    const overrides = rules.limits.filter(({ source }) => source === "override");
+    const unadapted = { ...rules, limits: overrides, queues: new Map([[queue, { ...policy, adaptive: false }]]) };
+    const { state, cause } = adapt(before, seen, capOn(unadapted, scope, at)?.cap ?? null);
     yield* saveAdaptiveState(queue, state);
 
     const stored = rules.limits.find((limit) => limit.source === "adaptive" && limit.name === queue);

@@ -3,6 +3,7 @@ import { untilAdmitted } from "../client/backpressure.js";
 import { publishedIntake } from "../client/queue-intake.js";
 import { type BatchOrder, chunkJobsOf, type StoredBatch } from "../core/batch.js";
 import type { Fence } from "../core/claim.js";
+import { formatDuration } from "../core/duration.js";
 import { ownFailure, type Report } from "../core/ending.js";
 import { DatabaseUnavailableError, messageOf, UsageError } from "../core/errors.js";
 import type { QueueIntake } from "../core/intake-options.js";
@@ -18,13 +19,14 @@ import { addFollowUps, type FollowUp, fillOwnBatch } from "../store/follow-ups.j
 import { type JournalWrite, writeJournal } from "../store/journal.js";
 import { type OnceStep, settleOnceKey, startOnceStep } from "../store/once-keys.js";
 import type { Database, JobIntake } from "../store/store.js";
-import { reserveTokens } from "../store/throttle.js";
+import { reserveTokens, returnTokens } from "../store/throttle.js";
 import type { Work } from "../store/work.js";
 import { attemptFields, type LoggedAttempt } from "./attempt-log.js";
 import type { Stop, WorkerLink } from "./handler/task.js";
 
 const REVIEW_RECHECK_MS = 30_000;
 const THROTTLE_LOOK_MS = 100;
+const LONG_THROTTLE_MS = 10_000;
 
 /** The attempt as its link sees it. */
 export interface LinkedAttempt extends Fence, LoggedAttempt {
@@ -158,18 +160,27 @@ export class AttemptLink implements WorkerLink {
   }
 
   async throttle(name: string, bucket: Bucket, count: number): Promise<void> {
-    const { stop } = this.#attempt;
-    const reserve = () => this.#services.db.write(() => reserveTokens(`throttle ${name}`, bucket, count));
-    stop.throwIfStopped();
-    const waitMs = await untilAnswered(reserve, () => this.#attempt.over);
-    const readyAt = performance.now() + waitMs;
-    while (performance.now() < readyAt && !this.#attempt.over) {
-      stop.throwIfStopped();
+    const attempt = this.#attempt;
+    const { db } = this.#services;
+    const key = `throttle ${name}`;
+    attempt.stop.throwIfStopped();
+    const waitMs = await untilAnswered(
+      () => db.write(() => reserveTokens(key, bucket, count)),
+      () => attempt.over,
+    );
+    if (waitMs >= LONG_THROTTLE_MS) {
+      this.log("info", { throttle: name }, `Waiting ${formatDuration(Math.ceil(waitMs))} at the throttle "${name}".`);
+    }
+    for (const readyAt = performance.now() + waitMs; performance.now() < readyAt; ) {
+      if (attempt.over || attempt.stop.reason) {
+        await db.write(() => returnTokens(key, count));
+        throw attempt.stop.reason ?? new UsageError("The attempt has ended. Await ctx.throttle.");
+      }
       // A long wait for a token is not being stuck. Short ones do not count, so a loop that only throttles still is.
       if (waitMs > this.#flushMs) this.moved(null, null);
       await sleep(Math.min(readyAt - performance.now(), THROTTLE_LOOK_MS), undefined, { ref: false });
     }
-    stop.throwIfStopped();
+    attempt.stop.throwIfStopped();
   }
 
   log(level: keyof Logger, fields: object, message: string): void {

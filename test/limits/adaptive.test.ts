@@ -46,6 +46,12 @@ describe("the adaptive decision", () => {
     expect(last).toEqual({ limit: 25, cause: expect.stringMatching(cause) });
   });
 
+  test("says once what keeps it at 1", () => {
+    const rounds = play(30, () => ({ load: { ...load, connections: 90 } }));
+
+    expect(rounds.flatMap(({ cause }) => cause ?? []).slice(1)).toEqual([expect.stringContaining("90 of")]);
+  });
+
   test("never goes below 1", () => {
     expect(play(60, (_, round) => (round > 40 ? { reported: "busy" } : {})).at(-1).limit).toBe(1);
   });

@@ -47,6 +47,52 @@ describeStores("priority", (store) => {
     expect(seen.peak).toMatchObject({ bulk: 3, all: 4 });
   });
 
+  test("a queue with a reserve leaves another's alone under the global cap", async () => {
+    const seen = gauge();
+    const [bulk, urgent] = pair(seen);
+    const queues = { bulk: { reserve: 1 }, urgent: { reserve: 2 } };
+    const warden = openWarden(await store.create(), { jobs: [bulk, urgent], queues, globalConcurrency: 4 });
+    await warden.enqueueMany(bulk, times(10));
+    await warden.startWorker({ concurrency: 20 });
+    await until(() => seen.now.bulk >= 2);
+
+    await warden.enqueueMany(urgent, times(2));
+
+    await until(() => seen.now.urgent === 2);
+    expect(seen.peak.bulk).toBe(2);
+    seen.openAll();
+  });
+
+  test("a job type that takes the last place with its last job keeps no place afterwards", async () => {
+    const seen = gauge();
+    const [bulk, urgent] = pair(seen);
+    const database = await store.create();
+    const warden = openWarden(database, { jobs: [bulk, urgent], globalConcurrency: 1 });
+    await warden.enqueue(urgent);
+
+    await warden.startWorker();
+
+    await until(() => seen.now.urgent === 1);
+    expect(await database.query("select key from jobwarden.gates where mark_name is not null")).toEqual([]);
+    seen.openAll();
+  });
+
+  test("another service that sets no limits lifts none", async () => {
+    const seen = gauge();
+    const database = await store.create();
+    const [capped, other] = ["capped", "other"].map((name) => defineJob({ name, run: () => seen.run("all") }));
+    const first = openWarden(database, { jobs: [capped], queues: { default: { concurrency: 1 } } });
+    const second = openWarden(database, { jobs: [other] });
+    await first.startWorker();
+    await second.startWorker();
+    seen.openAll();
+
+    await second.enqueueMany(other, times(10));
+
+    await until(() => seen.started.length === 10);
+    expect(seen.peak.all).toBe(1);
+  });
+
   test("a queue outside its window waits, and one inside it runs", async () => {
     const clock = (hours) => new Date(Date.now() + (hours + 9) * 3_600_000).toISOString().slice(11, 16);
     const timeZone = "Asia/Tokyo";

@@ -87,6 +87,21 @@ describeStores("rate limits", (store) => {
     expect(attempts.map(({ error }) => error.message)).toEqual([expect.stringContaining('Did you mean "upserts"?')]);
   });
 
+  test.each(["a cancel", "a faster rate"])("tokens that were owed at a throttle do not outlast %s", async (relief) => {
+    const job = defineJob({ name: "import", run: (count, ctx) => ctx.throttle("upserts", count) });
+    const database = await store.create();
+    const open = (limit) => openWarden(database, { jobs: [job], throttles: { upserts: { limit, per: "1s" } } });
+    const before = open(10);
+    const greedy = await before.enqueue(job, 36_000);
+    await before.startWorker({ concurrency: 1 });
+    await until(() => before.logs.some(({ message }) => /Waiting .* at the throttle "upserts"/.test(message)));
+
+    if (relief === "a cancel") await before.jobs.cancel(greedy.id);
+    else await open(100_000).startWorker();
+
+    expect((await before.reached((await before.enqueue(job, 1)).id, "succeeded")).attempts).toHaveLength(1);
+  });
+
   test("a spent bucket outlives its workers, and holds up no other job type", async () => {
     const rare = defineJob({ name: "rare", rate: { limit: 1, per: "1h" }, priority: 1, run() {} });
     const free = defineJob({ name: "free", run() {} });

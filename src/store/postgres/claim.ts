@@ -116,6 +116,14 @@ export const exchangeFunction = sql`
       p_own[l.slots] := greatest(p_own[l.slots] - v_count, 0);
       if l.gates is not null then
         if v_count < v_allowed then v_held := null; end if;
+        if v_held is not null then
+          -- A mark without a job behind it would keep a place empty.
+          v_dry := (select c.id from jobwarden.jobs c
+            where c.name = l.name and c.rank = l.rank and (c.run_at, c.id) >= (l.run_at, l.id) and c.run_at <= v_now
+              and ${isFreeToStart}
+            order by c.run_at, c.id limit 1) is null;
+          if v_dry then v_held := null; end if;
+        end if;
         v_turns := jobwarden.pass_gates_v1(v_turns, l.gates, l.name, l.insistence, v_count, v_held);
         if v_held is not null then
           kind := 'held'; input := v_turns[v_held].key; run_at := jobwarden.next_token_v1(v_turns[v_held]);

@@ -25,6 +25,7 @@ export const limitTables: Sql[] = [
   sql`create table jobwarden.gates (
     key ${identifier} primary key,
     empty_at double precision,
+    every_ms double precision,
     mark_standing double precision,
     marked_at double precision,
     mark_name ${identifier}

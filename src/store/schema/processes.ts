@@ -27,6 +27,7 @@ export const processTables: Sql[] = [
     publisher ${identifier} not null,
     published_at bigint not null,
     runs integer not null,
+    yields integer not null default 0,
     body text not null,
     primary key (kind, name, publisher)
   )`,

@@ -29,11 +29,14 @@ export function* exchange(request: Exchange): Work<Exchanged> {
     const allowed = Math.min(wanted, ...gates.map((gate) => gate.allowance(offer)));
     const tightest = allowed < wanted ? gates.find((gate) => gate.allowance(offer) === allowed) : undefined;
     const count = allowed > 0 ? yield* claimLane(request, lane, allowed, answer) : 0;
+    // A mark without a job behind it would keep a place empty.
+    const held = tightest && count === allowed && (yield* hasDueJob(offer, now)) ? tightest : undefined;
+    if (tightest && count === allowed && !held) answer.dry.push({ lane, nextRunAt: yield* nextRunAt(offer, now) });
     shared -= Math.max(count - ownSlots, 0);
     own.set(offer.queue, Math.max(ownSlots - count, 0));
     for (const gate of gates) {
       gate.take(count);
-      if (gate === tightest && count === allowed) answer.held.push({ lane, ...gate.hold(offer) });
+      if (gate === held) answer.held.push({ lane, ...gate.hold(offer) });
       else gate.release(offer);
     }
   }
@@ -89,6 +92,10 @@ function claim(request: Exchange, offer: LaneOffer, lane: number, chosen: Sql, n
       hard_ms = ${hardMs}
     where id ${chosen}
     returning ${lane} as lane, cast(id as text) as id, uuid, input, secrets, refs, attempts, run_at, journaled`);
+}
+
+function* hasDueJob(offer: LaneOffer, now: number): Work<boolean> {
+  return (yield* first(sql`select 1 from jobwarden.jobs where id ${firstInLane(offer, 1, now)}`)) !== undefined;
 }
 
 function* nextRunAt(lane: LanePosition, now: number): Work<number | null> {

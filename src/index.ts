@@ -1,8 +1,10 @@
 export type * from "./admin/api.js";
+export type * from "./admin/drill-api.js";
 export type * from "./admin/incidents-api.js";
 export type * from "./admin/monitors-api.js";
 export type * from "./admin/schedules-api.js";
 export type * from "./admin/setup-api.js";
+export type * from "./admin/stats-api.js";
 export { type ChannelMessage, channel } from "./alerts/channels/custom.js";
 export { type DiscordOptions, discord } from "./alerts/channels/discord.js";
 export { type EmailOptions, email } from "./alerts/channels/email.js";

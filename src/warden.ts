@@ -1,5 +1,7 @@
 import { createAdmin } from "./admin/admin.js";
 import type { Admin } from "./admin/api.js";
+import { createDrills } from "./admin/drill.js";
+import type { Drills } from "./admin/drill-api.js";
 import { createIncidents } from "./admin/incidents.js";
 import type { Incidents } from "./admin/incidents-api.js";
 import { createMonitors } from "./admin/monitors.js";
@@ -8,6 +10,8 @@ import { createSchedules } from "./admin/schedules.js";
 import type { Schedules } from "./admin/schedules-api.js";
 import { createSetupCalls } from "./admin/setup.js";
 import type { SetupCalls } from "./admin/setup-api.js";
+import { createStats } from "./admin/stats.js";
+import type { Statistics } from "./admin/stats-api.js";
 import { type Client, createClient } from "./client/client.js";
 import { type Config, resolveConfig } from "./client/config.js";
 import { totalSlots } from "./core/slots.js";
@@ -17,9 +21,11 @@ import { type Started, start } from "./wiring/start.js";
 import { planWorker, type Worker, type WorkerOptions, type WorkerPlan } from "./worker/worker-options.js";
 
 /** Everything that jobwarden does, for one database. */
-export interface Warden extends Client, Admin, PressureReports, SetupCalls {
+export interface Warden extends Client, Admin, Drills, PressureReports, SetupCalls {
   incidents: Incidents;
   monitors: Monitors;
+  /** Success rates, retries, run times and waits: totals, and with `series` over time. */
+  stats: Statistics;
   /** Jobs that run by the clock. */
   schedules: Schedules;
   /** Starts running jobs in this process, with a watchdog. It rejects if the database cannot be reached. */
@@ -59,7 +65,9 @@ export function createWarden(config: Config = {}): Warden {
     ...createClient(store, settings),
     ...admin,
     ...createSetupCalls(store, settings, admin),
+    ...createDrills({ db: store, settings }),
     ...createPressureReports(store),
+    stats: createStats(store),
     async startWorker(options) {
       const plan = planWorker(options, settings);
       const { lease, stop } = await track(plan);

@@ -69,7 +69,7 @@ function requireSelection({ ids, name, key, refs }: UnfinishedFilter): void {
   }
 }
 
-function* cancelBatch(ids: readonly string[], note: string | null): Work<Batch & { warnings: string[] }> {
+export function* cancelBatch(ids: readonly string[], note: string | null): Work<Batch & { warnings: string[] }> {
   const jobs = yield* lockJobs(ids, "wait");
   const report = { outcome: "cancelled", note } as const;
   const next = { state: "cancelled", deadReason: null, note } as const;

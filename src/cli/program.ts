@@ -5,6 +5,7 @@ import { addAudit } from "./commands/audit.js";
 import { addDead } from "./commands/dead.js";
 import { addDemo } from "./commands/demo.js";
 import { addDoctor } from "./commands/doctor.js";
+import { addDrill } from "./commands/drill.js";
 import { addEnqueue } from "./commands/enqueue.js";
 import { addChanges, addExport } from "./commands/export.js";
 import { addIncidents } from "./commands/incidents.js";
@@ -15,6 +16,7 @@ import { addMonitors } from "./commands/monitors.js";
 import { addRun } from "./commands/run.js";
 import { addSchedules } from "./commands/schedules.js";
 import { addServe } from "./commands/serve.js";
+import { addStats } from "./commands/stats.js";
 import { addStatus } from "./commands/status.js";
 import { addSwitches } from "./commands/switches.js";
 import { addWatch } from "./commands/watch.js";
@@ -26,10 +28,10 @@ import type { Shell } from "./shell.js";
 const GROUPS = {
   "Get started:": [addInit, addDemo],
   "Run jobs:": [addWork, addWatch, addEnqueue],
-  "Look and steer:": [addStatus, addWhy, addJobs, addDead, addSchedules, addIncidents, addAudit],
+  "Look and steer:": [addStatus, addWhy, addStats, addJobs, addDead, addSchedules, addIncidents, addAudit],
   "Hold work back:": [addSwitches],
   "Watch work that runs elsewhere:": [addServe, addRun, addMonitors],
-  "Maintain:": [addDoctor, addExport, addChanges, addMigrate],
+  "Maintain:": [addDrill, addDoctor, addExport, addChanges, addMigrate],
 };
 
 export function buildProgram(shell: Shell): Command {

@@ -1,3 +1,4 @@
+import { unlessDrill } from "../core/drill-name.js";
 import { InvalidInputError, UsageError } from "../core/errors.js";
 import { didYouMean } from "../core/nearest.js";
 import type { NewJob } from "../core/new-job.js";
@@ -34,6 +35,7 @@ export function readScheduleOptions(
   options: unknown,
 ): Omit<DeclaredSchedule, "job"> & { job: JobDefinition | string } {
   const what = `Schedule "${name}"`;
+  unlessDrill(name, `${what}: the name`);
   const given = readOptions(options, what, ["job", "input", ...policyOptionNames]);
   const policy = readSchedulePolicy(given, what);
   const job = typeof given.job === "string" ? given.job : definitionOf(given.job, `${what}: job`);

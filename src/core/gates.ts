@@ -17,7 +17,7 @@ export interface Gate {
   key: string;
   cap: number | null;
   bucket: Bucket | null;
-  /** Which running jobs count toward the cap: those of a name, those of a queue, or all but those of some queues. */
+  /** Which running jobs count toward the cap: those of a name, those of a queue, or all but those of some queues. A drill never does. */
   name: string | null;
   queue: string | null;
   exceptQueues: string[];

@@ -1,4 +1,5 @@
 import { type Cadence, type CadenceOptions, readCadence } from "./cadence.js";
+import { unlessDrill } from "./drill-name.js";
 import type { Duration } from "./duration.js";
 import { UsageError } from "./errors.js";
 import { optional, readDurationAtLeast, readName, readOptions, readRecord, readText } from "./options.js";
@@ -61,7 +62,7 @@ export function readUuid(value: unknown, what: string): string {
 
 export function readMonitorName(value: unknown, what: string): string {
   const name = readName(value, what);
-  if (isMonitorName(name)) return name;
+  if (isMonitorName(name)) return unlessDrill(name, what);
   if (isUuid(name)) throw new UsageError(`${what} is a UUID. Give the monitor's name, such as "db-backup".`);
   throw new UsageError(
     `${what} ${JSON.stringify(name)} is part of a URL, so it may hold only a to z, digits, "-" and "_", as in "db-backup".`,

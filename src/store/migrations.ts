@@ -1,6 +1,7 @@
 import { JobwardenError, UsageError } from "../core/errors.js";
 import { postgresObjects } from "./postgres/objects.js";
 import { alertTables } from "./schema/alerts.js";
+import { drillTables } from "./schema/drills.js";
 import { intakeTables } from "./schema/intake.js";
 import { jobTables } from "./schema/jobs.js";
 import { limitTables } from "./schema/limits.js";
@@ -31,6 +32,7 @@ const migrations: Migration[] = [
       ...limitTables,
       ...intakeTables,
       ...alertTables,
+      ...drillTables,
       ...statsTables,
       ...scheduleTables,
       ...monitorTables,

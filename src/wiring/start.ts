@@ -13,9 +13,11 @@ import type { Store } from "../store/store.js";
 import { adaptiveDuty } from "../watchdog/adaptive.js";
 import { batchDuty } from "../watchdog/batches.js";
 import { breakerDuty } from "../watchdog/breakers.js";
+import { drillDuty } from "../watchdog/drills.js";
 import { declareMonitors, monitorDefinitions, monitorDuty } from "../watchdog/monitors.js";
 import { publishSchedules, scheduleDefinitions } from "../watchdog/publish-schedules.js";
 import { publishingDuty, scheduleDuty } from "../watchdog/schedules.js";
+import { statsDuty } from "../watchdog/stats.js";
 import { retentionDefinition, Watchdog, watchdogDefinition } from "../watchdog/watchdog.js";
 import { ChildPool } from "../worker/isolation/child-pool.js";
 import { JobRunner } from "../worker/job-runner.js";
@@ -66,6 +68,8 @@ export async function start(store: Store, settings: Settings, plan: WorkerPlan |
     adaptiveDuty(store, settings),
     breakerDuty(store, logger),
     batchDuty(store, logger),
+    statsDuty(store, settings),
+    drillDuty(store, logger),
     scheduleDuty(store, settings),
     ...(settings.jobs.size > 0 ? [publishingDuty(store, schedules, lease)] : []),
   ];

@@ -7,6 +7,7 @@ import {
   type Room,
   type Success,
 } from "../core/claim.js";
+import { isDrill } from "../core/drill-name.js";
 import type { JobPolicy } from "../core/job-policy.js";
 import { comparePositions } from "../core/lanes.js";
 import type { Logger } from "../core/logger.js";
@@ -119,7 +120,7 @@ export class Dispatcher {
   #hear(hint: Hint): void {
     if (hint.kind === "look") {
       this.#polls.wake();
-    } else if (this.#options.policies.has(hint.name)) {
+    } else if (this.#options.policies.has(hint.name) || isDrill(hint.name)) {
       this.#offers.hear({ ...hint, id: "0" });
       this.#exchanges.wake();
     }

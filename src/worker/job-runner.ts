@@ -9,6 +9,7 @@ import { type JournalWrite, writeJournal } from "../store/journal.js";
 import { CALL_TIMEOUT_MS, type Store } from "../store/store.js";
 import { Attempt, type AttemptServices } from "./attempt.js";
 import { Dispatcher, type Slot } from "./dispatcher.js";
+import { drillJob } from "./drill-jobs.js";
 import { runHandler } from "./handler/run-handler.js";
 import type { Runner } from "./handler/task.js";
 import type { ChildPool } from "./isolation/child-pool.js";
@@ -50,7 +51,8 @@ export class JobRunner {
   constructor({ store, settings, lease, policies, slots, deadlines, children }: JobRunnerOptions) {
     const { logger } = settings;
     this.#settings = settings;
-    this.#outcomes = new Outcomes(store, logger, (name) => policies.get(name));
+    const policyOf = (name: string) => policies.get(name) ?? drillJob(name)?.policy;
+    this.#outcomes = new Outcomes(store, logger, policyOf);
     this.#dispatcher = new Dispatcher({
       source: store,
       lease,
@@ -58,7 +60,7 @@ export class JobRunner {
       policies,
       slots,
       start: (slot, name, job) => {
-        const attempt = new Attempt(slot, policies.get(name) as JobPolicy, job, services);
+        const attempt = new Attempt(slot, policyOf(name) as JobPolicy, job, services);
         this.#attempts.set(slot, attempt);
         attempt.start(job);
       },

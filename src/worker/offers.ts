@@ -1,5 +1,7 @@
 import type { Exchange, Exchanged, LaneOffer, LanePosition, Room, Survey } from "../core/claim.js";
 import { ALONE_RANK } from "../core/claim.js";
+import { drillPolicy, drillQueue, runnableDrill } from "../core/drill.js";
+import { isDrill } from "../core/drill-name.js";
 import { type Gate, type Passage, passageOf } from "../core/gates.js";
 import type { JobPolicy } from "../core/job-policy.js";
 import { Lanes } from "../core/lanes.js";
@@ -10,6 +12,9 @@ import type { Database } from "../store/store.js";
 
 /** A window's edge or the end of a pause takes effect within this time. */
 const PASSAGE_LASTS_MS = 250;
+
+/** No limit holds a drill. */
+const DRILL_PASSAGE: Passage = { gates: [], perKey: null, queuePriority: 0 };
 
 export type Offer = Pick<Exchange, "lanes" | "room" | "gates" | "revision">;
 
@@ -73,19 +78,24 @@ export class Offers {
 
     const busy = new Map<string, number>();
     let suspectsRunning = 0;
+    let othersRunning = 0;
     for (const { queue, alone } of occupants) {
+      if (queue === drillQueue) continue;
       busy.set(queue, (busy.get(queue) ?? 0) + 1);
       if (alone) suspectsRunning++;
+      else othersRunning++;
     }
     const room = freeRoom(this.#slots, busy);
     const queuePriority = (name: string) => passage(name)?.queuePriority ?? null;
-    const quarantined = suspectsRunning > 0 || this.#lanes.hasSuspect(now, { queuePriority });
+    const exceptDrills = (name: string) => (isDrill(name) ? null : queuePriority(name));
+    const quarantined = suspectsRunning > 0 || this.#lanes.hasSuspect(now, { queuePriority: exceptDrills });
     this.#quarantineSince = quarantined ? (this.#quarantineSince ?? now) : null;
     const lastedMs = this.#quarantineSince === null ? null : now - this.#quarantineSince;
-    const may = mayStart({ lastedMs, suspectsRunning, othersRunning: occupants.size - suspectsRunning });
+    const may = mayStart({ lastedMs, suspectsRunning, othersRunning });
     const hasRoom = (name: string, rank: number) =>
-      (rank === ALONE_RANK ? may.suspect : may.others) &&
-      room.shared + (room.own.get(this.#policy(name).queue) ?? 0) > 0;
+      isDrill(name) ||
+      ((rank === ALONE_RANK ? may.suspect : may.others) &&
+        room.shared + (room.own.get(this.#policy(name).queue) ?? 0) > 0);
 
     const gates: Gate[] = [];
     const placeOf = (gate: Gate) => {
@@ -95,9 +105,13 @@ export class Offers {
     const lanes = this.#lanes.offer(now, { queuePriority, hasRoom }, totalSlots(room)).map((lane): LaneOffer => {
       const { queue, version, timeouts } = this.#policy(lane.name);
       const { gates: own, perKey } = passage(lane.name) as Passage;
-      return { ...lane, queue, version, timeouts, perKey, gates: own.map(placeOf) };
+      const max = queue === drillQueue ? 1 : lane.max;
+      return { ...lane, max, queue, version, timeouts, perKey, gates: own.map(placeOf) };
     });
-    return { lanes, room, gates, revision: rules.revision };
+    // Each drill brings a slot of its own.
+    const drills = lanes.filter(({ queue }) => queue === drillQueue).length;
+    const own = drills > 0 ? new Map(room.own).set(drillQueue, drills) : room.own;
+    return { lanes, room: { own, shared: room.shared }, gates, revision: rules.revision };
   }
 
   /** Returns true if the limits must be read again before the next claim. */
@@ -115,7 +129,7 @@ export class Offers {
   }
 
   #policy(name: string): JobPolicy {
-    return this.#policies.get(name) as JobPolicy;
+    return this.#policies.get(name) ?? drillPolicy(name);
   }
 
   #passagesAtTime(rules: LimitRules, now: number): (name: string) => Passage | null {
@@ -124,6 +138,7 @@ export class Offers {
       this.#passagesAt = now;
     }
     return (name) => {
+      if (isDrill(name)) return runnableDrill(name) ? DRILL_PASSAGE : null;
       if (!this.#passages.has(name)) this.#passages.set(name, passageOf(rules, this.#policy(name), now));
       return this.#passages.get(name) ?? null;
     };

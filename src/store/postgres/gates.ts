@@ -1,4 +1,5 @@
 import type { Exchange } from "../../core/claim.js";
+import { drillQueue } from "../../core/drill.js";
 import { MARK_LASTS_MS, MARK_RENEWED_AFTER_MS } from "../../core/gate-turn.js";
 import { totalSlots } from "../../core/slots.js";
 import { literal, type Sql, sql } from "../sql.js";
@@ -11,7 +12,7 @@ export function gatesAsJson({ gates, room }: Exchange): string | null {
   return JSON.stringify(
     gates.map(({ bucket, exceptQueues, ...gate }) => ({
       ...gate,
-      except_queues: exceptQueues,
+      except_queues: [drillQueue, ...exceptQueues],
       every_ms: bucket?.everyMs,
       capacity: bucket?.capacity,
       wanted: totalSlots(room),

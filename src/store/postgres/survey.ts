@@ -1,4 +1,5 @@
 import type { Survey } from "../../core/claim.js";
+import { drillNames } from "../drills.js";
 import { rulesStamp } from "../limits.js";
 import { sql } from "../sql.js";
 import { only, type Work } from "../work.js";
@@ -14,7 +15,8 @@ export const surveyFunction = sql`
       'held', array(select json_build_object('id', id::text, 'claim', claim) from jobwarden.running where worker = p_worker),
       'lanes', array(
         with recursive lanes(name, rank, run_at, id) as (
-          select name collate "C", 2147483647, null::bigint, null::bigint from unnest(p_names) name
+          select name collate "C", 2147483647, null::bigint, null::bigint
+          from (select unnest(p_names) as name union all ${drillNames}) names
           union all
           select head.* from lanes cross join lateral (
             select j.name, j.rank, j.run_at, j.id from jobwarden.jobs j

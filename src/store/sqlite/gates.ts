@@ -1,3 +1,4 @@
+import { drillQueue } from "../../core/drill.js";
 import { type GateState, GateTurn } from "../../core/gate-turn.js";
 import type { Gate } from "../../core/gates.js";
 import { allOf, inTexts, sql } from "../sql.js";
@@ -19,7 +20,7 @@ function* countRunning({ name, queue, exceptQueues }: Gate): Work<number> {
   const counted = allOf(
     name !== null && sql`name = ${name}`,
     queue !== null && sql`queue = ${queue}`,
-    exceptQueues.length > 0 && sql`not queue ${inTexts(exceptQueues)}`,
+    sql`not queue ${inTexts([drillQueue, ...exceptQueues])}`,
   );
   return (yield* only<{ count: number }>(sql`select count(*) as count from jobwarden.running where ${counted}`)).count;
 }

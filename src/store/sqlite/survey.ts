@@ -1,11 +1,13 @@
 import type { LanePosition, Survey } from "../../core/claim.js";
+import { drillNames } from "../drills.js";
 import { rulesStamp } from "../limits.js";
 import { sql } from "../sql.js";
 import { first, only, rows, type Work } from "../work.js";
 
 export function* survey(worker: string, names: readonly string[]): Work<Survey> {
   const lanes: LanePosition[] = [];
-  for (const name of names) {
+  const drills = yield* rows<{ name: string }>(drillNames);
+  for (const name of [...names, ...drills.map((drill) => drill.name)]) {
     for (let below = Number.MAX_SAFE_INTEGER; ; ) {
       const head = yield* first<LanePosition>(sql`
         select name, rank, run_at, cast(j.id as text) as id from jobwarden.jobs j indexed by jobwarden.jobs_lanes

@@ -8,6 +8,7 @@ import { abortGraceMs } from "../../core/overdue.js";
 import { MissingKeyError } from "../../core/seal.js";
 import { loadValue, storeResult } from "../../core/stored-value.js";
 import type { HandlerTransactions } from "../../store/store.js";
+import { drillJob } from "../drill-jobs.js";
 import { Context } from "./context.js";
 import { rememberSecrets } from "./recent-secrets.js";
 import type { Scope } from "./scope.js";
@@ -22,7 +23,7 @@ export interface HandlerHost {
 /** Runs one attempt's handler in this process and says how it ended. It never rejects. */
 export async function runHandler(host: HandlerHost, task: Task, link: WorkerLink, stop: Stop): Promise<HandlerEnd> {
   const { settings, transactions } = host;
-  const job = settings.jobs.get(task.name);
+  const job = settings.jobs.get(task.name) ?? drillJob(task.name);
   const vault = { keyring: settings.keyring, secretPaths: job?.policy.secrets ?? [], secretValues: [] as string[] };
   const scope: Scope = {
     settings,

@@ -1,0 +1,22 @@
+import type { DrillKind, DrillResult, DrillStage } from "../core/drill.js";
+import type { Duration } from "../core/duration.js";
+import type { Attribution } from "./api.js";
+
+export type { DrillKind, DrillResult, DrillStage, DrillStageName } from "../core/drill.js";
+
+export interface DrillOptions extends Attribution {
+  /** For the whole drill. Default: the group wait and at least 2 min more. */
+  timeout?: Duration;
+  /** Called when a stage passes or fails, and when the drill begins to wait for one. */
+  onStage?: (stage: DrillStage) => void;
+  /** Stops the drill. It cleans up, and resolves as failed. */
+  signal?: AbortSignal;
+}
+
+export interface Drills {
+  /**
+   * Sends a harmless fault through the workers, rules and channels that are running, and follows it until its incident
+   * is resolved. It starts no worker. A stage that stays silent gives `ok: false`, not a rejection. Default `"auth"`.
+   */
+  drill(kind?: DrillKind, options?: DrillOptions): Promise<DrillResult>;
+}

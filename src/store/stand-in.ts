@@ -1,0 +1,34 @@
+import type { Exchange } from "../core/claim.js";
+import type { JobPolicy } from "../core/job-policy.js";
+import { readLimitRules } from "./limits.js";
+import { exchange as exchangeOnPostgres } from "./postgres/claim.js";
+import type { Dialect } from "./sql.js";
+import { exchange as exchangeOnSqlite } from "./sqlite/claim.js";
+import type { Work } from "./work.js";
+import { type NewWorker, registerWorker } from "./workers.js";
+
+/**
+ * Claims a job as a worker that will never renew its lease. It goes in the transaction that adds the job, where no
+ * real worker can get there first.
+ */
+export function* claimAsStandIn(dialect: Dialect, worker: NewWorker, policy: JobPolicy): Work<void> {
+  const { name, queue, version, timeouts, priority: rank } = policy;
+  const start = { runAt: 0, id: "0", afterKey: "" };
+  const request: Omit<Exchange, "revision"> = {
+    worker: worker.id,
+    claim: 1,
+    successes: [],
+    spentClaims: [],
+    lanes: [
+      { name, rank, queue, version, timeouts, ...start, max: 1, standing: 0, insistence: 0, gates: [], perKey: null },
+    ],
+    room: { own: new Map(), shared: 1 },
+    gates: [],
+  };
+  const exchange = dialect === "postgres" ? exchangeOnPostgres : exchangeOnSqlite;
+  yield* registerWorker(worker);
+  for (let stale = true; stale; ) {
+    const { revision } = yield* readLimitRules();
+    ({ stale } = yield* exchange({ ...request, revision }));
+  }
+}

@@ -1,0 +1,62 @@
+import { expect, test } from "vitest";
+import { createProject } from "../cli/project.js";
+import { describeSqlite, describeStores } from "../support/databases.js";
+import { runCli, spawnCli } from "../support/processes.js";
+import { startHttp } from "../support/servers.js";
+import { until } from "../support/wait.js";
+import { heardBy, leftovers, typesOf } from "./site.js";
+
+async function startProject(store, alerts: string) {
+  const database = await store.create();
+  const config = `import { defineJob, webhook } from "jobwarden";
+    export default { checkEvery: "100ms", workerTimeout: "3s", alerts: ${alerts}, jobs: [defineJob({ name: "note", run() {} })] };`;
+  const project = createProject({ database: database.url, config });
+  return { database, project, worker: await project.startWorker() };
+}
+
+describeStores("jobwarden drill", (store) => {
+  test("proves a worker in another process from --database alone", async () => {
+    const hook = await startHttp();
+    const alerts = `{ groupWait: "200ms", channels: { oncall: webhook({ url: "${hook.url}" }) } }`;
+    const { database, worker } = await startProject(store, alerts);
+    const [auth, crash] = await Promise.all([
+      runCli(["drill", "--database", database.url]),
+      runCli(["drill", "crash", "--database", database.url, "--json"]),
+    ]);
+    expect(auth).toMatchObject({ code: 0, stderr: "" });
+    expect(auth.stdout).toMatch(new RegExp(`\\d s  ok +picked-up +Worker \\S+-${worker.pid}-`));
+    expect(auth.stdout).toMatch(/ok +delivered +"oncall" has it\.[\s\S]+The auth drill passed\.\n$/);
+    expect(crash.json()).toMatchObject({ kind: "crash", ok: true });
+    expect(typesOf(heardBy(hook, crash.json().name))).toEqual(["incident.opened", "incident.resolved"]);
+    expect(await leftovers(database)).toEqual([]);
+  });
+
+  test("cleans up at Ctrl-C, and a watchdog cleans up after a killed one", async () => {
+    const { database, project } = await startProject(store, '{ groupWait: "1h" }');
+    const [killed, stopped] = [spawnCli(["drill", "hang"], project.options), spawnCli(["drill"], project.options)];
+    await until(() => [killed, stopped].every((drill) => drill.stdout().includes("the group wait of 1 h")));
+    killed.kill("SIGKILL");
+    stopped.kill("SIGINT");
+    expect((await stopped.exited).code).toBe(1);
+    expect(stopped.stdout()).toMatch(
+      /ok +cleaned-up[\s\S]+failed at the stage "announced"[\s\S]+The drill was stopped/,
+    );
+    await until(async () => (await leftovers(database)).length === 0);
+    const ends = (await project.json("audit")).filter(({ action }) => action === "drill-end");
+    expect(ends.map(({ detail }) => detail).sort()).toEqual(["abandoned", "stopped at announced"]);
+  });
+});
+
+describeSqlite("jobwarden drill", (store) => {
+  test("passes with a warning when alerts go only to standard error", async () => {
+    const { project, worker } = await startProject(store, "{ groupWait: 0 }");
+    const { code, stderr } = await project.run("drill");
+    expect(code).toBe(0);
+    expect(stderr).toContain("warning: The alert went only to a process's standard error");
+    expect(worker.stderr()).toContain("This is a drill");
+  });
+
+  test("exits 2 on a kind that does not exist", async () => {
+    expect(await runCli(["drill", "hung"])).toMatchObject({ code: 2, stderr: expect.stringContaining('"hang"') });
+  });
+});

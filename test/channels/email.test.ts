@@ -64,7 +64,7 @@ test.each([
   });
   const error = await failure(email({ url: withLogin(url), ...addresses }));
   expect(error.message).toMatch(message);
-  expect(error.permanent === true).toBe(permanent);
+  expect(error.permanent).toBe(permanent);
   expect(inspect(error)).not.toMatch(/plum7731|127\.0\.0\.1/);
 });
 

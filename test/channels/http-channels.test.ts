@@ -36,7 +36,7 @@ describe("a reply", () => {
   ])("to %s of %j asks for a wait of %s, and is permanent: %s", async (kind, reply, waitMs, permanent, message) => {
     const server = await startHttp(({ path, body }) => ({ body: path + body, ...reply }));
     const error = await failure(makers[kind]({ url: `${server.url}/${SECRET}` }));
-    expect([error.retryAfterMs, error.permanent === true]).toEqual([waitMs, permanent]);
+    expect([error.retryAfterMs, error.permanent]).toEqual([waitMs, permanent]);
     expect(error.message).toMatch(message);
     expect(inspect(error)).not.toMatch(/plum7731|127\.0\.0\.1/);
   });

@@ -47,7 +47,9 @@ test("a digest lists open incidents first and counts those that it leaves out", 
     summary: "Hm.",
     state: id < 19 ? "resolved" : "open",
   }));
-  expect(textOf("digest", { incidents })).toMatch(/\n\nIncident 19: \(open\) Hm\.\n[\s\S]*Not shown: 5 more incidents/);
+  expect(textOf("digest", { incidents })).toMatch(
+    /\n\nIncident 19: \(open\) Hm\.\n[\s\S]*Not shown: At least 5 more incidents/,
+  );
 });
 
 test.each(["javascript:alert(1)", "no link", `https://example.test/${"x".repeat(2_000)}`])(

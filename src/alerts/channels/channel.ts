@@ -1,7 +1,5 @@
 import { createHash } from "node:crypto";
-import type { Alert } from "../../core/alert-message.js";
 import type { Channel } from "../../core/alert-settings.js";
-import { DeliveryError } from "../../core/delivery.js";
 import { UsageError } from "../../core/errors.js";
 import { readFlag, readOptions } from "../../core/options.js";
 
@@ -9,8 +7,6 @@ export interface ChannelOptions {
   /** False keeps the jobs' refs, which say who is affected, out of this channel. Default true. */
   refs?: boolean;
 }
-
-export type Delivery = Parameters<Channel["send"]>[1] & { warn?(message: string): void };
 
 /** `names` are the channel's own options. The first is the one that people pass in place of the object. */
 export function readChannelOptions<Name extends string>(options: unknown, kind: string, names: readonly Name[]) {
@@ -21,11 +17,7 @@ export function readChannelOptions<Name extends string>(options: unknown, kind: 
 }
 
 /** URLs and keys stay in the closure of `send`, so that printing or serialising a config shows none of them. */
-export function makeChannel(
-  kind: string,
-  refs: unknown,
-  send: (alert: Alert, delivery: Delivery) => Promise<void>,
-): Channel {
+export function makeChannel(kind: string, refs: unknown, send: Channel["send"]): Channel {
   const withRefs = readFlag(refs ?? true, `${kind}: refs`);
   return {
     send: async (alert, delivery) => send(withRefs ? alert : { ...alert, data: { ...alert.data, refs: [] } }, delivery),
@@ -36,9 +28,4 @@ export function makeChannel(
 export function incidentKey(environment: string, { id, rule, subject }: Record<"id" | "rule" | "subject", string>) {
   const hash = createHash("sha256").update(JSON.stringify([environment, id, rule, subject]));
   return `jobwarden-${hash.digest("hex").slice(0, 32)}`;
-}
-
-/** A failure that lasts until a person changes something. */
-export function refusal(message: string): DeliveryError {
-  return Object.assign(new DeliveryError(message), { permanent: true });
 }

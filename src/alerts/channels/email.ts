@@ -2,7 +2,7 @@ import type { NodemailerError } from "nodemailer";
 import type { Channel } from "../../core/alert-settings.js";
 import { DeliveryError } from "../../core/delivery.js";
 import { counted } from "../../core/phrases.js";
-import { type ChannelOptions, incidentKey, makeChannel, readChannelOptions, refusal } from "./channel.js";
+import { type ChannelOptions, incidentKey, makeChannel, readChannelOptions } from "./channel.js";
 import { layOutMail } from "./email-layout.js";
 import { readMailbox, readRecipients, readServer, type SmtpOptions } from "./smtp-options.js";
 
@@ -45,7 +45,7 @@ export function email(options: EmailOptions): Channel {
         ...(rest && { envelope: { from: from.address, to: rest } }),
         messageId: `<${id}@${domain}>`,
         // No mail has the thread's id as its own: the first that a reader gets need not be `opened`.
-        ...((alert.type as string) !== "digest" && { inReplyTo: thread, references: thread }),
+        ...(alert.type !== "digest" && { inReplyTo: thread, references: thread }),
         headers: { "Auto-Submitted": "auto-generated", "X-Auto-Response-Suppress": "All" },
         signal,
       });
@@ -102,5 +102,5 @@ function failureOf(error: NodemailerError): DeliveryError {
   if (code === "EAUTH" || responseCode === 530) [what, advice] = ["the login", "Check the user and the password."];
   else if (command === "MAIL FROM") [what, advice] = ["the sender", 'Check "from".'];
   else if (command === "RCPT TO") [what, advice] = ["every recipient", 'Check "to".'];
-  return refusal(`The mail server refused ${what} (SMTP ${responseCode}). ${advice}`);
+  return new DeliveryError(`The mail server refused ${what} (SMTP ${responseCode}). ${advice}`, null, true);
 }

@@ -1,4 +1,4 @@
-import { type Alert, formatMoment } from "../../core/alert-message.js";
+import { type Alert, type AlertType, type DigestEntry, formatMoment, type RuleName } from "../../core/alert-message.js";
 import { counted, share } from "../../core/phrases.js";
 import { toStorableText } from "../../core/text.js";
 
@@ -32,10 +32,9 @@ export interface Outline {
 export const FIRST_ACTION = "First action";
 export const LINK = "Details";
 
-type Listed = { id: string; rule: string; subject: string; summary: string; state: string };
-export type Data = Alert["data"] & { incidents?: Listed[]; recentChange?: string | null };
+type Data = Alert["data"];
 
-const statuses: Record<string, string> = {
+const statuses: Record<AlertType, string> = {
   "incident.opened": "ALERT",
   "incident.worsened": "WORSENED",
   "incident.reminder": "STILL OPEN",
@@ -45,7 +44,7 @@ const statuses: Record<string, string> = {
   digest: "DIGEST",
 };
 
-const troubles: Record<string, string> = {
+const troubles: Record<RuleName, string> = {
   "dead-letters": "Failed jobs",
   stuck: "Stuck jobs",
   slow: "Slow jobs",
@@ -74,9 +73,9 @@ export function oneLine(text: string): string {
 }
 
 export function outlineOf(alert: Alert): Outline {
-  const type: string = alert.type;
-  const data: Data = alert.data;
+  const { type, data } = alert;
   const isDigest = type === "digest";
+  // A newer process may have written a type or rule that this one does not know.
   const words = statuses[type] ?? type;
   const status = data.drill ? `DRILL ${words}` : words;
   const topic = oneLine(isDigest ? "Alerts that were held back" : topicOf(data));
@@ -164,14 +163,14 @@ function extentOf({ rule, count, deadLetters, startedAt }: Data): string | null 
   return count === deadLetters ? waiting : `${waiting} (${counted(count, "failure")} in all)`;
 }
 
-function heldIncidents(incidents: readonly Listed[]): Draft[] {
+function heldIncidents(incidents: readonly DigestEntry[]): Draft[] {
   const unresolvedFirst = incidents.toSorted((a, b) => Number(a.state === "resolved") - Number(b.state === "resolved"));
   const more = incidents.length - MAX_LISTED_INCIDENTS;
   return [
     ...unresolvedFirst
       .slice(0, MAX_LISTED_INCIDENTS)
       .map(({ id, state, summary }): Draft => [`Incident ${id}`, `(${state}) ${summary}`]),
-    ["Not shown", more > 0 ? counted(more, "more incident") : null],
+    ["Not shown", more > 0 ? `At least ${counted(more, "more incident")}` : null],
   ];
 }
 

@@ -1,9 +1,9 @@
-import type { Alert } from "../../core/alert-message.js";
+import type { Alert, DigestEntry } from "../../core/alert-message.js";
 import type { Channel } from "../../core/alert-settings.js";
 import { UsageError } from "../../core/errors.js";
 import { readSecretUrl } from "../../core/secret-url.js";
 import { type ChannelOptions, incidentKey, makeChannel, readChannelOptions } from "./channel.js";
-import { allFields, type Data, LINK, oneLine, outlineOf } from "./outline.js";
+import { allFields, LINK, oneLine, outlineOf } from "./outline.js";
 import { isClientError, postJson, type Receiver } from "./post.js";
 import { shorten } from "./shorten.js";
 
@@ -59,8 +59,7 @@ function readRoutingKey(value: unknown): string {
 }
 
 function eventsFor(alert: Alert): object[] {
-  const type: string = alert.type;
-  const data: Data = alert.data;
+  const { type, data } = alert;
   const about = (incident: Parameters<typeof incidentKey>[1], action: string) => ({
     event_action: action,
     dedup_key: incidentKey(data.environment, incident),
@@ -72,7 +71,7 @@ function eventsFor(alert: Alert): object[] {
 
   // A digest has the id of its gravest incident, so its page ends with that one. The messages that it stands for may
   // have ended others that PagerDuty still pages for.
-  const inState = (wanted: string) => (data.incidents ?? []).filter(({ state }) => state === wanted);
+  const inState = (wanted: DigestEntry["state"]) => (data.incidents ?? []).filter(({ state }) => state === wanted);
   return [
     ...(inState("open").length > 0 ? [trigger] : []),
     ...inState("acknowledged").map((incident) => about(incident, "acknowledge")),

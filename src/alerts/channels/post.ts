@@ -2,7 +2,6 @@ import { request as httpRequest, type IncomingMessage } from "node:http";
 import { request as httpsRequest } from "node:https";
 import { DeliveryError } from "../../core/delivery.js";
 import { type HeaderReader, readRetryAfter } from "../../core/retry-after.js";
-import { refusal } from "./channel.js";
 
 // A channel's URL is a secret. Node's errors name the host and a reply may quote the path, so no message here repeats
 // the URL, an error's text or a reply's body.
@@ -57,7 +56,7 @@ export function failureOf(status: number, header: HeaderReader, receiver = anyRe
   const { advice, waitSeconds } = receiver.readReply?.(status, body) ?? {};
   const redirect = status >= 300 && status < 400 && "Redirects are not followed; give the channel the final URL.";
   const message = [`${receiver.name} answered HTTP ${status}.`, advice ?? redirect].filter(Boolean).join(" ");
-  if (receiver.refuses(status)) return refusal(message);
+  if (receiver.refuses(status)) return new DeliveryError(message, null, true);
   return new DeliveryError(message, readRetryAfter(header, Date.now(), waitSeconds));
 }
 

@@ -20,7 +20,7 @@ export type { ScheduleOptions } from "./client/schedule-options.js";
 export type { Alert, AlertType, DigestEntry, RuleName, Severity } from "./core/alert-message.js";
 export type { AlertOptions, Channel } from "./core/alert-settings.js";
 export { assertOk, HttpError } from "./core/assert-ok.js";
-export type { BatchCounts, BatchOutcome, BatchState, BatchView, EnqueuedBatch } from "./core/batch.js";
+export type { BatchCounts, BatchFilter, BatchOutcome, BatchState, BatchView, EnqueuedBatch } from "./core/batch.js";
 export type { BreakerOptions } from "./core/breaker-options.js";
 export type { Duration } from "./core/duration.js";
 export {

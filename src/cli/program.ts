@@ -2,6 +2,7 @@ import { createRequire } from "node:module";
 import { Command } from "commander";
 import { scrub } from "../core/redact.js";
 import { addAudit } from "./commands/audit.js";
+import { addBatches } from "./commands/batches.js";
 import { addDead } from "./commands/dead.js";
 import { addDemo } from "./commands/demo.js";
 import { addDoctor } from "./commands/doctor.js";
@@ -28,7 +29,7 @@ import type { Shell } from "./shell.js";
 const GROUPS = {
   "Get started:": [addInit, addDemo],
   "Run jobs:": [addWork, addWatch, addEnqueue],
-  "Look and steer:": [addStatus, addWhy, addStats, addJobs, addDead, addSchedules, addIncidents, addAudit],
+  "Look and steer:": [addStatus, addWhy, addStats, addJobs, addDead, addBatches, addSchedules, addIncidents, addAudit],
   "Hold work back:": [addSwitches],
   "Watch work that runs elsewhere:": [addServe, addRun, addMonitors],
   "Maintain:": [addDrill, addDoctor, addExport, addChanges, addMigrate],

@@ -15,7 +15,7 @@ export function jobTypesOf(rules: LimitRules, unfinished: readonly JobType[]): J
 
 /** Everything, then the queues, then the job types. A limit keeps its scope known, so that it can always be lifted. */
 export function knownScopes(rules: LimitRules, unfinished: readonly JobType[], now: number): Scope[] {
-  const types = [...unfinished, ...rules.jobs.values()];
+  const types = jobTypesOf(rules, unfinished);
   const limited = rules.limits.filter((limit) => limitFrom(rules, limit, limit.source, now));
   const scopes = (kind: Scope["kind"], names: string[]) =>
     [...new Set([...names, ...limited.filter((limit) => limit.kind === kind).map(({ name }) => name)])]

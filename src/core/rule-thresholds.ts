@@ -31,7 +31,7 @@ export interface ThresholdOptions {
     share?: number;
     /** At least so many jobs must wait, and as many be expected in `window`. Default 20. */
     minJobs?: number;
-    /** From 1 to 30 min. Default 10 min. */
+    /** From 1 to 30 min. Default 5 min. */
     window?: Duration;
   };
   "duration-drift": {
@@ -108,7 +108,7 @@ export const thresholds: { [Rule in MeasuredRule]: { [Name in keyof Thresholds[R
     window: window(5 * MINUTE),
   },
   "backlog-age": { risingFor: window(10 * MINUTE), maxSnooze: time(24 * 60 * MINUTE) },
-  "throughput-drop": { share: between(0.25, 0, 1), minJobs: count(20), window: window(10 * MINUTE) },
+  "throughput-drop": { share: between(0.25, 0, 1), minJobs: count(20), window: window(5 * MINUTE) },
   "duration-drift": { factor: between(2, 1, 1_000), minIncrease: time(1_000), minJobs: count(20) },
   "database-pressure": {
     connections: between(0.9, 0, 1),

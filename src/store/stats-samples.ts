@@ -38,7 +38,8 @@ export function* sampleJobTypes(): Work<TypeSample[]> {
         where s.name = names.name and (select 1 from jobwarden.jobs j where j.id = s.job_id) is not null
         order by s.since limit 1) as snoozing_since
     from heads names
-    union all select name, max(queue), null, 0, 0, count(*), null from jobwarden.running group by name`);
+    union all select name, max(queue), null, 0, 0, count(*), null from jobwarden.running group by name
+    order by name, running`);
   const byName = groupBy(found, ({ name }) => name);
   return [...byName.values()].flatMap(([waiting, running]) =>
     waiting && !isDrill(waiting.name) ? [{ ...waiting, running: (running ?? waiting).running }] : [],

@@ -29,7 +29,7 @@ function fromFindings(name: MeasuredRule, traits: Pick<Rule, "lingers" | "about"
         .map((incident) => ({ incident, tally: incident.tally, cleared: true }));
       for (const finding of findings) {
         const incident = incidents.find(({ subject }) => subject === finding.subject) ?? (yield* open(finding.subject));
-        sightings.push({ incident, tally: addFinding(incident.tally, finding, now), cleared: false });
+        sightings.push({ incident, tally: addFinding(incident, finding, now), cleared: false });
       }
       return { sightings, more: false };
     },

@@ -20,11 +20,11 @@ export function isForgotten(limit: Limit, now: number): boolean {
   return limit.source === "pause" && limit.until === null && now - limit.since > DAY;
 }
 
-/** One finding for each queue. It tells every cause, and advises on the first. */
-export function backlogAge(facts: Facts): Finding[] {
+/** One finding for each queue. It tells every cause, and advises on the first. A `slowed` queue is known to fall behind. */
+export function backlogAge(facts: Facts, slowed: readonly string[]): Finding[] {
   const watched = facts.types.filter((type) => ruleValuesFor(facts.settings["backlog-age"], type).enabled);
   return [...groupBy(watched, ({ queue }) => queue)].flatMap(([queue, types]): Finding[] => {
-    const late = overdue(queue, types, facts) ?? rising(queue, types, facts);
+    const late = overdue(queue, types, facts) ?? (slowed.includes(queue) ? null : rising(queue, types, facts));
     const causes = [forgottenPause(queue, types, facts), late, snoozing(types, facts)].filter((each) => each !== null);
     const [first] = causes;
     if (!first) return [];

@@ -1,6 +1,6 @@
 import { type IncidentDetails, MAX_JOB_IDS, type Severity, sampleRefs } from "../alert-message.js";
 import { causeLabel } from "../failure.js";
-import type { Tally } from "../incident.js";
+import type { Incident, Tally } from "../incident.js";
 import type { JobError } from "../job-error.js";
 import type { JobPolicy } from "../job-policy.js";
 import type { JobType } from "../limit-holds.js";
@@ -42,12 +42,17 @@ const endings: Record<MeasuredRule, (subject: string) => string> = {
   "database-pressure": () => "Resolved: the database is no longer under pressure.",
 };
 
-/** The count is the highest so far, so a trouble that merely lasts is no news. */
-export function addFinding(tally: Tally, finding: Finding, now: number): Tally {
+/** Waiting jobs pile up by themselves, so once people have been told, only a tenfold count is news. */
+export function addFinding(
+  { tally, lastAlert }: Pick<Incident, "tally" | "lastAlert">,
+  finding: Finding,
+  now: number,
+): Tally {
+  const grown = finding.count > tally.count && (!lastAlert || finding.count >= 10 * lastAlert.count);
   return {
-    count: Math.max(tally.count, finding.count),
+    count: grown ? finding.count : tally.count,
     firstAt: Math.min(tally.firstAt, finding.since),
-    lastAt: finding.count >= 1.5 * tally.count ? now : tally.lastAt,
+    lastAt: grown ? now : tally.lastAt,
     classes: [...new Set([...tally.classes, ...finding.classes])],
   };
 }

@@ -20,11 +20,12 @@ export interface Judgement {
 export function judge(facts: Facts, before: Trails): Judgement {
   const trails = followTrails(before, facts);
   const pressure = databasePressure(facts, trails);
-  const findings = [...noWorker(facts, trails), ...backlogAge(facts), ...pressure];
+  const drops = facts.current ? throughputDrop(facts, trails) : [];
+  const slowed = drops.map(({ subject }) => subject);
+  const findings = [...noWorker(facts, trails), ...backlogAge(facts, slowed), ...pressure, ...drops];
   if (!facts.current) return { trails, findings, skipped: ["failure-rate", "throughput-drop", "duration-drift"] };
   const databaseBlamed = pressure.some(({ classes }) => classes.includes(FAILING_JOBS));
   findings.push(
-    ...throughputDrop(facts, trails),
     ...facts.types.flatMap((type) => [...failureRate(type, facts, databaseBlamed), ...durationDrift(type, facts)]),
   );
   return { trails, findings, skipped: [] };

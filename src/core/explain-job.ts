@@ -112,7 +112,8 @@ export function describeBlockedLoop(
   return `Worker ${worker} has had its event loop blocked since ${moment(since, now)}${during}.`;
 }
 
-function queued({ job, now, runners, place, holds = [] }: JobSituation, subject: string): Account {
+function queued({ job, policy, now, runners, place, holds = [] }: JobSituation, subject: string): Account {
+  const { queue } = policy ?? job;
   const facts: string[] = [];
   const next: string[] = [];
   const last = job.attempts.at(-1);
@@ -127,9 +128,9 @@ function queued({ job, now, runners, place, holds = [] }: JobSituation, subject:
   } else if (Date.parse(job.runAt) <= now) {
     facts.push(`${subject} has been due since ${runAt}.`);
     if (runners > 0 && place?.ahead) {
-      facts.push(`It is behind ${counted(place.ahead, "due job")} in the queue "${job.queue}".`);
+      facts.push(`It is behind ${counted(place.ahead, "due job")} in the queue "${queue}".`);
     } else if (runners > 0) {
-      facts.push(`It is first in the queue "${job.queue}".`);
+      facts.push(`It is first in the queue "${queue}".`);
     }
     if (runners > 0 && holds.length === 0) facts.push("No limit holds it, and a worker has a free slot.");
   } else if (previous?.error) {
@@ -146,7 +147,7 @@ function queued({ job, now, runners, place, holds = [] }: JobSituation, subject:
   next.push(...holds.map((hold) => hold.next));
   if (runners === 0) {
     facts.push(`No live worker runs "${job.name}".`);
-    next.push(startWorkerAdvice(job.name, job.queue));
+    next.push(startWorkerAdvice(job.name, queue));
   }
   next.push(`If it should not run: ${command("jobs", "cancel", job.id)}.`);
   return { facts, next };

@@ -21,7 +21,7 @@ export interface AlertingOptions {
   logger: Logger;
   checkEveryMs: number;
   /** How long the database must fail before `database-unreachable` is sent. */
-  workerTimeoutMs?: number;
+  workerTimeoutMs: number;
   own: OwnAlerts;
   /** Called after each round that has succeeded. */
   onChecked?: () => void;
@@ -33,7 +33,7 @@ export function alertDefinition(config: AlertConfig, environment: string): Defin
 
 /** Checks the rules in turn with the other processes, and delivers to the channels that this one has. */
 export function startAlerting(options: AlertingOptions): { stop(): Promise<void> } {
-  const { db, logger, checkEveryMs, workerTimeoutMs = 15_000, own, onChecked } = options;
+  const { db, logger, checkEveryMs, workerTimeoutMs, own, onChecked } = options;
   const local = localSettings(own);
   const channels = new Map([...(own?.config.channels ?? []), [STANDARD_ERROR, standardError]]);
   const names = [...channels.keys()];

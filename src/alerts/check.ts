@@ -15,7 +15,7 @@ import { lastChangeBefore } from "../store/setup-changes.js";
 import { readSilences } from "../store/silences.js";
 import { databaseTime, type Work } from "../store/work.js";
 import { alertAbout, dispatch, dispatchDigests } from "./dispatch.js";
-import { rules } from "./rules/all.js";
+import { rules as allRules } from "./rules/all.js";
 import type { Rule, Sighting } from "./rules/rule.js";
 
 const RECENT_CHANGE_MS = 30 * 60_000;
@@ -39,7 +39,7 @@ interface Seen {
 }
 
 /** Runs in the transaction that holds the turn, so an incident's change and its messages commit together. */
-export function* checkRules(settings: AlertSettings): Work<Checked> {
+export function* checkRules(settings: AlertSettings, rules: readonly Rule[] = allRules): Work<Checked> {
   const stored = yield* lockOpenIncidents();
   const now = yield* databaseTime();
   const checked: Checked = { alerts: [], nextInMs: Number.POSITIVE_INFINITY };

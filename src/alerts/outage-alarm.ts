@@ -36,7 +36,10 @@ export class OutageAlarm {
     const tally = { count: 1, firstAt: since, lastAt: since, classes: [] };
     const incident = this.#outage?.incident ?? { ...newIncident(OUTAGE, since), tally };
     const outage = { host: hostname(), since, error: messageOf(error), incident };
+    const isFirst = !this.#outage;
     this.#outage = outage;
+    // One call can seem to have failed for any length of time, if this process was frozen during it.
+    if (isFirst) return;
     const heldUntil = incident.lastAlert ? 0 : Math.max(since + this.options.afterMs, this.#allowedAt);
     if (now < Math.max(heldUntil, this.#silencedUntil)) return;
 

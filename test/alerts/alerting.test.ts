@@ -1,60 +1,16 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { alertDefinition, startAlerting } from "../../src/alerts/alerting.js";
-import { type AlertOptions, resolveAlerts } from "../../src/core/alert-settings.js";
-import { type Logger, silentLogger } from "../../src/core/logger.js";
+import { alertDefinition } from "../../src/alerts/alerting.js";
+import { resolveAlerts } from "../../src/core/alert-settings.js";
+import { silentLogger } from "../../src/core/logger.js";
 import { publish } from "../../src/store/definitions.js";
 import { listIncidents } from "../../src/store/incidents.js";
-import { openStore } from "../../src/store/open.js";
 import { undeliveredAlerts } from "../../src/store/outbox.js";
-import { sql } from "../../src/store/sql.js";
-import type { Database } from "../../src/store/store.js";
-import { parseTarget } from "../../src/store/target.js";
-import { run, type Work } from "../../src/store/work.js";
-import { describeStores, type TestStore } from "../support/databases.js";
+import { describeStores } from "../support/databases.js";
 import { until } from "../support/wait.js";
+import { start, watched, withDeadLetters } from "./bare-alerting.js";
 import { countRows, outboxDrained, startReceiver } from "./mailer.js";
 
 const DAY = 86_400_000;
-
-/** A database that already has this many dead letters, and no worker. */
-async function withDeadLetters(store: TestStore, count: number) {
-  const database = await store.create();
-  const db = openStore(parseTarget(database.url), silentLogger);
-  onTestFinished(() => db.close());
-  await db.write(() =>
-    run(sql`
-      with recursive n (id) as (select 1 union all select id + 1 from n where id < ${count})
-      insert into jobwarden.finished (id, uuid, created_at, run_at, priority, name, queue, input, state, ended_at,
-        attempts, dead_reason, error_class, cause)
-      select id, '00000000-0000-4000-8000-000000000000', 0, 0, 0, 'import', 'default', '{}', 'dead', jobwarden.now(),
-        1, 'permanent', 'bug', 'bug (TypeError)' from n`),
-  );
-  return { database, db };
-}
-
-function start(db: Database, options: AlertOptions | null, checkEveryMs = 50, logger: Logger = silentLogger) {
-  const own = options && { config: resolveAlerts({ groupWait: 0, ...options }), environment: "test" };
-  const alerting = startAlerting({ db, logger, checkEveryMs, own });
-  onTestFinished(() => alerting.stop());
-  return alerting;
-}
-
-/** The same database, with `before` told of each transaction first. */
-function watched(db: Database, before: (kind: "read" | "write") => void): Database {
-  const call =
-    (kind: "read" | "write") =>
-    async <T>(work: () => Work<T>) => {
-      before(kind);
-      return db[kind](work);
-    };
-  return {
-    dialect: db.dialect,
-    location: db.location,
-    migrate: () => db.migrate(),
-    read: call("read"),
-    write: call("write"),
-  };
-}
 
 describeStores("alerting", (store) => {
   test("a backlog is attached and announced without waiting for further checks", async () => {
@@ -131,8 +87,8 @@ describeStores("alerting", (store) => {
     await database.query("update jobwarden.incidents set opened_at = 0");
     for (const days of [89, 91]) {
       await database.query(`
-        insert into jobwarden.incidents (rule, subject, opened_at, resolved_at, tally, details)
-        select rule, '${days} days', 0, ${Date.now() - days * DAY}, tally, details from jobwarden.incidents where id = 1`);
+        insert into jobwarden.incidents (rule, subject, opened_at, resolved_at, tally, details, course)
+        select rule, '${days} days', 0, ${Date.now() - days * DAY}, tally, details, course from jobwarden.incidents where id = 1`);
     }
 
     start(db, {});

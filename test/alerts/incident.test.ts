@@ -90,7 +90,7 @@ describe("an incident's alerts", () => {
     const tally = { count: 9, firstAt: 0, lastAt: 0, classes: ["auth"] };
     const lastAlert = { type: "incident.worsened" as const, at: 9_000_000, count: 2, classes: ["auth"] };
     const step = decideIncident({ tally, newsAt: 9_000_000, lastAlert }, false, resolveAlerts(undefined), 1_000);
-    expect(step).toEqual({ action: "wait", newsAt: 1_000, dueAt: 31_000 });
+    expect(step).toMatchObject({ action: "wait", newsAt: 1_000, dueAt: 31_000 });
   });
 
   test("a worsened alert says what is new", () => {

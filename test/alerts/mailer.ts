@@ -19,6 +19,18 @@ export async function startReceiver(handler?: Parameters<typeof startHttp>[0]) {
   };
 }
 
+/** A channel in this process that keeps what it gets. */
+export function inbox() {
+  const alerts: Alert[] = [];
+  const ofType = (type: string) => alerts.filter((alert) => alert.type.endsWith(type));
+  return {
+    alerts,
+    send: async (alert: Alert) => void alerts.push(alert),
+    types: () => alerts.map((alert) => alert.type.replace("incident.", "")),
+    got: (type: string, position = 1) => until(() => ofType(type)[position - 1]),
+  };
+}
+
 /** A warden with two jobs whose provider answers with `provider.status`, which is 401 at first. */
 export function createMailer(database: TestDatabase, alerts: AlertOptions, provider = { status: 401 }) {
   const [sendMail, sendText] = ["send-mail", "send-text"].map((name) =>

@@ -33,6 +33,7 @@ describe("a dead-letters alert", () => {
         owner: "Support",
         firstAction: expect.stringMatching(/^Check the credential/),
         systemAction: expect.stringMatching(/^Did not retry.*jobwarden dead list --incident 7$/),
+        recentChange: null,
         url: null,
       },
     });

@@ -1,0 +1,61 @@
+import { onTestFinished } from "vitest";
+import { startAlerting } from "../../src/alerts/alerting.js";
+import { type AlertOptions, resolveAlerts } from "../../src/core/alert-settings.js";
+import { type Logger, silentLogger } from "../../src/core/logger.js";
+import { openStore } from "../../src/store/open.js";
+import { sql } from "../../src/store/sql.js";
+import type { Database } from "../../src/store/store.js";
+import { parseTarget } from "../../src/store/target.js";
+import { run, type Work } from "../../src/store/work.js";
+import type { TestStore } from "../support/databases.js";
+
+export async function openDatabase(store: TestStore) {
+  const database = await store.create();
+  const db = openStore(parseTarget(database.url), silentLogger);
+  onTestFinished(() => db.close());
+  await db.migrate();
+  return { database, db };
+}
+
+/** Dead letters with the ids `from` to `to`, of the job `import`, or with `apart` each of its own job `import-ID`. */
+export function addDeadLetters(db: Database, from: number, to: number, { apart = false } = {}) {
+  return db.write(() =>
+    run(sql`
+      with recursive n (id) as (select cast(${from} as integer) union all select id + 1 from n where id < ${to})
+      insert into jobwarden.finished (id, uuid, created_at, run_at, priority, name, queue, input, state, ended_at,
+        attempts, dead_reason, error_class, cause)
+      select id, '00000000-0000-4000-8000-000000000000', 0, 0, 0, ${apart ? sql`'import-' || id` : sql`'import'`},
+        'default', '{}', 'dead', jobwarden.now(), 1, 'permanent', 'bug', 'bug (TypeError)' from n`),
+  );
+}
+
+/** A database that already has this many dead letters, and no worker. */
+export async function withDeadLetters(store: TestStore, count: number) {
+  const opened = await openDatabase(store);
+  await addDeadLetters(opened.db, 1, count);
+  return opened;
+}
+
+export function start(db: Database, options: AlertOptions | null, checkEveryMs = 50, logger: Logger = silentLogger) {
+  const own = options && { config: resolveAlerts({ groupWait: 0, ...options }), environment: "test" };
+  const alerting = startAlerting({ db, logger, checkEveryMs, workerTimeoutMs: 300, own });
+  onTestFinished(() => alerting.stop());
+  return alerting;
+}
+
+/** The same database, with `before` told of each transaction first. */
+export function watched(db: Database, before: (kind: "read" | "write") => void): Database {
+  const call =
+    (kind: "read" | "write") =>
+    async <T>(work: () => Work<T>) => {
+      before(kind);
+      return db[kind](work);
+    };
+  return {
+    dialect: db.dialect,
+    location: db.location,
+    migrate: () => db.migrate(),
+    read: call("read"),
+    write: call("write"),
+  };
+}

@@ -33,16 +33,17 @@ export interface EffectiveSetup {
 /** Creates nothing: a database without tables has nothing that was set at run time. */
 export async function readEffectiveSetup(db: Database, settings: Settings): Promise<EffectiveSetup> {
   const own = settings.configured ? deploymentOf(settings, process.env).setup : null;
+  const empty: EffectiveSetup = { setup: own, runtime: emptyRuntime, known: new Map(), now: Date.now() };
   const stored = await inspect(db, settings.target, settings.logger, function* () {
     const version = yield* schemaVersion();
-    if (version === 0) return null;
+    if (version === 0) return { ...empty, now: yield* databaseTime() };
     if (version < SCHEMA_VERSION) {
       throw new UsageError(`The tables are from an older jobwarden. Upgrade them with ${command("migrate")}.`);
     }
     const setup = own ?? mergeSetups(deploymentsInForce(yield* readDeployments()).map((each) => each.setup));
     return { setup, ...(yield* readState()) };
   });
-  return stored ?? { setup: own, runtime: emptyRuntime, known: new Map(), now: Date.now() };
+  return stored ?? empty;
 }
 
 function* readState(): Work<Omit<EffectiveSetup, "setup">> {

@@ -53,7 +53,7 @@ describeStores("export", (store) => {
       monitors: { backup: { every: "1d", uuid } },
       alerts: {
         channels: Object.fromEntries(order(channels)),
-        escalation: [{ to: ["oncall"] }, { after: "10m", to: ["team"] }],
+        routes: [{ queue: "heavy", escalation: [{ to: "oncall" }, { after: "10m", to: "team" }] }],
       },
       deadManUrl: `${server.url}/hush-5`,
       encryptionKeys: [key],
@@ -89,7 +89,11 @@ describeStores("export", (store) => {
         },
       },
       schedules: { digest: { input: { login: "[redacted]", to: "all" } } },
-      alerts: { escalation: [{ to: ["oncall"] }, { after: "10m", to: ["team"] }] },
+      alerts: {
+        escalation: [{ to: ["oncall", "team"] }],
+        routes: [{ queue: ["heavy"], escalation: [{ to: ["oncall"] }, { after: "10m", to: ["team"] }] }],
+        rules: { "failure-rate": { window: "5m" } },
+      },
     });
   });
 

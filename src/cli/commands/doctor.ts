@@ -56,10 +56,8 @@ function printConnections(terminal: Terminal, { arithmetic, proposal }: Connecti
   for (const [index, line] of arithmetic.entries()) terminal.paragraph(line, index === 0 ? "    " : "  ");
   if (proposal) {
     const { low, high } = proposal.globalConcurrency;
-    terminal.paragraph(
-      `To keep workers within 30 to 50 %, set globalConcurrency to ${low === high ? low : `${low} to ${high}`}.`,
-      "  ",
-    );
+    const tighter = low > 0 && low < high ? `, and within 30 % with up to ${low}` : "";
+    terminal.paragraph(`Workers stay within 50 % with a globalConcurrency of up to ${high}${tighter}.`, "  ");
   }
   terminal.line();
 }

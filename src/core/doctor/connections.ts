@@ -1,5 +1,5 @@
 import { counted } from "../phrases.js";
-import { slotsFor, totalSlots } from "../slots.js";
+import { SLOTS_PER_QUEUE, slotsFor, totalSlots } from "../slots.js";
 import { globalCap, queueCap } from "./config.js";
 import type { DoctorFinding, Facts } from "./facts.js";
 
@@ -18,7 +18,7 @@ export interface ConnectionSum {
   available: number;
   /** The part of `available` that `jobs` and `ours` take, from 0 to 1 and beyond. */
   workerShare: number;
-  /** The caps that keep that part within 30 and 50 %. Null when not even one job fits. */
+  /** The caps that keep that part within 30 % (0 if none does) and 50 %. Null when not even one job fits. */
   proposal: { globalConcurrency: { low: number; high: number }; concurrency: number } | null;
   /** The sum in words, one line for each term. */
   arithmetic: string[];
@@ -28,8 +28,9 @@ export interface ConnectionSum {
 function workersOf({ plan, stored, setup }: Facts) {
   const live = (stored?.processes ?? []).filter(({ role }) => role === "worker").map(({ slots }) => slots);
   const reserves = new Map(Object.entries(setup?.queues ?? {}).map(([name, { reserve }]) => [name, reserve]));
+  const defaultSlots = Math.max(totalSlots(slotsFor(reserves, null)), SLOTS_PER_QUEUE);
   const count = plan.workers ?? Math.max(live.length, 1);
-  const each = plan.concurrency ?? (live.length > 0 ? Math.max(...live) : totalSlots(slotsFor(reserves, null)));
+  const each = plan.concurrency ?? (live.length > 0 ? Math.max(...live) : defaultSlots);
   const seen = live.length > 0 ? "seen" : "assumed";
   const workers = `${counted(count, "worker")} (${plan.workers === null ? seen : "given"})`;
   if (plan.workers === null && plan.concurrency === null && new Set(live).size > 1) {
@@ -69,7 +70,7 @@ export function sumConnections(facts: Facts): ConnectionSum | null {
       high < 1
         ? null
         : {
-            globalConcurrency: { low: Math.max(fitting(SHARES.low), 1), high },
+            globalConcurrency: { low: Math.max(fitting(SHARES.low), 0), high },
             concurrency: Math.max(Math.floor(high / workers.count), 1),
           },
     arithmetic: [

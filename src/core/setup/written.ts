@@ -2,6 +2,8 @@ import type { JsonValue } from "../codec.js";
 import { MEGABYTE } from "../memory.js";
 import type { MonitorPolicy } from "../monitor-policy.js";
 import { scrub } from "../redact.js";
+import type { Tier } from "../routes.js";
+import type { MeasuredRule, ThresholdOptions } from "../rule-thresholds.js";
 import { describeWindow } from "../window.js";
 import { healthySentence } from "./healthy.js";
 import type { ScheduleSetup, Setup } from "./setup.js";
@@ -94,6 +96,39 @@ function writeQueue({ window, intake, ...rest }: Setup["queues"][string]): JsonO
   return writeSettings({ ...rest, ...depth, enqueueRate, window: window && describeWindow(window) });
 }
 
+type DurationsIn<Options> = { [Name in keyof Options]-?: string extends Options[Name] ? Name : never }[keyof Options];
+
+/** The thresholds that are durations. Their names do not say so, and the type keeps this list complete. */
+const ruleDurations: Record<{ [Rule in MeasuredRule]: DurationsIn<ThresholdOptions[Rule]> }[MeasuredRule], true> = {
+  after: true,
+  window: true,
+  risingFor: true,
+  maxSnooze: true,
+  minIncrease: true,
+  lockWait: true,
+};
+
+function writeRules(settings: JsonObject): JsonObject {
+  const entries = Object.entries(settings).map(([key, value]) => {
+    if (isObject(value)) return [key, writeRules(value)];
+    return [key, typeof value === "number" && Object.hasOwn(ruleDurations, key) ? writeDuration(value) : value];
+  });
+  return Object.fromEntries(entries);
+}
+
+/** Routes and tiers keep their order, which decides who is told. */
+function writeAlerts({ channels, escalation, routes, threshold, rules, ...rest }: Setup["alerts"]): JsonObject {
+  const tiers = (list: readonly Tier[]) => list.map((tier) => ({ ...tier, to: tier.to.toSorted() }));
+  return {
+    channels: channels.toSorted(),
+    escalation: writeValue(tiers(escalation)),
+    routes: writeValue(routes.map((route) => ({ ...route, escalation: tiers(route.escalation) }))),
+    threshold: sortedKeys(threshold),
+    ...writeSettings(rest),
+    rules: writeRules(writeSettings(rules)),
+  };
+}
+
 /** The set-up as people write it, in an order that does not depend on the config's. */
 export function writeSetup(setup: Setup): JsonObject {
   return {
@@ -103,7 +138,7 @@ export function writeSetup(setup: Setup): JsonObject {
     throttles: byName(setup.throttles, writeSettings),
     schedules: byName(setup.schedules, writeSchedule),
     monitors: byName(setup.monitors, writeMonitor),
-    alerts: writeSettings({ ...setup.alerts, channels: setup.alerts.channels.toSorted() }),
+    alerts: writeAlerts(setup.alerts),
     hasDeadManUrl: setup.hasDeadManUrl,
     workerTimeout: writeDuration(setup.workerTimeoutMs),
     checkEvery: writeDuration(setup.checkEveryMs),

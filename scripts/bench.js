@@ -2,12 +2,14 @@ import { execFileSync } from "node:child_process";
 import { copyFileSync, existsSync, rmSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { ensureDependencies, projectDir } from "./dependencies.js";
+import { buildPage } from "./page.js";
 import { handOverTo, isOnPath, runSetUp } from "./programs.js";
 
 const benchDir = join(projectDir, "bench");
 const node = chooseNode();
 
 ensureDependencies();
+await buildPage();
 // From here on npm runs on the chosen Node too, so that native modules suit it.
 process.env.PATH = `${dirname(node)}${delimiter}${process.env.PATH}`;
 ensureDependencies(benchDir);

@@ -1,7 +1,8 @@
 import { fork, spawnSync } from "node:child_process";
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { foldersOnPath, isOnPath, isRoot, runSetUp } from "./programs.js";
+import { foldersOnPath } from "./programs.js";
+import { installSystemPackages } from "./system-packages.js";
 
 const debianFolder = "/usr/lib/postgresql";
 
@@ -53,11 +54,7 @@ function findBinaries() {
 }
 
 function installBinaries() {
-  if (!isRoot || !isOnPath("apt-get")) throw new PostgresMissingError();
-  console.error("Installing PostgreSQL from the system's packages.");
-  const env = { ...process.env, DEBIAN_FRONTEND: "noninteractive" };
-  runSetUp("apt-get", ["update"], { env });
-  runSetUp("apt-get", ["install", "--yes", "--no-install-recommends", "postgresql"], { env });
+  installSystemPackages(["postgresql"]);
   const binaries = findBinaries();
   if (!binaries) throw new PostgresMissingError();
   return binaries;

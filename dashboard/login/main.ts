@@ -1,0 +1,1 @@
+import "../x.css";console.log(1)

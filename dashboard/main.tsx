@@ -1,0 +1,2 @@
+import "./x.css";
+import {render} from "preact";render(<p/>,document.body);

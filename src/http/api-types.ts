@@ -1,0 +1,224 @@
+import type {
+  AuditRecord,
+  CancelResult,
+  ChangeResult,
+  DeadLetterGroup,
+  Explanation,
+  RequeueResult,
+  RestartOptions,
+  RestartResult,
+  SkippedJob,
+  SwitchResult,
+} from "../admin/api.js";
+import type { IncidentReport, SilenceOptions, SilenceView } from "../admin/incidents-api.js";
+import type { MonitorDetails, MonitorView } from "../admin/monitors-api.js";
+import type { ScheduleRun } from "../admin/schedules-api.js";
+import type { SetupChange } from "../admin/setup-api.js";
+import type { DatabaseFigures, Stats, StatsSeries } from "../admin/stats-api.js";
+import type { BatchState, BatchView } from "../core/batch.js";
+import type { Duration } from "../core/duration.js";
+import type { IncidentView } from "../core/incident.js";
+import type { ErrorClass } from "../core/job-error.js";
+import type { JobState, JobView } from "../core/job-view.js";
+import type { Enqueued } from "../core/new-job.js";
+import type { ScheduleDetails, ScheduleView } from "../core/schedule-view.js";
+import type { DatabaseStatus, LimitDetails, QueueStatus, Status, WorkerStatus } from "../core/status-view.js";
+
+export type * from "../admin/api.js";
+export type * from "../admin/incidents-api.js";
+export type * from "../admin/stats-api.js";
+export type * from "../core/job-view.js";
+export type * from "../core/monitor-view.js";
+export type * from "../core/schedule-view.js";
+export type * from "../core/status-view.js";
+export type { BatchState, BatchView, ErrorClass, IncidentView, SetupChange };
+
+/**
+ * Every route of the API. A `:parameter` is percent-encoded. Every POST is sent as `Content-Type: application/json`,
+ * which together with the browser's own `Sec-Fetch-Site` or `Origin` is the protection against CSRF.
+ *
+ * Outside this table, `POST login` takes a form with the field `token` and redirects to the dashboard, and
+ * `POST logout` is sent like any other POST and answers 204. After a 401, loading the page again leads to the login.
+ */
+export interface Api {
+  "GET /api/session": Read<None, Session>;
+  "GET /api/openapi.json": Read<None, Record<string, unknown>>;
+  "GET /api/status": Read<None, Status>;
+  "GET /api/why": Read<{ target: string }, Explanation>;
+
+  "GET /api/incidents": List<{ open?: boolean }, IncidentView>;
+  "GET /api/incidents/:id": Read<None, IncidentReport>;
+  "POST /api/incidents/:id/ack": Change<None, IncidentReport>;
+  "POST /api/incidents/:id/resolve": Change<None, IncidentReport>;
+  "GET /api/silences": Read<None, Items<SilenceView>>;
+  "POST /api/silences": Change<Omit<SilenceOptions, "by">, SilenceView>;
+  "POST /api/silences/:id/lift": Change<None, SilenceView>;
+
+  "GET /api/jobs": List<{ name?: string; state?: JobState; ref?: string[] }, JobView>;
+  "POST /api/jobs": Write<EnqueueFields & { input?: unknown; key?: string }, Enqueued>;
+  "POST /api/jobs/bulk": Write<EnqueueFields & { inputs: unknown[]; keys?: (string | null)[] }, Items<Enqueued>>;
+  "GET /api/jobs/:id": Read<None, JobView>;
+  "GET /api/jobs/:id/why": Read<None, Explanation>;
+  /** 409 if the job is not due afterwards. */
+  "POST /api/jobs/:id/restart": Change<Omit<RestartOptions, "by">, RestartResult>;
+  /** 409 if the job has ended. */
+  "POST /api/jobs/:id/cancel": Change<None, CancelResult>;
+
+  "GET /api/dead": List<DeadQuery, JobView>;
+  "GET /api/dead/groups": Read<DeadQuery, Items<DeadLetterGroup>>;
+  "POST /api/dead/requeue": Change<DeadChange & RequeueFields, RequeueResult>;
+  "POST /api/dead/dismiss": Change<DeadChange, ChangeResult>;
+
+  "GET /api/queues": Read<None, Items<QueueStatus>>;
+  "GET /api/workers": Read<None, Items<WorkerStatus>>;
+  "GET /api/limits": Read<None, Items<LimitDetails>>;
+  "POST /api/limits/pause": Change<Scope & { for?: Duration }, SwitchResult>;
+  "POST /api/limits/resume": Change<Scope, SwitchResult>;
+  "POST /api/limits/set": Change<Scope & { cap: number }, SwitchResult>;
+  "POST /api/limits/reset": Change<Scope, SwitchResult>;
+
+  "GET /api/stats": Read<StatsQuery, Stats>;
+  "GET /api/stats/series": Read<StatsQuery, StatsSeries>;
+  "GET /api/database": Read<{ since?: string }, DatabaseReport>;
+  /** `since` and `until` are times. */
+  "GET /api/changes": List<{ since?: string; until?: string }, SetupChange>;
+
+  "GET /api/schedules": List<{ job?: string }, ScheduleView>;
+  "GET /api/schedules/:name": Read<None, ScheduleDetails>;
+  "POST /api/schedules/:name/run": Change<None, ScheduleRun>;
+  "POST /api/schedules/:name/pause": Change<None, { changed: boolean }>;
+  "POST /api/schedules/:name/resume": Change<None, { changed: boolean; nextRunAt: string }>;
+
+  "GET /api/monitors": List<None, MonitorView>;
+  "GET /api/monitors/:name": Read<None, MonitorDetails>;
+  "POST /api/monitors/:name/pause": Change<{ for?: Duration }, MonitorView>;
+  "POST /api/monitors/:name/resume": Change<None, MonitorView>;
+
+  "GET /api/batches": List<{ name?: string; state?: BatchState }, BatchView>;
+  "GET /api/batches/:id": Read<None, BatchView>;
+  "GET /api/audit": List<None, AuditRecord>;
+}
+
+type None = Record<never, never>;
+type Read<Query, Answer> = { query: Query; body: undefined; answer: Answer };
+type List<Query, Item> = Read<Query & PageQuery, Page<Item>>;
+type Write<Body, Answer> = { query: None; body: Body; answer: Answer };
+type Change<Body, Answer> = Write<Body & { reason?: string }, Answer>;
+
+export interface PageQuery {
+  /** The `next` of the page before. */
+  cursor?: string;
+  /** Default 50, at most 500. */
+  limit?: number;
+}
+
+export interface Items<Item> {
+  items: Item[];
+}
+
+export interface Page<Item> extends Items<Item> {
+  /** The cursor of the next page; null on the last. */
+  next: string | null;
+}
+
+/** A viewer reads, an operator does everything, and `enqueue` only adds jobs. */
+export type Role = "viewer" | "operator" | "enqueue";
+
+export interface Session {
+  /** What the audit log records. */
+  name: string;
+  role: Role;
+  environment: string;
+  /** False under a host's own login and with a bearer token. */
+  canLogOut: boolean;
+}
+
+export interface DatabaseReport extends DatabaseStatus {
+  /** Null if no watchdog ran in the period. */
+  load: DatabaseFigures | null;
+}
+
+/** Exactly one of them. */
+export interface Scope {
+  queue?: string;
+  job?: string;
+  all?: true;
+}
+
+export interface StatsQuery {
+  /** A duration, such as `24h`. */
+  since?: string;
+  name?: string;
+  queue?: string;
+}
+
+interface DeadFilter {
+  name?: string;
+  class?: ErrorClass;
+  /** A group's `cause`. With its `name`, that selects exactly the group. */
+  cause?: string;
+  incident?: string;
+}
+
+export interface DeadQuery extends DeadFilter {
+  /** Each is `KEY=VALUE`, and the parameter is repeated. */
+  ref?: string[];
+}
+
+export interface DeadChange extends DeadFilter {
+  ids?: string[];
+  refs?: Record<string, string | number>;
+  all?: boolean;
+  dryRun?: boolean;
+}
+
+export interface RequeueFields {
+  /**
+   * How many to try first. A request waits for them for 20 s at most. After the outcome `timed-out`, the same request
+   * with that answer's `canary.ids` here goes on waiting for them, and then releases the rest.
+   */
+  canary?: number | string[];
+  canaryTimeout?: Duration;
+  input?: unknown;
+  fromStart?: boolean;
+  fromStep?: string;
+}
+
+export interface EnqueueFields {
+  name: string;
+  keepKeyFor?: Duration;
+  onDuplicate?: "keep" | "replace";
+  delay?: Duration;
+  runAt?: string;
+  priority?: number;
+  refs?: Record<string, string | number>;
+}
+
+export type ErrorCode =
+  | "bad-request"
+  | "invalid-input"
+  | "unauthenticated"
+  | "forbidden"
+  | "not-found"
+  | "method-not-allowed"
+  | "conflict"
+  | "too-large"
+  | "unsupported-media-type"
+  | "queue-full"
+  | "throttled"
+  | "unavailable"
+  | "outcome-unknown"
+  | "internal";
+
+/** The body of every answer with a status of 400 or more. */
+export interface ErrorAnswer {
+  error: {
+    code: ErrorCode;
+    /** The cause and the way out, fit to show to a person. */
+    message: string;
+    /** With `invalid-input`: the position of the refused input, from 0. */
+    index?: number;
+    /** With `conflict`: why the job was left as it is. */
+    reason?: SkippedJob["reason"];
+  };
+}

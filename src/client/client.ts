@@ -1,8 +1,9 @@
-import type { BatchView } from "../core/batch.js";
+import { type BatchFilter, type BatchView, batchStates } from "../core/batch.js";
 import { UsageError } from "../core/errors.js";
-import { toId } from "../core/ids.js";
+import { readAfter, toId } from "../core/ids.js";
 import type { Enqueued } from "../core/new-job.js";
-import { readBatch } from "../store/batch-views.js";
+import { optional, readChoice, readInteger, readName, readOptions } from "../core/options.js";
+import { readBatch, readBatches } from "../store/batch-views.js";
 import type { Database, JobIntake } from "../store/store.js";
 import { untilAdmitted } from "./backpressure.js";
 import { planBatch } from "./batch-plan.js";
@@ -32,6 +33,8 @@ export interface Client {
   enqueueBatch: EnqueueBatch;
   /** A batch's progress, or null if there is no such batch. */
   getBatch(id: string): Promise<BatchView | null>;
+  /** Batches with their progress, newest first. */
+  listBatches(filter?: BatchFilter): Promise<BatchView[]>;
 }
 
 export function readInputs(inputs: unknown): Iterable<unknown> {
@@ -78,5 +81,14 @@ export function createClient(store: Database & JobIntake, settings: Settings): C
     return id === null ? null : store.read(() => readBatch(id));
   }
 
-  return { enqueue, enqueueMany, enqueueBatch, getBatch };
+  async function listBatches(filter?: unknown): Promise<BatchView[]> {
+    const given = readOptions(filter, "listBatches", ["name", "state", "after", "limit"]);
+    const name = optional(given.name, (value) => readName(value, "listBatches: name"));
+    const state = optional(given.state, (value) => readChoice(value, "listBatches: state", batchStates));
+    const limit = readInteger(given.limit ?? 100, "listBatches: limit", 1, 100_000);
+    const after = readAfter(given.after, "listBatches");
+    return await store.read(() => readBatches(name, state, after, limit));
+  }
+
+  return { enqueue, enqueueMany, enqueueBatch, getBatch, listBatches };
 }

@@ -1,6 +1,18 @@
 import type { NewJob, Refs } from "./new-job.js";
 
-export type BatchState = "filling" | "running" | "finished" | "incomplete";
+export const batchStates = ["filling", "running", "finished", "incomplete"] as const;
+
+export type BatchState = (typeof batchStates)[number];
+
+export interface BatchFilter {
+  /** The name of the chunk jobs. */
+  name?: string;
+  state?: BatchState;
+  /** The last id of the page before. */
+  after?: string;
+  /** Default 100. */
+  limit?: number;
+}
 
 export interface BatchCounts {
   total: number;
@@ -51,7 +63,7 @@ export interface Chunk {
 export type BatchOrder = { uuid: string } & (
   | { kind: "open"; name: string; refs: Refs | null; followUp: NewJob | null; timeoutMs: number }
   /** `from` is the position of the first chunk. Those that the queue has no room for are left out. */
-  | { kind: "add"; from: number; chunks: readonly Chunk[] }
+  | { kind: "add"; from: number; chunks: readonly Chunk[]; lookForHold: boolean }
   | { kind: "renew" }
   | { kind: "seal" }
   | { kind: "abandon"; reason: string }
@@ -62,6 +74,8 @@ export interface StoredBatch extends EnqueuedBatch {
   state: BatchState;
   digest: string | null;
   reason: string | null;
+  /** Answers `lookForHold` when no chunk found room: a pause, a window or a breaker keeps the queue from draining. */
+  held?: boolean;
 }
 
 export function chunkJobsOf(order: BatchOrder): NewJob[] {

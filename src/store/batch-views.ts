@@ -1,8 +1,8 @@
-import type { BatchCounts, BatchView } from "../core/batch.js";
+import type { BatchCounts, BatchState, BatchView } from "../core/batch.js";
 import { isoTime, isoTimeOrNull } from "../core/phrases.js";
 import { parseRefs } from "./refs.js";
-import { sql } from "./sql.js";
-import { first, type Work } from "./work.js";
+import { allOf, olderThan, sql } from "./sql.js";
+import { first, rows, type Work } from "./work.js";
 
 interface BatchRow extends Pick<BatchView, "id" | "name" | "state" | "reason" | "followUpId"> {
   refs: string | null;
@@ -44,6 +44,25 @@ export function* readBatch(id: string): Work<BatchView | null> {
     reason: row.reason,
     followUpId: row.followUpId,
   };
+}
+
+/** Newest first. */
+export function* readBatches(
+  name: string | null,
+  state: BatchState | null,
+  after: string | null,
+  limit: number,
+): Work<BatchView[]> {
+  const found = yield* rows<{ id: string }>(sql`
+    select cast(b.id as text) as id from jobwarden.batches b
+    where ${allOf(name !== null && sql`name = ${name}`, state !== null && sql`state = ${state}`, olderThan(sql`b.id`, after))}
+    order by b.id desc limit ${limit}`);
+  const batches: BatchView[] = [];
+  for (const { id } of found) {
+    const batch = yield* readBatch(id);
+    if (batch) batches.push(batch);
+  }
+  return batches;
 }
 
 function countsOf(total: number, succeeded: number, waiting: number): BatchCounts {

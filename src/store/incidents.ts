@@ -2,7 +2,7 @@ import type { RuleName } from "../core/alert-message.js";
 import { type Incident, type IncidentView, type Intervention, newIncident } from "../core/incident.js";
 import { incidentView, type StoredIncident } from "../core/incident-view.js";
 import { readSilences } from "./silences.js";
-import { allOf, forUpdate, inIds, nothing, type Sql, sql } from "./sql.js";
+import { allOf, forUpdate, inIds, nothing, olderThan, type Sql, sql } from "./sql.js";
 import { only, rows, run, type Work } from "./work.js";
 
 const jsonColumns = ["tally", "lastAlert", "details", "course", "acknowledgement", "resolvedBy"] as const;
@@ -22,8 +22,9 @@ export function anyIncidentOpen(rule: RuleName): Sql {
 }
 
 /** Newest first. With `open`, resolved ones are left out. */
-export function* listIncidents({ open, limit }: { open?: boolean; limit: number }): Work<IncidentView[]> {
-  const found = yield* select(sql`${allOf(open && sql`resolved_at is null`)} order by i.id desc limit ${limit}`);
+export function* listIncidents(filter: { open?: boolean; after?: string | null; limit: number }): Work<IncidentView[]> {
+  const matches = allOf(filter.open && sql`resolved_at is null`, olderThan(sql`i.id`, filter.after));
+  const found = yield* select(sql`${matches} order by i.id desc limit ${filter.limit}`);
   const silences = found.some(({ resolvedAt }) => resolvedAt === null) ? yield* readSilences() : [];
   return found.map((incident) => incidentView(incident, silences));
 }

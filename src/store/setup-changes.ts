@@ -1,4 +1,4 @@
-import { allOf, sql } from "./sql.js";
+import { allOf, olderThan, sql } from "./sql.js";
 import { first, rows, run, type Work } from "./work.js";
 
 const CHANGES_KEPT = 10_000;
@@ -34,15 +34,16 @@ export function* lastChangeBefore(time: number, withinMs: number): Work<{ at: nu
 export interface SetupChangeFilter {
   since: number | null;
   until: number | null;
+  after?: string | null;
   limit: number;
 }
 
 /** Newest first. */
-export function* listSetupChanges({ since, until, limit }: SetupChangeFilter): Work<SetupChangeRow[]> {
+export function* listSetupChanges({ since, until, after, limit }: SetupChangeFilter): Work<SetupChangeRow[]> {
   const found = yield* rows<Omit<SetupChangeRow, "differences"> & { differences: string }>(sql`
     select cast(c.id as text) as id, at, release_name as "release", description, differences
     from jobwarden.setup_changes c
-    where ${allOf(since !== null && sql`at >= ${since}`, until !== null && sql`at <= ${until}`)}
+    where ${allOf(since !== null && sql`at >= ${since}`, until !== null && sql`at <= ${until}`, olderThan(sql`c.id`, after))}
     order by c.id desc limit ${limit}`);
   return found.map((row) => ({ ...row, differences: JSON.parse(row.differences) as string[] }));
 }

@@ -73,6 +73,11 @@ export function allOf(...conditions: (Sql | false | undefined)[]): Sql {
   return present.length > 0 ? join(present, " and ") : sql`true`;
 }
 
+/** For a list that is paged by id, newest first: the rows that come after the one with this id. */
+export function olderThan(column: Sql, id: string | null | undefined): Sql | false {
+  return typeof id === "string" && sql`${column} < cast(${id} as bigint)`;
+}
+
 // SQLite has one writer, so a write transaction already holds every row.
 export const forUpdate = byDialect({ postgres: sql`for update` });
 export const skipLocked = byDialect({ postgres: sql`for update skip locked` });

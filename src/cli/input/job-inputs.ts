@@ -1,6 +1,6 @@
 import { UsageError } from "../../core/errors.js";
+import { JsonFault, type Scanned, scanJson } from "../../core/scan-json.js";
 import { decodeText, findDamage } from "./decode-text.js";
-import { JsonFault, type Scanned, scanJson } from "./scan-json.js";
 
 export interface JobInputs {
   inputs: unknown[];

@@ -12,6 +12,8 @@ import type { BatchPlan } from "./batch-plan.js";
 /** The source is read this far ahead of the database, and no further. */
 const AHEAD_CHUNKS = 100;
 const AHEAD_CHARACTERS = 4_000_000;
+/** A full queue is asked for room more often than this, but asking why it is full takes several queries. */
+const LOOK_FOR_HOLD_EVERY_MS = 1_000;
 
 export interface BatchOutlet {
   uuid: string;
@@ -33,6 +35,7 @@ export class BatchFeed {
   #writing: Promise<void> | undefined;
   #failure: { error: unknown } | undefined;
   #advancedAt = performance.now();
+  #lookedForHoldAt = 0;
 
   private constructor(plan: BatchPlan, outlet: BatchOutlet, batch: StoredBatch) {
     this.#plan = plan;
@@ -108,7 +111,12 @@ export class BatchFeed {
     try {
       for (let tries = 0; this.#unstored.length > 0; tries++) {
         const from = this.#batch.chunks;
-        await this.#send({ kind: "add", uuid: this.#outlet.uuid, from, chunks: [...this.#unstored] }, tries);
+        const lookForHold = this.#isTimeToLookForHold();
+        if (lookForHold) this.#lookedForHoldAt = performance.now();
+        await this.#send(
+          { kind: "add", uuid: this.#outlet.uuid, from, chunks: [...this.#unstored], lookForHold },
+          tries,
+        );
         if (this.#unstored.splice(0, this.#batch.chunks - from).length === 0) continue;
         this.#advancedAt = performance.now();
         tries = -1;
@@ -118,6 +126,11 @@ export class BatchFeed {
       this.#failure = { error };
     }
     this.#writing = undefined;
+  }
+
+  #isTimeToLookForHold(): boolean {
+    const everyMs = Math.min(LOOK_FOR_HOLD_EVERY_MS, this.#plan.stallTimeoutMs / 4);
+    return performance.now() - Math.max(this.#advancedAt, this.#lookedForHoldAt) >= everyMs;
   }
 
   /** One try. A fault that may pass, such as an outage, counts like a queue without room. */
@@ -133,7 +146,9 @@ export class BatchFeed {
       return;
     }
     if (this.#batch.state === "incomplete") throw new JobwardenError(this.#batch.reason ?? "It was given up.");
-    if (order.kind === "add" && this.#batch.chunks === before && stalled()) {
+    // A queue that is held back on purpose has not stalled, however long that lasts.
+    if (this.#batch.held) this.#advancedAt = performance.now();
+    else if (order.kind === "add" && order.lookForHold && this.#batch.chunks === before && stalled()) {
       throw new TransientError(
         `Queue "${queue}" has had no room for ${formatDuration(stallTimeoutMs)}. Check its workers, or raise stallTimeout.`,
         { class: "rate-limit" },

@@ -53,6 +53,11 @@ export function isOutage(error: JobError): boolean {
   return OUTAGE_CLASSES.includes(error.class);
 }
 
+/** Whether an attempt that started then was a probe, and not one that was under way at the latest error. */
+export function isProbe(breaker: Breaker | undefined, startedAt: number): boolean {
+  return breaker?.phase === "open" && startedAt >= breaker.countFrom;
+}
+
 export function closedBreaker(closing: Closing | null): ClosedBreaker {
   return { phase: "closed", outage: null, lastSuccessAt: null, closing };
 }

@@ -28,8 +28,10 @@ export interface RunningJob {
   stepInDoubt: string | null;
 }
 
-/** An open breaker takes the blame for a failure. */
+/** What an open breaker does for a job that has failed. */
 export interface Sparing {
+  /** It takes the blame. Otherwise the retry policy applies. */
+  excused: boolean;
   /** The job goes back no higher than this. */
   behindRank?: number;
 }
@@ -87,7 +89,12 @@ export function decideEnding(
         next: { state: report.outcome, deadReason: null, note: report.note },
       };
     case "snoozed":
-      return unlessInDoubt(job, "snoozed", report.cause ?? null, cleared(refunded(job, now + report.waitMs, report.waitMs), job));
+      return unlessInDoubt(
+        job,
+        "snoozed",
+        report.cause ?? null,
+        cleared(refunded(job, now + report.waitMs, report.waitMs), job),
+      );
     case "interrupted":
       return unlessInDoubt(job, "interrupted", null, refunded(job, job.runAt, 0));
     case "restarted":
@@ -95,7 +102,8 @@ export function decideEnding(
     default: {
       const { failure, outcome } = report;
       if (report.review) return unlessInDoubt(job, outcome, failure.error, dead("review"));
-      if (sparing) return unlessInDoubt(job, outcome, failure.error, spared(job, failure, sparing, now));
+      if (sparing?.excused)
+        return unlessInDoubt(job, outcome, failure.error, behind(spared(job, failure, now), sparing));
       const decision = decideRetry({
         policy,
         failure: { ...failure, kind: failure.error.kind },
@@ -107,7 +115,12 @@ export function decideEnding(
       if (decision.action === "dead") return unlessInDoubt(job, outcome, failure.error, dead(decision.reason));
       const retry = queued(job, now + decision.waitMs);
       if (outcome === "lost") return unlessInDoubt(job, outcome, failure.error, afterCrash(retry, policy));
-      return unlessInDoubt(job, outcome, failure.error, outcome === "failed" ? cleared(retry, job) : retry);
+      return unlessInDoubt(
+        job,
+        outcome,
+        failure.error,
+        behind(outcome === "failed" ? cleared(retry, job) : retry, sparing),
+      );
     }
   }
 }
@@ -124,10 +137,13 @@ function refunded(job: RunningJob, runAt: number, waitedMs: number): Requeue {
 }
 
 /** Neither the attempt nor its time counts. The breaker spaces out the next one, so only a Retry-After is waited for. */
-function spared(job: RunningJob, { retryAfterMs }: Failure, { behindRank }: Sparing, now: number): Requeue {
+function spared(job: RunningJob, { retryAfterMs }: Failure, now: number): Requeue {
   const runAt = now + Math.min(Math.ceil(retryAfterMs ?? 0), LONGEST_SPARED_WAIT_MS);
-  const retry = cleared(refunded(job, runAt, runAt - job.startedAt), job);
-  return { ...retry, rank: Math.min(retry.rank, behindRank ?? retry.rank) };
+  return cleared(refunded(job, runAt, runAt - job.startedAt), job);
+}
+
+function behind(retry: Requeue, sparing: Sparing | undefined): Requeue {
+  return { ...retry, rank: Math.min(retry.rank, sparing?.behindRank ?? retry.rank) };
 }
 
 /** A crash does not say which job caused it. After a second one, or before its last attempt, a job runs alone. */

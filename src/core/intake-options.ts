@@ -14,7 +14,7 @@ export interface IntakeOptions {
   whenFull?: WhenFull;
   /** How long `"wait"` waits for room before it throws. Default 10 s. */
   waitTimeout?: Duration;
-  /** How much later `"delay"` makes a job due. Default 1 min. */
+  /** How much later `"delay"` makes a job due at `maxDepth`. Default 1 min. */
   delayBy?: Duration;
   /** How fast all producers together may enqueue. */
   enqueueRate?: RateOptions;
@@ -45,8 +45,17 @@ export function readIntake(given: Partial<Record<keyof IntakeOptions, unknown>>,
     delayByMs: readDurationAtLeast(given.delayBy ?? "1m", `${what}.delayBy`, 1),
     rate: optional(given.enqueueRate, (value) => readRate(value, `${what}.enqueueRate`)),
   };
-  if (intake.maxDepth !== null || intake.rate !== null) return intake;
-  const idle = intakeOptionNames.find((name) => given[name] !== undefined);
-  if (idle) throw new UsageError(`${what}.${idle} has no effect without maxDepth or enqueueRate. Set one of them.`);
-  return null;
+  const { maxDepth, whenFull, rate } = intake;
+  const idle = (option: string, needs: string) =>
+    new UsageError(`${what}.${option} has no effect without ${needs}. Set that, or leave it out.`);
+  if (maxDepth === null && rate === null) {
+    const option = intakeOptionNames.find((name) => given[name] !== undefined);
+    if (!option) return null;
+    throw new UsageError(`${what}.${option} has no effect without maxDepth or enqueueRate. Set one of them.`);
+  }
+  if (given.waitTimeout !== undefined && whenFull !== "wait") throw idle("waitTimeout", 'whenFull: "wait"');
+  if (given.delayBy !== undefined && whenFull !== "delay") throw idle("delayBy", 'whenFull: "delay"');
+  if (given.delayBy !== undefined && maxDepth === null) throw idle("delayBy", "maxDepth");
+  if (whenFull === "drop-oldest" && maxDepth === null) throw idle('whenFull: "drop-oldest"', "maxDepth");
+  return intake;
 }

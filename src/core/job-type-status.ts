@@ -83,7 +83,19 @@ export function stuckJobs(name: string, { running, now }: Census): RunningVitals
   return running.filter((job) => job.name === name && healthOf(job, now) === "stuck");
 }
 
-export function queueStatuses({ rules, unfinished, now }: Census): QueueStatus[] {
+/** As a claim sees them: a waiting job is in its definition's queue, and a running one in the queue that it started in. */
+function byPresentQueue({ rules, unfinished }: Census): UnfinishedCount[] {
+  return unfinished
+    .flatMap((count) => [
+      { ...count, queue: rules.jobs.get(count.name)?.queue ?? count.queue, running: 0 },
+      { ...count, waiting: 0, due: 0, dueSince: null },
+    ])
+    .filter(({ waiting, running }) => waiting + running > 0);
+}
+
+export function queueStatuses(census: Census): QueueStatus[] {
+  const { rules, now } = census;
+  const unfinished = byPresentQueue(census);
   const names = new Set([...rules.jobs.values(), ...unfinished].map((each) => each.queue));
   const countsOf = (queue: string) => unfinished.filter((count) => count.queue === queue);
   const statusOf = (name: string): QueueStatus => {

@@ -71,6 +71,14 @@ export function lasts({ kind }: Hold): boolean {
   return kind === "pause" || kind === "window" || kind === "breaker";
 }
 
+/** Whether a pause, a closed window or a breaker keeps some of these job types from draining out of the queue. */
+export function isQueueHeld(rules: LimitRules, queue: string, unfinished: readonly JobType[], now: number): boolean {
+  const idle: Load = { running: [], emptyAt: new Map() };
+  return unfinished
+    .map((job) => rules.jobs.get(job.name) ?? job)
+    .some((job) => job.queue === queue && holdsOn(rules, job, idle, now).some(lasts));
+}
+
 /** Pauses and closed windows: waits that somebody chose. */
 export function plannedHolds(rules: LimitRules, scopes: readonly Scope[], now: number): Hold[] {
   const pauses = scopes.flatMap((scope): Hold[] => {

@@ -1,7 +1,7 @@
 import { succeededSince } from "./breaker.js";
-import type { JobError } from "./job-error.js";
+import type { Failure } from "./job-error.js";
 
-/** What a breaker remembers of a job whose failure it has excused. */
+/** What a breaker remembers of a job that has failed while it was not closed. */
 export interface Spared {
   /** How often it has failed again although another job of its type had succeeded in between. */
   relapses: number;
@@ -22,7 +22,11 @@ export function isAtFault({ relapses }: Spared): boolean {
   return relapses >= RELAPSES_AT_FAULT;
 }
 
-/** A refusal is permanent only until someone mends the account. Any other permanent error forbids another attempt. */
-export function mayBeSpared(error: JobError): boolean {
+/**
+ * An attempt that may have taken effect always counts, so that `maxAttempts` bounds how often the effect can happen.
+ * A refusal is permanent only until someone mends the account. Any other permanent error forbids another attempt.
+ */
+export function mayBeSpared({ error, effectUnknown }: Failure): boolean {
+  if (effectUnknown) return false;
   return error.kind !== "permanent" || error.class === "auth" || error.class === "quota";
 }

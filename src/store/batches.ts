@@ -1,8 +1,11 @@
 import type { BatchOrder, StoredBatch } from "../core/batch.js";
+import { isQueueHeld } from "../core/limit-holds.js";
 import { addCalls } from "./enqueue.js";
 import { insertFor } from "./inserts.js";
+import { readLimitRules } from "./limits.js";
+import { unfinishedTypes } from "./load.js";
 import { type Dialect, forUpdate, type Sql, sql } from "./sql.js";
-import { only, run, type Work } from "./work.js";
+import { databaseTime, only, run, type Work } from "./work.js";
 
 const renewed = sql`lapses_at = jobwarden.now() + timeout_ms, suspect = 0`;
 
@@ -31,7 +34,13 @@ export function* fillBatch(dialect: Dialect, order: BatchOrder, parentId: string
   const stored = chunks.filter((_, index) => !refusals[index]);
   const items = stored.reduce((sum, chunk) => sum + chunk.items, batch.items);
   const digest = stored.at(-1)?.digest ?? batch.digest;
-  return yield* change(sql`chunks = ${batch.chunks + stored.length}, items = ${items}, digest = ${digest}, ${renewed}`);
+  const after = yield* change(
+    sql`chunks = ${batch.chunks + stored.length}, items = ${items}, digest = ${digest}, ${renewed}`,
+  );
+  const [refusal] = refusals;
+  if (!refusal || !order.lookForHold) return after;
+  const [rules, unfinished] = [yield* readLimitRules(), yield* unfinishedTypes()];
+  return { ...after, held: isQueueHeld(rules, refusal.queue, unfinished, yield* databaseTime()) };
 }
 
 /** A job that is requeued takes up the batch that it left incomplete. */

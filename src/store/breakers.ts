@@ -1,5 +1,7 @@
 import { type Breaker, closedBreaker, limitChanged, limitOf, type TrippedBreaker } from "../core/breaker.js";
+import { pacingKey } from "../core/gates.js";
 import type { Scope } from "../core/limits.js";
+import { hintLook } from "./hints.js";
 import { beginHold, endHold } from "./holds.js";
 import { clearLimit, setLimit } from "./limits.js";
 import { releaseSpared } from "./spared.js";
@@ -60,13 +62,22 @@ export function* closeBreaker(name: string): Work<boolean> {
   return true;
 }
 
-function successesOf(name: string): Sql {
-  return sql`jobwarden.finished where name = ${name} and state = 'succeeded'`;
+/** Ends the wait for an open breaker's next probe. The breaker must be locked. */
+export function* allowProbe(name: string): Work<void> {
+  yield* run(sql`update jobwarden.gates set empty_at = 0 where key = ${pacingKey({ kind: "job", name })}`);
+  yield* hintLook();
+}
+
+/** A handler's dismissal counts too. It is read from the attempts, since a person can also dismiss a dead letter. */
+function overSuccesses(name: string, select: (successes: Sql) => Sql): Sql {
+  const succeeded = select(sql`jobwarden.finished where name = ${name} and state = 'succeeded'`);
+  const dismissed = select(sql`jobwarden.attempts where name = ${name} and outcome = 'dismissed'`);
+  return sql`(select * from (${succeeded}) s union all select * from (${dismissed}) d) successes`;
 }
 
 export function* latestSuccessAt(name: string): Work<number | null> {
-  const latest = sql`select ended_at from ${successesOf(name)} order by ended_at desc limit 1`;
-  return (yield* only<{ at: number | null }>(sql`select (${latest}) as at`)).at;
+  const latest = overSuccesses(name, (all) => sql`select ended_at from ${all} order by ended_at desc limit 1`);
+  return (yield* only<{ at: number | null }>(sql`select max(ended_at) as at from ${latest}`)).at;
 }
 
 export interface RecoveryFacts {
@@ -80,11 +91,13 @@ export interface RecoveryFacts {
 export function readRecovery(name: string, { phase, countFrom, cap }: TrippedBreaker): Work<RecoveryFacts> {
   // A job that was under way when the service failed may still succeed, and proves nothing.
   const startedFrom = phase === "open" ? countFrom : 0;
+  const successes = overSuccesses(
+    name,
+    (all) => sql`select ended_at from ${all} and ended_at >= ${countFrom} and started_at >= ${startedFrom}
+      order by ended_at limit cast(${cap} as integer)`,
+  );
   return only(sql`
-    select jobwarden.now() as now,
-      (select count(*) from (
-        select 1 from ${successesOf(name)} and ended_at >= ${countFrom} and started_at >= ${startedFrom}
-        order by ended_at limit cast(${cap} as integer)) s) as successes,
+    select jobwarden.now() as now, (select count(*) from ${successes}) as successes,
       case when exists (select 1 from jobwarden.running r where r.name = ${name}) then 1 else coalesce((
         select 1 from jobwarden.jobs where name = ${name} and worker is null and run_at <= jobwarden.now()
         order by rank desc, run_at limit 1), 0) end as busy,

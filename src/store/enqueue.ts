@@ -66,7 +66,7 @@ export function* addCalls(dialect: Dialect, calls: readonly (readonly NewJob[])[
   const plan = planKeys(calls.filter((_, index) => !refusals[index]).flat(), holders);
   const { jobs, toDrop, delayed } = place(intake, measure, plan.inserts, measure.now);
   const answers = yield* applyPlan({ ...plan, inserts: jobs }, insert);
-  const dropped = yield* dropOldest(turn, toDrop);
+  const dropped = yield* dropOldest({ ...turn, names: measure.names }, toDrop);
   yield* addOverflows([
     { queue, fate: "dropped", cause: "maxDepth", jobs: dropped },
     { queue, fate: "delayed", cause: "maxDepth", jobs: delayed.maxDepth },

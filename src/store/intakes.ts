@@ -1,8 +1,10 @@
 import { estimateWillDo, type Level, refill } from "../core/admission.js";
 import type { Ending } from "../core/ending.js";
 import type { QueueIntake } from "../core/intake-options.js";
+import { readJobPolicies } from "./definitions.js";
+import { mayBeDropped } from "./droppable.js";
 import { applyEndings } from "./endings.js";
-import { byDialect, inTexts, sql, tableOf } from "./sql.js";
+import { byDialect, inIds, inTexts, sql, tableOf } from "./sql.js";
 import { databaseTime, inChunks, only, rows, run, type Work } from "./work.js";
 
 /** A producer's turn at a limited queue. It lasts until the transaction ends. */
@@ -45,17 +47,26 @@ export function* measureIntake(turn: IntakeTurn, wanted: number): Work<Measure> 
   if (maxDepth === null || estimateWillDo(turn, wanted, maxDepth, now)) return { ...estimated, count: "estimated" };
 
   const waiting = byDialect({
-    postgres: sql`jobwarden.count_waiting_v1(${turn.queue}, n.name, ${maxDepth})`,
+    postgres: sql`jobwarden.count_waiting_v1(n.name, ${maxDepth})`,
     sqlite: sql`(select count(*) from (
-      select 1 from ${lanes} where j.name = n.name and j.worker is null and j.queue = ${turn.queue}
+      select 1 from ${lanes} where j.name = n.name and j.worker is null
       limit cast(${maxDepth} as integer)))`,
   });
+  const present = yield* namesStillIn(turn);
   const counts = yield* rows<{ name: string; waiting: number }>(
-    sql`select n.name, ${waiting} as waiting from ${tableOf(turn.names, { name: ["text", (name) => name] })} n`,
+    sql`select n.name, ${waiting} as waiting from ${tableOf(present, { name: ["text", (name) => name] })} n`,
   );
   const depth = counts.reduce((sum, { waiting }) => sum + waiting, 0);
   const names = counts.flatMap(({ name, waiting }) => (waiting > 0 || turn.intake.names.includes(name) ? name : []));
   return { ...estimated, names, depth, count: depth < maxDepth ? "exact" : "partial" };
+}
+
+/** A job counts toward the queue of its definition, also if it was enqueued before a deploy moved that. */
+function* namesStillIn({ queue, names, intake }: IntakeTurn): Work<string[]> {
+  const isOwn = (name: string) => intake.names.includes(name);
+  if (names.every(isOwn)) return names;
+  const published = yield* readJobPolicies();
+  return names.filter((name) => isOwn(name) || (published.get(name)?.queue ?? queue) === queue);
 }
 
 export function* saveIntake({ queue, intake, countedAt }: IntakeTurn, measure: Measure, level: Level): Work<void> {
@@ -68,20 +79,24 @@ export function* saveIntake({ queue, intake, countedAt }: IntakeTurn, measure: M
     where queue = ${queue}`);
 }
 
-/** Makes dead letters of the oldest jobs that have never started, and returns how many. */
+/** Makes dead letters of the oldest jobs that may be dropped, and returns how many. */
 export function* dropOldest({ queue, names, intake }: IntakeTurn, count: number): Work<number> {
   if (count === 0) return 0;
   const oldest = yield* rows<{ id: string }>(
     byDialect({
-      postgres: sql`select id::text from jobwarden.lock_oldest_v1(${queue}, ${names}, ${count}) id`,
+      postgres: sql`select id::text from jobwarden.lock_oldest_v1(${names}, ${count}) id`,
       sqlite: sql`
         select cast(j.id as text) as id from ${lanes}
-        where j.name ${inTexts(names)} and j.worker is null and j.queue = ${queue} and j.started_at is null
+        where j.name ${inTexts(names)} and j.worker is null and ${mayBeDropped}
         order by j.id limit cast(${count} as integer)`,
     }),
   );
   const note = `Queue "${queue}" was full (${intake.maxDepth?.toLocaleString("en")} waiting), and this was its oldest job.`;
   const ending: Ending = { attempt: null, next: { state: "dead", deadReason: "dropped", note } };
-  yield* inChunks(oldest, 5_000, (jobs) => applyEndings(jobs.map(({ id }) => ({ ...ending, id, abandoned: false }))));
+  yield* inChunks(oldest, 5_000, function* (jobs) {
+    // The mark outlasts a requeue, after which the job would be the oldest again.
+    yield* run(sql`update jobwarden.jobs set journaled = 1 where id ${inIds(jobs.map(({ id }) => id))}`);
+    yield* applyEndings(jobs.map(({ id }) => ({ ...ending, id, abandoned: false })));
+  });
   return oldest.length;
 }

@@ -1,6 +1,8 @@
 import type { NameHistory, UnfinishedCount } from "../core/job-type-status.js";
 import type { Outcome } from "../core/job-view.js";
-import { join, type Sql, sql, tableOf } from "./sql.js";
+import type { JobType } from "../core/limit-holds.js";
+import { readJobPolicies } from "./definitions.js";
+import { inTexts, join, type Sql, sql, tableOf } from "./sql.js";
 import { first, rows, type Work } from "./work.js";
 
 /** True for a row `j` of `jobs` that could start now. */
@@ -57,10 +59,17 @@ export interface PlaceInQueue {
 }
 
 export function* placeInQueue(id: string): Work<PlaceInQueue | undefined> {
+  const own = yield* first<JobType>(sql`select name, queue from jobwarden.jobs where id = cast(${id} as bigint)`);
+  if (!own) return undefined;
+  // A job's row keeps the queue that it was enqueued in, which counts only where no definition is published.
+  const policies = yield* readJobPolicies();
+  const { queue } = policies.get(own.name) ?? own;
+  const names = [...policies.values()].filter((policy) => policy.queue === queue).map(({ name }) => name);
+  const inQueue = sql`(j.name ${inTexts(names)} or (j.queue = ${queue} and not (j.name ${inTexts([...policies.keys()])})))`;
   return yield* first(sql`
     select (select cast(p.id as text) from jobwarden.jobs p where p.id = own.after_id) as after_id,
       own.group_key,
-      (select count(*) from jobwarden.jobs j where j.queue = own.queue and ${isDue}
+      (select count(*) from jobwarden.jobs j where ${inQueue} and ${isDue}
         and (-j.rank, j.run_at, j.id) < (-own.rank, own.run_at, own.id)) as ahead
     from jobwarden.jobs own where own.id = cast(${id} as bigint)`);
 }

@@ -1,46 +1,63 @@
-import { afterErrors, type Breaker, isOutage } from "../core/breaker.js";
+import { afterErrors, type Breaker, isOutage, isProbe } from "../core/breaker.js";
 import type { BreakerPolicy } from "../core/breaker-options.js";
 import type { Report, Sparing } from "../core/ending.js";
-import type { JobError } from "../core/job-error.js";
+import type { Failure } from "../core/job-error.js";
 import type { JobPolicy } from "../core/job-policy.js";
 import { afterFailure, isAtFault, mayBeSpared } from "../core/sparing.js";
-import { addBreakers, latestSuccessAt, lockBreakers, moveBreaker } from "../store/breakers.js";
+import {
+  addBreakers,
+  allowProbe,
+  latestSuccessAt,
+  lockBreakers,
+  moveBreaker,
+  readTrippedBreakers,
+} from "../store/breakers.js";
 import { readJobPolicies } from "../store/definitions.js";
 import type { LockedAttempt } from "../store/endings.js";
 import { lowestRank, readSpared, saveSpared } from "../store/spared.js";
 import { databaseTime, type Work } from "../store/work.js";
 
+interface Ended {
+  job: LockedAttempt;
+  report: Report;
+}
+
 interface Failed {
   job: LockedAttempt;
-  error: JobError;
+  failure: Failure;
 }
 
 /**
- * Tells breakers of these attempts' errors, and returns the jobs that an open one spares, by id. It runs in the
+ * Tells breakers how these attempts ended, and returns what an open one does for each job, by id. It runs in the
  * transaction that records the errors, so the slots that they free are not filled again.
  */
 export function* tripBreakers(
-  ends: readonly { job: LockedAttempt; report: Report }[],
+  ends: readonly Ended[],
   policyOf: (name: string) => JobPolicy | undefined,
 ): Work<Map<string, Sparing>> {
-  const failed = ends.flatMap(({ job, report }): Failed[] =>
-    "failure" in report && isOutage(report.failure.error) && policyOf(job.name)?.breaker
-      ? [{ job, error: report.failure.error }]
-      : [],
-  );
+  const guarded = ends.filter(({ job }) => policyOf(job.name)?.breaker);
+  const failed = guarded.flatMap(outageOf);
+  const tripped = failed.length < guarded.length ? yield* readTrippedBreakers() : undefined;
+  const probes = guarded.filter(({ job }) => isProbe(tripped?.get(job.name), job.startedAt));
   const sparings = new Map<string, Sparing>();
-  if (failed.length === 0) return sparings;
+  const names = [...new Set([...failed, ...probes].map(({ job }) => job.name))];
+  if (names.length === 0) return sparings;
   // The claim goes by the published policy. To spare a job that it does not hold would run that job without end.
   const published = yield* readJobPolicies();
-  const names = [...new Set(failed.map(({ job }) => job.name))];
   yield* addBreakers(names);
   for (const [name, breaker] of yield* lockBreakers(names)) {
     const policy = published.get(name)?.breaker;
     if (!policy) continue;
     const own = failed.filter(({ job }) => job.name === name);
-    for (const [id, sparing] of yield* trip(name, breaker, policy, own)) sparings.set(id, sparing);
+    if (own.length > 0) for (const [id, sparing] of yield* trip(name, breaker, policy, own)) sparings.set(id, sparing);
+    // This probe met no outage, so nothing speaks for a wait before the next.
+    else if (breaker.phase === "open") yield* allowProbe(name);
   }
   return sparings;
+}
+
+function outageOf({ job, report }: Ended): Failed[] {
+  return "failure" in report && isOutage(report.failure.error) ? [{ job, failure: report.failure }] : [];
 }
 
 function* trip(name: string, before: Breaker, policy: BreakerPolicy, failed: Failed[]): Work<[string, Sparing][]> {
@@ -53,15 +70,15 @@ function* trip(name: string, before: Breaker, policy: BreakerPolicy, failed: Fai
     ...afterFailure(known.get(each.job.id), lastSuccessAt),
   }));
   const blameless = judged.filter((each) => !isAtFault(each));
-  const errors = blameless.map(({ error }) => error);
+  const errors = blameless.map(({ failure }) => failure.error);
   const after = afterErrors(before, errors, policy, { now, lastSuccessAt });
-  const spared = after.phase === "closed" ? [] : blameless.filter(({ error }) => mayBeSpared(error));
+  const caught = after.phase === "closed" ? [] : blameless;
   yield* saveSpared(
     name,
-    judged.filter((each) => known.has(each.id) || spared.includes(each)),
+    judged.filter((each) => known.has(each.id) || caught.includes(each)),
   );
   yield* moveBreaker(name, before, after);
   // Behind every other job, or one that always fails would be the probe each time.
   const behindRank = before.phase === "open" ? yield* lowestRank(name) : undefined;
-  return spared.map(({ id }) => [id, { behindRank }]);
+  return caught.map(({ id, failure }) => [id, { excused: mayBeSpared(failure), behindRank }]);
 }

@@ -99,6 +99,38 @@ describeStores("whenFull", (store) => {
     await warden.dead.requeue({ ids: [oldest.id] });
     expect(await waitingJobs(database)).toBe(4);
   });
+
+  test("drop-oldest spares a batch's chunks and follow-up, a schedule's job, and a job that was requeued", async () => {
+    const database = await store.create();
+    const limits = { maxDepth: 4, whenFull: "drop-oldest" };
+    const warden = openQueue(database, limits, { schedules: { tick: { job: "work", every: 1_000 } } });
+    await warden.startWatchdog();
+    const batch = await warden.enqueueBatch("work", [], { followUp: { job: "work" } });
+    await warden.enqueueBatch("work", ["chunk"]);
+    await until(async () => (await warden.getBatch(batch.id)).followUpId && (await waitingJobs(database)) === 3);
+    const [oldest, ...newer] = await warden.enqueueMany("work", numbers(2));
+    await warden.dead.requeue({ ids: [oldest.id] });
+
+    newer.push(...(await warden.enqueueMany("work", numbers(5))));
+
+    const dead = await warden.jobs.list({ state: "dead" });
+    expect(dead.map(({ id }) => id).sort()).toEqual(
+      newer
+        .slice(0, -1)
+        .map(({ id }) => id)
+        .sort(),
+    );
+  });
+
+  test.each([
+    [{ maxDepth: 5, delayBy: "1m" }, 'heavy.delayBy has no effect without whenFull: "delay"'],
+    [{ maxDepth: 5, whenFull: "delay", waitTimeout: "1m" }, 'heavy.waitTimeout has no effect without whenFull: "wait"'],
+    [{ enqueueRate: { limit: 1, per: "1s" }, whenFull: "drop-oldest" }, '"drop-oldest" has no effect without maxDepth'],
+    [{ enqueueRate: { limit: 1, per: "1s" }, whenFull: "delay", delayBy: 5 }, "delayBy has no effect without maxDepth"],
+  ])("an option that has no effect is refused: %j", async (limits, message) => {
+    const database = await store.create();
+    expect(() => openQueue(database, limits)).toThrow(message);
+  });
 });
 
 describeStores("enqueueRate", (store) => {
@@ -108,7 +140,7 @@ describeStores("enqueueRate", (store) => {
     "with %s, producers share a burst and are then refused",
     async (whenFull) => {
       const database = await store.create();
-      const wardens = numbers(2).map(() => openQueue(database, { enqueueRate: hourly, whenFull }));
+      const wardens = numbers(2).map(() => openQueue(database, { enqueueRate: hourly, maxDepth: 100, whenFull }));
 
       const errors = await Promise.all(
         numbers(8).map((number) => refusal(wardens[number % 2].enqueue("work", number))),

@@ -77,6 +77,6 @@ describe("held time", () => {
 
   test("a spared job also gets back its attempt, the time that it took and its Retry-After", () => {
     const report = { outcome: "failed", failure: { ...failure(), retryAfterMs: 500 } };
-    expect(end(report, { sparing: {} })).toMatchObject({ attempts: 1, runAt: 730, firstAttemptAt: 620 });
+    expect(end(report, { sparing: { excused: true } })).toMatchObject({ attempts: 1, runAt: 730, firstAttemptAt: 620 });
   });
 });

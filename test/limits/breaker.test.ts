@@ -1,65 +1,14 @@
 import { expect, test } from "vitest";
 import { silentLogger } from "../../src/core/logger.js";
-import { assertOk, defineJob, PermanentError } from "../../src/index.js";
+import { defineJob, PermanentError } from "../../src/index.js";
 import { closeBreaker } from "../../src/store/breakers.js";
 import { openStore } from "../../src/store/open.js";
 import { parseTarget } from "../../src/store/target.js";
 import { countRows } from "../alerts/mailer.js";
 import { openWarden } from "../engine/wardens.js";
 import { describeStores } from "../support/databases.js";
-import { startProxy } from "../support/proxy.js";
-import { startHttp } from "../support/servers.js";
 import { gate, until } from "../support/wait.js";
-import { times } from "./gauge.js";
-
-/** A job that calls a loopback service, and two wardens for it. `service.answer` gives the status for a job's input. */
-async function scene(store, options = {}) {
-  const service = { answer: (_input): number | Promise<number> => 503, calls: [] };
-  const server = await startHttp(async ({ json }) => {
-    service.calls.push(json);
-    return { status: await service.answer(json) };
-  });
-  const network = await startProxy(server.url);
-  const definition = {
-    name: "sync",
-    retry: "none",
-    breaker: { after: 3, probeEvery: 100 },
-    refs: (input) => ({ account: String(input) }),
-    owner: "Support",
-    async run(input) {
-      await assertOk(await fetch(network.url, { method: "POST", body: JSON.stringify(input) }));
-    },
-    ...options,
-  };
-  const job = defineJob(definition);
-  const database = await store.create();
-  const alerts = [];
-  const config = { alerts: { groupWait: 0, channels: { test: { send: async (alert) => void alerts.push(alert) } } } };
-  const wardens = times(2, () => openWarden(database, { ...config, jobs: [job] }));
-  const [warden] = wardens;
-  const limit = async () => (await database.query("select cap, every_ms, reason from jobwarden.limits"))[0];
-  const ended = (state) => countRows(database, `finished where state = '${state}'`);
-  return {
-    service,
-    network,
-    definition,
-    database,
-    config,
-    warden,
-    limit,
-    ended,
-    told: () => alerts.filter(({ data }) => data.rule === "breaker-open"),
-    start: (concurrency) => Promise.all(wardens.map((each) => each.startWorker({ concurrency }))),
-    enqueue: (count) => warden.enqueueMany(job, [...Array(count).keys()]),
-    opened: () => until(async () => (await limit())?.every_ms),
-    closed: () => until(async () => !(await limit())),
-    succeeded: (count) => until(async () => (await ended("succeeded")) === count),
-    probed(count) {
-      const wanted = service.calls.length + count;
-      return until(() => service.calls.length >= wanted);
-    },
-  };
-}
+import { scene } from "./breaker-scene.js";
 
 describeStores("the breaker", (store) => {
   test("an expired key stops a backlog at once, costs it nothing, and makes one incident", async () => {
@@ -118,8 +67,9 @@ describeStores("the breaker", (store) => {
     await closed();
     await until(async () => (await ended("succeeded")) > before + 30);
     expect(await ended("dead")).toBe(0);
-    // A success that is recorded late starts the count again, at most once for each of the eight slots.
-    expect(await countRows(database, "jobs where worker is null and attempts > 0")).toBeLessThanOrEqual(2 * 9);
+    // A reset connection costs an attempt. Besides those that were refused, one was under way in each of the eight slots.
+    const charged = await countRows(database, "jobs where worker is null and attempts > 0");
+    expect(charged).toBeLessThanOrEqual(network.refused() + 8);
   });
 
   test("after a probe succeeds, jobs start 1, 2 and 4 at a time, and an error on the way reopens it", async () => {
@@ -201,7 +151,7 @@ describeStores("the breaker", (store) => {
     const { service, warden, enqueue, start, opened, succeeded, closed, ended } = await scene(store, {
       breaker: { after: 1, probeEvery: 100 },
     });
-    service.answer = (input) => (input === "poison" ? 500 : 200);
+    service.answer = (input) => (input === "poison" ? 503 : 200);
     const { id } = await warden.enqueue("sync", "poison", { priority: 10 });
     await start(2);
     await opened();

@@ -28,6 +28,8 @@ export function addBatches(program: Command, shell: Shell): void {
     .action(async (id: string) => {
       const batch = await shell.ask((warden) => warden.getBatch(id));
       if (batch) return shell.print(batch, printBatch);
-      throw new UsageError(`There is no batch ${scrubAndCut(id, 200)}. Find its id with ${command("batches", "list")}.`);
+      throw new UsageError(
+        `There is no batch ${scrubAndCut(id, 200)}. Find its id with ${command("batches", "list")}.`,
+      );
     });
 }

@@ -24,10 +24,9 @@ export function describeOpenBreaker(
     phase === "open"
       ? `One job tries every ${formatDuration(probeEveryMs)}; once it succeeds, the others follow step by step.`
       : `A job has succeeded again, so they are being released step by step, now ${cap} at a time.`;
+  const holding = total > 0 ? `holds ${counted(total, "job")}` : "will hold the next jobs until one succeeds";
   return {
-    summary:
-      `${name}: the breaker opened at ${formatMoment(openedAt, now)} and holds ${counted(total, "job")}. ` +
-      `Top error: ${top.label}.`,
+    summary: `${name}: the breaker opened at ${formatMoment(openedAt, now)} and ${holding}. Top error: ${top.label}.`,
     severity: "error",
     feature: policy?.feature ?? null,
     deadLetters: 0,

@@ -2,6 +2,7 @@ import { isDrill } from "../core/drill-name.js";
 import { groupBy } from "../core/stats/buckets.js";
 import { COUNT_LIMIT, type DatabaseSample, type Depth, type TypeSample } from "../core/stats/samples.js";
 import { lockWaiters } from "./database-load.js";
+import { readJobPolicies } from "./definitions.js";
 import { isFreeToStart } from "./lanes.js";
 import { byDialect, inTexts, sql } from "./sql.js";
 import { only, rows, type Work } from "./work.js";
@@ -40,10 +41,13 @@ export function* sampleJobTypes(): Work<TypeSample[]> {
     from heads names
     union all select name, max(queue), null, 0, 0, count(*), null from jobwarden.running group by name
     order by name, running`);
-  const byName = groupBy(found, ({ name }) => name);
-  return [...byName.values()].flatMap(([waiting, running]) =>
-    waiting && !isDrill(waiting.name) ? [{ ...waiting, running: (running ?? waiting).running }] : [],
-  );
+  if (found.length === 0) return [];
+  // A deploy that moves a job type to another queue leaves the old one in the rows of its waiting jobs.
+  const policies = yield* readJobPolicies();
+  return [...groupBy(found, ({ name }) => name)].flatMap(([name, [first, running = first]]) => {
+    if (!first || !running || isDrill(name)) return [];
+    return [{ ...first, queue: policies.get(name)?.queue ?? first.queue, running: running.running }];
+  });
 }
 
 /** Reads every waiting job of these names. */

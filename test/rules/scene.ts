@@ -1,4 +1,3 @@
-import { alertText } from "../../src/alerts/channels/standard-error.js";
 import { emptyJobBucket, MINUTE, startOf } from "../../src/core/stats/buckets.js";
 import { binOf } from "../../src/core/stats/histogram.js";
 import { openStore } from "../../src/store/open.js";
@@ -18,7 +17,6 @@ export function openWatched(database, { rules = {}, ...config } = {}) {
   });
   const told = async (type, rule) => {
     const alert = await until(() => alerts.find((each) => each.type === type && each.data.rule === rule));
-    if (process.env.PRINT_ALERTS) process.stdout.write(alertText(alert, null));
     return alert.data;
   };
   return {

@@ -165,6 +165,14 @@ describeStores("statistics", (store) => {
     expect(points.findLast(({ queue }) => queue)?.queue).toMatchObject({ waiting: 2_600, due: 2_500, running: 0 });
   });
 
+  it("waiting jobs count in the queue that a deploy has moved their type to", async () => {
+    const database = await store.create();
+    await openWarden(database, { jobs: [mixed] }).enqueue(mixed, "fine");
+    const moved = openWarden(database, { jobs: [defineJob({ name: "mixed", queue: "bulk", run() {} })] });
+    await moved.startWatchdog();
+    expect((await moved.stats()).queues).toMatchObject([{ name: "bulk", waiting: 1 }]);
+  });
+
   it("a series has a point for every step, at a step that fits the period", async () => {
     const database = await store.create();
     const warden = openWarden(database);

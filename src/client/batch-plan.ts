@@ -1,5 +1,6 @@
+import type { EnqueuedBatch } from "../core/batch.js";
 import { UsageError } from "../core/errors.js";
-import type { NewJob, Refs } from "../core/new-job.js";
+import { type NewJob, type Refs, withTrace } from "../core/new-job.js";
 import { checkFunction, optional, readDurationAtLeast, readInteger, readOptions, readRecord } from "../core/options.js";
 import { readPriority } from "../core/queue-policy.js";
 import type { Settings } from "./config.js";
@@ -57,6 +58,22 @@ export async function planBatch(origin: BatchOrigin, job: unknown, source: unkno
     followUp: next && (await prepare(await find(next.job), next.input, {})),
     chunkJob: async (items, index) => prepare(definition, await map(items, index), { priority }),
   } satisfies BatchPlan;
+}
+
+/** With tracing, one span stands for the whole batch, and its chunks and its follow-up link to it. */
+export function sendBatch(
+  { tracing }: Settings,
+  plan: BatchPlan,
+  produce: (plan: BatchPlan) => Promise<EnqueuedBatch>,
+  secretValues?: readonly string[],
+): Promise<EnqueuedBatch> {
+  const produceTraced = (trace: string | undefined) =>
+    produce({
+      ...plan,
+      followUp: plan.followUp && withTrace(plan.followUp, trace),
+      chunkJob: async (items, index) => withTrace(await plan.chunkJob(items, index), trace),
+    });
+  return tracing ? tracing.send(plan, produceTraced, secretValues) : produce(plan);
 }
 
 function readSource(source: unknown): BatchPlan["source"] {

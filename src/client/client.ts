@@ -1,12 +1,13 @@
 import { type BatchFilter, type BatchView, batchStates } from "../core/batch.js";
 import { UsageError } from "../core/errors.js";
 import { readAfter, toId } from "../core/ids.js";
-import type { Enqueued } from "../core/new-job.js";
+import type { QueueIntake } from "../core/intake-options.js";
+import { type Enqueued, type NewJob, withTrace } from "../core/new-job.js";
 import { optional, readChoice, readInteger, readName, readOptions } from "../core/options.js";
 import { readBatch, readBatches } from "../store/batch-views.js";
 import type { Database, JobIntake } from "../store/store.js";
 import { untilAdmitted } from "./backpressure.js";
-import { planBatch } from "./batch-plan.js";
+import { planBatch, sendBatch } from "./batch-plan.js";
 import type { Settings } from "./config.js";
 import { produceBatch } from "./enqueue-batch.js";
 import type { EnqueueBatch, EnqueueOptions } from "./enqueue-options.js";
@@ -14,6 +15,7 @@ import { configuredJob, publishedJob } from "./find-job.js";
 import type { Job } from "./job.js";
 import { prepareJobs } from "./prepare-job.js";
 import { configuredIntake, limitJobs, publishedIntake } from "./queue-intake.js";
+import type { Tracing } from "./tracing.js";
 
 export interface Client {
   /** Stores one job, and resolves once it is committed. With the database down it fails within 10 s. */
@@ -61,7 +63,19 @@ export function createClient(store: Database & JobIntake, settings: Settings): C
     const pending = intakeOf(definition.policy.queue);
     const intake = pending instanceof Promise ? await pending : pending;
     const jobs = limitJobs(prepared, intake);
+    const { tracing } = settings;
     const tx = options?.tx;
+    return tracing ? sendTraced(tracing, jobs, intake, tx) : sendJobs(jobs, intake, tx);
+  }
+
+  function sendTraced(tracing: Tracing, jobs: NewJob[], intake: QueueIntake | null, tx: unknown): Promise<Enqueued[]> {
+    return tracing.send(jobs[0] as NewJob, (trace) => {
+      const traced = jobs.map((job) => withTrace(job, trace));
+      return sendJobs(traced, intake, tx);
+    });
+  }
+
+  function sendJobs(jobs: NewJob[], intake: QueueIntake | null, tx: unknown): Promise<Enqueued[]> {
     const send = () => (tx === undefined ? store.enqueue(jobs) : store.enqueueIn(tx, jobs));
     // A transaction that waited would keep its connection, and the queue's lock, from everybody else.
     return intake ? untilAdmitted(store, tx === undefined, send) : send();
@@ -73,7 +87,8 @@ export function createClient(store: Database & JobIntake, settings: Settings): C
 
   async function enqueueBatch(job: unknown, source: unknown, options?: object) {
     const plan = await planBatch({ settings, find, inherited: null }, job, source, options);
-    return produceBatch(store, settings.logger, plan, await intakeOf(plan.queue));
+    const intake = await intakeOf(plan.queue);
+    return sendBatch(settings, plan, (traced) => produceBatch(store, settings.logger, traced, intake));
   }
 
   async function getBatch(given: unknown): Promise<BatchView | null> {

@@ -24,6 +24,7 @@ import { definitionOf, type JobDefinition } from "./define-job.js";
 import type { AnyJob } from "./job.js";
 import { readLogger } from "./logger.js";
 import { type DeclaredSchedule, readSchedules, type ScheduleOptions } from "./schedule-options.js";
+import { type OpenTelemetryApi, readTracing, type Tracing } from "./tracing.js";
 
 export interface Config {
   /** `postgres://…`, `sqlite:PATH` or a `pg` Pool. Default: `JOBWARDEN_DATABASE_URL`, then `sqlite:./jobwarden.db`. */
@@ -56,6 +57,8 @@ export interface Config {
   retention?: Partial<Record<FinishedState | "onceKeys", Duration>>;
   /** A pino-compatible logger, or false for none. Default: JSON lines on standard output, readable on a terminal. */
   logger?: Logger | false;
+  /** The module `@opentelemetry/api`. With it, enqueues, attempts and steps make spans. */
+  openTelemetry?: OpenTelemetryApi;
   /** Keys of 32 bytes in base64. The first seals secrets and any opens them. Default: `JOBWARDEN_KEY`. */
   encryptionKeys?: readonly (string | undefined)[];
 }
@@ -85,6 +88,7 @@ export interface Settings {
   checkEveryMs: number;
   retention: Retention;
   logger: Logger;
+  tracing: Tracing | null;
   keyring: Keyring;
 }
 
@@ -102,6 +106,7 @@ const optionNames = [
   "checkEvery",
   "deadManUrl",
   "logger",
+  "openTelemetry",
   "encryptionKeys",
 ] as const;
 
@@ -116,6 +121,7 @@ export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): Settings
   const keys = readList(given.encryptionKeys ?? [env.JOBWARDEN_KEY], "encryptionKeys", (key) => key as string);
   const jobs = readJobs(given.jobs);
   if (given.pressureSignal !== undefined) checkFunction(given.pressureSignal, "pressureSignal");
+  const logger = readLogger(given.logger);
   const settings: Settings = {
     target: parseTarget(given.database || env.JOBWARDEN_DATABASE_URL || fallbackDatabase(production)),
     environment: readName(given.environment ?? (env.NODE_ENV || "development"), "environment"),
@@ -134,7 +140,8 @@ export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): Settings
     workerTimeoutMs: readDurationAtLeast(given.workerTimeout ?? "15s", "workerTimeout", 100),
     checkEveryMs: readDurationAtLeast(given.checkEvery ?? "5s", "checkEvery", 10),
     retention: readRetention(given.retention),
-    logger: readLogger(given.logger),
+    logger,
+    tracing: readTracing(given.openTelemetry, logger),
     keyring: parseKeys(keys),
   };
   for (const job of settings.jobs.values()) requireKeyForSecrets(job, settings);

@@ -80,6 +80,7 @@ export interface ClaimedJob {
   runAt: number;
   /** 1 when an earlier attempt left something in the journal. */
   journaled: number;
+  trace: string | null;
 }
 
 export interface HeldLane {

@@ -26,6 +26,12 @@ export interface NewJob {
   intake?: QueueIntake;
   /** For a chunk, how many items it holds; null for the batch's follow-up. */
   batch?: { id: string; items: number | null };
+  /** The span that enqueued it, as a W3C `traceparent`. */
+  trace?: string;
+}
+
+export function withTrace(job: NewJob, trace: string | undefined): NewJob {
+  return trace === undefined ? job : { ...job, trace };
 }
 
 export interface Enqueued {

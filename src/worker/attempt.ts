@@ -1,3 +1,4 @@
+import type { OpenSpan, Tracing } from "../client/tracing.js";
 import type { ClaimedJob } from "../core/claim.js";
 import type { Report } from "../core/ending.js";
 import { messageOf } from "../core/errors.js";
@@ -11,7 +12,7 @@ import { readJournal } from "../store/journal.js";
 import { AttemptLink, type LinkedAttempt, type LinkServices, untilAnswered } from "./attempt-link.js";
 import { logAttempt } from "./attempt-log.js";
 import type { Dispatcher, Slot } from "./dispatcher.js";
-import { type HandlerEnd, type Run, type Runner, Stop } from "./handler/task.js";
+import { type HandlerEnd, type Run, type Runner, Stop, type Task } from "./handler/task.js";
 import type { HardDeadlines } from "./liveness/hard-deadlines.js";
 import type { Outcomes, Recorded } from "./outcomes.js";
 
@@ -21,6 +22,7 @@ export interface AttemptServices extends LinkServices {
   runnerFor(policy: JobPolicy): Runner;
   deadlines: HardDeadlines;
   graceMs: number;
+  tracing: Tracing | null;
   /** The attempt needs nothing more from this worker. */
   done(slot: Slot): void;
 }
@@ -41,6 +43,7 @@ export class Attempt implements LinkedAttempt {
   readonly #services: AttemptServices;
   readonly #link: AttemptLink;
   readonly #startedAt: number;
+  readonly #span: OpenSpan | undefined;
   #run: Run | undefined;
   /** Why the handler was told to stop. Null when the job is no longer this attempt's. */
   #interruption: Report | null | undefined;
@@ -60,6 +63,7 @@ export class Attempt implements LinkedAttempt {
     this.#services = services;
     this.#link = new AttemptLink(this, services, progressFlushMs(policy.timeouts));
     this.#startedAt = this.#link.movedAt;
+    this.#span = services.tracing?.startAttempt(this, job.trace);
   }
 
   get step(): string | null {
@@ -114,8 +118,14 @@ export class Attempt implements LinkedAttempt {
     }
     const { id, worker, claim, name, number, refs } = this;
     const task = { id, worker, claim, uuid, name, number, refs, journal, input: { text: input, secrets } };
-    this.#run = this.#services.runnerFor(this.#policy)(task, this.#link, this.stop);
+    const runner = this.#services.runnerFor(this.#policy);
+    this.#run = this.#span ? this.#runWithin(this.#span, runner, task) : runner(task, this.#link, this.stop);
     void this.#run.ended.then((end) => this.#end(end));
+  }
+
+  #runWithin(span: OpenSpan, runner: Runner, task: Task): Run {
+    if (this.#policy.isolation) return runner({ ...task, trace: span.trace }, this.#link, this.stop);
+    return span.within(() => runner(task, this.#link, this.stop));
   }
 
   #leaveBehind(): void {
@@ -167,14 +177,17 @@ export class Attempt implements LinkedAttempt {
 
   #finish(end: HandlerEnd | null, recorded: Recorded, endedAt: number): void {
     const { logger, dispatcher, done } = this.#services;
+    const ending = typeof recorded === "string" ? null : recorded;
+    const outcome = end && recorded !== "refused" ? end.outcome : "fenced";
+    const error = ending?.attempt?.error ?? (end && "failure" in end ? end.failure.error : null);
+    this.#span?.end({ "messaging.jobwarden.outcome": outcome, "messaging.jobwarden.state": ending?.next.state }, error);
     if (logger !== silentLogger) {
       const offset = dispatcher.now() - performance.now();
-      const ending = typeof recorded === "string" ? null : recorded;
       logAttempt(logger, this, {
         startedAt: this.#startedAt + offset,
         endedAt: endedAt + offset,
-        outcome: end && recorded !== "refused" ? end.outcome : "fenced",
-        error: ending?.attempt?.error ?? (end && "failure" in end ? end.failure.error : null),
+        outcome,
+        error,
         next: ending?.next ?? null,
       });
     }

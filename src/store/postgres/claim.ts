@@ -11,7 +11,7 @@ export const exchangeFunction = sql`
     p_worker text, p_claim bigint, p_ids bigint[], p_claims bigint[], p_results text[], p_spent bigint[],
     p_lanes json, p_own integer[], p_shared integer, p_gates json, p_revision bigint
   ) returns table (kind text, lane integer, id bigint, uuid uuid, input text, secrets text, refs text,
-    attempts integer, run_at bigint, journaled integer)
+    attempts integer, run_at bigint, journaled integer, trace text)
   language plpgsql ${fixedPlans} set lock_timeout = '5s' as $$
   #variable_conflict use_column
   declare
@@ -106,7 +106,7 @@ export const exchangeFunction = sql`
           update jobwarden.jobs set worker = p_worker, claim = p_claim, attempts = attempts + 1, version = l.version,
             queue = l.queue, started_at = v_now, moved_at = v_now, first_attempt_at = coalesce(first_attempt_at, v_now),
             soft_ms = l.soft_ms, progress_ms = l.progress_ms, hard_ms = l.hard_ms
-          where id = any(v_ids) returning id, uuid, input, secrets, refs, attempts, run_at, journaled),
+          where id = any(v_ids) returning id, uuid, input, secrets, refs, attempts, run_at, journaled, trace),
         listed as (insert into jobwarden.claims values (p_worker, p_claim, l.lane, l.name, l.queue, v_ids))
         select 'job'::text, l.lane, * from claimed;
         v_count := cardinality(v_ids);
@@ -171,7 +171,7 @@ export function* exchange(request: Exchange): Work<Exchanged> {
   }));
   const results = successes.some((success) => success.result !== null) ? successes.map((each) => each.result) : null;
   const answer = yield* rows<ExchangeRow>(sql`
-    select kind, lane, id::text, uuid, input, secrets, refs, attempts, run_at, journaled from jobwarden.exchange_v1(
+    select kind, lane, id::text, uuid, input, secrets, refs, attempts, run_at, journaled, trace from jobwarden.exchange_v1(
       ${request.worker}, ${request.claim}, ${successes.map((success) => success.id)},
       ${successes.map((success) => success.claim)}, ${results}, ${request.spentClaims}, ${JSON.stringify(lanes)},
       ${queues.map((queue) => room.own.get(queue) ?? 0)}, ${room.shared}, ${gatesAsJson(request)}, ${request.revision})`);

@@ -8,7 +8,8 @@ export const insertFunction = sql`
   create function jobwarden.insert_jobs_v1(
     p_receipt uuid, p_hint integer, p_uuids uuid[], p_names text[], p_queues text[], p_priorities integer[],
     p_run_ats bigint[], p_delays bigint[], p_inputs text[], p_secrets text[], p_refs text[], p_keys text[],
-    p_keep_key_ms bigint[], p_after_ids bigint[], p_group_keys text[], p_batch_ids bigint[], p_batch_items integer[]
+    p_keep_key_ms bigint[], p_after_ids bigint[], p_group_keys text[], p_batch_ids bigint[], p_batch_items integer[],
+    p_traces text[]
   ) returns text language plpgsql set plan_cache_mode = force_generic_plan set jit = off as $$
   declare
     v_now bigint := jobwarden.now();
@@ -16,12 +17,12 @@ export const insertFunction = sql`
   begin
     with inserted as (
       insert into jobwarden.jobs (uuid, name, queue, priority, rank, created_at, run_at, input, secrets, refs, key,
-        keep_key_ms, after_id, group_key, batch_id, batch_items)
+        keep_key_ms, after_id, group_key, batch_id, batch_items, trace)
       select n.uuid, n.name, n.queue, n.priority, n.priority, v_now, coalesce(n.run_at, v_now + coalesce(n.delay, 0)),
-        n.input, n.secrets, n.refs, n.key, n.keep_key_ms, n.after_id, n.group_key, n.batch_id, n.batch_items
+        n.input, n.secrets, n.refs, n.key, n.keep_key_ms, n.after_id, n.group_key, n.batch_id, n.batch_items, n.trace
       from unnest(p_uuids, p_names, p_queues, p_priorities, p_run_ats, p_delays, p_inputs, p_secrets, p_refs, p_keys,
-        p_keep_key_ms, p_after_ids, p_group_keys, p_batch_ids, p_batch_items) n(uuid, name, queue, priority, run_at,
-        delay, input, secrets, refs, key, keep_key_ms, after_id, group_key, batch_id, batch_items)
+        p_keep_key_ms, p_after_ids, p_group_keys, p_batch_ids, p_batch_items, p_traces) n(uuid, name, queue, priority,
+        run_at, delay, input, secrets, refs, key, keep_key_ms, after_id, group_key, batch_id, batch_items, trace)
       returning id)
     select array_agg(id order by id) into v_ids from inserted;
 
@@ -54,6 +55,6 @@ export function* insertJobs(
       ${column((job) => job.input.secrets)}, ${column((job) => job.refs && JSON.stringify(job.refs))},
       ${column((job) => job.key)}, ${column((job) => job.keepKeyMs)}, ${column((job) => job.afterId)},
       ${column((job) => job.groupKey)}, ${column((job) => job.batch?.id ?? null)},
-      ${column((job) => job.batch?.items ?? null)}) as ids`);
+      ${column((job) => job.batch?.items ?? null)}, ${column((job) => job.trace ?? null)}) as ids`);
   return ids.split(",");
 }

@@ -20,10 +20,11 @@ const lastingColumns = sql`
   version integer,
   started_at bigint,
   moved_at bigint,
-  progress text`;
+  progress text,
+  trace text`;
 
 export const lastingColumnNames = sql`id, uuid, created_at, run_at, priority, journaled, name, queue, input, refs, key,
-  keep_key_ms, group_key, batch_id, batch_items, version, started_at, moved_at, progress`;
+  keep_key_ms, group_key, batch_id, batch_items, version, started_at, moved_at, progress, trace`;
 
 export const jobTables: Sql[] = [
   // Unfinished jobs. One is running when `worker` is set, and its row is then the attempt's only record.

@@ -91,7 +91,7 @@ function claim(request: Exchange, offer: LaneOffer, lane: number, chosen: Sql, n
       first_attempt_at = coalesce(first_attempt_at, ${now}), soft_ms = ${softMs}, progress_ms = ${progressMs},
       hard_ms = ${hardMs}
     where id ${chosen}
-    returning ${lane} as lane, cast(id as text) as id, uuid, input, secrets, refs, attempts, run_at, journaled`);
+    returning ${lane} as lane, cast(id as text) as id, uuid, input, secrets, refs, attempts, run_at, journaled, trace`);
 }
 
 function* hasDueJob(offer: LaneOffer, now: number): Work<boolean> {

@@ -10,10 +10,10 @@ export function* insertJobs(jobs: readonly NewJob[]): Work<string[]> {
     const runAt = job.runAt ?? now + job.delayMs;
     yield sql`
       insert into jobwarden.jobs (uuid, name, queue, priority, rank, created_at, run_at, input, secrets, refs, key,
-        keep_key_ms, after_id, group_key, batch_id, batch_items)
+        keep_key_ms, after_id, group_key, batch_id, batch_items, trace)
       values (${job.uuid}, ${job.name}, ${job.queue}, ${job.priority}, ${job.priority}, ${now}, ${runAt},
         ${job.input.text}, ${job.input.secrets}, ${job.refs && JSON.stringify(job.refs)}, ${job.key}, ${job.keepKeyMs},
-        ${job.afterId}, ${job.groupKey}, ${job.batch?.id ?? null}, ${job.batch?.items ?? null})`;
+        ${job.afterId}, ${job.groupKey}, ${job.batch?.id ?? null}, ${job.batch?.items ?? null}, ${job.trace ?? null})`;
     const lane = `${job.priority} ${job.name}`;
     firstDue.set(lane, Math.min(runAt, firstDue.get(lane) ?? runAt));
   }

@@ -1,5 +1,5 @@
 import { BatchFeed } from "../../client/batch-feed.js";
-import { planBatch } from "../../client/batch-plan.js";
+import { type BatchPlan, planBatch, sendBatch } from "../../client/batch-plan.js";
 import { configuredJob } from "../../client/find-job.js";
 import type { EnqueuedBatch } from "../../core/batch.js";
 import { UsageError } from "../../core/errors.js";
@@ -16,7 +16,7 @@ export class Batches {
   }
 
   readonly enqueueBatch = async (job: unknown, source: unknown, options?: object): Promise<EnqueuedBatch> => {
-    const { settings, task, link, steps } = this.#scope;
+    const { settings, task, link, steps, vault } = this.#scope;
     const inherited = task.refs === null ? null : parseRefs(task.refs);
     const find = (each: unknown) => configuredJob(each, settings);
     const plan = await planBatch({ settings, find, inherited }, job, source, options);
@@ -30,13 +30,16 @@ export class Batches {
     this.#asked.add(uuid);
     try {
       const intake = await intakeOf(this.#scope, plan.queue);
-      const feed = await BatchFeed.open(plan, {
-        uuid,
-        intake,
-        send: (order) => link.fillBatch(order),
-        skipped: () => link.moved(null, null),
-      });
-      return await feed.run();
+      const produce = async (traced: BatchPlan) => {
+        const feed = await BatchFeed.open(traced, {
+          uuid,
+          intake,
+          send: (order) => link.fillBatch(order),
+          skipped: () => link.moved(null, null),
+        });
+        return feed.run();
+      };
+      return await sendBatch(settings, plan, produce, vault.secretValues);
     } catch (error) {
       this.#asked.delete(uuid);
       throw error;

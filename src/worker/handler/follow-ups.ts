@@ -4,7 +4,7 @@ import { prepareJobs } from "../../client/prepare-job.js";
 import { limitJobs } from "../../client/queue-intake.js";
 import { encode } from "../../core/codec.js";
 import { UsageError } from "../../core/errors.js";
-import type { Enqueued, NewJob } from "../../core/new-job.js";
+import { type Enqueued, type NewJob, withTrace } from "../../core/new-job.js";
 import { parseRefs } from "../../store/refs.js";
 import { derivedKey, intakeOf, type Scope } from "./scope.js";
 
@@ -22,7 +22,7 @@ export class FollowUps {
   }
 
   readonly enqueueMany = async (job: unknown, inputs: unknown, options?: object): Promise<Enqueued[]> => {
-    const { settings, task, link } = this.#scope;
+    const { settings, task, link, vault } = this.#scope;
     if (options && "tx" in options) throw new UsageError("ctx.enqueue takes no tx. Use warden.enqueue for that.");
     const given = [...readInputs(inputs)];
     const inherited = task.refs === null ? null : parseRefs(task.refs);
@@ -31,8 +31,12 @@ export class FollowUps {
     const jobs = limitJobs(prepared, await intakeOf(this.#scope, definition.policy.queue));
     const contents = jobs.map((each, index) => this.#content(each, given[index]));
     const fingerprints = contents.map((content) => this.#take(content));
+    const send = (trace?: string) =>
+      link.enqueue(
+        jobs.map((each, index) => ({ job: withTrace(each, trace), fingerprint: fingerprints[index] as string })),
+      );
     try {
-      return await link.enqueue(jobs.map((each, index) => ({ job: each, fingerprint: fingerprints[index] as string })));
+      return await (settings.tracing?.send(definition.policy, send, vault.secretValues) ?? send());
     } catch (error) {
       // A handler may ask again after a refusal, and its retry, which is not refused, must arrive at the same fingerprints.
       for (const fingerprint of fingerprints) this.#taken.delete(fingerprint);

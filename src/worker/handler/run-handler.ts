@@ -21,7 +21,13 @@ export interface HandlerHost {
 }
 
 /** Runs one attempt's handler in this process and says how it ended. It never rejects. */
-export async function runHandler(host: HandlerHost, task: Task, link: WorkerLink, stop: Stop): Promise<HandlerEnd> {
+export function runHandler(host: HandlerHost, task: Task, link: WorkerLink, stop: Stop): Promise<HandlerEnd> {
+  const { tracing } = host.settings;
+  if (!tracing || task.trace === undefined) return run(host, task, link, stop);
+  return tracing.resume(task.trace, run.bind(null, host, task, link, stop));
+}
+
+async function run(host: HandlerHost, task: Task, link: WorkerLink, stop: Stop): Promise<HandlerEnd> {
   const { settings, transactions } = host;
   const job = settings.jobs.get(task.name) ?? drillJob(task.name);
   const vault = { keyring: settings.keyring, secretPaths: job?.policy.secrets ?? [], secretValues: [] as string[] };

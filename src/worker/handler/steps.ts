@@ -167,7 +167,7 @@ export class Steps implements StepHistory {
   }
 
   async #run<Result>(step: Step, run: (context: StepContext) => Promise<Result>): Promise<Awaited<Result>> {
-    const { link, stop, vault, task, verdict } = this.#scope;
+    const { link, stop, vault, task, verdict, settings } = this.#scope;
     const replay = (value: StoredValue) =>
       loadKeptValue(value, vault, { jobId: task.id, step: step.name }) as Awaited<Result>;
     const finished = this.#earlier.get(step.name)?.value;
@@ -188,7 +188,8 @@ export class Steps implements StepHistory {
     try {
       const reused = await link.startStep(step, this.#progress.atStep(step.name));
       if (reused) return replay(reused);
-      const result = await this.#call(step, run);
+      const result = await (settings.tracing?.step(step.name, vault.secretValues, () => this.#call(step, run)) ??
+        this.#call(step, run));
       // A step that hands on ctx.snooze has not done its work, and runs again next time.
       const value = ReturnedVerdict.reportOf(result) ? null : keepStepResult(result, step.name, vault);
       const noResult = value && reasonForNoResult(value);

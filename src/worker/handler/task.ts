@@ -20,6 +20,8 @@ export interface Task extends Fence {
   input: StoredValue;
   refs: string | null;
   journal: readonly JournalEntry[];
+  /** The attempt's span, for a handler in another process. */
+  trace?: string;
 }
 
 export type HandlerEnd = { outcome: "succeeded"; result: string | null } | Report;

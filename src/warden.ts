@@ -4,6 +4,7 @@ import { createDrills } from "./admin/drill.js";
 import type { Drills } from "./admin/drill-api.js";
 import { createIncidents } from "./admin/incidents.js";
 import type { Incidents } from "./admin/incidents-api.js";
+import { createMetrics } from "./admin/metrics.js";
 import { createMonitors } from "./admin/monitors.js";
 import type { Monitors } from "./admin/monitors-api.js";
 import { createSchedules } from "./admin/schedules.js";
@@ -26,6 +27,8 @@ export interface Warden extends Client, Admin, Drills, PressureReports, SetupCal
   monitors: Monitors;
   /** Success rates, retries, run times and waits: totals, and with `series` over time. */
   stats: Statistics;
+  /** The whole system in Prometheus's text format. With the database away it is `jobwarden_up 0`, and no error. */
+  metrics(): Promise<string>;
   /** Jobs that run by the clock. */
   schedules: Schedules;
   /** Starts running jobs in this process, with a watchdog. It rejects if the database cannot be reached. */
@@ -53,6 +56,7 @@ export function createWarden(config: Config = {}): Warden {
     const started = await Promise.allSettled(starts);
     await Promise.all(started.map((each) => each.status === "fulfilled" && each.value.stop()));
     await store.close();
+    await settings.tracing?.flush();
   }
 
   const admin = {
@@ -68,6 +72,7 @@ export function createWarden(config: Config = {}): Warden {
     ...createDrills({ db: store, settings }),
     ...createPressureReports(store),
     stats: createStats(store),
+    metrics: createMetrics(store, settings),
     async startWorker(options) {
       const plan = planWorker(options, settings);
       const { lease, stop } = await track(plan);

@@ -112,7 +112,7 @@ function* replaceJobs(jobs: readonly (NewJob & { id: string })[]): Work<void> {
   yield* run(sql`
     update jobwarden.jobs as j set input = n.input, secrets = n.secrets, refs = n.refs, priority = n.priority,
       rank = n.priority, run_at = coalesce(n.run_at, jobwarden.now() + n.delay_ms), keep_key_ms = n.keep_key_ms,
-      group_key = n.group_key
+      group_key = n.group_key, trace = n.trace
     from ${newJobTable(jobs, (job) => job.id)} n where j.id = n.other_id and j.id ${inIds(ids)}`);
   yield* reindexRefs(jobs);
   yield* hintDue(ids);
@@ -134,5 +134,6 @@ export function newJobTable<T extends NewJob>(jobs: readonly T[], otherId: (job:
     key: ["text", (job) => job.key],
     keep_key_ms: ["bigint", (job) => job.keepKeyMs],
     group_key: ["text", (job) => job.groupKey],
+    trace: ["text", (job) => job.trace ?? null],
   });
 }

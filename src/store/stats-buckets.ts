@@ -1,4 +1,5 @@
 import {
+  ALL_TIME,
   type Bucket,
   groupBy,
   type Kind,
@@ -30,9 +31,10 @@ function asTable(found: readonly Row[]) {
 
 /** Merges each into the stored bucket of every width. The state must be locked. */
 export function* addBuckets(buckets: readonly Bucket[], now: number): Work<void> {
-  const placed = resolutions.flatMap(({ width, keepMs }) =>
+  const timed = resolutions.flatMap(({ width, keepMs }) =>
     buckets.filter(({ at }) => at >= now - keepMs).map((each) => ({ ...each, width, at: startOf(each.at, width) })),
   );
+  const placed = [...timed, ...buckets.filter(({ kind }) => kind === "job").map((each) => ({ ...each, ...ALL_TIME }))];
   if (placed.length === 0) return;
   const keyOf = ({ width, at, kind, name }: Omit<Row, "body">) => `${width} ${at} ${kind} ${name}`;
   const additions = groupBy(placed, keyOf);

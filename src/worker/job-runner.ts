@@ -87,6 +87,7 @@ export class JobRunner {
       }),
       runnerFor: (policy) => (policy.isolation && children ? children.runnerFor(policy) : inProcess),
       deadlines,
+      tracing: settings.tracing,
       graceMs: abortGraceMs(settings.workerTimeoutMs),
       done: (slot) => {
         this.#attempts.delete(slot);

@@ -14,6 +14,9 @@ export const resolutions = [
   { width: DAY, keepMs: KEEP_MS },
 ] as const;
 
+/** Each job type has one more bucket, which takes everything and is never pruned, so that counters only rise. */
+export const ALL_TIME = { width: 0, at: 0 } as const;
+
 /** What the jobs of one name did. The histograms of times are of the jobs that succeeded. */
 export interface JobBucket {
   queue: string;

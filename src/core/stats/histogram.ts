@@ -10,7 +10,7 @@ export function binOf(ms: number): number {
 }
 
 /** The time that is relatively nearest to both ends of a bin. */
-function timeOf(bin: number): number {
+export function timeOf(bin: number): number {
   return bin === 0 ? 0 : Math.round((2 * BIN_GROWTH ** (bin - 1)) / (BIN_GROWTH + 1));
 }
 

@@ -1,5 +1,5 @@
 import type { Settings } from "../client/config.js";
-import { toId } from "../core/ids.js";
+import { readAfter, toId } from "../core/ids.js";
 import { type JobView, jobStates } from "../core/job-view.js";
 import { optional, readChoice, readName, readOptions, readText } from "../core/options.js";
 import { isoTime } from "../core/phrases.js";
@@ -14,7 +14,7 @@ import { dismiss, listDeadGroups, listDeadLetters } from "./dead-letters.js";
 import { requeue } from "./requeue.js";
 import { restartJob } from "./restart.js";
 import { readLimit, readRefsFilter } from "./selection.js";
-import { readStatus } from "./status.js";
+import { readAttention, readStatus } from "./status.js";
 import { limit, listLimits, pause, resetLimit, resume } from "./switches.js";
 import { readWatch } from "./watch.js";
 import { explain } from "./why.js";
@@ -23,6 +23,7 @@ import { explain } from "./why.js";
 export function createAdmin(context: { db: Database; settings: Settings }): Admin {
   const { db, settings } = context;
   return {
+    environment: settings.environment,
     async getJob(given) {
       const id = toId(given);
       return id === null ? null : ((await db.read(() => readJobViews([id])))[0] ?? null);
@@ -47,6 +48,7 @@ export function createAdmin(context: { db: Database; settings: Settings }): Admi
     },
     audit: (options) => listAudit(db, options),
     status: () => db.read(() => readStatus(db, settings)),
+    attention: () => db.read(() => readAttention(db, settings)),
     isWatched: async () => checkedLately(await db.read(() => readWatch(settings))),
     async why(given) {
       const target = toId(given) ?? readText(given, "why: the target", 1000);
@@ -58,11 +60,12 @@ export function createAdmin(context: { db: Database; settings: Settings }): Admi
 
 async function listJobs(db: Database, options: unknown): Promise<JobView[]> {
   const call = "jobs.list";
-  const given = readOptions(options, call, ["name", "state", "refs", "limit"]);
+  const given = readOptions(options, call, ["name", "state", "refs", "after", "limit"]);
   const filter = {
     name: optional(given.name, (name) => readName(name, `${call}: name`)),
     states: optional(given.state, (state) => [readChoice(state, `${call}: state`, jobStates)]) ?? jobStates,
     refs: readRefsFilter(given.refs, call),
+    after: readAfter(given.after, call),
   };
   const limit = readLimit(given.limit, call);
   return await db.read(function* () {
@@ -71,7 +74,8 @@ async function listJobs(db: Database, options: unknown): Promise<JobView[]> {
 }
 
 async function listAudit(db: Database, options: unknown): Promise<AuditRecord[]> {
-  const limit = readLimit(readOptions(options, "audit", ["limit"]).limit, "audit");
-  const entries = await db.read(() => listAuditEntries(limit));
+  const given = readOptions(options, "audit", ["after", "limit"]);
+  const [after, limit] = [readAfter(given.after, "audit"), readLimit(given.limit, "audit")];
+  const entries = await db.read(() => listAuditEntries(after, limit));
   return entries.map(({ id, at, action, actor, ...rest }) => ({ id, at: isoTime(at), action, by: actor, ...rest }));
 }

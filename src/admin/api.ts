@@ -12,6 +12,8 @@ import type { Migrated } from "../store/store.js";
  * A wrong option throws `UsageError` before anything is written.
  */
 export interface Admin {
+  /** The config's `environment`, or its default. */
+  readonly environment: string;
   /** Null when there is no such job. A job shows its latest 100 attempts, 100 audit entries and 1,000 steps. */
   getJob(id: string): Promise<JobView | null>;
   jobs: {
@@ -28,7 +30,7 @@ export interface Admin {
   };
   dead: {
     /** The latest to die comes first. With no selection, all dead letters. */
-    list(options?: DeadLetterSelection & ListLimit): Promise<JobView[]>;
+    list(options?: ListDeadOptions): Promise<JobView[]>;
     /** Dead letters by job name and cause, the largest group first. With no selection, all of them. */
     groups(selection?: DeadLetterSelection): Promise<DeadLetterGroup[]>;
     /** Makes dead letters due now. Each keeps its id, idempotency key and finished steps; its attempts start again. */
@@ -49,9 +51,11 @@ export interface Admin {
     reset(target: SwitchTarget, options?: Attribution): Promise<SwitchResult>;
   };
   /** Who changed what, newest first. */
-  audit(options?: ListLimit): Promise<AuditRecord[]>;
+  audit(options?: ListPage): Promise<AuditRecord[]>;
   /** Whether anything needs attention. It is true with every worker down. */
   status(): Promise<Status>;
+  /** The status, for a page that shows each open incident by itself. */
+  attention(): Promise<Attention>;
   /** Whether a watchdog has made a check lately. It is cheap enough for a health probe. */
   isWatched(): Promise<boolean>;
   /** Why something is not done, and what to do next. `target` is a job's id, a name, or a ref as `KEY=VALUE`. */
@@ -60,12 +64,30 @@ export interface Admin {
   migrate(): Promise<Migrated>;
 }
 
+export interface Attention {
+  status: Status;
+  /** Whether a watchdog has made a check lately. If not, a healthy status proves little. */
+  watched: boolean;
+  /** The status's problems that no open incident is about. */
+  problems: string[];
+}
+
 export interface ListLimit {
   /** Default 100, at most 100,000. */
   limit?: number;
 }
 
-export interface ListJobsOptions extends ListLimit {
+export interface ListPage extends ListLimit {
+  /** The last id of the page before. */
+  after?: string;
+}
+
+export interface ListDeadOptions extends DeadLetterSelection, ListLimit {
+  /** The last job of the page before. */
+  after?: Pick<JobView, "id" | "endedAt">;
+}
+
+export interface ListJobsOptions extends ListPage {
   name?: string;
   state?: JobState;
   /** Jobs that have all of these refs. */
@@ -146,6 +168,8 @@ export interface DeadLetterSelection {
   name?: string;
   /** The class of the last error. */
   class?: ErrorClass;
+  /** A group's `cause`. With its `name`, that selects exactly the group. */
+  cause?: string;
   /** An incident's id. */
   incident?: string;
   refs?: GivenRefs;
@@ -161,8 +185,11 @@ export interface DismissOptions extends DeadLetterSelection, Attribution {
 }
 
 export interface RequeueOptions extends DismissOptions, RewindOptions {
-  /** Requeues this many first, and the rest only once all of them have succeeded. */
-  canary?: number;
+  /**
+   * Requeues this many first, and the rest only once all of them have succeeded. After the outcome `timed-out`, that
+   * result's `canary.ids` go on waiting for the same ones.
+   */
+  canary?: number | readonly string[];
   /** How long to wait for the canaries. Default 5 min. */
   canaryTimeout?: Duration;
   /**

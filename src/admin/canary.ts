@@ -13,11 +13,12 @@ const FIRST_POLL_MS = 20;
 const LONGEST_POLL_MS = 500;
 
 export interface CanaryOptions {
-  count: number;
+  /** How many to requeue first, or the ids of those that an earlier call has. */
+  canaries: number | string[];
   timeoutMs: number;
 }
 
-interface Watch {
+export interface Watch {
   ids: readonly string[];
   /** The last attempt on record before the canaries were requeued. */
   sinceAttempt: string;

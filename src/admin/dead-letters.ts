@@ -1,6 +1,8 @@
+import { readAfter } from "../core/ids.js";
 import type { JobView } from "../core/job-view.js";
-import { readOptions } from "../core/options.js";
+import { optional, readOptions, readRecord } from "../core/options.js";
 import { isoTime } from "../core/phrases.js";
+import { parseTime } from "../core/time.js";
 import {
   type CauseGroup,
   type Death,
@@ -28,11 +30,15 @@ import {
 export const deadChangeOptions = [...deadLetterOptions, ...attributionOptions, "dryRun", "onProgress"] as const;
 
 export async function listDeadLetters(db: Database, options: unknown): Promise<JobView[]> {
-  const given = readOptions(options, "dead.list", [...deadLetterOptions, "limit"]);
+  const given = readOptions(options, "dead.list", [...deadLetterOptions, "after", "limit"]);
   const { filter } = readDeadSelection(given, "dead.list");
+  const after = optional(given.after, (job) => {
+    const { id = null, endedAt } = readRecord(job, "dead.list: after");
+    return { id: String(readAfter(id, "dead.list")), endedAt: parseTime(endedAt, "dead.list: after.endedAt") };
+  });
   const limit = readLimit(given.limit, "dead.list");
   return await db.read(function* () {
-    return yield* readJobViews(yield* findLatestDeadLetters(filter, limit));
+    return yield* readJobViews(yield* findLatestDeadLetters(filter, after, limit));
   });
 }
 

@@ -3,7 +3,7 @@ import type { Duration } from "../core/duration.js";
 import type { IncidentView } from "../core/incident.js";
 import type { IncidentReport } from "../core/incident-view.js";
 import type { SilenceView } from "../core/silence.js";
-import type { Attribution } from "./api.js";
+import type { Attribution, ListPage } from "./api.js";
 
 export type { InterventionView } from "../core/incident.js";
 export type { IncidentReport, MessageView } from "../core/incident-view.js";
@@ -12,7 +12,7 @@ export type { SilenceView };
 /** What the alerts are about. Each change is audited. */
 export interface Incidents {
   /** Newest first, 100 by default. `open: true` leaves out the resolved ones. */
-  list(options?: { open?: boolean; limit?: number }): Promise<IncidentView[]>;
+  list(options?: { open?: boolean } & ListPage): Promise<IncidentView[]>;
   /** With all its details, and each message with its channel and delivery state. Null if there is no such incident. */
   get(id: string): Promise<IncidentReport | null>;
   /** Stops its reminders and escalation until a new class of error appears. The first acknowledgement stands. */

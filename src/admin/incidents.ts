@@ -4,7 +4,7 @@ import { localSettings, publishedSettings } from "../alerts/settings.js";
 import type { Settings } from "../client/config.js";
 import type { AlertSettings } from "../core/alert-settings.js";
 import { UsageError } from "../core/errors.js";
-import { toId } from "../core/ids.js";
+import { readAfter, toId } from "../core/ids.js";
 import { type IncidentReport, incidentView, type StoredIncident } from "../core/incident-view.js";
 import { describeManualEnd } from "../core/incident-wording.js";
 import { readFlag, readOptions } from "../core/options.js";
@@ -42,9 +42,10 @@ export function createIncidents(db: Database, settings: Settings): Incidents {
 
   return {
     async list(options) {
-      const given = readOptions(options, "incidents.list", ["open", "limit"]);
+      const given = readOptions(options, "incidents.list", ["open", "after", "limit"]);
       const filter = {
         open: readFlag(given.open, "incidents.list: open"),
+        after: readAfter(given.after, "incidents.list"),
         limit: readLimit(given.limit, "incidents.list"),
       };
       return await db.read(() => listIncidents(filter));

@@ -10,7 +10,7 @@ import {
   readRewind,
   refuseUnknownStep,
 } from "../core/rewind.js";
-import type { NewAuditEntry } from "../store/audit.js";
+import { lastAttemptBeforeRequeue, type NewAuditEntry } from "../store/audit.js";
 import type { Death } from "../store/dead-letter-search.js";
 import { type DeadLetter, lastAttemptId, replaceDeadInput, reviveDeadLetters } from "../store/dead-letters.js";
 import { countLiveRunners } from "../store/definitions.js";
@@ -20,11 +20,11 @@ import { readEnclosingSteps, readStepNames, readSteps, rewindJobs } from "../sto
 import type { Database } from "../store/store.js";
 import type { Work } from "../store/work.js";
 import type { CanaryResult, RequeueResult } from "./api.js";
-import { awaitCanaries, type CanaryOptions, canaryResult, noWorkerVerdict } from "./canary.js";
+import { awaitCanaries, type CanaryOptions, canaryResult, noWorkerVerdict, type Watch } from "./canary.js";
 import { Change, type ChangeMode, idsOf, readChangeMode } from "./change.js";
 import { type Correction, prepareCorrection } from "./correction.js";
 import { deadChangeOptions, selectDeaths, takeDeadLetters } from "./dead-letters.js";
-import { describeSelection, readAttribution, requireDeadSelection } from "./selection.js";
+import { describeSelection, readAttribution, readIds, requireDeadSelection } from "./selection.js";
 
 const CALL = "dead.requeue";
 const optionNames = [...deadChangeOptions, "canary", "canaryTimeout", "input", "fromStart", "fromStep"] as const;
@@ -68,10 +68,16 @@ function readCanaryOptions(given: { canary?: unknown; canaryTimeout?: unknown })
   if (given.canary === undefined && given.canaryTimeout !== undefined) {
     throw new UsageError(`${CALL}: canaryTimeout has no effect without canary. Say how many jobs to try first.`);
   }
-  return optional(given.canary, (count) => ({
-    count: readInteger(count, `${CALL}: canary`, 1, 10_000),
+  return optional(given.canary, (canary) => ({
+    canaries: Array.isArray(canary) ? readCanaryIds(canary) : readInteger(canary, `${CALL}: canary`, 1, 10_000),
     timeoutMs: readDurationAtLeast(given.canaryTimeout ?? "5m", `${CALL}: canaryTimeout`, 1),
   }));
+}
+
+function readCanaryIds(given: unknown[]): string[] {
+  const { asked, ids } = readIds(given, `${CALL}: canary`);
+  if (ids?.length === asked.length && ids.length > 0 && ids.length <= 10_000) return ids;
+  throw new UsageError(`${CALL}: canary must be a count, or the canary.ids of a result that timed out.`);
 }
 
 class Requeue {
@@ -93,19 +99,29 @@ class Requeue {
   }
 
   async releaseWithCanaries(deaths: readonly Death[], options: CanaryOptions): Promise<CanaryResult | null> {
-    const { db, mode } = this.request;
+    const { db } = this.request;
     const ready = await this.withoutObstacles(deaths);
+    if (typeof options.canaries !== "number") {
+      const ids = options.canaries;
+      const sinceAttempt = await db.read(() => lastAttemptBeforeRequeue(ids));
+      return await this.releaseAfter({ ids, sinceAttempt, timeoutMs: options.timeoutMs }, ready);
+    }
     if (ready.length === 0) return null;
     const runners = await db.read(countLiveRunners);
     const unserved = [...new Set(ready.map((death) => death.name))].filter((name) => !runners.has(name));
     if (unserved.length > 0) return canaryResult(noWorkerVerdict(unserved), [], ready.length);
 
-    const canaries = new Set(pickCanaries(ready, options.count));
+    const canaries = new Set(pickCanaries(ready, options.canaries));
     const rest = ready.filter((death) => !canaries.has(death));
     const sinceAttempt = await db.read(lastAttemptId);
     await this.release([...canaries]);
     const ids = [...this.change.result.ids];
-    const verdict = await awaitCanaries(db, { ids, sinceAttempt, timeoutMs: options.timeoutMs }, mode.onProgress);
+    return await this.releaseAfter({ ids, sinceAttempt, timeoutMs: options.timeoutMs }, rest);
+  }
+
+  private async releaseAfter(watch: Watch, rest: readonly Death[]): Promise<CanaryResult> {
+    const ids = [...watch.ids];
+    const verdict = await awaitCanaries(this.request.db, watch, this.request.mode.onProgress);
     if (verdict.outcome !== "passed") return canaryResult(verdict, ids, rest.length);
     await this.release(rest);
     return canaryResult(verdict, ids, 0);

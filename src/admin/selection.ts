@@ -19,7 +19,7 @@ import { scrubAndCut } from "../core/redact.js";
 import type { DeadLetterFilter } from "../store/dead-letter-search.js";
 
 export const attributionOptions = ["by", "reason"] as const;
-export const deadLetterOptions = ["ids", "name", "class", "incident", "refs", "all"] as const;
+export const deadLetterOptions = ["ids", "name", "class", "cause", "incident", "refs", "all"] as const;
 
 type Given<Names extends readonly string[]> = Partial<Record<Names[number], unknown>>;
 
@@ -77,6 +77,7 @@ export function readDeadSelection(given: Given<typeof deadLetterOptions>, call: 
     ids,
     name: optional(given.name, (name) => readName(name, `${call}: name`)),
     class: optional(given.class, (name) => readChoice(name, `${call}: class`, errorClasses)),
+    cause: optional(given.cause, (cause) => readText(cause, `${call}: cause`, 1000)),
     // No incident has the id 0, so it stands for any id that none can have.
     incident: optional(given.incident, (id) => toId(readDigits(id, `${call}: incident`)) ?? "0"),
     refs: readRefsFilter(given.refs, call),

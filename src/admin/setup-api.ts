@@ -2,7 +2,7 @@ import type { ConnectionSum } from "../core/doctor/connections.js";
 import type { DoctorFinding } from "../core/doctor/facts.js";
 import type { SetupDifference } from "../core/setup/difference.js";
 import type { SetupExport } from "../core/setup/export-file.js";
-import type { Attribution, ListLimit } from "./api.js";
+import type { Attribution, ListPage } from "./api.js";
 
 export type { DoctorCheck } from "../core/doctor/facts.js";
 export type { ConnectionSum, DoctorFinding, SetupDifference, SetupExport };
@@ -19,7 +19,7 @@ export interface SetupCalls {
     /** Restores the export's `runtime` section, audited. It removes nothing, and a bad export changes nothing. */
     apply(exported: unknown, options?: ApplyOptions): Promise<ApplyResult>;
     /** Deploys, rollbacks and changes of config, newest first. */
-    changes(options?: { since?: Date | string; until?: Date | string } & ListLimit): Promise<SetupChange[]>;
+    changes(options?: { since?: Date | string; until?: Date | string } & ListPage): Promise<SetupChange[]>;
   };
 }
 

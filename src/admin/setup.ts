@@ -1,5 +1,6 @@
 import type { Settings } from "../client/config.js";
 import { UsageError } from "../core/errors.js";
+import { readAfter } from "../core/ids.js";
 import { optional, readFlag, readOptions, readText } from "../core/options.js";
 import { isoTime } from "../core/phrases.js";
 import { differences, withoutEchoes } from "../core/setup/difference.js";
@@ -54,10 +55,11 @@ export function createSetupCalls(db: Database, settings: Settings, calls: Steeri
       },
 
       async changes(options) {
-        const given = readOptions(options, "setup.changes", ["since", "until", "limit"]);
+        const given = readOptions(options, "setup.changes", ["since", "until", "after", "limit"]);
         const filter = {
           since: optional(given.since, (time) => parseTime(time, "setup.changes: since")),
           until: optional(given.until, (time) => parseTime(time, "setup.changes: until")),
+          after: readAfter(given.after, "setup.changes"),
           limit: readLimit(given.limit, "setup.changes"),
         };
         const changes = await db.read(() => listSetupChanges(filter));

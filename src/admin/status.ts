@@ -5,7 +5,8 @@ import { type Census, type Conditions, jobTypeStatuses, queueStatuses } from "..
 import { isLimited, knownScopes, limitStatus } from "../core/limit-status.js";
 import { isoTime, isoTimeOrNull } from "../core/phrases.js";
 import type { Status, WorkerStatus } from "../core/status-view.js";
-import { watchdogProblems } from "../core/watchdog-silence.js";
+import { uncoveredProblems } from "../core/uncovered-problems.js";
+import { checkedLately, watchdogProblems } from "../core/watchdog-silence.js";
 import { listIncidents } from "../store/incidents.js";
 import { countUnfinished, readNameHistories } from "../store/job-counts.js";
 import { finishedNames } from "../store/job-search.js";
@@ -17,6 +18,7 @@ import type { Database } from "../store/store.js";
 import { lastTurnAt } from "../store/turns.js";
 import { databaseTime, type Work } from "../store/work.js";
 import { listWorkers, type WorkerRow } from "../store/workers.js";
+import type { Attention } from "./api.js";
 import { readMonitorViews } from "./monitors.js";
 import { readRules } from "./rules.js";
 import { readSchedulesStatus } from "./schedule-views.js";
@@ -25,21 +27,32 @@ import { readWatch } from "./watch.js";
 const MAX_OPEN_INCIDENTS = 1000;
 
 export function* readStatus(db: Database, settings: Settings): Work<Status> {
+  return (yield* readAttention(db, settings)).status;
+}
+
+export function* readAttention(db: Database, settings: Settings): Work<Attention> {
   const census = yield* takeCensus(settings);
   const { rules, unfinished, load, now } = census;
   const jobTypes = jobTypeStatuses(census);
   const openIncidents = yield* listIncidents({ open: true, limit: MAX_OPEN_INCIDENTS });
   const present = (yield* listWorkers()).filter((worker) => worker.state === "live");
   const workers = present.map((worker) => workerStatus(worker, census));
-  const problems = listProblems(census, { workers, jobTypes, openIncidents }, yield* undeliveredAlerts());
+  const channels = yield* undeliveredAlerts();
   const monitors = yield* readMonitorViews();
   const { schedules, problems: overdue } = yield* readSchedulesStatus(now);
   // A watchdog that has only just started has not made its first check.
   const expectsWatchdog =
     (monitors.length > 0 || schedules.total > schedules.paused) && !workers.some((worker) => worker.live);
-  problems.unshift(...watchdogProblems(yield* readWatch(settings), expectsWatchdog));
-  problems.push(...overdue, ...monitorProblems(monitors, openIncidents));
-  return {
+  const watch = yield* readWatch(settings);
+  const withTheRest = (ofJobs: string[]) => [
+    ...watchdogProblems(watch, expectsWatchdog),
+    ...ofJobs,
+    ...overdue,
+    ...monitorProblems(monitors, openIncidents),
+  ];
+  const standing = { workers, jobTypes, openIncidents };
+  const problems = withTheRest(listProblems(census, standing, channels));
+  const status = {
     healthy: problems.length === 0,
     problems,
     at: isoTime(now),
@@ -55,6 +68,11 @@ export function* readStatus(db: Database, settings: Settings): Work<Status> {
     openIncidents,
     silences: yield* readSilences(),
     lastCheckAt: isoTimeOrNull(yield* lastTurnAt("watchdog")),
+  };
+  return {
+    status,
+    watched: checkedLately(watch),
+    problems: withTheRest(uncoveredProblems(census, standing, channels)),
   };
 }
 

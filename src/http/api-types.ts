@@ -1,4 +1,5 @@
 import type {
+  Attention,
   AuditRecord,
   CancelResult,
   ChangeResult,
@@ -37,13 +38,15 @@ export type { BatchState, BatchView, ErrorClass, IncidentView, SetupChange };
  * Every route of the API. A `:parameter` is percent-encoded. Every POST is sent as `Content-Type: application/json`,
  * which together with the browser's own `Sec-Fetch-Site` or `Origin` is the protection against CSRF.
  *
- * Outside this table, `POST login` takes a form with the field `token` and redirects to the dashboard, and
- * `POST logout` is sent like any other POST and answers 204. After a 401, loading the page again leads to the login.
+ * Outside this table, `POST login` takes `{ token }`, and `POST logout` nothing.
+ * Both answer 204. After a 401, loading the page again leads to the login.
  */
 export interface Api {
   "GET /api/session": Read<None, Session>;
   "GET /api/openapi.json": Read<None, Record<string, unknown>>;
   "GET /api/status": Read<None, Status>;
+  /** `incidents` are the newest 50 of the open ones. */
+  "GET /api/attention": Read<None, Attention & { incidents: IncidentReport[] }>;
   "GET /api/why": Read<{ target: string }, Explanation>;
 
   "GET /api/incidents": List<{ open?: boolean }, IncidentView>;
@@ -83,13 +86,15 @@ export interface Api {
   /** `since` and `until` are times. */
   "GET /api/changes": List<{ since?: string; until?: string }, SetupChange>;
 
-  "GET /api/schedules": List<{ job?: string }, ScheduleView>;
+  /** Each with its latest 20 ticks. */
+  "GET /api/schedules": List<{ job?: string }, ScheduleView & Pick<ScheduleDetails, "ticks">>;
   "GET /api/schedules/:name": Read<None, ScheduleDetails>;
   "POST /api/schedules/:name/run": Change<None, ScheduleRun>;
   "POST /api/schedules/:name/pause": Change<None, { changed: boolean }>;
   "POST /api/schedules/:name/resume": Change<None, { changed: boolean; nextRunAt: string }>;
 
-  "GET /api/monitors": List<None, MonitorView>;
+  /** Each with its latest 20 runs. */
+  "GET /api/monitors": List<None, MonitorView & Pick<MonitorDetails, "runs">>;
   "GET /api/monitors/:name": Read<None, MonitorDetails>;
   "POST /api/monitors/:name/pause": Change<{ for?: Duration }, MonitorView>;
   "POST /api/monitors/:name/resume": Change<None, MonitorView>;

@@ -1,44 +1,50 @@
-import { Hono } from "hono";
-import { DatabaseUnavailableError, messageOf } from "../core/errors.js";
+import { readLogger } from "../client/logger.js";
+import { UsageError } from "../core/errors.js";
 import type { Logger } from "../core/logger.js";
-import { scrubAndCut } from "../core/redact.js";
+import { readOptions } from "../core/options.js";
 import type { Warden } from "../warden.js";
-import { healthRoutes } from "./health.js";
-import { pingRoutes } from "./ping.js";
+import { type Authorize, hostGate } from "./access/gate.js";
+import { readTokens, type Token } from "./access/tokens.js";
+import { createApp } from "./app.js";
+import { readPingKey } from "./ping.js";
 
-export interface HandlerOptions {
-  logger: Logger;
+export interface HandlerOptions<Host = unknown> {
+  /** Asked for every request but those to `/healthz` and `/ping`, and those with one of `tokens`. */
+  authorize: Authorize<Host>;
+  /** The path at which the handler is mounted, such as `/admin/jobs`. Default: the root. */
+  basePath?: string;
+  /** Bearer tokens for programs, beside the host's login. */
+  tokens?: readonly Token[];
   /** Without it, monitors can be pinged only by uuid. */
   pingKey?: string;
+  /** Gets the cause of each answer with a status of 500 or more. Default: as in the config, JSON lines. */
+  logger?: Logger | false;
 }
 
-const REPEAT_LOG_MS = 60_000;
+/** `host` is handed on to `authorize`. */
+export type Handler<Host = unknown> = (request: Request, host?: Host) => Promise<Response>;
 
-/** Everything that `serve` answers, as one function from a request to its response. */
-export function createHandler(
-  warden: Warden,
-  { logger, pingKey }: HandlerOptions,
-): (request: Request) => Promise<Response> {
-  const app = new Hono();
-  let loggedAt = Number.NEGATIVE_INFINITY;
+/** The dashboard, the API, `/metrics`, `/healthz` and `/ping` behind your own login. It starts no watchdog. */
+export function createHandler<Host = unknown>(warden: Warden, options: HandlerOptions<Host>): Handler<Host> {
+  const given = readOptions(options, "createHandler", ["authorize", "basePath", "tokens", "pingKey", "logger"]);
+  if (typeof given.authorize !== "function") {
+    throw new UsageError(
+      "createHandler needs authorize, or anyone could read and change your jobs. " +
+        "Give a function from a request to { name, role }, or to null for a stranger.",
+    );
+  }
+  return createApp(warden, {
+    gate: hostGate(options.authorize, readTokens(given.tokens)),
+    basePath: readBasePath(given.basePath ?? ""),
+    logger: readLogger(given.logger),
+    pingKey: readPingKey(given.pingKey, "createHandler: pingKey"),
+  });
+}
 
-  app.use(async (c, next) => {
-    c.header("Cache-Control", "no-store");
-    c.header("X-Content-Type-Options", "nosniff");
-    await next();
-  });
-  app.route("/ping", pingRoutes(warden.monitors, pingKey));
-  app.route("/healthz", healthRoutes(warden));
-  app.notFound((c) => c.text("not found", 404));
-  app.onError((error, c) => {
-    // Never the path: a ping's holds a secret.
-    if (performance.now() - loggedAt >= REPEAT_LOG_MS) {
-      loggedAt = performance.now();
-      logger.error({}, `Could not answer a request. ${scrubAndCut(messageOf(error), 1000)}`);
-    }
-    return error instanceof DatabaseUnavailableError
-      ? c.text("unavailable", 503, { "Retry-After": "5" })
-      : c.text("internal error", 500);
-  });
-  return async (request) => await app.fetch(request);
+/** Encoded as a request's URL has it. */
+function readBasePath(value: unknown): string {
+  if (typeof value !== "string" || !/^(\/[^/\\?#*]+)*\/?$/.test(value)) {
+    throw new UsageError('createHandler: basePath must be a path such as "/admin/jobs", with no host and no wildcard.');
+  }
+  return new URL(value, "http://localhost").pathname.replace(/\/$/, "");
 }

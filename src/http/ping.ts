@@ -1,10 +1,11 @@
-import { createHash, timingSafeEqual } from "node:crypto";
 import { Hono } from "hono";
 import type { Monitors, PingOptions } from "../admin/monitors-api.js";
+import { UsageError } from "../core/errors.js";
 import { isMonitorName, isUuid } from "../core/monitor-policy.js";
 import { PING_BUCKET } from "../core/ping.js";
 import { BodyTail, MAX_BODY_CHARS } from "../core/ping-body.js";
 import { after } from "../worker/loop.js";
+import { isSameSecret } from "./access/secret.js";
 
 /** A ping whose body never ends still counts, with what has come by then. */
 const BODY_DEADLINE_MS = 10_000;
@@ -41,17 +42,20 @@ export function pingRoutes(monitors: Pick<Monitors, "ping">, pingKey: string | u
   });
 }
 
+export function readPingKey(key: unknown, what: string): string | undefined {
+  if (key === undefined || (typeof key === "string" && /^[\w-]*$/.test(key))) return key || undefined;
+  throw new UsageError(
+    `${what} is part of a URL, so it may hold only letters, digits, "-" and "_". "openssl rand -hex 16" makes one.`,
+  );
+}
+
 /** The key is tried first, because it may look like a uuid. */
 function readAddress([head = "", ...rest]: string[], pingKey: string | undefined) {
-  if (pingKey && timingSafeEqual(digest(head), digest(pingKey))) {
+  if (pingKey && isSameSecret(head, pingKey)) {
     const [name = "", ...ending] = rest;
     return /^[\w-]+$/.test(name) ? { monitor: name, ending } : null;
   }
   return isUuid(head) ? { monitor: { uuid: head }, ending: rest.length === 1 && rest[0] === "" ? [] : rest } : null;
-}
-
-function digest(text: string): Buffer {
-  return createHash("sha256").update(text).digest();
 }
 
 function readEnding([ending, ...more]: string[]): Pick<PingOptions, "kind" | "exitStatus"> | null {

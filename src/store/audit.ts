@@ -1,4 +1,4 @@
-import { sql, tableOf } from "./sql.js";
+import { allOf, inIds, olderThan, sql, tableOf } from "./sql.js";
 import { only, rows, run, type Work } from "./work.js";
 
 const SAMPLE_SIZE = 5;
@@ -39,9 +39,19 @@ export interface AuditRow extends NewAuditEntry {
 }
 
 /** Newest first. */
-export function* listAuditEntries(limit: number): Work<AuditRow[]> {
+export function* listAuditEntries(after: string | null, limit: number): Work<AuditRow[]> {
   const entries = yield* rows<Omit<AuditRow, "sampleIds"> & { sample: string | null }>(sql`
     select cast(a.id as text) as id, at, action, actor, reason, subject, detail, job_count, sample_ids as sample
-    from jobwarden.audit a order by a.id desc limit ${limit}`);
+    from jobwarden.audit a where ${allOf(olderThan(sql`a.id`, after))} order by a.id desc limit ${limit}`);
   return entries.map(({ sample, ...entry }) => ({ ...entry, sampleIds: sample?.split(",") ?? [] }));
+}
+
+/** Of these jobs' attempts, the last to start before its job's latest requeue. "0" if there is none. */
+export function* lastAttemptBeforeRequeue(jobIds: readonly string[]): Work<string> {
+  const last = yield* only<{ id: string }>(sql`
+    select cast(coalesce(max(t.id + 0), 0) as text) as id from jobwarden.attempts t
+    where t.job_id ${inIds(jobIds)} and t.started_at < (
+      select max(a.at) from jobwarden.audit_jobs l join jobwarden.audit a on a.id = l.audit_id
+      where l.job_id = t.job_id and a.action = 'requeue')`);
+  return last.id;
 }

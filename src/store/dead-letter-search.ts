@@ -13,6 +13,7 @@ export interface DeadLetterFilter {
   ids: readonly string[] | null;
   name: string | null;
   class: ErrorClass | null;
+  cause: string | null;
   incident: string | null;
   refs: Refs | null;
 }
@@ -25,7 +26,7 @@ export interface Death {
 }
 
 /** The `from` and `where` of the matching rows `f`. */
-function matching({ ids, name, class: errorClass, incident, refs }: DeadLetterFilter): Sql {
+function matching({ ids, name, class: errorClass, cause, incident, refs }: DeadLetterFilter): Sql {
   // To save a sort, SQLite would rather walk all of history by id or by name than read only the dead letters.
   const narrowed = ids !== null || name !== null || refs !== null;
   const index = narrowed ? nothing : byDialect({ sqlite: sql`indexed by jobwarden.finished_dead` });
@@ -33,6 +34,7 @@ function matching({ ids, name, class: errorClass, incident, refs }: DeadLetterFi
     ids !== null && sql`f.id ${inIds(ids)}`,
     name !== null && sql`f.name = ${name}`,
     errorClass !== null && sql`f.error_class = ${errorClass}`,
+    cause !== null && sql`f.cause = ${cause}`,
     incident !== null && sql`f.incident_id = cast(${incident} as bigint)`,
     refs !== null && sql`f.id in (${idsWithRefs(refs)})`,
   )}`;
@@ -43,9 +45,14 @@ export function* findDeaths(filter: DeadLetterFilter): Work<Death[]> {
   return yield* rows(sql`select cast(f.id as text) as id, name, ended_at ${matching(filter)} order by f.id`);
 }
 
-export function* findLatestDeadLetters(filter: DeadLetterFilter, limit: number): Work<string[]> {
+export function* findLatestDeadLetters(
+  filter: DeadLetterFilter,
+  after: Omit<Death, "name"> | null,
+  limit: number,
+): Work<string[]> {
+  const earlier = after ? sql`and (f.ended_at, f.id) < (${after.endedAt}, cast(${after.id} as bigint))` : nothing;
   const found = yield* rows<{ id: string }>(
-    sql`select cast(f.id as text) as id ${matching(filter)} order by f.ended_at desc, f.id desc limit ${limit}`,
+    sql`select cast(f.id as text) as id ${matching(filter)} ${earlier} order by f.ended_at desc, f.id desc limit ${limit}`,
   );
   return found.map((job) => job.id);
 }

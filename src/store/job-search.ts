@@ -1,19 +1,20 @@
 import { type FinishedState, type JobState, jobStates } from "../core/job-view.js";
 import type { Refs } from "../core/new-job.js";
-import { allOf, byDialect, inIds, inTexts, join, type Sql, sql, tableOf } from "./sql.js";
+import { allOf, byDialect, inIds, inTexts, join, olderThan, type Sql, sql, tableOf } from "./sql.js";
 import { rows, type Work } from "./work.js";
 
-/**
- * History is indexed by when jobs ended, not by id. Reading this many more than asked for, and sorting those by id,
- * finds the newest jobs unless that many older ones ended after them.
- */
-const OVERTAKEN_BY = 1000;
+/** This many ids of history are read in a few milliseconds. */
+const WALK = 20_000;
+/** An id is drawn after its row's time is read, so ids are in the order of `created_at` only up to this. */
+const ID_LAG_MS = 60_000;
 
 export interface JobFilter {
   name: string | null;
   /** Any of these. */
   states: readonly JobState[];
   refs: Refs | null;
+  /** Only jobs with a lower id. */
+  after: string | null;
 }
 
 /** The ids of the newest jobs that match, newest first. */
@@ -21,6 +22,10 @@ export function* findJobs(filter: JobFilter, limit: number): Work<string[]> {
   const sources = filter.refs
     ? [byRefs(filter, filter.refs)]
     : [...unfinished(filter), ...(yield* finished(filter, limit))];
+  return yield* newestOf(sources, limit);
+}
+
+function* newestOf(sources: readonly Sql[], limit: number): Work<string[]> {
   if (sources.length === 0) return [];
   const newest = sources.map((source) => sql`select id from (${source} order by 1 desc limit ${limit}) s`);
   const found = yield* rows<{ id: string }>(sql`
@@ -32,43 +37,54 @@ function named(name: string | null): Sql | false {
   return name !== null && sql`name = ${name}`;
 }
 
-function unfinished({ name, states }: JobFilter): Sql[] {
+function unfinished({ name, states, after }: JobFilter): Sql[] {
+  const matches = allOf(named(name), olderThan(sql`id`, after));
   return [
-    states.includes("queued") && sql`select id from jobwarden.jobs where ${allOf(sql`worker is null`, named(name))}`,
-    states.includes("running") && sql`select id from jobwarden.running where ${allOf(named(name))}`,
+    states.includes("queued") && sql`select id from jobwarden.jobs where worker is null and ${matches}`,
+    states.includes("running") && sql`select id from jobwarden.running where ${matches}`,
   ].filter((source) => source !== false);
 }
 
-function* finished({ name, states }: JobFilter, limit: number): Work<Sql[]> {
+/** History is indexed by id, and by name, state and end. Each step here bounds what the next has to read. */
+function* finished({ name, states, after }: JobFilter, limit: number): Work<Sql[]> {
   const wanted = states.filter((state): state is FinishedState => state !== "queued" && state !== "running");
   if (wanted.length === 0) return [];
-  // Nearly all of history is successes, so walking the ids backwards soon has enough of them.
-  if (name === null && wanted.includes("succeeded")) {
-    return [sql`select id from jobwarden.finished where state ${inTexts(wanted)}`];
-  }
+  const older = allOf(olderThan(sql`id`, after));
+  const walked = sql`
+    select id from (select id, name, state from jobwarden.finished where ${older} order by id desc limit ${WALK}) w
+    where ${allOf(named(name), sql`state ${inTexts(wanted)}`)}`;
+  if ((yield* newestOf([walked], limit)).length === limit) return [walked];
+
   const names = name === null ? yield* finishedNames() : [name];
   const ranges = tableOf(
     names.flatMap((each) => wanted.map((state) => ({ name: each, state }))),
     { name: ["text", (range) => range.name], state: ["text", (range) => range.state] },
   );
-  const latest = sql`
-    select id from jobwarden.finished where name = r.name and state = r.state
-    order by ended_at desc limit ${limit + OVERTAKEN_BY}`;
-  return [
-    byDialect({
-      postgres: sql`select f.id from ${ranges} r cross join lateral (${latest}) f`,
-      sqlite: sql`select f.id from ${ranges} r cross join jobwarden.finished f where f.id in (${latest})`,
-    }),
-  ];
+  // "+ 0" keeps the planner on the index by name.
+  const inRanges = (rest: Sql) => {
+    const range = sql`
+      select id from jobwarden.finished
+      where name = r.name and state = r.state and ${allOf(olderThan(sql`id + 0`, after))} ${rest}`;
+    return byDialect({
+      postgres: sql`select f.id from ${ranges} r cross join lateral (${range}) f`,
+      sqlite: sql`select f.id from ${ranges} r cross join jobwarden.finished f where f.id in (${range})`,
+    });
+  };
+  const lastToEnd = inRanges(sql`order by ended_at desc limit ${limit}`);
+  const oldest = (yield* newestOf([lastToEnd], limit))[limit - 1];
+  if (oldest === undefined) return [lastToEnd];
+  // Older jobs may have ended after newer ones. But a job that is newer than these ended after they were made.
+  const madeAt = sql`(select created_at from jobwarden.finished where id = cast(${oldest} as bigint))`;
+  return [inRanges(sql`and ended_at >= ${madeAt} - ${ID_LAG_MS} order by id + 0 desc limit ${limit}`)];
 }
 
-function byRefs({ name, states }: JobFilter, refs: Refs): Sql {
+function byRefs({ name, states, after }: JobFilter, refs: Refs): Sql {
   // Scalar subqueries stay one probe for each job with the ref; the planner may turn "exists" into a scan.
   const state = sql`coalesce(
     (select case when worker is null then 'queued' else 'running' end from jobwarden.jobs
       where ${allOf(sql`id = r.id`, named(name))}),
     (select state from jobwarden.finished where ${allOf(sql`id = r.id`, named(name))}))`;
-  return sql`select r.id from (${idsWithRefs(refs)}) r where ${state} ${inTexts(states)}`;
+  return sql`select r.id from (${idsWithRefs(refs)}) r where ${allOf(olderThan(sql`r.id`, after), sql`${state} ${inTexts(states)}`)}`;
 }
 
 /** Selects the `id` of every job that has all of these refs. There must be at least one. */
@@ -82,7 +98,7 @@ export function idsWithRefs(refs: Refs): Sql {
 }
 
 export function anyJob(filter: Partial<JobFilter>): JobFilter {
-  return { name: null, states: jobStates, refs: null, ...filter };
+  return { name: null, states: jobStates, refs: null, after: null, ...filter };
 }
 
 /** The names in history, at one index probe for each. "select distinct" would read every row. */

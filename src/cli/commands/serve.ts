@@ -1,11 +1,7 @@
-import { once } from "node:events";
-import { createServer, type Server } from "node:http";
-import type { AddressInfo } from "node:net";
 import type { Command } from "commander";
-import { JobwardenError, UsageError } from "../../core/errors.js";
 import type { Logger } from "../../core/logger.js";
+import type { RunningServer } from "../../http/server.js";
 import type { Warden } from "../../index.js";
-import { after } from "../../worker/loop.js";
 import { examples, integer, notEmpty } from "../flags.js";
 import { runUntilSignal } from "../long-running.js";
 import type { Shell } from "../shell.js";
@@ -15,65 +11,43 @@ interface ServeFlags {
   host: string;
 }
 
-/** How long the requests under way get at a stop. */
-const STOP_GRACE_MS = 5_000;
-
 export function addServe(program: Command, shell: Shell): void {
   program
     .command("serve")
-    .summary("take monitors' pings over HTTP, with a watchdog")
+    .summary("run the dashboard and the HTTP API, with a watchdog")
     .description(
-      "Answer /ping/… and /healthz, and run a watchdog, until SIGTERM or Ctrl-C. It listens even while it waits for " +
-        "the database. With JOBWARDEN_PING_KEY set, a monitor can also be pinged at /ping/KEY/NAME.",
+      "Answer the dashboard, /api/…, /metrics, /ping/… and /healthz, and run a watchdog, until SIGTERM or Ctrl-C. " +
+        "It listens even while it waits for the database.\n\n" +
+        "JOBWARDEN_TOKEN is an operator's token, for the login and as a bearer token. JOBWARDEN_TOKENS lists more as " +
+        "NAME:ROLE:TOKEN, with the roles viewer, operator and enqueue. With neither, a one-time link is printed. " +
+        "With JOBWARDEN_PING_KEY set, a monitor can also be pinged at /ping/KEY/NAME.",
     )
     .option("--port <n>", "the port, or 0 for a free one", integer("--port", 0, 65_535), 8480)
     .option("--host <address>", "the address to listen on; 0.0.0.0 for every network", notEmpty("--host"), "127.0.0.1")
     .addHelpText("after", examples("serve", "serve --host 0.0.0.0 --port 8080"))
     .action((flags: ServeFlags) => {
-      let listening: Server | undefined;
+      let server: RunningServer | undefined;
       return runUntilSignal(shell, "definitions", async (warden, logger) => {
-        const server = listening ?? (await listen(warden, logger, flags));
-        if (!listening) shell.terminal.note(`Listening on ${urlOf(server)}`);
-        listening = server;
+        server ??= await listen(warden, logger, flags, shell);
         await warden.startWatchdog();
-        return { announcement: "The watchdog is running.", stop: (hurried) => close(server, hurried) };
+        return { announcement: "The watchdog is running.", stop: server.close };
       });
     });
 }
 
-async function listen(warden: Warden, logger: Logger, { port, host }: ServeFlags): Promise<Server> {
-  // Loaded on use, so that no other command pays for it.
-  const [{ getRequestListener }, { createHandler }] = await Promise.all([
-    import("@hono/node-server"),
-    import("../../http/handler.js"),
+async function listen(warden: Warden, logger: Logger, { port, host }: ServeFlags, { terminal }: Shell) {
+  // Loaded on use, so that no other command pays for them.
+  const [{ startServer }, { tokensFromEnv }, { readPingKey }] = await Promise.all([
+    import("../../http/server.js"),
+    import("../../http/access/tokens.js"),
+    import("../../http/ping.js"),
   ]);
-  const handler = createHandler(warden, { logger, pingKey: readPingKey(process.env.JOBWARDEN_PING_KEY) });
-  // The config's own code runs in this process, and must find the usual Request and Response.
-  const server = createServer(getRequestListener(handler, { overrideGlobalObjects: false }));
-  try {
-    await once(server.listen(port, host), "listening");
-  } catch (cause) {
-    const { code } = cause as NodeJS.ErrnoException;
-    const way = code === "EADDRINUSE" ? "Another process has it; give another --port." : "Check --host and --port.";
-    throw new JobwardenError(`Could not listen on port ${port} of ${host} (${code}). ${way}`, { cause });
+  const pingKey = readPingKey(process.env.JOBWARDEN_PING_KEY, "JOBWARDEN_PING_KEY");
+  const server = await startServer(warden, { logger, host, port, tokens: tokensFromEnv(), pingKey });
+  terminal.note(`Listening on ${server.url}`);
+  if (server.loginLink) {
+    terminal.note("No JOBWARDEN_TOKEN is set. This link logs you in, once:");
+    terminal.note(server.loginLink);
   }
   return server;
-}
-
-function readPingKey(key: string | undefined): string | undefined {
-  if (!key || /^[\w-]+$/.test(key)) return key || undefined;
-  throw new UsageError(
-    'JOBWARDEN_PING_KEY is part of a URL, so it may hold only letters, digits, "-" and "_". "openssl rand -hex 16" makes one.',
-  );
-}
-
-function urlOf(server: Server): string {
-  const { address, family, port } = server.address() as AddressInfo;
-  return `http://${family === "IPv6" ? `[${address}]` : address}:${port}`;
-}
-
-async function close(server: Server, hurried: Promise<unknown>): Promise<void> {
-  const cancel = after(STOP_GRACE_MS, () => server.closeAllConnections());
-  await Promise.race([once(server.close(), "close"), hurried]);
-  cancel();
 }

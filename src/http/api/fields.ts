@@ -1,0 +1,64 @@
+import { z } from "zod";
+import { readOptions } from "../../core/options.js";
+import { Refusal } from "../refusal.js";
+
+// These check a field's type. Its range and meaning are checked by the call that takes it, as they are in the library.
+
+export const text = (about: string) => z.string().describe(about).optional();
+export const flag = (about: string) => z.boolean().describe(about).optional();
+export const anyJson = (about: string) => z.unknown().describe(about).optional();
+
+export const duration = (about: string) =>
+  z
+    .union([z.string(), z.number()], 'expected a duration such as "90s", or milliseconds')
+    .describe(`${about} A duration such as "90s", or milliseconds.`)
+    .optional();
+
+export const refs = (about: string) =>
+  z
+    .record(z.string(), z.union([z.string(), z.number()], "expected a text or a number"))
+    .describe(about)
+    .optional();
+
+export const reason = text("Why, for the audit log.");
+export const ref = z.array(z.string()).describe("A ref as KEY=VALUE. Repeat it to ask for several at once.").optional();
+
+export function refsOf(pairs: readonly string[] | undefined): Record<string, string> | undefined {
+  if (!pairs) return undefined;
+  const entries = pairs.map((pair) => /^([^=]+)=(.+)$/s.exec(pair)?.slice(1) ?? []);
+  const wanted = Object.fromEntries(entries);
+  if (entries.every((entry) => entry.length === 2) && Object.keys(wanted).length === pairs.length) return wanted;
+  throw new Refusal("bad-request", "Each ref must be KEY=VALUE, such as account=acme, and each KEY may come once.");
+}
+
+export function readQuery(parameters: URLSearchParams, schema: z.ZodObject): object {
+  const entries = [...new Set(parameters.keys())].map((name) => {
+    const field = Object.hasOwn(schema.shape, name) ? schema.shape[name] : undefined;
+    return [name, fromText(parameters.getAll(name), field instanceof z.ZodOptional ? field.unwrap() : field)];
+  });
+  return readFields(Object.fromEntries(entries), schema, "The query");
+}
+
+/** What does not fit stays as it is, for the schema to refuse. */
+function fromText(values: string[], field: unknown): unknown {
+  const [value = ""] = values;
+  if (field instanceof z.ZodArray || values.length > 1) return values;
+  if (field instanceof z.ZodNumber && /^\d+$/.test(value)) return Number(value);
+  if (field instanceof z.ZodBoolean && (value === "true" || value === "false")) return value === "true";
+  return value;
+}
+
+/** Returns the value itself. The schema's copy would drop a ref named `__proto__`, and so select more jobs. */
+export function readFields(value: unknown, schema: z.ZodObject, what: string): object {
+  const names = Object.keys(schema.shape);
+  if (names.length === 0 && Object.keys(value ?? {}).length > 0) {
+    throw new Refusal("bad-request", `${what} of this route must be empty.`);
+  }
+  const given = readOptions(value, what, names);
+  const [issue] = schema.safeParse(given).error?.issues ?? [];
+  if (!issue) return given;
+  const field = `"${issue.path.join(".").slice(0, 200)}"`;
+  const missing = given[String(issue.path[0])] === undefined;
+  const fault = missing ? `lacks ${field}` : `has a wrong ${field}: ${issue.message.replace(/^Invalid \w+: /, "")}`;
+  throw new Refusal("bad-request", `${what} ${fault}.`);
+}

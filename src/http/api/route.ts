@@ -1,0 +1,59 @@
+import type { z } from "zod";
+import type { Warden } from "../../warden.js";
+import type { Caller } from "../access/gate.js";
+import type { Right } from "../access/rights.js";
+import type { Api } from "../api-types.js";
+import { Refusal } from "../refusal.js";
+import type { SharedAnswers } from "./shared-answers.js";
+
+export type RouteName = keyof Api;
+
+export interface Call<Query, Body> {
+  warden: Warden;
+  caller: Caller;
+  /** The path's one parameter, decoded. */
+  subject: string;
+  query: Query;
+  /** In a route that needs the right to change, it also has `by`: the caller's name. */
+  body: Body;
+  shared: SharedAnswers;
+  /** The OpenAPI document. */
+  describe(): Record<string, unknown>;
+}
+
+/** One schema for each field of the type, so that neither can gain or lose a field alone. */
+type Fields<Shape> = { [Name in keyof Required<Shape>]: z.ZodType<Shape[Name]> };
+
+export interface Route<Query = unknown, Body = unknown, Answer = unknown> {
+  summary: string;
+  /** Default: `read` for a GET, and `change` for a POST. */
+  right?: Right;
+  query?: Fields<Query>;
+  body?: Fields<Body>;
+  maxBodyBytes?: number;
+  /** A costly read whose answer is the same for every caller. */
+  shared?: true;
+  /** Whether the answer is 201. */
+  created?(answer: Answer): boolean;
+  answer(call: Call<Query, Body>): Promise<Answer>;
+}
+
+export type Routes<Path extends string = ""> = {
+  [Name in RouteName as Name extends `${string} /api/${Path}${string}` ? Name : never]: Route<
+    Api[Name]["query"],
+    Api[Name]["body"],
+    Api[Name]["answer"]
+  >;
+};
+
+export function found<Thing>(thing: Thing | null | undefined, noun: string, way = "Check the link."): Thing {
+  if (thing === null || thing === undefined) throw new Refusal("not-found", `There is no such ${noun}. ${way}`);
+  return thing;
+}
+
+/** One after the other, so that a page takes one of the application's connections and not all of them. */
+export async function inTurn<Item, Answer>(items: readonly Item[], read: (item: Item) => Promise<Answer>) {
+  const answers: Answer[] = [];
+  for (const item of items) answers.push(await read(item));
+  return answers;
+}

@@ -1,0 +1,45 @@
+import { type Context, Hono } from "hono";
+import type { Warden } from "../../warden.js";
+import type { AppEnv } from "../access/gate.js";
+import { requireRight } from "../access/rights.js";
+import { readJson } from "../body.js";
+import { Refusal } from "../refusal.js";
+import { readFields, readQuery } from "./fields.js";
+import { openApiDocument } from "./openapi.js";
+import { SharedAnswers } from "./shared-answers.js";
+import { type TableRow, table } from "./table.js";
+
+export function apiRoutes(warden: Warden): Hono<AppEnv> {
+  const app = new Hono<AppEnv>();
+  const shared = new SharedAnswers();
+  let document: Record<string, unknown> | undefined;
+  const describe = () => (document ??= openApiDocument(table));
+
+  async function answer(route: TableRow, c: Context<AppEnv>): Promise<unknown> {
+    const { caller } = c.var;
+    requireRight(caller, route.right);
+    const subject = (route.parameter && c.req.param(route.parameter)) ?? "";
+    const query = readQuery(new URL(c.req.url).searchParams, route.query);
+    const body = route.body && readFields(await readJson(c.req.raw, route.maxBodyBytes), route.body, "The body");
+    const call = { warden, caller, subject, query, body, shared, describe };
+    if (route.shared) return await shared.get(JSON.stringify([route.name, subject, query]), () => route.answer(call));
+    if (route.right !== "change") return await route.answer(call);
+    return await route.answer({ ...call, body: { ...body, by: caller.name } }).finally(() => shared.forget());
+  }
+
+  for (const route of table) {
+    app.on(route.method, route.path, async (c) => {
+      const answered = await answer(route, c);
+      return Response.json(answered, { status: route.created?.(answered) ? 201 : 200 });
+    });
+  }
+  for (const path of new Set(table.map((route) => route.path))) {
+    const Allow = table.flatMap((route) => (route.path === path ? route.method : [])).join(", ");
+    app.all(path, () => {
+      throw new Refusal("method-not-allowed", `This path takes only ${Allow}.`, { headers: { Allow } });
+    });
+  }
+  return app.all("/api/*", () => {
+    throw new Refusal("not-found", "The API has no such route. api/openapi.json lists them.");
+  });
+}

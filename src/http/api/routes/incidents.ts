@@ -1,0 +1,57 @@
+import { z } from "zod";
+import { ruleNames } from "../../../core/alert-message.js";
+import { Refusal } from "../../refusal.js";
+import { duration, flag, reason, text } from "../fields.js";
+import { byId, pageFields, pageOf } from "../paging.js";
+import { type Call, found, type Routes } from "../route.js";
+
+const incidentOf = async ({ warden, subject }: Call<unknown, unknown>) =>
+  found(await warden.incidents.get(subject), "incident", "Check the link; old incidents are pruned.");
+
+export const incidentRoutes: Routes<"incidents" | "silences"> = {
+  "GET /api/incidents": {
+    summary: "Incidents, newest first",
+    query: { open: flag("With true, the resolved ones are left out."), ...pageFields },
+    answer: ({ warden, query }) =>
+      pageOf("incidents", query, byId, (range) => warden.incidents.list({ open: query.open, ...range })),
+  },
+  "GET /api/incidents/:id": { summary: "An incident, with its alerts and their delivery", answer: incidentOf },
+  "POST /api/incidents/:id/ack": {
+    summary: "Acknowledge an incident, which stops its reminders and escalation",
+    body: { reason },
+    async answer(call) {
+      const { id, state } = await incidentOf(call);
+      if (state === "open") return await call.warden.incidents.ack(id, call.body);
+      throw new Refusal("conflict", `Incident ${id} is resolved, so it needs no acknowledgement.`);
+    },
+  },
+  "POST /api/incidents/:id/resolve": {
+    summary: "Close an incident, and change no job",
+    body: { reason },
+    answer: async (call) => await call.warden.incidents.resolve((await incidentOf(call)).id, call.body),
+  },
+  "GET /api/silences": {
+    summary: "The silences in force",
+    answer: async ({ warden }) => ({ items: await warden.incidents.silences() }),
+  },
+  "POST /api/silences": {
+    summary: "Hold back the alerts of an incident, of a rule or subject, or all",
+    body: {
+      incident: text("An incident's id."),
+      rule: z.enum(ruleNames).optional(),
+      subject: text("The name of a job, queue, schedule or monitor."),
+      all: flag("Every alert."),
+      for: duration("How long, up to 90 days.").unwrap(),
+      reason: reason.unwrap(),
+    },
+    answer: ({ warden, body }) => warden.incidents.silence(body),
+  },
+  "POST /api/silences/:id/lift": {
+    summary: "End a silence now",
+    body: { reason },
+    async answer({ warden, subject, body }) {
+      const silence = (await warden.incidents.silences()).find(({ id }) => id === subject);
+      return await warden.incidents.unsilence(found(silence, "silence", "It may have ended.").id, body);
+    },
+  },
+};

@@ -1,0 +1,110 @@
+import { z } from "zod";
+import { batchStates } from "../../../core/batch.js";
+import { UsageError } from "../../../core/errors.js";
+import { readText } from "../../../core/options.js";
+import { Refusal } from "../../refusal.js";
+import { text } from "../fields.js";
+import { byId, pageFields, pageOf } from "../paging.js";
+import { type Call, found, inTurn, type Routes } from "../route.js";
+
+const since = text('How far back, such as "7d". Default 24 h.');
+const statsFields = { since, name: text("Only this job type."), queue: text("Only this queue.") };
+
+const MAX_REPORTS = 50;
+
+const attentionOf = ({ warden, shared }: Call<unknown, unknown>) => shared.get("attention", () => warden.attention());
+const statusOf = async (call: Call<unknown, unknown>) => (await attentionOf(call)).status;
+
+export const overviewRoutes: Routes<
+  | "session"
+  | "openapi"
+  | "stat"
+  | "attention"
+  | "why"
+  | "queues"
+  | "workers"
+  | "database"
+  | "changes"
+  | "batches"
+  | "audit"
+> = {
+  "GET /api/session": {
+    summary: "Who you are, and what you may do",
+    right: "any",
+    async answer({ warden, caller: { name, role, via } }) {
+      return { name, role, environment: warden.environment, canLogOut: via === "session" };
+    },
+  },
+  "GET /api/openapi.json": { summary: "This document", right: "any", answer: async ({ describe }) => describe() },
+  "GET /api/status": { summary: "What needs attention, and how everything stands", answer: statusOf },
+  "GET /api/attention": {
+    summary: "The status, with the open incidents in full and the problems that none of them covers",
+    async answer(call) {
+      const attention = await attentionOf(call);
+      const ids = attention.status.openIncidents.slice(0, MAX_REPORTS).map(byId);
+      const reports = await call.shared.get(`reports ${ids}`, () => inTurn(ids, call.warden.incidents.get));
+      return { ...attention, incidents: reports.filter((report) => report !== null) };
+    },
+  },
+  "GET /api/why": {
+    summary: "Why something is not done, and what to do",
+    query: { target: z.string().describe("A job's id, a name, or a ref as KEY=VALUE.") },
+    shared: true,
+    answer: ({ warden, query }) =>
+      warden.why(readText(query.target, "The target", 1000)).catch((error) => {
+        throw error instanceof UsageError ? new Refusal("not-found", error.message) : error;
+      }),
+  },
+  "GET /api/queues": {
+    summary: "Each queue's depth and oldest job",
+    answer: async (call) => ({ items: (await statusOf(call)).queues }),
+  },
+  "GET /api/workers": {
+    summary: "Workers and watchdogs",
+    answer: async (call) => ({ items: (await statusOf(call)).workers }),
+  },
+  "GET /api/stats": {
+    summary: "Totals for each job type and queue",
+    query: statsFields,
+    shared: true,
+    answer: ({ warden, query }) => warden.stats(query),
+  },
+  "GET /api/stats/series": {
+    summary: "The same figures over time",
+    query: statsFields,
+    shared: true,
+    answer: ({ warden, query }) => warden.stats.series(query),
+  },
+  "GET /api/database": {
+    summary: "The database and its load",
+    query: { since },
+    shared: true,
+    answer: async (call) => ({
+      ...(await statusOf(call)).database,
+      load: (await call.warden.stats(call.query)).database,
+    }),
+  },
+  "GET /api/changes": {
+    summary: "Deploys and changes of config, newest first",
+    query: { since: text("A time in ISO 8601."), until: text("A time in ISO 8601."), ...pageFields },
+    answer: ({ warden, query: { since, until, ...page } }) =>
+      pageOf("changes", page, byId, (range) => warden.setup.changes({ since, until, ...range })),
+  },
+  "GET /api/batches": {
+    summary: "Batches, newest first",
+    query: { name: text("The name of the chunk jobs."), state: z.enum(batchStates).optional(), ...pageFields },
+    shared: true,
+    answer: ({ warden, query: { name, state, ...page } }) =>
+      pageOf("batches", page, byId, (range) => warden.listBatches({ name, state, ...range })),
+  },
+  "GET /api/batches/:id": {
+    summary: "A batch's progress",
+    shared: true,
+    answer: async ({ warden, subject }) => found(await warden.getBatch(subject), "batch"),
+  },
+  "GET /api/audit": {
+    summary: "Who changed what, newest first",
+    query: pageFields,
+    answer: ({ warden, query }) => pageOf("audit", query, byId, (range) => warden.audit(range)),
+  },
+};

@@ -1,0 +1,48 @@
+import { JsonFault, scanJson } from "../core/scan-json.js";
+import { Refusal } from "./refusal.js";
+
+/** Stops reading at the limit, whatever `Content-Length` claims. */
+export async function readBody(request: Request, maxBytes: number): Promise<string> {
+  const tooLarge = () =>
+    new Refusal(
+      "too-large",
+      `The body is over the limit of ${maxBytes.toLocaleString("en")} bytes. Send less at once.`,
+    );
+  if (Number(request.headers.get("Content-Length")) > maxBytes) throw tooLarge();
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  try {
+    // Cancelling the stream would close the connection before the answer is out.
+    for await (const chunk of request.body?.values({ preventCancel: true }) ?? []) {
+      size += chunk.length;
+      if (size > maxBytes) break;
+      chunks.push(chunk);
+    }
+  } catch {
+    throw new Refusal("bad-request", "The body broke off before its end. Send the request again.");
+  }
+  if (size > maxBytes) throw tooLarge();
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(Buffer.concat(chunks));
+  } catch {
+    throw new Refusal("bad-request", "The body is not valid UTF-8. Send it in that encoding, and uncompressed.");
+  }
+}
+
+/** No body counts as an empty object. A number that would lose digits is refused, and so is a repeated field. */
+export async function readJson(request: Request, maxBytes: number): Promise<unknown> {
+  const text = (await readBody(request, maxBytes)).trimEnd();
+  if (text === "") return {};
+  try {
+    const { end } = scanJson(text, 0);
+    if (end < text.length) throw new JsonFault(end, "There is more after the JSON value. Send one object.");
+  } catch (fault) {
+    if (!(fault instanceof JsonFault)) throw fault;
+    throw new Refusal("bad-request", `The body, at character ${fault.offset + 1}: ${fault.message}`);
+  }
+  return JSON.parse(text);
+}
+
+export function isJson(request: Request): boolean {
+  return /^application\/json\s*(;|$)/i.test(request.headers.get("Content-Type") ?? "");
+}

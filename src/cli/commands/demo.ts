@@ -5,6 +5,7 @@ import type { Command } from "commander";
 import { UsageError } from "../../core/errors.js";
 import { createWarden } from "../../index.js";
 import { hungReport } from "../demo/hung-report.js";
+import { showDashboard } from "../demo/live-dashboard.js";
 import { mailOutage } from "../demo/mail-outage.js";
 import { DEMO_JOB_PREFIX, Stage, type Story } from "../demo/stage.js";
 import { examples } from "../flags.js";
@@ -16,21 +17,41 @@ const STORIES: readonly Story[] = [mailOutage, hungReport];
 export function addDemo(program: Command, shell: Shell): void {
   program
     .command("demo")
-    .summary("watch jobs fail and hang, raise an alert and recover")
+    .summary("watch jobs fail, raise an alert and recover, then try the dashboard")
     .description(
-      "Play an outage and a hung job on the real engine, and check every count. It uses a temporary SQLite file and " +
-        "servers of its own on this machine, and reads no config. With --database it uses that one, which must be empty.",
+      "Play an outage and a hung job on the real engine, and check every count. On a terminal it then opens the " +
+        "dashboard on live sample work, until Ctrl-C. It uses temporary SQLite files and servers of its own on this " +
+        "machine, and reads no config.\n\n" +
+        "With --database the stories use that one, which must be empty. So does --dashboard, and leaves its jobs there.",
     )
-    .addHelpText("after", examples("demo", "demo --database postgres://localhost/scratch"))
-    .action(() => demo(shell));
+    .option("--dashboard", "go straight to the dashboard, also without a terminal")
+    .option("--no-dashboard", "exit after the stories, also on a terminal")
+    .addHelpText("after", examples("demo", "demo --dashboard", "demo --database postgres://localhost/scratch"))
+    .action(({ dashboard }: { dashboard?: boolean }) => demo(shell, dashboard));
 }
 
-async function demo(shell: Shell): Promise<void> {
+async function demo(shell: Shell, dashboard: boolean | undefined): Promise<void> {
   const { database: given, json } = shell.flags;
   if (given !== undefined) await refuseIfInUse(given);
-  const stage = new Stage(json ? undefined : shell.terminal, given ?? temporaryDatabase());
-  onStopSignal(() => process.exit(1));
+  let onSignal = (): void => process.exit(1);
+  onStopSignal((times) => (times === 1 ? onSignal() : process.exit(1)));
+  const untilSignal = () =>
+    new Promise<void>((resolve) => {
+      onSignal = resolve;
+    });
+  if (dashboard) return showDashboard(shell, given ?? temporaryDatabase(), untilSignal);
 
+  await playStories(shell);
+  // CI systems often give a command a terminal, and nobody is there to end it.
+  const watched = process.stdin.isTTY && process.stdout.isTTY && !json && !process.env.CI;
+  if (dashboard === false || !watched || shell.failed) return;
+  shell.terminal.line();
+  await showDashboard(shell, temporaryDatabase(), untilSignal);
+}
+
+async function playStories(shell: Shell): Promise<void> {
+  const { database: given, json } = shell.flags;
+  const stage = new Stage(json ? undefined : shell.terminal, given ?? temporaryDatabase());
   stage.title("jobwarden demo");
   stage.say(
     `The real engine runs here, on ${given ? "your database" : "a temporary SQLite file"}. Only the waits are shorter.`,

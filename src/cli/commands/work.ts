@@ -1,8 +1,11 @@
 import type { Command } from "commander";
 import { formatDuration } from "../../core/duration.js";
+import { UsageError } from "../../core/errors.js";
+import type { Logger } from "../../core/logger.js";
 import { counted } from "../../core/phrases.js";
+import type { Listening } from "../../http/listen.js";
 import type { Warden, Worker } from "../../index.js";
-import { duration, examples, integer, repeatable } from "../flags.js";
+import { duration, examples, integer, notEmpty, repeatable } from "../flags.js";
 import { runUntilSignal, type Service } from "../long-running.js";
 import type { Shell } from "../shell.js";
 
@@ -10,6 +13,8 @@ interface WorkFlags {
   concurrency?: number;
   queue?: string[];
   stopTimeout?: number;
+  port?: number;
+  host?: string;
 }
 
 const DEFAULT_STOP_TIMEOUT_MS = 25_000;
@@ -26,8 +31,55 @@ export function addWork(program: Command, shell: Shell): void {
     .option("--concurrency <n>", "jobs at once, in all (default: 3 a queue)", integer("--concurrency", 1, 10_000))
     .option("--queue <name>", "serve only this queue; can be repeated", repeatable)
     .option("--stop-timeout <duration>", "time for running jobs to finish (default: 25s)", duration("--stop-timeout"))
-    .addHelpText("after", examples("work", "work --queue mail --queue webhooks --concurrency 20"))
-    .action((flags: WorkFlags) => runUntilSignal(shell, "handlers", (warden) => startWork(shell, warden, flags)));
+    .option("--port <n>", "also answer /healthz, and /metrics for JOBWARDEN_TOKEN", integer("--port", 0, 65_535))
+    .option(
+      "--host <address>",
+      "where --port listens (default: 127.0.0.1); 0.0.0.0 for every network",
+      notEmpty("--host"),
+    )
+    .addHelpText("after", examples("work", "work --queue mail --queue webhooks --concurrency 20", "work --port 9480"))
+    .action((flags: WorkFlags) => work(shell, flags));
+}
+
+function work(shell: Shell, flags: WorkFlags): Promise<void> {
+  const { port, host } = flags;
+  if (port === undefined && host !== undefined) throw new UsageError("--host has no effect without --port. Give both.");
+  let server: Listening | undefined;
+  let ready = false;
+
+  async function listen(warden: Warden, logger: Logger, port: number): Promise<Listening> {
+    // Loaded on use, so that a worker without a port has no HTTP code.
+    const [{ startWorkerServer }, { tokensFromEnv }] = await Promise.all([
+      import("../../http/worker-server.js"),
+      import("../../http/access/tokens.js"),
+    ]);
+    const tokens = tokensFromEnv();
+    const started = await startWorkerServer(warden, {
+      logger,
+      tokens,
+      port,
+      host: host ?? "127.0.0.1",
+      isReady: () => ready,
+    });
+    shell.terminal.note(`Listening on ${started.url}`);
+    if (tokens.length === 0) shell.terminal.note("No JOBWARDEN_TOKEN is set, so /metrics refuses every request.");
+    return started;
+  }
+
+  return runUntilSignal(shell, "handlers", async (warden, logger) => {
+    // First, and until the last job has ended: a probe that finds no port has the process killed.
+    if (port !== undefined) server ??= await listen(warden, logger, port);
+    const service = await startWork(shell, warden, flags);
+    ready = true;
+    return {
+      ...service,
+      async stop(hurried) {
+        ready = false;
+        await service.stop?.(hurried);
+        await server?.close(hurried);
+      },
+    };
+  });
 }
 
 async function startWork(shell: Shell, warden: Warden, flags: WorkFlags): Promise<Service> {

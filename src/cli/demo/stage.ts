@@ -83,13 +83,17 @@ export class Stage {
   }
 
   /** Polls until the condition gives something. `what` finishes the sentence "Waiting for …". */
-  until<T>(what: string, condition: () => Promise<T | false | undefined> | T | false | undefined): Promise<T> {
+  until<T>(
+    what: string,
+    condition: () => Promise<T | false | undefined> | T | false | undefined,
+    longestMs = LONGEST_WAIT_MS,
+  ): Promise<T> {
     const poll = async (): Promise<T> => {
-      for (const deadline = performance.now() + LONGEST_WAIT_MS; performance.now() < deadline; await sleep(50)) {
+      for (const deadline = performance.now() + longestMs; performance.now() < deadline; await sleep(50)) {
         const value = await condition();
         if (value !== false && value !== undefined) return value;
       }
-      throw new JobwardenError(`The demo waited ${LONGEST_WAIT_MS / 1000} s in vain for ${what}.`);
+      throw new JobwardenError(`The demo waited ${longestMs / 1000} s in vain for ${what}.`);
     };
     return this.#terminal?.withProgress(`   Waiting for ${what}`, poll) ?? poll();
   }

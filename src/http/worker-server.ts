@@ -1,0 +1,49 @@
+import { Hono } from "hono";
+import { messageOf } from "../core/errors.js";
+import type { Logger } from "../core/logger.js";
+import { scrubAndCut } from "../core/redact.js";
+import type { Warden } from "../warden.js";
+import { type AppEnv, admitBearer, bearerOf } from "./access/gate.js";
+import { Guesses } from "./access/guesses.js";
+import { requireRight } from "./access/rights.js";
+import { findToken, type Token } from "./access/tokens.js";
+import { type Address, type Listening, listen } from "./listen.js";
+import { metricsRoutes } from "./metrics.js";
+import { Refusal, refusalOf } from "./refusal.js";
+
+export interface WorkerServerOptions extends Address {
+  logger: Logger;
+  tokens: readonly Token[];
+  /** The worker has started, and has not been told to stop. */
+  isReady(): boolean;
+}
+
+/** What `work --port` answers. */
+export function startWorkerServer(warden: Warden, options: WorkerServerOptions): Promise<Listening> {
+  const { logger, tokens, isReady } = options;
+  const guesses = new Guesses();
+  const app = new Hono<AppEnv>();
+  app.use(async (c, next) => {
+    await next();
+    c.header("Cache-Control", "no-store");
+  });
+  // The answer itself is the sign of life: it takes an event loop that turns. The database is not asked, because a
+  // restart does not end an outage, and would cut off every worker's running jobs at once.
+  app.get("/healthz", (c) =>
+    c.req.query("ready") === undefined || isReady() ? c.text("OK") : c.text("unavailable", 503),
+  );
+  app.use(async (c, next) => {
+    const bearer = bearerOf(c.req.raw);
+    if (bearer === undefined) throw new Refusal("unauthenticated", "Send a token in the Authorization header.");
+    requireRight(admitBearer(guesses, findToken(tokens, bearer), c.env.host), "read");
+    await next();
+  });
+  app.route("/metrics", metricsRoutes(warden));
+  app.notFound(() => new Refusal("not-found", "A worker answers only /metrics and /healthz.").toResponse());
+  app.onError((error) => {
+    const refusal = refusalOf(error);
+    if (refusal.status >= 500) logger.error({}, `Could not answer a request. ${scrubAndCut(messageOf(error), 1000)}`);
+    return refusal.toResponse();
+  });
+  return listen(async (request, host) => await app.fetch(request, { host }), options);
+}

@@ -103,8 +103,10 @@ class Requeue {
     const ready = await this.withoutObstacles(deaths);
     if (typeof options.canaries !== "number") {
       const ids = options.canaries;
+      const tried = new Set(ids);
+      const rest = ready.filter((death) => !tried.has(death.id));
       const sinceAttempt = await db.read(() => lastAttemptBeforeRequeue(ids));
-      return await this.releaseAfter({ ids, sinceAttempt, timeoutMs: options.timeoutMs }, ready);
+      return await this.releaseAfter({ ids, sinceAttempt, timeoutMs: options.timeoutMs }, rest);
     }
     if (ready.length === 0) return null;
     const runners = await db.read(countLiveRunners);

@@ -1,2 +1,6 @@
-import "./x.css";
-import {render} from "preact";render(<p/>,document.body);
+import { render } from "preact";
+import { App } from "./shell/app.js";
+import { followTheme } from "./state/theme.js";
+
+followTheme();
+render(<App />, document.getElementById("app") ?? document.body);

@@ -13,17 +13,16 @@ export async function buildPage() {
   const heading = `// Generated from dashboard/ by scripts/page.js: ${version}\n`;
   if (existsSync(pageModule) && readFileSync(pageModule, "utf8").startsWith(heading)) return;
 
-  const [app, login] = await Promise.all([bundle("main.tsx"), bundle("login/main.ts")]);
   const text = (name) => readFileSync(join(sourceDir, name), "utf8").replaceAll("{version}", version);
   const parts = {
     version,
     icon: text("icon.svg"),
     appDocument: text("index.html"),
-    appScript: app.script,
-    appStyle: app.style,
+    appScript: await script("main.tsx"),
+    appStyle: await style("styles/app.css"),
     loginDocument: text("login/index.html"),
-    loginScript: login.script,
-    loginStyle: login.style,
+    loginScript: await script("login/main.ts"),
+    loginStyle: await style("login/login.css"),
   };
   const lines = Object.entries(parts).map(
     ([name, part]) => `export const ${name}: string = ${JSON.stringify(part)};\n`,
@@ -43,6 +42,16 @@ function fingerprint() {
   return hash.digest("hex").slice(0, 16);
 }
 
+async function script(entry) {
+  const file = await bundle(entry);
+  return `${file(".js").code}\n/*\n${file(".md").source}*/\n`;
+}
+
+async function style(entry) {
+  return (await bundle(entry))(".css").source;
+}
+
+/** Gives a function that finds a built file by the end of its name. */
 async function bundle(entry) {
   const { build } = await import("vite");
   const { output } = await build({
@@ -56,11 +65,9 @@ async function bundle(entry) {
     build: {
       write: false,
       modulePreload: false,
-      cssCodeSplit: false,
       license: { fileName: "licenses.md" },
       rolldownOptions: { input: join(sourceDir, entry) },
     },
   });
-  const file = (ending) => output.find(({ fileName }) => fileName.endsWith(ending));
-  return { script: `${file(".js").code}\n/*\n${file(".md").source}*/\n`, style: file(".css").source };
+  return (ending) => output.find(({ fileName }) => fileName.endsWith(ending));
 }

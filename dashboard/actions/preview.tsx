@@ -1,0 +1,74 @@
+import { useEffect, useState } from "preact/hooks";
+import { type ChangeResult, type DeadChange, messageOf, post } from "../state/api.js";
+import type { Live } from "../state/live.js";
+import { counted } from "../text/format.js";
+import { Notice } from "../ui/notice.js";
+import { Prose } from "../ui/prose.js";
+
+export interface SelectionProps {
+  selection: DeadChange;
+  /** The selection in words. */
+  about: string;
+}
+
+const IDS_SHOWN = 8;
+const MAX_PINNED_IDS = 10_000;
+
+/** What the change would do. It is asked once, so that the numbers hold still while a person decides. */
+export function usePreview(path: "dead/requeue" | "dead/dismiss", selection: DeadChange): Live<ChangeResult> {
+  const [preview, setPreview] = useState<Live<ChangeResult>>({});
+  useEffect(() => {
+    post(path, { ...selection, dryRun: true }).then(
+      (data) => setPreview({ data }),
+      (error: unknown) => setPreview({ error }),
+    );
+  }, [path, selection]);
+  return preview;
+}
+
+/** Leaves out a job that has died since the preview, unless the ids are too many for a request. */
+export function asPreviewed(selection: DeadChange, ids: string[]): DeadChange {
+  return ids.length <= MAX_PINNED_IDS ? { ...selection, ids } : selection;
+}
+
+export function Preview({
+  preview: { data, error },
+  about,
+  fate,
+}: {
+  preview: Live<ChangeResult>;
+  about: string;
+  fate: string;
+}) {
+  if (error) {
+    return (
+      <Notice tone="bad" urgent>
+        {messageOf(error)}
+      </Notice>
+    );
+  }
+  if (!data) return <p class="advice muted">Counting the dead letters…</p>;
+  const { ids, skipped } = data;
+  return (
+    <>
+      <div class="advice" role="status">
+        <strong>{ids.length > 0 ? `${counted(ids.length, "job")} ${fate}` : "There is nothing to change"}</strong>
+        <p class="small">{about}</p>
+        {ids.length > 1 && (
+          <p class="muted small">
+            #{ids.slice(0, IDS_SHOWN).join(", #")}
+            {ids.length > IDS_SHOWN && ` and ${counted(ids.length - IDS_SHOWN, "other")}`}
+          </p>
+        )}
+      </div>
+      {skipped[0] && (
+        <Notice tone="warn">
+          <strong>{counted(skipped.length, "job")} will be left out</strong>
+          <p class="small">
+            <Prose text={skipped[0].message} />
+          </p>
+        </Notice>
+      )}
+    </>
+  );
+}

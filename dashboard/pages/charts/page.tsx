@@ -1,0 +1,83 @@
+import { Changes } from "../../charts/changes.js";
+import { Chart } from "../../charts/chart.js";
+import { type Line, loadHistory } from "../../charts/history.js";
+import { Period, periodOf } from "../../charts/period.js";
+import { get } from "../../state/api.js";
+import { SLOW_POLL_MS, useLive } from "../../state/live.js";
+import { useJobNames } from "../../state/overview.js";
+import { type Filters, go } from "../../state/route.js";
+import { duration, number, percent } from "../../text/format.js";
+import { Choose } from "../../ui/choose.js";
+import { Loaded } from "../../ui/loaded.js";
+import { Page } from "../../ui/page.js";
+import { Tiles } from "../../ui/tiles.js";
+import { areDeadLettersRising, failuresOf, whenDidItStart } from "./answers.js";
+import { RetryDrivers } from "./retry-drivers.js";
+
+const lines = {
+  dead: [{ label: "New dead letters", tone: "bad", shape: "bars", value: ({ jobs }) => jobs.deadLetters }],
+  failures: [{ label: "Failed attempts", tone: "warn", shape: "bars", value: ({ jobs }) => failuresOf(jobs) }],
+  done: [
+    { label: "Succeeded", tone: "busy", shape: "bars", value: ({ jobs }) => jobs.succeeded },
+    { label: "Due and waiting", tone: "plain", shape: "beside", value: ({ queue }) => queue?.due },
+  ],
+  times: [
+    { label: "Run time", tone: "busy", shape: "line", value: ({ jobs }) => jobs.durationMs.p95, format: duration },
+    { label: "Wait", tone: "plain", shape: "beside", value: ({ jobs }) => jobs.waitMs.p95, format: duration },
+  ],
+} satisfies Record<string, Line[]>;
+
+export function ChartsPage({ filters }: { filters: Filters }) {
+  const query = { since: periodOf(filters), name: filters.name };
+  const live = useLive(() => Promise.all([get("stats", query), loadHistory(query)]), query, SLOW_POLL_MS);
+  return (
+    <Page title="Charts" lead="Whether it is getting worse, which job it is, and since when.">
+      <div class="filters narrow">
+        <Choose
+          label="Job type"
+          any="All"
+          options={useJobNames()}
+          value={filters.name}
+          onChange={(name) => go("charts", { ...filters, name })}
+        />
+        <Period section="charts" filters={filters} />
+      </div>
+      <Loaded live={live}>
+        {([{ total, jobTypes }, history]) => (
+          <>
+            <div class="stack">
+              <Tiles
+                figures={{
+                  Succeeded: number(total.succeeded),
+                  "Success rate": total.successRate === null ? "None yet" : percent(total.successRate),
+                  "Failed attempts": number(failuresOf(total)),
+                  "New dead letters": number(total.deadLetters),
+                }}
+              />
+              <div class="grid">
+                <Chart
+                  title="Are dead letters rising?"
+                  answer={areDeadLettersRising(history)}
+                  history={history}
+                  lines={lines.dead}
+                />
+                <RetryDrivers types={jobTypes} filters={filters} />
+              </div>
+              <Chart
+                title="When did it start?"
+                answer={whenDidItStart(history)}
+                history={history}
+                lines={lines.failures}
+              />
+              <div class="grid">
+                <Chart title="Work done" history={history} lines={lines.done} />
+                <Chart title="Run time and wait, 95th percentile" history={history} lines={lines.times} />
+              </div>
+            </div>
+            <Changes changes={history.changes} />
+          </>
+        )}
+      </Loaded>
+    </Page>
+  );
+}

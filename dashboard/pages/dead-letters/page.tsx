@@ -1,0 +1,70 @@
+import { Requeue } from "../../actions/requeue.js";
+import { get } from "../../state/api.js";
+import { useLive } from "../../state/live.js";
+import { useJobNames } from "../../state/overview.js";
+import { type Filters, go, link } from "../../state/route.js";
+import { Choose } from "../../ui/choose.js";
+import { Empty } from "../../ui/empty.js";
+import { JobTable } from "../../ui/job-table.js";
+import { Loaded } from "../../ui/loaded.js";
+import { Page } from "../../ui/page.js";
+import { Pager } from "../../ui/pager.js";
+import { Section } from "../../ui/section.js";
+import { Group } from "./group.js";
+
+export function DeadLettersPage({ filters: { name, cause, incident, cursor } }: { filters: Filters }) {
+  const selection = { name, cause, incident };
+  const about = [name, cause, incident && `incident ${incident}`].filter(Boolean).join(", ");
+  const live = useLive(
+    () => Promise.all([get("dead/groups", selection), get("dead", { ...selection, cursor, limit: cause ? 25 : 10 })]),
+    [selection, cursor],
+  );
+  const several = (live.data?.[0].items.length ?? 0) > 1;
+  return (
+    <Page
+      title="Dead letters"
+      lead="Jobs that failed and will not retry. They are kept until someone decides."
+      controls={
+        several && (
+          <Requeue selection={{ ...selection, all: true }} about={about || "every cause"} label="Requeue all" />
+        )
+      }
+    >
+      <div class="filters narrow">
+        <Choose
+          label="Job type"
+          any="Any"
+          options={useJobNames()}
+          value={name}
+          onChange={(name) => go("dead", { name })}
+        />
+        {about && (
+          <p>
+            Only {about}. <a href={link("dead")}>Show all</a>
+          </p>
+        )}
+      </div>
+      <Loaded live={live}>
+        {([groups, letters]) =>
+          groups.items.length === 0 ? (
+            <Empty icon="tray" title={about ? "No dead letters match" : "No dead letters"}>
+              A job lands here when it runs out of attempts, or fails in a way that a retry cannot mend.
+            </Empty>
+          ) : (
+            <>
+              <Section title="By cause">
+                {groups.items.map((group) => (
+                  <Group key={`${group.name} ${group.cause}`} group={group} incident={incident} />
+                ))}
+              </Section>
+              <Section title="One by one" hint="The latest to fail comes first.">
+                <JobTable label="Dead letters" jobs={letters.items} />
+                <Pager next={letters.next} />
+              </Section>
+            </>
+          )
+        }
+      </Loaded>
+    </Page>
+  );
+}

@@ -1,0 +1,70 @@
+import type { ComponentChildren } from "preact";
+import type { Attempt, JobView } from "../../state/api.js";
+import { describeAction } from "../../text/audit.js";
+import { jobLook, look, outcomeLooks } from "../../text/looks.js";
+import type { Look } from "../../ui/badge.js";
+import { Emblem } from "../../ui/emblem.js";
+import { Time } from "../../ui/time.js";
+import { AttemptDetails } from "./attempt-details.js";
+
+interface Entry extends Look {
+  key: string;
+  at: string;
+  body?: ComponentChildren;
+}
+
+export function Timeline({ job }: { job: JobView }) {
+  return (
+    <ol class="card timeline">
+      {entriesOf(job).map(({ key, at, label, body, ...emblem }) => (
+        <li key={key}>
+          <Emblem {...emblem} />
+          <div class="stack tight">
+            <div class="row apart">
+              <h3>{label}</h3>
+              <span class="muted small">
+                <Time at={at} />
+              </span>
+            </div>
+            {body}
+          </div>
+        </li>
+      ))}
+    </ol>
+  );
+}
+
+/** Oldest first. What a person did comes before the attempt that it started in the same millisecond. */
+function entriesOf(job: JobView): Entry[] {
+  const origin = job.tick ? `Enqueued by the schedule ${job.tick.schedule}` : "Enqueued";
+  const entries: Entry[] = [
+    { ...look("plain", "plus", origin), key: "enqueued", at: job.createdAt },
+    ...job.audit.map(({ at, action, by, reason }) => ({
+      ...look("plain", "person", `${describeAction(action)} by ${by}`),
+      key: `${action} ${at}`,
+      at,
+      body: reason && <p>{reason}</p>,
+    })),
+    ...job.attempts.map((attempt, index) => attemptEntry(job, attempt, job.attempts[index + 1])),
+  ];
+  if (job.state === "dead" && job.endedAt) {
+    entries.push({ ...look("bad", "tray", "Became a dead letter"), key: "dead", at: job.endedAt });
+  }
+  if (job.state === "queued" && job.attempts.length > 0) {
+    entries.push({ ...look("plain", "clock", "Due again"), key: "due", at: job.runAt });
+  }
+  return entries.sort((a, b) => Date.parse(a.at) - Date.parse(b.at));
+}
+
+function attemptEntry(job: JobView, attempt: Attempt, next: Attempt | undefined): Entry {
+  const { number, startedAt, outcome } = attempt;
+  const shown = outcome ? outcomeLooks[outcome] : jobLook(job);
+  const steps = job.steps.filter((step) => step.startedAt >= startedAt && (!next || step.startedAt < next.startedAt));
+  return {
+    ...shown,
+    label: `Attempt ${number} ${outcome ? "" : "is "}${shown.label.toLowerCase()}`,
+    key: `attempt ${number} ${startedAt}`,
+    at: startedAt,
+    body: <AttemptDetails attempt={attempt} steps={steps} />,
+  };
+}

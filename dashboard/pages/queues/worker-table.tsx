@@ -1,0 +1,45 @@
+import type { WorkerStatus } from "../../state/api.js";
+import { number } from "../../text/format.js";
+import { look } from "../../text/looks.js";
+import { Badge, type Look } from "../../ui/badge.js";
+import { Notice } from "../../ui/notice.js";
+import { Table } from "../../ui/table.js";
+import { Time } from "../../ui/time.js";
+
+export function WorkerTable({ workers }: { workers: WorkerStatus[] }) {
+  return (
+    <>
+      {!workers.some(({ role, live }) => role === "worker" && live) && (
+        <Notice tone="warn">
+          <p>
+            <strong>No worker is alive, so no job runs.</strong> Start one with <code>jobwarden work</code>.
+          </p>
+        </Notice>
+      )}
+      {workers.length > 0 && (
+        <Table
+          label="Workers"
+          rows={workers}
+          keyOf={({ id }) => id}
+          columns={[
+            { title: "Worker", cell: ({ id }) => id },
+            { title: "State", cell: (worker) => <Badge {...workerLook(worker)} /> },
+            {
+              title: "Jobs",
+              cell: ({ role, running, concurrency }) =>
+                role === "worker" ? `${number(running)} of ${number(concurrency)}` : "Watchdog only",
+            },
+            { title: "Host", cell: ({ host, pid }) => `${host}, process ${pid}` },
+            { title: "Started", cell: ({ startedAt }) => <Time at={startedAt} /> },
+            { title: "Last seen", cell: ({ lastSeenAt }) => <Time at={lastSeenAt} /> },
+          ]}
+        />
+      )}
+    </>
+  );
+}
+
+function workerLook({ live, blockedSince }: WorkerStatus): Look {
+  if (!live) return look("bad", "alert", "Silent");
+  return blockedSince ? look("warn", "alert", "Blocked") : look("good", "check", "Alive");
+}

@@ -1,0 +1,40 @@
+import type { IncidentReport, IncidentView } from "../state/api.js";
+import { counted } from "./format.js";
+
+type Rule = IncidentView["rule"];
+
+const headlines: Record<Rule, (subject: string, incident: IncidentReport) => string> = {
+  "dead-letters": (job, { deadLetters }) =>
+    deadLetters > 0 ? `${counted(deadLetters, `${job} job`)} failed and will not retry` : `${job} jobs failed`,
+  stuck: (job) => `${job} is stuck`,
+  slow: (job) => `${job} is taking too long`,
+  "worker-lost": () => "A worker was lost",
+  "no-worker": (subject) => `No worker is running ${subject}`,
+  "missed-run": (schedule) => `${schedule} missed a run`,
+  "monitor-down": (monitor) => `${monitor} is down`,
+  "failure-rate": (job) => `${job} is failing often`,
+  "backlog-age": (subject) => `Jobs are waiting too long in ${subject}`,
+  "throughput-drop": (subject) => `${subject} is getting less done than usual`,
+  "duration-drift": (job) => `${job} is slower than usual`,
+  "queue-full": (queue) => `The queue ${queue} is at its limit`,
+  "batch-incomplete": (job) => `A batch of ${job} is incomplete`,
+  "breaker-open": (job) => `${job} is on hold after repeated failures`,
+  "database-pressure": () => "The database is under pressure",
+  "database-unreachable": () => "The database could not be reached",
+};
+
+export function headline(incident: IncidentReport): string {
+  // During a deploy, a newer worker can open an incident of a rule that this page does not know.
+  return headlines[incident.rule]?.(incident.subject, incident) ?? incident.subject;
+}
+
+/** The summary without the subject in front, which the headline has. */
+export function gist({ summary, subject }: IncidentView): string {
+  const rest = summary.startsWith(`${subject}: `) ? summary.slice(subject.length + 2) : null;
+  return rest === null ? summary : rest.charAt(0).toUpperCase() + rest.slice(1);
+}
+
+/** Errors first. Acknowledging changes no place, so that no card moves from under a finger. */
+export function byUrgency(incidents: readonly IncidentReport[]): IncidentReport[] {
+  return incidents.toSorted((a, b) => Number(b.severity === "error") - Number(a.severity === "error"));
+}

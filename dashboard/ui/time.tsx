@@ -1,0 +1,15 @@
+import { useState } from "preact/hooks";
+import { useNow } from "../state/clock.js";
+import { exactTime, relativeTime } from "../text/format.js";
+
+/** "5 min ago". The exact time shows on hover, and on a tap, since a phone has no hover. */
+export function Time({ at, otherwise = "Never" }: { at: string | null; otherwise?: string }) {
+  const now = useNow();
+  const [exact, setExact] = useState(false);
+  if (at === null) return <span class="muted">{otherwise}</span>;
+  return (
+    <button type="button" class="time" title={exactTime(at)} onClick={() => setExact(!exact)}>
+      <time dateTime={at}>{exact ? exactTime(at) : relativeTime(Date.parse(at), now)}</time>
+    </button>
+  );
+}

@@ -25,7 +25,7 @@ export interface JobSituation {
   /** The live workers that run jobs of its name. */
   runners: number;
   /** Of a queued job. */
-  place?: { afterId: string | null; ahead: number };
+  place?: { afterId: string | null; ahead: number; more?: boolean };
   /** What keeps a queued job from starting. */
   holds?: readonly Told[];
   /** For a running job: all running jobs, itself among them. */
@@ -128,7 +128,9 @@ function queued({ job, policy, now, runners, place, holds = [] }: JobSituation, 
   } else if (Date.parse(job.runAt) <= now) {
     facts.push(`${subject} has been due since ${runAt}.`);
     if (runners > 0 && place?.ahead) {
-      facts.push(`It is behind ${counted(place.ahead, "due job")} in the queue "${queue}".`);
+      facts.push(
+        `It is behind ${place.more ? "more than " : ""}${counted(place.ahead, "due job")} in the queue "${queue}".`,
+      );
     } else if (runners > 0) {
       facts.push(`It is first in the queue "${queue}".`);
     }

@@ -31,7 +31,8 @@ export function sql(strings: TemplateStringsArray, ...values: (Parameter | Sql)[
 }
 
 const clocks = {
-  postgres: "(extract(epoch from statement_timestamp()) * 1000)::bigint",
+  // Not extract(), whose numeric arithmetic costs several times as much for each row that a filter reads.
+  postgres: "(date_part('epoch', statement_timestamp()) * 1000)::bigint",
   sqlite: "cast(round(unixepoch('subsec') * 1000) as integer)",
 };
 

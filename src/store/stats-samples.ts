@@ -28,12 +28,12 @@ export function* sampleJobTypes(): Work<TypeSample[]> {
     heads as (
       select name, min((
         select case when c.run_at > c.created_at then c.run_at else c.created_at end from jobwarden.jobs c
-        where c.name = lanes.name and c.rank = lanes.rank and c.run_at <= jobwarden.now() and ${isFreeToStart}
+        where c.name = lanes.name and c.rank = lanes.rank and c.run_at <= (select jobwarden.now()) and ${isFreeToStart}
         order by c.run_at, c.id limit 1)) as due_since
       from lanes where rank is not null group by name)
     select name, (select j.queue from ${waitingOf} order by j.rank desc, j.run_at limit 1) as queue, due_since,
       (select count(*) from ${front}) as waiting,
-      case when due_since is null then 0 else (select count(*) from ${front} where run_at <= jobwarden.now()) end as due,
+      case when due_since is null then 0 else (select count(*) from ${front} where run_at <= (select jobwarden.now())) end as due,
       0 as running,
       (select s.since from jobwarden.snoozers s
         where s.name = names.name and (select 1 from jobwarden.jobs j where j.id = s.job_id) is not null
@@ -53,7 +53,7 @@ export function* sampleJobTypes(): Work<TypeSample[]> {
 /** Reads every waiting job of these names. */
 export function countDepths(names: readonly string[]): Work<Depth[]> {
   return rows(sql`
-    select name, count(*) as waiting, count(*) filter (where run_at <= jobwarden.now()) as due
+    select name, count(*) as waiting, count(*) filter (where run_at <= (select jobwarden.now())) as due
     from jobwarden.jobs where name ${inTexts(names)} and worker is null group by name`);
 }
 

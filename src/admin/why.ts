@@ -13,8 +13,9 @@ import { command } from "../core/phrases.js";
 import { scrubAndCut } from "../core/redact.js";
 import { stepsInDoubt } from "../store/endings.js";
 import { placeInQueue } from "../store/job-counts.js";
-import { anyJob, findJobs } from "../store/job-search.js";
+import { anyJob, findJobs, finishedNames } from "../store/job-search.js";
 import { readJobViews, readRunningVitals } from "../store/job-views.js";
+import { unfinishedTypes } from "../store/load.js";
 import { listMonitors } from "../store/monitors.js";
 import { scheduleNames } from "../store/schedules.js";
 import type { Work } from "../store/work.js";
@@ -35,12 +36,15 @@ export function* explain(target: string, settings: Settings): Work<Explanation> 
   if (byId.length > 0) return { target, kind: "job", findings: byId };
 
   const schedule = yield* readScheduleFinding(target, settings);
-  const census = yield* takeCensus(settings);
-  const jobTypes = jobTypeStatuses(census);
-  const type = jobTypes.find((each) => each.name === target);
+  const { now, rules } = yield* readConditions(settings);
+  const unfinished = (yield* unfinishedTypes()).map((type) => type.name);
+  const names = [...new Set([...rules.jobs.keys(), ...unfinished, ...(yield* finishedNames())])];
+  // A census reads every waiting job, and only a job type needs one.
+  const census = names.includes(target) ? yield* takeCensus(settings) : null;
+  const type = census && jobTypeStatuses(census).find((each) => each.name === target);
   const monitor = isMonitorName(target) ? yield* readMonitorDetails(target) : null;
-  const ofMonitor = monitor ? [explainMonitor(monitor, census.now)] : [];
-  if (type) {
+  const ofMonitor = monitor ? [explainMonitor(monitor, now)] : [];
+  if (census && type) {
     const examples = yield* explainJobs(yield* examplesOf(target, census), settings);
     return {
       target,
@@ -56,10 +60,8 @@ export function* explain(target: string, settings: Settings): Work<Explanation> 
 
   const byRef = yield* explainRef(target, settings);
   if (byRef.length > 0) return { target, kind: "ref", findings: byRef };
-  throw unknownTarget(
-    target,
-    [...jobTypes, ...(yield* listMonitors())].map((each) => each.name).concat(yield* scheduleNames()),
-  );
+  const monitors = (yield* listMonitors()).map((each) => each.name);
+  throw unknownTarget(target, [...names, ...monitors, ...(yield* scheduleNames())]);
 }
 
 /** A few of the jobs that are not done, the most worrying first. */

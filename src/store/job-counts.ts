@@ -2,11 +2,12 @@ import type { NameHistory, UnfinishedCount } from "../core/job-type-status.js";
 import type { Outcome } from "../core/job-view.js";
 import type { JobType } from "../core/limit-holds.js";
 import { readJobPolicies } from "./definitions.js";
-import { inTexts, join, type Sql, sql, tableOf } from "./sql.js";
-import { first, rows, type Work } from "./work.js";
+import { unfinishedTypes } from "./load.js";
+import { join, type Sql, sql, tableOf } from "./sql.js";
+import { first, only, rows, type Work } from "./work.js";
 
-/** True for a row `j` of `jobs` that could start now. */
-const isDue = sql`(j.worker is null and j.run_at <= jobwarden.now()
+/** True for a row `j` of `jobs` that could start now. In a subquery the clock is read once, and not for each row. */
+const isDue = sql`(j.worker is null and j.run_at <= (select jobwarden.now())
   and (j.after_id is null or (select p.id from jobwarden.jobs p where p.id = j.after_id) is null))`;
 
 /** 1 for a dead letter `f` that stopped inside an `atMostOnce` step, and 0 for any other. */
@@ -49,27 +50,45 @@ function latestOf(times: readonly Sql[]): Sql {
   return sql`(select max(at) from (${join(each, " union all ")}) times)`;
 }
 
+/** Counting on would read the whole backlog for each job that is explained. */
+const MAX_AHEAD = 2_000;
+
 export interface PlaceInQueue {
   /** The unfinished job with the same key that must end first. */
   afterId: string | null;
   /** The due jobs of its queue that are served before it. */
   ahead: number;
+  /** There are more of them than were counted. */
+  more: boolean;
   /** What a cap for each key counts it under. */
   groupKey: string | null;
 }
 
+type OwnRow = JobType & Pick<PlaceInQueue, "afterId" | "groupKey"> & { rank: number; runAt: number };
+
 export function* placeInQueue(id: string): Work<PlaceInQueue | undefined> {
-  const own = yield* first<JobType>(sql`select name, queue from jobwarden.jobs where id = cast(${id} as bigint)`);
+  const own = yield* first<OwnRow>(sql`
+    select name, queue, rank, run_at, group_key,
+      (select cast(p.id as text) from jobwarden.jobs p where p.id = own.after_id) as after_id
+    from jobwarden.jobs own where own.id = cast(${id} as bigint)`);
   if (!own) return undefined;
   // A job's row keeps the queue that it was enqueued in, which counts only where no definition is published.
   const policies = yield* readJobPolicies();
-  const { queue } = policies.get(own.name) ?? own;
-  const names = [...policies.values()].filter((policy) => policy.queue === queue).map(({ name }) => name);
-  const inQueue = sql`(j.name ${inTexts(names)} or (j.queue = ${queue} and not (j.name ${inTexts([...policies.keys()])})))`;
-  return yield* first(sql`
-    select (select cast(p.id as text) from jobwarden.jobs p where p.id = own.after_id) as after_id,
-      own.group_key,
-      (select count(*) from jobwarden.jobs j where ${inQueue} and ${isDue}
-        and (-j.rank, j.run_at, j.id) < (-own.rank, own.run_at, own.id)) as ahead
-    from jobwarden.jobs own where own.id = cast(${id} as bigint)`);
+  const queueOf = (type: JobType) => (policies.get(type.name) ?? type).queue;
+  const types = [own, ...(yield* unfinishedTypes())].filter((type) => queueOf(type) === queueOf(own));
+  const before = [
+    sql`j.rank > ${own.rank}`,
+    sql`j.rank = ${own.rank} and (j.run_at, j.id) < (${own.runAt}, cast(${id} as bigint))`,
+  ];
+  let ahead = 0;
+  for (const name of new Set(types.map((type) => type.name))) {
+    for (const range of before) {
+      if (ahead > MAX_AHEAD) break;
+      const { count } = yield* only<{ count: number }>(sql`
+        select count(*) as count from (
+          select 1 from jobwarden.jobs j where j.name = ${name} and ${range} and ${isDue} limit ${MAX_AHEAD + 1}) s`);
+      ahead += count;
+    }
+  }
+  return { afterId: own.afterId, groupKey: own.groupKey, ahead: Math.min(ahead, MAX_AHEAD), more: ahead > MAX_AHEAD };
 }

@@ -116,6 +116,27 @@ describeStores("the API", (store) => {
     });
   });
 
+  test("why counts the jobs ahead exactly, up to a bound", async () => {
+    const { api, warden } = await openScene(store);
+    await warden.pause({ all: true });
+    await warden.startWorker();
+    const ids = idsOf(await warden.enqueueMany("mail", Array(2002).fill(0)));
+    await warden.enqueue("mail", 0, { priority: 1 });
+    const why = async (id) => (await api.get(`/api/jobs/${id}/why`)).json.findings[0].facts.join(" ");
+    expect(await why(ids[2])).toContain("behind 3 due jobs");
+    expect(await why(ids[2001])).toContain("behind more than 2,000 due jobs");
+  });
+
+  test("attention lists a problem by itself until an incident is about it", async () => {
+    const { api, warden } = await openScene(store, { alerts: { rules: { "no-worker": { after: "1s" } } } });
+    await warden.enqueue("mail", 0);
+    const attention = async () => (await api.get("/api/attention")).json;
+    expect(await attention()).toMatchObject({ watched: false, problems: [expect.stringContaining("no live worker")] });
+    await warden.startWatchdog();
+    const covered = await until(async () => [await attention()].find(({ incidents }) => incidents[0]));
+    expect(covered).toMatchObject({ problems: [], incidents: [{ rule: "no-worker" }] });
+  });
+
   test("a job that has ended is 409 to cancel or restart, and an unknown one 404", async () => {
     const { api, warden } = await openScene(store);
     const { id } = await warden.enqueue("mail", 0);

@@ -20,7 +20,7 @@ export interface Monitors {
   /** Expects nothing and alerts on nothing: for `for`, or without it until `resume` or until a run reports its end. */
   pause(name: string, options?: Attribution & { for?: Duration }): Promise<MonitorView>;
   resume(name: string, options?: Attribution): Promise<MonitorView>;
-  /** Reports on a run. A monitor in this warden's config is added if no worker has published it yet. */
+  /** Reports on a run. A monitor in this warden's config is added or changed, unless a live process declares it. */
   ping(monitor: string | { uuid: string }, options?: PingOptions): Promise<PingResult>;
 }
 

@@ -8,12 +8,12 @@ import { didYouMean } from "../core/nearest.js";
 import { optional, readDurationAtLeast, readFlag, readOptions } from "../core/options.js";
 import { command } from "../core/phrases.js";
 import { type Author, auditMonitor, defineMonitor } from "../store/define-monitor.js";
+import { readDeclaredMonitors } from "../store/monitor-publishers.js";
 import {
   deleteMonitor,
   listMonitors,
   lockMonitor,
   lockMonitorList,
-  readDeclaredMonitors,
   readEvents,
   readMonitorsNamed,
   saveMonitor,
@@ -108,7 +108,7 @@ export function* readMonitorViews(): Work<MonitorView[]> {
 export function* readMonitorDetails(name: string, withUuid = false): Work<MonitorDetails | null> {
   const now = yield* databaseTime();
   const [monitor] = yield* readMonitorsNamed([name]);
-  if (!monitor) return null;
+  if (monitor?.retiredAt !== null) return null;
   return { ...monitorDetails(monitor, yield* readEvents(name), now), ...(withUuid && { uuid: monitor.uuid }) };
 }
 

@@ -8,6 +8,7 @@ import { optional, readChoice, readFlag, readInteger, readList, readOptions } fr
 import { admitPing, applyPing, type Ping, pingKinds } from "../core/ping.js";
 import { readReport } from "../core/ping-body.js";
 import { CONFIG, defineMonitor } from "../store/define-monitor.js";
+import { readDeclaredMonitors } from "../store/monitor-publishers.js";
 import { countMonitors, lockMonitor, lockMonitorList, type MonitorKey, saveMonitor } from "../store/monitors.js";
 import type { Database } from "../store/store.js";
 import { databaseTime, type Work } from "../store/work.js";
@@ -32,12 +33,20 @@ export async function ping(db: Database, settings: Settings, target: unknown, op
       ? { uuid: readUuid(readOptions(target, `${CALL}: the monitor`, ["uuid"]).uuid, `${CALL}: uuid`) }
       : { name: readMonitorName(target, `${CALL}: the name`) };
   const call = readCall(options);
-  const outcome = await db.write(function* () {
+  const { outcome, name } = await db.write(function* (): Work<{ outcome?: PingResult["outcome"]; name?: string }> {
     const monitor = yield* lockMonitor(key);
-    return monitor?.retiredAt === null ? yield* record(monitor, call) : undefined;
+    if (monitor?.retiredAt !== null) return {};
+    return (yield* isOutdated(monitor, settings)) ? { name: monitor.name } : { outcome: yield* record(monitor, call) };
   });
   // In a transaction of its own, because the list's lock comes before any row's.
-  return { outcome: outcome ?? (await addAndRecord(db, settings, key, call)) };
+  return { outcome: outcome ?? (await defineAndRecord(db, settings, key, call, name)) };
+}
+
+/** True if the caller's config has it otherwise, and no live worker or watchdog says how it should be. */
+function* isOutdated({ name, policy, uuid }: Monitor, settings: Settings): Work<boolean> {
+  const own = settings.monitors?.get(name);
+  if (!own || (JSON.stringify(own.policy) === JSON.stringify(policy) && (own.uuid ?? uuid) === uuid)) return false;
+  return !(yield* readDeclaredMonitors()).has(name);
 }
 
 function* record(monitor: Monitor, { ping, report, secrets }: PingCall): Work<"accepted" | "limited"> {
@@ -52,21 +61,22 @@ function* record(monitor: Monitor, { ping, report, secrets }: PingCall): Work<"a
   return "accepted";
 }
 
-async function addAndRecord(
+async function defineAndRecord(
   db: Database,
   settings: Settings,
   key: MonitorKey,
   call: PingCall,
+  storedName: string | undefined,
 ): Promise<PingResult["outcome"]> {
-  const own = ownMonitors(settings, 0).find(({ name, uuid }) =>
-    "name" in key ? name === key.name : uuid === key.uuid,
+  const own = ownMonitors(settings, 0).find(
+    ({ name, uuid }) => name === storedName || ("name" in key ? name === key.name : uuid === key.uuid),
   );
   const name = own?.name ?? (call.create && "name" in key ? key.name : undefined);
   if (name === undefined) return "not-found";
   return await db.write(function* () {
     yield* lockMonitorList();
     const stored = yield* lockMonitor({ name });
-    if (stored?.retiredAt === null) return yield* record(stored, call);
+    if (stored?.retiredAt === null && !(yield* isOutdated(stored, settings))) return yield* record(stored, call);
     const now = yield* databaseTime();
     if (own) return yield* record(yield* defineMonitor({ ...own, declaredAt: now }, CONFIG, now), call);
 

@@ -11,7 +11,7 @@ import { isDeclared } from "../store/schedule-publishers.js";
 import { deleteSchedule, lockSchedule, readSchedule, savePause } from "../store/schedules.js";
 import { addTickJobs } from "../store/ticks.js";
 import { databaseTime, type Work } from "../store/work.js";
-import { advanceSchedule, tickJob, ticksDue } from "../watchdog/advance-schedules.js";
+import { advanceSchedule, stopSchedule, tickJob, ticksDue } from "../watchdog/advance-schedules.js";
 import { type Author, addOrLock, auditSchedule, changeSchedule, summaryOf } from "../watchdog/publish-schedules.js";
 import {
   getDetails,
@@ -69,7 +69,7 @@ async function set(
   });
 }
 
-function* remove(_context: ScheduleContext, name: string, author: Author): Work<{ changed: boolean }> {
+function* remove({ db }: ScheduleContext, name: string, author: Author): Work<{ changed: boolean }> {
   const schedule = yield* lockSchedule(name);
   if (!schedule) return { changed: false };
   if (yield* isDeclared(name)) {
@@ -78,6 +78,8 @@ function* remove(_context: ScheduleContext, name: string, author: Author): Work<
         `or stop it now with ${command("schedules", "pause", name)}.`,
     );
   }
+  const now = yield* databaseTime();
+  yield* stopSchedule(db.dialect, schedule, { retiredAt: now }, now);
   yield* deleteSchedule(name);
   yield* auditSchedule("remove", name, author, summaryOf(schedule));
   return { changed: true };
@@ -94,7 +96,7 @@ function* pause(context: ScheduleContext, name: string, author: Author): Work<{ 
   if (schedule.pause) return { changed: false };
   const now = yield* databaseTime();
   const pause = { since: now, by: author.actor, reason: author.reason };
-  yield* advanceSchedule(context.db.dialect, { schedule: { ...schedule, pause }, due: null }, now);
+  yield* stopSchedule(context.db.dialect, schedule, { pause }, now);
   yield* savePause(name, pause);
   yield* auditSchedule("pause", name, author, "not paused → paused");
   return { changed: true };

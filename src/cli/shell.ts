@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { withKeyOptional } from "../client/config.js";
 import { messageOf, UsageError } from "../core/errors.js";
 import { type Config, createWarden, type Warden } from "../index.js";
 import { parseTarget } from "../store/target.js";
@@ -52,8 +53,9 @@ export class Shell {
     if (rows.length > limit) this.terminal.note({ text: "There are more. Raise --limit to see them.", tone: "dim" });
   }
 
-  async withWarden<T>(need: Need, use: (warden: Warden) => Promise<T>): Promise<T> {
-    const warden = createWarden(await this.config(need));
+  async withWarden<T>(need: Need, use: (warden: Warden) => Promise<T>, { keyOptional = false } = {}): Promise<T> {
+    const config = await this.config(need);
+    const warden = createWarden(keyOptional ? withKeyOptional(config) : config);
     try {
       return await use(warden);
     } finally {
@@ -63,8 +65,10 @@ export class Shell {
 
   /** One call to the database, with a line of progress if it takes a while. */
   ask<T>(question: (warden: Warden) => Promise<T>, need: Need = "database"): Promise<T> {
-    return this.withWarden(need, (warden) =>
-      this.terminal.withProgress("Waiting for the database", () => question(warden)),
+    return this.withWarden(
+      need,
+      (warden) => this.terminal.withProgress("Waiting for the database", () => question(warden)),
+      { keyOptional: true },
     );
   }
 
@@ -104,7 +108,7 @@ export class Shell {
       return;
     this.terminal.note(
       { text: "warning: ", tone: "yellow" },
-      "This folder has no config and no database, so a new, empty ./jobwarden.db is used. Give --config or --database.",
+      "This folder has no config and no database, so the default applies: ./jobwarden.db, which does not exist yet. Give --config or --database.",
     );
   }
 }

@@ -1,4 +1,4 @@
-import { Cron } from "croner";
+import { Cron, CronPattern } from "croner";
 import { type Duration, formatDuration } from "./duration.js";
 import { messageOf, UsageError } from "./errors.js";
 import { readDurationAtLeast, readText } from "./options.js";
@@ -64,19 +64,26 @@ function parse(cron: string, timeZone: string): Cron {
   let pattern = parsed.get(key);
   if (!pattern) {
     const [dayOfMonth = "", , dayOfWeek = ""] = cron.split(" ").slice(-3);
-    pattern = new Cron(
-      cron.replace(FULL_NAMES, (name) => name.slice(0, 3)),
-      {
-        timezone: timeZone,
-        fixedTimeRule: "no-wildcard",
-        // In Debian's cron either day field may match, unless one of them starts with a star, as "*/2" does.
-        domAndDow: dayOfMonth.startsWith("*") || dayOfWeek.startsWith("*"),
-      },
-    );
+    pattern = new Cron(withFixedTimesListed(cron.replace(FULL_NAMES, (name) => name.slice(0, 3))), {
+      timezone: timeZone,
+      fixedTimeRule: "no-wildcard",
+      // In Debian's cron either day field may match, unless one of them starts with a star, as "*/2" does.
+      domAndDow: dayOfMonth.startsWith("*") || dayOfWeek.startsWith("*"),
+    });
     if (parsed.size >= MAX_PARSED) parsed.clear();
     parsed.set(key, pattern);
   }
   return pattern;
+}
+
+/** To Debian's cron only a field that starts with a star is wild. To the library any step is, so those become lists. */
+function withFixedTimesListed(cron: string): string {
+  const fields = cron.split(" ");
+  const { second, minute, hour } = new CronPattern(cron);
+  const times = fields.length === 6 ? [second, minute, hour] : [minute, hour];
+  const listed = (field: string, matches: number[] | undefined) =>
+    matches && /^[^*].*[*/]/.test(field) ? matches.flatMap((match, value) => (match ? value : [])).join() : field;
+  return fields.map((field, index) => listed(field, times[index])).join(" ");
 }
 
 /** The first due time strictly after `time`. Periods count from 1970 in UTC, so they neither drift nor mind a restart. */

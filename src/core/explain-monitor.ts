@@ -5,7 +5,7 @@ import type { IncidentView } from "./incident.js";
 import type { MonitorDetails, MonitorView } from "./monitor-view.js";
 import { command, counted, moment, sentence } from "./phrases.js";
 import { tailOf } from "./ping-body.js";
-import { remedyForTrouble } from "./rules/monitor-down.js";
+import { describeUnended, remedyForTrouble } from "./rules/monitor-down.js";
 
 const OUTPUT_CHARS = 300;
 
@@ -41,12 +41,18 @@ export function explainMonitor(monitor: MonitorDetails, now: number): Finding {
 }
 
 /** Follows the monitor's name. */
-export function standingOf({ state, down, pause, graceMs }: MonitorView, now: number): string {
+export function standingOf(monitor: MonitorView, now: number): string {
+  const starts = monitor.unended.map((run) => Date.parse(run.startedAt));
+  return stateOf(monitor, now) + describeUnended(starts, now);
+}
+
+function stateOf({ state, down, pause, graceMs }: MonitorView, now: number): string {
   if (down) return down.summary;
   if (pause) {
     const until = pause.until === null ? "it is resumed or a run reports its end" : moment(pause.until, now);
     return sentence(`was paused by ${pause.by} until ${until}${pause.reason === null ? "" : `: ${pause.reason}`}`);
   }
   if (state === "late") return `is due, and still within its grace of ${formatDuration(graceMs)}.`;
-  return state === "new" ? "waits for its first run." : "is up.";
+  if (state === "unknown") return "has not succeeded since its last failure or miss, and waits for its next run.";
+  return state === "new" ? "waits for its first success." : "is up.";
 }

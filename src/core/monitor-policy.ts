@@ -3,6 +3,7 @@ import { unlessDrill } from "./drill-name.js";
 import type { Duration } from "./duration.js";
 import { UsageError } from "./errors.js";
 import { optional, readDurationAtLeast, readName, readOptions, readRecord, readText } from "./options.js";
+import type { Role } from "./retirement.js";
 
 /** Work that runs elsewhere and reports by pings. `every` counts from the last ping. */
 export interface MonitorOptions extends CadenceOptions {
@@ -108,6 +109,8 @@ export function readMonitors(value: unknown): Map<string, MonitorDefinition> {
 export interface MonitorOrigin {
   jobs: string[];
   monitors: string[];
+  /** The worker or watchdog that last had that config. A monitor that only a ping has brought has none. */
+  publisher?: { id: string; role: Role };
 }
 
 interface Declaring {
@@ -123,10 +126,4 @@ export function originOf({ jobs, monitors }: Declaring): MonitorOrigin {
     jobs: [...jobs.keys()].slice(0, NAMES_IN_ORIGIN),
     monitors: [...(monitors?.keys() ?? [])].slice(0, NAMES_IN_ORIGIN),
   };
-}
-
-/** Only such a config retires a monitor by omitting it. Another service's would do so just when its owner is down. */
-export function descendsFrom({ jobs, monitors }: Declaring, origin: MonitorOrigin): boolean {
-  if (origin.jobs.some((name) => jobs.has(name)) || origin.monitors.some((name) => monitors?.has(name))) return true;
-  return monitors !== null && jobs.size === 0 && origin.jobs.length === 0;
 }

@@ -27,6 +27,8 @@ export interface OpenRun {
   step: string | null;
   /** It has passed its deadline, and is kept only so that a late finish finds its start. */
   overran: boolean;
+  /** Set once it has overrun and another run has ended since. It is kept for a while, to say that it never ended. */
+  passedAt?: number;
 }
 
 export interface MonitorPause {
@@ -41,8 +43,6 @@ export interface MonitorPause {
 export interface MonitorState {
   dueAt: number;
   lastPingAt: number | null;
-  /** When a run last began or ended. */
-  lastRunAt: number | null;
   lastSuccessAt: number | null;
   /** Oldest first. */
   openRuns: OpenRun[];
@@ -53,6 +53,8 @@ export interface MonitorState {
   /** The troubles that no incident has counted yet. */
   news: Tally | null;
   pause: MonitorPause | null;
+  /** Set while it is retired, with what it gets back if it returns. */
+  retired: { downSince: number | null } | null;
   /** The rate limit's bucket. */
   emptyAt: number | null;
 }
@@ -80,7 +82,6 @@ export function newState(policy: MonitorPolicy, now: number): MonitorState {
   return {
     dueAt: dueAfter(policy, now),
     lastPingAt: null,
-    lastRunAt: null,
     lastSuccessAt: null,
     openRuns: [],
     downSince: null,
@@ -88,6 +89,7 @@ export function newState(policy: MonitorPolicy, now: number): MonitorState {
     lastFailure: null,
     news: null,
     pause: null,
+    retired: null,
     emptyAt: null,
   };
 }
@@ -98,7 +100,8 @@ export function dueAfter({ cadence }: MonitorPolicy, time: number): number {
 }
 
 /** The first time at which `advance` has something to do, if no ping comes. */
-export function deadlineOf({ pause, dueAt, openRuns }: MonitorState, policy: MonitorPolicy): number | null {
+export function deadlineOf({ retired, pause, dueAt, openRuns }: MonitorState, policy: MonitorPolicy): number | null {
+  if (retired) return null;
   if (pause) return pause.until;
   const runDeadlines = openRuns.filter((run) => !run.overran).map((run) => run.startedAt + policy.finishWithinMs);
   return Math.min(dueAt + policy.graceMs, ...runDeadlines);
@@ -149,6 +152,33 @@ export function paused(state: MonitorState, pause: MonitorPause): MonitorState {
 export function resumed(state: MonitorState, policy: MonitorPolicy, at: number): MonitorState {
   const openRuns = state.openRuns.filter((run) => run.startedAt + policy.finishWithinMs > at);
   return { ...state, pause: null, dueAt: dueAfter(policy, at), openRuns };
+}
+
+/** Its incident ends, once any trouble that is still news has been told. */
+export function retired(state: MonitorState): MonitorState {
+  return { ...state, retired: { downSince: state.downSince }, downSince: null };
+}
+
+/** Pings were refused meanwhile, so deadlines that have passed are void. One that was down is down again. */
+export function returned(state: MonitorState, policy: MonitorPolicy, now: number): MonitorState {
+  const { dueAt, openRuns, pause, lastTrouble, news } = state;
+  const downSince = state.retired?.downSince ?? null;
+  const lapsed = pause !== null && pause.until !== null && pause.until <= now;
+  const back = {
+    ...state,
+    retired: null,
+    downSince,
+    pause: lapsed ? null : pause,
+    dueAt: dueAt + policy.graceMs > now ? dueAt : dueAfter(policy, now),
+    openRuns: openRuns.filter((run) => run.overran || run.startedAt + policy.finishWithinMs > now),
+  };
+  if (downSince === null || lastTrouble === null || news !== null) return back;
+  return { ...back, news: { count: 1, firstAt: downSince, lastAt: lastTrouble.at, classes: [lastTrouble.cause] } };
+}
+
+/** The runs that overran and never ended, though a later one has. */
+export function unendedRuns({ openRuns }: MonitorState): OpenRun[] {
+  return openRuns.filter((run) => run.passedAt !== undefined);
 }
 
 /** A new cadence counts from now, so that a change makes no misses in the past. */

@@ -1,6 +1,14 @@
 import type { Cadence } from "./cadence.js";
+import type { CheckGap } from "./check-gaps.js";
 import type { MonitorOrigin, MonitorPolicy } from "./monitor-policy.js";
-import { advance, type MonitorEvent, type MonitorState, type PingReport, type TroubleCause } from "./monitor-state.js";
+import {
+  advance,
+  type MonitorEvent,
+  type MonitorState,
+  type PingReport,
+  type TroubleCause,
+  unendedRuns,
+} from "./monitor-state.js";
 import { isoTime, isoTimeOrNull } from "./phrases.js";
 import { describeTrouble } from "./rules/monitor-down.js";
 
@@ -16,15 +24,20 @@ export interface Monitor {
   /** Set for one from a config, like `origin`: when a process last started with it. */
   declaredAt: number | null;
   origin: MonitorOrigin | null;
-  /** One that has left its config keeps its row, so that a rollback brings back its uuid. */
+  /** One that has left its config keeps its row, so that a rollback brings back its uuid and its history. */
   retiredAt: number | null;
+  /** Read only where a trouble is told. */
+  gaps?: readonly CheckGap[];
 }
 
 /** A monitor as JSON, worked out when read. Times are ISO 8601 in UTC. */
 export interface MonitorView {
   name: string;
-  /** `new`: no run has reported, and none is overdue. `late`: a run is due, and within its grace. */
-  state: "new" | "up" | "late" | "down" | "paused";
+  /**
+   * `new`: no run has ended, and none is overdue. `late`: a run is due, and within its grace. `unknown`: a pause has
+   * ended or hidden its last trouble, and no run has succeeded since.
+   */
+  state: "new" | "up" | "late" | "down" | "paused" | "unknown";
   source: MonitorSource;
   cadence: Cadence;
   graceMs: number;
@@ -38,6 +51,8 @@ export interface MonitorView {
   nextDueAt: string | null;
   /** The runs that have started, and neither ended nor run too long. */
   running: number;
+  /** Runs that ran too long and never reported their end, though a later one has. They are listed for a day at least. */
+  unended: { rid: string | null; startedAt: string }[];
   down: { since: string; cause: TroubleCause; summary: string; step: string | null } | null;
   pause: { since: string; until: string | null; by: string; reason: string | null } | null;
 }
@@ -68,7 +83,7 @@ export interface MonitorDetails extends MonitorView {
   pings: MonitorPing[];
 }
 
-export function monitorView({ name, source, policy, state: stored }: Monitor, now: number): MonitorView {
+export function monitorView({ name, source, policy, state: stored, gaps }: Monitor, now: number): MonitorView {
   const { state } = advance(stored, policy, now);
   const { downSince, lastTrouble: trouble, pause } = state;
   return {
@@ -80,24 +95,27 @@ export function monitorView({ name, source, policy, state: stored }: Monitor, no
     lastSuccessAt: isoTimeOrNull(state.lastSuccessAt),
     nextDueAt: pause ? null : isoTime(state.dueAt),
     running: state.openRuns.filter((run) => !run.overran).length,
+    unended: unendedRuns(state).map(({ rid, startedAt }) => ({ rid, startedAt: isoTime(startedAt) })),
     down:
       downSince === null || trouble === null
         ? null
         : {
             since: isoTime(downSince),
             cause: trouble.cause,
-            summary: describeTrouble(trouble, policy, now),
+            summary: describeTrouble(trouble, policy, now, gaps),
             step: trouble.step,
           },
     pause: pause && { ...pause, since: isoTime(pause.since), until: isoTimeOrNull(pause.until) },
   };
 }
 
-function standingOf({ pause, downSince, dueAt, lastRunAt }: MonitorState, now: number): MonitorView["state"] {
+function standingOf(state: MonitorState, now: number): MonitorView["state"] {
+  const { pause, downSince, dueAt, lastSuccessAt, lastTrouble, lastFailure } = state;
   if (pause) return "paused";
   if (downSince !== null) return "down";
   if (now > dueAt) return "late";
-  return lastRunAt === null ? "new" : "up";
+  if ([lastTrouble, lastFailure].some((trouble) => trouble && trouble.at > (lastSuccessAt ?? 0))) return "unknown";
+  return lastSuccessAt === null ? "new" : "up";
 }
 
 const outcomes = { success: "succeeded", fail: "failed", missed: "missed", overran: "overran" } as const;

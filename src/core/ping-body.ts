@@ -1,7 +1,7 @@
 import { stripVTControlCharacters } from "node:util";
 import { readText } from "./classify/thrown.js";
 import type { PingReport } from "./monitor-state.js";
-import { scrub, scrubAndCut } from "./redact.js";
+import { REDACTED, scrub, scrubAndCut } from "./redact.js";
 
 export const MAX_BODY_CHARS = 10_000;
 /** How much of a body's end is read: room for a JSON report with stack traces in it. */
@@ -30,12 +30,25 @@ const ERROR_PATHS = [
   ["trigger", "error", "cause", "message"],
 ];
 
+// Whoever has a ping URL can hide that monitor's failures. A slash may be escaped for JSON or for a URL.
+const SLASH = String.raw`(?:\\?/|%2f)`;
+const UUID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}";
+const KEY = String.raw`[^\s/\\"'<>?]`;
+const PING_SECRET = new RegExp(
+  `(${SLASH}ping${SLASH}|hc-ping\\.com${SLASH})(?:${KEY}{8,}|${KEY}+(?=${SLASH}))|(${SLASH}checks${SLASH})${UUID}|${UUID}(?=@hc-ping)`,
+  "gi",
+);
+
+function withoutPingUrls(text: string): string {
+  return stripVTControlCharacters(text).replace(PING_SECRET, `$1$2${REDACTED}`);
+}
+
 /** What is stored of a ping. A step or error that is given wins over one in a JSON body. */
 export function readReport(given: PingReport, secretValues: readonly string[]): PingReport {
   const json = parseReport(given.body ?? "");
   const field = (own: string | null, paths: string[][], maxChars: number) => {
     const text = own?.trim() || paths.map((path) => readText(json, ...path).trim()).find(Boolean);
-    return text ? scrubAndCut(stripVTControlCharacters(text), maxChars, secretValues) : null;
+    return text ? scrubAndCut(withoutPingUrls(text), maxChars, secretValues) : null;
   };
   return {
     exitStatus: given.exitStatus,
@@ -58,7 +71,7 @@ function parseReport(body: string): unknown {
 
 function scrubbedTail(body: string, secretValues: readonly string[]): string {
   const read = body.slice(-(MAX_BODY_CHARS + LOOKBEHIND_CHARS));
-  const clean = scrub(stripVTControlCharacters(read), secretValues).trimEnd();
+  const clean = scrub(withoutPingUrls(read), secretValues).trimEnd();
   if (read.length === body.length) return tailOf(clean, MAX_BODY_CHARS);
   // Masks shorten the text, which could pull a half-read secret at the start of `read` into view.
   return tailOf(clean, Math.min(MAX_BODY_CHARS, Math.floor(clean.length / 2)));

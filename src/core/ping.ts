@@ -25,6 +25,8 @@ export const PING_BUCKET: Bucket = { everyMs: 1_000, capacity: 60 };
 export const MAX_OPEN_RUNS = 100;
 /** A host whose clock is ahead pings just before the time that its run is for. */
 const CLOCK_ALLOWANCE_MS = 5_000;
+const UNENDED_KEPT_MS = 86_400_000;
+const MAX_UNENDED = 10;
 
 /** The state with the ping's token taken, or null if the ping is over the rate and may be dropped. */
 export function admitPing(state: MonitorState, ping: Ping, now: number): MonitorState | null {
@@ -45,7 +47,7 @@ export function applyPing(
   { kind, rid, durationMs, ...report }: Ping & PingReport,
   now: number,
 ): Moved {
-  const runs = runsOf(before, rid);
+  const runs = runsOf(before, rid).filter((run) => rid !== null || !isOutdated(run, policy, now));
   const state = { ...before, lastPingAt: now };
   // The `message` in a success's body is no error.
   const event = { ...report, error: kind === "success" ? null : report.error, kind, at: now, rid, startedAt: null };
@@ -61,7 +63,7 @@ export function applyPing(
     const repeated = rid !== null && runs.some((run) => !run.overran);
     const run = { rid, startedAt: now, step: report.step, overran: false };
     const openRuns = repeated ? state.openRuns : withRun(state.openRuns, run);
-    return { state: { ...state, openRuns, lastRunAt: now, dueAt: dueAfterRun(policy, now) }, events: [event] };
+    return { state: { ...state, openRuns, dueAt: dueAfterRun(policy, now) }, events: [event] };
   }
 
   const run = runs.at(-1);
@@ -70,21 +72,37 @@ export function applyPing(
   const awake = state.pause?.until === null ? resumed(state, policy, now) : state;
   const ended = {
     ...awake,
-    lastRunAt: now,
-    openRuns: awake.openRuns.filter((each) => !runs.includes(each) && !each.overran),
+    openRuns: runsLeft(awake.openRuns, runs, now),
     // Its start has answered for its own time, and the end of a long run must not answer for the next.
     dueAt: run && "cron" in policy.cadence ? awake.dueAt : dueAfterRun(policy, now),
   };
   const events = [{ ...event, rid: run?.rid ?? rid, startedAt, step }];
   if (kind === "success") return { state: { ...ended, lastSuccessAt: now, downSince: null }, events };
-  if (ended.pause) return { state: ended, events };
-  return { state: troubled(ended, { ...report, cause: "failed", at: now, since: startedAt, step }), events };
+  const failure = { ...report, cause: "failed", at: now, since: startedAt, step } as const;
+  return { state: ended.pause ? { ...ended, lastFailure: failure } : troubled(ended, failure), events };
 }
 
 /** Runs without a `rid` cannot be told apart, so a ping without one is about all of them, or else about the newest. */
 function runsOf({ openRuns }: MonitorState, rid: string | null): OpenRun[] {
-  const same = openRuns.filter((run) => run.rid === rid);
-  return same.length === 0 && rid === null ? openRuns.slice(-1) : same;
+  if (rid !== null) return openRuns.filter((run) => run.rid === rid);
+  const current = openRuns.filter((run) => run.passedAt === undefined);
+  const same = current.filter((run) => run.rid === null);
+  return same.length === 0 ? current.slice(-1) : same;
+}
+
+/** A run that overran has most likely died, so once another is due, a ping without a `rid` is that one's. */
+function isOutdated({ overran, startedAt }: OpenRun, policy: MonitorPolicy, now: number): boolean {
+  return overran && "cron" in policy.cadence && dueAfterRun(policy, now) > dueAfterRun(policy, startedAt);
+}
+
+/** What stays open after a ping has ended the runs `paired`. The end of a timely run is not that of one that overran. */
+function runsLeft(openRuns: readonly OpenRun[], paired: readonly OpenRun[], now: number): OpenRun[] {
+  const left = openRuns.filter((run) => !paired.includes(run) || (run.overran && !paired.at(-1)?.overran));
+  const unended = left
+    .filter((run) => run.overran)
+    .map((run) => ({ ...run, passedAt: run.passedAt ?? now }))
+    .filter((run) => now - run.passedAt < UNENDED_KEPT_MS);
+  return [...unended.slice(-MAX_UNENDED), ...left.filter((run) => !run.overran)];
 }
 
 /** When there is no room the oldest runs stay, because their deadlines come first. */

@@ -40,6 +40,8 @@ export interface TickSituation {
   manual: boolean;
   /** Set while the schedule is stopped: no tick runs, and none is missed. */
   stopped: "schedule-paused" | "schedule-retired" | null;
+  /** The stop begins now, so the deadlines that have passed still count. */
+  stopsNow: boolean;
   obstacle: Obstacle;
   /** Jobs that cannot be withdrawn, because a worker is just claiming them. */
   claimed: ReadonlySet<string>;
@@ -59,7 +61,7 @@ export interface TickPlan {
 
 /** The one decision on which ticks of a schedule run, wait, are skipped and count as missed. */
 export function planTicks(situation: TickSituation): TickPlan {
-  const { policy, due, manual, stopped, obstacle, claimed, now } = situation;
+  const { policy, due, manual, stopped, stopsNow, obstacle, claimed, now } = situation;
   const earlier = due?.earlier ? [newTick(due.earlier)] : [];
   const arrivals = (due?.recent ?? []).map((at) => newTick(onlyTick(at)));
   if (manual) arrivals.push(newTick(onlyTick(now), true));
@@ -83,9 +85,11 @@ export function planTicks(situation: TickSituation): TickPlan {
     plan.skipped += tick.count;
   };
 
-  for (const span of earlier) skip(span, stopped ?? "nothing-running");
+  const excuse = stopsNow ? null : stopped;
+  for (const span of earlier) skip(span, excuse ?? "nothing-running");
   if (stopped) {
-    for (const tick of pending()) if (tick.state === "waiting") skip(tick, stopped);
+    for (const tick of pending())
+      if (tick.state === "waiting") skip(tick, stopsNow && late(tick) ? causeFor(tick) : stopped);
   } else {
     // With "queue", waiting behind the schedule's own runs is intended, and no case for catchUp.
     const heldUp = (tick: Tick) => policy.overlap !== "queue" || obstacle.lasts || tick.id === null;
@@ -104,8 +108,8 @@ export function planTicks(situation: TickSituation): TickPlan {
 
   const starts = ticks.flatMap((tick) => tick.startedAt ?? []);
   for (const tick of ticks.filter((each) => each.checkAt !== null)) {
-    const deadline = stopped ? null : openDeadline(tick, policy, starts);
-    tick.checkAt = deadline && deadline.at > now ? deadline.at : null;
+    const deadline = excuse ? null : openDeadline(tick, policy, starts);
+    tick.checkAt = !stopped && deadline && deadline.at > now ? deadline.at : null;
     if (!deadline || deadline.at > now) continue;
     tick.missed = tick.skipped ?? failureOf(tick, deadline) ?? causeFor(tick);
     plan.misses.push({ ...tick });

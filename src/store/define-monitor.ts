@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { describeCadence } from "../core/cadence.js";
 import { formatDuration } from "../core/duration.js";
-import { advance, newState, underNewPolicy } from "../core/monitor-state.js";
+import { advance, newState, retired, returned, underNewPolicy } from "../core/monitor-state.js";
 import type { Monitor } from "../core/monitor-view.js";
 import { insertAuditEntry, type NewAuditEntry } from "./audit.js";
-import { deleteEvents, lockMonitor, saveMonitor } from "./monitors.js";
+import { lockMonitor, saveMonitor } from "./monitors.js";
 import type { Work } from "./work.js";
 
 export type Author = Pick<NewAuditEntry, "actor" | "reason">;
@@ -16,7 +16,7 @@ export type WantedMonitor = Omit<Monitor, "uuid" | "state" | "retiredAt"> & {
   uuid: string | null;
 };
 
-/** Adds a monitor or changes its definition, and leaves its pause alone. Call `lockMonitorList` first. */
+/** Adds a monitor or changes its definition, and leaves its pause and its history alone. Call `lockMonitorList` first. */
 export function* defineMonitor(wanted: WantedMonitor, author: Author, now: number): Work<Monitor> {
   const { name, policy } = wanted;
   const stored = yield* lockMonitor({ name });
@@ -24,8 +24,8 @@ export function* defineMonitor(wanted: WantedMonitor, author: Author, now: numbe
   if (wanted.uuid !== null && uuid !== stored?.uuid) yield* freeUuid(uuid, name, author);
 
   const active = stored?.retiredAt === null ? stored : undefined;
-  const moved = active && advance(active.state, active.policy, now);
-  const state = moved ? underNewPolicy(moved.state, active.policy, policy, now) : newState(policy, now);
+  const moved = stored && advance(active?.state ?? returned(stored.state, stored.policy, now), stored.policy, now);
+  const state = moved ? underNewPolicy(moved.state, stored.policy, policy, now) : newState(policy, now);
   const monitor = { ...wanted, uuid, state, retiredAt: null };
   yield* saveMonitor(monitor, moved?.events);
 
@@ -46,8 +46,8 @@ function* freeUuid(uuid: string, taker: string, author: Author): Work<void> {
 }
 
 export function* retireMonitor(monitor: Monitor, now: number): Work<void> {
-  yield* saveMonitor({ ...monitor, state: newState(monitor.policy, now), retiredAt: now });
-  yield* deleteEvents(monitor.name);
+  const { state, events } = advance(monitor.state, monitor.policy, now);
+  yield* saveMonitor({ ...monitor, state: retired(state), retiredAt: now }, events);
   yield* auditMonitor("retire", monitor.name, CONFIG, "it is no longer in the config");
 }
 

@@ -47,7 +47,7 @@ export function readMissSubjects(): Work<{ subject: string; job: string; lasting
     from jobwarden.misses m where subject is not null group by subject`);
 }
 
-/** A sample of an incident's schedules, those that have yet to recover first, and how many it has in all. */
+/** A sample of an incident's schedules, first those that have yet to recover and then the retired, and how many it has in all. */
 export function* readMissedSchedules(
   subject: string,
   limit: number,
@@ -58,12 +58,12 @@ export function* readMissedSchedules(
     select m.schedule, m.job, m.tick_at, m.cause, cast(m.job_id as text) as job_id, o.refs, o.policy, o.pause,
       o.retired_at, o.last_success_at, case when ${lasts} then 1 else 0 end as lasting
     from jobwarden.misses m left join jobwarden.schedules o on o.name = m.schedule
-    where m.subject = ${subject} order by lasting desc, m.tick_at desc, m.schedule limit ${limit}`);
+    where m.subject = ${subject} order by lasting desc, o.retired_at is null, m.tick_at desc, m.schedule limit ${limit}`);
   const { total } = yield* only<{ total: number }>(
     sql`select count(*) as total from jobwarden.misses where subject = ${subject}`,
   );
   const sample = found.map(({ refs, policy, pause, retiredAt, lasting, ...row }): MissedSchedule => {
-    const stopped = policy === null || retiredAt !== null ? "removed" : pause && "paused";
+    const stopped = policy === null ? "removed" : retiredAt !== null ? "retired" : pause && "paused";
     return {
       ...row,
       refs: parseRefs(refs),

@@ -1,15 +1,15 @@
 import { deadlineOf, type MonitorEvent } from "../core/monitor-state.js";
 import type { Monitor, MonitorSource } from "../core/monitor-view.js";
+import { readCheckGaps } from "./monitor-checks.js";
 import { byDialect, forUpdate, inTexts, nothing, type Sql, skipLocked, sql, tableOf } from "./sql.js";
 import { only, rows, run, type Work } from "./work.js";
-import { leaseHolds } from "./workers.js";
 
 /** For logs, and again for all other events, so that a talkative run does not push out the earlier ones. */
 const EVENTS_KEPT = 100;
 
 export type MonitorKey = { name: string } | { uuid: string };
 
-type MonitorRow = Omit<Monitor, "policy" | "state" | "origin"> & {
+type MonitorRow = Omit<Monitor, "policy" | "state" | "origin" | "gaps"> & {
   policy: string;
   state: string;
   origin: string | null;
@@ -31,13 +31,20 @@ function* select(condition: Sql, ending: Sql = nothing): Work<Monitor[]> {
   }));
 }
 
-/** By name, without the retired ones. */
-export function listMonitors(): Work<Monitor[]> {
-  return select(sql`retired_at is null`, sql`order by name`);
+function* withGaps(monitors: Monitor[]): Work<Monitor[]> {
+  if (monitors.length === 0) return monitors;
+  const gaps = yield* readCheckGaps();
+  return monitors.map((monitor) => ({ ...monitor, gaps }));
 }
 
-export function readMonitorsNamed(names: readonly string[]): Work<Monitor[]> {
-  return select(sql`retired_at is null and name ${inTexts(names)}`);
+/** By name, without the retired ones. */
+export function* listMonitors(): Work<Monitor[]> {
+  return yield* withGaps(yield* select(sql`retired_at is null`, sql`order by name`));
+}
+
+/** Retired ones too. */
+export function* readMonitorsNamed(names: readonly string[]): Work<Monitor[]> {
+  return yield* withGaps(yield* select(sql`name ${inTexts(names)}`));
 }
 
 export function listConfigMonitors(): Work<Monitor[]> {
@@ -67,7 +74,7 @@ export function* saveMonitor(monitor: Monitor, events: readonly MonitorEvent[] =
   yield* run(sql`
     insert into jobwarden.monitors (name, uuid, source, policy, state, origin, declared_at, retired_at, deadline_at)
     values (${name}, ${uuid}, ${source}, ${JSON.stringify(policy)}, ${JSON.stringify(state)},
-      ${origin && JSON.stringify(origin)}, ${declaredAt}, ${retiredAt}, ${retiredAt === null ? deadlineAt : null})
+      ${origin && JSON.stringify(origin)}, ${declaredAt}, ${retiredAt}, ${deadlineAt})
     on conflict (name) do update set uuid = excluded.uuid, source = excluded.source, policy = excluded.policy,
       state = excluded.state, origin = excluded.origin, declared_at = excluded.declared_at,
       retired_at = excluded.retired_at, deadline_at = excluded.deadline_at`);
@@ -105,10 +112,6 @@ export function readEvents(name: string): Work<MonitorEvent[]> {
 
 export function* deleteMonitor(name: string): Work<void> {
   yield* run(sql`delete from jobwarden.monitors where name = ${name}`);
-  yield* deleteEvents(name);
-}
-
-export function* deleteEvents(name: string): Work<void> {
   yield* run(sql`delete from jobwarden.monitor_events where monitor = ${name}`);
 }
 
@@ -116,32 +119,4 @@ export function* countMonitors(source: MonitorSource): Work<number> {
   return (yield* only<{ total: number }>(
     sql`select count(*) as total from jobwarden.monitors where source = ${source}`,
   )).total;
-}
-
-/** The monitors that live processes declare, each as the one that started last has it. */
-export function* readDeclaredMonitors(): Work<
-  Map<string, Pick<Monitor, "policy" | "origin"> & { declaredAt: number }>
-> {
-  const declared = yield* rows<{ name: string; body: string; publishedAt: number }>(sql`
-    select d.name, d.body, d.published_at from jobwarden.definitions d join jobwarden.workers w on w.id = d.publisher
-    where d.kind = 'monitor' and ${leaseHolds} order by d.published_at, d.publisher desc`);
-  return new Map(
-    declared.map(({ name, body, publishedAt }) => [
-      name,
-      { ...(JSON.parse(body) as Pick<Monitor, "policy" | "origin">), declaredAt: publishedAt },
-    ]),
-  );
-}
-
-/** Changes when a process comes or goes, provided that some config has ever had a monitor. */
-const publishersStamp = sql`(
-  select count(*) || ' ' || coalesce(sum(w.started_at), 0) from jobwarden.workers w
-  where ${leaseHolds} and exists (select 1 from jobwarden.definitions where kind = 'monitor'))`;
-
-export function publishersDifferFrom(stamp: string): Sql {
-  return sql`${publishersStamp} <> ${stamp}`;
-}
-
-export function* readPublishersStamp(): Work<string> {
-  return (yield* only<{ stamp: string }>(sql`select ${publishersStamp} as stamp`)).stamp;
 }

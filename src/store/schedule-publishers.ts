@@ -1,3 +1,4 @@
+import type { Predecessor } from "../core/retirement.js";
 import type { Publisher } from "./schedules.js";
 import { type Sql, sql } from "./sql.js";
 import { holds, rows, type Work } from "./work.js";
@@ -20,12 +21,8 @@ const winners = sql`
   where d.kind = 'schedule' and ${isLive(sql`d.publisher`)} and coalesce(s.publisher, '') <> d.publisher
     and not exists (${liveDeclarations(sql`d.name`)} and (o.published_at, o.publisher) > (d.published_at, d.publisher))`;
 
-// A watchdog that still runs with an older config must not retire a schedule because its workers have died.
-/** Rows `s` of `schedules` that the publisher of `d` knows the job of, and that nobody declares any more. */
-const omitted = sql`
-  from jobwarden.schedules s join jobwarden.definitions d on d.kind = 'job' and d.name = s.job
-  where s.publisher is not null and ${isLive(sql`d.publisher`)} and (d.runs = 1 or d.published_at > s.published_at)
-    and not exists (${liveDeclarations(sql`s.name`)})`;
+/** For a row `w` of `workers`. A lost one's `ended_at` is only when that was noticed. */
+export const lastSeenAt = sql`case when w.state = 'stopped' then w.ended_at else w.renewed_at end`;
 
 /** A process publishes as it registers, so there is more to do only once the publisher of a schedule has gone. */
 export const anyPublisherGone = sql`(
@@ -39,9 +36,15 @@ export function* namesToPublish(publisher: string, only?: string): Work<(Publish
       and ${only === undefined ? sql`true` : sql`d.name = ${only}`} order by d.name`);
 }
 
-export function* namesToRetire(publisher: string): Work<string[]> {
-  const found = yield* rows<{ name: string }>(sql`select s.name ${omitted} and d.publisher = ${publisher}`);
-  return found.map((row) => row.name);
+/** The schedules that nobody declares any more and whose job this worker runs, each with its last publisher. */
+export function readOmitted(worker: string): Work<(Predecessor & { name: string; workerStartedAt: number })[]> {
+  return rows(sql`
+    select s.name, d.published_at as worker_started_at, s.published_at as started_at, w.role, w.state,
+      ${lastSeenAt} as last_seen_at
+    from jobwarden.schedules s join jobwarden.definitions d on d.kind = 'job' and d.name = s.job
+      left join jobwarden.workers w on w.id = s.publisher
+    where s.publisher is not null and d.publisher = ${worker} and d.runs = 1 and ${isLive(sql`d.publisher`)}
+      and not exists (${liveDeclarations(sql`s.name`)}) order by s.name`);
 }
 
 export function isDeclared(name: string): Work<boolean> {

@@ -25,6 +25,8 @@ export interface Turn {
   schedule: StoredSchedule;
   due: DueTicks | null;
   manual?: boolean;
+  /** It is being paused or retired, and was running until now. */
+  stopsNow?: boolean;
 }
 
 export interface Advanced {
@@ -82,6 +84,27 @@ export function* advanceSchedule(dialect: Dialect, turn: Turn, now: number): Wor
   return (yield* advanceSchedules(dialect, [turn], now))[0] as Advanced;
 }
 
+/** Records what was missed up to now, and makes no job for it. The caller saves the pause or the retirement. */
+export function* stopSchedule(
+  dialect: Dialect,
+  schedule: StoredSchedule,
+  stop: Partial<Pick<StoredSchedule, "pause" | "retiredAt">>,
+  now: number,
+): Work<void> {
+  const stopsNow = schedule.pause === null && schedule.retiredAt === null;
+  const due = stopsNow ? ticksDueIfReadable(schedule, now) : null;
+  yield* advanceSchedule(dialect, { schedule: { ...schedule, ...stop }, due, stopsNow }, now);
+}
+
+function ticksDueIfReadable(schedule: StoredSchedule, now: number): DueTicks | null {
+  try {
+    return ticksDue(schedule, now);
+  } catch {
+    // Such as a zone that only a newer Node knows. Watchdogs log that, and it must not keep the schedule from stopping.
+    return null;
+  }
+}
+
 function* planTurns(turns: readonly Turn[], now: number): Work<Planned[]> {
   const recordsOf = yield* readOpenTicks(turns.map(({ schedule }) => schedule.name));
   const delayed = ({ schedule: { name, policy }, due }: Turn) =>
@@ -104,6 +127,7 @@ function* planTurns(turns: readonly Turn[], now: number): Work<Planned[]> {
       due: turn.due,
       manual: turn.manual ?? false,
       stopped: retiredAt === null ? pause && "schedule-paused" : "schedule-retired",
+      stopsNow: turn.stopsNow ?? false,
       obstacle: conditions && delayed(turn) ? obstacleTo(job, conditions) : NO_OBSTACLE,
       claimed,
       now,

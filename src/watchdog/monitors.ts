@@ -1,17 +1,24 @@
 import type { Settings } from "../client/config.js";
-import { descendsFrom, originOf } from "../core/monitor-policy.js";
+import { originOf } from "../core/monitor-policy.js";
+import type { Monitor } from "../core/monitor-view.js";
+import { retiresMonitor } from "../core/retirement.js";
+import { silentAfterMs } from "../core/watchdog-silence.js";
 import { CONFIG, defineMonitor, retireMonitor, type WantedMonitor } from "../store/define-monitor.js";
 import type { Definition } from "../store/definitions.js";
+import { checkUnrecordedFor, recordCheck } from "../store/monitor-checks.js";
 import {
-  listConfigMonitors,
-  lockMonitor,
-  lockMonitorList,
+  type Declaration,
   publishersDifferFrom,
+  readDeclarations,
   readDeclaredMonitors,
+  readFate,
   readPublishersStamp,
-} from "../store/monitors.js";
+  readSameService,
+} from "../store/monitor-publishers.js";
+import { listConfigMonitors, lockMonitor, lockMonitorList, saveMonitor } from "../store/monitors.js";
+import { join } from "../store/sql.js";
 import type { Database } from "../store/store.js";
-import { databaseTime, type Work } from "../store/work.js";
+import { databaseTime, holds, type Work } from "../store/work.js";
 import type { Duty } from "./duty.js";
 
 export function monitorDefinitions(settings: Settings): Definition[] {
@@ -46,25 +53,25 @@ export async function declareMonitors(db: Database, settings: Settings): Promise
   });
 }
 
-/** Keeps the monitors in step with the configs of the processes that are alive. */
+/** Keeps the monitors in step with the configs of the processes that are alive, and notes that they were watched. */
 export function monitorDuty(db: Database, settings: Settings): Duty {
+  const unrecorded = checkUnrecordedFor(1.5 * settings.checkEveryMs);
   let stamp = "";
-  let startedAt: number | undefined;
   return {
     task: "bring the monitors in step with the config",
     get sign() {
-      return publishersDifferFrom(stamp);
+      return join([publishersDifferFrom(stamp), unrecorded], " or ");
     },
     async runOnce() {
       const done = await db.write(function* () {
         yield* lockMonitorList();
         // First, so that a process which comes or goes in between causes another round.
-        const stamp = yield* readPublishersStamp();
+        const latest = yield* readPublishersStamp();
         const now = yield* databaseTime();
-        return { stamp, now, retired: yield* followConfigs(settings, startedAt ?? now, now) };
+        if (yield* holds(unrecorded)) yield* recordCheck(now, silentAfterMs(settings));
+        return { stamp: latest, retired: latest === stamp ? [] : yield* followConfigs(settings, now) };
       });
       stamp = done.stamp;
-      startedAt ??= done.now;
       for (const monitor of done.retired) {
         settings.logger.info({ monitor }, `The monitor "${monitor}" is no longer in the config, and is retired.`);
       }
@@ -74,23 +81,44 @@ export function monitorDuty(db: Database, settings: Settings): Duty {
 }
 
 /** Returns the names of those it retires. */
-function* followConfigs(settings: Settings, startedAt: number, now: number): Work<string[]> {
-  const declared = yield* readDeclaredMonitors();
-  const stored = new Map((yield* listConfigMonitors()).map((monitor) => [monitor.name, monitor]));
-  for (const [name, winner] of declared) {
-    if (JSON.stringify(stored.get(name)?.policy) === JSON.stringify(winner.policy)) continue;
-    yield* defineMonitor({ ...winner, name, source: "config", uuid: null }, CONFIG, now);
+function* followConfigs(settings: Settings, now: number): Work<string[]> {
+  const policies = new Map((yield* listConfigMonitors()).map(({ name, policy }) => [name, JSON.stringify(policy)]));
+  for (const { name, policy, origin, declaredAt } of (yield* readDeclaredMonitors()).values()) {
+    if (policies.get(name) === JSON.stringify(policy)) continue;
+    yield* defineMonitor({ name, policy, origin, declaredAt, source: "config", uuid: null }, CONFIG, now);
   }
 
+  const declarations = yield* readDeclarations();
   const retired: string[] = [];
-  for (const { name, origin, declaredAt } of stored.values()) {
-    if (declared.has(name) || settings.monitors?.has(name)) continue;
-    // A process from before the monitor was added has not dropped it: it has never heard of it.
-    if (!origin || !descendsFrom(settings, origin) || (declaredAt ?? 0) > startedAt) continue;
+  for (const stored of yield* listConfigMonitors()) {
+    const { name } = stored;
+    const { origin, declaredAt } = lastDeclaration(stored, declarations) ?? stored;
+    const gone = !settings.monitors?.has(name) && (yield* hasLeftConfig({ origin, declaredAt }, now));
+    if (!gone && origin?.publisher?.id === stored.origin?.publisher?.id) continue;
     const monitor = yield* lockMonitor({ name });
     if (!monitor) continue;
-    yield* retireMonitor(monitor, now);
-    retired.push(name);
+    if (gone) {
+      yield* retireMonitor(monitor, now);
+      retired.push(name);
+    } else {
+      yield* saveMonitor({ ...monitor, origin, declaredAt });
+    }
   }
   return retired;
+}
+
+/** A worker's comes before a watchdog's, so that no lone watchdog retires what a worker declares. */
+function lastDeclaration({ name, origin, declaredAt }: Monitor, all: readonly Declaration[]): Declaration | undefined {
+  // With no publisher noted, the process that added the monitor may have ended before this could be done.
+  const counts = (each: Declaration) => each.live || (!origin?.publisher && each.declaredAt >= (declaredAt ?? 0));
+  const own = all.filter((each) => each.name === name && counts(each));
+  const best = own.some((each) => each.live) ? own.filter((each) => each.live) : own;
+  return best.findLast((each) => each.origin.publisher?.role === "worker") ?? best.at(-1);
+}
+
+function* hasLeftConfig({ origin, declaredAt }: Pick<Monitor, "origin" | "declaredAt">, now: number): Work<boolean> {
+  if (!origin?.publisher || declaredAt === null) return false;
+  const publisher = { role: origin.publisher.role, startedAt: declaredAt, ...(yield* readFate(origin.publisher.id)) };
+  if (publisher.state === "live") return false;
+  return (yield* readSameService(origin)).some((process) => retiresMonitor(process, publisher, now));
 }

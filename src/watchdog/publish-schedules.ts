@@ -1,13 +1,14 @@
 import { describeCadence, nextAfter } from "../core/cadence.js";
 import { formatDuration } from "../core/duration.js";
+import { retiresSchedule } from "../core/retirement.js";
 import type { Schedule, StoredSchedule } from "../core/schedule.js";
 import { insertAuditEntry, type NewAuditEntry } from "../store/audit.js";
 import type { Definition } from "../store/definitions.js";
-import { isDeclared, namesToPublish, namesToRetire } from "../store/schedule-publishers.js";
+import { isDeclared, namesToPublish, readOmitted } from "../store/schedule-publishers.js";
 import { insertSchedule, lockSchedule, markRetired, type Publisher, replaceSchedule } from "../store/schedules.js";
 import type { Dialect } from "../store/sql.js";
 import { databaseTime, type Work } from "../store/work.js";
-import { advanceSchedule, ticksDue } from "./advance-schedules.js";
+import { advanceSchedule, stopSchedule, ticksDue } from "./advance-schedules.js";
 
 export type Author = Pick<NewAuditEntry, "actor" | "reason">;
 
@@ -36,11 +37,12 @@ export function* publishSchedules(dialect: Dialect, schedules: readonly Schedule
       yield* changeSchedule(dialect, old, schedule, publisher, author);
     }
   }
-  for (const name of yield* namesToRetire(processId)) {
+  for (const { name, workerStartedAt, ...publisher } of yield* readOmitted(processId)) {
+    if (!retiresSchedule({ role: "worker", startedAt: workerStartedAt }, publisher, yield* databaseTime())) continue;
     const old = yield* lockSchedule(name);
     if (old?.source !== "config" || old.retiredAt !== null || (yield* isDeclared(name))) continue;
     const now = yield* databaseTime();
-    yield* advanceSchedule(dialect, { schedule: { ...old, retiredAt: now }, due: null }, now);
+    yield* stopSchedule(dialect, old, { retiredAt: now }, now);
     yield* markRetired(name);
     yield* auditSchedule("retire", name, { ...author, reason: "It is no longer in the config." }, summaryOf(old));
   }

@@ -50,6 +50,14 @@ test("the end of a long run does not hide that the next one never started", () =
   expect(line.wait("02:05")).toEqual(["missed"]);
 });
 
+test.each([[null], ["a"]])("a success without a rid is not the end of a dead run from before (rid %s)", (rid) => {
+  const line = timeline({ cron: "@hourly", grace: "5m" });
+  line.ping("01:00", "start", { rid });
+  line.ping("02:01", "success");
+  expect(line.wait("03:04")).toEqual([]);
+  expect(line.state.downSince).toBeNull();
+});
+
 test("overlapping runs are each watched, and one that overruns is known by its last step", () => {
   const line = timeline({ every: "1d", grace: "10m" });
   line.ping("01:00", "start", { rid: "a" });

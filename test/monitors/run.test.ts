@@ -34,6 +34,19 @@ describeStores("run", (store) => {
   });
 });
 
+test.each([
+  ["echo", "--database", "x", "hi"],
+  ["df", "-h"],
+  ["node", "--version"],
+  ["echo", "--", "hi"],
+])("a command without -- before it is refused with the right form (%s %s)", async (...words) => {
+  expect(await runCli(["--database", "sqlite:unused.db", "run", "backup", ...words])).toMatchObject({
+    code: 2,
+    stdout: "",
+    stderr: expect.stringContaining("run MONITOR -- COMMAND"),
+  });
+});
+
 describeSqlite("run", (store) => {
   test("a signal reaches the command, and a command that it ends is a failed run", async () => {
     const { project, backup } = await setUp(store);

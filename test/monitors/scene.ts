@@ -17,6 +17,7 @@ export function openMonitors(database, monitors, config = {}) {
   const handler = createHandler(warden, {
     logger: { debug: log, info: log, warn: log, error: log },
     pingKey: PING_KEY,
+    authorize: () => null,
   });
   return {
     ...warden,

@@ -29,6 +29,13 @@ test.each(["03-29", "10-25"])("a wildcard runs every real half hour across the c
   expect(times(berlin("*/30 * * * *"), `2026-${day}T00:00Z`, 5)).toEqual(expected);
 });
 
+test("a step is a fixed time, unless its field starts with a star", () => {
+  expect(times(berlin("30 0-23/2 * * *"), "2026-03-29T00:00Z", 2)).toEqual(["03-29T01:00", "03-29T02:30"]);
+  expect(times(berlin("30 0-23/2 * * *"), "2026-10-25T00:00Z", 2)).toEqual(["10-25T00:30", "10-25T03:30"]);
+  expect(times(berlin("30 */2 * * *"), "2026-03-29T00:00Z", 1)).toEqual(["03-29T02:30"]);
+  expect(times(berlin("30 */2 * * *"), "2026-10-25T00:00Z", 2)).toEqual(["10-25T00:30", "10-25T01:30"]);
+});
+
 test("either day field may match, unless one starts with a star", () => {
   expect(times({ cron: "0 0 2 * mon" }, "2026-01-01T00:00Z", 2)).toEqual(["01-02T00:00", "01-05T00:00"]);
   expect(times({ cron: "0 0 */2 * mon" }, "2026-01-01T00:00Z", 2)).toEqual(["01-05T00:00", "01-19T00:00"]);
@@ -83,7 +90,7 @@ const changes = [
 const crons = fc
   .tuple(
     fc.constantFrom("0", "30", "45", "59", "0,30", "15-17", "*/20", "10-50/20"),
-    fc.constantFrom("*", "0", "1", "2", "3", "23", "1-3", "0,2,23", "*/2"),
+    fc.constantFrom("*", "0", "1", "2", "3", "23", "1-3", "0,2,23", "*/2", "0-23/2"),
     fc.constantFrom("*", "*", "sun", "sat,sun"),
   )
   .map(([minute, hour, weekday]) => `${minute} ${hour} * * ${weekday}`);

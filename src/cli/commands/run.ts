@@ -1,9 +1,10 @@
 import { randomUUID } from "node:crypto";
+import type { EventEmitter } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
 import { unknownMonitor } from "../../admin/monitors.js";
 import type { PingOptions } from "../../admin/monitors-api.js";
-import { DatabaseUnavailableError, messageOf } from "../../core/errors.js";
+import { DatabaseUnavailableError, messageOf, UsageError } from "../../core/errors.js";
 import { readMonitorName } from "../../core/monitor-policy.js";
 import { isSecretName, scrubAndCut } from "../../core/redact.js";
 import { createWarden, type Warden } from "../../index.js";
@@ -21,6 +22,10 @@ const RETRY_MS = 1_000;
 const RAISED_AGAIN: readonly string[] = ["SIGTERM", "SIGINT", "SIGHUP"];
 
 export function addRun(program: Command, shell: Shell): void {
+  // Before any flag takes effect: the command's own -h or --version would end the run with status 0.
+  const check = () => requireDashes(process.argv.slice(2), program);
+  program.hook("preSubcommand", check);
+  (program as Command & EventEmitter).prependListener("option:version", check);
   program
     .command("run")
     .summary("run any command as a monitored run")
@@ -62,6 +67,16 @@ export function addRun(program: Command, shell: Shell): void {
       if (signal && RAISED_AGAIN.includes(signal)) process.kill(process.pid, signal);
       process.exit(exitStatus);
     });
+}
+
+/** Without "--" before it, a command would lose those of its flags that jobwarden has too. */
+function requireDashes(args: readonly string[], program: Command): void {
+  const ours = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
+  const takesValue = (arg: string | undefined) =>
+    program.options.some(({ long, required }) => required && long === arg);
+  const words = ours.filter((arg, index) => !arg.startsWith("-") && !takesValue(ours[index - 1]));
+  if (words[0] !== "run" || words.length <= 2) return;
+  throw new UsageError('Nothing was run. Put "--" before the command, as in: jobwarden run MONITOR -- COMMAND…');
 }
 
 function pingOf({ exitStatus, signal, fault, durationMs, output }: CommandEnd): PingOptions {

@@ -14,6 +14,7 @@ const tones: Partial<Record<MonitorView["state"] | MonitorRun["outcome"], Tone>>
   succeeded: "green",
   late: "yellow",
   paused: "yellow",
+  unknown: "yellow",
   down: "red",
   failed: "red",
   missed: "red",

@@ -23,7 +23,7 @@ export interface Miss {
 }
 
 export interface MissedSchedule extends Omit<Miss, "fresh" | "freshAt" | "subject"> {
-  state: "missing" | "recovered" | "paused" | "removed";
+  state: "missing" | "recovered" | "paused" | "retired" | "removed";
   /** Null once it is removed. */
   policy: SchedulePolicy | null;
   refs: Refs;
@@ -84,6 +84,8 @@ export function describeMissedRuns(
   const success =
     top.lastSuccessAt === null ? "It has never succeeded." : `Last success: ${formatMoment(top.lastSuccessAt, now)}.`;
   const outlook = top.state === "missing" ? "The next success resolves this." : "It is over, so this resolves next.";
+  const stopped = top.state === "paused" || top.state === "retired";
+  const catchUp = stopped ? "none" : (top.policy?.catchUp ?? "none");
   const cadence = top.policy ? ` (${describeCadence(top.policy.cadence)})` : "";
   const names = listSome(sample.slice(0, 3).map((each) => each.schedule));
   return {
@@ -103,7 +105,7 @@ export function describeMissedRuns(
     refs: sampleRefs(sample.map((each) => each.refs)),
     owner: job?.owner ?? null,
     firstAction: job?.firstAction ?? remedyFor(top),
-    systemAction: `Recorded the misses. ${catchUpActions[top.policy?.catchUp ?? "none"]} ${outlook}`,
+    systemAction: `Recorded the misses. ${catchUpActions[catchUp]} ${outlook}`,
   };
 }
 
@@ -121,7 +123,7 @@ function remedyFor({ schedule, job, cause }: MissedSchedule): string {
   }
 }
 
-const endings: Record<MissedSchedule["state"], string> = {
+const endings: Record<Exclude<MissedSchedule["state"], "retired">, string> = {
   recovered: "A run has succeeded.",
   paused: "The schedule was paused.",
   removed: "The schedule was removed.",
@@ -135,6 +137,14 @@ export function describeRecovery(
   schedules: readonly MissedSchedule[],
 ): IncidentDetails {
   const [top] = schedules;
+  if (top?.state === "retired") {
+    return {
+      ...before,
+      summary: `${subject}: closed without a success. The schedule "${top.schedule}" left the config and was retired, so it no longer runs.`,
+      firstAction: "If it should still run, start a worker that has it in its config.",
+      systemAction: "Closed the incident. No more misses of this schedule are reported.",
+    };
+  }
   const many = schedules.length > 1 && top?.state !== "missing";
   const how = many || !top ? "Each schedule has succeeded since, or was paused or removed." : endings[top.state];
   return {

@@ -1,9 +1,10 @@
 import { formatMoment, type IncidentDetails } from "../alert-message.js";
 import { describeCadence } from "../cadence.js";
+import { type CheckGap, gapDuring } from "../check-gaps.js";
 import { formatDuration } from "../duration.js";
 import type { Tally } from "../incident.js";
 import type { MonitorPolicy } from "../monitor-policy.js";
-import type { MonitorState, Trouble, TroubleCause } from "../monitor-state.js";
+import { type MonitorState, type Trouble, type TroubleCause, unendedRuns } from "../monitor-state.js";
 import { command } from "../phrases.js";
 import { tailOf } from "../ping-body.js";
 
@@ -22,7 +23,31 @@ export function remedyForTrouble(cause: TroubleCause): string {
 }
 
 /** Follows the monitor's name: "db-backup failed with exit status 2 at 09:02 UTC." */
-export function describeTrouble(trouble: Trouble, policy: MonitorPolicy, now: number): string {
+export function describeTrouble(
+  trouble: Trouble,
+  policy: MonitorPolicy,
+  now: number,
+  gaps: readonly CheckGap[] = [],
+): string {
+  const gap = trouble.cause !== "failed" && gapDuring(gaps, trouble.since ?? trouble.at, trouble.at);
+  if (!gap) return describeCause(trouble, policy, now);
+  const since = formatMoment(gap.since, now);
+  const when = gap.until === null ? `since ${since}` : `from ${since} to ${formatMoment(gap.until, now)}`;
+  return (
+    `${describeCause(trouble, policy, now)} The work may be fine: no watchdog made a check ${when}, ` +
+    "and while jobwarden or its database is down, pings cannot be received."
+  );
+}
+
+/** A sentence to append, or nothing. `starts` are oldest first. */
+export function describeUnended(starts: readonly number[], now: number): string {
+  const last = starts.at(-1);
+  if (last === undefined) return "";
+  const which = starts.length === 1 ? "The run that started" : `${starts.length} runs, the last of which started`;
+  return ` ${which} at ${formatMoment(last, now)}${starts.length === 1 ? "" : ","} never ended, and may still hang.`;
+}
+
+function describeCause(trouble: Trouble, policy: MonitorPolicy, now: number): string {
   const since = formatMoment(trouble.since ?? trouble.at, now);
   const step = trouble.step === null ? "" : ` in the step "${trouble.step}"`;
   const due = `A run was due at ${since} (${describeCadence(policy.cadence)}, grace ${formatDuration(policy.graceMs)}).`;
@@ -44,11 +69,17 @@ function statusOf({ exitStatus }: Trouble): string {
 
 /** Null for a monitor that has had no trouble. */
 export function describeDownMonitor(
-  { name, policy, state }: { name: string; policy: MonitorPolicy; state: MonitorState },
+  {
+    name,
+    policy,
+    state,
+    gaps,
+  }: { name: string; policy: MonitorPolicy; state: MonitorState; gaps?: readonly CheckGap[] },
   tally: Tally,
   now: number,
 ): IncidentDetails | null {
-  const { lastTrouble: trouble, lastFailure, lastSuccessAt, downSince } = state;
+  const { lastTrouble: trouble, lastFailure, lastSuccessAt } = state;
+  const downSince = state.retired?.downSince ?? state.downSince;
   if (!trouble) return null;
   // A miss that follows a failure must not hide what the failure said.
   const failure = lastFailure && lastFailure.at >= tally.firstAt ? lastFailure : null;
@@ -59,7 +90,7 @@ export function describeDownMonitor(
   const said = failure && (failure.error ?? (failure.body && tailOf(failure.body, TAIL_CHARS)));
   return {
     summary:
-      `${name} ${describeTrouble(trouble, policy, now)}${earlier}` +
+      `${name} ${describeTrouble(trouble, policy, now, gaps)}${earlier}` +
       (downSince === null ? " It has succeeded since." : lastSuccess),
     severity: "error",
     feature: policy.feature,
@@ -79,12 +110,22 @@ export function describeDownMonitor(
 
 /** Keeps the errors of `before`, so that the last message also says what it was about. */
 export function describeMonitorEnd(name: string, before: IncidentDetails, state: MonitorState | null): IncidentDetails {
+  if (state?.retired?.downSince) {
+    return {
+      ...before,
+      summary: `${name}: closed without a success. The monitor left the config and was retired, so nothing watches this work.`,
+      firstAction: "If it should still be watched, start a worker or watchdog that has it in its config.",
+      systemAction: "Closed the incident. Pings of this monitor are refused.",
+    };
+  }
   const succeeded = state?.lastTrouble && (state.lastSuccessAt ?? 0) >= state.lastTrouble.at;
   const how = succeeded ? "It has succeeded again." : `The monitor was ${state?.lastTrouble ? "paused" : "removed"}.`;
+  const starts = state ? unendedRuns(state).map((run) => run.startedAt) : [];
+  const unended = describeUnended(starts, state?.lastPingAt ?? 0);
   return {
     ...before,
-    summary: `${name}: resolved. ${how}`,
-    firstAction: "Nothing to do.",
+    summary: `${name}: resolved. ${how}${unended}`,
+    firstAction: unended ? "Check whether that run still hangs, and end it if so." : "Nothing to do.",
     systemAction: "Closed the incident. The next failure or miss opens a new one.",
   };
 }

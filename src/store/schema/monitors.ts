@@ -31,4 +31,11 @@ export const monitorTables: Sql[] = [
     body text
   )`,
   sql`create index ${prefix}monitor_events_by_monitor on jobwarden.monitor_events (monitor, id)`,
+
+  // The latest stretches of time in which watchdogs made their checks. Between them, pings may have found nobody.
+  sql`create table jobwarden.monitor_checks (
+    since bigint primary key,
+    checked_at bigint not null,
+    lapses_at bigint not null
+  )`,
 ];

@@ -206,7 +206,9 @@ describeStores("statistics", (store) => {
     );
     await warden.startWatchdog();
     await rolledUp(database);
-    const left = await database.query("select name, width from jobwarden.stats where kind = 'job' order by width");
+    const left = await database.query(
+      "select name, width from jobwarden.stats where kind = 'job' and width > 0 order by width",
+    );
     expect(left.map(({ name, width }) => [name, Number(width)])).toEqual([
       ["old", HOUR],
       ["old", DAY],

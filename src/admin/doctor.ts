@@ -1,4 +1,4 @@
-import type { Settings } from "../client/config.js";
+import { requireKeyForSecrets, type Settings } from "../client/config.js";
 import { deploymentOf } from "../client/deployment.js";
 import { prepareSchedule } from "../client/schedule-options.js";
 import { jobsOf } from "../core/doctor/config.js";
@@ -45,7 +45,7 @@ export async function doctor(db: Database, settings: Settings, options: unknown)
     ...seen,
     source: settings.configured ? "config" : "database",
     setup: setupOf(seen.deployments),
-    configFaults,
+    configFaults: [...missingKey(settings), ...configFaults],
     file,
     inMemory: path === IN_MEMORY,
     plan,
@@ -62,6 +62,16 @@ export async function doctor(db: Database, settings: Settings, options: unknown)
 
 function setupOf(deployments: readonly Deployment[]): Setup | null {
   return mergeSetups(deployments.map(({ setup }) => setup));
+}
+
+function missingKey(settings: Settings): string[] {
+  try {
+    for (const job of settings.jobs.values()) requireKeyForSecrets(job, settings);
+    return [];
+  } catch (error) {
+    if (!(error instanceof UsageError)) throw error;
+    return [error.message];
+  }
 }
 
 /** A schedule's input is the one part of a config that is not checked until a worker starts. */

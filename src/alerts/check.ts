@@ -7,6 +7,7 @@ import { type Circumstances, isBelowThreshold, nextStep } from "../core/incident
 import { describeChange, summaryFor } from "../core/incident-wording.js";
 import type { JobPolicy } from "../core/job-policy.js";
 import { type Concern, routeFor } from "../core/routes.js";
+import { isFirstSetup } from "../core/setup/difference.js";
 import { findSilence } from "../core/silence.js";
 import { readJobPolicies } from "../store/definitions.js";
 import { insertIncident, lockOpenIncidents, saveIncident } from "../store/incidents.js";
@@ -15,6 +16,7 @@ import { lastChangeBefore } from "../store/setup-changes.js";
 import { readSilences } from "../store/silences.js";
 import { databaseTime, type Work } from "../store/work.js";
 import { alertAbout, dispatch, dispatchDigests } from "./dispatch.js";
+import type { Round } from "./quarantine.js";
 import { rules as allRules } from "./rules/all.js";
 import type { Rule, Sighting } from "./rules/rule.js";
 
@@ -39,12 +41,21 @@ interface Seen {
 }
 
 /** Runs in the transaction that holds the turn, so an incident's change and its messages commit together. */
-export function* checkRules(settings: AlertSettings, rules: readonly Rule[] = allRules): Work<Checked> {
+export function* checkRules(
+  settings: AlertSettings,
+  rules: readonly Rule[] = allRules,
+  round: Round = { skipped: new Set(), running: null },
+): Work<Checked> {
   const stored = yield* lockOpenIncidents();
   const now = yield* databaseTime();
   const checked: Checked = { alerts: [], nextInMs: Number.POSITIVE_INFINITY };
   const all: Seen[] = [];
+  const enter = (part: string): boolean => {
+    round.running = part;
+    return !round.skipped.has(part);
+  };
   for (const rule of rules) {
+    if (!enter(`the rule "${rule.name}"`)) continue;
     const given = stored.filter((incident) => incident.rule === rule.name);
     const { sightings, more } = yield* rule.look(given, (each) => insertIncident(rule.name, each, now), settings, now);
     if (more) checked.nextInMs = 0;
@@ -55,18 +66,29 @@ export function* checkRules(settings: AlertSettings, rules: readonly Rule[] = al
     for (const sighting of [...sightings, ...unchanged]) all.push(yield* take(rule, sighting, now));
   }
 
+  round.running = null;
   for (const [seen, facts] of yield* withCircumstances(all, settings, now)) {
+    // Not by its id, which a new incident loses when the round is repeated.
+    if (!enter(`the ${seen.rule.name} incident of "${seen.incident.subject}"`)) {
+      yield* saveChanges(seen.before, seen.incident, Number.POSITIVE_INFINITY);
+      continue;
+    }
     const { alerts, dueAt } = yield* advance(seen, facts, settings, now);
     checked.alerts.push(...alerts);
     if (dueAt > now) checked.nextInMs = Math.min(checked.nextInMs, dueAt - now);
   }
-  checked.alerts.push(...(yield* dispatchDigests(settings, now)));
+  if (enter("the digests")) checked.alerts.push(...(yield* dispatchDigests(settings, now)));
+  round.running = null;
   return checked;
 }
 
-function* take(rule: Rule, { incident: before, tally, cleared, mustTell = false }: Sighting, now: number): Work<Seen> {
+function* take(
+  rule: Rule,
+  { incident: before, tally, cleared, mustTell = false, outdated }: Sighting,
+  now: number,
+): Work<Seen> {
   // Describing reads the subject's jobs, so it is done only for a new failure or a message.
-  const changed = !before.details || JSON.stringify(tally) !== JSON.stringify(before.tally);
+  const changed = !before.details || outdated || JSON.stringify(tally) !== JSON.stringify(before.tally);
   const described = changed ? yield* rule.describe({ ...before, tally }, now) : undefined;
   const recentChange = before.details
     ? before.details.recentChange
@@ -78,7 +100,7 @@ function* take(rule: Rule, { incident: before, tally, cleared, mustTell = false 
 
 function* changeBefore(subject: string, firstAt: number): Work<string | null> {
   const change = isDrill(subject) ? null : yield* lastChangeBefore(firstAt, RECENT_CHANGE_MS);
-  return change && describeChange(change, firstAt);
+  return change && !isFirstSetup(change.description) ? describeChange(change, firstAt) : null;
 }
 
 function* withCircumstances(all: readonly Seen[], settings: AlertSettings, now: number): Work<[Seen, Circumstances][]> {
@@ -89,24 +111,29 @@ function* withCircumstances(all: readonly Seen[], settings: AlertSettings, now: 
   const placed = all.map((seen) => {
     const { id, rule, subject } = seen.incident;
     const concern = concernOf(seen, policies);
-    const trouble: Trouble = { id, rule, subject, queues: concern.queues };
-    return { seen, concern, trouble, threshold: thresholdFor(settings, seen.incident) };
+    const trouble: Trouble = { id, rule, subject, jobNames: seen.incident.details.jobNames ?? [] };
+    const [route, silence] = [routeFor(settings, concern), findSilence(trouble, silences)];
+    return { seen, route, silence, trouble, threshold: thresholdFor(settings, seen.incident) };
   });
   // A cause that nobody is told about must not hide anything.
   const causes = placed
-    .filter(({ seen, threshold }) => !seen.cleared && !isBelowThreshold(seen.incident, threshold, now))
+    .filter(
+      ({ seen, silence, threshold }) => !seen.cleared && !silence && !isBelowThreshold(seen.incident, threshold, now),
+    )
     .map(({ trouble }) => trouble);
-  return placed.map(({ seen, concern, trouble, threshold }) => [
+  return placed.map(({ seen, route, silence, trouble, threshold }) => [
     seen,
     {
       cleared: seen.cleared,
       lingers: seen.rule.lingers ?? false,
       mustTell: seen.mustTell,
       newClassLabel: seen.rule.newClassLabel,
+      countNoun: seen.rule.countNoun,
       threshold,
-      silence: findSilence(trouble, silences),
+      silence,
       cause: findCause(trouble, causes),
-      tiers: routeFor(settings, concern).tiers,
+      tiers: route.tiers,
+      route: route.index,
       failing: failing.get(trouble.id) ?? [],
     },
   ]);
@@ -168,6 +195,7 @@ function* advance(
     const details = { ...(described ?? incident.details), recentChange: incident.details.recentChange };
     const summary = summaryFor(step.type, incident, details, step.reason, now);
     const alert = alertAbout(step.type, { ...incident, details: { ...details, summary } }, settings, now);
+    if (incident.acknowledgement && !step.incident.acknowledgement) alert.data.acknowledgementEnded = true;
     yield* dispatch(alert, step.to, settings);
     alerts.push(alert);
     incident = { ...step.incident, details };

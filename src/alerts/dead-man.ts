@@ -2,6 +2,7 @@ import { request as httpRequest } from "node:http";
 import { request as httpsRequest } from "node:https";
 import type { Settings } from "../client/config.js";
 import { formatDuration } from "../core/duration.js";
+import { anyRuleBroken } from "../store/broken-rules.js";
 import type { Database } from "../store/store.js";
 import { takeTurn } from "../store/turns.js";
 import { anyAlertUnheard } from "../store/unheard-alerts.js";
@@ -51,13 +52,17 @@ export class DeadManSwitch {
     this.#passed.clear();
     this.#nextAt = performance.now() + this.#gapMs;
     const turn = await this.db.write(function* () {
-      return (yield* takeTurn("dead-man", gapMs)) ? { withheld: yield* anyAlertUnheard(UNHEARD_MS) } : null;
+      if (!(yield* takeTurn("dead-man", gapMs))) return null;
+      // A broken rule is tried, and noted again, about once in each gap.
+      return { withheld: yield* anyAlertUnheard(UNHEARD_MS), broken: yield* anyRuleBroken(Math.ceil(3 * gapMs)) };
     });
     if (turn?.withheld) {
       this.#report(
         `Withholding the ping to deadManUrl: an alert has reached no channel for ${formatDuration(UNHEARD_MS)}. ` +
           '"jobwarden status" shows what the channels answer.',
       );
+    } else if (turn?.broken) {
+      this.#report('Withholding the ping to deadManUrl: an alert rule fails. Look for "Could not check" in the logs.');
     } else if (turn) {
       const fault = await get(this.url, this.#stopped.signal);
       this.#report(fault && `Could not ping deadManUrl: ${fault}. Check the URL and that its service is up.`);

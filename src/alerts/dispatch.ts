@@ -2,7 +2,14 @@ import { type Alert, buildAlert, type IncidentAlertType, type IncidentDetails } 
 import type { AlertSettings } from "../core/alert-settings.js";
 import { buildDigest, decideBrake, type Held } from "../core/flood-brake.js";
 import type { Incident } from "../core/incident.js";
-import { dropHeldAlerts, holdAlert, markDigested, readDueDigests, readTraffic } from "../store/held-alerts.js";
+import {
+  dropHeldAlerts,
+  holdAlert,
+  markDigested,
+  readDueDigests,
+  readTraffic,
+  releaseLeaderless,
+} from "../store/held-alerts.js";
 import { readIncidents } from "../store/incidents.js";
 import { addToOutbox } from "../store/outbox.js";
 import type { Work } from "../store/work.js";
@@ -32,6 +39,7 @@ export function* dispatch(alert: Alert, to: readonly string[], { channels, flood
 }
 
 export function* dispatchDigests(settings: AlertSettings, now: number): Work<Alert[]> {
+  yield* releaseLeaderless();
   const due = yield* readDueDigests();
   const digests: Alert[] = [];
   for (const channel of new Set(due.map((each) => each.channel))) {

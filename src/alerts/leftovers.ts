@@ -1,10 +1,14 @@
+import { STANDARD_ERROR } from "../core/alert-settings.js";
 import { GIVE_UP_AFTER_MS } from "../core/delivery.js";
 import { formatDuration } from "../core/duration.js";
 import type { Logger } from "../core/logger.js";
+import { dropLeftBehind, readLiveChannels } from "../store/abandoned-alerts.js";
 import { giveUpMessages, pruneAlerts } from "../store/alert-pruning.js";
+import { readIncidents, saveIncident } from "../store/incidents.js";
 import { markCopied, strandedMessages } from "../store/outbox.js";
 import type { Database } from "../store/store.js";
 import { printAlert } from "./channels/standard-error.js";
+import { type OwnAlerts, publishedSettings, SETTINGS_NAME, settingsInForce } from "./settings.js";
 
 const BATCH = 500;
 const PRUNE_EVERY_MS = 3_600_000;
@@ -20,6 +24,33 @@ export async function copyStranded(db: Database, ownChannels: readonly string[],
     );
   }
   await db.write(() => markCopied(messages.map((message) => message.messageId)));
+}
+
+/** Drops the messages of channels that have left the config, which would otherwise count as undelivered for days. */
+export async function dropAbandoned(db: Database, own: OwnAlerts, logger: Logger): Promise<void> {
+  const dropped = await db.write(function* () {
+    const published = yield* publishedSettings();
+    // With no settings at all, nothing says that a channel is gone.
+    if (!own && !published) return [];
+    const { channels } = yield* settingsInForce(own);
+    const kept = [STANDARD_ERROR, ...channels, ...(yield* readLiveChannels(SETTINGS_NAME))];
+    const gone = yield* dropLeftBehind(kept, BATCH);
+    if (gone.length === 0) return gone;
+    // A channel that comes back is then told anew.
+    for (const incident of yield* readIncidents(
+      gone.map((each) => each.incident),
+      { lock: true },
+    )) {
+      if (incident.resolvedAt !== null) continue;
+      const missed = gone.filter((each) => each.incident === incident.id).map(({ channel }) => channel);
+      const told = incident.course.told.filter((channel) => !missed.includes(channel));
+      yield* saveIncident({ ...incident, course: { ...incident.course, told } });
+    }
+    return gone;
+  });
+  for (const { incident, channel } of dropped) {
+    logger.warn({ incident, channel }, `Dropped an alert for "${channel}", since no config in use has that channel.`);
+  }
 }
 
 /** Resolves to the wait before the next round. */

@@ -1,4 +1,10 @@
-import { type AlertConfig, type AlertSettings, alertSettings, resolveAlerts } from "../core/alert-settings.js";
+import {
+  type AlertConfig,
+  type AlertSettings,
+  alertSettings,
+  resolveAlerts,
+  STANDARD_ERROR,
+} from "../core/alert-settings.js";
 import { readDefinitions } from "../store/definitions.js";
 import type { Work } from "../store/work.js";
 
@@ -14,4 +20,12 @@ export function localSettings(own: OwnAlerts): AlertSettings {
 
 export function* publishedSettings(): Work<AlertSettings | undefined> {
   return (yield* readDefinitions<AlertSettings>("settings")).get(SETTINGS_NAME);
+}
+
+/** A config without channels gives way to one that has some, or its process would swallow that one's alerts. */
+export function* settingsInForce(own: OwnAlerts): Work<AlertSettings> {
+  if (own && own.config.channels.size > 0) return localSettings(own);
+  const published = yield* publishedSettings();
+  const hasChannels = published?.channels.some((name) => name !== STANDARD_ERROR);
+  return published && (hasChannels || !own) ? published : localSettings(own);
 }

@@ -53,9 +53,8 @@ export class Shell {
     if (rows.length > limit) this.terminal.note({ text: "There are more. Raise --limit to see them.", tone: "dim" });
   }
 
-  async withWarden<T>(need: Need, use: (warden: Warden) => Promise<T>, { keyOptional = false } = {}): Promise<T> {
-    const config = await this.config(need);
-    const warden = createWarden(keyOptional ? withKeyOptional(config) : config);
+  async withWarden<T>(need: Need, use: (warden: Warden) => Promise<T>): Promise<T> {
+    const warden = createWarden(withKeyOptional(await this.config(need)));
     try {
       return await use(warden);
     } finally {
@@ -65,10 +64,8 @@ export class Shell {
 
   /** One call to the database, with a line of progress if it takes a while. */
   ask<T>(question: (warden: Warden) => Promise<T>, need: Need = "database"): Promise<T> {
-    return this.withWarden(
-      need,
-      (warden) => this.terminal.withProgress("Waiting for the database", () => question(warden)),
-      { keyOptional: true },
+    return this.withWarden(need, (warden) =>
+      this.terminal.withProgress("Waiting for the database", () => question(warden)),
     );
   }
 

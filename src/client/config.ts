@@ -115,6 +115,15 @@ export function defineConfig(config: Config): Config {
   return config;
 }
 
+const keyOptional = new WeakSet<object>();
+
+/** For a warden that starts no worker or watchdog. Each call that would store a secret still asks for the key. */
+export function withKeyOptional(config: Config): Config {
+  const copy = { ...config };
+  keyOptional.add(copy);
+  return copy;
+}
+
 export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): Settings {
   const given = readOptions(config, "Config", optionNames);
   const production = env.NODE_ENV === "production";
@@ -144,7 +153,7 @@ export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): Settings
     tracing: readTracing(given.openTelemetry, logger),
     keyring: parseKeys(keys),
   };
-  for (const job of settings.jobs.values()) requireKeyForSecrets(job, settings);
+  if (!keyOptional.has(config as object)) for (const job of jobs.values()) requireKeyForSecrets(job, settings);
   const { globalConcurrency, queues } = settings;
   if (globalConcurrency !== null) checkReserves([...queues.values()], globalConcurrency, "globalConcurrency");
   checkRuleNames(settings.alerts.rules, jobs, queues);

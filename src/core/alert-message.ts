@@ -95,6 +95,8 @@ export interface Alert {
     recentChange: string | null;
     /** The incident's page, with `alerts.dashboardUrl`. */
     url: string | null;
+    /** Only in the `worsened` alert that ends an acknowledgement. */
+    acknowledgementEnded?: true;
     /** Only in a digest: up to 30 of the incidents that it stands for, the open ones first. */
     incidents?: DigestEntry[];
   };

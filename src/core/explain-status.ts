@@ -7,12 +7,10 @@ import { type Census, stuckJobs } from "./job-type-status.js";
 import { backlogAge } from "./limit-holds.js";
 import { type Limit, queuePolicyOf } from "./limits.js";
 import { command, counted, moment, sentence } from "./phrases.js";
+import { isForgotten } from "./rules/backlog-age.js";
 import type { JobTypeStatus, Status, WorkerStatus } from "./status-view.js";
 
 type Problem = Told;
-
-/** A pause with no end time counts as forgotten after this long. */
-const FORGOTTEN_AFTER_MS = 86_400_000;
 
 interface ChannelTrouble {
   channel: string;
@@ -47,7 +45,7 @@ function workerProblems({ id, blockedSince }: WorkerStatus, { running, now }: Ce
 }
 
 function forgottenPause(limit: Limit, now: number): Problem[] {
-  if (limit.source !== "pause" || limit.until !== null || now - limit.since <= FORGOTTEN_AFTER_MS) return [];
+  if (!isForgotten(limit, now)) return [];
   const keep = switchCommand("pause", limit, "--for", "7d");
   return [
     {

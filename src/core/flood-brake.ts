@@ -26,6 +26,7 @@ const MAX_ENTRY_CHARS = 200;
 
 export function decideBrake({ type, data }: Alert, traffic: Traffic, { limit }: FloodBrake): Verdict {
   if (data.drill) return { action: "exempt", reason: "A drill neither waits for real alerts nor holds them up." };
+  if (data.acknowledgementEnded) return { action: "exempt", reason: "A digest could not make a pager ring again." };
   const calming = type === "incident.resolved" || type === "incident.acknowledged";
   if (calming && traffic.announced) return { action: "exempt", reason: "It ends an alarm that the channel has had." };
   if (calming && traffic.holding) return { action: "hold", reason: "It must not overtake the incident's first alert." };

@@ -4,14 +4,14 @@ export interface Trouble {
   id: string;
   rule: RuleName;
   subject: string;
-  /** Empty when it is not about particular queues. */
-  queues: readonly string[];
+  /** Empty when it is not about particular jobs. */
+  jobNames: readonly string[];
 }
 
 /** Which incident makes which other one needless while it lasts. A rule that is no symptom here is never hidden. */
 const hides: readonly { cause: RuleName; symptom: RuleName; when(cause: Trouble, symptom: Trouble): boolean }[] = [
-  { cause: "no-worker", symptom: "backlog-age", when: coversQueues },
-  { cause: "no-worker", symptom: "throughput-drop", when: coversQueues },
+  { cause: "no-worker", symptom: "backlog-age", when: coversJobs },
+  { cause: "no-worker", symptom: "throughput-drop", when: coversJobs },
   { cause: "dead-letters", symptom: "failure-rate", when: sameJob },
   { cause: "breaker-open", symptom: "failure-rate", when: sameJob },
 ];
@@ -29,6 +29,6 @@ function sameJob(cause: Trouble, symptom: Trouble): boolean {
   return cause.subject === symptom.subject;
 }
 
-function coversQueues(cause: Trouble, symptom: Trouble): boolean {
-  return cause.queues.length === 0 || symptom.queues.every((queue) => cause.queues.includes(queue));
+function coversJobs(cause: Trouble, symptom: Trouble): boolean {
+  return symptom.jobNames.length > 0 && symptom.jobNames.every((name) => cause.jobNames.includes(name));
 }

@@ -16,12 +16,15 @@ export interface Circumstances {
   lingers: boolean;
   mustTell: boolean;
   newClassLabel?: string;
+  countNoun?: string;
   /** The count from which its first alert is due. */
   threshold: number;
   silence: SilenceView | null;
   /** The incident of which this one is a symptom. */
   cause: Trouble | null;
   tiers: readonly Tier[];
+  /** Which route the tiers come from. */
+  route?: number;
   /** The channels that keep failing to take one of its messages. */
   failing: readonly string[];
 }
@@ -45,16 +48,23 @@ interface Hold {
 
 /** The next step in an incident's life. After a `send`, ask again: another may follow at once. */
 export function nextStep(given: Incident, facts: Circumstances, timings: AlertTimings, now: number): Step {
-  const { cleared, lingers, mustTell, newClassLabel, silence } = facts;
+  const { cleared, lingers, mustTell, newClassLabel, countNoun, silence, route } = facts;
   const quietSince = cleared && lingers ? Math.min(given.course.quietSince ?? now, now) : null;
   const endsAt = quietSince === null ? NEVER : quietSince + timings.resolveAfterMs;
   const hold = holdOn(given, facts, now);
   const owed = given.course.owed || (silence !== null && given.lastAlert !== null);
-  const incident = withCourse(given, { quietSince, owed, held: hold?.reason ?? null });
+  // Another route has other people, so its escalation starts from the first tier.
+  const reached = (given.course.route ?? route) === route ? given.course.reached : 0;
+  const incident = withCourse(given, { quietSince, owed, held: hold?.reason ?? null, route, reached });
   const { course, acknowledgement, lastAlert } = incident;
 
   const over = cleared && (!lingers || now >= endsAt);
-  const news = decideIncident({ ...incident, newClassLabel, mustTell: mustTell && !hold }, over, timings, now);
+  const news = decideIncident(
+    { ...incident, newClassLabel, countNoun, mustTell: mustTell && !hold },
+    over,
+    timings,
+    now,
+  );
   if (news.action === "resolve") return { action: "resolve", to: course.told, incident, reason: news.reason };
 
   // Even under a silence, since it stops a pager's own escalation.
@@ -85,10 +95,16 @@ export function nextStep(given: Incident, facts: Circumstances, timings: AlertTi
   if (isDrill(incident.subject)) return wait("A drill neither escalates nor reminds.", newsDueAt);
 
   const waiting = { ...incident, newsAt: news.action === "wait" ? news.newsAt : null };
+  // On a new route, news that is about to go out is the first message.
+  if (reached === 0 && news.action === "wait") return wait(news.reason, newsDueAt);
+  const untold = channelsOf(facts.tiers, Math.max(reached, 1)).filter((channel) => !course.told.includes(channel));
+  if (untold.length > 0) return introduce(waiting, untold, now);
+  if (reached === 0) return nextStep(withCourse(waiting, { reached: 1, routedAt: now }), facts, timings, now);
+
   const escalation = nextEscalation(course, facts, now);
   if (escalation.dueAt <= now) {
-    const reached = Math.max(course.reached + 1, tiersDue(course, facts.tiers, now));
-    return send("incident.escalated", withCourse(waiting, { reached }), facts.tiers, escalation.reason, now);
+    const further = Math.max(reached + 1, tiersDue(course, facts.tiers, now));
+    return send("incident.escalated", withCourse(waiting, { reached: further }), facts.tiers, escalation.reason, now);
   }
   // News that is about to go out reminds people too.
   const reminder = news.action === "none" ? nextReminder(course, timings, now) : null;
@@ -141,26 +157,48 @@ function send(
 ): Step {
   const { course } = incident;
   const reached = Math.max(course.reached, 1);
-  const to = [...new Set(tiers.slice(0, reached).flatMap((tier) => tier.to))];
+  const to = channelsOf(tiers, reached);
   const told = [...new Set([...course.told, ...to])];
   const firstToldAt = Math.min(course.firstToldAt ?? now, now);
-  const after = withCourse(incident, { reached, told, firstToldAt, lastToldAt: now, owed: false });
+  const after = withCourse(incident, { ...startOfRoute(course, now), told, firstToldAt, lastToldAt: now, owed: false });
   return { action: "send", type, to, incident: after, reason };
 }
 
-function tiersDue({ firstToldAt }: Course, tiers: readonly Tier[], now: number): number {
-  return tiers.filter(({ afterMs }) => (firstToldAt ?? now) + afterMs <= now).length;
+/** The first message for channels that were added, renamed or routed to while the incident was open. */
+function introduce(incident: Incident, to: string[], now: number): Step {
+  const { course } = incident;
+  const after = withCourse(incident, { ...startOfRoute(course, now), told: [...course.told, ...to] });
+  return { action: "send", type: "incident.opened", to, incident: after, reason: "These channels have not been told." };
 }
 
-function nextEscalation({ reached, firstToldAt }: Course, { tiers, failing }: Circumstances, now: number) {
+function startOfRoute({ reached }: Course, now: number): Partial<Course> {
+  return reached === 0 ? { reached: 1, routedAt: now } : {};
+}
+
+function channelsOf(tiers: readonly Tier[], reached: number): string[] {
+  return [...new Set(tiers.slice(0, reached).flatMap((tier) => tier.to))];
+}
+
+/** A time in the future means that the database's clock was set back. */
+function tiersCountFrom({ firstToldAt, routedAt }: Course, now: number): number | null {
+  return routedAt !== undefined && routedAt <= now ? routedAt : firstToldAt;
+}
+
+function tiersDue(course: Course, tiers: readonly Tier[], now: number): number {
+  return tiers.filter(({ afterMs }) => (tiersCountFrom(course, now) ?? now) + afterMs <= now).length;
+}
+
+function nextEscalation(course: Course, { tiers, failing }: Circumstances, now: number) {
+  const { reached } = course;
+  const since = tiersCountFrom(course, now);
   const next = tiers[reached];
-  if (!next || firstToldAt === null) return { dueAt: NEVER, reason: "There is no further tier." };
+  if (!next || since === null) return { dueAt: NEVER, reason: "There is no further tier." };
   const broken = failing.filter((channel) => tiers[reached - 1]?.to.includes(channel));
   if (broken.length > 0) {
     return { dueAt: now, reason: `Escalated because the alert could not be delivered to ${listSome(broken)}.` };
   }
-  const reason = `Escalated because nobody has acknowledged it in ${formatSpan(now - firstToldAt)}.`;
-  return { dueAt: firstToldAt + next.afterMs, reason };
+  const reason = `Escalated because nobody has acknowledged it in ${formatSpan(now - since)}.`;
+  return { dueAt: since + next.afterMs, reason };
 }
 
 function nextReminder({ owed, firstToldAt, lastToldAt }: Course, { remindEveryMs }: AlertTimings, now: number) {

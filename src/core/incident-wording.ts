@@ -8,16 +8,19 @@ import {
 } from "./alert-message.js";
 import type { Incident, Intervention } from "./incident.js";
 import { formatSpan } from "./incident-step.js";
-import { counted, sentence } from "./phrases.js";
+import { counted, listSome, sentence } from "./phrases.js";
 import { scrubAndCut } from "./redact.js";
 import { cut } from "./text.js";
 
 const MAX_NOTE_CHARS = 500;
 
+/** The rules whose subject is the job or monitor that is affected. */
+const namedBySubject: readonly RuleName[] = ["dead-letters", "breaker-open", "batch-incomplete", "monitor-down"];
+
 /** The summary of one message: how the incident stands, then why this message is sent. */
 export function summaryFor(
   type: IncidentAlertType,
-  incident: Pick<Incident, "id" | "tally">,
+  incident: Pick<Incident, "id" | "rule" | "subject" | "tally">,
   details: IncidentDetails,
   reason: string,
   now: number,
@@ -36,14 +39,19 @@ function withNote(summary: string, note: string): string {
 }
 
 /** For readers who do not know the jobs. It counts refs and names none, since a channel may be barred from them. */
-function describeImpact({ tally }: Pick<Incident, "tally">, details: IncidentDetails, now: number): string {
+function describeImpact(
+  { rule, subject, tally }: Pick<Incident, "rule" | "subject" | "tally">,
+  details: IncidentDetails,
+  now: number,
+): string {
   const { feature, deadLetters, refs, jobIds, owner } = details;
   const names = [...new Set(refs.flatMap((each) => Object.keys(each)))];
   // Both are samples.
   const partial = refs.length === MAX_REFS || deadLetters > jobIds.length;
   const kind = names.length === 1 ? `different "${names[0]}"` : "different ref";
+  const jobNames = details.jobNames ?? (namedBySubject.includes(rule) ? [subject] : []);
   const parts = [
-    `${cut(feature ?? "background work", 80)} has been affected since ${formatMoment(tally.firstAt, now)}`,
+    `${cut(feature ?? (listSome(jobNames) || "background work"), 80)} has been affected since ${formatMoment(tally.firstAt, now)}`,
     deadLetters > 0 && `${counted(deadLetters, "job")} will stay undone until a person acts`,
     refs.length > 1 && `it concerns ${partial ? "at least " : ""}${counted(refs.length, `${cut(kind, 60)} value`)}`,
   ];

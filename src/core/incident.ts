@@ -1,6 +1,6 @@
 import type { AlertType, IncidentDetails, RuleName, Severity } from "./alert-message.js";
 import type { AlertTimings } from "./alert-settings.js";
-import { listSome } from "./phrases.js";
+import { counted, listSome } from "./phrases.js";
 import type { SilenceView } from "./silence.js";
 
 /** One rule's trouble with one subject, from its first failure until it clears. Times are ISO 8601. */
@@ -75,6 +75,10 @@ export interface Course {
   told: string[];
   /** How many tiers of its escalation. */
   reached: number;
+  /** The index of the route that `reached` counts in. */
+  route?: number;
+  /** The first message on that route, from which its tiers count. */
+  routedAt?: number;
   firstToldAt: number | null;
   lastToldAt: number | null;
   acknowledgementTold: boolean;
@@ -152,7 +156,7 @@ export function addFailures(tally: Tally, failures: readonly { at: number; error
  */
 export function decideIncident(
   incident: Pick<Incident, "tally" | "newsAt" | "lastAlert"> &
-    Partial<Pick<Incident, "details">> & { mustTell?: boolean; newClassLabel?: string },
+    Partial<Pick<Incident, "details">> & { mustTell?: boolean; newClassLabel?: string; countNoun?: string },
   cleared: boolean,
   timings: NewsTimings,
   now: number,
@@ -171,7 +175,7 @@ export function decideIncident(
   const dueAt = Math.max(newsAt + timings.groupWaitMs, throttled ? lastAlert.at + repeatGapMs(timings) : 0);
   if (now < dueAt) return { action: "wait", newsAt, dueAt, reason: "The news waits for more of its kind." };
   if (!lastAlert) return { action: "alert", newsAt, type: "incident.opened", reason: "The incident is new." };
-  const reason = describeWorsening(tally, lastAlert, incident.newClassLabel);
+  const reason = describeWorsening(tally, lastAlert, incident.newClassLabel, incident.countNoun);
   return { action: "alert", newsAt, type: "incident.worsened", reason };
 }
 
@@ -187,11 +191,16 @@ function hasWorsened(tally: Tally, lastAlert: LastAlert, cooldownMs: number): bo
 }
 
 /** The sentences that a `worsened` alert adds to the summary. */
-export function describeWorsening(tally: Tally, lastAlert: LastAlert, label = "New kind of error"): string {
+export function describeWorsening(
+  tally: Tally,
+  lastAlert: LastAlert,
+  label = "New kind of error",
+  noun = "failure",
+): string {
   const added = newClasses(tally, lastAlert);
   const more = tally.count - lastAlert.count;
   const sentences = [
-    more > 0 && `${more.toLocaleString("en")} more since the last alert.`,
+    more > 0 && `${counted(more, `more ${noun}`)} since the last alert.`,
     added.length > 0 && `${label}: ${listSome(added)}.`,
   ];
   return sentences.filter(Boolean).join(" ") || "It has become more serious since the last alert.";

@@ -49,16 +49,19 @@ export interface Concern {
   queues: readonly string[];
 }
 
-/** The tiers of the first route that matches. */
-export function routeFor({ routes, escalation }: Routing, concern: Concern): { tiers: Tier[]; reason: string } {
+/** The tiers of the first route that matches, and its index; -1 for none. */
+export function routeFor(
+  { routes, escalation }: Routing,
+  concern: Concern,
+): { tiers: Tier[]; index: number; reason: string } {
   const values = { owner: concern.owners, queue: concern.queues, rule: [concern.rule], severity: [concern.severity] };
   const index = routes.findIndex((route) =>
     conditions.every((name) => route[name] === null || values[name].some((value) => route[name]?.includes(value))),
   );
   const route = routes[index];
   return route
-    ? { tiers: route.escalation, reason: `It matches alerts.routes[${index}].` }
-    : { tiers: escalation, reason: "No route matches it." };
+    ? { tiers: route.escalation, index, reason: `It matches alerts.routes[${index}].` }
+    : { tiers: escalation, index, reason: "No route matches it." };
 }
 
 export function readEscalation(value: unknown, what: string, channels: readonly string[]): Tier[] {

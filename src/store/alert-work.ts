@@ -1,5 +1,6 @@
 import { OUTAGE } from "../core/rules/database-unreachable.js";
-import { anyDigestDue } from "./held-alerts.js";
+import { anyLeftBehind } from "./abandoned-alerts.js";
+import { anyDigestDue, anyLeaderless } from "./held-alerts.js";
 import { anyOpen, anyStepDue } from "./incidents.js";
 import { anyNewlyFailing, anySendable, anyStranded } from "./outbox.js";
 import { silencedForMs } from "./silences.js";
@@ -13,6 +14,8 @@ export interface AlertWork {
   check: boolean;
   send: boolean;
   copy: boolean;
+  /** Some message may be for a channel that is gone. */
+  drop: boolean;
   /** How long `database-unreachable` is silenced, which cannot be asked once it matters. */
   outageSilencedMs: number;
 }
@@ -23,27 +26,38 @@ export interface AlertWatch {
   channels: readonly string[];
   strandedMs: number;
   checkEveryMs: number;
+  /** Any open incident is a reason to check. */
+  review?: boolean;
 }
 
 /** What there is to do, in one statement that writes nothing. It is all that alerting costs while nothing changes. */
-export function* findAlertWork({ signs, channels, strandedMs, checkEveryMs }: AlertWatch): Work<AlertWork> {
+export function* findAlertWork({ signs, channels, strandedMs, checkEveryMs, review }: AlertWatch): Work<AlertWork> {
   const flag = (condition: Sql) => sql`case when ${condition} then 1 else 0 end`;
   const reasons = [
     anyStepDue(checkEveryMs),
     anyNewlyFailing,
     anyDigestDue,
-    sql`(${anyOpen} and ${turnOlderThan("alerts", REVIEW_MS)})`,
+    anyLeaderless,
+    review ? anyOpen : sql`(${anyOpen} and ${turnOlderThan("alerts", REVIEW_MS)})`,
     // A database that is full or locked still answers reads. The check then finds out that it takes no writes.
     turnOlderThan("watchdog", 2 * checkEveryMs + 2_000),
     ...signs,
   ];
-  const found = yield* only<{ toCheck: number; toSend: number; toCopy: number; silencedMs: number }>(sql`
+  const found = yield* only<{
+    toCheck: number;
+    toSend: number;
+    toCopy: number;
+    toDrop: number;
+    silencedMs: number;
+  }>(sql`
     select ${flag(join(reasons, " or "))} as to_check, ${flag(anySendable(channels))} as to_send,
-      ${flag(anyStranded(channels, strandedMs))} as to_copy, ${silencedForMs(OUTAGE)} as silenced_ms`);
+      ${flag(anyStranded(channels, strandedMs))} as to_copy, ${flag(anyLeftBehind(channels))} as to_drop,
+      ${silencedForMs(OUTAGE)} as silenced_ms`);
   return {
     check: found.toCheck === 1,
     send: found.toSend === 1,
     copy: found.toCopy === 1,
+    drop: found.toDrop === 1,
     outageSilencedMs: found.silencedMs,
   };
 }

@@ -54,6 +54,26 @@ const digestDue: Sql = sql`h.digest_id is null and (h.due_at <= jobwarden.now() 
 
 export const anyDigestDue = sql`exists (select 1 from jobwarden.held_alerts h where ${digestDue})`;
 
+// A pager ends a digest's page with its lead incident, so the others that are open need a digest of their own.
+const leaderless: Sql = sql`
+  select h.id from jobwarden.incidents i
+    join jobwarden.held_alerts h on h.incident_id = i.id
+    join jobwarden.outbox digest on digest.id = h.digest_id
+    join jobwarden.incidents head on head.id = digest.incident_id
+  where i.resolved_at is null and i.acknowledgement is null and digest.sent_at is not null
+    and (head.resolved_at is not null or head.acknowledgement is not null)
+    and not exists (
+      select 1 from jobwarden.outbox own where own.incident_id = i.id and own.channel = h.channel and own.id > digest.id)`;
+
+export const anyLeaderless = sql`exists (${leaderless})`;
+
+/** Makes them due for the next digest. */
+export function* releaseLeaderless(): Work<void> {
+  yield* run(
+    sql`update jobwarden.held_alerts set digest_id = null, due_at = jobwarden.now() where id in (${leaderless})`,
+  );
+}
+
 /** For each channel whose digest is due, each incident with held messages. */
 export function readDueDigests(): Work<{ channel: string; incidentId: string; messages: number; since: number }[]> {
   return rows(sql`
@@ -71,6 +91,6 @@ export function* markDigested(
 ): Work<void> {
   yield* run(sql`
     update jobwarden.held_alerts
-    set digest_id = cast(${digestId} as bigint), listed = case when incident_id ${inIds(listed)} then 1 else 0 end
+    set digest_id = cast(${digestId} as bigint), listed = case when incident_id ${inIds(listed)} then 1 else listed end
     where channel = ${channel} and digest_id is null and incident_id ${inIds(covered)}`);
 }

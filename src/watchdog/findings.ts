@@ -1,6 +1,8 @@
 import type { Settings } from "../client/config.js";
 import type { AlertSettings } from "../core/alert-settings.js";
+import { messageOf } from "../core/errors.js";
 import type { LimitRules } from "../core/limits.js";
+import { scrub } from "../core/redact.js";
 import type { Facts, TypeFacts } from "../core/rules/facts.js";
 import { needsStreak, RECOVERED_AFTER } from "../core/rules/failure-rate.js";
 import { judge } from "../core/rules/judge.js";
@@ -8,6 +10,7 @@ import { usualByName, usualSpans } from "../core/rules/usual.js";
 import { groupBy, HOUR, MINUTE, startOf } from "../core/stats/buckets.js";
 import type { Memory } from "../core/stats/memory.js";
 import type { TypeSample } from "../core/stats/samples.js";
+import { noteBrokenRule } from "../store/broken-rules.js";
 import { countLiveRunners, readDefinitions } from "../store/definitions.js";
 import { readStreak, replaceFindings } from "../store/findings.js";
 import { readLimitRules } from "../store/limits.js";
@@ -30,8 +33,15 @@ export function* reviewRound(round: Round, memory: Memory, own: Settings): Work<
   const idle = !waits && round.now - memory.activeAt > HOUR;
   const gathered = idle ? { types: [], limits: noLimits, queueMinutes: [] } : yield* gather(round, memory, settings);
   const facts = { ...round, ...gathered, settings, workerTimeoutMs: own.workerTimeoutMs };
-  const { trails, findings, skipped } = judge(facts, memory.trails);
+  const { trails, findings, skipped, broken } = judge(facts, memory.trails);
   memory.trails = trails;
+  if (broken.length > 0) yield* noteBrokenRule();
+  if (broken.length > 0 && Math.abs(round.now - memory.brokenLoggedAt) >= 10 * MINUTE) {
+    memory.brokenLoggedAt = round.now;
+    for (const [rule, error] of new Map(broken.map(({ rule, error }) => [rule, scrub(messageOf(error))]))) {
+      own.logger.error({}, `Could not check the rule "${rule}"; the rest goes on, and it is tried again. ${error}`);
+    }
+  }
   if (findings.length === 0 && memory.findingsFor === 0) return;
   yield* replaceFindings(findings, skipped);
   memory.findingsFor = findings.length > 0 || skipped.length > 0 ? 2 : memory.findingsFor - 1;

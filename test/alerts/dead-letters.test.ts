@@ -86,7 +86,9 @@ describeStores("alerts for dead letters", (store) => {
     await enqueue(1);
     const { type, data } = await receiver.nth(2);
     expect(type).toBe("incident.worsened");
-    expect(data.summary).toMatch(/7 dead letters.*2 more since the last alert. New kind of error: validation\.$/);
+    expect(data.summary).toMatch(
+      /7 dead letters.*2 more failures since the last alert. New kind of error: validation\.$/,
+    );
     expect(data.topError).toMatch(/^auth/);
     expect(data.lastError).toMatch(/^validation \(HTTP 422\)/);
   });

@@ -56,6 +56,17 @@ function play(events: Record<number, Event>, options: AlertOptions): string[] {
 }
 
 describe("reminders and escalation", () => {
+  test("on a new route the first tier is told first, and its tiers count from then", () => {
+    const team = { ...fail, route: 0, tiers: [{ to: ["team"], afterMs: 0 }] };
+    const graver = { fail: "bug", route: -1, tiers: resolveAlerts(tiered).escalation };
+    expect(play({ 0: team, 60: graver, 80: { cleared: true } }, tiered)).toEqual([
+      "1 opened team",
+      "61 worsened oncall",
+      "71 escalated oncall+backup",
+      "80 resolved team+oncall+backup",
+    ]);
+  });
+
   test("an incident that nobody touches reminds once a day, unless that is switched off", () => {
     expect(play({ 0: fail }, single)).toEqual(["1 opened oncall", "1441 reminder oncall"]);
     expect(play({ 0: fail }, { ...single, remindEvery: false })).toEqual(["1 opened oncall"]);
@@ -111,7 +122,7 @@ describe("reminders and escalation", () => {
 
 describe("what holds an incident's alerts", () => {
   const quietly = { ...single, remindEvery: false } as const;
-  const cause: Trouble = { id: "6", rule: "no-worker", subject: "workers", queues: ["mail"] };
+  const cause: Trouble = { id: "6", rule: "no-worker", subject: "workers", jobNames: ["mail"] };
 
   test("one that outlives its silence is announced, or announced again", () => {
     expect(play({ 0: { ...fail, silenceUntil: 60 } }, quietly)).toEqual(["60 opened oncall"]);
@@ -166,7 +177,9 @@ describe("what holds an incident's alerts", () => {
     ["dead-letters", "mail", "failure-rate", "reports", false],
     ["breaker-open", "mail", "dead-letters", "mail", false],
   ] as const)("%s about %s hides %s about %s: %s", (rule, subject, symptom, about, hidden) => {
-    const found = findCause({ id: "7", rule: symptom, subject: about, queues: [about] }, [{ ...cause, rule, subject }]);
+    const found = findCause({ id: "7", rule: symptom, subject: about, jobNames: [about] }, [
+      { ...cause, rule, subject },
+    ]);
     expect(found !== null).toBe(hidden);
   });
 });

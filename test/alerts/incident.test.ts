@@ -96,7 +96,7 @@ describe("an incident's alerts", () => {
   test("a worsened alert says what is new", () => {
     const tally = { count: 1_512, firstAt: 0, lastAt: 0, classes: ["auth", "bug"] };
     expect(describeWorsening(tally, { type: "incident.opened", at: 0, count: 12, classes: ["auth"] })).toBe(
-      "1,500 more since the last alert. New kind of error: bug.",
+      "1,500 more failures since the last alert. New kind of error: bug.",
     );
   });
 });

@@ -41,6 +41,10 @@ export function pagerDuty(options: PagerDutyOptions): Channel {
     const events = eventsFor(alert);
     const post = (event: object) =>
       postJson(url, {}, JSON.stringify({ routing_key: routingKey, ...event }), signal, receiver);
+    // PagerDuty does not page for a trigger on an acknowledged alert, so that one is ended first.
+    const { data } = alert;
+    if (data.acknowledgementEnded)
+      await post({ event_action: "resolve", dedup_key: incidentKey(data.environment, data) });
     while (events.length > 0) await Promise.all(events.splice(0, EVENTS_AT_ONCE).map(post));
   });
 }
@@ -69,8 +73,8 @@ function eventsFor(alert: Alert): object[] {
   const trigger = { ...about(data, "trigger"), ...describe(alert) };
   if (type !== "digest") return [trigger];
 
-  // A digest has the id of its gravest incident, so its page ends with that one. The messages that it stands for may
-  // have ended others that PagerDuty still pages for.
+  // A digest has the id of its gravest incident, so its page ends with that one, and a new digest follows for the
+  // rest. The messages that it stands for may have ended others that PagerDuty still pages for.
   const inState = (wanted: DigestEntry["state"]) => (data.incidents ?? []).filter(({ state }) => state === wanted);
   return [
     ...(inState("open").length > 0 ? [trigger] : []),

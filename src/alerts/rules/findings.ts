@@ -8,15 +8,23 @@ import type { Rule, Sighting } from "./rule.js";
 
 /** The rules over statistics. The watchdog judges them after each roll-up, so a check only reads what was found. */
 export const measuredRules: readonly Rule[] = [
-  fromFindings("no-worker", { newClassLabel: "Now also" }),
-  fromFindings("database-pressure", { lingers: true, newClassLabel: "Now also" }),
+  fromFindings("no-worker", { newClassLabel: "Now also without a worker", countNoun: "waiting job" }),
+  fromFindings("database-pressure", { lingers: true, newClassLabel: "What is new", countNoun: "job" }),
   fromFindings("failure-rate", { lingers: true, about: "job" }),
-  fromFindings("backlog-age", { lingers: true, about: "queue", newClassLabel: "Now also" }),
-  fromFindings("throughput-drop", { lingers: true, about: "queue" }),
-  fromFindings("duration-drift", { lingers: true, about: "job" }),
+  fromFindings("backlog-age", {
+    lingers: true,
+    about: "queue",
+    newClassLabel: "What is new",
+    countNoun: "waiting job",
+  }),
+  fromFindings("throughput-drop", { lingers: true, about: "queue", countNoun: "waiting job" }),
+  fromFindings("duration-drift", { lingers: true, about: "job", countNoun: "run" }),
 ];
 
-function fromFindings(name: MeasuredRule, traits: Pick<Rule, "lingers" | "about" | "newClassLabel">): Rule {
+function fromFindings(
+  name: MeasuredRule,
+  traits: Pick<Rule, "lingers" | "about" | "newClassLabel" | "countNoun">,
+): Rule {
   return {
     name,
     ...traits,
@@ -29,7 +37,11 @@ function fromFindings(name: MeasuredRule, traits: Pick<Rule, "lingers" | "about"
         .map((incident) => ({ incident, tally: incident.tally, cleared: true }));
       for (const finding of findings) {
         const incident = incidents.find(({ subject }) => subject === finding.subject) ?? (yield* open(finding.subject));
-        sightings.push({ incident, tally: addFinding(incident, finding, now), cleared: false });
+        // Hiding goes by the job names, and routes by the severity.
+        const { jobNames = [], severity } = incident.details ?? {};
+        const names = finding.types.map((type) => type.name);
+        const outdated = severity !== finding.severity || `${jobNames.toSorted()}` !== `${names.toSorted()}`;
+        sightings.push({ incident, tally: addFinding(incident, finding, now), cleared: false, outdated });
       }
       return { sightings, more: false };
     },

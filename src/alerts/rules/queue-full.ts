@@ -1,6 +1,8 @@
 import { addFailures } from "../../core/incident.js";
 import { ruleValuesFor } from "../../core/rule-options.js";
+import { ownership } from "../../core/rules/finding.js";
 import { describeFullQueue, describeRoomAgain } from "../../core/rules/queue-full.js";
+import { readJobPolicies } from "../../store/definitions.js";
 import { anyOverflow, countOverflows, forgetOverflowTotals, readOverflowTotals } from "../../store/overflows.js";
 import type { Rule, Sighting } from "./rule.js";
 
@@ -10,7 +12,8 @@ const BATCH = 2_000;
 export const queueFull: Rule = {
   name: "queue-full",
   about: "queue",
-  newClassLabel: "Now also",
+  newClassLabel: "Jobs are now also",
+  countNoun: "job",
   signs: anyOverflow,
 
   *look(incidents, open, { rules, resolveAfterMs }, now) {
@@ -35,7 +38,8 @@ export const queueFull: Rule = {
   },
 
   *describe(incident, now) {
-    return describeFullQueue(incident, yield* readOverflowTotals(incident.subject), now);
+    const jobs = [...(yield* readJobPolicies()).values()].filter(({ queue }) => queue === incident.subject);
+    return { ...describeFullQueue(incident, yield* readOverflowTotals(incident.subject), now), ...ownership(jobs) };
   },
 
   *describeEnd(incident, before) {

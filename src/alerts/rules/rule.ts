@@ -12,6 +12,8 @@ export interface Sighting {
   cleared: boolean;
   /** People hear of it even if it has cleared before its alert is due. */
   mustTell?: boolean;
+  /** Its details have changed though its tally has not. */
+  outdated?: boolean;
 }
 
 export interface Look {
@@ -29,6 +31,8 @@ export interface Rule {
   lingers?: boolean;
   /** How a `worsened` alert introduces a class that is new to the incident, if it is no error class. */
   newClassLabel?: string;
+  /** What its count counts, if not failures. */
+  countNoun?: string;
   /** A cheap condition that holds whenever `look` may find a change. Every process tests it at every interval. */
   signs: Sql;
   /** Returns a sighting for each incident that it makes with `open`. A given one without a sighting stands as it was. */

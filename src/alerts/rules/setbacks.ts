@@ -43,7 +43,8 @@ const STOPPED = "stopped for a retry";
 /** One incident for each job name. A job that is stopped for review is left to `dead-letters`. */
 export const stuck = setbackRule({
   name: "stuck",
-  newClassLabel: "Now also",
+  newClassLabel: "Now also affected",
+  countNoun: "job",
   *gather(enabled) {
     const policies = yield* readJobPolicies();
     yield* noteOverdue("stuck", (job) => enabled(job) && (policies.get(job.name)?.onStuck ?? "alert") === "alert");

@@ -5,9 +5,11 @@ import type { SilenceOptions } from "../../admin/incidents-api.js";
 import { ruleNames } from "../../core/alert-message.js";
 import { UsageError } from "../../core/errors.js";
 import { describeAcknowledgement } from "../../core/incident-step.js";
+import { didYouMean } from "../../core/nearest.js";
 import { readDurationAtLeast } from "../../core/options.js";
 import { command, counted } from "../../core/phrases.js";
 import { describeTarget, findSilence } from "../../core/silence.js";
+import type { Warden } from "../../index.js";
 import { choice, examples, notEmpty, oneMore, withAttribution, withLimit } from "../flags.js";
 import { printIncident, printIncidents, printSilences } from "../output/incidents.js";
 import { localTime, localZone } from "../output/text.js";
@@ -80,10 +82,12 @@ function addSilences(incidents: Command, shell: Shell): void {
     )
     .action(async (incident: string | undefined, flags: SilenceOptions) => {
       if (!flags.reason) throw new UsageError("A silence needs --reason, so that others know when to lift it.");
-      const { made, open } = await shell.ask(async (warden) => ({
+      const { made, open, warning } = await shell.ask(async (warden) => ({
         made: await warden.incidents.silence({ ...flags, incident }),
         open: await warden.incidents.list({ open: true, limit: 10_000 }),
+        warning: flags.subject === undefined ? null : await warnOfSubject(warden, flags.subject),
       }));
+      if (warning) shell.terminal.note({ text: "warning: ", tone: "yellow" }, warning);
       const covered = open.filter((each) => findSilence(each, [made]));
       shell.print(made, (terminal, { id, until }) =>
         terminal.paragraph(
@@ -114,4 +118,18 @@ function addSilences(incidents: Command, shell: Shell): void {
         terminal.paragraph(`Lifted the silence on ${describeTarget(lifted)}.`),
       );
     });
+}
+
+/** Only a warning, since a silence may be meant for a job that is about to be deployed. */
+async function warnOfSubject(warden: Warden, subject: string): Promise<string | null> {
+  const known = [
+    "workers",
+    "database",
+    ...(await warden.status()).jobTypes.flatMap(({ name, queue }) => [name, queue]),
+    ...(await warden.schedules.list({ limit: 1_000 })).map(({ name }) => name),
+    ...(await warden.monitors.list()).map(({ name }) => name),
+    ...(await warden.incidents.list({ limit: 1_000 })).map((incident) => incident.subject),
+  ];
+  if (known.includes(subject)) return null;
+  return `Found no job, queue, schedule or monitor named "${subject}".${didYouMean(subject, known)}`;
 }

@@ -72,7 +72,7 @@ function overdue(queue: string, all: readonly TypeFacts[], facts: Facts): Cause 
     severity: "error",
     since: facts.now - worst.age,
     count: dueIn(types),
-    classes: ["past maxWait"],
+    classes: ["jobs wait longer than the queue allows"],
     types,
     firstAction: `${catchUpAdvice(worst)} If such waits are fine, raise the queue's maxWait.`,
   };

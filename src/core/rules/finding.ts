@@ -76,6 +76,11 @@ export function percent(share: number): string {
   return share > 0 && share < 0.01 ? "under 1 %" : `${Math.round(share * 100)} %`;
 }
 
+export function ownership(jobs: readonly JobPolicy[]): Pick<IncidentDetails, "feature" | "owner"> {
+  const all = (field: "feature" | "owner") => listSome([...new Set(jobs.flatMap((each) => each[field] ?? []))]) || null;
+  return { feature: all("feature"), owner: all("owner") };
+}
+
 /** `examples` come newest first where they have errors. */
 export function describeFinding(
   finding: Finding,
@@ -83,13 +88,12 @@ export function describeFinding(
   policies: ReadonlyMap<string, JobPolicy>,
 ): IncidentDetails {
   const own = finding.types.flatMap(({ name }) => policies.get(name) ?? []);
-  const all = (field: "feature" | "owner") => listSome([...new Set(own.flatMap((each) => each[field] ?? []))]) || null;
   const errors = examples.flatMap(({ error }) => error ?? []);
   const top = mostFrequent(errors);
   return {
     summary: finding.reason,
     severity: finding.severity,
-    feature: all("feature"),
+    ...ownership(own),
     deadLetters: 0,
     topError: errorLine(top),
     lastError: errorLine(errors[0]),
@@ -97,7 +101,6 @@ export function describeFinding(
     lastCompletedStep: null,
     jobIds: [...new Set(examples.map(({ id }) => id))].slice(0, MAX_JOB_IDS),
     refs: sampleRefs(examples.map(({ refs }) => refs)),
-    owner: all("owner"),
     // A job's own advice is about its failures, and no help with a queue or a database.
     firstAction: (finding.rule === "failure-rate" && own[0]?.firstAction) || finding.firstAction,
     systemAction: finding.systemAction,

@@ -14,19 +14,36 @@ export interface Judgement {
   findings: Finding[];
   /** The rules that could not be judged. Their earlier findings stand. */
   skipped: MeasuredRule[];
+  /** Those of them that threw. */
+  broken: { rule: MeasuredRule; error: unknown }[];
 }
 
 /** One round of all the rules over statistics. */
 export function judge(facts: Facts, before: Trails): Judgement {
   const trails = followTrails(before, facts);
-  const pressure = databasePressure(facts, trails);
-  const drops = facts.current ? throughputDrop(facts, trails) : [];
+  const broken: Judgement["broken"] = [];
+  const guarded = (rule: MeasuredRule, find: () => Finding[]): Finding[] => {
+    try {
+      return find();
+    } catch (error) {
+      broken.push({ rule, error });
+      return [];
+    }
+  };
+  const pressure = guarded("database-pressure", () => databasePressure(facts, trails));
+  const drops = facts.current ? guarded("throughput-drop", () => throughputDrop(facts, trails)) : [];
   const slowed = drops.map(({ subject }) => subject);
-  const findings = [...noWorker(facts, trails), ...backlogAge(facts, slowed), ...pressure, ...drops];
-  if (!facts.current) return { trails, findings, skipped: ["failure-rate", "throughput-drop", "duration-drift"] };
   const databaseBlamed = pressure.some(({ classes }) => classes.includes(FAILING_JOBS));
-  findings.push(
-    ...facts.types.flatMap((type) => [...failureRate(type, facts, databaseBlamed), ...durationDrift(type, facts)]),
-  );
-  return { trails, findings, skipped: [] };
+  const findings = [
+    ...guarded("no-worker", () => noWorker(facts, trails)),
+    ...guarded("backlog-age", () => backlogAge(facts, slowed)),
+    ...pressure,
+    ...drops,
+    ...(facts.current ? facts.types : []).flatMap((type) => [
+      ...guarded("failure-rate", () => failureRate(type, facts, databaseBlamed)),
+      ...guarded("duration-drift", () => durationDrift(type, facts)),
+    ]),
+  ];
+  const stale: MeasuredRule[] = facts.current ? [] : ["failure-rate", "throughput-drop", "duration-drift"];
+  return { trails, findings, skipped: [...new Set([...stale, ...broken.map(({ rule }) => rule)])], broken };
 }

@@ -96,10 +96,17 @@ export function describeChange(previous: Deployment, { setup, release }: Deploym
   };
 }
 
+const FIRST_SETUP = "first set-up";
+
+/** Nothing ran before it, so it explains no trouble. */
+export function isFirstSetup(description: string): boolean {
+  return description.split("; ").at(-1) === FIRST_SETUP;
+}
+
 /** For a service that has not started before, in an empty database or beside others. */
 export function describeFirstStart({ setup, release }: Deployment, besideOthers: boolean): Change {
   const jobs = Object.keys(setup.jobs).sort();
   const service = jobs.length > 0 ? `new config with ${listSome(jobs, SUBJECTS_NAMED)}` : "new config with no jobs";
-  const parts = [...(release === null ? [] : [`release ${release}`]), besideOthers ? service : "first set-up"];
+  const parts = [...(release === null ? [] : [`release ${release}`]), besideOthers ? service : FIRST_SETUP];
   return { description: parts.join("; "), differences: [] };
 }

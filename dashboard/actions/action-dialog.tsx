@@ -66,7 +66,10 @@ export function ActionDialog({ title, confirm, children, run, danger, reasonOpti
   return (
     <dialog ref={element} aria-labelledby={titleId} onClose={onClose}>
       <form class="stack" onSubmit={submit}>
-        <h2 id={titleId}>{title}</h2>
+        {/* On a phone, the keyboard would cover what is to be read first. */}
+        <h2 id={titleId} tabIndex={matchMedia("(pointer: coarse)").matches ? -1 : undefined}>
+          {title}
+        </h2>
         {children}
         <Field label={reasonOptional ? "Note (optional)" : "Reason"} hint="Kept in the audit log, with your name.">
           {(control) => (

@@ -48,7 +48,7 @@ export function createPlot(element: HTMLElement, { lines, marks, onCursor }: Plo
       { ...valueAxis(lines[0]), grid: { stroke: faint, width: 1 } },
       ...(beside ? [{ ...valueAxis(beside), scale: "beside", side: 1 }] : []),
     ],
-    series: [{}, ...lines.map((line) => seriesOf(line, line.tone === "plain" ? muted : colour(line.tone)))],
+    series: [{}, ...lines.map((line) => seriesOf(line, colour(tokenOf(line))))],
     hooks: {
       draw: [(plot) => drawMarks(plot, marks(), text)],
       setCursor: [(plot) => onCursor(plot.cursor.idx ?? null)],
@@ -59,6 +59,11 @@ export function createPlot(element: HTMLElement, { lines, marks, onCursor }: Plo
 
 export function fitPlot(plot: uPlot, element: HTMLElement): void {
   if (plot.width !== element.clientWidth) plot.setSize({ width: element.clientWidth, height: HEIGHT });
+}
+
+function tokenOf({ tone, shape }: Line): string {
+  if (tone === "plain") return "muted";
+  return shape === "bars" ? `${tone}-fill` : tone;
 }
 
 /** Room for the first and the last bar. */

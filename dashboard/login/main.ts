@@ -4,7 +4,7 @@ import { followTheme } from "../state/theme.js";
 followTheme();
 
 const form = document.querySelector("form");
-const field = document.querySelector("input");
+const field = document.querySelector<HTMLInputElement>("#token");
 const notice = document.querySelector(".notice");
 
 form?.addEventListener("submit", (event) => {

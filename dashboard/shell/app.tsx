@@ -19,9 +19,8 @@ import { type Filters, type Route, route } from "../state/route.js";
 import { useSignal } from "../state/signal.js";
 import { Empty } from "../ui/empty.js";
 import { focusHeading, Page } from "../ui/page.js";
-import { Connection } from "./connection.js";
+import { MainArea } from "./main-area.js";
 import { Sidebar } from "./sidebar.js";
-import { Toasts } from "./toasts.js";
 
 const lists = new Map<string, ComponentType<{ filters: Filters }>>([
   ["", AttentionPage],
@@ -59,13 +58,9 @@ export function App() {
     <OverviewContext.Provider value={overview}>
       <div class="shell">
         <Sidebar route={current} />
-        <main>
-          <div class="stack loose">
-            <Connection />
-            <CurrentPage key={place} {...current} />
-          </div>
-          <Toasts />
-        </main>
+        <MainArea>
+          <CurrentPage key={place} {...current} />
+        </MainArea>
       </div>
       {openDialog}
     </OverviewContext.Provider>

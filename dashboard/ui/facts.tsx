@@ -5,11 +5,13 @@ interface Props {
   facts: Record<string, ComponentChildren>;
   /** The labels of those that need two columns. */
   wide?: string[];
+  /** It has the page's whole width, and a wide one takes half. */
+  across?: boolean;
 }
 
-export function Facts({ facts, wide = [] }: Props) {
+export function Facts({ facts, wide = [], across }: Props) {
   return (
-    <dl class="facts">
+    <dl class={across ? "facts across" : "facts"}>
       {Object.entries(facts)
         .filter(([, value]) => value !== null && value !== undefined && value !== false)
         .map(([label, value]) => (

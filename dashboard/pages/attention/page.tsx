@@ -10,7 +10,7 @@ import { Verdict } from "./verdict.js";
 
 export function AttentionPage() {
   return (
-    <Page title="Needs attention" controls={<a href={link("incidents")}>Past incidents</a>}>
+    <Page title="Needs attention">
       <Loaded live={useOverview()}>
         {(overview) => (
           <>
@@ -18,6 +18,9 @@ export function AttentionPage() {
             <OpenIncidents reports={overview.incidents} open={overview.status.openIncidents} />
             <Problems {...overview} />
             <Holds status={overview.status} />
+            <p>
+              <a href={link("incidents")}>Past incidents</a>
+            </p>
           </>
         )}
       </Loaded>

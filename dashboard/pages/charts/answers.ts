@@ -53,7 +53,7 @@ export function whenDidItStart({ points, stepMs, changes }: History): string {
 /** The run of steps that lies furthest above the average, all its steps together. `to` is past its end. */
 function worstStretch(counts: number[]): { from: number; to: number } {
   const mean = sum(counts) / counts.length;
-  let best = { from: 0, to: counts.length, excess: 0 };
+  let best = { from: 0, to: 0, excess: 0 };
   let [from, excess] = [0, 0];
   counts.forEach((count, index) => {
     if (excess <= 0) [from, excess] = [index, 0];

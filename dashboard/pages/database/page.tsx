@@ -84,7 +84,7 @@ function Peaks({ load }: { load: DatabaseFigures }) {
       figures={{
         "Most jobs at once": number(load.running),
         "Most connections": shown(load.connections, (count) => `${number(count)} of ${shown(load.maxConnections)}`),
-        "Longest wait to begin": duration(load.poolWaitMs),
+        [load.connections === null ? "Longest write wait" : "Longest pool wait"]: duration(load.poolWaitMs),
         "Longest lock wait": shown(load.longestLockWaitMs, duration),
         "Longest query": shown(load.longestQueryMs, duration),
         Deadlocks: shown(load.deadlocks),

@@ -31,6 +31,7 @@ export function Group({ group, incident }: { group: DeadLetterGroup; incident: s
       </div>
       {group.sampleMessage && <pre>{group.sampleMessage}</pre>}
       <Facts
+        across
         wide={["Who is affected"]}
         facts={{
           "Who is affected": sampleRefs.length > 0 && (

@@ -9,13 +9,14 @@ export function IncidentFacts({ incident, most }: { incident: IncidentReport; mo
     refs.length === 0 && feature === null ? (
       <span class="muted">Not recorded</span>
     ) : (
-      <div class="stack tight">
+      <div class="row">
         {feature}
         <Refs refs={refs} most={most} partial={deadLetters > jobIds.length} />
       </div>
     );
   return (
     <Facts
+      across
       wide={["Who is affected", "Alerts held back"]}
       facts={{
         "Who is affected": affected,

@@ -78,6 +78,7 @@ function Evidence({ incident }: { incident: IncidentReport }) {
         {recentChange && <Notice tone="busy">{recentChange}</Notice>}
         {topError && <pre>{topError}</pre>}
         <Facts
+          across
           wide={["Latest error"]}
           facts={{
             "At the step": incident.step,

@@ -7,12 +7,22 @@ import { Section } from "../../ui/section.js";
 export function Why({ job, explanation }: { job: JobView; explanation: Explanation }) {
   const facts = explanation.findings.flatMap((finding) => finding.facts);
   const next = explanation.findings.flatMap((finding) => finding.next);
+  const diagnosis = facts.find((fact) => fact.startsWith(`It is ${job.health}:`));
   const commands = next.filter((step) => step.includes("`jobwarden "));
   const advice = next.filter((step) => !commands.includes(step));
   return (
     <Section title={job.state === "queued" ? "Why it waits" : "How it stands"}>
       <div class="card stack">
-        <Sentences sentences={facts} />
+        {diagnosis && (
+          <p>
+            <strong>
+              <Prose text={diagnosis} />
+            </strong>
+          </p>
+        )}
+        <p>
+          <Prose text={facts.filter((fact) => fact !== diagnosis).join(" ")} />
+        </p>
         {job.state === "running" && <Progress job={job} />}
         {advice.length > 0 && (
           <div class="advice">

@@ -23,6 +23,9 @@ export function Runs({ runs }: { runs: Run[] }) {
   return (
     <div class="stack tight">
       <ol class="strip" aria-hidden="true">
+        {Array.from({ length: RUNS_SHOWN - shown.length }, (_, index) => (
+          <li key={`unused ${index}`} class="unused" />
+        ))}
         {shown.toReversed().map(({ tone, icon, label, at }, index) => (
           <li key={index} class={tone} title={`${label}, ${briefTime(at)}`}>
             <Icon name={icon} />

@@ -46,7 +46,7 @@ export function SearchForm({ filters }: { filters: Filters }) {
                 type="search"
                 value={text}
                 onInput={(event) => setText(event.currentTarget.value)}
-                placeholder="18422, acme or account=acme"
+                placeholder="18422 or account=acme"
                 autocapitalize="none"
                 spellcheck={false}
               />

@@ -91,7 +91,7 @@ describeStores("alerting", (store) => {
         select rule, '${days} days', 0, ${Date.now() - days * DAY}, tally, details, course from jobwarden.incidents where id = 1`);
     }
 
-    start(db, {});
+    start(db, { channels: { oncall: receiver.channel } });
     await until(async () => (await countRows(database, "outbox")) === 0);
     const left = await db.read(() => listIncidents({ limit: 10 }));
     expect(left.map((incident) => incident.subject)).toEqual(["89 days", "import"]);

@@ -45,3 +45,17 @@ test("a file that is cut short or empty is refused, and so is --dry-run alone", 
     { code: 2, stderr: expect.stringContaining("go with --apply") },
   ]);
 });
+
+test("in production without a key, doctor reports an error, a switch works and no worker starts", async () => {
+  const config = configText({ more: 'defineJob({ name: "x", secrets: ["token"], run() {} })' });
+  const project = createProject({ config: config.replace("checkEvery:", 'environment: "production", checkEvery:') });
+  const refusal = expect.stringContaining("declares secrets");
+  expect(await project.run("doctor")).toMatchObject({ code: 1, stdout: refusal });
+  expect(await project.run("limit", "notes", "2")).toMatchObject({ code: 0 });
+  expect(await Promise.all([project.run("enqueue", "x", "{}"), project.run("work")])).toMatchObject([
+    { code: 2, stderr: refusal },
+    { code: 2, stderr: refusal },
+  ]);
+  const silence = await project.run("incidents", "silence", "--subject", "notez", "--for", "1h", "--reason", "test");
+  expect(silence).toMatchObject({ code: 0, stderr: expect.stringContaining('named "notez"') });
+});

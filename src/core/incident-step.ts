@@ -171,8 +171,9 @@ function introduce(incident: Incident, to: string[], now: number): Step {
   return { action: "send", type: "incident.opened", to, incident: after, reason: "These channels have not been told." };
 }
 
-function startOfRoute({ reached }: Course, now: number): Partial<Course> {
-  return reached === 0 ? { reached: 1, routedAt: now } : {};
+function startOfRoute({ reached, firstToldAt }: Course, now: number): Partial<Course> {
+  if (reached > 0) return {};
+  return firstToldAt === null ? { reached: 1 } : { reached: 1, routedAt: now };
 }
 
 function channelsOf(tiers: readonly Tier[], reached: number): string[] {

@@ -77,7 +77,7 @@ export interface Course {
   reached: number;
   /** The index of the route that `reached` counts in. */
   route?: number;
-  /** The first message on that route, from which its tiers count. */
+  /** Once the route has changed: the first message on the new one, from which its tiers count. */
   routedAt?: number;
   firstToldAt: number | null;
   lastToldAt: number | null;

@@ -1,5 +1,10 @@
 const phrases: Record<string, string> = {
   acknowledge: "Acknowledged",
+  add: "Added",
+  change: "Changed",
+  remove: "Removed",
+  retire: "Retired",
+  run: "Ran now",
   cancel: "Cancelled",
   dismiss: "Dismissed",
   drill: "Started a drill",
@@ -11,13 +16,13 @@ const phrases: Record<string, string> = {
   restart: "Restarted",
   resume: "Resumed",
   "run-again": "Let a step run again",
-  "schedule-pause": "Paused",
-  "schedule-resume": "Resumed",
-  "schedule-run": "Ran now",
   silence: "Silenced",
   unsilence: "Lifted a silence",
 };
 
 export function describeAction(action: string): string {
-  return phrases[action] ?? action.charAt(0).toUpperCase() + action.slice(1).replaceAll("-", " ");
+  // The entry's subject says that it is a schedule.
+  return (
+    phrases[action.replace(/^schedule-/, "")] ?? action.charAt(0).toUpperCase() + action.slice(1).replaceAll("-", " ")
+  );
 }

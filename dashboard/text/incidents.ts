@@ -34,7 +34,7 @@ export function gist({ summary, subject }: IncidentView): string {
   return rest === null ? summary : rest.charAt(0).toUpperCase() + rest.slice(1);
 }
 
-/** Errors first. Acknowledging changes no place, so that no card moves from under a finger. */
+/** Errors first, and the oldest first. So news seldom moves a card from under a finger. */
 export function byUrgency(incidents: readonly IncidentReport[]): IncidentReport[] {
-  return incidents.toSorted((a, b) => Number(b.severity === "error") - Number(a.severity === "error"));
+  return incidents.toReversed().sort((a, b) => Number(b.severity === "error") - Number(a.severity === "error"));
 }

@@ -3,7 +3,7 @@ import type { MetricFacts, ScheduleFacts } from "./facts.js";
 import { counter, epochSeconds, type Family, gauge, type Series } from "./family.js";
 import { countedJobFamilies, limitFamilies, presentJobFamilies } from "./job-families.js";
 
-const monitorStates = ["new", "up", "late", "down", "paused"] as const;
+const monitorStates = ["new", "up", "late", "down", "paused", "unknown"] as const;
 
 /** Without facts there is only `up`: a zero anywhere else would pass for good news. */
 export function metricFamilies(facts: MetricFacts | null): Family[] {

@@ -6,8 +6,8 @@ export default defineConfig({
     include: ["test/**/*.test.ts"],
     globalSetup: "test/support/global-setup.ts",
     reporters: ["default", new TotalsReporter()],
-    // Tests start workers and servers of their own and assert on time, so more files at once only adds noise.
-    maxWorkers: 2,
+    // Tests start workers and servers of their own and mostly wait for them. More files at once would starve those.
+    maxWorkers: 4,
     testTimeout: 60_000,
     hookTimeout: 60_000,
   },

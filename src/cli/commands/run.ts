@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
 import { unknownMonitor } from "../../admin/monitors.js";
 import type { PingOptions } from "../../admin/monitors-api.js";
+import { withKeyOptional } from "../../client/config.js";
 import { DatabaseUnavailableError, messageOf, UsageError } from "../../core/errors.js";
 import { readMonitorName } from "../../core/monitor-policy.js";
 import { isSecretName, scrubAndCut } from "../../core/redact.js";
@@ -46,7 +47,9 @@ export function addRun(program: Command, shell: Shell): void {
       const env = { ...process.env };
       const rid = randomUUID();
 
-      const opened = shell.config("definitions").then((config) => createWarden({ ...config, logger: false }));
+      const opened = shell
+        .config("definitions")
+        .then((config) => createWarden(withKeyOptional({ ...config, logger: false })));
       const started = opened
         .then((warden) => report(warden, monitor, { kind: "start", rid }))
         .catch((error: unknown) => warn("The start of this run is not recorded.", error));

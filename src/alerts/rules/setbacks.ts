@@ -25,7 +25,7 @@ import type { Rule, Sighting } from "./rule.js";
 
 type Enabled = (job: { name: string; queue: string }) => boolean;
 
-interface SetbackKind extends Pick<Rule, "newClassLabel"> {
+interface SetbackKind extends Pick<Rule, "newClassLabel" | "countNoun"> {
   name: SetbackRule;
   /** Notes the attempts that nothing has noted at their end. */
   gather(enabled: Enabled): Work<void>;
@@ -85,6 +85,7 @@ function setbackRule(kind: SetbackKind): Rule {
   return {
     name,
     newClassLabel: kind.newClassLabel,
+    countNoun: kind.countNoun,
     signs: anySetback(name),
 
     *look(incidents, open, { rules }, now) {

@@ -125,7 +125,7 @@ async function warnOfSubject(warden: Warden, subject: string): Promise<string | 
   const known = [
     "workers",
     "database",
-    ...(await warden.status()).jobTypes.flatMap(({ name, queue }) => [name, queue]),
+    ...(await warden.status()).jobTypes.flatMap(({ name, queue }) => [name, queue ?? name]),
     ...(await warden.schedules.list({ limit: 1_000 })).map(({ name }) => name),
     ...(await warden.monitors.list()).map(({ name }) => name),
     ...(await warden.incidents.list({ limit: 1_000 })).map((incident) => incident.subject),

@@ -99,9 +99,15 @@ function show({ value, format = number }: Line, point: StatsPoint): string {
   return typeof measured === "number" ? format(measured) : "none";
 }
 
-function describePeak({ points }: History, [line]: readonly Line[]): string {
-  const [peak] = points.toSorted((a, b) => (line?.value(b) ?? -1) - (line?.value(a) ?? -1));
-  const highest = peak && line?.value(peak);
-  if (!line || !peak || typeof highest !== "number") return "Nothing was measured in this period.";
-  return highest === 0 ? "None in this period." : `Highest: ${show(line, peak)}, on ${briefTime(peak.at)}.`;
+function describePeak({ points }: History, lines: readonly Line[]): string {
+  const peaks = lines.flatMap((line) => {
+    const [peak] = points.toSorted((a, b) => (line.value(b) ?? -1) - (line.value(a) ?? -1));
+    const highest = peak && line.value(peak);
+    return peak && typeof highest === "number" ? { line, peak, highest } : [];
+  });
+  if (peaks.length === 0) return "Nothing was measured in this period.";
+  const sentences = peaks
+    .filter(({ highest }) => highest > 0)
+    .map(({ line, peak }) => `${line.label}: at most ${show(line, peak)}, on ${briefTime(peak.at)}.`);
+  return sentences.join(" ") || "None in this period.";
 }

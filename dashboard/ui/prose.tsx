@@ -1,7 +1,7 @@
 import { Time } from "./time.js";
 
 // In an alert, a command has no backticks: it follows a colon and ends the text.
-const COMMAND = /(`jobwarden [^`]+`|(?<=: )jobwarden [\w -]+$)/;
+const COMMAND = /(`jobwarden [^`]+`|(?<=: )jobwarden [\w "…-]+$)/;
 const MOMENT = /(?:at )?(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ) \((?:in [^()]+|[^()]+ ago)\)/;
 const PARTS = new RegExp(`${COMMAND.source}|${MOMENT.source}`);
 

@@ -16,7 +16,7 @@ export function Refs({ refs, most = 4, partial }: Props) {
   return (
     <div class="refs">
       {[...pairs].slice(0, most).map(([ref, [name, value]]) => (
-        <a key={ref} class="ref" href={link("jobs", { ref })}>
+        <a key={ref} class="ref" href={value.includes("[redacted]") ? undefined : link("jobs", { ref })}>
           <span class="muted">{name}</span> {value}
         </a>
       ))}

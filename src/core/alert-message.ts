@@ -2,9 +2,8 @@ import { isDrill } from "./drill-name.js";
 import type { Progress } from "./job-view.js";
 import type { Refs } from "./new-job.js";
 import { isoTime } from "./phrases.js";
-import { isSecretName, REDACTED, scrubAndCut } from "./redact.js";
-import { findSecretShapes } from "./secret-shapes.js";
-import { maskSpans } from "./secret-spans.js";
+import { scrubAndCut } from "./redact.js";
+import { withoutSecrets } from "./shown-refs.js";
 import { cut } from "./text.js";
 
 export type IncidentAlertType =
@@ -182,16 +181,6 @@ export function sampleRefs(all: readonly Refs[]): Refs[] {
     bytesLeft -= bytes;
   }
   return [...kept.values()];
-}
-
-/** Refs exist to say who is affected, so an e-mail address stays readable here, unlike one in an error. */
-function withoutSecrets(refs: Refs): Refs {
-  return Object.fromEntries(
-    Object.entries(refs).map(([name, value]) => [
-      name,
-      isSecretName(name) ? REDACTED : maskSpans(value, findSecretShapes(value)),
-    ]),
-  );
 }
 
 /** "09:02 UTC", with the date unless it is today's. The reader's time zone is not known. */

@@ -19,7 +19,7 @@ export function checkedLately({ now, lastCheckAt, silentAfterMs }: Watch): boole
 export function watchdogProblems(watch: Watch, expects: boolean): string[] {
   const { now, lastCheckAt } = watch;
   if (checkedLately(watch) || (lastCheckAt === null && !expects)) return [];
-  const since = lastCheckAt === null ? "yet" : `since ${moment(isoTime(lastCheckAt), now)}`;
+  const since = lastCheckAt === null ? "yet" : `since its last check at ${moment(isoTime(lastCheckAt), now)}`;
   return [
     `No watchdog has run ${since}, so nothing is rescued and no alert is sent. ` +
       `Start ${command("work")}, ${command("watch")} or ${command("serve")}; if one is running, read its log.`,

@@ -1,6 +1,6 @@
 import type { BatchCounts, BatchState, BatchView } from "../core/batch.js";
 import { isoTime, isoTimeOrNull } from "../core/phrases.js";
-import { parseRefs } from "./refs.js";
+import { shownRefs } from "./refs.js";
 import { allOf, olderThan, sql } from "./sql.js";
 import { first, rows, type Work } from "./work.js";
 
@@ -38,7 +38,7 @@ export function* readBatch(id: string): Work<BatchView | null> {
     state: row.state,
     chunks: countsOf(row.chunks, row.succeededChunks, row.waitingChunks),
     items: countsOf(row.items, row.succeededItems, row.waitingItems),
-    refs: parseRefs(row.refs),
+    refs: shownRefs(row.refs),
     createdAt: isoTime(row.createdAt),
     endedAt: isoTimeOrNull(row.endedAt),
     reason: row.reason,

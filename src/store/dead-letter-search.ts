@@ -2,7 +2,7 @@ import type { ErrorClass, JobError } from "../core/job-error.js";
 import type { Refs } from "../core/new-job.js";
 import { inDoubt } from "./job-counts.js";
 import { idsWithRefs } from "./job-search.js";
-import { parseRefs } from "./refs.js";
+import { shownRefs } from "./refs.js";
 import { allOf, byDialect, inIds, nothing, type Sql, sql } from "./sql.js";
 import { rows, type Work } from "./work.js";
 
@@ -93,7 +93,7 @@ export function* groupDeadLetters(filter: DeadLetterFilter): Work<CauseGroup[]> 
   for (const { id, place, refs, error, ...figures } of found) {
     const message = error === null ? null : (JSON.parse(error) as JobError).message;
     if (place === 1) groups.push({ ...figures, message, samples: [] });
-    groups.at(-1)?.samples.push({ id, refs: parseRefs(refs) });
+    groups.at(-1)?.samples.push({ id, refs: shownRefs(refs) });
   }
   return groups;
 }

@@ -5,7 +5,7 @@ import type { RunningVitals } from "../core/job-type-status.js";
 import type { Attempt, AuditEntry, JobState, JobView } from "../core/job-view.js";
 import { stepOf } from "../core/journal.js";
 import { isoTime, isoTimeOrNull } from "../core/phrases.js";
-import { parseRefs } from "./refs.js";
+import { shownRefs } from "./refs.js";
 import { inIds, type Sql, sql } from "./sql.js";
 import { databaseTime, rows, type Work } from "./work.js";
 import { leaseHolds } from "./workers.js";
@@ -54,7 +54,7 @@ function* readJobRecords(ids: readonly string[]): Work<Map<string, JobRecord>> {
     from jobwarden.finished j where j.id ${inIds(ids)}`);
   const records = new Map<string, JobRecord>();
   const add = (row: JobRow, vitals: Vitals | null) =>
-    records.set(row.id, { ...row, refs: parseRefs(row.refs), vitals });
+    records.set(row.id, { ...row, refs: shownRefs(row.refs), vitals });
   for (const row of unfinished) add(row, row.state === "running" ? vitalsOf(row) : null);
   for (const row of finished) add(row, null);
   return records;

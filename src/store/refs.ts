@@ -1,4 +1,5 @@
 import type { Refs } from "../core/new-job.js";
+import { withoutSecrets } from "../core/shown-refs.js";
 import { inIds, sql, tableOf } from "./sql.js";
 import { run, type Work } from "./work.js";
 
@@ -26,4 +27,9 @@ export function* reindexRefs(jobs: readonly JobRefs[]): Work<void> {
 
 export function parseRefs(text: string | null): Refs {
   return text === null ? {} : (JSON.parse(text) as Refs);
+}
+
+/** For people to see. A search still matches the stored value. */
+export function shownRefs(text: string | null): Refs {
+  return withoutSecrets(parseRefs(text));
 }

@@ -4,7 +4,7 @@ import { causeLabel } from "../core/failure.js";
 import type { JobError } from "../core/job-error.js";
 import type { Logger } from "../core/logger.js";
 import { scrub } from "../core/redact.js";
-import { parseRefs } from "../store/refs.js";
+import { shownRefs } from "../store/refs.js";
 
 export interface LoggedAttempt {
   id: string;
@@ -17,7 +17,7 @@ export interface LoggedAttempt {
 
 /** The fields of every line about an attempt. Never its input. */
 export function attemptFields(attempt: LoggedAttempt): object {
-  const refs = Object.entries(parseRefs(attempt.refs)).map(([name, value]) => [name, scrub(value)]);
+  const refs = Object.entries(shownRefs(attempt.refs)).map(([name, value]) => [name, scrub(value)]);
   const { id: jobId, name: jobName, queue, worker, number } = attempt;
   return { jobId, jobName, queue, worker, attempt: number, refs: Object.fromEntries(refs) };
 }

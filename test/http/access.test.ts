@@ -83,7 +83,7 @@ describeSqlite("access", (store) => {
     const { stranger } = await openScene(store);
     const login = await stranger.post("/login", { token: tokens.viewer.token }, { "x-forwarded-proto": "https" });
     expect(login.headers.get("set-cookie")).toMatch(/; Secure$/);
-    expect((await stranger.post("/logout")).headers.get("set-cookie")).toMatch(/^jobwarden_session=; Max-Age=0/);
+    expect((await stranger.post("/logout")).headers.get("set-cookie")).toMatch(/^jobwarden_session(_\d+)?=; Max-Age=0/);
   });
 
   test("another site's page can neither use a session nor start one", async () => {

@@ -2,6 +2,7 @@ import { createRequire } from "node:module";
 import { expect, test } from "vitest";
 import { defineJob } from "../../src/index.js";
 import { openWarden, outcomesOf } from "../engine/wardens.js";
+import { freeze } from "../faults/scene.js";
 import { describePostgres, describeSqlite, describeStores } from "../support/databases.js";
 import { spawnNode } from "../support/processes.js";
 import { startProxy } from "../support/proxy.js";
@@ -143,10 +144,11 @@ describePostgres("the lease thread", (store) => {
 
 describeSqlite("a blocked worker", (store) => {
   test("a frozen process is lost, not blocked, and its thread serves the new id", async () => {
-    const site = createSite(await store.create(), `{ name: "block", run: () => spin() }`);
+    const database = await store.create();
+    const site = createSite(database, `{ name: "block", run: () => spin() }`);
     const [worker] = await Promise.all([site.run("work"), site.run("watch")]);
 
-    worker.kill("SIGSTOP");
+    await freeze(store, database, worker);
     await until(async () => (await site.workers())[0].state === "lost");
     worker.kill("SIGCONT");
     await until(async () => (await site.workers()).length === 2);

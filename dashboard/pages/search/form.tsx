@@ -17,15 +17,22 @@ export function SearchForm({ filters }: { filters: Filters }) {
   useEffect(() => setText(filters.ref ?? ""), [filters.ref]);
 
   async function search(words: string) {
-    if (/^#?\d+$/.test(words)) return go(`jobs/${words.replace("#", "")}`);
+    if (/^#\d+$/.test(words)) return go(`jobs/${words.slice(1)}`);
     if (names.includes(words)) {
       setText("");
       return go("jobs", { ...filters, name: words, ref: undefined });
     }
-    const ref =
-      words === "" || words.includes("=") ? words.replace(/\s*=\s*/, "=") : await guessRef(words, filters.name);
-    if (ref === undefined)
-      return setTrouble(`Nothing was found for “${words}”. Say what it is, as in account=${words}.`);
+    if (words === "" || words.includes("=")) return go("jobs", { ...filters, ref: words.replace(/\s*=\s*/, "=") });
+    const { ref, keys } = await guessRef(words, filters.name);
+    const isNumber = /^\d+$/.test(words);
+    if (ref === undefined && isNumber) return go(`jobs/${words}`);
+    if (ref === undefined) {
+      const tried = keys.length > 0 ? ` under ${keys.join(", ")}` : "";
+      return setTrouble(
+        `Nothing was found for “${words}”${tried}. Say what it is, as in ${keys[0] ?? "account"}=${words}.`,
+      );
+    }
+    if (isNumber) setTrouble(`These jobs have ${ref}. For the job with that id, search for #${words}.`);
     go("jobs", { ...filters, ref });
   }
 
@@ -81,10 +88,13 @@ export function SearchForm({ filters }: { filters: Filters }) {
 }
 
 /** A person knows the customer, and seldom what the developers named the ref. The names that recent jobs use are tried. */
-async function guessRef(value: string, name: string | undefined): Promise<string | undefined> {
+async function guessRef(value: string, name: string | undefined): Promise<{ ref?: string; keys: string[] }> {
   const { items } = await get("jobs", { name, limit: 100 });
   const keys = [...new Set(items.flatMap(({ refs }) => Object.keys(refs)))].slice(0, MAX_GUESSES);
-  const guesses = [...new Set([value, value.toLowerCase()])].flatMap((each) => keys.map((key) => `${key}=${each}`));
+  const lower = value.toLowerCase();
+  const seen = items.flatMap(({ refs }) => Object.values(refs)).find((each) => each.toLowerCase() === lower);
+  const spellings = new Set([value, lower, seen ?? lower.replace(/^./, (first) => first.toUpperCase())]);
+  const guesses = [...spellings].flatMap((each) => keys.map((key) => `${key}=${each}`));
   const answers = await Promise.all(guesses.map((ref) => get("jobs", { ref: [ref], limit: 1 })));
-  return guesses.find((_, index) => answers[index]?.items.length);
+  return { ref: guesses.find((_, index) => answers[index]?.items.length), keys };
 }

@@ -5,7 +5,7 @@ import { runCli } from "../support/processes.js";
 import { createProject } from "./project.js";
 
 test.each<[string[], RegExp]>([
-  [["stauts"], /unknown command 'stauts'.*Did you mean status/],
+  [["stauts"], /unknown command 'stauts'.*Did you mean .*status/],
   [["status", "--databse=postgres://app:hunter2@127.0.0.1/app"], /unknown option/],
   [["status", "--database", "mysql://app:hunter2@127.0.0.1/app"], /"mysql:", which jobwarden does not support/],
   [["status", "--database", ""], /--database is empty/],

@@ -12,7 +12,7 @@ export const pickKeyedFunction = sql`
     inout after_key text, out ids bigint[], out keys text[], out head_run_at bigint, out head_id bigint, out dry boolean
   ) language plpgsql ${fixedPlans} as $$
   declare
-    v_front integer := 2 * p_wanted + ${literal(FRONT_MARGIN)};
+    v_front integer := case when after_key = '' then 2 * p_wanted else 0 end + ${literal(FRONT_MARGIN)};
     v_running text[] := array(select group_key from jobwarden.running r where r.worker > '' and r.name = p_name);
     v_busy jsonb;
     v_seen integer;
@@ -31,7 +31,7 @@ export const pickKeyedFunction = sql`
     from (select coalesce(array_agg(id), '{}') as ids, coalesce(array_agg(group_key), '{}') as keys from picked) p,
       (select count(*) as seen, min(run_at) as run_at, (array_agg(id))[1] as id from front) f;
 
-    dry := cardinality(ids) < p_wanted and cardinality(ids) = v_seen;
+    dry := cardinality(ids) < p_wanted and cardinality(ids) = v_seen and v_seen < v_front;
     if cardinality(ids) = p_wanted then return; end if;
     if v_seen < v_front then after_key := null; return; end if;
 

@@ -30,15 +30,16 @@ export function* pickKeyed(lane: LaneOffer, cap: number, wanted: number, now: nu
     }
   };
 
-  const frontSize = 2 * wanted + FRONT_MARGIN;
+  const frontSize = (lane.afterKey === "" ? 2 * wanted : 0) + FRONT_MARGIN;
   const front = yield* rows<Candidate>(sql`
     select cast(c.id as text) as id, run_at, group_key from jobwarden.jobs c indexed by jobwarden.jobs_lanes
     where ${due} order by c.run_at, c.id limit cast(${frontSize} as integer)`);
   take(front);
   const [head] = front;
-  if (!head || (ids.size < wanted && ids.size === front.length)) return { ids: [...ids], reached: null };
+  const seenAll = ids.size < wanted && front.length < frontSize;
+  if (!head || (seenAll && ids.size === front.length)) return { ids: [...ids], reached: null };
 
-  let afterKey = ids.size < wanted && front.length < frontSize ? null : lane.afterKey;
+  let afterKey = seenAll ? null : lane.afterKey;
   for (let hops = 0; afterKey !== null && ids.size < wanted && hops < KEYS_AT_ONCE; hops++) {
     const next: (Candidate & { afterId: number | null }) | undefined = yield* first(sql`
       select cast(c.id as text) as id, run_at, group_key, after_id from jobwarden.jobs c indexed by jobwarden.jobs_groups

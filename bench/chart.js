@@ -12,6 +12,7 @@ export function lineChart(panels) {
   });
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${width} ${top + panels.length * panelHeight}" font-family="sans-serif" font-size="12" fill="#1f2937">`,
+    `<title>${panels.map(({ title }) => title).join("; ")}</title>`,
     '<rect width="100%" height="100%" fill="#fff"/>',
     ...legend,
     ...panels.flatMap((panel, index) => drawPanel(panel, top + index * panelHeight, x, seconds)),

@@ -4,6 +4,7 @@ import type { MetricFacts } from "../core/metrics/facts.js";
 import { metricFamilies } from "../core/metrics/families.js";
 import { scrubAndCut } from "../core/redact.js";
 import { ALL_TIME, MINUTE } from "../core/stats/buckets.js";
+import { within } from "../core/within.js";
 import { countOpenIncidents, readConfigSchedules } from "../store/metrics.js";
 import { undeliveredAlerts } from "../store/outbox.js";
 import { readBuckets } from "../store/stats-buckets.js";
@@ -11,7 +12,6 @@ import { sampleDatabase } from "../store/stats-samples.js";
 import { readStatsState } from "../store/stats-state.js";
 import type { Database } from "../store/store.js";
 import type { Work } from "../store/work.js";
-import { after } from "../worker/loop.js";
 import { readStatus } from "./status.js";
 
 /** Half of what Prometheus waits by default, so that a silent database reads as `up 0` and not as a dead target. */
@@ -26,7 +26,8 @@ export function createMetrics(db: Database, settings: Settings): () => Promise<s
 
   async function readOrNull(): Promise<MetricFacts | null> {
     try {
-      return await inTime(db.read(() => readFacts(db, settings)));
+      const facts = db.read(() => readFacts(db, settings));
+      return await within(DEADLINE_MS, facts, () => new DatabaseUnavailableError("The database took over 5 s."));
     } catch (error) {
       if (performance.now() - loggedAt >= REPEAT_LOG_MS) {
         loggedAt = performance.now();
@@ -64,13 +65,6 @@ function* readFacts(db: Database, settings: Settings): Work<MetricFacts> {
     database: yield* sampleDatabase(),
     poolWaitMs: samples.at(-1)?.body.poolWaitMs ?? null,
   };
-}
-
-function inTime(facts: Promise<MetricFacts>): Promise<MetricFacts> {
-  return new Promise((resolve, reject) => {
-    const cancel = after(DEADLINE_MS, () => reject(new DatabaseUnavailableError("The database took over 5 s.")));
-    facts.then(resolve, reject).finally(cancel);
-  });
 }
 
 async function render(facts: MetricFacts | null): Promise<string> {

@@ -1,6 +1,6 @@
 import { Hono } from "hono";
+import { within } from "../core/within.js";
 import type { Warden } from "../warden.js";
-import { after } from "../worker/loop.js";
 
 /** A database that has gone silent holds a call for longer than a probe waits. */
 const DEADLINE_MS = 3_000;
@@ -12,13 +12,11 @@ export function healthRoutes(warden: Pick<Warden, "isWatched">): Hono {
     asking ??= warden.isWatched().finally(() => {
       asking = undefined;
     });
-    return (await inTime(asking)) ? c.text("OK") : c.text("unavailable", 503);
-  });
-}
-
-function inTime(answer: Promise<boolean>): Promise<boolean> {
-  return new Promise((resolve, reject) => {
-    const cancel = after(DEADLINE_MS, () => resolve(false));
-    answer.then(resolve, reject).finally(cancel);
+    const late = new Error("no answer in time");
+    const watched = await within(DEADLINE_MS, asking, () => late).catch((error: unknown) => {
+      if (error !== late) throw error;
+      return false;
+    });
+    return watched ? c.text("OK") : c.text("unavailable", 503);
   });
 }

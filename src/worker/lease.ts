@@ -3,13 +3,14 @@ import { hostname } from "node:os";
 import { DatabaseUnavailableError } from "../core/errors.js";
 import type { Logger } from "../core/logger.js";
 import type { Deployment } from "../core/setup/setup.js";
+import { within } from "../core/within.js";
 import { type Definition, publish } from "../store/definitions.js";
 import { publishDeployment, recordChange } from "../store/deployments.js";
 import type { Database } from "../store/store.js";
 import { databaseTime, type Work } from "../store/work.js";
 import { type NewWorker, registerWorker, renewLease, retireWorker } from "../store/workers.js";
 import type { LeaseThread } from "./liveness/lease-thread.js";
-import { after, Loop } from "./loop.js";
+import { Loop } from "./loop.js";
 
 const SHORTEST_DEADLINE_MS = 1_000;
 
@@ -78,7 +79,9 @@ export class Lease {
     const { db, logger, timeoutMs, thread } = this.#options;
     const lost = this.#id;
     const renewal = db.write(() => renewLease(lost, thread?.fault));
-    if (!(await inTime(renewal, Math.max(SHORTEST_DEADLINE_MS, timeoutMs / 2)))) {
+    // A silent connection can hold a call for longer than the lease lasts. A renewal that lands late does no harm.
+    const late = () => new DatabaseUnavailableError("The database did not answer in time.");
+    if (!(await within(Math.max(SHORTEST_DEADLINE_MS, timeoutMs / 2), renewal, late))) {
       this.#id = (await register(this.#options, this.#first)).id;
       thread?.renewFor(this.#id);
       logger.warn(
@@ -90,14 +93,6 @@ export class Lease {
     thread?.renewed();
     return timeoutMs / 3;
   }
-}
-
-/** A silent connection can hold a call for longer than the lease lasts. A renewal that lands late does no harm. */
-function inTime(renewal: Promise<boolean>, ms: number): Promise<boolean> {
-  return new Promise((resolve, reject) => {
-    const cancel = after(ms, () => reject(new DatabaseUnavailableError("The database did not answer in time.")));
-    renewal.then(resolve, reject).finally(cancel);
-  });
 }
 
 function register(options: LeaseOptions, first: Registered | null): Promise<Registered> {

@@ -1,8 +1,8 @@
 import { messageOf } from "../core/errors.js";
 import type { Logger } from "../core/logger.js";
 import { scrub } from "../core/redact.js";
+import { LONGEST_TIMER_MS } from "../core/within.js";
 
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const LONGEST_BACKOFF_MS = 5_000;
 const REPEAT_LOG_MS = 60_000;
 

@@ -2,6 +2,7 @@ import pg from "pg";
 import { messageOf } from "../../core/errors.js";
 import type { Logger } from "../../core/logger.js";
 import { scrub } from "../../core/redact.js";
+import { within } from "../../core/within.js";
 import { compile, type Sql, sql } from "../sql.js";
 import { CALL_TIMEOUT_MS } from "../store.js";
 import { drive, only, rowReader, type Work } from "../work.js";
@@ -27,14 +28,6 @@ export async function execute(client: Queryable, statement: Sql): Promise<unknow
   const { text, parameters } = compile(statement, "postgres");
   const result = await client.query({ text, values: parameters, rowMode: "array", types });
   return result.rows?.length > 0 ? result.rows.map(rowReader(result.fields.map((field) => field.name))) : [];
-}
-
-export function within<T>(ms: number, promise: Promise<T>, late: () => Error): Promise<T> {
-  return new Promise((resolve, reject) => {
-    // If the event loop was blocked, the answer may be waiting in the socket: let it be read first.
-    const timer = setTimeout(() => setImmediate(() => reject(late())), Math.max(ms, 0));
-    promise.then(resolve, reject).finally(() => clearTimeout(timer));
-  });
 }
 
 export function clientOptions(options: pg.PoolConfig): pg.PoolConfig {

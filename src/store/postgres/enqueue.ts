@@ -2,13 +2,14 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { DatabaseUnavailableError, EnqueueUnknownError, messageOf, UsageError } from "../../core/errors.js";
 import type { Enqueued, NewJob } from "../../core/new-job.js";
+import { within } from "../../core/within.js";
 import { Batcher, type Waiting } from "../batcher.js";
 import { type Added, addCalls, addJobs, answerOf, chunksOf } from "../enqueue.js";
 import { insertFor } from "../inserts.js";
 import { answerCalls, QueueBatcher } from "../queue-batcher.js";
 import { CALL_TIMEOUT_MS, type JobIntake } from "../store.js";
-import { drive } from "../work.js";
-import { type Connections, execute, type Queryable, within } from "./connections.js";
+import { drive, type Work } from "../work.js";
+import { type Connections, execute, type Queryable } from "./connections.js";
 import { ConnectionLostError, isLockConflict, isReadOnly } from "./faults.js";
 import { BRIEF_LOCK_WAIT_MS, needsLocks, untilUnlocked } from "./held-locks.js";
 import { insertJobs } from "./insert.js";
@@ -16,6 +17,7 @@ import { claimReceipt, writeReceipt } from "./receipts.js";
 
 /** A call with more jobs than this gains nothing from sharing a statement, and its time grows with its size. */
 const SMALL_CALL = 200;
+const LARGE_LOCK_WAIT_MS = 2_000;
 const HINT_IN_TX_EVERY_MS = 100;
 
 interface Call {
@@ -32,7 +34,7 @@ interface Commit {
   refusals: Added["refusals"];
 }
 
-export class PostgresIntake implements Pick<JobIntake, "enqueue" | "enqueueIn"> {
+export class PostgresIntake implements Pick<JobIntake, "enqueue" | "enqueueIn" | "writeManyJobs"> {
   readonly #connections: Connections;
   readonly #ready: () => Promise<unknown>;
   // Apart, so that plain jobs keep their single round trip.
@@ -66,6 +68,30 @@ export class PostgresIntake implements Pick<JobIntake, "enqueue" | "enqueueIn"> 
     const turn = (this.#lastInTx.get(client) ?? Promise.resolve()).then(add, add);
     this.#lastInTx.set(client, turn);
     return turn;
+  }
+
+  async writeManyJobs<T>(sample: readonly NewJob[], work: () => Work<T>): Promise<T> {
+    await this.#whenReady(CALL_TIMEOUT_MS);
+    return untilUnlocked(sample, performance.now() + CALL_TIMEOUT_MS, async () => {
+      for (let tries = 1; ; tries++) {
+        const receipt = randomUUID();
+        let result: T | undefined;
+        // The answers are too many for a receipt, so it only tells that the commit happened.
+        function* withReceipt() {
+          result = yield* work();
+          yield* writeReceipt(receipt, []);
+          return result;
+        }
+        try {
+          return await this.#connections.transaction(withReceipt(), { mode: "write", lockWaitMs: LARGE_LOCK_WAIT_MS });
+        } catch (error) {
+          if (!(error instanceof ConnectionLostError)) throw error;
+          const until = performance.now() + CALL_TIMEOUT_MS;
+          if (error.mayHaveCommitted && (await this.#recover(receipt, until))) return result as T;
+          if (tries === 3) throw isReadOnly(error) ? error : this.#unanswered(error);
+        }
+      }
+    });
   }
 
   #addIn(client: Queryable, jobs: readonly NewJob[]): Promise<Enqueued[]> {
@@ -112,7 +138,7 @@ export class PostgresIntake implements Pick<JobIntake, "enqueue" | "enqueueIn"> 
 
   async #sendAlone({ jobs, deadline }: Call): Promise<Enqueued[]> {
     const large = jobs.length > SMALL_CALL;
-    const lockWaitMs = large ? (jobs[0]?.intake ? BRIEF_LOCK_WAIT_MS : 2_000) : 10;
+    const lockWaitMs = large ? (jobs[0]?.intake ? BRIEF_LOCK_WAIT_MS : LARGE_LOCK_WAIT_MS) : 10;
     const send = () => this.#send([jobs], { deadline, lockWaitMs, large });
     return answerOf(await untilUnlocked(jobs, deadline - CALL_TIMEOUT_MS / 10, send));
   }

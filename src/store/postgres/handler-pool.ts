@@ -2,11 +2,12 @@ import pg from "pg";
 import { messageOf, UsageError } from "../../core/errors.js";
 import type { Logger } from "../../core/logger.js";
 import { scrub } from "../../core/redact.js";
+import { within } from "../../core/within.js";
 import { type Sql, sql } from "../sql.js";
 import { CALL_TIMEOUT_MS, type HandlerTransaction } from "../store.js";
 import type { Target } from "../target.js";
 import { drive } from "../work.js";
-import { clientOptions, destroy, execute, IDLE_IN_TRANSACTION_MS, within } from "./connections.js";
+import { clientOptions, destroy, execute, IDLE_IN_TRANSACTION_MS } from "./connections.js";
 import { ConnectionLostError } from "./faults.js";
 
 const POOL_SIZE = 10;

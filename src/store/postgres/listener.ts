@@ -2,9 +2,10 @@ import pg from "pg";
 import { messageOf } from "../../core/errors.js";
 import type { Logger } from "../../core/logger.js";
 import { scrub } from "../../core/redact.js";
+import { within } from "../../core/within.js";
 import { type Hint, parseHint } from "../hints.js";
 import { CALL_TIMEOUT_MS } from "../store.js";
-import { clientOptions, destroy, within } from "./connections.js";
+import { clientOptions, destroy } from "./connections.js";
 
 /** A connection that only listens cannot tell silence from a dead network, so it speaks now and then. */
 const PROBE_EVERY_MS = 30_000;

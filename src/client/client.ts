@@ -2,7 +2,7 @@ import { type BatchFilter, type BatchView, batchStates } from "../core/batch.js"
 import { UsageError } from "../core/errors.js";
 import { readAfter, toId } from "../core/ids.js";
 import type { QueueIntake } from "../core/intake-options.js";
-import { type Enqueued, type NewJob, withTrace } from "../core/new-job.js";
+import { type Enqueued, type EnqueuedStream, type NewJob, withTrace } from "../core/new-job.js";
 import { optional, readChoice, readInteger, readName, readOptions } from "../core/options.js";
 import { readBatch, readBatches } from "../store/batch-views.js";
 import type { Database, JobIntake } from "../store/store.js";
@@ -10,7 +10,8 @@ import { untilAdmitted } from "./backpressure.js";
 import { planBatch, sendBatch } from "./batch-plan.js";
 import type { Settings } from "./config.js";
 import { produceBatch } from "./enqueue-batch.js";
-import type { EnqueueBatch, EnqueueOptions } from "./enqueue-options.js";
+import type { EnqueueBatch, EnqueueOptions, Source, StreamOptions } from "./enqueue-options.js";
+import { streamJobs } from "./enqueue-stream.js";
 import { configuredJob, publishedJob } from "./find-job.js";
 import type { Job } from "./job.js";
 import { prepareJobs } from "./prepare-job.js";
@@ -31,6 +32,12 @@ export interface Client {
     inputs: Iterable<NoInfer<Given>>,
     options?: EnqueueOptions<Given>,
   ): Promise<Enqueued[]>;
+  /** Stores a job for each input of a source, all or none, in bounded memory. The source may be as slow as it likes. */
+  enqueueStream<Given, Input>(
+    job: Job<Given, Input> | string,
+    source: Source<NoInfer<Given>>,
+    options?: StreamOptions<Given>,
+  ): Promise<EnqueuedStream>;
   /** Streams a source into chunk jobs, and resolves once the last is stored. It waits while their queue is full. */
   enqueueBatch: EnqueueBatch;
   /** A batch's progress, or null if there is no such batch. */
@@ -59,12 +66,14 @@ export function createClient(store: Database & JobIntake, settings: Settings): C
     const found = find(job);
     const definition = found instanceof Promise ? await found : found;
     const prepared = await prepareJobs(definition, readInputs(inputs), options, settings.keyring);
-    if (prepared.length === 0) return [];
-    const pending = intakeOf(definition.policy.queue);
+    return prepared.length === 0 ? [] : await sendPrepared(definition.policy.queue, prepared, options?.tx);
+  }
+
+  async function sendPrepared(queue: string, prepared: NewJob[], tx?: unknown): Promise<Enqueued[]> {
+    const pending = intakeOf(queue);
     const intake = pending instanceof Promise ? await pending : pending;
     const jobs = limitJobs(prepared, intake);
     const { tracing } = settings;
-    const tx = options?.tx;
     return tracing ? sendTraced(tracing, jobs, intake, tx) : sendJobs(jobs, intake, tx);
   }
 
@@ -83,6 +92,10 @@ export function createClient(store: Database & JobIntake, settings: Settings): C
 
   async function enqueue(job: unknown, input?: unknown, options?: { tx?: unknown }): Promise<Enqueued> {
     return (await enqueueMany(job, [input], options))[0] as Enqueued;
+  }
+
+  async function enqueueStream(job: unknown, source: unknown, options?: object): Promise<EnqueuedStream> {
+    return streamJobs({ store, settings, intakeOf, sendPrepared }, await find(job), source, options);
   }
 
   async function enqueueBatch(job: unknown, source: unknown, options?: object) {
@@ -105,5 +118,5 @@ export function createClient(store: Database & JobIntake, settings: Settings): C
     return await store.read(() => readBatches(name, state, after, limit));
   }
 
-  return { enqueue, enqueueMany, enqueueBatch, getBatch, listBatches };
+  return { enqueue, enqueueMany, enqueueStream, enqueueBatch, getBatch, listBatches };
 }

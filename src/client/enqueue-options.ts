@@ -1,5 +1,6 @@
 import type { EnqueuedBatch } from "../core/batch.js";
 import type { Duration } from "../core/duration.js";
+import type { Enqueued } from "../core/new-job.js";
 
 /** Refs as they may be given. Numbers become text, and null or undefined leaves the ref out. */
 export type GivenRefs = Record<string, string | number | bigint | null | undefined>;
@@ -24,6 +25,11 @@ export interface EnqueueOptions<Given = unknown> extends FollowUpOptions<Given> 
   tx?: unknown;
 }
 
+export interface StreamOptions<Given = unknown> extends FollowUpOptions<Given> {
+  /** After the commit, gets the answers in the order of the inputs, a part at a time. Each call is awaited. */
+  onStored?(answers: Enqueued[]): unknown;
+}
+
 export interface BatchOptions<FollowUp = unknown> {
   /** How many items each chunk job gets. Default 100. */
   chunkSize?: number;
@@ -43,7 +49,7 @@ interface JobTaking<Given> {
   readonly "~given"?: (input: Given) => void;
 }
 
-type Source<Item> = Iterable<Item> | AsyncIterable<Item>;
+export type Source<Item> = Iterable<Item> | AsyncIterable<Item>;
 
 export interface EnqueueBatch {
   /** `map` makes each chunk job's input from its items. */

@@ -4,6 +4,7 @@ import { UsageError } from "../core/errors.js";
 import { describeFailure } from "../core/failure.js";
 import type { JobError } from "../core/job-error.js";
 import type { Logger } from "../core/logger.js";
+import type { EnqueuedStream } from "../core/new-job.js";
 import { scrubAndCut } from "../core/redact.js";
 
 // No exported type names one of OpenTelemetry's, so that ours compile in a project that does not have it.
@@ -24,6 +25,8 @@ export interface OpenSpan {
   within<T>(run: () => T): T;
   end(attributes: Attributes, error?: JobError | null): void;
 }
+
+type Stored = { id: string } | { id: string }[] | EnqueuedStream;
 
 interface JobType {
   name: string;
@@ -60,7 +63,7 @@ export class Tracing {
   }
 
   /** `store` gets the trace to keep with each job. The span is not made active: one statement serves many callers. */
-  async send<T extends { id: string } | { id: string }[]>(
+  async send<T extends Stored>(
     job: JobType,
     store: (trace: string | undefined) => Promise<T>,
     secretValues: readonly string[] = [],
@@ -179,7 +182,8 @@ function messaging(operation: "send" | "process", { name, queue }: JobType): Att
   };
 }
 
-function describeStored(stored: { id: string } | { id: string }[]): Attributes {
+function describeStored(stored: Stored): Attributes {
+  if ("duplicates" in stored) return { "messaging.batch.message_count": stored.created + stored.duplicates };
   if (!Array.isArray(stored)) return { "messaging.jobwarden.batch.id": stored.id };
   if (stored.length === 1) return { "messaging.message.id": stored[0]?.id };
   return { "messaging.batch.message_count": stored.length };

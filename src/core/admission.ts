@@ -74,7 +74,11 @@ export function refusalsOf(
   });
 }
 
-function refusalOf({ maxDepth, whenFull, rate }: Intake, { depth, tokens }: Level, jobs: number): Refusal | null {
+export function refusalOf(
+  { maxDepth, whenFull, rate }: Intake,
+  { depth, tokens }: Level,
+  jobs: number,
+): Refusal | null {
   if (jobs === 0 || whenFull === "delay") return null;
   if (maxDepth !== null && whenFull !== "drop-oldest" && depth + jobs > maxDepth) {
     return { cause: "maxDepth", jobs, depth: Math.min(depth, maxDepth), waitMs: jobs > maxDepth ? null : 0 };

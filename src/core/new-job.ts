@@ -39,3 +39,10 @@ export interface Enqueued {
   /** False when a job with the same key already stood for this one. */
   created: boolean;
 }
+
+/** What `enqueueStream` made of its inputs. */
+export interface EnqueuedStream {
+  created: number;
+  /** Inputs for which a job with the same key already stood. */
+  duplicates: number;
+}

@@ -3,19 +3,18 @@ import { isKeptExactly } from "./exact-number.js";
 /** Its message never quotes the text, which may hold secrets. */
 export class JsonFault extends Error {
   readonly offset: number;
+  /** How far the scan had read. */
+  reached: number;
 
   constructor(offset: number, message: string) {
     super(message);
     this.offset = offset;
+    this.reached = offset;
   }
 }
 
-export interface Scanned {
-  /** The offset after the value. */
-  end: number;
-  /** If the value is an array, where each of its items starts. */
-  itemStarts: number[];
-}
+/** A scan looks fewer than this many characters past where it stops, so text beyond them cannot change its result. */
+export const LOOKAHEAD = 16;
 
 const SPACE = /[ \t\n\r]*/y;
 const NUMBER = /-?(?:0|[1-9]\d*)(?:\.\d+)?(?:e[+-]?\d+)?/iy;
@@ -30,10 +29,10 @@ const LIKELY_CAUSES: readonly (readonly [RegExp, string])[] = [
 ];
 
 /**
- * Checks the JSON value that starts at `start`. `JSON.parse` alone will not do: it rounds numbers, lets a repeated
- * field replace the first, and its errors quote the text and often give no position.
+ * Checks the JSON value that starts at `start`, and gives the offset after it. `JSON.parse` alone will not do: it rounds
+ * numbers, lets a repeated field replace the first, and its errors quote the text and often give no position.
  */
-export function scanJson(text: string, start: number): Scanned {
+export function scanJson(text: string, start: number): number {
   return new Scanner(text, start).scan();
 }
 
@@ -48,17 +47,19 @@ class Scanner {
     this.#at = start;
   }
 
-  scan(): Scanned {
-    const itemStarts: number[] = [];
-    do {
-      const names = this.#open.at(-1);
-      if (names) this.#fieldName(names);
-      this.#take(SPACE);
-      if (names === null && this.#open.length === 1) itemStarts.push(this.#at);
-      if (this.#enterValue()) continue;
-      this.#leaveValue();
-    } while (this.#open.length > 0);
-    return { end: this.#at, itemStarts };
+  scan(): number {
+    try {
+      do {
+        const names = this.#open.at(-1);
+        if (names) this.#fieldName(names);
+        this.#take(SPACE);
+        if (!this.#enterValue()) this.#leaveValue();
+      } while (this.#open.length > 0);
+      return this.#at;
+    } catch (fault) {
+      if (fault instanceof JsonFault) fault.reached = this.#at;
+      throw fault;
+    }
   }
 
   /** Reads a whole value, or opens a container that has members and returns true. */

@@ -34,7 +34,7 @@ export async function readJson(request: Request, maxBytes: number): Promise<unkn
   const text = (await readBody(request, maxBytes)).trimEnd();
   if (text === "") return {};
   try {
-    const { end } = scanJson(text, 0);
+    const end = scanJson(text, 0);
     if (end < text.length) throw new JsonFault(end, "There is more after the JSON value. Send one object.");
   } catch (fault) {
     if (!(fault instanceof JsonFault)) throw fault;

@@ -77,7 +77,7 @@ export function* addCalls(dialect: Dialect, calls: readonly (readonly NewJob[])[
   return { answers, refusals: refusals.map((refusal) => refusal && new Refused(queue, intake, refusal)) };
 }
 
-function* applyPlan({ inserts, replacements, answers }: KeyPlan, insert: Insert): Work<Enqueued[]> {
+export function* applyPlan({ inserts, replacements, answers }: KeyPlan, insert: Insert): Work<Enqueued[]> {
   for (const chunk of chunksOf([...replacements].map(([id, job]) => ({ ...job, id })))) yield* replaceJobs(chunk);
   const inserted: string[][] = [];
   for (const chunk of chunksOf(inserts)) inserted.push(yield* insert(chunk));
@@ -87,7 +87,7 @@ function* applyPlan({ inserts, replacements, answers }: KeyPlan, insert: Insert)
   );
 }
 
-function* lockHolders(dialect: Dialect, jobs: readonly NewJob[]): Work<KeyHolder[]> {
+export function* lockHolders(dialect: Dialect, jobs: readonly NewJob[]): Work<KeyHolder[]> {
   const keys = new Map<string, NamedKey>();
   const replacing = new Set<string>();
   for (const job of jobs) {

@@ -35,6 +35,8 @@ export interface JobIntake {
   enqueueIn(tx: unknown, jobs: readonly NewJob[]): Promise<Enqueued[]>;
   /** A `write` that adds these jobs. It holds no connection while another transaction has their keys or their queue. */
   writeJobs<T>(jobs: readonly NewJob[], work: () => Work<T>): Promise<T>;
+  /** The same for any number of jobs like these, with an enqueue's promise: a commit whose reply is lost is looked up. */
+  writeManyJobs<T>(sample: readonly NewJob[], work: () => Work<T>): Promise<T>;
   /** Records a refusal for the alert rules, at once or within a second. It does not reject. */
   noteRefusal(refusal: Overflow): Promise<void>;
 }

@@ -42,6 +42,33 @@ describeStores("enqueue", (store) => {
     ]);
     expect(await json("jobs", "list")).toEqual([]);
   });
+
+  test.each([
+    ["JSON Lines", (rows: string[]) => rows.join("\n")],
+    ["an array", (rows: string[]) => `[${rows.join(",")}]`],
+  ])("%s larger than the heap is enqueued, and every id is printed", async (_, format) => {
+    const database = await store.create();
+    const { options } = createProject({ database: database.url });
+    const text = "some words ".repeat(300);
+    const input = format(Array.from({ length: 25_000 }, (_, n) => JSON.stringify({ n, text })));
+    const env = { ...options.env, NODE_OPTIONS: "--max-old-space-size=72" };
+
+    const run = await runCli(["enqueue", "note", "--file", "-", "--json"], { ...options, env, input });
+
+    const rows = await database.query("select id from jobwarden.jobs order by id");
+    expect(rows).toHaveLength(25_000);
+    expect(run.json()).toEqual(rows.map(({ id }) => ({ id: String(id), created: true })));
+  });
+
+  test("a fault on the last line of a long file enqueues nothing", async () => {
+    const { run, json, write } = createProject({ database: (await store.create()).url });
+    write("a.jsonl", `${'{"account":"a"}\n'.repeat(5_000)}{"account":2}`);
+
+    const { code, stdout, stderr } = await run("enqueue", "greet", "--file", "a.jsonl", "--json");
+
+    expect([code, stdout, stderr]).toEqual([2, "", expect.stringContaining("a.jsonl, line 5001: ")]);
+    expect(await json("jobs", "list")).toEqual([]);
+  });
 });
 
 test("standard input is read like a file, and the ids come in its order", async () => {
@@ -55,9 +82,12 @@ test("standard input is read like a file, and the ids come in its order", async 
 });
 
 test("an empty file enqueues nothing and says so", async () => {
-  const { code, stdout } = await createProject().run("enqueue", "note", "--file", "-");
+  const { run, json } = createProject();
+
+  const { code, stdout } = await run("enqueue", "note", "--file", "-");
 
   expect([code, stdout]).toEqual([0, expect.stringContaining("holds no inputs")]);
+  expect(await json("enqueue", "note", "--file", "-")).toEqual([]);
 });
 
 test("a taken key keeps the first input unless it is to be replaced", async () => {

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { parseJobInput, parseJobInputs } from "../../src/cli/input/job-inputs.js";
+import { type JobInput, parseJobInput, placeOf, readJobInputs } from "../../src/cli/input/job-inputs.js";
 import { UsageError } from "../../src/core/errors.js";
 
 const inputs = [
@@ -9,7 +9,19 @@ const inputs = [
 ];
 const lines = inputs.map((input) => `${JSON.stringify(input)}\n`).join("");
 
-const parse = (content: string | Buffer) => parseJobInputs(Buffer.from(content), "jobs.txt");
+async function* chunksOf(content: string | Buffer, size: number) {
+  const bytes = Buffer.from(content);
+  for (let start = 0; start < bytes.length; start += size) yield bytes.subarray(start, start + size);
+}
+
+async function read(chunks: AsyncIterable<Buffer>) {
+  const found: JobInput[] = [];
+  for await (const input of readJobInputs(chunks, "jobs.txt")) found.push(input);
+  return { inputs: found.map((input) => input.value), places: found.map((input) => placeOf(input, "jobs.txt")) };
+}
+
+const parse = (content: string | Buffer, chunkSize = 65_536) => read(chunksOf(content, chunkSize));
+const chunkSizes = [1, 2, 3, 5, 7, 65_536];
 const utf16 = (text: string) => Buffer.from(text, "utf16le");
 const utf32 = (text: string) => Buffer.from(Uint32Array.from([...text], (letter) => letter.codePointAt(0) ?? 0).buffer);
 
@@ -31,17 +43,20 @@ describe("a file of inputs", () => {
     ["an array on one line", JSON.stringify(inputs)],
     ["an indented array", JSON.stringify(inputs, null, 2)],
     ["indented values as jq prints them", inputs.map((input) => JSON.stringify(input, null, 2)).join("\n")],
-  ])("gives the same inputs with %s", (_, content) => {
-    expect(parse(content).inputs).toEqual(inputs);
+  ])("gives the same inputs with %s", async (_, content) => {
+    const whole = await parse(content);
+
+    expect(whole.inputs).toEqual(inputs);
+    for (const size of chunkSizes) expect(await parse(content, size)).toEqual(whole);
   });
 
-  test("whose lines are arrays has one input a line", () => {
-    expect(parse("[1]\n[2, 3]\n").inputs).toEqual([[1], [2, 3]]);
+  test("whose lines are arrays has one input a line", async () => {
+    expect((await parse("[1]\n[2, 3]\n")).inputs).toEqual([[1], [2, 3]]);
   });
 
-  test("knows the line of each input", () => {
-    expect(parse('\r\n{"a":1}\r\n\r\n{"a":2}').placeOf(1)).toBe("jobs.txt, line 4");
-    expect(parse(JSON.stringify([{ a: [1] }, { a: 2 }], null, 2)).placeOf(1)).toBe("jobs.txt, line 7 (item 2)");
+  test("knows the line of each input", async () => {
+    expect((await parse('\r\n{"a":1}\r\n\r\n{"a":2}')).places[1]).toBe("jobs.txt, line 4");
+    expect((await parse(JSON.stringify([{ a: [1] }, { a: 2 }], null, 2))).places[1]).toBe("jobs.txt, line 7 (item 2)");
   });
 
   test.each<[string, string | Buffer, RegExp]>([
@@ -65,17 +80,66 @@ describe("a file of inputs", () => {
     ],
     ["half a character in UTF-16", utf16('\ufeff1\n"\ud83e"'), /line 2: .*not valid UTF-16LE/],
     ["an odd byte in UTF-16", utf16("\ufeff1\n22").subarray(0, -1), /line 2: .*not valid UTF-16LE/],
-  ])("is refused with the place and the cause for %s", (_, content, message) => {
-    expect(() => parse(content)).toThrow(UsageError);
-    expect(() => parse(content)).toThrow(message);
+  ])("is refused with the place and the cause for %s", async (_, content, message) => {
+    for (const size of chunkSizes) {
+      await expect(parse(content, size)).rejects.toThrow(UsageError);
+      await expect(parse(content, size)).rejects.toThrow(message);
+    }
   });
 
-  test("is never quoted in a refusal", () => {
-    expect(() => parse('{"password": hunter2hunter2}')).toThrow(/^(?!.*hunter2)/);
+  test("is never quoted in a refusal", async () => {
+    await expect(parse('{"password": hunter2hunter2}')).rejects.toThrow(/^(?!.*hunter2)/);
   });
 
-  test("can nest deeper than the call stack", () => {
-    expect(() => parse("[".repeat(200_000))).toThrow(/ends too early/);
+  test("can nest deeper than the call stack", async () => {
+    await expect(parse("[".repeat(200_000))).rejects.toThrow(/ends too early/);
+  });
+
+  test("is read or refused alike wherever its chunks end", async () => {
+    const outcome = (text: string, size?: number) => parse(text, size).catch((error: UsageError) => error.message);
+    const texts = fc.array(fc.json({ stringUnit: "binary" }), { minLength: 1 }).map((values) => values.join("\r\n"));
+    const marks = fc.constantFrom(...'{}[],:"\\0e-. \n', "");
+    await fc.assert(
+      fc.asyncProperty(texts, fc.nat(), marks, fc.integer({ min: 1, max: 40 }), async (sound, at, mark, size) => {
+        const text = sound.slice(0, at % sound.length) + mark + sound.slice(at % sound.length);
+        expect(await outcome(text, size)).toEqual(await outcome(text));
+      }),
+      { numRuns: 500 },
+    );
+  });
+
+  test.each([
+    ["a line", '1\n{"a":"', /line 2, column 1: This input is larger than 1 MiB/],
+    ["an item", '[1,\n {"a":"', /line 2, column 2: This input is larger than 1 MiB/],
+  ])("is refused at %s that never ends", async (_, start, message) => {
+    async function* endless() {
+      yield Buffer.from(start);
+      for (;;) yield Buffer.alloc(65_536, "x");
+    }
+
+    await expect(read(endless())).rejects.toThrow(message);
+  });
+});
+
+describe("an array that is too large to be one input", () => {
+  const items = `[\n${`"${"x".repeat(100_000)}",\n`.repeat(100)}`;
+
+  test("gives its items with their lines", async () => {
+    const { inputs, places } = await parse(`${items}7]\n`);
+
+    expect([inputs.length, inputs.at(-1), places.at(-1)]).toEqual([101, 7, "jobs.txt, line 102 (item 101)"]);
+  });
+
+  test.each([
+    ["]", /line 101, column 100003: JSON allows no comma/],
+    ["\n", /line 101, column 100004: The JSON ends too early/],
+    ["1\n", /line 102, column 2: The JSON ends too early/],
+    ["1 2]", /line 102, column 3: Not valid JSON: expected "," or "]"/],
+    ["{a:1}]", /line 102, column 2: .*double quotes/],
+    ["1],", /line 102, column 3: There is more after/],
+    ["1]\n[2]", /line 1, column 1: More follows this array/],
+  ])("is refused with the place and the cause when it ends in %j", async (end, message) => {
+    await expect(parse(items + end)).rejects.toThrow(message);
   });
 });
 
@@ -87,8 +151,8 @@ describe("a number", () => {
     "1e400",
     "1e-400",
     "0.12345678901234567891",
-  ])("is refused when it would change: %s", (number) => {
-    expect(() => parse(`1\n{"id": ${number}}`)).toThrow(/line 2, column 8: .*kept exactly/);
+  ])("is refused when it would change: %s", async (number) => {
+    await expect(parse(`1\n{"id": ${number}}`)).rejects.toThrow(/line 2, column 8: .*kept exactly/);
   });
 
   test.each([
@@ -98,8 +162,8 @@ describe("a number", () => {
     "0.10000000000000001",
     "0e999",
     '"9007199254740993"',
-  ])("is read when it stays the same: %s", (number) => {
-    expect(parse(number).inputs).toEqual([JSON.parse(number)]);
+  ])("is read when it stays the same: %s", async (number) => {
+    expect((await parse(number, 1)).inputs).toEqual([JSON.parse(number)]);
   });
 });
 

@@ -1,14 +1,16 @@
 import { type Command, Option } from "commander";
 import { formatDuration, parseDuration } from "../../core/duration.js";
 import { InvalidInputError, UsageError } from "../../core/errors.js";
-import type { Enqueued, Refs } from "../../core/new-job.js";
+import type { EnqueuedStream, Refs } from "../../core/new-job.js";
 import { counted } from "../../core/phrases.js";
 import { parseTime } from "../../core/time.js";
 import { choice, duration, examples, integer, notEmpty, ref } from "../flags.js";
-import { parseJobInput, parseJobInputs } from "../input/job-inputs.js";
-import { readInputFile } from "../input/read-file.js";
+import { type JobInput, parseJobInput, placeOf, readJobInputs } from "../input/job-inputs.js";
+import { openInputFile } from "../input/read-file.js";
 import { formatNumber, localTime, localZone } from "../output/text.js";
 import type { Shell } from "../shell.js";
+
+const PROGRESS_EVERY = 1_000;
 
 interface EnqueueFlags {
   file?: string;
@@ -78,32 +80,38 @@ async function enqueueOne(shell: Shell, name: string, json: string, flags: Enque
 
 async function enqueueFile(shell: Shell, name: string, path: string, flags: EnqueueFlags): Promise<void> {
   const options = optionsFrom(flags);
-  const { bytes, source } = await readInputFile(path);
-  const { inputs, placeOf } = parseJobInputs(bytes, source);
-  if (flags.key !== undefined && inputs.length > 1) {
-    throw new UsageError(
-      `--key would make one job of all ${counted(inputs.length, "input")}. Use --key-field to give each its own key.`,
-    );
+  const { chunks, source } = await openInputFile(path);
+  const list = shell.flags.json ? shell.terminal.jsonList() : undefined;
+  // The warden checks each input before it asks for the next, so the one that it refuses is the latest.
+  let latest: JobInput | undefined;
+
+  async function* values(showProgress: (text: string) => void) {
+    let count = 0;
+    for await (latest of readJobInputs(chunks, source)) {
+      if (++count > 1 && flags.key !== undefined) {
+        throw new UsageError("--key would make one job of all the inputs. Use --key-field to give each its own key.");
+      }
+      if (count % PROGRESS_EVERY === 0) showProgress(`Checked ${counted(count, "input")}`);
+      yield latest.value;
+    }
+    showProgress(`Enqueueing ${counted(count, "job")}`);
   }
-  const results = await shell.withWarden("definitions", (warden) =>
+
+  const result = await shell.withWarden("definitions", (warden) =>
     shell.terminal
-      .withProgress(`Enqueueing ${counted(inputs.length, "job")}`, () => warden.enqueueMany(name, inputs, options))
+      .withProgress("Reading", (show) => warden.enqueueStream(name, values(show), { ...options, onStored: list?.add }))
       .catch((cause: unknown) => {
-        if (!(cause instanceof InvalidInputError) || cause.index === undefined) throw cause;
+        if (!(cause instanceof InvalidInputError) || cause.index === undefined || !latest) throw cause;
         const reason = cause.message.replace(/\.?$/, ".");
-        throw new UsageError(`${placeOf(cause.index)}: ${reason} Nothing was enqueued.`, { cause });
+        throw new UsageError(`${placeOf(latest, source)}: ${reason} Nothing was enqueued.`, { cause });
       }),
   );
-  shell.print(results, (terminal) =>
-    terminal.line(
-      inputs.length === 0 ? `${source} holds no inputs. Nothing was enqueued.` : summarise(name, results, options),
-    ),
-  );
+  if (list) list.end();
+  else if (latest) shell.terminal.line(summarise(name, result, options));
+  else shell.terminal.line(`${source} holds no inputs. Nothing was enqueued.`);
 }
 
-function summarise(name: string, results: Enqueued[], when: Timing): string {
-  const created = results.filter((result) => result.created).length;
-  const duplicates = results.length - created;
+function summarise(name: string, { created, duplicates }: EnqueuedStream, when: Timing): string {
   const summary = `Enqueued ${counted(created, `${name} job`)}${describeWhen(when)}.`;
   return duplicates === 0 ? summary : `${summary} ${formatNumber(duplicates)} had a key that was already taken.`;
 }

@@ -4,6 +4,7 @@ type Encoding = "UTF-8" | "UTF-16LE" | "UTF-16BE" | "UTF-32LE" | "UTF-32BE";
 
 /** No valid encoding gives half of a surrogate pair, so one can stand for damage. U+FFFD may be in the file itself. */
 const DAMAGE = "\ud800";
+const MARKS = /^\ufeff+/;
 
 export interface DecodedText {
   /** Without its byte-order mark, and with every line ending as "\n". Check it with `findDamage`. */
@@ -15,7 +16,45 @@ export interface DecodedText {
 export function decodeText(bytes: Buffer): DecodedText {
   const encoding = detectEncoding(bytes);
   const text = decodeAs(encoding, bytes);
-  return { text: text.replace(/^\ufeff+/, "").replace(/\r+\n|\r/g, "\n"), encoding };
+  return { text: withPlainLineEndings(text.replace(MARKS, "")), encoding };
+}
+
+/** The same for bytes that arrive in chunks. No piece ends inside a character or a line ending. */
+export async function* decodePieces(chunks: AsyncIterable<Buffer>): AsyncGenerator<DecodedText> {
+  let encoding: Encoding | undefined;
+  let bytes: Buffer = Buffer.alloc(0);
+  let held = "";
+  let begun = false;
+
+  function decode(isLast: boolean): DecodedText {
+    encoding ??= detectEncoding(bytes);
+    const whole = isLast ? bytes.length : wholeUnits(bytes, encoding);
+    let text = held + decodeAs(encoding, bytes.subarray(0, whole));
+    bytes = bytes.subarray(whole);
+    if (!begun) text = text.replace(MARKS, "");
+    begun ||= text !== "";
+    held = isLast ? "" : (/(?:\r+|[\ud800-\udbff])$/.exec(text.slice(-8))?.[0] ?? "");
+    return { text: withPlainLineEndings(text.slice(0, text.length - held.length)), encoding };
+  }
+
+  for await (const chunk of chunks) {
+    bytes = Buffer.concat([bytes, chunk]);
+    if (encoding || bytes.length >= 4) yield decode(false);
+  }
+  yield decode(true);
+}
+
+function withPlainLineEndings(text: string): string {
+  return text.replace(/\r+\n?/g, (ending) => (ending.endsWith("\n") ? "\n" : "\n".repeat(ending.length)));
+}
+
+/** How many of the bytes can be decoded without those that follow. */
+function wholeUnits(bytes: Buffer, encoding: Encoding): number {
+  if (encoding !== "UTF-8") return bytes.length - (bytes.length % (encoding.startsWith("UTF-16") ? 2 : 4));
+  // A byte from 0xc0 up begins a character of at most four.
+  const tail = bytes.subarray(-3);
+  const lead = tail.findLastIndex((byte) => byte >= 0xc0);
+  return lead === -1 ? bytes.length : bytes.length - tail.length + lead;
 }
 
 /** Where decoded text first stands for bytes that are invalid in their encoding, or -1. */

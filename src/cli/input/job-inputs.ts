@@ -1,93 +1,134 @@
+import { INPUT_LIMITS } from "../../core/codec.js";
 import { UsageError } from "../../core/errors.js";
-import { JsonFault, type Scanned, scanJson } from "../../core/scan-json.js";
-import { decodeText, findDamage } from "./decode-text.js";
+import { JsonFault, LOOKAHEAD, scanJson } from "../../core/scan-json.js";
+import { decodePieces } from "./decode-text.js";
+import { TextCursor } from "./text-cursor.js";
 
-export interface JobInputs {
-  inputs: unknown[];
-  /** Where an input came from, such as `jobs.jsonl, line 7`. */
-  placeOf(index: number): string;
+export interface JobInput {
+  value: unknown;
+  line: number;
+  /** In a file that is one array, its position there, from 1. */
+  item?: number;
 }
 
 /** `\s` takes in the byte-order marks that are left where files were joined. */
 const GAP = /\s*/y;
+const SPACE = /[ \t\n]*/y;
+
+/** Indentation and escapes make an input's text longer than what is stored. */
+const LONGEST_TEXT = 8 * INPUT_LIMITS.bytes;
+const TOO_LARGE = `This input is larger than ${INPUT_LIMITS.bytes / 2 ** 20} MiB. Keep large data elsewhere and pass its id or address.`;
+const MORE_AFTER =
+  "There is more after the JSON value. Write one value a line with no commas between, or one JSON array.";
 
 /**
- * Reads JSON Lines or a JSON array. A file that holds nothing but one array is the list of inputs. In any other, each
- * value is an input, and may go on over several lines as `jq` prints it.
+ * Reads JSON Lines or a JSON array, an input at a time. A file that holds nothing but one array is the list of inputs.
+ * In any other, each value is an input, and may go on over several lines as `jq` prints it.
  */
-export function parseJobInputs(bytes: Buffer, source: string): JobInputs {
-  const { text, encoding } = decodeText(bytes);
-  const damage = findDamage(text);
-  if (damage !== -1) {
-    throw new UsageError(
-      `${source}, line ${lineAt(text, damage)}: This is not valid ${encoding}. Save the file as UTF-8.`,
-    );
+export async function* readJobInputs(bytes: AsyncIterable<Buffer>, source: string): AsyncGenerator<JobInput> {
+  const cursor = new TextCursor(decodePieces(bytes), source);
+  let next = await cursor.skip(GAP);
+  for (let isFirst = true; next !== undefined; isFirst = false) {
+    const start = cursor.position;
+    const mayBeList = isFirst && next === "[";
+    const text = await takeValue(cursor, mayBeList ? scanJson : scanLine);
+    if (text === null && !mayBeList) throw cursor.fault(TOO_LARGE);
+    // An array that is too large for one input can only be the list, so there is no need to see what follows it.
+    if (text === null) yield* readItems(cursor);
+    const endLine = cursor.position.line;
+    next = await cursor.skip(GAP);
+    if (next !== undefined && cursor.position.line === endLine) throw cursor.fault(MORE_AFTER);
+    if (text === null) {
+      if (next !== undefined) throw cursor.fault(`More follows this array, so it is one input. ${TOO_LARGE}`, start);
+    } else if (mayBeList && next === undefined) {
+      yield* readItems(new TextCursor([{ text, encoding: "UTF-8" as const }].values(), source, start));
+    } else {
+      yield { value: JSON.parse(text), line: start.line };
+    }
   }
-  const values = locateFaults(text, source, () => scanValues(text));
-  const parsed = values.map(({ start, end }): unknown => JSON.parse(text.slice(start, end)));
-  const [first] = parsed;
-  if (parsed.length === 1 && Array.isArray(first)) {
-    const starts = values[0]?.itemStarts ?? [];
-    return { inputs: first, placeOf: (index) => `${source}, line ${lineAt(text, starts[index])} (item ${index + 1})` };
-  }
-  return { inputs: parsed, placeOf: (index) => `${source}, line ${lineAt(text, values[index]?.start)}` };
+}
+
+/** Such as `jobs.jsonl, line 7`. */
+export function placeOf({ line, item }: JobInput, source: string): string {
+  return `${source}, line ${line}${item === undefined ? "" : ` (item ${item})`}`;
 }
 
 /** Reads one input that was typed as an argument. */
 export function parseJobInput(argument: string, source: string): unknown {
   const text = argument.trim();
-  locateFaults(text, source, () => {
-    const { end } = scanJson(text, 0);
-    if (end < text.length)
-      throw new JsonFault(skipGap(text, end), "There is more after the JSON value. Give one value.");
-  });
-  return JSON.parse(text);
+  try {
+    const rest = text.slice(scanJson(text, 0)).trimStart();
+    if (rest === "") return JSON.parse(text);
+    throw new JsonFault(text.length - rest.length, "There is more after the JSON value. Give one value.");
+  } catch (fault) {
+    if (!(fault instanceof JsonFault)) throw fault;
+    const before = text.slice(0, fault.offset);
+    const column = fault.offset - before.lastIndexOf("\n");
+    throw new UsageError(`${source}, line ${before.split("\n").length}, column ${column}: ${fault.message}`);
+  }
 }
 
-function scanValues(text: string): (Scanned & { start: number })[] {
-  const values = [];
-  for (let start = skipGap(text, 0); start < text.length; ) {
-    const scanned = scanValue(text, start, values.length === 0);
-    values.push({ ...scanned, start });
-    start = skipGap(text, scanned.end);
-    if (start < text.length && !text.slice(scanned.end, start).includes("\n")) {
-      throw new JsonFault(
-        start,
-        "There is more after the JSON value. Write one value a line with no commas between, or one JSON array.",
-      );
+async function* readItems(cursor: TextCursor): AsyncGenerator<JobInput> {
+  await cursor.skip(SPACE);
+  cursor.moveTo(cursor.at + 1);
+  let next = await cursor.skip(SPACE);
+  for (let item = 1; next !== "]"; item++) {
+    const { line } = cursor.position;
+    const text = await takeValue(cursor, scanJson);
+    if (text === null) throw cursor.fault(TOO_LARGE);
+    yield { value: JSON.parse(text), line, item };
+
+    const end = cursor.position;
+    next = await cursor.skip(SPACE);
+    if (next === "]") break;
+    if (next === undefined) throw cursor.fault('The JSON ends too early: expected "," or "]".', end);
+    if (next !== ",") throw cursor.fault('Not valid JSON: expected "," or "]".');
+    const comma = cursor.position;
+    cursor.moveTo(cursor.at + 1);
+    next = await cursor.skip(SPACE);
+    if (next === "]") throw cursor.fault('JSON allows no comma before "]". Remove it.', comma);
+    if (next === undefined) {
+      throw cursor.fault("The JSON ends too early: expected a JSON value.", { ...comma, column: comma.column + 1 });
     }
   }
-  return values;
+  cursor.moveTo(cursor.at + 1);
 }
 
-function scanValue(text: string, start: number, isFirst: boolean): Scanned {
+/** Moves past the value at the cursor and gives its checked text. Null, with no move, if it is too large for an input. */
+async function takeValue(cursor: TextCursor, scan: typeof scanJson): Promise<string | null> {
+  for (;;) {
+    const { text, at, ended } = cursor;
+    let outcome: number | JsonFault;
+    try {
+      outcome = scan(text, at);
+    } catch (fault) {
+      if (!(fault instanceof JsonFault)) throw fault;
+      outcome = fault;
+    }
+    const reached = typeof outcome === "number" ? outcome : outcome.reached;
+    if (reached - at > LONGEST_TEXT) return null;
+    if (ended || reached + LOOKAHEAD <= text.length) {
+      cursor.moveTo(typeof outcome === "number" ? outcome : outcome.offset);
+      if (typeof outcome !== "number") throw cursor.fault(outcome.message);
+      return text.slice(at, outcome);
+    }
+    // Twice as much each time, so that a long value is not scanned once for each piece.
+    await cursor.readAhead(Math.min(2 * (text.length - at), LONGEST_TEXT + LOOKAHEAD) + 1);
+  }
+}
+
+function scanLine(text: string, start: number): number {
   try {
     return scanJson(text, start);
   } catch (fault) {
     // A line that is cut short reads on into the next one, which would get the blame.
     const lineEnd = text.indexOf("\n", start);
-    const spansLines = (isFirst && text[start] === "[") || /[ \t"}\]]/.test(text[lineEnd + 1] ?? "");
-    if (lineEnd !== -1 && !spansLines) scanJson(text.slice(0, lineEnd), start);
-    throw fault;
+    if (lineEnd === -1 || /[ \t"}\]]/.test(text[lineEnd + 1] ?? "")) throw fault;
+    try {
+      return scanJson(text.slice(0, lineEnd), start);
+    } catch (lineFault) {
+      // Only the whole scan knows whether more text could mend the value.
+      throw Object.assign(lineFault as JsonFault, { reached: (fault as JsonFault).reached });
+    }
   }
-}
-
-function locateFaults<T>(text: string, source: string, scan: () => T): T {
-  try {
-    return scan();
-  } catch (fault) {
-    if (!(fault instanceof JsonFault)) throw fault;
-    const column = fault.offset - text.slice(0, fault.offset).lastIndexOf("\n");
-    throw new UsageError(`${source}, line ${lineAt(text, fault.offset)}, column ${column}: ${fault.message}`);
-  }
-}
-
-function skipGap(text: string, offset: number): number {
-  GAP.lastIndex = offset;
-  GAP.test(text);
-  return GAP.lastIndex;
-}
-
-function lineAt(text: string, offset = 0): number {
-  return text.slice(0, offset).split("\n").length;
 }

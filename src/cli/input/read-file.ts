@@ -1,8 +1,7 @@
-import { readFile } from "node:fs/promises";
-import { buffer } from "node:stream/consumers";
+import { open } from "node:fs/promises";
 import { messageOf, UsageError } from "../../core/errors.js";
 
-/** The text has to fit in one string, and all of its jobs in memory and in one transaction. */
+/** The text of a file that is read whole has to fit in one string. */
 const MOST_MIB = 256;
 
 const CAUSES: Record<string, string> = {
@@ -11,16 +10,34 @@ const CAUSES: Record<string, string> = {
   EACCES: "permission is denied. Check the file's owner and mode.",
 };
 
-/** The bytes of a file, or of standard input for "-". */
-export async function readInputFile(path: string): Promise<{ bytes: Buffer; source: string }> {
+/** The bytes of a file, or of standard input for "-", as they arrive. */
+export async function openInputFile(path: string): Promise<{ chunks: AsyncIterable<Buffer>; source: string }> {
   const source = path === "-" ? "Standard input" : path;
-  const bytes = await (path === "-" ? buffer(process.stdin) : readFile(path)).catch((cause: unknown) => {
+  const refuse = (cause: unknown): never => {
     throw unreadable(source, cause);
-  });
-  if (bytes.length > MOST_MIB * 2 ** 20) {
-    throw new UsageError(`${source} is larger than ${MOST_MIB} MiB, too much for one transaction. Split it.`);
+  };
+  const stream = path === "-" ? process.stdin : (await open(path).catch(refuse)).createReadStream();
+  async function* chunks(): AsyncGenerator<Buffer> {
+    try {
+      yield* stream;
+    } catch (cause) {
+      refuse(cause);
+    }
   }
-  return { bytes, source };
+  return { chunks: chunks(), source };
+}
+
+/** The same, all at once. */
+export async function readInputFile(path: string): Promise<{ bytes: Buffer; source: string }> {
+  const { chunks, source } = await openInputFile(path);
+  const read: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of chunks) {
+    size += chunk.length;
+    if (size > MOST_MIB * 2 ** 20) throw new UsageError(`${source} is larger than ${MOST_MIB} MiB. Check the path.`);
+    read.push(chunk);
+  }
+  return { bytes: Buffer.concat(read), source };
 }
 
 export function unreadable(path: string, cause: unknown): UsageError {

@@ -80,6 +80,21 @@ export class Terminal {
     this.#out.write(`${plainJson(value, 2)}\n`);
   }
 
+  /** Prints one JSON array from parts, as `json` would print the whole. `add` resolves once the reader has room. */
+  jsonList(): { add(items: readonly unknown[]): Promise<void>; end(): void } {
+    let begun = false;
+    return {
+      add: async (items) => {
+        if (items.length === 0) return;
+        this.#clearProgress();
+        this.#out.write(`${begun ? "," : "["}${plainJson(items, 2).slice("[".length, -"\n]".length)}`);
+        begun = true;
+        await this.#out.drained();
+      },
+      end: () => void this.#out.write(begun ? "\n]\n" : "[]\n"),
+    };
+  }
+
   /** With no spans, an empty line, but never two in a row. */
   line(...spans: Span[]): void {
     if (spans.length === 0 && this.#afterEmptyLine) return;

@@ -60,6 +60,7 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
     enqueue: (jobs) => calls.track(() => intake.enqueue(jobs)),
     enqueueIn: (tx, jobs) => calls.track(() => intake.enqueueIn(tx, jobs)),
     writeJobs: (jobs, work) => call(() => writeJobs(jobs, work)),
+    writeManyJobs: (sample, work) => calls.track(() => intake.writeManyJobs(sample, work)),
     noteRefusal: (refusal) => refusals.note(refusal),
     exchange: (request) => call(() => connections.single(exchange(request))),
     survey: (worker, names) => call(() => connections.single(survey(worker, names))),

@@ -1,7 +1,7 @@
 import { readdirSync } from "node:fs";
 import { basename } from "node:path";
 
-/** Every file in `contenders/` or `scenarios/` takes part, under its own name. */
+/** Every file in `contenders/`, `scenarios/` or `stores/` takes part, under its own name. */
 export function namesIn(folder) {
   const files = readdirSync(new URL(folder, import.meta.url)).filter((file) => file.endsWith(".js"));
   return files.map((file) => basename(file, ".js")).sort();

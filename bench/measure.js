@@ -2,18 +2,19 @@
 import { once } from "node:events";
 import { promisify } from "node:util";
 import { load } from "./catalog.js";
-import { connect } from "./stores.js";
+import { saveProfile, startProfile } from "./profile.js";
 
 const [order] = await once(process, "message");
 process.once("disconnect", () => process.exit(1));
 
 const contender = await load("contenders", order.contender);
 const scenario = await load("scenarios", order.scenario);
-const database = await connect(contender.store, order.url);
-// A scenario about jobwarden's own features makes its own warden.
-const queue = scenario.ownWarden ? undefined : await contender.open(database);
-const figure = await scenario.measure({ queue, database, ...order.settings });
+const database = await (await load("stores", contender.store)).connect(order.url);
+const queue = scenario.ownQueue ? undefined : await contender.open(database);
+await startProfile();
+const measured = await scenario.measure({ contender, queue, database, ...order.settings });
+await saveProfile();
 await queue?.close();
 await database.close();
-await promisify(process.send).call(process, figure);
+await promisify(process.send).call(process, measured);
 process.exit(0);

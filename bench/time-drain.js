@@ -1,37 +1,40 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { startClock } from "./clock.js";
+import { BATCH_SIZE, inputsFrom, scaled } from "./inputs.js";
+import { Tally } from "./tally.js";
 
-const inputBytes = 50;
-const batchSize = 1000;
+const RUN_SECONDS = 2;
 
-/** Fills the queue, times one worker as it empties it, and checks that every job ran once. Gives jobs a second. */
-export async function timeDrain({ queue, database, jobs, concurrency }) {
-  for (let first = 0; first < jobs; first += batchSize) {
-    await queue.enqueueMany(Array.from({ length: Math.min(batchSize, jobs - first) }, (_, i) => inputOf(first + i)));
+/** As many jobs as a contender drains in about two seconds. `share` is the part of its usual pace that a case leaves. */
+export function jobsFor({ contender, concurrency, scale, jobs, share = 1 }) {
+  return jobs ?? scaled(contender.pace[concurrency] * share * RUN_SECONDS, scale);
+}
+
+/** Fills the queue, times one worker as it empties it, and checks that every job ran once. */
+export async function timeDrain({ queue, database, jobs, concurrency, inputBytes, handle, succeeding }) {
+  for (let first = 0; first < jobs; first += BATCH_SIZE) {
+    await queue.enqueueMany(inputsFrom(first, Math.min(BATCH_SIZE, jobs - first), inputBytes));
   }
   await database.prepareForTiming();
 
-  const runs = new Uint32Array(jobs);
+  const tally = new Tally(jobs);
   const lastHandler = Promise.withResolvers();
-  let calls = 0;
   const handler = async ({ n }) => {
-    runs[n]++;
-    if (++calls === jobs) lastHandler.resolve();
+    tally.note(n);
+    if (tally.calls === jobs) lastHandler.resolve();
+    if (handle) await handle(n);
   };
 
-  const startedAt = performance.now();
+  const stopClock = await startClock(database);
   await queue.startWorker({ concurrency, handler });
   // Polling starts only now, so that it takes nothing from the contender during the run.
   await lastHandler.promise;
-  while (await queue.hasUnfinished()) await sleep(1);
-  const seconds = (performance.now() - startedAt) / 1000;
-
-  const wrong = runs.findIndex((count) => count !== 1);
-  if (wrong !== -1) throw new Error(`Job ${wrong} ran ${runs[wrong]} times.`);
-  const succeeded = (await queue.countSucceeded?.()) ?? jobs;
-  if (succeeded !== jobs) throw new Error(`${succeeded} of ${jobs} jobs are recorded as succeeded.`);
-  return jobs / seconds;
+  await untilFinished(queue);
+  const measured = await stopClock(jobs);
+  await tally.check(jobs, queue, succeeding);
+  return measured;
 }
 
-function inputOf(n) {
-  return { n, text: "x".repeat(inputBytes - JSON.stringify({ n, text: "" }).length) };
+export async function untilFinished(queue) {
+  while (await queue.hasUnfinished()) await sleep(1);
 }

@@ -1,3 +1,3 @@
-import { jobwardenOn } from "../jobwarden-contender.js";
+import { jobwarden } from "../clients/jobwarden.js";
 
-export default jobwardenOn({ label: "jobwarden on PostgreSQL", store: "postgres" });
+export default jobwarden({ label: "jobwarden on PostgreSQL", store: "postgres", pace: { 24: 20_000, 200: 40_000 } });

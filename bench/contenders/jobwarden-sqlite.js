@@ -1,3 +1,3 @@
-import { jobwardenOn } from "../jobwarden-contender.js";
+import { jobwarden } from "../clients/jobwarden.js";
 
-export default jobwardenOn({ label: "jobwarden on SQLite", store: "sqlite" });
+export default jobwarden({ label: "jobwarden on SQLite", store: "sqlite", pace: { 24: 30_000, 200: 55_000 } });

@@ -6,15 +6,17 @@ import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { createWarden, defineJob } from "../.build/dist/index.js";
 import { lineChart } from "../chart.js";
+import { scaled } from "../inputs.js";
 
 const accounts = 2_000;
-const importJobs = 2_500;
+const chunks = 2_500;
 const concurrency = 50;
 const against = "logins alone";
 
 export default {
   unit: "p95 of logins in ms",
-  ownWarden: true,
+  ownQueue: true,
+  timeoutMinutes: 10,
   contenders: ["jobwarden-postgres"],
   extras: { importSeconds: "import, s", failed: "failed logins" },
   cases: [
@@ -24,20 +26,20 @@ export default {
     { label: "import adaptive", against, limits: { adaptive: true } },
   ],
 
-  async measure({ database, limits }) {
+  async measure({ database, limits, scale }) {
     await database.query(`
       CREATE TABLE accounts AS SELECT id, md5(id::text) AS password_hash, now() AS last_login, 0 AS balance
       FROM generate_series(1, ${accounts}) id;
       ALTER TABLE accounts ADD PRIMARY KEY (id);
       CREATE TABLE entries (account_id integer, amount integer)`);
-    const work = limits && (await prepareImport(database.url, limits));
+    const work = limits && (await prepareImport(database.url, limits, scaled(chunks, scale)));
     await database.prepareForTiming();
     const foreground = fork(new URL("../logins.js", import.meta.url));
     foreground.send({ url: database.url, accounts, perSecond: 200 });
     await once(foreground, "message");
 
     const startedAt = performance.now();
-    await (work ? work.run() : sleep(20_000));
+    await (work ? work.run() : sleep(20_000 * scale));
     const importSeconds = work && (performance.now() - startedAt) / 1000;
     foreground.send("stop");
     const [{ logins, failed }] = await once(foreground, "message");
@@ -50,13 +52,12 @@ export default {
   },
 
   /** Charts the run of each case whose figure is the median. */
-  finish(results) {
-    const typical = results.flatMap(({ settings, rows }) =>
-      rows.map(({ runs }) => ({
-        label: settings.label,
-        ...runs.toSorted((a, b) => a.figure - b.figure)[runs.length >> 1],
-      })),
-    );
+  finish(rows) {
+    if (rows.length === 0) return;
+    const typical = rows.map(({ settings, runs }) => ({
+      label: settings.label,
+      ...runs.toSorted((a, b) => a.figure - b.figure)[runs.length >> 1],
+    }));
     const panel = (title, key) => ({ title, lines: typical.map((run) => ({ label: run.label, values: run[key] })) });
     const path = new URL("../.build/adaptive.svg", import.meta.url);
     writeFileSync(
@@ -67,7 +68,7 @@ export default {
   },
 };
 
-async function prepareImport(url, limits) {
+async function prepareImport(url, limits, importJobs) {
   const pool = new pg.Pool({ connectionString: url, max: concurrency });
   const finished = Promise.withResolvers();
   const running = [];

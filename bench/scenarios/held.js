@@ -1,6 +1,7 @@
 // What jobs that may not run, and a cap that is not reached, cost the jobs that may.
 import { createWarden, defineJob } from "../.build/dist/index.js";
 import { copyJob } from "../copy-jobs.js";
+import { scaled } from "../inputs.js";
 import { timeDrain } from "../time-drain.js";
 
 const heldJobs = 1_000_000;
@@ -10,7 +11,8 @@ const keyed = "1,000 keys, nothing held";
 
 export default {
   unit: "jobs/s",
-  ownWarden: true,
+  ownQueue: true,
+  timeoutMinutes: 10,
   contenders: ["jobwarden-postgres", "jobwarden-sqlite"],
   cases: [
     { label: plain, against: plain },
@@ -23,7 +25,7 @@ export default {
     { label: "1,000 keys, a million of a saturated one among them", against: keyed, keys: true, held: "saturated" },
   ],
 
-  async measure({ database, jobs, held, keys, globalConcurrency }) {
+  async measure({ database, scale, jobs = scaled(50_000, scale), held, keys, globalConcurrency }) {
     let handler;
     const saturating = Promise.withResolvers();
     const perKey = { key: (input) => (input.held ? "saturated" : input.n % tenants) };
@@ -35,7 +37,7 @@ export default {
     const warden = createWarden({ database: database.url, jobs: known, globalConcurrency, logger: false });
     if (held) {
       await warden.enqueue(heldJob, { held: true }, held === "later" ? { delay: "1d" } : {});
-      await copyJob(database, heldJob.name, heldJobs);
+      await copyJob(database, heldJob.name, scaled(heldJobs, scale));
     }
     if (held === "paused") await warden.pause("other");
 
@@ -51,11 +53,11 @@ export default {
       hasUnfinished: async () => (await count("jobwarden.running WHERE worker > ''")) > Number(held === "saturated"),
       countSucceeded: () => count("jobwarden.finished WHERE state = 'succeeded'"),
     };
-    const figure = await timeDrain({ queue, database, jobs, concurrency: 24 });
+    const measured = await timeDrain({ queue, database, jobs, concurrency: 24 });
     const stopped = worker.stop();
     saturating.resolve();
     await stopped;
     await warden.close();
-    return figure;
+    return measured;
   },
 };

@@ -3,6 +3,7 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { startServer } from "../.build/dist/http/server.js";
 import { channel, createWarden, defineJob } from "../.build/dist/index.js";
+import { scaled } from "../inputs.js";
 import { jobTypes, seedHistory } from "../seed-history.js";
 
 const LOADS = 40;
@@ -27,16 +28,19 @@ const pages = {
 
 export default {
   unit: "ms at p95",
-  ownWarden: true,
+  rounds: 1,
+  ownQueue: true,
+  timeoutMinutes: 10,
   contenders: ["jobwarden-postgres", "jobwarden-sqlite"],
-  cases: [{ label: "slowest page, uncached", finished: 1_000_000, waiting: 100_000 }],
+  cases: [{ label: "slowest page, uncached" }],
   extras: {
     ...Object.fromEntries(Object.keys(pages).map((page) => [page, page])),
     again: "slowest, cached",
     metrics: "/metrics",
   },
 
-  async measure({ database, finished, waiting, loads = LOADS }) {
+  async measure({ database, scale }) {
+    const [finished, waiting, loads] = [1_000_000, 100_000, LOADS].map((amount) => scaled(amount, scale));
     const warden = await openSeeded(database, { finished, waiting });
     const incidents = await warden.incidents.list({ open: true });
     const incident = incidents.find(({ rule, subject }) => rule === "dead-letters" && subject === "type-0").id;

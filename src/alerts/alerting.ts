@@ -2,12 +2,13 @@ import { type AlertConfig, alertSettings, STANDARD_ERROR } from "../core/alert-s
 import { OVERDUE_MS } from "../core/delivery.js";
 import { JobwardenError } from "../core/errors.js";
 import type { Logger } from "../core/logger.js";
-import { type AlertWork, findAlertWork } from "../store/alert-work.js";
+import { type AlertWatch, type AlertWork, alertWorkColumns, findAlertWork, toAlertWork } from "../store/alert-work.js";
 import { isCodeFault, noteBrokenRule } from "../store/broken-rules.js";
 import type { Definition } from "../store/definitions.js";
 import type { Database } from "../store/store.js";
 import { takeTurn } from "../store/turns.js";
 import type { Work } from "../store/work.js";
+import type { Passenger } from "../watchdog/duty.js";
 import { Loop } from "../worker/loop.js";
 import { standardError } from "./channels/standard-error.js";
 import { type Checked, checkRules } from "./check.js";
@@ -17,6 +18,9 @@ import { Quarantine, type Round } from "./quarantine.js";
 import { rules } from "./rules/all.js";
 import { Sender } from "./sender.js";
 import { localSettings, type OwnAlerts, SETTINGS_NAME, settingsInForce } from "./settings.js";
+
+/** How late the watchdog's check may be before alerting asks for itself. */
+const LONGEST_PATIENCE_MS = 500;
 
 export interface AlertingOptions {
   db: Database;
@@ -35,13 +39,13 @@ export function alertDefinition(config: AlertConfig, environment: string): Defin
 }
 
 /** Checks the rules in turn with the other processes, and delivers to the channels that this one has. */
-export function startAlerting(options: AlertingOptions): { stop(): Promise<void> } {
+export function startAlerting(options: AlertingOptions): Passenger & { stop(): Promise<void> } {
   const { db, logger, checkEveryMs, workerTimeoutMs, own, onChecked } = options;
   const local = localSettings(own);
   const channels = new Map([...(own?.config.channels ?? []), [STANDARD_ERROR, standardError]]);
   const names = [...channels.keys()];
   const senders = [...channels].map(([name, channel]) => new Sender(name, channel, db, logger));
-  const signs = rules.map((rule) => rule.signs);
+  const signs = [...new Set(rules.map((rule) => rule.signs))];
   // By then a process with the channel has had many chances to take the message.
   const strandedMs = Math.min(OVERDUE_MS, Math.max(2_000, 12 * checkEveryMs));
   const alarm = new OutageAlarm({ settings: local, channels, logger, afterMs: workerTimeoutMs });
@@ -49,26 +53,31 @@ export function startAlerting(options: AlertingOptions): { stop(): Promise<void>
   let followingUp = false;
   // This process may bring a channel that an open incident has not reached.
   let review = true;
+  /** What the watchdog's check has just found, which saves the next round its query. */
+  let heard: AlertWork | null = null;
+  /** From when on that is welcome: not during a round or an outage, nor so soon after a turn that the next is refused. */
+  let listensFrom = Number.POSITIVE_INFINITY;
+  let riding = false;
+  const watch = (): AlertWatch => ({ signs, channels: names, strandedMs, checkEveryMs, review });
 
   function wakeSenders(): void {
     for (const sender of senders) sender.wake();
   }
 
-  function* checkInTurn(round: Round): Work<Checked | null> {
+  function* checkInTurn(round: Round, onlyOpen: boolean): Work<Checked | null> {
     // A little under the interval, or a timer that fires early would lose a whole one. A follow-up needs only the lock.
     if (!(yield* takeTurn("alerts", followingUp ? 0 : checkEveryMs * 0.9))) return null;
     if (round.skipped.size > 0) yield* noteBrokenRule();
-    return yield* checkRules(yield* settingsInForce(own), rules, round);
+    return yield* checkRules(yield* settingsInForce(own), rules, round, onlyOpen);
   }
 
   async function findWork(): Promise<AlertWork> {
-    const watch = { signs, channels: names, strandedMs, checkEveryMs, review };
     try {
-      return await db.read(() => findAlertWork(watch));
+      return await db.read(() => findAlertWork(watch()), { alone: true });
     } catch (error) {
       if (!isCodeFault(error)) throw error;
       // A rule's sign may be at fault. The check then meets the same fault, and names the rule.
-      return { ...(await db.read(() => findAlertWork({ ...watch, signs: [] }))), check: true };
+      return { ...(await db.read(() => findAlertWork({ ...watch(), signs: [] }))), check: true, signs: true };
     }
   }
 
@@ -84,10 +93,16 @@ export function startAlerting(options: AlertingOptions): { stop(): Promise<void>
   }
 
   async function checkOnce(): Promise<number> {
-    const work = await findWork();
+    const told = heard;
+    heard = null;
+    riding = told !== null;
+    listensFrom = Number.POSITIVE_INFINITY;
+    const work = told ?? (await findWork());
+    const foundAt = performance.now();
     if (work.send) wakeSenders();
     const due = work.check || quarantine.retryDue;
-    const checked = due ? await quarantine.run((round) => db.write(() => checkInTurn(round))) : null;
+    const onlyOpen = !work.signs && quarantine.empty;
+    const checked = due ? await quarantine.run((round) => db.write(() => checkInTurn(round, onlyOpen))) : null;
     if (checked || !due) review = false;
     alarm.reached(work.outageSilencedMs);
     for (const { type, data } of checked?.alerts ?? []) {
@@ -100,7 +115,8 @@ export function startAlerting(options: AlertingOptions): { stop(): Promise<void>
     const waitMs = Math.min(checkEveryMs, checked?.nextInMs ?? checkEveryMs);
     followingUp = waitMs < checkEveryMs;
     onChecked?.();
-    return waitMs;
+    listensFrom = checked ? foundAt + checkEveryMs * 0.9 : 0;
+    return told && !followingUp ? waitMs + Math.min(checkEveryMs, LONGEST_PATIENCE_MS) : waitMs;
   }
 
   const checks = new Loop({ task: "check the alert rules", logger, runOnce, longestBackoffMs: workerTimeoutMs / 5 });
@@ -111,6 +127,14 @@ export function startAlerting(options: AlertingOptions): { stop(): Promise<void>
     ...senders,
   ];
   return {
+    columns: () => alertWorkColumns(watch()),
+    hear(row) {
+      if (performance.now() < listensFrom) return;
+      // A failed check starts a round too, once, which finds out whether the database is away.
+      if (!row && !riding) return;
+      heard = row && toAlertWork(row);
+      checks.wake();
+    },
     async stop() {
       await Promise.all(parts.map((part) => part.stop()));
     },

@@ -40,11 +40,15 @@ interface Seen {
   described: IncidentDetails | null | undefined;
 }
 
-/** Runs in the transaction that holds the turn, so an incident's change and its messages commit together. */
+/**
+ * Runs in the transaction that holds the turn, so an incident's change and its messages commit together. With `onlyOpen`,
+ * no rule has shown a sign, so those without an incident are not asked.
+ */
 export function* checkRules(
   settings: AlertSettings,
   rules: readonly Rule[] = allRules,
   round: Round = { skipped: new Set(), running: null },
+  onlyOpen = false,
 ): Work<Checked> {
   const stored = yield* lockOpenIncidents();
   const now = yield* databaseTime();
@@ -57,6 +61,7 @@ export function* checkRules(
   for (const rule of rules) {
     if (!enter(`the rule "${rule.name}"`)) continue;
     const given = stored.filter((incident) => incident.rule === rule.name);
+    if (onlyOpen && given.length === 0) continue;
     const { sightings, more } = yield* rule.look(given, (each) => insertIncident(rule.name, each, now), settings, now);
     if (more) checked.nextInMs = 0;
     const sighted = new Set(sightings.map(({ incident }) => incident.id));

@@ -1,12 +1,12 @@
-import { request as httpRequest } from "node:http";
-import { request as httpsRequest } from "node:https";
 import type { Settings } from "../client/config.js";
 import { formatDuration } from "../core/duration.js";
 import { anyRuleBroken } from "../store/broken-rules.js";
 import type { Database } from "../store/store.js";
 import { takeTurn } from "../store/turns.js";
 import { anyAlertUnheard } from "../store/unheard-alerts.js";
+import { whichHold } from "../store/work.js";
 import { after, Loop } from "../worker/loop.js";
+import { requestFor } from "./channels/http-client.js";
 
 const LONGEST_GAP_MS = 60_000;
 const CHECKS_PER_PING = 12;
@@ -51,11 +51,17 @@ export class DeadManSwitch {
     const gapMs = this.#gapMs * 0.9;
     this.#passed.clear();
     this.#nextAt = performance.now() + this.#gapMs;
-    const turn = await this.db.write(function* () {
-      if (!(yield* takeTurn("dead-man", gapMs))) return null;
-      // A broken rule is tried, and noted again, about once in each gap.
-      return { withheld: yield* anyAlertUnheard(UNHEARD_MS), broken: yield* anyRuleBroken(Math.ceil(3 * gapMs)) };
-    });
+    const turn = await this.db.write(
+      function* () {
+        // A broken rule is tried, and noted again, about once in each gap.
+        const found = yield* whichHold({
+          withheld: anyAlertUnheard(UNHEARD_MS),
+          broken: anyRuleBroken(Math.ceil(3 * gapMs)),
+        });
+        return (yield* takeTurn("dead-man", gapMs)) ? found : null;
+      },
+      { alone: true },
+    );
     if (turn?.withheld) {
       this.#report(
         `Withholding the ping to deadManUrl: an alert has reached no channel for ${formatDuration(UNHEARD_MS)}. ` +
@@ -87,8 +93,7 @@ export class DeadManSwitch {
 /** Resolves to what went wrong, or null. The URL is a secret and Node's errors name its host, so only codes are told. */
 function get(url: URL, signal: AbortSignal): Promise<string | null> {
   return new Promise((resolve) => {
-    const send = url.protocol === "https:" ? httpsRequest : httpRequest;
-    const request = send(url, { headers: { "user-agent": "jobwarden" }, agent: false, signal });
+    const request = requestFor(url)(url, { headers: { "user-agent": "jobwarden" }, agent: false, signal });
     const cancel = after(TIMEOUT_MS, () => end(`no answer within ${formatDuration(TIMEOUT_MS)}`));
     function end(fault: string | null): void {
       cancel();

@@ -23,6 +23,10 @@ export class Quarantine {
     private readonly retryMs: number,
   ) {}
 
+  get empty(): boolean {
+    return this.#broken.size === 0;
+  }
+
   get retryDue(): boolean {
     return [...this.#broken.values()].some(({ retryAt }) => retryAt <= performance.now());
   }

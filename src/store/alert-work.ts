@@ -12,6 +12,8 @@ const REVIEW_MS = 60_000;
 
 export interface AlertWork {
   check: boolean;
+  /** Some rule may find a change. If not, a check is only for the incidents that are open. */
+  signs: boolean;
   send: boolean;
   copy: boolean;
   /** Some message may be for a channel that is gone. */
@@ -30,8 +32,13 @@ export interface AlertWatch {
   review?: boolean;
 }
 
-/** What there is to do, in one statement that writes nothing. It is all that alerting costs while nothing changes. */
-export function* findAlertWork({ signs, channels, strandedMs, checkEveryMs, review }: AlertWatch): Work<AlertWork> {
+/** What there is to do, in one statement that writes nothing. */
+export function* findAlertWork(watch: AlertWatch): Work<AlertWork> {
+  return toAlertWork(yield* only(sql`select ${alertWorkColumns(watch)}`));
+}
+
+/** The same question as part of another statement. It is all that alerting costs while nothing changes. */
+export function alertWorkColumns({ signs, channels, strandedMs, checkEveryMs, review }: AlertWatch): Sql {
   const flag = (condition: Sql) => sql`case when ${condition} then 1 else 0 end`;
   const reasons = [
     anyStepDue(checkEveryMs),
@@ -41,20 +48,18 @@ export function* findAlertWork({ signs, channels, strandedMs, checkEveryMs, revi
     review ? anyOpen : sql`(${anyOpen} and ${turnOlderThan("alerts", REVIEW_MS)})`,
     // A database that is full or locked still answers reads. The check then finds out that it takes no writes.
     turnOlderThan("watchdog", 2 * checkEveryMs + 2_000),
-    ...signs,
   ];
-  const found = yield* only<{
-    toCheck: number;
-    toSend: number;
-    toCopy: number;
-    toDrop: number;
-    silencedMs: number;
-  }>(sql`
-    select ${flag(join(reasons, " or "))} as to_check, ${flag(anySendable(channels))} as to_send,
-      ${flag(anyStranded(channels, strandedMs))} as to_copy, ${flag(anyLeftBehind(channels))} as to_drop,
-      ${silencedForMs(OUTAGE)} as silenced_ms`);
+  return sql`${flag(join(reasons, " or "))} as to_check, ${flag(join([sql`false`, ...signs], " or "))} as to_look,
+    ${flag(anySendable(channels))} as to_send, ${flag(anyStranded(channels, strandedMs))} as to_copy,
+    ${flag(anyLeftBehind(channels))} as to_drop, ${silencedForMs(OUTAGE)} as silenced_ms`;
+}
+
+/** Reads a row that has the `alertWorkColumns`. */
+export function toAlertWork(row: object): AlertWork {
+  const found = row as Record<"toCheck" | "toLook" | "toSend" | "toCopy" | "toDrop" | "silencedMs", number>;
   return {
-    check: found.toCheck === 1,
+    check: found.toCheck === 1 || found.toLook === 1,
+    signs: found.toLook === 1,
     send: found.toSend === 1,
     copy: found.toCopy === 1,
     drop: found.toDrop === 1,

@@ -1,7 +1,7 @@
 import { DatabaseUnavailableError, JobwardenError } from "../core/errors.js";
-import { sql } from "./sql.js";
+import { type Sql, sql } from "./sql.js";
 import { takeTurn } from "./turns.js";
-import { holds, type Work } from "./work.js";
+import type { Work } from "./work.js";
 
 const PURPOSE = "broken-rule";
 
@@ -21,7 +21,7 @@ export function* noteBrokenRule(): Work<void> {
   yield* takeTurn(PURPOSE, 0);
 }
 
-export function anyRuleBroken(withinMs: number): Work<boolean> {
-  return holds(sql`exists (
-    select 1 from jobwarden.turns where purpose = ${PURPOSE} and abs(jobwarden.now() - taken_at) <= ${withinMs})`);
+export function anyRuleBroken(withinMs: number): Sql {
+  return sql`exists (
+    select 1 from jobwarden.turns where purpose = ${PURPOSE} and abs(jobwarden.now() - taken_at) <= ${withinMs})`;
 }

@@ -1,5 +1,5 @@
 import type { JobPolicy } from "../core/job-policy.js";
-import { sql, tableOf } from "./sql.js";
+import { inTexts, sql, tableOf } from "./sql.js";
 import { rows, run, type Work } from "./work.js";
 import { leaseHolds } from "./workers.js";
 
@@ -30,14 +30,23 @@ export function* publish(publisher: string, publishedAt: number, definitions: re
 
 /** For each name, the definition of the live publisher that started last; with none alive, of the last to start. */
 export function* readDefinitions<Body>(kind: Definition["kind"]): Work<Map<string, Body>> {
-  const winners = yield* rows<{ name: string; body: string }>(sql`
-    select name, body from (
-      select d.name, d.body, row_number() over (
-        partition by d.name order by case when ${leaseHolds} then d.yields else 2 end, d.published_at desc, d.publisher) as place
+  return (yield* readDefinitionsOf([kind]))<Body>(kind);
+}
+
+/** The same for several kinds in one statement. Returns the way to get each kind's. */
+export function* readDefinitionsOf<Kind extends Definition["kind"]>(
+  kinds: readonly Kind[],
+): Work<<Body>(kind: Kind) => Map<string, Body>> {
+  const winners = yield* rows<{ kind: Kind; name: string; body: string }>(sql`
+    select kind, name, body from (
+      select d.kind, d.name, d.body, row_number() over (
+        partition by d.kind, d.name
+        order by case when ${leaseHolds} then d.yields else 2 end, d.published_at desc, d.publisher) as place
       from jobwarden.definitions d left join jobwarden.workers w on w.id = d.publisher
-      where d.kind = ${kind}
+      where d.kind ${inTexts(kinds)}
     ) ranked where place = 1 order by name`);
-  return new Map(winners.map(({ name, body }) => [name, JSON.parse(body) as Body]));
+  return (kind) =>
+    new Map(winners.filter((each) => each.kind === kind).map(({ name, body }) => [name, JSON.parse(body)]));
 }
 
 export function readJobPolicies(): Work<Map<string, JobPolicy>> {

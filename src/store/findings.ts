@@ -11,9 +11,7 @@ const EXAMPLE_TYPES = 5;
 /** As many as `inARow` can ask for. */
 const LONGEST_STREAK = 1_000;
 
-export function anyFinding(rule: MeasuredRule): Sql {
-  return sql`exists (select 1 from jobwarden.findings where rule = ${rule} and holds = 1)`;
-}
+export const anyFinding = sql`exists (select 1 from jobwarden.findings where holds = 1)`;
 
 export function* readFindings(rule: MeasuredRule): Work<Finding[]> {
   const found = yield* rows<{ finding: string }>(

@@ -2,7 +2,7 @@ import type { RuleName } from "../core/alert-message.js";
 import { type Incident, type IncidentView, type Intervention, newIncident } from "../core/incident.js";
 import { incidentView, type StoredIncident } from "../core/incident-view.js";
 import { readSilences } from "./silences.js";
-import { allOf, forUpdate, inIds, nothing, olderThan, type Sql, sql } from "./sql.js";
+import { allOf, forUpdate, inIds, inTexts, nothing, olderThan, type Sql, sql } from "./sql.js";
 import { only, rows, run, type Work } from "./work.js";
 
 const jsonColumns = ["tally", "lastAlert", "details", "course", "acknowledgement", "resolvedBy"] as const;
@@ -17,8 +17,8 @@ export function anyStepDue(withinMs: number): Sql {
   return sql`exists (select 1 from jobwarden.incidents where resolved_at is null and due_at <= jobwarden.now() + ${withinMs})`;
 }
 
-export function anyIncidentOpen(rule: RuleName): Sql {
-  return sql`exists (select 1 from jobwarden.incidents where resolved_at is null and rule = ${rule})`;
+export function anyIncidentOpen(...rules: RuleName[]): Sql {
+  return sql`exists (select 1 from jobwarden.incidents where resolved_at is null and rule ${inTexts(rules)})`;
 }
 
 /** Newest first. With `open`, resolved ones are left out. */

@@ -1,7 +1,8 @@
 import { pacingKey } from "../core/gates.js";
+import type { JobPolicy } from "../core/job-policy.js";
 import type { Limit, LimitRules, LimitSource, Scope } from "../core/limits.js";
 import { defaultQueuePolicy, type QueuePolicy } from "../core/queue-policy.js";
-import { type Definition, readDefinitions, readJobPolicies } from "./definitions.js";
+import { type Definition, readDefinitionsOf } from "./definitions.js";
 import { hintLook } from "./hints.js";
 import { sql } from "./sql.js";
 import { only, rows, run, type Work } from "./work.js";
@@ -31,11 +32,12 @@ export function limitDefinitions({ globalConcurrency, queues }: Omit<LimitRules,
 export function* readLimitRules(): Work<LimitRules & { revision: number }> {
   // First, so that a change which commits in between makes these rules stale rather than wrong.
   const { revision } = yield* only<{ revision: number }>(sql`select revision from jobwarden.limits_revision`);
+  const published = yield* readDefinitionsOf(["settings", "queue", "job"]);
   return {
     revision,
-    globalConcurrency: (yield* readDefinitions<GlobalLimits>("settings")).get(SETTINGS_NAME)?.globalConcurrency ?? null,
-    queues: yield* readDefinitions<QueuePolicy>("queue"),
-    jobs: yield* readJobPolicies(),
+    globalConcurrency: published<GlobalLimits>("settings").get(SETTINGS_NAME)?.globalConcurrency ?? null,
+    queues: published<QueuePolicy>("queue"),
+    jobs: published<JobPolicy>("job"),
     limits: yield* readLimits(),
   };
 }

@@ -1,5 +1,5 @@
 import { type CheckedSpan, type CheckGap, gapsBetween } from "../core/check-gaps.js";
-import { type Sql, sql } from "./sql.js";
+import { type Sql, skipLocked, sql } from "./sql.js";
 import { databaseTime, first, rows, run, type Work } from "./work.js";
 
 const SPANS_KEPT = 20;
@@ -8,6 +8,17 @@ const SPANS_KEPT = 20;
 export function checkUnrecordedFor(ms: number): Sql {
   return sql`(exists (select 1 from jobwarden.monitors where retired_at is null) and not exists (
     select 1 from jobwarden.monitor_checks where abs(jobwarden.now() - checked_at) < ${Math.floor(ms)}))`;
+}
+
+/** Carries on the span that is under way, if it was last noted `everyMs` ago. Only `recordCheck` begins one. */
+export function spanExtension(everyMs: number, silentAfterMs: number): Sql {
+  return sql`
+    update jobwarden.monitor_checks set checked_at = jobwarden.now(), lapses_at = jobwarden.now() + ${silentAfterMs}
+    where since = (
+      select since from jobwarden.monitor_checks
+      where checked_at <= jobwarden.now() - ${Math.floor(everyMs)} and lapses_at >= jobwarden.now()
+        and exists (select 1 from jobwarden.monitors where retired_at is null)
+      order by since desc limit 1 ${skipLocked})`;
 }
 
 /** Call `lockMonitorList` first. */

@@ -1,9 +1,17 @@
 import type { FinishedState } from "../core/job-view.js";
-import { byDialect, type Dialect, inIds, type Sql, skipLocked, sql, tableOf } from "./sql.js";
+import { byDialect, type Dialect, inIds, join, type Sql, skipLocked, sql, tableOf } from "./sql.js";
 import { countedUntil } from "./stats-state.js";
 import { rows, run, type Work } from "./work.js";
 
 const DAY_MS = 86_400_000;
+const BATCH_KEEP_MS = 30 * DAY_MS;
+const FINISHED_STATES = ["succeeded", "cancelled", "dismissed", "dead"] as const;
+
+const oldReceipt = sql`at < jobwarden.now() - ${DAY_MS / 24}`;
+const longEnded = sql`state <> 'live' and ended_at < jobwarden.now() - ${DAY_MS}`;
+/** For a row `d` of `definitions`. The newest of each name stays, so that a job can be explained with every process down. */
+const superseded = sql`not exists (select 1 from jobwarden.workers w where w.id = d.publisher and w.state = 'live')
+  and exists (select 1 from jobwarden.definitions n where n.kind = d.kind and n.name = d.name and n.published_at > d.published_at)`;
 
 interface PrunedJob {
   id: string;
@@ -11,15 +19,62 @@ interface PrunedJob {
   batchItems: number | null;
 }
 
-/** The names in `finished`, by hopping along its index rather than reading it. */
+/** The names in `finished` and a null, by hopping along its index rather than reading it. */
+const withFinishedNames = sql`
+  with recursive names(name) as (
+    select min(name) from jobwarden.finished
+    union all
+    select (select min(name) from jobwarden.finished where name > names.name) from names where name is not null)`;
+
 export function* finishedNames(): Work<string[]> {
-  const names = yield* rows<{ name: string }>(sql`
-    with recursive names(name) as (
-      select min(name) from jobwarden.finished
-      union all
-      select (select min(name) from jobwarden.finished where name > names.name) from names where name is not null)
-    select name from names where name is not null`);
+  const names = yield* rows<{ name: string }>(sql`${withFinishedNames} select name from names where name is not null`);
   return names.map((row) => row.name);
+}
+
+/** What is pruned apart from jobs. */
+export type Leftover = "onceKeys" | "reservations" | "batches" | "receipts" | "processes";
+
+export type Prunable = { name: string; kind: FinishedState } | { name: null; kind: Leftover };
+
+/** Where something may be past its time, in one statement that reads only the old end of each index. */
+export function findPrunable(
+  dialect: Dialect,
+  keepMs: Record<FinishedState, number | null> & { onceKeys: number },
+): Work<Prunable[]> {
+  const oldest = (column: Sql, rows: Sql, ms: number) =>
+    sql`(select ${column} from ${rows} order by ${column} limit 1) < jobwarden.now() - ${ms}`;
+  const jobs = FINISHED_STATES.flatMap((state) => {
+    const ms = keepMs[state];
+    if (ms === null) return [];
+    const ended = sql`jobwarden.finished f where f.name = names.name and f.state = ${state}`;
+    return sql`select name, cast(${state} as text) from names where ${oldest(sql`ended_at`, ended, ms)}`;
+  });
+  const leftovers: [Leftover, Sql][] = [
+    ["onceKeys", oldest(sql`done_at`, sql`jobwarden.once_keys where done_at is not null`, keepMs.onceKeys)],
+    [
+      "reservations",
+      oldest(
+        sql`orphaned_at`,
+        sql`jobwarden.once_keys where done_at is null and orphaned_at is not null`,
+        keepMs.onceKeys,
+      ),
+    ],
+    ["batches", oldest(sql`ended_at`, sql`jobwarden.batches where ended_at is not null`, BATCH_KEEP_MS)],
+    ["processes", sql`exists (select 1 from jobwarden.workers where ${longEnded})`],
+    ["processes", sql`exists (select 1 from jobwarden.definitions d where ${superseded})`],
+  ];
+  if (dialect === "postgres") {
+    leftovers.push(
+      ["receipts", sql`exists (select 1 from jobwarden.receipts where ${oldReceipt})`],
+      ["processes", sql`exists (select 1 from jobwarden.claims)`],
+    );
+  }
+  const others = leftovers.map(
+    ([kind, due]) => sql`select cast(null as text) as name, cast(${kind} as text) as kind where ${due}`,
+  );
+  return rows(sql`
+    ${withFinishedNames}
+    select distinct name, kind from (${join([...others, ...jobs], " union all ")}) due`);
 }
 
 /** Deletes up to `limit` old jobs with all that belongs to them, and returns how many. */
@@ -70,7 +125,7 @@ function* keepBatchCounts(jobs: readonly PrunedJob[]): Work<void> {
 export function* pruneBatches(limit: number): Work<number> {
   const batches = yield* rows(sql`
     delete from jobwarden.batches where id ${subquery(sql`
-      select id from jobwarden.batches b where ended_at < jobwarden.now() - ${30 * DAY_MS} and alert is null
+      select id from jobwarden.batches b where ended_at < jobwarden.now() - ${BATCH_KEEP_MS} and alert is null
         and coalesce((select min(batch_id) from jobwarden.jobs where batch_id >= b.id), 0) <> b.id
         and coalesce((select min(batch_id) from jobwarden.finished where batch_id >= b.id), 0) <> b.id
         and (select 1 from jobwarden.jobs j where j.id = b.parent_id) is null
@@ -101,23 +156,18 @@ export function* pruneReservations(keepMs: number, limit: number): Work<number> 
 }
 
 /** A receipt is needed only while its enqueue may still be asked about, or still be on its way. */
-export function* pruneReceipts(dialect: Dialect, limit: number): Work<number> {
-  if (dialect === "sqlite") return 0;
+export function* pruneReceipts(limit: number): Work<number> {
   const receipts = yield* rows(sql`
     delete from jobwarden.receipts where ctid = any(array(
-      select ctid from jobwarden.receipts where at < jobwarden.now() - ${DAY_MS / 24} limit ${limit} ${skipLocked}))
+      select ctid from jobwarden.receipts where ${oldReceipt} limit ${limit} ${skipLocked}))
     returning 1`);
   return receipts.length;
 }
 
 /** Forgets processes that ended a day ago, and what ended processes left behind. */
 export function* pruneProcesses(dialect: Dialect): Work<void> {
-  yield* run(sql`delete from jobwarden.workers where state <> 'live' and ended_at < jobwarden.now() - ${DAY_MS}`);
-  // The newest definition of each name stays, so that a job can be explained with every process down.
-  yield* run(sql`
-    delete from jobwarden.definitions as d
-    where not exists (select 1 from jobwarden.workers w where w.id = d.publisher and w.state = 'live')
-      and exists (select 1 from jobwarden.definitions n where n.kind = d.kind and n.name = d.name and n.published_at > d.published_at)`);
+  yield* run(sql`delete from jobwarden.workers where ${longEnded}`);
+  yield* run(sql`delete from jobwarden.definitions as d where ${superseded}`);
   if (dialect === "sqlite") return;
   yield* run(sql`
     delete from jobwarden.claims where ctid = any(array(

@@ -1,6 +1,6 @@
 import type { Fence } from "../core/claim.js";
-import { byDialect, inTexts, type Sql, sql } from "./sql.js";
-import { only, rows, run, type Work } from "./work.js";
+import { byDialect, type Dialect, inTexts, join, literal, nothing, type Sql, sql } from "./sql.js";
+import { digitsOf, only, rows, run, type Work } from "./work.js";
 import { leaseHolds } from "./workers.js";
 
 // The view `running` finds running jobs without reading the waiting ones.
@@ -40,27 +40,42 @@ export function* endHandlerTransactions(jobIds: readonly string[]): Work<void> {
 }
 
 export interface Trouble {
-  expiredLeases: number;
-  orphans: number;
-  /** Running jobs past their hard or progress timeout. */
-  overdue: number;
+  expiredLeases: 0 | 1;
+  orphans: 0 | 1;
+  /** Some running job is past its hard or progress timeout. */
+  overdue: 0 | 1;
   /** How long the database server has been up. Null on SQLite. */
   uptimeMs: number | null;
   /** For each of the given conditions, "1" if it holds and "0" if not. */
   signs: string;
 }
 
-/** One statement that tells a watchdog whether it has anything to do. */
-export function lookForTrouble(signs: readonly Sql[]): Work<Trouble> {
-  const digits = signs.reduce((all, sign) => sql`${all} || case when ${sign} then '1' else '0' end`, sql`''`);
+export interface Lookout {
+  signs?: readonly Sql[];
+  /** Writes that wait for no lock. On PostgreSQL the look does not see them yet. */
+  notes?: readonly Sql[];
+  /** More columns for the row. */
+  columns?: Sql;
+}
+
+/** Tells a watchdog whether it has anything to do. On PostgreSQL it is one statement, notes and all. */
+export function* lookForTrouble(dialect: Dialect, { signs = [], notes = [], columns }: Lookout = {}): Work<Trouble> {
   const uptime = byDialect({
     postgres: sql`(extract(epoch from now() - pg_postmaster_start_time()) * 1000)::bigint`,
     sqlite: sql`null`,
   });
-  return only(sql`
-    select (select count(*) from jobwarden.workers w where w.state = 'live' and not ${leaseHolds}) as expired_leases,
-      count(*) filter (where ${orphaned}) as orphans,
-      count(*) filter (where r.started_at + r.hard_ms <= jobwarden.now() or r.moved_at + r.progress_ms <= jobwarden.now()) as overdue,
-      ${uptime} as uptime_ms, ${digits} as signs
-    from jobwarden.running r`);
+  // Not counts, whose estimated cost grows with the running jobs until PostgreSQL compiles the statement.
+  const any = (rows: Sql) => sql`case when exists (select 1 from ${rows}) then 1 else 0 end`;
+  const look = sql`
+    select ${any(sql`jobwarden.workers w where w.state = 'live' and not ${leaseHolds}`)} as expired_leases,
+      ${any(sql`jobwarden.running r where ${orphaned}`)} as orphans,
+      ${any(sql`jobwarden.running r
+        where r.started_at + r.hard_ms <= jobwarden.now() or r.moved_at + r.progress_ms <= jobwarden.now()`)} as overdue,
+      ${uptime} as uptime_ms, ${digitsOf(signs)} as signs ${columns ? sql`, ${columns}` : nothing}`;
+  if (dialect === "postgres" && notes.length > 0) {
+    const named = notes.map((note, index) => sql`note_${literal(index)} as (${note})`);
+    return yield* only<Trouble>(sql`with ${join(named, ", ")} ${look}`);
+  }
+  for (const note of notes) yield* run(note);
+  return yield* only<Trouble>(look);
 }

@@ -9,15 +9,23 @@ import type { Work } from "./work.js";
 /** How long one statement, or a wait for SQLite's write lock, may take. */
 export const CALL_TIMEOUT_MS = 10_000;
 
+export interface CallOptions {
+  /**
+   * Each statement of the work stands on its own, so PostgreSQL needs no BEGIN and COMMIT around it. Its JIT stays as the
+   * server has it, so the planner's estimate must not grow with the tables.
+   */
+  alone?: boolean;
+}
+
 /** Runs shared statements. Every call makes the tables first if need be, and has a deadline. */
 export interface Database {
   readonly dialect: Dialect;
   /** Where the data is, without credentials. */
   readonly location: string;
   /** Reads from one snapshot, so a job that moves between tables is seen exactly once. */
-  read<T>(work: () => Work<T>): Promise<T>;
+  read<T>(work: () => Work<T>, options?: CallOptions): Promise<T>;
   /** One transaction. The work may be run again after a deadlock, so it must have no other effect. */
-  write<T>(work: () => Work<T>): Promise<T>;
+  write<T>(work: () => Work<T>, options?: CallOptions): Promise<T>;
   /** Brings the tables up to date. */
   migrate(): Promise<Migrated>;
 }

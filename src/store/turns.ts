@@ -1,4 +1,4 @@
-import { skipLocked, sql } from "./sql.js";
+import { type Sql, skipLocked, sql } from "./sql.js";
 import { first, type Work } from "./work.js";
 
 /**
@@ -6,19 +6,25 @@ import { first, type Work } from "./work.js";
  * finds it locked is told no at once.
  */
 export function* takeTurn(purpose: string, everyMs: number): Work<boolean> {
-  // A time in the future means that the database's clock was set back; waiting for it would stop the work.
-  const taken = yield* first(sql`
-    update jobwarden.turns set taken_at = jobwarden.now()
-    where purpose = (
-      select purpose from jobwarden.turns
-      where purpose = ${purpose} and abs(jobwarden.now() - taken_at) >= ${Math.floor(everyMs)} ${skipLocked})
-    returning purpose`);
-  if (taken) return true;
-  const created = yield* first(sql`
-    insert into jobwarden.turns (purpose, taken_at) select ${purpose}, jobwarden.now()
-    where not exists (select 1 from jobwarden.turns where purpose = ${purpose})
-    on conflict do nothing returning purpose`);
-  return created !== undefined;
+  for (const claim of turnClaims(purpose, everyMs)) {
+    if (yield* first(claim)) return true;
+  }
+  return false;
+}
+
+/** The writes that take a turn: one for a purpose on record, one for a new one. At most one of them returns a row. */
+export function turnClaims(purpose: string, everyMs: number): Sql[] {
+  return [
+    // A time in the future means that the database's clock was set back; waiting for it would stop the work.
+    sql`update jobwarden.turns set taken_at = jobwarden.now()
+      where purpose = (
+        select purpose from jobwarden.turns
+        where purpose = ${purpose} and abs(jobwarden.now() - taken_at) >= ${Math.floor(everyMs)} ${skipLocked})
+      returning purpose`,
+    sql`insert into jobwarden.turns (purpose, taken_at) select ${purpose}, jobwarden.now()
+      where not exists (select 1 from jobwarden.turns where purpose = ${purpose})
+      on conflict do nothing returning purpose`,
+  ];
 }
 
 export function* lastTurnAt(purpose: string): Work<number | null> {

@@ -30,6 +30,20 @@ export function* holds(condition: Sql): Work<boolean> {
   return (yield* first(sql`select 1 where ${condition}`)) !== undefined;
 }
 
+/** A text with a character for each condition: "1" if it holds and "0" if not. */
+export function digitsOf(conditions: readonly Sql[]): Sql {
+  return conditions.reduce((all, each) => sql`${all} || case when ${each} then '1' else '0' end`, sql`''`);
+}
+
+/** Several conditions in one statement. */
+export function* whichHold<Name extends string>(conditions: Record<Name, Sql>): Work<Record<Name, boolean>> {
+  const { digits } = yield* only<{ digits: string }>(sql`select ${digitsOf(Object.values(conditions))} as digits`);
+  return Object.fromEntries(Object.keys(conditions).map((name, index) => [name, digits[index] === "1"])) as Record<
+    Name,
+    boolean
+  >;
+}
+
 export function* run(statement: Sql): Work<void> {
   yield statement;
 }

@@ -5,7 +5,7 @@ import { retiresMonitor } from "../core/retirement.js";
 import { silentAfterMs } from "../core/watchdog-silence.js";
 import { CONFIG, defineMonitor, retireMonitor, type WantedMonitor } from "../store/define-monitor.js";
 import type { Definition } from "../store/definitions.js";
-import { checkUnrecordedFor, recordCheck } from "../store/monitor-checks.js";
+import { checkUnrecordedFor, recordCheck, spanExtension } from "../store/monitor-checks.js";
 import {
   type Declaration,
   publishersDifferFrom,
@@ -62,6 +62,7 @@ export function monitorDuty(db: Database, settings: Settings): Duty {
     get sign() {
       return join([publishersDifferFrom(stamp), unrecorded], " or ");
     },
+    note: spanExtension(settings.checkEveryMs / 4, silentAfterMs(settings)),
     async runOnce() {
       const done = await db.write(function* () {
         yield* lockMonitorList();

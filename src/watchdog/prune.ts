@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Retention } from "../client/config.js";
 import {
-  finishedNames,
+  findPrunable,
+  type Leftover,
   pruneBatches,
   pruneJobs,
   pruneOnceKeys,
@@ -9,28 +10,36 @@ import {
   pruneReceipts,
   pruneReservations,
 } from "../store/prune.js";
+import type { Dialect } from "../store/sql.js";
 import type { Database } from "../store/store.js";
 import type { Work } from "../store/work.js";
 
 const BATCH_SIZE = 1_000;
-const finishedStates = ["succeeded", "cancelled", "dismissed", "dead"] as const;
 
-/** Deletes what is past its retention. Unfinished jobs are never touched. */
-export async function prune(db: Database, retention: Retention, stopping: () => boolean): Promise<void> {
-  const sweeps: (() => Work<number>)[] = [
-    () => pruneOnceKeys(retention.onceKeys, BATCH_SIZE),
-    () => pruneReservations(retention.onceKeys, BATCH_SIZE),
-    () => pruneBatches(BATCH_SIZE),
-    () => pruneReceipts(db.dialect, BATCH_SIZE),
-  ];
-  for (const name of await db.read(finishedNames)) {
-    for (const state of finishedStates) {
-      const keepMs = retention[state];
-      if (keepMs !== null) sweeps.push(() => pruneJobs(name, state, keepMs, BATCH_SIZE));
-    }
-  }
-  await db.write(() => pruneProcesses(db.dialect));
+/** Deletes up to a batch of one kind of row, and returns how many. */
+export type Sweep = () => Work<number>;
 
+/** The sweeps that may find something past its retention. Unfinished jobs are never touched. */
+export function* duePruning(dialect: Dialect, retention: Retention): Work<Sweep[]> {
+  const leftovers: Record<Leftover, Sweep> = {
+    onceKeys: () => pruneOnceKeys(retention.onceKeys, BATCH_SIZE),
+    reservations: () => pruneReservations(retention.onceKeys, BATCH_SIZE),
+    batches: () => pruneBatches(BATCH_SIZE),
+    receipts: () => pruneReceipts(BATCH_SIZE),
+    *processes() {
+      yield* pruneProcesses(dialect);
+      return 0;
+    },
+  };
+  return (yield* findPrunable(dialect, retention)).flatMap(({ name, kind }) => {
+    if (name === null) return leftovers[kind];
+    const keepMs = retention[kind];
+    return keepMs === null ? [] : () => pruneJobs(name, kind, keepMs, BATCH_SIZE);
+  });
+}
+
+export async function prune(db: Database, due: readonly Sweep[], stopping: () => boolean): Promise<void> {
+  const sweeps = [...due];
   // Sweeps that find little share a transaction, and each transaction deletes about one batch.
   while (sweeps.length > 0 && !stopping()) {
     const startedAt = performance.now();

@@ -3,13 +3,14 @@ import type { Retention, Settings } from "../client/config.js";
 import type { Witness } from "../core/lease.js";
 import { abortGraceMs } from "../core/overdue.js";
 import { silentAfterMs } from "../core/watchdog-silence.js";
+import { isCodeFault } from "../store/broken-rules.js";
 import { type Definition, readDefinitions } from "../store/definitions.js";
-import { lookForTrouble } from "../store/running.js";
+import { lookForTrouble, type Trouble } from "../store/running.js";
 import type { Database } from "../store/store.js";
-import { takeTurn } from "../store/turns.js";
+import { takeTurn, turnClaims } from "../store/turns.js";
 import { Loop } from "../worker/loop.js";
-import type { Duty } from "./duty.js";
-import { prune } from "./prune.js";
+import type { Duty, Passenger } from "./duty.js";
+import { duePruning, prune } from "./prune.js";
 import { enforceTimeouts, judgeLeases, rescueOrphans } from "./rescue.js";
 
 const CHECKS_PER_PRUNE = 12;
@@ -24,22 +25,31 @@ export function watchdogDefinition(settings: Settings): Definition {
   return { kind: "settings", name: "watchdog", runs: false, body: { silentAfterMs: silentAfterMs(settings) } };
 }
 
+export interface WatchdogOptions {
+  duties: readonly Duty[];
+  passenger: Passenger;
+  /** Called after each check that has succeeded. */
+  onChecked(): void;
+}
+
 /** Rescues jobs, enforces timeouts and prunes, from stored state alone. Any number can run side by side. */
 export class Watchdog {
   readonly #db: Database;
   readonly #settings: Settings;
   readonly #loops: Loop[];
   readonly #duties: { duty: Duty; loop: Loop }[];
-  readonly #onChecked: (() => void) | undefined;
+  readonly #passenger: Passenger;
+  readonly #onChecked: () => void;
   #steadySince = performance.now();
   #sawOutage = false;
   #stopping = false;
   #nextCheckAt = Number.POSITIVE_INFINITY;
 
-  constructor(db: Database, settings: Settings, duties: readonly Duty[], onChecked?: () => void) {
+  constructor(db: Database, settings: Settings, { duties, passenger, onChecked }: WatchdogOptions) {
     const { logger } = settings;
     this.#db = db;
     this.#settings = settings;
+    this.#passenger = passenger;
     this.#onChecked = onChecked;
     this.#duties = duties.map((duty) => ({
       duty,
@@ -63,19 +73,10 @@ export class Watchdog {
     const startedAt = performance.now();
     const dueAt = Math.min(startedAt, this.#nextCheckAt);
     this.#nextCheckAt = Number.POSITIVE_INFINITY;
-    const witness = (uptimeMs: number | null) => this.#witness(startedAt, uptimeMs);
-    const signs = this.#duties.map(({ duty }) => duty.sign);
-    const { trouble, lost, seen } = await db
-      .write(function* () {
-        yield* takeTurn("watchdog", checkEveryMs / 2);
-        const trouble = yield* lookForTrouble(signs);
-        const seen = witness(trouble.uptimeMs);
-        return { trouble, seen, lost: trouble.expiredLeases > 0 ? yield* judgeLeases(seen) : [] };
-      })
-      .catch((error: unknown) => {
-        this.#steadySince = Number.POSITIVE_INFINITY;
-        throw error;
-      });
+    const { trouble, lost, seen } = await this.#survey(startedAt).catch((error: unknown) => {
+      this.#steadySince = Number.POSITIVE_INFINITY;
+      throw error;
+    });
 
     for (const [index, { loop }] of this.#duties.entries()) {
       if (trouble.signs[index] === "1") loop.wake();
@@ -90,8 +91,43 @@ export class Watchdog {
       await enforceTimeouts(db, logger, abortGraceMs(workerTimeoutMs) + WRITE_ALLOWANCE_MS);
     }
     this.#nextCheckAt = performance.now() + checkEveryMs;
-    this.#onChecked?.();
+    this.#onChecked();
     return checkEveryMs;
+  }
+
+  /** A transaction is opened only for a lease that has expired. */
+  async #survey(startedAt: number): Promise<{ trouble: Trouble; seen: Witness; lost: string[] }> {
+    const db = this.#db;
+    const witness = ({ uptimeMs }: Trouble) => this.#witness(startedAt, uptimeMs);
+    const trouble = await this.#look();
+    if (trouble.expiredLeases === 0) return { trouble, seen: witness(trouble), lost: [] };
+    return db.write(function* () {
+      // Asked again, since the database may have restarted or been locked in between.
+      const seen = witness(yield* lookForTrouble(db.dialect));
+      return { trouble, seen, lost: yield* judgeLeases(seen) };
+    });
+  }
+
+  async #look(): Promise<Trouble> {
+    const db = this.#db;
+    const duties = this.#duties.map(({ duty }) => duty);
+    const own = {
+      signs: duties.map(({ sign }) => sign),
+      notes: [...turnClaims("watchdog", this.#settings.checkEveryMs / 2), ...duties.flatMap(({ note }) => note ?? [])],
+    };
+    let row: Trouble | null = null;
+    try {
+      row = await db.write(() => lookForTrouble(db.dialect, { ...own, columns: this.#passenger.columns() }), {
+        alone: true,
+      });
+      return row;
+    } catch (error) {
+      if (!isCodeFault(error)) throw error;
+      // A fault in the passenger's columns must not stop rescues. It meets the fault too, and reports it.
+      return await db.write(() => lookForTrouble(db.dialect, own), { alone: true });
+    } finally {
+      this.#passenger.hear(row);
+    }
   }
 
   /** Whatever held this check up, or failed the last one, may have kept workers from renewing too. */
@@ -107,13 +143,18 @@ export class Watchdog {
 
   async #prune(): Promise<number> {
     const everyMs = CHECKS_PER_PRUNE * this.#settings.checkEveryMs;
-    const retention = await this.#db.write(function* () {
-      // The published retention, not this process's: one started without the config must not apply the defaults.
-      return (yield* takeTurn("prune", everyMs * 0.9))
-        ? (yield* readDefinitions<Retention>("settings")).get("retention")
-        : undefined;
-    });
-    if (retention) await prune(this.#db, retention, () => this.#stopping);
+    const db = this.#db;
+    const due = await db.read(
+      function* () {
+        // The published retention, not this process's: one started without the config must not apply the defaults.
+        const retention = (yield* readDefinitions<Retention>("settings")).get("retention");
+        return retention ? yield* duePruning(db.dialect, retention) : [];
+      },
+      { alone: true },
+    );
+    if (due.length > 0 && (await db.write(() => takeTurn("prune", everyMs * 0.9), { alone: true }))) {
+      await prune(db, due, () => this.#stopping);
+    }
     return everyMs;
   }
 }

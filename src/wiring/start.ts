@@ -73,7 +73,6 @@ export async function start(store: Store, settings: Settings, plan: WorkerPlan |
     scheduleDuty(store, settings),
     ...(settings.jobs.size > 0 ? [publishingDuty(store, schedules, lease)] : []),
   ];
-  const watchdog = new Watchdog(store, settings, duties, () => deadMan?.passed("watchdog"));
   const own = settings.configured ? { config: settings.alerts, environment } : null;
   const alerting = startAlerting({
     db: store,
@@ -82,6 +81,11 @@ export async function start(store: Store, settings: Settings, plan: WorkerPlan |
     workerTimeoutMs: settings.workerTimeoutMs,
     own,
     onChecked: () => deadMan?.passed("alerts"),
+  });
+  const watchdog = new Watchdog(store, settings, {
+    duties,
+    passenger: alerting,
+    onChecked: () => deadMan?.passed("watchdog"),
   });
   let ended: Promise<void> | undefined;
 

@@ -6,6 +6,7 @@ import { judge } from "../../src/core/rules/judge.js";
 import { noTrails } from "../../src/core/rules/trails.js";
 import { pagerDuty } from "../../src/index.js";
 import { anyRuleBroken } from "../../src/store/broken-rules.js";
+import { holds } from "../../src/store/work.js";
 import { describeStores } from "../support/databases.js";
 import { startHttp } from "../support/servers.js";
 import { until } from "../support/wait.js";
@@ -60,9 +61,9 @@ describeStores("alerts that must not get lost", (store) => {
     start(db, { channels: { team } }, 50, logger);
     await team.got("opened");
     expect(lines.join()).toContain('Could not check the rule "no-worker"');
-    expect(await db.read(() => anyRuleBroken(60_000))).toBe(true);
+    expect(await db.read(() => holds(anyRuleBroken(60_000)))).toBe(true);
     await database.query("alter table jobwarden.findings rename column held to holds");
-    await until(async () => !(await db.read(() => anyRuleBroken(1_000))));
+    await until(async () => !(await db.read(() => holds(anyRuleBroken(1_000)))));
     expect(team.alerts.map(({ data }) => data.rule)).toEqual(["dead-letters"]);
   });
 

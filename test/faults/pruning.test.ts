@@ -2,7 +2,7 @@ import { expect, it, onTestFinished } from "vitest";
 import { resolveConfig } from "../../src/client/config.js";
 import { defineJob, PermanentError, TransientError } from "../../src/index.js";
 import { openStore } from "../../src/store/open.js";
-import { prune } from "../../src/watchdog/prune.js";
+import { duePruning, prune } from "../../src/watchdog/prune.js";
 import { never, openWarden } from "../engine/wardens.js";
 import { describePostgres, describeStores } from "../support/databases.js";
 import { until } from "../support/wait.js";
@@ -27,7 +27,8 @@ function pruner(database, retention = {}) {
   const settings = resolveConfig({ database: database.url, logger: false, retention }, {});
   const db = openStore(settings.target, settings.logger);
   onTestFinished(() => db.close());
-  return (stopping = () => false) => prune(db, settings.retention, stopping);
+  return async (stopping = () => false) =>
+    prune(db, await db.read(() => duePruning(db.dialect, settings.retention)), stopping);
 }
 
 function age(database, days, column = "ended_at", table = "finished") {

@@ -1,7 +1,7 @@
-import { request as httpRequest, type IncomingMessage } from "node:http";
-import { request as httpsRequest } from "node:https";
+import type { IncomingMessage } from "node:http";
 import { DeliveryError } from "../../core/delivery.js";
 import { type HeaderReader, readRetryAfter } from "../../core/retry-after.js";
+import { requestFor } from "./http-client.js";
 
 // A channel's URL is a secret. Node's errors name the host and a reply may quote the path, so no message here repeats
 // the URL, an error's text or a reply's body.
@@ -29,7 +29,7 @@ export async function postJson(
   signal: AbortSignal,
   receiver = anyReceiver,
 ): Promise<void> {
-  const request = url.protocol === "https:" ? httpsRequest : httpRequest;
+  const request = requestFor(url);
   let response: IncomingMessage;
   try {
     response = await new Promise((resolve, reject) => {

@@ -6,29 +6,28 @@ import { anyIncidentOpen } from "../../store/incidents.js";
 import { join } from "../../store/sql.js";
 import type { Rule, Sighting } from "./rule.js";
 
-/** The rules over statistics. The watchdog judges them after each roll-up, so a check only reads what was found. */
-export const measuredRules: readonly Rule[] = [
-  fromFindings("no-worker", { newClassLabel: "Now also without a worker", countNoun: "waiting job" }),
-  fromFindings("database-pressure", { lingers: true, newClassLabel: "What is new", countNoun: "job" }),
-  fromFindings("failure-rate", { lingers: true, about: "job" }),
-  fromFindings("backlog-age", {
-    lingers: true,
-    about: "queue",
-    newClassLabel: "What is new",
-    countNoun: "waiting job",
-  }),
-  fromFindings("throughput-drop", { lingers: true, about: "queue", countNoun: "waiting job" }),
-  fromFindings("duration-drift", { lingers: true, about: "job", countNoun: "run" }),
+type Traits = Pick<Rule, "lingers" | "about" | "newClassLabel" | "countNoun">;
+
+const measured: [MeasuredRule, Traits][] = [
+  ["no-worker", { newClassLabel: "Now also without a worker", countNoun: "waiting job" }],
+  ["database-pressure", { lingers: true, newClassLabel: "What is new", countNoun: "job" }],
+  ["failure-rate", { lingers: true, about: "job" }],
+  ["backlog-age", { lingers: true, about: "queue", newClassLabel: "What is new", countNoun: "waiting job" }],
+  ["throughput-drop", { lingers: true, about: "queue", countNoun: "waiting job" }],
+  ["duration-drift", { lingers: true, about: "job", countNoun: "run" }],
 ];
 
-function fromFindings(
-  name: MeasuredRule,
-  traits: Pick<Rule, "lingers" | "about" | "newClassLabel" | "countNoun">,
-): Rule {
+/** One for them all, since the server plans each subquery anew at every check. */
+const signs = join([anyFinding, anyIncidentOpen(...measured.map(([name]) => name))], " or ");
+
+/** The rules over statistics. The watchdog judges them after each roll-up, so a check only reads what was found. */
+export const measuredRules: readonly Rule[] = measured.map(([name, traits]) => fromFindings(name, traits));
+
+function fromFindings(name: MeasuredRule, traits: Traits): Rule {
   return {
     name,
     ...traits,
-    signs: join([anyFinding(name), anyIncidentOpen(name)], " or "),
+    signs,
 
     *look(incidents, open, _settings, now) {
       const findings = yield* readFindings(name);

@@ -63,6 +63,7 @@ export class Connections {
   /** Opened before a connection was lost, so probably dead too, or left on a server that is no longer the primary. */
   readonly #doubted = new WeakSet<pg.PoolClient>();
   #readCommitted = true;
+  #aloneFailed = false;
 
   constructor(location: string, options: pg.PoolConfig, logger: Logger) {
     this.location = location;
@@ -96,12 +97,30 @@ export class Connections {
     return this.#use({ deadline }, (send) => drive(work, (statement) => send(statement, true)));
   }
 
+  /**
+   * Work whose statements need no transaction. Without one the server has no timeout, and a statement that we gave up on
+   * may still wait there for a lock. So after a failure it gets a transaction until it succeeds, and none pile up.
+   */
+  async alone<T>(work: Work<T>, mode: TransactionOptions["mode"]): Promise<T> {
+    const bare = !this.#aloneFailed && (this.#readCommitted || mode === "read");
+    try {
+      const result = await (bare
+        ? this.#use({}, (send) => drive(work, (statement) => send(statement, mode === "write")))
+        : this.transaction(work, { mode }));
+      this.#aloneFailed = false;
+      return result;
+    } catch (error) {
+      this.#aloneFailed = true;
+      throw error;
+    }
+  }
+
   transaction<T>(work: Work<T>, options: TransactionOptions): Promise<T> {
     const { mode, statementMs = CALL_TIMEOUT_MS, lockWaitMs = statementMs } = options;
     // Local settings only: a pooler hands the session to someone else afterwards.
     const begin = `begin isolation level ${mode === "read" ? "repeatable read read only" : "read committed"};
-      set local statement_timeout = ${statementMs}; set local lock_timeout = ${lockWaitMs}; set local jit = off;
-      set local idle_in_transaction_session_timeout = ${IDLE_IN_TRANSACTION_MS}`;
+      select set_config('statement_timeout', '${statementMs}', true), set_config('lock_timeout', '${lockWaitMs}', true),
+        set_config('jit', 'off', true), set_config('idle_in_transaction_session_timeout', '${IDLE_IN_TRANSACTION_MS}', true)`;
     return this.#use(options, async (send) => {
       await send(begin);
       let result: T;

@@ -34,10 +34,14 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
   const intake = new PostgresIntake(connections, ready);
   const call = <T>(send: () => Promise<T>) => calls.track(() => ready().then(send));
 
-  async function write<T>(work: () => Work<T>, lockWaitMs?: number): Promise<T> {
+  function write<T>(work: () => Work<T>, lockWaitMs?: number): Promise<T> {
+    return retried(() => connections.transaction(work(), { mode: "write", lockWaitMs }));
+  }
+
+  async function retried<T>(send: () => Promise<T>): Promise<T> {
     for (let tries = 1; ; tries++) {
       try {
-        return await connections.transaction(work(), { mode: "write", lockWaitMs });
+        return await send();
       } catch (error) {
         if (tries === 3 || !(isDeadlock(error) || isReadOnly(error))) throw error;
       }
@@ -55,8 +59,12 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
     dialect: "postgres",
     location,
     migrate: () => calls.track(ready),
-    read: (work) => call(() => connections.transaction(work(), { mode: "read" })),
-    write: (work) => call(() => write(work)),
+    read: (work, options) =>
+      call(() =>
+        options?.alone ? connections.alone(work(), "read") : connections.transaction(work(), { mode: "read" }),
+      ),
+    write: (work, options) =>
+      call(() => (options?.alone ? retried(() => connections.alone(work(), "write")) : write(work))),
     enqueue: (jobs) => calls.track(() => intake.enqueue(jobs)),
     enqueueIn: (tx, jobs) => calls.track(() => intake.enqueueIn(tx, jobs)),
     writeJobs: (jobs, work) => call(() => writeJobs(jobs, work)),

@@ -1,0 +1,86 @@
+import pg from "pg";
+import { expect, it, onTestFinished, vi } from "vitest";
+import { defineJob, webhook } from "../../src/index.js";
+import { Connection } from "../../src/store/sqlite/connection.js";
+import { describePostgres, describeSqlite } from "../support/databases.js";
+import { startProxy } from "../support/proxy.js";
+import { startHttp } from "../support/servers.js";
+import { until } from "../support/wait.js";
+import { openWarden } from "./wardens.js";
+
+const CHECK_MS = 100;
+/** At the defaults a minute has 12 checks, and all that the watchdog does is paced in checks. */
+const SCALED_MINUTE_MS = 12 * CHECK_MS;
+/** What is not: a survey each second, 12 renewals of the lease and 2 probes of the listening connection. */
+const UNSCALED = 60 + 12 + 2;
+
+const jobs = ["mail", "report", "sync"].map((name) => defineJob({ name, run() {} }));
+
+/** A worker with a full config, which has run jobs and has none left that are due. */
+async function idleWorker(route, database) {
+  const { url } = await startHttp(() => ({ status: 200 }));
+  const warden = openWarden(route, {
+    jobs,
+    checkEvery: CHECK_MS,
+    workerTimeout: "1h",
+    schedules: { leap: { job: jobs[1], cron: "0 1 29 2 *" } },
+    monitors: { backup: { every: "1d", grace: "1h" } },
+    alerts: { channels: { oncall: webhook({ url }) } },
+    deadManUrl: url,
+  });
+  const enqueued = await Promise.all(jobs.map((job) => warden.enqueue(job)));
+  await warden.enqueue(jobs[0], null, { delay: "1d" });
+  await warden.startWorker();
+  for (const { id } of enqueued) await warden.reached(id, "succeeded");
+  await until(async () => {
+    const [state] = await database.query("select next_at - sampled_at as pause from jobwarden.stats_state");
+    return Number(state.pause) > 10 * CHECK_MS;
+  });
+}
+
+/** The statements sent to PostgreSQL from now on. */
+function recordStatements() {
+  const query = vi.spyOn(pg.Client.prototype, "query");
+  onTestFinished(() => query.mockRestore());
+  return () =>
+    query.mock.calls
+      .flatMap(([sent]) => (sent.text ?? sent).split(";"))
+      .filter((text) => !/jobwarden\.survey_v\d|^listen/.test(text));
+}
+
+/** A busy machine makes fewer checks in the time, so it can only lower the figure. */
+async function perScaledMinute(count: () => number) {
+  const startedAt = performance.now();
+  const minutes = () => (performance.now() - startedAt) / SCALED_MINUTE_MS;
+  await until(() => minutes() >= 5 && count() >= 24);
+  return count() / minutes();
+}
+
+describePostgres("an idle worker", (store) => {
+  it("sends at most 120 statements a minute, over at most four connections", async () => {
+    const database = await store.create();
+    const proxy = await startProxy(database.url);
+    await idleWorker(proxy, database);
+    const sent = recordStatements();
+    expect(UNSCALED + (await perScaledMinute(() => sent().length))).toBeLessThanOrEqual(120);
+    expect(proxy.connections().length).toBeLessThanOrEqual(4);
+  });
+
+  it("renews its lease with one statement", async () => {
+    const warden = openWarden(await store.create(), { jobs, checkEvery: "1h", workerTimeout: "1s" });
+    await warden.startWorker();
+    const sent = recordStatements();
+    const isRenewal = (text) => text.includes("update jobwarden.workers set renewed_at");
+    await until(() => sent().length >= 3 && sent().slice(-3).every(isRenewal));
+  });
+});
+
+describeSqlite("an idle worker", (store) => {
+  it("takes the write lock once a check, and a few more times a minute", async () => {
+    const database = await store.create();
+    await idleWorker(database, database);
+    const write = vi.spyOn(Connection.prototype, "write");
+    onTestFinished(() => write.mockRestore());
+    expect(await perScaledMinute(() => write.mock.calls.length)).toBeLessThanOrEqual(12 + 4);
+  });
+});

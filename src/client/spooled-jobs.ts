@@ -33,7 +33,7 @@ export class SpooledJobs {
 
   *pages(): Generator<NewJob[]> {
     for (const { common, own } of this.#older.pages())
-      yield own.map((each) => Object.assign({}, common, each) as NewJob);
+      yield own.map((each) => Object.assign({ ...common }, each) as NewJob);
     yield this.newest;
   }
 

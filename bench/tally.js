@@ -4,7 +4,8 @@ export class Tally {
   #runs;
 
   constructor(expected = 1_024) {
-    this.#runs = new Uint8Array(expected);
+    // Written at once, or resident memory would seem to grow through a long run.
+    this.#runs = new Uint8Array(expected).fill(0);
   }
 
   note(n) {

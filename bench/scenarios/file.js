@@ -34,6 +34,7 @@ export default {
     const startedAt = performance.now();
     const { error, status, signal, output } = spawnSync(process.execPath, [...node, ...command], {
       cwd: folder,
+      timeout: Math.round(240_000 * Math.max(1, scale)),
       env: { ...process.env, JOBWARDEN_DATABASE_URL: database.url },
       stdio: ["ignore", "inherit", "inherit", "pipe"],
     });

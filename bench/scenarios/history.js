@@ -102,7 +102,7 @@ async function catchUp(warden, database) {
   const since = Date.now();
   await database.query("UPDATE jobwarden.stats_state SET next_at = 0");
   const watchdog = await warden.startWatchdog();
-  const done = `SELECT 1 FROM jobwarden.stats_state WHERE sampled_at >= ${since} AND next_at > sampled_at`;
+  const done = `SELECT 1 FROM jobwarden.stats_state WHERE sampled_at >= ${since} AND rolled_to >= ${since - 1_000}`;
   while ((await database.query(done)).length === 0) await sleep(20);
   await watchdog.stop();
 }

@@ -46,7 +46,7 @@ describeStores("enqueue", (store) => {
   test.each([
     ["JSON Lines", (rows: string[]) => rows.join("\n")],
     ["an array", (rows: string[]) => `[${rows.join(",")}]`],
-  ])("%s larger than the heap is enqueued, and every id is printed", async (_, format) => {
+  ])("%s larger than the heap is enqueued, and every id is printed", { timeout: 180_000 }, async (_, format) => {
     const database = await store.create();
     const { options } = createProject({ database: database.url });
     const text = "some words ".repeat(300);

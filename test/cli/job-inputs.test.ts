@@ -68,6 +68,7 @@ describe("a file of inputs", () => {
     ["commas between lines", '{"a":1},\n{"a":2}', /line 1, column 8: .*no commas between/],
     ["single quotes", "{'a':1}", /line 1, column 2: .*straight double quotes/],
     ["a comment", '{"a":1}\n// next\n', /line 2, column 1: .*no comments/],
+    ["a Markdown fence", "```json\n1\n```", /line 1, column 1: .*Markdown fence/],
     ["NaN", '{"a":NaN}', /line 1, column 6: .*bare words/],
     ["a leading zero", '{"zip":01234}', /leading zeros/],
     ["a Windows path", '{"a":"C:\\data"}', /column 9: JSON has no such escape/],

@@ -5,7 +5,8 @@ import { defineJob, type Enqueued, EnqueueUnknownError, type QueueOptions } from
 import { describePostgres, describeSqlite, describeStores, type TestStore } from "../support/databases.js";
 import { tempDir } from "../support/processes.js";
 import { startProxy } from "../support/proxy.js";
-import { openWarden } from "./wardens.js";
+import { gate, until } from "../support/wait.js";
+import { openWarden, outcomesOf } from "./wardens.js";
 
 /** Enough for three pages. */
 const MANY = 5_000;
@@ -160,6 +161,25 @@ describeSqlite("enqueueStream", (store) => {
       expect(openFiles()).toEqual([]);
     },
   );
+
+  test("a write lock that outlasts a lease costs a worker neither its id nor its outcome", async () => {
+    const database = await store.create();
+    const locked = gate();
+    const slow = defineJob({ name: "slow", run: () => locked.promise });
+    const warden = openWarden(database, { jobs: [slow], workerTimeout: "1s" });
+    const worker = await warden.startWorker();
+    const workerId = worker.id;
+    const { id } = await warden.enqueue(slow);
+    await warden.reached(id, "running");
+
+    await database.query("begin immediate");
+    locked.open();
+    await until(() => warden.logs.some(({ message }) => message.includes("renew the lease")));
+    await database.query("commit");
+
+    expect(outcomesOf(await warden.reached(id, "succeeded"))).toEqual(["succeeded"]);
+    expect(worker.id).toBe(workerId);
+  });
 
   test("only a long source needs the temporary folder", async () => {
     const { warden, count } = await setUp(store);

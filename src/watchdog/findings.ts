@@ -11,7 +11,7 @@ import { groupBy, HOUR, MINUTE, startOf } from "../core/stats/buckets.js";
 import type { Memory } from "../core/stats/memory.js";
 import type { TypeSample } from "../core/stats/samples.js";
 import { noteBrokenRule } from "../store/broken-rules.js";
-import { countLiveRunners, readDefinitions } from "../store/definitions.js";
+import { countLiveRunners, readDefinitions, readJobPolicies } from "../store/definitions.js";
 import { readStreak, replaceFindings } from "../store/findings.js";
 import { readLimitRules } from "../store/limits.js";
 import { readBuckets } from "../store/stats-buckets.js";
@@ -29,8 +29,7 @@ const noLimits: LimitRules = { globalConcurrency: null, queues: new Map(), jobs:
 export function* reviewRound(round: Round, memory: Memory, own: Settings): Work<void> {
   // The published settings, so that a watchdog without the config judges as the workers do.
   const settings = (yield* readDefinitions<AlertSettings>("settings")).get("alerts")?.rules ?? own.alerts.rules;
-  const waits = round.samples.some(({ dueSince, snoozingSince }) => dueSince !== null || snoozingSince !== null);
-  const idle = !waits && round.now - memory.activeAt > HOUR;
+  const idle = !anyWaits(round.samples) && round.now - memory.activeAt > HOUR;
   const gathered = idle ? { types: [], limits: noLimits, queueMinutes: [] } : yield* gather(round, memory, settings);
   const facts = { ...round, ...gathered, settings, workerTimeoutMs: own.workerTimeoutMs };
   const { trails, findings, skipped, broken } = judge(facts, memory.trails);
@@ -47,10 +46,16 @@ export function* reviewRound(round: Round, memory: Memory, own: Settings): Work<
   memory.findingsFor = findings.length > 0 || skipped.length > 0 ? 2 : memory.findingsFor - 1;
 }
 
+function anyWaits(samples: readonly TypeSample[]): boolean {
+  return samples.some(({ dueSince, snoozingSince }) => dueSince !== null || snoozingSince !== null);
+}
+
 function* gather({ now, samples }: Round, memory: Memory, settings: Facts["settings"]): Work<Gathered> {
   const lastHour = [{ width: MINUTE, from: startOf(now - HOUR, MINUTE), to: now + 1 }];
-  const limits = yield* readLimitRules();
-  const runners = yield* countLiveRunners();
+  // Limits and workers only explain a wait.
+  const waits = anyWaits(samples);
+  const limits = waits ? yield* readLimitRules() : { ...noLimits, jobs: yield* readJobPolicies() };
+  const runners = waits ? yield* countLiveRunners() : new Map<string, number>();
   const history = groupBy(yield* readBuckets("job", lastHour), ({ name }) => name);
   if (memory.usual.hour !== startOf(now, HOUR)) {
     const { days, hours } = usualSpans(now);

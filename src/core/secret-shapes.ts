@@ -54,7 +54,7 @@ const URL_LOGIN = /:\/\/([^\s/?#"]*)@/g;
 const URL_RAW_PASSWORD = /:\/\/[^\s/?#":@[]*:(?!\d+[/?#:),])([^\s"@]{1,256})@/g;
 const SHORTEST_TOKEN_AS_USER = 20;
 
-const HINT = new RegExp(
+export const HINT = new RegExp(
   [
     SECRET_NAME_HINT,
     SECRET_PARAMETER_HINT,
@@ -66,9 +66,23 @@ const HINT = new RegExp(
   "i",
 );
 
+/**
+ * Every match of `HINT` holds one of these. The engine tries plain words three times as fast as patterns, and each input
+ * and result is searched.
+ */
+const HINT_WORDS = new RegExp(
+  [
+    "aiza akia asia auth basic bearer card cc cookie cred cvc cvv discord eyj gho_ ghp_ ghr_ ghs_ ghu_ github glpat hc- hf_",
+    String.raw`hooks jwt k_live k_test key npm_ pass pwd secret security sg\. shp sig sk- telegram token whsec xapp xox ya29 ://`,
+  ]
+    .join(" ")
+    .replaceAll(" ", "|"),
+  "i",
+);
+
 /** A quick test on text, or on its JSON form: false means that it holds no secret name and no secret shape. */
 export function mayHoldSecret(text: string): boolean {
-  return HINT.test(text);
+  return HINT_WORDS.test(text) && HINT.test(text);
 }
 
 /** Finds what looks like a secret whoever it belongs to. The spans may overlap. */

@@ -29,7 +29,7 @@ export async function prepareJobs(
   keyring: Keyring,
   inherited: Refs | null = null,
 ): Promise<NewJob[]> {
-  const { key, refs, ...common } = readEnqueueOptions(job, options);
+  const { key, refs, keepKeyMs, replace, delayMs, runAt, priority } = readEnqueueOptions(job, options);
   const { name, queue } = job.policy;
   const jobs: NewJob[] = [];
   for (const given of inputs) {
@@ -38,10 +38,14 @@ export async function prepareJobs(
       const pending = checkInput(job, given, keyring);
       const checked = pending instanceof Promise ? await pending : pending;
       jobs.push({
-        ...common,
         uuid: randomUUID(),
         name,
         queue,
+        priority,
+        runAt,
+        delayMs,
+        keepKeyMs,
+        replace,
         input: checked.input,
         refs: mergeRefs(inherited, checked.refs, refs),
         key: typeof key === "function" ? keyFrom(key, given) : key,
@@ -174,6 +178,6 @@ function readEnqueueOptions(job: JobDefinition, options: unknown) {
     delayMs: optional(given.delay, (value) => parseDuration(value, "delay")) ?? 0,
     runAt: optional(given.runAt, (value) => parseTime(value, "runAt")),
     priority: optional(given.priority, (value) => readPriority(value, "priority")) ?? job.policy.priority,
-    refs: readRefs(given.refs, "refs"),
+    refs: optional(given.refs, (value) => readRefs(value, "refs")),
   };
 }

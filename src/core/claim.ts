@@ -18,6 +18,8 @@ export const ALONE_RANK = 100_000;
 
 /** A lane whose turn it is. */
 export interface DueLane extends LanePosition {
+  /** Counts the offers of this lane, of which two can be unanswered. */
+  turn: number;
   /** The most to take from this lane. */
   max: number;
   /** Its queue's priority and its rank, as one number. */

@@ -17,7 +17,11 @@ interface Lane {
   from: Position;
   /** The earliest job heard of since the lane was last offered, which that claim may not have seen. */
   heard: Position;
+  /** The same for the offer before the last. */
+  heardEarlier: Position;
   heardAtTick: number;
+  offeredTurn: number;
+  answeredTurn: number;
   servedAtTick: number;
   servedAt: number;
   /** Since when it has been due without getting a job by its own standing. */
@@ -40,7 +44,10 @@ const NEVER: Position = { runAt: Number.POSITIVE_INFINITY, id: "0" };
 const unknownLane = {
   from: NEVER,
   heard: NEVER,
+  heardEarlier: NEVER,
   heardAtTick: 0,
+  offeredTurn: 0,
+  answeredTurn: 0,
   servedAtTick: 0,
   servedAt: 0,
   passedOverSince: null,
@@ -133,10 +140,22 @@ export class Lanes {
       .filter(({ lane }, index) => lane.rank !== ALONE_RANK || index === 0)
       .slice(0, MAX_OFFERED);
     return offered.map(({ lane, standing, max }) => {
+      lane.heardEarlier = lane.heard;
       lane.heard = NEVER;
       const unservedMs = now - Math.max(lane.servedAt, lane.passedOverSince ?? now);
       const { name, rank, from, afterKey } = lane;
-      return { name, rank, ...from, max, standing, insistence: insistenceOf(standing, unservedMs), afterKey };
+      const insistence = insistenceOf(standing, unservedMs);
+      return {
+        name,
+        rank,
+        runAt: from.runAt,
+        id: from.id,
+        turn: ++lane.offeredTurn,
+        max,
+        standing,
+        insistence,
+        afterKey,
+      };
     });
   }
 
@@ -156,7 +175,7 @@ export class Lanes {
     for (const [index, position] of reached) {
       const lane = laneAt(index);
       if (!lane) continue;
-      lane.from = earlier(lane.heard, position === NEVER ? NEVER : { runAt: position.runAt, id: position.id });
+      advance(lane, (offered[index] as LaneOffer).turn, position);
       lane.hold = null;
       this.#noteServed(lane, counts.get(index) ?? 0, offered[index]?.standing === PROMOTED, now);
     }
@@ -189,6 +208,15 @@ export class Lanes {
     if (!promoted || count === 0) lane.passedOverSince = null;
     if (this.#startsOwed !== null) this.#startsOwed += promoted ? -count * STARTS_PER_PROMOTION : count;
   }
+}
+
+/** Moves the lane to where a claim got to, but not past a job that the claim may not have seen. */
+function advance(lane: Lane, turn: number, reached: Position): void {
+  // Overtaken by a later claim, or made before a survey dropped the lane.
+  if (turn <= lane.answeredTurn || turn > lane.offeredTurn) return;
+  lane.answeredTurn = turn;
+  const heard = turn === lane.offeredTurn ? lane.heard : earlier(lane.heard, lane.heardEarlier);
+  lane.from = earlier(heard, reached === NEVER ? NEVER : { runAt: reached.runAt, id: reached.id });
 }
 
 /** The lane waits once every key has been looked at: in one claim, or in several that found nothing. */

@@ -17,16 +17,28 @@ export function totalSlots({ own, shared }: Room): number {
   return [...own.values()].reduce((sum, slots) => sum + slots, shared);
 }
 
-/** What is left of `slots` when each queue fills its own first. */
-export function freeRoom(slots: Room, busy: ReadonlyMap<string, number>): Room {
+/** What is left of `slots` when each queue fills its own first, and a claim under way fills all that it was `promised`. */
+export function freeRoom(slots: Room, busy: ReadonlyMap<string, number>, promised?: Room): Room {
   const own = new Map<string, number>();
-  let { shared } = slots;
+  let shared = slots.shared - (promised?.shared ?? 0);
   for (const [queue, reserved] of slots.own) {
-    const taken = busy.get(queue) ?? 0;
+    const taken = (busy.get(queue) ?? 0) + (promised?.own.get(queue) ?? 0);
     own.set(queue, Math.max(reserved - taken, 0));
     shared -= Math.max(taken - reserved, 0);
   }
   return { own, shared: Math.max(shared, 0) };
+}
+
+/** With fewer successes than this, a second call at a time costs the database more than it gains the worker. */
+const WORTH_OVERLAP = 32;
+
+/**
+ * How many of its successes a worker sends now; null if it should wait for the call under way. It splits a large batch
+ * in two, so that it runs one half's jobs while the database works on the other's.
+ */
+export function successesToSend(waiting: number, calls: { underWay: number; mayOverlap: boolean }): number | null {
+  if (calls.underWay > 0) return calls.mayOverlap && waiting >= WORTH_OVERLAP ? waiting : null;
+  return calls.mayOverlap && waiting >= 2 * WORTH_OVERLAP ? Math.ceil(waiting / 2) : waiting;
 }
 
 /** Other work waits at most this long for jobs that run alone. After that they run one at a time beside it. */

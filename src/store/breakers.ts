@@ -94,7 +94,7 @@ export function readRecovery(name: string, { phase, countFrom, cap }: TrippedBre
   const successes = overSuccesses(
     name,
     (all) => sql`select ended_at from ${all} and ended_at >= ${countFrom} and started_at >= ${startedFrom}
-      order by ended_at limit cast(${cap} as integer)`,
+      order by ended_at limit ${cap}`,
   );
   return only(sql`
     select jobwarden.now() as now, (select count(*) from ${successes}) as successes,

@@ -6,7 +6,7 @@ import type { Timeouts } from "../core/job-policy.js";
 import { hintDue } from "./hints.js";
 import { noteEndedSetbacks } from "./note-setbacks.js";
 import { lastingColumnNames } from "./schema/jobs.js";
-import { forUpdate, inIds, skipLocked, sql, tableOf } from "./sql.js";
+import { forUpdate, inIds, joinHint, skipLocked, sql, tableOf } from "./sql.js";
 import { rows, run, type Work } from "./work.js";
 
 interface Locked {
@@ -61,9 +61,6 @@ export function* applyEndings(endings: readonly JobEnding[]): Work<void> {
   );
 }
 
-// Each join below repeats the ids as a list. On its own, a join on unnest() gets a quadratic plan when PostgreSQL
-// believes the table to be empty.
-
 function* recordAttempts(endings: readonly JobEnding[]): Work<void> {
   const ran = endings.flatMap(({ id, abandoned, attempt }) => (attempt ? [{ id, abandoned, ...attempt }] : []));
   if (ran.length === 0) return;
@@ -76,7 +73,7 @@ function* recordAttempts(endings: readonly JobEnding[]): Work<void> {
   yield* run(sql`
     insert into jobwarden.attempts (job_id, name, number, worker, claim, version, started_at, ended_at, outcome, error, abandoned)
     select j.id, j.name, j.attempts, j.worker, j.claim, j.version, j.started_at, jobwarden.now(), e.outcome, e.error, e.abandoned
-    from ${table} e join jobwarden.jobs j on j.id = e.job_id where j.id ${inIds(ran.map(idOf))}`);
+    from ${table} e join jobwarden.jobs j on j.id = e.job_id ${joinHint(sql`j.id ${inIds(ran.map(idOf))}`)}`);
 }
 
 function* requeueJobs(jobs: readonly (Requeue & { id: string })[]): Work<void> {
@@ -92,7 +89,7 @@ function* requeueJobs(jobs: readonly (Requeue & { id: string })[]): Work<void> {
   yield* run(sql`
     update jobwarden.jobs as j set worker = null, claim = null, run_at = e.run_at, rank = e.rank, attempts = e.attempts,
       crashes = e.crashes, first_attempt_at = e.first_attempt_at
-    from ${table} e where j.id = e.job_id and j.id ${inIds(jobs.map(idOf))}`);
+    from ${table} e where j.id = e.job_id ${joinHint(sql`j.id ${inIds(jobs.map(idOf))}`)}`);
   yield* hintDue(jobs.map(idOf));
 }
 
@@ -113,7 +110,7 @@ function* finishJobs(jobs: readonly (Finish & { id: string; error: JobError | nu
       cause, secrets, incident_id)
     select ${lastingColumnNames}, attempts, jobwarden.now(), state, note, dead_reason, error_class, cause,
       case when state = 'dead' then secrets end, case when state <> 'dead' then incident_id end
-    from ${table} e join jobwarden.jobs j on j.id = e.job_id where j.id ${ids}`);
+    from ${table} e join jobwarden.jobs j on j.id = e.job_id ${joinHint(sql`j.id ${ids}`)}`);
   yield* run(sql`delete from jobwarden.jobs where id ${ids}`);
   yield* eraseJournalSecrets(jobs.filter((job) => job.state !== "dead").map(idOf));
 }

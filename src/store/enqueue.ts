@@ -6,7 +6,7 @@ import { dropOldest, lockIntake, measureIntake, saveIntake } from "./intakes.js"
 import { keyHolders, lockKeys, lockUnstarted, type NamedKey } from "./keys.js";
 import { addOverflows } from "./overflows.js";
 import { reindexRefs } from "./refs.js";
-import { type Dialect, inIds, type Sql, sql, tableOf } from "./sql.js";
+import { type Dialect, inIds, joinHint, type Sql, sql, tableOf } from "./sql.js";
 import { inChunks, run, type Work } from "./work.js";
 
 const CHUNK_JOBS = 5_000;
@@ -113,7 +113,7 @@ function* replaceJobs(jobs: readonly (NewJob & { id: string })[]): Work<void> {
     update jobwarden.jobs as j set input = n.input, secrets = n.secrets, refs = n.refs, priority = n.priority,
       rank = n.priority, run_at = coalesce(n.run_at, jobwarden.now() + n.delay_ms), keep_key_ms = n.keep_key_ms,
       group_key = n.group_key, trace = n.trace
-    from ${newJobTable(jobs, (job) => job.id)} n where j.id = n.other_id and j.id ${inIds(ids)}`);
+    from ${newJobTable(jobs, (job) => job.id)} n where j.id = n.other_id ${joinHint(sql`j.id ${inIds(ids)}`)}`);
   yield* reindexRefs(jobs);
   yield* hintDue(ids);
 }

@@ -50,7 +50,7 @@ export function* measureIntake(turn: IntakeTurn, wanted: number): Work<Measure> 
     postgres: sql`jobwarden.count_waiting_v1(n.name, ${maxDepth})`,
     sqlite: sql`(select count(*) from (
       select 1 from ${lanes} where j.name = n.name and j.worker is null
-      limit cast(${maxDepth} as integer)))`,
+      limit ${maxDepth}))`,
   });
   const present = yield* namesStillIn(turn);
   const counts = yield* rows<{ name: string; waiting: number }>(
@@ -88,7 +88,7 @@ export function* dropOldest({ queue, names, intake }: IntakeTurn, count: number)
       sqlite: sql`
         select cast(j.id as text) as id from ${lanes}
         where j.name ${inTexts(names)} and j.worker is null and ${mayBeDropped}
-        order by j.id limit cast(${count} as integer)`,
+        order by j.id limit ${count}`,
     }),
   );
   const note = `Queue "${queue}" was full (${intake.maxDepth?.toLocaleString("en")} waiting), and this was its oldest job.`;

@@ -1,6 +1,6 @@
 import type { Fence } from "../core/claim.js";
 import type { JournalEntry, Position } from "../core/journal.js";
-import { forUpdate, inIds, sql, tableOf } from "./sql.js";
+import { forUpdate, inIds, joinHint, sql, tableOf } from "./sql.js";
 import { databaseTime, first, rows, run, type Work } from "./work.js";
 
 /** A sign of life from an attempt, with what it has to save. */
@@ -51,7 +51,7 @@ function* noteMovement(writes: readonly JournalWrite[], now: number): Work<void>
   yield* run(sql`
     update jobwarden.jobs as j set moved_at = case when w.at > j.moved_at then w.at else j.moved_at end,
       progress = coalesce(w.progress, j.progress), journaled = j.journaled | w.journaled
-    from ${table} w where j.id = w.job_id and j.id ${inIds([...jobs.keys()])}`);
+    from ${table} w where j.id = w.job_id ${joinHint(sql`j.id ${inIds([...jobs.keys()])}`)}`);
 }
 
 function* saveEntries(writes: readonly JournalWrite[], now: number): Work<void> {

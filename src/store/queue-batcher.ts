@@ -21,9 +21,15 @@ export class QueueBatcher<Call extends { jobs: readonly NewJob[] }> {
 }
 
 export function answerCalls(calls: readonly Waiting<{ jobs: readonly NewJob[] }, Enqueued[]>[], added: Added): void {
+  let answered = 0;
   for (const [index, call] of calls.entries()) {
     const refusal = added.refusals[index];
-    if (refusal) call.reject(refusal);
-    else call.resolve(added.answers.splice(0, call.item.jobs.length));
+    if (refusal) {
+      call.reject(refusal);
+    } else {
+      const from = answered;
+      answered += call.item.jobs.length;
+      call.resolve(added.answers.slice(from, answered));
+    }
   }
 }

@@ -1,5 +1,5 @@
 import type { Schedule, SchedulePolicy, ScheduleTotals, StoredSchedule } from "../core/schedule.js";
-import { allOf, forUpdate, inTexts, nothing, type Sql, skipLocked, sql, tableOf } from "./sql.js";
+import { allOf, forUpdate, inTexts, joinHint, nothing, type Sql, skipLocked, sql, tableOf } from "./sql.js";
 import { first, only, rows, run, type Work } from "./work.js";
 
 /** Who wrote a schedule of the config, and when that process started. */
@@ -161,7 +161,7 @@ export function* saveCursors(schedules: readonly StoredSchedule[]): Work<void> {
   yield* run(sql`
     update jobwarden.schedules as s set next_at = n.next_at, recorded = n.recorded, skipped = n.skipped,
       missed = n.missed, last_success_at = n.last_success_at, done_tick_at = n.done_tick_at
-    from ${table} n where s.name = n.name and s.name ${inTexts(schedules.map(({ name }) => name))}`);
+    from ${table} n where s.name = n.name ${joinHint(sql`s.name ${inTexts(schedules.map(({ name }) => name))}`)}`);
 }
 
 export function* savePause(name: string, pause: StoredSchedule["pause"]): Work<void> {

@@ -22,7 +22,8 @@ export function sql(strings: TemplateStringsArray, ...values: (Parameter | Sql)[
         text += value.render(dialect, parameters);
       } else {
         parameters.push(value);
-        text += dialect === "postgres" ? `$${parameters.length}` : "?";
+        // SQLite compiles a statement anew for each value of a bare parameter that it compares with an indexed column.
+        text += dialect === "postgres" ? `$${parameters.length}` : "(+?)";
       }
       text += parts[index + 1];
     }
@@ -54,6 +55,10 @@ export function compile(statement: Sql, dialect: Dialect): { text: string; param
 }
 
 export const nothing = sql``;
+
+/** Joins fields into one text. Valid JSON never holds this character, so stored values need no escaping. */
+export const SEPARATOR = "\x1f";
+export const separator = byDialect({ postgres: sql`E'\\x1f'`, sqlite: sql`char(31)` });
 
 /** A number of our own in the text itself, for the body of a function, which takes no parameters. */
 export function literal(value: number): Sql {
@@ -116,8 +121,16 @@ export function tableOf<T>(items: readonly T[], columns: Record<string, [ColumnT
     }
     parameters.push(JSON.stringify(items.map((item) => entries.map(([, [, read]]) => read(item)))));
     const fields = entries.map(([name, [type]], index) => `cast(value ->> ${index} as ${type}) as ${name}`);
-    return `(select ${fields.join(", ")} from json_each(?))`;
+    return `(select ${fields.join(", ")} from jsonb_each(?))`;
   });
+}
+
+/**
+ * Ends a join with `tableOf` by naming its keys again. PostgreSQL needs that to avoid a quadratic plan when it believes
+ * the other table to be empty. On SQLite it is left out, because there it causes one.
+ */
+export function joinHint(condition: Sql): Sql {
+  return byDialect({ postgres: sql`and ${condition}` });
 }
 
 /** Sends a hint to every listening worker once the transaction commits. */

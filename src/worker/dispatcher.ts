@@ -2,6 +2,7 @@ import {
   ALONE_RANK,
   type ClaimedJob,
   type Exchange,
+  type Exchanged,
   type Fence,
   type LaneOffer,
   type Room,
@@ -11,14 +12,16 @@ import { isDrill } from "../core/drill-name.js";
 import type { JobPolicy } from "../core/job-policy.js";
 import { comparePositions } from "../core/lanes.js";
 import type { Logger } from "../core/logger.js";
+import { successesToSend } from "../core/slots.js";
 import type { Hint } from "../store/hints.js";
 import type { Database, JobSource } from "../store/store.js";
 import type { Lease } from "./lease.js";
 import { Loop } from "./loop.js";
 import { NO_OFFER, type Occupant, Offers } from "./offers.js";
+import { Unsent } from "./unsent.js";
 
 const POLL_EVERY_MS = 1_000;
-const RESULT_CHARACTERS_AT_ONCE = 8_000_000;
+const SLOWEST_POLL_MS = 5_000;
 
 /** A claimed job's place in the worker. */
 export type Slot = Fence & Occupant;
@@ -26,6 +29,13 @@ export type Slot = Fence & Occupant;
 export interface PendingSuccess extends Success {
   slot: Slot;
   recorded(accepted: boolean): void;
+}
+
+/** A call that has been sent and not answered. */
+interface Flight {
+  request: Exchange;
+  overlapped: boolean;
+  landed: Promise<unknown>;
 }
 
 export interface DispatcherOptions {
@@ -46,17 +56,17 @@ export class Dispatcher {
   readonly #options: DispatcherOptions;
   readonly #offers: Offers;
   readonly #exchanges: Loop;
+  /** Sends a second call while one is under way. */
+  readonly #overlaps: Loop;
   readonly #polls: Loop;
   readonly #stopListening: () => void;
   /** Claimed, and not yet known to be over in the database. */
   readonly #held = new Set<Slot>();
   /** Those of them that still take up room. A success gives its room to the claim that travels with it. */
   readonly #busy = new Set<Slot>();
-  readonly #jobsLeftInClaim = new Map<number, number>();
-  #successes: PendingSuccess[] = [];
-  #spentClaims: number[] = [];
+  readonly #unsent = new Unsent<PendingSuccess>();
+  readonly #flights = new Set<Flight>();
   #lastClaim = 0;
-  #inFlight: Promise<unknown> | null = null;
   /** The database's clock minus `performance.now()`. It errs ahead, so that a job that is due never looks early. */
   #clockOffset = 0;
   #claiming = true;
@@ -66,7 +76,9 @@ export class Dispatcher {
     const { logger, lease, source, policies, slots } = options;
     this.#options = options;
     this.#offers = new Offers(source, policies, slots);
-    this.#exchanges = new Loop({ task: "record successes and claim jobs", logger, runOnce: () => this.#exchange() });
+    const task = "record successes and claim jobs";
+    this.#exchanges = new Loop({ task, logger, runOnce: () => this.#exchange(0) });
+    this.#overlaps = new Loop({ task, logger, runOnce: () => this.#exchange(1) });
     this.#polls = new Loop({ task: "look for jobs", logger, runOnce: () => this.#poll() });
     this.#stopListening = source.listen((hint) => this.#hear(hint));
     lease.onNewId = () => this.#polls.wake();
@@ -78,8 +90,9 @@ export class Dispatcher {
   }
 
   succeed(success: PendingSuccess): void {
-    this.#successes.push(success);
+    this.#unsent.add(success);
     this.#exchanges.wake();
+    if (this.#flights.size > 0) this.#overlaps.wake();
   }
 
   /** The attempt is over in the database, other than through `succeed`. */
@@ -89,10 +102,10 @@ export class Dispatcher {
     this.#exchanges.wake();
   }
 
-  /** Resolves once a claim that is under way has come back. Its jobs go to `unclaim`. */
+  /** Resolves once the claims under way have come back. Their jobs go to `unclaim`. */
   async stopClaiming(): Promise<void> {
     this.#claiming = false;
-    await Promise.allSettled([this.#inFlight]);
+    await Promise.allSettled([...this.#flights].map((flight) => flight.landed));
   }
 
   /** Compares what the database and this worker believe is running here, and mends both. */
@@ -100,7 +113,7 @@ export class Dispatcher {
     const { source, lease, policies, fenced, unclaim } = this.#options;
     const worker = lease.id;
     const before = new Map([...this.#held].map((slot) => [`${slot.id} ${slot.claim}`, slot]));
-    const lastAnswered = this.#lastClaim - (this.#inFlight ? 1 : 0);
+    const lastAnswered = Math.min(this.#lastClaim, ...[...this.#flights].map(({ request }) => request.claim - 1));
     const { tick } = this.#offers;
     const sentAt = performance.now();
     const survey = await source.survey(worker, this.#claiming ? [...policies.keys()] : []);
@@ -114,7 +127,7 @@ export class Dispatcher {
 
   async stop(): Promise<void> {
     this.#stopListening();
-    await Promise.all([this.#exchanges.stop(), this.#polls.stop()]);
+    await Promise.all([this.#exchanges.stop(), this.#overlaps.stop(), this.#polls.stop()]);
   }
 
   #hear(hint: Hint): void {
@@ -127,40 +140,57 @@ export class Dispatcher {
   }
 
   async #poll(): Promise<number> {
+    const startedAt = performance.now();
     await this.reconcile();
     this.#exchanges.wake();
-    return POLL_EVERY_MS;
+    // A survey steps over every finished job that an old snapshot keeps, and should not take the time of the claims.
+    return Math.min(Math.max(POLL_EVERY_MS, 10 * (performance.now() - startedAt)), SLOWEST_POLL_MS);
   }
 
-  async #exchange(): Promise<number> {
+  /** Sends one call, provided that at least `leastUnderWay` are unanswered. */
+  async #exchange(leastUnderWay: number): Promise<number> {
     // Handlers that end in this turn of the event loop join the batch.
     await new Promise(setImmediate);
-    const worker = this.#successes[0]?.worker ?? this.#options.lease.id;
-    const successes = this.#takeSuccesses(worker);
-    const now = this.now();
-    const claims = this.#claiming && worker === this.#options.lease.id && worker !== this.#lostId;
-    const offer = claims ? this.#offers.make(now, this.#busy) : NO_OFFER;
-    if (successes.length + this.#spentClaims.length + offer.lanes.length === 0) return this.#offers.idleMs(now);
+    const { source, lease } = this.#options;
+    const [other] = this.#flights;
+    // SQLite works on this same thread, so there is nothing to overlap.
+    const mayOverlap = source.dialect === "postgres" && !this.#offers.quarantined;
+    const count = successesToSend(this.#unsent.successes.length, { underWay: this.#flights.size, mayOverlap });
+    if (count === null || this.#flights.size < leastUnderWay) return Number.POSITIVE_INFINITY;
 
-    const request = { worker, claim: ++this.#lastClaim, successes, spentClaims: this.#spentClaims, ...offer };
-    this.#spentClaims = [];
-    this.#inFlight = this.#send(request, successes);
-    try {
-      await this.#inFlight;
-    } catch (error) {
-      this.#successes = [...successes, ...this.#successes];
-      this.#spentClaims.push(...request.spentClaims);
-      this.#polls.wake();
-      throw error;
-    } finally {
-      this.#inFlight = null;
-    }
+    const worker = this.#unsent.successes[0]?.worker ?? lease.id;
+    const successes = this.#unsent.takeSuccesses(count);
+    for (const { slot } of successes) this.#vacate(slot);
+    const spentClaims = this.#unsent.takeSpentClaims(other?.request.successes ?? []);
+    const now = this.now();
+    const claims = this.#claiming && worker === lease.id && worker !== this.#lostId;
+    const offer = claims ? this.#offers.make(now, this.#busy, other?.request) : NO_OFFER;
+    if (successes.length + spentClaims.length + offer.lanes.length === 0) return this.#offers.idleMs(now);
+
+    const request = { worker, claim: ++this.#lastClaim, successes, spentClaims, ...offer };
+    const flight: Flight = { request, overlapped: other !== undefined, landed: Promise.resolve() };
+    if (other) other.overlapped = true;
+    this.#flights.add(flight);
+    if (this.#unsent.successes.length > 0) this.#overlaps.wake();
+    flight.landed = this.#send(flight, successes);
+    await flight.landed;
     return 0;
   }
 
-  async #send(request: Exchange, successes: readonly PendingSuccess[]): Promise<void> {
+  async #send(flight: Flight, successes: readonly PendingSuccess[]): Promise<void> {
+    const { request } = flight;
     const sentAt = performance.now();
-    const answer = await this.#options.source.exchange(request);
+    let answer: Exchanged;
+    try {
+      answer = await this.#options.source.exchange(request);
+    } catch (error) {
+      this.#unsent.putBack({ successes, spentClaims: request.spentClaims });
+      this.#polls.wake();
+      throw error;
+    } finally {
+      this.#flights.delete(flight);
+      this.#exchanges.wake();
+    }
     this.#clockOffset = answer.now + 1 - sentAt;
     for (const success of successes) {
       this.#held.delete(success.slot);
@@ -171,12 +201,12 @@ export class Dispatcher {
       this.#options.lease.verify();
     }
     answer.claimed.sort((a, b) => a.lane - b.lane || comparePositions(a, b));
-    if (this.#offers.answered(request, answer)) this.#polls.wake();
+    if (this.#offers.answered(request, answer, flight.overlapped)) this.#polls.wake();
     this.#startAll(request, answer.claimed);
   }
 
   #startAll({ worker, claim, lanes }: Exchange, claimed: readonly ClaimedJob[]): void {
-    if (this.#claiming && claimed.length > 0) this.#jobsLeftInClaim.set(claim, claimed.length);
+    if (this.#claiming && claimed.length > 0) this.#unsent.claimed(claim, claimed.length);
     for (const job of claimed) {
       const { name, queue, rank } = lanes[job.lane] as LaneOffer;
       const slot = { id: job.id, worker, claim, name, queue, alone: rank === ALONE_RANK };
@@ -190,28 +220,9 @@ export class Dispatcher {
     }
   }
 
-  /** One call speaks for one worker id, and successes from before a change of id go first. */
-  #takeSuccesses(worker: string): PendingSuccess[] {
-    let size = 0;
-    const end = this.#successes.findIndex((success) => {
-      const full = size > RESULT_CHARACTERS_AT_ONCE;
-      size += success.result?.length ?? 0;
-      return full || success.worker !== worker;
-    });
-    const taken = this.#successes.splice(0, end === -1 ? this.#successes.length : end);
-    for (const { slot } of taken) this.#vacate(slot);
-    return taken;
-  }
-
   #vacate(slot: Slot): void {
     if (!this.#busy.delete(slot)) return;
     this.#offers.vacated(slot);
-    const left = (this.#jobsLeftInClaim.get(slot.claim) ?? 1) - 1;
-    if (left > 0) {
-      this.#jobsLeftInClaim.set(slot.claim, left);
-    } else {
-      this.#jobsLeftInClaim.delete(slot.claim);
-      this.#spentClaims.push(slot.claim);
-    }
+    this.#unsent.ended(slot.claim);
   }
 }

@@ -51,6 +51,11 @@ export class Offers {
     return this.#lanes.tick;
   }
 
+  /** Whether jobs that must run alone are due or running here. */
+  get quarantined(): boolean {
+    return this.#quarantineSince !== null;
+  }
+
   hear(position: LanePosition): void {
     this.#lanes.hear(position);
     if (!this.#passages.get(position.name)?.perKey) return;
@@ -68,7 +73,8 @@ export class Offers {
     this.#vacatedNames.add(name);
   }
 
-  make(now: number, occupants: ReadonlySet<Occupant>): Offer {
+  /** `unanswered` is an offer that is under way, and may yet fill all its room. */
+  make(now: number, occupants: ReadonlySet<Occupant>, unanswered?: Offer): Offer {
     const rules = this.#rules;
     if (!rules) return NO_OFFER;
     const passage = this.#passagesAtTime(rules, now);
@@ -78,14 +84,15 @@ export class Offers {
 
     const busy = new Map<string, number>();
     let suspectsRunning = 0;
-    let othersRunning = 0;
+    const promised = unanswered?.lanes.length ? unanswered.room : undefined;
+    let othersRunning = promised ? totalSlots(promised) : 0;
     for (const { queue, alone } of occupants) {
       if (queue === drillQueue) continue;
       busy.set(queue, (busy.get(queue) ?? 0) + 1);
       if (alone) suspectsRunning++;
       else othersRunning++;
     }
-    const room = freeRoom(this.#slots, busy);
+    const room = freeRoom(this.#slots, busy, promised);
     const queuePriority = (name: string) => passage(name)?.queuePriority ?? null;
     const exceptDrills = (name: string) => (isDrill(name) ? null : queuePriority(name));
     const quarantined = suspectsRunning > 0 || this.#lanes.hasSuspect(now, { queuePriority: exceptDrills });
@@ -115,8 +122,10 @@ export class Offers {
   }
 
   /** Returns true if the limits must be read again before the next claim. */
-  answered(offer: Offer, answer: Exchanged): boolean {
+  answered(offer: Offer, answer: Exchanged, overlapped: boolean): boolean {
     this.#lanes.answered(offer.lanes, answer);
+    // The other call may have ended the very jobs that filled a gate.
+    if (overlapped) this.#lanes.reopen(() => true);
     if (!answer.stale || offer.lanes.length === 0 || offer.revision !== this.#rules?.revision) return false;
     this.#rules = null;
     return true;

@@ -1,19 +1,20 @@
-import type { ClaimedJob, Exchange, Exchanged } from "../../core/claim.js";
+import type { Exchange, Exchanged } from "../../core/claim.js";
+import { claimedJobLine, readClaimedJob } from "../claimed-job.js";
 import { isFreeToStart } from "../lanes.js";
 import { lastingColumnNames } from "../schema/jobs.js";
-import { sql } from "../sql.js";
+import { SEPARATOR, separator, sql } from "../sql.js";
 import { rows, type Work } from "../work.js";
+import { onceIfSame } from "./arrays.js";
 import { fixedPlans } from "./fixed-plans.js";
 import { gatesAsJson } from "./gates.js";
 
+// The answer is lines of separated fields, which cost both sides less than as many columns. The first field says
+// what the line is. A gate's or a group's key can hold the separator, and so comes last.
 export const exchangeFunction = sql`
   create function jobwarden.exchange_v1(
     p_worker text, p_claim bigint, p_ids bigint[], p_claims bigint[], p_results text[], p_spent bigint[],
     p_lanes json, p_own integer[], p_shared integer, p_gates json, p_revision bigint
-  ) returns table (kind text, lane integer, id bigint, uuid uuid, input text, secrets text, refs text,
-    attempts integer, run_at bigint, journaled integer, trace text)
-  language plpgsql ${fixedPlans} set lock_timeout = '5s' as $$
-  #variable_conflict use_column
+  ) returns setof text language plpgsql ${fixedPlans} set lock_timeout = '5s' as $$
   declare
     v_now bigint := jobwarden.now();
     v_count integer;
@@ -21,6 +22,9 @@ export const exchangeFunction = sql`
     v_journaled bigint[];
     v_allowed integer;
     v_ids bigint[];
+    v_rows tid[];
+    v_state text;
+    v_spent bigint;
     v_dry boolean;
     v_turns jobwarden.gate_turn_v1[];
     v_held integer;
@@ -30,11 +34,12 @@ export const exchangeFunction = sql`
     if cardinality(p_ids) > 0 then
       with ended as (
         delete from jobwarden.jobs
-        where id = any(p_ids) and worker = p_worker and claim = p_claims[array_position(p_ids, id)] returning *),
+        where id = any(p_ids) and worker = p_worker
+          and claim = p_claims[case when cardinality(p_claims) = 1 then 1 else array_position(p_ids, id) end]
+        returning ${lastingColumnNames}, attempts, worker, claim, incident_id),
       recorded as (
         insert into jobwarden.finished (${lastingColumnNames}, attempts, worker, claim, incident_id, state, ended_at, result)
-        select ${lastingColumnNames}, attempts, worker, claim, incident_id, 'succeeded', v_now,
-          case when p_results is not null then p_results[array_position(p_ids, id)] end
+        select *, 'succeeded', v_now, case when p_results is not null then p_results[array_position(p_ids, id)] end
         from ended)
       select count(*), array_agg(id) filter (where journaled = 1) into v_count, v_journaled from ended;
 
@@ -43,23 +48,22 @@ export const exchangeFunction = sql`
       end if;
       -- A success that is sent again because its reply was lost is on record already, and is not a refusal.
       if v_count < cardinality(p_ids) then
-        kind := 'refused';
-        for id in select s.id from unnest(p_ids, p_claims) s(id, claim) where (
-          select 1 from jobwarden.finished f where f.id = s.id and f.worker = p_worker and f.claim = s.claim) is null
-        loop return next; end loop;
+        return query select concat_ws(${separator}, 'refused', s.id) from unnest(p_ids, p_claims) s(id, claim) where (
+          select 1 from jobwarden.finished f
+          where f.id = s.id and f.worker = p_worker and f.claim = coalesce(s.claim, p_claims[1])) is null;
       end if;
     end if;
-    if cardinality(p_spent) > 0 then
-      delete from jobwarden.claims where worker = p_worker and claim = any(p_spent);
-    end if;
+    -- One by one: given a list, the planner reads all of the worker's claims, with those that an old snapshot keeps.
+    foreach v_spent in array p_spent loop
+      delete from jobwarden.claims where worker = p_worker and claim = v_spent;
+    end loop;
 
-    run_at := v_now;
-    kind := case
+    v_state := case
       when not exists (select from jobwarden.workers w where w.id = p_worker and w.state = 'live') then 'lost'
       when (select revision from jobwarden.limits_revision where only_row = 1) <> p_revision then 'stale'
       else 'alive' end;
-    return next;
-    if kind <> 'alive' then return; end if;
+    return next concat_ws(${separator}, v_state, v_now);
+    if v_state <> 'alive' then return; end if;
 
     if p_gates is not null then
       v_turns := jobwarden.open_gates_v1(p_gates);
@@ -72,7 +76,6 @@ export const exchangeFunction = sql`
     loop
       v_wanted := least(p_own[l.slots] + p_shared, l.max);
       continue when v_wanted <= 0;
-      lane := l.lane;
       v_allowed := v_wanted;
       v_count := 0;
       v_dry := false;
@@ -81,34 +84,33 @@ export const exchangeFunction = sql`
       end if;
 
       if v_allowed = 0 then
-        v_ids := '{}';
+        v_ids := null;
       elsif l.per_key is null then
-        v_ids := array(
-          select c.id from jobwarden.jobs c
+        select array_agg(id), array_agg(ctid) into v_ids, v_rows from (
+          select c.id, c.ctid from jobwarden.jobs c
           where c.name = l.name and c.rank = l.rank and (c.run_at, c.id) >= (l.run_at, l.id) and c.run_at <= v_now
             and ${isFreeToStart}
-          order by c.run_at, c.id limit v_allowed for update skip locked);
-        v_dry := cardinality(v_ids) < v_allowed;
+          order by c.run_at, c.id limit v_allowed for update skip locked) locked;
+        v_dry := coalesce(cardinality(v_ids), 0) < v_allowed;
       else
         k := jobwarden.pick_keyed_v1(l.name, l.rank, l.run_at, l.id, v_now, l.per_key, v_allowed, l.after_key);
-        v_ids := array(select c.id from jobwarden.jobs c where c.id = any(k.ids) and c.worker is null
-          and c.run_at <= v_now and c.group_key is not distinct from k.keys[array_position(k.ids, c.id)]
-          for update skip locked);
+        select array_agg(id), array_agg(ctid) into v_ids, v_rows from (
+          select c.id, c.ctid from jobwarden.jobs c where c.id = any(k.ids) and c.worker is null
+            and c.run_at <= v_now and c.group_key is not distinct from k.keys[array_position(k.ids, c.id)]
+          for update skip locked) locked;
         v_dry := k.dry;
-        if not v_dry then
-          kind := 'keyed'; run_at := k.head_run_at; id := k.head_id; input := k.after_key;
-          return next;
-        end if;
+        if not v_dry then return next concat_ws(${separator}, 'keyed', l.lane, k.head_run_at, k.head_id, k.after_key); end if;
       end if;
 
-      if cardinality(v_ids) > 0 then
-        return query with claimed as (
-          update jobwarden.jobs set worker = p_worker, claim = p_claim, attempts = attempts + 1, version = l.version,
-            queue = l.queue, started_at = v_now, moved_at = v_now, first_attempt_at = coalesce(first_attempt_at, v_now),
-            soft_ms = l.soft_ms, progress_ms = l.progress_ms, hard_ms = l.hard_ms
-          where id = any(v_ids) returning id, uuid, input, secrets, refs, attempts, run_at, journaled, trace),
-        listed as (insert into jobwarden.claims values (p_worker, p_claim, l.lane, l.name, l.queue, v_ids))
-        select 'job'::text, l.lane, * from claimed;
+      if v_ids is not null then
+        -- A locked row stays where it is. This is a statement of its own so that it sees the version that was locked.
+        return query update jobwarden.jobs set worker = p_worker, claim = p_claim, attempts = attempts + 1,
+            version = l.version, queue = l.queue, started_at = v_now, moved_at = v_now,
+            first_attempt_at = coalesce(first_attempt_at, v_now), soft_ms = l.soft_ms, progress_ms = l.progress_ms,
+            hard_ms = l.hard_ms
+          where ctid = any(v_rows)
+          returning ${claimedJobLine(sql`l.lane`)};
+        insert into jobwarden.claims values (p_worker, p_claim, l.lane, l.name, l.queue, v_ids);
         v_count := cardinality(v_ids);
       end if;
 
@@ -126,24 +128,16 @@ export const exchangeFunction = sql`
         end if;
         v_turns := jobwarden.pass_gates_v1(v_turns, l.gates, l.name, l.insistence, v_count, v_held);
         if v_held is not null then
-          kind := 'held'; input := v_turns[v_held].key; run_at := jobwarden.next_token_v1(v_turns[v_held]);
-          return next;
+          return next concat_ws(${separator}, 'held', l.lane, concat(jobwarden.next_token_v1(v_turns[v_held])), v_turns[v_held].key);
         end if;
       end if;
       if v_dry then
-        kind := 'dry';
-        run_at := (select c.run_at from jobwarden.jobs c
-          where c.name = l.name and c.rank = l.rank and c.run_at > v_now order by c.run_at limit 1);
-        return next;
+        return next concat_ws(${separator}, 'dry', l.lane, (select c.run_at from jobwarden.jobs c
+          where c.name = l.name and c.rank = l.rank and c.run_at > v_now order by c.run_at limit 1));
       end if;
     end loop;
     if p_gates is not null then perform jobwarden.close_gates_v1(v_turns, cardinality(p_ids) > 0); end if;
   end $$`;
-
-/** Only a `job` row is a job. The others borrow its columns. */
-interface ExchangeRow extends ClaimedJob {
-  kind: "alive" | "lost" | "stale" | "refused" | "job" | "dry" | "held" | "keyed";
-}
 
 export function* exchange(request: Exchange): Work<Exchanged> {
   const { successes, room } = request;
@@ -170,15 +164,16 @@ export function* exchange(request: Exchange): Work<Exchanged> {
     }),
   }));
   const results = successes.some((success) => success.result !== null) ? successes.map((each) => each.result) : null;
-  const answer = yield* rows<ExchangeRow>(sql`
-    select kind, lane, id::text, uuid, input, secrets, refs, attempts, run_at, journaled, trace from jobwarden.exchange_v1(
-      ${request.worker}, ${request.claim}, ${successes.map((success) => success.id)},
-      ${successes.map((success) => success.claim)}, ${results}, ${request.spentClaims}, ${JSON.stringify(lanes)},
-      ${queues.map((queue) => room.own.get(queue) ?? 0)}, ${room.shared}, ${gatesAsJson(request)}, ${request.revision})`);
+  const claims = successes.map((success) => success.claim);
+  const lines = yield* rows<{ line: string }>(sql`
+    select jobwarden.exchange_v1(${request.worker}, ${request.claim}, ${successes.map((each) => each.id)},
+      ${onceIfSame(claims)}, ${results}, ${request.spentClaims}, ${JSON.stringify(lanes)},
+      ${queues.map((queue) => room.own.get(queue) ?? 0)}, ${room.shared}, ${gatesAsJson(request)},
+      ${request.revision}) as line`);
 
-  const exchanged: Exchanged = {
+  const answer: Exchanged = {
     now: 0,
-    alive: false,
+    alive: true,
     stale: false,
     claimed: [],
     dry: [],
@@ -186,14 +181,20 @@ export function* exchange(request: Exchange): Work<Exchanged> {
     keyed: [],
     refused: [],
   };
-  for (const row of answer) {
-    if (row.kind === "job") exchanged.claimed.push(row);
-    else if (row.kind === "dry") exchanged.dry.push({ lane: row.lane, nextRunAt: row.runAt });
-    else if (row.kind === "refused") exchanged.refused.push(row.id);
-    else if (row.kind === "held") exchanged.held.push({ lane: row.lane, gate: row.input, until: row.runAt });
-    else if (row.kind === "keyed")
-      exchanged.keyed.push({ lane: row.lane, runAt: row.runAt, id: row.id, afterKey: row.input });
-    else Object.assign(exchanged, { now: row.runAt, alive: row.kind !== "lost", stale: row.kind === "stale" });
-  }
-  return exchanged;
+  for (const { line } of lines) readLine(line.split(SEPARATOR), answer);
+  return answer;
+}
+
+function readLine(fields: readonly string[], answer: Exchanged): void {
+  const [kind, first = "", second = "", third = ""] = fields;
+  const lane = Number(first);
+  if (kind === "job") answer.claimed.push(readClaimedJob(fields));
+  else if (kind === "dry") answer.dry.push({ lane, nextRunAt: second ? Number(second) : null });
+  else if (kind === "refused") answer.refused.push(first);
+  else if (kind === "held")
+    answer.held.push({ lane, until: second ? Number(second) : null, gate: fields.slice(3).join(SEPARATOR) });
+  else if (kind === "keyed") {
+    const afterKey = fields.length > 4 ? fields.slice(4).join(SEPARATOR) : null;
+    answer.keyed.push({ lane, runAt: Number(second), id: third, afterKey });
+  } else Object.assign(answer, { now: Number(first), alive: kind !== "lost", stale: kind === "stale" });
 }

@@ -6,6 +6,7 @@ import { within } from "../../core/within.js";
 import { compile, type Sql, sql } from "../sql.js";
 import { CALL_TIMEOUT_MS } from "../store.js";
 import { drive, only, rowReader, type Work } from "../work.js";
+import { arrayLiteral } from "./arrays.js";
 import { breaksConnection, ConnectionLostError, connectFault, statementFault } from "./faults.js";
 
 /** With the listener that makes four connections, and a fifth while the lease thread stands in for a blocked loop. */
@@ -26,7 +27,8 @@ const types = { getTypeParser: (oid: number) => (numericTypes.has(oid) ? Number 
 
 export async function execute(client: Queryable, statement: Sql): Promise<unknown[]> {
   const { text, parameters } = compile(statement, "postgres");
-  const result = await client.query({ text, values: parameters, rowMode: "array", types });
+  const values = parameters.map((each) => (typeof each === "object" && each !== null ? arrayLiteral(each) : each));
+  const result = await client.query({ text, values, rowMode: "array", types });
   return result.rows?.length > 0 ? result.rows.map(rowReader(result.fields.map((field) => field.name))) : [];
 }
 

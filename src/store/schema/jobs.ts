@@ -28,7 +28,8 @@ export const lastingColumnNames = sql`id, uuid, created_at, run_at, priority, jo
 
 export const jobTables: Sql[] = [
   // Unfinished jobs. One is running when `worker` is set, and its row is then the attempt's only record.
-  // On PostgreSQL no column that a claim writes is indexed and pages are left half empty, so a claim touches no index.
+  // On PostgreSQL no column that a claim writes is indexed and each page has room for a claimed copy of all its
+  // rows, which is larger by the worker's id and the times. So a claim touches no index.
   sql`create table jobwarden.jobs (
     id ${generatedId},
     ${lastingColumns},
@@ -44,7 +45,7 @@ export const jobTables: Sql[] = [
     soft_ms bigint,
     progress_ms bigint,
     hard_ms bigint
-  ) ${byDialect({ postgres: sql`with (fillfactor = 45, autovacuum_vacuum_scale_factor = 0.02, vacuum_truncate = off)` })}`,
+  ) ${byDialect({ postgres: sql`with (fillfactor = 37, autovacuum_vacuum_scale_factor = 0.02, vacuum_truncate = off)` })}`,
   sql`create index ${prefix}jobs_lanes on jobwarden.jobs (name, rank desc, run_at, id)
     ${byDialect({ sqlite: sql`where worker is null` })}`,
   sql`create index ${prefix}jobs_groups on jobwarden.jobs (name, rank, group_key, run_at, id)

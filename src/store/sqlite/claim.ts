@@ -1,9 +1,10 @@
 import type { ClaimedJob, Exchange, Exchanged, LaneOffer, LanePosition } from "../../core/claim.js";
 import type { GateTurn } from "../../core/gate-turn.js";
+import { claimedJobLine, readClaimedJob } from "../claimed-job.js";
 import { eraseJournalSecrets } from "../endings.js";
 import { isFreeToStart } from "../lanes.js";
 import { lastingColumnNames } from "../schema/jobs.js";
-import { inIds, type Sql, sql, tableOf } from "../sql.js";
+import { inIds, SEPARATOR, type Sql, sql, tableOf } from "../sql.js";
 import { first, only, rows, run, type Work } from "../work.js";
 import { closeGates, openGates } from "./gates.js";
 import { pickKeyed } from "./pick-keyed.js";
@@ -64,15 +65,23 @@ function* recordSuccesses({ worker, successes }: Exchange, now: number): Work<st
     fence: ["bigint", (success) => success.claim],
     result: ["text", (success) => success.result],
   });
-  const recorded = yield* rows<{ id: string; journaled: number }>(sql`
+  yield* run(sql`
     insert into jobwarden.finished (${lastingColumnNames}, attempts, worker, claim, incident_id, state, ended_at, result)
     select ${lastingColumnNames}, attempts, worker, claim, incident_id, 'succeeded', ${now}, result
-    from ${table} s cross join jobwarden.jobs j on j.id = s.job_id where +j.worker = ${worker} and j.claim = s.fence
-    returning cast(id as text) as id, journaled`);
-  const ids = recorded.map((job) => job.id);
+    from ${table} s cross join jobwarden.jobs j on j.id = s.job_id where +j.worker = ${worker} and j.claim = s.fence`);
+  // Counting costs less than returning each id, and a refusal is rare.
+  const { count } = yield* only<{ count: number }>(sql`select changes() as count`);
+  const refused =
+    count === successes.length
+      ? []
+      : yield* rows<{ id: string }>(sql`
+    select cast(job_id as text) as id from ${table} s
+    where not exists (select 1 from jobwarden.finished f where f.id = s.job_id and f.worker = ${worker} and f.claim = s.fence)`);
+  const refusedIds = refused.map(({ id }) => id);
+  const ids = successes.map(({ id }) => id).filter((id) => !refusedIds.includes(id));
   yield* run(sql`delete from jobwarden.jobs where id ${inIds(ids)}`);
-  yield* eraseJournalSecrets(recorded.filter((job) => job.journaled).map((job) => job.id));
-  return ids.length === successes.length ? [] : successes.map((each) => each.id).filter((id) => !ids.includes(id));
+  yield* eraseJournalSecrets(ids);
+  return refusedIds;
 }
 
 // The lane's position is not needed here: the index holds only waiting jobs, and keeps no old versions to step over.
@@ -80,18 +89,19 @@ function firstInLane({ name, rank }: LaneOffer, wanted: number, now: number): Sq
   return sql`in (
     select c.id from jobwarden.jobs c indexed by jobwarden.jobs_lanes
     where c.name = ${name} and c.rank = ${rank} and c.run_at <= ${now} and ${isFreeToStart}
-    order by c.run_at, c.id limit cast(${wanted} as integer))`;
+    order by c.run_at, c.id limit ${wanted})`;
 }
 
-function claim(request: Exchange, offer: LaneOffer, lane: number, chosen: Sql, now: number): Work<ClaimedJob[]> {
+function* claim(request: Exchange, offer: LaneOffer, lane: number, chosen: Sql, now: number): Work<ClaimedJob[]> {
   const { softMs, progressMs, hardMs } = offer.timeouts;
-  return rows(sql`
+  const claimed = yield* rows<{ line: string }>(sql`
     update jobwarden.jobs set worker = ${request.worker}, claim = ${request.claim}, attempts = attempts + 1,
       version = ${offer.version}, queue = ${offer.queue}, started_at = ${now}, moved_at = ${now},
       first_attempt_at = coalesce(first_attempt_at, ${now}), soft_ms = ${softMs}, progress_ms = ${progressMs},
       hard_ms = ${hardMs}
     where id ${chosen}
-    returning ${lane} as lane, cast(id as text) as id, uuid, input, secrets, refs, attempts, run_at, journaled, trace`);
+    returning ${claimedJobLine(sql`cast(${lane} as integer)`)} as line`);
+  return claimed.map(({ line }) => readClaimedJob(line.split(SEPARATOR)));
 }
 
 function* hasDueJob(offer: LaneOffer, now: number): Work<boolean> {

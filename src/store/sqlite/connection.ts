@@ -50,6 +50,8 @@ export class Connection {
         db.pragma("journal_mode = wal");
         // better-sqlite3 defaults to NORMAL, which can undo an acknowledged commit after a power cut.
         db.pragma("synchronous = full");
+        // Sorts and the undo records of statements would each go to a file of their own.
+        db.pragma("temp_store = memory");
         db.pragma("journal_size_limit = 67108864");
       });
       return connection;
@@ -88,7 +90,7 @@ export class Connection {
       const waiting = writes;
       try {
         const settle = await this.#whenUnlocked(
-          () => this.#transaction(sql`begin immediate`, () => waiting.map((write) => this.#inSavepoint(write))),
+          () => this.#transaction(sql`begin immediate`, () => this.#runAll(waiting)),
           writes[0].item.deadline,
         );
         for (const each of settle) each();
@@ -105,13 +107,24 @@ export class Connection {
     }
   }
 
-  /** One write's failure undoes only that write. Returns how to answer it once the commit is done. */
+  /** Returns how to answer each write once the commit is done. */
+  #runAll(writes: Waiting<Write, unknown>[]): (() => void)[] {
+    // A savepoint copies each page that is changed, and a lone write can do with the transaction's own rollback.
+    return writes.map((write) => (writes.length === 1 ? this.#run(write) : this.#inSavepoint(write)));
+  }
+
+  #run(write: Waiting<Write, unknown>): () => void {
+    const result = driveSync(write.item.work(), this.#execute);
+    return () => write.resolve(result);
+  }
+
+  /** One write's failure undoes only that write. */
   #inSavepoint(write: Waiting<Write, unknown>): () => void {
     this.#execute(sql`savepoint work`);
     try {
-      const result = driveSync(write.item.work(), this.#execute);
+      const answer = this.#run(write);
       this.#execute(sql`release work`);
-      return () => write.resolve(result);
+      return answer;
     } catch (error) {
       // After some errors, such as a full disk, SQLite has rolled everything back.
       if (!this.#db.inTransaction) throw error;

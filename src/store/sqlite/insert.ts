@@ -1,21 +1,38 @@
 import type { NewJob } from "../../core/new-job.js";
 import { indexRefs } from "../refs.js";
-import { notify, sql } from "../sql.js";
+import { literal, notify, sql } from "../sql.js";
 import { databaseTime, only, run, type Work } from "../work.js";
 
+type Read = (job: NewJob) => string | number | null;
+
 export function* insertJobs(jobs: readonly NewJob[]): Work<string[]> {
+  const [first] = jobs;
+  if (!first) return [];
   const now = yield* databaseTime();
+  const dueAt = (job: NewJob) => job.runAt ?? now + job.delayMs;
+  const varying: Read[] = [];
+  // Binding a value costs more than storing it, so what all jobs share is bound once, and the rest comes as JSON.
+  const column = (read: Read) => {
+    const common = read(first);
+    return jobs.every((job) => read(job) === common)
+      ? sql`${common}`
+      : sql`value ->> ${literal(varying.push(read) - 1)}`;
+  };
+  const priority = column((job) => job.priority);
+  const values = sql`${column((job) => job.uuid)}, ${column((job) => job.name)}, ${column((job) => job.queue)}, ${priority},
+    ${priority}, ${now}, ${column(dueAt)}, ${column((job) => job.input.text)}, ${column((job) => job.input.secrets)},
+    ${column((job) => job.refs && JSON.stringify(job.refs))}, ${column((job) => job.key)}, ${column((job) => job.keepKeyMs)},
+    ${column((job) => job.afterId)}, ${column((job) => job.groupKey)}, ${column((job) => job.batch?.id ?? null)},
+    ${column((job) => job.batch?.items ?? null)}, ${column((job) => job.trace ?? null)}`;
+  yield* run(sql`
+    insert into jobwarden.jobs (uuid, name, queue, priority, rank, created_at, run_at, input, secrets, refs, key,
+      keep_key_ms, after_id, group_key, batch_id, batch_items, trace)
+    select ${values} from jsonb_each(${JSON.stringify(jobs.map((job) => varying.map((read) => read(job))))})`);
+
   const firstDue = new Map<string, number>();
   for (const job of jobs) {
-    const runAt = job.runAt ?? now + job.delayMs;
-    yield sql`
-      insert into jobwarden.jobs (uuid, name, queue, priority, rank, created_at, run_at, input, secrets, refs, key,
-        keep_key_ms, after_id, group_key, batch_id, batch_items, trace)
-      values (${job.uuid}, ${job.name}, ${job.queue}, ${job.priority}, ${job.priority}, ${now}, ${runAt},
-        ${job.input.text}, ${job.input.secrets}, ${job.refs && JSON.stringify(job.refs)}, ${job.key}, ${job.keepKeyMs},
-        ${job.afterId}, ${job.groupKey}, ${job.batch?.id ?? null}, ${job.batch?.items ?? null}, ${job.trace ?? null})`;
     const lane = `${job.priority} ${job.name}`;
-    firstDue.set(lane, Math.min(runAt, firstDue.get(lane) ?? runAt));
+    firstDue.set(lane, Math.min(dueAt(job), firstDue.get(lane) ?? Number.POSITIVE_INFINITY));
   }
   // With one writer, the ids are consecutive.
   const last = yield* only<{ id: string }>(sql`select cast(last_insert_rowid() as text) as id`);

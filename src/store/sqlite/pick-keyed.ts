@@ -33,7 +33,7 @@ export function* pickKeyed(lane: LaneOffer, cap: number, wanted: number, now: nu
   const frontSize = (lane.afterKey === "" ? 2 * wanted : 0) + FRONT_MARGIN;
   const front = yield* rows<Candidate>(sql`
     select cast(c.id as text) as id, run_at, group_key from jobwarden.jobs c indexed by jobwarden.jobs_lanes
-    where ${due} order by c.run_at, c.id limit cast(${frontSize} as integer)`);
+    where ${due} order by c.run_at, c.id limit ${frontSize}`);
   take(front);
   const [head] = front;
   const seenAll = ids.size < wanted && front.length < frontSize;
@@ -53,7 +53,7 @@ export function* pickKeyed(lane: LaneOffer, cap: number, wanted: number, now: nu
     take(
       yield* rows<Candidate>(sql`
         select cast(c.id as text) as id, run_at, group_key from jobwarden.jobs c indexed by jobwarden.jobs_groups
-        where ${due} and c.group_key = ${afterKey} order by c.run_at, c.id limit cast(${Math.min(cap, wanted)} as integer)`),
+        where ${due} and c.group_key = ${afterKey} order by c.run_at, c.id limit ${Math.min(cap, wanted)}`),
     );
   }
   return { ids: [...ids], reached: { runAt: head.runAt, id: head.id, afterKey } };

@@ -1,17 +1,14 @@
-import { DatabaseUnavailableError, messageOf, UsageError } from "../../core/errors.js";
+import { messageOf, UsageError } from "../../core/errors.js";
 import type { Logger } from "../../core/logger.js";
-import type { Enqueued, NewJob } from "../../core/new-job.js";
 import { Calls } from "../calls.js";
-import { addCalls, addJobs } from "../enqueue.js";
 import { type Hint, Listeners, parseHint } from "../hints.js";
 import { applyMigrations, onFirstUse, SCHEMA_VERSION, schemaVersion } from "../migrations.js";
-import { answerCalls, QueueBatcher } from "../queue-batcher.js";
 import { RefusalLog } from "../refusals.js";
 import type { Migrated, Store } from "../store.js";
 import type { Target } from "../target.js";
 import { exchange } from "./claim.js";
 import { Connection } from "./connection.js";
-import { insertJobs } from "./insert.js";
+import { sqliteEnqueue } from "./enqueue.js";
 import { survey } from "./survey.js";
 
 /** SQLite cannot notify another process, but asking whether one has committed reads only shared memory. */
@@ -48,23 +45,7 @@ export function openSqlite({ location, path }: Extract<Target, { dialect: "sqlit
 
   const write: Store["write"] = (work) => call((connection) => connection.write(work));
   const refusals = new RefusalLog(write, logger);
-  const limited = new QueueBatcher<{ jobs: readonly NewJob[] }>(async (batch) => {
-    const { connection } = await ready();
-    const asked = batch.map((call) => call.item.jobs);
-    try {
-      answerCalls(batch, await connection.write(() => addCalls("sqlite", asked, insertJobs)));
-    } catch (error) {
-      if (error instanceof DatabaseUnavailableError || batch.length === 1) throw error;
-      // The fault may lie with one of them.
-      for (const call of batch) call.resolve(connection.write(() => addJobs("sqlite", call.item.jobs, insertJobs)));
-    }
-  });
-
-  function enqueue(jobs: readonly NewJob[]): Promise<Enqueued[]> {
-    const [first] = jobs;
-    if (first?.intake) return calls.track(() => limited.add(first.queue, { jobs }));
-    return write(() => addJobs("sqlite", jobs, insertJobs));
-  }
+  const enqueue = sqliteEnqueue(async (work) => (await ready()).connection.write(work));
 
   return {
     dialect: "sqlite",
@@ -72,7 +53,7 @@ export function openSqlite({ location, path }: Extract<Target, { dialect: "sqlit
     migrate: () => calls.track(async () => (await ready()).migrated),
     read: (work) => call((connection) => connection.read(work)),
     write,
-    enqueue,
+    enqueue: (jobs) => calls.track(() => enqueue(jobs)),
     writeJobs: (_, work) => write(work),
     writeManyJobs: (_, work) => write(work),
     noteRefusal: (refusal) => refusals.note(refusal),

@@ -39,7 +39,7 @@ export const insertFunction = sql`
       insert into jobwarden.refs (job_id, key, value)
       select n.id, r.key, r.value from unnest(v_ids, p_refs) n(id, refs), json_each_text(n.refs::json) r;
     end if;
-    v_answer := case when v_ids[cardinality(v_ids)] - v_ids[1] = cardinality(v_ids) - 1
+    v_answer := case when cardinality(v_ids) > 1 and v_ids[cardinality(v_ids)] - v_ids[1] = cardinality(v_ids) - 1
       then v_ids[1] || '-' || v_ids[cardinality(v_ids)] else array_to_string(v_ids, ',') end;
     if p_receipt is not null then insert into jobwarden.receipts values (p_receipt, v_now, v_answer); end if;
     -- With no time given, the jobs are due now, and the hint needs no look at each of them.

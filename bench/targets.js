@@ -21,7 +21,7 @@ const targets = [
   ...drain(postgres, ["graphile-worker"], { 24: 6, 200: 12 }),
   ...drain(postgres, ["pg-boss-tuned"], { 24: 3, 200: 2 }),
   ...drain(postgres, ["bullmq-redis", "bullmq-redis-tuned"], { 24: 1.2, 200: 2 }),
-  ...drain(sqlite, ["plainjob"], { 24: 3, 200: 5 }),
+  ...drain(sqlite, ["plainjob", "plainjob-12"], { 24: 3, 200: 5 }),
   { scenario: "enqueue", label: "50 callers", ours: postgres, peers: postgresPeers, atLeast: 15 },
   { scenario: "enqueue", label: "bulk", ours: postgres, peers: postgresPeers, atLeast: 2 },
   { scenario: "latency", label: "idle worker", what: "p50 in ms", ours: postgres, peers: graphile, atMost: 1 },

@@ -12,6 +12,8 @@ ensureDependencies();
 await buildPage();
 // From here on npm runs on the chosen Node too, so that native modules suit it.
 process.env.PATH = `${dirname(node)}${delimiter}${process.env.PATH}`;
+const prefix = dirname(dirname(node));
+if (existsSync(join(prefix, "include/node"))) process.env.npm_config_nodedir = prefix;
 ensureDependencies(benchDir);
 buildLibrary();
 handOverTo(node, [join(benchDir, "run.js"), ...process.argv.slice(2)]);

@@ -15,6 +15,7 @@ export default {
     "bullmq-postgres",
     "bullmq-redis",
     "plainjob",
+    "plainjob-12",
   ],
   extras: costs,
   cases: [

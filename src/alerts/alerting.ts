@@ -73,7 +73,7 @@ export function startAlerting(options: AlertingOptions): Passenger & { stop(): P
 
   async function findWork(): Promise<AlertWork> {
     try {
-      return await db.read(() => findAlertWork(watch()), { alone: true });
+      return await db.read(() => findAlertWork(watch()), { alone: "alert work" });
     } catch (error) {
       if (!isCodeFault(error)) throw error;
       // A rule's sign may be at fault. The check then meets the same fault, and names the rule.

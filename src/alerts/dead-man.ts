@@ -60,7 +60,7 @@ export class DeadManSwitch {
         });
         return (yield* takeTurn("dead-man", gapMs)) ? found : null;
       },
-      { alone: true },
+      { alone: "dead man" },
     );
     if (turn?.withheld) {
       this.#report(

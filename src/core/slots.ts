@@ -37,7 +37,8 @@ const WORTH_OVERLAP = 32;
  * in two, so that it runs one half's jobs while the database works on the other's.
  */
 export function successesToSend(waiting: number, calls: { underWay: number; mayOverlap: boolean }): number | null {
-  if (calls.underWay > 0) return calls.mayOverlap && waiting >= WORTH_OVERLAP ? waiting : null;
+  if (calls.underWay > 1) return null;
+  if (calls.underWay === 1) return calls.mayOverlap && waiting >= WORTH_OVERLAP ? waiting : null;
   return calls.mayOverlap && waiting >= 2 * WORTH_OVERLAP ? Math.ceil(waiting / 2) : waiting;
 }
 

@@ -11,10 +11,10 @@ export const CALL_TIMEOUT_MS = 10_000;
 
 export interface CallOptions {
   /**
-   * Each statement of the work stands on its own, so PostgreSQL needs no BEGIN and COMMIT around it. Its JIT stays as the
-   * server has it, so the planner's estimate must not grow with the tables.
+   * Names work whose statements each stand on their own, so PostgreSQL needs no BEGIN and COMMIT around it. Its JIT
+   * stays as the server has it, so the planner's estimate must not grow with the tables.
    */
-  alone?: boolean;
+  alone?: string;
 }
 
 /** Runs shared statements. Every call makes the tables first if need be, and has a deadline. */

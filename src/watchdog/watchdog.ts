@@ -43,6 +43,7 @@ export class Watchdog {
   #steadySince = performance.now();
   #sawOutage = false;
   #stopping = false;
+  #withoutPassengerUntil = 0;
   #nextCheckAt = Number.POSITIVE_INFINITY;
 
   constructor(db: Database, settings: Settings, { duties, passenger, onChecked }: WatchdogOptions) {
@@ -110,21 +111,25 @@ export class Watchdog {
 
   async #look(): Promise<Trouble> {
     const db = this.#db;
+    const { checkEveryMs, workerTimeoutMs } = this.#settings;
     const duties = this.#duties.map(({ duty }) => duty);
     const own = {
       signs: duties.map(({ sign }) => sign),
-      notes: [...turnClaims("watchdog", this.#settings.checkEveryMs / 2), ...duties.flatMap(({ note }) => note ?? [])],
+      notes: [...turnClaims("watchdog", checkEveryMs / 2), ...duties.flatMap(({ note }) => note ?? [])],
     };
+    const lookAlone = () => db.write(() => lookForTrouble(db.dialect, own), { alone: "check" });
     let row: Trouble | null = null;
     try {
-      row = await db.write(() => lookForTrouble(db.dialect, { ...own, columns: this.#passenger.columns() }), {
-        alone: true,
-      });
+      if (performance.now() < this.#withoutPassengerUntil) return await lookAlone();
+      const all = () => lookForTrouble(db.dialect, { ...own, columns: this.#passenger.columns() });
+      row = await db.write(all, { alone: "check with passenger" });
       return row;
     } catch (error) {
+      // A fault or a lock in the passenger's tables must not stop rescues. It meets the fault too, and reports it.
+      // The time is enough to mark a lease and then judge it, even just after an outage.
+      this.#withoutPassengerUntil = performance.now() + 2 * (workerTimeoutMs + 2 * checkEveryMs);
       if (!isCodeFault(error)) throw error;
-      // A fault in the passenger's columns must not stop rescues. It meets the fault too, and reports it.
-      return await db.write(() => lookForTrouble(db.dialect, own), { alone: true });
+      return await lookAlone();
     } finally {
       this.#passenger.hear(row);
     }
@@ -150,9 +155,9 @@ export class Watchdog {
         const retention = (yield* readDefinitions<Retention>("settings")).get("retention");
         return retention ? yield* duePruning(db.dialect, retention) : [];
       },
-      { alone: true },
+      { alone: "prune" },
     );
-    if (due.length > 0 && (await db.write(() => takeTurn("prune", everyMs * 0.9), { alone: true }))) {
+    if (due.length > 0 && (await db.write(() => takeTurn("prune", everyMs * 0.9), { alone: "prune turn" }))) {
       await prune(db, due, () => this.#stopping);
     }
     return everyMs;

@@ -21,7 +21,6 @@ import { NO_OFFER, type Occupant, Offers } from "./offers.js";
 import { Unsent } from "./unsent.js";
 
 const POLL_EVERY_MS = 1_000;
-const SLOWEST_POLL_MS = 5_000;
 
 /** A claimed job's place in the worker. */
 export type Slot = Fence & Occupant;
@@ -34,7 +33,9 @@ export interface PendingSuccess extends Success {
 /** A call that has been sent and not answered. */
 interface Flight {
   request: Exchange;
-  overlapped: boolean;
+  successes: readonly PendingSuccess[];
+  /** The successes of calls that were under way beside it, which it may not have seen. */
+  beside: PendingSuccess[];
   landed: Promise<unknown>;
 }
 
@@ -56,8 +57,6 @@ export class Dispatcher {
   readonly #options: DispatcherOptions;
   readonly #offers: Offers;
   readonly #exchanges: Loop;
-  /** Sends a second call while one is under way. */
-  readonly #overlaps: Loop;
   readonly #polls: Loop;
   readonly #stopListening: () => void;
   /** Claimed, and not yet known to be over in the database. */
@@ -70,15 +69,19 @@ export class Dispatcher {
   /** The database's clock minus `performance.now()`. It errs ahead, so that a job that is due never looks early. */
   #clockOffset = 0;
   #claiming = true;
+  #stopped = false;
+  #overlapDue = false;
+  /** The last call to come back failed. Until one succeeds, they go one at a time. */
+  #failing = false;
+  /** From a call that the loop did not send, for the loop to report. */
+  #strayFault: { error: unknown } | undefined;
   #lostId: string | undefined;
 
   constructor(options: DispatcherOptions) {
     const { logger, lease, source, policies, slots } = options;
     this.#options = options;
     this.#offers = new Offers(source, policies, slots);
-    const task = "record successes and claim jobs";
-    this.#exchanges = new Loop({ task, logger, runOnce: () => this.#exchange(0) });
-    this.#overlaps = new Loop({ task, logger, runOnce: () => this.#exchange(1) });
+    this.#exchanges = new Loop({ task: "record successes and claim jobs", logger, runOnce: () => this.#exchange() });
     this.#polls = new Loop({ task: "look for jobs", logger, runOnce: () => this.#poll() });
     this.#stopListening = source.listen((hint) => this.#hear(hint));
     lease.onNewId = () => this.#polls.wake();
@@ -92,7 +95,7 @@ export class Dispatcher {
   succeed(success: PendingSuccess): void {
     this.#unsent.add(success);
     this.#exchanges.wake();
-    if (this.#flights.size > 0) this.#overlaps.wake();
+    if (this.#flights.size > 0) this.#overlapSoon();
   }
 
   /** The attempt is over in the database, other than through `succeed`. */
@@ -105,7 +108,7 @@ export class Dispatcher {
   /** Resolves once the claims under way have come back. Their jobs go to `unclaim`. */
   async stopClaiming(): Promise<void> {
     this.#claiming = false;
-    await Promise.allSettled([...this.#flights].map((flight) => flight.landed));
+    await this.#allLanded();
   }
 
   /** Compares what the database and this worker believe is running here, and mends both. */
@@ -127,7 +130,8 @@ export class Dispatcher {
 
   async stop(): Promise<void> {
     this.#stopListening();
-    await Promise.all([this.#exchanges.stop(), this.#overlaps.stop(), this.#polls.stop()]);
+    this.#stopped = true;
+    await Promise.all([this.#exchanges.stop(), this.#polls.stop(), this.#allLanded()]);
   }
 
   #hear(hint: Hint): void {
@@ -140,50 +144,77 @@ export class Dispatcher {
   }
 
   async #poll(): Promise<number> {
-    const startedAt = performance.now();
     await this.reconcile();
     this.#exchanges.wake();
-    // A survey steps over every finished job that an old snapshot keeps, and should not take the time of the claims.
-    return Math.min(Math.max(POLL_EVERY_MS, 10 * (performance.now() - startedAt)), SLOWEST_POLL_MS);
+    return POLL_EVERY_MS;
   }
 
-  /** Sends one call, provided that at least `leastUnderWay` are unanswered. */
-  async #exchange(leastUnderWay: number): Promise<number> {
+  async #exchange(): Promise<number> {
     // Handlers that end in this turn of the event loop join the batch.
     await new Promise(setImmediate);
-    const { source, lease } = this.#options;
-    const [other] = this.#flights;
-    // SQLite works on this same thread, so there is nothing to overlap.
-    const mayOverlap = source.dialect === "postgres" && !this.#offers.quarantined;
-    const count = successesToSend(this.#unsent.successes.length, { underWay: this.#flights.size, mayOverlap });
-    if (count === null || this.#flights.size < leastUnderWay) return Number.POSITIVE_INFINITY;
-
-    const worker = this.#unsent.successes[0]?.worker ?? lease.id;
-    const successes = this.#unsent.takeSuccesses(count);
-    for (const { slot } of successes) this.#vacate(slot);
-    const spentClaims = this.#unsent.takeSpentClaims(other?.request.successes ?? []);
+    if (this.#failing) await this.#allLanded();
+    const fault = this.#strayFault;
+    this.#strayFault = undefined;
+    if (fault) throw fault.error;
     const now = this.now();
-    const claims = this.#claiming && worker === lease.id && worker !== this.#lostId;
-    const offer = claims ? this.#offers.make(now, this.#busy, other?.request) : NO_OFFER;
-    if (successes.length + spentClaims.length + offer.lanes.length === 0) return this.#offers.idleMs(now);
-
-    const request = { worker, claim: ++this.#lastClaim, successes, spentClaims, ...offer };
-    const flight: Flight = { request, overlapped: other !== undefined, landed: Promise.resolve() };
-    if (other) other.overlapped = true;
-    this.#flights.add(flight);
-    if (this.#unsent.successes.length > 0) this.#overlaps.wake();
-    flight.landed = this.#send(flight, successes);
+    const flight = this.#launch(now);
+    if (!flight) return this.#offers.idleMs(now);
     await flight.landed;
     return 0;
   }
 
-  async #send(flight: Flight, successes: readonly PendingSuccess[]): Promise<void> {
-    const { request } = flight;
+  /** The loop waits for its own call, so the second one starts from here. */
+  #overlapSoon(): void {
+    if (this.#overlapDue) return;
+    this.#overlapDue = true;
+    setImmediate(() => {
+      this.#overlapDue = false;
+      if (this.#flights.size === 0 || this.#stopped) return;
+      this.#launch(this.now())?.landed.catch((error) => {
+        this.#strayFault = { error };
+      });
+    });
+  }
+
+  #allLanded(): Promise<unknown> {
+    return Promise.allSettled([...this.#flights].map((flight) => flight.landed));
+  }
+
+  /** Null when there is nothing to send, or it has to wait for a call under way. */
+  #launch(now: number): Flight | null {
+    const { source, lease } = this.#options;
+    const [other] = this.#flights;
+    // SQLite works on this same thread, so there is nothing to overlap.
+    const mayOverlap = source.dialect === "postgres" && !this.#offers.quarantined && !this.#failing;
+    const count = successesToSend(this.#unsent.successes.length, { underWay: this.#flights.size, mayOverlap });
+    if (count === null) return null;
+
+    const worker = this.#unsent.successes[0]?.worker ?? lease.id;
+    const successes = this.#unsent.takeSuccesses(count);
+    for (const { slot } of successes) this.#vacate(slot);
+    const spentClaims = this.#unsent.takeSpentClaims(other?.successes ?? []);
+    const claims = this.#claiming && worker === lease.id && worker !== this.#lostId;
+    const offer = claims ? this.#offers.make(now, this.#busy, other?.request) : NO_OFFER;
+    if (successes.length + spentClaims.length + offer.lanes.length === 0) return null;
+
+    const request = { worker, claim: ++this.#lastClaim, successes, spentClaims, ...offer };
+    const flight: Flight = { request, successes, beside: [...(other?.successes ?? [])], landed: Promise.resolve() };
+    other?.beside.push(...successes);
+    this.#flights.add(flight);
+    if (this.#unsent.successes.length > 0) this.#overlapSoon();
+    flight.landed = this.#send(flight);
+    return flight;
+  }
+
+  async #send(flight: Flight): Promise<void> {
+    const { request, successes } = flight;
     const sentAt = performance.now();
     let answer: Exchanged;
     try {
       answer = await this.#options.source.exchange(request);
+      this.#failing = false;
     } catch (error) {
+      this.#failing = true;
       this.#unsent.putBack({ successes, spentClaims: request.spentClaims });
       this.#polls.wake();
       throw error;
@@ -201,7 +232,9 @@ export class Dispatcher {
       this.#options.lease.verify();
     }
     answer.claimed.sort((a, b) => a.lane - b.lane || comparePositions(a, b));
-    if (this.#offers.answered(request, answer, flight.overlapped)) this.#polls.wake();
+    // Those jobs may be what filled a gate at which this call was held.
+    for (const { slot } of flight.beside) this.#offers.vacated(slot);
+    if (this.#offers.answered(request, answer)) this.#polls.wake();
     this.#startAll(request, answer.claimed);
   }
 

@@ -78,7 +78,7 @@ export class Lease {
   async #renew(): Promise<number> {
     const { db, logger, timeoutMs, thread } = this.#options;
     const lost = this.#id;
-    const renewal = db.write(() => renewLease(lost, thread?.fault), { alone: true });
+    const renewal = db.write(() => renewLease(lost, thread?.fault), { alone: "lease" });
     // A silent connection can hold a call for longer than the lease lasts. A renewal that lands late does no harm.
     const late = () => new DatabaseUnavailableError("The database did not answer in time.");
     if (!(await within(Math.max(SHORTEST_DEADLINE_MS, timeoutMs / 2), renewal, late))) {

@@ -122,10 +122,8 @@ export class Offers {
   }
 
   /** Returns true if the limits must be read again before the next claim. */
-  answered(offer: Offer, answer: Exchanged, overlapped: boolean): boolean {
+  answered(offer: Offer, answer: Exchanged): boolean {
     this.#lanes.answered(offer.lanes, answer);
-    // The other call may have ended the very jobs that filled a gate.
-    if (overlapped) this.#lanes.reopen(() => true);
     if (!answer.stale || offer.lanes.length === 0 || offer.revision !== this.#rules?.revision) return false;
     this.#rules = null;
     return true;

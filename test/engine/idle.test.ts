@@ -1,8 +1,12 @@
 import pg from "pg";
 import { expect, it, onTestFinished, vi } from "vitest";
+import { silentLogger } from "../../src/core/logger.js";
 import { defineJob, webhook } from "../../src/index.js";
+import { Connections } from "../../src/store/postgres/connections.js";
+import { sql } from "../../src/store/sql.js";
 import { Connection } from "../../src/store/sqlite/connection.js";
-import { watchedFor } from "../faults/scene.js";
+import { only } from "../../src/store/work.js";
+import { count, watchedFor } from "../faults/scene.js";
 import { describePostgres, describeSqlite, describeStores } from "../support/databases.js";
 import { startProxy } from "../support/proxy.js";
 import { startHttp } from "../support/servers.js";
@@ -101,5 +105,32 @@ describeSqlite("an idle worker", (store) => {
     const write = vi.spyOn(Connection.prototype, "write");
     onTestFinished(() => write.mockRestore());
     expect(await perScaledMinute(() => write.mock.calls.length, 12 + 4)).toBeLessThanOrEqual(12 + 4);
+  });
+});
+
+describePostgres("statements without a transaction", (store) => {
+  it("the watchdog's check goes on while a table of the alerts is locked", async () => {
+    const database = await store.create();
+    await openWarden(database).startWatchdog();
+    const locker = new pg.Client(database.url);
+    await locker.connect();
+    onTestFinished(() => locker.end());
+    await locker.query("begin; lock jobwarden.silences");
+    await watchedFor(database, 200);
+    expect(
+      await count(database, "pg_locks where relation = 'jobwarden.silences'::regclass and mode like 'AccessEx%'"),
+    ).toBe(1);
+  });
+
+  it("work that has failed gets the server's timeouts, whatever other work has succeeded since", async () => {
+    const { url } = await store.create();
+    const connections = new Connections("test", { connectionString: url }, silentLogger);
+    onTestFinished(() => connections.close());
+    const timeout = (name) =>
+      connections.alone(name, only(sql`select current_setting('statement_timeout') as timeout`), "read");
+    await expect(connections.alone("check", only(sql`select 1 / 0`), "read")).rejects.toThrow("division by zero");
+    expect([await timeout("lease"), await timeout("check"), await timeout("check")]).toEqual(
+      ["0", "10s", "0"].map((timeout) => ({ timeout })),
+    );
   });
 });

@@ -31,6 +31,26 @@ describePostgres("a busy worker with two calls under way", (store) => {
     expect(runs).toHaveLength(128);
   });
 
+  it("reports an outage once, and its end only when it is over", async () => {
+    const database = await store.create();
+    const proxy = await startProxy(database.url);
+    const { job, started, finish } = heldJob();
+    const warden = openWarden(proxy, { jobs: [job] });
+    await warden.enqueueMany(job, times(128));
+    await warden.startWorker({ concurrency: 128 });
+    await started(128);
+    const levels = () =>
+      warden.logs.filter(({ message }) => message.includes("record successes")).map(({ level }) => level);
+
+    proxy.cut();
+    finish();
+    await until(() => proxy.refused() > 60);
+    expect(levels()).toEqual(["error"]);
+    proxy.restore();
+    await until(async () => (await count(database, "jobwarden.finished")) === 128 && levels().length > 1);
+    expect(levels()).toEqual(["error", "info"]);
+  });
+
   it.each([
     ["its slots", undefined, 150],
     ["a cap", 100, 100],

@@ -65,7 +65,7 @@ export class Connections {
   /** Opened before a connection was lost, so probably dead too, or left on a server that is no longer the primary. */
   readonly #doubted = new WeakSet<pg.PoolClient>();
   #readCommitted = true;
-  #aloneFailed = false;
+  readonly #failedAlone = new Set<string>();
 
   constructor(location: string, options: pg.PoolConfig, logger: Logger) {
     this.location = location;
@@ -103,16 +103,16 @@ export class Connections {
    * Work whose statements need no transaction. Without one the server has no timeout, and a statement that we gave up on
    * may still wait there for a lock. So after a failure it gets a transaction until it succeeds, and none pile up.
    */
-  async alone<T>(work: Work<T>, mode: TransactionOptions["mode"]): Promise<T> {
-    const bare = !this.#aloneFailed && (this.#readCommitted || mode === "read");
+  async alone<T>(name: string, work: Work<T>, mode: TransactionOptions["mode"]): Promise<T> {
+    const bare = !this.#failedAlone.has(name) && (this.#readCommitted || mode === "read");
     try {
       const result = await (bare
         ? this.#use({}, (send) => drive(work, (statement) => send(statement, mode === "write")))
         : this.transaction(work, { mode }));
-      this.#aloneFailed = false;
+      this.#failedAlone.delete(name);
       return result;
     } catch (error) {
-      this.#aloneFailed = true;
+      this.#failedAlone.add(name);
       throw error;
     }
   }

@@ -72,7 +72,7 @@ export class PostgresIntake implements Pick<JobIntake, "enqueue" | "enqueueIn" |
 
   async writeManyJobs<T>(sample: readonly NewJob[], work: () => Work<T>): Promise<T> {
     await this.#whenReady(CALL_TIMEOUT_MS);
-    return untilUnlocked(sample, performance.now() + CALL_TIMEOUT_MS, async () => {
+    const send = async () => {
       for (let tries = 1; ; tries++) {
         const receipt = randomUUID();
         let result: T | undefined;
@@ -91,6 +91,11 @@ export class PostgresIntake implements Pick<JobIntake, "enqueue" | "enqueueIn" |
           if (tries === 3) throw isReadOnly(error) ? error : this.#unanswered(error);
         }
       }
+    };
+    // One try can take minutes, so the patience for a lock counts from the first conflict.
+    return send().catch((error) => {
+      if (!isLockConflict(error)) throw error;
+      return untilUnlocked(sample, performance.now() + CALL_TIMEOUT_MS, send);
     });
   }
 

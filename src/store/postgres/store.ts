@@ -59,12 +59,12 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
     dialect: "postgres",
     location,
     migrate: () => calls.track(ready),
-    read: (work, options) =>
+    read: (work, { alone } = {}) =>
       call(() =>
-        options?.alone ? connections.alone(work(), "read") : connections.transaction(work(), { mode: "read" }),
+        alone ? connections.alone(alone, work(), "read") : connections.transaction(work(), { mode: "read" }),
       ),
-    write: (work, options) =>
-      call(() => (options?.alone ? retried(() => connections.alone(work(), "write")) : write(work))),
+    write: (work, { alone } = {}) =>
+      call(() => (alone ? retried(() => connections.alone(alone, work(), "write")) : write(work))),
     enqueue: (jobs) => calls.track(() => intake.enqueue(jobs)),
     enqueueIn: (tx, jobs) => calls.track(() => intake.enqueueIn(tx, jobs)),
     writeJobs: (jobs, work) => call(() => writeJobs(jobs, work)),

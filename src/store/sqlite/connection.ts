@@ -70,6 +70,14 @@ export class Connection {
     return this.#writes.add({ work, deadline: performance.now() + CALL_TIMEOUT_MS }) as Promise<T>;
   }
 
+  /** For a huge write: beside others it would need a savepoint, which keeps each changed page in memory. */
+  writeApart<T>(work: () => Work<T>): Promise<T> {
+    return new Promise<unknown>((resolve, reject) => {
+      const item = { work, deadline: performance.now() + CALL_TIMEOUT_MS };
+      this.#commitTogether([{ item, resolve, reject }]).catch(reject);
+    }) as Promise<T>;
+  }
+
   /** Changes whenever another connection has committed. Null while the file is too busy to tell. */
   dataVersion(): number | null {
     try {

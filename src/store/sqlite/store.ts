@@ -55,7 +55,7 @@ export function openSqlite({ location, path }: Extract<Target, { dialect: "sqlit
     write,
     enqueue: (jobs) => calls.track(() => enqueue(jobs)),
     writeJobs: (_, work) => write(work),
-    writeManyJobs: (_, work) => write(work),
+    writeManyJobs: (_, work) => call((connection) => connection.writeApart(work)),
     noteRefusal: (refusal) => refusals.note(refusal),
     enqueueIn() {
       throw new UsageError("tx needs PostgreSQL: on SQLite jobwarden writes through its own connection. Leave tx out.");

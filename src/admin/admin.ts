@@ -11,6 +11,7 @@ import type { Database } from "../store/store.js";
 import type { Admin, AuditRecord } from "./api.js";
 import { cancelJobs } from "./cancel.js";
 import { dismiss, listDeadGroups, listDeadLetters } from "./dead-letters.js";
+import { erase } from "./erase.js";
 import { requeue } from "./requeue.js";
 import { restartJob } from "./restart.js";
 import { readLimit, readRefsFilter } from "./selection.js";
@@ -32,6 +33,7 @@ export function createAdmin(context: { db: Database; settings: Settings }): Admi
       list: (options) => listJobs(db, options),
       cancel: (target: unknown, attribution?: unknown) => cancelJobs(db, target, attribution),
       restart: (id, options) => restartJob(db, settings, id, options),
+      erase: (options) => erase(db, options),
     },
     dead: {
       list: (options) => listDeadLetters(db, options),

@@ -27,6 +27,11 @@ export interface Admin {
      * waiting, and a dead letter is requeued.
      */
     restart(id: string, options?: RestartOptions): Promise<RestartResult>;
+    /**
+     * Removes one customer's data from jobs, steps, incidents and alerts, for good. Their unfinished jobs are cancelled
+     * and their dead letters dismissed.
+     */
+    erase(options: EraseOptions): Promise<EraseResult>;
   };
   dead: {
     /** The latest to die comes first. With no selection, all dead letters. */
@@ -128,6 +133,27 @@ export interface CancelOptions extends Attribution {
   /** The unique key given at enqueue. */
   key?: string;
   refs?: GivenRefs;
+}
+
+export interface EraseOptions extends Attribution {
+  /** The jobs that have all of these refs. */
+  refs: GivenRefs;
+  /** Reports what would happen, and changes nothing. */
+  dryRun?: boolean;
+}
+
+export interface EraseResult {
+  /** The jobs that were erased, or in a dry run would be. */
+  ids: string[];
+  /** Those of them that had not ended. */
+  cancelled: string[];
+  /** The incidents whose details or alerts concerned the customer. */
+  incidentIds: string[];
+  /** How many batches had the refs. */
+  batches: number;
+  /** What is left for a person to do or check. */
+  warnings: string[];
+  dryRun: boolean;
 }
 
 /**

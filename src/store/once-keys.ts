@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import type { Fence } from "../core/claim.js";
 import { type StepRecord, stepEntry } from "../core/journal.js";
 import { judgeOnceKey, type OnceVerdict, type Reservation } from "../core/once-key.js";
@@ -8,6 +9,11 @@ import { only, run, type Work } from "./work.js";
 
 export interface OnceStep extends StepRecord {
   onceKey: string;
+}
+
+/** A key often names a customer, and has to outlive the erasure of their data. */
+function digestOf({ onceKey }: OnceStep): string {
+  return createHash("sha256").update(onceKey).digest("base64url");
 }
 
 /** Tries to reserve the step's key, and records its start if so. Null if the attempt no longer holds its job. */
@@ -21,7 +27,7 @@ export function* startOnceStep(fence: Fence, step: OnceStep): Work<OnceVerdict |
     yield* run(sql`
       update jobwarden.once_keys set job_id = ${fence.id}, step = ${step.name}, worker = ${fence.worker},
         claim = ${fence.claim}, at_most_once = ${Number(atMostOnce)}
-      where key = ${step.onceKey}`);
+      where key = ${digestOf(step)}`);
     yield* writeJournal([{ fence, ageMs: 0, position: null, entries: [stepEntry({ ...step, atMostOnce }, null)] }]);
   }
   return verdict;
@@ -31,7 +37,7 @@ export function* startOnceStep(fence: Fence, step: OnceStep): Work<OnceVerdict |
 function* lockReservation(fence: Fence, step: OnceStep): Work<Reservation> {
   yield* run(sql`
     insert into jobwarden.once_keys as k (key, job_id, step, worker, claim, at_most_once)
-    values (${step.onceKey}, ${fence.id}, ${step.name}, ${fence.worker}, ${fence.claim}, ${Number(step.atMostOnce)})
+    values (${digestOf(step)}, ${fence.id}, ${step.name}, ${fence.worker}, ${fence.claim}, ${Number(step.atMostOnce)})
     on conflict (key) do update set claim = k.claim`);
   type Row = Pick<Reservation, "jobId" | "holder"> & {
     atMostOnce: number;
@@ -44,7 +50,7 @@ function* lockReservation(fence: Fence, step: OnceStep): Work<Reservation> {
         when f.state = 'dead' then 'dead' else 'gone' end as holder
     from jobwarden.once_keys k
     left join jobwarden.jobs j on j.id = k.job_id left join jobwarden.finished f on f.id = k.job_id
-    where k.key = ${step.onceKey}`);
+    where k.key = ${digestOf(step)}`);
   return { ...row, atMostOnce: atMostOnce === 1, value: text === null ? null : { text, secrets } };
 }
 

@@ -7,7 +7,7 @@ import { quoteValue } from "../../core/text.js";
 import { choice, examples, oneMore, ref, withAttribution, withLimit, withRewind } from "../flags.js";
 import { parseJobInput } from "../input/job-inputs.js";
 import { checkingName } from "../known-name.js";
-import { printChange, printRestart } from "../output/changes.js";
+import { printChange, printErasure, printRestart } from "../output/changes.js";
 import { printJob, printJobs } from "../output/jobs.js";
 import type { Shell } from "../shell.js";
 
@@ -25,7 +25,7 @@ interface CancelFlags extends Attribution {
 }
 
 export function addJobs(program: Command, shell: Shell): void {
-  const jobs = program.command("jobs").description("list, show, restart and cancel jobs");
+  const jobs = program.command("jobs").description("list, show, restart, cancel and erase jobs");
 
   const list = jobs
     .command("list")
@@ -108,5 +108,20 @@ export function addJobs(program: Command, shell: Shell): void {
         for (const warning of result.warnings) terminal.paragraph(warning, { text: "Warning: ", tone: "yellow" });
       });
       shell.failed = result.skipped.length > 0;
+    });
+
+  const erase = jobs
+    .command("erase")
+    .summary("remove one customer's data for good")
+    .description(
+      "Remove one customer's data from jobs, steps, incidents and alerts, for good. " +
+        "Their unfinished jobs are cancelled and their dead letters dismissed.",
+    )
+    .requiredOption("--ref <name=value>", "the jobs with this ref; can be repeated", ref)
+    .option("--dry-run", "say what would happen, and change nothing");
+  withAttribution(erase)
+    .addHelpText("after", examples("jobs erase --ref account=acme --dry-run", 'jobs erase --ref account=acme --reason "ticket 812"'))
+    .action(async ({ ref: refs, ...options }: Attribution & { ref: Refs; dryRun?: boolean }) => {
+      shell.print(await shell.ask((warden) => warden.jobs.erase({ ...options, refs })), printErasure);
     });
 }

@@ -1,4 +1,4 @@
-import type { ChangeResult, RestartResult } from "../../admin/api.js";
+import type { ChangeResult, EraseResult, RestartResult } from "../../admin/api.js";
 import { counted } from "../../core/phrases.js";
 import type { Terminal } from "./terminal.js";
 import { formatNumber } from "./text.js";
@@ -22,6 +22,20 @@ export function printChange(
   if (skipped.length > SKIPPED_SHOWN) {
     terminal.line(`${formatNumber(skipped.length - SKIPPED_SHOWN)} more were skipped; --json lists them all.`);
   }
+  if (dryRun) terminal.line("This was a dry run, and nothing has changed.");
+}
+
+export function printErasure(terminal: Terminal, result: EraseResult): void {
+  const { ids, cancelled, incidentIds, batches, dryRun } = result;
+  const [erase, cancel] = dryRun ? ["Would erase", "Would cancel"] : ["Erased", "Cancelled"];
+  const lines = [
+    ids.length > 0 && `${erase} ${counted(ids.length, "job")}: ${listIds(ids, ids.length)}.`,
+    cancelled.length > 0 && `${cancel} ${formatNumber(cancelled.length)} of them first.`,
+    incidentIds.length > 0 && `${erase} their data in ${counted(incidentIds.length, "incident")}.`,
+    batches > 0 && `${erase} their data in ${formatNumber(batches)} ${batches === 1 ? "batch" : "batches"}.`,
+  ].filter((line) => line !== false);
+  for (const line of lines.length > 0 ? lines : ["No job, incident or batch has these refs."]) terminal.line(line);
+  for (const warning of result.warnings) terminal.paragraph(warning, { text: "Warning: ", tone: "yellow" });
   if (dryRun) terminal.line("This was a dry run, and nothing has changed.");
 }
 

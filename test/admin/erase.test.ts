@@ -1,0 +1,116 @@
+import { expect, it } from "vitest";
+import { withoutValues } from "../../src/core/erasure.js";
+import { defineJob, PermanentError } from "../../src/index.js";
+import { aborted, openWarden } from "../engine/wardens.js";
+import { describeStores } from "../support/databases.js";
+import { runCli } from "../support/processes.js";
+import { until } from "../support/wait.js";
+
+/** Every row of every table, as text. */
+async function dump(store, database) {
+  const tables = await database.query(
+    store.kind === "postgres"
+      ? "select 'jobwarden.' || tablename as name from pg_tables where schemaname = 'jobwarden'"
+      : "select name from sqlite_master where type = 'table' and name like 'jobwarden%'",
+  );
+  const lines = [];
+  for (const { name } of tables) {
+    for (const row of await database.query(`select * from ${name}`)) lines.push(`${name} ${JSON.stringify(row)}`);
+  }
+  return lines;
+}
+
+describeStores("erasing a customer", (store) => {
+  const invoices = [];
+  const job = defineJob({
+    name: "bill",
+    refs: ({ who }) => ({ account: who }),
+    perKey: { key: ({ who }) => who, concurrency: 5 },
+    timeouts: { progress: 300 },
+    async run({ who, ending }, ctx) {
+      await ctx.step(`Invoice ${who}`, () => `invoice ${invoices.push(who)} of ${who}`, { onceKey: `invoice:${who}` });
+      ctx.progress({ checkpoint: { who } });
+      if (ending === "fail") throw new PermanentError(`The card of ${who} was refused`);
+      if (ending === "hang") await ctx.step(`Wait for ${who}`, ({ signal }) => aborted(signal));
+      return ending === "dismiss" ? ctx.dismiss(`${who} has left`) : `billed ${who}`;
+    },
+  });
+
+  async function scene() {
+    invoices.length = 0;
+    const database = await store.create();
+    const warden = openWarden(database, { jobs: [job] });
+    const add = async (who, ending, options = {}) =>
+      (await warden.enqueue(job, { who, ending, password: `pw-${who}` }, { key: `${who}-${ending}`, ...options })).id;
+    await warden.startWorker({ concurrency: 10 });
+    const ids = {};
+    for (const who of ["globex", "zebra"]) {
+      ids[who] = [];
+      for (const [ending, state] of [["end", "succeeded"], ["fail", "dead"], ["dismiss", "dismissed"], ["hang", "running"]]) {
+        ids[who].push(await add(who, ending, { keepKeyFor: "1d" }));
+        await warden.reached(ids[who].at(-1), state);
+      }
+      ids[who].push(await add(who, "wait", { delay: "1d" }));
+    }
+    await until(() => ["dead-letters", "stuck"].every((rule) => warden.alerts.some(({ data }) => data.rule === rule && JSON.stringify(data).includes("zebra"))));
+    return { database, warden, ids, add };
+  }
+
+  it("leaves no trace of them in any table, and all of another customer", async () => {
+    const { database, warden, ids } = await scene();
+    await warden.enqueueBatch(job, [], { refs: { account: "zebra" } });
+    await warden.jobs.cancel({ refs: { account: "zebra" }, ids: [ids.zebra[4]], reason: "Zebra asked for it" });
+    const others = () => Promise.all(ids.globex.map((id) => warden.getJob(id)));
+    const before = await others();
+
+    const result = await warden.jobs.erase({ refs: { account: "zebra" }, by: "dana", reason: "zebra left" });
+
+    expect(result).toMatchObject({ ids: ids.zebra, cancelled: [ids.zebra[3]], batches: 1, warnings: [] });
+    expect(result.incidentIds).toHaveLength(2);
+    expect((await dump(store, database)).filter((line) => /zebra/i.test(line))).toEqual([]);
+    expect(await others()).toEqual(before);
+    expect((await Promise.all(ids.zebra.map((id) => warden.getJob(id)))).map(({ state, input }) => [state, input])).toEqual(
+      ["succeeded", "dismissed", "dismissed", "cancelled", "cancelled"].map((state) => [state, "[erased]"]),
+    );
+    expect((await warden.audit())[0]).toMatchObject({
+      action: "erase",
+      by: "dana",
+      reason: "[erased] left",
+      subject: "ref account=[erased]",
+      jobCount: 5,
+    });
+  });
+
+  it("does not let a step with a onceKey run again", async () => {
+    const { warden, add } = await scene();
+    await warden.jobs.erase({ refs: { account: "zebra" } });
+    await warden.reached(await add("zebra", "end"), "succeeded");
+    expect(invoices).toEqual(["globex", "zebra"]);
+  });
+
+  it("changes nothing in a dry run, and names a schedule that would bring the data back", async () => {
+    const { database, warden, ids } = await scene();
+    await warden.schedules.set("yearly", { job, input: { who: "zebra" }, cron: "0 1 29 2 *" });
+    const traces = async () => (await dump(store, database)).filter((line) => /^jobwarden.(finished|refs|audit)/.test(line));
+    const before = await traces();
+
+    const { code, stdout } = await runCli(["jobs", "erase", "--ref", "account=zebra", "--dry-run", "--database", database.url]);
+
+    expect(code).toBe(0);
+    expect(stdout).toContain(`Would erase 5 jobs: ${ids.zebra.join(", ")}.\nWould cancel 2 of them first.`);
+    expect(stdout).toContain('The schedule "yearly"');
+    expect(await traces()).toEqual(before);
+  });
+
+  it("is refused without a ref", async () => {
+    const warden = openWarden(await store.create());
+    await expect(warden.jobs.erase({ refs: {} })).rejects.toThrow("say whose data goes");
+    await expect(warden.jobs.erase({ refs: { account: "" } })).rejects.toThrow("has no value");
+  });
+});
+
+it("a value is erased from a text only where it stands as a whole word", () => {
+  expect(withoutValues("ref account=7, not 70, 1.7 or 7.5. (7)", { account: "7" })).toBe(
+    "ref account=[erased], not 70, 1.7 or 7.5. ([erased])",
+  );
+});

@@ -4,15 +4,14 @@ import { execFileSync, spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { chownSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { isRoot } from "./programs.js";
+import { freePort, isRoot, serverUser } from "./programs.js";
 
 const { binaries, durable } = JSON.parse(process.argv[2]);
 const released = Promise.race(["disconnect", "SIGTERM", "SIGINT"].map((event) => once(process, event)));
 const password = randomBytes(16).toString("hex");
-const owner = isRoot ? unprivilegedUser() : {};
+const owner = serverUser();
 const folder = mkdtempSync(join(tmpdir(), "jobwarden-postgres-"));
 const dataFolder = join(folder, "data");
 // Without a valid locale in its environment the server refuses to start on macOS.
@@ -34,12 +33,6 @@ try {
 } finally {
   rmSync(folder, { recursive: true, force: true });
   if (process.connected) process.disconnect();
-}
-
-/** PostgreSQL refuses to run as root. */
-function unprivilegedUser() {
-  const id = (flag) => Number(execFileSync("id", [flag, "nobody"], { encoding: "utf8" }));
-  return { uid: id("-u"), gid: id("-g") };
 }
 
 function createCluster() {
@@ -86,12 +79,4 @@ function readStartLog(server) {
       resolve(log);
     });
   });
-}
-
-async function freePort() {
-  const probe = createServer().listen(0, "127.0.0.1");
-  await once(probe, "listening");
-  const { port } = probe.address();
-  await once(probe.close(), "close");
-  return port;
 }

@@ -19,7 +19,7 @@ export class PostgresMissingError extends Error {
  * Its data is removed on `stop()`, or when this process ends in any way.
  */
 export async function startPostgres({ durable }) {
-  const binaries = findBinaries() ?? installBinaries();
+  const binaries = postgresBinaries();
   // Detached, so that Ctrl-C reaches only this process and the keeper lives to clean up.
   const keeper = fork(new URL("postgres-keeper.js", import.meta.url), [JSON.stringify({ binaries, durable })], {
     detached: true,
@@ -39,6 +39,10 @@ export async function startPostgres({ durable }) {
       await exited;
     },
   };
+}
+
+export function postgresBinaries() {
+  return findBinaries() ?? installBinaries();
 }
 
 function findBinaries() {

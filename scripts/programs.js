@@ -1,5 +1,7 @@
-import { spawnSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
+import { once } from "node:events";
 import { existsSync } from "node:fs";
+import { createServer } from "node:net";
 import { delimiter, join } from "node:path";
 
 export const isRoot = process.getuid?.() === 0;
@@ -24,4 +26,18 @@ export function handOverTo(program, args, options = {}) {
   const { error, status } = spawnSync(program, args, { stdio: "inherit", ...options });
   if (error) throw error;
   process.exit(status ?? 1);
+}
+
+/** The `uid` and `gid` to start a server with. PostgreSQL refuses to run as root. */
+export function serverUser() {
+  const id = (flag) => Number(execFileSync("id", [flag, "nobody"], { encoding: "utf8" }));
+  return isRoot ? { uid: id("-u"), gid: id("-g") } : {};
+}
+
+export async function freePort() {
+  const probe = createServer().listen(0, "127.0.0.1");
+  await once(probe, "listening");
+  const { port } = probe.address();
+  await once(probe.close(), "close");
+  return port;
 }

@@ -1,9 +1,9 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
-import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { freePort } from "./programs.js";
 import { findProgram, installSystemPackages } from "./system-packages.js";
 
 const program = { names: ["redis-server"] };
@@ -37,12 +37,4 @@ export async function startRedis() {
     server.once("error", reject).once("close", () => reject(new Error(`Redis stopped at its start:\n${log}`)));
   });
   return { url: `redis://127.0.0.1:${port}`, stop };
-}
-
-async function freePort() {
-  const probe = createServer().listen(0, "127.0.0.1");
-  await once(probe, "listening");
-  const { port } = probe.address();
-  await once(probe.close(), "close");
-  return port;
 }

@@ -1,0 +1,75 @@
+// The application under test: its jobs and its config. Everything that it does is written to the harness first.
+import { writeSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { CAP, TICK_MS, WORKER_TIMEOUT_MS } from "./mix.js";
+
+const RECORDS_FD = 4;
+const order = JSON.parse(process.argv[2]);
+const { createWarden, defineJob, PermanentError, TransientError, webhook } = await import(order.library);
+
+process.once("disconnect", () => process.exit(1));
+
+/** Synchronous, so that a record outlives a SIGKILL that follows it. All processes share the clock `at`. */
+export function record(kind, fields) {
+  const at = Number(process.hrtime.bigint() / 1_000n);
+  writeSync(RECORDS_FD, `${JSON.stringify({ kind, at, pid: process.pid, ...fields })}\n`);
+}
+
+let runs = 0;
+const work = (mostMs) => sleep(Math.random() * mostMs);
+
+function recorded(name, definition, body) {
+  return defineJob({
+    name,
+    retry: { maxAttempts: 8, backoff: [50], jitter: 0 },
+    ...definition,
+    async run(input, ctx) {
+      const run = `${process.pid}-${++runs}`;
+      const note = (kind, fields) => record(kind, { run, job: ctx.id, ...fields });
+      note("started", { name, tick: ctx.tick?.at });
+      const verdict = await body(input, ctx, note);
+      note("returned");
+      return verdict ?? { run, pid: process.pid, attempt: ctx.attempt };
+    },
+  });
+}
+
+const jobs = [
+  recorded("plain", {}, () => work(40)),
+  recorded("recalled", {}, () => work(20)),
+  recorded("tick", { priority: 1 }, () => work(20)),
+  recorded("limited", { concurrency: CAP, priority: 1 }, () => work(16)),
+  recorded("declined", {}, (_, ctx) => ctx.dismiss("The card was declined.")),
+  recorded("doomed", {}, () => Promise.reject(new PermanentError("The account is closed."))),
+  recorded("flaky", {}, ({ n }, ctx) => {
+    if (ctx.attempt <= 1 + (n % 2)) throw new TransientError("The service is busy.");
+  }),
+  recorded("hanging", { timeouts: { progress: 1_000 }, onStuck: "retry" }, async (_, { attempt, signal }) => {
+    if (attempt === 1) await sleep(3_600_000, undefined, { signal });
+  }),
+  recorded("steps", {}, async ({ n }, ctx, note) => {
+    note("reserved", { token: await ctx.step("Reserve", () => work(20).then(Math.random)) });
+    if (order.store === "postgres") {
+      await ctx.transaction("Book", async (client) => void (await client.query("insert into ledger values ($1)", [ctx.id])));
+      note("booked");
+    }
+    await ctx.step("Charge", () => work(5).then(() => note("charged")), { atMostOnce: true });
+    if (n % 4 === 0 && ctx.attempt === 1) throw new TransientError("The receipt was not sent.");
+  }),
+];
+
+const log = (_, message) => console.error(`${new Date().toISOString()} ${message}`);
+
+export const warden = createWarden({
+  database: order.url,
+  jobs,
+  schedules: { often: { job: "tick", every: TICK_MS, grace: "1s", overlap: "allow" } },
+  workerTimeout: WORKER_TIMEOUT_MS,
+  checkEvery: 250,
+  alerts: {
+    channels: { oncall: webhook({ url: order.receiver }) },
+    groupWait: 250,
+    floodBrake: { limit: 1_000, per: "1s" },
+  },
+  logger: { debug() {}, info() {}, warn: log, error: log },
+});

@@ -1,0 +1,26 @@
+/** Every dead letter, stuck job, lost attempt and missed run belongs to an incident that the receiver has heard of. */
+export function* checkAnnouncements({ recorded, jobs, jobsById, attempts, incidents, ticks, calmSince }) {
+  const heard = new Set(
+    recorded("alerted").flatMap(({ type, incident }) => (type === "incident.opened" ? [incident] : [])),
+  );
+  const announced = incidents.filter(({ id }) => heard.has(id));
+  const silent = (what) => ({ text: `Nobody was told of ${what}.`, mayHeal: true });
+  /** `since` is an incident's first failure. That can be dated up to `laterMs` after the time that we have. */
+  const covered = (rule, at, laterMs = 0) =>
+    announced.some((each) => each.rule === rule && each.since <= at + laterMs && at <= (each.until ?? at));
+
+  for (const { id, name, state, incident } of jobs) {
+    if (state === "dead" && !heard.has(incident)) yield silent(`the dead letter ${id} (${name})`);
+  }
+  for (const { job, name, outcome, at } of attempts) {
+    // One that ends as a dead letter is announced as that.
+    if (at > calmSince || jobsById.get(job)?.state === "dead") continue;
+    if (outcome === "timed-out" && !covered("stuck", at)) yield silent(`the stuck job ${job} (${name})`);
+    if (outcome === "lost" && !covered("worker-lost", at)) yield silent(`the lost attempt at job ${job} (${name})`);
+  }
+  for (const { at, last, missed } of ticks) {
+    if (missed && at <= calmSince && !covered("missed-run", last, 1_000)) {
+      yield silent(`the run that was missed at ${new Date(at).toISOString()}`);
+    }
+  }
+}

@@ -1,0 +1,38 @@
+// What the database says at the end, to be held against what the processes and the receiver have recorded.
+
+const numbers = (rows, ...columns) =>
+  rows.map((row) => ({ ...row, ...Object.fromEntries(columns.map((name) => [name, row[name] && Number(row[name])])) }));
+
+export async function readTables(database, store) {
+  const jobs = await database.query(`
+    select cast(id as text) as id, name, input, state, result, attempts, worker, cast(incident_id as text) as incident
+    from jobwarden.finished
+    union all select cast(id as text), name, input, 'unfinished', null, attempts, worker, null from jobwarden.jobs`);
+  const attempts = await database.query(
+    "select cast(job_id as text) as job, name, outcome, ended_at as at from jobwarden.attempts",
+  );
+  const incidents = await database.query(
+    "select cast(id as text) as id, rule, subject, tally, resolved_at as until from jobwarden.incidents",
+  );
+  const ledger = store === "postgres" ? await database.query("select cast(job_id as text) as job from ledger") : null;
+  return {
+    jobs: jobs.map(({ input, result, ...job }) => ({ ...job, n: JSON.parse(input)?.n, result: JSON.parse(result) })),
+    attempts: numbers(attempts, "at"),
+    incidents: numbers(incidents, "until").map(({ tally, ...each }) => ({ ...each, since: JSON.parse(tally).firstAt })),
+    ledger,
+  };
+}
+
+/** A schedule keeps only its latest ticks, so they are read throughout the run. */
+export class TickHistory {
+  ticks = [];
+
+  async read(database) {
+    const found = await database.query(
+      "select at, last_at as last, count, cast(job_id as text) as job, skipped, missed from jobwarden.ticks order by at",
+    );
+    const latest = numbers(found, "at", "last", "count");
+    this.ticks = [...this.ticks.filter(({ at }) => at < (latest[0]?.at ?? Number.POSITIVE_INFINITY)), ...latest];
+    return this.ticks;
+  }
+}

@@ -1,0 +1,63 @@
+import { fork } from "node:child_process";
+import { once } from "node:events";
+import { appendFileSync } from "node:fs";
+import { createInterface } from "node:readline";
+
+/** A place for one process, which a process manager fills again whenever it ends. */
+export class Managed {
+  #options;
+  #child;
+  #closed;
+  #signalled = false;
+  #retired = false;
+  /** Resolves once the present process has started its work. */
+  ready;
+
+  /** `onRecord` also hears of an end that no signal of ours explains. */
+  constructor(options) {
+    this.#options = options;
+    this.#start();
+  }
+
+  send(message) {
+    // A process that has just been killed cannot take it, and what it was never asked for counts nowhere.
+    if (this.#child.connected) this.#child.send(message, () => {});
+  }
+
+  /** Resolves once the process has ended, and its successor has been started. */
+  async end(signal) {
+    this.#signalled = true;
+    this.#child.kill(signal);
+    await this.#closed;
+  }
+
+  /** Returns the way to thaw it. */
+  freeze() {
+    const child = this.#child;
+    child.kill("SIGSTOP");
+    return () => child.kill("SIGCONT");
+  }
+
+  retire(signal) {
+    this.#retired = true;
+    return this.end(signal);
+  }
+
+  #start() {
+    const { program, order, logFile, onRecord } = this.#options;
+    const stdio = ["ignore", "ignore", "pipe", "ipc", "pipe"];
+    const child = fork(new URL(program, import.meta.url), [JSON.stringify(order)], { stdio, execArgv: [] });
+    const kill = () => child.kill("SIGKILL");
+    process.once("exit", kill);
+    this.#child = child;
+    this.#signalled = false;
+    this.ready = once(child, "message");
+    createInterface(child.stderr).on("line", (line) => appendFileSync(logFile, `${program} ${child.pid} ${line}\n`));
+    createInterface(child.stdio[4]).on("line", (line) => onRecord(JSON.parse(line)));
+    this.#closed = once(child, "close").then(([code, signal]) => {
+      process.off("exit", kill);
+      if (!this.#signalled) onRecord({ kind: "crashed", pid: child.pid, program, how: signal ?? `status ${code}` });
+      if (!this.#retired) this.#start();
+    });
+  }
+}

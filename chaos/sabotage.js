@@ -1,0 +1,28 @@
+// Breaks one safeguard in a scratch copy of the built library, to show that the checks can fail.
+import { cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+
+/** For each safeguard: the texts that are its heart, and what takes their place. */
+export const safeguards = {
+  // Any worker's success ends a job.
+  fence: [
+    [/and worker = p_worker\s+and claim = p_claims\[.*\]/, ""],
+    [/where \+j\.worker = \$\{worker\} and j\.claim = s\.fence/, ""],
+    // A worker also stops its own stale attempts, when it next looks.
+    [/this\.#attempts\.get\(slot\)\?\.interrupt\(null\)/, "undefined"],
+  ],
+  // Claims count the running jobs without taking turns. SQLite has no such lock: its one writer is the turn.
+  "cap-lock": [[/pg_advisory_xact_lock\(hashtext\('jobwarden gate'\), l\.id\)/, "l.id"]],
+  // An alert counts as sent before it is.
+  outbox: [[/set claim = claim \+ 1,/, "set sent_at = jobwarden.now(), claim = claim + 1,"]],
+};
+
+export function copyWithout(safeguard, dist, target) {
+  cpSync(dist, target, { recursive: true });
+  const files = readdirSync(target, { recursive: true }).flatMap((file) => (file.endsWith(".js") ? join(target, file) : []));
+  for (const [heart, replacement] of safeguards[safeguard]) {
+    const path = files.find((file) => heart.test(readFileSync(file, "utf8")));
+    if (!path) throw new Error(`The library no longer holds ${heart}. Bring chaos/sabotage.js up to date.`);
+    writeFileSync(path, readFileSync(path, "utf8").replace(heart, replacement));
+  }
+}

@@ -1,0 +1,74 @@
+import { expect, it } from "vitest";
+import { check } from "../../chaos/checks/all.js";
+
+/** The evidence of a run in which nothing went wrong. */
+function goodRun() {
+  const records = [];
+  const jobs = [];
+  const succeed = (id, name, at, extra = {}) => {
+    const run = `7-${id}`;
+    jobs.push({ id, name, n: Number(id), state: "succeeded", attempts: 1, worker: "host-7-a", result: { run, pid: 7, attempt: 1 } });
+    records.push({ kind: "started", job: id, run, name, at, ...extra }, { kind: "returned", job: id, run, at: at + 10 });
+    if (name !== "tick") records.push({ kind: "acknowledged", job: id, n: Number(id) });
+  };
+  for (const [id, at] of [["1", 0], ["2", 1], ["3", 2], ["4", 11]]) succeed(id, "limited", at);
+  succeed("5", "steps", 0);
+  succeed("6", "tick", 0, { tick: "first" });
+  jobs.push({ id: "7", name: "doomed", n: 7, state: "dead", incident: "1" });
+  records.push({ kind: "reserved", job: "5", token: 1 }, { kind: "booked", job: "5" }, { kind: "charged", job: "5" });
+  const incidents = ["dead-letters", "stuck", "worker-lost", "missed-run"].map((rule, index) => ({
+    id: String(index + 1),
+    rule,
+    since: 1_000,
+    until: 5_000,
+  }));
+  for (const { id } of incidents) records.push({ kind: "alerted", type: "incident.opened", incident: id });
+  return {
+    records,
+    jobs,
+    incidents,
+    ledger: [{ job: "5" }],
+    attempts: ["timed-out", "lost"].map((outcome) => ({ job: "1", name: "limited", outcome, at: 2_000 })),
+    ticks: [
+      { at: 1_000, last: 1_000, count: 1, job: "6" },
+      { at: 2_000, last: 3_000, count: 2, skipped: "nothing-running", missed: "nothing-running" },
+    ],
+    calmSince: 3_500,
+  };
+}
+
+const unhear = (incident) => (run) => {
+  run.records = run.records.filter((record) => record.incident !== incident);
+};
+const add = (record) => (run) => run.records.push(record);
+
+it("a good run has no violation", () => {
+  expect(check(goodRun()).violations).toEqual([]);
+});
+
+it.each([
+  ["an acknowledged job that is gone", "endings", add({ kind: "acknowledged", job: "99", n: 99 })],
+  ["a job whose enqueue was refused", "endings", add({ kind: "refused", n: 1 })],
+  ["a doubled job", "endings", (run) => run.jobs.push({ ...run.jobs[6], id: "8" })],
+  ["a job that never ends", "endings", (run) => run.jobs.push({ id: "8", name: "plain", n: 8, state: "unfinished" })],
+  ["a cancelled job that succeeded", "endings", add({ kind: "cancelled", job: "1" })],
+  ["a process that crashed", "endings", add({ kind: "crashed" })],
+  ["another worker's success", "fences", (run) => Object.assign(run.jobs[0], { worker: "host-8-b" })],
+  ["an earlier attempt's success", "fences", (run) => Object.assign(run.jobs[0], { attempts: 2 })],
+  ["a step with two results", "fences", add({ kind: "reserved", job: "5", token: 2 })],
+  ["a cap exceeded", "fences", (run) => Object.assign(run.records.find(({ job }) => job === "4"), { at: 9 })],
+  ["a second charge", "effects", add({ kind: "charged", job: "5" })],
+  ["a second booking", "effects", (run) => run.ledger.push({ job: "5" })],
+  ["a lost booking", "effects", (run) => run.ledger.pop()],
+  ["a tick with no record", "ticks", (run) => Object.assign(run.ticks[1], { at: 3_000, count: 1 })],
+  ["a tick with two jobs", "ticks", add({ kind: "started", name: "tick", job: "9", tick: "first" })],
+  ["a schedule that stopped", "ticks", (run) => run.ticks.pop()],
+  ["a silent dead letter", "announcements", unhear("1")],
+  ["a silent stuck job", "announcements", unhear("2")],
+  ["a silent lost worker", "announcements", unhear("3")],
+  ["a silent missed run", "announcements", unhear("4")],
+])("%s is found by the check of %s", (_, name, spoil) => {
+  const run = goodRun();
+  spoil(run);
+  expect(check(run).violations.map((violation) => violation.check)).toEqual([name]);
+});

@@ -1,0 +1,32 @@
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { expect, it, onTestFinished } from "vitest";
+import { copyWithout, safeguards } from "../../chaos/sabotage.js";
+import { describeStores } from "../support/databases.js";
+import { packageDir, start, tempDir } from "../support/processes.js";
+
+const harness = fileURLToPath(new URL("../../chaos/run.js", import.meta.url));
+const dist = join(packageDir, "dist");
+
+describeStores("a short run of the fault harness", (store) => {
+  it("finds no violation", { timeout: 300_000 }, async () => {
+    const size = ["--seed", "1", "--jobs", "1000", "--faults", "12"];
+    const run = start([harness, "--store", store.kind, ...size, "--dist", dist, "--json"], {});
+    // A SIGKILL would leave its server behind.
+    onTestFinished(async () => {
+      run.kill("SIGTERM");
+      await run.exited;
+    });
+    const { code } = await run.exited;
+
+    const [result] = JSON.parse(run.stdout());
+    expect(result.violations).toEqual([]);
+    expect(result.acknowledged).toBeGreaterThanOrEqual(1_000);
+    expect(Object.keys(result.seen.jobs)).toEqual(expect.arrayContaining(["succeeded", "dead", "dismissed"]));
+    expect(code).toBe(0);
+  });
+});
+
+it.each(Object.keys(safeguards))("the harness still finds the %s in the library, to break it", (safeguard) => {
+  expect(() => copyWithout(safeguard, dist, join(tempDir(), "dist"))).not.toThrow();
+});

@@ -1,8 +1,8 @@
-import type { OldDeadLetters, PostgresServer } from "../core/doctor/facts.js";
+import type { OldDeadLetters, OldestSnapshot, PostgresServer } from "../core/doctor/facts.js";
 import { readDatabaseLoad } from "./database-load.js";
 import { finishedNames } from "./prune.js";
 import { join, sql } from "./sql.js";
-import { only, rows, type Work } from "./work.js";
+import { first, only, rows, type Work } from "./work.js";
 
 /** Only a table's latest rows are searched for secrets, so that a large backlog costs no more than a small one. */
 const ROWS_SEARCHED = 50_000;
@@ -24,7 +24,20 @@ export function* readPostgresServer(): Work<PostgresServer> {
     mayCreate: mayCreate === 1,
     maxConnections: maxConnections ?? 0,
     otherConnections: Math.max(connections - ours, 0),
+    oldestSnapshot: (yield* readOldestSnapshot()) ?? null,
   };
+}
+
+/** The age is in transactions, since a role without privileges sees that of other roles, but not their times. */
+function readOldestSnapshot(): Work<OldestSnapshot | undefined> {
+  return first(sql`
+    select * from (
+      select 'process' as kind, pid::text as id, nullif(application_name, '') as application,
+        greatest(age(backend_xmin), age(backend_xid)) as age
+      from pg_stat_activity where (datname = current_database() or datname is null) and usesysid is not null
+      union all select 'slot', slot_name::text, null, age(xmin) from pg_replication_slots
+      union all select 'prepared', gid, null, age(transaction) from pg_prepared_xacts where database = current_database()
+    ) holders where age is not null order by age desc limit 1`);
 }
 
 /** Inputs and step results whose secrets are stored without a seal. Those are JSON, and sealed ones start with `jw`. */

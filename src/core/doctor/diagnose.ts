@@ -10,7 +10,7 @@ import {
   checkWorkers,
 } from "./config.js";
 import { checkConnections } from "./connections.js";
-import { checkDatabase, checkDeadLetters, checkLeaseThreads, checkSchema, checkSqliteFile } from "./database.js";
+import { checkDatabase, checkDeadLetters, checkLeaseThreads, checkOldSnapshot, checkSchema, checkSqliteFile } from "./database.js";
 import type { DoctorFinding, Facts } from "./facts.js";
 import { checkTimeouts } from "./timeouts.js";
 
@@ -18,6 +18,7 @@ const checks: readonly ((facts: Facts) => DoctorFinding[])[] = [
   checkDatabase,
   checkSchema,
   checkSqliteFile,
+  checkOldSnapshot,
   checkConfig,
   checkEnv,
   checkConnections,

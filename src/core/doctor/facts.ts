@@ -5,6 +5,7 @@ export type DoctorCheck =
   | "database"
   | "schema"
   | "sqlite-file"
+  | "old-snapshot"
   | "config"
   | "env"
   | "channels"
@@ -49,6 +50,17 @@ export interface PostgresServer {
   maxConnections: number;
   /** Open now, and not jobwarden's. */
   otherConnections: number;
+  oldestSnapshot: OldestSnapshot | null;
+}
+
+/** What keeps PostgreSQL from removing the rows of finished jobs for longest. */
+export interface OldestSnapshot {
+  kind: "process" | "slot" | "prepared";
+  /** The process id, or the name of the replication slot or prepared transaction. */
+  id: string;
+  application: string | null;
+  /** How many transactions have begun since. */
+  age: number;
 }
 
 export interface OldDeadLetters {

@@ -2,9 +2,10 @@ import type { Exchange, Exchanged } from "../../core/claim.js";
 import { claimedJobLine, readClaimedJob } from "../claimed-job.js";
 import { isFreeToStart } from "../lanes.js";
 import { lastingColumnNames } from "../schema/jobs.js";
-import { SEPARATOR, separator, sql } from "../sql.js";
+import { literal, SEPARATOR, separator, sql } from "../sql.js";
 import { rows, type Work } from "../work.js";
 import { onceIfSame } from "./arrays.js";
+import { IDLE_IN_TRANSACTION_MS } from "./connections.js";
 import { fixedPlans } from "./fixed-plans.js";
 import { gatesAsJson } from "./gates.js";
 
@@ -24,6 +25,7 @@ export const exchangeFunction = sql`
     v_ids bigint[];
     v_rows tid[];
     v_state text;
+    v_setting text;
     v_spent bigint;
     v_dry boolean;
     v_turns jobwarden.gate_turn_v1[];
@@ -103,6 +105,8 @@ export const exchangeFunction = sql`
       end if;
 
       if v_ids is not null then
+        -- The jobs are sent before the commit. A frozen worker that leaves them unread must not keep their locks.
+        v_setting := set_config('tcp_user_timeout', '${literal(IDLE_IN_TRANSACTION_MS)}', true);
         -- A locked row stays where it is. This is a statement of its own so that it sees the version that was locked.
         return query update jobwarden.jobs set worker = p_worker, claim = p_claim, attempts = attempts + 1,
             version = l.version, queue = l.queue, started_at = v_now, moved_at = v_now,

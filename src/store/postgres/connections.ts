@@ -12,7 +12,10 @@ import { breaksConnection, ConnectionLostError, connectFault, statementFault } f
 /** With the listener that makes four connections, and a fifth while the lease thread stands in for a blocked loop. */
 const POOL_SIZE = 3;
 const CONNECT_TIMEOUT_MS = 5_000;
-/** The server ends a transaction of ours that stands still this long, so a frozen process blocks nobody. */
+/**
+ * The server ends a transaction of ours that stands still this long, so a frozen process blocks nobody. It stands still
+ * too while a reply that is larger than the socket's buffers goes unread.
+ */
 export const IDLE_IN_TRANSACTION_MS = 5_000;
 
 export interface Queryable {
@@ -122,7 +125,8 @@ export class Connections {
     // Local settings only: a pooler hands the session to someone else afterwards.
     const begin = `begin isolation level ${mode === "read" ? "repeatable read read only" : "read committed"};
       select set_config('statement_timeout', '${statementMs}', true), set_config('lock_timeout', '${lockWaitMs}', true),
-        set_config('jit', 'off', true), set_config('idle_in_transaction_session_timeout', '${IDLE_IN_TRANSACTION_MS}', true)`;
+        set_config('jit', 'off', true), set_config('idle_in_transaction_session_timeout', '${IDLE_IN_TRANSACTION_MS}', true),
+        set_config('tcp_user_timeout', '${IDLE_IN_TRANSACTION_MS}', true)`;
     return this.#use(options, async (send) => {
       await send(begin);
       let result: T;

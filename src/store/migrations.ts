@@ -15,14 +15,14 @@ import { sqliteObjects } from "./sqlite/objects.js";
 import type { Migrated } from "./store.js";
 import { first, only, run, type Work } from "./work.js";
 
-interface Migration {
+export interface Migration {
   /** The oldest schema version whose code still works once this has run. */
   oldestCompatible: number;
   statements: (dialect: Dialect) => Sql[];
 }
 
 /** Numbered by position, from 1. A released migration never changes, and a new one only adds. */
-const migrations: Migration[] = [
+export const migrations: readonly Migration[] = [
   {
     oldestCompatible: 1,
     statements: (dialect) => [
@@ -65,7 +65,7 @@ export function* schemaVersion(): Work<number> {
 }
 
 /** Runs in a write transaction. Processes that start together take turns, and the later ones find nothing to do. */
-export function* applyMigrations(dialect: Dialect): Work<Migrated> {
+export function* applyMigrations(dialect: Dialect, list = migrations): Work<Migrated> {
   if (dialect === "postgres") {
     yield* run(sql`select pg_advisory_xact_lock(hashtext('jobwarden'), 1)`);
     const { encoding } = yield* only<{ encoding: string }>(sql`select current_setting('server_encoding') as encoding`);
@@ -83,14 +83,28 @@ export function* applyMigrations(dialect: Dialect): Work<Migrated> {
     yield* run(sql`create table jobwarden.migrations (
       version integer primary key, oldest_compatible integer not null, applied_at bigint not null)`);
   }
-  for (const [index, migration] of migrations.entries()) {
+  if (dialect === "postgres" && from > 0 && from < list.length) yield* lockAllTables();
+  for (const [index, migration] of list.entries()) {
     if (index < from) continue;
     for (const statement of migration.statements(dialect)) yield* run(statement);
     yield* run(
       sql`insert into jobwarden.migrations values (${index + 1}, ${migration.oldestCompatible}, jobwarden.now())`,
     );
   }
-  return { from, to: Math.max(from, SCHEMA_VERSION) };
+  return { from, to: Math.max(from, list.length) };
+}
+
+/**
+ * Workers take the tables in many orders. So an upgrade takes all of them before it changes any, and gives way long
+ * before the server would look for a deadlock.
+ */
+function* lockAllTables(): Work<void> {
+  yield* run(sql`set local lock_timeout = '100ms'`);
+  yield* run(sql`
+    do $$ begin
+      execute (select 'lock table ' || string_agg(format('jobwarden.%I', tablename), ', ' order by tablename <> 'jobs')
+        from pg_tables where schemaname = 'jobwarden');
+    end $$`);
 }
 
 /** Runs `prepare` on first use, and again on the next use if it failed. */

@@ -2,7 +2,7 @@ import type { Logger } from "../../core/logger.js";
 import type { NewJob } from "../../core/new-job.js";
 import { Calls } from "../calls.js";
 import { Listeners } from "../hints.js";
-import { applyMigrations, onFirstUse, SCHEMA_VERSION, schemaVersion } from "../migrations.js";
+import { onFirstUse } from "../migrations.js";
 import { RefusalLog } from "../refusals.js";
 import { CALL_TIMEOUT_MS, type Migrated, type Store } from "../store.js";
 import type { Target } from "../target.js";
@@ -14,9 +14,8 @@ import { isDeadlock, isReadOnly } from "./faults.js";
 import { HandlerPool } from "./handler-pool.js";
 import { BRIEF_LOCK_WAIT_MS, needsLocks, untilUnlocked } from "./held-locks.js";
 import { listenToPostgres } from "./listener.js";
+import { migrate } from "./migrate.js";
 import { survey } from "./survey.js";
-
-const MIGRATION_TIMEOUT_MS = 60_000;
 
 export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, logger: Logger): Store {
   const { location, options } = target;
@@ -27,9 +26,7 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
 
   const ready = onFirstUse(async (): Promise<Migrated> => {
     await connections.learnIsolation();
-    const version = await connections.transaction(schemaVersion(), { mode: "read" });
-    if (version >= SCHEMA_VERSION) return { from: version, to: version };
-    return connections.transaction(applyMigrations("postgres"), { mode: "write", statementMs: MIGRATION_TIMEOUT_MS });
+    return migrate(connections);
   });
   const intake = new PostgresIntake(connections, ready);
   const call = <T>(send: () => Promise<T>) => calls.track(() => ready().then(send));

@@ -1,0 +1,97 @@
+import { randomBytes } from "node:crypto";
+import { readdirSync, readFileSync } from "node:fs";
+import { gunzipSync } from "node:zlib";
+import { expect, it } from "vitest";
+import * as jobwarden from "../../src/index.js";
+import { SCHEMA_VERSION } from "../../src/store/migrations.js";
+import { openWarden } from "../engine/wardens.js";
+import { describeStores } from "../support/databases.js";
+import { until } from "../support/wait.js";
+import { backUp, restore } from "./backups.js";
+import { fillWithSample, sampleConfig, sampleInput, sampleKey, viewOf } from "./sample.js";
+
+const folder = new URL("fixtures/", import.meta.url);
+const fixture = (name) => readFileSync(new URL(name, folder));
+
+/** Runs all that the sample left undone, and checks that nothing it had done is repeated or forgotten. */
+async function finishSample(database, before, config = {}) {
+  const [effects, alerts] = [[], []];
+  const warden = openWarden(database, { ...sampleConfig(jobwarden, { troubled: false, effects, alerts }), ...config });
+  expect(await viewOf(warden)).toMatchObject(before);
+  const orders = before.jobs.filter(({ name }) => name === "order");
+  const idOf = (trouble) => orders.find(({ input }) => input.trouble === trouble).id;
+  expect(new Set(orders.map(({ state }) => state)).size).toBe(6);
+
+  await warden.startWorker({ concurrency: 10 });
+  await warden.resume({ queue: "chores" });
+  await warden.dead.requeue({ all: true });
+  await warden.reached(idOf("hang"), ({ attempts }) => attempts[0].outcome === "lost");
+  for (const trouble of ["fail", "retry", "snooze", "hang", "later"]) {
+    if (trouble !== "fail") await warden.jobs.restart(idOf(trouble));
+    await warden.reached(idOf(trouble), "succeeded");
+    expect(effects.findLast(({ id }) => id === idOf(trouble))).toEqual({
+      id: idOf(trouble),
+      input: sampleInput,
+      session: { accessToken: "token-of-acme" },
+      checkpoint: trouble === "later" ? undefined : { row: 1n },
+    });
+  }
+  expect(effects.filter(({ step }) => step)).toEqual(["Log in", "Charge"].map((step) => ({ id: idOf("later"), step })));
+
+  expect(await warden.enqueue("order", sampleInput, { key: "none" })).toEqual({ id: idOf("none"), created: false });
+  const again = await warden.enqueue("order", { ...sampleInput, trouble: "none" });
+  expect(Number(again.id)).toBeGreaterThan(Math.max(...before.jobs.map(({ id }) => Number(id))));
+  await warden.reached(again.id, "succeeded");
+  expect(effects).not.toContainEqual({ id: again.id, step: "Charge" });
+
+  await until(() => effects.some(({ chore }) => chore?.from === "batch"));
+  await until(() => effects.some(({ chore }) => chore?.password === "of-a-tenant"));
+  expect(effects).toEqual(expect.arrayContaining([{ chore: [1, 2] }, { chore: [3] }]));
+  const [{ id }] = before.incidents;
+  await until(() => alerts.some(({ type, data }) => type === "incident.resolved" && data.id === id));
+}
+
+const schemaQueries = {
+  sqlite: "select name, sql from sqlite_master where name like 'jobwarden%' order by name",
+  postgres: `
+    select table_name || '.' || column_name || ' ' || udt_name || ' ' || is_nullable as part
+    from information_schema.columns where table_schema = 'jobwarden'
+    union all select indexdef from pg_indexes where schemaname = 'jobwarden'
+    union all select proname || prosrc from pg_proc where pronamespace = 'jobwarden'::regnamespace order by 1`,
+};
+
+describeStores("stored data", (store) => {
+  const stems = readdirSync(folder).flatMap((file) => new RegExp(`^(.+\\.${store.kind})\\.gz$`).exec(file)?.[1] ?? []);
+
+  async function opened(stem) {
+    const database = await store.create();
+    await restore(gunzipSync(fixture(`${stem}.gz`)), database.url);
+    return database;
+  }
+
+  it("has a fixture of every format", () => {
+    const formats = Array.from({ length: SCHEMA_VERSION }, (_, index) => `format-${index + 1}.${store.kind}`);
+    expect(stems, 'Run "npm run fixtures".').toEqual(expect.arrayContaining(formats));
+  });
+
+  it.each(stems)("%s opens whole, and its work is finished", async (stem) => {
+    await finishSample(await opened(stem), JSON.parse(fixture(`${stem}.json`).toString()));
+  });
+
+  it.each(stems)("%s is migrated to the tables of a new database, so no migration has been edited", async (stem) => {
+    const schemaOf = async (database) => {
+      await openWarden(database).migrate();
+      return database.query(schemaQueries[store.kind]);
+    };
+    expect(await schemaOf(await opened(stem))).toEqual(await schemaOf(await store.create()));
+  });
+
+  it("a backup taken under a running worker is restored, and finished after a rotation of the key", async () => {
+    const [original, restored, alerts] = [await store.create(), await store.create(), []];
+    const warden = openWarden(original, sampleConfig(jobwarden, { troubled: true, alerts }));
+    await fillWithSample(warden, alerts);
+    await restore(await backUp(original.url), restored.url);
+    const encryptionKeys = [randomBytes(32).toString("base64"), sampleKey];
+    await finishSample(restored, await viewOf(warden), { encryptionKeys });
+  });
+});

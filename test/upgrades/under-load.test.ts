@@ -1,0 +1,72 @@
+import { expect, it } from "vitest";
+import { defineJob } from "../../src/index.js";
+import { applyMigrations, migrations } from "../../src/store/migrations.js";
+import { openStore } from "../../src/store/open.js";
+import { Connections } from "../../src/store/postgres/connections.js";
+import { migrate } from "../../src/store/postgres/migrate.js";
+import { sql } from "../../src/store/sql.js";
+import { parseTarget } from "../../src/store/target.js";
+import { silentLogger } from "../../src/core/logger.js";
+import { openWarden } from "../engine/wardens.js";
+import { complaints, count } from "../faults/scene.js";
+import { times } from "../limits/gauge.js";
+import { describeStores } from "../support/databases.js";
+import { until } from "../support/wait.js";
+
+/** What a later release might bring. It takes the tables in the opposite order to a claim. */
+const nextRelease = (oldestCompatible) => [
+  ...migrations,
+  {
+    oldestCompatible,
+    statements: () => [
+      sql`alter table jobwarden.finished add column colour text`,
+      sql`alter table jobwarden.workers add column colour text`,
+      sql`alter table jobwarden.jobs add column colour text`,
+      sql`create table jobwarden.colours (name text primary key)`,
+    ],
+  },
+];
+
+async function upgrade(database, list) {
+  if (!database.url.startsWith("sqlite:")) {
+    const connections = new Connections("test", { connectionString: database.url }, silentLogger);
+    return migrate(connections, list).finally(() => connections.close());
+  }
+  const store = openStore(parseTarget(database.url), silentLogger);
+  return store.write(() => applyMigrations("sqlite", list)).finally(() => store.close());
+}
+
+describeStores("the next release's migration", (store) => {
+  it("goes through under load, and this release's workers and producers go on without an error", async () => {
+    const database = await store.create();
+    const runs = [];
+    const job = defineJob({ name: "mail", run: (n, ctx) => ctx.step("Send", () => runs.push(n)) });
+    const wardens = times(2, () => openWarden(database, { jobs: [job] }));
+    for (const warden of wardens) await warden.startWorker({ concurrency: 20 });
+    let [enqueued, going] = [0, true];
+    const producing = wardens.map(async (warden) => {
+      while (going) {
+        await warden.enqueueMany(job, times(20, () => enqueued++));
+        await until(() => enqueued - runs.length < 200);
+      }
+    });
+    await until(() => runs.length > 200);
+
+    expect(await upgrade(database, nextRelease(1))).toEqual({ from: migrations.length, to: migrations.length + 1 });
+
+    const atUpgrade = runs.length;
+    await until(() => runs.length > atUpgrade + 200);
+    going = false;
+    await Promise.all(producing);
+    await until(async () => (await count(database, "jobwarden.finished where state = 'succeeded'")) === enqueued);
+    expect(runs).toHaveLength(enqueued);
+    expect(wardens.flatMap(complaints)).toEqual([]);
+    expect(await openWarden(database).jobs.list({ limit: 1 })).toHaveLength(1);
+  });
+
+  it("refuses this release, with the way out, if it says that it must", async () => {
+    const database = await store.create();
+    await upgrade(database, nextRelease(migrations.length + 1));
+    await expect(openWarden(database).jobs.list()).rejects.toThrow("Upgrade the jobwarden package.");
+  });
+});

@@ -6,6 +6,7 @@ import { within } from "../../core/within.js";
 import { type Hint, parseHint } from "../hints.js";
 import { CALL_TIMEOUT_MS } from "../store.js";
 import { clientOptions, destroy } from "./connections.js";
+import { poolsTransactions } from "./pooler.js";
 
 /** A connection that only listens cannot tell silence from a dead network, so it speaks now and then. */
 const PROBE_EVERY_MS = 30_000;
@@ -39,6 +40,26 @@ export function listenToPostgres(options: pg.PoolConfig, logger: Logger, onHint:
     timer = setTimeout(() => listen(current).catch((error) => fail(current, error)), PROBE_EVERY_MS);
   }
 
+  async function connectAnother(): Promise<pg.Client> {
+    // Its query reports the same error.
+    const other = new pg.Client(clientOptions(options)).on("error", () => {});
+    await other.connect();
+    return other;
+  }
+
+  async function begin(current: pg.Client): Promise<void> {
+    const pooled = await within(CALL_TIMEOUT_MS, poolsTransactions(current, connectAnother), () => new Error("no answer in time"));
+    if (current !== client) return;
+    if (pooled) {
+      // LISTEN would stay on a server connection that others use, and the pooler would log each notification.
+      drop();
+      logger.info({}, "The database is behind a pooler in transaction mode, so new jobs can start up to a second late.");
+      return;
+    }
+    await listen(current);
+    onHint({ kind: "look" });
+  }
+
   function connect(): void {
     const current = new pg.Client(clientOptions(options));
     client = current;
@@ -46,8 +67,7 @@ export function listenToPostgres(options: pg.PoolConfig, logger: Logger, onHint:
     current.on("notification", ({ payload }) => onHint(parseHint(payload ?? "")));
     current
       .connect()
-      .then(() => listen(current))
-      .then(() => onHint({ kind: "look" }))
+      .then(() => begin(current))
       .catch((error) => fail(current, error));
   }
 

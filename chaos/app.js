@@ -50,7 +50,10 @@ const jobs = [
   recorded("steps", {}, async ({ n }, ctx, note) => {
     note("reserved", { token: await ctx.step("Reserve", () => work(20).then(Math.random)) });
     if (order.store === "postgres") {
-      await ctx.transaction("Book", async (client) => void (await client.query("insert into ledger values ($1)", [ctx.id])));
+      await ctx.transaction(
+        "Book",
+        async (client) => void (await client.query("insert into ledger values ($1)", [ctx.id])),
+      );
       note("booked");
     }
     await ctx.step("Charge", () => work(5).then(() => note("charged")), { atMostOnce: true });

@@ -13,7 +13,11 @@ async function during(ms, mend) {
 const ofProcesses = [
   { name: "SIGKILL of a worker", weight: 4, inject: ({ workers }, random) => random.pick(workers).end("SIGKILL") },
   { name: "SIGTERM of a worker", weight: 2, inject: ({ workers }, random) => random.pick(workers).end("SIGTERM") },
-  { name: "SIGKILL of a producer", weight: 1, inject: ({ producers }, random) => random.pick(producers).end("SIGKILL") },
+  {
+    name: "SIGKILL of a producer",
+    weight: 1,
+    inject: ({ producers }, random) => random.pick(producers).end("SIGKILL"),
+  },
   {
     name: "SIGKILL of all workers",
     weight: 1,
@@ -32,7 +36,8 @@ const ofProcesses = [
   {
     name: "a worker's clock is off",
     weight: 2,
-    inject: ({ workers }, random) => random.pick(workers).send({ skewMs: random.pick([-1, 1]) * random.between(2_000, 7_200_000) }),
+    inject: ({ workers }, random) =>
+      random.pick(workers).send({ skewMs: random.pick([-1, 1]) * random.between(2_000, 7_200_000) }),
   },
 ];
 

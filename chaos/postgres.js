@@ -39,7 +39,12 @@ export async function startPostgres(disk, logFile) {
   /** A server that is started again whenever it ends, as a service manager would. */
   async function serve(data) {
     const node = { data, port: await freePort(), retired: false };
-    const settings = [`port=${node.port}`, "listen_addresses=127.0.0.1", "unix_socket_directories=", "max_wal_size=128MB"];
+    const settings = [
+      `port=${node.port}`,
+      "listen_addresses=127.0.0.1",
+      "unix_socket_directories=",
+      "max_wal_size=128MB",
+    ];
     const stop = () => node.process.kill("SIGQUIT");
     process.once("exit", stop);
     node.ended = (async () => {
@@ -68,7 +73,18 @@ export async function startPostgres(disk, logFile) {
   let generation = 0;
   const nextData = () => join(folder, `data-${++generation}`);
   const first = nextData();
-  await run("initdb", ["-D", first, "-U", "postgres", "-A", "scram-sha-256", "--pwfile=password", "-E", "UTF8", "--locale=C"]);
+  await run("initdb", [
+    "-D",
+    first,
+    "-U",
+    "postgres",
+    "-A",
+    "scram-sha-256",
+    "--pwfile=password",
+    "-E",
+    "UTF8",
+    "--locale=C",
+  ]);
   let primary = await serve(first);
   const query = (sql) => queryAt(primary, sql);
   await query(`create role app login password '${password}'; grant create on database postgres to app;

@@ -9,7 +9,9 @@ const listed = (counts) =>
     .join(", ");
 
 export function printResult({ store, seed, seconds, acknowledged, faultCount, faults, seen, violations }) {
-  console.log(`\n${store}, seed ${seed}: ${acknowledged.toLocaleString("en")} jobs, ${faultCount} faults, ${seconds} s`);
+  console.log(
+    `\n${store}, seed ${seed}: ${acknowledged.toLocaleString("en")} jobs, ${faultCount} faults, ${seconds} s`,
+  );
   for (const [title, counts] of Object.entries({ faults, ...seen })) console.log(`  ${title}: ${listed(counts)}`);
   if (violations.length === 0) console.log("  No violation.");
   for (const [check, own] of groupBy(violations, ({ check }) => check)) {

@@ -19,7 +19,9 @@ export const safeguards = {
 
 export function copyWithout(safeguard, dist, target) {
   cpSync(dist, target, { recursive: true });
-  const files = readdirSync(target, { recursive: true }).flatMap((file) => (file.endsWith(".js") ? join(target, file) : []));
+  const files = readdirSync(target, { recursive: true }).flatMap((file) =>
+    file.endsWith(".js") ? join(target, file) : [],
+  );
   for (const [heart, replacement] of safeguards[safeguard]) {
     const path = files.find((file) => heart.test(readFileSync(file, "utf8")));
     if (!path) throw new Error(`The library no longer holds ${heart}. Bring chaos/sabotage.js up to date.`);

@@ -24,7 +24,10 @@ export async function startPgBouncer(program, serverUrl) {
   const lines = Object.entries(settings).map(([name, value]) => `${name} = ${value}`);
   const config = join(folder, "pgbouncer.ini");
   writeFileSync(settings.auth_file, `${login}\n`);
-  writeFileSync(config, ["[databases]", `* = host=${url.hostname} port=${url.port || 5432}`, "[pgbouncer]", ...lines].join("\n"));
+  writeFileSync(
+    config,
+    ["[databases]", `* = host=${url.hostname} port=${url.port || 5432}`, "[pgbouncer]", ...lines].join("\n"),
+  );
   chmodSync(folder, 0o755);
 
   const server = spawn(program, [config], { ...serverUser(), stdio: ["ignore", "ignore", "pipe"] });

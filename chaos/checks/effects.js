@@ -9,10 +9,14 @@ export function* checkEffects({ recorded, jobs, ledger }) {
     const charges = charged.get(id)?.length ?? 0;
     const bookings = rows.get(id)?.length ?? 0;
     if (charges > 1) yield { text: `Job ${id} charged ${charges} times.` };
-    if (charges === 0 && state === "succeeded") yield { text: `Job ${id} has succeeded without its charge.`, mayHeal: true };
+    if (charges === 0 && state === "succeeded")
+      yield { text: `Job ${id} has succeeded without its charge.`, mayHeal: true };
     if (bookings > 1) yield { text: `Job ${id} booked ${bookings} times.` };
     if (ledger && bookings === 0 && (state === "succeeded" || booked.has(id))) {
-      yield { text: `Job ${id} was told that its booking had committed, and there is none.`, mayHeal: state === "unfinished" };
+      yield {
+        text: `Job ${id} was told that its booking had committed, and there is none.`,
+        mayHeal: state === "unfinished",
+      };
     }
   }
 }

@@ -21,6 +21,7 @@ export function* checkFences({ recorded, jobs }) {
   const running = new Set();
   for (const { kind, job } of edges.sort((a, b) => a.at - b.at)) {
     if (kind === "returned") running.delete(job);
-    else if (running.add(job).size > CAP) yield { text: `The jobs ${[...running]} ran at once, under a cap of ${CAP}.` };
+    else if (running.add(job).size > CAP)
+      yield { text: `The jobs ${[...running]} ran at once, under a cap of ${CAP}.` };
   }
 }

@@ -82,7 +82,8 @@ export async function erase(db: Database, options: unknown): Promise<EraseResult
     ids = await db.read(() => findJobsWithRefs(refs));
   }
   await db.write(() => eraseAuditedSelections(refs));
-  if (ids.length > 0) result.warnings.push("Jobs with these refs are still being enqueued. Stop that, and erase again.");
+  if (ids.length > 0)
+    result.warnings.push("Jobs with these refs are still being enqueued. Stop that, and erase again.");
   return result;
 }
 

@@ -46,13 +46,22 @@ describeStores("erasing a customer", (store) => {
     const ids = {};
     for (const who of ["globex", "zebra"]) {
       ids[who] = [];
-      for (const [ending, state] of [["end", "succeeded"], ["fail", "dead"], ["dismiss", "dismissed"], ["hang", "running"]]) {
+      for (const [ending, state] of [
+        ["end", "succeeded"],
+        ["fail", "dead"],
+        ["dismiss", "dismissed"],
+        ["hang", "running"],
+      ]) {
         ids[who].push(await add(who, ending, { keepKeyFor: "1d" }));
         await warden.reached(ids[who].at(-1), state);
       }
       ids[who].push(await add(who, "wait", { delay: "1d" }));
     }
-    await until(() => ["dead-letters", "stuck"].every((rule) => warden.alerts.some(({ data }) => data.rule === rule && JSON.stringify(data).includes("zebra"))));
+    await until(() =>
+      ["dead-letters", "stuck"].every((rule) =>
+        warden.alerts.some(({ data }) => data.rule === rule && JSON.stringify(data).includes("zebra")),
+      ),
+    );
     return { database, warden, ids, add };
   }
 
@@ -69,9 +78,9 @@ describeStores("erasing a customer", (store) => {
     expect(result.incidentIds).toHaveLength(2);
     expect((await dump(store, database)).filter((line) => /zebra/i.test(line))).toEqual([]);
     expect(await others()).toEqual(before);
-    expect((await Promise.all(ids.zebra.map((id) => warden.getJob(id)))).map(({ state, input }) => [state, input])).toEqual(
-      ["succeeded", "dismissed", "dismissed", "cancelled", "cancelled"].map((state) => [state, "[erased]"]),
-    );
+    expect(
+      (await Promise.all(ids.zebra.map((id) => warden.getJob(id)))).map(({ state, input }) => [state, input]),
+    ).toEqual(["succeeded", "dismissed", "dismissed", "cancelled", "cancelled"].map((state) => [state, "[erased]"]));
     expect((await warden.audit())[0]).toMatchObject({
       action: "erase",
       by: "dana",
@@ -91,10 +100,19 @@ describeStores("erasing a customer", (store) => {
   it("changes nothing in a dry run, and names a schedule that would bring the data back", async () => {
     const { database, warden, ids } = await scene();
     await warden.schedules.set("yearly", { job, input: { who: "zebra" }, cron: "0 1 29 2 *" });
-    const traces = async () => (await dump(store, database)).filter((line) => /^jobwarden.(finished|refs|audit)/.test(line));
+    const traces = async () =>
+      (await dump(store, database)).filter((line) => /^jobwarden.(finished|refs|audit)/.test(line));
     const before = await traces();
 
-    const { code, stdout } = await runCli(["jobs", "erase", "--ref", "account=zebra", "--dry-run", "--database", database.url]);
+    const { code, stdout } = await runCli([
+      "jobs",
+      "erase",
+      "--ref",
+      "account=zebra",
+      "--dry-run",
+      "--database",
+      database.url,
+    ]);
 
     expect(code).toBe(0);
     expect(stdout).toContain(`Would erase 5 jobs: ${ids.zebra.join(", ")}.\nWould cancel 2 of them first.`);

@@ -7,11 +7,28 @@ function goodRun() {
   const jobs = [];
   const succeed = (id, name, at, extra = {}) => {
     const run = `7-${id}`;
-    jobs.push({ id, name, n: Number(id), state: "succeeded", attempts: 1, worker: "host-7-a", result: { run, pid: 7, attempt: 1 } });
-    records.push({ kind: "started", job: id, run, name, at, ...extra }, { kind: "returned", job: id, run, at: at + 10 });
+    jobs.push({
+      id,
+      name,
+      n: Number(id),
+      state: "succeeded",
+      attempts: 1,
+      worker: "host-7-a",
+      result: { run, pid: 7, attempt: 1 },
+    });
+    records.push(
+      { kind: "started", job: id, run, name, at, ...extra },
+      { kind: "returned", job: id, run, at: at + 10 },
+    );
     if (name !== "tick") records.push({ kind: "acknowledged", job: id, n: Number(id) });
   };
-  for (const [id, at] of [["1", 0], ["2", 1], ["3", 2], ["4", 11]]) succeed(id, "limited", at);
+  for (const [id, at] of [
+    ["1", 0],
+    ["2", 1],
+    ["3", 2],
+    ["4", 11],
+  ])
+    succeed(id, "limited", at);
   succeed("5", "steps", 0);
   succeed("6", "tick", 0, { tick: "first" });
   jobs.push({ id: "7", name: "doomed", n: 7, state: "dead", incident: "1" });
@@ -56,7 +73,15 @@ it.each([
   ["another worker's success", "fences", (run) => Object.assign(run.jobs[0], { worker: "host-8-b" })],
   ["an earlier attempt's success", "fences", (run) => Object.assign(run.jobs[0], { attempts: 2 })],
   ["a step with two results", "fences", add({ kind: "reserved", job: "5", token: 2 })],
-  ["a cap exceeded", "fences", (run) => Object.assign(run.records.find(({ job }) => job === "4"), { at: 9 })],
+  [
+    "a cap exceeded",
+    "fences",
+    (run) =>
+      Object.assign(
+        run.records.find(({ job }) => job === "4"),
+        { at: 9 },
+      ),
+  ],
   ["a second charge", "effects", add({ kind: "charged", job: "5" })],
   ["a second booking", "effects", (run) => run.ledger.push({ job: "5" })],
   ["a lost booking", "effects", (run) => run.ledger.pop()],

@@ -30,7 +30,24 @@ async function answerOrRefusal(parse) {
 }
 
 test("a duration is a whole number of milliseconds within its bounds", async () => {
-  const texts = textOf("0", "1", "90", "9".repeat(40), ".", ",", "-", " ", "ms", "s", "m", "M", "Hours", "y", " and ", "e9");
+  const texts = textOf(
+    "0",
+    "1",
+    "90",
+    "9".repeat(40),
+    ".",
+    ",",
+    "-",
+    " ",
+    "ms",
+    "s",
+    "m",
+    "M",
+    "Hours",
+    "y",
+    " and ",
+    "e9",
+  );
   const property = fc.asyncProperty(fc.oneof(texts, fc.anything()), async (given) => {
     const ms = (await answerOrRefusal(() => parseDuration(given, "delay"))) ?? 0;
     expect(Number.isInteger(ms) && ms >= 0 && ms <= MAX_DURATION_MS).toBe(true);
@@ -39,7 +56,21 @@ test("a duration is a whole number of milliseconds within its bounds", async () 
 });
 
 test("a time is one that a Date can hold", async () => {
-  const texts = textOf("2026-12-25", "2026-02-30", "9999", "-", "T", " ", "09:00", "24:61", ":00", ".123456", "Z", "+01:00", "/");
+  const texts = textOf(
+    "2026-12-25",
+    "2026-02-30",
+    "9999",
+    "-",
+    "T",
+    " ",
+    "09:00",
+    "24:61",
+    ":00",
+    ".123456",
+    "Z",
+    "+01:00",
+    "/",
+  );
   const property = fc.asyncProperty(fc.oneof(texts, fc.date(), fc.anything()), async (given) => {
     const time = (await answerOrRefusal(() => parseTime(given, "runAt"))) ?? 0;
     expect(new Date(time).getTime()).toBe(time);
@@ -48,7 +79,21 @@ test("a time is one that a Date can hold", async () => {
 });
 
 test("a Retry-After is no wait, or a whole one within the bound", () => {
-  const texts = textOf("Sun, ", "Sunday, ", "06", " ", "-", "Nov", "1994", "94", " 08:49:37", " 99:99:99", " GMT", ".", "9".repeat(400));
+  const texts = textOf(
+    "Sun, ",
+    "Sunday, ",
+    "06",
+    " ",
+    "-",
+    "Nov",
+    "1994",
+    "94",
+    " 08:49:37",
+    " 99:99:99",
+    " GMT",
+    ".",
+    "9".repeat(400),
+  );
   const property = fc.property(texts, (text) => {
     const ms = readRetryAfter((name) => (name === "retry-after" ? text : undefined), 1.8e12) ?? 0;
     expect(Number.isInteger(ms) && ms >= 0 && ms <= maxRetryAfterMs).toBe(true);
@@ -57,8 +102,28 @@ test("a Retry-After is no wait, or a whole one within the bound", () => {
 });
 
 test("an input file is read to its end or refused, in whatever pieces its bytes come", async () => {
-  const json = textOf("[", "]", "{", "}", '"a"', '"', ":", ",", "\n", "\r\n", "1e999", "-0", "\\u", "\\", "null", "\ufeff", "é");
-  const encoded = fc.tuple(json, fc.constantFrom("utf8", "utf16le", "latin1")).map(([text, how]) => Buffer.from(text, how));
+  const json = textOf(
+    "[",
+    "]",
+    "{",
+    "}",
+    '"a"',
+    '"',
+    ":",
+    ",",
+    "\n",
+    "\r\n",
+    "1e999",
+    "-0",
+    "\\u",
+    "\\",
+    "null",
+    "\ufeff",
+    "é",
+  );
+  const encoded = fc
+    .tuple(json, fc.constantFrom("utf8", "utf16le", "latin1"))
+    .map(([text, how]) => Buffer.from(text, how));
   const files = fc.oneof({ weight: 4, arbitrary: encoded }, fc.uint8Array().map(Buffer.from));
   const read = (bytes, size) =>
     answerOrRefusal(async () => {
@@ -76,7 +141,19 @@ test("an input file is read to its end or refused, in whatever pieces its bytes 
 });
 
 test("what is kept of a ping's body is bounded, and fits a text column", () => {
-  const texts = textOf('{"error":', '{"step":', '"', "}", "[", "\0", "\ud83d", "\x1b[31m", "/ping/", "password=", "x".repeat(6_000));
+  const texts = textOf(
+    '{"error":',
+    '{"step":',
+    '"',
+    "}",
+    "[",
+    "\0",
+    "\ud83d",
+    "\x1b[31m",
+    "/ping/",
+    "password=",
+    "x".repeat(6_000),
+  );
   const property = fc.property(fc.oneof(texts, fc.json()), (body) => {
     const report = readReport({ exitStatus: null, step: null, error: null, body }, []);
     for (const text of [report.body, report.step, report.error]) {
@@ -90,7 +167,21 @@ test("what is kept of a ping's body is bounded, and fits a text column", () => {
 test("a ping's address is answered without a server error", async () => {
   const routes = pingRoutes({ ping: async () => ({ outcome: "accepted" }) }, "the-key");
   const uuid = "0b1d5c7e-3a52-4d0e-9c55-7f1e2a9b6c44";
-  const rest = textOf("/", "backup", "start", "0", "256", "9".repeat(400), "%", "%00", "%2f", "..", "?rid=", "&create=1", uuid);
+  const rest = textOf(
+    "/",
+    "backup",
+    "start",
+    "0",
+    "256",
+    "9".repeat(400),
+    "%",
+    "%00",
+    "%2f",
+    "..",
+    "?rid=",
+    "&create=1",
+    uuid,
+  );
   const property = fc.asyncProperty(fc.constantFrom("the-key/", uuid, ""), rest, async (head, tail) => {
     const { status } = await routes.request(`http://127.0.0.1/${head}${tail}`);
     expect([200, 400, 404]).toContain(status);

@@ -16,8 +16,13 @@ describePostgres("a worker that freezes while it is sent a large claim", (store)
     const database = await store.create();
     const job = defineJob({ name: "mail", run() {} });
     const warden = openWarden(database, { jobs: [job] });
-    await warden.enqueueMany(job, times(40, () => ".".repeat(1_000_000)));
-    await database.query("insert into jobwarden.workers values ('frozen', 'worker', 'live', 'host', 1, 40, 1e9, 0, 1e15)");
+    await warden.enqueueMany(
+      job,
+      times(40, () => ".".repeat(1_000_000)),
+    );
+    await database.query(
+      "insert into jobwarden.workers values ('frozen', 'worker', 'live', 'host', 1, 40, 1e9, 0, 1e15)",
+    );
     const frozen = new pg.Client(database.url);
     await frozen.connect();
     const socket = frozen.on("error", () => {}).connection.stream.pause();
@@ -27,7 +32,9 @@ describePostgres("a worker that freezes while it is sent a large claim", (store)
     const request = { worker: "frozen", claim: 1, successes: [], spentClaims: [], lanes, room, gates: [], revision: 0 };
     const claim = drive(exchange(request), (statement) => execute(frozen, statement)).catch((error) => error);
     onTestFinished(() => socket.destroy() && claim);
-    await until(() => count(database, "pg_stat_activity where datname = current_database() and wait_event = 'ClientWrite'"));
+    await until(() =>
+      count(database, "pg_stat_activity where datname = current_database() and wait_event = 'ClientWrite'"),
+    );
 
     await warden.startWorker();
     await until(async () => (await count(database, "jobwarden.finished")) === 40);

@@ -34,7 +34,10 @@ export class Model {
       if (replace) Object.assign(holder, fields);
       return { job: this.jobs.indexOf(holder), created: false };
     }
-    return { job: this.jobs.push({ ...fields, key, state: "queued", spent: 0, outcomes: [], after: holder }) - 1, created: true };
+    return {
+      job: this.jobs.push({ ...fields, key, state: "queued", spent: 0, outcomes: [], after: holder }) - 1,
+      created: true,
+    };
   }
 
   end(job, { how }) {

@@ -3,7 +3,13 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 /** Not a secret: it seals only this sample. */
 export const sampleKey = Buffer.alloc(32, "sample").toString("base64");
-export const sampleInput = { account: "acme", password: "correct-horse", at: new Date(0), total: 2n ** 64n, note: "é\0😀" };
+export const sampleInput = {
+  account: "acme",
+  password: "correct-horse",
+  at: new Date(0),
+  total: 2n ** 64n,
+  note: "é\0😀",
+};
 
 const LONG = "3650d";
 
@@ -85,7 +91,16 @@ export async function viewOf(warden) {
     schedules: only(await warden.schedules.list(), "name", "job", "source", "cron", "timeZone", "everyMs", "state"),
     monitors: only(await warden.monitors.list(), "name"),
     batches: await warden.listBatches(),
-    incidents: only(await warden.incidents.list(), "id", "rule", "subject", "state", "count", "summary", "acknowledged"),
+    incidents: only(
+      await warden.incidents.list(),
+      "id",
+      "rule",
+      "subject",
+      "state",
+      "count",
+      "summary",
+      "acknowledged",
+    ),
     audit: await warden.audit(),
   };
 }

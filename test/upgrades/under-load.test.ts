@@ -1,4 +1,5 @@
 import { expect, it } from "vitest";
+import { silentLogger } from "../../src/core/logger.js";
 import { defineJob } from "../../src/index.js";
 import { applyMigrations, migrations } from "../../src/store/migrations.js";
 import { openStore } from "../../src/store/open.js";
@@ -6,7 +7,6 @@ import { Connections } from "../../src/store/postgres/connections.js";
 import { migrate } from "../../src/store/postgres/migrate.js";
 import { sql } from "../../src/store/sql.js";
 import { parseTarget } from "../../src/store/target.js";
-import { silentLogger } from "../../src/core/logger.js";
 import { openWarden } from "../engine/wardens.js";
 import { complaints, count } from "../faults/scene.js";
 import { times } from "../limits/gauge.js";
@@ -46,7 +46,10 @@ describeStores("the next release's migration", (store) => {
     let [enqueued, going] = [0, true];
     const producing = wardens.map(async (warden) => {
       while (going) {
-        await warden.enqueueMany(job, times(20, () => enqueued++));
+        await warden.enqueueMany(
+          job,
+          times(20, () => enqueued++),
+        );
         await until(() => enqueued - runs.length < 200);
       }
     });

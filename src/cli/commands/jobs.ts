@@ -120,7 +120,10 @@ export function addJobs(program: Command, shell: Shell): void {
     .requiredOption("--ref <name=value>", "the jobs with this ref; can be repeated", ref)
     .option("--dry-run", "say what would happen, and change nothing");
   withAttribution(erase)
-    .addHelpText("after", examples("jobs erase --ref account=acme --dry-run", 'jobs erase --ref account=acme --reason "ticket 812"'))
+    .addHelpText(
+      "after",
+      examples("jobs erase --ref account=acme --dry-run", 'jobs erase --ref account=acme --reason "ticket 812"'),
+    )
     .action(async ({ ref: refs, ...options }: Attribution & { ref: Refs; dryRun?: boolean }) => {
       shell.print(await shell.ask((warden) => warden.jobs.erase({ ...options, refs })), printErasure);
     });

@@ -63,7 +63,10 @@ export function checkOldSnapshot({ server }: Facts): DoctorFinding[] {
       `The database process ${id}${application ? ` (${application})` : ""}`,
       `Let its transaction end, or end it with "select pg_terminate_backend(${id})". If it serves a replica, end the long query there.`,
     ],
-    slot: [`The replication slot "${id}"`, "End the long query on its replica, or drop the slot if the replica is gone."],
+    slot: [
+      `The replication slot "${id}"`,
+      "End the long query on its replica, or drop the slot if the replica is gone.",
+    ],
     prepared: [`The prepared transaction "${id}"`, "Commit it or roll it back."],
   }[kind] as [string, string];
   const problem =

@@ -10,7 +10,14 @@ import {
   checkWorkers,
 } from "./config.js";
 import { checkConnections } from "./connections.js";
-import { checkDatabase, checkDeadLetters, checkLeaseThreads, checkOldSnapshot, checkSchema, checkSqliteFile } from "./database.js";
+import {
+  checkDatabase,
+  checkDeadLetters,
+  checkLeaseThreads,
+  checkOldSnapshot,
+  checkSchema,
+  checkSqliteFile,
+} from "./database.js";
 import type { DoctorFinding, Facts } from "./facts.js";
 import { checkTimeouts } from "./timeouts.js";
 

@@ -48,12 +48,19 @@ export function listenToPostgres(options: pg.PoolConfig, logger: Logger, onHint:
   }
 
   async function begin(current: pg.Client): Promise<void> {
-    const pooled = await within(CALL_TIMEOUT_MS, poolsTransactions(current, connectAnother), () => new Error("no answer in time"));
+    const pooled = await within(
+      CALL_TIMEOUT_MS,
+      poolsTransactions(current, connectAnother),
+      () => new Error("no answer in time"),
+    );
     if (current !== client) return;
     if (pooled) {
       // LISTEN would stay on a server connection that others use, and the pooler would log each notification.
       drop();
-      logger.info({}, "The database is behind a pooler in transaction mode, so new jobs can start up to a second late.");
+      logger.info(
+        {},
+        "The database is behind a pooler in transaction mode, so new jobs can start up to a second late.",
+      );
       return;
     }
     await listen(current);

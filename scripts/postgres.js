@@ -1,6 +1,6 @@
 import { fork, spawnSync } from "node:child_process";
-import { existsSync, readdirSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, readdirSync, realpathSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { foldersOnPath } from "./programs.js";
 import { installSystemPackages } from "./system-packages.js";
 
@@ -54,7 +54,9 @@ function findBinaries() {
     const newestFirst = readdirSync(debianFolder).sort((a, b) => Number(b) - Number(a));
     candidates.push(...newestFirst.map((version) => join(debianFolder, version, "bin")));
   }
-  return candidates.find((folder) => ["initdb", "postgres"].every((program) => existsSync(join(folder, program))));
+  const found = candidates.find((folder) => ["initdb", "postgres"].every((name) => existsSync(join(folder, name))));
+  // Only these two may have been linked onto the path, and the other programs are beside the originals.
+  return found && dirname(realpathSync(join(found, "initdb")));
 }
 
 function installBinaries() {

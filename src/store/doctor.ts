@@ -28,16 +28,21 @@ export function* readPostgresServer(): Work<PostgresServer> {
   };
 }
 
-/** The age is in transactions, since a role without privileges sees that of other roles, but not their times. */
+/**
+ * The age is in transactions, since a role without privileges sees that of other roles, but not their times.
+ * A transaction that has written, in any database, makes every later snapshot as old as itself. So it wins a tie.
+ */
 function readOldestSnapshot(): Work<OldestSnapshot | undefined> {
   return first(sql`
-    select * from (
+    select kind, id, application, age from (
       select 'process' as kind, pid::text as id, nullif(application_name, '') as application,
-        greatest(age(backend_xmin), age(backend_xid)) as age
-      from pg_stat_activity where (datname = current_database() or datname is null) and usesysid is not null
-      union all select 'slot', slot_name::text, null, age(xmin) from pg_replication_slots
-      union all select 'prepared', gid, null, age(transaction) from pg_prepared_xacts where database = current_database()
-    ) holders where age is not null order by age desc limit 1`);
+        age(backend_xid) as age, true as wrote
+      from pg_stat_activity where usesysid is not null
+      union all select 'prepared', gid, null, age(transaction), true from pg_prepared_xacts
+      union all select 'process', pid::text, nullif(application_name, ''), age(backend_xmin), false from pg_stat_activity
+      where (datname = current_database() or datname is null) and usesysid is not null and pid <> pg_backend_pid()
+      union all select 'slot', slot_name::text, null, age(xmin), false from pg_replication_slots
+    ) holders where age is not null order by age desc, wrote desc limit 1`);
 }
 
 /** Inputs and step results whose secrets are stored without a seal. Those are JSON, and sealed ones start with `jw`. */

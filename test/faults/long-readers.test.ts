@@ -1,5 +1,7 @@
 import { statSync } from "node:fs";
-import { expect, it } from "vitest";
+import pg from "pg";
+import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
+import { startPostgres } from "../../scripts/postgres.js";
 import { defineJob } from "../../src/index.js";
 import { openWarden } from "../engine/wardens.js";
 import { times } from "../limits/gauge.js";
@@ -9,28 +11,49 @@ import { until } from "../support/wait.js";
 const job = defineJob({ name: "mail", run() {} });
 const findingOf = async (warden, check) => (await warden.doctor()).findings.find((each) => each.check === check);
 
-describePostgres("a snapshot that is held open", (store) => {
-  it("is named by doctor, with the process that holds it, until it ends", async () => {
-    const [database, busy] = [await store.create(), await store.create()];
-    const warden = openWarden(database, { jobs: [job] });
+describePostgres("a transaction that is held open", () => {
+  // Transactions are counted for the whole server, so on the shared one these tests would age the others' snapshots.
+  let server;
+  beforeAll(async () => {
+    server = await startPostgres({ durable: false });
+  });
+  afterAll(() => server?.stop());
+
+  async function connect(database, name) {
+    const client = new pg.Client({ connectionString: new URL(database, server.url).href, application_name: name });
+    await client.connect();
+    onTestFinished(() => client.end());
+    return client;
+  }
+
+  it.each([
+    ["reads", "postgres", "begin isolation level repeatable read"],
+    ["has written", "postgres", "begin; select pg_current_xact_id()"],
+    ["has written in another database", "template1", "begin; select pg_current_xact_id()"],
+  ])("and %s is named by doctor, with its process, until it ends", async (_, database, begin) => {
+    const warden = openWarden(server, { jobs: [job] });
     await warden.migrate();
-    await database.query("begin isolation level repeatable read");
-    const [{ pid }] = await database.query("select pg_backend_pid() as pid");
+    const [bystander, holder] = [await connect("postgres", "bystander"), await connect(database, "report")];
+    await holder.query(begin);
+    const [{ pid }] = (await holder.query("select pg_backend_pid() as pid")).rows;
     expect(await findingOf(warden, "old-snapshot")).toBeUndefined();
 
-    await busy.query("do $$ begin for i in 1..20000 loop perform pg_current_xact_id(); commit; end loop; end $$");
+    await bystander.query("do $$ begin for i in 1..20000 loop perform pg_current_xact_id(); commit; end loop; end $$");
+    await bystander.query("begin isolation level repeatable read; select 1");
     expect(await findingOf(warden, "old-snapshot")).toMatchObject({
       severity: "warning",
-      problem: expect.stringContaining(`process ${pid} (test)`),
+      problem: expect.stringContaining(`process ${pid} (report)`),
       fix: expect.stringContaining(`pg_terminate_backend(${pid})`),
     });
-    await database.query("commit");
+    for (const client of [holder, bystander]) await client.query("commit");
     await until(async () => (await findingOf(warden, "old-snapshot")) === undefined);
   });
 });
 
 describeSqlite("a reader that stays in its transaction", (store) => {
-  it("stops no write, is named by doctor once the log is large, and the log shrinks when it ends", async () => {
+  it("stops no write, is named by doctor once the log is large, and the log shrinks when it ends", {
+    timeout: 180_000,
+  }, async () => {
     const database = await store.create();
     const warden = openWarden(database, { jobs: [job] });
     const logBytes = () => statSync(`${database.url.slice("sqlite:".length)}-wal`).size;

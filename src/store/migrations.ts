@@ -95,15 +95,22 @@ export function* applyMigrations(dialect: Dialect, list = migrations): Work<Migr
 }
 
 /**
- * Workers take the tables in many orders. So an upgrade takes all of them before it changes any, and gives way long
- * before the server would look for a deadlock.
+ * Workers take the tables in many orders. So an upgrade takes all of them before it changes any, and gives way before a
+ * worker has waited for the second after which the server looks for a deadlock. A lock timeout counts for each lock
+ * anew, so the waits also share a deadline.
  */
 function* lockAllTables(): Work<void> {
-  yield* run(sql`set local lock_timeout = '100ms'`);
   yield* run(sql`
-    do $$ begin
-      execute (select 'lock table ' || string_agg(format('jobwarden.%I', tablename), ', ' order by tablename <> 'jobs')
-        from pg_tables where schemaname = 'jobwarden');
+    do $$ declare
+      v_deadline timestamptz := clock_timestamp() + interval '500ms';
+      v_left_ms integer;
+      v_table text;
+    begin
+      for v_table in select tablename from pg_tables where schemaname = 'jobwarden' order by tablename <> 'jobs' loop
+        v_left_ms := 1000 * extract(epoch from v_deadline - clock_timestamp());
+        perform set_config('lock_timeout', greatest(1, least(100, v_left_ms))::text, true);
+        execute format('lock table jobwarden.%I', v_table);
+      end loop;
     end $$`);
 }
 

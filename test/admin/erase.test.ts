@@ -26,7 +26,6 @@ describeStores("erasing a customer", (store) => {
     name: "bill",
     refs: ({ who }) => ({ account: who }),
     perKey: { key: ({ who }) => who, concurrency: 5 },
-    timeouts: { progress: 300 },
     async run({ who, ending }, ctx) {
       await ctx.step(`Invoice ${who}`, () => `invoice ${invoices.push(who)} of ${who}`, { onceKey: `invoice:${who}` });
       ctx.progress({ checkpoint: { who } });
@@ -55,8 +54,11 @@ describeStores("erasing a customer", (store) => {
         ids[who].push(await add(who, ending, { keepKeyFor: "1d" }));
         await warden.reached(ids[who].at(-1), state);
       }
+      await warden.reached(ids[who].at(-1), ({ progress }) => progress?.step === `Wait for ${who}`);
       ids[who].push(await add(who, "wait", { delay: "1d" }));
     }
+    // With a short timeout in the definition, the other jobs would also be stuck now and then on a busy machine.
+    await database.query("update jobwarden.jobs set progress_ms = 1 where worker is not null");
     await until(() =>
       ["dead-letters", "stuck"].every((rule) =>
         warden.alerts.some(({ data }) => data.rule === rule && JSON.stringify(data).includes("zebra")),

@@ -88,6 +88,9 @@ describeStores("random operations", (store) => {
         for (const [input, given] of operations.entries()) {
           const step = model.aim(given);
           if (!step) continue;
+          // Jobs that fall due in the same millisecond start in the order of their ids, which the model cannot foresee.
+          const lastDueAt = Date.now() + 1;
+          await expect.poll(Date.now, { timeout: 10_000, interval: 1 }).toBeGreaterThan(lastDueAt);
           const starts = model.starts;
           const before = waiting.get(ids[model.running]);
           expect(await real[step.kind](step, input)).toEqual(model.apply(step, input));

@@ -1,4 +1,3 @@
-import { stripVTControlCharacters } from "node:util";
 import { readText } from "./classify/thrown.js";
 import type { PingReport } from "./monitor-state.js";
 import { REDACTED, scrub, scrubAndCut } from "./redact.js";
@@ -39,8 +38,12 @@ const PING_SECRET = new RegExp(
   "gi",
 );
 
+// Colours, titles and links, and the short codes. Node's `stripVTControlCharacters` takes quadratic time on "ESC[#;#;#;…".
+// biome-ignore lint/suspicious/noControlCharactersInRegex: these are what it looks for
+const TERMINAL_CODE = /(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|\x1b\]\P{Cc}*(?:\x07|\x1b\\|\x9c)|\x1b[ -/]*[0-~]/gu;
+
 function withoutPingUrls(text: string): string {
-  return stripVTControlCharacters(text).replace(PING_SECRET, `$1$2${REDACTED}`);
+  return text.replace(TERMINAL_CODE, "").replace(PING_SECRET, `$1$2${REDACTED}`);
 }
 
 /** What is stored of a ping. A step or error that is given wins over one in a JSON body. */

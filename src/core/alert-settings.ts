@@ -179,7 +179,7 @@ function readDashboardUrl(value: unknown): string {
       "alerts.dashboardUrl is sent in every alert, so it may have no login and no query. Remove them.",
     );
   }
-  return url.origin + url.pathname.replace(/\/+$/, "");
+  return url.origin + url.pathname.replace(/(?<!\/)\/+$/, "");
 }
 
 function readChannel([name, value]: [string, unknown]): [string, Channel] {

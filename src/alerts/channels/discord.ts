@@ -77,7 +77,7 @@ function layOut(outline: Outline) {
 }
 
 /** A bare URL stays as it is: it shows where it leads, and a backslash would become part of it. */
-const URL_OR_MARKUP = /(\bhttps?:\/\/[\w./?=&%#~:+-]+)|[\\*_~`|[\]<>@]|^[#+-]|(?<=^\d+)\./g;
+const URL_OR_MARKUP = /(\bhttps?:\/\/[\w./?=&%#~:+-]+)|[\\*_~`|[\]<>@]|^[#+-]|\.(?<=^\d+\.)/g;
 
 function escapeText(text: string): string {
   return text.replace(URL_OR_MARKUP, (markup, url: string | undefined) => url ?? `\\${markup}`);

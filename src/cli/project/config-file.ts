@@ -44,11 +44,14 @@ function reasonOf(error: unknown): string {
   return summary.replaceAll(`${process.cwd()}/`, "").replace(/\s+/g, " ").trim();
 }
 
+/** The lookahead turns away a line without a position, which would otherwise be read again from each bracket. */
+const FRAME = /^ +at (?=.*:\d+:\d+\)?$)(?:async )?(?:.*? \()?(?:file:\/\/)?(.+):(\d+):\d+\)?$/gm;
+
 /** The first line of the project's own code in the stack, since the stack itself is not shown. */
 function placeOf(error: unknown, configPath: string): string {
   const folder = dirname(resolve(configPath));
   const stack = error instanceof Error ? (error.stack ?? "") : "";
-  for (const [, file = "", line] of stack.matchAll(/^ +at (?:async )?(?:.*? \()?(?:file:\/\/)?(.+):(\d+):\d+\)?$/gm)) {
+  for (const [, file = "", line] of stack.matchAll(FRAME)) {
     if (file.startsWith(folder) && !file.includes("node_modules")) return ` (${relative(".", file)}, line ${line})`;
   }
   return "";

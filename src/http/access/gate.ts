@@ -53,7 +53,7 @@ async function ask<Host>(authorize: Authorize<Host>, request: Request, host: Hos
 }
 
 export function bearerOf(request: Request): string | undefined {
-  return /^Bearer +(.*)$/i.exec(request.headers.get("Authorization") ?? "")?.[1];
+  return /^Bearer +(.*)/i.exec(request.headers.get("Authorization") ?? "")?.[1];
 }
 
 export function admitBearer(guesses: Guesses, token: Token | undefined, host: unknown): Caller {

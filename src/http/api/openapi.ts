@@ -57,7 +57,7 @@ function operationOf({ name, path, parameter, summary, right, query, body, creat
 /** `POST /api/jobs/:id/cancel` becomes `postJobsByIdCancel`. */
 function operationId(name: string): string {
   const words = name.toLowerCase().replace("/api/", "").replace(":", "by ");
-  return words.replace(/\W+(\w)/g, (_gap, initial: string) => initial.toUpperCase());
+  return words.replace(/\b\W+(\w)/g, (_gap, initial: string) => initial.toUpperCase());
 }
 
 function schemaOf(fields: z.ZodObject) {

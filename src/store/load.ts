@@ -24,7 +24,7 @@ export function listHandlers(): Work<Handler[]> {
 export function unfinishedTypes(): Work<JobType[]> {
   return rows(sql`
     with recursive names(name) as (
-      select min(name) from jobwarden.jobs where worker is null
+      select min(name) from jobwarden.jobs where name > '' and worker is null
       union all
       select (select min(j.name) from jobwarden.jobs j where j.name > names.name and j.worker is null)
       from names where name is not null)

@@ -14,7 +14,7 @@ export function* sampleJobTypes(): Work<TypeSample[]> {
   // A job enqueued with a time long past has still only waited since it was enqueued.
   const found = yield* rows<TypeSample>(sql`
     with recursive names(name) as (
-      select min(name) from jobwarden.jobs where worker is null
+      select min(name) from jobwarden.jobs where name > '' and worker is null
       union all
       select (select min(j.name) from jobwarden.jobs j where j.name > names.name and j.worker is null)
       from names where name is not null),

@@ -65,3 +65,22 @@ describePostgres("query plans", (store) => {
     expect(read).toBeLessThan((jobs * jobs) / 8);
   });
 });
+
+describePostgres("after a queue was analysed while empty, and has filled again", (store) => {
+  it("a job is still found by the index of ids, and not by reading a lane", async () => {
+    const database = await store.create();
+    const job = defineJob({ name: "mail" });
+    const warden = openWarden(database, { jobs: [job] });
+    await warden.enqueueMany(job, times(3_000));
+    await database.query("delete from jobwarden.jobs");
+    await database.query("vacuum analyze jobwarden.jobs");
+    await warden.enqueueMany(job, times(3_000));
+
+    const plan = async (where) =>
+      JSON.stringify(await database.query(`explain select uuid from jobwarden.jobs where ${where}`));
+    await database.query("set enable_seqscan = off");
+    expect(await plan("id = any('{3001,3002}') and worker = 'w'")).toContain("jobs_pkey");
+    expect(await plan("id = 3001")).toContain("jobs_pkey");
+    expect(await plan("name = 'mail' order by rank desc, run_at, id limit 1")).toContain("jobs_lanes");
+  });
+});

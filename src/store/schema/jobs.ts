@@ -46,8 +46,10 @@ export const jobTables: Sql[] = [
     progress_ms bigint,
     hard_ms bigint
   ) ${byDialect({ postgres: sql`with (fillfactor = 37, autovacuum_vacuum_scale_factor = 0.02, vacuum_truncate = off)` })}`,
+  // PostgreSQL's condition is always true. It keeps this index from statements that name no job type: after the table
+  // was analysed while empty, the planner would read all of the index to find an id.
   sql`create index ${prefix}jobs_lanes on jobwarden.jobs (name, rank desc, run_at, id)
-    ${byDialect({ sqlite: sql`where worker is null` })}`,
+    where ${byDialect({ postgres: sql`name is not null`, sqlite: sql`worker is null` })}`,
   sql`create index ${prefix}jobs_groups on jobwarden.jobs (name, rank, group_key, run_at, id)
     where group_key is not null ${byDialect({ sqlite: sql`and worker is null` })}`,
   // Enqueues take turns on a key, so this only bites a caller whose snapshot is too old to see the holder.

@@ -7,6 +7,7 @@ import { compile, type Sql, sql } from "../sql.js";
 import { CALL_TIMEOUT_MS } from "../store.js";
 import { drive, only, rowReader, type Work } from "../work.js";
 import { arrayLiteral } from "./arrays.js";
+import { clientClass } from "./client.js";
 import { breaksConnection, ConnectionLostError, connectFault, statementFault } from "./faults.js";
 
 /** With the listener that makes four connections, and a fifth while the lease thread stands in for a blocked loop. */
@@ -74,6 +75,7 @@ export class Connections {
     this.location = location;
     this.#pool = new pg.Pool({
       ...clientOptions(options),
+      Client: clientClass(clientOptions(options)),
       min: 0,
       max: POOL_SIZE,
       idleTimeoutMillis: 30_000,

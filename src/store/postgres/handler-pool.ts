@@ -7,6 +7,7 @@ import { type Sql, sql } from "../sql.js";
 import { CALL_TIMEOUT_MS, type HandlerTransaction } from "../store.js";
 import type { Target } from "../target.js";
 import { drive } from "../work.js";
+import { clientClass } from "./client.js";
 import { clientOptions, destroy, execute, IDLE_IN_TRANSACTION_MS } from "./connections.js";
 import { ConnectionLostError } from "./faults.js";
 
@@ -76,12 +77,7 @@ export class HandlerPool {
   #pool(): pg.Pool {
     if (this.#target.pool) return this.#target.pool as pg.Pool;
     // The timeout is the client's alone. As the pool's, it would also fail handlers that only wait for their turn.
-    const options = clientOptions(this.#target.options);
-    class Client extends pg.Client {
-      constructor() {
-        super(options);
-      }
-    }
+    const Client = clientClass(clientOptions(this.#target.options));
     this.#own ??= new pg.Pool({ Client, max: POOL_SIZE, allowExitOnIdle: true }).on("error", this.#noteError);
     return this.#own;
   }

@@ -1,10 +1,11 @@
-import pg from "pg";
+import type pg from "pg";
 import { messageOf } from "../../core/errors.js";
 import type { Logger } from "../../core/logger.js";
 import { scrub } from "../../core/redact.js";
 import { within } from "../../core/within.js";
 import { type Hint, parseHint } from "../hints.js";
 import { CALL_TIMEOUT_MS } from "../store.js";
+import { newClient } from "./client.js";
 import { clientOptions, destroy } from "./connections.js";
 import { poolsTransactions } from "./pooler.js";
 
@@ -14,6 +15,8 @@ const PROBE_EVERY_MS = 30_000;
 /** Keeps one connection listening for hints, and opens a new one whenever it breaks. Returns the way to stop. */
 export function listenToPostgres(options: pg.PoolConfig, logger: Logger, onHint: (hint: Hint) => void): () => void {
   let client: pg.Client | undefined;
+  /** A second connection, open only while it finds out about a pooler. */
+  let witness: pg.Client | undefined;
   let timer: NodeJS.Timeout | undefined;
   let failures = 0;
 
@@ -28,9 +31,9 @@ export function listenToPostgres(options: pg.PoolConfig, logger: Logger, onHint:
 
   function drop(): void {
     clearTimeout(timer);
-    const dropped = client;
-    client = undefined;
-    if (dropped) destroy(dropped);
+    const dropped = [client, witness];
+    client = witness = undefined;
+    for (const each of dropped) if (each) destroy(each);
   }
 
   async function listen(current: pg.Client): Promise<void> {
@@ -42,7 +45,8 @@ export function listenToPostgres(options: pg.PoolConfig, logger: Logger, onHint:
 
   async function connectAnother(): Promise<pg.Client> {
     // Its query reports the same error.
-    const other = new pg.Client(clientOptions(options)).on("error", () => {});
+    const other = newClient(clientOptions(options)).on("error", () => {});
+    witness = other;
     await other.connect();
     return other;
   }
@@ -68,7 +72,7 @@ export function listenToPostgres(options: pg.PoolConfig, logger: Logger, onHint:
   }
 
   function connect(): void {
-    const current = new pg.Client(clientOptions(options));
+    const current = newClient(clientOptions(options));
     client = current;
     current.on("error", (error) => fail(current, error));
     current.on("notification", ({ payload }) => onHint(parseHint(payload ?? "")));

@@ -1,14 +1,25 @@
 import { spawn } from "node:child_process";
-import { chmodSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { chownSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { freePort, serverUser } from "./programs.js";
+import { freePort, isRoot, serverUser } from "./programs.js";
 
 /** Starts PgBouncer in transaction mode before all databases of a server, for the URL's role. */
 export async function startPgBouncer(program, serverUrl) {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await startOnPort(program, serverUrl, await freePort());
+    } catch (error) {
+      // Another process can take the port between the probe and PgBouncer's own bind.
+      if (attempt === 3 || !error.message.includes("cannot listen")) throw error;
+    }
+  }
+}
+
+async function startOnPort(program, serverUrl, port) {
+  const owner = serverUser();
   const url = new URL(serverUrl);
   const folder = mkdtempSync(join(tmpdir(), "jobwarden-pgbouncer-"));
-  const port = await freePort();
   const login = [url.username, url.password].map((part) => `"${decodeURIComponent(part)}"`).join(" ");
   const settings = {
     listen_addr: "127.0.0.1",
@@ -28,9 +39,9 @@ export async function startPgBouncer(program, serverUrl) {
     config,
     ["[databases]", `* = host=${url.hostname} port=${url.port || 5432}`, "[pgbouncer]", ...lines].join("\n"),
   );
-  chmodSync(folder, 0o755);
+  if (isRoot) for (const path of [folder, config, settings.auth_file]) chownSync(path, owner.uid, owner.gid);
 
-  const server = spawn(program, [config], { ...serverUser(), stdio: ["ignore", "ignore", "pipe"] });
+  const server = spawn(program, [config], { ...owner, stdio: ["ignore", "ignore", "pipe"] });
   const stop = () => {
     process.off("exit", stop);
     server.kill("SIGKILL");
@@ -44,6 +55,9 @@ export async function startPgBouncer(program, serverUrl) {
       if (log.includes("process up")) resolve();
     });
     server.once("error", reject).once("close", () => reject(new Error(`PgBouncer stopped at its start:\n${log}`)));
+  }).catch((error) => {
+    stop();
+    throw error;
   });
   url.host = `127.0.0.1:${port}`;
   return { url: url.href, log: () => log, stop };

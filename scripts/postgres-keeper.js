@@ -3,12 +3,12 @@
 import { execFileSync, spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { chownSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { chownSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { freePort, isRoot, serverUser } from "./programs.js";
 
-const { binaries, durable } = JSON.parse(process.argv[2]);
+const { binaries, durable, tls } = JSON.parse(process.argv[2]);
 const released = Promise.race(["disconnect", "SIGTERM", "SIGINT"].map((event) => once(process, event)));
 const password = randomBytes(16).toString("hex");
 const owner = serverUser();
@@ -19,6 +19,7 @@ const asOwner = { ...owner, cwd: folder, env: { ...process.env, LC_ALL: "C" } };
 
 try {
   createCluster();
+  if (tls) requireTls();
   const { server, port, closed } = await startOnFreePort();
   if (process.connected) {
     process.send(`postgres://postgres:${password}@127.0.0.1:${port}/postgres`, (error) => {
@@ -45,6 +46,18 @@ function createCluster() {
   execFileSync(join(binaries, "initdb"), args, { ...asOwner, stdio: ["ignore", "ignore", "inherit"] });
 }
 
+function requireTls() {
+  const files = {
+    "server.crt": readFileSync(tls.cert),
+    "server.key": readFileSync(tls.key),
+    "pg_hba.conf": "hostssl all all 127.0.0.1/32 scram-sha-256\n",
+  };
+  for (const [name, content] of Object.entries(files)) {
+    writeFileSync(join(dataFolder, name), content, { mode: 0o600 });
+    if (isRoot) chownSync(join(dataFolder, name), owner.uid, owner.gid);
+  }
+}
+
 async function startOnFreePort() {
   for (let attempt = 1; ; attempt++) {
     const port = await freePort();
@@ -64,6 +77,7 @@ async function startOnFreePort() {
 function serverArgs(port) {
   const settings = ["listen_addresses=127.0.0.1", `port=${port}`, "unix_socket_directories=", "max_connections=300"];
   if (!durable) settings.push("fsync=off", "full_page_writes=off");
+  if (tls) settings.push("ssl=on");
   return ["-D", dataFolder, ...settings.flatMap((setting) => ["-c", setting])];
 }
 

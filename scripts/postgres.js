@@ -17,11 +17,12 @@ export class PostgresMissingError extends Error {
 /**
  * Starts a throwaway server on a free loopback port and resolves with `{ url, stop }`.
  * Its data is removed on `stop()`, or when this process ends in any way.
+ * With `tls`, the paths of a `cert` and its `key`, it refuses connections that are not encrypted.
  */
-export async function startPostgres({ durable }) {
+export async function startPostgres({ durable, tls }) {
   const binaries = postgresBinaries();
   // Detached, so that Ctrl-C reaches only this process and the keeper lives to clean up.
-  const keeper = fork(new URL("postgres-keeper.js", import.meta.url), [JSON.stringify({ binaries, durable })], {
+  const keeper = fork(new URL("postgres-keeper.js", import.meta.url), [JSON.stringify({ binaries, durable, tls })], {
     detached: true,
     execArgv: [],
     stdio: ["ignore", "ignore", "inherit", "ipc"],
@@ -45,7 +46,7 @@ export function postgresBinaries() {
   return findBinaries() ?? installBinaries();
 }
 
-function findBinaries() {
+export function findBinaries() {
   const candidates = foldersOnPath();
   // The wrapper on Debian fails when only the client is installed, which leaves the next place to look.
   const pgConfig = spawnSync("pg_config", ["--bindir"], { encoding: "utf8" });

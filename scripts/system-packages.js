@@ -6,10 +6,14 @@ import { foldersOnPath, isOnPath, isRoot, runSetUp } from "./programs.js";
 export const testPrograms = {
   chromium: { names: ["chromium", "chromium-browser", "google-chrome"], debianPackage: "chromium", tests: "BROWSER" },
   promtool: { names: ["promtool"], debianPackage: "prometheus", tests: "PROMTOOL" },
+  pgbouncer: { names: ["pgbouncer"], debianPackage: "pgbouncer", tests: "PGBOUNCER" },
+  openssl: { names: ["openssl"], debianPackage: "openssl", tests: "TLS" },
 };
 
 export function findProgram({ names }) {
-  return names.flatMap((name) => foldersOnPath().map((folder) => join(folder, name))).find((path) => existsSync(path));
+  // Debian puts servers in /usr/sbin, which only root has on PATH.
+  const folders = [...foldersOnPath(), "/usr/sbin"];
+  return names.flatMap((name) => folders.map((folder) => join(folder, name))).find((path) => existsSync(path));
 }
 
 /** Does nothing where that takes more than apt-get as root: the caller looks again, and says what is missing. */

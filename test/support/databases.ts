@@ -5,6 +5,7 @@ import { join } from "node:path";
 import Sqlite from "better-sqlite3";
 import pg from "pg";
 import { describe, inject, onTestFinished } from "vitest";
+import { runOnServer } from "./roles.js";
 
 export interface TestDatabase {
   url: string;
@@ -21,6 +22,13 @@ export interface TestStore {
 type Body = (store: TestStore) => void;
 
 const serverUrl = inject("postgresUrl");
+const pooler = inject("pooler");
+
+/**
+ * Whether a PostgreSQL database's `url` leads through PgBouncer, as a role that is no superuser. Its `query` has that role
+ * too, and no pooler. A test that cannot hold there says why: `skip(throughPgBouncer, "It needs …")`.
+ */
+export const throughPgBouncer = pooler !== undefined;
 
 export function describeStores(title: string, body: Body) {
   describeSqlite(title, body);
@@ -62,27 +70,21 @@ async function createSqlite(): Promise<TestDatabase> {
 
 async function createPostgres(): Promise<TestDatabase> {
   const name = `test_${randomUUID().replaceAll("-", "")}`;
-  const url = new URL(String(serverUrl));
-  url.pathname = name;
-  const pool = new pg.Pool({ connectionString: url.href, max: 1, idleTimeoutMillis: 0, application_name: "test" });
+  const urlOn = (server = String(serverUrl)) => Object.assign(new URL(server), { pathname: name }).href;
+  const pool = new pg.Pool({
+    connectionString: urlOn(pooler?.directUrl),
+    max: 1,
+    idleTimeoutMillis: 0,
+    application_name: "test",
+  });
   pool.on("error", (error: pg.DatabaseError) => {
     // Tests end connections on purpose, and the pool opens another for the next query.
     if (error.code !== "57P01") throw error;
   });
-  await runOnServer(`CREATE DATABASE ${name} TEMPLATE template0`);
+  await runOnServer(serverUrl, `CREATE DATABASE ${name} TEMPLATE template0 OWNER ${pooler?.role ?? "DEFAULT"}`);
   onTestFinished(async () => {
     await pool.end();
-    await runOnServer(`DROP DATABASE ${name} WITH (FORCE)`);
+    await runOnServer(serverUrl, `DROP DATABASE ${name} WITH (FORCE)`);
   });
-  return { url: url.href, query: async (sql, params) => (await pool.query(sql, params)).rows };
-}
-
-async function runOnServer(sql: string) {
-  const client = new pg.Client({ connectionString: serverUrl });
-  await client.connect();
-  try {
-    await client.query(sql);
-  } finally {
-    await client.end();
-  }
+  return { url: urlOn(pooler?.url), query: async (sql, params) => (await pool.query(sql, params)).rows };
 }

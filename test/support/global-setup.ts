@@ -2,15 +2,18 @@ import { existsSync, mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { TestProject } from "vitest/node";
 import { buildPage, pageModule } from "../../scripts/page.js";
+import { startPgBouncer } from "../../scripts/pgbouncer.js";
 import { PostgresMissingError, startPostgres } from "../../scripts/postgres.js";
 import { findProgram, testPrograms } from "../../scripts/system-packages.js";
 import { buildPackage } from "./build-package.js";
+import { createPlainRole } from "./roles.js";
 
 declare module "vitest" {
   interface ProvidedContext {
     packageDir: string;
     postgresUrl: string | undefined;
-    programs: Record<"chromium" | "promtool", string | undefined>;
+    pooler: { role: string; url: string; directUrl: string } | undefined;
+    programs: Record<keyof typeof testPrograms, string | undefined>;
     pageError: string | undefined;
     skipNotice: string | undefined;
   }
@@ -29,7 +32,26 @@ export default async function setUp(project: TestProject) {
   const [postgres] = await Promise.all([providePostgres(project), build()]);
   project.provide("packageDir", packageDir);
   project.onTestsRerun(build);
-  return () => postgres?.stop();
+  const stopPooler = process.env.TEST_THROUGH_PGBOUNCER === "1" ? await providePooler(project) : undefined;
+  return async () => {
+    await stopPooler?.();
+    await postgres?.stop();
+  };
+}
+
+/** Puts PgBouncer and a role that is no superuser between the code under test and the server. */
+async function providePooler(project: TestProject) {
+  const { postgresUrl, programs } = project.getProvidedContext();
+  if (!postgresUrl || !programs.pgbouncer) {
+    throw new Error('This run needs PostgreSQL and PgBouncer. Run "sudo apt-get install postgresql pgbouncer".');
+  }
+  const role = await createPlainRole(postgresUrl);
+  const pooler = await startPgBouncer(programs.pgbouncer, role.url);
+  project.provide("pooler", { role: role.name, url: pooler.url, directUrl: role.url });
+  return () => {
+    pooler.stop();
+    return role.drop();
+  };
 }
 
 async function providePostgres(project: TestProject) {
@@ -57,7 +79,10 @@ function providePrograms(project: TestProject) {
     noteSkip(project, `THE ${program.tests} TESTS WERE SKIPPED. ${cause}`);
     return undefined;
   };
-  project.provide("programs", { chromium: find(testPrograms.chromium), promtool: find(testPrograms.promtool) });
+  project.provide(
+    "programs",
+    Object.fromEntries(Object.entries(testPrograms).map(([name, each]) => [name, find(each)])),
+  );
 }
 
 /** A page that does not build fails its own tests. The others go on with the last one that did. */

@@ -13,6 +13,10 @@ export class TotalsReporter implements Reporter {
     let failed = unhandledErrors.length;
     for (const module of modules) {
       passed += [...module.children.allTests("passed")].length;
+      for (const test of module.children.allTests("skipped")) {
+        const { note } = test.result() as { note?: string };
+        if (note) console.error(`Skipped "${test.fullName}": ${note}`);
+      }
       // A file that cannot be loaded fails without any failed test.
       failed += Math.max([...module.children.allTests("failed")].length, module.state() === "failed" ? 1 : 0);
     }

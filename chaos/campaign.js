@@ -93,9 +93,22 @@ async function storm(plan, scene, progress, { history, load }) {
   }
 }
 
+/** Also ends when the backlog has stopped shrinking. Reading all tables this often would hold up the workers' records. */
+async function backlogGone(database, readTicks) {
+  const sql = "select count(*) as backlog from jobwarden.jobs where name <> 'tick'";
+  let [least, shrunkAt] = [Number.POSITIVE_INFINITY, performance.now()];
+  while (least > 0 && performance.now() - shrunkAt < CALM_MS) {
+    await sleep(500);
+    await until("the ticks", readTicks);
+    const [{ backlog }] = await until("the backlog", () => database.query(sql));
+    if (Number(backlog) < least) [least, shrunkAt] = [Number(backlog), performance.now()];
+  }
+}
+
 /** Work that is still under way looks like a violation, so the checks are repeated until none of that kind is left. */
 async function calm({ database, producers }, store, readTicks, { records, calmSince }) {
   await Promise.all(producers.map((producer) => producer.retire("SIGKILL")));
+  await backlogGone(database, readTicks);
   for (const deadline = performance.now() + CALM_MS; ; await sleep(1_000)) {
     // In this order, whatever a tick or a record speaks of is in the tables.
     const ticks = await until("the ticks", readTicks);

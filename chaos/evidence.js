@@ -8,9 +8,9 @@ export async function readTables(database, store) {
     select cast(id as text) as id, name, input, state, result, attempts, worker, cast(incident_id as text) as incident
     from jobwarden.finished
     union all select cast(id as text), name, input, 'unfinished', null, attempts, worker, null from jobwarden.jobs`);
-  const attempts = await database.query(
-    "select cast(job_id as text) as job, name, outcome, ended_at as at from jobwarden.attempts",
-  );
+  const attempts = await database.query(`
+    select cast(job_id as text) as job, name, outcome, a.ended_at as at, w.state as worker
+    from jobwarden.attempts a left join jobwarden.workers w on w.id = a.worker`);
   const incidents = await database.query(
     "select cast(id as text) as id, rule, subject, tally, resolved_at as until from jobwarden.incidents",
   );

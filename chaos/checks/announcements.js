@@ -1,3 +1,5 @@
+import { WORKER_TIMEOUT_MS } from "../mix.js";
+
 /** Every dead letter, stuck job, lost attempt and missed run belongs to an incident that the receiver has heard of. */
 export function* checkAnnouncements({ recorded, jobs, jobsById, attempts, incidents, ticks, calmSince }) {
   const heard = new Set(
@@ -12,10 +14,13 @@ export function* checkAnnouncements({ recorded, jobs, jobsById, attempts, incide
   for (const { id, name, state, incident } of jobs) {
     if (state === "dead" && !heard.has(incident)) yield silent(`the dead letter ${id} (${name})`);
   }
-  for (const { job, name, outcome, at } of attempts) {
+  for (const { job, name, outcome, at, worker } of attempts) {
     // One that ends as a dead letter is announced as that.
     if (at > calmSince || jobsById.get(job)?.state === "dead") continue;
-    if (outcome === "timed-out" && !covered("stuck", at)) yield silent(`the stuck job ${job} (${name})`);
+    // A job stands still too when its worker is dying, and is then announced with that worker.
+    const withItsWorker = worker === "lost" && covered("worker-lost", at, WORKER_TIMEOUT_MS);
+    if (outcome === "timed-out" && !covered("stuck", at) && !withItsWorker)
+      yield silent(`the stuck job ${job} (${name})`);
     if (outcome === "lost" && !covered("worker-lost", at)) yield silent(`the lost attempt at job ${job} (${name})`);
   }
   for (const { at, last, missed } of ticks) {

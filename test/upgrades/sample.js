@@ -19,6 +19,8 @@ export function sampleConfig({ defineJob, PermanentError, TransientError }, { tr
     name: "order",
     refs: ({ account }) => ({ account }),
     retry: { maxAttempts: 5, backoff: ["1d"], deadline: LONG },
+    // A fixture is opened years later, and its running job must then be found lost, not timed out.
+    timeouts: { hard: LONG },
     async run({ trouble, ...input }, ctx) {
       const effect = (step, value) => effects.push({ id: ctx.id, step }) && value;
       const session = await ctx.step("Log in", () => effect("Log in", { accessToken: "token-of-acme" }));

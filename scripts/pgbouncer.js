@@ -60,5 +60,5 @@ async function startOnPort(program, serverUrl, port) {
     throw error;
   });
   url.host = `127.0.0.1:${port}`;
-  return { url: url.href, log: () => log, stop };
+  return { url: url.href, stop };
 }

@@ -77,7 +77,9 @@ function withVersions(postgres, node) {
 /** The project's own SQLite driver is built for one Node. A copy of the project gets another, and links to the rest. */
 function copyProject(copy) {
   const driver = installOnce(join(home, SQLITE_DRIVER), (prefix) => {
-    runSetUp("npm", ["install", "--prefix", prefix, "--ignore-scripts", "--no-audit", "--no-fund", SQLITE_DRIVER]);
+    // npm would warn that the driver does not fit the Node that installs it.
+    const quietly = ["--no-audit", "--no-fund", "--loglevel=error"];
+    runSetUp("npm", ["install", "--prefix", prefix, "--ignore-scripts", ...quietly, SQLITE_DRIVER]);
   });
   rmSync(copy, { recursive: true, force: true });
   const unignored = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];

@@ -4,7 +4,7 @@ import { sql } from "drizzle-orm";
 import { drizzle } from "drizzle-orm/node-postgres";
 import pg from "pg";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { describePostgres, describeSqlite } from "../support/databases.js";
+import { describePostgres, describeSqlite, throughPgBouncer } from "../support/databases.js";
 import {
   closedPort,
   failureFor,
@@ -71,7 +71,8 @@ describePostgres("database errors", (store) => {
     });
   });
 
-  test("too many connections is overload", async () => {
+  test("too many connections is overload", async ({ skip }) => {
+    skip(throughPgBouncer, "It needs the right to create a role.");
     const database = await store.create();
     const url = new URL(database.url);
     url.username = `limited_${randomUUID().slice(0, 8)}`;
@@ -83,7 +84,7 @@ describePostgres("database errors", (store) => {
 
   test("a bad login is permanent", async () => {
     const url = Object.assign(new URL((await store.create()).url), { username: "nobody_here", password: "dummy" });
-    expect(await summaryOf(() => connect(url.href))).toMatch(/^permanent auth \(SQLSTATE 28(000|P01)\)$/);
+    expect(await summaryOf(() => connect(url.href))).toMatch(/^permanent auth \(SQLSTATE (28000|28P01|08P01)\)$/);
   });
 
   test("a pool with no free connection is overload", async () => {

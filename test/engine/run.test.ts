@@ -1,7 +1,7 @@
 import { expect, it } from "vitest";
 import { z } from "zod";
 import { defineJob, PermanentError, TransientError } from "../../src/index.js";
-import { describeStores } from "../support/databases.js";
+import { describeStores, throughPgBouncer } from "../support/databases.js";
 import { gate, until } from "../support/wait.js";
 import { openWarden, outcomesOf } from "./wardens.js";
 
@@ -108,7 +108,11 @@ describeStores("running jobs", (store) => {
     expect((await warden.getJob(later.id)).state).toBe("queued");
   });
 
-  it("an urgent job overtakes a backlog that is being drained", async () => {
+  it("an urgent job overtakes a backlog that is being drained", async ({ skip }) => {
+    skip(
+      throughPgBouncer && store.kind === "postgres",
+      "Without LISTEN the worker learns of the job at its next poll.",
+    );
     const order = [];
     const hold = gate();
     const job = defineJob({ name: "mixed", run: (input) => hold.promise.then(() => void order.push(input)) });

@@ -1,7 +1,7 @@
 import { expect, it } from "vitest";
 import { defineJob } from "../../src/index.js";
 import { openWarden, outcomesOf } from "../engine/wardens.js";
-import { describePostgres } from "../support/databases.js";
+import { describePostgres, throughPgBouncer } from "../support/databases.js";
 import { startProxy } from "../support/proxy.js";
 import { until } from "../support/wait.js";
 import { count, spawnWarden } from "./scene.js";
@@ -10,7 +10,8 @@ const mail = defineJob({ name: "mail", run() {} });
 const ours = "pg_stat_activity where datname = current_database() and application_name = 'jobwarden'";
 
 describePostgres("broken connections", (store) => {
-  it("a worker whose listening connection is terminated listens again", async () => {
+  it("a worker whose listening connection is terminated listens again", async ({ skip }) => {
+    skip(throughPgBouncer, "A worker does not listen through a pooler.");
     const database = await store.create();
     const warden = openWarden(database, { jobs: [mail] });
     await warden.startWorker();
@@ -22,7 +23,8 @@ describePostgres("broken connections", (store) => {
     await until(async () => ![first, undefined].includes(await listener()));
   });
 
-  it("a worker that hears no notification finds jobs by polling", async () => {
+  it("a worker that hears no notification finds jobs by polling", async ({ skip }) => {
+    skip(throughPgBouncer, "A worker does not listen through a pooler.");
     const proxy = await startProxy((await store.create()).url);
     const warden = openWarden(proxy, { jobs: [mail] });
     const deaf = proxy.holdReplyTo("listen jobwarden");
@@ -61,7 +63,8 @@ describePostgres("broken connections", (store) => {
     expect((await child.exited).signal).toBe("SIGTERM");
   });
 
-  it("connections that a failover left read-only are reopened, and no call fails", async () => {
+  it("connections that a failover left read-only are reopened, and no call fails", async ({ skip }) => {
+    skip(throughPgBouncer, "Only the pooler can reopen its connections to the server.");
     const database = await store.create();
     const { id } = await openWarden(database).enqueue(defineJob({ name: "unwanted" }));
     const alter = `alter database ${new URL(database.url).pathname.slice(1)}`;

@@ -5,7 +5,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { adapt } from "../../src/core/adaptive.js";
 import { defineJob } from "../../src/index.js";
 import { openWarden } from "../engine/wardens.js";
-import { describePostgres, describeStores } from "../support/databases.js";
+import { describePostgres, describeStores, throughPgBouncer } from "../support/databases.js";
 import { until } from "../support/wait.js";
 import { times } from "./gauge.js";
 
@@ -130,7 +130,8 @@ describeStores("an adaptive queue", (store) => {
 });
 
 describePostgres("an adaptive queue of a role that is no superuser", (store) => {
-  test("sees another role's sessions wait for a lock", async () => {
+  test("sees another role's sessions wait for a lock", async ({ skip }) => {
+    skip(throughPgBouncer, "It needs the right to create a role.");
     const database = await store.create();
     const url = new URL(database.url);
     const role = `role_${randomUUID().replaceAll("-", "")}`;

@@ -23,7 +23,7 @@ async function behindPooler(store) {
   const pooler = await startPgBouncer(pgbouncerPath, role.url);
   onTestFinished(pooler.stop);
   const [url, directUrl] = [pooler.url, role.url].map((server) => Object.assign(new URL(server), { pathname }).href);
-  return { url, directUrl, log: pooler.log };
+  return { url, directUrl };
 }
 
 async function connect(url) {
@@ -119,6 +119,16 @@ describe.skipIf(!pgbouncerPath)("PgBouncer in transaction mode", () => {
       await until(() => seen.started.length === 12);
       expect(seen.peak.all).toBe(2);
       expect(wardens.flatMap(complaints)).toEqual([]);
+    });
+
+    it("a login that the pooler refuses is a fault of the set-up, and no outage", async () => {
+      const { url } = await behindPooler(store);
+      for (const wrong of [{ password: "wrong" }, { username: "stranger" }]) {
+        await expect(openWarden(Object.assign(new URL(url), wrong).href).enqueue(mail)).rejects.toMatchObject({
+          name: "UsageError",
+          message: expect.stringContaining("Could not log in"),
+        });
+      }
     });
 
     it("a dead letter raises its alert", async () => {

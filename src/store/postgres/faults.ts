@@ -2,6 +2,8 @@ import { DatabaseUnavailableError, JobwardenError, messageOf, UsageError } from 
 import { scrub } from "../../core/redact.js";
 
 const READ_ONLY = "25006";
+/** pg gives these no SQLSTATE, and PgBouncer gives all of its own the same one. */
+const REFUSED_LOGIN = /^SASL|support SSL|certificate|authentication failed|^no such (user|database)/;
 
 /** An open connection broke, went silent, or was left read-only by a failover. */
 export class ConnectionLostError extends DatabaseUnavailableError {
@@ -56,7 +58,7 @@ function hasState(error: unknown, states: RegExp): boolean {
 
 export function connectFault(location: string, cause: unknown): JobwardenError {
   // A wrong login, a missing database or a certificate that does not fit: waiting mends none of them.
-  if (/^(28|3D|42)/.test(sqlState(cause) ?? "") || /^SASL|support SSL|certificate/.test(messageOf(cause))) {
+  if (/^(28|3D|42)/.test(sqlState(cause) ?? "") || REFUSED_LOGIN.test(messageOf(cause))) {
     return new UsageError(
       `Could not log in to the database at ${location}: ${reason(cause)}. Check the database URL.`,
       {

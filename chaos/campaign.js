@@ -16,6 +16,9 @@ import { startSqlite } from "./sqlite.js";
 /** The largest has two claims under way at a time. */
 const WORKER_SLOTS = [8, 24, 96];
 const PRODUCERS = 2;
+const MOST_WAITING = 2_000;
+/** How many faults may come before their share of the jobs. */
+const MOST_FAULTS_AHEAD = 8;
 /** A killed sender keeps its alert for 20 s, and one that has failed often waits longer still. */
 const CALM_MS = 150_000;
 
@@ -23,10 +26,12 @@ export async function runCampaign(plan) {
   const { store, seed, library, logFolder } = plan;
   const logFile = join(logFolder, `${store}.log`);
   const records = [];
+  const taken = new Set();
   const progress = { acknowledged: 0, faults: new Map(), faultCount: 0 };
   const onRecord = (record) => {
     records.push(record);
     if (record.kind === "acknowledged") progress.acknowledged++;
+    if (record.kind === "started" || record.kind === "cancelled") taken.add(record.job);
   };
 
   const disk = makeDisk(plan.mounted);
@@ -42,7 +47,7 @@ export async function runCampaign(plan) {
   try {
     await Promise.all([...workers, ...producers].map((each) => each.ready));
     const history = new TickHistory();
-    await storm(plan, scene, progress, { history, load: new Load(producers, seeded(seed)) });
+    await storm(plan, scene, progress, { history, taken, load: new Load(producers, seeded(seed)) });
     const calmSince = Date.now();
     const verdict = await calm(scene, store, () => history.read(database), { records, calmSince });
     return { ...progress, ...verdict };
@@ -53,15 +58,19 @@ export async function runCampaign(plan) {
   }
 }
 
-/** Goes on until both the jobs and the faults are reached. The jobs keep pace with the faults. */
-async function storm(plan, scene, progress, { history, load }) {
+/** Goes on until both the jobs and the faults are reached. Each waits for the other, so that the jobs run amid the faults. */
+async function storm(plan, scene, progress, { history, taken, load }) {
   let failed = false;
-  const going = () => !failed && (progress.faultCount < plan.faults || progress.acknowledged < plan.jobs);
+  let fedAt = performance.now();
+  const reached = () => progress.faultCount >= plan.faults && progress.acknowledged >= plan.jobs;
+  const going = () => !failed && !reached();
+  const jobsBy = (faultCount) => (plan.jobs * faultCount) / plan.faults;
 
   async function inject(faults, index) {
     const random = seeded(plan.seed + 1 + index);
     for (const fault of random.deal(faults)) {
       await sleep(random.between(400, 1_600));
+      while (going() && progress.acknowledged < jobsBy(progress.faultCount - MOST_FAULTS_AHEAD)) await sleep(100);
       if (!going()) return;
       await fault.inject(scene, random);
       progress.faults.set(fault.name, (progress.faults.get(fault.name) ?? 0) + 1);
@@ -74,8 +83,10 @@ async function storm(plan, scene, progress, { history, load }) {
     // About as many as the faults leave time for, so that each fault meets work under way.
     const perBeat = plan.jobs / plan.faults / 20;
     for (let due = 0; going(); await sleep(50)) {
-      const planned = (plan.jobs * (progress.faultCount + 1)) / plan.faults;
-      due += perBeat * (progress.acknowledged < planned ? 1.5 : 0.5);
+      if (performance.now() - fedAt > CALM_MS) throw new Error("The workers have stopped taking jobs. See the logs.");
+      if (progress.acknowledged - taken.size > MOST_WAITING) continue;
+      fedAt = performance.now();
+      due += perBeat * (progress.acknowledged < jobsBy(progress.faultCount + 1) ? 1.5 : 0.5);
       if (due - load.asked >= 1) load.add(Math.floor(due - load.asked));
     }
   }

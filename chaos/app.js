@@ -38,7 +38,9 @@ const jobs = [
   recorded("plain", {}, () => work(40)),
   recorded("recalled", {}, () => work(20)),
   recorded("tick", { priority: 1 }, () => work(20)),
-  recorded("limited", { concurrency: CAP, priority: 1 }, () => work(16)),
+  recorded("limited", { concurrency: CAP, priority: 1 }, () => sleep(25)),
+  // It ignores its signal, so a restart leaves a stale attempt that ends while the next one runs.
+  recorded("restarted", { priority: 2 }, () => sleep(1_000)),
   recorded("declined", {}, (_, ctx) => ctx.dismiss("The card was declined.")),
   recorded("doomed", {}, () => Promise.reject(new PermanentError("The account is closed."))),
   recorded("flaky", {}, ({ n }, ctx) => {

@@ -17,11 +17,12 @@ export class Load {
 
   add(count) {
     const orders = [];
-    for (let left = Math.min(count, MOST_AT_ONCE); left > 0; left--) {
-      const { name } = this.#names.next().value;
+    for (const goal = this.asked + Math.min(count, MOST_AT_ONCE); this.asked < goal; ) {
+      const { name, burst = 1 } = this.#names.next().value;
+      const numbers = Array.from({ length: burst }, () => ++this.asked);
       const joined = this.#random.chance(0.7) && orders.find((order) => order.name === name);
-      if (joined) joined.numbers.push(++this.asked);
-      else orders.push({ name, numbers: [++this.asked] });
+      if (joined) joined.numbers.push(...numbers);
+      else orders.push({ name, numbers });
     }
     this.#random.pick(this.#producers).send(orders);
   }

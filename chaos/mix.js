@@ -4,14 +4,15 @@ export const CAP = 3;
 export const WORKER_TIMEOUT_MS = 1_500;
 export const TICK_MS = 1_000;
 
-/** The job types, by their share of a thousand jobs. */
+/** The job types, by their share of about a thousand. A `burst` makes all workers reach for the same cap at once. */
 export const mix = [
   { name: "plain", weight: 660 },
   { name: "steps", weight: 120 },
-  { name: "limited", weight: 100 },
+  { name: "limited", weight: 12, burst: 8 },
   { name: "flaky", weight: 80 },
   { name: "declined", weight: 15 },
   { name: "recalled", weight: 15 },
+  { name: "restarted", weight: 8 },
   { name: "doomed", weight: 5 },
   { name: "hanging", weight: 5 },
 ];

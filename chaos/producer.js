@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { record, warden } from "./app.js";
 
 /** Each job is enqueued once, and whatever the call says of it is recorded. */
@@ -15,6 +16,12 @@ async function enqueue(name, numbers) {
   }
   for (const [index, { id }] of answers.entries()) record("acknowledged", { n: numbers[index], job: id });
   if (name === "recalled") await recall(answers.map(({ id }) => id));
+  if (name === "restarted") await Promise.all(answers.map(({ id }) => restart(id)));
+}
+
+async function restart(job) {
+  await sleep(850);
+  await warden.jobs.restart(job).catch((error) => record("maybe-restarted", { job, error: error.message }));
 }
 
 async function recall(ids) {

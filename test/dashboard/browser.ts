@@ -7,17 +7,18 @@ import { until } from "../support/wait.js";
 export const PHONE = { viewport: { width: 390, height: 800 }, hasTouch: true };
 export const noBrowser = !chromiumPath;
 
-// A browser is the slowest thing on a busy machine.
-vi.setConfig({ testTimeout: 180_000 });
-
 let browser: Browser | undefined;
 
-beforeAll(async () => {
-  expect(inject("pageError")).toBeUndefined();
-  if (chromiumPath) browser = await chromium.launch({ executablePath: chromiumPath });
-});
-
-afterAll(() => browser?.close());
+/** Each test file calls this, since files share their modules and hooks belong to a file. */
+export function launchBrowserForFile() {
+  // A browser is the slowest thing on a busy machine.
+  vi.setConfig({ testTimeout: 180_000 });
+  beforeAll(async () => {
+    expect(inject("pageError")).toBeUndefined();
+    if (chromiumPath) browser = await chromium.launch({ executablePath: chromiumPath });
+  });
+  afterAll(() => browser?.close());
+}
 
 /** A page in a browser of its own. The test fails on any console error but the `expected`, and on any outside request. */
 export async function openPage(origin: string, { expected = /^$/, ...options } = {}) {

@@ -3,8 +3,21 @@ import { defineJob } from "../../src/index.js";
 import { aborted } from "../engine/wardens.js";
 import { describeSqlite, describeStores } from "../support/databases.js";
 import { gate, until } from "../support/wait.js";
-import { confirm, expectUsable, logIn, noBrowser, openPage, PHONE, press, see, show } from "./browser.js";
+import {
+  confirm,
+  expectUsable,
+  launchBrowserForFile,
+  logIn,
+  noBrowser,
+  openPage,
+  PHONE,
+  press,
+  see,
+  show,
+} from "./browser.js";
 import { OPERATOR, openSite } from "./site.js";
+
+launchBrowserForFile();
 
 describe.skipIf(noBrowser)("in a browser", () => {
   describeStores("an incident", (store) => {

@@ -1,8 +1,10 @@
 import { describe, expect, test } from "vitest";
 import { describeSqlite } from "../support/databases.js";
 import { until } from "../support/wait.js";
-import { confirm, logIn, noBrowser, openPage, press, see, show } from "./browser.js";
+import { confirm, launchBrowserForFile, logIn, noBrowser, openPage, press, see, show } from "./browser.js";
 import { OPERATOR, openSite } from "./site.js";
+
+launchBrowserForFile();
 
 const green = (page) => page.locator("main .good").count();
 

@@ -1,7 +1,9 @@
 import { describe, expect, test } from "vitest";
 import { describeSqlite } from "../support/databases.js";
-import { expectNoOverflow, expectUsable, noBrowser, PHONE, see, show } from "./browser.js";
+import { expectNoOverflow, expectUsable, launchBrowserForFile, noBrowser, PHONE, see, show } from "./browser.js";
 import { openSite, VIEWER } from "./site.js";
+
+launchBrowserForFile();
 
 const MARKUP = `<img src=x onerror=alert(1)><b id="planted">&amp;</b>`;
 const LISTS = ["", "incidents", "jobs", "dead", "queues", "schedules", "charts", "database", "audit"];

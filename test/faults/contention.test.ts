@@ -73,7 +73,8 @@ describeSqlite("four writing processes", (store) => {
       say("turning");
       await writes;
       for (let more = 0; more < 49; more++) await warden.enqueue("mail");
-      while ((await warden.jobs.list({ state: "queued" })).length > 0) await new Promise(setImmediate);
+      // An empty queue would not do: a worker that is stopping can still hand a job back.
+      while ((await warden.jobs.list({ state: "succeeded", limit: 201 })).length < 201) await new Promise(setImmediate);
       await warden.close();`,
     );
     await database.query("begin immediate");

@@ -1,7 +1,7 @@
 import { isAbsolute, join } from "node:path";
 import { projectDir } from "./dependencies.js";
 
-const entries = ["index", "http/index", "cli/main", "cli/isolated"];
+const entries = ["index", "http/index", "adapters/index", "testing/index", "cli/main", "cli/isolated"];
 
 /** Writes the package's JavaScript as a few files, which a process loads much sooner than hundreds. Types are not checked. */
 export async function bundle(outDir) {

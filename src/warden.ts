@@ -14,9 +14,10 @@ import type { SetupCalls } from "./admin/setup-api.js";
 import { createStats } from "./admin/stats.js";
 import type { Statistics } from "./admin/stats-api.js";
 import { type Client, createClient } from "./client/client.js";
-import { type Config, resolveConfig } from "./client/config.js";
+import { type Config, resolveConfig, type Settings } from "./client/config.js";
 import { totalSlots } from "./core/slots.js";
 import { openStore } from "./store/open.js";
+import type { Store } from "./store/store.js";
 import { createPressureReports, type PressureReports } from "./watchdog/pressure-reports.js";
 import { type Started, start } from "./wiring/start.js";
 import { planWorker, type Worker, type WorkerOptions, type WorkerPlan } from "./worker/worker-options.js";
@@ -59,20 +60,8 @@ export function createWarden(config: Config = {}): Warden {
     await settings.tracing?.flush();
   }
 
-  const admin = {
-    ...createAdmin({ db: store, settings }),
-    schedules: createSchedules({ db: store, settings }),
-    incidents: createIncidents(store, settings),
-    monitors: createMonitors(store, settings),
-  };
   return {
-    ...createClient(store, settings),
-    ...admin,
-    ...createSetupCalls(store, settings, admin),
-    ...createDrills({ db: store, settings }),
-    ...createPressureReports(store),
-    stats: createStats(store),
-    metrics: createMetrics(store, settings),
+    ...createCalls(store, settings),
     async startWorker(options) {
       const plan = planWorker(options, settings);
       const { lease, stop } = await track(plan);
@@ -94,5 +83,24 @@ export function createWarden(config: Config = {}): Warden {
       closed ??= close();
       return closed;
     },
+  };
+}
+
+/** The calls of a warden that need nothing to run in the background. */
+export function createCalls(store: Store, settings: Settings): Omit<Warden, "startWorker" | "startWatchdog" | "close"> {
+  const admin = {
+    ...createAdmin({ db: store, settings }),
+    schedules: createSchedules({ db: store, settings }),
+    incidents: createIncidents(store, settings),
+    monitors: createMonitors(store, settings),
+  };
+  return {
+    ...createClient(store, settings),
+    ...admin,
+    ...createSetupCalls(store, settings, admin),
+    ...createDrills({ db: store, settings }),
+    ...createPressureReports(store),
+    stats: createStats(store),
+    metrics: createMetrics(store, settings),
   };
 }

@@ -1,3 +1,6 @@
+// Not the global, which a test runner's fake timers replace: the testing kit would stand still under them.
+import { setImmediate } from "node:timers";
+
 export interface Waiting<Item, Result> {
   item: Item;
   resolve(result: Result | PromiseLike<Result>): void;

@@ -104,7 +104,7 @@ export async function start(store: Store, settings: Settings, plan: WorkerPlan |
   };
 }
 
-function definitionsOf(settings: Settings, plan: WorkerPlan | null): Definition[] {
+export function definitionsOf(settings: Settings, plan: WorkerPlan | null): Definition[] {
   if (!settings.configured) return [];
   const jobs = [...settings.jobs].map(([name, { policy }]): Definition => {
     return { kind: "job", name, runs: plan?.policies.has(name) ?? false, body: policy };

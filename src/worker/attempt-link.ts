@@ -22,6 +22,7 @@ import type { Database, JobIntake } from "../store/store.js";
 import { reserveTokens, returnTokens } from "../store/throttle.js";
 import type { Work } from "../store/work.js";
 import { attemptFields, type LoggedAttempt } from "./attempt-log.js";
+import type { Clock } from "./clock.js";
 import type { Stop, WorkerLink } from "./handler/task.js";
 
 const REVIEW_RECHECK_MS = 30_000;
@@ -40,6 +41,7 @@ export interface LinkedAttempt extends Fence, LoggedAttempt {
 export interface LinkServices {
   db: Database & JobIntake;
   logger: Logger;
+  clock: Clock;
   /** Shared by a worker's attempts, so that their steps commit together. */
   journal: Batcher<JournalWrite, boolean>;
 }
@@ -63,8 +65,8 @@ export async function untilAnswered<T>(call: () => Promise<T>, giveUp: () => boo
 
 /** The worker's end of the link to a handler. It merges signs of life, and fences every write. */
 export class AttemptLink implements WorkerLink {
-  /** On the clock of `performance.now()`. */
-  movedAt = performance.now();
+  /** On the worker's clock. */
+  movedAt: number;
   step: string | null = null;
   readonly #attempt: LinkedAttempt;
   readonly #services: LinkServices;
@@ -72,19 +74,20 @@ export class AttemptLink implements WorkerLink {
   /** Cleared only by a write that succeeds, so an outage neither loses a checkpoint nor brings an older one back. */
   #unsaved: Unsaved | undefined;
   #flushing: Promise<void> | undefined;
-  #timer: NodeJS.Timeout | undefined;
+  #cancelFlush: (() => void) | undefined;
 
   constructor(attempt: LinkedAttempt, services: LinkServices, flushMs: number) {
     this.#attempt = attempt;
     this.#services = services;
     this.#flushMs = flushMs;
+    this.movedAt = services.clock.now();
   }
 
   moved(position: Position | null, checkpoint: StoredValue | null): void {
     if (this.#attempt.over) return;
     this.#note(position, checkpoint);
     // The first sign is written at once, and later ones once for each interval.
-    this.#timer ??= setTimeout(() => this.#flushOnTime(), 0);
+    this.#cancelFlush ??= this.#services.clock.after(0, () => this.#flushOnTime());
   }
 
   async startStep(step: StepRecord, position: Position): Promise<StoredValue | null> {
@@ -118,7 +121,7 @@ export class AttemptLink implements WorkerLink {
       attempt.stop.throwIfStopped();
       // Waiting for another job is not being stuck; that one has its own timeouts.
       this.moved(null, null);
-      await sleep(pauseMs, undefined, { ref: false });
+      await this.#services.clock.sleep(pauseMs);
       attempt.stop.throwIfStopped();
     }
   }
@@ -161,7 +164,7 @@ export class AttemptLink implements WorkerLink {
 
   async throttle(name: string, bucket: Bucket, count: number): Promise<void> {
     const attempt = this.#attempt;
-    const { db } = this.#services;
+    const { db, clock } = this.#services;
     const key = `throttle ${name}`;
     attempt.stop.throwIfStopped();
     const waitMs = await untilAnswered(
@@ -171,14 +174,14 @@ export class AttemptLink implements WorkerLink {
     if (waitMs >= LONG_THROTTLE_MS) {
       this.log("info", { throttle: name }, `Waiting ${formatDuration(Math.ceil(waitMs))} at the throttle "${name}".`);
     }
-    for (const readyAt = performance.now() + waitMs; performance.now() < readyAt; ) {
+    for (const readyAt = clock.now() + waitMs; clock.now() < readyAt; ) {
       if (attempt.over || attempt.stop.reason) {
         await db.write(() => returnTokens(key, count));
         throw attempt.stop.reason ?? new UsageError("The attempt has ended. Await ctx.throttle.");
       }
       // A long wait for a token is not being stuck. Short ones do not count, so a loop that only throttles still is.
       if (waitMs > this.#flushMs) this.moved(null, null);
-      await sleep(Math.min(readyAt - performance.now(), THROTTLE_LOOK_MS), undefined, { ref: false });
+      await clock.sleep(Math.min(readyAt - clock.now(), THROTTLE_LOOK_MS));
     }
     attempt.stop.throwIfStopped();
   }
@@ -190,21 +193,21 @@ export class AttemptLink implements WorkerLink {
 
   /** Saves what is left once the handler has ended. Undefined when there is nothing to wait for. */
   close(): Promise<void> | undefined {
-    clearTimeout(this.#timer);
-    this.#timer = undefined;
+    this.#cancelFlush?.();
+    this.#cancelFlush = undefined;
     if (!this.#unsaved) return undefined;
     return Promise.resolve(this.#flushing).then(() => this.#flush({ last: true }));
   }
 
   #flushOnTime(): void {
     if (!this.#unsaved) {
-      this.#timer = undefined;
+      this.#cancelFlush = undefined;
       return;
     }
     this.#flushing ??= this.#flush({ last: false }).finally(() => {
       this.#flushing = undefined;
     });
-    this.#timer = setTimeout(() => this.#flushOnTime(), this.#flushMs);
+    this.#cancelFlush = this.#services.clock.after(this.#flushMs, () => this.#flushOnTime());
   }
 
   async #flush({ last }: { last: boolean }): Promise<void> {
@@ -227,7 +230,7 @@ export class AttemptLink implements WorkerLink {
   }
 
   #note(position: Position | null, checkpoint: StoredValue | null): void {
-    this.movedAt = performance.now();
+    this.movedAt = this.#services.clock.now();
     if (position) this.step = position.step;
     this.#unsaved = {
       position: position ?? this.#unsaved?.position ?? null,
@@ -241,7 +244,7 @@ export class AttemptLink implements WorkerLink {
     const value = sent?.checkpoint;
     const held = await this.#services.journal.add({
       fence: this.#attempt,
-      ageMs: performance.now() - this.movedAt,
+      ageMs: this.#services.clock.now() - this.movedAt,
       position: sent?.position ?? null,
       entries: value ? [...entries, { kind: "checkpoint", name: "", position: 0, atMostOnce: false, value }] : entries,
     });
@@ -278,7 +281,7 @@ export class AttemptLink implements WorkerLink {
     const attempt = this.#attempt;
     const ask = () => {
       // A handler that waits for our database is not stuck.
-      this.movedAt = performance.now();
+      this.movedAt = this.#services.clock.now();
       return call();
     };
     const answer = attempt.over ? null : await untilAnswered(ask, () => attempt.over);

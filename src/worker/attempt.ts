@@ -17,10 +17,10 @@ import type { HardDeadlines } from "./liveness/hard-deadlines.js";
 import type { Outcomes, Recorded } from "./outcomes.js";
 
 export interface AttemptServices extends LinkServices {
-  dispatcher: Dispatcher;
+  dispatcher: Pick<Dispatcher, "now" | "succeed" | "release">;
   outcomes: Outcomes;
   runnerFor(policy: JobPolicy): Runner;
-  deadlines: HardDeadlines;
+  deadlines: Pick<HardDeadlines, "add" | "delete">;
   graceMs: number;
   tracing: Tracing | null;
   /** The attempt needs nothing more from this worker. */
@@ -47,7 +47,7 @@ export class Attempt implements LinkedAttempt {
   #run: Run | undefined;
   /** Why the handler was told to stop. Null when the job is no longer this attempt's. */
   #interruption: Report | null | undefined;
-  #graceTimer: NodeJS.Timeout | undefined;
+  #cancelGrace: (() => void) | undefined;
   #excusedAt = 0;
 
   constructor(slot: Slot, policy: JobPolicy, job: ClaimedJob, services: AttemptServices) {
@@ -70,7 +70,7 @@ export class Attempt implements LinkedAttempt {
     return this.#link.step;
   }
 
-  /** On the clock of `performance.now()`. */
+  /** On the worker's clock. */
   get hardDeadline(): number {
     return this.#startedAt + this.#policy.timeouts.hardMs;
   }
@@ -107,7 +107,7 @@ export class Attempt implements LinkedAttempt {
   interrupt(report: Report | null, graceMs = this.#services.graceMs): void {
     if (this.over || this.#interruption !== undefined) return;
     this.#interruption = report;
-    this.#graceTimer = setTimeout(() => this.#leaveBehind(), graceMs);
+    this.#cancelGrace = this.#services.clock.after(graceMs, () => this.#leaveBehind());
     this.stop.abort(stopReason(report));
   }
 
@@ -137,10 +137,10 @@ export class Attempt implements LinkedAttempt {
     if (this.over) return;
     this.over = true;
     this.#services.deadlines.delete(this);
-    clearTimeout(this.#graceTimer);
+    this.#cancelGrace?.();
     // A handler that returns after its signal was aborted may have left its work half done, so that is no success.
     const end = this.#interruption === undefined ? handlerEnd : this.#interruption;
-    const endedAt = performance.now();
+    const endedAt = this.#services.clock.now();
     const saving = this.#link.close();
     if (saving) void saving.then(() => this.#report(end, abandoned, endedAt));
     else this.#report(end, abandoned, endedAt);
@@ -176,13 +176,13 @@ export class Attempt implements LinkedAttempt {
   }
 
   #finish(end: HandlerEnd | null, recorded: Recorded, endedAt: number): void {
-    const { logger, dispatcher, done } = this.#services;
+    const { logger, dispatcher, clock, done } = this.#services;
     const ending = typeof recorded === "string" ? null : recorded;
     const outcome = end && recorded !== "refused" ? end.outcome : "fenced";
     const error = ending?.attempt?.error ?? (end && "failure" in end ? end.failure.error : null);
     this.#span?.end({ "messaging.jobwarden.outcome": outcome, "messaging.jobwarden.state": ending?.next.state }, error);
     if (logger !== silentLogger) {
-      const offset = dispatcher.now() - performance.now();
+      const offset = dispatcher.now() - clock.now();
       logAttempt(logger, this, {
         startedAt: this.#startedAt + offset,
         endedAt: endedAt + offset,

@@ -8,6 +8,7 @@ import { Batcher } from "../store/batcher.js";
 import { type JournalWrite, writeJournal } from "../store/journal.js";
 import { CALL_TIMEOUT_MS, type Store } from "../store/store.js";
 import { Attempt, type AttemptServices } from "./attempt.js";
+import { systemClock } from "./clock.js";
 import { Dispatcher, type Slot } from "./dispatcher.js";
 import { drillJob } from "./drill-jobs.js";
 import { runHandler } from "./handler/run-handler.js";
@@ -79,6 +80,7 @@ export class JobRunner {
     const services: AttemptServices = {
       db: store,
       logger,
+      clock: systemClock,
       dispatcher: this.#dispatcher,
       outcomes: this.#outcomes,
       journal: new Batcher<JournalWrite, boolean>(200, async (batch) => {

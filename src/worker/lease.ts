@@ -55,7 +55,7 @@ export class Lease {
   }
 
   static async take(options: LeaseOptions): Promise<Lease> {
-    const registered = await register(options, null);
+    const registered = await registerProcess(options, null);
     await options.thread?.start(registered.id);
     return new Lease(options, registered);
   }
@@ -82,7 +82,7 @@ export class Lease {
     // A silent connection can hold a call for longer than the lease lasts. A renewal that lands late does no harm.
     const late = () => new DatabaseUnavailableError("The database did not answer in time.");
     if (!(await within(Math.max(SHORTEST_DEADLINE_MS, timeoutMs / 2), renewal, late))) {
-      this.#id = (await register(this.#options, this.#first)).id;
+      this.#id = (await registerProcess(this.#options, this.#first)).id;
       thread?.renewFor(this.#id);
       logger.warn(
         { worker: this.#id, lost },
@@ -95,7 +95,8 @@ export class Lease {
   }
 }
 
-function register(options: LeaseOptions, first: Registered | null): Promise<Registered> {
+/** Puts a process and its definitions on record. `first` is its registration before it was declared lost. */
+export function registerProcess(options: LeaseOptions, first: Registered | null): Promise<Registered> {
   const { db, role, slots, timeoutMs, definitions, onPublish } = options;
   const host = hostname();
   // Containers share host names and process ids, so only the random part tells workers apart.

@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers";
 import type { Fence } from "../core/claim.js";
 import type { Ending, Report } from "../core/ending.js";
 import type { JobPolicy } from "../core/job-policy.js";

@@ -61,6 +61,11 @@ export class Connection {
     }
   }
 
+  /** Replaces the function that `jobwarden.now()` stands for, on this connection alone. */
+  useClock(now: () => number): void {
+    this.#db.function("unixepoch", (_modifier: unknown) => now() / 1000);
+  }
+
   read<T>(work: () => Work<T>): Promise<T> {
     return this.#whenUnlocked(() => this.#transaction(sql`begin`, () => driveSync(work(), this.#execute)));
   }

@@ -1,5 +1,6 @@
+import { setImmediate } from "node:timers";
 import { UsageError } from "../../core/errors.js";
-import { after } from "../loop.js";
+import type { Clock } from "../clock.js";
 import type { Stop } from "./task.js";
 
 const owners = new WeakMap<object, LooseCalls>();
@@ -42,10 +43,10 @@ export class LooseCalls {
   }
 
   /** One step's error ends a Promise.all while its siblings run. Cut off at once, they would run again or be in doubt. */
-  close(graceMs: number, stop: Stop): Promise<void> {
+  close(graceMs: number, stop: Stop, clock: Clock): Promise<void> {
     this.#closing ??= new Promise((resolve) => {
       if (this.#open.size === 0) return resolve();
-      const cancelTimer = after(graceMs, () => {
+      const cancelTimer = clock.after(graceMs, () => {
         const [call] = this.#open;
         if (call) this.lose(new UsageError(`The handler returned while ${call.what} was still running. Await it.`));
         stop.abort(new DOMException("The handler ended while this step was still running.", "AbortError"));

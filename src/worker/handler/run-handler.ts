@@ -8,6 +8,7 @@ import { abortGraceMs } from "../../core/overdue.js";
 import { MissingKeyError } from "../../core/seal.js";
 import { loadValue, storeResult } from "../../core/stored-value.js";
 import type { HandlerTransactions } from "../../store/store.js";
+import { type Clock, systemClock } from "../clock.js";
 import { drillJob } from "../drill-jobs.js";
 import { Context } from "./context.js";
 import { rememberSecrets } from "./recent-secrets.js";
@@ -18,6 +19,7 @@ import { ReturnedVerdict } from "./verdict.js";
 export interface HandlerHost {
   settings: Settings;
   transactions: HandlerTransactions;
+  clock?: Clock;
 }
 
 /** Runs one attempt's handler in this process and says how it ended. It never rejects. */
@@ -28,12 +30,13 @@ export function runHandler(host: HandlerHost, task: Task, link: WorkerLink, stop
 }
 
 async function run(host: HandlerHost, task: Task, link: WorkerLink, stop: Stop): Promise<HandlerEnd> {
-  const { settings, transactions } = host;
+  const { settings, transactions, clock = systemClock } = host;
   const job = settings.jobs.get(task.name) ?? drillJob(task.name);
   const vault = { keyring: settings.keyring, secretPaths: job?.policy.secrets ?? [], secretValues: [] as string[] };
   const scope: Scope = {
     settings,
     transactions,
+    clock,
     task,
     link,
     stop,
@@ -42,7 +45,7 @@ async function run(host: HandlerHost, task: Task, link: WorkerLink, stop: Stop):
     calls: undefined,
     verdict: undefined,
   };
-  const close = () => scope.calls?.close(abortGraceMs(settings.workerTimeoutMs), stop);
+  const close = () => scope.calls?.close(abortGraceMs(settings.workerTimeoutMs), stop, clock);
   try {
     if (!job?.run) throw new PermanentError(`The config has no handler for "${task.name}".`, { class: "bug" });
     const { value, secretValues } = loadValue(task.input, settings.keyring);

@@ -5,6 +5,7 @@ import type { Report } from "../../core/ending.js";
 import type { QueueIntake } from "../../core/intake-options.js";
 import type { Vault } from "../../core/step-result.js";
 import type { HandlerTransactions } from "../../store/store.js";
+import type { Clock } from "../clock.js";
 import type { LooseCalls } from "./loose-calls.js";
 import type { Stop, Task, WorkerLink } from "./task.js";
 
@@ -24,6 +25,7 @@ export interface StepHistory {
 export interface Scope {
   readonly settings: Settings;
   readonly transactions: HandlerTransactions;
+  readonly clock: Clock;
   readonly task: Task;
   readonly link: WorkerLink;
   readonly stop: Stop;

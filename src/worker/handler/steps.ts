@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from "node:async_hooks";
+import { setImmediate } from "node:timers";
 import { types } from "node:util";
 import type { ClientBase } from "pg";
 import type { JobLog, StepContext } from "../../client/job.js";
@@ -17,7 +18,6 @@ import {
 } from "../../core/options.js";
 import { keepStepResult, loadKeptValue, reasonForNoResult } from "../../core/step-result.js";
 import type { StoredValue } from "../../core/stored-value.js";
-import { after } from "../loop.js";
 import type { LooseCalls } from "./loose-calls.js";
 import type { ProgressTracker } from "./progress.js";
 import { derivedKey, type Scope, type StepHistory } from "./scope.js";
@@ -227,7 +227,7 @@ export class Steps implements StepHistory {
       called = true;
       const result = await new Promise<Result>((resolve, reject) => {
         if (timeoutMs !== null) {
-          cancelTimer = after(timeoutMs, () => {
+          cancelTimer = scope.clock.after(timeoutMs, () => {
             const error = new DOMException(
               `Step "${name}" ran past its timeout of ${formatDuration(timeoutMs)}.`,
               "TimeoutError",

@@ -1,1 +1,6 @@
-export {};
+export type { AdaptedTransaction } from "../core/transaction.js";
+export { fromDrizzle } from "./drizzle.js";
+export { fromKnex } from "./knex.js";
+export { fromKysely } from "./kysely.js";
+export { fromPostgres } from "./postgres.js";
+export { fromPrisma } from "./prisma.js";

@@ -10,8 +10,9 @@ import { untilAdmitted } from "./backpressure.js";
 import { planBatch, sendBatch } from "./batch-plan.js";
 import type { Settings } from "./config.js";
 import { produceBatch } from "./enqueue-batch.js";
-import type { EnqueueBatch, EnqueueOptions, Source, StreamOptions } from "./enqueue-options.js";
+import type { EnqueueBatch, EnqueueOptions, Source, StreamOptions, SyncEnqueueOptions } from "./enqueue-options.js";
 import { streamJobs } from "./enqueue-stream.js";
+import { enqueueSync } from "./enqueue-sync.js";
 import { configuredJob, publishedJob } from "./find-job.js";
 import type { Job } from "./job.js";
 import { prepareJobs } from "./prepare-job.js";
@@ -32,6 +33,12 @@ export interface Client {
     inputs: Iterable<NoInfer<Given>>,
     options?: EnqueueOptions<Given>,
   ): Promise<Enqueued[]>;
+  /** SQLite: stores one job inside your open transaction, which commits or undoes it. Call `migrate` at start-up. */
+  enqueueSync<Given, Input>(
+    job: Job<Given, Input> | string,
+    input: NoInfer<Given>,
+    options: SyncEnqueueOptions<Given>,
+  ): Enqueued;
   /** Stores a job for each input of a source, all or none, in bounded memory. The source may be as slow as it likes. */
   enqueueStream<Given, Input>(
     job: Job<Given, Input> | string,
@@ -45,6 +52,8 @@ export interface Client {
   /** Batches with their progress, newest first. */
   listBatches(filter?: BatchFilter): Promise<BatchView[]>;
 }
+
+type Send = JobIntake["enqueue"];
 
 export function readInputs(inputs: unknown): Iterable<unknown> {
   if (typeof inputs === "object" && inputs !== null && Symbol.iterator in inputs) return inputs as Iterable<unknown>;
@@ -63,31 +72,32 @@ export function createClient(store: Database & JobIntake, settings: Settings): C
   }
 
   async function enqueueMany(job: unknown, inputs: unknown, options?: { tx?: unknown }): Promise<Enqueued[]> {
+    const inTx = options?.tx === undefined ? undefined : store.enqueueIn(options.tx);
     const found = find(job);
     const definition = found instanceof Promise ? await found : found;
     const prepared = await prepareJobs(definition, readInputs(inputs), options, settings.keyring);
-    return prepared.length === 0 ? [] : await sendPrepared(definition.policy.queue, prepared, options?.tx);
+    return prepared.length === 0 ? [] : await sendPrepared(definition.policy.queue, prepared, inTx);
   }
 
-  async function sendPrepared(queue: string, prepared: NewJob[], tx?: unknown): Promise<Enqueued[]> {
+  async function sendPrepared(queue: string, prepared: NewJob[], inTx?: Send): Promise<Enqueued[]> {
     const pending = intakeOf(queue);
     const intake = pending instanceof Promise ? await pending : pending;
     const jobs = limitJobs(prepared, intake);
     const { tracing } = settings;
-    return tracing ? sendTraced(tracing, jobs, intake, tx) : sendJobs(jobs, intake, tx);
+    return tracing ? sendTraced(tracing, jobs, intake, inTx) : sendJobs(jobs, intake, inTx);
   }
 
-  function sendTraced(tracing: Tracing, jobs: NewJob[], intake: QueueIntake | null, tx: unknown): Promise<Enqueued[]> {
+  function sendTraced(tracing: Tracing, jobs: NewJob[], intake: QueueIntake | null, inTx?: Send): Promise<Enqueued[]> {
     return tracing.send(jobs[0] as NewJob, (trace) => {
       const traced = jobs.map((job) => withTrace(job, trace));
-      return sendJobs(traced, intake, tx);
+      return sendJobs(traced, intake, inTx);
     });
   }
 
-  function sendJobs(jobs: NewJob[], intake: QueueIntake | null, tx: unknown): Promise<Enqueued[]> {
-    const send = () => (tx === undefined ? store.enqueue(jobs) : store.enqueueIn(tx, jobs));
+  function sendJobs(jobs: NewJob[], intake: QueueIntake | null, inTx?: Send): Promise<Enqueued[]> {
+    const send = () => (inTx ? inTx(jobs) : store.enqueue(jobs));
     // A transaction that waited would keep its connection, and the queue's lock, from everybody else.
-    return intake ? untilAdmitted(store, tx === undefined, send) : send();
+    return intake ? untilAdmitted(store, !inTx, send) : send();
   }
 
   async function enqueue(job: unknown, input?: unknown, options?: { tx?: unknown }): Promise<Enqueued> {
@@ -118,5 +128,13 @@ export function createClient(store: Database & JobIntake, settings: Settings): C
     return await store.read(() => readBatches(name, state, after, limit));
   }
 
-  return { enqueue, enqueueMany, enqueueStream, enqueueBatch, getBatch, listBatches };
+  return {
+    enqueue,
+    enqueueMany,
+    enqueueSync: (job, input, options) => enqueueSync(store, settings, job, input, options),
+    enqueueStream,
+    enqueueBatch,
+    getBatch,
+    listBatches,
+  };
 }

@@ -1,6 +1,7 @@
 import type { EnqueuedBatch } from "../core/batch.js";
 import type { Duration } from "../core/duration.js";
 import type { Enqueued } from "../core/new-job.js";
+import type { AdaptedTransaction, PgClient, SqliteDatabase } from "../core/transaction.js";
 
 /** Refs as they may be given. Numbers become text, and null or undefined leaves the ref out. */
 export type GivenRefs = Record<string, string | number | bigint | null | undefined>;
@@ -21,8 +22,17 @@ export interface FollowUpOptions<Given = unknown> {
 }
 
 export interface EnqueueOptions<Given = unknown> extends FollowUpOptions<Given> {
-  /** A `pg` client inside the caller's transaction. The job exists only if that transaction commits. */
-  tx?: unknown;
+  /**
+   * PostgreSQL: your open transaction, as a `pg` client or through `fromPrisma` and its siblings in
+   * `jobwarden/adapters`. The job exists only if that transaction commits. On SQLite, use `enqueueSync`.
+   */
+  tx?: PgClient | AdaptedTransaction;
+}
+
+/** The options of `enqueueSync`. */
+export interface SyncEnqueueOptions<Given = unknown> extends FollowUpOptions<Given> {
+  /** The better-sqlite3 `Database` on which your transaction is open, or `fromDrizzle(tx)`. */
+  tx: SqliteDatabase | AdaptedTransaction;
 }
 
 export interface StreamOptions<Given = unknown> extends FollowUpOptions<Given> {

@@ -1,4 +1,5 @@
 import { UsageError } from "../core/errors.js";
+import type { JobPolicy } from "../core/job-policy.js";
 import { didYouMean } from "../core/nearest.js";
 import { readJobPolicies } from "../store/definitions.js";
 import type { Database } from "../store/store.js";
@@ -15,7 +16,10 @@ export function configuredJob(job: unknown, settings: Settings): JobDefinition {
 
 /** For a process with no jobs in its config: a job that a worker has published, if its input needs no checking. */
 export async function publishedJob(name: string, db: Database, settings: Settings): Promise<JobDefinition> {
-  const policies = await db.read(readJobPolicies);
+  return jobAmong(await db.read(readJobPolicies), name, settings);
+}
+
+export function jobAmong(policies: ReadonlyMap<string, JobPolicy>, name: string, settings: Settings): JobDefinition {
   const policy = policies.get(name);
   if (!policy) throw unknownJob(name, [...policies.keys()]);
   if (policy.inputNeedsCode) {

@@ -29,35 +29,51 @@ export async function prepareJobs(
   keyring: Keyring,
   inherited: Refs | null = null,
 ): Promise<NewJob[]> {
-  const { key, refs, keepKeyMs, replace, delayMs, runAt, priority } = readEnqueueOptions(job, options);
-  const { name, queue } = job.policy;
+  const make = jobMaker(job, options, inherited);
   const jobs: NewJob[] = [];
   for (const given of inputs) {
     try {
       // Most schemas answer at once, and an await for each of 100,000 inputs would cost more than checking them.
       const pending = checkInput(job, given, keyring);
-      const checked = pending instanceof Promise ? await pending : pending;
-      jobs.push({
-        uuid: randomUUID(),
-        name,
-        queue,
-        priority,
-        runAt,
-        delayMs,
-        keepKeyMs,
-        replace,
-        input: checked.input,
-        refs: mergeRefs(inherited, checked.refs, refs),
-        key: typeof key === "function" ? keyFrom(key, given) : key,
-        groupKey: checked.groupKey,
-        afterId: null,
-      });
+      jobs.push(make(given, pending instanceof Promise ? await pending : pending));
     } catch (error) {
       if (error instanceof InvalidInputError) error.index = jobs.length;
       throw error;
     }
   }
   return jobs;
+}
+
+export function prepareJobSync(job: JobDefinition, given: unknown, options: unknown, keyring: Keyring): NewJob {
+  const make = jobMaker(job, options, null);
+  const checked = checkInput(job, given, keyring);
+  if (!(checked instanceof Promise)) return make(given, checked);
+  // The call is refused whatever the schema says in the end, and an unheard rejection would end the process.
+  checked.catch(() => {});
+  throw new UsageError(
+    `The schema of "${job.policy.name}" is asynchronous, and enqueueSync cannot wait for it. ` +
+      "Move its asynchronous checks into the handler, or use enqueue after the commit.",
+  );
+}
+
+function jobMaker(job: JobDefinition, options: unknown, inherited: Refs | null) {
+  const { key, refs, keepKeyMs, replace, delayMs, runAt, priority } = readEnqueueOptions(job, options);
+  const { name, queue } = job.policy;
+  return (given: unknown, checked: CheckedInput): NewJob => ({
+    uuid: randomUUID(),
+    name,
+    queue,
+    priority,
+    runAt,
+    delayMs,
+    keepKeyMs,
+    replace,
+    input: checked.input,
+    refs: mergeRefs(inherited, checked.refs, refs),
+    key: typeof key === "function" ? keyFrom(key, given) : key,
+    groupKey: checked.groupKey,
+    afterId: null,
+  });
 }
 
 /**

@@ -45,7 +45,7 @@ export function limitJobs(jobs: NewJob[], intake: QueueIntake | null): NewJob[] 
   return intake ? jobs.map((job) => ({ ...job, intake })) : jobs;
 }
 
-function* readIntakes(): Work<Intakes> {
+export function* readIntakes(): Work<Intakes> {
   const queues = yield* readDefinitions<QueuePolicy>("queue");
   const limited = [...queues.values()].some((policy) => policy.intake);
   return intakesOf(queues, limited ? [...(yield* readJobPolicies()).values()] : []);

@@ -79,6 +79,18 @@ export class Tracing {
     }
   }
 
+  sendSync<T extends Stored>(job: JobType, store: (trace: string | undefined) => T): T {
+    const span = this.#start(`send ${job.name}`, { kind: PRODUCER, attributes: messaging("send", job) });
+    try {
+      const stored = store(span.trace);
+      span.end(describeStored(stored));
+      return stored;
+    } catch (thrown) {
+      span.end({}, errorOf(thrown, []));
+      throw thrown;
+    }
+  }
+
   /** An attempt begins a trace of its own, since it can come days after its enqueue, and again after a requeue. */
   startAttempt(attempt: JobType & { id: string; worker: string; number: number }, trace: string | null): OpenSpan {
     const context = parseTrace(trace);

@@ -6,8 +6,12 @@ export class Calls {
   #closed = false;
   #onIdle: (() => void) | undefined;
 
-  async track<T>(call: () => Promise<T>): Promise<T> {
+  requireOpen(): void {
     if (this.#closed) throw new UsageError("This warden is closed. Make a new one with createWarden.");
+  }
+
+  async track<T>(call: () => Promise<T>): Promise<T> {
+    this.requireOpen();
     this.#open++;
     try {
       return await call();

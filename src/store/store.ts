@@ -36,11 +36,16 @@ export interface Migrated {
   to: number;
 }
 
+/** Runs work at once, in the caller's transaction. Work that throws has written nothing. */
+export type SyncTransaction = <T>(work: Work<T>) => T;
+
 export interface JobIntake {
   /** Stores all the jobs or none, and resolves after the commit. Concurrent calls share one. A full queue throws `Refused`. */
   enqueue(jobs: readonly NewJob[]): Promise<Enqueued[]>;
-  /** The same inside a transaction that the caller commits. */
-  enqueueIn(tx: unknown, jobs: readonly NewJob[]): Promise<Enqueued[]>;
+  /** PostgreSQL: the same inside a transaction that the caller commits. A wrong `tx` throws before any I/O. */
+  enqueueIn(tx: unknown): JobIntake["enqueue"];
+  /** SQLite: takes the write lock in a transaction that the caller commits. */
+  joinSync(tx: unknown): SyncTransaction;
   /** A `write` that adds these jobs. It holds no connection while another transaction has their keys or their queue. */
   writeJobs<T>(jobs: readonly NewJob[], work: () => Work<T>): Promise<T>;
   /** The same for any number of jobs like these, with an enqueue's promise: a commit whose reply is lost is looked up. */

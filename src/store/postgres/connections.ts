@@ -29,9 +29,14 @@ const asText = (text: string) => text;
 /** Our own parsers, because an application may have changed pg's global ones. */
 const types = { getTypeParser: (oid: number) => (numericTypes.has(oid) ? Number : asText) } as pg.CustomTypesConfig;
 
-export async function execute(client: Queryable, statement: Sql): Promise<unknown[]> {
+export function compileForDriver(statement: Sql): { text: string; values: (string | number | null)[] } {
   const { text, parameters } = compile(statement, "postgres");
   const values = parameters.map((each) => (typeof each === "object" && each !== null ? arrayLiteral(each) : each));
+  return { text, values };
+}
+
+export async function execute(client: Queryable, statement: Sql): Promise<unknown[]> {
+  const { text, values } = compileForDriver(statement);
   const result = await client.query({ text, values, rowMode: "array", types });
   return result.rows?.length > 0 ? result.rows.map(rowReader(result.fields.map((field) => field.name))) : [];
 }

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { DatabaseUnavailableError, EnqueueUnknownError, messageOf, UsageError } from "../../core/errors.js";
+import { DatabaseUnavailableError, EnqueueUnknownError, messageOf } from "../../core/errors.js";
 import type { Enqueued, NewJob } from "../../core/new-job.js";
 import { within } from "../../core/within.js";
 import { Batcher, type Waiting } from "../batcher.js";
@@ -9,7 +9,8 @@ import { insertFor } from "../inserts.js";
 import { answerCalls, QueueBatcher } from "../queue-batcher.js";
 import { CALL_TIMEOUT_MS, type JobIntake } from "../store.js";
 import { drive, type Work } from "../work.js";
-import { type Connections, execute, type Queryable } from "./connections.js";
+import type { CallersTransaction } from "./callers-transaction.js";
+import type { Connections } from "./connections.js";
 import { ConnectionLostError, isLockConflict, isReadOnly } from "./faults.js";
 import { BRIEF_LOCK_WAIT_MS, needsLocks, untilUnlocked } from "./held-locks.js";
 import { insertJobs } from "./insert.js";
@@ -34,7 +35,7 @@ interface Commit {
   refusals: Added["refusals"];
 }
 
-export class PostgresIntake implements Pick<JobIntake, "enqueue" | "enqueueIn" | "writeManyJobs"> {
+export class PostgresIntake implements Pick<JobIntake, "enqueue" | "writeManyJobs"> {
   readonly #connections: Connections;
   readonly #ready: () => Promise<unknown>;
   // Apart, so that plain jobs keep their single round trip.
@@ -60,13 +61,12 @@ export class PostgresIntake implements Pick<JobIntake, "enqueue" | "enqueueIn" |
     return (jobs.some(needsLocks) ? this.#keyed : this.#plain).add(call);
   }
 
-  async enqueueIn(tx: unknown, jobs: readonly NewJob[]): Promise<Enqueued[]> {
-    const client = readTransaction(tx);
+  async enqueueIn(tx: CallersTransaction, jobs: readonly NewJob[]): Promise<Enqueued[]> {
     await this.#whenReady(CALL_TIMEOUT_MS);
     // A transaction does not wait for its own key locks, so calls that share one take turns here.
-    const add = () => this.#addIn(client, jobs);
-    const turn = (this.#lastInTx.get(client) ?? Promise.resolve()).then(add, add);
-    this.#lastInTx.set(client, turn);
+    const add = () => this.#addIn(tx, jobs);
+    const turn = (this.#lastInTx.get(tx.handle) ?? Promise.resolve()).then(add, add);
+    this.#lastInTx.set(tx.handle, turn);
     return turn;
   }
 
@@ -99,7 +99,7 @@ export class PostgresIntake implements Pick<JobIntake, "enqueue" | "enqueueIn" |
     });
   }
 
-  #addIn(client: Queryable, jobs: readonly NewJob[]): Promise<Enqueued[]> {
+  #addIn(tx: CallersTransaction, jobs: readonly NewJob[]): Promise<Enqueued[]> {
     // Transactions that notify commit one at a time, across the whole server. So few of the application's do, and
     // workers find the other jobs when they next poll.
     const hint = performance.now() - this.#hintedInTxAt >= HINT_IN_TX_EVERY_MS;
@@ -108,7 +108,7 @@ export class PostgresIntake implements Pick<JobIntake, "enqueue" | "enqueueIn" |
       new EnqueueUnknownError("The enqueue got no answer within 10 s. Roll the transaction back.");
     return drive(
       addJobs("postgres", jobs, (inserts) => insertJobs(inserts, { receipt: null, hint })),
-      (statement) => within(CALL_TIMEOUT_MS, execute(client, statement), unanswered),
+      (statement) => within(CALL_TIMEOUT_MS, tx.execute(statement), unanswered),
     );
   }
 
@@ -209,16 +209,4 @@ export class PostgresIntake implements Pick<JobIntake, "enqueue" | "enqueueIn" |
     const message = `The database at ${this.#connections.location} did not answer in time. Nothing was enqueued.`;
     return new DatabaseUnavailableError(message, { cause });
   }
-}
-
-function readTransaction(tx: unknown): Queryable {
-  if (typeof tx !== "object" || typeof (tx as Partial<Queryable> | null)?.query !== "function") {
-    throw new UsageError("tx must be the pg client on which your transaction is open.");
-  }
-  if ("totalCount" in (tx as object)) {
-    throw new UsageError(
-      "tx is a pool, which is not in any transaction. Pass the client that pool.connect() gave you.",
-    );
-  }
-  return tx as Queryable;
 }

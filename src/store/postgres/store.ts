@@ -1,3 +1,4 @@
+import { UsageError } from "../../core/errors.js";
 import type { Logger } from "../../core/logger.js";
 import type { NewJob } from "../../core/new-job.js";
 import { Calls } from "../calls.js";
@@ -7,6 +8,7 @@ import { RefusalLog } from "../refusals.js";
 import { CALL_TIMEOUT_MS, type Migrated, type Store } from "../store.js";
 import type { Target } from "../target.js";
 import type { Work } from "../work.js";
+import { callersTransaction } from "./callers-transaction.js";
 import { exchange } from "./claim.js";
 import { Connections } from "./connections.js";
 import { PostgresIntake } from "./enqueue.js";
@@ -63,7 +65,13 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
     write: (work, { alone } = {}) =>
       call(() => (alone ? retried(() => connections.alone(alone, work(), "write")) : write(work))),
     enqueue: (jobs) => calls.track(() => intake.enqueue(jobs)),
-    enqueueIn: (tx, jobs) => calls.track(() => intake.enqueueIn(tx, jobs)),
+    enqueueIn(tx) {
+      const transaction = callersTransaction(tx);
+      return (jobs) => calls.track(() => intake.enqueueIn(transaction, jobs));
+    },
+    joinSync() {
+      throw new UsageError("enqueueSync is for SQLite. On PostgreSQL, use await warden.enqueue(job, input, { tx }).");
+    },
     writeJobs: (jobs, work) => call(() => writeJobs(jobs, work)),
     writeManyJobs: (sample, work) => calls.track(() => intake.writeManyJobs(sample, work)),
     noteRefusal: (refusal) => refusals.note(refusal),

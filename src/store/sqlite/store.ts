@@ -6,6 +6,7 @@ import { applyMigrations, onFirstUse, SCHEMA_VERSION, schemaVersion } from "../m
 import { RefusalLog } from "../refusals.js";
 import type { Migrated, Store } from "../store.js";
 import type { Target } from "../target.js";
+import { callersTransactions } from "./callers-transaction.js";
 import { exchange } from "./claim.js";
 import { Connection } from "./connection.js";
 import { sqliteEnqueue } from "./enqueue.js";
@@ -50,6 +51,7 @@ export function openSqlite(
   }
 
   const write: Store["write"] = (work) => call((connection) => connection.write(work));
+  const join = callersTransactions(path);
   const refusals = new RefusalLog(write, logger);
   const enqueue = sqliteEnqueue(async (work) => (await ready()).connection.write(work));
 
@@ -64,7 +66,13 @@ export function openSqlite(
     writeManyJobs: (_, work) => call((connection) => connection.writeApart(work)),
     noteRefusal: (refusal) => refusals.note(refusal),
     enqueueIn() {
-      throw new UsageError("tx needs PostgreSQL: on SQLite jobwarden writes through its own connection. Leave tx out.");
+      throw new UsageError(
+        "On SQLite a transaction cannot wait for a promise. Inside it, call warden.enqueueSync(job, input, { tx }).",
+      );
+    },
+    joinSync(tx) {
+      calls.requireOpen();
+      return join(tx);
     },
     transact() {
       throw new UsageError(

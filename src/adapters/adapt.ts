@@ -1,0 +1,17 @@
+import { UsageError } from "../core/errors.js";
+import { type AdaptedTransaction, libraryOf, type SendText } from "../core/transaction.js";
+
+/** `opener` is the call that gives the library's transactions. */
+export function requireTransaction(adapter: string, tx: unknown, isTransaction: () => boolean, opener: string): void {
+  const library = libraryOf(tx);
+  if (library && library.adapter !== adapter) {
+    throw new UsageError(`${adapter} was given an object of ${library.name}. Use ${library.adapter}.`);
+  }
+  if (!library || !isTransaction()) {
+    throw new UsageError(`${adapter} was not given a transaction. Pass it the tx of ${opener}.`);
+  }
+}
+
+export function adapt(handle: object, send?: SendText): AdaptedTransaction {
+  return { "~adapted": { handle, send } };
+}

@@ -1,0 +1,12 @@
+import { type AdaptedTransaction, hasMethod } from "../core/transaction.js";
+import { adapt, requireTransaction } from "./adapt.js";
+
+interface PrismaTransaction {
+  $queryRawUnsafe(text: string, ...values: unknown[]): PromiseLike<unknown>;
+}
+
+/** For the `tx` of `prisma.$transaction(async (tx) => …)`, on PostgreSQL. */
+export function fromPrisma(tx: PrismaTransaction): AdaptedTransaction {
+  requireTransaction("fromPrisma", tx, () => !hasMethod(tx, "$connect"), "prisma.$transaction(async (tx) => …)");
+  return adapt(tx, async (text, values) => (await tx.$queryRawUnsafe(text, ...values)) as object[]);
+}

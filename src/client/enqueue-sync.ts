@@ -1,0 +1,40 @@
+import { Refused } from "../core/admission.js";
+import { type Enqueued, withTrace } from "../core/new-job.js";
+import { readJobPolicies } from "../store/definitions.js";
+import { addJobs } from "../store/enqueue.js";
+import { insertFor } from "../store/inserts.js";
+import type { JobIntake } from "../store/store.js";
+import type { Settings } from "./config.js";
+import { configuredJob, jobAmong } from "./find-job.js";
+import { prepareJobSync } from "./prepare-job.js";
+import { configuredIntake, limitJobs, readIntakes } from "./queue-intake.js";
+
+/** Whatever the config does not say is read through the caller's transaction too: our own connection is asynchronous. */
+export function enqueueSync(
+  store: JobIntake,
+  settings: Settings,
+  job: unknown,
+  input: unknown,
+  options?: { tx?: unknown },
+): Enqueued {
+  const run = store.joinSync(options?.tx);
+  const onlyPublished = typeof job === "string" && settings.jobs.size === 0;
+  const definition = onlyPublished ? jobAmong(run(readJobPolicies()), job, settings) : configuredJob(job, settings);
+  const prepared = prepareJobSync(definition, input, options, settings.keyring);
+  const { queue } = prepared;
+  const configured = configuredIntake(settings, queue);
+  const intake = configured === undefined ? (run(readIntakes()).get(queue) ?? null) : configured;
+
+  function send(trace?: string): Enqueued[] {
+    try {
+      return run(addJobs("sqlite", limitJobs([withTrace(prepared, trace)], intake), insertFor("sqlite")));
+    } catch (error) {
+      if (!(error instanceof Refused)) throw error;
+      // Our own connection writes this once the caller's transaction has ended, whichever way.
+      void store.noteRefusal({ queue, fate: "refused", cause: error.refusal.cause, jobs: error.refusal.jobs });
+      throw error.toError(0);
+    }
+  }
+
+  return (settings.tracing ? settings.tracing.sendSync(prepared, send) : send())[0] as Enqueued;
+}

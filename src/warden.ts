@@ -19,6 +19,7 @@ import { totalSlots } from "./core/slots.js";
 import { openStore } from "./store/open.js";
 import type { Store } from "./store/store.js";
 import { createPressureReports, type PressureReports } from "./watchdog/pressure-reports.js";
+import { watchReloads } from "./wiring/reloads.js";
 import { type Started, start } from "./wiring/start.js";
 import { planWorker, type Worker, type WorkerOptions, type WorkerPlan } from "./worker/worker-options.js";
 
@@ -44,18 +45,20 @@ export interface Warden extends Client, Admin, Drills, PressureReports, SetupCal
 export function createWarden(config: Config = {}): Warden {
   const settings = resolveConfig(config, process.env);
   const store = openStore(settings.target, settings.logger);
+  const reloads = watchReloads(store, settings);
   const starts: Promise<Started>[] = [];
   let closed: Promise<void> | undefined;
 
   function track(plan: WorkerPlan | null): Promise<Started> {
     const starting = start(store, settings, plan);
     starts.push(starting);
-    return starting;
+    return reloads?.follow(starting, plan) ?? starting;
   }
 
   async function close(): Promise<void> {
     const started = await Promise.allSettled(starts);
     await Promise.all(started.map((each) => each.status === "fulfilled" && each.value.stop()));
+    await reloads?.close();
     await store.close();
     await settings.tracing?.flush();
   }

@@ -8,3 +8,10 @@ import type { Target } from "./target.js";
 export function openStore(target: Target, logger: Logger): Store {
   return target.dialect === "postgres" ? openPostgres(target, logger) : openSqlite(target, logger);
 }
+
+/** Closes the store's connections once the calls under way have ended. It stays usable, and its next call connects anew. */
+export function reopenStore(store: Store, target: Target, logger: Logger): Promise<void> {
+  const { close } = store;
+  Object.assign(store, openStore(target, logger));
+  return close();
+}

@@ -1,7 +1,11 @@
+import { brand } from "./brand.js";
 import { UsageError } from "./errors.js";
 
 /** A response that was not 2xx. Its status and headers decide whether and when the job is retried. */
 export class HttpError extends Error {
+  static {
+    brand(HttpError, "HttpError");
+  }
   override name = "HttpError";
   readonly status: number;
   declare readonly headers: Headers;

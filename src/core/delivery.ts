@@ -1,3 +1,4 @@
+import { brand } from "./brand.js";
 import { JobwardenError } from "./errors.js";
 
 export const SEND_TIMEOUT_MS = 15_000;
@@ -29,6 +30,9 @@ const LONGEST_RETRY_MS = 10 * 60_000;
 
 /** A channel did not take an alert. The message is stored and logged, so it names neither the URL nor the reply. */
 export class DeliveryError extends JobwardenError {
+  static {
+    brand(DeliveryError, "DeliveryError");
+  }
   override name = "DeliveryError";
 
   constructor(

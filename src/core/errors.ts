@@ -1,15 +1,26 @@
+import { brand } from "./brand.js";
+
 /** The base of every error that jobwarden raises on purpose. Its message is fit to show to a person. */
 export class JobwardenError extends Error {
+  static {
+    brand(JobwardenError, "JobwardenError");
+  }
   override name = "JobwardenError";
 }
 
 /** The call was wrong: an unknown job or option, a bad duration or URL. Nothing was written. */
 export class UsageError extends JobwardenError {
+  static {
+    brand(UsageError, "UsageError");
+  }
   override name = "UsageError";
 }
 
 /** A job's input fails its schema, is too large, or would not come back exactly as given. */
 export class InvalidInputError extends UsageError {
+  static {
+    brand(InvalidInputError, "InvalidInputError");
+  }
   override name = "InvalidInputError";
   /** In `enqueueMany`, the position of the refused input, from 0. */
   index: number | undefined;
@@ -17,16 +28,25 @@ export class InvalidInputError extends UsageError {
 
 /** The database cannot be reached or did not answer in time. From an enqueue, it means that no job was made. */
 export class DatabaseUnavailableError extends JobwardenError {
+  static {
+    brand(DatabaseUnavailableError, "DatabaseUnavailableError");
+  }
   override name = "DatabaseUnavailableError";
 }
 
 /** The connection broke while an enqueue was committing and did not come back: the job may exist. */
 export class EnqueueUnknownError extends JobwardenError {
+  static {
+    brand(EnqueueUnknownError, "EnqueueUnknownError");
+  }
   override name = "EnqueueUnknownError";
 }
 
 /** A queue is at its `maxDepth` or its `enqueueRate`. Nothing was enqueued. */
 export class QueueFullError extends JobwardenError {
+  static {
+    brand(QueueFullError, "QueueFullError");
+  }
   override name = "QueueFullError";
   readonly queue: string;
   /** The option that refused the call. */
@@ -47,6 +67,9 @@ export class QueueFullError extends JobwardenError {
 
 /** `enqueueBatch` stopped before the end of its source. The chunks stored until then still run; the follow-up does not. */
 export class BatchIncompleteError extends JobwardenError {
+  static {
+    brand(BatchIncompleteError, "BatchIncompleteError");
+  }
   override name = "BatchIncompleteError";
   readonly batchId: string;
 

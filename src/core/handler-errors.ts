@@ -1,8 +1,9 @@
+import { brand } from "./brand.js";
 import { type Duration, parseDuration } from "./duration.js";
 import { messageOf } from "./errors.js";
 import type { ErrorClass } from "./job-error.js";
 
-/** A registered symbol, because `instanceof` fails when two copies of the package are loaded. */
+/** A registered symbol, so that every copy of the package reads it. */
 export const kindBrand = Symbol.for("jobwarden.errorKind");
 
 export interface PermanentErrorOptions {
@@ -18,6 +19,9 @@ export interface TransientErrorOptions extends PermanentErrorOptions {
 
 /** Throw it when another attempt cannot help: the job becomes a dead letter at once. */
 export class PermanentError extends Error {
+  static {
+    brand(PermanentError, "PermanentError");
+  }
   override name = "PermanentError";
   readonly class: ErrorClass | undefined;
 
@@ -31,6 +35,9 @@ export class PermanentError extends Error {
 
 /** Throw it when another attempt may succeed: the job is retried under its policy. */
 export class TransientError extends Error {
+  static {
+    brand(TransientError, "TransientError");
+  }
   override name = "TransientError";
   readonly class: ErrorClass | undefined;
   readonly retryAfterMs: number | undefined;

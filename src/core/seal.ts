@@ -11,6 +11,7 @@ import {
   type KeyObject,
   randomBytes,
 } from "node:crypto";
+import { brand } from "./brand.js";
 import { JobwardenError, UsageError } from "./errors.js";
 
 const VERSION = "jw1";
@@ -22,6 +23,9 @@ const KEY_TEXT = /^[\w+/-]{43}=?$/;
 
 /** No configured key opens a sealed value. The stored value is untouched, so it opens once the key is back. */
 export class MissingKeyError extends JobwardenError {
+  static {
+    brand(MissingKeyError, "MissingKeyError");
+  }
   override name = "MissingKeyError";
 }
 

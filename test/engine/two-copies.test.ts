@@ -1,0 +1,51 @@
+import { expect, test } from "vitest";
+import * as ours from "../../src/index.js";
+import { describeSqlite } from "../support/databases.js";
+import { libraryUrl } from "../support/processes.js";
+import { openWarden, outcomesOf } from "./wardens.js";
+
+// The built package is a second copy beside the source.
+const theirs: typeof ours = await import(libraryUrl);
+
+test("instanceof gives the same answer for every error class, whichever copy made the error", () => {
+  const names = Object.keys(ours).filter((name) => name.endsWith("Error"));
+  const answers = (maker: typeof ours) =>
+    names.map((made) => names.filter((asked) => Object.create(maker[made].prototype) instanceof ours[asked]));
+
+  expect(theirs.UsageError).not.toBe(ours.UsageError);
+  expect(answers(theirs)).toEqual(answers(ours));
+  expect(answers(theirs)[names.indexOf("InvalidInputError")]?.sort()).toEqual([
+    "InvalidInputError",
+    "JobwardenError",
+    "UsageError",
+  ]);
+});
+
+test("a subclass recognises only its own instances, and nothing else passes for an error", () => {
+  class CardDeclined extends ours.PermanentError {}
+
+  expect(new CardDeclined("No.")).toBeInstanceOf(CardDeclined);
+  expect(new CardDeclined("No.")).toBeInstanceOf(theirs.PermanentError);
+  for (const other of [new ours.PermanentError("No."), new Error("No."), "No.", null, undefined]) {
+    expect(other instanceof CardDeclined).toBe(false);
+    expect(other instanceof ours.UsageError).toBe(false);
+  }
+});
+
+describeSqlite("two copies of the package", (store) => {
+  test("a warden runs the other copy's job, and heeds its errors", async () => {
+    const job = theirs.defineJob({
+      name: "charge",
+      run() {
+        throw new theirs.PermanentError("Declined.");
+      },
+    });
+    const warden = openWarden(await store.create(), { jobs: [job] });
+    await warden.startWorker();
+
+    const { id } = await warden.enqueue(job, {});
+
+    expect(outcomesOf(await warden.reached(id, "dead"))).toHaveLength(1);
+    await expect(warden.enqueue(job, { amount: 1n })).rejects.toBeInstanceOf(theirs.InvalidInputError);
+  });
+});

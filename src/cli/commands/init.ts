@@ -22,6 +22,7 @@ function init(shell: Shell): void {
     ...(isNew ? [`npx jobwarden enqueue deliver-webhook '{"url":"http://127.0.0.1:4010/","body":"hi"}'`] : []),
     "npx jobwarden work",
     "npx jobwarden status",
+    "npx jobwarden drill",
   ];
   const files = planned.map(({ path, action, note }) => ({ path, action, note })).reverse();
   shell.print({ files, next }, (terminal) => {

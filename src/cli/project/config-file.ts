@@ -1,5 +1,6 @@
 import { existsSync, statSync } from "node:fs";
 import { dirname, relative, resolve } from "node:path";
+import type { Jiti } from "jiti";
 import { messageText } from "../../core/error-text.js";
 import { UsageError } from "../../core/errors.js";
 import type { Config } from "../../index.js";
@@ -26,16 +27,32 @@ export async function loadConfig(path: string): Promise<Config> {
 }
 
 async function importModule(path: string): Promise<unknown> {
-  // Loaded on use: its compiler is the slowest part of a start, and most commands with --database need none.
-  const { createJiti } = await import("jiti");
-  // The config gets the copy of the library that runs it, also when the command is installed outside the project.
-  const jiti = createJiti(import.meta.url, { virtualModules: { jobwarden: library } });
+  const { jiti, remark } = await createLoader(dirname(resolve(path)));
   try {
     const module = await jiti.import<{ default?: unknown }>(resolve(path));
     const namedOnly = ("__esModule" in module || Symbol.toStringTag in module) && !("default" in module);
     return namedOnly ? undefined : await (module.default ?? module);
   } catch (cause) {
-    throw new UsageError(`${path} could not be loaded${placeOf(cause, path)}: ${reasonOf(cause)}`, { cause });
+    throw new UsageError(`${path} could not be loaded${placeOf(cause, path)}: ${reasonOf(cause)}${remark}`, { cause });
+  }
+}
+
+/** The remark belongs after any failure to load. */
+async function createLoader(folder: string): Promise<{ jiti: Jiti; remark: string }> {
+  // Loaded on use: its compiler is the slowest part of a start, and most commands with --database need none.
+  const { createJiti } = await import("jiti");
+  const virtualModules = {
+    // The config gets the copy of the library that runs it, also when the command is installed outside the project.
+    jobwarden: library,
+    // Next.js projects mark their database modules with it. Outside Next.js it is missing, or throws.
+    "server-only": {},
+  };
+  try {
+    return { jiti: createJiti(import.meta.url, { virtualModules, tsconfigPaths: folder }), remark: "" };
+  } catch (error) {
+    // In production, a tsconfig.json often extends a package that is not installed. Only an alias needs it.
+    const remark = ` (Path aliases are off, because tsconfig.json cannot be read: ${reasonOf(error)})`;
+    return { jiti: createJiti(import.meta.url, { virtualModules }), remark };
   }
 }
 

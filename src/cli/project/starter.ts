@@ -1,17 +1,22 @@
 export const CONFIG_PATH = "jobwarden.config.ts";
 export const JOB_PATH = "jobs/deliver-webhook.ts";
 
-export const starterConfig = `import { defineConfig } from "jobwarden";
-import { deliverWebhook } from "./jobs/deliver-webhook.js";
+/** Node's rules want the job imported as ".js", which a bundler such as that of Next.js does not find. */
+export function starterConfig(forBundler: boolean): string {
+  return `import { defineConfig, webhook } from "jobwarden";
+import { deliverWebhook } from "./jobs/deliver-webhook${forBundler ? "" : ".js"}";
+
+const url = process.env.ALERT_URL;
 
 export default defineConfig({
   // The database is JOBWARDEN_DATABASE_URL (postgres://… or sqlite:PATH), or else ./jobwarden.db.
   jobs: [deliverWebhook],
 
-  // Alerts go to standard error until you name a channel. Import webhook from "jobwarden", then:
-  // alerts: { channels: { team: webhook({ url: process.env.ALERT_URL }) } },
+  // Alerts go to standard error until ALERT_URL is set. There are also slack, discord, email and pagerDuty.
+  alerts: { channels: url ? { team: webhook({ url }) } : {} },
 });
 `;
+}
 
 /** Without zod the job has types but no schema, so that it loads with nothing else installed. */
 export function starterJob(withZod: boolean): string {

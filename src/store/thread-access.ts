@@ -1,5 +1,4 @@
-import { createRequire } from "node:module";
-import { messageOf } from "../core/errors.js";
+import { findInstalled } from "./installed.js";
 import { clientOptions } from "./postgres/connections.js";
 import { compile, type Dialect, inTexts, type Sql, sql } from "./sql.js";
 import { CALL_TIMEOUT_MS } from "./store.js";
@@ -9,8 +8,11 @@ import type { Target } from "./target.js";
 export interface ThreadAccess {
   /** The source of `async (driver, options, statements) => rows`: it connects, runs them, closes, and gives the last one's rows. */
   source: string;
-  /** The very file that the main thread loads: two SQLite builds in one process do not lock each other out. */
-  driverPath: string;
+  /**
+   * The very file that the main thread loads: two SQLite builds in one process do not lock each other out. Or, where pg
+   * is inside a bundle, the text of a CommonJS module.
+   */
+  driver: { path: string } | { text: string };
   options: object;
 }
 
@@ -44,25 +46,23 @@ const sources: Record<Dialect, string> = {
 const POOL_ONLY = ["Client", "Promise", "log", "onConnect", "types", "verify"];
 
 /** The access, or why there can be none. `lockWaitMs` bounds the time for which SQLite holds the thread up. */
-export function threadAccess(target: Target, lockWaitMs: number): ThreadAccess | { fault: string } {
-  if (target.dialect === "sqlite" && target.path === ":memory:") {
-    return { fault: "A second connection cannot reach a database in memory." };
-  }
-  const driver = target.dialect === "sqlite" ? "better-sqlite3" : "pg";
-  let driverPath: string;
-  try {
-    driverPath = createRequire(import.meta.url).resolve(driver);
-  } catch (error) {
-    const [reason] = messageOf(error).split("\n");
-    return { fault: `The package ${driver} is not on disk (${reason}). Keep jobwarden out of the bundle.` };
-  }
+export async function threadAccess(target: Target, lockWaitMs: number): Promise<ThreadAccess | { fault: string }> {
   const source = sources[target.dialect];
-  if (target.dialect === "sqlite") return { source, driverPath, options: { path: target.path, timeout: lockWaitMs } };
-
+  if (target.dialect === "sqlite") {
+    if (target.path === ":memory:") return { fault: "A second connection cannot reach a database in memory." };
+    const driver = onDisk("better-sqlite3");
+    if (!driver) return { fault: "The package better-sqlite3 is not installed." };
+    return { source, driver, options: { path: target.path, timeout: lockWaitMs } };
+  }
   const options = postgresOptions(target.options);
   const stuck = Object.keys(options).find((name) => !canClone(options[name]));
   if (stuck) return { fault: `The Pool's option "${stuck}" holds a function, which cannot be passed to a thread.` };
-  return { source, driverPath, options };
+  return { source, driver: onDisk("pg") ?? (await import("./postgres/driver-text.js")).driver, options };
+}
+
+function onDisk(name: string): { path: string } | undefined {
+  const path = findInstalled(name)?.resolve(name);
+  return path === undefined ? undefined : { path };
 }
 
 function postgresOptions(given: Record<string, unknown>): Record<string, unknown> {

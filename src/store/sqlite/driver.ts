@@ -1,21 +1,17 @@
-import { createRequire } from "node:module";
 import type Sqlite from "better-sqlite3";
 import { DatabaseUnavailableError, JobwardenError, messageOf, UsageError } from "../../core/errors.js";
+import { findInstalled } from "../installed.js";
 
 /** Loads better-sqlite3 on first use, so that a PostgreSQL user needs neither it nor a compiler. */
 export function loadDriver(): typeof Sqlite {
-  const require = createRequire(import.meta.url);
-  let version: string;
-  try {
-    ({ version } = require("better-sqlite3/package.json") as { version: string });
-  } catch (cause) {
+  const require = findInstalled("better-sqlite3");
+  if (!require) {
     throw new UsageError(
-      'SQLite needs the package better-sqlite3, which is not installed. Run "npm install better-sqlite3".',
-      {
-        cause,
-      },
+      'SQLite needs the package better-sqlite3, which is not installed. Run "npm install better-sqlite3". ' +
+        "A bundle needs it in a node_modules beside it.",
     );
   }
+  const { version } = require("better-sqlite3/package.json") as { version: string };
   // That pair ends the process with a segmentation fault as soon as a file is opened.
   if (Number.parseInt(version, 10) >= 13 && Number.parseInt(process.versions.node, 10) < 22) {
     throw new UsageError(

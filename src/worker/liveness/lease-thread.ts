@@ -40,7 +40,9 @@ export class LeaseThread {
 
   /** Never rejects: a worker can do without the thread. */
   async start(worker: string): Promise<void> {
-    const found = threadAccess(this.#settings.target, Math.min(this.#standInAfterMs, 1_000));
+    const found = await threadAccess(this.#settings.target, Math.min(this.#standInAfterMs, 1_000)).catch((error) => ({
+      fault: `Its driver was not found: ${messageOf(error)}`,
+    }));
     // With no way to the database it can still report a block, and exit.
     const access = "fault" in found ? null : found;
     const data = this.#data(access);

@@ -41,7 +41,7 @@ const { access, pulse, deadlines, types, clockOffset, tickMs, standInAfterMs, re
 const query = ${access?.source ?? "null"};
 const now = () => Number(process.hrtime.bigint()) / 1e6 - clockOffset;
 
-let lease, turns, renewals, renewing, block;
+let driver, lease, turns, renewals, renewing, block;
 let tickedAt = now();
 // Summed over all blocks since the last renewal: many short ones starve a renewal as one long one does.
 let unrenewedMs = 0;
@@ -75,7 +75,7 @@ function tick() {
 async function renew(during) {
   renewing = true;
   try {
-    const rows = await query(require(access.driverPath), access.options, lease.statements);
+    const rows = await query((driver ??= loadDriver(access.driver)), access.options, lease.statements);
     during.jobs = rows.map(({ id, name, progress, started }) => {
       const position = JSON.parse(progress);
       return { id, name, step: position?.at >= Number(started) ? position.step : null };
@@ -88,6 +88,13 @@ async function renew(during) {
   }
   renewing = false;
   if (during.told !== during.fault) parentPort.postMessage({ kind: "renewal", fault: (during.told = during.fault) });
+}
+
+function loadDriver({ path, text }) {
+  if (path) return require(path);
+  const module = { exports: {} };
+  require("node:vm").compileFunction(text, ["module", "exports", "require"])(module, module.exports, require);
+  return module.exports;
 }
 
 function running() {

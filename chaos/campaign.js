@@ -1,4 +1,5 @@
 // One run on one store: load and faults together, then calm, then the checks.
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { check } from "./checks/all.js";
@@ -49,7 +50,8 @@ export async function runCampaign(plan) {
     const history = new TickHistory();
     await storm(plan, scene, progress, { history, taken, load: new Load(producers, seeded(seed)) });
     const calmSince = Date.now();
-    const verdict = await calm(scene, store, () => history.read(database), { records, calmSince });
+    const { evidence, ...verdict } = await calm(scene, store, () => history.read(database), { records, calmSince });
+    if (verdict.violations.length > 0) writeFileSync(join(logFolder, `${store}.json`), JSON.stringify(evidence));
     return { ...progress, ...verdict };
   } finally {
     await Promise.all([...workers, ...producers].map((each) => each.retire("SIGKILL")));
@@ -126,9 +128,10 @@ async function calm({ database, producers }, store, readTicks, { records, calmSi
     const tables = await until("the tables", () => readTables(database, store));
     // The records of what the tables show may still be in their pipes.
     await sleep(200);
-    const verdict = check({ records, ticks, calmSince, ...tables });
+    const evidence = { records, ticks, calmSince, ...tables };
+    const verdict = check(evidence);
     const waiting = verdict.violations.some(({ mayHeal }) => mayHeal);
     const proven = verdict.violations.some(({ mayHeal }) => !mayHeal);
-    if (!waiting || proven || performance.now() > deadline) return verdict;
+    if (!waiting || proven || performance.now() > deadline) return { ...verdict, evidence };
   }
 }

@@ -9,7 +9,8 @@ export async function readTables(database, store) {
     from jobwarden.finished
     union all select cast(id as text), name, input, 'unfinished', null, attempts, worker, null from jobwarden.jobs`);
   const attempts = await database.query(`
-    select cast(job_id as text) as job, name, outcome, a.ended_at as at, w.state as worker
+    select cast(job_id as text) as job, name, outcome, a.ended_at as at, a.worker,
+      case when w.state = 'lost' then w.renewed_at end as silent_since
     from jobwarden.attempts a left join jobwarden.workers w on w.id = a.worker`);
   const incidents = await database.query(
     "select cast(id as text) as id, rule, subject, tally, resolved_at as until from jobwarden.incidents",
@@ -17,8 +18,12 @@ export async function readTables(database, store) {
   const ledger = store === "postgres" ? await database.query("select cast(job_id as text) as job from ledger") : null;
   return {
     jobs: jobs.map(({ input, result, ...job }) => ({ ...job, n: JSON.parse(input)?.n, result: JSON.parse(result) })),
-    attempts: numbers(attempts, "at"),
-    incidents: numbers(incidents, "until").map(({ tally, ...each }) => ({ ...each, since: JSON.parse(tally).firstAt })),
+    attempts: numbers(attempts, "at", "silent_since"),
+    incidents: numbers(incidents, "until").map(({ tally, ...each }) => ({ ...each, ...JSON.parse(tally) })),
+    outbox: await database.query(
+      "select incident_id, type, created_at, due_at, sent_at, failures from jobwarden.outbox",
+    ),
+    setbacks: await database.query("select * from jobwarden.setbacks"),
     ledger,
   };
 }

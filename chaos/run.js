@@ -29,7 +29,7 @@ const logFolder = mkdtempSync(join(projectDir, ".test-runs/chaos-"));
 const dist = options.break ? join(logFolder, "dist") : options.dist;
 if (options.break) copyWithout(options.break, options.dist, dist);
 const library = pathToFileURL(join(dist, "index.js")).href;
-console.error(`Seed ${options.seed}. The logs are in ${logFolder}, and stay if a check fails.`);
+console.error(`Seed ${options.seed}. The logs are in ${logFolder}. If a check fails they stay, with its evidence.`);
 
 const results = [];
 for (const store of options.stores) {

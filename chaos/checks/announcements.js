@@ -1,5 +1,3 @@
-import { WORKER_TIMEOUT_MS } from "../mix.js";
-
 /** Every dead letter, stuck job, lost attempt and missed run belongs to an incident that the receiver has heard of. */
 export function* checkAnnouncements({ recorded, jobs, jobsById, attempts, incidents, ticks, calmSince }) {
   const heard = new Set(
@@ -7,21 +5,22 @@ export function* checkAnnouncements({ recorded, jobs, jobsById, attempts, incide
   );
   const announced = incidents.filter(({ id }) => heard.has(id));
   const silent = (what) => ({ text: `Nobody was told of ${what}.`, mayHeal: true });
-  /** `since` is an incident's first failure. That can be dated up to `laterMs` after the time that we have. */
+  /** `firstAt` is an incident's first failure. That can be dated up to `laterMs` after the time that we have. */
   const covered = (rule, at, laterMs = 0) =>
-    announced.some((each) => each.rule === rule && each.since <= at + laterMs && at <= (each.until ?? at));
+    announced.some((each) => each.rule === rule && each.firstAt <= at + laterMs && at <= (each.until ?? at));
+  const lostWorkers = new Set(announced.flatMap(({ rule, classes }) => (rule === "worker-lost" ? classes : [])));
 
   for (const { id, name, state, incident } of jobs) {
     if (state === "dead" && !heard.has(incident)) yield silent(`the dead letter ${id} (${name})`);
   }
-  for (const { job, name, outcome, at, worker } of attempts) {
+  for (const { job, name, outcome, at, worker, silent_since: silentSince } of attempts) {
     // One that ends as a dead letter is announced as that.
     if (at > calmSince || jobsById.get(job)?.state === "dead") continue;
     // A job stands still too when its worker is dying, and is then announced with that worker.
-    const withItsWorker = worker === "lost" && covered("worker-lost", at, WORKER_TIMEOUT_MS);
+    const withItsWorker = silentSince && silentSince < at && lostWorkers.has(worker);
     if (outcome === "timed-out" && !covered("stuck", at) && !withItsWorker)
       yield silent(`the stuck job ${job} (${name})`);
-    if (outcome === "lost" && !covered("worker-lost", at)) yield silent(`the lost attempt at job ${job} (${name})`);
+    if (outcome === "lost" && !lostWorkers.has(worker)) yield silent(`the lost attempt at job ${job} (${name})`);
   }
   for (const { at, last, missed } of ticks) {
     if (missed && at <= calmSince && !covered("missed-run", last, 1_000)) {

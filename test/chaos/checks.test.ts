@@ -36,7 +36,8 @@ function goodRun() {
   const incidents = ["dead-letters", "stuck", "worker-lost", "missed-run"].map((rule, index) => ({
     id: String(index + 1),
     rule,
-    since: 1_000,
+    firstAt: 1_000,
+    classes: ["host-6-a"],
     until: 5_000,
   }));
   for (const { id } of incidents) records.push({ kind: "alerted", type: "incident.opened", incident: id });
@@ -45,7 +46,13 @@ function goodRun() {
     jobs,
     incidents,
     ledger: [{ job: "5" }],
-    attempts: ["timed-out", "lost"].map((outcome) => ({ job: "1", name: "limited", outcome, at: 2_000 })),
+    attempts: ["timed-out", "lost"].map((outcome) => ({
+      job: "1",
+      name: "limited",
+      outcome,
+      at: 2_000,
+      worker: "host-6-a",
+    })),
     ticks: [
       { at: 1_000, last: 1_000, count: 1, job: "6" },
       { at: 2_000, last: 3_000, count: 2, skipped: "nothing-running", missed: "nothing-running" },
@@ -91,6 +98,12 @@ it.each([
   ["a silent dead letter", "announcements", unhear("1")],
   ["a silent stuck job", "announcements", unhear("2")],
   ["a silent lost worker", "announcements", unhear("3")],
+  ["a lost worker that no incident names", "announcements", (run) => Object.assign(run.attempts[1], { worker: "b" })],
+  [
+    "a silent stuck job of a worker that was lost only later",
+    "announcements",
+    (run) => Object.assign(run.attempts[0], { at: 500, silent_since: 600 }),
+  ],
   ["a silent missed run", "announcements", unhear("4")],
 ])("%s is found by the check of %s", (_, name, spoil) => {
   const run = goodRun();

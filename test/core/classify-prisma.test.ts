@@ -1,38 +1,10 @@
-import { createRequire } from "node:module";
 import { setTimeout as sleep } from "node:timers/promises";
 import { PrismaPg } from "@prisma/adapter-pg";
-import {
-  getPrismaClient,
-  PrismaClientInitializationError,
-  PrismaClientKnownRequestError,
-} from "@prisma/client/runtime/client";
+import { PrismaClientInitializationError, PrismaClientKnownRequestError } from "@prisma/client/runtime/client";
 import { expect, onTestFinished, test } from "vitest";
+import { PrismaClient } from "../adapters/prisma-client.js";
 import { describePostgres } from "../support/databases.js";
 import { closedPort, failureFor, summary, summaryOf } from "./real-failures.js";
-
-const require = createRequire(import.meta.url);
-const compiler = "@prisma/client/runtime/query_compiler_fast_bg.postgresql";
-
-// What `prisma generate` would write, so that a real client runs without Prisma's command line and its downloads.
-const PrismaClient = getPrismaClient({
-  inlineSchema: 'datasource db {\n provider = "postgresql"\n}\nmodel Seat {\n id Int @id\n}',
-  runtimeDataModel: {
-    models: { Seat: { dbName: null, fields: [{ name: "id", kind: "scalar", type: "Int" }] } },
-    enums: {},
-    types: {},
-  } as never,
-  parameterizationSchema: { strings: [], graph: "AAAAAAAAAAA" },
-  activeProvider: "postgresql",
-  previewFeatures: [],
-  clientVersion: "7",
-  engineVersion: "none",
-  compilerWasm: {
-    importName: "./query_compiler_fast_bg.js",
-    getRuntime: async () => require(`${compiler}.js`),
-    getQueryCompilerWasmModule: async () =>
-      new WebAssembly.Module(Buffer.from(require(`${compiler}.wasm-base64.js`).wasm, "base64")),
-  },
-});
 
 interface Client {
   seat: Record<"create" | "findMany" | "findUniqueOrThrow" | "deleteMany", (args?: object) => Promise<unknown>>;

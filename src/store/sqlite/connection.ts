@@ -83,6 +83,17 @@ export class Connection {
     }) as Promise<T>;
   }
 
+  /** For a database in memory, whose lock nobody else can hold. */
+  writeNow<T>(work: Work<T>): T {
+    try {
+      const result = this.#transaction(sql`begin immediate`, () => driveSync(work, this.#execute));
+      for (const hint of this.#hints) this.#onHint(hint);
+      return result;
+    } finally {
+      this.#hints = new Set();
+    }
+  }
+
   /** Changes whenever another connection has committed. Null while the file is too busy to tell. */
   dataVersion(): number | null {
     try {

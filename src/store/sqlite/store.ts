@@ -15,11 +15,11 @@ import { survey } from "./survey.js";
 /** SQLite cannot notify another process, but asking whether one has committed reads only shared memory. */
 const WATCH_EVERY_MS = 25;
 
-/** `now` stands in for the database's clock, in epoch milliseconds. */
+/** `onOpen` gets the connection before its first statement. */
 export function openSqlite(
   { location, path }: Extract<Target, { dialect: "sqlite" }>,
   logger: Logger,
-  now?: () => number,
+  onOpen?: (connection: Connection) => void,
 ): Store {
   const calls = new Calls();
   const listeners = new Listeners(watchOtherProcesses);
@@ -27,7 +27,7 @@ export function openSqlite(
 
   const ready = onFirstUse(async (): Promise<{ connection: Connection; migrated: Migrated }> => {
     open ??= await Connection.open(path, (payload) => listeners.emit(parseHint(payload)));
-    if (now) open.useClock(now);
+    onOpen?.(open);
     const version = await open.read(schemaVersion);
     if (version >= SCHEMA_VERSION) return { connection: open, migrated: { from: version, to: version } };
     return { connection: open, migrated: await open.write(() => applyMigrations("sqlite")) };

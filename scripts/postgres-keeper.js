@@ -7,12 +7,13 @@ import { chownSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "nod
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { freePort, isRoot, serverUser } from "./programs.js";
+import { scratchFolder } from "./scratch.js";
 
 const { binaries, durable, tls } = JSON.parse(process.argv[2]);
 const released = Promise.race(["disconnect", "SIGTERM", "SIGINT"].map((event) => once(process, event)));
 const password = randomBytes(16).toString("hex");
 const owner = serverUser();
-const folder = mkdtempSync(join(tmpdir(), "jobwarden-postgres-"));
+const folder = mkdtempSync(join(durable ? tmpdir() : scratchFolder(), "jobwarden-postgres-"));
 const dataFolder = join(folder, "data");
 // Without a valid locale in its environment the server refuses to start on macOS.
 const asOwner = { ...owner, cwd: folder, env: { ...process.env, LC_ALL: "C" } };

@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import Sqlite from "better-sqlite3";
 import pg from "pg";
 import { describe, inject, onTestFinished } from "vitest";
+import { scratchFolder } from "../../scripts/scratch.js";
 import { runOnServer } from "./roles.js";
 
 export interface TestDatabase {
@@ -44,7 +44,7 @@ export function describePostgres(title: string, body: Body) {
 }
 
 async function createSqlite(): Promise<TestDatabase> {
-  const folder = mkdtempSync(join(tmpdir(), "jobwarden-sqlite-"));
+  const folder = mkdtempSync(join(scratchFolder(), "jobwarden-sqlite-"));
   const path = join(folder, "jobs.db");
   let connection: Sqlite.Database | undefined;
   onTestFinished(() => {

@@ -16,7 +16,16 @@ export { type Config, defineConfig } from "./client/config.js";
 export { defineJob, type JobOptions } from "./client/define-job.js";
 export type { BatchOptions, EnqueueOptions, StreamOptions, SyncEnqueueOptions } from "./client/enqueue-options.js";
 export type { ErrorInfo } from "./client/error-hook.js";
-export type { AnyJob, Job, JobContext, JobLog, OnDeadContext, ProgressReport, StepContext, StepOptions } from "./client/job.js";
+export type {
+  AnyJob,
+  Job,
+  JobContext,
+  JobLog,
+  OnDeadContext,
+  ProgressReport,
+  StepContext,
+  StepOptions,
+} from "./client/job.js";
 export type { ScheduleOptions } from "./client/schedule-options.js";
 export type { Alert, AlertType, DigestEntry, RuleName, Severity } from "./core/alert-message.js";
 export type { AlertOptions, Channel } from "./core/alert-settings.js";
@@ -52,4 +61,5 @@ export type { RateOptions } from "./core/token-bucket.js";
 export type { WindowOptions } from "./core/window.js";
 export type { Migrated } from "./store/store.js";
 export { createWarden, type Warden } from "./warden.js";
+export type { WorkOnceOptions, WorkOnceSummary } from "./wiring/once-options.js";
 export type { StopOptions, Worker, WorkerOptions } from "./worker/worker-options.js";

@@ -19,6 +19,8 @@ import { totalSlots } from "./core/slots.js";
 import { openStore } from "./store/open.js";
 import type { Store } from "./store/store.js";
 import { createPressureReports, type PressureReports } from "./watchdog/pressure-reports.js";
+import { SingleRun } from "./wiring/once.js";
+import { planOnce, type WorkOnceOptions, type WorkOnceSummary } from "./wiring/once-options.js";
 import { watchReloads } from "./wiring/reloads.js";
 import { type Started, start } from "./wiring/start.js";
 import { planWorker, type Worker, type WorkerOptions, type WorkerPlan } from "./worker/worker-options.js";
@@ -35,6 +37,8 @@ export interface Warden extends Client, Admin, Drills, PressureReports, SetupCal
   schedules: Schedules;
   /** Starts running jobs in this process, with a watchdog. It rejects if the database cannot be reached. */
   startWorker(options?: WorkerOptions): Promise<Worker>;
+  /** For serverless and cron hosts: runs what is due, checks once, sends the alerts, and leaves nothing running. */
+  workOnce(options?: WorkOnceOptions): Promise<WorkOnceSummary>;
   /** Starts a watchdog alone: it rescues jobs, enforces timeouts and sends alerts, and runs no job. */
   startWatchdog(): Promise<{ stop(): Promise<void> }>;
   /** Stops this warden's workers and watchdogs, and closes its connections. */
@@ -47,6 +51,7 @@ export function createWarden(config: Config = {}): Warden {
   const store = openStore(settings.target, settings.logger);
   const reloads = watchReloads(store, settings);
   const starts: Promise<Started>[] = [];
+  const runs = new Map<SingleRun, Promise<unknown>>();
   let closed: Promise<void> | undefined;
 
   function track(plan: WorkerPlan | null): Promise<Started> {
@@ -56,9 +61,11 @@ export function createWarden(config: Config = {}): Warden {
   }
 
   async function close(): Promise<void> {
+    for (const run of runs.keys()) run.stop();
     const started = await Promise.allSettled(starts);
     await Promise.all(started.map((each) => each.status === "fulfilled" && each.value.stop()));
     await reloads?.close();
+    await Promise.allSettled(runs.values());
     await store.close();
     await settings.tracing?.flush();
   }
@@ -78,6 +85,12 @@ export function createWarden(config: Config = {}): Warden {
         stop,
       };
     },
+    async workOnce(options) {
+      const run = new SingleRun(store, settings, planOnce(options, settings));
+      const summary = run.run().finally(() => runs.delete(run));
+      runs.set(run, summary);
+      return await summary;
+    },
     async startWatchdog() {
       const { stop } = await track(null);
       return { stop: () => stop() };
@@ -90,7 +103,10 @@ export function createWarden(config: Config = {}): Warden {
 }
 
 /** The calls of a warden that need nothing to run in the background. */
-export function createCalls(store: Store, settings: Settings): Omit<Warden, "startWorker" | "startWatchdog" | "close"> {
+export function createCalls(
+  store: Store,
+  settings: Settings,
+): Omit<Warden, "startWorker" | "workOnce" | "startWatchdog" | "close"> {
   const admin = {
     ...createAdmin({ db: store, settings }),
     schedules: createSchedules({ db: store, settings }),

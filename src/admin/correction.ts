@@ -1,5 +1,6 @@
 import { requireKeyForSecrets, type Settings } from "../client/config.js";
 import type { JobDefinition } from "../client/define-job.js";
+import { definitionNamed } from "../client/on-dead.js";
 import { checkInput } from "../client/prepare-job.js";
 import { decode, encode, toDisplay } from "../core/codec.js";
 import { describeCorrection, holdsMask, restoreMasked } from "../core/corrected-input.js";
@@ -62,7 +63,7 @@ function theOnlyDeath({ deaths, skipped }: { deaths: readonly Death[]; skipped: 
 }
 
 async function definitionFor(db: Database, settings: Settings, name: string): Promise<JobDefinition> {
-  const configured = settings.jobs.get(name);
+  const configured = definitionNamed(settings.jobs, name);
   if (configured) return configured;
   const policy = (await db.read(readJobPolicies)).get(name);
   if (!policy || policy.inputNeedsCode) {

@@ -10,6 +10,7 @@ import { takeTurn } from "../store/turns.js";
 import type { Work } from "../store/work.js";
 import type { Passenger } from "../watchdog/duty.js";
 import { Loop } from "../worker/loop.js";
+import { logAlert } from "./alert-rounds.js";
 import { standardError } from "./channels/standard-error.js";
 import { type Checked, checkRules } from "./check.js";
 import { copyStranded, dropAbandoned, pruneOnce } from "./leftovers.js";
@@ -105,10 +106,9 @@ export function startAlerting(options: AlertingOptions): Passenger & { stop(): P
     const checked = due ? await quarantine.run((round) => db.write(() => checkInTurn(round, onlyOpen))) : null;
     if (checked || !due) review = false;
     alarm.reached(work.outageSilencedMs);
-    for (const { type, data } of checked?.alerts ?? []) {
-      const level = type === "incident.resolved" || type === "incident.acknowledged" ? "info" : "warn";
+    for (const alert of checked?.alerts ?? []) {
       wakeSenders();
-      logger[level]({ incident: data.id, type, rule: data.rule, subject: data.subject }, data.summary);
+      logAlert(logger, alert);
     }
     if (work.copy) await copyStranded(db, names, strandedMs);
     if (work.drop) await dropAbandoned(db, own, logger);

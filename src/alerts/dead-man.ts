@@ -46,34 +46,48 @@ export class DeadManSwitch {
     return this.#loop.stop();
   }
 
+  /** Pings whoever else just has, and then stops. Resolves to why the service was not told, or to null. */
+  async pingOnce(late: AbortSignal): Promise<string | null> {
+    try {
+      return (await this.#ping(0, late)) ?? null;
+    } finally {
+      await this.stop();
+    }
+  }
+
   async #runOnce(): Promise<number> {
     if (this.#passed.size < 2) return Number.POSITIVE_INFINITY;
-    const gapMs = this.#gapMs * 0.9;
     this.#passed.clear();
     this.#nextAt = performance.now() + this.#gapMs;
+    await this.#ping(this.#gapMs * 0.9, this.#stopped.signal);
+    return Number.POSITIVE_INFINITY;
+  }
+
+  /** Resolves to what went wrong or null, and to undefined if it is another process's turn. */
+  async #ping(turnEveryMs: number, signal: AbortSignal): Promise<string | null | undefined> {
+    // A broken rule is tried, and noted again, about once in each gap.
+    const brokenMs = Math.ceil(2.7 * this.#gapMs);
     const turn = await this.db.write(
       function* () {
-        // A broken rule is tried, and noted again, about once in each gap.
-        const found = yield* whichHold({
-          withheld: anyAlertUnheard(UNHEARD_MS),
-          broken: anyRuleBroken(Math.ceil(3 * gapMs)),
-        });
-        return (yield* takeTurn("dead-man", gapMs)) ? found : null;
+        const found = yield* whichHold({ withheld: anyAlertUnheard(UNHEARD_MS), broken: anyRuleBroken(brokenMs) });
+        return (yield* takeTurn("dead-man", turnEveryMs)) ? found : null;
       },
       { alone: "dead man" },
     );
-    if (turn?.withheld) {
-      this.#report(
+    if (!turn) return undefined;
+    let text: string | null;
+    if (turn.withheld) {
+      text =
         `Withholding the ping to deadManUrl: an alert has reached no channel for ${formatDuration(UNHEARD_MS)}. ` +
-          '"jobwarden status" shows what the channels answer.',
-      );
-    } else if (turn?.broken) {
-      this.#report('Withholding the ping to deadManUrl: an alert rule fails. Look for "Could not check" in the logs.');
-    } else if (turn) {
-      const fault = await get(this.url, this.#stopped.signal);
-      this.#report(fault && `Could not ping deadManUrl: ${fault}. Check the URL and that its service is up.`);
+        '"jobwarden status" shows what the channels answer.';
+    } else if (turn.broken) {
+      text = 'Withholding the ping to deadManUrl: an alert rule fails. Look for "Could not check" in the logs.';
+    } else {
+      const fault = await get(this.url, signal);
+      text = fault && `Could not ping deadManUrl: ${fault}. Check the URL and that its service is up.`;
     }
-    return Number.POSITIVE_INFINITY;
+    this.#report(text);
+    return text;
   }
 
   #report(text: string | null): void {

@@ -1,12 +1,12 @@
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { pino } from "pino";
+import { type DestinationStream, pino } from "pino";
 import { readLogger } from "../client/logger.js";
 import { messageText, stackText } from "../core/error-text.js";
 import { DatabaseUnavailableError } from "../core/errors.js";
 import type { Logger } from "../core/logger.js";
 import { scrub, scrubAndCut } from "../core/redact.js";
-import { createWarden, type Warden } from "../index.js";
+import { type Config, createWarden, type Warden } from "../index.js";
 import { blameUnhandled } from "../worker/handler/loose-calls.js";
 import { recentSecrets } from "../worker/handler/recent-secrets.js";
 import type { Need, Shell } from "./shell.js";
@@ -39,10 +39,7 @@ export async function runUntilSignal(
 
   const config = await Promise.race([shell.config(need), stopped.then(() => undefined)]);
   if (!config) return;
-  const logger = readLogger(config.logger ?? (shell.flags.json ? jsonLogger(shell) : undefined));
-  const warden = createWarden({ ...config, logger });
-  // The other jobs are sound, and the one whose promise strayed is still under its timeouts.
-  shell.onStrayError = (error) => logStray(logger, error);
+  const { warden, logger } = openService(shell, config, shell.terminal.logs);
 
   const gaveUp = stopped.then(() => sleep(START_GRACE_MS, undefined));
   const service = await Promise.race([startWhenReachable(() => start(warden, logger), logger, stop.signal), gaveUp]);
@@ -53,6 +50,19 @@ export async function runUntilSignal(
   await service.stop?.(hurried);
   await warden.close();
   shell.terminal.note("Stopped.");
+}
+
+/** The warden of a command that runs jobs or watches them. With --json, its log goes to `jsonLogs`. */
+export function openService(
+  shell: Shell,
+  config: Config,
+  jsonLogs: DestinationStream,
+): { warden: Warden; logger: Logger } {
+  const logger = readLogger(config.logger ?? (shell.flags.json ? jsonLogger(jsonLogs) : undefined));
+  const warden = createWarden({ ...config, logger });
+  // The other jobs are sound, and the one whose promise strayed is still under its timeouts.
+  shell.onStrayError = (error) => logStray(logger, error);
+  return { warden, logger };
 }
 
 /** Undefined if the signal comes first. */
@@ -76,9 +86,9 @@ async function startWhenReachable(start: () => Promise<Service>, logger: Logger,
 }
 
 /** The default logger writes prose on a terminal, and to the `process.stdout` that --json takes away from handlers. */
-function jsonLogger({ terminal }: Shell): Logger {
+function jsonLogger(destination: DestinationStream): Logger {
   const level = process.env.JOBWARDEN_LOG_LEVEL === "debug" ? "debug" : "info";
-  return pino({ level, timestamp: pino.stdTimeFunctions.isoTime }, terminal.logs);
+  return pino({ level, timestamp: pino.stdTimeFunctions.isoTime }, destination);
 }
 
 function logStray(logger: Logger, error: unknown): void {

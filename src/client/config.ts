@@ -21,6 +21,7 @@ import { readSecretUrl } from "../core/secret-url.js";
 import { type Rate, type RateOptions, readRate } from "../core/token-bucket.js";
 import { type PgPool, parseTarget, type Target } from "../store/target.js";
 import { definitionOf, type JobDefinition } from "./define-job.js";
+import { ErrorHook, type OnError } from "./error-hook.js";
 import type { AnyJob } from "./job.js";
 import { readLogger } from "./logger.js";
 import { type DeclaredSchedule, readSchedules, type ScheduleOptions } from "./schedule-options.js";
@@ -57,6 +58,8 @@ export interface Config {
   retention?: Partial<Record<FinishedState | "onceKeys", Duration>>;
   /** A pino-compatible logger, or false for none. Default: JSON lines on standard output, readable on a terminal. */
   logger?: Logger | false;
+  /** Gets every failed attempt that this process records, for an error tracker. The error is a scrubbed copy. */
+  onError?: OnError;
   /** The module `@opentelemetry/api`. With it, enqueues, attempts and steps make spans. */
   openTelemetry?: OpenTelemetryApi;
   /** Keys of 32 bytes in base64. The first seals secrets and any opens them. Default: `JOBWARDEN_KEY`. */
@@ -88,6 +91,7 @@ export interface Settings {
   checkEveryMs: number;
   retention: Retention;
   logger: Logger;
+  errorHook: ErrorHook | null;
   tracing: Tracing | null;
   keyring: Keyring;
 }
@@ -106,6 +110,7 @@ const optionNames = [
   "checkEvery",
   "deadManUrl",
   "logger",
+  "onError",
   "openTelemetry",
   "encryptionKeys",
 ] as const;
@@ -130,6 +135,7 @@ export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): Settings
   const keys = readList(given.encryptionKeys ?? [env.JOBWARDEN_KEY], "encryptionKeys", (key) => key as string);
   const jobs = readJobs(given.jobs);
   if (given.pressureSignal !== undefined) checkFunction(given.pressureSignal, "pressureSignal");
+  if (given.onError !== undefined) checkFunction(given.onError, "onError");
   const logger = readLogger(given.logger);
   const settings: Settings = {
     target: parseTarget(given.database || env.JOBWARDEN_DATABASE_URL || fallbackDatabase(production)),
@@ -150,6 +156,7 @@ export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): Settings
     checkEveryMs: readDurationAtLeast(given.checkEvery ?? "5s", "checkEvery", 10),
     retention: readRetention(given.retention),
     logger,
+    errorHook: given.onError === undefined ? null : new ErrorHook(given.onError as OnError, logger),
     tracing: readTracing(given.openTelemetry, logger),
     keyring: parseKeys(keys),
   };

@@ -5,6 +5,7 @@ import type { Duration } from "../core/duration.js";
 import { UsageError } from "../core/errors.js";
 import type { JobPolicy, OnStuck, Timeouts } from "../core/job-policy.js";
 import { parseMemoryCap } from "../core/memory.js";
+import { requireRoomForSuffix, unlessOnDead } from "../core/on-dead.js";
 import {
   checkFunction,
   optional,
@@ -21,7 +22,7 @@ import { scrub } from "../core/redact.js";
 import { type RetryOptions, type RetryPreset, resolveRetry } from "../core/retry-policy.js";
 import { type RateOptions, readRate } from "../core/token-bucket.js";
 import type { GivenRefs } from "./enqueue-options.js";
-import type { Handler, Job } from "./job.js";
+import type { Handler, Job, OnDead } from "./job.js";
 
 /** `Given` is what `enqueue` takes, and `Input` what the schema makes of it for the handler. */
 export interface JobOptions<Given, Input> {
@@ -65,6 +66,8 @@ export interface JobOptions<Given, Input> {
   firstAction?: string;
   /** The handler. It can be left out and attached elsewhere with `implement`. */
   run?: Handler<Input>;
+  /** Runs at least once each time that a job becomes a dead letter, also after a crash. It is retried like a job. */
+  onDead?: OnDead<Input>;
 }
 
 export interface JobDefinition {
@@ -74,6 +77,7 @@ export interface JobDefinition {
   readonly refs?: (input: unknown) => GivenRefs;
   readonly groupKey?: (input: unknown) => unknown;
   run?: Handler<unknown>;
+  onDead?: OnDead<unknown>;
 }
 
 // A registered symbol, because a config file can load a second copy of this package.
@@ -102,6 +106,7 @@ const optionNames = [
   "owner",
   "firstAction",
   "run",
+  "onDead",
 ] as const;
 
 /** Defines a job type. It does no I/O, and throws on a wrong option. */
@@ -117,10 +122,18 @@ export function defineJob<Given = unknown, Input = Given>(options: JobOptions<Gi
   }
   const { input: schema, classify, refs, perKey, run } = options as JobOptions<unknown, unknown>;
   const definition: JobDefinition = { policy, schema, classify, refs, groupKey: perKey?.key, run };
+  const readOnDead = (onDead: unknown) => {
+    if (onDead === undefined) return definition.onDead;
+    checkFunction(onDead, `${what}: onDead`);
+    requireRoomForSuffix(policy.name, what);
+    return onDead as OnDead<unknown>;
+  };
+  definition.onDead = readOnDead(given.onDead);
   const job: Job<Given, Input> = {
     name: policy.name,
-    implement(handler) {
+    implement(handler, hooks) {
       checkFunction(handler, `${what}: the argument of implement`);
+      definition.onDead = readOnDead(readOptions(hooks, `${what}: implement`, ["onDead"]).onDead);
       definition.run = handler as Handler<unknown>;
       return job;
     },
@@ -142,7 +155,7 @@ function readPolicy(given: Partial<Record<(typeof optionNames)[number], unknown>
     throw new UsageError(`${what}: maxMemory can only cap a process of the job's own. Add isolation: "process".`);
   }
   return {
-    name: unlessDrill(readName(given.name, `${what}: name`), `${what}: name`),
+    name: unlessOnDead(unlessDrill(readName(given.name, `${what}: name`), `${what}: name`), `${what}: name`),
     version: readInteger(given.version ?? 1, `${what}: version`, 0, 2 ** 31 - 1),
     queue: unlessDrill(readName(given.queue ?? "default", `${what}: queue`), `${what}: queue`),
     priority: readPriority(given.priority ?? 0, `${what}: priority`),

@@ -2,6 +2,7 @@ import type { ClientBase } from "pg";
 import type { BatchOutcome } from "../core/batch.js";
 import type { Duration } from "../core/duration.js";
 import type { Enqueued } from "../core/new-job.js";
+import type { DeadJob } from "../core/on-dead.js";
 import type { JobTick } from "../core/schedule.js";
 import type { EnqueueBatch, FollowUpOptions } from "./enqueue-options.js";
 
@@ -9,7 +10,7 @@ import type { EnqueueBatch, FollowUpOptions } from "./enqueue-options.js";
 export interface Job<Given = unknown, Input = Given> {
   readonly name: string;
   /** Attaches the handler to this job and returns the job, so that a web process need not import handler code. */
-  implement(run: Handler<Input>): Job<Given, Input>;
+  implement(run: Handler<Input>, hooks?: { onDead?: OnDead<Input> }): Job<Given, Input>;
   /** Carries the type of the input; absent at run time. */
   readonly "~given"?: (input: Given) => void;
 }
@@ -21,6 +22,13 @@ export interface AnyJob {
 }
 
 export type Handler<Input> = (input: Input, ctx: JobContext) => unknown;
+
+export type OnDead<Input> = (input: Input, ctx: OnDeadContext) => unknown;
+
+/** The second argument of `onDead`. It runs as a job of its own, so `id`, `attempt` and the steps are its own too. */
+export interface OnDeadContext extends JobContext {
+  readonly dead: DeadJob;
+}
 
 interface JobLogMethod {
   (message: string, ...values: unknown[]): void;

@@ -2,7 +2,7 @@ import type { StoredValue } from "./stored-value.js";
 
 /** Something an attempt leaves for the next one. */
 export interface JournalEntry {
-  kind: "step" | "checkpoint" | "batch" | "tick";
+  kind: "step" | "checkpoint" | "batch" | "tick" | "death";
   name: string;
   /** A step's place in the order in which they started. */
   position: number;

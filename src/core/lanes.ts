@@ -201,6 +201,11 @@ export class Lanes {
     return next;
   }
 
+  /** When a rate lets the next job through that is due already; Infinity if none waits for a token. */
+  nextTokenAt(): number {
+    return Math.min(...[...this.#lanes.values()].map((lane) => lane.hold?.until ?? Number.POSITIVE_INFINITY));
+  }
+
   /** The lane had its chance, whether or not it had a job that could take it. */
   #noteServed(lane: Lane, count: number, promoted: boolean, now: number): void {
     lane.servedAt = now;

@@ -4,7 +4,7 @@ import { rows, run, type Work } from "./work.js";
 import { leaseHolds } from "./workers.js";
 
 export interface Definition {
-  kind: "job" | "schedule" | "queue" | "monitor" | "settings" | "deployment";
+  kind: "job" | "schedule" | "queue" | "monitor" | "settings" | "deployment" | "visit";
   name: string;
   /** The publisher is a worker that claims this job. */
   runs: boolean;

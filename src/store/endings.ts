@@ -5,6 +5,7 @@ import type { JobError } from "../core/job-error.js";
 import type { Timeouts } from "../core/job-policy.js";
 import { hintDue } from "./hints.js";
 import { noteEndedSetbacks } from "./note-setbacks.js";
+import { addOnDeadJobs } from "./on-dead.js";
 import { lastingColumnNames } from "./schema/jobs.js";
 import { forUpdate, inIds, joinHint, skipLocked, sql, tableOf } from "./sql.js";
 import { rows, run, type Work } from "./work.js";
@@ -113,6 +114,7 @@ function* finishJobs(jobs: readonly (Finish & { id: string; error: JobError | nu
     from ${table} e join jobwarden.jobs j on j.id = e.job_id ${joinHint(sql`j.id ${ids}`)}`);
   yield* run(sql`delete from jobwarden.jobs where id ${ids}`);
   yield* eraseJournalSecrets(jobs.filter((job) => job.state !== "dead").map(idOf));
+  yield* addOnDeadJobs(jobs.flatMap(({ id, deadReason: reason, error }) => (reason ? { id, reason, error } : [])));
 }
 
 /** For jobs that can no longer run. */

@@ -1,5 +1,6 @@
 import type { Fence } from "../core/claim.js";
 import type { JournalEntry, Position } from "../core/journal.js";
+import { withPresentState } from "./on-dead.js";
 import { forUpdate, inIds, joinHint, sql, tableOf } from "./sql.js";
 import { databaseTime, first, rows, run, type Work } from "./work.js";
 
@@ -99,7 +100,9 @@ export function* readJournal(jobId: string): Work<JournalEntry[]> {
   };
   const entries = yield* rows<Row>(sql`
     select kind, name, position, at_most_once, value as text, secrets from jobwarden.journal
-    where job_id = ${jobId} and kind in ('step', 'checkpoint', 'batch', 'tick')`);
+    where job_id = ${jobId} and kind in ('step', 'checkpoint', 'batch', 'tick', 'death')`);
+  const death = entries.find((entry) => entry.kind === "death");
+  if (death?.text) death.text = yield* withPresentState(death.text);
   return entries.map(({ atMostOnce, text, secrets, ...entry }) => ({
     ...entry,
     atMostOnce: atMostOnce === 1,

@@ -117,6 +117,13 @@ export function* markCopied(messageIds: readonly string[]): Work<void> {
     update jobwarden.outbox set copied_at = jobwarden.now() where sent_at is null and message_id ${inTexts(messageIds)}`);
 }
 
+/** The messages that wait, apart from those that a process is sending for the first time just now. */
+export function* countUnsent(): Work<number> {
+  const { count } = yield* only<{ count: number }>(sql`
+    select count(*) as count from jobwarden.outbox where sent_at is null and (failures > 0 or due_at <= jobwarden.now())`);
+  return count;
+}
+
 /** Each channel that has a message which failed at least once or is overdue. */
 export function* undeliveredAlerts(): Work<UndeliveredAlerts[]> {
   const channels = yield* rows<Omit<UndeliveredAlerts, "since"> & { since: number }>(sql`

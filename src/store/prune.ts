@@ -9,9 +9,13 @@ const FINISHED_STATES = ["succeeded", "cancelled", "dismissed", "dead"] as const
 
 const oldReceipt = sql`at < jobwarden.now() - ${DAY_MS / 24}`;
 const longEnded = sql`state <> 'live' and ended_at < jobwarden.now() - ${DAY_MS}`;
-/** For a row `d` of `definitions`. The newest of each name stays, so that a job can be explained with every process down. */
+/**
+ * For a row `d` of `definitions`. The newest of each name stays, so that a job can be explained with every process down.
+ * So does the newest from a worker, which says whether the job still has an `onDead`.
+ */
 const superseded = sql`not exists (select 1 from jobwarden.workers w where w.id = d.publisher and w.state = 'live')
-  and exists (select 1 from jobwarden.definitions n where n.kind = d.kind and n.name = d.name and n.published_at > d.published_at)`;
+  and exists (select 1 from jobwarden.definitions n where n.kind = d.kind and n.name = d.name
+    and n.published_at > d.published_at and n.runs >= d.runs)`;
 
 interface PrunedJob {
   id: string;

@@ -1,7 +1,7 @@
 import type { Settings } from "../client/config.js";
 import type { AlertSettings } from "../core/alert-settings.js";
 import { messageOf } from "../core/errors.js";
-import type { LimitRules } from "../core/limits.js";
+import { type LimitRules, queuePolicyOf } from "../core/limits.js";
 import { scrub } from "../core/redact.js";
 import type { Facts, TypeFacts } from "../core/rules/facts.js";
 import { needsStreak, RECOVERED_AFTER } from "../core/rules/failure-rate.js";
@@ -15,6 +15,7 @@ import { countLiveRunners, readDefinitions, readJobPolicies } from "../store/def
 import { readStreak, replaceFindings } from "../store/findings.js";
 import { readLimitRules } from "../store/limits.js";
 import { readBuckets } from "../store/stats-buckets.js";
+import { readLastVisits } from "../store/visits.js";
 import type { Work } from "../store/work.js";
 
 export interface Round extends Pick<Facts, "now" | "database" | "current"> {
@@ -56,6 +57,7 @@ function* gather({ now, samples }: Round, memory: Memory, settings: Facts["setti
   const waits = anyWaits(samples);
   const limits = waits ? yield* readLimitRules() : { ...noLimits, jobs: yield* readJobPolicies() };
   const runners = waits ? yield* countLiveRunners() : new Map<string, number>();
+  const visits = waits ? yield* readLastVisits() : new Map<string, number>();
   const history = groupBy(yield* readBuckets("job", lastHour), ({ name }) => name);
   if (memory.usual.hour !== startOf(now, HOUR)) {
     const { days, hours } = usualSpans(now);
@@ -69,10 +71,13 @@ function* gather({ now, samples }: Round, memory: Memory, settings: Facts["setti
   for (const name of new Set([...sampled.keys(), ...history.keys()])) {
     const minutes = history.get(name) ?? [];
     const sample = sampled.get(name);
+    const queue = limits.jobs.get(name)?.queue ?? sample?.queue ?? minutes.at(-1)?.body.queue ?? "";
+    // Between two runs of `work --once` no worker lives. The next is expected for as long as a job may wait.
+    const expected = now - (visits.get(name) ?? Number.NEGATIVE_INFINITY) < queuePolicyOf(limits, queue).maxWaitMs;
     const type: TypeFacts = {
       ...(sample ?? { name, waiting: 0, due: 0, running: 0, dueSince: null, snoozingSince: null }),
-      queue: limits.jobs.get(name)?.queue ?? sample?.queue ?? minutes.at(-1)?.body.queue ?? "",
-      runners: runners.get(name) ?? 0,
+      queue,
+      runners: runners.get(name) ?? Number(expected),
       minutes,
       streak: null,
       usual: usual.get(name) ?? null,

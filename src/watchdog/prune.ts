@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Retention } from "../client/config.js";
+import { readDefinitions } from "../store/definitions.js";
 import {
   findPrunable,
   type Leftover,
@@ -12,6 +13,7 @@ import {
 } from "../store/prune.js";
 import type { Dialect } from "../store/sql.js";
 import type { Database } from "../store/store.js";
+import { takeTurn } from "../store/turns.js";
 import type { Work } from "../store/work.js";
 
 const BATCH_SIZE = 1_000;
@@ -36,6 +38,21 @@ export function* duePruning(dialect: Dialect, retention: Retention): Work<Sweep[
     const keepMs = retention[kind];
     return keepMs === null ? [] : () => pruneJobs(name, kind, keepMs, BATCH_SIZE);
   });
+}
+
+/** Prunes what is due, unless a process has done so within `everyMs`. */
+export async function pruneInTurn(db: Database, everyMs: number, stopping: () => boolean): Promise<void> {
+  const due = await db.read(
+    function* () {
+      // The published retention, not this process's: one started without the config must not apply the defaults.
+      const retention = (yield* readDefinitions<Retention>("settings")).get("retention");
+      return retention ? yield* duePruning(db.dialect, retention) : [];
+    },
+    { alone: "prune" },
+  );
+  if (due.length > 0 && (await db.write(() => takeTurn("prune", everyMs), { alone: "prune turn" }))) {
+    await prune(db, due, stopping);
+  }
 }
 
 export async function prune(db: Database, due: readonly Sweep[], stopping: () => boolean): Promise<void> {

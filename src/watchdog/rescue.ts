@@ -4,7 +4,7 @@ import type { JobPolicy } from "../core/job-policy.js";
 import { stepOf } from "../core/journal.js";
 import { judgeLease, type Witness } from "../core/lease.js";
 import type { Logger } from "../core/logger.js";
-import { lostReport, overdueReport } from "../core/overdue.js";
+import { abortGraceMs, lostReport, overdueReport } from "../core/overdue.js";
 import { readJobPolicies } from "../store/definitions.js";
 import { type LockedAttempt, lockJobs } from "../store/endings.js";
 import { hintLook } from "../store/hints.js";
@@ -12,10 +12,21 @@ import { orphanedAttempts, overdueAttempts } from "../store/running.js";
 import type { Database } from "../store/store.js";
 import { databaseTime, type Work } from "../store/work.js";
 import { declareLost, lockExpiredWorkers, suspectWorker } from "../store/workers.js";
-import { logAttempt } from "../worker/attempt-log.js";
+import { type AttemptObserver, logAttempt } from "../worker/attempt-log.js";
 import { endAttempts, fenceKey } from "../worker/end-attempts.js";
 
 const BATCH_SIZE = 500;
+export const WRITE_ALLOWANCE_MS = 2_000;
+
+/** A worker gets its grace, and time to write a sign of life and an outcome, before a watchdog steps in. */
+export function timeoutAllowanceMs(workerTimeoutMs: number): number {
+  return abortGraceMs(workerTimeoutMs) + WRITE_ALLOWANCE_MS;
+}
+
+export function logLost(logger: Logger, workers: readonly string[]): void {
+  for (const worker of workers)
+    logger.warn({ worker }, `${worker} has stopped renewing its lease and is declared lost.`);
+}
 
 /** Marks expired leases as suspect, and declares lost those that stayed silent. Returns the ids of the lost. */
 export function* judgeLeases(witness: Witness): Work<string[]> {
@@ -30,16 +41,21 @@ export function* judgeLeases(witness: Witness): Work<string[]> {
   return lost;
 }
 
-export function rescueOrphans(db: Database, logger: Logger): Promise<void> {
-  return takeAway(db, logger, {
+export function rescueOrphans(db: Database, logger: Logger, observe?: AttemptObserver): Promise<void> {
+  return takeAway(db, logger, observe, {
     find: () => orphanedAttempts(BATCH_SIZE),
     judge: (job, policy) => lostReport(job.worker, stepOf(job), policy?.onStuck ?? "alert"),
   });
 }
 
 /** A worker enforces its own jobs' timeouts. This ends those for which it is `lateMs` late. */
-export function enforceTimeouts(db: Database, logger: Logger, lateMs: number): Promise<void> {
-  return takeAway(db, logger, {
+export function enforceTimeouts(
+  db: Database,
+  logger: Logger,
+  lateMs: number,
+  observe?: AttemptObserver,
+): Promise<void> {
+  return takeAway(db, logger, observe, {
     find(policies) {
       const stoppedWhenStuck = [...policies.values()].filter((policy) => policy.onStuck !== "alert");
       return overdueAttempts(
@@ -60,7 +76,12 @@ interface Case {
 }
 
 /** Ends attempts over their workers' heads. Locked rows are left for the next check, so a frozen process stalls none. */
-async function takeAway(db: Database, logger: Logger, { find, judge }: Case): Promise<void> {
+async function takeAway(
+  db: Database,
+  logger: Logger,
+  observe: AttemptObserver | undefined,
+  { find, judge }: Case,
+): Promise<void> {
   for (let more = true; more; ) {
     const { ends, endings, now } = await db.write(function* () {
       const policies = yield* readJobPolicies();
@@ -91,7 +112,9 @@ async function takeAway(db: Database, logger: Logger, { find, judge }: Case): Pr
         error: attempt?.error ?? null,
         next,
       };
-      logAttempt(logger, { ...job, number: job.attempts }, summary);
+      const ended = { ...job, number: job.attempts };
+      logAttempt(logger, ended, summary);
+      observe?.(ended, summary);
     }
     more = ends.length === BATCH_SIZE;
   }

@@ -29,14 +29,14 @@ interface Outcome {
 }
 
 /** One process at a time rolls up what has ended, samples the queues and the database, and judges the rules over both. */
-export function statsDuty(db: Database, settings: Settings): Duty {
+export function statsDuty(db: Database, settings: Settings, { paced } = { paced: true }): Duty {
   // Half a check early, or a round would always slip to the check after the one meant.
   const waitFor = (checks: number) => Math.floor(Math.min((checks - 0.5) * settings.checkEveryMs, 0.95 * MINUTE));
   const slowestMs = waitFor(PACE.idle);
 
   function* round(askedAt: number, counted: Counted | null): Work<Outcome | null> {
     const poolWaitMs = Math.round(performance.now() - askedAt);
-    const state = yield* lockStatsState(counted ? 0 : slowestMs);
+    const state = yield* lockStatsState(counted || !paced ? 0 : slowestMs);
     if (!state) return null;
     const { now, horizon } = state;
     const memory = readMemory(state.memory);
@@ -50,7 +50,7 @@ export function statsDuty(db: Database, settings: Settings): Duty {
       saveStatsState({ rolledTo: slice.to, sampledAt, nextAt, memory: JSON.stringify(memory) });
 
     // Catching up comes first, but a missing worker must not go unnoticed for as long as that takes.
-    if (behind && Math.abs(now - state.sampledAt) < 2 * slowestMs) {
+    if (paced && behind && Math.abs(now - state.sampledAt) < 2 * slowestMs) {
       yield* addBuckets(slice.buckets, now);
       yield* save(state.sampledAt, now);
       return { behind, toCount: [] };

@@ -1,21 +1,27 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Retention, Settings } from "../client/config.js";
 import type { Witness } from "../core/lease.js";
-import { abortGraceMs } from "../core/overdue.js";
 import { silentAfterMs } from "../core/watchdog-silence.js";
 import { isCodeFault } from "../store/broken-rules.js";
-import { type Definition, readDefinitions } from "../store/definitions.js";
+import type { Definition } from "../store/definitions.js";
 import { lookForTrouble, type Trouble } from "../store/running.js";
 import type { Database } from "../store/store.js";
-import { takeTurn, turnClaims } from "../store/turns.js";
+import { turnClaims } from "../store/turns.js";
 import { Loop } from "../worker/loop.js";
+import { reportErrorsTo } from "../worker/report-errors.js";
 import type { Duty, Passenger } from "./duty.js";
-import { duePruning, prune } from "./prune.js";
-import { enforceTimeouts, judgeLeases, rescueOrphans } from "./rescue.js";
+import { pruneInTurn } from "./prune.js";
+import {
+  enforceTimeouts,
+  judgeLeases,
+  logLost,
+  rescueOrphans,
+  timeoutAllowanceMs,
+  WRITE_ALLOWANCE_MS,
+} from "./rescue.js";
+import { Steadiness } from "./steadiness.js";
 
 const CHECKS_PER_PRUNE = 12;
-/** A worker gets its grace, and time to write a sign of life and an outcome, before a watchdog steps in. */
-const WRITE_ALLOWANCE_MS = 2_000;
 
 export function retentionDefinition(retention: Retention): Definition {
   return { kind: "settings", name: "retention", runs: false, body: retention };
@@ -40,8 +46,7 @@ export class Watchdog {
   readonly #duties: { duty: Duty; loop: Loop }[];
   readonly #passenger: Passenger;
   readonly #onChecked: () => void;
-  #steadySince = performance.now();
-  #sawOutage = false;
+  readonly #steadiness: Steadiness;
   #stopping = false;
   #withoutPassengerUntil = 0;
   #nextCheckAt = Number.POSITIVE_INFINITY;
@@ -51,6 +56,7 @@ export class Watchdog {
     this.#db = db;
     this.#settings = settings;
     this.#passenger = passenger;
+    this.#steadiness = new Steadiness(settings.workerTimeoutMs);
     this.#onChecked = onChecked;
     this.#duties = duties.map((duty) => ({
       duty,
@@ -72,24 +78,24 @@ export class Watchdog {
     const { logger, checkEveryMs, workerTimeoutMs } = this.#settings;
     const db = this.#db;
     const startedAt = performance.now();
+    const observe = reportErrorsTo(this.#settings.errorHook);
     const dueAt = Math.min(startedAt, this.#nextCheckAt);
     this.#nextCheckAt = Number.POSITIVE_INFINITY;
     const { trouble, lost, seen } = await this.#survey(startedAt).catch((error: unknown) => {
-      this.#steadySince = Number.POSITIVE_INFINITY;
+      this.#steadiness.failed();
       throw error;
     });
 
     for (const [index, { loop }] of this.#duties.entries()) {
       if (trouble.signs[index] === "1") loop.wake();
     }
-    for (const worker of lost)
-      logger.warn({ worker }, `${worker} has stopped renewing its lease and is declared lost.`);
-    if (trouble.orphans > 0 || lost.length > 0) await rescueOrphans(db, logger);
+    logLost(logger, lost);
+    if (trouble.orphans > 0 || lost.length > 0) await rescueOrphans(db, logger, observe);
     // Just after an outage, jobs look overdue only because their workers could not write.
     if (trouble.overdue > 0 && (!seen.sawOutage || seen.steadyMs >= workerTimeoutMs)) {
       // After this process was blocked or frozen, its own jobs' progress is still on its way to the database.
       if (performance.now() - dueAt > WRITE_ALLOWANCE_MS) await sleep(WRITE_ALLOWANCE_MS);
-      await enforceTimeouts(db, logger, abortGraceMs(workerTimeoutMs) + WRITE_ALLOWANCE_MS);
+      await enforceTimeouts(db, logger, timeoutAllowanceMs(workerTimeoutMs), observe);
     }
     this.#nextCheckAt = performance.now() + checkEveryMs;
     this.#onChecked();
@@ -99,7 +105,7 @@ export class Watchdog {
   /** A transaction is opened only for a lease that has expired. */
   async #survey(startedAt: number): Promise<{ trouble: Trouble; seen: Witness; lost: string[] }> {
     const db = this.#db;
-    const witness = ({ uptimeMs }: Trouble) => this.#witness(startedAt, uptimeMs);
+    const witness = ({ uptimeMs }: Trouble) => this.#steadiness.witness(startedAt, uptimeMs);
     const trouble = await this.#look();
     if (trouble.expiredLeases === 0) return { trouble, seen: witness(trouble), lost: [] };
     return db.write(function* () {
@@ -135,31 +141,9 @@ export class Watchdog {
     }
   }
 
-  /** Whatever held this check up, or failed the last one, may have kept workers from renewing too. */
-  #witness(checkStartedAt: number, uptimeMs: number | null): Witness {
-    const now = performance.now();
-    if (this.#steadySince > now || now - checkStartedAt > this.#settings.workerTimeoutMs / 2) {
-      this.#steadySince = now;
-      this.#sawOutage = true;
-    }
-    const restarted = uptimeMs !== null && uptimeMs < this.#settings.workerTimeoutMs;
-    return { steadyMs: Math.min(now - this.#steadySince, uptimeMs ?? now), sawOutage: this.#sawOutage || restarted };
-  }
-
   async #prune(): Promise<number> {
     const everyMs = CHECKS_PER_PRUNE * this.#settings.checkEveryMs;
-    const db = this.#db;
-    const due = await db.read(
-      function* () {
-        // The published retention, not this process's: one started without the config must not apply the defaults.
-        const retention = (yield* readDefinitions<Retention>("settings")).get("retention");
-        return retention ? yield* duePruning(db.dialect, retention) : [];
-      },
-      { alone: "prune" },
-    );
-    if (due.length > 0 && (await db.write(() => takeTurn("prune", everyMs * 0.9), { alone: "prune turn" }))) {
-      await prune(db, due, () => this.#stopping);
-    }
+    await pruneInTurn(this.#db, everyMs * 0.9, () => this.#stopping);
     return everyMs;
   }
 }

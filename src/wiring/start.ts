@@ -2,10 +2,12 @@ import { alertDefinition, startAlerting } from "../alerts/alerting.js";
 import { DeadManSwitch } from "../alerts/dead-man.js";
 import type { Settings } from "../client/config.js";
 import { deploymentOf } from "../client/deployment.js";
+import { withOnDeadJobs } from "../client/on-dead.js";
 import { prepareSchedule } from "../client/schedule-options.js";
 import { parseDuration } from "../core/duration.js";
 import { messageOf } from "../core/errors.js";
 import { readOptions } from "../core/options.js";
+import type { Schedule } from "../core/schedule.js";
 import { totalSlots } from "../core/slots.js";
 import type { Definition } from "../store/definitions.js";
 import { limitDefinitions } from "../store/limits.js";
@@ -30,9 +32,25 @@ export interface Started {
   stop(options?: StopOptions): Promise<void>;
 }
 
-/** Starts a watchdog with its alerts and, given a plan, a worker beside them. */
-export async function start(store: Store, settings: Settings, plan: WorkerPlan | null): Promise<Started> {
-  const { logger, checkEveryMs, environment } = settings;
+/** A process that the database knows of. */
+export interface Enlisted {
+  lease: Lease;
+  schedules: Schedule[];
+  /** Null without a plan. */
+  thread: LeaseThread | null;
+  children: ChildPool | null;
+  /** It does not reject. */
+  signOff(): Promise<void>;
+}
+
+/** Takes a lease, publishes the config, and makes ready what a worker needs to run jobs. */
+export async function enlist(
+  store: Store,
+  settings: Settings,
+  plan: WorkerPlan | null,
+  definitions = definitionsOf(settings, plan),
+): Promise<Enlisted> {
+  const { logger } = settings;
   await declareMonitors(store, settings);
   const schedules = await Promise.all(
     [...settings.schedules.values()].map((each) => prepareSchedule(each, settings.keyring)),
@@ -45,7 +63,7 @@ export async function start(store: Store, settings: Settings, plan: WorkerPlan |
     role: plan ? "worker" : "watchdog",
     slots: plan ? totalSlots(plan.slots) : 0,
     timeoutMs: settings.workerTimeoutMs,
-    definitions: [...definitionsOf(settings, plan), ...scheduleDefinitions(schedules)],
+    definitions: [...definitions, ...scheduleDefinitions(schedules)],
     deployment: settings.configured ? deploymentOf(settings, process.env) : undefined,
     onPublish: (id) => publishSchedules(store.dialect, schedules, id),
     thread,
@@ -61,7 +79,15 @@ export async function start(store: Store, settings: Settings, plan: WorkerPlan |
     await Promise.all([children.close(), signOff()]);
     throw error;
   });
-  const runner = thread && new JobRunner({ store, settings, lease, ...plan, deadlines: thread.deadlines, children });
+  return { lease, schedules, thread, children, signOff };
+}
+
+/** Starts a watchdog with its alerts and, given a plan, a worker beside them. */
+export async function start(store: Store, settings: Settings, plan: WorkerPlan | null): Promise<Started> {
+  const { logger, checkEveryMs, environment } = settings;
+  const { lease, schedules, thread, children, signOff } = await enlist(store, settings, plan);
+  const runner =
+    plan && thread && new JobRunner({ store, settings, lease, ...plan, deadlines: thread.deadlines, children });
   const deadMan = settings.deadManUrl && new DeadManSwitch(settings.deadManUrl, store, settings);
   const duties = [
     monitorDuty(store, settings),
@@ -91,6 +117,7 @@ export async function start(store: Store, settings: Settings, plan: WorkerPlan |
 
   async function end(): Promise<void> {
     await Promise.all([watchdog.stop(), alerting.stop(), deadMan?.stop(), children?.close(), signOff()]);
+    await settings.errorHook?.flush();
   }
 
   return {
@@ -106,8 +133,8 @@ export async function start(store: Store, settings: Settings, plan: WorkerPlan |
 
 export function definitionsOf(settings: Settings, plan: WorkerPlan | null): Definition[] {
   if (!settings.configured) return [];
-  const jobs = [...settings.jobs].map(([name, { policy }]): Definition => {
-    return { kind: "job", name, runs: plan?.policies.has(name) ?? false, body: policy };
+  const jobs = withOnDeadJobs(settings.jobs.values()).map(({ policy }): Definition => {
+    return { kind: "job", name: policy.name, runs: plan?.policies.has(policy.name) ?? false, body: policy };
   });
   return [
     ...jobs,

@@ -3,6 +3,7 @@ import type { Ending } from "../core/ending.js";
 import { causeLabel } from "../core/failure.js";
 import type { JobError } from "../core/job-error.js";
 import type { Logger } from "../core/logger.js";
+import type { Refs } from "../core/new-job.js";
 import { scrub } from "../core/redact.js";
 import { shownRefs } from "../store/refs.js";
 
@@ -15,11 +16,14 @@ export interface LoggedAttempt {
   refs: string | null;
 }
 
+export function loggedRefs(refs: string | null): Refs {
+  return Object.fromEntries(Object.entries(shownRefs(refs)).map(([name, value]) => [name, scrub(value)]));
+}
+
 /** The fields of every line about an attempt. Never its input. */
 export function attemptFields(attempt: LoggedAttempt): object {
-  const refs = Object.entries(shownRefs(attempt.refs)).map(([name, value]) => [name, scrub(value)]);
   const { id: jobId, name: jobName, queue, worker, number } = attempt;
-  return { jobId, jobName, queue, worker, attempt: number, refs: Object.fromEntries(refs) };
+  return { jobId, jobName, queue, worker, attempt: number, refs: loggedRefs(attempt.refs) };
 }
 
 export interface AttemptSummary {
@@ -30,6 +34,9 @@ export interface AttemptSummary {
   error: JobError | null;
   next: Ending["next"] | null;
 }
+
+/** Hears of each attempt whose end this process has recorded. It must not throw. */
+export type AttemptObserver = (attempt: LoggedAttempt, end: Pick<AttemptSummary, "outcome" | "error" | "next">) => void;
 
 /** The one line that each attempt gets. */
 export function logAttempt(logger: Logger, attempt: LoggedAttempt, summary: AttemptSummary): void {

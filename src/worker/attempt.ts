@@ -10,7 +10,7 @@ import { overdueReport, progressFlushMs } from "../core/overdue.js";
 import { noteHandlerStopped } from "../store/endings.js";
 import { readJournal } from "../store/journal.js";
 import { AttemptLink, type LinkedAttempt, type LinkServices, untilAnswered } from "./attempt-link.js";
-import { logAttempt } from "./attempt-log.js";
+import { type AttemptObserver, logAttempt } from "./attempt-log.js";
 import type { Dispatcher, Slot } from "./dispatcher.js";
 import { type HandlerEnd, type Run, type Runner, Stop, type Task } from "./handler/task.js";
 import type { HardDeadlines } from "./liveness/hard-deadlines.js";
@@ -23,6 +23,7 @@ export interface AttemptServices extends LinkServices {
   deadlines: Pick<HardDeadlines, "add" | "delete">;
   graceMs: number;
   tracing: Tracing | null;
+  observe?: AttemptObserver | undefined;
   /** The attempt needs nothing more from this worker. */
   done(slot: Slot): void;
 }
@@ -191,6 +192,7 @@ export class Attempt implements LinkedAttempt {
         next: ending?.next ?? null,
       });
     }
+    this.#services.observe?.(this, { outcome, error, next: ending?.next ?? null });
     done(this.#slot);
   }
 }

@@ -128,6 +128,21 @@ export class Dispatcher {
     if (this.#claiming) await this.#offers.surveyed(survey, tick);
   }
 
+  /**
+   * Looks for jobs now, and claims until it has one or nothing is left to ask for. Resolves to the wait until a job
+   * that is due already may start, or to Infinity.
+   */
+  async fill(): Promise<number> {
+    await this.reconcile();
+    while (this.#held.size === 0) {
+      const [underWay] = this.#flights;
+      const flight = underWay ?? this.#launch(this.now());
+      if (!flight) break;
+      await flight.landed;
+    }
+    return this.#offers.heldMs(this.now());
+  }
+
   async stop(): Promise<void> {
     this.#stopListening();
     this.#stopped = true;

@@ -1,5 +1,5 @@
 import type { Settings } from "../client/config.js";
-import type { Room } from "../core/claim.js";
+import type { ClaimedJob, Room } from "../core/claim.js";
 import { messageOf } from "../core/errors.js";
 import type { JobPolicy } from "../core/job-policy.js";
 import { abortGraceMs } from "../core/overdue.js";
@@ -8,6 +8,7 @@ import { Batcher } from "../store/batcher.js";
 import { type JournalWrite, writeJournal } from "../store/journal.js";
 import { CALL_TIMEOUT_MS, type Store } from "../store/store.js";
 import { Attempt, type AttemptServices } from "./attempt.js";
+import type { AttemptObserver } from "./attempt-log.js";
 import { systemClock } from "./clock.js";
 import { Dispatcher, type Slot } from "./dispatcher.js";
 import { drillJob } from "./drill-jobs.js";
@@ -18,6 +19,7 @@ import type { Lease } from "./lease.js";
 import type { HardDeadlines } from "./liveness/hard-deadlines.js";
 import { after } from "./loop.js";
 import { Outcomes } from "./outcomes.js";
+import { reportErrorsTo } from "./report-errors.js";
 
 /** Short, so that the default stop of 25 s ends within the 30 s that most process managers allow. */
 const STOP_GRACE_MS = 2_000;
@@ -33,6 +35,8 @@ export interface JobRunnerOptions {
   deadlines: HardDeadlines;
   /** Null when no job is isolated. */
   children: ChildPool | null;
+  onStart?(job: ClaimedJob): void;
+  observe?: AttemptObserver;
 }
 
 /** The part of a worker that runs jobs: its attempts, their deadlines, and the orderly end of both. */
@@ -44,12 +48,13 @@ export class JobRunner {
   readonly #deadlineTimer: NodeJS.Timeout;
   readonly #stopTimers: (() => void)[] = [];
   #checkedAt = performance.now();
+  #started = 0;
   #unclaiming = 0;
   #onIdle: (() => void) | undefined;
   #givenUp = false;
   #stopped: Promise<void> | undefined;
 
-  constructor({ store, settings, lease, policies, slots, deadlines, children }: JobRunnerOptions) {
+  constructor({ store, settings, lease, policies, slots, deadlines, children, onStart, observe }: JobRunnerOptions) {
     const { logger } = settings;
     this.#settings = settings;
     const policyOf = (name: string) => policies.get(name) ?? drillJob(name)?.policy;
@@ -63,6 +68,8 @@ export class JobRunner {
       start: (slot, name, job) => {
         const attempt = new Attempt(slot, policyOf(name) as JobPolicy, job, services);
         this.#attempts.set(slot, attempt);
+        this.#started++;
+        onStart?.(job);
         attempt.start(job);
       },
       fenced: (slot) => this.#attempts.get(slot)?.interrupt(null),
@@ -77,6 +84,7 @@ export class JobRunner {
     });
     const host = { settings, transactions: store };
     const inProcess: Runner = (task, link, stop) => ({ ended: runHandler(host, task, link, stop) });
+    const report = reportErrorsTo(settings.errorHook);
     const services: AttemptServices = {
       db: store,
       logger,
@@ -90,6 +98,10 @@ export class JobRunner {
       runnerFor: (policy) => (policy.isolation && children ? children.runnerFor(policy) : inProcess),
       deadlines,
       tracing: settings.tracing,
+      observe(attempt, end) {
+        report?.(attempt, end);
+        observe?.(attempt, end);
+      },
       graceMs: abortGraceMs(settings.workerTimeoutMs),
       done: (slot) => {
         this.#attempts.delete(slot);
@@ -104,10 +116,22 @@ export class JobRunner {
     this.#deadlineTimer = setInterval(() => setImmediate(() => this.#checkDeadlines(everyMs)), everyMs);
   }
 
+  /** Some attempt is running, or its outcome is on its way. A stop that has given up on those is not busy. */
+  get busy(): boolean {
+    return !this.#givenUp && this.#attempts.size + this.#unclaiming > 0;
+  }
+
+  /** Looks for jobs now. Resolves to 0 if there were any, or else to the wait for a rate's token, or Infinity. */
+  async fill(): Promise<number> {
+    const before = this.#started;
+    const heldMs = await this.#dispatcher.fill();
+    return this.busy || this.#started > before ? 0 : heldMs;
+  }
+
   /** Lets jobs finish for `timeoutMs`, then hands the rest back. A second call can bring that forward. */
-  stop(timeoutMs: number): Promise<void> {
+  stop(timeoutMs: number, longestGraceMs = STOP_GRACE_MS): Promise<void> {
     if (!this.#givenUp) {
-      const graceMs = Math.min(STOP_GRACE_MS, abortGraceMs(this.#settings.workerTimeoutMs));
+      const graceMs = Math.min(STOP_GRACE_MS, longestGraceMs, abortGraceMs(this.#settings.workerTimeoutMs));
       const handBack = () => {
         for (const attempt of this.#attempts.values()) attempt.interrupt({ outcome: "interrupted" }, graceMs);
       };

@@ -135,6 +135,11 @@ export class Offers {
     return Math.min(this.#lanes.nextDueAt(now), quarantineEnd > now ? quarantineEnd : Number.POSITIVE_INFINITY) - now;
   }
 
+  /** The wait until a job that is due already may start, if only time holds it; otherwise Infinity. */
+  heldMs(now: number): number {
+    return this.#rules ? Math.max(0, this.#lanes.nextTokenAt() - now) : 0;
+  }
+
   #policy(name: string): JobPolicy {
     return this.#policies.get(name) ?? drillPolicy(name);
   }

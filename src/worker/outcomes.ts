@@ -11,7 +11,7 @@ import { Loop } from "./loop.js";
 
 const BATCH_SIZE = 500;
 
-/** What became of a report. `earlier` means that it was on record already, from a write whose reply was lost. */
+/** What became of a report. `earlier` means that it is on record, with no more known about it. */
 export type Recorded = Ending | "earlier" | "refused";
 
 export interface PendingReport {
@@ -26,6 +26,8 @@ export class Outcomes {
   readonly #db: Database;
   readonly #policyOf: (name: string) => JobPolicy | undefined;
   readonly #pending: PendingReport[] = [];
+  /** What the last write decided for each, since it may commit and lose its reply. */
+  readonly #decided = new WeakMap<PendingReport, Ending>();
   readonly #loop: Loop;
 
   constructor(db: Database, logger: Logger, policyOf: (name: string) => JobPolicy | undefined) {
@@ -68,10 +70,11 @@ export class Outcomes {
     const results = new Map<PendingReport, Recorded>(
       ends.map(({ pending }, index) => [pending, endings[index] as Ending]),
     );
+    for (const [index, { pending }] of ends.entries()) this.#decided.set(pending, endings[index] as Ending);
     if (unmatched.size === 0) return results;
     for (const attempt of yield* recordedOutcomes([...unmatched.values()].map((pending) => pending.fence))) {
       const pending = unmatched.get(fenceKey(attempt));
-      if (pending?.report.outcome === attempt.outcome) results.set(pending, "earlier");
+      if (pending?.report.outcome === attempt.outcome) results.set(pending, this.#decided.get(pending) ?? "earlier");
     }
     return results;
   }

@@ -2,6 +2,7 @@ import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { Settings } from "../client/config.js";
+import { withOnDeadJobs } from "../client/on-dead.js";
 import type { Room } from "../core/claim.js";
 import type { Duration } from "../core/duration.js";
 import { UsageError } from "../core/errors.js";
@@ -50,30 +51,33 @@ export interface WorkerPlan {
   exitWhenBlocked: boolean;
 }
 
+export const workerOptionNames = ["concurrency", "queues", "configFile", "exitWhenBlocked"] as const;
+
 export function planWorker(options: unknown, settings: Settings): WorkerPlan {
   if (CHILD_MARK in globalThis) {
     throw new UsageError(
       "A worker cannot start in the process of an isolated job. Keep startWorker out of the module that exports the config.",
     );
   }
-  const given = readOptions(options, "startWorker", ["concurrency", "queues", "configFile", "exitWhenBlocked"]);
+  const given = readOptions(options, "startWorker", workerOptionNames);
   const concurrency = optional(given.concurrency, (value) => readInteger(value, "concurrency", 1, 10_000));
-  const runnable = [...settings.jobs.values()].filter((job) => job.run).map((job) => job.policy);
+  const runnable = [...settings.jobs.values()].filter((job) => job.run);
   if (runnable.length === 0) {
     throw new UsageError(
       "There is no job to run. List jobs under `jobs` in the config, each with `run` or `implement`.",
     );
   }
-  const known = [...new Set(runnable.map((policy) => policy.queue))];
+  const known = [...new Set(runnable.map(({ policy }) => policy.queue))];
   const asked = [...new Set(readList(given.queues, "queues", readName))];
   for (const queue of asked.filter((name) => !known.includes(name))) {
     const hint = didYouMean(queue, known) || ` The queues are: ${known.join(", ")}.`;
     throw new UsageError(`No job with a handler is in a queue named "${queue}".${hint}`);
   }
-  const queues = asked.length > 0 ? asked : known;
-  const policies = new Map(
-    runnable.filter((policy) => queues.includes(policy.queue)).map((policy) => [policy.name, policy]),
-  );
+  const chosen = asked.length > 0 ? asked : known;
+  // A job's onDead runs wherever the job does.
+  const jobs = withOnDeadJobs(runnable.filter(({ policy }) => chosen.includes(policy.queue)));
+  const policies = new Map(jobs.map(({ policy }) => [policy.name, policy]));
+  const queues = [...new Set([...chosen, ...jobs.map(({ policy }) => policy.queue)])];
   const served = queues.map((queue) => queuePolicyOf(settings, queue));
   if (concurrency !== null) checkReserves(served, concurrency, "The worker's concurrency");
   const reserves = new Map(queues.map((queue) => [queue, queuePolicyOf(settings, queue).reserve]));

@@ -8,6 +8,7 @@ import type { Warden, Worker } from "../../index.js";
 import { duration, examples, integer, notEmpty, repeatable } from "../flags.js";
 import { runUntilSignal, type Service } from "../long-running.js";
 import type { Shell } from "../shell.js";
+import { workOnce } from "./work-once.js";
 
 interface WorkFlags {
   concurrency?: number;
@@ -15,6 +16,8 @@ interface WorkFlags {
   stopTimeout?: number;
   port?: number;
   host?: string;
+  once?: boolean;
+  timeLimit?: number;
 }
 
 const DEFAULT_STOP_TIMEOUT_MS = 25_000;
@@ -30,6 +33,8 @@ export function addWork(program: Command, shell: Shell): void {
     )
     .option("--concurrency <n>", "jobs at once, in all (default: 3 a queue)", integer("--concurrency", 1, 10_000))
     .option("--queue <name>", "serve only this queue; can be repeated", repeatable)
+    .option("--once", "run what is due, check once, send the alerts and exit")
+    .option("--time-limit <duration>", "with --once: exit within this time", duration("--time-limit"))
     .option("--stop-timeout <duration>", "time for running jobs to finish (default: 25s)", duration("--stop-timeout"))
     .option("--port <n>", "also answer /healthz, and /metrics for JOBWARDEN_TOKEN", integer("--port", 0, 65_535))
     .option(
@@ -37,12 +42,27 @@ export function addWork(program: Command, shell: Shell): void {
       "where --port listens (default: 127.0.0.1); 0.0.0.0 for every network",
       notEmpty("--host"),
     )
-    .addHelpText("after", examples("work", "work --queue mail --queue webhooks --concurrency 20", "work --port 9480"))
+    .addHelpText(
+      "after",
+      examples(
+        "work",
+        "work --queue mail --queue webhooks --concurrency 20",
+        "work --port 9480",
+        "work --once --time-limit 50s",
+      ),
+    )
     .action((flags: WorkFlags) => work(shell, flags));
 }
 
 function work(shell: Shell, flags: WorkFlags): Promise<void> {
   const { port, host } = flags;
+  if (flags.once) {
+    if ((port ?? host ?? flags.stopTimeout) === undefined) return workOnce(shell, flags);
+    throw new UsageError(
+      "--port, --host and --stop-timeout are for a worker that keeps running. Leave them out with --once.",
+    );
+  }
+  if (flags.timeLimit !== undefined) throw new UsageError("--time-limit has no effect without --once. Give both.");
   if (port === undefined && host !== undefined) throw new UsageError("--host has no effect without --port. Give both.");
   let server: Listening | undefined;
   let ready = false;

@@ -108,7 +108,7 @@ export const jobTables: Sql[] = [
 
   // What an attempt leaves for the next one. `kind` is 'step', 'checkpoint' or 'follow-up'.
   // A batch's follow-up starts with an entry of kind 'batch', so a claim need know nothing of batches.
-  // A schedule's job likewise starts with one of kind 'tick'.
+  // A schedule's job likewise starts with one of kind 'tick', and an `onDead` with one of kind 'death'.
   sql`create table jobwarden.journal (
     job_id bigint not null,
     kind ${identifier} not null,

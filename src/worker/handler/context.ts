@@ -5,6 +5,7 @@ import type { Report } from "../../core/ending.js";
 import { UsageError } from "../../core/errors.js";
 import { didYouMean } from "../../core/nearest.js";
 import type { Enqueued } from "../../core/new-job.js";
+import type { DeadJob } from "../../core/on-dead.js";
 import { readInteger } from "../../core/options.js";
 import { scrubAndCut } from "../../core/redact.js";
 import type { JobTick } from "../../core/schedule.js";
@@ -59,6 +60,12 @@ export class Context implements JobContext {
   get tick(): JobTick | null {
     const tick = this.#scope.task.journal.find((entry) => entry.kind === "tick")?.value;
     return tick ? (JSON.parse(tick.text) as JobTick) : null;
+  }
+
+  /** Only an `onDead` has it. */
+  get dead(): DeadJob | undefined {
+    const death = this.#scope.task.journal.find((entry) => entry.kind === "death")?.value;
+    return death ? (JSON.parse(death.text) as DeadJob) : undefined;
   }
 
   get progress(): JobContext["progress"] {

@@ -1,6 +1,7 @@
 import { types } from "node:util";
 import type { Settings } from "../../client/config.js";
 import type { JobDefinition } from "../../client/define-job.js";
+import { definitionNamed } from "../../client/on-dead.js";
 import { parseInput } from "../../client/prepare-job.js";
 import { describeFailure } from "../../core/failure.js";
 import { PermanentError } from "../../core/handler-errors.js";
@@ -31,7 +32,7 @@ export function runHandler(host: HandlerHost, task: Task, link: WorkerLink, stop
 
 async function run(host: HandlerHost, task: Task, link: WorkerLink, stop: Stop): Promise<HandlerEnd> {
   const { settings, transactions, clock = systemClock } = host;
-  const job = settings.jobs.get(task.name) ?? drillJob(task.name);
+  const job = definitionNamed(settings.jobs, task.name) ?? drillJob(task.name);
   const vault = { keyring: settings.keyring, secretPaths: job?.policy.secrets ?? [], secretValues: [] as string[] };
   const scope: Scope = {
     settings,

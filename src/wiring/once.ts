@@ -1,0 +1,261 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { AlertRounds } from "../alerts/alert-rounds.js";
+import { DeadManSwitch } from "../alerts/dead-man.js";
+import { pruneOnce } from "../alerts/leftovers.js";
+import type { Settings } from "../client/config.js";
+import { isDrill } from "../core/drill-name.js";
+import { messageOf } from "../core/errors.js";
+import { queuePolicyOf } from "../core/limits.js";
+import { type OnceTimes, onceTimes } from "../core/once-times.js";
+import { counted } from "../core/phrases.js";
+import { scrub } from "../core/redact.js";
+import { silentAfterMs } from "../core/watchdog-silence.js";
+import type { Definition } from "../store/definitions.js";
+import { countUnsent } from "../store/outbox.js";
+import type { Store } from "../store/store.js";
+import { readCutoff, visitDefinitions } from "../store/visits.js";
+import { adaptiveDuty } from "../watchdog/adaptive.js";
+import type { Duty } from "../watchdog/duty.js";
+import { pruneInTurn } from "../watchdog/prune.js";
+import { Rounds } from "../watchdog/rounds.js";
+import type { AttemptObserver } from "../worker/attempt-log.js";
+import { JobRunner } from "../worker/job-runner.js";
+import { after, Loop } from "../worker/loop.js";
+import { reportErrorsTo } from "../worker/report-errors.js";
+import type { OncePlan, WorkOnceSummary } from "./once-options.js";
+import { definitionsOf, type Enlisted, enlist } from "./start.js";
+
+const LOOK_EVERY_MS = 10;
+const TOKEN_LOOK_MS = 250;
+/** With no time limit, how long jobs that were not due at the start go on being taken once those that were are done. */
+const AFTERMATH_MS = 5_000;
+/** A run waits this long for a rate's next token, and leaves the jobs of a slower one to the next run. */
+const LONGEST_TOKEN_WAIT_MS = 5_000;
+const STOP_TIMEOUT_MS = 25_000;
+
+/** One `work --once`: a worker, a watchdog and the alerts, each taken through its rounds in order. */
+export class SingleRun {
+  readonly #startedAt = performance.now();
+  readonly #times: OnceTimes;
+  readonly #rounds: Rounds;
+  readonly #alerts: AlertRounds;
+  readonly #counts = { succeeded: 0, retrying: 0, dead: 0, handedBack: 0, rescued: 0 };
+  /** By task, for those whose last try failed. */
+  readonly #problems = new Map<string, string>();
+  readonly #handingBack = new AbortController();
+  readonly #lastCall = new AbortController();
+  /** The running jobs that were due at the start, and when there last was one. */
+  readonly #owed = new Set<string>();
+  #owedAt = 0;
+  #checkedAt = performance.now();
+  #runner: JobRunner | undefined;
+  #ended: WorkOnceSummary["ended"] | undefined;
+
+  constructor(
+    private readonly store: Store,
+    private readonly settings: Settings,
+    private readonly plan: OncePlan,
+  ) {
+    const report = reportErrorsTo(settings.errorHook);
+    this.#times = onceTimes(plan.limitMs);
+    this.#rounds = new Rounds(store, settings, (attempt, end) => {
+      this.#count(attempt, end);
+      report?.(attempt, end);
+    });
+    this.#alerts = new AlertRounds(store, settings.logger, {
+      config: settings.alerts,
+      environment: settings.environment,
+    });
+  }
+
+  /** It rejects only if it cannot start. Afterwards nothing of it is left running, so its process may be frozen. */
+  async run(): Promise<WorkOnceSummary> {
+    const { store, settings, plan } = this;
+    const enlisted = await enlist(store, settings, plan, this.#definitions());
+    const handBackNow = () => this.stop("stopped", 0);
+    const timers = [
+      after(this.#left("lastStartMs"), () => this.stop("time-limit", Number.POSITIVE_INFINITY)),
+      after(this.#left("handBackMs"), () => this.#handingBack.abort()),
+      after(this.#left("lastCallMs"), () => this.#lastCall.abort()),
+    ];
+    plan.signal?.addEventListener("abort", handBackNow);
+    if (plan.signal?.aborted) handBackNow();
+    try {
+      await this.#work(enlisted);
+      const alertsWaiting = await this.#conclude();
+      return {
+        ended: this.#ended ?? "done",
+        ...this.#counts,
+        alertsSent: this.#alerts.sent,
+        alertsWaiting,
+        problems: [...this.#problems.values()],
+        durationMs: Math.round(performance.now() - this.#startedAt),
+      };
+    } finally {
+      plan.signal?.removeEventListener("abort", handBackNow);
+      for (const cancel of timers) cancel();
+      await Promise.all([enlisted.children?.close(), enlisted.signOff()]);
+    }
+  }
+
+  /** Starts no more jobs, and hands back those that take longer than `timeoutMs` or the time limit. */
+  stop(reason: WorkOnceSummary["ended"] = "stopped", timeoutMs = STOP_TIMEOUT_MS): void {
+    // A run that had ended by itself is cut short after all if its last jobs are.
+    if (this.#ended === undefined || (reason === "stopped" && this.#runner?.busy)) this.#ended = reason;
+    void this.#runner?.stop(Math.min(timeoutMs, this.#left("handBackMs")), this.#times.graceMs);
+  }
+
+  #definitions(): Definition[] {
+    const { settings, plan } = this;
+    // The next run is not late before jobs have waited for longer than their queue allows.
+    const gapMs = Math.min(...plan.queues.map((queue) => queuePolicyOf(settings, queue).maxWaitMs));
+    const pace = { yields: true, body: { silentAfterMs: Math.max(gapMs, silentAfterMs(settings)) } };
+    const isPace = ({ kind, name }: Definition) => kind === "settings" && name === "watchdog";
+    return [
+      ...definitionsOf(settings, plan).map((each) => (isPace(each) ? { ...each, ...pace } : each)),
+      ...visitDefinitions([...plan.policies.keys()]),
+    ];
+  }
+
+  async #work({ lease, thread, children }: Enlisted): Promise<void> {
+    const { store, settings, plan } = this;
+    const suspectMs = await this.#feed();
+    const rescueAt = performance.now() + (suspectMs ?? 0);
+    const cutoff = await this.#try("look for jobs", () => store.read(readCutoff));
+    if (!cutoff) this.stop("fault");
+    if (!cutoff || !thread || this.#ended) return;
+
+    const runner = new JobRunner({
+      store,
+      settings,
+      lease,
+      ...plan,
+      deadlines: thread.deadlines,
+      children,
+      onStart: ({ id, runAt }) => {
+        if (runAt <= cutoff.now && BigInt(id) <= BigInt(cutoff.lastId)) this.#owed.add(id);
+      },
+      observe: (attempt, end) => {
+        if (this.#owed.delete(attempt.id)) this.#owedAt = performance.now();
+        this.#count(attempt, end);
+      },
+    });
+    this.#runner = runner;
+    const adaptive = adaptiveDuty(store, settings);
+    const adapting = new Loop({ task: adaptive.task, logger: settings.logger, runOnce: adaptive.runOnce });
+    this.#owedAt = performance.now();
+    const adapts = plan.queues.some((queue) => queuePolicyOf(settings, queue).adaptive);
+    let roundAt = performance.now() + settings.checkEveryMs;
+    while (!this.#ended || runner.busy) {
+      if (performance.now() >= roundAt && !this.#handingBack.signal.aborted) {
+        await this.#midRound();
+        roundAt = performance.now() + settings.checkEveryMs;
+      }
+      const aftermathOver = this.#owed.size === 0 && performance.now() - this.#owedAt > AFTERMATH_MS;
+      const waitsForRescue = performance.now() < rescueAt && rescueAt - performance.now() < this.#left("lastStartMs");
+      if (waitsForRescue) this.#owedAt = performance.now();
+      else if (aftermathOver && !Number.isFinite(plan.limitMs)) this.stop("more-work", Number.POSITIVE_INFINITY);
+      if (adapts && runner.busy) adapting.wake();
+      if (this.#ended || runner.busy || waitsForRescue) await sleep(LOOK_EVERY_MS);
+      else await this.#endIfIdle(runner);
+    }
+    await Promise.all([runner.stop(this.#left("handBackMs"), this.#times.graceMs), adapting.stop()]);
+  }
+
+  /** The end of a job can end a batch, or free the next tick of a schedule, so those are looked at first. */
+  async #endIfIdle(runner: JobRunner): Promise<void> {
+    await this.#feed();
+    const waitMs = await this.#try("look for jobs", () => runner.fill());
+    if (waitMs === undefined) this.stop("fault");
+    else if (waitMs > Math.min(LONGEST_TOKEN_WAIT_MS, this.#left("lastStartMs"))) this.stop("done");
+    // The worker takes each token by itself. A quick rate must not have the rounds repeated for every job.
+    else await sleep(waitMs === 0 ? LOOK_EVERY_MS : TOKEN_LOOK_MS);
+  }
+
+  /** Resolves to the wait until a suspect worker's jobs can be rescued, if there is one. */
+  async #feed(): Promise<number | null | undefined> {
+    const suspectMs = await this.#try("check on workers and running jobs", () => this.#rounds.rescue());
+    if (suspectMs !== undefined) this.#checkedAt = performance.now();
+    await this.#perform(this.#rounds.feeding);
+    return suspectMs;
+  }
+
+  /** While jobs run, so that one which hangs is announced before it ends. */
+  async #midRound(): Promise<void> {
+    await this.#check({ last: false }, this.#handingBack.signal);
+    // Outcomes that cannot be written would keep the run alive for as long as the outage lasts.
+    if (performance.now() - this.#checkedAt > silentAfterMs(this.settings) && this.#problems.size > 0)
+      this.stop("fault");
+  }
+
+  async #check(which: { last: boolean }, late: AbortSignal): Promise<void> {
+    await this.#feed();
+    await this.#perform(this.#rounds.observing);
+    await this.#try("check the alert rules", () => this.#alerts.check(which, late));
+    await this.#try("deliver alerts", () => this.#alerts.deliver(late));
+  }
+
+  /** Resolves to the number of messages that still wait. */
+  async #conclude(): Promise<number> {
+    const { store, settings } = this;
+    const { logger, deadManUrl, errorHook } = settings;
+    const late = this.#lastCall.signal;
+    await this.#check({ last: true }, late);
+    if (deadManUrl && this.#problems.size === 0) {
+      const fault = await this.#try("ping deadManUrl", () =>
+        new DeadManSwitch(deadManUrl, store, settings).pingOnce(late),
+      );
+      if (fault) this.#problems.set("ping deadManUrl", fault);
+    }
+    const waiting = (await this.#try("count the alerts that wait", () => store.read(countUnsent))) ?? 0;
+    if (waiting > 0) {
+      this.#problems.set("send", `${counted(waiting, "alert")} could not be sent yet. The next run tries again.`);
+    }
+    await errorHook?.flush(this.#left("lastCallMs"));
+    // Pruning can wait for a run with time to spare, and takes a bounded share of that.
+    const pruneUntil = performance.now() + Math.min(AFTERMATH_MS, this.#left("handBackMs"));
+    const outOfTime = () => performance.now() >= pruneUntil;
+    if (!outOfTime()) await this.#try("prune old alerts", () => pruneOnce(store, logger));
+    if (!outOfTime()) await this.#try("prune old jobs", () => pruneInTurn(store, 0, outOfTime));
+    return waiting;
+  }
+
+  async #perform(duties: readonly Duty[]): Promise<void> {
+    for (const duty of duties) {
+      await this.#try(duty.task, async () => {
+        // Catching up, as the statistics do after a long gap, must not use up the run.
+        const until = performance.now() + Math.min(AFTERMATH_MS, this.#left("handBackMs") / 4);
+        let waitMs = await duty.runOnce();
+        while (waitMs <= 0 && performance.now() < until) waitMs = await duty.runOnce();
+      });
+    }
+  }
+
+  /** Undefined if it fails. One part's fault must not keep the others from running, least of all the alerts. */
+  async #try<T>(task: string, work: () => Promise<T>): Promise<T | undefined> {
+    try {
+      const result = await work();
+      this.#problems.delete(task);
+      return result;
+    } catch (error) {
+      const problem = `Could not ${task}. ${scrub(messageOf(error))}`;
+      if (!this.#problems.has(task)) this.settings.logger.error({}, problem);
+      this.#problems.set(task, problem);
+      return undefined;
+    }
+  }
+
+  readonly #count: AttemptObserver = ({ name }, { outcome, error, next }) => {
+    const counts = this.#counts;
+    if (isDrill(name)) return;
+    if (outcome === "lost") counts.rescued++;
+    if (outcome === "succeeded") counts.succeeded++;
+    else if (next?.state === "dead") counts.dead++;
+    else if (outcome === "interrupted") counts.handedBack++;
+    else if (next?.state === "queued" && error && outcome !== "snoozed") counts.retrying++;
+  };
+
+  #left(moment: Exclude<keyof OnceTimes, "graceMs">): number {
+    return Math.max(0, this.#startedAt + this.#times[moment] - performance.now());
+  }
+}

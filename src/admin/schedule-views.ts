@@ -14,7 +14,7 @@ import {
   scheduleDetails,
   scheduleView,
 } from "../core/schedule-view.js";
-import { parseTime } from "../core/time.js";
+import { parseWhen, timeOf } from "../core/time.js";
 import { countSchedules, listSchedules, readOverdue, readSchedule, scheduleNames } from "../store/schedules.js";
 import type { Database } from "../store/store.js";
 import { readOpenTicks, readRecentTicks } from "../store/ticks.js";
@@ -91,7 +91,7 @@ export async function preview({ db, settings }: ScheduleContext, name: string, o
   const given = readOptions(options, "schedules.next", ["from", "count"]);
   const count = readInteger(given.count ?? 5, "schedules.next: count", 1, MOST_PREVIEWED);
   // A preview decides nothing, so this process's clock will do.
-  let time = optional(given.from, (from) => parseTime(from, "schedules.next: from")) ?? Date.now();
+  let time = timeOf(parseWhen(given.from ?? "now", "schedules.next: from", "ahead"), Date.now());
   const { policy } =
     settings.schedules.get(name) ??
     (await db.read(function* () {

@@ -6,7 +6,7 @@ import { isoTime } from "../core/phrases.js";
 import { differences, withoutEchoes } from "../core/setup/difference.js";
 import { readExport, writeExport, writeRuntime } from "../core/setup/export-file.js";
 import { writeSetup } from "../core/setup/written.js";
-import { parseTime } from "../core/time.js";
+import { parseWhen, timeOf } from "../core/time.js";
 import { listSetupChanges } from "../store/setup-changes.js";
 import type { Database } from "../store/store.js";
 import { doctor } from "./doctor.js";
@@ -57,8 +57,8 @@ export function createSetupCalls(db: Database, settings: Settings, calls: Steeri
       async changes(options) {
         const given = readOptions(options, "setup.changes", ["since", "until", "after", "limit"]);
         const filter = {
-          since: optional(given.since, (time) => parseTime(time, "setup.changes: since")),
-          until: optional(given.until, (time) => parseTime(time, "setup.changes: until")),
+          since: optional(given.since, (time) => timeOf(parseWhen(time, "setup.changes: since", "back"), Date.now())),
+          until: optional(given.until, (time) => timeOf(parseWhen(time, "setup.changes: until", "back"), Date.now())),
           after: readAfter(given.after, "setup.changes"),
           limit: readLimit(given.limit, "setup.changes"),
         };

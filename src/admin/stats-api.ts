@@ -4,8 +4,8 @@ import type { DatabaseFigures, JobFigures, Percentiles } from "../core/stats/fig
 export type { DatabaseFigures, JobFigures, Percentiles };
 
 export interface StatsOptions {
-  /** How far back, up to the 90 days that are kept. Default 24 h. */
-  since?: Duration;
+  /** A time, or how far back; up to the 90 days that are kept. Default 24 h. */
+  since?: Duration | Date;
   /** Only this job type, and its queue. */
   name?: string;
   /** Only this queue and its job types. */

@@ -1,4 +1,6 @@
-import { optional, readDurationAtLeast, readName, readOptions } from "../core/options.js";
+import { parseDuration } from "../core/duration.js";
+import { UsageError } from "../core/errors.js";
+import { optional, readName, readOptions } from "../core/options.js";
 import { isoTime } from "../core/phrases.js";
 import {
   type Bucket,
@@ -15,6 +17,7 @@ import { databaseFigures, jobFigures } from "../core/stats/figures.js";
 import { addCounts } from "../core/stats/histogram.js";
 import { readMemory } from "../core/stats/memory.js";
 import { isDeep, queueBuckets, type TypeSample, withDepths } from "../core/stats/samples.js";
+import { parseWhen, timeOf, type When } from "../core/time.js";
 import { readBuckets } from "../store/stats-buckets.js";
 import { readSlice } from "../store/stats-ended.js";
 import { sampleJobTypes } from "../store/stats-samples.js";
@@ -24,7 +27,7 @@ import type { Work } from "../store/work.js";
 import type { QueueFigures, QueueStats, Statistics, Stats, StatsPoint, StatsSeries } from "./stats-api.js";
 
 interface Selection {
-  sinceMs: number;
+  since: When;
   name: string | null;
   queue: string | null;
 }
@@ -42,13 +45,15 @@ interface Period {
   inQueues: TypeSample[];
 }
 
+const SHORTEST_MS = 1_000;
+
 const emptyQueue: QueueFigures = { waiting: 0, due: 0, running: 0, oldestDueAgeMs: 0 };
 
 export function createStats(db: Database): Statistics {
   async function read(options: unknown, call: string, spansOf: typeof spansSince): Promise<Period> {
     const given = readOptions(options, call, ["since", "name", "queue"]);
     const selection = {
-      sinceMs: Math.min(readDurationAtLeast(given.since ?? "24h", `${call}: since`, 1_000), KEEP_MS),
+      since: readSince(given.since ?? "24h", `${call}: since`),
       name: optional(given.name, (name) => readName(name, `${call}: name`)),
       queue: optional(given.queue, (queue) => readName(queue, `${call}: queue`)),
     };
@@ -61,9 +66,17 @@ export function createStats(db: Database): Statistics {
   });
 }
 
-function* readPeriod({ sinceMs, name, queue }: Selection, spansOf: typeof spansSince): Work<Period> {
+function readSince(value: unknown, what: string): When {
+  const since = typeof value === "number" ? { fromNowMs: -parseDuration(value, what) } : parseWhen(value, what, "back");
+  const now = Date.now();
+  if (now - timeOf(since, now) >= SHORTEST_MS) return since;
+  throw new UsageError(`${what} must be at least 1 s in the past. Give an earlier time, or a duration such as "1h".`);
+}
+
+function* readPeriod({ since, name, queue }: Selection, spansOf: typeof spansSince): Work<Period> {
   const { now, rolledTo, memory } = yield* readStatsState();
-  const spans = spansOf(now - sinceMs, now);
+  const lengthMs = Math.min(Math.max(now - timeOf(since, now), SHORTEST_MS), KEEP_MS);
+  const spans = spansOf(now - lengthMs, now);
   const from = Math.min(...spans.map((span) => span.from));
   // What ended since the last round is counted here, so that a job is in the figures as soon as it has ended.
   const latest = yield* readSlice(Math.max(from, rolledTo), now + 1);

@@ -3,6 +3,7 @@ import { parseDuration } from "../core/duration.js";
 import { UsageError } from "../core/errors.js";
 import type { Refs } from "../core/new-job.js";
 import { readChoice, readInteger } from "../core/options.js";
+import { parseWhen } from "../core/time.js";
 
 // Flags are checked here as well as in the library, so that a refusal names the flag as it was typed.
 
@@ -15,6 +16,14 @@ export function integer(flag: string, min: number, max: number): (text: string) 
 
 export function duration(flag: string): (text: string) => number {
   return (text) => parseDuration(text, flag);
+}
+
+/** Gives the text back, so that the library counts a duration from the clock that it goes by. */
+export function time(flag: string, usual: "ahead" | "back"): (text: string) => string {
+  return (text) => {
+    parseWhen(text, flag, usual);
+    return text;
+  };
 }
 
 export function choice<Choice extends string>(flag: string, choices: readonly Choice[]): (text: string) => Choice {

@@ -8,7 +8,7 @@ import { readPriority } from "../core/queue-policy.js";
 import { scrubAndCut } from "../core/redact.js";
 import type { Keyring } from "../core/seal.js";
 import { loadValue, type StoredValue, storeValue } from "../core/stored-value.js";
-import { parseTime } from "../core/time.js";
+import { parseWhen } from "../core/time.js";
 import type { JobDefinition } from "./define-job.js";
 
 const optionNames = ["key", "keepKeyFor", "onDuplicate", "delay", "runAt", "priority", "refs", "tx"] as const;
@@ -187,12 +187,15 @@ function readEnqueueOptions(job: JobDefinition, options: unknown) {
       throw new UsageError(`enqueue: ${name} has no effect without a key. Give a key too.`);
     }
   }
+  const when = optional(given.runAt, (value) => parseWhen(value, "runAt", "ahead")) ?? {
+    fromNowMs: optional(given.delay, (value) => parseDuration(value, "delay")) ?? 0,
+  };
   return {
     key: typeof given.key === "function" ? (given.key as (input: unknown) => unknown) : optional(given.key, readKey),
     keepKeyMs: optional(given.keepKeyFor, (value) => parseDuration(value, "keepKeyFor")),
     replace: readChoice(given.onDuplicate ?? "keep", "onDuplicate", ["keep", "replace"]) === "replace",
-    delayMs: optional(given.delay, (value) => parseDuration(value, "delay")) ?? 0,
-    runAt: optional(given.runAt, (value) => parseTime(value, "runAt")),
+    delayMs: "fromNowMs" in when ? Math.max(0, when.fromNowMs) : 0,
+    runAt: "time" in when ? when.time : null,
     priority: optional(given.priority, (value) => readPriority(value, "priority")) ?? job.policy.priority,
     refs: optional(given.refs, (value) => readRefs(value, "refs")),
   };

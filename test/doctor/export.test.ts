@@ -178,6 +178,7 @@ describeStores("export", (store) => {
       [{ ...exported, runtime: undefined }, 'no "runtime" section'],
       [spoilt("pause", {}), 'Did you mean "pauses"'],
       [spoilt("pauses", { "job mail": true }), 'must be "until resumed"'],
+      [spoilt("pauses", { "job mail": "until 2030-01-31 09:00" }), "a time with its zone"],
       [spoilt("pauses", { mail: "until resumed" }), 'must be named "all"'],
       [spoilt("overrides", { "queue heavy": 0 }), "whole number from 1"],
       [spoilt("monitors", { backup: { every: "5M" } }), "ambiguous"],

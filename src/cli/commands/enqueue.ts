@@ -1,9 +1,9 @@
 import { type Command, Option } from "commander";
-import { formatDuration, parseDuration } from "../../core/duration.js";
+import { formatDuration } from "../../core/duration.js";
 import { InvalidInputError, UsageError } from "../../core/errors.js";
 import type { EnqueuedStream, Refs } from "../../core/new-job.js";
 import { counted } from "../../core/phrases.js";
-import { parseTime } from "../../core/time.js";
+import { parseWhen, timeOf } from "../../core/time.js";
 import { choice, duration, examples, integer, notEmpty, ref } from "../flags.js";
 import { type JobInput, parseJobInput, placeOf, readJobInputs } from "../input/job-inputs.js";
 import { openInputFile } from "../input/read-file.js";
@@ -42,7 +42,7 @@ export function addEnqueue(program: Command, shell: Shell): void {
     )
     .option("--delay <duration>", "wait this long before running, such as 90s or 1h30m", duration("--delay"))
     .addOption(
-      new Option("--run-at <time>", 'run at this time: ISO 8601, or "2026-12-25 09:00" in local time')
+      new Option("--run-at <time>", 'run at this time: ISO 8601, "2026-12-25 09:00" in local time, or 2h from now')
         .argParser(readRunAt)
         .conflicts("delay"),
     )
@@ -132,8 +132,10 @@ function fieldOf(input: unknown, path: string): string {
 
 /** A duration is read as a time from now. It is passed on as a delay, so that the database's clock counts. */
 function readRunAt(text: string): Timing {
-  const amount = /^\s*(?:in\s+|\+)?([\d.,]+\s*[a-z][a-z\d\s.,]*)$/i.exec(text)?.[1];
-  return amount ? { delay: parseDuration(amount, "--run-at") } : { runAt: new Date(parseTime(text, "--run-at")) };
+  const when = parseWhen(text, "--run-at", "ahead");
+  return "fromNowMs" in when && when.fromNowMs >= 0
+    ? { delay: when.fromNowMs }
+    : { runAt: new Date(timeOf(when, Date.now())) };
 }
 
 interface Timing {

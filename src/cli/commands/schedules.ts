@@ -4,9 +4,8 @@ import { MOST_PREVIEWED } from "../../admin/schedule-views.js";
 import { UsageError } from "../../core/errors.js";
 import { didYouMean } from "../../core/nearest.js";
 import { command } from "../../core/phrases.js";
-import { parseTime } from "../../core/time.js";
 import type { ScheduleDetails, Warden } from "../../index.js";
-import { examples, integer, notEmpty, oneMore, withAttribution, withLimit } from "../flags.js";
+import { examples, integer, notEmpty, oneMore, time, withAttribution, withLimit } from "../flags.js";
 import { printSchedule, printSchedules } from "../output/schedules.js";
 import { printTable } from "../output/table.js";
 import { localTime, localZone, relativeTime } from "../output/text.js";
@@ -35,16 +34,16 @@ export function addSchedules(program: Command, shell: Shell): void {
     });
 
   named("next", "print the times at which a schedule is due")
-    .option("--from <time>", "start after this time (default: now)", (text) => new Date(parseTime(text, "--from")))
+    .option("--from <time>", "start after this time (default: now)", time("--from", "ahead"))
     .option("--count <n>", "how many", integer("--count", 1, MOST_PREVIEWED), 5)
     .addHelpText("after", examples("schedules next nightly-report --from 2027-03-27 --count 3"))
-    .action(async (name: string, { from, count }: { from?: Date; count: number }) => {
+    .action(async (name: string, { from, count }: { from?: string; count: number }) => {
       const times = await shell.ask((warden) => warden.schedules.next(name, { from, count }));
       shell.print(times, (terminal) =>
         printTable(terminal, times, [
-          { title: "UTC", cell: (time) => time.replace(".000Z", "Z") },
-          { title: localZone(), cell: (time) => (localZone() === "UTC" ? "" : localTime(time)) },
-          { title: "Due", cell: (time) => relativeTime(time) },
+          { title: "UTC", cell: (due) => due.replace(".000Z", "Z") },
+          { title: localZone(), cell: (due) => (localZone() === "UTC" ? "" : localTime(due)) },
+          { title: "Due", cell: (due) => relativeTime(due) },
         ]),
       );
     });

@@ -1,10 +1,10 @@
 import type { Command } from "commander";
 import { UsageError } from "../../core/errors.js";
 import { didYouMean } from "../../core/nearest.js";
-import { readDurationAtLeast, readName } from "../../core/options.js";
+import { readName } from "../../core/options.js";
 import { listSome } from "../../core/phrases.js";
 import { quoteValue } from "../../core/text.js";
-import { examples } from "../flags.js";
+import { examples, time } from "../flags.js";
 import { checkingName } from "../known-name.js";
 import { printStats } from "../output/stats.js";
 import type { Shell } from "../shell.js";
@@ -13,13 +13,11 @@ export function addStats(program: Command, shell: Shell): void {
   program
     .command("stats")
     .description("show success rates, retries, run times and waits for each job type and queue")
-    .option("--since <duration>", "how far back, up to 90d (default: 24h)", (text) =>
-      readDurationAtLeast(text, "--since", 1000),
-    )
+    .option("--since <time>", "a time, or how far back; up to 90d (default: 24h)", time("--since", "back"))
     .option("--name <name>", "only this job type", (text) => readName(text, "--name"))
     .option("--queue <queue>", "only this queue", (text) => readName(text, "--queue"))
     .addHelpText("after", examples("stats", "stats --since 7d --name send-mail", "stats --queue heavy --json"))
-    .action(async ({ since, name, queue }: { since?: number; name?: string; queue?: string }) => {
+    .action(async ({ since, name, queue }: { since?: string; name?: string; queue?: string }) => {
       const stats = await shell.ask(async (warden) => {
         const found = await warden.stats({ since, name, queue });
         await checkingName(warden, name, Promise.resolve(found.jobTypes));

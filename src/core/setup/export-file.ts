@@ -7,7 +7,7 @@ import { isoTime } from "../phrases.js";
 import { readCap } from "../queue-policy.js";
 import { REDACTED } from "../redact.js";
 import { policyOptionNames, readSchedulePolicy } from "../schedule.js";
-import { parseTime } from "../time.js";
+import { isLocalTime, parseTime } from "../time.js";
 import type { ScheduleSetup, Setup } from "./setup.js";
 import { byName, isObject, type JsonObject, writeMonitor, writeSchedule, writeSetup } from "./written.js";
 
@@ -101,8 +101,9 @@ function readPause(value: unknown, what: string, key: string): number | null {
   const { kind } = readTarget(key, what);
   if (value === writePause(null)) return null;
   const time = typeof value === "string" && kind !== "schedule" ? /^until (.+)$/.exec(value)?.[1] : undefined;
-  if (time !== undefined) return parseTime(time, what);
-  const timed = kind === "schedule" ? "" : ', or like "until 2030-01-31T09:00:00Z"';
+  // The file is read on other machines, where a time without a zone would be another time.
+  if (time !== undefined && !isLocalTime(time)) return parseTime(time, what);
+  const timed = kind === "schedule" ? "" : ', or have a time with its zone, like "until 2030-01-31T09:00:00Z"';
   throw new UsageError(`${what} must be "until resumed"${timed}.`);
 }
 

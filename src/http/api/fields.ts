@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { readOptions } from "../../core/options.js";
+import { isLocalTime } from "../../core/time.js";
 import { Refusal } from "../refusal.js";
 
 // These check a field's type. Its range and meaning are checked by the call that takes it, as they are in the library.
@@ -12,6 +13,14 @@ export const duration = (about: string) =>
   z
     .union([z.string(), z.number()], 'expected a duration such as "90s", or milliseconds')
     .describe(`${about} A duration such as "90s", or milliseconds.`)
+    .optional();
+
+/** A caller cannot see which zone the server is in, so local time would be a guess. */
+export const time = (about: string) =>
+  z
+    .string()
+    .refine((given) => !isLocalTime(given), 'it has no time zone. Write it like "2026-12-25T09:00Z", or with an offset')
+    .describe(`${about} ISO 8601 with "Z" or an offset, or a duration from now such as "2h".`)
     .optional();
 
 export const refs = (about: string) =>

@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { SkippedJob } from "../../../admin/api.js";
 import { jobStates } from "../../../core/job-view.js";
 import { Refusal } from "../../refusal.js";
-import { anyJson, duration, flag, reason, ref, refs, refsOf, text } from "../fields.js";
+import { anyJson, duration, flag, reason, ref, refs, refsOf, text, time } from "../fields.js";
 import { byId, pageFields, pageOf } from "../paging.js";
 import { type Call, found, type Routes } from "../route.js";
 
@@ -13,7 +13,7 @@ const enqueueFields = {
   keepKeyFor: duration("Keeps the key taken for this long after the job has succeeded."),
   onDuplicate: z.enum(["keep", "replace"]).describe("With replace, the newest input for a key wins.").optional(),
   delay: duration("How long the job waits before it is due."),
-  runAt: text("When the job is due, in ISO 8601."),
+  runAt: time("When the job is due."),
   priority: z.int().describe("Higher runs first.").optional(),
   refs: refs("Who or what the job is about."),
 };

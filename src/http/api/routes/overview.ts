@@ -3,11 +3,11 @@ import { batchStates } from "../../../core/batch.js";
 import { UsageError } from "../../../core/errors.js";
 import { readText } from "../../../core/options.js";
 import { Refusal } from "../../refusal.js";
-import { text } from "../fields.js";
+import { text, time } from "../fields.js";
 import { byId, pageFields, pageOf } from "../paging.js";
 import { type Call, found, inTurn, type Routes } from "../route.js";
 
-const since = text('How far back, such as "7d". Default 24 h.');
+const since = time("The start of the period; by default 24 h ago.");
 const statsFields = { since, name: text("Only this job type."), queue: text("Only this queue.") };
 
 const MAX_REPORTS = 50;
@@ -86,7 +86,7 @@ export const overviewRoutes: Routes<
   },
   "GET /api/changes": {
     summary: "Deploys and changes of config, newest first",
-    query: { since: text("A time in ISO 8601."), until: text("A time in ISO 8601."), ...pageFields },
+    query: { since: time("The start of the period."), until: time("Its end."), ...pageFields },
     answer: ({ warden, query: { since, until, ...page } }) =>
       pageOf("changes", page, byId, (range) => warden.setup.changes({ since, until, ...range })),
   },

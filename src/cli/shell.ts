@@ -82,17 +82,21 @@ export class Shell {
         'There is no jobwarden.config.ts (or .mts, .js, .mjs, .cjs) in this folder. Give --config, or run "jobwarden init".',
       );
     }
-    for (const envFile of new Set([join(dirname(path ?? "."), ".env"), ".env"])) loadEnvFile(envFile);
+    for (const envFile of new Set([join(dirname(path ?? "."), ".env"), ".env"])) this.#loadEnv(envFile);
     if (path === undefined) this.#warnOfNewDatabase();
     this.configFile = path;
     const config = path === undefined ? {} : await loadConfig(path);
     return database === undefined ? config : { ...config, database };
   }
 
+  #loadEnv(path: string): void {
+    loadEnvFile(path, (text) => this.terminal.note({ text, tone: "yellow" }));
+  }
+
   /** It may hold PGPASSWORD, but an operator is often not allowed to read the service's own. */
   #loadEnvIfReadable(): void {
     try {
-      loadEnvFile(".env");
+      this.#loadEnv(".env");
     } catch (error) {
       this.terminal.note({ text: `Going on without .env. ${messageOf(error)}`, tone: "dim" });
     }

@@ -25,6 +25,7 @@ const STRING_PART = /[^"\\\0-\x1f]+|\\(?:["\\/bfnrt]|u[\da-fA-F]{4})/y;
 const LIKELY_CAUSES: readonly (readonly [RegExp, string])[] = [
   [/^['‘’“”„]/, "JSON takes straight double quotes only."],
   [/^(?:\/[/*]|#)/, "JSON has no comments."],
+  [/^.?\0/s, "It holds zero bytes. Save the file as UTF-8."],
   [/^```/, "Remove the Markdown fence around it."],
   [/^(?:-?Infinity|NaN|undefined|None|True|False)\b/, "Its only bare words are true, false and null."],
 ];

@@ -1,7 +1,11 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { type JobInput, parseJobInput, placeOf, readJobInputs } from "../../src/cli/input/job-inputs.js";
+import { readJsonFile } from "../../src/cli/input/json-file.js";
 import { UsageError } from "../../src/core/errors.js";
+import { tempDir } from "../support/processes.js";
 
 const inputs = [
   { name: "Zoë 🦊", n: 1 },
@@ -30,6 +34,7 @@ describe("a file of inputs", () => {
     ["JSON Lines", lines],
     ["no last line ending", lines.trim()],
     ["CRLF", lines.replaceAll("\n", "\r\n")],
+    ["CRLF written in text mode", lines.replaceAll("\n", "\r\r\n")],
     ["CR alone", lines.replaceAll("\n", "\r")],
     ["blank lines and spaces", `\n \t\n${lines.replaceAll("\n", "  \n\n")}`],
     ["a byte-order mark", `\ufeff${lines}`],
@@ -38,8 +43,6 @@ describe("a file of inputs", () => {
     ["UTF-16BE", utf16(`\ufeff${lines}`).swap16()],
     ["UTF-16LE with no mark", utf16(lines)],
     ["UTF-16BE with no mark", utf16(lines).swap16()],
-    ["UTF-32LE", utf32(`\ufeff${lines}`)],
-    ["UTF-32BE", utf32(`\ufeff${lines}`).swap32()],
     ["an array on one line", JSON.stringify(inputs)],
     ["an indented array", JSON.stringify(inputs, null, 2)],
     ["indented values as jq prints them", inputs.map((input) => JSON.stringify(input, null, 2)).join("\n")],
@@ -74,11 +77,8 @@ describe("a file of inputs", () => {
     ["a Windows path", '{"a":"C:\\data"}', /column 9: JSON has no such escape/],
     ["a repeated field", '{"a":1,"\\u0061":2}', /column 8: This field is in its object twice/],
     ["CSV", "name,n\nZoe,1\n", /line 1, column 1: Not valid JSON/],
-    [
-      "Latin-1",
-      Buffer.concat([Buffer.from('"\ufffd"\n'), Buffer.from('"Zoë"', "latin1")]),
-      /line 2: .*not valid UTF-8/,
-    ],
+    ["Latin-1", Buffer.from('"Zoe"\r\n"Zoë"\r\n"Zoe"', "latin1"), /line 2: .*not valid UTF-8/],
+    ["UTF-32", utf32('\ufeff{"a":1}'), /line 1, column 1: .*Save the file as UTF-8/],
     ["half a character in UTF-16", utf16('\ufeff1\n"\ud83e"'), /line 2: .*not valid UTF-16LE/],
     ["an odd byte in UTF-16", utf16("\ufeff1\n22").subarray(0, -1), /line 2: .*not valid UTF-16LE/],
   ])("is refused with the place and the cause for %s", async (_, content, message) => {
@@ -189,5 +189,27 @@ describe("one input", () => {
       }),
       { numRuns: 2000 },
     );
+  });
+});
+
+describe("a file of one value, as export --check and --apply take it", () => {
+  function readFile(content: string | Buffer) {
+    const path = join(tempDir(), "my set-up.JSON");
+    writeFileSync(path, content);
+    return readJsonFile(path);
+  }
+
+  test("is read as PowerShell saves it", async () => {
+    const saved = utf16(`\ufeff\r\n${JSON.stringify(inputs, null, 2).replaceAll("\n", "\r\n")}\r\n\r\n`);
+
+    expect((await readFile(saved)).value).toEqual(inputs);
+  });
+
+  test.each<[string, string | Buffer, RegExp]>([
+    ["a fault after blank lines", '\r\n\r\n  {"a": 1,}', /line 3, column 10: JSON allows no comma/],
+    ["Latin-1", Buffer.from('{\n"a":\n"Zoë"}', "latin1"), /line 3: This is not valid UTF-8/],
+    ["a number that would be rounded", '{\n"id": 9007199254740993}', /line 2, column 7: This number is too large/],
+  ])("is refused with the line for %s", async (_, content, message) => {
+    await expect(readFile(content)).rejects.toThrow(message);
   });
 });

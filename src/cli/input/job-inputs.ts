@@ -41,7 +41,7 @@ export async function* readJobInputs(bytes: AsyncIterable<Buffer>, source: strin
     if (text === null) {
       if (next !== undefined) throw cursor.fault(`More follows this array, so it is one input. ${TOO_LARGE}`, start);
     } else if (mayBeList && next === undefined) {
-      yield* readItems(new TextCursor([{ text, encoding: "UTF-8" as const }].values(), source, start));
+      yield* readItems(new TextCursor([{ text, encoding: "UTF-8" as const, damaged: false }].values(), source, start));
     } else {
       yield { value: JSON.parse(text), line: start.line };
     }
@@ -53,12 +53,14 @@ export function placeOf({ line, item }: JobInput, source: string): string {
   return `${source}, line ${line}${item === undefined ? "" : ` (item ${item})`}`;
 }
 
-/** Reads one input that was typed as an argument. */
+/** Reads the one value of an argument or a whole file. */
 export function parseJobInput(argument: string, source: string): unknown {
-  const text = argument.trim();
+  // Blank lines at the start count toward a refusal's line.
+  const text = argument.trimEnd();
+  const start = text.length - text.trimStart().length;
   try {
-    const rest = text.slice(scanJson(text, 0)).trimStart();
-    if (rest === "") return JSON.parse(text);
+    const rest = text.slice(scanJson(text, start)).trimStart();
+    if (rest === "") return JSON.parse(text.slice(start));
     throw new JsonFault(text.length - rest.length, "There is more after the JSON value. Give one value.");
   } catch (fault) {
     if (!(fault instanceof JsonFault)) throw fault;

@@ -1,5 +1,5 @@
 import { UsageError } from "../../core/errors.js";
-import { type DecodedText, findDamage } from "./decode-text.js";
+import { type DecodedText, findDamage, undecodable } from "./decode-text.js";
 
 export interface Position {
   line: number;
@@ -47,7 +47,7 @@ export class TextCursor {
     while (text.length < characters && !this.ended && !damaged) {
       const { done, value: piece } = await this.#pieces.next();
       if (done) this.ended = true;
-      else if (findDamage(piece.text) !== -1) damaged = piece;
+      else if (piece.damaged) damaged = piece;
       text += done ? "" : piece.text;
     }
     this.#lineStart -= this.at;
@@ -55,10 +55,8 @@ export class TextCursor {
     this.text = text;
     this.at = 0;
     if (!damaged) return;
-    this.moveTo(findDamage(text));
-    throw new UsageError(
-      `${this.#source}, line ${this.#line}: This is not valid ${damaged.encoding}. Save the file as UTF-8.`,
-    );
+    this.moveTo(text.length - damaged.text.length + findDamage(damaged));
+    throw undecodable(this.#source, this.#line, damaged);
   }
 
   /** Moves past what a sticky pattern of single characters matches. Gives the next character, unless the text ends. */

@@ -15,6 +15,7 @@ import { createStats } from "./admin/stats.js";
 import type { Statistics } from "./admin/stats-api.js";
 import { type Client, createClient } from "./client/client.js";
 import { type Config, resolveConfig, type Settings } from "./client/config.js";
+import type { SchedulesOf } from "./client/schedule-options.js";
 import { totalSlots } from "./core/slots.js";
 import { openStore } from "./store/open.js";
 import type { Store } from "./store/store.js";
@@ -46,7 +47,7 @@ export interface Warden extends Client, Admin, Drills, PressureReports, SetupCal
 }
 
 /** Checks the config and does no I/O. The first call that needs the database connects and makes the tables. */
-export function createWarden(config: Config = {}): Warden {
+export function createWarden<Jobs>(config: Config & SchedulesOf<Jobs> = {}): Warden {
   const settings = resolveConfig(config, process.env);
   const store = openStore(settings.target, settings.logger);
   const reloads = watchReloads(store, settings);

@@ -1,4 +1,4 @@
-import type { ScheduleOptions } from "../client/schedule-options.js";
+import type { ScheduleOf } from "../client/schedule-options.js";
 import type { ScheduleDetails, ScheduleView } from "../core/schedule-view.js";
 import type { Attribution } from "./api.js";
 
@@ -21,7 +21,7 @@ export interface ScheduleRun {
 /** Every change is audited. Times are ISO 8601 in UTC. */
 export interface Schedules {
   /** Adds or changes a schedule that is not in the config. Setting the same again changes nothing. */
-  set(name: string, schedule: ScheduleOptions, attribution?: Attribution): Promise<ScheduleView>;
+  set<Job>(name: string, schedule: ScheduleOf<Job>, attribution?: Attribution): Promise<ScheduleView>;
   /** Deletes a schedule with its ticks, and leaves the jobs that it has made. It is refused while a config has it. */
   remove(name: string, attribution?: Attribution): Promise<{ changed: boolean }>;
   /** By name, without the retired ones. */

@@ -24,7 +24,7 @@ import { definitionOf, type JobDefinition } from "./define-job.js";
 import { ErrorHook, type OnError } from "./error-hook.js";
 import type { AnyJob } from "./job.js";
 import { readLogger } from "./logger.js";
-import { type DeclaredSchedule, readSchedules, type ScheduleOptions } from "./schedule-options.js";
+import { type DeclaredSchedule, readSchedules, type ScheduleOptions, type SchedulesOf } from "./schedule-options.js";
 import { type OpenTelemetryApi, readTracing, type Tracing } from "./tracing.js";
 
 export interface Config {
@@ -116,7 +116,7 @@ const optionNames = [
 ] as const;
 
 /** Gives a config file its types. The config is checked by `createWarden`. */
-export function defineConfig(config: Config): Config {
+export function defineConfig<Jobs>(config: Config & SchedulesOf<Jobs>): Config {
   return config;
 }
 

@@ -22,6 +22,18 @@ export interface ScheduleOptions extends SchedulePolicyOptions {
   input?: unknown;
 }
 
+type GivenTo<Job> = Job extends { "~given"?: (input: infer Given) => void } ? Given : unknown;
+
+/** A schedule whose input is what its job takes. A job's name says nothing of that. */
+export type ScheduleOf<Job> = ScheduleOptions & { job: Job } & InputOption<GivenTo<Job>>;
+
+type InputOption<Given> = undefined extends Given ? { input?: Given } : { input: Given };
+
+/** Added to a config's type, it checks each schedule against its own job. */
+export interface SchedulesOf<Jobs> {
+  schedules?: { [Name in keyof Jobs]: ScheduleOf<Jobs[Name]> };
+}
+
 /** A schedule whose input has yet to be checked, since a schema can be asynchronous. */
 export interface DeclaredSchedule {
   name: string;

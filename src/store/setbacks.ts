@@ -10,7 +10,7 @@ import { leaseHolds } from "./workers.js";
 
 const MAX_READ = 10_000;
 /** A sign of life can wait this long to be written. */
-const FLUSH_ALLOWANCE_MS = 1_000;
+export const FLUSH_ALLOWANCE_MS = 1_000;
 
 /** The lease must have been renewed after the deadline, or the silence may be that of a dead worker. */
 function heardFromAfter(deadline: Sql): Sql {

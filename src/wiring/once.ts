@@ -3,7 +3,6 @@ import { AlertRounds } from "../alerts/alert-rounds.js";
 import { DeadManSwitch } from "../alerts/dead-man.js";
 import { pruneOnce } from "../alerts/leftovers.js";
 import type { Settings } from "../client/config.js";
-import { isDrill } from "../core/drill-name.js";
 import { messageOf } from "../core/errors.js";
 import { queuePolicyOf } from "../core/limits.js";
 import { type OnceTimes, onceTimes } from "../core/once-times.js";
@@ -18,10 +17,10 @@ import { adaptiveDuty } from "../watchdog/adaptive.js";
 import type { Duty } from "../watchdog/duty.js";
 import { pruneInTurn } from "../watchdog/prune.js";
 import { Rounds } from "../watchdog/rounds.js";
-import type { AttemptObserver } from "../worker/attempt-log.js";
 import { JobRunner } from "../worker/job-runner.js";
 import { after, Loop } from "../worker/loop.js";
 import { reportErrorsTo } from "../worker/report-errors.js";
+import { OnceCounts } from "./once-counts.js";
 import type { OncePlan, WorkOnceSummary } from "./once-options.js";
 import { definitionsOf, type Enlisted, enlist } from "./start.js";
 
@@ -39,7 +38,7 @@ export class SingleRun {
   readonly #times: OnceTimes;
   readonly #rounds: Rounds;
   readonly #alerts: AlertRounds;
-  readonly #counts = { succeeded: 0, retrying: 0, dead: 0, handedBack: 0, rescued: 0 };
+  readonly #counts = new OnceCounts();
   /** By task, for those whose last try failed. */
   readonly #problems = new Map<string, string>();
   readonly #handingBack = new AbortController();
@@ -59,7 +58,7 @@ export class SingleRun {
     const report = reportErrorsTo(settings.errorHook);
     this.#times = onceTimes(plan.limitMs);
     this.#rounds = new Rounds(store, settings, (attempt, end) => {
-      this.#count(attempt, end);
+      this.#counts.observe(attempt, end);
       report?.(attempt, end);
     });
     this.#alerts = new AlertRounds(store, settings.logger, {
@@ -85,7 +84,7 @@ export class SingleRun {
       const alertsWaiting = await this.#conclude();
       return {
         ended: this.#ended ?? "done",
-        ...this.#counts,
+        ...this.#counts.totals,
         alertsSent: this.#alerts.sent,
         alertsWaiting,
         problems: [...this.#problems.values()],
@@ -137,7 +136,7 @@ export class SingleRun {
       },
       observe: (attempt, end) => {
         if (this.#owed.delete(attempt.id)) this.#owedAt = performance.now();
-        this.#count(attempt, end);
+        this.#counts.observe(attempt, end);
       },
     });
     this.#runner = runner;
@@ -244,16 +243,6 @@ export class SingleRun {
       return undefined;
     }
   }
-
-  readonly #count: AttemptObserver = ({ name }, { outcome, error, next }) => {
-    const counts = this.#counts;
-    if (isDrill(name)) return;
-    if (outcome === "lost") counts.rescued++;
-    if (outcome === "succeeded") counts.succeeded++;
-    else if (next?.state === "dead") counts.dead++;
-    else if (outcome === "interrupted") counts.handedBack++;
-    else if (next?.state === "queued" && error && outcome !== "snoozed") counts.retrying++;
-  };
 
   #left(moment: Exclude<keyof OnceTimes, "graceMs">): number {
     return Math.max(0, this.#startedAt + this.#times[moment] - performance.now());

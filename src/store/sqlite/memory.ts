@@ -1,0 +1,18 @@
+import type { Logger } from "../../core/logger.js";
+import type { Store } from "../store.js";
+import type { Connection } from "./connection.js";
+import { openSqlite } from "./store.js";
+
+/**
+ * A store for an application's tests, whose time is `now` in epoch milliseconds. A caller's transaction is in another
+ * database, which must get no job, so a job that is enqueued in one is stored here at once.
+ */
+export async function openMemory(logger: Logger, now: () => number): Promise<Store> {
+  let connection: Connection;
+  const store = openSqlite({ dialect: "sqlite", location: "sqlite::memory:", path: ":memory:" }, logger, (opened) => {
+    opened.useClock(now);
+    connection = opened;
+  });
+  await store.migrate();
+  return { ...store, enqueueIn: () => store.enqueue, joinSync: () => (work) => connection.writeNow(work) };
+}

@@ -1,0 +1,85 @@
+import { ALONE_RANK, type ClaimedJob, type LaneOffer } from "../core/claim.js";
+import { comparePositions } from "../core/lanes.js";
+import type { Database, JobSource } from "../store/store.js";
+import type { PendingSuccess, Slot } from "../worker/dispatcher.js";
+import { NO_OFFER, Offers } from "../worker/offers.js";
+import { Unsent } from "../worker/unsent.js";
+import type { WorkerPlan } from "../worker/worker-options.js";
+
+export interface Claims {
+  claimed: { slot: Slot; job: ClaimedJob }[];
+  /** The database no longer counts these attempts as running. */
+  fenced: Slot[];
+}
+
+/** A dispatcher without loops: it records successes and claims jobs when it is asked to. */
+export class HandClaims {
+  readonly #store: Database & JobSource;
+  readonly #worker: string;
+  readonly #offers: Offers;
+  readonly #busy = new Set<Slot>();
+  readonly #unsent = new Unsent<PendingSuccess>();
+  #lastClaim = 0;
+
+  constructor(
+    store: Database & JobSource,
+    worker: string,
+    { policies, slots }: Pick<WorkerPlan, "policies" | "slots">,
+    readonly now: () => number,
+  ) {
+    this.#store = store;
+    this.#worker = worker;
+    this.#offers = new Offers(store, policies, slots);
+  }
+
+  /** When a job that waits for its time, or for a token, can start. */
+  get nextAt(): number {
+    return Math.ceil(this.now() + this.#offers.idleMs(this.now()));
+  }
+
+  succeed(success: PendingSuccess): void {
+    this.#unsent.add(success);
+  }
+
+  release(slot: Slot): void {
+    if (!this.#busy.delete(slot)) return;
+    this.#offers.vacated(slot);
+    this.#unsent.ended(slot.claim);
+  }
+
+  /** Records what has succeeded, and claims jobs of these names: up to `most` from a lane, within slots and limits. */
+  async exchange(names: readonly string[], most: number): Promise<Claims> {
+    const worker = this.#worker;
+    const { tick } = this.#offers;
+    const survey = await this.#store.survey(worker, names);
+    await this.#offers.surveyed(survey, tick);
+    const held = new Set(survey.held.map(({ id, claim }) => `${id} ${claim}`));
+    const fenced = [...this.#busy].filter(({ id, claim }) => !held.has(`${id} ${claim}`));
+
+    for (;;) {
+      const successes = this.#unsent.takeSuccesses(Number.POSITIVE_INFINITY);
+      for (const { slot } of successes) this.release(slot);
+      const spentClaims = this.#unsent.takeSpentClaims([]);
+      const offer = most > 0 ? this.#offers.make(this.now(), this.#busy) : NO_OFFER;
+      const lanes = offer.lanes.map((lane) => ({ ...lane, max: Math.min(lane.max, most) }));
+      if (successes.length + spentClaims.length + lanes.length === 0) return { claimed: [], fenced };
+
+      const claim = ++this.#lastClaim;
+      const request = { worker, claim, successes, spentClaims, ...offer, lanes };
+      const answer = await this.#store.exchange(request);
+      for (const success of successes) success.recorded(!answer.refused.includes(success.id));
+      answer.claimed.sort((a, b) => a.lane - b.lane || comparePositions(a, b));
+      if (this.#offers.answered(request, answer)) return this.exchange(names, most);
+      if (answer.claimed.length === 0) continue;
+
+      this.#unsent.claimed(claim, answer.claimed.length);
+      const claimed = answer.claimed.map((job) => {
+        const { name, queue, rank } = lanes[job.lane] as LaneOffer;
+        const slot = { id: job.id, worker, claim, name, queue, alone: rank === ALONE_RANK };
+        this.#busy.add(slot);
+        return { slot, job };
+      });
+      return { claimed, fenced };
+    }
+  }
+}

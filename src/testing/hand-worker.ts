@@ -1,0 +1,249 @@
+// Not the globals, which a test runner's fake timers replace.
+import { clearTimeout, setImmediate, setTimeout } from "node:timers";
+import type { Settings } from "../client/config.js";
+import type { JobDefinition } from "../client/define-job.js";
+import type { ClaimedJob } from "../core/claim.js";
+import { UsageError } from "../core/errors.js";
+import type { JobPolicy } from "../core/job-policy.js";
+import { ownerOfOnDead } from "../core/on-dead.js";
+import { abortGraceMs, lostReport } from "../core/overdue.js";
+import { counted } from "../core/phrases.js";
+import { Batcher } from "../store/batcher.js";
+import { type JournalWrite, writeJournal } from "../store/journal.js";
+import type { Store } from "../store/store.js";
+import { Attempt } from "../worker/attempt.js";
+import { type AttemptObserver, logAttempt } from "../worker/attempt-log.js";
+import type { Slot } from "../worker/dispatcher.js";
+import { type HandlerHost, runHandler } from "../worker/handler/run-handler.js";
+import { Outcomes, type Recorded } from "../worker/outcomes.js";
+import type { WorkerPlan } from "../worker/worker-options.js";
+import type { FakeClock } from "./fake-clock.js";
+import type { Faults } from "./faults.js";
+import { HandClaims } from "./hand-claims.js";
+import { StagedRun } from "./staged-run.js";
+import type { ClientTransactions } from "./transactions.js";
+
+/** More turns of the event loop than a write takes to pass through the batchers and come back. */
+const QUIET_TURNS = 6;
+
+export interface HandWorkerOptions {
+  id: string;
+  store: Store;
+  settings: Settings;
+  plan: Pick<WorkerPlan, "policies" | "slots">;
+  clock: FakeClock;
+  faults: Faults;
+  transactions: ClientTransactions;
+  hangsAfterMs: number;
+  maxRuns: number;
+  observe: AttemptObserver;
+  stepEnded(jobId: string, step: string): void;
+}
+
+/** A worker that starts attempts only when it is told to, and can tell when all of them wait for time to pass. */
+export class HandWorker {
+  readonly #options: HandWorkerOptions;
+  readonly #claims: HandClaims;
+  readonly #outcomes: Outcomes;
+  readonly #journal: Batcher<JournalWrite, boolean>;
+  readonly #running = new Map<Slot, { attempt: Attempt; run: StagedRun }>();
+  /** The attempts started in this call of the test's, by job name. */
+  readonly #started = new Map<string, number>();
+  /** Set while one job is to run: its name, and its id until it has started. */
+  #only: { name: string; id: string | null } | null = null;
+  /** A job may be ready to start, or a success may wait to be recorded. */
+  #mustLook = false;
+  #changes = 0;
+  #stirred = false;
+  #onStir: (() => void) | undefined;
+
+  constructor(options: HandWorkerOptions) {
+    const { id, store, settings, plan, clock } = options;
+    this.#options = options;
+    this.#claims = new HandClaims(store, id, plan, clock.now);
+    this.#outcomes = new Outcomes(store, settings.logger, (name) => plan.policies.get(name));
+    this.#journal = new Batcher(200, async (batch) => {
+      const held = await store.write(() => writeJournal(batch.map((write) => write.item)));
+      for (const [index, write] of batch.entries()) write.resolve(held[index] === true);
+    });
+  }
+
+  get nextAt(): number {
+    return this.#claims.nextAt;
+  }
+
+  /** Frames one call of the test's. With `only`, no job starts but that one and those of its type ahead of it. */
+  async during(only: { name: string; id: string } | null, drive: () => Promise<void>): Promise<void> {
+    const stopListening = this.#options.store.listen(() => this.#look());
+    this.#only = only;
+    this.#started.clear();
+    try {
+      await drive();
+      await this.#options.settings.errorHook?.flush();
+    } finally {
+      stopListening();
+    }
+  }
+
+  /** Gives the handlers that were taken to hang another chance: the test may have let them go on. */
+  expectSigns(): void {
+    for (const { run } of this.#running.values()) run.silent = false;
+  }
+
+  /**
+   * Runs jobs until nothing more can happen at this time. With `look` false it claims only if a handler gives it cause.
+   * Returns whether any attempt has started or ended.
+   */
+  async settle({ look }: { look: boolean }): Promise<boolean> {
+    const { clock } = this.#options;
+    const before = this.#changes;
+    this.#mustLook ||= look;
+    for (const { attempt } of this.#running.values()) attempt.checkDeadlines(clock.now());
+    for (let quiet = 0; quiet < QUIET_TURNS; ) {
+      this.#stirred = false;
+      if (clock.fireDue()) this.#stirred = true;
+      if (this.#mustLook) await this.#claim();
+      else if (!this.#stirred && this.#anyAtWork()) await this.#nextSign();
+      else await new Promise((resolve) => setImmediate(resolve));
+      quiet = this.#stirred || this.#anyAtWork() || clock.nextAt <= clock.now() ? 0 : quiet + 1;
+    }
+    return this.#changes > before;
+  }
+
+  async stop(): Promise<void> {
+    for (const { attempt, run } of this.#running.values()) {
+      run.die();
+      attempt.stop.abort(new DOMException("The test's warden is closed.", "AbortError"));
+    }
+    this.#running.clear();
+    this.#stir();
+    await Promise.all([this.#outcomes.stop(), this.#options.transactions.ended]);
+  }
+
+  async #claim(): Promise<void> {
+    const { plan, maxRuns } = this.#options;
+    const only = this.#only;
+    this.#mustLook = false;
+    const started = [...this.#started.values()].reduce((sum, count) => sum + count, 0);
+    const most = only ? Number(only.id !== null) : Number.POSITIVE_INFINITY;
+    const names = only ? [only.name] : [...plan.policies.keys()];
+    const { claimed, fenced } = await this.#claims.exchange(names, most);
+    for (const slot of fenced) this.#running.get(slot)?.attempt.interrupt(null);
+    for (const { slot, job } of claimed) {
+      if (only?.id === job.id) only.id = null;
+      this.#start(slot, job);
+    }
+    if (fenced.length > 0) this.#stir();
+    if (claimed.length === 0) return;
+    this.#look();
+    if (started + claimed.length > maxRuns) throw this.#runaway();
+  }
+
+  #runaway(): UsageError {
+    const [[name, count] = ["", 0]] = [...this.#started].sort(([, a], [, b]) => b - a);
+    return new UsageError(
+      `One call has started more than ${counted(this.#options.maxRuns, "attempt")}, ${count.toLocaleString("en")} of ` +
+        `them of "${name}". Does it snooze or enqueue for ever? If the test needs that many, raise maxRuns.`,
+    );
+  }
+
+  #start(slot: Slot, job: ClaimedJob): void {
+    const { store, settings, plan, clock, faults, transactions, stepEnded } = this.#options;
+    const policy = plan.policies.get(slot.name) as JobPolicy;
+    const startedAt = clock.now();
+    const run = new StagedRun(slot.name, {
+      clock,
+      faults,
+      stirred: () => this.#stir(),
+      stepEnded: (step) => stepEnded(slot.id, step),
+      crashed: () => this.#lose(slot, attempt, policy, startedAt),
+    });
+    const owner = ownerOfOnDead(slot.name) ?? slot.name;
+    const jobs = new Map(settings.jobs).set(owner, run.staged(settings.jobs.get(owner) as JobDefinition));
+    const host: HandlerHost = {
+      settings: { ...settings, jobs },
+      clock: run.clock,
+      transactions: { transact: (transaction) => transactions.transact(transaction, run.died) },
+    };
+    const attempt = new Attempt(slot, policy, job, {
+      db: store,
+      logger: settings.logger,
+      clock: run.clock,
+      journal: this.#journal,
+      outcomes: this.#outcomes,
+      dispatcher: {
+        now: clock.now,
+        release: () => this.#claims.release(slot),
+        succeed: (success) => {
+          faults.noteSuccess(slot.name, run.steps);
+          this.#claims.succeed(success);
+          this.#look();
+        },
+      },
+      runnerFor: () => (task, link, stop) => ({ ended: run.whileAlive(runHandler(host, task, link, stop)) }),
+      // They are for a thread that ends a blocked process, and a test has none.
+      deadlines: { add() {}, delete() {} },
+      tracing: settings.tracing,
+      observe: this.#options.observe,
+      graceMs: abortGraceMs(settings.workerTimeoutMs),
+      done: () => this.#forget(slot),
+    });
+    this.#running.set(slot, { attempt, run });
+    this.#started.set(slot.name, (this.#started.get(slot.name) ?? 0) + 1);
+    this.#changes++;
+    attempt.start(job);
+  }
+
+  /** Ends the attempt as a watchdog does once it has found the worker dead. */
+  #lose(slot: Slot, attempt: Attempt, { onStuck }: JobPolicy, startedAt: number): void {
+    if (attempt.over) return;
+    attempt.over = true;
+    const { settings, clock, observe } = this.#options;
+    const report = lostReport(slot.worker, attempt.step, onStuck);
+    const recorded = (ending: Recorded) => {
+      if (typeof ending !== "string") {
+        const end = { outcome: report.outcome, error: ending.attempt?.error ?? null, next: ending.next };
+        logAttempt(settings.logger, attempt, { ...end, startedAt, endedAt: clock.now() });
+        observe(attempt, end);
+      }
+      this.#claims.release(slot);
+      this.#forget(slot);
+    };
+    this.#outcomes.report({ fence: slot, report, abandoned: true, recorded });
+  }
+
+  #forget(slot: Slot): void {
+    this.#running.delete(slot);
+    this.#changes++;
+    this.#look();
+  }
+
+  #anyAtWork(): boolean {
+    return [...this.#running.values()].some(({ attempt, run }) => attempt.over || !run.waitsForTime);
+  }
+
+  /** Nothing tells a slow call from one that never answers, so after a while of real time the handlers count as hung. */
+  #nextSign(): Promise<void> {
+    return new Promise((resolve) => {
+      const timer = setTimeout(() => {
+        for (const { run } of this.#running.values()) run.silent = true;
+        this.#stir();
+      }, this.#options.hangsAfterMs);
+      this.#onStir = () => {
+        this.#onStir = undefined;
+        clearTimeout(timer);
+        resolve();
+      };
+    });
+  }
+
+  #look(): void {
+    this.#mustLook = true;
+    this.#stir();
+  }
+
+  #stir(): void {
+    this.#stirred = true;
+    this.#onStir?.();
+  }
+}

@@ -1,0 +1,50 @@
+import { randomBytes } from "node:crypto";
+import { type Config, resolveConfig, type Settings } from "../client/config.js";
+import type { JobDefinition } from "../client/define-job.js";
+import { readRecord } from "../core/options.js";
+import { planWorker, type WorkerPlan } from "../worker/worker-options.js";
+
+/** The application's settings without its database, key and dead-man URL, and with every job in this process. */
+export function testSettings(config: Config): Settings {
+  const given = readRecord(config, "Config");
+  const settings = resolveConfig(
+    {
+      ...given,
+      jobs: given.jobs ?? [],
+      database: "sqlite::memory:",
+      deadManUrl: undefined,
+      encryptionKeys: [randomBytes(32).toString("base64")],
+      logger: given.logger ?? false,
+    },
+    process.env,
+  );
+  return { ...settings, jobs: new Map([...settings.jobs].map(([name, job]) => [name, inProcess(job)])) };
+}
+
+/** A worker for all the jobs, whose retries have no jitter. With no handler it serves code that only enqueues. */
+export function testPlan(settings: Settings): WorkerPlan {
+  if (![...settings.jobs.values()].some((job) => job.run)) {
+    const slots = { own: new Map(), shared: 0 };
+    return { queues: [], policies: new Map(), slots, configFile: null, exitWhenBlocked: false };
+  }
+  const plan = planWorker(undefined, settings);
+  for (const [name, policy] of plan.policies) {
+    plan.policies.set(name, { ...policy, retry: { ...policy.retry, jitter: 0 } });
+  }
+  return plan;
+}
+
+/** A copy, since the definition is shared with the application and with other tests. */
+function inProcess(job: JobDefinition): JobDefinition {
+  return {
+    ...job,
+    policy: { ...job.policy, isolation: null },
+    // A test may put in another handler with `implement`.
+    get run() {
+      return job.run;
+    },
+    get onDead() {
+      return job.onDead;
+    },
+  };
+}

@@ -1,0 +1,189 @@
+import type { Config, Settings } from "../client/config.js";
+import { deploymentOf } from "../client/deployment.js";
+import type { EnqueueOptions } from "../client/enqueue-options.js";
+import { configuredJob } from "../client/find-job.js";
+import type { AnyJob, Job } from "../client/job.js";
+import { prepareSchedule } from "../client/schedule-options.js";
+import { type Duration, parseDuration } from "../core/duration.js";
+import { UsageError } from "../core/errors.js";
+import type { JobView } from "../core/job-view.js";
+import { optional, readDurationAtLeast, readInteger, readOptions } from "../core/options.js";
+import { totalSlots } from "../core/slots.js";
+import { parseTime } from "../core/time.js";
+import { LONGEST_TIMER_MS } from "../core/within.js";
+import { openMemory } from "../store/sqlite/memory.js";
+import type { Store } from "../store/store.js";
+import { renewLease } from "../store/workers.js";
+import { createCalls, type Warden } from "../warden.js";
+import { declareMonitors } from "../watchdog/monitors.js";
+import { publishSchedules, scheduleDefinitions } from "../watchdog/publish-schedules.js";
+import { OnceCounts } from "../wiring/once-counts.js";
+import { planOnce } from "../wiring/once-options.js";
+import { definitionsOf } from "../wiring/start.js";
+import { registerProcess } from "../worker/lease.js";
+import { reportErrorsTo } from "../worker/report-errors.js";
+import type { WorkerPlan } from "../worker/worker-options.js";
+import { FakeClock } from "./fake-clock.js";
+import { type Fault, Faults } from "./faults.js";
+import { type CapturedAlert, HandWatchdog } from "./hand-watchdog.js";
+import { HandWorker } from "./hand-worker.js";
+import { testPlan, testSettings } from "./test-settings.js";
+import { Timeline } from "./timeline.js";
+import { ClientTransactions, readClient, type TransactionClient } from "./transactions.js";
+
+/** The second argument of `createTestWarden`. */
+export interface TestWardenOptions {
+  /** Where the fake clock starts. Default: the present. */
+  now?: Date | string;
+  /** The connection that `ctx.transaction` uses and hands to its code, such as a `pg` Client. */
+  client?: TransactionClient;
+  /** The real time after which a handler that starts or ends no step is taken to hang. Default 1 s. */
+  hangsAfter?: Duration;
+  /** The most attempts that one call of `drain` or `advance` starts before it throws. Default 1,000. */
+  maxRuns?: number;
+}
+
+/** A `Warden` in memory, in which nothing runs and no time passes until the test says so. */
+export interface TestWarden extends Warden {
+  /** The alerts so far, oldest first. None is sent. */
+  readonly alerts: readonly CapturedAlert[];
+  /** The fake clock's time. */
+  now(): Date;
+  /** Enqueues a job and makes one attempt at it, if it is due and no limit holds it. Its follow-ups stay queued. */
+  run<Given, Input>(
+    job: Job<Given, Input> | string,
+    input: NoInfer<Given>,
+    options?: EnqueueOptions<Given>,
+  ): Promise<JobView>;
+  run(job: Job | string): Promise<JobView>;
+  /** Runs every job that is due, and those that they enqueue. No time passes. */
+  drain(): Promise<void>;
+  /** Lets time pass. Retries, delays, schedules, timeouts and alerts fall due in order, each at its own time. */
+  advance(duration: Duration): Promise<void>;
+  /** Makes the next job of this type fail, crash or hang. */
+  inject(job: AnyJob | string, fault: Fault): void;
+}
+
+/** Runs the application's config on the real engine, but touches none of its database, channels and `deadManUrl`. */
+export function createTestWarden(config: Config = {}, options?: TestWardenOptions): Promise<TestWarden> {
+  return openTestWarden(config, options, () => {});
+}
+
+export const testOptionNames = ["now", "client", "hangsAfter", "maxRuns"] as const;
+
+export async function openTestWarden(
+  config: Config,
+  options: unknown,
+  stepEnded: (jobId: string, step: string) => void,
+): Promise<TestWarden> {
+  const given = readOptions(options, "createTestWarden", testOptionNames);
+  const clock = new FakeClock(optional(given.now, (now) => parseTime(now, "createTestWarden: now")) ?? Date.now());
+  const client = optional(given.client, readClient);
+  const hangsAfter = readDurationAtLeast(given.hangsAfter ?? "1s", "createTestWarden: hangsAfter", 1);
+  const maxRuns = readInteger(given.maxRuns ?? 1_000, "createTestWarden: maxRuns", 1, 1_000_000_000);
+  const settings = testSettings(config);
+  const plan = testPlan(settings);
+  const store = await openMemory(settings.logger, clock.now);
+  const id = await register(store, settings, plan).catch(async (error) => {
+    await store.close();
+    throw error;
+  });
+
+  const faults = new Faults();
+  const reportError = reportErrorsTo(settings.errorHook);
+  let counts = new OnceCounts();
+  const worker = new HandWorker({
+    id,
+    store,
+    settings,
+    plan,
+    clock,
+    faults,
+    transactions: new ClientTransactions(store, client),
+    hangsAfterMs: Math.min(hangsAfter, LONGEST_TIMER_MS),
+    maxRuns,
+    stepEnded,
+    observe(attempt, end) {
+      counts.observe(attempt, end);
+      reportError?.(attempt, end);
+    },
+  });
+  const watchdog = new HandWatchdog(store, settings);
+  const timeline = new Timeline({
+    clock,
+    worker,
+    watchdog,
+    faults,
+    renewLease: () => store.write(() => renewLease(id)),
+  });
+  const calls = createCalls(store, settings);
+  let closed: Promise<void> | undefined;
+
+  function runnableName(job: unknown): string {
+    if (typeof job === "string" && plan.policies.has(job)) return job;
+    const { name } = configuredJob(job, settings).policy;
+    if (plan.policies.has(name)) return name;
+    throw new UsageError(
+      `"${name}" cannot run here. List it under \`jobs\` in the config, with \`run\` or \`implement\`.`,
+    );
+  }
+
+  return {
+    ...calls,
+    alerts: watchdog.alerts,
+    now: () => new Date(clock.now()),
+    async run(job: unknown, input?: unknown, enqueueOptions?: object) {
+      const name = runnableName(job);
+      const { id } = await calls.enqueue(name, input, enqueueOptions);
+      await timeline.runOnly({ name, id });
+      return (await calls.getJob(id)) as JobView;
+    },
+    drain: () => timeline.drain(),
+    advance: async (duration) => timeline.advance(parseDuration(duration, "advance: the duration")),
+    inject: (job, fault) => faults.add(runnableName(job), fault),
+    async workOnce(onceOptions) {
+      // Only for its refusal of a wrong option, which a test should meet too.
+      planOnce(onceOptions, settings);
+      const alertsBefore = watchdog.alerts.length;
+      counts = new OnceCounts();
+      await timeline.drain();
+      const alertsSent = watchdog.alerts.slice(alertsBefore).flatMap(({ channels }) => channels).length;
+      return { ended: "done", ...counts.totals, alertsSent, alertsWaiting: 0, problems: [], durationMs: 0 };
+    },
+    // Code under test may start these as it boots. Their work is done by `run`, `drain` and `advance`.
+    async startWorker() {
+      const { queues, policies, slots } = plan;
+      return { id, queues, jobs: [...policies.keys()], concurrency: totalSlots(slots), async stop() {} };
+    },
+    startWatchdog: async () => ({ async stop() {} }),
+    async drill() {
+      throw new UsageError("A drill tries the real workers and channels, and a test has none. Use inject instead.");
+    },
+    close() {
+      closed ??= worker.stop().then(() => store.close());
+      return closed;
+    },
+  };
+}
+
+async function register(store: Store, settings: Settings, plan: WorkerPlan): Promise<string> {
+  await declareMonitors(store, settings);
+  const schedules = await Promise.all(
+    [...settings.schedules.values()].map((each) => prepareSchedule(each, settings.keyring)),
+  );
+  const { id } = await registerProcess(
+    {
+      db: store,
+      logger: settings.logger,
+      role: "worker",
+      slots: totalSlots(plan.slots),
+      timeoutMs: settings.workerTimeoutMs,
+      definitions: [...definitionsOf(settings, plan), ...scheduleDefinitions(schedules)],
+      deployment: deploymentOf(settings, process.env),
+      onPublish: (worker) => publishSchedules(store.dialect, schedules, worker),
+      thread: null,
+    },
+    null,
+  );
+  return id;
+}

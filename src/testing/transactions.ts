@@ -1,0 +1,99 @@
+import type { ClientBase } from "pg";
+import { UsageError } from "../core/errors.js";
+import type { Database, HandlerTransaction } from "../store/store.js";
+
+/** One connection to the application's own PostgreSQL database, such as a `pg` Client. */
+export interface TransactionClient {
+  query(text: string): Promise<unknown>;
+}
+
+const NOT_IN_TRANSACTION = "25P01";
+const REHEARSAL = Symbol("rehearsal");
+
+export function readClient(value: unknown): TransactionClient {
+  const client = value as Partial<TransactionClient> | null;
+  if (typeof client?.query !== "function" || "idleCount" in client) {
+    throw new UsageError(
+      "createTestWarden: client must be one connection, such as a pg Client. From a Pool, take one with pool.connect().",
+    );
+  }
+  return client as TransactionClient;
+}
+
+/** `ctx.transaction` on the test's client, one at a time, with each step's record in the kit's own database. */
+export class ClientTransactions {
+  readonly #db: Database;
+  readonly #client: TransactionClient | null;
+  #last: Promise<unknown> = Promise.resolve();
+
+  constructor(db: Database, client: TransactionClient | null) {
+    this.#db = db;
+    this.#client = client;
+  }
+
+  /** Resolves once no transaction is open. */
+  get ended(): Promise<unknown> {
+    return this.#last;
+  }
+
+  /** `died` rolls it back, as the end of a process would. */
+  transact<T>(transaction: HandlerTransaction<T>, died: AbortSignal): Promise<T> {
+    const client = this.#client;
+    if (!client) {
+      throw new UsageError("ctx.transaction needs a connection in a test. Write createTestWarden(config, { client }).");
+    }
+    const result = this.#last.then(() => this.#run(client, transaction, [transaction.signal, died]));
+    // The handler gets the error; the next transaction only needs its turn.
+    this.#last = Promise.allSettled([result]);
+    return result;
+  }
+
+  async #run<T>(client: TransactionClient, { body, record }: HandlerTransaction<T>, stops: AbortSignal[]): Promise<T> {
+    for (const stop of stops) stop.throwIfAborted();
+    const { commit, rollback } = await begin(client);
+    let result: T;
+    try {
+      result = await unlessStopped(stops, () => body(client as ClientBase));
+      // Two databases cannot commit together, so whatever would refuse the record must show before the commit.
+      await this.#db
+        .write(function* () {
+          yield* record(result);
+          throw REHEARSAL;
+        })
+        .catch((thrown) => {
+          if (thrown !== REHEARSAL) throw thrown;
+        });
+      // It fails if the code has ended the transaction itself, or has caught a statement's error.
+      await client.query("release savepoint jobwarden_step");
+    } catch (error) {
+      await client.query(rollback);
+      throw error;
+    }
+    if (commit) await client.query(commit);
+    await this.#db.write(() => record(result));
+    return result;
+  }
+}
+
+/** Inside a transaction of the test's own it takes only a savepoint, so the test can still roll everything back. */
+async function begin(client: TransactionClient): Promise<{ commit: string | null; rollback: string }> {
+  try {
+    await client.query("savepoint jobwarden_step");
+    return { commit: null, rollback: "rollback to savepoint jobwarden_step" };
+  } catch (error) {
+    if ((error as { code?: unknown } | null)?.code !== NOT_IN_TRANSACTION) throw error;
+  }
+  await client.query("begin");
+  await client.query("savepoint jobwarden_step");
+  return { commit: "commit", rollback: "rollback" };
+}
+
+function unlessStopped<T>(stops: readonly AbortSignal[], run: () => Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    for (const stop of stops) {
+      stop.throwIfAborted();
+      stop.addEventListener("abort", () => reject(stop.reason), { once: true });
+    }
+    run().then(resolve, reject);
+  });
+}

@@ -12,9 +12,11 @@ export async function readTables(database, store) {
     select cast(job_id as text) as job, name, outcome, a.ended_at as at, a.worker,
       case when w.state = 'lost' then w.renewed_at end as silent_since
     from jobwarden.attempts a left join jobwarden.workers w on w.id = a.worker`);
-  const incidents = await database.query(
-    "select cast(id as text) as id, rule, subject, tally, resolved_at as until from jobwarden.incidents",
-  );
+  // `resolved_at` is when the check began. If its process is frozen then, it still takes in what happens until it writes.
+  const incidents = await database.query(`
+    select cast(id as text) as id, rule, subject, tally, case when resolved_at is not null
+      then (select max(created_at) from jobwarden.outbox o where o.incident_id = i.id) end as until
+    from jobwarden.incidents i`);
   const ledger = store === "postgres" ? await database.query("select cast(job_id as text) as job from ledger") : null;
   return {
     jobs: jobs.map(({ input, result, ...job }) => ({ ...job, n: JSON.parse(input)?.n, result: JSON.parse(result) })),

@@ -10,10 +10,11 @@ export const contact = z.object({
 });
 
 /** The file's contacts, in its order. A fault in the file is permanent, since a retry would find it again. */
-export async function* readContacts(file: string): AsyncGenerator<z.infer<typeof contact>> {
+export async function* readContacts(file: string, delimiter: string): AsyncGenerator<z.infer<typeof contact>> {
   const parser = parse({
     bom: true,
     columns: (names: string[]) => names.map((name) => name.toLowerCase()),
+    delimiter,
     info: true,
     skip_empty_lines: true,
     skip_records_with_empty_values: true,

@@ -12,7 +12,9 @@ const server = createServer((request, response) => {
     return console.log("Page 3 hangs");
   }
   console.log(`Page ${page} served`);
-  const orders = Array.from({ length: PAGE_SIZE }, (_, index) => ({ cents: 10 * ((page - 1) * PAGE_SIZE + index + 1) }));
+  const orders = Array.from({ length: PAGE_SIZE }, (_, index) => ({
+    cents: 10 * ((page - 1) * PAGE_SIZE + index + 1),
+  }));
   return response.end(JSON.stringify({ pages: PAGES, orders }));
 });
 

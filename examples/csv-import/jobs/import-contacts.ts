@@ -4,21 +4,19 @@ import { contact, readContacts } from "../read-contacts.js";
 
 const CRM_URL = process.env.CRM_URL ?? "http://127.0.0.1:4012";
 
-const upload = z.object({ file: z.string() });
-
 export const importFile = defineJob({
   name: "import-file",
-  input: upload,
+  input: z.object({ file: z.string(), delimiter: z.enum([",", ";", "\t"]).default(",") }),
   // The chunks and the report inherit these, so `jobwarden why file=contacts.csv` covers the whole import.
   refs: ({ file }) => ({ file }),
   feature: "Contact import",
-  async run({ file }, ctx) {
+  async run({ file, delimiter }, ctx) {
     await ctx.step("Check file", async () => {
       let done = 0;
-      for await (const _ of readContacts(file)) ctx.progress({ done: ++done });
+      for await (const _ of readContacts(file, delimiter)) ctx.progress({ done: ++done });
     });
     // After a crash this passes over the chunks that are stored already.
-    await ctx.enqueueBatch(importChunk, readContacts(file), {
+    await ctx.enqueueBatch(importChunk, readContacts(file, delimiter), {
       chunkSize: 500,
       followUp: { job: reportImport, input: { file } },
     });
@@ -48,7 +46,7 @@ export const importChunk = defineJob({
 
 export const reportImport = defineJob({
   name: "report-import",
-  input: upload,
+  input: z.object({ file: z.string() }),
   feature: "Contact import",
   run({ file }, { batch, log }) {
     log.info(`${file}: ${batch?.items.succeeded} contacts imported, ${batch?.items.failed} failed.`);

@@ -9,9 +9,20 @@ export function openStore(target: Target, logger: Logger): Store {
   return target.dialect === "postgres" ? openPostgres(target, logger) : openSqlite(target, logger);
 }
 
-/** Closes the store's connections once the calls under way have ended. It stays usable, and its next call connects anew. */
-export function reopenStore(store: Store, target: Target, logger: Logger): Promise<void> {
-  const { close } = store;
-  Object.assign(store, openStore(target, logger));
-  return close();
+/**
+ * Closes the store's connections once the calls under way have ended. It stays usable: a later call is told to `onUse`,
+ * and connects anew.
+ */
+export function reopenStore(store: Store, target: Target, logger: Logger, onUse: () => void): Promise<void> {
+  const closing = store.close();
+  const { close, ...members } = openStore(target, logger);
+  for (const [name, member] of Object.entries(members)) {
+    if (typeof member !== "function") continue;
+    Reflect.set(store, name, (...args: unknown[]) => {
+      onUse();
+      return Reflect.apply(member, undefined, args);
+    });
+  }
+  store.close = close;
+  return closing;
 }

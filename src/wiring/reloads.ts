@@ -22,7 +22,8 @@ const WARDENS = Symbol.for("jobwarden.developmentWardens");
 /** Null unless a development server may be reloading the module that makes this warden. */
 export function watchReloads(store: Store, settings: Settings): Reloads | null {
   const { target } = settings;
-  if (process.env.NODE_ENV !== "development" || (target.dialect === "sqlite" && target.path === ":memory:")) return null;
+  if (process.env.NODE_ENV !== "development" || (target.dialect === "sqlite" && target.path === ":memory:"))
+    return null;
   const shared = globalThis as { [WARDENS]?: Map<string, Set<Earlier>> };
   shared[WARDENS] ??= new Map();
   const wardens = shared[WARDENS].get(target.location) ?? new Set();
@@ -72,13 +73,15 @@ class Reloads implements Earlier {
     if (this.#running.size > 0 || this.#closed) return;
     this.#wardens.delete(this);
     const { target, logger } = this.#settings;
-    this.#rested = Promise.all([this.#rested, reopenStore(this.#store, target, logger).catch(this.#warn)]);
+    const closing = reopenStore(this.#store, target, logger, () => this.#closed || this.#wardens.add(this));
+    this.#rested = Promise.all([this.#rested, closing.catch(this.#warn)]);
   }
 
   giveWay(jobs: Jobs): void {
     for (const [starting, own] of this.#running) {
       const replaced = own && jobs ? own.some((name) => jobs.includes(name)) : own === jobs;
-      if (replaced && !this.#givingWay.has(starting)) this.#stop(starting, own ? "worker" : "watchdog").catch(this.#warn);
+      if (replaced && !this.#givingWay.has(starting))
+        this.#stop(starting, own ? "worker" : "watchdog").catch(this.#warn);
     }
   }
 

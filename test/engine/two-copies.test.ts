@@ -46,6 +46,6 @@ describeSqlite("two copies of the package", (store) => {
     const { id } = await warden.enqueue(job, {});
 
     expect(outcomesOf(await warden.reached(id, "dead"))).toHaveLength(1);
-    await expect(warden.enqueue(job, { amount: 1n })).rejects.toBeInstanceOf(theirs.InvalidInputError);
+    await expect(warden.enqueue(job, { pay() {} })).rejects.toBeInstanceOf(theirs.InvalidInputError);
   });
 });

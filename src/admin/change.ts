@@ -10,6 +10,10 @@ import type { ChangeProgress, ChangeResult, SkippedJob } from "./api.js";
 /** Small enough that a transaction holds its locks, and on SQLite the event loop, for milliseconds. */
 const BATCH_SIZE = 500;
 
+export function* slices<Item>(items: readonly Item[]): Generator<Item[]> {
+  for (let start = 0; start < items.length; start += BATCH_SIZE) yield items.slice(start, start + BATCH_SIZE);
+}
+
 export interface Batch {
   ids: string[];
   skipped: SkippedJob[];
@@ -47,13 +51,14 @@ export class Change {
     change: (batch: Item[]) => Work<Done>,
     committed?: (done: Done) => void,
   ): Promise<void> {
-    for (let start = 0; start < items.length; start += BATCH_SIZE) {
-      const batch = items.slice(start, start + BATCH_SIZE);
+    let handled = 0;
+    for (const batch of slices(items)) {
       const done = this.mode.dryRun ? await this.db.read(() => change(batch)) : await this.commit(() => change(batch));
       this.result.ids.push(...done.ids);
       this.skip(done.skipped);
       committed?.(done);
-      this.mode.onProgress?.({ phase: "changing", done: start + batch.length, total: items.length });
+      handled += batch.length;
+      this.mode.onProgress?.({ phase: "changing", done: handled, total: items.length });
     }
   }
 

@@ -8,21 +8,25 @@ import {
   type ErasedPage,
   eraseAuditedSelections,
   eraseBatches,
+  eraseFromBreakers,
   eraseFromRecords,
   eraseJobs,
+  eraseOnceResults,
+  eraseRetiredSchedules,
   errorMessagesOf,
   findJobsWithRefs,
   schedulesWithRefs,
+  stepNamesOf,
 } from "../store/erasure.js";
 import { findUnfinished } from "../store/job-search.js";
 import type { Database } from "../store/store.js";
 import type { Work } from "../store/work.js";
 import type { EraseResult } from "./api.js";
 import { cancelBatch } from "./cancel.js";
+import { slices } from "./change.js";
 import { attributionOptions, readAttribution, readRefsFilter } from "./selection.js";
 
 const CALL = "jobs.erase";
-const BATCH_SIZE = 500;
 /** A running job can add follow-ups until it is cancelled. More passes than this mean that someone else is enqueueing. */
 const MOST_PASSES = 5;
 
@@ -69,19 +73,25 @@ export async function erase(db: Database, options: unknown): Promise<EraseResult
 
   let ids = await db.read(() => findJobsWithRefs(refs));
   for (let pass = 1; pass === 1 || (ids.length > 0 && pass <= MOST_PASSES); pass++) {
-    for (const batch of batchesOf(await db.read(() => unfinishedWith(refs)))) {
+    for (const batch of slices(await db.read(() => unfinishedWith(refs)))) {
       const done = await db.write(() => cancelBatch(batch, null));
       result.cancelled.push(...done.ids);
       result.warnings.push(...done.warnings);
     }
+    // A job may have opened one just before it was cancelled.
+    result.batches += await db.write(() => eraseBatches(refs, false));
     const traces = await readTraces(db, refs, ids);
+    // Before the incidents, which an open breaker would fill again.
+    await db.write(() => eraseFromBreakers(traces));
     await eraseFromIncidents(traces);
-    for (const batch of batchesOf(ids)) result.ids.push(...(await db.write(() => eraseAudited(batch, refs, entryId))));
+    for (const batch of slices(ids)) result.ids.push(...(await db.write(() => eraseAudited(batch, refs, entryId))));
     // A check of the alert rules may have quoted one of the jobs meanwhile.
     await eraseFromIncidents(traces);
     ids = await db.read(() => findJobsWithRefs(refs));
   }
-  await db.write(() => eraseAuditedSelections(refs));
+  for (const eraseRest of [eraseOnceResults, eraseRetiredSchedules, eraseAuditedSelections]) {
+    await db.write(() => eraseRest(refs));
+  }
   if (ids.length > 0)
     result.warnings.push("Jobs with these refs are still being enqueued. Stop that, and erase again.");
   return result;
@@ -98,13 +108,10 @@ function* eraseAudited(ids: readonly string[], refs: Refs, entryId: string): Wor
 }
 
 async function readTraces(db: Database, refs: Refs, ids: readonly string[]): Promise<Traces> {
-  const errors = new Set<string>();
-  for (const batch of batchesOf(ids)) {
+  const [errors, steps] = [new Set<string>(), new Set<string>()];
+  for (const batch of slices(ids)) {
     for (const message of await db.read(() => errorMessagesOf(batch))) errors.add(errorStart(message));
+    for (const step of await db.read(() => stepNamesOf(batch))) steps.add(step);
   }
-  return { refs, jobIds: new Set(ids), errors };
-}
-
-function* batchesOf(ids: readonly string[]): Generator<string[]> {
-  for (let start = 0; start < ids.length; start += BATCH_SIZE) yield ids.slice(start, start + BATCH_SIZE);
+  return { refs, jobIds: new Set(ids), errors, steps };
 }

@@ -1,4 +1,5 @@
-import type { Alert, IncidentDetails } from "./alert-message.js";
+import { type Alert, type IncidentDetails, MAX_JOB_IDS } from "./alert-message.js";
+import type { Breaker } from "./breaker.js";
 import type { Refs } from "./new-job.js";
 
 export const ERASED = "[erased]";
@@ -12,6 +13,8 @@ export interface Traces {
   jobIds: ReadonlySet<string>;
   /** Of the jobs' errors, by `errorStart`. */
   errors: ReadonlySet<string>;
+  /** The names of the jobs' steps. */
+  steps: ReadonlySet<string>;
 }
 
 type Details = Omit<IncidentDetails, "jobNames" | "queues"> | Alert["data"];
@@ -33,11 +36,15 @@ export function withoutCustomer<T extends Details>(details: T, traces: Traces): 
   const concerned =
     refs.length < details.refs.length ||
     details.jobIds.some((id) => traces.jobIds.has(id)) ||
-    [details.topError, details.lastError].some((line) => line !== null && quotesError(line, traces.errors));
+    (!listsEveryJob(details) &&
+      [details.topError, details.lastError].some((line) => line !== null && quotesError(line, traces.errors)));
   if (!concerned) return null;
 
   const { step, progress } = details;
-  const withoutStep = (text: string) => (step === null ? text : text.replaceAll(`"${step}"`, `"${ERASED}"`));
+  const withoutStep = (text: string) =>
+    (step === null ? text : text.replaceAll(`"${step}"`, `"${ERASED}"`)).replace(/"([^"]*)"/g, (quoted, name) =>
+      traces.steps.has(name) ? `"${ERASED}"` : quoted,
+    );
   const erased = {
     ...details,
     refs,
@@ -52,6 +59,20 @@ export function withoutCustomer<T extends Details>(details: T, traces: Traces): 
   return JSON.stringify(erased) === JSON.stringify(details) ? null : erased;
 }
 
+/** Then its errors are those of the listed jobs, however much they read like the customer's. */
+function listsEveryJob({ deadLetters, jobIds }: Details): boolean {
+  return deadLetters > 0 && deadLetters === jobIds.length && deadLetters < MAX_JOB_IDS;
+}
+
+/** A breaker keeps the latest error of each kind. Returns the same object when none is the customer's. */
+export function breakerWithout(breaker: Breaker, { errors }: Traces): Breaker {
+  const { outage } = breaker;
+  const theirs = ({ message }: { message: string }) => errors.has(errorStart(message));
+  if (!outage?.causes.some(theirs)) return breaker;
+  const causes = outage.causes.map((cause) => (theirs(cause) ? { ...cause, message: ERASED, step: null } : cause));
+  return { ...breaker, outage: { ...outage, causes } };
+}
+
 /** A line is a cause, a colon and the message; or the message alone. */
 function quotesError(line: string, errors: ReadonlySet<string>): boolean {
   return errors.has(errorStart(line)) || errors.has(errorStart(line.slice(line.indexOf("): ") + "): ".length)));
@@ -62,6 +83,26 @@ export function describeErasure(refs: Refs): string {
   return Object.keys(refs)
     .map((name) => `ref ${name}=${ERASED}`)
     .join(", ");
+}
+
+/** As the audit log names them in a selection. */
+export function refLabels(refs: Refs): string[] {
+  return Object.entries(refs).map(([name, value]) => `ref ${name}=${value}`);
+}
+
+/** Empties these parts of a selection, such as `ref account=7` or `key bill-7`. The id in `job 7` is none of them. */
+export function withoutLabels(selection: string, labels: readonly string[]): string {
+  const erased = labels.reduce(
+    (rest, label) => rest.replace(`, ${label}, `, () => `, ${/^(key |ref [^=]*=)/.exec(label)?.[0]}${ERASED}, `),
+    `, ${selection}, `,
+  );
+  return erased.slice(", ".length, -", ".length);
+}
+
+/** All that an audit entry about jobs has in quotes are steps, whose names can have quotes of their own. */
+export function withoutStepNames(detail: string): string {
+  const [first, last] = [detail.indexOf('"'), detail.lastIndexOf('"')];
+  return first === last ? detail : `${detail.slice(0, first + 1)}${ERASED}${detail.slice(last)}`;
 }
 
 /** Replaces the values where they stand as whole words, so that erasing account 7 leaves account 70 alone. */

@@ -29,6 +29,7 @@ export function* probe(): Work<Probe> {
 export function* recentErrors(name: string, since: number): Work<JobError[]> {
   const attempts = yield* rows<{ error: string }>(sql`
     select error from jobwarden.attempts where name = ${name} and outcome = 'failed' and ended_at > ${since}
+      and error is not null
     order by ended_at desc limit ${SAMPLE_SIZE}`);
   return attempts.map(({ error }) => JSON.parse(error) as JobError);
 }

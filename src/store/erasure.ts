@@ -1,11 +1,23 @@
 import type { Alert, IncidentDetails } from "../core/alert-message.js";
-import { ERASED, hasRefs, type Traces, withoutCustomer, withoutValues } from "../core/erasure.js";
+import { succeededSince } from "../core/breaker.js";
+import {
+  breakerWithout,
+  ERASED,
+  hasRefs,
+  refLabels,
+  type Traces,
+  withoutCustomer,
+  withoutLabels,
+  withoutStepNames,
+  withoutValues,
+} from "../core/erasure.js";
 import type { JobError } from "../core/job-error.js";
-import type { Refs } from "../core/new-job.js";
+import type { NewJob, Refs } from "../core/new-job.js";
+import { latestSuccessAt, lockBreakers, moveBreaker, readBreakers } from "./breakers.js";
 import { dismissDeadLetters } from "./dead-letters.js";
 import { idsWithRefs } from "./job-search.js";
 import { parseRefs } from "./refs.js";
-import { forUpdate, inIds, join, type Sql, sql } from "./sql.js";
+import { allOf, forUpdate, inIds, type Sql, sql } from "./sql.js";
 import { rows, run, type Work } from "./work.js";
 
 const PAGE_ROWS = 500;
@@ -24,13 +36,20 @@ export function* errorMessagesOf(jobIds: readonly string[]): Work<string[]> {
   return found.map(({ error }) => (JSON.parse(error) as JobError).message);
 }
 
+export function* stepNamesOf(jobIds: readonly string[]): Work<string[]> {
+  const found = yield* rows<{ name: string }>(
+    sql`select distinct name from jobwarden.journal where job_id ${inIds(jobIds)} and kind = 'step'`,
+  );
+  return found.map(({ name }) => name);
+}
+
 /**
  * Empties those of the jobs that have ended, and returns their ids. Each keeps its row, so that statistics, batches and
  * schedules still add up. A dead letter is dismissed, since it could never run again.
  */
 export function* eraseJobs(jobIds: readonly string[], refs: Refs): Work<string[]> {
-  const jobs = yield* rows<{ id: string; state: string }>(
-    sql`select cast(f.id as text) as id, state from jobwarden.finished f where f.id ${inIds(jobIds)} order by f.id ${forUpdate}`,
+  const jobs = yield* rows<{ id: string; state: string; key: string | null; refs: string | null }>(
+    sql`select cast(f.id as text) as id, state, key, refs from jobwarden.finished f where f.id ${inIds(jobIds)} order by f.id ${forUpdate}`,
   );
   const erased = jobs.map(({ id }) => id);
   const ids = inIds(erased);
@@ -44,44 +63,67 @@ export function* eraseJobs(jobIds: readonly string[], refs: Refs): Work<string[]
     where id ${ids}`);
   yield* run(sql`update jobwarden.attempts set error = null where job_id ${ids}`);
   yield* run(sql`update jobwarden.setbacks set refs = null, progress = null where job_id ${ids}`);
-  // The key's digest stays, so that its step is still not done twice.
-  yield* run(sql`
-    update jobwarden.once_keys set step = ${ERASED}, secrets = null,
-      value = case when value is not null then '!Its result was erased.' end
-    where job_id ${ids}`);
+  yield* emptyOnceKeys(sql`job_id ${ids}`);
   yield* run(sql`delete from jobwarden.journal where job_id ${ids}`);
   yield* run(sql`delete from jobwarden.refs where job_id ${ids}`);
-  yield* eraseFromAudit(sql`a.id in (select audit_id from jobwarden.audit_jobs where job_id ${ids})`, refs);
+  const labels = jobs.flatMap((job) => [...refLabels(parseRefs(job.refs)), ...(job.key ? [`key ${job.key}`] : [])]);
+  const entries = sql`a.id in (select audit_id from jobwarden.audit_jobs where job_id ${ids})`;
+  yield* eraseFromAudit(entries, refs, [...new Set(labels)]);
   return erased;
 }
 
-/** Entries whose selection named one of the refs, which outlive their jobs. */
-export function eraseAuditedSelections(refs: Refs): Work<void> {
-  const selections = Object.entries(refs).map(
-    ([name, value]) => sql`replace(subject || ',', ${`ref ${name}=${value},`}, '') <> subject || ','`,
-  );
-  return eraseFromAudit(join(selections, " or "), refs);
+/** The key's digest stays, so that its step is still not done twice. */
+function* emptyOnceKeys(which: Sql): Work<void> {
+  yield* run(sql`
+    update jobwarden.once_keys set step = ${ERASED}, secrets = null, refs = null,
+      value = case when value is not null then '!Its result was erased.' end
+    where ${which}`);
 }
 
-function* eraseFromAudit(which: Sql, refs: Refs): Work<void> {
-  const entries = yield* rows<{ id: string; subject: string | null; reason: string | null }>(
-    sql`select cast(a.id as text) as id, subject, reason from jobwarden.audit a where ${which}`,
+/** Those whose jobs have been pruned. A job that has been enqueued meanwhile still needs its reservation. */
+export function eraseOnceResults(refs: Refs): Work<void> {
+  // A quote inside a JSON string is escaped, so a pair that follows a brace or a comma is a whole one.
+  const pairs = Object.entries(refs).map(([name, value]) => {
+    const pair = `${JSON.stringify(name)}:${JSON.stringify(value)}`;
+    return sql`(${contains(sql`refs`, `{${pair}`)} or ${contains(sql`refs`, `,${pair}`)})`;
+  });
+  return emptyOnceKeys(allOf(...pairs, sql`(select 1 from jobwarden.jobs j where j.id = job_id) is null`));
+}
+
+function contains(text: Sql, part: string): Sql {
+  return sql`replace(${text}, ${part}, '') <> ${text}`;
+}
+
+/** Entries whose selection named all of the refs, which outlive their jobs. */
+export function eraseAuditedSelections(refs: Refs): Work<void> {
+  const labels = refLabels(refs);
+  return eraseFromAudit(allOf(...labels.map((label) => contains(sql`(subject || ',')`, `${label},`))), refs, labels);
+}
+
+function* eraseFromAudit(which: Sql, refs: Refs, labels: readonly string[]): Work<void> {
+  const entries = yield* rows<{ id: string } & Record<"subject" | "reason" | "detail", string | null>>(
+    sql`select cast(a.id as text) as id, subject, reason, detail from jobwarden.audit a where ${which}`,
   );
   for (const entry of entries) {
-    const [subject, reason] = [entry.subject, entry.reason].map((text) => text && withoutValues(text, refs));
-    if (subject === entry.subject && reason === entry.reason) continue;
+    const subject = entry.subject && withoutLabels(entry.subject, labels);
+    const reason = entry.reason && withoutValues(entry.reason, refs);
+    const detail = entry.detail && withoutStepNames(entry.detail);
+    if (subject === entry.subject && reason === entry.reason && detail === entry.detail) continue;
     yield* run(sql`
-      update jobwarden.audit set subject = ${subject ?? null}, reason = ${reason ?? null}
+      update jobwarden.audit set subject = ${subject}, reason = ${reason}, detail = ${detail}
       where id = cast(${entry.id} as bigint)`);
   }
 }
 
 /** Returns how many there were. With `dryRun` nothing is changed. */
 export function* eraseBatches(refs: Refs, dryRun: boolean): Work<number> {
-  const batches = yield* rows<{ id: string; refs: string }>(
-    sql`select cast(id as text) as id, refs from jobwarden.batches where refs is not null`,
-  );
-  const ids = batches.filter((batch) => hasRefs(parseRefs(batch.refs), refs)).map(({ id }) => id);
+  const batches = yield* rows<{ id: string; refs: string | null; followUp: string | null }>(sql`
+    select cast(id as text) as id, refs, follow_up from jobwarden.batches where refs is not null or follow_up is not null`);
+  // A follow-up also has the refs that its definition reads from its input.
+  const refsOfFollowUp = (text: string | null) => (text && (JSON.parse(text) as NewJob).refs) || {};
+  const ids = batches
+    .filter((batch) => hasRefs(parseRefs(batch.refs), refs) || hasRefs(refsOfFollowUp(batch.followUp), refs))
+    .map(({ id }) => id);
   if (dryRun) return ids.length;
   yield* run(sql`
     update jobwarden.batches set refs = null, follow_up = null, reason = case when reason is not null then ${ERASED} end
@@ -89,11 +131,30 @@ export function* eraseBatches(refs: Refs, dryRun: boolean): Work<number> {
   return ids.length;
 }
 
-export function* schedulesWithRefs(refs: Refs): Work<string[]> {
+export function* eraseFromBreakers(traces: Traces): Work<void> {
+  const names = [...(yield* readBreakers())].flatMap(([name, { outage }]) => (outage ? [name] : []));
+  for (const [name, breaker] of yield* lockBreakers(names)) {
+    // Errors from before a success no longer count, and their jobs may be too long gone to say whose they were.
+    const over = breaker.phase === "closed" && succeededSince(breaker.lastSuccessAt, yield* latestSuccessAt(name));
+    yield* moveBreaker(name, breaker, over ? { ...breaker, outage: null } : breakerWithout(breaker, traces));
+  }
+}
+
+export function* schedulesWithRefs(refs: Refs, which = sql`retired_at is null`): Work<string[]> {
   const schedules = yield* rows<{ name: string; refs: string }>(
-    sql`select name, refs from jobwarden.schedules where refs is not null order by name`,
+    sql`select name, refs from jobwarden.schedules where refs is not null and ${which} order by name`,
   );
   return schedules.filter((schedule) => hasRefs(parseRefs(schedule.refs), refs)).map(({ name }) => name);
+}
+
+/** One that has left the config keeps its row. A config that brings it back brings its input too. */
+export function* eraseRetiredSchedules(refs: Refs): Work<void> {
+  const retired = sql`retired_at is not null`;
+  for (const name of yield* schedulesWithRefs(refs, retired)) {
+    yield* run(sql`
+      update jobwarden.schedules set input = ${JSON.stringify(ERASED)}, refs = null, group_key = null
+      where name = ${name} and ${retired}`);
+  }
 }
 
 const records = {

@@ -4,7 +4,7 @@ import { type StepRecord, stepEntry } from "../core/journal.js";
 import { judgeOnceKey, type OnceVerdict, type Reservation } from "../core/once-key.js";
 import type { StoredValue } from "../core/stored-value.js";
 import { lockFences, writeJournal } from "./journal.js";
-import { sql } from "./sql.js";
+import { type Sql, sql } from "./sql.js";
 import { only, run, type Work } from "./work.js";
 
 export interface OnceStep extends StepRecord {
@@ -14,6 +14,10 @@ export interface OnceStep extends StepRecord {
 /** A key often names a customer, and has to outlive the erasure of their data. */
 function digestOf({ onceKey }: OnceStep): string {
   return createHash("sha256").update(onceKey).digest("base64url");
+}
+
+function refsOf({ id }: Fence): Sql {
+  return sql`(select j.refs from jobwarden.jobs j where j.id = ${id})`;
 }
 
 /** Tries to reserve the step's key, and records its start if so. Null if the attempt no longer holds its job. */
@@ -26,7 +30,7 @@ export function* startOnceStep(fence: Fence, step: OnceStep): Work<OnceVerdict |
     const atMostOnce = step.atMostOnce || verdict.action === "review";
     yield* run(sql`
       update jobwarden.once_keys set job_id = ${fence.id}, step = ${step.name}, worker = ${fence.worker},
-        claim = ${fence.claim}, at_most_once = ${Number(atMostOnce)}
+        claim = ${fence.claim}, at_most_once = ${Number(atMostOnce)}, refs = ${refsOf(fence)}
       where key = ${digestOf(step)}`);
     yield* writeJournal([{ fence, ageMs: 0, position: null, entries: [stepEntry({ ...step, atMostOnce }, null)] }]);
   }
@@ -36,8 +40,9 @@ export function* startOnceStep(fence: Fence, step: OnceStep): Work<OnceVerdict |
 /** A key that nobody holds becomes the asker's. */
 function* lockReservation(fence: Fence, step: OnceStep): Work<Reservation> {
   yield* run(sql`
-    insert into jobwarden.once_keys as k (key, job_id, step, worker, claim, at_most_once)
-    values (${digestOf(step)}, ${fence.id}, ${step.name}, ${fence.worker}, ${fence.claim}, ${Number(step.atMostOnce)})
+    insert into jobwarden.once_keys as k (key, job_id, step, worker, claim, at_most_once, refs)
+    values (${digestOf(step)}, ${fence.id}, ${step.name}, ${fence.worker}, ${fence.claim}, ${Number(step.atMostOnce)},
+      ${refsOf(fence)})
     on conflict (key) do update set claim = k.claim`);
   type Row = Pick<Reservation, "jobId" | "holder"> & {
     atMostOnce: number;

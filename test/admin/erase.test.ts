@@ -1,7 +1,9 @@
 import { expect, it } from "vitest";
 import { withoutValues } from "../../src/core/erasure.js";
 import { defineJob, PermanentError } from "../../src/index.js";
+import { recentErrors } from "../../src/store/adaptive.js";
 import { aborted, openWarden } from "../engine/wardens.js";
+import { withStore } from "../rules/scene.js";
 import { describeStores } from "../support/databases.js";
 import { runCli } from "../support/processes.js";
 import { until } from "../support/wait.js";
@@ -120,6 +122,78 @@ describeStores("erasing a customer", (store) => {
     expect(stdout).toContain(`Would erase 5 jobs: ${ids.zebra.join(", ")}.\nWould cancel 2 of them first.`);
     expect(stdout).toContain('The schedule "yearly"');
     expect(await traces()).toEqual(before);
+  });
+
+  it("reaches the step results of pruned jobs, a batch's follow-up and a schedule that has left the config", async () => {
+    const database = await store.create();
+    const warden = openWarden(database, { jobs: [job], retention: { succeeded: 1 } });
+    const worker = await warden.startWorker();
+    const jobs = await warden.enqueueMany(job, [{ who: "zebra" }, { who: "globex" }]);
+    for (const { id } of jobs) await until(async () => (await warden.getJob(id)) === null);
+    await worker.stop();
+    await warden.enqueueBatch(job, [1], { map: () => ({ who: "zebra" }), followUp: { job, input: { who: "zebra" } } });
+    await warden.schedules.set("yearly", { job, input: { who: "zebra" }, cron: "0 1 29 2 *" });
+    await database.query("update jobwarden.schedules set source = 'config', retired_at = 1, secrets = null");
+
+    expect(await warden.jobs.erase({ refs: { account: "zebra" } })).toMatchObject({ batches: 1, warnings: [] });
+
+    const left = await dump(store, database);
+    expect(left.filter((line) => /zebra/i.test(line))).toEqual([]);
+    expect(left.filter((line) => line.includes("of globex"))).toHaveLength(1);
+  });
+
+  it("reaches the error that an open breaker keeps, which holds the other jobs as before", async () => {
+    const database = await store.create();
+    const call = defineJob({
+      name: "call",
+      refs: (account) => ({ account }),
+      breaker: { after: 1, probeEvery: "1h" },
+      run: (who) => Promise.reject(Object.assign(new Error(`No route to ${who}`), { code: "ECONNRESET" })),
+    });
+    const warden = openWarden(database, { jobs: [call] });
+    await warden.startWorker();
+    await warden.enqueue(call, "zebra");
+    await until(() => warden.alerts.some(({ data }) => data.topError?.includes("zebra")));
+
+    await warden.jobs.erase({ refs: { account: "zebra" } });
+
+    expect((await dump(store, database)).filter((line) => /zebra/i.test(line))).toEqual([]);
+    expect(await database.query("select phase from jobwarden.breakers")).toEqual([{ phase: "open" }]);
+    // Adaptive queues look into each of these, and would stop at an erased one.
+    expect(await withStore(database, (db) => db.read(() => recentErrors("call", 0)))).toEqual([]);
+  });
+
+  it("takes keys and step names out of the audit log, and spares job ids and what is about others", async () => {
+    const database = await store.create();
+    const fail = () => Promise.reject(new PermanentError("The request was refused"));
+    const [pay, mail] = ["pay", "mail"].map((name) =>
+      defineJob({ name, run: (who, ctx) => ctx.step(`Greet ${who}`, fail) }),
+    );
+    const warden = openWarden(database, { jobs: [pay, mail] });
+    const [theirs, other] = [
+      await warden.enqueue(pay, "zebra", { key: "pay-zebra", refs: { account: "1", region: "eu" } }),
+      await warden.enqueue(mail, "globex", { refs: { account: "2", region: "eu" } }),
+    ];
+    const worker = await warden.startWorker();
+    await until(() => warden.alerts.length === 2);
+    await worker.stop();
+    await warden.jobs.restart(theirs.id, { fromStep: "Greet zebra" });
+    await warden.jobs.cancel({ name: "pay", key: "pay-zebra" });
+    await warden.dead.dismiss({ refs: { region: "eu" }, reason: "All of eu" });
+
+    await warden.jobs.erase({ refs: { account: theirs.id, region: "eu" } });
+
+    expect((await dump(store, database)).filter((line) => /zebra/i.test(line))).toEqual([]);
+    expect((await warden.audit()).slice(1)).toMatchObject([
+      { subject: "ref region=eu", reason: "All of eu" },
+      { subject: "name pay, key [erased]" },
+      { subject: "job 1" },
+    ]);
+    const [{ id }] = (await warden.incidents.list()).filter(({ subject }) => subject === "mail");
+    expect(await warden.incidents.get(id)).toMatchObject({
+      jobIds: [other.id],
+      topError: expect.stringContaining("The request was refused"),
+    });
   });
 
   it("is refused without a ref", async () => {

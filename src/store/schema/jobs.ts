@@ -123,7 +123,8 @@ export const jobTables: Sql[] = [
     primary key (job_id, kind, name)
   )`,
 
-  // A step's `onceKey`: reserved by the attempt that runs the step, then kept with its result.
+  // A step's `onceKey`: reserved by the attempt that runs the step, then kept with its result. It outlives its job,
+  // so it has the job's `refs` for an erasure to find it by.
   sql`create table jobwarden.once_keys (
     key ${identifier} primary key,
     job_id bigint not null,
@@ -133,6 +134,7 @@ export const jobTables: Sql[] = [
     at_most_once integer not null,
     done_at bigint,
     orphaned_at bigint,
+    refs text,
     value text,
     secrets text
   )`,

@@ -155,7 +155,10 @@ export class HandWorker {
       clock,
       faults,
       stirred: () => this.#stir(),
-      stepEnded: (step) => stepEnded(slot.id, step),
+      stepEnded: (step) => {
+        stepEnded(slot.id, step);
+        this.#wakeOthers();
+      },
       crashed: () => this.#lose(slot, attempt, policy, startedAt),
     });
     const owner = ownerOfOnDead(slot.name) ?? slot.name;
@@ -215,7 +218,12 @@ export class HandWorker {
   #forget(slot: Slot): void {
     this.#running.delete(slot);
     this.#changes++;
+    this.#wakeOthers();
     this.#look();
+  }
+
+  #wakeOthers(): void {
+    for (const { run } of this.#running.values()) if (!run.died.aborted) run.lookAgain();
   }
 
   #anyAtWork(): boolean {

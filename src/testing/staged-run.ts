@@ -30,6 +30,7 @@ export class StagedRun {
   readonly #death = new AbortController();
   /** The steps under way, each with the step that has called it. */
   readonly #open = new Map<string, string | undefined>();
+  readonly #naps = new Set<() => void>();
   #waits = 0;
 
   constructor(job: string, stage: Stage) {
@@ -51,8 +52,13 @@ export class StagedRun {
   readonly clock: Clock = {
     now: () => this.#stage.clock.now(),
     after: (ms, fire) => this.#stage.clock.after(ms, () => this.died.aborted || fire()),
-    sleep: (ms) => this.#wait(new Promise((resolve) => this.clock.after(ms, resolve))),
+    sleep: (ms) => this.#wait(this.#nap(ms)),
   };
+
+  /** The engine sleeps only between two looks at something, such as a `onceKey` that another job may just have freed. */
+  lookAgain(): void {
+    for (const wake of this.#naps) wake();
+  }
 
   /** From here on no step of it starts or ends, and none of its timers fires. */
   die(): void {
@@ -118,6 +124,18 @@ export class StagedRun {
     this.die();
     this.#stage.crashed();
     return forever();
+  }
+
+  #nap(ms: number): Promise<void> {
+    return new Promise((resolve) => {
+      const wake = () => {
+        cancel();
+        this.#naps.delete(wake);
+        resolve();
+      };
+      const cancel = this.clock.after(ms, wake);
+      this.#naps.add(wake);
+    });
   }
 
   #wait<T>(promise: Promise<T>): Promise<T> {

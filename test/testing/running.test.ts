@@ -166,3 +166,41 @@ test("mistakes in a test are refused with their cause", async () => {
   await warden.close();
   await expect(warden.drain()).rejects.toThrow(/closed/);
 });
+
+test("drain gets through shared caps, keys and a contended onceKey, though no time passes", async () => {
+  let charges = 0;
+  const keyed = defineJob({ name: "keyed", perKey: { key: (n: number) => n % 3 }, run: () => sleep(1) });
+  const urgent = defineJob({ name: "urgent", priority: 5, run: (_: number) => sleep(1) });
+  const other = defineJob({ name: "other", queue: "other", run: (_: number) => sleep(1) });
+  const warden = await kit(
+    { jobs: [keyed, urgent, other], globalConcurrency: 2, queues: { default: { concurrency: 1 } } },
+    { hangsAfter: "1m" },
+  );
+  for (const job of [keyed, urgent, other]) await warden.enqueueMany(job, [1, 2, 3, 4, 5, 6]);
+  await warden.drain();
+  expect(await warden.jobs.list({ state: "succeeded" })).toHaveLength(18);
+
+  const charge = defineJob({
+    name: "charge",
+    run: (_, ctx) => ctx.step("Charge", () => sleep(5).then(() => ++charges), { onceKey: "order 7" }),
+  });
+  const payments = await kit({ jobs: [charge] }, { hangsAfter: "1m" });
+  await payments.enqueueMany(charge, [1, 2]);
+  await payments.drain();
+  expect((await payments.jobs.list()).map(({ result }) => result)).toEqual([1, 1]);
+});
+
+test("a retry goes on from the checkpoint that a failed attempt has left", async () => {
+  const job = defineJob({
+    name: "import",
+    run(_, ctx) {
+      if (ctx.checkpoint) return ctx.checkpoint;
+      ctx.progress({ checkpoint: 500 });
+      throw new Error("halfway");
+    },
+  });
+  const warden = await kit({ jobs: [job] });
+  const { id } = await warden.run(job);
+  await warden.advance("5s");
+  expect(await warden.getJob(id)).toMatchObject({ state: "succeeded", result: 500 });
+});

@@ -3,7 +3,6 @@ import { readAfter, toId } from "../core/ids.js";
 import { type JobView, jobStates } from "../core/job-view.js";
 import { optional, readChoice, readName, readOptions, readText } from "../core/options.js";
 import { isoTime } from "../core/phrases.js";
-import { checkedLately } from "../core/watchdog-silence.js";
 import { listAuditEntries } from "../store/audit.js";
 import { findJobs } from "../store/job-search.js";
 import { readJobViews } from "../store/job-views.js";
@@ -17,7 +16,7 @@ import { restartJob } from "./restart.js";
 import { readLimit, readRefsFilter } from "./selection.js";
 import { readAttention, readStatus } from "./status.js";
 import { limit, listLimits, pause, resetLimit, resume } from "./switches.js";
-import { readWatch } from "./watch.js";
+import { isWatched } from "./watch.js";
 import { explain } from "./why.js";
 
 /** Every call is async throughout, so a wrong option rejects and never throws. */
@@ -51,7 +50,7 @@ export function createAdmin(context: { db: Database; settings: Settings }): Admi
     audit: (options) => listAudit(db, options),
     status: () => db.read(() => readStatus(db, settings)),
     attention: () => db.read(() => readAttention(db, settings)),
-    isWatched: async () => checkedLately(await db.read(() => readWatch(settings))),
+    isWatched: () => db.read(() => isWatched(settings)),
     async why(given) {
       const target = toId(given) ?? readText(given, "why: the target", 1000);
       return await db.read(() => explain(target, settings));

@@ -61,7 +61,7 @@ export interface Admin {
   status(): Promise<Status>;
   /** The status, for a page that shows each open incident by itself. */
   attention(): Promise<Attention>;
-  /** Whether a watchdog has made a check lately. It is cheap enough for a health probe. */
+  /** Whether a watchdog has made a check lately, and the alert rules can be checked. It is cheap enough for a health probe. */
   isWatched(): Promise<boolean>;
   /** Why something is not done, and what to do next. `target` is a job's id, a name, or a ref as `KEY=VALUE`. */
   why(target: string): Promise<Explanation>;

@@ -6,7 +6,7 @@ import { isLimited, knownScopes, limitStatus } from "../core/limit-status.js";
 import { isoTime, isoTimeOrNull } from "../core/phrases.js";
 import type { Status, WorkerStatus } from "../core/status-view.js";
 import { uncoveredProblems } from "../core/uncovered-problems.js";
-import { checkedLately, watchdogProblems } from "../core/watchdog-silence.js";
+import { ALERT_CHECK_FAILS, checkedLately, watchdogProblems } from "../core/watchdog-silence.js";
 import { listIncidents } from "../store/incidents.js";
 import { countUnfinished, readNameHistories } from "../store/job-counts.js";
 import { finishedNames } from "../store/job-search.js";
@@ -22,7 +22,7 @@ import type { Attention } from "./api.js";
 import { readMonitorViews } from "./monitors.js";
 import { readRules } from "./rules.js";
 import { readSchedulesStatus } from "./schedule-views.js";
-import { readWatch } from "./watch.js";
+import { alertCheckFails, readWatch } from "./watch.js";
 
 const MAX_OPEN_INCIDENTS = 1000;
 
@@ -44,8 +44,10 @@ export function* readAttention(db: Database, settings: Settings): Work<Attention
   const expectsWatchdog =
     (monitors.length > 0 || schedules.total > schedules.paused) && !workers.some((worker) => worker.live);
   const watch = yield* readWatch(settings);
+  const ofAlerts = (yield* alertCheckFails(settings)) ? [ALERT_CHECK_FAILS] : [];
   const withTheRest = (ofJobs: string[]) => [
     ...watchdogProblems(watch, expectsWatchdog),
+    ...ofAlerts,
     ...ofJobs,
     ...overdue,
     ...monitorProblems(monitors, openIncidents),

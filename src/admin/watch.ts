@@ -1,8 +1,9 @@
 import type { Settings } from "../client/config.js";
-import { silentAfterMs, type Watch } from "../core/watchdog-silence.js";
+import { brokenRuleLapseMs, checkedLately, silentAfterMs, type Watch } from "../core/watchdog-silence.js";
+import { anyRuleBroken } from "../store/broken-rules.js";
 import { readDefinitions } from "../store/definitions.js";
 import { lastTurnAt } from "../store/turns.js";
-import { databaseTime, type Work } from "../store/work.js";
+import { databaseTime, holds, type Work } from "../store/work.js";
 
 /** Goes by the published pace, since a process that was given only a database knows no `checkEvery`. */
 export function* readWatch(settings: Settings): Work<Watch> {
@@ -12,4 +13,12 @@ export function* readWatch(settings: Settings): Work<Watch> {
     lastCheckAt: yield* lastTurnAt("watchdog"),
     silentAfterMs: published?.silentAfterMs ?? silentAfterMs(settings),
   };
+}
+
+export function alertCheckFails({ checkEveryMs }: Settings): Work<boolean> {
+  return holds(anyRuleBroken(brokenRuleLapseMs(checkEveryMs)));
+}
+
+export function* isWatched(settings: Settings): Work<boolean> {
+  return checkedLately(yield* readWatch(settings)) && !(yield* alertCheckFails(settings));
 }

@@ -1,7 +1,9 @@
 import { type AlertConfig, alertSettings, STANDARD_ERROR } from "../core/alert-settings.js";
 import { OVERDUE_MS } from "../core/delivery.js";
-import { JobwardenError } from "../core/errors.js";
+import { JobwardenError, messageOf } from "../core/errors.js";
 import type { Logger } from "../core/logger.js";
+import { scrub } from "../core/redact.js";
+import { brokenRuleRetryMs } from "../core/watchdog-silence.js";
 import { type AlertWatch, type AlertWork, alertWorkColumns, findAlertWork, toAlertWork } from "../store/alert-work.js";
 import { isCodeFault, noteBrokenRule } from "../store/broken-rules.js";
 import type { Definition } from "../store/definitions.js";
@@ -50,7 +52,7 @@ export function startAlerting(options: AlertingOptions): Passenger & { stop(): P
   // By then a process with the channel has had many chances to take the message.
   const strandedMs = Math.min(OVERDUE_MS, Math.max(2_000, 12 * checkEveryMs));
   const alarm = new OutageAlarm({ settings: local, channels, logger, afterMs: workerTimeoutMs });
-  const quarantine = new Quarantine(logger, Math.min(60_000, 12 * checkEveryMs));
+  const quarantine = new Quarantine(logger, brokenRuleRetryMs(checkEveryMs));
   let followingUp = false;
   // This process may bring a channel that an open incident has not reached.
   let review = true;
@@ -89,6 +91,9 @@ export function startAlerting(options: AlertingOptions): Passenger & { stop(): P
     } catch (error) {
       // The stores raise only these. Any other is a fault in a rule, and says nothing about the database.
       if (error instanceof JobwardenError) alarm.failed(error, startedAt);
+      // The database works and so does the watchdog, so only this note tells the health probe and the status.
+      if (isCodeFault(error))
+        await db.write(noteBrokenRule).catch((fault) => logger.debug({}, scrub(messageOf(fault))));
       throw error;
     }
   }

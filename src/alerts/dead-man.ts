@@ -1,5 +1,6 @@
 import type { Settings } from "../client/config.js";
 import { formatDuration } from "../core/duration.js";
+import { brokenRuleLapseMs } from "../core/watchdog-silence.js";
 import { anyRuleBroken } from "../store/broken-rules.js";
 import type { Database } from "../store/store.js";
 import { takeTurn } from "../store/turns.js";
@@ -65,8 +66,7 @@ export class DeadManSwitch {
 
   /** Resolves to what went wrong or null, and to undefined if it is another process's turn. */
   async #ping(turnEveryMs: number, signal: AbortSignal): Promise<string | null | undefined> {
-    // A broken rule is tried, and noted again, about once in each gap.
-    const brokenMs = Math.ceil(2.7 * this.#gapMs);
+    const brokenMs = brokenRuleLapseMs(this.settings.checkEveryMs);
     const turn = await this.db.write(
       function* () {
         const found = yield* whichHold({ withheld: anyAlertUnheard(UNHEARD_MS), broken: anyRuleBroken(brokenMs) });

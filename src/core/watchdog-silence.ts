@@ -11,6 +11,19 @@ export function silentAfterMs(settings: { checkEveryMs: number; workerTimeoutMs:
   return 3 * settings.checkEveryMs + settings.workerTimeoutMs;
 }
 
+/** A broken alert rule is tried, and noted again, after this long. */
+export function brokenRuleRetryMs(checkEveryMs: number): number {
+  return Math.min(60_000, 12 * checkEveryMs);
+}
+
+/** How long such a note counts. */
+export function brokenRuleLapseMs(checkEveryMs: number): number {
+  return Math.ceil(2.7 * brokenRuleRetryMs(checkEveryMs));
+}
+
+export const ALERT_CHECK_FAILS =
+  'The check of the alert rules fails, so failures may go unannounced. Look for "Could not check" in the logs of the workers and watchdogs.';
+
 export function checkedLately({ now, lastCheckAt, silentAfterMs }: Watch): boolean {
   return lastCheckAt !== null && now - lastCheckAt <= silentAfterMs;
 }

@@ -49,6 +49,8 @@ export interface ThresholdOptions {
     after?: Duration;
     /** How long one session may wait for a lock. Default 1 min. */
     lockWait?: Duration;
+    /** How long a transaction or replica may keep PostgreSQL from removing rows. Default 6 h. */
+    oldSnapshot?: Duration;
     /** Fewer attempts that the database fails in 5 min are no pressure. Default 20. */
     minFailures?: number;
   };
@@ -114,6 +116,7 @@ export const thresholds: { [Rule in MeasuredRule]: { [Name in keyof Thresholds[R
     connections: between(0.9, 0, 1),
     after: time(2 * MINUTE),
     lockWait: time(MINUTE),
+    oldSnapshot: time(6 * 60 * MINUTE),
     minFailures: count(20),
   },
 };

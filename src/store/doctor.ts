@@ -1,4 +1,5 @@
-import type { OldDeadLetters, OldestSnapshot, PostgresServer } from "../core/doctor/facts.js";
+import type { OldDeadLetters, PostgresServer } from "../core/doctor/facts.js";
+import type { OldestSnapshot } from "../core/old-snapshot.js";
 import { readDatabaseLoad } from "./database-load.js";
 import { finishedNames } from "./prune.js";
 import { join, sql } from "./sql.js";
@@ -32,7 +33,7 @@ export function* readPostgresServer(): Work<PostgresServer> {
  * The age is in transactions, since a role without privileges sees that of other roles, but not their times.
  * A transaction that has written, in any database, makes every later snapshot as old as itself. So it wins a tie.
  */
-function readOldestSnapshot(): Work<OldestSnapshot | undefined> {
+export function readOldestSnapshot(): Work<OldestSnapshot | undefined> {
   return first(sql`
     select kind, id, application, age from (
       select 'process' as kind, pid::text as id, nullif(application_name, '') as application,

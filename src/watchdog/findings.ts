@@ -12,6 +12,7 @@ import type { Memory } from "../core/stats/memory.js";
 import type { TypeSample } from "../core/stats/samples.js";
 import { noteBrokenRule } from "../store/broken-rules.js";
 import { countLiveRunners, readDefinitions, readJobPolicies } from "../store/definitions.js";
+import { readOldestSnapshot } from "../store/doctor.js";
 import { readStreak, replaceFindings } from "../store/findings.js";
 import { readLimitRules } from "../store/limits.js";
 import { readBuckets } from "../store/stats-buckets.js";
@@ -32,7 +33,9 @@ export function* reviewRound(round: Round, memory: Memory, own: Settings): Work<
   const settings = (yield* readDefinitions<AlertSettings>("settings")).get("alerts")?.rules ?? own.alerts.rules;
   const idle = !anyWaits(round.samples) && round.now - memory.activeAt > HOUR;
   const gathered = idle ? { types: [], limits: noLimits, queueMinutes: [] } : yield* gather(round, memory, settings);
-  const facts = { ...round, ...gathered, settings, workerTimeoutMs: own.workerTimeoutMs };
+  // Only PostgreSQL has a limit on connections, and snapshots to look for.
+  const oldestSnapshot = !idle && round.database.maxConnections > 0 ? yield* readOldestSnapshot() : undefined;
+  const facts = { ...round, ...gathered, oldestSnapshot, settings, workerTimeoutMs: own.workerTimeoutMs };
   const { trails, findings, skipped, broken } = judge(facts, memory.trails);
   memory.trails = trails;
   if (broken.length > 0) yield* noteBrokenRule();

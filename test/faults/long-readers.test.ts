@@ -2,9 +2,13 @@ import { statSync } from "node:fs";
 import pg from "pg";
 import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
 import { startPostgres } from "../../scripts/postgres.js";
+import { resolveRules } from "../../src/core/rule-options.js";
+import { databasePressure } from "../../src/core/rules/database-pressure.js";
+import { followTrails, noTrails } from "../../src/core/rules/trails.js";
 import { defineJob } from "../../src/index.js";
 import { openWarden } from "../engine/wardens.js";
 import { times } from "../limits/gauge.js";
+import { openWatched, rounds } from "../rules/scene.js";
 import { describePostgres, describeSqlite } from "../support/databases.js";
 import { until } from "../support/wait.js";
 
@@ -48,6 +52,39 @@ describePostgres("a transaction that is held open", () => {
     for (const client of [holder, bystander]) await client.query("commit");
     await until(async () => (await findingOf(warden, "old-snapshot")) === undefined);
   });
+
+  it("stops no job, and raises database-pressure once it lasts, unless it is a backup", async () => {
+    const [bystander, holder] = [await connect("postgres", "bystander"), await connect("postgres", "pg_dump")];
+    const warden = openWatched(server, { jobs: [job], rules: { "database-pressure": { oldSnapshot: 0 } } });
+    await warden.startWorker();
+    // The rule looks for snapshots while the statistics show jobs, and an open transaction delays those.
+    await warden.reached((await warden.enqueue(job)).id, "succeeded");
+    await until(async () => (await bystander.query("select from jobwarden.stats where kind = 'job'")).rowCount);
+    await holder.query("begin isolation level repeatable read; select 1");
+    await bystander.query("do $$ begin for i in 1..20000 loop perform pg_current_xact_id(); commit; end loop; end $$");
+    await warden.reached((await warden.enqueue(job)).id, "succeeded");
+    await rounds({ query: async (text) => (await bystander.query(text)).rows }, 2);
+    expect(await warden.incidentRules()).toEqual([]);
+
+    await holder.query("set application_name = report");
+    expect(await warden.opened("database-pressure")).toMatchObject({
+      summary: expect.stringContaining(`process ${holder.processID} (report) has held a snapshot`),
+      firstAction: expect.stringContaining(`pg_terminate_backend(${holder.processID})`),
+    });
+    await holder.query("commit");
+    await warden.resolved("database-pressure");
+  });
+});
+
+it("a snapshot that has not lasted raises no alert, and is named in one that has another cause", () => {
+  const reasonsWith = (lockWaiters) => {
+    const database = { lockWaiters, longestLockWaitMs: 60_000, connections: 1, maxConnections: 97 };
+    const oldestSnapshot = { kind: "slot", id: "standby", application: null, age: 20_000 };
+    const facts = { now: 0, settings: resolveRules(undefined), types: [], database, oldestSnapshot };
+    return databasePressure(facts, followTrails(noTrails, facts)).map(({ reason }) => reason);
+  };
+  expect(reasonsWith(0)).toEqual([]);
+  expect(reasonsWith(1)).toEqual([expect.stringContaining('the replication slot "standby" has held a snapshot')]);
 });
 
 describeSqlite("a reader that stays in its transaction", (store) => {

@@ -1,5 +1,6 @@
 import { formatDuration } from "../duration.js";
 import { formatMemory, MEGABYTE } from "../memory.js";
+import { describeSnapshot, isOld } from "../old-snapshot.js";
 import { command, counted, sentence } from "../phrases.js";
 import type { DoctorFinding, Facts } from "./facts.js";
 
@@ -8,9 +9,6 @@ export const OLD_DEAD_LETTER_MS = 30 * 86_400_000;
 const OLDEST_POSTGRES = 14;
 /** Four times the size that the log is cut back to. */
 const LARGE_WAL_BYTES = 256 * MEGABYTE;
-
-/** In transactions. Each can leave a batch of rows that workers have to step over. */
-const OLD_SNAPSHOT_AGE = 20_000;
 
 function finder(check: DoctorFinding["check"]) {
   return (severity: DoctorFinding["severity"], problem: string, fix: string): DoctorFinding[] => [
@@ -56,21 +54,11 @@ export function checkSchema({ schema, server }: Facts): DoctorFinding[] {
 }
 
 export function checkOldSnapshot({ server }: Facts): DoctorFinding[] {
-  if (!server?.oldestSnapshot || server.oldestSnapshot.age < OLD_SNAPSHOT_AGE) return [];
-  const { kind, id, application, age } = server.oldestSnapshot;
-  const [holder, fix] = {
-    process: [
-      `The database process ${id}${application ? ` (${application})` : ""}`,
-      `Let its transaction end, or end it with "select pg_terminate_backend(${id})". If it serves a replica, end the long query there.`,
-    ],
-    slot: [
-      `The replication slot "${id}"`,
-      "End the long query on its replica, or drop the slot if the replica is gone.",
-    ],
-    prepared: [`The prepared transaction "${id}"`, "Commit it or roll it back."],
-  }[kind] as [string, string];
+  const snapshot = server?.oldestSnapshot;
+  if (!isOld(snapshot)) return [];
+  const { fact, fix } = describeSnapshot(snapshot);
   const problem =
-    `${holder} has held a snapshot for ${counted(age, "transaction")}. ` +
+    `The ${fact}. ` +
     "Until it ends, the rows of finished jobs cannot be removed, so the tables grow and workers slow down.";
   return finder("old-snapshot")("warning", problem, fix);
 }

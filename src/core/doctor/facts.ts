@@ -1,4 +1,5 @@
 import type { Limit } from "../limits.js";
+import type { OldestSnapshot } from "../old-snapshot.js";
 import type { Deployment, Setup } from "../setup/setup.js";
 
 export type DoctorCheck =
@@ -51,16 +52,6 @@ export interface PostgresServer {
   /** Open now, and not jobwarden's. */
   otherConnections: number;
   oldestSnapshot: OldestSnapshot | null;
-}
-
-/** What keeps PostgreSQL from removing the rows of finished jobs for longest. */
-export interface OldestSnapshot {
-  kind: "process" | "slot" | "prepared";
-  /** The process id, or the name of the replication slot or prepared transaction. */
-  id: string;
-  application: string | null;
-  /** How many transactions have begun since. */
-  age: number;
 }
 
 export interface OldDeadLetters {

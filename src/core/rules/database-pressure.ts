@@ -1,5 +1,6 @@
 import { formatMoment } from "../alert-message.js";
 import { formatDuration } from "../duration.js";
+import { describeSnapshot, isOld } from "../old-snapshot.js";
 import { command, counted, share } from "../phrases.js";
 import { MINUTE } from "../stats/buckets.js";
 import { attemptsOf, type Facts, minutesSince, sumOf, type TypeFacts } from "./facts.js";
@@ -11,6 +12,7 @@ const WINDOW_MS = 5 * MINUTE;
 const STRAINED_SHARE = 0.1;
 
 export const FAILING_JOBS = "jobs failing on the database";
+const OLD_SNAPSHOT = "an old snapshot";
 
 interface Symptom {
   label: string;
@@ -25,16 +27,26 @@ const relieve = `To take the jobs' load off it for now: ${command("pause", "--al
 export function databasePressure(facts: Facts, trails: Trails): Finding[] {
   if (!facts.settings["database-pressure"].enabled) return [];
   const strained = strainedTypes(facts);
-  const symptoms = [lockWait(facts), crowding(facts, trails), failing(strained, facts)].filter((each) => each !== null);
+  const symptoms = [
+    lockWait(facts),
+    crowding(facts, trails),
+    failing(strained, facts),
+    lastingSnapshot(facts, trails),
+  ].filter((each) => each !== null);
   const [first] = symptoms;
   if (!first) return [];
+  const reasons = symptoms.map(({ reason }) => reason);
+  // One that is no symptom yet may still be the cause of the others.
+  if (isOld(facts.oldestSnapshot) && !symptoms.some(({ label }) => label === OLD_SNAPSHOT)) {
+    reasons.push(`the ${describeSnapshot(facts.oldestSnapshot).fact}`);
+  }
   const active = facts.types.filter(({ due, running }) => due + running > 0);
   return [
     {
       rule: "database-pressure",
       subject: "database",
       reason:
-        `The database is under pressure: ${symptoms.map(({ reason }) => reason).join("; ")}. ` +
+        `The database is under pressure: ${reasons.join("; ")}. ` +
         "Everything that uses it, the application too, may be slow or fail.",
       severity: "error",
       since: Math.min(...symptoms.map(({ since }) => since)),
@@ -69,6 +81,19 @@ function crowding({ database, settings, now }: Facts, { crowdedSince }: Trails):
     reason: `${share(database.connections, database.maxConnections)} connections are in use, since ${formatMoment(crowdedSince, now)}`,
     since: crowdedSince,
     advice: `Start no more servers or workers. ${relieve} Then see what uses the connections with ${command("doctor")}.`,
+  };
+}
+
+/** A backup holds one for as long as it takes, and ends by itself. */
+function lastingSnapshot({ oldestSnapshot, settings, now }: Facts, { snapshotSince }: Trails): Symptom | null {
+  if (!oldestSnapshot || oldestSnapshot.application === "pg_dump") return null;
+  if (snapshotSince === null || now - snapshotSince < settings["database-pressure"].oldSnapshot) return null;
+  const { fact, fix } = describeSnapshot(oldestSnapshot);
+  return {
+    label: OLD_SNAPSHOT,
+    reason: `the ${fact}, so old rows cannot be removed and the tables grow`,
+    since: snapshotSince,
+    advice: fix,
   };
 }
 

@@ -1,5 +1,6 @@
 import { backlogAge, type JobType, limitFrom } from "../limit-holds.js";
 import type { LimitRules } from "../limits.js";
+import type { OldestSnapshot } from "../old-snapshot.js";
 import type { RulesSettings } from "../rule-options.js";
 import { type Bucket, type JobBucket, MINUTE, startOf } from "../stats/buckets.js";
 import type { DatabaseSample, TypeSample } from "../stats/samples.js";
@@ -42,6 +43,8 @@ export interface Facts {
   /** The last hour, oldest first. */
   queueMinutes: readonly Bucket<"queue">[];
   database: DatabaseSample;
+  /** Left out on SQLite, and while no jobs run. */
+  oldestSnapshot?: OldestSnapshot | undefined;
   /** False while the roll-up is behind, and `minutes` lack the latest jobs. */
   current: boolean;
 }

@@ -1,3 +1,4 @@
+import { isOld } from "../old-snapshot.js";
 import { ruleValuesFor } from "../rule-options.js";
 import { HOUR, MINUTE, startOf } from "../stats/buckets.js";
 import { attemptsOf, type Facts, sumOf, type TypeFacts, unexplainedWaitOf, waitOf } from "./facts.js";
@@ -18,9 +19,11 @@ export interface Trails {
   types: Trail[];
   /** The database has been short of connections since then. */
   crowdedSince: number | null;
+  /** Some old snapshot has been held since then. */
+  snapshotSince: number | null;
 }
 
-export const noTrails: Trails = { types: [], crowdedSince: null };
+export const noTrails: Trails = { types: [], crowdedSince: null, snapshotSince: null };
 
 export function trailOf({ types }: Trails, name: string): Trail | undefined {
   return types.find((trail) => trail.name === name);
@@ -39,7 +42,11 @@ export function followTrails(before: Trails, facts: Facts): Trails {
     return [{ name: type.name, unservedSince: since(type.runners === 0, trail?.unservedSince), waitingSince, pace }];
   });
   const limit = settings["database-pressure"].connections * database.maxConnections;
-  return { types, crowdedSince: since(limit > 0 && database.connections >= limit, before.crowdedSince) };
+  return {
+    types,
+    crowdedSince: since(limit > 0 && database.connections >= limit, before.crowdedSince),
+    snapshotSince: since(isOld(facts.oldestSnapshot), before.snapshotSince),
+  };
 }
 
 function earlierPace(type: TypeFacts, { now, settings }: Facts): number {

@@ -106,6 +106,7 @@ const ruleDurations: Record<{ [Rule in MeasuredRule]: DurationsIn<ThresholdOptio
   maxSnooze: true,
   minIncrease: true,
   lockWait: true,
+  oldSnapshot: true,
 };
 
 function writeRules(settings: JsonObject): JsonObject {

@@ -7,11 +7,30 @@ import { z } from "zod";
 import { projectDir } from "./dependencies.js";
 import { runSetUp } from "./programs.js";
 
+const readJson = (file) => JSON.parse(readFileSync(join(projectDir, file), "utf8"));
+
+/** What the package lets users import, each with its module's path under src/. A new one is reported by itself. */
+const entries = Object.entries(readJson("package.json").exports)
+  .filter(([path]) => path !== "./package.json")
+  .map(([path, forms]) => ({
+    name: `jobwarden${path.slice(1)}`,
+    namespace: path.slice(2),
+    stem: forms.import.default.replace(/^\.\/dist\/|\.js$/g, ""),
+  }));
+
 /** The text of each file in api/. A line holds one fact and no wording, so that only a change of the API shows. */
 export async function writeReports(buildDir) {
-  const { program, table } = await loadSource(buildDir, { program: "cli/program.ts", table: "http/api/table.ts" });
+  const { program, table, ...modules } = await loadSource(buildDir, {
+    program: "cli/program.ts",
+    table: "http/api/table.ts",
+    ...Object.fromEntries(entries.map(({ stem }, index) => [`entry${index}`, `${stem}.ts`])),
+  });
   const reports = {
     "types.txt": typeLines(buildDir),
+    // The types read the same when a class or function is exported as a type only.
+    "values.txt": entries
+      .flatMap(({ name }, index) => Object.keys(modules[`entry${index}`]).map((value) => `${name}  ${value}`))
+      .sort(),
     // No command runs, so none needs a shell.
     "commands.txt": commandLines(program.buildProgram({}), "jobwarden").sort(),
     "routes.txt": table.table.flatMap(routeLines).sort(),
@@ -34,14 +53,16 @@ async function loadSource(buildDir, files) {
 function typeLines(buildDir) {
   const emit = ["--emitDeclarationOnly", "--noCheck", "--removeComments", "--outDir", join(buildDir, "types")];
   runSetUp(process.execPath, ["node_modules/typescript/bin/tsc", ...emit], { cwd: projectDir });
-  // One entry for both, since jobwarden/http reaches nearly every type of jobwarden and would report it again.
+  // One entry for all, since the others reach nearly every type of jobwarden and would report it again.
   const entry = join(buildDir, "entry.d.ts");
-  writeFileSync(
-    entry,
-    'export * from "./types/index.js"; import * as http from "./types/http/index.js"; export { http };',
+  const exports = entries.map(({ namespace, stem }) =>
+    namespace
+      ? `import * as ${namespace} from "./types/${stem}.js"; export { ${namespace} };`
+      : `export * from "./types/${stem}.js";`,
   );
+  writeFileSync(entry, exports.join("\n"));
 
-  const { compilerOptions } = JSON.parse(readFileSync(join(projectDir, "tsconfig.json"), "utf8"));
+  const { compilerOptions } = readJson("tsconfig.json");
   const config = ExtractorConfig.prepare({
     packageJsonFullPath: join(projectDir, "package.json"),
     configObject: {
@@ -70,7 +91,7 @@ function typeLines(buildDir) {
   const code = readFileSync(join(buildDir, "types.api.md"), "utf8").split(/^```.*$/m)[1];
   const lines = code.split("\n").filter((line) => !line.trimStart().startsWith("//"));
   return [
-    '// What "jobwarden" exports, and as the namespace `http` what "jobwarden/http" does.',
+    '// What "jobwarden" exports. A namespace such as `http` is what "jobwarden/http" does.',
     "",
     lines.join("\n").trim(),
   ];

@@ -54,10 +54,12 @@ async function finishSample(database, before, config = {}) {
 const schemaQueries = {
   sqlite: "select name, sql from sqlite_master where name like 'jobwarden%' order by name",
   postgres: `
-    select table_name || '.' || column_name || ' ' || udt_name || ' ' || is_nullable as part
+    select table_name || '.' || column_name || ' ' || udt_name || ' ' || is_nullable
+      || ' ' || coalesce(column_default, '') || ' ' || coalesce(collation_name, '') as part
     from information_schema.columns where table_schema = 'jobwarden'
     union all select indexdef from pg_indexes where schemaname = 'jobwarden'
-    union all select proname || prosrc from pg_proc where pronamespace = 'jobwarden'::regnamespace order by 1`,
+    union all select viewname || definition from pg_views where schemaname = 'jobwarden'
+    union all select pg_get_functiondef(oid) from pg_proc where pronamespace = 'jobwarden'::regnamespace order by 1`,
 };
 
 describeStores("stored data", (store) => {

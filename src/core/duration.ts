@@ -24,7 +24,7 @@ const UNITS: readonly (readonly [RegExp, number])[] = [
 
 const PART = /(\d+(?:[.,]\d+)*|\.\d+)\s*([a-z]*)(?:,?\s+and\s+(?=\d)|,?\s+(?=\d))?/giy;
 const MAX_TEXT_CHARS = 100;
-const EXAMPLES = 'Write it like "500ms", "90s", "1h30m" or "7d", or give a number of milliseconds.';
+const EXAMPLES = 'Write it like "500ms", "90s", "1h30m" or "7d".';
 
 type Refuse = (causeAndWayOut: string) => never;
 

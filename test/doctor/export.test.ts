@@ -124,6 +124,14 @@ describeStores("export", (store) => {
     });
   });
 
+  test("check sees no difference in how an accent is saved", async () => {
+    const warden = openWarden(await store.create(), { jobs: [defineJob({ name: "note", owner: "Zoë", run() {} })] });
+    const saved = JSON.stringify(await warden.setup.export()).normalize("NFD");
+
+    expect(saved).toContain("Zoe\u0308");
+    expect(await warden.setup.check(JSON.parse(saved))).toEqual({ same: true, differences: [] });
+  });
+
   test("apply restores what was set at run time into an empty database, audited, and only once", async () => {
     const exported = await (await steered()).setup.export();
     const warden = openWarden(await store.create(), { jobs: jobs() });

@@ -25,6 +25,8 @@ export function differences(before: JsonObject, after: JsonObject, above: string
     const [old, now, path] = [olds.get(key), news.get(key), [...above, key]];
     if (isObject(old) && isObject(now)) return differences(old, now, path);
     if (isDeepStrictEqual(old, now)) return [];
+    // An accent can be saved as a character of its own, and nobody could see that difference.
+    if (typeof old === "string" && typeof now === "string" && old.normalize() === now.normalize()) return [];
     return [{ path, ...(old !== undefined && { before: old }), ...(now !== undefined && { after: now }) }];
   });
 }

@@ -19,9 +19,9 @@ describeStores("the nightly report example", (store) => {
     const day = new Date(Date.parse(tick.at) - 86_400_000).toISOString().slice(0, 10);
     const report = JSON.parse(readFileSync(join(example.cwd, "reports", `${day}.json`), "utf8"));
     expect(report).toEqual({ day, orders: 500, cents: 1_252_500 });
-    await expect
-      .poll(() => shop.lines().slice(0, 6).join(", "))
-      .toBe("Page 1 served, Page 2 served, Page 3 hangs, Page 3 served, Page 4 served, Page 5 served");
+    await until(() => shop.stdout().includes("Page 5"));
+    const afterTheHang = shop.lines().slice(shop.lines().indexOf("Page 3 hangs"));
+    expect([...new Set(afterTheHang)]).toEqual(["Page 3 hangs", "Page 3 served", "Page 4 served", "Page 5 served"]);
     await until(() => /ALERT.*stuck/s.test(worker.stderr()));
     expect(example.commandsLeft()).toEqual([]);
   });

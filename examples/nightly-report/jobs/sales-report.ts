@@ -13,7 +13,7 @@ export const salesReport = defineJob({
   // Seconds, for the example's sake. The default allows five minutes without progress.
   timeouts: { progress: "2s" },
   onStuck: "retry",
-  retry: { backoff: ["500ms", "1m", "5m"] },
+  retry: { backoff: ["500ms", "2s", "1m", "5m"] },
   feature: "Sales report",
   owner: "Finance",
   async run(_input, ctx) {

@@ -8,17 +8,15 @@ import { openWarden, outcomesOf } from "./wardens.js";
 const theirs: typeof ours = await import(libraryUrl);
 
 test("instanceof gives the same answer for every error class, whichever copy made the error", () => {
-  const names = Object.keys(ours).filter((name) => name.endsWith("Error"));
+  const classesOf = (copy: typeof ours) => Object.entries(copy).filter(([name]) => name.endsWith("Error"));
+  const recognisedAs = (error: object) =>
+    classesOf(ours).flatMap(([name, each]) => (error instanceof each ? name : []));
   const answers = (maker: typeof ours) =>
-    names.map((made) => names.filter((asked) => Object.create(maker[made].prototype) instanceof ours[asked]));
+    Object.fromEntries(classesOf(maker).map(([name, each]) => [name, recognisedAs(Object.create(each.prototype))]));
 
   expect(theirs.UsageError).not.toBe(ours.UsageError);
   expect(answers(theirs)).toEqual(answers(ours));
-  expect(answers(theirs)[names.indexOf("InvalidInputError")]?.sort()).toEqual([
-    "InvalidInputError",
-    "JobwardenError",
-    "UsageError",
-  ]);
+  expect(answers(theirs).InvalidInputError.sort()).toEqual(["InvalidInputError", "JobwardenError", "UsageError"]);
 });
 
 test("a subclass recognises only its own instances, and nothing else passes for an error", () => {

@@ -1,30 +1,56 @@
-import { execFile } from "node:child_process";
-import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, symlinkSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
-import { promisify } from "node:util";
-import { packageDir } from "../support/processes.js";
+import { pathToFileURL } from "node:url";
+import type { TestProject } from "vitest/node";
+import { builtSqlite, repository, run } from "./run.js";
 
-const builtSqlite = fileURLToPath(new URL("../../node_modules/better-sqlite3", import.meta.url));
-
-/** Packs the built package and installs the file into `folder`/app, as a user would. Gives that folder. */
-export async function installPacked(folder: string): Promise<string> {
-  const [staged, app] = [join(folder, "package"), join(folder, "app")];
-  cpSync(join(packageDir, "dist"), join(staged, "dist"), { recursive: true });
-  // npm 10 runs `prepare` when it packs, even with --ignore-scripts, and the package is built already.
-  const { scripts: _, ...manifest } = JSON.parse(readFileSync(join(packageDir, "package.json"), "utf8"));
-  writeFileSync(join(staged, "package.json"), JSON.stringify(manifest));
-  const [{ filename }] = JSON.parse(await npm(staged, "pack", "--json"));
-
-  mkdirSync(app);
-  writeFileSync(join(app, "package.json"), "{}");
-  const quickly = ["--omit=optional", "--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund"];
-  await npm(app, "install", join(staged, filename), ...quickly);
-  // The SQLite driver compiles for minutes where no binary can be had, so the repository's own stands in.
-  symlinkSync(builtSqlite, join(app, "node_modules/better-sqlite3"));
-  return app;
+declare module "vitest" {
+  interface ProvidedContext {
+    packedFile: string;
+    gitUrl: string;
+    app: string;
+  }
 }
 
-async function npm(cwd: string, ...args: string[]): Promise<string> {
-  return (await promisify(execFile)("npm", [...args, "--prefix", cwd], { cwd })).stdout;
+/** Publishes the working tree as a packed file and as a git repository, and installs the file as a user would. */
+export default async function setUp(project: TestProject) {
+  const folder = realpathSync(mkdtempSync(join(tmpdir(), "jobwarden-packed-")));
+  // On Ctrl-C vitest exits without running a teardown.
+  process.once("exit", () => rmSync(folder, { recursive: true, force: true, maxRetries: 3 }));
+  const [clone, app] = [join(folder, "clone"), join(folder, "app")];
+
+  const [packedFile] = await Promise.all([commitCopy(clone).then(() => pack(clone)), installTools(app)]);
+  await run("npm", ["install", packedFile, "zod"], app);
+  symlinkSync(builtSqlite, join(app, "node_modules/better-sqlite3"));
+
+  project.provide("packedFile", packedFile);
+  project.provide("gitUrl", `git+${pathToFileURL(clone)}`);
+  project.provide("app", app);
+}
+
+async function commitCopy(clone: string): Promise<void> {
+  const files = await run("git", ["ls-files", "-z", "--cached", "--others", "--exclude-standard"], repository);
+  for (const file of files.split("\0")) {
+    if (file && existsSync(join(repository, file))) cpSync(join(repository, file), join(clone, file));
+  }
+  const settings = ["user.name=Test", "user.email=test@localhost", "commit.gpgsign=false"].flatMap((each) => [
+    "-c",
+    each,
+  ]);
+  await run("git", ["init"], clone);
+  await run("git", ["add", "."], clone);
+  await run("git", [...settings, "commit", "--message", "Copy the working tree"], clone);
+}
+
+async function pack(clone: string): Promise<string> {
+  symlinkSync(join(repository, "node_modules"), join(clone, "node_modules"));
+  const name = await run("npm", ["pack"], clone);
+  return join(clone, name.trim().split("\n").at(-1) ?? "");
+}
+
+async function installTools(app: string): Promise<void> {
+  mkdirSync(app);
+  for (const file of ["package.json", "package-lock.json"]) cpSync(new URL(file, import.meta.url), join(app, file));
+  await run("npm", ["ci", "--ignore-scripts"], app);
 }

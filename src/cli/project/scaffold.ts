@@ -53,7 +53,9 @@ function planStarter(): PlannedFile[] {
   if (config) return [{ path: config, action: "kept", note: "your config is already here" }];
   const withZod = Number.parseInt(installedVersion("zod") ?? "0", 10) >= 4;
   const note = withZod ? "a first job" : "a first job; it has no schema, as zod 4 is not installed here";
-  const configText = starterConfig(/"moduleResolution"\s*:\s*"bundler"/i.test(readIfPresent("tsconfig.json").toString()));
+  const configText = starterConfig(
+    /"moduleResolution"\s*:\s*"bundler"/i.test(readIfPresent("tsconfig.json").toString()),
+  );
   return [
     existsSync(JOB_PATH)
       ? { path: JOB_PATH, action: "kept", note: "already here; the config expects it to export deliverWebhook" }

@@ -1,16 +1,15 @@
 import { execFile } from "node:child_process";
-import { cpSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { cpSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { expect, test } from "vitest";
 import type { JobView } from "../../src/core/job-view.js";
 import type { Status } from "../../src/core/status-view.js";
 import { describeStores } from "../support/databases.js";
 import { start } from "../support/processes.js";
 import { until } from "../support/wait.js";
-import { installPacked } from "./install.js";
+import { app, projectFolder } from "./app.js";
 
 const WEBHOOKS = 10_000;
 const REFUSED = 40;
@@ -25,20 +24,9 @@ interface ReceiverRecord {
   refused: number;
 }
 
-let folder: string;
-let app: string;
-
-// One file holds every test of the packed package, so that it is installed once.
-beforeAll(async () => {
-  folder = mkdtempSync(join(tmpdir(), "jobwarden-packed-"));
-  app = await installPacked(folder);
-}, timeout);
-
-afterAll(() => rmSync(folder, { recursive: true, force: true, maxRetries: 3 }));
-
 /** An empty folder of the application, and the installed command line run in it. */
 function emptyProject(database: string) {
-  const cwd = mkdtempSync(join(app, "project-"));
+  const cwd = projectFolder();
   const spawn = (...args: string[]) =>
     start([join(app, "node_modules/.bin/jobwarden"), ...args], { cwd, env: { JOBWARDEN_DATABASE_URL: database } });
   const json = async (...args: string[]) => {

@@ -3,11 +3,9 @@ import { AlertRounds } from "../alerts/alert-rounds.js";
 import { DeadManSwitch } from "../alerts/dead-man.js";
 import { pruneOnce } from "../alerts/leftovers.js";
 import type { Settings } from "../client/config.js";
-import { messageOf } from "../core/errors.js";
 import { queuePolicyOf } from "../core/limits.js";
 import { type OnceTimes, onceTimes } from "../core/once-times.js";
 import { counted } from "../core/phrases.js";
-import { scrub } from "../core/redact.js";
 import { silentAfterMs } from "../core/watchdog-silence.js";
 import type { Definition } from "../store/definitions.js";
 import { countUnsent } from "../store/outbox.js";
@@ -22,6 +20,7 @@ import { after, Loop } from "../worker/loop.js";
 import { reportErrorsTo } from "../worker/report-errors.js";
 import { OnceCounts } from "./once-counts.js";
 import type { OncePlan, WorkOnceSummary } from "./once-options.js";
+import { Problems } from "./problems.js";
 import { definitionsOf, type Enlisted, enlist } from "./start.js";
 
 const LOOK_EVERY_MS = 10;
@@ -39,8 +38,7 @@ export class SingleRun {
   readonly #rounds: Rounds;
   readonly #alerts: AlertRounds;
   readonly #counts = new OnceCounts();
-  /** By task, for those whose last try failed. */
-  readonly #problems = new Map<string, string>();
+  readonly #problems: Problems;
   readonly #handingBack = new AbortController();
   readonly #lastCall = new AbortController();
   /** The running jobs that were due at the start, and when there last was one. */
@@ -56,6 +54,7 @@ export class SingleRun {
     private readonly plan: OncePlan,
   ) {
     const report = reportErrorsTo(settings.errorHook);
+    this.#problems = new Problems(settings.logger);
     this.#times = onceTimes(plan.limitMs);
     this.#rounds = new Rounds(store, settings, (attempt, end) => {
       this.#counts.observe(attempt, end);
@@ -87,7 +86,7 @@ export class SingleRun {
         ...this.#counts.totals,
         alertsSent: this.#alerts.sent,
         alertsWaiting,
-        problems: [...this.#problems.values()],
+        problems: this.#problems.sentences,
         durationMs: Math.round(performance.now() - this.#startedAt),
       };
     } finally {
@@ -120,7 +119,7 @@ export class SingleRun {
     const { store, settings, plan } = this;
     const suspectMs = await this.#feed();
     const rescueAt = performance.now() + (suspectMs ?? 0);
-    const cutoff = await this.#try("look for jobs", () => store.read(readCutoff));
+    const cutoff = await this.#problems.try("look for jobs", () => store.read(readCutoff));
     if (!cutoff) this.stop("fault");
     if (!cutoff || !thread || this.#ended) return;
 
@@ -164,7 +163,7 @@ export class SingleRun {
   /** The end of a job can end a batch, or free the next tick of a schedule, so those are looked at first. */
   async #endIfIdle(runner: JobRunner): Promise<void> {
     await this.#feed();
-    const waitMs = await this.#try("look for jobs", () => runner.fill());
+    const waitMs = await this.#problems.try("look for jobs", () => runner.fill());
     if (waitMs === undefined) this.stop("fault");
     else if (waitMs > Math.min(LONGEST_TOKEN_WAIT_MS, this.#left("lastStartMs"))) this.stop("done");
     // The worker takes each token by itself. A quick rate must not have the rounds repeated for every job.
@@ -173,7 +172,7 @@ export class SingleRun {
 
   /** Resolves to the wait until a suspect worker's jobs can be rescued, if there is one. */
   async #feed(): Promise<number | null | undefined> {
-    const suspectMs = await this.#try("check on workers and running jobs", () => this.#rounds.rescue());
+    const suspectMs = await this.#problems.try("check on workers and running jobs", () => this.#rounds.rescue());
     if (suspectMs !== undefined) this.#checkedAt = performance.now();
     await this.#perform(this.#rounds.feeding);
     return suspectMs;
@@ -183,15 +182,14 @@ export class SingleRun {
   async #midRound(): Promise<void> {
     await this.#check({ last: false }, this.#handingBack.signal);
     // Outcomes that cannot be written would keep the run alive for as long as the outage lasts.
-    if (performance.now() - this.#checkedAt > silentAfterMs(this.settings) && this.#problems.size > 0)
-      this.stop("fault");
+    if (performance.now() - this.#checkedAt > silentAfterMs(this.settings) && this.#problems.any) this.stop("fault");
   }
 
   async #check(which: { last: boolean }, late: AbortSignal): Promise<void> {
     await this.#feed();
     await this.#perform(this.#rounds.observing);
-    await this.#try("check the alert rules", () => this.#alerts.check(which, late));
-    await this.#try("deliver alerts", () => this.#alerts.deliver(late));
+    await this.#problems.try("check the alert rules", () => this.#alerts.check(which, late));
+    await this.#problems.try("deliver alerts", () => this.#alerts.deliver(late));
   }
 
   /** Resolves to the number of messages that still wait. */
@@ -200,47 +198,33 @@ export class SingleRun {
     const { logger, deadManUrl, errorHook } = settings;
     const late = this.#lastCall.signal;
     await this.#check({ last: true }, late);
-    if (deadManUrl && this.#problems.size === 0) {
-      const fault = await this.#try("ping deadManUrl", () =>
+    if (deadManUrl && !this.#problems.any) {
+      const fault = await this.#problems.try("ping deadManUrl", () =>
         new DeadManSwitch(deadManUrl, store, settings).pingOnce(late),
       );
-      if (fault) this.#problems.set("ping deadManUrl", fault);
+      if (fault) this.#problems.add(fault);
     }
-    const waiting = (await this.#try("count the alerts that wait", () => store.read(countUnsent))) ?? 0;
+    const waiting = (await this.#problems.try("count the alerts that wait", () => store.read(countUnsent))) ?? 0;
     if (waiting > 0) {
-      this.#problems.set("send", `${counted(waiting, "alert")} could not be sent yet. The next run tries again.`);
+      this.#problems.add(`${counted(waiting, "alert")} could not be sent yet. The next run tries again.`);
     }
     await errorHook?.flush(this.#left("lastCallMs"));
     // Pruning can wait for a run with time to spare, and takes a bounded share of that.
     const pruneUntil = performance.now() + Math.min(AFTERMATH_MS, this.#left("handBackMs"));
     const outOfTime = () => performance.now() >= pruneUntil;
-    if (!outOfTime()) await this.#try("prune old alerts", () => pruneOnce(store, logger));
-    if (!outOfTime()) await this.#try("prune old jobs", () => pruneInTurn(store, 0, outOfTime));
+    if (!outOfTime()) await this.#problems.try("prune old alerts", () => pruneOnce(store, logger));
+    if (!outOfTime()) await this.#problems.try("prune old jobs", () => pruneInTurn(store, 0, outOfTime));
     return waiting;
   }
 
   async #perform(duties: readonly Duty[]): Promise<void> {
     for (const duty of duties) {
-      await this.#try(duty.task, async () => {
+      await this.#problems.try(duty.task, async () => {
         // Catching up, as the statistics do after a long gap, must not use up the run.
         const until = performance.now() + Math.min(AFTERMATH_MS, this.#left("handBackMs") / 4);
         let waitMs = await duty.runOnce();
         while (waitMs <= 0 && performance.now() < until) waitMs = await duty.runOnce();
       });
-    }
-  }
-
-  /** Undefined if it fails. One part's fault must not keep the others from running, least of all the alerts. */
-  async #try<T>(task: string, work: () => Promise<T>): Promise<T | undefined> {
-    try {
-      const result = await work();
-      this.#problems.delete(task);
-      return result;
-    } catch (error) {
-      const problem = `Could not ${task}. ${scrub(messageOf(error))}`;
-      if (!this.#problems.has(task)) this.settings.logger.error({}, problem);
-      this.#problems.set(task, problem);
-      return undefined;
     }
   }
 

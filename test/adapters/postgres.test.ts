@@ -10,7 +10,7 @@ import { libraries } from "./libraries.js";
 
 const mail = defineJob({ name: "mail" });
 const capped = defineJob({ name: "capped", queue: "capped" });
-const dropping = defineJob({ name: "dropping", queue: "dropping" });
+const dropping = defineJob({ name: "dropping", queue: "dropping", onDead() {} });
 const config = {
   jobs: [mail, capped, dropping],
   queues: {
@@ -67,9 +67,11 @@ describePostgres("enqueueing in a library's transaction", (store) => {
     expect(await database.query("select input from jobwarden.jobs where name = 'capped'")).toHaveLength(2);
     expect(await orders()).toEqual([1, 3]);
 
+    await (await warden.startWatchdog()).stop();
     const oldest = await transaction((tx) => enqueue(tx, dropping, 1));
     await transaction((tx) => enqueue(tx, dropping, 2));
     expect(await warden.getJob(oldest.id)).toMatchObject({ state: "dead", deadReason: "dropped" });
+    expect(await database.query("select input from jobwarden.jobs where queue = 'on-dead'")).toEqual([{ input: "1" }]);
 
     const readOnly = transaction(async (tx) => {
       await execute(tx, "set transaction read only");

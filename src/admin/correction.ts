@@ -7,7 +7,8 @@ import { describeCorrection, holdsMask, restoreMasked } from "../core/corrected-
 import { UsageError } from "../core/errors.js";
 import { counted } from "../core/phrases.js";
 import { scrubAndCut } from "../core/redact.js";
-import { isSealed, loadValue, type StoredValue } from "../core/stored-value.js";
+import { isSealed } from "../core/seal.js";
+import { loadValue, type StoredValue } from "../core/stored-value.js";
 import type { Death } from "../store/dead-letter-search.js";
 import { type InputAndRefs, readDeadInput } from "../store/dead-letters.js";
 import { readJobPolicies } from "../store/definitions.js";

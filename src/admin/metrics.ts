@@ -1,9 +1,10 @@
 import type { Settings } from "../client/config.js";
+import { MINUTE } from "../core/duration.js";
 import { DatabaseUnavailableError, messageOf } from "../core/errors.js";
 import type { MetricFacts } from "../core/metrics/facts.js";
 import { metricFamilies } from "../core/metrics/families.js";
 import { scrubAndCut } from "../core/redact.js";
-import { ALL_TIME, MINUTE } from "../core/stats/buckets.js";
+import { ALL_TIME } from "../core/stats/buckets.js";
 import { within } from "../core/within.js";
 import { countOpenIncidents, readConfigSchedules } from "../store/metrics.js";
 import { undeliveredAlerts } from "../store/outbox.js";

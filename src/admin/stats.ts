@@ -1,14 +1,14 @@
 import { parseDuration } from "../core/duration.js";
 import { UsageError } from "../core/errors.js";
+import { groupBy } from "../core/lists.js";
 import { optional, readName, readOptions } from "../core/options.js";
 import { isoTime } from "../core/phrases.js";
 import {
   type Bucket,
-  groupBy,
+  type BucketSpan,
   KEEP_MS,
   mergeJobs,
   mergeSamples,
-  type Span,
   seriesSpan,
   spansSince,
   startOf,
@@ -33,7 +33,7 @@ interface Selection {
 }
 
 interface Period {
-  spans: Span[];
+  spans: BucketSpan[];
   from: number;
   until: number;
   now: number;

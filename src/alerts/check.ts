@@ -1,7 +1,7 @@
 import type { Alert, IncidentDetails } from "../core/alert-message.js";
 import { type AlertSettings, thresholdFor } from "../core/alert-settings.js";
 import { isDrill } from "../core/drill-name.js";
-import { findCause, type Trouble } from "../core/hiding.js";
+import { findCause, type OpenIncident } from "../core/hiding.js";
 import type { Incident } from "../core/incident.js";
 import { type Circumstances, isBelowThreshold, nextStep } from "../core/incident-step.js";
 import { describeChange, summaryFor } from "../core/incident-wording.js";
@@ -116,7 +116,7 @@ function* withCircumstances(all: readonly Seen[], settings: AlertSettings, now: 
   const placed = all.map((seen) => {
     const { id, rule, subject } = seen.incident;
     const concern = concernOf(seen, policies);
-    const trouble: Trouble = { id, rule, subject, jobNames: seen.incident.details.jobNames ?? [] };
+    const trouble: OpenIncident = { id, rule, subject, jobNames: seen.incident.details.jobNames ?? [] };
     const [route, silence] = [routeFor(settings, concern), findSilence(trouble, silences)];
     return { seen, route, silence, trouble, threshold: thresholdFor(settings, seen.incident) };
   });

@@ -69,6 +69,19 @@ export interface IncidentDetails {
   queues?: string[];
 }
 
+/** What an incident says of jobs, errors and people, unless its rule knows more. */
+export const noDetails: Omit<IncidentDetails, "summary" | "severity" | "firstAction" | "systemAction"> = {
+  feature: null,
+  deadLetters: 0,
+  topError: null,
+  lastError: null,
+  step: null,
+  lastCompletedStep: null,
+  jobIds: [],
+  refs: [],
+  owner: null,
+};
+
 export interface DigestEntry {
   id: string;
   rule: RuleName;

@@ -11,15 +11,9 @@ import {
   readOptions,
   readRecord,
   readText,
-} from "./options.js";
-import {
-  type RouteOptions,
-  type Routing,
-  readEscalation,
-  readRoute,
   requireKnown,
-  type TierOptions,
-} from "./routes.js";
+} from "./options.js";
+import { type RouteOptions, type Routing, readEscalation, readRoute, type TierOptions } from "./routes.js";
 import { type RulesOptions, type RulesSettings, resolveRules } from "./rule-options.js";
 
 /** A place that alerts go to, as `webhook()` makes it. */

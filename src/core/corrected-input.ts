@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { JsonValue } from "./codec.js";
 import { InvalidInputError } from "./errors.js";
-import { type Fields, setField } from "./fields.js";
+import { type Fields, isContainer, setField } from "./fields.js";
 import { REDACTED, scrubAndCut } from "./redact.js";
 
 /** One place in a corrected input, and the same place in the stored one as people see it and as it really is. */
@@ -41,10 +41,6 @@ export function describeCorrection(given: JsonValue, shown: JsonValue): string {
   const names = new Set([...Object.keys(given), ...Object.keys(shown)]);
   const changed = [...names].filter((name) => !isDeepStrictEqual(fieldOf(given, name), fieldOf(shown, name)));
   return changed.length === 0 ? "Gave the same input again." : `Corrected the input fields ${changed.join(", ")}.`;
-}
-
-function isContainer(value: unknown): value is Fields {
-  return typeof value === "object" && value !== null && !(value instanceof Date || value instanceof Uint8Array);
 }
 
 function fieldOf(container: unknown, key: string): unknown {

@@ -1,7 +1,7 @@
 import { type Cadence, nextAfter } from "./cadence.js";
 
 /** Ticks in a row. */
-export interface Span {
+export interface TickSpan {
   at: number;
   lastAt: number;
   count: number;
@@ -13,7 +13,7 @@ export interface DueTicks {
   /** The latest ones, oldest first. */
   recent: number[];
   /** Those before them. */
-  earlier: Span | null;
+  earlier: TickSpan | null;
   nextAt: number;
 }
 

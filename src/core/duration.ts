@@ -4,10 +4,10 @@ import { quoteValue } from "./text.js";
 /** A number of milliseconds, or text as people type it: `"90 s"`, `"1h30m"`, `"1.5h"`, `"7d"`. */
 export type Duration = number | string;
 
-const SECOND = 1000;
-const MINUTE = 60 * SECOND;
-const HOUR = 60 * MINUTE;
-const DAY = 24 * HOUR;
+export const SECOND = 1000;
+export const MINUTE = 60 * SECOND;
+export const HOUR = 60 * MINUTE;
+export const DAY = 24 * HOUR;
 
 /** Ten years with their leap days. */
 export const MAX_DURATION_MS = 3653 * DAY;

@@ -9,3 +9,8 @@ export function setField<Value>(fields: Fields<Value>, key: string, value: Value
     fields[key] = value;
   }
 }
+
+/** An object or an array, among the values that the codec stores. */
+export function isContainer(value: unknown): value is Fields {
+  return typeof value === "object" && value !== null && !(value instanceof Date || value instanceof Uint8Array);
+}

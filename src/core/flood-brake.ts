@@ -15,7 +15,7 @@ export interface Traffic {
   holding: boolean;
 }
 
-export interface Verdict {
+export interface BrakeVerdict {
   /** `exempt` passes, and uses up nothing. */
   action: "pass" | "exempt" | "hold";
   reason: string;
@@ -24,7 +24,7 @@ export interface Verdict {
 const MAX_LISTED = 30;
 const MAX_ENTRY_CHARS = 200;
 
-export function decideBrake({ type, data }: Alert, traffic: Traffic, { limit }: FloodBrake): Verdict {
+export function decideBrake({ type, data }: Alert, traffic: Traffic, { limit }: FloodBrake): BrakeVerdict {
   if (data.drill) return { action: "exempt", reason: "A drill neither waits for real alerts nor holds them up." };
   if (data.acknowledgementEnded) return { action: "exempt", reason: "A digest could not make a pager ring again." };
   const calming = type === "incident.resolved" || type === "incident.acknowledged";

@@ -11,10 +11,10 @@ export interface Vitals {
   hardMs: number;
 }
 
-export type Trouble = "worker-silent" | "past-hard-timeout" | "no-progress" | "past-soft-timeout";
+export type Ailment = "worker-silent" | "past-hard-timeout" | "no-progress" | "past-soft-timeout";
 
 /** The gravest thing that is wrong with a running attempt. It needs no watchdog to have looked. */
-export function troubleOf(vitals: Vitals, now: number): Trouble | null {
+export function troubleOf(vitals: Vitals, now: number): Ailment | null {
   if (!vitals.leaseHolds) return "worker-silent";
   if (now >= vitals.startedAt + vitals.hardMs) return "past-hard-timeout";
   if (now >= vitals.movedAt + vitals.progressMs) return "no-progress";

@@ -1,6 +1,6 @@
 import type { RuleName } from "./alert-message.js";
 
-export interface Trouble {
+export interface OpenIncident {
   id: string;
   rule: RuleName;
   subject: string;
@@ -9,14 +9,18 @@ export interface Trouble {
 }
 
 /** Which incident makes which other one needless while it lasts. A rule that is no symptom here is never hidden. */
-const hides: readonly { cause: RuleName; symptom: RuleName; when(cause: Trouble, symptom: Trouble): boolean }[] = [
+const hides: readonly {
+  cause: RuleName;
+  symptom: RuleName;
+  when(cause: OpenIncident, symptom: OpenIncident): boolean;
+}[] = [
   { cause: "no-worker", symptom: "backlog-age", when: coversJobs },
   { cause: "no-worker", symptom: "throughput-drop", when: coversJobs },
   { cause: "dead-letters", symptom: "failure-rate", when: sameJob },
   { cause: "breaker-open", symptom: "failure-rate", when: sameJob },
 ];
 
-export function findCause(symptom: Trouble, ongoing: readonly Trouble[]): Trouble | null {
+export function findCause(symptom: OpenIncident, ongoing: readonly OpenIncident[]): OpenIncident | null {
   for (const row of hides) {
     if (row.symptom !== symptom.rule) continue;
     const cause = ongoing.find((each) => each.rule === row.cause && row.when(each, symptom));
@@ -25,10 +29,10 @@ export function findCause(symptom: Trouble, ongoing: readonly Trouble[]): Troubl
   return null;
 }
 
-function sameJob(cause: Trouble, symptom: Trouble): boolean {
+function sameJob(cause: OpenIncident, symptom: OpenIncident): boolean {
   return cause.subject === symptom.subject;
 }
 
-function coversJobs(cause: Trouble, symptom: Trouble): boolean {
+function coversJobs(cause: OpenIncident, symptom: OpenIncident): boolean {
   return symptom.jobNames.length > 0 && symptom.jobNames.every((name) => cause.jobNames.includes(name));
 }

@@ -2,14 +2,17 @@ import { type Scope, scopeKey, scopesOf } from "./limits.js";
 import { lastOpening, type Window } from "./window.js";
 
 /** A time in which a pause or a breaker kept a scope's jobs from starting. */
-export interface Hold extends Scope {
+export interface HeldSpan extends Scope {
   since: number;
   /** Null while no end is known. */
   until: number | null;
 }
 
 /** A job that was due before its window last opened has waited for that. */
-export function windowHold(job: { queue: string; runAt: number; startedAt: number }, window: Window | null): Hold[] {
+export function windowHold(
+  job: { queue: string; runAt: number; startedAt: number },
+  window: Window | null,
+): HeldSpan[] {
   const openedAt = window && lastOpening(window, job.startedAt);
   return openedAt === null ? [] : [{ kind: "queue", name: job.queue, since: job.runAt, until: openedAt }];
 }
@@ -17,7 +20,7 @@ export function windowHold(job: { queue: string; runAt: number; startedAt: numbe
 /** How much of an attempt's wait to start fell in a hold. Holds that overlap count once. */
 export function heldMs(
   job: { name: string; queue: string; runAt: number; startedAt: number },
-  holds: readonly Hold[],
+  holds: readonly HeldSpan[],
 ): number {
   const keys = scopesOf(job).map(scopeKey);
   let held = 0;

@@ -2,7 +2,7 @@ import type { IncidentAlertType } from "./alert-message.js";
 import type { AlertTimings } from "./alert-settings.js";
 import { isDrill } from "./drill-name.js";
 import { formatDuration } from "./duration.js";
-import type { Trouble } from "./hiding.js";
+import type { OpenIncident } from "./hiding.js";
 import { type Acknowledgement, type Course, decideIncident, type Incident, newClasses } from "./incident.js";
 import { counted, listSome, sentence } from "./phrases.js";
 import type { Tier } from "./routes.js";
@@ -21,7 +21,7 @@ export interface Circumstances {
   threshold: number;
   silence: SilenceView | null;
   /** The incident of which this one is a symptom. */
-  cause: Trouble | null;
+  cause: OpenIncident | null;
   tiers: readonly Tier[];
   /** Which route the tiers come from. */
   route?: number;
@@ -30,7 +30,7 @@ export interface Circumstances {
 }
 
 /** `incident` is how it stands once the step is taken. */
-export type Step = { incident: Incident; reason: string } & (
+export type IncidentStep = { incident: Incident; reason: string } & (
   | { action: "send"; type: Exclude<IncidentAlertType, "incident.resolved">; to: string[] }
   | { action: "resolve"; to: string[] }
   /** `dueAt` is when time alone brings the next step; Infinity if it never does. */
@@ -41,13 +41,13 @@ export type Step = { incident: Incident; reason: string } & (
 const THRESHOLD_WAIT_MS = 86_400_000;
 const NEVER = Number.POSITIVE_INFINITY;
 
-interface Hold {
+interface Withholding {
   reason: string;
   until: number;
 }
 
 /** The next step in an incident's life. After a `send`, ask again: another may follow at once. */
-export function nextStep(given: Incident, facts: Circumstances, timings: AlertTimings, now: number): Step {
+export function nextStep(given: Incident, facts: Circumstances, timings: AlertTimings, now: number): IncidentStep {
   const { cleared, lingers, mustTell, newClassLabel, countNoun, silence, route } = facts;
   const quietSince = cleared && lingers ? Math.min(given.course.quietSince ?? now, now) : null;
   const endsAt = quietSince === null ? NEVER : quietSince + timings.resolveAfterMs;
@@ -78,7 +78,7 @@ export function nextStep(given: Incident, facts: Circumstances, timings: AlertTi
     };
   }
 
-  const wait = (reason: string, dueAt: number, newsAt = news.action === "none" ? null : news.newsAt): Step => ({
+  const wait = (reason: string, dueAt: number, newsAt = news.action === "none" ? null : news.newsAt): IncidentStep => ({
     action: "wait",
     dueAt: Math.min(dueAt, endsAt),
     incident: { ...incident, newsAt },
@@ -120,7 +120,7 @@ export function describeAcknowledgement({ by, reason }: Pick<Acknowledgement, "b
   return sentence(`Acknowledged by ${by}${reason === null ? "" : `: ${reason}`}`);
 }
 
-function holdOn(incident: Incident, { silence, cause, threshold }: Circumstances, now: number): Hold | null {
+function holdOn(incident: Incident, { silence, cause, threshold }: Circumstances, now: number): Withholding | null {
   if (silence) return { reason: describeSilence(silence), until: Date.parse(silence.until) };
   if (cause) return { reason: `Hidden while its cause lasts: incident ${cause.id} (${cause.rule}).`, until: NEVER };
   if (!isBelowThreshold(incident, threshold, now)) return null;
@@ -135,7 +135,7 @@ function announce(
   { type, reason }: { type: "incident.opened" | "incident.worsened"; reason: string },
   tiers: readonly Tier[],
   now: number,
-): Step {
+): IncidentStep {
   const { tally, details, acknowledgement, course } = incident;
   const lapsed = acknowledgement !== null && newClasses(tally, acknowledgement).length > 0;
   const told: Incident = {
@@ -149,12 +149,12 @@ function announce(
 }
 
 function send(
-  type: Extract<Step, { action: "send" }>["type"],
+  type: Extract<IncidentStep, { action: "send" }>["type"],
   incident: Incident,
   tiers: readonly Tier[],
   reason: string,
   now: number,
-): Step {
+): IncidentStep {
   const { course } = incident;
   const reached = Math.max(course.reached, 1);
   const to = channelsOf(tiers, reached);
@@ -165,7 +165,7 @@ function send(
 }
 
 /** The first message for channels that were added, renamed or routed to while the incident was open. */
-function introduce(incident: Incident, to: string[], now: number): Step {
+function introduce(incident: Incident, to: string[], now: number): IncidentStep {
   const { course } = incident;
   const after = withCourse(incident, { ...startOfRoute(course, now), told: [...course.told, ...to] });
   return { action: "send", type: "incident.opened", to, incident: after, reason: "These channels have not been told." };

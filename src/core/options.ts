@@ -1,6 +1,7 @@
 import { parseDuration } from "./duration.js";
 import { UsageError } from "./errors.js";
 import { didYouMean } from "./nearest.js";
+import { listSome } from "./phrases.js";
 
 // Each reader takes `what`, the option as its message names it, such as `Job "report": priority`.
 
@@ -29,6 +30,11 @@ export function readRecord(value: unknown, what: string): Record<string, unknown
 export function readInteger(value: unknown, what: string, min: number, max: number): number {
   if (typeof value === "number" && Number.isInteger(value) && value >= min && value <= max) return value;
   throw wrong(what, `a whole number from ${min.toLocaleString("en")} to ${max.toLocaleString("en")}`, value);
+}
+
+export function readNumber(value: unknown, what: string, min: number, max: number): number {
+  if (typeof value === "number" && value >= min && value <= max) return value;
+  throw wrong(what, `a number from ${min} to ${max}`, value);
 }
 
 /** Text that both databases store as it is. */
@@ -79,12 +85,21 @@ export function readDurationAtLeast(value: unknown, what: string, minMs: number)
   return ms;
 }
 
+/** Refuses the name of a job, queue or channel that the config does not have. */
+export function requireKnown(name: string, known: readonly string[], what: string, noun: string): string {
+  if (known.includes(name)) return name;
+  const all = known.length > 0 ? ` The ${noun}s are: ${listSome(known, 20)}.` : ` It has no ${noun}s.`;
+  throw new UsageError(
+    `${what}: the config has no ${noun} named ${JSON.stringify(name)}.${didYouMean(name, known) || all}`,
+  );
+}
+
 /** Applies a reader unless the option was left out. */
 export function optional<T>(value: unknown, read: (value: unknown) => T): T | null {
   return value === undefined ? null : read(value);
 }
 
-function wrong(what: string, expected: string, value: unknown, hint = ""): UsageError {
+export function wrong(what: string, expected: string, value: unknown, hint = ""): UsageError {
   return new UsageError(`${what} must be ${expected}, but it is ${describe(value)}.${hint}`);
 }
 

@@ -1,6 +1,6 @@
-import { type Duration, parseDuration } from "./duration.js";
+import { type Duration, HOUR, parseDuration } from "./duration.js";
 import { UsageError } from "./errors.js";
-import { didYouMean } from "./nearest.js";
+import { optional, readInteger, readNumber, readOptions, wrong } from "./options.js";
 
 /**
  * A ready-made policy.
@@ -31,15 +31,15 @@ export type Backoff = number[] | { initialMs: number; factor: number; maxMs: num
 
 /** A job's retry options once checked, with every duration in milliseconds. */
 export interface CheckedRetryOptions {
-  maxAttempts: number | undefined;
-  backoff: Backoff | undefined;
-  jitter: number | undefined;
-  deadlineMs: number | undefined;
+  maxAttempts: number | null;
+  backoff: Backoff | null;
+  jitter: number | null;
+  deadlineMs: number | null;
 }
 
 const mostAttempts = 10_000;
 const mostListedWaits = 100;
-const defaultMaxWaitMs = 60 * 60 * 1000;
+const defaultMaxWaitMs = HOUR;
 
 export function checkRetryOptions(option: unknown, what: string): CheckedRetryOptions {
   const example = 'the name of a preset or an object such as { maxAttempts: 5, backoff: ["30s", "2m"] }';
@@ -50,10 +50,10 @@ export function checkRetryOptions(option: unknown, what: string): CheckedRetryOp
     "deadline",
   ]);
   return {
-    maxAttempts: checkNumber(maxAttempts, `${what}.maxAttempts`, "whole number", 1, mostAttempts),
-    backoff: backoff === undefined ? undefined : checkBackoff(backoff, `${what}.backoff`),
-    jitter: checkNumber(jitter, `${what}.jitter`, "number", 0, 1),
-    deadlineMs: deadline === undefined ? undefined : checkDeadline(deadline, `${what}.deadline`),
+    maxAttempts: optional(maxAttempts, (value) => readInteger(value, `${what}.maxAttempts`, 1, mostAttempts)),
+    backoff: optional(backoff, (value) => checkBackoff(value, `${what}.backoff`)),
+    jitter: optional(jitter, (value) => readNumber(value, `${what}.jitter`, 0, 1)),
+    deadlineMs: optional(deadline, (value) => checkDeadline(value, `${what}.deadline`)),
   };
 }
 
@@ -71,47 +71,15 @@ function checkBackoff(value: unknown, what: string): Backoff {
     return Array.from(value, (wait, index) => parseDuration(wait, `${what}[${index}]`));
   }
   const example = 'a list such as ["30s", "2m"] or an object such as { initial: "1s", factor: 2, max: "10m" }';
-  const { initial, factor, max } = fieldsOf(value, what, example, ["initial", "factor", "max"]);
+  const { initial, factor = 2, max } = fieldsOf(value, what, example, ["initial", "factor", "max"]);
   const initialMs = initial === undefined ? 0 : parseDuration(initial, `${what}.initial`);
   if (initialMs === 0) throw new UsageError(`${what}.initial needs a first wait above 0 to grow from, such as "1s".`);
   const maxMs = max === undefined ? Math.max(initialMs, defaultMaxWaitMs) : parseDuration(max, `${what}.max`);
   if (maxMs < initialMs) throw new UsageError(`${what}.max is shorter than initial. Raise max, or lower initial.`);
-  return { initialMs, factor: checkNumber(factor, `${what}.factor`, "number", 1, 100) ?? 2, maxMs };
+  return { initialMs, factor: readNumber(factor, `${what}.factor`, 1, 100), maxMs };
 }
 
 function fieldsOf(value: unknown, what: string, expected: string, known: string[]): Record<string, unknown> {
-  if (typeof value !== "object" || value === null || Array.isArray(value)) {
-    throw new UsageError(`${what} must be ${expected}, but is ${show(value)}.`);
-  }
-  const stranger = Object.keys(value).find((key) => !known.includes(key));
-  if (stranger !== undefined) throw unknownName(what, "option", stranger, known);
-  return { ...value };
-}
-
-export function unknownName(what: string, noun: string, name: string, known: string[]): UsageError {
-  return new UsageError(
-    `${what} has no ${noun} "${name}".${didYouMean(name, known)} The ${noun}s are ${known.join(", ")}.`,
-  );
-}
-
-function checkNumber(
-  value: unknown,
-  what: string,
-  noun: "number" | "whole number",
-  min: number,
-  max: number,
-): number | undefined {
-  if (value === undefined) return undefined;
-  const inRange = typeof value === "number" && value >= min && value <= max;
-  if (inRange && (noun === "number" || Number.isInteger(value))) return value;
-  throw new UsageError(
-    `${what} must be a ${noun} from ${min} to ${max.toLocaleString("en-US")}, but is ${show(value)}.`,
-  );
-}
-
-function show(value: unknown): string {
-  if (typeof value === "string") return `"${value}"`;
-  if (typeof value === "function") return "a function";
-  if (typeof value === "object" && value !== null) return Array.isArray(value) ? "a list" : "an object";
-  return String(value);
+  if (typeof value !== "object" || value === null || Array.isArray(value)) throw wrong(what, expected, value);
+  return readOptions(value, what, known);
 }

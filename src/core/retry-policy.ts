@@ -1,6 +1,7 @@
-import { formatDuration, MAX_DURATION_MS } from "./duration.js";
+import { formatDuration, HOUR, MAX_DURATION_MS, MINUTE, SECOND } from "./duration.js";
 import type { ErrorKind, Failure } from "./job-error.js";
-import { type Backoff, checkRetryOptions, type RetryPreset, unknownName } from "./retry-options.js";
+import { readChoice } from "./options.js";
+import { type Backoff, checkRetryOptions, type RetryPreset } from "./retry-options.js";
 
 export type { RetryOptions, RetryPreset } from "./retry-options.js";
 
@@ -15,36 +16,31 @@ export interface RetryPolicy {
   deadlineMs: number;
 }
 
-const second = 1000;
-const minute = 60 * second;
-const hour = 60 * minute;
-
 const defaults: RetryPolicy = {
   maxAttempts: 6,
   maxUnknownAttempts: 3,
-  backoff: [5 * second, 15 * second, 45 * second, 2 * minute, 5 * minute],
+  backoff: [5 * SECOND, 15 * SECOND, 45 * SECOND, 2 * MINUTE, 5 * MINUTE],
   jitter: 0.25,
-  deadlineMs: 2 * hour,
+  deadlineMs: 2 * HOUR,
 };
 
 const presets: Record<RetryPreset, Partial<RetryPolicy>> = {
-  "user-facing": { maxAttempts: 5, backoff: [second, 5 * second, 15 * second, minute], deadlineMs: 10 * minute },
+  "user-facing": { maxAttempts: 5, backoff: [SECOND, 5 * SECOND, 15 * SECOND, MINUTE], deadlineMs: 10 * MINUTE },
   "external-api": {
     maxAttempts: 10,
-    backoff: { initialMs: 10 * second, factor: 3, maxMs: 2 * hour },
-    deadlineMs: 24 * hour,
+    backoff: { initialMs: 10 * SECOND, factor: 3, maxMs: 2 * HOUR },
+    deadlineMs: 24 * HOUR,
   },
-  heavy: { maxAttempts: 3, backoff: [5 * minute, 30 * minute], deadlineMs: 12 * hour },
+  heavy: { maxAttempts: 3, backoff: [5 * MINUTE, 30 * MINUTE], deadlineMs: 12 * HOUR },
   none: { maxAttempts: 1, maxUnknownAttempts: 1 },
-  payment: { maxAttempts: 3, maxUnknownAttempts: 1, backoff: [30 * second, 5 * minute] },
+  payment: { maxAttempts: 3, maxUnknownAttempts: 1, backoff: [30 * SECOND, 5 * MINUTE] },
 };
 
 /** Checks a job's `retry` option and fills in the defaults. `what` names the option, as in `Job "report": retry`. */
 export function resolveRetry(option: unknown, what: string): RetryPolicy {
   if (typeof option === "string") {
-    const preset = Object.entries(presets).find(([name]) => name === option);
-    if (preset === undefined) throw unknownName(what, "preset", option, Object.keys(presets));
-    return structuredClone({ ...defaults, ...preset[1] });
+    const preset = readChoice(option, what, Object.keys(presets) as RetryPreset[]);
+    return structuredClone({ ...defaults, ...presets[preset] });
   }
   const given = checkRetryOptions(option === undefined ? {} : option, what);
   const backoff = given.backoff ?? structuredClone(defaults.backoff);
@@ -64,7 +60,7 @@ export function resolveRetry(option: unknown, what: string): RetryPolicy {
 function roomyDeadline(backoff: Backoff, maxAttempts: number): number {
   let plannedMs = 0;
   for (let attempt = 1; attempt < maxAttempts; attempt++) plannedMs += plannedWait(backoff, attempt);
-  const neededMs = Math.ceil((2 * plannedMs) / hour + 1) * hour;
+  const neededMs = Math.ceil((2 * plannedMs) / HOUR + 1) * HOUR;
   return Math.min(Math.max(neededMs, defaults.deadlineMs), MAX_DURATION_MS);
 }
 
@@ -103,7 +99,7 @@ export function decideRetry(input: RetryInput): RetryDecision {
 }
 
 /** How far overload can stretch a listed wait. A growing backoff has its own `max`. */
-const longestOverloadWaitMs = 15 * minute;
+const longestOverloadWaitMs = 15 * MINUTE;
 
 function backoffWait({ policy: { backoff, jitter }, failure, attempt, random }: RetryInput): number {
   const plannedMs = plannedWait(backoff, attempt);
@@ -116,7 +112,7 @@ function backoffWait({ policy: { backoff, jitter }, failure, attempt, random }: 
   return Math.round(shortestMs + (longestMs - shortestMs) * random);
 }
 
-const widestRetryAfterSpreadMs = 30 * second;
+const widestRetryAfterSpreadMs = 30 * SECOND;
 
 /** Jobs that are all told the same time spread out after it, never before. */
 function requestedWait({ policy, failure, random }: RetryInput): number {

@@ -1,9 +1,7 @@
 import { type RuleName, ruleNames, type Severity, severities } from "./alert-message.js";
 import { type Duration, parseDuration } from "./duration.js";
 import { UsageError } from "./errors.js";
-import { didYouMean } from "./nearest.js";
-import { optional, readChoice, readList, readName, readOptions, readText } from "./options.js";
-import { listSome } from "./phrases.js";
+import { optional, readChoice, readList, readName, readOptions, readText, requireKnown } from "./options.js";
 
 type OneOrMore<T> = T | readonly T[];
 
@@ -118,12 +116,4 @@ function readOneOrMore(value: unknown, what: string, read: (item: unknown, what:
   const items = Array.isArray(value) ? readList(value, what, read) : [read(value, what)];
   if (items.length === 0) throw new UsageError(`${what} is empty. Give it at least one value.`);
   return [...new Set(items)];
-}
-
-export function requireKnown(name: string, known: readonly string[], what: string, noun: string): string {
-  if (known.includes(name)) return name;
-  const all = known.length > 0 ? ` The ${noun}s are: ${listSome(known, 20)}.` : ` It has no ${noun}s.`;
-  throw new UsageError(
-    `${what}: the config has no ${noun} named ${JSON.stringify(name)}.${didYouMean(name, known) || all}`,
-  );
 }

@@ -1,7 +1,5 @@
 import { UsageError } from "./errors.js";
-import { didYouMean } from "./nearest.js";
-import { readFlag, readOptions, readRecord } from "./options.js";
-import { listSome } from "./phrases.js";
+import { readFlag, readOptions, readRecord, requireKnown } from "./options.js";
 import {
   type MeasuredRule,
   type Threshold,
@@ -114,16 +112,10 @@ export function checkRuleNames(
 ): void {
   if (jobs.size === 0) return;
   for (const [rule, settings] of Object.entries(rules)) {
-    checkNames(settings.jobs, [...jobs.keys()], `alerts.rules.${rule}.jobs`, "job");
-    checkNames(settings.queues, [...queues.keys()], `alerts.rules.${rule}.queues`, "queue");
+    const what = `alerts.rules.${rule}`;
+    for (const name of Object.keys(settings.jobs)) requireKnown(name, [...jobs.keys()], `${what}.jobs`, "job");
+    for (const name of Object.keys(settings.queues)) requireKnown(name, [...queues.keys()], `${what}.queues`, "queue");
   }
-}
-
-function checkNames(overrides: RuleSettings["jobs"], known: readonly string[], what: string, noun: string): void {
-  const name = Object.keys(overrides).find((each) => !known.includes(each));
-  if (name === undefined) return;
-  const hint = didYouMean(name, known) || ` The ${noun}s are: ${listSome(known, 20)}.`;
-  throw new UsageError(`${what}: the config has no ${noun} named ${JSON.stringify(name)}.${hint}`);
 }
 
 /** The settings that hold for one job. */

@@ -1,5 +1,5 @@
 import type { Duration } from "./duration.js";
-import { formatDuration } from "./duration.js";
+import { formatDuration, MINUTE } from "./duration.js";
 import { UsageError } from "./errors.js";
 import { readDurationAtLeast, readInteger } from "./options.js";
 import { quoteValue } from "./text.js";
@@ -68,7 +68,6 @@ export interface Threshold<Value = number | null> {
   read(value: unknown, what: string): number;
 }
 
-const MINUTE = 60_000;
 /** The rules see the last hour, and need half of it to compare with. */
 const LONGEST_WINDOW_MS = 30 * MINUTE;
 

@@ -1,4 +1,4 @@
-import { type Fields, setField } from "./fields.js";
+import { type Fields, isContainer, setField } from "./fields.js";
 import { SecretCopies } from "./secret-copies.js";
 import { isSecretName } from "./secret-names.js";
 import { findSecretShapes } from "./secret-shapes.js";
@@ -42,10 +42,6 @@ export function restoreSecretFields(masked: unknown, originals: Originals): unkn
   const fields = masked as Fields;
   for (const [key, below] of Object.entries(originals)) setField(fields, key, restoreSecretFields(fields[key], below));
   return fields;
-}
-
-function isContainer(value: unknown): value is Fields {
-  return typeof value === "object" && value !== null && !(value instanceof Date || value instanceof Uint8Array);
 }
 
 function scopeOf(container: Fields, key: string, scope: Scope): Scope {

@@ -1,4 +1,4 @@
-import type { Span } from "./due-ticks.js";
+import type { TickSpan } from "./due-ticks.js";
 import type { FinishedState } from "./job-view.js";
 import type { SchedulePolicy, ScheduleTotals } from "./schedule.js";
 
@@ -17,7 +17,7 @@ export type TickCause =
   | "failed";
 
 /** One tick, or several in a row that were skipped alike. */
-export interface Tick extends Span {
+export interface Tick extends TickSpan {
   /** Null until it is stored. */
   id: string | null;
   /** A person asked for it. It has no deadline, and no policy drops it. */
@@ -35,12 +35,12 @@ export interface Tick extends Span {
   checkAt: number | null;
 }
 
-export function newTick(span: Span, manual = false): Tick {
+export function newTick(span: TickSpan, manual = false): Tick {
   const unset = { id: null, jobId: null, startedAt: null, endedAt: null, outcome: null, skipped: null, missed: null };
   return { ...span, ...unset, manual, state: "waiting", checkAt: manual ? null : span.at };
 }
 
-export function onlyTick(at: number): Span {
+export function onlyTick(at: number): TickSpan {
   return { at, lastAt: at, count: 1, atLeast: false };
 }
 

@@ -1,10 +1,8 @@
 import { types } from "node:util";
-import { parseDuration } from "./duration.js";
+import { DAY, MINUTE, parseDuration } from "./duration.js";
 import { UsageError } from "./errors.js";
 import { quoteValue } from "./text.js";
 
-const MINUTE = 60_000;
-const DAY = 86_400_000;
 const END_OF_9999 = Date.UTC(10_000, 0, 1) - 1;
 
 const YEAR_FIRST =

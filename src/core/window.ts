@@ -1,3 +1,4 @@
+import { DAY, HOUR } from "./duration.js";
 import { UsageError } from "./errors.js";
 import { optional, readList, readOptions, readText } from "./options.js";
 import { offsetAt, readTimeZone } from "./time-zone.js";
@@ -22,8 +23,6 @@ export interface Window {
   days: number[];
 }
 
-const HOUR = 3_600_000;
-const DAY = 24 * HOUR;
 const WEEKDAY_OF_EPOCH = 4;
 const dayNames = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
 

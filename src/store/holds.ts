@@ -1,4 +1,4 @@
-import type { Hold } from "../core/holds.js";
+import type { HeldSpan } from "../core/holds.js";
 import type { LimitSource, Scope } from "../core/limits.js";
 import { sql } from "./sql.js";
 import { rows, run, type Work } from "./work.js";
@@ -24,7 +24,7 @@ export function* endHold({ kind, name }: Scope, source: LimitSource): Work<void>
 }
 
 /** The holds that were in force at or after this time. */
-export function readHolds(from: number): Work<Hold[]> {
+export function readHolds(from: number): Work<HeldSpan[]> {
   return rows(sql`
     select kind, name, since, ends_at as "until" from jobwarden.holds where ends_at is null or ends_at > ${from}`);
 }

@@ -1,14 +1,14 @@
+import { DAY } from "../core/duration.js";
 import type { FinishedState } from "../core/job-view.js";
 import { byDialect, type Dialect, inIds, join, type Sql, skipLocked, sql, tableOf } from "./sql.js";
 import { countedUntil } from "./stats-state.js";
 import { rows, run, type Work } from "./work.js";
 
-const DAY_MS = 86_400_000;
-const BATCH_KEEP_MS = 30 * DAY_MS;
+const BATCH_KEEP_MS = 30 * DAY;
 const FINISHED_STATES = ["succeeded", "cancelled", "dismissed", "dead"] as const;
 
-const oldReceipt = sql`at < jobwarden.now() - ${DAY_MS / 24}`;
-const longEnded = sql`state <> 'live' and ended_at < jobwarden.now() - ${DAY_MS}`;
+const oldReceipt = sql`at < jobwarden.now() - ${DAY / 24}`;
+const longEnded = sql`state <> 'live' and ended_at < jobwarden.now() - ${DAY}`;
 /**
  * For a row `d` of `definitions`. The newest of each name stays, so that a job can be explained with every process down.
  * So does the newest from a worker, which says whether the job still has an `onDead`.

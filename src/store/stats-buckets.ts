@@ -1,11 +1,11 @@
+import { groupBy } from "../core/lists.js";
 import {
   ALL_TIME,
   type Bucket,
-  groupBy,
+  type BucketSpan,
   type Kind,
   mergeBodies,
   resolutions,
-  type Span,
   startOf,
 } from "../core/stats/buckets.js";
 import { allOf, inTexts, join, sql, tableOf } from "./sql.js";
@@ -56,7 +56,11 @@ export function* addBuckets(buckets: readonly Bucket[], now: number): Work<void>
 }
 
 /** Oldest first. */
-export function* readBuckets<K extends Kind>(kind: K, spans: readonly Span[], name?: string | null): Work<Bucket<K>[]> {
+export function* readBuckets<K extends Kind>(
+  kind: K,
+  spans: readonly BucketSpan[],
+  name?: string | null,
+): Work<Bucket<K>[]> {
   const selects = spans.map(
     ({ width, from, to }) => sql`
       select name, at, body from jobwarden.stats

@@ -1,5 +1,6 @@
 import { isDrill } from "../core/drill-name.js";
-import { type Bucket, MINUTE } from "../core/stats/buckets.js";
+import { MINUTE } from "../core/duration.js";
+import type { Bucket } from "../core/stats/buckets.js";
 import { type EndedCount, toJobBuckets } from "../core/stats/ended.js";
 import { BIN_GROWTH } from "../core/stats/histogram.js";
 import { byDialect, inTexts, join, literal, type Sql, sql, tableOf } from "./sql.js";

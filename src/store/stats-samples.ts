@@ -1,5 +1,5 @@
 import { isDrill } from "../core/drill-name.js";
-import { groupBy } from "../core/stats/buckets.js";
+import { groupBy } from "../core/lists.js";
 import { COUNT_LIMIT, type DatabaseSample, type Depth, type TypeSample } from "../core/stats/samples.js";
 import { lockWaiters } from "./database-load.js";
 import { readJobPolicies } from "./definitions.js";

@@ -1,4 +1,4 @@
-import { DAY } from "../core/stats/buckets.js";
+import { DAY } from "../core/duration.js";
 import { byDialect, inIds, type Sql, skipLocked, sql } from "./sql.js";
 import { first, only, run, type Work } from "./work.js";
 

@@ -1,13 +1,15 @@
 import type { Settings } from "../client/config.js";
 import type { AlertSettings } from "../core/alert-settings.js";
+import { HOUR, MINUTE } from "../core/duration.js";
 import { messageOf } from "../core/errors.js";
 import { type LimitRules, queuePolicyOf } from "../core/limits.js";
+import { groupBy } from "../core/lists.js";
 import { scrub } from "../core/redact.js";
 import type { Facts, TypeFacts } from "../core/rules/facts.js";
 import { needsStreak, RECOVERED_AFTER } from "../core/rules/failure-rate.js";
 import { judge } from "../core/rules/judge.js";
 import { usualByName, usualSpans } from "../core/rules/usual.js";
-import { groupBy, HOUR, MINUTE, startOf } from "../core/stats/buckets.js";
+import { startOf } from "../core/stats/buckets.js";
 import type { Memory } from "../core/stats/memory.js";
 import type { TypeSample } from "../core/stats/samples.js";
 import { noteBrokenRule } from "../store/broken-rules.js";

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Settings } from "../client/config.js";
-import { type Bucket, HOUR, MINUTE } from "../core/stats/buckets.js";
+import { HOUR, MINUTE } from "../core/duration.js";
+import type { Bucket } from "../core/stats/buckets.js";
 import { type Memory, readMemory } from "../core/stats/memory.js";
 import { countersSince, type Depth, isDeep, queueBuckets, withDepths } from "../core/stats/samples.js";
 import { addBuckets, pruneStats } from "../store/stats-buckets.js";

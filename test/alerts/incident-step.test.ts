@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { type AlertOptions, resolveAlerts } from "../../src/core/alert-settings.js";
-import { findCause, type Trouble } from "../../src/core/hiding.js";
+import { findCause, type OpenIncident } from "../../src/core/hiding.js";
 import { addFailures, type Incident, newIncident } from "../../src/core/incident.js";
 import { type Circumstances, nextStep } from "../../src/core/incident-step.js";
 
@@ -122,7 +122,7 @@ describe("reminders and escalation", () => {
 
 describe("what holds an incident's alerts", () => {
   const quietly = { ...single, remindEvery: false } as const;
-  const cause: Trouble = { id: "6", rule: "no-worker", subject: "workers", jobNames: ["mail"] };
+  const cause: OpenIncident = { id: "6", rule: "no-worker", subject: "workers", jobNames: ["mail"] };
 
   test("one that outlives its silence is announced, or announced again", () => {
     expect(play({ 0: { ...fail, silenceUntil: 60 } }, quietly)).toEqual(["60 opened oncall"]);

@@ -161,13 +161,13 @@ describe("for any policy", () => {
 });
 
 test.each<[unknown, string]>([
-  ["paymnet", 'has no preset "paymnet". Did you mean "payment"?'],
-  ["constructor", 'has no preset "constructor".'],
-  [{ maxAtempts: 3 }, 'has no option "maxAtempts". Did you mean "maxAttempts"?'],
-  [{ backoff: { intial: "1s" } }, 'retry.backoff has no option "intial". Did you mean "initial"?'],
+  ["paymnet", 'but it is "paymnet". Did you mean "payment"?'],
+  ["constructor", '"payment", but it is "constructor".'],
+  [{ maxAtempts: 3 }, 'retry: there is no option "maxAtempts". Did you mean "maxAttempts"?'],
+  [{ backoff: { intial: "1s" } }, 'retry.backoff: there is no option "intial". Did you mean "initial"?'],
   [3, "must be the name of a preset or an object"],
   [null, "but is null"],
-  [{ maxAttempts: 0 }, "retry.maxAttempts must be a whole number from 1 to 10,000, but is 0."],
+  [{ maxAttempts: 0 }, "retry.maxAttempts must be a whole number from 1 to 10,000, but it is 0."],
   [{ maxAttempts: 2.5 }, "but is 2.5"],
   [{ maxAttempts: Number.POSITIVE_INFINITY }, "but is Infinity"],
   [{ maxAttempts: "3" }, 'but is "3"'],

@@ -4,8 +4,8 @@ import { describe, expect, test } from "vitest";
 import { decode, encode, toDisplay } from "../../src/core/codec.js";
 import { InvalidInputError } from "../../src/core/errors.js";
 import { REDACTED, scrub } from "../../src/core/redact.js";
-import { generateKey, MissingKeyError, parseKeys } from "../../src/core/seal.js";
-import { isSealed, loadValue, storeResult, storeValue } from "../../src/core/stored-value.js";
+import { generateKey, isSealed, MissingKeyError, parseKeys } from "../../src/core/seal.js";
+import { loadValue, storeResult, storeValue } from "../../src/core/stored-value.js";
 import { storableValues } from "./storable-values.js";
 
 const keyring = parseKeys([generateKey()]);

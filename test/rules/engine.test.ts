@@ -1,6 +1,6 @@
 import pg from "pg";
 import { expect, it, onTestFinished } from "vitest";
-import { DAY, HOUR, MINUTE } from "../../src/core/stats/buckets.js";
+import { DAY, HOUR, MINUTE } from "../../src/core/duration.js";
 import { assertOk, defineJob, PermanentError } from "../../src/index.js";
 import { aborted } from "../engine/wardens.js";
 import { describePostgres, describeStores } from "../support/databases.js";

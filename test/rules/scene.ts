@@ -1,4 +1,5 @@
-import { emptyJobBucket, MINUTE, startOf } from "../../src/core/stats/buckets.js";
+import { MINUTE } from "../../src/core/duration.js";
+import { emptyJobBucket, startOf } from "../../src/core/stats/buckets.js";
 import { binOf } from "../../src/core/stats/histogram.js";
 import { openStore } from "../../src/store/open.js";
 import { addBuckets } from "../../src/store/stats-buckets.js";

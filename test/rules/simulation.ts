@@ -1,5 +1,6 @@
 import { measuredRules } from "../../src/alerts/rules/findings.js";
 import { resolveAlerts } from "../../src/core/alert-settings.js";
+import { DAY, HOUR, MINUTE } from "../../src/core/duration.js";
 import { newIncident } from "../../src/core/incident.js";
 import { nextStep } from "../../src/core/incident-step.js";
 import { defaultQueuePolicy } from "../../src/core/queue-policy.js";
@@ -8,7 +9,7 @@ import { addFinding, describeFinding } from "../../src/core/rules/finding.js";
 import { judge } from "../../src/core/rules/judge.js";
 import { noTrails } from "../../src/core/rules/trails.js";
 import { usualByName, usualSpans } from "../../src/core/rules/usual.js";
-import { DAY, emptyJobBucket, HOUR, MINUTE, mergeJobs, mergeSamples, startOf } from "../../src/core/stats/buckets.js";
+import { emptyJobBucket, mergeJobs, mergeSamples, startOf } from "../../src/core/stats/buckets.js";
 import { addCounts, binOf } from "../../src/core/stats/histogram.js";
 import { queueBuckets } from "../../src/core/stats/samples.js";
 

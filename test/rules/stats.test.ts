@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, it, test } from "vitest";
-import { DAY, HOUR, MINUTE, spansSince } from "../../src/core/stats/buckets.js";
+import { DAY, HOUR, MINUTE } from "../../src/core/duration.js";
+import { spansSince } from "../../src/core/stats/buckets.js";
 import { addCounts, binOf, percentileMs } from "../../src/core/stats/histogram.js";
 import { defineJob, PermanentError, TransientError } from "../../src/index.js";
 import { createProject } from "../cli/project.js";

@@ -1,5 +1,5 @@
 import { beforeAll, describe, expect, test } from "vitest";
-import { DAY, HOUR, MINUTE } from "../../src/core/stats/buckets.js";
+import { DAY, HOUR, MINUTE } from "../../src/core/duration.js";
 import { MONDAY, runUntil, startWorld } from "./simulation.js";
 
 const THURSDAY = MONDAY + 3 * DAY + 10 * HOUR;

@@ -1,4 +1,5 @@
-import { type Bucket, DAY, emptyJobBucket, HOUR, MINUTE, startOf } from "../../core/stats/buckets.js";
+import { DAY, HOUR, MINUTE } from "../../core/duration.js";
+import { type Bucket, emptyJobBucket, startOf } from "../../core/stats/buckets.js";
 import { binOf, type Histogram } from "../../core/stats/histogram.js";
 import { STEADY } from "./sample-jobs.js";
 

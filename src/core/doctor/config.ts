@@ -1,11 +1,9 @@
 import { STANDARD_ERROR } from "../alert-settings.js";
-import { formatDuration, MAX_DURATION_MS } from "../duration.js";
+import { formatDuration, HOUR, MAX_DURATION_MS } from "../duration.js";
 import { command, counted } from "../phrases.js";
 import { decideRetry, type RetryPolicy } from "../retry-policy.js";
 import { writeDuration } from "../setup/written.js";
 import { type DoctorFinding, type Facts, named } from "./facts.js";
-
-const HOUR_MS = 3_600_000;
 
 export function jobsOf({ setup }: Pick<Facts, "setup">) {
   return Object.values(setup?.jobs ?? {}).sort((a, b) => (a.name < b.name ? -1 : 1));
@@ -164,7 +162,7 @@ export function checkRetryPlans(facts: Facts): DoctorFinding[] {
       if (waitedMs < retry.deadlineMs) fitting++;
     }
     if (fitting === retry.maxAttempts) return [];
-    const step = waitedMs < HOUR_MS ? 60_000 : HOUR_MS;
+    const step = waitedMs < HOUR ? 60_000 : HOUR;
     const neededMs = (Math.floor((waitedMs * (1 + retry.jitter)) / step) + 1) * step;
     const raise =
       neededMs > MAX_DURATION_MS ? "Shorten the waits" : `Raise retry.deadline to "${writeDuration(neededMs)}"`;

@@ -1,11 +1,12 @@
 import { formatMoment } from "../alert-message.js";
-import { formatDuration } from "../duration.js";
+import { DAY, formatDuration, MINUTE } from "../duration.js";
 import { scopeLabel, switchCommand } from "../explain-holds.js";
 import { plannedHolds } from "../limit-holds.js";
 import { type Limit, queuePolicyOf, scopesOf } from "../limits.js";
+import { groupBy } from "../lists.js";
 import { command, sentence } from "../phrases.js";
 import { ruleValuesFor } from "../rule-options.js";
-import { DAY, groupBy, MINUTE, startOf } from "../stats/buckets.js";
+import { startOf } from "../stats/buckets.js";
 import { type Facts, type TypeFacts, unexplainedWaitOf } from "./facts.js";
 import { type Finding, jobsAre, namesOf, typesOf } from "./finding.js";
 

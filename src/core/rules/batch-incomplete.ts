@@ -1,4 +1,4 @@
-import { type IncidentDetails, sampleRefs } from "../alert-message.js";
+import { type IncidentDetails, noDetails, sampleRefs } from "../alert-message.js";
 import type { JobPolicy } from "../job-policy.js";
 import type { Refs } from "../new-job.js";
 import { counted, listSome } from "../phrases.js";
@@ -19,15 +19,12 @@ export function describeIncompleteBatches(
   const [last, ...earlier] = batches;
   const others = earlier.length > 0 ? ` Also incomplete: ${listSome(earlier.map((batch) => batch.id))}.` : "";
   return {
+    ...noDetails,
     summary: `${name}: batch ${last.id} is incomplete. It stopped after ${counted(last.items, "item")}, and the rest was not enqueued.${others}`,
     severity: "error",
     feature: policy?.feature ?? null,
-    deadLetters: 0,
     topError: last.reason,
     lastError: last.reason,
-    step: null,
-    lastCompletedStep: null,
-    jobIds: [],
     refs: sampleRefs(batches.map((batch) => batch.refs)),
     owner: policy?.owner ?? null,
     firstAction: "Fix the cause, then enqueue the missing items. If a job was filling the batch, requeue that job.",

@@ -1,4 +1,4 @@
-import { formatMoment, type IncidentDetails, MAX_JOB_IDS, sampleRefs } from "../alert-message.js";
+import { formatMoment, type IncidentDetails, MAX_JOB_IDS, noDetails, sampleRefs } from "../alert-message.js";
 import { type Cause, type Closing, type TrippedBreaker, topCause } from "../breaker.js";
 import { formatDuration } from "../duration.js";
 import type { JobPolicy } from "../job-policy.js";
@@ -26,14 +26,13 @@ export function describeOpenBreaker(
       : `A job has succeeded again, so they are being released step by step, now ${cap} at a time.`;
   const holding = total > 0 ? `holds ${counted(total, "job")}` : "will hold the next jobs until one succeeds";
   return {
+    ...noDetails,
     summary: `${name}: the breaker opened at ${formatMoment(openedAt, now)} and ${holding}. Top error: ${top.label}.`,
     severity: "error",
     feature: policy?.feature ?? null,
-    deadLetters: 0,
     topError: errorLine(top),
     lastError: errorLine(outage.causes.at(-1) ?? top),
     step: top.step,
-    lastCompletedStep: null,
     jobIds: sample.slice(0, MAX_JOB_IDS).map((job) => job.id),
     refs: sampleRefs(sample.map((job) => job.refs)),
     owner: policy?.owner ?? null,

@@ -1,8 +1,7 @@
 import { formatMoment } from "../alert-message.js";
-import { formatDuration } from "../duration.js";
+import { formatDuration, MINUTE } from "../duration.js";
 import { describeSnapshot, isOld } from "../old-snapshot.js";
 import { command, counted, share } from "../phrases.js";
-import { MINUTE } from "../stats/buckets.js";
 import { attemptsOf, type Facts, minutesSince, sumOf, type TypeFacts } from "./facts.js";
 import { type Finding, namesOf, typesOf } from "./finding.js";
 import type { Trails } from "./trails.js";

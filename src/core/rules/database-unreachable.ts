@@ -1,4 +1,4 @@
-import { formatMoment, type IncidentDetails } from "../alert-message.js";
+import { formatMoment, type IncidentDetails, noDetails } from "../alert-message.js";
 import { formatSpan } from "../incident-step.js";
 
 export const OUTAGE = { id: "database", rule: "database-unreachable", subject: "database" } as const;
@@ -12,19 +12,13 @@ export interface OutageFacts {
 
 export function describeOutage({ host, since, error }: OutageFacts, now: number): IncidentDetails {
   return {
+    ...noDetails,
     summary:
       `The job database cannot be used from ${host} since ${formatMoment(since, now)}. ` +
       "No job starts or finishes there, enqueues may fail, and other alerts cannot be raised.",
     severity: "error",
-    feature: null,
-    deadLetters: 0,
     topError: error,
     lastError: error,
-    step: null,
-    lastCompletedStep: null,
-    jobIds: [],
-    refs: [],
-    owner: null,
     firstAction:
       "Check that the database is up, has disk space and free connections, and can be reached from that host. " +
       "To test it, run there: jobwarden status",

@@ -1,7 +1,6 @@
-import { formatDuration } from "../duration.js";
+import { formatDuration, HOUR } from "../duration.js";
 import { command, share } from "../phrases.js";
 import { ruleValuesFor } from "../rule-options.js";
-import { HOUR } from "../stats/buckets.js";
 import { countAbove, mergeHistograms, percentileMs } from "../stats/histogram.js";
 import { type Facts, sumOf, type TypeFacts } from "./facts.js";
 import { type Finding, typesOf } from "./finding.js";

@@ -1,8 +1,9 @@
+import { MINUTE } from "../duration.js";
 import { backlogAge, type JobType, limitFrom } from "../limit-holds.js";
 import type { LimitRules } from "../limits.js";
 import type { OldestSnapshot } from "../old-snapshot.js";
 import type { RulesSettings } from "../rule-options.js";
-import { type Bucket, type JobBucket, MINUTE, startOf } from "../stats/buckets.js";
+import { type Bucket, type JobBucket, startOf } from "../stats/buckets.js";
 import type { DatabaseSample, TypeSample } from "../stats/samples.js";
 
 /** The latest attempts of a job type. Those of jobs that have been dead letters are left to that rule. */

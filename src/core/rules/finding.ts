@@ -1,4 +1,4 @@
-import { type IncidentDetails, MAX_JOB_IDS, type Severity, sampleRefs } from "../alert-message.js";
+import { type IncidentDetails, MAX_JOB_IDS, noDetails, type Severity, sampleRefs } from "../alert-message.js";
 import { causeLabel } from "../failure.js";
 import type { Incident, Tally } from "../incident.js";
 import type { JobError } from "../job-error.js";
@@ -91,14 +91,13 @@ export function describeFinding(
   const errors = examples.flatMap(({ error }) => error ?? []);
   const top = mostFrequent(errors);
   return {
+    ...noDetails,
     summary: finding.reason,
     severity: finding.severity,
     ...ownership(own),
-    deadLetters: 0,
     topError: errorLine(top),
     lastError: errorLine(errors[0]),
     step: top?.step ?? null,
-    lastCompletedStep: null,
     jobIds: [...new Set(examples.map(({ id }) => id))].slice(0, MAX_JOB_IDS),
     refs: sampleRefs(examples.map(({ refs }) => refs)),
     // A job's own advice is about its failures, and no help with a queue or a database.

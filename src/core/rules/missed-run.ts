@@ -1,4 +1,4 @@
-import { formatMoment, type IncidentDetails, sampleRefs } from "../alert-message.js";
+import { formatMoment, type IncidentDetails, noDetails, sampleRefs } from "../alert-message.js";
 import { describeCadence } from "../cadence.js";
 import type { Tally } from "../incident.js";
 import type { JobPolicy } from "../job-policy.js";
@@ -89,6 +89,7 @@ export function describeMissedRuns(
   const cadence = top.policy ? ` (${describeCadence(top.policy.cadence)})` : "";
   const names = listSome(sample.slice(0, 3).map((each) => each.schedule));
   return {
+    ...noDetails,
     summary:
       total === 1
         ? `${top.schedule}${cadence}: missed ${runs}. ${causes} ${success}`
@@ -96,11 +97,8 @@ export function describeMissedRuns(
     severity: "error",
     jobNames: [top.job],
     feature: job?.feature ?? null,
-    deadLetters: 0,
     topError: `${top.cause}: ${cause}`,
     lastError: `${top.cause}: ${cause}`,
-    step: null,
-    lastCompletedStep: null,
     jobIds: sample.flatMap((each) => each.jobId ?? []),
     refs: sampleRefs(sample.map((each) => each.refs)),
     owner: job?.owner ?? null,

@@ -1,4 +1,4 @@
-import { formatMoment, type IncidentDetails } from "../alert-message.js";
+import { formatMoment, type IncidentDetails, noDetails } from "../alert-message.js";
 import { describeCadence } from "../cadence.js";
 import { type CheckGap, gapDuring } from "../check-gaps.js";
 import { formatDuration } from "../duration.js";
@@ -89,18 +89,15 @@ export function describeDownMonitor(
   const label = failure ? `failed${statusOf(failure)}` : trouble.cause.replaceAll("-", " ");
   const said = failure && (failure.error ?? (failure.body && tailOf(failure.body, TAIL_CHARS)));
   return {
+    ...noDetails,
     summary:
       `${name} ${describeTrouble(trouble, policy, now, gaps)}${earlier}` +
       (downSince === null ? " It has succeeded since." : lastSuccess),
     severity: "error",
     feature: policy.feature,
-    deadLetters: 0,
     topError: failure?.error ? `${label}: ${failure.error}` : label,
     lastError: said,
     step: trouble.step ?? failure?.step ?? null,
-    lastCompletedStep: null,
-    jobIds: [],
-    refs: [],
     owner: policy.owner,
     firstAction:
       policy.firstAction ?? `${remedies[trouble.cause]} Its recent runs: ${command("monitors", "show", name)}`,

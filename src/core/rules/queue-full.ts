@@ -1,5 +1,5 @@
 import type { Overflow } from "../admission.js";
-import { formatMoment, type IncidentDetails } from "../alert-message.js";
+import { formatMoment, type IncidentDetails, noDetails } from "../alert-message.js";
 import type { Incident } from "../incident.js";
 import { counted } from "../phrases.js";
 
@@ -42,17 +42,9 @@ export function describeFullQueue(
   const byDepth = totals.some((each) => each.cause === "maxDepth");
   const extent = fates.map(({ fate, jobs }) => `${counted(jobs, "job")} ${fate}`).join(", ");
   return {
+    ...noDetails,
     summary: `Queue "${subject}" ${byDepth ? "is full" : "is at its enqueueRate"}: ${extent} since ${formatMoment(tally.firstAt, now)}.`,
     severity: fates.every(({ fate }) => fate === "delayed") ? "warning" : "error",
-    feature: null,
-    deadLetters: 0,
-    topError: null,
-    lastError: null,
-    step: null,
-    lastCompletedStep: null,
-    jobIds: [],
-    refs: [],
-    owner: null,
     firstAction: byDepth
       ? "If the queue is moving, add workers or raise maxDepth. To see whether it is paused or has no worker: jobwarden status"
       : "Find the producer that enqueues so fast. If its pace is right, raise the queue's enqueueRate or its burst.",

@@ -2,6 +2,7 @@ import { type IncidentDetails, MAX_JOB_IDS, sampleRefs } from "../alert-message.
 import type { JobPolicy } from "../job-policy.js";
 import type { RunningVitals } from "../job-type-status.js";
 import type { Progress } from "../job-view.js";
+import { distinct } from "../lists.js";
 import { isoTime, listSome, share } from "../phrases.js";
 import type { Setback } from "../setback.js";
 
@@ -98,8 +99,4 @@ function fateOf({ live, job }: Setback): readonly [one: string, many: string] {
 
 export function jobIdsOf(setbacks: readonly Setback[]): string[] {
   return distinct(setbacks.map((setback) => setback.id));
-}
-
-export function distinct<T>(values: readonly T[]): T[] {
-  return [...new Set(values)];
 }

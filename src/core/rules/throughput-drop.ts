@@ -1,8 +1,8 @@
-import { formatDuration } from "../duration.js";
+import { formatDuration, MINUTE } from "../duration.js";
 import { capOn, scopesOf } from "../limits.js";
+import { groupBy } from "../lists.js";
 import { command, counted } from "../phrases.js";
 import { ruleValuesFor } from "../rule-options.js";
-import { groupBy, MINUTE } from "../stats/buckets.js";
 import { attemptsOf, type Facts, minutesSince, sumOf, type TypeFacts, unexplainedWaitOf } from "./facts.js";
 import { type Finding, jobsAre, namesOf, typesOf } from "./finding.js";
 import { type Trails, trailOf } from "./trails.js";

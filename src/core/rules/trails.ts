@@ -1,6 +1,7 @@
+import { HOUR, MINUTE } from "../duration.js";
 import { isOld } from "../old-snapshot.js";
 import { ruleValuesFor } from "../rule-options.js";
-import { HOUR, MINUTE, startOf } from "../stats/buckets.js";
+import { startOf } from "../stats/buckets.js";
 import { attemptsOf, type Facts, sumOf, type TypeFacts, unexplainedWaitOf, waitOf } from "./facts.js";
 
 /** How a job type with due jobs has stood, round after round without a break. */

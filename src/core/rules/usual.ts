@@ -1,4 +1,6 @@
-import { type Bucket, DAY, groupBy, HOUR, mergeJobs, type Span, startOf } from "../stats/buckets.js";
+import { DAY, HOUR } from "../duration.js";
+import { groupBy } from "../lists.js";
+import { type Bucket, type BucketSpan, mergeJobs, startOf } from "../stats/buckets.js";
 import { percentileMs } from "../stats/histogram.js";
 import { attemptsOf, type Usual } from "./facts.js";
 
@@ -7,7 +9,7 @@ const ENOUGH_JOBS = 100;
 const ENOUGH_IN_HOURS = 20;
 
 /** The whole days before today, and on each of them the hours around this time. Today may be the trouble itself. */
-export function usualSpans(now: number): { days: Span; hours: Span[] } {
+export function usualSpans(now: number): { days: BucketSpan; hours: BucketSpan[] } {
   const today = startOf(now, DAY);
   const hours = Array.from({ length: DAYS }, (_, index) => {
     const at = startOf(now, HOUR) - (index + 1) * DAY;

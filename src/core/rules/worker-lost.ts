@@ -1,8 +1,9 @@
 import { formatMoment, type IncidentDetails } from "../alert-message.js";
 import { isDrill } from "../drill-name.js";
+import { distinct } from "../lists.js";
 import { counted, listSome } from "../phrases.js";
 import { onsetOf } from "../setback.js";
-import { describeFates, distinct, jobIdsOf, placeOf, type SetbackFacts, setbackDetails } from "./setbacks.js";
+import { describeFates, jobIdsOf, placeOf, type SetbackFacts, setbackDetails } from "./setbacks.js";
 
 export function describeLostWorkers(facts: SetbackFacts): IncidentDetails {
   const { setbacks, runners, now } = facts;

@@ -1,4 +1,5 @@
 import type { JsonValue } from "../codec.js";
+import { MINUTE } from "../duration.js";
 import { UsageError } from "../errors.js";
 import { EVERYTHING, type Scope } from "../limits.js";
 import { type MonitorPolicy, monitorOptions, readMonitor, readMonitorName } from "../monitor-policy.js";
@@ -12,7 +13,6 @@ import type { ScheduleSetup, Setup } from "./setup.js";
 import { byName, isObject, type JsonObject, writeMonitor, writeSchedule, writeSetup } from "./written.js";
 
 const FORMAT = "jobwarden-setup/1";
-const MINUTE_MS = 60_000;
 
 /** What was set while the system ran, and so is in no config. Overrides and pauses go by names such as `queue heavy`. */
 export interface Runtime {
@@ -34,7 +34,7 @@ export interface SetupExport {
 
 /** A restored pause is set by its length, so it ends a moment later than the original. Whole minutes hide that. */
 export function writePause(until: number | null): string {
-  return until === null ? "until resumed" : `until ${isoTime(until - (until % MINUTE_MS)).replace(".000Z", "Z")}`;
+  return until === null ? "until resumed" : `until ${isoTime(until - (until % MINUTE)).replace(".000Z", "Z")}`;
 }
 
 export function writeRuntime({ overrides, pauses, schedules, monitors }: Runtime): SetupExport["runtime"] {

@@ -1,9 +1,7 @@
+import { DAY, HOUR, MINUTE } from "../duration.js";
 import type { ErrorClass } from "../job-error.js";
 import { addCounts, type Histogram } from "./histogram.js";
 
-export const MINUTE = 60_000;
-export const HOUR = 60 * MINUTE;
-export const DAY = 24 * HOUR;
 export const KEEP_MS = 90 * DAY;
 
 /** Everything is added to one bucket of each width, so any period is read from a few hundred rows for each name. */
@@ -79,7 +77,7 @@ export interface Bucket<K extends Kind = Kind> {
 }
 
 /** The buckets of one width that start from `from` and before `to`. */
-export interface Span {
+export interface BucketSpan {
   width: number;
   from: number;
   to: number;
@@ -122,19 +120,8 @@ export function mergeBodies(kind: Kind, bodies: readonly Bodies[Kind][]): Bodies
   return kind === "job" ? mergeJobs(bodies as JobBucket[]) : mergeSamples(bodies as (QueueBucket | DatabaseBucket)[]);
 }
 
-export function groupBy<Item, Key>(items: readonly Item[], keyOf: (item: Item) => Key): Map<Key, Item[]> {
-  const groups = new Map<Key, Item[]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    const group = groups.get(key);
-    if (group) group.push(item);
-    else groups.set(key, [item]);
-  }
-  return groups;
-}
-
 /** The fewest buckets that cover the time from `since` on. It begins at the finest width that is still kept. */
-export function spansSince(since: number, now: number): Span[] {
+export function spansSince(since: number, now: number): BucketSpan[] {
   const oldest = Math.max(since, now - KEEP_MS);
   const widths = resolutions.filter(({ keepMs }) => oldest >= now - keepMs).map(({ width }) => width);
   let from = startOf(oldest, Math.min(...widths));
@@ -149,7 +136,7 @@ export function spansSince(since: number, now: number): Span[] {
 const MOST_POINTS = 200;
 
 /** The finest width that gives a chart of the time from `since` on no more than about 200 points. */
-export function seriesSpan(since: number, now: number): Span {
+export function seriesSpan(since: number, now: number): BucketSpan {
   const length = Math.min(now - since, KEEP_MS);
   const width = resolutions.find((each) => length <= Math.min(each.keepMs, MOST_POINTS * each.width))?.width ?? DAY;
   return { width, from: startOf(now - length, width), to: now + 1 };

@@ -1,6 +1,7 @@
 import { showsStrain } from "../database-load.js";
 import type { ErrorClass } from "../job-error.js";
-import { type Bucket, emptyJobBucket, groupBy, type JobBucket } from "./buckets.js";
+import { groupBy } from "../lists.js";
+import { type Bucket, emptyJobBucket, type JobBucket } from "./buckets.js";
 import { addCounts } from "./histogram.js";
 
 /** How many jobs or attempts of one name and minute were alike in one respect. */

@@ -1,5 +1,6 @@
+import { MINUTE } from "../duration.js";
 import type { ErrorClass } from "../job-error.js";
-import { type DatabaseBucket, type JobBucket, MINUTE } from "./buckets.js";
+import type { DatabaseBucket, JobBucket } from "./buckets.js";
 import { binAt, type Histogram, percentileMs, sizeOf } from "./histogram.js";
 
 /** Within 5 % of the true value, and rounded to a millisecond. Null when no job succeeded. */

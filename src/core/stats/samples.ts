@@ -1,5 +1,6 @@
 import type { JobType } from "../limit-holds.js";
-import { type Bucket, type DatabaseBucket, groupBy, type QueueBucket } from "./buckets.js";
+import { groupBy } from "../lists.js";
+import type { Bucket, DatabaseBucket, QueueBucket } from "./buckets.js";
 
 /** A sample counts no further than this for each name. Deeper backlogs are counted apart, and less often. */
 export const COUNT_LIMIT = 2_000;

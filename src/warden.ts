@@ -28,7 +28,9 @@ import { planWorker, type Worker, type WorkerOptions, type WorkerPlan } from "./
 
 /** Everything that jobwarden does, for one database. */
 export interface Warden extends Client, Admin, Drills, PressureReports, SetupCalls {
+  /** What the alerts are about: lists, acknowledges, resolves and silences incidents. */
   incidents: Incidents;
+  /** Watches over work that runs outside jobwarden, and reports by pings. */
   monitors: Monitors;
   /** Success rates, retries, run times and waits: totals, and with `series` over time. */
   stats: Statistics;
@@ -41,7 +43,10 @@ export interface Warden extends Client, Admin, Drills, PressureReports, SetupCal
   /** For serverless and cron hosts: runs what is due, checks once, sends the alerts, and leaves nothing running. */
   workOnce(options?: WorkOnceOptions): Promise<WorkOnceSummary>;
   /** Starts a watchdog alone: it rescues jobs, enforces timeouts and sends alerts, and runs no job. */
-  startWatchdog(): Promise<{ stop(): Promise<void> }>;
+  startWatchdog(): Promise<{
+    /** Stops this watchdog. The warden stays open. */
+    stop(): Promise<void>;
+  }>;
   /** Stops this warden's workers and watchdogs, and closes its connections. */
   close(): Promise<void>;
 }

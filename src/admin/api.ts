@@ -16,6 +16,7 @@ export interface Admin {
   readonly environment: string;
   /** Null when there is no such job. A job shows its latest 100 attempts, 100 audit entries and 1,000 steps. */
   getJob(id: string): Promise<JobView | null>;
+  /** Finds jobs and steers them. */
   jobs: {
     /** The latest to be enqueued comes first. */
     list(options?: ListJobsOptions): Promise<JobView[]>;
@@ -33,6 +34,7 @@ export interface Admin {
      */
     erase(options: EraseOptions): Promise<EraseResult>;
   };
+  /** Dead letters: jobs that have failed for good, and wait for a person. */
   dead: {
     /** The latest to die comes first. With no selection, all dead letters. */
     list(options?: ListDeadOptions): Promise<JobView[]>;
@@ -49,6 +51,7 @@ export interface Admin {
   resume(target: SwitchTarget, options?: Attribution): Promise<SwitchResult>;
   /** Sets how many of the target's jobs run at once, in place of the configured cap, until `limits.reset`. */
   limit(target: SwitchTarget, cap: number, options?: Attribution): Promise<SwitchResult>;
+  /** The pauses, caps and rates in force. */
   limits: {
     /** The scope `all`, then each queue, then each job type. */
     list(): Promise<LimitDetails[]>;
@@ -69,6 +72,7 @@ export interface Admin {
   migrate(): Promise<Migrated>;
 }
 
+/** What `attention` gives: the status, with the problems that have no incident set apart. */
 export interface Attention {
   status: Status;
   /** Whether a watchdog has made a check lately. If not, a healthy status proves little. */
@@ -87,13 +91,17 @@ export interface ListPage extends ListLimit {
   after?: string;
 }
 
+/** The options of `dead.list`. */
 export interface ListDeadOptions extends DeadLetterSelection, ListLimit {
   /** The last job of the page before. */
   after?: Pick<JobView, "id" | "endedAt">;
 }
 
+/** The options of `jobs.list`. A job must match all that are given. */
 export interface ListJobsOptions extends ListPage {
+  /** Only jobs of this type. */
   name?: string;
+  /** Only jobs in this state. */
   state?: JobState;
   /** Jobs that have all of these refs. */
   refs?: GivenRefs;
@@ -108,13 +116,28 @@ export interface Attribution {
 }
 
 /** A bare name is a queue or a job type, and is refused if it is both. */
-export type SwitchTarget = string | { queue: string } | { job: string } | { all: true };
+export type SwitchTarget =
+  | string
+  | {
+      /** The name of a queue. */
+      queue: string;
+    }
+  | {
+      /** The name of a job type. */
+      job: string;
+    }
+  | {
+      /** Every queue and job type together. */
+      all: true;
+    };
 
+/** The options of `pause`. */
 export interface PauseOptions extends Attribution {
   /** It lapses by itself after this long, at least 1 s. Default: never. */
   for?: Duration;
 }
 
+/** What `pause`, `resume`, `limit` or `limits.reset` did. */
 export interface SwitchResult {
   /** False when there was nothing to lift. Nothing is audited then. */
   changed: boolean;
@@ -128,13 +151,17 @@ export interface SwitchResult {
 
 /** Give `ids`, or `name` with `key`, or `refs`. A job must match all that are given. */
 export interface CancelOptions extends Attribution {
+  /** The jobs with these ids. */
   ids?: readonly string[];
+  /** The name of the job type. */
   name?: string;
   /** The unique key given at enqueue. */
   key?: string;
+  /** The jobs that have all of these refs. */
   refs?: GivenRefs;
 }
 
+/** The options of `jobs.erase`. */
 export interface EraseOptions extends Attribution {
   /** The jobs that have all of these refs. */
   refs: GivenRefs;
@@ -142,6 +169,7 @@ export interface EraseOptions extends Attribution {
   dryRun?: boolean;
 }
 
+/** What `jobs.erase` did, or in a dry run would do. */
 export interface EraseResult {
   /** The jobs that were erased, or in a dry run would be. */
   ids: string[];
@@ -167,6 +195,7 @@ export interface RewindOptions {
   fromStep?: string;
 }
 
+/** The options of `jobs.restart`. */
 export interface RestartOptions extends RewindOptions, Attribution {
   /** The dead letter's step in doubt took effect: go on after it. */
   markDone?: boolean;
@@ -178,6 +207,7 @@ export interface RestartOptions extends RewindOptions, Attribution {
   runAgain?: boolean;
 }
 
+/** What `jobs.restart` did. */
 export interface RestartResult {
   id: string;
   /** The job is due now. */
@@ -190,7 +220,9 @@ export interface RestartResult {
 
 /** A dead letter must match all that are given. A call that changes something needs at least one. */
 export interface DeadLetterSelection {
+  /** The dead letters with these job ids. */
   ids?: readonly string[];
+  /** The name of the job type. */
   name?: string;
   /** The class of the last error. */
   class?: ErrorClass;
@@ -198,11 +230,13 @@ export interface DeadLetterSelection {
   cause?: string;
   /** An incident's id. */
   incident?: string;
+  /** The dead letters that have all of these refs. */
   refs?: GivenRefs;
   /** Every dead letter, unless the others narrow it down. */
   all?: boolean;
 }
 
+/** The options of `dead.dismiss`. */
 export interface DismissOptions extends DeadLetterSelection, Attribution {
   /** Reports what would happen, and changes nothing. */
   dryRun?: boolean;
@@ -210,6 +244,7 @@ export interface DismissOptions extends DeadLetterSelection, Attribution {
   onProgress?: (progress: ChangeProgress) => void;
 }
 
+/** The options of `dead.requeue`. */
 export interface RequeueOptions extends DismissOptions, RewindOptions {
   /**
    * Requeues this many first, and the rest only once all of them have succeeded. After the outcome `timed-out`, that
@@ -225,6 +260,7 @@ export interface RequeueOptions extends DismissOptions, RewindOptions {
   input?: unknown;
 }
 
+/** How far a requeue or a dismissal has come. */
 export interface ChangeProgress {
   /** During `canary`, `done` counts the canaries that have succeeded. */
   phase: "canary" | "changing";
@@ -232,6 +268,7 @@ export interface ChangeProgress {
   total: number;
 }
 
+/** Which jobs a dismissal, a requeue or a cancel changed, and which it left. */
 export interface ChangeResult {
   /** The jobs that were changed, or in a dry run would be. */
   ids: string[];
@@ -240,6 +277,7 @@ export interface ChangeResult {
   dryRun: boolean;
 }
 
+/** What `jobs.cancel` did. */
 export interface CancelResult extends ChangeResult {
   /** One for each job that was inside an `atMostOnce` step, whose effect may have happened. */
   warnings: string[];
@@ -252,6 +290,7 @@ export interface SkippedJob {
   message: string;
 }
 
+/** What `dead.requeue` did, or in a dry run would do. */
 export interface RequeueResult extends ChangeResult {
   /** Null when no canary ran: none was asked for, it is a dry run, or nothing could be requeued. */
   canary: CanaryResult | null;
@@ -268,6 +307,7 @@ export interface CanaryResult {
   message: string;
 }
 
+/** The dead letters that share a job name and a cause. */
 export interface DeadLetterGroup {
   name: string;
   /** The error in a few words, such as `auth (HTTP 401)`. */
@@ -287,6 +327,7 @@ export interface DeadLetterGroup {
   sampleRefs: Refs[];
 }
 
+/** One entry of the audit log. */
 export interface AuditRecord extends AuditEntry {
   id: string;
   /** What was selected, such as `name send-mail, class auth`. */
@@ -298,6 +339,7 @@ export interface AuditRecord extends AuditEntry {
   sampleIds: string[];
 }
 
+/** The answer of `why`. */
 export interface Explanation {
   target: string;
   /** How the target was read. */

@@ -4,6 +4,7 @@ import type { Attribution } from "./api.js";
 
 export type { DrillKind, DrillResult, DrillStage, DrillStageName } from "../core/drill.js";
 
+/** The options of `drill`. */
 export interface DrillOptions extends Attribution {
   /** For the whole drill. Default: the group wait and at least 2 min more. */
   timeout?: Duration;

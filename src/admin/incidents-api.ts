@@ -12,7 +12,12 @@ export type { SilenceView };
 /** What the alerts are about. Each change is audited. */
 export interface Incidents {
   /** Newest first, 100 by default. `open: true` leaves out the resolved ones. */
-  list(options?: { open?: boolean } & ListPage): Promise<IncidentView[]>;
+  list(
+    options?: {
+      /** True leaves out the resolved ones. */
+      open?: boolean;
+    } & ListPage,
+  ): Promise<IncidentView[]>;
   /** With all its details, and each message with its channel and delivery state. Null if there is no such incident. */
   get(id: string): Promise<IncidentReport | null>;
   /** Stops its reminders and escalation until a new class of error appears. The first acknowledgement stands. */
@@ -29,10 +34,13 @@ export interface Incidents {
 
 /** Give `incident`, or `all`, or `rule` and `subject` alone or together. */
 export interface SilenceOptions extends Attribution {
+  /** An incident's id. */
   incident?: string;
+  /** The incidents of this rule. */
   rule?: RuleName;
   /** The name of a job, queue, schedule or monitor, as an incident shows it. */
   subject?: string;
+  /** Every incident. */
   all?: boolean;
   /** At most 90 days. */
   for: Duration;

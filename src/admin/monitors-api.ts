@@ -16,17 +16,40 @@ export interface Monitors {
   /** By name. */
   list(): Promise<MonitorView[]>;
   /** With its recent runs and pings, or null. The uuid is left out unless `uuid` is true. */
-  get(name: string, options?: { uuid?: boolean }): Promise<MonitorDetails | null>;
+  get(
+    name: string,
+    options?: {
+      /** Includes the uuid, with which anyone can ping the monitor. */
+      uuid?: boolean;
+    },
+  ): Promise<MonitorDetails | null>;
   /** Expects nothing and alerts on nothing: for `for`, or without it until `resume` or until a run reports its end. */
-  pause(name: string, options?: Attribution & { for?: Duration }): Promise<MonitorView>;
+  pause(
+    name: string,
+    options?: Attribution & {
+      /** The pause lapses by itself after this long. */
+      for?: Duration;
+    },
+  ): Promise<MonitorView>;
+  /** Ends a pause, so that pings are expected again. */
   resume(name: string, options?: Attribution): Promise<MonitorView>;
   /** Reports on a run. A monitor in this warden's config is added or changed, unless a live process declares it. */
-  ping(monitor: string | { uuid: string }, options?: PingOptions): Promise<PingResult>;
+  ping(
+    monitor:
+      | string
+      | {
+          /** What the monitor's ping URL ends with. */
+          uuid: string;
+        },
+    options?: PingOptions,
+  ): Promise<PingResult>;
 }
 
+/** What `monitors.ping` reports about a run. */
 export interface PingOptions {
   /** Default: `"fail"` with an `exitStatus` other than 0, and else `"success"`. */
   kind?: PingKind;
+  /** The exit status of the command that ran. */
   exitStatus?: number;
   /** A UUID that pairs the pings of one run. */
   rid?: string;
@@ -34,6 +57,7 @@ export interface PingOptions {
   duration?: Duration;
   /** The step that failed, or with `start` and `log`, that is under way. */
   step?: string;
+  /** What went wrong, for the alert. */
   error?: string;
   /** Output, or a report in JSON. Its end is scrubbed and kept. */
   body?: string;
@@ -43,6 +67,7 @@ export interface PingOptions {
   create?: boolean;
 }
 
+/** What became of a ping. */
 export interface PingResult {
   /** `limited`: dropped for the monitor's rate, which a failure never is. */
   outcome: "accepted" | "created" | "not-found" | "limited";

@@ -2,6 +2,7 @@ import type { ScheduleOf } from "../client/schedule-options.js";
 import type { ScheduleDetails, ScheduleView } from "../core/schedule-view.js";
 import type { Attribution } from "./api.js";
 
+/** The options of `schedules.list`. */
 export interface ScheduleListOptions {
   /** Only the schedules of this job. */
   job?: string;
@@ -11,6 +12,7 @@ export interface ScheduleListOptions {
   limit?: number;
 }
 
+/** The tick that `schedules.run` made. */
 export interface ScheduleRun {
   /** The new job. Null while the tick waits for the previous run, unless `overlap` is `"allow"`. */
   id: string | null;
@@ -26,12 +28,22 @@ export interface Schedules {
   remove(name: string, attribution?: Attribution): Promise<{ changed: boolean }>;
   /** By name, without the retired ones. */
   list(options?: ScheduleListOptions): Promise<ScheduleView[]>;
+  /** With its input and its latest ticks. Null if there is no such schedule. */
   get(name: string): Promise<ScheduleDetails | null>;
   /** The next `count` times (default 5) after `from` (default now). A schedule in the config needs no database. */
-  next(name: string, options?: { from?: Date | string; count?: number }): Promise<string[]>;
+  next(
+    name: string,
+    options?: {
+      /** Only times after this one. Default: now. */
+      from?: Date | string;
+      /** How many times. Default 5. */
+      count?: number;
+    },
+  ): Promise<string[]>;
   /** Runs it once now, also while it is paused. Its other ticks stay as they are. */
   run(name: string, attribution?: Attribution): Promise<ScheduleRun>;
   /** Ticks during a pause are neither missed nor made up for. No deploy lifts it. */
   pause(name: string, attribution?: Attribution): Promise<{ changed: boolean }>;
+  /** Ends a pause. The schedule goes on with its next tick. */
   resume(name: string, attribution?: Attribution): Promise<{ changed: boolean; nextRunAt: string }>;
 }

@@ -11,28 +11,45 @@ export type { ConnectionSum, DoctorFinding, SetupDifference, SetupExport };
 export interface SetupCalls {
   /** Checks the set-up and changes nothing. A database that cannot be reached is a finding, and no rejection. */
   doctor(options?: DoctorOptions): Promise<DoctorReport>;
+  /** Keeps the set-up under version control: exports it, compares it, restores it and lists its changes. */
   setup: {
     /** The effective set-up in a stable order, without secrets. It creates no database and no tables. */
     export(): Promise<SetupExport>;
     /** How the set-up differs from an export: `before` is the export's value. */
-    check(exported: unknown, options?: { source?: string }): Promise<SetupCheck>;
+    check(
+      exported: unknown,
+      options?: {
+        /** What a refusal calls the export, such as its file's name. */
+        source?: string;
+      },
+    ): Promise<SetupCheck>;
     /** Restores the export's `runtime` section, audited. It removes nothing, and a bad export changes nothing. */
     apply(exported: unknown, options?: ApplyOptions): Promise<ApplyResult>;
     /** Deploys, rollbacks and changes of config, newest first. */
-    changes(options?: { since?: Date | string; until?: Date | string } & ListPage): Promise<SetupChange[]>;
+    changes(
+      options?: {
+        /** Leaves out the changes before this time. */
+        since?: Date | string;
+        /** Leaves out the changes after this time. */
+        until?: Date | string;
+      } & ListPage,
+    ): Promise<SetupChange[]>;
   };
 }
 
+/** The options of `doctor`. */
 export interface DoctorOptions {
   /** Makes a warning fail the check too. */
   strict?: boolean;
   /** The most connections that all other clients of the database hold together. Default: those open now. */
   webConnections?: number;
-  /** How many workers will run, and how many jobs each runs at once. Default: as the live ones. */
+  /** How many workers will run. Default: as many as are live. */
   workers?: number;
+  /** How many jobs each worker runs at once. Default: as the live ones. */
   concurrency?: number;
 }
 
+/** What `doctor` found. */
 export interface DoctorReport {
   /** False with an error, and under `strict` with a warning. */
   ok: boolean;
@@ -46,12 +63,15 @@ export interface DoctorReport {
   connections: ConnectionSum | null;
 }
 
+/** How the set-up differs from an export. */
 export interface SetupCheck {
   same: boolean;
   differences: SetupDifference[];
 }
 
+/** The options of `setup.apply`. */
 export interface ApplyOptions extends Attribution {
+  /** Reports what would happen, and changes nothing. */
   dryRun?: boolean;
   /** What a refusal calls the export, such as its file's name. */
   source?: string;
@@ -66,6 +86,7 @@ export interface ApplyItem {
   note: string | null;
 }
 
+/** What `setup.apply` restored, or in a dry run would restore. */
 export interface ApplyResult {
   dryRun: boolean;
   /** False if something was not restored. */
@@ -75,6 +96,7 @@ export interface ApplyResult {
   configDifferences: SetupDifference[];
 }
 
+/** A deploy, a rollback or a change of config. */
 export interface SetupChange {
   id: string;
   at: string;

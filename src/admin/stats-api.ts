@@ -3,6 +3,7 @@ import type { DatabaseFigures, JobFigures, Percentiles } from "../core/stats/fig
 
 export type { DatabaseFigures, JobFigures, Percentiles };
 
+/** The options of `stats` and `stats.series`. */
 export interface StatsOptions {
   /** A time, or how far back; up to the 90 days that are kept. Default 24 h. */
   since?: Duration | Date;
@@ -42,6 +43,7 @@ export interface JobTypeStats extends JobFigures {
   queue: string;
 }
 
+/** The figures of a period: in all, for each job type and for each queue. */
 export interface Stats extends StatsPeriod {
   total: JobFigures;
   /** By name: those with an attempt that ended in the period, or with unfinished jobs. */
@@ -60,6 +62,7 @@ export interface StatsPoint {
   database: DatabaseFigures | null;
 }
 
+/** The figures of a period, step by step. */
 export interface StatsSeries extends StatsPeriod {
   /** A minute, ten minutes, an hour or a day: the shortest that makes no more than about 200 points. */
   stepMs: number;

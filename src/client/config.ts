@@ -27,6 +27,7 @@ import { readLogger } from "./logger.js";
 import { type DeclaredSchedule, readSchedules, type ScheduleOptions, type SchedulesOf } from "./schedule-options.js";
 import { type OpenTelemetryApi, readTracing, type Tracing } from "./tracing.js";
 
+/** What `jobwarden.config.ts` exports and `createWarden` takes. */
 export interface Config {
   /** `postgres://…`, `sqlite:PATH` or a `pg` Pool. Default: `JOBWARDEN_DATABASE_URL`, then `sqlite:./jobwarden.db`. */
   database?: string | PgPool;
@@ -34,6 +35,7 @@ export interface Config {
   environment?: string;
   /** Names the deployed code in alerts. Default: `JOBWARDEN_RELEASE`, then the host's commit variable. */
   release?: string;
+  /** The job types, from `defineJob`. Workers run those that have a handler. */
   jobs?: readonly AnyJob[];
   /** The most jobs that run at once, in every queue and on all workers together. Default: no cap. */
   globalConcurrency?: number;
@@ -45,6 +47,7 @@ export interface Config {
   throttles?: Record<string, RateOptions>;
   /** Your own sign of pressure for adaptive queues, such as `() => pool.waitingCount > 0`. A text is taken as its reason. */
   pressureSignal?: () => boolean | string | null | undefined;
+  /** Where alerts go, and when they are sent. */
   alerts?: AlertOptions;
   /** Work that runs elsewhere and reports by pings, by name. */
   monitors?: Record<string, MonitorOptions>;

@@ -26,6 +26,7 @@ import type { Handler, Job, OnDead } from "./job.js";
 
 /** `Given` is what `enqueue` takes, and `Input` what the schema makes of it for the handler. */
 export interface JobOptions<Given, Input> {
+  /** Names the job type everywhere. It is stored with each job, so waiting jobs do not follow a change. */
   name: string;
   /** Recorded on each attempt. Default 1. */
   version?: number;
@@ -35,11 +36,19 @@ export interface JobOptions<Given, Input> {
   queue?: string;
   /** Higher runs first. Default 0. */
   priority?: number;
+  /** How often and how soon a failed attempt is retried, or a preset's name. Default: 6 attempts within 2 h. */
   retry?: RetryOptions | RetryPreset;
   /** Overrides the built-in rules for an error; undefined leaves it to them. */
   classify?: (error: unknown) => "transient" | "permanent" | undefined;
-  /** Past `soft` the job is slow, without progress for `progress` it is stuck, and at `hard` it is aborted. */
-  timeouts?: { soft?: Duration; progress?: Duration; hard?: Duration };
+  /** When an attempt counts as slow or stuck, and when it is aborted. */
+  timeouts?: {
+    /** An attempt that runs for this long is slow, and goes on. Default: none. */
+    soft?: Duration;
+    /** An attempt that makes no progress for this long is stuck. Default 5 min. */
+    progress?: Duration;
+    /** An attempt that runs for this long is aborted as a timeout. Default 1 h. */
+    hard?: Duration;
+  };
   /** What happens to a stuck job: alert and leave it running (default), retry it, or stop it for a person. */
   onStuck?: OnStuck;
   /** Runs each attempt in a child process, which can be killed at a timeout and cannot take the worker down. */
@@ -48,8 +57,13 @@ export interface JobOptions<Given, Input> {
   maxMemory?: string;
   /** The most jobs of this type that run at once, on all workers together. */
   concurrency?: number;
-  /** A cap for each tenant or hot row. The key is worked out at enqueue; `concurrency` is 1 unless set. */
-  perKey?: { key: (input: Input) => string | number | bigint; concurrency?: number };
+  /** A cap for each tenant or hot row. */
+  perKey?: {
+    /** Works out a job's key, at enqueue. */
+    key: (input: Input) => string | number | bigint;
+    /** The most jobs with one key that run at once. Default 1. */
+    concurrency?: number;
+  };
   /** How fast jobs of this type may start, on all workers together. */
   rate?: RateOptions;
   /** Holds this job type after repeated outage or auth errors, until a probe succeeds. */
@@ -62,7 +76,9 @@ export interface JobOptions<Given, Input> {
   refs?: (input: Input) => GivenRefs;
   /** The part of the product that this job serves. Shown in alerts, like `owner` and `firstAction`. */
   feature?: string;
+  /** Who looks after this job. Shown in alerts, which `alerts.routes` can route by it. */
   owner?: string;
+  /** What the person who gets an alert should do first. Default: advice that fits the rule and the error. */
   firstAction?: string;
   /** The handler. It can be left out and attached elsewhere with `implement`. */
   run?: Handler<Input>;

@@ -6,6 +6,7 @@ import type { AdaptedTransaction, PgClient, SqliteDatabase } from "../core/trans
 /** Refs as they may be given. Numbers become text, and null or undefined leaves the ref out. */
 export type GivenRefs = Record<string, string | number | bigint | null | undefined>;
 
+/** The options of `ctx.enqueue` and `ctx.enqueueMany`, which the warden's enqueue calls have too. */
 export interface FollowUpOptions<Given = unknown> {
   /** Makes the job unique among the queued and running jobs of its name. A function gets each input. */
   key?: string | ((input: Given) => string | undefined);
@@ -13,7 +14,9 @@ export interface FollowUpOptions<Given = unknown> {
   keepKeyFor?: Duration;
   /** `"keep"` (default) leaves the job that holds the key as it is. With `"replace"` the newest input wins. */
   onDuplicate?: "keep" | "replace";
+  /** The job is due after this long. Give this or `runAt`. */
   delay?: Duration;
+  /** The job is due at this time. Give this or `delay`. */
   runAt?: Date | string;
   /** Overrides the job's own. Higher runs first. */
   priority?: number;
@@ -21,6 +24,7 @@ export interface FollowUpOptions<Given = unknown> {
   refs?: GivenRefs;
 }
 
+/** The options of `enqueue` and `enqueueMany`. */
 export interface EnqueueOptions<Given = unknown> extends FollowUpOptions<Given> {
   /**
    * PostgreSQL: your open transaction, as a `pg` client or through `fromPrisma` and its siblings in
@@ -35,16 +39,23 @@ export interface SyncEnqueueOptions<Given = unknown> extends FollowUpOptions<Giv
   tx: SqliteDatabase | AdaptedTransaction;
 }
 
+/** The options of `enqueueStream`. */
 export interface StreamOptions<Given = unknown> extends FollowUpOptions<Given> {
   /** After the commit, gets the answers in the order of the inputs, a part at a time. Each call is awaited. */
   onStored?(answers: Enqueued[]): unknown;
 }
 
+/** The options of `enqueueBatch`. */
 export interface BatchOptions<FollowUp = unknown> {
   /** How many items each chunk job gets. Default 100. */
   chunkSize?: number;
   /** Runs once, when the source is exhausted and every chunk has ended. It reads how they ended from `ctx.batch`. */
-  followUp?: { job: JobTaking<FollowUp> | string; input?: NoInfer<FollowUp> };
+  followUp?: {
+    /** The job, or its name. */
+    job: JobTaking<FollowUp> | string;
+    /** The follow-up's input. */
+    input?: NoInfer<FollowUp>;
+  };
   /** Overrides the chunk job's own. */
   priority?: number;
   /** Added to the refs of every chunk and of the follow-up. */
@@ -66,7 +77,10 @@ export interface EnqueueBatch {
   <Item, Given, FollowUp>(
     job: JobTaking<Given> | string,
     source: Source<Item>,
-    options: BatchOptions<FollowUp> & { map(items: Item[], index: number): NoInfer<Given> | Promise<NoInfer<Given>> },
+    options: BatchOptions<FollowUp> & {
+      /** Makes a chunk job's input from its items. Without it, the input is the array of items. */
+      map(items: Item[], index: number): NoInfer<Given> | Promise<NoInfer<Given>>;
+    },
   ): Promise<EnqueuedBatch>;
   <Item, FollowUp>(
     job: JobTaking<NoInfer<Item>[]> | string,

@@ -15,18 +15,25 @@ const STOP_PATIENCE_MS = 2_000;
 export interface ErrorInfo {
   /** The job's id. */
   id: string;
+  /** The name of the job type. */
   name: string;
+  /** The job's queue. */
   queue: string;
+  /** The attempt's number, from 1. */
   attempt: number;
   /** Masked as in the logs. */
   refs: Refs;
+  /** The step that failed. Null outside a step. */
   step: string | null;
   /** `lost`: its worker died. */
   outcome: "failed" | "timed-out" | "lost";
+  /** Whether a retry can help. */
   kind: ErrorKind;
+  /** What dead letters and alerts group the error under. */
   class: ErrorClass;
   /** False when the job is now a dead letter. */
   willRetry: boolean;
+  /** Why the job is now a dead letter. Null if it is none. */
   deadReason: DeadReason | null;
 }
 

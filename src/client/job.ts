@@ -10,7 +10,13 @@ import type { EnqueueBatch, FollowUpOptions } from "./enqueue-options.js";
 export interface Job<Given = unknown, Input = Given> {
   readonly name: string;
   /** Attaches the handler to this job and returns the job, so that a web process need not import handler code. */
-  implement(run: Handler<Input>, hooks?: { onDead?: OnDead<Input> }): Job<Given, Input>;
+  implement(
+    run: Handler<Input>,
+    hooks?: {
+      /** Runs at least once each time that a job becomes a dead letter. */
+      onDead?: OnDead<Input>;
+    },
+  ): Job<Given, Input>;
   /** Carries the type of the input; absent at run time. */
   readonly "~given"?: (input: Given) => void;
 }
@@ -18,6 +24,7 @@ export interface Job<Given = unknown, Input = Given> {
 /** A job with any input, as lists of jobs hold them. */
 export interface AnyJob {
   readonly name: string;
+  /** Only marks it as a job. Attach a handler to the job that `defineJob` returned. */
   implement(run: never): unknown;
 }
 
@@ -37,15 +44,23 @@ interface JobLogMethod {
 
 /** Called like pino's. Lines are redacted and carry the job's id, name, attempt and refs. */
 export interface JobLog {
+  /** Logs the finest detail. */
   trace: JobLogMethod;
+  /** Logs at the level `debug`. */
   debug: JobLogMethod;
+  /** Logs at the level `info`. */
   info: JobLogMethod;
+  /** Logs at the level `warn`. */
   warn: JobLogMethod;
+  /** Logs at the level `error`. The attempt goes on. */
   error: JobLogMethod;
+  /** Logs a grave error. The attempt goes on. */
   fatal: JobLogMethod;
+  /** A log whose lines carry these fields too. */
   child(fields: object): JobLog;
 }
 
+/** What a step's function is given. */
 export interface StepContext {
   /** Aborted at the step's timeout, and whenever the job's own signal is. */
   signal: AbortSignal;
@@ -53,7 +68,9 @@ export interface StepContext {
   idempotencyKey: string;
 }
 
+/** The options of `ctx.step`. */
 export interface StepOptions {
+  /** A step that runs for this long is aborted as a timeout. Default: only the job's timeouts. */
   timeout?: Duration;
   /** Never run again by itself once it may have had its effect: if that is unknown, the job goes to a person. */
   atMostOnce?: boolean;
@@ -61,8 +78,11 @@ export interface StepOptions {
   onceKey?: string;
 }
 
+/** What `ctx.progress` takes. */
 export interface ProgressReport {
+  /** How many items are done. */
   done?: number;
+  /** How many items there are in all. */
   total?: number;
   /** Where a later attempt can go on from. It reads this as `ctx.checkpoint`. */
   checkpoint?: unknown;
@@ -75,11 +95,13 @@ export interface Verdict {
 
 /** A handler's second argument. Its members can be destructured. */
 export interface JobContext {
+  /** The job's id, the same on every attempt. */
   readonly id: string;
   /** Counts from 1, and starts again after a requeue. */
   readonly attempt: number;
   /** Aborted on a timeout, a cancel, a restart or a shutdown. Pass it to `fetch` and the like. */
   readonly signal: AbortSignal;
+  /** Called like pino's. Lines are redacted and carry the job's fields. */
   readonly log: JobLog;
   /** The same on every attempt and after a requeue, and unique across databases. */
   readonly idempotencyKey: string;
@@ -113,6 +135,7 @@ export interface JobContext {
     input: NoInfer<Given>,
     options?: FollowUpOptions<Given>,
   ): Promise<Enqueued>;
+  /** Follow-up jobs, one for each input: all or none. */
   enqueueMany<Given, Input>(
     job: Job<Given, Input> | string,
     inputs: Iterable<NoInfer<Given>>,

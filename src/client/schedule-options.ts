@@ -15,6 +15,7 @@ import { definitionOf, type JobDefinition } from "./define-job.js";
 import type { AnyJob } from "./job.js";
 import { prepareJobs } from "./prepare-job.js";
 
+/** A job that runs by the clock. Give `cron` or `every`. */
 export interface ScheduleOptions extends SchedulePolicyOptions {
   /** The job, or its name. */
   job: AnyJob | string;
@@ -25,12 +26,16 @@ export interface ScheduleOptions extends SchedulePolicyOptions {
 type GivenTo<Job> = Job extends { "~given"?: (input: infer Given) => void } ? Given : unknown;
 
 /** A schedule whose input is what its job takes. A job's name says nothing of that. */
-export type ScheduleOf<Job> = ScheduleOptions & { job: Job } & InputOption<GivenTo<Job>>;
+export type ScheduleOf<Job> = ScheduleOptions & {
+  /** The job, or its name. */
+  job: Job;
+} & InputOption<GivenTo<Job>>;
 
 type InputOption<Given> = undefined extends Given ? { input?: Given } : { input: Given };
 
 /** Added to a config's type, it checks each schedule against its own job. */
 export interface SchedulesOf<Jobs> {
+  /** Jobs that run by the clock, by a name of your choice. */
   schedules?: { [Name in keyof Jobs]: ScheduleOf<Jobs[Name]> };
 }
 

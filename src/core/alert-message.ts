@@ -13,6 +13,7 @@ export type IncidentAlertType =
   | "incident.escalated"
   | "incident.acknowledged"
   | "incident.resolved";
+/** What an alert says has happened to its incident. A `digest` sums up several. The list may grow. */
 export type AlertType = IncidentAlertType | "digest";
 
 export const ruleNames = [
@@ -33,9 +34,11 @@ export const ruleNames = [
   "database-pressure",
   "database-unreachable",
 ] as const;
+/** The rule that opened an incident. The list may grow. */
 export type RuleName = (typeof ruleNames)[number];
 
 export const severities = ["warning", "error"] as const;
+/** How grave an incident is. */
 export type Severity = (typeof severities)[number];
 
 /** What a rule has to say about an incident. */

@@ -29,6 +29,7 @@ export interface Delivery {
   warn?(message: string): void;
 }
 
+/** The config's `alerts`: where they go, and when they are sent. */
 export interface AlertOptions {
   /** By a name of your choice. With none, alerts go to standard error. */
   channels?: Record<string, Channel>;
@@ -41,7 +42,12 @@ export interface AlertOptions {
   /** The time without a message after which an unacknowledged incident sends a reminder, or false. Default 24 h. */
   remindEvery?: Duration | false;
   /** What each channel gets at most, before the rest is held for a digest. Default 20 messages in 10 min. */
-  floodBrake?: { limit?: number; per?: Duration };
+  floodBrake?: {
+    /** The most messages in each `per`. Default 20. */
+    limit?: number;
+    /** The period of `limit`. Default 10 min. */
+    per?: Duration;
+  };
   /** Where people open the dashboard. Alerts then link to their incident. */
   dashboardUrl?: string | undefined;
   /** How long a message waits, so that one covers a whole burst of failures. Default 30 s. */

@@ -2,11 +2,14 @@ import type { NewJob, Refs } from "./new-job.js";
 
 export const batchStates = ["filling", "running", "finished", "incomplete"] as const;
 
+/** Where a batch stands. It is `filling` while its source is read, and `incomplete` if that broke off. */
 export type BatchState = (typeof batchStates)[number];
 
+/** The options of `listBatches`. */
 export interface BatchFilter {
   /** The name of the chunk jobs. */
   name?: string;
+  /** Only batches in this state. */
   state?: BatchState;
   /** The last id of the page before. */
   after?: string;
@@ -46,6 +49,7 @@ export interface BatchOutcome extends Omit<BatchCounts, "waiting"> {
   items: Omit<BatchCounts, "waiting">;
 }
 
+/** What `enqueueBatch` stored. */
 export interface EnqueuedBatch {
   id: string;
   chunks: number;

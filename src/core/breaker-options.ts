@@ -1,6 +1,7 @@
 import type { Duration } from "./duration.js";
 import { readDurationAtLeast, readInteger, readOptions } from "./options.js";
 
+/** When a job type's breaker opens, and how often it then tries a job. */
 export interface BreakerOptions {
   /** How many outage or auth errors in a row open it. Default 5. */
   after?: number;

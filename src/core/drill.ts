@@ -5,6 +5,7 @@ import { resolveRetry } from "./retry-policy.js";
 
 export const drillKinds = ["auth", "hang", "crash", "missed"] as const;
 
+/** The fault that a drill stages. */
 export type DrillKind = (typeof drillKinds)[number];
 
 /** The rule that each kind of drill must set off. */
@@ -51,6 +52,7 @@ export interface DrillStage {
   worker: string | null;
 }
 
+/** How far a drill's fault got on its way to a person. */
 export interface DrillResult {
   kind: DrillKind;
   /** The name of its job, and the subject of its incident. */

@@ -48,6 +48,7 @@ export class QueueFullError extends JobwardenError {
     brand(QueueFullError, "QueueFullError");
   }
   override name = "QueueFullError";
+  /** The name of the queue. */
   readonly queue: string;
   /** The option that refused the call. */
   readonly limit: "maxDepth" | "enqueueRate";

@@ -7,6 +7,7 @@ import type { ErrorClass } from "./job-error.js";
 export const kindBrand = Symbol.for("jobwarden.errorKind");
 
 export interface PermanentErrorOptions {
+  /** The error that led to this one. */
   cause?: unknown;
   /** What dead letters and alerts group the error under. Default: the class of `cause`, else `"other"`. */
   class?: ErrorClass;

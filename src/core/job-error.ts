@@ -14,6 +14,7 @@ export const errorClasses = [
   "other",
 ] as const;
 
+/** What dead letters and alerts group an error under. The list may grow. */
 export type ErrorClass = (typeof errorClasses)[number];
 
 /** An attempt's error as it is stored and shown: chosen fields only, scrubbed and bounded. */

@@ -5,6 +5,7 @@ import type { JobTick } from "./schedule.js";
 
 export const jobStates = ["queued", "running", "succeeded", "dead", "dismissed", "cancelled"] as const;
 
+/** Where a job stands. One that waits for a retry is `queued`. The list may grow. */
 export type JobState = (typeof jobStates)[number];
 export type FinishedState = Exclude<JobState, "queued" | "running">;
 export type Health = "ok" | "slow" | "stuck";
@@ -52,6 +53,7 @@ export interface AuditEntry {
 
 /** A job as people and programs see it, with secrets masked. Times are ISO 8601 in UTC. */
 export interface JobView {
+  /** What `getJob` and the command line take. */
   id: string;
   name: string;
   /** The version that ran last; null if it never ran. */
@@ -70,6 +72,7 @@ export interface JobView {
   refs: Refs;
   createdAt: string;
   runAt: string;
+  /** Null while it is queued or running. */
   endedAt: string | null;
   result: JsonValue;
   deadReason: DeadReason | null;

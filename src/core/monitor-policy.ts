@@ -15,7 +15,9 @@ export interface MonitorOptions extends CadenceOptions {
   uuid?: string;
   /** The part of the product that this work serves. Shown in alerts, like `owner` and `firstAction`. */
   feature?: string;
+  /** Who looks after this work. Shown in alerts, which `alerts.routes` can route by it. */
   owner?: string;
+  /** What the person who gets an alert should do first. */
   firstAction?: string;
 }
 

@@ -75,6 +75,7 @@ export interface MonitorPing extends PingReport {
   rid: string | null;
 }
 
+/** A monitor with its recent runs and pings. */
 export interface MonitorDetails extends MonitorView {
   /** Only when asked for. Whoever has it can ping. */
   uuid?: string;

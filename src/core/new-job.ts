@@ -34,6 +34,7 @@ export function withTrace(job: NewJob, trace: string | undefined): NewJob {
   return trace === undefined ? job : { ...job, trace };
 }
 
+/** What an enqueue gives for each job. */
 export interface Enqueued {
   id: string;
   /** False when a job with the same key already stood for this one. */

@@ -6,6 +6,7 @@ import { optional, readDurationAtLeast, readFlag, readInteger, readName, readOpt
 import { type Rate, type RateOptions, readRate } from "./token-bucket.js";
 import { readWindow, type Window, type WindowOptions } from "./window.js";
 
+/** A queue's limits, in the config's `queues`. */
 export interface QueueOptions extends IntakeOptions {
   /** The most jobs of this queue that run at once, on all workers together. */
   concurrency?: number;

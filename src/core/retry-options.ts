@@ -13,14 +13,24 @@ import { optional, readInteger, readNumber, readOptions, wrong } from "./options
  */
 export type RetryPreset = "user-facing" | "external-api" | "heavy" | "none" | "payment";
 
+/** How often and how soon a job's failed attempt is retried. */
 export interface RetryOptions {
   /** Attempts in all, the first included. Default: 6, and 3 for an error that no rule knows. */
   maxAttempts?: number;
   /**
-   * The waits between attempts: a list whose last entry repeats, or a wait that grows by `factor` (default 2)
-   * up to `max` (default 1 hour). Default: 5 s, 15 s, 45 s, 2 min, 5 min.
+   * The waits between attempts: a list whose last entry repeats, or a wait that grows.
+   * Default: 5 s, 15 s, 45 s, 2 min, 5 min.
    */
-  backoff?: readonly Duration[] | { initial: Duration; factor?: number; max?: Duration };
+  backoff?:
+    | readonly Duration[]
+    | {
+        /** The first wait. */
+        initial: Duration;
+        /** Each wait is so many times the one before. Default 2. */
+        factor?: number;
+        /** The longest wait. Default 1 h, or `initial` if that is longer. */
+        max?: Duration;
+      };
   /** How far each wait may stray either way, from 0 to 1. Default: 0.25. */
   jitter?: number;
   /** No retry is planned for later than this after the first attempt. Default: 2 hours, or as long as the waits need. */

@@ -5,6 +5,7 @@ import { optional, readChoice, readList, readName, readOptions, readText, requir
 
 type OneOrMore<T> = T | readonly T[];
 
+/** One tier of an escalation: who is told, and when. */
 export interface TierOptions {
   /** Names from `alerts.channels`. */
   to: OneOrMore<string>;
@@ -14,12 +15,17 @@ export interface TierOptions {
 
 /** It matches an incident that meets every condition given. A list means any of its values. */
 export interface RouteOptions {
+  /** Incidents about a job or monitor with this `owner`. */
   owner?: OneOrMore<string>;
+  /** Incidents about this queue or its jobs. */
   queue?: OneOrMore<string>;
+  /** Incidents of this rule. */
   rule?: OneOrMore<RuleName>;
+  /** Incidents of this severity. */
   severity?: OneOrMore<Severity>;
   /** Names from `alerts.channels`. A route has either this or `escalation`. */
   to?: OneOrMore<string>;
+  /** Who is told first, and who next while nobody acknowledges. */
   escalation?: readonly TierOptions[];
 }
 

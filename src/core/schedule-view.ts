@@ -29,6 +29,7 @@ export interface ScheduleView {
   pause: { since: string; by: string; reason: string | null } | null;
 }
 
+/** A schedule with its input and its latest ticks. */
 export interface ScheduleDetails extends ScheduleView {
   input: JsonValue;
   /** The latest 100 records, newest first. */

@@ -86,6 +86,7 @@ export interface LimitStatus {
   notes: string[];
 }
 
+/** The limits on a queue, a job type or all jobs, as `limits.list` gives them. */
 export interface LimitDetails extends LimitStatus {
   /** The latest few changes of an adaptive queue's cap, newest first. */
   adaptiveChanges: AdaptiveChange[];

@@ -1,8 +1,11 @@
 import type { Duration } from "./duration.js";
 import { readDurationAtLeast, readInteger, readOptions } from "./options.js";
 
+/** A rate limit that all processes share, such as `{ limit: 5, per: "1s" }`. */
 export interface RateOptions {
+  /** How many may go in each `per`. */
   limit: number;
+  /** The period of `limit`. */
   per: Duration;
   /** How many may go at once after a quiet time. Default 1, so that they are evenly spaced. */
   burst?: number;

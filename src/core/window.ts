@@ -3,6 +3,7 @@ import { UsageError } from "./errors.js";
 import { optional, readList, readOptions, readText } from "./options.js";
 import { offsetAt, readTimeZone } from "./time-zone.js";
 
+/** The hours in which a queue's jobs may start. */
 export interface WindowOptions {
   /** Such as `"22:00"`. */
   from: string;

@@ -121,6 +121,7 @@ export interface Items<Item> {
   items: Item[];
 }
 
+/** One page of a list. */
 export interface Page<Item> extends Items<Item> {
   /** The cursor of the next page; null on the last. */
   next: string | null;
@@ -199,6 +200,7 @@ export interface EnqueueFields {
   refs?: Record<string, string | number>;
 }
 
+/** Why a request failed, for a program to act on. The list may grow. */
 export type ErrorCode =
   | "bad-request"
   | "invalid-input"

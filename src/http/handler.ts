@@ -8,6 +8,7 @@ import { readTokens, type Token } from "./access/tokens.js";
 import { createApp } from "./app.js";
 import { readPingKey } from "./ping.js";
 
+/** The options of `createHandler`. */
 export interface HandlerOptions<Host = unknown> {
   /** Asked for every request but those to `/healthz` and `/ping`, and those with one of `tokens`. */
   authorize: Authorize<Host>;

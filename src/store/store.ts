@@ -30,6 +30,7 @@ export interface Database {
   migrate(): Promise<Migrated>;
 }
 
+/** The schema's version before and after `migrate`. */
 export interface Migrated {
   /** The schema version found; 0 for an empty database. */
   from: number;

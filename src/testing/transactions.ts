@@ -4,6 +4,7 @@ import type { Database, HandlerTransaction } from "../store/store.js";
 
 /** One connection to the application's own PostgreSQL database, such as a `pg` Client. */
 export interface TransactionClient {
+  /** Runs one statement. */
   query(text: string): Promise<unknown>;
 }
 

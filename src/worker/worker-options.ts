@@ -14,6 +14,7 @@ import { checkReserves } from "../core/queue-policy.js";
 import { slotsFor } from "../core/slots.js";
 import { CHILD_MARK } from "./isolation/protocol.js";
 
+/** The options of `startWorker`. */
 export interface WorkerOptions {
   /** How many jobs this worker runs at once. Default: 3 for each queue that it serves. */
   concurrency?: number;
@@ -25,6 +26,7 @@ export interface WorkerOptions {
   exitWhenBlocked?: boolean;
 }
 
+/** The options of a worker's `stop`. */
 export interface StopOptions {
   /** How long running jobs may take to finish before they are handed back. Default 25 s. */
   timeout?: Duration;

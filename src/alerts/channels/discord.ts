@@ -6,6 +6,7 @@ import { colours, FIRST_ACTION, LINK, type Outline, outlineOf } from "./outline.
 import { isClientError, postJson, type Receiver } from "./post.js";
 import { evenShare, shorten } from "./shorten.js";
 
+/** The options of the `discord` channel. */
 export interface DiscordOptions extends ChannelOptions {
   /** A webhook's URL, treated as a secret. Undefined is refused. */
   url: string | URL | undefined;

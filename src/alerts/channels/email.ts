@@ -6,6 +6,7 @@ import { type ChannelOptions, incidentKey, makeChannel, readChannelOptions } fro
 import { layOutMail } from "./email-layout.js";
 import { readMailbox, readRecipients, readServer, type SmtpOptions } from "./smtp-options.js";
 
+/** The options of the `email` channel. */
 export interface EmailOptions extends ChannelOptions {
   /** "smtp://user:password@host:587", or "smtps://…" for TLS from the first byte. Treated as a secret. */
   url?: string | URL | undefined;

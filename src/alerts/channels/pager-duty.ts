@@ -7,6 +7,7 @@ import { allFields, LINK, oneLine, outlineOf } from "./outline.js";
 import { isClientError, postJson, type Receiver } from "./post.js";
 import { shorten } from "./shorten.js";
 
+/** The options of the `pagerDuty` channel. */
 export interface PagerDutyOptions extends ChannelOptions {
   /** The integration key of an Events API v2 integration. Undefined is refused. */
   routingKey: string | undefined;

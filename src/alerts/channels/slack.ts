@@ -5,6 +5,7 @@ import { FIRST_ACTION, type Field, LINK, type Outline, outlineOf } from "./outli
 import { isClientError, postJson, type Receiver } from "./post.js";
 import { evenShare, shorten } from "./shorten.js";
 
+/** The options of the `slack` channel. */
 export interface SlackOptions extends ChannelOptions {
   /** An incoming webhook's URL, treated as a secret. Undefined is refused. */
   url: string | URL | undefined;

@@ -4,12 +4,19 @@ import { optional, readFlag, readInteger, readList, readOptions, readRecord, rea
 
 /** A mail server, under the names that nodemailer uses. */
 export interface SmtpOptions {
+  /** The server's name or address. */
   host: string | undefined;
   /** Default 587, or 465 with `secure`. */
   port?: number;
   /** TLS from the first byte. Default: true on port 465. Otherwise STARTTLS is used when the server offers it. */
   secure?: boolean;
-  auth?: { user: string | undefined; pass: string | undefined };
+  /** The login, if the server asks for one. */
+  auth?: {
+    /** The user name. */
+    user: string | undefined;
+    /** The password. */
+    pass: string | undefined;
+  };
   /** Refuses to go on without TLS. Default: true when there is a password and the server is on another machine. */
   requireTLS?: boolean;
   /** Does not use STARTTLS. */

@@ -6,6 +6,7 @@ import { readSecretUrl } from "../../core/secret-url.js";
 import { type ChannelOptions, makeChannel, readChannelOptions } from "./channel.js";
 import { postJson } from "./post.js";
 
+/** The options of the `webhook` channel. */
 export interface WebhookOptions extends ChannelOptions {
   /** Treated as a secret. Undefined is refused, so an environment variable can be passed as it is. */
   url: string | URL | undefined;

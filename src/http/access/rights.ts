@@ -2,9 +2,11 @@ import { readChoice, readName } from "../../core/options.js";
 import type { Role } from "../api-types.js";
 import { Refusal } from "../refusal.js";
 
+/** Who makes a request. */
 export interface Identity {
   /** What the audit log records. */
   name: string;
+  /** What they may do. */
   role: Role;
 }
 

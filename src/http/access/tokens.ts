@@ -3,6 +3,7 @@ import { readList, readOptions } from "../../core/options.js";
 import { type Identity, readIdentity, roles } from "./rights.js";
 import { isSameSecret } from "./secret.js";
 
+/** A bearer token, and whom it stands for. */
 export interface Token extends Identity {
   /** The secret: at least 16 characters. */
   token: string;

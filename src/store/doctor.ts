@@ -1,7 +1,7 @@
 import type { OldDeadLetters, PostgresServer } from "../core/doctor/facts.js";
 import type { OldestSnapshot } from "../core/old-snapshot.js";
 import { readDatabaseLoad } from "./database-load.js";
-import { finishedNames } from "./prune.js";
+import { finishedNames } from "./job-search.js";
 import { join, sql } from "./sql.js";
 import { first, only, rows, type Work } from "./work.js";
 

@@ -101,15 +101,16 @@ export function anyJob(filter: Partial<JobFilter>): JobFilter {
   return { name: null, states: jobStates, refs: null, after: null, ...filter };
 }
 
-/** The names in history, at one index probe for each. "select distinct" would read every row. */
+/** The names in `finished` and a null, by hopping along its index rather than reading it. */
+export const withFinishedNames = sql`
+  with recursive names(name) as (
+    select min(name) from jobwarden.finished
+    union all
+    select (select min(name) from jobwarden.finished where name > names.name) from names where name is not null)`;
+
 export function* finishedNames(): Work<string[]> {
-  const found = yield* rows<{ name: string }>(sql`
-    with recursive names(name) as (
-      select min(name) from jobwarden.finished
-      union all
-      select (select min(f.name) from jobwarden.finished f where f.name > names.name) from names where name is not null)
-    select name from names where name is not null`);
-  return found.map((row) => row.name);
+  const names = yield* rows<{ name: string }>(sql`${withFinishedNames} select name from names where name is not null`);
+  return names.map((row) => row.name);
 }
 
 export interface UnfinishedFilter {

@@ -1,5 +1,6 @@
 import { DAY } from "../core/duration.js";
 import type { FinishedState } from "../core/job-view.js";
+import { withFinishedNames } from "./job-search.js";
 import { byDialect, type Dialect, inIds, join, type Sql, skipLocked, sql, tableOf } from "./sql.js";
 import { countedUntil } from "./stats-state.js";
 import { rows, run, type Work } from "./work.js";
@@ -21,18 +22,6 @@ interface PrunedJob {
   id: string;
   batchId: string | null;
   batchItems: number | null;
-}
-
-/** The names in `finished` and a null, by hopping along its index rather than reading it. */
-const withFinishedNames = sql`
-  with recursive names(name) as (
-    select min(name) from jobwarden.finished
-    union all
-    select (select min(name) from jobwarden.finished where name > names.name) from names where name is not null)`;
-
-export function* finishedNames(): Work<string[]> {
-  const names = yield* rows<{ name: string }>(sql`${withFinishedNames} select name from names where name is not null`);
-  return names.map((row) => row.name);
 }
 
 /** What is pruned apart from jobs. */

@@ -6,6 +6,7 @@ import { within } from "../../core/within.js";
 import { compile, type Sql, sql } from "../sql.js";
 import { CALL_TIMEOUT_MS } from "../store.js";
 import { drive, only, rowReader, type Work } from "../work.js";
+import { answerWithin } from "./answer-within.js";
 import { arrayLiteral } from "./arrays.js";
 import { clientClass } from "./client.js";
 import { breaksConnection, ConnectionLostError, connectFault, statementFault } from "./faults.js";
@@ -165,7 +166,7 @@ export class Connections {
       try {
         const answer =
           typeof statement === "string" ? client.query(statement).then(() => []) : execute(client, statement);
-        return await within(timeLeft(), answer, () => new Error("no answer in time"));
+        return await answerWithin(timeLeft(), answer);
       } catch (error) {
         if (!breaksConnection(error)) throw statementFault(this.location, error);
         broken = true;

@@ -7,6 +7,7 @@ import { type Sql, sql } from "../sql.js";
 import { CALL_TIMEOUT_MS, type HandlerTransaction } from "../store.js";
 import type { Target } from "../target.js";
 import { drive } from "../work.js";
+import { answerWithin } from "./answer-within.js";
 import { clientClass } from "./client.js";
 import { clientOptions, destroy, execute, IDLE_IN_TRANSACTION_MS } from "./connections.js";
 import { ConnectionLostError } from "./faults.js";
@@ -28,8 +29,8 @@ export class HandlerPool {
     const client = await this.#pool().connect();
     // Closing the socket rolls back even a handler that ignores its signal.
     const abort = () => destroy(client);
-    const late = () => new ConnectionLostError(this.#target.location, new Error("no answer in time"), false);
-    const send = (statement: Sql) => within(CALL_TIMEOUT_MS, execute(client, statement), late);
+    const lost = (reason: Error) => new ConnectionLostError(this.#target.location, reason, false);
+    const send = (statement: Sql) => answerWithin(CALL_TIMEOUT_MS, execute(client, statement), lost);
     let clean = false;
     client.on("error", this.#noteError);
     signal.addEventListener("abort", abort);
@@ -43,7 +44,7 @@ export class HandlerPool {
       }
       // No query comes before the handler's first, which can therefore still choose the isolation level.
       const begin = `begin; set local application_name = ${client.escapeLiteral(label)}; set local jobwarden.step = 'open'`;
-      await within(CALL_TIMEOUT_MS, client.query(begin), late);
+      await answerWithin(CALL_TIMEOUT_MS, client.query(begin), lost);
       const result = await body(client);
       // From here on it holds the job's row, which a rescue needs.
       const [{ step }] = (await send(sql`

@@ -2,9 +2,9 @@ import type pg from "pg";
 import { messageOf } from "../../core/errors.js";
 import type { Logger } from "../../core/logger.js";
 import { scrub } from "../../core/redact.js";
-import { within } from "../../core/within.js";
 import { type Hint, parseHint } from "../hints.js";
 import { CALL_TIMEOUT_MS } from "../store.js";
+import { answerWithin } from "./answer-within.js";
 import { newClient } from "./client.js";
 import { clientOptions, destroy } from "./connections.js";
 import { poolsTransactions } from "./pooler.js";
@@ -37,7 +37,7 @@ export function listenToPostgres(options: pg.PoolConfig, logger: Logger, onHint:
   }
 
   async function listen(current: pg.Client): Promise<void> {
-    await within(CALL_TIMEOUT_MS, current.query("listen jobwarden"), () => new Error("no answer in time"));
+    await answerWithin(CALL_TIMEOUT_MS, current.query("listen jobwarden"));
     if (current !== client) return;
     failures = 0;
     timer = setTimeout(() => listen(current).catch((error) => fail(current, error)), PROBE_EVERY_MS);
@@ -52,11 +52,7 @@ export function listenToPostgres(options: pg.PoolConfig, logger: Logger, onHint:
   }
 
   async function begin(current: pg.Client): Promise<void> {
-    const pooled = await within(
-      CALL_TIMEOUT_MS,
-      poolsTransactions(current, connectAnother),
-      () => new Error("no answer in time"),
-    );
+    const pooled = await answerWithin(CALL_TIMEOUT_MS, poolsTransactions(current, connectAnother));
     if (current !== client) return;
     if (pooled) {
       // LISTEN would stay on a server connection that others use, and the pooler would log each notification.

@@ -98,26 +98,4 @@ export const alertTables: Sql[] = [
     progress text,
     primary key (rule, job_id, worker, claim)
   )`,
-
-  // One row for each job type with a breaker that has met an error. `state` is JSON, and repeats `phase`.
-  sql`create table jobwarden.breakers (name ${identifier} primary key, phase text not null, state text not null)`,
-
-  // The jobs whose failure a breaker has excused, so that it can tell one that fails while the others succeed.
-  sql`create table jobwarden.spared (
-    job_id bigint primary key,
-    last_success_at bigint,
-    relapses integer not null,
-    name ${identifier} not null
-  )`,
-
-  // When pauses and breakers were in force. A job gets that time back toward its retry deadline.
-  sql`create table jobwarden.holds (
-    id ${generatedId},
-    since bigint not null,
-    ends_at bigint,
-    kind ${identifier} not null,
-    name ${identifier} not null,
-    source ${identifier} not null
-  )`,
-  sql`create index ${prefix}holds_by_end on jobwarden.holds (ends_at)`,
 ];

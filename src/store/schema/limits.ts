@@ -1,5 +1,5 @@
 import { type Sql, sql } from "../sql.js";
-import { generatedId, identifier } from "./column-types.js";
+import { generatedId, identifier, prefix } from "./column-types.js";
 
 export const limitTables: Sql[] = [
   // Pauses, overrides, and what breakers and adaptive queues have decided. Publishing never touches them.
@@ -42,4 +42,26 @@ export const limitTables: Sql[] = [
   )`,
   // The application's latest word that the database is under pressure.
   sql`create table jobwarden.pressure_reports (only_row integer primary key, at bigint not null, reason text not null)`,
+
+  // One row for each job type with a breaker that has met an error. `state` is JSON, and repeats `phase`.
+  sql`create table jobwarden.breakers (name ${identifier} primary key, phase text not null, state text not null)`,
+
+  // The jobs whose failure a breaker has excused, so that it can tell one that fails while the others succeed.
+  sql`create table jobwarden.spared (
+    job_id bigint primary key,
+    last_success_at bigint,
+    relapses integer not null,
+    name ${identifier} not null
+  )`,
+
+  // When pauses and breakers were in force. A job gets that time back toward its retry deadline.
+  sql`create table jobwarden.holds (
+    id ${generatedId},
+    since bigint not null,
+    ends_at bigint,
+    kind ${identifier} not null,
+    name ${identifier} not null,
+    source ${identifier} not null
+  )`,
+  sql`create index ${prefix}holds_by_end on jobwarden.holds (ends_at)`,
 ];

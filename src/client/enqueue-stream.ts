@@ -1,14 +1,14 @@
 import { InvalidInputError, JobwardenError, messageOf, UsageError } from "../core/errors.js";
 import type { QueueIntake } from "../core/intake-options.js";
 import { type Enqueued, type EnqueuedStream, type NewJob, withTrace } from "../core/new-job.js";
-import { readOptions } from "../core/options.js";
+import { checkFunction, readOptions } from "../core/options.js";
 import { addPages } from "../store/enqueue-pages.js";
 import type { Database, JobIntake } from "../store/store.js";
 import { untilAdmitted } from "./backpressure.js";
 import type { Settings } from "./config.js";
 import type { JobDefinition } from "./define-job.js";
 import type { Source, StreamOptions } from "./enqueue-options.js";
-import { prepareJobs } from "./prepare-job.js";
+import { jobPreparer } from "./prepare-job.js";
 import { limitJobs } from "./queue-intake.js";
 import { Spool } from "./spool.js";
 import { SpooledJobs } from "./spooled-jobs.js";
@@ -40,15 +40,13 @@ export async function streamJobs(
   options: unknown,
 ): Promise<EnqueuedStream> {
   const { onStored, jobOptions } = readStreamOptions(options);
-  const prepare = (inputs: unknown[]) => prepareJobs(job, inputs, jobOptions, producer.settings.keyring);
-  // Wrong options are refused before the source is touched.
-  await prepare([]);
+  const prepare = jobPreparer(job, jobOptions, producer.settings.keyring);
   const jobs = new SpooledJobs();
   const answers = new Spool<Enqueued[]>();
   try {
     for await (const input of readSource(source)) {
       try {
-        jobs.add((await prepare([input]))[0] as NewJob);
+        jobs.add(await prepare(input));
       } catch (error) {
         if (error instanceof InvalidInputError) error.index = jobs.count;
         throw error;
@@ -117,8 +115,6 @@ function readStreamOptions(options: unknown) {
     throw new UsageError("enqueueStream makes its own transaction. In yours, call enqueueMany with tx for each part.");
   }
   const { onStored, ...jobOptions } = readOptions(options, "enqueueStream", optionNames);
-  if (onStored !== undefined && typeof onStored !== "function") {
-    throw new UsageError("enqueueStream: onStored must be a function.");
-  }
+  if (onStored !== undefined) checkFunction(onStored, "enqueueStream: onStored");
   return { onStored: onStored as StreamOptions["onStored"], jobOptions };
 }

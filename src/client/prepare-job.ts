@@ -44,6 +44,12 @@ export async function prepareJobs(
   return jobs;
 }
 
+/** For inputs that come one at a time. The options are checked at once, and only once. */
+export function jobPreparer(job: JobDefinition, options: unknown, keyring: Keyring) {
+  const make = jobMaker(job, options, null);
+  return async (given: unknown): Promise<NewJob> => make(given, await checkInput(job, given, keyring));
+}
+
 export function prepareJobSync(job: JobDefinition, given: unknown, options: unknown, keyring: Keyring): NewJob {
   const make = jobMaker(job, options, null);
   const checked = checkInput(job, given, keyring);

@@ -3,6 +3,7 @@ import { clearTimeout, setImmediate, setTimeout } from "node:timers";
 import type { Settings } from "../client/config.js";
 import type { JobDefinition } from "../client/define-job.js";
 import type { ClaimedJob } from "../core/claim.js";
+import { formatDuration } from "../core/duration.js";
 import { UsageError } from "../core/errors.js";
 import type { JobPolicy } from "../core/job-policy.js";
 import { ownerOfOnDead } from "../core/on-dead.js";
@@ -25,6 +26,8 @@ import type { ClientTransactions } from "./transactions.js";
 
 /** More turns of the event loop than a write takes to pass through the batchers and come back. */
 const QUIET_TURNS = 6;
+/** Without `hangsAfter`, the real time for which a call waits for silent handlers before it throws. */
+const PATIENCE_MS = 30_000;
 
 export interface HandWorkerOptions {
   id: string;
@@ -34,7 +37,8 @@ export interface HandWorkerOptions {
   clock: FakeClock;
   faults: Faults;
   transactions: ClientTransactions;
-  hangsAfterMs: number;
+  /** Null unless the test expects a handler to hang. */
+  hangsAfterMs: number | null;
   maxRuns: number;
   observe: AttemptObserver;
   stepEnded(jobId: string, step: string): void;
@@ -230,19 +234,34 @@ export class HandWorker {
     return [...this.#running.values()].some(({ attempt, run }) => attempt.over || !run.waitsForTime);
   }
 
-  /** Nothing tells a slow call from one that never answers, so after a while of real time the handlers count as hung. */
+  /**
+   * Nothing tells a slow call from one that never answers, so handlers count as hung only if the test says when.
+   * A guess would make its outcome depend on the machine's speed.
+   */
   #nextSign(): Promise<void> {
-    return new Promise((resolve) => {
+    const { hangsAfterMs } = this.#options;
+    return new Promise((resolve, reject) => {
       const timer = setTimeout(() => {
+        if (hangsAfterMs === null) return reject(this.#silence());
         for (const { run } of this.#running.values()) run.silent = true;
         this.#stir();
-      }, this.#options.hangsAfterMs);
+      }, hangsAfterMs ?? PATIENCE_MS);
       this.#onStir = () => {
         this.#onStir = undefined;
         clearTimeout(timer);
         resolve();
       };
     });
+  }
+
+  #silence(): UsageError {
+    const silent = [...this.#running.values()]
+      .filter(({ run }) => !run.waitsForTime)
+      .map(({ attempt: { name, step } }) => (step === null ? `"${name}"` : `"${name}" at the step "${step}"`));
+    return new UsageError(
+      `No sign for ${formatDuration(PATIENCE_MS)} of real time from ${[...new Set(silent)].join(", ") || "the handlers"}. ` +
+        'If it is meant to hang, pass hangsAfter, such as "50ms". If it is only slow, pass one that it stays within.',
+    );
   }
 
   #look(): void {

@@ -37,7 +37,7 @@ export interface TestWardenOptions {
   now?: Date | string;
   /** The connection that `ctx.transaction` uses and hands to its code, such as a `pg` Client. */
   client?: TransactionClient;
-  /** The real time after which a handler that starts or ends no step is taken to hang. Default 1 s. */
+  /** The real time after which a handler that starts or ends no step is taken to hang. Without it, 30 s of that throws. */
   hangsAfter?: Duration;
   /** The most attempts that one call of `drain` or `advance` starts before it throws. Default 1,000. */
   maxRuns?: number;
@@ -79,7 +79,7 @@ export async function openTestWarden(
   const given = readOptions(options, "createTestWarden", testOptionNames);
   const clock = new FakeClock(optional(given.now, (now) => parseTime(now, "createTestWarden: now")) ?? Date.now());
   const client = optional(given.client, readClient);
-  const hangsAfter = readDurationAtLeast(given.hangsAfter ?? "1s", "createTestWarden: hangsAfter", 1);
+  const hangsAfter = optional(given.hangsAfter, (time) => readDurationAtLeast(time, "createTestWarden: hangsAfter", 1));
   const maxRuns = readInteger(given.maxRuns ?? 1_000, "createTestWarden: maxRuns", 1, 1_000_000_000);
   const settings = testSettings(config);
   const plan = testPlan(settings);
@@ -100,7 +100,7 @@ export async function openTestWarden(
     clock,
     faults,
     transactions: new ClientTransactions(store, client),
-    hangsAfterMs: Math.min(hangsAfter, LONGEST_TIMER_MS),
+    hangsAfterMs: hangsAfter && Math.min(hangsAfter, LONGEST_TIMER_MS),
     maxRuns,
     stepEnded,
     observe(attempt, end) {

@@ -33,7 +33,7 @@ test("drain waits for handlers that take real time, keeps to caps, and ends batc
     },
   });
   const done = defineJob({ name: "done", run: (_, ctx) => ctx.batch?.total });
-  const warden = await kit({ jobs: [chunk, done] }, { hangsAfter: "1m" });
+  const warden = await kit({ jobs: [chunk, done] });
   await warden.enqueueBatch(chunk, [1, 2, 3, 4, 5], { chunkSize: 1, followUp: { job: done } });
   await warden.drain();
   expect(most).toBe(2);
@@ -172,10 +172,11 @@ test("drain gets through shared caps, keys and a contended onceKey, though no ti
   const keyed = defineJob({ name: "keyed", perKey: { key: (n: number) => n % 3 }, run: () => sleep(1) });
   const urgent = defineJob({ name: "urgent", priority: 5, run: (_: number) => sleep(1) });
   const other = defineJob({ name: "other", queue: "other", run: (_: number) => sleep(1) });
-  const warden = await kit(
-    { jobs: [keyed, urgent, other], globalConcurrency: 2, queues: { default: { concurrency: 1 } } },
-    { hangsAfter: "1m" },
-  );
+  const warden = await kit({
+    jobs: [keyed, urgent, other],
+    globalConcurrency: 2,
+    queues: { default: { concurrency: 1 } },
+  });
   for (const job of [keyed, urgent, other]) await warden.enqueueMany(job, [1, 2, 3, 4, 5, 6]);
   await warden.drain();
   expect(await warden.jobs.list({ state: "succeeded" })).toHaveLength(18);
@@ -184,7 +185,7 @@ test("drain gets through shared caps, keys and a contended onceKey, though no ti
     name: "charge",
     run: (_, ctx) => ctx.step("Charge", () => sleep(5).then(() => ++charges), { onceKey: "order 7" }),
   });
-  const payments = await kit({ jobs: [charge] }, { hangsAfter: "1m" });
+  const payments = await kit({ jobs: [charge] });
   await payments.enqueueMany(charge, [1, 2]);
   await payments.drain();
   expect((await payments.jobs.list()).map(({ result }) => result)).toEqual([1, 1]);

@@ -108,7 +108,7 @@ test("a handler that hangs gets its stuck alert, and is left behind after its ha
 
 test("an injected hang ends at the step's timeout, without any wait in real time", async () => {
   const job = defineJob({ name: "call", run: (_, ctx) => ctx.step("Ask", () => 1, { timeout: "40s" }) });
-  const warden = await kit({ jobs: [job] }, { hangsAfter: "1h" });
+  const warden = await kit({ jobs: [job] });
   warden.inject(job, { step: "Ask", hang: true });
   const { id } = await warden.run(job);
   await warden.advance("1m");
@@ -123,7 +123,7 @@ test("a step that takes real time is waited for while the one beside it hangs", 
     name: "both",
     run: (_, { step }) => step("Outer", () => Promise.all([step("Hang", () => 1), step("Slow", () => sleep(20))])),
   });
-  const warden = await kit({ jobs: [job] }, { hangsAfter: "1h" });
+  const warden = await kit({ jobs: [job] });
   warden.inject(job, { step: "Hang", hang: true });
   const { steps } = await warden.run(job);
   expect(steps.filter(({ endedAt }) => endedAt !== null)).toMatchObject([{ name: "Slow" }]);
@@ -164,10 +164,7 @@ test("rates and throttles wait on the fake clock", async () => {
       }
     },
   });
-  const warden = await kit(
-    { jobs: [rated, throttled], throttles: { api: { limit: 1, per: "7s" } } },
-    { hangsAfter: "1h" },
-  );
+  const warden = await kit({ jobs: [rated, throttled], throttles: { api: { limit: 1, per: "7s" } } });
   await warden.enqueueMany(rated, [1, 2, 3]);
   await warden.enqueue(throttled);
   await warden.drain();

@@ -31,7 +31,7 @@ describePostgres("ctx.transaction in the kit", (store) => {
     });
     expect(report.trials.map(({ verdict, effects }) => [verdict, effects])).toEqual(Array(3).fill(["safe", [1]]));
 
-    const warden = await kit(config, { client, hangsAfter: "1m" });
+    const warden = await kit(config, { client });
     // A statement fails in the second job, and the commit in the third.
     const jobs = await warden.enqueueMany(book, [[2], [3, -1], [4, 4]]);
     await warden.drain();

@@ -66,6 +66,11 @@ export async function checkRetrySafety<Given, Input>(
   if (state !== "succeeded" && state !== "dismissed") {
     throw new UsageError(`checkRetrySafety: "${name}" does not finish even without a crash. ${endOf(clean.view)}`);
   }
+  if (clean.effects === undefined) {
+    throw new UsageError(
+      "checkRetrySafety: effects returned nothing, so no crash could show. Return what the job did.",
+    );
+  }
   const again = await trial(null);
   if (!isDeepStrictEqual(again.effects, clean.effects)) {
     throw new UsageError(

@@ -64,3 +64,10 @@ test("a job that fails anyway, or whose effects differ from run to run, cannot b
   );
   await expect(check((ctx, send) => send(ctx.idempotencyKey))).rejects.toThrow(/different effects/);
 });
+
+test("an effects that returns nothing is refused, since every job would pass", async () => {
+  const job = defineJob({ name: "order", run() {} });
+  await expect(checkRetrySafety({ jobs: [job] }, job, null, { reset() {}, effects() {} })).rejects.toThrow(
+    /effects returned nothing/,
+  );
+});

@@ -41,8 +41,11 @@ export class AlertRounds {
     this.#quarantine = new Quarantine(logger, 60_000);
   }
 
-  /** Checks the rules. The `last` check holds nothing back for `groupWait`, since nobody would be left to send it. */
-  async check({ last }: { last: boolean }, late: AbortSignal): Promise<void> {
+  /**
+   * Checks the rules, and resolves to whether it got through them. The `last` check holds nothing back for `groupWait`,
+   * since nobody would be left to send it.
+   */
+  async check({ last }: { last: boolean }, late: AbortSignal): Promise<boolean> {
     const { db, logger, own } = this;
     function* checkInTurn(round: Round): Work<Checked | null> {
       if (!(yield* takeTurn("alerts", 0))) return null;
@@ -53,10 +56,12 @@ export class AlertRounds {
     for (let tries = 1; tries <= MOST_TRIES; tries++) {
       const checked = await this.#quarantine.run((round) => db.write(() => checkInTurn(round)));
       for (const alert of checked?.alerts ?? []) logAlert(logger, alert);
-      if (late.aborted || (checked ? checked.nextInMs > 0 : !last)) return;
+      if (checked && checked.nextInMs > 0) return true;
+      if (late.aborted || !(checked || last)) break;
       // The check of another process may have begun before this one's jobs ended.
       if (!checked) await sleep(TURN_WAIT_MS);
     }
+    return false;
   }
 
   /** Sends what is due to all channels side by side. What one does not take stays in the outbox. */

@@ -7,10 +7,12 @@ import { queuePolicyOf } from "../core/limits.js";
 import { type OnceTimes, onceTimes } from "../core/once-times.js";
 import { counted } from "../core/phrases.js";
 import { silentAfterMs } from "../core/watchdog-silence.js";
+import { anyRuleBroken } from "../store/broken-rules.js";
 import type { Definition } from "../store/definitions.js";
 import { countUnsent } from "../store/outbox.js";
 import type { Store } from "../store/store.js";
 import { readCutoff, visitDefinitions } from "../store/visits.js";
+import { holds } from "../store/work.js";
 import { adaptiveDuty } from "../watchdog/adaptive.js";
 import type { Duty } from "../watchdog/duty.js";
 import { pruneInTurn } from "../watchdog/prune.js";
@@ -188,8 +190,22 @@ export class SingleRun {
   async #check(which: { last: boolean }, late: AbortSignal): Promise<void> {
     await this.#feed();
     await this.#perform(this.#rounds.observing);
-    await this.#problems.try("check the alert rules", () => this.#alerts.check(which, late));
+    const complete = await this.#problems.try("check the alert rules", () => this.#alerts.check(which, late));
     await this.#problems.try("deliver alerts", () => this.#alerts.deliver(late));
+    if (which.last && complete === false) {
+      const problem = "The last check of the alert rules did not finish in time. The next run checks again.";
+      this.settings.logger.warn({}, problem);
+      this.#problems.add(problem);
+    }
+  }
+
+  /** A rule that throws is left out so that the others go on, and so fails no check. */
+  async #noticeBrokenRules(): Promise<void> {
+    const sinceStartMs = Math.ceil(performance.now() - this.#startedAt);
+    const ask = () => this.store.read(() => holds(anyRuleBroken(sinceStartMs)));
+    if (await this.#problems.try("look for alert rules that fail", ask)) {
+      this.#problems.add('An alert rule fails, so alerts may be missing. Look for "Could not check" in the logs.');
+    }
   }
 
   /** Resolves to the number of messages that still wait. */
@@ -198,6 +214,7 @@ export class SingleRun {
     const { logger, deadManUrl, errorHook } = settings;
     const late = this.#lastCall.signal;
     await this.#check({ last: true }, late);
+    await this.#noticeBrokenRules();
     if (deadManUrl && !this.#problems.any) {
       const fault = await this.#problems.try("ping deadManUrl", () =>
         new DeadManSwitch(deadManUrl, store, settings).pingOnce(late),

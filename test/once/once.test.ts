@@ -3,7 +3,7 @@ import { defineJob, PermanentError, TransientError } from "../../src/index.js";
 import { aborted, never, openWarden } from "../engine/wardens.js";
 import { complaints, count, heldJob } from "../faults/scene.js";
 import { leaveRunning } from "../hooks/killed-worker.js";
-import { describeSqlite, describeStores } from "../support/databases.js";
+import { describePostgres, describeSqlite, describeStores } from "../support/databases.js";
 import { startHttp } from "../support/servers.js";
 import { gate, until } from "../support/wait.js";
 
@@ -196,6 +196,35 @@ describeStores("workOnce", (store) => {
     const problems = [expect.stringContaining("Could not roll up the statistics")];
     expect(await host.workOnce()).toMatchObject({ dead: 1, alertsSent: 1, problems });
     expect(deadMan.requests).toEqual([]);
+  });
+
+  test("an alert rule that fails is a problem of the run, also with no deadManUrl", async () => {
+    const database = await store.create();
+    const host = openHost(database, { jobs: [refused] });
+    await host.enqueue(refused);
+    await database.query("alter table jobwarden.findings rename column holds to held");
+
+    const problems = expect.arrayContaining([expect.stringContaining("An alert rule fails")]);
+    expect(await host.workOnce()).toMatchObject({ dead: 1, alertsSent: 1, problems });
+  });
+});
+
+describePostgres("workOnce", (store) => {
+  test("a last check that a frozen process holds up is a problem, and the next run sends its alert", async () => {
+    const database = await store.create();
+    const deadMan = await startHttp();
+    const host = openHost(database, { jobs: [refused], deadManUrl: deadMan.url });
+    await host.workOnce();
+    await host.enqueue(refused);
+    await database.query("begin");
+    await database.query("select from jobwarden.turns where purpose = 'alerts' for update");
+
+    expect((await host.workOnce({ timeLimit: "1s" })).problems).toContainEqual(expect.stringContaining("last check"));
+    expect(deadMan.requests).toHaveLength(1);
+
+    await database.query("rollback");
+    expect(await host.workOnce()).toMatchObject({ problems: [] });
+    expect(host.told()).toEqual(["incident.opened dead-letters"]);
   });
 });
 

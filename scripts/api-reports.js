@@ -4,6 +4,7 @@ import { pathToFileURL } from "node:url";
 import { Extractor, ExtractorConfig } from "@microsoft/api-extractor";
 import { build } from "rolldown";
 import { z } from "zod";
+import { findUndocumented } from "./api-comments.js";
 import { projectDir } from "./dependencies.js";
 import { runSetUp } from "./programs.js";
 
@@ -38,6 +39,13 @@ export async function writeReports(buildDir) {
   return Object.fromEntries(Object.entries(reports).map(([name, lines]) => [name, `${lines.join("\n")}\n`]));
 }
 
+/** Reads the declarations that `writeReports` has left, so a comment that the compiler drops counts as missing. */
+export function listUndocumented(buildDir) {
+  const typesDir = join(buildDir, "types");
+  const files = entries.map(({ stem }) => join(typesDir, `${stem}.d.ts`));
+  return findUndocumented(files, readJson("tsconfig.json").compilerOptions, typesDir);
+}
+
 async function loadSource(buildDir, files) {
   await build({
     input: Object.fromEntries(Object.entries(files).map(([name, file]) => [name, join(projectDir, "src", file)])),
@@ -51,7 +59,7 @@ async function loadSource(buildDir, files) {
 }
 
 function typeLines(buildDir) {
-  const emit = ["--emitDeclarationOnly", "--noCheck", "--removeComments", "--outDir", join(buildDir, "types")];
+  const emit = ["--emitDeclarationOnly", "--noCheck", "--outDir", join(buildDir, "types")];
   runSetUp(process.execPath, ["node_modules/typescript/bin/tsc", ...emit], { cwd: projectDir });
   // One entry for all, since the others reach nearly every type of jobwarden and would report it again.
   const entry = join(buildDir, "entry.d.ts");

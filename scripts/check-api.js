@@ -18,8 +18,9 @@ const buildDir = join(projectDir, "api/.build");
 
 ensureDependencies();
 await buildPage();
-const { writeReports } = await import("./api-reports.js");
+const { listUndocumented, writeReports } = await import("./api-reports.js");
 
+let undocumented;
 try {
   rmSync(buildDir, { recursive: true, force: true });
   for (const [name, report] of Object.entries(await writeReports(buildDir))) {
@@ -30,11 +31,16 @@ try {
     if (update) copyFileSync(join(buildDir, name), committed);
     else process.exitCode = 1;
   }
+  undocumented = listUndocumented(buildDir);
 } finally {
   rmSync(buildDir, { recursive: true, force: true });
 }
 if (process.exitCode) console.error(`\n${ADVICE}`);
 else console.log("api/ reports the public API as it is.");
+if (undocumented.length > 0) {
+  console.error(`\nThese public names have no doc comment. Give each a short one in src/:\n${undocumented.join("\n")}`);
+  process.exitCode = 1;
+}
 
 function showDifference(name) {
   if (!existsSync(join(projectDir, "api", name))) return console.log(`api/${name} is new.`);

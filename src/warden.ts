@@ -12,7 +12,7 @@ import type { Schedules } from "./admin/schedules-api.js";
 import { createSetupCalls } from "./admin/setup.js";
 import type { SetupCalls } from "./admin/setup-api.js";
 import { createStats } from "./admin/stats.js";
-import type { Statistics } from "./admin/stats-api.js";
+import type { StatsCalls } from "./admin/stats-api.js";
 import { type Client, createClient } from "./client/client.js";
 import { type Config, resolveConfig, type Settings } from "./client/config.js";
 import type { SchedulesOf } from "./client/schedule-options.js";
@@ -30,10 +30,10 @@ import { planWorker, type Worker, type WorkerOptions, type WorkerPlan } from "./
 export interface Warden extends Client, Admin, Drills, PressureReports, SetupCalls {
   /** What the alerts are about: lists, acknowledges, resolves and silences incidents. */
   incidents: Incidents;
-  /** Watches over work that runs outside jobwarden, and reports by pings. */
+  /** Watches over work that runs outside jobwarden and reports by pings. */
   monitors: Monitors;
   /** Success rates, retries, run times and waits: totals, and with `series` over time. */
-  stats: Statistics;
+  stats: StatsCalls;
   /** The whole system in Prometheus's text format. With the database away it is `jobwarden_up 0`, and no error. */
   metrics(): Promise<string>;
   /** Jobs that run by the clock. */

@@ -1,5 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
-import { type ChangeResult, type DeadChange, messageOf, post } from "../state/api.js";
+import { type DeadChange, type JobChangeResult, messageOf, post } from "../state/api.js";
 import type { Live } from "../state/live.js";
 import { counted } from "../text/format.js";
 import { Notice } from "../ui/notice.js";
@@ -15,8 +15,8 @@ const IDS_SHOWN = 8;
 const MAX_PINNED_IDS = 10_000;
 
 /** What the change would do. It is asked once, so that the numbers hold still while a person decides. */
-export function usePreview(path: "dead/requeue" | "dead/dismiss", selection: DeadChange): Live<ChangeResult> {
-  const [preview, setPreview] = useState<Live<ChangeResult>>({});
+export function usePreview(path: "dead/requeue" | "dead/dismiss", selection: DeadChange): Live<JobChangeResult> {
+  const [preview, setPreview] = useState<Live<JobChangeResult>>({});
   useEffect(() => {
     post(path, { ...selection, dryRun: true }).then(
       (data) => setPreview({ data }),
@@ -36,7 +36,7 @@ export function Preview({
   about,
   fate,
 }: {
-  preview: Live<ChangeResult>;
+  preview: Live<JobChangeResult>;
   about: string;
   fate: string;
 }) {

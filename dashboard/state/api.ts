@@ -1,12 +1,12 @@
-import type { Api, ErrorAnswer, ErrorCode } from "../../src/http/api-types.js";
+import type { ApiRoutes, ErrorAnswer, ErrorCode } from "../../src/http/api-types.js";
 import { queryString } from "./route.js";
 
 export type * from "../../src/http/api-types.js";
 
 type Path<Method extends string> = {
-  [Key in keyof Api]: Key extends `${Method} /api/${infer P}` ? P : never;
-}[keyof Api];
-type Route<Method extends string, P extends string> = Api[`${Method} /api/${P}` & keyof Api];
+  [Key in keyof ApiRoutes]: Key extends `${Method} /api/${infer P}` ? P : never;
+}[keyof ApiRoutes];
+type Route<Method extends string, P extends string> = ApiRoutes[`${Method} /api/${P}` & keyof ApiRoutes];
 type Params<P> = P extends `${string}:id${string}`
   ? { id: string }
   : P extends `${string}:name${string}`

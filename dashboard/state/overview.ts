@@ -1,11 +1,11 @@
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
-import { type Api, get, type Session } from "./api.js";
+import { type ApiRoutes, get, type Session } from "./api.js";
 import { setClock } from "./clock.js";
 import { type Live, POLL_MS } from "./live.js";
 
 /** What every page needs to know. */
-export type Overview = Api["GET /api/attention"]["answer"] & { session: Session };
+export type Overview = ApiRoutes["GET /api/attention"]["answer"] & { session: Session };
 
 const STALE_AFTER_MS = 3 * POLL_MS;
 

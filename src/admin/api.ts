@@ -43,7 +43,7 @@ export interface Admin {
     /** Makes dead letters due now. Each keeps its id, idempotency key and finished steps; its attempts start again. */
     requeue(options: RequeueOptions): Promise<RequeueResult>;
     /** Closes dead letters for good and erases their secrets. `reason` becomes their note. */
-    dismiss(options: DismissOptions): Promise<ChangeResult>;
+    dismiss(options: DismissOptions): Promise<JobChangeResult>;
   };
   /** Starts no more of the target's jobs, in every worker, until resumed. Running jobs go on, and new ones wait. */
   pause(target: SwitchTarget, options?: PauseOptions): Promise<SwitchResult>;
@@ -63,7 +63,7 @@ export interface Admin {
   /** Whether anything needs attention. It is true with every worker down. */
   status(): Promise<Status>;
   /** The status, for a page that shows each open incident by itself. */
-  attention(): Promise<Attention>;
+  attention(): Promise<AttentionReport>;
   /** Whether a watchdog has made a check lately, and the alert rules can be checked. It is cheap enough for a health probe. */
   isWatched(): Promise<boolean>;
   /** Why something is not done, and what to do next. `target` is a job's id, a name, or a ref as `KEY=VALUE`. */
@@ -73,7 +73,7 @@ export interface Admin {
 }
 
 /** What `attention` gives: the status, with the problems that have no incident set apart. */
-export interface Attention {
+export interface AttentionReport {
   status: Status;
   /** Whether a watchdog has made a check lately. If not, a healthy status proves little. */
   watched: boolean;
@@ -241,7 +241,7 @@ export interface DismissOptions extends DeadLetterSelection, Attribution {
   /** Reports what would happen, and changes nothing. */
   dryRun?: boolean;
   /** Called after each batch. */
-  onProgress?: (progress: ChangeProgress) => void;
+  onProgress?: (progress: JobChangeProgress) => void;
 }
 
 /** The options of `dead.requeue`. */
@@ -261,7 +261,7 @@ export interface RequeueOptions extends DismissOptions, RewindOptions {
 }
 
 /** How far a requeue or a dismissal has come. */
-export interface ChangeProgress {
+export interface JobChangeProgress {
   /** During `canary`, `done` counts the canaries that have succeeded. */
   phase: "canary" | "changing";
   done: number;
@@ -269,7 +269,7 @@ export interface ChangeProgress {
 }
 
 /** Which jobs a dismissal, a requeue or a cancel changed, and which it left. */
-export interface ChangeResult {
+export interface JobChangeResult {
   /** The jobs that were changed, or in a dry run would be. */
   ids: string[];
   /** Jobs that were selected and left as they are. */
@@ -278,7 +278,7 @@ export interface ChangeResult {
 }
 
 /** What `jobs.cancel` did. */
-export interface CancelResult extends ChangeResult {
+export interface CancelResult extends JobChangeResult {
   /** One for each job that was inside an `atMostOnce` step, whose effect may have happened. */
   warnings: string[];
 }
@@ -291,7 +291,7 @@ export interface SkippedJob {
 }
 
 /** What `dead.requeue` did, or in a dry run would do. */
-export interface RequeueResult extends ChangeResult {
+export interface RequeueResult extends JobChangeResult {
   /** Null when no canary ran: none was asked for, it is a dry run, or nothing could be requeued. */
   canary: CanaryResult | null;
 }

@@ -7,7 +7,7 @@ import { firstFailureAfter } from "../store/dead-letters.js";
 import { readJobStates } from "../store/job-views.js";
 import type { Database } from "../store/store.js";
 import type { Work } from "../store/work.js";
-import type { CanaryResult, ChangeProgress } from "./api.js";
+import type { CanaryResult, JobChangeProgress } from "./api.js";
 
 const FIRST_POLL_MS = 20;
 const LONGEST_POLL_MS = 500;
@@ -35,7 +35,7 @@ interface Verdict {
 export async function awaitCanaries(
   db: Database,
   watch: Watch,
-  onProgress?: (progress: ChangeProgress) => void,
+  onProgress?: (progress: JobChangeProgress) => void,
 ): Promise<Verdict> {
   const total = watch.ids.length;
   if (total === 0) return failed("Someone else dealt with the canaries first, so none was tried.", "Try again.");

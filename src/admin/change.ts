@@ -5,7 +5,7 @@ import { addJobsToAuditEntry, insertAuditEntry, type NewAuditEntry } from "../st
 import { readJobStates } from "../store/job-views.js";
 import type { Database } from "../store/store.js";
 import type { Work } from "../store/work.js";
-import type { ChangeProgress, ChangeResult, SkippedJob } from "./api.js";
+import type { JobChangeProgress, JobChangeResult, SkippedJob } from "./api.js";
 
 /** Small enough that a transaction holds its locks, and on SQLite the event loop, for milliseconds. */
 const BATCH_SIZE = 500;
@@ -21,7 +21,7 @@ export interface Batch {
 
 export interface ChangeMode {
   dryRun: boolean;
-  onProgress?: (progress: ChangeProgress) => void;
+  onProgress?: (progress: JobChangeProgress) => void;
 }
 
 export function readChangeMode(given: { dryRun?: unknown; onProgress?: unknown }, call: string): ChangeMode {
@@ -34,7 +34,7 @@ export function readChangeMode(given: { dryRun?: unknown; onProgress?: unknown }
 
 /** One call that changes jobs: any number of short transactions under one audit entry. */
 export class Change {
-  readonly result: ChangeResult;
+  readonly result: JobChangeResult;
   private entryId: string | undefined;
 
   constructor(

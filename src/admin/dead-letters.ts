@@ -14,7 +14,7 @@ import { dismissDeadLetters, stillDead } from "../store/dead-letters.js";
 import { readJobViews } from "../store/job-views.js";
 import type { Database } from "../store/store.js";
 import type { Work } from "../store/work.js";
-import type { ChangeResult, DeadLetterGroup, SkippedJob } from "./api.js";
+import type { DeadLetterGroup, JobChangeResult, SkippedJob } from "./api.js";
 import { Change, diedAgain, explainMissing, idsOf, notSelected, readChangeMode } from "./change.js";
 import {
   attributionOptions,
@@ -76,7 +76,7 @@ export function* takeDeadLetters(batch: readonly Death[], dryRun: boolean) {
   return { letters, skipped };
 }
 
-export async function dismiss(db: Database, options: unknown): Promise<ChangeResult> {
+export async function dismiss(db: Database, options: unknown): Promise<JobChangeResult> {
   const call = "dead.dismiss";
   const given = readOptions(options, call, deadChangeOptions);
   const selection = requireDeadSelection(given, call);

@@ -2,8 +2,6 @@ import type { DrillKind, DrillResult, DrillStage } from "../core/drill.js";
 import type { Duration } from "../core/duration.js";
 import type { Attribution } from "./api.js";
 
-export type { DrillKind, DrillResult, DrillStage, DrillStageName } from "../core/drill.js";
-
 /** The options of `drill`. */
 export interface DrillOptions extends Attribution {
   /** For the whole drill. Default: the group wait and at least 2 min more. */

@@ -11,7 +11,7 @@ export type { SilenceView };
 
 /** What the alerts are about. Each change is audited. */
 export interface Incidents {
-  /** Newest first, 100 by default. `open: true` leaves out the resolved ones. */
+  /** Newest first, 100 by default. */
   list(
     options?: {
       /** True leaves out the resolved ones. */

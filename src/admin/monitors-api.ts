@@ -4,9 +4,6 @@ import type { MonitorDetails, MonitorView } from "../core/monitor-view.js";
 import type { PingKind } from "../core/ping.js";
 import type { Attribution } from "./api.js";
 
-export type { MonitorDetails, MonitorPing, MonitorRun, MonitorView } from "../core/monitor-view.js";
-export type { MonitorOptions };
-
 /** Watches over work that runs outside jobwarden. */
 export interface Monitors {
   /** Adds a monitor or replaces its options. One from a config is changed there. */
@@ -15,7 +12,7 @@ export interface Monitors {
   remove(name: string, options?: Attribution): Promise<boolean>;
   /** By name. */
   list(): Promise<MonitorView[]>;
-  /** With its recent runs and pings, or null. The uuid is left out unless `uuid` is true. */
+  /** With its recent runs and pings, or null. */
   get(
     name: string,
     options?: {

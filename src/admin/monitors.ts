@@ -3,7 +3,13 @@ import { formatDuration } from "../core/duration.js";
 import { UsageError } from "../core/errors.js";
 import { monitorOptions, readMonitor, readMonitorName } from "../core/monitor-policy.js";
 import { advance, type MonitorState, paused, resumed } from "../core/monitor-state.js";
-import { type Monitor, monitorDetails, monitorView } from "../core/monitor-view.js";
+import {
+  type Monitor,
+  type MonitorDetails,
+  type MonitorView,
+  monitorDetails,
+  monitorView,
+} from "../core/monitor-view.js";
 import { didYouMean } from "../core/nearest.js";
 import { optional, readDurationAtLeast, readFlag, readOptions } from "../core/options.js";
 import { command } from "../core/phrases.js";
@@ -20,7 +26,7 @@ import {
 } from "../store/monitors.js";
 import type { Database } from "../store/store.js";
 import { databaseTime, type Work } from "../store/work.js";
-import type { MonitorDetails, Monitors, MonitorView } from "./monitors-api.js";
+import type { Monitors } from "./monitors-api.js";
 import { ping } from "./ping.js";
 import { attributionOptions, readAttribution } from "./selection.js";
 

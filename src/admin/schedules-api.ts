@@ -3,7 +3,7 @@ import type { ScheduleDetails, ScheduleView } from "../core/schedule-view.js";
 import type { Attribution } from "./api.js";
 
 /** The options of `schedules.list`. */
-export interface ScheduleListOptions {
+export interface ListSchedulesOptions {
   /** Only the schedules of this job. */
   job?: string;
   /** The last name of the page before. */
@@ -27,10 +27,10 @@ export interface Schedules {
   /** Deletes a schedule with its ticks, and leaves the jobs that it has made. It is refused while a config has it. */
   remove(name: string, attribution?: Attribution): Promise<{ changed: boolean }>;
   /** By name, without the retired ones. */
-  list(options?: ScheduleListOptions): Promise<ScheduleView[]>;
+  list(options?: ListSchedulesOptions): Promise<ScheduleView[]>;
   /** With its input and its latest ticks. Null if there is no such schedule. */
   get(name: string): Promise<ScheduleDetails | null>;
-  /** The next `count` times (default 5) after `from` (default now). A schedule in the config needs no database. */
+  /** The next times at which it is due. A schedule in the config needs no database. */
   next(
     name: string,
     options?: {

@@ -4,9 +4,6 @@ import type { SetupDifference } from "../core/setup/difference.js";
 import type { SetupExport } from "../core/setup/export-file.js";
 import type { Attribution, ListPage } from "./api.js";
 
-export type { DoctorCheck } from "../core/doctor/facts.js";
-export type { ConnectionSum, DoctorFinding, SetupDifference, SetupExport };
-
 /** They go by this warden's config, or by what workers have published if it was given only a database. */
 export interface SetupCalls {
   /** Checks the set-up and changes nothing. A database that cannot be reached is a finding, and no rejection. */
@@ -24,7 +21,7 @@ export interface SetupCalls {
       },
     ): Promise<SetupCheck>;
     /** Restores the export's `runtime` section, audited. It removes nothing, and a bad export changes nothing. */
-    apply(exported: unknown, options?: ApplyOptions): Promise<ApplyResult>;
+    apply(exported: unknown, options?: SetupApplyOptions): Promise<SetupApplyResult>;
     /** Deploys, rollbacks and changes of config, newest first. */
     changes(
       options?: {
@@ -70,7 +67,7 @@ export interface SetupCheck {
 }
 
 /** The options of `setup.apply`. */
-export interface ApplyOptions extends Attribution {
+export interface SetupApplyOptions extends Attribution {
   /** Reports what would happen, and changes nothing. */
   dryRun?: boolean;
   /** What a refusal calls the export, such as its file's name. */
@@ -87,7 +84,7 @@ export interface ApplyItem {
 }
 
 /** What `setup.apply` restored, or in a dry run would restore. */
-export interface ApplyResult {
+export interface SetupApplyResult {
   dryRun: boolean;
   /** False if something was not restored. */
   complete: boolean;

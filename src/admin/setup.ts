@@ -4,7 +4,7 @@ import { readAfter } from "../core/ids.js";
 import { optional, readFlag, readOptions, readText } from "../core/options.js";
 import { isoTime } from "../core/phrases.js";
 import { differences, withoutEchoes } from "../core/setup/difference.js";
-import { readExport, writeExport, writeRuntime } from "../core/setup/export-file.js";
+import { readExport, type SetupExport, writeExport, writeRuntime } from "../core/setup/export-file.js";
 import { writeSetup } from "../core/setup/written.js";
 import { parseWhen, timeOf } from "../core/time.js";
 import { listSetupChanges } from "../store/setup-changes.js";
@@ -13,7 +13,7 @@ import { doctor } from "./doctor.js";
 import { readEffectiveSetup } from "./effective-setup.js";
 import { restore, type Steering } from "./restore.js";
 import { attributionOptions, readAttribution, readLimit } from "./selection.js";
-import type { SetupCalls, SetupExport } from "./setup-api.js";
+import type { SetupCalls } from "./setup-api.js";
 
 export function createSetupCalls(db: Database, settings: Settings, calls: Steering): SetupCalls {
   async function exportSetup(): Promise<SetupExport> {

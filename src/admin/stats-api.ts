@@ -70,7 +70,7 @@ export interface StatsSeries extends StatsPeriod {
   points: StatsPoint[];
 }
 
-export interface Statistics {
+export interface StatsCalls {
   /** Totals for each job type and queue. */
   (options?: StatsOptions): Promise<Stats>;
   /** The same figures over time, of all selected job types together. */

@@ -24,7 +24,7 @@ import { sampleJobTypes } from "../store/stats-samples.js";
 import { readStatsState } from "../store/stats-state.js";
 import type { Database } from "../store/store.js";
 import type { Work } from "../store/work.js";
-import type { QueueFigures, QueueStats, Statistics, Stats, StatsPoint, StatsSeries } from "./stats-api.js";
+import type { QueueFigures, QueueStats, Stats, StatsCalls, StatsPoint, StatsSeries } from "./stats-api.js";
 
 interface Selection {
   since: When;
@@ -49,7 +49,7 @@ const SHORTEST_MS = 1_000;
 
 const emptyQueue: QueueFigures = { waiting: 0, due: 0, running: 0, oldestDueAgeMs: 0 };
 
-export function createStats(db: Database): Statistics {
+export function createStats(db: Database): StatsCalls {
   async function read(options: unknown, call: string, spansOf: typeof spansSince): Promise<Period> {
     const given = readOptions(options, call, ["since", "name", "queue"]);
     const selection = {

@@ -18,7 +18,7 @@ import type { Database } from "../store/store.js";
 import { lastTurnAt } from "../store/turns.js";
 import { databaseTime, type Work } from "../store/work.js";
 import { listWorkers, type WorkerRow } from "../store/workers.js";
-import type { Attention } from "./api.js";
+import type { AttentionReport } from "./api.js";
 import { readMonitorViews } from "./monitors.js";
 import { readRules } from "./rules.js";
 import { readSchedulesStatus } from "./schedule-views.js";
@@ -30,7 +30,7 @@ export function* readStatus(db: Database, settings: Settings): Work<Status> {
   return (yield* readAttention(db, settings)).status;
 }
 
-export function* readAttention(db: Database, settings: Settings): Work<Attention> {
+export function* readAttention(db: Database, settings: Settings): Work<AttentionReport> {
   const census = yield* takeCensus(settings);
   const { rules, unfinished, load, now } = census;
   const jobTypes = jobTypeStatuses(census);

@@ -13,7 +13,7 @@ import {
   readText,
   requireKnown,
 } from "./options.js";
-import { type RouteOptions, type Routing, readEscalation, readRoute, type TierOptions } from "./routes.js";
+import { type EscalationTier, type RouteOptions, type Routing, readEscalation, readRoute } from "./routes.js";
 import { type RulesOptions, type RulesSettings, resolveRules } from "./rule-options.js";
 
 /** A place that alerts go to, as `webhook()` makes it. */
@@ -34,7 +34,7 @@ export interface AlertOptions {
   /** By a name of your choice. With none, alerts go to standard error. */
   channels?: Record<string, Channel>;
   /** Who is told first, and who next while nobody acknowledges. Default: every channel at once. */
-  escalation?: readonly TierOptions[];
+  escalation?: readonly EscalationTier[];
   /** Other channels or tiers for some incidents. The first route that matches decides. */
   routes?: readonly RouteOptions[];
   /** How many dead letters, or stuck or slow attempts, make a first alert: for all jobs, or by job name. Default 1. */

@@ -6,7 +6,7 @@ import { optional, readChoice, readList, readName, readOptions, readText, requir
 type OneOrMore<T> = T | readonly T[];
 
 /** One tier of an escalation: who is told, and when. */
-export interface TierOptions {
+export interface EscalationTier {
   /** Names from `alerts.channels`. */
   to: OneOrMore<string>;
   /** Counted from the incident's first message. The first tier has none. */
@@ -26,7 +26,7 @@ export interface RouteOptions {
   /** Names from `alerts.channels`. A route has either this or `escalation`. */
   to?: OneOrMore<string>;
   /** Who is told first, and who next while nobody acknowledges. */
-  escalation?: readonly TierOptions[];
+  escalation?: readonly EscalationTier[];
 }
 
 export interface Tier {

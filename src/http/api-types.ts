@@ -1,10 +1,10 @@
 import type {
-  Attention,
+  AttentionReport,
   AuditRecord,
   CancelResult,
-  ChangeResult,
   DeadLetterGroup,
   Explanation,
+  JobChangeResult,
   RequeueResult,
   RestartOptions,
   RestartResult,
@@ -12,7 +12,6 @@ import type {
   SwitchResult,
 } from "../admin/api.js";
 import type { IncidentReport, SilenceOptions, SilenceView } from "../admin/incidents-api.js";
-import type { MonitorDetails, MonitorView } from "../admin/monitors-api.js";
 import type { ScheduleRun } from "../admin/schedules-api.js";
 import type { SetupChange } from "../admin/setup-api.js";
 import type { DatabaseFigures, Stats, StatsSeries } from "../admin/stats-api.js";
@@ -21,6 +20,7 @@ import type { Duration } from "../core/duration.js";
 import type { IncidentView } from "../core/incident.js";
 import type { ErrorClass } from "../core/job-error.js";
 import type { JobState, JobView } from "../core/job-view.js";
+import type { MonitorDetails, MonitorView } from "../core/monitor-view.js";
 import type { Enqueued } from "../core/new-job.js";
 import type { ScheduleDetails, ScheduleView } from "../core/schedule-view.js";
 import type { DatabaseStatus, LimitDetails, QueueStatus, Status, WorkerStatus } from "../core/status-view.js";
@@ -41,12 +41,12 @@ export type { BatchState, BatchView, ErrorClass, IncidentView, SetupChange };
  * Outside this table, `POST login` takes `{ token }`, and `POST logout` nothing.
  * Both answer 204. After a 401, loading the page again leads to the login.
  */
-export interface Api {
+export interface ApiRoutes {
   "GET /api/session": Read<None, Session>;
   "GET /api/openapi.json": Read<None, Record<string, unknown>>;
   "GET /api/status": Read<None, Status>;
   /** `incidents` are the newest 50 of the open ones. */
-  "GET /api/attention": Read<None, Attention & { incidents: IncidentReport[] }>;
+  "GET /api/attention": Read<None, AttentionReport & { incidents: IncidentReport[] }>;
   "GET /api/why": Read<{ target: string }, Explanation>;
 
   "GET /api/incidents": List<{ open?: boolean }, IncidentView>;
@@ -70,7 +70,7 @@ export interface Api {
   "GET /api/dead": List<DeadQuery, JobView>;
   "GET /api/dead/groups": Read<DeadQuery, Items<DeadLetterGroup>>;
   "POST /api/dead/requeue": Change<DeadChange & RequeueFields, RequeueResult>;
-  "POST /api/dead/dismiss": Change<DeadChange, ChangeResult>;
+  "POST /api/dead/dismiss": Change<DeadChange, JobChangeResult>;
 
   "GET /api/queues": Read<None, Items<QueueStatus>>;
   "GET /api/workers": Read<None, Items<WorkerStatus>>;

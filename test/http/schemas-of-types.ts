@@ -48,16 +48,16 @@ export function writeAnswerSchemas() {
   }
 
   const answerOf = (route) => checker.getTypeOfSymbol(checker.getTypeOfSymbol(route).getProperty("answer"));
-  const answers = declared("Api")
+  const answers = declared("ApiRoutes")
     .getProperties()
     .map((route) => [route.name, schemaOf(answerOf(route))]);
   schemaOf(declared("ErrorAnswer"));
   const lines = (entries) => entries.map(([name, schema]) => `  "${name}": ${JSON.stringify(schema)},\n`).join("");
   return `// Made from api-types.ts by "npx vitest run test/http/openapi.test.ts --update". That test fails when they differ.
 // biome-ignore-all format: one line for each schema
-import type { Api } from "../api-types.js";
+import type { ApiRoutes } from "../api-types.js";
 
-export const answerSchemas: Record<keyof Api, object> = {
+export const answerSchemas: Record<keyof ApiRoutes, object> = {
 ${lines(answers)}};
 
 export const namedSchemas: Record<string, object> = {

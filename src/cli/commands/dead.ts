@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import type { Attribution, ChangeProgress, DeadLetterSelection, RequeueOptions } from "../../admin/api.js";
+import type { Attribution, DeadLetterSelection, JobChangeProgress, RequeueOptions } from "../../admin/api.js";
 import { UsageError } from "../../core/errors.js";
 import { errorClasses } from "../../core/job-error.js";
 import type { Refs } from "../../core/new-job.js";
@@ -139,7 +139,7 @@ function changeOf<Flags extends ChangeFlags>(action: string, ids: string[], flag
   return selectionOf(ids, flags);
 }
 
-function describe(changed: string, { phase, done, total }: ChangeProgress): string {
+function describe(changed: string, { phase, done, total }: JobChangeProgress): string {
   const share = `${formatNumber(done)} of ${formatNumber(total)}`;
   return phase === "canary" ? `Waiting for the canaries: ${share} succeeded` : `${changed} ${share}`;
 }

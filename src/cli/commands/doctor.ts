@@ -1,5 +1,6 @@
 import type { Command } from "commander";
-import type { ConnectionSum, DoctorOptions, DoctorReport } from "../../admin/setup-api.js";
+import type { DoctorOptions, DoctorReport } from "../../admin/setup-api.js";
+import type { ConnectionSum } from "../../core/doctor/connections.js";
 import { counted } from "../../core/phrases.js";
 import { examples, integer } from "../flags.js";
 import type { Terminal } from "../output/terminal.js";

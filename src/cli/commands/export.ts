@@ -1,9 +1,9 @@
 import { type Command, Option } from "commander";
 import type { Attribution } from "../../admin/api.js";
-import type { ApplyItem, ApplyResult, SetupDifference } from "../../admin/setup-api.js";
+import type { ApplyItem, SetupApplyResult } from "../../admin/setup-api.js";
 import { UsageError } from "../../core/errors.js";
 import { counted } from "../../core/phrases.js";
-import { placeOf, showValue } from "../../core/setup/difference.js";
+import { placeOf, type SetupDifference, showValue } from "../../core/setup/difference.js";
 import { examples, notEmpty, oneMore, withAttribution, withLimit } from "../flags.js";
 import { readJsonFile } from "../input/json-file.js";
 import { printTable } from "../output/table.js";
@@ -97,7 +97,7 @@ function printDifferences(terminal: Terminal, differences: readonly SetupDiffere
   );
 }
 
-function printApplied(terminal: Terminal, { dryRun, items, configDifferences }: ApplyResult): void {
+function printApplied(terminal: Terminal, { dryRun, items, configDifferences }: SetupApplyResult): void {
   const words: Record<Exclude<ApplyItem["outcome"], "unchanged">, [(subject: string) => string, Tone?]> = {
     restored: [(subject) => `${dryRun ? "Would restore" : "Restored"} the ${subject}.`, "green"],
     "not-restored": [(subject) => `Cannot restore the ${subject}.`, "red"],

@@ -1,4 +1,4 @@
-import type { ChangeResult, EraseResult, RestartResult } from "../../admin/api.js";
+import type { EraseResult, JobChangeResult, RestartResult } from "../../admin/api.js";
 import { counted } from "../../core/phrases.js";
 import type { Terminal } from "./terminal.js";
 import { formatNumber } from "./text.js";
@@ -11,7 +11,7 @@ const PAST = { cancel: "Cancelled", requeue: "Requeued", dismiss: "Dismissed" };
 export function printChange(
   terminal: Terminal,
   action: keyof typeof PAST,
-  { ids, skipped, dryRun }: ChangeResult,
+  { ids, skipped, dryRun }: JobChangeResult,
 ): void {
   const noun = action === "cancel" ? "job" : "dead letter";
   const changed = `${counted(ids.length, noun)}: ${listIds(ids, ids.length)}.`;

@@ -1,7 +1,7 @@
-import type { MonitorDetails, MonitorRun, MonitorView } from "../../admin/monitors-api.js";
 import { describeCadence } from "../../core/cadence.js";
 import { formatDuration } from "../../core/duration.js";
 import { standingOf } from "../../core/explain-monitor.js";
+import type { MonitorDetails, MonitorRun, MonitorView } from "../../core/monitor-view.js";
 import { printFields, printTable } from "./table.js";
 import type { Terminal, Tone } from "./terminal.js";
 import { localTime, localZone, relativeTime } from "./text.js";

@@ -2,11 +2,11 @@ import type { z } from "zod";
 import type { Warden } from "../../warden.js";
 import type { Caller } from "../access/gate.js";
 import type { Right } from "../access/rights.js";
-import type { Api } from "../api-types.js";
+import type { ApiRoutes } from "../api-types.js";
 import { Refusal } from "../refusal.js";
 import type { SharedAnswers } from "./shared-answers.js";
 
-export type RouteName = keyof Api;
+export type RouteName = keyof ApiRoutes;
 
 export interface Call<Query, Body> {
   warden: Warden;
@@ -40,9 +40,9 @@ export interface Route<Query = unknown, Body = unknown, Answer = unknown> {
 
 export type Routes<Path extends string = ""> = {
   [Name in RouteName as Name extends `${string} /api/${Path}${string}` ? Name : never]: Route<
-    Api[Name]["query"],
-    Api[Name]["body"],
-    Api[Name]["answer"]
+    ApiRoutes[Name]["query"],
+    ApiRoutes[Name]["body"],
+    ApiRoutes[Name]["answer"]
   >;
 };
 

@@ -125,8 +125,11 @@ const optionNames = [
   "onDead",
 ] as const;
 
+/** Defines a job type with no schema: `enqueue` takes what `run` does. It does no I/O, and throws on a wrong option. */
+export function defineJob<Input = unknown>(options: JobOptions<Input, Input> & { input?: undefined }): Job<Input>;
 /** Defines a job type. It does no I/O, and throws on a wrong option. */
-export function defineJob<Given = unknown, Input = Given>(options: JobOptions<Given, Input>): Job<Given, Input> {
+export function defineJob<Given = unknown, Input = Given>(options: JobOptions<Given, Input>): Job<Given, Input>;
+export function defineJob<Given, Input>(options: JobOptions<Given, Input>): Job<Given, Input> {
   const what = typeof options?.name === "string" ? `Job "${options.name}"` : "defineJob";
   const given = readOptions(options, what, optionNames);
   for (const name of ["classify", "refs", "run"] as const) {

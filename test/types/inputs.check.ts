@@ -24,6 +24,7 @@ const report = defineJob({
 report.implement((input) => expectTypeOf(input).toEqualTypeOf<Input>());
 const sweep = defineJob({ name: "sweep", run: (input) => expectTypeOf(input).toBeUnknown() });
 const count = defineJob<{ n: number }>({ name: "count", run: (input) => input.n });
+const double = defineJob({ name: "double", run: (input: { n: number }) => input.n * 2 });
 // @ts-expect-error The handler disagrees with the schema.
 defineJob({ name: "odd", input: z.string(), run: (input: number) => input });
 
@@ -48,6 +49,9 @@ await warden.enqueue(report, { account: "acme", day: new Date() });
 await warden.enqueue(report);
 // @ts-expect-error With no schema, the type argument decides.
 await warden.enqueue(count, { n: "1" });
+await warden.enqueue(double, { n: 1 });
+// @ts-expect-error With neither, the handler decides.
+await warden.enqueue(double, { n: "1" });
 
 expectTypeOf(await warden.enqueueMany(report, [good], { key: (input) => input.account })).toEqualTypeOf<Enqueued[]>();
 // @ts-expect-error One input is wrong.

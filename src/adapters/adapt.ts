@@ -12,6 +12,7 @@ export function requireTransaction(adapter: string, tx: unknown, isTransaction: 
   }
 }
 
-export function adapt(handle: object, send?: SendText): AdaptedTransaction {
-  return { "~adapted": { handle, send } };
+/** No library documents a way to its `pool`. Where that is undefined, each transaction is asked which database it is on. */
+export function adapt(handle: object, pool?: object, send?: SendText): AdaptedTransaction {
+  return { "~adapted": { handle, send, pool } };
 }

@@ -9,7 +9,8 @@ interface KyselyTransaction {
 /** For the `tx` of Kysely's `db.transaction().execute(async (tx) => …)` or `db.startTransaction()`, on PostgreSQL. */
 export function fromKysely(tx: KyselyTransaction): AdaptedTransaction {
   requireTransaction("fromKysely", tx, () => tx.isTransaction, "db.transaction().execute(async (tx) => …)");
-  return adapt(tx, async (sql, parameters) => {
+  const pool = (tx as { getExecutor?(): { adapter?: object } }).getExecutor?.().adapter;
+  return adapt(tx, pool, async (sql, parameters) => {
     // Drivers read the text and the parameters. The rest is for plugins and loggers.
     const query = { kind: "RawNode", sqlFragments: [sql], parameters: [] };
     const compiled = { sql, parameters, query, queryId: { queryId: "jobwarden" } };

@@ -8,5 +8,6 @@ interface PrismaTransaction {
 /** For the `tx` of `prisma.$transaction(async (tx) => …)`, on PostgreSQL. */
 export function fromPrisma(tx: PrismaTransaction): AdaptedTransaction {
   requireTransaction("fromPrisma", tx, () => !hasMethod(tx, "$connect"), "prisma.$transaction(async (tx) => …)");
-  return adapt(tx, async (text, values) => (await tx.$queryRawUnsafe(text, ...values)) as object[]);
+  const pool = (tx as { _engine?: object })._engine;
+  return adapt(tx, pool, async (text, values) => (await tx.$queryRawUnsafe(text, ...values)) as object[]);
 }

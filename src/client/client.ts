@@ -71,8 +71,15 @@ export function createClient(store: Database & JobIntake, settings: Settings): C
     return intake === undefined ? publishedIntake(store, queue) : intake;
   }
 
-  async function enqueueMany(job: unknown, inputs: unknown, options?: { tx?: unknown }): Promise<Enqueued[]> {
-    const inTx = options?.tx === undefined ? undefined : store.enqueueIn(options.tx);
+  function enqueueMany(job: unknown, inputs: unknown, options?: { tx?: unknown }): Promise<Enqueued[]> {
+    return options?.tx === undefined ? prepareAndSend(job, inputs, options) : enqueueIn(job, inputs, options);
+  }
+
+  async function enqueueIn(job: unknown, inputs: unknown, options: { tx?: unknown }): Promise<Enqueued[]> {
+    return store.enqueueIn(options.tx, (inTx) => prepareAndSend(job, inputs, options, inTx));
+  }
+
+  async function prepareAndSend(job: unknown, inputs: unknown, options: unknown, inTx?: Send): Promise<Enqueued[]> {
     const found = find(job);
     const definition = found instanceof Promise ? await found : found;
     const prepared = await prepareJobs(definition, readInputs(inputs), options, settings.keyring);

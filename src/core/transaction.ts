@@ -5,8 +5,11 @@ export type SendText = (text: string, values: (string | null)[]) => Promise<read
 
 /** What a function of `jobwarden/adapters` makes of a library's transaction. Pass it as `tx`. */
 export interface AdaptedTransaction {
-  /** For jobwarden alone. Without `send`, the handle is a `pg` client or a better-sqlite3 database. */
-  readonly "~adapted": { handle: object; send?: SendText };
+  /**
+   * For jobwarden alone. Without `send`, the handle is a `pg` client or a better-sqlite3 database. `pool` is any object
+   * that the transactions of one pool share, and no others.
+   */
+  readonly "~adapted": { handle: object; send?: SendText; pool?: object };
 }
 
 /** A `pg` client. */
@@ -39,7 +42,7 @@ export function libraryOf(tx: unknown): { name: string; adapter: string } | null
 }
 
 /** Unwraps an adapter's result, and refuses an object that needs an adapter and has none. */
-export function readTransaction(tx: unknown): { handle: unknown; send?: SendText } {
+export function readTransaction(tx: unknown): { handle: unknown; send?: SendText; pool?: object } {
   const library = libraryOf(tx);
   if (!library) return (tx as Partial<AdaptedTransaction> | null | undefined)?.["~adapted"] ?? { handle: tx };
   throw new UsageError(

@@ -43,8 +43,8 @@ export type SyncTransaction = <T>(work: Work<T>) => T;
 export interface JobIntake {
   /** Stores all the jobs or none, and resolves after the commit. Concurrent calls share one. A full queue throws `Refused`. */
   enqueue(jobs: readonly NewJob[]): Promise<Enqueued[]>;
-  /** PostgreSQL: the same inside a transaction that the caller commits. A wrong `tx` throws before any I/O. */
-  enqueueIn(tx: unknown): JobIntake["enqueue"];
+  /** PostgreSQL: the same inside a transaction that the caller commits. A wrong `tx` throws before any I/O. Closing waits for `use`. */
+  enqueueIn<T>(tx: unknown, use: (enqueue: JobIntake["enqueue"]) => Promise<T>): Promise<T>;
   /** SQLite: takes the write lock in a transaction that the caller commits. */
   joinSync(tx: unknown): SyncTransaction;
   /** A `write` that adds these jobs. It holds no connection while another transaction has their keys or their queue. */

@@ -1,10 +1,11 @@
 import { inspect } from "node:util";
 import pg from "pg";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { fromKnex, fromPrisma } from "../../src/adapters/index.js";
 import { defineJob, QueueFullError } from "../../src/index.js";
 import { openWarden } from "../engine/wardens.js";
 import { describePostgres } from "../support/databases.js";
+import { gate } from "../support/wait.js";
 import { awkwardInput, awkwardText } from "./awkward-text.js";
 import { libraries } from "./libraries.js";
 
@@ -18,6 +19,19 @@ const config = {
     dropping: { maxDepth: 1, whenFull: "drop-oldest" },
   },
 };
+
+/** A job whose enqueue stands still in its schema until the gate opens. */
+function heldBy({ promise }) {
+  const validate = (value) => promise.then(() => ({ value }));
+  return defineJob({ name: "mail", input: { "~standard": { version: 1, vendor: "test", validate } } });
+}
+
+async function connectTo({ url }) {
+  const client = new pg.Client(url);
+  await client.connect();
+  onTestFinished(() => client.end());
+  return client;
+}
 
 describePostgres("enqueueing in a library's transaction", (store) => {
   // A database costs more than all of these checks, so each library gets one.
@@ -105,12 +119,87 @@ describePostgres("enqueueing in a library's transaction", (store) => {
     expect(await database.query("select 1 from pg_namespace where nspname = 'jobwarden'")).toEqual([]);
   });
 
+  test("an enqueue that outlasts a rollback stores nothing, by itself or in the connection's next transaction", async () => {
+    const database = await store.create();
+    const warden = openWarden(database, { jobs: [mail], queues: { default: {} } });
+
+    for (const { name, adapter, connect } of libraries) {
+      const { transaction } = connect(database.url);
+      await transaction((tx) => warden.enqueue(mail, "kept", { tx: adapter(tx) }));
+      const [duringRollback, inNext] = [gate(), gate()];
+      let late;
+      const failing = transaction(async (tx) => {
+        const enqueue = (hold) => warden.enqueue(heldBy(hold), name, { tx: adapter(tx) });
+        late = Promise.allSettled([enqueue(duringRollback), enqueue(inNext)]);
+        setImmediate(duringRollback.open);
+        throw new Error("declined");
+      });
+      await expect(failing).rejects.toThrow("declined");
+      await transaction(async () => {
+        inNext.open();
+        await late;
+      });
+      expect(await late, name).toMatchObject([{ status: "rejected" }, { status: "rejected" }]);
+    }
+
+    expect(await database.query("select distinct input from jobwarden.jobs")).toEqual([{ input: '"kept"' }]);
+  });
+
+  test("on a busy pg client an enqueue waits its turn, and is refused if a rollback is ahead of it", async () => {
+    const database = await store.create();
+    const warden = openWarden(database, { jobs: [mail], queues: { default: {} } });
+    const tx = await connectTo(database);
+
+    await tx.query("begin");
+    await warden.enqueue(mail, 1, { tx });
+    await Promise.all([tx.query("select 1"), warden.enqueue(mail, 2, { tx })]);
+    expect((await tx.query("select 1 from jobwarden.jobs")).rows).toHaveLength(2);
+    const behindRollback = Promise.all([tx.query("rollback"), warden.enqueue(mail, 3, { tx })]);
+
+    await expect(behindRollback).rejects.toThrow("tx is in no open transaction");
+    expect(await database.query("select 1 from jobwarden.jobs")).toEqual([]);
+  });
+
+  test("a tx on another database that has the tables too is refused, and one pool is asked only once", async () => {
+    const [ours, other] = [await store.create(), await store.create()];
+    const warden = openWarden(ours, config);
+    await openWarden(other).migrate();
+
+    for (const { name, adapter, connect } of libraries) {
+      const [right, wrong] = [connect(ours.url), connect(other.url)];
+      const enqueue = (tx) => warden.enqueue(mail, 1, { tx: adapter(tx) });
+      await right.transaction(enqueue);
+      await wrong.transaction((tx) => expect(enqueue(tx), name).rejects.toThrow("tx is on another database"));
+
+      await right.transaction(async (tx) => {
+        const adapted = adapter(tx)["~adapted"];
+        const sent = adapted.send ? vi.spyOn(adapted, "send") : vi.spyOn(adapted.handle, "query");
+        await warden.enqueue(mail, 2, { tx: { "~adapted": adapted } });
+        expect(sent, name).toHaveBeenCalledOnce();
+      });
+    }
+
+    expect(await other.query("select 1 from jobwarden.jobs")).toEqual([]);
+  });
+
+  test("a development server's reload does not fail an enqueue that is under way", async () => {
+    vi.stubEnv("NODE_ENV", "development");
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const database = await store.create();
+    const [tx, hold] = [await connectTo(database), gate()];
+    await tx.query("begin");
+    const underWay = openWarden(database).enqueue(heldBy(hold), 1, { tx });
+
+    void openWarden(database);
+    hold.open();
+
+    expect((await underWay).created).toBe(true);
+  });
+
   test("a pg client with no open transaction is refused", async () => {
     const database = await store.create();
     const warden = openWarden(database, config);
-    const tx = new pg.Client(database.url);
-    await tx.connect();
-    onTestFinished(() => tx.end());
+    const tx = await connectTo(database);
 
     await expect(warden.enqueue(mail, 1, { tx })).rejects.toThrow("tx is in no open transaction");
     expect(await database.query("select 1 from jobwarden.jobs")).toEqual([]);

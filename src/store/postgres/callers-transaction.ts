@@ -2,34 +2,27 @@ import { UsageError } from "../../core/errors.js";
 import { hasMethod, readTransaction, type SendText } from "../../core/transaction.js";
 import type { Sql } from "../sql.js";
 import { rowReader } from "../work.js";
-import { compileForDriver, execute, type Queryable } from "./connections.js";
+import { type Client, inOpenTransaction } from "./callers-client.js";
+import { compileForDriver } from "./connections.js";
 
 export interface CallersTransaction {
   /** The same object for every call in one transaction. */
   handle: object;
+  /** The same object only for transactions that are on one database: their connection or their pool. */
+  source: object;
   execute(statement: Sql): Promise<unknown[]>;
-}
-
-interface Client extends Queryable {
-  /** "I" outside a transaction. Older versions of pg cannot tell. */
-  getTransactionStatus?(): string | null;
 }
 
 const PREFIX = "row ";
 
 export function callersTransaction(tx: unknown): CallersTransaction {
-  const { handle, send } = readTransaction(tx);
-  if (send) return { handle: handle as object, execute: (statement) => executeThrough(send, statement) };
+  const { handle, send, pool } = readTransaction(tx);
+  if (send) {
+    const execute = (statement: Sql) => executeThrough(send, statement);
+    return { handle: handle as object, source: pool ?? (handle as object), execute };
+  }
   const client = readClient(handle);
-  return {
-    handle: client,
-    async execute(statement) {
-      if (client.getTransactionStatus?.() !== "I") return execute(client, statement);
-      throw new UsageError(
-        'tx is in no open transaction. Await "begin" before the enqueue, and the enqueue before "commit".',
-      );
-    },
-  };
+  return { handle: client, source: client, execute: inOpenTransaction(client) };
 }
 
 function readClient(tx: unknown): Client {

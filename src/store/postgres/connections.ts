@@ -10,6 +10,7 @@ import { answerWithin } from "./answer-within.js";
 import { arrayLiteral } from "./arrays.js";
 import { clientClass } from "./client.js";
 import { breaksConnection, ConnectionLostError, connectFault, statementFault } from "./faults.js";
+import { type DatabaseIdentity, identityColumns, isSameDatabase } from "./identity.js";
 
 /** With the listener that makes four connections, and a fifth while the lease thread stands in for a blocked loop. */
 const POOL_SIZE = 3;
@@ -75,6 +76,7 @@ export class Connections {
   /** Opened before a connection was lost, so probably dead too, or left on a server that is no longer the primary. */
   readonly #doubted = new WeakSet<pg.PoolClient>();
   #readCommitted = true;
+  #identity: DatabaseIdentity | undefined;
   readonly #failedAlone = new Set<string>();
 
   constructor(location: string, options: pg.PoolConfig, logger: Logger) {
@@ -96,12 +98,21 @@ export class Connections {
     });
   }
 
-  /** A claim counts after it locks. Under a stricter default level it would count from before, and exceed its caps. */
-  async learnIsolation(): Promise<void> {
-    const { level } = await this.single(
-      only<{ level: string }>(sql`select current_setting('default_transaction_isolation') as level`),
+  async learnServer(): Promise<void> {
+    const { level, ...identity } = await this.single(
+      only<{ level: string } & DatabaseIdentity>(
+        sql`select current_setting('default_transaction_isolation') as level, ${identityColumns}`,
+      ),
     );
+    // A claim counts after it locks. Under a stricter default level it would count from before, and exceed its caps.
     this.#readCommitted = level === "read committed";
+    this.#identity = identity;
+  }
+
+  async leadTo(database: DatabaseIdentity): Promise<boolean> {
+    // Our server may have restarted or failed over since we asked.
+    if (!isSameDatabase(database, this.#identity)) await this.learnServer();
+    return isSameDatabase(database, this.#identity);
   }
 
   /** Work of one statement, which is its own transaction. */

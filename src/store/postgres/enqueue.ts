@@ -1,18 +1,20 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { DatabaseUnavailableError, EnqueueUnknownError, messageOf } from "../../core/errors.js";
+import { DatabaseUnavailableError, EnqueueUnknownError, messageOf, UsageError } from "../../core/errors.js";
 import type { Enqueued, NewJob } from "../../core/new-job.js";
 import { within } from "../../core/within.js";
 import { Batcher, type Waiting } from "../batcher.js";
 import { type Added, addCalls, addJobs, answerOf, chunksOf } from "../enqueue.js";
 import { insertFor } from "../inserts.js";
 import { answerCalls, QueueBatcher } from "../queue-batcher.js";
+import { type Sql, sql } from "../sql.js";
 import { CALL_TIMEOUT_MS, type JobIntake } from "../store.js";
-import { drive, type Work } from "../work.js";
+import { drive, only, type Work } from "../work.js";
 import type { CallersTransaction } from "./callers-transaction.js";
 import type { Connections } from "./connections.js";
 import { ConnectionLostError, isLockConflict, isReadOnly } from "./faults.js";
 import { BRIEF_LOCK_WAIT_MS, needsLocks, untilUnlocked } from "./held-locks.js";
+import { type DatabaseIdentity, identityColumns } from "./identity.js";
 import { insertJobs } from "./insert.js";
 import { claimReceipt, writeReceipt } from "./receipts.js";
 
@@ -43,6 +45,7 @@ export class PostgresIntake implements Pick<JobIntake, "enqueue" | "writeManyJob
   readonly #keyed = new Batcher<Call, Enqueued[]>(1_000, (batch) => this.#sendTogether(batch));
   readonly #limited = new QueueBatcher<Call>((batch) => this.#sendTogether(batch));
   readonly #lastInTx = new WeakMap<object, Promise<unknown>>();
+  readonly #onOurDatabase = new WeakSet<object>();
   #hintedInTxAt = Number.NEGATIVE_INFINITY;
 
   constructor(connections: Connections, ready: () => Promise<unknown>) {
@@ -99,16 +102,30 @@ export class PostgresIntake implements Pick<JobIntake, "enqueue" | "writeManyJob
     });
   }
 
-  #addIn(tx: CallersTransaction, jobs: readonly NewJob[]): Promise<Enqueued[]> {
+  async #addIn(tx: CallersTransaction, jobs: readonly NewJob[]): Promise<Enqueued[]> {
+    const unanswered = () =>
+      new EnqueueUnknownError("The enqueue got no answer within 10 s. Roll the transaction back.");
+    const execute = (statement: Sql) => within(CALL_TIMEOUT_MS, tx.execute(statement), unanswered);
+    if (!this.#onOurDatabase.has(tx.source)) {
+      await this.#requireOurs(await drive(only<DatabaseIdentity>(sql`select ${identityColumns}`), execute));
+      this.#onOurDatabase.add(tx.source);
+    }
     // Transactions that notify commit one at a time, across the whole server. So few of the application's do, and
     // workers find the other jobs when they next poll.
     const hint = performance.now() - this.#hintedInTxAt >= HINT_IN_TX_EVERY_MS;
     if (hint) this.#hintedInTxAt = performance.now();
-    const unanswered = () =>
-      new EnqueueUnknownError("The enqueue got no answer within 10 s. Roll the transaction back.");
     return drive(
       addJobs("postgres", jobs, (inserts) => insertJobs(inserts, { receipt: null, hint })),
-      (statement) => within(CALL_TIMEOUT_MS, tx.execute(statement), unanswered),
+      execute,
+    );
+  }
+
+  /** Another database may have our tables too, and would take a job that none of this warden's workers ever sees. */
+  async #requireOurs(database: DatabaseIdentity): Promise<void> {
+    if (await this.#connections.leadTo(database)) return;
+    throw new UsageError(
+      `tx is on another database or server than the jobs: it is on "${database.name}", and they are at ` +
+        `${this.#connections.location}. Nothing was enqueued. Give the warden your application's database.`,
     );
   }
 

@@ -27,7 +27,7 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
   const listeners = new Listeners((onHint) => listenToPostgres(options, logger, onHint));
 
   const ready = onFirstUse(async (): Promise<Migrated> => {
-    await connections.learnIsolation();
+    await connections.learnServer();
     return migrate(connections);
   });
   const intake = new PostgresIntake(connections, ready);
@@ -65,9 +65,9 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
     write: (work, { alone } = {}) =>
       call(() => (alone ? retried(() => connections.alone(alone, work(), "write")) : write(work))),
     enqueue: (jobs) => calls.track(() => intake.enqueue(jobs)),
-    enqueueIn(tx) {
+    enqueueIn(tx, use) {
       const transaction = callersTransaction(tx);
-      return (jobs) => calls.track(() => intake.enqueueIn(transaction, jobs));
+      return calls.track(() => use((jobs) => intake.enqueueIn(transaction, jobs)));
     },
     joinSync() {
       throw new UsageError("enqueueSync is for SQLite. On PostgreSQL, use await warden.enqueue(job, input, { tx }).");

@@ -14,5 +14,5 @@ export async function openMemory(logger: Logger, now: () => number): Promise<Sto
     connection = opened;
   });
   await store.migrate();
-  return { ...store, enqueueIn: () => store.enqueue, joinSync: () => (work) => connection.writeNow(work) };
+  return { ...store, enqueueIn: (_, use) => use(store.enqueue), joinSync: () => (work) => connection.writeNow(work) };
 }

@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Alert } from "../core/alert-message.js";
-import { type Channel, STANDARD_ERROR } from "../core/alert-settings.js";
+import type { Channel } from "../core/alert-settings.js";
 import { OVERDUE_MS, SEND_TIMEOUT_MS } from "../core/delivery.js";
 import type { Logger } from "../core/logger.js";
 import { findAlertWork } from "../store/alert-work.js";
@@ -9,21 +8,16 @@ import { claimMessage, recordSend } from "../store/outbox.js";
 import type { Database } from "../store/store.js";
 import { takeTurn } from "../store/turns.js";
 import type { Work } from "../store/work.js";
-import { standardError } from "./channels/standard-error.js";
 import { type Checked, checkRules } from "./check.js";
 import { copyStranded, dropAbandoned } from "./leftovers.js";
+import { logAlert } from "./log-alert.js";
 import { Quarantine, type Round } from "./quarantine.js";
 import { rules } from "./rules/all.js";
 import { send } from "./send.js";
-import { type OwnAlerts, settingsInForce } from "./settings.js";
+import { localChannels, type OwnAlerts, settingsInForce } from "./settings.js";
 
 const TURN_WAIT_MS = 50;
 const MOST_TRIES = 100;
-
-export function logAlert(logger: Logger, { type, data }: Alert): void {
-  const level = type === "incident.resolved" || type === "incident.acknowledged" ? "info" : "warn";
-  logger[level]({ incident: data.id, type, rule: data.rule, subject: data.subject }, data.summary);
-}
 
 /** Alerting without loops, for a process that does each round itself and then ends. */
 export class AlertRounds {
@@ -37,7 +31,7 @@ export class AlertRounds {
     private readonly logger: Logger,
     private readonly own: OwnAlerts,
   ) {
-    this.#channels = new Map([...(own?.config.channels ?? []), [STANDARD_ERROR, standardError]]);
+    this.#channels = localChannels(own);
     this.#quarantine = new Quarantine(logger, 60_000);
   }
 

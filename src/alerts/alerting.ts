@@ -1,4 +1,4 @@
-import { type AlertConfig, alertSettings, STANDARD_ERROR } from "../core/alert-settings.js";
+import { type AlertConfig, alertSettings } from "../core/alert-settings.js";
 import { OVERDUE_MS } from "../core/delivery.js";
 import { JobwardenError, messageOf } from "../core/errors.js";
 import type { Logger } from "../core/logger.js";
@@ -12,15 +12,14 @@ import { takeTurn } from "../store/turns.js";
 import type { Work } from "../store/work.js";
 import type { Passenger } from "../watchdog/duty.js";
 import { Loop } from "../worker/loop.js";
-import { logAlert } from "./alert-rounds.js";
-import { standardError } from "./channels/standard-error.js";
 import { type Checked, checkRules } from "./check.js";
 import { copyStranded, dropAbandoned, pruneOnce } from "./leftovers.js";
+import { logAlert } from "./log-alert.js";
 import { OutageAlarm } from "./outage-alarm.js";
 import { Quarantine, type Round } from "./quarantine.js";
 import { rules } from "./rules/all.js";
 import { Sender } from "./sender.js";
-import { localSettings, type OwnAlerts, SETTINGS_NAME, settingsInForce } from "./settings.js";
+import { localChannels, localSettings, type OwnAlerts, SETTINGS_NAME, settingsInForce } from "./settings.js";
 
 /** How late the watchdog's check may be before alerting asks for itself. */
 const LONGEST_PATIENCE_MS = 500;
@@ -45,7 +44,7 @@ export function alertDefinition(config: AlertConfig, environment: string): Defin
 export function startAlerting(options: AlertingOptions): Passenger & { stop(): Promise<void> } {
   const { db, logger, checkEveryMs, workerTimeoutMs, own, onChecked } = options;
   const local = localSettings(own);
-  const channels = new Map([...(own?.config.channels ?? []), [STANDARD_ERROR, standardError]]);
+  const channels = localChannels(own);
   const names = [...channels.keys()];
   const senders = [...channels].map(([name, channel]) => new Sender(name, channel, db, logger));
   const signs = [...new Set(rules.map((rule) => rule.signs))];

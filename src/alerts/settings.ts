@@ -2,11 +2,13 @@ import {
   type AlertConfig,
   type AlertSettings,
   alertSettings,
+  type Channel,
   resolveAlerts,
   STANDARD_ERROR,
 } from "../core/alert-settings.js";
 import { readDefinitions } from "../store/definitions.js";
 import type { Work } from "../store/work.js";
+import { standardError } from "./channels/standard-error.js";
 
 /** Null in a process that was given only a database. It follows the published settings. */
 export type OwnAlerts = { config: AlertConfig; environment: string } | null;
@@ -16,6 +18,11 @@ export const SETTINGS_NAME = "alerts";
 /** What holds without asking the database. */
 export function localSettings(own: OwnAlerts): AlertSettings {
   return alertSettings(own?.config ?? resolveAlerts(undefined), own?.environment ?? "unknown");
+}
+
+/** Those that this process can send to. */
+export function localChannels(own: OwnAlerts): Map<string, Channel> {
+  return new Map([...(own?.config.channels ?? []), [STANDARD_ERROR, standardError]]);
 }
 
 export function* publishedSettings(): Work<AlertSettings | undefined> {

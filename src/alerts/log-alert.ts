@@ -1,0 +1,7 @@
+import type { Alert } from "../core/alert-message.js";
+import type { Logger } from "../core/logger.js";
+
+export function logAlert(logger: Logger, { type, data }: Alert): void {
+  const level = type === "incident.resolved" || type === "incident.acknowledged" ? "info" : "warn";
+  logger[level]({ incident: data.id, type, rule: data.rule, subject: data.subject }, data.summary);
+}

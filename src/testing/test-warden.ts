@@ -1,9 +1,7 @@
 import type { Config, Settings } from "../client/config.js";
-import { deploymentOf } from "../client/deployment.js";
 import type { EnqueueOptions } from "../client/enqueue-options.js";
 import { configuredJob } from "../client/find-job.js";
 import type { AnyJob, Job } from "../client/job.js";
-import { prepareSchedule } from "../client/schedule-options.js";
 import { type Duration, parseDuration } from "../core/duration.js";
 import { UsageError } from "../core/errors.js";
 import type { JobView } from "../core/job-view.js";
@@ -15,11 +13,9 @@ import { openMemory } from "../store/sqlite/memory.js";
 import type { Store } from "../store/store.js";
 import { renewLease } from "../store/workers.js";
 import { createCalls, type Warden } from "../warden.js";
-import { declareMonitors } from "../watchdog/monitors.js";
-import { publishSchedules, scheduleDefinitions } from "../watchdog/publish-schedules.js";
+import { prepareRegistration } from "../wiring/enlist.js";
 import { OnceCounts } from "../wiring/once-counts.js";
 import { planOnce } from "../wiring/once-options.js";
-import { definitionsOf } from "../wiring/start.js";
 import { registerProcess } from "../worker/lease.js";
 import { reportErrorsTo } from "../worker/report-errors.js";
 import type { WorkerPlan } from "../worker/worker-options.js";
@@ -167,23 +163,5 @@ export async function openTestWarden(
 }
 
 async function register(store: Store, settings: Settings, plan: WorkerPlan): Promise<string> {
-  await declareMonitors(store, settings);
-  const schedules = await Promise.all(
-    [...settings.schedules.values()].map((each) => prepareSchedule(each, settings.keyring)),
-  );
-  const { id } = await registerProcess(
-    {
-      db: store,
-      logger: settings.logger,
-      role: "worker",
-      slots: totalSlots(plan.slots),
-      timeoutMs: settings.workerTimeoutMs,
-      definitions: [...definitionsOf(settings, plan), ...scheduleDefinitions(schedules)],
-      deployment: deploymentOf(settings, process.env),
-      onPublish: (worker) => publishSchedules(store.dialect, schedules, worker),
-      thread: null,
-    },
-    null,
-  );
-  return id;
+  return (await registerProcess(await prepareRegistration(store, settings, plan), null)).id;
 }

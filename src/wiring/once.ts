@@ -20,10 +20,10 @@ import { Rounds } from "../watchdog/rounds.js";
 import { JobRunner } from "../worker/job-runner.js";
 import { after, Loop } from "../worker/loop.js";
 import { reportErrorsTo } from "../worker/report-errors.js";
+import { definitionsOf, type Enlisted, enlist } from "./enlist.js";
 import { OnceCounts } from "./once-counts.js";
 import type { OncePlan, WorkOnceSummary } from "./once-options.js";
 import { Problems } from "./problems.js";
-import { definitionsOf, type Enlisted, enlist } from "./start.js";
 
 const LOOK_EVERY_MS = 10;
 const TOKEN_LOOK_MS = 250;

@@ -14,14 +14,17 @@ import { Loop } from "./loop.js";
 
 const SHORTEST_DEADLINE_MS = 1_000;
 
-export interface LeaseOptions extends Pick<NewWorker, "role" | "slots" | "timeoutMs"> {
+export interface Registration extends Pick<NewWorker, "role" | "slots" | "timeoutMs"> {
   db: Database;
-  logger: Logger;
   definitions: readonly Definition[];
   /** Left out by a process that was given only a database. */
   deployment?: Deployment;
   /** Runs in the transaction that publishes the definitions, for what is kept in tables of its own. */
   onPublish?(id: string): Work<void>;
+}
+
+export interface LeaseOptions extends Registration {
+  logger: Logger;
   /** Stands in while the event loop is blocked. A lone watchdog holds no job, and needs none. */
   thread: LeaseThread | null;
 }
@@ -96,7 +99,7 @@ export class Lease {
 }
 
 /** Puts a process and its definitions on record. `first` is its registration before it was declared lost. */
-export function registerProcess(options: LeaseOptions, first: Registered | null): Promise<Registered> {
+export function registerProcess(options: Registration, first: Registered | null): Promise<Registered> {
   const { db, role, slots, timeoutMs, definitions, onPublish } = options;
   const host = hostname();
   // Containers share host names and process ids, so only the random part tells workers apart.

@@ -30,7 +30,7 @@ export function freeRoom(slots: Room, busy: ReadonlyMap<string, number>, promise
 }
 
 /** With fewer successes than this, a second call at a time costs the database more than it gains the worker. */
-const WORTH_OVERLAP = 32;
+export const WORTH_OVERLAP = 32;
 
 /**
  * How many of its successes a worker sends now; null if it should wait for the call under way. It splits a large batch

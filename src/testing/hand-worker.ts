@@ -9,10 +9,9 @@ import type { JobPolicy } from "../core/job-policy.js";
 import { ownerOfOnDead } from "../core/on-dead.js";
 import { abortGraceMs, lostReport } from "../core/overdue.js";
 import { counted } from "../core/phrases.js";
-import { Batcher } from "../store/batcher.js";
-import { type JournalWrite, writeJournal } from "../store/journal.js";
 import type { Store } from "../store/store.js";
 import { Attempt } from "../worker/attempt.js";
+import { journalBatcher, type LinkServices } from "../worker/attempt-link.js";
 import { type AttemptObserver, logAttempt } from "../worker/attempt-log.js";
 import type { Slot } from "../worker/dispatcher.js";
 import { type HandlerHost, runHandler } from "../worker/handler/run-handler.js";
@@ -49,7 +48,7 @@ export class HandWorker {
   readonly #options: HandWorkerOptions;
   readonly #claims: HandClaims;
   readonly #outcomes: Outcomes;
-  readonly #journal: Batcher<JournalWrite, boolean>;
+  readonly #journal: LinkServices["journal"];
   readonly #running = new Map<Slot, { attempt: Attempt; run: StagedRun }>();
   /** The attempts started in this call of the test's, by job name. */
   readonly #started = new Map<string, number>();
@@ -66,10 +65,7 @@ export class HandWorker {
     this.#options = options;
     this.#claims = new HandClaims(store, id, plan, clock.now);
     this.#outcomes = new Outcomes(store, settings.logger, (name) => plan.policies.get(name));
-    this.#journal = new Batcher(200, async (batch) => {
-      const held = await store.write(() => writeJournal(batch.map((write) => write.item)));
-      for (const [index, write] of batch.entries()) write.resolve(held[index] === true);
-    });
+    this.#journal = journalBatcher(store);
   }
 
   get nextAt(): number {

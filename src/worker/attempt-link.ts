@@ -14,7 +14,7 @@ import type { OnceVerdict } from "../core/once-key.js";
 import { command } from "../core/phrases.js";
 import type { StoredValue } from "../core/stored-value.js";
 import type { Bucket } from "../core/token-bucket.js";
-import type { Batcher } from "../store/batcher.js";
+import { Batcher } from "../store/batcher.js";
 import { addFollowUps, type FollowUp, fillOwnBatch } from "../store/follow-ups.js";
 import { type JournalWrite, writeJournal } from "../store/journal.js";
 import { type OnceStep, settleOnceKey, startOnceStep } from "../store/once-keys.js";
@@ -28,6 +28,7 @@ import type { Stop, WorkerLink } from "./handler/task.js";
 const REVIEW_RECHECK_MS = 30_000;
 const THROTTLE_LOOK_MS = 100;
 const LONG_THROTTLE_MS = 10_000;
+const JOURNAL_WRITES_AT_ONCE = 200;
 
 /** The attempt as its link sees it. */
 export interface LinkedAttempt extends Fence, LoggedAttempt {
@@ -49,6 +50,14 @@ export interface LinkServices {
 interface Unsaved {
   position: Position | null;
   checkpoint: StoredValue | null;
+}
+
+/** Each write resolves to false if its fence refuses it. */
+export function journalBatcher(db: Database): LinkServices["journal"] {
+  return new Batcher(JOURNAL_WRITES_AT_ONCE, async (batch) => {
+    const held = await db.write(() => writeJournal(batch.map((write) => write.item)));
+    for (const [index, write] of batch.entries()) write.resolve(held[index] === true);
+  });
 }
 
 /** Waits out an outage: the writes of an attempt are all safe to repeat. */

@@ -12,7 +12,7 @@ import { isDrill } from "../core/drill-name.js";
 import type { JobPolicy } from "../core/job-policy.js";
 import { comparePositions } from "../core/lanes.js";
 import type { Logger } from "../core/logger.js";
-import { successesToSend } from "../core/slots.js";
+import { successesToSend, WORTH_OVERLAP } from "../core/slots.js";
 import type { Hint } from "../store/hints.js";
 import type { Database, JobSource } from "../store/store.js";
 import type { Lease } from "./lease.js";
@@ -32,8 +32,7 @@ export interface PendingSuccess extends Success {
 
 /** A call that has been sent and not answered. */
 interface Flight {
-  request: Exchange;
-  successes: readonly PendingSuccess[];
+  request: Omit<Exchange, "successes"> & { successes: readonly PendingSuccess[] };
   /** The successes of calls that were under way beside it, which it may not have seen. */
   beside: PendingSuccess[];
   landed: Promise<unknown>;
@@ -45,7 +44,7 @@ export interface DispatcherOptions {
   logger: Logger;
   policies: ReadonlyMap<string, JobPolicy>;
   slots: Room;
-  start(slot: Slot, name: string, job: ClaimedJob): void;
+  start(slot: Slot, job: ClaimedJob): void;
   /** The database no longer counts this attempt as running. */
   fenced(slot: Slot): void;
   /** The database counts a job as running here that never arrived, because a reply was lost. */
@@ -180,7 +179,7 @@ export class Dispatcher {
 
   /** The loop waits for its own call, so the second one starts from here. */
   #overlapSoon(): void {
-    if (this.#overlapDue) return;
+    if (this.#overlapDue || this.#unsent.successes.length < WORTH_OVERLAP) return;
     this.#overlapDue = true;
     setImmediate(() => {
       this.#overlapDue = false;
@@ -207,22 +206,23 @@ export class Dispatcher {
     const worker = this.#unsent.successes[0]?.worker ?? lease.id;
     const successes = this.#unsent.takeSuccesses(count);
     for (const { slot } of successes) this.#vacate(slot);
-    const spentClaims = this.#unsent.takeSpentClaims(other?.successes ?? []);
+    const underWay = other?.request.successes ?? [];
+    const spentClaims = this.#unsent.takeSpentClaims(underWay);
     const claims = this.#claiming && worker === lease.id && worker !== this.#lostId;
     const offer = claims ? this.#offers.make(now, this.#busy, other?.request) : NO_OFFER;
     if (successes.length + spentClaims.length + offer.lanes.length === 0) return null;
 
     const request = { worker, claim: ++this.#lastClaim, successes, spentClaims, ...offer };
-    const flight: Flight = { request, successes, beside: [...(other?.successes ?? [])], landed: Promise.resolve() };
+    const flight: Flight = { request, beside: [...underWay], landed: Promise.resolve() };
     other?.beside.push(...successes);
     this.#flights.add(flight);
-    if (this.#unsent.successes.length > 0) this.#overlapSoon();
+    this.#overlapSoon();
     flight.landed = this.#send(flight);
     return flight;
   }
 
   async #send(flight: Flight): Promise<void> {
-    const { request, successes } = flight;
+    const { request } = flight;
     const sentAt = performance.now();
     let answer: Exchanged;
     try {
@@ -230,7 +230,7 @@ export class Dispatcher {
       this.#failing = false;
     } catch (error) {
       this.#failing = true;
-      this.#unsent.putBack({ successes, spentClaims: request.spentClaims });
+      this.#unsent.putBack(request);
       this.#polls.wake();
       throw error;
     } finally {
@@ -238,7 +238,7 @@ export class Dispatcher {
       this.#exchanges.wake();
     }
     this.#clockOffset = answer.now + 1 - sentAt;
-    for (const success of successes) {
+    for (const success of request.successes) {
       this.#held.delete(success.slot);
       success.recorded(!answer.refused.includes(success.id));
     }
@@ -261,7 +261,7 @@ export class Dispatcher {
       if (this.#claiming) {
         this.#held.add(slot);
         this.#busy.add(slot);
-        this.#options.start(slot, name, job);
+        this.#options.start(slot, job);
       } else {
         this.#options.unclaim(slot);
       }

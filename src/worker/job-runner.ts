@@ -4,10 +4,9 @@ import { messageOf } from "../core/errors.js";
 import type { JobPolicy } from "../core/job-policy.js";
 import { abortGraceMs } from "../core/overdue.js";
 import { counted } from "../core/phrases.js";
-import { Batcher } from "../store/batcher.js";
-import { type JournalWrite, writeJournal } from "../store/journal.js";
 import { CALL_TIMEOUT_MS, type Store } from "../store/store.js";
 import { Attempt, type AttemptServices } from "./attempt.js";
+import { journalBatcher } from "./attempt-link.js";
 import type { AttemptObserver } from "./attempt-log.js";
 import { systemClock } from "./clock.js";
 import { Dispatcher, type Slot } from "./dispatcher.js";
@@ -65,8 +64,8 @@ export class JobRunner {
       logger,
       policies,
       slots,
-      start: (slot, name, job) => {
-        const attempt = new Attempt(slot, policyOf(name) as JobPolicy, job, services);
+      start: (slot, job) => {
+        const attempt = new Attempt(slot, policyOf(slot.name) as JobPolicy, job, services);
         this.#attempts.set(slot, attempt);
         this.#started++;
         onStart?.(job);
@@ -91,10 +90,7 @@ export class JobRunner {
       clock: systemClock,
       dispatcher: this.#dispatcher,
       outcomes: this.#outcomes,
-      journal: new Batcher<JournalWrite, boolean>(200, async (batch) => {
-        const held = await store.write(() => writeJournal(batch.map((write) => write.item)));
-        for (const [index, write] of batch.entries()) write.resolve(held[index] === true);
-      }),
+      journal: journalBatcher(store),
       runnerFor: (policy) => (policy.isolation && children ? children.runnerFor(policy) : inProcess),
       deadlines,
       tracing: settings.tracing,

@@ -52,6 +52,8 @@ export function findUndocumented(entryFiles, compilerOptions, rootDir) {
     for (const member of type.getProperties()) {
       if (!member.declarations?.some(isOurs)) continue;
       const value = checker.getNonNullableType(checker.getTypeOfSymbol(member));
+      // An overload rules a field out by making it `undefined`.
+      if (value.flags & ts.TypeFlags.Never) continue;
       const isCall = value.getCallSignatures().length > 0;
       if (side === "given" || isCall || DESCRIBED_IN_FULL.has(name)) demandComment(member);
       visit(value, side);

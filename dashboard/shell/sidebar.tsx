@@ -2,7 +2,6 @@ import { useEffect, useState } from "preact/hooks";
 import { useOverview } from "../state/overview.js";
 import { link, type Route } from "../state/route.js";
 import { number } from "../text/format.js";
-
 import { Icon, type IconName } from "../ui/icon.js";
 import { focusHeading } from "../ui/page.js";
 import { Account } from "./account.js";

@@ -1,4 +1,3 @@
-import type { Settings } from "../client/config.js";
 import { readAfter, toId } from "../core/ids.js";
 import { type JobView, jobStates } from "../core/job-view.js";
 import { optional, readChoice, readName, readOptions, readText } from "../core/options.js";
@@ -9,6 +8,7 @@ import { readJobViews } from "../store/job-views.js";
 import type { Database } from "../store/store.js";
 import type { Admin, AuditRecord } from "./api.js";
 import { cancelJobs } from "./cancel.js";
+import type { Context } from "./context.js";
 import { dismiss, listDeadGroups, listDeadLetters } from "./dead-letters.js";
 import { erase } from "./erase.js";
 import { requeue } from "./requeue.js";
@@ -20,7 +20,7 @@ import { isWatched } from "./watch.js";
 import { explain } from "./why.js";
 
 /** Every call is async throughout, so a wrong option rejects and never throws. */
-export function createAdmin(context: { db: Database; settings: Settings }): Admin {
+export function createAdmin(context: Context): Admin {
   const { db, settings } = context;
   return {
     environment: settings.environment,

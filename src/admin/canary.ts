@@ -18,7 +18,7 @@ export interface CanaryOptions {
   timeoutMs: number;
 }
 
-export interface Watch {
+export interface CanaryWatch {
   ids: readonly string[];
   /** The last attempt on record before the canaries were requeued. */
   sinceAttempt: string;
@@ -34,7 +34,7 @@ interface Verdict {
 /** Waits until every canary has succeeded, one has not, or the time is up. */
 export async function awaitCanaries(
   db: Database,
-  watch: Watch,
+  watch: CanaryWatch,
   onProgress?: (progress: JobChangeProgress) => void,
 ): Promise<Verdict> {
   const total = watch.ids.length;
@@ -60,7 +60,7 @@ export async function awaitCanaries(
   }
 }
 
-function* lookAt({ ids, sinceAttempt }: Watch): Work<{ pending: string[]; failure?: Verdict }> {
+function* lookAt({ ids, sinceAttempt }: CanaryWatch): Work<{ pending: string[]; failure?: Verdict }> {
   const attempt = yield* firstFailureAfter(sinceAttempt, ids);
   if (attempt) {
     const cause = attempt.error === null ? "." : ` with ${describeError(JSON.parse(attempt.error) as JobError)}`;

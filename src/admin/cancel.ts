@@ -8,15 +8,9 @@ import type { Database } from "../store/store.js";
 import type { Work } from "../store/work.js";
 import { endAttempts } from "../worker/end-attempts.js";
 import type { CancelResult, SkippedJob } from "./api.js";
+import { attributionOptions, readAttribution } from "./attribution.js";
 import { type Batch, Change, explainMissing, idsOf, notSelected } from "./change.js";
-import {
-  attributionOptions,
-  describeSelection,
-  readAttribution,
-  readIds,
-  readRefsFilter,
-  refuseEmptyLists,
-} from "./selection.js";
+import { describeSelection, readIds, readRefsFilter, refuseEmptyLists } from "./selection.js";
 
 const CALL = "jobs.cancel";
 const unfinished = ["queued", "running"] as const;

@@ -15,13 +15,12 @@ import { readJobViews } from "../store/job-views.js";
 import type { Database } from "../store/store.js";
 import type { Work } from "../store/work.js";
 import type { DeadLetterGroup, JobChangeResult, SkippedJob } from "./api.js";
+import { attributionOptions, readAttribution } from "./attribution.js";
 import { Change, diedAgain, explainMissing, idsOf, notSelected, readChangeMode } from "./change.js";
 import {
-  attributionOptions,
   type DeadSelection,
   deadLetterOptions,
   describeSelection,
-  readAttribution,
   readDeadSelection,
   readLimit,
   requireDeadSelection,

@@ -16,13 +16,13 @@ import { messageOf, UsageError } from "../core/errors.js";
 import { checkFunction, optional, readChoice, readDurationAtLeast, readOptions } from "../core/options.js";
 import { insertAuditEntry } from "../store/audit.js";
 import { insertDrill, isDrillRunning, renewDrill } from "../store/drills.js";
-import type { Database } from "../store/store.js";
 import { databaseTime } from "../store/work.js";
 import { endDrill } from "../watchdog/drills.js";
+import { type Author, attributionOptions, readAttribution } from "./attribution.js";
+import type { Context } from "./context.js";
 import type { Drills } from "./drill-api.js";
 import { readDrillFacts } from "./drill-facts.js";
 import { causeFault, type Fault, mendFault } from "./drill-fault.js";
-import { attributionOptions, readAttribution } from "./selection.js";
 
 const LOOK_EVERY_MS = 200;
 const SHORTEST_LEASE_MS = 2_000;
@@ -35,13 +35,8 @@ const swept: Diagnosis = {
   fix: RUN_AGAIN,
 };
 
-interface Context {
-  db: Database;
-  settings: Settings;
-}
-
 interface Plan extends Fault {
-  author: { actor: string; reason: string | null };
+  author: Author;
   timeoutMs: number | null;
   leaseMs: number;
   onStage: (stage: DrillStage) => void;

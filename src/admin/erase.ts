@@ -22,9 +22,10 @@ import { findUnfinished } from "../store/job-search.js";
 import type { Database } from "../store/store.js";
 import type { Work } from "../store/work.js";
 import type { EraseResult } from "./api.js";
+import { attributionOptions, readAttribution } from "./attribution.js";
 import { cancelBatch } from "./cancel.js";
 import { slices } from "./change.js";
-import { attributionOptions, readAttribution, readRefsFilter } from "./selection.js";
+import { readRefsFilter } from "./selection.js";
 
 const CALL = "jobs.erase";
 /** A running job can add follow-ups until it is cancelled. More passes than this mean that someone else is enqueueing. */

@@ -14,12 +14,12 @@ import { listIncidents, readIncidents, saveIncident } from "../store/incidents.j
 import { readSilences } from "../store/silences.js";
 import type { Database } from "../store/store.js";
 import { databaseTime, type Work } from "../store/work.js";
+import { type Author, readAuthor } from "./attribution.js";
 import { readIncidentId, requireIncident } from "./find-incident.js";
 import type { Incidents } from "./incidents-api.js";
-import { attributionOptions, readAttribution, readLimit } from "./selection.js";
+import { readLimit } from "./selection.js";
 import { silence, unsilence } from "./silences.js";
 
-type Author = ReturnType<typeof readAttribution>;
 type Change = (incident: StoredIncident, author: Author, alerts: AlertSettings) => Work<void>;
 
 export function createIncidents(db: Database, settings: Settings): Incidents {
@@ -32,7 +32,7 @@ export function createIncidents(db: Database, settings: Settings): Incidents {
 
   async function steer(call: string, given: unknown, options: unknown, change: Change): Promise<IncidentReport> {
     const id = readIncidentId(given, `${call}: the id`);
-    const author = readAttribution(readOptions(options, call, attributionOptions), call);
+    const author = readAuthor(options, call);
     return await db.write(function* () {
       const alerts = yield* alertSettings();
       yield* change(yield* requireIncident(id), author, alerts);

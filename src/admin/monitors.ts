@@ -13,7 +13,7 @@ import {
 import { didYouMean } from "../core/nearest.js";
 import { optional, readDurationAtLeast, readFlag, readOptions } from "../core/options.js";
 import { command } from "../core/phrases.js";
-import { type Author, auditMonitor, defineMonitor } from "../store/define-monitor.js";
+import { auditMonitor, defineMonitor } from "../store/define-monitor.js";
 import { readDeclaredMonitors } from "../store/monitor-publishers.js";
 import {
   deleteMonitor,
@@ -26,9 +26,9 @@ import {
 } from "../store/monitors.js";
 import type { Database } from "../store/store.js";
 import { databaseTime, type Work } from "../store/work.js";
+import { type Author, attributionOptions, readAttribution, readAuthor } from "./attribution.js";
 import type { Monitors } from "./monitors-api.js";
 import { ping } from "./ping.js";
-import { attributionOptions, readAttribution } from "./selection.js";
 
 export function createMonitors(db: Database, settings: Settings): Monitors {
   return {
@@ -55,7 +55,7 @@ export function createMonitors(db: Database, settings: Settings): Monitors {
 
     async remove(given, options) {
       const name = readMonitorName(given, "monitors.remove: the name");
-      const author = readAttribution(readOptions(options, "monitors.remove", attributionOptions), "monitors.remove");
+      const author = readAuthor(options, "monitors.remove");
       return await db.write(function* () {
         yield* lockMonitorList();
         if (!(yield* lockActive(name))) return false;
@@ -94,7 +94,7 @@ export function createMonitors(db: Database, settings: Settings): Monitors {
 
     async resume(given, options) {
       const name = readMonitorName(given, "monitors.resume: the name");
-      const author = readAttribution(readOptions(options, "monitors.resume", attributionOptions), "monitors.resume");
+      const author = readAuthor(options, "monitors.resume");
       return await db.write(() =>
         steer(name, { action: "resume", author, detail: null }, ({ state, policy }, now) =>
           state.pause ? resumed(state, policy, now) : state,

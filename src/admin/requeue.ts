@@ -20,11 +20,12 @@ import { readEnclosingSteps, readStepNames, readSteps, rewindJobs } from "../sto
 import type { Database } from "../store/store.js";
 import type { Work } from "../store/work.js";
 import type { CanaryResult, RequeueResult } from "./api.js";
-import { awaitCanaries, type CanaryOptions, canaryResult, noWorkerVerdict, type Watch } from "./canary.js";
+import { readAttribution } from "./attribution.js";
+import { awaitCanaries, type CanaryOptions, type CanaryWatch, canaryResult, noWorkerVerdict } from "./canary.js";
 import { Change, type ChangeMode, idsOf, readChangeMode } from "./change.js";
 import { type Correction, prepareCorrection } from "./correction.js";
 import { deadChangeOptions, selectDeaths, takeDeadLetters } from "./dead-letters.js";
-import { describeSelection, readAttribution, readIds, requireDeadSelection } from "./selection.js";
+import { describeSelection, readIds, requireDeadSelection } from "./selection.js";
 
 const CALL = "dead.requeue";
 const optionNames = [...deadChangeOptions, "canary", "canaryTimeout", "input", "fromStart", "fromStep"] as const;
@@ -121,7 +122,7 @@ class Requeue {
     return await this.releaseAfter({ ids, sinceAttempt, timeoutMs: options.timeoutMs }, rest);
   }
 
-  private async releaseAfter(watch: Watch, rest: readonly Death[]): Promise<CanaryResult> {
+  private async releaseAfter(watch: CanaryWatch, rest: readonly Death[]): Promise<CanaryResult> {
     const ids = [...watch.ids];
     const verdict = await awaitCanaries(this.request.db, watch, this.request.mode.onProgress);
     if (verdict.outcome !== "passed") return canaryResult(verdict, ids, rest.length);

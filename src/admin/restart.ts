@@ -30,9 +30,10 @@ import type { Database } from "../store/store.js";
 import type { Work } from "../store/work.js";
 import { endAttempts } from "../worker/end-attempts.js";
 import type { RestartResult, SkippedJob } from "./api.js";
+import { attributionOptions, readAttribution } from "./attribution.js";
 import { explainMissing } from "./change.js";
 import { keysOf, readRequeuePlan } from "./requeue.js";
-import { attributionOptions, readAttribution, readDigits } from "./selection.js";
+import { readDigits } from "./selection.js";
 
 const CALL = "jobs.restart";
 

@@ -16,16 +16,11 @@ import {
 } from "../core/schedule-view.js";
 import { parseWhen, timeOf } from "../core/time.js";
 import { countSchedules, listSchedules, readOverdue, readSchedule, scheduleNames } from "../store/schedules.js";
-import type { Database } from "../store/store.js";
 import { readOpenTicks, readRecentTicks } from "../store/ticks.js";
 import { databaseTime, type Work } from "../store/work.js";
 import { TICKS_KEPT } from "../watchdog/advance-schedules.js";
+import type { Context } from "./context.js";
 import { readLimit } from "./selection.js";
-
-export interface ScheduleContext {
-  db: Database;
-  settings: Settings;
-}
 
 export const MOST_PREVIEWED = 10_000;
 
@@ -42,7 +37,7 @@ export function* unknownSchedule(name: string, settings: Settings): Work<UsageEr
   return new UsageError(`There is no schedule named "${name}".${hint}`);
 }
 
-export async function listViews({ db, settings }: ScheduleContext, options: unknown): Promise<ScheduleView[]> {
+export async function listViews({ db, settings }: Context, options: unknown): Promise<ScheduleView[]> {
   const call = "schedules.list";
   const given = readOptions(options, call, ["job", "after", "limit"]);
   const job = optional(given.job, (name) => readName(name, `${call}: job`));
@@ -69,7 +64,7 @@ export async function listViews({ db, settings }: ScheduleContext, options: unkn
   return views.sort((a, b) => compare(a.name, b.name)).slice(0, limit);
 }
 
-export async function getDetails({ db, settings }: ScheduleContext, name: string): Promise<ScheduleDetails | null> {
+export async function getDetails({ db, settings }: Context, name: string): Promise<ScheduleDetails | null> {
   const { details, now } = await db.read(function* () {
     const schedule = yield* readSchedule(name);
     const ticks = yield* readRecentTicks(name, TICKS_KEPT);
@@ -87,7 +82,7 @@ async function unpublished(declared: DeclaredSchedule, settings: Settings, now: 
   return { ...details, state: "unpublished" };
 }
 
-export async function preview({ db, settings }: ScheduleContext, name: string, options: unknown): Promise<string[]> {
+export async function preview({ db, settings }: Context, name: string, options: unknown): Promise<string[]> {
   const given = readOptions(options, "schedules.next", ["from", "count"]);
   const count = readInteger(given.count ?? 5, "schedules.next: count", 1, MOST_PREVIEWED);
   // A preview decides nothing, so this process's clock will do.

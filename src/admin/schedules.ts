@@ -2,7 +2,6 @@ import { requireKeyForSecrets } from "../client/config.js";
 import { configuredJob, publishedJob } from "../client/find-job.js";
 import { prepareSchedule, readScheduleOptions } from "../client/schedule-options.js";
 import { UsageError } from "../core/errors.js";
-import { readOptions } from "../core/options.js";
 import { command, isoTime } from "../core/phrases.js";
 import type { StoredSchedule } from "../core/schedule.js";
 import { type ScheduleView, scheduleView } from "../core/schedule-view.js";
@@ -12,24 +11,17 @@ import { deleteSchedule, lockSchedule, readSchedule, savePause } from "../store/
 import { addTickJobs } from "../store/ticks.js";
 import { databaseTime, type Work } from "../store/work.js";
 import { advanceSchedule, stopSchedule, tickJob, ticksDue } from "../watchdog/advance-schedules.js";
-import { type Author, addOrLock, auditSchedule, changeSchedule, summaryOf } from "../watchdog/publish-schedules.js";
-import {
-  getDetails,
-  listViews,
-  preview,
-  readScheduleName,
-  type ScheduleContext,
-  unknownSchedule,
-} from "./schedule-views.js";
+import { addOrLock, auditSchedule, changeSchedule, summaryOf } from "../watchdog/publish-schedules.js";
+import { type Author, readAuthor } from "./attribution.js";
+import type { Context } from "./context.js";
+import { getDetails, listViews, preview, readScheduleName, unknownSchedule } from "./schedule-views.js";
 import type { ScheduleRun, Schedules } from "./schedules-api.js";
-import { attributionOptions, readAttribution } from "./selection.js";
 
-export function createSchedules(context: ScheduleContext): Schedules {
+export function createSchedules(context: Context): Schedules {
   const { db } = context;
-  const authorOf = (given: unknown, call: string) =>
-    readAttribution(readOptions(given, `schedules.${call}`, attributionOptions), `schedules.${call}`);
+  const authorOf = (given: unknown, call: string) => readAuthor(given, `schedules.${call}`);
   const change =
-    <T>(call: string, work: (context: ScheduleContext, name: string, author: Author) => Work<T>) =>
+    <T>(call: string, work: (context: Context, name: string, author: Author) => Work<T>) =>
     async (given: unknown, attribution: unknown) => {
       const [name, author] = [readScheduleName(given), authorOf(attribution, call)];
       return await db.write(() => work(context, name, author));
@@ -46,12 +38,7 @@ export function createSchedules(context: ScheduleContext): Schedules {
   };
 }
 
-async function set(
-  { db, settings }: ScheduleContext,
-  name: string,
-  options: unknown,
-  author: Author,
-): Promise<ScheduleView> {
+async function set({ db, settings }: Context, name: string, options: unknown, author: Author): Promise<ScheduleView> {
   const { job: given, ...declared } = readScheduleOptions(name, options);
   const inConfig = new UsageError(
     `The schedule "${name}" belongs to the config. Change it there, or choose another name.`,
@@ -69,7 +56,7 @@ async function set(
   });
 }
 
-function* remove({ db }: ScheduleContext, name: string, author: Author): Work<{ changed: boolean }> {
+function* remove({ db }: Context, name: string, author: Author): Work<{ changed: boolean }> {
   const schedule = yield* lockSchedule(name);
   if (!schedule) return { changed: false };
   if (yield* isDeclared(name)) {
@@ -85,13 +72,13 @@ function* remove({ db }: ScheduleContext, name: string, author: Author): Work<{ 
   return { changed: true };
 }
 
-function* lockCurrent({ settings }: ScheduleContext, name: string): Work<StoredSchedule> {
+function* lockCurrent({ settings }: Context, name: string): Work<StoredSchedule> {
   const schedule = yield* lockSchedule(name);
   if (schedule?.retiredAt !== null) throw yield* unknownSchedule(name, settings);
   return schedule;
 }
 
-function* pause(context: ScheduleContext, name: string, author: Author): Work<{ changed: boolean }> {
+function* pause(context: Context, name: string, author: Author): Work<{ changed: boolean }> {
   const schedule = yield* lockCurrent(context, name);
   if (schedule.pause) return { changed: false };
   const now = yield* databaseTime();
@@ -102,11 +89,7 @@ function* pause(context: ScheduleContext, name: string, author: Author): Work<{ 
   return { changed: true };
 }
 
-function* resume(
-  context: ScheduleContext,
-  name: string,
-  author: Author,
-): Work<{ changed: boolean; nextRunAt: string }> {
+function* resume(context: Context, name: string, author: Author): Work<{ changed: boolean; nextRunAt: string }> {
   const schedule = yield* lockCurrent(context, name);
   if (!schedule.pause) return { changed: false, nextRunAt: isoTime(schedule.nextAt) };
   const now = yield* databaseTime();
@@ -116,7 +99,7 @@ function* resume(
   return { changed: true, nextRunAt: isoTime(advanced.schedule.nextAt) };
 }
 
-async function runNow({ db, settings }: ScheduleContext, name: string, author: Author): Promise<ScheduleRun> {
+async function runNow({ db, settings }: Context, name: string, author: Author): Promise<ScheduleRun> {
   const declared = settings.schedules.get(name);
   const own = declared && (await prepareSchedule(declared, settings.keyring));
   return await db.write(function* () {

@@ -1,4 +1,3 @@
-import { userInfo } from "node:os";
 import { readRefs } from "../client/prepare-job.js";
 import { UsageError } from "../core/errors.js";
 import { toId } from "../core/ids.js";
@@ -18,12 +17,9 @@ import { counted } from "../core/phrases.js";
 import { scrubAndCut } from "../core/redact.js";
 import type { DeadLetterFilter } from "../store/dead-letter-search.js";
 
-export const attributionOptions = ["by", "reason"] as const;
 export const deadLetterOptions = ["ids", "name", "class", "cause", "incident", "refs", "all"] as const;
 
-type Given<Names extends readonly string[]> = Partial<Record<Names[number], unknown>>;
-
-const MAX_REASON_CHARS = 2000;
+type GivenSelection = Partial<Record<(typeof deadLetterOptions)[number], unknown>>;
 
 export function readLimit(value: unknown, call: string): number {
   return readInteger(value ?? 100, `${call}: limit`, 1, 100_000);
@@ -71,7 +67,7 @@ export interface DeadSelection {
   all: boolean;
 }
 
-export function readDeadSelection(given: Given<typeof deadLetterOptions>, call: string): DeadSelection {
+export function readDeadSelection(given: GivenSelection, call: string): DeadSelection {
   const { asked, ids } = readIds(given.ids, call);
   const filter = {
     ids,
@@ -86,7 +82,7 @@ export function readDeadSelection(given: Given<typeof deadLetterOptions>, call: 
 }
 
 /** The same for a call that changes something, which must say what it means. */
-export function requireDeadSelection(given: Given<typeof deadLetterOptions>, call: string): DeadSelection {
+export function requireDeadSelection(given: GivenSelection, call: string): DeadSelection {
   const selection = readDeadSelection(given, call);
   refuseEmptyLists(given, call);
   if (!selection.all && Object.values(selection.filter).every((part) => part === null)) {
@@ -105,25 +101,4 @@ export function describeSelection({ ids, refs, ...parts }: Partial<DeadLetterFil
     ...Object.entries(refs ?? {}).map(([name, value]) => `ref ${name}=${value}`),
   ];
   return words.length > 0 ? scrubAndCut(words.join(", "), 1000) : "all";
-}
-
-export function readAttribution(
-  given: Given<typeof attributionOptions>,
-  call: string,
-  secretValues: readonly string[] = [],
-): { actor: string; reason: string | null } {
-  const reason = optional(given.reason, (text) => readText(text, `${call}: reason`, MAX_REASON_CHARS));
-  return {
-    actor: optional(given.by, (by) => readName(by, `${call}: by`)) ?? loginName(),
-    reason: reason && scrubAndCut(reason, MAX_REASON_CHARS, secretValues),
-  };
-}
-
-function loginName(): string {
-  try {
-    return userInfo().username;
-  } catch {
-    // A container often runs under a user id that has no entry in the password file.
-    return process.env.USER || `uid ${process.getuid?.() ?? "unknown"}`;
-  }
 }

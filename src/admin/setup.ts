@@ -9,10 +9,11 @@ import { writeSetup } from "../core/setup/written.js";
 import { parseWhen, timeOf } from "../core/time.js";
 import { listSetupChanges } from "../store/setup-changes.js";
 import type { Database } from "../store/store.js";
+import { attributionOptions, readAttribution } from "./attribution.js";
 import { doctor } from "./doctor.js";
 import { readEffectiveSetup } from "./effective-setup.js";
 import { restore, type Steering } from "./restore.js";
-import { attributionOptions, readAttribution, readLimit } from "./selection.js";
+import { readLimit } from "./selection.js";
 import type { SetupCalls } from "./setup-api.js";
 
 export function createSetupCalls(db: Database, settings: Settings, calls: Steering): SetupCalls {

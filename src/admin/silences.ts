@@ -1,5 +1,5 @@
 import { ruleNames } from "../core/alert-message.js";
-import { formatDuration } from "../core/duration.js";
+import { DAY, formatDuration } from "../core/duration.js";
 import { UsageError } from "../core/errors.js";
 import { toId } from "../core/ids.js";
 import { optional, readChoice, readDurationAtLeast, readFlag, readName, readOptions } from "../core/options.js";
@@ -9,10 +9,11 @@ import { insertAuditEntry } from "../store/audit.js";
 import { wakeIncidents } from "../store/incidents.js";
 import { insertSilence, liftSilence } from "../store/silences.js";
 import type { Database } from "../store/store.js";
+import { attributionOptions, readAttribution, readAuthor } from "./attribution.js";
 import { readIncidentId, requireIncident } from "./find-incident.js";
-import { attributionOptions, readAttribution, readDigits } from "./selection.js";
+import { readDigits } from "./selection.js";
 
-const LONGEST_MS = 90 * 86_400_000;
+const LONGEST_MS = 90 * DAY;
 
 export async function silence(db: Database, options: unknown): Promise<SilenceView> {
   const call = "incidents.silence";
@@ -52,7 +53,7 @@ export async function silence(db: Database, options: unknown): Promise<SilenceVi
 export async function unsilence(db: Database, given: unknown, options: unknown): Promise<SilenceView> {
   const call = "incidents.unsilence";
   const id = readDigits(given, `${call}: the id`);
-  const author = readAttribution(readOptions(options, call, attributionOptions), call);
+  const author = readAuthor(options, call);
   return await db.write(function* () {
     yield* wakeIncidents();
     const lifted = toId(id) === null ? undefined : yield* liftSilence(id);

@@ -19,8 +19,8 @@ import { lastTurnAt } from "../store/turns.js";
 import { databaseTime, type Work } from "../store/work.js";
 import { listWorkers, type WorkerRow } from "../store/workers.js";
 import type { AttentionReport } from "./api.js";
+import { readRules } from "./limit-rules.js";
 import { readMonitorViews } from "./monitors.js";
-import { readRules } from "./rules.js";
 import { readSchedulesStatus } from "./schedule-views.js";
 import { alertCheckFails, readWatch } from "./watch.js";
 

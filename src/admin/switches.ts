@@ -16,22 +16,15 @@ import { closeBreaker } from "../store/breakers.js";
 import { beginHold, endHold } from "../store/holds.js";
 import { clearLimit, setLimit } from "../store/limits.js";
 import { readLoad, unfinishedTypes } from "../store/load.js";
-import type { Database } from "../store/store.js";
 import { lockLimits } from "../store/switches.js";
 import { databaseTime, type Work } from "../store/work.js";
 import type { SwitchResult } from "./api.js";
-import { readRules } from "./rules.js";
-import { attributionOptions, readAttribution } from "./selection.js";
+import { type Author, attributionOptions, readAttribution, readAuthor } from "./attribution.js";
+import type { Context } from "./context.js";
+import { readRules } from "./limit-rules.js";
 
 const ADAPTIVE_CHANGES_READ = 1000;
 const ADAPTIVE_CHANGES_SHOWN = 5;
-
-interface Context {
-  db: Database;
-  settings: Settings;
-}
-
-type Author = Pick<Limit, "reason"> & { actor: string };
 
 interface Before {
   scope: Scope;
@@ -65,7 +58,7 @@ export async function pause(context: Context, target: unknown, options: unknown)
 }
 
 export async function resume(context: Context, target: unknown, options: unknown): Promise<SwitchResult> {
-  const author = readAttribution(readOptions(options, "resume", attributionOptions), "resume");
+  const author = readAuthor(options, "resume");
   return await flip(context, "resume", target, author, function* (scope) {
     // A breaker is locked before the limits everywhere.
     const breaker = scope.kind === "job" && (yield* closeBreaker(scope.name));
@@ -92,7 +85,7 @@ export async function resume(context: Context, target: unknown, options: unknown
 export async function limit(context: Context, target: unknown, value: unknown, options: unknown) {
   if (value === 0) throw new UsageError("limit: a cap of 0 would start no job at all. Use pause for that.");
   const cap = readCap(value, "limit: the cap");
-  const author = readAttribution(readOptions(options, "limit", attributionOptions), "limit");
+  const author = readAuthor(options, "limit");
   return await flip(context, "limit", target, author, function* (scope) {
     const before = yield* lock(scope, context);
     const { now } = before;
@@ -114,7 +107,7 @@ export async function limit(context: Context, target: unknown, value: unknown, o
 }
 
 export async function resetLimit(context: Context, target: unknown, options: unknown): Promise<SwitchResult> {
-  const author = readAttribution(readOptions(options, "limits.reset", attributionOptions), "limits.reset");
+  const author = readAuthor(options, "limits.reset");
   return await flip(context, "limit-reset", target, author, function* (scope) {
     const before = yield* lock(scope, context);
     const { rules, now } = before;

@@ -2,7 +2,7 @@ import { type Command, Option } from "commander";
 import { parseDuration } from "../core/duration.js";
 import { UsageError } from "../core/errors.js";
 import type { Refs } from "../core/new-job.js";
-import { readChoice, readInteger } from "../core/options.js";
+import { readChoice, readDurationAtLeast, readInteger } from "../core/options.js";
 import { parseWhen } from "../core/time.js";
 
 // Flags are checked here as well as in the library, so that a refusal names the flag as it was typed.
@@ -16,6 +16,10 @@ export function integer(flag: string, min: number, max: number): (text: string) 
 
 export function duration(flag: string): (text: string) => number {
   return (text) => parseDuration(text, flag);
+}
+
+export function atLeastASecond(flag: string): (text: string) => number {
+  return (text) => readDurationAtLeast(text, flag, 1000);
 }
 
 /** Gives the text back, so that the library counts a duration from the clock that it goes by. */

@@ -13,8 +13,14 @@ export async function checkingName<Result extends unknown[] | { ids: unknown[] }
   const result = await pending;
   const selected = Array.isArray(result) ? result : result.ids;
   if (name === undefined || selected.length > 0) return result;
-  const known = (await warden.status()).jobTypes.map((type) => type.name);
-  if (known.length === 0 || known.includes(name)) return result;
-  const hint = didYouMean(name, known) || ` The names are: ${listSome(known, 20)}.`;
-  throw new UsageError(`No job is named ${quoteValue(name)}.${hint}`);
+  requireKnown("job", name, (await warden.status()).jobTypes);
+  return result;
+}
+
+/** With none known, as in a new database, any name passes. */
+export function requireKnown(kind: "job" | "queue", name: string, among: readonly { name: string }[]): void {
+  const known = among.map((each) => each.name);
+  if (known.length === 0 || known.includes(name)) return;
+  const hint = didYouMean(name, known) || ` The ${kind === "job" ? "names" : "queues"} are: ${listSome(known, 20)}.`;
+  throw new UsageError(`No ${kind} is named ${quoteValue(name)}.${hint}`);
 }

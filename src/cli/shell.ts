@@ -107,8 +107,7 @@ export class Shell {
     const { JOBWARDEN_DATABASE_URL, NODE_ENV } = process.env;
     if (this.flags.database || JOBWARDEN_DATABASE_URL || NODE_ENV === "production" || existsSync("jobwarden.db"))
       return;
-    this.terminal.note(
-      { text: "warning: ", tone: "yellow" },
+    this.terminal.warn(
       "This folder has no config and no database, so the default applies: ./jobwarden.db, which does not exist yet. Give --config or --database.",
     );
   }

@@ -16,7 +16,7 @@ export function pageRoutes(): Hono {
 }
 
 /** The login page and what it loads. Anyone may ask for these, so they hold no data. */
-export function loginRoutes(): Hono {
+export function loginPageRoutes(): Hono {
   return new Hono()
     .get("/login", (c) => c.html(page.loginDocument))
     .get("/login/login.js", asset(page.loginScript, SCRIPT))

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { readAttribution } from "../admin/selection.js";
+import { loginName } from "../admin/attribution.js";
 import type { Logger } from "../core/logger.js";
 import type { Warden } from "../warden.js";
 import { loginGate, type OneTimeLink } from "./access/login.js";
@@ -31,5 +31,5 @@ export async function startServer(warden: Warden, options: ServerOptions): Promi
 /** It is printed for whoever started the process, so the audit log gets their login name. */
 function oneTimeLink(): OneTimeLink {
   const secret = () => randomBytes(24).toString("hex");
-  return { code: secret(), token: { name: readAttribution({}, "serve").actor, role: "operator", token: secret() } };
+  return { code: secret(), token: { name: loginName(), role: "operator", token: secret() } };
 }

@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { type JobInput, parseJobInput, placeOf, readJobInputs } from "../../src/cli/input/job-inputs.js";
+import { type JobInput, parseJson, placeOf, readJobInputs } from "../../src/cli/input/job-inputs.js";
 import { readJsonFile } from "../../src/cli/input/json-file.js";
 import { UsageError } from "../../src/core/errors.js";
 import { tempDir } from "../support/processes.js";
@@ -172,7 +172,7 @@ describe("one input", () => {
   test("reads whatever JSON.stringify writes", () => {
     fc.assert(
       fc.property(fc.json(), (text) => {
-        expect(parseJobInput(text, "The input")).toEqual(JSON.parse(text));
+        expect(parseJson(text, "The input")).toEqual(JSON.parse(text));
       }),
     );
   });
@@ -182,7 +182,7 @@ describe("one input", () => {
       fc.property(fc.json(), fc.nat(), fc.constantFrom(...'{}[],:"\\0e-. ', ""), (json, at, mark) => {
         const text = json.slice(0, at % json.length) + mark + json.slice((at % json.length) + 1);
         try {
-          expect(parseJobInput(text, "The input")).toEqual(JSON.parse(text));
+          expect(parseJson(text, "The input")).toEqual(JSON.parse(text));
         } catch (error) {
           expect(error).toBeInstanceOf(UsageError);
         }

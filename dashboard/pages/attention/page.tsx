@@ -1,6 +1,5 @@
 import { useOverview } from "../../state/overview.js";
 import { link } from "../../state/route.js";
-
 import { Loaded } from "../../ui/loaded.js";
 import { Page } from "../../ui/page.js";
 import { Holds } from "./holds.js";

@@ -1,7 +1,6 @@
 import { useNow } from "../../state/clock.js";
 import { isCurrent, type Overview, useOverview } from "../../state/overview.js";
 import { counted } from "../../text/format.js";
-
 import { look } from "../../text/looks.js";
 import type { Look } from "../../ui/badge.js";
 import { Emblem } from "../../ui/emblem.js";

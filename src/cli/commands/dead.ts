@@ -4,10 +4,10 @@ import { UsageError } from "../../core/errors.js";
 import { errorClasses } from "../../core/job-error.js";
 import type { Refs } from "../../core/new-job.js";
 import { choice, duration, examples, integer, oneMore, ref, withAttribution, withLimit, withRewind } from "../flags.js";
-import { parseJobInput } from "../input/job-inputs.js";
+import { parseJson } from "../input/job-inputs.js";
 import { checkingName } from "../known-name.js";
-import { printChange } from "../output/changes.js";
 import { printDeadLetterGroups } from "../output/dead-letters.js";
+import { printChange } from "../output/job-changes.js";
 import { printJobs } from "../output/jobs.js";
 import { formatNumber } from "../output/text.js";
 import type { Shell } from "../shell.js";
@@ -93,7 +93,7 @@ async function list(shell: Shell, ids: string[], { limit, jobs, groups, ...flags
 
 async function requeue(shell: Shell, ids: string[], { input, ...flags }: RequeueFlags): Promise<void> {
   const options = changeOf("requeue", ids, flags);
-  const corrected = input === undefined ? {} : { input: parseJobInput(input, "--input") };
+  const corrected = input === undefined ? {} : { input: parseJson(input, "--input") };
   const result = await shell.withWarden(input === undefined ? "database" : "definitions", (warden) =>
     shell.terminal.withProgress("Requeueing", (update) =>
       checkingName(

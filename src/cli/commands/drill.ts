@@ -1,8 +1,7 @@
 import type { Command } from "commander";
 import type { Attribution } from "../../admin/api.js";
 import { type DrillKind, type DrillResult, type DrillStage, drillKinds } from "../../core/drill.js";
-import { readDurationAtLeast } from "../../core/options.js";
-import { choice, examples, withAttribution } from "../flags.js";
+import { atLeastASecond, choice, examples, withAttribution } from "../flags.js";
 import type { Terminal, Tone } from "../output/terminal.js";
 import type { Shell } from "../shell.js";
 import { onStopSignal } from "../signals.js";
@@ -21,8 +20,10 @@ export function addDrill(program: Command, shell: Shell): void {
         "The alert is real, and marked as a drill. It exits with status 1 if a stage stays silent.",
     )
     .argument("[kind]", drillKinds.join(", "), choice("The kind of drill", drillKinds), "auth")
-    .option("--timeout <duration>", "for the whole drill (default: the group wait and 2 min)", (text) =>
-      readDurationAtLeast(text, "--timeout", 1000),
+    .option(
+      "--timeout <duration>",
+      "for the whole drill (default: the group wait and 2 min)",
+      atLeastASecond("--timeout"),
     )
     .addHelpText("after", examples("drill", "drill crash --database postgres://localhost/app"))
     .action(async (kind: DrillKind, flags: Attribution & { timeout?: number }) => {
@@ -53,5 +54,5 @@ function printVerdict(terminal: Terminal, { kind, failure, warnings }: DrillResu
   } else {
     terminal.line({ text: `The ${kind} drill passed.`, tone: "green" });
   }
-  for (const warning of warnings) terminal.note({ text: "warning: ", tone: "yellow" }, warning);
+  for (const warning of warnings) terminal.warn(warning);
 }

@@ -5,7 +5,7 @@ import type { EnqueuedStream, Refs } from "../../core/new-job.js";
 import { counted } from "../../core/phrases.js";
 import { parseWhen, timeOf } from "../../core/time.js";
 import { choice, duration, examples, integer, notEmpty, ref } from "../flags.js";
-import { type JobInput, parseJobInput, placeOf, readJobInputs } from "../input/job-inputs.js";
+import { type JobInput, parseJson, placeOf, readJobInputs } from "../input/job-inputs.js";
 import { openInputFile } from "../input/read-file.js";
 import { formatNumber, localTime, localZone } from "../output/text.js";
 import type { Shell } from "../shell.js";
@@ -66,7 +66,7 @@ async function enqueueOne(shell: Shell, name: string, json: string, flags: Enque
   if (json === "-" || /^[^"{[]*\.(json|jsonl|ndjson)$/i.test(json)) {
     throw new UsageError(`The input is a file's name, not JSON. To read the file, write --file ${json}`);
   }
-  const input = parseJobInput(json, "The input");
+  const input = parseJson(json, "The input");
   const options = optionsFrom(flags);
   const result = await shell.withWarden("definitions", (warden) =>
     shell.terminal.withProgress("Enqueueing", () => warden.enqueue(name, input, options)),

@@ -4,11 +4,9 @@ import type { ApplyItem, SetupApplyResult } from "../../admin/setup-api.js";
 import { UsageError } from "../../core/errors.js";
 import { counted } from "../../core/phrases.js";
 import { placeOf, type SetupDifference, showValue } from "../../core/setup/difference.js";
-import { examples, notEmpty, oneMore, withAttribution, withLimit } from "../flags.js";
+import { examples, notEmpty, withAttribution } from "../flags.js";
 import { readJsonFile } from "../input/json-file.js";
-import { printTable } from "../output/table.js";
 import type { Terminal, Tone } from "../output/terminal.js";
-import { localTime, localZone } from "../output/text.js";
 import type { Shell } from "../shell.js";
 
 interface Flags extends Attribution {
@@ -54,22 +52,6 @@ export function addExport(program: Command, shell: Shell): void {
       } else {
         shell.terminal.json(await shell.ask((warden) => warden.setup.export()));
       }
-    });
-}
-
-export function addChanges(program: Command, shell: Shell): void {
-  withLimit(program.command("changes"))
-    .description("list deploys, rollbacks and changes of config")
-    .addHelpText("after", examples("changes", "changes --limit 5 --json"))
-    .action(async ({ limit }: { limit: number }) => {
-      const changes = await shell.ask((warden) => warden.setup.changes({ limit: oneMore(limit) }));
-      shell.printList(changes, limit, (terminal, shown) => {
-        if (shown.length === 0) return terminal.line("There is none yet. The first is recorded when a worker starts.");
-        printTable(terminal, shown, [
-          { title: `Time (${localZone()})`, cell: ({ at }) => localTime(at) },
-          { title: "Change", cell: ({ description }) => description, shrinks: true },
-        ]);
-      });
     });
 }
 

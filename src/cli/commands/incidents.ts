@@ -6,11 +6,10 @@ import { ruleNames } from "../../core/alert-message.js";
 import { UsageError } from "../../core/errors.js";
 import { describeAcknowledgement } from "../../core/incident-step.js";
 import { didYouMean } from "../../core/nearest.js";
-import { readDurationAtLeast } from "../../core/options.js";
 import { command, counted } from "../../core/phrases.js";
 import { describeTarget, findSilence } from "../../core/silence.js";
 import type { Warden } from "../../index.js";
-import { choice, examples, notEmpty, oneMore, withAttribution, withLimit } from "../flags.js";
+import { atLeastASecond, choice, examples, notEmpty, oneMore, withAttribution, withLimit } from "../flags.js";
 import { printIncident, printIncidents, printSilences } from "../output/incidents.js";
 import { localTime, localZone } from "../output/text.js";
 import type { Shell } from "../shell.js";
@@ -71,7 +70,7 @@ function addSilences(incidents: Command, shell: Shell): void {
     .option("--rule <rule>", "the incidents of this rule", choice("--rule", ruleNames))
     .option("--subject <name>", "those about this job, queue, schedule or monitor", notEmpty("--subject"))
     .option("--all", "every incident")
-    .requiredOption("--for <duration>", "how long", (text) => readDurationAtLeast(text, "--for", 1000))
+    .requiredOption("--for <duration>", "how long", atLeastASecond("--for"))
     .addHelpText(
       "after",
       examples(
@@ -87,7 +86,7 @@ function addSilences(incidents: Command, shell: Shell): void {
         open: await warden.incidents.list({ open: true, limit: 10_000 }),
         warning: flags.subject === undefined ? null : await warnOfSubject(warden, flags.subject),
       }));
-      if (warning) shell.terminal.note({ text: "warning: ", tone: "yellow" }, warning);
+      if (warning) shell.terminal.warn(warning);
       const covered = open.filter((each) => findSilence(each, [made]));
       shell.print(made, (terminal, { id, until }) =>
         terminal.paragraph(

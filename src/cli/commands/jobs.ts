@@ -5,9 +5,9 @@ import { type JobState, jobStates } from "../../core/job-view.js";
 import type { Refs } from "../../core/new-job.js";
 import { quoteValue } from "../../core/text.js";
 import { choice, examples, oneMore, ref, withAttribution, withLimit, withRewind } from "../flags.js";
-import { parseJobInput } from "../input/job-inputs.js";
+import { parseJson } from "../input/job-inputs.js";
 import { checkingName } from "../known-name.js";
-import { printChange, printErasure, printRestart } from "../output/changes.js";
+import { printChange, printErasure, printRestart } from "../output/job-changes.js";
 import { printJob, printJobs } from "../output/jobs.js";
 import type { Shell } from "../shell.js";
 
@@ -80,7 +80,7 @@ export function addJobs(program: Command, shell: Shell): void {
     .action(async (id: string, flags: RestartOptions & { result?: string }) => {
       const options = {
         ...flags,
-        result: flags.result === undefined ? undefined : parseJobInput(flags.result, "--result"),
+        result: flags.result === undefined ? undefined : parseJson(flags.result, "--result"),
       };
       const result = await shell.ask((warden) => warden.jobs.restart(id, options));
       shell.print(result, printRestart);

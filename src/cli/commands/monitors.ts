@@ -2,8 +2,7 @@ import type { Command } from "commander";
 import type { Attribution } from "../../admin/api.js";
 import { unknownMonitor } from "../../admin/monitors.js";
 import { readMonitorName } from "../../core/monitor-policy.js";
-import { readDurationAtLeast } from "../../core/options.js";
-import { examples, withAttribution } from "../flags.js";
+import { atLeastASecond, examples, withAttribution } from "../flags.js";
 import { printMonitor, printMonitors, printStanding } from "../output/monitors.js";
 import type { Shell } from "../shell.js";
 
@@ -41,9 +40,7 @@ export function addMonitors(program: Command, shell: Shell): void {
 
   withAttribution(named("pause"))
     .description("expect nothing of it until it is resumed, or a run reports its end")
-    .option("--for <duration>", "for this long instead, whatever it reports", (text) =>
-      readDurationAtLeast(text, "--for", 1000),
-    )
+    .option("--for <duration>", "for this long instead, whatever it reports", atLeastASecond("--for"))
     .addHelpText("after", examples('monitors pause db-backup --for 2d --reason "moving the server"'))
     .action(async (name: string, flags: Attribution & { for?: number }) => {
       shell.print(await shell.ask((warden) => warden.monitors.pause(name, flags)), printStanding);

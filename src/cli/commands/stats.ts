@@ -1,11 +1,7 @@
 import type { Command } from "commander";
-import { UsageError } from "../../core/errors.js";
-import { didYouMean } from "../../core/nearest.js";
 import { readName } from "../../core/options.js";
-import { listSome } from "../../core/phrases.js";
-import { quoteValue } from "../../core/text.js";
 import { examples, time } from "../flags.js";
-import { checkingName } from "../known-name.js";
+import { checkingName, requireKnown } from "../known-name.js";
 import { printStats } from "../output/stats.js";
 import type { Shell } from "../shell.js";
 
@@ -21,17 +17,12 @@ export function addStats(program: Command, shell: Shell): void {
       const stats = await shell.ask(async (warden) => {
         const found = await warden.stats({ since, name, queue });
         await checkingName(warden, name, Promise.resolve(found.jobTypes));
-        if (queue !== undefined && found.queues.length === 0) checkQueue(queue, (await warden.status()).queues);
+        // A misspelt queue has no figures, which reads as a quiet one.
+        if (queue !== undefined && found.queues.length === 0) {
+          requireKnown("queue", queue, (await warden.status()).queues);
+        }
         return found;
       });
       shell.print(stats, printStats);
     });
-}
-
-/** A misspelt queue has no figures, which reads as a quiet one. */
-function checkQueue(queue: string, queues: readonly { name: string }[]): void {
-  const known = queues.map(({ name }) => name);
-  if (known.length === 0 || known.includes(queue)) return;
-  const hint = didYouMean(queue, known) || ` The queues are: ${listSome(known, 20)}.`;
-  throw new UsageError(`No queue is named ${quoteValue(queue)}.${hint}`);
 }

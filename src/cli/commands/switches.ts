@@ -1,10 +1,9 @@
 import type { Command } from "commander";
 import type { Attribution, SwitchResult, SwitchTarget } from "../../admin/api.js";
 import { UsageError } from "../../core/errors.js";
-import { readDurationAtLeast } from "../../core/options.js";
 import { MAX_CAP } from "../../core/queue-policy.js";
 import type { Warden } from "../../index.js";
-import { examples, integer, notEmpty, repeatable, withAttribution } from "../flags.js";
+import { atLeastASecond, examples, integer, notEmpty, repeatable, withAttribution } from "../flags.js";
 import { printFinding } from "../output/explanation.js";
 import { printLimitDetails } from "../output/limits.js";
 import type { Shell } from "../shell.js";
@@ -25,7 +24,7 @@ export function addSwitches(program: Command, shell: Shell): void {
     .summary("stop a queue, a job type or everything from starting jobs")
     .description("Start no more jobs until resumed. Running jobs go on, and new ones are accepted and wait.")
     .argument("[name]", NAME)
-    .option("--for <duration>", "resume by itself after this long", (text) => readDurationAtLeast(text, "--for", 1000))
+    .option("--for <duration>", "resume by itself after this long", atLeastASecond("--for"))
     .addHelpText("after", examples('pause imports --for 30m --reason "logins are slow"', "pause --all"))
     .action((name: string | undefined, flags: SwitchFlags & { for?: number }) => {
       const target = targetOf(name, flags);

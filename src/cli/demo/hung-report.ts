@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import type { Alert } from "../../core/alert-message.js";
 import { defineJob, type Warden } from "../../index.js";
-import { printRestart } from "../output/changes.js";
 import { printExplanation } from "../output/explanation.js";
+import { printRestart } from "../output/job-changes.js";
 import { DEMO_JOB_PREFIX, type Stage } from "./stage.js";
 
 const NAME = `${DEMO_JOB_PREFIX}report`;

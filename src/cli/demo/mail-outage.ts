@@ -1,8 +1,8 @@
 import type { Alert } from "../../core/alert-message.js";
 import { formatDuration } from "../../core/duration.js";
 import { assertOk, defineJob, type Warden } from "../../index.js";
-import { printChange } from "../output/changes.js";
 import { printDeadLetterGroups } from "../output/dead-letters.js";
+import { printChange } from "../output/job-changes.js";
 import { DEMO_JOB_PREFIX, type Stage } from "./stage.js";
 
 const NAME = `${DEMO_JOB_PREFIX}welcome-mail`;

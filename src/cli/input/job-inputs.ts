@@ -54,7 +54,7 @@ export function placeOf({ line, item }: JobInput, source: string): string {
 }
 
 /** Reads the one value of an argument or a whole file. */
-export function parseJobInput(argument: string, source: string): unknown {
+export function parseJson(argument: string, source: string): unknown {
   // Blank lines at the start count toward a refusal's line.
   const text = argument.trimEnd();
   const start = text.length - text.trimStart().length;

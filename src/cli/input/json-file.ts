@@ -1,6 +1,6 @@
 import { UsageError } from "../../core/errors.js";
 import { decodeText, findDamage, undecodable } from "./decode-text.js";
-import { parseJobInput } from "./job-inputs.js";
+import { parseJson } from "./job-inputs.js";
 import { readInputFile } from "./read-file.js";
 
 /** The one JSON value of a file, or of standard input for "-". */
@@ -10,5 +10,5 @@ export async function readJsonFile(path: string): Promise<{ value: unknown; sour
   const { text, damaged } = decoded;
   if (damaged) throw undecodable(source, text.slice(0, findDamage(decoded)).split("\n").length, decoded);
   if (text.trim() === "") throw new UsageError(`${source} is empty. Check the command that wrote it.`);
-  return { value: parseJobInput(text, source), source };
+  return { value: parseJson(text, source), source };
 }

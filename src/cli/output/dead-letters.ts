@@ -1,6 +1,6 @@
 import type { DeadLetterGroup } from "../../admin/api.js";
 import { counted } from "../../core/phrases.js";
-import { listIds } from "./changes.js";
+import { listIds } from "./job-changes.js";
 import { printFields } from "./table.js";
 import type { Terminal } from "./terminal.js";
 import { formatRefs, relativeTime } from "./text.js";

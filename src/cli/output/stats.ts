@@ -1,7 +1,7 @@
 import type { DatabaseFigures, JobTypeStats, Percentiles, QueueStats, Stats } from "../../admin/stats-api.js";
 import { formatDuration } from "../../core/duration.js";
 import { counted, share } from "../../core/phrases.js";
-import { type Column, printTable } from "./table.js";
+import { type Column, printSection } from "./table.js";
 import type { Terminal } from "./terminal.js";
 import { formatNumber, localTime, localZone } from "./text.js";
 
@@ -71,12 +71,6 @@ export function printStats(terminal: Terminal, { since, until, jobTypes, queues,
   if (!database || database.connections === null) return;
   terminal.line();
   terminal.paragraph(describeDatabase(database));
-}
-
-function printSection<Row>(terminal: Terminal, rows: readonly Row[], columns: readonly Column<Row>[]): void {
-  if (rows.length === 0) return;
-  terminal.line();
-  printTable(terminal, rows, columns);
 }
 
 function describeDatabase({

@@ -43,6 +43,13 @@ export function printTable<Row>(terminal: Terminal, rows: readonly Row[], all: r
   for (const index of rows.keys()) printRow(({ cells }) => cells[index] ?? "");
 }
 
+/** A table after an empty line, or with no rows nothing. */
+export function printSection<Row>(terminal: Terminal, rows: readonly Row[], columns: readonly Column<Row>[]): void {
+  if (rows.length === 0) return;
+  terminal.line();
+  printTable(terminal, rows, columns);
+}
+
 function shrinkToFit(columns: { width: number; shrinks?: boolean }[], available: number): void {
   let excess = columns.reduce((total, { width }) => total + width + GAP.length, -GAP.length) - available;
   for (; excess > 0; excess--) {

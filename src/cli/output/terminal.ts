@@ -123,6 +123,10 @@ export class Terminal {
     this.#err.line(spans);
   }
 
+  warn(message: string): void {
+    this.note({ text: "warning: ", tone: "yellow" }, message);
+  }
+
   error(message: string): void {
     this.note({ text: "error: ", tone: "red" }, message);
   }

@@ -1,6 +1,6 @@
 import { Hono } from "hono";
 import { isJson, readBody, readJson } from "../body.js";
-import { loginRoutes } from "../dashboard.js";
+import { loginPageRoutes } from "../dashboard.js";
 import { Refusal } from "../refusal.js";
 import { refuseCrossSite } from "./cross-site.js";
 import { type AppEnv, addressOf, admitBearer, bearerOf, type Gate } from "./gate.js";
@@ -25,8 +25,10 @@ export function loginGate(tokens: readonly Token[], link?: OneTimeLink): Gate {
 
   function admit(given: string, host: unknown): Token {
     const token = guesses.judge(addressOf(host), findToken(tokens, given));
-    if (token) requireRight(token, "read");
-    if (token) return token;
+    if (token) {
+      requireRight(token, "read");
+      return token;
+    }
     throw new Refusal(
       "unauthenticated",
       link
@@ -56,7 +58,7 @@ export function loginGate(tokens: readonly Token[], link?: OneTimeLink): Gate {
       refuseCrossSite(c.req.raw);
       return c.body(null, 204, { "Set-Cookie": endedSessionCookie(c.req.raw) });
     })
-    .route("/", loginRoutes());
+    .route("/", loginPageRoutes());
 
   return {
     loginRoutes: routes,

@@ -1,4 +1,4 @@
-import { formatDuration, HOUR, MAX_DURATION_MS, MINUTE, SECOND } from "./duration.js";
+import { HOUR, MAX_DURATION_MS, MINUTE, SECOND } from "./duration.js";
 import type { ErrorKind, Failure } from "./job-error.js";
 import { readChoice } from "./options.js";
 import { type Backoff, checkRetryOptions, type RetryPreset } from "./retry-options.js";
@@ -118,26 +118,4 @@ const widestRetryAfterSpreadMs = 30 * SECOND;
 function requestedWait({ policy, failure, random }: RetryInput): number {
   const askedMs = failure.retryAfterMs ?? 0;
   return Math.ceil(askedMs + Math.min(askedMs * policy.jitter, widestRetryAfterSpreadMs) * random);
-}
-
-/** The policy as one sentence for people. */
-export function describePolicy(policy: RetryPolicy): string {
-  const { maxAttempts, maxUnknownAttempts, jitter, deadlineMs } = policy;
-  if (maxAttempts === 1) return "One attempt, with no retries.";
-  const unknown = maxUnknownAttempts < maxAttempts ? ` (${maxUnknownAttempts} for an error that no rule knows)` : "";
-  const spread = jitter > 0 ? ` (±${Number((jitter * 100).toPrecision(3))}%)` : "";
-  const limit = `within ${formatDuration(deadlineMs)} of the first`;
-  return `Up to ${maxAttempts} attempts${unknown} ${limit}, waiting ${describeWaits(policy)}${spread} between them.`;
-}
-
-function describeWaits({ backoff, maxAttempts }: RetryPolicy): string {
-  if (!Array.isArray(backoff)) {
-    const { initialMs, factor, maxMs } = backoff;
-    if (factor === 1 || initialMs === maxMs) return formatDuration(initialMs);
-    return `${formatDuration(initialMs)} and then ${factor} times as long each time, up to ${formatDuration(maxMs)}`;
-  }
-  return backoff
-    .slice(0, maxAttempts - 1)
-    .map((waitMs) => formatDuration(waitMs))
-    .join(", ");
 }

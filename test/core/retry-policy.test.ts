@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { UsageError } from "../../src/core/errors.js";
-import { decideRetry, describePolicy, type RetryInput, resolveRetry } from "../../src/core/retry-policy.js";
+import { decideRetry, type RetryInput, resolveRetry } from "../../src/core/retry-policy.js";
 
 const [second, minute, hour, day] = [1000, 60_000, 3_600_000, 86_400_000];
 const resolve = (option: unknown) => resolveRetry(option, 'Job "report": retry');
@@ -185,19 +185,4 @@ test.each<[unknown, string]>([
   expect(() => resolve(option)).toThrow(UsageError);
   expect(() => resolve(option)).toThrow(message);
   expect(() => resolve(option)).toThrow('Job "report"');
-});
-
-test("a policy reads as one sentence", () => {
-  expect(
-    [undefined, "none", "external-api", { maxAttempts: 9, backoff: ["1s", "1m"], jitter: 0 }]
-      .map(resolve)
-      .map(describePolicy),
-  ).toMatchInlineSnapshot(`
-    [
-      "Up to 6 attempts (3 for an error that no rule knows) within 2 h of the first, waiting 5 s, 15 s, 45 s, 2 min, 5 min (±25%) between them.",
-      "One attempt, with no retries.",
-      "Up to 10 attempts (3 for an error that no rule knows) within 1 d of the first, waiting 10 s and then 3 times as long each time, up to 2 h (±25%) between them.",
-      "Up to 9 attempts within 2 h of the first, waiting 1 s, 1 min between them.",
-    ]
-  `);
 });

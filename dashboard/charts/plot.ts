@@ -2,7 +2,7 @@ import uPlot from "uplot";
 import { number } from "../text/format.js";
 import type { Line } from "./history.js";
 
-export interface PlotOptions {
+interface PlotOptions {
   lines: readonly Line[];
   /** The times of deploys, in ms. It is asked at each drawing. */
   marks(): number[];

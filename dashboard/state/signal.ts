@@ -1,6 +1,6 @@
 import { useLayoutEffect, useState } from "preact/hooks";
 
-export interface Signal<T> {
+interface Signal<T> {
   get(): T;
   set(value: T): void;
   subscribe(listener: () => void): () => void;

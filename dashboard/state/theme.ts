@@ -1,6 +1,6 @@
 import { signal } from "./signal.js";
 
-export type Theme = "light" | "dark";
+type Theme = "light" | "dark";
 
 const KEY = "jobwarden-theme";
 const system = matchMedia("(prefers-color-scheme: dark)");

@@ -82,7 +82,7 @@ export class Change {
 }
 
 /** What a call works on, and what it says of a job in such a state that it leaves out all the same. */
-export interface Expected {
+interface Expected {
   states: readonly JobState[];
   otherwise: (id: string) => SkippedJob;
 }

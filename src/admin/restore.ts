@@ -20,7 +20,7 @@ const SHORTEST_PAUSE_MS = 1_000;
 /** The public calls through which an export is restored, so that each change is checked and audited as usual. */
 export type Steering = Pick<Admin, "pause" | "limit"> & { schedules: Schedules; monitors: Monitors };
 
-export interface Restoring {
+interface Restoring {
   calls: Steering;
   db: Database;
   settings: Settings;

@@ -33,7 +33,7 @@ export function readDigits(value: unknown, what: string): string {
   throw new UsageError(`${what} must be an id, which is a text of digits such as "18422"${shown}.`);
 }
 
-export interface AskedIds {
+interface AskedIds {
   /** Each once, to account for in the result. */
   asked: string[];
   /** Those that can be looked up; null when no ids were given. */

@@ -24,7 +24,7 @@ import { localChannels, localSettings, type OwnAlerts, SETTINGS_NAME, settingsIn
 /** How late the watchdog's check may be before alerting asks for itself. */
 const LONGEST_PATIENCE_MS = 500;
 
-export interface AlertingOptions {
+interface AlertingOptions {
   db: Database;
   logger: Logger;
   checkEveryMs: number;

@@ -10,7 +10,7 @@ import { routeFor } from "../core/routes.js";
 import { describeOutage, describeOutageOver, OUTAGE, type OutageFacts } from "../core/rules/database-unreachable.js";
 import { DirectLine } from "./direct-line.js";
 
-export interface OutageAlarmOptions {
+interface OutageAlarmOptions {
   settings: AlertSettings;
   channels: ReadonlyMap<string, Channel>;
   logger: Logger;

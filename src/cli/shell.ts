@@ -8,7 +8,7 @@ import type { Terminal } from "./output/terminal.js";
 import { findConfig, loadConfig } from "./project/config-file.js";
 import { loadEnvFile } from "./project/env-file.js";
 
-export interface GlobalFlags {
+interface GlobalFlags {
   config?: string;
   database?: string;
   json?: boolean;

@@ -15,7 +15,7 @@ const AHEAD_CHARACTERS = 4_000_000;
 /** A full queue is asked for room more often than this, but asking why it is full takes several queries. */
 const LOOK_FOR_HOLD_EVERY_MS = 1_000;
 
-export interface BatchOutlet {
+interface BatchOutlet {
   uuid: string;
   intake: QueueIntake | null;
   send(order: BatchOrder): Promise<StoredBatch>;

@@ -23,7 +23,7 @@ export interface BatchPlan {
   chunkJob(items: unknown[], index: number): Promise<NewJob>;
 }
 
-export interface BatchOrigin {
+interface BatchOrigin {
   settings: Settings;
   find(job: unknown): JobDefinition | Promise<JobDefinition>;
   inherited: Refs | null;

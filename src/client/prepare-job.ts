@@ -15,7 +15,7 @@ const optionNames = ["key", "keepKeyFor", "onDuplicate", "delay", "runAt", "prio
 const MAX_REFS = 20;
 const MAX_ISSUES = 5;
 
-export interface CheckedInput {
+interface CheckedInput {
   input: StoredValue;
   refs: Refs | null;
   groupKey: string | null;

@@ -36,7 +36,7 @@ export interface AdaptiveState {
   normal: Record<string, number>;
 }
 
-export interface AdaptiveStep {
+interface AdaptiveStep {
   state: AdaptiveState;
   /** Why the limit is what it is now; null if that is no news. */
   cause: string | null;

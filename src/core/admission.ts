@@ -14,7 +14,7 @@ export interface Overflow {
   jobs: number;
 }
 
-export interface Refusal {
+interface Refusal {
   cause: QueueFullError["limit"];
   /** How many jobs the call would have added. */
   jobs: number;
@@ -91,7 +91,7 @@ export function refusalOf(
     : null;
 }
 
-export interface Placement {
+interface Placement {
   jobs: NewJob[];
   /** How many of the oldest jobs have to go, once these are in. */
   toDrop: number;

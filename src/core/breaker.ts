@@ -105,7 +105,7 @@ function widen(outage: Outage, errors: readonly JobError[], news: readonly JobEr
   return { tally: addFailures(outage.tally, failures), causes };
 }
 
-export interface Recovery {
+interface Recovery {
   /** Since `countFrom`. Counting may stop at the breaker's cap. */
   successes: number;
   /** Some job of the type is running or due. */

@@ -36,7 +36,7 @@ export interface Sparing {
   behindRank?: number;
 }
 
-export interface Circumstances {
+interface Circumstances {
   now: number;
   /** From 0 to 1. */
   random: number;

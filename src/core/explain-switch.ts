@@ -5,7 +5,7 @@ import { counted } from "./phrases.js";
 
 export type SwitchAction = "pause" | "resume" | "limit" | "limit-reset";
 
-export interface Aftermath {
+interface Aftermath {
   rules: LimitRules;
   load: Load;
   jobTypes: readonly JobType[];

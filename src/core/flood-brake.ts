@@ -15,7 +15,7 @@ export interface Traffic {
   holding: boolean;
 }
 
-export interface BrakeVerdict {
+interface BrakeVerdict {
   /** `exempt` passes, and uses up nothing. */
   action: "pass" | "exempt" | "hold";
   reason: string;

@@ -6,14 +6,14 @@ import type { ErrorClass } from "./job-error.js";
 /** A registered symbol, so that every copy of the package reads it. */
 export const kindBrand = Symbol.for("jobwarden.errorKind");
 
-export interface PermanentErrorOptions {
+interface PermanentErrorOptions {
   /** The error that led to this one. */
   cause?: unknown;
   /** What dead letters and alerts group the error under. Default: the class of `cause`, else `"other"`. */
   class?: ErrorClass;
 }
 
-export interface TransientErrorOptions extends PermanentErrorOptions {
+interface TransientErrorOptions extends PermanentErrorOptions {
   /** The shortest wait before the next attempt. */
   retryAfter?: Duration;
 }

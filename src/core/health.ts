@@ -11,7 +11,7 @@ export interface Vitals {
   hardMs: number;
 }
 
-export type Ailment = "worker-silent" | "past-hard-timeout" | "no-progress" | "past-soft-timeout";
+type Ailment = "worker-silent" | "past-hard-timeout" | "no-progress" | "past-soft-timeout";
 
 /** The gravest thing that is wrong with a running attempt. It needs no watchdog to have looked. */
 export function troubleOf(vitals: Vitals, now: number): Ailment | null {

@@ -30,7 +30,7 @@ export interface Circumstances {
 }
 
 /** `incident` is how it stands once the step is taken. */
-export type IncidentStep = { incident: Incident; reason: string } & (
+type IncidentStep = { incident: Incident; reason: string } & (
   | { action: "send"; type: Exclude<IncidentAlertType, "incident.resolved">; to: string[] }
   | { action: "resolve"; to: string[] }
   /** `dueAt` is when time alone brings the next step; Infinity if it never does. */

@@ -106,7 +106,7 @@ export interface Incident {
   details: IncidentDetails | null;
 }
 
-export type News = { reason: string } & (
+type News = { reason: string } & (
   | { action: "none" }
   | { action: "wait"; newsAt: number; dueAt: number }
   | { action: "alert"; newsAt: number; type: "incident.opened" | "incident.worsened" }

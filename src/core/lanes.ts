@@ -34,7 +34,7 @@ interface Lane {
 }
 
 /** What the worker's limits and slots say about a job type at this moment. */
-export interface Outlook {
+interface Outlook {
   /** Null while its jobs may not start at all. */
   queuePriority(name: string): number | null;
   hasRoom(name: string, rank: number): boolean;

@@ -1,4 +1,4 @@
-export interface ExpiredLease {
+interface ExpiredLease {
   timeoutMs: number;
   suspectUntil: number | null;
 }
@@ -11,7 +11,7 @@ export interface Witness {
   sawOutage: boolean;
 }
 
-export type LeaseVerdict = { action: "wait" } | { action: "suspect"; until: number } | { action: "lose" };
+type LeaseVerdict = { action: "wait" } | { action: "suspect"; until: number } | { action: "lose" };
 
 /**
  * An outage is not a death. An expired lease is first marked, and the worker is lost only if it is still silent when

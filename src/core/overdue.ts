@@ -2,7 +2,7 @@ import { formatDuration } from "./duration.js";
 import { ownFailure, type Report } from "./ending.js";
 import type { OnStuck, Timeouts } from "./job-policy.js";
 
-export interface AttemptTimes {
+interface AttemptTimes {
   startedAt: number;
   movedAt: number;
   step: string | null;

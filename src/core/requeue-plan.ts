@@ -15,7 +15,7 @@ export interface Obstacle {
   message: string;
 }
 
-export interface RequeueFacts {
+interface RequeueFacts {
   holders: readonly KeyHolder[];
   /** By job id. */
   stepsInDoubt: ReadonlyMap<string, string>;

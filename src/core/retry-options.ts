@@ -40,7 +40,7 @@ export interface RetryOptions {
 export type Backoff = number[] | { initialMs: number; factor: number; maxMs: number };
 
 /** A job's retry options once checked, with every duration in milliseconds. */
-export interface CheckedRetryOptions {
+interface CheckedRetryOptions {
   maxAttempts: number | null;
   backoff: Backoff | null;
   jitter: number | null;

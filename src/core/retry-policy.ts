@@ -82,7 +82,7 @@ export interface RetryInput {
   random: number;
 }
 
-export type RetryDecision =
+type RetryDecision =
   { action: "retry"; waitMs: number } | { action: "dead"; reason: "permanent" | "exhausted" | "deadline" };
 
 export function decideRetry(input: RetryInput): RetryDecision {

@@ -35,7 +35,7 @@ const alwaysOn = {
 export type SwitchableRule = keyof typeof scopesOf;
 
 /** `true` and `false` are short for `{ enabled }`. */
-export type RuleOverride<Own = unknown> = boolean | ({ enabled?: boolean } & Own);
+type RuleOverride<Own = unknown> = boolean | ({ enabled?: boolean } & Own);
 
 /** One rule in `alerts.rules`. `Own` is the rule's thresholds, if it has any. */
 export type RuleOptions<Own = unknown> = Own & {

@@ -45,7 +45,7 @@ export function successesToSend(waiting: number, calls: { underWay: number; mayO
 /** Other work waits at most this long for jobs that run alone. After that they run one at a time beside it. */
 export const QUARANTINE_MS = 30_000;
 
-export interface Quarantine {
+interface Quarantine {
   /** How long jobs that must run alone have been due or running here without a break; null if there are none. */
   lastedMs: number | null;
   suspectsRunning: number;

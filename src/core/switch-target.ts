@@ -6,7 +6,7 @@ import { listSome } from "./phrases.js";
 import { scrubAndCut } from "./redact.js";
 
 /** A scope as it was asked for. A bare name has no kind yet. */
-export type AskedScope = Scope | { kind: null; name: string };
+type AskedScope = Scope | { kind: null; name: string };
 
 const nouns = { queue: "queue", job: "job type", either: "queue or job type" };
 

@@ -9,7 +9,7 @@ import { fullWorkers } from "./worker-room.js";
 export const MAX_PENDING = 100;
 
 /** What keeps a job type from starting just now. */
-export interface Obstacle {
+interface Obstacle {
   cause: TickCause;
   /** False for one that can be gone in a moment, such as a full cap. */
   lasts: boolean;
@@ -31,7 +31,7 @@ export function obstacleTo(job: JobType, conditions: Conditions): Obstacle {
   return hold || fullWorkers(rules, type, handlers, load) ? { cause: "busy", lasts: false } : NO_OBSTACLE;
 }
 
-export interface TickSituation {
+interface TickSituation {
   policy: SchedulePolicy;
   /** The ticks that wait, have an unsettled job or have a deadline, as they stand now, oldest first. */
   open: readonly Tick[];

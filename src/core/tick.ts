@@ -45,7 +45,7 @@ export function onlyTick(at: number): TickSpan {
 }
 
 /** A handler that dismisses its job has reached an expected end. */
-export function isDone({ outcome }: Tick): boolean {
+function isDone({ outcome }: Tick): boolean {
   return outcome === "succeeded" || outcome === "dismissed";
 }
 

@@ -13,7 +13,7 @@ import { metricsRoutes } from "./metrics.js";
 import { pingRoutes } from "./ping.js";
 import { Refusal, refusalOf } from "./refusal.js";
 
-export interface AppOptions {
+interface AppOptions {
   gate: Gate;
   /** Empty, or with a slash at its start and none at its end. */
   basePath: string;

@@ -7,7 +7,7 @@ import type { Token } from "./access/tokens.js";
 import { createApp } from "./app.js";
 import { type Address, type Listening, listen } from "./listen.js";
 
-export interface ServerOptions extends Address {
+interface ServerOptions extends Address {
   logger: Logger;
   tokens?: readonly Token[];
   pingKey?: string;

@@ -11,7 +11,7 @@ import { type Address, type Listening, listen } from "./listen.js";
 import { metricsRoutes } from "./metrics.js";
 import { Refusal, refusalOf } from "./refusal.js";
 
-export interface WorkerServerOptions extends Address {
+interface WorkerServerOptions extends Address {
   logger: Logger;
   tokens: readonly Token[];
   /** The worker has started, and has not been told to stop. */

@@ -31,7 +31,7 @@ export function* addJobsToAuditEntry(entryId: string, jobIds: readonly string[])
     where a.id = cast(${entryId} as bigint)`);
 }
 
-export interface AuditRow extends NewAuditEntry {
+interface AuditRow extends NewAuditEntry {
   id: string;
   at: number;
   jobCount: number;

@@ -80,7 +80,7 @@ export function* latestSuccessAt(name: string): Work<number | null> {
   return (yield* only<{ at: number | null }>(sql`select max(ended_at) as at from ${latest}`)).at;
 }
 
-export interface RecoveryFacts {
+interface RecoveryFacts {
   now: number;
   successes: number;
   busy: number;

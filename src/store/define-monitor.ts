@@ -7,7 +7,7 @@ import { insertAuditEntry, type NewAuditEntry } from "./audit.js";
 import { lockMonitor, saveMonitor } from "./monitors.js";
 import type { Work } from "./work.js";
 
-export type Author = Pick<NewAuditEntry, "actor" | "reason">;
+type Author = Pick<NewAuditEntry, "actor" | "reason">;
 
 export const CONFIG: Author = { actor: "config", reason: null };
 

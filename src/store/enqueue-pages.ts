@@ -10,7 +10,7 @@ import type { Dialect } from "./sql.js";
 import type { Work } from "./work.js";
 
 /** One call with more jobs than memory should hold. */
-export interface PagedCall {
+interface PagedCall {
   queue: string;
   intake: QueueIntake | null;
   name: string;

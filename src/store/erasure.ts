@@ -176,7 +176,7 @@ const records = {
   },
 };
 
-export type RecordKind = keyof typeof records;
+type RecordKind = keyof typeof records;
 
 export interface ErasedPage {
   incidentIds: string[];

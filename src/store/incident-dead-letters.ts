@@ -9,7 +9,7 @@ import { first, only, rows, run, type Work } from "./work.js";
 const CAUSES_READ = 10_000;
 const SAMPLE_READ = 200;
 
-export interface NewDeadLetter {
+interface NewDeadLetter {
   id: string;
   name: string;
   at: number;

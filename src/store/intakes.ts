@@ -8,7 +8,7 @@ import { byDialect, inIds, inTexts, sql, tableOf } from "./sql.js";
 import { databaseTime, inChunks, only, rows, run, type Work } from "./work.js";
 
 /** A producer's turn at a limited queue. It lasts until the transaction ends. */
-export interface IntakeTurn {
+interface IntakeTurn {
   queue: string;
   intake: QueueIntake;
   names: string[];
@@ -18,7 +18,7 @@ export interface IntakeTurn {
   tokensAt: number | null;
 }
 
-export interface Measure extends Level {
+interface Measure extends Level {
   now: number;
   /** The job types to count next time. */
   names: string[];

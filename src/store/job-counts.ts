@@ -53,7 +53,7 @@ function latestOf(times: readonly Sql[]): Sql {
 /** Counting on would read the whole backlog for each job that is explained. */
 const MAX_AHEAD = 2_000;
 
-export interface PlaceInQueue {
+interface PlaceInQueue {
   /** The unfinished job with the same key that must end first. */
   afterId: string | null;
   /** The due jobs of its queue that are served before it. */

@@ -8,7 +8,7 @@ const WALK = 20_000;
 /** An id is drawn after its row's time is read, so ids are in the order of `created_at` only up to this. */
 const ID_LAG_MS = 60_000;
 
-export interface JobFilter {
+interface JobFilter {
   name: string | null;
   /** Any of these. */
   states: readonly JobState[];

@@ -5,7 +5,7 @@ import { hintDue } from "./hints.js";
 import { byDialect, inIds, joinHint, sql, tableOf } from "./sql.js";
 import { only, rows, run, type Work } from "./work.js";
 
-export type Death = Omit<DeadJob, "state">;
+type Death = Omit<DeadJob, "state">;
 
 /**
  * For a row `h` of `definitions`. It takes a later worker of the job that lacks the hook to end it: a watchdog's config

@@ -14,7 +14,7 @@ export interface ClaimedMessage {
   alert: Alert;
 }
 
-export interface UndeliveredAlerts {
+interface UndeliveredAlerts {
   channel: string;
   waiting: number;
   /** When the oldest of them was written, in ISO 8601. */

@@ -27,7 +27,7 @@ interface PrunedJob {
 /** What is pruned apart from jobs. */
 export type Leftover = "onceKeys" | "reservations" | "batches" | "receipts" | "processes";
 
-export type Prunable = { name: string; kind: FinishedState } | { name: null; kind: Leftover };
+type Prunable = { name: string; kind: FinishedState } | { name: null; kind: Leftover };
 
 /** Where something may be past its time, in one statement that reads only the old end of each index. */
 export function findPrunable(

@@ -50,7 +50,7 @@ export interface Trouble {
   signs: string;
 }
 
-export interface Lookout {
+interface Lookout {
   signs?: readonly Sql[];
   /** Writes that wait for no lock. On PostgreSQL the look does not see them yet. */
   notes?: readonly Sql[];

@@ -54,7 +54,7 @@ export function* lockSchedule(name: string): Work<StoredSchedule | undefined> {
   return (yield* select(sql`where name = ${name} ${forUpdate}`))[0];
 }
 
-export interface ScheduleFilter {
+interface ScheduleFilter {
   job: string | null;
   /** Only names that sort after this one. */
   after: string | null;
@@ -106,7 +106,7 @@ export function anyScheduleDue(withinMs: number): Sql {
     or exists (select 1 from jobwarden.ticks t where ${jobHasEnded}))`;
 }
 
-export interface Outlook {
+interface Outlook {
   /** Until there is something to do: zero or less if there is now, and Infinity if nothing is planned. */
   dueInMs: number;
   /** Some tick waits for the run before it. */
@@ -178,7 +178,7 @@ export function* deleteSchedule(name: string): Work<void> {
   yield* run(sql`delete from jobwarden.schedules where name = ${name}`);
 }
 
-export interface ScheduleCounts {
+interface ScheduleCounts {
   total: number;
   paused: number;
   nextAt: number | null;

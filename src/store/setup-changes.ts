@@ -3,14 +3,14 @@ import { first, rows, run, type Work } from "./work.js";
 
 const CHANGES_KEPT = 10_000;
 
-export interface NewSetupChange {
+interface NewSetupChange {
   release: string | null;
   /** One line without a full stop, such as `release 4f2a9c1; job report: timeouts.hard changed`. */
   description: string;
   differences: string[];
 }
 
-export interface SetupChangeRow extends NewSetupChange {
+interface SetupChangeRow extends NewSetupChange {
   id: string;
   at: number;
 }
@@ -31,7 +31,7 @@ export function* lastChangeBefore(time: number, withinMs: number): Work<{ at: nu
   return change ?? null;
 }
 
-export interface SetupChangeFilter {
+interface SetupChangeFilter {
   since: number | null;
   until: number | null;
   after?: string | null;

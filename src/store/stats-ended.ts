@@ -18,7 +18,7 @@ interface Stream {
   busy: number;
 }
 
-export interface Slice {
+interface Slice {
   from: number;
   /** What ended at this very time belongs to the next slice. */
   to: number;

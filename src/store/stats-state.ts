@@ -5,7 +5,7 @@ import { first, only, run, type Work } from "./work.js";
 /** No transaction that ends jobs is taken to last longer than this. */
 const LONGEST_LAG_MS = 30_000;
 
-export interface StatsState {
+interface StatsState {
   now: number;
   rolledTo: number;
   sampledAt: number;

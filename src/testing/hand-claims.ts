@@ -6,7 +6,7 @@ import { NO_OFFER, Offers } from "../worker/offers.js";
 import { Unsent } from "../worker/unsent.js";
 import type { WorkerPlan } from "../worker/worker-options.js";
 
-export interface Claims {
+interface Claims {
   claimed: { slot: Slot; job: ClaimedJob }[];
   /** The database no longer counts these attempts as running. */
   fenced: Slot[];

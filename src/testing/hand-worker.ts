@@ -28,7 +28,7 @@ const QUIET_TURNS = 6;
 /** Without `hangsAfter`, the real time for which a call waits for silent handlers before it throws. */
 const PATIENCE_MS = 30_000;
 
-export interface HandWorkerOptions {
+interface HandWorkerOptions {
   id: string;
   store: Store;
   settings: Settings;

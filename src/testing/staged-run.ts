@@ -5,7 +5,7 @@ import type { Clock } from "../worker/clock.js";
 import type { FakeClock } from "./fake-clock.js";
 import type { Faults } from "./faults.js";
 
-export interface Stage {
+interface Stage {
   clock: FakeClock;
   faults: Faults;
   /** The handler has done something, or has begun to wait. */

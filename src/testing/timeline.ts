@@ -6,7 +6,7 @@ import type { HandWorker } from "./hand-worker.js";
 
 const SHORTEST_STRIDE_MS = 60_000;
 
-export interface TimelineParts {
+interface TimelineParts {
   clock: FakeClock;
   worker: HandWorker;
   watchdog: HandWatchdog;

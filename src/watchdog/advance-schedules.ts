@@ -29,7 +29,7 @@ export interface Turn {
   stopsNow?: boolean;
 }
 
-export interface Advanced {
+interface Advanced {
   /** With its new cursor and totals. */
   schedule: StoredSchedule;
   /** Its open and its new ticks. */

@@ -21,7 +21,7 @@ import { readBuckets } from "../store/stats-buckets.js";
 import { readLastVisits } from "../store/visits.js";
 import type { Work } from "../store/work.js";
 
-export interface Round extends Pick<Facts, "now" | "database" | "current"> {
+interface Round extends Pick<Facts, "now" | "database" | "current"> {
   samples: readonly TypeSample[];
 }
 

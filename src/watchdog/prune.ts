@@ -19,7 +19,7 @@ import type { Work } from "../store/work.js";
 const BATCH_SIZE = 1_000;
 
 /** Deletes up to a batch of one kind of row, and returns how many. */
-export type Sweep = () => Work<number>;
+type Sweep = () => Work<number>;
 
 /** The sweeps that may find something past its retention. Unfinished jobs are never touched. */
 export function* duePruning(dialect: Dialect, retention: Retention): Work<Sweep[]> {

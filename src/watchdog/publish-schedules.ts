@@ -10,7 +10,7 @@ import type { Dialect } from "../store/sql.js";
 import { databaseTime, type Work } from "../store/work.js";
 import { advanceSchedule, stopSchedule, ticksDue } from "./advance-schedules.js";
 
-export type Author = Pick<NewAuditEntry, "actor" | "reason">;
+type Author = Pick<NewAuditEntry, "actor" | "reason">;
 
 /** Only the name is published there. The input can hold secrets, and goes into the schedule's own row. */
 export function scheduleDefinitions(schedules: readonly Schedule[]): Definition[] {

@@ -31,7 +31,7 @@ export function watchdogDefinition(settings: Settings): Definition {
   return { kind: "settings", name: "watchdog", runs: false, body: { silentAfterMs: silentAfterMs(settings) } };
 }
 
-export interface WatchdogOptions {
+interface WatchdogOptions {
   duties: readonly Duty[];
   passenger: Passenger;
   /** Called after each check that has succeeded. */

@@ -38,7 +38,7 @@ interface Flight {
   landed: Promise<unknown>;
 }
 
-export interface DispatcherOptions {
+interface DispatcherOptions {
   source: JobSource & Database;
   lease: Lease;
   logger: Logger;

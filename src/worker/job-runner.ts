@@ -25,7 +25,7 @@ const STOP_GRACE_MS = 2_000;
 /** With this many deadline checks missed in a row, the event loop has stood still. */
 const MISSED_CHECKS = 5;
 
-export interface JobRunnerOptions {
+interface JobRunnerOptions {
   store: Store;
   settings: Settings;
   lease: Lease;

@@ -23,7 +23,7 @@ export interface Registration extends Pick<NewWorker, "role" | "slots" | "timeou
   onPublish?(id: string): Work<void>;
 }
 
-export interface LeaseOptions extends Registration {
+interface LeaseOptions extends Registration {
   logger: Logger;
   /** Stands in while the event loop is blocked. A lone watchdog holds no job, and needs none. */
   thread: LeaseThread | null;

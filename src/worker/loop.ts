@@ -17,7 +17,7 @@ export function after(ms: number, fire: () => void): () => void {
   return () => clearTimeout(timer);
 }
 
-export interface LoopOptions {
+interface LoopOptions {
   /** Finishes the sentence "Could not …", such as "renew the lease". */
   task: string;
   logger: Logger;

@@ -16,7 +16,7 @@ const PASSAGE_LASTS_MS = 250;
 /** No limit holds a drill. */
 const DRILL_PASSAGE: Passage = { gates: [], perKey: null, queuePriority: 0 };
 
-export type Offer = Pick<Exchange, "lanes" | "room" | "gates" | "revision">;
+type Offer = Pick<Exchange, "lanes" | "room" | "gates" | "revision">;
 
 export const NO_OFFER: Offer = { lanes: [], room: { own: new Map(), shared: 0 }, gates: [], revision: 0 };
 

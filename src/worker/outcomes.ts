@@ -14,7 +14,7 @@ const BATCH_SIZE = 500;
 /** What became of a report. `earlier` means that it is on record, with no more known about it. */
 export type Recorded = Ending | "earlier" | "refused";
 
-export interface PendingReport {
+interface PendingReport {
   fence: Fence;
   report: Report;
   abandoned: boolean;

@@ -25,7 +25,7 @@ export interface SmtpOptions {
   tls?: ConnectionOptions;
 }
 
-export interface Mailbox {
+interface Mailbox {
   name: string;
   address: string;
 }

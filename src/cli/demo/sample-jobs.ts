@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { assertOk, defineJob } from "../../index.js";
 
-export interface Work {
+interface Work {
   account: string;
   /** How the service that the job calls answers: its first try alone, or with `always` every one. */
   answer?: number;

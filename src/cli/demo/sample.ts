@@ -13,7 +13,7 @@ const ACCOUNTS = "acme birch cedar delta ember fjord grove heron iris juno kiln 
 const TROUBLES: readonly RuleName[] = ["dead-letters", "stuck", "missed-run"];
 const TRAFFIC_EVERY_MS = 500;
 
-export interface Sample {
+interface Sample {
   warden: Warden;
   /** True once the dead letters, the stuck job and the missed run each have an open incident. */
   isReady(): Promise<boolean>;

@@ -1,7 +1,7 @@
 import { UsageError } from "../../core/errors.js";
 import { type DecodedText, findDamage, undecodable } from "./decode-text.js";
 
-export interface Position {
+interface Position {
   line: number;
   column: number;
 }

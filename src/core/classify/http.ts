@@ -30,7 +30,7 @@ export function statusOf(error: unknown): number | undefined {
 }
 
 /** Reads the response's headers, whether the library keeps them as `Headers` or as a plain object. */
-export function headersOf(error: unknown): HeaderReader {
+function headersOf(error: unknown): HeaderReader {
   const headers = read(error, "response", "headers") ?? read(error, "$response", "headers") ?? read(error, "headers");
   return (name) => {
     if (!isObject(headers)) return undefined;

@@ -11,7 +11,7 @@ const OUTLIER_FACTOR = 3;
 const QUICKEST_MS = 5_000;
 const ROUND_STEPS = [3_600_000, 1_800_000, 600_000, 300_000, 60_000, 30_000, 10_000, 5_000, 1_000];
 
-export interface TimeoutProposal {
+interface TimeoutProposal {
   /** The runs that count, and those left out for taking over three times the 95th percentile. */
   runs: number;
   outliers: number;

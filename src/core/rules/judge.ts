@@ -9,7 +9,7 @@ import { noWorker } from "./no-worker.js";
 import { throughputDrop } from "./throughput-drop.js";
 import { followTrails, type Trails } from "./trails.js";
 
-export interface Judgement {
+interface Judgement {
   trails: Trails;
   findings: Finding[];
   /** The rules that could not be judged. Their earlier findings stand. */

@@ -33,7 +33,7 @@ export interface MissedSchedule extends Omit<Miss, "fresh" | "freshAt" | "subjec
 /** More schedules of one job than this share an incident. */
 const MOST_APART = 3;
 
-export function sharedSubject(job: string): string {
+function sharedSubject(job: string): string {
   return `schedules of ${job}`;
 }
 

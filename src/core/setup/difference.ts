@@ -82,7 +82,7 @@ function summarise(found: readonly SetupDifference[]): string[] {
   return [...phrases.slice(0, SUBJECTS_NAMED), ...(more > 0 ? [`and ${more} more`] : [])];
 }
 
-export interface Change {
+interface Change {
   description: string;
   differences: string[];
 }

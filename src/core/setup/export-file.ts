@@ -33,7 +33,7 @@ export interface SetupExport {
 }
 
 /** A restored pause is set by its length, so it ends a moment later than the original. Whole minutes hide that. */
-export function writePause(until: number | null): string {
+function writePause(until: number | null): string {
   return until === null ? "until resumed" : `until ${isoTime(until - (until % MINUTE)).replace(".000Z", "Z")}`;
 }
 

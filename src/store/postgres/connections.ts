@@ -58,7 +58,7 @@ export function destroy(client: pg.ClientBase): void {
   (client as pg.Client).connection.stream.destroy();
 }
 
-export interface TransactionOptions {
+interface TransactionOptions {
   mode: "read" | "write";
   lockWaitMs?: number;
   /** For the whole transaction, on the clock of `performance.now()`. Without one, each statement has its own. */

@@ -9,7 +9,7 @@ interface Candidate {
   groupKey: string | null;
 }
 
-export interface KeyedPick {
+interface KeyedPick {
   ids: string[];
   /** Null when no due job is left. */
   reached: Omit<KeyedLane, "lane"> | null;

@@ -11,7 +11,7 @@ import type { HandlerTransaction } from "../../store/store.js";
 import type { Scope } from "./scope.js";
 import { ReturnedVerdict } from "./verdict.js";
 
-export interface TransactionStep<Result> {
+interface TransactionStep<Result> {
   step: StepRecord;
   context: StepContext;
   startedBefore: boolean;

@@ -14,7 +14,7 @@ const MOVE_EVERY_MS = 20;
 /** Shared by all attempts of a child, so that a late answer cannot be taken for another's. */
 let lastCall = 0;
 
-export interface ChildServices {
+interface ChildServices {
   send(news: News): void;
   guard: Guard;
   graceMs: number;

@@ -4,7 +4,12 @@ import { only, type Work } from "./work.js";
 
 // Only what every role may read. Of other roles' sessions, PostgreSQL shows that they exist and what they lock.
 
-const ownDatabase = sql`(select oid from pg_database where datname = current_database())`;
+export const ownDatabase = sql`(select oid from pg_database where datname = current_database())`;
+
+/** Aggregates of `pg_stat_activity`. */
+export const connectionColumns = sql`count(*) filter (where datid is not null and usesysid is not null) as connections,
+  current_setting('max_connections')::integer - current_setting('superuser_reserved_connections')::integer
+    as max_connections`;
 
 /** Sessions of this database that wait for a lock. Advisory ones are left out: claims take turns by them. */
 export const lockWaiters = byDialect({
@@ -17,9 +22,7 @@ export function readDatabaseLoad(): Work<DatabaseLoad> {
   return only(
     byDialect({
       postgres: sql`
-        select count(*) filter (where datid is not null and usesysid is not null) as connections,
-          current_setting('max_connections')::integer - current_setting('superuser_reserved_connections')::integer
-            as max_connections,
+        select ${connectionColumns},
           pg_stat_get_db_deadlocks(${ownDatabase}) as deadlocks,
           coalesce((extract(epoch from now() - min(xact_start)
             filter (where backend_xid is not null and datid = ${ownDatabase})) * 1000)::bigint, 0) as oldest_transaction_ms,

@@ -113,15 +113,15 @@ function* replaceJobs(jobs: readonly (NewJob & { id: string })[]): Work<void> {
     update jobwarden.jobs as j set input = n.input, secrets = n.secrets, refs = n.refs, priority = n.priority,
       rank = n.priority, run_at = coalesce(n.run_at, jobwarden.now() + n.delay_ms), keep_key_ms = n.keep_key_ms,
       group_key = n.group_key, trace = n.trace
-    from ${newJobTable(jobs, (job) => job.id)} n where j.id = n.other_id ${joinHint(sql`j.id ${inIds(ids)}`)}`);
+    from ${replacementTable(jobs)} n where j.id = n.other_id ${joinHint(sql`j.id ${inIds(ids)}`)}`);
   yield* reindexRefs(jobs);
   yield* hintDue(ids);
 }
 
-/** New jobs as a table. `other_id` is the stored job that each is tied to. */
-export function newJobTable<T extends NewJob>(jobs: readonly T[], otherId: (job: T) => string | null): Sql {
+/** `other_id` is the stored job that each replaces. */
+function replacementTable(jobs: readonly (NewJob & { id: string })[]): Sql {
   return tableOf(jobs, {
-    other_id: ["bigint", otherId],
+    other_id: ["bigint", (job) => job.id],
     uuid: ["text", (job) => job.uuid],
     name: ["text", (job) => job.name],
     queue: ["text", (job) => job.queue],

@@ -20,14 +20,18 @@ export function listHandlers(): Work<Handler[]> {
     where d.kind = 'job' and d.runs = 1 and ${leaseHolds}`);
 }
 
-/** Each name that has unfinished jobs, with the queue of one. It hops along an index, so a backlog costs nothing. */
+/** The names of waiting jobs and a null. It hops along an index, so a backlog costs nothing. */
+export const withWaitingNames = sql`
+  with recursive names(name) as (
+    select min(name) from jobwarden.jobs where name > '' and worker is null
+    union all
+    select (select min(j.name) from jobwarden.jobs j where j.name > names.name and j.worker is null)
+    from names where name is not null)`;
+
+/** Each name that has unfinished jobs, with the queue of one. */
 export function unfinishedTypes(): Work<JobType[]> {
   return rows(sql`
-    with recursive names(name) as (
-      select min(name) from jobwarden.jobs where name > '' and worker is null
-      union all
-      select (select min(j.name) from jobwarden.jobs j where j.name > names.name and j.worker is null)
-      from names where name is not null)
+    ${withWaitingNames}
     select name, (
       select j.queue from jobwarden.jobs j where j.name = names.name and j.worker is null
       order by j.rank desc, j.run_at limit 1) as queue

@@ -1,9 +1,10 @@
 import { isDrill } from "../core/drill-name.js";
 import { groupBy } from "../core/lists.js";
 import { COUNT_LIMIT, type DatabaseSample, type Depth, type TypeSample } from "../core/stats/samples.js";
-import { lockWaiters } from "./database-load.js";
+import { connectionColumns, lockWaiters, ownDatabase } from "./database-load.js";
 import { readJobPolicies } from "./definitions.js";
 import { isFreeToStart } from "./lanes.js";
+import { withWaitingNames } from "./load.js";
 import { byDialect, inTexts, sql } from "./sql.js";
 import { only, rows, type Work } from "./work.js";
 
@@ -13,11 +14,7 @@ export function* sampleJobTypes(): Work<TypeSample[]> {
   const front = sql`(select j.run_at from ${waitingOf} order by j.rank desc, j.run_at, j.id limit ${COUNT_LIMIT}) front`;
   // A job enqueued with a time long past has still only waited since it was enqueued.
   const found = yield* rows<TypeSample>(sql`
-    with recursive names(name) as (
-      select min(name) from jobwarden.jobs where name > '' and worker is null
-      union all
-      select (select min(j.name) from jobwarden.jobs j where j.name > names.name and j.worker is null)
-      from names where name is not null),
+    ${withWaitingNames},
     lanes(name, rank) as (
       select name, (select j.rank from ${waitingOf} order by j.rank desc limit 1) from names where name is not null
       union all
@@ -59,15 +56,12 @@ export function countDepths(names: readonly string[]): Work<Depth[]> {
 
 /** Needs no extension and no privilege. The statements of other roles count only for a role with `pg_monitor`. */
 export function sampleDatabase(): Work<DatabaseSample> {
-  const ownDatabase = sql`(select oid from pg_database where datname = current_database())`;
   const active = sql`state = 'active' and backend_type = 'client backend' and datname = current_database()`;
   const since = (time: typeof active) => sql`greatest(0, (extract(epoch from now() - ${time}) * 1000)::bigint)`;
   return only(
     byDialect({
       postgres: sql`
-        select count(*) filter (where datid is not null and usesysid is not null) as connections,
-          current_setting('max_connections')::integer - current_setting('superuser_reserved_connections')::integer
-            as max_connections,
+        select ${connectionColumns},
           ${lockWaiters} as lock_waiters,
           (select ${since(sql`min(l.waitstart)`)} from pg_locks l where not l.granted and l.locktype <> 'advisory'
             and (select datid from pg_stat_get_activity(l.pid)) = ${ownDatabase}) as longest_lock_wait_ms,

@@ -4,7 +4,7 @@ import type { Limit, LimitRules, LimitSource, Scope } from "../core/limits.js";
 import { defaultQueuePolicy, type QueuePolicy } from "../core/queue-policy.js";
 import { type Definition, readDefinitionsOf } from "./definitions.js";
 import { hintLook } from "./hints.js";
-import { sql } from "./sql.js";
+import { forUpdate, sql } from "./sql.js";
 import { only, rows, run, type Work } from "./work.js";
 import { leaseHolds } from "./workers.js";
 
@@ -72,6 +72,11 @@ export function* clearLimit({ kind, name }: Scope, source: LimitSource): Work<bo
     sql`delete from jobwarden.limits where kind = ${kind} and name = ${name} and source = ${source} returning 1`,
   );
   return cleared.length > 0;
+}
+
+/** Makes other changes of limits wait, so that what is read next is still true when it is replaced. */
+export function lockLimits(): Work<void> {
+  return run(sql`select revision from jobwarden.limits_revision ${forUpdate}`);
 }
 
 /** Its row lock also puts changes of limits in order. */

@@ -15,7 +15,7 @@ import { sqliteObjects } from "./sqlite/objects.js";
 import type { Migrated } from "./store.js";
 import { first, only, run, type Work } from "./work.js";
 
-interface Migration {
+export interface Migration {
   /** The oldest schema version whose code still works once this has run. */
   oldestCompatible: number;
   statements: (dialect: Dialect) => Sql[];

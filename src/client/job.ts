@@ -54,7 +54,7 @@ export interface JobLog {
   warn: JobLogMethod;
   /** Logs at the level `error`. The attempt goes on. */
   error: JobLogMethod;
-  /** Logs a grave error. The attempt goes on. */
+  /** The same as `error`. */
   fatal: JobLogMethod;
   /** A log whose lines carry these fields too. */
   child(fields: object): JobLog;

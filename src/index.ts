@@ -48,10 +48,10 @@ export type {
   BatchOptions,
   EnqueueOptions,
   FollowUpOptions,
-  StreamOptions as StreamEnqueueOptions,
+  StreamEnqueueOptions,
   SyncEnqueueOptions,
 } from "./client/enqueue-options.js";
-export type { ErrorInfo as FailedAttempt } from "./client/error-hook.js";
+export type { FailedAttempt } from "./client/error-hook.js";
 export type {
   AnyJob,
   Job,
@@ -67,11 +67,11 @@ export type { Alert, AlertType, RuleName, Severity } from "./core/alert-message.
 export type { AlertOptions, Channel } from "./core/alert-settings.js";
 export { assertOk, HttpError } from "./core/assert-ok.js";
 export type {
-  BatchFilter as ListBatchesOptions,
   BatchOutcome,
   BatchState,
   BatchView,
   EnqueuedBatch,
+  ListBatchesOptions,
 } from "./core/batch.js";
 export type { BreakerOptions } from "./core/breaker-options.js";
 export type { DrillKind, DrillResult, DrillStage } from "./core/drill.js";
@@ -106,7 +106,7 @@ export type { SilenceView } from "./core/silence.js";
 export type { LimitDetails, Status } from "./core/status-view.js";
 export type { RateOptions } from "./core/token-bucket.js";
 export type { WindowOptions } from "./core/window.js";
-export type { Migrated as MigrateResult } from "./store/store.js";
+export type { MigrateResult } from "./store/store.js";
 export { createWarden, type Warden } from "./warden.js";
 export type { WorkOnceOptions, WorkOnceSummary } from "./wiring/once-options.js";
 export type { StopOptions, Worker, WorkerOptions } from "./worker/worker-options.js";

@@ -5,7 +5,7 @@ import type { ErrorClass } from "../core/job-error.js";
 import type { AuditEntry, JobState, JobView } from "../core/job-view.js";
 import type { Refs } from "../core/new-job.js";
 import type { LimitDetails, LimitStatus, Status } from "../core/status-view.js";
-import type { Migrated } from "../store/store.js";
+import type { MigrateResult } from "../store/store.js";
 
 /**
  * What people ask and do. Results are plain JSON, with secrets masked, ids as strings and times in ISO 8601.
@@ -69,7 +69,7 @@ export interface Admin {
   /** Why something is not done, and what to do next. `target` is a job's id, a name, or a ref as `KEY=VALUE`. */
   why(target: string): Promise<Explanation>;
   /** Brings the tables up to date. Any other call does so too on first use. */
-  migrate(): Promise<Migrated>;
+  migrate(): Promise<MigrateResult>;
 }
 
 /** What `attention` gives: the status, with the problems that have no incident set apart. */

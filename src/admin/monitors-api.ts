@@ -8,8 +8,8 @@ import type { Attribution } from "./api.js";
 export interface Monitors {
   /** Adds a monitor or replaces its options. One from a config is changed there. */
   set(name: string, options: MonitorOptions & Attribution): Promise<MonitorView>;
-  /** Deletes it with its history. False if there was none. One that a live process's config has is refused. */
-  remove(name: string, options?: Attribution): Promise<boolean>;
+  /** Deletes it with its history; `changed` is false if there was none. One that a live process's config has is refused. */
+  remove(name: string, options?: Attribution): Promise<{ changed: boolean }>;
   /** By name. */
   list(): Promise<MonitorView[]>;
   /** With its recent runs and pings, or null. */

@@ -58,7 +58,7 @@ export function createMonitors(db: Database, settings: Settings): Monitors {
       const author = readAuthor(options, "monitors.remove");
       return await db.write(function* () {
         yield* lockMonitorList();
-        if (!(yield* lockActive(name))) return false;
+        if (!(yield* lockActive(name))) return { changed: false };
         if ((yield* readDeclaredMonitors()).has(name)) {
           throw new UsageError(
             `The monitor "${name}" is in the config of a running process, which would bring it back. ` +
@@ -67,7 +67,7 @@ export function createMonitors(db: Database, settings: Settings): Monitors {
         }
         yield* deleteMonitor(name);
         yield* auditMonitor("remove", name, author, null);
-        return true;
+        return { changed: true };
       });
     },
 

@@ -1,4 +1,4 @@
-import { type BatchFilter, type BatchView, batchStates } from "../core/batch.js";
+import { type BatchView, batchStates, type ListBatchesOptions } from "../core/batch.js";
 import { UsageError } from "../core/errors.js";
 import { readAfter, toId } from "../core/ids.js";
 import type { QueueIntake } from "../core/intake-options.js";
@@ -10,7 +10,13 @@ import { untilAdmitted } from "./backpressure.js";
 import { planBatch, sendBatch } from "./batch-plan.js";
 import type { Settings } from "./config.js";
 import { produceBatch } from "./enqueue-batch.js";
-import type { EnqueueBatch, EnqueueOptions, Source, StreamOptions, SyncEnqueueOptions } from "./enqueue-options.js";
+import type {
+  EnqueueBatch,
+  EnqueueOptions,
+  Source,
+  StreamEnqueueOptions,
+  SyncEnqueueOptions,
+} from "./enqueue-options.js";
 import { streamJobs } from "./enqueue-stream.js";
 import { enqueueSync } from "./enqueue-sync.js";
 import { configuredJob, publishedJob } from "./find-job.js";
@@ -43,14 +49,14 @@ export interface Client {
   enqueueStream<Given, Input>(
     job: Job<Given, Input> | string,
     source: Source<NoInfer<Given>>,
-    options?: StreamOptions<Given>,
+    options?: StreamEnqueueOptions<Given>,
   ): Promise<EnqueuedStream>;
   /** Streams a source into chunk jobs, and resolves once the last is stored. It waits while their queue is full. */
   enqueueBatch: EnqueueBatch;
   /** A batch's progress, or null if there is no such batch. */
   getBatch(id: string): Promise<BatchView | null>;
   /** Batches with their progress, newest first. */
-  listBatches(filter?: BatchFilter): Promise<BatchView[]>;
+  listBatches(filter?: ListBatchesOptions): Promise<BatchView[]>;
 }
 
 type Send = JobIntake["enqueue"];

@@ -40,7 +40,7 @@ export interface SyncEnqueueOptions<Given = unknown> extends FollowUpOptions<Giv
 }
 
 /** The options of `enqueueStream`. */
-export interface StreamOptions<Given = unknown> extends FollowUpOptions<Given> {
+export interface StreamEnqueueOptions<Given = unknown> extends FollowUpOptions<Given> {
   /** After the commit, gets the answers in the order of the inputs, a part at a time. Each call is awaited. */
   onStored?(answers: Enqueued[]): unknown;
 }

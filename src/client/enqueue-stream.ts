@@ -7,7 +7,7 @@ import type { Database, JobIntake } from "../store/store.js";
 import { untilAdmitted } from "./backpressure.js";
 import type { Settings } from "./config.js";
 import type { JobDefinition } from "./define-job.js";
-import type { Source, StreamOptions } from "./enqueue-options.js";
+import type { Source, StreamEnqueueOptions } from "./enqueue-options.js";
 import { jobPreparer } from "./prepare-job.js";
 import { limitJobs } from "./queue-intake.js";
 import { Spool } from "./spool.js";
@@ -22,7 +22,7 @@ const optionNames = [
   "priority",
   "refs",
   "onStored",
-] as const satisfies (keyof StreamOptions)[];
+] as const satisfies (keyof StreamEnqueueOptions)[];
 
 interface Producer {
   store: Database & JobIntake;
@@ -116,5 +116,5 @@ function readStreamOptions(options: unknown) {
   }
   const { onStored, ...jobOptions } = readOptions(options, "enqueueStream", optionNames);
   if (onStored !== undefined) checkFunction(onStored, "enqueueStream: onStored");
-  return { onStored: onStored as StreamOptions["onStored"], jobOptions };
+  return { onStored: onStored as StreamEnqueueOptions["onStored"], jobOptions };
 }

@@ -12,7 +12,7 @@ const PATIENCE_MS = 10_000;
 const STOP_PATIENCE_MS = 2_000;
 
 /** What `onError` is told about a failed attempt. It holds no input. */
-export interface ErrorInfo {
+export interface FailedAttempt {
   /** The job's id. */
   id: string;
   /** The name of the job type. */
@@ -37,7 +37,7 @@ export interface ErrorInfo {
   deadReason: DeadReason | null;
 }
 
-export type OnError = (error: Error, info: ErrorInfo) => unknown;
+export type OnError = (error: Error, info: FailedAttempt) => unknown;
 
 /** Calls the config's `onError` so that nothing it does can reach a job. */
 export class ErrorHook {
@@ -48,7 +48,7 @@ export class ErrorHook {
     private readonly logger: Logger,
   ) {}
 
-  report(error: JobError, info: ErrorInfo): void {
+  report(error: JobError, info: FailedAttempt): void {
     const { onError, logger } = this;
     const fields = { jobId: info.id, jobName: info.name };
     const complain = (what: string) => logger.error(fields, `onError ${what}`);

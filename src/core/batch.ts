@@ -6,7 +6,7 @@ export const batchStates = ["filling", "running", "finished", "incomplete"] as c
 export type BatchState = (typeof batchStates)[number];
 
 /** The options of `listBatches`. */
-export interface BatchFilter {
+export interface ListBatchesOptions {
   /** The name of the chunk jobs. */
   name?: string;
   /** Only batches in this state. */

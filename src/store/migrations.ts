@@ -12,7 +12,7 @@ import { setupTables } from "./schema/setup.js";
 import { statsTables } from "./schema/stats.js";
 import { byDialect, type Dialect, type Sql, sql } from "./sql.js";
 import { sqliteObjects } from "./sqlite/objects.js";
-import type { Migrated } from "./store.js";
+import type { MigrateResult } from "./store.js";
 import { first, only, run, type Work } from "./work.js";
 
 export interface Migration {
@@ -65,7 +65,7 @@ export function* schemaVersion(): Work<number> {
 }
 
 /** Runs in a write transaction. Processes that start together take turns, and the later ones find nothing to do. */
-export function* applyMigrations(dialect: Dialect, list = migrations): Work<Migrated> {
+export function* applyMigrations(dialect: Dialect, list = migrations): Work<MigrateResult> {
   if (dialect === "postgres") {
     yield* run(sql`select pg_advisory_xact_lock(hashtext('jobwarden'), 1)`);
     const { encoding } = yield* only<{ encoding: string }>(sql`select current_setting('server_encoding') as encoding`);

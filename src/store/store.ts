@@ -27,11 +27,11 @@ export interface Database {
   /** One transaction. The work may be run again after a deadlock, so it must have no other effect. */
   write<T>(work: () => Work<T>, options?: CallOptions): Promise<T>;
   /** Brings the tables up to date. */
-  migrate(): Promise<Migrated>;
+  migrate(): Promise<MigrateResult>;
 }
 
 /** The schema's version before and after `migrate`. */
-export interface Migrated {
+export interface MigrateResult {
   /** The schema version found; 0 for an empty database. */
   from: number;
   to: number;

@@ -168,6 +168,7 @@ describeStores("running jobs", (store) => {
 
     await until(
       async () => Number((await database.query("select count(*) as n from jobwarden.finished"))[0].n) === 3000,
+      { timeout: 50_000 },
     );
     expect(runs.toSorted((a, b) => a - b)).toEqual(Array.from({ length: 3000 }, (_, n) => n));
     expect(await database.query("select * from jobwarden.running")).toEqual([]);

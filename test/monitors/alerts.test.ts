@@ -69,7 +69,7 @@ describeStores("monitor-down", (store) => {
     }
 
     await warden.monitors.pause("kept", { by: "dana", reason: "moving" });
-    expect(await warden.monitors.remove("gone", { by: "dana" })).toBe(true);
+    expect(await warden.monitors.remove("gone", { by: "dana" })).toEqual({ changed: true });
 
     expect((await warden.alerted("resolved", "kept")).summary).toContain("was paused");
     expect((await warden.alerted("resolved", "gone")).summary).toContain("was removed");

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { type BatchFilter, batchStates } from "../../core/batch.js";
+import { batchStates, type ListBatchesOptions } from "../../core/batch.js";
 import { UsageError } from "../../core/errors.js";
 import { command } from "../../core/phrases.js";
 import { scrubAndCut } from "../../core/redact.js";
@@ -15,7 +15,7 @@ export function addBatches(program: Command, shell: Shell): void {
     .option("--name <name>", "only those whose chunks have this job name", notEmpty("--name"))
     .option("--state <state>", `only those that are: ${batchStates.join(", ")}`, choice("--state", batchStates))
     .addHelpText("after", examples("batches list", "batches list --state incomplete"))
-    .action(async ({ limit, ...filter }: BatchFilter & { limit: number }) => {
+    .action(async ({ limit, ...filter }: ListBatchesOptions & { limit: number }) => {
       const found = await shell.ask((warden) => warden.listBatches({ ...filter, limit: oneMore(limit) }));
       shell.printList(found, limit, printBatches);
     });

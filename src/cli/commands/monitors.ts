@@ -58,7 +58,8 @@ export function addMonitors(program: Command, shell: Shell): void {
     .addHelpText("after", examples("monitors remove old-export"))
     .action(async (name: string, flags: Attribution) => {
       await shell.ask(async (warden) => {
-        if (!(await warden.monitors.remove(name, flags))) throw unknownMonitor(name, await warden.monitors.list());
+        const { changed } = await warden.monitors.remove(name, flags);
+        if (!changed) throw unknownMonitor(name, await warden.monitors.list());
       });
       shell.print({ name, removed: true }, (terminal) => terminal.line(`Removed the monitor "${name}".`));
     });

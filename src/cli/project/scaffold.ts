@@ -7,7 +7,7 @@ import { findConfig } from "./config-file.js";
 import { readEnvFile, readIfPresent } from "./env-file.js";
 import { CONFIG_PATH, JOB_PATH, starterConfig, starterJob } from "./starter.js";
 
-export interface PlannedFile {
+interface PlannedFile {
   path: string;
   action: "created" | "extended" | "kept";
   note: string;

@@ -1,14 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { DatabaseUnavailableError } from "../../core/errors.js";
 import { applyMigrations, migrations, schemaVersion } from "../migrations.js";
-import type { Migrated } from "../store.js";
+import type { MigrateResult } from "../store.js";
 import type { Connections } from "./connections.js";
 import { isLockConflict } from "./faults.js";
 
 const MIGRATION_TIMEOUT_MS = 60_000;
 
 /** Brings the tables up to date, in a moment in which nobody else is using them. */
-export async function migrate(connections: Connections, list = migrations): Promise<Migrated> {
+export async function migrate(connections: Connections, list = migrations): Promise<MigrateResult> {
   const version = await connections.transaction(schemaVersion(), { mode: "read" });
   if (version >= list.length) return { from: version, to: version };
   for (const giveUpAt = performance.now() + MIGRATION_TIMEOUT_MS; ; await sleep(100 + 200 * Math.random())) {

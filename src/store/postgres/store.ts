@@ -5,7 +5,7 @@ import { Calls } from "../calls.js";
 import { Listeners } from "../hints.js";
 import { onFirstUse } from "../migrations.js";
 import { RefusalLog } from "../refusals.js";
-import { CALL_TIMEOUT_MS, type Migrated, type Store } from "../store.js";
+import { CALL_TIMEOUT_MS, type MigrateResult, type Store } from "../store.js";
 import type { Target } from "../target.js";
 import type { Work } from "../work.js";
 import { callersTransaction } from "./callers-transaction.js";
@@ -26,7 +26,7 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
   const calls = new Calls();
   const listeners = new Listeners((onHint) => listenToPostgres(options, logger, onHint));
 
-  const ready = onFirstUse(async (): Promise<Migrated> => {
+  const ready = onFirstUse(async (): Promise<MigrateResult> => {
     await connections.learnServer();
     return migrate(connections);
   });

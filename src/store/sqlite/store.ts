@@ -4,7 +4,7 @@ import { Calls } from "../calls.js";
 import { type Hint, Listeners, parseHint } from "../hints.js";
 import { applyMigrations, onFirstUse, SCHEMA_VERSION, schemaVersion } from "../migrations.js";
 import { RefusalLog } from "../refusals.js";
-import type { Migrated, Store } from "../store.js";
+import type { MigrateResult, Store } from "../store.js";
 import type { Target } from "../target.js";
 import { callersTransactions } from "./callers-transaction.js";
 import { exchange } from "./claim.js";
@@ -25,7 +25,7 @@ export function openSqlite(
   const listeners = new Listeners(watchOtherProcesses);
   let open: Connection | undefined;
 
-  const ready = onFirstUse(async (): Promise<{ connection: Connection; migrated: Migrated }> => {
+  const ready = onFirstUse(async (): Promise<{ connection: Connection; migrated: MigrateResult }> => {
     open ??= await Connection.open(path, (payload) => listeners.emit(parseHint(payload)));
     onOpen?.(open);
     const version = await open.read(schemaVersion);

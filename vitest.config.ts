@@ -5,7 +5,7 @@ export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
     exclude: ["test/packed/**", "**/node_modules/**"],
-    globalSetup: "test/support/global-setup.ts",
+    globalSetup: ["test/support/global-setup.ts", "test/support/template.ts"],
     reporters: ["default", new TotalsReporter()],
     // Tests start workers and servers of their own and mostly wait for them. More files at once would starve those.
     maxWorkers: 4,

@@ -36,7 +36,7 @@ async function connectTo({ url }) {
 describePostgres("enqueueing in a library's transaction", (store) => {
   // A database costs more than all of these checks, so each library gets one.
   test.for(libraries)("$name commits and undoes jobs with its own writes, under every rule", async (library) => {
-    const database = await store.create();
+    const database = await store.create({ bare: true });
     const warden = openWarden(database, config);
     const { transaction, execute } = library.connect(database.url);
     const enqueue = (tx, job, input, options) => warden.enqueue(job, input, { ...options, tx: library.adapter(tx) });

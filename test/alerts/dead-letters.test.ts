@@ -144,7 +144,7 @@ describeStores("alerts for dead letters", (store) => {
     const warden = createWarden({
       database: database.url,
       jobs: [report, other],
-      checkEvery: 50,
+      checkEvery: 100,
       alerts,
       logger: false,
     });

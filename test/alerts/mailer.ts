@@ -52,7 +52,7 @@ export function createMailer(database: TestDatabase, alerts: AlertOptions, provi
     database: database.url,
     environment: "staging",
     jobs: [sendMail, sendText],
-    checkEvery: 50,
+    checkEvery: 100,
     alerts: { groupWait: 0, ...alerts },
     logger: { debug: log, info: log, warn: log, error: log },
   });

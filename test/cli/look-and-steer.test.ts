@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { openWarden } from "../engine/wardens.js";
 import { describeStores } from "../support/databases.js";
 import { runCli } from "../support/processes.js";
 import { startHttp } from "../support/servers.js";
@@ -20,13 +21,15 @@ describeStores("looking and steering with --database alone", (store) => {
     const worker = await project.startWorker();
     const run = (...args: string[]) => runCli([...args, "--database", url]);
     const json = async (...args: string[]) => (await run("--json", ...args)).json();
-    await until(async () => (await json("dead", "list")).length === 3);
+    const warden = openWarden(url);
+    await until(async () => (await warden.incidents.list({ open: true })).length === 2);
+    for (const id of calls) await warden.reached(id, "dead");
     return { project, provider, server, worker, calls, failure, run, json };
   }
 
   test("migrate makes the tables once, and an empty database is healthy", async () => {
     const run = async (...args: string[]) => runCli([...args, "--database", url]);
-    const { url } = await store.create();
+    const { url } = await store.create({ bare: true });
 
     expect((await run("migrate")).stdout).toContain("Created the tables");
     expect((await run("migrate")).stdout).toContain("up to date");
@@ -35,7 +38,8 @@ describeStores("looking and steering with --database alone", (store) => {
 
   test("every view of an outage names it, and none shows a secret", async () => {
     const { run, json, calls } = await outage();
-    await until(async () => (await json("incidents", "list", "--open")).length === 2);
+    expect(await json("incidents", "list", "--open")).toHaveLength(2);
+    expect(await json("dead", "list")).toHaveLength(3);
 
     expect(await run("status")).toMatchObject({ code: 1, stdout: expect.stringContaining("2 dead letters") });
     expect((await run("dead", "list")).stdout).toMatch(

@@ -1,5 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { openWarden } from "../engine/wardens.js";
 import { runCli, spawnCli, tempDir } from "../support/processes.js";
 import { until } from "../support/wait.js";
 
@@ -48,10 +49,10 @@ export function createProject({ database = undefined as string | undefined, conf
       await until(() => worker.stderr().includes("is running"));
       return worker;
     },
-    untilState: (id: string, state: string) =>
-      until(async () => {
-        const job = await json("jobs", "show", id);
-        return job.state === state && job;
-      }),
+    /** The job as the command line shows it, once it is in this state. */
+    async untilState(id: string, state: string) {
+      await openWarden(database ?? `sqlite:${join(options.cwd, "jobwarden.db")}`).reached(id, state);
+      return json("jobs", "show", id);
+    },
   };
 }

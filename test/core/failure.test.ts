@@ -108,7 +108,7 @@ describe("PermanentError and TransientError", () => {
     vi.resetModules();
     const copy = await import("../../src/core/handler-errors.js");
     const error = new copy.TransientError("Later", { retryAfter: 10 });
-    expect(error).not.toBeInstanceOf(TransientError);
+    expect(copy.TransientError).not.toBe(TransientError);
     expect(summaryFor(error)).toBe("transient other (TransientError), wait 10");
   });
 });

@@ -12,8 +12,6 @@ const HARMLESS: [file: string, finding: string, reason: string][] = [
     '[^\\p{Cc}<>"@]*? backtracks against  *',
     "A setting of 4,096 characters at most.",
   ],
-  ["cli/input/decode-text.ts", "\\r+ scans again from every start", "It gets the last 8 characters."],
-  ["cli/project/env-file.ts", "[ \\t]* backtracks against .*", "What follows the spaces matches any line."],
   ["core/duration.ts", "\\s* backtracks against \\s+", "A text of over 100 characters is refused first."],
 ];
 

@@ -33,7 +33,7 @@ describeStores("doctor", (store) => {
   });
 
   test("it makes no tables, and warnings fail it only when it is strict", async () => {
-    const database = await store.create();
+    const database = await store.create({ bare: true });
     const retry = { maxAttempts: 5, backoff: ["10m"], deadline: "25m" };
     const warden = openWarden(database, { jobs: [job("report", { owner: undefined, retry })], alerts: {} });
     const report = await warden.doctor({ webConnections: 5 });

@@ -9,7 +9,7 @@ export function openWarden(database, config = {}) {
   const line = (level) => (fields, message) => logs.push({ level, ...fields, message });
   const warden = createWarden({
     database: database.url ?? database,
-    checkEvery: 50,
+    checkEvery: 100,
     logger: { debug: line("debug"), info: line("info"), warn: line("warn"), error: line("error") },
     alerts: { groupWait: 0, channels: { test: { send: async (alert) => void alerts.push(alert) } } },
     ...config,

@@ -26,7 +26,7 @@ export async function copyExample(name: string, store: TestStore) {
     symlinkSync(join(root, "node_modules", installed), join(cwd, "node_modules", installed));
   }
 
-  const database = await store.create();
+  const database = await store.create({ bare: true });
   // Tests run side by side, so a stand-in takes any free port, and the jobs are told which.
   const env: Record<string, string> = { JOBWARDEN_DATABASE_URL: database.url, PORT: "0" };
 

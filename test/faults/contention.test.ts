@@ -32,7 +32,7 @@ async function expectCleanExits(children) {
 
 describeStores("contention", (store) => {
   it("ten processes that start on an empty database migrate it once", async () => {
-    const database = await store.create();
+    const database = await store.create({ bare: true });
     const go = await lineUp(database, 10, 'say((await warden.migrate()).from); await warden.enqueue("mail");');
     const children = go();
 

@@ -18,7 +18,7 @@ export function spawnWarden(database, { jobs = "[]", config = {}, first = "", ma
     const say = (text) => console.log("said: " + text);
     const signalled = (name) => new Promise((resolve) => process.once(name, resolve));
     ${first}
-    const config = ${JSON.stringify({ database: database.url, checkEvery: 50, ...config })};
+    const config = ${JSON.stringify({ database: database.url, checkEvery: 100, ...config })};
     const warden = createWarden({ ...config, jobs: ${jobs}.map((job) => defineJob(job)) });
     ${main}`);
   const sayings = () => [...child.stdout().matchAll(/^said: (.*)\n/gm)].map((match) => match[1]);

@@ -73,11 +73,14 @@ describeStores("a breaker's probes", (store) => {
     }
     const { warden, database, opened, limit } = await scene(store, { breaker: { after: 1, probeEvery: "1h" }, run });
     const first = await warden.enqueue("sync", "down", { priority: -1 });
-    await warden.startWorker({ concurrency: 1 });
+    const worker = await warden.startWorker({ concurrency: 1 });
     await opened();
+    // A worker that had yet to hear of the new jobs would probe with the first.
+    await worker.stop();
     const [bad] = await warden.enqueueMany("sync", ["bad", "snooze", "bad"]);
 
     await database.query("update jobwarden.gates set empty_at = empty_at - 3600000");
+    await warden.startWorker({ concurrency: 1 });
     await warden.reached(bad.id, "dead");
     await warden.reached(first.id, (job) => job.attempts[1]?.outcome === "failed");
     await warden.dead.dismiss({ ids: [bad.id] });

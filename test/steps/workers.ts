@@ -38,7 +38,7 @@ export function spawnWorker(database, members, { workerTimeout = "15s" } = {}) {
       database: ${JSON.stringify(database.url)},
       jobs: [defineJob({ name: "job", retry: { backoff: [0] }, ${members} })],
       workerTimeout: ${JSON.stringify(workerTimeout)},
-      checkEvery: 50,
+      checkEvery: 100,
       logger: { debug() {}, info() {}, warn: (_, line) => say(line), error: (_, line) => say(line) },
     });
     await warden.startWorker({ concurrency: 10 });

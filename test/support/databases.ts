@@ -15,8 +15,11 @@ export interface TestDatabase {
 
 export interface TestStore {
   kind: "sqlite" | "postgres";
-  /** An empty database. It is removed when the test finishes, after the clean-ups that the test registers later. */
-  create(): Promise<TestDatabase>;
+  /**
+   * A database with no jobs. On PostgreSQL it may have the tables already, unless it is to be `bare`. It is removed when the
+   * test finishes, after the clean-ups that the test registers later.
+   */
+  create(options?: { bare: boolean }): Promise<TestDatabase>;
 }
 
 type Body = (store: TestStore) => void;
@@ -68,7 +71,7 @@ async function createSqlite(): Promise<TestDatabase> {
   };
 }
 
-async function createPostgres(): Promise<TestDatabase> {
+async function createPostgres({ bare = false } = {}): Promise<TestDatabase> {
   const name = `test_${randomUUID().replaceAll("-", "")}`;
   const urlOn = (server = String(serverUrl)) => Object.assign(new URL(server), { pathname: name }).href;
   const pool = new pg.Pool({
@@ -81,7 +84,8 @@ async function createPostgres(): Promise<TestDatabase> {
     // Tests end connections on purpose, and the pool opens another for the next query.
     if (error.code !== "57P01") throw error;
   });
-  await runOnServer(serverUrl, `CREATE DATABASE ${name} TEMPLATE template0 OWNER ${pooler?.role ?? "DEFAULT"}`);
+  const template = (!bare && inject("template")) || "template0";
+  await runOnServer(serverUrl, `CREATE DATABASE ${name} TEMPLATE ${template} OWNER ${pooler?.role ?? "DEFAULT"}`);
   onTestFinished(async () => {
     await pool.end();
     await runOnServer(serverUrl, `DROP DATABASE ${name} WITH (FORCE)`);

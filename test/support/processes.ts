@@ -3,14 +3,13 @@ import { randomUUID } from "node:crypto";
 import { mkdirSync, mkdtempSync, realpathSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { fileURLToPath, pathToFileURL } from "node:url";
+import { pathToFileURL } from "node:url";
 import { inject, onTestFinished } from "vitest";
 
 export const packageDir = inject("packageDir");
 export const libraryUrl = pathToFileURL(join(packageDir, "dist/index.js")).href;
 
 const cliPath = join(packageDir, "dist/cli/main.js");
-const zodDir = fileURLToPath(new URL("../../node_modules/zod", import.meta.url));
 
 interface ProcessOptions {
   /** Added to this process's variables; `undefined` removes one. */
@@ -26,7 +25,7 @@ export function tempDir() {
   writeFileSync(join(folder, "package.json"), JSON.stringify({ private: true, type: "module" }));
   mkdirSync(join(folder, "node_modules"));
   symlinkSync(packageDir, join(folder, "node_modules/jobwarden"));
-  symlinkSync(zodDir, join(folder, "node_modules/zod"));
+  symlinkSync(join(packageDir, "zod"), join(folder, "node_modules/zod"));
   return folder;
 }
 
@@ -89,8 +88,11 @@ export function start(args: string[], { env, cwd = tempDir(), input }: ProcessOp
   };
 }
 
-/** A developer's own settings must not point a test at their database, or change what it prints. */
+/**
+ * A developer's own settings must not point a test at their database, or change what it prints. Their certificates are of
+ * no use on loopback, and slow to load.
+ */
 function inheritedEnv() {
-  const personal = /^(JOBWARDEN_.*|DATABASE_URL|FORCE_COLOR|NO_COLOR)$/;
+  const personal = /^(JOBWARDEN_.*|DATABASE_URL|FORCE_COLOR|NO_COLOR|NODE_EXTRA_CA_CERTS)$/;
   return Object.fromEntries(Object.entries(process.env).filter(([name]) => !personal.test(name)));
 }

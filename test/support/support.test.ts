@@ -9,7 +9,7 @@ import { until } from "./wait.js";
 
 describeStores("a test database", (store) => {
   it("takes the same names and parameters on both stores", async () => {
-    const { query } = await store.create();
+    const { query } = await store.create({ bare: true });
     if (store.kind === "postgres") await query("CREATE SCHEMA jobwarden");
     await query("CREATE TABLE jobwarden.notes (a text, b text)");
     await query("INSERT INTO jobwarden.notes VALUES ($2, $1), ($1, $1)", ["x", "y"]);
@@ -19,7 +19,7 @@ describeStores("a test database", (store) => {
 
 describePostgres("the proxy", (store) => {
   async function setUp() {
-    const database = await store.create();
+    const database = await store.create({ bare: true });
     await database.query("CREATE TABLE notes (text text)");
     const proxy = await startProxy(database.url);
     const pool = new pg.Pool({ connectionString: proxy.url, connectionTimeoutMillis: 1000 });

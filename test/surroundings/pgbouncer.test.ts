@@ -18,7 +18,7 @@ const sawPooler = (warden) => warden.logs.some(({ message }) => message.includes
 async function behindPooler(store) {
   const role = await createPlainRole(serverUrl);
   onTestFinished(role.drop);
-  const { pathname } = new URL((await store.create()).url);
+  const { pathname } = new URL((await store.create({ bare: true })).url);
   await runOnServer(serverUrl, `grant create on database ${pathname.slice(1)} to ${role.name}`);
   const pooler = await startPgBouncer(pgbouncerPath, role.url);
   onTestFinished(pooler.stop);

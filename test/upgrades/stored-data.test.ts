@@ -66,7 +66,7 @@ describeStores("stored data", (store) => {
   const stems = readdirSync(folder).flatMap((file) => new RegExp(`^(.+\\.${store.kind})\\.gz$`).exec(file)?.[1] ?? []);
 
   async function opened(stem) {
-    const database = await store.create();
+    const database = await store.create({ bare: true });
     await restore(gunzipSync(fixture(`${stem}.gz`)), database.url);
     return database;
   }
@@ -85,11 +85,11 @@ describeStores("stored data", (store) => {
       await openWarden(database).migrate();
       return database.query(schemaQueries[store.kind]);
     };
-    expect(await schemaOf(await opened(stem))).toEqual(await schemaOf(await store.create()));
+    expect(await schemaOf(await opened(stem))).toEqual(await schemaOf(await store.create({ bare: true })));
   });
 
   it("a backup taken under a running worker is restored, and finished after a rotation of the key", async () => {
-    const [original, restored, alerts] = [await store.create(), await store.create(), []];
+    const [original, restored, alerts] = [await store.create({ bare: true }), await store.create({ bare: true }), []];
     const warden = openWarden(original, sampleConfig(jobwarden, { troubled: true, alerts }));
     await fillWithSample(warden, alerts);
     await restore(await backUp(original.url), restored.url);

@@ -101,7 +101,7 @@ describePostgres("enqueueing in a library's transaction", (store) => {
   });
 
   test("a wrong tx is refused with the way out, before any table is made", async () => {
-    const database = await store.create();
+    const database = await store.create({ bare: true });
     const warden = openWarden(database, config);
 
     for (const { adapter, connect } of libraries) {

@@ -7,7 +7,7 @@ import { hold, openWarden, refuse, scene } from "./scene.js";
 
 describeStores("status", (store) => {
   test("an empty database is healthy", async () => {
-    const warden = openWarden((await store.create()).url);
+    const warden = openWarden((await store.create({ bare: true })).url);
     expect(await warden.migrate()).toMatchObject({ from: 0 });
     expect(await warden.status()).toMatchObject({
       healthy: true,

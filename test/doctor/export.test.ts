@@ -134,7 +134,7 @@ describeStores("export", (store) => {
 
   test("apply restores what was set at run time into an empty database, audited, and only once", async () => {
     const exported = await (await steered()).setup.export();
-    const warden = openWarden(await store.create(), { jobs: jobs() });
+    const warden = openWarden(await store.create({ bare: true }), { jobs: jobs() });
     const planned = await warden.setup.apply(exported, { dryRun: true });
     expect((await warden.migrate()).from).toBe(0);
 

@@ -132,7 +132,7 @@ describeStores("an adaptive queue", (store) => {
 describePostgres("an adaptive queue of a role that is no superuser", (store) => {
   test("sees another role's sessions wait for a lock", async ({ skip }) => {
     skip(throughPgBouncer, "It needs the right to create a role.");
-    const database = await store.create();
+    const database = await store.create({ bare: true });
     const url = new URL(database.url);
     const role = `role_${randomUUID().replaceAll("-", "")}`;
     await database.query(`create role ${role} login password 'test'`);

@@ -87,7 +87,8 @@ describeStores("a report that hangs after 12,430 rows", (store) => {
 
     report.write("wake", "");
     worker.kill("SIGCONT");
-    await until(() => trail().includes("first attempt woke") && worker.stdout().includes("declared lost"));
+    await until(() => trail().includes("first attempt woke"));
+    await until(() => worker.stdout().includes("declared lost"));
     worker.kill("SIGTERM");
     expect((await worker.exited).code).toBe(0);
 

@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { createProject } from "../cli/project.js";
+import { openWarden } from "../engine/wardens.js";
 import type { TestStore } from "../support/databases.js";
 import { startHttp } from "../support/servers.js";
-import { until } from "../support/wait.js";
 
 /** A report whose first attempt hangs after 12,430 rows, until a file called "wake" appears. It ignores its signal. */
 function configText(alertUrl: string, progress: string) {
@@ -46,10 +46,7 @@ export async function hungReport(store: TestStore, { progress }: { progress: str
   const project = createProject({ database: database.url, config: configText(receiver.url, progress) });
   const id = await project.enqueue("report", { account: "acme" });
   const worker = await project.startWorker();
-  const hung = await until(async () => {
-    const job = await project.json("jobs", "show", id);
-    return job.progress?.done === 12_430 && job;
-  });
+  const hung = await openWarden(database).reached(id, (job) => job.progress?.done === 12_430);
   // A message is sent again when its sender is stopped before it has recorded the answer.
   const alerts = () => [
     ...new Map(receiver.requests.map(({ headers, json }) => [headers["webhook-id"], json])).values(),

@@ -75,8 +75,9 @@ export function start(args: string[], { env, cwd = tempDir(), input }: ProcessOp
   onTestFinished(async ({ task }) => {
     child.kill("SIGKILL");
     await exited;
-    if (task.result?.state === "fail" && output.stderr) {
-      console.error(`Standard error of process ${child.pid} ends with:\n${output.stderr.slice(-4000)}`);
+    if (task.result?.state !== "fail") return;
+    for (const [stream, text] of Object.entries(output)) {
+      if (text) console.error(`The ${stream} of process ${child.pid} ends with:\n${text.slice(-4000)}`);
     }
   });
   return {

@@ -4,7 +4,7 @@ import { TotalsReporter } from "./test/support/totals-reporter.js";
 export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
-    exclude: ["test/packed/**", "**/node_modules/**"],
+    exclude: ["test/{packed,examples,types}/**", "**/node_modules/**"],
     globalSetup: ["test/support/global-setup.ts", "test/support/template.ts"],
     reporters: ["default", new TotalsReporter()],
     // Tests start workers and servers of their own and mostly wait for them. More files at once would starve those.

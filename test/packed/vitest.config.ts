@@ -5,7 +5,7 @@ import { TotalsReporter } from "../support/totals-reporter.js";
 export default defineConfig({
   root: fileURLToPath(new URL("../..", import.meta.url)),
   test: {
-    include: ["test/packed/*.test.ts"],
+    include: ["test/{packed,examples,types}/*.test.ts"],
     globalSetup: ["test/support/global-setup.ts", "test/packed/install.ts"],
     reporters: ["default", new TotalsReporter()],
     maxWorkers: 2,

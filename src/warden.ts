@@ -95,7 +95,8 @@ export function createWarden<Jobs>(config: Config & SchedulesOf<Jobs> = {}): War
       const run = new SingleRun(store, settings, planOnce(options, settings));
       const summary = run.run().finally(() => runs.delete(run));
       runs.set(run, summary);
-      return await summary;
+      // A serverless host freezes the process as soon as the call returns.
+      return await summary.finally(() => settings.tracing?.flush());
     },
     async startWatchdog() {
       const { stop } = await track(null);

@@ -82,21 +82,24 @@ export class Shell {
         'There is no jobwarden.config.ts (or .mts, .js, .mjs, .cjs) in this folder. Give --config, or run "jobwarden init".',
       );
     }
-    for (const envFile of new Set([join(dirname(path ?? "."), ".env"), ".env"])) this.#loadEnv(envFile);
+    for (const folder of new Set([dirname(path ?? "."), "."])) this.#loadEnv(folder);
     if (path === undefined) this.#warnOfNewDatabase();
     this.configFile = path;
     const config = path === undefined ? {} : await loadConfig(path);
     return database === undefined ? config : { ...config, database };
   }
 
-  #loadEnv(path: string): void {
-    loadEnvFile(path, (text) => this.terminal.note({ text, tone: "yellow" }));
+  /** In the order of Next.js and Vite, or the application and its worker could use different databases. */
+  #loadEnv(folder: string): void {
+    for (const name of [".env.local", ".env"]) {
+      loadEnvFile(join(folder, name), (text) => this.terminal.note({ text, tone: "yellow" }));
+    }
   }
 
   /** It may hold PGPASSWORD, but an operator is often not allowed to read the service's own. */
   #loadEnvIfReadable(): void {
     try {
-      this.#loadEnv(".env");
+      this.#loadEnv(".");
     } catch (error) {
       this.terminal.note({ text: `Going on without .env. ${messageOf(error)}`, tone: "dim" });
     }

@@ -23,15 +23,16 @@ test.each([
   expect(await runCli(["enqueue", "note"], { cwd })).toMatchObject({ code: 0, stderr: "" });
 });
 
-test(".env is loaded before the config and never overrides a real variable", async () => {
+test(".env is loaded before the config, and overrides neither .env.local nor a real variable", async () => {
   const { options, write } = createProject({
-    config: "export default { database: 'sqlite:' + process.env.A + process.env.B };",
+    config: "export default { database: 'sqlite:' + process.env.A + process.env.B + process.env.C };",
   });
-  write(".env", Buffer.from("\ufeffA=file\r\nB=file\r\n", "utf16le"));
+  write(".env", Buffer.from("\ufeffA=file\r\nB=file\r\nC=file\r\n", "utf16le"));
+  write(".env.local", "B=-local\nC=-local\n");
 
   await runCli(["migrate"], { cwd: options.cwd, env: { B: "-real" } });
 
-  expect(existsSync(join(options.cwd, "file-real"))).toBe(true);
+  expect(existsSync(join(options.cwd, "file-real-local"))).toBe(true);
 });
 
 test("a config in another folder brings its own .env", async () => {

@@ -217,6 +217,21 @@ describeStores("traces", (store) => {
   });
 });
 
+describeSqlite("a single run", (store) => {
+  test("has its spans exported before it returns", async () => {
+    const [held, exported] = [[], []];
+    const forceFlush = async () => void exported.push(...held.splice(0));
+    registerSdk({ onStart() {}, onEnd: (span) => held.push(span.name), forceFlush, shutdown: async () => {} });
+    const job = defineJob({ name: "plain", run() {} });
+    const warden = openWarden(await store.create(), { jobs: [job], openTelemetry: api });
+    await warden.enqueue(job, null);
+
+    await warden.workOnce();
+
+    expect(exported).toEqual(["send plain", "process plain"]);
+  });
+});
+
 describeSqlite("a broken SDK", (store) => {
   test.each(["onStart", "onEnd"])("a span processor whose %s throws fails no job, and is logged once", async (hook) => {
     const fail = () => {

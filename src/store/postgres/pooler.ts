@@ -1,7 +1,7 @@
 import type pg from "pg";
 
-/** Under load a pooler can hand each of two clients the same server twice, but hardly this often. */
-const ROUNDS = 3;
+/** Under load a pooler can hand a client the same server several times in a row, but hardly this often. */
+const ROUNDS = 16;
 
 async function serverOf(client: pg.Client): Promise<number> {
   const { rows } = await client.query({ text: "select pg_backend_pid()::text", rowMode: "array" });

@@ -3,7 +3,7 @@ import { PrismaPg } from "@prisma/adapter-pg";
 import { PrismaClientInitializationError, PrismaClientKnownRequestError } from "@prisma/client/runtime/client";
 import { expect, onTestFinished, test } from "vitest";
 import { PrismaClient } from "../adapters/prisma-client.js";
-import { describePostgres } from "../support/databases.js";
+import { describePostgres, throughPgBouncer } from "../support/databases.js";
 import { closedPort, failureFor, summary, summaryOf } from "./real-failures.js";
 
 interface Client {
@@ -73,7 +73,9 @@ describePostgres("Prisma through its pg adapter", (store) => {
 
   test("a bad login is permanent", async () => {
     const url = Object.assign(new URL((await store.create()).url), { username: "nobody_here", password: "dummy" });
-    expect(await summaryOf(() => connect(url.href).seat.findMany())).toMatch(/^permanent auth \(P10(00|10)\)$/);
+    expect(await summaryOf(() => connect(url.href).seat.findMany())).toMatch(
+      throughPgBouncer ? "permanent auth (SQLSTATE 08P01)" : /^permanent auth \(P10(00|10)\)$/,
+    );
   });
 });
 

@@ -27,17 +27,16 @@ export const prismaRule: Rule = (error) => {
     return transient("timeout", { ...noEffect, overload: true, code });
   }
   // A raw query's code says nothing. Before driver adapters, the database's own code is in `meta`.
-  if (code === "P2010") return verdictForSqlState(readText(error, "meta", "code"));
+  if (code === "P2010") return verdictForSqlState(readText(error, "meta", "code"), readText(error, "meta", "message"));
   return withCode(byCode.get(code), code);
 };
 
 function adapterVerdict(error: unknown): Verdict | undefined {
   const details = read(error, "cause");
   const original = readText(details, "originalCode");
+  const message = readText(details, "originalMessage");
   const kind = readText(details, "kind");
   return (
-    verdictForSqliteCode(original, readText(details, "originalMessage")) ??
-    verdictForSqlState(original) ??
-    withCode(byCode.get(kind), kind)
+    verdictForSqliteCode(original, message) ?? verdictForSqlState(original, message) ?? withCode(byCode.get(kind), kind)
   );
 }

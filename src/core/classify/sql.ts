@@ -31,8 +31,9 @@ const bySqlState = verdictTable([
   ["XX", permanent("other", noEffect)],
 ]);
 
-export function verdictForSqlState(state: string): Verdict | undefined {
+export function verdictForSqlState(state: string, message: string): Verdict | undefined {
   if (!/^[0-9A-Z]{5}$/.test(state)) return undefined;
+  if (state === "08P01") return withCode(protocolViolation(message), "SQLSTATE 08P01");
   const verdict = bySqlState.get(state) ?? bySqlState.get(state.slice(0, 2)) ?? { ...unrecognised, ...noEffect };
   return withCode(verdict, `SQLSTATE ${state}`);
 }
@@ -52,9 +53,7 @@ export const postgresRule: Rule = (error) => {
   const message = readText(error, "message");
   // EPIPE has five characters too, so the code alone does not make a SQLSTATE.
   if (readText(error, "severity") === "") return byPgMessage.find(([pattern]) => pattern.test(message))?.[1];
-  const state = readText(error, "code");
-  if (state === "08P01") return withCode(protocolViolation(message), "SQLSTATE 08P01");
-  return verdictForSqlState(state);
+  return verdictForSqlState(readText(error, "code"), message);
 };
 
 /** PostgreSQL uses this one code for a wrong number of parameters, and PgBouncer for most of its troubles. */

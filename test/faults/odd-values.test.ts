@@ -3,7 +3,7 @@ import { inspect } from "node:util";
 import { expect, it } from "vitest";
 import { defineJob, PermanentError, TransientError, webhook } from "../../src/index.js";
 import { openWarden, outcomesOf } from "../engine/wardens.js";
-import { describePostgres, describeStores } from "../support/databases.js";
+import { describePostgres, describeStores, throughPgBouncer } from "../support/databases.js";
 import { startProxy } from "../support/proxy.js";
 import { startHttp } from "../support/servers.js";
 import { until } from "../support/wait.js";
@@ -137,7 +137,8 @@ describeStores("planted secrets", (store) => {
 });
 
 describePostgres("the database's password", (store) => {
-  it("is in no log line or error while the database fails", async () => {
+  it("is in no log line or error while the database fails", async ({ skip }) => {
+    skip(throughPgBouncer, "The pooler lets a client in before it finds that the database is missing.");
     const proxy = await startProxy((await store.create()).url);
     const url = new URL(proxy.url);
     url.password ||= "planted-in-the-url";

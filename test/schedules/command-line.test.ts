@@ -68,8 +68,12 @@ describeStores("watch", (store) => {
 
     // The second worker may have died inside a run, which then seems to be still going.
     const told = ({ json: { type, data } }) =>
-      type !== "incident.resolved" && data.rule === "missed-run" && /no worker|still going/.test(data.summary);
+      type !== "incident.resolved" &&
+      data.rule === "missed-run" &&
+      /no worker|still going/.test(data.summary) &&
+      // A slow start can miss a tick too, which a success has since made good.
+      data.systemAction.includes("The next success resolves this.");
     await until(() => server.requests.slice(earlier).some((request) => told(Object(request))));
-    expect((await project.run("status")).code).toBe(1);
+    await until(async () => (await project.run("status")).code === 1);
   });
 });

@@ -8,7 +8,7 @@ export default defineConfig({
     globalSetup: ["test/support/global-setup.ts", "test/support/template.ts"],
     reporters: ["default", new TotalsReporter()],
     // Tests start workers and servers of their own and mostly wait for them. More files at once would starve those.
-    maxWorkers: 5,
+    maxWorkers: 4,
     // Loading the source anew for each file would take a quarter of the run. So a test must undo what it changes globally.
     isolate: false,
     testTimeout: 60_000,

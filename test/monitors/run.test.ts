@@ -71,7 +71,7 @@ describeSqlite("run", (store) => {
     ["sockets, where there is no mkfifo", "/nowhere"],
   ])("a long output arrives whole through %s", async (_through, PATH) => {
     const { project, backup } = await setUp(store);
-    const args = ["run", "backup", "--", process.execPath, "--print", '"line\\n".repeat(1e6) + "end"'];
+    const args = ["run", "backup", "--", process.execPath, "--eval", 'console.log("line\\n".repeat(1e6) + "end")'];
     const { code, stdout } = await runCli(args, { ...project, env: { ...project.env, PATH } });
     expect([code, stdout.length]).toEqual([0, 5_000_004]);
     expect((await backup()).pings[0].body).toMatch(/line\nend$/);

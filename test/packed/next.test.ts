@@ -37,7 +37,8 @@ describe.each(["turbopack", "webpack"])("a Next.js app with no config, built by 
   });
 
   test("the build has no warning", () => {
-    expect(buildOutput).not.toMatch(/warning|⚠/i);
+    // On a CI machine, Next.js says this of every first build.
+    expect(buildOutput.replace("⚠ No build cache found.", "")).not.toMatch(/warning|⚠/i);
   });
 
   describeStores("started", (store) => {

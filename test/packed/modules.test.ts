@@ -115,6 +115,7 @@ describeStores("the installed library", (store) => {
     expect(
       loaded.filter((each) => /node_modules\/(@?hono|commander|jiti|nodemailer|prom-client|zod)\//.test(each)),
     ).toEqual([]);
+    expect(loaded.some((each) => each.includes("node_modules/pg/"))).toBe(store.kind === "postgres");
     expect(await query("select name from jobwarden.jobs")).toEqual([{ name: "note" }]);
   });
 

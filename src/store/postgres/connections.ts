@@ -1,4 +1,4 @@
-import pg from "pg";
+import type pg from "pg";
 import { messageOf } from "../../core/errors.js";
 import type { Logger } from "../../core/logger.js";
 import { scrub } from "../../core/redact.js";
@@ -8,7 +8,7 @@ import { CALL_TIMEOUT_MS } from "../store.js";
 import { drive, only, rowReader, type Work } from "../work.js";
 import { answerWithin } from "./answer-within.js";
 import { arrayLiteral } from "./arrays.js";
-import { clientClass } from "./client.js";
+import { newPool } from "./client.js";
 import { breaksConnection, ConnectionLostError, connectFault, statementFault } from "./faults.js";
 import { type DatabaseIdentity, identityColumns, isSameDatabase } from "./identity.js";
 
@@ -71,31 +71,20 @@ type Send = (statement: Sql | string, commits?: boolean) => Promise<unknown[]>;
 /** Our own small pool. No call waits for ever, and a connection that has failed is never used again. */
 export class Connections {
   readonly location: string;
-  readonly #pool: pg.Pool;
+  readonly #options: pg.PoolConfig;
+  readonly #logger: Logger;
   readonly #open = new Set<pg.PoolClient>();
   /** Opened before a connection was lost, so probably dead too, or left on a server that is no longer the primary. */
   readonly #doubted = new WeakSet<pg.PoolClient>();
+  #madePool: Promise<pg.Pool> | undefined;
   #readCommitted = true;
   #identity: DatabaseIdentity | undefined;
   readonly #failedAlone = new Set<string>();
 
   constructor(location: string, options: pg.PoolConfig, logger: Logger) {
     this.location = location;
-    this.#pool = new pg.Pool({
-      ...clientOptions(options),
-      Client: clientClass(clientOptions(options)),
-      min: 0,
-      max: POOL_SIZE,
-      idleTimeoutMillis: 30_000,
-      allowExitOnIdle: true,
-    });
-    // Unheard, these events end the process. A call under way gets the same error from its query.
-    const note = (error: Error) => logger.debug({}, `A database connection closed: ${scrub(messageOf(error))}`);
-    this.#pool.on("error", note);
-    this.#pool.on("connect", (client) => {
-      this.#open.add(client);
-      client.on("error", note).once("end", () => this.#open.delete(client));
-    });
+    this.#options = clientOptions(options);
+    this.#logger = logger;
   }
 
   async learnServer(): Promise<void> {
@@ -161,9 +150,11 @@ export class Connections {
   }
 
   async close(): Promise<void> {
+    // Made if need be, so that it refuses whoever comes later.
+    const pool = await this.#pool();
     const timer = setTimeout(() => this.#open.forEach(destroy), 1_000);
     const ended = [...this.#open].map((client) => new Promise((resolve) => client.once("end", resolve)));
-    await Promise.all([this.#pool.end(), ...ended]);
+    await Promise.all([pool.end(), ...ended]);
     clearTimeout(timer);
   }
 
@@ -207,11 +198,26 @@ export class Connections {
   }
 
   async #trustedClient(): Promise<pg.PoolClient> {
+    const pool = await this.#pool();
     for (;;) {
-      const client = await this.#pool.connect();
+      const client = await pool.connect();
       if (!this.#doubted.has(client)) return client;
       destroy(client);
       client.release(true);
     }
+  }
+
+  #pool(): Promise<pg.Pool> {
+    const options = this.#options;
+    // Unheard, these events end the process. A call under way gets the same error from its query.
+    const note = (error: Error) => this.#logger.debug({}, `A database connection closed: ${scrub(messageOf(error))}`);
+    this.#madePool ??= newPool(options, { ...options, min: 0, max: POOL_SIZE, idleTimeoutMillis: 30_000 }).then(
+      (pool) =>
+        pool.on("error", note).on("connect", (client) => {
+          this.#open.add(client);
+          client.on("error", note).once("end", () => this.#open.delete(client));
+        }),
+    );
+    return this.#madePool;
   }
 }

@@ -1,4 +1,4 @@
-import pg from "pg";
+import type pg from "pg";
 import { messageOf, UsageError } from "../../core/errors.js";
 import type { Logger } from "../../core/logger.js";
 import { scrub } from "../../core/redact.js";
@@ -8,7 +8,7 @@ import { CALL_TIMEOUT_MS, type HandlerTransaction } from "../store.js";
 import type { Target } from "../target.js";
 import { drive } from "../work.js";
 import { answerWithin } from "./answer-within.js";
-import { clientClass } from "./client.js";
+import { newPool } from "./client.js";
 import { clientOptions, destroy, execute, IDLE_IN_TRANSACTION_MS } from "./connections.js";
 import { ConnectionLostError } from "./faults.js";
 
@@ -18,7 +18,7 @@ const POOL_SIZE = 10;
 export class HandlerPool {
   readonly #target: Extract<Target, { dialect: "postgres" }>;
   readonly #noteError: (error: Error) => void;
-  #own: pg.Pool | undefined;
+  #own: Promise<pg.Pool> | undefined;
 
   constructor(target: Extract<Target, { dialect: "postgres" }>, logger: Logger) {
     this.#target = target;
@@ -26,7 +26,7 @@ export class HandlerPool {
   }
 
   async transact<T>({ label, evictEarlier, signal, body, record }: HandlerTransaction<T>): Promise<T> {
-    const client = await this.#pool().connect();
+    const client = await (await this.#pool()).connect();
     // Closing the socket rolls back even a handler that ignores its signal.
     const abort = () => destroy(client);
     const lost = (reason: Error) => new ConnectionLostError(this.#target.location, reason, false);
@@ -72,14 +72,16 @@ export class HandlerPool {
   }
 
   async close(): Promise<void> {
-    if (this.#own) await within(1_000, this.#own.end(), () => new Error("still in use")).catch(this.#noteError);
+    const ended = this.#own?.then((pool) => pool.end());
+    if (ended) await within(1_000, ended, () => new Error("still in use")).catch(this.#noteError);
   }
 
-  #pool(): pg.Pool {
+  async #pool(): Promise<pg.Pool> {
     if (this.#target.pool) return this.#target.pool as pg.Pool;
     // The timeout is the client's alone. As the pool's, it would also fail handlers that only wait for their turn.
-    const Client = clientClass(clientOptions(this.#target.options));
-    this.#own ??= new pg.Pool({ Client, max: POOL_SIZE, allowExitOnIdle: true }).on("error", this.#noteError);
+    this.#own ??= newPool(clientOptions(this.#target.options), { max: POOL_SIZE }).then((pool) =>
+      pool.on("error", this.#noteError),
+    );
     return this.#own;
   }
 }

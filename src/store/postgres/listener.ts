@@ -5,7 +5,7 @@ import { scrub } from "../../core/redact.js";
 import { type Hint, parseHint } from "../hints.js";
 import { CALL_TIMEOUT_MS } from "../store.js";
 import { answerWithin } from "./answer-within.js";
-import { newClient } from "./client.js";
+import { clientMaker } from "./client.js";
 import { clientOptions, destroy } from "./connections.js";
 import { poolsTransactions } from "./pooler.js";
 
@@ -14,6 +14,25 @@ const PROBE_EVERY_MS = 30_000;
 
 /** Keeps one connection listening for hints, and opens a new one whenever it breaks. Returns the way to stop. */
 export function listenToPostgres(options: pg.PoolConfig, logger: Logger, onHint: (hint: Hint) => void): () => void {
+  let stopped = false;
+  let stop: (() => void) | undefined;
+  clientMaker(clientOptions(options)).then(
+    (newClient) => {
+      if (!stopped) stop = keepListening(newClient, logger, onHint);
+    },
+    (error) => warnDeaf(logger, error),
+  );
+  return () => {
+    stopped = true;
+    stop?.();
+  };
+}
+
+function warnDeaf(logger: Logger, error: unknown): void {
+  logger.warn({}, `Not listening for new jobs, so they can start up to a second late: ${scrub(messageOf(error))}`);
+}
+
+function keepListening(newClient: () => pg.Client, logger: Logger, onHint: (hint: Hint) => void): () => void {
   let client: pg.Client | undefined;
   /** A second connection, open only while it finds out about a pooler. */
   let witness: pg.Client | undefined;
@@ -23,9 +42,7 @@ export function listenToPostgres(options: pg.PoolConfig, logger: Logger, onHint:
   function fail(failed: pg.Client, error: unknown): void {
     if (failed !== client) return;
     drop();
-    if (failures++ === 0) {
-      logger.warn({}, `Not listening for new jobs, so they can start up to a second late: ${scrub(messageOf(error))}`);
-    }
+    if (failures++ === 0) warnDeaf(logger, error);
     timer = setTimeout(connect, Math.min(5_000, 50 * 2 ** Math.min(failures, 10)));
   }
 
@@ -45,7 +62,7 @@ export function listenToPostgres(options: pg.PoolConfig, logger: Logger, onHint:
 
   async function connectAnother(): Promise<pg.Client> {
     // Its query reports the same error.
-    const other = newClient(clientOptions(options)).on("error", () => {});
+    const other = newClient().on("error", () => {});
     witness = other;
     await other.connect();
     return other;
@@ -68,7 +85,7 @@ export function listenToPostgres(options: pg.PoolConfig, logger: Logger, onHint:
   }
 
   function connect(): void {
-    const current = newClient(clientOptions(options));
+    const current = newClient();
     client = current;
     current.on("error", (error) => fail(current, error));
     current.on("notification", ({ payload }) => onHint(parseHint(payload ?? "")));

@@ -25,8 +25,6 @@ import type { ClientTransactions } from "./transactions.js";
 
 /** More turns of the event loop than a write takes to pass through the batchers and come back. */
 const QUIET_TURNS = 6;
-/** Without `hangsAfter`, the real time for which a call waits for silent handlers before it throws. */
-const PATIENCE_MS = 30_000;
 
 interface HandWorkerOptions {
   id: string;
@@ -38,6 +36,8 @@ interface HandWorkerOptions {
   transactions: ClientTransactions;
   /** Null unless the test expects a handler to hang. */
   hangsAfterMs: number | null;
+  /** Without that, the real time for which a call waits for silent handlers before it throws. */
+  patienceMs: number;
   maxRuns: number;
   observe: AttemptObserver;
   stepEnded(jobId: string, step: string): void;
@@ -235,13 +235,13 @@ export class HandWorker {
    * A guess would make its outcome depend on the machine's speed.
    */
   #nextSign(): Promise<void> {
-    const { hangsAfterMs } = this.#options;
+    const { hangsAfterMs, patienceMs } = this.#options;
     return new Promise((resolve, reject) => {
       const timer = setTimeout(() => {
         if (hangsAfterMs === null) return reject(this.#silence());
         for (const { run } of this.#running.values()) run.silent = true;
         this.#stir();
-      }, hangsAfterMs ?? PATIENCE_MS);
+      }, hangsAfterMs ?? patienceMs);
       this.#onStir = () => {
         this.#onStir = undefined;
         clearTimeout(timer);
@@ -255,7 +255,7 @@ export class HandWorker {
       .filter(({ run }) => !run.waitsForTime)
       .map(({ attempt: { name, step } }) => (step === null ? `"${name}"` : `"${name}" at the step "${step}"`));
     return new UsageError(
-      `No sign for ${formatDuration(PATIENCE_MS)} of real time from ${[...new Set(silent)].join(", ") || "the handlers"}. ` +
+      `No sign for ${formatDuration(this.#options.patienceMs)} of real time from ${[...new Set(silent)].join(", ") || "the handlers"}. ` +
         'If it is meant to hang, pass hangsAfter, such as "50ms". If it is only slow, pass one that it stays within.',
     );
   }

@@ -62,15 +62,20 @@ export interface TestWarden extends Warden {
 
 /** Runs the application's config on the real engine, but touches none of its database, channels and `deadManUrl`. */
 export function createTestWarden(config: Config = {}, options?: TestWardenOptions): Promise<TestWarden> {
-  return openTestWarden(config, options, () => {});
+  return openTestWarden(config, options);
 }
 
 export const testOptionNames = ["now", "client", "hangsAfter", "maxRuns"] as const;
 
+interface Internals {
+  stepEnded?(jobId: string, step: string): void;
+  patienceMs?: number;
+}
+
 export async function openTestWarden(
   config: Config,
   options: unknown,
-  stepEnded: (jobId: string, step: string) => void,
+  { stepEnded = () => {}, patienceMs = 30_000 }: Internals = {},
 ): Promise<TestWarden> {
   const given = readOptions(options, "createTestWarden", testOptionNames);
   const clock = new FakeClock(optional(given.now, (now) => parseTime(now, "createTestWarden: now")) ?? Date.now());
@@ -97,6 +102,7 @@ export async function openTestWarden(
     faults,
     transactions: new ClientTransactions(store, client),
     hangsAfterMs: hangsAfter && Math.min(hangsAfter, LONGEST_TIMER_MS),
+    patienceMs,
     maxRuns,
     stepEnded,
     observe(attempt, end) {

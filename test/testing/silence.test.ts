@@ -1,10 +1,10 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { defineJob } from "../../src/index.js";
-import { kit } from "./kit.js";
+import { openTestWarden } from "../../src/testing/test-warden.js";
 
-// It waits out the kit's 30 s. Test files share their modules, so a mocked timer would reach the others.
 test("a silent handler is not taken to hang unless the test says so, and the call fails with its name", async () => {
   const job = defineJob({ name: "report", run: (_, ctx) => ctx.step("Query", () => new Promise(() => {})) });
-  const warden = await kit({ jobs: [job] });
-  await expect(warden.run(job)).rejects.toThrow(/No sign for 30 s of real time from "report".*hangsAfter/);
+  const warden = await openTestWarden({ jobs: [job] }, undefined, { patienceMs: 1_000 });
+  onTestFinished(() => warden.close());
+  await expect(warden.run(job)).rejects.toThrow(/No sign for 1 s of real time from "report".*hangsAfter/);
 });

@@ -121,7 +121,9 @@ describeStores("onError", (store) => {
       { config: `onError: (error, info) => mark("errors", { ...info, stack: error.stack, pid: process.pid })` },
     );
     const worker = await site.run("work", "--concurrency", "1");
-    const ids = [await site.add("risky", { crash: false }), await site.add("risky", { crash: true })];
+    const ids = [await site.add("risky", { crash: false })];
+    await site.marked("errors");
+    ids.push(await site.add("risky", { crash: true }));
     await until(() => site.marks("errors").length === 2);
 
     expect(site.marks("errors")).toMatchObject([

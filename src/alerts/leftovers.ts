@@ -1,6 +1,6 @@
 import { STANDARD_ERROR } from "../core/alert-settings.js";
 import { GIVE_UP_AFTER_MS } from "../core/delivery.js";
-import { formatDuration } from "../core/duration.js";
+import { formatDuration, HOUR } from "../core/duration.js";
 import type { Logger } from "../core/logger.js";
 import { dropLeftBehind, readLiveChannels } from "../store/abandoned-alerts.js";
 import { giveUpMessages, pruneAlerts } from "../store/alert-pruning.js";
@@ -11,7 +11,7 @@ import { printAlert } from "./channels/standard-error.js";
 import { type OwnAlerts, publishedSettings, SETTINGS_NAME, settingsInForce } from "./settings.js";
 
 const BATCH = 500;
-const PRUNE_EVERY_MS = 3_600_000;
+const PRUNE_EVERY_MS = HOUR;
 
 /** Shows messages that only another process could send and none has, so that they are not silent meanwhile. */
 export async function copyStranded(db: Database, ownChannels: readonly string[], afterMs: number): Promise<void> {

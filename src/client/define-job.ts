@@ -2,6 +2,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { type BreakerOptions, readBreaker } from "../core/breaker-options.js";
 import { unlessDrill } from "../core/drill-name.js";
 import type { Duration } from "../core/duration.js";
+import { HOUR } from "../core/duration.js";
 import { UsageError } from "../core/errors.js";
 import type { JobPolicy, OnStuck, Timeouts } from "../core/job-policy.js";
 import { parseMemoryCap } from "../core/memory.js";
@@ -218,7 +219,7 @@ function readTimeouts(value: unknown, what: string): Timeouts {
   const given = readOptions(value, what, ["soft", "progress", "hard"]);
   const read = (name: keyof typeof given) =>
     optional(given[name], (ms) => readDurationAtLeast(ms, `${what}.${name}`, 1));
-  const timeouts = { softMs: read("soft"), progressMs: read("progress") ?? 300_000, hardMs: read("hard") ?? 3_600_000 };
+  const timeouts = { softMs: read("soft"), progressMs: read("progress") ?? 300_000, hardMs: read("hard") ?? HOUR };
   for (const name of ["soft", "progress"] as const) {
     if ((read(name) ?? 0) > timeouts.hardMs) {
       throw new UsageError(

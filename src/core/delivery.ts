@@ -1,4 +1,5 @@
 import { brand } from "./brand.js";
+import { DAY } from "./duration.js";
 import { JobwardenError } from "./errors.js";
 
 export const SEND_TIMEOUT_MS = 15_000;
@@ -9,7 +10,7 @@ export const SEND_LEASE_MS = 20_000;
 /** A message that has waited this long shows in `status` and counts as failing, even if no send has failed. */
 export const OVERDUE_MS = 60_000;
 
-export const GIVE_UP_AFTER_MS = 7 * 86_400_000;
+export const GIVE_UP_AFTER_MS = 7 * DAY;
 
 export type SendOutcome =
   | { result: "sent" }

@@ -1,6 +1,7 @@
 import type { RuleName } from "./alert-message.js";
 import { drillPrefix } from "./drill-name.js";
-import type { JobPolicy } from "./job-policy.js";
+import { DAY } from "./duration.js";
+import { type JobPolicy, ownJobDefaults } from "./job-policy.js";
 import { resolveRetry } from "./retry-policy.js";
 
 export const drillKinds = ["auth", "hang", "crash", "missed"] as const;
@@ -79,6 +80,7 @@ export function runnableDrill(name: string): Exclude<DrillKind, "missed"> | unde
 
 export function drillPolicy(name: string): JobPolicy {
   return {
+    ...ownJobDefaults,
     name,
     version: 1,
     queue: drillQueue,
@@ -87,19 +89,10 @@ export function drillPolicy(name: string): JobPolicy {
     timeouts: {
       softMs: null,
       progressMs: runnableDrill(name) === "hang" ? DRILL_PATIENCE_MS : 300_000,
-      hardMs: 86_400_000,
+      hardMs: DAY,
     },
     onStuck: "alert",
-    isolation: null,
-    maxMemoryBytes: null,
-    concurrency: null,
-    perKey: null,
-    rate: null,
-    breaker: null,
     secrets: [],
-    env: [],
-    // Keeps `enqueue` from adding jobs of this name.
-    inputNeedsCode: true,
     feature: "Alert drill",
     owner: null,
     firstAction: "Nothing. This is a drill: no real job is affected, and it cleans up by itself.",

@@ -1,4 +1,5 @@
 import { ALONE_RANK } from "./claim.js";
+import { HOUR } from "./duration.js";
 import type { Failure, JobError } from "./job-error.js";
 import type { DeadReason, FinishedState, Outcome } from "./job-view.js";
 import { decideRetry, type RetryPolicy } from "./retry-policy.js";
@@ -67,7 +68,7 @@ export interface Ending {
 }
 
 /** No deadline bounds a spared job's wait, so an absurd Retry-After would otherwise park it unseen. */
-const LONGEST_SPARED_WAIT_MS = 3_600_000;
+const LONGEST_SPARED_WAIT_MS = HOUR;
 
 /** The one decision on what becomes of a job after an attempt, whether its worker, a watchdog or a person ends it. */
 export function decideEnding(

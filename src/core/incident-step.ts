@@ -1,7 +1,7 @@
 import type { IncidentAlertType } from "./alert-message.js";
 import type { AlertTimings } from "./alert-settings.js";
 import { isDrill } from "./drill-name.js";
-import { formatDuration } from "./duration.js";
+import { DAY, formatDuration } from "./duration.js";
 import type { OpenIncident } from "./hiding.js";
 import { type Acknowledgement, type Course, decideIncident, type Incident, newClasses } from "./incident.js";
 import { counted, listSome, sentence } from "./phrases.js";
@@ -38,7 +38,7 @@ type IncidentStep = { incident: Incident; reason: string } & (
 );
 
 /** A threshold delays the first alert. It never swallows it. */
-const THRESHOLD_WAIT_MS = 86_400_000;
+const THRESHOLD_WAIT_MS = DAY;
 const NEVER = Number.POSITIVE_INFINITY;
 
 interface Withholding {

@@ -36,3 +36,15 @@ export interface JobPolicy {
   owner: string | null;
   firstAction: string | null;
 }
+
+/** What jobwarden's own job types share. They have no limits, and `enqueue` cannot add a job of their names. */
+export const ownJobDefaults = {
+  isolation: null,
+  maxMemoryBytes: null,
+  concurrency: null,
+  perKey: null,
+  rate: null,
+  breaker: null,
+  env: [],
+  inputNeedsCode: true,
+} satisfies Partial<JobPolicy>;

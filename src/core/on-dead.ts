@@ -1,6 +1,7 @@
+import { HOUR } from "./duration.js";
 import { UsageError } from "./errors.js";
 import type { JobError } from "./job-error.js";
-import type { JobPolicy } from "./job-policy.js";
+import { type JobPolicy, ownJobDefaults } from "./job-policy.js";
 import type { DeadReason, JobState } from "./job-view.js";
 import { resolveRetry } from "./retry-policy.js";
 
@@ -39,23 +40,16 @@ export function requireRoomForSuffix(name: string, what: string): void {
 
 export function onDeadPolicy({ name, version, priority, secrets, feature, owner }: JobPolicy): JobPolicy {
   return {
+    ...ownJobDefaults,
     name: name + ON_DEAD_SUFFIX,
     version,
     queue: ON_DEAD_QUEUE,
     priority,
     // More patient than the default: the outage that killed the job may be the application's own database.
     retry: resolveRetry({ maxAttempts: 10 }, "retry"),
-    timeouts: { softMs: null, progressMs: 300_000, hardMs: 3_600_000 },
+    timeouts: { softMs: null, progressMs: 300_000, hardMs: HOUR },
     onStuck: "retry",
-    isolation: null,
-    maxMemoryBytes: null,
-    concurrency: null,
-    perKey: null,
-    rate: null,
-    breaker: null,
     secrets,
-    env: [],
-    inputNeedsCode: true,
     feature,
     owner,
     firstAction: `The onDead of "${name}" has not finished, so the application may not know of the failure. Mend the cause and requeue it.`,

@@ -1,3 +1,4 @@
+import { DAY } from "./duration.js";
 import type { MonitorPolicy } from "./monitor-policy.js";
 import {
   dueAfter,
@@ -25,7 +26,7 @@ export const PING_BUCKET: Bucket = { everyMs: 1_000, capacity: 60 };
 export const MAX_OPEN_RUNS = 100;
 /** A host whose clock is ahead pings just before the time that its run is for. */
 const CLOCK_ALLOWANCE_MS = 5_000;
-const UNENDED_KEPT_MS = 86_400_000;
+const UNENDED_KEPT_MS = DAY;
 const MAX_UNENDED = 10;
 
 /** The state with the ping's token taken, or null if the ping is over the rate and may be dropped. */

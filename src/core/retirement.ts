@@ -1,3 +1,5 @@
+import { DAY } from "./duration.js";
+
 // Whatever is retired can no longer raise an alert. So where a deploy cannot be told from a crash, or from another
 // service's restart, nothing is retired.
 
@@ -19,7 +21,7 @@ export interface Successor {
 }
 
 /** A process's record is kept for this long after its end. */
-const RECORD_KEPT_MS = 86_400_000;
+const RECORD_KEPT_MS = DAY;
 
 function replaces({ startedAt }: Successor, { state, lastSeenAt }: Predecessor, now: number): boolean {
   if (state === "live") return false;

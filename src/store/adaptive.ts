@@ -1,11 +1,12 @@
 import type { AdaptiveState } from "../core/adaptive.js";
+import { DAY } from "../core/duration.js";
 import type { JobError } from "../core/job-error.js";
 import { lockWaiters } from "./database-load.js";
 import { sql } from "./sql.js";
 import { first, rows, run, type Work } from "./work.js";
 
 const SAMPLE_SIZE = 200;
-const KEEP_CHANGES_MS = 7 * 86_400_000;
+const KEEP_CHANGES_MS = 7 * DAY;
 
 export const adaptiveWorkRuns = sql`exists (
   select 1 from jobwarden.running r where r.worker > '' and r.queue in (

@@ -1,8 +1,9 @@
 import { GIVE_UP_AFTER_MS } from "../core/delivery.js";
+import { DAY } from "../core/duration.js";
 import { skipLocked, sql } from "./sql.js";
 import { rows, type Work } from "./work.js";
 
-const KEEP_MS = 90 * 86_400_000;
+const KEEP_MS = 90 * DAY;
 
 const aging = [
   { table: sql`jobwarden.outbox`, end: sql`sent_at` },

@@ -1,9 +1,10 @@
+import { DAY } from "../core/duration.js";
 import type { HeldSpan } from "../core/holds.js";
 import type { LimitSource, Scope } from "../core/limits.js";
 import { sql } from "./sql.js";
 import { rows, run, type Work } from "./work.js";
 
-const KEEP_MS = 90 * 86_400_000;
+const KEEP_MS = 90 * DAY;
 
 /**
  * From now until `endHold` or `until`, waiting does not count toward the retry deadlines of the scope's jobs. No job's

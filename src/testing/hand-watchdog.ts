@@ -2,6 +2,7 @@ import { checkRules } from "../alerts/check.js";
 import type { Settings } from "../client/config.js";
 import type { Alert } from "../core/alert-message.js";
 import { type AlertSettings, alertSettings } from "../core/alert-settings.js";
+import { HOUR } from "../core/duration.js";
 import { nextOpening } from "../core/window.js";
 import { nextDeadline } from "../store/next-deadline.js";
 import { claimMessage, recordSend } from "../store/outbox.js";
@@ -15,7 +16,7 @@ import { Rounds } from "../watchdog/rounds.js";
 import { statsDuty } from "../watchdog/stats.js";
 
 /** The longest that the fake clock may jump between two checks. */
-export const LONGEST_STRIDE_MS = 6 * 3_600_000;
+export const LONGEST_STRIDE_MS = 6 * HOUR;
 
 /** An alert that would have been sent. */
 export interface CapturedAlert extends Alert {

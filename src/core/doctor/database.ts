@@ -1,10 +1,10 @@
-import { formatDuration } from "../duration.js";
+import { DAY, formatDuration } from "../duration.js";
 import { formatMemory, MEGABYTE } from "../memory.js";
 import { describeSnapshot, isOld } from "../old-snapshot.js";
 import { command, counted, sentence } from "../phrases.js";
 import type { DoctorFinding, Facts } from "./facts.js";
 
-export const OLD_DEAD_LETTER_MS = 30 * 86_400_000;
+export const OLD_DEAD_LETTER_MS = 30 * DAY;
 
 const OLDEST_POSTGRES = 14;
 /** Four times the size that the log is cut back to. */

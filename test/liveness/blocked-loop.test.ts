@@ -7,10 +7,7 @@ import { describePostgres, describeSqlite, describeStores } from "../support/dat
 import { spawnNode } from "../support/processes.js";
 import { startProxy } from "../support/proxy.js";
 import { until } from "../support/wait.js";
-import { createSite, logsOf, WORKER_TIMEOUT_MS } from "./site.js";
-
-const burnFor = (ms: number) => `for (const end = Date.now() + ${ms}; Date.now() < end; );`;
-const endless = `{ name: "endless", retry: "none", timeouts: { hard: "1s" }, run: (_, ctx) => ctx.step("Parse", () => { for (;;); }) }`;
+import { createSite, logsOf, shortLease, WORKER_TIMEOUT_MS } from "./site.js";
 
 describeStores("a busy event loop", (store) => {
   test("a job that burns CPU for three worker timeouts runs once, beside a second worker", async () => {
@@ -18,24 +15,28 @@ describeStores("a busy event loop", (store) => {
       await store.create(),
       `{ name: "burn", run: (_, ctx) => ctx.step("Crunch", () => {
         mark("burn");
-        ${burnFor(3 * WORKER_TIMEOUT_MS)}
+        for (const end = Date.now() + ${3 * WORKER_TIMEOUT_MS}; Date.now() < end; );
         spin(() => isOpen("burn"));
       }) }`,
+      shortLease,
     );
     const workers = await Promise.all([site.run("work"), site.run("work")]);
     const id = await site.add("burn");
     const pid = await site.marked("burn");
     const busy = workers.find((worker) => worker.pid === pid);
     const row = async () => (await site.workers()).find((worker) => worker.pid === pid);
+    const reports = () => busy.stderr().match(/event loop blocked.*running burn.*/g);
 
-    await until(() => busy.stderr().includes("event loop blocked"));
-    await until(async () => (await row()).blocked_since !== null);
+    await until(reports);
+    const reportedAt = Date.now();
+    await until(async () => Number((await row()).renewed_at) > reportedAt + WORKER_TIMEOUT_MS);
+    expect((await row()).blocked_since).not.toBeNull();
     site.open("burn");
 
     expect(outcomesOf(await site.reached(id, "succeeded"))).toEqual(["succeeded"]);
     expect(site.marks("burn")).toHaveLength(1);
-    expect(busy.stderr().match(/event loop blocked.*/g)).toEqual([expect.stringContaining(`burn ${id} at "Crunch"`)]);
-    const line = await until(() => logsOf(busy).find(({ msg }) => msg.startsWith("Event loop blocked")));
+    expect(reports()).toEqual([expect.stringContaining(`burn ${id} at "Crunch"`)]);
+    const line = await until(() => logsOf(busy).find(({ msg }) => /^Event loop blocked.*running burn/.test(msg)));
     expect(line.jobs).toEqual([{ id, name: "burn", step: "Crunch" }]);
     expect(line.durationMs).toBeGreaterThan(2 * WORKER_TIMEOUT_MS);
     await until(async () => (await row()).blocked_since === null);
@@ -46,6 +47,7 @@ describeStores("a busy event loop", (store) => {
     const site = createSite(
       await store.create(),
       `{ name: "long", async run() { mark("long"); await sleep(${longMs}); } }, { name: "late", run: () => mark("late") }`,
+      shortLease,
     );
     await Promise.all([site.run("work"), site.run("work")]);
 
@@ -59,6 +61,7 @@ describeStores("a busy event loop", (store) => {
   });
 
   test("work exits with one line when it is blocked past a hard timeout", async () => {
+    const endless = `{ name: "endless", timeouts: { hard: "1s" }, run() { for (;;); } }`;
     const site = createSite(await store.create(), endless, { config: 'workerTimeout: "3s"' });
     const worker = await site.run("work");
 
@@ -71,8 +74,13 @@ describeStores("a busy event loop", (store) => {
   });
 
   test("an embedded worker stays up while blocked, and a watchdog takes its job at the hard timeout", async () => {
-    const site = createSite(await store.create(), endless.replace("for (;;);", "spin();"));
-    const [worker] = await Promise.all([site.embed(), site.run("watch")]);
+    const site = createSite(
+      await store.create(),
+      `{ name: "endless", retry: "none", timeouts: { hard: "3s" }, run: (_, ctx) => ctx.step("Parse", () => spin()) }`,
+      { config: 'workerTimeout: "4s"' },
+    );
+    const worker = await site.embed();
+    await site.watch({ checkEvery: 250 });
 
     const job = await site.reached(await site.add("endless"), "dead");
 
@@ -87,16 +95,22 @@ describePostgres("the lease thread", (store) => {
     const site = createSite(
       await store.create(),
       `{ name: "choppy", async run() {
-        for (let turn = 0; turn < 14; turn++) {
+        for (let turn = 0; turn < 14 || !isOpen("choppy"); turn++) {
           const end = Date.now() + ${WORKER_TIMEOUT_MS * 0.24};
           spin(() => Date.now() > end);
           await new Promise(setImmediate);
         }
       } }`,
+      shortLease,
     );
-    await Promise.all([site.run("work"), site.run("watch")]);
+    await Promise.all([site.run("work"), site.watch({ checkEvery: "2s" })]);
+    const id = await site.add("choppy");
 
-    expect(outcomesOf(await site.reached(await site.add("choppy"), "succeeded"))).toEqual(["succeeded"]);
+    // No one block is long enough for the thread to stand in.
+    await until(async () => (await site.workers())[0].blocked_since !== null);
+    site.open("choppy");
+
+    expect(outcomesOf(await site.reached(id, "succeeded"))).toEqual(["succeeded"]);
   });
 
   const pool = (database, more: string) =>
@@ -105,7 +119,7 @@ describePostgres("the lease thread", (store) => {
 
   test("it renews with the settings of a Pool", async () => {
     const database = await store.create();
-    const site = createSite(database, `{ name: "block", run: () => spin() }`);
+    const site = createSite(database, `{ name: "block", run: () => spin() }`, shortLease);
     await site.embed("{}", pool(database, "log() {}"));
 
     await site.add("block");
@@ -115,41 +129,51 @@ describePostgres("the lease thread", (store) => {
 
   test("with a password function the main loop renews alone, and says why once", async () => {
     const database = await store.create();
-    const site = createSite(database, `{ name: "quick", run() {} }`);
+    const site = createSite(database, `{ name: "quick", run() {} }`, shortLease);
     const worker = await site.embed("{}", pool(database, "password: () => 'hunter2'"));
 
     await site.reached(await site.add("quick"), "succeeded");
 
     expect(await until(async () => (await site.workers())[0].thread_fault)).toContain('"password" holds a function');
+    await until(() => logsOf(worker).some(({ msg }) => msg.includes("lease thread")));
     expect(logsOf(worker).filter(({ msg }) => msg.includes("lease thread"))).toHaveLength(1);
   });
 
   test("when it cannot connect, the reason is logged and stored", async () => {
     const database = await store.create();
     const proxy = await startProxy(database.url);
-    const site = createSite(database, `{ name: "block", run() { mark("block"); spin(() => isOpen("block")); } }`);
+    const site = createSite(
+      database,
+      `{ name: "block", async run() { mark("block"); await opened("cut"); spin(() => isOpen("block")); } }`,
+      shortLease,
+    );
     const worker = await site.embed("{}", JSON.stringify({ database: proxy.url }));
     await site.add("block");
     await site.marked("block");
 
     proxy.cut();
+    site.open("cut");
     await until(() => worker.stderr().includes("Its lease is not being renewed"));
     site.open("block");
     await until(() => worker.stdout().includes("The lease thread cannot renew"));
+    // A later renewal by the thread would clear the fault.
+    await database.query("alter table jobwarden.workers add check (blocked_since is null) not valid");
     proxy.restore();
 
-    await until(async () => (await site.workers())[0].thread_fault);
+    await until(async () => (await site.workers()).some((each) => each.thread_fault));
   });
 });
 
 describeSqlite("a blocked worker", (store) => {
   test("a frozen process is lost, not blocked, and its thread serves the new id", async () => {
     const database = await store.create();
-    const site = createSite(database, `{ name: "block", run: () => spin() }`);
-    const [worker] = await Promise.all([site.run("work"), site.run("watch")]);
+    const site = createSite(database, `{ name: "block", run: () => spin() }`, shortLease);
+    const worker = await site.run("work");
 
     await freeze(store, database, worker);
+    const watchdog = await site.watch();
     await until(async () => (await site.workers())[0].state === "lost");
+    await watchdog.stop();
     worker.kill("SIGCONT");
     await until(async () => (await site.workers()).length === 2);
     expect(worker.stderr()).not.toContain("blocked");
@@ -161,7 +185,11 @@ describeSqlite("a blocked worker", (store) => {
   test("time in which the loop stood still does not make a job stuck when it wakes", async () => {
     const site = createSite(
       await store.create(),
-      `{ name: "block", onStuck: "retry", timeouts: { progress: "1s" }, async run() { ${burnFor(1_300)} await sleep(200); } }`,
+      `{ name: "block", onStuck: "retry", timeouts: { progress: "3s" }, async run() {
+        const end = Date.now() + 3_300;
+        spin(() => Date.now() > end);
+        await sleep(200);
+      } }`,
     );
     await site.run("work");
 
@@ -171,13 +199,14 @@ describeSqlite("a blocked worker", (store) => {
   test("the deadline of a job that has ended is no reason to exit", async () => {
     const site = createSite(
       await store.create(),
-      `{ name: "brief", timeouts: { hard: "500ms" }, async run(_, ctx) { await ctx.enqueue("block", {}); } },
-       { name: "block", run: () => spin(() => isOpen("block")) }`,
+      `{ name: "brief", timeouts: { hard: "500ms" }, run() {} }, { name: "block", run: () => spin() }`,
+      shortLease,
     );
-    const worker = await site.run("work", "--concurrency", "1");
-    await site.add("brief");
+    const worker = await site.run("work");
+    await site.reached(await site.add("brief"), "succeeded");
+    await site.add("block");
 
-    await until(() => worker.stderr().includes("event loop blocked"));
+    await until(() => /event loop blocked.*running block/.test(worker.stderr()));
 
     expect(worker.stderr()).not.toContain("Exiting");
   });
@@ -186,7 +215,7 @@ describeSqlite("a blocked worker", (store) => {
     const site = createSite(
       await store.create(),
       `{ name: "native", timeouts: { hard: "500ms" }, run: () => execFileSync("sh", ["-c", "while kill -0 $PPID; do sleep 0.1; done"]) }`,
-      { before: 'import { execFileSync } from "node:child_process";' },
+      { config: 'workerTimeout: "3s"', before: 'import { execFileSync } from "node:child_process";' },
     );
     const worker = await site.embed("{ exitWhenBlocked: true }");
 

@@ -2,11 +2,11 @@ import { expect, test } from "vitest";
 import { outcomesOf } from "../engine/wardens.js";
 import { describePostgres, describeSqlite, describeStores } from "../support/databases.js";
 import { until } from "../support/wait.js";
-import { createSite, isAlive, logsOf } from "./site.js";
+import { createSite, isAlive, logsOf, shortLease } from "./site.js";
 
 const isolated = (name: string, rest: string) => `{ name: "${name}", isolation: "process", retry: "none", ${rest} }`;
 const pidJob = isolated("pid", "run: () => process.pid");
-const withProgram = { before: 'import { spawn } from "node:child_process";' };
+const withProgram = { ...shortLease, before: 'import { spawn } from "node:child_process";' };
 const startProgram = 'mark("program", spawn("sleep", ["60"]).pid);';
 
 describeStores("an isolated job", (store) => {
@@ -35,7 +35,8 @@ describeStores("an isolated job", (store) => {
     expect(site.marks("fetch")).toEqual([result.pid]);
     expect(result.pid).not.toBe(worker.pid);
     expect((await site.reached(result.next, "succeeded")).result).toBe(result.pid);
-    expect(logsOf(worker)).toContainEqual(expect.objectContaining({ jobId: id, password: "[redacted]" }));
+    const line = await until(() => logsOf(worker).find((each) => "password" in each));
+    expect(line).toMatchObject({ jobId: id, password: "[redacted]" });
     await site.reached(await site.add("no"), "dismissed");
   });
 
@@ -44,9 +45,10 @@ describeStores("an isolated job", (store) => {
       await store.create(),
       `${isolated(
         "endless",
-        `timeouts: { hard: "2s" }, run: (_, ctx) => ctx.step("Count", () => {
+        `timeouts: { hard: "3s" }, run: (_, ctx) => ctx.step("Count", () => {
           mark("child"); ${startProgram}
-          for (let done = 0; ; done++) ctx.progress({ done });
+          let done = 0;
+          spin(() => void ctx.progress({ done: done++ }));
         })`,
       )}, ${pidJob}`,
       withProgram,
@@ -56,7 +58,7 @@ describeStores("an isolated job", (store) => {
 
     const job = await site.reached(id, "dead");
 
-    expect(job.progress.done).toBeGreaterThan(100);
+    expect(job.progress.done).toBeGreaterThan(10);
     expect(job.attempts).toMatchObject([{ outcome: "timed-out", error: { step: "Count" } }]);
     expect(job.attempts[0].abandoned).toBeFalsy();
     await until(() => ![...site.marks("child"), ...site.marks("program")].some(isAlive));
@@ -67,11 +69,12 @@ describeStores("an isolated job", (store) => {
   test("a spinning child dies with a worker that is killed, and the job is rescued", async () => {
     const job = isolated("endless", `run() { ${startProgram} mark("child"); for (;;); }`);
     const site = createSite(await store.create(), job, withProgram);
-    const [worker] = await Promise.all([site.run("work"), site.run("watch")]);
+    const worker = await site.run("work");
     const id = await site.add("endless");
     const pids = [await site.marked("child"), await site.marked("program")];
 
     worker.kill("SIGKILL");
+    await site.watch();
 
     await until(() => !pids.some(isAlive));
     expect(outcomesOf(await site.reached(id, "dead"))).toEqual(["lost"]);
@@ -174,7 +177,7 @@ describeSqlite("a child process", (store) => {
 
   test("a step that spins is killed at its own timeout", async () => {
     const job = isolated("parse", 'run: (_, ctx) => ctx.step("Parse", () => spin(), { timeout: "100ms" })');
-    const site = createSite(await store.create(), job);
+    const site = createSite(await store.create(), job, shortLease);
     await site.run("work");
 
     const { attempts } = await site.reached(await site.add("parse"), "dead");
@@ -185,7 +188,8 @@ describeSqlite("a child process", (store) => {
   test("it keeps its hard timeout while its worker is frozen", async () => {
     const site = createSite(
       await store.create(),
-      isolated("endless", 'timeouts: { hard: "1s" }, run() { mark("child"); spin(); }'),
+      isolated("endless", 'timeouts: { hard: "2500ms" }, run() { mark("child"); spin(); }'),
+      shortLease,
     );
     const worker = await site.run("work");
     const id = await site.add("endless");

@@ -4,8 +4,13 @@ import { openWarden } from "../engine/wardens.js";
 import { spawnCli, spawnNode, tempDir } from "../support/processes.js";
 import { until } from "../support/wait.js";
 
-/** Short enough to wait out several, and long enough for a loaded machine. */
 export const WORKER_TIMEOUT_MS = 1_500;
+
+/**
+ * A worker timeout that is short enough to wait out several times. It takes two checks to declare a worker lost, so
+ * their slow pace keeps a pause of a loaded machine from costing the lease.
+ */
+export const shortLease = { config: `workerTimeout: ${WORKER_TIMEOUT_MS}, checkEvery: "2s"` };
 
 /**
  * A project whose config has the given jobs. Their source can use `mark(name, value)` to tell the test something,
@@ -26,7 +31,7 @@ export function createSite(database, jobs: string, { config = "", before = "" } 
     // It naps without yielding, which leaves the cores to other tests.
     const spin = (done = () => false) => { while (!done()) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5); };
     ${before}
-    export default { workerTimeout: ${WORKER_TIMEOUT_MS}, checkEvery: 100, jobs: [${jobs}].map(defineJob), ${config} };`,
+    export default { checkEvery: 250, jobs: [${jobs}].map(defineJob), ${config} };`,
   );
   const warden = openWarden(database, { alerts: undefined });
   const marks = (name: string) => {
@@ -47,6 +52,8 @@ export function createSite(database, jobs: string, { config = "", before = "" } 
     open: (name: string) => write(`${name}.open`, ""),
     add: async (name: string, input: unknown = {}, more = {}) => (await warden.enqueue(name, input, more)).id,
     run: (...args: string[]) => started(spawnCli(args, options)),
+    /** A watchdog in the test's own process. */
+    watch: (settings = {}) => openWarden(database, { workerTimeout: WORKER_TIMEOUT_MS, ...settings }).startWatchdog(),
     /** A worker started through the library. Both arguments are source text. */
     embed: (workerOptions = "{}", overrides = "{}") =>
       started(

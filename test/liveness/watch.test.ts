@@ -5,7 +5,7 @@ import { spawnCli } from "../support/processes.js";
 import { startProxy } from "../support/proxy.js";
 import { startHttp } from "../support/servers.js";
 import { until } from "../support/wait.js";
-import { createSite } from "./site.js";
+import { createSite, shortLease, WORKER_TIMEOUT_MS } from "./site.js";
 
 const hang = `{ name: "hang", retry: "none", run() { mark("hang"); return opened("never"); } }`;
 
@@ -23,7 +23,7 @@ describeSqlite("watch", (store) => {
     const server = await startHttp();
     const site = createSite(await store.create(), hang, {
       before: 'import { webhook } from "jobwarden";',
-      config: `alerts: { groupWait: 0, channels: { team: webhook({ url: "${server.url}" }) } }`,
+      config: `workerTimeout: ${WORKER_TIMEOUT_MS}, alerts: { groupWait: 0, channels: { team: webhook({ url: "${server.url}" }) } }`,
     });
     await killWorkerInJob(site);
     const waiting = await site.add("hang");
@@ -40,8 +40,10 @@ describeSqlite("watch", (store) => {
 describePostgres("watch", (store) => {
   test("from --database alone it waits for the database, then rescues by the published policy", async () => {
     const database = await store.create();
-    const site = createSite(database, hang);
+    const site = createSite(database, hang, shortLease);
     const id = await killWorkerInJob(site);
+    // Without a config it checks every five seconds, and the first check is to find the lease expired.
+    await database.query(`update jobwarden.workers set renewed_at = renewed_at - ${WORKER_TIMEOUT_MS}`);
     const proxy = await startProxy(database.url);
     proxy.cut();
 
@@ -50,6 +52,6 @@ describePostgres("watch", (store) => {
     proxy.restore();
 
     expect(outcomesOf(await site.reached(id, "dead"))).toEqual(["lost"]);
-    expect(watch.stderr()).toContain("with no config");
+    await until(() => watch.stderr().includes("with no config"));
   });
 });

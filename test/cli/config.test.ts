@@ -46,10 +46,10 @@ test("a config in another folder brings its own .env", async () => {
 });
 
 test("--database wins over the config, before or after the command", async () => {
-  const { run, json } = createProject();
+  const { run, json, library } = createProject();
   await run("--database", "sqlite:other.db", "enqueue", "note");
 
-  expect(await json("jobs", "list")).toEqual([]);
+  expect(await library().jobs.list()).toEqual([]);
   expect(await json("jobs", "list", "--database", "sqlite:other.db")).toHaveLength(1);
 });
 

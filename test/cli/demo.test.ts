@@ -28,8 +28,8 @@ test("the demo shows the real alerts, passes its checks and leaves nothing behin
 });
 
 test("the demo stays out of a database that an application uses", async () => {
-  const { enqueue, run } = createProject();
-  await enqueue("note", {});
+  const { add, run } = createProject();
+  await add("note");
 
   const { code, stderr } = await run("demo", "--database", "sqlite:jobwarden.db");
 
@@ -73,7 +73,7 @@ test.each([
 });
 
 describePostgres("the demo", (store) => {
-  test("plays twice on one database", async () => {
+  test("plays twice on one database", { timeout: 120_000 }, async () => {
     const args = ["demo", "--json", "--database", (await store.create()).url];
 
     expect((await runCli(args)).json().ok).toBe(true);

@@ -5,7 +5,7 @@ import { createProject } from "./project.js";
 
 describeStores("enqueue", (store) => {
   test("one job is stored with its options", async () => {
-    const { enqueue, json } = createProject({ database: (await store.create()).url });
+    const { enqueue, library } = createProject({ database: (await store.create()).url });
 
     const id = await enqueue(
       "greet",
@@ -20,7 +20,7 @@ describeStores("enqueue", (store) => {
       "1h",
     );
 
-    const job = await json("jobs", "show", id);
+    const job = await library().getJob(id);
     expect(job).toMatchObject({
       input: { account: "acme" },
       key: "k",
@@ -31,7 +31,7 @@ describeStores("enqueue", (store) => {
   });
 
   test("a file with one invalid input enqueues nothing and names its line", async () => {
-    const { run, json, write } = createProject({ database: (await store.create()).url });
+    const { run, library, write } = createProject({ database: (await store.create()).url });
     write("my jobs.JSON", '{"account":"a"}\r\n\r\n{"account":2}\r\n{"account":"c"}\r\n');
 
     const { code, stderr } = await run("enqueue", "greet", "--file", "my jobs.JSON");
@@ -40,7 +40,7 @@ describeStores("enqueue", (store) => {
       2,
       expect.stringMatching(/my jobs\.JSON, line 3: .*account.*Nothing was enqueued/),
     ]);
-    expect(await json("jobs", "list")).toEqual([]);
+    expect(await library().jobs.list()).toEqual([]);
   });
 
   // Reading a format and storing its jobs are apart, so each store takes one format.
@@ -63,24 +63,24 @@ describeStores("enqueue", (store) => {
   });
 
   test("a fault on the last line of a long file enqueues nothing", async () => {
-    const { run, json, write } = createProject({ database: (await store.create()).url });
+    const { run, library, write } = createProject({ database: (await store.create()).url });
     write("a.jsonl", `${'{"account":"a"}\n'.repeat(5_000)}{"account":2}`);
 
     const { code, stdout, stderr } = await run("enqueue", "greet", "--file", "a.jsonl", "--json");
 
     expect([code, stdout, stderr]).toEqual([2, "", expect.stringContaining("a.jsonl, line 5001: ")]);
-    expect(await json("jobs", "list")).toEqual([]);
+    expect(await library().jobs.list()).toEqual([]);
   });
 });
 
 test("standard input is read like a file, and the ids come in its order", async () => {
-  const { options, json } = createProject();
+  const { options, library } = createProject();
   const input = Buffer.from('\ufeff[{"account":"Zoë"},{"account":"b"}]', "utf16le");
 
   const results = (await runCli(["enqueue", "greet", "--file", "-", "--json"], { ...options, input })).json();
 
   expect(results).toEqual(Array(2).fill({ id: expect.any(String), created: true }));
-  expect((await json("jobs", "show", results[0].id)).input).toEqual({ account: "Zoë" });
+  expect((await library().getJob(results[0].id)).input).toEqual({ account: "Zoë" });
 });
 
 test("an empty file enqueues nothing and says so", async () => {
@@ -93,13 +93,13 @@ test("an empty file enqueues nothing and says so", async () => {
 });
 
 test("a taken key keeps the first input unless it is to be replaced", async () => {
-  const { enqueue, run, json } = createProject();
+  const { enqueue, run, library } = createProject();
   const id = await enqueue("note", 1, "--key", "k");
 
   expect((await run("enqueue", "note", "2", "--key", "k")).stdout).toContain(`Job ${id} already has this key`);
-  expect(await json("jobs", "list")).toMatchObject([{ input: 1 }]);
+  expect(await library().jobs.list()).toMatchObject([{ input: 1 }]);
   await enqueue("note", 3, "--key", "k", "--on-duplicate", "replace");
-  expect(await json("jobs", "list")).toMatchObject([{ input: 3 }]);
+  expect(await library().jobs.list()).toMatchObject([{ input: 3 }]);
 });
 
 test("the jobs of a file take their keys from a field, never from one --key", async () => {
@@ -115,13 +115,13 @@ test("the jobs of a file take their keys from a field, never from one --key", as
 });
 
 test("a time without a zone is local, and the zone is shown", async () => {
-  const { options, json, run } = createProject();
+  const { options, library, run } = createProject();
   const env = { TZ: "Europe/Berlin" };
 
   const { stdout } = await runCli(["enqueue", "note", "--run-at", "2099-12-25 09:00"], { cwd: options.cwd, env });
 
   expect(stdout).toContain("2099-12-25 09:00:00 (Europe/Berlin)");
-  expect(await json("jobs", "list")).toMatchObject([{ runAt: "2099-12-25T08:00:00.000Z" }]);
+  expect(await library().jobs.list()).toMatchObject([{ runAt: "2099-12-25T08:00:00.000Z" }]);
   expect((await run("enqueue", "note", "--run-at", "2h")).stdout).toContain("to run in 2 h");
 });
 

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { assertOk, defineJob, PermanentError } from "../../src/index.js";
 import { openWarden } from "../engine/wardens.js";
 import { describeStores } from "../support/databases.js";
 import { runCli } from "../support/processes.js";
@@ -6,25 +7,32 @@ import { startHttp } from "../support/servers.js";
 import { until } from "../support/wait.js";
 import { createProject } from "./project.js";
 
+const jobs = [
+  defineJob<{ url: string }>({
+    name: "call",
+    run: async ({ url }, { signal }) => void assertOk(await fetch(url, { signal })),
+  }),
+  defineJob({ name: "fail", owner: "Support", run: () => Promise.reject(new PermanentError("No such plan")) }),
+];
+
 describeStores("looking and steering with --database alone", (store) => {
   /** Three dead letters of two causes, a worker, and a command line in a folder with no config. */
   async function outage() {
     const { url } = await store.create();
-    const project = createProject({ database: url });
+    const warden = openWarden(url, { jobs, checkEvery: 500 });
     const provider = { status: 401 };
     const server = await startHttp(() => provider);
     const calls = [
-      await project.enqueue("call", { url: server.url, password: "hunter2" }, "--ref", "account=acme"),
-      await project.enqueue("call", { url: server.url }),
+      (await warden.enqueue("call", { url: server.url, password: "hunter2" }, { refs: { account: "acme" } })).id,
+      (await warden.enqueue("call", { url: server.url })).id,
     ] as const;
-    const failure = await project.enqueue("fail", { message: "No such plan" });
-    const worker = await project.startWorker();
+    const failure = (await warden.enqueue("fail", {})).id;
+    await warden.startWorker();
     const run = (...args: string[]) => runCli([...args, "--database", url]);
     const json = async (...args: string[]) => (await run("--json", ...args)).json();
-    const warden = openWarden(url);
     await until(async () => (await warden.incidents.list({ open: true })).length === 2);
     for (const id of calls) await warden.reached(id, "dead");
-    return { project, provider, server, worker, calls, failure, run, json };
+    return { warden, provider, server, calls, failure, run, json };
   }
 
   test("migrate makes the tables once, and an empty database is healthy", async () => {
@@ -54,7 +62,7 @@ describeStores("looking and steering with --database alone", (store) => {
   });
 
   test("a dry run changes nothing, and a failed canary holds the rest back", async () => {
-    const { run, json, server, provider, project, calls } = await outage();
+    const { run, json, server, provider, warden, calls } = await outage();
 
     expect((await run("dead", "requeue", "--all", "--dry-run")).stdout).toContain("Would requeue 3 dead letters");
     expect(await json("audit")).toEqual([]);
@@ -63,11 +71,11 @@ describeStores("looking and steering with --database alone", (store) => {
 
     provider.status = 200;
     expect((await run("dead", "requeue", "--class", "auth", "--canary", "1")).code).toBe(0);
-    for (const id of calls) await project.untilState(id, "succeeded");
+    for (const id of calls) await warden.reached(id, "succeeded");
   });
 
   test("a corrected input and a dismissal are audited", async () => {
-    const { run, json, project, calls, failure } = await outage();
+    const { run, warden, calls, failure } = await outage();
     const moved = await startHttp();
 
     await run(
@@ -83,8 +91,8 @@ describeStores("looking and steering with --database alone", (store) => {
     );
     await run("dead", "dismiss", failure, "--by", "lee", "--reason", "plan retired");
 
-    await project.untilState(calls[1], "succeeded");
-    expect(await json("jobs", "show", failure)).toMatchObject({ state: "dismissed", note: "plan retired" });
+    await warden.reached(calls[1], "succeeded");
+    expect(await warden.getJob(failure)).toMatchObject({ state: "dismissed", note: "plan retired" });
     expect((await run("audit")).stdout).toMatch(/lee +dismiss .*plan retired\n.*dana +requeue .*moved\n/);
     expect(await run("dead", "dismiss", failure)).toMatchObject({
       code: 1,
@@ -94,10 +102,10 @@ describeStores("looking and steering with --database alone", (store) => {
 });
 
 test("jobs are cancelled by id, key or ref, and one that cannot be gives status 1", async () => {
-  const { enqueue, run, json } = createProject();
-  const id = await enqueue("note", {});
-  await enqueue("note", {}, "--key", "k");
-  await enqueue("greet", { account: "acme" });
+  const { add, run, json } = createProject();
+  const id = await add("note");
+  await add("note", {}, { key: "k" });
+  await add("greet", { account: "acme" }, { refs: { account: "acme" } });
 
   expect(await run("jobs", "cancel", id)).toMatchObject({ code: 0, stdout: `Cancelled 1 job: ${id}.\n` });
   await run("jobs", "cancel", "--name", "note", "--key", "k");

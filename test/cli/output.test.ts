@@ -3,13 +3,13 @@ import { once } from "node:events";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
+import { defineJob } from "../../src/index.js";
 import { libraryUrl, packageDir, spawnNode } from "../support/processes.js";
 import { createProject } from "./project.js";
 
 async function projectWithManyJobs() {
   const project = createProject();
-  project.write("many.jsonl", '{"text":"some text"}\n'.repeat(10_000));
-  await project.run("enqueue", "note", "--file", "many.jsonl");
+  await project.library().enqueueMany(defineJob({ name: "note" }), Array(10_000).fill({ text: "some text" }));
   return project;
 }
 
@@ -63,9 +63,8 @@ test("a job's control characters never reach the terminal", async () => {
 });
 
 test("a table is coloured and fitted only on a terminal", async () => {
-  const { enqueue, run, options } = createProject();
-  await enqueue("greet", { account: "a".repeat(200) });
-  await enqueue("greet", { account: "日本".repeat(50) });
+  const { add, run, options } = createProject();
+  for (const account of ["a".repeat(200), "日本".repeat(50)]) await add("greet", { account }, { refs: { account } });
 
   const fitted = await runOnTerminal(["jobs", "list"], 70, options.cwd, { NO_COLOR: "1" });
 

@@ -1,5 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { defineJob } from "../../src/index.js";
 import { openWarden } from "../engine/wardens.js";
 import { runCli, spawnCli, tempDir } from "../support/processes.js";
 import { until } from "../support/wait.js";
@@ -36,12 +37,22 @@ export function createProject({ database = undefined as string | undefined, conf
   const write = (name: string, content: string | Buffer) => writeFileSync(join(options.cwd, name), content);
   const run = (...args: string[]) => runCli(args, options);
   const json = async (...args: string[]) => (await run(...args, "--json")).json();
+  let warden: ReturnType<typeof openWarden> | undefined;
+  /** The project's database without its config, in the test's process: for what needs no command. */
+  const library = () => {
+    warden ??= openWarden(database ?? `sqlite:${join(options.cwd, "jobwarden.db")}`);
+    return warden;
+  };
   write("jobwarden.config.mjs", config);
   return {
     options,
     write,
     run,
     json,
+    library,
+    /** Enqueues through the library, so the job's queue and refs are not the config's. */
+    add: async (name: string, input: unknown = {}, { queue = "default", ...more } = {}): Promise<string> =>
+      (await library().enqueue(defineJob({ name, queue }), input, more)).id,
     enqueue: async (name: string, input: unknown, ...flags: string[]): Promise<string> =>
       (await json("enqueue", name, JSON.stringify(input), ...flags)).id,
     async startWorker(...flags: string[]) {
@@ -51,7 +62,7 @@ export function createProject({ database = undefined as string | undefined, conf
     },
     /** The job as the command line shows it, once it is in this state. */
     async untilState(id: string, state: string) {
-      await openWarden(database ?? `sqlite:${join(options.cwd, "jobwarden.db")}`).reached(id, state);
+      await library().reached(id, state);
       return json("jobs", "show", id);
     },
   };

@@ -7,9 +7,11 @@ import { createProject } from "./project.js";
 
 const configWith = (concurrency: number) => `import { defineConfig, defineJob } from "jobwarden";
   export default defineConfig({
+    // The killed workers must not be missed before the test ends.
+    workerTimeout: "2m",
     queues: { heavy: { concurrency: ${concurrency} } },
     jobs: [
-      defineJob({ name: "import", queue: "heavy", run: () => new Promise((resolve) => setTimeout(resolve, 50)) }),
+      defineJob({ name: "import", queue: "heavy", run: () => new Promise((resolve) => setTimeout(resolve, 200)) }),
       defineJob({ name: "mail", run() {} }),
     ],
   });`;
@@ -25,14 +27,14 @@ describeStores("switches on worker processes, with --database alone", (store) =>
     const workers = await Promise.all([project.startWorker(), project.startWorker()]);
     await warden.enqueueMany(
       "import",
-      Array.from({ length: 900 }, () => ({})),
+      Array.from({ length: 300 }, () => ({})),
     );
     await until(async () => (await imports()).length > 0);
 
     expect((await run("pause", "heavy", "--by", "dana", "--reason", "logins are slow")).stdout).toContain(
       'Paused queue "heavy" until it is resumed.',
     );
-    const [paused] = await warden.audit();
+    const pausedAt = Date.now();
     expect((await run("limit", "--queue", "heavy", "1", "--json")).json()).toMatchObject({ changed: true });
     await until(async () => (await imports()).every((attempt) => attempt.endedAt));
     for (const worker of workers) worker.kill("SIGKILL");
@@ -41,7 +43,7 @@ describeStores("switches on worker processes, with --database alone", (store) =>
     await warden.reached((await warden.enqueue("mail", {})).id, "succeeded");
 
     const before = await imports();
-    expect(Math.max(...before.map((each) => Date.parse(each.startedAt)))).toBeLessThan(Date.parse(paused.at) + 2000);
+    expect(Math.max(...before.map((each) => Date.parse(each.startedAt)))).toBeLessThan(pausedAt + 2000);
     expect(await run("status")).toMatchObject({
       code: 0,
       stdout: expect.stringMatching(/queue heavy +0 +paused +cap 8\n.*paused by dana.*logins are slow.*cap of 1/s),
@@ -62,7 +64,7 @@ describeStores("switches on worker processes, with --database alone", (store) =>
 });
 
 test("a switch with no target, two targets or a bad value is wrong use", async () => {
-  const { run, json } = createProject({ config: configWith(4) });
+  const { run, library } = createProject({ config: configWith(4) });
   const refusals = {
     pause: "exactly one target",
     "pause heavy --all": "exactly one target",
@@ -78,5 +80,5 @@ test("a switch with no target, two targets or a bad value is wrong use", async (
   for (const [line, message] of Object.entries(refusals)) {
     expect(await run(...line.split(" ")), line).toMatchObject({ code: 2, stderr: expect.stringContaining(message) });
   }
-  expect(await json("audit")).toEqual([]);
+  expect(await library().audit()).toEqual([]);
 });

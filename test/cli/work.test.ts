@@ -11,10 +11,10 @@ async function busyWorker(database: string, ...flags: string[]) {
   const project = createProject({ database });
   const answer = gate<undefined>();
   const server = await startHttp(() => answer.promise);
-  const id = await project.enqueue("call", { url: server.url });
+  const id = await project.add("call", { url: server.url });
   const worker = await project.startWorker(...flags);
   await until(() => server.requests.length > 0);
-  return { worker, finish: () => answer.open(undefined), job: () => project.json("jobs", "show", id) };
+  return { worker, finish: () => answer.open(undefined), job: () => project.library().getJob(id) };
 }
 
 describeStores("work", (store) => {
@@ -51,13 +51,13 @@ describeStores("work", (store) => {
 });
 
 test("--queue and --concurrency decide what a worker takes", async () => {
-  const { enqueue, startWorker, untilState, json } = createProject();
-  const [greeting, note] = [await enqueue("greet", { account: "a" }), await enqueue("note", {})];
+  const { add, startWorker, library, json } = createProject();
+  const [greeting, note] = [await add("greet", { account: "a" }), await add("note", {}, { queue: "notes" })];
 
   await startWorker("--queue", "notes", "--concurrency", "7");
 
-  await untilState(note, "succeeded");
-  expect((await json("jobs", "show", greeting)).state).toBe("queued");
+  await library().reached(note, "succeeded");
+  expect((await library().getJob(greeting)).state).toBe("queued");
   expect((await json("status")).workers).toMatchObject([{ concurrency: 7 }]);
 });
 
@@ -67,13 +67,13 @@ test("a handler's stray errors are logged without their secrets, and the worker 
     Promise.reject(Object.assign(new Error("rejected: password=hunter2hunter2"), { config: { token: "hunter2" } }));
     setTimeout(() => { throw new Error("thrown: postgres://app:hunter2@127.0.0.1/app"); });
   } })`;
-  const { enqueue, startWorker, untilState } = createProject({ config: configText({ more }) });
+  const { add, startWorker, library } = createProject({ config: configText({ more }) });
   const worker = await startWorker("--json");
 
-  await enqueue("stray", {});
+  await add("stray");
   await until(() => worker.stdout().includes("rejected: ") && worker.stdout().includes("thrown: "));
 
-  await untilState(await enqueue("note", {}), "succeeded");
+  await library().reached(await add("note", {}, { queue: "notes" }), "succeeded");
   expect(worker.stdout() + worker.stderr()).not.toContain("hunter2");
   for (const line of worker.stdout().trim().split("\n")) expect(JSON.parse(line)).toHaveProperty("msg");
 });

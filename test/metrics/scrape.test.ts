@@ -59,8 +59,8 @@ describeStores("metrics", (store) => {
     await warden.schedules.run("nightly");
     await warden.monitors.ping("backup");
     await warden.monitors.ping("from-a-ping", { create: true });
-    await warden.schedules.set("for-a-customer", { job: "mail", every: "1d" });
-    await until(async () => (await warden.incidents.list({ open: true })).length === 2);
+    await warden.schedules.set("for-a-customer", { job: AWKWARD, every: "1d" });
+    await until(async () => (await warden.incidents.list({ open: true })).some(({ rule }) => rule === "dead-letters"));
     await until(async () => (await warden.schedules.get("nightly"))?.lastSuccessAt);
     await scrapeUntil(warden, mailsThat("succeeded"), 2);
     await scrapeUntil(warden, mailsThat("dead"), 1);

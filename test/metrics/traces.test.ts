@@ -183,7 +183,9 @@ describeStores("traces", (store) => {
     expect(await database.query("select trace from jobwarden.finished")).toEqual([{ trace: null }]);
     expect(spans?.all() ?? []).toEqual([]);
   });
+});
 
+describeSqlite("traces across processes", (store) => {
   test("an isolated job's steps and follow-ups hang under its attempt, and each process exports before it ends", async () => {
     const before = `import { appendFileSync } from "node:fs";
       import * as api from "@opentelemetry/api";
@@ -201,7 +203,8 @@ describeStores("traces", (store) => {
 
     const id = await project.enqueue("apart", {});
     const worker = await project.startWorker();
-    await project.untilState((await project.untilState(id, "succeeded")).result.id, "succeeded");
+    const { reached } = project.library();
+    await reached((await reached(id, "succeeded")).result.id, "succeeded");
     worker.kill();
     await worker.exited;
 

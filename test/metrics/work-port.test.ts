@@ -37,7 +37,7 @@ test("with no token set the metrics stay shut, and a worker that drains is alive
   const project = createProject();
   const answer = gate<undefined>();
   const server = await startHttp(() => answer.promise);
-  await project.enqueue("call", { url: server.url });
+  await project.add("call", { url: server.url });
   const { worker, health, statusOf } = await listeningWorker(project, {});
   await until(() => server.requests.length > 0 && worker.stderr().includes("is running"));
   expect([await health(), await statusOf("/metrics", "undefined")]).toEqual([[200, 200], 401]);
@@ -90,10 +90,10 @@ test("without a port, a worker loads nothing for HTTP, metrics or traces", async
   }`;
   project.write("hook.mjs", hook);
   project.write("watch.mjs", `import { register } from "node:module"; register("./hook.mjs", import.meta.url);`);
-  const id = await project.enqueue("note", {});
+  const id = await project.add("note", {}, { queue: "notes" });
   const env = { ...project.options.env, NODE_OPTIONS: "--import ./watch.mjs" };
 
   expect((await runCli(["work", "--port", "0"], { ...project.options, env })).stderr).toContain("loaded");
   spawnCli(["work"], { ...project.options, env });
-  await project.untilState(id, "succeeded");
+  await project.library().reached(id, "succeeded");
 });

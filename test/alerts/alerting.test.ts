@@ -15,7 +15,8 @@ const DAY = 86_400_000;
 describeStores("alerting", (store) => {
   test("a backlog is attached and announced without waiting for further checks", async () => {
     const [{ database, db }, receiver] = [await withDeadLetters(store, 10_000), await startReceiver()];
-    start(db, { channels: { oncall: receiver.channel }, groupWait: "3s" }, 3_600_000);
+    // The threshold keeps the group wait from starting before the last batch, however long the batches take.
+    start(db, { channels: { oncall: receiver.channel }, threshold: 10_000, groupWait: 300 }, 3_600_000);
     expect(await receiver.nth(1)).toMatchObject({
       type: "incident.opened",
       data: { count: 10_000, deadLetters: 10_000 },
@@ -32,9 +33,9 @@ describeStores("alerting", (store) => {
     );
     await receiver.nth(1);
     await outboxDrained(database);
-    const settled = calls.length + 3;
-    await until(() => calls.length >= settled + 10);
-    expect(new Set(calls.slice(settled))).toEqual(new Set(["read"]));
+    calls.length = 0;
+    // The sender's last look for a message is a write, and may come late.
+    await until(() => calls.length - 1 - calls.lastIndexOf("write") >= 10);
   });
 
   test("a database that fails just after a send does not cause a second one", async () => {
@@ -54,7 +55,7 @@ describeStores("alerting", (store) => {
   });
 
   test("a process without the channel prints what nobody takes, once, and leaves it for one that has it", async () => {
-    const [{ db }, receiver] = [await withDeadLetters(store, 2), await startReceiver()];
+    const [{ database, db }, receiver] = [await withDeadLetters(store, 2), await startReceiver()];
     const options = { channels: { oncall: receiver.channel }, groupWait: 0 };
     await db.write(() => publish("gone", 1, [alertDefinition(resolveAlerts(options), "production")]));
     let printed = "";
@@ -66,6 +67,8 @@ describeStores("alerting", (store) => {
     onTestFinished(() => write.mockRestore());
 
     start(db, null);
+    await until(() => countRows(database, "outbox"));
+    await database.query("update jobwarden.outbox set due_at = due_at - 60000");
     const waiting = await until(async () => (await db.read(undeliveredAlerts))[0]);
     expect(waiting).toMatchObject({ channel: "oncall", waiting: 1, lastError: null });
     expect(printed).toMatch(

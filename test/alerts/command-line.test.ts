@@ -1,12 +1,16 @@
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { createProject } from "../cli/project.js";
+import { openWarden } from "../engine/wardens.js";
 import { until } from "../support/wait.js";
 
 test("an incident is shown, acknowledged, silenced and resolved from the command line", async () => {
-  const { run, json, enqueue, startWorker } = createProject();
+  const { run, json, enqueue, startWorker, options } = createProject();
   await enqueue("fail", { message: "No \u001b[2Jprinter." });
   const worker = await startWorker();
   await until(() => worker.stderr().includes("First action:"));
+  const { incidents } = openWarden(`sqlite:${join(options.cwd, "jobwarden.db")}`);
+  await until(async () => (await incidents.get("1"))?.messages[0]?.state === "sent");
 
   expect((await run("incidents", "ack", "1", "--by", "dana")).stdout).toContain("Acknowledged by dana.");
   const silenced = await run("incidents", "silence", "--subject", "fail", "--for", "2h", "--reason", "repair");

@@ -2,17 +2,21 @@ import { expect, onTestFinished, test } from "vitest";
 import { createWarden, defineJob, PermanentError } from "../../src/index.js";
 import { describeStores } from "../support/databases.js";
 import { gate, until } from "../support/wait.js";
-import { countRows, createMailer, outboxDrained, startReceiver } from "./mailer.js";
+import { countRows, createMailer, endGroupWait, outboxDrained, startReceiver } from "./mailer.js";
 
 describeStores("alerts for dead letters", (store) => {
   test("12 failures give one alert, and their requeue one resolved message", async () => {
     const [database, receiver] = [await store.create(), await startReceiver()];
     const { warden, provider, enqueue } = createMailer(database, {
       channels: { oncall: receiver.channel },
-      groupWait: "2s",
+      groupWait: "1h",
     });
     const jobs = await enqueue(12);
     await warden.startWorker();
+    await until(async () => (await warden.incidents.list())[0]?.count === 12);
+    expect(await warden.incidents.list()).toMatchObject([{ announcedAt: null }]);
+    expect(await countRows(database, "outbox")).toBe(0);
+    await endGroupWait(database);
 
     const { data } = await receiver.nth(1);
     expect(data).toMatchObject({
@@ -31,9 +35,7 @@ describeStores("alerts for dead letters", (store) => {
     });
     const [incident] = await warden.incidents.list({ open: true });
     expect(incident).toMatchObject({ id: data.id, state: "open", count: 12, summary: data.summary, resolvedAt: null });
-    expect(Date.parse(String(incident?.announcedAt)) - Date.parse(String(incident?.openedAt))).toBeGreaterThanOrEqual(
-      2000,
-    );
+    expect(Date.parse(String(incident?.announcedAt))).toBeGreaterThanOrEqual(Date.parse(String(incident?.openedAt)));
 
     provider.status = 200;
     await warden.dead.requeue({ incident: data.id, reason: "key rotated" });
@@ -72,10 +74,12 @@ describeStores("alerts for dead letters", (store) => {
     const [database, receiver] = [await store.create(), await startReceiver()];
     const { warden, provider, enqueue } = createMailer(database, {
       channels: { oncall: receiver.channel },
-      groupWait: "1s",
+      groupWait: "1h",
     });
     await enqueue(5);
     await warden.startWorker();
+    await until(async () => (await warden.incidents.list())[0]?.count === 5);
+    await endGroupWait(database);
     await receiver.nth(1);
 
     await enqueue(1);
@@ -84,6 +88,7 @@ describeStores("alerts for dead letters", (store) => {
 
     provider.status = 422;
     await enqueue(1);
+    await endGroupWait(database);
     const { type, data } = await receiver.nth(2);
     expect(type).toBe("incident.worsened");
     expect(data.summary).toMatch(

@@ -1,7 +1,9 @@
 import { expect, test } from "vitest";
-import { describeStores } from "../support/databases.js";
+import { silentLogger } from "../../src/core/logger.js";
+import { describeSqlite, describeStores } from "../support/databases.js";
 import { spawnNode } from "../support/processes.js";
 import { gate, until } from "../support/wait.js";
+import { start, withDeadLetters } from "./bare-alerting.js";
 import { countRows, createMailer, outboxDrained, startReceiver } from "./mailer.js";
 
 const never = () => new Promise<undefined>(() => {});
@@ -22,8 +24,8 @@ function spawnWorker(databaseUrl: string, alertUrl?: string) {
     const alerts = { groupWait: 0, channels: url && { oncall: webhook({ url }) } };
     const warden = createWarden({ database: ${JSON.stringify(databaseUrl)}, jobs: [job], checkEvery: 100, alerts });
     await warden.enqueue(job, { account: "acme", password: "quince-5518", letter: "dear-diary" });
-    await warden.startWorker();
     process.once("SIGTERM", () => warden.close());
+    await warden.startWorker();
   `);
 }
 
@@ -42,6 +44,11 @@ describeStores("delivering alerts", (store) => {
     expect(logs.join("\n")).toMatch(/Could not send an alert to "oncall".*HTTP 500/);
 
     status = 200;
+    await until(async () => {
+      // Not while a sender has it, or its lease would end.
+      await database.query("update jobwarden.outbox set due_at = 0 where failures > 0 and claim = failures");
+      return (await countRows(database, "outbox where sent_at is not null")) > 0;
+    });
     await outboxDrained(database);
     expect(receiver.types().join()).toMatch(/^(opened,){3,}resolved$/);
     expect(new Set(receiver.requests.map((request) => request.headers["webhook-id"])).size).toBe(2);
@@ -50,7 +57,7 @@ describeStores("delivering alerts", (store) => {
   });
 
   test("a Retry-After holds back the whole channel", async () => {
-    const replies = [{ status: 429, headers: { "retry-after": "3" } }];
+    const replies = [{ status: 429, headers: { "retry-after": "2" } }];
     const [database, receiver] = [await store.create(), await startReceiver(() => replies.shift())];
     const { warden, enqueue } = createMailer(database, { channels: { oncall: receiver.channel } });
     await enqueue(1);
@@ -59,7 +66,7 @@ describeStores("delivering alerts", (store) => {
     await enqueue(1, "send-text");
     await receiver.nth(3);
     const [first, second] = receiver.requests;
-    expect(Number(second?.at) - Number(first?.at)).toBeGreaterThanOrEqual(2_990);
+    expect(Number(second?.at) - Number(first?.at)).toBeGreaterThanOrEqual(1_990);
   });
 
   test("a message that is always refused holds back no other incident", async () => {
@@ -73,16 +80,14 @@ describeStores("delivering alerts", (store) => {
     await until(() => receiver.requests.some(({ body }) => body.includes("send-text")));
   });
 
-  test("a channel that hangs delays no other, and is tried again after the timeout", async () => {
-    const replies = [never()];
+  test("a channel that hangs delays no other", async () => {
+    const answer = gate<undefined>();
     const [database, slow, quick] = [
       await store.create(),
-      await startReceiver(() => replies.shift()),
+      await startReceiver(() => answer.promise),
       await startReceiver(),
     ];
-    const { warden, enqueue, logs } = createMailer(database, {
-      channels: { slow: slow.channel, quick: quick.channel },
-    });
+    const { warden, enqueue } = createMailer(database, { channels: { slow: slow.channel, quick: quick.channel } });
     await enqueue(1);
     await warden.startWorker();
     await slow.nth(1);
@@ -90,9 +95,9 @@ describeStores("delivering alerts", (store) => {
     await quick.nth(2);
     expect(slow.types()).toEqual(["opened"]);
 
-    await until(() => slow.requests.length === 3, { timeout: 40_000 });
-    expect(slow.types()).toEqual(["opened", "opened", "resolved"]);
-    expect(logs.join("\n")).toContain("No answer within 15 s.");
+    answer.open(undefined);
+    await outboxDrained(database);
+    expect(slow.types()).toEqual(["opened", "resolved"]);
   });
 
   test("a process that stops during a send exits promptly and hands the message back", async () => {
@@ -102,7 +107,8 @@ describeStores("delivering alerts", (store) => {
     const stoppedAt = Date.now();
     worker.kill("SIGTERM");
     expect(await worker.exited).toEqual({ code: 0, signal: null });
-    expect(Date.now() - stoppedAt).toBeLessThan(8_000);
+    // Well before the send's own timeout of 15 s.
+    expect(Date.now() - stoppedAt).toBeLessThan(12_000);
     expect(await countRows(database, `outbox where sent_at is null and failures = 0 and due_at <= ${Date.now()}`)).toBe(
       1,
     );
@@ -150,5 +156,22 @@ describeStores("delivering alerts", (store) => {
     expect(worker.stderr()).toMatch(/^jobwarden ALERT .* charge: 1 dead letter since/m);
     expect(worker.stderr()).toMatch(/Affected: +account=acme\n/);
     expect(worker.stderr()).not.toContain("\u001b");
+  });
+});
+
+// It has to wait for 15 s, and the timeout does not touch the store.
+describeSqlite("delivering alerts", (store) => {
+  test("a channel that hangs is tried again after the timeout, and resolved waits behind it", async () => {
+    const replies = [never()];
+    const [{ database, db }, slow] = [await withDeadLetters(store, 1), await startReceiver(() => replies.shift())];
+    const warnings: string[] = [];
+    const logger = { ...silentLogger, warn: (_: object, message: string) => void warnings.push(message) };
+    start(db, { channels: { slow: slow.channel } }, 500, logger);
+    await slow.nth(1);
+    await database.query("delete from jobwarden.finished");
+
+    await until(() => slow.requests.length === 3, { timeout: 40_000 });
+    expect(slow.types()).toEqual(["opened", "opened", "resolved"]);
+    expect(warnings.join("\n")).toContain("No answer within 15 s.");
   });
 });

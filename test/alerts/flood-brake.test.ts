@@ -4,12 +4,7 @@ import { readIncidentMessages } from "../../src/store/alert-messages.js";
 import { describeStores, type TestDatabase } from "../support/databases.js";
 import { until } from "../support/wait.js";
 import { addDeadLetters, openDatabase, start } from "./bare-alerting.js";
-import { countRows, inbox, outboxDrained } from "./mailer.js";
-
-async function tenMinutesPass(database: TestDatabase) {
-  await database.query("update jobwarden.outbox set created_at = created_at - 600000");
-  await database.query("update jobwarden.held_alerts set created_at = created_at - 600000, due_at = due_at - 600000");
-}
+import { countRows, inbox, outboxDrained, tenMinutesPass } from "./mailer.js";
 
 async function recover(database: TestDatabase, which: string, openAfter: number) {
   await database.query(`delete from jobwarden.finished where ${which}`);

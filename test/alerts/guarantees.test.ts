@@ -108,14 +108,16 @@ describeStores("what alerts guarantee", (store) => {
     const source = `
       import { createWarden, defineJob } from "jobwarden";
       const job = defineJob({ name: "sync", run: () => new Promise(() => console.log("holding")) });
-      const warden = createWarden({ database: ${JSON.stringify(database.url)}, jobs: [job], workerTimeout: "2s", checkEvery: "1h" });
+      const warden = createWarden({ database: ${JSON.stringify(database.url)}, jobs: [job], workerTimeout: "1h", checkEvery: "1h" });
       await warden.enqueue(job, {});
       await warden.startWorker({ concurrency: 1 });`;
     const workers = [spawnNode(source), spawnNode(source)];
     await until(() => workers.every((worker) => worker.stdout().includes("holding")));
-    await openWarden(database, { workerTimeout: "2s", alerts: { groupWait: 0, channels: { oncall } } }).startWatchdog();
+    await openWarden(database, { alerts: { groupWait: 0, channels: { oncall } } }).startWatchdog();
     for (const worker of workers) {
       worker.kill("SIGKILL");
+      await worker.exited;
+      await database.query(`update jobwarden.workers set timeout_ms = 1 where pid = ${worker.pid}`);
       const told = ({ data }: Alert) => data.rule === "worker-lost" && data.topError?.includes(`${worker.pid}`);
       await until(() => oncall.alerts.some(told));
     }

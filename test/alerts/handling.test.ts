@@ -190,8 +190,9 @@ describeStores("handling an incident", (store) => {
 
     await warden.incidents.silence({ incident: "2", ...why });
     await checked(database);
-    await warden.incidents.silence({ all: true, ...why, for: "1s" });
     await database.query(`update jobwarden.silences set ends_at = ends_at - 3599000 where incident_id = 2`);
+    // This comes second, since it brings the check that learns of the earlier end.
+    await warden.incidents.silence({ all: true, ...why, for: "1s" });
     await until(() => oncall.alerts.some(({ data }) => data.id === "2" && data.summary.includes("silence has ended")));
   });
 

@@ -73,3 +73,15 @@ export async function countRows(database: TestDatabase, from: string): Promise<n
 export function outboxDrained(database: TestDatabase) {
   return until(async () => (await countRows(database, "outbox where sent_at is null")) === 0);
 }
+
+/** Waits until an incident has news, and makes that older than a `groupWait` of an hour. */
+export function endGroupWait(database: TestDatabase) {
+  const update = "update jobwarden.incidents set news_at = news_at - 3600000, due_at = 0 where news_at is not null";
+  return until(async () => (await database.query(`${update} returning id`)).length);
+}
+
+/** The period of the flood brake. */
+export async function tenMinutesPass(database: TestDatabase) {
+  await database.query("update jobwarden.outbox set created_at = created_at - 600000");
+  await database.query("update jobwarden.held_alerts set created_at = created_at - 600000, due_at = due_at - 600000");
+}

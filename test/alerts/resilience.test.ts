@@ -11,7 +11,7 @@ import { describeStores } from "../support/databases.js";
 import { startHttp } from "../support/servers.js";
 import { until } from "../support/wait.js";
 import { addDeadLetters, openDatabase, start } from "./bare-alerting.js";
-import { countRows, createMailer, inbox, outboxDrained } from "./mailer.js";
+import { countRows, createMailer, inbox, outboxDrained, tenMinutesPass } from "./mailer.js";
 
 function recorder() {
   const lines: string[] = [];
@@ -37,6 +37,7 @@ describeStores("alerts that must not get lost", (store) => {
     const before = start(db, { channels: { old: { send: () => Promise.reject(new Error("Gone.")) } } });
     await until(() => countRows(database, "outbox where failures > 0"));
     await before.stop();
+    await database.query("update jobwarden.outbox set due_at = due_at - 60000");
     start(db, { channels: { fresh } }, 50, logger);
     await fresh.got("opened");
     await outboxDrained(database);
@@ -47,7 +48,9 @@ describeStores("alerts that must not get lost", (store) => {
   test("when a digest's lead ends, the incidents that are still open get a new digest", async () => {
     const [{ database, db }, pager] = [await openDatabase(store), inbox()];
     await addDeadLetters(db, 1, 4, { apart: true });
-    start(db, { channels: { pager }, floodBrake: { limit: 1, per: "1s" } });
+    start(db, { channels: { pager }, floodBrake: { limit: 1 } });
+    await pager.got("opened");
+    await tenMinutesPass(database);
     const first = await pager.got("digest");
     await database.query(`delete from jobwarden.finished where name = '${first.data.subject}'`);
     const second = await pager.got("digest", 2);

@@ -23,7 +23,8 @@ describeStores("alerts about attempts", (store) => {
     return {
       database,
       warden,
-      nth: (position) => until(() => alerts[position - 1]?.data),
+      nth: (position, rule = undefined) =>
+        until(() => alerts.filter(({ data }) => !rule || data.rule === rule)[position - 1]?.data),
       /** All messages, once no rule follows an attempt any more. */
       async told() {
         await until(async () => (await countRows(database, "setbacks")) === 0);
@@ -73,7 +74,8 @@ describeStores("alerts about attempts", (store) => {
   });
 
   test("a job that is retried for being stuck is announced once, though it has succeeded by then", async () => {
-    const run = (input, ctx) => (ctx.attempt < 3 ? hang(input, ctx) : undefined);
+    // With no step, the third attempt has no journal to wait for while its time runs.
+    const run = (_, ctx) => (ctx.attempt < 3 ? aborted(ctx.signal) : undefined);
     const { warden, database, nth, told } = await watch(
       [{ name: "report", onStuck: "retry", timeouts: { progress: 500 }, run }],
       { groupWait: "1h" },
@@ -138,7 +140,7 @@ describeStores("alerts about attempts", (store) => {
     await expireLeases(database, a, b);
     await warden.startWatchdog();
 
-    const opened = await nth(1);
+    const opened = await nth(1, "worker-lost");
     expect(opened).toMatchObject({ rule: "worker-lost", count: 2, deadLetters: 1, step: "Import" });
     expect(opened.summary).toMatch(/^2 workers were lost at .* while running 2 jobs/);
     expect(opened.owner.split(", ").sort()).toEqual(["Billing", "Support"]);
@@ -147,7 +149,7 @@ describeStores("alerts about attempts", (store) => {
     expect(opened.systemAction).toContain("No live worker runs a");
 
     await expireLeases(database, c);
-    expect((await nth(3)).summary).toContain(`Also lost: ${c.worker}.`);
+    expect((await nth(2, "worker-lost")).summary).toContain(`Also lost: ${c.worker}.`);
     await warden.startWorker();
     expect((await told()).filter((message) => !message.startsWith("dead-letters"))).toEqual(
       ["opened", "worsened", "resolved"].map((type) => `worker-lost workers ${type}`),
@@ -164,6 +166,7 @@ describeStores("alerts about attempts", (store) => {
       await createWarden({ database: ${JSON.stringify(database.url)}, jobs, workerTimeout: "3s", checkEvery: "1h" }).startWorker();`);
     await warden.reached(other.id, ({ steps }) => steps.length > 0);
     const report = await warden.enqueue("report", {});
+    await warden.reached(report.id, ({ steps }) => steps.length > 0);
     await until(async () => (await warden.status()).workers[0].blockedSince);
 
     const named = [

@@ -8,6 +8,7 @@ import { alertDefinition } from "../../src/alerts/alerting.js";
 import { type WebhookOptions, webhook } from "../../src/alerts/channels/webhook.js";
 import { resolveAlerts } from "../../src/core/alert-settings.js";
 import { UsageError } from "../../src/core/errors.js";
+import { closedPort } from "../core/real-failures.js";
 import { startHttp } from "../support/servers.js";
 import { gate } from "../support/wait.js";
 import { sampleAlert } from "./sample-alert.js";
@@ -71,10 +72,7 @@ describe("the webhook channel", () => {
   });
 
   test("a refused connection is reported without the URL", async () => {
-    const server = createServer();
-    await once(server.listen(0, "127.0.0.1"), "listening");
-    const { port } = server.address() as AddressInfo;
-    await once(server.close(), "close");
+    const port = await closedPort();
     const error = await send({ url: `http://127.0.0.1:${port}/plum-7731` }).catch((thrown) => thrown);
     expect(error.message).toContain("ECONNREFUSED");
     expect(inspect(error)).not.toMatch(/plum-7731|127\.0\.0\.1/);

@@ -33,7 +33,9 @@ describeStores("jobwarden drill", (store) => {
 
   test("cleans up at Ctrl-C, and a watchdog cleans up after a killed one", async () => {
     const { database, project } = await startProject(store, '{ groupWait: "1h" }');
-    const [killed, stopped] = [spawnCli(["drill", "hang"], project.options), spawnCli(["drill"], project.options)];
+    // Without the config and its short worker timeout, a drill that is held up does not count as abandoned.
+    const start = (kind: string) => spawnCli(["drill", kind, "--database", database.url]);
+    const [killed, stopped] = [start("hang"), start("auth")];
     await until(() => [killed, stopped].every((drill) => drill.stdout().includes("the group wait of 1 h")));
     killed.kill("SIGKILL");
     stopped.kill("SIGINT");
@@ -41,7 +43,11 @@ describeStores("jobwarden drill", (store) => {
     expect(stopped.stdout()).toMatch(
       /ok +cleaned-up[\s\S]+failed at the stage "announced"[\s\S]+The drill was stopped/,
     );
-    await until(async () => (await leftovers(database)).length === 0);
+    await killed.exited;
+    await until(async () => {
+      await database.query("update jobwarden.drills set expires_at = expires_at - 60000");
+      return (await leftovers(database)).length === 0;
+    });
     const ends = (await project.json("audit")).filter(({ action }) => action === "drill-end");
     expect(ends.map(({ detail }) => detail).sort()).toEqual(["abandoned", "stopped at announced"]);
   });
@@ -53,7 +59,7 @@ describeSqlite("jobwarden drill", (store) => {
     const { code, stderr } = await project.run("drill");
     expect(code).toBe(0);
     expect(stderr).toContain("warning: The alert went only to a process's standard error");
-    expect(worker.stderr()).toContain("This is a drill");
+    await until(() => worker.stderr().includes("This is a drill"));
   });
 
   test("exits 2 on a kind that does not exist", async () => {

@@ -11,7 +11,7 @@ describeStores("work --once", (store) => {
     const site = createSite(
       database,
       `{ name: "import", retry: { backoff: [0] }, async run(_, ctx) { console.log("noise"); mark("started"); await opened("go"); } }`,
-      { config: `workerTimeout: 500, schedules: {}` },
+      { config: `workerTimeout: "1m", schedules: {}` },
     );
     await runCli(["enqueue", "import", "{}"], site.options);
     const killed = spawnCli(["work", "--once"], site.options);
@@ -19,6 +19,8 @@ describeStores("work --once", (store) => {
     killed.kill("SIGKILL");
     await killed.exited;
     site.open("go");
+    // Only the killed run has a short lease, so that a slow machine cannot cost a live one its own.
+    await database.query("update jobwarden.workers set timeout_ms = 500");
     await until(async () => Number((await site.workers())[0].renewed_at) + 500 < Date.now());
 
     const run = await runCli(["work", "--once", "--json", "--time-limit", "1m"], site.options);

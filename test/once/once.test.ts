@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { defineJob, PermanentError, TransientError } from "../../src/index.js";
 import { aborted, never, openWarden } from "../engine/wardens.js";
@@ -42,7 +43,11 @@ describeStores("workOnce", (store) => {
     const deadMan = await startHttp();
     const errors = [];
     const dying = defineJob({ name: "dying", run: () => Promise.reject(new PermanentError("no")), onDead() {} });
-    const flaky = defineJob({ name: "flaky", run: () => Promise.reject(new TransientError("later")) });
+    const flaky = defineJob({
+      name: "flaky",
+      retry: { backoff: ["1h"] },
+      run: () => Promise.reject(new TransientError("later")),
+    });
     const parent = defineJob({ name: "parent", run: (_, ctx) => ctx.enqueue(note, {}) });
     const paused = defineJob({ name: "paused", run() {} });
     const host = openHost(database, {
@@ -129,13 +134,15 @@ describeStores("workOnce", (store) => {
 
   test("at its time limit it hands back a job that ignores its signal, though more keep coming", async () => {
     const deaf = defineJob({ name: "deaf", run: never });
-    const endless = defineJob({ name: "endless", run: (_, ctx) => ctx.enqueue("endless", {}) });
+    const endless = defineJob({ name: "endless", run: (_, ctx) => sleep(50).then(() => ctx.enqueue("endless", {})) });
     const host = openHost(await store.create(), { jobs: [deaf, endless] });
     const { id } = await host.enqueue(deaf);
     await host.enqueue(endless);
     await host.workOnce({ signal: AbortSignal.abort() });
 
-    expect(await host.workOnce({ timeLimit: "1500ms" })).toMatchObject({ ended: "time-limit", handedBack: 1 });
+    // Jobs start for three fifths of the limit. The last of the endless ones may be handed back too.
+    const handedBack = expect.toBeOneOf([1, 2]);
+    expect(await host.workOnce({ timeLimit: "4s" })).toMatchObject({ ended: "time-limit", handedBack });
     expect(await host.getJob(id)).toMatchObject({ state: "queued", attempts: [{ outcome: "interrupted" }] });
   });
 

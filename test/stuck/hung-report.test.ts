@@ -24,7 +24,7 @@ function factsOf({ id, hung }) {
 
 describeStores("a report that hangs after 12,430 rows", (store) => {
   test("is named by the alert and by why, and a restart resumes it at that step", async () => {
-    const report = await hungReport(store, { progress: "1s" });
+    const report = await hungReport(store, { overdue: true });
     const { id, run, alerts, trail, hung } = report;
 
     const { data } = await until(() => alerts()[0]);
@@ -45,7 +45,7 @@ describeStores("a report that hangs after 12,430 rows", (store) => {
       code: 0,
       stdout: `Restarted job ${id}. It is due now, and resumes at "Export to PDF".\n`,
     });
-    expect(await report.untilState(id, "succeeded")).toMatchObject({
+    expect(await report.warden.reached(id, "succeeded")).toMatchObject({
       attempts: [{ outcome: "interrupted", abandoned: true }, { outcome: "succeeded" }],
       audit: [{ action: "restart", by: "dana" }],
     });
@@ -56,11 +56,14 @@ describeStores("a report that hangs after 12,430 rows", (store) => {
   });
 
   test("resumes there by itself when its worker is killed, with one alert about the worker", async () => {
-    const report = await hungReport(store, { progress: "1m" });
-    const { id, run, alerts, worker, hung } = report;
+    const report = await hungReport(store);
+    const { id, database, warden, run, alerts, worker, hung } = report;
 
     worker.kill("SIGKILL");
-    await until(async () => (await report.json("jobs", "show", id)).health === "stuck");
+    await worker.exited;
+    // The next test waits a lease out.
+    await database.query("update jobwarden.workers set timeout_ms = 1");
+    await warden.reached(id, (job) => job.health === "stuck");
     expect((await run("why", id)).stdout).toMatch(/"Export to PDF".*12,430 of 50,000.*stopped renewing.*account=acme/s);
     await report.startWorker();
 
@@ -68,13 +71,13 @@ describeStores("a report that hangs after 12,430 rows", (store) => {
     expect(report.told()).toEqual(["worker-lost opened", "worker-lost resolved"]);
     expect(alerts()[0].data).toMatchObject(factsOf(report));
     expect(alerts()[0].data.summary).toContain(`Worker ${hung.attempts[0].worker} was lost`);
-    expect((await report.untilState(id, "succeeded")).attempts).toMatchObject([{ outcome: "lost" }, {}]);
+    expect((await warden.reached(id, "succeeded")).attempts).toMatchObject([{ outcome: "lost" }, {}]);
     expect(report.trail()).toEqual(RESUMED);
   });
 
   test("is taken over from a frozen worker, which changes nothing when it wakes", async () => {
-    const report = await hungReport(store, { progress: "1m" });
-    const { id, database, worker, alerts, trail } = report;
+    const report = await hungReport(store);
+    const { id, database, warden, worker, alerts, trail } = report;
 
     // A process that is frozen inside a write would hold SQLite's only write lock.
     if (store.kind === "sqlite") await database.query("begin immediate");
@@ -82,7 +85,7 @@ describeStores("a report that hangs after 12,430 rows", (store) => {
     if (process.platform === "linux") await until(() => /\) T /.test(readFileSync(`/proc/${worker.pid}/stat`, "utf8")));
     if (store.kind === "sqlite") await database.query("commit");
     await report.startWorker();
-    const done = await report.untilState(id, "succeeded");
+    const done = await warden.reached(id, "succeeded");
     await until(() => alerts().length === 2);
 
     report.write("wake", "");
@@ -93,7 +96,7 @@ describeStores("a report that hangs after 12,430 rows", (store) => {
     expect((await worker.exited).code).toBe(0);
 
     expect(trail()).toEqual([...RESUMED, "first attempt woke"]);
-    expect(await report.json("jobs", "show", id)).toEqual(done);
+    expect(await warden.getJob(id)).toEqual(done);
     expect(report.told()).toEqual(["worker-lost opened", "worker-lost resolved"]);
     expect(alerts()[0].data).toMatchObject(factsOf(report));
   });

@@ -6,14 +6,14 @@ import type { TestStore } from "../support/databases.js";
 import { startHttp } from "../support/servers.js";
 
 /** A report whose first attempt hangs after 12,430 rows, until a file called "wake" appears. It ignores its signal. */
-function configText(alertUrl: string, progress: string) {
+function configText(alertUrl: string) {
   return `import { appendFileSync, existsSync } from "node:fs";
     import { setTimeout as sleep } from "node:timers/promises";
     import { defineConfig, defineJob, webhook } from "jobwarden";
     const note = (text) => appendFileSync("trail", text + "\\n");
     const report = defineJob({
       name: "report",
-      timeouts: { progress: "${progress}" },
+      timeouts: { progress: "10m" },
       retry: { backoff: [50] },
       refs: ({ account }) => ({ account }),
       feature: "Reports",
@@ -39,14 +39,19 @@ function configText(alertUrl: string, progress: string) {
     });`;
 }
 
-/** A worker process with the report hung in it. */
-export async function hungReport(store: TestStore, { progress }: { progress: string }) {
+/** A worker process with the report hung in it. With `overdue`, it has hung for longer than its progress timeout. */
+export async function hungReport(store: TestStore, { overdue = false } = {}) {
   const database = await store.create();
   const receiver = await startHttp();
-  const project = createProject({ database: database.url, config: configText(receiver.url, progress) });
+  const project = createProject({ database: database.url, config: configText(receiver.url) });
   const id = await project.enqueue("report", { account: "acme" });
   const worker = await project.startWorker();
-  const hung = await openWarden(database).reached(id, (job) => job.progress?.done === 12_430);
+  const warden = openWarden(database);
+  await warden.reached(id, (job) => job.progress?.done === 12_430);
+  if (overdue) {
+    await database.query("update jobwarden.jobs set started_at = started_at - 660000, moved_at = moved_at - 660000");
+  }
+  const hung = await warden.getJob(id);
   // A message is sent again when its sender is stopped before it has recorded the answer.
   const alerts = () => [
     ...new Map(receiver.requests.map(({ headers, json }) => [headers["webhook-id"], json])).values(),
@@ -54,6 +59,7 @@ export async function hungReport(store: TestStore, { progress }: { progress: str
   return {
     ...project,
     database,
+    warden,
     id,
     worker,
     hung,

@@ -124,7 +124,8 @@ describeStores("an adaptive queue", (store) => {
     pressed = false;
     const changes = await cutBy(database, /logins are slow/, (press) => press && web.reportPressure("logins are slow"));
 
-    expect(changes.slice(0, 2).map(({ cap }) => cap)).toEqual([1, 2]);
+    // Pressure that is found at 1 is a change too.
+    expect([...new Set(changes.map(({ cap }) => cap))].slice(0, 2)).toEqual([1, 2]);
     expect(Math.max(...changes.map(({ cap }) => cap))).toBeLessThanOrEqual(3);
   }, 120_000);
 });

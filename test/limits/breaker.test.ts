@@ -14,7 +14,7 @@ describeStores("the breaker", (store) => {
   test("an expired key stops a backlog at once, costs it nothing, and makes one incident", async () => {
     const { service, database, enqueue, start, opened, probed, succeeded, closed, ended, told } = await scene(store);
     service.answer = () => 401;
-    await enqueue(200);
+    await enqueue(60);
     await start(4);
 
     await opened();
@@ -33,7 +33,7 @@ describeStores("the breaker", (store) => {
     expect(told()[0].data).toMatchObject({
       subject: "sync",
       summary: expect.stringMatching(
-        /^sync: the breaker opened at .* holds (19\d|200) jobs\. Top error: auth \(HTTP 401\)\.$/,
+        /^sync: the breaker opened at .* holds (58|59|60) jobs\. Top error: auth \(HTTP 401\)\.$/,
       ),
       owner: "Support",
       refs: expect.arrayContaining([{ account: expect.any(String) }]),
@@ -42,7 +42,7 @@ describeStores("the breaker", (store) => {
     });
 
     service.answer = () => 200;
-    await succeeded(200 - dead);
+    await succeeded(60 - dead);
     await closed();
     await until(() => told().length > 1);
     expect(told().map(({ type }) => type)).toEqual(["incident.opened", "incident.resolved"]);

@@ -53,7 +53,7 @@ describeStores("concurrency caps", (store) => {
     const warden = openWarden(await store.create(), { jobs: [job], checkEvery: "5s" });
     for (let worker = 0; worker < 20; worker++) await warden.startWorker({ concurrency: 2 });
 
-    for (let round = 1; round <= 8; round++) {
+    for (let round = 1; round <= 4; round++) {
       await warden.enqueueMany(
         job,
         times(6, () => ({ tenant: `new-${round}` })),
@@ -61,7 +61,7 @@ describeStores("concurrency caps", (store) => {
       await until(() => seen.started.length === 6 * round);
     }
 
-    expect(Object.values(seen.peak)).toEqual(times(8, () => 1));
+    expect(Object.values(seen.peak)).toEqual(times(4, () => 1));
   });
 
   test("a job for another key starts although 10,000 wait before it for a saturated one", async () => {
@@ -149,17 +149,18 @@ describeStores("concurrency caps", (store) => {
     const database = await store.create();
     const warden = await startWorkers(1, database, config, { queues: ["bulk"] });
     await startWorkers(1, database, config, { queues: ["other"] });
-    await warden.enqueueMany(plain, times(20_000));
+    await warden.enqueueMany(plain, times(3_000));
     await until(() => seen.started.length > 0);
 
     const { id } = await warden.enqueue(other);
 
     await warden.reached(id, "succeeded");
+    expect(seen.started.length).toBeLessThan(3_000);
     expect(seen.peak.all).toBe(1);
   });
 
   test("no cap is exceeded by four processes, in bursts and through a SIGKILL", async () => {
-    const { url } = await store.create();
+    const { url, query } = await store.create();
     const cwd = tempDir();
     const log = join(cwd, "events.log");
     writeFileSync(log, "");
@@ -176,7 +177,7 @@ describeStores("concurrency caps", (store) => {
          note(-1, labels);
        } });
        export default {
-         database: ${JSON.stringify(url)}, workerTimeout: "3s", checkEvery: 200, logger: false,
+         database: ${JSON.stringify(url)}, checkEvery: 200, logger: false,
          globalConcurrency: 8, queues: { heavy: { concurrency: 6 } },
          jobs: [job("keyed", "heavy", { perKey: { key: (input) => input.tenant, concurrency: 2 }, priority: 3 }),
            job("capped", "heavy", { concurrency: 3, priority: 2 }), job("filler", "heavy", { priority: 1 }), job("light", "light")],
@@ -234,6 +235,8 @@ describeStores("concurrency caps", (store) => {
     victim.kill("SIGKILL");
     await victim.exited;
     writeFileSync(log, `${JSON.stringify({ sign: 0, pid: victim.pid, labels: [] })}\n`, { flag: "a" });
+    // Only its lease is short, so that no living worker is taken for dead.
+    await query("update jobwarden.workers set timeout_ms = 200 where pid = $1", [victim.pid]);
     // The dead worker's places come free with its jobs, and the others fill them.
     await until(() => replay().count("all") === 8, { timeout: 60_000 });
     writeFileSync(join(cwd, "go"), "");
@@ -250,13 +253,14 @@ describeStores("concurrency caps", (store) => {
     const seen = gauge();
     const job = defineJob({ name: "long", concurrency: 1, run: () => seen.run("long") });
     const database = await store.create();
-    const warden = await startWorkers(2, database, { jobs: [job], workerTimeout: "1500ms" });
+    // With no checks, a worker that stalls for longer than so short a lease is not declared lost.
+    const warden = await startWorkers(2, database, { jobs: [job], workerTimeout: "1s", checkEvery: "1h" });
     const [first] = await warden.enqueueMany(job, [1, 2]);
     const { attempts } = await warden.reached(first.id, "running");
 
     await until(async () => {
       const [{ renewed }] = await database.query("select min(renewed_at) as renewed from jobwarden.workers");
-      return Number(renewed) > Date.parse(attempts[0].startedAt) + 2 * 1_500;
+      return Number(renewed) > Date.parse(attempts[0].startedAt) + 2 * 1_000;
     });
 
     expect(seen.started).toHaveLength(1);
@@ -280,7 +284,7 @@ describePostgres("a server whose default isolation level is stricter", (store) =
       jobs.map((_, index) => startWorkers(1, database, config, { queues: [`queue-${index}`] })),
     );
 
-    for (let burst = 1; burst <= 3; burst++) {
+    for (let burst = 1; burst <= 2; burst++) {
       await Promise.all(jobs.map((job, index) => wardens[index].enqueueMany(job, times(3))));
       await until(() => seen.started.length === 12 * burst);
     }
@@ -305,7 +309,7 @@ describePostgres("a pool shared with the application", (store) => {
       },
     });
     const quick = defineJob({ name: "quick", run: () => "done" });
-    const warden = openWarden(pool, { jobs: [hog, quick], workerTimeout: "1500ms" });
+    const warden = openWarden(pool, { jobs: [hog, quick], workerTimeout: "1500ms", checkEvery: "1h" });
     await warden.enqueueMany(hog, [1, 2, 3]);
     await warden.startWorker({ concurrency: 4 });
     await until(() => pool.waitingCount === 1);

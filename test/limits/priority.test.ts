@@ -1,8 +1,9 @@
-import { describe, expect, test } from "vitest";
+import { monitorEventLoopDelay } from "node:perf_hooks";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { Lanes } from "../../src/core/lanes.js";
 import { defineJob, TransientError } from "../../src/index.js";
 import { openWarden } from "../engine/wardens.js";
-import { describeStores } from "../support/databases.js";
+import { describeSqlite, describeStores } from "../support/databases.js";
 import { until } from "../support/wait.js";
 import { gauge, times } from "./gauge.js";
 
@@ -130,8 +131,14 @@ describeStores("priority", (store) => {
 
     expect((await warden.reached(id, (each) => /succeeded|dead/.test(each.state))).state).toBe("succeeded");
   });
+});
 
+// The worker decides this, whatever the store.
+describeSqlite("a window", (store) => {
   test("a job starts when its window opens, and not before", async () => {
+    const stalls = monitorEventLoopDelay();
+    stalls.enable();
+    onTestFinished(() => void stalls.disable());
     const opensAt = Math.ceil(Date.now() / 1_000) * 1_000 + 2_000;
     const clock = (time) => new Date(time).toISOString().slice(11, 19);
     const job = defineJob({ name: "nightly", run() {} });
@@ -142,8 +149,8 @@ describeStores("priority", (store) => {
     await warden.startWorker();
 
     const { attempts } = await warden.reached(id, "succeeded");
-    // A worker's estimate of the database's clock errs ahead by up to one round trip.
-    expect(Date.parse(attempts[0].startedAt)).toBeGreaterThan(opensAt - 500);
+    // A worker's estimate of the database's clock errs ahead by up to one round trip, which a stall makes longer.
+    expect(Date.parse(attempts[0].startedAt)).toBeGreaterThan(opensAt - 500 - stalls.max / 1e6);
   });
 });
 

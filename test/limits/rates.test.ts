@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { defineJob } from "../../src/index.js";
-import { openWarden } from "../engine/wardens.js";
-import { describeStores } from "../support/databases.js";
+import { openWarden, outcomesOf } from "../engine/wardens.js";
+import { describeSqlite, describeStores } from "../support/databases.js";
 import { until } from "../support/wait.js";
 import { times } from "./gauge.js";
 
@@ -43,18 +43,16 @@ describeStores("rate limits", (store) => {
     expect(excess(await startTimes(warden, 10), 100)).toBeLessThanOrEqual(1);
   });
 
-  test("a throttle is shared by the jobs of all workers, and a long wait at it is not being stuck", async () => {
+  test("a throttle is shared by the jobs of all workers", async () => {
     const passed = [];
     const job = defineJob({
       name: "import",
-      onStuck: "review",
-      timeouts: { progress: "1500ms" },
       async run(count, ctx) {
         await ctx.throttle("upserts", count);
         passed.push(Date.now());
       },
     });
-    const config = { jobs: [job], throttles: { upserts: { limit: 100, per: "1s", burst: 50 } } };
+    const config = { jobs: [job], throttles: { upserts: { limit: 250, per: "1s", burst: 50 } } };
     const database = await store.create();
     const wardens = times(2, () => openWarden(database, config));
     await wardens[0].enqueueMany(
@@ -66,7 +64,7 @@ describeStores("rate limits", (store) => {
     await Promise.all(wardens.map((warden) => warden.startWorker()));
 
     await startTimes(wardens[0], 6);
-    for (const [index, time] of passed.entries()) expect(time - before).toBeGreaterThanOrEqual(500 * index - 30);
+    for (const [index, time] of passed.entries()) expect(time - before).toBeGreaterThanOrEqual(200 * index - 30);
   });
 
   test("a cancel ends a wait at a throttle, and an unknown throttle is a bug", async () => {
@@ -128,5 +126,25 @@ describeStores("rate limits", (store) => {
     await warden.startWorker();
 
     expect((await warden.reached(id, "succeeded")).attempts).toHaveLength(1);
+  });
+});
+
+// A worker excuses its own stalls, but a PostgreSQL that is slow to answer would use up so short a timeout.
+describeSqlite("a throttle", (store) => {
+  test("a long wait at it is not being stuck", async () => {
+    const job = defineJob({
+      name: "import",
+      onStuck: "review",
+      timeouts: { progress: "1500ms" },
+      run: (_, ctx) => ctx.throttle("upserts", 26),
+    });
+    const warden = openWarden(await store.create(), { jobs: [job], throttles: { upserts: { limit: 10, per: "1s" } } });
+    const { id } = await warden.enqueue(job);
+
+    await warden.startWorker();
+
+    const ended = await warden.reached(id, (each) => each.endedAt);
+    expect(outcomesOf(ended)).toEqual(["succeeded"]);
+    expect(Date.parse(ended.endedAt) - Date.parse(ended.attempts[0].startedAt)).toBeGreaterThan(2_400);
   });
 });

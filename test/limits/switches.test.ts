@@ -46,12 +46,16 @@ describeStores("emergency switches", (store) => {
   test("a pause with an end lapses by itself", async () => {
     const { warden, enqueue } = await scene(store);
     const id = await enqueue("import");
-    const { limits } = await warden.pause("import", { for: "1s" });
-    const [audited] = await warden.audit();
+    await warden.pause("import", { for: "1h" });
     await warden.startWorker();
-    const job = await warden.reached(id, "succeeded");
-    expect(Date.parse(startOf(job))).toBeGreaterThanOrEqual(Date.parse(limits.live[0]?.until ?? audited.at));
-    expect((await warden.status()).limits).toEqual([]);
+    await warden.reached(await enqueue("mail"), "succeeded");
+    expect((await warden.getJob(id)).attempts).toEqual([]);
+
+    await warden.pause("import", { for: "1s" });
+
+    await warden.reached(id, "succeeded");
+    // A worker's estimate of the database's clock errs ahead by up to one round trip.
+    await until(async () => (await warden.status()).limits.length === 0);
     expect((await warden.resume("import")).changed).toBe(false);
   });
 

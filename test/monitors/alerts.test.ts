@@ -111,15 +111,19 @@ describeStores("monitor-down", (store) => {
 
   test("health and status tell of an alert check that fails while the watchdog works", async () => {
     const database = await store.create();
-    const warden = openMonitors(database, {}, { checkEvery: 20, workerTimeout: "2s" });
+    const warden = openMonitors(database, {}, { checkEvery: 20, workerTimeout: "5s" });
     const health = (wanted: number) => until(async () => (await warden.request("/healthz")).status === wanted);
     await warden.startWatchdog();
     await health(200);
 
     // No single rule is to blame for this one, so the whole check fails.
     await database.query("alter table jobwarden.held_alerts rename column due_at to lost");
+    // A stall lets the note of the failure lapse, or makes the watchdog look silent for a moment.
+    await until(async () => {
+      const { problems } = await warden.status();
+      return problems.length === 1 && problems[0].includes("The check of the alert rules fails");
+    });
     await health(503);
-    expect((await warden.status()).problems).toEqual([expect.stringContaining("The check of the alert rules fails")]);
     await database.query("alter table jobwarden.held_alerts rename column lost to due_at");
     await health(200);
   });

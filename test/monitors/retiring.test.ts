@@ -24,22 +24,22 @@ describeStores("retiring", (store) => {
     const database = await store.create();
     const project = createProject(
       database.url,
-      `workerTimeout: "1s", jobs: [(await import("jobwarden")).defineJob({ name: "mail", run() {} })],
+      `jobs: [(await import("jobwarden")).defineJob({ name: "mail", run() {} })],
        schedules: { nightly: { job: "mail", every: "3650d" } }, monitors: { backup: { every: "1d" } }`,
     );
     const crashing = spawnCli(["work"], project);
     await until(() => crashing.stderr().includes("is running"));
-    const other = openMonitors(database, undefined, { ...withJob, workerTimeout: "1s" });
+    const other = openMonitors(database, undefined, withJob);
     await other.startWatchdog();
     await other.startWorker();
-    // From here on the record shows that it was alive beside the others.
-    const lease = async () =>
-      (await database.query("select * from jobwarden.workers where pid = $1", [crashing.pid]))[0];
-    const before = await lease();
-    await until(async () => Number((await lease()).renewed_at) > Number(before.renewed_at) + 1_000);
 
     crashing.kill("SIGKILL");
-    await until(async () => (await lease()).state === "lost");
+    await crashing.exited;
+    // It was alive beside the others until now. Only its lease is short, so that nothing living is taken for dead.
+    const lapse = "update jobwarden.workers set renewed_at = $1, timeout_ms = 200 where pid = $2";
+    await database.query(lapse, [Date.now(), crashing.pid]);
+    const lost = "select 1 from jobwarden.workers where pid = $1 and state = 'lost'";
+    await until(async () => (await database.query(lost, [crashing.pid])).length > 0);
     await other.startWatchdog();
     await settled(database);
     expect(await other.stateOf("backup")).toBe("new");

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { HealthChecksPingClient } from "healthchecks-io-client";
-import { expect, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { describePostgres, describeSqlite, describeStores } from "../support/databases.js";
 import { runCli } from "../support/processes.js";
 import { startProxy } from "../support/proxy.js";
@@ -16,6 +16,7 @@ describeStores("serve", (store) => {
   test("healthchecks-io-client and curl each drive a monitor up, down and up again", async () => {
     // The client would follow a proxy from the environment.
     vi.stubEnv("no_proxy", "127.0.0.1");
+    onTestFinished(() => void vi.unstubAllEnvs());
     const receiver = await startHttp();
     const alerts = `alerts: { groupWait: 0, channels: { team: webhook({ url: "${receiver.url}" }) } }`;
     const project = createProject((await store.create()).url, `${monitors}, ${alerts}`);

@@ -5,7 +5,7 @@ import { assertOk, defineJob, PermanentError } from "../../src/index.js";
 import { aborted } from "../engine/wardens.js";
 import { describePostgres, describeStores } from "../support/databases.js";
 import { gate, until } from "../support/wait.js";
-import { backdate, jobMinute, openWatched, rounds, seed, times } from "./scene.js";
+import { backdate, hurry, jobMinute, openWatched, quickRounds, seed, times } from "./scene.js";
 
 const accounts = ["acme", "globex", "initech"];
 const inputs = (count) => times(count, (index) => ({ account: accounts[index % 3] }));
@@ -47,7 +47,7 @@ describeStores("no-worker", (store) => {
       `update jobwarden.jobs set run_at = run_at - ${10 * MINUTE}, created_at = created_at - ${10 * MINUTE}`,
     );
     await warden.startWatchdog();
-    await rounds(database);
+    await quickRounds(database);
     await warden.startWorker();
     await warden.reached(id, "succeeded");
     expect(await warden.incidentRules()).toEqual([]);
@@ -61,7 +61,7 @@ describeStores("no-worker", (store) => {
     for (const { name } of jobs)
       await warden.enqueue(name, { account: "acme" }, { delay: name === "later" ? "1h" : 0 });
     await warden.startWatchdog();
-    await rounds(database);
+    await quickRounds(database);
     expect(await warden.incidentRules()).toEqual([]);
   });
 });
@@ -96,7 +96,7 @@ describeStores("failure-rate", (store) => {
     await until(async () => (await warden.stats()).total.deadLetters === 40);
     await warden.opened("dead-letters");
     await warden.dead.dismiss({ all: true, reason: "test accounts" });
-    await rounds(database);
+    await quickRounds(database);
     expect(await warden.incidentRules()).toEqual(["dead-letters"]);
   });
 });
@@ -158,9 +158,10 @@ describeStores("backlog-age", (store) => {
     await warden.enqueueMany("send-mail", inputs(3));
     await age(database, HOUR);
     await warden.startWorker();
-    await rounds(database, 2);
+    await quickRounds(database);
     expect(await warden.incidentRules()).toEqual([]);
     await database.query(`update jobwarden.limits set since = since - ${25 * HOUR}`);
+    await hurry(database);
     expect(await warden.opened("backlog-age")).toMatchObject({
       summary: expect.stringMatching(/forgotten: dana paused queue "default".*moving to a new provider/),
       firstAction: expect.stringContaining("jobwarden resume --queue default"),
@@ -197,10 +198,11 @@ describeStores("backlog-age", (store) => {
       times(45, (index) => jobMinute("build-report", (13 + index) * MINUTE, { succeeded: 30, queue: "heavy" })),
     );
     await warden.startWorker();
-    await rounds(database, 2);
+    await quickRounds(database);
     expect(await warden.incidentRules()).toEqual([]);
     await warden.enqueueMany(job, inputs(40));
     await age(database, 6 * MINUTE);
+    await hurry(database);
     await backdate(database, "waitingSince", 11 * MINUTE);
     expect(await warden.opened("throughput-drop")).toMatchObject({
       subject: "heavy",
@@ -230,7 +232,7 @@ describeStores("duration-drift", (store) => {
       subject: "build-report",
       summary: expect.stringMatching(/now take 3\d s, and usually 8\.\d s/),
     });
-    await rounds(database, 2);
+    await quickRounds(database);
     expect(await warden.incidentRules()).toEqual(["duration-drift"]);
   });
 });

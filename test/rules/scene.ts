@@ -29,13 +29,28 @@ export function openWatched(database, { rules = {}, ...config } = {}) {
   };
 }
 
+/** Makes the next round of the statistics due at the next check. An idle watchdog would wait for twelve. */
+export function hurry(database) {
+  return database.query("update jobwarden.stats_state set next_at = 0 where next_at > 0");
+}
+
+/** As `rounds`, one at each check. The test's own connection must not be in a transaction. */
+export async function quickRounds(database, count = 3) {
+  for (let left = count; left > 0; left--) {
+    const before = await sampledAt(database);
+    await until(() => hurry(database).then(async () => (await sampledAt(database)) > before));
+  }
+}
+
+async function sampledAt(database) {
+  return Number((await database.query("select sampled_at from jobwarden.stats_state"))[0].sampled_at);
+}
+
 /** Resolves after this many more rounds of the statistics, by when the findings of the first have been seen. */
 export async function rounds(database, count = 3) {
-  const sampledAt = async () =>
-    Number((await database.query("select sampled_at from jobwarden.stats_state"))[0].sampled_at);
   for (let left = count; left > 0; left--) {
-    const before = await sampledAt();
-    await until(async () => (await sampledAt()) > before);
+    const before = await sampledAt(database);
+    await until(async () => (await sampledAt(database)) > before);
   }
 }
 

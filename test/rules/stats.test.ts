@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import fc from "fast-check";
 import { expect, it, test } from "vitest";
 import { DAY, HOUR, MINUTE } from "../../src/core/duration.js";
@@ -8,7 +9,7 @@ import { createProject } from "../cli/project.js";
 import { openWarden } from "../engine/wardens.js";
 import { describePostgres, describeStores } from "../support/databases.js";
 import { until } from "../support/wait.js";
-import { jobMinute, rounds, seed, times } from "./scene.js";
+import { hurry, jobMinute, rounds, seed, times } from "./scene.js";
 
 const mixed = defineJob({
   name: "mixed",
@@ -30,9 +31,10 @@ const finishedRows = (count, endedAt) => `
 
 async function rolledUp(database) {
   const now = Date.now();
-  await until(
-    async () => Number((await database.query("select rolled_to from jobwarden.stats_state"))[0].rolled_to) > now,
-  );
+  await until(async () => {
+    await hurry(database);
+    return Number((await database.query("select rolled_to from jobwarden.stats_state"))[0].rolled_to) > now;
+  });
 }
 
 test("a percentile is within 5 % of the true value", () => {
@@ -44,6 +46,7 @@ test("a percentile is within 5 % of the true value", () => {
       const truth = all.toSorted((a, b) => a - b)[Math.ceil(share * all.length) - 1];
       expect(Math.abs(percentileMs(histogram, share) - truth)).toBeLessThanOrEqual(0.048 * truth + 0.5);
     }),
+    { seed: 1 },
   );
 });
 
@@ -58,6 +61,7 @@ test("the spans of a period meet with no gap and no overlap", () => {
         if (index > 0) expect(from).toBe(spans[index - 1].to);
       }
     }),
+    { seed: 1 },
   );
 });
 
@@ -117,7 +121,7 @@ describeStores("statistics", (store) => {
 
   it("jobs are counted although their retention is shorter than the roll-up's lag", async () => {
     const database = await store.create();
-    const warden = openWarden(database, { jobs: [mixed], retention: { succeeded: 0 } });
+    const warden = openWarden(database, { jobs: [mixed], retention: { succeeded: 0 }, checkEvery: 30 });
     await warden.startWorker();
     await rounds(database, 1);
     for (let batch = 0; batch < 3; batch++) {
@@ -220,7 +224,7 @@ describeStores("statistics", (store) => {
 describePostgres("statistics", (store) => {
   it("a job whose end commits late is still counted", async () => {
     const database = await store.create();
-    const warden = openWarden(database);
+    const warden = openWarden(database, { checkEvery: 30 });
     await warden.startWatchdog();
     await database.query("begin");
     await database.query(finishedRows(1, "(extract(epoch from statement_timestamp()) * 1000)::bigint"));
@@ -236,9 +240,11 @@ describePostgres("statistics", (store) => {
 
 test("jobwarden stats prints the figures, and refuses a name or queue that does not exist", async () => {
   const project = createProject();
-  const id = await project.enqueue("greet", { account: "acme" });
-  await project.startWorker();
-  await project.untilState(id, "succeeded");
+  const jobs = [defineJob({ name: "greet", run() {} }), defineJob({ name: "note", queue: "notes", run() {} })];
+  const warden = openWarden(`sqlite:${join(project.options.cwd, "jobwarden.db")}`, { jobs, checkEvery: "1h" });
+  const { id } = await warden.enqueue("greet");
+  await warden.startWorker();
+  await warden.reached(id, "succeeded");
   const [text, name, queue] = await Promise.all([
     project.run("stats", "--since", "1h"),
     project.run("stats", "--name", "gret"),

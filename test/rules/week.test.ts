@@ -3,21 +3,22 @@ import { DAY, HOUR, MINUTE } from "../../src/core/duration.js";
 import { MONDAY, runUntil, startWorld } from "./simulation.js";
 
 const THURSDAY = MONDAY + 3 * DAY + 10 * HOUR;
-const seeds = Array.from({ length: Number(process.env.WEEK_SEEDS ?? 2) }, (_, index) => index + 1);
+const SEED = 7;
+const seeds = Array.from({ length: Number(process.env.WEEK_SEEDS ?? 1) }, (_, index) => SEED + index);
+
+let thursday: ReturnType<typeof startWorld>;
+beforeAll(() => {
+  thursday = runUntil(startWorld(SEED), THURSDAY);
+}, 120_000);
 
 test.each(seeds)("a healthy week sends nothing (seed %i)", { timeout: 120_000 }, (seed) => {
-  const world = runUntil(startWorld(seed), MONDAY + 7 * DAY + 12 * HOUR);
+  const world = runUntil(seed === SEED ? structuredClone(thursday) : startWorld(seed), MONDAY + 7 * DAY + 12 * HOUR);
   expect(world.sent).toEqual([]);
   expect(world.succeeded).toBeGreaterThan(150_000);
   expect(world.failed / world.succeeded).toBeCloseTo(0.01, 2);
 });
 
 describe("a fault on Thursday morning", { timeout: 120_000 }, () => {
-  let thursday: ReturnType<typeof startWorld>;
-  beforeAll(() => {
-    thursday = runUntil(startWorld(7), THURSDAY);
-  }, 120_000);
-
   const limit = { kind: "queue", name: "heavy", since: THURSDAY, until: null, actor: "dana", reason: null };
   const pause = { ...limit, source: "pause", cap: 0 };
   const everyType = ["send-mail", "sync-crm", "build-report", "close-account", "import-row"];

@@ -1,18 +1,18 @@
 import { expect, test } from "vitest";
 import { createProject } from "../cli/project.js";
-import { never } from "../engine/wardens.js";
-import { describeStores } from "../support/databases.js";
+import { aborted } from "../engine/wardens.js";
+import { describeSqlite, describeStores } from "../support/databases.js";
 import { until } from "../support/wait.js";
-import { ERA, openScene, publishOnce, setBack } from "./scene.js";
+import { ERA, openScene, promptNews, publishOnce, pulse, setBack } from "./scene.js";
 
-const pulse = { every: "1s", grace: "1s" };
 const missedFor = (cause) => (schedule) => schedule.ticks.some((tick) => tick.missed === cause);
 const inHours = (hours) => new Date(Date.now() + hours * 3_600_000).toISOString().slice(11, 16);
 
-describeStores("the cause of a missed run", (store) => {
+// The decision is the same on both stores, and missed-runs.test.ts reads its facts from each.
+describeSqlite("the cause of a missed run", (store) => {
   test("a closed window is named", async () => {
     const queues = { default: { window: { from: inHours(5), to: inHours(6) } } };
-    const scene = openScene(await store.create(), { pulse }, { queues });
+    const scene = openScene(await store.create(), { pulse }, { queues, ...promptNews });
     await scene.startWorker();
     await scene.shown("pulse", missedFor("window-closed"));
     await scene.told("its queue was outside its window");
@@ -27,7 +27,7 @@ describeStores("the cause of a missed run", (store) => {
   });
 
   test("a full worker is named", async () => {
-    const scene = openScene(await store.create(), {}, { run: never });
+    const scene = openScene(await store.create(), {}, { run: (_, ctx) => aborted(ctx.signal), ...promptNews });
     await scene.startWorker({ concurrency: 1 });
     await scene.reached((await scene.enqueue("report", { account: "long" })).id, "running");
     await scene.set("pulse", pulse);

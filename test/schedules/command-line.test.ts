@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { createProject } from "../cli/project.js";
+import { openWarden } from "../engine/wardens.js";
 import { describeSqlite, describeStores } from "../support/databases.js";
 import { runCli, spawnCli } from "../support/processes.js";
 import { startHttp } from "../support/servers.js";
@@ -50,10 +51,12 @@ describeSqlite("schedules on the command line", (store) => {
 describeStores("watch", (store) => {
   test("with every worker killed, it announces the missed tick from stored state (n8n#1112)", async () => {
     const server = await startHttp();
+    const database = await store.create();
     const project = createProject({
-      database: (await store.create()).url,
+      database: database.url,
       config: config(
-        '{ pulse: { job, every: "1s", grace: "1s" } }',
+        // A worker may die inside a run, which would hold up the next ones until its lease has run out.
+        '{ pulse: { job, every: "1s", grace: "1s", overlap: "allow" } }',
         `{ groupWait: "200ms", cooldown: "1s", channels: { team: webhook({ url: "${server.url}" }) } }`,
       ),
     });
@@ -61,16 +64,16 @@ describeStores("watch", (store) => {
     spawnCli(["watch"], project.options);
     first.kill("SIGKILL");
     const since = new Date().toISOString();
-    await until(async () => (await project.json("schedules", "show", "pulse")).lastSuccessAt > since);
+    const { schedules } = openWarden(database);
+    await until(async () => (await schedules.get("pulse")).lastSuccessAt > since);
     second.kill("SIGKILL");
     await second.exited;
     const earlier = server.requests.length;
 
-    // The second worker may have died inside a run, which then seems to be still going.
     const told = ({ json: { type, data } }) =>
       type !== "incident.resolved" &&
       data.rule === "missed-run" &&
-      /no worker|still going/.test(data.summary) &&
+      data.summary.includes("no worker took the job") &&
       // A slow start can miss a tick too, which a success has since made good.
       data.systemAction.includes("The next success resolves this.");
     await until(() => server.requests.slice(earlier).some((request) => told(Object(request))));

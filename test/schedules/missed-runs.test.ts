@@ -1,14 +1,13 @@
 import { expect, test } from "vitest";
 import { PermanentError } from "../../src/index.js";
+import { aborted } from "../engine/wardens.js";
 import { describeStores } from "../support/databases.js";
 import { gate, until } from "../support/wait.js";
-import { ERA, openScene, publishOnce, setBack } from "./scene.js";
-
-const pulse = { every: "1s", grace: "1s" };
+import { ERA, openScene, promptNews, publishOnce, pulse, setBack } from "./scene.js";
 
 describeStores("missed runs", (store) => {
   test("a schedule that has never run is reported by a lone watchdog, and resolves with its first success", async () => {
-    const scene = openScene(await store.create(), { pulse });
+    const scene = openScene(await store.create(), { pulse }, promptNews);
     await scene.startWatchdog();
 
     const alert = await scene.told("no worker took the job");
@@ -27,7 +26,7 @@ describeStores("missed runs", (store) => {
   });
 
   test("a paused queue is named as the cause, and pausing the schedule ends the incident", async () => {
-    const scene = openScene(await store.create(), { pulse });
+    const scene = openScene(await store.create(), { pulse }, promptNews);
     await scene.pause({ all: true });
     await scene.startWorker();
 
@@ -38,7 +37,7 @@ describeStores("missed runs", (store) => {
 
   test("a previous run that is still going is named as the cause, and why shows that job", async () => {
     const release = gate();
-    const scene = openScene(await store.create(), { pulse }, { run: () => release.promise });
+    const scene = openScene(await store.create(), { pulse }, { run: () => release.promise, ...promptNews });
     await scene.startWorker();
     await scene.told("the previous run was still going");
 
@@ -62,7 +61,7 @@ describeStores("missed runs", (store) => {
   });
 
   test.each([
-    ["unfinished", () => new Promise(() => {})],
+    ["unfinished", (_, ctx) => aborted(ctx.signal)],
     ["failed", () => Promise.reject(new PermanentError("no"))],
   ])("a run that is %s after finishWithin is missed", async (cause, run) => {
     const scene = openScene(

@@ -8,7 +8,11 @@ export const DAY = 86_400_000;
 export const ERA = 3650 * DAY;
 
 /** A warden whose job `report` notes its ticks in `ran`. Each of `schedules` gets that job. */
-export function openScene(database, schedules = {}, { run = undefined, job = {}, ...config } = Object()) {
+export function openScene(
+  database,
+  schedules = {},
+  { run = undefined, job = {}, cooldown = undefined, ...config } = Object(),
+) {
   const ran = [];
   const report = defineJob({
     name: "report",
@@ -23,7 +27,9 @@ export function openScene(database, schedules = {}, { run = undefined, job = {},
     },
   });
   const complete = (options) => ({ job: report, input: { account: "acme" }, ...options });
+  const alerts = [];
   const warden = openWarden(database, {
+    alerts: { groupWait: 0, cooldown, channels: { test: { send: async (alert) => void alerts.push(alert) } } },
     jobs: [report],
     schedules: Object.fromEntries(Object.entries(schedules).map(([name, options]) => [name, complete(options)])),
     ...config,
@@ -31,6 +37,7 @@ export function openScene(database, schedules = {}, { run = undefined, job = {},
   return {
     ...warden,
     ran,
+    alerts,
     set: (name, options) => warden.schedules.set(name, complete(options)),
     /** The schedule, once it passes the check. */
     shown: (name, check) =>
@@ -39,14 +46,17 @@ export function openScene(database, schedules = {}, { run = undefined, job = {},
         return schedule && check(schedule) && schedule;
       }),
     alert: (type) =>
-      until(
-        () => warden.alerts.find((each) => each.type === `incident.${type}` && each.data.rule === "missed-run")?.data,
-      ),
+      until(() => alerts.find((each) => each.type === `incident.${type}` && each.data.rule === "missed-run")?.data),
     /** Waits for the words, since a stalled machine can add a miss with another cause first. */
-    told: (words) => until(() => warden.alerts.find((each) => each.data.summary.includes(words))?.data),
+    told: (words) => until(() => alerts.find((each) => each.data.summary.includes(words))?.data),
     actions: async () => (await warden.audit()).map((entry) => entry.action).reverse(),
   };
 }
+
+export const pulse = { every: "1s", grace: "1s" };
+
+/** For a test that waits until a cause is `told`. After misses from a stall, that news would be held for minutes. */
+export const promptNews = { cooldown: "1s" };
 
 /** Publishes the schedules and stops again. */
 export async function publishOnce(scene) {

@@ -32,6 +32,7 @@ export class BatchFeed {
   #unstoredCharacters = 0;
   #position = 0;
   #digest = "";
+  #sourceEnded = false;
   #writing: Promise<void> | undefined;
   #failure: { error: unknown } | undefined;
   #advancedAt = performance.now();
@@ -56,7 +57,7 @@ export class BatchFeed {
 
   /** True when the source has given nothing for its whole timeout, with nothing left to write. */
   get sourceStalled(): boolean {
-    return !this.#writing && performance.now() - this.#advancedAt > this.#plan.stallTimeoutMs;
+    return !this.#sourceEnded && !this.#writing && performance.now() - this.#advancedAt > this.#plan.stallTimeoutMs;
   }
 
   /** Reads the source to its end, unless an earlier attempt has. */
@@ -65,6 +66,7 @@ export class BatchFeed {
     try {
       await this.#read();
     } finally {
+      this.#sourceEnded = true;
       // Also when the source throws: the whole chunks that it gave before are kept.
       await this.#writing;
     }

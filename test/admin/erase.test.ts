@@ -59,18 +59,19 @@ describeStores("erasing a customer", (store) => {
       await warden.reached(ids[who].at(-1), ({ progress }) => progress?.step === `Wait for ${who}`);
       ids[who].push(await add(who, "wait", { delay: "1d" }));
     }
-    // With a short timeout in the definition, the other jobs would also be stuck now and then on a busy machine.
-    await database.query("update jobwarden.jobs set progress_ms = 1 where worker is not null");
-    await until(() =>
-      ["dead-letters", "stuck"].every((rule) =>
-        warden.alerts.some(({ data }) => data.rule === rule && JSON.stringify(data).includes("zebra")),
-      ),
-    );
-    return { database, warden, ids, add };
+    const alerted = (rule) =>
+      until(() => warden.alerts.some(({ data }) => data.rule === rule && JSON.stringify(data).includes("zebra")));
+    await alerted("dead-letters");
+    return { database, warden, ids, add, alerted };
   }
 
   it("leaves no trace of them in any table, and all of another customer", async () => {
-    const { database, warden, ids } = await scene();
+    const { database, warden, ids, alerted } = await scene();
+    // With a short timeout in the definition, the other jobs would also be stuck now and then on a busy machine.
+    await database.query("update jobwarden.jobs set progress_ms = 1 where worker is not null");
+    // A job is stuck only once its worker has been heard from since, and the next renewal is seconds away.
+    await database.query("update jobwarden.workers set renewed_at = $1", [Date.now() + 100]);
+    await alerted("stuck");
     await warden.enqueueBatch(job, [], { refs: { account: "zebra" } });
     await warden.jobs.cancel({ refs: { account: "zebra" }, ids: [ids.zebra[4]], reason: "Zebra asked for it" });
     const others = () => Promise.all(ids.globex.map((id) => warden.getJob(id)));

@@ -14,7 +14,9 @@ function windowOf(from: number, to: number) {
 describeStores("a job that a limit holds", (store) => {
   /** A worker whose handlers never end, with `running` jobs started and one more waiting. */
   async function held({ job = {}, config = {}, running = 1, worker = {} }) {
-    const parts = await scene(store, { queue: "heavy", ...job }, config);
+    // An incident would be one more problem, from whenever a check comes by.
+    const alerts = { rules: { "backlog-age": false } };
+    const parts = await scene(store, { queue: "heavy", ...job }, { alerts, ...config });
     const { warden, database, handle, enqueue, reach } = parts;
     const { promise } = hold();
     handle(() => promise);

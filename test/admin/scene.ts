@@ -47,7 +47,8 @@ export async function scene(
   /** Runs a worker until no job is due or running. */
   async function drain() {
     const worker = await warden.startWorker({ concurrency: 20 });
-    await until(async () => (await warden.status()).queues.every((queue) => queue.due + queue.running === 0));
+    const unfinished = "select 1 from jobwarden.jobs where worker is not null or run_at <= $1 limit 1";
+    await until(async () => (await database.query(unfinished, [Date.now() + 1_000])).length === 0);
     await worker.stop();
   }
 

@@ -95,7 +95,7 @@ describeStores("why", (store) => {
   });
 
   test("a job that is stopped inside an atMostOnce step is said to be in doubt, in every view", async () => {
-    const { warden, handle, enqueue } = await scene(store);
+    const { warden, handle, enqueue } = await scene(store, {}, { checkEvery: 100 });
     const held = hold();
     handle((_, ctx) => ctx.step("Charge", () => held.promise, { atMostOnce: true }));
     await warden.startWorker();

@@ -92,7 +92,10 @@ export async function confirm(page: Page, button: string | RegExp, reason: strin
 
 /** Axe finds nothing serious, and nothing sticks out sideways. */
 export async function expectUsable(page: Page) {
-  const { violations } = await new AxeBuilder({ page }).setLegacyMode().analyze();
+  // Loading axe again, and describing each element that passes, would cost more than the checks do.
+  const axeSource = (await page.evaluate(() => "axe" in window)) ? ";" : undefined;
+  const axe = new AxeBuilder({ page, axeSource }).options({ resultTypes: ["violations"] }).setLegacyMode();
+  const { violations } = await axe.analyze();
   const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
   const found = serious.flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`));
   expect(found, page.url()).toEqual([]);

@@ -58,7 +58,7 @@ describe.skipIf(noBrowser)("in a browser", () => {
       const site = await openSite(store);
       await site.warden.startWorker();
       const { id } = await site.warden.enqueue("report", {});
-      await site.warden.incidents.ack((await site.alertOf("stuck")).id, { by: "lee" });
+      await site.warden.incidents.ack((await site.stuckAlert()).id, { by: "lee" });
       const page = await site.visit();
       await see(page, "report is stuck");
       const focused = () => page.evaluate(() => document.activeElement.textContent);
@@ -70,7 +70,7 @@ describe.skipIf(noBrowser)("in a browser", () => {
       await page.locator("dialog").waitFor({ state: "detached" });
       expect(await focused()).toBe("Restart job");
       await page.keyboard.press("Enter");
-      await page.getByRole("dialog").waitFor();
+      await page.locator("dialog [type=submit]:not([aria-disabled=true])").waitFor();
       await page.keyboard.type("it hung");
       await page.keyboard.press("Enter");
 

@@ -17,8 +17,8 @@ function setHidden(page, hidden: boolean) {
 
 describe.skipIf(noBrowser)("in a browser", () => {
   describeSqlite("live updates", (store) => {
-    async function openHealthy(options = {}, config = {}) {
-      const site = await openSite(store, config);
+    async function openHealthy(options = {}) {
+      const site = await openSite(store, { checkEvery: "1s" });
       const worker = await site.warden.startWorker();
       const page = await openPage(site.url, options);
       await page.clock.install();
@@ -44,9 +44,10 @@ describe.skipIf(noBrowser)("in a browser", () => {
     });
 
     test("the page is not green once the watchdog has gone silent", async () => {
-      const { page, worker } = await openHealthy({}, { workerTimeout: "2s" });
+      const { page, worker, database } = await openHealthy();
 
       await worker.stop();
+      await database.query("update jobwarden.turns set taken_at = taken_at - 60000 where purpose = 'watchdog'");
 
       await see(page, "No watchdog has run");
       expect(await green(page)).toBe(0);

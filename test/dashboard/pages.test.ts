@@ -13,6 +13,7 @@ async function openTroubledSite(store, text) {
   const site = await openSite(store, {
     text,
     release: text,
+    checkEvery: 500,
     schedules: { nightly: { job: "report", input: { text }, cron: "0 1 1 1 *", timeZone: "UTC" } },
     monitors: { backup: { every: "1d", grace: "1h", owner: text } },
   });
@@ -24,7 +25,7 @@ async function openTroubledSite(store, text) {
   const stuck = await warden.enqueue("report", { [text]: text }, { key: text });
   await warden.monitors.ping("backup", { kind: "fail", error: text, step: text });
   const { id } = await site.alertOf("dead-letters");
-  await Promise.all([site.alertOf("stuck"), site.alertOf("monitor-down")]);
+  await Promise.all([site.stuckAlert(), site.alertOf("monitor-down")]);
   await warden.incidents.ack(id, author);
   await warden.incidents.silence({ rule: "slow", for: "1h", ...author });
   await warden.pause({ queue: "mail" }, author);

@@ -39,8 +39,7 @@ export async function openSite(store, { jobs = [], text = "Invalid key", ...conf
     { name: "dana", role: "operator" as const, token: OPERATOR },
     { name: "vic", role: "viewer" as const, token: VIEWER },
   ];
-  const { workerTimeout, environment } = config;
-  const served = openWarden(database, { alerts: undefined, workerTimeout, environment });
+  const served = openWarden(database, { alerts: undefined, environment: config.environment });
   const server = await startServer(served, { logger: silentLogger, host: "127.0.0.1", port: 0, tokens });
   onTestFinished(() => server.close(Promise.resolve()));
   const alerts = [];
@@ -55,11 +54,20 @@ export async function openSite(store, { jobs = [], text = "Invalid key", ...conf
     ...config,
   });
 
+  const findAlert = (rule) => alerts.find(({ data }) => data.rule === rule)?.data;
+
   return {
     url: server.url,
+    database,
     warden,
     provider,
-    alertOf: (rule) => until(() => alerts.find(({ data }) => data.rule === rule)?.data),
+    alertOf: (rule) => until(() => findAlert(rule)),
+    /** A job is stuck only once its worker has been heard from since, so this spares the wait for a renewal. */
+    stuckAlert: () =>
+      until(async () => {
+        await database.query("update jobwarden.workers set renewed_at = $1", [Date.now()]);
+        return findAlert("stuck");
+      }),
     async killMails(...accounts) {
       const made = await warden.enqueueMany(
         mail,

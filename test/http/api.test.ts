@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { SharedAnswers } from "../../src/http/api/shared-answers.js";
 import { defineJob } from "../../src/index.js";
@@ -70,7 +70,9 @@ describeStores("the API", (store) => {
     const { api, warden, provider, kill } = await openScene(store);
     await warden.startWorker();
     const ids = await kill([{}, {}, {}, { status: 404 }]);
-    const attention = await until(async () => [(await api.get("/api/attention")).json].find((a) => a.incidents[0]));
+    // An error class that is counted after the acknowledgement would end it.
+    await until(async () => (await warden.incidents.list())[0]?.count === 4);
+    const attention = (await api.get("/api/attention")).json;
     expect(attention).toMatchObject({ watched: true, problems: [], status: { healthy: false } });
     const incident = `/api/incidents/${attention.incidents[0].id}`;
     expect((await api.post(`${incident}/ack`)).json.acknowledged.by).toBe("dana");
@@ -212,9 +214,12 @@ describePostgres("the API", (store) => {
 });
 
 test("a shared answer runs out, and a failure is not kept", async () => {
+  vi.useFakeTimers({ toFake: ["performance"] });
+  onTestFinished(() => void vi.useRealTimers());
   const shared = new SharedAnswers();
   await expect(shared.get("a", () => Promise.reject(new Error("away")))).rejects.toThrow("away");
   expect(await shared.get("a", async () => "first")).toBe("first");
   expect(await shared.get("a", async () => "second")).toBe("first");
-  await until(async () => (await shared.get("a", async () => "second")) === "second");
+  vi.advanceTimersByTime(1_000);
+  expect(await shared.get("a", async () => "second")).toBe("second");
 });

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { BatchIncompleteError, defineJob, PermanentError, TransientError, UsageError } from "../../src/index.js";
 import { createProject } from "../cli/project.js";
-import { never } from "../engine/wardens.js";
+import { never, openWarden } from "../engine/wardens.js";
 import { describeSqlite, describeStores } from "../support/databases.js";
 import { spawnNode } from "../support/processes.js";
 import { gate, until } from "../support/wait.js";
@@ -280,11 +280,12 @@ test("isolated jobs can fill a batch and follow it up", async () => {
           ctx.enqueueBatch("chunk", [1, 2, 3], { followUp: { job: "report" } }) }),
       ],
     };`;
-  const { enqueue, startWorker, json } = createProject({ config });
-  await enqueue("parent", {});
+  const { options, startWorker } = createProject({ config });
+  const warden = openWarden(`sqlite:${options.cwd}/jobwarden.db`);
+  await warden.enqueue(defineJob({ name: "parent" }), {});
 
   await startWorker();
 
-  const report = await until(async () => (await json("jobs", "list", "--name", "report", "--state", "succeeded"))[0]);
+  const report = await until(async () => (await warden.jobs.list({ name: "report", state: "succeeded" }))[0]);
   expect(report.result).toEqual({ total: 3, succeeded: 3, failed: 0 });
 });

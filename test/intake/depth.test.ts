@@ -76,9 +76,10 @@ describeStores("maxDepth", (store) => {
         warden.enqueueMany("work", numbers(3)),
         warden.enqueue("other", 0),
         warden.enqueueMany("work", numbers(2)),
-        warden.enqueueMany("work", numbers(6000)),
       ].map(refusal),
     );
+    // So large a call takes the queue's lock by itself, and calls that wait for a lock try again in any order.
+    errors.push(await refusal(warden.enqueueMany("work", numbers(6000))));
 
     expect(errors.map((error) => error?.message)).toEqual([
       undefined,
@@ -214,11 +215,12 @@ test("the command line exits with 1 on a full queue, and says only that", async 
 });
 
 test("an isolated handler gets a QueueFullError with its facts", async () => {
-  const { enqueue, startWorker, untilState } = createProject({ config });
-  await enqueue("work", {});
-  const id = await enqueue("parent", {});
+  const { options, startWorker } = createProject({ config });
+  const warden = openQueue(`sqlite:${options.cwd}/jobwarden.db`, { maxDepth: 1 });
+  await warden.enqueue("work", {});
+  const { id } = await warden.enqueue(defineJob({ name: "parent" }), {});
 
   await startWorker("--queue", "default");
 
-  expect((await untilState(id, "succeeded")).result).toEqual([true, "heavy", 1]);
+  expect((await warden.reached(id, "succeeded")).result).toEqual([true, "heavy", 1]);
 });

@@ -5,12 +5,12 @@ import { until } from "../support/wait.js";
 import { openImport, sorted } from "./imports.js";
 import { numbers, refusal } from "./queues.js";
 
-const options = { chunkSize: 1, stallTimeout: 1_000 };
+const options = { chunkSize: 1, stallTimeout: 400 };
 const limits = { maxDepth: 2 };
 
-/** Resolves once the producer has asked for room for twice its stall timeout, or has given up. */
+/** Resolves once the producer has asked for room for over twice its stall timeout, or has given up. */
 function outlasted(database) {
-  const waited = "state = 'incomplete' or lapses_at - timeout_ms > created_at + 2000";
+  const waited = "state = 'incomplete' or lapses_at - timeout_ms > created_at + 1000";
   return until(async () => (await database.query(`select 1 from jobwarden.batches where ${waited}`)).length > 0);
 }
 
@@ -20,13 +20,17 @@ describeStores("a batch whose full queue is held", (store) => {
   test.each(["a process", "a job"])("filled by %s, it outlasts a pause and then goes on", async (producer) => {
     const database = await store.create();
     const parent = defineJob({ name: "parent", run: (_, ctx) => ctx.enqueueBatch("chunk", numbers(3), options) });
-    const warden = openImport(database, { jobs: [parent], queues: { import: limits } });
+    const other = defineJob({ name: "other", queue: "import", run() {} });
+    const warden = openImport(database, { jobs: [parent, other], queues: { import: limits } });
+    await warden.enqueue(other, 0);
     await warden.pause({ queue: "import" });
     await warden.startWorker();
     const call = producer === "a job" ? warden.enqueue(parent, 0) : warden.enqueueBatch("chunk", numbers(3), options);
 
     await outlasted(database);
     expect((await warden.getBatch("1")).state).toBe("filling");
+    // With no hold left, a worker that is slow to make room would be a stall.
+    await warden.pause({ job: "other" });
     await warden.resume({ queue: "import" });
 
     await call;

@@ -83,7 +83,7 @@ describe.skipIf(!pgbouncerPath)("PgBouncer in transaction mode", () => {
       await until(() => sawPooler(warden));
 
       const producer = openWarden(database);
-      const keyed = await producer.enqueue(mail, 1, { key: "k" });
+      const keyed = await producer.enqueue(mail, 1, { key: "k", keepKeyFor: "1h" });
       expect((await producer.enqueue(mail, 1, { key: "k" })).id).toBe(keyed.id);
       const inTransaction = async (end) => {
         await app.query("begin");
@@ -141,14 +141,17 @@ describe.skipIf(!pgbouncerPath)("PgBouncer in transaction mode", () => {
 
     it("the job of a killed worker is rescued", async () => {
       const database = await behindPooler(store);
-      const warden = openWarden(database, { jobs: [mail] });
-      const { id } = await warden.enqueue(mail);
+      const job = defineJob({ name: "mail", retry: quickRetry, run() {} });
+      const warden = openWarden(database, { jobs: [job] });
+      const { id } = await warden.enqueue(job);
       const child = spawnWarden(database, {
-        config: { workerTimeout: "1s" },
-        jobs: `[{ name: "mail", run: () => new Promise(() => say("running")) }]`,
+        jobs: `[{ name: "mail", retry: ${JSON.stringify(quickRetry)}, run: () => new Promise(() => say("running")) }]`,
       });
       await child.said("running");
       child.kill("SIGKILL");
+      await child.exited;
+      // A lease that was short from the start could run out before the kill.
+      await (await connect(database.url)).query("update jobwarden.workers set timeout_ms = 100");
 
       await warden.startWorker();
       expect(outcomesOf(await warden.reached(id, "succeeded"))).toEqual(["lost", "succeeded"]);

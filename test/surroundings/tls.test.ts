@@ -59,7 +59,8 @@ describe.skipIf(!opensslPath)("a PostgreSQL that accepts only TLS", () => {
     spawnWarden(
       { url },
       {
-        config: { workerTimeout: "1s" },
+        // It takes two checks to declare a worker lost, so the short lease cannot cost it the job.
+        config: { workerTimeout: "1s", checkEvery: "1h" },
         first: 'import { existsSync } from "node:fs";',
         jobs: `[{ name: "burn", async run(_, ctx) {
           const wait = () => existsSync(${JSON.stringify(file("listening"))});

@@ -13,15 +13,21 @@ import { fillWithSample, sampleConfig, sampleInput, sampleKey, viewOf } from "./
 const folder = new URL("fixtures/", import.meta.url);
 const fixture = (name) => readFileSync(new URL(name, folder));
 
+/** The sample's own lease is short enough to run out on a busy machine. */
+const pace = { workerTimeout: "30s", checkEvery: 100 };
+
 /** Runs all that the sample left undone, and checks that nothing it had done is repeated or forgotten. */
 async function finishSample(database, before, config = {}) {
   const [effects, alerts] = [[], []];
-  const warden = openWarden(database, { ...sampleConfig(jobwarden, { troubled: false, effects, alerts }), ...config });
+  const sample = sampleConfig(jobwarden, { troubled: false, effects, alerts });
+  const warden = openWarden(database, { ...sample, ...pace, ...config });
   expect(await viewOf(warden)).toMatchObject(before);
   const orders = before.jobs.filter(({ name }) => name === "order");
   const idOf = (trouble) => orders.find(({ input }) => input.trouble === trouble).id;
   expect(new Set(orders.map(({ state }) => state)).size).toBe(6);
 
+  // The worker on record is gone, and its whole lease need not be waited out.
+  await database.query("update jobwarden.workers set timeout_ms = 100");
   await warden.startWorker({ concurrency: 10 });
   await warden.resume({ queue: "chores" });
   await warden.dead.requeue({ all: true });
@@ -90,10 +96,13 @@ describeStores("stored data", (store) => {
 
   it("a backup taken under a running worker is restored, and finished after a rotation of the key", async () => {
     const [original, restored, alerts] = [await store.create({ bare: true }), await store.create({ bare: true }), []];
-    const warden = openWarden(original, sampleConfig(jobwarden, { troubled: true, alerts }));
-    await fillWithSample(warden, alerts);
-    await restore(await backUp(original.url), restored.url);
+    const warden = openWarden(original, { ...sampleConfig(jobwarden, { troubled: true, alerts }), ...pace });
+    const worker = await fillWithSample(warden, alerts);
+    const backup = await backUp(original.url);
+    const before = await viewOf(warden);
+    await worker.stop({ timeout: 0 });
+    await restore(backup, restored.url);
     const encryptionKeys = [randomBytes(32).toString("base64"), sampleKey];
-    await finishSample(restored, await viewOf(warden), { encryptionKeys });
+    await finishSample(restored, before, { encryptionKeys });
   });
 });

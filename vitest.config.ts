@@ -7,6 +7,7 @@ export default defineConfig({
     include: ["test/**/*.test.ts"],
     exclude: ["test/{packed,examples,types}/**", "**/node_modules/**"],
     globalSetup: ["test/support/global-setup.ts", "test/support/template.ts"],
+    setupFiles: ["test/support/seed.ts"],
     reporters: ["default", new TotalsReporter()],
     sequence: { sequencer: Sequencer },
     // Tests start workers and servers of their own and mostly wait for them. More files at once would starve those.

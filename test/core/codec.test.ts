@@ -21,7 +21,7 @@ describe("round trips", () => {
         expect(text).not.toMatch(/[\0\p{Surrogate}]/u);
         deepStrictEqual(decode(text), value);
       }),
-      { seed: 1, numRuns: 2000 },
+      { numRuns: 2000 },
     );
   });
 
@@ -47,7 +47,7 @@ describe("round trips", () => {
         deepStrictEqual(decode(text), value);
         return true;
       }),
-      { seed: 1, numRuns: 2000 },
+      { numRuns: 2000 },
     );
   });
 

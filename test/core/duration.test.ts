@@ -72,6 +72,6 @@ test("a formatted duration parses back to within five per cent", () => {
   const durations = fc.oneof(fc.nat(100_000), fc.nat(100_000_000), fc.integer({ min: 0, max: MAX_DURATION_MS }));
   fc.assert(
     fc.property(durations, (ms) => Math.abs(parseDuration(formatDuration(ms), "delay") - ms) <= ms * 0.05),
-    { seed: 1, numRuns: 2000 },
+    { numRuns: 2000 },
   );
 });

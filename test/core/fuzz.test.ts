@@ -9,7 +9,7 @@ import { maxRetryAfterMs, readRetryAfter } from "../../src/core/retry-after.js";
 import { parseTime } from "../../src/core/time.js";
 import { pingRoutes } from "../../src/http/ping.js";
 
-const runs = { seed: Number(process.env.TEST_SEED ?? 1), numRuns: 1_000 };
+const runs = { numRuns: 1_000 };
 
 /** Text that is mostly made of a format's own words, so that it gets past the parser's first look. */
 const textOf = (...words) =>

@@ -129,7 +129,7 @@ describe("scrubbing by value", () => {
     const secrets = fc.string({ minLength: 12, maxLength: 200, size: "max" }).filter((s) => s.trim().length > 10);
     fc.assert(
       fc.property(fc.string(), secrets, fc.string(), (a, value, b) => !scrub(a + value + b, [value]).includes(value)),
-      { seed: 1, numRuns: 1000 },
+      { numRuns: 1000 },
     );
   });
 });
@@ -143,7 +143,6 @@ describe("cutting", () => {
         expect(cut(text, max).length).toBeLessThanOrEqual(max);
         expect(cut(text, max)).not.toMatch(/\p{Surrogate}/u);
       }),
-      { seed: 1 },
     );
   });
 

@@ -10,6 +10,6 @@ it("the quick search for plain words lets through whatever the patterns match", 
     fc.property(matches, (text) => {
       expect([mayHoldSecret(text), mayHoldSecret(text.toUpperCase())]).toEqual([true, true]);
     }),
-    { numRuns: 20_000, seed: 1 },
+    { numRuns: 20_000 },
   );
 });

@@ -85,7 +85,7 @@ describe("inputs", () => {
         deepStrictEqual(loadValue(store(value, paths), keyring).value, value);
         expect(encode(value, "The input")).toBe(before);
       }),
-      { seed: 1, numRuns: 2000 },
+      { numRuns: 2000 },
     );
   });
 
@@ -94,7 +94,7 @@ describe("inputs", () => {
     const texts = fc.string({ unit: fc.constantFrom(...fragments) });
     fc.assert(
       fc.property(texts, texts, (key, text) => store({ [key]: text }).text === store({ [key]: text }, ["none"]).text),
-      { seed: 1, numRuns: 5000 },
+      { numRuns: 5000 },
     );
   });
 
@@ -140,7 +140,7 @@ describe("results", () => {
       fc.property(anything, (value) => {
         toDisplay(result([value]));
       }),
-      { seed: 1, numRuns: 500 },
+      { numRuns: 500 },
     );
   });
 });

@@ -101,6 +101,5 @@ test("every Date in range, and its ISO text, gives its own time", () => {
       expect(parseTime(date, "runAt")).toBe(date.getTime());
       expect(parseTime(date.toISOString(), "runAt")).toBe(date.getTime());
     }),
-    { seed: 1 },
   );
 });

@@ -82,7 +82,7 @@ describe("a window", () => {
           wasOpen = isOpen(window, time);
         }
       }),
-      { seed: 1, numRuns: 60 },
+      { numRuns: 60 },
     );
   });
 });

@@ -103,6 +103,6 @@ describeStores("random operations", (store) => {
         await warden.close();
       }
     });
-    await fc.assert(property, { seed: Number(process.env.TEST_SEED ?? 1), numRuns: 15, endOnFailure: true });
+    await fc.assert(property, { numRuns: 15, endOnFailure: true });
   });
 });

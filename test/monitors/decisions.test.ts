@@ -116,7 +116,7 @@ test("whatever arrives, a deadline lies ahead, the state stays small and no fail
         expect(state.openRuns.length).toBeLessThanOrEqual(MAX_OPEN_RUNS);
       }
     }),
-    { seed: 1, numRuns: 30 },
+    { numRuns: 30 },
   );
 });
 

@@ -46,7 +46,6 @@ test("a percentile is within 5 % of the true value", () => {
       const truth = all.toSorted((a, b) => a - b)[Math.ceil(share * all.length) - 1];
       expect(Math.abs(percentileMs(histogram, share) - truth)).toBeLessThanOrEqual(0.048 * truth + 0.5);
     }),
-    { seed: 1 },
   );
 });
 
@@ -61,7 +60,6 @@ test("the spans of a period meet with no gap and no overlap", () => {
         if (index > 0) expect(from).toBe(spans[index - 1].to);
       }
     }),
-    { seed: 1 },
   );
 });
 

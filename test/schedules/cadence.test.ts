@@ -129,7 +129,7 @@ test("around any clock change, the next run is strictly later, and the same from
         expect(nextAfter(cadence, instant)).toBe(ticks.find((tick) => tick > instant));
       }
     }),
-    { seed: 1, numRuns: 250 },
+    { numRuns: 250 },
   );
 });
 
@@ -148,7 +148,7 @@ test("around any clock change, restarts at any instants neither repeat nor lose 
         cursor = nextAt;
       }
     }),
-    { seed: 1, numRuns: 150 },
+    { numRuns: 150 },
   );
 });
 

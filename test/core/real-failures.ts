@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { type AddressInfo, createServer, type Socket } from "node:net";
+import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { onTestFinished } from "vitest";
 import { causeLabel, describeFailure, type FailureOptions } from "../../src/core/failure.js";
 import type { Failure } from "../../src/core/job-error.js";
@@ -50,13 +50,12 @@ export async function startTcp(onRequest: (socket: Socket) => void): Promise<num
 export const silentPort = () => startTcp(() => {});
 export const resettingPort = () => startTcp((socket) => socket.resetAndDestroy());
 
-/** A loopback port that was ours a moment ago and now refuses connections. */
+/** A loopback port that refuses connections. A connection of ours starts from it, so that no server can take it. */
 export async function closedPort(): Promise<number> {
-  const server = createServer();
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), "close");
-  return port;
+  const holder = connect({ host: "127.0.0.1", port: await silentPort(), localAddress: "127.0.0.1" });
+  onTestFinished(() => void holder.destroy());
+  await once(holder, "connect");
+  return holder.localPort as number;
 }
 
 export const loopback = (port: number) => `http://127.0.0.1:${port}`;

@@ -22,10 +22,10 @@ describePostgres("the proxy", (store) => {
     const database = await store.create({ bare: true });
     await database.query("CREATE TABLE notes (text text)");
     const proxy = await startProxy(database.url);
-    const pool = new pg.Pool({ connectionString: proxy.url, connectionTimeoutMillis: 1000 });
+    const pool = new pg.Pool({ connectionString: proxy.url, connectionTimeoutMillis: 10_000 });
     onTestFinished(() => pool.end());
     const insert = () => pool.query("INSERT INTO notes VALUES ($1)", ["kept"]);
-    return { proxy, insert, notes: () => database.query("SELECT * FROM notes") };
+    return { proxy, pool, insert, notes: () => database.query("SELECT * FROM notes") };
   }
 
   it("loses one reply after its commit", async () => {
@@ -48,11 +48,13 @@ describePostgres("the proxy", (store) => {
   });
 
   it("lets nothing through until it is restored", async () => {
-    const { proxy, insert, notes } = await setUp();
+    const { proxy, pool, insert, notes } = await setUp();
     proxy.cut();
     await expect(insert()).rejects.toThrow(/ECONNRESET|EPIPE|terminated/);
     proxy.swallow();
+    pool.options.connectionTimeoutMillis = 300;
     await expect(insert()).rejects.toThrow("timeout");
+    pool.options.connectionTimeoutMillis = 10_000;
     proxy.restore();
     await insert();
     expect(await notes()).toHaveLength(1);

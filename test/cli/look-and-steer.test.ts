@@ -113,5 +113,5 @@ test("jobs are cancelled by id, key or ref, and one that cannot be gives status 
 
   expect(await json("jobs", "list", "--state", "cancelled")).toHaveLength(3);
   expect((await run("jobs", "cancel", id)).code).toBe(1);
-  expect(await run("jobs", "show", "999")).toMatchObject({ code: 1, stderr: expect.stringContaining('no job "999"') });
+  expect(await run("jobs", "show", "999")).toMatchObject({ code: 2, stderr: expect.stringContaining('no job "999"') });
 });

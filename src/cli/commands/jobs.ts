@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import type { Attribution, RestartOptions } from "../../admin/api.js";
-import { JobwardenError, UsageError } from "../../core/errors.js";
+import { UsageError } from "../../core/errors.js";
 import { type JobState, jobStates } from "../../core/job-view.js";
 import type { Refs } from "../../core/new-job.js";
 import { quoteValue } from "../../core/text.js";
@@ -50,9 +50,7 @@ export function addJobs(program: Command, shell: Shell): void {
     .action(async (id: string) => {
       const job = await shell.ask((warden) => warden.getJob(id));
       if (!job)
-        throw new JobwardenError(
-          `There is no job ${quoteValue(id)}. It may have been pruned; see "jobwarden jobs list".`,
-        );
+        throw new UsageError(`There is no job ${quoteValue(id)}. It may have been pruned; see "jobwarden jobs list".`);
       shell.print(job, printJob);
     });
 

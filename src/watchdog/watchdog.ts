@@ -50,6 +50,7 @@ export class Watchdog {
   #stopping = false;
   #withoutPassengerUntil = 0;
   #nextCheckAt = Number.POSITIVE_INFINITY;
+  #caughtUpAt = 0;
 
   constructor(db: Database, settings: Settings, { duties, passenger, onChecked }: WatchdogOptions) {
     const { logger } = settings;
@@ -91,10 +92,13 @@ export class Watchdog {
     }
     logLost(logger, lost);
     if (trouble.orphans > 0 || lost.length > 0) await rescueOrphans(db, logger, observe);
+    // After this process was blocked or frozen, its own jobs' progress is still on its way to the database. A check that
+    // was held up halfway has an answer from before, so it may be the next one that finds them overdue.
+    if (performance.now() - dueAt > WRITE_ALLOWANCE_MS) this.#caughtUpAt = performance.now() + WRITE_ALLOWANCE_MS;
     // Just after an outage, jobs look overdue only because their workers could not write.
     if (trouble.overdue > 0 && (!seen.sawOutage || seen.steadyMs >= workerTimeoutMs)) {
-      // After this process was blocked or frozen, its own jobs' progress is still on its way to the database.
-      if (performance.now() - dueAt > WRITE_ALLOWANCE_MS) await sleep(WRITE_ALLOWANCE_MS);
+      const behindMs = this.#caughtUpAt - performance.now();
+      if (behindMs > 0) await sleep(behindMs);
       await enforceTimeouts(db, logger, timeoutAllowanceMs(workerTimeoutMs), observe);
     }
     this.#nextCheckAt = performance.now() + checkEveryMs;

@@ -1,11 +1,18 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, it } from "vitest";
+import { defineJob } from "../../src/index.js";
+import { WRITE_ALLOWANCE_MS } from "../../src/watchdog/rescue.js";
 import { aborted, openWarden, outcomesOf } from "../engine/wardens.js";
-import { describeStores } from "../support/databases.js";
+import { skippableClock } from "../faults/clock.js";
+import { describePostgres, describeStores } from "../support/databases.js";
+import { startProxy } from "../support/proxy.js";
 import { gate, until } from "../support/wait.js";
 import { enqueueElsewhere, runJob, spawnWorker } from "./workers.js";
 
 const hangInExport = `run: (_, ctx) => ctx.step("Export", () => say("hanging") ?? never())`;
+
+/** Node's timers can fire a little early. */
+const ALLOWED_MS = WRITE_ALLOWANCE_MS - 100;
 
 describeStores("timeouts", (store) => {
   it("past the soft timeout a job is slow, and goes on to succeed", async () => {
@@ -83,9 +90,9 @@ describeStores("timeouts", (store) => {
 
   it("a handler that ignores its signal is fenced off and shown as abandoned, and the queue moves on", async () => {
     const database = await store.create();
-    const hung = [];
-    for (let slot = 0; slot < 10; slot++) hung.push(await enqueueElsewhere(database, "hang"));
-    const next = await enqueueElsewhere(database, "quick");
+    const [job, reader] = [defineJob({ name: "job" }), openWarden(database)];
+    const hung = (await reader.enqueueMany(job, Array(10).fill("hang"))).map(({ id }) => id);
+    const { id: next } = await reader.enqueue(job, "quick");
     const worker = spawnWorker(
       database,
       `retry: "none", timeouts: { hard: 500 }, async run(input, ctx) {
@@ -96,7 +103,6 @@ describeStores("timeouts", (store) => {
       }`,
       { workerTimeout: "3s" },
     );
-    const reader = openWarden(database);
     await reader.reached(next, "succeeded");
     for (const id of hung) await reader.reached(id, "dead");
     worker.kill("SIGCONT");
@@ -136,23 +142,25 @@ describeStores("timeouts", (store) => {
 
   it("a process that was held up lets its own jobs write their progress before it judges them", async () => {
     const database = await store.create();
-    const id = await enqueueElsewhere(database);
+    const reader = openWarden(database);
+    const [moving, silent] = await reader.enqueueMany(defineJob({ name: "job" }), ["moving", "silent"]);
     const worker = spawnWorker(
       database,
-      `timeouts: { progress: "1h", hard: "9h" }, onStuck: "review", async run(_, ctx) {
-        await Promise.all([woken(), say("waiting")]);
-        await new Promise((resolve) => setTimeout(resolve, 600));
+      `timeouts: { progress: "1h", hard: "9h" }, onStuck: "review", async run(input, ctx) {
+        await Promise.all([woken(), say(input)]);
+        if (input === "silent") await never();
         ctx.heartbeat();
       }`,
-      { workerTimeout: "1h" },
     );
-    await worker.said("waiting");
+    await Promise.all([worker.said("moving"), worker.said("silent")]);
     await worker.freeze({ lease: "holds" });
-    const wakeAt = Date.now() + 2_200;
+    const wakeAt = Date.now() + WRITE_ALLOWANCE_MS + 200;
     await database.query("update jobwarden.jobs set moved_at = moved_at - $1", [7_200_000]);
     await until(() => Date.now() > wakeAt);
     worker.kill("SIGCONT");
-    expect(outcomesOf(await openWarden(database).reached(id, (job) => job.endedAt))).toEqual(["succeeded"]);
+
+    expect(Date.parse((await reader.reached(silent.id, "dead")).endedAt) - wakeAt).toBeGreaterThan(ALLOWED_MS);
+    expect(outcomesOf(await reader.reached(moving.id, (job) => job.endedAt))).toEqual(["succeeded"]);
   });
 
   it("with no process alive, the job of a killed worker reads as stuck, with the handler's last sign", async () => {
@@ -161,5 +169,26 @@ describeStores("timeouts", (store) => {
     await spawnWorker(database, `run: (_, ctx) => ctx.step("Export", crash)`).died();
     const job = await openWarden(database).reached(id, (job) => job.health === "stuck");
     expect([job.state, job.lastHeartbeatAt]).toEqual(["running", job.progress.at]);
+  });
+});
+
+describePostgres("timeouts", (store) => {
+  it("a process that was held up in the middle of a check gives its jobs as long to write their progress", async () => {
+    const database = await store.create();
+    const proxy = await startProxy(database.url);
+    const [started, skip] = [gate(), skippableClock()];
+    const { warden, id } = await runJob(proxy, {
+      timeouts: { progress: "1h", hard: "9h" },
+      onStuck: "review",
+      run: (_, { signal }) => started.open() ?? aborted(signal),
+    });
+    await started.promise;
+    const release = await proxy.holdReplyTo(/update jobwarden\.turns.*watchdog/s);
+    await database.query("update jobwarden.jobs set moved_at = moved_at - $1", [7_200_000]);
+    skip(WRITE_ALLOWANCE_MS + 200);
+    const wakeAt = Date.now();
+    release();
+
+    expect(Date.parse((await warden.reached(id, "dead")).endedAt) - wakeAt).toBeGreaterThan(ALLOWED_MS);
   });
 });

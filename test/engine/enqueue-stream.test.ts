@@ -2,6 +2,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, readlinkSync } from "
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { defineJob, type Enqueued, EnqueueUnknownError, type QueueOptions } from "../../src/index.js";
+import { hurried } from "../faults/clock.js";
 import { describePostgres, describeSqlite, describeStores, type TestStore } from "../support/databases.js";
 import { tempDir } from "../support/processes.js";
 import { startProxy } from "../support/proxy.js";
@@ -237,9 +238,10 @@ describePostgres("enqueueStream", (store) => {
     const { warden, proxy, answers, onStored } = await behindProxy();
     const cut = proxy.loseReplyTo(/commit\0/, { after: "jobwarden.receipts" }).then(proxy.cut);
 
-    await expect(warden.enqueueStream(note, rows(), { onStored })).rejects.toThrow(EnqueueUnknownError);
-
+    const ended = warden.enqueueStream(note, rows(), { onStored }).catch((error) => error);
     await cut;
+
+    expect(await hurried(ended)).toBeInstanceOf(EnqueueUnknownError);
     expect(answers).toEqual([]);
   });
 });

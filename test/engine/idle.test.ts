@@ -117,9 +117,8 @@ describePostgres("statements without a transaction", (store) => {
     onTestFinished(() => locker.end());
     await locker.query("begin; lock jobwarden.silences");
     await watchedFor(database, 200);
-    expect(
-      await count(database, "pg_locks where relation = 'jobwarden.silences'::regclass and mode like 'AccessEx%'"),
-    ).toBe(1);
+    const locks = `pg_locks where pid = ${locker.processID} and relation = 'jobwarden.silences'::regclass`;
+    expect(await count(database, `${locks} and mode like 'AccessEx%'`)).toBe(1);
   });
 
   it("work that has failed gets the server's timeouts, whatever other work has succeeded since", async () => {

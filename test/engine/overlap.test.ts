@@ -1,7 +1,8 @@
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { Lanes } from "../../src/core/lanes.js";
 import { freeRoom } from "../../src/core/slots.js";
 import { defineJob } from "../../src/index.js";
+import { Offers } from "../../src/worker/offers.js";
 import { Unsent } from "../../src/worker/unsent.js";
 import { count, heldJob } from "../faults/scene.js";
 import { gauge, times } from "../limits/gauge.js";
@@ -44,7 +45,10 @@ describePostgres("a busy worker with two calls under way", (store) => {
 
     proxy.cut();
     finish();
-    await until(() => proxy.refused() > 60);
+    const offer = vi.spyOn(Offers.prototype, "make");
+    onTestFinished(() => offer.mockRestore());
+    // Each call comes with an offer: the two that were under way, and three more tries.
+    await until(() => offer.mock.calls.length >= 5);
     expect(levels()).toEqual(["error"]);
     proxy.restore();
     await until(async () => (await count(database, "jobwarden.finished")) === 128 && levels().length > 1);

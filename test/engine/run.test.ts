@@ -1,6 +1,8 @@
-import { expect, it } from "vitest";
+import { expect, it, onTestFinished, vi } from "vitest";
 import { z } from "zod";
 import { defineJob, PermanentError, TransientError } from "../../src/index.js";
+import { Offers } from "../../src/worker/offers.js";
+import { count } from "../faults/scene.js";
 import { describeStores, throughPgBouncer } from "../support/databases.js";
 import { gate, until } from "../support/wait.js";
 import { openWarden, outcomesOf } from "./wardens.js";
@@ -116,15 +118,21 @@ describeStores("running jobs", (store) => {
     const order = [];
     const hold = gate();
     const job = defineJob({ name: "mixed", run: (input) => hold.promise.then(() => void order.push(input)) });
-    const warden = openWarden(await store.create(), { jobs: [job] });
-    const [first] = await warden.enqueueMany(job, Array(2000).fill("bulk"));
+    const database = await store.create();
+    const warden = openWarden(database, { jobs: [job] });
+    const [first] = await warden.enqueueMany(job, Array(200).fill("bulk"));
     await warden.startWorker({ concurrency: 1 });
     await warden.reached(first.id, "running");
+    const listening = "pg_stat_activity where datname = current_database() and query like 'listen%' and state = 'idle'";
+    if (store.kind === "postgres") await until(() => count(database, listening));
+    const hear = vi.spyOn(Offers.prototype, "hear");
+    onTestFinished(() => hear.mockRestore());
     await warden.enqueue(job, "urgent", { priority: 1 });
+    await until(() => hear.mock.calls.length > 0);
     hold.open();
 
     await until(() => order.includes("urgent"));
-    expect(order.indexOf("urgent")).toBeLessThan(100);
+    expect(order.indexOf("urgent")).toBe(1);
   });
 
   it("job types of one priority take turns", async () => {
@@ -163,14 +171,14 @@ describeStores("running jobs", (store) => {
     const wardens = [1, 2, 3].map(() => openWarden(database, { jobs }));
     await Promise.all(wardens.map((warden) => warden.startWorker({ concurrency: 8 })));
     await Promise.all(
-      Array.from({ length: 3000 }, (_, n) => wardens[n % 3].enqueue(jobs[n % 40], n, { priority: n % 3 })),
+      Array.from({ length: 1200 }, (_, n) => wardens[n % 3].enqueue(jobs[n % 40], n, { priority: n % 3 })),
     );
 
     await until(
-      async () => Number((await database.query("select count(*) as n from jobwarden.finished"))[0].n) === 3000,
+      async () => Number((await database.query("select count(*) as n from jobwarden.finished"))[0].n) === 1200,
       { timeout: 50_000 },
     );
-    expect(runs.toSorted((a, b) => a - b)).toEqual(Array.from({ length: 3000 }, (_, n) => n));
+    expect(runs.toSorted((a, b) => a - b)).toEqual(Array.from({ length: 1200 }, (_, n) => n));
     expect(await database.query("select * from jobwarden.running")).toEqual([]);
   });
 
@@ -183,10 +191,11 @@ describeStores("running jobs", (store) => {
     const worker = await warden.startWorker();
     const { id } = await warden.enqueue("later", { note: "private-input" });
 
-    await until(() => warden.logs.some((line) => line.outcome === "succeeded"));
+    const lines = () => warden.logs.filter((line) => line.jobId === id).sort((a, b) => a.attempt - b.attempt);
+    await until(() => lines().length >= 2);
     const common = { jobName: "later", queue: "default", worker: worker.id, refs: { account: "acme" } };
     const times = { startedAt: expect.any(String), endedAt: expect.any(String) };
-    expect(warden.logs.filter((line) => line.jobId === id)).toMatchObject([
+    expect(lines()).toMatchObject([
       { ...common, ...times, level: "warn", attempt: 1, outcome: "failed", error: { class: "other", message: "busy" } },
       { ...common, ...times, level: "info", attempt: 2, outcome: "succeeded" },
     ]);

@@ -74,7 +74,9 @@ describeSqlite("four writing processes", (store) => {
       await writes;
       for (let more = 0; more < 49; more++) await warden.enqueue("mail");
       // An empty queue would not do: a worker that is stopping can still hand a job back.
-      while ((await warden.jobs.list({ state: "succeeded", limit: 201 })).length < 201) await new Promise(setImmediate);
+      while ((await warden.jobs.list({ state: "succeeded", limit: 201 })).length < 201) {
+        await new Promise((resolve) => setTimeout(resolve, 100));
+      }
       await warden.close();`,
     );
     await database.query("begin immediate");

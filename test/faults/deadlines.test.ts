@@ -4,6 +4,7 @@ import { openWarden, outcomesOf } from "../engine/wardens.js";
 import { describePostgres, describeSqlite } from "../support/databases.js";
 import { startProxy } from "../support/proxy.js";
 import { until } from "../support/wait.js";
+import { hurried } from "./clock.js";
 import { complaints, count, quickRetry, spawnWarden } from "./scene.js";
 
 const mail = defineJob({ name: "mail", retry: quickRetry, run() {} });
@@ -15,7 +16,8 @@ describePostgres("a database that stays away", (store) => {
     const warden = openWarden(database, { jobs: [mail] });
     const { id } = await warden.enqueue(mail);
     const child = spawnWarden(proxy, {
-      config: { workerTimeout: "1s" },
+      // With a single check, it cannot take its own short lease for run out.
+      config: { workerTimeout: "1s", checkEvery: "1h" },
       first: 'const terminated = signalled("SIGTERM");',
       jobs: `[{ name: "mail", retry: ${JSON.stringify(quickRetry)}, run: () => (say("running"), terminated) }]`,
       main: "const worker = await warden.startWorker(); await terminated; await worker.stop({ timeout: 0 });",
@@ -63,7 +65,7 @@ describeSqlite("a write lock that is never given up", (store) => {
     await warden.migrate();
     await database.query("begin immediate");
 
-    const error = await warden.enqueue(mail, "first").catch((thrown) => thrown);
+    const error = await hurried(warden.enqueue(mail, "first")).catch((thrown) => thrown);
     expect(error).toBeInstanceOf(DatabaseUnavailableError);
     expect(error.message).toMatch(/^Another process has kept .*jobs\.db locked for 10 s\. Nothing was written\.$/);
     const later = warden.enqueue(mail, "later");

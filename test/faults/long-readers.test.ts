@@ -1,4 +1,5 @@
 import { statSync } from "node:fs";
+import Sqlite from "better-sqlite3";
 import pg from "pg";
 import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
 import { startPostgres } from "../../scripts/postgres.js";
@@ -56,12 +57,15 @@ describePostgres("a transaction that is held open", () => {
   it("stops no job, and raises database-pressure once it lasts, unless it is a backup", async () => {
     const [bystander, holder] = [await connect("postgres", "bystander"), await connect("postgres", "pg_dump")];
     const warden = openWatched(server, { jobs: [job], rules: { "database-pressure": { oldSnapshot: 0 } } });
-    await warden.startWorker();
+    const worker = await warden.startWorker();
     // The rule looks for snapshots while the statistics show jobs, and an open transaction delays those.
     await warden.reached((await warden.enqueue(job)).id, "succeeded");
     await until(async () => (await bystander.query("select from jobwarden.stats where kind = 'job'")).rowCount);
+    // A transaction of the worker's that is under way meanwhile would be older still.
+    await worker.stop();
     await holder.query("begin isolation level repeatable read; select 1");
     await bystander.query("do $$ begin for i in 1..20000 loop perform pg_current_xact_id(); commit; end loop; end $$");
+    await warden.startWorker();
     await warden.reached((await warden.enqueue(job)).id, "succeeded");
     await rounds({ query: async (text) => (await bystander.query(text)).rows }, 2);
     expect(await warden.incidentRules()).toEqual([]);
@@ -93,13 +97,17 @@ describeSqlite("a reader that stays in its transaction", (store) => {
   }, async () => {
     const database = await store.create();
     const warden = openWarden(database, { jobs: [job] });
-    const logBytes = () => statSync(`${database.url.slice("sqlite:".length)}-wal`).size;
+    const path = database.url.slice("sqlite:".length);
+    const logBytes = () => statSync(`${path}-wal`).size;
     await warden.migrate();
     await database.query("begin");
     await database.query("select count(*) from jobwarden.jobs");
 
-    const inputs = times(30, () => ".".repeat(1_000_000));
-    while (logBytes() < 256 * 2 ** 20) await warden.enqueueMany(job, inputs);
+    new Sqlite(path)
+      .exec(`create table filler (bytes); insert into filler values (zeroblob(${256 * 2 ** 20}))`)
+      .close();
+    expect(await warden.enqueueMany(job, times(30))).toHaveLength(30);
+    expect(logBytes()).toBeGreaterThan(256 * 2 ** 20);
     expect(await findingOf(warden, "sqlite-file")).toMatchObject({ fix: expect.stringContaining("End the reader") });
 
     await database.query("commit");

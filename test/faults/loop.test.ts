@@ -1,4 +1,6 @@
 import { expect, it, onTestFinished, vi } from "vitest";
+import { silentLogger } from "../../src/core/logger.js";
+import { Lease } from "../../src/worker/lease.js";
 import { Loop } from "../../src/worker/loop.js";
 
 /** The waits between rounds and the log of a loop that fails for an hour and then recovers. */
@@ -34,4 +36,19 @@ it("in a long outage a loop backs off up to 5 s, logs once a minute, and says wh
 it("a loop that must be back soon keeps to its own longest backoff", async () => {
   const { waits } = await failForAnHour({ longestBackoffMs: 2_000 });
   expect(Math.max(...waits)).toBeLessThanOrEqual(2_000);
+});
+
+it("in a long outage a lease is tried four times in each timeout, so that it is back before it is judged", async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const tries = [];
+  async function write() {
+    if (tries.push(performance.now()) > 1 && performance.now() - tries[0] < 60_000) throw new Error("It is down.");
+    return { id: "worker" };
+  }
+  const lease = await Lease.take({ db: { write }, logger: silentLogger, timeoutMs: 4_000, thread: null });
+  await vi.advanceTimersByTimeAsync(61_000);
+  await lease.release();
+
+  expect(Math.max(...tries.slice(1).map((at, index) => at - tries[index]))).toBeLessThanOrEqual(1_000);
 });

@@ -3,7 +3,7 @@ import { defineJob } from "../../src/index.js";
 import { openWarden, outcomesOf } from "../engine/wardens.js";
 import { describeStores } from "../support/databases.js";
 import { until } from "../support/wait.js";
-import { count, freeze, heldJob, quickRetry, spawnWarden, watchedFor } from "./scene.js";
+import { count, expireLease, freeze, heldJob, quickRetry, spawnWarden, watchedFor } from "./scene.js";
 
 const retry = JSON.stringify(quickRetry);
 
@@ -15,7 +15,6 @@ describeStores("lost workers", (store) => {
     const lateWrites = ["return", "throw", "dismiss", "snooze", "step", "progress", "enqueue"];
     const ids = (await successor.enqueueMany(job, lateWrites)).map(({ id }) => id);
     const sleeper = spawnWarden(database, {
-      config: { workerTimeout: "2s" },
       first: 'const woken = signalled("SIGCONT");',
       jobs: `[{ name: "own", run() {} }, { name: "held", retry: ${retry}, async run(late, ctx) {
         say(late);
@@ -32,6 +31,7 @@ describeStores("lost workers", (store) => {
     });
     await until(() => sleeper.sayings().length === ids.length);
     await freeze(store, database, sleeper);
+    await expireLease(database, sleeper);
     await successor.startWorker({ concurrency: 7 });
     await started(ids.length);
 
@@ -59,10 +59,10 @@ describeStores("lost workers", (store) => {
     const { id } = await warden.enqueue(defineJob({ name: "killer" }));
     for (let attempt = 1; attempt <= 3; attempt++) {
       const worker = spawnWarden(database, {
-        config: { workerTimeout: "1s" },
         jobs: `[{ name: "killer", retry: { ...${retry}, maxAttempts: 3 }, run: () => process.kill(process.pid, "SIGKILL") }]`,
       });
       expect((await worker.exited).signal).toBe("SIGKILL");
+      await expireLease(database, worker);
     }
 
     const dead = await warden.reached(id, "dead");
@@ -79,12 +79,13 @@ describeStores("lost workers", (store) => {
     await warden.startWorker();
     const [again, once] = await Promise.all(["again", "once"].map((name) => warden.enqueue(defineJob({ name }))));
     const other = spawnWarden(database, {
-      config: { workerTimeout: "2s" },
       first: "const run = (_, ctx) => new Promise(() => say(ctx.id));",
       jobs: `[{ name: "again", retry: ${retry}, run }, { name: "once", retry: "none", run }]`,
     });
     await Promise.all([other.said(again.id), other.said(once.id)]);
     other.kill("SIGKILL");
+    await other.exited;
+    await expireLease(database, other);
 
     expect(outcomesOf(await warden.reached(once.id, "dead"))).toEqual(["lost"]);
     await warden.reached(again.id, "queued");

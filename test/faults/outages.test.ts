@@ -25,7 +25,7 @@ describeStores("an outage", (store) => {
     });
     const lasting = heldJob({ name: "lasting" });
     const wardens = [ending, lasting, lasting].map(({ job }) =>
-      openWarden(route, { jobs: [job], workerTimeout: "2s" }),
+      openWarden(route, { jobs: [job], workerTimeout: "4s" }),
     );
     const [warden] = wardens;
     const [succeeds, fails] = await warden.enqueueMany(ending.job, ["succeeds", "fails"]);
@@ -35,12 +35,14 @@ describeStores("an outage", (store) => {
 
     await route.cut();
     ending.finish();
-    // Long enough for a failing loop to reach its longest backoff. A wait for SQLite's lock has none.
-    await leasesExpiredFor(database, store.kind === "postgres" ? 5_000 : 1_000);
+    // Longer than the grace that a lease gets when there was no outage.
+    await leasesExpiredFor(database, 1_100);
     await route.restore();
     // One that starts now has seen no outage, and has no backoff to sit out.
     await openWarden(database).startWatchdog();
-    await watchedFor(database, 2_500);
+    await watchedFor(database, 0);
+    const undecided = "jobwarden.workers where state = 'live' and renewed_at + timeout_ms <=";
+    await until(async () => (await count(database, `${undecided} ${Date.now()}`)) === 0);
 
     lasting.finish();
     expect(outcomesOf(await warden.reached(fails.id, "dead"))).toEqual(["failed"]);
@@ -64,7 +66,7 @@ describePostgres("a database that cannot be reached", (store) => {
     await expect(warden.enqueue(mail)).rejects.toThrow(DatabaseUnavailableError);
     await expect(warden.status()).rejects.toThrow(/database at .*127\.0\.0\.1/);
     const waiting = await openWarden(database).enqueue(mail);
-    await until(() => proxy.refused() > 30);
+    await until(() => proxy.refused() > 30 && complaints(warden).join().includes("Could not look for jobs"));
     proxy.restore();
 
     await warden.reached(waiting.id, "succeeded");

@@ -3,9 +3,9 @@ import { resolveConfig } from "../../src/client/config.js";
 import { defineJob, PermanentError, TransientError } from "../../src/index.js";
 import { openStore } from "../../src/store/open.js";
 import { duePruning, prune } from "../../src/watchdog/prune.js";
-import { never, openWarden } from "../engine/wardens.js";
+import { aborted, openWarden } from "../engine/wardens.js";
 import { describePostgres, describeStores } from "../support/databases.js";
-import { until } from "../support/wait.js";
+import { gate, until } from "../support/wait.js";
 import { count, heldJob, quickRetry, watchedFor } from "./scene.js";
 
 const DAY_MS = 86_400_000;
@@ -29,6 +29,15 @@ function pruner(database, retention = {}) {
   onTestFinished(() => db.close());
   return async (stopping = () => false) =>
     prune(db, await db.read(() => duePruning(db.dialect, settings.retention)), stopping);
+}
+
+/** A warden whose watchdog leaves pruning to the test, whose pass would skip the rows that another has locked. */
+async function openUnpruned(database, jobs) {
+  const warden = openWarden(database, { jobs, checkEvery: "1h" });
+  await warden.migrate();
+  await database.query("delete from jobwarden.turns where purpose = 'prune'");
+  await database.query(`insert into jobwarden.turns (purpose, taken_at) values ('prune', ${Date.now()})`);
+  return warden;
 }
 
 function age(database, days, column = "ended_at", table = "finished") {
@@ -59,7 +68,7 @@ describeStores("pruning", (store) => {
     const { job, started, finish } = heldJob();
     await warden.enqueue(chore, "succeeded");
     await warden.enqueue(job);
-    await openWarden(database, { jobs: [job] }).startWorker();
+    await (await openUnpruned(database, [job])).startWorker();
     await started();
     for (const column of ["created_at", "run_at"]) await age(database, 5_000, column, "jobs");
     const pass = pruner(database);
@@ -105,7 +114,7 @@ describeStores("pruning", (store) => {
 
   it("a succeeded job stays for as long as it keeps its key", async () => {
     const database = await store.create();
-    const warden = openWarden(database, { jobs: [chore] });
+    const warden = await openUnpruned(database, [chore]);
     await warden.startWorker();
     const enqueue = () => warden.enqueue(chore, "succeeded", { key: "k", keepKeyFor: "30d" });
     const { id } = await enqueue();
@@ -158,7 +167,7 @@ describeStores("pruning", (store) => {
     let charges = 0;
     const job = defineJob({ name: "pay", run: (_, ctx) => ctx.step("Charge", () => ++charges, { onceKey: "order" }) });
     const database = await store.create();
-    const warden = openWarden(database, { jobs: [job] });
+    const warden = await openUnpruned(database, [job]);
     await warden.startWorker();
     const pass = pruner(database);
 
@@ -173,15 +182,17 @@ describeStores("pruning", (store) => {
   });
 
   it("a onceKey in doubt is kept as long, counted from the pruning of the last job that held it", async () => {
+    const charging = gate();
+    const charge = ({ signal }) => charging.open() ?? aborted(signal);
     const job = defineJob({
       name: "pay",
-      run: (_, ctx) => ctx.step("Charge", never, { onceKey: "order", atMostOnce: true }),
+      run: (_, ctx) => ctx.step("Charge", charge, { onceKey: "order", atMostOnce: true }),
     });
     const database = await store.create();
-    const warden = openWarden(database, { jobs: [job], workerTimeout: "1s" });
+    const warden = openWarden(database, { jobs: [job] });
     const first = await warden.enqueue(job);
     const worker = await warden.startWorker();
-    await until(() => count(database, "jobwarden.once_keys"));
+    await charging.promise;
     await worker.stop({ timeout: 0 });
     await warden.reached(first.id, "dead");
     const pass = pruner(database);

@@ -54,6 +54,11 @@ export async function freeze(store, database, child) {
   if (store.kind === "sqlite") await database.query("commit");
 }
 
+/** For a process that is dead or frozen. With a short timeout from its start, a busy machine would lose it while it lives. */
+export function expireLease(database, child) {
+  return database.query("update jobwarden.workers set timeout_ms = 100 where pid = $1", [child.pid]);
+}
+
 /** Resolves once watchdogs have gone on checking for this long, by the database's clock. */
 export async function watchedFor(database, ms) {
   const lastCheck = async () => {

@@ -3,7 +3,7 @@ import { defineJob } from "../../src/index.js";
 import { aborted, openWarden, outcomesOf } from "../engine/wardens.js";
 import { describePostgres, describeStores } from "../support/databases.js";
 import { startProxy } from "../support/proxy.js";
-import { until } from "../support/wait.js";
+import { gate, until } from "../support/wait.js";
 import { claimOf, complaints, heldJob, spawnWarden } from "./scene.js";
 
 describeStores("stopping a worker", (store) => {
@@ -56,11 +56,12 @@ describeStores("stopping a worker", (store) => {
   });
 
   it("a second stop with a shorter timeout brings the hand-back forward", async () => {
-    const job = defineJob({ name: "long", run: (_, ctx) => aborted(ctx.signal) });
+    const started = gate();
+    const job = defineJob({ name: "long", run: (_, ctx) => started.open() ?? aborted(ctx.signal) });
     const warden = openWarden(await store.create(), { jobs: [job] });
     const worker = await warden.startWorker();
     const { id } = await warden.enqueue(job);
-    await warden.reached(id, "running");
+    await started.promise;
 
     await Promise.all([worker.stop({ timeout: "1h" }), worker.stop({ timeout: 0 })]);
     expect(await warden.getJob(id)).toMatchObject({ state: "queued", attempts: [{ outcome: "interrupted" }] });

@@ -1,8 +1,9 @@
 import { once } from "node:events";
-import { createServer } from "node:net";
+import { connect, createServer } from "node:net";
 import { expect, it, onTestFinished } from "vitest";
 import { assertOk, TransientError } from "../../src/index.js";
 import { aborted, never, openWarden, outcomesOf } from "../engine/wardens.js";
+import { skippableClock } from "../faults/clock.js";
 import { describeStores } from "../support/databases.js";
 import { startHttp } from "../support/servers.js";
 import { gate } from "../support/wait.js";
@@ -20,7 +21,17 @@ async function listen(onConnection) {
   const server = createServer(onConnection);
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void server.close());
-  return { server, url: `http://127.0.0.1:${server.address().port}` };
+  const { port } = server.address();
+  return { port, url: `http://127.0.0.1:${port}` };
+}
+
+/** The near end of a connection: nobody listens on its port, and no other test's server can take it. */
+async function refusingUrl() {
+  const { port } = await listen((socket) => socket.resume());
+  const socket = connect({ host: "127.0.0.1", port, localAddress: "127.0.0.1" });
+  onTestFinished(() => void socket.end());
+  await once(socket, "connect");
+  return `http://127.0.0.1:${socket.localPort}`;
 }
 
 describeStores("atMostOnce", (store) => {
@@ -55,10 +66,13 @@ describeStores("atMostOnce", (store) => {
   });
 
   it("the job's hard timeout leaves it in doubt", async () => {
+    const [started, skip] = [gate(), skippableClock()];
     const { warden, id } = await runJob(await store.create(), {
-      timeouts: { hard: "2s" },
-      run: (_, ctx) => charge(ctx, ({ signal }) => aborted(signal)),
+      timeouts: { hard: "1m" },
+      run: (_, ctx) => charge(ctx, ({ signal }) => started.open() ?? aborted(signal)),
     });
+    await started.promise;
+    skip(60_000);
     await expectReview(warden, id, "timed-out");
   });
 
@@ -122,9 +136,8 @@ describeStores("atMostOnce", (store) => {
   });
 
   it("a refused connection and a TransientError of the handler's own are retried", async () => {
-    const closed = await listen();
-    await once(closed.server.close(), "close");
-    const tries = [() => fetch(closed.url), () => Promise.reject(new TransientError("busy")), () => "paid"];
+    const url = await refusingUrl();
+    const tries = [() => fetch(url), () => Promise.reject(new TransientError("busy")), () => "paid"];
     const { warden, id } = await runJob(await store.create(), { run: (_, ctx) => charge(ctx, tries[ctx.attempt - 1]) });
     const job = await warden.reached(id, (job) => job.endedAt);
     expect([outcomesOf(job), job.attempts[0].error.code]).toEqual([["failed", "failed", "succeeded"], "ECONNREFUSED"]);

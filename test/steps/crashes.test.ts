@@ -8,7 +8,7 @@ import { defineJob } from "../../src/index.js";
 import { openWarden, outcomesOf } from "../engine/wardens.js";
 import { describeStores } from "../support/databases.js";
 import { until } from "../support/wait.js";
-import { enqueueElsewhere, spawnWorker } from "./workers.js";
+import { enqueueElsewhere, spawnWorker, takeOver } from "./workers.js";
 
 const report = (exportStep) => `async run(_, ctx) {
   const rows = await ctx.step("Fetch rows", () => say("fetching") ?? 12430);
@@ -38,8 +38,7 @@ describeStores("crashes", (store) => {
     const frozen = spawnWorker(database, report(`() => Promise.all([woken(), say("exporting")])`));
     await frozen.said("exporting");
     await frozen.freeze();
-    spawnWorker(database, report("() => {}"));
-    const reader = openWarden(database);
+    const reader = await takeOver(database, { run() {} });
     const job = await reader.reached(id, "succeeded");
 
     frozen.kill("SIGCONT");
@@ -73,7 +72,7 @@ describeStores("crashes", (store) => {
       await spawnWorker(database, members).died();
       await until(async () => (await warden.jobs.list({ state: "running" })).length === 0);
     }
-    spawnWorker(database, members);
+    await takeOver(database, { retry: { maxAttempts, backoff: [0] }, run() {} });
 
     await until(async () => (await warden.jobs.list()).every((each) => each.endedAt));
     expect(await warden.jobs.list({ state: "dead" })).toMatchObject([{ input: "culprit", deadReason: "exhausted" }]);

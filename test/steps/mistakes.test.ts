@@ -43,10 +43,11 @@ describeStores("handlers as people write them", (store) => {
          await once(process, "unhandledRejection");
        } })] };`,
     );
-    const { id } = (await runCli(["enqueue", "job", '{"password": "hunter2-hunter2"}', "--json"], { cwd })).json();
+    const warden = openWarden(url);
+    const { id } = await warden.enqueue(defineJob({ name: "job" }), { password: "hunter2-hunter2" });
     const worker = spawnCli(["work"], { cwd });
 
-    const { attempts } = await openWarden(url).reached(id, "dead");
+    const { attempts } = await warden.reached(id, "dead");
 
     expect(attempts[0].error).toMatchObject({ step: "Log in", message: "bad [redacted]" });
     await until(() => worker.stdout().includes("missing await"));

@@ -5,7 +5,7 @@ import { aborted, openWarden, outcomesOf } from "../engine/wardens.js";
 import { describePostgres, describeStores } from "../support/databases.js";
 import { startProxy } from "../support/proxy.js";
 import { gate, until } from "../support/wait.js";
-import { countWrites, enqueueElsewhere, runJob, spawnWorker } from "./workers.js";
+import { countWrites, enqueueElsewhere, runJob, spawnWorker, takeOver } from "./workers.js";
 
 describeStores("progress", (store) => {
   it("a report shows with its step, and a value that is left out stays", async () => {
@@ -131,7 +131,7 @@ describeStores("progress", (store) => {
     await reader.reached(id, (job) => job.progress?.done === 12_430);
     victim.kill("SIGKILL");
     await victim.died();
-    spawnWorker(database, "run: (_, { checkpoint }) => [checkpoint.row, checkpoint.at.getTime()]");
+    await takeOver(database, { run: (_, { checkpoint }) => [checkpoint.row, checkpoint.at.getTime()] });
 
     const job = await reader.reached(id, "succeeded");
     expect([job.result, job.progress.done, outcomesOf(job)]).toEqual([[12_430, 12_430], 12_430, ["lost", "succeeded"]]);

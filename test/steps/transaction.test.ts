@@ -4,7 +4,7 @@ import { never, openWarden, outcomesOf } from "../engine/wardens.js";
 import { describePostgres, describeSqlite } from "../support/databases.js";
 import { startProxy } from "../support/proxy.js";
 import { gate, until } from "../support/wait.js";
-import { enqueueElsewhere, runJob, spawnWorker } from "./workers.js";
+import { enqueueElsewhere, runJob, spawnWorker, takeOver } from "./workers.js";
 
 const credit = "update account set balance = balance + 10";
 
@@ -14,7 +14,7 @@ describePostgres("ctx.transaction", (store) => {
     await database.query("create table account as select 0 as balance");
     return { database, balance: async () => (await database.query("select balance from account"))[0].balance };
   }
-  const crediting = `run: (_, ctx) => ctx.transaction("Credit", async (client) => (await client.query("${credit}")).rowCount)`;
+  const crediting = (_, ctx) => ctx.transaction("Credit", async (client) => (await client.query(credit)).rowCount);
 
   it("an error rolls the writes back, and a retry after the commit gets the stored result", async () => {
     const { database, balance } = await openBank();
@@ -46,9 +46,9 @@ describePostgres("ctx.transaction", (store) => {
         return "first";
       })`,
     ).died();
-    spawnWorker(database, crediting);
+    const successor = await takeOver(database, { run: crediting });
 
-    const job = await openWarden(database).reached(id, "succeeded");
+    const job = await successor.reached(id, "succeeded");
     expect([job.result, outcomesOf(job), await balance()]).toEqual(["first", ["lost", "succeeded"], 10]);
   });
 
@@ -79,8 +79,7 @@ describePostgres("ctx.transaction", (store) => {
     );
     await victim.said("inside");
     await victim.freeze();
-    spawnWorker(database, `onStuck: "${onStuck}", ${crediting}`);
-    const reader = openWarden(database);
+    const reader = await takeOver(database, { onStuck, run: crediting });
     const job = await reader.reached(id, (job) => job.endedAt);
     await database.query("update account set balance = balance + 1");
 

@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { defineJob } from "../../src/index.js";
 import { openWarden } from "../engine/wardens.js";
+import { expireLease } from "../faults/scene.js";
 import { spawnNode } from "../support/processes.js";
 import { until } from "../support/wait.js";
 
@@ -13,6 +14,13 @@ export async function runJob(database, options, config = {}) {
   const { id } = await warden.enqueue(job);
   const worker = await warden.startWorker();
   return { warden, worker, job, id };
+}
+
+/** A worker in this process, for a job named "job" that is there already. */
+export async function takeOver(database, options) {
+  const warden = openWarden(database, { jobs: [defineJob({ name: "job", retry: atOnce, ...options })] });
+  await warden.startWorker({ concurrency: 10 });
+  return warden;
 }
 
 /** Enqueues a job whose handler lives in another process. */
@@ -43,14 +51,12 @@ export function spawnWorker(database, members, { workerTimeout = "15s" } = {}) {
     });
     await warden.startWorker({ concurrency: 10 });
   `);
-  // Cutting the timeout only once the process is down keeps a busy machine from losing a worker that lives.
-  const expireLease = () => database.query("update jobwarden.workers set timeout_ms = 100 where pid = $1", [child.pid]);
   return {
     ...child,
     said: (text) => until(() => child.stdout().includes(text)),
     async died() {
       await child.exited;
-      await expireLease();
+      await expireLease(database, child);
     },
     async freeze({ lease = "expires" } = {}) {
       // A process that is frozen while it holds SQLite's write lock blocks every other.
@@ -59,7 +65,7 @@ export function spawnWorker(database, members, { workerTimeout = "15s" } = {}) {
       child.kill("SIGSTOP");
       await until(() => String(execFileSync("ps", ["-o", "stat=", "-p", String(child.pid)])).includes("T"));
       if (sqlite) await database.query("commit");
-      if (lease === "expires") await expireLease();
+      if (lease === "expires") await expireLease(database, child);
     },
   };
 }

@@ -1,7 +1,8 @@
 import { once } from "node:events";
-import { connect, createServer } from "node:net";
+import { createServer } from "node:net";
 import { expect, it, onTestFinished } from "vitest";
 import { assertOk, TransientError } from "../../src/index.js";
+import { closedPort, loopback } from "../core/real-failures.js";
 import { aborted, never, openWarden, outcomesOf } from "../engine/wardens.js";
 import { skippableClock } from "../faults/clock.js";
 import { describeStores } from "../support/databases.js";
@@ -21,17 +22,7 @@ async function listen(onConnection) {
   const server = createServer(onConnection);
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void server.close());
-  const { port } = server.address();
-  return { port, url: `http://127.0.0.1:${port}` };
-}
-
-/** The near end of a connection: nobody listens on its port, and no other test's server can take it. */
-async function refusingUrl() {
-  const { port } = await listen((socket) => socket.resume());
-  const socket = connect({ host: "127.0.0.1", port, localAddress: "127.0.0.1" });
-  onTestFinished(() => void socket.end());
-  await once(socket, "connect");
-  return `http://127.0.0.1:${socket.localPort}`;
+  return { url: loopback(server.address().port) };
 }
 
 describeStores("atMostOnce", (store) => {
@@ -136,7 +127,7 @@ describeStores("atMostOnce", (store) => {
   });
 
   it("a refused connection and a TransientError of the handler's own are retried", async () => {
-    const url = await refusingUrl();
+    const url = loopback(await closedPort());
     const tries = [() => fetch(url), () => Promise.reject(new TransientError("busy")), () => "paid"];
     const { warden, id } = await runJob(await store.create(), { run: (_, ctx) => charge(ctx, tries[ctx.attempt - 1]) });
     const job = await warden.reached(id, (job) => job.endedAt);

@@ -14,6 +14,14 @@ const hangInExport = `run: (_, ctx) => ctx.step("Export", () => say("hanging") ?
 /** Node's timers can fire a little early. */
 const ALLOWED_MS = WRITE_ALLOWANCE_MS - 100;
 
+/** A server that is younger than the worker timeout counts as just restarted, and no job is judged until then. */
+async function steadyDatabase(store) {
+  const database = await store.create();
+  const steady = "select 1 where now() - pg_postmaster_start_time() > '16s'";
+  if (store.kind === "postgres") await until(async () => (await database.query(steady)).length > 0);
+  return database;
+}
+
 describeStores("timeouts", (store) => {
   it("past the soft timeout a job is slow, and goes on to succeed", async () => {
     const hold = gate();
@@ -141,7 +149,7 @@ describeStores("timeouts", (store) => {
   });
 
   it("a process that was held up lets its own jobs write their progress before it judges them", async () => {
-    const database = await store.create();
+    const database = await steadyDatabase(store);
     const reader = openWarden(database);
     const [moving, silent] = await reader.enqueueMany(defineJob({ name: "job" }), ["moving", "silent"]);
     const worker = spawnWorker(
@@ -174,7 +182,7 @@ describeStores("timeouts", (store) => {
 
 describePostgres("timeouts", (store) => {
   it("a process that was held up in the middle of a check gives its jobs as long to write their progress", async () => {
-    const database = await store.create();
+    const database = await steadyDatabase(store);
     const proxy = await startProxy(database.url);
     const [started, skip] = [gate(), skippableClock()];
     const { warden, id } = await runJob(proxy, {

@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { alertDefinition } from "../../src/alerts/alerting.js";
+import { pruneOnce } from "../../src/alerts/leftovers.js";
 import { resolveAlerts } from "../../src/core/alert-settings.js";
 import { silentLogger } from "../../src/core/logger.js";
 import { publish } from "../../src/store/definitions.js";
@@ -105,15 +106,17 @@ describeStores("alerting", (store) => {
       await withDeadLetters(store, 1),
       await startReceiver(() => ({ status: 410 })),
     ];
-    const options = { channels: { oncall: receiver.channel } };
-    const first = start(db, options);
+    const first = start(db, { channels: { oncall: receiver.channel } });
     await until(async () => (await db.read(undeliveredAlerts)).length === 1);
     await first.stop();
     await database.query(`update jobwarden.outbox set created_at = created_at - ${8 * DAY}, due_at = due_at + ${DAY}`);
 
     const errors: string[] = [];
-    start(db, options, 50, { ...silentLogger, error: (_, message) => errors.push(message) });
-    expect(await until(() => errors[0])).toMatch(/Gave up on an alert that "oncall" has not taken for 7 d.*HTTP 410/);
+    // Alone, since it leaves a message that a check has locked to its next round, an hour later.
+    await pruneOnce(db, { ...silentLogger, error: (_, message) => errors.push(message) });
+    expect(errors).toEqual([
+      expect.stringMatching(/Gave up on an alert that "oncall" has not taken for 7 d.*HTTP 410/),
+    ]);
     expect(await db.read(undeliveredAlerts)).toEqual([]);
   });
 });

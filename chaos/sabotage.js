@@ -23,8 +23,10 @@ export function copyWithout(safeguard, dist, target) {
     file.endsWith(".js") ? join(target, file) : [],
   );
   for (const [heart, replacement] of safeguards[safeguard]) {
-    const path = files.find((file) => heart.test(readFileSync(file, "utf8")));
-    if (!path) throw new Error(`The library no longer holds ${heart}. Bring chaos/sabotage.js up to date.`);
-    writeFileSync(path, readFileSync(path, "utf8").replace(heart, replacement));
+    // The package holds the library twice, as an ES module and as CommonJS.
+    const paths = files.filter((file) => heart.test(readFileSync(file, "utf8")));
+    if (paths.length === 0)
+      throw new Error(`The library no longer holds ${heart}. Bring chaos/sabotage.js up to date.`);
+    for (const path of paths) writeFileSync(path, readFileSync(path, "utf8").replace(heart, replacement));
   }
 }

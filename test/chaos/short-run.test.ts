@@ -1,3 +1,4 @@
+import { cpSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, it, onTestFinished } from "vitest";
@@ -27,6 +28,13 @@ describeStores("a short run of the fault harness", (store) => {
   });
 });
 
-it.each(Object.keys(safeguards))("the harness still finds the %s in the library, to break it", (safeguard) => {
-  expect(() => copyWithout(safeguard, dist, join(tempDir(), "dist"))).not.toThrow();
+it.each(Object.keys(safeguards))("the harness takes the %s out of every build in the package", (safeguard) => {
+  const [twoBuilds, broken] = [join(tempDir(), "dist"), join(tempDir(), "dist")];
+  for (const build of ["cjs", "esm"]) cpSync(dist, join(twoBuilds, build), { recursive: true });
+
+  copyWithout(safeguard, twoBuilds, broken);
+
+  const scripts = readdirSync(broken, { recursive: true, encoding: "utf8" }).filter((file) => file.endsWith(".js"));
+  const whole = (text) => safeguards[safeguard].some(([heart]) => heart.test(text));
+  expect(scripts.filter((file) => whole(readFileSync(join(broken, file), "utf8")))).toEqual([]);
 });

@@ -2,6 +2,11 @@ import { JobwardenError, UsageError } from "../core/errors.js";
 import { postgresObjects } from "./postgres/objects.js";
 import { alertTables } from "./schema/alerts.js";
 import { drillTables } from "./schema/drills.js";
+import { batchesChanges } from "./schema/format-2/batches.js";
+import { dataChanges } from "./schema/format-2/data.js";
+import { endingsChanges } from "./schema/format-2/endings.js";
+import { requeueChanges } from "./schema/format-2/requeue.js";
+import { stepsChanges } from "./schema/format-2/steps.js";
 import { intakeTables } from "./schema/intake.js";
 import { jobTables } from "./schema/jobs.js";
 import { limitTables } from "./schema/limits.js";
@@ -38,6 +43,10 @@ export const migrations: readonly Migration[] = [
       ...monitorTables,
       ...(dialect === "postgres" ? postgresObjects : sqliteObjects),
     ],
+  },
+  {
+    oldestCompatible: 2,
+    statements: () => [...stepsChanges, ...endingsChanges, ...requeueChanges, ...batchesChanges, ...dataChanges],
   },
 ];
 

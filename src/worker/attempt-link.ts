@@ -77,6 +77,10 @@ export class AttemptLink implements WorkerLink {
   /** On the worker's clock. */
   movedAt: number;
   step: string | null = null;
+  /** The attempt has finished a step or saved a new checkpoint. */
+  advanced = false;
+  /** The code that is under way, or that failed, has read its idempotency key, so repeating it does no harm. */
+  keyed = false;
   readonly #attempt: LinkedAttempt;
   readonly #services: LinkServices;
   readonly #flushMs: number;
@@ -94,9 +98,14 @@ export class AttemptLink implements WorkerLink {
 
   moved(position: Position | null, checkpoint: StoredValue | null): void {
     if (this.#attempt.over) return;
+    if (checkpoint) this.advanced = true;
     this.#note(position, checkpoint);
     // The first sign is written at once, and later ones once for each interval.
     this.#cancelFlush ??= this.#services.clock.after(0, () => this.#flushOnTime());
+  }
+
+  noteKeyed(keyed: boolean): void {
+    this.keyed = keyed;
   }
 
   async startStep(step: StepRecord, position: Position): Promise<StoredValue | null> {
@@ -136,6 +145,7 @@ export class AttemptLink implements WorkerLink {
   }
 
   async endStep(step: StepRecord, position: Position, value: StoredValue | null): Promise<void> {
+    if (value) this.advanced = true;
     const entries = [stepEntry({ ...step, atMostOnce: step.atMostOnce && value !== null }, value)];
     if (step.onceKey === null) return this.#save(position, entries);
     const fence = this.#attempt;

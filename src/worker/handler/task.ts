@@ -30,6 +30,8 @@ export type HandlerEnd = { outcome: "succeeded"; result: string | null } | Repor
 export interface WorkerLink {
   /** A sign of life. Null leaves the position or the checkpoint as it is. */
   moved(position: Position | null, checkpoint: StoredValue | null): void;
+  /** Whether the code that is under way has read its idempotency key. */
+  noteKeyed(keyed: boolean): void;
   /** Resolves once the start is committed, to null; or to the result of another job that had the same `onceKey`. */
   startStep(step: StepRecord, position: Position): Promise<StoredValue | null>;
   /** A null value says that the step failed, and that it is safe to run again. */

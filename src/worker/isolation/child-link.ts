@@ -44,6 +44,10 @@ export class ChildLink implements WorkerLink {
     else this.#timer ??= setTimeout(() => this.flush(), MOVE_EVERY_MS);
   }
 
+  noteKeyed(keyed: boolean): void {
+    if (!this.over) this.#services.send({ kind: "keyed", keyed });
+  }
+
   startStep(step: StepRecord, position: Position): Promise<StoredValue | null> {
     this.step = position.step;
     return this.#ask({ method: "startStep", args: [step, position] });

@@ -78,6 +78,7 @@ export class Child {
     if (news.kind === "line") this.#logger[news.level](news.fields, news.message);
     if (!running) return;
     if (news.kind === "moved") running.link.moved(...news.args);
+    if (news.kind === "keyed") running.link.noteKeyed(news.keyed);
     if (news.kind === "log") running.link.log(...news.args);
     if (news.kind === "request") void this.#answer(running, news.call, news.request);
     if (news.kind === "ended") {

@@ -57,6 +57,7 @@ export type News =
   /** A line of the child's own, about no attempt. */
   | { kind: "line"; level: keyof Logger; fields: object; message: string }
   | { kind: "moved"; args: Parameters<WorkerLink["moved"]> }
+  | { kind: "keyed"; keyed: boolean }
   | { kind: "log"; args: Parameters<WorkerLink["log"]> }
   | { kind: "request"; call: number; request: Request }
   /** A child that is `spent` must not get another job. */

@@ -1,0 +1,3 @@
+import type { Sql } from "../../sql.js";
+
+export const stepsChanges: Sql[] = [];

@@ -1,5 +1,6 @@
 import { brand } from "./brand.js";
 import { UsageError } from "./errors.js";
+import { attachBody } from "./response-body.js";
 
 /** A response that was not 2xx. Its status and headers decide whether and when the job is retried. */
 export class HttpError extends Error {
@@ -17,6 +18,7 @@ export class HttpError extends Error {
     this.status = response.status;
     // Not enumerable, so that logging the error does not print cookies.
     Object.defineProperty(this, "headers", { value: response.headers });
+    Object.defineProperty(this, "url", { value: response.url });
   }
 }
 
@@ -34,7 +36,12 @@ export function assertOk<T extends Pick<Response, "ok" | "status" | "headers" | 
     throw new UsageError("assertOk needs a fetch response. Write assertOk(await fetch(url)).");
   }
   if (response.ok) return response;
-  // An unread body holds its connection until it is garbage collected.
-  if ("body" in response && response.body instanceof ReadableStream) response.body.cancel().catch(() => {});
-  throw new HttpError(response);
+  throw errorForResponse(response, "body" in response ? response.body : undefined);
+}
+
+/** The error for a failed response. It reads the start of the body and lets go of the rest, with its connection. */
+export function errorForResponse(response: Pick<Response, "status" | "headers" | "url">, body: unknown): HttpError {
+  const error = new HttpError(response);
+  attachBody(error, body);
+  return error;
 }

@@ -18,6 +18,14 @@ export function duration(flag: string): (text: string) => number {
   return (text) => parseDuration(text, flag);
 }
 
+/** Gives the text back, because the library refuses a small number where it says how long something is kept. */
+export function keepTime(flag: string): (text: string) => string {
+  return (text) => {
+    parseDuration(text, flag);
+    return text;
+  };
+}
+
 export function atLeastASecond(flag: string): (text: string) => number {
   return (text) => readDurationAtLeast(text, flag, 1000);
 }

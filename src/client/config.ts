@@ -1,5 +1,5 @@
 import { type AlertConfig, type AlertOptions, checkAlertNames, resolveAlerts } from "../core/alert-settings.js";
-import { type Duration, parseDuration } from "../core/duration.js";
+import type { Duration } from "../core/duration.js";
 import { UsageError } from "../core/errors.js";
 import type { FinishedState } from "../core/job-view.js";
 import type { Logger } from "../core/logger.js";
@@ -8,6 +8,7 @@ import {
   checkFunction,
   optional,
   readDurationAtLeast,
+  readKeepTime,
   readList,
   readName,
   readOptions,
@@ -210,10 +211,10 @@ function readThrottles(value: unknown): Map<string, Rate> {
 function readRetention(value: unknown): Retention {
   const given = readOptions(value, "retention", ["succeeded", "cancelled", "dismissed", "dead", "onceKeys"]);
   return {
-    succeeded: parseDuration(given.succeeded ?? "7d", "retention.succeeded"),
-    cancelled: parseDuration(given.cancelled ?? "7d", "retention.cancelled"),
-    dismissed: parseDuration(given.dismissed ?? "30d", "retention.dismissed"),
-    dead: optional(given.dead, (dead) => parseDuration(dead, "retention.dead")),
-    onceKeys: parseDuration(given.onceKeys ?? "400d", "retention.onceKeys"),
+    succeeded: readKeepTime(given.succeeded ?? "7d", "retention.succeeded"),
+    cancelled: readKeepTime(given.cancelled ?? "7d", "retention.cancelled"),
+    dismissed: readKeepTime(given.dismissed ?? "30d", "retention.dismissed"),
+    dead: optional(given.dead, (dead) => readKeepTime(dead, "retention.dead")),
+    onceKeys: readKeepTime(given.onceKeys ?? "400d", "retention.onceKeys"),
   };
 }

@@ -1,4 +1,4 @@
-import { parseDuration } from "./duration.js";
+import { parseDuration, SECOND } from "./duration.js";
 import { UsageError } from "./errors.js";
 import { didYouMean } from "./nearest.js";
 import { listSome } from "./phrases.js";
@@ -83,6 +83,16 @@ export function readDurationAtLeast(value: unknown, what: string, minMs: number)
   const ms = parseDuration(value, what);
   if (ms < minMs) throw wrong(what, `at least ${minMs} ms`, value);
   return ms;
+}
+
+/** How long something is kept. A small number was most likely meant as days or seconds, and would delete at once. */
+export function readKeepTime(value: unknown, what: string): number {
+  const ms = parseDuration(value, what);
+  if (typeof value !== "number" || value >= SECOND) return ms;
+  throw new UsageError(
+    `${what} is ${value}, and a bare number counts milliseconds, so nothing would be kept. ` +
+      `Add the unit, as in "${value || 7}d" or "${value}s".`,
+  );
 }
 
 /** Refuses the name of a job, queue or channel that the config does not have. */

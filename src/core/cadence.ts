@@ -1,4 +1,5 @@
 import { Cron, CronPattern } from "croner";
+import { dialectFaultOf, withStepsAsRanges } from "./cron-dialects.js";
 import { type Duration, formatDuration } from "./duration.js";
 import { messageOf, UsageError } from "./errors.js";
 import { readDurationAtLeast, readText } from "./options.js";
@@ -35,7 +36,7 @@ export function readCadence(given: Partial<Record<keyof CadenceOptions, unknown>
   }
   const cron = readText(given.cron, `${what}: cron`, 256).trim().replace(/\s+/g, " ");
   const timeZone = readTimeZone(given.timeZone, `${what}: timeZone`);
-  const fault = faultOf(cron, timeZone);
+  const fault = dialectFaultOf(cron) ?? faultOf(cron, timeZone);
   if (fault) throw new UsageError(`${what}: cron is ${JSON.stringify(cron)}, which ${fault}`);
   return { cron, timeZone };
 }
@@ -64,7 +65,8 @@ function parse(cron: string, timeZone: string): Cron {
   let pattern = parsed.get(key);
   if (!pattern) {
     const [dayOfMonth = "", , dayOfWeek = ""] = cron.split(" ").slice(-3);
-    pattern = new Cron(withFixedTimesListed(cron.replace(FULL_NAMES, (name) => name.slice(0, 3))), {
+    const plain = withStepsAsRanges(cron.replace(FULL_NAMES, (name) => name.slice(0, 3)));
+    pattern = new Cron(withFixedTimesListed(plain), {
       timezone: timeZone,
       fixedTimeRule: "no-wildcard",
       // In Debian's cron either day field may match, unless one of them starts with a star, as "*/2" does.

@@ -6,6 +6,7 @@ import { limitFrom } from "../core/limit-holds.js";
 import { jobTypesOf, knownScopes, limitStatus } from "../core/limit-status.js";
 import { configuredCap, type Limit, type LimitRules, type Scope, scopeKey } from "../core/limits.js";
 import { optional, readDurationAtLeast, readOptions } from "../core/options.js";
+import { lastsAsLong } from "../core/pause.js";
 import { isoTime, moment } from "../core/phrases.js";
 import { readCap } from "../core/queue-policy.js";
 import type { LimitDetails } from "../core/status-view.js";
@@ -45,12 +46,16 @@ export async function pause(context: Context, target: unknown, options: unknown)
     const { rules, now } = yield* lock(scope, context);
     const old = limitFrom(rules, scope, "pause", now);
     const until = forMs === null ? null : now + forMs;
+    const endOf = (time: number | null) => (time === null ? "it is resumed" : moment(isoTime(time), now));
+    if (old && lastsAsLong(old.until, until)) {
+      const holds = `${old.actor} has already paused ${scopeLabel(scope)} until ${endOf(old.until)}`;
+      return { told: `Nothing has changed: ${holds}, and the longer pause holds.`, detail: null };
+    }
     yield* setLimit({ ...scope, ...author, source: "pause", cap: 0, everyMs: null, since: now, until, state: null });
     yield* beginHold(scope, "pause", until);
-    const end = until === null ? "it is resumed" : moment(isoTime(until), now);
-    const replaces = old ? ` That replaces the pause by ${old.actor}.` : "";
+    const replaces = old ? ` That replaces the shorter pause by ${old.actor}.` : "";
     return {
-      told: `Paused ${scopeLabel(scope)} until ${end}.${replaces}`,
+      told: `Paused ${scopeLabel(scope)} until ${endOf(until)}.${replaces}`,
       detail: `${pauseState(old)} → ${pauseState({ until })}`,
     };
   });

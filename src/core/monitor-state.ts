@@ -1,6 +1,7 @@
 import { nextAfter } from "./cadence.js";
 import { addFailures, type Tally } from "./incident.js";
 import type { MonitorPolicy } from "./monitor-policy.js";
+import { lastsAsLong } from "./pause.js";
 
 export type TroubleCause = "late" | "never-pinged" | "failed" | "run-too-long";
 
@@ -35,6 +36,8 @@ export interface MonitorPause {
   since: number;
   /** Null: until it is resumed, or a run reports its end. */
   until: number | null;
+  /** With no `until`: a timed pause was asked for as well, so no run ends it before this time. */
+  notBefore?: number;
   by: string;
   reason: string | null;
 }
@@ -144,8 +147,22 @@ export function troubled(state: MonitorState, trouble: Trouble): MonitorState {
   };
 }
 
-export function paused(state: MonitorState, pause: MonitorPause): MonitorState {
-  return { ...state, pause, downSince: null, news: null, openRuns: [] };
+/** Returns the same state if the pause in force covers the one that is asked for. */
+export function paused(state: MonitorState, asked: MonitorPause): MonitorState {
+  const pause = state.pause ? longerPause(state.pause, asked) : asked;
+  return pause === state.pause ? state : { ...state, pause, downSince: null, news: null, openRuns: [] };
+}
+
+/** A pause with no end time lasts until the next run, which may come before or after a timed one ends. So both hold. */
+function longerPause(old: MonitorPause, asked: MonitorPause): MonitorPause {
+  if (asked.until === null) return old.until === null ? old : { ...asked, notBefore: old.until };
+  if (old.until === null) return asked.until > (old.notBefore ?? 0) ? { ...old, notBefore: asked.until } : old;
+  return lastsAsLong(old.until, asked.until) ? old : asked;
+}
+
+/** Whether a run that reports its end just now ends the pause. */
+export function endsWithRun(pause: MonitorPause | null, now: number): boolean {
+  return pause?.until === null && now >= (pause.notBefore ?? 0);
 }
 
 /** Nothing is owed for the time of the pause. */

@@ -106,7 +106,12 @@ export function monitorView({ name, source, policy, state: stored, gaps }: Monit
             summary: describeTrouble(trouble, policy, now, gaps),
             step: trouble.step,
           },
-    pause: pause && { ...pause, since: isoTime(pause.since), until: isoTimeOrNull(pause.until) },
+    pause: pause && {
+      since: isoTime(pause.since),
+      until: isoTimeOrNull(pause.until),
+      by: pause.by,
+      reason: pause.reason,
+    },
   };
 }
 

@@ -2,6 +2,7 @@ import { DAY } from "./duration.js";
 import type { MonitorPolicy } from "./monitor-policy.js";
 import {
   dueAfter,
+  endsWithRun,
   type MonitorState,
   type Moved,
   type OpenRun,
@@ -70,7 +71,7 @@ export function applyPing(
   const run = runs.at(-1);
   const startedAt = durationMs === null ? (run?.startedAt ?? null) : now - durationMs;
   const step = report.step ?? (kind === "fail" ? (run?.step ?? null) : null);
-  const awake = state.pause?.until === null ? resumed(state, policy, now) : state;
+  const awake = endsWithRun(state.pause, now) ? resumed(state, policy, now) : state;
   const ended = {
     ...awake,
     openRuns: runsLeft(awake.openRuns, runs, now),

@@ -76,7 +76,7 @@ export async function getDetails({ db, settings }: Context, name: string): Promi
 
 async function unpublished(declared: DeclaredSchedule, settings: Settings, now: number): Promise<ScheduleDetails> {
   const schedule = await prepareSchedule(declared, settings.keyring);
-  const totals = { recorded: 0, skipped: 0, missed: 0, lastSuccessAt: null, doneTickAt: null };
+  const totals = { recorded: 0, skipped: 0, missed: 0, lastSuccessAt: null, doneTickAt: null, succeededTickAt: null };
   const nextAt = nextAfter(schedule.policy.cadence, now);
   const details = scheduleDetails({ ...schedule, source: "config", nextAt, pause: null, retiredAt: null, totals }, []);
   return { ...details, state: "unpublished" };

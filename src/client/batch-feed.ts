@@ -45,8 +45,8 @@ export class BatchFeed {
   }
 
   static async open(plan: BatchPlan, outlet: BatchOutlet): Promise<BatchFeed> {
-    const { name, refs, followUp, timeoutMs } = plan;
-    const batch = await outlet.send({ kind: "open", uuid: outlet.uuid, name, refs, followUp, timeoutMs });
+    const { name, refs, followUp, followUpWhen, timeoutMs } = plan;
+    const batch = await outlet.send({ kind: "open", uuid: outlet.uuid, name, refs, followUp, followUpWhen, timeoutMs });
     return new BatchFeed(plan, outlet, batch);
   }
 
@@ -55,12 +55,16 @@ export class BatchFeed {
     return { id, chunks, items };
   }
 
+  get cancelled(): boolean {
+    return this.#batch.state === "cancelled";
+  }
+
   /** True when the source has given nothing for its whole timeout, with nothing left to write. */
   get sourceStalled(): boolean {
     return !this.#sourceEnded && !this.#writing && performance.now() - this.#advancedAt > this.#plan.stallTimeoutMs;
   }
 
-  /** Reads the source to its end, unless an earlier attempt has. */
+  /** Reads the source to its end, unless an earlier attempt has, or the batch is cancelled. */
   async run(): Promise<EnqueuedBatch> {
     if (this.#batch.state !== "filling") return this.stored;
     try {
@@ -84,6 +88,7 @@ export class BatchFeed {
       if (!this.#writing) this.#advancedAt = performance.now();
       if (items.push(item) < this.#plan.chunkSize) continue;
       await this.#add(items);
+      if (this.cancelled) return;
       items = [];
     }
     if (items.length > 0) await this.#add(items);
@@ -100,6 +105,7 @@ export class BatchFeed {
       return;
     }
     if (this.#failure) throw this.#failure.error;
+    if (this.cancelled) return;
     // Whatever `whenFull` says, a batch waits: dropping or refusing part of it would help nobody.
     const { intake } = this.#outlet;
     const limited = intake ? { ...job, intake: { ...intake, whenFull: "wait" as const } } : job;
@@ -111,7 +117,7 @@ export class BatchFeed {
 
   async #write(): Promise<void> {
     try {
-      for (let tries = 0; this.#unstored.length > 0; tries++) {
+      for (let tries = 0; this.#unstored.length > 0 && !this.cancelled; tries++) {
         const from = this.#batch.chunks;
         const lookForHold = this.#isTimeToLookForHold();
         if (lookForHold) this.#lookedForHoldAt = performance.now();
@@ -148,6 +154,7 @@ export class BatchFeed {
       return;
     }
     if (this.#batch.state === "incomplete") throw new JobwardenError(this.#batch.reason ?? "It was given up.");
+    if (this.cancelled) return;
     // A queue that is held back on purpose has not stalled, however long that lasts.
     if (this.#batch.held) this.#advancedAt = performance.now();
     else if (order.kind === "add" && order.lookForHold && this.#batch.chunks === before && stalled()) {

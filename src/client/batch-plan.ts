@@ -1,7 +1,15 @@
-import type { EnqueuedBatch } from "../core/batch.js";
+import { type EnqueuedBatch, type FollowUpTime, followUpTimes } from "../core/batch.js";
 import { UsageError } from "../core/errors.js";
 import { type NewJob, type Refs, withTrace } from "../core/new-job.js";
-import { checkFunction, optional, readDurationAtLeast, readInteger, readOptions, readRecord } from "../core/options.js";
+import {
+  checkFunction,
+  optional,
+  readChoice,
+  readDurationAtLeast,
+  readInteger,
+  readOptions,
+  readRecord,
+} from "../core/options.js";
 import { readPriority } from "../core/queue-policy.js";
 import type { Settings } from "./config.js";
 import type { JobDefinition } from "./define-job.js";
@@ -20,6 +28,7 @@ export interface BatchPlan {
   timeoutMs: number;
   refs: Refs | null;
   followUp: NewJob | null;
+  followUpWhen: FollowUpTime;
   chunkJob(items: unknown[], index: number): Promise<NewJob>;
 }
 
@@ -45,7 +54,7 @@ export async function planBatch(origin: BatchOrigin, job: unknown, source: unkno
     )[0] as NewJob;
 
   const definition = await find(job);
-  const next = optional(given.followUp, (value) => readOptions(value, "followUp", ["job", "input"]));
+  const next = optional(given.followUp, (value) => readOptions(value, "followUp", ["job", "input", "when"]));
   if (next && next.job === undefined) throw new UsageError("followUp names no job. Write followUp: { job, input }.");
   return {
     name: definition.policy.name,
@@ -56,6 +65,7 @@ export async function planBatch(origin: BatchOrigin, job: unknown, source: unkno
     timeoutMs: Math.ceil(2 * settings.workerTimeoutMs),
     refs: inherited ? { ...inherited, ...refs } : refs,
     followUp: next && (await prepare(await find(next.job), next.input, {})),
+    followUpWhen: readChoice(next?.when ?? "settled", "followUp.when", followUpTimes),
     chunkJob: async (items, index) => prepare(definition, await map(items, index), { priority }),
   } satisfies BatchPlan;
 }

@@ -46,7 +46,9 @@ export async function produceBatch(
   });
 
   try {
-    return await Promise.race([feed.run(), stalled]);
+    const stored = await Promise.race([feed.run(), stalled]);
+    if (feed.cancelled) throw new Error("Somebody cancelled it. The audit log says who and why.");
+    return stored;
   } catch (cause) {
     const reason = reasonOf(cause);
     const { items } = (await tell({ kind: "abandon", uuid, reason })) ?? feed.stored;

@@ -55,6 +55,11 @@ export interface BatchOptions<FollowUp = unknown> {
     job: JobTaking<FollowUp> | string;
     /** The follow-up's input. */
     input?: NoInfer<FollowUp>;
+    /**
+     * With `"settled"`, the default, it also waits until each dead chunk has succeeded or been dismissed. With `"ended"`
+     * it runs although chunks are dead letters.
+     */
+    when?: "settled" | "ended";
   };
   /** Overrides the chunk job's own. */
   priority?: number;

@@ -1,9 +1,15 @@
+import { hasRefs } from "./erasure.js";
 import type { NewJob, Refs } from "./new-job.js";
 
-export const batchStates = ["filling", "running", "finished", "incomplete"] as const;
+export const batchStates = ["filling", "running", "finished", "incomplete", "cancelled"] as const;
 
 /** Where a batch stands. It is `filling` while its source is read, and `incomplete` if that broke off. */
 export type BatchState = (typeof batchStates)[number];
+
+export const followUpTimes = ["settled", "ended"] as const;
+
+/** `settled` means that every chunk has ended and none is a dead letter. `ended` does not mind dead letters. */
+export type FollowUpTime = (typeof followUpTimes)[number];
 
 /** The options of `listBatches`. */
 export interface ListBatchesOptions {
@@ -41,6 +47,8 @@ export interface BatchView {
   /** Why it is incomplete. */
   reason: string | null;
   followUpId: string | null;
+  /** A chunk is a dead letter, and the follow-up waits until it has succeeded or been dismissed. */
+  followUpWaits: boolean;
 }
 
 /** How a batch ended, as its follow-up is told. The counts at the top are of chunks. */
@@ -65,7 +73,14 @@ export interface Chunk {
 
 /** What a producer asks of the store. Each is safe to repeat. */
 export type BatchOrder = { uuid: string } & (
-  | { kind: "open"; name: string; refs: Refs | null; followUp: NewJob | null; timeoutMs: number }
+  | {
+      kind: "open";
+      name: string;
+      refs: Refs | null;
+      followUp: NewJob | null;
+      followUpWhen: FollowUpTime;
+      timeoutMs: number;
+    }
   /** `from` is the position of the first chunk. Those that the queue has no room for are left out. */
   | { kind: "add"; from: number; chunks: readonly Chunk[]; lookForHold: boolean }
   | { kind: "renew" }
@@ -89,4 +104,42 @@ export function chunkJobsOf(order: BatchOrder): NewJob[] {
 export function outcomeOf({ id, chunks, items }: BatchView): BatchOutcome {
   const ended = ({ total, succeeded, failed }: BatchCounts) => ({ total, succeeded, failed });
   return { id, ...ended(chunks), items: ended(items) };
+}
+
+export interface WaitingFollowUp {
+  batchId: string;
+  name: string;
+}
+
+/** For an alert or an explanation about dead chunks. It names the first `most`. */
+export function describeWaitingFollowUps(waiting: readonly WaitingFollowUp[], most: number): string {
+  const named = waiting.slice(0, most).map(({ batchId, name }) => `"${name}" of batch ${batchId}`);
+  const subject =
+    waiting.length === 1
+      ? `The follow-up ${named.join()} waits`
+      : `The follow-ups ${named.join(", ")}${waiting.length > most ? " and others" : ""} wait`;
+  return `${subject} until each dead chunk has succeeded or been dismissed.`;
+}
+
+/** The part of a cancel's selection that can be true of jobs which a batch has yet to make. */
+export interface BatchSelection {
+  name: string | null;
+  refs: Refs;
+}
+
+export interface CancellableBatch {
+  name: string;
+  refs: Refs;
+  followUp: Pick<NewJob, "name" | "refs"> | null;
+}
+
+/**
+ * A selection that covers all of a batch's chunks ends the batch, so that its follow-up does not run on part of the
+ * work. A follow-up can also be selected alone, since it has its own name and the refs from its own input.
+ */
+export function whatIsCancelled(batch: CancellableBatch, { name, refs }: BatchSelection): "batch" | "follow-up" | null {
+  const selected = (job: Pick<NewJob, "name" | "refs">) =>
+    (name === null || name === job.name) && hasRefs(job.refs ?? {}, refs);
+  if (selected(batch)) return "batch";
+  return batch.followUp && selected(batch.followUp) ? "follow-up" : null;
 }

@@ -58,6 +58,8 @@ export interface ScheduleTotals {
   lastSuccessAt: number | null;
   /** The latest tick whose job has succeeded or dismissed itself. */
   doneTickAt: number | null;
+  /** The latest tick whose job has succeeded. */
+  succeededTickAt: number | null;
 }
 
 /** The tick that a job serves. */
@@ -65,6 +67,15 @@ export interface JobTick {
   schedule: string;
   /** When it was due, in ISO 8601. For a run started by hand, when that was asked for. */
   at: string;
+}
+
+/** The tick as its handler sees it. */
+export interface RunningTick extends JobTick {
+  /**
+   * The `at` of the schedule's latest tick that succeeded, or null if none has. The time from `since` to `at` includes
+   * every tick that was skipped or failed. If a later tick has succeeded already, it equals `at`: nothing is left to do.
+   */
+  since: string | null;
 }
 
 export function readSchedulePolicy(

@@ -70,6 +70,8 @@ export function planTicks(situation: TickSituation): TickPlan {
 
   const started = (tick: Tick) => isGoing(tick) || (tick.jobId !== null && claimed.has(tick.jobId));
   const going = ticks.some(started);
+  // A run that a person asked for is an extra one, so a tick waits behind it and is never skipped in its favour.
+  const regularGoing = ticks.some((tick) => !tick.manual && started(tick));
   const pending = () =>
     ticks.filter((tick) => !tick.manual && (tick.state === "waiting" || (tick.state === "enqueued" && !started(tick))));
   const late = (tick: Tick) => now >= tick.at + policy.graceMs;
@@ -95,11 +97,11 @@ export function planTicks(situation: TickSituation): TickPlan {
     const heldUp = (tick: Tick) => policy.overlap !== "queue" || obstacle.lasts || tick.id === null;
     for (const tick of pending()) {
       // A late tick is a catch-up, and waits for a run that the outage has left unfinished.
-      const overlaps = policy.overlap === "skip" && going && tick.id === null && !late(tick);
+      const overlaps = policy.overlap === "skip" && regularGoing && tick.id === null && !late(tick);
       if (overlaps || (policy.catchUp === "none" && late(tick) && heldUp(tick))) skip(tick);
     }
     // So that ticks made with no worker to run them come to the same as ticks that nobody was there to make.
-    if (policy.catchUp !== "all" && arrivals.some((tick) => tick.state === "waiting")) {
+    if (policy.catchUp !== "all" && arrivals.some((tick) => !tick.manual && tick.state === "waiting")) {
       const stale = (tick: Tick) => policy.overlap === "skip" || obstacle.lasts || (late(tick) && heldUp(tick));
       for (const tick of pending()) if (tick.id !== null && stale(tick)) skip(tick);
     }

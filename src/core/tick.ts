@@ -1,6 +1,7 @@
 import type { TickSpan } from "./due-ticks.js";
 import type { FinishedState } from "./job-view.js";
-import type { SchedulePolicy, ScheduleTotals } from "./schedule.js";
+import { isoTime } from "./phrases.js";
+import type { JobTick, RunningTick, SchedulePolicy, ScheduleTotals } from "./schedule.js";
 
 /** Why a tick did not run, or not in time. */
 export type TickCause =
@@ -55,12 +56,20 @@ export function isGoing({ state, startedAt }: Tick): boolean {
 }
 
 export function withSuccesses(totals: ScheduleTotals, ticks: readonly Tick[]): ScheduleTotals {
-  let { lastSuccessAt, doneTickAt } = totals;
+  let { lastSuccessAt, doneTickAt, succeededTickAt } = totals;
   for (const tick of ticks) {
-    if (tick.outcome === "succeeded") lastSuccessAt = Math.max(lastSuccessAt ?? 0, tick.endedAt ?? 0);
+    if (tick.outcome === "succeeded") {
+      lastSuccessAt = Math.max(lastSuccessAt ?? 0, tick.endedAt ?? 0);
+      succeededTickAt = Math.max(succeededTickAt ?? 0, tick.at);
+    }
     if (isDone(tick)) doneTickAt = Math.max(doneTickAt ?? 0, tick.at);
   }
-  return { ...totals, lastSuccessAt, doneTickAt };
+  return { ...totals, lastSuccessAt, doneTickAt, succeededTickAt };
+}
+
+/** `succeededAt` is the schedule's latest tick that succeeded. One that is later than this tick has covered its time. */
+export function runningTick({ schedule, at }: JobTick, succeededAt: number | null): RunningTick {
+  return { schedule, at, since: succeededAt === null ? null : isoTime(Math.min(succeededAt, Date.parse(at))) };
 }
 
 /** A deadline that a tick has not met so far. */

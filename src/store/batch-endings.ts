@@ -1,6 +1,6 @@
 import { type BatchView, outcomeOf } from "../core/batch.js";
 import type { NewJob } from "../core/new-job.js";
-import { readBatch } from "./batch-views.js";
+import { readBatchAndHold } from "./batch-views.js";
 import { incomplete } from "./batches.js";
 import { insertFor } from "./inserts.js";
 import { type Dialect, type Sql, skipLocked, sql } from "./sql.js";
@@ -10,7 +10,8 @@ import { rows, run, type Work } from "./work.js";
 // index, where exists() may read the table.
 
 const drained = sql`(b.state = 'running'
-  and coalesce((select j.batch_id from jobwarden.jobs j where j.batch_id >= b.id order by j.batch_id limit 1), 0) <> b.id)`;
+  and coalesce((select j.batch_id from jobwarden.jobs j where j.batch_id >= b.id order by j.batch_id limit 1), 0) <> b.id
+  and (b.follow_up is null or coalesce((select f.state from jobwarden.finished f where f.id = b.held_by), '') <> 'dead'))`;
 const lapsed = sql`(b.state = 'filling' and b.parent_id is null and b.lapses_at <= jobwarden.now())`;
 const orphaned = sql`(b.state = 'filling' and b.parent_id is not null
   and (select 1 from jobwarden.jobs p where p.id = b.parent_id) is null)`;
@@ -37,16 +38,26 @@ export function* abandonBatches(limit: number): Work<{ id: string; name: string;
   return abandoned;
 }
 
-/** Ends batches whose chunks have all ended, and returns them. Each one's follow-up commits with that, so exactly once. */
-export function* finishBatches(dialect: Dialect, limit: number): Work<BatchView[]> {
+/**
+ * Ends batches whose chunks have all ended, unless the follow-up waits for a dead one. Each one's follow-up commits with
+ * that, so exactly once.
+ */
+export function* finishBatches(dialect: Dialect, limit: number): Work<Record<"finished" | "held", BatchView[]>> {
   const due = yield* rows<{ id: string; followUp: string | null }>(
     sql`select cast(b.id as text) as id, follow_up ${openBatches(drained, limit)}`,
   );
   const finished: BatchView[] = [];
+  const held: BatchView[] = [];
   for (const { id, followUp } of due) {
-    const batch = yield* readBatch(id);
+    const found = yield* readBatchAndHold(id);
     // A dead chunk may have been requeued since the first statement.
-    if (!batch || batch.chunks.waiting > 0) continue;
+    if (!found || found.batch.chunks.waiting > 0) continue;
+    const { batch, heldBy } = found;
+    if (heldBy !== null) {
+      yield* run(sql`update jobwarden.batches set held_by = ${heldBy} where id = ${id}`);
+      held.push(batch);
+      continue;
+    }
     const followUpId = followUp === null ? null : yield* addFollowUp(dialect, JSON.parse(followUp) as NewJob, batch);
     yield* run(sql`
       update jobwarden.batches set state = 'finished', ended_at = jobwarden.now(), follow_up = null,
@@ -54,7 +65,7 @@ export function* finishBatches(dialect: Dialect, limit: number): Work<BatchView[
       where id = ${id}`);
     finished.push(batch);
   }
-  return finished;
+  return { finished, held };
 }
 
 function* addFollowUp(dialect: Dialect, job: NewJob, batch: BatchView): Work<string> {

@@ -1,5 +1,6 @@
 import type { BatchCounts, BatchState, BatchView } from "../core/batch.js";
 import { isoTime, isoTimeOrNull } from "../core/phrases.js";
+import { followUpCanWait } from "./batch-holds.js";
 import { shownRefs } from "./refs.js";
 import { allOf, olderThan, sql } from "./sql.js";
 import { first, rows, type Work } from "./work.js";
@@ -14,25 +15,35 @@ interface BatchRow extends Pick<BatchView, "id" | "name" | "state" | "reason" | 
   waitingItems: number;
   succeededChunks: number;
   succeededItems: number;
+  heldBy: string | null;
 }
 
-/** One statement, so a chunk that ends, is requeued or is pruned meanwhile is counted exactly once. */
 export function* readBatch(id: string): Work<BatchView | null> {
+  return (yield* readBatchAndHold(id))?.batch ?? null;
+}
+
+/**
+ * `heldBy` is a dead chunk that the follow-up waits for. One statement, so a chunk that ends, is requeued or is pruned
+ * meanwhile is counted exactly once.
+ */
+export function* readBatchAndHold(id: string): Work<{ batch: BatchView; heldBy: string | null } | null> {
   const own = sql`cast(${id} as bigint)`;
   // The state is tested in the aggregate, where it cannot draw the planner to another index.
   const succeeded = sql`filter (where state = 'succeeded')`;
   const row = yield* first<BatchRow>(sql`
     select cast(b.id as text) as id, name, state, reason, refs, created_at, ended_at, b.chunks, b.items,
       cast(follow_up_id as text) as follow_up_id, w.chunks as waiting_chunks, w.items as waiting_items,
-      s.chunks + pruned_succeeded_chunks as succeeded_chunks, s.items + pruned_succeeded_items as succeeded_items
+      s.chunks + pruned_succeeded_chunks as succeeded_chunks, s.items + pruned_succeeded_items as succeeded_items,
+      case when ${followUpCanWait} then cast(s.last_dead as text) end as held_by
     from jobwarden.batches b,
       (select count(batch_items) as chunks, coalesce(sum(batch_items), 0) as items
         from jobwarden.jobs where batch_id = ${own}) w,
-      (select count(batch_items) ${succeeded} as chunks, coalesce(sum(batch_items) ${succeeded}, 0) as items
+      (select count(batch_items) ${succeeded} as chunks, coalesce(sum(batch_items) ${succeeded}, 0) as items,
+          max(id) filter (where state = 'dead') as last_dead
         from jobwarden.finished where batch_id = ${own}) s
     where b.id = ${own}`);
   if (!row) return null;
-  return {
+  const batch = {
     id: row.id,
     name: row.name,
     state: row.state,
@@ -43,7 +54,9 @@ export function* readBatch(id: string): Work<BatchView | null> {
     endedAt: isoTimeOrNull(row.endedAt),
     reason: row.reason,
     followUpId: row.followUpId,
+    followUpWaits: row.heldBy !== null,
   };
+  return { batch, heldBy: row.heldBy };
 }
 
 /** Newest first. */

@@ -43,14 +43,16 @@ export function* fillBatch(dialect: Dialect, order: BatchOrder, parentId: string
   return { ...after, held: isQueueHeld(rules, refusal.queue, unfinished, yield* databaseTime()) };
 }
 
-/** A job that is requeued takes up the batch that it left incomplete. */
+/** A job that is requeued takes up the batch that it left incomplete. A follow-up that was cancelled stays so. */
 function* openBatch(order: BatchOrder & { kind: "open" }, parentId: string | null): Work<void> {
-  const { uuid, name, refs, followUp, timeoutMs } = order;
+  const { uuid, name, refs, followUp, followUpWhen, timeoutMs } = order;
   yield* run(sql`
-    insert into jobwarden.batches as b (uuid, name, refs, follow_up, parent_id, state, created_at, timeout_ms, lapses_at)
-    values (${uuid}, ${name}, ${refs && JSON.stringify(refs)}, ${followUp && JSON.stringify(followUp)}, ${parentId},
-      'filling', jobwarden.now(), ${timeoutMs}, jobwarden.now() + ${timeoutMs})
-    on conflict (uuid) do update set state = 'filling', follow_up = excluded.follow_up, ended_at = null, reason = null,
-      alert = null
+    insert into jobwarden.batches as b (uuid, name, refs, follow_up, follow_up_when, parent_id, state, created_at,
+      timeout_ms, lapses_at)
+    values (${uuid}, ${name}, ${refs && JSON.stringify(refs)}, ${followUp && JSON.stringify(followUp)},
+      ${followUpWhen}, ${parentId}, 'filling', jobwarden.now(), ${timeoutMs}, jobwarden.now() + ${timeoutMs})
+    on conflict (uuid) do update set state = 'filling', ended_at = null, reason = null, alert = null,
+      follow_up = case when b.follow_up_when <> 'never' then excluded.follow_up end,
+      follow_up_when = case when b.follow_up_when <> 'never' then excluded.follow_up_when else 'never' end
     where b.state in ('filling', 'incomplete')`);
 }

@@ -1,8 +1,10 @@
 import { DAY } from "../core/duration.js";
 import type { FinishedState } from "../core/job-view.js";
+import { holdsFollowUp } from "./batch-holds.js";
 import { withFinishedNames } from "./job-search.js";
 import { byDialect, type Dialect, inIds, join, type Sql, skipLocked, sql, tableOf } from "./sql.js";
 import { countedUntil } from "./stats-state.js";
+import { keepRecoveredTicks } from "./ticks.js";
 import { rows, run, type Work } from "./work.js";
 
 const BATCH_KEEP_MS = 30 * DAY;
@@ -72,7 +74,8 @@ export function findPrunable(
 
 /** Deletes up to `limit` old jobs with all that belongs to them, and returns how many. */
 export function* pruneJobs(name: string, state: FinishedState, keepMs: number, limit: number): Work<number> {
-  // A succeeded job stays for as long as it keeps its key, and a dead letter until an incident has counted it.
+  // A succeeded job stays for as long as it keeps its key, and a dead letter until an incident has counted it
+  // and while a batch's follow-up waits for it.
   // A schedule's job stays until its tick has a copy of how it ended.
   const jobs = yield* rows<PrunedJob>(sql`
     delete from jobwarden.finished where id ${subquery(sql`
@@ -80,12 +83,15 @@ export function* pruneJobs(name: string, state: FinishedState, keepMs: number, l
       where name = ${name} and state = ${state} and ended_at < jobwarden.now() - ${keepMs}
         and ended_at < ${countedUntil}
         and (state <> 'succeeded' or keep_key_ms is null or ended_at + keep_key_ms < jobwarden.now())
-        and (state <> 'dead' or incident_id is not null)
+        and (state <> 'dead' or (incident_id is not null and not ${holdsFollowUp(sql`finished.batch_id`)}))
         and (select 1 from jobwarden.ticks t where t.job_id = finished.id and t.state = 'enqueued') is null
       order by ended_at limit ${limit} ${skipLocked}`)}
     returning cast(id as text) as id, cast(batch_id as text) as batch_id, batch_items`);
   if (jobs.length === 0) return 0;
-  if (state === "succeeded") yield* keepBatchCounts(jobs);
+  if (state === "succeeded") {
+    yield* keepBatchCounts(jobs);
+    yield* keepRecoveredTicks(jobs.map((job) => job.id));
+  }
   const ids = inIds(jobs.map((job) => job.id));
   for (const table of [
     sql`jobwarden.attempts`,

@@ -34,7 +34,14 @@ function* select(rest: Sql): Work<StoredSchedule[]> {
     retiredAt,
     policy: JSON.parse(row.policy) as SchedulePolicy,
     pause: JSON.parse(row.pause ?? "null"),
-    totals: { recorded, skipped, missed, lastSuccessAt: row.lastSuccessAt, doneTickAt: row.doneTickAt },
+    totals: {
+      recorded,
+      skipped,
+      missed,
+      lastSuccessAt: row.lastSuccessAt,
+      doneTickAt: row.doneTickAt,
+      succeededTickAt: row.succeededTickAt,
+    },
     job: {
       name: row.job,
       queue: row.queue,
@@ -157,10 +164,12 @@ export function* saveCursors(schedules: readonly StoredSchedule[]): Work<void> {
     missed: ["bigint", ({ totals }) => totals.missed],
     last_success_at: ["bigint", ({ totals }) => totals.lastSuccessAt],
     done_tick_at: ["bigint", ({ totals }) => totals.doneTickAt],
+    succeeded_tick_at: ["bigint", ({ totals }) => totals.succeededTickAt],
   });
   yield* run(sql`
     update jobwarden.schedules as s set next_at = n.next_at, recorded = n.recorded, skipped = n.skipped,
-      missed = n.missed, last_success_at = n.last_success_at, done_tick_at = n.done_tick_at
+      missed = n.missed, last_success_at = n.last_success_at, done_tick_at = n.done_tick_at,
+      succeeded_tick_at = n.succeeded_tick_at
     from ${table} n where s.name = n.name ${joinHint(sql`s.name ${inTexts(schedules.map(({ name }) => name))}`)}`);
 }
 

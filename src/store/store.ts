@@ -28,6 +28,8 @@ export interface Database {
   write<T>(work: () => Work<T>, options?: CallOptions): Promise<T>;
   /** Brings the tables up to date. */
   migrate(): Promise<MigrateResult>;
+  /** SQLite: takes what has been deleted out of the file. Resolves to why it could not, with the way out, or to null. */
+  wipeFreeSpace?(): Promise<string | null>;
 }
 
 /** The schema's version before and after `migrate`. */

@@ -1,12 +1,12 @@
 import type { FinishedState } from "../core/job-view.js";
 import type { NewJob } from "../core/new-job.js";
 import type { JobTick } from "../core/schedule.js";
-import type { Tick } from "../core/tick.js";
+import { runningTick, type Tick } from "../core/tick.js";
 import { applyEndings } from "./endings.js";
 import { addJobs } from "./enqueue.js";
 import { insertFor } from "./inserts.js";
 import { type Dialect, inIds, inTexts, type Sql, sql, tableOf } from "./sql.js";
-import { rows, run, type Work } from "./work.js";
+import { only, rows, run, type Work } from "./work.js";
 
 export interface TickRecord {
   schedule: string;
@@ -119,6 +119,26 @@ export function* addTickJobs(dialect: Dialect, jobs: readonly (NewJob & { tick: 
     insert into jobwarden.journal (job_id, kind, name, value, started_at)
     select job_id, 'tick', '', value, jobwarden.now() from ${entries} e`);
   return ids;
+}
+
+/**
+ * Turns the text of a journal's `tick` into that of a `RunningTick`. It also asks the jobs themselves, because a
+ * watchdog may not have seen the latest success yet, and does not look again at a tick whose dead letter is requeued.
+ */
+export function* withTickSince(text: string): Work<string> {
+  const tick = JSON.parse(text) as JobTick;
+  const known = sql`(select succeeded_tick_at from jobwarden.schedules where name = ${tick.schedule})`;
+  const { at } = yield* only<{ at: number | null }>(sql`
+    select coalesce((
+      select max(t.at) from jobwarden.ticks t where t.schedule = ${tick.schedule} and t.at > coalesce(${known}, -1)
+        and coalesce((select f.state from jobwarden.finished f where f.id = t.job_id), t.outcome) = 'succeeded'
+    ), ${known}) as at`);
+  return JSON.stringify(runningTick(tick, at));
+}
+
+/** For succeeded jobs that are being pruned. One that was requeued as a dead letter is the only record of its success. */
+export function* keepRecoveredTicks(jobIds: readonly string[]): Work<void> {
+  yield* run(sql`update jobwarden.ticks set outcome = 'succeeded' where outcome = 'dead' and job_id ${inIds(jobIds)}`);
 }
 
 /** The jobs must be locked, and never have started. */

@@ -12,8 +12,8 @@ export function batchDuty(db: Database, logger: Logger): Duty {
     task: "end batches",
     sign: anyBatchToEnd,
     async runOnce() {
-      const { abandoned, finished } = await db.write(function* () {
-        return { abandoned: yield* abandonBatches(AT_ONCE), finished: yield* finishBatches(db.dialect, AT_ONCE) };
+      const { abandoned, finished, held } = await db.write(function* () {
+        return { abandoned: yield* abandonBatches(AT_ONCE), ...(yield* finishBatches(db.dialect, AT_ONCE)) };
       });
       for (const { id, name, reason } of abandoned) {
         logger.warn({ batchId: id, jobName: name }, `Batch ${id} of ${name} is incomplete. ${reason}`);
@@ -22,7 +22,11 @@ export function batchDuty(db: Database, logger: Logger): Duty {
         const outcome = `${counted(chunks.total, "chunk")}, of which ${chunks.failed.toLocaleString("en")} failed`;
         logger.info({ batchId: id, jobName: name }, `Batch ${id} of ${name} has finished: ${outcome}.`);
       }
-      return Math.max(abandoned.length, finished.length) === AT_ONCE ? 0 : Number.POSITIVE_INFINITY;
+      for (const { id, name } of held) {
+        const until = "until each dead chunk has succeeded or been dismissed";
+        logger.warn({ batchId: id, jobName: name }, `The follow-up of batch ${id} of ${name} waits ${until}.`);
+      }
+      return Math.max(abandoned.length, finished.length + held.length) === AT_ONCE ? 0 : Number.POSITIVE_INFINITY;
     },
   };
 }

@@ -35,7 +35,9 @@ export function printBatch(terminal: Terminal, batch: BatchView): void {
     Refs: refs.length > 0 ? refs.join(", ") : null,
     Created: relativeTime(batch.createdAt),
     Ended: endedAt && relativeTime(endedAt),
-    "Follow-up": followUpId && `job ${followUpId}`,
+    "Follow-up": batch.followUpWaits
+      ? "waits until each dead chunk has succeeded or been dismissed"
+      : followUpId && `job ${followUpId}`,
   });
   if (chunks.waiting > 0) terminal.paragraph(`See what its chunks wait for with ${command("why", name)}.`);
   if (chunks.failed > 0) terminal.paragraph(`See the dead letters with ${command("dead", "list", "--name", name)}.`);

@@ -83,6 +83,6 @@ export interface HandlerTransactions {
 }
 
 export interface Store extends Database, JobIntake, JobSource, HandlerTransactions {
-  /** Waits for calls under way, then lets go of every connection. */
-  close(): Promise<void>;
+  /** Waits for calls under way, then lets go of every connection. With `atOnce` it does not wait, and those calls fail. */
+  close(options?: { atOnce?: boolean }): Promise<void>;
 }

@@ -1,5 +1,6 @@
-import { resolve } from "node:path";
+import { isAbsolute, resolve } from "node:path";
 import { UsageError } from "../core/errors.js";
+import { driverOptions } from "./postgres/url.js";
 
 /** A `pg` Pool. jobwarden copies its connection settings and opens its own few connections. */
 export interface PgPool {
@@ -8,7 +9,12 @@ export interface PgPool {
 }
 
 export type Target =
-  | { dialect: "sqlite"; location: string; path: string }
+  | {
+      dialect: "sqlite";
+      location: string;
+      path: string /** The path as it was given, if that was relative. */;
+      relative?: string;
+    }
   | { dialect: "postgres"; location: string; options: Record<string, unknown>; pool?: PgPool };
 
 const FORMS = 'Use "postgres://host/name", "sqlite:PATH" or a pg Pool.';
@@ -21,7 +27,11 @@ export function parseTarget(database: unknown): Target {
   const scheme = /^([a-z][a-z0-9+]{1,19}):/i.exec(url)?.[1]?.toLowerCase();
   if (scheme === "sqlite") return sqliteTarget(url.slice("sqlite:".length).replace(/^\/\//, ""));
   if (scheme === "postgres" || scheme === "postgresql") {
-    return { dialect: "postgres", location: postgresLocation(url), options: { connectionString: url } };
+    return {
+      dialect: "postgres",
+      location: postgresLocation(url),
+      options: driverOptions({ connectionString: url }, process.env),
+    };
   }
   const cause = scheme ? `starts with "${scheme}:", which jobwarden does not support` : "does not say what kind it is";
   throw new UsageError(`The database URL ${cause}. ${FORMS}`);
@@ -29,8 +39,14 @@ export function parseTarget(database: unknown): Target {
 
 function sqliteTarget(file: string): Target {
   if (file === "") throw new UsageError('The database URL names no file. Write it as "sqlite:./jobwarden.db".');
+  if (/\?(?:[^/\\]*$|\w+=)/.test(file)) {
+    throw new UsageError(
+      'A SQLite URL takes no options, and its "?" would become part of the file\'s name. Remove it and what follows.',
+    );
+  }
   const path = file === ":memory:" ? file : resolve(file);
-  return { dialect: "sqlite", location: `sqlite:${path}`, path };
+  const relative = file === ":memory:" || isAbsolute(file) ? undefined : file;
+  return { dialect: "sqlite", location: `sqlite:${path}`, path, relative };
 }
 
 function postgresLocation(text: string): string {
@@ -53,7 +69,7 @@ function isPool(value: unknown): value is PgPool {
 function poolTarget(pool: PgPool): Target {
   const given = pool.options as Record<string, unknown>;
   // The pool hides its password from a spread.
-  const options = { ...given, password: given.password };
+  const options = driverOptions({ ...given, password: given.password }, process.env);
   const location =
     typeof given.connectionString === "string"
       ? postgresLocation(given.connectionString)

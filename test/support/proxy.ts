@@ -69,6 +69,10 @@ export async function startProxy(databaseUrl: string) {
     async loseReplyTo(match: Match, { after }: Pick<Trap, "after"> = {}) {
       (await nextReplyTo(match, after)).destroy();
     },
+    /** Like `loseReplyTo`, but the client is first sent this error, as a pooler sends one that has lost its server. */
+    async failReplyTo(match: Match, error: { severity: string; code: string }, { after }: Pick<Trap, "after"> = {}) {
+      (await nextReplyTo(match, after)).fail(error);
+    },
     /** Resolves once the server has finished the next matching request, with a function that releases its reply. */
     async holdReplyTo(match: Match) {
       const link = await nextReplyTo(match);
@@ -118,6 +122,11 @@ class Link {
   destroy() {
     this.client.destroy();
     this.server.destroy();
+  }
+
+  fail({ severity, code }: { severity: string; code: string }) {
+    const fields = Buffer.from(`S${severity}\0C${code}\0Mthe pooler lost its server\0\0`);
+    this.client.end(Buffer.concat([Buffer.from([69, 0, 0, 0, fields.length + 4]), fields]));
   }
 
   releaseReply() {

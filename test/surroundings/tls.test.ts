@@ -98,15 +98,42 @@ describe.skipIf(!opensslPath)("a PostgreSQL that accepts only TLS", () => {
     await warden.reached((await warden.enqueue(mail)).id, "succeeded");
   });
 
+  itWithServer("sslrootcert=system checks the certificate against the CAs that Node trusts", async () => {
+    const migrate = (query, env = {}) => runCli(["migrate", "--database", `${server.url}?${query}`], { env });
+    const trusted = { NODE_EXTRA_CA_CERTS: file("ca.crt") };
+    const refused = { code: 2, stderr: expect.stringContaining("sslrootcert=PATH") };
+    expect(
+      await Promise.all([
+        migrate("sslrootcert=system", trusted),
+        migrate("sslmode=require&channel_binding=require", trusted),
+        migrate("sslrootcert=system"),
+        migrate("sslmode=require&uselibpqcompat=true&sslrootcert=system"),
+      ]),
+    ).toMatchObject([{ code: 0, stderr: "" }, { code: 0, stderr: "" }, refused, refused]);
+  });
+
+  itWithServer("the remedies that the messages name connect", async () => {
+    await openWarden(`${server.url}?sslmode=no-verify`).migrate();
+    const onlyCa = urlWith("ca.crt").replace("verify-full", "verify-ca&uselibpqcompat=true");
+    await openWarden(onlyCa.replace("127.0.0.1", "localhost")).migrate();
+  });
+
   for (const [fault, url, cause, name = "UsageError"] of [
     ["a wrong CA", () => urlWith("stranger.crt"), /Could not log in .*certificate/],
     [
       "a host that the certificate does not name",
       () => urlWith("ca.crt").replace("127.0.0.1", "localhost"),
-      /altnames/,
+      /altnames.*host name/,
     ],
-    ["a missing CA file", () => urlWith("nowhere.crt"), /no such file.*nowhere\.crt/, "DatabaseUnavailableError"],
-    ["a URL without TLS", () => server.url, /Could not log in .*(no encryption|SSL off)/],
+    ["sslmode=require with a private CA", () => `${server.url}?sslmode=require`, /sslrootcert=PATH.*no-verify/],
+    ["ssl=require with a private CA", () => `${server.url}?ssl=require`, /sslrootcert=PATH/],
+    [
+      "a missing CA file",
+      () => urlWith("ca-certificate.crt"),
+      /no such file.*ca-certificate\.crt.*sslrootcert/,
+      "DatabaseUnavailableError",
+    ],
+    ["a URL without TLS", () => server.url, /Could not log in .*(no encryption|SSL off).*add sslmode/],
   ]) {
     itWithServer(`${fault} is refused with its cause, and without the password`, async () => {
       const refusal = await openWarden(url())

@@ -11,21 +11,33 @@ async function driver(): Promise<typeof pg> {
  */
 export async function clientMaker(options: pg.PoolConfig): Promise<() => pg.Client> {
   const { Client } = await driver();
-  // Not an arrow, since a Pool calls it with `new`.
-  return function newClient() {
+  return () => {
     try {
       return new ((options.Client ?? Client) as typeof pg.Client)(options);
     } catch (error) {
-      const connect = (done?: (error: unknown) => void) =>
-        done ? process.nextTick(done, error) : Promise.reject(error);
-      return Object.assign(new Client({ ssl: false }), { connect });
+      const standIn = new Client({ ssl: false });
+      const connect = (done?: (error: unknown) => void) => {
+        process.nextTick(() => standIn.emit("end"));
+        return done ? process.nextTick(done, error) : Promise.reject(error);
+      };
+      return Object.assign(standIn, { connect });
     }
   };
 }
 
-/** A pool of such clients, which keeps no process alive. */
-export async function newPool(forClients: pg.PoolConfig, forPool: pg.PoolConfig): Promise<pg.Pool> {
+/** A pool of such clients, which keeps no process alive. `onClient` gets each one before it connects. */
+export async function newPool(
+  forClients: pg.PoolConfig,
+  forPool: pg.PoolConfig,
+  onClient?: (client: pg.Client) => void,
+): Promise<pg.Pool> {
   const { Pool } = await driver();
-  const Client = (await clientMaker(forClients)) as unknown as typeof pg.Client;
-  return new Pool({ ...forPool, Client, allowExitOnIdle: true });
+  const newClient = await clientMaker(forClients);
+  // Not an arrow, since the Pool calls it with `new`.
+  function Client() {
+    const client = newClient();
+    onClient?.(client);
+    return client;
+  }
+  return new Pool({ ...forPool, Client: Client as unknown as typeof pg.Client, allowExitOnIdle: true });
 }

@@ -11,10 +11,11 @@ import { arrayLiteral } from "./arrays.js";
 import { newPool } from "./client.js";
 import { breaksConnection, ConnectionLostError, connectFault, statementFault } from "./faults.js";
 import { type DatabaseIdentity, identityColumns, isSameDatabase } from "./identity.js";
+import { connectTimeoutOf, DEFAULT_CONNECT_TIMEOUT_MS } from "./url.js";
 
 /** With the listener that makes four connections, and a fifth while the lease thread stands in for a blocked loop. */
 const POOL_SIZE = 3;
-const CONNECT_TIMEOUT_MS = 5_000;
+const DROPPED = "the warden was closed";
 /**
  * The server ends a transaction of ours that stands still this long, so a frozen process blocks nobody. It stands still
  * too while a reply that is larger than the socket's buffers goes unread.
@@ -47,7 +48,7 @@ export function clientOptions(options: pg.PoolConfig): pg.PoolConfig {
   return {
     fallback_application_name: "jobwarden",
     ...options,
-    connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
+    connectionTimeoutMillis: connectTimeoutOf(options),
     keepAlive: true,
     keepAliveInitialDelayMillis: 10_000,
   };
@@ -71,11 +72,17 @@ type Send = (statement: Sql | string, commits?: boolean) => Promise<unknown[]>;
 /** Our own small pool. No call waits for ever, and a connection that has failed is never used again. */
 export class Connections {
   readonly location: string;
+  /** How long a new connection may take. Every deadline of a call leaves room for it. */
+  readonly connectMs: number;
   readonly #options: pg.PoolConfig;
   readonly #logger: Logger;
   readonly #open = new Set<pg.PoolClient>();
+  readonly #connecting = new Set<pg.ClientBase>();
   /** Opened before a connection was lost, so probably dead too, or left on a server that is no longer the primary. */
   readonly #doubted = new WeakSet<pg.PoolClient>();
+  /** How to turn away each call that waits for a connection. A pool that has ended would leave them waiting. */
+  readonly #waiting = new Set<(error: Error) => void>();
+  #dropped = false;
   #madePool: Promise<pg.Pool> | undefined;
   #readCommitted = true;
   #identity: DatabaseIdentity | undefined;
@@ -84,6 +91,7 @@ export class Connections {
   constructor(location: string, options: pg.PoolConfig, logger: Logger) {
     this.location = location;
     this.#options = clientOptions(options);
+    this.connectMs = connectTimeoutOf(options);
     this.#logger = logger;
   }
 
@@ -149,10 +157,27 @@ export class Connections {
     });
   }
 
+  /** True once `drop` has been called, after which trying again is of no use. */
+  get dropped(): boolean {
+    return this.#dropped;
+  }
+
+  /** Closes every socket without a word, so that calls under way fail now. Later ones are refused. */
+  drop(): void {
+    this.#dropped = true;
+    for (const refuse of this.#waiting) refuse(new Error(DROPPED));
+    this.#destroyAll();
+  }
+
+  #destroyAll(): void {
+    for (const client of [...this.#open, ...this.#connecting]) destroy(client);
+  }
+
   async close(): Promise<void> {
     // Made if need be, so that it refuses whoever comes later.
     const pool = await this.#pool();
-    const timer = setTimeout(() => this.#open.forEach(destroy), 1_000);
+    if (pool.ending) return;
+    const timer = setTimeout(() => this.#destroyAll(), 1_000);
     const ended = [...this.#open].map((client) => new Promise((resolve) => client.once("end", resolve)));
     await Promise.all([pool.end(), ...ended]);
     clearTimeout(timer);
@@ -162,7 +187,9 @@ export class Connections {
     const { deadline, statementMs = CALL_TIMEOUT_MS } = limits;
     // A little longer than the server's own timeout, which gives the better message and keeps the connection.
     const timeLeft = () => (deadline === undefined ? statementMs + 500 : deadline - performance.now());
-    const client = await this.#connect(timeLeft());
+    const client = await this.#connect(
+      deadline === undefined ? Math.max(statementMs, this.connectMs) + 500 : timeLeft(),
+    );
     let broken = false;
     const send: Send = async (statement, commits = false) => {
       try {
@@ -188,18 +215,27 @@ export class Connections {
 
   async #connect(timeoutMs: number): Promise<pg.PoolClient> {
     const connecting = this.#trustedClient();
+    let refuse: (error: Error) => void = () => {};
+    const turn = new Promise<pg.PoolClient>((resolve, reject) => {
+      refuse = reject;
+      connecting.then(resolve, reject);
+    });
+    this.#waiting.add(refuse);
     try {
-      return await within(timeoutMs, connecting, () => new Error("no connection in time"));
+      return await within(timeoutMs, turn, () => new Error("no connection in time"));
     } catch (error) {
       // It may still arrive. If it fails instead, the caller has been told already.
       connecting.then((late) => late.release(), asText);
       throw connectFault(this.location, error);
+    } finally {
+      this.#waiting.delete(refuse);
     }
   }
 
   async #trustedClient(): Promise<pg.PoolClient> {
     const pool = await this.#pool();
     for (;;) {
+      if (this.#dropped) throw new Error(DROPPED);
       const client = await pool.connect();
       if (!this.#doubted.has(client)) return client;
       destroy(client);
@@ -207,16 +243,24 @@ export class Connections {
     }
   }
 
+  #watchConnecting(client: pg.Client): void {
+    const forget = () => this.#connecting.delete(client);
+    this.#connecting.add(client.once("connect", forget).once("end", forget));
+  }
+
   #pool(): Promise<pg.Pool> {
+    if (this.#madePool) return this.#madePool;
     const options = this.#options;
     // Unheard, these events end the process. A call under way gets the same error from its query.
     const note = (error: Error) => this.#logger.debug({}, `A database connection closed: ${scrub(messageOf(error))}`);
-    this.#madePool ??= newPool(options, { ...options, min: 0, max: POOL_SIZE, idleTimeoutMillis: 30_000 }).then(
-      (pool) =>
-        pool.on("error", note).on("connect", (client) => {
-          this.#open.add(client);
-          client.on("error", note).once("end", () => this.#open.delete(client));
-        }),
+    // The pool's timeout also bounds the wait for a turn, which a short connect timeout must not cut.
+    const connectionTimeoutMillis = Math.max(this.connectMs, DEFAULT_CONNECT_TIMEOUT_MS);
+    const forPool = { ...options, min: 0, max: POOL_SIZE, idleTimeoutMillis: 30_000, connectionTimeoutMillis };
+    this.#madePool = newPool(options, forPool, (client) => this.#watchConnecting(client)).then((pool) =>
+      pool.on("error", note).on("connect", (client) => {
+        this.#open.add(client);
+        client.on("error", note).once("end", () => this.#open.delete(client));
+      }),
     );
     return this.#madePool;
   }

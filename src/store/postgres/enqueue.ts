@@ -12,7 +12,7 @@ import { CALL_TIMEOUT_MS, type JobIntake } from "../store.js";
 import { drive, only, type Work } from "../work.js";
 import type { CallersTransaction } from "./callers-transaction.js";
 import type { Connections } from "./connections.js";
-import { ConnectionLostError, isLockConflict, isReadOnly } from "./faults.js";
+import { ConnectionLostError, endsSession, isLockConflict, isReadOnly, reason } from "./faults.js";
 import { BRIEF_LOCK_WAIT_MS, needsLocks, untilUnlocked } from "./held-locks.js";
 import { type DatabaseIdentity, identityColumns } from "./identity.js";
 import { insertJobs } from "./insert.js";
@@ -40,6 +40,8 @@ interface Commit {
 export class PostgresIntake implements Pick<JobIntake, "enqueue" | "writeManyJobs"> {
   readonly #connections: Connections;
   readonly #ready: () => Promise<unknown>;
+  /** An enqueue's time. Each half has room for a new connection: one to commit, one to look up a lost answer. */
+  readonly #callMs: number;
   // Apart, so that plain jobs keep their single round trip.
   readonly #plain = new Batcher<Call, Enqueued[]>(1_000, (batch) => this.#sendTogether(batch));
   readonly #keyed = new Batcher<Call, Enqueued[]>(1_000, (batch) => this.#sendTogether(batch));
@@ -51,10 +53,11 @@ export class PostgresIntake implements Pick<JobIntake, "enqueue" | "writeManyJob
   constructor(connections: Connections, ready: () => Promise<unknown>) {
     this.#connections = connections;
     this.#ready = ready;
+    this.#callMs = Math.max(CALL_TIMEOUT_MS, 2 * connections.connectMs);
   }
 
   enqueue(jobs: readonly NewJob[]): Promise<Enqueued[]> {
-    const call = { jobs, deadline: performance.now() + CALL_TIMEOUT_MS };
+    const call = { jobs, deadline: performance.now() + this.#callMs };
     if (jobs.length > SMALL_CALL) return this.#sendAlone(call);
     const [first] = jobs;
     // They all need the same lock, so they try again together, on one connection however many they are.
@@ -65,7 +68,7 @@ export class PostgresIntake implements Pick<JobIntake, "enqueue" | "writeManyJob
   }
 
   async enqueueIn(tx: CallersTransaction, jobs: readonly NewJob[]): Promise<Enqueued[]> {
-    await this.#whenReady(CALL_TIMEOUT_MS);
+    await this.#whenReady(this.#callMs);
     // A transaction does not wait for its own key locks, so calls that share one take turns here.
     const add = () => this.#addIn(tx, jobs);
     const turn = (this.#lastInTx.get(tx.handle) ?? Promise.resolve()).then(add, add);
@@ -74,7 +77,7 @@ export class PostgresIntake implements Pick<JobIntake, "enqueue" | "writeManyJob
   }
 
   async writeManyJobs<T>(sample: readonly NewJob[], work: () => Work<T>): Promise<T> {
-    await this.#whenReady(CALL_TIMEOUT_MS);
+    await this.#whenReady(this.#callMs);
     const send = async () => {
       for (let tries = 1; ; tries++) {
         const receipt = randomUUID();
@@ -89,7 +92,7 @@ export class PostgresIntake implements Pick<JobIntake, "enqueue" | "writeManyJob
           return await this.#connections.transaction(withReceipt(), { mode: "write", lockWaitMs: LARGE_LOCK_WAIT_MS });
         } catch (error) {
           if (!(error instanceof ConnectionLostError)) throw error;
-          const until = performance.now() + CALL_TIMEOUT_MS;
+          const until = performance.now() + this.#callMs;
           if (error.mayHaveCommitted && (await this.#recover(receipt, until))) return result as T;
           if (tries === 3) throw isReadOnly(error) ? error : this.#unanswered(error);
         }
@@ -176,7 +179,7 @@ export class PostgresIntake implements Pick<JobIntake, "enqueue" | "writeManyJob
         return await this.#commit(calls, commit, lockWaitMs, limit);
       } catch (error) {
         if (!(error instanceof ConnectionLostError)) throw error;
-        const until = large ? performance.now() + CALL_TIMEOUT_MS : deadline;
+        const until = large ? performance.now() + this.#callMs : deadline;
         const answers = error.mayHaveCommitted ? await this.#recover(commit.receipt, until) : null;
         if (answers) return { answers, refusals: commit.refusals };
         if (tries === 3 || deadline - performance.now() < CALL_TIMEOUT_MS / 5) {
@@ -207,7 +210,7 @@ export class PostgresIntake implements Pick<JobIntake, "enqueue" | "writeManyJob
       try {
         return await this.#connections.single(claimReceipt(receipt), deadline);
       } catch (cause) {
-        if (deadline - performance.now() < 300) {
+        if (deadline - performance.now() < 300 || this.#connections.dropped) {
           throw new EnqueueUnknownError(
             `The connection broke while the enqueue was committing, so the job may or may not exist. With a key, it is safe to enqueue again. ${messageOf(cause)}`,
             { cause },
@@ -223,7 +226,9 @@ export class PostgresIntake implements Pick<JobIntake, "enqueue" | "writeManyJob
   }
 
   #unanswered(cause?: unknown): DatabaseUnavailableError {
-    const message = `The database at ${this.#connections.location} did not answer in time. Nothing was enqueued.`;
+    const said = cause instanceof ConnectionLostError && endsSession(cause.cause);
+    const fault = said ? `ended the connection: ${reason(cause.cause)}` : "did not answer in time";
+    const message = `The database at ${this.#connections.location} ${fault}. Nothing was enqueued.`;
     return new DatabaseUnavailableError(message, { cause });
   }
 }

@@ -1,9 +1,14 @@
 import { DatabaseUnavailableError, JobwardenError, messageOf, UsageError } from "../../core/errors.js";
 import { scrub } from "../../core/redact.js";
+import { tlsAdvice } from "./tls-advice.js";
 
 const READ_ONLY = "25006";
-/** pg gives these no SQLSTATE, and PgBouncer gives all of its own the same one. */
-const REFUSED_LOGIN = /^SASL|support SSL|certificate|authentication failed|^no such (user|database)/;
+/** The one state that PgBouncer gives to all errors of its own. */
+const FROM_PGBOUNCER = "08P01";
+/** Poolers such as Supabase's and Neon's send XX000 when they lose the server, also after it has committed. */
+const LOST_CONNECTION = /^(08|57P|25P03|40003|XX000)/;
+/** For errors whose code says nothing: those of pg itself, which have none, and those of PgBouncer. */
+const REFUSED_LOGIN = /^SASL|support SSL|SSL required|sslrootcert|authentication failed|^no such (user|database)/;
 
 /** An open connection broke, went silent, or was left read-only by a failover. */
 export class ConnectionLostError extends DatabaseUnavailableError {
@@ -28,14 +33,20 @@ function sqlState(error: unknown): string | undefined {
   return severity !== undefined && typeof code === "string" ? code : undefined;
 }
 
-function reason(error: unknown): string {
+export function reason(error: unknown): string {
   return scrub(messageOf(error)).replace(/\.$/, "");
 }
 
 /** Also true after a failover has left the connection read-only. */
 export function breaksConnection(error: unknown): boolean {
   const state = sqlState(error);
-  return state === undefined || state === READ_ONLY || /^(08|57P|25P03)/.test(state);
+  return state === undefined || state === READ_ONLY || endsSession(error);
+}
+
+/** The server or a pooler says that the session is over, so nobody knows what became of the statement. */
+export function endsSession(error: unknown): boolean {
+  const { severity } = (error ?? {}) as { severity?: unknown };
+  return severity === "FATAL" || severity === "PANIC" || LOST_CONNECTION.test(sqlState(error) ?? "");
 }
 
 /** A lock wait ran out, or a deadlock was broken. The transaction rolled back and can be repeated. */
@@ -53,20 +64,37 @@ export function isDeadlock(error: unknown): boolean {
 }
 
 function hasState(error: unknown, states: RegExp): boolean {
+  // A standby ends a session with FATAL 40001, which is no reason to send a write again.
+  if (error instanceof ConnectionLostError) return false;
   return error instanceof JobwardenError && states.test(sqlState(error.cause) ?? "");
 }
 
 export function connectFault(location: string, cause: unknown): JobwardenError {
-  // A wrong login, a missing database or a certificate that does not fit: waiting mends none of them.
-  if (/^(28|3D|42)/.test(sqlState(cause) ?? "") || REFUSED_LOGIN.test(messageOf(cause))) {
-    return new UsageError(
-      `Could not log in to the database at ${location}: ${reason(cause)}. Check the database URL.`,
-      {
-        cause,
-      },
-    );
+  const remedy = loginRemedy(cause);
+  if (remedy) {
+    return new UsageError(`Could not log in to the database at ${location}: ${reason(cause)}. ${remedy}`, { cause });
   }
-  return new DatabaseUnavailableError(`Could not reach the database at ${location}: ${reason(cause)}.`, { cause });
+  // A certificate's file can be away for a moment while it is replaced, so a worker goes on trying.
+  const { syscall, code } = (cause ?? {}) as NodeJS.ErrnoException;
+  const unread = syscall === "open" || code === "EISDIR";
+  const advice = unread ? " Check the paths that sslrootcert, sslcert and sslkey give in the URL." : "";
+  return new DatabaseUnavailableError(`Could not reach the database at ${location}: ${reason(cause)}.${advice}`, {
+    cause,
+  });
+}
+
+/** What mends a wrong login, a missing database or a certificate that does not fit. Undefined if waiting may help. */
+function loginRemedy(cause: unknown): string | undefined {
+  const { code } = (cause ?? {}) as { code?: unknown };
+  const state = sqlState(cause);
+  if (state === undefined && typeof code === "string") return tlsAdvice(code);
+  const message = messageOf(cause);
+  const codeless = state === undefined || state === FROM_PGBOUNCER;
+  if (!(codeless ? REFUSED_LOGIN.test(message) : /^(28|3D|42)/.test(state))) return undefined;
+  if (/support SSL/.test(message)) return "If the network is private, write sslmode=disable in the URL.";
+  if (/no encryption|SSL off|SSL required/.test(message))
+    return "If the server wants TLS, add sslmode=verify-full to the URL.";
+  return "Check the database URL.";
 }
 
 export function statementFault(location: string, cause: unknown): JobwardenError {

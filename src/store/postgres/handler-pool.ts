@@ -10,7 +10,7 @@ import { drive } from "../work.js";
 import { answerWithin } from "./answer-within.js";
 import { newPool } from "./client.js";
 import { clientOptions, destroy, execute, IDLE_IN_TRANSACTION_MS } from "./connections.js";
-import { ConnectionLostError } from "./faults.js";
+import { ConnectionLostError, endsSession } from "./faults.js";
 
 const POOL_SIZE = 10;
 
@@ -18,6 +18,8 @@ const POOL_SIZE = 10;
 export class HandlerPool {
   readonly #target: Extract<Target, { dialect: "postgres" }>;
   readonly #noteError: (error: Error) => void;
+  /** Our own pool's clients, and those of the application's that a handler holds. */
+  readonly #clients = new Set<pg.ClientBase>();
   #own: Promise<pg.Pool> | undefined;
 
   constructor(target: Extract<Target, { dialect: "postgres" }>, logger: Logger) {
@@ -29,9 +31,15 @@ export class HandlerPool {
     const client = await (await this.#pool()).connect();
     // Closing the socket rolls back even a handler that ignores its signal.
     const abort = () => destroy(client);
-    const lost = (reason: Error) => new ConnectionLostError(this.#target.location, reason, false);
-    const send = (statement: Sql) => answerWithin(CALL_TIMEOUT_MS, execute(client, statement), lost);
+    const lost = (reason: unknown) => new ConnectionLostError(this.#target.location, reason, false);
+    const answerOf = <Answer>(query: Promise<Answer>) =>
+      answerWithin(CALL_TIMEOUT_MS, query, lost).catch((error: unknown) => {
+        throw endsSession(error) ? lost(error) : error;
+      });
+    const send = (statement: Sql) => answerOf(execute(client, statement));
     let clean = false;
+    const borrowed = this.#target.pool !== undefined;
+    if (borrowed) this.#clients.add(client);
     client.on("error", this.#noteError);
     signal.addEventListener("abort", abort);
     try {
@@ -44,7 +52,7 @@ export class HandlerPool {
       }
       // No query comes before the handler's first, which can therefore still choose the isolation level.
       const begin = `begin; set local application_name = ${client.escapeLiteral(label)}; set local jobwarden.step = 'open'`;
-      await answerWithin(CALL_TIMEOUT_MS, client.query(begin), lost);
+      await answerOf(client.query(begin));
       const result = await body(client);
       // From here on it holds the job's row, which a rescue needs.
       const [{ step }] = (await send(sql`
@@ -67,19 +75,26 @@ export class HandlerPool {
       // After a failure the handler may still hold the client and use it, so it is closed rather than lent again.
       if (clean) client.off("error", this.#noteError);
       else destroy(client);
+      if (borrowed) this.#clients.delete(client);
       client.release(!clean);
     }
   }
 
+  /** Closes the sockets without a word, so that transactions under way fail now. */
+  drop(): void {
+    this.#clients.forEach(destroy);
+  }
+
   async close(): Promise<void> {
-    const ended = this.#own?.then((pool) => pool.end());
+    const ended = this.#own?.then((pool) => (pool.ending ? undefined : pool.end()));
     if (ended) await within(1_000, ended, () => new Error("still in use")).catch(this.#noteError);
   }
 
   async #pool(): Promise<pg.Pool> {
     if (this.#target.pool) return this.#target.pool as pg.Pool;
     // The timeout is the client's alone. As the pool's, it would also fail handlers that only wait for their turn.
-    this.#own ??= newPool(clientOptions(this.#target.options), { max: POOL_SIZE }).then((pool) =>
+    const keep = (client: pg.Client) => this.#clients.add(client.once("end", () => this.#clients.delete(client)));
+    this.#own ??= newPool(clientOptions(this.#target.options), { max: POOL_SIZE }, keep).then((pool) =>
       pool.on("error", this.#noteError),
     );
     return this.#own;

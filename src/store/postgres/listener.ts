@@ -8,6 +8,7 @@ import { answerWithin } from "./answer-within.js";
 import { clientMaker } from "./client.js";
 import { clientOptions, destroy } from "./connections.js";
 import { poolsTransactions } from "./pooler.js";
+import { connectTimeoutOf } from "./url.js";
 
 /** A connection that only listens cannot tell silence from a dead network, so it speaks now and then. */
 const PROBE_EVERY_MS = 30_000;
@@ -18,7 +19,7 @@ export function listenToPostgres(options: pg.PoolConfig, logger: Logger, onHint:
   let stop: (() => void) | undefined;
   clientMaker(clientOptions(options)).then(
     (newClient) => {
-      if (!stopped) stop = keepListening(newClient, logger, onHint);
+      if (!stopped) stop = keepListening(newClient, connectTimeoutOf(options), logger, onHint);
     },
     (error) => warnDeaf(logger, error),
   );
@@ -32,7 +33,12 @@ function warnDeaf(logger: Logger, error: unknown): void {
   logger.warn({}, `Not listening for new jobs, so they can start up to a second late: ${scrub(messageOf(error))}`);
 }
 
-function keepListening(newClient: () => pg.Client, logger: Logger, onHint: (hint: Hint) => void): () => void {
+function keepListening(
+  newClient: () => pg.Client,
+  connectMs: number,
+  logger: Logger,
+  onHint: (hint: Hint) => void,
+): () => void {
   let client: pg.Client | undefined;
   /** A second connection, open only while it finds out about a pooler. */
   let witness: pg.Client | undefined;
@@ -69,7 +75,7 @@ function keepListening(newClient: () => pg.Client, logger: Logger, onHint: (hint
   }
 
   async function begin(current: pg.Client): Promise<void> {
-    const pooled = await answerWithin(CALL_TIMEOUT_MS, poolsTransactions(current, connectAnother));
+    const pooled = await answerWithin(CALL_TIMEOUT_MS + connectMs, poolsTransactions(current, connectAnother));
     if (current !== client) return;
     if (pooled) {
       // LISTEN would stay on a server connection that others use, and the pooler would log each notification.

@@ -79,8 +79,12 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
     survey: (worker, names) => call(() => connections.single(survey(worker, names))),
     transact: (transaction) => handlerPool.transact(transaction),
     listen: (onHint) => listeners.add(onHint),
-    async close() {
-      await Promise.all([refusals.flush(), calls.close()]);
+    async close({ atOnce = false }: { atOnce?: boolean } = {}) {
+      const settled = Promise.all([refusals.flush(), calls.close()]);
+      if (atOnce) {
+        connections.drop();
+        handlerPool.drop();
+      } else await settled;
       await Promise.all([connections.close(), handlerPool.close()]);
     },
   };

@@ -2,12 +2,13 @@ import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type Sqlite from "better-sqlite3";
-import { UsageError } from "../../core/errors.js";
+import { DatabaseUnavailableError, UsageError } from "../../core/errors.js";
 import { Batcher, type Waiting } from "../batcher.js";
 import { compile, type Sql, sql } from "../sql.js";
 import { CALL_TIMEOUT_MS } from "../store.js";
 import { driveSync, rowReader, type Work } from "../work.js";
 import { isBusy, loadDriver, sqliteFault } from "./driver.js";
+import { createPrivately } from "./file.js";
 
 const MAX_PREPARED = 500;
 
@@ -34,6 +35,7 @@ export class Connection {
     this.#path = path;
     this.#onHint = onHint;
     const Database = loadDriver();
+    createPrivately(path);
     this.#db = new Database(path, { timeout: 0 });
     this.#db.function("jobwarden_notify", (payload: unknown) => this.#hints.add(String(payload)).size);
   }
@@ -53,6 +55,8 @@ export class Connection {
         // Sorts and the undo records of statements would each go to a file of their own.
         db.pragma("temp_store = memory");
         db.pragma("journal_size_limit = 67108864");
+        // Deleted rows are overwritten, so that pruned and erased data does not stay in the file's free space.
+        db.pragma("secure_delete = on");
       });
       return connection;
     } catch (error) {
@@ -81,6 +85,11 @@ export class Connection {
       const item = { work, deadline: performance.now() + CALL_TIMEOUT_MS };
       this.#commitTogether([{ item, resolve, reject }]).catch(reject);
     }) as Promise<T>;
+  }
+
+  /** For statements that SQLite refuses inside a transaction. The work is run again while the file is locked. */
+  outsideTransaction<T>(work: () => Work<T>): Promise<T> {
+    return this.#whenUnlocked(() => driveSync(work(), this.#execute));
   }
 
   /** For a database in memory, whose lock nobody else can hold. */
@@ -171,6 +180,8 @@ export class Connection {
 
   async #whenUnlocked<T>(attempt: () => T, deadline = performance.now() + CALL_TIMEOUT_MS): Promise<T> {
     for (let tries = 1; ; tries++) {
+      if (!this.#db.open)
+        throw new DatabaseUnavailableError(`The warden of ${this.#path} was closed. Nothing was written.`);
       try {
         return attempt();
       } catch (error) {

@@ -12,13 +12,17 @@ export function loadDriver(): typeof Sqlite {
     );
   }
   const { version } = require("better-sqlite3/package.json") as { version: string };
-  // That pair ends the process with a segmentation fault as soon as a file is opened.
-  if (Number.parseInt(version, 10) >= 13 && Number.parseInt(process.versions.node, 10) < 22) {
-    throw new UsageError(
-      `better-sqlite3 ${version} needs Node.js 22. Upgrade Node.js, or run "npm install better-sqlite3@12".`,
-    );
-  }
+  requireFittingNode(version, process.versions);
   return require("better-sqlite3") as typeof Sqlite;
+}
+
+/** Version 13 is built for Node-API 10. Without it, opening a file ends the process with a segmentation fault. */
+export function requireFittingNode(driverVersion: string, { node, napi }: { node: string; napi?: string }): void {
+  if (Number.parseInt(driverVersion, 10) < 13 || Number(napi) >= 10) return;
+  throw new UsageError(
+    `better-sqlite3 ${driverVersion} crashes on Node.js ${node}: it needs Node-API 10, which came with Node.js 22.14. ` +
+      'Upgrade Node.js, or run "npm install better-sqlite3@12".',
+  );
 }
 
 function codeOf(error: unknown): string {

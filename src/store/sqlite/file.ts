@@ -1,6 +1,7 @@
-import { accessSync, constants, existsSync, statfsSync, statSync } from "node:fs";
+import { accessSync, closeSync, constants, existsSync, openSync, statfsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import type { SqliteFile } from "../../core/doctor/facts.js";
+import { messageOf, UsageError } from "../../core/errors.js";
 
 /** By the magic numbers of Linux. Other systems number their file systems as they load them. */
 const networkFileSystems = new Map([
@@ -12,6 +13,22 @@ const networkFileSystems = new Map([
   [0x5346414f, "AFS"],
   [0x0bd00bd0, "Lustre"],
 ]);
+
+/**
+ * Makes a missing file for its owner alone. SQLite gives the same mode to the -wal and -shm files. A file that is there
+ * keeps its mode and is not opened, because closing a descriptor would drop this process's locks on it.
+ */
+export function createPrivately(path: string): void {
+  if (path === ":memory:" || existsSync(path)) return;
+  try {
+    closeSync(openSync(path, "a", 0o600));
+  } catch (cause) {
+    throw new UsageError(
+      `Could not open ${path} for writing: ${messageOf(cause)}. Check the path and its permissions.`,
+      { cause },
+    );
+  }
+}
 
 /** Opens nothing: closing a descriptor would drop this process's locks on the file. */
 export function describeFile(path: string): SqliteFile {

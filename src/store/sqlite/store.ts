@@ -11,6 +11,7 @@ import { exchange } from "./claim.js";
 import { Connection } from "./connection.js";
 import { sqliteEnqueue } from "./enqueue.js";
 import { survey } from "./survey.js";
+import { wipeFreeSpace } from "./wipe.js";
 
 /** SQLite cannot notify another process, but asking whether one has committed reads only shared memory. */
 const WATCH_EVERY_MS = 25;
@@ -82,8 +83,12 @@ export function openSqlite(
     exchange: (request) => call((connection) => connection.write(() => exchange(request))),
     survey: (worker, names) => call((connection) => connection.read(() => survey(worker, names))),
     listen: (onHint) => listeners.add(onHint),
-    async close() {
-      await Promise.all([refusals.flush(), calls.close()]);
+    wipeFreeSpace: () => call((connection) => wipeFreeSpace((work) => connection.outsideTransaction(work))),
+    async close({ atOnce = false }: { atOnce?: boolean } = {}) {
+      const settled = Promise.all([refusals.flush(), calls.close()]);
+      if (!atOnce) await settled;
+      // A call that is still opening the file has no connection yet.
+      else void settled.then(() => open?.close());
       open?.close();
     },
   };

@@ -132,7 +132,7 @@ describeStores("unique keys", (store) => {
     await warden.startWorker();
     const free = await warden.enqueue(plain, 1, { key: "free" });
     const kept = await warden.enqueue(plain, 1, { key: "kept", keepKeyFor: "1h" });
-    const brief = await warden.enqueue(plain, 1, { key: "brief", keepKeyFor: 100 });
+    const brief = await warden.enqueue(plain, 1, { key: "brief", keepKeyFor: "100ms" });
     for (const { id } of [free, kept, brief]) await warden.reached(id, "succeeded");
 
     expect((await warden.enqueue(plain, 2, { key: "free" })).created).toBe(true);

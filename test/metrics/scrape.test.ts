@@ -142,7 +142,7 @@ describeStores("metrics", (store) => {
     await database.query("update jobwarden.stats_state set memory = null");
     await database.query("delete from jobwarden.turns");
 
-    await openWarden(database, { ...config, retention: { succeeded: 1, dismissed: 1 } }).startWatchdog();
+    await openWarden(database, { ...config, retention: { succeeded: "1ms", dismissed: "1ms" } }).startWatchdog();
     const isGone = async (rows) => (await database.query(`select 1 from jobwarden.${rows}`)).length === 0;
     await until(() => isGone("finished where state = 'succeeded'"));
     await until(() => isGone("stats where kind = 'job' and width > 0"));

@@ -119,7 +119,7 @@ describeStores("statistics", (store) => {
 
   it("jobs are counted although their retention is shorter than the roll-up's lag", async () => {
     const database = await store.create();
-    const warden = openWarden(database, { jobs: [mixed], retention: { succeeded: 0 }, checkEvery: 30 });
+    const warden = openWarden(database, { jobs: [mixed], retention: { succeeded: "0s" }, checkEvery: 30 });
     await warden.startWorker();
     await rounds(database, 1);
     for (let batch = 0; batch < 3; batch++) {

@@ -158,7 +158,7 @@ describeStores("ticks", (store) => {
     const scene = openScene(
       database,
       { nightly: { every: ERA } },
-      { queues: { default: { maxDepth: 1 } }, retention: { succeeded: 0 } },
+      { queues: { default: { maxDepth: 1 } }, retention: { succeeded: "0s" } },
     );
     await publishOnce(scene);
     await scene.enqueue("report", { account: "other" });

@@ -4,7 +4,7 @@ import { InvalidInputError, UsageError } from "../../core/errors.js";
 import type { EnqueuedStream, Refs } from "../../core/new-job.js";
 import { counted } from "../../core/phrases.js";
 import { parseWhen, timeOf } from "../../core/time.js";
-import { choice, duration, examples, integer, notEmpty, ref } from "../flags.js";
+import { choice, duration, examples, integer, keepTime, notEmpty, ref } from "../flags.js";
 import { type JobInput, parseJson, placeOf, readJobInputs } from "../input/job-inputs.js";
 import { openInputFile } from "../input/read-file.js";
 import { formatNumber, localTime, localZone } from "../output/text.js";
@@ -16,7 +16,7 @@ interface EnqueueFlags {
   file?: string;
   key?: string;
   keyField?: string;
-  keepKeyFor?: number;
+  keepKeyFor?: string;
   onDuplicate?: "keep" | "replace";
   delay?: number;
   runAt?: Timing;
@@ -34,7 +34,7 @@ export function addEnqueue(program: Command, shell: Shell): void {
     .option("--file <path>", "inputs as JSON Lines or a JSON array; - is standard input", notEmpty("--file"))
     .option("--key <key>", "make the job unique among the queued and running jobs of its name")
     .addOption(new Option("--key-field <path>", "take each job's key from this field of its input").conflicts("key"))
-    .option("--keep-key-for <duration>", "keep the key taken for this long after success", duration("--keep-key-for"))
+    .option("--keep-key-for <duration>", "keep the key taken for this long after success", keepTime("--keep-key-for"))
     .option(
       "--on-duplicate <choice>",
       "keep the job that has the key (default), or replace its input",

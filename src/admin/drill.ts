@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
+import { standardError } from "../alerts/channels/standard-error.js";
 import type { Settings } from "../client/config.js";
 import { type DrillResult, type DrillStage, drillKinds, drillName } from "../core/drill.js";
 import { DrillProgress } from "../core/drill-progress.js";
@@ -99,7 +100,10 @@ async function drill(context: Context, plan: Plan): Promise<DrillResult> {
   const endedAt = await end(failure ? `${verdict} at ${failure.stage}` : "passed");
   progress.report({ stage: "cleaned-up", state: "passed", message: "Removed what the drill had made." }, endedAt);
   const ids = { jobId: facts.job?.id ?? null, incidentId: facts.incident?.id ?? null };
-  return { kind, name, ok: failure === null, stages, failure, warnings: warningsOf(facts), ...ids };
+  const logChannels = [...settings.alerts.channels].flatMap(([each, channel]) =>
+    channel === standardError() ? each : [],
+  );
+  return { kind, name, ok: failure === null, stages, failure, warnings: warningsOf(facts, logChannels), ...ids };
 }
 
 /** Looks on until the last stage has passed or one has failed, and gives what it saw last. */

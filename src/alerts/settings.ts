@@ -22,7 +22,7 @@ export function localSettings(own: OwnAlerts): AlertSettings {
 
 /** Those that this process can send to. */
 export function localChannels(own: OwnAlerts): Map<string, Channel> {
-  return new Map([...(own?.config.channels ?? []), [STANDARD_ERROR, standardError]]);
+  return new Map([...(own?.config.channels ?? []), [STANDARD_ERROR, standardError()]]);
 }
 
 export function* publishedSettings(): Work<AlertSettings | undefined> {

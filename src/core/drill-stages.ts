@@ -64,6 +64,11 @@ export interface Standing {
 
 const START_ONE = `Start ${command("work")} on this database, or check that this is the database that your workers use.`;
 
+const NO_CHANNEL: Diagnosis = {
+  cause: "The workers' config has no channel, so the alert goes only to standard error and reaches nobody.",
+  fix: "Add one under alerts.channels, and restart the workers. If somebody does read their logs, add standardError().",
+};
+
 /** The stages up to the alert, in order. */
 export function stagesToAlert(facts: DrillFacts): Standing[] {
   const middle = {
@@ -232,12 +237,19 @@ function alertsOf({ messages }: DrillFacts): DrillMessage[] {
 export function deliveries(facts: DrillFacts): Standing[] {
   return alertsOf(facts).map((message) => {
     const { channel, sentAt } = message;
-    const done =
-      channel === STANDARD_ERROR ? "A worker or watchdog wrote it to standard error." : `"${channel}" has it.`;
+    if (channel === STANDARD_ERROR) {
+      return {
+        stage: "delivered",
+        channel,
+        reached: null,
+        waitsFor: "a channel to take the alert",
+        obstacle: NO_CHANNEL,
+      };
+    }
     return {
       stage: "delivered",
       channel,
-      reached: sentAt === null ? null : { at: sentAt, message: done },
+      reached: sentAt === null ? null : { at: sentAt, message: `"${channel}" has it.` },
       waitsFor: `"${channel}" to take the alert`,
       ...undelivered(message, facts),
     };
@@ -271,10 +283,9 @@ export function resolution(facts: DrillFacts): Standing {
   };
 }
 
-export function warningsOf(facts: DrillFacts): string[] {
+/** `logChannels` are the names that the config gives to `standardError()`. */
+export function warningsOf(facts: DrillFacts, logChannels: readonly string[]): string[] {
   const alerts = alertsOf(facts);
-  if (alerts.length === 0 || alerts.some(({ channel }) => channel !== STANDARD_ERROR)) return [];
-  return [
-    "The alert went only to a process's standard error, where nobody may see it. Add a channel under alerts.channels.",
-  ];
+  if (alerts.length === 0 || alerts.some(({ channel }) => !logChannels.includes(channel))) return [];
+  return ["The alert went only to a process's standard error, as the config asks. Make sure that somebody reads it."];
 }

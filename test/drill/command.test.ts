@@ -8,7 +8,7 @@ import { heardBy, leftovers, typesOf } from "./site.js";
 
 async function startProject(store, alerts: string) {
   const database = await store.create();
-  const config = `import { defineJob, webhook } from "jobwarden";
+  const config = `import { defineJob, standardError, webhook } from "jobwarden";
     export default { checkEvery: "100ms", workerTimeout: "3s", alerts: ${alerts}, jobs: [defineJob({ name: "note", run() {} })] };`;
   const project = createProject({ database: database.url, config });
   return { database, project, worker: await project.startWorker() };
@@ -54,8 +54,17 @@ describeStores("jobwarden drill", (store) => {
 });
 
 describeSqlite("jobwarden drill", (store) => {
-  test("passes with a warning when alerts go only to standard error", async () => {
-    const { project, worker } = await startProject(store, "{ groupWait: 0 }");
+  test("fails when there is no channel, since its alert reaches nobody", async () => {
+    const { project } = await startProject(store, "{ groupWait: 0 }");
+    const { code, json } = await project.run("drill", "--json");
+    expect([code, json().failure]).toMatchObject([
+      1,
+      { stage: "delivered", message: expect.stringContaining("reaches nobody") },
+    ]);
+  });
+
+  test("passes with a warning when the config asks for standard error", async () => {
+    const { project, worker } = await startProject(store, "{ groupWait: 0, channels: { log: standardError() } }");
     const { code, stderr } = await project.run("drill");
     expect(code).toBe(0);
     expect(stderr).toContain("warning: The alert went only to a process's standard error");

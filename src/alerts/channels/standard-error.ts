@@ -2,7 +2,12 @@ import type { Alert } from "../../core/alert-message.js";
 import type { Channel } from "../../core/alert-settings.js";
 import { allFields, oneLine, outlineOf } from "./outline.js";
 
-export const standardError: Channel = { send: (alert) => printAlert(alert, null) };
+const channel: Channel = { send: (alert) => printAlert(alert, null) };
+
+/** Writes alerts to the process's standard error. With it, a production config says that it wants no other channel. */
+export function standardError(): Channel {
+  return channel;
+}
 
 export function printAlert(alert: Alert, note: string | null): Promise<void> {
   return new Promise((resolve, reject) => {

@@ -48,7 +48,7 @@ export function Preview({
     );
   }
   if (!data) return <p class="advice muted">Counting the dead letters…</p>;
-  const { ids, skipped } = data;
+  const { ids, skipped, warnings } = data;
   return (
     <>
       <div class="advice" role="status">
@@ -61,6 +61,7 @@ export function Preview({
           </p>
         )}
       </div>
+      <Warnings warnings={warnings} />
       {skipped[0] && (
         <Notice tone="warn">
           <strong>{counted(skipped.length, "job")} will be left out</strong>
@@ -70,5 +71,16 @@ export function Preview({
         </Notice>
       )}
     </>
+  );
+}
+
+export function Warnings({ warnings = [] }: Pick<JobChangeResult, "warnings">) {
+  if (warnings.length === 0) return null;
+  return (
+    <Notice tone="warn">
+      <p>
+        <Prose text={warnings.join(" ")} />
+      </p>
+    </Notice>
   );
 }

@@ -21,7 +21,7 @@ export function Requeue({
 
 function RequeueDialog({ selection, about }: SelectionProps) {
   const preview = usePreview("dead/requeue", selection);
-  const { ids = [], skipped = [] } = preview.data ?? {};
+  const { ids = [], skipped = [], warnings } = preview.data ?? {};
   const [tryFirst, setTryFirst] = useState(true);
   // Set when the canaries were still under way as the last request ended.
   const [awaited, setAwaited] = useState<string[]>();
@@ -34,7 +34,8 @@ function RequeueDialog({ selection, about }: SelectionProps) {
   }
 
   const [only] = skipped;
-  if (ids.length === 0 && skipped.length === 1 && only?.reason === "step-in-doubt") return <SettleDoubt job={only} />;
+  const inReview = only?.reason === "step-in-doubt" || only?.reason === "needs-review";
+  if (ids.length === 0 && skipped.length === 1 && inReview) return <SettleDoubt job={only} warnings={warnings} />;
   const confirm = ids.length > 0 ? `Requeue ${counted(ids.length, "job")}` : "Requeue";
   return (
     <ActionDialog

@@ -2,29 +2,39 @@ import { post, type SkippedJob } from "../state/api.js";
 import { Prose } from "../ui/prose.js";
 import { ActionDialog } from "./action-dialog.js";
 import { Choice } from "./choice.js";
+import { Warnings } from "./preview.js";
 
-/** For a dead letter that stopped inside a step that must not run twice. Neither answer is safe, so none is preset. */
-export function SettleDoubt({ job: { id, message } }: { job: SkippedJob }) {
-  const run = async (reason: string | undefined, form: FormData) => {
+const aboutStep = {
+  question: "Look in the other system: is this step's work done?",
+  yes: "The job goes on after the step.",
+  no: "The step runs.",
+  confirm: "Restart",
+};
+
+const aboutJob = {
+  question: "Look in the other system: is all of this job's work done?",
+  yes: "The job is closed as succeeded, and nothing more of it runs.",
+  no: "The job runs. Steps that have finished are not repeated.",
+  confirm: "Answer",
+};
+
+/** For a dead letter that is held for review. Neither answer is safe, so none is preset. */
+export function SettleDoubt({ job: { id, reason, message }, warnings }: { job: SkippedJob; warnings?: string[] }) {
+  const { question, yes, no, confirm } = reason === "step-in-doubt" ? aboutStep : aboutJob;
+  const run = async (why: string | undefined, form: FormData) => {
     const decision = form.get("effect") === "happened" ? { markDone: true } : { runAgain: true };
-    return (await post("jobs/:id/restart", { id, reason, ...decision })).message;
+    return (await post("jobs/:id/restart", { id, reason: why, ...decision })).message;
   };
   return (
-    <ActionDialog title={`Job ${id} needs a decision`} confirm="Restart" run={run}>
+    <ActionDialog title={`Job ${id} needs a decision`} confirm={confirm} run={run}>
       <p class="advice small">
         <Prose text={message} />
       </p>
+      <Warnings warnings={warnings} />
       <fieldset class="stack">
-        <legend>Look in the other system: did the step take effect?</legend>
-        <Choice
-          type="radio"
-          name="effect"
-          value="happened"
-          required
-          label="Yes"
-          hint="The job goes on after the step."
-        />
-        <Choice type="radio" name="effect" value="none" required label="No" hint="The step runs again." />
+        <legend>{question}</legend>
+        <Choice type="radio" name="effect" value="happened" required label="Yes" hint={yes} />
+        <Choice type="radio" name="effect" value="none" required label="No" hint={no} />
       </fieldset>
     </ActionDialog>
   );

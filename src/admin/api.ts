@@ -42,7 +42,7 @@ export interface Admin {
     groups(selection?: DeadLetterSelection): Promise<DeadLetterGroup[]>;
     /** Makes dead letters due now. Each keeps its id, idempotency key and finished steps; its attempts start again. */
     requeue(options: RequeueOptions): Promise<RequeueResult>;
-    /** Closes dead letters for good and erases their secrets. `reason` becomes their note. */
+    /** Closes dead letters for good and erases their secrets. `reason` becomes their note. A review's `onDead` runs now. */
     dismiss(options: DismissOptions): Promise<JobChangeResult>;
   };
   /** Starts no more of the target's jobs, in every worker, until resumed. Running jobs go on, and new ones wait. */
@@ -133,7 +133,7 @@ export type SwitchTarget =
 
 /** The options of `pause`. */
 export interface PauseOptions extends Attribution {
-  /** It lapses by itself after this long, at least 1 s. Default: never. */
+  /** It lapses by itself after this long, at least 1 s. Default: never. A longer pause that is in force holds. */
   for?: Duration;
 }
 
@@ -149,7 +149,10 @@ export interface SwitchResult {
   limits: LimitStatus;
 }
 
-/** Give `ids`, or `name` with `key`, or `refs`. A job must match all that are given. */
+/**
+ * Give `ids`, or `name` with `key`, or `refs`. A job must match all that are given. Without `ids`, dead letters that
+ * match are dismissed too. `refs` also ends the batches that have them.
+ */
 export interface CancelOptions extends Attribution {
   /** The jobs with these ids. */
   ids?: readonly string[];
@@ -197,13 +200,16 @@ export interface RewindOptions {
 
 /** The options of `jobs.restart`. */
 export interface RestartOptions extends RewindOptions, Attribution {
-  /** The dead letter's step in doubt took effect: go on after it. */
+  /** Answers a review: the step in doubt took effect, so go on after it. With no such step, the job is closed as succeeded. */
   markDone?: boolean;
   /** With `markDone`: what the step returned, for a handler that reads it. It can also be given later, to a step that lacks one. */
   result?: unknown;
   /** The step that gets `result`, if several lack one. */
   step?: string;
-  /** The dead letter's step in doubt had no effect: run it. Also lets the step named by `fromStep` run a second time. */
+  /**
+   * Answers a review: what was in doubt had no effect, so run it. With no review open, it runs a superseded dead letter,
+   * or lets the step named by `fromStep` run a second time.
+   */
   runAgain?: boolean;
 }
 
@@ -212,7 +218,10 @@ export interface RestartResult {
   id: string;
   /** The job is due now. */
   restarted: boolean;
-  /** Why it is not. A running job that is inside an `atMostOnce` step is stopped for review, with `step-in-doubt`. */
+  /**
+   * Why it is not, or null if `markDone` has closed it. A running job that is inside an `atMostOnce` step is stopped for
+   * review, with `step-in-doubt`.
+   */
   reason: SkippedJob["reason"] | null;
   /** What happened and what comes next. */
   message: string;
@@ -256,8 +265,18 @@ export interface RequeueOptions extends DismissOptions, RewindOptions {
   /**
    * A corrected input, validated as at enqueue. The selection must match exactly one dead letter.
    * A masked value that is left as `getJob` shows it keeps its secret.
+   * If the job has finished a step or saved a checkpoint, also give `fromStart`, `fromStep` or `keepSteps`.
    */
   input?: unknown;
+  /** With `input`: the finished steps and the checkpoint still hold, though they come from the old input. */
+  keepSteps?: boolean;
+  /**
+   * Answers every review in the selection: what was in doubt took effect. A job goes on after its steps in doubt, and
+   * one that has none is closed as succeeded.
+   */
+  markDone?: boolean;
+  /** Answers every review in the selection: what was in doubt had no effect, so it runs again. */
+  runAgain?: boolean;
 }
 
 /** How far a requeue or a dismissal has come. */
@@ -275,17 +294,30 @@ export interface JobChangeResult {
   /** Jobs that were selected and left as they are. */
   skipped: SkippedJob[];
   dryRun: boolean;
+  /** What a person should know, such as that a job's `onDead` has run. Left out when there is nothing. */
+  warnings?: string[];
 }
 
 /** What `jobs.cancel` did. */
 export interface CancelResult extends JobChangeResult {
-  /** One for each job that was inside an `atMostOnce` step, whose effect may have happened. */
+  /** What is left for a person to check, such as an `atMostOnce` step whose effect may have happened. */
   warnings: string[];
+  /** How many batches were ended, or lost their follow-up. */
+  batches?: number;
 }
 
 export interface SkippedJob {
   id: string;
-  reason: "not-found" | "wrong-state" | "not-selected" | "key-taken" | "step-in-doubt" | "step-done";
+  reason:
+    | "not-found"
+    | "wrong-state"
+    | "not-selected"
+    | "key-taken"
+    | "step-in-doubt"
+    | "needs-review"
+    | "step-done"
+    | "superseded"
+    | "on-dead-running";
   /** The same as a sentence, with the way out. */
   message: string;
 }
@@ -294,6 +326,8 @@ export interface SkippedJob {
 export interface RequeueResult extends JobChangeResult {
   /** Null when no canary ran: none was asked for, it is a dry run, or nothing could be requeued. */
   canary: CanaryResult | null;
+  /** Those of `ids` that `markDone` closed as succeeded, and that do not run. Left out when there are none. */
+  markedDone?: string[];
 }
 
 export interface CanaryResult {
@@ -314,7 +348,7 @@ export interface DeadLetterGroup {
   cause: string | null;
   class: ErrorClass | null;
   count: number;
-  /** How many stopped inside an `atMostOnce` step, and cannot be requeued until a person decides. */
+  /** How many are held for review, and do not run again until a person answers. */
   inDoubt: number;
   /** When the first and the last of them died. */
   firstAt: string;

@@ -3,15 +3,23 @@ import type { JobDefinition } from "../client/define-job.js";
 import { definitionNamed } from "../client/on-dead.js";
 import { checkInput } from "../client/prepare-job.js";
 import { decode, encode, toDisplay } from "../core/codec.js";
-import { describeCorrection, holdsMask, restoreMasked } from "../core/corrected-input.js";
+import {
+  describeCorrection,
+  holdsMask,
+  refuseStaleWork,
+  restoreMasked,
+  type StepsChoice,
+  warnOfSpentSteps,
+} from "../core/corrected-input.js";
 import { UsageError } from "../core/errors.js";
 import { counted } from "../core/phrases.js";
 import { scrubAndCut } from "../core/redact.js";
 import { isSealed } from "../core/seal.js";
 import { loadValue, type StoredValue } from "../core/stored-value.js";
 import type { Death } from "../store/dead-letter-search.js";
-import { type InputAndRefs, readDeadInput } from "../store/dead-letters.js";
+import { hasCheckpoint, type InputAndRefs, readDeadInput } from "../store/dead-letters.js";
 import { readJobPolicies } from "../store/definitions.js";
+import { readSteps } from "../store/rewind.js";
 import type { Database } from "../store/store.js";
 import type { SkippedJob } from "./api.js";
 
@@ -21,13 +29,18 @@ export interface Correction extends InputAndRefs {
   /** For the audit log. */
   description: string;
   secretValues: string[];
+  warnings: string[];
+}
+
+interface CorrectionRequest extends StepsChoice {
+  input: unknown;
 }
 
 export async function prepareCorrection(
   db: Database,
   settings: Settings,
   selected: { deaths: readonly Death[]; skipped: readonly SkippedJob[] },
-  given: unknown,
+  { input: given, ...choice }: CorrectionRequest,
 ): Promise<Correction> {
   const { id, name } = theOnlyDeath(selected);
   const job = await definitionFor(db, settings, name);
@@ -46,6 +59,10 @@ export async function prepareCorrection(
   const { input, refs, groupKey } = await checkInput(job, value, keyring);
   refuseUnsealing(id, stored.input, input);
   const { secretValues } = loadValue(input, keyring);
+  const earlier = await db.read(function* () {
+    return { steps: yield* readSteps([id]), checkpoint: yield* hasCheckpoint(id) };
+  });
+  refuseStaleWork(id, earlier, choice);
   return {
     input,
     groupKey,
@@ -53,6 +70,7 @@ export async function prepareCorrection(
     refs: { ...stored.refs, ...refs },
     description: scrubAndCut(describeCorrection(toDisplay(text), shown), 1000, secretValues),
     secretValues,
+    warnings: warnOfSpentSteps(earlier.steps, choice),
   };
 }
 

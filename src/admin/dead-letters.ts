@@ -1,7 +1,7 @@
 import { readAfter } from "../core/ids.js";
 import type { JobView } from "../core/job-view.js";
 import { optional, readOptions, readRecord } from "../core/options.js";
-import { isoTime } from "../core/phrases.js";
+import { counted, isoTime } from "../core/phrases.js";
 import { parseTime } from "../core/time.js";
 import {
   type CauseGroup,
@@ -12,6 +12,7 @@ import {
 } from "../store/dead-letter-search.js";
 import { dismissDeadLetters, stillDead } from "../store/dead-letters.js";
 import { readJobViews } from "../store/job-views.js";
+import { enqueueOnDead, readHeldOnDead } from "../store/on-dead.js";
 import type { Database } from "../store/store.js";
 import type { Work } from "../store/work.js";
 import type { DeadLetterGroup, JobChangeResult, SkippedJob } from "./api.js";
@@ -90,10 +91,25 @@ export async function dismiss(db: Database, options: unknown): Promise<JobChange
   const selected = await db.read(() => selectDeaths(selection));
   const change = new Change(db, entry, mode);
   change.skip(selected.skipped);
-  await change.inBatches(selected.deaths, function* (batch) {
-    const { letters, skipped } = yield* takeDeadLetters(batch, mode.dryRun);
-    if (!mode.dryRun) yield* dismissDeadLetters(idsOf(letters), entry.reason);
-    return { ids: idsOf(letters), skipped };
-  });
-  return change.result;
+  let started = 0;
+  await change.inBatches(
+    selected.deaths,
+    function* (batch) {
+      const { letters, skipped } = yield* takeDeadLetters(batch, mode.dryRun);
+      const held = yield* readHeldOnDead(idsOf(letters));
+      if (!mode.dryRun) {
+        yield* enqueueOnDead(held);
+        yield* dismissDeadLetters(idsOf(letters), entry.reason);
+      }
+      return { ids: idsOf(letters), skipped, held };
+    },
+    (done) => {
+      started += done.held.length;
+    },
+  );
+  if (started === 0) return change.result;
+  return {
+    ...change.result,
+    warnings: [`The dismissal starts the onDead of ${counted(started, "job")} held for review.`],
+  };
 }

@@ -1,34 +1,44 @@
 import type { Settings } from "../client/config.js";
 import { UsageError } from "../core/errors.js";
-import { optional, readDurationAtLeast, readInteger, readOptions } from "../core/options.js";
-import { pickCanaries, planRequeue, type RequeuePlan } from "../core/requeue-plan.js";
-import {
-  describeRewind,
-  isSpent,
-  type RecordedStep,
-  type Rewind,
-  readRewind,
-  refuseUnknownStep,
-} from "../core/rewind.js";
+import { type OnDeadRun, warnOfOnDead } from "../core/on-dead.js";
+import { optional, readDurationAtLeast, readFlag, readInteger, readOptions } from "../core/options.js";
+import { counted } from "../core/phrases.js";
+import { nothingSoFar, pickCanaries } from "../core/requeue-plan.js";
+import { type Answer, readAnswer } from "../core/review.js";
+import { describeRewind, type Rewind, readRewind, refuseUnknownStep } from "../core/rewind.js";
 import { lastAttemptBeforeRequeue, type NewAuditEntry } from "../store/audit.js";
 import type { Death } from "../store/dead-letter-search.js";
-import { type DeadLetter, lastAttemptId, replaceDeadInput, reviveDeadLetters } from "../store/dead-letters.js";
+import { lastAttemptId, replaceDeadInput } from "../store/dead-letters.js";
 import { countLiveRunners } from "../store/definitions.js";
-import { stepsInDoubt } from "../store/endings.js";
-import { keyHolders, lockKeys, type NamedKey } from "../store/keys.js";
-import { readEnclosingSteps, readStepNames, readSteps, rewindJobs } from "../store/rewind.js";
+import { readStepNames, rewindJobs } from "../store/rewind.js";
 import type { Database } from "../store/store.js";
-import type { Work } from "../store/work.js";
+import { databaseTime } from "../store/work.js";
 import type { CanaryResult, RequeueResult } from "./api.js";
 import { readAttribution } from "./attribution.js";
 import { awaitCanaries, type CanaryOptions, type CanaryWatch, canaryResult, noWorkerVerdict } from "./canary.js";
 import { Change, type ChangeMode, idsOf, readChangeMode } from "./change.js";
 import { type Correction, prepareCorrection } from "./correction.js";
 import { deadChangeOptions, selectDeaths, takeDeadLetters } from "./dead-letters.js";
+import { answerSteps, planRevival, revive } from "./revive.js";
 import { describeSelection, readIds, requireDeadSelection } from "./selection.js";
 
 const CALL = "dead.requeue";
-const optionNames = [...deadChangeOptions, "canary", "canaryTimeout", "input", "fromStart", "fromStep"] as const;
+const optionNames = [
+  ...deadChangeOptions,
+  "canary",
+  "canaryTimeout",
+  "input",
+  "fromStart",
+  "fromStep",
+  "keepSteps",
+  "markDone",
+  "runAgain",
+] as const;
+
+const answerDetails: Record<Answer, string> = {
+  "mark-done": "what was in doubt is marked done",
+  "run-again": "what was in doubt runs again",
+};
 
 interface Request {
   db: Database;
@@ -36,6 +46,7 @@ interface Request {
   mode: ChangeMode;
   correction: Correction | null;
   rewind: Rewind | null;
+  answer: Answer | null;
 }
 
 export async function requeue(db: Database, settings: Settings, options: unknown): Promise<RequeueResult> {
@@ -44,25 +55,48 @@ export async function requeue(db: Database, settings: Settings, options: unknown
   const mode = readChangeMode(given, CALL);
   const canaryOptions = readCanaryOptions(given);
   const rewind = readRewind(given, CALL);
+  const answer = readAnswer(given, CALL);
+  const keepSteps = readFlag(given.keepSteps, `${CALL}: keepSteps`);
+  if (keepSteps && (rewind || given.input === undefined)) {
+    throw new UsageError(`${CALL}: keepSteps goes with a corrected input, in place of fromStart or fromStep.`);
+  }
 
   const selected = await db.read(() => selectDeaths(selection));
   if (rewind?.step && selected.deaths.length > 0) {
     const known = await db.read(() => readStepNames(idsOf(selected.deaths)));
     refuseUnknownStep(rewind, known, "The selected dead letters have");
   }
-  const correction = given.input === undefined ? null : await prepareCorrection(db, settings, selected, given.input);
+  const correction =
+    given.input === undefined
+      ? null
+      : await prepareCorrection(db, settings, selected, { input: given.input, rewind, keepSteps });
   const entry = {
     action: "requeue",
     subject: describeSelection(selection.filter),
-    detail: [correction?.description, rewind && describeRewind(rewind)].filter(Boolean).join("; ") || null,
+    detail:
+      [
+        correction?.description,
+        keepSteps && "kept the finished steps",
+        rewind && describeRewind(rewind),
+        answer && answerDetails[answer],
+      ]
+        .filter(Boolean)
+        .join("; ") || null,
     ...readAttribution(given, CALL, correction?.secretValues),
   };
-  const run = new Requeue({ db, entry, mode, correction, rewind });
+  const run = new Requeue({ db, entry, mode, correction, rewind, answer });
   run.change.skip(selected.skipped);
   let canary: CanaryResult | null = null;
   if (canaryOptions && !mode.dryRun) canary = await run.releaseWithCanaries(selected.deaths, canaryOptions);
   else await run.release(selected.deaths);
-  return { ...run.change.result, canary };
+  const { markedDone } = run;
+  const warnings = await run.warnings();
+  return {
+    ...run.change.result,
+    canary,
+    ...(markedDone.length > 0 && { markedDone }),
+    ...(warnings.length > 0 && { warnings }),
+  };
 }
 
 function readCanaryOptions(given: { canary?: unknown; canaryTimeout?: unknown }): CanaryOptions | null {
@@ -83,7 +117,10 @@ function readCanaryIds(given: unknown[]): string[] {
 
 class Requeue {
   readonly change: Change;
-  private readonly keysUsed = new Map<string, string>();
+  readonly markedDone: string[] = [];
+  private readonly soFar = nothingSoFar();
+  private readonly actedOnDead: OnDeadRun[] = [];
+  private stoppedOnDead = 0;
 
   constructor(private readonly request: Request) {
     this.change = new Change(request.db, request.entry, request.mode);
@@ -94,14 +131,25 @@ class Requeue {
       deaths,
       (batch) => this.requeueBatch(batch),
       (done) => {
-        for (const [key, id] of done.keysUsed) this.keysUsed.set(key, id);
+        for (const [key, id] of done.keysUsed) this.soFar.keysUsed.set(key, id);
+        for (const id of done.released) this.soFar.released.add(id);
+        this.markedDone.push(...done.done);
+        this.actedOnDead.push(...done.actedOnDead);
+        this.stoppedOnDead += done.pendingOnDead.length;
       },
     );
   }
 
+  async warnings(): Promise<string[]> {
+    const { db, correction } = this.request;
+    const acted = this.actedOnDead.length > 0 ? warnOfOnDead(this.actedOnDead, await db.read(databaseTime)) : [];
+    const stopped = `The requeue calls off the unfinished onDead of ${counted(this.stoppedOnDead, "job")}.`;
+    return [...acted, ...(this.stoppedOnDead > 0 ? [stopped] : []), ...(correction?.warnings ?? [])];
+  }
+
   async releaseWithCanaries(deaths: readonly Death[], options: CanaryOptions): Promise<CanaryResult | null> {
     const { db } = this.request;
-    const ready = await this.withoutObstacles(deaths);
+    const { ready, runnable } = await this.withoutObstacles(deaths);
     if (typeof options.canaries !== "number") {
       const ids = options.canaries;
       const tried = new Set(ids);
@@ -109,12 +157,15 @@ class Requeue {
       const sinceAttempt = await db.read(() => lastAttemptBeforeRequeue(ids));
       return await this.releaseAfter({ ids, sinceAttempt, timeoutMs: options.timeoutMs }, rest);
     }
-    if (ready.length === 0) return null;
+    if (runnable.length === 0) {
+      await this.release(ready);
+      return null;
+    }
     const runners = await db.read(countLiveRunners);
-    const unserved = [...new Set(ready.map((death) => death.name))].filter((name) => !runners.has(name));
+    const unserved = [...new Set(runnable.map((death) => death.name))].filter((name) => !runners.has(name));
     if (unserved.length > 0) return canaryResult(noWorkerVerdict(unserved), [], ready.length);
 
-    const canaries = new Set(pickCanaries(ready, options.canaries));
+    const canaries = new Set(pickCanaries(runnable, options.canaries));
     const rest = ready.filter((death) => !canaries.has(death));
     const sinceAttempt = await db.read(lastAttemptId);
     await this.release([...canaries]);
@@ -130,45 +181,33 @@ class Requeue {
     return canaryResult(verdict, ids, 0);
   }
 
-  /** A dry run, so that no canary's place goes to a dead letter that would be skipped. */
-  private async withoutObstacles(deaths: readonly Death[]): Promise<Death[]> {
+  /** A dry run, so that no canary's place goes to a dead letter that would be skipped, or closed without running. */
+  private async withoutObstacles(deaths: readonly Death[]): Promise<{ ready: Death[]; runnable: Death[] }> {
     const rehearsal = new Requeue({ ...this.request, mode: { dryRun: true } });
     await rehearsal.release(deaths);
     this.change.skip(rehearsal.change.result.skipped);
-    const ready = new Set(rehearsal.change.result.ids);
-    return deaths.filter((death) => ready.has(death.id));
+    const ready = deaths.filter((death) => rehearsal.soFar.released.has(death.id));
+    const closed = new Set(rehearsal.markedDone);
+    return { ready, runnable: ready.filter((death) => !closed.has(death.id)) };
   }
 
   private *requeueBatch(batch: readonly Death[]) {
-    const { db, mode, correction, rewind } = this.request;
+    const { db, entry, mode, correction, rewind, answer } = this.request;
     const { letters, skipped } = yield* takeDeadLetters(batch, mode.dryRun);
-    if (!mode.dryRun) yield* lockKeys(db.dialect, keysOf(letters));
-    const plan = yield* readRequeuePlan(letters, this.keysUsed, rewind);
+    const lock = mode.dryRun ? null : db.dialect;
+    const plan = yield* planRevival(letters, {
+      lock,
+      answer,
+      rewind,
+      corrected: correction !== null,
+      soFar: this.soFar,
+    });
     if (!mode.dryRun) {
-      if (correction) for (const id of plan.ids) yield* replaceDeadInput(id, correction);
-      yield* reviveDeadLetters(plan.ids);
-      if (rewind) yield* rewindJobs(plan.ids, rewind);
+      if (answer) yield* answerSteps(plan, answer);
+      if (correction) for (const id of plan.requeue) yield* replaceDeadInput(id, correction);
+      yield* revive(plan, entry.reason);
+      if (rewind) yield* rewindJobs(plan.requeue, rewind);
     }
-    return { ...plan, skipped: [...skipped, ...plan.skipped] };
+    return { ...plan, ids: [...plan.released], skipped: [...skipped, ...plan.skipped] };
   }
-}
-
-/** Which of these dead letters could be requeued now, and what stands in the way of the others. */
-export function* readRequeuePlan(
-  letters: readonly Omit<DeadLetter, "endedAt">[],
-  keysUsed: ReadonlyMap<string, string> = new Map(),
-  rewind: Rewind | null = null,
-): Work<RequeuePlan> {
-  const holders = yield* keyHolders(keysOf(letters));
-  const named = rewind?.step ? yield* readSteps(idsOf(letters), rewind.step) : [];
-  const spentSteps = new Map<string, RecordedStep>();
-  for (const step of named) {
-    const spent = [step, ...(yield* readEnclosingSteps(step))].find(isSpent);
-    if (spent) spentSteps.set(step.jobId, spent);
-  }
-  return planRequeue(letters, { holders, stepsInDoubt: yield* stepsInDoubt(idsOf(letters)), spentSteps, keysUsed });
-}
-
-export function keysOf(letters: readonly Pick<DeadLetter, "name" | "key">[]): NamedKey[] {
-  return letters.flatMap(({ name, key }) => (key === null ? [] : [{ name, key }]));
 }

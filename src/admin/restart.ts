@@ -1,10 +1,12 @@
 import { requireKeyForSecrets, type Settings } from "../client/config.js";
 import { UsageError } from "../core/errors.js";
 import { toId } from "../core/ids.js";
-import { optional, readFlag, readName, readOptions } from "../core/options.js";
+import { warnOfOnDead } from "../core/on-dead.js";
+import { optional, readName, readOptions } from "../core/options.js";
 import { command } from "../core/phrases.js";
+import { reviewObstacle } from "../core/requeue-plan.js";
+import { type Answer, readAnswer } from "../core/review.js";
 import {
-  describeDoubt,
   describeRewind,
   describeSpentStep,
   enclosingSteps,
@@ -16,23 +18,24 @@ import {
   readRewind,
   refuseUnknownStep,
 } from "../core/rewind.js";
-import { keepValue, withoutResult } from "../core/step-result.js";
+import { keepValue } from "../core/step-result.js";
 import type { StoredValue } from "../core/stored-value.js";
 import { addJobsToAuditEntry, insertAuditEntry } from "../store/audit.js";
-import { type DeadLetter, lockDeadLetter, reviveDeadLetters } from "../store/dead-letters.js";
+import { type DeadLetter, lockDeadLetter } from "../store/dead-letters.js";
 import { readJobPolicies } from "../store/definitions.js";
 import { type LockedJob, lockJobs } from "../store/endings.js";
 import { hintLook } from "../store/hints.js";
-import { lockKeys } from "../store/keys.js";
+import { guardSteps, noteAnswered, readReviews } from "../store/reviews.js";
 import { forgetStep, makeDue, readSteps, rewindJobs, settleStep, supplyResult } from "../store/rewind.js";
 import type { Dialect } from "../store/sql.js";
 import type { Database } from "../store/store.js";
-import type { Work } from "../store/work.js";
+import { readSuperseded } from "../store/superseded.js";
+import { databaseTime, type Work } from "../store/work.js";
 import { endAttempts } from "../worker/end-attempts.js";
 import type { RestartResult, SkippedJob } from "./api.js";
 import { attributionOptions, readAttribution } from "./attribution.js";
 import { explainMissing } from "./change.js";
-import { keysOf, readRequeuePlan } from "./requeue.js";
+import { markedDone, planRevival, revive } from "./revive.js";
 import { readDigits } from "./selection.js";
 
 const CALL = "jobs.restart";
@@ -40,8 +43,7 @@ const CALL = "jobs.restart";
 interface Request {
   id: string;
   rewind: Rewind | null;
-  markDone: boolean;
-  runAgain: boolean;
+  answer: Answer | null;
   /** What the step that is marked done returned. */
   result: { value: unknown } | null;
   step: string | null;
@@ -49,14 +51,32 @@ interface Request {
   reason: string | null;
 }
 
-/** What a request comes to for the steps that the job has. */
+/** What there is to decide about a job. */
+interface Situation {
+  steps: readonly RecordedStep[];
+  dead: boolean;
+  /** The steps in doubt. Empty if the review is about the whole job, and null with no review. */
+  doubts: readonly string[] | null;
+  superseded: boolean;
+}
+
+/** What a request comes to for the job. */
 interface Plan {
   /** The step in doubt that the request settles. */
-  settle: RecordedStep | undefined;
+  settle?: RecordedStep;
+  /** The answer to a review that is about the whole job. */
+  whole?: Answer;
   /** The finished step that runs again whatever guards it. */
-  repeat: RecordedStep | undefined;
+  repeat?: RecordedStep;
   /** The finished step that gets the request's result. */
   supply?: RecordedStep;
+  /** The job runs although a newer input has superseded it. */
+  evenIfSuperseded?: boolean;
+}
+
+interface Released {
+  obstacle?: SkippedJob;
+  warnings?: string[];
 }
 
 export async function restartJob(
@@ -77,16 +97,12 @@ export async function restartJob(
   const request = {
     id: readDigits(id, `${CALL}: the first argument`),
     rewind: readRewind(given, CALL),
-    markDone: readFlag(given.markDone, `${CALL}: markDone`),
-    runAgain: readFlag(given.runAgain, `${CALL}: runAgain`),
+    answer: readAnswer(given, CALL),
     result: given.result === undefined ? null : { value: given.result },
     step: optional(given.step, (name) => readName(name, `${CALL}: step`)),
     ...readAttribution(given, CALL),
   };
-  if (request.markDone && request.runAgain) {
-    throw new UsageError(`${CALL}: a step is either marked done or run again. Give markDone or runAgain, not both.`);
-  }
-  if ((request.result && !request.markDone) || (request.step !== null && !request.result)) {
+  if ((request.result && request.answer !== "mark-done") || (request.step !== null && !request.result)) {
     throw new UsageError(`${CALL}: result goes with markDone, and step names the one that gets the result.`);
   }
   return await db.write(() => restart(db.dialect, settings, request));
@@ -100,39 +116,60 @@ function* restart(dialect: Dialect, settings: Settings, request: Request): Work<
   const names = steps.map((step) => step.name);
   if (rewind) refuseUnknownStep(rewind, names, `Job ${id} has`);
   const dead = "endedAt" in job;
-  const plan = planRestart(request, steps, dead);
+  const review = dead ? (yield* readReviews([id])).get(id) : undefined;
+  const underWay = steps.filter(isInDoubt).map((step) => step.name);
+  const doubts = review?.steps ?? (underWay.length > 0 ? underWay : null);
+  const superseded = dead && (yield* readSuperseded([id])).has(id);
+  const plan = planRestart(request, { steps, dead, doubts, superseded });
   if ("reason" in plan) return refusal(plan);
 
-  const { settle, repeat, supply } = plan;
+  const { settle, whole, repeat, supply } = plan;
+  const markDone = request.answer === "mark-done";
   const result = request.result && (yield* keepGivenResult(request.result.value, job.name, settings));
-  if (settle) yield* settleStep(settle, request.markDone ? (result ?? markedDone(settle)) : null);
+  if (settle && review) yield* guardSteps(id, review);
+  if (settle) yield* settleStep(settle, markDone ? (result ?? markedDone(settle)) : null);
+  // The answer is kept even if the job cannot go on yet, since other jobs may wait for the step's once key.
+  if (whole === "run-again" || (settle && doubts?.length === 1)) yield* noteAnswered(id);
   if (supply && result) yield* supplyResult(supply, result);
   const decided = settle ?? supply;
-  const decision = decided && `"${decided.name}" ${request.markDone ? "is marked done" : "will run again"}`;
-  const obstacle = dead ? yield* revive(dialect, job) : yield* release(job);
+  const decision = decided
+    ? `"${decided.name}" ${markDone ? "is marked done" : "will run again"}`
+    : whole === "run-again" && "The review is answered";
+  const { obstacle, warnings = [] } = dead ? yield* requeue(dialect, job, request, plan) : yield* release(job);
   if (obstacle) {
-    if (decided || !dead) yield* audit(request, [decision, "left as a dead letter"]);
+    if (decision || !dead) yield* audit(request, [decision, "left as a dead letter"]);
     return refusal({ ...obstacle, message: decision ? `${decision}. ${obstacle.message}` : obstacle.message });
+  }
+  if (whole === "mark-done") {
+    yield* audit(request, ["closed as succeeded"]);
+    const message = `Job ${id} is marked done and closed as succeeded. Nothing more of it runs.`;
+    return { id, restarted: false, reason: null, message };
   }
 
   if (rewind) yield* rewindJobs([id], rewind);
   if (repeat) yield* forgetStep(repeat);
-  yield* audit(request, [decision, rewind && describeRewind(rewind), repeat && `"${repeat.name}" will run again`]);
+  yield* audit(request, [
+    decision,
+    rewind && describeRewind(rewind),
+    repeat && `"${repeat.name}" will run again`,
+    plan.evenIfSuperseded && "though it is superseded",
+  ]);
   const course = describeCourse(rewind, steps, yield* readSteps([id]));
-  const message = [`Restarted job ${id}.`, decision && `${decision}.`, ...course].filter(Boolean).join(" ");
-  return { id, restarted: true, reason: null, message };
+  const sentences = [`Restarted job ${id}.`, decision && `${decision}.`, ...course, ...warnings];
+  return { id, restarted: true, reason: null, message: sentences.filter(Boolean).join(" ") };
 }
 
-function planRestart(request: Request, steps: readonly RecordedStep[], dead: boolean): Plan | SkippedJob {
-  const { id, rewind, markDone, runAgain } = request;
-  const doubt = steps.find(isInDoubt);
+function planRestart(request: Request, { steps, dead, doubts, superseded }: Situation): Plan | SkippedJob {
+  const { id, rewind, answer } = request;
+  const doubt = steps.find((step) => step.name === doubts?.[0]);
   const named = steps.find((step) => step.name === rewind?.step && step.finished);
-  if (named && isSpent(named) && !runAgain) return { id, reason: "step-done", message: describeSpentStep(named) };
+  if (named && isSpent(named) && answer !== "run-again")
+    return { id, reason: "step-done", message: describeSpentStep(named) };
   const guard = named && enclosingSteps(named, steps).find(isSpent);
   if (guard)
     return { id, reason: "step-done", message: `"${named.name}" ran inside another step. ${describeSpentStep(guard)}` };
   if (request.result && (!doubt || (request.step ?? doubt.name) !== doubt.name)) return planSupply(request, steps);
-  if (!markDone && !runAgain) return { settle: undefined, repeat: undefined };
+  if (answer === null) return {};
   // Whatever a person has found out about the step may be overtaken for as long as its attempt holds the job.
   if (doubt && !dead) {
     const message =
@@ -140,16 +177,19 @@ function planRestart(request: Request, steps: readonly RecordedStep[], dead: boo
       "and only then check whether the step took effect.";
     return { id, reason: "wrong-state", message };
   }
-  const repeat = runAgain ? named : undefined;
-  if (doubt || repeat) return { settle: doubt, repeat };
-  const message = `Job ${id} has no step in doubt, so there is nothing to decide. See ${command("why", id)}.`;
+  const repeat = answer === "run-again" ? named : undefined;
+  if (doubts) return doubt ? { settle: doubt, repeat } : { whole: answer, repeat };
+  // Only with no review open, so that an answer to one never lets an old input run as well.
+  const evenIfSuperseded = superseded && answer === "run-again";
+  if (repeat || evenIfSuperseded) return { repeat, evenIfSuperseded };
+  const message = `Job ${id} has no step in doubt and no open review, so there is nothing to decide. See ${command("why", id)}.`;
   return { id, reason: "wrong-state", message };
 }
 
 function planSupply({ id, step }: Request, steps: readonly RecordedStep[]): Plan | SkippedJob {
   const lacking = steps.filter((each) => each.lacksResult);
   const [supply, other] = lacking.filter(({ name }) => name === (step ?? name));
-  if (supply && !other) return { settle: undefined, repeat: undefined, supply };
+  if (supply && !other) return { supply };
   const message =
     lacking.length === 0
       ? `Job ${id} has no step that is in doubt or lacks its result. See ${command("why", id)}.`
@@ -167,35 +207,39 @@ function* keepGivenResult(result: unknown, name: string, settings: Settings): Wo
   });
 }
 
-function markedDone({ name }: RecordedStep) {
-  return withoutResult(`Step "${name}" was marked done by a person, so it has no result.`);
-}
-
-/** Makes a running or waiting job due. An attempt that is inside an `atMostOnce` step leaves a dead letter instead. */
-function* release(job: LockedJob): Work<SkippedJob | undefined> {
+/** Makes a running or waiting job due. An attempt whose effect is in doubt leaves a dead letter for review instead. */
+function* release(job: LockedJob): Work<Released> {
   const { id } = job;
   if (job.worker !== null) {
     // A restart is no failure, so no retry policy is needed.
     yield* endAttempts([{ job, report: { outcome: "restarted" }, abandoned: true }], () => undefined);
     // The worker aborts an attempt that it no longer holds.
     yield* hintLook();
-    const step = job.stepInDoubt;
-    if (step !== null) return { id, reason: "step-in-doubt", message: describeDoubt(id, step) };
+    const review = (yield* readReviews([id])).get(id);
+    if (review) return { obstacle: reviewObstacle(id, review) };
   }
   yield* makeDue(id);
-  return undefined;
+  return {};
 }
 
-function* revive(dialect: Dialect, letter: DeadLetter): Work<SkippedJob | undefined> {
-  yield* lockKeys(dialect, keysOf([letter]));
-  const { ids, skipped } = yield* readRequeuePlan([letter]);
-  yield* reviveDeadLetters(ids);
-  return skipped[0];
+function* requeue(dialect: Dialect, letter: DeadLetter, request: Request, plan: Plan): Work<Released> {
+  const closes = plan.whole === "mark-done";
+  const revival = yield* planRevival([letter], {
+    lock: dialect,
+    // Any other answer is on record by now, and must not count for the next step in doubt too.
+    answer: closes ? "mark-done" : null,
+    rewind: closes ? request.rewind : null,
+    evenIfSuperseded: plan.evenIfSuperseded,
+  });
+  yield* revive(revival, request.reason);
+  const stopped = revival.pendingOnDead.length > 0 ? ["Its unfinished onDead is called off."] : [];
+  const warnings = [...warnOfOnDead(revival.actedOnDead, yield* databaseTime()), ...stopped];
+  return { obstacle: revival.skipped[0], warnings };
 }
 
-function* audit(request: Request, details: readonly (string | null | undefined)[]): Work<void> {
-  const { id, actor, reason, markDone, runAgain } = request;
-  const action = markDone ? "mark-done" : runAgain ? "run-again" : "restart";
+function* audit(request: Request, details: readonly (string | false | null | undefined)[]): Work<void> {
+  const { id, actor, reason, answer } = request;
+  const action = answer ?? "restart";
   const detail = details.filter(Boolean).join("; ") || null;
   yield* addJobsToAuditEntry(yield* insertAuditEntry({ action, actor, reason, subject: `job ${id}`, detail }), [id]);
 }

@@ -4,6 +4,7 @@ import { configuredJob, publishedJob } from "../client/find-job.js";
 import { prepareSchedule, type ScheduleOptions } from "../client/schedule-options.js";
 import { UsageError } from "../core/errors.js";
 import type { Scope } from "../core/limits.js";
+import { lastsAsLong } from "../core/pause.js";
 import { command } from "../core/phrases.js";
 import { type PauseTarget, type Runtime, readTarget, writeRuntime } from "../core/setup/export-file.js";
 import type { ScheduleSetup } from "../core/setup/setup.js";
@@ -53,6 +54,11 @@ export async function restore(restoring: Restoring): Promise<ApplyItem[]> {
     for (const [name, value] of Object.entries(after[part])) {
       if (isDeepStrictEqual(inForce.get(name), value)) {
         note(name, "unchanged");
+        continue;
+      }
+      const standing = part === "pauses" ? current.runtime.pauses[name] : undefined;
+      if (standing !== undefined && lastsAsLong(standing, wanted.pauses[name] ?? null)) {
+        note(name, "kept", "A longer pause is in force.");
         continue;
       }
       try {

@@ -11,18 +11,20 @@ import { isMonitorName } from "../core/monitor-policy.js";
 import { didYouMean } from "../core/nearest.js";
 import { command } from "../core/phrases.js";
 import { scrubAndCut } from "../core/redact.js";
+import { readFollowUpNote } from "../store/batch-holds.js";
 import { stepsInDoubt } from "../store/endings.js";
 import { placeInQueue } from "../store/job-counts.js";
 import { anyJob, findJobs, finishedNames } from "../store/job-search.js";
 import { readJobViews, readRunningVitals } from "../store/job-views.js";
 import { unfinishedTypes } from "../store/load.js";
 import { listMonitors } from "../store/monitors.js";
+import { readHeldOnDead, readOnDeadRuns } from "../store/on-dead.js";
 import { scheduleNames } from "../store/schedules.js";
 import type { Work } from "../store/work.js";
 import type { Explanation } from "./api.js";
 import { idsOf } from "./change.js";
 import { readMonitorDetails } from "./monitors.js";
-import { readRequeuePlan } from "./requeue.js";
+import { planRevival } from "./revive.js";
 import { readScheduleFinding } from "./schedule-views.js";
 import { readConditions, takeCensus } from "./status.js";
 
@@ -114,7 +116,11 @@ function* particularsOf(job: JobView, conditions: Conditions): Work<Partial<JobS
     case "running":
       return { running: yield* readRunningVitals(), guarded: (yield* stepsInDoubt([job.id])).get(job.id) };
     case "dead":
-      return { obstacle: (yield* readRequeuePlan([job])).skipped[0]?.message };
+      return {
+        obstacle: (yield* planRevival([job], { lock: null })).skipped[0],
+        onDead: { runs: yield* readOnDeadRuns([job.id]), held: (yield* readHeldOnDead([job.id])).length > 0 },
+        followUpNote: job.batchId === null ? null : yield* readFollowUpNote({ jobId: job.id }),
+      };
     case "cancelled":
       return { guarded: (yield* stepsInDoubt([job.id])).get(job.id) };
     default:

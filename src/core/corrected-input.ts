@@ -1,8 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
 import type { JsonValue } from "./codec.js";
-import { InvalidInputError } from "./errors.js";
+import { InvalidInputError, UsageError } from "./errors.js";
 import { type Fields, isContainer, setField } from "./fields.js";
 import { REDACTED, scrubAndCut } from "./redact.js";
+import { isSpent, quoteNames, type RecordedStep, type Rewind } from "./rewind.js";
 
 /** One place in a corrected input, and the same place in the stored one as people see it and as it really is. */
 interface Versions {
@@ -41,6 +42,37 @@ export function describeCorrection(given: JsonValue, shown: JsonValue): string {
   const names = new Set([...Object.keys(given), ...Object.keys(shown)]);
   const changed = [...names].filter((name) => !isDeepStrictEqual(fieldOf(given, name), fieldOf(shown, name)));
   return changed.length === 0 ? "Gave the same input again." : `Corrected the input fields ${changed.join(", ")}.`;
+}
+
+/** What a person has said about the work that was done with the old input. */
+export interface StepsChoice {
+  rewind: Rewind | null;
+  keepSteps: boolean;
+}
+
+/** Stored results come from the old input, and only a person knows whether they still hold. */
+export function refuseStaleWork(
+  id: string,
+  earlier: { steps: readonly RecordedStep[]; checkpoint: boolean },
+  { rewind, keepSteps }: StepsChoice,
+): void {
+  const finished = earlier.steps.filter((step) => step.finished).map((step) => step.name);
+  if (rewind || keepSteps || (finished.length === 0 && !earlier.checkpoint)) return;
+  const work = [finished.length > 0 && `finished ${quoteNames(finished)}`, earlier.checkpoint && "saved a checkpoint"];
+  throw new UsageError(
+    `Job ${id} has ${work.filter(Boolean).join(" and ")} with its old input. Say what runs again with the new one: ` +
+      "--from-start, --from-step NAME, or --keep-steps to go on where it stopped (fromStart, fromStep or keepSteps).",
+  );
+}
+
+/** A rewind passes over a finished `atMostOnce` step, which a person who corrects the input may not expect. */
+export function warnOfSpentSteps(steps: readonly RecordedStep[], { rewind }: StepsChoice): string[] {
+  if (!rewind) return [];
+  const from = steps.find((step) => step.name === rewind.step)?.position ?? 0;
+  const kept = steps.filter((step) => isSpent(step) && step.position >= from).map((step) => step.name);
+  return kept.length > 0
+    ? [`What must not run twice stays as it was done with the old input: ${quoteNames(kept)}.`]
+    : [];
 }
 
 function fieldOf(container: unknown, key: string): unknown {

@@ -6,7 +6,9 @@ import type { JobError } from "./job-error.js";
 import type { JobPolicy } from "./job-policy.js";
 import type { RunningVitals } from "./job-type-status.js";
 import type { DeadReason, JobView } from "./job-view.js";
+import { describeOnDeadRun, hasActed, isPending, ON_DEAD_CAUTION, type OnDeadRun } from "./on-dead.js";
 import { command, counted, isoTime, listSome, moment, sentence, share } from "./phrases.js";
+import type { Obstacle } from "./requeue-plan.js";
 import { cut } from "./text.js";
 
 export interface Finding {
@@ -33,7 +35,11 @@ export interface JobSituation {
   /** The `atMostOnce` step that a running job is in, or that a cancelled one was in. */
   guarded?: string;
   /** Why a dead letter cannot be requeued now. */
-  obstacle?: string;
+  obstacle?: Obstacle;
+  /** Of a dead letter: the `onDead` of each of its deaths, and whether that of the last waits for a dismissal. */
+  onDead?: { runs: readonly OnDeadRun[]; held: boolean };
+  /** What a dead chunk means for its batch's follow-up. */
+  followUpNote?: string | null;
 }
 
 type Account = Omit<Finding, "jobId">;
@@ -51,7 +57,7 @@ const releases: Record<string, string> = {
   requeue: "requeued",
   restart: "restarted",
   "mark-done": "restarted, with its step in doubt marked done,",
-  "run-again": "restarted, to run a step again,",
+  "run-again": "restarted, to run again,",
 };
 
 /** Why a job is not done, and what to do next. */
@@ -226,22 +232,41 @@ function whereabouts({ steps, progress }: JobView, { step, startedAt }: RunningV
   return facts;
 }
 
-function dead({ job, now, policy, obstacle }: JobSituation, subject: string): Account {
+function dead({ job, now, policy, obstacle, onDead, followUpNote }: JobSituation, subject: string): Account {
   const facts = [`${subject} became a dead letter at ${moment(job.endedAt ?? job.runAt, now)}.`];
   if (job.deadReason) facts.push(deadReasons[job.deadReason]);
   const last = job.attempts.at(-1);
   if (last?.error) facts.push(`Attempt ${last.number} failed with ${describeError(last.error)}`);
-  const waysOut = [
-    `Once the cause is mended: ${command("dead", "requeue", job.id)}.`,
-    `If it should not run again: ${command("dead", "dismiss", job.id)}.`,
+  if (followUpNote) facts.push(followUpNote);
+  if (onDead) facts.push(...onDeadFacts(onDead, now));
+  const dismiss = `If it should not run again: ${command("dead", "dismiss", job.id)}.`;
+  const advice = obstacle?.message ?? `Once the cause is mended: ${command("dead", "requeue", job.id)}.`;
+  const namesDismissal = obstacle?.reason === "key-taken" || obstacle?.reason === "superseded";
+  return { facts, next: [...ownerAdvice(policy), advice, ...(namesDismissal ? [] : [dismiss])] };
+}
+
+function onDeadFacts({ runs, held }: NonNullable<JobSituation["onDead"]>, now: number): string[] {
+  const acted = runs.findLast(hasActed);
+  const pending = runs.findLast(isPending);
+  return [
+    ...(acted ? [describeOnDeadRun(acted, now), ON_DEAD_CAUTION] : []),
+    ...(pending ? [`Its onDead has not finished, as job ${pending.id}. A requeue calls that off.`] : []),
+    ...(held ? ["Its onDead runs only if it is dismissed."] : []),
   ];
-  return { facts, next: [...ownerAdvice(policy), ...(obstacle ? [obstacle] : waysOut)] };
 }
 
 function closed({ job, now, guarded }: JobSituation, subject: string): Account {
   const at = moment(job.endedAt ?? job.runAt, now);
   if (job.state === "succeeded") {
-    return { facts: [`${subject} succeeded at ${at}, on attempt ${job.attempts.at(-1)?.number ?? 1}.`], next: [] };
+    const last = job.attempts.at(-1);
+    if (last?.outcome === "succeeded") {
+      return { facts: [`${subject} succeeded at ${at}, on attempt ${last.number}.`], next: [] };
+    }
+    const reason = job.note === null ? [] : [sentence(`Reason: ${job.note}`)];
+    return {
+      facts: [`${subject} was marked done by ${job.audit.at(-1)?.by ?? "a person"} at ${at}.`, ...reason],
+      next: [],
+    };
   }
   const action = job.state === "cancelled" ? "cancel" : "dismiss";
   const by = job.audit.findLast((entry) => entry.action === action)?.by;

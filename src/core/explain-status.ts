@@ -100,7 +100,7 @@ function deadLetterProblem({ name, deadLetters, inDoubt }: JobTypeStatus, incide
       `See the causes with ${command("dead", "list", "--name", name)}; once they are mended, run ` +
         `${command("dead", "requeue", "--name", name)}, or dismiss what should not run.`,
     inDoubt > 0 &&
-      `${counted(inDoubt, "job")} stopped in a step that may have taken effect. Find the ids with ` +
+      `${counted(inDoubt, "job")} stopped in a step that may have taken effect, or for another review. Find the ids with ` +
         `${command("dead", "list", "--name", name)}, and decide each with ${command("why", "ID")}.`,
   ];
   return { fact: facts.filter(Boolean).join(" "), next: next.filter(Boolean).join(" ") };

@@ -3,6 +3,7 @@ import { UsageError } from "./errors.js";
 import type { JobError } from "./job-error.js";
 import { type JobPolicy, ownJobDefaults } from "./job-policy.js";
 import type { DeadReason, JobState } from "./job-view.js";
+import { counted, isoTime, listSome, moment } from "./phrases.js";
 import { resolveRetry } from "./retry-policy.js";
 
 // A job's `onDead` runs as a job of a type and a queue of its own. So it is retried, announced and erased like any
@@ -19,8 +20,53 @@ export interface DeadJob {
   reason: DeadReason;
   /** Of its last attempt, as it is stored. Null for a job that a full queue dropped. */
   error: JobError | null;
-  /** Where the job stands as this attempt starts: no longer `dead` after a requeue or a dismissal, and null if pruned. */
+  /** Where the job stands as this attempt starts: `dead`, `dismissed`, or null if it is pruned. */
   state: JobState | null;
+}
+
+/** The job that runs the `onDead` of one death. */
+export interface OnDeadRun {
+  id: string;
+  /** The job that died. */
+  deadId: string;
+  /** Null once it is pruned. */
+  state: JobState | null;
+  /** An attempt of it has ended without success. */
+  tried: boolean;
+  /** When it ended, or else when it was enqueued. */
+  at: number;
+}
+
+/** It may have done its work, or a part of it. */
+export function hasActed({ state, tried }: OnDeadRun): boolean {
+  return tried || state === "succeeded" || state === "running" || state === null;
+}
+
+/** It could still start, by itself or through a requeue. */
+export function isPending({ state }: OnDeadRun): boolean {
+  return state === "queued" || state === "dead";
+}
+
+export const ON_DEAD_CAUTION = "Running the job again does not take back what onDead did, such as a refund.";
+
+/** For a run that has acted. */
+export function describeOnDeadRun({ id, deadId, state, at }: OnDeadRun, now: number): string {
+  const subject = `The onDead of job ${deadId}`;
+  if (state === "succeeded") return `${subject} has run, as job ${id} at ${moment(isoTime(at), now)}.`;
+  if (state === null) return `${subject} was enqueued at ${moment(isoTime(at), now)}, and has probably run.`;
+  return `${subject} has started, as job ${id}, and may have done part of its work.`;
+}
+
+/** What a person must know before these jobs run again. */
+export function warnOfOnDead(acted: readonly OnDeadRun[], now: number): string[] {
+  const ids = [...new Set(acted.map((run) => run.deadId))];
+  const last = acted.at(-1);
+  if (!last) return [];
+  const fact =
+    ids.length === 1
+      ? describeOnDeadRun(last, now)
+      : `onDead has run, in whole or in part, for ${counted(ids.length, "job")}: ${listSome(ids)}.`;
+  return [`${fact} ${ON_DEAD_CAUTION}`];
 }
 
 /** The name of the job whose `onDead` runs under this one; null for any other name. */

@@ -65,15 +65,6 @@ export function describeSpentStep({ jobId, name }: RecordedStep): string {
   );
 }
 
-/** What a person is asked to decide, with the command for each answer. */
-export function describeDoubt(jobId: string, step: string): string {
-  return (
-    `Job ${jobId} stopped during "${step}", a step that must not run twice and may have taken effect. ` +
-    `Check whether it did. If so: ${command("jobs", "restart", jobId, "--mark-done")}. ` +
-    `If not: ${command("jobs", "restart", jobId, "--run-again")}.`
-  );
-}
-
 export function quoteNames(names: readonly string[]): string {
   return listSome(
     names.map((name) => `"${name}"`),

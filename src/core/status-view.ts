@@ -130,7 +130,7 @@ export interface JobTypeStatus extends UnfinishedCounts {
   /** The running jobs that are stuck. */
   stuck: number;
   deadLetters: number;
-  /** The dead letters that stopped inside an `atMostOnce` step, and cannot be requeued until a person decides. */
+  /** The dead letters that are held for review, and do not run again until a person answers. */
   inDoubt: number;
   /** When the latest attempt on record ended, or started if it is still running. */
   lastRunAt: string | null;

@@ -188,6 +188,9 @@ export interface RequeueFields {
   input?: unknown;
   fromStart?: boolean;
   fromStep?: string;
+  keepSteps?: boolean;
+  markDone?: boolean;
+  runAgain?: boolean;
 }
 
 export interface EnqueueFields {

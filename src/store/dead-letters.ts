@@ -7,7 +7,7 @@ import { parseRefs, reindexRefs } from "./refs.js";
 import { lastingColumnNames } from "./schema/jobs.js";
 import { forUpdate, inIds, nothing, sql } from "./sql.js";
 import { keepUncountedDeaths } from "./stats-state.js";
-import { first, only, rows, run, type Work } from "./work.js";
+import { first, holds, only, rows, run, type Work } from "./work.js";
 
 export interface DeadLetter extends Death {
   key: string | null;
@@ -52,6 +52,26 @@ export function* dismissDeadLetters(ids: readonly string[], note: string | null)
     update jobwarden.finished set state = 'dismissed', note = ${note}, ended_at = jobwarden.now(), secrets = null
     where id ${inIds(ids)}`);
   yield* eraseJournalSecrets(ids);
+}
+
+/**
+ * Closes locked dead letters as succeeded, on a person's word. Their last attempt keeps its length and is moved to end
+ * now, or the statistics would count the wait for that person as running time.
+ */
+export function* markDeadLettersDone(ids: readonly string[], note: string | null): Work<void> {
+  if (ids.length === 0) return;
+  yield* keepUncountedDeaths(ids);
+  const start = sql`jobwarden.now() - (ended_at - coalesce(started_at, ended_at))`;
+  yield* run(sql`
+    update jobwarden.finished set state = 'succeeded', note = ${note}, run_at = ${start}, started_at = ${start},
+      ended_at = jobwarden.now(), secrets = null, dead_reason = null, error_class = null, cause = null
+    where id ${inIds(ids)}`);
+  yield* eraseJournalSecrets(ids);
+}
+
+/** Whether the job has saved a checkpoint. */
+export function hasCheckpoint(id: string): Work<boolean> {
+  return holds(sql`exists (select 1 from jobwarden.journal where job_id = ${id} and kind = 'checkpoint')`);
 }
 
 export interface InputAndRefs {

@@ -6,11 +6,13 @@ import { dropOldest, lockIntake, measureIntake, saveIntake } from "./intakes.js"
 import { keyHolders, lockKeys, lockUnstarted, type NamedKey } from "./keys.js";
 import { addOverflows } from "./overflows.js";
 import { reindexRefs } from "./refs.js";
-import { type Dialect, inIds, joinHint, type Sql, sql, tableOf } from "./sql.js";
+import { byDialect, type Dialect, inIds, joinHint, literal, type Sql, sql, tableOf } from "./sql.js";
+import { supersedeOthers } from "./superseded.js";
 import { inChunks, run, type Work } from "./work.js";
 
 const CHUNK_JOBS = 5_000;
 const CHUNK_CHARACTERS = 8_000_000;
+const MOST_DELAYS = 10;
 
 /** Inserts jobs with their refs, hints at them, and returns their ids in order. */
 export type Insert = (jobs: readonly NewJob[]) => Work<string[]>;
@@ -82,9 +84,16 @@ export function* applyPlan({ inserts, replacements, answers }: KeyPlan, insert: 
   const inserted: string[][] = [];
   for (const chunk of chunksOf(inserts)) inserted.push(yield* insert(chunk));
   const ids = inserted.flat();
+  const newest = [...replacements].flatMap(([id, job]) => newestOfKey(job, id));
+  for (const [index, job] of inserts.entries()) if (job.replace) newest.push(...newestOfKey(job, ids[index] as string));
+  yield* inChunks(newest, CHUNK_JOBS, supersedeOthers);
   return answers.map((answer) =>
     "id" in answer ? { id: answer.id, created: false } : { id: ids[answer.insert] as string, created: answer.created },
   );
+}
+
+function newestOfKey({ name, key }: NewJob, id: string): (NamedKey & { id: string })[] {
+  return key === null ? [] : [{ name, key, id }];
 }
 
 export function* lockHolders(dialect: Dialect, jobs: readonly NewJob[]): Work<KeyHolder[]> {
@@ -107,11 +116,20 @@ export function* lockHolders(dialect: Dialect, jobs: readonly NewJob[]): Work<Ke
   );
 }
 
+/**
+ * When a row `j` is due after `n` has replaced it. A fixed time holds. A delay starts anew, but puts the job off no
+ * further than ten delays from its first enqueue, or steady edits would keep it from ever running. With no delay, a job
+ * that is due so keeps its place in the queue.
+ */
+const replacedRunAt = sql`coalesce(n.run_at, ${byDialect({ postgres: sql`least`, sqlite: sql`min` })}(
+  jobwarden.now() + n.delay_ms,
+  ${byDialect({ postgres: sql`greatest`, sqlite: sql`max` })}(j.run_at, j.created_at + ${literal(MOST_DELAYS)} * n.delay_ms)))`;
+
 function* replaceJobs(jobs: readonly (NewJob & { id: string })[]): Work<void> {
   const ids = jobs.map((job) => job.id);
   yield* run(sql`
     update jobwarden.jobs as j set input = n.input, secrets = n.secrets, refs = n.refs, priority = n.priority,
-      rank = n.priority, run_at = coalesce(n.run_at, jobwarden.now() + n.delay_ms), keep_key_ms = n.keep_key_ms,
+      rank = n.priority, run_at = ${replacedRunAt}, keep_key_ms = n.keep_key_ms,
       group_key = n.group_key, trace = n.trace
     from ${replacementTable(jobs)} n where j.id = n.other_id ${joinHint(sql`j.id ${inIds(ids)}`)}`);
   yield* reindexRefs(jobs);

@@ -1,7 +1,7 @@
 import type { JobError } from "../core/job-error.js";
 import type { DeadLetterExample, DeadLetterFacts, Fates } from "../core/rules/dead-letters.js";
-import { stepsInDoubt } from "./endings.js";
 import { parseRefs } from "./refs.js";
+import { awaitsAnswer, readReviews } from "./reviews.js";
 import { byDialect, inIds, type Sql, skipLocked, sql } from "./sql.js";
 import { first, only, rows, run, type Work } from "./work.js";
 
@@ -14,6 +14,14 @@ interface NewDeadLetter {
   name: string;
   at: number;
   errorClass: string;
+}
+
+interface LetterCounts {
+  total: number;
+  /** The oldest that waits for an answer. */
+  inReview: string | null;
+  enqueued: number;
+  held: number;
 }
 
 /** Without statistics SQLite prefers the index by name, and reads every dead letter of the job. */
@@ -69,13 +77,24 @@ export function* deadLetterFacts(incidentId: string): Work<DeadLetterFacts | nul
   );
   const last = yield* example(sql`select id from ${newest} n order by ended_at desc, id desc limit 1`);
   if (!top || !last) return null;
-  const { total } = yield* only<{ total: number }>(sql`select count(*) as total from ${letters}`);
+  const { total, inReview, ...onDead } = yield* only<LetterCounts>(sql`
+    select count(*) as total, cast(min(f.id) filter (where ${awaitsAnswer}) as text) as in_review,
+      count((select 1 from jobwarden.journal l where l.job_id = f.id and l.kind = 'on-dead' limit 1)) as enqueued,
+      count(*) filter (where f.on_dead_held = 1) as held
+    from ${letters}`);
   const sample = yield* rows<{ id: string; refs: string | null }>(
     sql`select cast(f.id as text) as id, refs from ${letters} order by f.id limit ${SAMPLE_READ}`,
   );
-  const [doubt] = yield* stepsInDoubt([top.id, last.id, ...sample.map((letter) => letter.id)]);
-  const inDoubt = doubt && { id: doubt[0], step: doubt[1] };
-  return { left: total, top, last, inDoubt, sample: sample.map(({ id, refs }) => ({ id, refs: parseRefs(refs) })) };
+  const [open] = inReview === null ? [] : yield* readReviews([inReview]);
+  const review = open && { id: open[0], ...open[1] };
+  return {
+    left: total,
+    top,
+    last,
+    review,
+    onDead,
+    sample: sample.map(({ id, refs }) => ({ id, refs: parseRefs(refs) })),
+  };
 }
 
 function* example(id: Sql): Work<DeadLetterExample | undefined> {

@@ -3,6 +3,7 @@ import type { Outcome } from "../core/job-view.js";
 import type { JobType } from "../core/limit-holds.js";
 import { readJobPolicies } from "./definitions.js";
 import { unfinishedTypes } from "./load.js";
+import { awaitsAnswer } from "./reviews.js";
 import { join, type Sql, sql, tableOf } from "./sql.js";
 import { first, only, rows, type Work } from "./work.js";
 
@@ -10,10 +11,8 @@ import { first, only, rows, type Work } from "./work.js";
 const isDue = sql`(j.worker is null and j.run_at <= (select jobwarden.now())
   and (j.after_id is null or (select p.id from jobwarden.jobs p where p.id = j.after_id) is null))`;
 
-/** 1 for a dead letter `f` that stopped inside an `atMostOnce` step, and 0 for any other. */
-export const inDoubt = sql`case when f.dead_reason = 'review' then coalesce((
-  select 1 from jobwarden.journal s
-  where s.job_id = f.id and s.kind = 'step' and s.at_most_once = 1 and s.ended_at is null limit 1), 0) else 0 end`;
+/** 1 for a dead letter `f` whose review has no answer yet, and 0 for any other. */
+export const inDoubt = sql`case when ${awaitsAnswer} then 1 else 0 end`;
 
 /** One row for each name and queue that has unfinished jobs. */
 export function* countUnfinished(): Work<UnfinishedCount[]> {

@@ -38,13 +38,15 @@ describeStores("onDead", (store) => {
     await warden.startWorker();
     const ids = [];
     for (const job of jobs) ids.push((await warden.enqueue(job, job.name)).id);
+    await until(async () => (await warden.dead.list()).length === jobs.length);
+    await warden.dead.dismiss({ name: "review" });
     await until(() => deaths.length === jobs.length);
 
     expect(ids.map((id) => deaths.find((death) => death.id === id))).toMatchObject([
       { input: "permanent", reason: "permanent", state: "dead", error: { message: "no such account" } },
       { input: "exhausted", reason: "exhausted", error: { message: "later" } },
       { input: "deadline", reason: "deadline" },
-      { input: "review", reason: "review", error: { type: "StuckError" } },
+      { input: "review", reason: "review", state: "dismissed", error: { type: "StuckError" } },
       { input: "timeout", reason: "exhausted", error: { type: "TimeoutError" } },
     ]);
   });
@@ -115,23 +117,20 @@ describeStores("onDead", (store) => {
     expect((await warden.getJob(id)).state).toBe("dead");
   });
 
-  test("each death has its own run, which learns that the job was requeued and leaves its statistics alone", async () => {
+  test("each death has its own run, which leaves the job's statistics alone", async () => {
     const database = await store.create();
     let runs = 0;
     const { job, deaths } = hooked({ run: () => ++runs > 2 || refuse() });
     const warden = openWarden(database, { jobs: [job] });
     await warden.startWorker();
-    await warden.pause({ job: HOOK });
     const { id } = await warden.enqueue(job, 1, { key: "only" });
     for (const death of [1, 2]) {
-      await until(async () => (await hooksIn(database, "jobs")) === death);
+      await until(async () => (await hooksIn(database, "finished")) === death);
       await warden.dead.requeue({ ids: [id] });
     }
     await warden.reached(id, "succeeded");
-    await warden.resume({ job: HOOK });
-    await until(async () => (await hooksIn(database, "finished")) === 2);
 
-    expect(deaths).toMatchObject([1, 2].map(() => ({ id, state: "succeeded" })));
+    expect(deaths).toMatchObject([1, 2].map(() => ({ id, state: "dead" })));
     expect(deaths[0].key).not.toBe(deaths[1].key);
     expect(await count(database, "jobwarden.finished where name = 'report' or queue = 'default'")).toBe(1);
   });

@@ -30,8 +30,13 @@ export class Model {
   enqueue(_, { key, replace, delayed, priority }, input) {
     const holder = this.#holders(key).at(-1);
     const fields = { input, priority, dueAt: delayed ? null : ++this.#clock };
-    if (holder && (!replace || holder.outcomes.length === 0)) {
-      if (replace) Object.assign(holder, fields);
+    const stays = holder && (!replace || holder.outcomes.length === 0);
+    for (const job of this.jobs) {
+      if (replace && key !== undefined && job.key === key && !(stays && job === holder)) job.superseded = true;
+    }
+    if (stays) {
+      // With no delay, a job that is due keeps its place.
+      if (replace) Object.assign(holder, fields, !delayed && { dueAt: holder.dueAt ?? fields.dueAt });
       return { job: this.jobs.indexOf(holder), created: false };
     }
     return {
@@ -64,7 +69,7 @@ export class Model {
   }
 
   requeue(job) {
-    if (job.state !== "dead" || this.#holders(job.key).length > 0) return false;
+    if (job.state !== "dead" || job.superseded || this.#holders(job.key).length > 0) return false;
     Object.assign(job, { state: "queued", spent: 0, dueAt: ++this.#clock, after: undefined });
     return true;
   }

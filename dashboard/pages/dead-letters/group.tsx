@@ -43,7 +43,8 @@ export function Group({ group, incident }: { group: DeadLetterGroup; incident: s
       />
       {inDoubt > 0 && (
         <Notice tone="warn">
-          {counted(inDoubt, "job")} stopped in a step that may have taken effect. Open each one to decide.
+          {counted(inDoubt, "job")} stopped for review, so a requeue leaves {inDoubt === 1 ? "it" : "them"} out. Open
+          each one to decide.
         </Notice>
       )}
     </article>

@@ -1,5 +1,6 @@
 import { addFailures } from "../../core/incident.js";
 import { describeDeadLetters, describeRecovery } from "../../core/rules/dead-letters.js";
+import { readFollowUpNote } from "../../store/batch-holds.js";
 import { readJobPolicies } from "../../store/definitions.js";
 import {
   attachDeadLetters,
@@ -41,7 +42,10 @@ export const deadLetters: Rule = {
   // With every dead letter requeued there are no facts. The alert then waits for one of them to die again.
   *describe(incident, now) {
     const facts = yield* deadLetterFacts(incident.id);
-    return facts && describeDeadLetters(incident, facts, (yield* readJobPolicies()).get(incident.subject), now);
+    if (!facts) return null;
+    const followUpNote = yield* readFollowUpNote({ incidentId: incident.id });
+    const policy = (yield* readJobPolicies()).get(incident.subject);
+    return describeDeadLetters(incident, { ...facts, followUpNote }, policy, now);
   },
 
   *describeEnd(incident, before) {

@@ -1,14 +1,22 @@
 import { type Command, Option } from "commander";
-import type { Attribution, DeadLetterSelection, JobChangeProgress, RequeueOptions } from "../../admin/api.js";
+import type {
+  Attribution,
+  DeadLetterSelection,
+  JobChangeProgress,
+  JobChangeResult,
+  RequeueOptions,
+} from "../../admin/api.js";
 import { UsageError } from "../../core/errors.js";
 import { errorClasses } from "../../core/job-error.js";
 import type { Refs } from "../../core/new-job.js";
+import { counted } from "../../core/phrases.js";
 import { choice, duration, examples, integer, oneMore, ref, withAttribution, withLimit, withRewind } from "../flags.js";
 import { parseJson } from "../input/job-inputs.js";
 import { checkingName } from "../known-name.js";
 import { printDeadLetterGroups } from "../output/dead-letters.js";
-import { printChange } from "../output/job-changes.js";
+import { listIds, printChange } from "../output/job-changes.js";
 import { printJobs } from "../output/jobs.js";
+import type { Terminal } from "../output/terminal.js";
 import { formatNumber } from "../output/text.js";
 import type { Shell } from "../shell.js";
 
@@ -16,7 +24,10 @@ type SelectionFlags = Omit<DeadLetterSelection, "ids" | "refs"> & { ref?: Refs }
 type ListFlags = SelectionFlags & { limit: number; jobs?: boolean; groups?: boolean };
 type ChangeFlags = SelectionFlags & Attribution & { dryRun?: boolean };
 type RequeueFlags = ChangeFlags &
-  Pick<RequeueOptions, "canary" | "canaryTimeout" | "fromStart" | "fromStep"> & { input?: string };
+  Pick<
+    RequeueOptions,
+    "canary" | "canaryTimeout" | "fromStart" | "fromStep" | "keepSteps" | "markDone" | "runAgain"
+  > & { input?: string };
 
 export function addDead(program: Command, shell: Shell): void {
   const dead = program.command("dead").description("list, requeue and dismiss dead letters");
@@ -35,12 +46,21 @@ export function addDead(program: Command, shell: Shell): void {
     .option("--canary <n>", "try this many first, and the rest only if they succeed", integer("--canary", 1, 10_000))
     .option("--canary-timeout <duration>", "how long to wait for them (default: 5m)", duration("--canary-timeout"))
     .option("--input <json>", "a corrected input for one dead letter, checked as at enqueue")
+    .addOption(
+      new Option("--keep-steps", "with --input: the finished steps and the checkpoint still hold").conflicts([
+        "fromStart",
+        "fromStep",
+      ]),
+    )
+    .addOption(new Option("--mark-done", "answer every review: what was in doubt took effect").conflicts("runAgain"))
+    .option("--run-again", "answer every review: what was in doubt had no effect")
     .addHelpText(
       "after",
       examples(
         'dead requeue --name send-mail --class auth --reason "key rotated"',
         "dead requeue --all --canary 5",
         'dead requeue --name report --from-step "Fetch rows"',
+        'dead requeue --incident 7 --run-again --reason "the provider shows none of these charges"',
         `dead requeue 18422 --input '{"account": "acme"}'`,
       ),
     )
@@ -103,10 +123,19 @@ async function requeue(shell: Shell, ids: string[], { input, ...flags }: Requeue
       ),
     ),
   );
-  const { ids: requeued, canary, skipped } = result;
+  const { canary, skipped, markedDone = [], dryRun } = result;
+  const closed = new Set(markedDone);
+  const requeued = result.ids.filter((id) => !closed.has(id));
   shell.failed = skipped.length > 0 || (canary !== null && canary.outcome !== "passed");
   shell.print(result, (terminal) => {
-    if (!canary || requeued.length + skipped.length > 0) printChange(terminal, "requeue", result);
+    if (closed.size > 0) {
+      const letters = `${counted(closed.size, "dead letter")} as succeeded: ${listIds(markedDone, closed.size)}.`;
+      terminal.line(`${dryRun ? "Would close" : "Closed"} ${letters}`);
+    }
+    if ((!canary && closed.size === 0) || requeued.length + skipped.length > 0) {
+      printChange(terminal, "requeue", { ...result, ids: requeued });
+    }
+    printWarnings(terminal, result);
     if (canary) terminal.line({ text: canary.message, tone: canary.outcome === "passed" ? "green" : "red" });
   });
 }
@@ -123,7 +152,14 @@ async function dismiss(shell: Shell, ids: string[], flags: ChangeFlags): Promise
     ),
   );
   shell.failed = result.skipped.length > 0;
-  shell.print(result, (terminal) => printChange(terminal, "dismiss", result));
+  shell.print(result, (terminal) => {
+    printChange(terminal, "dismiss", result);
+    printWarnings(terminal, result);
+  });
+}
+
+function printWarnings(terminal: Terminal, { warnings = [] }: JobChangeResult): void {
+  for (const warning of warnings) terminal.paragraph(warning, { text: "Warning: ", tone: "yellow" });
 }
 
 function selectionOf<Flags extends SelectionFlags>(ids: string[], { ref: refs, ...flags }: Flags) {

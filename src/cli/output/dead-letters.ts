@@ -22,7 +22,7 @@ export function printDeadLetterGroups(terminal: Terminal, groups: DeadLetterGrou
       "In doubt":
         group.inDoubt === 0
           ? null
-          : `${counted(group.inDoubt, "job")} stopped in a step that may have taken effect. Requeue skips those; see "jobwarden why ID".`,
+          : `${counted(group.inDoubt, "job")} stopped for review. Requeue skips those without --mark-done or --run-again; see "jobwarden why ID".`,
       Died: first === last ? last : `first ${first}, last ${last}`,
       Jobs: listIds(group.sampleIds, group.count),
       Refs: refs.join(", ") + (refs.length > 0 && group.count > group.sampleIds.length ? ", …" : ""),

@@ -4,8 +4,9 @@ import type { ErrorClass, JobError } from "../job-error.js";
 import type { JobPolicy } from "../job-policy.js";
 import type { DeadReason } from "../job-view.js";
 import type { Refs } from "../new-job.js";
+import { ON_DEAD_CAUTION } from "../on-dead.js";
 import { counted } from "../phrases.js";
-import { describeDoubt } from "../rewind.js";
+import { describeReview, type Review } from "../review.js";
 
 export interface DeadLetterExample {
   id: string;
@@ -23,8 +24,12 @@ export interface DeadLetterFacts {
   top: DeadLetterExample;
   last: DeadLetterExample;
   sample: { id: string; refs: Refs }[];
-  /** One of them that has a step in doubt. */
-  inDoubt?: { id: string; step: string };
+  /** One of them that waits for a person's answer. */
+  review?: Review & { id: string };
+  /** For how many of them an `onDead` was enqueued, and for how many it waits for a dismissal. */
+  onDead?: { enqueued: number; held: number };
+  /** What they mean for a batch's follow-up. */
+  followUpNote?: string | null;
 }
 
 /** How many of an incident's jobs ended in each state after they had been dead letters. */
@@ -58,7 +63,7 @@ const givenUpBecause: Record<DeadReason, string> = {
 
 export function describeDeadLetters(
   incident: Subject,
-  { left, top, last, sample, inDoubt }: DeadLetterFacts,
+  { left, top, last, sample, review, onDead, followUpNote }: DeadLetterFacts,
   policy: Contacts | undefined,
   now: number,
 ): IncidentDetails {
@@ -66,7 +71,13 @@ export function describeDeadLetters(
   const since = `since ${formatMoment(firstAt, now)}`;
   const letters = counted(left, "dead letter");
   const extent = left === count ? `${letters} ${since}` : `${letters} left of ${counted(count, "failure")} ${since}`;
-  const doubt = inDoubt ? `${describeDoubt(inDoubt.id, inDoubt.step)} ` : "";
+  const { enqueued = 0, held = 0 } = onDead ?? {};
+  const notes = [
+    followUpNote,
+    enqueued > 0 && `onDead has run, or is about to, for ${counted(enqueued, "job")}. ${ON_DEAD_CAUTION}`,
+    review && describeReview(review.id, review),
+    held > 0 && "A job that is held for review runs its onDead only if it is dismissed.",
+  ];
   const kept = `The dead letters are kept; to see them: jobwarden dead list --incident ${incident.id}`;
   return {
     summary: `${incident.subject}: ${extent}. Top error: ${causeOf(top)}.`,
@@ -80,8 +91,8 @@ export function describeDeadLetters(
     jobIds: sample.slice(0, MAX_JOB_IDS).map((letter) => letter.id),
     refs: sampleRefs(sample.map((letter) => letter.refs)),
     owner: policy?.owner ?? null,
-    firstAction: policy?.firstAction ?? defaultAction(incident.id, top),
-    systemAction: `${givenUpBecause[top.deadReason]} ${doubt}${kept}`,
+    firstAction: policy?.firstAction ?? defaultAction(incident.id, top, enqueued > 0),
+    systemAction: [givenUpBecause[top.deadReason], ...notes, kept].filter(Boolean).join(" "),
   };
 }
 
@@ -101,13 +112,13 @@ export function describeRecovery(incident: Subject, before: IncidentDetails, fat
   };
 }
 
-function defaultAction(incidentId: string, top: DeadLetterExample): string {
+function defaultAction(incidentId: string, top: DeadLetterExample, onDeadRan: boolean): string {
   if (top.deadReason === "review") {
     return `Check whether the work took effect before you run it again. Start with: jobwarden why ${top.id}`;
   }
   const remedy =
     top.deadReason === "dropped" ? "The queue was full. Once it has room" : remedyFor(top.error?.class ?? "other");
-  return `${remedy}, run: jobwarden dead requeue --incident ${incidentId} --reason "…"`;
+  return `${remedy}, ${onDeadRan ? "check what onDead has done, and then " : ""}run: jobwarden dead requeue --incident ${incidentId} --reason "…"`;
 }
 
 /** What to check, and the start of a sentence on what follows: "Check …. Once it is back". */

@@ -5,7 +5,7 @@ import type { JobView } from "../../../core/job-view.js";
 import { anyJson, duration, flag, reason, ref, refs, refsOf, text } from "../fields.js";
 import { pageFields, pageOf } from "../paging.js";
 import type { Routes } from "../route.js";
-import { rewindFields } from "./jobs.js";
+import { answerFields, rewindFields } from "./jobs.js";
 
 /** Proxies commonly give up after 30 s. The caller goes on with another request, which any server can answer. */
 const LONGEST_CANARY_WAIT_MS = 20_000;
@@ -61,6 +61,8 @@ export const deadRoutes: Routes<"dead"> = {
         .optional(),
       canaryTimeout: duration("How long this request waits for the canaries: 20 s, or less."),
       input: anyJson("A corrected input, for a selection of exactly one dead letter."),
+      keepSteps: flag("With input: the finished steps and the checkpoint still hold."),
+      ...answerFields,
     },
     answer({ warden, body }) {
       if (body.canary === undefined) return warden.dead.requeue(body);

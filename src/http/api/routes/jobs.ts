@@ -23,6 +23,11 @@ export const rewindFields = {
   fromStep: text("Runs this step again, and those after it."),
 };
 
+export const answerFields = {
+  markDone: flag("Answers a review: the step in doubt took effect. With no such step, closes the job as succeeded."),
+  runAgain: flag("Answers a review: what was in doubt had no effect, so it runs again."),
+};
+
 const jobOf = async ({ warden, subject }: Call<unknown, unknown>) =>
   found(await warden.getJob(subject), "job", "Check the id; finished jobs are pruned after their retention.");
 
@@ -74,8 +79,7 @@ export const jobRoutes: Routes<"jobs"> = {
     summary: "Make a running, waiting or dead job due now",
     body: {
       ...rewindFields,
-      markDone: flag("The step in doubt took effect: go on after it."),
-      runAgain: flag("The step in doubt had no effect: run it."),
+      ...answerFields,
       result: anyJson("With markDone: what the step returned."),
       step: text("The step that gets the result, if several lack one."),
       reason,

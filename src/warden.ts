@@ -17,6 +17,7 @@ import { type Client, createClient } from "./client/client.js";
 import { type Config, resolveConfig, type Settings } from "./client/config.js";
 import type { SchedulesOf } from "./client/schedule-options.js";
 import { totalSlots } from "./core/slots.js";
+import { STOP_OVERTIME_MS } from "./core/stop-times.js";
 import { openStore } from "./store/open.js";
 import type { Store } from "./store/store.js";
 import { createPressureReports, type PressureReports } from "./watchdog/pressure-reports.js";
@@ -59,9 +60,13 @@ export function createWarden<Jobs>(config: Config & SchedulesOf<Jobs> = {}): War
   const starts: Promise<Started>[] = [];
   const runs = new Map<SingleRun, Promise<unknown>>();
   let closed: Promise<void> | undefined;
+  let gaveUpAt = Number.NEGATIVE_INFINITY;
+  const onGiveUp = () => {
+    gaveUpAt = performance.now();
+  };
 
   function track(plan: WorkerPlan | null): Promise<Started> {
-    const starting = start(store, settings, plan);
+    const starting = start(store, settings, plan, onGiveUp);
     starts.push(starting);
     return reloads?.follow(starting, plan) ?? starting;
   }
@@ -72,7 +77,8 @@ export function createWarden<Jobs>(config: Config & SchedulesOf<Jobs> = {}): War
     await Promise.all(started.map((each) => each.status === "fulfilled" && each.value.stop()));
     await reloads?.close();
     await Promise.allSettled(runs.values());
-    await store.close();
+    // Calls that a stop has just given up on would hold the close for as long again.
+    await store.close({ atOnce: performance.now() - gaveUpAt < STOP_OVERTIME_MS });
     await settings.tracing?.flush();
   }
 
@@ -93,7 +99,10 @@ export function createWarden<Jobs>(config: Config & SchedulesOf<Jobs> = {}): War
     },
     async workOnce(options) {
       const run = new SingleRun(store, settings, planOnce(options, settings));
-      const summary = run.run().finally(() => runs.delete(run));
+      const summary = run.run().finally(() => {
+        runs.delete(run);
+        if (run.gaveUp) onGiveUp();
+      });
       runs.set(run, summary);
       // A serverless host freezes the process as soon as the call returns.
       return await summary.finally(() => settings.tracing?.flush());

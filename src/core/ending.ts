@@ -1,13 +1,14 @@
 import { ALONE_RANK } from "./claim.js";
 import { HOUR } from "./duration.js";
 import type { Failure, JobError } from "./job-error.js";
+import type { OnStuck } from "./job-policy.js";
 import type { DeadReason, FinishedState, Outcome } from "./job-view.js";
-import { decideRetry, type RetryPolicy } from "./retry-policy.js";
+import { decideRetry, isCautious, type RetryPolicy } from "./retry-policy.js";
 
 /** How an attempt ended, other than by success. */
 export type Report =
-  /** `review` asks for a person whatever the retry policy says. */
-  | { outcome: "failed" | "timed-out" | "lost"; failure: Failure; review?: boolean }
+  /** `review` asks for a person whatever the retry policy says. `cutOff` marks the job's hard timeout. */
+  | { outcome: "failed" | "timed-out" | "lost"; failure: Failure; review?: boolean; cutOff?: boolean }
   /** `cause` is set when the job did not choose to wait. */
   | { outcome: "snoozed"; waitMs: number; cause?: JobError }
   | { outcome: "dismissed" | "cancelled"; note: string | null }
@@ -17,13 +18,20 @@ export type Report =
   /** Claimed, but its handler was never called. */
   | { outcome: "unstarted" };
 
+type FailureReport = Extract<Report, { failure: Failure }>;
+
 export interface RunningJob {
   priority: number;
   rank: number;
   runAt: number;
   attempts: number;
   crashes: number;
+  /** When its retry deadline began. Waits that do not count move it on. */
   firstAttemptAt: number;
+  /** An earlier attempt has failed, and has counted. */
+  hasFailed: boolean;
+  /** How often in a row it has been handed back with no new step or checkpoint. */
+  handBacks: number;
   startedAt: number;
   /** An `atMostOnce` step that has started and is not known to have ended. */
   stepInDoubt: string | null;
@@ -37,6 +45,18 @@ export interface Sparing {
   behindRank?: number;
 }
 
+/** What an attempt's own worker has seen of its handler. */
+export interface Conduct {
+  /** It has finished a step or saved a new checkpoint. */
+  advanced: boolean;
+  /** The code that failed or was cut off had read its idempotency key. */
+  keyed: boolean;
+  step: string | null;
+}
+
+/** What a watchdog or a person has to assume. */
+const UNSEEN: Conduct = { advanced: false, keyed: false, step: null };
+
 interface Circumstances {
   now: number;
   /** From 0 to 1. */
@@ -44,6 +64,8 @@ interface Circumstances {
   /** How long a pause or a breaker kept this attempt from starting. */
   heldMs: number;
   sparing?: Sparing;
+  conduct?: Conduct;
+  onStuck?: OnStuck;
 }
 
 export interface Requeue {
@@ -53,6 +75,8 @@ export interface Requeue {
   attempts: number;
   crashes: number;
   firstAttemptAt: number | null;
+  hasFailed: boolean;
+  handBacks: number;
 }
 
 export interface Finish {
@@ -70,19 +94,23 @@ export interface Ending {
 /** No deadline bounds a spared job's wait, so an absurd Retry-After would otherwise park it unseen. */
 const LONGEST_SPARED_WAIT_MS = HOUR;
 
+/** With this many hand-backs in a row that got no further, the job needs longer than its workers live. */
+const MOST_HAND_BACKS = 3;
+
 /** The one decision on what becomes of a job after an attempt, whether its worker, a watchdog or a person ends it. */
 export function decideEnding(
   running: RunningJob,
   report: Report,
   policy: RetryPolicy,
-  { now, random, heldMs, sparing }: Circumstances,
+  circumstances: Circumstances,
 ): Ending {
+  const { now, heldMs } = circumstances;
   // A job that keeps its `runAt` is given the held time when a later attempt ends, and must not get it twice.
   const waitsAnew = report.outcome === "snoozed" || "failure" in report;
   const job = waitsAnew ? { ...running, firstAttemptAt: running.firstAttemptAt + heldMs } : running;
   switch (report.outcome) {
     case "unstarted":
-      return { attempt: null, next: refunded(job, job.runAt, 0) };
+      return { attempt: null, next: { ...refunded(job, job.runAt, 0), handBacks: job.handBacks } };
     case "dismissed":
     case "cancelled":
       return {
@@ -97,38 +125,77 @@ export function decideEnding(
         cleared(refunded(job, now + report.waitMs, report.waitMs), job),
       );
     case "interrupted":
-      return unlessInDoubt(job, "interrupted", null, refunded(job, job.runAt, 0));
+      return handedBack(job, policy, circumstances);
     case "restarted":
       return unlessInDoubt(job, "interrupted", null, queued(job, job.runAt));
-    default: {
-      const { failure, outcome } = report;
-      if (report.review) return unlessInDoubt(job, outcome, failure.error, dead("review"));
-      if (sparing?.excused)
-        return unlessInDoubt(job, outcome, failure.error, behind(spared(job, failure, now), sparing));
-      const decision = decideRetry({
-        policy,
-        failure: { ...failure, kind: failure.error.kind },
-        attempt: job.attempts,
-        firstAttemptAt: job.firstAttemptAt,
-        now,
-        random,
-      });
-      if (decision.action === "dead") return unlessInDoubt(job, outcome, failure.error, dead(decision.reason));
-      const retry = queued(job, now + decision.waitMs);
-      if (outcome === "lost") return unlessInDoubt(job, outcome, failure.error, afterCrash(retry, policy));
-      return unlessInDoubt(
-        job,
-        outcome,
-        failure.error,
-        behind(outcome === "failed" ? cleared(retry, job) : retry, sparing),
-      );
-    }
+    default:
+      return unlessInDoubt(job, report.outcome, report.failure.error, afterFailure(job, report, policy, circumstances));
   }
 }
 
+function handedBack(job: RunningJob, policy: RetryPolicy, { conduct = UNSEEN, onStuck }: Circumstances): Ending {
+  const stopFor = (reason: DeadReason, type: string, message: string): Ending => ({
+    attempt: { outcome: "interrupted", error: { ...ownError(type, message, "other"), step: conduct.step } },
+    next: dead(reason),
+  });
+  const handBacks = conduct.advanced ? 0 : job.handBacks + 1;
+  const back = { ...refunded(job, job.runAt, 0), handBacks };
+  if (job.stepInDoubt !== null) return unlessInDoubt(job, "interrupted", null, back);
+  if ((isCautious(policy) || onStuck === "review") && !isSafeToRepeat(policy, conduct)) {
+    const message = "Its worker stopped while the job was running, so it is unknown whether the job took effect.";
+    return stopFor("review", "Interrupted", message);
+  }
+  if (handBacks < MOST_HAND_BACKS) return { attempt: { outcome: "interrupted", error: null }, next: back };
+  const message =
+    `The job does not fit into the time that its workers have: it was handed back ${MOST_HAND_BACKS} times in a row ` +
+    "with no new step or checkpoint. Split it into steps, save checkpoints, or raise the stop timeout or the time limit.";
+  return stopFor("exhausted", "DoesNotFit", message);
+}
+
+function afterFailure(
+  running: RunningJob,
+  report: FailureReport,
+  policy: RetryPolicy,
+  circumstances: Circumstances,
+): Requeue | Finish {
+  const { now, random, sparing } = circumstances;
+  const { failure, outcome } = report;
+  if (report.review || needsReview(report, policy, circumstances)) return dead("review");
+  if (sparing?.excused) return behind(spared(running, failure, now), sparing);
+  const firstAttemptAt = running.hasFailed || policy.ownDeadline ? running.firstAttemptAt : now;
+  const job = { ...running, firstAttemptAt, hasFailed: true };
+  const decision = decideRetry({
+    policy,
+    failure: { ...failure, kind: failure.error.kind },
+    attempt: job.attempts,
+    firstAttemptAt,
+    now,
+    random,
+  });
+  if (decision.action === "dead") return dead(decision.reason);
+  const retry = queued(job, now + decision.waitMs);
+  if (outcome === "lost") return afterCrash(retry, policy);
+  return behind(outcome === "failed" ? cleared(retry, job) : retry, sparing);
+}
+
+/** Only a transient error is in question: a cautious policy retries no other, so those reach a person anyway. */
+function needsReview(
+  { failure, cutOff }: FailureReport,
+  policy: RetryPolicy,
+  { conduct = UNSEEN, onStuck }: Circumstances,
+): boolean {
+  if (!failure.effectUnknown || failure.error.kind !== "transient" || isSafeToRepeat(policy, conduct)) return false;
+  return isCautious(policy) || (onStuck === "review" && cutOff === true);
+}
+
+/** An idempotency key makes a repeat harmless. A job with one attempt is still not repeated. */
+function isSafeToRepeat(policy: RetryPolicy, { keyed }: Conduct): boolean {
+  return keyed && policy.maxAttempts > 1;
+}
+
 function queued(job: RunningJob, runAt: number): Requeue {
-  const { rank, attempts, crashes, firstAttemptAt } = job;
-  return { state: "queued", runAt, rank, attempts, crashes, firstAttemptAt };
+  const { rank, attempts, crashes, firstAttemptAt, hasFailed } = job;
+  return { state: "queued", runAt, rank, attempts, crashes, firstAttemptAt, hasFailed, handBacks: 0 };
 }
 
 /** Gives the attempt back. Time that the job chose to wait does not count toward its retry deadline either. */

@@ -1,9 +1,9 @@
 import type { HeldLane, LaneOffer } from "./claim.js";
-import type { Gate } from "./gates.js";
+import { type Gate, placesLeft } from "./gates.js";
 import { tokensIn } from "./token-bucket.js";
 
 // The arithmetic of one claim's turn at its gates. SQLite's claim runs it here. PostgreSQL's must be one call to the
-// server, so it has the same rules in store/postgres/gates.ts.
+// server, so it has the same rules in store/postgres/gates.ts and reserves.ts.
 
 /** A mark lapses after this long, so a worker that dies keeps no place. */
 export const MARK_LASTS_MS = 2_500;
@@ -28,26 +28,37 @@ export class GateTurn {
   state: GateState;
   changed = false;
   readonly #now: number;
+  /** The free places that only one queue may fill. */
+  readonly #own: Map<string, number>;
   #free: number;
   #tokens: number;
 
-  constructor(gate: Gate, stored: GateState | undefined, running: number, now: number) {
+  constructor(
+    gate: Gate,
+    stored: GateState | undefined,
+    running: readonly { queue: string; count: number }[],
+    now: number,
+  ) {
     const lapsed = Math.abs(now - (stored?.markedAt ?? 0)) > MARK_LASTS_MS;
     this.gate = gate;
     this.state = { emptyAt: null, ...unmarked, ...stored, ...(lapsed && unmarked) };
     this.#now = now;
-    this.#free = gate.cap === null ? Number.POSITIVE_INFINITY : gate.cap - running;
+    const { own, shared } = placesLeft(gate, running);
+    this.#own = own;
+    this.#free = shared;
     this.#tokens = gate.bucket ? tokensIn(gate.bucket, this.state.emptyAt, now) : Number.POSITIVE_INFINITY;
   }
 
-  allowance({ name, standing }: LaneOffer): number {
+  allowance({ name, queue, standing }: LaneOffer): number {
     const { markName, markStanding } = this.state;
     const yields = markStanding !== null && markName !== name && standing <= markStanding;
-    return Math.max(Math.min(this.#free, Math.floor(this.#tokens)) - Number(yields), 0);
+    return Math.max(Math.min(this.#free, Math.floor(this.#tokens)) - Number(yields), 0) + (this.#own.get(queue) ?? 0);
   }
 
-  take(count: number): void {
-    this.#free -= count;
+  take({ queue }: LaneOffer, count: number): void {
+    const own = this.#own.get(queue) ?? 0;
+    this.#own.set(queue, Math.max(own - count, 0));
+    this.#free -= Math.max(count - own, 0);
     this.#tokens -= count;
     if (this.gate.bucket && count > 0) this.#change({ emptyAt: this.#now - this.#tokens * this.gate.bucket.everyMs });
   }

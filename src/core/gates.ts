@@ -17,11 +17,14 @@ export interface Gate {
   key: string;
   cap: number | null;
   bucket: Bucket | null;
-  /** Which running jobs count toward the cap: those of a name, those of a queue, or all but those of some queues. A drill never does. */
+  /** Which running jobs count toward the cap: those of a name, those of a queue, or all. A drill never does. */
   name: string | null;
   queue: string | null;
-  exceptQueues: string[];
+  /** Places that these queues have on top of the cap. */
+  reserves: { queue: string; places: number }[];
 }
+
+const UNRESERVED = "unreserved";
 
 /** What the jobs of one name must pass to start. */
 export interface Passage {
@@ -43,8 +46,15 @@ export function passageOf(rules: LimitRules, job: { name: string; queue: string 
     return [...(needed ? [gate] : []), ...pacingGates(rules, scope, now)];
   });
   if (gates.some((gate) => gate.cap === 0)) return null;
-  const reserves = reserveGates(rules, now).filter((gate) => !gate.exceptQueues.includes(job.queue));
-  return { gates: [...gates, ...reserves], perKey, queuePriority: priority };
+  const unreserved = unreservedGate(rules, now);
+  // Before the global cap's own gate, where the mark of a job type that waits would hold back a reserved place.
+  if (unreserved)
+    gates.splice(
+      gates.findIndex(({ key }) => key === scopeKey(EVERYTHING)),
+      0,
+      unreserved,
+    );
+  return { gates, perKey, queuePriority: priority };
 }
 
 /** The key of the gate that spaces out starts under a limit with `everyMs`. */
@@ -54,7 +64,7 @@ export function pacingKey(scope: Scope): string {
 
 function gateOn(scope: Scope): Gate {
   const { kind, name } = scope;
-  const counted = { name: kind === "job" ? name : null, queue: kind === "queue" ? name : null, exceptQueues: [] };
+  const counted = { name: kind === "job" ? name : null, queue: kind === "queue" ? name : null, reserves: [] };
   return { key: scopeKey(scope), cap: null, bucket: null, ...counted };
 }
 
@@ -66,20 +76,31 @@ function pacingGates(rules: LimitRules, scope: Scope, now: number): Gate[] {
 }
 
 /**
- * Under a global cap, all but some reserving queues share what those leave. There is a gate for each such queue, for all
- * but each, and for all of them: every combination of up to three. An override cannot shut the others out.
+ * Under a global cap, the places that no queue reserves are open to all. A queue fills its own places first, and only
+ * its further jobs count here. With a cap of 10 and four reserves of 2, this gate's cap is 2: a queue that runs 4 jobs
+ * has filled it, and each of the others can still start 2.
  */
-function reserveGates(rules: LimitRules, now: number): Gate[] {
+function unreservedGate(rules: LimitRules, now: number): Gate | null {
   const total = capOn(rules, EVERYTHING, now)?.cap;
-  if (total === undefined) return [];
-  const reserving = [...rules.queues].filter(([, queue]) => queue.reserve > 0).map(([name]) => name);
-  const groups = reserving.flatMap((name) => [[name], reserving.filter((other) => other !== name), reserving]);
-  const gates = groups
-    .filter((exceptQueues) => exceptQueues.length > 0)
-    .map((exceptQueues) => {
-      const reserved = exceptQueues.reduce((sum, name) => sum + queuePolicyOf(rules, name).reserve, 0);
-      const key = `all but ${exceptQueues.map((name) => reserving.indexOf(name)).join(" ")}`;
-      return { ...gateOn(EVERYTHING), key, cap: Math.max(1, total - reserved), exceptQueues };
-    });
-  return [...new Map(gates.map((gate) => [gate.key, gate])).values()];
+  const reserves = [...rules.queues].flatMap(([queue, { reserve }]) => (reserve > 0 ? { queue, places: reserve } : []));
+  if (total === undefined || reserves.length === 0) return null;
+  const reserved = reserves.reduce((sum, { places }) => sum + places, 0);
+  // An override that is lower than the reserves must not shut out the queues that have none.
+  const anyWithout = [...rules.jobs.values()].some(({ queue }) => queuePolicyOf(rules, queue).reserve === 0);
+  return { ...gateOn(EVERYTHING), key: UNRESERVED, cap: Math.max(total - reserved, Number(anyWithout)), reserves };
+}
+
+/** The free places at a gate, given how many jobs of each queue count there. `shared` is below 0 past the cap. */
+export function placesLeft(
+  { cap, reserves }: Gate,
+  running: readonly { queue: string; count: number }[],
+): { own: Map<string, number>; shared: number } {
+  const own = new Map(reserves.map(({ queue, places }) => [queue, places]));
+  let shared = cap ?? Number.POSITIVE_INFINITY;
+  for (const { queue, count } of running) {
+    const reserved = own.get(queue) ?? 0;
+    own.set(queue, Math.max(reserved - count, 0));
+    shared -= Math.max(count - reserved, 0);
+  }
+  return { own, shared };
 }

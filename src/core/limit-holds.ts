@@ -1,4 +1,4 @@
-import { passageOf } from "./gates.js";
+import { passageOf, placesLeft } from "./gates.js";
 import {
   type Cap,
   capOn,
@@ -152,10 +152,14 @@ function rateHolds(rules: LimitRules, scope: Scope, load: Load, now: number): Ho
 }
 
 function reserveHolds(rules: LimitRules, job: JobType, load: Load, now: number): Hold[] {
-  const holds = (passageOf(rules, job, now)?.gates ?? []).flatMap(({ cap, exceptQueues }): Hold[] => {
-    const running = total(load.running.filter(({ queue }) => !exceptQueues.includes(queue)));
-    if (exceptQueues.length === 0 || cap === null || running < cap) return [];
-    return [{ kind: "reserve", scope: EVERYTHING, cap, running, reserving: exceptQueues }];
-  });
-  return holds.slice(0, 1);
+  const gate = passageOf(rules, job, now)?.gates.find(({ reserves }) => reserves.length > 0);
+  if (!gate) return [];
+  const { own, shared } = placesLeft(gate, load.running);
+  if (shared > 0 || (own.get(job.queue) ?? 0) > 0) return [];
+  // With no reserved place left free, it is the global cap that holds the job.
+  const unfilled = gate.reserves.filter(({ queue }) => (own.get(queue) ?? 0) > 0);
+  if (unfilled.length === 0) return [];
+  const reserving = unfilled.map(({ queue }) => queue);
+  const running = total(load.running.filter(({ queue }) => !reserving.includes(queue)));
+  return [{ kind: "reserve", scope: EVERYTHING, cap: running + shared, running, reserving }];
 }

@@ -1,6 +1,7 @@
 import { formatDuration } from "./duration.js";
 import { ownFailure, type Report } from "./ending.js";
-import type { OnStuck, Timeouts } from "./job-policy.js";
+import type { JobPolicy, OnStuck, Timeouts } from "./job-policy.js";
+import { command } from "./phrases.js";
 
 interface AttemptTimes {
   startedAt: number;
@@ -13,6 +14,23 @@ export function abortGraceMs(workerTimeoutMs: number): number {
   return Math.min(5_000, Math.ceil(workerTimeoutMs / 3));
 }
 
+/**
+ * Whether a timed-out attempt stays on record as running until its handler returns. Nothing can stop code that ignores
+ * its signal, so to free its place would let the next job run beside it. An isolated handler is killed instead.
+ */
+export function keepsPlace(policy: Pick<JobPolicy, "concurrency" | "perKey" | "isolation"> | undefined): boolean {
+  return policy !== undefined && policy.isolation === null && (policy.concurrency ?? policy.perKey) !== null;
+}
+
+/** For a running job that has timed out and keeps its place. */
+export function describeKeptPlace(id: string): string {
+  return (
+    `Job ${id} was told to stop, but its handler has not returned. It keeps its place under the job's concurrency or ` +
+    "perKey, so that no other job runs beside it, until the handler returns or its worker ends. " +
+    `To free the place although the handler may still run: ${command("jobs", "restart", id)}.`
+  );
+}
+
 /** The longest that a sign of life waits to be written. */
 export function progressFlushMs({ progressMs }: Pick<Timeouts, "progressMs">): number {
   return Math.max(250, Math.min(1_000, progressMs / 4));
@@ -22,7 +40,11 @@ export function progressFlushMs({ progressMs }: Pick<Timeouts, "progressMs">): n
 export function overdueReport(attempt: AttemptTimes, timeouts: Timeouts, onStuck: OnStuck, now: number): Report | null {
   if (now >= attempt.startedAt + timeouts.hardMs) {
     const message = `The job ran past its hard timeout of ${formatDuration(timeouts.hardMs)}.`;
-    return { outcome: "timed-out", failure: ownFailure("TimeoutError", message, "timeout", attempt.step) };
+    return {
+      outcome: "timed-out",
+      failure: ownFailure("TimeoutError", message, "timeout", attempt.step),
+      cutOff: true,
+    };
   }
   if (onStuck === "alert" || now < attempt.movedAt + timeouts.progressMs) return null;
   const message = `The job made no progress for ${formatDuration(timeouts.progressMs)}.`;

@@ -8,8 +8,9 @@ import { optional, readInteger, readNumber, readOptions, wrong } from "./options
  * - `"user-facing"`: someone is waiting. 5 attempts within 10 minutes.
  * - `"external-api"`: outlasts another service's outage. 10 attempts within 24 hours.
  * - `"heavy"`: each attempt is expensive. 3 attempts, 5 and 30 minutes apart.
- * - `"none"`: one attempt.
- * - `"payment"`: 3 attempts at most, and only for errors known to be transient.
+ * - `"none"`: one attempt. If it is cut off, even by a deploy, the job waits for a person.
+ * - `"payment"`: 3 attempts at most, and only for errors known to be transient. An attempt that may have taken effect
+ *   waits for a person, unless its code has read its idempotency key.
  */
 export type RetryPreset = "user-facing" | "external-api" | "heavy" | "none" | "payment";
 
@@ -33,7 +34,10 @@ export interface RetryOptions {
       };
   /** How far each wait may stray either way, from 0 to 1. Default: 0.25. */
   jitter?: number;
-  /** No retry is planned for later than this after the first attempt. Default: 2 hours, or as long as the waits need. */
+  /**
+   * No retry is planned for later than this after the first attempt started.
+   * Default: 2 hours from the first failure, or as long as the waits need.
+   */
   deadline?: Duration;
 }
 

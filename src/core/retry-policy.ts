@@ -12,8 +12,10 @@ export interface RetryPolicy {
   maxUnknownAttempts: number;
   backoff: Backoff;
   jitter: number;
-  /** Counted from the start of the first attempt. */
+  /** Counted from the first failure, so that a long attempt does not use it up. */
   deadlineMs: number;
+  /** The job has set its deadline itself, which then counts from the start of the first attempt. */
+  ownDeadline?: true;
 }
 
 const defaults: RetryPolicy = {
@@ -53,7 +55,13 @@ export function resolveRetry(option: unknown, what: string): RetryPolicy {
     backoff,
     jitter: given.jitter ?? defaults.jitter,
     deadlineMs: given.deadlineMs ?? roomyDeadline(backoff, maxAttempts),
+    ...(given.deadlineMs !== null && { ownDeadline: true }),
   };
+}
+
+/** The policy does not repeat what it is not sure about: `"none"`, `"payment"` and `maxAttempts: 1`. */
+export function isCautious(policy: RetryPolicy): boolean {
+  return policy.maxUnknownAttempts === 1;
 }
 
 /** Twice the planned waits covers the widest jitter, and the extra hour is for the attempts themselves. */
@@ -75,7 +83,7 @@ export interface RetryInput {
   failure: Pick<Failure, "retryAfterMs" | "overload"> & { kind: ErrorKind };
   /** The attempt that just failed, from 1. */
   attempt: number;
-  /** Epoch milliseconds by the database's clock, like `now`. */
+  /** When the deadline began, in epoch milliseconds by the database's clock, like `now`. */
   firstAttemptAt: number;
   now: number;
   /** From 0 to 1. */

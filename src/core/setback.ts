@@ -20,6 +20,8 @@ export interface Setback {
   progressMs: number;
   /** Ended by jobwarden, rather than found running. */
   stopped: boolean;
+  /** Since when it has kept its place under a cap, having timed out with a handler that does not return. */
+  keptAt: number | null;
   /** An earlier check found it over. */
   settled: boolean;
   /** Null while the attempt runs, and when it succeeded; like `endedAt`. */
@@ -42,7 +44,8 @@ export interface Setback {
 /** When an attempt began to count under a rule. */
 export function onsetOf(rule: SetbackRule, setback: Setback): number {
   if (rule === "slow") return setback.startedAt + (setback.softMs ?? 0);
-  if (rule === "stuck") return setback.movedAt + setback.progressMs;
+  if (rule === "stuck")
+    return Math.min(setback.movedAt + setback.progressMs, setback.keptAt ?? Number.POSITIVE_INFINITY);
   return setback.lease?.renewedAt ?? setback.movedAt;
 }
 
@@ -51,13 +54,15 @@ export function onsetOf(rule: SetbackRule, setback: Setback): number {
  * after the deadline, and otherwise goes with that worker.
  */
 export function awaitsItsWorker(rule: SetbackRule, setback: Setback): boolean {
-  const { lease } = setback;
-  return rule === "stuck" && lease !== null && !lease.ended && lease.renewedAt < onsetOf(rule, setback);
+  const { lease, keptAt } = setback;
+  return (
+    rule === "stuck" && keptAt === null && lease !== null && !lease.ended && lease.renewedAt < onsetOf(rule, setback)
+  );
 }
 
 /** Whether the job has moved on. One that is retried by itself must show that it fares better, or alerts would flap. */
-export function isOver(rule: SetbackRule, { live, outcome, progressMs, job }: Setback, now: number): boolean {
-  if (live) return rule === "stuck" && now < live.movedAt + progressMs;
+export function isOver(rule: SetbackRule, { live, keptAt, outcome, progressMs, job }: Setback, now: number): boolean {
+  if (live) return rule === "stuck" && keptAt === null && now < live.movedAt + progressMs;
   if (job.laterAttemptEnded || (job.state !== "queued" && job.state !== "running")) return true;
   if (rule === "worker-lost") return job.takenOver;
   return rule === "slow" || outcome !== "timed-out";

@@ -8,6 +8,7 @@ import { noteEndedSetbacks } from "./note-setbacks.js";
 import { addOnDeadJobs } from "./on-dead.js";
 import { lastingColumnNames } from "./schema/jobs.js";
 import { forUpdate, inIds, joinHint, skipLocked, sql, tableOf } from "./sql.js";
+import { forgetUnusedClaims } from "./unused-claims.js";
 import { rows, run, type Work } from "./work.js";
 
 interface Locked {
@@ -26,13 +27,14 @@ export type LockedJob = LockedAttempt | (Locked & { worker: null });
 
 /** Locks unfinished jobs. With `skip`, rows that another transaction holds are left out, not waited for. */
 export function* lockJobs(ids: readonly string[], held: "wait" | "skip"): Work<LockedJob[]> {
-  const jobs = yield* rows<LockedJob & { journaled: number }>(sql`
+  const jobs = yield* rows<LockedJob & { journaled: number; failed: number }>(sql`
     select cast(j.id as text) as id, name, queue, refs, progress, worker, claim, priority, rank, run_at, attempts,
-      crashes, first_attempt_at, started_at, moved_at, soft_ms, progress_ms, hard_ms, journaled
+      crashes, first_attempt_at, has_failed as failed, hand_backs, started_at, moved_at, soft_ms, progress_ms, hard_ms,
+      journaled
     from jobwarden.jobs j where j.id ${inIds(ids)} order by j.id ${held === "skip" ? skipLocked : forUpdate}`);
   // Read in a second statement: the first one's snapshot predates the lock.
   const doubts = yield* stepsInDoubt(jobs.filter((job) => job.journaled).map((job) => job.id));
-  return jobs.map((job) => ({ ...job, stepInDoubt: doubts.get(job.id) ?? null }));
+  return jobs.map((job) => ({ ...job, hasFailed: job.failed === 1, stepInDoubt: doubts.get(job.id) ?? null }));
 }
 
 /** For each of these jobs that has one, an `atMostOnce` step that started and is not known to have ended. */
@@ -55,6 +57,9 @@ export function* applyEndings(endings: readonly JobEnding[]): Work<void> {
   yield* recordAttempts(endings);
   yield* noteEndedSetbacks(endings);
   yield* requeueJobs(endings.flatMap(({ id, next }) => (next.state === "queued" ? [{ id, ...next }] : [])));
+  yield* forgetUnusedClaims(
+    endings.filter(({ attempt, next }) => attempt === null && next.state === "queued").map(idOf),
+  );
   yield* finishJobs(
     endings.flatMap(({ id, next, attempt }) =>
       next.state === "queued" ? [] : [{ id, ...next, error: attempt?.error ?? null }],
@@ -86,10 +91,12 @@ function* requeueJobs(jobs: readonly (Requeue & { id: string })[]): Work<void> {
     attempts: ["bigint", (job) => job.attempts],
     crashes: ["bigint", (job) => job.crashes],
     first_attempt_at: ["bigint", (job) => job.firstAttemptAt],
+    has_failed: ["bigint", (job) => Number(job.hasFailed)],
+    hand_backs: ["bigint", (job) => job.handBacks],
   });
   yield* run(sql`
     update jobwarden.jobs as j set worker = null, claim = null, run_at = e.run_at, rank = e.rank, attempts = e.attempts,
-      crashes = e.crashes, first_attempt_at = e.first_attempt_at
+      crashes = e.crashes, first_attempt_at = e.first_attempt_at, has_failed = e.has_failed, hand_backs = e.hand_backs
     from ${table} e where j.id = e.job_id ${joinHint(sql`j.id ${inIds(jobs.map(idOf))}`)}`);
   yield* hintDue(jobs.map(idOf));
 }

@@ -1,4 +1,5 @@
 import type { Ending } from "../core/ending.js";
+import { endHandlerTransactions } from "./running.js";
 import { inIds, type Sql, sql } from "./sql.js";
 import { run, type Work } from "./work.js";
 
@@ -23,6 +24,22 @@ export function* noteRunningSetbacks(rule: string, attempts: readonly { id: stri
   const reopen = sql`update set settled = 0, moved_at = excluded.moved_at, progress = excluded.progress
     where s.settled = 1 or s.moved_at <> excluded.moved_at`;
   yield* copyAttempts(rule, attempts, 0, reopen, found);
+}
+
+/** Leaves timed-out attempts that keep their place for the rule `stuck`. The jobs must be locked. */
+export function* noteKeptPlaces(ids: readonly string[]): Work<void> {
+  if (ids.length === 0) return;
+  yield* copyAttempts(
+    "stuck",
+    ids.map((id) => ({ id })),
+    0,
+    sql`nothing`,
+  );
+  yield* run(sql`
+    update jobwarden.setbacks as s set kept_at = jobwarden.now(), settled = 0
+    where rule = 'stuck' and job_id ${inIds(ids)}
+      and exists (select 1 from jobwarden.jobs j where j.id = s.job_id and j.worker = s.worker and j.claim = s.claim)`);
+  yield* endHandlerTransactions(ids);
 }
 
 function* copyAttempts(

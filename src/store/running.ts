@@ -14,12 +14,21 @@ export function* orphanedAttempts(limit: number): Work<Fence[]> {
     where ${orphaned} limit ${limit}`);
 }
 
-/** Attempts that are `lateMs` past their hard timeout, or past their progress timeout if their name is listed. */
-export function* overdueAttempts(stoppedWhenStuck: readonly string[], lateMs: number, limit: number): Work<Fence[]> {
+interface OverdueSearch {
+  /** The job names whose progress timeout counts too. */
+  stoppedWhenStuck: readonly string[];
+  lateMs: number;
+  limit: number;
+}
+
+/** Attempts that are `lateMs` past a timeout, without those that are known to keep their place. */
+export function* overdueAttempts({ stoppedWhenStuck, lateMs, limit }: OverdueSearch): Work<Fence[]> {
   const cutoff = sql`(jobwarden.now() - ${lateMs})`;
   return yield* rows(sql`
     select cast(r.id as text) as id, r.worker, r.claim from jobwarden.running r
-    where r.started_at + r.hard_ms <= ${cutoff} or (r.name ${inTexts(stoppedWhenStuck)} and r.moved_at + r.progress_ms <= ${cutoff})
+    where (r.started_at + r.hard_ms <= ${cutoff} or (r.name ${inTexts(stoppedWhenStuck)} and r.moved_at + r.progress_ms <= ${cutoff}))
+      and not exists (select 1 from jobwarden.setbacks s
+        where s.rule = 'stuck' and s.job_id = r.id and s.worker = r.worker and s.claim = r.claim and s.kept_at >= r.moved_at)
     limit ${limit}`);
 }
 

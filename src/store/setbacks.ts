@@ -81,8 +81,8 @@ interface SetbackRow extends Omit<Setback, "refs" | "progress" | "stopped" | "se
 function* readSetbacks(condition: Sql): Work<Setback[]> {
   const found = yield* rows<SetbackRow>(sql`
     select cast(s.job_id as text) as id, cast(s.incident_id as text) as incident_id, s.worker, s.claim, s.name, s.queue,
-      s.refs, s.started_at, s.moved_at, s.progress, s.soft_ms, s.progress_ms, s.stopped, s.settled, a.outcome, a.ended_at,
-      j.hard_ms, case when j.worker = s.worker and j.claim = s.claim then j.moved_at end as live_moved_at,
+      s.refs, s.started_at, s.moved_at, s.progress, s.soft_ms, s.progress_ms, s.stopped, s.settled, s.kept_at, a.outcome,
+      a.ended_at, j.hard_ms, case when j.worker = s.worker and j.claim = s.claim then j.moved_at end as live_moved_at,
       w.state as worker_state, w.renewed_at, w.blocked_since,
       case when ${leaseHolds} then 1 else 0 end as lease_holds,
       case when j.id is null then f.state when j.worker is null then 'queued' else 'running' end as state, f.dead_reason,
@@ -92,7 +92,7 @@ function* readSetbacks(condition: Sql): Work<Setback[]> {
     left join jobwarden.attempts a on a.job_id = s.job_id and a.worker = s.worker and a.claim = s.claim
     left join jobwarden.jobs j on j.id = s.job_id left join jobwarden.finished f on f.id = s.job_id
     left join jobwarden.workers w on w.id = s.worker
-    where ${condition} order by s.settled, s.stopped, s.started_at, s.job_id limit ${MAX_READ}`);
+    where ${condition} order by s.settled, s.stopped, s.kept_at is null, s.started_at, s.job_id limit ${MAX_READ}`);
   return found.map(setbackOf);
 }
 
@@ -106,6 +106,8 @@ function setbackOf(row: SetbackRow): Setback {
     progress: progressSince(row.progress, row.startedAt),
     stopped: row.stopped === 1,
     settled: row.settled === 1,
+    // A watchdog can take a job for timed out whose worker was only blocked, and which then moves again.
+    keptAt: row.keptAt !== null && (liveMovedAt ?? 0) <= row.keptAt ? row.keptAt : null,
     live: liveMovedAt === null ? null : { movedAt: liveMovedAt, hardMs },
     lease: workerState === null ? null : lease,
     job: { state, deadReason, laterAttemptEnded: laterAttempts > 0, takenOver: takenOver > 0 },

@@ -18,6 +18,8 @@ export class HandClaims {
   readonly #worker: string;
   readonly #offers: Offers;
   readonly #busy = new Set<Slot>();
+  /** Those that have given up their room, and are still on record as running. */
+  readonly #aside = new Set<Slot>();
   readonly #unsent = new Unsent<PendingSuccess>();
   #lastClaim = 0;
 
@@ -41,8 +43,12 @@ export class HandClaims {
     this.#unsent.add(success);
   }
 
+  setAside(slot: Slot): void {
+    if (this.#busy.delete(slot)) this.#aside.add(slot);
+  }
+
   release(slot: Slot): void {
-    if (!this.#busy.delete(slot)) return;
+    if (!this.#busy.delete(slot) && !this.#aside.delete(slot)) return;
     this.#offers.vacated(slot);
     this.#unsent.ended(slot.claim);
   }
@@ -54,7 +60,7 @@ export class HandClaims {
     const survey = await this.#store.survey(worker, names);
     await this.#offers.surveyed(survey, tick);
     const held = new Set(survey.held.map(({ id, claim }) => `${id} ${claim}`));
-    const fenced = [...this.#busy].filter(({ id, claim }) => !held.has(`${id} ${claim}`));
+    const fenced = [...this.#busy, ...this.#aside].filter(({ id, claim }) => !held.has(`${id} ${claim}`));
 
     for (;;) {
       const successes = this.#unsent.takeSuccesses(Number.POSITIVE_INFINITY);

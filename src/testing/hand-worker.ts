@@ -128,7 +128,7 @@ export class HandWorker {
     const most = only ? Number(only.id !== null) : Number.POSITIVE_INFINITY;
     const names = only ? [only.name] : [...plan.policies.keys()];
     const { claimed, fenced } = await this.#claims.exchange(names, most);
-    for (const slot of fenced) this.#running.get(slot)?.attempt.interrupt(null);
+    for (const slot of fenced) this.#running.get(slot)?.attempt.fenceOff();
     for (const { slot, job } of claimed) {
       if (only?.id === job.id) only.id = null;
       this.#start(slot, job);
@@ -176,6 +176,11 @@ export class HandWorker {
       outcomes: this.#outcomes,
       dispatcher: {
         now: clock.now,
+        setAside: () => {
+          this.#claims.setAside(slot);
+          this.#changes++;
+          this.#look();
+        },
         release: () => this.#claims.release(slot),
         succeed: (success) => {
           faults.noteSuccess(slot.name, run.steps);
@@ -199,6 +204,7 @@ export class HandWorker {
 
   /** Ends the attempt as a watchdog does once it has found the worker dead. */
   #lose(slot: Slot, attempt: Attempt, { onStuck }: JobPolicy, startedAt: number): void {
+    if (attempt.keepsPlace) attempt.handBack(0);
     if (attempt.over) return;
     attempt.over = true;
     const { settings, clock, observe } = this.#options;
@@ -227,7 +233,9 @@ export class HandWorker {
   }
 
   #anyAtWork(): boolean {
-    return [...this.#running.values()].some(({ attempt, run }) => attempt.over || !run.waitsForTime);
+    return [...this.#running.values()].some(
+      ({ attempt, run }) => (attempt.over && !attempt.keepsPlace) || !run.waitsForTime,
+    );
   }
 
   /**

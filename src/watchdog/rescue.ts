@@ -1,22 +1,24 @@
+import type { Settings } from "../client/config.js";
 import type { Fence } from "../core/claim.js";
 import type { Report } from "../core/ending.js";
 import type { JobPolicy } from "../core/job-policy.js";
 import { stepOf } from "../core/journal.js";
 import { judgeLease, type Witness } from "../core/lease.js";
 import type { Logger } from "../core/logger.js";
-import { abortGraceMs, lostReport, overdueReport } from "../core/overdue.js";
+import { abortGraceMs, keepsPlace, lostReport, overdueReport } from "../core/overdue.js";
 import { readJobPolicies } from "../store/definitions.js";
 import { type LockedAttempt, lockJobs } from "../store/endings.js";
 import { hintLook } from "../store/hints.js";
+import { noteKeptPlaces } from "../store/note-setbacks.js";
 import { orphanedAttempts, overdueAttempts } from "../store/running.js";
 import type { Database } from "../store/store.js";
 import { databaseTime, type Work } from "../store/work.js";
 import { declareLost, lockExpiredWorkers, suspectWorker } from "../store/workers.js";
 import { type AttemptObserver, logAttempt } from "../worker/attempt-log.js";
-import { endAttempts, fenceKey } from "../worker/end-attempts.js";
+import { type AttemptEnd, endAttempts, fenceKey } from "../worker/end-attempts.js";
+import { type Standstills, WRITE_ALLOWANCE_MS } from "./standstills.js";
 
 const BATCH_SIZE = 500;
-export const WRITE_ALLOWANCE_MS = 2_000;
 
 /** A worker gets its grace, and time to write a sign of life and an outcome, before a watchdog steps in. */
 export function timeoutAllowanceMs(workerTimeoutMs: number): number {
@@ -48,31 +50,32 @@ export function rescueOrphans(db: Database, logger: Logger, observe?: AttemptObs
   });
 }
 
-/** A worker enforces its own jobs' timeouts. This ends those for which it is `lateMs` late. */
+/** A worker enforces its own jobs' timeouts. This ends those for which it is late, in every run mode. */
 export function enforceTimeouts(
   db: Database,
-  logger: Logger,
-  lateMs: number,
+  { logger, workerTimeoutMs }: Pick<Settings, "logger" | "workerTimeoutMs">,
+  standstills: Standstills,
   observe?: AttemptObserver,
 ): Promise<void> {
+  const lateMs = timeoutAllowanceMs(workerTimeoutMs);
   return takeAway(db, logger, observe, {
     find(policies) {
       const stoppedWhenStuck = [...policies.values()].filter((policy) => policy.onStuck !== "alert");
-      return overdueAttempts(
-        stoppedWhenStuck.map((policy) => policy.name),
-        lateMs,
-        BATCH_SIZE,
-      );
+      return overdueAttempts({ stoppedWhenStuck: stoppedWhenStuck.map(({ name }) => name), lateMs, limit: BATCH_SIZE });
     },
-    judge: (job, policy, now) =>
-      overdueReport({ ...job, step: stepOf(job) }, job, policy?.onStuck ?? "alert", now - lateMs),
+    judge(job, policy, now) {
+      // Asked at the last moment, since a handler can block this process in the middle of the check.
+      if (standstills.recent) return null;
+      const report = overdueReport({ ...job, step: stepOf(job) }, job, policy?.onStuck ?? "alert", now - lateMs);
+      return report && keepsPlace(policy) ? "keeps-place" : report;
+    },
   });
 }
 
 interface Case {
   find(policies: ReadonlyMap<string, JobPolicy>): Work<Fence[]>;
   /** Asked once the job is locked, since it may have moved after it was found. */
-  judge(job: LockedAttempt, policy: JobPolicy | undefined, now: number): Report | null;
+  judge(job: LockedAttempt, policy: JobPolicy | undefined, now: number): Report | "keeps-place" | null;
 }
 
 /** Ends attempts over their workers' heads. Locked rows are left for the next check, so a frozen process stalls none. */
@@ -95,11 +98,15 @@ async function takeAway(
             )
           : [];
       const now = yield* databaseTime();
-      const ends = jobs.flatMap((job) => {
-        if (job.worker === null || !wanted.has(fenceKey(job))) return [];
+      const ends: AttemptEnd[] = [];
+      const kept: string[] = [];
+      for (const job of jobs) {
+        if (job.worker === null || !wanted.has(fenceKey(job))) continue;
         const report = judge(job, policies.get(job.name), now);
-        return report ? [{ job, report, abandoned: true }] : [];
-      });
+        if (report === "keeps-place") kept.push(job.id);
+        else if (report) ends.push({ job, report, abandoned: true });
+      }
+      yield* noteKeptPlaces(kept);
       if (ends.length > 0) yield* hintLook();
       return { ends, now, endings: yield* endAttempts(ends, (name) => policies.get(name)) };
     });

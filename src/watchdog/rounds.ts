@@ -9,8 +9,9 @@ import { breakerDuty } from "./breakers.js";
 import { drillDuty } from "./drills.js";
 import type { Duty } from "./duty.js";
 import { monitorDuty } from "./monitors.js";
-import { enforceTimeouts, judgeLeases, logLost, rescueOrphans, timeoutAllowanceMs } from "./rescue.js";
+import { enforceTimeouts, judgeLeases, logLost, rescueOrphans } from "./rescue.js";
 import { scheduleDuty } from "./schedules.js";
+import type { Standstills } from "./standstills.js";
 import { statsDuty } from "./stats.js";
 import { Steadiness } from "./steadiness.js";
 
@@ -35,7 +36,7 @@ export class Rounds {
   }
 
   /** Rescues jobs and enforces timeouts. Resolves to the wait until more can be rescued; null if nothing is in doubt. */
-  async rescue(): Promise<number | null> {
+  async rescue(standstills: Standstills): Promise<number | null> {
     const { db, observe } = this;
     const { logger, workerTimeoutMs } = this.settings;
     const startedAt = performance.now();
@@ -60,7 +61,7 @@ export class Rounds {
     // Just after an outage, jobs look overdue only because their workers could not write.
     const steadyMs = seen.sawOutage ? seen.steadyMs : (trouble.uptimeMs ?? workerTimeoutMs);
     if (trouble.overdue > 0 && steadyMs >= workerTimeoutMs) {
-      await enforceTimeouts(db, logger, timeoutAllowanceMs(workerTimeoutMs), observe);
+      await enforceTimeouts(db, this.settings, standstills, observe);
     }
     return waitMs;
   }

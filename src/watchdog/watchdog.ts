@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Retention, Settings } from "../client/config.js";
 import type { Witness } from "../core/lease.js";
 import { silentAfterMs } from "../core/watchdog-silence.js";
@@ -11,14 +10,8 @@ import { Loop } from "../worker/loop.js";
 import { reportErrorsTo } from "../worker/report-errors.js";
 import type { Duty, Passenger } from "./duty.js";
 import { pruneInTurn } from "./prune.js";
-import {
-  enforceTimeouts,
-  judgeLeases,
-  logLost,
-  rescueOrphans,
-  timeoutAllowanceMs,
-  WRITE_ALLOWANCE_MS,
-} from "./rescue.js";
+import { enforceTimeouts, judgeLeases, logLost, rescueOrphans } from "./rescue.js";
+import { Standstills } from "./standstills.js";
 import { Steadiness } from "./steadiness.js";
 
 const CHECKS_PER_PRUNE = 12;
@@ -47,10 +40,9 @@ export class Watchdog {
   readonly #passenger: Passenger;
   readonly #onChecked: () => void;
   readonly #steadiness: Steadiness;
+  readonly #standstills = new Standstills();
   #stopping = false;
   #withoutPassengerUntil = 0;
-  #nextCheckAt = Number.POSITIVE_INFINITY;
-  #caughtUpAt = 0;
 
   constructor(db: Database, settings: Settings, { duties, passenger, onChecked }: WatchdogOptions) {
     const { logger } = settings;
@@ -72,6 +64,7 @@ export class Watchdog {
 
   async stop(): Promise<void> {
     this.#stopping = true;
+    this.#standstills.stop();
     await Promise.all(this.#loops.map((loop) => loop.stop()));
   }
 
@@ -80,8 +73,6 @@ export class Watchdog {
     const db = this.#db;
     const startedAt = performance.now();
     const observe = reportErrorsTo(this.#settings.errorHook);
-    const dueAt = Math.min(startedAt, this.#nextCheckAt);
-    this.#nextCheckAt = Number.POSITIVE_INFINITY;
     const { trouble, lost, seen } = await this.#survey(startedAt).catch((error: unknown) => {
       this.#steadiness.failed();
       throw error;
@@ -92,16 +83,10 @@ export class Watchdog {
     }
     logLost(logger, lost);
     if (trouble.orphans > 0 || lost.length > 0) await rescueOrphans(db, logger, observe);
-    // After this process was blocked or frozen, its own jobs' progress is still on its way to the database. A check that
-    // was held up halfway has an answer from before, so it may be the next one that finds them overdue.
-    if (performance.now() - dueAt > WRITE_ALLOWANCE_MS) this.#caughtUpAt = performance.now() + WRITE_ALLOWANCE_MS;
     // Just after an outage, jobs look overdue only because their workers could not write.
     if (trouble.overdue > 0 && (!seen.sawOutage || seen.steadyMs >= workerTimeoutMs)) {
-      const behindMs = this.#caughtUpAt - performance.now();
-      if (behindMs > 0) await sleep(behindMs);
-      await enforceTimeouts(db, logger, timeoutAllowanceMs(workerTimeoutMs), observe);
+      await enforceTimeouts(db, this.#settings, this.#standstills, observe);
     }
-    this.#nextCheckAt = performance.now() + checkEveryMs;
     this.#onChecked();
     return checkEveryMs;
   }

@@ -11,7 +11,7 @@ export class OnceCounts {
     if (outcome === "lost") totals.rescued++;
     if (outcome === "succeeded") totals.succeeded++;
     else if (next?.state === "dead") totals.dead++;
-    else if (outcome === "interrupted") totals.handedBack++;
+    else if (outcome === "interrupted" || outcome === "unstarted") totals.handedBack++;
     else if (next?.state === "queued" && error && outcome !== "snoozed") totals.retrying++;
   };
 }

@@ -6,6 +6,7 @@ import type { Settings } from "../client/config.js";
 import { queuePolicyOf } from "../core/limits.js";
 import { type OnceTimes, onceTimes } from "../core/once-times.js";
 import { counted } from "../core/phrases.js";
+import { DEFAULT_STOP_TIMEOUT_MS, STOP_OVERTIME_MS } from "../core/stop-times.js";
 import { silentAfterMs } from "../core/watchdog-silence.js";
 import { anyRuleBroken } from "../store/broken-rules.js";
 import type { Definition } from "../store/definitions.js";
@@ -17,6 +18,7 @@ import { adaptiveDuty } from "../watchdog/adaptive.js";
 import type { Duty } from "../watchdog/duty.js";
 import { pruneInTurn } from "../watchdog/prune.js";
 import { Rounds } from "../watchdog/rounds.js";
+import { Standstills } from "../watchdog/standstills.js";
 import { JobRunner } from "../worker/job-runner.js";
 import { after, Loop } from "../worker/loop.js";
 import { reportErrorsTo } from "../worker/report-errors.js";
@@ -31,7 +33,8 @@ const TOKEN_LOOK_MS = 250;
 const AFTERMATH_MS = 5_000;
 /** A run waits this long for a rate's next token, and leaves the jobs of a slower one to the next run. */
 const LONGEST_TOKEN_WAIT_MS = 5_000;
-const STOP_TIMEOUT_MS = 25_000;
+/** For counting the alerts that wait and signing off, once sends have been given up. */
+const LAST_WRITES_MS = 1_000;
 
 /** One `work --once`: a worker, a watchdog and the alerts, each taken through its rounds in order. */
 export class SingleRun {
@@ -43,6 +46,9 @@ export class SingleRun {
   readonly #problems: Problems;
   readonly #handingBack = new AbortController();
   readonly #lastCall = new AbortController();
+  readonly #standstills = new Standstills();
+  /** Undefined once the run is over. */
+  #timers: (() => void)[] | undefined = [];
   /** The running jobs that were due at the start, and when there last was one. */
   readonly #owed = new Set<string>();
   #owedAt = 0;
@@ -68,16 +74,32 @@ export class SingleRun {
     });
   }
 
+  /** It ran out of time with calls unanswered. */
+  get gaveUp(): boolean {
+    return this.#problems.gaveUp;
+  }
+
   /** It rejects only if it cannot start. Afterwards nothing of it is left running, so its process may be frozen. */
   async run(): Promise<WorkOnceSummary> {
+    try {
+      return await this.#run();
+    } finally {
+      this.#standstills.stop();
+      for (const cancel of this.#timers ?? []) cancel();
+      this.#timers = undefined;
+    }
+  }
+
+  async #run(): Promise<WorkOnceSummary> {
     const { store, settings, plan } = this;
     const enlisted = await enlist(store, settings, plan, this.#definitions());
     const handBackNow = () => this.stop("stopped", 0);
-    const timers = [
+    this.#timers?.push(
       after(this.#left("lastStartMs"), () => this.stop("time-limit", Number.POSITIVE_INFINITY)),
       after(this.#left("handBackMs"), () => this.#handingBack.abort()),
       after(this.#left("lastCallMs"), () => this.#lastCall.abort()),
-    ];
+    );
+    this.#giveUpAfter(this.#left("handBackMs"), this.#left("lastCallMs") - this.#left("handBackMs"));
     plan.signal?.addEventListener("abort", handBackNow);
     if (plan.signal?.aborted) handBackNow();
     try {
@@ -93,16 +115,29 @@ export class SingleRun {
       };
     } finally {
       plan.signal?.removeEventListener("abort", handBackNow);
-      for (const cancel of timers) cancel();
-      await Promise.all([enlisted.children?.close(), enlisted.signOff()]);
+      await this.#problems.unlessGivenUp(Promise.all([enlisted.children?.close(), enlisted.signOff()]));
     }
   }
 
   /** Starts no more jobs, and hands back those that take longer than `timeoutMs` or the time limit. */
-  stop(reason: WorkOnceSummary["ended"] = "stopped", timeoutMs = STOP_TIMEOUT_MS): void {
+  stop(reason: WorkOnceSummary["ended"] = "stopped", timeoutMs = DEFAULT_STOP_TIMEOUT_MS): void {
     // A run that had ended by itself is cut short after all if its last jobs are.
     if (this.#ended === undefined || (reason === "stopped" && this.#runner?.busy)) this.#ended = reason;
     void this.#runner?.stop(Math.min(timeoutMs, this.#left("handBackMs")), this.#times.graceMs);
+    if (reason === "stopped") this.#giveUpAfter(timeoutMs, 0);
+  }
+
+  /** Like a worker's stop, the run ends soon after its jobs are handed back, even if the database does not answer. */
+  #giveUpAfter(handBackMs: number, alertsMs: number): void {
+    if (!Number.isFinite(handBackMs)) return;
+    const giveUp = () => {
+      this.#ended ??= "fault";
+      this.#lastCall.abort();
+      this.#problems.giveUp();
+    };
+    // Two timers, so that a handler which blocks the event loop past the first does not use up the second.
+    const overtimeMs = Math.max(STOP_OVERTIME_MS, alertsMs + LAST_WRITES_MS);
+    this.#timers?.push(after(handBackMs, () => this.#timers?.push(after(overtimeMs, giveUp))));
   }
 
   #definitions(): Definition[] {
@@ -151,6 +186,7 @@ export class SingleRun {
         await this.#midRound();
         roundAt = performance.now() + settings.checkEveryMs;
       }
+      for (const id of runner.keepingPlaces) this.#owed.delete(id);
       const aftermathOver = this.#owed.size === 0 && performance.now() - this.#owedAt > AFTERMATH_MS;
       const waitsForRescue = performance.now() < rescueAt && rescueAt - performance.now() < this.#left("lastStartMs");
       if (waitsForRescue) this.#owedAt = performance.now();
@@ -159,7 +195,9 @@ export class SingleRun {
       if (this.#ended || runner.busy || waitsForRescue) await sleep(LOOK_EVERY_MS);
       else await this.#endIfIdle(runner);
     }
-    await Promise.all([runner.stop(this.#left("handBackMs"), this.#times.graceMs), adapting.stop()]);
+    // Only handlers that have timed out can be left, and they may never return.
+    const timeoutMs = Math.min(DEFAULT_STOP_TIMEOUT_MS, this.#left("handBackMs"));
+    await Promise.all([runner.stop(timeoutMs, this.#times.graceMs), this.#problems.unlessGivenUp(adapting.stop())]);
   }
 
   /** The end of a job can end a batch, or free the next tick of a schedule, so those are looked at first. */
@@ -174,7 +212,9 @@ export class SingleRun {
 
   /** Resolves to the wait until a suspect worker's jobs can be rescued, if there is one. */
   async #feed(): Promise<number | null | undefined> {
-    const suspectMs = await this.#problems.try("check on workers and running jobs", () => this.#rounds.rescue());
+    const suspectMs = await this.#problems.try("check on workers and running jobs", () =>
+      this.#rounds.rescue(this.#standstills),
+    );
     if (suspectMs !== undefined) this.#checkedAt = performance.now();
     await this.#perform(this.#rounds.feeding);
     return suspectMs;
@@ -225,7 +265,7 @@ export class SingleRun {
     if (waiting > 0) {
       this.#problems.add(`${counted(waiting, "alert")} could not be sent yet. The next run tries again.`);
     }
-    await errorHook?.flush(this.#left("lastCallMs"));
+    if (!this.gaveUp) await errorHook?.flush(this.#left("lastCallMs"));
     // Pruning can wait for a run with time to spare, and takes a bounded share of that.
     const pruneUntil = performance.now() + Math.min(AFTERMATH_MS, this.#left("handBackMs"));
     const outOfTime = () => performance.now() >= pruneUntil;

@@ -1,8 +1,10 @@
+import { once } from "node:events";
 import { startAlerting } from "../alerts/alerting.js";
 import { DeadManSwitch } from "../alerts/dead-man.js";
 import type { Settings } from "../client/config.js";
 import { parseDuration } from "../core/duration.js";
 import { readOptions } from "../core/options.js";
+import { DEFAULT_STOP_TIMEOUT_MS, STOP_OVERTIME_MS, STOP_SIGN_OFF_MS } from "../core/stop-times.js";
 import type { Store } from "../store/store.js";
 import { adaptiveDuty } from "../watchdog/adaptive.js";
 import { batchDuty } from "../watchdog/batches.js";
@@ -14,6 +16,7 @@ import { statsDuty } from "../watchdog/stats.js";
 import { Watchdog } from "../watchdog/watchdog.js";
 import { JobRunner } from "../worker/job-runner.js";
 import type { Lease } from "../worker/lease.js";
+import { after } from "../worker/loop.js";
 import type { StopOptions, WorkerPlan } from "../worker/worker-options.js";
 import { enlist } from "./enlist.js";
 
@@ -22,8 +25,16 @@ export interface Started {
   stop(options?: StopOptions): Promise<void>;
 }
 
-/** Starts a watchdog with its alerts and, given a plan, a worker beside them. */
-export async function start(store: Store, settings: Settings, plan: WorkerPlan | null): Promise<Started> {
+/**
+ * Starts a watchdog with its alerts and, given a plan, a worker beside them. `onGiveUp` is called if their stop runs
+ * out of time with calls unanswered.
+ */
+export async function start(
+  store: Store,
+  settings: Settings,
+  plan: WorkerPlan | null,
+  onGiveUp: () => void,
+): Promise<Started> {
   const { logger, checkEveryMs, environment } = settings;
   const { lease, schedules, thread, children, signOff } = await enlist(store, settings, plan);
   const runner =
@@ -53,20 +64,33 @@ export async function start(store: Store, settings: Settings, plan: WorkerPlan |
     passenger: alerting,
     onChecked: () => deadMan?.passed("watchdog"),
   });
+  const giveUp = new AbortController();
   let ended: Promise<void> | undefined;
 
   async function end(): Promise<void> {
-    await Promise.all([watchdog.stop(), alerting.stop(), deadMan?.stop(), children?.close(), signOff()]);
-    await settings.errorHook?.flush();
+    const endAll = async () => {
+      await Promise.all([watchdog.stop(), alerting.stop(), deadMan?.stop(), children?.close(), signOff()]);
+      await settings.errorHook?.flush();
+      return true;
+    };
+    if (await Promise.race([endAll(), once(giveUp.signal, "abort").then(() => false)])) return;
+    onGiveUp();
+    logger.warn(
+      { worker: lease.id },
+      "Stopped without waiting any longer for the database or an alert channel. This process may be taken as lost.",
+    );
   }
 
   return {
     lease,
     async stop(options) {
-      const { timeout = "25s" } = readOptions(options, "stop", ["timeout"]);
-      await runner?.stop(parseDuration(timeout, "timeout"));
+      const { timeout = DEFAULT_STOP_TIMEOUT_MS } = readOptions(options, "stop", ["timeout"]);
+      const timeoutMs = parseDuration(timeout, "timeout");
+      const endBy = performance.now() + timeoutMs + STOP_OVERTIME_MS;
+      await runner?.stop(timeoutMs);
       ended ??= end();
-      await ended;
+      const cancel = after(Math.max(endBy - performance.now(), STOP_SIGN_OFF_MS), () => giveUp.abort());
+      await ended.finally(cancel);
     },
   };
 }

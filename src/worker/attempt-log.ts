@@ -65,6 +65,7 @@ const phrases: Record<string, string> = {
   "timed-out": "timed out",
   lost: "was lost",
   interrupted: "was handed back",
+  unstarted: "was handed back unstarted",
   cancelled: "was cancelled",
   dismissed: "dismissed the job",
   fenced: "stopped, having been cancelled or taken over,",
@@ -72,6 +73,6 @@ const phrases: Record<string, string> = {
 
 function describeNext({ next, endedAt, outcome }: AttemptSummary): string {
   if (next?.state === "dead") return `; it is now a dead letter (${next.deadReason})`;
-  if (next?.state !== "queued" || outcome === "interrupted") return "";
+  if (next?.state !== "queued" || outcome === "interrupted" || outcome === "unstarted") return "";
   return `; next in ${formatDuration(Math.max(0, Math.round(next.runAt - endedAt)))}`;
 }

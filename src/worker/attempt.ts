@@ -6,18 +6,19 @@ import { describeFailure } from "../core/failure.js";
 import type { JobPolicy } from "../core/job-policy.js";
 import type { JournalEntry } from "../core/journal.js";
 import { silentLogger } from "../core/logger.js";
-import { overdueReport, progressFlushMs } from "../core/overdue.js";
+import { describeKeptPlace, keepsPlace, overdueReport, progressFlushMs } from "../core/overdue.js";
 import { noteHandlerStopped } from "../store/endings.js";
-import { readJournal } from "../store/journal.js";
+import { lockFences, readJournal } from "../store/journal.js";
+import { noteKeptPlaces } from "../store/note-setbacks.js";
 import { AttemptLink, type LinkedAttempt, type LinkServices, untilAnswered } from "./attempt-link.js";
-import { type AttemptObserver, logAttempt } from "./attempt-log.js";
+import { type AttemptObserver, attemptFields, logAttempt } from "./attempt-log.js";
 import type { Dispatcher, Slot } from "./dispatcher.js";
 import { type HandlerEnd, type Run, type Runner, Stop, type Task } from "./handler/task.js";
 import type { HardDeadlines } from "./liveness/hard-deadlines.js";
 import type { Outcomes, Recorded } from "./outcomes.js";
 
 export interface AttemptServices extends LinkServices {
-  dispatcher: Pick<Dispatcher, "now" | "succeed" | "release">;
+  dispatcher: Pick<Dispatcher, "now" | "succeed" | "setAside" | "release">;
   outcomes: Outcomes;
   runnerFor(policy: JobPolicy): Runner;
   deadlines: Pick<HardDeadlines, "add" | "delete">;
@@ -48,6 +49,12 @@ export class Attempt implements LinkedAttempt {
   #run: Run | undefined;
   /** Why the handler was told to stop. Null when the job is no longer this attempt's. */
   #interruption: Report | null | undefined;
+  /** As it stood at the interruption, since the handler's cleaning up says nothing about the code that was cut off. */
+  #wasKeyed: boolean | undefined;
+  /** The job was taken from it, or its worker is stopping, so it waits for its handler no longer than the grace. */
+  #mustGo = false;
+  /** Set while it keeps its place for a handler that has not returned. */
+  #givePlaceUp: (() => void) | undefined;
   #cancelGrace: (() => void) | undefined;
   #excusedAt = 0;
 
@@ -69,6 +76,11 @@ export class Attempt implements LinkedAttempt {
 
   get step(): string | null {
     return this.#link.step;
+  }
+
+  /** It has timed out, and stays on record as running because its handler has not returned. */
+  get keepsPlace(): boolean {
+    return this.#givePlaceUp !== undefined;
   }
 
   /** On the worker's clock. */
@@ -105,11 +117,27 @@ export class Attempt implements LinkedAttempt {
   }
 
   /** Aborts the handler's signal. The first reason stands, however the handler then ends. */
-  interrupt(report: Report | null, graceMs = this.#services.graceMs): void {
+  interrupt(report: Report | null): void {
     if (this.over || this.#interruption !== undefined) return;
     this.#interruption = report;
-    this.#cancelGrace = this.#services.clock.after(graceMs, () => this.#leaveBehind());
+    this.#wasKeyed = this.#link.keyed;
+    this.#leaveBehindAfter(this.#services.graceMs);
     this.stop.abort(stopReason(report));
+  }
+
+  /** The database no longer counts this attempt as running. */
+  fenceOff(): void {
+    this.#mustGo = true;
+    this.interrupt(null);
+    this.#givePlaceUp?.();
+  }
+
+  /** The worker is stopping. An attempt that has timed out already keeps that outcome. */
+  handBack(graceMs: number): void {
+    this.interrupt({ outcome: "interrupted" });
+    if (!this.over && !this.#mustGo) this.#leaveBehindAfter(graceMs);
+    this.#mustGo = true;
+    this.#givePlaceUp?.();
   }
 
   #call({ uuid, input, secrets }: ClaimedJob, journal: readonly JournalEntry[]): void {
@@ -129,9 +157,13 @@ export class Attempt implements LinkedAttempt {
     return span.within(() => runner(task, this.#link, this.stop));
   }
 
-  #leaveBehind(): void {
-    this.#run?.kill?.();
-    this.#end({ outcome: "interrupted" }, this.#run !== undefined && !this.#run.kill);
+  #leaveBehindAfter(graceMs: number): void {
+    this.#cancelGrace?.();
+    this.#cancelGrace = this.#services.clock.after(graceMs, () => {
+      const run = this.#run;
+      run?.kill?.();
+      this.#end({ outcome: run ? "interrupted" : "unstarted" }, run !== undefined && !run.kill);
+    });
   }
 
   #end(handlerEnd: HandlerEnd, abandoned = false): void {
@@ -139,12 +171,42 @@ export class Attempt implements LinkedAttempt {
     this.over = true;
     this.#services.deadlines.delete(this);
     this.#cancelGrace?.();
-    // A handler that returns after its signal was aborted may have left its work half done, so that is no success.
-    const end = this.#interruption === undefined ? handlerEnd : this.#interruption;
+    const end = this.#outcomeOf(handlerEnd);
     const endedAt = this.#services.clock.now();
     const saving = this.#link.close();
-    if (saving) void saving.then(() => this.#report(end, abandoned, endedAt));
+    const keeps = abandoned && end?.outcome === "timed-out" && !this.#mustGo && keepsPlace(this.#policy);
+    const waiting = keeps ? Promise.all([saving, this.#keepPlace()]) : saving;
+    if (waiting) void waiting.then(() => this.#report(end, abandoned, endedAt));
     else this.#report(end, abandoned, endedAt);
+  }
+
+  #outcomeOf(handlerEnd: HandlerEnd): HandlerEnd | null {
+    const interruption = this.#interruption;
+    if (interruption === undefined) return handlerEnd;
+    // A job that is handed back before its handler was called has had no effect that could be in doubt.
+    if (handlerEnd.outcome === "unstarted" && interruption?.outcome === "interrupted") return handlerEnd;
+    // A handler that returns after its signal was aborted may have left its work half done, so that is no success.
+    return interruption;
+  }
+
+  /** Resolves once the handler has returned, the job has been taken away, or the worker stops. */
+  async #keepPlace(): Promise<void> {
+    const { db, dispatcher, logger } = this.#services;
+    const slot = this.#slot;
+    const givenUp = new Promise<void>((resolve) => {
+      this.#givePlaceUp = resolve;
+    });
+    dispatcher.setAside(slot);
+    logger.warn(attemptFields(this), describeKeptPlace(this.id));
+    const note = () =>
+      db.write(function* () {
+        if ((yield* lockFences([slot]))(slot)) yield* noteKeptPlaces([slot.id]);
+      });
+    untilAnswered(note, () => !this.keepsPlace).catch((error) =>
+      logger.warn(attemptFields(this), `Could not note that job ${this.id} keeps its place: ${messageOf(error)}`),
+    );
+    await Promise.race([givenUp, this.#run?.ended]);
+    this.#givePlaceUp = undefined;
   }
 
   #report(end: HandlerEnd | null, abandoned: boolean, endedAt: number): void {
@@ -159,7 +221,9 @@ export class Attempt implements LinkedAttempt {
       dispatcher.release(slot);
       this.#finish(end, result, endedAt);
     };
-    if (end) outcomes.report({ fence: slot, report: end, abandoned, recorded });
+    const { advanced, keyed, step } = this.#link;
+    const conduct = { advanced, keyed: this.#wasKeyed ?? keyed, step };
+    if (end) outcomes.report({ fence: slot, report: end, abandoned, conduct, recorded });
     else if (abandoned) recorded("refused");
     else void this.#noteStopped().then(() => recorded("refused"));
   }

@@ -62,6 +62,8 @@ export class Dispatcher {
   readonly #held = new Set<Slot>();
   /** Those of them that still take up room. A success gives its room to the claim that travels with it. */
   readonly #busy = new Set<Slot>();
+  /** Those that have given up their room, and are still on record as running. */
+  readonly #aside = new Set<Slot>();
   readonly #unsent = new Unsent<PendingSuccess>();
   readonly #flights = new Set<Flight>();
   #lastClaim = 0;
@@ -95,6 +97,12 @@ export class Dispatcher {
     this.#unsent.add(success);
     this.#exchanges.wake();
     if (this.#flights.size > 0) this.#overlapSoon();
+  }
+
+  /** The attempt keeps its place under the caps, but its slot here is free for other jobs. */
+  setAside(slot: Slot): void {
+    if (this.#busy.delete(slot)) this.#aside.add(slot);
+    this.#exchanges.wake();
   }
 
   /** The attempt is over in the database, other than through `succeed`. */
@@ -133,7 +141,7 @@ export class Dispatcher {
    */
   async fill(): Promise<number> {
     await this.reconcile();
-    while (this.#held.size === 0) {
+    while (this.#held.size === this.#aside.size) {
       const [underWay] = this.#flights;
       const flight = underWay ?? this.#launch(this.now());
       if (!flight) break;
@@ -269,7 +277,7 @@ export class Dispatcher {
   }
 
   #vacate(slot: Slot): void {
-    if (!this.#busy.delete(slot)) return;
+    if (!this.#busy.delete(slot) && !this.#aside.delete(slot)) return;
     this.#offers.vacated(slot);
     this.#unsent.ended(slot.claim);
   }

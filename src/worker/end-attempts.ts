@@ -1,5 +1,5 @@
 import type { Fence } from "../core/claim.js";
-import { decideEnding, type Report } from "../core/ending.js";
+import { type Conduct, decideEnding, type Report } from "../core/ending.js";
 import { heldMs, windowHold } from "../core/holds.js";
 import type { JobPolicy } from "../core/job-policy.js";
 import type { QueuePolicy } from "../core/queue-policy.js";
@@ -16,6 +16,8 @@ export interface AttemptEnd {
   report: Report;
   /** The handler has not returned. */
   abandoned: boolean;
+  /** Only the attempt's own worker knows it. */
+  conduct?: Conduct;
 }
 
 export function fenceKey(fence: Fence): string {
@@ -33,11 +35,11 @@ export function* endAttempts(
   const holds = retried.length > 0 ? yield* readHolds(Math.min(...retried.map((job) => job.runAt))) : [];
   const queues = retried.some(waitedLong) ? yield* readDefinitions<QueuePolicy>("queue") : undefined;
   const now = yield* databaseTime();
-  const endings = ends.map(({ job, report, abandoned }) => {
-    const retry = policyOf(job.name)?.retry ?? resolveRetry(undefined, "retry");
+  const endings = ends.map(({ job, report, abandoned, conduct }) => {
+    const { retry = resolveRetry(undefined, "retry"), onStuck } = policyOf(job.name) ?? {};
     const window = waitedLong(job) ? (queues?.get(job.queue)?.window ?? null) : null;
     const held = isRetry(job) ? heldMs(job, [...holds, ...windowHold(job, window)]) : 0;
-    const circumstances = { now, random: Math.random(), heldMs: held, sparing: sparings.get(job.id) };
+    const circumstances = { now, random: Math.random(), heldMs: held, sparing: sparings.get(job.id), conduct, onStuck };
     return { id: job.id, abandoned, ...decideEnding(job, report, retry, circumstances) };
   });
   yield* applyEndings(endings);

@@ -4,7 +4,8 @@ import { messageOf } from "../core/errors.js";
 import type { JobPolicy } from "../core/job-policy.js";
 import { abortGraceMs } from "../core/overdue.js";
 import { counted } from "../core/phrases.js";
-import { CALL_TIMEOUT_MS, type Store } from "../store/store.js";
+import { STOP_GRACE_MS, STOP_RECORD_MS } from "../core/stop-times.js";
+import type { Store } from "../store/store.js";
 import { Attempt, type AttemptServices } from "./attempt.js";
 import { journalBatcher } from "./attempt-link.js";
 import type { AttemptObserver } from "./attempt-log.js";
@@ -20,8 +21,6 @@ import { after } from "./loop.js";
 import { Outcomes } from "./outcomes.js";
 import { reportErrorsTo } from "./report-errors.js";
 
-/** Short, so that the default stop of 25 s ends within the 30 s that most process managers allow. */
-const STOP_GRACE_MS = 2_000;
 /** With this many deadline checks missed in a row, the event loop has stood still. */
 const MISSED_CHECKS = 5;
 
@@ -50,6 +49,7 @@ export class JobRunner {
   #started = 0;
   #unclaiming = 0;
   #onIdle: (() => void) | undefined;
+  #onGiveUp: (() => void) | undefined;
   #givenUp = false;
   #stopped: Promise<void> | undefined;
 
@@ -71,7 +71,7 @@ export class JobRunner {
         onStart?.(job);
         attempt.start(job);
       },
-      fenced: (slot) => this.#attempts.get(slot)?.interrupt(null),
+      fenced: (slot) => this.#attempts.get(slot)?.fenceOff(),
       unclaim: (fence) => {
         this.#unclaiming++;
         const recorded = () => {
@@ -112,9 +112,14 @@ export class JobRunner {
     this.#deadlineTimer = setInterval(() => setImmediate(() => this.#checkDeadlines(everyMs)), everyMs);
   }
 
-  /** Some attempt is running, or its outcome is on its way. A stop that has given up on those is not busy. */
+  /** The jobs that have timed out, and stay on record as running because their handlers have not returned. */
+  get keepingPlaces(): string[] {
+    return [...this.#attempts.values()].flatMap((attempt) => (attempt.keepsPlace ? attempt.id : []));
+  }
+
+  /** Some attempt is at work, or its outcome is on its way. A stop that has given up on those is not busy. */
   get busy(): boolean {
-    return !this.#givenUp && this.#attempts.size + this.#unclaiming > 0;
+    return !this.#givenUp && this.#attempts.size + this.#unclaiming > this.keepingPlaces.length;
   }
 
   /** Looks for jobs now. Resolves to 0 if there were any, or else to the wait for a rate's token, or Infinity. */
@@ -129,43 +134,49 @@ export class JobRunner {
     if (!this.#givenUp) {
       const graceMs = Math.min(STOP_GRACE_MS, longestGraceMs, abortGraceMs(this.#settings.workerTimeoutMs));
       const handBack = () => {
-        for (const attempt of this.#attempts.values()) attempt.interrupt({ outcome: "interrupted" }, graceMs);
+        for (const attempt of this.#attempts.values()) attempt.handBack(graceMs);
+        // Counted from here, so that a handler which blocks the event loop past the timeout does not use it up.
+        this.#stopTimers.push(after(STOP_GRACE_MS + STOP_RECORD_MS, () => this.#giveUp()));
       };
-      this.#stopTimers.push(
-        after(timeoutMs, handBack),
-        after(timeoutMs + graceMs + CALL_TIMEOUT_MS, () => this.#giveUp()),
+      this.#stopTimers.push(after(timeoutMs, handBack));
+    }
+    this.#stopped ??= this.#end();
+    return this.#stopped;
+  }
+
+  async #end(): Promise<void> {
+    const timeUp = new Promise<void>((resolve) => {
+      this.#onGiveUp = resolve;
+    });
+    await Promise.race([this.#drain(), timeUp]);
+    const unrecorded = this.#attempts.size + this.#unclaiming;
+    if (unrecorded > 0) {
+      this.#settings.logger.error(
+        { unrecorded },
+        `Stopped with ${counted(unrecorded, "outcome")} unrecorded. Those jobs will be treated as a lost worker's.`,
       );
     }
-    this.#stopped ??= this.#drain();
-    return this.#stopped;
+    clearInterval(this.#deadlineTimer);
+    await Promise.race([Promise.all([this.#dispatcher.stop(), this.#outcomes.stop()]), timeUp]);
+    this.#giveUp();
   }
 
   async #drain(): Promise<void> {
     const { logger } = this.#settings;
     await this.#dispatcher.stopClaiming();
     await this.#idle();
-    if (!this.#givenUp) {
-      // A claim whose reply was lost would otherwise be left to the watchdog, and cost its jobs an attempt.
-      await this.#dispatcher
-        .reconcile()
-        .catch((error) => logger.warn({}, `Could not check for jobs left behind: ${messageOf(error)}`));
-      await this.#idle();
-    }
-    const unrecorded = this.#attempts.size + this.#unclaiming;
-    if (unrecorded > 0) {
-      logger.error(
-        { unrecorded },
-        `Stopped with ${counted(unrecorded, "outcome")} unrecorded. Those jobs will be taken as lost, and retried.`,
-      );
-    }
-    this.#giveUp();
-    clearInterval(this.#deadlineTimer);
-    await Promise.all([this.#dispatcher.stop(), this.#outcomes.stop()]);
+    if (this.#givenUp) return;
+    // A claim whose reply was lost would otherwise be left to the watchdog, and cost its jobs an attempt.
+    await this.#dispatcher
+      .reconcile()
+      .catch((error) => logger.warn({}, `Could not check for jobs left behind: ${messageOf(error)}`));
+    await this.#idle();
   }
 
   #giveUp(): void {
     this.#givenUp = true;
     for (const cancel of this.#stopTimers) cancel();
+    this.#onGiveUp?.();
     this.#checkIdle();
   }
 

@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers";
 import type { Fence } from "../core/claim.js";
-import type { Ending, Report } from "../core/ending.js";
+import type { Conduct, Ending, Report } from "../core/ending.js";
 import type { JobPolicy } from "../core/job-policy.js";
 import type { Logger } from "../core/logger.js";
 import { lockJobs, recordedOutcomes } from "../store/endings.js";
@@ -18,6 +18,7 @@ interface PendingReport {
   fence: Fence;
   report: Report;
   abandoned: boolean;
+  conduct?: Conduct;
   recorded(result: Recorded): void;
 }
 
@@ -64,7 +65,7 @@ export class Outcomes {
       const pending = unmatched.get(fenceKey(job));
       if (!pending) continue;
       unmatched.delete(fenceKey(job));
-      ends.push({ job, report: pending.report, abandoned: pending.abandoned, pending });
+      ends.push({ job, report: pending.report, abandoned: pending.abandoned, conduct: pending.conduct, pending });
     }
     const endings = yield* endAttempts(ends, this.#policyOf);
     const results = new Map<PendingReport, Recorded>(

@@ -32,6 +32,34 @@ describePostgres("a database that stays away", (store) => {
     expect(outcomesOf(await warden.reached(id, "succeeded"))).toEqual(["lost", "succeeded"]);
   });
 
+  it.each([
+    ["a worker", "const worker = await warden.startWorker(); await terminated; await worker.stop({ timeout: 0 });"],
+    [
+      "a single run",
+      "const hurry = new AbortController(); terminated.then(() => hurry.abort()); await warden.workOnce({ signal: hurry.signal });",
+    ],
+  ])("a network that swallows bytes does not make %s wait for its calls when it stops", async (_, work) => {
+    const database = await store.create();
+    const proxy = await startProxy(database.url);
+    await openWarden(database, { jobs: [mail] }).enqueue(mail);
+    const child = spawnWarden(proxy, {
+      first: 'const terminated = signalled("SIGTERM");',
+      jobs: '[{ name: "mail", run: () => (say("running"), terminated) }]',
+      // The call has 10 s, so one that fails by itself shows that the stop has taken longer than that.
+      main: `terminated.then(() => warden.getJob("1")).catch(() => say("the call failed"));
+        ${work}
+        say("stopped");
+        await warden.close();`,
+    });
+    await child.said("running");
+    proxy.swallow();
+    child.kill("SIGTERM");
+
+    expect(await child.exited).toEqual({ code: 0, signal: null });
+    expect(child.sayings()).toEqual(["running", "stopped", "the call failed"]);
+    expect(child.stdout()).toMatch(/Stopped with 1 outcome unrecorded/);
+  });
+
   it("a network that swallows bytes ends every call at its deadline, and its sockets are thrown away", async () => {
     const database = await store.create();
     const proxy = await startProxy(database.url);

@@ -24,13 +24,13 @@ describeStores("stopping a worker", (store) => {
 
   it("on SIGTERM long jobs are aborted and handed back with no attempt spent, and the process exits by itself", async () => {
     const database = await store.create();
-    const job = defineJob({ name: "long", retry: "none", run: (_, ctx) => ctx.attempt });
+    const job = defineJob({ name: "long", run: (_, ctx) => ctx.attempt });
     const warden = openWarden(database, { jobs: [job] });
     const handed = await warden.enqueueMany(job, ["throws", "returns", "ignores"]);
     const child = spawnWarden(database, {
       config: { workerTimeout: "3s" },
       first: 'const terminated = signalled("SIGTERM");',
-      jobs: `[{ name: "long", retry: "none", run: (reaction, { signal }) => new Promise((resolve, reject) => {
+      jobs: `[{ name: "long", run: (reaction, { signal }) => new Promise((resolve, reject) => {
         say(reaction);
         if (reaction === "throws") signal.onabort = () => reject(signal.reason);
         if (reaction === "returns") signal.onabort = () => resolve("half done");

@@ -53,12 +53,17 @@ describe("a breaker's states", () => {
 describe("held time", () => {
   const job = { name: "sync", queue: "api", runAt: 100, startedAt: 200, attempts: 2, firstAttemptAt: 50, rank: 0 };
   const end = (report, circumstances) =>
-    decideEnding({ ...job, stepInDoubt: null }, report, resolveRetry(undefined, "retry"), {
-      now: 230,
-      random: 0,
-      heldMs: 40,
-      ...circumstances,
-    }).next;
+    decideEnding(
+      { ...job, hasFailed: true, handBacks: 0, stepInDoubt: null },
+      report,
+      resolveRetry(undefined, "retry"),
+      {
+        now: 230,
+        random: 0,
+        heldMs: 40,
+        ...circumstances,
+      },
+    ).next;
 
   test("only holds on the job count, only while it was due, and overlapping ones once", () => {
     const holds = [

@@ -27,8 +27,19 @@ describeStores("a breaker's probes", (store) => {
     for (const { id } of jobs) expect((await warden.reached(id, "dead")).attempts).toHaveLength(attempts);
   });
 
-  test("a payment that may have gone through spends its attempt and waits out its backoff", async () => {
+  test("a payment that may have gone through is not spared, and waits for a person", async () => {
     const options = { retry: "payment", breaker, run: () => Promise.reject(reset()) };
+    const { warden, enqueue, start } = await scene(store, options);
+    const jobs = await enqueue(2);
+    await start(1);
+
+    for (const { id } of jobs) {
+      expect(await warden.reached(id, "dead")).toMatchObject({ deadReason: "review", attempts: { length: 1 } });
+    }
+  });
+
+  test("a payment with an idempotency key spends its attempt and waits out its backoff", async () => {
+    const options = { retry: "payment", breaker, run: (_, ctx) => ctx.idempotencyKey && Promise.reject(reset()) };
     const { warden, database, enqueue, start } = await scene(store, options);
     const [, probe] = await enqueue(2);
     await start(1);

@@ -1,8 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { defineJob, PermanentError, TransientError } from "../../src/index.js";
+import { WRITE_ALLOWANCE_MS } from "../../src/watchdog/standstills.js";
 import { aborted, never, openWarden } from "../engine/wardens.js";
-import { complaints, count, heldJob } from "../faults/scene.js";
+import { skippableClock } from "../faults/clock.js";
+import { complaints, count, heldJob, watchedFor } from "../faults/scene.js";
 import { leaveRunning } from "../hooks/killed-worker.js";
 import { describePostgres, describeSqlite, describeStores } from "../support/databases.js";
 import { startHttp } from "../support/servers.js";
@@ -168,6 +170,26 @@ describeStores("workOnce", (store) => {
     held.finish();
     expect(await closing).toMatchObject({ ended: "stopped", succeeded: 1, problems: [] });
     await closed;
+  });
+
+  test("a job that reports progress while it blocks the process is not taken for stuck", async () => {
+    const database = await store.create();
+    const skip = skippableClock();
+    const job = defineJob({
+      name: "crunch",
+      onStuck: "review",
+      timeouts: { progress: "1h", hard: "9h" },
+      async run(_, ctx) {
+        // As after a block: the last sign on record is old, and the newer one has yet to be written.
+        skip(WRITE_ALLOWANCE_MS + 200);
+        await database.query("update jobwarden.jobs set moved_at = moved_at - 7200000");
+        await watchedFor(database, 50);
+        ctx.heartbeat();
+      },
+    });
+    const host = openHost(database, { jobs: [job], checkEvery: 50 });
+    await host.enqueue(job);
+    expect(await host.workOnce()).toMatchObject({ succeeded: 1, dead: 0 });
   });
 
   test("a job that hangs is announced while the run lasts", async () => {

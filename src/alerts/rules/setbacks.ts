@@ -50,7 +50,7 @@ export const stuck = setbackRule({
     yield* noteOverdue("stuck", (job) => enabled(job) && (policies.get(job.name)?.onStuck ?? "alert") === "alert");
   },
   subjectOf: (setback) => setback.name,
-  classOf: (setback) => (setback.stopped ? STOPPED : "left running"),
+  classOf: (setback) => (setback.stopped ? STOPPED : setback.keptAt === null ? "left running" : "keeps its place"),
   mustTell: (classes) => classes.includes(STOPPED),
   shows: isWorthTelling,
   describe: describeStuck,

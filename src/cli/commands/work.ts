@@ -3,8 +3,10 @@ import { formatDuration } from "../../core/duration.js";
 import { UsageError } from "../../core/errors.js";
 import type { Logger } from "../../core/logger.js";
 import { counted } from "../../core/phrases.js";
+import { DEFAULT_STOP_TIMEOUT_MS, STOP_OVERTIME_MS } from "../../core/stop-times.js";
 import type { Listening } from "../../http/listen.js";
 import type { Warden, Worker } from "../../index.js";
+import { after } from "../../worker/loop.js";
 import { duration, examples, integer, notEmpty, repeatable } from "../flags.js";
 import { runUntilSignal, type Service } from "../long-running.js";
 import type { Shell } from "../shell.js";
@@ -19,8 +21,6 @@ interface WorkFlags {
   once?: boolean;
   timeLimit?: number;
 }
-
-const DEFAULT_STOP_TIMEOUT_MS = 25_000;
 
 export function addWork(program: Command, shell: Shell): void {
   program
@@ -95,8 +95,11 @@ function work(shell: Shell, flags: WorkFlags): Promise<void> {
       ...service,
       async stop(hurried) {
         ready = false;
+        // A request that waits for a silent database must not make the stop late. The process exits over this timer.
+        const lateMs = (flags.stopTimeout ?? DEFAULT_STOP_TIMEOUT_MS) + STOP_OVERTIME_MS;
+        const late = new Promise<void>((resolve) => after(lateMs, resolve));
         await service.stop?.(hurried);
-        await server?.close(hurried);
+        await server?.close(Promise.race([hurried, late]));
       },
     };
   });

@@ -12,7 +12,7 @@ export interface SetbackFacts {
   setbacks: [Setback, ...Setback[]];
   /** Of the first. */
   lastCompletedStep: string | null;
-  policies: ReadonlyMap<string, Pick<JobPolicy, "feature" | "owner" | "firstAction">>;
+  policies: ReadonlyMap<string, JobPolicy>;
   /** The job names that some live worker runs. */
   runners: ReadonlyMap<string, number>;
   running: readonly RunningVitals[];
@@ -82,6 +82,7 @@ export function describeFates(setbacks: readonly Setback[]): string {
 
 const fates = {
   moving: ["is moving again", "are moving again"],
+  kept: ["keeps its place", "keep their places"],
   queued: ["is queued again", "are queued again"],
   running: ["is running again", "are running again"],
   succeeded: ["succeeded", "succeeded"],
@@ -92,8 +93,8 @@ const fates = {
   pruned: ["has ended", "have ended"],
 } as const;
 
-function fateOf({ live, job }: Setback): readonly [one: string, many: string] {
-  if (live) return fates.moving;
+function fateOf({ live, keptAt, job }: Setback): readonly [one: string, many: string] {
+  if (live) return keptAt === null ? fates.moving : fates.kept;
   return job.state === "dead" && job.deadReason === "review" ? fates.review : fates[job.state ?? "pruned"];
 }
 

@@ -1,6 +1,7 @@
 import { formatMoment, type IncidentDetails } from "../alert-message.js";
 import { formatDuration } from "../duration.js";
 import { BLOCKED_ADVICE, describeBlockedLoop } from "../explain-job.js";
+import { describeKeptPlace, keepsPlace } from "../overdue.js";
 import { counted, isoTime } from "../phrases.js";
 import type { Setback } from "../setback.js";
 import { describeFates, jobIdsOf, placeOf, type SetbackFacts, setbackDetails } from "./setbacks.js";
@@ -13,15 +14,13 @@ export function isWorthTelling({ stopped, settled, live, lease }: Setback): bool
 export function describeStuck(facts: SetbackFacts): IncidentDetails {
   const { setbacks, now } = facts;
   const [first] = setbacks;
-  const { id, name, live } = first;
+  const { id, name, live, keptAt } = first;
   const jobs = jobIdsOf(setbacks).length;
   const extent = jobs === 1 ? `job ${id}` : `${counted(jobs, "job")} got stuck. Job ${id}`;
   const blocked = describeBlocked(facts);
   const ended = setbacks.filter((setback) => !setback.live);
   const actions = [
-    live &&
-      `Left job ${id} running; its hard timeout aborts it at ${formatMoment(first.startedAt + live.hardMs, now)}. ` +
-        `To stop this attempt and resume: jobwarden jobs restart ${id}`,
+    live && (keptAt === null ? describeLeftRunning(facts, first.startedAt + live.hardMs) : describeKeptPlace(id)),
     ended.length > 0 && `Stopped ${counted(ended.length, "stuck attempt")} for a retry. ${describeFates(ended)}`,
   ];
   return setbackDetails(facts, {
@@ -29,12 +28,25 @@ export function describeStuck(facts: SetbackFacts): IncidentDetails {
       `${name}: ${extent} ${live ? "is" : "was"} stuck${placeOf(first.progress)}. It started at ` +
       `${formatMoment(first.startedAt, now)} and last moved at ${formatMoment(first.movedAt, now)}.${blocked}`,
     severity: live ? "error" : "warning",
-    topError: `No progress for ${formatDuration(first.progressMs)}.`,
+    topError:
+      keptAt === null
+        ? `No progress for ${formatDuration(first.progressMs)}.`
+        : "Timed out, and did not stop when told to.",
     firstAction: blocked
       ? BLOCKED_ADVICE
       : `Check what the job waits for, such as a call without a timeout. Start with: jobwarden why ${id}`,
     systemAction: actions.filter(Boolean).reverse().join(" "),
   });
+}
+
+function describeLeftRunning({ setbacks: [{ id, name }], policies, now }: SetbackFacts, abortsAt: number): string {
+  const place = keepsPlace(policies.get(name))
+    ? "Even then it keeps its place under the job's concurrency or perKey until its handler returns. "
+    : "";
+  return (
+    `Left job ${id} running; its hard timeout aborts it at ${formatMoment(abortsAt, now)}. ${place}` +
+    `To stop this attempt and resume: jobwarden jobs restart ${id}`
+  );
 }
 
 function describeBlocked({ setbacks, running, now }: SetbackFacts): string {

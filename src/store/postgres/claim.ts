@@ -2,17 +2,26 @@ import type { Exchange, Exchanged } from "../../core/claim.js";
 import { claimedJobLine, readClaimedJob } from "../claimed-job.js";
 import { isFreeToStart } from "../lanes.js";
 import { lastingColumnNames } from "../schema/jobs.js";
-import { literal, SEPARATOR, separator, sql } from "../sql.js";
+import { literal, SEPARATOR, type Sql, separator, sql } from "../sql.js";
 import { rows, type Work } from "../work.js";
 import { onceIfSame } from "./arrays.js";
 import { IDLE_IN_TRANSACTION_MS } from "./connections.js";
 import { fixedPlans } from "./fixed-plans.js";
 import { gatesAsJson } from "./gates.js";
 
+/** The function's name, and the calls by which it takes its turn at the gates. */
+interface GateCalls {
+  name: Sql;
+  open: Sql;
+  allowance: Sql;
+  pass: Sql;
+}
+
 // The answer is lines of separated fields, which cost both sides less than as many columns. The first field says
 // what the line is. A gate's or a group's key can hold the separator, and so comes last.
-export const exchangeFunction = sql`
-  create function jobwarden.exchange_v1(
+// Released migrations create this text, so a change to it needs a copy under a new version.
+export const exchangeThrough = ({ name, open, allowance, pass }: GateCalls): Sql => sql`
+  create function ${name}(
     p_worker text, p_claim bigint, p_ids bigint[], p_claims bigint[], p_results text[], p_spent bigint[],
     p_lanes json, p_own integer[], p_shared integer, p_gates json, p_revision bigint
   ) returns setof text language plpgsql ${fixedPlans} set lock_timeout = '5s' as $$
@@ -68,7 +77,7 @@ export const exchangeFunction = sql`
     if v_state <> 'alive' then return; end if;
 
     if p_gates is not null then
-      v_turns := jobwarden.open_gates_v1(p_gates);
+      v_turns := ${open};
       -- The jobs start when the turn has come, which can be long after the statement began.
       v_now := v_turns[1].at;
     end if;
@@ -82,7 +91,7 @@ export const exchangeFunction = sql`
       v_count := 0;
       v_dry := false;
       if l.gates is not null then
-        select * into v_allowed, v_held from jobwarden.gate_allowance_v1(v_turns, l.gates, l.name, l.standing, v_wanted);
+        select * into v_allowed, v_held from ${allowance};
       end if;
 
       if v_allowed = 0 then
@@ -130,7 +139,7 @@ export const exchangeFunction = sql`
             order by c.run_at, c.id limit 1) is null;
           if v_dry then v_held := null; end if;
         end if;
-        v_turns := jobwarden.pass_gates_v1(v_turns, l.gates, l.name, l.insistence, v_count, v_held);
+        v_turns := ${pass};
         if v_held is not null then
           return next concat_ws(${separator}, 'held', l.lane, concat(jobwarden.next_token_v1(v_turns[v_held])), v_turns[v_held].key);
         end if;
@@ -142,6 +151,13 @@ export const exchangeFunction = sql`
     end loop;
     if p_gates is not null then perform jobwarden.close_gates_v1(v_turns, cardinality(p_ids) > 0); end if;
   end $$`;
+
+export const exchangeFunction = exchangeThrough({
+  name: sql`jobwarden.exchange_v1`,
+  open: sql`jobwarden.open_gates_v1(p_gates)`,
+  allowance: sql`jobwarden.gate_allowance_v1(v_turns, l.gates, l.name, l.standing, v_wanted)`,
+  pass: sql`jobwarden.pass_gates_v1(v_turns, l.gates, l.name, l.insistence, v_count, v_held)`,
+});
 
 export function* exchange(request: Exchange): Work<Exchanged> {
   const { successes, room } = request;
@@ -169,8 +185,10 @@ export function* exchange(request: Exchange): Work<Exchanged> {
   }));
   const results = successes.some((success) => success.result !== null) ? successes.map((each) => each.result) : null;
   const claims = successes.map((success) => success.claim);
+  const reserves = request.gates.some((gate) => gate.reserves.length > 0);
+  const call = reserves ? sql`jobwarden.exchange_with_reserves_v1` : sql`jobwarden.exchange_v1`;
   const lines = yield* rows<{ line: string }>(sql`
-    select jobwarden.exchange_v1(${request.worker}, ${request.claim}, ${successes.map((each) => each.id)},
+    select ${call}(${request.worker}, ${request.claim}, ${successes.map((each) => each.id)},
       ${onceIfSame(claims)}, ${results}, ${request.spentClaims}, ${JSON.stringify(lanes)},
       ${queues.map((queue) => room.own.get(queue) ?? 0)}, ${room.shared}, ${gatesAsJson(request)},
       ${request.revision}) as line`);

@@ -10,12 +10,15 @@ import { fixedPlans } from "./fixed-plans.js";
 export function gatesAsJson({ gates, room }: Exchange): string | null {
   if (gates.length === 0) return null;
   return JSON.stringify(
-    gates.map(({ bucket, exceptQueues, ...gate }) => ({
+    gates.map(({ bucket, reserves, ...gate }) => ({
       ...gate,
-      except_queues: [drillQueue, ...exceptQueues],
+      ...(reserves.length > 0 && { reserves }),
+      // The queues with a reserve are counted apart.
+      except_queues: [drillQueue, ...reserves.map(({ queue }) => queue)],
       every_ms: bucket?.everyMs,
       capacity: bucket?.capacity,
-      wanted: totalSlots(room),
+      // Their further jobs are added to this count, so an upper bound will not do for it.
+      wanted: reserves.length > 0 ? gate.cap : totalSlots(room),
     })),
   );
 }

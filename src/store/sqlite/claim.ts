@@ -36,7 +36,7 @@ export function* exchange(request: Exchange): Work<Exchanged> {
     shared -= Math.max(count - ownSlots, 0);
     own.set(offer.queue, Math.max(ownSlots - count, 0));
     for (const gate of gates) {
-      gate.take(count);
+      gate.take(offer, count);
       if (gate === held) answer.held.push({ lane, ...gate.hold(offer) });
       else gate.release(offer);
     }

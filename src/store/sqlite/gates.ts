@@ -1,8 +1,8 @@
 import { drillQueue } from "../../core/drill.js";
 import { type GateState, GateTurn } from "../../core/gate-turn.js";
 import type { Gate } from "../../core/gates.js";
-import { allOf, inTexts, sql } from "../sql.js";
-import { first, only, run, type Work } from "../work.js";
+import { allOf, sql } from "../sql.js";
+import { first, rows, run, type Work } from "../work.js";
 
 /** SQLite has one writer, so the transaction is the turn. */
 export function* openGates(gates: readonly Gate[], now: number): Work<GateTurn[]> {
@@ -11,18 +11,18 @@ export function* openGates(gates: readonly Gate[], now: number): Work<GateTurn[]
     const stored = yield* first<GateState>(
       sql`select empty_at, mark_name, mark_standing, marked_at from jobwarden.gates where key = ${gate.key}`,
     );
-    turns.push(new GateTurn(gate, stored, gate.cap === null ? 0 : yield* countRunning(gate), now));
+    turns.push(new GateTurn(gate, stored, gate.cap === null ? [] : yield* countRunning(gate), now));
   }
   return turns;
 }
 
-function* countRunning({ name, queue, exceptQueues }: Gate): Work<number> {
+function* countRunning({ name, queue }: Gate): Work<{ queue: string; count: number }[]> {
   const counted = allOf(
     name !== null && sql`name = ${name}`,
     queue !== null && sql`queue = ${queue}`,
-    sql`not queue ${inTexts([drillQueue, ...exceptQueues])}`,
+    sql`queue <> ${drillQueue}`,
   );
-  return (yield* only<{ count: number }>(sql`select count(*) as count from jobwarden.running where ${counted}`)).count;
+  return yield* rows(sql`select queue, count(*) as count from jobwarden.running where ${counted} group by queue`);
 }
 
 export function* closeGates(turns: readonly GateTurn[]): Work<void> {

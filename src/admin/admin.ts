@@ -1,10 +1,11 @@
 import { readAfter, toId } from "../core/ids.js";
+import type { JobWithResult } from "../core/job-record.js";
 import { type JobView, jobStates } from "../core/job-view.js";
-import { optional, readChoice, readName, readOptions, readText } from "../core/options.js";
+import { optional, readChoice, readFlag, readName, readOptions, readText } from "../core/options.js";
 import { isoTime } from "../core/phrases.js";
 import { listAuditEntries } from "../store/audit.js";
 import { findJobs } from "../store/job-search.js";
-import { readJobViews } from "../store/job-views.js";
+import { readJob, readJobViews } from "../store/job-views.js";
 import type { Database } from "../store/store.js";
 import type { Admin, AuditRecord } from "./api.js";
 import { cancelJobs } from "./cancel.js";
@@ -22,12 +23,22 @@ import { explain } from "./why.js";
 /** Every call is async throughout, so a wrong option rejects and never throws. */
 export function createAdmin(context: Context): Admin {
   const { db, settings } = context;
+
+  function getJob(id: unknown, options: { masked: true }): Promise<JobView | null>;
+  function getJob(id: unknown, options?: unknown): Promise<JobWithResult | null>;
+  async function getJob(given: unknown, options?: unknown): Promise<JobWithResult | null> {
+    // `ids.map(warden.getJob)` passes an index here.
+    const { masked } = readOptions(typeof options === "number" ? {} : options, "getJob", ["masked"]);
+    const forPeople = readFlag(masked, "getJob: masked");
+    const id = toId(given);
+    if (id === null) return null;
+    if (forPeople) return (await db.read(() => readJobViews([id])))[0] ?? null;
+    return await db.read(() => readJob(id, settings.keyring));
+  }
+
   return {
     environment: settings.environment,
-    async getJob(given) {
-      const id = toId(given);
-      return id === null ? null : ((await db.read(() => readJobViews([id])))[0] ?? null);
-    },
+    getJob: getJob as Admin["getJob"],
     jobs: {
       list: (options) => listJobs(db, options),
       cancel: (target: unknown, attribution?: unknown) => cancelJobs(db, target, attribution),

@@ -4,6 +4,7 @@ import { readAfter, toId } from "../core/ids.js";
 import type { QueueIntake } from "../core/intake-options.js";
 import { type Enqueued, type EnqueuedStream, type NewJob, withTrace } from "../core/new-job.js";
 import { optional, readChoice, readInteger, readName, readOptions } from "../core/options.js";
+import { isThenable } from "../core/thenable.js";
 import { readBatch, readBatches } from "../store/batch-views.js";
 import type { Database, JobIntake } from "../store/store.js";
 import { untilAdmitted } from "./backpressure.js";
@@ -19,10 +20,10 @@ import type {
 } from "./enqueue-options.js";
 import { streamJobs } from "./enqueue-stream.js";
 import { enqueueSync } from "./enqueue-sync.js";
-import { configuredJob, publishedJob } from "./find-job.js";
+import { findJob } from "./find-job.js";
 import type { Job } from "./job.js";
 import { prepareJobs } from "./prepare-job.js";
-import { configuredIntake, limitJobs, publishedIntake } from "./queue-intake.js";
+import { intakeFor, limitJobs } from "./queue-intake.js";
 import type { Tracing } from "./tracing.js";
 
 export interface Client {
@@ -67,15 +68,8 @@ export function readInputs(inputs: unknown): Iterable<unknown> {
 }
 
 export function createClient(store: Database & JobIntake, settings: Settings): Client {
-  function find(job: unknown) {
-    const onlyPublished = typeof job === "string" && settings.jobs.size === 0;
-    return onlyPublished ? publishedJob(job, store, settings) : configuredJob(job, settings);
-  }
-
-  function intakeOf(queue: string) {
-    const intake = configuredIntake(settings, queue);
-    return intake === undefined ? publishedIntake(store, queue) : intake;
-  }
+  const find = (job: unknown) => findJob(job, store, settings);
+  const intakeOf = (queue: string) => intakeFor(store, settings, queue);
 
   function enqueueMany(job: unknown, inputs: unknown, options?: { tx?: unknown }): Promise<Enqueued[]> {
     return options?.tx === undefined ? prepareAndSend(job, inputs, options) : enqueueIn(job, inputs, options);
@@ -87,14 +81,14 @@ export function createClient(store: Database & JobIntake, settings: Settings): C
 
   async function prepareAndSend(job: unknown, inputs: unknown, options: unknown, inTx?: Send): Promise<Enqueued[]> {
     const found = find(job);
-    const definition = found instanceof Promise ? await found : found;
+    const definition = isThenable(found) ? await found : found;
     const prepared = await prepareJobs(definition, readInputs(inputs), options, settings.keyring);
     return prepared.length === 0 ? [] : await sendPrepared(definition.policy.queue, prepared, inTx);
   }
 
   async function sendPrepared(queue: string, prepared: NewJob[], inTx?: Send): Promise<Enqueued[]> {
     const pending = intakeOf(queue);
-    const intake = pending instanceof Promise ? await pending : pending;
+    const intake = isThenable(pending) ? await pending : pending;
     const jobs = limitJobs(prepared, intake);
     const { tracing } = settings;
     return tracing ? sendTraced(tracing, jobs, intake, inTx) : sendJobs(jobs, intake, inTx);

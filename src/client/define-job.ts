@@ -1,3 +1,4 @@
+import { types } from "node:util";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { type BreakerOptions, readBreaker } from "../core/breaker-options.js";
 import { unlessDrill } from "../core/drill-name.js";
@@ -18,20 +19,24 @@ import {
   readOptions,
   readText,
 } from "../core/options.js";
+import { declareVariables } from "../core/process-secrets.js";
 import { readCap, readPriority } from "../core/queue-policy.js";
 import { scrub } from "../core/redact.js";
 import { type RetryOptions, type RetryPreset, resolveRetry } from "../core/retry-policy.js";
+import type { SecretPath } from "../core/secret-paths.js";
 import { type RateOptions, readRate } from "../core/token-bucket.js";
 import type { GivenRefs } from "./enqueue-options.js";
 import type { Handler, Job, OnDead } from "./job.js";
 
 /** `Given` is what `enqueue` takes, and `Input` what the schema makes of it for the handler. */
 export interface JobOptions<Given, Input> {
-  /** Names the job type everywhere. It is stored with each job, so waiting jobs do not follow a change. */
+  /** Names the job type everywhere. To change it, list the old one under `formerly`. */
   name: string;
+  /** The names that this job type had. Jobs that are stored or still enqueued under them are taken over. */
+  formerly?: string | readonly string[];
   /** Recorded on each attempt. Default 1. */
   version?: number;
-  /** Any Standard Schema (zod, Valibot, ArkType). Checked at enqueue, and again before each attempt. */
+  /** Any Standard Schema (zod, Valibot, ArkType). Checked at enqueue. Every attempt gets the same output. */
   input?: StandardSchemaV1<Given, Input>;
   /** Default `"default"`. */
   queue?: string;
@@ -70,7 +75,7 @@ export interface JobOptions<Given, Input> {
   /** Holds this job type after repeated outage or auth errors, until a probe succeeds. */
   breaker?: BreakerOptions | boolean;
   /** Input fields to mask and seal, as dotted paths, on top of the names and shapes that always are. */
-  secrets?: readonly string[];
+  secrets?: readonly NoInfer<SecretPath<Given> | SecretPath<Input>>[];
   /** The environment variables that the handler needs, by name. `jobwarden doctor` checks that they are set. */
   env?: readonly string[];
   /** Who is affected: searchable, and shown in logs and alerts. */
@@ -102,6 +107,7 @@ const DEFINITION = Symbol.for("jobwarden.job");
 
 const optionNames = [
   "name",
+  "formerly",
   "version",
   "input",
   "queue",
@@ -133,26 +139,28 @@ export function defineJob<Given = unknown, Input = Given>(options: JobOptions<Gi
 export function defineJob<Given, Input>(options: JobOptions<Given, Input>): Job<Given, Input> {
   const what = typeof options?.name === "string" ? `Job "${options.name}"` : "defineJob";
   const given = readOptions(options, what, optionNames);
-  for (const name of ["classify", "refs", "run"] as const) {
+  for (const name of ["classify", "refs"] as const) {
     if (given[name] !== undefined) checkFunction(given[name], `${what}: ${name}`);
   }
+  if (given.run !== undefined) checkHandler(given.run, `${what}: run`);
   const policy = readPolicy(given, what);
+  declareVariables(policy.env);
   if (options.input !== undefined && typeof options.input?.["~standard"]?.validate !== "function") {
     throw new UsageError(`${what}: input must be a Standard Schema, such as z.object({ … }) from zod 3.24 or later.`);
   }
-  const { input: schema, classify, refs, perKey, run } = options as JobOptions<unknown, unknown>;
+  const { input: schema, classify, refs, perKey, run } = options as unknown as JobOptions<unknown, unknown>;
   const definition: JobDefinition = { policy, schema, classify, refs, groupKey: perKey?.key, run };
   const readOnDead = (onDead: unknown) => {
     if (onDead === undefined) return definition.onDead;
-    checkFunction(onDead, `${what}: onDead`);
-    requireRoomForSuffix(policy.name, what);
+    checkHandler(onDead, `${what}: onDead`);
+    for (const name of [policy.name, ...(policy.formerly ?? [])]) requireRoomForSuffix(name, what);
     return onDead as OnDead<unknown>;
   };
   definition.onDead = readOnDead(given.onDead);
   const job: Job<Given, Input> = {
     name: policy.name,
     implement(handler, hooks) {
-      checkFunction(handler, `${what}: the argument of implement`);
+      checkHandler(handler, `${what}: the argument of implement`);
       definition.onDead = readOnDead(readOptions(hooks, `${what}: implement`, ["onDead"]).onDead);
       definition.run = handler as Handler<unknown>;
       return job;
@@ -161,10 +169,34 @@ export function defineJob<Given, Input>(options: JobOptions<Given, Input>): Job<
   return Object.defineProperty(job, DEFINITION, { value: definition });
 }
 
+function checkHandler(handler: unknown, what: string): void {
+  checkFunction(handler, what);
+  if (!types.isGeneratorFunction(handler)) return;
+  throw new UsageError(
+    `${what} is a generator, whose body would never run. Remove the "*", and report progress with ctx.progress.`,
+  );
+}
+
 export function definitionOf(job: unknown, what: string): JobDefinition {
   const definition = (job as { [DEFINITION]?: JobDefinition } | null | undefined)?.[DEFINITION];
   if (!definition) throw new UsageError(`${what} must be a job made by defineJob. Check how it is imported.`);
   return definition;
+}
+
+/** Two job types cannot both have the jobs of one name. */
+export function checkFormerNames(jobs: ReadonlyMap<string, JobDefinition>): void {
+  const owners = new Map([...jobs.keys()].map((name) => [name, name]));
+  for (const { policy } of jobs.values()) {
+    for (const former of policy.formerly ?? []) {
+      const other = owners.get(former);
+      if (other !== undefined) {
+        throw new UsageError(
+          `Job "${policy.name}": formerly holds "${former}", which is also a name of the job "${other}". Remove one of them.`,
+        );
+      }
+      owners.set(former, policy.name);
+    }
+  }
 }
 
 function readPolicy(given: Partial<Record<(typeof optionNames)[number], unknown>>, what: string): JobPolicy {
@@ -174,8 +206,13 @@ function readPolicy(given: Partial<Record<(typeof optionNames)[number], unknown>
   if (given.maxMemory !== undefined && given.isolation === undefined) {
     throw new UsageError(`${what}: maxMemory can only cap a process of the job's own. Add isolation: "process".`);
   }
+  const name = readJobName(given.name, `${what}: name`);
+  const formerNames = typeof given.formerly === "string" ? [given.formerly] : given.formerly;
+  const formerly = [...new Set(readList(formerNames, `${what}: formerly`, readJobName))];
+  if (formerly.includes(name)) throw new UsageError(`${what}: formerly holds the job's present name. Remove it there.`);
   return {
-    name: unlessOnDead(unlessDrill(readName(given.name, `${what}: name`), `${what}: name`), `${what}: name`),
+    name,
+    ...(formerly.length > 0 && { formerly }),
     version: readInteger(given.version ?? 1, `${what}: version`, 0, 2 ** 31 - 1),
     queue: unlessDrill(readName(given.queue ?? "default", `${what}: queue`), `${what}: queue`),
     priority: readPriority(given.priority ?? 0, `${what}: priority`),
@@ -191,10 +228,15 @@ function readPolicy(given: Partial<Record<(typeof optionNames)[number], unknown>
     secrets: readList(given.secrets, `${what}: secrets`, readSecretPath),
     env: [...new Set(readList(given.env, `${what}: env`, readVariableName))],
     inputNeedsCode: given.input !== undefined || given.refs !== undefined || given.perKey !== undefined,
+    hasRefs: given.refs !== undefined,
     feature: text("feature", 200),
     owner: text("owner", 200),
     firstAction: text("firstAction", 1000),
   };
+}
+
+function readJobName(value: unknown, what: string): string {
+  return unlessOnDead(unlessDrill(readName(value, what), what), what);
 }
 
 function readSecretPath(value: unknown, what: string): string {

@@ -1,11 +1,12 @@
 import { Refused } from "../core/admission.js";
 import { type Enqueued, withTrace } from "../core/new-job.js";
-import { readJobPolicies } from "../store/definitions.js";
+import { readWorkersPolicies } from "../store/definitions.js";
 import { addJobs } from "../store/enqueue.js";
 import { insertFor } from "../store/inserts.js";
 import type { JobIntake } from "../store/store.js";
 import type { Settings } from "./config.js";
-import { configuredJob, jobAmong } from "./find-job.js";
+import type { JobDefinition } from "./define-job.js";
+import { configuredJob, jobAmong, withPublished } from "./find-job.js";
 import { prepareJobSync } from "./prepare-job.js";
 import { configuredIntake, limitJobs, readIntakes } from "./queue-intake.js";
 
@@ -18,12 +19,16 @@ export function enqueueSync(
   options?: { tx?: unknown },
 ): Enqueued {
   const run = store.joinSync(options?.tx);
-  const onlyPublished = typeof job === "string" && settings.jobs.size === 0;
-  const definition = onlyPublished ? jobAmong(run(readJobPolicies()), job, settings) : configuredJob(job, settings);
+  function find(): JobDefinition {
+    if (typeof job === "string" && settings.jobs.size === 0) return jobAmong(run(readWorkersPolicies()), job, settings);
+    const own = configuredJob(job, settings);
+    return own.run ? own : withPublished(own, run(readWorkersPolicies()).get(own.policy.name) ?? null, settings);
+  }
+
+  const definition = find();
   const prepared = prepareJobSync(definition, input, options, settings.keyring);
   const { queue } = prepared;
-  const configured = configuredIntake(settings, queue);
-  const intake = configured === undefined ? (run(readIntakes()).get(queue) ?? null) : configured;
+  const intake = configuredIntake(settings, queue) ?? run(readIntakes()).get(queue) ?? null;
 
   function send(trace?: string): Enqueued[] {
     try {

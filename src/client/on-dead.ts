@@ -1,4 +1,4 @@
-import { onDeadPolicy, ownerOfOnDead } from "../core/on-dead.js";
+import { ON_DEAD_SUFFIX, onDeadPolicy, ownerOfOnDead } from "../core/on-dead.js";
 import type { JobDefinition } from "./define-job.js";
 import type { Handler } from "./job.js";
 
@@ -6,7 +6,13 @@ type Jobs = ReadonlyMap<string, JobDefinition>;
 
 /** The job type that runs a job's `onDead`. It is made on use, since `implement` may come after `createWarden`. */
 function onDeadJob({ policy, schema, onDead }: JobDefinition): JobDefinition | undefined {
-  return onDead && { policy: onDeadPolicy(policy), schema, run: onDead as Handler<unknown> };
+  if (!onDead) return undefined;
+  const formerly = policy.formerly?.map((name) => name + ON_DEAD_SUFFIX);
+  return {
+    policy: { ...onDeadPolicy(policy), ...(formerly && { formerly }) },
+    schema,
+    run: onDead as Handler<unknown>,
+  };
 }
 
 export function withOnDeadJobs(jobs: Iterable<JobDefinition>): JobDefinition[] {

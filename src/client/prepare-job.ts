@@ -1,19 +1,22 @@
-import { createHash, randomUUID } from "node:crypto";
-import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { randomUUID } from "node:crypto";
 import { parseDuration } from "../core/duration.js";
 import { InvalidInputError, messageOf, UsageError } from "../core/errors.js";
 import type { NewJob, Refs } from "../core/new-job.js";
-import { optional, readChoice, readName, readOptions, readRecord, readText } from "../core/options.js";
+import { optional, readChoice, readKeepTime, readName, readOptions, readRecord, readText } from "../core/options.js";
 import { readPriority } from "../core/queue-policy.js";
 import { scrubAndCut } from "../core/redact.js";
 import type { Keyring } from "../core/seal.js";
-import { loadValue, type StoredValue, storeValue } from "../core/stored-value.js";
+import { loadValue, type StoredValue, storeValue, withMade } from "../core/stored-value.js";
+import { abandon, andThen, isThenable } from "../core/thenable.js";
 import { parseWhen } from "../core/time.js";
 import type { JobDefinition } from "./define-job.js";
+import { groupKeyOf } from "./group-key.js";
+import { acceptInput, handlerInput, storeOptions } from "./job-input.js";
+
+export { parseInput } from "./job-input.js";
 
 const optionNames = ["key", "keepKeyFor", "onDuplicate", "delay", "runAt", "priority", "refs", "tx"] as const;
 const MAX_REFS = 20;
-const MAX_ISSUES = 5;
 
 interface CheckedInput {
   input: StoredValue;
@@ -35,7 +38,7 @@ export async function prepareJobs(
     try {
       // Most schemas answer at once, and an await for each of 100,000 inputs would cost more than checking them.
       const pending = checkInput(job, given, keyring);
-      jobs.push(make(given, pending instanceof Promise ? await pending : pending));
+      jobs.push(make(given, isThenable(pending) ? await pending : pending));
     } catch (error) {
       if (error instanceof InvalidInputError) error.index = jobs.length;
       throw error;
@@ -53,9 +56,8 @@ export function jobPreparer(job: JobDefinition, options: unknown, keyring: Keyri
 export function prepareJobSync(job: JobDefinition, given: unknown, options: unknown, keyring: Keyring): NewJob {
   const make = jobMaker(job, options, null);
   const checked = checkInput(job, given, keyring);
-  if (!(checked instanceof Promise)) return make(given, checked);
-  // The call is refused whatever the schema says in the end, and an unheard rejection would end the process.
-  checked.catch(() => {});
+  if (!isThenable(checked)) return make(given, checked);
+  abandon(checked);
   throw new UsageError(
     `The schema of "${job.policy.name}" is asynchronous, and enqueueSync cannot wait for it. ` +
       "Move its asynchronous checks into the handler, or use enqueue after the commit.",
@@ -82,45 +84,41 @@ function jobMaker(job: JobDefinition, options: unknown, inherited: Refs | null) 
   });
 }
 
-/**
- * The input is stored as it was given, not as the schema returns it. The schema runs again before each attempt, and a
- * transform must not be applied to its own output.
- */
-export function checkInput(job: JobDefinition, given: unknown, keyring: Keyring): CheckedInput | Promise<CheckedInput> {
-  const { name, secrets } = job.policy;
-  const input = storeValue(given, { what: `The input of "${name}"`, secretPaths: secrets, keyring });
-  const secretValues = () => loadValue(input, keyring).secretValues;
-  const finish = ({ value }: Parsed): CheckedInput => ({
+/** All that is stored of an input. A `template` is the input of many jobs, as a schedule's is. */
+export function checkInput(
+  job: JobDefinition,
+  given: unknown,
+  keyring: Keyring,
+  template = false,
+): CheckedInput | Promise<CheckedInput> {
+  return andThen(acceptInput(job, given, keyring, template), ({ input, value, secretValues }) => ({
     input,
     refs: refsOf(job, value, secretValues),
     groupKey: groupKeyOf(job, value, secretValues),
+  }));
+}
+
+/** The same for an input that was stored without its definition's guards. `input` is `stored` if that needs no change. */
+export async function guardStoredInput(
+  job: JobDefinition,
+  stored: StoredValue,
+  keyring: Keyring,
+): Promise<CheckedInput> {
+  const options = storeOptions(job, keyring);
+  const { value: given, made } = loadValue(stored, keyring);
+  const masked = storeValue(given, options);
+  let input = masked.text === stored.text ? stored : made ? withMade(masked, made[0], options) : masked;
+  let secrets: string[] = [];
+  const { value } = await handlerInput(job, input, {
+    keyring,
+    onSecrets(values) {
+      secrets = values;
+    },
+    async keep(kept) {
+      input = kept;
+    },
   });
-  const parsed = parseInput(job, given, secretValues);
-  return parsed instanceof Promise ? parsed.then(finish) : finish(parsed);
-}
-
-interface Parsed {
-  value: unknown;
-}
-
-/** What the job's schema makes of an input. */
-export function parseInput(job: JobDefinition, given: unknown, secretValues: () => string[]): Parsed | Promise<Parsed> {
-  if (!job.schema) return { value: given };
-  const accept = (result: StandardSchemaV1.Result<unknown>): Parsed => {
-    if (!result.issues) return result;
-    const issues = result.issues.slice(0, MAX_ISSUES).map(describeIssue).join("; ");
-    const more = result.issues.length > MAX_ISSUES ? `; and ${result.issues.length - MAX_ISSUES} more` : "";
-    const text = scrubAndCut(issues, 1000, secretValues());
-    throw new InvalidInputError(`The input of "${job.policy.name}" is not valid. ${text}${more}`);
-  };
-  const result = job.schema["~standard"].validate(given);
-  return result instanceof Promise ? result.then(accept) : accept(result);
-}
-
-function describeIssue({ path, message }: StandardSchemaV1.Issue): string {
-  const field = path?.map((part) => String(typeof part === "object" ? part.key : part)).join(".");
-  // Written as `field: message`, the scrubber would take the message for the value of a field such as "password".
-  return field ? `Field ${field} - ${message}` : message;
+  return { input, refs: refsOf(job, value, () => secrets), groupKey: groupKeyOf(job, value, () => secrets) };
 }
 
 function refsOf(job: JobDefinition, input: unknown, secretValues: () => string[]): Refs | null {
@@ -130,22 +128,6 @@ function refsOf(job: JobDefinition, input: unknown, secretValues: () => string[]
   } catch (cause) {
     const reason = scrubAndCut(messageOf(cause), 500, secretValues());
     throw new InvalidInputError(`The refs function of "${job.policy.name}" failed on this input: ${reason}`, { cause });
-  }
-}
-
-function groupKeyOf(job: JobDefinition, input: unknown, secretValues: () => string[]): string | null {
-  if (!job.groupKey) return null;
-  try {
-    const key = job.groupKey(input);
-    const text = readText(typeof key === "bigint" || Number.isFinite(key) ? String(key) : key, "The key", 256);
-    // A cap for each API token is a common wish, and the key is stored and shown as it is.
-    const secret = secretValues().some((value) => text.includes(value));
-    return secret ? `secret-${createHash("sha256").update(text).digest("hex").slice(0, 16)}` : text;
-  } catch (cause) {
-    const reason = scrubAndCut(messageOf(cause), 500, secretValues());
-    throw new InvalidInputError(`The perKey function of "${job.policy.name}" failed on this input: ${reason}`, {
-      cause,
-    });
   }
 }
 
@@ -198,7 +180,7 @@ function readEnqueueOptions(job: JobDefinition, options: unknown) {
   };
   return {
     key: typeof given.key === "function" ? (given.key as (input: unknown) => unknown) : optional(given.key, readKey),
-    keepKeyMs: optional(given.keepKeyFor, (value) => parseDuration(value, "keepKeyFor")),
+    keepKeyMs: optional(given.keepKeyFor, (value) => readKeepTime(value, "keepKeyFor")),
     replace: readChoice(given.onDuplicate ?? "keep", "onDuplicate", ["keep", "replace"]) === "replace",
     delayMs: "fromNowMs" in when ? Math.max(0, when.fromNowMs) : 0,
     runAt: "time" in when ? when.time : null,

@@ -1,7 +1,6 @@
 import { unlessDrill } from "../core/drill-name.js";
 import { InvalidInputError, UsageError } from "../core/errors.js";
 import { didYouMean } from "../core/nearest.js";
-import type { NewJob } from "../core/new-job.js";
 import { readName, readOptions, readRecord } from "../core/options.js";
 import {
   policyOptionNames,
@@ -13,7 +12,7 @@ import {
 import type { Keyring } from "../core/seal.js";
 import { definitionOf, type JobDefinition } from "./define-job.js";
 import type { AnyJob } from "./job.js";
-import { prepareJobs } from "./prepare-job.js";
+import { checkInput } from "./prepare-job.js";
 
 /** A job that runs by the clock. Give `cron` or `every`. */
 export interface ScheduleOptions extends SchedulePolicyOptions {
@@ -77,8 +76,8 @@ export function readSchedules(value: unknown, jobs: ReadonlyMap<string, JobDefin
 
 export async function prepareSchedule(declared: DeclaredSchedule, keyring: Keyring): Promise<Schedule> {
   try {
-    const [job] = (await prepareJobs(declared.job, [declared.input], undefined, keyring)) as [NewJob];
-    const { name, queue, priority, input, refs, groupKey } = job;
+    const { input, refs, groupKey } = await checkInput(declared.job, declared.input, keyring, true);
+    const { name, queue, priority } = declared.job.policy;
     return { name: declared.name, policy: declared.policy, job: { name, queue, priority, input, refs, groupKey } };
   } catch (cause) {
     if (!(cause instanceof InvalidInputError)) throw cause;

@@ -6,6 +6,7 @@
  *
  *   undefined                {"$jw":"undefined"}
  *   -0                       {"$jw":"-0"}
+ *   NaN, ±Infinity           {"$jw":"number","v":"NaN"}, in results only
  *   Date                     {"$jw":"date","v":"2026-12-25T09:00:00.000Z"}
  *   BigInt                   {"$jw":"bigint","v":"-12"}
  *   Buffer, Uint8Array       {"$jw":"buffer","v":"<base64>"}, {"$jw":"bytes","v":"<base64>"}
@@ -23,9 +24,12 @@ export type JsonValue = null | boolean | number | string | JsonValue[] | { [key:
 export interface SizeLimits {
   bytes: number;
   levels: number;
+  /** Keeps NaN and the infinities. In an input they are refused, since they are a mistake that the caller can hear of. */
+  anyNumber?: boolean;
 }
 
 export const INPUT_LIMITS: SizeLimits = { bytes: 1024 * 1024, levels: 64 };
+export const RESULT_LIMITS: SizeLimits = { ...INPUT_LIMITS, anyNumber: true };
 
 const TAG = "$jw";
 const TAG_IN_TEXT = '$jw":';
@@ -73,6 +77,7 @@ class Encoder {
       case "boolean":
         return value;
       case "number":
+        if (!Number.isFinite(value) && this.limits.anyNumber) return this.tag("number", String(value));
         if (!Number.isFinite(value)) this.refuse(`is ${value}, which JSON cannot hold. Use a finite number or null.`);
         return Object.is(value, -0) ? this.tag("-0") : value;
       case "undefined":
@@ -180,7 +185,7 @@ class Encoder {
 }
 
 /** Goes by name, since test runners and `vm` make objects whose built-in prototypes are not ours. */
-function typeName(value: object): string | null {
+export function typeName(value: object): string | null {
   const prototype: object | null = Object.getPrototypeOf(value);
   if (prototype === Object.prototype) return "Object";
   if (prototype === null) return null;
@@ -202,7 +207,7 @@ export function decode(text: string): unknown {
   return text.includes(TAG_IN_TEXT) ? revive(stored, exactly) : stored;
 }
 
-/** Plain JSON for people: a Date, a BigInt and bytes read as strings, undefined as null or not at all. */
+/** Plain JSON for people: a Date, a BigInt, NaN and bytes read as strings, undefined as null or not at all. */
 export function toDisplay(text: string): JsonValue {
   const stored = parse(text);
   if (!text.includes(TAG_IN_TEXT)) return stored;
@@ -238,6 +243,8 @@ function exactly(tag: string, payload: unknown): unknown {
       return undefined;
     case "-0":
       return -0;
+    case "number":
+      return Number(payload);
     case "date":
       return new Date(String(payload));
     case "bigint":

@@ -2,7 +2,9 @@ import { classifyError, declaredKind } from "./classify/classify-error.js";
 import { causesOf, readText, typeOf } from "./classify/thrown.js";
 import { messageText, sqlParametersOf, stackText, withoutSqlParameters } from "./error-text.js";
 import type { Failure, JobError } from "./job-error.js";
+import { readProcessSecrets } from "./process-secrets.js";
 import { scrubAndCut } from "./redact.js";
+import { abandon } from "./thenable.js";
 
 const maxMessageChars = 2_000;
 const maxStackChars = 8_000;
@@ -23,6 +25,8 @@ export interface FailureOptions {
 export function describeFailure(thrown: unknown, options: FailureOptions): Failure {
   const { kind, class: errorClass, code, ...advice } = classifyError(thrown, options.now);
   const override = askJob(options.classify, thrown);
+  // The handler may have just fetched a secret into the environment.
+  readProcessSecrets();
 
   const causes = causesOf(thrown, maxCausesSearched);
   const sqlParameters = sqlParametersOf([thrown, ...causes]);
@@ -76,8 +80,7 @@ function askJob(classify: FailureOptions["classify"], thrown: unknown): Override
     const answer: unknown = classify(thrown);
     if (answer === "transient" || answer === "permanent") return { kind: answer };
     if (answer === undefined) return {};
-    // An async function's rejection would otherwise go unhandled and end the process.
-    if (answer instanceof Promise) answer.catch(() => {});
+    abandon(answer);
     const shown = typeof answer === "string" ? `"${answer}"` : `a value of type ${typeOf(answer)}`;
     return ignored(`It must return "transient", "permanent" or undefined, but returned ${shown}.`);
   } catch (error) {

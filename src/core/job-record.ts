@@ -4,6 +4,8 @@ import type { Attempt, AuditEntry, DeadReason, JobState, JobView, Progress, Step
 import type { Refs } from "./new-job.js";
 import { isoTime, isoTimeOrNull } from "./phrases.js";
 import type { JobTick } from "./schedule.js";
+import { maskSecrets } from "./shown-refs.js";
+import { showResult } from "./stored-result.js";
 
 /** A job's own row, finished or not. */
 export interface JobRecord {
@@ -33,6 +35,12 @@ export interface JobRecord {
   vitals: Vitals | null;
 }
 
+/** A job as `getJob` gives it. */
+export interface JobWithResult extends Omit<JobView, "result"> {
+  /** Exactly what the handler returned, secrets included. Null if that was nothing. */
+  result: unknown;
+}
+
 /** What other tables hold about a job, oldest first. */
 export interface JobHistory {
   attempts: Attempt[];
@@ -41,13 +49,14 @@ export interface JobHistory {
 }
 
 export function viewOf(job: JobRecord, history: JobHistory, now: number): JobView {
+  const shown = job.result === null ? null : showResult(job.result);
   return {
     id: job.id,
     name: job.name,
     version: job.version,
     queue: job.queue,
     priority: job.priority,
-    key: job.key,
+    key: job.key && maskSecrets(job.key),
     batchId: job.batchId,
     tick: job.tick === null ? null : (JSON.parse(job.tick) as JobTick),
     state: job.state,
@@ -57,9 +66,9 @@ export function viewOf(job: JobRecord, history: JobHistory, now: number): JobVie
     createdAt: isoTime(job.createdAt),
     runAt: isoTime(job.runAt),
     endedAt: isoTimeOrNull(job.endedAt),
-    result: job.result === null ? null : toDisplay(job.result),
+    result: shown?.result ?? null,
     deadReason: job.deadReason,
-    note: job.note,
+    note: job.note ?? shown?.note ?? null,
     lastHeartbeatAt: isoTimeOrNull(job.movedAt),
     steps: history.steps,
     progress: job.progress === null ? null : progressOf(job.progress),

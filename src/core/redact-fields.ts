@@ -1,8 +1,10 @@
 import { types } from "node:util";
 import type { JsonValue } from "./codec.js";
 import { type Fields, setField } from "./fields.js";
+import { processCopies } from "./process-secrets.js";
 import { copiesOf, scrubAndCut, scrubCopiesAndCut } from "./scrub.js";
 import type { SecretCopies } from "./secret-copies.js";
+import { findSecretFlags } from "./secret-flags.js";
 import { isSecretName } from "./secret-names.js";
 import { REDACTED } from "./secret-spans.js";
 
@@ -14,7 +16,7 @@ const MAX_STRING_CHARS = 4000;
 const MAX_TOTAL_CHARS = 32_000;
 
 /** Headers go as a whole: any of them can carry a credential under a name that no list knows. */
-const HEADERS_NAME = /^(?:_header|_?(?:raw|req|request|default)?[-_]?headers(?:List|Distinct)?)$/i;
+export const HEADERS_NAME = /^(?:_header|_?(?:raw|req|request|default)?[-_]?headers(?:List|Distinct)?)$/i;
 const UNREADABLE = "[unreadable]";
 
 /** Any value as bounded plain JSON for a log line, masked by name, shape and value. It never throws. */
@@ -52,7 +54,7 @@ class Description {
       case "boolean":
         return value;
       case "number":
-        if (this.copies.find(String(value)).length > 0) return REDACTED;
+        if ([this.copies, processCopies()].some((each) => each.find(String(value)).length > 0)) return REDACTED;
         return Number.isFinite(value) ? value : String(value);
       case "undefined":
         return null;
@@ -79,7 +81,10 @@ class Description {
   }
 
   private describeObject(value: object): JsonValue {
-    if (Array.isArray(value)) return this.items(value.length, (index) => value[index]);
+    if (Array.isArray(value)) {
+      this.noteFlags(value);
+      return this.items(value.length, (index) => value[index]);
+    }
     if (types.isSet(value)) {
       const members = value.values();
       return this.items(value.size, () => members.next().value);
@@ -90,6 +95,14 @@ class Description {
     const { toJSON } = value as Fields;
     if (typeof toJSON === "function") return this.describe(toJSON.call(value));
     return this.fields(Object.keys(value), (key) => (value as Fields)[key]);
+  }
+
+  /** A failed command's error lists its arguments one by one, as `spawnargs`. */
+  private noteFlags(items: readonly unknown[]): void {
+    const words = items.slice(0, MAX_ENTRIES);
+    if (!words.every((word) => typeof word === "string")) return;
+    const line = words.map((word) => word.slice(0, MAX_KEY_CHARS * 4)).join(" ");
+    for (const { start, end } of findSecretFlags(line)) this.maskedByName.push(line.slice(start, end));
   }
 
   private error(error: Error): JsonValue {
@@ -119,7 +132,7 @@ class Description {
       const described = this.of(() => {
         const value = read(key);
         absent = value === undefined;
-        if (!isSecretName(name)) return value;
+        if (typeof value === "boolean" || !isSecretName(name)) return value;
         if (typeof value === "string") this.maskedByName.push(value.slice(0, MAX_STRING_CHARS));
         return REDACTED;
       });

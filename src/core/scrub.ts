@@ -1,4 +1,6 @@
+import { processCopies } from "./process-secrets.js";
 import { SecretCopies } from "./secret-copies.js";
+import { findSecretFlags } from "./secret-flags.js";
 import { findSecretShapes } from "./secret-shapes.js";
 import { maskSpans, type Span } from "./secret-spans.js";
 import { cut, toStorableText } from "./text.js";
@@ -15,7 +17,7 @@ const LOOKAHEAD_CHARS = 16_384;
 
 const NO_COPIES = new SecretCopies([]);
 
-/** Masks secret shapes, e-mail addresses and copies of `secretValues`, and makes the text storable. */
+/** Masks secret shapes, e-mail addresses, the process's secrets and copies of `secretValues`, and makes the text storable. */
 export function scrub(text: string, secretValues: readonly string[] = []): string {
   return toStorableText(maskSpans(text, findPrivate(text, copiesOf(secretValues))));
 }
@@ -43,7 +45,7 @@ export function copiesOf(secretValues: readonly string[]): SecretCopies {
 }
 
 function findPrivate(text: string, copies: SecretCopies): Span[] {
-  const spans = findSecretShapes(text).concat(copies.find(text));
+  const spans = findSecretShapes(text).concat(copies.find(text), processCopies().find(text), findSecretFlags(text));
   if (text.includes("@") || text.includes("%40")) {
     for (const { index, 0: user } of text.matchAll(EMAIL_USER)) {
       spans.push({ start: index, end: index + user.length, mask: `${[...user][0]}***` });

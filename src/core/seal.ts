@@ -32,6 +32,8 @@ export class MissingKeyError extends JobwardenError {
 /** The configured keys. It holds them in closures, so logging or serialising it shows none. */
 export interface Keyring {
   readonly canSeal: boolean;
+  /** Secrets may not be stored unsealed, so without a key they are refused. */
+  readonly mustSeal: boolean;
   /** Seals with the first key. */
   seal(text: string): string;
   /** Opens with any key, or throws `MissingKeyError`. */
@@ -49,10 +51,11 @@ export function generateKey(): string {
 }
 
 /** Undefined and empty entries are skipped: they are environment variables that are not set. */
-export function parseKeys(keys: readonly (string | undefined)[]): Keyring {
+export function parseKeys(keys: readonly (string | undefined)[], { mustSeal = false } = {}): Keyring {
   const parsed = keys.flatMap(parseKey);
   return {
     canSeal: parsed.length > 0,
+    mustSeal,
     seal: (text) => seal(text, parsed[0]),
     open: (sealed) => open(sealed, parsed),
   };
@@ -77,7 +80,12 @@ function parseKey(entry: unknown, index: number): Key[] {
 }
 
 function seal(text: string, key: Key | undefined): string {
-  if (!key) throw new UsageError("Secrets cannot be sealed: no key is set. Set JOBWARDEN_KEY or encryptionKeys.");
+  if (!key) {
+    throw new UsageError(
+      "This holds a secret, and in production secrets are never stored unsealed. Nothing was stored. " +
+        'Set JOBWARDEN_KEY ("openssl rand -base64 32" makes one), or say encryptionKeys: false in the config.',
+    );
+  }
   const header = `${VERSION}.${key.id}`;
   const nonce = randomBytes(NONCE_BYTES);
   const cipher = createCipheriv(CIPHER, key.secret, nonce).setAAD(Buffer.from(header));

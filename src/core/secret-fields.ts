@@ -1,4 +1,5 @@
 import { type Fields, isContainer, setField } from "./fields.js";
+import { processCopies } from "./process-secrets.js";
 import { SecretCopies } from "./secret-copies.js";
 import { isSecretName } from "./secret-names.js";
 import { findSecretShapes } from "./secret-shapes.js";
@@ -19,21 +20,60 @@ interface Masked {
 /** The parts of the declared paths that are still to match below a field, or "secret" for the field itself. */
 type Scope = readonly string[] | "secret";
 
+/** The secrets that a search is for, from one source or several. */
+type Copies = Pick<SecretCopies, "find" | "findInKey">;
+
 /**
  * Masks the secrets in a value fresh from `decode`, which has no cycles, getters or class instances.
- * `secretValues` are the value's own; `knownValues` come from elsewhere and are masked as well.
+ * `secretValues` are the value's own. With `knownValues`, those and the process's secrets are masked as well.
  */
 export function maskSecretFields(
   value: unknown,
   secretPaths: readonly string[],
-  knownValues: readonly string[] = [],
+  knownValues?: readonly string[],
 ): Masked & { secretValues: string[] } {
+  const secretValues = secretsIn(value, secretPaths);
+  const own = new SecretCopies(secretValues.concat(knownValues ?? []));
+  return { ...mask(value, secretPaths, knownValues ? both(own, processCopies()) : own), secretValues };
+}
+
+function both(first: Copies, second: Copies): Copies {
+  return {
+    find: (text) => first.find(text).concat(second.find(text)),
+    findInKey: (key) => first.findInKey(key).concat(second.findInKey(key)),
+  };
+}
+
+/** The secret strings of a value that has no cycles. */
+export function secretsIn(value: unknown, secretPaths: readonly string[]): string[] {
   const found = new Set<string>();
   collect(value, secretPaths, found);
   found.delete("");
   found.delete(REDACTED);
-  const secretValues = [...found];
-  return { ...mask(value, secretPaths, new SecretCopies(secretValues.concat(knownValues))), secretValues };
+  return [...found];
+}
+
+/** A copy in which each secret is another one of the same type. It is the value itself if that holds none. */
+export function withOtherSecrets(value: unknown, scope: Scope, ancestors: readonly unknown[] = []): unknown {
+  if (typeof value === "string") {
+    if (scope === "secret") return `x${value}x`;
+    return maskSpans(
+      value,
+      findSecretShapes(value).map((span) => ({ ...span, mask: "x" })),
+    );
+  }
+  if (scope === "secret" && typeof value === "number") return value + 1;
+  if (scope === "secret" && typeof value === "bigint") return value + 1n;
+  if (scope === "secret" && value instanceof Uint8Array) return Buffer.concat([value, Buffer.from("x")]);
+  if (!isContainer(value) || ancestors.includes(value)) return value;
+  const inside = [...ancestors, value];
+  const fields = Object.keys(value).map((key) => {
+    return [key, withOtherSecrets(value[key], scopeOf(value, key, scope), inside)] as const;
+  });
+  if (fields.every(([key, field]) => Object.is(field, value[key]))) return value;
+  const other: Fields = Array.isArray(value) ? [] : Object.create(Object.getPrototypeOf(value));
+  for (const [key, field] of fields) setField(other, key, field);
+  return other;
 }
 
 /** Puts the originals back into a masked value, in place. */
@@ -80,8 +120,8 @@ function collectShapes(text: string, found: Set<string>): void {
   for (const { start, end } of findSecretShapes(text)) found.add(text.slice(start, end));
 }
 
-function mask(value: unknown, scope: Scope, copies: SecretCopies): Masked {
-  if (scope === "secret") return replaced(value, REDACTED);
+function mask(value: unknown, scope: Scope, copies: Copies): Masked {
+  if (scope === "secret" && typeof value !== "boolean") return replaced(value, REDACTED);
   if (typeof value === "string") {
     return replaced(value, maskSpans(value, findSecretShapes(value).concat(copies.find(value))));
   }

@@ -41,14 +41,18 @@ const FORM = anyOf(
 
 // A name is judged by its end: `accessToken` holds a token, `tokenCount` and `passwordChangedAt` do not.
 const SECRET_NAME = new RegExp(`(?:^pass|${SECRET_ENDING}(?:[-_. ]?${FORM})?)[-_\\d\\]]*$`, "i");
+/** These count only as words of their own: `cardPin` and `OTP_CODE` are secret, `spin` is not. */
+const SHORT_WORD = "(?:t?otp|pin)(?:[-_. ]?code)?";
+const SHORT_NAME = new RegExp(`(?:^|[^a-z])${SHORT_WORD}[-_\\d\\]]*$`, "i");
 const CURSOR_NAME = new RegExp(`${anyOf("(?:page|next|continuation|pagination|sync|idempotency) token")}$`, "i");
 const LONGEST_ENDING = 64;
 
 /** Matches somewhere in every secret name, and in some others. */
-export const SECRET_NAME_HINT = `pass|${SECRET_ENDING}`;
+export const SECRET_NAME_HINT = `pass|${SECRET_ENDING}|${SHORT_WORD}(?![a-z])`;
 
 /** Whether a field, header or parameter of this name holds a secret, in any casing. */
 export function isSecretName(name: string): boolean {
   const ending = name.slice(-LONGEST_ENDING);
-  return SECRET_NAME.test(ending) && !CURSOR_NAME.test(ending);
+  if (SECRET_NAME.test(ending)) return !CURSOR_NAME.test(ending);
+  return /otp|pin/i.test(ending) && SHORT_NAME.test(ending.replace(/(?<=[a-z])(?=[A-Z])/g, "_"));
 }

@@ -20,6 +20,8 @@ const LONG_KEY = /[\w-]{20,256}(?![\w./%-])/y;
 const PROSE =
   /(?:an?|the|is|was|has|no|not|must|should|cannot|could|too|please|expected|unexpected|required|missing|invalid|incorrect|expired|revoked|malformed|unknown|unauthorized|failed|denied|empty|none|null|undefined|true|false|string)(?=[.,;:)]?(?:\s|$))/iy;
 
+const BOOLEAN = /(?:true|false)(?=[\s,;&})\]]|$)/y;
+
 /** Matches somewhere in every pair that is secret although its name alone is not. */
 export const SECRET_PARAMETER_HINT = "[?&](?:sig|auth|key)|signature";
 
@@ -36,6 +38,7 @@ export function findSecretPairs(text: string): Span[] {
       continue;
     // "POST /oauth/token: 401" ends in a path, not in a name.
     if (separator === ":" && (before === "/" || matchAt(PROSE, text, start))) continue;
+    if (matchAt(BOOLEAN, text, start)) continue;
 
     const span = findValue(text, start, inQuery ? END_OF_PARAMETER : endOfValueFor(name));
     if (span.end > span.start) spans.push(span);

@@ -73,7 +73,7 @@ export const HINT = new RegExp(
 const HINT_WORDS = new RegExp(
   [
     "aiza akia asia auth basic bearer card cc cookie cred cvc cvv discord eyj gho_ ghp_ ghr_ ghs_ ghu_ github glpat hc- hf_",
-    String.raw`hooks jwt k_live k_test key npm_ pass pwd secret security sg\. shp sig sk- telegram token whsec xapp xox ya29 ://`,
+    String.raw`hooks jwt k_live k_test key npm_ otp pass pin(?!g) pwd secret security sg\. shp sig sk- telegram token whsec xapp xox ya29 ://`,
   ]
     .join(" ")
     .replaceAll(" ", "|"),

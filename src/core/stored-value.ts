@@ -1,8 +1,10 @@
 import { decode, encode, INPUT_LIMITS, type SizeLimits } from "./codec.js";
-import { redactFields } from "./redact-fields.js";
+import { processCopies } from "./process-secrets.js";
 import { isSealed, type Keyring } from "./seal.js";
-import { maskSecretFields, type Originals, restoreSecretFields } from "./secret-fields.js";
+import { maskSecretFields, type Originals, restoreSecretFields, secretsIn } from "./secret-fields.js";
 import { mayHoldSecret } from "./secret-shapes.js";
+
+export { storeResult } from "./stored-result.js";
 
 /** A value in two columns, so that showing it needs no key and erasing its secrets needs no rewrite. */
 export interface StoredValue {
@@ -14,60 +16,66 @@ export interface StoredValue {
 
 /** A stored format, like that of the codec. */
 interface Secrets {
-  originals: Originals;
+  originals?: Originals;
   /** Kept so that loading needs no job definition to tell which strings to scrub. */
   values: string[];
+  /** What a job's schema made of this input. It is kept here because a transform can put a secret anywhere. */
+  made?: [unknown];
+}
+
+export interface StoreOptions {
+  what: string;
+  secretPaths: readonly string[];
+  keyring: Keyring;
 }
 
 /** The limits are for the value as given. Masks can be longer than what they hide, and `Secrets` nests deeper. */
-const ALREADY_CHECKED: SizeLimits = { bytes: Number.POSITIVE_INFINITY, levels: INPUT_LIMITS.levels + 2 };
+export const ALREADY_CHECKED: SizeLimits = {
+  bytes: Number.POSITIVE_INFINITY,
+  levels: INPUT_LIMITS.levels + 2,
+  anyNumber: true,
+};
 
-const RESULT = "The result";
+/** Splits a value into masked text and its secrets. It refuses what `encode` refuses within the limits. */
+export function storeValue(value: unknown, options: StoreOptions, limits = INPUT_LIMITS): StoredValue {
+  return splitSecrets(encode(value, options.what, limits), options);
+}
 
-/** Splits a value into masked text and its secrets. It refuses what `encode` refuses. */
-export function storeValue(
-  value: unknown,
-  options: { what: string; secretPaths: readonly string[]; keyring: Keyring },
-): StoredValue {
-  const { what, secretPaths, keyring } = options;
-  const text = encode(value, what);
-  if (secretPaths.length === 0 && !mayHoldSecret(text)) return { text, secrets: null };
+/** The same for an encoded value. With `knownValues`, copies of those and of the process's secrets are masked too. */
+export function splitSecrets(text: string, options: StoreOptions & { knownValues?: readonly string[] }): StoredValue {
+  const { what, secretPaths, knownValues } = options;
+  const mayHoldCopy = knownValues !== undefined && (knownValues.length > 0 || processCopies().find(text).length > 0);
+  if (secretPaths.length === 0 && !mayHoldCopy && !mayHoldSecret(text)) return { text, secrets: null };
 
-  const { masked, originals, secretValues } = maskSecretFields(decode(text), secretPaths);
+  const { masked, originals, secretValues } = maskSecretFields(decode(text), secretPaths, knownValues);
   if (!originals) return { text, secrets: null };
-  const secrets = encode({ originals, values: secretValues } satisfies Secrets, what, ALREADY_CHECKED);
-  return { text: encode(masked, what, ALREADY_CHECKED), secrets: keyring.canSeal ? keyring.seal(secrets) : secrets };
+  return { text: encode(masked, what, ALREADY_CHECKED), secrets: lock({ originals, values: secretValues }, options) };
+}
+
+/** The same input, with what its schema made of it. */
+export function withMade(stored: StoredValue, made: unknown, options: StoreOptions): StoredValue {
+  const secrets = unlock(stored, options.keyring);
+  const values = [...new Set([...secrets.values, ...secretsIn(made, options.secretPaths)])];
+  return { text: stored.text, secrets: lock({ ...secrets, values, made: [made] }, options) };
 }
 
 /** The value as it was given, and its secret strings for `scrub`. Throws `MissingKeyError` without its key. */
-export function loadValue(stored: StoredValue, keyring: Keyring): { value: unknown; secretValues: string[] } {
+export function loadValue(
+  stored: StoredValue,
+  keyring: Keyring,
+): { value: unknown; secretValues: string[]; made?: [unknown] } {
   const masked = decode(stored.text);
-  if (stored.secrets === null) return { value: masked, secretValues: [] };
-  const secrets = decode(isSealed(stored.secrets) ? keyring.open(stored.secrets) : stored.secrets) as Secrets;
-  return { value: restoreSecretFields(masked, secrets.originals), secretValues: secrets.values };
+  const { originals, values, made } = unlock(stored, keyring);
+  return { value: originals ? restoreSecretFields(masked, originals) : masked, secretValues: values, made };
 }
 
-/**
- * Encodes what a handler returned, with its secrets masked for good. It never throws: the work is done,
- * and a result that cannot be stored exactly must not make it run again.
- */
-export function storeResult(
-  value: unknown,
-  options: { secretPaths: readonly string[]; secretValues: readonly string[] },
-): string | null {
-  if (value === undefined) return null;
-  const { secretPaths, secretValues } = options;
-  const text = encodeOrDescribe(value, secretValues);
-  if (secretPaths.length === 0 && secretValues.length === 0 && !mayHoldSecret(text)) return text;
-  const { masked, originals } = maskSecretFields(decode(text), secretPaths, secretValues);
-  return originals ? encode(masked, RESULT, ALREADY_CHECKED) : text;
+function lock(secrets: Secrets, { what, keyring }: StoreOptions): string {
+  const holdsSecret = secrets.originals !== undefined || secrets.values.length > 0;
+  const text = encode(secrets, what, ALREADY_CHECKED);
+  return keyring.canSeal || (keyring.mustSeal && holdsSecret) ? keyring.seal(text) : text;
 }
 
-function encodeOrDescribe(value: unknown, secretValues: readonly string[]): string {
-  try {
-    return encode(value, RESULT);
-  } catch {
-    // The description marks in place what could not be kept: "[circular]", "[unreadable]", "[12 more]".
-    return encode(redactFields(value, secretValues), RESULT, ALREADY_CHECKED);
-  }
+function unlock({ secrets }: StoredValue, keyring: Keyring): Secrets {
+  if (secrets === null) return { values: [] };
+  return decode(isSealed(secrets) ? keyring.open(secrets) : secrets) as Secrets;
 }

@@ -53,6 +53,23 @@ export function readJobPolicies(): Work<Map<string, JobPolicy>> {
   return readDefinitions<JobPolicy>("job");
 }
 
+/**
+ * The definitions that a producer must follow, by their present and former names. A worker's comes first, also when that
+ * worker has ended, because another process may have published the job by its name alone.
+ */
+export function* readWorkersPolicies(): Work<Map<string, JobPolicy>> {
+  const winners = yield* rows<{ body: string }>(sql`
+    select body from (
+      select d.body, d.runs, d.published_at, case when ${leaseHolds} then 1 else 0 end as live, row_number() over (
+        partition by d.name
+        order by d.runs desc, d.yields, case when ${leaseHolds} then 1 else 0 end desc, d.published_at desc, d.publisher) as place
+      from jobwarden.definitions d left join jobwarden.workers w on w.id = d.publisher where d.kind = 'job'
+    ) ranked where place = 1 order by runs, live, published_at`);
+  // Where one definition has a name and another had it, the later entry wins.
+  const policies = winners.map(({ body }) => JSON.parse(body) as JobPolicy);
+  return new Map(policies.flatMap((policy) => [...(policy.formerly ?? []), policy.name].map((name) => [name, policy])));
+}
+
 /** For each job name, how many live workers claim it. Names with none are left out. */
 export function* countLiveRunners(): Work<Map<string, number>> {
   const counts = yield* rows<{ name: string; workers: number }>(sql`

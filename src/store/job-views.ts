@@ -1,10 +1,12 @@
 import type { Vitals } from "../core/health.js";
 import type { JobError } from "../core/job-error.js";
-import { type JobHistory, type JobRecord, viewOf } from "../core/job-record.js";
+import { type JobHistory, type JobRecord, type JobWithResult, viewOf } from "../core/job-record.js";
 import type { RunningVitals } from "../core/job-type-status.js";
 import type { Attempt, AuditEntry, JobState, JobView } from "../core/job-view.js";
 import { stepOf } from "../core/journal.js";
 import { isoTime, isoTimeOrNull } from "../core/phrases.js";
+import type { Keyring } from "../core/seal.js";
+import { openResult } from "../core/stored-result.js";
 import { shownRefs } from "./refs.js";
 import { inIds, type Sql, sql } from "./sql.js";
 import { databaseTime, rows, type Work } from "./work.js";
@@ -42,6 +44,17 @@ export function* readJobViews(ids: readonly string[]): Work<JobView[]> {
     const record = records.get(id);
     return record ? [viewOf(record, historyOf(id), now)] : [];
   });
+}
+
+/** One job as a program reads it: with its result as the handler returned it. */
+export function* readJob(id: string, keyring: Keyring): Work<JobWithResult | null> {
+  const now = yield* databaseTime();
+  const record = (yield* readJobRecords([id])).get(id);
+  if (!record) return null;
+  const view = viewOf(record, (yield* readHistories([id]))(id), now);
+  if (record.result === null) return view;
+  const { result, note } = openResult(record.result, keyring);
+  return { ...view, result, note: record.note ?? note };
 }
 
 function* readJobRecords(ids: readonly string[]): Work<Map<string, JobRecord>> {

@@ -1,24 +1,16 @@
+import { escapeMarks, plain } from "../../core/control-marks.js";
 import { formatDuration } from "../../core/duration.js";
 import type { Refs } from "../../core/new-job.js";
 
-/** What a terminal acts on instead of showing: control characters, and the marks that reorder a line. */
-const ACTIVE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
 const WIDE =
   /[\p{Emoji_Presentation}\u1100-\u115f\u2e80-\ua4cf\uac00-\ud7a3\uf900-\ufaff\uff01-\uff60\u{20000}-\u{3fffd}]|\ufe0f/u;
 const graphemes = new Intl.Segmenter();
 
-/** Text on one line that a terminal only shows. Everything that comes from a job or a file goes through here. */
-export function plain(text: string): string {
-  return text.replace(/[\t\n\r]+/g, " ").replace(ACTIVE, escapeCharacter);
-}
+export { plain };
 
-/** JSON escapes only some of the characters that a terminal acts on. */
+/** JSON that a terminal only shows. */
 export function plainJson(value: unknown, indent?: number): string {
-  return JSON.stringify(value, null, indent).replace(ACTIVE, (mark) => (mark === "\n" ? mark : escapeCharacter(mark)));
-}
-
-function escapeCharacter(character: string): string {
-  return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return escapeMarks(JSON.stringify(value, null, indent));
 }
 
 /** How many columns of a terminal the text takes. */

@@ -60,7 +60,7 @@ function RequeueDialog({ selection, about }: SelectionProps) {
   );
 }
 
-function describe({ ids, skipped, canary }: RequeueResult, previewed: number): Result {
+function describe({ ids, skipped, canary, warnings }: RequeueResult, previewed: number): Result {
   if (canary?.outcome === "timed-out") {
     const held = `${counted(canary.heldBack, "dead letter")} will stay held back unless you keep waiting`;
     return { tone: "warn", text: `The first job has not finished yet. ${held}.`, stay: true };
@@ -68,7 +68,8 @@ function describe({ ids, skipped, canary }: RequeueResult, previewed: number): R
   if (canary && canary.outcome !== "passed") return { tone: "bad", text: canary.message, stay: true };
   const count = new Set([...ids, ...(canary?.ids ?? [])]).size;
   const done = `${canary ? "The first job succeeded. " : ""}Requeued ${counted(count, "job")}.`;
-  if (count >= previewed) return done;
+  // An onDead may have run since the preview.
+  if (count >= previewed) return warnings ? { tone: "warn", text: [done, ...warnings].join(" ") } : done;
   return {
     tone: "warn",
     text: `${done} ${counted(previewed - count, "job")} had changed meanwhile. ${skipped[0]?.message ?? ""}`,

@@ -1,11 +1,23 @@
 import type { GivenRefs } from "../client/enqueue-options.js";
 import type { Duration } from "../core/duration.js";
 import type { Finding } from "../core/explain-job.js";
-import type { ErrorClass } from "../core/job-error.js";
+import type { JobWithResult } from "../core/job-record.js";
 import type { AuditEntry, JobState, JobView } from "../core/job-view.js";
-import type { Refs } from "../core/new-job.js";
 import type { LimitDetails, LimitStatus, Status } from "../core/status-view.js";
 import type { MigrateResult } from "../store/store.js";
+import type {
+  Attribution,
+  DeadLetterGroup,
+  DeadLetterSelection,
+  DismissOptions,
+  JobChangeResult,
+  RequeueOptions,
+  RequeueResult,
+  RestartOptions,
+  RestartResult,
+} from "./dead-api.js";
+
+export type * from "./dead-api.js";
 
 /**
  * What people ask and do. Results are plain JSON, with secrets masked, ids as strings and times in ISO 8601.
@@ -14,8 +26,19 @@ import type { MigrateResult } from "../store/store.js";
 export interface Admin {
   /** The config's `environment`, or its default. */
   readonly environment: string;
-  /** Null when there is no such job. A job shows its latest 100 attempts, 100 audit entries and 1,000 steps. */
-  getJob(id: string): Promise<JobView | null>;
+  /** For a page or a log: the job with its result masked and as plain JSON, as the command line shows it. */
+  getJob(
+    id: string,
+    options: {
+      /** Masks the secrets in the result. */
+      masked: true;
+    },
+  ): Promise<JobView | null>;
+  /**
+   * The job, with its result exactly as the handler returned it. Null when there is no such job. A job shows its latest
+   * 100 attempts, 100 audit entries and 1,000 steps.
+   */
+  getJob(id: string): Promise<JobWithResult | null>;
   /** Finds jobs and steers them. */
   jobs: {
     /** The latest to be enqueued comes first. */
@@ -107,14 +130,6 @@ export interface ListJobsOptions extends ListPage {
   refs?: GivenRefs;
 }
 
-/** Who makes a change and why, for the audit log. */
-export interface Attribution {
-  /** Default: the login name. */
-  by?: string;
-  /** Scrubbed of secrets before it is stored. */
-  reason?: string;
-}
-
 /** A bare name is a queue or a job type, and is refused if it is both. */
 export type SwitchTarget =
   | string
@@ -187,178 +202,12 @@ export interface EraseResult {
   dryRun: boolean;
 }
 
-/**
- * Where a job starts again, instead of at its first unfinished step. Either one forgets the checkpoint too. Finished
- * `atMostOnce` and `onceKey` steps stay done, and the same follow-up is not enqueued twice.
- */
-export interface RewindOptions {
-  /** Runs the finished steps again. */
-  fromStart?: boolean;
-  /** Runs this step again, and those that started after it. */
-  fromStep?: string;
-}
-
-/** The options of `jobs.restart`. */
-export interface RestartOptions extends RewindOptions, Attribution {
-  /** Answers a review: the step in doubt took effect, so go on after it. With no such step, the job is closed as succeeded. */
-  markDone?: boolean;
-  /** With `markDone`: what the step returned, for a handler that reads it. It can also be given later, to a step that lacks one. */
-  result?: unknown;
-  /** The step that gets `result`, if several lack one. */
-  step?: string;
-  /**
-   * Answers a review: what was in doubt had no effect, so run it. With no review open, it runs a superseded dead letter,
-   * or lets the step named by `fromStep` run a second time.
-   */
-  runAgain?: boolean;
-}
-
-/** What `jobs.restart` did. */
-export interface RestartResult {
-  id: string;
-  /** The job is due now. */
-  restarted: boolean;
-  /**
-   * Why it is not, or null if `markDone` has closed it. A running job that is inside an `atMostOnce` step is stopped for
-   * review, with `step-in-doubt`.
-   */
-  reason: SkippedJob["reason"] | null;
-  /** What happened and what comes next. */
-  message: string;
-}
-
-/** A dead letter must match all that are given. A call that changes something needs at least one. */
-export interface DeadLetterSelection {
-  /** The dead letters with these job ids. */
-  ids?: readonly string[];
-  /** The name of the job type. */
-  name?: string;
-  /** The class of the last error. */
-  class?: ErrorClass;
-  /** A group's `cause`. With its `name`, that selects exactly the group. */
-  cause?: string;
-  /** An incident's id. */
-  incident?: string;
-  /** The dead letters that have all of these refs. */
-  refs?: GivenRefs;
-  /** Every dead letter, unless the others narrow it down. */
-  all?: boolean;
-}
-
-/** The options of `dead.dismiss`. */
-export interface DismissOptions extends DeadLetterSelection, Attribution {
-  /** Reports what would happen, and changes nothing. */
-  dryRun?: boolean;
-  /** Called after each batch. */
-  onProgress?: (progress: JobChangeProgress) => void;
-}
-
-/** The options of `dead.requeue`. */
-export interface RequeueOptions extends DismissOptions, RewindOptions {
-  /**
-   * Requeues this many first, and the rest only once all of them have succeeded. After the outcome `timed-out`, that
-   * result's `canary.ids` go on waiting for the same ones.
-   */
-  canary?: number | readonly string[];
-  /** How long to wait for the canaries. Default 5 min. */
-  canaryTimeout?: Duration;
-  /**
-   * A corrected input, validated as at enqueue. The selection must match exactly one dead letter.
-   * A masked value that is left as `getJob` shows it keeps its secret.
-   * If the job has finished a step or saved a checkpoint, also give `fromStart`, `fromStep` or `keepSteps`.
-   */
-  input?: unknown;
-  /** With `input`: the finished steps and the checkpoint still hold, though they come from the old input. */
-  keepSteps?: boolean;
-  /**
-   * Answers every review in the selection: what was in doubt took effect. A job goes on after its steps in doubt, and
-   * one that has none is closed as succeeded.
-   */
-  markDone?: boolean;
-  /** Answers every review in the selection: what was in doubt had no effect, so it runs again. */
-  runAgain?: boolean;
-}
-
-/** How far a requeue or a dismissal has come. */
-export interface JobChangeProgress {
-  /** During `canary`, `done` counts the canaries that have succeeded. */
-  phase: "canary" | "changing";
-  done: number;
-  total: number;
-}
-
-/** Which jobs a dismissal, a requeue or a cancel changed, and which it left. */
-export interface JobChangeResult {
-  /** The jobs that were changed, or in a dry run would be. */
-  ids: string[];
-  /** Jobs that were selected and left as they are. */
-  skipped: SkippedJob[];
-  dryRun: boolean;
-  /** What a person should know, such as that a job's `onDead` has run. Left out when there is nothing. */
-  warnings?: string[];
-}
-
 /** What `jobs.cancel` did. */
 export interface CancelResult extends JobChangeResult {
   /** What is left for a person to check, such as an `atMostOnce` step whose effect may have happened. */
   warnings: string[];
   /** How many batches were ended, or lost their follow-up. */
   batches?: number;
-}
-
-export interface SkippedJob {
-  id: string;
-  reason:
-    | "not-found"
-    | "wrong-state"
-    | "not-selected"
-    | "key-taken"
-    | "step-in-doubt"
-    | "needs-review"
-    | "step-done"
-    | "superseded"
-    | "on-dead-running";
-  /** The same as a sentence, with the way out. */
-  message: string;
-}
-
-/** What `dead.requeue` did, or in a dry run would do. */
-export interface RequeueResult extends JobChangeResult {
-  /** Null when no canary ran: none was asked for, it is a dry run, or nothing could be requeued. */
-  canary: CanaryResult | null;
-  /** Those of `ids` that `markDone` closed as succeeded, and that do not run. Left out when there are none. */
-  markedDone?: string[];
-}
-
-export interface CanaryResult {
-  /** Only `passed` releases the rest. With `no-worker`, nothing was requeued. */
-  outcome: "passed" | "failed" | "timed-out" | "no-worker";
-  /** The canaries. They are among the result's `ids` too. */
-  ids: string[];
-  /** How many dead letters were not released. */
-  heldBack: number;
-  /** What happened and what to do next. */
-  message: string;
-}
-
-/** The dead letters that share a job name and a cause. */
-export interface DeadLetterGroup {
-  name: string;
-  /** The error in a few words, such as `auth (HTTP 401)`. */
-  cause: string | null;
-  class: ErrorClass | null;
-  count: number;
-  /** How many are held for review, and do not run again until a person answers. */
-  inDoubt: number;
-  /** When the first and the last of them died. */
-  firstAt: string;
-  lastAt: string;
-  /** The error message of the latest. */
-  sampleMessage: string | null;
-  /** The latest few. */
-  sampleIds: string[];
-  /** The distinct refs of those few. */
-  sampleRefs: Refs[];
 }
 
 /** One entry of the audit log. */

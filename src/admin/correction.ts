@@ -1,5 +1,6 @@
 import { requireKeyForSecrets, type Settings } from "../client/config.js";
 import type { JobDefinition } from "../client/define-job.js";
+import { guardedJob, publishedPolicy } from "../client/find-job.js";
 import { definitionNamed } from "../client/on-dead.js";
 import { checkInput } from "../client/prepare-job.js";
 import { decode, encode, toDisplay } from "../core/codec.js";
@@ -17,7 +18,7 @@ import { scrubAndCut } from "../core/redact.js";
 import { isSealed } from "../core/seal.js";
 import { loadValue, type StoredValue } from "../core/stored-value.js";
 import type { Death } from "../store/dead-letter-search.js";
-import { hasCheckpoint, type InputAndRefs, readDeadInput } from "../store/dead-letters.js";
+import { hasCheckpoint, type InputAndRefs, readDeadInput, readOnceSteps } from "../store/dead-letters.js";
 import { readJobPolicies } from "../store/definitions.js";
 import { readSteps } from "../store/rewind.js";
 import type { Database } from "../store/store.js";
@@ -60,7 +61,7 @@ export async function prepareCorrection(
   refuseUnsealing(id, stored.input, input);
   const { secretValues } = loadValue(input, keyring);
   const earlier = await db.read(function* () {
-    return { steps: yield* readSteps([id]), checkpoint: yield* hasCheckpoint(id) };
+    return { steps: yield* readSteps([id]), onceSteps: yield* readOnceSteps(id), checkpoint: yield* hasCheckpoint(id) };
   });
   refuseStaleWork(id, earlier, choice);
   return {
@@ -70,7 +71,7 @@ export async function prepareCorrection(
     refs: { ...stored.refs, ...refs },
     description: scrubAndCut(describeCorrection(toDisplay(text), shown), 1000, secretValues),
     secretValues,
-    warnings: warnOfSpentSteps(earlier.steps, choice),
+    warnings: warnOfSpentSteps(earlier, choice),
   };
 }
 
@@ -83,7 +84,7 @@ function theOnlyDeath({ deaths, skipped }: { deaths: readonly Death[]; skipped: 
 
 async function definitionFor(db: Database, settings: Settings, name: string): Promise<JobDefinition> {
   const configured = definitionNamed(settings.jobs, name);
-  if (configured) return configured;
+  if (configured) return await guardedJob(configured, settings, (each) => publishedPolicy(db, each));
   const policy = (await db.read(readJobPolicies)).get(name);
   if (!policy || policy.inputNeedsCode) {
     throw new UsageError(

@@ -23,8 +23,6 @@ import { idsOf } from "./change.js";
 
 // Requeue, canary and restart all bring a dead letter back through here, and `why` asks the same plan.
 
-type Letter = Omit<DeadLetter, "endedAt">;
-
 interface RevivalRequest {
   /** Null to only look. Otherwise the letters must be locked, and all that the plan rests on gets locked too. */
   lock: Dialect | null;
@@ -43,7 +41,7 @@ export interface Revival extends RequeuePlan, Pick<RequeueFacts, "reviews"> {
 }
 
 /** Which of these dead letters can go on now, and what stands in the way of the others. */
-export function* planRevival(letters: readonly Letter[], request: RevivalRequest): Work<Revival> {
+export function* planRevival(letters: readonly DeadLetter[], request: RevivalRequest): Work<Revival> {
   const { lock, answer = null, rewind = null, corrected = false, soFar = nothingSoFar() } = request;
   const ids = idsOf(letters);
   const keys = letters.flatMap(({ name, key }) => (key === null ? [] : [{ name, key }]));

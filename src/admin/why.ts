@@ -12,6 +12,7 @@ import { didYouMean } from "../core/nearest.js";
 import { command } from "../core/phrases.js";
 import { scrubAndCut } from "../core/redact.js";
 import { readFollowUpNote } from "../store/batch-holds.js";
+import { stillDead } from "../store/dead-letters.js";
 import { stepsInDoubt } from "../store/endings.js";
 import { placeInQueue } from "../store/job-counts.js";
 import { anyJob, findJobs, finishedNames } from "../store/job-search.js";
@@ -115,12 +116,15 @@ function* particularsOf(job: JobView, conditions: Conditions): Work<Partial<JobS
     }
     case "running":
       return { running: yield* readRunningVitals(), guarded: (yield* stepsInDoubt([job.id])).get(job.id) };
-    case "dead":
+    case "dead": {
+      // The view's key may be masked.
+      const letters = yield* stillDead([{ ...job, endedAt: Date.parse(job.endedAt ?? "") }], { lock: false });
       return {
-        obstacle: (yield* planRevival([job], { lock: null })).skipped[0],
+        obstacle: (yield* planRevival(letters, { lock: null })).skipped[0],
         onDead: { runs: yield* readOnDeadRuns([job.id]), held: (yield* readHeldOnDead([job.id])).length > 0 },
         followUpNote: job.batchId === null ? null : yield* readFollowUpNote({ jobId: job.id }),
       };
+    }
     case "cancelled":
       return { guarded: (yield* stepsInDoubt([job.id])).get(job.id) };
     default:

@@ -44,6 +44,14 @@ export function describeCorrection(given: JsonValue, shown: JsonValue): string {
   return changed.length === 0 ? "Gave the same input again." : `Corrected the input fields ${changed.join(", ")}.`;
 }
 
+/** What a job has stored while it ran with its old input. */
+interface EarlierWork {
+  steps: readonly RecordedStep[];
+  /** The names of those that have used a once key. */
+  onceSteps: readonly string[];
+  checkpoint: boolean;
+}
+
 /** What a person has said about the work that was done with the old input. */
 export interface StepsChoice {
   rewind: Rewind | null;
@@ -51,11 +59,7 @@ export interface StepsChoice {
 }
 
 /** Stored results come from the old input, and only a person knows whether they still hold. */
-export function refuseStaleWork(
-  id: string,
-  earlier: { steps: readonly RecordedStep[]; checkpoint: boolean },
-  { rewind, keepSteps }: StepsChoice,
-): void {
+export function refuseStaleWork(id: string, earlier: EarlierWork, { rewind, keepSteps }: StepsChoice): void {
   const finished = earlier.steps.filter((step) => step.finished).map((step) => step.name);
   if (rewind || keepSteps || (finished.length === 0 && !earlier.checkpoint)) return;
   const work = [finished.length > 0 && `finished ${quoteNames(finished)}`, earlier.checkpoint && "saved a checkpoint"];
@@ -65,14 +69,18 @@ export function refuseStaleWork(
   );
 }
 
-/** A rewind passes over a finished `atMostOnce` step, which a person who corrects the input may not expect. */
-export function warnOfSpentSteps(steps: readonly RecordedStep[], { rewind }: StepsChoice): string[] {
+/** A rewind passes over a finished step that must not run twice, which a person who corrects the input may not expect. */
+export function warnOfSpentSteps({ steps, onceSteps }: EarlierWork, { rewind }: StepsChoice): string[] {
   if (!rewind) return [];
   const from = steps.find((step) => step.name === rewind.step)?.position ?? 0;
-  const kept = steps.filter((step) => isSpent(step) && step.position >= from).map((step) => step.name);
-  return kept.length > 0
-    ? [`What must not run twice stays as it was done with the old input: ${quoteNames(kept)}.`]
-    : [];
+  const rewound = steps.filter((step) => step.position >= from);
+  const spent = rewound.filter(isSpent).map((step) => step.name);
+  const keyed = rewound.filter((step) => !isSpent(step) && onceSteps.includes(step.name)).map((step) => step.name);
+  const stays = "stays as it was done with the old input";
+  return [
+    ...(spent.length > 0 ? [`What must not run twice ${stays}: ${quoteNames(spent)}.`] : []),
+    ...(keyed.length > 0 ? [`Unless its onceKey changes, a step ${stays}: ${quoteNames(keyed)}.`] : []),
+  ];
 }
 
 function fieldOf(container: unknown, key: string): unknown {

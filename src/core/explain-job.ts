@@ -7,6 +7,7 @@ import type { JobPolicy } from "./job-policy.js";
 import type { RunningVitals } from "./job-type-status.js";
 import type { DeadReason, JobView } from "./job-view.js";
 import { describeOnDeadRun, hasActed, isPending, ON_DEAD_CAUTION, type OnDeadRun } from "./on-dead.js";
+import { describeKeptPlace, keepsPlace } from "./overdue.js";
 import { command, counted, isoTime, listSome, moment, sentence, share } from "./phrases.js";
 import type { Obstacle } from "./requeue-plan.js";
 import { cut } from "./text.js";
@@ -193,12 +194,15 @@ function diagnose({ job, now, policy, guarded }: JobSituation, vitals: RunningVi
     case "past-hard-timeout":
       return {
         facts: [`It is stuck: it has run past its hard timeout of ${formatDuration(vitals.hardMs)}.`],
-        next: [`The attempt is ended ${watchdog}`, cancel],
+        next: [keepsPlace(policy) ? describeKeptPlace(job.id) : `The attempt is ended ${watchdog}`, cancel],
       };
     case "no-progress": {
       const stuck =
         `It is stuck: its worker is alive, but the job has not moved for ${formatDuration(now - vitals.movedAt)}, ` +
         `and its progress timeout is ${formatDuration(vitals.progressMs)}.`;
+      if (keepsPlace(policy) && policy?.onStuck !== "alert") {
+        return { facts: [stuck], next: [...ownerAdvice(policy), describeKeptPlace(job.id), cancel] };
+      }
       const restart = restartAdvice(job.id, vitals.step, guarded);
       return { facts: [stuck, hardTimeout], next: [...ownerAdvice(policy), restart, cancel] };
     }

@@ -74,6 +74,14 @@ export function hasCheckpoint(id: string): Work<boolean> {
   return holds(sql`exists (select 1 from jobwarden.journal where job_id = ${id} and kind = 'checkpoint')`);
 }
 
+/** The steps whose once keys this dead letter has used. The time keeps the search away from all earlier jobs' keys. */
+export function* readOnceSteps(id: string): Work<string[]> {
+  const used = yield* rows<{ step: string }>(sql`
+    select step from jobwarden.once_keys
+    where job_id = ${id} and done_at >= (select created_at from jobwarden.finished where id = ${id})`);
+  return used.map(({ step }) => step);
+}
+
 export interface InputAndRefs {
   input: StoredValue;
   refs: Refs;

@@ -29,7 +29,11 @@ export const answerFields = {
 };
 
 const jobOf = async ({ warden, subject }: Call<unknown, unknown>) =>
-  found(await warden.getJob(subject), "job", "Check the id; finished jobs are pruned after their retention.");
+  found(
+    await warden.getJob(subject, { masked: true }),
+    "job",
+    "Check the id; finished jobs are pruned after their retention.",
+  );
 
 function leftAlone({ reason, message }: Omit<SkippedJob, "id">): Refusal {
   return reason === "not-found" ? new Refusal("not-found", message) : new Refusal("conflict", message, { reason });

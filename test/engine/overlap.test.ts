@@ -67,7 +67,7 @@ describePostgres("a busy worker with two calls under way", (store) => {
     for (const job of jobs) await warden.enqueueMany(job, times(1_500));
     await warden.startWorker({ concurrency: 150 });
     await until(() => meter.now.all === most);
-    const lost = times(3, () => proxy.loseReplyTo("exchange_v1"));
+    const lost = times(3, () => proxy.loseReplyTo("jobwarden.exchange_"));
     meter.openAll();
     await Promise.all(lost);
 

@@ -25,9 +25,9 @@ export function keepsPlace(policy: Pick<JobPolicy, "concurrency" | "perKey" | "i
 /** For a running job that has timed out and keeps its place. */
 export function describeKeptPlace(id: string): string {
   return (
-    `Job ${id} was told to stop, but its handler has not returned. It keeps its place under the job's concurrency or ` +
-    "perKey, so that no other job runs beside it, until the handler returns or its worker ends. " +
-    `To free the place although the handler may still run: ${command("jobs", "restart", id)}.`
+    `Job ${id} was told to stop, but its code has not returned. It keeps its place under the job's concurrency or ` +
+    "perKey, so that no other job runs beside it, until the code returns or its worker ends. " +
+    `To free the place although the code may still run: ${command("jobs", "restart", id)}.`
   );
 }
 

@@ -10,6 +10,7 @@ import { adaptiveDuty } from "../watchdog/adaptive.js";
 import { batchDuty } from "../watchdog/batches.js";
 import { breakerDuty } from "../watchdog/breakers.js";
 import { drillDuty } from "../watchdog/drills.js";
+import { formerNameDuties } from "../watchdog/former-names.js";
 import { monitorDuty } from "../watchdog/monitors.js";
 import { publishingDuty, scheduleDuty } from "../watchdog/schedules.js";
 import { statsDuty } from "../watchdog/stats.js";
@@ -48,6 +49,7 @@ export async function start(
     statsDuty(store, settings),
     drillDuty(store, logger),
     scheduleDuty(store, settings),
+    ...formerNameDuties(store, settings),
     ...(settings.jobs.size > 0 ? [publishingDuty(store, schedules, lease)] : []),
   ];
   const own = settings.configured ? { config: settings.alerts, environment } : null;

@@ -55,6 +55,7 @@ export class Attempt implements LinkedAttempt {
   #mustGo = false;
   /** Set while it keeps its place for a handler that has not returned. */
   #givePlaceUp: (() => void) | undefined;
+  #timedOutSteps: Promise<unknown>[] | undefined;
   #cancelGrace: (() => void) | undefined;
   #excusedAt = 0;
 
@@ -125,6 +126,12 @@ export class Attempt implements LinkedAttempt {
     this.stop.abort(stopReason(report));
   }
 
+  /** The code of a step that has timed out. The handler goes on without it, and it may not stop. */
+  leftRunning(code: Promise<unknown>): void {
+    this.#timedOutSteps ??= [];
+    this.#timedOutSteps.push(code);
+  }
+
   /** The database no longer counts this attempt as running. */
   fenceOff(): void {
     this.#mustGo = true;
@@ -174,8 +181,8 @@ export class Attempt implements LinkedAttempt {
     const end = this.#outcomeOf(handlerEnd);
     const endedAt = this.#services.clock.now();
     const saving = this.#link.close();
-    const keeps = abandoned && end?.outcome === "timed-out" && !this.#mustGo && keepsPlace(this.#policy);
-    const waiting = keeps ? Promise.all([saving, this.#keepPlace()]) : saving;
+    const keeping = end && "failure" in end ? this.#keepPlaceIfNeeded(abandoned) : undefined;
+    const waiting = keeping ? Promise.all([saving, keeping]) : saving;
     if (waiting) void waiting.then(() => this.#report(end, abandoned, endedAt));
     else this.#report(end, abandoned, endedAt);
   }
@@ -189,14 +196,30 @@ export class Attempt implements LinkedAttempt {
     return interruption;
   }
 
-  /** Resolves once the handler has returned, the job has been taken away, or the worker stops. */
-  async #keepPlace(): Promise<void> {
-    const { db, dispatcher, logger } = this.#services;
-    const slot = this.#slot;
+  #keepPlaceIfNeeded(abandoned: boolean): Promise<void> | undefined {
+    if (this.#mustGo || !keepsPlace(this.#policy)) return undefined;
+    const steps = this.#timedOutSteps ?? [];
+    // An abandoned handler has had its grace already.
+    if (abandoned) return this.#keepPlace([this.#run?.ended, ...steps], 0);
+    return steps.length > 0 ? this.#keepPlace(steps, this.#services.graceMs) : undefined;
+  }
+
+  /** Resolves once the code has returned, the job has been taken away, or the worker stops. */
+  async #keepPlace(code: readonly unknown[], announceAfterMs: number): Promise<void> {
+    const { dispatcher, clock } = this.#services;
     const givenUp = new Promise<void>((resolve) => {
       this.#givePlaceUp = resolve;
     });
-    dispatcher.setAside(slot);
+    dispatcher.setAside(this.#slot);
+    const callOff = clock.after(announceAfterMs, () => this.#announceKeptPlace());
+    await Promise.race([givenUp, Promise.allSettled(code)]);
+    callOff();
+    this.#givePlaceUp = undefined;
+  }
+
+  #announceKeptPlace(): void {
+    const { db, logger } = this.#services;
+    const slot = this.#slot;
     logger.warn(attemptFields(this), describeKeptPlace(this.id));
     const note = () =>
       db.write(function* () {
@@ -205,8 +228,6 @@ export class Attempt implements LinkedAttempt {
     untilAnswered(note, () => !this.keepsPlace).catch((error) =>
       logger.warn(attemptFields(this), `Could not note that job ${this.id} keeps its place: ${messageOf(error)}`),
     );
-    await Promise.race([givenUp, this.#run?.ended]);
-    this.#givePlaceUp = undefined;
   }
 
   #report(end: HandlerEnd | null, abandoned: boolean, endedAt: number): void {

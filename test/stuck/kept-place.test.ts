@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { defineJob } from "../../src/index.js";
 import { never, openWarden, outcomesOf } from "../engine/wardens.js";
 import { watchedFor } from "../faults/scene.js";
-import { enqueueElsewhere, spawnWorker } from "../steps/workers.js";
+import { enqueueElsewhere, runJob, spawnWorker } from "../steps/workers.js";
 import { describeStores } from "../support/databases.js";
 import { gate, until } from "../support/wait.js";
 import { alertsOf, kit } from "../testing/kit.js";
@@ -51,6 +51,17 @@ describeStores("a timed-out handler that does not return", (store) => {
     await warden.jobs.restart(id);
     await warden.reached(id, "succeeded");
     await warden.reached(same.id, "succeeded");
+  });
+
+  test("keeps it too for a step that has timed out and goes on", async () => {
+    const hold = gate();
+    const run = (_, ctx) => ctx.attempt > 1 || ctx.step("Pay", () => hold.promise, { timeout: 20 });
+    const { warden, id } = await runJob(await store.create(), { concurrency: 1, run }, { workerTimeout: "3s" });
+    await until(() => warden.alerts.some(({ data }) => data.rule === "stuck"));
+    expect(outcomesOf(await warden.getJob(id))).toEqual([null]);
+
+    hold.open();
+    expect(outcomesOf(await warden.reached(id, "succeeded"))).toEqual(["timed-out", "succeeded"]);
   });
 
   test("gives the place up when its worker stops", async () => {

@@ -1,4 +1,4 @@
-import { isAbsolute, resolve } from "node:path";
+import { basename, isAbsolute, resolve } from "node:path";
 import { UsageError } from "../core/errors.js";
 import { driverOptions } from "./postgres/url.js";
 
@@ -39,7 +39,7 @@ export function parseTarget(database: unknown): Target {
 
 function sqliteTarget(file: string): Target {
   if (file === "") throw new UsageError('The database URL names no file. Write it as "sqlite:./jobwarden.db".');
-  if (/\?(?:[^/\\]*$|\w+=)/.test(file)) {
+  if (basename(file).includes("?") || /\?\w+=/.test(file)) {
     throw new UsageError(
       'A SQLite URL takes no options, and its "?" would become part of the file\'s name. Remove it and what follows.',
     );

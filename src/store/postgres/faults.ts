@@ -74,13 +74,18 @@ export function connectFault(location: string, cause: unknown): JobwardenError {
   if (remedy) {
     return new UsageError(`Could not log in to the database at ${location}: ${reason(cause)}. ${remedy}`, { cause });
   }
-  // A certificate's file can be away for a moment while it is replaced, so a worker goes on trying.
+  const message = `Could not reach the database at ${location}: ${reason(cause)}.${adviceIfItLasts(cause)}`;
+  return new DatabaseUnavailableError(message, { cause });
+}
+
+function adviceIfItLasts(cause: unknown): string {
   const { syscall, code } = (cause ?? {}) as NodeJS.ErrnoException;
-  const unread = syscall === "open" || code === "EISDIR";
-  const advice = unread ? " Check the paths that sslrootcert, sslcert and sslkey give in the URL." : "";
-  return new DatabaseUnavailableError(`Could not reach the database at ${location}: ${reason(cause)}.${advice}`, {
-    cause,
-  });
+  // A certificate's file can be away for a moment while it is replaced, so a worker goes on trying.
+  if (syscall === "open" || code === "EISDIR")
+    return " Check the paths that sslrootcert, sslcert and sslkey give in the URL.";
+  // pg gives its timeouts no code.
+  const timedOut = /^timeout expired|due to connection timeout/.test(messageOf(cause));
+  return timedOut ? " If it is slow to wake, give it more seconds with connect_timeout in the URL." : "";
 }
 
 /** What mends a wrong login, a missing database or a certificate that does not fit. Undefined if waiting may help. */

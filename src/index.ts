@@ -90,6 +90,7 @@ export { PermanentError, TransientError } from "./core/handler-errors.js";
 export type { IncidentView } from "./core/incident.js";
 export type { IncidentReport } from "./core/incident-view.js";
 export type { ErrorClass, JobError } from "./core/job-error.js";
+export type { JobWithResult } from "./core/job-record.js";
 export type { Attempt, JobState, JobView } from "./core/job-view.js";
 export type { Logger } from "./core/logger.js";
 export type { MonitorOptions } from "./core/monitor-policy.js";

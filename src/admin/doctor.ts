@@ -1,5 +1,6 @@
 import { requireKeyForSecrets, type Settings } from "../client/config.js";
 import { deploymentOf } from "../client/deployment.js";
+import { productionFaults } from "../client/production.js";
 import { prepareSchedule } from "../client/schedule-options.js";
 import { jobsOf } from "../core/doctor/config.js";
 import { sumConnections } from "../core/doctor/connections.js";
@@ -45,7 +46,7 @@ export async function doctor(db: Database, settings: Settings, options: unknown)
     ...seen,
     source: settings.configured ? "config" : "database",
     setup: setupOf(seen.deployments),
-    configFaults: [...missingKey(settings), ...configFaults],
+    configFaults: [...missingInProduction(settings), ...configFaults],
     file,
     inMemory: path === IN_MEMORY,
     plan,
@@ -64,13 +65,14 @@ function setupOf(deployments: readonly Deployment[]): Setup | null {
   return mergeSetups(deployments.map(({ setup }) => setup));
 }
 
-function missingKey(settings: Settings): string[] {
+function missingInProduction(settings: Settings): string[] {
+  const jobs = [...settings.jobs.values()];
   try {
-    for (const job of settings.jobs.values()) requireKeyForSecrets(job, settings);
-    return [];
+    for (const job of jobs) requireKeyForSecrets(job, settings);
+    return productionFaults(settings, jobs.some(({ run }) => run) ? "worker" : "watchdog");
   } catch (error) {
     if (!(error instanceof UsageError)) throw error;
-    return [error.message];
+    return [error.message, ...productionFaults(settings, "watchdog")];
   }
 }
 

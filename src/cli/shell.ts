@@ -1,6 +1,8 @@
 import { existsSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { withKeyOptional } from "../client/config.js";
+import { allowsDefaultDatabase } from "../client/database.js";
+import { findConfigAbove, withConfigFile } from "../client/project-folder.js";
 import { messageOf, UsageError } from "../core/errors.js";
 import { type Config, createWarden, type Warden } from "../index.js";
 import { parseTarget } from "../store/target.js";
@@ -42,6 +44,12 @@ export class Shell {
     if (flags.json) this.terminal.reserveStdout();
   }
 
+  /** The value of --database. A path that is typed starts from the current folder, as in any other program. */
+  get database(): string | undefined {
+    const { database } = this.flags;
+    return database !== undefined && /^\s*sqlite:/i.test(database) ? parseTarget(database).location : database;
+  }
+
   print<T>(result: T, forPeople: (terminal: Terminal, result: T) => void): void {
     if (this.flags.json) this.terminal.json(result);
     else forPeople(this.terminal, result);
@@ -70,7 +78,8 @@ export class Shell {
   }
 
   async config(need: Need): Promise<Config> {
-    const { config: given, database } = this.flags;
+    const given = this.flags.config;
+    const { database } = this;
     if (need === "database" && database !== undefined) refuseMissingFile(database);
     if ((need === "database" || need === "new-database") && database !== undefined && given === undefined) {
       this.#loadEnvIfReadable();
@@ -86,7 +95,8 @@ export class Shell {
     if (path === undefined) this.#warnOfNewDatabase();
     this.configFile = path;
     const config = path === undefined ? {} : await loadConfig(path);
-    return database === undefined ? config : { ...config, database };
+    const file = path === undefined ? findConfigAbove(process.cwd()) : resolve(path);
+    return withConfigFile(database === undefined ? config : { ...config, database }, file ?? null);
   }
 
   /** In the order of Next.js and Vite, or the application and its worker could use different databases. */
@@ -107,9 +117,9 @@ export class Shell {
 
   /** In the wrong folder, an empty database would pass for a healthy one. */
   #warnOfNewDatabase(): void {
-    const { JOBWARDEN_DATABASE_URL, NODE_ENV } = process.env;
-    if (this.flags.database || JOBWARDEN_DATABASE_URL || NODE_ENV === "production" || existsSync("jobwarden.db"))
-      return;
+    if (this.flags.database || process.env.JOBWARDEN_DATABASE_URL || existsSync("jobwarden.db")) return;
+    // In these cases the default is refused.
+    if (!allowsDefaultDatabase(process.env) || findConfigAbove(process.cwd())) return;
     this.terminal.warn(
       "This folder has no config and no database, so the default applies: ./jobwarden.db, which does not exist yet. Give --config or --database.",
     );

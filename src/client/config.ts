@@ -20,17 +20,20 @@ import { checkRuleNames } from "../core/rule-options.js";
 import { type Keyring, parseKeys } from "../core/seal.js";
 import { readSecretUrl } from "../core/secret-url.js";
 import { type Rate, type RateOptions, readRate } from "../core/token-bucket.js";
-import { type PgPool, parseTarget, type Target } from "../store/target.js";
-import { definitionOf, type JobDefinition } from "./define-job.js";
+import type { PgPool, Target } from "../store/target.js";
+import { readDatabase } from "./database.js";
+import { checkFormerNames, definitionOf, type JobDefinition } from "./define-job.js";
 import { ErrorHook, type OnError } from "./error-hook.js";
 import type { AnyJob } from "./job.js";
 import { readLogger } from "./logger.js";
+import { lacksKey, SET_A_KEY } from "./production.js";
+import { noteCaller } from "./project-folder.js";
 import { type DeclaredSchedule, readSchedules, type ScheduleOptions, type SchedulesOf } from "./schedule-options.js";
 import { type OpenTelemetryApi, readTracing, type Tracing } from "./tracing.js";
 
 /** What `jobwarden.config.ts` exports and `createWarden` takes. */
 export interface Config {
-  /** `postgres://…`, `sqlite:PATH` or a `pg` Pool. Default: `JOBWARDEN_DATABASE_URL`, then `sqlite:./jobwarden.db`. */
+  /** `postgres://…`, `sqlite:PATH` or a `pg` Pool. Default: `JOBWARDEN_DATABASE_URL`, then in development `sqlite:./jobwarden.db`. */
   database?: string | PgPool;
   /** Named in alerts. Default: `NODE_ENV`, then `"development"`. */
   environment?: string;
@@ -66,8 +69,11 @@ export interface Config {
   onError?: OnError;
   /** The module `@opentelemetry/api`. With it, enqueues, attempts and steps make spans. */
   openTelemetry?: OpenTelemetryApi;
-  /** Keys of 32 bytes in base64. The first seals secrets and any opens them. Default: `JOBWARDEN_KEY`. */
-  encryptionKeys?: readonly (string | undefined)[];
+  /**
+   * Keys of 32 bytes in base64. The first seals secrets and any opens them. Default: `JOBWARDEN_KEY`. Production needs
+   * one, unless this is false: then secrets are stored unsealed.
+   */
+  encryptionKeys?: readonly (string | undefined)[] | false;
 }
 
 export type Retention = Record<FinishedState, number | null> & { onceKeys: number };
@@ -77,6 +83,7 @@ export interface Settings {
   target: Target;
   environment: string;
   release: string | null;
+  /** By `NODE_ENV` or by the config's `environment`. */
   production: boolean;
   /** False for a process that was given only a database. It follows the settings that the others publish. */
   configured: boolean;
@@ -121,7 +128,7 @@ const optionNames = [
 
 /** Gives a config file its types. The config is checked by `createWarden`. */
 export function defineConfig<Jobs>(config: Config & SchedulesOf<Jobs>): Config {
-  return config;
+  return noteCaller(config);
 }
 
 const keyOptional = new WeakSet<object>();
@@ -135,14 +142,17 @@ export function withKeyOptional(config: Config): Config {
 
 export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): Settings {
   const given = readOptions(config, "Config", optionNames);
-  const production = env.NODE_ENV === "production";
-  const keys = readList(given.encryptionKeys ?? [env.JOBWARDEN_KEY], "encryptionKeys", (key) => key as string);
+  const production = env.NODE_ENV === "production" || given.environment === "production";
+  const keyless = given.encryptionKeys === false;
+  const keys = keyless
+    ? []
+    : readList(given.encryptionKeys ?? [env.JOBWARDEN_KEY], "encryptionKeys", (key) => key as string);
   const jobs = readJobs(given.jobs);
   if (given.pressureSignal !== undefined) checkFunction(given.pressureSignal, "pressureSignal");
   if (given.onError !== undefined) checkFunction(given.onError, "onError");
   const logger = readLogger(given.logger);
   const settings: Settings = {
-    target: parseTarget(given.database || env.JOBWARDEN_DATABASE_URL || fallbackDatabase(production)),
+    target: readDatabase(given, env),
     environment: readName(given.environment ?? (env.NODE_ENV || "development"), "environment"),
     release: readRelease(given.release, env),
     production,
@@ -162,7 +172,7 @@ export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): Settings
     logger,
     errorHook: given.onError === undefined ? null : new ErrorHook(given.onError as OnError, logger),
     tracing: readTracing(given.openTelemetry, logger),
-    keyring: parseKeys(keys),
+    keyring: parseKeys(keys, { mustSeal: production && !keyless }),
   };
   if (!keyOptional.has(config as object)) for (const job of jobs.values()) requireKeyForSecrets(job, settings);
   const { globalConcurrency, queues } = settings;
@@ -173,19 +183,9 @@ export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): Settings
 }
 
 export function requireKeyForSecrets({ policy }: JobDefinition, settings: Settings): void {
-  if (policy.secrets.length === 0 || settings.keyring.canSeal) return;
-  if (!settings.production && settings.environment !== "production") return;
+  if (policy.secrets.length === 0 || !lacksKey(settings.keyring)) return;
   throw new UsageError(
-    `Job "${policy.name}" declares secrets, and in production they are never stored unsealed. ` +
-      'Set JOBWARDEN_KEY or encryptionKeys; "openssl rand -base64 32" makes a key.',
-  );
-}
-
-function fallbackDatabase(production: boolean): string {
-  if (!production) return "sqlite:./jobwarden.db";
-  throw new UsageError(
-    "No database is set, and with NODE_ENV=production there is no fallback to a local file that no worker may read. " +
-      "Set `database` in the config, or JOBWARDEN_DATABASE_URL.",
+    `Job "${policy.name}" declares secrets, and in production they are never stored unsealed. ${SET_A_KEY}`,
   );
 }
 
@@ -196,6 +196,7 @@ function readJobs(value: unknown): Map<string, JobDefinition> {
     if ((jobs.get(name) ?? job) !== job) throw new UsageError(`Two jobs are named "${name}". Rename one of them.`);
     jobs.set(name, job);
   }
+  checkFormerNames(jobs);
   return jobs;
 }
 

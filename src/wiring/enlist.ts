@@ -2,6 +2,7 @@ import { alertDefinition } from "../alerts/alerting.js";
 import type { Settings } from "../client/config.js";
 import { deploymentOf } from "../client/deployment.js";
 import { withOnDeadJobs } from "../client/on-dead.js";
+import { requireProductionSettings } from "../client/production.js";
 import { prepareSchedule } from "../client/schedule-options.js";
 import { messageOf } from "../core/errors.js";
 import type { Schedule } from "../core/schedule.js";
@@ -16,6 +17,7 @@ import { ChildPool } from "../worker/isolation/child-pool.js";
 import { Lease, type Registration } from "../worker/lease.js";
 import { LeaseThread } from "../worker/liveness/lease-thread.js";
 import type { WorkerPlan } from "../worker/worker-options.js";
+import { adoptJobs } from "./adopt-jobs.js";
 
 /** A process that the database knows of. */
 export interface Enlisted {
@@ -36,6 +38,7 @@ export async function enlist(
   definitions?: readonly Definition[],
 ): Promise<Enlisted> {
   const { logger } = settings;
+  requireProductionSettings(settings, plan ? "worker" : "watchdog");
   const { schedules, ...registration } = await prepareRegistration(store, settings, plan, definitions);
   const thread = plan && new LeaseThread(settings, plan);
   const children = plan?.configFile ? new ChildPool(settings, { ...plan, configFile: plan.configFile }) : null;
@@ -62,6 +65,7 @@ export async function prepareRegistration(
   definitions: readonly Definition[] = definitionsOf(settings, plan),
 ): Promise<Registration & { schedules: Schedule[] }> {
   await declareMonitors(store, settings);
+  await adoptJobs(store, settings);
   const schedules = await Promise.all(
     [...settings.schedules.values()].map((each) => prepareSchedule(each, settings.keyring)),
   );
@@ -79,8 +83,14 @@ export async function prepareRegistration(
 
 export function definitionsOf(settings: Settings, plan: WorkerPlan | null): Definition[] {
   if (!settings.configured) return [];
-  const jobs = withOnDeadJobs(settings.jobs.values()).map(({ policy }): Definition => {
-    return { kind: "job", name: policy.name, runs: plan?.policies.has(policy.name) ?? false, body: policy };
+  const jobs = withOnDeadJobs(settings.jobs.values()).map(({ policy, run }): Definition => {
+    return {
+      kind: "job",
+      name: policy.name,
+      runs: plan?.policies.has(policy.name) ?? false,
+      yields: !run,
+      body: policy,
+    };
   });
   return [
     ...jobs,

@@ -31,7 +31,8 @@ export function addDemo(program: Command, shell: Shell): void {
 }
 
 async function demo(shell: Shell, dashboard: boolean | undefined): Promise<void> {
-  const { database: given, json } = shell.flags;
+  const given = shell.database;
+  const { json } = shell.flags;
   if (given !== undefined) await refuseIfInUse(given);
   let onSignal = (): void => process.exit(1);
   onStopSignal((times) => (times === 1 ? onSignal() : process.exit(1)));
@@ -50,7 +51,8 @@ async function demo(shell: Shell, dashboard: boolean | undefined): Promise<void>
 }
 
 async function playStories(shell: Shell): Promise<void> {
-  const { database: given, json } = shell.flags;
+  const given = shell.database;
+  const { json } = shell.flags;
   const stage = new Stage(json ? undefined : shell.terminal, given ?? temporaryDatabase());
   stage.title("jobwarden demo");
   stage.say(

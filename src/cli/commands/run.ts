@@ -5,17 +5,19 @@ import type { Command } from "commander";
 import { unknownMonitor } from "../../admin/monitors.js";
 import type { PingOptions } from "../../admin/monitors-api.js";
 import { withKeyOptional } from "../../client/config.js";
+import { readDatabase } from "../../client/database.js";
 import { DatabaseUnavailableError, messageOf, UsageError } from "../../core/errors.js";
 import { readMonitorName } from "../../core/monitor-policy.js";
 import { isSecretName, scrubAndCut } from "../../core/redact.js";
 import { createWarden, type Warden } from "../../index.js";
+import { connectTimeoutOf, DEFAULT_CONNECT_TIMEOUT_MS } from "../../store/postgres/url.js";
 import { examples } from "../flags.js";
 import type { Shell } from "../shell.js";
 import { type CommandEnd, runCommand } from "../wrapped-command.js";
 
 /** The longest that a database in trouble delays the command. */
 const START_WAIT_MS = 3_000;
-/** The longest that it delays the exit. */
+/** The longest that it delays the exit, unless the user has given it longer to connect. */
 const END_WAIT_MS = 15_000;
 const END_TRIES = 3;
 const RETRY_MS = 1_000;
@@ -47,9 +49,12 @@ export function addRun(program: Command, shell: Shell): void {
       const env = { ...process.env };
       const rid = randomUUID();
 
-      const opened = shell
-        .config("definitions")
-        .then((config) => createWarden(withKeyOptional({ ...config, logger: false })));
+      let connectMs = 0;
+      const opened = shell.config("definitions").then((config) => {
+        const target = readDatabase(config, process.env);
+        if (target.dialect === "postgres") connectMs = connectTimeoutOf(target.options);
+        return createWarden(withKeyOptional({ ...config, logger: false }));
+      });
       const started = opened
         .then((warden) => report(warden, monitor, { kind: "start", rid }))
         .catch((error: unknown) => warn("The start of this run is not recorded.", error));
@@ -58,7 +63,7 @@ export function addRun(program: Command, shell: Shell): void {
       const end = await runCommand(words, env, shell.flags.json ? process.stderr : process.stdout);
       if (end.fault) terminal.error(scrubAndCut(end.fault, 1000));
       const recording = started.then(async () => reportEnd(await opened, monitor, { ...pingOf(end), rid }));
-      const recorded = await Promise.race([recording, giveUp()]).then(
+      const recorded = await Promise.race([recording, giveUp(() => connectMs)]).then(
         () => true,
         (error: unknown) => warn("The end of this run is not recorded.", error),
       );
@@ -109,7 +114,8 @@ async function reportEnd(warden: Warden, monitor: string, ping: PingOptions): Pr
   }
 }
 
-async function giveUp(): Promise<never> {
+async function giveUp(connectMs: () => number): Promise<never> {
   await sleep(END_WAIT_MS);
+  await sleep(Math.max(0, connectMs() - DEFAULT_CONNECT_TIMEOUT_MS));
   throw new DatabaseUnavailableError("The database did not answer in time.");
 }

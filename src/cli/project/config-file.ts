@@ -1,12 +1,11 @@
 import { existsSync, statSync } from "node:fs";
 import { dirname, relative, resolve } from "node:path";
 import type { Jiti } from "jiti";
+import { CONFIG_NAMES } from "../../client/project-folder.js";
 import { messageText } from "../../core/error-text.js";
 import { UsageError } from "../../core/errors.js";
 import type { Config } from "../../index.js";
 import * as library from "../../index.js";
-
-const CONFIG_NAMES = ["ts", "mts", "js", "mjs", "cjs"].map((extension) => `jobwarden.config.${extension}`);
 
 /** The path that was given, or that of the config in the current folder, if there is one. */
 export function findConfig(given?: string): string | undefined {

@@ -75,7 +75,7 @@ export function writeMonitor({ cadence, firstAction, ...policy }: MonitorPolicy)
 }
 
 function writeJob(setup: Setup, policy: Setup["jobs"][string]): JsonObject {
-  const { name, inputNeedsCode, maxMemoryBytes, perKey, retry, firstAction, secrets, env, ...rest } = policy;
+  const { name, inputNeedsCode, maxMemoryBytes, perKey, retry, firstAction, secrets, env, hasRefs, ...rest } = policy;
   const { backoff } = retry;
   return {
     healthy: healthySentence(setup, policy),

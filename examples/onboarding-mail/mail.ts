@@ -18,6 +18,8 @@ export async function sendMail(mail: Mail, { idempotencyKey, signal }: StepConte
       "idempotency-key": idempotencyKey,
     },
     body: JSON.stringify(mail),
+    // After a redirect, fetch can repeat the call as a GET with no body, which would pass for a success.
+    redirect: "manual",
     signal: AbortSignal.any([signal, AbortSignal.timeout(30_000)]),
   });
   // The error carries the status, by which jobwarden retries a 502 and gives up on a 401.

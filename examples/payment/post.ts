@@ -8,6 +8,8 @@ export async function post(path: string, body: object, { idempotencyKey, signal 
     method: "POST",
     headers: { "content-type": "application/json", "idempotency-key": idempotencyKey },
     body: JSON.stringify(body),
+    // After a redirect, fetch can repeat the call as a GET with no body, which would pass for a success.
+    redirect: "manual",
     signal,
   });
   return assertOk(response).json();

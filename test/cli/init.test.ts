@@ -22,6 +22,19 @@ test.each([
   expect(request).toMatchObject({ method: "POST", json: { n: 1 }, headers: { "idempotency-key": expect.any(String) } });
 });
 
+test("the starter's job fails when the receiver has moved, and is not repeated without its body", async () => {
+  const cwd = tempDir();
+  const receiver = await startHttp(({ path }) => (path === "/" ? { status: 301, headers: { location: "/new" } } : {}));
+  await runCli(["init"], { cwd });
+
+  await runCli(["enqueue", "deliver-webhook", JSON.stringify({ url: receiver.url, body: "paid" })], { cwd });
+  await runCli(["work", "--once"], { cwd });
+
+  const job = (await runCli(["jobs", "show", "1", "--json"], { cwd })).json();
+  expect(job).toMatchObject({ state: "dead", attempts: [{ error: { code: "HTTP 301" } }] });
+  expect(receiver.requests.map(({ method }) => method)).toEqual(["POST"]);
+});
+
 test("the key is private and kept out of git, and the next commands name no outside host", async () => {
   const cwd = tempDir();
   const { stdout } = await runCli(["init"], { cwd });

@@ -37,6 +37,8 @@ export const importChunk = defineJob({
       method: "PUT",
       headers: { "content-type": "application/json" },
       body: JSON.stringify(contacts),
+      // After a redirect, fetch can repeat the call as a GET with no body, which would pass for a success.
+      redirect: "manual",
       signal: ctx.signal,
     });
     assertOk(response);

@@ -19,6 +19,8 @@ export const deliverWebhook = defineJob({
       // The key is the same on every attempt, so the receiver can drop a repeat.
       headers: { "content-type": "application/json", "idempotency-key": ctx.idempotencyKey },
       body: JSON.stringify(body),
+      // After a 301 or 302, fetch would repeat the call as a GET with no body, and that would pass for a delivery.
+      redirect: "manual",
       signal: AbortSignal.any([ctx.signal, AbortSignal.timeout(30_000)]),
     });
     assertOk(response);

@@ -12,7 +12,8 @@ export default defineConfig({
   // The database is JOBWARDEN_DATABASE_URL (postgres://… or sqlite:PATH), or else ./jobwarden.db.
   jobs: [deliverWebhook],
 
-  // Alerts go to standard error until ALERT_URL is set. There are also slack, discord, email and pagerDuty.
+  // Set ALERT_URL to hear of failures: in production no worker starts without a channel.
+  // There are also slack, discord, email and pagerDuty.
   alerts: { channels: url ? { team: webhook({ url }) } : {} },
 });
 `;
@@ -37,6 +38,8 @@ export const deliverWebhook = defineJob${withZod ? "" : "<{ url: string; body: u
       // The key is the same on every attempt, so the receiver can drop a repeat.
       headers: { "content-type": "application/json", "idempotency-key": ctx.idempotencyKey },
       body: JSON.stringify(body),
+      // After a 301 or 302, fetch would repeat the call as a GET with no body, and that would pass for a delivery.
+      redirect: "manual",
       signal: AbortSignal.any([ctx.signal, AbortSignal.timeout(30_000)]),
     });
     // A timeout, a 429 or a 5xx is retried. A 400, 401 or 404 makes a dead letter at once.

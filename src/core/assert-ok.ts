@@ -14,9 +14,10 @@ export class HttpError extends Error {
   constructor(response: Pick<Response, "status" | "headers" | "url">) {
     // Only the origin: a webhook's path or query is often its secret.
     const from = URL.canParse(response.url) ? ` from ${new URL(response.url).origin}` : "";
-    super(`HTTP ${response.status}${from}`);
+    const moved = [301, 302, 303, 307, 308].includes(response.status);
+    super(`HTTP ${response.status}${from}${moved ? ", a redirect that was not followed. Use the new address" : ""}`);
     this.status = response.status;
-    // Not enumerable, so that logging the error does not print cookies.
+    // Not enumerable, so that logging the error prints neither cookies nor the path.
     Object.defineProperty(this, "headers", { value: response.headers });
     Object.defineProperty(this, "url", { value: response.url });
   }
@@ -24,7 +25,7 @@ export class HttpError extends Error {
 
 /**
  * Returns a 2xx response and throws an `HttpError` for any other, which `fetch` does not do by itself.
- * It throws synchronously, so it works with or without `await`.
+ * It throws synchronously, so it works with or without `await`. The job's error gets the start of the body, scrubbed.
  *
  * @example
  * const user = await assertOk(await fetch(url)).json();

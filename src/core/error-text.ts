@@ -1,6 +1,7 @@
-import { statusOf } from "./classify/http.js";
+import { statusOf } from "./classify/answer.js";
 import { isSchemaError } from "./classify/program.js";
 import { isObject, membersOf, read, readList, readText } from "./classify/thrown.js";
+import { withProviderReason } from "./provider-reason.js";
 import { REDACTED } from "./redact.js";
 
 const maxIssuesShown = 5;
@@ -11,7 +12,7 @@ export function messageText(thrown: unknown): string {
   if (!isObject(thrown)) return `${String(thrown)} was thrown instead of an Error.`;
   if (isSchemaError(thrown)) return summariseIssues(thrown);
   const status = statusOf(thrown);
-  return (
+  const message =
     readText(thrown, "message") ||
     // Node leaves the message empty when every address of a host refuses.
     readText(membersOf(thrown, 1)[0], "message") ||
@@ -21,8 +22,8 @@ export function messageText(thrown: unknown): string {
     (status === undefined ? "" : `HTTP ${status}`) ||
     readText(thrown, "code") ||
     readText(thrown, "reason") ||
-    "No message was given."
-  );
+    "No message was given.";
+  return status === undefined ? message : withProviderReason(message, thrown);
 }
 
 /** zod's own message is its issues as many lines of JSON. */
@@ -54,11 +55,11 @@ const maxSqlParameters = 65_535;
 const maxCharsSearched = 16_000;
 const maxCharsCompared = 200;
 
-/** The parameter values of every failed Drizzle query among these errors. */
+/** The parameter values of every failed query among these errors, as Drizzle, postgres.js and Sequelize keep them. */
 export function sqlParametersOf(errors: unknown[]): string[] {
   const values = errors
-    .filter((error) => readText(error, "query") !== "")
-    .flatMap((error) => readList(error, "params", maxSqlParameters))
+    .filter((error) => readText(error, "query") !== "" || readText(error, "sql") !== "")
+    .flatMap((error) => ["params", "parameters"].flatMap((key) => readList(error, key, maxSqlParameters)))
     .filter((value) => ["string", "number", "bigint"].includes(typeof value));
   return [...new Set(values.map(String))];
 }

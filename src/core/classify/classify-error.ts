@@ -1,12 +1,18 @@
 import { kindBrand } from "../handler-errors.js";
 import { errorClasses } from "../job-error.js";
+import { grpcRule } from "./grpc.js";
 import { httpRule } from "./http.js";
+import { mongoRule } from "./mongodb.js";
+import { mysqlRule } from "./mysql.js";
 import { brokenCallRule, networkRule } from "./network.js";
+import { postgrestRule } from "./postgrest.js";
 import { prismaRule } from "./prisma.js";
 import { bugRule, namedErrorRule, schemaRule } from "./program.js";
+import { redisRule } from "./redis.js";
 import { sdkRule } from "./sdk.js";
+import { slackRule } from "./slack.js";
 import { smtpRule } from "./smtp.js";
-import { postgresRule, sqliteRule } from "./sql.js";
+import { postgresRule, sequelizeRule, sqliteRule } from "./sql.js";
 import { causeOf, isObject, membersOf, read } from "./thrown.js";
 import { noEffect, type Rule, unrecognised, type Verdict } from "./verdict.js";
 
@@ -16,7 +22,13 @@ const decisiveRules: Rule[] = [
   schemaRule,
   prismaRule,
   postgresRule,
+  postgrestRule,
   sqliteRule,
+  mysqlRule,
+  sequelizeRule,
+  mongoRule,
+  grpcRule,
+  slackRule,
   smtpRule,
   sdkRule,
   httpRule,
@@ -24,7 +36,7 @@ const decisiveRules: Rule[] = [
 ];
 
 /** These apply only when no cause is recognised: fetch's TypeError around a refused connection is no bug. */
-const fallbackRules: Rule[] = [brokenCallRule, bugRule];
+const fallbackRules: Rule[] = [brokenCallRule, redisRule, bugRule];
 
 /** Causes can be circular, or made up without end by a getter. */
 const maxErrorsVisited = 100;
@@ -41,12 +53,10 @@ export function classifyError(thrown: unknown, now: number): Verdict {
       const beneath = cause === undefined ? { ...unrecognised, ...noEffect } : (visit(cause) ?? unrecognised);
       return { ...withDeclaredDetails(beneath, error), kind };
     }
-    return (
-      combine(membersOf(error, maxErrorsVisited).map(visit)) ??
-      firstMatch(decisiveRules, error, now) ??
-      visit(cause) ??
-      firstMatch(fallbackRules, error, now)
-    );
+    const combined = combine(membersOf(error, maxErrorsVisited).map(visit));
+    // Of a returned list of calls, those that did not fail have had their effect.
+    if (combined) return read(error, "partial") === true ? { ...combined, effectUnknown: true } : combined;
+    return firstMatch(decisiveRules, error, now) ?? visit(cause) ?? firstMatch(fallbackRules, error, now);
   }
 
   return visit(thrown) ?? unrecognised;

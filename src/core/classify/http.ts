@@ -1,14 +1,7 @@
-import { type HeaderReader, readRetryAfter } from "../retry-after.js";
+import { headersOf, sentencesOf, statusOf, waitOf } from "./answer.js";
+import { isNetworkCode } from "./network.js";
 import { isObject, read, readText } from "./thrown.js";
 import { noEffect, permanent, type Rule, transient, type Verdict, verdictTable } from "./verdict.js";
-
-const statusPaths = [
-  ["response", "status"],
-  ["response", "statusCode"],
-  ["$metadata", "httpStatusCode"],
-  ["status"],
-  ["statusCode"],
-];
 
 const byStatus = verdictTable([
   ["401 403 407", permanent("auth", noEffect)],
@@ -22,50 +15,23 @@ const byStatus = verdictTable([
   ["504 522 524", transient("timeout")],
 ]);
 
-/** The status of a failed response. A number below 300 is no failure, or is a child process's exit status. */
-export function statusOf(error: unknown): number | undefined {
-  return statusPaths
-    .map((path) => read(error, ...path))
-    .find((status): status is number => Number.isInteger(status) && Number(status) >= 300 && Number(status) < 600);
-}
-
-/** Reads the response's headers, whether the library keeps them as `Headers` or as a plain object. */
-function headersOf(error: unknown): HeaderReader {
-  const headers = read(error, "response", "headers") ?? read(error, "$response", "headers") ?? read(error, "headers");
-  return (name) => {
-    if (!isObject(headers)) return undefined;
-    try {
-      const get = read(headers, "get");
-      const found: unknown =
-        typeof get === "function"
-          ? get.call(headers, name)
-          : Object.entries(headers).find(([key]) => key.toLowerCase() === name)?.[1];
-      const value: unknown = Array.isArray(found) ? found[0] : found;
-      return typeof value === "string" || typeof value === "number" ? String(value) : undefined;
-    } catch {
-      return undefined;
-    }
-  };
-}
-
 /** Adds to a verdict what the response itself says: its status, how long to wait, and whether to retry at all. */
 export function withResponse(verdict: Verdict, error: unknown, now: number): Verdict {
   const status = statusOf(error);
   const header = headersOf(error);
   const shouldRetry = header("stripe-should-retry") ?? header("x-should-retry");
-  const body = read(error, "response", "data") ?? read(error, "response", "body");
   return {
     ...verdict,
     kind: shouldRetry === "true" ? "transient" : shouldRetry === "false" ? "permanent" : verdict.kind,
     code: verdict.code ?? (status === undefined ? null : `HTTP ${status}`),
-    retryAfterMs: readRetryAfter(header, now, read(body, "retry_after")) ?? verdict.retryAfterMs,
+    retryAfterMs: waitOf(error, now) ?? verdict.retryAfterMs,
   };
 }
 
 export const httpRule: Rule = (error, now) => {
   const status = statusOf(error);
   if (status === undefined || hasInventedStatus(error)) return undefined;
-  return withResponse(rateLimitInDisguise(error, status) ?? verdictForStatus(status), error, now);
+  return withResponse(passesWithTime(error, status) ?? verdictForStatus(status), error, now);
 };
 
 export function verdictForStatus(status: number): Verdict {
@@ -76,10 +42,10 @@ export function verdictForStatus(status: number): Verdict {
   return status >= 400 ? permanent("validation", noEffect) : permanent("other");
 }
 
-/** Octokit reports a network failure as status 500, with the request but no response. */
+/** Two clients report a network failure with a status: Octokit as 500 with no response, and Mailgun as 400. */
 function hasInventedStatus(error: unknown): boolean {
+  if (readText(error, "type") === "MailgunAPIError") return isNetworkCode(readText(error, "message"));
   return (
-    readText(error, "name") === "HttpError" &&
     read(error, "status") === 500 &&
     isObject(read(error, "request")) &&
     isObject(read(error, "cause")) &&
@@ -87,13 +53,15 @@ function hasInventedStatus(error: unknown): boolean {
   );
 }
 
-/** GitHub throttles with 403, which otherwise means that the credentials are no good. */
-function rateLimitInDisguise(error: unknown, status: number): Verdict | undefined {
+/** GitHub throttles with 403, which otherwise means that the credentials are no good. A 409 can name a wait too. */
+function passesWithTime(error: unknown, status: number): Verdict | undefined {
+  const header = headersOf(error);
+  const namesWait = header("retry-after") !== undefined;
+  // The request that this one clashes with may be an earlier try of its own.
+  if (status === 409 && namesWait) return transient("conflict");
   if (status !== 403 && status !== 429) return undefined;
-  if (/secondary rate/i.test(readText(error, "message"))) {
+  if (sentencesOf(error).some((sentence) => /secondary rate/i.test(sentence))) {
     return transient("rate-limit", { ...noEffect, retryAfterMs: 60_000 });
   }
-  const header = headersOf(error);
-  const throttled = header("x-ratelimit-remaining") === "0" || header("retry-after") !== undefined;
-  return throttled ? transient("rate-limit", noEffect) : undefined;
+  return namesWait || header("x-ratelimit-remaining") === "0" ? transient("rate-limit", noEffect) : undefined;
 }

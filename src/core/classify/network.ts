@@ -1,5 +1,5 @@
-import { readText, typeOf } from "./thrown.js";
-import { noEffect, permanent, type Rule, transient, verdictTable } from "./verdict.js";
+import { read, readText } from "./thrown.js";
+import { noEffect, permanent, type Rule, transient, type Verdict, verdictTable, withCode } from "./verdict.js";
 
 const byCode = verdictTable([
   ["ECONNREFUSED ENOTFOUND EAI_AGAIN EAI_FAIL EADDRNOTAVAIL", transient("network", noEffect)],
@@ -15,6 +15,8 @@ const byCode = verdictTable([
   ["UNABLE_TO_VERIFY_LEAF_SIGNATURE UNABLE_TO_GET_ISSUER_CERT_LOCALLY", permanent("auth", noEffect)],
 ]);
 
+export const isNetworkCode = (code: string): boolean => byCode.has(code);
+
 export const networkRule: Rule = (error) => {
   const code = readText(error, "code");
   const syscall = readText(error, "syscall");
@@ -26,21 +28,44 @@ export const networkRule: Rule = (error) => {
   return verdict && { ...verdict, code, effectUnknown: verdict.effectUnknown && syscall !== "connect" };
 };
 
-const byType = verdictTable([
-  ["APIConnectionTimeoutError", transient("timeout")],
-  // Aborting a controller from a timer is the usual way to give a call a timeout.
-  ["AbortError APIUserAbortError CanceledError", transient("timeout")],
-  ["APIConnectionError StripeConnectionError", transient("network")],
-]);
+// Aborting a controller from a timer is the usual way to give a call a timeout.
+const aborted = transient("timeout");
+const broken = transient("network");
+
+/** Clients that keep nothing of a broken call but words: OpenAI, Anthropic, Supabase, Resend, Postmark and axios. */
+const byMessage: [RegExp, Verdict][] = [
+  [/^(TypeError: )?fetch failed$/, broken],
+  [/^(TypeError: terminated|stream has been aborted)$/, broken],
+  [/^Connection error\./, broken],
+  [/^Unable to fetch data\. The request could not be resolved/, broken],
+  [/^Request (timed out\.$|was aborted\.$|to \S{1,300} timed out)/, aborted],
+  [/^Connection to \S{1,300} failed: /, broken],
+  [/^((Abort|Timeout)Error: |(This|The) operation was aborted)/, aborted],
+];
 
 /** Wrappers that say only that a call broke off. Their cause, when it is known, says more. */
 export const brokenCallRule: Rule = (error) => {
-  const type = typeOf(error);
-  const message = readText(error, "message");
-  if (type === "TypeError" && (message === "fetch failed" || message === "terminated")) {
+  const [name, type, code, message] = [
+    readText(error, "name"),
+    readText(error, "type"),
+    readText(error, "code"),
+    readText(error, "message"),
+  ];
+  if (name === "TypeError" && (message === "fetch failed" || message === "terminated")) {
     const refusedByFetch = /^(bad port|unknown scheme)$/.test(readText(error, "cause", "message"));
-    return refusedByFetch ? permanent("validation", noEffect) : transient("network");
+    if (refusedByFetch) return permanent("validation", noEffect);
+    // The server answered, so the request may have had its effect, and it will answer the same again.
+    const redirected = /^(unexpected redirect|redirect count exceeded)$/.test(readText(error, "cause", "message"));
+    return redirected ? permanent("other", { code: "redirect" }) : broken;
   }
-  if (readText(error, "code") === "ERR_NETWORK" || message === "stream has been aborted") return transient("network");
-  return byType.get(type);
+  if (name === "AbortError" || code === "ERR_CANCELED" || /^(request|body)-timeout$/.test(type)) return aborted;
+  if (code === "ERR_NETWORK" || type === "StripeConnectionError") return broken;
+  return quotedCode(error, message) ?? byMessage.find(([pattern]) => pattern.test(message))?.[1];
 };
+
+/** Mailgun has the socket's code as its message, and Supabase has it in brackets among its details. */
+function quotedCode(error: unknown, message: string): Verdict | undefined {
+  const details = read(error, "hint") === undefined ? "" : readText(error, "details");
+  const code = /\(([A-Z_]{5,40})\)$/m.exec(details)?.[1] ?? message;
+  return withCode(byCode.get(code), code);
+}

@@ -1,4 +1,4 @@
-import { verdictForSqliteCode, verdictForSqlState } from "./sql.js";
+import { verdictForServerMessage, verdictForSqliteCode, verdictForSqlState } from "./sql.js";
 import { read, readText } from "./thrown.js";
 import { noEffect, permanent, type Rule, transient, type Verdict, verdictTable, withCode } from "./verdict.js";
 
@@ -28,7 +28,8 @@ export const prismaRule: Rule = (error) => {
   }
   // A raw query's code says nothing. Before driver adapters, the database's own code is in `meta`.
   if (code === "P2010") return verdictForSqlState(readText(error, "meta", "code"), readText(error, "meta", "message"));
-  return withCode(byCode.get(code), code);
+  // Prisma's own engine passes on what a pooler says with no code.
+  return code === "" ? verdictForServerMessage(readText(error, "message")) : withCode(byCode.get(code), code);
 };
 
 function adapterVerdict(error: unknown): Verdict | undefined {

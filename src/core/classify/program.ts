@@ -1,8 +1,8 @@
 // Errors that start in the program itself: in jobwarden, in a schema, in the runtime.
-import { readList, readText, typeOf } from "./thrown.js";
+import { read, readList, readText } from "./thrown.js";
 import { noEffect, permanent, type Rule, transient, verdictTable } from "./verdict.js";
 
-// By name, because `instanceof` fails when two copies of the package are loaded.
+// By the `name` that each sets as text, which holds in a minified bundle and across copies of the package.
 const byName = verdictTable([
   ["UsageError InvalidInputError", permanent("validation", noEffect)],
   ["DatabaseUnavailableError", transient("unavailable", noEffect)],
@@ -14,11 +14,12 @@ const byName = verdictTable([
 export const namedErrorRule: Rule = (error) => byName.get(readText(error, "name"));
 
 export function isSchemaError(error: unknown): boolean {
-  return /^\$?ZodError$/.test(readText(error, "name")) && readList(error, "issues", 1).length > 0;
+  return /^(\$?ZodError|ValiError)$/.test(readText(error, "name")) && readList(error, "issues", 1).length > 0;
 }
 
 /** The effect stays unknown: what failed the schema may be the reply to a call that went through. */
-export const schemaRule: Rule = (error) => (isSchemaError(error) ? permanent("validation") : undefined);
+export const schemaRule: Rule = (error) =>
+  isSchemaError(error) || read(error, "isJoi") === true ? permanent("validation") : undefined;
 
 const bugTypes = new Set([
   "TypeError",
@@ -31,7 +32,7 @@ const bugTypes = new Set([
 ]);
 
 export const bugRule: Rule = (error) => {
-  const type = typeOf(error);
+  const type = readText(error, "name");
   // Text that is not JSON is often a proxy's error page or a reply cut short, which a retry can cure.
   if (type === "SyntaxError" && readText(error, "message").includes("JSON")) return undefined;
   const missingModule = /^(ERR_)?MODULE_NOT_FOUND$/.test(readText(error, "code"));

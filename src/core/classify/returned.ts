@@ -33,10 +33,13 @@ const maxFailuresKept = 20;
 /** What `Promise.all` or `Promise.allSettled` gives. */
 function failureInList(items: unknown[]): Error | undefined {
   const failures: unknown[] = [];
+  let fulfilled: boolean | undefined;
+  const hasFulfilled = () => (fulfilled ??= items.some((item) => read(item, "status") === "fulfilled"));
   for (const item of items) {
     if (typeof item !== "object" || item === null) continue;
     const { status, reason, value } = item as Fields;
-    if (status === "rejected" && isObject(reason) && hasOnly(item, settledKeys)) {
+    // Rows can be "rejected" for a reason in words too, so those count only beside a call that was fulfilled.
+    if (status === "rejected" && hasOnly(item, settledKeys) && (isObject(reason) || hasFulfilled())) {
       failures.push(reason);
       continue;
     }
@@ -54,7 +57,7 @@ function failureInList(items: unknown[]): Error | undefined {
 
 const keys = (names: string) => new Set(names.split(" "));
 const settledKeys = keys("status reason value");
-const callKeys = keys("data error success count status statusText headers request response");
+const callKeys = keys("data error success count status statusText headers rateLimiting request response");
 const graphqlKeys = keys("data errors extensions");
 const declaredKeys = keys(
   "ok success error errors data warning needed provided response_metadata error_code description parameters",

@@ -1,6 +1,7 @@
 // Services whose status alone misleads: a 400 that means "slow down", a 429 that means "out of money".
-import { statusOf, verdictForStatus, withResponse } from "./http.js";
-import { isObject, read, readText, typeOf } from "./thrown.js";
+import { reasonsOf, sentencesOf, statusOf, waitOf } from "./answer.js";
+import { verdictForStatus, withResponse } from "./http.js";
+import { isObject, read, readText } from "./thrown.js";
 import { noEffect, permanent, type Rule, transient, type Verdict, verdictTable, withCode } from "./verdict.js";
 
 const throttled = transient("rate-limit", noEffect);
@@ -48,29 +49,64 @@ function stripe(error: unknown): Verdict | undefined {
 
 const spentQuota = permanent("quota", noEffect);
 
-const modelApiByReason = verdictTable([
-  ["insufficient_quota credit_balance_exhausted project_spend_limit_exceeded", spentQuota],
-  ["billing_hard_limit_reached billing_error enforced_spend_limit_reached", spentQuota],
+/** These mean the same with any status or none, as in the middle of a stream. */
+const spentBudgets = new Set([
+  "insufficient_quota",
+  "credit_balance_exhausted",
+  "project_spend_limit_exceeded",
+  "billing_hard_limit_reached",
+  "billing_error",
+  "enforced_spend_limit_reached",
 ]);
 
-const reasonPaths = [["type"], ["code"], ["errorCode"], ["error", "error", "details", "error_code"]];
+/** What a service calls a 4xx in its body, so the verdict is the same through its own client, axios or fetch. */
+const byReason = verdictTable([
+  // Google.
+  ["rateLimitExceeded userRateLimitExceeded sharingRateLimitExceeded RATE_LIMIT_EXCEEDED", throttled],
+  ["dailyLimitExceeded quotaExceeded storageQuotaExceeded", spentQuota],
+  ["ABORTED aborted", transient("conflict", noEffect)],
+  // S3.
+  ["ConditionalRequestConflict OperationAborted", transient("conflict", noEffect)],
+  // Resend and Stripe. The request that holds the key is still running, and may succeed.
+  ["concurrent_idempotent_requests idempotency_key_in_use", transient("conflict")],
+  // An earlier request with this key and another body went through.
+  ["invalid_idempotent_request", permanent("conflict")],
+  ["daily_quota_exceeded monthly_quota_exceeded", spentQuota],
+]);
+
+/** Refusals that have no word of their own: Anthropic's, SendGrid's and Resend's. */
+const bySentence: [RegExp, Verdict][] = [
+  [/credit balance is too low|reached your specified (workspace )?API usage limits/, spentQuota],
+  [/^Maximum credits exceeded/, spentQuota],
+  [/^API key is invalid/, permanent("auth", noEffect)],
+];
+
+function statedReason(error: unknown, now: number): Verdict | undefined {
+  const reasons = reasonsOf(error);
+  if (reasons.some((reason) => spentBudgets.has(reason))) return spentQuota;
+  const status = statusOf(error);
+  if (status === undefined || status < 400 || status >= 500) return undefined;
+  const named = reasons.map((reason) => byReason.get(reason)).find(Boolean);
+  // A daily allowance that says when it comes back needs no person.
+  const comesBack = reasons.some((reason) => reason.startsWith("daily")) && (waitOf(error, now) ?? 0) > 0;
+  if (named) return comesBack ? { ...named, kind: "transient" } : named;
+  const sentences = sentencesOf(error);
+  return bySentence.find(([pattern]) => sentences.some((sentence) => pattern.test(sentence)))?.[1];
+}
 
 /** OpenAI and Anthropic, whose clients share one design. */
 function modelApi(error: unknown): Verdict | undefined {
-  const named = reasonPaths.map((path) => modelApiByReason.get(readText(error, ...path))).find(Boolean);
-  if (named) return named;
+  const hasShape = read(error, "requestID") !== undefined || read(error, "request_id") !== undefined;
   const status = statusOf(error);
-  if (status === 409 && typeOf(error) === "ConflictError" && isObject(read(error, "headers"))) {
-    return transient("conflict", noEffect);
-  }
+  // Both clients retry a 409 themselves, as a lock that timed out.
+  if (status !== undefined) return hasShape && status === 409 ? transient("conflict", noEffect) : undefined;
   // An error in the middle of a stream comes after a 200, so it has a type but no status.
-  if (status !== undefined || typeOf(error) !== "APIError") return undefined;
-  const type = readText(error, "type");
+  const type = readText(error, "error", "error", "type") || readText(error, "error", "type");
   if (type === "rate_limit_error") return transient("rate-limit");
   return /^(overloaded|api|server)_error$/.test(type) ? verdictForStatus(500) : undefined;
 }
 
 export const sdkRule: Rule = (error, now) => {
-  const verdict = aws(error) ?? stripe(error) ?? modelApi(error);
+  const verdict = aws(error) ?? stripe(error) ?? statedReason(error, now) ?? modelApi(error);
   return verdict && withResponse(verdict, error, now);
 };

@@ -28,17 +28,41 @@ const bySqlState = verdictTable([
   ["28 42501", permanent("auth", noEffect)],
   ["42P01 42703 3D000 3F000 57P04", permanent("not-found", noEffect)],
   ["42 0A", permanent("bug", noEffect)],
+  // A pooler has moved the session to a connection that lacks its prepared statement, or has one of that name.
+  ["26000 42P05", transient("conflict", noEffect)],
+  // The poolers of Supabase and Neon send their own troubles under this code, also after a commit.
+  ["XX000", transient("unavailable")],
   ["XX", permanent("other", noEffect)],
 ]);
 
 export function verdictForSqlState(state: string, message: string): Verdict | undefined {
   if (!/^[0-9A-Z]{5}$/.test(state)) return undefined;
-  if (state === "08P01") return withCode(protocolViolation(message), "SQLSTATE 08P01");
-  const verdict = bySqlState.get(state) ?? bySqlState.get(state.slice(0, 2)) ?? { ...unrecognised, ...noEffect };
+  const told = vagueStates.has(state) ? verdictForServerMessage(message) : undefined;
+  const verdict = told ??
+    bySqlState.get(state) ??
+    bySqlState.get(state.slice(0, 2)) ?? { ...unrecognised, ...noEffect };
   return withCode(verdict, `SQLSTATE ${state}`);
 }
 
-// pg gives its own timeouts and lost connections a message and nothing else.
+/** PostgreSQL, PgBouncer, Supavisor and Neon use each of these for several things, and only the words differ. */
+const vagueStates = new Set(["08P01", "0A000", "53000", "XX000"]);
+
+const byServerMessage: [RegExp, Verdict][] = [
+  [/^bind message/, permanent("bug", noEffect)],
+  [/authentication failed|Tenant or user not found/, permanent("auth", noEffect)],
+  [/no more connections allowed|query_wait_timeout/, transient("unavailable", overloaded)],
+  [/max client(s| connections) reached|Unable to check out/i, transient("unavailable", overloaded)],
+  [/Couldn't connect to compute node/, transient("unavailable", noEffect)],
+  [/exceeded the (compute time|data transfer) quota/, permanent("quota", noEffect)],
+  // A migration has changed a table under a prepared statement.
+  [/cached plan must not change result type/, transient("conflict", noEffect)],
+];
+
+export function verdictForServerMessage(message: string): Verdict | undefined {
+  return byServerMessage.find(([pattern]) => pattern.test(message))?.[1];
+}
+
+// pg and Knex give their own timeouts and lost connections a message and nothing else.
 const connectTimeout = transient("timeout", { ...overloaded, code: "pg connect" });
 const connectionLost = transient("network", { code: "pg connection lost" });
 const byPgMessage: [RegExp, Verdict][] = [
@@ -47,22 +71,46 @@ const byPgMessage: [RegExp, Verdict][] = [
   [/^Query read timeout/, transient("timeout", { overload: true, code: "pg query" })],
   [/^Connection terminated/, connectionLost],
   [/^Client (has encountered a connection error|was closed) and is not queryable/, connectionLost],
+  [/^Knex: Timeout acquiring a connection/, transient("timeout", { ...overloaded, code: "pool timeout" })],
+  [/^Defined query timeout of \d+ms exceeded/, transient("timeout", { overload: true, code: "query timeout" })],
 ];
 
+const byPostgresJsCode = verdictTable([
+  ["CONNECTION_CLOSED CONNECTION_DESTROYED", transient("network")],
+  ["CONNECTION_ENDED", transient("network", noEffect)],
+  ["CONNECT_TIMEOUT", transient("timeout", overloaded)],
+  ["QUERY_TIMEOUT", transient("timeout", { overload: true })],
+  ["UNDEFINED_VALUE NOT_TAGGED_CALL UNSAFE_TRANSACTION", permanent("bug", noEffect)],
+  ["MAX_PARAMETERS_EXCEEDED", permanent("validation", noEffect)],
+]);
+
 export const postgresRule: Rule = (error) => {
+  const code = readText(error, "code");
   const message = readText(error, "message");
+  // A pooler may send only the translated severity, which postgres.js keeps apart.
+  const severity = readText(error, "severity") || readText(error, "severity_local");
   // EPIPE has five characters too, so the code alone does not make a SQLSTATE.
-  if (readText(error, "severity") === "") return byPgMessage.find(([pattern]) => pattern.test(message))?.[1];
-  return verdictForSqlState(readText(error, "code"), message);
+  if (severity === "") {
+    return withCode(byPostgresJsCode.get(code), code) ?? byPgMessage.find(([pattern]) => pattern.test(message))?.[1];
+  }
+  // The server translates its messages, but not the name of the function that raised one.
+  const isStalePlan = code === "0A000" && readText(error, "routine") === "RevalidateCachedQuery";
+  if (isStalePlan) return transient("conflict", { ...noEffect, code: "SQLSTATE 0A000" });
+  const verdict = verdictForSqlState(code, message);
+  const endsSession = severity === "FATAL" || severity === "PANIC";
+  if (!endsSession || (verdict && verdict.kind !== "unknown")) return verdict;
+  return transient("unavailable", { code: verdict?.code ?? null });
 };
 
-/** PostgreSQL uses this one code for a wrong number of parameters, and PgBouncer for most of its troubles. */
-function protocolViolation(message: string): Verdict {
-  if (message.startsWith("bind message")) return permanent("bug", noEffect);
-  if (message.includes("authentication failed")) return permanent("auth", noEffect);
-  const poolIsFull = /^(no more connections allowed|query_wait_timeout)/.test(message);
-  return poolIsFull ? transient("unavailable", overloaded) : transient("network");
-}
+/** Sequelize's errors that wrap no error of a driver. It sets these names as text, so minifying keeps them. */
+const bySequelizeName = verdictTable([
+  ["SequelizeConnectionAcquireTimeoutError", transient("timeout", { ...overloaded, code: "pool timeout" })],
+  ["SequelizeOptimisticLockError", transient("conflict", noEffect)],
+  ["SequelizeValidationError", permanent("validation", noEffect)],
+  ["SequelizeEmptyResultError", permanent("not-found", noEffect)],
+]);
+
+export const sequelizeRule: Rule = (error) => bySequelizeName.get(readText(error, "name"));
 
 const sqliteCodes: [number: number, name: string, verdict: Verdict][] = [
   [1, "ERROR", permanent("bug", noEffect)],

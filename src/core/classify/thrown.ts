@@ -33,7 +33,10 @@ export function readList(value: unknown, key: PropertyKey, limit: number): unkno
 
 const className = /^[A-Za-z_$][\w$.]{0,79}$/;
 
-/** The name of a thrown value's class. Several libraries leave `name` at "Error", and pg sets it to "error". */
+/**
+ * The name of a thrown value's class. Several libraries leave `name` at "Error", and pg sets it to "error".
+ * It is only for showing: a minifier changes it, so no rule may depend on it.
+ */
 export function typeOf(value: unknown): string {
   if (!isObject(value)) return value === null ? "null" : typeof value;
   const name = readText(value, "name");
@@ -44,10 +47,19 @@ export function typeOf(value: unknown): string {
   return className.test(constructorName) ? constructorName : "Object";
 }
 
+/** Used by Sequelize and Slack, Supabase, TypeORM, Neon, the AI SDK, grammY and Supabase's edge functions. */
+const wrapperKeys = ["original", "originalError", "driverError", "sourceError", "lastError", "error", "context"];
+
 /** The error that this one wraps, wherever its library keeps it. */
 export function causeOf(error: unknown): unknown {
   const stripeDetail = readText(error, "type") === "StripeConnectionError" ? read(error, "detail") : undefined;
-  return read(error, "cause") ?? stripeDetail ?? read(error, "meta", "driverAdapterError");
+  return (
+    read(error, "cause") ??
+    stripeDetail ??
+    read(error, "meta", "driverAdapterError") ??
+    // These keys also hold bodies and settings, which have no stack.
+    wrapperKeys.map((key) => read(error, key)).find((inner) => readText(inner, "stack") !== "")
+  );
 }
 
 /** The errors that an AggregateError gathers. */

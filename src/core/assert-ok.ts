@@ -1,6 +1,7 @@
 import { brand } from "./brand.js";
 import { UsageError } from "./errors.js";
 import { attachBody } from "./response-body.js";
+import { abandon } from "./thenable.js";
 
 /** A response that was not 2xx. Its status and headers decide whether and when the job is retried. */
 export class HttpError extends Error {
@@ -33,7 +34,7 @@ export class HttpError extends Error {
 export function assertOk<T extends Pick<Response, "ok" | "status" | "headers" | "url">>(response: T): T {
   if (typeof response?.status !== "number") {
     // Nobody else holds the forgotten promise, and its rejection would end the process.
-    if (response instanceof Promise) response.catch(() => {});
+    abandon(response);
     throw new UsageError("assertOk needs a fetch response. Write assertOk(await fetch(url)).");
   }
   if (response.ok) return response;

@@ -1,7 +1,13 @@
 import { UsageError } from "../core/errors.js";
 import { describeCancelledStep } from "../core/explain-job.js";
 import { optional, readName, readOptions, readText } from "../core/options.js";
+import { command, listSome } from "../core/phrases.js";
+import { insertAuditEntry, type NewAuditEntry } from "../store/audit.js";
+import { cancelBatches } from "../store/batch-cancels.js";
+import { type Death, findDeaths } from "../store/dead-letter-search.js";
+import { dismissDeadLetters, stillDead } from "../store/dead-letters.js";
 import { applyEndings, lockJobs, stepsInDoubt } from "../store/endings.js";
+import { runningSchedulesWithRefs } from "../store/erasure.js";
 import { hintLook } from "../store/hints.js";
 import { findUnfinished, type UnfinishedFilter } from "../store/job-search.js";
 import type { Database } from "../store/store.js";
@@ -14,6 +20,8 @@ import { describeSelection, readIds, readRefsFilter, refuseEmptyLists } from "./
 
 const CALL = "jobs.cancel";
 const unfinished = ["queued", "running"] as const;
+/** A running job can add follow-ups until it is cancelled. More passes than this mean that someone else is enqueueing. */
+export const MOST_PASSES = 5;
 
 /** Takes options, or an id and then who and why. */
 export async function cancelJobs(db: Database, target: unknown, attribution: unknown): Promise<CancelResult> {
@@ -36,22 +44,118 @@ export async function cancelJobs(db: Database, target: unknown, attribution: unk
   requireSelection(filter);
   const entry = { action: "cancel", subject: describeSelection(filter), detail: null, ...readAttribution(given, CALL) };
 
-  const { selected, skipped } = await db.read(function* () {
-    const selected = yield* findUnfinished(filter);
+  const cancellation = new Cancellation(db, entry);
+  if (ids === null) await cancellation.ofAllThatMatch(filter);
+  else await cancellation.ofListed(filter, asked);
+  return cancellation.result;
+}
+
+/** One call of `jobs.cancel`. */
+class Cancellation {
+  readonly #db: Database;
+  readonly #entry: NewAuditEntry;
+  readonly #change: Change;
+  readonly #warnings: string[] = [];
+  #batches = 0;
+
+  constructor(db: Database, entry: NewAuditEntry) {
+    this.#db = db;
+    this.#entry = entry;
+    this.#change = new Change(db, entry, { dryRun: false });
+  }
+
+  get result(): CancelResult {
+    const { ids, skipped, dryRun } = this.#change.result;
+    const done = new Set(ids);
     return {
-      selected,
-      skipped: yield* explainMissing(asked, selected, { states: unfinished, otherwise: notSelected }),
+      ids: [...done].sort((a, b) => a.length - b.length || (a < b ? -1 : 1)),
+      // A job that moved on during one pass may have been reached by the next.
+      skipped: skipped.filter(({ id }) => !done.has(id)),
+      dryRun,
+      ...(this.#batches > 0 && { batches: this.#batches }),
+      warnings: this.#warnings,
     };
-  });
-  const change = new Change(db, entry, { dryRun: false });
-  change.skip(skipped);
-  const warnings: string[] = [];
-  await change.inBatches(
-    selected,
-    (batch) => cancelBatch(batch, entry.reason),
-    (done) => warnings.push(...done.warnings),
+  }
+
+  async ofListed(filter: UnfinishedFilter, asked: readonly string[]): Promise<void> {
+    const { selected, skipped } = await this.#db.read(function* () {
+      const selected = yield* findUnfinished(filter);
+      const expected = { states: unfinished, otherwise: notSelected };
+      return { selected, skipped: yield* explainMissing(asked, selected, expected) };
+    });
+    this.#change.skip(skipped);
+    await this.#cancel(selected);
+  }
+
+  /** Until it is cancelled, a job can enqueue others or die. So this goes on until it finds nothing more. */
+  async ofAllThatMatch(filter: UnfinishedFilter): Promise<void> {
+    for (let pass = 0; ; pass++) {
+      await this.#endBatches(filter);
+      const { selected, deaths } = await this.#db.read(function* () {
+        return { selected: yield* findUnfinished(filter), deaths: yield* findDeathsOf(filter) };
+      });
+      if (selected.length + deaths.length === 0) break;
+      if (pass === MOST_PASSES) {
+        this.#warnings.push("Jobs of this selection are still being enqueued. Stop that, and cancel again.");
+        break;
+      }
+      // One may have been opened since, and cancelling its chunks would start its follow-up.
+      await this.#endBatches(filter);
+      await this.#cancel(selected);
+      await this.#change.inBatches(
+        deaths,
+        (batch) => dismissBatch(batch, this.#entry.reason),
+        (done) => this.#warnings.push(...done.warnings),
+      );
+    }
+    this.#warnings.push(...(await this.#db.read(() => scheduleWarnings(filter))));
+  }
+
+  /** The newest go first, so that a job which waits for another with its key does not start in between. */
+  #cancel(ids: readonly string[]): Promise<void> {
+    return this.#change.inBatches(
+      ids.toReversed(),
+      (batch) => cancelBatch(batch.toReversed(), this.#entry.reason),
+      (done) => this.#warnings.push(...done.warnings),
+    );
+  }
+
+  async #endBatches({ name, key, refs }: UnfinishedFilter): Promise<void> {
+    // The jobs of a batch have no key.
+    if (refs === null || key !== null) return;
+    const entry = this.#entry;
+    this.#batches += await this.#db.write(function* () {
+      const ids = yield* cancelBatches({ name, refs }, { dryRun: false });
+      const detail = `${ids.length === 1 ? "batch" : "batches"} ${listSome(ids)}`;
+      if (ids.length > 0) yield* insertAuditEntry({ ...entry, detail });
+      return ids.length;
+    });
+  }
+}
+
+function findDeathsOf({ name, key, refs }: UnfinishedFilter): Work<Death[]> {
+  return findDeaths({ ids: null, name, key, class: null, cause: null, incident: null, refs });
+}
+
+/** Unlike a person's dismissal, this starts no `onDead`: nothing of the selection may run afterwards. */
+function* dismissBatch(deaths: readonly Death[], note: string | null): Work<Batch & { warnings: string[] }> {
+  const ids = idsOf(yield* stillDead(deaths, { lock: true }));
+  const warnings = yield* doubtWarnings(ids);
+  yield* dismissDeadLetters(ids, note);
+  return { ids, skipped: [], warnings };
+}
+
+function* doubtWarnings(ids: readonly string[]): Work<string[]> {
+  return [...(yield* stepsInDoubt(ids))].map(([id, step]) => describeCancelledStep(id, step));
+}
+
+/** A schedule is a standing order, like code that enqueues. If a cancel stopped it, later work would be lost unnoticed. */
+function* scheduleWarnings({ name, key, refs }: UnfinishedFilter): Work<string[]> {
+  if (refs === null || key !== null) return [];
+  return (yield* runningSchedulesWithRefs(refs, name)).map(
+    (schedule) =>
+      `The schedule "${schedule.name}" will make more jobs with these refs. To stop it: ${command("schedules", "pause", schedule.name)}`,
   );
-  return { ...change.result, warnings };
 }
 
 function requireSelection({ ids, name, key, refs }: UnfinishedFilter): void {
@@ -81,7 +185,7 @@ export function* cancelBatch(ids: readonly string[], note: string | null): Work<
   return {
     ids: cancelled,
     skipped: yield* explainMissing(ids, cancelled, { states: unfinished, otherwise: movedOn }),
-    warnings: [...(yield* stepsInDoubt(cancelled))].map(([id, step]) => describeCancelledStep(id, step)),
+    warnings: yield* doubtWarnings(cancelled),
   };
 }
 

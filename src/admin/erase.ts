@@ -1,35 +1,32 @@
-import { describeErasure, errorStart, type Traces, withoutValues } from "../core/erasure.js";
+import { describeErasure, withoutValues } from "../core/erasure.js";
+import type { Traces } from "../core/erasure-quotes.js";
 import { UsageError } from "../core/errors.js";
 import type { Refs } from "../core/new-job.js";
 import { readFlag, readOptions } from "../core/options.js";
-import { command } from "../core/phrases.js";
 import { addJobsToAuditEntry, insertAuditEntry } from "../store/audit.js";
+import { cancelBatches } from "../store/batch-cancels.js";
 import {
-  type ErasedPage,
   eraseAuditedSelections,
   eraseBatches,
-  eraseFromBreakers,
-  eraseFromRecords,
   eraseJobs,
   eraseOnceResults,
   eraseRetiredSchedules,
-  errorMessagesOf,
   findJobsWithRefs,
   schedulesWithRefs,
-  stepNamesOf,
 } from "../store/erasure.js";
+import { type ErasedPage, eraseFromBreakers, eraseFromRecords, readJobTexts } from "../store/erasure-records.js";
 import { findUnfinished } from "../store/job-search.js";
+import { isDeclared } from "../store/schedule-publishers.js";
 import type { Database } from "../store/store.js";
 import type { Work } from "../store/work.js";
 import type { EraseResult } from "./api.js";
-import { attributionOptions, readAttribution } from "./attribution.js";
-import { cancelBatch } from "./cancel.js";
+import { type Author, attributionOptions, readAttribution } from "./attribution.js";
+import { cancelBatch, MOST_PASSES } from "./cancel.js";
 import { slices } from "./change.js";
+import { removeSchedule } from "./schedules.js";
 import { readRefsFilter } from "./selection.js";
 
 const CALL = "jobs.erase";
-/** A running job can add follow-ups until it is cancelled. More passes than this mean that someone else is enqueueing. */
-const MOST_PASSES = 5;
 
 /** A job loses its refs last, so an erasure that is cut off can be run again and finds all that is left. */
 export async function erase(db: Database, options: unknown): Promise<EraseResult> {
@@ -39,25 +36,29 @@ export async function erase(db: Database, options: unknown): Promise<EraseResult
   const dryRun = readFlag(given.dryRun, `${CALL}: dryRun`);
   const { actor, reason } = readAttribution(given, CALL);
   const result: EraseResult = { ids: [], cancelled: [], incidentIds: [], batches: 0, warnings: [], dryRun };
-  for (const name of await db.read(() => schedulesWithRefs(refs))) {
-    result.warnings.push(
-      `The schedule "${name}" holds these refs and its input. Take it out of the config, or run ${command("schedules", "remove", name)}.`,
-    );
-  }
   const send = <T>(work: () => Work<T>) => (dryRun ? db.read(work) : db.write(work));
-  const entry = { action: "erase", subject: describeErasure(refs), detail: null, actor };
-  const entryId = dryRun
-    ? null
-    : await db.write(() => insertAuditEntry({ ...entry, reason: reason && withoutValues(reason, refs) }));
-  // Before its chunks are cancelled, which would start a batch's follow-up.
-  result.batches = await send(() => eraseBatches(refs, dryRun));
+  const author = { actor, reason: reason && withoutValues(reason, refs) };
+  const entry = { action: "erase", subject: describeErasure(refs), detail: null, ...author };
+  const entryId = dryRun ? null : await db.write(() => insertAuditEntry(entry));
+  result.warnings.push(...(await send(() => removeSchedules(db, refs, dryRun ? null : author))));
+
+  const batchIds = new Set<string>();
+  const endBatches = async () => {
+    const ids = await send(function* () {
+      return [...(yield* cancelBatches({ name: null, refs }, { dryRun })), ...(yield* eraseBatches(refs, { dryRun }))];
+    });
+    for (const id of ids) batchIds.add(id);
+    result.batches = batchIds.size;
+  };
+  await endBatches();
 
   const incidentIds = new Set<string>();
   async function eraseFromIncidents(traces: Traces): Promise<void> {
+    const erasure = { traces, concerned: incidentIds, dryRun };
     for (const kind of ["incidents", "alerts"] as const) {
       for (let after: string | null = "0"; after !== null; ) {
         const from: string = after;
-        const page: ErasedPage = await send(() => eraseFromRecords(kind, from, traces, dryRun));
+        const page: ErasedPage = await send(() => eraseFromRecords(kind, from, erasure));
         for (const id of page.incidentIds) incidentIds.add(id);
         after = page.next;
       }
@@ -74,13 +75,16 @@ export async function erase(db: Database, options: unknown): Promise<EraseResult
 
   let ids = await db.read(() => findJobsWithRefs(refs));
   for (let pass = 1; pass === 1 || (ids.length > 0 && pass <= MOST_PASSES); pass++) {
-    for (const batch of slices(await db.read(() => unfinishedWith(refs)))) {
+    const unfinished = await db.read(() => unfinishedWith(refs));
+    // Before their chunks are cancelled, which would start a batch's follow-up.
+    await endBatches();
+    for (const batch of [...slices(unfinished)].reverse()) {
       const done = await db.write(() => cancelBatch(batch, null));
       result.cancelled.push(...done.ids);
       result.warnings.push(...done.warnings);
     }
     // A job may have opened one just before it was cancelled.
-    result.batches += await db.write(() => eraseBatches(refs, false));
+    await endBatches();
     const traces = await readTraces(db, refs, ids);
     // Before the incidents, which an open breaker would fill again.
     await db.write(() => eraseFromBreakers(traces));
@@ -95,7 +99,25 @@ export async function erase(db: Database, options: unknown): Promise<EraseResult
   }
   if (ids.length > 0)
     result.warnings.push("Jobs with these refs are still being enqueued. Stop that, and erase again.");
+  const obstacle = await db.wipeFreeSpace?.();
+  if (obstacle) result.warnings.push(`Traces of the erased data may be left in the SQLite file, because ${obstacle}`);
   return result;
+}
+
+/** Removes the schedules that were set at run time with the refs, unless `author` is null. Returns what to tell of each. */
+function* removeSchedules(db: Database, refs: Refs, author: Author | null): Work<string[]> {
+  const warnings: string[] = [];
+  for (const { name, source } of yield* schedulesWithRefs(refs)) {
+    if (source === "config" || (yield* isDeclared(name))) {
+      warnings.push(
+        `The schedule "${name}" holds these refs and its input. Take it out of the config, and erase again.`,
+      );
+      continue;
+    }
+    if (author) yield* removeSchedule({ db }, name, author);
+    warnings.push(`The schedule "${name}" has these refs, so it ${author ? "was" : "would be"} removed.`);
+  }
+  return warnings;
 }
 
 function unfinishedWith(refs: Refs): Work<string[]> {
@@ -109,10 +131,12 @@ function* eraseAudited(ids: readonly string[], refs: Refs, entryId: string): Wor
 }
 
 async function readTraces(db: Database, refs: Refs, ids: readonly string[]): Promise<Traces> {
-  const [errors, steps] = [new Set<string>(), new Set<string>()];
+  const [errors, steps] = [new Map<string, Set<string>>(), new Set<string>()];
   for (const batch of slices(ids)) {
-    for (const message of await db.read(() => errorMessagesOf(batch))) errors.add(errorStart(message));
-    for (const step of await db.read(() => stepNamesOf(batch))) steps.add(step);
+    const texts = await db.read(() => readJobTexts(batch));
+    for (const { name, message } of texts.errors)
+      errors.set(name, (errors.get(name) ?? new Set<string>()).add(message));
+    for (const step of texts.steps) steps.add(step);
   }
   return { refs, jobIds: new Set(ids), errors, steps };
 }

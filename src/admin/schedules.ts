@@ -1,5 +1,5 @@
 import { requireKeyForSecrets } from "../client/config.js";
-import { configuredJob, publishedJob } from "../client/find-job.js";
+import { configuredJob, publishedJob, publishedPolicy, withPublished } from "../client/find-job.js";
 import { prepareSchedule, readScheduleOptions } from "../client/schedule-options.js";
 import { UsageError } from "../core/errors.js";
 import { command, isoTime } from "../core/phrases.js";
@@ -32,7 +32,7 @@ export function createSchedules(context: Context): Schedules {
     get: async (name) => await getDetails(context, readScheduleName(name)),
     next: async (name, options) => await preview(context, readScheduleName(name), options),
     run: async (name, by) => await runNow(context, readScheduleName(name), authorOf(by, "run")),
-    remove: change("remove", remove),
+    remove: change("remove", removeSchedule),
     pause: change("pause", pause),
     resume: change("resume", resume),
   };
@@ -47,6 +47,7 @@ async function set({ db, settings }: Context, name: string, options: unknown, au
   let job = given;
   if (typeof job !== "string") requireKeyForSecrets(job, settings);
   else job = settings.jobs.size === 0 ? await publishedJob(job, db, settings) : configuredJob(job, settings);
+  if (!job.run) job = withPublished(job, await publishedPolicy(db, job.policy.name), settings);
   const schedule = await prepareSchedule({ ...declared, job }, settings.keyring);
   return await db.write(function* () {
     const old = yield* addOrLock(schedule, null, author);
@@ -56,7 +57,7 @@ async function set({ db, settings }: Context, name: string, options: unknown, au
   });
 }
 
-function* remove({ db }: Context, name: string, author: Author): Work<{ changed: boolean }> {
+export function* removeSchedule({ db }: Pick<Context, "db">, name: string, author: Author): Work<{ changed: boolean }> {
   const schedule = yield* lockSchedule(name);
   if (!schedule) return { changed: false };
   if (yield* isDeclared(name)) {

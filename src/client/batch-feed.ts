@@ -8,6 +8,7 @@ import { TransientError } from "../core/handler-errors.js";
 import type { QueueIntake } from "../core/intake-options.js";
 import { pauseBefore } from "./backpressure.js";
 import type { BatchPlan } from "./batch-plan.js";
+import { textAsGiven } from "./job-input.js";
 
 /** The source is read this far ahead of the database, and no further. */
 const AHEAD_CHUNKS = 100;
@@ -97,7 +98,7 @@ export class BatchFeed {
   async #add(items: unknown[]): Promise<void> {
     const count = items.length;
     const job = await this.#plan.chunkJob(items, this.#position);
-    this.#digest = createHash("sha256").update(this.#digest).update(job.input.text).digest("base64");
+    this.#digest = createHash("sha256").update(this.#digest).update(textAsGiven(job.input)).digest("base64");
     // An earlier attempt stored these. Skipping them is right only if the source has given the same again.
     if (++this.#position <= this.#batch.chunks) {
       if (this.#position === this.#batch.chunks && this.#digest !== this.#batch.digest) throw this.#sourceChanged();

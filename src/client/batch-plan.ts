@@ -11,6 +11,7 @@ import {
   readRecord,
 } from "../core/options.js";
 import { readPriority } from "../core/queue-policy.js";
+import { isThenable } from "../core/thenable.js";
 import type { Settings } from "./config.js";
 import type { JobDefinition } from "./define-job.js";
 import { prepareJobs, readRefs } from "./prepare-job.js";
@@ -90,6 +91,6 @@ function readSource(source: unknown): BatchPlan["source"] {
   if (typeof source === "object" && source !== null && (Symbol.iterator in source || Symbol.asyncIterator in source)) {
     return source as BatchPlan["source"];
   }
-  const hint = typeof source === "function" ? " Call the function." : source instanceof Promise ? " Await it." : "";
+  const hint = typeof source === "function" ? " Call the function." : isThenable(source) ? " Await it." : "";
   throw new UsageError(`The source of a batch must be an array, an iterable or an async iterable.${hint}`);
 }

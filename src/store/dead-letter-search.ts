@@ -16,6 +16,7 @@ export interface DeadLetterFilter {
   cause: string | null;
   incident: string | null;
   refs: Refs | null;
+  key?: string | null;
 }
 
 /** One death of a job. If the job is requeued and dies again, that is another. */
@@ -26,13 +27,14 @@ export interface Death {
 }
 
 /** The `from` and `where` of the matching rows `f`. */
-function matching({ ids, name, class: errorClass, cause, incident, refs }: DeadLetterFilter): Sql {
+function matching({ ids, name, class: errorClass, cause, incident, refs, key = null }: DeadLetterFilter): Sql {
   // To save a sort, SQLite would rather walk all of history by id or by name than read only the dead letters.
   const narrowed = ids !== null || name !== null || refs !== null;
   const index = narrowed ? nothing : byDialect({ sqlite: sql`indexed by jobwarden.finished_dead` });
   return sql`from jobwarden.finished f ${index} where f.state = 'dead' and ${allOf(
     ids !== null && sql`f.id ${inIds(ids)}`,
     name !== null && sql`f.name = ${name}`,
+    key !== null && sql`f.key = ${key}`,
     errorClass !== null && sql`f.error_class = ${errorClass}`,
     cause !== null && sql`f.cause = ${cause}`,
     incident !== null && sql`f.incident_id = cast(${incident} as bigint)`,

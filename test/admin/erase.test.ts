@@ -1,5 +1,6 @@
 import { expect, it } from "vitest";
 import { withoutValues } from "../../src/core/erasure.js";
+import { withoutListedSteps } from "../../src/core/erasure-quotes.js";
 import { defineJob, PermanentError } from "../../src/index.js";
 import { recentErrors } from "../../src/store/adaptive.js";
 import { aborted, openWarden } from "../engine/wardens.js";
@@ -127,7 +128,7 @@ describeStores("erasing a customer", (store) => {
 
   it("reaches the step results of pruned jobs, a batch's follow-up and a schedule that has left the config", async () => {
     const database = await store.create();
-    const warden = openWarden(database, { jobs: [job], retention: { succeeded: 1 } });
+    const warden = openWarden(database, { jobs: [job], retention: { succeeded: "1ms" } });
     const worker = await warden.startWorker();
     const jobs = await warden.enqueueMany(job, [{ who: "zebra" }, { who: "globex" }]);
     for (const { id } of jobs) await until(async () => (await warden.getJob(id)) === null);
@@ -197,6 +198,94 @@ describeStores("erasing a customer", (store) => {
     });
   });
 
+  /** Jobs that die in the step and with the message that their input gives, and the incident about each name. */
+  async function dying(...inputs) {
+    const database = await store.create();
+    const jobs = ["mail", "sync"].map((name) =>
+      defineJob({
+        name,
+        refs: ({ who }) => ({ account: who }),
+        run: ({ step = "Call", error }, ctx) => ctx.step(step, () => Promise.reject(new PermanentError(error))),
+      }),
+    );
+    const warden = openWarden(database, { jobs, checkEvery: "1h" });
+    for (const { name = "mail", times = 1, ...input } of inputs)
+      await warden.enqueueMany(name, Array(times).fill(input));
+    await warden.workOnce({ concurrency: 1 });
+    const incident = async (name) =>
+      warden.incidents.get((await warden.incidents.list()).find(({ subject }) => subject === name).id);
+    const erase = async () => {
+      const result = await warden.jobs.erase({ refs: { account: "zebra" } });
+      expect((await dump(store, database)).filter((line) => /zebra/i.test(line))).toEqual([]);
+      return result;
+    };
+    return { database, warden, incident, erase };
+  }
+
+  it("leaves the incident of another job type alone, although its error reads the same", async () => {
+    const error = "Request failed with status code 401";
+    const { incident, erase } = await dying({ who: "globex", error, times: 25 }, { name: "sync", who: "zebra", error });
+    const before = await incident("mail");
+
+    expect((await erase()).incidentIds).toEqual([(await incident("sync")).id]);
+
+    expect(await incident("mail")).toEqual(before);
+    expect(await incident("sync")).toMatchObject({ topError: "[erased]", step: null, refs: [] });
+  });
+
+  it("keeps in a shared incident the error and the step that others have too", async () => {
+    const error = "Request failed with status code 401";
+    const { incident, erase } = await dying({ who: "globex", error }, { who: "zebra", error });
+
+    await erase();
+
+    const topError = expect.stringContaining(error);
+    expect(await incident("mail")).toMatchObject({ topError, step: "Call", refs: [{ account: "globex" }] });
+  });
+
+  it.each([0, 600])("tells errors apart that begin alike, with %i more characters", async (more) => {
+    const error = (who) => `The provider has refused to deliver the message to ${who}${" and so on".repeat(more / 10)}`;
+    const others = Array.from({ length: 21 }, (_, n) => ({ who: `a${n}`, error: error("somebody") }));
+    const { warden, incident, erase } = await dying(...others, {
+      who: "zebra",
+      step: "Greet zebra",
+      error: error("zebra"),
+    });
+    expect(JSON.stringify(warden.alerts)).toContain("to zebra");
+
+    await erase();
+
+    expect(await incident("mail")).toMatchObject({ topError: "[erased]", lastError: "[erased]", step: null });
+  });
+
+  it("keeps another customer's error in an incident that lists the customer", async () => {
+    const { incident, erase } = await dying({ who: "zebra", error: "No zebra" }, { who: "globex", error: "No globex" });
+
+    await erase();
+
+    expect((await incident("mail")).topError).toContain("No globex");
+  });
+
+  it("removes their run-time schedule, and takes only their follow-up from somebody else's batch", async () => {
+    const database = await store.create();
+    const warden = openWarden(database, { jobs: [job] });
+    for (const who of ["zebra", "globex"])
+      await warden.schedules.set(`s${who.length}`, { job, input: { who }, every: "7d" });
+    const options = { refs: { team: "ops" }, followUp: { job, input: { who: "zebra" } } };
+    const { id } = await warden.enqueueBatch(job, [1], { ...options, map: () => ({ who: "globex" }) });
+
+    const { warnings } = await warden.jobs.erase({ refs: { account: "zebra" } });
+
+    expect(warnings).toEqual(['The schedule "s5" has these refs, so it was removed.']);
+    expect((await dump(store, database)).filter((line) => /zebra/i.test(line))).toEqual([]);
+    expect(await warden.schedules.list()).toMatchObject([{ name: "s6" }]);
+    expect(await warden.getBatch(id)).toMatchObject({
+      state: "running",
+      refs: { team: "ops" },
+      chunks: { waiting: 1 },
+    });
+  });
+
   it("is refused without a ref", async () => {
     const warden = openWarden(await store.create());
     await expect(warden.jobs.erase({ refs: {} })).rejects.toThrow("say whose data goes");
@@ -208,4 +297,17 @@ it("a value is erased from a text only where it stands as a whole word", () => {
   expect(withoutValues("ref account=7, not 70, 1.7 or 7.5. (7)", { account: "7" })).toBe(
     "ref account=[erased], not 70, 1.7 or 7.5. ([erased])",
   );
+});
+
+it("a digest loses the steps of the incidents that concern the customer, also where its line is cut", () => {
+  const lines = [
+    'Job 1 is stuck at "Greet "zebra"" after 3.',
+    'Job 2 is stuck at "Greet zeb…',
+    'Job 3 is stuck at "Pay".',
+  ];
+  const incidents = lines.map((summary, id) => ({ id: String(id), summary }));
+
+  expect(
+    withoutListedSteps({ incidents } as never, new Set(["0", "1"])).incidents.map(({ summary }) => summary),
+  ).toEqual(['Job 1 is stuck at "[erased]" after 3.', 'Job 2 is stuck at "[erased]"', lines[2]]);
 });

@@ -9,10 +9,10 @@ import { followUp, openImport, sorted } from "./imports.js";
 import { numbers, refusal, waitingJobs } from "./queues.js";
 
 describeStores("a batch", (store) => {
-  test("its follow-up runs once among several watchdogs, and is told how many failed", async () => {
+  test("with when: ended, its follow-up runs once among several watchdogs, and is told how many failed", async () => {
     const database = await store.create();
     const warden = openImport(database);
-    const options = { chunkSize: 4, followUp, refs: { account: "acme" }, priority: 3 };
+    const options = { chunkSize: 4, followUp: { ...followUp, when: "ended" }, refs: { account: "acme" }, priority: 3 };
     const { id, ...size } = await warden.enqueueBatch("chunk", [...numbers(9), "bad"], options);
     expect(size).toEqual({ chunks: 3, items: 10 });
     expect(await warden.getBatch(id)).toMatchObject({ state: "running", items: { total: 10, waiting: 10 } });
@@ -37,7 +37,7 @@ describeStores("a batch", (store) => {
 
   test("it is not finished while its source goes on, and keeps its counts when chunks are pruned", async () => {
     const database = await store.create();
-    const warden = openImport(database, { retention: { succeeded: 0 } });
+    const warden = openImport(database, { retention: { succeeded: "0s" } });
     await warden.startWorker();
     const held = gate();
     async function* source() {
@@ -210,7 +210,7 @@ describeStores("a batch", (store) => {
 
   test("an ended batch is pruned after a month, once its jobs are gone", async () => {
     const database = await store.create();
-    const warden = openImport(database, { retention: { succeeded: 0 } });
+    const warden = openImport(database, { retention: { succeeded: "0s" } });
     await warden.startWorker();
     const ids = [(await warden.enqueueBatch("chunk", ["bad"])).id, (await warden.enqueueBatch("chunk", [1])).id];
     for (const id of ids) await warden.reachedBatch(id, "finished");
@@ -228,6 +228,7 @@ describeSqlite("enqueueBatch", (store) => {
     [function* () {}, {}, "Call the function."],
     [[], { chunkSize: 0 }, "chunkSize must be a whole number"],
     [[], JSON.parse('{ "then": {} }'), "with followUp"],
+    [[], { followUp: { job: "report", when: "done" } }, "followUp.when"],
     [[], { followUp: {} }, "followUp names no job"],
     [[], { followUp: { job: "reprot" } }, 'Did you mean "report"'],
   ])("a wrong call is refused before a batch is made: %#", async (source, options, message) => {

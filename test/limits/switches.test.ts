@@ -51,12 +51,29 @@ describeStores("emergency switches", (store) => {
     await warden.reached(await enqueue("mail"), "succeeded");
     expect((await warden.getJob(id)).attempts).toEqual([]);
 
+    await warden.resume("import");
     await warden.pause("import", { for: "1s" });
 
     await warden.reached(id, "succeeded");
     // A worker's estimate of the database's clock errs ahead by up to one round trip.
     await until(async () => (await warden.status()).limits.length === 0);
     expect((await warden.resume("import")).changed).toBe(false);
+  });
+
+  test.for([
+    { lengths: [undefined, "1m"], holds: "dana" },
+    { lengths: ["1h", "1m"], holds: "dana" },
+    { lengths: ["1m", "1h"], holds: "deploy" },
+    { lengths: ["1h", undefined], holds: "deploy" },
+  ])("of two pauses for $lengths, the longer one holds", async ({ lengths, holds }) => {
+    const { warden } = await scene(store);
+    const first = await warden.pause("import", { for: lengths[0], by: "dana" });
+
+    const second = await warden.pause("import", { for: lengths[1], by: "deploy" });
+
+    expect([second.changed, (await warden.audit())[0].by]).toEqual([holds === "deploy", holds]);
+    expect(JSON.stringify(second.limits) === JSON.stringify(first.limits)).toBe(holds === "dana");
+    expect(second.facts[0]).toContain(holds === "dana" ? "dana has already paused" : "the shorter pause by dana");
   });
 
   test("a limit replaces the configured cap in either direction until it is reset", async () => {

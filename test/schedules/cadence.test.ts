@@ -36,6 +36,16 @@ test("a step is a fixed time, unless its field starts with a star", () => {
   expect(times(berlin("30 */2 * * *"), "2026-10-25T00:00Z", 2)).toEqual(["10-25T00:30", "10-25T01:30"]);
 });
 
+test.each([
+  ["5/15 * * * *", "5,20,35,50 * * * *"],
+  ["0/20 1,58/9 3/12 * * *", "0,20,40 1,58 3,15 * * *"],
+  ["59/15 0 30/1 feb/6 *", "59 0 30,31 2,8 *"],
+  ["0 9 * * Monday/2", "0 9 * * mon,wed,fri"],
+  ["0 9 * * sun/3", "0 9 * * sun,wed,sat"],
+])("a step with only a start, as in %j, goes on to the end of its field", (cron, listed) => {
+  expect(times({ cron }, "2026-01-01T00:00Z", 20)).toEqual(times({ cron: listed }, "2026-01-01T00:00Z", 20));
+});
+
 test("either day field may match, unless one starts with a star", () => {
   expect(times({ cron: "0 0 2 * mon" }, "2026-01-01T00:00Z", 2)).toEqual(["01-02T00:00", "01-05T00:00"]);
   expect(times({ cron: "0 0 */2 * mon" }, "2026-01-01T00:00Z", 2)).toEqual(["01-05T00:00", "01-19T00:00"]);
@@ -48,6 +58,8 @@ test.each([
   ["0 9 * march Wednesday", "03-04T09:00"],
   ["0 0 * * 7", "01-04T00:00"],
   ["0 0 29 2 *", "02-29T00:00"],
+  ["0 0 12 2 * ?", "01-02T12:00"],
+  ["0 0 12 ? * MON", "01-05T12:00"],
 ])("%j is understood", (cron, first) => {
   expect(times({ cron }, "2026-01-01T00:00Z", 1)).toEqual([first]);
 });
@@ -59,6 +71,14 @@ test.each([
   [{ cron: "* * * *" }, "has 4 fields"],
   [{ cron: "0 0 0 1 1 * 2045" }, "has 7 fields"],
   [{ cron: "2045-01-01T00:00:00" }, "is a time and no cron expression"],
+  [{ cron: "0 12 * * ? *" }, 'with the year last. Here six fields start with the second. Write "0 12 * * *"'],
+  [{ cron: "0/15 8-17 ? * 2-6 *" }, 'Write "0/15 8-17 * * mon-fri"'],
+  [{ cron: "cron(15 10 ? * 6#3 2027)" }, 'Write "15 10 * * fri#3"'],
+  [{ cron: "cron(0 12 * * *)" }, "Give the fields alone"],
+  [{ cron: "rate(5 minutes)" }, "use every"],
+  [{ cron: "? 12 * * *" }, "outside the two day fields"],
+  [{ cron: "0 0 12 ? * 2" }, "day 1 is Sunday"],
+  [{ cron: "61/15 * * * *" }, "is not valid"],
   [{ cron: "@reboot" }, "is none of @hourly"],
   [{ cron: "@daily", timeZone: "Europe/Berln" }, 'Did you mean "Europe/Berlin"'],
   [{ every: "999ms" }, "at least 1000 ms"],

@@ -7,7 +7,7 @@ import { quoteValue } from "../../core/text.js";
 import { choice, examples, oneMore, ref, withAttribution, withLimit, withRewind } from "../flags.js";
 import { parseJson } from "../input/job-inputs.js";
 import { checkingName } from "../known-name.js";
-import { printChange, printErasure, printRestart } from "../output/job-changes.js";
+import { printCancel, printErasure, printRestart } from "../output/job-changes.js";
 import { printJob, printJobs } from "../output/jobs.js";
 import type { Shell } from "../shell.js";
 
@@ -48,7 +48,7 @@ export function addJobs(program: Command, shell: Shell): void {
     .argument("<id>", "the job's id")
     .addHelpText("after", examples("jobs show 18422"))
     .action(async (id: string) => {
-      const job = await shell.ask((warden) => warden.getJob(id));
+      const job = await shell.ask((warden) => warden.getJob(id, { masked: true }));
       if (!job)
         throw new UsageError(`There is no job ${quoteValue(id)}. It may have been pruned; see "jobwarden jobs list".`);
       shell.print(job, printJob);
@@ -63,10 +63,18 @@ export function addJobs(program: Command, shell: Shell): void {
     )
     .argument("<id>", "the job's id");
   withAttribution(withRewind(restart))
-    .addOption(new Option("--mark-done", "the step in doubt took effect: go on after it").conflicts("runAgain"))
+    .addOption(
+      new Option(
+        "--mark-done",
+        "answer a review: the step in doubt took effect; with none, close the job as succeeded",
+      ).conflicts("runAgain"),
+    )
     .option("--result <json>", "with --mark-done: what the step returned, if the handler reads it")
     .option("--step <name>", "the step that gets --result, if several lack one")
-    .option("--run-again", "the step in doubt had no effect: run it; or repeat the step of --from-step")
+    .option(
+      "--run-again",
+      "answer a review: run what was in doubt; or run a superseded job, or repeat the step of --from-step",
+    )
     .addHelpText(
       "after",
       examples(
@@ -82,12 +90,15 @@ export function addJobs(program: Command, shell: Shell): void {
       };
       const result = await shell.ask((warden) => warden.jobs.restart(id, options));
       shell.print(result, printRestart);
-      shell.failed = !result.restarted;
+      shell.failed = result.reason !== null;
     });
 
   const cancel = jobs
     .command("cancel")
-    .description("cancel queued or running jobs")
+    .summary("cancel queued or running jobs")
+    .description(
+      "Cancel queued or running jobs. With --key or --ref, their dead letters are dismissed too, and --ref ends their batches.",
+    )
     .argument("[ids...]", "the jobs' ids")
     .option("--name <name>", "only jobs of this name; goes with --key or --ref")
     .option("--key <key>", "the job with this unique key; needs --name")
@@ -101,10 +112,7 @@ export function addJobs(program: Command, shell: Shell): void {
       const result = await shell.ask((warden) =>
         warden.jobs.cancel({ ...options, refs, ids: ids.length > 0 ? ids : undefined }),
       );
-      shell.print(result, (terminal) => {
-        printChange(terminal, "cancel", result);
-        for (const warning of result.warnings) terminal.paragraph(warning, { text: "Warning: ", tone: "yellow" });
-      });
+      shell.print(result, printCancel);
       shell.failed = result.skipped.length > 0;
     });
 

@@ -1,4 +1,4 @@
-import type { EraseResult, JobChangeResult, RestartResult } from "../../admin/api.js";
+import type { CancelResult, EraseResult, JobChangeResult, RestartResult } from "../../admin/api.js";
 import { counted } from "../../core/phrases.js";
 import type { Terminal } from "./terminal.js";
 import { formatNumber } from "./text.js";
@@ -25,6 +25,17 @@ export function printChange(
   if (dryRun) terminal.line("This was a dry run, and nothing has changed.");
 }
 
+export function printCancel(terminal: Terminal, result: CancelResult): void {
+  const { ids, batches, warnings } = result;
+  if (ids.length > 0 || !batches) printChange(terminal, "cancel", result);
+  if (batches) terminal.line(`Cancelled what was still to come of ${countBatches(batches)}.`);
+  for (const warning of warnings) terminal.paragraph(warning, { text: "Warning: ", tone: "yellow" });
+}
+
+function countBatches(count: number): string {
+  return `${formatNumber(count)} ${count === 1 ? "batch" : "batches"}`;
+}
+
 export function printErasure(terminal: Terminal, result: EraseResult): void {
   const { ids, cancelled, incidentIds, batches, dryRun } = result;
   const [erase, cancel] = dryRun ? ["Would erase", "Would cancel"] : ["Erased", "Cancelled"];
@@ -32,15 +43,15 @@ export function printErasure(terminal: Terminal, result: EraseResult): void {
     ids.length > 0 && `${erase} ${counted(ids.length, "job")}: ${listIds(ids, ids.length)}.`,
     cancelled.length > 0 && `${cancel} ${formatNumber(cancelled.length)} of them first.`,
     incidentIds.length > 0 && `${erase} their data in ${counted(incidentIds.length, "incident")}.`,
-    batches > 0 && `${erase} their data in ${formatNumber(batches)} ${batches === 1 ? "batch" : "batches"}.`,
+    batches > 0 && `${erase} their data in ${countBatches(batches)}.`,
   ].filter((line) => line !== false);
   for (const line of lines.length > 0 ? lines : ["No job, incident or batch has these refs."]) terminal.line(line);
   for (const warning of result.warnings) terminal.paragraph(warning, { text: "Warning: ", tone: "yellow" });
   if (dryRun) terminal.line("This was a dry run, and nothing has changed.");
 }
 
-export function printRestart(terminal: Terminal, { restarted, message }: RestartResult): void {
-  terminal.paragraph(message, restarted ? "" : { text: "Not restarted: ", tone: "yellow" });
+export function printRestart(terminal: Terminal, { reason, message }: RestartResult): void {
+  terminal.paragraph(message, reason === null ? "" : { text: "Not restarted: ", tone: "yellow" });
 }
 
 export function listIds(ids: readonly string[], total: number): string {

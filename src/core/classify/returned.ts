@@ -57,7 +57,7 @@ function failureInList(items: unknown[]): Error | undefined {
 
 const keys = (names: string) => new Set(names.split(" "));
 const settledKeys = keys("status reason value");
-const callKeys = keys("data error success count status statusText headers rateLimiting request response");
+const callKeys = keys("data error success count status statusText headers request response");
 const graphqlKeys = keys("data errors extensions");
 const declaredKeys = keys(
   "ok success error errors data warning needed provided response_metadata error_code description parameters",

@@ -7,7 +7,7 @@ import { DatabaseUnavailableError } from "../core/errors.js";
 import type { Logger } from "../core/logger.js";
 import { scrub, scrubAndCut } from "../core/redact.js";
 import { type Config, createWarden, type Warden } from "../index.js";
-import { blameUnhandled } from "../worker/handler/loose-calls.js";
+import { currentOrigin } from "../worker/handler/origin.js";
 import { recentSecrets } from "../worker/handler/recent-secrets.js";
 import type { Need, Shell } from "./shell.js";
 import { onStopSignal } from "./signals.js";
@@ -60,7 +60,7 @@ export function openService(
 ): { warden: Warden; logger: Logger } {
   const logger = readLogger(config.logger ?? (shell.flags.json ? jsonLogger(jsonLogs) : undefined));
   const warden = createWarden({ ...config, logger });
-  // The other jobs are sound, and the one whose promise strayed is still under its timeouts.
+  // The jobs that are running are sound, so the process goes on.
   shell.onStrayError = (error) => logStray(logger, error);
   return { warden, logger };
 }
@@ -92,7 +92,8 @@ function jsonLogger(destination: DestinationStream): Logger {
 }
 
 function logStray(logger: Logger, error: unknown): void {
-  blameUnhandled(error);
+  // An attempt hears of its own errors.
+  if (currentOrigin()) return;
   const secrets = recentSecrets();
   const message = scrubAndCut(messageText(error), 2000, secrets);
   const stack = scrubAndCut(stackText(error, message) ?? "", 8000, secrets) || undefined;

@@ -3,7 +3,7 @@ import type { BatchOutcome } from "../core/batch.js";
 import type { Duration } from "../core/duration.js";
 import type { Enqueued } from "../core/new-job.js";
 import type { DeadJob } from "../core/on-dead.js";
-import type { JobTick } from "../core/schedule.js";
+import type { RunningTick } from "../core/schedule.js";
 import type { EnqueueBatch, FollowUpOptions } from "./enqueue-options.js";
 
 /** A job type, made by `defineJob`. */
@@ -72,10 +72,17 @@ export interface StepContext {
 export interface StepOptions {
   /** A step that runs for this long is aborted as a timeout. Default: only the job's timeouts. */
   timeout?: Duration;
-  /** Never run again by itself once it may have had its effect: if that is unknown, the job goes to a person. */
-  atMostOnce?: boolean;
-  /** Once a step with this key has finished in any job, others get its result and do not run. */
+  /** Never run again without a person: any error but your own `TransientError` or `PermanentError` stops the job. */
+  atMostOnce?:
+    | boolean
+    | {
+        /** For a step that makes one call: a clear refusal, such as HTTP 429, is an ordinary failure. */
+        retryRefusals?: boolean;
+      };
+  /** Once this step has finished with this key in any job, others get its result and do not run it. */
   onceKey?: string;
+  /** The names that the step had before. A job that has started it under one of them goes on with that record. */
+  formerly?: string | readonly string[];
 }
 
 /** What `ctx.progress` takes. */
@@ -110,14 +117,14 @@ export interface JobContext {
   /** In the follow-up of a batch, how that batch ended. Otherwise null. */
   readonly batch: BatchOutcome | null;
   /** In a job that a schedule has made, the tick that it serves. Otherwise null. */
-  readonly tick: JobTick | null;
+  readonly tick: RunningTick | null;
   /** A named, durable part of the job. Once finished, it returns its stored result and does not run again. */
   step<Result>(name: string, run: (step: StepContext) => Result, options?: StepOptions): Promise<Awaited<Result>>;
   /** PostgreSQL only: a step whose writes through `client` commit together with its record, so exactly once. */
   transaction<Result>(
     name: string,
     run: (client: ClientBase, step: StepContext) => Result,
-    options?: Pick<StepOptions, "timeout">,
+    options?: Pick<StepOptions, "timeout" | "formerly">,
   ): Promise<Awaited<Result>>;
   /** Counts as progress only when a value changes. Cheap in a tight loop. */
   progress(report: ProgressReport): void;
@@ -129,7 +136,7 @@ export interface JobContext {
   dismiss(reason: string): Verdict;
   /** `return ctx.snooze("5m")` runs the job again later, with no attempt spent. */
   snooze(duration: Duration): Verdict;
-  /** A follow-up job. It inherits this job's refs, and a retry that enqueues the same input does not make it again. */
+  /** A follow-up job. It inherits this job's refs, and a retry that asks for it again does not make a second one. */
   enqueue<Given, Input>(
     job: Job<Given, Input> | string,
     input: NoInfer<Given>,

@@ -116,6 +116,13 @@ export class Tracing {
     }
   }
 
+  /** Keeps the present span for a function that is called in another async context. */
+  bind<T>(run: () => T): () => T {
+    const { context } = this.#api;
+    const active = context.active();
+    return () => context.with(active, run);
+  }
+
   /** Runs a handler under its worker's span, in a child process. That may be killed as soon as it has answered. */
   async resume<T>(trace: string, run: () => Promise<T>): Promise<T> {
     const api = this.#api;

@@ -30,6 +30,7 @@ export const ruleNames = [
   "duration-drift",
   "queue-full",
   "batch-incomplete",
+  "stray-error",
   "breaker-open",
   "database-pressure",
   "database-unreachable",

@@ -15,7 +15,13 @@ import { cut } from "./text.js";
 const MAX_NOTE_CHARS = 500;
 
 /** The rules whose subject is the job or monitor that is affected. */
-const namedBySubject: readonly RuleName[] = ["dead-letters", "breaker-open", "batch-incomplete", "monitor-down"];
+const namedBySubject: readonly RuleName[] = [
+  "dead-letters",
+  "breaker-open",
+  "batch-incomplete",
+  "stray-error",
+  "monitor-down",
+];
 
 /** The summary of one message: how the incident stands, then why this message is sent. */
 export function summaryFor(
@@ -70,6 +76,7 @@ const reopenedBy: Partial<Record<RuleName, string>> = {
   "missed-run": "The next missed run opens a new incident.",
   "monitor-down": "The monitor stays down until a run succeeds. Its next failure or miss opens a new incident.",
   "queue-full": "The next job over a limit opens a new incident.",
+  "stray-error": "The next such error opens a new incident.",
   "batch-incomplete": "The next incomplete batch opens a new incident.",
 };
 

@@ -2,7 +2,7 @@ import type { StoredValue } from "./stored-value.js";
 
 /** Something an attempt leaves for the next one. */
 export interface JournalEntry {
-  kind: "step" | "checkpoint" | "batch" | "tick" | "death";
+  kind: "step" | "checkpoint" | "batch" | "tick" | "death" | StepNote;
   name: string;
   /** A step's place in the order in which they started. */
   position: number;
@@ -11,6 +11,18 @@ export interface JournalEntry {
   atMostOnce: boolean;
   /** Null for a step that has started and not finished. */
   value: StoredValue | null;
+  /** JSON of a `StepTrail`. */
+  trail?: string | null;
+}
+
+/**
+ * Entries about a step, under its name. `failure` holds its error for a replay, `needed` says that a later attempt has read
+ * its lost result, and `excused` that a person has been told that the handler no longer reaches it.
+ */
+export type StepNote = "failure" | "needed" | "excused";
+
+export function noteOn(kind: StepNote, { name, position }: Pick<JournalEntry, "name" | "position">): JournalEntry {
+  return { kind, name, position, atMostOnce: false, value: null };
 }
 
 /** Where a job has got to. */
@@ -34,8 +46,12 @@ export interface StepRecord {
   parent: string | null;
   atMostOnce: boolean;
   onceKey: string | null;
+  /** All the names that the step has and had. */
+  formerly: readonly string[];
+  trail: string;
 }
 
-export function stepEntry({ name, position, parent, atMostOnce }: StepRecord, value: StoredValue | null): JournalEntry {
-  return { kind: "step", name, position, parent, atMostOnce, value };
+export function stepEntry(step: StepRecord, value: StoredValue | null): JournalEntry {
+  const { name, position, parent, atMostOnce, trail } = step;
+  return { kind: "step", name, position, parent, atMostOnce, value, trail };
 }

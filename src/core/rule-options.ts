@@ -27,6 +27,7 @@ const scopesOf = {
 const alwaysOn = {
   "dead-letters": "For an expected dead end, use ctx.dismiss.",
   "batch-incomplete": "Remove it.",
+  "stray-error": "Await the work in the handler, or catch its error.",
   "monitor-down": "Pause the monitor.",
   "missed-run": "Give the schedule more grace, or pause it.",
   "database-unreachable": "To bear longer outages, raise workerTimeout.",

@@ -1,11 +1,9 @@
-import { encode } from "./codec.js";
+import { encode, RESULT_LIMITS } from "./codec.js";
 import { InvalidInputError } from "./errors.js";
-import { PermanentError } from "./handler-errors.js";
-import { command } from "./phrases.js";
 import type { Keyring } from "./seal.js";
 import { loadValue, type StoredValue, storeValue } from "./stored-value.js";
 
-// A stored format: the codec's text of `{ result, step?, repeats? }`, or "!" and the reason why there is no result.
+// A stored format: the codec's text of `{ result, step?, followUps?, repeats? }`, or "!" and the reason why there is no result.
 
 export interface Vault {
   keyring: Keyring;
@@ -14,17 +12,24 @@ export interface Vault {
   secretValues: string[];
 }
 
-/** For a step's result, or a checkpoint with the step that saves it. It refuses what would not come back exactly. */
-export function keepValue(result: unknown, what: string, vault: Vault, step?: string): StoredValue {
+/** Where a checkpoint was saved. */
+export interface CheckpointPlace {
+  step?: string | undefined;
+  /** The position of the last follow-up job before it. */
+  followUps?: number;
+}
+
+/** For a step's result, or a checkpoint with its place. It refuses what would not come back exactly. */
+export function keepValue(result: unknown, what: string, vault: Vault, place?: CheckpointPlace): StoredValue {
   const { keyring, secretPaths, secretValues } = vault;
-  const kept = step === undefined ? { result } : { result, step };
-  const text = secretValues.length > 0 ? encode(result, what) : "";
+  const kept = { result, ...place };
+  const text = secretValues.length > 0 ? encode(result, what, RESULT_LIMITS) : "";
   // A secret field is masked wherever the value repeats it, so the known secrets travel as one.
   const repeats = secretValues.filter((secret) => text.includes(JSON.stringify(secret).slice(1, -1)));
   const paths = secretPaths.map((path) => `result.${path}`);
   return repeats.length > 0
-    ? storeValue({ ...kept, repeats }, { what, secretPaths: [...paths, "repeats"], keyring })
-    : storeValue(kept, { what, secretPaths: paths, keyring });
+    ? storeValue({ ...kept, repeats }, { what, secretPaths: [...paths, "repeats"], keyring }, RESULT_LIMITS)
+    : storeValue(kept, { what, secretPaths: paths, keyring }, RESULT_LIMITS);
 }
 
 /** The step has had its effect, so a result that cannot be stored must not make it fail or run again. */
@@ -49,26 +54,10 @@ export function reasonForNoResult({ text }: StoredValue): string | null {
   return text.startsWith("!") ? text.slice(1) : null;
 }
 
-export function loadKeptValue(stored: StoredValue, vault: Vault, origin: { jobId: string; step: string }): unknown {
-  const reason = reasonForNoResult(stored);
-  return reason === null ? loadCheckpoint(stored, vault).value : missingResult(reason, origin);
-}
-
-export function loadCheckpoint(stored: StoredValue, vault: Vault): { step?: string; value: unknown } {
+export function loadCheckpoint(stored: StoredValue, vault: Vault): CheckpointPlace & { value: unknown } {
   const { value, secretValues } = loadValue(stored, vault.keyring);
   const known = new Set(vault.secretValues);
   for (const secret of secretValues) if (!known.has(secret)) vault.secretValues.push(secret);
-  const { result, step } = value as { result: unknown; step?: string };
-  return { step, value: result };
-}
-
-/** Most such results are never looked at, like the response of a call made for its effect. Looking is the error. */
-function missingResult(reason: string, { jobId, step }: { jobId: string; step: string }): unknown {
-  const refuse = (): never => {
-    const supply = command("jobs", "restart", jobId, "--mark-done", "--step", step, "--result", "JSON");
-    const message = `${reason} The step finished earlier, and its result is needed now. To supply it: ${supply}.`;
-    throw new PermanentError(message, { class: "bug" });
-  };
-  const get = (_: object, name: string | symbol) => (name === "then" ? undefined : refuse());
-  return new Proxy({}, { get, has: refuse, ownKeys: refuse, getPrototypeOf: refuse });
+  const { result, step, followUps } = value as CheckpointPlace & { result: unknown };
+  return { step, followUps, value: result };
 }

@@ -1,19 +1,36 @@
 import type { BatchOrder, StoredBatch } from "../core/batch.js";
 import type { Fence } from "../core/claim.js";
+import type { EarlierFollowUp } from "../core/follow-up-marks.js";
 import type { Enqueued, NewJob } from "../core/new-job.js";
 import { fillBatch } from "./batches.js";
+import { applyEndings, type JobEnding } from "./endings.js";
 import { addJobs } from "./enqueue.js";
 import { insertFor } from "./inserts.js";
 import { lockFences } from "./journal.js";
 import { type Dialect, inTexts, sql, tableOf } from "./sql.js";
-import { inChunks, rows, run, type Work } from "./work.js";
+import { inChunks, only, rows, run, type Work } from "./work.js";
 
 const CHUNK = 5_000;
 
-export interface FollowUp {
-  /** The same when a later attempt of the parent asks for the same job again. */
-  fingerprint: string;
+export interface FollowUp extends Omit<EarlierFollowUp, "jobId"> {
   job: NewJob;
+  /** An earlier follow-up that this one may repeat. */
+  twin: string | null;
+}
+
+export interface FollowUpHistory {
+  followUps: EarlierFollowUp[];
+  /** How often the handler has called `ctx.snooze`. */
+  snoozes: number;
+}
+
+export function* readFollowUps(parentId: string): Work<FollowUpHistory> {
+  const followUps = yield* rows<EarlierFollowUp>(sql`
+    select name as fingerprint, value as job_id, position, parent as step, trail from jobwarden.journal
+    where job_id = ${parentId} and kind = 'follow-up'`);
+  const { snoozes } = yield* only<{ snoozes: number }>(sql`
+    select count(*) as snoozes from jobwarden.attempts where job_id = ${parentId} and outcome = 'snoozed' and error is null`);
+  return { followUps, snoozes };
 }
 
 /** Enqueues those that the parent has not enqueued before. Null if the attempt no longer holds its job. */
@@ -36,16 +53,36 @@ export function* addFollowUps(
     insertFor(dialect),
   );
   for (const [index, { fingerprint }] of fresh.entries()) answers.set(fingerprint, added[index] as Enqueued);
-  yield* inChunks(fresh, CHUNK, (chunk) => {
+  yield* holdTwins(parent, fresh, added);
+  yield* inChunks(followUps, CHUNK, (chunk) => {
     const table = tableOf(chunk, {
       name: ["text", (each) => each.fingerprint],
       value: ["text", (each) => answers.get(each.fingerprint)?.id ?? null],
+      position: ["bigint", (each) => each.position],
+      parent: ["text", (each) => each.step],
+      trail: ["text", (each) => each.trail],
     });
+    // A record of format 1 gets its trail when it is first asked for again.
     return run(sql`
-      insert into jobwarden.journal (job_id, kind, name, value, started_at)
-      select ${parent.id}, 'follow-up', name, value, jobwarden.now() from ${table} f`);
+      insert into jobwarden.journal as j (name, value, position, parent, trail, job_id, kind, started_at)
+      select f.*, ${parent.id}, 'follow-up', jobwarden.now() from ${table} f where true
+      on conflict (job_id, kind, name) do update
+      set position = excluded.position, parent = excluded.parent, trail = excluded.trail where j.trail is null`);
   });
   return followUps.map((each) => answers.get(each.fingerprint) as Enqueued);
+}
+
+/** Running such a job could double an effect, and dropping it could lose one. So it starts as a dead letter. */
+function* holdTwins(parent: Fence, fresh: readonly FollowUp[], added: readonly Enqueued[]): Work<void> {
+  const endings = fresh.flatMap(({ twin }, index): JobEnding[] => {
+    const { id, created } = added[index] as Enqueued;
+    if (twin === null || !created) return [];
+    const note =
+      `A retry of job ${parent.id} asked for this job, which differs from job ${twin} only in a time or a random value. ` +
+      "It has not run. Dismiss it if it is a repeat. To avoid this, make that value in a step.";
+    return [{ id, abandoned: false, attempt: null, next: { state: "dead", deadReason: "review", note } }];
+  });
+  yield* inChunks(endings, CHUNK, applyEndings);
 }
 
 /** Null if the attempt no longer holds its job. */

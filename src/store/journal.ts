@@ -2,6 +2,7 @@ import type { Fence } from "../core/claim.js";
 import type { JournalEntry, Position } from "../core/journal.js";
 import { withPresentState } from "./on-dead.js";
 import { forUpdate, inIds, joinHint, sql, tableOf } from "./sql.js";
+import { withTickSince } from "./ticks.js";
 import { databaseTime, first, rows, run, type Work } from "./work.js";
 
 /** A sign of life from an attempt, with what it has to save. */
@@ -72,15 +73,17 @@ function* saveEntries(writes: readonly JournalWrite[], now: number): Work<void> 
     ended_at: ["bigint", (entry) => entry.value && now],
     value: ["text", (entry) => entry.value?.text ?? null],
     secrets: ["text", (entry) => entry.value?.secrets ?? null],
+    trail: ["text", (entry) => entry.trail ?? null],
   });
   // A finished step is never reopened: a transaction step can have committed although its attempt saw an error.
   yield* run(sql`
-    insert into jobwarden.journal as j (job_id, kind, name, position, parent, at_most_once, ended_at, value, secrets, started_at)
+    insert into jobwarden.journal as j (job_id, kind, name, position, parent, at_most_once, ended_at, value, secrets, trail,
+      started_at)
     select e.*, ${now} from ${table} e where true
     on conflict (job_id, kind, name) do update set position = excluded.position, at_most_once = excluded.at_most_once,
-      ended_at = excluded.ended_at, value = excluded.value, secrets = excluded.secrets,
+      ended_at = excluded.ended_at, value = excluded.value, secrets = excluded.secrets, trail = excluded.trail,
       started_at = case when excluded.ended_at is null then excluded.started_at else j.started_at end
-    where j.ended_at is null or j.kind = 'checkpoint'`);
+    where j.ended_at is null or j.kind <> 'step'`);
 }
 
 /** Waits for the job's lock first, so that a commit which is still on its way is counted. */
@@ -99,10 +102,12 @@ export function* readJournal(jobId: string): Work<JournalEntry[]> {
     secrets: string | null;
   };
   const entries = yield* rows<Row>(sql`
-    select kind, name, position, at_most_once, value as text, secrets from jobwarden.journal
-    where job_id = ${jobId} and kind in ('step', 'checkpoint', 'batch', 'tick', 'death')`);
+    select kind, name, position, parent, at_most_once, value as text, secrets, trail from jobwarden.journal
+    where job_id = ${jobId} and kind in ('step', 'checkpoint', 'batch', 'tick', 'death', 'failure', 'needed', 'excused')`);
   const death = entries.find((entry) => entry.kind === "death");
   if (death?.text) death.text = yield* withPresentState(death.text);
+  const tick = entries.find((entry) => entry.kind === "tick");
+  if (tick?.text) tick.text = yield* withTickSince(tick.text);
   return entries.map(({ atMostOnce, text, secrets, ...entry }) => ({
     ...entry,
     atMostOnce: atMostOnce === 1,

@@ -23,7 +23,7 @@ function refsOf({ id }: Fence): Sql {
 /** Tries to reserve the step's key, and records its start if so. Null if the attempt no longer holds its job. */
 export function* startOnceStep(fence: Fence, step: OnceStep): Work<OnceVerdict | null> {
   if (!(yield* lockFences([fence]))(fence)) return null;
-  const verdict = judgeOnceKey(yield* lockReservation(fence, step), fence.id);
+  const verdict = judgeOnceKey(yield* lockReservation(fence, step), fence.id, step.formerly);
   if (verdict.action === "reuse") {
     yield* writeJournal([{ fence, ageMs: 0, position: null, entries: [stepEntry(step, verdict.value)] }]);
   } else if (verdict.action === "run" || verdict.action === "review") {
@@ -44,13 +44,13 @@ function* lockReservation(fence: Fence, step: OnceStep): Work<Reservation> {
     values (${digestOf(step)}, ${fence.id}, ${step.name}, ${fence.worker}, ${fence.claim}, ${Number(step.atMostOnce)},
       ${refsOf(fence)})
     on conflict (key) do update set claim = k.claim`);
-  type Row = Pick<Reservation, "jobId" | "holder"> & {
+  type Row = Pick<Reservation, "jobId" | "step" | "holder"> & {
     atMostOnce: number;
     text: string | null;
     secrets: string | null;
   };
   const { text, secrets, atMostOnce, ...row } = yield* only<Row>(sql`
-    select cast(k.job_id as text) as job_id, k.at_most_once, k.value as text, k.secrets,
+    select cast(k.job_id as text) as job_id, k.step, k.at_most_once, k.value as text, k.secrets,
       case when j.worker = k.worker and j.claim = k.claim then 'running' when j.id is not null then 'unfinished'
         when f.state = 'dead' then 'dead' else 'gone' end as holder
     from jobwarden.once_keys k

@@ -41,7 +41,7 @@ export function* readStepNames(ids: readonly string[]): Work<string[]> {
 }
 
 /**
- * Forgets the results from the step on, the checkpoint and the progress of locked, waiting jobs. A job that never
+ * Forgets the results and failures from the step on, the checkpoint and the progress of locked, waiting jobs. A job that never
  * reached the step is left alone. What guards against a repeated effect stays: the records of `atMostOnce` steps, once
  * keys and follow-ups. So does an unfinished step, by which the next attempt knows to evict a frozen transaction.
  */
@@ -57,6 +57,7 @@ export function* rewindJobs(ids: readonly string[], { step }: Rewind): Work<void
     const jobs = inIds(starts.filter((start) => start.position === position).map((start) => start.jobId));
     yield* run(sql`
       delete from jobwarden.journal where job_id ${jobs} and (kind = 'checkpoint'
+        or (kind in ('failure', 'excused') and position >= ${position})
         or (kind = 'step' and position >= ${position} and at_most_once = 0 and ended_at is not null))`);
     yield* run(sql`update jobwarden.jobs set progress = null where id ${jobs}`);
   }

@@ -76,7 +76,8 @@ export class StagedRun {
   }
 
   #handler<Context extends JobContext>(handler: (input: unknown, ctx: Context) => unknown) {
-    return (input: unknown, ctx: Context) => this.#perform(null, ctx, () => handler(input, this.#context(ctx)));
+    const staged = (input: unknown, ctx: Context) => this.#perform(null, ctx, () => handler(input, this.#context(ctx)));
+    return withTextOf(handler, staged);
   }
 
   #context<Context extends JobContext>(ctx: Context): Context {
@@ -101,7 +102,7 @@ export class StagedRun {
       this.steps.push(name);
       this.#open.set(name, callingStep.getStore());
       this.#stir();
-      const result = await this.whileAlive(start(name, staged as never, options)).finally(() => {
+      const result = await this.whileAlive(start(name, withTextOf(code, staged) as never, options)).finally(() => {
         this.#open.delete(name);
         this.#stir();
       });
@@ -151,6 +152,11 @@ export class StagedRun {
     this.silent = false;
     this.#stage.stirred();
   }
+}
+
+/** The engine tells loops and changes of code by a function's text. */
+function withTextOf<Staged extends object>(original: unknown, staged: Staged): Staged {
+  return Object.assign(staged, { toString: () => String(original) });
 }
 
 function abortReason(signal: AbortSignal): Promise<unknown> {

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { untilAdmitted } from "../client/backpressure.js";
+import { publishedPolicy } from "../client/find-job.js";
 import { publishedIntake } from "../client/queue-intake.js";
 import { type BatchOrder, chunkJobsOf, type StoredBatch } from "../core/batch.js";
 import type { Fence } from "../core/claim.js";
@@ -7,27 +8,32 @@ import { formatDuration } from "../core/duration.js";
 import { ownFailure, type Report } from "../core/ending.js";
 import { DatabaseUnavailableError, messageOf, UsageError } from "../core/errors.js";
 import type { QueueIntake } from "../core/intake-options.js";
+import type { JobPolicy } from "../core/job-policy.js";
 import { type JournalEntry, type Position, type StepRecord, stepEntry } from "../core/journal.js";
 import type { Logger } from "../core/logger.js";
 import type { Enqueued, NewJob } from "../core/new-job.js";
 import type { OnceVerdict } from "../core/once-key.js";
 import { command } from "../core/phrases.js";
+import type { StrayError } from "../core/rules/stray-error.js";
 import type { StoredValue } from "../core/stored-value.js";
 import type { Bucket } from "../core/token-bucket.js";
 import { Batcher } from "../store/batcher.js";
-import { addFollowUps, type FollowUp, fillOwnBatch } from "../store/follow-ups.js";
+import { addFollowUps, type FollowUp, type FollowUpHistory, fillOwnBatch, readFollowUps } from "../store/follow-ups.js";
 import { type JournalWrite, writeJournal } from "../store/journal.js";
+import { keepInput } from "../store/kept-input.js";
 import { type OnceStep, settleOnceKey, startOnceStep } from "../store/once-keys.js";
 import type { Database, JobIntake } from "../store/store.js";
+import { addStrayError } from "../store/stray-errors.js";
 import { reserveTokens, returnTokens } from "../store/throttle.js";
 import type { Work } from "../store/work.js";
 import { attemptFields, type LoggedAttempt } from "./attempt-log.js";
 import type { Clock } from "./clock.js";
-import type { Stop, WorkerLink } from "./handler/task.js";
+import type { StepStart, Stop, WorkerLink } from "./handler/task.js";
 
 const REVIEW_RECHECK_MS = 30_000;
 const THROTTLE_LOOK_MS = 100;
 const LONG_THROTTLE_MS = 10_000;
+const STRAY_PATIENCE_MS = 600_000;
 const JOURNAL_WRITES_AT_ONCE = 200;
 
 /** The attempt as its link sees it. */
@@ -37,6 +43,7 @@ export interface LinkedAttempt extends Fence, LoggedAttempt {
   readonly over: boolean;
   /** Tells the handler to stop. A null report says that the job is no longer this attempt's. */
   interrupt(report: Report | null): void;
+  leftRunning(code: Promise<unknown>): void;
 }
 
 export interface LinkServices {
@@ -96,6 +103,10 @@ export class AttemptLink implements WorkerLink {
     this.movedAt = services.clock.now();
   }
 
+  get over(): boolean {
+    return this.#attempt.over;
+  }
+
   moved(position: Position | null, checkpoint: StoredValue | null): void {
     if (this.#attempt.over) return;
     if (checkpoint) this.advanced = true;
@@ -108,19 +119,18 @@ export class AttemptLink implements WorkerLink {
     this.keyed = keyed;
   }
 
-  async startStep(step: StepRecord, position: Position): Promise<StoredValue | null> {
+  async startStep(step: StepRecord, position: Position, notes: readonly JournalEntry[]): Promise<StepStart> {
     const attempt = this.#attempt;
     const { onceKey } = step;
     attempt.stop.throwIfStopped();
     if (onceKey === null) {
-      await this.#save(position, [stepEntry(step, null)]);
-      return null;
+      await this.#save(position, [...notes, stepEntry(step, null)]);
+      return { action: "run" };
     }
-    await this.#save(position, []);
+    await this.#save(position, notes);
     for (let pauseMs = 25; ; pauseMs = Math.min(2 * pauseMs, 1_000)) {
       const verdict = await this.#askForKey({ ...step, onceKey });
-      if (verdict.action === "run") return null;
-      if (verdict.action === "reuse") return verdict.value;
+      if (verdict.action === "run" || verdict.action === "reuse" || verdict.action === "taken") return verdict;
       if (verdict.action === "wait-for-review") {
         const message = `Job ${verdict.jobId} may have done this step, with the same onceKey. This job waits until a person has said.`;
         this.#services.logger.warn({ ...attemptFields(attempt), step: step.name }, message);
@@ -159,6 +169,33 @@ export class AttemptLink implements WorkerLink {
     this.moved(position, null);
   }
 
+  note(entries: readonly JournalEntry[]): Promise<void> {
+    return this.#save(null, entries);
+  }
+
+  async keepInput(input: StoredValue): Promise<void> {
+    await this.#write(async () => (await this.#services.db.write(() => keepInput(this.#attempt, input))) || null);
+  }
+
+  leftRunning(code: Promise<unknown>): void {
+    this.#attempt.leftRunning(code);
+  }
+
+  strayed(stray: StrayError): void {
+    const { db, logger } = this.#services;
+    const giveUpAt = performance.now() + STRAY_PATIENCE_MS;
+    untilAnswered(
+      () => db.write(() => addStrayError(stray)),
+      () => performance.now() > giveUpAt,
+    ).catch((error) =>
+      logger.error({ jobId: stray.jobId }, `No incident could be opened for a job's late error: ${messageOf(error)}`),
+    );
+  }
+
+  earlierFollowUps(): Promise<FollowUpHistory> {
+    return this.#write(() => this.#services.db.read(() => readFollowUps(this.#attempt.id)));
+  }
+
   enqueue(followUps: readonly FollowUp[]): Promise<Enqueued[]> {
     const { db } = this.#services;
     const jobs = followUps.map((each) => each.job);
@@ -177,6 +214,13 @@ export class AttemptLink implements WorkerLink {
   publishedIntake(queue: string): Promise<QueueIntake | null> {
     return untilAnswered(
       () => publishedIntake(this.#services.db, queue),
+      () => this.#attempt.over,
+    );
+  }
+
+  publishedPolicy(name: string): Promise<JobPolicy | null> {
+    return untilAnswered(
+      async () => publishedPolicy(this.#services.db, name),
       () => this.#attempt.over,
     );
   }
@@ -272,7 +316,7 @@ export class AttemptLink implements WorkerLink {
     return held;
   }
 
-  async #save(position: Position, entries: readonly JournalEntry[]): Promise<void> {
+  async #save(position: Position | null, entries: readonly JournalEntry[]): Promise<void> {
     if (!this.#attempt.over) this.#note(position, null);
     await this.#write(async () => (await this.#send(entries)) || null);
   }

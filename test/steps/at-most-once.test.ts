@@ -12,6 +12,8 @@ import { enqueueElsewhere, runJob, spawnWorker } from "./workers.js";
 
 const charge = (ctx, run, options = {}) => ctx.step("Charge", run, { atMostOnce: true, ...options });
 
+const oneCall = { atMostOnce: { retryRefusals: true } };
+
 async function expectReview(warden, id, outcome) {
   const job = await warden.reached(id, "dead");
   expect(job).toMatchObject({ deadReason: "review", attempts: [{ outcome, error: { step: "Charge" } }] });
@@ -115,10 +117,28 @@ describeStores("atMostOnce", (store) => {
     expect(ran).toEqual([]);
   });
 
-  it("HTTP 400 is a plain refusal: an ordinary dead letter that a bulk requeue runs again", async () => {
+  it.for([429, 400, 503])("HTTP %i from its second call does not repeat the first", async (status) => {
+    const bank = await startHttp(() => ({ status: bank.requests.length === 1 ? 200 : status }));
+    const call = async () => assertOk(await fetch(bank.url)).status;
+    const { warden, id } = await runJob(await store.create(), {
+      run: (_, ctx) => charge(ctx, () => call().then(call)),
+    });
+    await expectReview(warden, id, "failed");
+    expect(bank.requests).toHaveLength(2);
+  });
+
+  it("with retryRefusals HTTP 502 still leaves it in doubt", async () => {
+    const bank = await startHttp(() => ({ status: 502 }));
+    const { warden, id } = await runJob(await store.create(), {
+      run: (_, ctx) => charge(ctx, () => fetch(bank.url), oneCall),
+    });
+    await expectReview(warden, id, "failed");
+  });
+
+  it("with retryRefusals HTTP 400 is an ordinary dead letter that a bulk requeue runs again", async () => {
     const bank = await startHttp(() => ({ status: bank.requests.length === 1 ? 400 : 200 }));
     const { warden, id } = await runJob(await store.create(), {
-      run: (_, ctx) => charge(ctx, async () => assertOk(await fetch(bank.url)).status),
+      run: (_, ctx) => charge(ctx, async () => assertOk(await fetch(bank.url)).status, oneCall),
     });
     expect((await warden.reached(id, "dead")).deadReason).toBe("permanent");
     expect((await warden.dead.requeue({ all: true })).skipped).toEqual([]);
@@ -126,10 +146,12 @@ describeStores("atMostOnce", (store) => {
     expect(bank.requests).toHaveLength(2);
   });
 
-  it("a refused connection and a TransientError of the handler's own are retried", async () => {
+  it("a refused connection under retryRefusals, and a TransientError of the handler's own, are retried", async () => {
     const url = loopback(await closedPort());
     const tries = [() => fetch(url), () => Promise.reject(new TransientError("busy")), () => "paid"];
-    const { warden, id } = await runJob(await store.create(), { run: (_, ctx) => charge(ctx, tries[ctx.attempt - 1]) });
+    const { warden, id } = await runJob(await store.create(), {
+      run: (_, ctx) => charge(ctx, tries[ctx.attempt - 1], ctx.attempt === 1 ? oneCall : {}),
+    });
     const job = await warden.reached(id, (job) => job.endedAt);
     expect([outcomesOf(job), job.attempts[0].error.code]).toEqual([["failed", "failed", "succeeded"], "ECONNREFUSED"]);
   });

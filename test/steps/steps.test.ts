@@ -112,20 +112,6 @@ describeStores("steps", (store) => {
     expect([job.deadReason, job.attempts[0].error.message]).toEqual(["permanent", expect.stringContaining(message)]);
   });
 
-  it("a result that cannot be stored does not repeat its step, and fails only a retry that reads it", async () => {
-    let calls = 0;
-    const { warden, id } = await runJob(await store.create(), {
-      async run(_, ctx) {
-        const response = await ctx.step("Call", () => new Response(String(++calls)));
-        if (ctx.attempt < 3) throw new TransientError("again");
-        return response.status;
-      },
-    });
-    const job = await warden.reached(id, "dead");
-    expect([calls, job.attempts.length]).toEqual([1, 3]);
-    expect(job.attempts[2].error.message).toMatch(/step "Call".*--mark-done --step Call --result/);
-  });
-
   it("when one of two steps side by side fails, the other ends and is not run again", async () => {
     const [started, failed] = [gate(), gate()];
     const ran = [];

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, it } from "vitest";
 import { defineJob } from "../../src/index.js";
-import { WRITE_ALLOWANCE_MS } from "../../src/watchdog/rescue.js";
+import { WRITE_ALLOWANCE_MS } from "../../src/watchdog/standstills.js";
 import { aborted, openWarden, outcomesOf } from "../engine/wardens.js";
 import { skippableClock } from "../faults/clock.js";
 import { describePostgres, describeStores } from "../support/databases.js";

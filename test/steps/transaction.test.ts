@@ -125,7 +125,7 @@ describePostgres("ctx.transaction", (store) => {
 
   it.for([
     ["sends ROLLBACK", (client) => client.query("rollback"), "sent COMMIT or ROLLBACK itself"],
-    ["hides a failed statement", (client) => Promise.allSettled([client.query("select 1/0")]), "is aborted"],
+    ["hides a failed statement", (client) => client.query("select 1/0").catch(() => {}), "is aborted"],
     ["returns a snooze", (_, ctx) => ctx.snooze(0), "its writes were rolled back"],
   ])("code that %s is not taken for done", async ([, misuse, message]) => {
     const { database, balance } = await openBank();

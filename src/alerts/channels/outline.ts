@@ -59,6 +59,7 @@ const troubles: Record<RuleName, string> = {
   "queue-full": "Full queue",
   "breaker-open": "Jobs on hold",
   "batch-incomplete": "Incomplete batch",
+  "stray-error": "Failure after a job's end",
   "database-pressure": "Database under pressure",
   "database-unreachable": "Database unreachable",
 };

@@ -7,6 +7,7 @@ import { monitorDown } from "./monitor-down.js";
 import { queueFull } from "./queue-full.js";
 import type { Rule } from "./rule.js";
 import { slow, stuck, workerLost } from "./setbacks.js";
+import { strayError } from "./stray-error.js";
 
 /** The rules that are checked from stored state. */
 export const rules: readonly Rule[] = [
@@ -15,6 +16,7 @@ export const rules: readonly Rule[] = [
   stuck,
   slow,
   deadLetters,
+  strayError,
   missedRun,
   breakerOpen,
   queueFull,

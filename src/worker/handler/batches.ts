@@ -1,10 +1,9 @@
 import { BatchFeed } from "../../client/batch-feed.js";
 import { type BatchPlan, planBatch, sendBatch } from "../../client/batch-plan.js";
-import { configuredJob } from "../../client/find-job.js";
 import type { EnqueuedBatch } from "../../core/batch.js";
 import { UsageError } from "../../core/errors.js";
 import { parseRefs } from "../../store/refs.js";
-import { derivedKey, intakeOf, type Scope } from "./scope.js";
+import { derivedKey, intakeOf, jobToEnqueue, type Scope } from "./scope.js";
 
 /** A job's batch is known by its step, job name and refs, so that a retry takes it up where it stopped. */
 export class Batches {
@@ -16,11 +15,11 @@ export class Batches {
   }
 
   readonly enqueueBatch = async (job: unknown, source: unknown, options?: object): Promise<EnqueuedBatch> => {
-    const { settings, task, link, steps, vault } = this.#scope;
+    const { settings, task, link, vault } = this.#scope;
     const inherited = task.refs === null ? null : parseRefs(task.refs);
-    const find = (each: unknown) => configuredJob(each, settings);
+    const find = (each: unknown) => jobToEnqueue(this.#scope, each);
     const plan = await planBatch({ settings, find, inherited }, job, source, options);
-    const uuid = derivedKey(task.uuid, steps?.caller() ?? "", plan.name, JSON.stringify(plan.refs));
+    const uuid = derivedKey(task.uuid, this.#scope.callingStep() ?? "", plan.name, JSON.stringify(plan.refs));
     if (this.#asked.has(uuid)) {
       throw new UsageError(
         `This job has enqueued a batch of "${plan.name}" already, and a retry could not tell the two apart. ` +

@@ -8,7 +8,7 @@ import type { Enqueued } from "../../core/new-job.js";
 import type { DeadJob } from "../../core/on-dead.js";
 import { readInteger } from "../../core/options.js";
 import { scrubAndCut } from "../../core/redact.js";
-import type { JobTick } from "../../core/schedule.js";
+import type { RunningTick } from "../../core/schedule.js";
 import { bucketOf } from "../../core/token-bucket.js";
 import { Batches } from "./batches.js";
 import { FollowUps } from "./follow-ups.js";
@@ -16,6 +16,7 @@ import { createJobLog } from "./job-log.js";
 import { LooseCalls } from "./loose-calls.js";
 import { ProgressTracker } from "./progress.js";
 import type { Scope } from "./scope.js";
+import type { StepKind } from "./step-options.js";
 import { Steps } from "./steps.js";
 import { ReturnedVerdict } from "./verdict.js";
 
@@ -23,7 +24,6 @@ import { ReturnedVerdict } from "./verdict.js";
 export class Context implements JobContext {
   readonly id: string;
   readonly attempt: number;
-  readonly idempotencyKey: string;
   readonly #scope: Scope;
   #tracker: ProgressTracker | undefined;
   #steps: Steps | undefined;
@@ -34,8 +34,13 @@ export class Context implements JobContext {
   constructor(scope: Scope) {
     this.id = scope.task.id;
     this.attempt = scope.task.number;
-    this.idempotencyKey = scope.task.uuid;
     this.#scope = scope;
+  }
+
+  get idempotencyKey(): string {
+    this.#scope.keyed = true;
+    this.#scope.reportKeyed();
+    return this.#scope.task.uuid;
   }
 
   get signal(): AbortSignal {
@@ -48,8 +53,7 @@ export class Context implements JobContext {
   }
 
   get checkpoint(): unknown {
-    const { step, value } = this.#progress().checkpoint();
-    return step === undefined || this.#ownSteps().sharesCheckpointOf(step) ? value : undefined;
+    return this.#progress().checkpoint((step) => this.#ownSteps().sharesCheckpointOf(step));
   }
 
   get batch(): BatchOutcome | null {
@@ -57,9 +61,9 @@ export class Context implements JobContext {
     return outcome ? (JSON.parse(outcome.text) as BatchOutcome) : null;
   }
 
-  get tick(): JobTick | null {
+  get tick(): RunningTick | null {
     const tick = this.#scope.task.journal.find((entry) => entry.kind === "tick")?.value;
-    return tick ? (JSON.parse(tick.text) as JobTick) : null;
+    return tick ? (JSON.parse(tick.text) as RunningTick) : null;
   }
 
   /** Only an `onDead` has it. */
@@ -73,15 +77,18 @@ export class Context implements JobContext {
   }
 
   get heartbeat(): JobContext["heartbeat"] {
-    return () => this.#scope.link.moved(null, null);
+    return () => {
+      this.#scope.throwIfAbandoned();
+      this.#scope.link.moved(null, null);
+    };
   }
 
   get step(): JobContext["step"] {
-    return (name, run, options) => this.#ownSteps().step(name, run, options);
+    return this.#stepper("step");
   }
 
   get transaction(): JobContext["transaction"] {
-    return (name, run, options) => this.#ownSteps().transaction(name, run, options);
+    return this.#stepper("transaction");
   }
 
   get throttle(): JobContext["throttle"] {
@@ -112,14 +119,22 @@ export class Context implements JobContext {
   }
 
   get enqueueMany(): JobContext["enqueueMany"] {
-    this.#followUps ??= new FollowUps(this.#scope);
+    this.#followUps ??= new FollowUps(this.#scope, this.#progress());
     const { enqueueMany } = this.#followUps;
     return (job, inputs, options) => this.#calls().track("ctx.enqueue", () => enqueueMany(job, inputs, options));
   }
 
   get enqueueBatch(): JobContext["enqueueBatch"] {
     this.#batches ??= new Batches(this.#scope);
-    return this.#batches.enqueueBatch;
+    const { enqueueBatch } = this.#batches;
+    return (job: unknown, source: unknown, options?: object) =>
+      this.#calls().track("ctx.enqueueBatch", () => enqueueBatch(job, source, options));
+  }
+
+  #stepper(kind: StepKind) {
+    const callee = <Result>(name: unknown, run: unknown, options: unknown): Promise<Result> =>
+      this.#ownSteps().call({ kind, name, run, options, callee }) as Promise<Result>;
+    return callee;
   }
 
   #decide(report: Report & Verdict): Verdict {

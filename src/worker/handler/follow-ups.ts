@@ -1,61 +1,80 @@
 import { readInputs } from "../../client/client.js";
-import { configuredJob } from "../../client/find-job.js";
 import { prepareJobs } from "../../client/prepare-job.js";
 import { limitJobs } from "../../client/queue-intake.js";
 import { encode } from "../../core/codec.js";
 import { UsageError } from "../../core/errors.js";
+import {
+  type EarlierFollowUp,
+  FollowUpRecord,
+  type FollowUpTrail,
+  looseMarks,
+  type Marks,
+} from "../../core/follow-up-marks.js";
 import { type Enqueued, type NewJob, withTrace } from "../../core/new-job.js";
 import { parseRefs } from "../../store/refs.js";
-import { derivedKey, intakeOf, type Scope } from "./scope.js";
+import type { ProgressTracker } from "./progress.js";
+import { derivedKey, intakeOf, jobToEnqueue, type Scope } from "./scope.js";
 
-/**
- * A follow-up is known by what it holds, not by its turn. A retry that skips steps or resumes from a checkpoint asks in
- * another order, and counting calls would then drop jobs without a trace.
- */
+/** The jobs that a handler enqueues. `core/follow-up-marks.ts` says how a retry recognises them. */
 export class FollowUps {
   readonly #scope: Scope;
-  readonly #timesAsked = new Map<string, number>();
-  readonly #taken = new Set<string>();
+  readonly #progress: ProgressTracker;
+  #earlier: Promise<{ record: FollowUpRecord; snoozes: number }> | undefined;
 
-  constructor(scope: Scope) {
+  constructor(scope: Scope, progress: ProgressTracker) {
     this.#scope = scope;
+    this.#progress = progress;
   }
 
   readonly enqueueMany = async (job: unknown, inputs: unknown, options?: object): Promise<Enqueued[]> => {
     const { settings, task, link, vault } = this.#scope;
     if (options && "tx" in options) throw new UsageError("ctx.enqueue takes no tx. Use warden.enqueue for that.");
     const given = [...readInputs(inputs)];
+    const times = { startedAt: this.#scope.startedAt, now: Date.now() };
+    const step = this.#scope.callingStep() ?? null;
+    const resumed = this.#progress.resumedFrom;
     const inherited = task.refs === null ? null : parseRefs(task.refs);
-    const definition = configuredJob(job, settings);
+    const definition = await jobToEnqueue(this.#scope, job);
     const prepared = await prepareJobs(definition, given, options, settings.keyring, inherited);
     const jobs = limitJobs(prepared, await intakeOf(this.#scope, definition.policy.queue));
-    const contents = jobs.map((each, index) => this.#content(each, given[index]));
-    const fingerprints = contents.map((content) => this.#take(content));
+
+    const ownRefs = encode(options && "refs" in options ? options.refs : undefined, "refs");
+    const marksOf = ({ name, key, refs }: NewJob, input: unknown): Marks => {
+      const text = encode(input, "The input");
+      const loose = looseMarks(`${key}\n${ownRefs}\n${text}`, times);
+      return {
+        exact: derivedKey(task.uuid, step ?? "", name, JSON.stringify([key, refs]), text),
+        steady: derivedKey(step ?? "", name, loose.steady),
+        shape: derivedKey(step ?? "", name, loose.shape),
+      };
+    };
+    const marks = jobs.map((each, index) => marksOf(each, given[index]));
+    const { record, snoozes } = await this.#readRecord();
+    const isPast = (earlier: EarlierFollowUp) =>
+      resumed?.step === earlier.step && earlier.position > 0 && earlier.position <= resumed.followUps;
+    const matches = record.match(marks, isPast);
     const send = (trace?: string) =>
       link.enqueue(
-        jobs.map((each, index) => ({ job: withTrace(each, trace), fingerprint: fingerprints[index] as string })),
+        matches.map(({ fingerprint, position, twin }, index) => {
+          const { steady, shape } = marks[index] as Marks;
+          const trail = JSON.stringify({ steady, shape, snoozes } satisfies FollowUpTrail);
+          return { job: withTrace(jobs[index] as NewJob, trace), fingerprint, position, step, trail, twin };
+        }),
       );
     try {
-      return await (settings.tracing?.send(definition.policy, send, vault.secretValues) ?? send());
+      const answers = await (settings.tracing?.send(definition.policy, send, vault.secretValues) ?? send());
+      for (const { position } of matches) this.#progress.noteFollowUp(position);
+      return answers;
     } catch (error) {
-      // A handler may ask again after a refusal, and its retry, which is not refused, must arrive at the same fingerprints.
-      for (const fingerprint of fingerprints) this.#taken.delete(fingerprint);
-      for (const content of contents) this.#timesAsked.delete(content);
+      for (const [index, match] of matches.entries()) record.giveBack(marks[index] as Marks, match);
       throw error;
     }
   };
 
-  #content({ name, key, refs, input }: NewJob, given: unknown): string {
-    const { task, steps } = this.#scope;
-    const text = input.secrets === null ? input.text : encode(given, "The input");
-    return derivedKey(task.uuid, steps?.caller() ?? "", name, JSON.stringify([key, refs]), text);
-  }
-
-  #take(content: string): string {
-    let times = (this.#timesAsked.get(content) ?? 0) + 1;
-    while (this.#taken.has(`${content} ${times}`)) times++;
-    this.#timesAsked.set(content, times);
-    this.#taken.add(`${content} ${times}`);
-    return `${content} ${times}`;
+  #readRecord(): Promise<{ record: FollowUpRecord; snoozes: number }> {
+    this.#earlier ??= this.#scope.link
+      .earlierFollowUps()
+      .then(({ followUps, snoozes }) => ({ record: new FollowUpRecord(followUps, snoozes), snoozes }));
+    return this.#earlier;
   }
 }

@@ -16,7 +16,7 @@ export function createJobLog(scope: Scope, bound: object): JobLog {
       const [message = first instanceof Error ? first.message : "", ...values] = hasFields ? rest : [first, ...rest];
       const fields = hasFields ? redact(first instanceof Error || Array.isArray(first) ? { err: first } : first) : {};
       const text = format(typeof message === "string" ? message : redact(message), ...values.map(redact));
-      const step = scope.steps?.caller();
+      const step = scope.callingStep();
       const all = { ...(step !== undefined && { step }), ...bound, ...(fields as object) };
       link.log(level, all, scrubAndCut(text, MAX_MESSAGE, vault.secretValues));
     };

@@ -3,13 +3,6 @@ import { UsageError } from "../../core/errors.js";
 import type { Clock } from "../clock.js";
 import type { Stop } from "./task.js";
 
-const owners = new WeakMap<object, LooseCalls>();
-
-/** Fails the attempt whose step or follow-up threw this, if the process learns that nobody handled it. */
-export function blameUnhandled(thrown: unknown): void {
-  if (typeof thrown === "object" && thrown !== null) owners.get(thrown)?.lose(thrown);
-}
-
 /** The calls on `ctx` that are under way. A handler that does not wait for one must not succeed while that one fails. */
 export class LooseCalls {
   readonly #open = new Set<{ what: string }>();
@@ -28,8 +21,7 @@ export class LooseCalls {
     try {
       return await run();
     } catch (thrown) {
-      if (this.closed) this.lose(thrown);
-      else if (typeof thrown === "object" && thrown !== null) owners.set(thrown, this);
+      if (this.closed) this.#lose(thrown);
       throw thrown;
     } finally {
       this.#open.delete(call);
@@ -38,7 +30,7 @@ export class LooseCalls {
     }
   }
 
-  lose(thrown: unknown): void {
+  #lose(thrown: unknown): void {
     this.#lost ??= { thrown };
   }
 
@@ -48,7 +40,7 @@ export class LooseCalls {
       if (this.#open.size === 0) return resolve();
       const cancelTimer = clock.after(graceMs, () => {
         const [call] = this.#open;
-        if (call) this.lose(new UsageError(`The handler returned while ${call.what} was still running. Await it.`));
+        if (call) this.#lose(new UsageError(`The handler returned while ${call.what} was still running. Await it.`));
         stop.abort(new DOMException("The handler ended while this step was still running.", "AbortError"));
         resolve();
       });

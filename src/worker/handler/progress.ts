@@ -18,26 +18,39 @@ export class ProgressTracker {
   #checkpoint: StoredValue | null;
   /** For comparing. The stored form will not do, since sealing gives another text each time. */
   #checkpointText: string | undefined;
+  #saved = false;
+  #followUps = 0;
+  /** Set once the handler has read an earlier attempt's checkpoint. The follow-ups before that are behind it. */
+  resumedFrom: { step: string | null; followUps: number } | undefined;
 
   constructor(scope: Scope) {
     this.#scope = scope;
     this.#checkpoint = scope.task.journal.find((entry) => entry.kind === "checkpoint")?.value ?? null;
   }
 
-  /** The last one, and the step that saved it. */
-  checkpoint(): { step?: string; value: unknown } {
-    const kept = this.#checkpoint;
-    return kept ? loadCheckpoint(kept, this.#scope.vault) : { value: undefined };
+  /** The last one, unless `isFor` says that the step which saved it does not share it with the code that is calling. */
+  checkpoint(isFor: (step: string) => boolean): unknown {
+    if (!this.#checkpoint) return undefined;
+    const { step, followUps = 0, value } = loadCheckpoint(this.#checkpoint, this.#scope.vault);
+    if (step !== undefined && !isFor(step)) return undefined;
+    if (!this.#saved) this.resumedFrom = { step: step ?? null, followUps };
+    this.noteFollowUp(followUps);
+    return value;
+  }
+
+  noteFollowUp(position: number): void {
+    this.#followUps = Math.max(this.#followUps, position);
   }
 
   readonly report = (report: ProgressReport): void => {
+    this.#scope.throwIfAbandoned();
     const given = readOptions(report, "ctx.progress", reportNames);
     const before = this.#position;
     const done = readCount(given.done, "done") ?? before.done;
     const total = readCount(given.total, "total") ?? before.total;
     const checkpoint = given.checkpoint === undefined ? null : this.#keepIfChanged(given.checkpoint);
     if (done === before.done && total === before.total && !checkpoint) return;
-    const step = this.#scope.steps?.caller();
+    const step = this.#scope.callingStep();
     if (given.done !== undefined) this.#countedIn.done = step;
     if (given.total !== undefined) this.#countedIn.total = step;
     this.#position = { step: before.step, done, total };
@@ -58,13 +71,21 @@ export class ProgressTracker {
   }
 
   #keepIfChanged(checkpoint: unknown): StoredValue | null {
-    const step = this.#scope.steps?.caller();
-    const text = `${step ?? ""}\n${encode(checkpoint, "The checkpoint")}`;
+    const step = this.#scope.callingStep();
+    const text = textOf({ step, value: checkpoint });
+    // Saving what an earlier attempt had saved is no progress.
+    if (this.#checkpoint) this.#checkpointText ??= textOf(loadCheckpoint(this.#checkpoint, this.#scope.vault));
     if (text === this.#checkpointText) return null;
-    this.#checkpoint = keepValue(checkpoint, "The checkpoint", this.#scope.vault, step);
+    const place = { ...(step !== undefined && { step }), ...(this.#followUps > 0 && { followUps: this.#followUps }) };
+    this.#checkpoint = keepValue(checkpoint, "The checkpoint", this.#scope.vault, place);
     this.#checkpointText = text;
+    this.#saved = true;
     return this.#checkpoint;
   }
+}
+
+function textOf({ step, value }: { step?: string | undefined; value: unknown }): string {
+  return `${step ?? ""}\n${encode(value, "The checkpoint")}`;
 }
 
 function readCount(value: unknown, name: string): number | undefined {

@@ -1,8 +1,9 @@
+import type { JournalEntry } from "../../core/journal.js";
+import { NAME_TAG } from "../../core/once-key.js";
 import { scrub } from "../../core/redact.js";
+import { reasonForNoResult } from "../../core/step-result.js";
 import { cut } from "../../core/text.js";
 import { derivedKey, type Scope } from "./scope.js";
-
-const TAG = / #[0-9a-f]{12}$/;
 
 /**
  * A step's name is shown in errors, logs and alerts, and `Send to ${address}` is a natural one. So a name with something
@@ -10,11 +11,13 @@ const TAG = / #[0-9a-f]{12}$/;
  */
 export class StepNames {
   readonly #scope: Scope;
+  readonly #entries: ReadonlyMap<string, JournalEntry>;
   readonly #earlier = new Map<string, string>();
 
-  constructor(scope: Scope, earlier: Iterable<string>) {
+  constructor(scope: Scope, entries: ReadonlyMap<string, JournalEntry>) {
     this.#scope = scope;
-    for (const name of earlier) this.#earlier.set(name, name).set(TAG.exec(name)?.[0] ?? name, name);
+    this.#entries = entries;
+    for (const name of entries.keys()) this.#earlier.set(name, name).set(NAME_TAG.exec(name)?.[0] ?? name, name);
   }
 
   /** The name on record wins, so a retry finds its step even if what counts as private has changed. */
@@ -24,5 +27,15 @@ export class StepNames {
     if (this.#earlier.has(given) || (masked === given && this.#earlier.size === 0)) return given;
     const tag = ` #${derivedKey(task.uuid, "name", given).slice(-12)}`;
     return this.#earlier.get(tag) ?? (masked === given ? given : `${cut(masked, 110)}${tag}`);
+  }
+
+  /** Of a step's present and former names, the one under which it has got furthest in this job. */
+  choose(present: string, formerly: readonly string[]): string {
+    const progress = (given: string) => {
+      const entry = this.#entries.get(this.recorded(given));
+      if (!entry?.value) return entry ? 1 : 0;
+      return reasonForNoResult(entry.value) === null ? 3 : 2;
+    };
+    return formerly.reduce((best, name) => (progress(name) > progress(best) ? name : best), present);
   }
 }

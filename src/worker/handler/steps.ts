@@ -1,132 +1,125 @@
-import { AsyncLocalStorage } from "node:async_hooks";
 import { setImmediate } from "node:timers";
-import { types } from "node:util";
-import type { ClientBase } from "pg";
-import type { JobLog, StepContext } from "../../client/job.js";
-import { classifyError } from "../../core/classify/classify-error.js";
-import { formatDuration } from "../../core/duration.js";
-import { JobwardenError, UsageError } from "../../core/errors.js";
-import type { JournalEntry, Position, StepRecord } from "../../core/journal.js";
-import {
-  checkFunction,
-  optional,
-  readDurationAtLeast,
-  readFlag,
-  readName,
-  readOptions,
-  readText,
-} from "../../core/options.js";
-import { keepStepResult, loadKeptValue, reasonForNoResult } from "../../core/step-result.js";
+import type { JobLog } from "../../client/job.js";
+import { UsageError } from "../../core/errors.js";
+import { type JournalEntry, noteOn, type Position, stepEntry } from "../../core/journal.js";
+import { checkFunction, readName } from "../../core/options.js";
+import { describeBypass, loopOf, OpenFailures, RecordedPath, trailOf } from "../../core/step-path.js";
+import { keepStepResult, reasonForNoResult } from "../../core/step-result.js";
 import type { StoredValue } from "../../core/stored-value.js";
+import { callStep, type StepCode } from "./call-step.js";
+import { CodeStamps } from "./code-stamp.js";
 import type { LooseCalls } from "./loose-calls.js";
+import { lostKindOf } from "./placeholder.js";
 import type { ProgressTracker } from "./progress.js";
+import { ReplayOrder } from "./replay-order.js";
 import { derivedKey, type Scope, type StepHistory } from "./scope.js";
+import { recordOf, type Step, withEnclosing } from "./step.js";
+import { type StepFailure, StepFailures } from "./step-failures.js";
 import { StepNames } from "./step-names.js";
-import { commitStep } from "./transaction-step.js";
+import { readStepOptions, type StepKind } from "./step-options.js";
+import { StepResults } from "./step-results.js";
 import { ReturnedVerdict } from "./verdict.js";
 
 const MAX_STEPS = 10_000;
 
-const callingStep = new AsyncLocalStorage<{ scope: Scope; step: string }>();
-
-interface Step extends StepRecord {
-  /** Its name as the handler gave it. */
-  given: string;
-  timeoutMs: number | null;
-  /** Its code has returned. It stays under way until that is on record. */
-  ended?: boolean;
+/** What a handler passes to `ctx.step` or `ctx.transaction`. */
+export interface StepCall {
+  kind: StepKind;
+  name: unknown;
+  run: unknown;
+  options: unknown;
+  /** The function that the handler has called. */
+  callee: (...args: never[]) => unknown;
 }
 
-interface StepFailure {
-  step: string;
-  thrown: unknown;
-  timedOut: boolean;
-}
-
-/** The steps of one attempt. */
+/** The steps of one attempt: which are replayed, which run, and where the job must stop for a person. */
 export class Steps implements StepHistory {
+  readonly failures: StepFailures;
   readonly #scope: Scope;
   readonly #progress: ProgressTracker;
   readonly #log: JobLog;
-  readonly #earlier: ReadonlyMap<string, JournalEntry>;
   readonly #calls: LooseCalls;
+  readonly #stamps: CodeStamps;
+  readonly #path: RecordedPath;
   readonly #names: StepNames;
+  readonly #results: StepResults;
+  readonly #replays = new ReplayOrder();
+  readonly #openFailures = new OpenFailures();
   readonly #named = new Map<string, Step>();
   readonly #stepsByOnceKey = new Map<string, string>();
   readonly #underWay = new Set<Step>();
-  readonly #failures: StepFailure[] = [];
   readonly #earlierPositions: ReadonlySet<number>;
   #lastPosition = 0;
+  #lastOrder: number;
   #halt: Error | undefined;
-  #doubt: StepFailure | undefined;
-  /** Holds until another step starts, so that an error which the handler has wrapped still names its step. */
-  #justFailed: StepFailure | undefined;
 
   constructor(scope: Scope, calls: LooseCalls, progress: ProgressTracker, log: JobLog) {
+    const { job, settings, task } = scope;
     this.#calls = calls;
     this.#scope = scope;
     this.#progress = progress;
     this.#log = log;
-    this.#earlier = new Map(
-      scope.task.journal.filter((entry) => entry.kind === "step").map((entry) => [entry.name, entry]),
-    );
-    this.#names = new StepNames(scope, this.#earlier.keys());
-    this.#earlierPositions = new Set([...this.#earlier.values()].map((entry) => entry.position));
+    this.#stamps = new CodeStamps({ version: job?.policy.version ?? 0, release: settings.release, handler: job?.run });
+    this.#path = new RecordedPath(task.journal, this.#stamps.hasChanged);
+    this.#names = new StepNames(scope, this.#path.steps);
+    this.#results = new StepResults(scope);
+    this.failures = new StepFailures(scope);
+    this.#earlierPositions = new Set([...this.#path.steps.values()].map((entry) => entry.position));
+    this.#lastOrder = task.journal.reduce((last, entry) => Math.max(last, trailOf(entry).order ?? 0), 0);
   }
 
-  async step<Result>(name: string, run: (step: StepContext) => Result, options: unknown): Promise<Awaited<Result>> {
-    const step = this.#declare(name, run, options, ["timeout", "atMostOnce", "onceKey"]);
-    return this.#calls.track(`step "${step.name}"`, () => this.#run(step, async (context) => run(context)));
-  }
-
-  async transaction<Result>(
-    name: string,
-    run: (client: ClientBase, step: StepContext) => Result,
-    options: unknown,
-  ): Promise<Awaited<Result>> {
-    const step = this.#declare(name, run, options, ["timeout"]);
-    const startedBefore = this.#earlier.has(step.name);
-    const commit = (context: StepContext) =>
-      commitStep(this.#scope, { step, context, startedBefore, body: async (client) => run(client, context) });
-    return this.#calls.track(`step "${step.name}"`, () => this.#run(step, commit));
-  }
-
-  caller(): string | undefined {
-    const calling = callingStep.getStore();
-    return calling?.scope === this.#scope ? calling.step : undefined;
+  async call(call: StepCall): Promise<unknown> {
+    this.#scope.throwIfAbandoned();
+    const step = this.#declare(call);
+    return this.#calls.track(`step "${step.name}"`, () => this.#resume(step, call.run as StepCode));
   }
 
   /** Otherwise a second loop would start at the row where the first one ended, and skip its work without a trace. */
   sharesCheckpointOf(step: string): boolean {
-    if (this.#earlier.get(step)?.value || this.#named.get(step)?.ended) return false;
-    const caller = this.caller();
-    return caller === undefined || this.#isWithin(caller, step);
+    if (this.#hasEnded(step)) return false;
+    const caller = this.#caller();
+    return caller === undefined || withEnclosing(caller).some(({ name }) => name === step);
   }
 
-  throwIfInDoubt(): void {
-    if (this.#doubt) throw this.#doubt.thrown;
+  get keyed(): boolean {
+    return this.#underWay.size > 0 && [...this.#underWay].every((step) => step.keyed) && !this.failures.anyUnsafe();
+  }
+
+  spoil(name: string, thrown: unknown): boolean {
+    const step = this.#named.get(name);
+    for (const each of withEnclosing(step)) each.spoiled ??= { thrown };
+    return step?.ended === true;
   }
 
   isHalt(thrown: unknown): boolean {
     return this.#halt !== undefined && thrown === this.#halt;
   }
 
-  culprit(thrown: unknown): StepFailure | undefined {
-    return this.#failures.findLast((failure) => failure.thrown === thrown) ?? this.#justFailed;
+  checkPathAtEnd(): void {
+    const bypassed = this.#path.bypassed().find(({ leader }) => leader !== null);
+    if (bypassed) this.#stopForReview("PathChanged", describeBypass(bypassed, null), null);
   }
 
-  #declare(
-    name: unknown,
-    run: unknown,
-    options: unknown,
-    known: readonly ("timeout" | "atMostOnce" | "onceKey")[],
-  ): Step {
-    const givenName = readName(name, "A step's name");
-    const stepName = this.#names.recorded(givenName);
-    const what = `Step "${stepName}"`;
+  #caller(): Step | undefined {
+    const name = this.#scope.callingStep();
+    return name === undefined ? undefined : this.#named.get(name);
+  }
+
+  #hasEnded(name: string): boolean {
+    const step = this.#named.get(name);
+    return step && this.#underWay.has(step)
+      ? step.ended === true
+      : Boolean(step?.ended || this.#path.steps.get(name)?.value);
+  }
+
+  #declare({ kind, name: givenName, run, options, callee }: StepCall): Step {
+    const present = readName(givenName, "A step's name");
+    const what = `Step "${this.#names.recorded(present)}"`;
     checkFunction(run, `${what}: the second argument`);
-    const given = readOptions(options, what, known);
-    if (this.#named.has(stepName)) {
+    const settings = readStepOptions(options, kind, what);
+    const given = this.#names.choose(present, settings.formerly);
+    const name = this.#names.recorded(given);
+    if (this.#named.has(name)) {
       throw new UsageError(
         `${what} is used twice in one run, and a retry could not tell the two apart. Give each its own name.`,
       );
@@ -136,27 +129,37 @@ export class Steps implements StepHistory {
         `A job can have at most ${MAX_STEPS.toLocaleString("en")} steps. For a long loop, use a checkpoint.`,
       );
     }
-    const onceKey = optional(given.onceKey, (key) => readText(key, `${what}: onceKey`, 512));
+    const { onceKey } = settings;
     const twin = onceKey === null ? undefined : this.#stepsByOnceKey.get(onceKey);
     if (twin !== undefined) {
       throw new UsageError(`${what} has the same onceKey as "${twin}", so it would never run. Give each its own key.`);
     }
-    if (onceKey !== null) this.#stepsByOnceKey.set(onceKey, stepName);
+    if (onceKey !== null) this.#stepsByOnceKey.set(onceKey, name);
+    const earlier = this.#path.steps.get(name);
+    const [loop, parent] = [loopOf(present, String(run)), this.#caller()];
+    const enclosing = withEnclosing(parent);
+    const beside = [...this.#underWay].findLast((other) => other.loop !== loop && !enclosing.includes(other));
     const step: Step = {
-      name: stepName,
-      given: givenName,
-      parent: this.caller() ?? null,
-      position: this.#earlier.get(stepName)?.position ?? this.#freePosition(),
-      atMostOnce: readFlag(given.atMostOnce, `${what}: atMostOnce`),
-      onceKey,
-      timeoutMs: optional(given.timeout, (timeout) => readDurationAtLeast(timeout, `${what}: timeout`, 1)),
+      ...settings,
+      kind,
+      name,
+      given,
+      loop,
+      parent,
+      formerly: [present, ...settings.formerly].map((each) => this.#names.recorded(each)),
+      position: earlier?.position ?? this.#freePosition(),
+      trail: {
+        code: this.#stamps.ofCaller(callee),
+        after: this.#openFailures.start({ name, loop }),
+        beside: beside?.name,
+        takenKey: trailOf(earlier).takenKey,
+      },
     };
-    this.#named.set(stepName, step);
+    // A person has said that this step is to run although another has used its key, so it gets a key of its own.
+    if (onceKey !== null && step.trail.takenKey === derivedKey(onceKey)) step.onceKey = `${onceKey}\n${given}`;
+    this.#named.set(name, step);
+    for (const each of step.formerly) this.#path.reach(each);
     return step;
-  }
-
-  #isWithin(inner: string | null, outer: string): boolean {
-    return inner !== null && (inner === outer || this.#isWithin(this.#named.get(inner)?.parent ?? null, outer));
   }
 
   /** A retry does not reach the steps inside a finished one, so counting its calls would change the order. */
@@ -166,40 +169,70 @@ export class Steps implements StepHistory {
     return this.#lastPosition;
   }
 
-  async #run<Result>(step: Step, run: (context: StepContext) => Promise<Result>): Promise<Awaited<Result>> {
-    const { link, stop, vault, task, verdict, settings } = this.#scope;
-    const replay = (value: StoredValue) =>
-      loadKeptValue(value, vault, { jobId: task.id, step: step.name }) as Awaited<Result>;
-    const finished = this.#earlier.get(step.name)?.value;
-    this.#justFailed = undefined;
-    if (finished) return replay(finished);
-    // Going on would build on an effect that may not exist, or repeat it under another name.
-    if (this.#doubt) throw this.#doubt.thrown;
-    stop.throwIfStopped();
+  /** Gives back what the journal has of the step, or else runs it. */
+  async #resume(step: Step, code: StepCode): Promise<unknown> {
+    const earlier = this.#path.steps.get(step.name);
+    this.failures.forgetLatest();
+    if (earlier?.value && !this.#results.mustRunAgain(step, earlier)) {
+      await this.#replays.turn(trailOf(earlier).order ?? 0);
+      this.#path.expectFollowers(step.name, "after");
+      this.#path.expectFollowers(step.name, "beside");
+      return this.#results.load(step, earlier.value, earlier);
+    }
+    const failure = earlier?.value ? undefined : this.failures.replayOf(step);
+    if (failure) {
+      await this.#replays.turn(failure.order);
+      this.#path.expectFollowers(step.name, "after");
+      this.#noteFailure(failure);
+      throw failure.thrown;
+    }
+    this.#refuseLateStart(step);
+    if (this.#path.steps.size > 0) await this.#replays.drained();
+    this.#scope.throwIfOver();
+    const [bypassed] = earlier ? [] : this.#path.bypassed();
+    if (bypassed) this.#stopForReview("PathChanged", describeBypass(bypassed, step.name), step);
+    const result = await this.#run(step, code);
+    this.#path.expectFollowers(step.name, "after");
+    return result;
+  }
+
+  #refuseLateStart({ name }: Step): void {
+    const { verdict } = this.#scope;
+    this.#scope.throwIfOver();
     if (verdict) {
-      this.#halt ??= new UsageError(`Step "${step.name}" does not start, because the job was ${verdict.outcome}.`);
+      this.#halt ??= new UsageError(`Step "${name}" does not start, because the job was ${verdict.outcome}.`);
       throw this.#halt;
     }
-    if (this.#calls.closed)
-      throw new UsageError(`Step "${step.name}" was called after its handler ended. Await ctx.step.`);
+    if (this.#calls.closed) throw new UsageError(`Step "${name}" was called after its handler ended. Await ctx.step.`);
+  }
 
+  async #run(step: Step, code: StepCode): Promise<unknown> {
+    const scope = this.#scope;
+    const { link, stop, vault, settings } = scope;
     this.#progress.dropCountsOfEndedSteps([...this.#underWay].map(({ name }) => name));
     this.#underWay.add(step);
+    scope.reportKeyed();
     try {
-      const reused = await link.startStep(step, this.#progress.atStep(step.name));
-      if (reused) return replay(reused);
-      const result = await (settings.tracing?.step(step.name, vault.secretValues, () => this.#call(step, run)) ??
-        this.#call(step, run));
-      // A step that hands on ctx.snooze has not done its work, and runs again next time.
-      const value = ReturnedVerdict.reportOf(result) ? null : keepStepResult(result, step.name, vault);
-      const noResult = value && reasonForNoResult(value);
-      if (noResult)
-        this.#log.warn({ step: step.name }, `${noResult} The step counts as done, but a retry cannot use its result.`);
+      const notes = this.failures.notesAtStartOf(step);
+      const start = await link.startStep(recordOf(step), this.#progress.atStep(step.name), notes);
+      if (start.action === "reuse") return this.#results.load(step, start.value);
+      if (start.action === "taken") this.#stopForTakenKey(step, start);
+      const call = () =>
+        callStep(scope, step, code, {
+          startedBefore: this.#path.steps.has(step.name),
+          keep: (result) => this.#keep(step, result),
+          failed: (thrown, timedOut, called) =>
+            this.#fail({ step, thrown, timedOut, order: ++this.#lastOrder }, called),
+        });
+      const { result, value } = await (settings.tracing?.step(step.name, vault.secretValues, call) ?? call());
       step.ended = true;
-      await link.endStep(step, this.#position(), value);
+      // A step that has run only for its result is on record already.
+      if (this.#path.steps.get(step.name)?.value) link.moved(this.#position(), null);
+      else await link.endStep(recordOf(step), this.#position(), value);
       return result;
     } finally {
       this.#underWay.delete(step);
+      scope.reportKeyed();
       // An attempt that ends over this step's error stays at the step. One that goes on has left it.
       if (!step.ended) {
         setImmediate(() => {
@@ -209,64 +242,54 @@ export class Steps implements StepHistory {
     }
   }
 
-  async #call<Result>(step: Step, run: (context: StepContext) => Promise<Result>): Promise<Awaited<Result>> {
-    const scope = this.#scope;
-    const { task, stop } = scope;
-    const { name, onceKey, timeoutMs } = step;
-    const timeout = new AbortController();
-    const context: StepContext = {
-      signal: timeoutMs === null ? stop.signal : AbortSignal.any([stop.signal, timeout.signal]),
-      idempotencyKey:
-        onceKey === null ? derivedKey(task.uuid, step.given) : derivedKey("once", scope.settings.environment, onceKey),
-    };
-    let cancelTimer: (() => void) | undefined;
-    const callOffGuard = timeoutMs === null ? undefined : scope.link.guardStep?.(name, timeoutMs);
-    let called = false;
-    try {
-      stop.throwIfStopped();
-      called = true;
-      const result = await new Promise<Result>((resolve, reject) => {
-        if (timeoutMs !== null) {
-          cancelTimer = scope.clock.after(timeoutMs, () => {
-            const error = new DOMException(
-              `Step "${name}" ran past its timeout of ${formatDuration(timeoutMs)}.`,
-              "TimeoutError",
-            );
-            reject(error);
-            timeout.abort(error);
-          });
-        }
-        callingStep.run({ scope, step: name }, run, context).then(resolve, reject);
-      });
-      // Code that watches its signal returns early, with its work half done.
-      stop.throwIfStopped();
-      return result;
-    } catch (thrown) {
-      await this.#fail(step, { step: name, thrown, timedOut: timeout.signal.aborted }, called);
-      throw thrown;
-    } finally {
-      cancelTimer?.();
-      callOffGuard?.();
+  /** Null for a step that hands on ctx.snooze, which has not done its work and runs again next time. */
+  #keep(step: Step, result: unknown): StoredValue | null {
+    if (ReturnedVerdict.reportOf(result)) return null;
+    const value = keepStepResult(result, step.name, this.#scope.vault);
+    const reason = reasonForNoResult(value);
+    step.trail.order = ++this.#lastOrder;
+    if (reason === null) return value;
+    step.trail.lost = lostKindOf(result);
+    this.#log.warn({ step: step.name }, `${reason} The step counts as done, but a retry cannot use its result.`);
+    return value;
+  }
+
+  #noteFailure(failure: StepFailure): void {
+    this.failures.add(failure);
+    this.#openFailures.add(failure.step);
+  }
+
+  async #fail(failure: StepFailure, called: boolean): Promise<void> {
+    const { link, stop } = this.#scope;
+    const { step, thrown } = failure;
+    this.#noteFailure(failure);
+    // Catching the error does not make the effect known. Going on would build on it, or repeat it under another name.
+    if (step.atMostOnce && called && (stop.reason || this.failures.leavesDoubt(step, thrown))) {
+      this.#scope.fail({ thrown });
+    } else if (step.atMostOnce || step.onceKey !== null) {
+      await link.endStep(recordOf(step), this.#progress.atStep(step.name), null);
     }
   }
 
-  async #fail(step: Step, failure: StepFailure, called: boolean): Promise<void> {
-    const { link, stop } = this.#scope;
-    // An inner step's refusal says nothing about what this one did before it.
-    const innerFailed = this.#failures.some((other) => this.#isWithin(other.step, step.name));
-    this.#failures.push(failure);
-    this.#justFailed = failure;
-    const unknown = () => innerFailed || stop.reason !== undefined || mayHaveHadEffect(failure.thrown);
-    if (step.atMostOnce && called && unknown()) this.#doubt ??= failure;
-    else if (step.atMostOnce || step.onceKey !== null) await link.endStep(step, this.#progress.atStep(step.name), null);
+  #stopForTakenKey(step: Step, by: { jobId: string; step: string }): never {
+    step.trail.takenKey = derivedKey(step.onceKey ?? "");
+    const message =
+      `The onceKey of "${step.name}" has been used by the step "${by.step}" of job ${by.jobId}, so "${step.name}" has not started. ` +
+      'Name the action in each key, as in "refund:1042". If it is one step that was renamed, give it formerly.';
+    return this.#stopForReview("OnceKeyTaken", message, step);
+  }
+
+  /** The step goes on record as in doubt, so a person can mark it done or let it run. The question is asked once. */
+  #stopForReview(type: string, message: string, step: Step | null): never {
+    const thrown = Object.assign(new Error(message), { name: type });
+    const bypassed = this.#path.bypassed().map((each) => this.#path.steps.get(each.step) as JournalEntry);
+    const notes = bypassed.map((entry) => noteOn("excused", entry));
+    if (step) notes.push(stepEntry({ ...recordOf(step), atMostOnce: true }, null));
+    this.#scope.fail({ thrown, next: "review", notes });
+    throw thrown;
   }
 
   #position(): Position {
     return this.#progress.atStep([...this.#underWay].findLast((step) => !step.ended)?.name ?? null);
   }
-}
-
-/** One of our own errors, such as a refused ctx.enqueue, says nothing about the call that the step made before it. */
-function mayHaveHadEffect(thrown: unknown): boolean {
-  return (types.isNativeError(thrown) && thrown instanceof JobwardenError) || classifyError(thrown, 0).effectUnknown;
 }

@@ -2,12 +2,15 @@ import type { BatchOrder, StoredBatch } from "../../core/batch.js";
 import type { Fence } from "../../core/claim.js";
 import type { Report } from "../../core/ending.js";
 import type { QueueIntake } from "../../core/intake-options.js";
+import type { JobPolicy } from "../../core/job-policy.js";
 import type { JournalEntry, Position, StepRecord } from "../../core/journal.js";
 import type { Logger } from "../../core/logger.js";
 import type { Enqueued } from "../../core/new-job.js";
+import type { OnceVerdict } from "../../core/once-key.js";
+import type { StrayError } from "../../core/rules/stray-error.js";
 import type { StoredValue } from "../../core/stored-value.js";
 import type { Bucket } from "../../core/token-bucket.js";
-import type { FollowUp } from "../../store/follow-ups.js";
+import type { FollowUp, FollowUpHistory } from "../../store/follow-ups.js";
 
 // The border between a worker and a handler. Everything that crosses it is plain data, so that the handler can be in
 // another process.
@@ -26,22 +29,37 @@ export interface Task extends Fence {
 
 export type HandlerEnd = { outcome: "succeeded"; result: string | null } | Report;
 
+/** Whether a step may run. With a `onceKey`, another job may have done it. */
+export type StepStart = Extract<OnceVerdict, { action: "run" | "reuse" | "taken" }>;
+
 /** What a handler asks of its worker. The promises reject once the attempt has been told to stop. */
 export interface WorkerLink {
+  /** The attempt's outcome is decided, and nothing more is written for it. */
+  readonly over: boolean;
   /** A sign of life. Null leaves the position or the checkpoint as it is. */
   moved(position: Position | null, checkpoint: StoredValue | null): void;
   /** Whether the code that is under way has read its idempotency key. */
   noteKeyed(keyed: boolean): void;
-  /** Resolves once the start is committed, to null; or to the result of another job that had the same `onceKey`. */
-  startStep(step: StepRecord, position: Position): Promise<StoredValue | null>;
+  /** Resolves once the start is committed, with the notes. */
+  startStep(step: StepRecord, position: Position, notes: readonly JournalEntry[]): Promise<StepStart>;
   /** A null value says that the step failed, and that it is safe to run again. */
   endStep(step: StepRecord, position: Position, value: StoredValue | null): Promise<void>;
   /** Ends the handler by force if the step is still running well after its timeout. Returns the way to call that off. */
   guardStep?(name: string, timeoutMs: number): () => void;
+  note(entries: readonly JournalEntry[]): Promise<void>;
+  /** Stores what the schema made of the input, so that later attempts get the same. */
+  keepInput(input: StoredValue): Promise<void>;
+  /** The code of a step that has timed out, which may go on. A handler in another process is killed instead. */
+  leftRunning?(code: Promise<unknown>): void;
+  /** Works after the attempt's end too. */
+  strayed(stray: StrayError): void;
+  earlierFollowUps(): Promise<FollowUpHistory>;
   enqueue(followUps: readonly FollowUp[]): Promise<Enqueued[]>;
   fillBatch(order: BatchOrder): Promise<StoredBatch>;
   /** The limits of a queue that this process's config does not know. */
   publishedIntake(queue: string): Promise<QueueIntake | null>;
+  /** The workers' definition of a job that this process has no handler for. */
+  publishedPolicy(name: string): Promise<JobPolicy | null>;
   /** Resolves once these tokens of a shared rate are the handler's. */
   throttle(name: string, bucket: Bucket, count: number): Promise<void>;
   log(level: keyof Logger, fields: object, message: string): void;

@@ -4,24 +4,27 @@ import type { StepContext } from "../../client/job.js";
 import { classifyError } from "../../core/classify/classify-error.js";
 import { UsageError } from "../../core/errors.js";
 import { type StepRecord, stepEntry } from "../../core/journal.js";
-import { keepStepResult } from "../../core/step-result.js";
+import type { StoredValue } from "../../core/stored-value.js";
 import { hasFinished, writeJournal } from "../../store/journal.js";
 import { transactionLabel } from "../../store/running.js";
 import type { HandlerTransaction } from "../../store/store.js";
 import type { Scope } from "./scope.js";
-import { ReturnedVerdict } from "./verdict.js";
 
 interface TransactionStep<Result> {
-  step: StepRecord;
+  record(): StepRecord;
   context: StepContext;
   startedBefore: boolean;
   body(client: ClientBase): Promise<Result>;
 }
 
 /** Commits a handler's writes together with the step's record, or neither. */
-export async function commitStep<Result>(scope: Scope, given: TransactionStep<Result>): Promise<Result> {
-  const { transactions, task, vault } = scope;
-  const { step, context, startedBefore, body } = given;
+export async function commitStep<Result extends { value: StoredValue | null }>(
+  scope: Scope,
+  given: TransactionStep<Result>,
+): Promise<Result> {
+  const { transactions, task } = scope;
+  const { context, startedBefore, body } = given;
+  const step = given.record();
   const named = { label: transactionLabel(task.id, context.idempotencyKey), signal: context.signal };
   let recorded: { result: Result } | undefined;
   try {
@@ -31,13 +34,15 @@ export async function commitStep<Result>(scope: Scope, given: TransactionStep<Re
       body,
       *record(result) {
         // Such a step would run again, so its writes could be neither kept nor dropped without a surprise.
-        if (ReturnedVerdict.reportOf(result)) {
+        if (result.value === null) {
           throw new UsageError(
             `Step "${step.name}" returned ctx.snooze or ctx.dismiss, so its writes were rolled back. ` +
               "Return a plain value, and decide after ctx.transaction.",
           );
         }
-        const entries = [stepEntry(step, keepStepResult(result, step.name, vault))];
+        // An attempt that has timed out can still hold its job, to keep its place under a cap.
+        context.signal.throwIfAborted();
+        const entries = [stepEntry(given.record(), result.value)];
         const [held] = yield* writeJournal([{ fence: task, ageMs: 0, position: null, entries }]);
         if (!held) {
           throw new DOMException("The job was cancelled or taken over, so its writes were rolled back.", "AbortError");

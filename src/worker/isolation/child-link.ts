@@ -1,11 +1,12 @@
 import type { BatchOrder, StoredBatch } from "../../core/batch.js";
 import { QueueFullError, UsageError } from "../../core/errors.js";
 import type { QueueIntake } from "../../core/intake-options.js";
-import type { Position, StepRecord } from "../../core/journal.js";
+import type { JobPolicy } from "../../core/job-policy.js";
+import type { JournalEntry, Position, StepRecord } from "../../core/journal.js";
 import type { Enqueued } from "../../core/new-job.js";
 import type { StoredValue } from "../../core/stored-value.js";
-import type { FollowUp } from "../../store/follow-ups.js";
-import { Stop, type WorkerLink } from "../handler/task.js";
+import type { FollowUp, FollowUpHistory } from "../../store/follow-ups.js";
+import { type StepStart, Stop, type WorkerLink } from "../handler/task.js";
 import type { Guard } from "./guard.js";
 import type { News, Order, Request } from "./protocol.js";
 
@@ -48,14 +49,34 @@ export class ChildLink implements WorkerLink {
     if (!this.over) this.#services.send({ kind: "keyed", keyed });
   }
 
-  startStep(step: StepRecord, position: Position): Promise<StoredValue | null> {
+  startStep(step: StepRecord, position: Position, notes: readonly JournalEntry[]): Promise<StepStart> {
     this.step = position.step;
-    return this.#ask({ method: "startStep", args: [step, position] });
+    return this.#ask({ method: "startStep", args: [step, position, notes] });
   }
 
   endStep(step: StepRecord, position: Position, value: StoredValue | null): Promise<void> {
     this.step = position.step;
     return this.#ask({ method: "endStep", args: [step, position, value] });
+  }
+
+  note(entries: readonly JournalEntry[]): Promise<void> {
+    return this.#ask({ method: "note", args: [entries] });
+  }
+
+  keepInput(input: StoredValue): Promise<void> {
+    return this.#ask({ method: "keepInput", args: [input] });
+  }
+
+  publishedPolicy(name: string): Promise<JobPolicy | null> {
+    return this.#ask({ method: "publishedPolicy", args: [name] });
+  }
+
+  strayed(...args: Parameters<WorkerLink["strayed"]>): void {
+    this.#services.send({ kind: "strayed", args });
+  }
+
+  earlierFollowUps(): Promise<FollowUpHistory> {
+    return this.#ask({ method: "earlierFollowUps", args: [] });
   }
 
   enqueue(followUps: readonly FollowUp[]): Promise<Enqueued[]> {

@@ -27,6 +27,8 @@ export class Child {
   readonly #logger: Logger;
   #settleStart: (fault: string | null) => void = () => {};
   #running: Running | undefined;
+  /** An error can stray from an attempt that has ended, and any link can record it. */
+  #lastLink: WorkerLink | undefined;
   #ready = false;
   #spent = false;
 
@@ -50,6 +52,7 @@ export class Child {
   }
 
   run(policy: JobPolicy, task: Task, link: WorkerLink, stop: Stop): Promise<HandlerEnd> {
+    this.#lastLink = link;
     const passOn = () => this.#process.send({ kind: "stop", reason: toSent(stop.reason) });
     stop.signal.addEventListener("abort", passOn);
     this.#process.send({ kind: "run", task, hardMs: policy.timeouts.hardMs });
@@ -76,6 +79,7 @@ export class Child {
     }
     if (news.kind === "unfit") this.#settleStart(news.reason);
     if (news.kind === "line") this.#logger[news.level](news.fields, news.message);
+    if (news.kind === "strayed") this.#lastLink?.strayed(...news.args);
     if (!running) return;
     if (news.kind === "moved") running.link.moved(...news.args);
     if (news.kind === "keyed") running.link.noteKeyed(news.keyed);

@@ -39,12 +39,19 @@ export type Order =
   /** A null error stands for the reason of the stop. */
   | { kind: "refusal"; call: number; error: SentError | null };
 
-type Call<Method extends keyof WorkerLink> = { method: Method; args: Parameters<NonNullable<WorkerLink[Method]>> };
+type Call<Method extends Exclude<keyof WorkerLink, "over">> = {
+  method: Method;
+  args: Parameters<NonNullable<WorkerLink[Method]>>;
+};
 
 /** The calls that have an answer. */
 export type Request =
   | Call<"startStep">
   | Call<"endStep">
+  | Call<"note">
+  | Call<"keepInput">
+  | Call<"publishedPolicy">
+  | Call<"earlierFollowUps">
   | Call<"enqueue">
   | Call<"fillBatch">
   | Call<"publishedIntake">
@@ -58,6 +65,7 @@ export type News =
   | { kind: "line"; level: keyof Logger; fields: object; message: string }
   | { kind: "moved"; args: Parameters<WorkerLink["moved"]> }
   | { kind: "keyed"; keyed: boolean }
+  | { kind: "strayed"; args: Parameters<WorkerLink["strayed"]> }
   | { kind: "log"; args: Parameters<WorkerLink["log"]> }
   | { kind: "request"; call: number; request: Request }
   /** A child that is `spent` must not get another job. */

@@ -1,4 +1,3 @@
-import { AsyncLocalStorage } from "node:async_hooks";
 import { writeSync } from "node:fs";
 import { Socket } from "node:net";
 import { type Config, resolveConfig, type Settings } from "../../client/config.js";
@@ -9,6 +8,7 @@ import type { Logger } from "../../core/logger.js";
 import { scrubAndCut } from "../../core/redact.js";
 import { loadValue } from "../../core/stored-value.js";
 import { openStore } from "../../store/open.js";
+import { currentOrigin } from "../handler/origin.js";
 import { type HandlerHost, runHandler } from "../handler/run-handler.js";
 import type { HandlerEnd, Task } from "../handler/task.js";
 import { ChildLink } from "./child-link.js";
@@ -42,7 +42,6 @@ export function serveWorker(loadConfig: (path: string) => Promise<Config>): void
 class Child {
   readonly #setUp: ChildSetUp;
   readonly #guard: Guard;
-  readonly #origin = new AsyncLocalStorage<Running>();
   #host: HandlerHost | undefined;
   #running: Running | undefined;
   /** Halfway from the size at the start to the cap: the next job must not pay for what earlier ones left. */
@@ -52,8 +51,8 @@ class Child {
     this.#setUp = setUp;
     this.#guard = new Guard(setUp.maxMemoryBytes);
     // Node would print these raw, with whatever secrets the error holds.
-    process.on("uncaughtException", (error) => this.#stray(error));
-    process.on("unhandledRejection", (error) => this.#stray(error));
+    process.on("uncaughtException", (error) => this.#stray(error, true));
+    process.on("unhandledRejection", (error) => this.#stray(error, false));
     process.on("exit", () => this.#running?.link.flush());
     void this.#load(loadConfig);
   }
@@ -68,7 +67,8 @@ class Child {
     // First, because a config can spin as it loads.
     await this.#guard.started;
     const config = await loadConfig(configFile);
-    const own = { ...config, database: database ?? config.database, environment, logger };
+    const encryptionKeys = this.#setUp.expected.canSeal ? config.encryptionKeys : false;
+    const own = { ...config, database: database ?? config.database, environment, logger, encryptionKeys };
     const settings = resolveConfig(own, process.env);
     checkAgreement(settings, this.#setUp);
     this.#host = { settings, transactions: openStore(settings.target, logger) };
@@ -80,11 +80,10 @@ class Child {
     const { graceMs } = this.#setUp;
     const host = this.#host as HandlerHost;
     const link = new ChildLink({ send, guard: this.#guard, graceMs });
-    const running = { task, link };
-    this.#running = running;
+    this.#running = { task, link };
     const lastWords = { kind: "timeout", step: null, ms: hardMs } as const;
     const callOff = this.#guard.killAfter(hardMs + graceMs + WORKER_ALLOWANCE_MS, lastWords);
-    const end = await this.#origin.run(running, () => runHandler(host, task, link, link.stop));
+    const end = await runHandler(host, task, link, link.stop);
     callOff();
     // After a stop or a timeout, work that ignores its signal may still be going on.
     const unsettled = link.stop.reason !== undefined || end.outcome === "timed-out";
@@ -98,19 +97,23 @@ class Child {
     send({ kind: "ended", end, spent });
   }
 
-  #stray(thrown: unknown): void {
+  #stray(thrown: unknown, uncaught: boolean): void {
     if (!this.#host) {
       send({ kind: "unfit", reason: scrubAndCut(messageText(thrown), 2_000) });
       process.exit(1);
     }
-    const origin = this.#origin.getStore() ?? this.#running;
-    const secretValues = origin ? loadValue(origin.task.input, this.#host.settings.keyring).secretValues : [];
-    const failure = describeFailure(thrown, { secretValues, step: origin?.link.step ?? null, now: Date.now() });
-    if (origin && !origin.link.over) {
-      this.#end(origin.link, { outcome: "failed", failure: { ...failure, effectUnknown: true } }, true);
+    const origin = currentOrigin();
+    const running = this.#running;
+    // The attempt that it came from has heard of it. What an earlier job left behind must not fail the one that runs now.
+    if (origin && (origin.attempt.ended || !uncaught)) return;
+    const secretValues = running ? loadValue(running.task.input, this.#host.settings.keyring).secretValues : [];
+    const failure = describeFailure(thrown, { secretValues, step: running?.link.step ?? null, now: Date.now() });
+    if (running) {
+      // A handler whose callback has thrown may never end, and here it can be stopped.
+      const review = origin?.attempt.fault?.next === "review";
+      this.#end(running.link, { outcome: "failed", failure: { ...failure, effectUnknown: true }, review }, true);
       process.exit(1);
     }
-    // What an earlier job left behind must not fail the one that runs now.
     const { stack, message } = failure.error;
     logger.error({ stack }, `An error was thrown outside any attempt; look for a missing await. ${message}`);
   }

@@ -1,0 +1,155 @@
+/*
+ * A retry must take the path that the journal shows. This file notices when it does not.
+ *
+ * Example: "Reserve" fails, the handler catches that, and "Refund" finishes. The journal now says that "Refund" started
+ * after a failure of "Reserve". On the retry "Reserve" succeeds, so the handler goes to "Ship" and never reaches
+ * "Refund". "Ship" is new, and a finished step has been bypassed, so the job stops for review.
+ *
+ * A bypassed step is not enough by itself, because a loop over what is left to do skips its finished steps too. It counts
+ * only with a reason to think that the path is another: the code has changed, or the step that it followed was met again.
+ */
+import type { JournalEntry } from "./journal.js";
+
+/** What the journal keeps about the way to a step. A stored format. */
+export interface StepTrail {
+  /** Identifies the code that called it. */
+  code?: string;
+  /** The step whose failure the handler was dealing with when this one started. */
+  after?: string;
+  /** A step that was still running when this one started, as after a race with a timer. */
+  beside?: string;
+  /** Its place among the job's steps, in the order in which they ended. */
+  order?: number;
+  /** What kind of value its result was, if that could not be stored. */
+  lost?: LostResult;
+  /** Stands for a `onceKey` that a step of another name had used, about which a person has been asked. */
+  takenKey?: string;
+  /** Of a failure: it is replayed after a requeue too, since a later step ended the attempt. */
+  lasting?: boolean;
+}
+
+/** `other` is what no placeholder can stand in for, such as a text or bytes. */
+export type LostResult = "object" | "array" | "other";
+
+export function trailOf(entry: JournalEntry | undefined): StepTrail {
+  return entry?.trail ? (JSON.parse(entry.trail) as StepTrail) : {};
+}
+
+/** A finished step that this attempt should have reached by now. */
+export interface Bypassed {
+  step: string;
+  /** The step that it followed on the earlier attempt. Null when the reason is a change of the code. */
+  leader: string | null;
+}
+
+/** The path that earlier attempts took, and how far this attempt has followed it. */
+export class RecordedPath {
+  readonly #steps = new Map<string, JournalEntry>();
+  /** Finished steps that a handler on the same path will ask for. Those inside a finished step are not among them. */
+  readonly #unreached = new Set<string>();
+  readonly #followers = { after: new Map<string, string[]>(), beside: new Map<string, string[]>() };
+  readonly #bypassed = new Map<string, Bypassed>();
+  readonly #followed = new Set<string>();
+
+  /** `hasChanged` says whether the code that is running differs from that of a trail. */
+  constructor(journal: readonly JournalEntry[], hasChanged: (code: string) => boolean) {
+    for (const entry of journal) if (entry.kind === "step") this.#steps.set(entry.name, entry);
+    const excused = new Set(journal.filter((entry) => entry.kind === "excused").map((entry) => entry.name));
+    for (const entry of this.#steps.values()) {
+      const { name: step } = entry;
+      const trail = trailOf(entry);
+      for (const relation of ["after", "beside"] as const) {
+        const leader = trail[relation];
+        if (leader === undefined) continue;
+        const followers = this.#followers[relation];
+        if (!followers.get(leader)?.push(step)) followers.set(leader, [step]);
+      }
+      if (!entry.value || excused.has(step) || this.#isInsideFinished(entry)) continue;
+      this.#unreached.add(step);
+      // Format 1 kept no trail. Its guarded steps get the benefit of the doubt.
+      const changed = trail.code === undefined ? entry.atMostOnce : hasChanged(trail.code);
+      if (changed) this.#bypassed.set(step, { step, leader: null });
+    }
+  }
+
+  get steps(): ReadonlyMap<string, JournalEntry> {
+    return this.#steps;
+  }
+
+  /** The handler has asked for this step. */
+  reach(step: string): void {
+    this.#unreached.delete(step);
+    this.#bypassed.delete(step);
+  }
+
+  /** The step has given the handler its outcome, so the steps that followed it in this way are due. */
+  expectFollowers(leader: string, relation: "after" | "beside"): void {
+    const due = [...(this.#followers[relation].get(leader) ?? [])];
+    for (const step of due) {
+      if (this.#followed.has(step)) continue;
+      this.#followed.add(step);
+      if (this.#unreached.has(step)) this.#bypassed.set(step, { step, leader });
+      for (const next of this.#followers.after.get(step) ?? []) due.push(next);
+    }
+  }
+
+  bypassed(): Bypassed[] {
+    return [...this.#bypassed.values()];
+  }
+
+  #isInsideFinished(entry: JournalEntry): boolean {
+    const seen = new Set<JournalEntry>();
+    for (let outer = this.#parentOf(entry); outer && !seen.has(outer); outer = this.#parentOf(outer)) {
+      if (outer.value) return true;
+      seen.add(outer);
+    }
+    return false;
+  }
+
+  #parentOf({ parent }: JournalEntry): JournalEntry | undefined {
+    return parent ? this.#steps.get(parent) : undefined;
+  }
+}
+
+/** A step with what tells the rounds of one loop: they share their function and the first word of their names. */
+export interface LoopMember {
+  name: string;
+  loop: string;
+}
+
+export function loopOf(name: string, functionText: string): string {
+  return `${/^\p{L}*/u.exec(name)?.[0]} ${functionText}`;
+}
+
+/** The failures that the handler may still be dealing with in this attempt. */
+export class OpenFailures {
+  readonly #firstMet = new Map<string, number>();
+  #open: LoopMember[] = [];
+
+  add(step: LoopMember): void {
+    this.#open.push(step);
+  }
+
+  /** Returns the failure that this step follows. Once a loop has come round to its next item, the failure is behind it. */
+  start({ loop }: LoopMember): string | undefined {
+    const met = this.#firstMet.get(loop) ?? this.#firstMet.size;
+    this.#firstMet.set(loop, met);
+    this.#open = this.#open.filter((failed) => (this.#firstMet.get(failed.loop) ?? 0) < met);
+    return this.#open.at(-1)?.name;
+  }
+}
+
+/** Why a job stops before the new step `next`, or with null at its end. */
+export function describeBypass({ step, leader }: Bypassed, next: string | null): string {
+  if (leader === null) {
+    return (
+      `The code has changed since "${step}" finished, and "${next}" would start before that step is reached. ` +
+      `If it is the same step, give it formerly: ${JSON.stringify(step)} and mark it done. If it is new, let it run.`
+    );
+  }
+  const stop = next === null ? "Check that the two can stand together." : `"${next}" has not started.`;
+  return (
+    `An earlier attempt did "${step}" because "${leader}" had failed or not yet answered. ` +
+    `This attempt took another path after "${leader}". ${stop}`
+  );
+}

@@ -1,0 +1,74 @@
+import { AsyncLocalStorage, AsyncResource } from "node:async_hooks";
+// Not the global, which a test runner's fake timers replace.
+import { setImmediate } from "node:timers";
+
+/** The attempt whose code is running, however many callbacks and promises lie between. */
+export interface Origin {
+  /** The step that the code belongs to. */
+  step: string | undefined;
+  attempt: {
+    readonly ended: string | undefined;
+    readonly fault: { next?: string } | undefined;
+    /** Hears of an error that this code left unhandled. */
+    stray(thrown: unknown, step: string | undefined): void;
+  };
+}
+
+/** One for all copies of the package in a process, since each would take the others' errors for the host's. */
+const SHARED = Symbol.for("jobwarden.origins");
+const shared = globalThis as { [SHARED]?: AsyncLocalStorage<Origin> };
+
+/** Made as the module loads, so it holds nothing of the request or the test that starts a worker. */
+const cleanContext = new AsyncResource("jobwarden");
+
+export function currentOrigin(): Origin | undefined {
+  return shared[SHARED]?.getStore();
+}
+
+/** Runs an attempt in an async context of its own, which no `AsyncLocalStorage` of the application has entered. */
+export function runAttempt<T>(attempt: Origin["attempt"], run: () => T): T {
+  // `enterWith` writes to the resource that is running, so each attempt needs its own.
+  return cleanContext.runInAsyncScope(() =>
+    new AsyncResource("jobwarden.attempt").runInAsyncScope(() => runAs({ attempt, step: undefined }, run)),
+  );
+}
+
+export function runAs<T>(origin: Origin, run: () => T): T {
+  shared[SHARED] ??= listenForStrays();
+  return shared[SHARED].run(origin, run);
+}
+
+/** A job's unhandled error goes to its attempt. Any other has the effect that it would have without jobwarden. */
+function listenForStrays(): AsyncLocalStorage<Origin> {
+  process.on("unhandledRejection", (thrown) => {
+    const origin = currentOrigin();
+    if (origin) origin.attempt.stray(thrown, origin.step);
+    else if (process.listenerCount("unhandledRejection") === 1 && rejectionsAreFatal()) throw thrown;
+  });
+  process.on("uncaughtExceptionMonitor", (thrown) => {
+    const origin = currentOrigin();
+    if (!origin) return;
+    origin.attempt.stray(thrown, origin.step);
+    // Node asks for listeners next, and ends the process with all its other jobs if there is none.
+    process.once("uncaughtException", () => {});
+  });
+  return new AsyncLocalStorage();
+}
+
+function rejectionsAreFatal(): boolean {
+  const flags = `${process.execArgv.join(" ")} ${process.env.NODE_OPTIONS}`;
+  return !/--unhandled-rejections[= ](warn|none)/.test(flags);
+}
+
+let turn: Promise<void> | undefined;
+
+/** Resolves in the next turn of the event loop. By then Node has reported the rejections that nobody handles. */
+export function nextTurn(): Promise<void> {
+  turn ??= new Promise((resolve) => {
+    setImmediate(() => {
+      turn = undefined;
+      resolve();
+    });
+  });
+  return turn;
+}

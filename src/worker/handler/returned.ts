@@ -1,0 +1,14 @@
+import { types } from "node:util";
+import { failureIn } from "../../core/classify/returned.js";
+import { UsageError } from "../../core/errors.js";
+import { isPlaceholder } from "./placeholder.js";
+
+/** Throws a failure that a handler or a step has returned. `who` begins a sentence. */
+export function throwIfFailure(returned: unknown, who: string): void {
+  if (typeof returned !== "object" || returned === null || isPlaceholder(returned)) return;
+  if (types.isGeneratorObject(returned)) {
+    throw new UsageError(`${who} returned a generator, whose body has not run. Use a plain async function.`);
+  }
+  const failure = failureIn(returned);
+  if (failure) throw failure.thrown;
+}

@@ -18,7 +18,7 @@ export type Report =
   /** Claimed, but its handler was never called. */
   | { outcome: "unstarted" };
 
-type FailureReport = Extract<Report, { failure: Failure }>;
+export type FailureReport = Extract<Report, { failure: Failure }>;
 
 export interface RunningJob {
   priority: number;

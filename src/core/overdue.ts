@@ -1,5 +1,5 @@
 import { formatDuration } from "./duration.js";
-import { ownFailure, type Report } from "./ending.js";
+import { type FailureReport, ownFailure, type Report } from "./ending.js";
 import type { JobPolicy, OnStuck, Timeouts } from "./job-policy.js";
 import { command } from "./phrases.js";
 
@@ -52,7 +52,7 @@ export function overdueReport(attempt: AttemptTimes, timeouts: Timeouts, onStuck
   return { outcome: "timed-out", failure, review: onStuck === "review" };
 }
 
-export function lostReport(worker: string, step: string | null, onStuck: OnStuck): Report {
+export function lostReport(worker: string, step: string | null, onStuck: OnStuck): FailureReport {
   const message = `The worker ${worker} crashed, froze or lost the database while it ran this job.`;
   return { outcome: "lost", failure: ownFailure("WorkerLost", message, "other", step), review: onStuck === "review" };
 }

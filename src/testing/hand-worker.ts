@@ -39,6 +39,8 @@ interface HandWorkerOptions {
   /** Without that, the real time for which a call waits for silent handlers before it throws. */
   patienceMs: number;
   maxRuns: number;
+  /** The retry policy does not hold a crashed job for review, so that a check can see what its repeat would do. */
+  triesRepeats?: boolean;
   observe: AttemptObserver;
   stepEnded(jobId: string, step: string): void;
 }
@@ -207,8 +209,9 @@ export class HandWorker {
     if (attempt.keepsPlace) attempt.handBack(0);
     if (attempt.over) return;
     attempt.over = true;
-    const { settings, clock, observe } = this.#options;
-    const report = lostReport(slot.worker, attempt.step, onStuck);
+    const { settings, clock, observe, triesRepeats } = this.#options;
+    const lost = lostReport(slot.worker, attempt.step, onStuck);
+    const report = triesRepeats ? { ...lost, failure: { ...lost.failure, effectUnknown: false } } : lost;
     const recorded = (ending: Recorded) => {
       if (typeof ending !== "string") {
         const end = { outcome: report.outcome, error: ending.attempt?.error ?? null, next: ending.next };

@@ -52,7 +52,7 @@ export const ON_DEAD_CAUTION = "Running the job again does not take back what on
 /** For a run that has acted. */
 export function describeOnDeadRun({ id, deadId, state, at }: OnDeadRun, now: number): string {
   const subject = `The onDead of job ${deadId}`;
-  if (state === "succeeded") return `${subject} has run, as job ${id} at ${moment(isoTime(at), now)}.`;
+  if (state === "succeeded") return `${subject} has run: it succeeded at ${moment(isoTime(at), now)}, as job ${id}.`;
   if (state === null) return `${subject} was enqueued at ${moment(isoTime(at), now)}, and has probably run.`;
   return `${subject} has started, as job ${id}, and may have done part of its work.`;
 }

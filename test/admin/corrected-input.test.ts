@@ -1,8 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { InvalidInputError } from "../../src/index.js";
+import { InvalidInputError, PermanentError, UsageError } from "../../src/index.js";
 import { describeStores } from "../support/databases.js";
+import { runCli } from "../support/processes.js";
 import { idsOf, openWarden, scene } from "./scene.js";
 
 const encryptionKeys = [randomBytes(32).toString("base64")];
@@ -24,6 +25,56 @@ describeStores("a requeue with a corrected input", (store) => {
       { detail: "Corrected the input fields account, password.", reason: "it is [redacted] now" },
     ]);
   });
+
+  /** A dead letter that has rendered an invoice for a misspelt account. */
+  async function misspelt(renderOptions = {}) {
+    const world = await scene(store, { refs: undefined });
+    const sent: string[] = [];
+    world.handle(async ({ account }, ctx) => {
+      const invoice = await ctx.step("Render", () => `invoice of ${account}`, renderOptions);
+      if (account === "amce") throw new PermanentError("The mailbox is closed");
+      sent.push(`${invoice} to ${account}`);
+    });
+    return { ...world, sent, request: { ids: [await world.runOne({ account: "amce" })], input: { account: "acme" } } };
+  }
+
+  test.each([
+    [{ fromStart: true }, "invoice of acme to acme"],
+    [{ fromStep: "Render" }, "invoice of acme to acme"],
+    [{ keepSteps: true }, "invoice of amce to acme"],
+  ])("after a finished step it is refused, until a person says %j", async (choice, expected) => {
+    const { warden, drain, sent, request } = await misspelt();
+    for (const dryRun of [true, false]) {
+      await expect(warden.dead.requeue({ ...request, dryRun })).rejects.toThrow('finished "Render" with its old input');
+    }
+    expect(await warden.dead.list()).toMatchObject([{ input: { account: "amce" } }]);
+    await warden.dead.requeue({ ...request, ...choice });
+    await drain();
+    expect(sent).toEqual([expected]);
+  });
+
+  test("a checkpoint counts too, also on the command line", async () => {
+    const { warden, database, handle, runOne } = await scene(store, { refs: undefined });
+    handle((_, ctx) => {
+      ctx.progress({ checkpoint: 500 });
+      throw new PermanentError("Wrong file");
+    });
+    const id = await runOne({ file: "a.csv" });
+    const requeue = ["dead", "requeue", id, "--input", '{"file":"b.csv"}', "--database", database.url];
+
+    expect(await runCli(requeue)).toMatchObject({ code: 2, stderr: expect.stringContaining("saved a checkpoint") });
+    await expect(warden.dead.requeue({ ids: [id], keepSteps: true })).rejects.toThrow(UsageError);
+    expect((await runCli([...requeue, "--keep-steps"])).code).toBe(0);
+  });
+
+  test.each([{ atMostOnce: true }, { onceKey: "render" }])(
+    "a step that %j keeps from running again is named",
+    async (guard) => {
+      const { warden, request } = await misspelt(guard);
+      const { warnings } = await warden.dead.requeue({ ...request, fromStart: true, dryRun: true });
+      expect(warnings).toEqual([expect.stringContaining('with the old input: "Render"')]);
+    },
+  );
 
   test("masks that are pasted back as they were shown keep their secrets", async () => {
     const { warden, runOne, drain, calls } = await scene(store, {}, { encryptionKeys });

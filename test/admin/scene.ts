@@ -1,5 +1,5 @@
 import { onTestFinished } from "vitest";
-import { type Config, createWarden, defineJob, PermanentError } from "../../src/index.js";
+import { type Alert, type Config, createWarden, defineJob, PermanentError } from "../../src/index.js";
 import type { TestStore } from "../support/databases.js";
 import { gate, until } from "../support/wait.js";
 
@@ -92,4 +92,11 @@ export function hold() {
 
 export function idsOf(jobs: readonly { id: string }[]) {
   return jobs.map((job) => job.id);
+}
+
+/** A config whose alerts are sent at once, into `alerts`. */
+export function listening() {
+  const alerts: Alert[] = [];
+  const channels = { team: { send: async (alert: Alert) => void alerts.push(alert) } };
+  return { alerts, config: { checkEvery: 20, alerts: { groupWait: 0, channels } } };
 }

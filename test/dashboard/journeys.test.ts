@@ -159,6 +159,32 @@ describe.skipIf(noBrowser)("in a browser", () => {
       expect(charges).toBe(1);
     });
 
+    test("is asked about the whole job when no step is in doubt, and is told what onDead does", async () => {
+      const fail = (status) => Promise.reject(Object.assign(new Error("The bank did not answer"), { status }));
+      const pay = defineJob({ name: "pay", retry: "payment", run: fail, onDead() {} });
+      const site = await openSite(store, { jobs: [pay] });
+      await site.warden.startWorker();
+      const [held, refused] = await site.warden.enqueueMany(pay, [504, 401]);
+      await site.warden.reached(held.id, "dead");
+      await until(async () => (await site.warden.jobs.list({ name: "pay:onDead", state: "succeeded" }))[0]);
+      const page = await site.visit({ link: `${site.url}/#/jobs/${refused.id}` });
+      const dialog = page.getByRole("dialog");
+
+      await press(page, /^Requeue/);
+      await dialog.getByText(`The onDead of job ${refused.id} has run`).waitFor();
+      await press(page, "Not now");
+      await show(page, `jobs/${held.id}`);
+      await press(page, /^Dismiss/);
+      await dialog.getByText("starts the onDead of 1 job").waitFor();
+      await press(page, "Not now");
+      await press(page, /^Requeue/);
+      await page.getByLabel(/^Yes.*closed as succeeded/).check();
+      await confirm(page, "Answer", "the bank shows it");
+
+      await see(page, "was marked done by dana");
+      expect((await site.warden.getJob(held.id)).attempts).toHaveLength(1);
+    });
+
     test("finds a customer's job by the customer's name, in a link that can be shared", async () => {
       const site = await openSite(store);
       await site.warden.enqueueMany("send-mail", [{ account: "acme" }, { account: "birch" }]);

@@ -20,6 +20,8 @@ function hooked(options = {}, deaths = []) {
   return { job: defineJob({ name: "report", run: refuse, onDead, ...options }), deaths };
 }
 
+const loseOnLastAttempt = (database, id: string) => leaveRunning(database, id, "lost", 100, 100);
+
 const hooksIn = (database, table) => count(database, `jobwarden.${table} where name = '${HOOK}'`);
 
 describeStores("onDead", (store) => {
@@ -32,7 +34,7 @@ describeStores("onDead", (store) => {
       exhausted: { run: fail, retry: { ...quickRetry, maxAttempts: 2 } },
       deadline: { run: fail, retry: { backoff: ["1h"], deadline: "1s" } },
       review: { run: hang, timeouts: { progress: 50 }, onStuck: "review" },
-      timeout: { run: hang, timeouts: { hard: 50 }, retry: "none" },
+      timeout: { run: hang, timeouts: { hard: 50 }, retry: { ...quickRetry, maxAttempts: 2 } },
     }).map(([name, options]) => hooked({ name, ...options }, deaths).job);
     const warden = openWarden(await store.create(), { jobs });
     await warden.startWorker();
@@ -55,15 +57,15 @@ describeStores("onDead", (store) => {
     const database = await store.create();
     const input = z.object({ password: z.string(), pages: z.number().default(1) });
     const deaths = [];
-    const job = defineJob({ name: "report", input, retry: "none" });
+    const job = defineJob({ name: "report", input });
     const warden = openWarden(database, { jobs: [job], encryptionKeys: [randomBytes(32).toString("base64")] });
     job.implement(() => {}, { onDead: (input, { dead }) => void deaths.push({ input, ...dead }) });
     await (await warden.startWorker()).stop();
     const { id } = await warden.enqueue(job, { password: "correct-horse" });
-    await leaveRunning(database, id, "lost");
+    await loseOnLastAttempt(database, id);
 
     // Its config lists the job and lacks the call to implement, and it outlives the pruning of older definitions.
-    const bare = openWarden(database, { jobs: [defineJob({ name: "report", retry: "none" })] });
+    const bare = openWarden(database, { jobs: [defineJob({ name: "report" })] });
     await bare.startWatchdog();
     await bare.reached(id, "dead");
     const [stored] = await database.query(`select input, secrets from jobwarden.jobs where name = '${HOOK}'`);
@@ -170,7 +172,7 @@ describeStores("onDead", (store) => {
 
   test("a deploy that removes it ends it for good, also once old definitions are pruned", async () => {
     const database = await store.create();
-    const plain = defineJob({ name: "report", retry: "none", run: refuse });
+    const plain = defineJob({ name: "report", run: refuse });
     for (const job of [hooked().job, plain]) await (await openWarden(database, { jobs: [job] }).startWorker()).stop();
     const warden = openWarden(database, { jobs: [plain] });
     await warden.startWatchdog();
@@ -178,7 +180,7 @@ describeStores("onDead", (store) => {
 
     const stranded = openWarden(database, { jobs: [plain] });
     const { id } = await stranded.enqueue(plain, 1, { delay: "1h" });
-    await leaveRunning(database, id, "lost");
+    await loseOnLastAttempt(database, id);
     await warden.reached(id, "dead");
     expect(await hooksIn(database, "jobs")).toBe(0);
   });

@@ -118,6 +118,29 @@ describeStores("the API", (store) => {
     });
   });
 
+  test("a requeue takes the answer to a review, and asks what a corrected input means for finished steps", async () => {
+    const charge = defineJob({
+      name: "charge",
+      async run(_, ctx) {
+        await ctx.step("Quote", () => 1);
+        await ctx.step("Charge", () => Promise.reject(new Error("No answer")), { atMostOnce: true });
+      },
+    });
+    const { api, warden } = await openScene(store, { jobs: [charge] });
+    await warden.startWorker();
+    const { id } = await warden.enqueue(charge, {});
+    await warden.reached(id, "dead");
+    const requeue = (fields) => api.post("/api/dead/requeue", { all: true, input: { amount: 2 }, ...fields });
+
+    expect(await requeue({ markDone: true })).toMatchObject({
+      status: 400,
+      text: expect.stringContaining("keepSteps"),
+    });
+    expect((await requeue({ keepSteps: true })).json.skipped).toMatchObject([{ id, reason: "step-in-doubt" }]);
+    expect((await requeue({ keepSteps: true, markDone: true })).json.ids).toEqual([id]);
+    await warden.reached(id, "succeeded");
+  });
+
   test("why counts the jobs ahead exactly, up to a bound", async () => {
     const { api, warden } = await openScene(store);
     await warden.pause({ all: true });

@@ -1,6 +1,6 @@
 import { requireKeyForSecrets, type Settings } from "../client/config.js";
 import type { JobDefinition } from "../client/define-job.js";
-import { guardedJob, publishedPolicy } from "../client/find-job.js";
+import { publishedPolicy, withPublished } from "../client/find-job.js";
 import { definitionNamed } from "../client/on-dead.js";
 import { checkInput } from "../client/prepare-job.js";
 import { decode, encode, toDisplay } from "../core/codec.js";
@@ -84,7 +84,8 @@ function theOnlyDeath({ deaths, skipped }: { deaths: readonly Death[]; skipped: 
 
 async function definitionFor(db: Database, settings: Settings, name: string): Promise<JobDefinition> {
   const configured = definitionNamed(settings.jobs, name);
-  if (configured) return await guardedJob(configured, settings, (each) => publishedPolicy(db, each));
+  if (configured?.run) return configured;
+  if (configured) return withPublished(configured, await publishedPolicy(db, name), settings);
   const policy = (await db.read(readJobPolicies)).get(name);
   if (!policy || policy.inputNeedsCode) {
     throw new UsageError(

@@ -21,12 +21,13 @@ export function* supersedeOthers(newest: readonly (NamedKey & { id: string })[])
     key: ["text", (job) => job.key],
     newest: ["bigint", (job) => job.id],
   });
-  // One statement, so a job that dies meanwhile is seen in exactly one table.
+  // One statement, so a job that dies meanwhile is seen in exactly one table. "+ 0" keeps PostgreSQL from walking
+  // all of history by id.
   const others = byDialect({
     postgres: sql`
       select o.id, k.newest from ${keys} k cross join lateral (
         select j.id from jobwarden.jobs j where j.name = k.name and j.key = k.key union all
-        select f.id from ${deadOfKey} where ${hasKey} and f.id > ${lastMarked} offset 0) o`,
+        select f.id from ${deadOfKey} where ${hasKey} and f.id + 0 > ${lastMarked} offset 0) o`,
     sqlite: sql`
       select j.id, k.newest from ${keys} k cross join jobwarden.jobs j on j.name = k.name and j.key = k.key union all
       select f.id, k.newest from ${keys} k cross join ${deadOfKey} where ${hasKey} and f.id > ${lastMarked}`,

@@ -14,7 +14,13 @@ import {
   findJobsWithRefs,
   schedulesWithRefs,
 } from "../store/erasure.js";
-import { type ErasedPage, eraseFromBreakers, eraseFromRecords, readJobTexts } from "../store/erasure-records.js";
+import {
+  type ErasedPage,
+  eraseFromBreakers,
+  eraseFromRecords,
+  eraseStrayErrors,
+  readJobTexts,
+} from "../store/erasure-records.js";
 import { findUnfinished } from "../store/job-search.js";
 import { isDeclared } from "../store/schedule-publishers.js";
 import type { Database } from "../store/store.js";
@@ -86,7 +92,8 @@ export async function erase(db: Database, options: unknown): Promise<EraseResult
     // A job may have opened one just before it was cancelled.
     await endBatches();
     const traces = await readTraces(db, refs, ids);
-    // Before the incidents, which an open breaker would fill again.
+    // Before the incidents, which these would fill again.
+    await db.write(() => eraseStrayErrors(refs));
     await db.write(() => eraseFromBreakers(traces));
     await eraseFromIncidents(traces);
     for (const batch of slices(ids)) result.ids.push(...(await db.write(() => eraseAudited(batch, refs, entryId))));

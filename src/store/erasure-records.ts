@@ -1,6 +1,6 @@
 import type { Alert, IncidentDetails, RuleName } from "../core/alert-message.js";
 import { succeededSince } from "../core/breaker.js";
-import { hasRefs } from "../core/erasure.js";
+import { ERASED, hasRefs } from "../core/erasure.js";
 import {
   breakerWithout,
   type Details,
@@ -13,6 +13,7 @@ import {
 } from "../core/erasure-quotes.js";
 import type { JobError } from "../core/job-error.js";
 import type { Position } from "../core/journal.js";
+import type { Refs } from "../core/new-job.js";
 import { latestSuccessAt, lockBreakers, moveBreaker, readBreakers } from "./breakers.js";
 import { parseRefs } from "./refs.js";
 import { forUpdate, inIds, nothing, sql } from "./sql.js";
@@ -30,7 +31,8 @@ interface JobTexts {
 export function* readJobTexts(jobIds: readonly string[]): Work<JobTexts> {
   const ids = inIds(jobIds);
   const attempts = yield* rows<{ name: string; error: string }>(
-    sql`select name, error from jobwarden.attempts where job_id ${ids} and error is not null`,
+    sql`select name, error from jobwarden.attempts where job_id ${ids} and error is not null
+      union all select name, error from jobwarden.stray_errors where job_id ${ids}`,
   );
   const journal = yield* rows<{ name: string }>(
     sql`select distinct name from jobwarden.journal where job_id ${ids} and kind = 'step'`,
@@ -71,6 +73,25 @@ function* readOthers(
   );
   const reasons = batches.flatMap(({ reason, refs }) => (hasRefs(parseRefs(refs), traces.refs) ? [] : formsOf(reason)));
   return { errors: new Set([...errors.map(({ message }) => message), ...reasons]), steps: new Set(steps) };
+}
+
+/** They can outlive their jobs, so they are found by their own refs. Each row stays, so that it is still announced. */
+export function* eraseStrayErrors(refs: Refs): Work<void> {
+  const strays = yield* rows<{ id: string; refs: string; error: string }>(
+    sql`select cast(job_id as text) as id, refs, error from jobwarden.stray_errors where refs is not null`,
+  );
+  for (const stray of strays.filter((each) => hasRefs(parseRefs(each.refs), refs))) {
+    const error: JobError = {
+      ...(JSON.parse(stray.error) as JobError),
+      message: ERASED,
+      stack: null,
+      step: null,
+      causes: [],
+    };
+    yield* run(sql`
+      update jobwarden.stray_errors set refs = null, error = ${JSON.stringify(error)}
+      where job_id = cast(${stray.id} as bigint)`);
+  }
 }
 
 export function* eraseFromBreakers(traces: Traces): Work<void> {

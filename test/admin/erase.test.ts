@@ -3,6 +3,7 @@ import { withoutValues } from "../../src/core/erasure.js";
 import { withoutListedSteps } from "../../src/core/erasure-quotes.js";
 import { defineJob, PermanentError } from "../../src/index.js";
 import { recentErrors } from "../../src/store/adaptive.js";
+import { addStrayError } from "../../src/store/stray-errors.js";
 import { aborted, openWarden } from "../engine/wardens.js";
 import { withStore } from "../rules/scene.js";
 import { describeStores } from "../support/databases.js";
@@ -264,6 +265,30 @@ describeStores("erasing a customer", (store) => {
     await erase();
 
     expect((await incident("mail")).topError).toContain("No globex");
+  });
+
+  it("reaches an error that came after its job's end, although that job has been pruned", async () => {
+    const { database, warden, incident, erase } = await dying();
+    for (const [jobId, account] of Object.entries({ 1: "globex", 2: "zebra" })) {
+      const message = `No ${account}`;
+      const error = {
+        kind: "unknown",
+        class: "other",
+        type: "Error",
+        code: null,
+        step: null,
+        message,
+        stack: message,
+      } as const;
+      const stray = { jobId, name: "mail", refs: JSON.stringify({ account }), error: { ...error, causes: [error] } };
+      await withStore(database, (db) => db.write(() => addStrayError(stray)));
+    }
+    await warden.workOnce();
+    expect((await incident("mail")).topError).toContain("No zebra");
+
+    await erase();
+
+    expect((await incident("mail")).refs).toEqual([{ account: "globex" }]);
   });
 
   it("removes their run-time schedule, and takes only their follow-up from somebody else's batch", async () => {

@@ -37,6 +37,11 @@ declare const url: string;
 declare const user: string;
 
 // Functions
+declare function apologise(input: Account): Promise<void>;
+declare function chargeCard(input: Account): Promise<void>;
+declare function refund(input: Account): Promise<void>;
+declare function reserve(input: Account): Promise<void>;
+declare function ship(input: Account): Promise<void>;
 declare function crmUrl(input: unknown): string;
 declare function fetchRows(account: string): Promise<Row[]>;
 declare function mail(file: string, idempotencyKey?: string): Promise<void>;

@@ -60,8 +60,9 @@ export function acceptInput(
 
     const { part: made, whole } = storablePart(value);
     const stripped = whole && !template ? [reshape(original, made, true)] : [];
-    const drafts = template ? [] : [...stripped, reshape(original, made, false)];
-    return andThen(smallestInput(job, drafts.filter(isStorable), original, made), ({ value: kept }) => {
+    const fields = whole ? made : storablePart(value, true).part;
+    const drafts = template ? [] : [...stripped, reshape(original, fields, false)];
+    return andThen(smallestInput(job, drafts.filter(isStorable), original, fields), ({ value: kept }) => {
       const stored = storeValue(kept, options);
       const input = template || alike(kept, made) ? stored : withMade(stored, made, options);
       givenTexts.set(input, () => splitSecrets(text, options).text);
@@ -87,7 +88,8 @@ function smallestInput(job: JobDefinition, drafts: unknown[], original: unknown,
   const last = drafts.length === 0;
   const { watched, usedPart } = watchReads(last ? original : draft);
   return andThen(probe(job, watched), (parsed) => {
-    if (parsed && (last || alike(made, storablePart(parsed.value).part))) return { value: usedPart(parsed.value) };
+    if (parsed && (last || alike(made, storablePart(parsed.value, true).part)))
+      return { value: usedPart(parsed.value) };
     return last ? { value: original } : smallestInput(job, others, original, made);
   });
 }

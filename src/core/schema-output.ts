@@ -37,6 +37,14 @@ function mapFields(container: unknown, map: (value: unknown, key: string) => unk
   return mapped;
 }
 
+const hasFields = (value: unknown) => !ArrayBuffer.isView(value) && Object.keys(value as object).length > 0;
+
+/** Whether this may hold a part of the input where it cannot be seen: in a private field, or in a closure. */
+function mayHide(value: unknown): boolean {
+  if (kindOf(value) !== "opaque" || hasFields(value)) return false;
+  return !(value instanceof URL || types.isMap(value) || types.isSet(value) || types.isRegExp(value));
+}
+
 const isWalked = (kind: Kind) => kind === "fields" || kind === "list";
 
 /** Equality of a stored value and any other, whatever the order of their keys. */
@@ -53,12 +61,15 @@ export function alike(stored: unknown, other: unknown): boolean {
   return keys.every((key) => Object.hasOwn(right, key) && alike(left[key], right[key]));
 }
 
-/** A copy with `undefined` in place of what the codec cannot store, such as a URL, and whether nothing was left out. */
-export function storablePart(output: unknown): { part: unknown; whole: boolean } {
+/**
+ * A copy with `undefined` in place of what the codec cannot store, such as a URL, and whether nothing was left out.
+ * With `openInstances`, an instance of a class gives its own fields, which is where its defaults are to be found.
+ */
+export function storablePart(output: unknown, openInstances = false): { part: unknown; whole: boolean } {
   const ancestors: unknown[] = [];
   let whole = true;
   function copy(value: unknown): unknown {
-    const kind = kindOf(value);
+    const kind = openInstances && kindOf(value) === "opaque" && hasFields(value) ? "fields" : kindOf(value);
     if (kind !== "opaque" && !isWalked(kind)) return value;
     if (kind === "opaque" || ancestors.length >= INPUT_LIMITS.levels || ancestors.includes(value)) {
       whole = false;
@@ -124,11 +135,10 @@ export function watchReads(input: unknown): { watched: unknown; usedPart(output:
     return copy;
   }
 
-  function prune(value: unknown, output: unknown): unknown {
-    // What an instance holds in private cannot be seen, so all that it was made from is kept.
-    const hidden = kindOf(output) === "opaque" && Object.keys(output as object).length === 0;
-    if (hidden || !isWalked(kindOf(value))) return value;
-    const pruned = mapFields(value, (field, key) => prune(field, fieldOf(output, key)));
+  function prune(value: unknown, output: unknown, hiding: boolean): unknown {
+    // A part that is not at its own place in the output may be what is hidden there, so it is kept whole.
+    if (!isWalked(kindOf(value)) || (hiding && (output === undefined || mayHide(output)))) return value;
+    const pruned = mapFields(value, (field, key) => prune(field, fieldOf(output, key), hiding));
     const read = reads.get(value);
     // An object of which nothing was read may have been passed on as it is.
     if (read?.size) for (const key of Object.keys(pruned)) if (!read.has(key)) delete pruned[key];
@@ -138,14 +148,16 @@ export function watchReads(input: unknown): { watched: unknown; usedPart(output:
   return {
     watched: watch(input),
     usedPart(output) {
-      readAll(output, new Set());
-      return prune(input, output);
+      const seen = new Set<unknown>();
+      readAll(output, seen);
+      return prune(input, output, [...seen].some(mayHide));
     },
   };
 }
 
 /** A part of the input that the output holds by reference is in use, although the schema may not have looked at it. */
 function readAll(value: unknown, seen: Set<unknown>): void {
+  if (typeof value === "function") seen.add(value);
   if (typeof value !== "object" || value === null || ArrayBuffer.isView(value) || seen.has(value)) return;
   seen.add(value);
   for (const each of types.isMap(value) || types.isSet(value) ? value : Object.values(value)) readAll(each, seen);

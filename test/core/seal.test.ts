@@ -56,6 +56,6 @@ test.each(["hunter2", "ab".repeat(32), "!".repeat(44)])("the bad key %s is refus
 
 test("a logged keyring shows no key", () => {
   const keyring = parseKeys([oldKey]);
-  expect(JSON.stringify(keyring)).toBe('{"canSeal":true}');
+  expect(JSON.stringify(keyring)).toBe('{"canSeal":true,"mustSeal":false}');
   expect(inspect(keyring, { showHidden: true, depth: null })).not.toContain(oldKey);
 });

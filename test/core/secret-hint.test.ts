@@ -4,7 +4,7 @@ import { HINT, mayHoldSecret } from "../../src/core/secret-shapes.js";
 
 it("the quick search for plain words lets through whatever the patterns match", () => {
   // The generator knows no lookahead, and what it then makes too much is filtered out.
-  const source = HINT.source.replace(String.raw`(?!\d+[/?#])`, "");
+  const source = HINT.source.replace(String.raw`(?!\d+[/?#])`, "").replace("(?![a-z])", "");
   const matches = fc.stringMatching(new RegExp(`^(?:${source})$`)).filter((text) => HINT.test(text));
   fc.assert(
     fc.property(matches, (text) => {

@@ -1,11 +1,12 @@
 import { deepStrictEqual } from "node:assert";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { decode, encode, toDisplay } from "../../src/core/codec.js";
+import { encode, toDisplay } from "../../src/core/codec.js";
 import { InvalidInputError } from "../../src/core/errors.js";
 import { REDACTED, scrub } from "../../src/core/redact.js";
 import { generateKey, isSealed, MissingKeyError, parseKeys } from "../../src/core/seal.js";
-import { loadValue, storeResult, storeValue } from "../../src/core/stored-value.js";
+import { openResult, showResult, storeResult } from "../../src/core/stored-result.js";
+import { loadValue, storeValue } from "../../src/core/stored-value.js";
 import { storableValues } from "./storable-values.js";
 
 const keyring = parseKeys([generateKey()]);
@@ -38,6 +39,23 @@ describe("inputs", () => {
     ["smtp.login", { smtp: null }],
   ])("the path %s masks each # in %j", (path, value) => {
     expect(store(value, [path]).text).toBe(JSON.stringify(value).replaceAll("#", REDACTED));
+  });
+
+  test("a boolean is never a secret", () => {
+    const value = { hasPassword: false, pass: true, query: "token=false" };
+    expect(store(value)).toEqual({ text: JSON.stringify(value), secrets: null });
+  });
+
+  test("otp and pin are secret as words of their own", () => {
+    const secret = { otp: 1, pin: 1, cardPin: 1, OTP_CODE: 1 };
+    expect(Object.values(shown(secret))).toEqual(Array(4).fill(REDACTED));
+    expect(store({ spin: 1, pinned: 1, shipping: 1, hotpot: 1, SPIN: 1 }).secrets).toBeNull();
+  });
+
+  test("a keyring that must seal and has no key refuses a secret, and nothing else", () => {
+    const options = { what: "The input", secretPaths: [], keyring: parseKeys([], { mustSeal: true }) };
+    expect(() => storeValue({ password: "swordfish" }, options)).toThrow(/never stored unsealed/);
+    expect(storeValue({ name: "acme" }, options).secrets).toBeNull();
   });
 
   test("only the secret part of a string is masked, and so is a copy of a secret field", () => {
@@ -108,37 +126,66 @@ describe("inputs", () => {
 });
 
 describe("results", () => {
-  const result = (value: unknown) =>
-    storeResult(value, { secretPaths: ["smtp.login"], secretValues: ["swordfish"] }) ?? "";
+  const vault = { keyring, secretPaths: ["smtp.login"], secretValues: ["swordfish"] };
+  const result = (value: unknown) => storeResult(value, vault) ?? "";
+  const opened = (value: unknown) => openResult(result(value), keyring);
 
   test("no result is null, and an ordinary one is exact", () => {
-    expect(storeResult(undefined, { secretPaths: [], secretValues: [] })).toBeNull();
-    const value = { at: new Date(0), id: 1n, to: "alice@example.com", text: "\0" };
-    expect(decode(result(value))).toEqual(value);
+    expect(storeResult(undefined, vault)).toBeNull();
+    const value = { at: new Date(0), id: 1n, to: "alice@example.com", text: "\0\n", ratios: [Number.NaN, -1 / 0] };
+    expect(opened(value)).toEqual({ result: value, note: null });
   });
 
-  test("secrets are masked by name, path and value, whether or not the result can be stored exactly", () => {
+  test("secrets are shown masked by name, path and value, whether or not the result can be stored exactly", () => {
     const value = { token: "abc", smtp: { login: "mailer" }, note: "swordfish for mailer" };
     const masked = { token: REDACTED, smtp: { login: REDACTED }, note: `${REDACTED} for ${REDACTED}` };
-    expect(decode(result(value))).toEqual(masked);
-    expect(decode(result({ ...value, ratio: Number.NaN }))).toEqual({ ...masked, ratio: "NaN" });
+    expect(showResult(result(value)).result).toEqual(masked);
+    expect(showResult(result({ ...value, tags: new Set(["a"]) })).result).toEqual({ ...masked, tags: ["a"] });
+    expect(result(value)).not.toMatch(/swordfish|mailer/);
+    expect(opened(value).result).toEqual(value);
+    expect(openResult(result(value), noKeys)).toEqual({ result: masked, note: expect.stringMatching(/is masked/) });
+  });
+
+  test("every value that can be stored comes back exactly", () => {
+    fc.assert(
+      fc.property(storableValues, (value) => deepStrictEqual(opened([value]).result, [value])),
+      { numRuns: 500 },
+    );
+  });
+
+  test("instances give their data at full length, and the note names the first", () => {
+    class Row {
+      constructor(readonly id: number) {}
+    }
+    const rows = Array.from({ length: 500 }, (_, id) => new Row(id));
+    const csv = "a,b\n".repeat(5000);
+    expect(opened({ rows, csv, url: new URL("http://127.0.0.1/x") })).toStrictEqual({
+      result: { rows: rows.map(({ id }) => ({ id })), csv, url: "http://127.0.0.1/x" },
+      note: expect.stringMatching(/not stored exactly: field rows\[0\] is an instance of Row/),
+    });
   });
 
   test("a circular client object is described without its headers", () => {
     const response = { status: 200, request: { _header: "X-Custom: abc", headers: { a: "abc" }, response: {} } };
     response.request.response = response;
-    expect(decode(result(response))).toEqual({ status: 200, request: { response: "[circular]" } });
+    expect(opened(response)).toEqual({
+      result: { status: 200, request: { response: "[circular]" } },
+      note: expect.stringMatching(/shortened description/),
+    });
   });
 
-  test("an oversized result is shortened", () => {
-    expect(decode(result({ rows: 3, csv: "x".repeat(5_000_000) }))).toEqual({ rows: 3, csv: `${"x".repeat(3999)}…` });
+  test("an oversized result is shortened, and the note says so", () => {
+    expect(opened({ rows: 3, csv: "x".repeat(5_000_000) })).toEqual({
+      result: { rows: 3, csv: `${"x".repeat(3999)}…` },
+      note: expect.stringMatching(/larger than 1 MiB/),
+    });
   });
 
   test("any value at all gives text that can be shown", () => {
     const anything = fc.anything({ withBoxedValues: true, withMap: true, withSet: true, withSparseArray: true });
     fc.assert(
       fc.property(anything, (value) => {
-        toDisplay(result([value]));
+        showResult(result([value]));
       }),
       { numRuns: 500 },
     );

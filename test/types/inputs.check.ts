@@ -94,3 +94,28 @@ defineConfig({ schedules: { nightly: { job: report, input: good, evry: "1d" } } 
 createWarden({ schedules: { nightly: { job: report, input: bad, every: "1d" } } });
 // @ts-expect-error A field has the wrong type.
 await warden.schedules.set("nightly", { job: report, input: bad, every: "1d" });
+
+// A path in `secrets` must be one of the input's.
+const mail = z.object({
+  smtp: z.object({ login: z.string() }).optional(),
+  recipients: z.array(z.object({ phone: z.string() })),
+  tenants: z.record(z.string(), z.object({ dsn: z.string() })),
+  extra: z.unknown(),
+});
+defineJob({
+  name: "mail",
+  input: mail,
+  secrets: ["smtp", "smtp.login", "recipients.phone", "recipients.0.phone", "tenants.*.dsn", "extra.any.thing"],
+});
+defineJob({ name: "untyped", secrets: ["any.thing"] });
+type Tree = { iban: string; children: Tree[] };
+defineJob<Tree>({ name: "tree", secrets: ["children.children.iban"] });
+defineJob({ name: "typed", secrets: ["iban"], run: (input: { iban: string }, ctx) => [input, ctx] });
+// @ts-expect-error The path is misspelt.
+defineJob({ name: "mail", input: mail, secrets: ["smtp.logn"] });
+// @ts-expect-error The path is misspelt.
+defineJob({ name: "mail", input: mail, secrets: ["recipients.fone"], run: (input) => input.smtp });
+// @ts-expect-error The path is misspelt.
+defineJob<{ iban: string }>({ name: "typed", secrets: ["ibna"] });
+// @ts-expect-error The path is misspelt.
+defineJob({ name: "typed", secrets: ["ibna"], run: (input: { iban: string }) => input });

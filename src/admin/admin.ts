@@ -38,7 +38,7 @@ export function createAdmin(context: Context): Admin {
 
   return {
     environment: settings.environment,
-    getJob: getJob as Admin["getJob"],
+    getJob,
     jobs: {
       list: (options) => listJobs(db, options),
       cancel: (target: unknown, attribution?: unknown) => cancelJobs(db, target, attribution),

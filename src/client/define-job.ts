@@ -88,7 +88,10 @@ export interface JobOptions<Given, Input> {
   firstAction?: string;
   /** The handler. It can be left out and attached elsewhere with `implement`. */
   run?: Handler<Input>;
-  /** Runs at least once each time that a job becomes a dead letter, also after a crash. It is retried like a job. */
+  /**
+   * Runs at least once when a job becomes a dead letter, also after a crash, and is retried like a job. For a job that is
+   * held for review, it runs when that is dismissed.
+   */
   onDead?: OnDead<Input>;
 }
 

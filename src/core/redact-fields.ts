@@ -102,7 +102,10 @@ class Description {
     const words = items.slice(0, MAX_ENTRIES);
     if (!words.every((word) => typeof word === "string")) return;
     const line = words.map((word) => word.slice(0, MAX_KEY_CHARS * 4)).join(" ");
-    for (const { start, end } of findSecretFlags(line)) this.maskedByName.push(line.slice(start, end));
+    for (const { start, end } of findSecretFlags(line)) {
+      // A short value counts only as a whole word, which it is not in "-psecret".
+      this.maskedByName.push(line.slice(line.endsWith(" -p", start) ? start - 2 : start, end));
+    }
   }
 
   private error(error: Error): JsonValue {

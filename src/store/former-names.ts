@@ -1,4 +1,6 @@
+import type { Limit } from "../core/limits.js";
 import { hintDue } from "./hints.js";
+import { clearLimit, lockLimits, readLimits, setLimit } from "./limits.js";
 import { inIds, type Sql, skipLocked, sql } from "./sql.js";
 import { rows, run, type Work } from "./work.js";
 
@@ -39,6 +41,19 @@ export function* renameJobs(renaming: Renaming): Work<number> {
   yield* run(sql`update jobwarden.attempts set name = ${name} where job_id ${inIds(moved)}`);
   yield* hintDue(waiting);
   return moved.length;
+}
+
+/** A job that a person has paused or limited must not start to run because it was renamed. Its own limits come first. */
+export function* renameLimits({ name, former }: Renaming): Work<void> {
+  const ofJob = (limits: Limit[], job: string) =>
+    limits.filter((each) => each.kind === "job" && each.name === job && each.source !== "breaker");
+  if (ofJob(yield* readLimits(), former).length === 0) return;
+  yield* lockLimits();
+  const limits = yield* readLimits();
+  for (const limit of ofJob(limits, former)) {
+    if (!ofJob(limits, name).some(({ source }) => source === limit.source)) yield* setLimit({ ...limit, name });
+    yield* clearLimit(limit, limit.source);
+  }
 }
 
 function* idsOf(source: Sql): Work<string[]> {

@@ -46,12 +46,12 @@ export function* readJobViews(ids: readonly string[]): Work<JobView[]> {
   });
 }
 
-/** One job as a program reads it: with its result as the handler returned it. */
+/** One job as a program reads it: with its key as it was given, and its result as the handler returned it. */
 export function* readJob(id: string, keyring: Keyring): Work<JobWithResult | null> {
   const now = yield* databaseTime();
   const record = (yield* readJobRecords([id])).get(id);
   if (!record) return null;
-  const view = viewOf(record, (yield* readHistories([id]))(id), now);
+  const view = { ...viewOf(record, (yield* readHistories([id]))(id), now), key: record.key };
   if (record.result === null) return view;
   const { result, note } = openResult(record.result, keyring);
   return { ...view, result, note: record.note ?? note };

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Config } from "../client/config.js";
 import type { Job } from "../client/job.js";
 import { UsageError } from "../core/errors.js";
-import type { JobView } from "../core/job-view.js";
+import type { JobWithResult } from "../core/job-record.js";
 import { checkFunction, readOptions, readRecord } from "../core/options.js";
 import { type CrashPoint, crashPoints } from "./faults.js";
 import { type RetryReport, reportOf, show } from "./retry-report.js";
@@ -92,7 +92,7 @@ export async function checkRetrySafety<Given, Input>(
 }
 
 /** A job that a crash has cost its last attempt is requeued, as a person would do with a clear conscience. */
-async function finish(warden: TestWarden, first: JobView, crashed: boolean): Promise<JobView> {
+async function finish(warden: TestWarden, first: JobWithResult, crashed: boolean): Promise<JobWithResult> {
   let view = first;
   for (let waits = 0; waits < MOST_WAITS; waits++) {
     const outOfAttempts = view.state === "dead" && view.deadReason !== "review";
@@ -105,12 +105,12 @@ async function finish(warden: TestWarden, first: JobView, crashed: boolean): Pro
     } else {
       break;
     }
-    view = (await warden.getJob(view.id)) as JobView;
+    view = (await warden.getJob(view.id)) as JobWithResult;
   }
   return view;
 }
 
-function endOf({ state, attempts }: JobView): string {
+function endOf({ state, attempts }: JobWithResult): string {
   const error = attempts.at(-1)?.error;
   return error ? `The job is ${state}: ${error.message}` : `The job is ${state}.`;
 }

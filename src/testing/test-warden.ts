@@ -4,7 +4,7 @@ import { configuredJob } from "../client/find-job.js";
 import type { AnyJob, Job } from "../client/job.js";
 import { type Duration, parseDuration } from "../core/duration.js";
 import { UsageError } from "../core/errors.js";
-import type { JobView } from "../core/job-view.js";
+import type { JobWithResult } from "../core/job-record.js";
 import { optional, readDurationAtLeast, readInteger, readOptions } from "../core/options.js";
 import { totalSlots } from "../core/slots.js";
 import { parseTime } from "../core/time.js";
@@ -50,8 +50,8 @@ export interface TestWarden extends Warden {
     job: Job<Given, Input> | string,
     input: NoInfer<Given>,
     options?: EnqueueOptions<Given>,
-  ): Promise<JobView>;
-  run(job: Job | string): Promise<JobView>;
+  ): Promise<JobWithResult>;
+  run(job: Job | string): Promise<JobWithResult>;
   /** Runs every job that is due, and those that they enqueue. No time passes. */
   drain(): Promise<void>;
   /** Lets time pass. Retries, delays, schedules, timeouts and alerts fall due in order, each at its own time. */
@@ -138,7 +138,7 @@ export async function openTestWarden(
       const name = runnableName(job);
       const { id } = await calls.enqueue(name, input, enqueueOptions);
       await timeline.runOnly({ name, id });
-      return (await calls.getJob(id)) as JobView;
+      return (await calls.getJob(id)) as JobWithResult;
     },
     drain: () => timeline.drain(),
     advance: async (duration) => timeline.advance(parseDuration(duration, "advance: the duration")),

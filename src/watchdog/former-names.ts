@@ -2,7 +2,7 @@ import type { Settings } from "../client/config.js";
 import { withOnDeadJobs } from "../client/on-dead.js";
 import { HOUR } from "../core/duration.js";
 import { counted } from "../core/phrases.js";
-import { hasFormerName, type Renaming, renameJobs } from "../store/former-names.js";
+import { hasFormerName, type Renaming, renameJobs, renameLimits } from "../store/former-names.js";
 import { join, sql } from "../store/sql.js";
 import type { Database } from "../store/store.js";
 import type { Duty } from "./duty.js";
@@ -16,6 +16,7 @@ function renamingsOf(settings: Settings): Renaming[] {
 /** Gives the jobs that are stored under a former name their present one, so that nothing else need know of both. */
 export async function moveFormerJobs(db: Database, settings: Settings): Promise<void> {
   for (const renaming of renamingsOf(settings)) {
+    await db.write(() => renameLimits(renaming));
     const page = () => db.write(() => renameJobs(renaming));
     let moved = 0;
     for (let count = await page(); count > 0; count = await page()) moved += count;

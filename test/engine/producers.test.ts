@@ -108,6 +108,20 @@ describeStores("a job type that had another name", (store) => {
     expect(await openWarden(database).enqueue(defineJob({ name: "mail" }), "again", { key: "acme" })).toEqual(same);
   });
 
+  it("stays paused", async () => {
+    const database = await store.create();
+    const old = openWarden(database, { jobs: [defineJob({ name: "mail", run() {} })] });
+    await old.pause({ job: "mail" });
+    const { id } = await old.enqueue("mail");
+    const warden = openWarden(database, { jobs: [defineJob({ name: "send-mail", formerly: "mail", run() {} })] });
+
+    await warden.workOnce();
+    expect(await warden.getJob(id)).toMatchObject({ name: "send-mail", state: "queued" });
+    await warden.resume({ job: "send-mail" });
+    await warden.workOnce();
+    expect((await warden.getJob(id)).state).toBe("succeeded");
+  });
+
   it("runs a job whose key is taken under the new name once that has been given up", async () => {
     const database = await store.create();
     const job = defineJob({ name: "send-mail", formerly: "mail", run() {} });

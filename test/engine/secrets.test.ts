@@ -153,6 +153,7 @@ describeSqlite("secrets", (store) => {
     const { id } = await warden.enqueue(job, { tenant: "tenant-17" }, { key: "sync:sk_live_abcdefgh" });
 
     expect(await database.query("select distinct group_key from jobwarden.jobs")).toEqual([{ group_key: "tenant-17" }]);
-    expect((await warden.getJob(id)).key).toBe("sync:[redacted]");
+    expect((await warden.getJob(id, { masked: true })).key).toBe("sync:[redacted]");
+    expect((await warden.getJob(id)).key).toBe("sync:sk_live_abcdefgh");
   });
 });

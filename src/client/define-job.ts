@@ -75,7 +75,7 @@ export interface JobOptions<Given, Input> {
   /** Holds this job type after repeated outage or auth errors, until a probe succeeds. */
   breaker?: BreakerOptions | boolean;
   /** Input fields to mask and seal, as dotted paths, on top of the names and shapes that always are. */
-  secrets?: readonly NoInfer<SecretPath<Given> | SecretPath<Input>>[];
+  secrets?: readonly NoInfer<SecretPath<unknown extends Given ? Input : Given | Input>>[];
   /** The environment variables that the handler needs, by name. `jobwarden doctor` checks that they are set. */
   env?: readonly string[];
   /** Who is affected: searchable, and shown in logs and alerts. */

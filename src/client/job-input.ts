@@ -133,7 +133,7 @@ export function handlerInput(
 }
 
 /** What the job's schema makes of an input. */
-export function parseInput(job: JobDefinition, given: unknown, secretValues: () => string[]): Later<Parsed> {
+function parseInput(job: JobDefinition, given: unknown, secretValues: () => string[]): Later<Parsed> {
   if (!job.schema) return { value: given };
   return andThen(job.schema["~standard"].validate(given), (result): Parsed => {
     if (!result.issues) return { value: result.value };

@@ -13,8 +13,6 @@ import type { JobDefinition } from "./define-job.js";
 import { groupKeyOf } from "./group-key.js";
 import { acceptInput, handlerInput, storeOptions } from "./job-input.js";
 
-export { parseInput } from "./job-input.js";
-
 const optionNames = ["key", "keepKeyFor", "onDuplicate", "delay", "runAt", "priority", "refs", "tx"] as const;
 const MAX_REFS = 20;
 

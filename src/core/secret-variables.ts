@@ -1,4 +1,3 @@
-import { unescape as decodePercents } from "node:querystring";
 import { isSecretName } from "./secret-names.js";
 import { findSecretShapes } from "./secret-shapes.js";
 
@@ -27,6 +26,11 @@ export function secretsOfVariable(name: string, value: string, declared: boolean
   if (isSecretName(name) || SECRET_VARIABLE.test(name)) secrets.push(value);
   else if (declared || DOUBTFUL_VARIABLE.test(name)) secrets.push(...randomParts(value));
   return secrets.filter((secret) => !isCommon(secret.trim()));
+}
+
+/** Unlike `decodeURIComponent`, it leaves a stray "%" as it is and does not throw. */
+function decodePercents(text: string): string {
+  return text.replace(/(?:%[\dA-F]{2})+/gi, (run) => Buffer.from(run.replaceAll("%", ""), "hex").toString());
 }
 
 /** Of a URL only the random words count, so that an error still shows its host. */

@@ -4,8 +4,6 @@ import { isSealed, type Keyring } from "./seal.js";
 import { maskSecretFields, type Originals, restoreSecretFields, secretsIn } from "./secret-fields.js";
 import { mayHoldSecret } from "./secret-shapes.js";
 
-export { storeResult } from "./stored-result.js";
-
 /** A value in two columns, so that showing it needs no key and erasing its secrets needs no rewrite. */
 export interface StoredValue {
   /** The encoded value with its secrets masked. It is safe to show. */

@@ -49,7 +49,10 @@ export async function checkRetrySafety<Given, Input>(
   async function trial(crash: Crash | null) {
     await options.reset();
     const ended: [jobId: string, step: string][] = [];
-    const warden = await openTestWarden(unscheduled, given, { stepEnded: (...each) => ended.push(each) });
+    const warden = await openTestWarden(unscheduled, given, {
+      stepEnded: (...each) => ended.push(each),
+      triesRepeats: true,
+    });
     try {
       if (crash) warden.inject(job, { step: crash.step ?? undefined, crash: crash.crash });
       const view = await finish(warden, await warden.run(job, input), crash !== null);

@@ -70,12 +70,13 @@ export const testOptionNames = ["now", "client", "hangsAfter", "maxRuns"] as con
 interface Internals {
   stepEnded?(jobId: string, step: string): void;
   patienceMs?: number;
+  triesRepeats?: boolean;
 }
 
 export async function openTestWarden(
   config: Config,
   options: unknown,
-  { stepEnded = () => {}, patienceMs = 30_000 }: Internals = {},
+  { stepEnded = () => {}, patienceMs = 30_000, triesRepeats }: Internals = {},
 ): Promise<TestWarden> {
   const given = readOptions(options, "createTestWarden", testOptionNames);
   const clock = new FakeClock(optional(given.now, (now) => parseTime(now, "createTestWarden: now")) ?? Date.now());
@@ -105,6 +106,7 @@ export async function openTestWarden(
     patienceMs,
     maxRuns,
     stepEnded,
+    triesRepeats,
     observe(attempt, end) {
       counts.observe(attempt, end);
       reportError?.(attempt, end);

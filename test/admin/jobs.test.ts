@@ -15,7 +15,8 @@ describeStores("looking at jobs", (store) => {
     const id = await enqueue({ account: "acme", password: "hunter2-hunter2" });
     expect(await warden.getJob(id)).toMatchObject({ state: "queued", health: null, version: null, attempts: [] });
     await warden.startWorker();
-    const job = await reach(id, "succeeded");
+    expect((await reach(id, "succeeded")).result).toEqual({ at: new Date(0) });
+    const job = await warden.getJob(id, { masked: true });
     expect(job).toMatchObject({
       input: { account: "acme", password: "[redacted]" },
       refs: { account: "acme" },

@@ -13,6 +13,7 @@ export function openWatched(database, { rules = {}, ...config } = {}) {
   const channels = { test: { send: async (alert) => void alerts.push(alert) } };
   const warden = openWarden(database, {
     environment: "production",
+    encryptionKeys: false,
     ...config,
     alerts: { groupWait: 0, resolveAfter: 0, channels, rules },
   });

@@ -41,6 +41,7 @@ export interface LinkedAttempt extends Fence, LoggedAttempt {
   readonly stop: Stop;
   /** True once its outcome is decided. Nothing more is written for it. */
   readonly over: boolean;
+  readonly keepsPlace: boolean;
   /** Tells the handler to stop. A null report says that the job is no longer this attempt's. */
   interrupt(report: Report | null): void;
   leftRunning(code: Promise<unknown>): void;
@@ -105,6 +106,10 @@ export class AttemptLink implements WorkerLink {
 
   get over(): boolean {
     return this.#attempt.over;
+  }
+
+  get keepsPlace(): boolean {
+    return this.#attempt.keepsPlace;
   }
 
   moved(position: Position | null, checkpoint: StoredValue | null): void {

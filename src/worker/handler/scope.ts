@@ -111,9 +111,12 @@ export class Scope {
     this.stop.throwIfStopped();
   }
 
-  /** A handler that ignores its signal is stopped by its next call on `ctx`. Until then it may save a last checkpoint. */
+  /**
+   * Stops a handler that ignores its signal, once another attempt may run beside it. Until then it may save a last
+   * checkpoint.
+   */
   throwIfAbandoned(): void {
-    if (this.link.over) this.stop.throwIfStopped();
+    if (this.link.over && !this.link.keepsPlace) this.stop.throwIfStopped();
   }
 
   reportKeyed(keyed = this.keyed || this.steps?.keyed === true): void {

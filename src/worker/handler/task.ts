@@ -36,6 +36,8 @@ export type StepStart = Extract<OnceVerdict, { action: "run" | "reuse" | "taken"
 export interface WorkerLink {
   /** The attempt's outcome is decided, and nothing more is written for it. */
   readonly over: boolean;
+  /** It has timed out, and counts as running until its handler returns. */
+  readonly keepsPlace?: boolean;
   /** A sign of life. Null leaves the position or the checkpoint as it is. */
   moved(position: Position | null, checkpoint: StoredValue | null): void;
   /** Whether the code that is under way has read its idempotency key. */

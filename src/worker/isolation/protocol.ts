@@ -39,7 +39,7 @@ export type Order =
   /** A null error stands for the reason of the stop. */
   | { kind: "refusal"; call: number; error: SentError | null };
 
-type Call<Method extends Exclude<keyof WorkerLink, "over">> = {
+type Call<Method extends Exclude<keyof WorkerLink, "over" | "keepsPlace">> = {
   method: Method;
   args: Parameters<NonNullable<WorkerLink[Method]>>;
 };

@@ -112,7 +112,12 @@ describeStores("workOnce", (store) => {
   test("rescues the job of a killed run, runs its onDead and announces the loss", async () => {
     const database = await store.create();
     const deaths = [];
-    const job = defineJob({ name: "once", retry: "none", run() {}, onDead: (_, { dead }) => deaths.push(dead.id) });
+    const job = defineJob({
+      name: "once",
+      retry: { deadline: "1s" },
+      run() {},
+      onDead: (_, { dead }) => deaths.push(dead.id),
+    });
     const host = openHost(database, { jobs: [job] });
     const { id } = await host.enqueue(job);
     await leaveRunning(database, id, "live");

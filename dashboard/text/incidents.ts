@@ -19,6 +19,7 @@ const headlines: Record<Rule, (subject: string, incident: IncidentReport) => str
   "queue-full": (queue) => `The queue ${queue} is at its limit`,
   "batch-incomplete": (job) => `A batch of ${job} is incomplete`,
   "breaker-open": (job) => `${job} is on hold after repeated failures`,
+  "stray-error": (job) => `Work of ${job} failed after its job had ended`,
   "database-pressure": () => "The database is under pressure",
   "database-unreachable": () => "The database could not be reached",
 };

@@ -206,7 +206,7 @@ export interface EraseResult {
 export interface CancelResult extends JobChangeResult {
   /** What is left for a person to check, such as an `atMostOnce` step whose effect may have happened. */
   warnings: string[];
-  /** How many batches were ended, or lost their follow-up. */
+  /** How many batches were ended, or lost their follow-up. Left out when there are none. */
   batches?: number;
 }
 

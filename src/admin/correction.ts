@@ -18,7 +18,13 @@ import { scrubAndCut } from "../core/redact.js";
 import { isSealed } from "../core/seal.js";
 import { loadValue, type StoredValue } from "../core/stored-value.js";
 import type { Death } from "../store/dead-letter-search.js";
-import { hasCheckpoint, type InputAndRefs, readDeadInput, readOnceSteps } from "../store/dead-letters.js";
+import {
+  hasCheckpoint,
+  type InputAndRefs,
+  readDeadInput,
+  readOnceSteps,
+  readReplayedFailures,
+} from "../store/dead-letters.js";
 import { readJobPolicies } from "../store/definitions.js";
 import { readSteps } from "../store/rewind.js";
 import type { Database } from "../store/store.js";
@@ -61,7 +67,12 @@ export async function prepareCorrection(
   refuseUnsealing(id, stored.input, input);
   const { secretValues } = loadValue(input, keyring);
   const earlier = await db.read(function* () {
-    return { steps: yield* readSteps([id]), onceSteps: yield* readOnceSteps(id), checkpoint: yield* hasCheckpoint(id) };
+    return {
+      steps: yield* readSteps([id]),
+      failedSteps: yield* readReplayedFailures(id),
+      onceSteps: yield* readOnceSteps(id),
+      checkpoint: yield* hasCheckpoint(id),
+    };
   });
   refuseStaleWork(id, earlier, choice);
   return {

@@ -47,6 +47,8 @@ export function describeCorrection(given: JsonValue, shown: JsonValue): string {
 /** What a job has stored while it ran with its old input. */
 interface EarlierWork {
   steps: readonly RecordedStep[];
+  /** The names of those whose caught failure would be replayed. */
+  failedSteps: readonly string[];
   /** The names of those that have used a once key. */
   onceSteps: readonly string[];
   checkpoint: boolean;
@@ -61,10 +63,14 @@ export interface StepsChoice {
 /** Stored results come from the old input, and only a person knows whether they still hold. */
 export function refuseStaleWork(id: string, earlier: EarlierWork, { rewind, keepSteps }: StepsChoice): void {
   const finished = earlier.steps.filter((step) => step.finished).map((step) => step.name);
-  if (rewind || keepSteps || (finished.length === 0 && !earlier.checkpoint)) return;
-  const work = [finished.length > 0 && `finished ${quoteNames(finished)}`, earlier.checkpoint && "saved a checkpoint"];
+  const work = [
+    finished.length > 0 && `finished ${quoteNames(finished)}`,
+    earlier.failedSteps.length > 0 && `caught the failure of ${quoteNames(earlier.failedSteps)}`,
+    earlier.checkpoint && "saved a checkpoint",
+  ].filter(Boolean);
+  if (rewind || keepSteps || work.length === 0) return;
   throw new UsageError(
-    `Job ${id} has ${work.filter(Boolean).join(" and ")} with its old input. Say what runs again with the new one: ` +
+    `Job ${id} has ${work.join(" and ")} with its old input. Say what runs again with the new one: ` +
       "--from-start, --from-step NAME, or --keep-steps to go on where it stopped (fromStart, fromStep or keepSteps).",
   );
 }

@@ -22,8 +22,8 @@ export interface UnfinishedStep {
   name: string;
   parent: string | null;
   atMostOnce: boolean;
-  /** The attempt that ended in the review started it. */
-  ofLastAttempt: boolean;
+  /** The attempt that ended in the review started it, and is not known to have caught its failure. */
+  open: boolean;
 }
 
 /** How a job came to be held. */
@@ -59,7 +59,7 @@ export function reviewOf(unfinished: readonly UnfinishedStep[], stop: Stop): Rev
  * A step that encloses another has more to do, so only the inner one counts.
  */
 function stepsCutOff(unfinished: readonly UnfinishedStep[], { outcome, error, position }: Stop): UnfinishedStep[] {
-  const open = unfinished.filter((step) => step.ofLastAttempt);
+  const open = unfinished.filter((step) => step.open);
   if (outcome === "failed") return open.filter(({ name }) => name === error?.step);
   if (!open.some(({ name }) => name === (error?.step ?? position))) return [];
   return open.filter(({ name }) => !open.some((inner) => inner.parent === name));

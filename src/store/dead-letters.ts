@@ -74,6 +74,13 @@ export function hasCheckpoint(id: string): Work<boolean> {
   return holds(sql`exists (select 1 from jobwarden.journal where job_id = ${id} and kind = 'checkpoint')`);
 }
 
+/** The steps whose failure the handler has caught. A later attempt gets the same error, and does not run them. */
+export function* readReplayedFailures(id: string): Work<string[]> {
+  const failed = yield* rows<{ name: string }>(sql`
+    select name from jobwarden.journal where job_id = ${id} and kind = 'failure' and value is not null order by position`);
+  return failed.map(({ name }) => name);
+}
+
 /** The steps whose once keys this dead letter has used. The time keeps the search away from all earlier jobs' keys. */
 export function* readOnceSteps(id: string): Work<string[]> {
   const used = yield* rows<{ step: string }>(sql`

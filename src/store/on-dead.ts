@@ -17,11 +17,16 @@ const inForce = sql`(exists (select 1 from jobwarden.workers w where w.id = h.pu
   or not exists (select 1 from jobwarden.definitions later
     where later.kind = 'job' and later.name = f.name and later.runs = 1 and later.published_at > h.published_at))`;
 
-/** For new dead letters. One that is held for review may yet go on, so its `onDead` waits for a dismissal. */
+/**
+ * For new dead letters. One that is held for review may yet go on, so its `onDead` waits for a dismissal. One that is held
+ * before it ever ran gets none: it is dismissed as the repeat of a job that does the work.
+ */
 export function* addOnDeadJobs(deaths: readonly Death[]): Work<void> {
   const hooked = yield* withOnDead(deaths);
   const held = hooked.filter(({ reason }) => reason === "review").map(({ id }) => id);
-  if (held.length > 0) yield* run(sql`update jobwarden.finished set on_dead_held = 1 where id ${inIds(held)}`);
+  if (held.length > 0) {
+    yield* run(sql`update jobwarden.finished set on_dead_held = 1 where id ${inIds(held)} and started_at is not null`);
+  }
   yield* enqueueOnDead(hooked.filter(({ reason }) => reason !== "review"));
 }
 

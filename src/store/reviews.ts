@@ -39,14 +39,16 @@ export function* readReviews(ids: readonly string[]): Work<Map<string, Review>> 
 }
 
 function* readUnfinishedSteps(ids: readonly string[]): Work<Map<string, UnfinishedStep[]>> {
-  type Row = Pick<UnfinishedStep, "name" | "parent"> & { id: string; atMostOnce: number; ofLastAttempt: number };
+  type Row = Pick<UnfinishedStep, "name" | "parent"> & { id: string; atMostOnce: number; open: number };
   const found = yield* rows<Row>(sql`
     select cast(s.job_id as text) as id, s.name, s.parent, s.at_most_once,
-      (select count(*) from jobwarden.finished f where f.id = s.job_id and f.started_at <= s.started_at) as of_last_attempt
+      (select count(*) from jobwarden.finished f where f.id = s.job_id and f.started_at <= s.started_at
+        and not exists (select 1 from jobwarden.journal e
+          where e.job_id = s.job_id and e.kind = 'failure' and e.name = s.name and e.value is not null)) as open
     from jobwarden.journal s where s.job_id ${inIds(ids)} and s.kind = 'step' and s.ended_at is null order by s.position`);
   const byJob = new Map(ids.map((id) => [id, [] as UnfinishedStep[]]));
-  for (const { id, atMostOnce, ofLastAttempt, ...step } of found) {
-    byJob.get(id)?.push({ ...step, atMostOnce: atMostOnce === 1, ofLastAttempt: ofLastAttempt === 1 });
+  for (const { id, atMostOnce, open, ...step } of found) {
+    byJob.get(id)?.push({ ...step, atMostOnce: atMostOnce === 1, open: open === 1 });
   }
   return byJob;
 }

@@ -53,6 +53,20 @@ describeStores("a requeue with a corrected input", (store) => {
     expect(sent).toEqual([expected]);
   });
 
+  test("a caught failure that would be replayed counts too, and a start from the top forgets it", async () => {
+    const { warden, handle, runOne, drain } = await scene(store);
+    const refuse = () => Promise.reject(new PermanentError("No such account"));
+    handle(({ account }, ctx) =>
+      ctx.step("Mail", () => account === "acme" || refuse()).catch(() => ctx.step("Send a letter", refuse)),
+    );
+    const request = { ids: [await runOne({ account: "amce" })], input: { account: "acme" } };
+
+    await expect(warden.dead.requeue(request)).rejects.toThrow('caught the failure of "Mail"');
+    await warden.dead.requeue({ ...request, fromStart: true });
+    await drain();
+    expect(await warden.jobs.list()).toMatchObject([{ state: "succeeded" }]);
+  });
+
   test("a checkpoint counts too, also on the command line", async () => {
     const { warden, database, handle, runOne } = await scene(store, { refs: undefined });
     handle((_, ctx) => {

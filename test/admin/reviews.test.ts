@@ -9,9 +9,9 @@ import { listening, scene } from "./scene.js";
 const gatewayTimeout = () => Object.assign(new Error("Gateway Timeout"), { status: 504 });
 
 describeStores("a dead letter that is held for review", (store) => {
-  /** A payment job whose charges get no answer until it is mended. `shape` says where the charge is made. */
+  /** A job with no retries, whose charges get no answer until it is mended. `shape` says where the charge is made. */
   async function payments(shape: "bare" | "plain step" | "guarded step", config = {}) {
-    const world = await scene(store, { retry: "payment", firstAction: undefined }, config);
+    const world = await scene(store, { retry: "none", firstAction: undefined }, config);
     const done: string[] = [];
     let broken = true;
     world.handle(async ({ account }, ctx) => {

@@ -52,6 +52,23 @@ describeStores("onDead and the recovery of its job", (store) => {
     ]);
   });
 
+  test("a follow-up that is dismissed as a repeat does not run it", async () => {
+    const { warden, mail, handle, runOne, drain, hooks } = await orders();
+    let runs = 0;
+    handle(async ({ parent }, ctx) => {
+      if (!parent) return;
+      await ctx.enqueue(mail, { at: new Date(++runs * 1_000) });
+      if (runs === 1) throw new TransientError("Busy", { retryAfter: "1h" });
+    });
+    await warden.jobs.restart(await runOne({ parent: true }));
+    await drain();
+
+    const message = expect.stringContaining("Dismiss it if it is a repeat");
+    expect((await warden.dead.requeue({ all: true })).skipped).toMatchObject([{ reason: "needs-review", message }]);
+    await warden.dead.dismiss({ all: true });
+    expect(await hooks()).toEqual([]);
+  });
+
   test("erasing a job that is held for review does not run it", async () => {
     const { warden, runOne, hooks, inDoubt } = await orders();
     inDoubt();

@@ -89,6 +89,7 @@ test("onDead and onError hear of a crash, and an onDead that fails is retried wi
   warden.inject("pay:onDead", { error: new Error("busy") });
   expect(await warden.run(job, "order 7")).toMatchObject({ state: "dead", deadReason: "review" });
   expect(onError.mock.calls[0]?.[1]).toMatchObject({ outcome: "lost", step: "Charge", willRetry: false });
+  await warden.dead.dismiss({ all: true });
   await warden.advance("1m");
   expect(deaths).toEqual([["order 7", "review", 5]]);
 });

@@ -68,6 +68,9 @@ describePostgres("a database that stays away", (store) => {
     const earlier = proxy.connections();
     await working.startWorker();
 
+    // A producer first reads the published limits. With those at hand, it is the insert that meets the silence.
+    await plain.enqueue(mail, 1, { delay: "1h" });
+    await database.query("delete from jobwarden.jobs");
     proxy.swallow();
     const calls = [cold.enqueue(mail), plain.enqueue(mail), keyed.enqueue(mail, 1, { key: "k" }), reader.getJob("1")];
     const errors = await Promise.all(calls.map((call) => call.catch((error) => error)));

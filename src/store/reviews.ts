@@ -25,8 +25,8 @@ interface HeldRow {
 /** The open review of each of these dead letters that has one. */
 export function* readReviews(ids: readonly string[]): Work<Map<string, Review>> {
   const held = yield* rows<HeldRow>(sql`
-    select cast(f.id as text) as id, progress, coalesce(started_at, 0) as started_at, note, ${ofLastAttempt(sql`a.outcome`)} as outcome,
-      ${ofLastAttempt(sql`a.error`)} as error
+    select cast(f.id as text) as id, progress, coalesce(started_at, 0) as started_at, note,
+      ${ofLastAttempt(sql`a.outcome`)} as outcome, ${ofLastAttempt(sql`a.error`)} as error
     from jobwarden.finished f where f.id ${inIds(ids)} and ${awaitsAnswer}`);
   if (held.length === 0) return new Map();
   const unfinished = yield* readUnfinishedSteps(held.map(({ id }) => id));

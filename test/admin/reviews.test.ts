@@ -120,8 +120,8 @@ describeStores("a dead letter that is held for review", (store) => {
     await expect(warden.dead.requeue({ all: true, markDone: true, runAgain: true })).rejects.toThrow(UsageError);
   });
 
-  test("plain steps that were cut off side by side get an answer each, and the step around them goes on", async () => {
-    const { warden, handle, runOne, drain } = await scene(store, { onStuck: "review", timeouts: { progress: 300 } });
+  test("plain steps that a deploy cut off side by side get an answer each, and the step around them goes on", async () => {
+    const { warden, handle, enqueue, reach, drain } = await scene(store, { retry: "none" });
     const ran: string[] = [];
     let hangs = true;
     handle((_, ctx) =>
@@ -131,7 +131,11 @@ describeStores("a dead letter that is held for review", (store) => {
         ran.push("ship");
       }),
     );
-    const id = await runOne();
+    const id = await enqueue();
+    const worker = await warden.startWorker();
+    await until(async () => (await warden.getJob(id))?.steps.length === 3);
+    await worker.stop({ timeout: 0 });
+    await reach(id, "dead");
     hangs = false;
 
     expect((await warden.jobs.restart(id, { markDone: true })).message).toMatch(/^"Card" is marked done.*"Voucher"/);

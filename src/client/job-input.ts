@@ -6,7 +6,7 @@ import { alike, reshape, storablePart, watchReads, withEarlierValues } from "../
 import type { Keyring } from "../core/seal.js";
 import { secretsIn } from "../core/secret-fields.js";
 import { refuseMisspeltPaths } from "../core/secret-paths.js";
-import { loadValue, type StoredValue, splitSecrets, storeValue, withMade } from "../core/stored-value.js";
+import { loadValue, type StoredValue, splitSecrets, withMade } from "../core/stored-value.js";
 import { andThen, isThenable } from "../core/thenable.js";
 import type { JobDefinition } from "./define-job.js";
 
@@ -63,10 +63,12 @@ export function acceptInput(
     const fields = whole ? made : storablePart(value, true).part;
     const drafts = template ? [] : [...stripped, reshape(original, fields, false)];
     return andThen(smallestInput(job, drafts.filter(isStorable), original, fields), ({ value: kept }) => {
-      const stored = storeValue(kept, options);
+      // A transform may have moved a value into a secret field, and it is then secret under its given name too.
+      const known = secretsIn(made, secretPaths);
+      const stored = splitSecrets(encode(kept, what), known.length > 0 ? { ...options, knownValues: known } : options);
       const input = template || alike(kept, made) ? stored : withMade(stored, made, options);
       givenTexts.set(input, () => splitSecrets(text, options).text);
-      return { input, value, secretValues: () => secretValues().concat(secretsIn(made, secretPaths)) };
+      return { input, value, secretValues: () => secretValues().concat(known) };
     });
   });
 }

@@ -80,6 +80,14 @@ describeSqlite("a schema's output", (store) => {
     expect([seen[1].c, seen[1].d.inner]).toEqual([part, part]);
   });
 
+  it("that has a secret field masks the value under its given name too", async () => {
+    const { job } = twice(z.object({ login: z.string() }).transform(({ login }) => ({ password: login })));
+    const warden = openWarden(await store.create());
+
+    const added = await warden.enqueue(job, { login: "swordfish" });
+    expect((await warden.getJob(added.id)).input).toEqual({ login: "[redacted]" });
+  });
+
   it("is awaited when the global Promise has been replaced", async () => {
     const validate = async (value) => (value.to ? { value } : { issues: [{ message: "to is required" }] });
     const { job, seen } = twice({ "~standard": { version: 1, vendor: "test", validate } });

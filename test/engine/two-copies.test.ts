@@ -8,7 +8,7 @@ import { openWarden, outcomesOf } from "./wardens.js";
 const theirs: typeof ours = await import(libraryUrl);
 
 test("instanceof gives the same answer for every error class, whichever copy made the error", () => {
-  const classesOf = (copy: typeof ours) => Object.entries(copy).filter(([name]) => name.endsWith("Error"));
+  const classesOf = (copy: typeof ours) => Object.entries(copy).filter(([name]) => /^[A-Z].*Error$/.test(name));
   const recognisedAs = (error: object) =>
     classesOf(ours).flatMap(([name, each]) => (error instanceof each ? name : []));
   const answers = (maker: typeof ours) =>

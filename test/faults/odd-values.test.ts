@@ -46,7 +46,8 @@ describeStores("whatever a handler throws or returns", (store) => {
   });
 
   it("of an HTTP client's circular objects only chosen fields are stored, and returning one is a success", async () => {
-    const server = await startHttp(() => ({ status: 503 }));
+    const statuses = [503, 200];
+    const server = await startHttp(() => ({ status: statuses.shift() }));
     const headers = { authorization: "Bearer planted-in-a-header" };
     const call = () => new Promise((resolve) => get(server.url, { headers }, (response) => resolve(response.resume())));
     const { jobs, warden } = await runAll([

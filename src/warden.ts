@@ -52,7 +52,7 @@ export interface Warden extends Client, Admin, Drills, PressureReports, SetupCal
   close(): Promise<void>;
 }
 
-/** Checks the config and does no I/O. The first call that needs the database connects and makes the tables. */
+/** Checks the config and connects to nothing. The first call that needs the database connects and makes the tables. */
 export function createWarden<Jobs>(config: Config & SchedulesOf<Jobs> = {}): Warden {
   const settings = resolveConfig(config, process.env);
   const store = openStore(settings.target, settings.logger);

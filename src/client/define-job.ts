@@ -1,4 +1,3 @@
-import { types } from "node:util";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { type BreakerOptions, readBreaker } from "../core/breaker-options.js";
 import { unlessDrill } from "../core/drill-name.js";
@@ -145,7 +144,7 @@ export function defineJob<Given, Input>(options: JobOptions<Given, Input>): Job<
   for (const name of ["classify", "refs"] as const) {
     if (given[name] !== undefined) checkFunction(given[name], `${what}: ${name}`);
   }
-  if (given.run !== undefined) checkHandler(given.run, `${what}: run`);
+  if (given.run !== undefined) checkFunction(given.run, `${what}: run`);
   const policy = readPolicy(given, what);
   declareVariables(policy.env);
   if (options.input !== undefined && typeof options.input?.["~standard"]?.validate !== "function") {
@@ -155,7 +154,7 @@ export function defineJob<Given, Input>(options: JobOptions<Given, Input>): Job<
   const definition: JobDefinition = { policy, schema, classify, refs, groupKey: perKey?.key, run };
   const readOnDead = (onDead: unknown) => {
     if (onDead === undefined) return definition.onDead;
-    checkHandler(onDead, `${what}: onDead`);
+    checkFunction(onDead, `${what}: onDead`);
     for (const name of [policy.name, ...(policy.formerly ?? [])]) requireRoomForSuffix(name, what);
     return onDead as OnDead<unknown>;
   };
@@ -163,21 +162,13 @@ export function defineJob<Given, Input>(options: JobOptions<Given, Input>): Job<
   const job: Job<Given, Input> = {
     name: policy.name,
     implement(handler, hooks) {
-      checkHandler(handler, `${what}: the argument of implement`);
+      checkFunction(handler, `${what}: the argument of implement`);
       definition.onDead = readOnDead(readOptions(hooks, `${what}: implement`, ["onDead"]).onDead);
       definition.run = handler as Handler<unknown>;
       return job;
     },
   };
   return Object.defineProperty(job, DEFINITION, { value: definition });
-}
-
-function checkHandler(handler: unknown, what: string): void {
-  checkFunction(handler, what);
-  if (!types.isGeneratorFunction(handler)) return;
-  throw new UsageError(
-    `${what} is a generator, whose body would never run. Remove the "*", and report progress with ctx.progress.`,
-  );
 }
 
 export function definitionOf(job: unknown, what: string): JobDefinition {

@@ -68,5 +68,5 @@ export function toAlertWork(row: object): AlertWork {
 }
 
 function turnOlderThan(purpose: string, ms: number): Sql {
-  return sql`exists (select 1 from jobwarden.turns where purpose = ${purpose} and abs(jobwarden.now() - taken_at) > ${ms})`;
+  return sql`exists (select 1 from jobwarden.task_locks where purpose = ${purpose} and abs(jobwarden.now() - taken_at) > ${ms})`;
 }

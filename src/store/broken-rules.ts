@@ -23,5 +23,5 @@ export function* noteBrokenRule(): Work<void> {
 
 export function anyRuleBroken(withinMs: number): Sql {
   return sql`exists (
-    select 1 from jobwarden.turns where purpose = ${PURPOSE} and abs(jobwarden.now() - taken_at) <= ${withinMs})`;
+    select 1 from jobwarden.task_locks where purpose = ${PURPOSE} and abs(jobwarden.now() - taken_at) <= ${withinMs})`;
 }

@@ -31,7 +31,7 @@ export function* isDrillRunning(name: string): Work<boolean> {
 
 /** Also keeps the alert rules from running, which could open or announce an incident of the drill meanwhile. */
 export function* lockDrill(name: string): Work<{ ended: number; expiresInMs: number } | undefined> {
-  yield* run(sql`select 1 from jobwarden.turns where purpose = 'alerts' ${forUpdate}`);
+  yield* run(sql`select 1 from jobwarden.task_locks where purpose = 'alerts' ${forUpdate}`);
   return yield* first(sql`
     select ended, expires_at - jobwarden.now() as expires_in_ms from jobwarden.drills where name = ${name} ${forUpdate}`);
 }

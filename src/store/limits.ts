@@ -46,7 +46,7 @@ export function* readLimitRules(): Work<LimitRules & { revision: number }> {
 export function readLimits(): Work<Limit[]> {
   return rows(sql`
     select kind, name, source, cap, every_ms, since, lapses_at as "until", actor, reason, state
-    from jobwarden.limits order by kind, name, source`);
+    from jobwarden.runtime_limits order by kind, name, source`);
 }
 
 /** Once this commits, no claim that begins later goes by the old limit. With `everyMs`, the first start waits that long. */
@@ -54,7 +54,7 @@ export function* setLimit(limit: Limit): Work<void> {
   const { kind, name, source, cap, everyMs, since, until, actor, reason, state } = limit;
   yield* raiseRevision();
   yield* run(sql`
-    insert into jobwarden.limits (kind, name, source, cap, every_ms, since, lapses_at, actor, reason, state)
+    insert into jobwarden.runtime_limits (kind, name, source, cap, every_ms, since, lapses_at, actor, reason, state)
     values (${kind}, ${name}, ${source}, ${cap}, ${everyMs}, ${since}, ${until}, ${actor}, ${reason}, ${state})
     on conflict (kind, name, source) do update set cap = excluded.cap, every_ms = excluded.every_ms,
       since = excluded.since, lapses_at = excluded.lapses_at, actor = excluded.actor, reason = excluded.reason,
@@ -69,7 +69,7 @@ export function* setLimit(limit: Limit): Work<void> {
 export function* clearLimit({ kind, name }: Scope, source: LimitSource): Work<boolean> {
   yield* raiseRevision();
   const cleared = yield* rows(
-    sql`delete from jobwarden.limits where kind = ${kind} and name = ${name} and source = ${source} returning 1`,
+    sql`delete from jobwarden.runtime_limits where kind = ${kind} and name = ${name} and source = ${source} returning 1`,
   );
   return cleared.length > 0;
 }

@@ -3,8 +3,8 @@ import { postgresObjects } from "./postgres/objects.js";
 import { alertTables } from "./schema/alerts.js";
 import { drillTables } from "./schema/drills.js";
 import { batchesChanges } from "./schema/format-2/batches.js";
-import { dataChanges } from "./schema/format-2/data.js";
 import { endingsChanges } from "./schema/format-2/endings.js";
+import { format1WorkerChanges } from "./schema/format-2/format-1-workers.js";
 import { requeueChanges } from "./schema/format-2/requeue.js";
 import { stepsChanges } from "./schema/format-2/steps.js";
 import { intakeTables } from "./schema/intake.js";
@@ -26,7 +26,7 @@ export interface Migration {
   statements: (dialect: Dialect) => Sql[];
 }
 
-/** Numbered by position, from 1. A released migration never changes, and a new one only adds. */
+/** Numbered by position, from 1. A released migration never changes. */
 export const migrations: readonly Migration[] = [
   {
     oldestCompatible: 1,
@@ -46,7 +46,13 @@ export const migrations: readonly Migration[] = [
   },
   {
     oldestCompatible: 2,
-    statements: () => [...stepsChanges, ...endingsChanges, ...requeueChanges, ...batchesChanges, ...dataChanges],
+    statements: () => [
+      ...stepsChanges,
+      ...endingsChanges,
+      ...requeueChanges,
+      ...batchesChanges,
+      ...format1WorkerChanges,
+    ],
   },
 ];
 

@@ -7,7 +7,7 @@ const deadlines: [time: Sql, table: Sql][] = [
   [sql`moved_at + progress_ms`, sql`jobwarden.running`],
   [sql`moved_at + progress_ms + ${FLUSH_ALLOWANCE_MS}`, sql`jobwarden.running`],
   [sql`started_at + hard_ms`, sql`jobwarden.running`],
-  [sql`lapses_at`, sql`jobwarden.limits`],
+  [sql`lapses_at`, sql`jobwarden.runtime_limits`],
   [sql`deadline_at`, sql`jobwarden.monitors`],
   [sql`due_at`, sql`jobwarden.held_alerts`],
   [sql`ends_at`, sql`jobwarden.silences`],

@@ -16,18 +16,20 @@ export function* takeTurn(purpose: string, everyMs: number): Work<boolean> {
 export function turnClaims(purpose: string, everyMs: number): Sql[] {
   return [
     // A time in the future means that the database's clock was set back; waiting for it would stop the work.
-    sql`update jobwarden.turns set taken_at = jobwarden.now()
+    sql`update jobwarden.task_locks set taken_at = jobwarden.now()
       where purpose = (
-        select purpose from jobwarden.turns
+        select purpose from jobwarden.task_locks
         where purpose = ${purpose} and abs(jobwarden.now() - taken_at) >= ${Math.floor(everyMs)} ${skipLocked})
       returning purpose`,
-    sql`insert into jobwarden.turns (purpose, taken_at) select ${purpose}, jobwarden.now()
-      where not exists (select 1 from jobwarden.turns where purpose = ${purpose})
+    sql`insert into jobwarden.task_locks (purpose, taken_at) select ${purpose}, jobwarden.now()
+      where not exists (select 1 from jobwarden.task_locks where purpose = ${purpose})
       on conflict do nothing returning purpose`,
   ];
 }
 
 export function* lastTurnAt(purpose: string): Work<number | null> {
-  const turn = yield* first<{ takenAt: number }>(sql`select taken_at from jobwarden.turns where purpose = ${purpose}`);
+  const turn = yield* first<{ takenAt: number }>(
+    sql`select taken_at from jobwarden.task_locks where purpose = ${purpose}`,
+  );
   return turn?.takenAt ?? null;
 }

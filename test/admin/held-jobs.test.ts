@@ -90,7 +90,7 @@ describeStores("a job that a limit holds", (store) => {
   test("why gives the reason of an adaptive cap", async () => {
     const { warden, database } = await scene(store, { queue: "heavy" }, heavy({ concurrency: 8, adaptive: true }));
     await warden.enqueue("mail", {});
-    await database.query(`insert into jobwarden.limits (kind, name, source, cap, since, reason)
+    await database.query(`insert into jobwarden.runtime_limits (kind, name, source, cap, since, reason)
       values ('queue', 'heavy', 'adaptive', 0, 0, '12 lock waits')`);
     expect((await warden.why("mail")).findings[0]?.facts.join()).toMatch(
       /Adaptive.*config says 8. Reason: 12 lock waits/,
@@ -141,7 +141,7 @@ describeStores("a job that a limit holds", (store) => {
     await warden.pause("mail");
     await warden.pause("default", { for: "7d" });
     expect(await warden.status()).toMatchObject({ healthy: true, limits: [{ cap: 0 }, { cap: 0 }] });
-    await database.query(`update jobwarden.limits set since = since - ${25 * HOUR}`);
+    await database.query(`update jobwarden.runtime_limits set since = since - ${25 * HOUR}`);
     expect((await warden.status()).problems).toEqual([
       expect.stringMatching(/forgotten.*`jobwarden resume --job mail`/),
     ]);

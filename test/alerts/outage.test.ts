@@ -48,7 +48,7 @@ describeStores("database-unreachable", (store) => {
   test("a database that answers reads and takes no writes counts, and a refusing channel brings the next tier", async () => {
     const [{ database, flaky, fault }, backup] = [await faulty(), inbox()];
     const oncall = { send: () => Promise.reject(new DeliveryError("No such hook.", null, true)) };
-    await database.query("insert into jobwarden.turns (purpose, taken_at) values ('watchdog', 0)");
+    await database.query("insert into jobwarden.task_locks (purpose, taken_at) values ('watchdog', 0)");
     fault.on = ["write"];
     start(flaky, { channels: { oncall, backup }, escalation: [{ to: "oncall" }, { after: "1h", to: "backup" }] });
     expect((await backup.got("escalated")).data.topError).toBe("The disk is full.");

@@ -47,7 +47,7 @@ describe.skipIf(noBrowser)("in a browser", () => {
       const { page, worker, database } = await openHealthy();
 
       await worker.stop();
-      await database.query("update jobwarden.turns set taken_at = taken_at - 60000 where purpose = 'watchdog'");
+      await database.query("update jobwarden.task_locks set taken_at = taken_at - 60000 where purpose = 'watchdog'");
 
       await see(page, "No watchdog has run");
       expect(await green(page)).toBe(0);

@@ -173,11 +173,3 @@ describeStores("a schema's output", (store) => {
     expect((await warden.jobs.list())[0].input).toEqual({ amount: 2 });
   });
 });
-
-it("a generator is refused as a handler and as onDead", () => {
-  async function* generator() {}
-  expect(() => defineJob({ name: "a", run: generator })).toThrow(/run is a generator/);
-  expect(() => defineJob({ name: "a", *onDead() {} })).toThrow(/onDead is a generator/);
-  expect(() => defineJob({ name: "a" }).implement(generator)).toThrow(/is a generator/);
-  expect(() => defineJob({ name: "a" }).implement(() => {}, { onDead: generator })).toThrow(/is a generator/);
-});

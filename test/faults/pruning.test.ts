@@ -35,8 +35,8 @@ function pruner(database, retention = {}) {
 async function openUnpruned(database, jobs) {
   const warden = openWarden(database, { jobs, checkEvery: "1h" });
   await warden.migrate();
-  await database.query("delete from jobwarden.turns where purpose = 'prune'");
-  await database.query(`insert into jobwarden.turns (purpose, taken_at) values ('prune', ${Date.now()})`);
+  await database.query("delete from jobwarden.task_locks where purpose = 'prune'");
+  await database.query(`insert into jobwarden.task_locks (purpose, taken_at) values ('prune', ${Date.now()})`);
   return warden;
 }
 

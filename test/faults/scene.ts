@@ -62,7 +62,7 @@ export function expireLease(database, child) {
 /** Resolves once watchdogs have gone on checking for this long, by the database's clock. */
 export async function watchedFor(database, ms) {
   const lastCheck = async () => {
-    const [turn] = await database.query("select taken_at from jobwarden.turns where purpose = 'watchdog'");
+    const [turn] = await database.query("select taken_at from jobwarden.task_locks where purpose = 'watchdog'");
     return Number(turn?.taken_at ?? 0);
   };
   const before = await lastCheck();

@@ -31,7 +31,7 @@ export async function scene(store, options = {}) {
   const config = { alerts: { groupWait: 0, channels: { test: { send: async (alert) => void alerts.push(alert) } } } };
   const wardens = times(2, () => openWarden(database, { ...config, jobs: [job] }));
   const [warden] = wardens;
-  const limit = async () => (await database.query("select cap, every_ms, reason from jobwarden.limits"))[0];
+  const limit = async () => (await database.query("select cap, every_ms, reason from jobwarden.runtime_limits"))[0];
   const ended = (state) => countRows(database, `finished where state = '${state}'`);
   return {
     service,

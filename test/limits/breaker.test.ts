@@ -119,10 +119,10 @@ describeStores("the breaker", (store) => {
       const { id } = await warden.enqueue("sync", status);
       await warden.reached(id, status === 200 ? "succeeded" : "dead");
     }
-    expect(await countRows(database, "limits")).toBe(0);
+    expect(await countRows(database, "runtime_limits")).toBe(0);
 
     await warden.enqueue("sync", 429);
-    await until(() => countRows(database, "limits"));
+    await until(() => countRows(database, "runtime_limits"));
   });
 
   test("jobs that were under way when it opened are spared, and their success is no probe", async () => {

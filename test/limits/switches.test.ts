@@ -198,8 +198,8 @@ describeStores("emergency switches", (store) => {
     const year = 365 * 86_400_000;
     await database.query(`update jobwarden.finished set ended_at = ended_at - ${year}`);
     await database.query(`update jobwarden.jobs set created_at = created_at - ${year}, run_at = run_at - ${year}`);
-    await database.query(`update jobwarden.limits set since = since - ${year}`);
-    await database.query("delete from jobwarden.turns");
+    await database.query(`update jobwarden.runtime_limits set since = since - ${year}`);
+    await database.query("delete from jobwarden.task_locks");
 
     await warden.startWorker();
     await until(async () => (await warden.getJob(done.id)) === null);

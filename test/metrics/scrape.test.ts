@@ -140,7 +140,7 @@ describeStores("metrics", (store) => {
     await warden.dead.dismiss({ all: true });
     await database.query("update jobwarden.stats set at = at - 8640000000 where width > 0");
     await database.query("update jobwarden.stats_state set memory = null");
-    await database.query("delete from jobwarden.turns");
+    await database.query("delete from jobwarden.task_locks");
 
     await openWarden(database, { ...config, retention: { succeeded: "1ms", dismissed: "1ms" } }).startWatchdog();
     const isGone = async (rows) => (await database.query(`select 1 from jobwarden.${rows}`)).length === 0;

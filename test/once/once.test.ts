@@ -251,7 +251,7 @@ describePostgres("workOnce", (store) => {
     await host.workOnce();
     await host.enqueue(refused);
     await database.query("begin");
-    await database.query("select from jobwarden.turns where purpose = 'alerts' for update");
+    await database.query("select from jobwarden.task_locks where purpose = 'alerts' for update");
 
     expect((await host.workOnce({ timeLimit: "1s" })).problems).toContainEqual(expect.stringContaining("last check"));
     expect(deadMan.requests).toHaveLength(1);

@@ -160,7 +160,7 @@ describeStores("backlog-age", (store) => {
     await warden.startWorker();
     await quickRounds(database);
     expect(await warden.incidentRules()).toEqual([]);
-    await database.query(`update jobwarden.limits set since = since - ${25 * HOUR}`);
+    await database.query(`update jobwarden.runtime_limits set since = since - ${25 * HOUR}`);
     await hurry(database);
     expect(await warden.opened("backlog-age")).toMatchObject({
       summary: expect.stringMatching(/forgotten: dana paused queue "default".*moving to a new provider/),

@@ -1,4 +1,4 @@
-import { randomBytes } from "node:crypto";
+import { createHash, randomBytes } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
 import { expect, it } from "vitest";
@@ -92,6 +92,41 @@ describeStores("stored data", (store) => {
       return database.query(schemaQueries[store.kind]);
     };
     expect(await schemaOf(await opened(stem))).toEqual(await schemaOf(await store.create({ bare: true })));
+  });
+
+  it("a worker of format 1 that is still running finds everything paused, and is told why", async () => {
+    const database = await opened(`format-1.${store.kind}`);
+    const revision = async () =>
+      Number((await database.query("select revision from jobwarden.limits_revision"))[0].revision);
+    const before = await revision();
+    const warden = openWarden(database);
+    await warden.migrate();
+    expect(await revision()).toBeGreaterThan(before);
+    expect(await database.query("select kind, source, cap from jobwarden.limits")).toEqual([
+      { kind: "all", source: "pause", cap: 0 },
+    ]);
+    await expect(database.query("insert into jobwarden.turns values ('alerts', 0)")).rejects.toThrow("is too old");
+    expect(await warden.limits.list()).not.toContainEqual(expect.objectContaining({ kind: "all", paused: true }));
+  });
+
+  it("a follow-up that format 1 has recorded is not made again", async () => {
+    const database = await opened(`format-1.${store.kind}`);
+    const [{ id, uuid, refs }] = await database.query(
+      "select cast(id as text) as id, uuid, refs from jobwarden.jobs where key = 'later'",
+    );
+    const hex = createHash("sha256")
+      .update([uuid, "", "chore", `[null,${refs}]`, '"receipt"'].join("\n"))
+      .digest("hex");
+    const mark = `${hex.slice(0, 8)}-${hex.slice(8, 12)}-4${hex.slice(13, 16)}-8${hex.slice(17, 20)}-${hex.slice(20, 32)}`;
+    await database.query(
+      `insert into jobwarden.journal (job_id, kind, name, value, started_at) values (${id}, 'follow-up', '${mark} 1', '999', 0)`,
+    );
+    const chore = jobwarden.defineJob({ name: "chore", run() {} });
+    const order = jobwarden.defineJob({ name: "order", run: (_, ctx) => ctx.enqueue(chore, "receipt") });
+    const warden = openWarden(database, { jobs: [order, chore], encryptionKeys: [sampleKey] });
+    await warden.jobs.restart(id);
+    await warden.startWorker();
+    expect((await warden.reached(id, "succeeded")).result).toEqual({ id: "999", created: false });
   });
 
   it("a backup taken under a running worker is restored, and finished after a rotation of the key", async () => {

@@ -1,3 +1,0 @@
-import type { Sql } from "../../sql.js";
-
-export const dataChanges: Sql[] = [];

@@ -9,7 +9,7 @@ export const safeguards = {
     [/and worker = p_worker\s+and claim = p_claims\[.*\]/, ""],
     [/where \+j\.worker = \$\{worker\} and j\.claim = s\.fence/, ""],
     // A worker also stops its own stale attempts, when it next looks.
-    [/this\.#attempts\.get\(slot\)\?\.interrupt\(null\)/, "undefined"],
+    [/this\.#attempts\.get\(slot\)\?\.fenceOff\(\)/, "undefined"],
   ],
   // Claims count the running jobs without taking turns. SQLite has no such lock: its one writer is the turn.
   "cap-lock": [[/pg_advisory_xact_lock\(hashtext\('jobwarden gate'\), l\.id\)/, "l.id"]],

@@ -1,19 +1,22 @@
 /*
  * A retry must take the path that the journal shows. This file notices when it does not.
  *
- * Example: "Reserve" fails, the handler catches that, and "Refund" finishes. The journal now says that "Refund" started
- * after a failure of "Reserve". On the retry "Reserve" succeeds, so the handler goes to "Ship" and never reaches
+ * Example: "Reserve" fails, and the handler runs "Refund" and passes the error on. The journal now says that "Refund"
+ * started after a failure of "Reserve". On the retry "Reserve" succeeds, so the handler goes to "Ship" and never reaches
  * "Refund". "Ship" is new, and a finished step has been bypassed, so the job stops for review.
  *
  * A bypassed step is not enough by itself, because a loop over what is left to do skips its finished steps too. It counts
  * only with a reason to think that the path is another: the code has changed, or the step that it followed was met again.
  */
+import { createHash } from "node:crypto";
 import type { JournalEntry } from "./journal.js";
 
 /** What the journal keeps about the way to a step. A stored format. */
 export interface StepTrail {
   /** Identifies the code that called it. */
   code?: string;
+  /** The same for the rounds of one loop. */
+  loop?: string;
   /** The step whose failure the handler was dealing with when this one started. */
   after?: string;
   /** A step that was still running when this one started, as after a race with a timer. */
@@ -55,6 +58,7 @@ export class RecordedPath {
   constructor(journal: readonly JournalEntry[], hasChanged: (code: string) => boolean) {
     for (const entry of journal) if (entry.kind === "step") this.#steps.set(entry.name, entry);
     const excused = new Set(journal.filter((entry) => entry.kind === "excused").map((entry) => entry.name));
+    const resumed = resumedLoops(journal);
     for (const entry of this.#steps.values()) {
       const { name: step } = entry;
       const trail = trailOf(entry);
@@ -68,7 +72,7 @@ export class RecordedPath {
       this.#unreached.add(step);
       // Format 1 kept no trail. Its guarded steps get the benefit of the doubt.
       const changed = trail.code === undefined ? entry.atMostOnce : hasChanged(trail.code);
-      if (changed) this.#bypassed.set(step, { step, leader: null });
+      if (changed && !resumed.has(trail.loop)) this.#bypassed.set(step, { step, leader: null });
     }
   }
 
@@ -111,6 +115,16 @@ export class RecordedPath {
   }
 }
 
+/** A job with a checkpoint skips the finished rounds of its loops on purpose. */
+function resumedLoops(journal: readonly JournalEntry[]): Set<string | undefined> {
+  const [seen, loops] = [new Set<string>(), new Set<string>()];
+  if (!journal.some((entry) => entry.kind === "checkpoint")) return loops;
+  for (const { loop } of journal.map(trailOf)) {
+    if (loop !== undefined) (seen.has(loop) ? loops : seen).add(loop);
+  }
+  return loops;
+}
+
 /** A step with what tells the rounds of one loop: they share their function and the first word of their names. */
 export interface LoopMember {
   name: string;
@@ -118,7 +132,8 @@ export interface LoopMember {
 }
 
 export function loopOf(name: string, functionText: string): string {
-  return `${/^\p{L}*/u.exec(name)?.[0]} ${functionText}`;
+  const text = `${/^\p{L}*/u.exec(name)?.[0]} ${functionText}`;
+  return createHash("sha256").update(text).digest("base64url").slice(0, 8);
 }
 
 /** The failures that the handler may still be dealing with in this attempt. */
@@ -146,6 +161,9 @@ export function describeBypass({ step, leader }: Bypassed, next: string | null):
       `The code has changed since "${step}" finished, and "${next}" would start before that step is reached. ` +
       `If it is the same step, give it formerly: ${JSON.stringify(step)} and mark it done. If it is new, let it run.`
     );
+  }
+  if (next === leader) {
+    return `An earlier attempt did "${step}" after "${leader}" had failed. Check that "${leader}" may still run.`;
   }
   const stop = next === null ? "Check that the two can stand together." : `"${next}" has not started.`;
   return (

@@ -1,9 +1,11 @@
 import { encode, RESULT_LIMITS } from "./codec.js";
 import { InvalidInputError } from "./errors.js";
+import { type PartialResult, partOf } from "./partial-result.js";
 import type { Keyring } from "./seal.js";
 import { loadValue, type StoredValue, storeValue } from "./stored-value.js";
 
-// A stored format: the codec's text of `{ result, step?, followUps?, repeats? }`, or "!" and the reason why there is no result.
+// A stored format: the codec's text of `{ result, step?, followUps?, repeats? }`, or "!" and the reason why there is no
+// result. A second line after that reason is the codec's text of `{ result, partial, repeats? }`, a `PartialResult`.
 
 export interface Vault {
   keyring: Keyring;
@@ -20,9 +22,14 @@ export interface CheckpointPlace {
 }
 
 /** For a step's result, or a checkpoint with its place. It refuses what would not come back exactly. */
-export function keepValue(result: unknown, what: string, vault: Vault, place?: CheckpointPlace): StoredValue {
+export function keepValue(
+  result: unknown,
+  what: string,
+  vault: Vault,
+  beside?: CheckpointPlace | Pick<PartialResult, "partial">,
+): StoredValue {
   const { keyring, secretPaths, secretValues } = vault;
-  const kept = { result, ...place };
+  const kept = { result, ...beside };
   const text = secretValues.length > 0 ? encode(result, what, RESULT_LIMITS) : "";
   // A secret field is masked wherever the value repeats it, so the known secrets travel as one.
   const repeats = secretValues.filter((secret) => text.includes(JSON.stringify(secret).slice(1, -1)));
@@ -37,27 +44,51 @@ export function keepStepResult(result: unknown, step: string, vault: Vault): Sto
   try {
     const kept = keepValue(result, `The result of step "${step}"`, vault);
     // This attempt learns the result's secrets too, so that they are scrubbed from its errors and logs.
-    if (kept.secrets !== null) loadCheckpoint(kept, vault);
+    if (kept.secrets !== null) open(kept, vault);
     return kept;
   } catch (error) {
-    return withoutResult(
+    const lost = withoutResult(
       error instanceof InvalidInputError ? error.message : `The result of step "${step}" cannot be read.`,
     );
+    const part = keepPart(result, vault);
+    return part ? { ...part, text: `${lost.text}\n${part.text}` } : lost;
   }
 }
 
+/** Null if not even a part can be stored. The reason that goes on record for the whole result covers that too. */
+function keepPart(result: unknown, vault: Vault): StoredValue | null {
+  try {
+    const part = partOf(result);
+    const kept = part && keepValue(part.result, "The result", vault, { partial: part.partial });
+    if (kept?.secrets) open(kept, vault);
+    return kept;
+  } catch {
+    return null;
+  }
+}
+
+/** What was kept of a result that could not be stored whole. */
+export function loadPart({ text, secrets }: StoredValue, vault: Vault): PartialResult | null {
+  const [, part] = text.split("\n");
+  return part === undefined ? null : (open({ text: part, secrets }, vault) as PartialResult);
+}
+
 export function withoutResult(reason: string): StoredValue {
-  return { text: `!${reason}`, secrets: null };
+  return { text: `!${reason.replaceAll("\n", " ")}`, secrets: null };
 }
 
 export function reasonForNoResult({ text }: StoredValue): string | null {
-  return text.startsWith("!") ? text.slice(1) : null;
+  return text.startsWith("!") ? (text.slice(1).split("\n", 1)[0] as string) : null;
 }
 
 export function loadCheckpoint(stored: StoredValue, vault: Vault): CheckpointPlace & { value: unknown } {
+  const { result, step, followUps } = open(stored, vault) as CheckpointPlace & { result: unknown };
+  return { step, followUps, value: result };
+}
+
+function open(stored: StoredValue, vault: Vault): unknown {
   const { value, secretValues } = loadValue(stored, vault.keyring);
   const known = new Set(vault.secretValues);
   for (const secret of secretValues) if (!known.has(secret)) vault.secretValues.push(secret);
-  const { result, step, followUps } = value as CheckpointPlace & { result: unknown };
-  return { step, followUps, value: result };
+  return value;
 }

@@ -72,6 +72,30 @@ describe("an attempt that fails", () => {
   }
 
   test.for([
+    ["Charge", "review"],
+    ["Pay out", "succeeded"],
+  ])("of a payout, when the job's key was read in the step %s, ends as %s", async ([reader, end]) => {
+    const job = defineJob({
+      name: "pay",
+      retry: "payment",
+      async run(_, ctx) {
+        for (const name of ["Charge", "Pay out"]) {
+          await ctx.step(name, () => {
+            const key = name === reader && ctx.idempotencyKey;
+            if (name === "Pay out" && ctx.attempt === 1) throw http(504);
+            return key;
+          });
+        }
+      },
+    });
+    const warden = await kit({ jobs: [job] });
+    const { id } = await warden.run(job);
+    await warden.advance("2m");
+    const { state, deadReason } = await warden.getJob(id);
+    expect(deadReason ?? state).toBe(end);
+  });
+
+  test.for([
     ["payment", "a 504", http(504), ["review", 1]],
     ["payment", "a reset", reset(), ["review", 1]],
     ["payment", "a 429", http(429), ["succeeded", 2]],

@@ -1,11 +1,18 @@
+import { Sequelize } from "sequelize";
 import { expect, it } from "vitest";
-import { TransientError } from "../../src/index.js";
+import { assertOk, TransientError } from "../../src/index.js";
 import { outcomesOf } from "../engine/wardens.js";
 import { describeStores } from "../support/databases.js";
 import { runJob } from "./workers.js";
 
 class Decimal {
-  constructor(readonly digits: string) {}
+  #digits;
+  constructor(digits) {
+    this.#digits = digits;
+  }
+  get digits() {
+    return this.#digits;
+  }
 }
 
 describeStores("a step's result that cannot be stored", (store) => {
@@ -32,11 +39,22 @@ describeStores("a step's result that cannot be stored", (store) => {
     expect(job).toMatchObject({ calls: 1, result: [true, "object", false] });
   });
 
+  const answer = () => Object.assign(new (class Result {})(), { rows: [{ id: 7, token: "t0p-s3cret" }], parse() {} });
+  const User = new Sequelize({ dialect: "postgres" }).define("user", {});
+
+  it.for([
+    ["a query's result", answer, ({ rows }) => rows[0].token === "t0p-s3cret" && rows[0].id, 7],
+    ["a Response", () => new Response("", { status: 201 }), (response) => assertOk(response).status, 201],
+    ["a model in a list", () => [User.build({ id: 7 }), true], ([user, made]) => made && user.id, 7],
+  ])("the data in %s is kept, so reading it repeats nothing", async ([, make, use, result]) => {
+    expect(await retried(make, use)).toMatchObject({ state: "succeeded", calls: 1, result });
+  });
+
   it.for([
     ["900 kB of bytes", () => Buffer.alloc(900_000), (file) => ArrayBuffer.isView(file) && file.length, 900_000],
     ["a long text", () => "x".repeat(2_000_000), (text) => typeof text, "string"],
     ["a Decimal", () => new Decimal("9.90"), (sum) => sum instanceof Decimal && sum.digits, "9.90"],
-    ["a list of them", () => [new Decimal("1")], (list) => (Array.isArray(list) ? list.length : "no list"), 1],
+    ["a list of them", () => [new Decimal("1")], (list) => Array.isArray(list) && list[0].digits, "1"],
     [
       "one that a step hands on",
       () => new Decimal("1"),

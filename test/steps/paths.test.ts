@@ -40,6 +40,7 @@ describeStores("the path of a retry", (store) => {
 
   it.for([
     ["an HttpError", 409, (error) => error instanceof HttpError && error.status === 409],
+    ["an error that may heal", 503, (error) => error.status === 503],
     ["a class of the application's", new OutOfStock("none left"), (error) => error instanceof OutOfStock],
     [
       "a client's error",
@@ -61,31 +62,84 @@ describeStores("the path of a retry", (store) => {
     expect(effects).toEqual(["charge", "refund", "apology"]);
   });
 
-  it("a step that heals after its compensation stops the job before a new step, until a person lets it run", async () => {
-    const { effects, call } = services({ reserve: [503], apology: [502] });
-    const { warden, id } = await runJob(await store.create(), { run: order(call) });
-    const job = await ended(warden, id);
-    expect([job.deadReason, effects]).toEqual(["review", ["charge", "refund", "reserve"]]);
-    expect(job.attempts[1].error).toMatchObject({
-      step: "Ship",
-      message: expect.stringMatching(/"Refund".*"Reserve"/),
+  /** The handler refunds and passes the error on. */
+  const saga = (call, options) => (ctx) =>
+    ctx.step("Reserve", call("reserve"), options).catch(async (error) => {
+      await ctx.step("Refund", call("refund"));
+      throw error;
     });
+
+  it.for([
+    ["a plain step that heals stops the job before a new step", {}, "Ship", ["refund", "reserve"]],
+    ["an atMostOnce step is not run again", { atMostOnce: { retryRefusals: true } }, "Reserve", ["refund"]],
+  ])("after its compensation %s, until a person lets it run", async ([, options, step, before]) => {
+    const { effects, call } = services({ reserve: [503] });
+    const { warden, id } = await runJob(await store.create(), {
+      run: (_, ctx) => saga(call, options)(ctx).then(() => ctx.step("Ship", call("ship"))),
+    });
+    const job = await ended(warden, id);
+    expect([job.deadReason, effects]).toEqual(["review", before]);
+    expect(job.attempts[1].error).toMatchObject({ step, message: expect.stringMatching(/"Refund".*"Reserve"/) });
     await warden.jobs.restart(id, { runAgain: true });
     await warden.reached(id, "succeeded");
-    expect(effects.at(-1)).toBe("ship");
+    expect(effects).toEqual(["refund", "reserve", "ship"]);
   });
 
   it("with no step left, such a job does not pass for a success", async () => {
-    const { call } = services({ ship: [503], apology: [502] });
-    const { warden, id } = await runJob(await store.create(), {
-      run: (_, { step }) =>
-        step("Ship", call("ship")).catch(() =>
-          step("Refund", call("refund")).then(() => step("Apologise", call("apology"))),
-        ),
-    });
+    const { call } = services({ reserve: [503] });
+    const { warden, id } = await runJob(await store.create(), { run: (_, ctx) => saga(call, {})(ctx) });
     expect((await ended(warden, id)).deadReason).toBe("review");
     await warden.jobs.restart(id, { runAgain: true });
     await warden.reached(id, "succeeded");
+  });
+
+  it("a compensation that fails is tried again, and the other branch is not taken", async () => {
+    const { effects, call } = services({ reserve: [503], refund: [504] });
+    const { warden, id } = await runJob(await store.create(), { run: order(call) });
+    expect([(await ended(warden, id)).state, effects]).toEqual(["succeeded", ["charge", "refund", "apology"]]);
+  });
+
+  it.for([502, 401])(
+    "a provider that was passed over is not tried again when a later step gets a %i",
+    async (status) => {
+      const { effects, call } = services({ first: [503], note: [status] });
+      const { warden, id } = await runJob(await store.create(), {
+        async run(_, { step }) {
+          for (const provider of ["first", "second"]) {
+            const sending = step(`Send by ${provider}`, call(provider)).then(() => true);
+            if (await sending.catch(() => false)) break;
+          }
+          await step("Note", call("note"));
+        },
+      });
+      if ((await ended(warden, id)).state === "dead") await warden.dead.requeue({ all: true });
+      await warden.reached(id, "succeeded");
+      expect(effects).toEqual(["second", "note"]);
+    },
+  );
+
+  it("a loop that throws the last of its errors has all their steps tried on the next attempt", async () => {
+    const { effects, call } = services({ 1: [502], 2: [502], 3: [502] });
+    const { warden, id } = await runJob(await store.create(), {
+      async run(_, { step }) {
+        const errors = [];
+        for (const user of [1, 2, 3]) await step(`Mail ${user}`, call(user)).catch((error) => errors.push(error));
+        if (errors.length > 0) throw errors.at(-1);
+      },
+    });
+    expect([(await ended(warden, id)).attempts.length, effects]).toEqual([2, [1, 2, 3]]);
+  });
+
+  it("a step that may heal is tried again after a snooze", async () => {
+    const { effects, call } = services({ poll: [503] });
+    const { warden, id } = await runJob(await store.create(), {
+      async run(_, ctx) {
+        const [poll] = await Promise.allSettled([ctx.step("Poll", call("poll"))]);
+        await ctx.step("Note", call("note"));
+        if (poll.status === "rejected") return ctx.snooze(0);
+      },
+    });
+    expect([(await ended(warden, id)).state, effects]).toEqual(["succeeded", ["note", "poll"]]);
   });
 
   it("a failure that the handler passes on as transient is tried again", async () => {
@@ -211,6 +265,22 @@ describeStores("a deploy that renames a step", (store) => {
       run: (_, { step }) => Promise.all([step("Log", () => "logged"), step("Charge", () => "ch_2")]),
     });
     expect((await ended(warden, id)).result).toEqual(["logged", "ch_1"]);
+  });
+
+  it("a loop with a step for each page resumes from its checkpoint", async () => {
+    const [database, { effects, call }] = [await store.create(), services({ 2: [502] })];
+    async function run(_, ctx) {
+      for (let page = ctx.checkpoint ?? 0; page < 4; page++) {
+        await ctx.step(`Page ${page}`, call(page));
+        ctx.progress({ checkpoint: page + 1 });
+      }
+    }
+    const { warden, worker, id } = await runJob(database, { retry: { backoff: ["1h"] }, run });
+    await warden.reached(id, (job) => job.state === "queued" && job.attempts.length === 1);
+    await worker.stop();
+    await warden.jobs.restart(id);
+    await takeOver(database, { run: (input, ctx) => run(input, ctx) });
+    expect([(await ended(warden, id)).state, effects]).toEqual(["succeeded", [0, 1, 2, 3]]);
   });
 
   it("is noticed in a helper's file, with the handler unchanged", async () => {

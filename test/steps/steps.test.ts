@@ -66,8 +66,7 @@ describeStores("steps", (store) => {
           failFirst(ctx);
         };
         keys[ctx.attempt].push(ctx.idempotencyKey);
-        await Promise.allSettled([ctx.step("A", note)]);
-        await ctx.step("B", note);
+        await Promise.all([ctx.step("A", note), ctx.step("B", note)]);
       },
     });
     await warden.reached(id, "succeeded");

@@ -39,6 +39,27 @@ describe("a failure that is returned", () => {
   });
 });
 
+it("a follow-up that a shared limiter asks for outside the job's async context is made once", async () => {
+  const outside = AsyncLocalStorage.snapshot();
+  const child = defineJob({ name: "child", run() {} });
+  const parent = defineJob({
+    name: "parent",
+    run: (_, ctx) =>
+      ctx.step("Fan out", async () => {
+        if (ctx.attempt > 1) return ctx.enqueue(child);
+        await outside(() => ctx.enqueue(child));
+        throw new Error("Once more");
+      }),
+  });
+  const warden = await kit({ jobs: [parent, child] });
+  await warden.enqueue(parent);
+  await warden.advance("10m");
+  expect((await warden.jobs.list()).map(({ name, state }) => `${name} ${state}`).sort()).toEqual([
+    "child succeeded",
+    "parent succeeded",
+  ]);
+});
+
 describeStores("work that a handler does not wait for", (store) => {
   const refuse = `async () => { throw Object.assign(new Error("SMTP refused"), { code: "ECONNREFUSED" }); }`;
   const turns = "await new Promise((resolve) => setTimeout(resolve, 20))";
@@ -64,6 +85,16 @@ describeStores("work that a handler does not wait for", (store) => {
       `return ctx.step("Send", () => { if (ctx.attempt === 1) [1].forEach(${refuse}); return ctx.attempt; })`,
     );
     expect([job.result, job.attempts[0].error.step]).toEqual([2, "Send"]);
+  });
+
+  it("from a connection, which a pool may have lent to another job, it opens an incident and fails nothing", async () => {
+    const { port } = new URL((await startHttp(() => ({ status: 200 }))).url);
+    const { warden, job } = await inWorker(`
+      const socket = (await import("node:net")).connect(${port}, "127.0.0.1");
+      socket.write("GET / HTTP/1.0\\r\\n\\r\\n");
+      await new Promise((heard) => socket.once("data", () => { heard(); throw new Error("Not mine"); }));`);
+    expect(outcomesOf(job)).toEqual(["succeeded"]);
+    expect(await until(async () => (await warden.incidents.list())[0])).toMatchObject({ rule: "stray-error" });
   });
 
   it("from a step that is on record as finished, it goes to a person before the next step", async () => {

@@ -91,8 +91,7 @@ function contextOf(scope: Scope, step: Step, signal: AbortSignal): StepContext {
     signal,
     get idempotencyKey() {
       const { task, settings } = scope;
-      step.keyed = true;
-      scope.reportKeyed();
+      scope.noteKeyRead(step.name);
       return step.onceKey === null
         ? derivedKey(task.uuid, step.given)
         : derivedKey("once", settings.environment, step.onceKey);

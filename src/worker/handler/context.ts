@@ -38,8 +38,7 @@ export class Context implements JobContext {
   }
 
   get idempotencyKey(): string {
-    this.#scope.keyed = true;
-    this.#scope.reportKeyed();
+    this.#scope.noteKeyRead();
     return this.#scope.task.uuid;
   }
 

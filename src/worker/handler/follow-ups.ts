@@ -31,7 +31,7 @@ export class FollowUps {
     if (options && "tx" in options) throw new UsageError("ctx.enqueue takes no tx. Use warden.enqueue for that.");
     const given = [...readInputs(inputs)];
     const times = { startedAt: this.#scope.startedAt, now: Date.now() };
-    const step = this.#scope.callingStep() ?? null;
+    const step = this.#scope.enqueuingStep() ?? null;
     const resumed = this.#progress.resumedFrom;
     const inherited = task.refs === null ? null : parseRefs(task.refs);
     const definition = await jobToEnqueue(this.#scope, job);

@@ -1,4 +1,4 @@
-import { AsyncLocalStorage, AsyncResource } from "node:async_hooks";
+import { AsyncLocalStorage, AsyncResource, executionAsyncResource } from "node:async_hooks";
 // Not the global, which a test runner's fake timers replace.
 import { setImmediate } from "node:timers";
 
@@ -11,12 +11,16 @@ export interface Origin {
     readonly fault: { next?: string } | undefined;
     /** Hears of an error that this code left unhandled. */
     stray(thrown: unknown, step: string | undefined): void;
+    /** Hears of one that may as well be another job's. */
+    report(thrown: unknown): void;
   };
 }
 
 /** One for all copies of the package in a process, since each would take the others' errors for the host's. */
 const SHARED = Symbol.for("jobwarden.origins");
 const shared = globalThis as { [SHARED]?: AsyncLocalStorage<Origin> };
+
+const SOCKETS = new Set(["TCP", "TLSWrap", "Pipe"]);
 
 /** Made as the module loads, so it holds nothing of the request or the test that starts a worker. */
 const cleanContext = new AsyncResource("jobwarden");
@@ -48,7 +52,9 @@ function listenForStrays(): AsyncLocalStorage<Origin> {
   process.on("uncaughtExceptionMonitor", (thrown) => {
     const origin = currentOrigin();
     if (!origin) return;
-    origin.attempt.stray(thrown, origin.step);
+    // A connection keeps the context of the job that opened it, and a pool lends it to every other.
+    if (SOCKETS.has(executionAsyncResource().constructor?.name)) origin.attempt.report(thrown);
+    else origin.attempt.stray(thrown, origin.step);
     // Node asks for listeners next, and ends the process with all its other jobs if there is none.
     process.once("uncaughtException", () => {});
   });

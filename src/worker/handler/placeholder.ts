@@ -1,3 +1,5 @@
+import type { Fields } from "../../core/fields.js";
+import type { PartialResult } from "../../core/partial-result.js";
 import type { LostResult } from "../../core/step-path.js";
 
 const placeholders = new WeakSet<object>();
@@ -8,13 +10,21 @@ export function lostKindOf(result: unknown): LostResult {
 }
 
 /**
- * Stands in for a result that was not kept. Most such results are never looked at, like the response of a call made for
- * its effect. Any look calls `read`. What JavaScript lets nobody intercept (truth, `typeof`, `Array.isArray`) answers as
- * it did for the real one.
+ * Stands in for a result that was not kept whole. It has the fields that were kept, and any other look calls `read`. What
+ * JavaScript lets nobody intercept (truth, `typeof`, `Array.isArray`) answers as it did for the real one.
  */
-export function placeholderFor(kind: "object" | "array", read: () => never): unknown {
-  const placeholder = new Proxy(kind === "array" ? [] : {}, {
-    get: (_, name) => (name === "then" ? undefined : read()),
+export function placeholderFor(kind: "object" | "array", part: PartialResult | null, read: () => never): unknown {
+  if (!part) return withFields(kind === "array" ? [] : {}, {}, read);
+  if (!Array.isArray(part.result)) return withFields({}, part.result, read);
+  const list = part.result;
+  for (const index of part.partial) list[index] = withFields({}, list[index] as Fields, read);
+  placeholders.add(list);
+  return list;
+}
+
+function withFields(target: object, fields: Fields, read: () => never): object {
+  const placeholder = new Proxy(target, {
+    get: (_, name) => (Object.hasOwn(fields, name) || name === "then" ? fields[name as string] : read()),
     set: read,
     has: read,
     ownKeys: read,

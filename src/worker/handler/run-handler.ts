@@ -55,6 +55,7 @@ async function run(scope: Scope): Promise<HandlerEnd> {
     if (scope.calls) await close(scope);
     await nextTurn();
     end = conclude(scope, returned);
+    if (end.outcome === "snoozed") await saveNotes(scope);
   } catch (thrown) {
     end = await failed(scope, thrown);
   }
@@ -110,8 +111,8 @@ async function failed(scope: Scope, handlersError: unknown): Promise<HandlerEnd>
   };
 }
 
-async function saveNotes({ steps, link }: Scope, fault: Fault): Promise<void> {
-  const notes = [...(fault.notes ?? []), ...(steps?.failures.notesAtEnd(fault.thrown) ?? [])];
+async function saveNotes({ steps, link }: Scope, fault?: Fault): Promise<void> {
+  const notes = [...(fault?.notes ?? []), ...(steps?.failures.notesAtEnd(fault?.thrown) ?? [])];
   if (notes.length === 0 || link.over) return;
   try {
     await link.note(notes);

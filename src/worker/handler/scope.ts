@@ -7,6 +7,7 @@ import type { Report } from "../../core/ending.js";
 import { describeFailure } from "../../core/failure.js";
 import type { QueueIntake } from "../../core/intake-options.js";
 import type { JournalEntry } from "../../core/journal.js";
+import { isCautious } from "../../core/retry-policy.js";
 import type { Vault } from "../../core/step-result.js";
 import type { HandlerTransactions } from "../../store/store.js";
 import { type Clock, systemClock } from "../clock.js";
@@ -31,11 +32,15 @@ export interface Culprit {
 export interface StepHistory {
   /** Every step that is under way has read its idempotency key. */
   readonly keyed: boolean;
+  /** The step under way that started last. */
+  readonly innermost: string | undefined;
+  /** The step's code has read an idempotency key. */
+  noteKeyed(step: string): void;
   readonly failures: {
     find(thrown: unknown): Culprit | undefined;
     culprit(thrown: unknown): Culprit | undefined;
     anyUnsafe(): boolean;
-    notesAtEnd(thrown: unknown): JournalEntry[];
+    notesAtEnd(thrown?: unknown): JournalEntry[];
   };
   /** Whether a checkpoint saved in that step is for the code that is calling. */
   sharesCheckpointOf(step: string): boolean;
@@ -72,12 +77,12 @@ export class Scope {
   calls: LooseCalls | undefined;
   verdict: Report | undefined;
   fault: Fault | undefined;
-  /** The handler has read the job's own idempotency key. */
+  /** The handler has read the job's own idempotency key outside any step. */
   keyed = false;
   /** How the handler has ended. */
   ended: HandlerEnd["outcome"] | undefined;
   #reportedKeyed = false;
-  #strayedLate = false;
+  #reported = false;
 
   constructor(
     host: HandlerHost,
@@ -96,6 +101,23 @@ export class Scope {
   callingStep(): string | undefined {
     const origin = currentOrigin();
     return origin?.attempt === this ? origin.step : undefined;
+  }
+
+  /** As `callingStep`. A limiter that all jobs share calls in another job's async context, which names no step of ours. */
+  enqueuingStep(): string | undefined {
+    return currentOrigin()?.attempt === this ? this.callingStep() : this.steps?.innermost;
+  }
+
+  /** The retry policy lets no effect be repeated without a person. */
+  get cautious(): boolean {
+    return this.job !== undefined && isCautious(this.job.policy.retry);
+  }
+
+  /** A key that is read inside a step vouches for that step alone. */
+  noteKeyRead(step = this.callingStep()): void {
+    if (step === undefined) this.keyed = true;
+    else this.steps?.noteKeyed(step);
+    this.reportKeyed();
   }
 
   /** The first fault stands. The step that is calling fails with it. */
@@ -139,13 +161,19 @@ export class Scope {
     this.fault ??= { thrown, stray: true };
   }
 
-  #strayLate(thrown: unknown, step: string | undefined): void {
+  /** Tells a person, and leaves the attempt alone. */
+  report(thrown: unknown, step?: string): void {
     const error = this.#logStray(thrown, step);
-    const willRunAgain = this.ended === "failed" || this.ended === "timed-out" || this.stop.reason !== undefined;
-    if (this.#strayedLate || (willRunAgain && (step === undefined || !this.steps?.spoil(step, thrown)))) return;
-    this.#strayedLate = true;
+    if (this.#reported) return;
+    this.#reported = true;
     const { id: jobId, name, refs } = this.task;
     this.link.strayed({ jobId, name, refs, error });
+  }
+
+  #strayLate(thrown: unknown, step: string | undefined): void {
+    const willRunAgain = this.ended === "failed" || this.ended === "timed-out" || this.stop.reason !== undefined;
+    if (willRunAgain && (step === undefined || !this.steps?.spoil(step, thrown))) this.#logStray(thrown, step);
+    else this.report(thrown, step);
   }
 
   #logStray(thrown: unknown, step: string | undefined) {

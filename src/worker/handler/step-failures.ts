@@ -28,8 +28,8 @@ export interface StepFailure {
 }
 
 /**
- * The failures of an attempt's steps. A permanent one goes on record once the handler has gone on to another step, and a
- * retry then gets the same error in place of running the step, so that it takes the same branch.
+ * The failures of an attempt's steps. One goes on record once the handler has gone on to another step, and a retry then
+ * gets the same error in place of running the step, so that it takes the same branch.
  */
 export class StepFailures {
   readonly #scope: Scope;
@@ -94,7 +94,7 @@ export class StepFailures {
 
   /** What to write with the start of a step: the failures that the handler has caught on the way to it. */
   notesAtStartOf(step: Step): JournalEntry[] {
-    const caught = this.#unrecorded.filter(({ thrown }) => this.#isPermanent(thrown));
+    const caught = this.#unrecorded;
     this.#unrecorded = [];
     for (const failure of caught) failure.kept = this.#keep(failure.thrown);
     const notes = caught.map((failure) => entryOf(failure, true));
@@ -102,26 +102,21 @@ export class StepFailures {
   }
 
   /**
-   * What to write as the attempt fails. A failure that the handler has passed on was not dealt with, so its step runs
-   * again. One that led to the step that has failed now is still the reason for that step after a requeue.
+   * What to write as the attempt fails, or with no error as it snoozes. If a later step has ended it, the handler had
+   * dealt with the failures before that, and they stay on record. Otherwise it may have collected them to report at its
+   * end, so the steps that may heal run again. So does every step whose error it has passed on.
    */
-  notesAtEnd(thrown: unknown): JournalEntry[] {
-    const passedOn = new Set([thrown, ...causesOf(thrown, MAX_CAUSES)]);
+  notesAtEnd(thrown?: unknown): JournalEntry[] {
+    const errors = new Set([thrown, ...causesOf(thrown, MAX_CAUSES)]);
     const failures = [...this.#byStep.values()];
-    const reasons = new Set<string>();
-    for (const { step } of failures.filter((failure) => passedOn.has(failure.thrown))) {
-      for (let name = step.trail.after; name !== undefined && !reasons.has(name); ) {
-        reasons.add(name);
-        name = this.#byStep.get(name)?.step.trail.after;
-      }
-    }
+    const fatal = failures.findLast((failure) => errors.has(failure.thrown) && !failure.replayed);
     return failures
       .filter((failure) => failure.kept)
-      .map((failure) =>
-        passedOn.has(failure.thrown)
-          ? noteOn("failure", failure.step)
-          : entryOf(failure, reasons.has(failure.step.name)),
-      );
+      .map((failure) => {
+        const dealtWith = fatal !== undefined && failure.order < fatal.order && failure.step.loop !== fatal.step.loop;
+        const replay = !errors.has(failure.thrown) && (dealtWith || this.#isPermanent(failure.thrown));
+        return replay ? entryOf(failure, dealtWith) : noteOn("failure", failure.step);
+      });
   }
 
   #isPermanent(thrown: unknown): boolean {

@@ -1,9 +1,8 @@
 import { PermanentError } from "../../core/handler-errors.js";
 import { type JournalEntry, noteOn } from "../../core/journal.js";
 import { command } from "../../core/phrases.js";
-import { isCautious } from "../../core/retry-policy.js";
 import { type LostResult, trailOf } from "../../core/step-path.js";
-import { loadCheckpoint, reasonForNoResult } from "../../core/step-result.js";
+import { loadCheckpoint, loadPart, reasonForNoResult } from "../../core/step-result.js";
 import type { StoredValue } from "../../core/stored-value.js";
 import { placeholderFor } from "./placeholder.js";
 import type { Scope } from "./scope.js";
@@ -30,12 +29,12 @@ export class StepResults {
     if (reason === null) return loadCheckpoint(value, this.#scope.vault).value;
     const read = () => (finished && this.#isPlain(step, finished) ? this.#startOver(step) : this.#refuse(step, reason));
     const lost: LostResult = trailOf(finished).lost ?? "object";
-    return lost === "other" ? read() : placeholderFor(lost, read);
+    return lost === "other" ? read() : placeholderFor(lost, loadPart(value, this.#scope.vault), read);
   }
 
   #isPlain({ kind, atMostOnce, onceKey }: Step, finished: JournalEntry): boolean {
     // Under such a policy no effect is repeated without a person, and nobody knows whether the step has one.
-    if (this.#scope.job && isCautious(this.#scope.job.policy.retry)) return false;
+    if (this.#scope.cautious) return false;
     return kind === "step" && !atMostOnce && !finished.atMostOnce && onceKey === null;
   }
 

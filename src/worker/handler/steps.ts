@@ -85,6 +85,15 @@ export class Steps implements StepHistory {
     return this.#underWay.size > 0 && [...this.#underWay].every((step) => step.keyed) && !this.failures.anyUnsafe();
   }
 
+  get innermost(): string | undefined {
+    return [...this.#underWay].findLast((step) => !step.ended)?.name;
+  }
+
+  noteKeyed(name: string): void {
+    const step = this.#named.get(name);
+    if (step) step.keyed = true;
+  }
+
   spoil(name: string, thrown: unknown): boolean {
     const step = this.#named.get(name);
     for (const each of withEnclosing(step)) each.spoiled ??= { thrown };
@@ -150,6 +159,7 @@ export class Steps implements StepHistory {
       position: earlier?.position ?? this.#freePosition(),
       trail: {
         code: this.#stamps.ofCaller(callee),
+        loop,
         after: this.#openFailures.start({ name, loop }),
         beside: beside?.name,
         takenKey: trailOf(earlier).takenKey,
@@ -189,7 +199,10 @@ export class Steps implements StepHistory {
     this.#refuseLateStart(step);
     if (this.#path.steps.size > 0) await this.#replays.drained();
     this.#scope.throwIfOver();
-    const [bypassed] = earlier ? [] : this.#path.bypassed();
+    // Whether a plain step heals shows only by running it. A guarded one is not run once it has been made up for.
+    const guarded = !earlier?.value && (step.atMostOnce || this.#scope.cautious);
+    if (guarded) this.#path.expectFollowers(step.name, "after");
+    const bypassed = this.#path.bypassed().find(({ leader }) => !earlier || (guarded && leader === step.name));
     if (bypassed) this.#stopForReview("PathChanged", describeBypass(bypassed, step.name), step);
     const result = await this.#run(step, code);
     this.#path.expectFollowers(step.name, "after");
@@ -250,7 +263,7 @@ export class Steps implements StepHistory {
     step.trail.order = ++this.#lastOrder;
     if (reason === null) return value;
     step.trail.lost = lostKindOf(result);
-    this.#log.warn({ step: step.name }, `${reason} The step counts as done, but a retry cannot use its result.`);
+    this.#log.warn({ step: step.name }, `${reason} The step counts as done, but a retry cannot use all of its result.`);
     return value;
   }
 
@@ -290,6 +303,6 @@ export class Steps implements StepHistory {
   }
 
   #position(): Position {
-    return this.#progress.atStep([...this.#underWay].findLast((step) => !step.ended)?.name ?? null);
+    return this.#progress.atStep(this.innermost ?? null);
   }
 }

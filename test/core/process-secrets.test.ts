@@ -10,11 +10,24 @@ afterEach(() => {
 });
 
 const RANDOM = "7f3c9a1be2d04857a6c1f09d3b5e8a42";
+const UUID = "7f1c2d3e-5a6b-4c7d-8e9f-0a1b2c3d4e51";
+const KEY = "q8Zr3kT9vB2mN7xL4pW6";
 
 test.each([
   ["DB_PASSWORD", "swordfish", "swordfish"],
   ["MYSQL_PWD", "swordfish", "swordfish"],
   ["RABBIT_PASS", "swordfish", "swordfish"],
+  ["DB_PASSWORD_PROD", "Summer2024!", "Summer2024!"],
+  ["DB_PASSWORD_READONLY", "swordfish", "swordfish"],
+  ["PGPASSWORD_2_EU", "swordfish", "swordfish"],
+  ["REDIS_AUTH", "correcthorse99", "correcthorse99"],
+  ["STRIPE_SK", KEY, KEY],
+  ["HEROKU", UUID, UUID],
+  ["SLACK_WEBHOOK", `https://example.invalid/webhook/${UUID}`, UUID],
+  ["ALERT_URL", `https://example.invalid/${UUID}`, UUID],
+  ["RPC_URL", `https://example.invalid/v2/${KEY}`, KEY],
+  ["RPC_URL", "wss://example.invalid/v2/q8Zr3kT9v-2mN7xL_pW6", "q8Zr3kT9v-2mN7xL_pW6"],
+  ["DEPLOY_HOOK_URL", `https://example.invalid/deploy?k=${KEY}`, KEY],
   ["MAILGUN_KEY", RANDOM, RANDOM],
   ["TOKEN_FOR_CRM", RANDOM, RANDOM],
   ["DATABASE_URL", "postgres://app:sword%2Ffish@db/app", "sword/fish"],
@@ -33,6 +46,18 @@ test.each([
   ["PASSWORD_RESET_URL", "https://example.com/reset"],
   ["GOOGLE_APPLICATION_CREDENTIALS", "/srv/keys/google.json"],
   ["GIT_COMMIT", RANDOM],
+  ["GITHUB_SHA", RANDOM],
+  ["SOURCE_VERSION", RANDOM],
+  ["SENTRY_RELEASE", RANDOM],
+  ["DEPLOYMENT_ID", UUID],
+  ["PASSWORD_MIN_LENGTH", "8"],
+  ["PASSWORD_HASH_ALGORITHM", "argon2id"],
+  ["SECRET_NAME", "prod/shop"],
+  ["AUTH_PROVIDER", "google"],
+  ["SMTP_AUTH", "login"],
+  ["API_URL", "https://api.example.invalid/v2/customer-accounts"],
+  ["SUPABASE_URL", "https://a1b2c3d4e5f6g7h8i9j0.example.invalid"],
+  ["PATH", `/nix/store/${RANDOM}-node/bin:/usr/bin`],
 ])("%s=%s holds no secret", (name, value) => {
   expect(secretsOfVariable(name, value, false)).toEqual([]);
 });

@@ -52,6 +52,17 @@ test.each<[string, unknown, string]>([
     "transient rate-limit (HTTP 429), wait 2000",
   ],
   ["a caught error", { success: false, error: "It broke" }, "unknown other (Error), effect unknown"],
+  ["a caught message", { success: false, message: "It broke" }, "unknown other (Error), effect unknown"],
+  ["an error alone", { error: "It broke" }, "unknown other (Error), effect unknown"],
+  ["a flag with a message", { error: true, message: "It broke" }, "unknown other (Error), effect unknown"],
+  ["a status of error", { status: "error", message: "It broke" }, "unknown other (Error), effect unknown"],
+  [
+    "an error beside an id",
+    { success: false, orderId: 7, error: new Error("No") },
+    "unknown other (Error), effect unknown",
+  ],
+  ["an error beside a status", { ok: false, status: 429, error: "No" }, "transient rate-limit (HTTP 429)"],
+  ["GraphQL's refusal", { errors: [{ message: "Throttled" }] }, "unknown other (Error), effect unknown"],
   ["an error in words", { data: null, error: "It broke" }, "unknown other (Error), effect unknown"],
   ["GraphQL's errors", { data: null, errors: [{ message: "No" }] }, "unknown other (Error), effect unknown"],
   ["a failed safeParse", z.string().safeParse(1), "permanent validation (ZodError), effect unknown"],
@@ -81,15 +92,24 @@ test("a command fails unless it exits with 0", async () => {
   expect(error.message).toBe("The command exited with status 3. No disk");
 });
 
-test("one failure among several calls fails them, and the others may have had their effect", async () => {
-  const [fine, busy] = [() => new Response(), () => new Response(null, { status: 429 })];
-  expect(summary(await failureOfValue([busy(), busy()]))).toBe("transient rate-limit (HTTP 429)");
-  const failure = await failureOfValue([fine(), busy()]);
-  expect(summary(failure)).toBe("transient rate-limit (HTTP 429), effect unknown");
-  expect(failure.error.message).toBe("1 of 2 calls failed. The first: HTTP 429");
+const [fine, busy] = [() => new Response(), () => new Response(null, { status: 429 })];
+const rejected = { status: "rejected", reason: Object.assign(new Error("Busy"), { status: 429 }) };
 
+test.each<[string, unknown]>([
+  ["responses", [fine(), busy()]],
+  ["settled calls", [{ status: "fulfilled", value: 1 }, rejected]],
+  ["settled calls in a field", { results: [{ status: "fulfilled", value: 1 }, rejected] }],
+  ["settled calls beside a verdict", { success: false, message: "No", results: [rejected] }],
+  ["only the calls that failed", [rejected]],
+  ["gathered errors", { errors: [rejected.reason] }],
+  ["gathered errors beside a verdict", { success: false, sent: 5, errors: [rejected.reason] }],
+])("a failure in a list of %s is not retried, since other calls may have worked", async (_what, returned) => {
+  expect(summary(await failureOfValue(returned))).toBe("permanent rate-limit (HTTP 429), effect unknown");
+});
+
+test("the error of a list counts its failures and quotes the first", async () => {
   const settled = await Promise.allSettled([1, Promise.reject(new TypeError("No")), busy()]);
-  expect((await failureOfValue(settled)).error.message).toBe("2 of 3 calls failed. The first: No");
+  expect((await failureOfValue(settled)).error.message).toMatch(/^2 of 3 calls failed.* The first: No$/);
   expect(failureIn(await Promise.allSettled([1, fine()]))).toBeUndefined();
   expect(failureIn(await Promise.allSettled([1, Promise.reject("No")]))).toBeDefined();
 });
@@ -103,10 +123,16 @@ test.each<[string, unknown]>([
   ["a report", { sent: 5, errors: [new Error("One bounced")] }],
   ["a row", { id: 7, data: null, error: { message: "An old failure" } }],
   ["a row with a state", { status: "failed", data: null, error: "An old failure" }],
-  ["a row of one column", { error: "An old failure" }],
+  ["a clean report", { imported: 10, errors: [] }],
+  ["a report with a count", { count: 10, errors: ["Row 3 is empty"] }],
+  ["no errors", { errors: [] }],
+  ["a measure", { error: 0.03 }],
+  ["a message", { message: "Sent" }],
+  ["a reason for doing nothing", { success: false, reason: "already sent" }],
+  ["calls that all worked", { results: [{ status: "fulfilled", value: 1 }] }],
   ["data beside an error", { data: { rows: 3 }, error: { message: "Partly" } }],
   ["a link checker's finding", { status: 404 }],
-  ["a fuller finding", { url: "/a", ok: false, status: 404, error: "Not Found", headers: {} }],
+  ["a fuller finding", { url: "/a", ok: false, status: 404, reason: "Not Found", headers: {} }],
   ["an answer of no", { ok: false }],
   ["a function's reply", { statusCode: 500, headers: {}, body: "" }],
   ["lines of a report", [{ ok: true }, { ok: false, error: "Bounced" }]],

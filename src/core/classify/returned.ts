@@ -1,7 +1,9 @@
-// Some libraries return a failure and do not throw it. Each shape here is matched whole, so that a row or a report
-// which only has a field called `error` or `status` stays data.
+// Some libraries and handlers return a failure and do not throw it. An object is one when it says so and gives an error,
+// or when it holds an error and nothing else. A row or a report that only has a field called `error` stays data.
 import { types } from "node:util";
 import { errorForResponse } from "../assert-ok.js";
+import { PermanentError } from "../handler-errors.js";
+import { counted } from "../phrases.js";
 import { isObject, read, readList, readText } from "./thrown.js";
 
 type Fields = Record<string, unknown>;
@@ -19,7 +21,11 @@ export function failureIn(returned: unknown): { thrown: unknown } | undefined {
 }
 
 function failureInOne(value: Fields): Error | undefined {
-  return libraryFailure(value) ?? (declaresFailure(value) ? errorFromEnvelope(value) : undefined);
+  const failure = libraryFailure(value) ?? failureInFields(value);
+  if (failure || !declaresFailure(value)) return failure;
+  const { error, errors } = value;
+  if (isStated(error) || !Array.isArray(errors) || errors.length === 0) return errorFromEnvelope(value);
+  return failedCalls(errors, counted(errors.length, "error"));
 }
 
 /** What only a library or the runtime makes, and so is a failure inside a list too. */
@@ -32,36 +38,55 @@ const maxFailuresKept = 20;
 
 /** What `Promise.all` or `Promise.allSettled` gives. */
 function failureInList(items: unknown[]): Error | undefined {
-  const failures: unknown[] = [];
-  let fulfilled: boolean | undefined;
-  const hasFulfilled = () => (fulfilled ??= items.some((item) => read(item, "status") === "fulfilled"));
+  const failures = rejectionsIn(items);
   for (const item of items) {
-    if (typeof item !== "object" || item === null) continue;
-    const { status, reason, value } = item as Fields;
-    // Rows can be "rejected" for a reason in words too, so those count only beside a call that was fulfilled.
-    if (status === "rejected" && hasOnly(item, settledKeys) && (isObject(reason) || hasFulfilled())) {
-      failures.push(reason);
-      continue;
-    }
-    const inner = status === "fulfilled" && hasOnly(item, settledKeys) ? value : item;
+    const inner = isSettled(item, "fulfilled") ? read(item, "value") : item;
     const failure = isObject(inner) ? libraryFailure(inner as Fields) : undefined;
     if (failure) failures.push(failure);
   }
+  return failedCalls(failures, `${failures.length} of ${items.length} calls failed`);
+}
+
+/** `{ results: await Promise.allSettled(calls) }`. */
+function failureInFields(value: Fields): Error | undefined {
+  if (ArrayBuffer.isView(value)) return undefined;
+  const list = Object.values(value).find((field) => Array.isArray(field) && rejectionsIn(field).length > 0);
+  return Array.isArray(list) ? failureInList(list) : undefined;
+}
+
+function isSettled(item: unknown, status: "fulfilled" | "rejected"): boolean {
+  return isObject(item) && (item as Fields).status === status && hasOnly(item, settledKeys);
+}
+
+function rejectionsIn(items: unknown[]): unknown[] {
+  const reasons = items.filter((item) => isSettled(item, "rejected")).map((item) => read(item, "reason"));
+  // Rows can be "rejected" for a reason in words too, so those count only beside a call that was fulfilled.
+  return reasons.length > 0 && items.some((item) => isSettled(item, "fulfilled")) ? reasons : reasons.filter(isObject);
+}
+
+/** Permanent, since a retry would repeat the calls that worked. A list of only failures may have left those out. */
+function failedCalls(failures: unknown[], summary: string): Error | undefined {
   if (failures.length === 0) return undefined;
-  const first = readText(failures[0], "message");
-  const message = `${failures.length} of ${items.length} calls failed.${first && ` The first: ${first}`}`;
-  const kept = failures.slice(0, maxFailuresKept);
+  const first = typeof failures[0] === "string" ? failures[0] : readText(failures[0], "message");
   // `partial` tells the classifier that the other calls may have had their effect.
-  return Object.assign(new AggregateError(kept, message), { partial: kept.length < items.length });
+  const cause = Object.assign(new AggregateError(failures.slice(0, maxFailuresKept), summary), { partial: true });
+  const message =
+    `${summary} in a returned list. A retry would repeat the calls that worked, so give each call a step of its own.` +
+    (first && ` The first: ${first}`);
+  return new PermanentError(message, { cause });
+}
+
+/** Whether this is the failure of a list of calls, some of which may have worked. */
+export function isListFailure(thrown: unknown): boolean {
+  return read(thrown, "cause", "partial") === true;
 }
 
 const keys = (names: string) => new Set(names.split(" "));
 const settledKeys = keys("status reason value");
 const callKeys = keys("data error success count status statusText headers request response");
 const graphqlKeys = keys("data errors extensions");
-const declaredKeys = keys(
-  "ok success error errors data warning needed provided response_metadata error_code description parameters",
-);
+const graphqlErrorKeys = keys("message locations path extensions type");
+const errorKeys = keys("error errors message code status statusCode details stack data");
 
 function hasOnly(value: object, allowed: ReadonlySet<string>): boolean {
   return Object.keys(value).every((key) => allowed.has(key));
@@ -91,8 +116,10 @@ function failedResponse(value: Fields): Error | undefined {
 /** `{ data: null, error }` from Supabase, Resend and openapi-fetch, and GraphQL's `{ data: null, errors }`. */
 function failedCall(value: Fields): Error | undefined {
   const { data, error, errors } = value;
-  if (Array.isArray(errors) && data === null && readText(errors, 0, "message") !== "" && hasOnly(value, graphqlKeys)) {
-    return errorFromEnvelope({ error: errors[0] });
+  if (Array.isArray(errors) && readText(errors, 0, "message") !== "" && hasOnly(value, graphqlKeys)) {
+    // A request that is refused whole has no `data`. Nor has a handler's own list of errors, but those look different.
+    const refusedWhole = data === undefined && !isError(errors[0]) && hasOnly(errors[0], graphqlErrorKeys);
+    if (data === null || refusedWhole) return errorFromEnvelope({ error: errors[0] });
   }
   const failed = isObject(error) && !Array.isArray(error) && ("data" in value || isError(error));
   const refused = "error" in value && read(value.response, "ok") === false;
@@ -108,13 +135,23 @@ function isEmptyEnvelope(value: Fields): boolean {
 }
 
 /**
- * The answer of Slack or Telegram, and a handler's own `{ success: false, error }`. In a list these are lines of a
- * report, and so are not looked for.
+ * The answer of Slack or Telegram, and what a handler's own `catch` returns. In a list these are lines of a report, and
+ * so are not looked for.
  */
 function declaresFailure(value: Fields): boolean {
-  const { ok, success, error } = value;
-  if (ok === false || success === false) return Boolean(error ?? value.error_code) && hasOnly(value, declaredKeys);
-  return typeof error === "string" && error !== "" && value.data === null && isEmptyEnvelope(value);
+  const { ok, success, status, error, errors, message } = value;
+  const hasError = isStated(error) || (Array.isArray(errors) && errors.length > 0);
+  if (ok === false || success === false) return hasError || isStated(message) || Boolean(value.error_code);
+  if (typeof error === "string" && error !== "" && value.data === null && isEmptyEnvelope(value)) return true;
+  // Any other word is the state of a row.
+  const says = typeof status === "string" ? status === "error" && (hasError || isStated(message)) : hasError;
+  return says && (value.data ?? null) === null && hasOnly(value, errorKeys);
+}
+
+/** A number is a count or a measure, and an empty text, list or object says that nothing went wrong. */
+function isStated(error: unknown): boolean {
+  if (isObject(error)) return isError(error) || Object.keys(error).length > 0;
+  return error === true || (typeof error === "string" && error !== "");
 }
 
 const detailKeys = ["name", "code", "type", "details", "hint", "status", "statusCode"];
@@ -122,9 +159,12 @@ const detailKeys = ["name", "code", "type", "details", "hint", "status", "status
 /** An Error with the fields of the envelope's own error, and with the status and headers that stood beside it. */
 function errorFromEnvelope(envelope: Fields): Error {
   const { error } = envelope;
-  const status = [envelope.status, read(envelope.response, "status")].find((found) => Number(found) >= 300);
+  const statuses = [envelope.status, envelope.statusCode, read(envelope.response, "status")];
+  const status = statuses.find((found) => Number(found) >= 300);
   if (isError(error) && status === undefined) return error;
-  const words = [error, read(error, "message"), envelope.description].find((text) => text && typeof text === "string");
+  const words = [error, read(error, "message"), envelope.message, envelope.description].find(
+    (text) => text && typeof text === "string",
+  );
   const message = words ?? (status === undefined ? "A failure was returned with no message." : `HTTP ${status}`);
   const thrown = new Error(String(message), isError(error) ? { cause: error } : undefined);
   const fields: Fields = Object.fromEntries(detailKeys.map((key) => [key, read(error, key)]));

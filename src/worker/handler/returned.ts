@@ -1,7 +1,9 @@
 import { types } from "node:util";
-import { failureIn } from "../../core/classify/returned.js";
+import { failureIn, isListFailure } from "../../core/classify/returned.js";
 import { UsageError } from "../../core/errors.js";
+import { currentOrigin } from "./origin.js";
 import { isPlaceholder } from "./placeholder.js";
+import { Scope } from "./scope.js";
 
 /** Throws a failure that a handler or a step has returned. `who` begins a sentence. */
 export function throwIfFailure(returned: unknown, who: string): void {
@@ -10,5 +12,9 @@ export function throwIfFailure(returned: unknown, who: string): void {
     throw new UsageError(`${who} returned a generator, whose body has not run. Use a plain async function.`);
   }
   const failure = failureIn(returned);
-  if (failure) throw failure.thrown;
+  if (!failure) return;
+  // A handler that caught this and then failed otherwise would be retried, and repeat the calls that worked.
+  const attempt = currentOrigin()?.attempt;
+  if (isListFailure(failure.thrown) && attempt instanceof Scope) attempt.fail(failure);
+  throw failure.thrown;
 }

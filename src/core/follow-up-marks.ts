@@ -5,23 +5,24 @@
  * Example: the first attempt asked for { order: 7, at: <now> }. The retry's
  *   { order: 7, at: <now> }       is the same job, since times are compared by their distance from the present;
  *   { order: 8, at: <now> }       is a new one.
- * With { order: 7, nonce: <random> } and another nonce on the retry nobody can tell, so a person is asked.
+ * With { order: 7, nonce: <random> } and another nonce on the retry nobody can tell, so a person is asked. But where
+ * several have already been made that differ only in such a value, it is what tells them apart, and so is content.
  */
 import { createHash } from "node:crypto";
-import { MINUTE, SECOND } from "./duration.js";
+import { DAY, MINUTE, SECOND } from "./duration.js";
 
 /** Three digests of a follow-up, from the strictest to the loosest. */
 export interface Marks {
   exact: string;
   /** With its times counted from the moment of asking. */
   steady: string;
-  /** Without its times and random values. */
+  /** Without its readings of the clock and its random values. */
   shape: string;
 }
 
 /** A follow-up that an earlier attempt has made. */
 export interface EarlierFollowUp {
-  /** Its exact mark, a space, and a number that tells equal ones apart. */
+  /** Its exact mark, a space, and a number that tells equal ones apart. Then `HELD`, if it was held for review. */
   fingerprint: string;
   jobId: string;
   /** Counts the parent's follow-ups from 1. Format 1 has 0. */
@@ -39,31 +40,43 @@ export interface FollowUpTrail extends Omit<Marks, "exact"> {
 
 /** An ISO time, or epoch seconds or milliseconds of this century. */
 const TIME = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})?Z|(?<![\d.])[1-4]\d{9}(?:\d{3}|\.\d{1,6})?(?!\d)/g;
-/** A field such as `orderId` names a record, however random its value looks. A `requestId` names only the call. */
-const RECORD_ID = /"(?!request|trace|correlation|event|message|run)\w{1,40}(?:Id|ID|_id)":"[^"]{0,80}"/;
+/** A field such as `id` or `orderId` names a record, however random its value looks. A `requestId` names only the call. */
+const RECORD_ID = /"(?!request|trace|correlation)(?:\w{0,40}(?:Id|ID|_id)|id)":"[^"]{0,80}"/;
 const RANDOM = /0\.\d{10,24}|[\w-]{8,128}/;
 const VARYING = new RegExp(`(${RECORD_ID.source})|(${TIME.source})|${RANDOM.source}`, "g");
 const TIME_ALLOWANCE_MS = 1.5 * SECOND;
+const CLOCK_REACH_MS = 400 * DAY;
+const HELD = " held";
 
 /** `text` is all that the handler gave for the job. The times are those of the attempt, by the handler's own clock. */
 export function looseMarks(text: string, times: { startedAt: number; now: number }): Omit<Marks, "exact"> {
   const steady = text.replace(TIME, (time) => fromNow(time, times) ?? time);
   const shape = text.replace(VARYING, (found, recordId?: string, time?: string) =>
-    !recordId && (time || looksRandom(found)) ? "?" : found,
+    !recordId && (time ? mayBeFromClock(instantOf(time), times.now) : looksRandom(found)) ? "?" : found,
   );
   return { steady: digest(steady), shape: digest(shape) };
 }
 
 /** Any moment of the attempt is "now". So is one that lies whole minutes from the present, such as tomorrow's expiry. */
 function fromNow(time: string, { startedAt, now }: { startedAt: number; now: number }): string | undefined {
-  const at = time.includes("T") ? Date.parse(time) : Number(time) * (/^\d{13}$/.test(time) ? 1 : SECOND);
+  const at = instantOf(time);
   if (at >= startedAt - TIME_ALLOWANCE_MS && at <= now) return "now+0";
+  if (!mayBeFromClock(at, now)) return undefined;
   const minutes = Math.round((at - now) / MINUTE);
   return Math.abs(at - now - minutes * MINUTE) <= TIME_ALLOWANCE_MS ? `now+${minutes}` : undefined;
 }
 
+function instantOf(time: string): number {
+  return time.includes("T") ? Date.parse(time) : Number(time) * (/^\d{13}$/.test(time) ? 1 : SECOND);
+}
+
+/** A time that is far off, or round like a day or a slot, is content. Only a test's clock is round itself. */
+function mayBeFromClock(at: number, now: number): boolean {
+  return Math.abs(at - now) <= CLOCK_REACH_MS && (at % (15 * MINUTE) !== 0 || now % MINUTE === 0);
+}
+
 function looksRandom(word: string): boolean {
-  return word.startsWith("0.") || /\d[a-z]/i.test(word) || /[a-z][A-Z]{2}|\d{10}/.test(word);
+  return word.startsWith("0.") || /\d[a-z]/i.test(word) || /[a-z][A-Z]{2}/.test(word);
 }
 
 function digest(text: string): string {
@@ -86,6 +99,8 @@ export class FollowUpRecord {
   readonly #byMark = new Map<string, EarlierFollowUp[]>();
   readonly #used = new Set<EarlierFollowUp>();
   readonly #fingerprints: Set<string>;
+  /** For each shape, the steady marks of those that were let run. */
+  readonly #variants = new Map<string, Set<string>>();
   #lastPosition = 0;
 
   /** Those from before a snooze belong to a run that has ended. */
@@ -98,6 +113,8 @@ export class FollowUpRecord {
       const marks = [`exact ${each.fingerprint.split(" ")[0]}`];
       if (trail) marks.push(`steady ${trail.steady}`, `shape ${trail.shape}`);
       for (const mark of marks) if (!this.#byMark.get(mark)?.push(each)) this.#byMark.set(mark, [each]);
+      if (!trail || each.fingerprint.endsWith(HELD)) continue;
+      this.#variants.set(trail.shape, (this.#variants.get(trail.shape) ?? new Set<string>()).add(trail.steady));
     }
   }
 
@@ -108,7 +125,8 @@ export class FollowUpRecord {
     const same = requests.map((marks, index) => exact[index] ?? take("steady", marks));
     return requests.map((marks, index) => {
       const earlier = same[index];
-      if (!earlier) return this.#fresh(marks, take("shape", marks));
+      const isFanOut = (this.#variants.get(marks.shape)?.size ?? 0) > 1;
+      if (!earlier) return this.#fresh(marks, isFanOut ? undefined : take("shape", marks));
       return {
         fingerprint: earlier.fingerprint,
         position: earlier.position || ++this.#lastPosition,
@@ -142,6 +160,11 @@ export class FollowUpRecord {
     do this.#lastPosition++;
     while (this.#fingerprints.has(`${exact} ${this.#lastPosition}`));
     const position = this.#lastPosition;
-    return { fingerprint: `${exact} ${position}`, position, twin: twin?.jobId ?? null, earlier: twin };
+    return {
+      fingerprint: `${exact} ${position}${twin ? HELD : ""}`,
+      position,
+      twin: twin?.jobId ?? null,
+      earlier: twin,
+    };
   }
 }

@@ -57,7 +57,7 @@ describeStores("onDead and the recovery of its job", (store) => {
     let runs = 0;
     handle(async ({ parent }, ctx) => {
       if (!parent) return;
-      await ctx.enqueue(mail, { at: new Date(++runs * 1_000) });
+      await ctx.enqueue(mail, { nonce: `5f1c9e2a-7b3d-4c8e-9a10-2d6f8b4e7c3${++runs}` });
       if (runs === 1) throw new TransientError("Busy", { retryAfter: "1h" });
     });
     await warden.jobs.restart(await runOne({ parent: true }));

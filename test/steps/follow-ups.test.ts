@@ -57,6 +57,33 @@ describeStores("follow-up jobs", (store) => {
     ]);
   });
 
+  it("one that differs in a random value on every retry runs only once", async () => {
+    const made = await madeBy(async (ctx, enqueue) => {
+      await enqueue({ order: 7, token: randomUUID() });
+      if (ctx.attempt < 3) throw new TransientError("502");
+    });
+    expect(made.map(({ state }) => state)).toEqual(["queued", "dead", "dead"]);
+  });
+
+  it.for<[string, number, (row: number) => unknown]>([
+    ["an id", 1, () => ({ id: randomUUID() })],
+    ["a message's id", 1, () => ({ messageId: randomUUID() })],
+    ["a phone number", 1, (row) => ({ to: `+1415555010${row}` })],
+    ["a number that reads as a time", 1, (row) => ({ order: 1_000_000_000 + row })],
+    ["a day", 1, (row) => ({ day: new Date(new Date().setUTCHours(24 * row, 0, 0, 0)) })],
+    ["a random value of any name", 2, () => ({ file: `uploads/${randomUUID()}.png` })],
+    ["nothing but a random value", 2, () => randomUUID()],
+  ])("a retry that asks for the rows that are left, by %s, has them all run", async ([, failAfter, inputOf]) => {
+    const left = [1, 2, 3, 4];
+    const made = await madeBy(async (ctx, enqueue) => {
+      for (let row = left.shift(); row; row = left.shift()) {
+        await enqueue(inputOf(row));
+        if (row === failAfter) failFirst(ctx);
+      }
+    });
+    expect(made.map(({ state }) => state)).toEqual(Array(4).fill("queued"));
+  });
+
   it.for([
     ["numbers", [1, 2, 3]],
     ["random ids", [randomUUID(), randomUUID(), randomUUID()]],

@@ -1,5 +1,6 @@
 import { expect, it } from "vitest";
 import { defineJob } from "../../src/index.js";
+import { SCHEMA_VERSION } from "../../src/store/migrations.js";
 import { openWarden } from "../engine/wardens.js";
 import { describeSqlite, describeStores } from "../support/databases.js";
 import { until } from "../support/wait.js";
@@ -38,7 +39,7 @@ describeStores("contention", (store) => {
 
     await expectCleanExits(children);
     expect(children.filter((child) => child.sayings().includes("0"))).toHaveLength(1);
-    expect(await count(database, "jobwarden.migrations")).toBe(1);
+    expect(await count(database, "jobwarden.migrations")).toBe(SCHEMA_VERSION);
     expect(await count(database, "jobwarden.jobs")).toBe(10);
   });
 

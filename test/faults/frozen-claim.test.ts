@@ -29,7 +29,8 @@ describePostgres("a worker that freezes while it is sent a large claim", (store)
     const lane = { name: "mail", rank: 0, runAt: 0, id: "0", queue: "default", max: 40, version: 1, gates: [] };
     const lanes = [{ ...lane, timeouts: { softMs: null, progressMs: 1e6, hardMs: 1e6 } }];
     const room = { own: new Map(), shared: 40 };
-    const request = { worker: "frozen", claim: 1, successes: [], spentClaims: [], lanes, room, gates: [], revision: 0 };
+    const [{ revision }] = await database.query("select revision from jobwarden.limits_revision");
+    const request = { worker: "frozen", claim: 1, successes: [], spentClaims: [], lanes, room, gates: [], revision };
     const claim = drive(exchange(request), (statement) => execute(frozen, statement)).catch((error) => error);
     onTestFinished(() => socket.destroy() && claim);
     await until(() =>

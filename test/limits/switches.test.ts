@@ -72,7 +72,7 @@ describeStores("emergency switches", (store) => {
     const second = await warden.pause("import", { for: lengths[1], by: "deploy" });
 
     expect([second.changed, (await warden.audit())[0].by]).toEqual([holds === "deploy", holds]);
-    expect(JSON.stringify(second.limits) === JSON.stringify(first.limits)).toBe(holds === "dana");
+    expect(JSON.stringify(second.limits.live) === JSON.stringify(first.limits.live)).toBe(holds === "dana");
     expect(second.facts[0]).toContain(holds === "dana" ? "dana has already paused" : "the shorter pause by dana");
   });
 
@@ -97,8 +97,8 @@ describeStores("emergency switches", (store) => {
 
   test("each change is audited with its old and new value, and one that changes nothing is not", async () => {
     const { warden } = await scene(store, { queues: { heavy: { concurrency: 2 } } });
-    await warden.pause("heavy", { by: "dana", reason: "postgres://app:hunter2@db is slow" });
-    await warden.pause("heavy", { for: "1h" });
+    await warden.pause("heavy", { for: "1h", by: "dana", reason: "postgres://app:hunter2@db is slow" });
+    await warden.pause("heavy");
     await warden.resume("heavy");
     await warden.limit("heavy", 5);
     await warden.limit("heavy", 1);
@@ -110,9 +110,9 @@ describeStores("emergency switches", (store) => {
     const entries = (await warden.audit()).reverse();
     expect(entries[0]).toMatchObject({ by: "dana", reason: expect.not.stringContaining("hunter2") });
     expect(entries.map((each) => `${each.action} ${each.subject}: ${each.detail.replace(/\S+Z/, "T")}`)).toEqual([
-      "pause queue heavy: not paused → paused",
-      "pause queue heavy: paused → paused until T",
-      "resume queue heavy: paused until T → not paused",
+      "pause queue heavy: not paused → paused until T",
+      "pause queue heavy: paused until T → paused",
+      "resume queue heavy: paused → not paused",
       "limit queue heavy: cap 2 (configured) → cap 5",
       "limit queue heavy: cap 5 → cap 1",
       "limit-reset queue heavy: cap 1 → cap 2 (configured)",

@@ -34,7 +34,7 @@ describeSqlite("schedules on the command line", (store) => {
     expect(await project.json("schedules", "list")).toMatchObject([{ name: "nightly", state: "unpublished" }]);
     const { id, at } = await project.json("schedules", "run", "nightly");
     await project.startWorker();
-    expect((await project.untilState(id, "succeeded")).result).toEqual({ schedule: "nightly", at });
+    expect((await project.untilState(id, "succeeded")).result).toEqual({ schedule: "nightly", at, since: null });
 
     expect((await bare("schedules", "pause", "nightly", "--by", "dana", "--reason", "stocktaking")).code).toBe(0);
     const [show, why, typo] = await Promise.all([

@@ -37,7 +37,7 @@ describeStores("onceKey", (store) => {
 
     for (const id of ids) {
       expect(await warden.reached(id, "succeeded")).toMatchObject({
-        result: { sentAt: new Date(1).toISOString() },
+        result: { sentAt: new Date(1) },
         attempts: [{ number: 1 }],
       });
     }

@@ -191,7 +191,7 @@ describePostgres("timeouts", (store) => {
       run: (_, { signal }) => started.open() ?? aborted(signal),
     });
     await started.promise;
-    const release = await proxy.holdReplyTo(/update jobwarden\.turns.*watchdog/s);
+    const release = await proxy.holdReplyTo(/update jobwarden\.task_locks.*watchdog/s);
     await database.query("update jobwarden.jobs set moved_at = moved_at - $1", [7_200_000]);
     skip(WRITE_ALLOWANCE_MS + 200);
     const wakeAt = Date.now();

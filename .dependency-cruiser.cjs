@@ -1,45 +1,34 @@
-// Lowest first. A layer imports from itself and from the layers before it.
-const layers = [
-  "core/",
-  "store/",
-  "client/",
-  "worker/",
-  "watchdog/",
-  "alerts/",
-  "admin/",
-  "(wiring/|warden\\.ts$)",
-  "http/",
-  "(cli/|adapters/|testing/|index\\.ts$)",
-];
+// Lowest first. A room imports from itself and from the rooms before it.
+const rooms = ["base/", "db/", "engine/", "admin/", "alerts/", "features/", "ops/", "app/", "http/"];
 
-const inLayers = (patterns) => `^src/(${patterns.join("|")})`;
+const inRooms = (patterns) => `^src/(${patterns.join("|")})`;
 const fromPackages = (...names) => `(^|/)node_modules/(${names.join("|")})/`;
 
 module.exports = {
   forbidden: [
-    ...layers.slice(0, -1).map((layer, index) => ({
-      name: `${layer.match(/\w+/)[0]}-imports-only-lower-layers`,
+    ...rooms.map((room, index) => ({
+      name: `${room.slice(0, -1)}-imports-only-lower-rooms`,
       severity: "error",
-      from: { path: inLayers([layer]) },
-      to: { path: "^src/", pathNot: inLayers(layers.slice(0, index + 1)) },
+      from: { path: inRooms([room]) },
+      to: { path: "^src/", pathNot: inRooms(rooms.slice(0, index + 1)) },
     })),
+    {
+      name: "features-do-not-import-each-other",
+      severity: "error",
+      from: { path: "^src/features/([^/]+)/" },
+      to: { path: "^src/features/", pathNot: "^src/features/$1/" },
+    },
     { name: "no-cycles", severity: "error", from: {}, to: { circular: true } },
     {
-      name: "core-uses-no-io-modules",
+      name: "a-policy-is-pure",
       severity: "error",
-      from: { path: "^src/core/" },
-      to: { dependencyTypes: ["core"], pathNot: "^(node:)?(crypto|util)(/types)?$" },
+      from: { path: "^src/.*policy\\.ts$" },
+      to: { path: "^src/db/|queries\\.ts$|^(node:)?(fs|net|http|timers)", dependencyTypesNot: ["type-only"] },
     },
     {
-      name: "core-uses-no-io-packages",
+      name: "drivers-stay-in-db",
       severity: "error",
-      from: { path: "^src/core/" },
-      to: { path: fromPackages("pino", "jiti", "commander", "nodemailer"), dependencyTypesNot: ["type-only"] },
-    },
-    {
-      name: "drivers-stay-in-the-store",
-      severity: "error",
-      from: { pathNot: "^src/store/" },
+      from: { pathNot: "^src/db/" },
       to: { path: fromPackages("pg", "better-sqlite3"), dependencyTypesNot: ["type-only", "type-import"] },
     },
     {
@@ -65,7 +54,7 @@ module.exports = {
   ],
   options: {
     doNotFollow: { path: "node_modules" },
-    // Types count too: a layer that names a higher layer's type depends on it.
+    // Types count too: a room that names a higher room's type depends on it.
     tsPreCompilationDeps: true,
     tsConfig: { fileName: "tsconfig.json" },
     enhancedResolveOptions: { exportsFields: ["exports"], conditionNames: ["import", "require", "node", "default"] },

@@ -7,7 +7,7 @@ export const libraryEntries = ["index", "http/index", "adapters/index", "testing
 
 /** Writes the package's JavaScript as a few files, which a process loads much sooner than hundreds. Types are not checked. */
 export function bundle(outDir) {
-  // Two folders deep, like the source that finds cli/isolated.js by a relative path.
+  // Two folders deep, like engine/run/child-entry.ts, which finds cli/isolated.js by a relative path.
   const output = { dir: outDir, format: "esm", chunkFileNames: "shared/parts/[name]-[hash].js" };
   return write([...libraryEntries, "cli/main", "cli/isolated"], output);
 }

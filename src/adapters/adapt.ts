@@ -1,5 +1,5 @@
-import { UsageError } from "../core/errors.js";
-import { type AdaptedTransaction, libraryOf, type SendText } from "../core/transaction.js";
+import { UsageError } from "../base/errors.js";
+import { type AdaptedTransaction, libraryOf, type SendText } from "../db/transaction.js";
 
 /** `opener` is the call that gives the library's transactions. */
 export function requireTransaction(adapter: string, tx: unknown, isTransaction: () => boolean, opener: string): void {

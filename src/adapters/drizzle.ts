@@ -1,5 +1,5 @@
-import { UsageError } from "../core/errors.js";
-import { type AdaptedTransaction, hasMethod } from "../core/transaction.js";
+import { UsageError } from "../base/errors.js";
+import { type AdaptedTransaction, hasMethod } from "../db/transaction.js";
 import { adapt, requireTransaction } from "./adapt.js";
 import { fromPostgres, type PostgresTransaction } from "./postgres.js";
 

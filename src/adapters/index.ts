@@ -1,4 +1,4 @@
-export type { AdaptedTransaction } from "../core/transaction.js";
+export type { AdaptedTransaction } from "../db/transaction.js";
 export { fromDrizzle } from "./drizzle.js";
 export { fromKnex } from "./knex.js";
 export { fromKysely } from "./kysely.js";

@@ -1,4 +1,4 @@
-import type { AdaptedTransaction } from "../core/transaction.js";
+import type { AdaptedTransaction } from "../db/transaction.js";
 import { adapt, requireTransaction } from "./adapt.js";
 
 interface KyselyTransaction {

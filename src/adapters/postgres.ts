@@ -1,4 +1,4 @@
-import { type AdaptedTransaction, hasMethod } from "../core/transaction.js";
+import { type AdaptedTransaction, hasMethod } from "../db/transaction.js";
 import { adapt, requireTransaction } from "./adapt.js";
 
 export interface PostgresTransaction {

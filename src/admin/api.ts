@@ -1,10 +1,7 @@
-import type { GivenRefs } from "../client/enqueue-options.js";
-import type { Duration } from "../core/duration.js";
-import type { Finding } from "../core/explain-job.js";
-import type { JobWithResult } from "../core/job-record.js";
-import type { AuditEntry, JobState, JobView } from "../core/job-view.js";
-import type { LimitDetails, LimitStatus, Status } from "../core/status-view.js";
-import type { MigrateResult } from "../store/store.js";
+import type { Duration } from "../base/duration.js";
+import type { MigrateResult } from "../db/store.js";
+import type { GivenRefs } from "../engine/enqueue/options.js";
+import type { AuditEntry, JobState, JobView } from "../engine/job/job-view.js";
 import type {
   Attribution,
   DeadLetterGroup,
@@ -16,6 +13,9 @@ import type {
   RestartOptions,
   RestartResult,
 } from "./dead-api.js";
+import type { Finding } from "./inspect/explain-job.js";
+import type { JobWithResult } from "./inspect/job-record.js";
+import type { LimitDetails, LimitStatus, Status } from "./inspect/status-view.js";
 
 export type * from "./dead-api.js";
 

@@ -1,7 +1,7 @@
-import type { GivenRefs } from "../client/enqueue-options.js";
-import type { Duration } from "../core/duration.js";
-import type { ErrorClass } from "../core/job-error.js";
-import type { Refs } from "../core/new-job.js";
+import type { Duration } from "../base/duration.js";
+import type { GivenRefs } from "../engine/enqueue/options.js";
+import type { ErrorClass } from "../engine/job/job-error.js";
+import type { Refs } from "../engine/job/new-job.js";
 
 /** Who makes a change and why, for the audit log. */
 export interface Attribution {

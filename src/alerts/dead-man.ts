@@ -1,13 +1,13 @@
-import type { Settings } from "../client/config.js";
-import { formatDuration } from "../core/duration.js";
-import { brokenRuleLapseMs } from "../core/watchdog-silence.js";
-import { anyRuleBroken } from "../store/broken-rules.js";
-import type { Database } from "../store/store.js";
-import { takeTurn } from "../store/turns.js";
-import { anyAlertUnheard } from "../store/unheard-alerts.js";
-import { whichHold } from "../store/work.js";
-import { after, Loop } from "../worker/loop.js";
+import type { Settings } from "../app/config.js";
+import { formatDuration } from "../base/duration.js";
+import { after, Loop } from "../base/loop.js";
+import type { Database } from "../db/store.js";
+import { takeTurn } from "../db/task-locks.js";
+import { whichHold } from "../db/work.js";
+import { anyRuleBroken } from "./broken-rules.js";
 import { requestFor } from "./channels/http-client.js";
+import { anyAlertUnheard } from "./unheard-alerts.js";
+import { brokenRuleLapseMs } from "./watchdog-silence.js";
 
 const LONGEST_GAP_MS = 60_000;
 const CHECKS_PER_PING = 12;

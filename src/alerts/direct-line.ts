@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
-import type { Alert } from "../core/alert-message.js";
-import { SEND_TIMEOUT_MS } from "../core/delivery.js";
-import { after, Loop } from "../worker/loop.js";
+import { after, Loop } from "../base/loop.js";
+import { SEND_TIMEOUT_MS } from "./delivery.js";
+import type { Alert } from "./message.js";
 import { type Destination, type Message, STOP_GRACE_MS, send } from "./send.js";
 
 /** The latest are kept, since they say how things stand. */

@@ -1,7 +1,5 @@
-import { type Alert, buildAlert, type IncidentAlertType, type IncidentDetails } from "../core/alert-message.js";
-import type { AlertSettings } from "../core/alert-settings.js";
-import { buildDigest, decideBrake, type Held } from "../core/flood-brake.js";
-import type { Incident } from "../core/incident.js";
+import type { Work } from "../db/work.js";
+import { buildDigest, decideBrake, type Held } from "./flood-brake.js";
 import {
   dropHeldAlerts,
   holdAlert,
@@ -9,10 +7,12 @@ import {
   readDueDigests,
   readTraffic,
   releaseLeaderless,
-} from "../store/held-alerts.js";
-import { readIncidents } from "../store/incidents.js";
-import { addToOutbox } from "../store/outbox.js";
-import type { Work } from "../store/work.js";
+} from "./held-alerts.js";
+import type { Incident } from "./incident.js";
+import { type Alert, buildAlert, type IncidentAlertType, type IncidentDetails } from "./message.js";
+import type { AlertSettings } from "./options.js";
+import { addToOutbox } from "./outbox.js";
+import { readIncidents } from "./queries.js";
 
 export function alertAbout(
   type: IncidentAlertType,

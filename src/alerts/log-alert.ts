@@ -1,5 +1,5 @@
-import type { Alert } from "../core/alert-message.js";
-import type { Logger } from "../core/logger.js";
+import type { Logger } from "../base/logger.js";
+import type { Alert } from "./message.js";
 
 export function logAlert(logger: Logger, { type, data }: Alert): void {
   const level = type === "incident.resolved" || type === "incident.acknowledged" ? "info" : "warn";

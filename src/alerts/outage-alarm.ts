@@ -1,14 +1,14 @@
 import { hostname } from "node:os";
-import { buildAlert, type IncidentAlertType, type IncidentDetails } from "../core/alert-message.js";
-import type { AlertSettings, Channel } from "../core/alert-settings.js";
-import { messageOf } from "../core/errors.js";
-import { type Incident, newIncident, repeatGapMs } from "../core/incident.js";
-import { type Circumstances, nextStep } from "../core/incident-step.js";
-import { summaryFor } from "../core/incident-wording.js";
-import type { Logger } from "../core/logger.js";
-import { routeFor } from "../core/routes.js";
-import { describeOutage, describeOutageOver, OUTAGE, type OutageFacts } from "../core/rules/database-unreachable.js";
+import { messageOf } from "../base/errors.js";
+import type { Logger } from "../base/logger.js";
+import { describeOutage, describeOutageOver, OUTAGE, type OutageFacts } from "./database-unreachable.js";
 import { DirectLine } from "./direct-line.js";
+import { type Incident, newIncident, repeatGapMs } from "./incident.js";
+import { type Circumstances, nextStep } from "./incident-step.js";
+import { summaryFor } from "./incident-wording.js";
+import { buildAlert, type IncidentAlertType, type IncidentDetails } from "./message.js";
+import type { AlertSettings, Channel } from "./options.js";
+import { routeFor } from "./routes.js";
 
 interface OutageAlarmOptions {
   settings: AlertSettings;

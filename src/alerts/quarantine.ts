@@ -1,7 +1,7 @@
-import { messageOf } from "../core/errors.js";
-import type { Logger } from "../core/logger.js";
-import { scrub } from "../core/redact.js";
-import { isCodeFault } from "../store/broken-rules.js";
+import { messageOf } from "../base/errors.js";
+import type { Logger } from "../base/logger.js";
+import { scrub } from "../base/secrets/redact.js";
+import { isCodeFault } from "./broken-rules.js";
 
 const REPEAT_LOG_MS = 600_000;
 

@@ -1,11 +1,11 @@
-import type { Alert } from "../core/alert-message.js";
-import type { Channel } from "../core/alert-settings.js";
-import { DeliveryError, decideResend, type SendOutcome } from "../core/delivery.js";
-import { formatDuration } from "../core/duration.js";
-import { messageOf } from "../core/errors.js";
-import type { Logger } from "../core/logger.js";
-import { scrubAndCut } from "../core/redact.js";
-import { after } from "../worker/loop.js";
+import { formatDuration } from "../base/duration.js";
+import { messageOf } from "../base/errors.js";
+import type { Logger } from "../base/logger.js";
+import { after } from "../base/loop.js";
+import { scrubAndCut } from "../base/secrets/redact.js";
+import { DeliveryError, decideResend, type SendOutcome } from "./delivery.js";
+import type { Alert } from "./message.js";
+import type { Channel } from "./options.js";
 
 /** Long enough for a healthy receiver to answer, so that a deploy does not repeat the message under way. */
 export const STOP_GRACE_MS = 1_000;

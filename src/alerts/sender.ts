@@ -1,9 +1,9 @@
-import type { Channel } from "../core/alert-settings.js";
-import { SEND_LEASE_MS, SEND_TIMEOUT_MS, type SendOutcome } from "../core/delivery.js";
-import type { Logger } from "../core/logger.js";
-import { type ClaimedMessage, claimMessage, recordSend } from "../store/outbox.js";
-import type { Database } from "../store/store.js";
-import { after, Loop } from "../worker/loop.js";
+import type { Logger } from "../base/logger.js";
+import { after, Loop } from "../base/loop.js";
+import type { Database } from "../db/store.js";
+import { SEND_LEASE_MS, SEND_TIMEOUT_MS, type SendOutcome } from "./delivery.js";
+import type { Channel } from "./options.js";
+import { type ClaimedMessage, claimMessage, recordSend } from "./outbox.js";
 import { STOP_GRACE_MS, send } from "./send.js";
 
 /** Delivers one channel's messages, one at a time. Each channel has its own, so one that hangs delays no other. */

@@ -1,3 +1,6 @@
+import type { Work } from "../db/work.js";
+import { readDefinitions } from "../engine/job/definitions.js";
+import { standardError } from "./channels/standard-error.js";
 import {
   type AlertConfig,
   type AlertSettings,
@@ -5,10 +8,7 @@ import {
   type Channel,
   resolveAlerts,
   STANDARD_ERROR,
-} from "../core/alert-settings.js";
-import { readDefinitions } from "../store/definitions.js";
-import type { Work } from "../store/work.js";
-import { standardError } from "./channels/standard-error.js";
+} from "./options.js";
 
 /** Null in a process that was given only a database. It follows the published settings. */
 export type OwnAlerts = { config: AlertConfig; environment: string } | null;

@@ -1,9 +1,9 @@
 import { type Command, Option } from "commander";
-import { parseDuration } from "../core/duration.js";
-import { UsageError } from "../core/errors.js";
-import type { Refs } from "../core/new-job.js";
-import { readChoice, readDurationAtLeast, readInteger } from "../core/options.js";
-import { parseWhen } from "../core/time.js";
+import { parseDuration } from "../base/duration.js";
+import { UsageError } from "../base/errors.js";
+import { readChoice, readDurationAtLeast, readInteger } from "../base/options.js";
+import { parseWhen } from "../base/time.js";
+import type { Refs } from "../engine/job/new-job.js";
 
 // Flags are checked here as well as in the library, so that a refusal names the flag as it was typed.
 

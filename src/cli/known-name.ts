@@ -1,7 +1,7 @@
-import { UsageError } from "../core/errors.js";
-import { didYouMean } from "../core/nearest.js";
-import { listSome } from "../core/phrases.js";
-import { quoteValue } from "../core/text.js";
+import { UsageError } from "../base/errors.js";
+import { didYouMean } from "../base/nearest.js";
+import { listSome } from "../base/phrases.js";
+import { quoteValue } from "../base/text.js";
 import type { Warden } from "../index.js";
 
 /** A misspelt `--name` selects nothing, which reads as good news. So an empty result has its name checked. */

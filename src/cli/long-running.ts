@@ -1,14 +1,14 @@
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type DestinationStream, pino } from "pino";
-import { readLogger } from "../client/logger.js";
-import { messageText, stackText } from "../core/error-text.js";
-import { DatabaseUnavailableError } from "../core/errors.js";
-import type { Logger } from "../core/logger.js";
-import { scrub, scrubAndCut } from "../core/redact.js";
+import { readLogger } from "../base/default-logger.js";
+import { DatabaseUnavailableError } from "../base/errors.js";
+import type { Logger } from "../base/logger.js";
+import { scrub, scrubAndCut } from "../base/secrets/redact.js";
+import { messageText, stackText } from "../engine/job/classify/error-text.js";
+import { currentOrigin } from "../engine/run/origin.js";
+import { recentSecrets } from "../engine/run/recent-secrets.js";
 import { type Config, createWarden, type Warden } from "../index.js";
-import { currentOrigin } from "../worker/handler/origin.js";
-import { recentSecrets } from "../worker/handler/recent-secrets.js";
 import type { Need, Shell } from "./shell.js";
 import { onStopSignal } from "./signals.js";
 

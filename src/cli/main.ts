@@ -1,8 +1,8 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
-import { messageText } from "../core/error-text.js";
-import { UsageError } from "../core/errors.js";
-import { scrubAndCut } from "../core/redact.js";
+import { UsageError } from "../base/errors.js";
+import { scrubAndCut } from "../base/secrets/redact.js";
+import { messageText } from "../engine/job/classify/error-text.js";
 import { Terminal } from "./output/terminal.js";
 import { buildProgram } from "./program.js";
 import { Shell } from "./shell.js";

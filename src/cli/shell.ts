@@ -1,11 +1,11 @@
 import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { withKeyOptional } from "../client/config.js";
-import { allowsDefaultDatabase } from "../client/database.js";
-import { findConfigAbove, withConfigFile } from "../client/project-folder.js";
-import { messageOf, UsageError } from "../core/errors.js";
+import { withKeyOptional } from "../app/config.js";
+import { allowsDefaultDatabase } from "../app/database.js";
+import { findConfigAbove, withConfigFile } from "../app/project-folder.js";
+import { messageOf, UsageError } from "../base/errors.js";
+import { parseTarget } from "../db/target.js";
 import { type Config, createWarden, type Warden } from "../index.js";
-import { parseTarget } from "../store/target.js";
 import type { Terminal } from "./output/terminal.js";
 import { findConfig, loadConfig } from "./project/config-file.js";
 import { loadEnvFile } from "./project/env-file.js";

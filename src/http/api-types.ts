@@ -11,27 +11,27 @@ import type {
   SkippedJob,
   SwitchResult,
 } from "../admin/api.js";
-import type { IncidentReport, SilenceOptions, SilenceView } from "../admin/incidents-api.js";
-import type { ScheduleRun } from "../admin/schedules-api.js";
-import type { SetupChange } from "../admin/setup-api.js";
-import type { DatabaseFigures, Stats, StatsSeries } from "../admin/stats-api.js";
-import type { BatchState, BatchView } from "../core/batch.js";
-import type { Duration } from "../core/duration.js";
-import type { IncidentView } from "../core/incident.js";
-import type { ErrorClass } from "../core/job-error.js";
-import type { JobState, JobView } from "../core/job-view.js";
-import type { MonitorDetails, MonitorView } from "../core/monitor-view.js";
-import type { Enqueued } from "../core/new-job.js";
-import type { ScheduleDetails, ScheduleView } from "../core/schedule-view.js";
-import type { DatabaseStatus, LimitDetails, QueueStatus, Status, WorkerStatus } from "../core/status-view.js";
+import type { DatabaseStatus, LimitDetails, QueueStatus, Status, WorkerStatus } from "../admin/inspect/status-view.js";
+import type { IncidentReport, SilenceOptions, SilenceView } from "../alerts/api.js";
+import type { IncidentView } from "../alerts/incident.js";
+import type { Duration } from "../base/duration.js";
+import type { ErrorClass } from "../engine/job/job-error.js";
+import type { JobState, JobView } from "../engine/job/job-view.js";
+import type { Enqueued } from "../engine/job/new-job.js";
+import type { BatchState, BatchView } from "../features/batches/policy.js";
+import type { MonitorDetails, MonitorView } from "../features/monitors/view.js";
+import type { ScheduleRun } from "../features/schedules/api.js";
+import type { ScheduleDetails, ScheduleView } from "../features/schedules/view.js";
+import type { DatabaseFigures, Stats, StatsSeries } from "../features/stats/api.js";
+import type { SetupChange } from "../ops/export/api.js";
 
 export type * from "../admin/api.js";
-export type * from "../admin/incidents-api.js";
-export type * from "../admin/stats-api.js";
-export type * from "../core/job-view.js";
-export type * from "../core/monitor-view.js";
-export type * from "../core/schedule-view.js";
-export type * from "../core/status-view.js";
+export type * from "../admin/inspect/status-view.js";
+export type * from "../alerts/api.js";
+export type * from "../engine/job/job-view.js";
+export type * from "../features/monitors/view.js";
+export type * from "../features/schedules/view.js";
+export type * from "../features/stats/api.js";
 export type { BatchState, BatchView, ErrorClass, IncidentView, SetupChange };
 
 /**

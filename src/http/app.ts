@@ -1,8 +1,8 @@
 import { type ErrorHandler, Hono, type MiddlewareHandler } from "hono";
-import { messageOf } from "../core/errors.js";
-import type { Logger } from "../core/logger.js";
-import { scrubAndCut } from "../core/redact.js";
-import type { Warden } from "../warden.js";
+import type { Warden } from "../app/warden.js";
+import { messageOf } from "../base/errors.js";
+import type { Logger } from "../base/logger.js";
+import { scrubAndCut } from "../base/secrets/redact.js";
 import { refuseCrossSite, requireJson } from "./access/cross-site.js";
 import type { AppEnv, Gate } from "./access/gate.js";
 import { requireRight } from "./access/rights.js";

@@ -1,4 +1,4 @@
-import { JsonFault, scanJson } from "../core/scan-json.js";
+import { JsonFault, scanJson } from "../base/scan-json.js";
 import { Refusal } from "./refusal.js";
 
 /** Stops reading at the limit, whatever `Content-Length` claims. */

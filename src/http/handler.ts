@@ -1,8 +1,8 @@
-import { readLogger } from "../client/logger.js";
-import { UsageError } from "../core/errors.js";
-import type { Logger } from "../core/logger.js";
-import { readOptions } from "../core/options.js";
-import type { Warden } from "../warden.js";
+import type { Warden } from "../app/warden.js";
+import { readLogger } from "../base/default-logger.js";
+import { UsageError } from "../base/errors.js";
+import type { Logger } from "../base/logger.js";
+import { readOptions } from "../base/options.js";
 import { type Authorize, hostGate } from "./access/gate.js";
 import { readTokens, type Token } from "./access/tokens.js";
 import { createApp } from "./app.js";

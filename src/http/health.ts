@@ -1,6 +1,6 @@
 import { Hono } from "hono";
-import { within } from "../core/within.js";
-import type { Warden } from "../warden.js";
+import type { Warden } from "../app/warden.js";
+import { within } from "../base/within.js";
 
 /** A database that has gone silent holds a call for longer than a probe waits. */
 const DEADLINE_MS = 3_000;

@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
-import { JobwardenError } from "../core/errors.js";
-import { after } from "../worker/loop.js";
+import { JobwardenError } from "../base/errors.js";
+import { after } from "../base/loop.js";
 import { toNodeHandler } from "./frameworks.js";
 
 export interface Address {

@@ -1,5 +1,5 @@
 import { Hono } from "hono";
-import type { Warden } from "../warden.js";
+import type { Warden } from "../app/warden.js";
 
 /** Whoever mounts this checks the login. */
 export function metricsRoutes(warden: Pick<Warden, "metrics">): Hono {

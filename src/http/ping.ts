@@ -1,10 +1,10 @@
 import { Hono } from "hono";
-import type { Monitors, PingOptions } from "../admin/monitors-api.js";
-import { UsageError } from "../core/errors.js";
-import { isMonitorName, isUuid } from "../core/monitor-policy.js";
-import { PING_BUCKET } from "../core/ping.js";
-import { BodyTail, MAX_BODY_CHARS } from "../core/ping-body.js";
-import { after } from "../worker/loop.js";
+import { UsageError } from "../base/errors.js";
+import { after } from "../base/loop.js";
+import type { Monitors, PingOptions } from "../features/monitors/api.js";
+import { isMonitorName, isUuid } from "../features/monitors/options.js";
+import { PING_BUCKET } from "../features/monitors/ping.js";
+import { BodyTail, MAX_BODY_CHARS } from "../features/monitors/ping-body.js";
 import { isSameSecret } from "./access/secret.js";
 
 /** A ping whose body never ends still counts, with what has come by then. */

@@ -4,8 +4,8 @@ import {
   InvalidInputError,
   QueueFullError,
   UsageError,
-} from "../core/errors.js";
-import { scrubAndCut } from "../core/redact.js";
+} from "../base/errors.js";
+import { scrubAndCut } from "../base/secrets/redact.js";
 import type { ErrorAnswer, ErrorCode } from "./api-types.js";
 
 const statuses: Record<ErrorCode, number> = {

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
-import { loginName } from "../admin/attribution.js";
-import type { Logger } from "../core/logger.js";
-import type { Warden } from "../warden.js";
+import { loginName } from "../admin/actions/attribution.js";
+import type { Warden } from "../app/warden.js";
+import type { Logger } from "../base/logger.js";
 import { loginGate, type OneTimeLink } from "./access/login.js";
 import type { Token } from "./access/tokens.js";
 import { createApp } from "./app.js";

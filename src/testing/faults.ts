@@ -1,6 +1,6 @@
-import { UsageError } from "../core/errors.js";
-import { didYouMean } from "../core/nearest.js";
-import { optional, readChoice, readInteger, readName, readOptions } from "../core/options.js";
+import { UsageError } from "../base/errors.js";
+import { didYouMean } from "../base/nearest.js";
+import { optional, readChoice, readInteger, readName, readOptions } from "../base/options.js";
 
 export const crashPoints = ["before-record", "after-record"] as const;
 

@@ -1,10 +1,10 @@
-import { ALONE_RANK, type ClaimedJob, type LaneOffer } from "../core/claim.js";
-import { comparePositions } from "../core/lanes.js";
-import type { Database, JobSource } from "../store/store.js";
-import type { PendingSuccess, Slot } from "../worker/dispatcher.js";
-import { NO_OFFER, Offers } from "../worker/offers.js";
-import { Unsent } from "../worker/unsent.js";
-import type { WorkerPlan } from "../worker/worker-options.js";
+import type { Database, JobSource } from "../db/store.js";
+import { ALONE_RANK, type ClaimedJob, type LaneOffer } from "../engine/claim/claim.js";
+import type { PendingSuccess, Slot } from "../engine/claim/dispatcher.js";
+import { comparePositions } from "../engine/claim/lanes.js";
+import { NO_OFFER, Offers } from "../engine/claim/requests.js";
+import { Unsent } from "../engine/claim/unsent.js";
+import type { WorkerPlan } from "../engine/run/worker-options.js";
 
 interface Claims {
   claimed: { slot: Slot; job: ClaimedJob }[];

@@ -1,19 +1,19 @@
 import { checkRules } from "../alerts/check.js";
-import type { Settings } from "../client/config.js";
-import type { Alert } from "../core/alert-message.js";
-import { type AlertSettings, alertSettings } from "../core/alert-settings.js";
-import { HOUR } from "../core/duration.js";
-import { nextOpening } from "../core/window.js";
-import { nextDeadline } from "../store/next-deadline.js";
-import { claimMessage, recordSend } from "../store/outbox.js";
-import { readOutlook } from "../store/schedules.js";
-import type { Database } from "../store/store.js";
-import { takeTurn } from "../store/turns.js";
-import type { Work } from "../store/work.js";
-import type { Duty } from "../watchdog/duty.js";
-import { monitorDuty } from "../watchdog/monitors.js";
-import { Rounds } from "../watchdog/rounds.js";
-import { statsDuty } from "../watchdog/stats.js";
+import type { Alert } from "../alerts/message.js";
+import { type AlertSettings, alertSettings } from "../alerts/options.js";
+import { claimMessage, recordSend } from "../alerts/outbox.js";
+import type { Settings } from "../app/config.js";
+import { Rounds } from "../app/rounds.js";
+import { HOUR } from "../base/duration.js";
+import type { Database } from "../db/store.js";
+import { takeTurn } from "../db/task-locks.js";
+import type { Work } from "../db/work.js";
+import { nextOpening } from "../engine/claim/limits/window.js";
+import type { Duty } from "../engine/recover/task.js";
+import { monitorDuty } from "../features/monitors/task.js";
+import { readOutlook } from "../features/schedules/queries.js";
+import { statsDuty } from "../features/stats/task.js";
+import { nextDeadline } from "./next-deadline.js";
 
 /** The longest that the fake clock may jump between two checks. */
 export const LONGEST_STRIDE_MS = 6 * HOUR;

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Config } from "../client/config.js";
-import type { Job } from "../client/job.js";
-import { UsageError } from "../core/errors.js";
-import type { JobWithResult } from "../core/job-record.js";
-import { checkFunction, readOptions, readRecord } from "../core/options.js";
+import type { JobWithResult } from "../admin/inspect/job-record.js";
+import type { Config } from "../app/config.js";
+import { UsageError } from "../base/errors.js";
+import { checkFunction, readOptions, readRecord } from "../base/options.js";
+import type { Job } from "../engine/job/job.js";
 import { type CrashPoint, crashPoints } from "./faults.js";
 import { type RetryReport, reportOf, show } from "./retry-report.js";
 import { openTestWarden, type TestWarden, type TestWardenOptions, testOptionNames } from "./test-warden.js";

@@ -1,5 +1,5 @@
 import { inspect } from "node:util";
-import { counted } from "../core/phrases.js";
+import { counted } from "../base/phrases.js";
 import type { CrashPoint } from "./faults.js";
 
 /** One crash, and what came of it. */

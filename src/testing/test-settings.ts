@@ -1,8 +1,8 @@
 import { randomBytes } from "node:crypto";
-import { type Config, resolveConfig, type Settings } from "../client/config.js";
-import type { JobDefinition } from "../client/define-job.js";
-import { readRecord } from "../core/options.js";
-import { planWorker, type WorkerPlan } from "../worker/worker-options.js";
+import { type Config, resolveConfig, type Settings } from "../app/config.js";
+import { readRecord } from "../base/options.js";
+import type { JobDefinition } from "../engine/job/define-job.js";
+import { planWorker, type WorkerPlan } from "../engine/run/worker-options.js";
 
 /** The application's settings without its database, key and dead-man URL, and with every job in this process. */
 export function testSettings(config: Config): Settings {

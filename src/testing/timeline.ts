@@ -1,4 +1,4 @@
-import { UsageError } from "../core/errors.js";
+import { UsageError } from "../base/errors.js";
 import type { FakeClock } from "./fake-clock.js";
 import type { Faults } from "./faults.js";
 import { type HandWatchdog, LONGEST_STRIDE_MS } from "./hand-watchdog.js";

@@ -1,6 +1,6 @@
 import type { ClientBase } from "pg";
-import { UsageError } from "../core/errors.js";
-import type { Database, HandlerTransaction } from "../store/store.js";
+import { UsageError } from "../base/errors.js";
+import type { Database, HandlerTransaction } from "../db/store.js";
 
 /** One connection to the application's own PostgreSQL database, such as a `pg` Client. */
 export interface TransactionClient {

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { BatchIncompleteError, defineJob, PermanentError } from "../../src/index.js";
 import { aborted } from "../engine/wardens.js";
-import { followUp, openImport } from "../intake/imports.js";
+import { followUp, openImport } from "../features/batches/imports.js";
 import { describeStores } from "../support/databases.js";
 import { runCli } from "../support/processes.js";
 import { gate, until } from "../support/wait.js";

@@ -1,11 +1,11 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { alertDefinition } from "../../src/alerts/alerting.js";
-import { pruneOnce } from "../../src/alerts/leftovers.js";
-import { resolveAlerts } from "../../src/core/alert-settings.js";
-import { silentLogger } from "../../src/core/logger.js";
-import { publish } from "../../src/store/definitions.js";
-import { listIncidents } from "../../src/store/incidents.js";
-import { undeliveredAlerts } from "../../src/store/outbox.js";
+import { pruneOnce } from "../../src/alerts/cleanup.js";
+import { resolveAlerts } from "../../src/alerts/options.js";
+import { undeliveredAlerts } from "../../src/alerts/outbox.js";
+import { listIncidents } from "../../src/alerts/queries.js";
+import { silentLogger } from "../../src/base/logger.js";
+import { publish } from "../../src/engine/job/definitions.js";
 import { describeStores } from "../support/databases.js";
 import { until } from "../support/wait.js";
 import { start, watched, withDeadLetters } from "./bare-alerting.js";

@@ -1,12 +1,12 @@
 import { onTestFinished } from "vitest";
 import { startAlerting } from "../../src/alerts/alerting.js";
-import { type AlertOptions, resolveAlerts } from "../../src/core/alert-settings.js";
-import { type Logger, silentLogger } from "../../src/core/logger.js";
-import { openStore } from "../../src/store/open.js";
-import { sql } from "../../src/store/sql.js";
-import type { Database } from "../../src/store/store.js";
-import { parseTarget } from "../../src/store/target.js";
-import { run, type Work } from "../../src/store/work.js";
+import { type AlertOptions, resolveAlerts } from "../../src/alerts/options.js";
+import { type Logger, silentLogger } from "../../src/base/logger.js";
+import { sql } from "../../src/db/sql.js";
+import type { Database } from "../../src/db/store.js";
+import { parseTarget } from "../../src/db/target.js";
+import { run, type Work } from "../../src/db/work.js";
+import { openStore } from "../../src/engine/schema/open.js";
 import type { TestStore } from "../support/databases.js";
 
 export async function openDatabase(store: TestStore) {

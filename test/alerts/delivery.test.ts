@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { silentLogger } from "../../src/core/logger.js";
+import { silentLogger } from "../../src/base/logger.js";
 import { describeSqlite, describeStores } from "../support/databases.js";
 import { spawnNode } from "../support/processes.js";
 import { gate, until } from "../support/wait.js";

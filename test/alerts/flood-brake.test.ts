@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { readIncidentMessages } from "../../src/alerts/alert-messages.js";
 import type { Alert } from "../../src/index.js";
-import { readIncidentMessages } from "../../src/store/alert-messages.js";
 import { describeStores, type TestDatabase } from "../support/databases.js";
 import { until } from "../support/wait.js";
 import { addDeadLetters, openDatabase, start } from "./bare-alerting.js";

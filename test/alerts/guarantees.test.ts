@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { resolveConfig } from "../../src/client/config.js";
+import { resolveConfig } from "../../src/app/config.js";
+import type { Database } from "../../src/db/store.js";
 import { type Alert, assertOk, defineJob } from "../../src/index.js";
-import type { Database } from "../../src/store/store.js";
 import { openWarden } from "../engine/wardens.js";
 import { describeStores } from "../support/databases.js";
 import { spawnNode } from "../support/processes.js";

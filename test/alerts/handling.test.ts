@@ -1,11 +1,11 @@
 import { expect, onTestFinished, test } from "vitest";
 import { checkRules } from "../../src/alerts/check.js";
-import type { Rule } from "../../src/alerts/rules/rule.js";
-import { alertSettings, resolveAlerts } from "../../src/core/alert-settings.js";
-import { DeliveryError } from "../../src/core/delivery.js";
+import { DeliveryError } from "../../src/alerts/delivery.js";
+import { alertSettings, resolveAlerts } from "../../src/alerts/options.js";
+import { listIncidents } from "../../src/alerts/queries.js";
+import type { Rule } from "../../src/alerts/rule.js";
+import { sql } from "../../src/db/sql.js";
 import { createWarden, defineJob } from "../../src/index.js";
-import { listIncidents } from "../../src/store/incidents.js";
-import { sql } from "../../src/store/sql.js";
 import { never, openWarden } from "../engine/wardens.js";
 import { describeStores, type TestDatabase } from "../support/databases.js";
 import { until } from "../support/wait.js";

@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
-import { type AlertOptions, resolveAlerts } from "../../src/core/alert-settings.js";
-import { findCause, type OpenIncident } from "../../src/core/hiding.js";
-import { addFailures, type Incident, newIncident } from "../../src/core/incident.js";
-import { type Circumstances, nextStep } from "../../src/core/incident-step.js";
+import { addFailures, type Incident, newIncident } from "../../src/alerts/incident.js";
+import { type Circumstances, nextStep } from "../../src/alerts/incident-step.js";
+import { findCause, type OpenIncident } from "../../src/alerts/inhibition.js";
+import { type AlertOptions, resolveAlerts } from "../../src/alerts/options.js";
 
 const MINUTE = 60_000;
 

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
-import { type AlertOptions, resolveAlerts } from "../../src/core/alert-settings.js";
-import { resendWaitMs } from "../../src/core/delivery.js";
-import { addFailures, decideIncident, describeWorsening, type Incident } from "../../src/core/incident.js";
+import { resendWaitMs } from "../../src/alerts/delivery.js";
+import { addFailures, decideIncident, describeWorsening, type Incident } from "../../src/alerts/incident.js";
+import { type AlertOptions, resolveAlerts } from "../../src/alerts/options.js";
 
 type Event = "clear" | { count: number; errorClass: string };
 

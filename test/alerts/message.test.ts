@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { alertText } from "../../src/alerts/channels/standard-error.js";
-import { buildAlert } from "../../src/core/alert-message.js";
-import { errorClasses } from "../../src/core/job-error.js";
-import { describeRecovery } from "../../src/core/rules/dead-letters.js";
+import { buildAlert } from "../../src/alerts/message.js";
+import { errorClasses } from "../../src/engine/job/job-error.js";
+import { describeRecovery } from "../../src/features/job-alerts/dead-letters-rules.js";
 import { sampleAlert, sampleIncident, sampleLetter } from "./sample-alert.js";
 
 const withMessage = (message: string) => ({ ...sampleLetter, error: { class: "auth" as const, message, step: null } });

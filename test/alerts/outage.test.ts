@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { DeliveryError } from "../../src/core/delivery.js";
-import { DatabaseUnavailableError } from "../../src/core/errors.js";
-import { insertSilence } from "../../src/store/silences.js";
+import { DeliveryError } from "../../src/alerts/delivery.js";
+import { insertSilence } from "../../src/alerts/silences-store.js";
+import { DatabaseUnavailableError } from "../../src/base/errors.js";
 import { openWarden } from "../engine/wardens.js";
 import { describePostgres, describeStores } from "../support/databases.js";
 import { startProxy } from "../support/proxy.js";

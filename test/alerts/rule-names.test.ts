@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { resolveConfig } from "../../src/client/config.js";
+import { resolveConfig } from "../../src/app/config.js";
 import { defineJob } from "../../src/index.js";
 
 const report = defineJob({ name: "report", queue: "heavy", run() {} });

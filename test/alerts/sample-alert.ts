@@ -1,10 +1,10 @@
-import { buildAlert } from "../../src/core/alert-message.js";
-import type { JobPolicy } from "../../src/core/job-policy.js";
+import { buildAlert } from "../../src/alerts/message.js";
+import type { JobPolicy } from "../../src/engine/job/job-policy.js";
 import {
   type DeadLetterExample,
   type DeadLetterFacts,
   describeDeadLetters,
-} from "../../src/core/rules/dead-letters.js";
+} from "../../src/features/job-alerts/dead-letters-rules.js";
 
 const firstAt = Date.parse("2026-03-02T09:02:10Z");
 

@@ -2,9 +2,9 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { UsageError } from "../../src/base/errors.js";
 import { type JobInput, parseJson, placeOf, readJobInputs } from "../../src/cli/input/job-inputs.js";
 import { readJsonFile } from "../../src/cli/input/json-file.js";
-import { UsageError } from "../../src/core/errors.js";
 import { tempDir } from "../support/processes.js";
 
 const inputs = [

@@ -1,16 +1,16 @@
 import pg from "pg";
 import { expect, it, onTestFinished, vi } from "vitest";
-import { silentLogger } from "../../src/core/logger.js";
+import { silentLogger } from "../../src/base/logger.js";
+import { Connections } from "../../src/db/postgres/connections.js";
+import { sql } from "../../src/db/sql.js";
+import { Connection } from "../../src/db/sqlite/connection.js";
+import { only } from "../../src/db/work.js";
 import { defineJob, webhook } from "../../src/index.js";
-import { Connections } from "../../src/store/postgres/connections.js";
-import { sql } from "../../src/store/sql.js";
-import { Connection } from "../../src/store/sqlite/connection.js";
-import { only } from "../../src/store/work.js";
-import { count, watchedFor } from "../faults/scene.js";
 import { describePostgres, describeSqlite, describeStores } from "../support/databases.js";
 import { startProxy } from "../support/proxy.js";
 import { startHttp } from "../support/servers.js";
 import { until } from "../support/wait.js";
+import { count, watchedFor } from "./recover/scene.js";
 import { openWarden } from "./wardens.js";
 
 const CHECK_MS = 100;

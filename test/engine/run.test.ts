@@ -1,10 +1,10 @@
 import { expect, it, onTestFinished, vi } from "vitest";
 import { z } from "zod";
+import { Offers } from "../../src/engine/claim/requests.js";
 import { defineJob, PermanentError, TransientError } from "../../src/index.js";
-import { Offers } from "../../src/worker/offers.js";
-import { count } from "../faults/scene.js";
 import { describeStores, throughPgBouncer } from "../support/databases.js";
 import { gate, until } from "../support/wait.js";
+import { count } from "./recover/scene.js";
 import { openWarden, outcomesOf } from "./wardens.js";
 
 describeStores("running jobs", (store) => {

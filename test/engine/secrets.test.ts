@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { expect, it } from "vitest";
 import { defineJob, PermanentError } from "../../src/index.js";
-import { createSite } from "../liveness/site.js";
 import { describeSqlite, describeStores } from "../support/databases.js";
 import { runCli } from "../support/processes.js";
+import { createSite } from "./run/site.js";
 import { openWarden } from "./wardens.js";
 
 const newKey = () => randomBytes(32).toString("base64");

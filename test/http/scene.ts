@@ -1,5 +1,5 @@
 import { onTestFinished } from "vitest";
-import { silentLogger } from "../../src/core/logger.js";
+import { silentLogger } from "../../src/base/logger.js";
 import { startServer } from "../../src/http/server.js";
 import { defineJob } from "../../src/index.js";
 import { openWarden } from "../engine/wardens.js";

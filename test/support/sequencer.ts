@@ -8,7 +8,7 @@ import { BaseSequencer, type TestSpecification } from "vitest/node";
 export class Sequencer extends BaseSequencer {
   override async sort(files: TestSpecification[]) {
     const turn = ({ moduleId }: TestSpecification) =>
-      Number(moduleId.includes("/test/core/")) - Number(moduleId.includes("/test/chaos/"));
+      Number(moduleId.includes("/test/base/")) - Number(moduleId.includes("/test/chaos/"));
     const size = ({ moduleId }: TestSpecification) => statSync(moduleId).size;
     return files.toSorted((a, b) => turn(a) - turn(b) || size(b) - size(a));
   }

@@ -1,15 +1,15 @@
 import { expect, it } from "vitest";
-import { silentLogger } from "../../src/core/logger.js";
+import { silentLogger } from "../../src/base/logger.js";
+import { Connections } from "../../src/db/postgres/connections.js";
+import { sql } from "../../src/db/sql.js";
+import { parseTarget } from "../../src/db/target.js";
+import { migrate } from "../../src/engine/schema/migrate.js";
+import { applyMigrations, migrations } from "../../src/engine/schema/migrations.js";
+import { openStore } from "../../src/engine/schema/open.js";
 import { defineJob } from "../../src/index.js";
-import { applyMigrations, migrations } from "../../src/store/migrations.js";
-import { openStore } from "../../src/store/open.js";
-import { Connections } from "../../src/store/postgres/connections.js";
-import { migrate } from "../../src/store/postgres/migrate.js";
-import { sql } from "../../src/store/sql.js";
-import { parseTarget } from "../../src/store/target.js";
+import { times } from "../engine/claim/gauge.js";
+import { complaints, count } from "../engine/recover/scene.js";
 import { openWarden } from "../engine/wardens.js";
-import { complaints, count } from "../faults/scene.js";
-import { times } from "../limits/gauge.js";
 import { describeStores } from "../support/databases.js";
 import { until } from "../support/wait.js";
 

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
-import type { Channel } from "../../core/alert-settings.js";
-import { UsageError } from "../../core/errors.js";
-import { readFlag, readOptions } from "../../core/options.js";
+import { UsageError } from "../../base/errors.js";
+import { readFlag, readOptions } from "../../base/options.js";
+import type { Channel } from "../options.js";
 
 export interface ChannelOptions {
   /** False keeps the jobs' refs, which say who is affected, out of this channel. Default true. */

@@ -1,6 +1,6 @@
-import type { Alert } from "../../core/alert-message.js";
-import type { Channel } from "../../core/alert-settings.js";
-import { checkFunction, readOptions } from "../../core/options.js";
+import { checkFunction, readOptions } from "../../base/options.js";
+import type { Alert } from "../message.js";
+import type { Channel } from "../options.js";
 import { type ChannelOptions, makeChannel } from "./channel.js";
 import { outlineOf, plainText } from "./outline.js";
 import { failureOf } from "./post.js";

@@ -1,6 +1,6 @@
-import type { Channel } from "../../core/alert-settings.js";
-import { UsageError } from "../../core/errors.js";
-import { readSecretUrl } from "../../core/secret-url.js";
+import { UsageError } from "../../base/errors.js";
+import { readSecretUrl } from "../../base/secret-url.js";
+import type { Channel } from "../options.js";
 import { type ChannelOptions, makeChannel, readChannelOptions } from "./channel.js";
 import { colours, FIRST_ACTION, LINK, type Outline, outlineOf } from "./outline.js";
 import { isClientError, postJson, type Receiver } from "./post.js";

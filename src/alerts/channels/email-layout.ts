@@ -1,4 +1,4 @@
-import type { Alert } from "../../core/alert-message.js";
+import type { Alert } from "../message.js";
 import { colours, FIRST_ACTION, LINK, type Outline, outlineOf, plainText } from "./outline.js";
 import { shorten } from "./shorten.js";
 

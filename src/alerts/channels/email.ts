@@ -1,7 +1,7 @@
 import type { NodemailerError } from "nodemailer";
-import type { Channel } from "../../core/alert-settings.js";
-import { DeliveryError } from "../../core/delivery.js";
-import { counted } from "../../core/phrases.js";
+import { counted } from "../../base/phrases.js";
+import { DeliveryError } from "../delivery.js";
+import type { Channel } from "../options.js";
 import { type ChannelOptions, incidentKey, makeChannel, readChannelOptions } from "./channel.js";
 import { layOutMail } from "./email-layout.js";
 import { readMailbox, readRecipients, readServer, type SmtpOptions } from "./smtp-options.js";

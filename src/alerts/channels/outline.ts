@@ -1,6 +1,6 @@
-import { type Alert, type AlertType, type DigestEntry, formatMoment, type RuleName } from "../../core/alert-message.js";
-import { counted, share } from "../../core/phrases.js";
-import { toStorableText } from "../../core/text.js";
+import { counted, share } from "../../base/phrases.js";
+import { toStorableText } from "../../base/text.js";
+import { type Alert, type AlertType, type DigestEntry, formatMoment, type RuleName } from "../message.js";
 
 export interface Field {
   label: string;

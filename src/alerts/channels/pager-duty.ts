@@ -1,7 +1,7 @@
-import type { Alert, DigestEntry } from "../../core/alert-message.js";
-import type { Channel } from "../../core/alert-settings.js";
-import { UsageError } from "../../core/errors.js";
-import { readSecretUrl } from "../../core/secret-url.js";
+import { UsageError } from "../../base/errors.js";
+import { readSecretUrl } from "../../base/secret-url.js";
+import type { Alert, DigestEntry } from "../message.js";
+import type { Channel } from "../options.js";
 import { type ChannelOptions, incidentKey, makeChannel, readChannelOptions } from "./channel.js";
 import { allFields, LINK, oneLine, outlineOf } from "./outline.js";
 import { isClientError, postJson, type Receiver } from "./post.js";

@@ -1,6 +1,6 @@
 import type { IncomingMessage } from "node:http";
-import { DeliveryError } from "../../core/delivery.js";
-import { type HeaderReader, readRetryAfter } from "../../core/retry-after.js";
+import { type HeaderReader, readRetryAfter } from "../../base/retry-after.js";
+import { DeliveryError } from "../delivery.js";
 import { requestFor } from "./http-client.js";
 
 // A channel's URL is a secret. Node's errors name the host and a reply may quote the path, so no message here repeats

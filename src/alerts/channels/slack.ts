@@ -1,5 +1,5 @@
-import type { Channel } from "../../core/alert-settings.js";
-import { readSecretUrl } from "../../core/secret-url.js";
+import { readSecretUrl } from "../../base/secret-url.js";
+import type { Channel } from "../options.js";
 import { type ChannelOptions, makeChannel, readChannelOptions } from "./channel.js";
 import { FIRST_ACTION, type Field, LINK, type Outline, outlineOf } from "./outline.js";
 import { isClientError, postJson, type Receiver } from "./post.js";

@@ -1,6 +1,6 @@
 import type { ConnectionOptions } from "node:tls";
-import { UsageError } from "../../core/errors.js";
-import { optional, readFlag, readInteger, readList, readOptions, readRecord, readText } from "../../core/options.js";
+import { UsageError } from "../../base/errors.js";
+import { optional, readFlag, readInteger, readList, readOptions, readRecord, readText } from "../../base/options.js";
 
 /** A mail server, under the names that nodemailer uses. */
 export interface SmtpOptions {

@@ -1,5 +1,5 @@
-import type { Alert } from "../../core/alert-message.js";
-import type { Channel } from "../../core/alert-settings.js";
+import type { Alert } from "../message.js";
+import type { Channel } from "../options.js";
 import { allFields, oneLine, outlineOf } from "./outline.js";
 
 const channel: Channel = { send: (alert) => printAlert(alert, null) };

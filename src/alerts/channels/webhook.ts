@@ -1,8 +1,8 @@
 import { createHmac } from "node:crypto";
-import type { Channel } from "../../core/alert-settings.js";
-import { UsageError } from "../../core/errors.js";
-import { optional, readRecord } from "../../core/options.js";
-import { readSecretUrl } from "../../core/secret-url.js";
+import { UsageError } from "../../base/errors.js";
+import { optional, readRecord } from "../../base/options.js";
+import { readSecretUrl } from "../../base/secret-url.js";
+import type { Channel } from "../options.js";
 import { type ChannelOptions, makeChannel, readChannelOptions } from "./channel.js";
 import { postJson } from "./post.js";
 

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
-import { batchStates, type ListBatchesOptions } from "../../core/batch.js";
-import { UsageError } from "../../core/errors.js";
-import { command } from "../../core/phrases.js";
-import { scrubAndCut } from "../../core/redact.js";
+import { UsageError } from "../../base/errors.js";
+import { command } from "../../base/phrases.js";
+import { scrubAndCut } from "../../base/secrets/redact.js";
+import { batchStates, type ListBatchesOptions } from "../../features/batches/policy.js";
 import { choice, examples, notEmpty, oneMore, withLimit } from "../flags.js";
 import { printBatch, printBatches } from "../output/batches.js";
 import type { Shell } from "../shell.js";

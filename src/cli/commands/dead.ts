@@ -6,10 +6,10 @@ import type {
   JobChangeResult,
   RequeueOptions,
 } from "../../admin/api.js";
-import { UsageError } from "../../core/errors.js";
-import { errorClasses } from "../../core/job-error.js";
-import type { Refs } from "../../core/new-job.js";
-import { counted } from "../../core/phrases.js";
+import { UsageError } from "../../base/errors.js";
+import { counted } from "../../base/phrases.js";
+import { errorClasses } from "../../engine/job/job-error.js";
+import type { Refs } from "../../engine/job/new-job.js";
 import { choice, duration, examples, integer, oneMore, ref, withAttribution, withLimit, withRewind } from "../flags.js";
 import { parseJson } from "../input/job-inputs.js";
 import { checkingName } from "../known-name.js";

@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Command } from "commander";
-import { UsageError } from "../../core/errors.js";
+import { UsageError } from "../../base/errors.js";
 import { createWarden } from "../../index.js";
 import { hungReport } from "../demo/hung-report.js";
 import { showDashboard } from "../demo/live-dashboard.js";

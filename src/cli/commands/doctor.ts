@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import type { DoctorOptions, DoctorReport } from "../../admin/setup-api.js";
-import type { ConnectionSum } from "../../core/doctor/connections.js";
-import { counted } from "../../core/phrases.js";
+import { counted } from "../../base/phrases.js";
+import type { ConnectionSum } from "../../ops/doctor/connections.js";
+import type { DoctorOptions, DoctorReport } from "../../ops/export/api.js";
 import { examples, integer } from "../flags.js";
 import type { Terminal } from "../output/terminal.js";
 import type { Shell } from "../shell.js";

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { Attribution } from "../../admin/api.js";
-import { type DrillKind, type DrillResult, type DrillStage, drillKinds } from "../../core/drill.js";
+import { type DrillKind, type DrillResult, type DrillStage, drillKinds } from "../../ops/drill/drill.js";
 import { atLeastASecond, choice, examples, withAttribution } from "../flags.js";
 import type { Terminal, Tone } from "../output/terminal.js";
 import type { Shell } from "../shell.js";

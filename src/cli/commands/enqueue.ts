@@ -1,9 +1,9 @@
 import { type Command, Option } from "commander";
-import { formatDuration } from "../../core/duration.js";
-import { InvalidInputError, UsageError } from "../../core/errors.js";
-import type { EnqueuedStream, Refs } from "../../core/new-job.js";
-import { counted } from "../../core/phrases.js";
-import { parseWhen, timeOf } from "../../core/time.js";
+import { formatDuration } from "../../base/duration.js";
+import { InvalidInputError, UsageError } from "../../base/errors.js";
+import { counted } from "../../base/phrases.js";
+import { parseWhen, timeOf } from "../../base/time.js";
+import type { EnqueuedStream, Refs } from "../../engine/job/new-job.js";
 import { choice, duration, examples, integer, keepTime, notEmpty, ref } from "../flags.js";
 import { type JobInput, parseJson, placeOf, readJobInputs } from "../input/job-inputs.js";
 import { openInputFile } from "../input/read-file.js";

@@ -1,9 +1,9 @@
 import { type Command, Option } from "commander";
 import type { Attribution } from "../../admin/api.js";
-import type { ApplyItem, SetupApplyResult } from "../../admin/setup-api.js";
-import { UsageError } from "../../core/errors.js";
-import { counted } from "../../core/phrases.js";
-import { placeOf, type SetupDifference, showValue } from "../../core/setup/difference.js";
+import { UsageError } from "../../base/errors.js";
+import { counted } from "../../base/phrases.js";
+import type { ApplyItem, SetupApplyResult } from "../../ops/export/api.js";
+import { placeOf, type SetupDifference, showValue } from "../../ops/export/difference.js";
 import { examples, notEmpty, withAttribution } from "../flags.js";
 import { readJsonFile } from "../input/json-file.js";
 import type { Terminal, Tone } from "../output/terminal.js";

@@ -1,9 +1,9 @@
 import { type Command, Option } from "commander";
 import type { Attribution, RestartOptions } from "../../admin/api.js";
-import { UsageError } from "../../core/errors.js";
-import { type JobState, jobStates } from "../../core/job-view.js";
-import type { Refs } from "../../core/new-job.js";
-import { quoteValue } from "../../core/text.js";
+import { UsageError } from "../../base/errors.js";
+import { quoteValue } from "../../base/text.js";
+import { type JobState, jobStates } from "../../engine/job/job-view.js";
+import type { Refs } from "../../engine/job/new-job.js";
 import { choice, examples, oneMore, ref, withAttribution, withLimit, withRewind } from "../flags.js";
 import { parseJson } from "../input/job-inputs.js";
 import { checkingName } from "../known-name.js";

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type { Attribution } from "../../admin/api.js";
-import { unknownMonitor } from "../../admin/monitors.js";
-import { readMonitorName } from "../../core/monitor-policy.js";
+import { unknownMonitor } from "../../features/monitors/calls.js";
+import { readMonitorName } from "../../features/monitors/options.js";
 import { atLeastASecond, examples, withAttribution } from "../flags.js";
 import { printMonitor, printMonitors, printStanding } from "../output/monitors.js";
 import type { Shell } from "../shell.js";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { Logger } from "../../core/logger.js";
+import type { Logger } from "../../base/logger.js";
 import type { RunningServer } from "../../http/server.js";
 import type { Warden } from "../../index.js";
 import { examples, integer, notEmpty } from "../flags.js";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { readName } from "../../core/options.js";
+import { readName } from "../../base/options.js";
 import { examples, time } from "../flags.js";
 import { checkingName, requireKnown } from "../known-name.js";
 import { printStats } from "../output/stats.js";

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type { Attribution, SwitchResult, SwitchTarget } from "../../admin/api.js";
-import { UsageError } from "../../core/errors.js";
-import { MAX_CAP } from "../../core/queue-policy.js";
+import { UsageError } from "../../base/errors.js";
+import { MAX_CAP } from "../../engine/job/queue-policy.js";
 import type { Warden } from "../../index.js";
 import { atLeastASecond, examples, integer, notEmpty, repeatable, withAttribution } from "../flags.js";
 import { printFinding } from "../output/explanation.js";

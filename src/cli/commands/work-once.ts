@@ -1,7 +1,7 @@
-import { formatDuration } from "../../core/duration.js";
-import { UsageError } from "../../core/errors.js";
-import { SHORTEST_LIMIT_MS } from "../../core/once-times.js";
-import { counted } from "../../core/phrases.js";
+import { SHORTEST_LIMIT_MS } from "../../app/once-times.js";
+import { formatDuration } from "../../base/duration.js";
+import { UsageError } from "../../base/errors.js";
+import { counted } from "../../base/phrases.js";
 import type { WorkOnceSummary } from "../../index.js";
 import { openService } from "../long-running.js";
 import type { Terminal } from "../output/terminal.js";

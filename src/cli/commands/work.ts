@@ -1,12 +1,12 @@
 import type { Command } from "commander";
-import { formatDuration } from "../../core/duration.js";
-import { UsageError } from "../../core/errors.js";
-import type { Logger } from "../../core/logger.js";
-import { counted } from "../../core/phrases.js";
-import { DEFAULT_STOP_TIMEOUT_MS, STOP_OVERTIME_MS } from "../../core/stop-times.js";
+import { formatDuration } from "../../base/duration.js";
+import { UsageError } from "../../base/errors.js";
+import type { Logger } from "../../base/logger.js";
+import { after } from "../../base/loop.js";
+import { counted } from "../../base/phrases.js";
+import { DEFAULT_STOP_TIMEOUT_MS, STOP_OVERTIME_MS } from "../../engine/run/stop-times.js";
 import type { Listening } from "../../http/listen.js";
 import type { Warden, Worker } from "../../index.js";
-import { after } from "../../worker/loop.js";
 import { duration, examples, integer, notEmpty, repeatable } from "../flags.js";
 import { runUntilSignal, type Service } from "../long-running.js";
 import type { Shell } from "../shell.js";

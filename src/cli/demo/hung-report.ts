@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import type { Alert } from "../../core/alert-message.js";
+import type { Alert } from "../../alerts/message.js";
 import { defineJob, type Warden } from "../../index.js";
 import { printExplanation } from "../output/explanation.js";
 import { printRestart } from "../output/job-changes.js";

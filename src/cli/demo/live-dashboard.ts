@@ -1,4 +1,4 @@
-import { readLogger } from "../../client/logger.js";
+import { readLogger } from "../../base/default-logger.js";
 import type { Shell } from "../shell.js";
 import { openBrowser } from "./open-browser.js";
 import { startSample } from "./sample.js";

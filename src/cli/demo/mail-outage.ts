@@ -1,5 +1,5 @@
-import type { Alert } from "../../core/alert-message.js";
-import { formatDuration } from "../../core/duration.js";
+import type { Alert } from "../../alerts/message.js";
+import { formatDuration } from "../../base/duration.js";
 import { assertOk, defineJob, type Warden } from "../../index.js";
 import { printDeadLetterGroups } from "../output/dead-letters.js";
 import { printChange } from "../output/job-changes.js";

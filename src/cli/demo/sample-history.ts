@@ -1,6 +1,6 @@
-import { DAY, HOUR, MINUTE } from "../../core/duration.js";
-import { type Bucket, emptyJobBucket, startOf } from "../../core/stats/buckets.js";
-import { binOf, type Histogram } from "../../core/stats/histogram.js";
+import { DAY, HOUR, MINUTE } from "../../base/duration.js";
+import { type Bucket, emptyJobBucket, startOf } from "../../features/stats/buckets.js";
+import { binOf, type Histogram } from "../../features/stats/histogram.js";
 import { STEADY } from "./sample-jobs.js";
 
 /** When the customers' endpoints had their bad hour, counted back from now. */

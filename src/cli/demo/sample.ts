@@ -1,11 +1,11 @@
-import { type Logger, silentLogger } from "../../core/logger.js";
-import { generateKey } from "../../core/seal.js";
+import { type Logger, silentLogger } from "../../base/logger.js";
+import { Loop } from "../../base/loop.js";
+import { generateKey } from "../../base/secrets/seal.js";
+import { parseTarget } from "../../db/target.js";
+import { databaseTime } from "../../db/work.js";
+import { openStore } from "../../engine/schema/open.js";
+import { addBuckets } from "../../features/stats/queries.js";
 import { channel, createWarden, type RuleName, type Warden } from "../../index.js";
-import { openStore } from "../../store/open.js";
-import { addBuckets } from "../../store/stats-buckets.js";
-import { parseTarget } from "../../store/target.js";
-import { databaseTime } from "../../store/work.js";
-import { Loop } from "../../worker/loop.js";
 import { sampleHistory } from "./sample-history.js";
 import { defineSampleJobs, STEADY } from "./sample-jobs.js";
 

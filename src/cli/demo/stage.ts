@@ -4,9 +4,9 @@ import { json } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { alertText } from "../../alerts/channels/standard-error.js";
-import type { Alert } from "../../core/alert-message.js";
-import { JobwardenError } from "../../core/errors.js";
-import { generateKey } from "../../core/seal.js";
+import type { Alert } from "../../alerts/message.js";
+import { JobwardenError } from "../../base/errors.js";
+import { generateKey } from "../../base/secrets/seal.js";
 import { type Config, createWarden, type Warden, webhook } from "../../index.js";
 import type { Terminal } from "../output/terminal.js";
 

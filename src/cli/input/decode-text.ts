@@ -1,4 +1,4 @@
-import { UsageError } from "../../core/errors.js";
+import { UsageError } from "../../base/errors.js";
 
 type Encoding = "UTF-8" | "UTF-16LE" | "UTF-16BE";
 

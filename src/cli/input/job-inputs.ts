@@ -1,6 +1,6 @@
-import { INPUT_LIMITS } from "../../core/codec.js";
-import { UsageError } from "../../core/errors.js";
-import { JsonFault, LOOKAHEAD, scanJson } from "../../core/scan-json.js";
+import { UsageError } from "../../base/errors.js";
+import { JsonFault, LOOKAHEAD, scanJson } from "../../base/scan-json.js";
+import { INPUT_LIMITS } from "../../base/values/codec.js";
 import { decodePieces } from "./decode-text.js";
 import { TextCursor } from "./text-cursor.js";
 

@@ -1,4 +1,4 @@
-import { UsageError } from "../../core/errors.js";
+import { UsageError } from "../../base/errors.js";
 import { decodeText, findDamage, undecodable } from "./decode-text.js";
 import { parseJson } from "./job-inputs.js";
 import { readInputFile } from "./read-file.js";

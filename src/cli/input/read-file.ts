@@ -1,5 +1,5 @@
 import { open } from "node:fs/promises";
-import { messageOf, UsageError } from "../../core/errors.js";
+import { messageOf, UsageError } from "../../base/errors.js";
 
 /** The text of a file that is read whole has to fit in one string. */
 const MOST_MIB = 256;

@@ -1,4 +1,4 @@
-import { UsageError } from "../../core/errors.js";
+import { UsageError } from "../../base/errors.js";
 import { type DecodedText, findDamage, undecodable } from "./decode-text.js";
 
 interface Position {

@@ -1,5 +1,5 @@
-import type { BatchCounts, BatchState, BatchView } from "../../core/batch.js";
-import { command } from "../../core/phrases.js";
+import { command } from "../../base/phrases.js";
+import type { BatchCounts, BatchState, BatchView } from "../../features/batches/policy.js";
 import { printFields, printTable } from "./table.js";
 import type { Terminal, Tone } from "./terminal.js";
 import { formatNumber, relativeTime } from "./text.js";

@@ -1,5 +1,5 @@
 import type { DeadLetterGroup } from "../../admin/api.js";
-import { counted } from "../../core/phrases.js";
+import { counted } from "../../base/phrases.js";
 import { listIds } from "./job-changes.js";
 import { printFields } from "./table.js";
 import type { Terminal } from "./terminal.js";

@@ -1,7 +1,7 @@
-import type { IncidentReport, InterventionView, MessageView, SilenceView } from "../../admin/incidents-api.js";
-import type { IncidentView } from "../../core/incident.js";
-import { share } from "../../core/phrases.js";
-import { describeTarget } from "../../core/silence.js";
+import type { IncidentReport, InterventionView, MessageView, SilenceView } from "../../alerts/api.js";
+import type { IncidentView } from "../../alerts/incident.js";
+import { describeTarget } from "../../alerts/silence.js";
+import { share } from "../../base/phrases.js";
 import { printFields, printTable } from "./table.js";
 import type { Span, Terminal, Tone } from "./terminal.js";
 import { formatNumber, formatRefs, localTime, localZone, relativeTime } from "./text.js";

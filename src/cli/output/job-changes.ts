@@ -1,5 +1,5 @@
 import type { CancelResult, EraseResult, JobChangeResult, RestartResult } from "../../admin/api.js";
-import { counted } from "../../core/phrases.js";
+import { counted } from "../../base/phrases.js";
 import type { Terminal } from "./terminal.js";
 import { formatNumber } from "./text.js";
 

@@ -1,7 +1,7 @@
-import { formatDuration } from "../../core/duration.js";
-import type { JobError } from "../../core/job-error.js";
-import type { Attempt, JobState, JobView, Progress, Step } from "../../core/job-view.js";
-import { share } from "../../core/phrases.js";
+import { formatDuration } from "../../base/duration.js";
+import { share } from "../../base/phrases.js";
+import type { JobError } from "../../engine/job/job-error.js";
+import type { Attempt, JobState, JobView, Progress, Step } from "../../engine/job/job-view.js";
 import { printFields, printTable } from "./table.js";
 import type { Span, Terminal, Tone } from "./terminal.js";
 import { formatNumber, formatRefs, localTime, localZone, plainJson, relativeTime } from "./text.js";

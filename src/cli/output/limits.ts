@@ -1,5 +1,5 @@
-import { describeRate } from "../../core/explain-holds.js";
-import type { ConfiguredLimits, LimitDetails, LimitStatus } from "../../core/status-view.js";
+import { describeRate } from "../../admin/inspect/explain-holds.js";
+import type { ConfiguredLimits, LimitDetails, LimitStatus } from "../../admin/inspect/status-view.js";
 import { printTable } from "./table.js";
 import type { Span, Terminal } from "./terminal.js";
 import { formatNumber, relativeTime } from "./text.js";

@@ -1,7 +1,7 @@
-import { describeCadence } from "../../core/cadence.js";
-import { formatDuration } from "../../core/duration.js";
-import { standingOf } from "../../core/explain-monitor.js";
-import type { MonitorDetails, MonitorRun, MonitorView } from "../../core/monitor-view.js";
+import { describeCadence } from "../../base/cadence.js";
+import { formatDuration } from "../../base/duration.js";
+import { standingOf } from "../../features/monitors/explain-monitor.js";
+import type { MonitorDetails, MonitorRun, MonitorView } from "../../features/monitors/view.js";
 import { printFields, printTable } from "./table.js";
 import type { Terminal, Tone } from "./terminal.js";
 import { localTime, localZone, relativeTime } from "./text.js";

@@ -1,9 +1,9 @@
-import { describeCadence } from "../../core/cadence.js";
-import { formatDuration } from "../../core/duration.js";
-import { cadenceOf } from "../../core/explain-schedule.js";
-import { counted } from "../../core/phrases.js";
-import type { ScheduleDetails, SchedulesStatus, ScheduleView, TickView } from "../../core/schedule-view.js";
-import { causePhrases } from "../../core/tick-causes.js";
+import { describeCadence } from "../../base/cadence.js";
+import { formatDuration } from "../../base/duration.js";
+import { counted } from "../../base/phrases.js";
+import { cadenceOf } from "../../features/schedules/explain-schedule.js";
+import { causePhrases } from "../../features/schedules/tick-causes.js";
+import type { ScheduleDetails, SchedulesStatus, ScheduleView, TickView } from "../../features/schedules/view.js";
 import { printFields, printTable } from "./table.js";
 import type { Span, Terminal } from "./terminal.js";
 import { formatNumber, formatRefs, localTime, localZone, plainJson, relativeTime } from "./text.js";

@@ -1,6 +1,6 @@
-import type { DatabaseFigures, JobTypeStats, Percentiles, QueueStats, Stats } from "../../admin/stats-api.js";
-import { formatDuration } from "../../core/duration.js";
-import { counted, share } from "../../core/phrases.js";
+import { formatDuration } from "../../base/duration.js";
+import { counted, share } from "../../base/phrases.js";
+import type { DatabaseFigures, JobTypeStats, Percentiles, QueueStats, Stats } from "../../features/stats/api.js";
 import { type Column, printSection } from "./table.js";
 import type { Terminal } from "./terminal.js";
 import { formatNumber, localTime, localZone } from "./text.js";

@@ -1,6 +1,6 @@
-import { formatDuration } from "../../core/duration.js";
-import { counted, share } from "../../core/phrases.js";
-import type { JobTypeStatus, QueueStatus, Status, WorkerStatus } from "../../core/status-view.js";
+import type { JobTypeStatus, QueueStatus, Status, WorkerStatus } from "../../admin/inspect/status-view.js";
+import { formatDuration } from "../../base/duration.js";
+import { counted, share } from "../../base/phrases.js";
 import { printSilences } from "./incidents.js";
 import { printLimits } from "./limits.js";
 import { printMonitors } from "./monitors.js";

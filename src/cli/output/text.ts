@@ -1,6 +1,6 @@
-import { escapeMarks, plain } from "../../core/control-marks.js";
-import { formatDuration } from "../../core/duration.js";
-import type { Refs } from "../../core/new-job.js";
+import { escapeMarks, plain } from "../../base/control-marks.js";
+import { formatDuration } from "../../base/duration.js";
+import type { Refs } from "../../engine/job/new-job.js";
 
 const WIDE =
   /[\p{Emoji_Presentation}\u1100-\u115f\u2e80-\ua4cf\uac00-\ud7a3\uf900-\ufaff\uff01-\uff60\u{20000}-\u{3fffd}]|\ufe0f/u;

@@ -1,9 +1,9 @@
 import { existsSync, statSync } from "node:fs";
 import { dirname, relative, resolve } from "node:path";
 import type { Jiti } from "jiti";
-import { CONFIG_NAMES } from "../../client/project-folder.js";
-import { messageText } from "../../core/error-text.js";
-import { UsageError } from "../../core/errors.js";
+import { CONFIG_NAMES } from "../../app/project-folder.js";
+import { UsageError } from "../../base/errors.js";
+import { messageText } from "../../engine/job/classify/error-text.js";
 import type { Config } from "../../index.js";
 import * as library from "../../index.js";
 

@@ -1,6 +1,6 @@
 import { readFileSync, statSync } from "node:fs";
 import { parse } from "dotenv";
-import { UsageError } from "../../core/errors.js";
+import { UsageError } from "../../base/errors.js";
 import { decodeText } from "../input/decode-text.js";
 import { unreadable } from "../input/read-file.js";
 

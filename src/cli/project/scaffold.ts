@@ -1,7 +1,7 @@
 import { appendFileSync, existsSync, mkdirSync, readFileSync, rmSync, statSync, truncateSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { JobwardenError, messageOf } from "../../core/errors.js";
-import { generateKey } from "../../core/seal.js";
+import { JobwardenError, messageOf } from "../../base/errors.js";
+import { generateKey } from "../../base/secrets/seal.js";
 import { decodeText, encodeAscii } from "../input/decode-text.js";
 import { findConfig } from "./config-file.js";
 import { readEnvFile, readIfPresent } from "./env-file.js";

@@ -1,5 +1,5 @@
 import type { Hono } from "hono";
-import { messageOf } from "../../core/errors.js";
+import { messageOf } from "../../base/errors.js";
 import { Refusal } from "../refusal.js";
 import { Guesses } from "./guesses.js";
 import { type Identity, readIdentity } from "./rights.js";

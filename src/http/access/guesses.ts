@@ -1,5 +1,5 @@
 import { isIPv6 } from "node:net";
-import { type Bucket, tokensIn } from "../../core/token-bucket.js";
+import { type Bucket, tokensIn } from "../../base/token-bucket.js";
 import { Refusal, retryAfter } from "../refusal.js";
 import type { Token } from "./tokens.js";
 

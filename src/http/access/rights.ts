@@ -1,4 +1,4 @@
-import { readChoice, readName } from "../../core/options.js";
+import { readChoice, readName } from "../../base/options.js";
 import type { Role } from "../api-types.js";
 import { Refusal } from "../refusal.js";
 

@@ -1,5 +1,5 @@
-import { UsageError } from "../../core/errors.js";
-import { readList, readOptions } from "../../core/options.js";
+import { UsageError } from "../../base/errors.js";
+import { readList, readOptions } from "../../base/options.js";
 import { type Identity, readIdentity, roles } from "./rights.js";
 import { isSameSecret } from "./secret.js";
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { readOptions } from "../../core/options.js";
-import { isLocalTime } from "../../core/time.js";
+import { readOptions } from "../../base/options.js";
+import { isLocalTime } from "../../base/time.js";
 import { Refusal } from "../refusal.js";
 
 // These check a field's type. Its range and meaning are checked by the call that takes it, as they are in the library.

@@ -1,5 +1,5 @@
 import type { z } from "zod";
-import type { Warden } from "../../warden.js";
+import type { Warden } from "../../app/warden.js";
 import type { Caller } from "../access/gate.js";
 import type { Right } from "../access/rights.js";
 import type { ApiRoutes } from "../api-types.js";

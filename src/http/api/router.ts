@@ -1,5 +1,5 @@
 import { type Context, Hono } from "hono";
-import type { Warden } from "../../warden.js";
+import type { Warden } from "../../app/warden.js";
 import type { AppEnv } from "../access/gate.js";
 import { requireRight } from "../access/rights.js";
 import { readJson } from "../body.js";

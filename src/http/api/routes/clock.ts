@@ -1,4 +1,4 @@
-import { isMonitorName } from "../../../core/monitor-policy.js";
+import { isMonitorName } from "../../../features/monitors/options.js";
 import { duration, reason, text } from "../fields.js";
 import { byName, pageFields, pageOf } from "../paging.js";
 import { type Call, found, inTurn, type Routes } from "../route.js";

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { parseDuration } from "../../../core/duration.js";
-import { errorClasses } from "../../../core/job-error.js";
-import type { JobView } from "../../../core/job-view.js";
+import { parseDuration } from "../../../base/duration.js";
+import { errorClasses } from "../../../engine/job/job-error.js";
+import type { JobView } from "../../../engine/job/job-view.js";
 import { anyJson, duration, flag, reason, ref, refs, refsOf, text } from "../fields.js";
 import { pageFields, pageOf } from "../paging.js";
 import type { Routes } from "../route.js";

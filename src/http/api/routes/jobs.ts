@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { SkippedJob } from "../../../admin/api.js";
-import { jobStates } from "../../../core/job-view.js";
+import { jobStates } from "../../../engine/job/job-view.js";
 import { Refusal } from "../../refusal.js";
 import { anyJson, duration, flag, reason, ref, refs, refsOf, text, time } from "../fields.js";
 import { byId, pageFields, pageOf } from "../paging.js";

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { batchStates } from "../../../core/batch.js";
-import { UsageError } from "../../../core/errors.js";
-import { readText } from "../../../core/options.js";
+import { UsageError } from "../../../base/errors.js";
+import { readText } from "../../../base/options.js";
+import { batchStates } from "../../../features/batches/policy.js";
 import { Refusal } from "../../refusal.js";
 import { text, time } from "../fields.js";
 import { byId, pageFields, pageOf } from "../paging.js";

@@ -1,0 +1,186 @@
+import type { Settings } from "../../app/config.js";
+import { UsageError } from "../../base/errors.js";
+import { optional, readDurationAtLeast, readOptions } from "../../base/options.js";
+import { isoTime, moment } from "../../base/phrases.js";
+import { databaseTime, type Work } from "../../db/work.js";
+import { beginHold, endHold } from "../../engine/claim/limits/holds-store.js";
+import { configuredCap, type Limit, type LimitRules, type Scope, scopeKey } from "../../engine/claim/limits/limits.js";
+import { lastsAsLong } from "../../engine/claim/limits/pause.js";
+import { clearLimit, lockLimits, setLimit } from "../../engine/claim/limits/queries.js";
+import { readCap } from "../../engine/job/queue-policy.js";
+import { listAdaptiveChanges } from "../../features/adaptive/queries.js";
+import { closeBreaker } from "../../features/breaker/queries.js";
+import type { SwitchResult } from "../api.js";
+import { scopeLabel, scopeSubject } from "../inspect/explain-holds.js";
+import { limitFrom } from "../inspect/limit-holds.js";
+import { readRules } from "../inspect/limit-rules.js";
+import { jobTypesOf, knownScopes, limitStatus } from "../inspect/limit-status.js";
+import { readLoad, unfinishedTypes } from "../inspect/load.js";
+import type { LimitDetails } from "../inspect/status-view.js";
+import { type Author, attributionOptions, readAttribution, readAuthor } from "./attribution.js";
+import { insertAuditEntry } from "./audit.js";
+import type { Context } from "./context.js";
+import { explainSwitch, type SwitchAction } from "./explain-switch.js";
+import { readSwitchTarget, resolveTarget } from "./switch-target.js";
+
+const ADAPTIVE_CHANGES_READ = 1000;
+const ADAPTIVE_CHANGES_SHOWN = 5;
+
+interface Before {
+  scope: Scope;
+  rules: LimitRules;
+  now: number;
+}
+
+interface Done {
+  told: string;
+  /** The old and the new value, for the audit log. Null when nothing changed. */
+  detail: string | null;
+}
+
+export async function pause(context: Context, target: unknown, options: unknown): Promise<SwitchResult> {
+  const given = readOptions(options, "pause", ["for", ...attributionOptions]);
+  const forMs = optional(given.for, (duration) => readDurationAtLeast(duration, "pause: for", 1000));
+  const author = readAttribution(given, "pause");
+  return await flip(context, "pause", target, author, function* (scope) {
+    const { rules, now } = yield* lock(scope, context);
+    const old = limitFrom(rules, scope, "pause", now);
+    const until = forMs === null ? null : now + forMs;
+    const endOf = (time: number | null) => (time === null ? "it is resumed" : moment(isoTime(time), now));
+    if (old && lastsAsLong(old.until, until)) {
+      const holds = `${old.actor} has already paused ${scopeLabel(scope)} until ${endOf(old.until)}`;
+      return { told: `Nothing has changed: ${holds}, and the longer pause holds.`, detail: null };
+    }
+    yield* setLimit({ ...scope, ...author, source: "pause", cap: 0, everyMs: null, since: now, until, state: null });
+    yield* beginHold(scope, "pause", until);
+    const replaces = old ? ` That replaces the shorter pause by ${old.actor}.` : "";
+    return {
+      told: `Paused ${scopeLabel(scope)} until ${endOf(until)}.${replaces}`,
+      detail: `${pauseState(old)} → ${pauseState({ until })}`,
+    };
+  });
+}
+
+export async function resume(context: Context, target: unknown, options: unknown): Promise<SwitchResult> {
+  const author = readAuthor(options, "resume");
+  return await flip(context, "resume", target, author, function* (scope) {
+    // A breaker is locked before the limits everywhere.
+    const breaker = scope.kind === "job" && (yield* closeBreaker(scope.name));
+    const { rules, now } = yield* lock(scope, context);
+    const paused = limitFrom(rules, scope, "pause", now);
+    if (!paused && !breaker) {
+      return { told: `There is no pause on ${scopeLabel(scope)} as such, so nothing has changed.`, detail: null };
+    }
+    if (paused) {
+      // The row stays to say when the pause ended: a backlog's age counts from then.
+      yield* setLimit({ ...paused, cap: null, until: now });
+      yield* endHold(scope, "pause");
+    }
+    const details = [paused && `${pauseState(paused)} → ${pauseState(null)}`, breaker && "breaker open → closed"];
+    return {
+      told: paused
+        ? `Lifted the pause on ${scopeLabel(scope)}${breaker ? ", and closed its breaker" : ""}.`
+        : `Closed the breaker of ${scopeLabel(scope)}.`,
+      detail: details.filter(Boolean).join("; "),
+    };
+  });
+}
+
+export async function limit(context: Context, target: unknown, value: unknown, options: unknown) {
+  if (value === 0) throw new UsageError("limit: a cap of 0 would start no job at all. Use pause for that.");
+  const cap = readCap(value, "limit: the cap");
+  const author = readAuthor(options, "limit");
+  return await flip(context, "limit", target, author, function* (scope) {
+    const before = yield* lock(scope, context);
+    const { now } = before;
+    yield* setLimit({
+      ...scope,
+      ...author,
+      source: "override",
+      cap,
+      everyMs: null,
+      since: now,
+      until: null,
+      state: null,
+    });
+    return {
+      told: `Limited ${scopeLabel(scope)} to ${cap} at once, on all workers together. Before: ${capState(before)}.`,
+      detail: `${capState(before)} → cap ${cap}`,
+    };
+  });
+}
+
+export async function resetLimit(context: Context, target: unknown, options: unknown): Promise<SwitchResult> {
+  const author = readAuthor(options, "limits.reset");
+  return await flip(context, "limit-reset", target, author, function* (scope) {
+    const before = yield* lock(scope, context);
+    const { rules, now } = before;
+    const configured = configuredState(before);
+    if (!limitFrom(rules, scope, "override", now)) {
+      return { told: `${scopeSubject(scope)} already has ${configured}, so nothing has changed.`, detail: null };
+    }
+    yield* clearLimit(scope, "override");
+    return {
+      told: `Reset ${scopeLabel(scope)} to ${configured}. Before: ${capState(before)}.`,
+      detail: `${capState(before)} → ${configured}`,
+    };
+  });
+}
+
+export function* listLimits(settings: Settings): Work<LimitDetails[]> {
+  const { rules, load, unfinished, now } = yield* survey(settings);
+  const changes = yield* listAdaptiveChanges(ADAPTIVE_CHANGES_READ);
+  return knownScopes(rules, unfinished, now).map((scope) => ({
+    ...limitStatus(rules, scope, load, now),
+    adaptiveChanges: changes
+      .filter(({ queue }) => scope.kind === "queue" && queue === scope.name)
+      .slice(0, ADAPTIVE_CHANGES_SHOWN)
+      .map(({ at, cap, cause }) => ({ at: isoTime(at), cap, cause })),
+  }));
+}
+
+function* survey(settings: Settings) {
+  const now = yield* databaseTime();
+  return { now, rules: yield* readRules(settings), load: yield* readLoad(), unfinished: yield* unfinishedTypes() };
+}
+
+/** Makes a change together with its audit entry, and says how things stand after it. */
+async function flip(
+  { db, settings }: Context,
+  action: SwitchAction,
+  target: unknown,
+  author: Author,
+  change: (scope: Scope) => Work<Done>,
+): Promise<SwitchResult> {
+  const asked = readSwitchTarget(target, action === "limit-reset" ? "limits.reset" : action);
+  const known = await db.read(() => survey(settings));
+  const scope = resolveTarget(asked, knownScopes(known.rules, known.unfinished, known.now));
+  return await db.write(function* () {
+    const { told, detail } = yield* change(scope);
+    if (detail !== null) yield* insertAuditEntry({ action, ...author, subject: scopeKey(scope), detail });
+    const [now, rules, load] = [yield* databaseTime(), yield* readRules(settings), yield* readLoad()];
+    const jobTypes = jobTypesOf(rules, known.unfinished);
+    const { facts, next } = explainSwitch(action, scope, { rules, load, jobTypes, now });
+    return { changed: detail !== null, facts: [told, ...facts], next, limits: limitStatus(rules, scope, load, now) };
+  });
+}
+
+function* lock(scope: Scope, { settings }: Context): Work<Before> {
+  yield* lockLimits();
+  return { scope, rules: yield* readRules(settings), now: yield* databaseTime() };
+}
+
+function pauseState(pause: Pick<Limit, "until"> | null): string {
+  if (!pause) return "not paused";
+  return pause.until === null ? "paused" : `paused until ${isoTime(pause.until).replace(/\.\d+Z$/, "Z")}`;
+}
+
+function capState(before: Before): string {
+  const override = limitFrom(before.rules, before.scope, "override", before.now);
+  return override ? `cap ${override.cap}` : configuredState(before);
+}
+
+function configuredState({ rules, scope }: Before): string {
+  const cap = configuredCap(rules, scope);
+  return `${cap === null ? "no cap" : `cap ${cap}`} (configured)`;
+}

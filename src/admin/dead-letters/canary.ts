@@ -1,0 +1,93 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { formatDuration } from "../../base/duration.js";
+import { command, counted } from "../../base/phrases.js";
+import type { Database } from "../../db/store.js";
+import type { Work } from "../../db/work.js";
+import type { JobError } from "../../engine/job/job-error.js";
+import type { CanaryResult, JobChangeProgress } from "../api.js";
+import { describeError } from "../inspect/explain-job.js";
+import { readJobStates } from "../inspect/job-views.js";
+import { firstFailureAfter } from "./queries.js";
+
+const FIRST_POLL_MS = 20;
+const LONGEST_POLL_MS = 500;
+
+export interface CanaryOptions {
+  /** How many to requeue first, or the ids of those that an earlier call has. */
+  canaries: number | string[];
+  timeoutMs: number;
+}
+
+export interface CanaryWatch {
+  ids: readonly string[];
+  /** The last attempt on record before the canaries were requeued. */
+  sinceAttempt: string;
+  timeoutMs: number;
+}
+
+interface Verdict {
+  outcome: CanaryResult["outcome"];
+  finding: string;
+  next?: string;
+}
+
+/** Waits until every canary has succeeded, one has not, or the time is up. */
+export async function awaitCanaries(
+  db: Database,
+  watch: CanaryWatch,
+  onProgress?: (progress: JobChangeProgress) => void,
+): Promise<Verdict> {
+  const total = watch.ids.length;
+  if (total === 0) return failed("Someone else dealt with the canaries first, so none was tried.", "Try again.");
+  const deadline = performance.now() + watch.timeoutMs;
+  let reported: number | undefined;
+  for (let pause = FIRST_POLL_MS; ; pause = Math.min(2 * pause, LONGEST_POLL_MS)) {
+    const { pending, failure } = await db.read(() => lookAt(watch));
+    if (failure) return failure;
+    const done = total - pending.length;
+    if (done !== reported) onProgress?.({ phase: "canary", done, total });
+    reported = done;
+
+    const [slow] = pending;
+    const score = `${done} of ${counted(total, "canary job")} succeeded`;
+    if (slow === undefined) return { outcome: "passed", finding: `${score}.` };
+    const left = deadline - performance.now();
+    if (left <= 0) {
+      const next = `The canaries go on; see ${command("why", slow)}, and requeue the rest once they have succeeded.`;
+      return { outcome: "timed-out", finding: `${score} within ${formatDuration(watch.timeoutMs)}.`, next };
+    }
+    await sleep(Math.min(pause, left));
+  }
+}
+
+function* lookAt({ ids, sinceAttempt }: CanaryWatch): Work<{ pending: string[]; failure?: Verdict }> {
+  const attempt = yield* firstFailureAfter(sinceAttempt, ids);
+  if (attempt) {
+    const cause = attempt.error === null ? "." : ` with ${describeError(JSON.parse(attempt.error) as JobError)}`;
+    const next = `See ${command("why", attempt.id)}, mend the cause and try again.`;
+    return { pending: [], failure: failed(`Canary job ${attempt.id} failed${cause}`, next) };
+  }
+  const states = yield* readJobStates(ids);
+  const pending = ids.filter((id) => states.get(id) !== "succeeded");
+  const ended = pending.find((id) => states.get(id) !== "queued" && states.get(id) !== "running");
+  if (ended === undefined) return { pending };
+  const finding = `Canary job ${ended} is ${states.get(ended) ?? "no longer on record"}, which proves nothing.`;
+  return { pending, failure: failed(finding, "Try again with the next ones.") };
+}
+
+function failed(finding: string, next: string): Verdict {
+  return { outcome: "failed", finding, next };
+}
+
+export function noWorkerVerdict(names: readonly string[]): Verdict {
+  return {
+    outcome: "no-worker",
+    finding: `No live worker runs ${names.map((name) => `"${name}"`).join(" or ")}, so no canary could be tried.`,
+    next: `Start one with ${command("work")} and try again.`,
+  };
+}
+
+export function canaryResult({ outcome, finding, next }: Verdict, ids: string[], heldBack: number): CanaryResult {
+  const held = heldBack > 0 && `${counted(heldBack, "dead letter")} ${heldBack === 1 ? "was" : "were"} held back.`;
+  return { outcome, ids, heldBack, message: [finding, held, next].filter(Boolean).join(" ") };
+}

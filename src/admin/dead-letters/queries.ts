@@ -1,0 +1,130 @@
+import type { StoredValue } from "../../base/values/stored-value.js";
+import { hintDue } from "../../db/notifications.js";
+import { forUpdate, inIds, nothing, sql } from "../../db/sql.js";
+import { first, holds, only, rows, run, type Work } from "../../db/work.js";
+import type { Refs } from "../../engine/job/new-job.js";
+import { parseRefs, reindexRefs } from "../../engine/job/refs.js";
+import { lastingColumnNames } from "../../engine/schema/job-tables.js";
+import { eraseJournalSecrets } from "../../engine/settle/queries.js";
+import { keepUncountedDeaths } from "../../features/stats/stats-state.js";
+import type { Death } from "./dead-letter-search.js";
+
+export interface DeadLetter extends Death {
+  key: string | null;
+}
+
+/** Those that are still dead from the same death, oldest first. So nobody acts on a failure that they have not seen. */
+export function* stillDead(deaths: readonly Death[], { lock }: { lock: boolean }): Work<DeadLetter[]> {
+  const seenAt = new Map(deaths.map((death) => [death.id, death.endedAt]));
+  // The state is checked here: in the statement, it would invite a plan that reads every dead letter for each batch.
+  const found = yield* rows<DeadLetter & { state: string }>(sql`
+    select cast(f.id as text) as id, name, key, state, ended_at from jobwarden.finished f
+    where f.id ${inIds([...seenAt.keys()])} order by f.id ${lock ? forUpdate : nothing}`);
+  return found.filter((job) => job.state === "dead" && job.endedAt === seenAt.get(job.id));
+}
+
+export function* lockDeadLetter(id: string): Work<DeadLetter | undefined> {
+  const job = yield* first<DeadLetter & { state: string }>(sql`
+    select cast(f.id as text) as id, name, key, state, ended_at from jobwarden.finished f where f.id = ${id} ${forUpdate}`);
+  return job?.state === "dead" ? job : undefined;
+}
+
+/**
+ * Makes locked dead letters due now. `started_at` stays, so that a later enqueue with the same key does not edit a job
+ * that has run. `incident_id` stays, so that the incident is not taken for over before the job has succeeded.
+ */
+export function* reviveDeadLetters(ids: readonly string[]): Work<void> {
+  if (ids.length === 0) return;
+  yield* keepUncountedDeaths(ids);
+  yield* run(sql`
+    insert into jobwarden.jobs (${lastingColumnNames}, secrets, incident_id, rank)
+    select ${lastingColumnNames}, secrets, incident_id, priority from jobwarden.finished where id ${inIds(ids)}`);
+  yield* run(sql`update jobwarden.jobs set run_at = jobwarden.now() where id ${inIds(ids)}`);
+  yield* run(sql`delete from jobwarden.finished where id ${inIds(ids)}`);
+  yield* hintDue(ids);
+}
+
+/** The dead letters must be locked. */
+export function* dismissDeadLetters(ids: readonly string[], note: string | null): Work<void> {
+  if (ids.length === 0) return;
+  yield* keepUncountedDeaths(ids);
+  yield* run(sql`
+    update jobwarden.finished set state = 'dismissed', note = ${note}, ended_at = jobwarden.now(), secrets = null
+    where id ${inIds(ids)}`);
+  yield* eraseJournalSecrets(ids);
+}
+
+/**
+ * Closes locked dead letters as succeeded, on a person's word. Their last attempt keeps its length and is moved to end
+ * now, or the statistics would count the wait for that person as running time.
+ */
+export function* markDeadLettersDone(ids: readonly string[], note: string | null): Work<void> {
+  if (ids.length === 0) return;
+  yield* keepUncountedDeaths(ids);
+  const start = sql`jobwarden.now() - (ended_at - coalesce(started_at, ended_at))`;
+  yield* run(sql`
+    update jobwarden.finished set state = 'succeeded', note = ${note}, run_at = ${start}, started_at = ${start},
+      ended_at = jobwarden.now(), secrets = null, dead_reason = null, error_class = null, cause = null
+    where id ${inIds(ids)}`);
+  yield* eraseJournalSecrets(ids);
+}
+
+/** Whether the job has saved a checkpoint. */
+export function hasCheckpoint(id: string): Work<boolean> {
+  return holds(sql`exists (select 1 from jobwarden.journal where job_id = ${id} and kind = 'checkpoint')`);
+}
+
+/** The steps whose failure the handler has caught. A later attempt gets the same error, and does not run them. */
+export function* readReplayedFailures(id: string): Work<string[]> {
+  const failed = yield* rows<{ name: string }>(sql`
+    select name from jobwarden.journal where job_id = ${id} and kind = 'failure' and value is not null order by position`);
+  return failed.map(({ name }) => name);
+}
+
+/** The steps whose once keys this dead letter has used. The time keeps the search away from all earlier jobs' keys. */
+export function* readOnceSteps(id: string): Work<string[]> {
+  const used = yield* rows<{ step: string }>(sql`
+    select step from jobwarden.once_keys
+    where job_id = ${id} and done_at >= (select created_at from jobwarden.finished where id = ${id})`);
+  return used.map(({ step }) => step);
+}
+
+export interface InputAndRefs {
+  input: StoredValue;
+  refs: Refs;
+}
+
+export function* readDeadInput(id: string): Work<InputAndRefs | undefined> {
+  const row = yield* first<StoredValue & { refs: string | null }>(sql`
+    select input as text, secrets, refs from jobwarden.finished where id = cast(${id} as bigint) and state = 'dead'`);
+  return row && { input: { text: row.text, secrets: row.secrets }, refs: parseRefs(row.refs) };
+}
+
+/** The dead letter must be locked. */
+export function* replaceDeadInput(
+  id: string,
+  { input, refs, groupKey }: InputAndRefs & { groupKey: string | null },
+): Work<void> {
+  const refsText = Object.keys(refs).length > 0 ? JSON.stringify(refs) : null;
+  yield* run(sql`
+    update jobwarden.finished set input = ${input.text}, secrets = ${input.secrets}, refs = ${refsText},
+      group_key = ${groupKey}
+    where id = cast(${id} as bigint)`);
+  yield* reindexRefs([{ id, refs }]);
+}
+
+/** Every attempt that is recorded from now on has a higher id than this. */
+export function* lastAttemptId(): Work<string> {
+  return (yield* only<{ id: string }>(sql`select cast(coalesce(max(id), 0) as text) as id from jobwarden.attempts`)).id;
+}
+
+/** The first attempt of these jobs to fail since `lastAttemptId`. */
+export function* firstFailureAfter(
+  attemptId: string,
+  jobIds: readonly string[],
+): Work<{ id: string; error: string | null } | undefined> {
+  return yield* first(sql`
+    select cast(job_id as text) as id, error from jobwarden.attempts a
+    where job_id ${inIds(jobIds)} and a.id > cast(${attemptId} as bigint) and outcome in ('failed', 'timed-out', 'lost')
+    order by a.ended_at limit 1`);
+}

@@ -1,0 +1,35 @@
+import { byDialect, sql } from "../../db/sql.js";
+import { only, type Work } from "../../db/work.js";
+import type { DatabaseLoad } from "./database-load-core.js";
+
+// Only what every role may read. Of other roles' sessions, PostgreSQL shows that they exist and what they lock.
+
+export const ownDatabase = sql`(select oid from pg_database where datname = current_database())`;
+
+/** Aggregates of `pg_stat_activity`. */
+export const connectionColumns = sql`count(*) filter (where datid is not null and usesysid is not null) as connections,
+  current_setting('max_connections')::integer - current_setting('superuser_reserved_connections')::integer
+    as max_connections`;
+
+/** Sessions of this database that wait for a lock. Advisory ones are left out: claims take turns by them. */
+export const lockWaiters = byDialect({
+  postgres: sql`(select count(*) from pg_locks l
+    where not l.granted and l.locktype <> 'advisory' and (select datid from pg_stat_get_activity(l.pid)) = ${ownDatabase})`,
+  sqlite: sql`0`,
+});
+
+export function readDatabaseLoad(): Work<DatabaseLoad> {
+  return only(
+    byDialect({
+      postgres: sql`
+        select ${connectionColumns},
+          pg_stat_get_db_deadlocks(${ownDatabase}) as deadlocks,
+          coalesce((extract(epoch from now() - min(xact_start)
+            filter (where backend_xid is not null and datid = ${ownDatabase})) * 1000)::bigint, 0) as oldest_transaction_ms,
+          (extract(epoch from now() - pg_postmaster_start_time()) * 1000)::bigint as uptime_ms
+        from pg_stat_activity`,
+      sqlite: sql`
+        select 0 as connections, null as max_connections, 0 as deadlocks, 0 as oldest_transaction_ms, null as uptime_ms`,
+    }),
+  );
+}

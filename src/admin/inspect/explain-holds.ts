@@ -1,0 +1,146 @@
+import { formatDuration } from "../../base/duration.js";
+import { command, counted, isoTime, listSome, moment, sentence } from "../../base/phrases.js";
+import type { Rate } from "../../base/token-bucket.js";
+import { type Cap, configuredCap, type Limit, type LimitRules, type Scope } from "../../engine/claim/limits/limits.js";
+import { describeWindow } from "../../engine/claim/limits/window.js";
+import type { Conditions } from "./job-type-status.js";
+import { type Hold, holdsOn, type JobType, lasts } from "./limit-holds.js";
+import { type FullWorkers, fullWorkers } from "./worker-room.js";
+
+export interface Told {
+  fact: string;
+  next: string;
+}
+
+const KEYS_SHOWN = 3;
+
+/** `queue "heavy"`, `job type "mail"` or `everything`. */
+export function scopeLabel({ kind, name }: Scope): string {
+  return kind === "all" ? "everything" : `${kind === "job" ? "job type" : "queue"} "${name}"`;
+}
+
+/** The same at the start of a sentence. */
+export function scopeSubject(scope: Scope): string {
+  return scopeLabel(scope).replace(/^./, (letter) => letter.toUpperCase());
+}
+
+/** Always with a flag, since a queue and a job type can share a name. */
+export function switchCommand(verb: string, { kind, name }: Scope, ...rest: string[]): string {
+  return command(verb, `--${kind}`, ...(kind === "all" ? [] : [name]), ...rest);
+}
+
+/** "5 per 1 s in bursts of 10". */
+export function describeRate({ limit, perMs, burst }: Rate): string {
+  const bursts = burst > 1 ? ` in bursts of ${burst.toLocaleString("en")}` : "";
+  return `${limit.toLocaleString("en")} per ${formatDuration(perMs)}${bursts}`;
+}
+
+/** What keeps a waiting job from starting. For one that is not due yet, only what may still hold it by then. */
+export function explainWait(job: JobType & { groupKey?: string | null }, due: boolean, conditions: Conditions): Told[] {
+  const { rules, handlers, load, now } = conditions;
+  const holds = holdsOn(rules, job, load, now).filter((hold) => due || lasts(hold));
+  // Another worker is no help while a limit holds the job. A full key holds only some jobs of a type.
+  const unheld = holds.every((hold) => hold.kind === "key" && job.groupKey === undefined);
+  const full = due && unheld ? fullWorkers(rules, job, handlers, load) : null;
+  return [...explainHolds(holds, rules, now), ...(full ? [explainFullWorkers(full)] : [])];
+}
+
+/** Many full keys are told as a few. */
+export function explainHolds(holds: readonly Hold[], rules: LimitRules, now: number): Told[] {
+  const hidden = new Set<Hold>(holds.filter((hold) => hold.kind === "key").slice(KEYS_SHOWN));
+  return holds.filter((hold) => !hidden.has(hold)).map((hold) => explainHold(hold, rules, now));
+}
+
+function explainHold(hold: Hold, rules: LimitRules, now: number): Told {
+  const { scope } = hold;
+  const subject = scopeSubject(scope);
+  switch (hold.kind) {
+    case "pause":
+      return { fact: describePause(hold.limit, now), next: `To lift the pause: ${switchCommand("resume", scope)}.` };
+    case "window": {
+      const opens = hold.opensAt === null ? "" : `, which opens at ${moment(isoTime(hold.opensAt), now)}`;
+      return {
+        fact: `${subject} is outside its window of ${describeWindow(hold.window)}${opens}.`,
+        next: `To start at other times, change ${setting(scope, "window")} and deploy.`,
+      };
+    }
+    case "breaker":
+      return {
+        fact: describeBreaker(hold.limit, now),
+        next: `It closes by itself once jobs succeed. To close it now: ${switchCommand("resume", scope)}.`,
+      };
+    case "cap":
+      return {
+        fact: `${subject} is at its cap of ${hold.cap}, with ${hold.running} running. ${capOrigin(scope, hold, rules, now)}`,
+        next: liftCap(scope, hold),
+      };
+    case "key":
+      return {
+        fact: `${subject} is at its cap of ${hold.cap} for the key ${JSON.stringify(hold.key)}, with ${hold.running} running.`,
+        next: `To run more for each key, raise ${setting(scope, "perKey.concurrency")} and deploy.`,
+      };
+    case "rate":
+      return {
+        fact: `${subject} is at its rate of ${describeRate(hold.rate)}.`,
+        next: `To start jobs faster, raise ${setting(scope, "rate")} and deploy.`,
+      };
+    case "reserve":
+      return {
+        fact:
+          `The reserve of ${listSome(hold.reserving.map((name) => `"${name}"`))} leaves the other queues ` +
+          `${counted(hold.cap, "slot")} of the global cap, with ${hold.running} running.`,
+        next: `To raise the global cap: ${switchCommand("limit", scope, "N")}.`,
+      };
+  }
+}
+
+function explainFullWorkers({ workers, slots, running }: FullWorkers): Told {
+  const who = workers === 1 ? "Its only worker has no" : `None of its ${workers} workers has a`;
+  const kept = running < slots ? ", and the rest are kept for other queues" : "";
+  return {
+    fact: `${who} free slot for it: ${running} of ${counted(slots, "slot")} ${running === 1 ? "is" : "are"} busy${kept}.`,
+    next: `If that takes too long, start another worker: ${command("work")}.`,
+  };
+}
+
+export function describePause(pause: Limit, now: number): string {
+  const end = pause.until === null ? "with no end time" : `until ${moment(isoTime(pause.until), now)}`;
+  return `${scopeSubject(pause)} was paused ${byWhom(pause, now)}, ${end}.${reasonOf(pause)}`;
+}
+
+export function describeBreaker(breaker: Limit, now: number): string {
+  const opened = `The breaker of ${scopeLabel(breaker)} opened at ${moment(isoTime(breaker.since), now)}`;
+  const state = `${opened}${breaker.everyMs === null ? ", and is closing" : ""}.`;
+  return breaker.reason === null ? state : `${state} ${sentence(breaker.reason)}`;
+}
+
+/** Where a cap comes from, in sentences that follow one which names it. */
+export function capOrigin(scope: Scope, { source, limit }: Cap, rules: LimitRules, now: number): string {
+  const configured = `the config says ${configuredCap(rules, scope) ?? "no cap"}`;
+  if (source === "config") return "That is the configured cap.";
+  if (!limit) return "It adapts to the database, and starts there until the load has been measured.";
+  const who = source === "override" ? "It was set" : "Adaptive concurrency set it";
+  return `${who} ${byWhom(limit, now)}; ${configured}.${reasonOf(limit)}`;
+}
+
+function liftCap(scope: Scope, { source }: Cap): string {
+  if (source === "adaptive") {
+    return `The cap rises by itself while the database is calm. For a fixed one, turn off ${setting(scope, "adaptive")} and deploy.`;
+  }
+  const raise = `To raise the cap: ${switchCommand("limit", scope, "N")}.`;
+  return source === "override"
+    ? `${raise} To go back to the config: ${switchCommand("limit", scope, "--reset")}.`
+    : raise;
+}
+
+function setting({ kind, name }: Scope, option: string): string {
+  return kind === "queue" ? `queues.${name}.${option}` : `the job's ${option}`;
+}
+
+function byWhom({ actor, since }: Limit, now: number): string {
+  return `${actor === null ? "" : `by ${actor} `}at ${moment(isoTime(since), now)}`;
+}
+
+function reasonOf({ reason }: Limit): string {
+  return reason === null ? "" : ` ${sentence(`Reason: ${reason}`)}`;
+}

@@ -1,0 +1,292 @@
+import { formatDuration } from "../../base/duration.js";
+import { command, counted, isoTime, listSome, moment, sentence, share } from "../../base/phrases.js";
+import { cut } from "../../base/text.js";
+import { causeLabel } from "../../engine/job/failure.js";
+import { troubleOf } from "../../engine/job/health.js";
+import type { JobError } from "../../engine/job/job-error.js";
+import type { JobPolicy } from "../../engine/job/job-policy.js";
+import type { DeadReason, JobView } from "../../engine/job/job-view.js";
+import { describeKeptPlace, keepsPlace } from "../../engine/run/overdue.js";
+import {
+  describeOnDeadRun,
+  hasActed,
+  isPending,
+  ON_DEAD_CAUTION,
+  type OnDeadRun,
+} from "../../engine/settle/on-dead.js";
+import type { Obstacle } from "../dead-letters/requeue-plan.js";
+import type { Told } from "./explain-holds.js";
+import type { RunningVitals } from "./job-type-status.js";
+
+export interface Finding {
+  /** Null when it is about no single job. */
+  jobId: string | null;
+  /** What is going on, in plain sentences. */
+  facts: string[];
+  /** What to do next, with the exact commands. Empty when there is nothing to do. */
+  next: string[];
+}
+
+export interface JobSituation {
+  job: JobView;
+  now: number;
+  policy: JobPolicy | undefined;
+  /** The live workers that run jobs of its name. */
+  runners: number;
+  /** Of a queued job. */
+  place?: { afterId: string | null; ahead: number; more?: boolean };
+  /** What keeps a queued job from starting. */
+  holds?: readonly Told[];
+  /** For a running job: all running jobs, itself among them. */
+  running?: readonly RunningVitals[];
+  /** The `atMostOnce` step that a running job is in, or that a cancelled one was in. */
+  guarded?: string;
+  /** Why a dead letter cannot be requeued now. */
+  obstacle?: Obstacle;
+  /** Of a dead letter: the `onDead` of each of its deaths, and whether that of the last waits for a dismissal. */
+  onDead?: { runs: readonly OnDeadRun[]; held: boolean };
+  /** What a dead chunk means for its batch's follow-up. */
+  followUpNote?: string | null;
+}
+
+type Account = Omit<Finding, "jobId">;
+
+const deadReasons: Record<DeadReason, string> = {
+  permanent: "Its error is permanent, so it was not retried.",
+  exhausted: "It used up its attempts.",
+  deadline: "Its time for retries ran out.",
+  review: "It was stopped for a person to review.",
+  dropped: "It was dropped before it ran.",
+};
+
+/** The audit actions that make a job due. */
+const releases: Record<string, string> = {
+  requeue: "requeued",
+  restart: "restarted",
+  "mark-done": "restarted, with its step in doubt marked done,",
+  "run-again": "restarted, to run again,",
+};
+
+/** Why a job is not done, and what to do next. */
+export function explainJob(situation: JobSituation): Finding {
+  const { job } = situation;
+  const { facts, next } = accountOf(situation, `Job ${job.id} (${job.name})`);
+  const refs = Object.entries(job.refs).map(([name, value]) => `${name}=${value}`);
+  if (refs.length > 0) facts.push(sentence(`It is about ${refs.join(", ")}`));
+  return { jobId: job.id, facts, next };
+}
+
+function accountOf(situation: JobSituation, subject: string): Account {
+  switch (situation.job.state) {
+    case "queued":
+      return queued(situation, subject);
+    case "running":
+      return running(situation, subject);
+    case "dead":
+      return dead(situation, subject);
+    default:
+      return closed(situation, subject);
+  }
+}
+
+/** Ends a sentence: `auth (HTTP 401) at "Send e-mail": Invalid key.` */
+export function describeError(error: JobError): string {
+  const step = error.step === null ? "" : ` at "${error.step}"`;
+  return sentence(`${causeLabel(error)}${step}: ${cut(error.message, 300)}`);
+}
+
+/** Who looks after a job, and what they asked to be done first. */
+export function ownerAdvice(policy: JobPolicy | undefined): string[] {
+  return [
+    ...(policy?.owner ? [sentence(`Owner: ${policy.owner}`)] : []),
+    ...(policy?.firstAction ? [sentence(`First action: ${policy.firstAction}`)] : []),
+  ];
+}
+
+export function startWorkerAdvice(name: string, queue: string | null): string {
+  const serving = queue === null ? "" : ` and that serves the queue "${queue}"`;
+  return `Start a worker that has a handler for "${name}"${serving}: ${command("work")}.`;
+}
+
+export const BLOCKED_ADVICE =
+  "If the worker does not recover, restart its process. Look for synchronous work in those jobs.";
+
+/** Any of a worker's jobs can be the one that blocks it, so all are named. */
+export function describeBlockedLoop(
+  worker: string,
+  since: string,
+  running: readonly Pick<RunningVitals, "id" | "name" | "worker" | "step">[],
+  now: number,
+): string {
+  const jobs = running
+    .filter((job) => job.worker === worker)
+    .map(({ id, name, step }) => `job ${id} (${name})${step === null ? "" : ` at "${step}"`}`);
+  const during = jobs.length > 0 ? `, while running ${listSome(jobs, 10)}` : "";
+  return `Worker ${worker} has had its event loop blocked since ${moment(since, now)}${during}.`;
+}
+
+function queued({ job, policy, now, runners, place, holds = [] }: JobSituation, subject: string): Account {
+  const { queue } = policy ?? job;
+  const facts: string[] = [];
+  const next: string[] = [];
+  const last = job.attempts.at(-1);
+  const requeue = job.audit.findLast((entry) => entry.action in releases);
+  const justRequeued = requeue && requeue.at >= (last?.endedAt ?? "") && Date.parse(job.runAt) <= now;
+  const previous = justRequeued ? undefined : last;
+  const runAt = moment(job.runAt, now);
+
+  if (place?.afterId) {
+    facts.push(`${subject} waits for job ${place.afterId}, which has the same key and must end first.`);
+    next.push(`See how that one is doing: ${command("why", place.afterId)}.`);
+  } else if (Date.parse(job.runAt) <= now) {
+    facts.push(`${subject} has been due since ${runAt}.`);
+    if (runners > 0 && place?.ahead) {
+      facts.push(
+        `It is behind ${place.more ? "more than " : ""}${counted(place.ahead, "due job")} in the queue "${queue}".`,
+      );
+    } else if (runners > 0) {
+      facts.push(`It is first in the queue "${queue}".`);
+    }
+    if (runners > 0 && holds.length === 0) facts.push("No limit holds it, and a worker has a free slot.");
+  } else if (previous?.error) {
+    facts.push(`${subject} waits for a retry at ${runAt}.`);
+    next.push(`To run it now: ${command("jobs", "restart", job.id)}.`);
+  } else {
+    facts.push(`${subject} ${previous?.outcome === "snoozed" ? "has snoozed" : "is delayed"} until ${runAt}.`);
+  }
+
+  if (previous?.error && previous.outcome === "snoozed") facts.push(previous.error.message);
+  else if (previous?.error) facts.push(`Attempt ${previous.number} failed with ${describeError(previous.error)}`);
+  if (justRequeued) facts.push(`It was ${releases[requeue.action]} by ${requeue.by} at ${moment(requeue.at, now)}.`);
+  facts.push(...holds.map((hold) => hold.fact));
+  next.push(...holds.map((hold) => hold.next));
+  if (runners === 0) {
+    facts.push(`No live worker runs "${job.name}".`);
+    next.push(startWorkerAdvice(job.name, queue));
+  }
+  next.push(`If it should not run: ${command("jobs", "cancel", job.id)}.`);
+  return { facts, next };
+}
+
+function running(situation: JobSituation, subject: string): Account {
+  const { job, now, running = [] } = situation;
+  const attempt = job.attempts.at(-1);
+  const vitals = running.find((each) => each.id === job.id);
+  if (!attempt || !vitals) return { facts: [`${subject} is running.`], next: [] };
+  const { facts, next } = diagnose(situation, vitals);
+  if (vitals.blockedSince !== null) {
+    facts.push(describeBlockedLoop(vitals.worker, isoTime(vitals.blockedSince), running, now));
+    next.unshift(BLOCKED_ADVICE);
+  }
+  facts.unshift(
+    `${subject} has been running on worker ${attempt.worker} since ${moment(attempt.startedAt, now)}, ` +
+      `as attempt ${attempt.number}.`,
+    ...whereabouts(job, vitals),
+    `Its last heartbeat was at ${moment(isoTime(vitals.movedAt), now)}.`,
+  );
+  return { facts, next };
+}
+
+function diagnose({ job, now, policy, guarded }: JobSituation, vitals: RunningVitals): Account {
+  const cancel = `To stop it for good: ${command("jobs", "cancel", job.id)}.`;
+  const watchdog = `as soon as a watchdog looks. Every worker has one; if none is alive, start one: ${command("work")}.`;
+  const hardTimeout = `Its hard timeout aborts it at ${moment(isoTime(vitals.startedAt + vitals.hardMs), now)}.`;
+  switch (troubleOf(vitals, now)) {
+    case "worker-silent":
+      return {
+        facts: ["It is stuck: its worker has stopped renewing its lease, and may have crashed."],
+        next: [`It is rescued ${watchdog}`],
+      };
+    case "past-hard-timeout":
+      return {
+        facts: [`It is stuck: it has run past its hard timeout of ${formatDuration(vitals.hardMs)}.`],
+        next: [keepsPlace(policy) ? describeKeptPlace(job.id) : `The attempt is ended ${watchdog}`, cancel],
+      };
+    case "no-progress": {
+      const stuck =
+        `It is stuck: its worker is alive, but the job has not moved for ${formatDuration(now - vitals.movedAt)}, ` +
+        `and its progress timeout is ${formatDuration(vitals.progressMs)}.`;
+      if (keepsPlace(policy) && policy?.onStuck !== "alert") {
+        return { facts: [stuck], next: [...ownerAdvice(policy), describeKeptPlace(job.id), cancel] };
+      }
+      const restart = restartAdvice(job.id, vitals.step, guarded);
+      return { facts: [stuck, hardTimeout], next: [...ownerAdvice(policy), restart, cancel] };
+    }
+    case "past-soft-timeout":
+      return {
+        facts: [`It is slow: it has run past its soft timeout of ${formatDuration(vitals.softMs ?? 0)}.`, hardTimeout],
+        next: [cancel],
+      };
+    case null:
+      return { facts: [], next: [] };
+  }
+}
+
+function restartAdvice(id: string, step: string | null, guarded: string | undefined): string {
+  const restart = command("jobs", "restart", id);
+  if (guarded !== undefined) {
+    return `"${guarded}" must not run twice. To stop this attempt, and then decide whether the step took effect: ${restart}.`;
+  }
+  return `To stop this attempt and ${step === null ? "run the job again" : `resume at "${step}"`}: ${restart}.`;
+}
+
+function whereabouts({ steps, progress }: JobView, { step, startedAt }: RunningVitals): string[] {
+  const finished = steps.findLast(({ endedAt }) => endedAt !== null)?.name;
+  const facts: string[] = [];
+  if (step !== null) facts.push(`It is at the step "${step}".`);
+  else if (finished !== undefined) facts.push(`Its last finished step is "${finished}".`);
+  if (progress && progress.done !== null) {
+    const who = Date.parse(progress.at) >= startedAt ? "It has" : "An earlier attempt had";
+    facts.push(`${who} done ${share(progress.done, progress.total)}.`);
+  }
+  return facts;
+}
+
+function dead({ job, now, policy, obstacle, onDead, followUpNote }: JobSituation, subject: string): Account {
+  const facts = [`${subject} became a dead letter at ${moment(job.endedAt ?? job.runAt, now)}.`];
+  if (job.deadReason) facts.push(deadReasons[job.deadReason]);
+  const last = job.attempts.at(-1);
+  if (last?.error) facts.push(`Attempt ${last.number} failed with ${describeError(last.error)}`);
+  if (followUpNote) facts.push(followUpNote);
+  if (onDead) facts.push(...onDeadFacts(onDead, now));
+  const dismiss = `If it should not run again: ${command("dead", "dismiss", job.id)}.`;
+  const advice = obstacle?.message ?? `Once the cause is mended: ${command("dead", "requeue", job.id)}.`;
+  const namesDismissal = obstacle?.reason === "key-taken" || obstacle?.reason === "superseded";
+  return { facts, next: [...ownerAdvice(policy), advice, ...(namesDismissal ? [] : [dismiss])] };
+}
+
+function onDeadFacts({ runs, held }: NonNullable<JobSituation["onDead"]>, now: number): string[] {
+  const acted = runs.findLast(hasActed);
+  const pending = runs.findLast(isPending);
+  return [
+    ...(acted ? [describeOnDeadRun(acted, now), ON_DEAD_CAUTION] : []),
+    ...(pending ? [`Its onDead has not finished, as job ${pending.id}. A requeue calls that off.`] : []),
+    ...(held ? ["Its onDead runs only if it is dismissed."] : []),
+  ];
+}
+
+function closed({ job, now, guarded }: JobSituation, subject: string): Account {
+  const at = moment(job.endedAt ?? job.runAt, now);
+  if (job.state === "succeeded") {
+    const last = job.attempts.at(-1);
+    if (last?.outcome === "succeeded") {
+      return { facts: [`${subject} succeeded at ${at}, on attempt ${last.number}.`], next: [] };
+    }
+    const reason = job.note === null ? [] : [sentence(`Reason: ${job.note}`)];
+    return {
+      facts: [`${subject} was marked done by ${job.audit.at(-1)?.by ?? "a person"} at ${at}.`, ...reason],
+      next: [],
+    };
+  }
+  const action = job.state === "cancelled" ? "cancel" : "dismiss";
+  const by = job.audit.findLast((entry) => entry.action === action)?.by;
+  const who = by ?? (job.attempts.at(-1)?.outcome === "dismissed" ? "its own handler" : undefined);
+  const facts = [`${subject} was ${job.state}${who ? ` by ${who}` : ""} at ${at}.`];
+  if (job.note !== null) facts.push(sentence(`Reason: ${job.note}`));
+  if (guarded !== undefined) facts.push(describeCancelledStep(job.id, guarded));
+  return { facts, next: [] };
+}
+
+export function describeCancelledStep(id: string, step: string): string {
+  return `Job ${id} was cancelled inside the step "${step}", which may have taken effect. Check that before it is done again.`;
+}

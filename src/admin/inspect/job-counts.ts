@@ -1,0 +1,93 @@
+import { join, type Sql, sql, tableOf } from "../../db/sql.js";
+import { first, only, rows, type Work } from "../../db/work.js";
+import { readJobPolicies } from "../../engine/job/definitions.js";
+import type { Outcome } from "../../engine/job/job-view.js";
+import { awaitsAnswer } from "../../engine/settle/review-queries.js";
+import type { NameHistory, UnfinishedCount } from "./job-type-status.js";
+import type { JobType } from "./limit-holds.js";
+import { unfinishedTypes } from "./load.js";
+
+/** True for a row `j` of `jobs` that could start now. In a subquery the clock is read once, and not for each row. */
+const isDue = sql`(j.worker is null and j.run_at <= (select jobwarden.now())
+  and (j.after_id is null or (select p.id from jobwarden.jobs p where p.id = j.after_id) is null))`;
+
+/** 1 for a dead letter `f` whose review has no answer yet, and 0 for any other. */
+export const inDoubt = sql`case when ${awaitsAnswer} then 1 else 0 end`;
+
+/** One row for each name and queue that has unfinished jobs. */
+export function* countUnfinished(): Work<UnfinishedCount[]> {
+  // A job enqueued with a time long past has still only waited since it was enqueued.
+  return yield* rows(sql`
+    select name, queue, count(*) - count(worker) as waiting, count(worker) as running,
+      count(*) filter (where ${isDue}) as due,
+      min(case when run_at > created_at then run_at else created_at end) filter (where ${isDue}) as due_since
+    from jobwarden.jobs j group by name, queue`);
+}
+
+const otherOutcomes = ["failed", "timed-out", "lost", "interrupted", "snoozed", "dismissed", "cancelled"] as const;
+
+/** Each figure but the counts of dead letters is the end of one index range, so the size of history does not matter. */
+export function* readNameHistories(names: readonly string[]): Work<NameHistory[]> {
+  const lastEnd = (outcome: Outcome) => sql`(
+    select ended_at from jobwarden.attempts where name = n.name and outcome = ${outcome} order by ended_at desc limit 1)`;
+  const ofLatest = (column: Sql, state: "succeeded" | "dead") => sql`(
+    select ${column} from jobwarden.finished where name = n.name and state = ${state} order by ended_at desc limit 1)`;
+  return yield* rows(sql`
+    select n.name,
+      (select count(*) from jobwarden.finished where name = n.name and state = 'dead') as dead_letters,
+      (select count(*) from jobwarden.finished f where name = n.name and state = 'dead' and ${inDoubt} = 1) as in_doubt,
+      ${ofLatest(sql`ended_at`, "succeeded")} as last_success_at,
+      ${latestOf(otherOutcomes.map(lastEnd))} as last_other_end_at,
+      ${lastEnd("timed-out")} as last_timeout_at,
+      ${latestOf([ofLatest(sql`moved_at`, "succeeded"), ofLatest(sql`moved_at`, "dead")])} as last_moved_at
+    from ${tableOf(names, { name: ["text", (name) => name] })} n`);
+}
+
+/** SQLite's max(a, b) is null if either is; the aggregate skips nulls on both stores. */
+function latestOf(times: readonly Sql[]): Sql {
+  const each = times.map((time) => sql`select ${time} as at`);
+  return sql`(select max(at) from (${join(each, " union all ")}) times)`;
+}
+
+/** Counting on would read the whole backlog for each job that is explained. */
+const MAX_AHEAD = 2_000;
+
+interface PlaceInQueue {
+  /** The unfinished job with the same key that must end first. */
+  afterId: string | null;
+  /** The due jobs of its queue that are served before it. */
+  ahead: number;
+  /** There are more of them than were counted. */
+  more: boolean;
+  /** What a cap for each key counts it under. */
+  groupKey: string | null;
+}
+
+type OwnRow = JobType & Pick<PlaceInQueue, "afterId" | "groupKey"> & { rank: number; runAt: number };
+
+export function* placeInQueue(id: string): Work<PlaceInQueue | undefined> {
+  const own = yield* first<OwnRow>(sql`
+    select name, queue, rank, run_at, group_key,
+      (select cast(p.id as text) from jobwarden.jobs p where p.id = own.after_id) as after_id
+    from jobwarden.jobs own where own.id = cast(${id} as bigint)`);
+  if (!own) return undefined;
+  // A job's row keeps the queue that it was enqueued in, which counts only where no definition is published.
+  const policies = yield* readJobPolicies();
+  const queueOf = (type: JobType) => (policies.get(type.name) ?? type).queue;
+  const types = [own, ...(yield* unfinishedTypes())].filter((type) => queueOf(type) === queueOf(own));
+  const before = [
+    sql`j.rank > ${own.rank}`,
+    sql`j.rank = ${own.rank} and (j.run_at, j.id) < (${own.runAt}, cast(${id} as bigint))`,
+  ];
+  let ahead = 0;
+  for (const name of new Set(types.map((type) => type.name))) {
+    for (const range of before) {
+      if (ahead > MAX_AHEAD) break;
+      const { count } = yield* only<{ count: number }>(sql`
+        select count(*) as count from (
+          select 1 from jobwarden.jobs j where j.name = ${name} and ${range} and ${isDue} limit ${MAX_AHEAD + 1}) s`);
+      ahead += count;
+    }
+  }
+  return { afterId: own.afterId, groupKey: own.groupKey, ahead: Math.min(ahead, MAX_AHEAD), more: ahead > MAX_AHEAD };
+}

@@ -1,0 +1,121 @@
+import { isoTimeOrNull } from "../../base/phrases.js";
+import { type LimitRules, queuePolicyOf } from "../../engine/claim/limits/limits.js";
+import { healthOf, type Vitals } from "../../engine/job/health.js";
+import type { Load } from "./limit-holds.js";
+import type { JobTypeStatus, QueueStatus, UnfinishedCounts } from "./status-view.js";
+import type { Handler } from "./worker-room.js";
+
+export interface UnfinishedCount {
+  name: string;
+  queue: string;
+  waiting: number;
+  due: number;
+  running: number;
+  dueSince: number | null;
+}
+
+export interface NameHistory {
+  name: string;
+  deadLetters: number;
+  inDoubt: number;
+  lastSuccessAt: number | null;
+  /** When the latest attempt ended that did not succeed. */
+  lastOtherEndAt: number | null;
+  lastTimeoutAt: number | null;
+  /** The last sign of life of the latest job to succeed or die. */
+  lastMovedAt: number | null;
+}
+
+export interface RunningVitals extends Vitals {
+  id: string;
+  name: string;
+  worker: string;
+  step: string | null;
+  /** Set while its worker lives and that process's event loop does not turn. */
+  blockedSince: number | null;
+}
+
+/** What decides whether a job can start at one moment. */
+export interface Conditions {
+  now: number;
+  rules: LimitRules;
+  handlers: readonly Handler[];
+  load: Load;
+}
+
+/** What the database holds about every job type at one moment. */
+export interface Census extends Conditions {
+  unfinished: readonly UnfinishedCount[];
+  running: readonly RunningVitals[];
+  /** One for each known name. */
+  histories: readonly NameHistory[];
+}
+
+export function jobTypeStatuses(census: Census): JobTypeStatus[] {
+  return census.histories.map((history) => jobTypeStatus(history, census)).sort(byName);
+}
+
+function jobTypeStatus(history: NameHistory, census: Census): JobTypeStatus {
+  const { name, deadLetters, inDoubt, lastSuccessAt } = history;
+  const unfinished = census.unfinished.filter((count) => count.name === name);
+  const running = census.running.filter((job) => job.name === name);
+  return {
+    name,
+    queue: census.rules.jobs.get(name)?.queue ?? unfinished[0]?.queue ?? null,
+    workers: countRunners(name, census),
+    ...total(unfinished, census.now),
+    stuck: stuckJobs(name, census).length,
+    deadLetters,
+    inDoubt,
+    lastRunAt: latest([lastSuccessAt, history.lastOtherEndAt, ...running.map((job) => job.startedAt)]),
+    lastSuccessAt: isoTimeOrNull(lastSuccessAt),
+    lastHeartbeatAt: latest([history.lastMovedAt, ...running.map((job) => job.movedAt)]),
+    lastTimeoutAt: isoTimeOrNull(history.lastTimeoutAt),
+  };
+}
+
+/** The live workers that run jobs of this name. */
+export function countRunners(name: string, { handlers }: Conditions): number {
+  return handlers.filter((handler) => handler.name === name).length;
+}
+
+export function stuckJobs(name: string, { running, now }: Census): RunningVitals[] {
+  return running.filter((job) => job.name === name && healthOf(job, now) === "stuck");
+}
+
+/** As a claim sees them: a waiting job is in its definition's queue, and a running one in the queue that it started in. */
+function byPresentQueue({ rules, unfinished }: Census): UnfinishedCount[] {
+  return unfinished
+    .flatMap((count) => [
+      { ...count, queue: rules.jobs.get(count.name)?.queue ?? count.queue, running: 0 },
+      { ...count, waiting: 0, due: 0, dueSince: null },
+    ])
+    .filter(({ waiting, running }) => waiting + running > 0);
+}
+
+export function queueStatuses(census: Census): QueueStatus[] {
+  const { rules, now } = census;
+  const unfinished = byPresentQueue(census);
+  const names = new Set([...rules.jobs.values(), ...unfinished].map((each) => each.queue));
+  const countsOf = (queue: string) => unfinished.filter((count) => count.queue === queue);
+  const statusOf = (name: string): QueueStatus => {
+    const { intake, maxWaitMs } = queuePolicyOf(rules, name);
+    return { name, ...total(countsOf(name), now), maxDepth: intake?.maxDepth ?? null, maxWaitMs };
+  };
+  return [...names].map(statusOf).sort(byName);
+}
+
+function total(counts: readonly UnfinishedCount[], now: number): UnfinishedCounts {
+  const sum = (field: "waiting" | "due" | "running") => counts.reduce((sum, count) => sum + count[field], 0);
+  const ages = counts.flatMap(({ dueSince }) => (dueSince === null ? [] : [now - dueSince]));
+  const oldestDueAgeMs = ages.length > 0 ? Math.max(0, ...ages) : null;
+  return { waiting: sum("waiting"), due: sum("due"), running: sum("running"), oldestDueAgeMs };
+}
+
+function latest(times: readonly (number | null)[]): string | null {
+  return isoTimeOrNull(times.reduce((last, time) => (time !== null && time > (last ?? -1) ? time : last), null));
+}
+
+function byName(a: { name: string }, b: { name: string }): number {
+  return a.name.localeCompare(b.name, "en");
+}

@@ -1,0 +1,97 @@
+import { isoTime, isoTimeOrNull } from "../../base/phrases.js";
+import {
+  capOn,
+  configuredCap,
+  EVERYTHING,
+  type LimitRules,
+  queuePolicyOf,
+  rateOn,
+  type Scope,
+} from "../../engine/claim/limits/limits.js";
+import { describeWindow } from "../../engine/claim/limits/window.js";
+import { capOrigin, describeBreaker, explainHolds, scopeSubject } from "./explain-holds.js";
+import { type JobType, type Load, limitFrom, plannedHolds, runningIn } from "./limit-holds.js";
+import type { ConfiguredLimits, LimitStatus } from "./status-view.js";
+
+const sources = ["pause", "override", "breaker", "adaptive"] as const;
+
+/** Each name once, in the queue that a claim takes it to be in: its definition's, or failing that its jobs'. */
+export function jobTypesOf(rules: LimitRules, unfinished: readonly JobType[]): JobType[] {
+  const types = [...unfinished, ...rules.jobs.values()];
+  return [...new Map(types.map(({ name, queue }) => [name, { name, queue }])).values()];
+}
+
+/** Everything, then the queues, then the job types. A limit keeps its scope known, so that it can always be lifted. */
+export function knownScopes(rules: LimitRules, unfinished: readonly JobType[], now: number): Scope[] {
+  const types = jobTypesOf(rules, unfinished);
+  const limited = rules.limits.filter((limit) => limitFrom(rules, limit, limit.source, now));
+  const scopes = (kind: Scope["kind"], names: string[]) =>
+    [...new Set([...names, ...limited.filter((limit) => limit.kind === kind).map(({ name }) => name)])]
+      .sort((a, b) => a.localeCompare(b, "en"))
+      .map((name) => ({ kind, name }));
+  const queues = [...rules.queues.keys(), ...types.map(({ queue }) => queue)];
+  const names = types.map(({ name }) => name);
+  return [EVERYTHING, ...scopes("queue", queues), ...scopes("job", names)];
+}
+
+export function limitStatus(rules: LimitRules, scope: Scope, load: Load, now: number): LimitStatus {
+  const cap = capOn(rules, scope, now);
+  const planned = plannedHolds(rules, [scope], now);
+  const configured = configuredLimits(rules, scope);
+  const live = sources
+    .filter((source) => source !== "adaptive" || configured.adaptive)
+    .flatMap((source) => limitFrom(rules, scope, source, now) ?? []);
+  return {
+    kind: scope.kind,
+    name: scope.kind === "all" ? null : scope.name,
+    running: runningIn(scope, load),
+    cap: cap?.cap ?? null,
+    capSource: cap?.source ?? null,
+    windowOpensAt: isoTimeOrNull(planned.find((hold) => hold.kind === "window")?.opensAt ?? null),
+    configured,
+    live: live.map(({ source, cap, since, until, actor, reason }) => ({
+      source,
+      cap: cap ?? 0,
+      since: isoTime(since),
+      until: isoTimeOrNull(until),
+      by: actor,
+      reason,
+    })),
+    notes: [...explainHolds(planned, rules, now).map(({ fact }) => fact), ...capNotes(rules, scope, now)],
+  };
+}
+
+/** Whether anything limits when its jobs start. */
+export function isLimited({ cap, live, configured }: LimitStatus): boolean {
+  const { perKey, rate, window, reserve } = configured;
+  return (cap ?? perKey ?? rate ?? window) !== null || reserve > 0 || live.length > 0;
+}
+
+function configuredLimits(rules: LimitRules, scope: Scope): ConfiguredLimits {
+  const queue = scope.kind === "queue" ? queuePolicyOf(rules, scope.name) : undefined;
+  const job = scope.kind === "job" ? rules.jobs.get(scope.name) : undefined;
+  return {
+    concurrency: configuredCap(rules, scope),
+    perKey: job?.perKey ?? null,
+    rate: rateOn(rules, scope),
+    window: queue?.window ? describeWindow(queue.window) : null,
+    reserve: queue?.reserve ?? 0,
+    adaptive: queue?.adaptive ?? false,
+    breaker: Boolean(job?.breaker),
+  };
+}
+
+/** An override is told also while something else is lower, since it applies again afterwards. */
+function capNotes(rules: LimitRules, scope: Scope, now: number): string[] {
+  const override = limitFrom(rules, scope, "override", now);
+  const breaker = limitFrom(rules, scope, "breaker", now);
+  const lowest = capOn(rules, scope, now);
+  const caps = [
+    ...(override ? [{ cap: override.cap ?? 0, limit: override, source: override.source }] : []),
+    ...(lowest?.source === "adaptive" ? [lowest] : []),
+  ];
+  return [
+    ...caps.map((cap) => `${scopeSubject(scope)} has a cap of ${cap.cap}. ${capOrigin(scope, cap, rules, now)}`),
+    ...(breaker ? [describeBreaker(breaker, now)] : []),
+  ];
+}

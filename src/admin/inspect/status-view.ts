@@ -1,0 +1,141 @@
+import type { IncidentView } from "../../alerts/incident.js";
+import type { SilenceView } from "../../alerts/silence.js";
+import type { Rate } from "../../base/token-bucket.js";
+import type { LimitSource } from "../../engine/claim/limits/limits.js";
+import type { MonitorView } from "../../features/monitors/view.js";
+import type { SchedulesStatus } from "../../features/schedules/view.js";
+
+/** How things stand, worked out when read. Times are ISO 8601 in UTC. */
+export interface Status {
+  /** True when there are no `problems`. */
+  healthy: boolean;
+  /** What needs attention, in plain sentences, each with what to do. */
+  problems: string[];
+  /** The database's time when this was read. */
+  at: string;
+  database: DatabaseStatus;
+  /** Workers and watchdogs that have not stopped or been declared lost, newest first. */
+  workers: WorkerStatus[];
+  queues: QueueStatus[];
+  jobTypes: JobTypeStatus[];
+  /** The scopes on which anything is configured or in force. */
+  limits: LimitStatus[];
+  monitors: MonitorView[];
+  schedules: SchedulesStatus;
+  openIncidents: IncidentView[];
+  /** Those in force. */
+  silences: SilenceView[];
+  /** When a watchdog last looked at leases, timeouts and alert rules; null if none ever has. */
+  lastCheckAt: string | null;
+}
+
+export interface DatabaseStatus {
+  kind: "postgres" | "sqlite";
+  /** Without credentials. */
+  location: string;
+}
+
+export interface WorkerStatus {
+  id: string;
+  role: "worker" | "watchdog";
+  /** False when its lease has run out. */
+  live: boolean;
+  host: string;
+  pid: number;
+  /** How many jobs it runs at once at most. */
+  concurrency: number;
+  running: number;
+  startedAt: string;
+  lastSeenAt: string;
+  /** Set while the process lives and its event loop is blocked. */
+  blockedSince: string | null;
+}
+
+export interface UnfinishedCounts {
+  /** Every queued job, due or not. */
+  waiting: number;
+  /** The waiting jobs that could start now. */
+  due: number;
+  running: number;
+  /** How long the oldest due job has been due; null when none is. */
+  oldestDueAgeMs: number | null;
+}
+
+export interface QueueStatus extends UnfinishedCounts {
+  name: string;
+  /** The most jobs that may wait; null for no cap. */
+  maxDepth: number | null;
+  /** A job that has been due for longer needs attention, unless a pause or a window holds it. */
+  maxWaitMs: number;
+}
+
+/** The limits on one scope. A job must pass those of its type, of its queue, and of `all`. */
+export interface LimitStatus {
+  kind: "all" | "queue" | "job";
+  /** Null for `all`. */
+  name: string | null;
+  running: number;
+  /** The lowest cap in force: 0 while paused, and null for none. */
+  cap: number | null;
+  capSource: LimitSource | "config" | null;
+  /** Set while its window is closed. */
+  windowOpensAt: string | null;
+  configured: ConfiguredLimits;
+  live: LiveLimit[];
+  /** What differs from the config just now, in plain sentences. */
+  notes: string[];
+}
+
+/** The limits on a queue, a job type or all jobs, as `limits.list` gives them. */
+export interface LimitDetails extends LimitStatus {
+  /** The latest few changes of an adaptive queue's cap, newest first. */
+  adaptiveChanges: AdaptiveChange[];
+}
+
+export interface ConfiguredLimits {
+  concurrency: number | null;
+  perKey: number | null;
+  rate: Rate | null;
+  /** Such as `22:00 to 06:00 Europe/Berlin`. */
+  window: string | null;
+  reserve: number;
+  adaptive: boolean;
+  breaker: boolean;
+}
+
+export interface AdaptiveChange {
+  at: string;
+  cap: number;
+  cause: string;
+}
+
+/** A limit that was set while the system ran, and is in force. */
+export interface LiveLimit {
+  source: LimitSource;
+  cap: number;
+  since: string;
+  /** It lapses by itself then. */
+  until: string | null;
+  /** Null unless a person set it. */
+  by: string | null;
+  reason: string | null;
+}
+
+export interface JobTypeStatus extends UnfinishedCounts {
+  name: string;
+  /** Null when no definition and no unfinished job says. */
+  queue: string | null;
+  /** The live workers that run this job. */
+  workers: number;
+  /** The running jobs that are stuck. */
+  stuck: number;
+  deadLetters: number;
+  /** The dead letters that are held for review, and do not run again until a person answers. */
+  inDoubt: number;
+  /** When the latest attempt on record ended, or started if it is still running. */
+  lastRunAt: string | null;
+  lastSuccessAt: string | null;
+  /** The latest sign of life from a handler: of a running job, or of the last one to succeed or die. */
+  lastHeartbeatAt: string | null;
+  lastTimeoutAt: string | null;
+}

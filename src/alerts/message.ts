@@ -1,0 +1,208 @@
+import { isoTime } from "../base/phrases.js";
+import { scrubAndCut } from "../base/secrets/redact.js";
+import { cut } from "../base/text.js";
+import { isDrill } from "../engine/job/internal-names.js";
+import type { Progress } from "../engine/job/job-view.js";
+import type { Refs } from "../engine/job/new-job.js";
+import { withoutSecrets } from "../engine/job/shown-refs.js";
+
+export type IncidentAlertType =
+  | "incident.opened"
+  | "incident.worsened"
+  | "incident.reminder"
+  | "incident.escalated"
+  | "incident.acknowledged"
+  | "incident.resolved";
+/** What an alert says has happened to its incident. A `digest` sums up several. The list may grow. */
+export type AlertType = IncidentAlertType | "digest";
+
+export const ruleNames = [
+  "dead-letters",
+  "stuck",
+  "slow",
+  "worker-lost",
+  "no-worker",
+  "missed-run",
+  "monitor-down",
+  "failure-rate",
+  "backlog-age",
+  "throughput-drop",
+  "duration-drift",
+  "queue-full",
+  "batch-incomplete",
+  "stray-error",
+  "breaker-open",
+  "database-pressure",
+  "database-unreachable",
+] as const;
+/** The rule that opened an incident. The list may grow. */
+export type RuleName = (typeof ruleNames)[number];
+
+export const severities = ["warning", "error"] as const;
+/** How grave an incident is. */
+export type Severity = (typeof severities)[number];
+
+/** What a rule has to say about an incident. */
+export interface IncidentDetails {
+  summary: string;
+  severity: Severity;
+  feature: string | null;
+  /** How many dead letters wait for a person. */
+  deadLetters: number;
+  /** The most frequent cause, with one of its messages. */
+  topError: string | null;
+  lastError: string | null;
+  step: string | null;
+  lastCompletedStep: string | null;
+  /** A sample of the jobs. */
+  jobIds: string[];
+  /** A sample of who is affected. */
+  refs: Refs[];
+  owner: string | null;
+  firstAction: string;
+  /** What jobwarden has done by itself. */
+  systemAction: string;
+  /** With `stuck`, `slow` and `worker-lost`: of the attempt of the first job in `jobIds`, like the next two. */
+  startedAt?: string;
+  lastHeartbeatAt?: string;
+  progress?: Progress | null;
+  /** A deploy or change of config just before the first failure. The check fills it in. */
+  recentChange?: string | null;
+  /** What it concerns, where the subject does not say. They are for routes and hiding, and are never sent. */
+  jobNames?: string[];
+  queues?: string[];
+}
+
+/** What an incident says of jobs, errors and people, unless its rule knows more. */
+export const noDetails: Omit<IncidentDetails, "summary" | "severity" | "firstAction" | "systemAction"> = {
+  feature: null,
+  deadLetters: 0,
+  topError: null,
+  lastError: null,
+  step: null,
+  lastCompletedStep: null,
+  jobIds: [],
+  refs: [],
+  owner: null,
+};
+
+export interface DigestEntry {
+  id: string;
+  rule: RuleName;
+  subject: string;
+  summary: string;
+  state: "open" | "acknowledged" | "resolved";
+}
+
+/** One message about an incident. The `webhook` channel sends it as it is. */
+export interface Alert {
+  type: AlertType;
+  timestamp: string;
+  data: Omit<IncidentDetails, "jobNames" | "queues"> & {
+    /** The incident's id, the same in every message about it. */
+    id: string;
+    rule: RuleName;
+    subject: string;
+    environment: string;
+    drill: boolean;
+    /** The failures since the incident began. A job that is requeued and dies again counts twice. */
+    count: number;
+    firstAt: string;
+    recentChange: string | null;
+    /** The incident's page, with `alerts.dashboardUrl`. */
+    url: string | null;
+    /** Only in the `worsened` alert that ends an acknowledgement. */
+    acknowledgementEnded?: true;
+    /** Only in a digest: up to 30 of the incidents that it stands for, the open ones first. */
+    incidents?: DigestEntry[];
+  };
+}
+
+interface AlertSource {
+  id: string;
+  rule: RuleName;
+  subject: string;
+  tally: { count: number; firstAt: number };
+  details: IncidentDetails;
+}
+
+export const MAX_JOB_IDS = 20;
+export const MAX_REFS = 20;
+const MAX_REFS_BYTES = 6_000;
+const MAX_LABEL_CHARS = 128;
+const MAX_ERROR_CHARS = 500;
+export const MAX_SENTENCE_CHARS = 1_000;
+
+/**
+ * An alert leaves for a third party, so each field is named and bounded here, and errors are scrubbed once more. Do not
+ * spread `details` into it: what is fit for our own database is not thereby fit to send.
+ */
+export function buildAlert(
+  type: AlertType,
+  incident: AlertSource,
+  environment: string,
+  now: number,
+  dashboardUrl: string | null = null,
+): Alert {
+  const { details, tally } = incident;
+  const { startedAt, lastHeartbeatAt, progress } = details;
+  const label = (text: string | null) => text && cut(text, MAX_LABEL_CHARS);
+  const error = (text: string | null) => text && scrubAndCut(text, MAX_ERROR_CHARS);
+  return {
+    type,
+    timestamp: isoTime(now),
+    data: {
+      id: incident.id,
+      rule: incident.rule,
+      subject: incident.subject,
+      environment,
+      summary: cut(details.summary, MAX_SENTENCE_CHARS),
+      severity: details.severity,
+      drill: isDrill(incident.subject),
+      feature: label(details.feature),
+      count: tally.count,
+      deadLetters: details.deadLetters,
+      firstAt: isoTime(tally.firstAt),
+      topError: error(details.topError),
+      lastError: error(details.lastError),
+      step: label(details.step),
+      lastCompletedStep: label(details.lastCompletedStep),
+      jobIds: details.jobIds.slice(0, MAX_JOB_IDS),
+      refs: sampleRefs(details.refs).map(withoutSecrets),
+      owner: label(details.owner),
+      firstAction: cut(details.firstAction, MAX_SENTENCE_CHARS),
+      systemAction: cut(details.systemAction, MAX_SENTENCE_CHARS),
+      recentChange: error(details.recentChange ?? null),
+      url: dashboardUrl && `${dashboardUrl}/#/incidents/${incident.id}`,
+      ...(startedAt !== undefined && {
+        startedAt,
+        lastHeartbeatAt,
+        progress: progress
+          ? { step: label(progress.step), done: progress.done, total: progress.total, at: progress.at }
+          : null,
+      }),
+    },
+  };
+}
+
+/** The first distinct refs that fit into a message. */
+export function sampleRefs(all: readonly Refs[]): Refs[] {
+  const kept = new Map<string, Refs>();
+  let bytesLeft = MAX_REFS_BYTES;
+  for (const refs of all) {
+    if (kept.size === MAX_REFS) break;
+    const text = JSON.stringify(refs);
+    const bytes = Buffer.byteLength(text);
+    if (text === "{}" || kept.has(text) || bytes > bytesLeft) continue;
+    kept.set(text, refs);
+    bytesLeft -= bytes;
+  }
+  return [...kept.values()];
+}
+
+/** "09:02 UTC", with the date unless it is today's. The reader's time zone is not known. */
+export function formatMoment(time: number, now: number): string {
+  const iso = isoTime(time);
+  const [day, clock] = [iso.slice(0, 10), iso.slice(11, 16)];
+  return isoTime(now).startsWith(day) ? `${clock} UTC` : `${day} ${clock} UTC`;
+}

@@ -1,0 +1,138 @@
+import { randomUUID } from "node:crypto";
+import { isoTime } from "../base/phrases.js";
+import { inTexts, type Sql, skipLocked, sql } from "../db/sql.js";
+import { first, only, rows, run, type Work } from "../db/work.js";
+import { OVERDUE_MS, SEND_LEASE_MS, type SendOutcome } from "./delivery.js";
+import type { Alert } from "./message.js";
+
+export interface ClaimedMessage {
+  id: string;
+  claim: number;
+  failures: number;
+  /** The same on every send of this message, so that a receiver can drop a repeat. */
+  messageId: string;
+  alert: Alert;
+}
+
+interface UndeliveredAlerts {
+  channel: string;
+  waiting: number;
+  /** When the oldest of them was written, in ISO 8601. */
+  since: string;
+  /** Null when no send has failed: no process with this channel has taken them. */
+  lastError: string | null;
+}
+
+/**
+ * True for a row `o` that is due, is not held by a Retry-After, and is the first of its incident on its channel. A
+ * digest counts as a message of each incident that it stands for.
+ */
+const sendable = sql`o.sent_at is null and o.due_at <= jobwarden.now() and not exists (
+  select 1 from jobwarden.outbox other where other.sent_at is null and other.channel = o.channel
+    and (other.held_until > jobwarden.now() or (other.id < o.id and (other.incident_id = o.incident_id
+      or (other.type = 'digest' and exists (
+        select 1 from jobwarden.held_alerts h where h.incident_id = o.incident_id and h.digest_id = other.id))))))`;
+
+const newlyFailing = sql`sent_at is null and failing = 0 and failing_at <= jobwarden.now()`;
+
+export const anyNewlyFailing = sql`exists (select 1 from jobwarden.outbox where ${newlyFailing})`;
+
+/** For each incident's id, the channels that keep failing to take a message of it. */
+export function* noticeFailing(): Work<Map<string, string[]>> {
+  yield* run(sql`
+    update jobwarden.outbox set failing = 1 where id in (select id from jobwarden.outbox where ${newlyFailing} ${skipLocked})`);
+  const found = yield* rows<{ incident: string; channel: string }>(sql`
+    select distinct cast(incident_id as text) as incident, channel from jobwarden.outbox where sent_at is null and failing = 1`);
+  const channels = new Map<string, string[]>();
+  for (const { incident, channel } of found) channels.set(incident, [...(channels.get(incident) ?? []), channel]);
+  return channels;
+}
+
+export function anySendable(channels: readonly string[]): Sql {
+  return sql`exists (select 1 from jobwarden.outbox o where o.channel ${inTexts(channels)} and ${sendable})`;
+}
+
+/** Returns the row's id. An `exempt` message does not count toward the flood brake. */
+export function* addToOutbox(alert: Alert, channel: string, { exempt }: { exempt: boolean }): Work<string> {
+  const { id } = yield* only<{ id: string }>(sql`
+    insert into jobwarden.outbox (incident_id, created_at, due_at, failing_at, exempt, type, alert, channel, message_id)
+    values (cast(${alert.data.id} as bigint), jobwarden.now(), jobwarden.now(), jobwarden.now() + ${OVERDUE_MS},
+      ${Number(exempt)}, ${alert.type}, ${JSON.stringify(alert)}, ${channel}, ${`msg_${randomUUID()}`})
+    returning cast(id as text) as id`);
+  return id;
+}
+
+/** Leases the channel's next message. The longest due goes first, so one that is always refused starves no other. */
+export function* claimMessage(channel: string): Work<ClaimedMessage | undefined> {
+  const row = yield* first<Omit<ClaimedMessage, "alert"> & { alert: string }>(sql`
+    update jobwarden.outbox set claim = claim + 1, due_at = jobwarden.now() + ${SEND_LEASE_MS}
+    where id = (
+      select o.id from jobwarden.outbox o where o.channel = ${channel} and ${sendable}
+      order by o.due_at, o.id limit 1 ${skipLocked})
+    returning cast(id as text) as id, claim, failures, message_id, alert`);
+  return row && { ...row, alert: JSON.parse(row.alert) as Alert };
+}
+
+export function* recordSend({ id, claim, failures }: ClaimedMessage, outcome: SendOutcome): Work<void> {
+  const unsent = sql`id = cast(${id} as bigint) and sent_at is null`;
+  switch (outcome.result) {
+    case "sent":
+      // Not fenced: the channel has the message, whoever holds its lease by now.
+      return yield* run(sql`update jobwarden.outbox set sent_at = jobwarden.now() where ${unsent}`);
+    case "interrupted":
+      return yield* run(sql`update jobwarden.outbox set due_at = jobwarden.now() where ${unsent} and claim = ${claim}`);
+    case "failed":
+      return yield* run(sql`
+        update jobwarden.outbox set failures = ${failures + 1}, last_error = ${outcome.error},
+          due_at = jobwarden.now() + ${outcome.waitMs}, held_until = jobwarden.now() + ${outcome.retryAfterMs},
+          failing_at = ${outcome.failing ? sql`jobwarden.now()` : sql`failing_at`}
+        where ${unsent} and claim = ${claim}`);
+  }
+}
+
+function stranded(ownChannels: readonly string[], afterMs: number): Sql {
+  return sql`sent_at is null and copied_at is null and due_at <= jobwarden.now() - ${afterMs}
+    and not (channel ${inTexts(ownChannels)})`;
+}
+
+/** True when a message for some other channel has been due for `afterMs`, and nobody has shown a copy of it. */
+export function anyStranded(ownChannels: readonly string[], afterMs: number): Sql {
+  return sql`exists (select 1 from jobwarden.outbox where ${stranded(ownChannels, afterMs)})`;
+}
+
+export function* strandedMessages(
+  ownChannels: readonly string[],
+  afterMs: number,
+  limit: number,
+): Work<{ messageId: string; channel: string; alert: Alert }[]> {
+  const found = yield* rows<{ messageId: string; channel: string; alert: string }>(sql`
+    select message_id, channel, alert from jobwarden.outbox where ${stranded(ownChannels, afterMs)}
+    order by id limit ${limit}`);
+  return found.map((row) => ({ ...row, alert: JSON.parse(row.alert) as Alert }));
+}
+
+/** The messages stay in the outbox, for a process that has their channel. */
+export function* markCopied(messageIds: readonly string[]): Work<void> {
+  yield* run(sql`
+    update jobwarden.outbox set copied_at = jobwarden.now() where sent_at is null and message_id ${inTexts(messageIds)}`);
+}
+
+/** The messages that wait, apart from those that a process is sending for the first time just now. */
+export function* countUnsent(): Work<number> {
+  const { count } = yield* only<{ count: number }>(sql`
+    select count(*) as count from jobwarden.outbox where sent_at is null and (failures > 0 or due_at <= jobwarden.now())`);
+  return count;
+}
+
+/** Each channel that has a message which failed at least once or is overdue. */
+export function* undeliveredAlerts(): Work<UndeliveredAlerts[]> {
+  const channels = yield* rows<Omit<UndeliveredAlerts, "since"> & { since: number }>(sql`
+    select o.channel, count(*) as waiting, min(o.created_at) as since, (
+      select last_error from jobwarden.outbox failed
+      where failed.sent_at is null and failed.channel = o.channel and failed.last_error is not null
+      order by failed.id desc limit 1) as last_error
+    from jobwarden.outbox o where o.sent_at is null group by o.channel
+    having max(o.failures) > 0 or count(o.copied_at) > 0 or min(o.created_at) <= jobwarden.now() - ${OVERDUE_MS}
+    order by o.channel`);
+  return channels.map((channel) => ({ ...channel, since: isoTime(channel.since) }));
+}

@@ -1,0 +1,76 @@
+import { allOf, forUpdate, inIds, inTexts, nothing, olderThan, type Sql, sql } from "../db/sql.js";
+import { only, rows, run, type Work } from "../db/work.js";
+import { type Incident, type IncidentView, type Intervention, newIncident } from "./incident.js";
+import { incidentView, type StoredIncident } from "./incident-view.js";
+import type { RuleName } from "./message.js";
+import { readSilences } from "./silences-store.js";
+
+const jsonColumns = ["tally", "lastAlert", "details", "course", "acknowledgement", "resolvedBy"] as const;
+
+type JsonColumn = (typeof jsonColumns)[number];
+type IncidentRow = Omit<StoredIncident, JsonColumn> & Record<JsonColumn, string | null>;
+
+export const anyOpen = sql`exists (select 1 from jobwarden.incidents where resolved_at is null)`;
+
+/** True when some incident's next step is due within this time. */
+export function anyStepDue(withinMs: number): Sql {
+  return sql`exists (select 1 from jobwarden.incidents where resolved_at is null and due_at <= jobwarden.now() + ${withinMs})`;
+}
+
+export function anyIncidentOpen(...rules: RuleName[]): Sql {
+  return sql`exists (select 1 from jobwarden.incidents where resolved_at is null and rule ${inTexts(rules)})`;
+}
+
+/** Newest first. With `open`, resolved ones are left out. */
+export function* listIncidents(filter: { open?: boolean; after?: string | null; limit: number }): Work<IncidentView[]> {
+  const matches = allOf(filter.open && sql`resolved_at is null`, olderThan(sql`i.id`, filter.after));
+  const found = yield* select(sql`${matches} order by i.id desc limit ${filter.limit}`);
+  const silences = found.some(({ resolvedAt }) => resolvedAt === null) ? yield* readSilences() : [];
+  return found.map((incident) => incidentView(incident, silences));
+}
+
+/** Locked, so that a check does not write over what a person does meanwhile. */
+export function lockOpenIncidents(): Work<StoredIncident[]> {
+  return select(sql`resolved_at is null order by i.id ${forUpdate}`);
+}
+
+export function readIncidents(ids: readonly string[], { lock = false } = {}): Work<StoredIncident[]> {
+  return select(sql`i.id ${inIds(ids)} order by i.id ${lock ? forUpdate : nothing}`);
+}
+
+/** The incident has no failures and no details yet. The same transaction must save it with both. */
+export function* insertIncident(rule: RuleName, subject: string, now: number): Work<Incident> {
+  const incident = newIncident({ id: "", rule, subject }, now);
+  const { id } = yield* only<{ id: string }>(sql`
+    insert into jobwarden.incidents (rule, subject, opened_at, tally)
+    values (${rule}, ${subject}, ${now}, ${JSON.stringify(incident.tally)}) returning cast(id as text) as id`);
+  return { ...incident, id };
+}
+
+export function* saveIncident(incident: Incident, end?: { at: number; by: Intervention | null }): Work<void> {
+  const json = (value: object | null) => value && JSON.stringify(value);
+  yield* run(sql`
+    update jobwarden.incidents set tally = ${json(incident.tally)}, details = ${json(incident.details)},
+      news_at = ${incident.newsAt}, due_at = ${incident.dueAt}, last_alert = ${json(incident.lastAlert)},
+      course = ${json(incident.course)}, acknowledgement = ${json(incident.acknowledgement)},
+      resolved_at = ${end?.at ?? null}, resolved_by = ${json(end?.by ?? null)}
+    where id = cast(${incident.id} as bigint)`);
+}
+
+/** Has the next check look at every open incident. */
+export function* wakeIncidents(): Work<void> {
+  yield* run(sql`
+    update jobwarden.incidents set due_at = jobwarden.now()
+    where id in (select id from jobwarden.incidents where resolved_at is null order by id ${forUpdate})`);
+}
+
+function* select(where: Sql): Work<StoredIncident[]> {
+  const found = yield* rows<IncidentRow>(sql`
+    select cast(i.id as text) as id, rule, subject, opened_at, resolved_at, news_at, due_at, tally, last_alert, details,
+      course, acknowledgement, resolved_by
+    from jobwarden.incidents i where ${where}`);
+  return found.map((row) => {
+    const parsed = Object.fromEntries(jsonColumns.map((name) => [name, JSON.parse(row[name] ?? "null")]));
+    return { ...row, ...(parsed as Pick<StoredIncident, JsonColumn>) };
+  });
+}

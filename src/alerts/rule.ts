@@ -1,0 +1,49 @@
+import type { Sql } from "../db/sql.js";
+import type { Work } from "../db/work.js";
+import type { Incident, Tally } from "./incident.js";
+import type { IncidentDetails, RuleName } from "./message.js";
+import type { AlertSettings } from "./options.js";
+
+export interface Sighting {
+  incident: Incident;
+  /** The incident's tally with what this look found. */
+  tally: Tally;
+  /** The trouble is not there now. */
+  cleared: boolean;
+  /** People hear of it even if it has cleared before its alert is due. */
+  mustTell?: boolean;
+  /** Its details have changed though its tally has not. */
+  outdated?: boolean;
+}
+
+export interface Look {
+  sightings: Sighting[];
+  /** The rule stopped at its batch size, and wants another check at once. */
+  more: boolean;
+}
+
+/** A rule says what is wrong. When people hear about it is decided for all rules alike, by `nextStep`. */
+export interface Rule {
+  name: RuleName;
+  /** What its subjects name, for routes and hiding. Otherwise the details may say, in `jobNames` or `queues`. */
+  about?: "job" | "queue";
+  /** Its incident ends only once it has been `cleared` for `resolveAfter`, so that a flapping rate is one incident. */
+  lingers?: boolean;
+  /** How a `worsened` alert introduces a class that is new to the incident, if it is no error class. */
+  newClassLabel?: string;
+  /** What its count counts, if not failures. */
+  countNoun?: string;
+  /** A cheap condition that holds whenever `look` may find a change. Every process tests it at every interval. */
+  signs: Sql;
+  /** Returns a sighting for each incident that it makes with `open`. A given one without a sighting stands as it was. */
+  look(
+    incidents: readonly Incident[],
+    open: (subject: string) => Work<Incident>,
+    settings: AlertSettings,
+    now: number,
+  ): Work<Look>;
+  /** Null while there is nothing to act on, which holds a due alert back. Never null for a new incident. */
+  describe(incident: Incident, now: number): Work<IncidentDetails | null>;
+  /** Also lets go of what the rule keeps for the incident, so it is called for a manual resolve too. */
+  describeEnd(incident: Incident, before: IncidentDetails): Work<IncidentDetails>;
+}

@@ -1,0 +1,93 @@
+import { listAuditEntries } from "../admin/actions/audit.js";
+import { cancelJobs } from "../admin/actions/cancel.js";
+import type { Context } from "../admin/actions/context.js";
+import { restartJob } from "../admin/actions/restart.js";
+import { readLimit, readRefsFilter } from "../admin/actions/selection.js";
+import { limit, listLimits, pause, resetLimit, resume } from "../admin/actions/switches.js";
+import type { Admin, AuditRecord } from "../admin/api.js";
+import { dismiss, listDeadGroups, listDeadLetters } from "../admin/dead-letters/dead-letters.js";
+import { requeue } from "../admin/dead-letters/requeue.js";
+import type { JobWithResult } from "../admin/inspect/job-record.js";
+import { findJobs } from "../admin/inspect/job-search.js";
+import { readJob, readJobViews } from "../admin/inspect/job-views.js";
+import { isWatched } from "../alerts/watch.js";
+import { readAfter, toId } from "../base/ids.js";
+import { optional, readChoice, readFlag, readName, readOptions, readText } from "../base/options.js";
+import { isoTime } from "../base/phrases.js";
+import type { Database } from "../db/store.js";
+import { type JobView, jobStates } from "../engine/job/job-view.js";
+import { erase } from "../ops/erase/erase.js";
+import { readAttention, readStatus } from "../ops/status/status.js";
+import { explain } from "../ops/status/why.js";
+
+/** Every call is async throughout, so a wrong option rejects and never throws. */
+export function createAdmin(context: Context): Admin {
+  const { db, settings } = context;
+
+  function getJob(id: unknown, options: { masked: true }): Promise<JobView | null>;
+  function getJob(id: unknown, options?: unknown): Promise<JobWithResult | null>;
+  async function getJob(given: unknown, options?: unknown): Promise<JobWithResult | null> {
+    // `ids.map(warden.getJob)` passes an index here.
+    const { masked } = readOptions(typeof options === "number" ? {} : options, "getJob", ["masked"]);
+    const forPeople = readFlag(masked, "getJob: masked");
+    const id = toId(given);
+    if (id === null) return null;
+    if (forPeople) return (await db.read(() => readJobViews([id])))[0] ?? null;
+    return await db.read(() => readJob(id, settings.keyring));
+  }
+
+  return {
+    environment: settings.environment,
+    getJob,
+    jobs: {
+      list: (options) => listJobs(db, options),
+      cancel: (target: unknown, attribution?: unknown) => cancelJobs(db, target, attribution),
+      restart: (id, options) => restartJob(db, settings, id, options),
+      erase: (options) => erase(db, options),
+    },
+    dead: {
+      list: (options) => listDeadLetters(db, options),
+      groups: (selection) => listDeadGroups(db, selection),
+      requeue: (options) => requeue(db, settings, options),
+      dismiss: (options) => dismiss(db, options),
+    },
+    pause: (target, options) => pause(context, target, options),
+    resume: (target, options) => resume(context, target, options),
+    limit: (target, cap, options) => limit(context, target, cap, options),
+    limits: {
+      list: () => db.read(() => listLimits(settings)),
+      reset: (target, options) => resetLimit(context, target, options),
+    },
+    audit: (options) => listAudit(db, options),
+    status: () => db.read(() => readStatus(db, settings)),
+    attention: () => db.read(() => readAttention(db, settings)),
+    isWatched: () => db.read(() => isWatched(settings)),
+    async why(given) {
+      const target = toId(given) ?? readText(given, "why: the target", 1000);
+      return await db.read(() => explain(target, settings));
+    },
+    migrate: () => db.migrate(),
+  };
+}
+
+async function listJobs(db: Database, options: unknown): Promise<JobView[]> {
+  const call = "jobs.list";
+  const given = readOptions(options, call, ["name", "state", "refs", "after", "limit"]);
+  const filter = {
+    name: optional(given.name, (name) => readName(name, `${call}: name`)),
+    states: optional(given.state, (state) => [readChoice(state, `${call}: state`, jobStates)]) ?? jobStates,
+    refs: readRefsFilter(given.refs, call),
+    after: readAfter(given.after, call),
+  };
+  const limit = readLimit(given.limit, call);
+  return await db.read(function* () {
+    return yield* readJobViews(yield* findJobs(filter, limit));
+  });
+}
+
+async function listAudit(db: Database, options: unknown): Promise<AuditRecord[]> {
+  const given = readOptions(options, "audit", ["after", "limit"]);
+  const [after, limit] = [readAfter(given.after, "audit"), readLimit(given.limit, "audit")];
+  const entries = await db.read(() => listAuditEntries(after, limit));
+  return entries.map(({ id, at, action, actor, ...rest }) => ({ id, at: isoTime(at), action, by: actor, ...rest }));
+}

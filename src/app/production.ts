@@ -1,0 +1,41 @@
+import type { AlertConfig } from "../alerts/options.js";
+import { UsageError } from "../base/errors.js";
+import type { Keyring } from "../base/secrets/seal.js";
+
+export const SET_A_KEY =
+  'Set JOBWARDEN_KEY ("openssl rand -base64 32" makes one), or say encryptionKeys: false in the config.';
+
+interface Safeguards {
+  production: boolean;
+  configured: boolean;
+  alerts: AlertConfig;
+  keyring: Keyring;
+}
+
+type Role = "worker" | "watchdog";
+
+/** True in production with no key, unless the config says that it wants none. */
+export function lacksKey({ mustSeal, canSeal }: Keyring): boolean {
+  return mustSeal && !canSeal;
+}
+
+/** What keeps a process from starting in production. One that was given only a database follows the others' settings. */
+export function productionFaults({ production, configured, alerts, keyring }: Safeguards, role: Role): string[] {
+  if (!production || !configured) return [];
+  const faults: string[] = [];
+  if (alerts.channels.size === 0) {
+    faults.push(
+      "Production needs an alert channel, or nobody hears of a failed job. Add one under alerts.channels, and check " +
+        "that its variable is set. To use only the log, say alerts: { channels: { log: standardError() } }.",
+    );
+  }
+  if (role === "worker" && lacksKey(keyring)) {
+    faults.push(`Production needs an encryption key, or the secrets in jobs are stored unsealed. ${SET_A_KEY}`);
+  }
+  return faults;
+}
+
+export function requireProductionSettings(settings: Safeguards, role: Role): void {
+  const faults = productionFaults(settings, role);
+  if (faults.length > 0) throw new UsageError(`The ${role} did not start. ${faults.join(" ")}`);
+}

@@ -1,0 +1,141 @@
+import type { Admin } from "../admin/api.js";
+import type { Incidents } from "../alerts/api.js";
+import { createIncidents } from "../alerts/incidents.js";
+import type { Store } from "../db/store.js";
+import { totalSlots } from "../engine/claim/slots.js";
+import { type Client, createClient } from "../engine/enqueue/client.js";
+import { STOP_OVERTIME_MS } from "../engine/run/stop-times.js";
+import { planWorker, type Worker, type WorkerOptions, type WorkerPlan } from "../engine/run/worker-options.js";
+import { openStore } from "../engine/schema/open.js";
+import { createPressureReports, type PressureReports } from "../features/adaptive/api.js";
+import type { Monitors } from "../features/monitors/api.js";
+import { createMonitors } from "../features/monitors/calls.js";
+import type { Schedules } from "../features/schedules/api.js";
+import { createSchedules } from "../features/schedules/calls.js";
+import type { SchedulesOf } from "../features/schedules/options.js";
+import type { StatsCalls } from "../features/stats/api.js";
+import { createStats } from "../features/stats/calls.js";
+import { createDrills } from "../ops/drill/calls.js";
+import type { Drills } from "../ops/drill/drill-api.js";
+import type { SetupCalls } from "../ops/export/api.js";
+import { createSetupCalls } from "../ops/export/calls.js";
+import { createMetrics } from "../ops/metrics/metrics.js";
+import { createAdmin } from "./admin.js";
+import { type Config, resolveConfig, type Settings } from "./config.js";
+import { SingleRun } from "./once.js";
+import { planOnce, type WorkOnceOptions, type WorkOnceSummary } from "./once-options.js";
+import { watchReloads } from "./reloads.js";
+import { type Started, start } from "./start.js";
+
+/** Everything that jobwarden does, for one database. */
+export interface Warden extends Client, Admin, Drills, PressureReports, SetupCalls {
+  /** What the alerts are about: lists, acknowledges, resolves and silences incidents. */
+  incidents: Incidents;
+  /** Watches over work that runs outside jobwarden and reports by pings. */
+  monitors: Monitors;
+  /** Success rates, retries, run times and waits: totals, and with `series` over time. */
+  stats: StatsCalls;
+  /** The whole system in Prometheus's text format. With the database away it is `jobwarden_up 0`, and no error. */
+  metrics(): Promise<string>;
+  /** Jobs that run by the clock. */
+  schedules: Schedules;
+  /** Starts running jobs in this process, with a watchdog. It rejects if the database cannot be reached. */
+  startWorker(options?: WorkerOptions): Promise<Worker>;
+  /** For serverless and cron hosts: runs what is due, checks once, sends the alerts, and leaves nothing running. */
+  workOnce(options?: WorkOnceOptions): Promise<WorkOnceSummary>;
+  /** Starts a watchdog alone: it rescues jobs, enforces timeouts and sends alerts, and runs no job. */
+  startWatchdog(): Promise<{
+    /** Stops this watchdog. The warden stays open. */
+    stop(): Promise<void>;
+  }>;
+  /** Stops this warden's workers and watchdogs, and closes its connections. */
+  close(): Promise<void>;
+}
+
+/** Checks the config and connects to nothing. The first call that needs the database connects and makes the tables. */
+export function createWarden<Jobs>(config: Config & SchedulesOf<Jobs> = {}): Warden {
+  const settings = resolveConfig(config, process.env);
+  const store = openStore(settings.target, settings.logger);
+  const reloads = watchReloads(store, settings);
+  const starts: Promise<Started>[] = [];
+  const runs = new Map<SingleRun, Promise<unknown>>();
+  let closed: Promise<void> | undefined;
+  let gaveUpAt = Number.NEGATIVE_INFINITY;
+  const onGiveUp = () => {
+    gaveUpAt = performance.now();
+  };
+
+  function track(plan: WorkerPlan | null): Promise<Started> {
+    const starting = start(store, settings, plan, onGiveUp);
+    starts.push(starting);
+    return reloads?.follow(starting, plan) ?? starting;
+  }
+
+  async function close(): Promise<void> {
+    for (const run of runs.keys()) run.stop();
+    const started = await Promise.allSettled(starts);
+    await Promise.all(started.map((each) => each.status === "fulfilled" && each.value.stop()));
+    await reloads?.close();
+    await Promise.allSettled(runs.values());
+    // Calls that a stop has just given up on would hold the close for as long again.
+    await store.close({ atOnce: performance.now() - gaveUpAt < STOP_OVERTIME_MS });
+    await settings.tracing?.flush();
+  }
+
+  return {
+    ...createCalls(store, settings),
+    async startWorker(options) {
+      const plan = planWorker(options, settings);
+      const { lease, stop } = await track(plan);
+      return {
+        get id() {
+          return lease.id;
+        },
+        queues: plan.queues,
+        jobs: [...plan.policies.keys()],
+        concurrency: totalSlots(plan.slots),
+        stop,
+      };
+    },
+    async workOnce(options) {
+      const run = new SingleRun(store, settings, planOnce(options, settings));
+      const summary = run.run().finally(() => {
+        runs.delete(run);
+        if (run.gaveUp) onGiveUp();
+      });
+      runs.set(run, summary);
+      // A serverless host freezes the process as soon as the call returns.
+      return await summary.finally(() => settings.tracing?.flush());
+    },
+    async startWatchdog() {
+      const { stop } = await track(null);
+      return { stop: () => stop() };
+    },
+    close() {
+      closed ??= close();
+      return closed;
+    },
+  };
+}
+
+/** The calls of a warden that need nothing to run in the background. */
+export function createCalls(
+  store: Store,
+  settings: Settings,
+): Omit<Warden, "startWorker" | "workOnce" | "startWatchdog" | "close"> {
+  const admin = {
+    ...createAdmin({ db: store, settings }),
+    schedules: createSchedules({ db: store, settings }),
+    incidents: createIncidents(store, settings),
+    monitors: createMonitors(store, settings),
+  };
+  return {
+    ...createClient(store, settings),
+    ...admin,
+    ...createSetupCalls(store, settings, admin),
+    ...createDrills({ db: store, settings }),
+    ...createPressureReports(store),
+    stats: createStats(store),
+    metrics: createMetrics(store, settings),
+  };
+}

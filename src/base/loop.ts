@@ -1,0 +1,92 @@
+import { messageOf } from "./errors.js";
+import type { Logger } from "./logger.js";
+import { scrub } from "./secrets/redact.js";
+import { LONGEST_TIMER_MS } from "./within.js";
+
+const LONGEST_BACKOFF_MS = 5_000;
+const REPEAT_LOG_MS = 60_000;
+
+/** A timer that also holds beyond the 24.8 days at which Node's overflows. Returns the function that cancels it. */
+export function after(ms: number, fire: () => void): () => void {
+  let timer: NodeJS.Timeout;
+  const arm = (left: number): void => {
+    timer =
+      left > LONGEST_TIMER_MS ? setTimeout(arm, LONGEST_TIMER_MS, left - LONGEST_TIMER_MS) : setTimeout(fire, left);
+  };
+  arm(ms);
+  return () => clearTimeout(timer);
+}
+
+interface LoopOptions {
+  /** Finishes the sentence "Could not …", such as "renew the lease". */
+  task: string;
+  logger: Logger;
+  /** One round. It resolves to the wait before the next, or to Infinity to wait for `wake`. */
+  runOnce: () => Promise<number>;
+  /** For a loop that must be back sooner after an outage than the usual 5 s. */
+  longestBackoffMs?: number;
+}
+
+/** The supervisor of every background loop: it logs failures sparingly, backs off, and never dies. */
+export class Loop {
+  readonly #options: LoopOptions;
+  readonly #ended: Promise<void>;
+  #stopping = false;
+  #woken = false;
+  #failures = 0;
+  #loggedAt = 0;
+  #interrupt: (() => void) | undefined;
+
+  constructor(options: LoopOptions) {
+    this.#options = options;
+    // The first round waits a tick, so that its owner has finished its own construction.
+    this.#ended = Promise.resolve().then(() => this.#run());
+  }
+
+  /** Starts the next round now, unless the loop is backing off after a failure. */
+  wake(): void {
+    this.#woken = true;
+    if (this.#failures === 0) this.#interrupt?.();
+  }
+
+  /** Resolves once the round under way has ended. */
+  stop(): Promise<void> {
+    this.#stopping = true;
+    this.#interrupt?.();
+    return this.#ended;
+  }
+
+  async #run(): Promise<void> {
+    while (!this.#stopping) {
+      this.#woken = false;
+      const waitMs = await this.#round();
+      if (this.#stopping || (this.#failures === 0 && (this.#woken || waitMs <= 0))) continue;
+      await new Promise<void>((resolve) => {
+        const cancel = Number.isFinite(waitMs) ? after(waitMs, resolve) : undefined;
+        this.#interrupt = () => {
+          cancel?.();
+          resolve();
+        };
+      });
+      this.#interrupt = undefined;
+    }
+  }
+
+  async #round(): Promise<number> {
+    const { task, logger, runOnce, longestBackoffMs = LONGEST_BACKOFF_MS } = this.#options;
+    try {
+      const waitMs = await runOnce();
+      if (this.#failures > 0) logger.info({ failures: this.#failures }, `Able to ${task} again.`);
+      this.#failures = 0;
+      return waitMs;
+    } catch (error) {
+      this.#failures++;
+      if (this.#failures === 1 || performance.now() - this.#loggedAt >= REPEAT_LOG_MS) {
+        this.#loggedAt = performance.now();
+        logger.error({ failures: this.#failures }, `Could not ${task}; trying again. ${scrub(messageOf(error))}`);
+      }
+      const backoffMs = Math.min(LONGEST_BACKOFF_MS, longestBackoffMs, 50 * 2 ** Math.min(this.#failures, 10));
+      return backoffMs * (0.5 + Math.random() / 2);
+    }
+  }
+}

@@ -1,0 +1,77 @@
+/*
+ * A job's result travels and is stored as one text, which is a stored format. Its first line is the codec's text with
+ * the secrets masked. A second line, if there is one, is the JSON of `Extras`. The codec never writes a line break.
+ */
+
+import { InvalidInputError } from "../errors.js";
+import { redactFields, scrubAndCut } from "../secrets/redact.js";
+import { type Keyring, MissingKeyError } from "../secrets/seal.js";
+import { encode, type JsonValue, RESULT_LIMITS, toDisplay } from "./codec.js";
+import { plainCopy } from "./plain-copy.js";
+import { ALREADY_CHECKED, loadValue, splitSecrets } from "./stored-value.js";
+
+const RESULT = "The result";
+
+interface Extras {
+  /** As in a `StoredValue`. */
+  secrets?: string;
+  /** Says how the stored result differs from what the handler returned. */
+  loss?: string;
+}
+
+interface ResultVault {
+  keyring: Keyring;
+  secretPaths: readonly string[];
+  secretValues: readonly string[];
+}
+
+/** It never throws: the work is done, and a result that cannot be stored exactly must not make it run again. */
+export function storeResult(value: unknown, vault: ResultVault, onLoss?: (loss: string) => void): string | null {
+  if (value === undefined) return null;
+  const { keyring, secretPaths, secretValues } = vault;
+  const { whole, loss } = encodeOrApproximate(value, secretValues);
+  if (loss) onLoss?.(loss);
+  const { text, secrets } = splitSecrets(whole, { what: RESULT, secretPaths, keyring, knownValues: secretValues });
+  if (secrets === null && !loss) return text;
+  return `${text}\n${JSON.stringify({ secrets: secrets ?? undefined, loss } satisfies Extras)}`;
+}
+
+function encodeOrApproximate(value: unknown, secretValues: readonly string[]): { whole: string; loss?: string } {
+  let reason: string;
+  try {
+    return { whole: encode(value, RESULT, RESULT_LIMITS) };
+  } catch (error) {
+    const refusal = error instanceof InvalidInputError ? error.message : "The result cannot be read.";
+    reason = scrubAndCut(refusal.replace("cannot be stored:", "was not stored exactly:"), 600, secretValues);
+  }
+  try {
+    return { whole: encode(plainCopy(value), RESULT, RESULT_LIMITS), loss: `${reason} A plain copy was stored.` };
+  } catch {
+    // The description marks in place what could not be kept: "[circular]", "[unreadable]", "[12 more]".
+    const whole = encode(redactFields(value, secretValues), RESULT, ALREADY_CHECKED);
+    return { whole, loss: `${reason} Only a shortened description was stored.` };
+  }
+}
+
+function split(stored: string): Extras & { text: string } {
+  const end = stored.indexOf("\n");
+  return end < 0 ? { text: stored } : { ...(JSON.parse(stored.slice(end)) as Extras), text: stored.slice(0, end) };
+}
+
+/** The result for people, which needs no key, and the note that goes with it. */
+export function showResult(stored: string): { result: JsonValue; note: string | null } {
+  const { text, loss = null } = split(stored);
+  return { result: toDisplay(text), note: loss };
+}
+
+/** The result as the handler returned it. Without its key it stays masked, and the note says so. */
+export function openResult(stored: string, keyring: Keyring): { result: unknown; note: string | null } {
+  const { text, secrets = null, loss = null } = split(stored);
+  try {
+    return { result: loadValue({ text, secrets }, keyring).value, note: loss };
+  } catch (error) {
+    if (!(error instanceof MissingKeyError)) throw error;
+    const masked = "The result is masked, since no key of this process opens it. Give it the worker's JOBWARDEN_KEY.";
+    return { result: loadValue({ text, secrets: null }, keyring).value, note: loss ? `${loss} ${masked}` : masked };
+  }
+}

@@ -1,0 +1,61 @@
+import { UsageError } from "../../base/errors.js";
+import type { Sql } from "../sql.js";
+import { hasMethod, readTransaction, type SendText } from "../transaction.js";
+import { rowReader } from "../work.js";
+import { type Client, inOpenTransaction } from "./callers-client.js";
+import { compileForDriver } from "./connections.js";
+
+export interface CallersTransaction {
+  /** The same object for every call in one transaction. */
+  handle: object;
+  /** The same object only for transactions that are on one database: their connection or their pool. */
+  source: object;
+  execute(statement: Sql): Promise<unknown[]>;
+}
+
+const PREFIX = "row ";
+
+export function callersTransaction(tx: unknown): CallersTransaction {
+  const { handle, send, pool } = readTransaction(tx);
+  if (send) {
+    const execute = (statement: Sql) => executeThrough(send, statement);
+    return { handle: handle as object, source: pool ?? (handle as object), execute };
+  }
+  const client = readClient(handle);
+  return { handle: client, source: client, execute: inOpenTransaction(client) };
+}
+
+function readClient(tx: unknown): Client {
+  if (hasMethod(tx, "pragma")) {
+    throw new UsageError("tx is on SQLite and the jobs are on PostgreSQL. One transaction needs both in one database.");
+  }
+  if (!hasMethod(tx, "query")) {
+    throw new UsageError(
+      'tx must be the pg client on which your transaction is open, or come from an adapter of "jobwarden/adapters".',
+    );
+  }
+  if ("totalCount" in (tx as object)) {
+    throw new UsageError(
+      "tx is a pool, which is not in any transaction. Pass the client that pool.connect() gave you.",
+    );
+  }
+  return tx as Client;
+}
+
+/**
+ * A library renames columns and parses values as the application has told it to. So each row travels as one text, with a
+ * prefix that keeps it from plugins that parse whatever looks like JSON.
+ */
+async function executeThrough(send: SendText, statement: Sql): Promise<unknown[]> {
+  const { text, values } = compileForDriver(statement);
+  const texts = values.map((value) => (value === null ? null : String(value)));
+  if (/^\s*(insert|update|delete)\b/.test(text) && !/\breturning\b/.test(text)) {
+    await send(text, texts);
+    return [];
+  }
+  const rows = await send(`with answer as (${text}) select '${PREFIX}' || to_json(answer) as line from answer`, texts);
+  return rows.map((row) => {
+    const fields = JSON.parse(String(Object.values(row)[0]).slice(PREFIX.length)) as object;
+    return rowReader(Object.keys(fields))(Object.values(fields));
+  });
+}

@@ -1,0 +1,102 @@
+import type pg from "pg";
+import { messageOf, UsageError } from "../../base/errors.js";
+import type { Logger } from "../../base/logger.js";
+import { scrub } from "../../base/secrets/redact.js";
+import { within } from "../../base/within.js";
+import { type Sql, sql } from "../sql.js";
+import { CALL_TIMEOUT_MS, type HandlerTransaction } from "../store.js";
+import type { Target } from "../target.js";
+import { drive } from "../work.js";
+import { answerWithin } from "./answer-within.js";
+import { newPool } from "./client.js";
+import { clientOptions, destroy, execute, IDLE_IN_TRANSACTION_MS } from "./connections.js";
+import { ConnectionLostError, endsSession } from "./faults.js";
+
+const POOL_SIZE = 10;
+
+/** Connections for `ctx.transaction`: the application's pool if it gave one. Ours stay free for leases and outcomes. */
+export class HandlerPool {
+  readonly #target: Extract<Target, { dialect: "postgres" }>;
+  readonly #noteError: (error: Error) => void;
+  /** Our own pool's clients, and those of the application's that a handler holds. */
+  readonly #clients = new Set<pg.ClientBase>();
+  #own: Promise<pg.Pool> | undefined;
+
+  constructor(target: Extract<Target, { dialect: "postgres" }>, logger: Logger) {
+    this.#target = target;
+    this.#noteError = (error) => logger.debug({}, `A handler's connection closed: ${scrub(messageOf(error))}`);
+  }
+
+  async transact<T>({ label, evictEarlier, signal, body, record }: HandlerTransaction<T>): Promise<T> {
+    const client = await (await this.#pool()).connect();
+    // Closing the socket rolls back even a handler that ignores its signal.
+    const abort = () => destroy(client);
+    const lost = (reason: unknown) => new ConnectionLostError(this.#target.location, reason, false);
+    const answerOf = <Answer>(query: Promise<Answer>) =>
+      answerWithin(CALL_TIMEOUT_MS, query, lost).catch((error: unknown) => {
+        throw endsSession(error) ? lost(error) : error;
+      });
+    const send = (statement: Sql) => answerOf(execute(client, statement));
+    let clean = false;
+    const borrowed = this.#target.pool !== undefined;
+    if (borrowed) this.#clients.add(client);
+    client.on("error", this.#noteError);
+    signal.addEventListener("abort", abort);
+    try {
+      signal.throwIfAborted();
+      // Its locks on the application's rows would hold this attempt up for as long as its process stays frozen.
+      if (evictEarlier) {
+        await send(sql`
+          select pg_terminate_backend(pid) from pg_stat_activity
+          where datname = current_database() and usename = current_user and application_name = ${label}`);
+      }
+      // No query comes before the handler's first, which can therefore still choose the isolation level.
+      const begin = `begin; set local application_name = ${client.escapeLiteral(label)}; set local jobwarden.step = 'open'`;
+      await answerOf(client.query(begin));
+      const result = await body(client);
+      // From here on it holds the job's row, which a rescue needs.
+      const [{ step }] = (await send(sql`
+        select current_setting('jobwarden.step', true) as step,
+          set_config('idle_in_transaction_session_timeout', ${String(IDLE_IN_TRANSACTION_MS)}, true)`)) as [
+        { step: string | null },
+      ];
+      if (step !== "open") {
+        throw new UsageError(
+          "The code in ctx.transaction sent COMMIT or ROLLBACK itself, so its writes cannot commit with the step's " +
+            "record. Return to commit, throw to roll back, and use SAVEPOINT to undo a part.",
+        );
+      }
+      await drive(record(result), send);
+      await send(sql`commit`);
+      clean = true;
+      return result;
+    } finally {
+      signal.removeEventListener("abort", abort);
+      // After a failure the handler may still hold the client and use it, so it is closed rather than lent again.
+      if (clean) client.off("error", this.#noteError);
+      else destroy(client);
+      if (borrowed) this.#clients.delete(client);
+      client.release(!clean);
+    }
+  }
+
+  /** Closes the sockets without a word, so that transactions under way fail now. */
+  drop(): void {
+    this.#clients.forEach(destroy);
+  }
+
+  async close(): Promise<void> {
+    const ended = this.#own?.then((pool) => (pool.ending ? undefined : pool.end()));
+    if (ended) await within(1_000, ended, () => new Error("still in use")).catch(this.#noteError);
+  }
+
+  async #pool(): Promise<pg.Pool> {
+    if (this.#target.pool) return this.#target.pool as pg.Pool;
+    // The timeout is the client's alone. As the pool's, it would also fail handlers that only wait for their turn.
+    const keep = (client: pg.Client) => this.#clients.add(client.once("end", () => this.#clients.delete(client)));
+    this.#own ??= newPool(clientOptions(this.#target.options), { max: POOL_SIZE }, keep).then((pool) =>
+      pool.on("error", this.#noteError),
+    );
+    return this.#own;
+  }
+}

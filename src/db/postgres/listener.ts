@@ -1,0 +1,106 @@
+import type pg from "pg";
+import { messageOf } from "../../base/errors.js";
+import type { Logger } from "../../base/logger.js";
+import { scrub } from "../../base/secrets/redact.js";
+import { type Hint, parseHint } from "../notifications.js";
+import { CALL_TIMEOUT_MS } from "../store.js";
+import { answerWithin } from "./answer-within.js";
+import { clientMaker } from "./client.js";
+import { clientOptions, destroy } from "./connections.js";
+import { poolsTransactions } from "./pooler.js";
+import { connectTimeoutOf } from "./url.js";
+
+/** A connection that only listens cannot tell silence from a dead network, so it speaks now and then. */
+const PROBE_EVERY_MS = 30_000;
+
+/** Keeps one connection listening for hints, and opens a new one whenever it breaks. Returns the way to stop. */
+export function listenToPostgres(options: pg.PoolConfig, logger: Logger, onHint: (hint: Hint) => void): () => void {
+  let stopped = false;
+  let stop: (() => void) | undefined;
+  clientMaker(clientOptions(options)).then(
+    (newClient) => {
+      if (!stopped) stop = keepListening(newClient, connectTimeoutOf(options), logger, onHint);
+    },
+    (error) => warnDeaf(logger, error),
+  );
+  return () => {
+    stopped = true;
+    stop?.();
+  };
+}
+
+function warnDeaf(logger: Logger, error: unknown): void {
+  logger.warn({}, `Not listening for new jobs, so they can start up to a second late: ${scrub(messageOf(error))}`);
+}
+
+function keepListening(
+  newClient: () => pg.Client,
+  connectMs: number,
+  logger: Logger,
+  onHint: (hint: Hint) => void,
+): () => void {
+  let client: pg.Client | undefined;
+  /** A second connection, open only while it finds out about a pooler. */
+  let witness: pg.Client | undefined;
+  let timer: NodeJS.Timeout | undefined;
+  let failures = 0;
+
+  function fail(failed: pg.Client, error: unknown): void {
+    if (failed !== client) return;
+    drop();
+    if (failures++ === 0) warnDeaf(logger, error);
+    timer = setTimeout(connect, Math.min(5_000, 50 * 2 ** Math.min(failures, 10)));
+  }
+
+  function drop(): void {
+    clearTimeout(timer);
+    const dropped = [client, witness];
+    client = witness = undefined;
+    for (const each of dropped) if (each) destroy(each);
+  }
+
+  async function listen(current: pg.Client): Promise<void> {
+    await answerWithin(CALL_TIMEOUT_MS, current.query("listen jobwarden"));
+    if (current !== client) return;
+    failures = 0;
+    timer = setTimeout(() => listen(current).catch((error) => fail(current, error)), PROBE_EVERY_MS);
+  }
+
+  async function connectAnother(): Promise<pg.Client> {
+    // Its query reports the same error.
+    const other = newClient().on("error", () => {});
+    witness = other;
+    await other.connect();
+    return other;
+  }
+
+  async function begin(current: pg.Client): Promise<void> {
+    const pooled = await answerWithin(CALL_TIMEOUT_MS + connectMs, poolsTransactions(current, connectAnother));
+    if (current !== client) return;
+    if (pooled) {
+      // LISTEN would stay on a server connection that others use, and the pooler would log each notification.
+      drop();
+      logger.info(
+        {},
+        "The database is behind a pooler in transaction mode, so new jobs can start up to a second late.",
+      );
+      return;
+    }
+    await listen(current);
+    onHint({ kind: "look" });
+  }
+
+  function connect(): void {
+    const current = newClient();
+    client = current;
+    current.on("error", (error) => fail(current, error));
+    current.on("notification", ({ payload }) => onHint(parseHint(payload ?? "")));
+    current
+      .connect()
+      .then(() => begin(current))
+      .catch((error) => fail(current, error));
+  }
+
+  connect();
+  return drop;
+}

@@ -1,0 +1,219 @@
+import { existsSync } from "node:fs";
+import { dirname } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import type Sqlite from "better-sqlite3";
+import { Batcher, type Waiting } from "../../base/batcher.js";
+import { DatabaseUnavailableError, UsageError } from "../../base/errors.js";
+import { compile, type Sql, sql } from "../sql.js";
+import { CALL_TIMEOUT_MS } from "../store.js";
+import { driveSync, rowReader, type Work } from "../work.js";
+import { isBusy, loadDriver, sqliteFault } from "./driver.js";
+import { createPrivately } from "./file.js";
+
+const MAX_PREPARED = 500;
+
+interface Write {
+  work: () => Work<unknown>;
+  deadline: number;
+}
+
+/**
+ * Our own connection, never the application's: its rollback would erase our writes.
+ *
+ * Transactions are synchronous from begin to commit. Waiting for another process's lock is not: the busy timeout is 0
+ * and we retry from a timer, so the event loop keeps turning.
+ */
+export class Connection {
+  readonly #path: string;
+  readonly #db: Sqlite.Database;
+  readonly #onHint: (payload: string) => void;
+  readonly #prepared = new Map<string, (parameters: unknown[]) => unknown[]>();
+  readonly #writes = new Batcher<Write, unknown>(5_000, (batch) => this.#commitTogether(batch));
+  #hints = new Set<string>();
+
+  private constructor(path: string, onHint: (payload: string) => void) {
+    this.#path = path;
+    this.#onHint = onHint;
+    const Database = loadDriver();
+    createPrivately(path);
+    this.#db = new Database(path, { timeout: 0 });
+    this.#db.function("jobwarden_notify", (payload: unknown) => this.#hints.add(String(payload)).size);
+  }
+
+  static async open(path: string, onHint: (payload: string) => void): Promise<Connection> {
+    if (!existsSync(dirname(path))) {
+      throw new UsageError(`The folder ${dirname(path)} does not exist. Create it, or check the database's path.`);
+    }
+    let connection: Connection | undefined;
+    try {
+      connection = new Connection(path, onHint);
+      const db = connection.#db;
+      await connection.#whenUnlocked(() => {
+        db.pragma("journal_mode = wal");
+        // better-sqlite3 defaults to NORMAL, which can undo an acknowledged commit after a power cut.
+        db.pragma("synchronous = full");
+        // Sorts and the undo records of statements would each go to a file of their own.
+        db.pragma("temp_store = memory");
+        db.pragma("journal_size_limit = 67108864");
+        // Deleted rows are overwritten, so that pruned and erased data does not stay in the file's free space.
+        db.pragma("secure_delete = on");
+      });
+      return connection;
+    } catch (error) {
+      connection?.close();
+      throw sqliteFault(path, error);
+    }
+  }
+
+  /** Replaces the function that `jobwarden.now()` stands for, on this connection alone. */
+  useClock(now: () => number): void {
+    this.#db.function("unixepoch", (_modifier: unknown) => now() / 1000);
+  }
+
+  read<T>(work: () => Work<T>): Promise<T> {
+    return this.#whenUnlocked(() => this.#transaction(sql`begin`, () => driveSync(work(), this.#execute)));
+  }
+
+  /** Everything written in one turn of the event loop shares one commit, and so one sync to disk. */
+  write<T>(work: () => Work<T>): Promise<T> {
+    return this.#writes.add({ work, deadline: performance.now() + CALL_TIMEOUT_MS }) as Promise<T>;
+  }
+
+  /** For a huge write: beside others it would need a savepoint, which keeps each changed page in memory. */
+  writeApart<T>(work: () => Work<T>): Promise<T> {
+    return new Promise<unknown>((resolve, reject) => {
+      const item = { work, deadline: performance.now() + CALL_TIMEOUT_MS };
+      this.#commitTogether([{ item, resolve, reject }]).catch(reject);
+    }) as Promise<T>;
+  }
+
+  /** For statements that SQLite refuses inside a transaction. The work is run again while the file is locked. */
+  outsideTransaction<T>(work: () => Work<T>): Promise<T> {
+    return this.#whenUnlocked(() => driveSync(work(), this.#execute));
+  }
+
+  /** For a database in memory, whose lock nobody else can hold. */
+  writeNow<T>(work: Work<T>): T {
+    try {
+      const result = this.#transaction(sql`begin immediate`, () => driveSync(work, this.#execute));
+      for (const hint of this.#hints) this.#onHint(hint);
+      return result;
+    } finally {
+      this.#hints = new Set();
+    }
+  }
+
+  /** Changes whenever another connection has committed. Null while the file is too busy to tell. */
+  dataVersion(): number | null {
+    try {
+      return (this.#execute(sql`pragma data_version`)[0] as { dataVersion: number }).dataVersion;
+    } catch (error) {
+      if (isBusy(error)) return null;
+      throw sqliteFault(this.#path, error);
+    }
+  }
+
+  close(): void {
+    this.#db.close();
+  }
+
+  async #commitTogether(batch: Waiting<Write, unknown>[]): Promise<void> {
+    let writes = batch;
+    while (writes[0]) {
+      const waiting = writes;
+      try {
+        const settle = await this.#whenUnlocked(
+          () => this.#transaction(sql`begin immediate`, () => this.#runAll(waiting)),
+          writes[0].item.deadline,
+        );
+        for (const each of settle) each();
+        for (const hint of this.#hints) this.#onHint(hint);
+        return;
+      } catch (error) {
+        // When the lock outlasts the oldest write's time, the younger ones still have theirs.
+        const timedOut = isBusy((error as Error).cause);
+        writes = waiting.filter((write) => timedOut && write.item.deadline > performance.now());
+        for (const write of waiting.slice(0, waiting.length - writes.length)) write.reject(error);
+      } finally {
+        this.#hints = new Set();
+      }
+    }
+  }
+
+  /** Returns how to answer each write once the commit is done. */
+  #runAll(writes: Waiting<Write, unknown>[]): (() => void)[] {
+    // A savepoint copies each page that is changed, and a lone write can do with the transaction's own rollback.
+    return writes.map((write) => (writes.length === 1 ? this.#run(write) : this.#inSavepoint(write)));
+  }
+
+  #run(write: Waiting<Write, unknown>): () => void {
+    const result = driveSync(write.item.work(), this.#execute);
+    return () => write.resolve(result);
+  }
+
+  /** One write's failure undoes only that write. */
+  #inSavepoint(write: Waiting<Write, unknown>): () => void {
+    this.#execute(sql`savepoint work`);
+    try {
+      const answer = this.#run(write);
+      this.#execute(sql`release work`);
+      return answer;
+    } catch (error) {
+      // After some errors, such as a full disk, SQLite has rolled everything back.
+      if (!this.#db.inTransaction) throw error;
+      this.#db.exec("rollback to work; release work");
+      return () => write.reject(sqliteFault(this.#path, error));
+    }
+  }
+
+  #transaction<T>(begin: Sql, body: () => T): T {
+    this.#execute(begin);
+    try {
+      const result = body();
+      this.#execute(sql`commit`);
+      return result;
+    } catch (error) {
+      if (this.#db.inTransaction) this.#execute(sql`rollback`);
+      throw error;
+    }
+  }
+
+  async #whenUnlocked<T>(attempt: () => T, deadline = performance.now() + CALL_TIMEOUT_MS): Promise<T> {
+    for (let tries = 1; ; tries++) {
+      if (!this.#db.open)
+        throw new DatabaseUnavailableError(`The warden of ${this.#path} was closed. Nothing was written.`);
+      try {
+        return attempt();
+      } catch (error) {
+        if (!isBusy(error) || performance.now() >= deadline) throw sqliteFault(this.#path, error);
+      }
+      // Short pauses, because the lock goes to whoever asks at the right moment, not to whoever has waited longest.
+      await sleep(1 + Math.random() * Math.min(tries, 10));
+    }
+  }
+
+  readonly #execute = (statement: Sql): unknown[] => {
+    const { text, parameters } = compile(statement, "sqlite");
+    return (this.#prepared.get(text) ?? this.#prepare(text))(parameters);
+  };
+
+  #prepare(text: string): (parameters: unknown[]) => unknown[] {
+    const statement = this.#db.prepare<unknown[], unknown[]>(text);
+    const readRow =
+      statement.reader &&
+      rowReader(
+        statement
+          .raw()
+          .columns()
+          .map((column) => column.name),
+      );
+    const execute = (parameters: unknown[]) => {
+      if (readRow) return statement.all(parameters).map(readRow);
+      statement.run(parameters);
+      return [];
+    };
+    if (this.#prepared.size >= MAX_PREPARED) this.#prepared.clear();
+    this.#prepared.set(text, execute);
+    return execute;
+  }
+}

@@ -1,0 +1,88 @@
+import type { ClientBase } from "pg";
+import type { Exchange, Exchanged, Survey } from "../engine/claim/claim.js";
+import type { Overflow } from "../engine/enqueue/backpressure/admission.js";
+import type { Enqueued, NewJob } from "../engine/job/new-job.js";
+import type { Hint } from "./notifications.js";
+import type { Dialect } from "./sql.js";
+import type { Work } from "./work.js";
+
+/** How long one statement, or a wait for SQLite's write lock, may take. */
+export const CALL_TIMEOUT_MS = 10_000;
+
+export interface CallOptions {
+  /**
+   * Names work whose statements each stand on their own, so PostgreSQL needs no BEGIN and COMMIT around it. Its JIT
+   * stays as the server has it, so the planner's estimate must not grow with the tables.
+   */
+  alone?: string;
+}
+
+/** Runs shared statements. Every call makes the tables first if need be, and has a deadline. */
+export interface Database {
+  readonly dialect: Dialect;
+  /** Where the data is, without credentials. */
+  readonly location: string;
+  /** Reads from one snapshot, so a job that moves between tables is seen exactly once. */
+  read<T>(work: () => Work<T>, options?: CallOptions): Promise<T>;
+  /** One transaction. The work may be run again after a deadlock, so it must have no other effect. */
+  write<T>(work: () => Work<T>, options?: CallOptions): Promise<T>;
+  /** Brings the tables up to date. */
+  migrate(): Promise<MigrateResult>;
+  /** SQLite: takes what has been deleted out of the file. Resolves to why it could not, with the way out, or to null. */
+  wipeFreeSpace?(): Promise<string | null>;
+}
+
+/** The schema's version before and after `migrate`. */
+export interface MigrateResult {
+  /** The schema version found; 0 for an empty database. */
+  from: number;
+  to: number;
+}
+
+/** Runs work at once, in the caller's transaction. Work that throws has written nothing. */
+export type SyncTransaction = <T>(work: Work<T>) => T;
+
+export interface JobIntake {
+  /** Stores all the jobs or none, and resolves after the commit. Concurrent calls share one. A full queue throws `Refused`. */
+  enqueue(jobs: readonly NewJob[]): Promise<Enqueued[]>;
+  /** PostgreSQL: the same inside a transaction that the caller commits. A wrong `tx` throws before any I/O. Closing waits for `use`. */
+  enqueueIn<T>(tx: unknown, use: (enqueue: JobIntake["enqueue"]) => Promise<T>): Promise<T>;
+  /** SQLite: takes the write lock in a transaction that the caller commits. */
+  joinSync(tx: unknown): SyncTransaction;
+  /** A `write` that adds these jobs. It holds no connection while another transaction has their keys or their queue. */
+  writeJobs<T>(jobs: readonly NewJob[], work: () => Work<T>): Promise<T>;
+  /** The same for any number of jobs like these, with an enqueue's promise: a commit whose reply is lost is looked up. */
+  writeManyJobs<T>(sample: readonly NewJob[], work: () => Work<T>): Promise<T>;
+  /** Records a refusal for the alert rules, at once or within a second. It does not reject. */
+  noteRefusal(refusal: Overflow): Promise<void>;
+}
+
+export interface JobSource {
+  /** Records successes and claims jobs for free slots, in one transaction and one round trip. */
+  exchange(request: Exchange): Promise<Exchanged>;
+  /** Finds where jobs of these names wait, and which jobs the worker still holds. */
+  survey(worker: string, names: readonly string[]): Promise<Survey>;
+  /** Hints can be lost, so a listener also polls. Returns the function that stops listening. */
+  listen(onHint: (hint: Hint) => void): () => void;
+}
+
+export interface HandlerTransaction<T> {
+  /** The same for every attempt at this step of this job. */
+  label: string;
+  /** An earlier attempt began this step, and may be frozen inside its transaction. */
+  evictEarlier: boolean;
+  signal: AbortSignal;
+  body(client: ClientBase): Promise<T>;
+  /** Runs last, in the same transaction. */
+  record(result: T): Work<void>;
+}
+
+export interface HandlerTransactions {
+  /** A transaction for a handler's own writes, on a connection apart from ours. */
+  transact<T>(transaction: HandlerTransaction<T>): Promise<T>;
+}
+
+export interface Store extends Database, JobIntake, JobSource, HandlerTransactions {
+  /** Waits for calls under way, then lets go of every connection. With `atOnce` it does not wait, and those calls fail. */
+  close(options?: { atOnce?: boolean }): Promise<void>;
+}

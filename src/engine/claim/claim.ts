@@ -1,0 +1,128 @@
+import type { Timeouts } from "../job/job-policy.js";
+import type { Gate } from "./limits/limiters.js";
+
+/**
+ * Waiting jobs of one name and rank form a lane: one range of the claim index, ordered by run time and id.
+ * A claim reads only the lanes it is offered, so jobs that a worker cannot run cost it nothing.
+ */
+export interface LanePosition {
+  name: string;
+  /** The job's priority, unless it must run alone. */
+  rank: number;
+  runAt: number;
+  id: string;
+}
+
+/** Above every priority. A job gets this rank when it may be what keeps crashing its worker. */
+export const ALONE_RANK = 100_000;
+
+/** A lane whose turn it is. */
+export interface DueLane extends LanePosition {
+  /** Counts the offers of this lane, of which two can be unanswered. */
+  turn: number;
+  /** The most to take from this lane. */
+  max: number;
+  /** Its queue's priority and its rank, as one number. */
+  standing: number;
+  /** If a gate holds it, lanes up to this standing leave it a place there. */
+  insistence: number;
+  /** Where the search for a key with room goes on. */
+  afterKey: string;
+}
+
+export interface LaneOffer extends DueLane {
+  queue: string;
+  version: number;
+  timeouts: Timeouts;
+  /** Places in the request's `gates`, from the narrowest gate to the widest. */
+  gates: number[];
+  perKey: number | null;
+}
+
+/** Free slots: those that only one queue may fill, and those open to all. */
+export interface Room {
+  own: ReadonlyMap<string, number>;
+  shared: number;
+}
+
+/** Names one attempt for ever. A worker's id is random and it never uses a claim number twice. */
+export interface Fence {
+  id: string;
+  worker: string;
+  claim: number;
+}
+
+export interface Success extends Fence {
+  result: string | null;
+}
+
+export interface Exchange {
+  worker: string;
+  claim: number;
+  successes: readonly Success[];
+  /** Earlier claims with no job left once these successes are recorded. */
+  spentClaims: readonly number[];
+  /** In the order in which they are served. */
+  lanes: readonly LaneOffer[];
+  room: Room;
+  gates: readonly Gate[];
+  /** The revision of the limits that the gates were worked out from. */
+  revision: number;
+}
+
+export interface ClaimedJob {
+  /** The index of its lane in the request. */
+  lane: number;
+  id: string;
+  uuid: string;
+  input: string;
+  secrets: string | null;
+  refs: string | null;
+  attempts: number;
+  runAt: number;
+  /** 1 when an earlier attempt left something in the journal. */
+  journaled: number;
+  trace: string | null;
+}
+
+export interface HeldLane {
+  lane: number;
+  /** The key of the gate that let too few through. */
+  gate: string;
+  /** When its next token comes; null if a job has to end first. */
+  until: number | null;
+}
+
+/** A claim with `perKey` passes jobs over, so the lane's position is its first waiting job, not the last one taken. */
+export interface KeyedLane {
+  lane: number;
+  runAt: number;
+  id: string;
+  /** Null when the search has passed the last key. */
+  afterKey: string | null;
+}
+
+export interface Exchanged {
+  now: number;
+  /** False once the worker has been declared lost. It then gets no jobs. */
+  alive: boolean;
+  /** The limits have changed since the request was made, so nothing was claimed. */
+  stale: boolean;
+  held: HeldLane[];
+  keyed: KeyedLane[];
+  /** In no particular order. */
+  claimed: ClaimedJob[];
+  /** Lanes with no due job left, and when their next one is due. */
+  dry: { lane: number; nextRunAt: number | null }[];
+  /** Successes that were refused, because the attempt no longer held its job. */
+  refused: string[];
+}
+
+export interface Survey {
+  now: number;
+  /** Differs from the last survey's whenever the limits or the published settings may have changed. */
+  stamp: string;
+  /** The first waiting job of each lane. */
+  lanes: LanePosition[];
+  held: { id: string; claim: number }[];
+}

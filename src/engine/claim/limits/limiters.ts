@@ -1,0 +1,106 @@
+import { type Bucket, bucketOf } from "../../../base/token-bucket.js";
+import {
+  capOn,
+  EVERYTHING,
+  type LimitRules,
+  limitsOn,
+  queuePolicyOf,
+  rateOn,
+  type Scope,
+  scopeKey,
+  scopesOf,
+} from "./limits.js";
+import { isOpen } from "./window.js";
+
+/** A cap or a rate as a claim enforces it. Claims through the same gate take turns, in every process. */
+export interface Gate {
+  key: string;
+  cap: number | null;
+  bucket: Bucket | null;
+  /** Which running jobs count toward the cap: those of a name, those of a queue, or all. A drill never does. */
+  name: string | null;
+  queue: string | null;
+  /** Places that these queues have on top of the cap. */
+  reserves: { queue: string; places: number }[];
+}
+
+const UNRESERVED = "unreserved";
+
+/** What the jobs of one name must pass to start. */
+export interface Passage {
+  /** From the narrowest to the widest. With `perKey`, the first is the job type's own. */
+  gates: Gate[];
+  perKey: number | null;
+  queuePriority: number;
+}
+
+/** Null while they may not start at all. */
+export function passageOf(rules: LimitRules, job: { name: string; queue: string }, now: number): Passage | null {
+  const { window, priority } = queuePolicyOf(rules, job.queue);
+  if (window && !isOpen(window, now)) return null;
+  const perKey = rules.jobs.get(job.name)?.perKey ?? null;
+  const gates = scopesOf(job).flatMap((scope) => {
+    const rate = rateOn(rules, scope);
+    const gate = { ...gateOn(scope), cap: capOn(rules, scope, now)?.cap ?? null, bucket: rate && bucketOf(rate) };
+    const needed = gate.cap !== null || gate.bucket !== null || (scope.kind === "job" && perKey !== null);
+    return [...(needed ? [gate] : []), ...pacingGates(rules, scope, now)];
+  });
+  if (gates.some((gate) => gate.cap === 0)) return null;
+  const unreserved = unreservedGate(rules, now);
+  // Before the global cap's own gate, where the mark of a job type that waits would hold back a reserved place.
+  if (unreserved)
+    gates.splice(
+      gates.findIndex(({ key }) => key === scopeKey(EVERYTHING)),
+      0,
+      unreserved,
+    );
+  return { gates, perKey, queuePriority: priority };
+}
+
+/** The key of the gate that spaces out starts under a limit with `everyMs`. */
+export function pacingKey(scope: Scope): string {
+  return `pace ${scopeKey(scope)}`;
+}
+
+function gateOn(scope: Scope): Gate {
+  const { kind, name } = scope;
+  const counted = { name: kind === "job" ? name : null, queue: kind === "queue" ? name : null, reserves: [] };
+  return { key: scopeKey(scope), cap: null, bucket: null, ...counted };
+}
+
+function pacingGates(rules: LimitRules, scope: Scope, now: number): Gate[] {
+  if (!rules.jobs.get(scope.name)?.breaker) return [];
+  return limitsOn(rules, scope, now).flatMap(({ everyMs }) =>
+    everyMs === null ? [] : { ...gateOn(scope), key: pacingKey(scope), bucket: { everyMs, capacity: 1 } },
+  );
+}
+
+/**
+ * Under a global cap, the places that no queue reserves are open to all. A queue fills its own places first, and only
+ * its further jobs count here. With a cap of 10 and four reserves of 2, this gate's cap is 2: a queue that runs 4 jobs
+ * has filled it, and each of the others can still start 2.
+ */
+function unreservedGate(rules: LimitRules, now: number): Gate | null {
+  const total = capOn(rules, EVERYTHING, now)?.cap;
+  const reserves = [...rules.queues].flatMap(([queue, { reserve }]) => (reserve > 0 ? { queue, places: reserve } : []));
+  if (total === undefined || reserves.length === 0) return null;
+  const reserved = reserves.reduce((sum, { places }) => sum + places, 0);
+  // An override that is lower than the reserves must not shut out the queues that have none.
+  const anyWithout = [...rules.jobs.values()].some(({ queue }) => queuePolicyOf(rules, queue).reserve === 0);
+  return { ...gateOn(EVERYTHING), key: UNRESERVED, cap: Math.max(total - reserved, Number(anyWithout)), reserves };
+}
+
+/** The free places at a gate, given how many jobs of each queue count there. `shared` is below 0 past the cap. */
+export function placesLeft(
+  { cap, reserves }: Gate,
+  running: readonly { queue: string; count: number }[],
+): { own: Map<string, number>; shared: number } {
+  const own = new Map(reserves.map(({ queue, places }) => [queue, places]));
+  let shared = cap ?? Number.POSITIVE_INFINITY;
+  for (const { queue, count } of running) {
+    const reserved = own.get(queue) ?? 0;
+    own.set(queue, Math.max(reserved - count, 0));
+    shared -= Math.max(count - reserved, 0);
+  }
+  return { own, shared };
+}

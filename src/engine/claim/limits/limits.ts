@@ -1,0 +1,94 @@
+import type { Rate } from "../../../base/token-bucket.js";
+import type { JobPolicy } from "../../job/job-policy.js";
+import { defaultQueuePolicy, type QueuePolicy } from "../../job/queue-policy.js";
+
+/** The jobs that a limit covers. The name of `all` is empty. */
+export interface Scope {
+  kind: "all" | "queue" | "job";
+  name: string;
+}
+
+export const EVERYTHING: Scope = { kind: "all", name: "" };
+
+export type LimitSource = "pause" | "override" | "adaptive" | "breaker";
+
+/** A limit set while the system runs. An `override` takes the place of the configured cap; the others can only lower it. */
+export interface Limit extends Scope {
+  source: LimitSource;
+  /** Null limits nothing, and only keeps `state`. */
+  cap: number | null;
+  /** At most one job starts in this time. */
+  everyMs: number | null;
+  since: number;
+  /** It lapses by itself then. */
+  until: number | null;
+  /** The person who set it. */
+  actor: string | null;
+  reason: string | null;
+  /** JSON that only its source reads. */
+  state: string | null;
+}
+
+/** All that decides whether a job may start: the published settings and the limits set since. */
+export interface LimitRules {
+  globalConcurrency: number | null;
+  queues: ReadonlyMap<string, QueuePolicy>;
+  jobs: ReadonlyMap<string, JobPolicy>;
+  limits: readonly Limit[];
+}
+
+export interface Cap {
+  cap: number;
+  /** Null when it is the configured one. */
+  limit: Limit | null;
+  source: LimitSource | "config";
+}
+
+/** An adaptive queue starts here, also after an outage or a restart, since its last measure has lapsed by then. */
+export const ADAPTIVE_START = 1;
+
+export function scopeKey({ kind, name }: Scope): string {
+  return kind === "all" ? kind : `${kind} ${name}`;
+}
+
+/** From the narrowest to the widest. */
+export function scopesOf(job: { name: string; queue: string }): Scope[] {
+  return [{ kind: "job", name: job.name }, { kind: "queue", name: job.queue }, EVERYTHING];
+}
+
+export function queuePolicyOf(rules: Pick<LimitRules, "queues">, queue: string): QueuePolicy {
+  return rules.queues.get(queue) ?? defaultQueuePolicy;
+}
+
+export function limitsOn(rules: LimitRules, scope: Scope, now: number): Limit[] {
+  return rules.limits.filter(
+    ({ kind, name, until }) => kind === scope.kind && name === scope.name && (until === null || until > now),
+  );
+}
+
+export function configuredCap(rules: LimitRules, { kind, name }: Scope): number | null {
+  if (kind === "all") return rules.globalConcurrency;
+  return (kind === "queue" ? rules.queues : rules.jobs).get(name)?.concurrency ?? null;
+}
+
+export function rateOn(rules: LimitRules, { kind, name }: Scope): Rate | null {
+  return kind === "all" ? null : ((kind === "queue" ? rules.queues : rules.jobs).get(name)?.rate ?? null);
+}
+
+/** The lowest cap in force on a scope, and where it comes from. Of equal ones, a pause comes first and the config next. */
+export function capOn(rules: LimitRules, scope: Scope, now: number): Cap | null {
+  const limits = limitsOn(rules, scope, now);
+  const from = (source: LimitSource): Cap[] =>
+    limits.flatMap((limit) => (limit.source === source && limit.cap !== null ? { cap: limit.cap, limit, source } : []));
+  const configured = configuredCap(rules, scope);
+  const base: Cap[] = configured === null ? [] : [{ cap: configured, limit: null, source: "config" }];
+  const adapts = scope.kind === "queue" && queuePolicyOf(rules, scope.name).adaptive;
+  const unmeasured: Cap = { cap: ADAPTIVE_START, limit: null, source: "adaptive" };
+  const caps = [
+    ...from("pause"),
+    ...[...from("override"), ...base].slice(0, 1),
+    ...(rules.jobs.get(scope.name)?.breaker ? from("breaker") : []),
+    ...(adapts ? [from("adaptive")[0] ?? unmeasured] : []),
+  ];
+  return caps.reduce<Cap | null>((lowest, each) => (lowest && lowest.cap <= each.cap ? lowest : each), null);
+}

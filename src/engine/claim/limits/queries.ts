@@ -1,0 +1,86 @@
+import { hintLook } from "../../../db/notifications.js";
+import { forUpdate, sql } from "../../../db/sql.js";
+import { only, rows, run, type Work } from "../../../db/work.js";
+import { type Definition, readDefinitionsOf } from "../../job/definitions.js";
+import type { JobPolicy } from "../../job/job-policy.js";
+import { defaultQueuePolicy, type QueuePolicy } from "../../job/queue-policy.js";
+import { leaseHolds } from "../../recover/workers.js";
+import { pacingKey } from "./limiters.js";
+import type { Limit, LimitRules, LimitSource, Scope } from "./limits.js";
+
+const SETTINGS_NAME = "limits";
+
+type GlobalLimits = Pick<LimitRules, "globalConcurrency">;
+
+/** Changes with the limits, and with the set of live publishers, which decides whose settings win. */
+export const rulesStamp = sql`(
+  select (select revision from jobwarden.limits_revision) || ' ' || count(*) || ' ' || coalesce(sum(w.started_at), 0)
+  from jobwarden.workers w where ${leaseHolds})`;
+
+/** A config with no queue and no cap, such as a lone watchdog's, has nothing to say about the global cap. */
+export function limitDefinitions({ globalConcurrency, queues }: Omit<LimitRules, "jobs" | "limits">): Definition[] {
+  if (globalConcurrency === null && queues.size === 0) return [];
+  const global: GlobalLimits = { globalConcurrency };
+  return [
+    { kind: "settings", name: SETTINGS_NAME, runs: false, yields: globalConcurrency === null, body: global },
+    ...[...queues].map(
+      ([name, body]): Definition => ({ kind: "queue", name, runs: false, yields: body === defaultQueuePolicy, body }),
+    ),
+  ];
+}
+
+export function* readLimitRules(): Work<LimitRules & { revision: number }> {
+  // First, so that a change which commits in between makes these rules stale rather than wrong.
+  const { revision } = yield* only<{ revision: number }>(sql`select revision from jobwarden.limits_revision`);
+  const published = yield* readDefinitionsOf(["settings", "queue", "job"]);
+  return {
+    revision,
+    globalConcurrency: published<GlobalLimits>("settings").get(SETTINGS_NAME)?.globalConcurrency ?? null,
+    queues: published<QueuePolicy>("queue"),
+    jobs: published<JobPolicy>("job"),
+    limits: yield* readLimits(),
+  };
+}
+
+/** Lapsed ones too. */
+export function readLimits(): Work<Limit[]> {
+  return rows(sql`
+    select kind, name, source, cap, every_ms, since, lapses_at as "until", actor, reason, state
+    from jobwarden.runtime_limits order by kind, name, source`);
+}
+
+/** Once this commits, no claim that begins later goes by the old limit. With `everyMs`, the first start waits that long. */
+export function* setLimit(limit: Limit): Work<void> {
+  const { kind, name, source, cap, everyMs, since, until, actor, reason, state } = limit;
+  yield* raiseRevision();
+  yield* run(sql`
+    insert into jobwarden.runtime_limits (kind, name, source, cap, every_ms, since, lapses_at, actor, reason, state)
+    values (${kind}, ${name}, ${source}, ${cap}, ${everyMs}, ${since}, ${until}, ${actor}, ${reason}, ${state})
+    on conflict (kind, name, source) do update set cap = excluded.cap, every_ms = excluded.every_ms,
+      since = excluded.since, lapses_at = excluded.lapses_at, actor = excluded.actor, reason = excluded.reason,
+      state = excluded.state`);
+  if (everyMs === null) return;
+  yield* run(sql`
+    insert into jobwarden.gates (key, empty_at) values (${pacingKey(limit)}, jobwarden.now())
+    on conflict (key) do update set empty_at = excluded.empty_at`);
+}
+
+/** False if there was none. */
+export function* clearLimit({ kind, name }: Scope, source: LimitSource): Work<boolean> {
+  yield* raiseRevision();
+  const cleared = yield* rows(
+    sql`delete from jobwarden.runtime_limits where kind = ${kind} and name = ${name} and source = ${source} returning 1`,
+  );
+  return cleared.length > 0;
+}
+
+/** Makes other changes of limits wait, so that what is read next is still true when it is replaced. */
+export function lockLimits(): Work<void> {
+  return run(sql`select revision from jobwarden.limits_revision ${forUpdate}`);
+}
+
+/** Its row lock also puts changes of limits in order. */
+function* raiseRevision(): Work<void> {
+  yield* run(sql`update jobwarden.limits_revision set revision = revision + 1`);
+  yield* hintLook();
+}

@@ -1,0 +1,222 @@
+import { IDLE_IN_TRANSACTION_MS } from "../../db/postgres/connections.js";
+import { fixedPlans } from "../../db/postgres/fixed-plans.js";
+import { onceIfSame } from "../../db/postgres/statements.js";
+import { literal, SEPARATOR, type Sql, separator, sql } from "../../db/sql.js";
+import { rows, type Work } from "../../db/work.js";
+import { lastingColumnNames } from "../schema/job-tables.js";
+import type { Exchange, Exchanged } from "./claim.js";
+import { isFreeToStart } from "./lanes-store.js";
+import { gatesAsJson } from "./limits/postgres-limiters.js";
+import { claimedJobLine, readClaimedJob } from "./queries.js";
+
+/** The function's name, and the calls by which it takes its turn at the gates. */
+interface GateCalls {
+  name: Sql;
+  open: Sql;
+  allowance: Sql;
+  pass: Sql;
+}
+
+// The answer is lines of separated fields, which cost both sides less than as many columns. The first field says
+// what the line is. A gate's or a group's key can hold the separator, and so comes last.
+// Released migrations create this text, so a change to it needs a copy under a new version.
+export const exchangeThrough = ({ name, open, allowance, pass }: GateCalls): Sql => sql`
+  create function ${name}(
+    p_worker text, p_claim bigint, p_ids bigint[], p_claims bigint[], p_results text[], p_spent bigint[],
+    p_lanes json, p_own integer[], p_shared integer, p_gates json, p_revision bigint
+  ) returns setof text language plpgsql ${fixedPlans} set lock_timeout = '5s' as $$
+  declare
+    v_now bigint := jobwarden.now();
+    v_count integer;
+    v_wanted integer;
+    v_journaled bigint[];
+    v_allowed integer;
+    v_ids bigint[];
+    v_rows tid[];
+    v_state text;
+    v_setting text;
+    v_spent bigint;
+    v_dry boolean;
+    v_turns jobwarden.gate_turn_v1[];
+    v_held integer;
+    l record;
+    k record;
+  begin
+    if cardinality(p_ids) > 0 then
+      with ended as (
+        delete from jobwarden.jobs
+        where id = any(p_ids) and worker = p_worker
+          and claim = p_claims[case when cardinality(p_claims) = 1 then 1 else array_position(p_ids, id) end]
+        returning ${lastingColumnNames}, attempts, worker, claim, incident_id),
+      recorded as (
+        insert into jobwarden.finished (${lastingColumnNames}, attempts, worker, claim, incident_id, state, ended_at, result)
+        select *, 'succeeded', v_now, case when p_results is not null then p_results[array_position(p_ids, id)] end
+        from ended)
+      select count(*), array_agg(id) filter (where journaled = 1) into v_count, v_journaled from ended;
+
+      if v_journaled is not null then
+        update jobwarden.journal set secrets = null where job_id = any(v_journaled) and secrets is not null;
+      end if;
+      -- A success that is sent again because its reply was lost is on record already, and is not a refusal.
+      if v_count < cardinality(p_ids) then
+        return query select concat_ws(${separator}, 'refused', s.id) from unnest(p_ids, p_claims) s(id, claim) where (
+          select 1 from jobwarden.finished f
+          where f.id = s.id and f.worker = p_worker and f.claim = coalesce(s.claim, p_claims[1])) is null;
+      end if;
+    end if;
+    -- One by one: given a list, the planner reads all of the worker's claims, with those that an old snapshot keeps.
+    foreach v_spent in array p_spent loop
+      delete from jobwarden.claims where worker = p_worker and claim = v_spent;
+    end loop;
+
+    v_state := case
+      when not exists (select from jobwarden.workers w where w.id = p_worker and w.state = 'live') then 'lost'
+      when (select revision from jobwarden.limits_revision where only_row = 1) <> p_revision then 'stale'
+      else 'alive' end;
+    return next concat_ws(${separator}, v_state, v_now);
+    if v_state <> 'alive' then return; end if;
+
+    if p_gates is not null then
+      v_turns := ${open};
+      -- The jobs start when the turn has come, which can be long after the statement began.
+      v_now := v_turns[1].at;
+    end if;
+    for l in select * from json_to_recordset(p_lanes) x(lane integer, name text, rank integer, run_at bigint, id bigint,
+      queue text, slots integer, max integer, version integer, soft_ms bigint, progress_ms bigint, hard_ms bigint,
+      gates integer[], standing float8, insistence float8, per_key integer, after_key text)
+    loop
+      v_wanted := least(p_own[l.slots] + p_shared, l.max);
+      continue when v_wanted <= 0;
+      v_allowed := v_wanted;
+      v_count := 0;
+      v_dry := false;
+      if l.gates is not null then
+        select * into v_allowed, v_held from ${allowance};
+      end if;
+
+      if v_allowed = 0 then
+        v_ids := null;
+      elsif l.per_key is null then
+        select array_agg(id), array_agg(ctid) into v_ids, v_rows from (
+          select c.id, c.ctid from jobwarden.jobs c
+          where c.name = l.name and c.rank = l.rank and (c.run_at, c.id) >= (l.run_at, l.id) and c.run_at <= v_now
+            and ${isFreeToStart}
+          order by c.run_at, c.id limit v_allowed for update skip locked) locked;
+        v_dry := coalesce(cardinality(v_ids), 0) < v_allowed;
+      else
+        k := jobwarden.pick_keyed_v1(l.name, l.rank, l.run_at, l.id, v_now, l.per_key, v_allowed, l.after_key);
+        select array_agg(id), array_agg(ctid) into v_ids, v_rows from (
+          select c.id, c.ctid from jobwarden.jobs c where c.id = any(k.ids) and c.worker is null
+            and c.run_at <= v_now and c.group_key is not distinct from k.keys[array_position(k.ids, c.id)]
+          for update skip locked) locked;
+        v_dry := k.dry;
+        if not v_dry then return next concat_ws(${separator}, 'keyed', l.lane, k.head_run_at, k.head_id, k.after_key); end if;
+      end if;
+
+      if v_ids is not null then
+        -- The jobs are sent before the commit. A frozen worker that leaves them unread must not keep their locks.
+        v_setting := set_config('tcp_user_timeout', '${literal(IDLE_IN_TRANSACTION_MS)}', true);
+        -- A locked row stays where it is. This is a statement of its own so that it sees the version that was locked.
+        return query update jobwarden.jobs set worker = p_worker, claim = p_claim, attempts = attempts + 1,
+            version = l.version, queue = l.queue, started_at = v_now, moved_at = v_now,
+            first_attempt_at = coalesce(first_attempt_at, v_now), soft_ms = l.soft_ms, progress_ms = l.progress_ms,
+            hard_ms = l.hard_ms
+          where ctid = any(v_rows)
+          returning ${claimedJobLine(sql`l.lane`)};
+        insert into jobwarden.claims values (p_worker, p_claim, l.lane, l.name, l.queue, v_ids);
+        v_count := cardinality(v_ids);
+      end if;
+
+      p_shared := p_shared - greatest(v_count - p_own[l.slots], 0);
+      p_own[l.slots] := greatest(p_own[l.slots] - v_count, 0);
+      if l.gates is not null then
+        if v_count < v_allowed then v_held := null; end if;
+        if v_held is not null then
+          -- A mark without a job behind it would keep a place empty.
+          v_dry := (select c.id from jobwarden.jobs c
+            where c.name = l.name and c.rank = l.rank and (c.run_at, c.id) >= (l.run_at, l.id) and c.run_at <= v_now
+              and ${isFreeToStart}
+            order by c.run_at, c.id limit 1) is null;
+          if v_dry then v_held := null; end if;
+        end if;
+        v_turns := ${pass};
+        if v_held is not null then
+          return next concat_ws(${separator}, 'held', l.lane, concat(jobwarden.next_token_v1(v_turns[v_held])), v_turns[v_held].key);
+        end if;
+      end if;
+      if v_dry then
+        return next concat_ws(${separator}, 'dry', l.lane, (select c.run_at from jobwarden.jobs c
+          where c.name = l.name and c.rank = l.rank and c.run_at > v_now order by c.run_at limit 1));
+      end if;
+    end loop;
+    if p_gates is not null then perform jobwarden.close_gates_v1(v_turns, cardinality(p_ids) > 0); end if;
+  end $$`;
+
+export const exchangeFunction = exchangeThrough({
+  name: sql`jobwarden.exchange_v1`,
+  open: sql`jobwarden.open_gates_v1(p_gates)`,
+  allowance: sql`jobwarden.gate_allowance_v1(v_turns, l.gates, l.name, l.standing, v_wanted)`,
+  pass: sql`jobwarden.pass_gates_v1(v_turns, l.gates, l.name, l.insistence, v_count, v_held)`,
+});
+
+export function* exchange(request: Exchange): Work<Exchanged> {
+  const { successes, room } = request;
+  const queues = [...new Set(request.lanes.map((lane) => lane.queue))];
+  const lanes = request.lanes.map((offer, lane) => ({
+    lane,
+    name: offer.name,
+    rank: offer.rank,
+    run_at: offer.runAt,
+    id: offer.id,
+    queue: offer.queue,
+    slots: queues.indexOf(offer.queue) + 1,
+    max: offer.max,
+    version: offer.version,
+    soft_ms: offer.timeouts.softMs,
+    progress_ms: offer.timeouts.progressMs,
+    hard_ms: offer.timeouts.hardMs,
+    ...(offer.gates.length > 0 && {
+      gates: offer.gates.map((place) => place + 1),
+      standing: offer.standing,
+      insistence: offer.insistence,
+      per_key: offer.perKey,
+      after_key: offer.afterKey,
+    }),
+  }));
+  const results = successes.some((success) => success.result !== null) ? successes.map((each) => each.result) : null;
+  const claims = successes.map((success) => success.claim);
+  const reserves = request.gates.some((gate) => gate.reserves.length > 0);
+  const call = reserves ? sql`jobwarden.exchange_with_reserves_v1` : sql`jobwarden.exchange_v1`;
+  const lines = yield* rows<{ line: string }>(sql`
+    select ${call}(${request.worker}, ${request.claim}, ${successes.map((each) => each.id)},
+      ${onceIfSame(claims)}, ${results}, ${request.spentClaims}, ${JSON.stringify(lanes)},
+      ${queues.map((queue) => room.own.get(queue) ?? 0)}, ${room.shared}, ${gatesAsJson(request)},
+      ${request.revision}) as line`);
+
+  const answer: Exchanged = {
+    now: 0,
+    alive: true,
+    stale: false,
+    claimed: [],
+    dry: [],
+    held: [],
+    keyed: [],
+    refused: [],
+  };
+  for (const { line } of lines) readLine(line.split(SEPARATOR), answer);
+  return answer;
+}
+
+function readLine(fields: readonly string[], answer: Exchanged): void {
+  const [kind, first = "", second = "", third = ""] = fields;
+  const lane = Number(first);
+  if (kind === "job") answer.claimed.push(readClaimedJob(fields));
+  else if (kind === "dry") answer.dry.push({ lane, nextRunAt: second ? Number(second) : null });
+  else if (kind === "refused") answer.refused.push(first);
+  else if (kind === "held")
+    answer.held.push({ lane, until: second ? Number(second) : null, gate: fields.slice(3).join(SEPARATOR) });
+  else if (kind === "keyed") {
+    const afterKey = fields.length > 4 ? fields.slice(4).join(SEPARATOR) : null;
+    answer.keyed.push({ lane, runAt: Number(second), id: third, afterKey });
+  } else Object.assign(answer, { now: Number(first), alive: kind !== "lost", stale: kind === "stale" });
+}

@@ -1,0 +1,26 @@
+import { type Sql, separator, sql } from "../../db/sql.js";
+import type { ClaimedJob } from "./claim.js";
+
+// A claimed job reaches the worker as one line of text: both drivers take longer over each further column than it takes
+// to split the line.
+
+/** For a row of `jobs` that has been claimed. */
+export function claimedJobLine(lane: Sql): Sql {
+  return sql`concat_ws(${separator}, 'job', ${lane}, id, uuid, attempts, run_at, journaled, coalesce(trace, ''),
+    coalesce(refs, ''), coalesce(secrets, ''), input)`;
+}
+
+export function readClaimedJob(fields: readonly string[]): ClaimedJob {
+  return {
+    lane: Number(fields[1]),
+    id: fields[2] as string,
+    uuid: fields[3] as string,
+    attempts: Number(fields[4]),
+    runAt: Number(fields[5]),
+    journaled: Number(fields[6]),
+    trace: fields[7] || null,
+    refs: fields[8] || null,
+    secrets: fields[9] || null,
+    input: fields[10] as string,
+  };
+}

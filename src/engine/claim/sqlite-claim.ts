@@ -1,0 +1,116 @@
+import { inIds, SEPARATOR, type Sql, sql, tableOf } from "../../db/sql.js";
+import { first, only, rows, run, type Work } from "../../db/work.js";
+import { lastingColumnNames } from "../schema/job-tables.js";
+import { eraseJournalSecrets } from "../settle/queries.js";
+import type { ClaimedJob, Exchange, Exchanged, LaneOffer, LanePosition } from "./claim.js";
+import { closeGates, openGates } from "./gates.js";
+import { isFreeToStart } from "./lanes-store.js";
+import type { GateTurn } from "./limits/grant.js";
+import { pickKeyed } from "./pick-keyed.js";
+import { claimedJobLine, readClaimedJob } from "./queries.js";
+
+export function* exchange(request: Exchange): Work<Exchanged> {
+  const { now, live, revision } = yield* only<{ now: number; live: number; revision: number }>(sql`
+    select jobwarden.now() as now, revision,
+      exists (select 1 from jobwarden.workers where id = ${request.worker} and state = 'live') as live
+    from jobwarden.limits_revision`);
+  const refused = yield* recordSuccesses(request, now);
+  const stale = revision !== request.revision;
+  const answer: Exchanged = { now, alive: live === 1, stale, claimed: [], dry: [], held: [], keyed: [], refused };
+  if (!live || stale) return answer;
+
+  const turns = yield* openGates(request.gates, now);
+  const own = new Map(request.room.own);
+  let { shared } = request.room;
+  for (const [lane, offer] of request.lanes.entries()) {
+    const ownSlots = own.get(offer.queue) ?? 0;
+    const wanted = Math.min(ownSlots + shared, offer.max);
+    if (wanted <= 0) continue;
+    const gates = offer.gates.map((place) => turns[place] as GateTurn);
+    const allowed = Math.min(wanted, ...gates.map((gate) => gate.allowance(offer)));
+    const tightest = allowed < wanted ? gates.find((gate) => gate.allowance(offer) === allowed) : undefined;
+    const count = allowed > 0 ? yield* claimLane(request, lane, allowed, answer) : 0;
+    // A mark without a job behind it would keep a place empty.
+    const held = tightest && count === allowed && (yield* hasDueJob(offer, now)) ? tightest : undefined;
+    if (tightest && count === allowed && !held) answer.dry.push({ lane, nextRunAt: yield* nextRunAt(offer, now) });
+    shared -= Math.max(count - ownSlots, 0);
+    own.set(offer.queue, Math.max(ownSlots - count, 0));
+    for (const gate of gates) {
+      gate.take(offer, count);
+      if (gate === held) answer.held.push({ lane, ...gate.hold(offer) });
+      else gate.release(offer);
+    }
+  }
+  yield* closeGates(turns);
+  return answer;
+}
+
+/** Adds what it finds to the answer, and returns how many jobs it claimed. */
+function* claimLane(request: Exchange, lane: number, wanted: number, answer: Exchanged): Work<number> {
+  const offer = request.lanes[lane] as LaneOffer;
+  const { now } = answer;
+  const pick = offer.perKey === null ? null : yield* pickKeyed(offer, offer.perKey, wanted, now);
+  const claimed = yield* claim(request, offer, lane, pick ? inIds(pick.ids) : firstInLane(offer, wanted, now), now);
+  answer.claimed.push(...claimed);
+  if (pick?.reached) answer.keyed.push({ lane, ...pick.reached });
+  else if (claimed.length < wanted) answer.dry.push({ lane, nextRunAt: yield* nextRunAt(offer, now) });
+  return claimed.length;
+}
+
+/** Returns the ids of those refused. */
+function* recordSuccesses({ worker, successes }: Exchange, now: number): Work<string[]> {
+  if (successes.length === 0) return [];
+  const table = tableOf(successes, {
+    job_id: ["bigint", (success) => success.id],
+    fence: ["bigint", (success) => success.claim],
+    result: ["text", (success) => success.result],
+  });
+  yield* run(sql`
+    insert into jobwarden.finished (${lastingColumnNames}, attempts, worker, claim, incident_id, state, ended_at, result)
+    select ${lastingColumnNames}, attempts, worker, claim, incident_id, 'succeeded', ${now}, result
+    from ${table} s cross join jobwarden.jobs j on j.id = s.job_id where +j.worker = ${worker} and j.claim = s.fence`);
+  // Counting costs less than returning each id, and a refusal is rare.
+  const { count } = yield* only<{ count: number }>(sql`select changes() as count`);
+  const refused =
+    count === successes.length
+      ? []
+      : yield* rows<{ id: string }>(sql`
+    select cast(job_id as text) as id from ${table} s
+    where not exists (select 1 from jobwarden.finished f where f.id = s.job_id and f.worker = ${worker} and f.claim = s.fence)`);
+  const refusedIds = refused.map(({ id }) => id);
+  const ids = successes.map(({ id }) => id).filter((id) => !refusedIds.includes(id));
+  yield* run(sql`delete from jobwarden.jobs where id ${inIds(ids)}`);
+  yield* eraseJournalSecrets(ids);
+  return refusedIds;
+}
+
+// The lane's position is not needed here: the index holds only waiting jobs, and keeps no old versions to step over.
+function firstInLane({ name, rank }: LaneOffer, wanted: number, now: number): Sql {
+  return sql`in (
+    select c.id from jobwarden.jobs c indexed by jobwarden.jobs_lanes
+    where c.name = ${name} and c.rank = ${rank} and c.run_at <= ${now} and ${isFreeToStart}
+    order by c.run_at, c.id limit ${wanted})`;
+}
+
+function* claim(request: Exchange, offer: LaneOffer, lane: number, chosen: Sql, now: number): Work<ClaimedJob[]> {
+  const { softMs, progressMs, hardMs } = offer.timeouts;
+  const claimed = yield* rows<{ line: string }>(sql`
+    update jobwarden.jobs set worker = ${request.worker}, claim = ${request.claim}, attempts = attempts + 1,
+      version = ${offer.version}, queue = ${offer.queue}, started_at = ${now}, moved_at = ${now},
+      first_attempt_at = coalesce(first_attempt_at, ${now}), soft_ms = ${softMs}, progress_ms = ${progressMs},
+      hard_ms = ${hardMs}
+    where id ${chosen}
+    returning ${claimedJobLine(sql`cast(${lane} as integer)`)} as line`);
+  return claimed.map(({ line }) => readClaimedJob(line.split(SEPARATOR)));
+}
+
+function* hasDueJob(offer: LaneOffer, now: number): Work<boolean> {
+  return (yield* first(sql`select 1 from jobwarden.jobs where id ${firstInLane(offer, 1, now)}`)) !== undefined;
+}
+
+function* nextRunAt(lane: LanePosition, now: number): Work<number | null> {
+  const next = yield* first<{ runAt: number }>(sql`
+    select run_at from jobwarden.jobs indexed by jobwarden.jobs_lanes
+    where name = ${lane.name} and rank = ${lane.rank} and run_at > ${now} and worker is null order by run_at limit 1`);
+  return next?.runAt ?? null;
+}

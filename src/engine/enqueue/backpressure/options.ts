@@ -1,0 +1,61 @@
+import type { Duration } from "../../../base/duration.js";
+import { UsageError } from "../../../base/errors.js";
+import { optional, readChoice, readDurationAtLeast, readInteger } from "../../../base/options.js";
+import { type Rate, type RateOptions, readRate } from "../../../base/token-bucket.js";
+
+const whenFullChoices = ["reject", "wait", "delay", "drop-oldest"] as const;
+
+export type WhenFull = (typeof whenFullChoices)[number];
+
+export interface IntakeOptions {
+  /** The most jobs that may wait in the queue. Retries and requeues are never refused. */
+  maxDepth?: number;
+  /** What an enqueue does when the queue is full. Default `"reject"`, which throws `QueueFullError`. */
+  whenFull?: WhenFull;
+  /** How long `"wait"` waits for room before it throws. Default 10 s. */
+  waitTimeout?: Duration;
+  /** How much later `"delay"` makes a job due at `maxDepth`. Default 1 min. */
+  delayBy?: Duration;
+  /** How fast all producers together may enqueue. */
+  enqueueRate?: RateOptions;
+}
+
+/** What a queue asks of its producers. */
+export interface Intake {
+  maxDepth: number | null;
+  whenFull: WhenFull;
+  waitTimeoutMs: number;
+  delayByMs: number;
+  rate: Rate | null;
+}
+
+export interface QueueIntake extends Intake {
+  /** The job types that this process knows to be in the queue. */
+  names: readonly string[];
+}
+
+export const intakeOptionNames = ["maxDepth", "whenFull", "waitTimeout", "delayBy", "enqueueRate"] as const;
+
+/** Null for a queue that takes everything. */
+export function readIntake(given: Partial<Record<keyof IntakeOptions, unknown>>, what: string): Intake | null {
+  const intake: Intake = {
+    maxDepth: optional(given.maxDepth, (value) => readInteger(value, `${what}.maxDepth`, 1, 1_000_000_000)),
+    whenFull: readChoice(given.whenFull ?? "reject", `${what}.whenFull`, whenFullChoices),
+    waitTimeoutMs: readDurationAtLeast(given.waitTimeout ?? "10s", `${what}.waitTimeout`, 1),
+    delayByMs: readDurationAtLeast(given.delayBy ?? "1m", `${what}.delayBy`, 1),
+    rate: optional(given.enqueueRate, (value) => readRate(value, `${what}.enqueueRate`)),
+  };
+  const { maxDepth, whenFull, rate } = intake;
+  const idle = (option: string, needs: string) =>
+    new UsageError(`${what}.${option} has no effect without ${needs}. Set that, or leave it out.`);
+  if (maxDepth === null && rate === null) {
+    const option = intakeOptionNames.find((name) => given[name] !== undefined);
+    if (!option) return null;
+    throw new UsageError(`${what}.${option} has no effect without maxDepth or enqueueRate. Set one of them.`);
+  }
+  if (given.waitTimeout !== undefined && whenFull !== "wait") throw idle("waitTimeout", 'whenFull: "wait"');
+  if (given.delayBy !== undefined && whenFull !== "delay") throw idle("delayBy", 'whenFull: "delay"');
+  if (given.delayBy !== undefined && maxDepth === null) throw idle("delayBy", "maxDepth");
+  if (whenFull === "drop-oldest" && maxDepth === null) throw idle('whenFull: "drop-oldest"', "maxDepth");
+  return intake;
+}

@@ -1,0 +1,102 @@
+import { byDialect, inIds, inTexts, sql, tableOf } from "../../../db/sql.js";
+import { databaseTime, inChunks, only, rows, run, type Work } from "../../../db/work.js";
+import { readJobPolicies } from "../../job/definitions.js";
+import type { Ending } from "../../settle/ending.js";
+import { applyEndings } from "../../settle/queries.js";
+import { estimateWillDo, type Level, refill } from "./admission.js";
+import { mayBeDropped } from "./droppable.js";
+import type { QueueIntake } from "./options.js";
+
+/** A producer's turn at a limited queue. It lasts until the transaction ends. */
+interface IntakeTurn {
+  queue: string;
+  intake: QueueIntake;
+  names: string[];
+  depth: number;
+  countedAt: number | null;
+  tokens: number | null;
+  tokensAt: number | null;
+}
+
+interface Measure extends Level {
+  now: number;
+  /** The job types to count next time. */
+  names: string[];
+  count: "estimated" | "exact" | "partial";
+}
+
+/** Without statistics SQLite may choose an index that also holds other queues' jobs. */
+const lanes = sql`jobwarden.jobs j indexed by jobwarden.jobs_lanes`;
+
+/** It always writes the row, so a caller whose snapshot is too old to count from gets a serialization failure. */
+export function* lockIntake(queue: string, intake: QueueIntake): Work<IntakeTurn> {
+  const row = yield* only<Omit<IntakeTurn, "queue" | "intake" | "names"> & { names: string }>(sql`
+    insert into jobwarden.intakes as i (queue) values (${queue}) on conflict (queue) do update set depth = i.depth
+    returning names, depth, counted_at, tokens, tokens_at`);
+  // Producers may each know only some of a queue's job types, so the row remembers those of the others.
+  const known = JSON.parse(row.names) as string[];
+  const names = [...new Set([...known, ...intake.names])];
+  return { ...row, queue, intake, names, countedAt: names.length === known.length ? row.countedAt : null };
+}
+
+/** In statements of its own: the snapshot and the time of the one that took the lock predate the lock. */
+export function* measureIntake(turn: IntakeTurn, wanted: number): Work<Measure> {
+  const { maxDepth, rate } = turn.intake;
+  const now = yield* databaseTime();
+  const estimated = { now, names: turn.names, depth: turn.depth, tokens: rate ? refill(rate, turn, now) : 0 };
+  if (maxDepth === null || estimateWillDo(turn, wanted, maxDepth, now)) return { ...estimated, count: "estimated" };
+
+  const waiting = byDialect({
+    postgres: sql`jobwarden.count_waiting_v1(n.name, ${maxDepth})`,
+    sqlite: sql`(select count(*) from (
+      select 1 from ${lanes} where j.name = n.name and j.worker is null
+      limit ${maxDepth}))`,
+  });
+  const present = yield* namesStillIn(turn);
+  const counts = yield* rows<{ name: string; waiting: number }>(
+    sql`select n.name, ${waiting} as waiting from ${tableOf(present, { name: ["text", (name) => name] })} n`,
+  );
+  const depth = counts.reduce((sum, { waiting }) => sum + waiting, 0);
+  const names = counts.flatMap(({ name, waiting }) => (waiting > 0 || turn.intake.names.includes(name) ? name : []));
+  return { ...estimated, names, depth, count: depth < maxDepth ? "exact" : "partial" };
+}
+
+/** A job counts toward the queue of its definition, also if it was enqueued before a deploy moved that. */
+function* namesStillIn({ queue, names, intake }: IntakeTurn): Work<string[]> {
+  const isOwn = (name: string) => intake.names.includes(name);
+  if (names.every(isOwn)) return names;
+  const published = yield* readJobPolicies();
+  return names.filter((name) => isOwn(name) || (published.get(name)?.queue ?? queue) === queue);
+}
+
+export function* saveIntake({ queue, intake, countedAt }: IntakeTurn, measure: Measure, level: Level): Work<void> {
+  // From the end of the count, or one that takes over a second would never be used.
+  const stamp = { estimated: sql`${countedAt}`, exact: sql`jobwarden.now()`, partial: sql`null` }[measure.count];
+  const bucket = intake.rate ? sql`, tokens = ${level.tokens}, tokens_at = ${measure.now}` : sql``;
+  yield* run(sql`
+    update jobwarden.intakes set names = ${JSON.stringify(measure.names)}, depth = ${level.depth}, counted_at = ${stamp}
+      ${bucket}
+    where queue = ${queue}`);
+}
+
+/** Makes dead letters of the oldest jobs that may be dropped, and returns how many. */
+export function* dropOldest({ queue, names, intake }: IntakeTurn, count: number): Work<number> {
+  if (count === 0) return 0;
+  const oldest = yield* rows<{ id: string }>(
+    byDialect({
+      postgres: sql`select id::text from jobwarden.lock_oldest_v1(${names}, ${count}) id`,
+      sqlite: sql`
+        select cast(j.id as text) as id from ${lanes}
+        where j.name ${inTexts(names)} and j.worker is null and ${mayBeDropped}
+        order by j.id limit ${count}`,
+    }),
+  );
+  const note = `Queue "${queue}" was full (${intake.maxDepth?.toLocaleString("en")} waiting), and this was its oldest job.`;
+  const ending: Ending = { attempt: null, next: { state: "dead", deadReason: "dropped", note } };
+  yield* inChunks(oldest, 5_000, function* (jobs) {
+    // The mark outlasts a requeue, after which the job would be the oldest again.
+    yield* run(sql`update jobwarden.jobs set journaled = 1 where id ${inIds(jobs.map(({ id }) => id))}`);
+    yield* applyEndings(jobs.map(({ id }) => ({ ...ending, id, abandoned: false })));
+  });
+  return oldest.length;
+}

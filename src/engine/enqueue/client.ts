@@ -1,0 +1,141 @@
+import type { Settings } from "../../app/config.js";
+import { UsageError } from "../../base/errors.js";
+import { readAfter, toId } from "../../base/ids.js";
+import { optional, readChoice, readInteger, readName, readOptions } from "../../base/options.js";
+import { isThenable } from "../../base/thenable.js";
+import type { Database, JobIntake } from "../../db/store.js";
+import { produceBatch } from "../../features/batches/api.js";
+import { readBatch, readBatches } from "../../features/batches/batch-views.js";
+import { planBatch, sendBatch } from "../../features/batches/plan.js";
+import { type BatchView, batchStates, type ListBatchesOptions } from "../../features/batches/policy.js";
+import { findJob } from "../job/find-job.js";
+import type { Job } from "../job/job.js";
+import { type Enqueued, type EnqueuedStream, type NewJob, withTrace } from "../job/new-job.js";
+import type { Tracing } from "../telemetry/tracing.js";
+import type { QueueIntake } from "./backpressure/options.js";
+import { intakeFor, limitJobs } from "./backpressure/queue-intake.js";
+import { untilAdmitted } from "./backpressure/wait.js";
+import { enqueueSync } from "./enqueue-sync.js";
+import type { EnqueueBatch, EnqueueOptions, Source, StreamEnqueueOptions, SyncEnqueueOptions } from "./options.js";
+import { prepareJobs } from "./prepare-job.js";
+import { streamJobs } from "./stream.js";
+
+export interface Client {
+  /** Stores one job, and resolves once it is committed. With the database down it fails within 10 s. */
+  enqueue<Given, Input>(
+    job: Job<Given, Input> | string,
+    input: NoInfer<Given>,
+    options?: EnqueueOptions<Given>,
+  ): Promise<Enqueued>;
+  enqueue(job: Job | string): Promise<Enqueued>;
+  /** Stores all the jobs or none. The answers are in the order of the inputs. */
+  enqueueMany<Given, Input>(
+    job: Job<Given, Input> | string,
+    inputs: Iterable<NoInfer<Given>>,
+    options?: EnqueueOptions<Given>,
+  ): Promise<Enqueued[]>;
+  /** SQLite: stores one job inside your open transaction, which commits or undoes it. Call `migrate` at start-up. */
+  enqueueSync<Given, Input>(
+    job: Job<Given, Input> | string,
+    input: NoInfer<Given>,
+    options: SyncEnqueueOptions<Given>,
+  ): Enqueued;
+  /** Stores a job for each input of a source, all or none, in bounded memory. The source may be as slow as it likes. */
+  enqueueStream<Given, Input>(
+    job: Job<Given, Input> | string,
+    source: Source<NoInfer<Given>>,
+    options?: StreamEnqueueOptions<Given>,
+  ): Promise<EnqueuedStream>;
+  /** Streams a source into chunk jobs, and resolves once the last is stored. It waits while their queue is full. */
+  enqueueBatch: EnqueueBatch;
+  /** A batch's progress, or null if there is no such batch. */
+  getBatch(id: string): Promise<BatchView | null>;
+  /** Batches with their progress, newest first. */
+  listBatches(filter?: ListBatchesOptions): Promise<BatchView[]>;
+}
+
+type Send = JobIntake["enqueue"];
+
+export function readInputs(inputs: unknown): Iterable<unknown> {
+  if (typeof inputs === "object" && inputs !== null && Symbol.iterator in inputs) return inputs as Iterable<unknown>;
+  throw new UsageError("enqueueMany takes an array of inputs. For one input, use enqueue.");
+}
+
+export function createClient(store: Database & JobIntake, settings: Settings): Client {
+  const find = (job: unknown) => findJob(job, store, settings);
+  const intakeOf = (queue: string) => intakeFor(store, settings, queue);
+
+  function enqueueMany(job: unknown, inputs: unknown, options?: { tx?: unknown }): Promise<Enqueued[]> {
+    return options?.tx === undefined ? prepareAndSend(job, inputs, options) : enqueueIn(job, inputs, options);
+  }
+
+  async function enqueueIn(job: unknown, inputs: unknown, options: { tx?: unknown }): Promise<Enqueued[]> {
+    return store.enqueueIn(options.tx, (inTx) => prepareAndSend(job, inputs, options, inTx));
+  }
+
+  async function prepareAndSend(job: unknown, inputs: unknown, options: unknown, inTx?: Send): Promise<Enqueued[]> {
+    const found = find(job);
+    const definition = isThenable(found) ? await found : found;
+    const prepared = await prepareJobs(definition, readInputs(inputs), options, settings.keyring);
+    return prepared.length === 0 ? [] : await sendPrepared(definition.policy.queue, prepared, inTx);
+  }
+
+  async function sendPrepared(queue: string, prepared: NewJob[], inTx?: Send): Promise<Enqueued[]> {
+    const pending = intakeOf(queue);
+    const intake = isThenable(pending) ? await pending : pending;
+    const jobs = limitJobs(prepared, intake);
+    const { tracing } = settings;
+    return tracing ? sendTraced(tracing, jobs, intake, inTx) : sendJobs(jobs, intake, inTx);
+  }
+
+  function sendTraced(tracing: Tracing, jobs: NewJob[], intake: QueueIntake | null, inTx?: Send): Promise<Enqueued[]> {
+    return tracing.send(jobs[0] as NewJob, (trace) => {
+      const traced = jobs.map((job) => withTrace(job, trace));
+      return sendJobs(traced, intake, inTx);
+    });
+  }
+
+  function sendJobs(jobs: NewJob[], intake: QueueIntake | null, inTx?: Send): Promise<Enqueued[]> {
+    const send = () => (inTx ? inTx(jobs) : store.enqueue(jobs));
+    // A transaction that waited would keep its connection, and the queue's lock, from everybody else.
+    return intake ? untilAdmitted(store, !inTx, send) : send();
+  }
+
+  async function enqueue(job: unknown, input?: unknown, options?: { tx?: unknown }): Promise<Enqueued> {
+    return (await enqueueMany(job, [input], options))[0] as Enqueued;
+  }
+
+  async function enqueueStream(job: unknown, source: unknown, options?: object): Promise<EnqueuedStream> {
+    return streamJobs({ store, settings, intakeOf, sendPrepared }, await find(job), source, options);
+  }
+
+  async function enqueueBatch(job: unknown, source: unknown, options?: object) {
+    const plan = await planBatch({ settings, find, inherited: null }, job, source, options);
+    const intake = await intakeOf(plan.queue);
+    return sendBatch(settings, plan, (traced) => produceBatch(store, settings.logger, traced, intake));
+  }
+
+  async function getBatch(given: unknown): Promise<BatchView | null> {
+    const id = toId(given);
+    return id === null ? null : store.read(() => readBatch(id));
+  }
+
+  async function listBatches(filter?: unknown): Promise<BatchView[]> {
+    const given = readOptions(filter, "listBatches", ["name", "state", "after", "limit"]);
+    const name = optional(given.name, (value) => readName(value, "listBatches: name"));
+    const state = optional(given.state, (value) => readChoice(value, "listBatches: state", batchStates));
+    const limit = readInteger(given.limit ?? 100, "listBatches: limit", 1, 100_000);
+    const after = readAfter(given.after, "listBatches");
+    return await store.read(() => readBatches(name, state, after, limit));
+  }
+
+  return {
+    enqueue,
+    enqueueMany,
+    enqueueSync: (job, input, options) => enqueueSync(store, settings, job, input, options),
+    enqueueStream,
+    enqueueBatch,
+    getBatch,
+    listBatches,
+  };
+}

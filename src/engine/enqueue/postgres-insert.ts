@@ -1,0 +1,75 @@
+import { onceIfSame } from "../../db/postgres/statements.js";
+import { SEPARATOR, separator, sql } from "../../db/sql.js";
+import { only, type Work } from "../../db/work.js";
+import type { NewJob } from "../job/new-job.js";
+import { readIds } from "./receipts.js";
+
+// A function keeps its plans with no prepared statement, so it is as fast behind PgBouncer as without.
+// An array that holds nothing but nulls is passed as null, and unnest pads it. A name, queue or priority that all jobs
+// share is passed once. The inputs come as one text, which spares them the escaping of an array.
+export const insertFunction = sql`
+  create function jobwarden.insert_jobs_v1(
+    p_receipt uuid, p_hint integer, p_uuids uuid[], p_names text[], p_queues text[], p_priorities integer[],
+    p_run_ats bigint[], p_delays bigint[], p_inputs text, p_secrets text[], p_refs text[], p_keys text[],
+    p_keep_key_ms bigint[], p_after_ids bigint[], p_group_keys text[], p_batch_ids bigint[], p_batch_items integer[],
+    p_traces text[]
+  ) returns text language plpgsql set plan_cache_mode = force_generic_plan set jit = off as $$
+  declare
+    v_now bigint := jobwarden.now();
+    v_ids bigint[];
+    v_answer text;
+  begin
+    with inserted as (
+      insert into jobwarden.jobs (uuid, name, queue, priority, rank, created_at, run_at, input, secrets, refs, key,
+        keep_key_ms, after_id, group_key, batch_id, batch_items, trace)
+      select n.uuid, coalesce(n.name, p_names[1]), coalesce(n.queue, p_queues[1]), coalesce(n.priority, p_priorities[1]),
+        coalesce(n.priority, p_priorities[1]), v_now, coalesce(n.run_at, v_now + coalesce(n.delay, 0)),
+        n.input, n.secrets, n.refs, n.key, n.keep_key_ms, n.after_id, n.group_key, n.batch_id, n.batch_items, n.trace
+      from (
+        select unnest(p_uuids), unnest(p_names), unnest(p_queues), unnest(p_priorities), unnest(p_run_ats),
+          unnest(p_delays), unnest(string_to_array(p_inputs collate "C", ${separator})), unnest(p_secrets), unnest(p_refs),
+          unnest(p_keys), unnest(p_keep_key_ms), unnest(p_after_ids), unnest(p_group_keys), unnest(p_batch_ids),
+          unnest(p_batch_items), unnest(p_traces)
+      ) n(uuid, name, queue, priority, run_at, delay, input, secrets, refs, key, keep_key_ms, after_id, group_key,
+        batch_id, batch_items, trace)
+      returning id)
+    select array_agg(id) into v_ids from inserted;
+
+    if p_refs is not null then
+      insert into jobwarden.refs (job_id, key, value)
+      select n.id, r.key, r.value from unnest(v_ids, p_refs) n(id, refs), json_each_text(n.refs::json) r;
+    end if;
+    v_answer := case when cardinality(v_ids) > 1 and v_ids[cardinality(v_ids)] - v_ids[1] = cardinality(v_ids) - 1
+      then v_ids[1] || '-' || v_ids[cardinality(v_ids)] else array_to_string(v_ids, ',') end;
+    if p_receipt is not null then insert into jobwarden.receipts values (p_receipt, v_now, v_answer); end if;
+    -- With no time given, the jobs are due now, and the hint needs no look at each of them.
+    if p_hint = 1 and cardinality(p_names) + cardinality(p_priorities) = 2 and coalesce(p_run_ats, p_delays) is null then
+      perform pg_notify('jobwarden', concat_ws(' ', 'due', v_now, p_priorities[1], p_names[1]));
+    elsif p_hint = 1 then
+      perform pg_notify('jobwarden', concat_ws(' ', 'due', min(run_at), priority, name)) from (
+        select coalesce(n.name, p_names[1]) as name, coalesce(n.priority, p_priorities[1]) as priority,
+          coalesce(n.run_at, v_now + coalesce(n.delay, 0)) as run_at
+        from unnest(p_names, p_priorities, p_run_ats, p_delays) n(name, priority, run_at, delay)) due
+      group by name, priority;
+    end if;
+    return v_answer;
+  end $$`;
+
+export function* insertJobs(
+  jobs: readonly NewJob[],
+  options: { receipt: string | null; hint: boolean },
+): Work<string[]> {
+  type Read = (job: NewJob) => string | number | null;
+  const column = (read: Read) => (jobs.some((job) => read(job) !== null) ? jobs.map(read) : null);
+  const common = (read: Read) => onceIfSame(jobs.map(read));
+  const { ids } = yield* only<{ ids: string }>(sql`
+    select jobwarden.insert_jobs_v1(${options.receipt}, ${Number(options.hint)}, ${jobs.map((job) => job.uuid)},
+      ${common((job) => job.name)}, ${common((job) => job.queue)}, ${common((job) => job.priority)},
+      ${column((job) => job.runAt)}, ${column((job) => job.delayMs || null)},
+      ${jobs.map((job) => job.input.text).join(SEPARATOR)},
+      ${column((job) => job.input.secrets)}, ${column((job) => job.refs && JSON.stringify(job.refs))},
+      ${column((job) => job.key)}, ${column((job) => job.keepKeyMs)}, ${column((job) => job.afterId)},
+      ${column((job) => job.groupKey)}, ${column((job) => job.batch?.id ?? null)},
+      ${column((job) => job.batch?.items ?? null)}, ${column((job) => job.trace ?? null)}) as ids`);
+  return readIds(ids);
+}

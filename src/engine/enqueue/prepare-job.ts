@@ -1,0 +1,188 @@
+import { randomUUID } from "node:crypto";
+import { parseDuration } from "../../base/duration.js";
+import { InvalidInputError, messageOf, UsageError } from "../../base/errors.js";
+import { optional, readChoice, readKeepTime, readName, readOptions, readRecord, readText } from "../../base/options.js";
+import { scrubAndCut } from "../../base/secrets/redact.js";
+import type { Keyring } from "../../base/secrets/seal.js";
+import { abandon, andThen, isThenable } from "../../base/thenable.js";
+import { parseWhen } from "../../base/time.js";
+import { loadValue, type StoredValue, storeValue, withMade } from "../../base/values/stored-value.js";
+import type { JobDefinition } from "../job/define-job.js";
+import type { NewJob, Refs } from "../job/new-job.js";
+import { readPriority } from "../job/queue-policy.js";
+import { groupKeyOf } from "./group-key.js";
+import { acceptInput, handlerInput, storeOptions } from "./job-input.js";
+
+const optionNames = ["key", "keepKeyFor", "onDuplicate", "delay", "runAt", "priority", "refs", "tx"] as const;
+const MAX_REFS = 20;
+
+interface CheckedInput {
+  input: StoredValue;
+  refs: Refs | null;
+  groupKey: string | null;
+}
+
+/** Checks the inputs and options of one call and makes the jobs to store. */
+export async function prepareJobs(
+  job: JobDefinition,
+  inputs: Iterable<unknown>,
+  options: unknown,
+  keyring: Keyring,
+  inherited: Refs | null = null,
+): Promise<NewJob[]> {
+  const make = jobMaker(job, options, inherited);
+  const jobs: NewJob[] = [];
+  for (const given of inputs) {
+    try {
+      // Most schemas answer at once, and an await for each of 100,000 inputs would cost more than checking them.
+      const pending = checkInput(job, given, keyring);
+      jobs.push(make(given, isThenable(pending) ? await pending : pending));
+    } catch (error) {
+      if (error instanceof InvalidInputError) error.index = jobs.length;
+      throw error;
+    }
+  }
+  return jobs;
+}
+
+/** For inputs that come one at a time. The options are checked at once, and only once. */
+export function jobPreparer(job: JobDefinition, options: unknown, keyring: Keyring) {
+  const make = jobMaker(job, options, null);
+  return async (given: unknown): Promise<NewJob> => make(given, await checkInput(job, given, keyring));
+}
+
+export function prepareJobSync(job: JobDefinition, given: unknown, options: unknown, keyring: Keyring): NewJob {
+  const make = jobMaker(job, options, null);
+  const checked = checkInput(job, given, keyring);
+  if (!isThenable(checked)) return make(given, checked);
+  abandon(checked);
+  throw new UsageError(
+    `The schema of "${job.policy.name}" is asynchronous, and enqueueSync cannot wait for it. ` +
+      "Move its asynchronous checks into the handler, or use enqueue after the commit.",
+  );
+}
+
+function jobMaker(job: JobDefinition, options: unknown, inherited: Refs | null) {
+  const { key, refs, keepKeyMs, replace, delayMs, runAt, priority } = readEnqueueOptions(job, options);
+  const { name, queue } = job.policy;
+  return (given: unknown, checked: CheckedInput): NewJob => ({
+    uuid: randomUUID(),
+    name,
+    queue,
+    priority,
+    runAt,
+    delayMs,
+    keepKeyMs,
+    replace,
+    input: checked.input,
+    refs: mergeRefs(inherited, checked.refs, refs),
+    key: typeof key === "function" ? keyFrom(key, given) : key,
+    groupKey: checked.groupKey,
+    afterId: null,
+  });
+}
+
+/** All that is stored of an input. A `template` is the input of many jobs, as a schedule's is. */
+export function checkInput(
+  job: JobDefinition,
+  given: unknown,
+  keyring: Keyring,
+  template = false,
+): CheckedInput | Promise<CheckedInput> {
+  return andThen(acceptInput(job, given, keyring, template), ({ input, value, secretValues }) => ({
+    input,
+    refs: refsOf(job, value, secretValues),
+    groupKey: groupKeyOf(job, value, secretValues),
+  }));
+}
+
+/** The same for an input that was stored without its definition's guards. `input` is `stored` if that needs no change. */
+export async function guardStoredInput(
+  job: JobDefinition,
+  stored: StoredValue,
+  keyring: Keyring,
+): Promise<CheckedInput> {
+  const options = storeOptions(job, keyring);
+  const { value: given, made } = loadValue(stored, keyring);
+  const masked = storeValue(given, options);
+  let input = masked.text === stored.text ? stored : made ? withMade(masked, made[0], options) : masked;
+  let secrets: string[] = [];
+  const { value } = await handlerInput(job, input, {
+    keyring,
+    onSecrets(values) {
+      secrets = values;
+    },
+    async keep(kept) {
+      input = kept;
+    },
+  });
+  return { input, refs: refsOf(job, value, () => secrets), groupKey: groupKeyOf(job, value, () => secrets) };
+}
+
+function refsOf(job: JobDefinition, input: unknown, secretValues: () => string[]): Refs | null {
+  if (!job.refs) return null;
+  try {
+    return readRefs(job.refs(input), "refs");
+  } catch (cause) {
+    const reason = scrubAndCut(messageOf(cause), 500, secretValues());
+    throw new InvalidInputError(`The refs function of "${job.policy.name}" failed on this input: ${reason}`, { cause });
+  }
+}
+
+function keyFrom(key: (input: unknown) => unknown, input: unknown): string | null {
+  try {
+    return optional(key(input), readKey);
+  } catch (cause) {
+    throw new InvalidInputError(`The key function failed on this input: ${scrubAndCut(messageOf(cause), 500)}`, {
+      cause,
+    });
+  }
+}
+
+function readKey(value: unknown): string {
+  return readText(value, "key", 512);
+}
+
+export function readRefs(value: unknown, what: string): Refs | null {
+  const entries = Object.entries(readRecord(value, what)).flatMap(([name, ref]) => {
+    if (ref === undefined || ref === null || ref === "") return [];
+    if (readName(name, `${what}: the name`).includes("=")) {
+      throw new UsageError(
+        `${what}: the name "${name}" must not hold "=", which separates it from the value in searches.`,
+      );
+    }
+    const text = typeof ref === "bigint" || Number.isFinite(ref) ? String(ref) : ref;
+    return [[name, readText(text, `${what}.${name}`, 256)] as const];
+  });
+  if (entries.length > MAX_REFS)
+    throw new UsageError(`${what} has ${entries.length} entries; the limit is ${MAX_REFS}.`);
+  return entries.length > 0 ? Object.fromEntries(entries) : null;
+}
+
+function mergeRefs(inherited: Refs | null, own: Refs | null, extra: Refs | null): Refs | null {
+  return inherited || extra ? { ...inherited, ...own, ...extra } : own;
+}
+
+function readEnqueueOptions(job: JobDefinition, options: unknown) {
+  const given = readOptions(options, "enqueue", optionNames);
+  if (given.delay !== undefined && given.runAt !== undefined) {
+    throw new UsageError("enqueue: delay and runAt both say when the job runs. Give one of them.");
+  }
+  for (const name of ["keepKeyFor", "onDuplicate"] as const) {
+    if (given[name] !== undefined && given.key === undefined) {
+      throw new UsageError(`enqueue: ${name} has no effect without a key. Give a key too.`);
+    }
+  }
+  const when = optional(given.runAt, (value) => parseWhen(value, "runAt", "ahead")) ?? {
+    fromNowMs: optional(given.delay, (value) => parseDuration(value, "delay")) ?? 0,
+  };
+  return {
+    key: typeof given.key === "function" ? (given.key as (input: unknown) => unknown) : optional(given.key, readKey),
+    keepKeyMs: optional(given.keepKeyFor, (value) => readKeepTime(value, "keepKeyFor")),
+    replace: readChoice(given.onDuplicate ?? "keep", "onDuplicate", ["keep", "replace"]) === "replace",
+    delayMs: "fromNowMs" in when ? Math.max(0, when.fromNowMs) : 0,
+    runAt: "time" in when ? when.time : null,
+    priority: optional(given.priority, (value) => readPriority(value, "priority")) ?? job.policy.priority,
+    refs: optional(given.refs, (value) => readRefs(value, "refs")),
+  };
+}

@@ -1,0 +1,44 @@
+import { literal, notify, sql } from "../../db/sql.js";
+import { databaseTime, only, run, type Work } from "../../db/work.js";
+import type { NewJob } from "../job/new-job.js";
+import { indexRefs } from "../job/refs.js";
+
+type Read = (job: NewJob) => string | number | null;
+
+export function* insertJobs(jobs: readonly NewJob[]): Work<string[]> {
+  const [first] = jobs;
+  if (!first) return [];
+  const now = yield* databaseTime();
+  const dueAt = (job: NewJob) => job.runAt ?? now + job.delayMs;
+  const varying: Read[] = [];
+  // Binding a value costs more than storing it, so what all jobs share is bound once, and the rest comes as JSON.
+  const column = (read: Read) => {
+    const common = read(first);
+    return jobs.every((job) => read(job) === common)
+      ? sql`${common}`
+      : sql`value ->> ${literal(varying.push(read) - 1)}`;
+  };
+  const priority = column((job) => job.priority);
+  const values = sql`${column((job) => job.uuid)}, ${column((job) => job.name)}, ${column((job) => job.queue)}, ${priority},
+    ${priority}, ${now}, ${column(dueAt)}, ${column((job) => job.input.text)}, ${column((job) => job.input.secrets)},
+    ${column((job) => job.refs && JSON.stringify(job.refs))}, ${column((job) => job.key)}, ${column((job) => job.keepKeyMs)},
+    ${column((job) => job.afterId)}, ${column((job) => job.groupKey)}, ${column((job) => job.batch?.id ?? null)},
+    ${column((job) => job.batch?.items ?? null)}, ${column((job) => job.trace ?? null)}`;
+  yield* run(sql`
+    insert into jobwarden.jobs (uuid, name, queue, priority, rank, created_at, run_at, input, secrets, refs, key,
+      keep_key_ms, after_id, group_key, batch_id, batch_items, trace)
+    select ${values} from jsonb_each(${JSON.stringify(jobs.map((job) => varying.map((read) => read(job))))})`);
+
+  const firstDue = new Map<string, number>();
+  for (const job of jobs) {
+    const lane = `${job.priority} ${job.name}`;
+    firstDue.set(lane, Math.min(dueAt(job), firstDue.get(lane) ?? Number.POSITIVE_INFINITY));
+  }
+  // With one writer, the ids are consecutive.
+  const last = yield* only<{ id: string }>(sql`select cast(last_insert_rowid() as text) as id`);
+  const firstId = BigInt(last.id) - BigInt(jobs.length - 1);
+  const inserted = jobs.map((job, index) => ({ id: String(firstId + BigInt(index)), refs: job.refs }));
+  yield* indexRefs(inserted);
+  for (const [lane, runAt] of firstDue) yield* run(sql`select ${notify(sql`${`due ${runAt} ${lane}`}`)}`);
+  return inserted.map((job) => job.id);
+}

@@ -1,0 +1,102 @@
+import { kindBrand } from "../handler-errors.js";
+import { errorClasses } from "../job-error.js";
+import { prismaRule } from "./data-stores.js";
+import { httpRule } from "./http.js";
+import { mongoRule } from "./mongodb.js";
+import { mysqlRule } from "./mysql.js";
+import { brokenCallRule, networkRule } from "./network.js";
+import { postgrestRule } from "./postgrest.js";
+import { bugRule, namedErrorRule, schemaRule } from "./program.js";
+import { redisRule } from "./redis.js";
+import { sdkRule } from "./sdk.js";
+import { grpcRule } from "./services.js";
+import { slackRule } from "./slack.js";
+import { smtpRule } from "./smtp.js";
+import { postgresRule, sequelizeRule, sqliteRule } from "./sql.js";
+import { causeOf, isObject, membersOf, read } from "./thrown.js";
+import { noEffect, type Rule, unrecognised, type Verdict } from "./verdict.js";
+
+/** These know enough to decide without the cause. The first match wins, so the more specific come first. */
+const decisiveRules: Rule[] = [
+  namedErrorRule,
+  schemaRule,
+  prismaRule,
+  postgresRule,
+  postgrestRule,
+  sqliteRule,
+  mysqlRule,
+  sequelizeRule,
+  mongoRule,
+  grpcRule,
+  slackRule,
+  smtpRule,
+  sdkRule,
+  httpRule,
+  networkRule,
+];
+
+/** These apply only when no cause is recognised: fetch's TypeError around a refused connection is no bug. */
+const fallbackRules: Rule[] = [brokenCallRule, redisRule, bugRule];
+
+/** Causes can be circular, or made up without end by a getter. */
+const maxErrorsVisited = 100;
+
+/** Applies the built-in rules to a thrown value and everything that it wraps. */
+export function classifyError(thrown: unknown, now: number): Verdict {
+  let visited = 0;
+
+  function visit(error: unknown): Verdict | undefined {
+    if (!isObject(error) || ++visited > maxErrorsVisited) return undefined;
+    const cause = causeOf(error);
+    const kind = declaredKind(error);
+    if (kind) {
+      const beneath = cause === undefined ? { ...unrecognised, ...noEffect } : (visit(cause) ?? unrecognised);
+      return { ...withDeclaredDetails(beneath, error), kind };
+    }
+    const combined = combine(membersOf(error, maxErrorsVisited).map(visit));
+    // Of a returned list of calls, those that did not fail have had their effect.
+    if (combined) return read(error, "partial") === true ? { ...combined, effectUnknown: true } : combined;
+    return firstMatch(decisiveRules, error, now) ?? visit(cause) ?? firstMatch(fallbackRules, error, now);
+  }
+
+  return visit(thrown) ?? unrecognised;
+}
+
+/** The kind of a PermanentError or TransientError from any copy of the package. */
+export function declaredKind(error: unknown): "permanent" | "transient" | undefined {
+  const kind = read(error, kindBrand);
+  return kind === "permanent" || kind === "transient" ? kind : undefined;
+}
+
+function withDeclaredDetails(beneath: Verdict, error: unknown): Verdict {
+  const declaredClass = read(error, "class");
+  const waitMs = read(error, "retryAfterMs");
+  return {
+    ...beneath,
+    class: errorClasses.find((known) => known === declaredClass) ?? beneath.class,
+    retryAfterMs: typeof waitMs === "number" && Number.isFinite(waitMs) && waitMs >= 0 ? waitMs : beneath.retryAfterMs,
+  };
+}
+
+function firstMatch(rules: Rule[], error: unknown, now: number): Verdict | undefined {
+  for (const rule of rules) {
+    const verdict = rule(error, now);
+    if (verdict) return verdict;
+  }
+  return undefined;
+}
+
+/** Several failures at once are permanent only if every one of them is. */
+function combine(members: (Verdict | undefined)[]): Verdict | undefined {
+  if (members.every((member) => member === undefined)) return undefined;
+  const verdicts = members.map((member) => member ?? unrecognised);
+  const leading =
+    verdicts.find(({ kind }) => kind === "transient") ?? verdicts.find(({ kind }) => kind === "unknown") ?? verdicts[0];
+  const waits = verdicts.flatMap(({ retryAfterMs }) => retryAfterMs ?? []);
+  return {
+    ...(leading ?? unrecognised),
+    retryAfterMs: waits.length > 0 ? Math.max(...waits) : null,
+    overload: verdicts.some(({ overload }) => overload),
+    effectUnknown: verdicts.some(({ effectUnknown }) => effectUnknown),
+  };
+}

@@ -1,0 +1,101 @@
+import { requireKeyForSecrets, type Settings } from "../../app/config.js";
+import { UsageError } from "../../base/errors.js";
+import { didYouMean } from "../../base/nearest.js";
+import { andThen } from "../../base/thenable.js";
+import type { Database } from "../../db/store.js";
+import { definitionOf, type JobDefinition } from "./define-job.js";
+import { readWorkersPolicies } from "./definitions.js";
+import type { JobPolicy } from "./job-policy.js";
+import { publishedReader } from "./published.js";
+
+/** A job that no worker has published yet is looked for again soon, so that its guards apply from the worker's start. */
+const ABSENCE_LASTS_MS = 50;
+
+const policiesIn = publishedReader(readWorkersPolicies);
+
+/** The definition of a job that is given as itself, or by its present or former name in the config. */
+export function configuredJob(job: unknown, settings: Settings): JobDefinition {
+  const definition = typeof job === "string" ? jobNamed(job, settings) : definitionOf(job, "The job to enqueue");
+  if (!definition) throw unknownJob(String(job), [...settings.jobs.keys()]);
+  requireKeyForSecrets(definition, settings);
+  return definition;
+}
+
+function jobNamed(name: string, { jobs }: Settings): JobDefinition | undefined {
+  return jobs.get(name) ?? [...jobs.values()].find(({ policy }) => policy.formerly?.includes(name));
+}
+
+/** The definition by which any process enqueues a job. */
+export function findJob(job: unknown, db: Database, settings: Settings): JobDefinition | Promise<JobDefinition> {
+  if (typeof job === "string" && settings.jobs.size === 0) return publishedJob(job, db, settings);
+  return guardedJob(job, settings, (name) => publishedPolicy(db, name));
+}
+
+/** What the workers have published for a job's name, a few seconds old at most. */
+export function publishedPolicy(db: Database, name: string): JobPolicy | null | Promise<JobPolicy | null> {
+  return andThen(
+    policiesIn(db),
+    (policies) => policies.get(name) ?? andThen(policiesIn(db, ABSENCE_LASTS_MS), (fresh) => fresh.get(name) ?? null),
+  );
+}
+
+/** A definition with a handler is the job's own. One without may be a bare name, so the workers' is looked up. */
+export function guardedJob(
+  job: unknown,
+  settings: Settings,
+  lookUp: (name: string) => JobPolicy | null | Promise<JobPolicy | null>,
+): JobDefinition | Promise<JobDefinition> {
+  const own = configuredJob(job, settings);
+  return own.run ? own : andThen(lookUp(own.policy.name), (published) => withPublished(own, published, settings));
+}
+
+/** Adds the guards that need no code, and refuses a definition that lacks the code for one. */
+export function withPublished(own: JobDefinition, published: JobPolicy | null, settings: Settings): JobDefinition {
+  const handled = settings.jobs.get(own.policy.name);
+  if (handled?.run) return handled;
+  if (!published) return own;
+  const lacking = [
+    ...(published.perKey !== null && !own.groupKey ? ["perKey"] : []),
+    ...(published.hasRefs && !own.refs ? ["refs"] : []),
+  ].join(" and ");
+  if (lacking) {
+    throw new UsageError(
+      `The workers define "${published.name}" with ${lacking}, and this process does not, so its jobs would go ` +
+        "without. Import the workers' definition here; they can attach the handler with implement.",
+    );
+  }
+  const policy = {
+    ...own.policy,
+    name: published.name,
+    queue: published.queue,
+    priority: own.policy.priority || published.priority,
+    secrets: [...new Set([...own.policy.secrets, ...published.secrets])],
+  };
+  requireKeyForSecrets({ policy }, settings);
+  return { ...own, policy };
+}
+
+/** For a process with no jobs in its config: a job that a worker has published, if its input needs no checking. */
+export async function publishedJob(name: string, db: Database, settings: Settings): Promise<JobDefinition> {
+  return jobAmong(await db.read(readWorkersPolicies), name, settings);
+}
+
+export function jobAmong(policies: ReadonlyMap<string, JobPolicy>, name: string, settings: Settings): JobDefinition {
+  const policy = policies.get(name);
+  if (!policy) throw unknownJob(name, [...policies.keys()]);
+  if (policy.inputNeedsCode) {
+    throw new UsageError(
+      `Enqueueing "${name}" needs its definition, to check the input. Use the config that lists the job.`,
+    );
+  }
+  requireKeyForSecrets({ policy }, settings);
+  return { policy };
+}
+
+function unknownJob(name: string, known: readonly string[]): UsageError {
+  const listed =
+    known.length > 0 ? ` The jobs are: ${known.slice(0, 20).join(", ")}.` : " List it under `jobs` in the config.";
+  return new UsageError(
+    `There is no job named ${JSON.stringify(name.slice(0, 128))}.${didYouMean(name, known) || listed}`,
+  );
+}

@@ -1,0 +1,87 @@
+import type { JsonValue } from "../../base/values/codec.js";
+import type { JobTick } from "../../features/schedules/schedule.js";
+import type { JobError } from "./job-error.js";
+import type { Refs } from "./new-job.js";
+
+export const jobStates = ["queued", "running", "succeeded", "dead", "dismissed", "cancelled"] as const;
+
+/** Where a job stands. One that waits for a retry is `queued`. The list may grow. */
+export type JobState = (typeof jobStates)[number];
+export type FinishedState = Exclude<JobState, "queued" | "running">;
+export type Health = "ok" | "slow" | "stuck";
+export type DeadReason = "permanent" | "exhausted" | "deadline" | "review" | "dropped";
+
+export type Outcome =
+  "succeeded" | "failed" | "timed-out" | "lost" | "interrupted" | "snoozed" | "dismissed" | "cancelled";
+
+/** One run of a job. Times are ISO 8601 in UTC. */
+export interface Attempt {
+  number: number;
+  worker: string;
+  /** The `version` of the definition that ran. */
+  version: number;
+  startedAt: string;
+  endedAt: string | null;
+  /** Null while it runs. */
+  outcome: Outcome | null;
+  error: JobError | null;
+  /** It was fenced off before its handler had returned, so the handler may have gone on. */
+  abandoned: boolean;
+}
+
+export interface Step {
+  name: string;
+  startedAt: string;
+  /** Null until the step has finished. */
+  endedAt: string | null;
+}
+
+export interface Progress {
+  step: string | null;
+  done: number | null;
+  total: number | null;
+  at: string;
+}
+
+/** Something a person did. */
+export interface AuditEntry {
+  at: string;
+  action: string;
+  by: string;
+  reason: string | null;
+}
+
+/** A job as people and programs see it, with secrets masked. Times are ISO 8601 in UTC. */
+export interface JobView {
+  /** What `getJob` and the command line take. */
+  id: string;
+  name: string;
+  /** The version that ran last; null if it never ran. */
+  version: number | null;
+  queue: string;
+  priority: number;
+  key: string | null;
+  /** The batch that it is a chunk or the follow-up of. */
+  batchId: string | null;
+  /** Set if a schedule has made it. */
+  tick: JobTick | null;
+  state: JobState;
+  /** Null unless it is running. */
+  health: Health | null;
+  input: JsonValue;
+  refs: Refs;
+  createdAt: string;
+  runAt: string;
+  /** Null while it is queued or running. */
+  endedAt: string | null;
+  result: JsonValue;
+  deadReason: DeadReason | null;
+  /** Why it was dismissed, cancelled or dropped. */
+  note: string | null;
+  /** The handler's last sign of life, never the worker's lease. */
+  lastHeartbeatAt: string | null;
+  steps: Step[];
+  progress: Progress | null;
+  attempts: Attempt[];
+  audit: AuditEntry[];
+}

@@ -1,0 +1,61 @@
+import type { Settings } from "../../app/config.js";
+import { counted } from "../../base/phrases.js";
+import { scrubAndCut } from "../../base/secrets/redact.js";
+import type { Database } from "../../db/store.js";
+import { guardStoredInput } from "../enqueue/prepare-job.js";
+import { messageText } from "../job/classify/error-text.js";
+import type { JobDefinition } from "../job/define-job.js";
+import { readWorkersPolicies } from "../job/definitions.js";
+import { addsGuards, hasGuards } from "../job/job-policy.js";
+import { moveFormerJobs } from "./former-names.js";
+import { type GuardedJob, readGuards, readWaitingIds, writeGuards } from "./unguarded-jobs.js";
+
+const PAGE_JOBS = 200;
+
+/**
+ * Brings stored jobs into line with the definitions of a process that is starting. Jobs under a former name get the
+ * present one. And where a definition has guards that no worker has published yet, its waiting jobs get them now, since
+ * their producers could not know of them. This comes before publishing, so a start that fails halfway does it again.
+ */
+export async function adoptJobs(db: Database, settings: Settings): Promise<void> {
+  await moveFormerJobs(db, settings);
+  const guarded = [...settings.jobs.values()].filter((job) => job.run && hasGuards(job.policy));
+  if (guarded.length === 0) return;
+  const published = await db.read(readWorkersPolicies);
+  for (const job of guarded) {
+    if (addsGuards(job.policy, published.get(job.policy.name))) await guardWaitingJobs(db, settings, job);
+  }
+}
+
+async function guardWaitingJobs(db: Database, { keyring, logger }: Settings, job: JobDefinition): Promise<void> {
+  const { name } = job.policy;
+  const ids = await db.read(() => readWaitingIds(name));
+  let failures = 0;
+  let firstFailure = "";
+  for (let start = 0; start < ids.length; start += PAGE_JOBS) {
+    const changes: { before: GuardedJob; after: GuardedJob }[] = [];
+    for (const before of await db.read(() => readGuards(ids.slice(start, start + PAGE_JOBS)))) {
+      try {
+        const { input, refs, groupKey } = await guardStoredInput(job, before.input, keyring);
+        const after = {
+          id: before.id,
+          input,
+          refs: { ...refs, ...before.refs },
+          groupKey: before.groupKey ?? groupKey,
+        };
+        const moreRefs = Object.keys(after.refs).length > Object.keys(before.refs).length;
+        if (input !== before.input || moreRefs || after.groupKey !== before.groupKey) changes.push({ before, after });
+      } catch (error) {
+        // One bad input must not keep the worker from starting. If its schema refuses it, its attempt says so too.
+        if (failures++ === 0) firstFailure = `Job ${before.id}: ${scrubAndCut(messageText(error), 500)}`;
+      }
+    }
+    if (changes.length > 0) await db.write(() => writeGuards(changes));
+  }
+  if (failures === 0) return;
+  const jobs = counted(failures, "waiting job");
+  logger.warn(
+    { jobName: name },
+    `Could not apply the perKey, refs and secrets of "${name}" to ${jobs}. ${firstFailure}`,
+  );
+}

@@ -1,0 +1,125 @@
+import { once } from "node:events";
+import { Worker as Thread } from "node:worker_threads";
+import type { Settings } from "../../app/config.js";
+import { formatDuration } from "../../base/duration.js";
+import { messageOf } from "../../base/errors.js";
+import { sentence } from "../../base/phrases.js";
+import { scrubAndCut } from "../../base/secrets/redact.js";
+import type { JobPolicy } from "../job/job-policy.js";
+import { abortGraceMs } from "../run/overdue.js";
+import type { WorkerPlan } from "../run/worker-options.js";
+import { HardDeadlines } from "./hard-deadlines.js";
+import { standInStatements, type ThreadAccess, threadAccess } from "./thread-access.js";
+import { PULSE, type ThreadData, type ThreadNews, threadSource } from "./thread-source.js";
+
+/**
+ * Watches the main loop from a thread, and renews the lease in its place while it is blocked. The thread loads the
+ * driver and connects only then, which keeps an idle worker small.
+ */
+export class LeaseThread {
+  readonly deadlines: HardDeadlines;
+  /** Why the thread cannot renew, or could not when it last tried. */
+  fault: string | null = null;
+  readonly #settings: Settings;
+  readonly #plan: WorkerPlan;
+  readonly #inProcess: readonly JobPolicy[];
+  readonly #standInAfterMs: number;
+  readonly #pulse = new Int32Array(new SharedArrayBuffer(2 * Int32Array.BYTES_PER_ELEMENT));
+  #thread: Thread | undefined;
+  #heartbeat: NodeJS.Timeout | undefined;
+  #worker = "";
+  #warned = false;
+
+  constructor(settings: Settings, plan: WorkerPlan) {
+    this.#settings = settings;
+    this.#plan = plan;
+    this.#inProcess = [...plan.policies.values()].filter((policy) => policy.isolation === null);
+    this.#standInAfterMs = Math.ceil(settings.workerTimeoutMs / 4);
+    this.deadlines = new HardDeadlines(this.#inProcess.map((policy) => policy.name));
+  }
+
+  /** Never rejects: a worker can do without the thread. */
+  async start(worker: string): Promise<void> {
+    const found = await threadAccess(this.#settings.target, Math.min(this.#standInAfterMs, 1_000)).catch((error) => ({
+      fault: `Its driver was not found: ${messageOf(error)}`,
+    }));
+    // With no way to the database it can still report a block, and exit.
+    const access = "fault" in found ? null : found;
+    const data = this.#data(access);
+    this.#worker = worker;
+    if ("fault" in found) this.#fail(found.fault);
+    try {
+      // Flags such as --input-type would change how the source is read.
+      const thread = new Thread(threadSource(access), { eval: true, execArgv: [], workerData: data });
+      this.#thread = thread;
+      thread.on("message", (news: ThreadNews) => this.#hear(news));
+      this.renewFor(worker);
+      await once(thread, "online");
+      thread.on("error", (error) => this.#fail(`It crashed: ${messageOf(error)}`)).unref();
+      this.#heartbeat = setInterval(() => Atomics.add(this.#pulse, PULSE.turns, 1), data.tickMs / 2).unref();
+    } catch (error) {
+      this.#fail(`It did not start: ${messageOf(error)}`);
+    }
+  }
+
+  renewFor(worker: string): void {
+    const names = this.#inProcess.map((policy) => policy.name);
+    const statements = standInStatements(this.#settings.target.dialect, worker, names, this.#standInAfterMs);
+    this.#worker = worker;
+    this.#thread?.postMessage({ id: worker, statements });
+  }
+
+  /** The main loop has renewed the lease itself. */
+  renewed(): void {
+    Atomics.add(this.#pulse, PULSE.renewals, 1);
+  }
+
+  /** The thread is asked rather than terminated, which can crash a native driver in the middle of a call. */
+  stop(): void {
+    clearInterval(this.#heartbeat);
+    this.#thread?.postMessage(null);
+  }
+
+  #data(access: ThreadAccess | null): ThreadData {
+    const { policies, exitWhenBlocked } = this.#plan;
+    const timeoutMs = this.#settings.workerTimeoutMs;
+    const anywayMs = Math.max(timeoutMs, ...[...policies.values()].map(({ timeouts }) => timeouts.hardMs));
+    return {
+      access,
+      pulse: this.#pulse,
+      deadlines: this.deadlines.shared,
+      types: this.#inProcess.map(({ name, timeouts }) => ({ name, hardTimeout: formatDuration(timeouts.hardMs) })),
+      clockOffset: Number(process.hrtime.bigint()) / 1e6 - performance.now(),
+      tickMs: Math.max(10, Math.min(500, timeoutMs / 16)),
+      standInAfterMs: this.#standInAfterMs,
+      reportAfterMs: timeoutMs,
+      exit: exitWhenBlocked ? { graceMs: abortGraceMs(timeoutMs), anywayMs } : null,
+    };
+  }
+
+  #hear(news: ThreadNews): void {
+    if (news.kind === "renewal") {
+      if (news.fault === null) this.fault = null;
+      else this.#fail(`Its last try failed: ${news.fault}`);
+      return;
+    }
+    const durationMs = Math.round(performance.now() - news.since);
+    this.#settings.logger.warn(
+      { worker: this.#worker, durationMs, jobs: news.jobs },
+      `Event loop blocked for ${formatDuration(durationMs)}, running ${news.running}. ` +
+        'Nothing else in this process could run meanwhile. Give a job that computes for long isolation: "process".',
+    );
+  }
+
+  #fail(reason: string): void {
+    this.fault = sentence(scrubAndCut(reason, 500));
+    if (this.#warned) return;
+    this.#warned = true;
+    const { logger, workerTimeoutMs } = this.#settings;
+    logger.warn(
+      { worker: this.#worker },
+      `The lease thread cannot renew, so an event loop that is blocked for ${formatDuration(workerTimeoutMs)} ` +
+        `can cost this worker its jobs. ${this.fault}`,
+    );
+  }
+}

@@ -1,0 +1,117 @@
+import { randomBytes } from "node:crypto";
+import { hostname } from "node:os";
+import { DatabaseUnavailableError } from "../../base/errors.js";
+import type { Logger } from "../../base/logger.js";
+import { Loop } from "../../base/loop.js";
+import { within } from "../../base/within.js";
+import type { Database } from "../../db/store.js";
+import { databaseTime, type Work } from "../../db/work.js";
+import { publishDeployment, recordChange } from "../../ops/export/queries.js";
+import type { Deployment } from "../../ops/export/setup.js";
+import { type Definition, publish } from "../job/definitions.js";
+import type { LeaseThread } from "./lease-thread.js";
+import { type NewWorker, registerWorker, renewLease, retireWorker } from "./workers.js";
+
+const SHORTEST_DEADLINE_MS = 1_000;
+
+export interface Registration extends Pick<NewWorker, "role" | "slots" | "timeoutMs"> {
+  db: Database;
+  definitions: readonly Definition[];
+  /** Left out by a process that was given only a database. */
+  deployment?: Deployment;
+  /** Runs in the transaction that publishes the definitions, for what is kept in tables of its own. */
+  onPublish?(id: string): Work<void>;
+}
+
+interface LeaseOptions extends Registration {
+  logger: Logger;
+  /** Stands in while the event loop is blocked. A lone watchdog holds no job, and needs none. */
+  thread: LeaseThread | null;
+}
+
+interface Registered {
+  id: string;
+  startedAt: number;
+  deployment: Deployment | undefined;
+}
+
+/** A process's presence in the database: one row, renewed for all its jobs, and the definitions that it publishes. */
+export class Lease {
+  readonly #options: LeaseOptions;
+  readonly #first: Registered;
+  readonly #loop: Loop;
+  #id: string;
+  /** Called when the process goes on under a new id, having been declared lost. */
+  onNewId: () => void = () => {};
+
+  private constructor(options: LeaseOptions, first: Registered) {
+    this.#options = options;
+    this.#id = first.id;
+    this.#first = first;
+    this.#loop = new Loop({
+      task: "renew the lease",
+      logger: options.logger,
+      // After an outage a watchdog waits one timeout, and the lease must be back by then.
+      longestBackoffMs: options.timeoutMs / 4,
+      runOnce: () => this.#renew(),
+    });
+  }
+
+  static async take(options: LeaseOptions): Promise<Lease> {
+    const registered = await registerProcess(options, null);
+    await options.thread?.start(registered.id);
+    return new Lease(options, registered);
+  }
+
+  get id(): string {
+    return this.#id;
+  }
+
+  /** Renews now, and so finds out whether the process has been declared lost. */
+  verify(): void {
+    this.#loop.wake();
+  }
+
+  async release(): Promise<void> {
+    this.#options.thread?.stop();
+    await this.#loop.stop();
+    await this.#options.db.write(() => retireWorker(this.#id));
+  }
+
+  async #renew(): Promise<number> {
+    const { db, logger, timeoutMs, thread } = this.#options;
+    const lost = this.#id;
+    const renewal = db.write(() => renewLease(lost, thread?.fault), { alone: "lease" });
+    // A silent connection can hold a call for longer than the lease lasts. A renewal that lands late does no harm.
+    const late = () => new DatabaseUnavailableError("The database did not answer in time.");
+    if (!(await within(Math.max(SHORTEST_DEADLINE_MS, timeoutMs / 2), renewal, late))) {
+      this.#id = (await registerProcess(this.#options, this.#first)).id;
+      thread?.renewFor(this.#id);
+      logger.warn(
+        { worker: this.#id, lost },
+        `${lost} was silent for too long and was declared lost. It goes on as ${this.#id}.`,
+      );
+      this.onNewId();
+    }
+    thread?.renewed();
+    return timeoutMs / 3;
+  }
+}
+
+/** Puts a process and its definitions on record. `first` is its registration before it was declared lost. */
+export function registerProcess(options: Registration, first: Registered | null): Promise<Registered> {
+  const { db, role, slots, timeoutMs, definitions, onPublish } = options;
+  const host = hostname();
+  // Containers share host names and process ids, so only the random part tells workers apart.
+  const id = `${host.slice(0, 24)}-${process.pid}-${randomBytes(5).toString("hex")}`;
+  return db.write(function* () {
+    // Going on under a new id is no start, and must not read as a rollback.
+    const deployment = first ? first.deployment : options.deployment && (yield* recordChange(options.deployment));
+    const startedAt = first?.startedAt ?? (yield* databaseTime());
+    yield* registerWorker({ id, role, host, pid: process.pid, slots, timeoutMs });
+    yield* publish(id, startedAt, definitions);
+    if (deployment) yield* publishDeployment(id, startedAt, deployment);
+    if (onPublish) yield* onPublish(id);
+    return { id, startedAt, deployment };
+  });
+}

@@ -1,0 +1,69 @@
+import { inTexts, skipLocked, sql } from "../../db/sql.js";
+import { first, rows, run, type Work } from "../../db/work.js";
+
+export interface NewWorker {
+  id: string;
+  role: "worker" | "watchdog";
+  host: string;
+  pid: number;
+  slots: number;
+  timeoutMs: number;
+}
+
+export interface WorkerRow extends NewWorker {
+  state: "live" | "stopped" | "lost";
+  startedAt: number;
+  renewedAt: number;
+  /** Set once a watchdog has seen the lease expired: the worker is declared lost if it is still silent by then. */
+  suspectUntil: number | null;
+  /** Set while the process lives and its event loop does not turn. */
+  blockedSince: number | null;
+  /** Why the worker's thread cannot renew the lease while its event loop is blocked. */
+  threadFault: string | null;
+  endedAt: number | null;
+}
+
+/** True for a row `w` of `workers` whose lease holds right now, whether or not a watchdog has looked. */
+export const leaseHolds = sql`(w.state = 'live' and w.renewed_at + w.timeout_ms > jobwarden.now())`;
+
+export function* registerWorker(worker: NewWorker): Work<void> {
+  yield* run(sql`
+    insert into jobwarden.workers (id, role, state, host, pid, slots, timeout_ms, started_at, renewed_at)
+    values (${worker.id}, ${worker.role}, 'live', ${worker.host}, ${worker.pid}, ${worker.slots}, ${worker.timeoutMs},
+      jobwarden.now(), jobwarden.now())`);
+}
+
+/** False once the worker has been declared lost. */
+export function* renewLease(id: string, threadFault: string | null = null): Work<boolean> {
+  const renewed = yield* first(sql`
+    update jobwarden.workers set renewed_at = jobwarden.now(), suspect_until = null, blocked_since = null,
+      thread_fault = ${threadFault}
+    where id = ${id} and state = 'live' returning id`);
+  return renewed !== undefined;
+}
+
+export function* retireWorker(id: string): Work<void> {
+  yield* run(
+    sql`update jobwarden.workers set state = 'stopped', ended_at = jobwarden.now() where id = ${id} and state = 'live'`,
+  );
+}
+
+/** Every worker and watchdog still on record, newest first. Ended ones are kept for a day. */
+export function* listWorkers(): Work<WorkerRow[]> {
+  return yield* rows<WorkerRow>(sql`select * from jobwarden.workers order by started_at desc`);
+}
+
+export function* lockExpiredWorkers(): Work<WorkerRow[]> {
+  return yield* rows<WorkerRow>(
+    sql`select * from jobwarden.workers w where w.state = 'live' and not ${leaseHolds} ${skipLocked}`,
+  );
+}
+
+export function* suspectWorker(id: string, until: number): Work<void> {
+  yield* run(sql`update jobwarden.workers set suspect_until = ${until} where id = ${id}`);
+}
+
+export function* declareLost(ids: readonly string[]): Work<void> {
+  if (ids.length === 0) return;
+  yield* run(sql`update jobwarden.workers set state = 'lost', ended_at = jobwarden.now() where id ${inTexts(ids)}`);
+}

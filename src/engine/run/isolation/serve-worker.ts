@@ -1,0 +1,151 @@
+import { writeSync } from "node:fs";
+import { Socket } from "node:net";
+import { type Config, resolveConfig, type Settings } from "../../../app/config.js";
+import { UsageError } from "../../../base/errors.js";
+import type { Logger } from "../../../base/logger.js";
+import { scrubAndCut } from "../../../base/secrets/redact.js";
+import { loadValue } from "../../../base/values/stored-value.js";
+import { messageText } from "../../job/classify/error-text.js";
+import { describeFailure } from "../../job/failure.js";
+import { openStore } from "../../schema/open.js";
+import { currentOrigin } from "../origin.js";
+import { type HandlerHost, runHandler } from "../run-handler.js";
+import type { HandlerEnd, Task } from "../task.js";
+import { ChildLink } from "./child-link.js";
+import { Guard, killOwnGroup } from "./guard.js";
+import { CHILD_MARK, type ChildSetUp, FD, type News, type Order, readMessages, toLine } from "./protocol.js";
+
+/** The worker kills first. The child's own alarm is for a worker that is blocked or frozen. */
+const WORKER_ALLOWANCE_MS = 1_000;
+
+interface Running {
+  task: Task;
+  link: ChildLink;
+}
+
+/** The life of a child process: it loads the config, then runs one attempt after another for its worker. */
+export function serveWorker(loadConfig: (path: string) => Promise<Config>): void {
+  Object.defineProperty(globalThis, CHILD_MARK, { value: true });
+  // A process manager may signal every process of a service. It is for the worker to say when its jobs stop.
+  for (const signal of ["SIGINT", "SIGTERM"] as const) process.on(signal, () => {});
+
+  let child: Child | undefined;
+  // Retired, or its worker is dead. The application's exit hooks run first.
+  const leave = () => process.on("exit", killOwnGroup).exit(0);
+  const orders = new Socket({ fd: FD.orders }).on("close", leave).on("error", leave);
+  readMessages<Order>(orders, (order) => {
+    if (order.kind === "set-up") child = new Child(order.setUp, loadConfig);
+    else child?.hear(order);
+  });
+}
+
+class Child {
+  readonly #setUp: ChildSetUp;
+  readonly #guard: Guard;
+  #host: HandlerHost | undefined;
+  #running: Running | undefined;
+  /** Halfway from the size at the start to the cap: the next job must not pay for what earlier ones left. */
+  #spentAboveBytes = Number.POSITIVE_INFINITY;
+
+  constructor(setUp: ChildSetUp, loadConfig: (path: string) => Promise<Config>) {
+    this.#setUp = setUp;
+    this.#guard = new Guard(setUp.maxMemoryBytes);
+    // Node would print these raw, with whatever secrets the error holds.
+    process.on("uncaughtException", (error) => this.#stray(error, true));
+    process.on("unhandledRejection", (error) => this.#stray(error, false));
+    process.on("exit", () => this.#running?.link.flush());
+    void this.#load(loadConfig);
+  }
+
+  hear(order: Exclude<Order, { kind: "set-up" }>): void {
+    if (order.kind === "run") void this.#run(order.task, order.hardMs);
+    else this.#running?.link.hear(order);
+  }
+
+  async #load(loadConfig: (path: string) => Promise<Config>): Promise<void> {
+    const { configFile, database, environment, maxMemoryBytes } = this.#setUp;
+    // First, because a config can spin as it loads.
+    await this.#guard.started;
+    const config = await loadConfig(configFile);
+    const encryptionKeys = this.#setUp.expected.canSeal ? config.encryptionKeys : false;
+    const own = { ...config, database: database ?? config.database, environment, logger, encryptionKeys };
+    const settings = resolveConfig(own, process.env);
+    checkAgreement(settings, this.#setUp);
+    this.#host = { settings, transactions: openStore(settings.target, logger) };
+    if (maxMemoryBytes !== null) this.#spentAboveBytes = (process.memoryUsage.rss() + maxMemoryBytes) / 2;
+    send({ kind: "ready" });
+  }
+
+  async #run(task: Task, hardMs: number): Promise<void> {
+    const { graceMs } = this.#setUp;
+    const host = this.#host as HandlerHost;
+    const link = new ChildLink({ send, guard: this.#guard, graceMs });
+    this.#running = { task, link };
+    const lastWords = { kind: "timeout", step: null, ms: hardMs } as const;
+    const callOff = this.#guard.killAfter(hardMs + graceMs + WORKER_ALLOWANCE_MS, lastWords);
+    const end = await runHandler(host, task, link, link.stop);
+    callOff();
+    // After a stop or a timeout, work that ignores its signal may still be going on.
+    const unsettled = link.stop.reason !== undefined || end.outcome === "timed-out";
+    this.#end(link, end, unsettled || process.memoryUsage.rss() > this.#spentAboveBytes);
+  }
+
+  #end(link: ChildLink, end: HandlerEnd, spent: boolean): void {
+    link.flush();
+    link.over = true;
+    this.#running = undefined;
+    send({ kind: "ended", end, spent });
+  }
+
+  #stray(thrown: unknown, uncaught: boolean): void {
+    if (!this.#host) {
+      send({ kind: "unfit", reason: scrubAndCut(messageText(thrown), 2_000) });
+      process.exit(1);
+    }
+    const origin = currentOrigin();
+    const running = this.#running;
+    // The attempt that it came from has heard of it. What an earlier job left behind must not fail the one that runs now.
+    if (origin && (origin.attempt.ended || !uncaught)) return;
+    const secretValues = running ? loadValue(running.task.input, this.#host.settings.keyring).secretValues : [];
+    const failure = describeFailure(thrown, { secretValues, step: running?.link.step ?? null, now: Date.now() });
+    if (running) {
+      // A handler whose callback has thrown may never end, and here it can be stopped.
+      const review = origin?.attempt.fault?.next === "review";
+      this.#end(running.link, { outcome: "failed", failure: { ...failure, effectUnknown: true }, review }, true);
+      process.exit(1);
+    }
+    const { stack, message } = failure.error;
+    logger.error({ stack }, `An error was thrown outside any attempt; look for a missing await. ${message}`);
+  }
+}
+
+/** Blocks until the pipe has taken all of it. */
+function send(news: News): void {
+  const bytes = Buffer.from(toLine(news));
+  try {
+    for (let written = 0; written < bytes.length; ) written += writeSync(FD.news, bytes, written);
+  } catch {
+    // The worker is dead, and there is nobody left to tell.
+    killOwnGroup();
+  }
+}
+
+const lineAt = (level: keyof Logger) => (fields: object, message: string) =>
+  send({ kind: "line", level, fields, message });
+
+const logger: Logger = { debug: lineAt("debug"), info: lineAt("info"), warn: lineAt("warn"), error: lineAt("error") };
+
+function checkAgreement({ jobs, target, keyring }: Settings, { configFile, expected }: ChildSetUp): void {
+  const missing = expected.jobs.find((name) => !jobs.get(name)?.run);
+  if (missing !== undefined) {
+    throw new UsageError(
+      `${configFile} has no handler for "${missing}". List the job there, and import the module that calls implement.`,
+    );
+  }
+  if (target.location !== expected.location) {
+    throw new UsageError(`${configFile} names another database than the worker's Pool. Make the Pool in that file.`);
+  }
+  if (expected.canSeal && !keyring.canSeal) {
+    throw new UsageError(`${configFile} lacks the worker's encryptionKeys. Give them in that file.`);
+  }
+}

@@ -1,0 +1,32 @@
+import { format } from "node:util";
+import type { Logger } from "../../base/logger.js";
+import { redactFields, scrubAndCut } from "../../base/secrets/redact.js";
+import type { JobLog } from "../job/job.js";
+import type { Scope } from "./scope.js";
+
+const MAX_MESSAGE = 4_000;
+
+export function createJobLog(scope: Scope, bound: object): JobLog {
+  const { link, vault } = scope;
+  const redact = (value: unknown) => redactFields(value, vault.secretValues);
+  const method =
+    (level: keyof Logger) =>
+    (first: unknown, ...rest: unknown[]): void => {
+      const hasFields = typeof first === "object" && first !== null;
+      const [message = first instanceof Error ? first.message : "", ...values] = hasFields ? rest : [first, ...rest];
+      const fields = hasFields ? redact(first instanceof Error || Array.isArray(first) ? { err: first } : first) : {};
+      const text = format(typeof message === "string" ? message : redact(message), ...values.map(redact));
+      const step = scope.callingStep();
+      const all = { ...(step !== undefined && { step }), ...bound, ...(fields as object) };
+      link.log(level, all, scrubAndCut(text, MAX_MESSAGE, vault.secretValues));
+    };
+  return {
+    trace: method("debug"),
+    debug: method("debug"),
+    info: method("info"),
+    warn: method("warn"),
+    error: method("error"),
+    fatal: method("error"),
+    child: (fields) => createJobLog(scope, { ...bound, ...(redact(fields) as object) }),
+  };
+}

@@ -1,0 +1,203 @@
+import type { Settings } from "../../app/config.js";
+import { systemClock } from "../../base/clock.js";
+import { messageOf } from "../../base/errors.js";
+import { after } from "../../base/loop.js";
+import { counted } from "../../base/phrases.js";
+import type { Store } from "../../db/store.js";
+import { drillJob } from "../../ops/drill/jobs.js";
+import type { ClaimedJob, Room } from "../claim/claim.js";
+import { Dispatcher, type Slot } from "../claim/dispatcher.js";
+import type { JobPolicy } from "../job/job-policy.js";
+import type { HardDeadlines } from "../recover/hard-deadlines.js";
+import type { Lease } from "../recover/lease.js";
+import { Outcomes } from "../settle/outcomes.js";
+import { reportErrorsTo } from "../telemetry/report-errors.js";
+import { Attempt, type AttemptServices } from "./attempt.js";
+import { journalBatcher } from "./attempt-link.js";
+import type { AttemptObserver } from "./attempt-log.js";
+import type { ChildPool } from "./isolation/child-pool.js";
+import { abortGraceMs } from "./overdue.js";
+import { runHandler } from "./run-handler.js";
+import { STOP_GRACE_MS, STOP_RECORD_MS } from "./stop-times.js";
+import type { Runner } from "./task.js";
+
+/** With this many deadline checks missed in a row, the event loop has stood still. */
+const MISSED_CHECKS = 5;
+
+interface JobRunnerOptions {
+  store: Store;
+  settings: Settings;
+  lease: Lease;
+  policies: ReadonlyMap<string, JobPolicy>;
+  slots: Room;
+  deadlines: HardDeadlines;
+  /** Null when no job is isolated. */
+  children: ChildPool | null;
+  onStart?(job: ClaimedJob): void;
+  observe?: AttemptObserver;
+}
+
+/** The part of a worker that runs jobs: its attempts, their deadlines, and the orderly end of both. */
+export class JobRunner {
+  readonly #settings: Settings;
+  readonly #attempts = new Map<Slot, Attempt>();
+  readonly #dispatcher: Dispatcher;
+  readonly #outcomes: Outcomes;
+  readonly #deadlineTimer: NodeJS.Timeout;
+  readonly #stopTimers: (() => void)[] = [];
+  #checkedAt = performance.now();
+  #started = 0;
+  #unclaiming = 0;
+  #onIdle: (() => void) | undefined;
+  #onGiveUp: (() => void) | undefined;
+  #givenUp = false;
+  #stopped: Promise<void> | undefined;
+
+  constructor({ store, settings, lease, policies, slots, deadlines, children, onStart, observe }: JobRunnerOptions) {
+    const { logger } = settings;
+    this.#settings = settings;
+    const policyOf = (name: string) => policies.get(name) ?? drillJob(name)?.policy;
+    this.#outcomes = new Outcomes(store, logger, policyOf);
+    this.#dispatcher = new Dispatcher({
+      source: store,
+      lease,
+      logger,
+      policies,
+      slots,
+      start: (slot, job) => {
+        const attempt = new Attempt(slot, policyOf(slot.name) as JobPolicy, job, services);
+        this.#attempts.set(slot, attempt);
+        this.#started++;
+        onStart?.(job);
+        attempt.start(job);
+      },
+      fenced: (slot) => this.#attempts.get(slot)?.fenceOff(),
+      unclaim: (fence) => {
+        this.#unclaiming++;
+        const recorded = () => {
+          this.#unclaiming--;
+          this.#checkIdle();
+        };
+        this.#outcomes.report({ fence, report: { outcome: "unstarted" }, abandoned: false, recorded });
+      },
+    });
+    const host = { settings, transactions: store };
+    const inProcess: Runner = (task, link, stop) => ({ ended: runHandler(host, task, link, stop) });
+    const report = reportErrorsTo(settings.errorHook);
+    const services: AttemptServices = {
+      db: store,
+      logger,
+      clock: systemClock,
+      dispatcher: this.#dispatcher,
+      outcomes: this.#outcomes,
+      journal: journalBatcher(store),
+      runnerFor: (policy) => (policy.isolation && children ? children.runnerFor(policy) : inProcess),
+      deadlines,
+      tracing: settings.tracing,
+      observe(attempt, end) {
+        report?.(attempt, end);
+        observe?.(attempt, end);
+      },
+      graceMs: abortGraceMs(settings.workerTimeoutMs),
+      done: (slot) => {
+        this.#attempts.delete(slot);
+        this.#checkIdle();
+      },
+    };
+    // One timer for all attempts: a timer for each would cost more than a short job does.
+    const shortest = Math.min(
+      ...[...policies.values()].flatMap(({ timeouts }) => [timeouts.hardMs, timeouts.progressMs]),
+    );
+    const everyMs = Math.max(10, Math.min(250, shortest / 10));
+    this.#deadlineTimer = setInterval(() => setImmediate(() => this.#checkDeadlines(everyMs)), everyMs);
+  }
+
+  /** The jobs that have timed out, and stay on record as running because their handlers have not returned. */
+  get keepingPlaces(): string[] {
+    return [...this.#attempts.values()].flatMap((attempt) => (attempt.keepsPlace ? attempt.id : []));
+  }
+
+  /** Some attempt is at work, or its outcome is on its way. A stop that has given up on those is not busy. */
+  get busy(): boolean {
+    return !this.#givenUp && this.#attempts.size + this.#unclaiming > this.keepingPlaces.length;
+  }
+
+  /** Looks for jobs now. Resolves to 0 if there were any, or else to the wait for a rate's token, or Infinity. */
+  async fill(): Promise<number> {
+    const before = this.#started;
+    const heldMs = await this.#dispatcher.fill();
+    return this.busy || this.#started > before ? 0 : heldMs;
+  }
+
+  /** Lets jobs finish for `timeoutMs`, then hands the rest back. A second call can bring that forward. */
+  stop(timeoutMs: number, longestGraceMs = STOP_GRACE_MS): Promise<void> {
+    if (!this.#givenUp) {
+      const graceMs = Math.min(STOP_GRACE_MS, longestGraceMs, abortGraceMs(this.#settings.workerTimeoutMs));
+      const handBack = () => {
+        for (const attempt of this.#attempts.values()) attempt.handBack(graceMs);
+        // Counted from here, so that a handler which blocks the event loop past the timeout does not use it up.
+        this.#stopTimers.push(after(STOP_GRACE_MS + STOP_RECORD_MS, () => this.#giveUp()));
+      };
+      this.#stopTimers.push(after(timeoutMs, handBack));
+    }
+    this.#stopped ??= this.#end();
+    return this.#stopped;
+  }
+
+  async #end(): Promise<void> {
+    const timeUp = new Promise<void>((resolve) => {
+      this.#onGiveUp = resolve;
+    });
+    await Promise.race([this.#drain(), timeUp]);
+    const unrecorded = this.#attempts.size + this.#unclaiming;
+    if (unrecorded > 0) {
+      this.#settings.logger.error(
+        { unrecorded },
+        `Stopped with ${counted(unrecorded, "outcome")} unrecorded. Those jobs will be treated as a lost worker's.`,
+      );
+    }
+    clearInterval(this.#deadlineTimer);
+    await Promise.race([Promise.all([this.#dispatcher.stop(), this.#outcomes.stop()]), timeUp]);
+    this.#giveUp();
+  }
+
+  async #drain(): Promise<void> {
+    const { logger } = this.#settings;
+    await this.#dispatcher.stopClaiming();
+    await this.#idle();
+    if (this.#givenUp) return;
+    // A claim whose reply was lost would otherwise be left to the watchdog, and cost its jobs an attempt.
+    await this.#dispatcher
+      .reconcile()
+      .catch((error) => logger.warn({}, `Could not check for jobs left behind: ${messageOf(error)}`));
+    await this.#idle();
+  }
+
+  #giveUp(): void {
+    this.#givenUp = true;
+    for (const cancel of this.#stopTimers) cancel();
+    this.#onGiveUp?.();
+    this.#checkIdle();
+  }
+
+  #idle(): Promise<void> {
+    return new Promise((resolve) => {
+      this.#onIdle = resolve;
+      this.#checkIdle();
+    });
+  }
+
+  #checkIdle(): void {
+    if (this.#givenUp || this.#attempts.size + this.#unclaiming === 0) this.#onIdle?.();
+  }
+
+  #checkDeadlines(everyMs: number): void {
+    const now = performance.now();
+    const stoodStill = now - this.#checkedAt > MISSED_CHECKS * everyMs;
+    this.#checkedAt = now;
+    for (const attempt of this.#attempts.values()) {
+      if (stoodStill) attempt.excuseStandstill(now);
+      attempt.checkDeadlines(now);
+    }
+  }
+}

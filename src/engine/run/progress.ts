@@ -1,0 +1,94 @@
+import { UsageError } from "../../base/errors.js";
+import { readOptions } from "../../base/options.js";
+import { encode } from "../../base/values/codec.js";
+import type { StoredValue } from "../../base/values/stored-value.js";
+import type { ProgressReport } from "../job/job.js";
+import type { Scope } from "./scope.js";
+import { NOWHERE, type Position } from "./steps/journal.js";
+import { keepValue, loadCheckpoint } from "./steps/stored-result.js";
+
+const reportNames = ["done", "total", "checkpoint"] as const;
+
+/** Where the handler has got to. It tells the worker only when that changes, so a spinning loop shows as stuck. */
+export class ProgressTracker {
+  readonly #scope: Scope;
+  #position = NOWHERE;
+  /** The steps that gave the counts; undefined for one given outside any step. */
+  readonly #countedIn: { done?: string; total?: string } = {};
+  #checkpoint: StoredValue | null;
+  /** For comparing. The stored form will not do, since sealing gives another text each time. */
+  #checkpointText: string | undefined;
+  #saved = false;
+  #followUps = 0;
+  /** Set once the handler has read an earlier attempt's checkpoint. The follow-ups before that are behind it. */
+  resumedFrom: { step: string | null; followUps: number } | undefined;
+
+  constructor(scope: Scope) {
+    this.#scope = scope;
+    this.#checkpoint = scope.task.journal.find((entry) => entry.kind === "checkpoint")?.value ?? null;
+  }
+
+  /** The last one, unless `isFor` says that the step which saved it does not share it with the code that is calling. */
+  checkpoint(isFor: (step: string) => boolean): unknown {
+    if (!this.#checkpoint) return undefined;
+    const { step, followUps = 0, value } = loadCheckpoint(this.#checkpoint, this.#scope.vault);
+    if (step !== undefined && !isFor(step)) return undefined;
+    if (!this.#saved) this.resumedFrom = { step: step ?? null, followUps };
+    this.noteFollowUp(followUps);
+    return value;
+  }
+
+  noteFollowUp(position: number): void {
+    this.#followUps = Math.max(this.#followUps, position);
+  }
+
+  readonly report = (report: ProgressReport): void => {
+    this.#scope.throwIfAbandoned();
+    const given = readOptions(report, "ctx.progress", reportNames);
+    const before = this.#position;
+    const done = readCount(given.done, "done") ?? before.done;
+    const total = readCount(given.total, "total") ?? before.total;
+    const checkpoint = given.checkpoint === undefined ? null : this.#keepIfChanged(given.checkpoint);
+    if (done === before.done && total === before.total && !checkpoint) return;
+    const step = this.#scope.callingStep();
+    if (given.done !== undefined) this.#countedIn.done = step;
+    if (given.total !== undefined) this.#countedIn.total = step;
+    this.#position = { step: before.step, done, total };
+    this.#scope.link.moved(this.#position, checkpoint);
+  };
+
+  /** A step that hangs at its start must not read "50,000 of 50,000" from the one before it. */
+  dropCountsOfEndedSteps(underWay: readonly string[]): void {
+    for (const count of ["done", "total"] as const) {
+      const step = this.#countedIn[count];
+      if (step !== undefined && !underWay.includes(step)) this.#position = { ...this.#position, [count]: null };
+    }
+  }
+
+  atStep(step: string | null): Position {
+    this.#position = { ...this.#position, step };
+    return this.#position;
+  }
+
+  #keepIfChanged(checkpoint: unknown): StoredValue | null {
+    const step = this.#scope.callingStep();
+    const text = textOf({ step, value: checkpoint });
+    // Saving what an earlier attempt had saved is no progress.
+    if (this.#checkpoint) this.#checkpointText ??= textOf(loadCheckpoint(this.#checkpoint, this.#scope.vault));
+    if (text === this.#checkpointText) return null;
+    const place = { ...(step !== undefined && { step }), ...(this.#followUps > 0 && { followUps: this.#followUps }) };
+    this.#checkpoint = keepValue(checkpoint, "The checkpoint", this.#scope.vault, place);
+    this.#checkpointText = text;
+    this.#saved = true;
+    return this.#checkpoint;
+  }
+}
+
+function textOf({ step, value }: { step?: string | undefined; value: unknown }): string {
+  return `${step ?? ""}\n${encode(value, "The checkpoint")}`;
+}
+
+function readCount(value: unknown, name: string): number | undefined {
+  if (value === undefined || (typeof value === "number" && Number.isFinite(value) && value >= 0)) return value;
+  throw new UsageError(`ctx.progress: ${name} must be a number that is not negative.`);
+}

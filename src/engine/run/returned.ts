@@ -1,0 +1,20 @@
+import { types } from "node:util";
+import { UsageError } from "../../base/errors.js";
+import { failureIn, isListFailure } from "../job/classify/returned.js";
+import { currentOrigin } from "./origin.js";
+import { Scope } from "./scope.js";
+import { isPlaceholder } from "./steps/placeholder.js";
+
+/** Throws a failure that a handler or a step has returned. `who` begins a sentence. */
+export function throwIfFailure(returned: unknown, who: string): void {
+  if (typeof returned !== "object" || returned === null || isPlaceholder(returned)) return;
+  if (types.isGeneratorObject(returned)) {
+    throw new UsageError(`${who} returned a generator, whose body has not run. Use a plain async function.`);
+  }
+  const failure = failureIn(returned);
+  if (!failure) return;
+  // A handler that caught this and then failed otherwise would be retried, and repeat the calls that worked.
+  const attempt = currentOrigin()?.attempt;
+  if (isListFailure(failure.thrown) && attempt instanceof Scope) attempt.fail(failure);
+  throw failure.thrown;
+}

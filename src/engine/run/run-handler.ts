@@ -1,0 +1,127 @@
+import { types } from "node:util";
+import { messageOf } from "../../base/errors.js";
+import { MissingKeyError } from "../../base/secrets/seal.js";
+import { isThenable } from "../../base/thenable.js";
+import { storeResult } from "../../base/values/stored-result.js";
+import { drillJob } from "../../ops/drill/jobs.js";
+import { handlerInput } from "../enqueue/job-input.js";
+import { describeFailure } from "../job/failure.js";
+import { PermanentError } from "../job/handler-errors.js";
+import { detailsOf } from "../job/response-body.js";
+import { definitionNamed } from "../settle/on-dead-client.js";
+import { Context } from "./context.js";
+import { nextTurn, runAttempt } from "./origin.js";
+import { abortGraceMs } from "./overdue.js";
+import { rememberSecrets } from "./recent-secrets.js";
+import { throwIfFailure } from "./returned.js";
+import { type Fault, type HandlerHost, Scope } from "./scope.js";
+import { isPlaceholder } from "./steps/placeholder.js";
+import type { HandlerEnd, Stop, Task, WorkerLink } from "./task.js";
+import { ReturnedVerdict } from "./verdict.js";
+
+export type { HandlerHost } from "./scope.js";
+
+/** Runs one attempt's handler in this process and says how it ended. It never rejects. */
+export function runHandler(host: HandlerHost, task: Task, link: WorkerLink, stop: Stop): Promise<HandlerEnd> {
+  const { tracing, jobs } = host.settings;
+  const scope = new Scope(host, definitionNamed(jobs, task.name) ?? drillJob(task.name), task, link, stop);
+  const start = () => run(scope);
+  if (!tracing) return runAttempt(scope, start);
+  const { trace } = task;
+  return runAttempt(scope, trace === undefined ? tracing.bind(start) : () => tracing.resume(trace, start));
+}
+
+async function run(scope: Scope): Promise<HandlerEnd> {
+  const { job, task, settings, vault } = scope;
+  let end: HandlerEnd;
+  try {
+    if (!job?.run) throw new PermanentError(`The config has no handler for "${task.name}".`, { class: "bug" });
+    const pending = handlerInput(job, task.input, {
+      keyring: settings.keyring,
+      onSecrets(values) {
+        vault.secretValues = values;
+        rememberSecrets(values);
+      },
+      keep: (kept) => scope.link.keepInput(kept),
+    });
+    const input = isThenable(pending) ? await pending : pending;
+    let returned: unknown;
+    try {
+      returned = await job.run(input.value, new Context(scope));
+    } catch (thrown) {
+      if (!scope.steps?.isHalt(thrown)) throw thrown;
+    }
+    throwIfFailure(returned, "The handler");
+    if (scope.calls) await close(scope);
+    await nextTurn();
+    end = conclude(scope, returned);
+    if (end.outcome === "snoozed") await saveNotes(scope);
+  } catch (thrown) {
+    end = await failed(scope, thrown);
+  }
+  scope.ended = end.outcome;
+  return end;
+}
+
+function close({ calls, settings, stop, clock }: Scope): Promise<void> | undefined {
+  return calls?.close(abortGraceMs(settings.workerTimeoutMs), stop, clock);
+}
+
+/** For a handler that has returned. Throws if the attempt has failed all the same. */
+function conclude(scope: Scope, returned: unknown): HandlerEnd {
+  if (scope.fault) throw scope.fault.thrown;
+  // A handler that calls ctx.snooze and forgets to return it has not succeeded.
+  const verdict = ReturnedVerdict.reportOf(returned) ?? scope.verdict;
+  if (verdict?.outcome !== "snoozed") scope.calls?.throwIfLost();
+  if (verdict) return verdict;
+  scope.steps?.checkPathAtEnd();
+  // A step that is only handed on as the job's result is not worth running again.
+  const value = isPlaceholder(returned) ? undefined : returned;
+  const result = storeResult(value, scope.vault, (loss) => scope.link.log("warn", {}, loss));
+  const { fault } = scope as { fault?: Fault };
+  if (fault) throw fault.thrown;
+  return { outcome: "succeeded", result };
+}
+
+async function failed(scope: Scope, handlersError: unknown): Promise<HandlerEnd> {
+  const { steps, vault, job } = scope;
+  // Looked up before the wait, in which the steps that are still running move on.
+  const blamed = steps?.failures.culprit(handlersError);
+  await close(scope);
+  const fault: Fault = scope.fault ?? { thrown: handlersError };
+  const { thrown, next } = fault;
+  await detailsOf(thrown);
+  await saveNotes(scope, fault);
+
+  const exact = steps?.failures.find(thrown);
+  const culprit = scope.fault ? exact : blamed;
+  const error = isMissingKey(thrown) ? new PermanentError(thrown.message, { class: "auth" }) : thrown;
+  const { secretValues } = vault;
+  const step = culprit?.step.name ?? null;
+  const failure = describeFailure(error, { classify: job?.classify, secretValues, step, now: Date.now() });
+  if (next === "again") return { outcome: "snoozed", waitMs: 0, cause: failure.error };
+  // The record of that failure is now gone, so the next attempt asks the other side again.
+  if (exact?.replayed) failure.error.kind = "transient";
+  const unsafe = fault.stray === true || steps?.failures.anyUnsafe() === true;
+  scope.reportKeyed(scope.keyed || (exact?.step.keyed === true && !unsafe));
+  return {
+    outcome: culprit?.timedOut ? "timed-out" : "failed",
+    failure: { ...failure, effectUnknown: failure.effectUnknown || unsafe },
+    review: next === "review",
+  };
+}
+
+async function saveNotes({ steps, link }: Scope, fault?: Fault): Promise<void> {
+  const notes = [...(fault?.notes ?? []), ...(steps?.failures.notesAtEnd(fault?.thrown) ?? [])];
+  if (notes.length === 0 || link.over) return;
+  try {
+    await link.note(notes);
+  } catch (error) {
+    link.log("warn", {}, `Could not record where the attempt stopped: ${messageOf(error)}`);
+  }
+}
+
+/** `instanceof` alone would run the traps of a thrown proxy, which can throw. */
+function isMissingKey(thrown: unknown): thrown is MissingKeyError {
+  return types.isNativeError(thrown) && thrown instanceof MissingKeyError;
+}

@@ -1,0 +1,142 @@
+import { types } from "node:util";
+import { JobwardenError } from "../../../base/errors.js";
+import type { StoredValue } from "../../../base/values/stored-value.js";
+import { classifyError, declaredKind } from "../../job/classify/classify-error.js";
+import { causesOf, isObject } from "../../job/classify/thrown.js";
+import { describeFailure } from "../../job/failure.js";
+import type { Scope } from "../scope.js";
+import { type JournalEntry, noteOn } from "./journal.js";
+import { type KeptError, keepError, reviveError } from "./kept-error.js";
+import { trailOf } from "./path.js";
+import { type Step, withEnclosing } from "./step.js";
+import { keepValue, loadCheckpoint } from "./stored-result.js";
+
+const MAX_CAUSES = 100;
+
+/** The classes of the errors on record, so that `instanceof` holds for a replay in this process. */
+const prototypes = new Map<string, object>();
+
+export interface StepFailure {
+  step: Step;
+  thrown: unknown;
+  timedOut: boolean;
+  order: number;
+  /** It came from the journal, and the step did not run. */
+  replayed?: boolean;
+  /** What the journal has of it. */
+  kept?: StoredValue;
+}
+
+/**
+ * The failures of an attempt's steps. One goes on record once the handler has gone on to another step, and a retry then
+ * gets the same error in place of running the step, so that it takes the same branch.
+ */
+export class StepFailures {
+  readonly #scope: Scope;
+  readonly #earlier: ReadonlyMap<string, JournalEntry>;
+  readonly #byStep = new Map<string, StepFailure>();
+  readonly #withFailedInner = new Set<Step>();
+  #unrecorded: StepFailure[] = [];
+  /** Holds until another step starts, so that an error which the handler has wrapped still names its step. */
+  #latest: StepFailure | undefined;
+
+  constructor(scope: Scope) {
+    this.#scope = scope;
+    const entries = scope.task.journal.filter((entry) => entry.kind === "failure" && entry.value);
+    this.#earlier = new Map(entries.map((entry) => [entry.name, entry]));
+  }
+
+  add(failure: StepFailure): void {
+    this.#byStep.set(failure.step.name, failure);
+    this.#latest = failure;
+    for (const outer of withEnclosing(failure.step.parent)) this.#withFailedInner.add(outer);
+    if (!failure.replayed) this.#unrecorded.push(failure);
+  }
+
+  forgetLatest(): void {
+    this.#latest = undefined;
+  }
+
+  /** The failure that this very error is. */
+  find(thrown: unknown): StepFailure | undefined {
+    return [...this.#byStep.values()].findLast((failure) => failure.thrown === thrown);
+  }
+
+  culprit(thrown: unknown): StepFailure | undefined {
+    return this.find(thrown) ?? this.#latest;
+  }
+
+  /** Whether an `atMostOnce` step that has thrown this may have had its effect. */
+  leavesDoubt(step: Step, thrown: unknown): boolean {
+    // An inner step's refusal says nothing about what this one did before it.
+    if (step.spoiled || this.#withFailedInner.has(step)) return true;
+    // Nor does any other error, since the step may have made two calls. Only the handler's author knows.
+    return !(step.retryRefusals || declaredKind(thrown)) || mayHaveHadEffect(thrown);
+  }
+
+  /** Whether a retry would repeat a step that may have had its effect and holds no idempotency key. */
+  anyUnsafe(): boolean {
+    return [...this.#byStep.values()].some(
+      ({ step, thrown, replayed }) => !replayed && !step.keyed && mayHaveHadEffect(thrown),
+    );
+  }
+
+  /** The failure to give back in place of running the step. A person's requeue tries a failed step again. */
+  replayOf(step: Step): StepFailure | undefined {
+    const { task, vault } = this.#scope;
+    const entry = this.#earlier.get(step.name);
+    const { lasting, order = 0 } = trailOf(entry);
+    if (!entry?.value || (lasting === false && task.number === 1)) return undefined;
+    const kept = loadCheckpoint(entry.value, vault).value as KeptError;
+    const thrown = reviveError(kept, prototypes.get(`${task.name} ${kept.type}`));
+    return { step, thrown, timedOut: false, order, replayed: true, kept: entry.value };
+  }
+
+  /** What to write with the start of a step: the failures that the handler has caught on the way to it. */
+  notesAtStartOf(step: Step): JournalEntry[] {
+    const caught = this.#unrecorded;
+    this.#unrecorded = [];
+    for (const failure of caught) failure.kept = this.#keep(failure.thrown);
+    const notes = caught.map((failure) => entryOf(failure, true));
+    return this.#earlier.has(step.name) ? [...notes, noteOn("failure", step)] : notes;
+  }
+
+  /**
+   * What to write as the attempt fails, or with no error as it snoozes. If a later step has ended it, the handler had
+   * dealt with the failures before that, and they stay on record. Otherwise it may have collected them to report at its
+   * end, so the steps that may heal run again. So does every step whose error it has passed on.
+   */
+  notesAtEnd(thrown?: unknown): JournalEntry[] {
+    const errors = new Set([thrown, ...causesOf(thrown, MAX_CAUSES)]);
+    const failures = [...this.#byStep.values()];
+    const fatal = failures.findLast((failure) => errors.has(failure.thrown) && !failure.replayed);
+    return failures
+      .filter((failure) => failure.kept)
+      .map((failure) => {
+        const dealtWith = fatal !== undefined && failure.order < fatal.order && failure.step.loop !== fatal.step.loop;
+        const replay = !errors.has(failure.thrown) && (dealtWith || this.#isPermanent(failure.thrown));
+        return replay ? entryOf(failure, dealtWith) : noteOn("failure", failure.step);
+      });
+  }
+
+  #isPermanent(thrown: unknown): boolean {
+    const options = { classify: this.#scope.job?.classify, secretValues: [], step: null, now: 0 };
+    return describeFailure(thrown, options).error.kind === "permanent";
+  }
+
+  #keep(thrown: unknown): StoredValue {
+    const { task, vault } = this.#scope;
+    const kept = keepError(thrown);
+    if (isObject(thrown)) prototypes.set(`${task.name} ${kept.type}`, Object.getPrototypeOf(thrown));
+    return keepValue(kept, "A step's error", { ...vault, secretPaths: ["fields"] });
+  }
+}
+
+function entryOf({ step, kept, order }: StepFailure, lasting: boolean): JournalEntry {
+  return { ...noteOn("failure", step), value: kept ?? null, trail: JSON.stringify({ order, lasting }) };
+}
+
+/** One of our own errors, such as a refused ctx.enqueue, says nothing about the call that the step made before it. */
+function mayHaveHadEffect(thrown: unknown): boolean {
+  return (types.isNativeError(thrown) && thrown instanceof JobwardenError) || classifyError(thrown, 0).effectUnknown;
+}

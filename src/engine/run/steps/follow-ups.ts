@@ -1,0 +1,74 @@
+import { UsageError } from "../../../base/errors.js";
+import { encode } from "../../../base/values/codec.js";
+import { limitJobs } from "../../enqueue/backpressure/queue-intake.js";
+import { readInputs } from "../../enqueue/client.js";
+import { prepareJobs } from "../../enqueue/prepare-job.js";
+import { type Enqueued, type NewJob, withTrace } from "../../job/new-job.js";
+import { parseRefs } from "../../job/refs.js";
+import type { ProgressTracker } from "../progress.js";
+import { derivedKey, intakeOf, jobToEnqueue, type Scope } from "../scope.js";
+import { type EarlierFollowUp, FollowUpRecord, type FollowUpTrail, looseMarks, type Marks } from "./follow-up-marks.js";
+
+/** The jobs that a handler enqueues. `follow-up-marks.ts` says how a retry recognises them. */
+export class FollowUps {
+  readonly #scope: Scope;
+  readonly #progress: ProgressTracker;
+  #earlier: Promise<{ record: FollowUpRecord; snoozes: number }> | undefined;
+
+  constructor(scope: Scope, progress: ProgressTracker) {
+    this.#scope = scope;
+    this.#progress = progress;
+  }
+
+  readonly enqueueMany = async (job: unknown, inputs: unknown, options?: object): Promise<Enqueued[]> => {
+    const { settings, task, link, vault } = this.#scope;
+    if (options && "tx" in options) throw new UsageError("ctx.enqueue takes no tx. Use warden.enqueue for that.");
+    const given = [...readInputs(inputs)];
+    const times = { startedAt: this.#scope.startedAt, now: Date.now() };
+    const step = this.#scope.enqueuingStep() ?? null;
+    const resumed = this.#progress.resumedFrom;
+    const inherited = task.refs === null ? null : parseRefs(task.refs);
+    const definition = await jobToEnqueue(this.#scope, job);
+    const prepared = await prepareJobs(definition, given, options, settings.keyring, inherited);
+    const jobs = limitJobs(prepared, await intakeOf(this.#scope, definition.policy.queue));
+
+    const ownRefs = encode(options && "refs" in options ? options.refs : undefined, "refs");
+    const marksOf = ({ name, key, refs }: NewJob, input: unknown): Marks => {
+      const text = encode(input, "The input");
+      const loose = looseMarks(`${key}\n${ownRefs}\n${text}`, times);
+      return {
+        exact: derivedKey(task.uuid, step ?? "", name, JSON.stringify([key, refs]), text),
+        steady: derivedKey(step ?? "", name, loose.steady),
+        shape: derivedKey(step ?? "", name, loose.shape),
+      };
+    };
+    const marks = jobs.map((each, index) => marksOf(each, given[index]));
+    const { record, snoozes } = await this.#readRecord();
+    const isPast = (earlier: EarlierFollowUp) =>
+      resumed?.step === earlier.step && earlier.position > 0 && earlier.position <= resumed.followUps;
+    const matches = record.match(marks, isPast);
+    const send = (trace?: string) =>
+      link.enqueue(
+        matches.map(({ fingerprint, position, twin }, index) => {
+          const { steady, shape } = marks[index] as Marks;
+          const trail = JSON.stringify({ steady, shape, snoozes } satisfies FollowUpTrail);
+          return { job: withTrace(jobs[index] as NewJob, trace), fingerprint, position, step, trail, twin };
+        }),
+      );
+    try {
+      const answers = await (settings.tracing?.send(definition.policy, send, vault.secretValues) ?? send());
+      for (const { position } of matches) this.#progress.noteFollowUp(position);
+      return answers;
+    } catch (error) {
+      for (const [index, match] of matches.entries()) record.giveBack(marks[index] as Marks, match);
+      throw error;
+    }
+  };
+
+  #readRecord(): Promise<{ record: FollowUpRecord; snoozes: number }> {
+    this.#earlier ??= this.#scope.link
+      .earlierFollowUps()
+      .then(({ followUps, snoozes }) => ({ record: new FollowUpRecord(followUps, snoozes), snoozes }));
+    return this.#earlier;
+  }
+}

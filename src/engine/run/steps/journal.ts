@@ -1,0 +1,57 @@
+import type { StoredValue } from "../../../base/values/stored-value.js";
+
+/** Something an attempt leaves for the next one. */
+export interface JournalEntry {
+  kind: "step" | "checkpoint" | "batch" | "tick" | "death" | StepNote;
+  name: string;
+  /** A step's place in the order in which they started. */
+  position: number;
+  /** The step inside which it ran. */
+  parent?: string | null;
+  atMostOnce: boolean;
+  /** Null for a step that has started and not finished. */
+  value: StoredValue | null;
+  /** JSON of a `StepTrail`. */
+  trail?: string | null;
+}
+
+/**
+ * Entries about a step, under its name. `failure` holds its error for a replay, `needed` says that a later attempt has read
+ * its lost result, and `excused` that a person has been told that the handler no longer reaches it.
+ */
+export type StepNote = "failure" | "needed" | "excused";
+
+export function noteOn(kind: StepNote, { name, position }: Pick<JournalEntry, "name" | "position">): JournalEntry {
+  return { kind, name, position, atMostOnce: false, value: null };
+}
+
+/** Where a job has got to. */
+export interface Position {
+  step: string | null;
+  done: number | null;
+  total: number | null;
+}
+
+export const NOWHERE: Position = { step: null, done: null, total: null };
+
+/** The step that a running job is at. Its `progress` column can still be that of an earlier attempt. */
+export function stepOf({ progress, startedAt }: { progress: string | null; startedAt: number }): string | null {
+  const position = progress === null ? null : (JSON.parse(progress) as Position & { at: number });
+  return position && position.at >= startedAt ? position.step : null;
+}
+
+export interface StepRecord {
+  name: string;
+  position: number;
+  parent: string | null;
+  atMostOnce: boolean;
+  onceKey: string | null;
+  /** All the names that the step has and had. */
+  formerly: readonly string[];
+  trail: string;
+}
+
+export function stepEntry(step: StepRecord, value: StoredValue | null): JournalEntry {
+  const { name, position, parent, atMostOnce, trail } = step;
+  return { kind: "step", name, position, parent, atMostOnce, value, trail };
+}

@@ -1,0 +1,116 @@
+import { forUpdate, inIds, joinHint, sql, tableOf } from "../../../db/sql.js";
+import { databaseTime, first, rows, run, type Work } from "../../../db/work.js";
+import { withTickSince } from "../../../features/schedules/tick-queries.js";
+import type { Fence } from "../../claim/claim.js";
+import { withPresentState } from "../../settle/on-dead-queries.js";
+import type { JournalEntry, Position } from "./journal.js";
+
+/** A sign of life from an attempt, with what it has to save. */
+export interface JournalWrite {
+  fence: Fence;
+  /** How long ago the handler gave the sign. Writes are merged, and a late one must not make a job look livelier. */
+  ageMs: number;
+  /** Null for a bare heartbeat. */
+  position: Position | null;
+  entries: readonly JournalEntry[];
+}
+
+/** Locks the jobs, and returns a test for whether an attempt still holds its job. */
+export function* lockFences(fences: readonly Fence[]): Work<(fence: Fence) => boolean> {
+  const jobs = yield* rows<Fence>(sql`
+    select cast(j.id as text) as id, worker, claim from jobwarden.jobs j
+    where j.id ${inIds(fences.map((fence) => fence.id))} order by j.id ${forUpdate}`);
+  const byId = new Map(jobs.map((job) => [job.id, job]));
+  return ({ id, worker, claim }) => byId.get(id)?.worker === worker && byId.get(id)?.claim === claim;
+}
+
+/** Applies the writes in order. Returns for each whether its attempt still held the job. Safe to repeat. */
+export function* writeJournal(writes: readonly JournalWrite[]): Work<boolean[]> {
+  const holds = yield* lockFences(writes.map((write) => write.fence));
+  const accepted = writes.filter((write) => holds(write.fence));
+  if (accepted.length > 0) {
+    const now = yield* databaseTime();
+    yield* noteMovement(accepted, now);
+    yield* saveEntries(accepted, now);
+  }
+  return writes.map((write) => holds(write.fence));
+}
+
+function* noteMovement(writes: readonly JournalWrite[], now: number): Work<void> {
+  const jobs = new Map<string, { id: string; at: number; progress: string | null; journaled: number }>();
+  for (const { fence, ageMs, position, entries } of writes) {
+    const before = jobs.get(fence.id);
+    const at = now - Math.max(0, Math.floor(ageMs) - 1);
+    const progress = position ? JSON.stringify({ ...position, at }) : (before?.progress ?? null);
+    jobs.set(fence.id, { id: fence.id, at, progress, journaled: before?.journaled || Number(entries.length > 0) });
+  }
+  const table = tableOf([...jobs.values()], {
+    job_id: ["bigint", (job) => job.id],
+    at: ["bigint", (job) => job.at],
+    progress: ["text", (job) => job.progress],
+    journaled: ["bigint", (job) => job.journaled],
+  });
+  yield* run(sql`
+    update jobwarden.jobs as j set moved_at = case when w.at > j.moved_at then w.at else j.moved_at end,
+      progress = coalesce(w.progress, j.progress), journaled = j.journaled | w.journaled
+    from ${table} w where j.id = w.job_id ${joinHint(sql`j.id ${inIds([...jobs.keys()])}`)}`);
+}
+
+function* saveEntries(writes: readonly JournalWrite[], now: number): Work<void> {
+  const latest = new Map(
+    writes.flatMap(({ fence: { id }, entries }) =>
+      entries.map((entry) => [`${id} ${entry.kind} ${entry.name}`, { id, ...entry }]),
+    ),
+  );
+  if (latest.size === 0) return;
+  const table = tableOf([...latest.values()], {
+    job_id: ["bigint", (entry) => entry.id],
+    kind: ["text", (entry) => entry.kind],
+    name: ["text", (entry) => entry.name],
+    position: ["bigint", (entry) => entry.position],
+    parent: ["text", (entry) => entry.parent ?? null],
+    at_most_once: ["bigint", (entry) => Number(entry.atMostOnce)],
+    ended_at: ["bigint", (entry) => entry.value && now],
+    value: ["text", (entry) => entry.value?.text ?? null],
+    secrets: ["text", (entry) => entry.value?.secrets ?? null],
+    trail: ["text", (entry) => entry.trail ?? null],
+  });
+  // A finished step is never reopened: a transaction step can have committed although its attempt saw an error.
+  yield* run(sql`
+    insert into jobwarden.journal as j (job_id, kind, name, position, parent, at_most_once, ended_at, value, secrets, trail,
+      started_at)
+    select e.*, ${now} from ${table} e where true
+    on conflict (job_id, kind, name) do update set position = excluded.position, at_most_once = excluded.at_most_once,
+      ended_at = excluded.ended_at, value = excluded.value, secrets = excluded.secrets, trail = excluded.trail,
+      started_at = case when excluded.ended_at is null then excluded.started_at else j.started_at end
+    where j.ended_at is null or j.kind <> 'step'`);
+}
+
+/** Waits for the job's lock first, so that a commit which is still on its way is counted. */
+export function* hasFinished(fence: Fence, step: string): Work<boolean> {
+  yield* lockFences([fence]);
+  const found = yield* first(sql`
+    select 1 from jobwarden.journal
+    where job_id = ${fence.id} and kind = 'step' and name = ${step} and ended_at is not null`);
+  return found !== undefined;
+}
+
+export function* readJournal(jobId: string): Work<JournalEntry[]> {
+  type Row = Omit<JournalEntry, "atMostOnce" | "value"> & {
+    atMostOnce: number;
+    text: string | null;
+    secrets: string | null;
+  };
+  const entries = yield* rows<Row>(sql`
+    select kind, name, position, parent, at_most_once, value as text, secrets, trail from jobwarden.journal
+    where job_id = ${jobId} and kind in ('step', 'checkpoint', 'batch', 'tick', 'death', 'failure', 'needed', 'excused')`);
+  const death = entries.find((entry) => entry.kind === "death");
+  if (death?.text) death.text = yield* withPresentState(death.text);
+  const tick = entries.find((entry) => entry.kind === "tick");
+  if (tick?.text) tick.text = yield* withTickSince(tick.text);
+  return entries.map(({ atMostOnce, text, secrets, ...entry }) => ({
+    ...entry,
+    atMostOnce: atMostOnce === 1,
+    value: text === null ? null : { text, secrets },
+  }));
+}

@@ -1,0 +1,308 @@
+import { setImmediate } from "node:timers";
+import { UsageError } from "../../../base/errors.js";
+import { checkFunction, readName } from "../../../base/options.js";
+import type { StoredValue } from "../../../base/values/stored-value.js";
+import type { JobLog } from "../../job/job.js";
+import type { LooseCalls } from "../loose-calls.js";
+import type { ProgressTracker } from "../progress.js";
+import { derivedKey, type Scope, type StepHistory } from "../scope.js";
+import { ReturnedVerdict } from "../verdict.js";
+import { callStep, type StepCode } from "./call-step.js";
+import { CodeStamps } from "./code-stamp.js";
+import { type StepFailure, StepFailures } from "./failures.js";
+import { type JournalEntry, noteOn, type Position, stepEntry } from "./journal.js";
+import { describeBypass, loopOf, OpenFailures, RecordedPath, trailOf } from "./path.js";
+import { lostKindOf } from "./placeholder.js";
+import { ReplayOrder } from "./replay-order.js";
+import { StepResults } from "./results.js";
+import { recordOf, type Step, withEnclosing } from "./step.js";
+import { StepNames } from "./step-names.js";
+import { readStepOptions, type StepKind } from "./step-options.js";
+import { keepStepResult, reasonForNoResult } from "./stored-result.js";
+
+const MAX_STEPS = 10_000;
+
+/** What a handler passes to `ctx.step` or `ctx.transaction`. */
+export interface StepCall {
+  kind: StepKind;
+  name: unknown;
+  run: unknown;
+  options: unknown;
+  /** The function that the handler has called. */
+  callee: (...args: never[]) => unknown;
+}
+
+/** The steps of one attempt: which are replayed, which run, and where the job must stop for a person. */
+export class Steps implements StepHistory {
+  readonly failures: StepFailures;
+  readonly #scope: Scope;
+  readonly #progress: ProgressTracker;
+  readonly #log: JobLog;
+  readonly #calls: LooseCalls;
+  readonly #stamps: CodeStamps;
+  readonly #path: RecordedPath;
+  readonly #names: StepNames;
+  readonly #results: StepResults;
+  readonly #replays = new ReplayOrder();
+  readonly #openFailures = new OpenFailures();
+  readonly #named = new Map<string, Step>();
+  readonly #stepsByOnceKey = new Map<string, string>();
+  readonly #underWay = new Set<Step>();
+  readonly #earlierPositions: ReadonlySet<number>;
+  #lastPosition = 0;
+  #lastOrder: number;
+  #halt: Error | undefined;
+
+  constructor(scope: Scope, calls: LooseCalls, progress: ProgressTracker, log: JobLog) {
+    const { job, settings, task } = scope;
+    this.#calls = calls;
+    this.#scope = scope;
+    this.#progress = progress;
+    this.#log = log;
+    this.#stamps = new CodeStamps({ version: job?.policy.version ?? 0, release: settings.release, handler: job?.run });
+    this.#path = new RecordedPath(task.journal, this.#stamps.hasChanged);
+    this.#names = new StepNames(scope, this.#path.steps);
+    this.#results = new StepResults(scope);
+    this.failures = new StepFailures(scope);
+    this.#earlierPositions = new Set([...this.#path.steps.values()].map((entry) => entry.position));
+    this.#lastOrder = task.journal.reduce((last, entry) => Math.max(last, trailOf(entry).order ?? 0), 0);
+  }
+
+  async call(call: StepCall): Promise<unknown> {
+    this.#scope.throwIfAbandoned();
+    const step = this.#declare(call);
+    return this.#calls.track(`step "${step.name}"`, () => this.#resume(step, call.run as StepCode));
+  }
+
+  /** Otherwise a second loop would start at the row where the first one ended, and skip its work without a trace. */
+  sharesCheckpointOf(step: string): boolean {
+    if (this.#hasEnded(step)) return false;
+    const caller = this.#caller();
+    return caller === undefined || withEnclosing(caller).some(({ name }) => name === step);
+  }
+
+  get keyed(): boolean {
+    return this.#underWay.size > 0 && [...this.#underWay].every((step) => step.keyed) && !this.failures.anyUnsafe();
+  }
+
+  get innermost(): string | undefined {
+    return [...this.#underWay].findLast((step) => !step.ended)?.name;
+  }
+
+  noteKeyed(name: string): void {
+    const step = this.#named.get(name);
+    if (step) step.keyed = true;
+  }
+
+  spoil(name: string, thrown: unknown): boolean {
+    const step = this.#named.get(name);
+    for (const each of withEnclosing(step)) each.spoiled ??= { thrown };
+    return step?.ended === true;
+  }
+
+  isHalt(thrown: unknown): boolean {
+    return this.#halt !== undefined && thrown === this.#halt;
+  }
+
+  checkPathAtEnd(): void {
+    const bypassed = this.#path.bypassed().find(({ leader }) => leader !== null);
+    if (bypassed) this.#stopForReview("PathChanged", describeBypass(bypassed, null), null);
+  }
+
+  #caller(): Step | undefined {
+    const name = this.#scope.callingStep();
+    return name === undefined ? undefined : this.#named.get(name);
+  }
+
+  #hasEnded(name: string): boolean {
+    const step = this.#named.get(name);
+    return step && this.#underWay.has(step)
+      ? step.ended === true
+      : Boolean(step?.ended || this.#path.steps.get(name)?.value);
+  }
+
+  #declare({ kind, name: givenName, run, options, callee }: StepCall): Step {
+    const present = readName(givenName, "A step's name");
+    const what = `Step "${this.#names.recorded(present)}"`;
+    checkFunction(run, `${what}: the second argument`);
+    const settings = readStepOptions(options, kind, what);
+    const given = this.#names.choose(present, settings.formerly);
+    const name = this.#names.recorded(given);
+    if (this.#named.has(name)) {
+      throw new UsageError(
+        `${what} is used twice in one run, and a retry could not tell the two apart. Give each its own name.`,
+      );
+    }
+    if (this.#named.size >= MAX_STEPS) {
+      throw new UsageError(
+        `A job can have at most ${MAX_STEPS.toLocaleString("en")} steps. For a long loop, use a checkpoint.`,
+      );
+    }
+    const { onceKey } = settings;
+    const twin = onceKey === null ? undefined : this.#stepsByOnceKey.get(onceKey);
+    if (twin !== undefined) {
+      throw new UsageError(`${what} has the same onceKey as "${twin}", so it would never run. Give each its own key.`);
+    }
+    if (onceKey !== null) this.#stepsByOnceKey.set(onceKey, name);
+    const earlier = this.#path.steps.get(name);
+    const [loop, parent] = [loopOf(present, String(run)), this.#caller()];
+    const enclosing = withEnclosing(parent);
+    const beside = [...this.#underWay].findLast((other) => other.loop !== loop && !enclosing.includes(other));
+    const step: Step = {
+      ...settings,
+      kind,
+      name,
+      given,
+      loop,
+      parent,
+      formerly: [present, ...settings.formerly].map((each) => this.#names.recorded(each)),
+      position: earlier?.position ?? this.#freePosition(),
+      trail: {
+        code: this.#stamps.ofCaller(callee),
+        loop,
+        after: this.#openFailures.start({ name, loop }),
+        beside: beside?.name,
+        takenKey: trailOf(earlier).takenKey,
+      },
+    };
+    // A person has said that this step is to run although another has used its key, so it gets a key of its own.
+    if (onceKey !== null && step.trail.takenKey === derivedKey(onceKey)) step.onceKey = `${onceKey}\n${given}`;
+    this.#named.set(name, step);
+    for (const each of step.formerly) this.#path.reach(each);
+    return step;
+  }
+
+  /** A retry does not reach the steps inside a finished one, so counting its calls would change the order. */
+  #freePosition(): number {
+    do this.#lastPosition++;
+    while (this.#earlierPositions.has(this.#lastPosition));
+    return this.#lastPosition;
+  }
+
+  /** Gives back what the journal has of the step, or else runs it. */
+  async #resume(step: Step, code: StepCode): Promise<unknown> {
+    const earlier = this.#path.steps.get(step.name);
+    this.failures.forgetLatest();
+    if (earlier?.value && !this.#results.mustRunAgain(step, earlier)) {
+      await this.#replays.turn(trailOf(earlier).order ?? 0);
+      this.#path.expectFollowers(step.name, "after");
+      this.#path.expectFollowers(step.name, "beside");
+      return this.#results.load(step, earlier.value, earlier);
+    }
+    const failure = earlier?.value ? undefined : this.failures.replayOf(step);
+    if (failure) {
+      await this.#replays.turn(failure.order);
+      this.#path.expectFollowers(step.name, "after");
+      this.#noteFailure(failure);
+      throw failure.thrown;
+    }
+    this.#refuseLateStart(step);
+    if (this.#path.steps.size > 0) await this.#replays.drained();
+    this.#scope.throwIfOver();
+    // Whether a plain step heals shows only by running it. A guarded one is not run once it has been made up for.
+    const guarded = !earlier?.value && (step.atMostOnce || this.#scope.cautious);
+    if (guarded) this.#path.expectFollowers(step.name, "after");
+    const bypassed = this.#path.bypassed().find(({ leader }) => !earlier || (guarded && leader === step.name));
+    if (bypassed) this.#stopForReview("PathChanged", describeBypass(bypassed, step.name), step);
+    const result = await this.#run(step, code);
+    this.#path.expectFollowers(step.name, "after");
+    return result;
+  }
+
+  #refuseLateStart({ name }: Step): void {
+    const { verdict } = this.#scope;
+    this.#scope.throwIfOver();
+    if (verdict) {
+      this.#halt ??= new UsageError(`Step "${name}" does not start, because the job was ${verdict.outcome}.`);
+      throw this.#halt;
+    }
+    if (this.#calls.closed) throw new UsageError(`Step "${name}" was called after its handler ended. Await ctx.step.`);
+  }
+
+  async #run(step: Step, code: StepCode): Promise<unknown> {
+    const scope = this.#scope;
+    const { link, stop, vault, settings } = scope;
+    this.#progress.dropCountsOfEndedSteps([...this.#underWay].map(({ name }) => name));
+    this.#underWay.add(step);
+    scope.reportKeyed();
+    try {
+      const notes = this.failures.notesAtStartOf(step);
+      const start = await link.startStep(recordOf(step), this.#progress.atStep(step.name), notes);
+      if (start.action === "reuse") return this.#results.load(step, start.value);
+      if (start.action === "taken") this.#stopForTakenKey(step, start);
+      const call = () =>
+        callStep(scope, step, code, {
+          startedBefore: this.#path.steps.has(step.name),
+          keep: (result) => this.#keep(step, result),
+          failed: (thrown, timedOut, called) =>
+            this.#fail({ step, thrown, timedOut, order: ++this.#lastOrder }, called),
+        });
+      const { result, value } = await (settings.tracing?.step(step.name, vault.secretValues, call) ?? call());
+      step.ended = true;
+      // A step that has run only for its result is on record already.
+      if (this.#path.steps.get(step.name)?.value) link.moved(this.#position(), null);
+      else await link.endStep(recordOf(step), this.#position(), value);
+      return result;
+    } finally {
+      this.#underWay.delete(step);
+      scope.reportKeyed();
+      // An attempt that ends over this step's error stays at the step. One that goes on has left it.
+      if (!step.ended) {
+        setImmediate(() => {
+          if (!this.#calls.closed && !stop.reason) link.moved(this.#position(), null);
+        });
+      }
+    }
+  }
+
+  /** Null for a step that hands on ctx.snooze, which has not done its work and runs again next time. */
+  #keep(step: Step, result: unknown): StoredValue | null {
+    if (ReturnedVerdict.reportOf(result)) return null;
+    const value = keepStepResult(result, step.name, this.#scope.vault);
+    const reason = reasonForNoResult(value);
+    step.trail.order = ++this.#lastOrder;
+    if (reason === null) return value;
+    step.trail.lost = lostKindOf(result);
+    this.#log.warn({ step: step.name }, `${reason} The step counts as done, but a retry cannot use all of its result.`);
+    return value;
+  }
+
+  #noteFailure(failure: StepFailure): void {
+    this.failures.add(failure);
+    this.#openFailures.add(failure.step);
+  }
+
+  async #fail(failure: StepFailure, called: boolean): Promise<void> {
+    const { link, stop } = this.#scope;
+    const { step, thrown } = failure;
+    this.#noteFailure(failure);
+    // Catching the error does not make the effect known. Going on would build on it, or repeat it under another name.
+    if (step.atMostOnce && called && (stop.reason || this.failures.leavesDoubt(step, thrown))) {
+      this.#scope.fail({ thrown });
+    } else if (step.atMostOnce || step.onceKey !== null) {
+      await link.endStep(recordOf(step), this.#progress.atStep(step.name), null);
+    }
+  }
+
+  #stopForTakenKey(step: Step, by: { jobId: string; step: string }): never {
+    step.trail.takenKey = derivedKey(step.onceKey ?? "");
+    const message =
+      `The onceKey of "${step.name}" has been used by the step "${by.step}" of job ${by.jobId}, so "${step.name}" has not started. ` +
+      'Name the action in each key, as in "refund:1042". If it is one step that was renamed, give it formerly.';
+    return this.#stopForReview("OnceKeyTaken", message, step);
+  }
+
+  /** The step goes on record as in doubt, so a person can mark it done or let it run. The question is asked once. */
+  #stopForReview(type: string, message: string, step: Step | null): never {
+    const thrown = Object.assign(new Error(message), { name: type });
+    const bypassed = this.#path.bypassed().map((each) => this.#path.steps.get(each.step) as JournalEntry);
+    const notes = bypassed.map((entry) => noteOn("excused", entry));
+    if (step) notes.push(stepEntry({ ...recordOf(step), atMostOnce: true }, null));
+    this.#scope.fail({ thrown, next: "review", notes });
+    throw thrown;
+  }
+
+  #position(): Position {
+    return this.#progress.atStep(this.innermost ?? null);
+  }
+}

@@ -1,0 +1,94 @@
+import { InvalidInputError } from "../../../base/errors.js";
+import type { Keyring } from "../../../base/secrets/seal.js";
+import { encode, RESULT_LIMITS } from "../../../base/values/codec.js";
+import { loadValue, type StoredValue, storeValue } from "../../../base/values/stored-value.js";
+import { type PartialResult, partOf } from "./partial-result.js";
+
+// A stored format: the codec's text of `{ result, step?, followUps?, repeats? }`, or "!" and the reason why there is no
+// result. A second line after that reason is the codec's text of `{ result, partial, repeats? }`, a `PartialResult`.
+
+export interface Vault {
+  keyring: Keyring;
+  secretPaths: readonly string[];
+  /** The secret strings that this attempt has met so far. Loading adds to them. */
+  secretValues: string[];
+}
+
+/** Where a checkpoint was saved. */
+export interface CheckpointPlace {
+  step?: string | undefined;
+  /** The position of the last follow-up job before it. */
+  followUps?: number;
+}
+
+/** For a step's result, or a checkpoint with its place. It refuses what would not come back exactly. */
+export function keepValue(
+  result: unknown,
+  what: string,
+  vault: Vault,
+  beside?: CheckpointPlace | Pick<PartialResult, "partial">,
+): StoredValue {
+  const { keyring, secretPaths, secretValues } = vault;
+  const kept = { result, ...beside };
+  const text = secretValues.length > 0 ? encode(result, what, RESULT_LIMITS) : "";
+  // A secret field is masked wherever the value repeats it, so the known secrets travel as one.
+  const repeats = secretValues.filter((secret) => text.includes(JSON.stringify(secret).slice(1, -1)));
+  const paths = secretPaths.map((path) => `result.${path}`);
+  return repeats.length > 0
+    ? storeValue({ ...kept, repeats }, { what, secretPaths: [...paths, "repeats"], keyring }, RESULT_LIMITS)
+    : storeValue(kept, { what, secretPaths: paths, keyring }, RESULT_LIMITS);
+}
+
+/** The step has had its effect, so a result that cannot be stored must not make it fail or run again. */
+export function keepStepResult(result: unknown, step: string, vault: Vault): StoredValue {
+  try {
+    const kept = keepValue(result, `The result of step "${step}"`, vault);
+    // This attempt learns the result's secrets too, so that they are scrubbed from its errors and logs.
+    if (kept.secrets !== null) open(kept, vault);
+    return kept;
+  } catch (error) {
+    const lost = withoutResult(
+      error instanceof InvalidInputError ? error.message : `The result of step "${step}" cannot be read.`,
+    );
+    const part = keepPart(result, vault);
+    return part ? { ...part, text: `${lost.text}\n${part.text}` } : lost;
+  }
+}
+
+/** Null if not even a part can be stored. The reason that goes on record for the whole result covers that too. */
+function keepPart(result: unknown, vault: Vault): StoredValue | null {
+  try {
+    const part = partOf(result);
+    const kept = part && keepValue(part.result, "The result", vault, { partial: part.partial });
+    if (kept?.secrets) open(kept, vault);
+    return kept;
+  } catch {
+    return null;
+  }
+}
+
+/** What was kept of a result that could not be stored whole. */
+export function loadPart({ text, secrets }: StoredValue, vault: Vault): PartialResult | null {
+  const [, part] = text.split("\n");
+  return part === undefined ? null : (open({ text: part, secrets }, vault) as PartialResult);
+}
+
+export function withoutResult(reason: string): StoredValue {
+  return { text: `!${reason.replaceAll("\n", " ")}`, secrets: null };
+}
+
+export function reasonForNoResult({ text }: StoredValue): string | null {
+  return text.startsWith("!") ? (text.slice(1).split("\n", 1)[0] as string) : null;
+}
+
+export function loadCheckpoint(stored: StoredValue, vault: Vault): CheckpointPlace & { value: unknown } {
+  const { result, step, followUps } = open(stored, vault) as CheckpointPlace & { result: unknown };
+  return { step, followUps, value: result };
+}
+
+function open(stored: StoredValue, vault: Vault): unknown {
+  const { value, secretValues } = loadValue(stored, vault.keyring);
+  const known = new Set(vault.secretValues);
+  for (const secret of secretValues) if (!known.has(secret)) vault.secretValues.push(secret);
+  return value;
+}

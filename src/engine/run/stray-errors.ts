@@ -1,0 +1,32 @@
+import { sql } from "../../db/sql.js";
+import { rows, run, type Work } from "../../db/work.js";
+import type { StrayError } from "../../features/job-alerts/stray-error-rules.js";
+import type { JobError } from "../job/job-error.js";
+
+const MAX_READ = 1_000;
+
+export const anyStrayError = sql`exists (select 1 from jobwarden.stray_errors)`;
+
+/** Safe to repeat. */
+export function* addStrayError({ jobId, name, refs, error }: StrayError): Work<void> {
+  yield* run(sql`
+    insert into jobwarden.stray_errors (job_id, name, at, refs, error)
+    values (${jobId}, ${name}, jobwarden.now(), ${refs}, ${JSON.stringify(error)}) on conflict do nothing`);
+}
+
+/** Returns those that no check has seen yet. */
+export function countStrayErrors(): Work<{ name: string; at: number }[]> {
+  return rows(sql`update jobwarden.stray_errors set counted = 1 where counted = 0 returning name, at`);
+}
+
+/** The latest first. */
+export function* readStrayErrors(name: string): Work<StrayError[]> {
+  const found = yield* rows<Omit<StrayError, "error"> & { error: string }>(sql`
+    select cast(s.job_id as text) as job_id, name, refs, error from jobwarden.stray_errors s
+    where name = ${name} and counted = 1 order by at desc, s.job_id desc limit ${MAX_READ}`);
+  return found.map((row) => ({ ...row, error: JSON.parse(row.error) as JobError }));
+}
+
+export function* forgetStrayErrors(name: string): Work<void> {
+  yield* run(sql`delete from jobwarden.stray_errors where name = ${name} and counted = 1`);
+}

@@ -1,0 +1,156 @@
+import { generatedId, givenId, identifier, prefix } from "../../db/column-types.js";
+import { byDialect, type Sql, sql } from "../../db/sql.js";
+
+/** What a job keeps as it moves between `jobs` and `finished`. */
+const lastingColumns = sql`
+  uuid ${byDialect({ postgres: sql`uuid`, sqlite: sql`text` })} not null,
+  created_at bigint not null,
+  run_at bigint not null,
+  priority integer not null,
+  journaled integer not null default 0,
+  name ${identifier} not null,
+  queue ${identifier} not null,
+  input text not null,
+  refs text,
+  key ${identifier},
+  keep_key_ms bigint,
+  group_key ${identifier},
+  batch_id bigint,
+  batch_items integer,
+  version integer,
+  started_at bigint,
+  moved_at bigint,
+  progress text,
+  trace text`;
+
+export const lastingColumnNames = sql`id, uuid, created_at, run_at, priority, journaled, name, queue, input, refs, key,
+  keep_key_ms, group_key, batch_id, batch_items, version, started_at, moved_at, progress, trace`;
+
+export const jobTables: Sql[] = [
+  // Unfinished jobs. One is running when `worker` is set, and its row is then the attempt's only record.
+  // On PostgreSQL no column that a claim writes is indexed and each page has room for a claimed copy of all its
+  // rows, which is larger by the worker's id and the times. So a claim touches no index.
+  sql`create table jobwarden.jobs (
+    id ${generatedId},
+    ${lastingColumns},
+    secrets text,
+    rank integer not null,
+    attempts integer not null default 0,
+    crashes integer not null default 0,
+    first_attempt_at bigint,
+    after_id bigint,
+    incident_id bigint,
+    worker ${identifier},
+    claim bigint,
+    soft_ms bigint,
+    progress_ms bigint,
+    hard_ms bigint
+  ) ${byDialect({ postgres: sql`with (fillfactor = 37, autovacuum_vacuum_scale_factor = 0.02, vacuum_truncate = off)` })}`,
+  // PostgreSQL's condition is always true. It keeps this index from statements that name no job type: after the table
+  // was analysed while empty, the planner would read all of the index to find an id.
+  sql`create index ${prefix}jobs_lanes on jobwarden.jobs (name, rank desc, run_at, id)
+    where ${byDialect({ postgres: sql`name is not null`, sqlite: sql`worker is null` })}`,
+  sql`create index ${prefix}jobs_groups on jobwarden.jobs (name, rank, group_key, run_at, id)
+    where group_key is not null ${byDialect({ sqlite: sql`and worker is null` })}`,
+  // Enqueues take turns on a key, so this only bites a caller whose snapshot is too old to see the holder.
+  sql`create unique index ${prefix}jobs_keys on jobwarden.jobs (name, key, coalesce(after_id, 0)) where key is not null`,
+  sql`create index ${prefix}jobs_incidents on jobwarden.jobs (incident_id) where incident_id is not null`,
+  sql`create index ${prefix}jobs_batches on jobwarden.jobs (batch_id) where batch_id is not null`,
+
+  // A succeeded job's row also records its last attempt. Only a dead letter keeps `secrets`.
+  sql`create table jobwarden.finished (
+    id ${givenId},
+    ${lastingColumns},
+    secrets text,
+    state ${identifier} not null,
+    ended_at bigint not null,
+    attempts integer not null,
+    worker ${identifier},
+    claim bigint,
+    result text,
+    note text,
+    dead_reason text,
+    error_class text,
+    cause text,
+    incident_id bigint
+  )`,
+  sql`create index ${prefix}finished_by_name on jobwarden.finished (name, state, ended_at)`,
+  sql`create index ${prefix}finished_keys on jobwarden.finished (name, key)
+    where keep_key_ms is not null and state = 'succeeded'`,
+  sql`create index ${prefix}finished_dead on jobwarden.finished (incident_id, id) where state = 'dead'`,
+  sql`create index ${prefix}finished_batches on jobwarden.finished (batch_id) where batch_id is not null`,
+
+  // Every ended attempt that did not succeed.
+  sql`create table jobwarden.attempts (
+    id ${generatedId},
+    job_id bigint not null,
+    started_at bigint not null,
+    ended_at bigint not null,
+    claim bigint not null,
+    number integer not null,
+    version integer not null,
+    abandoned integer not null,
+    name ${identifier} not null,
+    worker ${identifier} not null,
+    outcome ${identifier} not null,
+    error text
+  )`,
+  sql`create index ${prefix}attempts_by_job on jobwarden.attempts (job_id, id)`,
+  sql`create index ${prefix}attempts_by_name on jobwarden.attempts (name, outcome, ended_at)`,
+
+  sql`create table jobwarden.refs (
+    job_id bigint not null,
+    key ${identifier} not null,
+    value ${identifier} not null,
+    primary key (job_id, key)
+  )`,
+  sql`create index ${prefix}refs_by_value on jobwarden.refs (key, value, job_id)`,
+
+  // What an attempt leaves for the next one. `kind` is 'step', 'checkpoint' or 'follow-up'.
+  // A batch's follow-up starts with an entry of kind 'batch', so a claim need know nothing of batches.
+  // A schedule's job likewise starts with one of kind 'tick', and an `onDead` with one of kind 'death'.
+  sql`create table jobwarden.journal (
+    job_id bigint not null,
+    kind ${identifier} not null,
+    name ${identifier} not null,
+    position integer not null default 0,
+    parent text,
+    at_most_once integer not null default 0,
+    started_at bigint not null,
+    ended_at bigint,
+    value text,
+    secrets text,
+    primary key (job_id, kind, name)
+  )`,
+
+  // A step's `onceKey`: reserved by the attempt that runs the step, then kept with its result. It outlives its job,
+  // so it has the job's `refs` for an erasure to find it by.
+  sql`create table jobwarden.once_keys (
+    key ${identifier} primary key,
+    job_id bigint not null,
+    step text not null,
+    worker ${identifier} not null,
+    claim bigint not null,
+    at_most_once integer not null,
+    done_at bigint,
+    orphaned_at bigint,
+    refs text,
+    value text,
+    secrets text
+  )`,
+  sql`create index ${prefix}once_keys_by_age on jobwarden.once_keys (done_at, job_id)`,
+
+  sql`create table jobwarden.audit (
+    id ${generatedId},
+    at bigint not null,
+    action text not null,
+    actor text not null,
+    reason text,
+    subject text,
+    detail text,
+    job_count bigint not null default 0,
+    sample_ids text
+  )`,
+  sql`create table jobwarden.audit_jobs (job_id bigint not null, audit_id bigint not null, primary key (job_id, audit_id))`,
+  sql`create index ${prefix}audit_jobs_by_entry on jobwarden.audit_jobs (audit_id, job_id)`,
+];

@@ -1,0 +1,142 @@
+import { JobwardenError, UsageError } from "../../base/errors.js";
+import { byDialect, type Dialect, type Sql, sql } from "../../db/sql.js";
+import type { MigrateResult } from "../../db/store.js";
+import { first, only, run, type Work } from "../../db/work.js";
+import { alertTables } from "./alert-tables.js";
+import { batchesChanges } from "./batches.js";
+import { drillTables } from "./drills.js";
+import { endingsChanges } from "./endings.js";
+import { scheduleTables } from "./feature-tables.js";
+import { format1WorkerChanges } from "./format-1-workers.js";
+import { stepsChanges } from "./format-2.js";
+import { postgresObjects } from "./functions.js";
+import { intakeTables } from "./intake.js";
+import { jobTables } from "./job-tables.js";
+import { limitTables } from "./limits.js";
+import { monitorTables } from "./monitors.js";
+import { sqliteObjects } from "./objects.js";
+import { processTables } from "./processes.js";
+import { requeueChanges } from "./requeue.js";
+import { setupTables } from "./setup.js";
+import { statsTables } from "./stats.js";
+
+export interface Migration {
+  /** The oldest schema version whose code still works once this has run. */
+  oldestCompatible: number;
+  statements: (dialect: Dialect) => Sql[];
+}
+
+/** Numbered by position, from 1. A released migration never changes. */
+export const migrations: readonly Migration[] = [
+  {
+    oldestCompatible: 1,
+    statements: (dialect) => [
+      ...jobTables,
+      ...processTables,
+      ...setupTables,
+      ...limitTables,
+      ...intakeTables,
+      ...alertTables,
+      ...drillTables,
+      ...statsTables,
+      ...scheduleTables,
+      ...monitorTables,
+      ...(dialect === "postgres" ? postgresObjects : sqliteObjects),
+    ],
+  },
+  {
+    oldestCompatible: 2,
+    statements: () => [
+      ...stepsChanges,
+      ...endingsChanges,
+      ...requeueChanges,
+      ...batchesChanges,
+      ...format1WorkerChanges,
+    ],
+  },
+];
+
+export const SCHEMA_VERSION = migrations.length;
+
+/** The version that the database is at. Throws if it has moved too far ahead of this code. */
+export function* schemaVersion(): Work<number> {
+  const table = yield* first(
+    byDialect({
+      postgres: sql`select 1 from pg_tables where schemaname = 'jobwarden' and tablename = 'migrations'`,
+      sqlite: sql`select 1 from sqlite_schema where name = 'jobwarden_migrations'`,
+    }),
+  );
+  if (!table) return 0;
+  const { version, oldest } = yield* only<{ version: number; oldest: number }>(sql`
+    select coalesce(max(version), 0) as version, coalesce(max(oldest_compatible), 0) as oldest
+    from jobwarden.migrations`);
+  if (oldest > SCHEMA_VERSION) {
+    throw new JobwardenError(
+      `The database needs a jobwarden with schema version ${oldest} or later, and this one has ${SCHEMA_VERSION}. ` +
+        "Upgrade the jobwarden package.",
+    );
+  }
+  return version;
+}
+
+/** Runs in a write transaction. Processes that start together take turns, and the later ones find nothing to do. */
+export function* applyMigrations(dialect: Dialect, list = migrations): Work<MigrateResult> {
+  if (dialect === "postgres") {
+    yield* run(sql`select pg_advisory_xact_lock(hashtext('jobwarden'), 1)`);
+    const { encoding } = yield* only<{ encoding: string }>(sql`select current_setting('server_encoding') as encoding`);
+    if (encoding !== "UTF8" && encoding !== "SQL_ASCII") {
+      throw new UsageError(
+        `The database's encoding is ${encoding}, which cannot hold every error text. Use a UTF8 database.`,
+      );
+    }
+    // "if not exists" would still need the right to create schemas, which a role with its schema ready may lack.
+    const schema = yield* first(sql`select 1 from pg_namespace where nspname = 'jobwarden'`);
+    if (!schema) yield* run(sql`create schema jobwarden`);
+  }
+  const from = yield* schemaVersion();
+  if (from === 0) {
+    yield* run(sql`create table jobwarden.migrations (
+      version integer primary key, oldest_compatible integer not null, applied_at bigint not null)`);
+  }
+  if (dialect === "postgres" && from > 0 && from < list.length) yield* lockAllTables();
+  for (const [index, migration] of list.entries()) {
+    if (index < from) continue;
+    for (const statement of migration.statements(dialect)) yield* run(statement);
+    yield* run(
+      sql`insert into jobwarden.migrations values (${index + 1}, ${migration.oldestCompatible}, jobwarden.now())`,
+    );
+  }
+  return { from, to: Math.max(from, list.length) };
+}
+
+/**
+ * Workers take the tables in many orders. So an upgrade takes all of them before it changes any, and gives way before a
+ * worker has waited for the second after which the server looks for a deadlock. A lock timeout counts for each lock
+ * anew, so the waits also share a deadline.
+ */
+function* lockAllTables(): Work<void> {
+  yield* run(sql`
+    do $$ declare
+      v_deadline timestamptz := clock_timestamp() + interval '500ms';
+      v_left_ms integer;
+      v_table text;
+    begin
+      for v_table in select tablename from pg_tables where schemaname = 'jobwarden' order by tablename <> 'jobs' loop
+        v_left_ms := 1000 * extract(epoch from v_deadline - clock_timestamp());
+        perform set_config('lock_timeout', greatest(1, least(100, v_left_ms))::text, true);
+        execute format('lock table jobwarden.%I', v_table);
+      end loop;
+    end $$`);
+}
+
+/** Runs `prepare` on first use, and again on the next use if it failed. */
+export function onFirstUse<T>(prepare: () => Promise<T>): () => Promise<T> {
+  let prepared: Promise<T> | undefined;
+  return () => {
+    prepared ??= prepare().catch((error: unknown) => {
+      prepared = undefined;
+      throw error;
+    });
+    return prepared;
+  };
+}

@@ -1,0 +1,91 @@
+import { Calls } from "../../base/calls.js";
+import { UsageError } from "../../base/errors.js";
+import type { Logger } from "../../base/logger.js";
+import { Listeners } from "../../db/notifications.js";
+import { callersTransaction } from "../../db/postgres/callers-transaction.js";
+import { Connections } from "../../db/postgres/connections.js";
+import { isDeadlock, isReadOnly } from "../../db/postgres/faults.js";
+import { HandlerPool } from "../../db/postgres/handler-pool.js";
+import { listenToPostgres } from "../../db/postgres/listener.js";
+import { CALL_TIMEOUT_MS, type MigrateResult, type Store } from "../../db/store.js";
+import type { Target } from "../../db/target.js";
+import type { Work } from "../../db/work.js";
+import { exchange } from "../claim/postgres-claim.js";
+import { survey } from "../claim/survey.js";
+import { RefusalLog } from "../enqueue/backpressure/refusals.js";
+import { BRIEF_LOCK_WAIT_MS, needsLocks, untilUnlocked } from "../enqueue/held-locks.js";
+import { PostgresIntake } from "../enqueue/postgres-enqueue.js";
+import type { NewJob } from "../job/new-job.js";
+import { migrate } from "./migrate.js";
+import { onFirstUse } from "./migrations.js";
+
+export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, logger: Logger): Store {
+  const { location, options } = target;
+  const handlerPool = new HandlerPool(target, logger);
+  const connections = new Connections(location, options, logger);
+  const calls = new Calls();
+  const listeners = new Listeners((onHint) => listenToPostgres(options, logger, onHint));
+
+  const ready = onFirstUse(async (): Promise<MigrateResult> => {
+    await connections.learnServer();
+    return migrate(connections);
+  });
+  const intake = new PostgresIntake(connections, ready);
+  const call = <T>(send: () => Promise<T>) => calls.track(() => ready().then(send));
+
+  function write<T>(work: () => Work<T>, lockWaitMs?: number): Promise<T> {
+    return retried(() => connections.transaction(work(), { mode: "write", lockWaitMs }));
+  }
+
+  async function retried<T>(send: () => Promise<T>): Promise<T> {
+    for (let tries = 1; ; tries++) {
+      try {
+        return await send();
+      } catch (error) {
+        if (tries === 3 || !(isDeadlock(error) || isReadOnly(error))) throw error;
+      }
+    }
+  }
+
+  function writeJobs<T>(jobs: readonly NewJob[], work: () => Work<T>): Promise<T> {
+    if (!jobs.some(needsLocks)) return write(work);
+    return untilUnlocked(jobs, performance.now() + CALL_TIMEOUT_MS, () => write(work, BRIEF_LOCK_WAIT_MS));
+  }
+
+  const refusals = new RefusalLog((work) => call(() => write(work)), logger);
+
+  return {
+    dialect: "postgres",
+    location,
+    migrate: () => calls.track(ready),
+    read: (work, { alone } = {}) =>
+      call(() =>
+        alone ? connections.alone(alone, work(), "read") : connections.transaction(work(), { mode: "read" }),
+      ),
+    write: (work, { alone } = {}) =>
+      call(() => (alone ? retried(() => connections.alone(alone, work(), "write")) : write(work))),
+    enqueue: (jobs) => calls.track(() => intake.enqueue(jobs)),
+    enqueueIn(tx, use) {
+      const transaction = callersTransaction(tx);
+      return calls.track(() => use((jobs) => intake.enqueueIn(transaction, jobs)));
+    },
+    joinSync() {
+      throw new UsageError("enqueueSync is for SQLite. On PostgreSQL, use await warden.enqueue(job, input, { tx }).");
+    },
+    writeJobs: (jobs, work) => call(() => writeJobs(jobs, work)),
+    writeManyJobs: (sample, work) => calls.track(() => intake.writeManyJobs(sample, work)),
+    noteRefusal: (refusal) => refusals.note(refusal),
+    exchange: (request) => call(() => connections.single(exchange(request))),
+    survey: (worker, names) => call(() => connections.single(survey(worker, names))),
+    transact: (transaction) => handlerPool.transact(transaction),
+    listen: (onHint) => listeners.add(onHint),
+    async close({ atOnce = false }: { atOnce?: boolean } = {}) {
+      const settled = Promise.all([refusals.flush(), calls.close()]);
+      if (atOnce) {
+        connections.drop();
+        handlerPool.drop();
+      } else await settled;
+      await Promise.all([connections.close(), handlerPool.close()]);
+    },
+  };
+}

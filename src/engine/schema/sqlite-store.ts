@@ -1,0 +1,95 @@
+import { Calls } from "../../base/calls.js";
+import { messageOf, UsageError } from "../../base/errors.js";
+import type { Logger } from "../../base/logger.js";
+import { type Hint, Listeners, parseHint } from "../../db/notifications.js";
+import { callersTransactions } from "../../db/sqlite/callers-transaction.js";
+import { Connection } from "../../db/sqlite/connection.js";
+import { wipeFreeSpace } from "../../db/sqlite/wipe.js";
+import type { MigrateResult, Store } from "../../db/store.js";
+import type { Target } from "../../db/target.js";
+import { exchange } from "../claim/sqlite-claim.js";
+import { survey } from "../claim/survey-sqlite.js";
+import { RefusalLog } from "../enqueue/backpressure/refusals.js";
+import { sqliteEnqueue } from "../enqueue/sqlite-enqueue.js";
+import { applyMigrations, onFirstUse, SCHEMA_VERSION, schemaVersion } from "./migrations.js";
+
+/** SQLite cannot notify another process, but asking whether one has committed reads only shared memory. */
+const WATCH_EVERY_MS = 25;
+
+/** `onOpen` gets the connection before its first statement. */
+export function openSqlite(
+  { location, path }: Extract<Target, { dialect: "sqlite" }>,
+  logger: Logger,
+  onOpen?: (connection: Connection) => void,
+): Store {
+  const calls = new Calls();
+  const listeners = new Listeners(watchOtherProcesses);
+  let open: Connection | undefined;
+
+  const ready = onFirstUse(async (): Promise<{ connection: Connection; migrated: MigrateResult }> => {
+    open ??= await Connection.open(path, (payload) => listeners.emit(parseHint(payload)));
+    onOpen?.(open);
+    const version = await open.read(schemaVersion);
+    if (version >= SCHEMA_VERSION) return { connection: open, migrated: { from: version, to: version } };
+    return { connection: open, migrated: await open.write(() => applyMigrations("sqlite")) };
+  });
+  const call = <T>(use: (connection: Connection) => Promise<T>) =>
+    calls.track(() => ready().then(({ connection }) => use(connection)));
+
+  function watchOtherProcesses(onHint: (hint: Hint) => void): () => void {
+    let seen: number | null | undefined;
+    const timer = setInterval(() => {
+      try {
+        const version = open?.dataVersion() ?? seen;
+        if (version !== seen) onHint({ kind: "look" });
+        seen = version;
+      } catch (error) {
+        // The worker's own poll meets the same fault, and reports it at a bearable rate.
+        logger.debug({}, `Could not look for other processes' jobs: ${messageOf(error)}`);
+      }
+    }, WATCH_EVERY_MS);
+    return () => clearInterval(timer);
+  }
+
+  const write: Store["write"] = (work) => call((connection) => connection.write(work));
+  const join = callersTransactions(path);
+  const refusals = new RefusalLog(write, logger);
+  const enqueue = sqliteEnqueue(async (work) => (await ready()).connection.write(work));
+
+  return {
+    dialect: "sqlite",
+    location,
+    migrate: () => calls.track(async () => (await ready()).migrated),
+    read: (work) => call((connection) => connection.read(work)),
+    write,
+    enqueue: (jobs) => calls.track(() => enqueue(jobs)),
+    writeJobs: (_, work) => write(work),
+    writeManyJobs: (_, work) => call((connection) => connection.writeApart(work)),
+    noteRefusal: (refusal) => refusals.note(refusal),
+    enqueueIn() {
+      throw new UsageError(
+        "On SQLite a transaction cannot wait for a promise. Inside it, call warden.enqueueSync(job, input, { tx }).",
+      );
+    },
+    joinSync(tx) {
+      calls.requireOpen();
+      return join(tx);
+    },
+    transact() {
+      throw new UsageError(
+        "ctx.transaction needs PostgreSQL. On SQLite, use ctx.step and make its writes safe to repeat.",
+      );
+    },
+    exchange: (request) => call((connection) => connection.write(() => exchange(request))),
+    survey: (worker, names) => call((connection) => connection.read(() => survey(worker, names))),
+    listen: (onHint) => listeners.add(onHint),
+    wipeFreeSpace: () => call((connection) => wipeFreeSpace((work) => connection.outsideTransaction(work))),
+    async close({ atOnce = false }: { atOnce?: boolean } = {}) {
+      const settled = Promise.all([refusals.flush(), calls.close()]);
+      if (!atOnce) await settled;
+      // A call that is still opening the file has no connection yet.
+      else void settled.then(() => open?.close());
+      open?.close();
+    },
+  };
+}

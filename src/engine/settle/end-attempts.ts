@@ -1,0 +1,57 @@
+import { databaseTime, type Work } from "../../db/work.js";
+import { tripBreakers } from "../../features/breaker/trip.js";
+import type { Fence } from "../claim/claim.js";
+import { heldMs, windowHold } from "../claim/limits/holds.js";
+import { readHolds } from "../claim/limits/holds-store.js";
+import { readDefinitions } from "../job/definitions.js";
+import type { JobPolicy } from "../job/job-policy.js";
+import type { QueuePolicy } from "../job/queue-policy.js";
+import { resolveRetry } from "../job/retry-policy.js";
+import { endHandlerTransactions } from "../recover/running.js";
+import { type Conduct, decideEnding, type Report } from "./ending.js";
+import { applyEndings, type JobEnding, type LockedAttempt } from "./queries.js";
+
+export interface AttemptEnd {
+  job: LockedAttempt;
+  report: Report;
+  /** The handler has not returned. */
+  abandoned: boolean;
+  /** Only the attempt's own worker knows it. */
+  conduct?: Conduct;
+}
+
+export function fenceKey(fence: Fence): string {
+  return `${fence.id} ${fence.worker} ${fence.claim}`;
+}
+
+/** Ends locked attempts and moves their jobs on. Workers, watchdogs and people all come through here. */
+export function* endAttempts(
+  ends: readonly AttemptEnd[],
+  policyOf: (name: string) => JobPolicy | undefined,
+): Work<JobEnding[]> {
+  if (ends.length === 0) return [];
+  const sparings = yield* tripBreakers(ends, policyOf);
+  const retried = ends.map(({ job }) => job).filter(isRetry);
+  const holds = retried.length > 0 ? yield* readHolds(Math.min(...retried.map((job) => job.runAt))) : [];
+  const queues = retried.some(waitedLong) ? yield* readDefinitions<QueuePolicy>("queue") : undefined;
+  const now = yield* databaseTime();
+  const endings = ends.map(({ job, report, abandoned, conduct }) => {
+    const { retry = resolveRetry(undefined, "retry"), onStuck } = policyOf(job.name) ?? {};
+    const window = waitedLong(job) ? (queues?.get(job.queue)?.window ?? null) : null;
+    const held = isRetry(job) ? heldMs(job, [...holds, ...windowHold(job, window)]) : 0;
+    const circumstances = { now, random: Math.random(), heldMs: held, sparing: sparings.get(job.id), conduct, onStuck };
+    return { id: job.id, abandoned, ...decideEnding(job, report, retry, circumstances) };
+  });
+  yield* applyEndings(endings);
+  yield* endHandlerTransactions(ends.filter((end) => end.abandoned).map((end) => end.job.id));
+  return endings;
+}
+
+/** The deadline starts with the first attempt, so a hold before that has cost nothing. */
+function isRetry(job: LockedAttempt): boolean {
+  return job.attempts > 1;
+}
+
+function waitedLong(job: LockedAttempt): boolean {
+  return job.startedAt - job.runAt > 60_000;
+}

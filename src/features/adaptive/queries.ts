@@ -1,0 +1,89 @@
+import { lockWaiters } from "../../admin/inspect/database-load.js";
+import { DAY } from "../../base/duration.js";
+import { sql } from "../../db/sql.js";
+import { first, rows, run, type Work } from "../../db/work.js";
+import type { JobError } from "../../engine/job/job-error.js";
+import type { AdaptiveState } from "./policy.js";
+
+const SAMPLE_SIZE = 200;
+const KEEP_CHANGES_MS = 7 * DAY;
+
+export const adaptiveWorkRuns = sql`exists (
+  select 1 from jobwarden.running r where r.worker > '' and r.queue in (
+    select name from jobwarden.definitions where kind = 'queue' and body like '%"adaptive":true%'))`;
+
+export interface Probe {
+  lockWaiters: number;
+  running: Map<string, number>;
+}
+
+export function* probe(): Work<Probe> {
+  const counts = yield* rows<{ queue: string | null; count: number }>(sql`
+    select queue, count(*) as count from jobwarden.running where worker > '' group by queue
+    union all select null, ${lockWaiters}`);
+  return {
+    lockWaiters: counts.find(({ queue }) => queue === null)?.count ?? 0,
+    running: new Map(counts.flatMap(({ queue, count }) => (queue === null ? [] : [[queue, count]]))),
+  };
+}
+
+export function* recentErrors(name: string, since: number): Work<JobError[]> {
+  const attempts = yield* rows<{ error: string }>(sql`
+    select error from jobwarden.attempts where name = ${name} and outcome = 'failed' and ended_at > ${since}
+      and error is not null
+    order by ended_at desc limit ${SAMPLE_SIZE}`);
+  return attempts.map(({ error }) => JSON.parse(error) as JobError);
+}
+
+export function* recentDurations(name: string, since: number): Work<number[]> {
+  const jobs = yield* rows<{ ms: number }>(sql`
+    select ended_at - started_at as ms from jobwarden.finished
+    where name = ${name} and state = 'succeeded' and ended_at > ${since} order by ended_at desc limit ${SAMPLE_SIZE}`);
+  return jobs.map(({ ms }) => ms);
+}
+
+export function* reportPressure(reason: string): Work<void> {
+  yield* run(sql`
+    insert into jobwarden.pressure_reports (only_row, at, reason) values (1, jobwarden.now(), ${reason})
+    on conflict (only_row) do update set at = excluded.at, reason = excluded.reason`);
+}
+
+export function* pressureReportedSince(since: number): Work<string | null> {
+  const report = yield* first<{ reason: string }>(
+    sql`select reason from jobwarden.pressure_reports where at > ${since}`,
+  );
+  return report?.reason ?? null;
+}
+
+export function* readAdaptiveStates(): Work<Map<string, AdaptiveState>> {
+  const states = yield* rows<{ queue: string; state: string }>(sql`select queue, state from jobwarden.adaptive_queues`);
+  return new Map(states.map(({ queue, state }) => [queue, JSON.parse(state) as AdaptiveState]));
+}
+
+export function* saveAdaptiveState(queue: string, state: AdaptiveState): Work<void> {
+  yield* run(sql`
+    insert into jobwarden.adaptive_queues (queue, state) values (${queue}, ${JSON.stringify(state)})
+    on conflict (queue) do update set state = excluded.state`);
+}
+
+export interface AdaptiveChangeRow {
+  at: number;
+  queue: string;
+  cap: number;
+  cause: string;
+}
+
+export function* recordAdaptiveChange({ at, queue, cap, cause }: AdaptiveChangeRow): Work<void> {
+  yield* run(
+    sql`insert into jobwarden.adaptive_changes (at, queue, cap, cause) values (${at}, ${queue}, ${cap}, ${cause})`,
+  );
+  yield* run(sql`
+    delete from jobwarden.adaptive_changes where id in (
+      select id from (select id, at from jobwarden.adaptive_changes order by id limit 10) oldest
+      where at < ${at - KEEP_CHANGES_MS})`);
+}
+
+/** Newest first. */
+export function listAdaptiveChanges(limit: number): Work<AdaptiveChangeRow[]> {
+  return rows(sql`select at, queue, cap, cause from jobwarden.adaptive_changes order by id desc limit ${limit}`);
+}

@@ -1,0 +1,147 @@
+import { performance } from "node:perf_hooks";
+import { setTimeout as sleep } from "node:timers/promises";
+import { readDatabaseLoad } from "../../admin/inspect/database-load.js";
+import { showsStrain } from "../../admin/inspect/database-load-core.js";
+import type { Settings } from "../../app/config.js";
+import { messageOf } from "../../base/errors.js";
+import { scrubAndCut } from "../../base/secrets/redact.js";
+import type { Database } from "../../db/store.js";
+import { takeTurn } from "../../db/task-locks.js";
+import { databaseTime, holds, type Work } from "../../db/work.js";
+import { capOn, type LimitRules } from "../../engine/claim/limits/limits.js";
+import { readLimitRules, setLimit } from "../../engine/claim/limits/queries.js";
+import type { Duty } from "../../engine/recover/task.js";
+import { ADAPTIVE_LAPSE_MS, adapt, median, type Observation } from "./policy.js";
+import {
+  type AdaptiveChangeRow,
+  adaptiveWorkRuns,
+  type Probe,
+  pressureReportedSince,
+  probe,
+  readAdaptiveStates,
+  recentDurations,
+  recentErrors,
+  recordAdaptiveChange,
+  reportPressure,
+  saveAdaptiveState,
+} from "./queries.js";
+
+/** Lock waits are short, so it takes many looks to tell how common they are. */
+const SAMPLE_EVERY_MS = 50;
+const ENOUGH_DURATIONS = 5;
+/** Above this share of a round, a slow probe is this process's own doing. */
+const BUSY_EVENT_LOOP = 0.7;
+
+interface Round {
+  probes: Probe[];
+  probeMs: number | null;
+}
+
+/** While jobs of an adaptive queue run, one process at a time watches the database for a round and moves the limits. */
+export function adaptiveDuty(db: Database, settings: Settings): Duty {
+  const { logger, checkEveryMs } = settings;
+  const roundMs = Math.min(1_000, Math.max(checkEveryMs, 4 * SAMPLE_EVERY_MS));
+  let workSeenAt = Number.NEGATIVE_INFINITY;
+  let signalFailed = false;
+
+  function readSignal(): string | null {
+    try {
+      const answer = settings.pressureSignal?.();
+      return answer ? scrubAndCut(typeof answer === "string" ? answer : "its pressureSignal was true.", 200) : null;
+    } catch (error) {
+      if (!signalFailed)
+        logger.error({}, `pressureSignal throws, so it is ignored: ${scrubAndCut(messageOf(error), 500)}`);
+      signalFailed = true;
+      return null;
+    }
+  }
+
+  /** Every process reads its own signal; only the one whose turn it is probes. */
+  async function watch(probing: boolean): Promise<Round> {
+    const probes: Probe[] = [];
+    const times: number[] = [];
+    const loop = performance.eventLoopUtilization();
+    let signal: string | null = null;
+    for (const endsAt = performance.now() + roundMs; performance.now() < endsAt; ) {
+      await sleep(SAMPLE_EVERY_MS * (0.5 + Math.random()));
+      signal ??= readSignal();
+      if (!probing) continue;
+      const startedAt = performance.now();
+      probes.push(await (db.dialect === "sqlite" ? db.write(probe) : db.read(probe)));
+      times.push(performance.now() - startedAt);
+    }
+    const reason = signal;
+    if (reason !== null) await db.write(() => reportPressure(reason));
+    const busy = performance.eventLoopUtilization(loop).utilization > BUSY_EVENT_LOOP;
+    return { probes, probeMs: busy ? null : median(times) };
+  }
+
+  return {
+    task: "adapt the limits to the database's load",
+    sign: adaptiveWorkRuns,
+    async runOnce() {
+      if (await db.read(() => holds(adaptiveWorkRuns))) workSeenAt = performance.now();
+      if (performance.now() - workSeenAt > ADAPTIVE_LAPSE_MS) return Number.POSITIVE_INFINITY;
+      const inTurn = await db.write(() => takeTurn("adaptive", roundMs));
+      const round = await watch(inTurn);
+      for (const { queue, cap, cause, cut } of inTurn ? await db.write(() => moveLimits(round, roundMs)) : []) {
+        logger[cut ? "info" : "debug"]({ queue, cap }, `Queue "${queue}" now runs at most ${cap} at once. ${cause}`);
+      }
+      return 0;
+    },
+  };
+}
+
+function* moveLimits(round: Round, roundMs: number): Work<(AdaptiveChangeRow & { cut: boolean })[]> {
+  // Rounds of two processes can overlap, and this keeps their decisions apart.
+  if (!(yield* takeTurn("adaptive decision", roundMs / 2))) return [];
+  const at = yield* databaseTime();
+  const rules = yield* readLimitRules();
+  const states = yield* readAdaptiveStates();
+  const load = yield* readDatabaseLoad();
+  const lockWaiters = round.probes.reduce((sum, each) => sum + each.lockWaiters, 0) / round.probes.length;
+  const changes = [];
+  for (const [queue, policy] of rules.queues) {
+    const before = states.get(queue) ?? null;
+    const peakRunning = Math.max(...round.probes.map((each) => each.running.get(queue) ?? 0));
+    const since = Math.max(before?.at ?? 0, at - ADAPTIVE_LAPSE_MS);
+    if (!policy.adaptive) continue;
+    const jobs = yield* observeJobs(rules, queue, since);
+    if (peakRunning === 0 && !jobs.anyEnded) continue;
+
+    const scope = { kind: "queue", name: queue } as const;
+    const reported = yield* pressureReportedSince(since);
+    const seen = { at, load, lockWaiters, probeMs: round.probeMs, peakRunning, reported, ...jobs };
+    const overrides = rules.limits.filter(({ source }) => source === "override");
+    const unadapted = { ...rules, limits: overrides, queues: new Map([[queue, { ...policy, adaptive: false }]]) };
+    const { state, cause } = adapt(before, seen, capOn(unadapted, scope, at)?.cap ?? null);
+    yield* saveAdaptiveState(queue, state);
+
+    const stored = rules.limits.find((limit) => limit.source === "adaptive" && limit.name === queue);
+    const limit = { ...scope, source: "adaptive", cap: state.limit, everyMs: null, actor: null, state: null } as const;
+    const until = at + ADAPTIVE_LAPSE_MS;
+    if (cause !== null) {
+      const change = { at, queue, cap: state.limit, cause };
+      yield* setLimit({ ...limit, since: at, until, reason: cause });
+      yield* recordAdaptiveChange(change);
+      changes.push({ ...change, cut: state.limit < (before?.limit ?? 0) });
+    } else if (stored && (stored.until ?? 0) < at + 0.7 * ADAPTIVE_LAPSE_MS) {
+      yield* setLimit({ ...stored, until });
+    }
+  }
+  return changes;
+}
+
+type JobsSeen = Pick<Observation, "strainErrors" | "durationsMs"> & { anyEnded: boolean };
+
+function* observeJobs(rules: LimitRules, queue: string, since: number): Work<JobsSeen> {
+  const seen: JobsSeen = { strainErrors: 0, durationsMs: {}, anyEnded: false };
+  for (const { name } of [...rules.jobs.values()].filter((job) => job.queue === queue)) {
+    const errors = yield* recentErrors(name, since);
+    const durations = yield* recentDurations(name, since);
+    seen.strainErrors += errors.filter(showsStrain).length;
+    seen.anyEnded ||= errors.length + durations.length > 0;
+    if (durations.length >= ENOUGH_DURATIONS) seen.durationsMs = { ...seen.durationsMs, [name]: median(durations) };
+  }
+  return seen;
+}

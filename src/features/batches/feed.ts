@@ -1,0 +1,175 @@
+import { createHash } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { formatDuration } from "../../base/duration.js";
+import { JobwardenError, UsageError } from "../../base/errors.js";
+import type { QueueIntake } from "../../engine/enqueue/backpressure/options.js";
+import { pauseBefore } from "../../engine/enqueue/backpressure/wait.js";
+import { textAsGiven } from "../../engine/enqueue/job-input.js";
+import { classifyError } from "../../engine/job/classify/classify-error.js";
+import { TransientError } from "../../engine/job/handler-errors.js";
+import type { BatchPlan } from "./plan.js";
+import type { BatchOrder, Chunk, EnqueuedBatch, StoredBatch } from "./policy.js";
+
+/** The source is read this far ahead of the database, and no further. */
+const AHEAD_CHUNKS = 100;
+const AHEAD_CHARACTERS = 4_000_000;
+/** A full queue is asked for room more often than this, but asking why it is full takes several queries. */
+const LOOK_FOR_HOLD_EVERY_MS = 1_000;
+
+interface BatchOutlet {
+  uuid: string;
+  intake: QueueIntake | null;
+  send(order: BatchOrder): Promise<StoredBatch>;
+  /** Told of each chunk that an earlier attempt has stored. Passing over those is progress too. */
+  skipped?(): void;
+}
+
+/** Turns a source into chunk jobs. What it reads while one write is under way goes into the next. */
+export class BatchFeed {
+  readonly #plan: BatchPlan;
+  readonly #outlet: BatchOutlet;
+  readonly #unstored: Chunk[] = [];
+  #batch: StoredBatch;
+  #unstoredCharacters = 0;
+  #position = 0;
+  #digest = "";
+  #sourceEnded = false;
+  #writing: Promise<void> | undefined;
+  #failure: { error: unknown } | undefined;
+  #advancedAt = performance.now();
+  #lookedForHoldAt = 0;
+
+  private constructor(plan: BatchPlan, outlet: BatchOutlet, batch: StoredBatch) {
+    this.#plan = plan;
+    this.#outlet = outlet;
+    this.#batch = batch;
+  }
+
+  static async open(plan: BatchPlan, outlet: BatchOutlet): Promise<BatchFeed> {
+    const { name, refs, followUp, followUpWhen, timeoutMs } = plan;
+    const batch = await outlet.send({ kind: "open", uuid: outlet.uuid, name, refs, followUp, followUpWhen, timeoutMs });
+    return new BatchFeed(plan, outlet, batch);
+  }
+
+  get stored(): EnqueuedBatch {
+    const { id, chunks, items } = this.#batch;
+    return { id, chunks, items };
+  }
+
+  get cancelled(): boolean {
+    return this.#batch.state === "cancelled";
+  }
+
+  /** True when the source has given nothing for its whole timeout, with nothing left to write. */
+  get sourceStalled(): boolean {
+    return !this.#sourceEnded && !this.#writing && performance.now() - this.#advancedAt > this.#plan.stallTimeoutMs;
+  }
+
+  /** Reads the source to its end, unless an earlier attempt has, or the batch is cancelled. */
+  async run(): Promise<EnqueuedBatch> {
+    if (this.#batch.state !== "filling") return this.stored;
+    try {
+      await this.#read();
+    } finally {
+      this.#sourceEnded = true;
+      // Also when the source throws: the whole chunks that it gave before are kept.
+      await this.#writing;
+    }
+    if (this.#failure) throw this.#failure.error;
+    if (this.#position < this.#batch.chunks) throw this.#sourceChanged();
+    for (let tries = 0; this.#batch.state === "filling"; tries++) {
+      await this.#send({ kind: "seal", uuid: this.#outlet.uuid }, tries);
+    }
+    return this.stored;
+  }
+
+  async #read(): Promise<void> {
+    let items: unknown[] = [];
+    for await (const item of this.#plan.source) {
+      if (!this.#writing) this.#advancedAt = performance.now();
+      if (items.push(item) < this.#plan.chunkSize) continue;
+      await this.#add(items);
+      if (this.cancelled) return;
+      items = [];
+    }
+    if (items.length > 0) await this.#add(items);
+  }
+
+  async #add(items: unknown[]): Promise<void> {
+    const count = items.length;
+    const job = await this.#plan.chunkJob(items, this.#position);
+    this.#digest = createHash("sha256").update(this.#digest).update(textAsGiven(job.input)).digest("base64");
+    // An earlier attempt stored these. Skipping them is right only if the source has given the same again.
+    if (++this.#position <= this.#batch.chunks) {
+      if (this.#position === this.#batch.chunks && this.#digest !== this.#batch.digest) throw this.#sourceChanged();
+      this.#outlet.skipped?.();
+      return;
+    }
+    if (this.#failure) throw this.#failure.error;
+    if (this.cancelled) return;
+    // Whatever `whenFull` says, a batch waits: dropping or refusing part of it would help nobody.
+    const { intake } = this.#outlet;
+    const limited = intake ? { ...job, intake: { ...intake, whenFull: "wait" as const } } : job;
+    this.#unstored.push({ job: limited, items: count, digest: this.#digest });
+    this.#unstoredCharacters += job.input.text.length + (job.input.secrets?.length ?? 0);
+    this.#writing ??= this.#write();
+    if (this.#unstored.length >= AHEAD_CHUNKS || this.#unstoredCharacters >= AHEAD_CHARACTERS) await this.#writing;
+  }
+
+  async #write(): Promise<void> {
+    try {
+      for (let tries = 0; this.#unstored.length > 0 && !this.cancelled; tries++) {
+        const from = this.#batch.chunks;
+        const lookForHold = this.#isTimeToLookForHold();
+        if (lookForHold) this.#lookedForHoldAt = performance.now();
+        await this.#send(
+          { kind: "add", uuid: this.#outlet.uuid, from, chunks: [...this.#unstored], lookForHold },
+          tries,
+        );
+        if (this.#unstored.splice(0, this.#batch.chunks - from).length === 0) continue;
+        this.#advancedAt = performance.now();
+        tries = -1;
+      }
+      this.#unstoredCharacters = 0;
+    } catch (error) {
+      this.#failure = { error };
+    }
+    this.#writing = undefined;
+  }
+
+  #isTimeToLookForHold(): boolean {
+    const everyMs = Math.min(LOOK_FOR_HOLD_EVERY_MS, this.#plan.stallTimeoutMs / 4);
+    return performance.now() - Math.max(this.#advancedAt, this.#lookedForHoldAt) >= everyMs;
+  }
+
+  /** One try. A fault that may pass, such as an outage, counts like a queue without room. */
+  async #send(order: BatchOrder, tries: number): Promise<void> {
+    const { queue, stallTimeoutMs } = this.#plan;
+    const stalled = () => performance.now() - this.#advancedAt > stallTimeoutMs;
+    if (tries > 0) await sleep(pauseBefore(tries));
+    const before = this.#batch.chunks;
+    try {
+      this.#batch = await this.#outlet.send(order);
+    } catch (error) {
+      if (stalled() || !(error instanceof JobwardenError) || classifyError(error, 0).kind !== "transient") throw error;
+      return;
+    }
+    if (this.#batch.state === "incomplete") throw new JobwardenError(this.#batch.reason ?? "It was given up.");
+    if (this.cancelled) return;
+    // A queue that is held back on purpose has not stalled, however long that lasts.
+    if (this.#batch.held) this.#advancedAt = performance.now();
+    else if (order.kind === "add" && order.lookForHold && this.#batch.chunks === before && stalled()) {
+      throw new TransientError(
+        `Queue "${queue}" has had no room for ${formatDuration(stallTimeoutMs)}. Check its workers, or raise stallTimeout.`,
+        { class: "rate-limit" },
+      );
+    }
+  }
+
+  #sourceChanged(): UsageError {
+    return new UsageError(
+      `The source of batch ${this.#batch.id} does not begin with the items that an earlier attempt enqueued, so ` +
+        "going on could skip or repeat some. Make it give the same items in the same order on every attempt.",
+    );
+  }
+}

@@ -1,0 +1,145 @@
+import type { NewJob, Refs } from "../../engine/job/new-job.js";
+import { hasRefs } from "../../ops/erase/policy.js";
+
+export const batchStates = ["filling", "running", "finished", "incomplete", "cancelled"] as const;
+
+/** Where a batch stands. It is `filling` while its source is read, and `incomplete` if that broke off. */
+export type BatchState = (typeof batchStates)[number];
+
+export const followUpTimes = ["settled", "ended"] as const;
+
+/** `settled` means that every chunk has ended and none is a dead letter. `ended` does not mind dead letters. */
+export type FollowUpTime = (typeof followUpTimes)[number];
+
+/** The options of `listBatches`. */
+export interface ListBatchesOptions {
+  /** The name of the chunk jobs. */
+  name?: string;
+  /** Only batches in this state. */
+  state?: BatchState;
+  /** The last id of the page before. */
+  after?: string;
+  /** Default 100. */
+  limit?: number;
+}
+
+export interface BatchCounts {
+  total: number;
+  succeeded: number;
+  /** Ended without success: dead, dismissed or cancelled. */
+  failed: number;
+  /** Queued or running. */
+  waiting: number;
+}
+
+/** A batch as people and programs see it. Times are ISO 8601 in UTC. */
+export interface BatchView {
+  id: string;
+  /** The name of its chunk jobs. */
+  name: string;
+  /** While it is `filling`, the totals still grow. */
+  state: BatchState;
+  chunks: BatchCounts;
+  items: BatchCounts;
+  refs: Refs;
+  createdAt: string;
+  endedAt: string | null;
+  /** Why it is incomplete. */
+  reason: string | null;
+  followUpId: string | null;
+  /** A chunk is a dead letter, and the follow-up waits until it has succeeded or been dismissed. */
+  followUpWaits: boolean;
+}
+
+/** How a batch ended, as its follow-up is told. The counts at the top are of chunks. */
+export interface BatchOutcome extends Omit<BatchCounts, "waiting"> {
+  id: string;
+  items: Omit<BatchCounts, "waiting">;
+}
+
+/** What `enqueueBatch` stored. */
+export interface EnqueuedBatch {
+  id: string;
+  chunks: number;
+  items: number;
+}
+
+export interface Chunk {
+  job: NewJob;
+  items: number;
+  /** Of the inputs of all chunks up to this one. */
+  digest: string;
+}
+
+/** What a producer asks of the store. Each is safe to repeat. */
+export type BatchOrder = { uuid: string } & (
+  | {
+      kind: "open";
+      name: string;
+      refs: Refs | null;
+      followUp: NewJob | null;
+      followUpWhen: FollowUpTime;
+      timeoutMs: number;
+    }
+  /** `from` is the position of the first chunk. Those that the queue has no room for are left out. */
+  | { kind: "add"; from: number; chunks: readonly Chunk[]; lookForHold: boolean }
+  | { kind: "renew" }
+  | { kind: "seal" }
+  | { kind: "abandon"; reason: string }
+);
+
+/** A batch after an order. */
+export interface StoredBatch extends EnqueuedBatch {
+  state: BatchState;
+  digest: string | null;
+  reason: string | null;
+  /** Answers `lookForHold` when no chunk found room: a pause, a window or a breaker keeps the queue from draining. */
+  held?: boolean;
+}
+
+export function chunkJobsOf(order: BatchOrder): NewJob[] {
+  return order.kind === "add" ? order.chunks.map((chunk) => chunk.job) : [];
+}
+
+export function outcomeOf({ id, chunks, items }: BatchView): BatchOutcome {
+  const ended = ({ total, succeeded, failed }: BatchCounts) => ({ total, succeeded, failed });
+  return { id, ...ended(chunks), items: ended(items) };
+}
+
+export interface WaitingFollowUp {
+  batchId: string;
+  name: string;
+}
+
+/** For an alert or an explanation about dead chunks. It names the first `most`. */
+export function describeWaitingFollowUps(waiting: readonly WaitingFollowUp[], most: number): string {
+  const named = waiting.slice(0, most).map(({ batchId, name }) => `"${name}" of batch ${batchId}`);
+  const subject =
+    waiting.length === 1
+      ? `The follow-up ${named.join()} waits`
+      : `The follow-ups ${named.join(", ")}${waiting.length > most ? " and others" : ""} wait`;
+  return `${subject} until each dead chunk has succeeded or been dismissed.`;
+}
+
+/** The part of a cancel's selection that can be true of jobs which a batch has yet to make. */
+export interface BatchSelection {
+  name: string | null;
+  refs: Refs;
+}
+
+export interface CancellableBatch {
+  name: string;
+  refs: Refs;
+  followUp: Pick<NewJob, "name" | "refs"> | null;
+}
+
+/**
+ * A selection that covers all of a batch's chunks ends the batch, so that its follow-up does not run on part of the
+ * work. A follow-up can also be selected alone, since it has its own name and the refs from its own input.
+ */
+export function whatIsCancelled(batch: CancellableBatch, { name, refs }: BatchSelection): "batch" | "follow-up" | null {
+  const selected = (job: Pick<NewJob, "name" | "refs">) =>
+    (name === null || name === job.name) && hasRefs(job.refs ?? {}, refs);
+  if (selected(batch)) return "batch";
+  return batch.followUp && selected(batch.followUp) ? "follow-up" : null;
+}

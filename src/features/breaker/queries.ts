@@ -1,0 +1,106 @@
+import { hintLook } from "../../db/notifications.js";
+import { forUpdate, inTexts, type Sql, sql, tableOf } from "../../db/sql.js";
+import { only, rows, run, type Work } from "../../db/work.js";
+import { beginHold, endHold } from "../../engine/claim/limits/holds-store.js";
+import { pacingKey } from "../../engine/claim/limits/limiters.js";
+import type { Scope } from "../../engine/claim/limits/limits.js";
+import { clearLimit, setLimit } from "../../engine/claim/limits/queries.js";
+import { leaseHolds } from "../../engine/recover/workers.js";
+import { type Breaker, closedBreaker, limitChanged, limitOf, type TrippedBreaker } from "./policy.js";
+import { releaseSpared } from "./spared.js";
+
+export const anyBreakerTripped = sql`exists (select 1 from jobwarden.breakers where phase <> 'closed')`;
+
+function* selectBreakers<Found extends Breaker>(rest: Sql): Work<Map<string, Found>> {
+  const found = yield* rows<{ name: string; state: string }>(sql`select name, state from jobwarden.breakers ${rest}`);
+  return new Map(found.map(({ name, state }) => [name, JSON.parse(state) as Found]));
+}
+
+export function readBreakers(): Work<Map<string, Breaker>> {
+  return selectBreakers(sql`order by name`);
+}
+
+export function readTrippedBreakers(): Work<Map<string, TrippedBreaker>> {
+  return selectBreakers(sql`where phase <> 'closed' order by name`);
+}
+
+/** Locks come in one order: running jobs, then all the breakers that a transaction needs, then the limits. */
+export function lockBreakers(names: readonly string[]): Work<Map<string, Breaker>> {
+  return selectBreakers(sql`where name ${inTexts(names)} order by name ${forUpdate}`);
+}
+
+/** A breaker gets its row at its first error. */
+export function* addBreakers(names: readonly string[]): Work<void> {
+  yield* run(sql`
+    insert into jobwarden.breakers (name, phase, state)
+    select name, 'closed', ${JSON.stringify(closedBreaker(null))}
+    from ${tableOf(names, { name: ["text", (name) => name] })} n where true order by name on conflict do nothing`);
+}
+
+/** Stores a locked breaker's new state, with the limit and the hold that go with it. */
+export function* moveBreaker(name: string, before: Breaker, after: Breaker): Work<void> {
+  if (after === before) return;
+  const scope: Scope = { kind: "job", name };
+  yield* run(
+    sql`update jobwarden.breakers set phase = ${after.phase}, state = ${JSON.stringify(after)} where name = ${name}`,
+  );
+  if (before.phase !== after.phase && after.phase !== "open") yield* releaseSpared(name);
+  if (after.phase !== "closed") {
+    if (limitChanged(before, after)) yield* setLimit(limitOf(name, after));
+    if (before.phase === "closed") yield* beginHold(scope, "breaker");
+  } else if (before.phase !== "closed") {
+    yield* clearLimit(scope, "breaker");
+    yield* endHold(scope, "breaker");
+  }
+}
+
+/** Releases a job type at once, with no ramp. False if its breaker was closed. Call it before changing any limit. */
+export function* closeBreaker(name: string): Work<boolean> {
+  const breaker = (yield* lockBreakers([name])).get(name);
+  if (!breaker || breaker.phase === "closed") return false;
+  yield* moveBreaker(name, breaker, closedBreaker("resumed"));
+  return true;
+}
+
+/** Ends the wait for an open breaker's next probe. The breaker must be locked. */
+export function* allowProbe(name: string): Work<void> {
+  yield* run(sql`update jobwarden.gates set empty_at = 0 where key = ${pacingKey({ kind: "job", name })}`);
+  yield* hintLook();
+}
+
+/** A handler's dismissal counts too. It is read from the attempts, since a person can also dismiss a dead letter. */
+function overSuccesses(name: string, select: (successes: Sql) => Sql): Sql {
+  const succeeded = select(sql`jobwarden.finished where name = ${name} and state = 'succeeded'`);
+  const dismissed = select(sql`jobwarden.attempts where name = ${name} and outcome = 'dismissed'`);
+  return sql`(select * from (${succeeded}) s union all select * from (${dismissed}) d) successes`;
+}
+
+export function* latestSuccessAt(name: string): Work<number | null> {
+  const latest = overSuccesses(name, (all) => sql`select ended_at from ${all} order by ended_at desc limit 1`);
+  return (yield* only<{ at: number | null }>(sql`select max(ended_at) as at from ${latest}`)).at;
+}
+
+interface RecoveryFacts {
+  now: number;
+  successes: number;
+  busy: number;
+  /** Of all live workers that run the job. */
+  slots: number;
+}
+
+export function readRecovery(name: string, { phase, countFrom, cap }: TrippedBreaker): Work<RecoveryFacts> {
+  // A job that was under way when the service failed may still succeed, and proves nothing.
+  const startedFrom = phase === "open" ? countFrom : 0;
+  const successes = overSuccesses(
+    name,
+    (all) => sql`select ended_at from ${all} and ended_at >= ${countFrom} and started_at >= ${startedFrom}
+      order by ended_at limit ${cap}`,
+  );
+  return only(sql`
+    select jobwarden.now() as now, (select count(*) from ${successes}) as successes,
+      case when exists (select 1 from jobwarden.running r where r.name = ${name}) then 1 else coalesce((
+        select 1 from jobwarden.jobs where name = ${name} and worker is null and run_at <= jobwarden.now()
+        order by rank desc, run_at limit 1), 0) end as busy,
+      (select coalesce(sum(w.slots), 0) from jobwarden.definitions d join jobwarden.workers w on w.id = d.publisher
+        where d.kind = 'job' and d.name = ${name} and d.runs = 1 and ${leaseHolds}) as slots`);
+}

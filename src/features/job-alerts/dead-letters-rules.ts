@@ -1,0 +1,136 @@
+import type { Incident } from "../../alerts/incident.js";
+import { formatMoment, type IncidentDetails, MAX_JOB_IDS, sampleRefs } from "../../alerts/message.js";
+import { counted } from "../../base/phrases.js";
+import type { ErrorClass, JobError } from "../../engine/job/job-error.js";
+import type { JobPolicy } from "../../engine/job/job-policy.js";
+import type { DeadReason } from "../../engine/job/job-view.js";
+import type { Refs } from "../../engine/job/new-job.js";
+import { ON_DEAD_CAUTION } from "../../engine/settle/on-dead.js";
+import { describeReview, type Review } from "../../engine/settle/review.js";
+
+export interface DeadLetterExample {
+  id: string;
+  /** Such as "auth (HTTP 401)". */
+  cause: string | null;
+  deadReason: DeadReason;
+  error: Pick<JobError, "class" | "message" | "step"> | null;
+  lastCompletedStep: string | null;
+}
+
+/** The dead letters that an incident has now. */
+export interface DeadLetterFacts {
+  left: number;
+  /** One with the most frequent cause. */
+  top: DeadLetterExample;
+  last: DeadLetterExample;
+  sample: { id: string; refs: Refs }[];
+  /** One of them that waits for a person's answer. */
+  review?: Review & { id: string };
+  /** For how many of them an `onDead` was enqueued, and for how many it waits for a dismissal. */
+  onDead?: { enqueued: number; held: number };
+  /** What they mean for a batch's follow-up. */
+  followUpNote?: string | null;
+}
+
+/** How many of an incident's jobs ended in each state after they had been dead letters. */
+export type Fates = Partial<Record<"succeeded" | "dismissed" | "cancelled", number>>;
+
+type Subject = Pick<Incident, "id" | "subject" | "tally">;
+type Contacts = Pick<JobPolicy, "feature" | "owner" | "firstAction">;
+
+const remedies: Record<ErrorClass, string> = {
+  timeout:
+    "Look at where the job stopped: a service that it calls may be slow or down, or its own code may hang. Once that is mended",
+  network: "Check that the service that the job calls is up and can be reached from the workers. Once it can",
+  "rate-limit": "The other service refused the rate of calls. Once its limit has reset or been raised",
+  unavailable: "Check the status of the service that the job calls. Once it is back",
+  conflict: "Find what else changes or locks the same records. Once it has finished",
+  auth: "Check the credential that the job uses: it may have expired or lost a permission. Once it is fixed",
+  quota: "Check the plan or balance with the service that the job calls. Once there is quota again",
+  validation: "The job's data was refused, so a plain retry fails too. Once the data or the code is corrected",
+  "not-found": "Check whether what the job refers to was deleted or moved; if it is gone, dismiss the jobs. Otherwise",
+  bug: "Send this alert to the job's developers: its code is at fault. Once a fix is deployed",
+  other: "Read the error and fix its cause. Then",
+};
+
+const givenUpBecause: Record<DeadReason, string> = {
+  permanent: "Did not retry, because a retry cannot fix this error.",
+  exhausted: "Stopped after the last allowed attempt.",
+  deadline: "Stopped because no further attempt fitted the retry deadline.",
+  review: "Stopped for review, because running the job again may repeat something that it has already done.",
+  dropped: "Dropped the job before it ran.",
+};
+
+export function describeDeadLetters(
+  incident: Subject,
+  { left, top, last, sample, review, onDead, followUpNote }: DeadLetterFacts,
+  policy: Contacts | undefined,
+  now: number,
+): IncidentDetails {
+  const { count, firstAt } = incident.tally;
+  const since = `since ${formatMoment(firstAt, now)}`;
+  const letters = counted(left, "dead letter");
+  const extent = left === count ? `${letters} ${since}` : `${letters} left of ${counted(count, "failure")} ${since}`;
+  const { enqueued = 0, held = 0 } = onDead ?? {};
+  const notes = [
+    followUpNote,
+    enqueued > 0 && `onDead has run, or is about to, for ${counted(enqueued, "job")}. ${ON_DEAD_CAUTION}`,
+    review && describeReview(review.id, review),
+    held > 0 && "A job that is held for review runs its onDead only if it is dismissed.",
+  ];
+  const kept = `The dead letters are kept; to see them: jobwarden dead list --incident ${incident.id}`;
+  return {
+    summary: `${incident.subject}: ${extent}. Top error: ${causeOf(top)}.`,
+    severity: "error",
+    feature: policy?.feature ?? null,
+    deadLetters: left,
+    topError: errorLine(top),
+    lastError: errorLine(last),
+    step: top.error?.step ?? null,
+    lastCompletedStep: top.lastCompletedStep,
+    jobIds: sample.slice(0, MAX_JOB_IDS).map((letter) => letter.id),
+    refs: sampleRefs(sample.map((letter) => letter.refs)),
+    owner: policy?.owner ?? null,
+    firstAction: policy?.firstAction ?? defaultAction(incident.id, top, enqueued > 0),
+    systemAction: [givenUpBecause[top.deadReason], ...notes, kept].filter(Boolean).join(" "),
+  };
+}
+
+/** Keeps the errors and refs of `before`, so that the last message also says what it was about. */
+export function describeRecovery(incident: Subject, before: IncidentDetails, fates: Fates): IncidentDetails {
+  const ends = (["succeeded", "dismissed", "cancelled"] as const).flatMap((state) => {
+    const count = fates[state];
+    return count ? `${count.toLocaleString("en")} ${state}` : [];
+  });
+  const outcome = ends.length > 0 ? ends.join(", ") : "they were removed by retention";
+  return {
+    ...before,
+    summary: `${incident.subject}: resolved. No dead letters are left: ${outcome}.`,
+    deadLetters: 0,
+    firstAction: "Nothing to do.",
+    systemAction: "Closed the incident. Another dead letter opens a new one.",
+  };
+}
+
+function defaultAction(incidentId: string, top: DeadLetterExample, onDeadRan: boolean): string {
+  if (top.deadReason === "review") {
+    return `Check whether the work took effect before you run it again. Start with: jobwarden why ${top.id}`;
+  }
+  const remedy =
+    top.deadReason === "dropped" ? "The queue was full. Once it has room" : remedyFor(top.error?.class ?? "other");
+  return `${remedy}, ${onDeadRan ? "check what onDead has done, and then " : ""}run: jobwarden dead requeue --incident ${incidentId} --reason "…"`;
+}
+
+/** What to check, and the start of a sentence on what follows: "Check …. Once it is back". */
+export function remedyFor(errorClass: ErrorClass): string {
+  // A newer release may have stored a class that this one does not know.
+  return remedies[errorClass] ?? remedies.other;
+}
+
+function causeOf(letter: DeadLetterExample): string {
+  return letter.cause ?? letter.deadReason;
+}
+
+function errorLine(letter: DeadLetterExample): string {
+  return letter.error ? `${causeOf(letter)}: ${letter.error.message}` : causeOf(letter);
+}

@@ -1,0 +1,151 @@
+import { progressSince } from "../../admin/inspect/job-record.js";
+import { type Sql, sql, tableOf } from "../../db/sql.js";
+import { first, rows, run, type Work } from "../../db/work.js";
+import type { Fence } from "../../engine/claim/claim.js";
+import type { DeadReason, JobState } from "../../engine/job/job-view.js";
+import { parseRefs } from "../../engine/job/refs.js";
+import { leaseHolds } from "../../engine/recover/workers.js";
+import { noteRunningSetbacks } from "./note-setbacks.js";
+import type { Setback, SetbackRule } from "./trouble.js";
+
+const MAX_READ = 10_000;
+/** A sign of life can wait this long to be written. */
+export const FLUSH_ALLOWANCE_MS = 1_000;
+
+/** The lease must have been renewed after the deadline, or the silence may be that of a dead worker. */
+function heardFromAfter(deadline: Sql): Sql {
+  return sql`${deadline} <= jobwarden.now() and exists (
+    select 1 from jobwarden.workers w where w.id = r.worker and ${leaseHolds} and w.renewed_at >= ${deadline})`;
+}
+
+/** For a row `r` of `running` or `jobs`. */
+const overdue = {
+  stuck: sql`${heardFromAfter(sql`r.moved_at + r.progress_ms`)}
+    and r.moved_at + r.progress_ms + ${FLUSH_ALLOWANCE_MS} <= jobwarden.now()`,
+  slow: sql`${heardFromAfter(sql`r.started_at + r.soft_ms`)} and r.moved_at + r.progress_ms > jobwarden.now()`,
+};
+
+/** True while a rule has an attempt to follow, or a running one to take up. */
+export function anySetback(rule: SetbackRule): Sql {
+  const noted = sql`exists (select 1 from jobwarden.setbacks where rule = ${rule})`;
+  return rule === "worker-lost"
+    ? noted
+    : sql`(${noted} or exists (select 1 from jobwarden.running r where ${overdue[rule]}))`;
+}
+
+export function* noteOverdue(
+  rule: keyof typeof overdue,
+  wanted: (job: { name: string; queue: string }) => boolean,
+): Work<void> {
+  const found = yield* rows<{ id: string; name: string; queue: string }>(
+    sql`select cast(r.id as text) as id, r.name, r.queue from jobwarden.running r where ${overdue[rule]}`,
+  );
+  yield* noteRunningSetbacks(rule, found.filter(wanted), overdue[rule]);
+}
+
+/** A watchdog can stop a job as stuck before it is known that the job's worker had died. */
+export function* blameLostWorkers(): Work<void> {
+  yield* run(sql`
+    update jobwarden.setbacks as s set rule = 'worker-lost' where rule = 'stuck' and incident_id is null and stopped = 1
+      and exists (select 1 from jobwarden.workers w
+        where w.id = s.worker and w.state = 'lost' and w.renewed_at < s.moved_at + s.progress_ms)`);
+}
+
+/** One statement, so a job that gets into trouble again is not seen as recovered in between. */
+export function readUnsettled(rule: SetbackRule): Work<Setback[]> {
+  return readSetbacks(sql`s.rule = ${rule} and s.settled = 0`);
+}
+
+/** Those that still run come first. */
+export function readIncidentSetbacks(incidentId: string): Work<Setback[]> {
+  return readSetbacks(sql`s.incident_id = cast(${incidentId} as bigint)`);
+}
+
+interface SetbackRow extends Omit<Setback, "refs" | "progress" | "stopped" | "settled" | "live" | "lease" | "job"> {
+  refs: string | null;
+  progress: string | null;
+  stopped: number;
+  settled: number;
+  liveMovedAt: number | null;
+  hardMs: number;
+  workerState: string | null;
+  leaseHolds: number;
+  renewedAt: number;
+  blockedSince: number | null;
+  state: JobState | null;
+  deadReason: DeadReason | null;
+  laterAttempts: number;
+  takenOver: number;
+}
+
+function* readSetbacks(condition: Sql): Work<Setback[]> {
+  const found = yield* rows<SetbackRow>(sql`
+    select cast(s.job_id as text) as id, cast(s.incident_id as text) as incident_id, s.worker, s.claim, s.name, s.queue,
+      s.refs, s.started_at, s.moved_at, s.progress, s.soft_ms, s.progress_ms, s.stopped, s.settled, s.kept_at, a.outcome,
+      a.ended_at, j.hard_ms, case when j.worker = s.worker and j.claim = s.claim then j.moved_at end as live_moved_at,
+      w.state as worker_state, w.renewed_at, w.blocked_since,
+      case when ${leaseHolds} then 1 else 0 end as lease_holds,
+      case when j.id is null then f.state when j.worker is null then 'queued' else 'running' end as state, f.dead_reason,
+      (select count(*) from jobwarden.attempts l where l.job_id = s.job_id and l.id > a.id) as later_attempts,
+      (select count(*) from jobwarden.workers n where n.id = j.worker and n.renewed_at > j.started_at) as taken_over
+    from jobwarden.setbacks s
+    left join jobwarden.attempts a on a.job_id = s.job_id and a.worker = s.worker and a.claim = s.claim
+    left join jobwarden.jobs j on j.id = s.job_id left join jobwarden.finished f on f.id = s.job_id
+    left join jobwarden.workers w on w.id = s.worker
+    where ${condition} order by s.settled, s.stopped, s.kept_at is null, s.started_at, s.job_id limit ${MAX_READ}`);
+  return found.map(setbackOf);
+}
+
+function setbackOf(row: SetbackRow): Setback {
+  const { liveMovedAt, hardMs, workerState, leaseHolds, renewedAt, blockedSince, ...rest } = row;
+  const { state, deadReason, laterAttempts, takenOver, ...own } = rest;
+  const lease = { holds: leaseHolds === 1, ended: workerState !== "live", renewedAt, blockedSince };
+  return {
+    ...own,
+    refs: parseRefs(row.refs),
+    progress: progressSince(row.progress, row.startedAt),
+    stopped: row.stopped === 1,
+    settled: row.settled === 1,
+    // A watchdog can take a job for timed out whose worker was only blocked, and which then moves again.
+    keptAt: row.keptAt !== null && (liveMovedAt ?? 0) <= row.keptAt ? row.keptAt : null,
+    live: liveMovedAt === null ? null : { movedAt: liveMovedAt, hardMs },
+    lease: workerState === null ? null : lease,
+    job: { state, deadReason, laterAttemptEnded: laterAttempts > 0, takenOver: takenOver > 0 },
+  };
+}
+
+function among(rule: SetbackRule, attempts: readonly Fence[]): Sql {
+  const table = tableOf(attempts, {
+    job_id: ["bigint", (attempt) => attempt.id],
+    worker: ["text", (attempt) => attempt.worker],
+    claim: ["bigint", (attempt) => attempt.claim],
+  });
+  return sql`rule = ${rule} and (job_id, worker, claim) in (select job_id, worker, claim from ${table} t)`;
+}
+
+export function* attachSetbacks(rule: SetbackRule, attempts: readonly Fence[], incidentId: string): Work<void> {
+  if (attempts.length === 0) return;
+  yield* run(
+    sql`update jobwarden.setbacks set incident_id = cast(${incidentId} as bigint) where ${among(rule, attempts)}`,
+  );
+}
+
+export function* settleSetbacks(rule: SetbackRule, attempts: readonly Fence[]): Work<void> {
+  if (attempts.length > 0) yield* run(sql`update jobwarden.setbacks set settled = 1 where ${among(rule, attempts)}`);
+}
+
+export function* dropSetbacks(rule: SetbackRule, attempts: readonly Fence[]): Work<void> {
+  if (attempts.length > 0) yield* run(sql`delete from jobwarden.setbacks where ${among(rule, attempts)}`);
+}
+
+export function* dropIncidentSetbacks(incidentId: string): Work<void> {
+  yield* run(sql`delete from jobwarden.setbacks where incident_id = cast(${incidentId} as bigint)`);
+}
+
+/** The last step that a job had finished by this time. */
+export function* lastStepFinished(jobId: string, by: number): Work<string | null> {
+  const step = yield* first<{ name: string }>(sql`
+    select name from jobwarden.journal where job_id = ${jobId} and kind = 'step' and ended_at <= ${by}
+    order by ended_at desc, position desc limit 1`);
+  return step?.name ?? null;
+}

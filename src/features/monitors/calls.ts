@@ -1,0 +1,139 @@
+import { type Author, attributionOptions, readAttribution, readAuthor } from "../../admin/actions/attribution.js";
+import type { Settings } from "../../app/config.js";
+import { formatDuration } from "../../base/duration.js";
+import { UsageError } from "../../base/errors.js";
+import { didYouMean } from "../../base/nearest.js";
+import { optional, readDurationAtLeast, readFlag, readOptions } from "../../base/options.js";
+import { command } from "../../base/phrases.js";
+import type { Database } from "../../db/store.js";
+import { databaseTime, type Work } from "../../db/work.js";
+import type { Monitors } from "./api.js";
+import { readDeclaredMonitors } from "./monitor-publishers.js";
+import { monitorOptions, readMonitor, readMonitorName } from "./options.js";
+import { advance, type MonitorState, paused, resumed } from "./policy.js";
+import { auditMonitor, defineMonitor } from "./publish.js";
+import {
+  deleteMonitor,
+  listMonitors,
+  lockMonitor,
+  lockMonitorList,
+  readEvents,
+  readMonitorsNamed,
+  saveMonitor,
+} from "./queries.js";
+import { ping } from "./record-ping.js";
+import { type Monitor, type MonitorDetails, type MonitorView, monitorDetails, monitorView } from "./view.js";
+
+export function createMonitors(db: Database, settings: Settings): Monitors {
+  return {
+    async set(given, options) {
+      const name = readMonitorName(given, "monitors.set: the name");
+      const read = readOptions(options, "monitors.set", [...monitorOptions, ...attributionOptions]);
+      const { policy, uuid } = readMonitor(read, name);
+      const author = readAttribution(read, "monitors.set");
+      return await db.write(function* () {
+        yield* lockMonitorList();
+        const stored = yield* lockActive(name);
+        if (stored?.source === "config" || settings.monitors?.has(name)) {
+          throw new UsageError(`The monitor "${name}" comes from a config. Change it there.`);
+        }
+        const holder = uuid === null ? undefined : yield* lockMonitor({ uuid });
+        if (holder?.retiredAt === null && holder.name !== name) {
+          throw new UsageError(`The monitor "${holder.name}" has that uuid already. Give each its own.`);
+        }
+        const now = yield* databaseTime();
+        const wanted = { name, policy, uuid, source: "library", origin: null, declaredAt: null } as const;
+        return monitorView(yield* defineMonitor(wanted, author, now), now);
+      });
+    },
+
+    async remove(given, options) {
+      const name = readMonitorName(given, "monitors.remove: the name");
+      const author = readAuthor(options, "monitors.remove");
+      return await db.write(function* () {
+        yield* lockMonitorList();
+        if (!(yield* lockActive(name))) return { changed: false };
+        if ((yield* readDeclaredMonitors()).has(name)) {
+          throw new UsageError(
+            `The monitor "${name}" is in the config of a running process, which would bring it back. ` +
+              `Take it out of the config, or pause it with ${command("monitors", "pause", name)}.`,
+          );
+        }
+        yield* deleteMonitor(name);
+        yield* auditMonitor("remove", name, author, null);
+        return { changed: true };
+      });
+    },
+
+    list: () => db.read(readMonitorViews),
+
+    async get(given, options) {
+      const name = readMonitorName(given, "monitors.get: the name");
+      const withUuid = readFlag(readOptions(options, "monitors.get", ["uuid"]).uuid, "monitors.get: uuid");
+      return await db.read(() => readMonitorDetails(name, withUuid));
+    },
+
+    async pause(given, options) {
+      const name = readMonitorName(given, "monitors.pause: the name");
+      const read = readOptions(options, "monitors.pause", ["for", ...attributionOptions]);
+      const forMs = optional(read.for, (value) => readDurationAtLeast(value, "monitors.pause: for", 1_000));
+      const author = readAttribution(read, "monitors.pause");
+      const entry = { action: "pause", author, detail: forMs === null ? null : `for ${formatDuration(forMs)}` };
+      return await db.write(() =>
+        steer(name, entry, ({ state }, now) =>
+          paused(state, { since: now, until: forMs && now + forMs, by: author.actor, reason: author.reason }),
+        ),
+      );
+    },
+
+    async resume(given, options) {
+      const name = readMonitorName(given, "monitors.resume: the name");
+      const author = readAuthor(options, "monitors.resume");
+      return await db.write(() =>
+        steer(name, { action: "resume", author, detail: null }, ({ state, policy }, now) =>
+          state.pause ? resumed(state, policy, now) : state,
+        ),
+      );
+    },
+
+    ping: (target, options) => ping(db, settings, target, options),
+  };
+}
+
+export function* readMonitorViews(): Work<MonitorView[]> {
+  const now = yield* databaseTime();
+  return (yield* listMonitors()).map((monitor) => monitorView(monitor, now));
+}
+
+export function* readMonitorDetails(name: string, withUuid = false): Work<MonitorDetails | null> {
+  const now = yield* databaseTime();
+  const [monitor] = yield* readMonitorsNamed([name]);
+  if (monitor?.retiredAt !== null) return null;
+  return { ...monitorDetails(monitor, yield* readEvents(name), now), ...(withUuid && { uuid: monitor.uuid }) };
+}
+
+export function unknownMonitor(name: string, known: readonly { name: string }[]): UsageError {
+  const names = known.map((monitor) => monitor.name);
+  const hint = didYouMean(name, names) || " One in a config exists once a worker or watchdog has started with it.";
+  return new UsageError(`No monitor is named "${name}".${hint}`);
+}
+
+function* lockActive(name: string): Work<Monitor | undefined> {
+  const monitor = yield* lockMonitor({ name });
+  return monitor?.retiredAt === null ? monitor : undefined;
+}
+
+function* steer(
+  name: string,
+  { action, author, detail }: { action: string; author: Author; detail: string | null },
+  change: (monitor: Monitor, now: number) => MonitorState,
+): Work<MonitorView> {
+  const stored = yield* lockActive(name);
+  if (!stored) throw unknownMonitor(name, yield* listMonitors());
+  const now = yield* databaseTime();
+  const { state, events } = advance(stored.state, stored.policy, now);
+  const monitor = { ...stored, state: change({ ...stored, state }, now) };
+  yield* saveMonitor(monitor, events);
+  if (monitor.state !== state) yield* auditMonitor(action, name, author, detail);
+  return monitorView(monitor, now);
+}

@@ -1,0 +1,131 @@
+import { type Cadence, type CadenceOptions, readCadence } from "../../base/cadence.js";
+import type { Duration } from "../../base/duration.js";
+import { UsageError } from "../../base/errors.js";
+import { optional, readDurationAtLeast, readName, readOptions, readRecord, readText } from "../../base/options.js";
+import { unlessDrill } from "../../engine/job/internal-names.js";
+import type { Role } from "../../engine/recover/retirement.js";
+
+/** Work that runs elsewhere and reports by pings. `every` counts from the last ping. */
+export interface MonitorOptions extends CadenceOptions {
+  /** How late a run may be. Default 5 min. */
+  grace?: Duration;
+  /** How long a run may take from its start ping. Default: `grace`. */
+  finishWithin?: Duration;
+  /** What its ping URL ends with, such as that of a check in Healthchecks. Default: a random one that stays. */
+  uuid?: string;
+  /** The part of the product that this work serves. Shown in alerts, like `owner` and `firstAction`. */
+  feature?: string;
+  /** Who looks after this work. Shown in alerts, which `alerts.routes` can route by it. */
+  owner?: string;
+  /** What the person who gets an alert should do first. */
+  firstAction?: string;
+}
+
+/** Plain JSON, since it is published. The uuid is not in it: whoever has that can ping. */
+export interface MonitorPolicy {
+  cadence: Cadence;
+  graceMs: number;
+  finishWithinMs: number;
+  feature: string | null;
+  owner: string | null;
+  firstAction: string | null;
+}
+
+export interface MonitorDefinition {
+  policy: MonitorPolicy;
+  uuid: string | null;
+}
+
+export const monitorOptions = [
+  "every",
+  "cron",
+  "timeZone",
+  "grace",
+  "finishWithin",
+  "uuid",
+  "feature",
+  "owner",
+  "firstAction",
+] as const;
+
+const UUID = /^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
+
+export function isUuid(text: string): boolean {
+  return UUID.test(text);
+}
+
+export function isMonitorName(text: string): boolean {
+  return /^[a-z0-9_-]{1,128}$/.test(text) && !isUuid(text);
+}
+
+export function readUuid(value: unknown, what: string): string {
+  if (typeof value === "string" && isUuid(value)) return value.toLowerCase();
+  throw new UsageError(`${what} must be a UUID: 32 hexadecimal digits in groups of 8, 4, 4, 4 and 12, with hyphens.`);
+}
+
+export function readMonitorName(value: unknown, what: string): string {
+  const name = readName(value, what);
+  if (isMonitorName(name)) return unlessDrill(name, what);
+  if (isUuid(name)) throw new UsageError(`${what} is a UUID. Give the monitor's name, such as "db-backup".`);
+  throw new UsageError(
+    `${what} ${JSON.stringify(name)} is part of a URL, so it may hold only a to z, digits, "-" and "_", as in "db-backup".`,
+  );
+}
+
+export function readMonitor(
+  given: Partial<Record<(typeof monitorOptions)[number], unknown>>,
+  name: string,
+): MonitorDefinition {
+  const what = `Monitor "${name}"`;
+  const text = (option: "feature" | "owner" | "firstAction", maxLength: number) =>
+    optional(given[option], (value) => readText(value, `${what}: ${option}`, maxLength));
+  const graceMs = readDurationAtLeast(given.grace ?? "5m", `${what}: grace`, 1_000);
+  return {
+    policy: {
+      cadence: readCadence(given, what),
+      graceMs,
+      finishWithinMs: readDurationAtLeast(given.finishWithin ?? graceMs, `${what}: finishWithin`, 1_000),
+      feature: text("feature", 200),
+      owner: text("owner", 200),
+      firstAction: text("firstAction", 1000),
+    },
+    uuid: optional(given.uuid, (uuid) => readUuid(uuid, `${what}: uuid`)),
+  };
+}
+
+export function readMonitors(value: unknown): Map<string, MonitorDefinition> {
+  const monitors = new Map<string, MonitorDefinition>();
+  const namesByUuid = new Map<string | null, string>();
+  for (const [key, options] of Object.entries(readRecord(value, "monitors"))) {
+    const name = readMonitorName(key, "monitors: the name");
+    const monitor = readMonitor(readOptions(options, `Monitor "${name}"`, monitorOptions), name);
+    const twin = monitor.uuid && namesByUuid.get(monitor.uuid);
+    if (twin) throw new UsageError(`The monitors "${twin}" and "${name}" have the same uuid. Give each its own.`);
+    namesByUuid.set(monitor.uuid, name);
+    monitors.set(name, monitor);
+  }
+  return monitors;
+}
+
+/** The config that declares a monitor, by some of its names. It tells a later version of it from another service's. */
+export interface MonitorOrigin {
+  jobs: string[];
+  monitors: string[];
+  /** The worker or watchdog that last had that config. A monitor that only a ping has brought has none. */
+  publisher?: { id: string; role: Role };
+}
+
+interface Declaring {
+  jobs: ReadonlyMap<string, unknown>;
+  /** Null when the config has no `monitors`. */
+  monitors: ReadonlyMap<string, unknown> | null;
+}
+
+const NAMES_IN_ORIGIN = 20;
+
+export function originOf({ jobs, monitors }: Declaring): MonitorOrigin {
+  return {
+    jobs: [...jobs.keys()].slice(0, NAMES_IN_ORIGIN),
+    monitors: [...(monitors?.keys() ?? [])].slice(0, NAMES_IN_ORIGIN),
+  };
+}

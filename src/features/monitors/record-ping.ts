@@ -1,0 +1,113 @@
+import type { Settings } from "../../app/config.js";
+import { parseDuration } from "../../base/duration.js";
+import { UsageError } from "../../base/errors.js";
+import { optional, readChoice, readFlag, readInteger, readList, readOptions } from "../../base/options.js";
+import type { Database } from "../../db/store.js";
+import { databaseTime, type Work } from "../../db/work.js";
+import type { PingResult } from "./api.js";
+import { readDeclaredMonitors } from "./monitor-publishers.js";
+import { readMonitor, readMonitorName, readUuid } from "./options.js";
+import { admitPing, applyPing, type Ping, pingKinds } from "./ping.js";
+import { readReport } from "./ping-body.js";
+import { advance, type PingReport } from "./policy.js";
+import { CONFIG, defineMonitor } from "./publish.js";
+import { countMonitors, lockMonitor, lockMonitorList, type MonitorKey, saveMonitor } from "./queries.js";
+import { ownMonitors } from "./task.js";
+import type { Monitor } from "./view.js";
+
+/** A script that puts the date into its monitor's name must not fill the database. */
+const MAX_CREATED = 1_000;
+const CALL = "monitors.ping";
+
+interface PingCall {
+  ping: Ping;
+  /** Not scrubbed yet. */
+  report: PingReport;
+  secrets: string[];
+  create: boolean;
+}
+
+export async function ping(db: Database, settings: Settings, target: unknown, options: unknown): Promise<PingResult> {
+  const key: MonitorKey =
+    typeof target === "object"
+      ? { uuid: readUuid(readOptions(target, `${CALL}: the monitor`, ["uuid"]).uuid, `${CALL}: uuid`) }
+      : { name: readMonitorName(target, `${CALL}: the name`) };
+  const call = readCall(options);
+  const { outcome, name } = await db.write(function* (): Work<{ outcome?: PingResult["outcome"]; name?: string }> {
+    const monitor = yield* lockMonitor(key);
+    if (monitor?.retiredAt !== null) return {};
+    return (yield* isOutdated(monitor, settings)) ? { name: monitor.name } : { outcome: yield* record(monitor, call) };
+  });
+  // In a transaction of its own, because the list's lock comes before any row's.
+  return { outcome: outcome ?? (await defineAndRecord(db, settings, key, call, name)) };
+}
+
+/** True if the caller's config has it otherwise, and no live worker or watchdog says how it should be. */
+function* isOutdated({ name, policy, uuid }: Monitor, settings: Settings): Work<boolean> {
+  const own = settings.monitors?.get(name);
+  if (!own || (JSON.stringify(own.policy) === JSON.stringify(policy) && (own.uuid ?? uuid) === uuid)) return false;
+  return !(yield* readDeclaredMonitors()).has(name);
+}
+
+function* record(monitor: Monitor, { ping, report, secrets }: PingCall): Work<"accepted" | "limited"> {
+  const now = yield* databaseTime();
+  const lapsed = advance(monitor.state, monitor.policy, now);
+  const admitted = admitPing(lapsed.state, ping, now);
+  if (!admitted) return "limited";
+  // A script that traces its commands prints its own ping URL.
+  const scrubbed = readReport(report, [monitor.uuid, ...secrets]);
+  const { state, events } = applyPing(admitted, monitor.policy, { ...ping, ...scrubbed }, now);
+  yield* saveMonitor({ ...monitor, state }, [...lapsed.events, ...events]);
+  return "accepted";
+}
+
+async function defineAndRecord(
+  db: Database,
+  settings: Settings,
+  key: MonitorKey,
+  call: PingCall,
+  storedName: string | undefined,
+): Promise<PingResult["outcome"]> {
+  const own = ownMonitors(settings, 0).find(
+    ({ name, uuid }) => name === storedName || ("name" in key ? name === key.name : uuid === key.uuid),
+  );
+  const name = own?.name ?? (call.create && "name" in key ? key.name : undefined);
+  if (name === undefined) return "not-found";
+  return await db.write(function* () {
+    yield* lockMonitorList();
+    const stored = yield* lockMonitor({ name });
+    if (stored?.retiredAt === null && !(yield* isOutdated(stored, settings))) return yield* record(stored, call);
+    const now = yield* databaseTime();
+    if (own) return yield* record(yield* defineMonitor({ ...own, declaredAt: now }, CONFIG, now), call);
+
+    if ((yield* countMonitors("ping")) >= MAX_CREATED) return "not-found";
+    const definition = readMonitor({ every: "1d", grace: "1h" }, name);
+    const wanted = { ...definition, name, source: "ping", origin: null, declaredAt: null } as const;
+    yield* record(yield* defineMonitor(wanted, { actor: "ping", reason: null }, now), call);
+    return "created";
+  });
+}
+
+function readCall(options: unknown): PingCall {
+  const names = ["kind", "exitStatus", "rid", "duration", "step", "error", "body", "secrets", "create"] as const;
+  const given = readOptions(options, CALL, names);
+  const text = (name: "step" | "error" | "body") =>
+    optional(given[name], (value) => anyText(value, `${CALL}: ${name}`));
+  const exitStatus = optional(given.exitStatus, (value) => readInteger(value, `${CALL}: exitStatus`, 0, 255));
+  return {
+    ping: {
+      kind: readChoice(given.kind ?? (exitStatus ? "fail" : "success"), `${CALL}: kind`, pingKinds),
+      rid: optional(given.rid, (rid) => readUuid(rid, `${CALL}: rid`)),
+      durationMs: optional(given.duration, (duration) => parseDuration(duration, `${CALL}: duration`)),
+    },
+    report: { exitStatus, step: text("step"), error: text("error"), body: text("body") },
+    secrets: readList(given.secrets, `${CALL}: secrets`, anyText),
+    create: readFlag(given.create, `${CALL}: create`),
+  };
+}
+
+/** A failure must not be refused for what it says, so any text will do. */
+function anyText(value: unknown, what: string): string {
+  if (typeof value === "string") return value;
+  throw new UsageError(`${what} must be a text.`);
+}

@@ -1,0 +1,86 @@
+import { InvalidInputError, UsageError } from "../../base/errors.js";
+import { didYouMean } from "../../base/nearest.js";
+import { readName, readOptions, readRecord } from "../../base/options.js";
+import type { Keyring } from "../../base/secrets/seal.js";
+import { checkInput } from "../../engine/enqueue/prepare-job.js";
+import { definitionOf, type JobDefinition } from "../../engine/job/define-job.js";
+import { unlessDrill } from "../../engine/job/internal-names.js";
+import type { AnyJob } from "../../engine/job/job.js";
+import {
+  policyOptionNames,
+  readSchedulePolicy,
+  type Schedule,
+  type SchedulePolicy,
+  type SchedulePolicyOptions,
+} from "./schedule.js";
+
+/** A job that runs by the clock. Give `cron` or `every`. */
+export interface ScheduleOptions extends SchedulePolicyOptions {
+  /** The job, or its name. */
+  job: AnyJob | string;
+  /** The same for every tick. */
+  input?: unknown;
+}
+
+type GivenTo<Job> = Job extends { "~given"?: (input: infer Given) => void } ? Given : unknown;
+
+/** A schedule whose input is what its job takes. A job's name says nothing of that. */
+export type ScheduleOf<Job> = ScheduleOptions & {
+  /** The job, or its name. */
+  job: Job;
+} & InputOption<GivenTo<Job>>;
+
+type InputOption<Given> = undefined extends Given ? { input?: Given } : { input: Given };
+
+/** Added to a config's type, it checks each schedule against its own job. */
+export interface SchedulesOf<Jobs> {
+  /** Jobs that run by the clock, by a name of your choice. */
+  schedules?: { [Name in keyof Jobs]: ScheduleOf<Jobs[Name]> };
+}
+
+/** A schedule whose input has yet to be checked, since a schema can be asynchronous. */
+export interface DeclaredSchedule {
+  name: string;
+  policy: SchedulePolicy;
+  job: JobDefinition;
+  input: unknown;
+}
+
+export function readScheduleOptions(
+  name: string,
+  options: unknown,
+): Omit<DeclaredSchedule, "job"> & { job: JobDefinition | string } {
+  const what = `Schedule "${name}"`;
+  unlessDrill(name, `${what}: the name`);
+  const given = readOptions(options, what, ["job", "input", ...policyOptionNames]);
+  const policy = readSchedulePolicy(given, what);
+  const job = typeof given.job === "string" ? given.job : definitionOf(given.job, `${what}: job`);
+  return { name, policy, job, input: given.input };
+}
+
+/** The config's schedules. Their jobs must be listed, since knowing a job is what lets a config retire its schedules. */
+export function readSchedules(value: unknown, jobs: ReadonlyMap<string, JobDefinition>): Map<string, DeclaredSchedule> {
+  const schedules = new Map<string, DeclaredSchedule>();
+  for (const [name, options] of Object.entries(readRecord(value, "schedules"))) {
+    const given = readScheduleOptions(readName(name, "schedules: the name"), options);
+    const jobName = typeof given.job === "string" ? given.job : given.job.policy.name;
+    const job = jobs.get(jobName);
+    if (!job) {
+      const hint = didYouMean(jobName, [...jobs.keys()]) || " List it under `jobs`.";
+      throw new UsageError(`Schedule "${name}": the config has no job named ${JSON.stringify(jobName)}.${hint}`);
+    }
+    schedules.set(name, { ...given, job });
+  }
+  return schedules;
+}
+
+export async function prepareSchedule(declared: DeclaredSchedule, keyring: Keyring): Promise<Schedule> {
+  try {
+    const { input, refs, groupKey } = await checkInput(declared.job, declared.input, keyring, true);
+    const { name, queue, priority } = declared.job.policy;
+    return { name: declared.name, policy: declared.policy, job: { name, queue, priority, input, refs, groupKey } };
+  } catch (cause) {
+    if (!(cause instanceof InvalidInputError)) throw cause;
+    throw new InvalidInputError(`Schedule "${declared.name}": ${cause.message}`, { cause });
+  }
+}

@@ -1,0 +1,208 @@
+import { allOf, forUpdate, inTexts, joinHint, nothing, type Sql, skipLocked, sql, tableOf } from "../../db/sql.js";
+import { first, only, rows, run, type Work } from "../../db/work.js";
+import type { Schedule, SchedulePolicy, ScheduleTotals, StoredSchedule } from "./schedule.js";
+
+/** Who wrote a schedule of the config, and when that process started. */
+export interface Publisher {
+  id: string;
+  publishedAt: number;
+}
+
+interface Row extends ScheduleTotals, Pick<StoredSchedule, "name" | "source" | "nextAt" | "retiredAt"> {
+  policy: string;
+  pause: string | null;
+  job: string;
+  queue: string;
+  priority: number;
+  input: string;
+  secrets: string | null;
+  refs: string | null;
+  groupKey: string | null;
+}
+
+const active = sql`pause is null and retired_at is null`;
+
+/** For a row `t` of `ticks`. */
+const jobHasEnded = sql`t.state = 'enqueued' and (select 1 from jobwarden.jobs j where j.id = t.job_id) is null`;
+
+function* select(rest: Sql): Work<StoredSchedule[]> {
+  const found = yield* rows<Row>(sql`select * from jobwarden.schedules ${rest}`);
+  return found.map(({ name, source, nextAt, retiredAt, recorded, skipped, missed, ...row }) => ({
+    name,
+    source,
+    nextAt,
+    retiredAt,
+    policy: JSON.parse(row.policy) as SchedulePolicy,
+    pause: JSON.parse(row.pause ?? "null"),
+    totals: {
+      recorded,
+      skipped,
+      missed,
+      lastSuccessAt: row.lastSuccessAt,
+      doneTickAt: row.doneTickAt,
+      succeededTickAt: row.succeededTickAt,
+    },
+    job: {
+      name: row.job,
+      queue: row.queue,
+      priority: row.priority,
+      input: { text: row.input, secrets: row.secrets },
+      refs: JSON.parse(row.refs ?? "null"),
+      groupKey: row.groupKey,
+    },
+  }));
+}
+
+export function* readSchedule(name: string): Work<StoredSchedule | undefined> {
+  return (yield* select(sql`where name = ${name}`))[0];
+}
+
+export function* lockSchedule(name: string): Work<StoredSchedule | undefined> {
+  return (yield* select(sql`where name = ${name} ${forUpdate}`))[0];
+}
+
+interface ScheduleFilter {
+  job: string | null;
+  /** Only names that sort after this one. */
+  after: string | null;
+  limit: number;
+}
+
+/** By name, without the retired ones. */
+export function listSchedules({ job, after, limit }: ScheduleFilter): Work<StoredSchedule[]> {
+  const wanted = allOf(job !== null && sql`job = ${job}`, after !== null && sql`name > ${after}`);
+  return select(sql`where retired_at is null and ${wanted} order by name limit ${limit}`);
+}
+
+/** The names of the schedules that are not retired; with `among`, of those only. */
+export function* scheduleNames(among?: readonly string[]): Work<string[]> {
+  const found = yield* rows<{ name: string }>(sql`
+    select name from jobwarden.schedules where retired_at is null ${among ? sql`and name ${inTexts(among)}` : nothing}`);
+  return found.map((row) => row.name);
+}
+
+/** Locks schedules with a tick or a deadline that is due, or a job that has ended. Those in `except` are left alone. */
+export function* lockDueSchedules(limit: number, except: readonly string[]): Work<StoredSchedule[]> {
+  const ticking = yield* select(sql`
+    where ${active} and next_at <= jobwarden.now() and not (name ${inTexts(except)})
+    order by next_at limit ${limit} ${skipLocked}`);
+  const wanted = yield* rows<{ schedule: string }>(sql`
+    select schedule from (
+      select schedule from jobwarden.ticks where check_at <= jobwarden.now()
+      union all select schedule from jobwarden.ticks t where ${jobHasEnded}
+    ) w where not (schedule ${inTexts([...except, ...ticking.map((schedule) => schedule.name)])}) limit ${limit}`);
+  if (wanted.length === 0) return ticking;
+  return [...ticking, ...(yield* select(sql`where name ${inTexts(wanted.map((row) => row.schedule))} ${skipLocked}`))];
+}
+
+// "order by … limit 1" reads one entry of the index, where min() reads them all until PostgreSQL has statistics.
+
+function firstTick(condition: Sql): Sql {
+  return sql`(select next_at from jobwarden.schedules where ${active} and ${condition} order by next_at limit 1)`;
+}
+
+function firstDeadline(condition: Sql): Sql {
+  return sql`(select check_at from jobwarden.ticks where check_at is not null and ${condition} order by check_at limit 1)`;
+}
+
+/** Holds if a job of a tick has ended, or a tick or a deadline comes within this time. */
+export function anyScheduleDue(withinMs: number): Sql {
+  const soon = sql`jobwarden.now() + ${withinMs}`;
+  return sql`(${firstTick(sql`true`)} <= ${soon}
+    or ${firstDeadline(sql`true`)} <= ${soon}
+    or exists (select 1 from jobwarden.ticks t where ${jobHasEnded}))`;
+}
+
+interface Outlook {
+  /** Until there is something to do: zero or less if there is now, and Infinity if nothing is planned. */
+  dueInMs: number;
+  /** Some tick waits for the run before it. */
+  anyWaiting: boolean;
+}
+
+export function* readOutlook(except: readonly string[]): Work<Outlook> {
+  const skip = inTexts(except);
+  const found = yield* only<Record<"tickInMs" | "checkInMs" | "ended" | "waiting", number | null>>(sql`
+    select ${firstTick(sql`not (name ${skip})`)} - jobwarden.now() as tick_in_ms,
+      ${firstDeadline(sql`not (schedule ${skip})`)} - jobwarden.now() as check_in_ms,
+      (select 0 from jobwarden.ticks t where ${jobHasEnded} and not (schedule ${skip}) limit 1) as ended,
+      (select 1 from jobwarden.ticks where state = 'waiting' limit 1) as waiting`);
+  const waits = [found.tickInMs, found.checkInMs, found.ended].map((ms) => ms ?? Number.POSITIVE_INFINITY);
+  return { dueInMs: Math.min(...waits), anyWaiting: found.waiting !== null };
+}
+
+/** False if the name is taken. With no publisher, the schedule is one set at run time. */
+export function* insertSchedule(schedule: Schedule, nextAt: number, publisher: Publisher | null): Work<boolean> {
+  const inserted = yield* first(sql`
+    insert into jobwarden.schedules (name, ${definedColumns})
+    values (${schedule.name}, ${definedValues(schedule, nextAt, publisher)}) on conflict do nothing returning name`);
+  return inserted !== undefined;
+}
+
+/** Leaves the pause and the totals as they are. */
+export function* replaceSchedule(schedule: Schedule, nextAt: number, publisher: Publisher | null): Work<void> {
+  yield* run(sql`
+    update jobwarden.schedules set (${definedColumns}) = (${definedValues(schedule, nextAt, publisher)}), retired_at = null
+    where name = ${schedule.name}`);
+}
+
+const definedColumns = sql`source, publisher, published_at, next_at, policy, job, queue, priority, input, secrets, refs,
+  group_key`;
+
+function definedValues({ policy, job }: Schedule, nextAt: number, publisher: Publisher | null): Sql {
+  return sql`${publisher ? "config" : "runtime"}, ${publisher?.id ?? null}, ${publisher?.publishedAt ?? null}, ${nextAt},
+    ${JSON.stringify(policy)}, ${job.name}, ${job.queue}, ${job.priority}, ${job.input.text}, ${job.input.secrets},
+    ${job.refs && JSON.stringify(job.refs)}, ${job.groupKey}`;
+}
+
+export function* saveCursors(schedules: readonly StoredSchedule[]): Work<void> {
+  const table = tableOf(schedules, {
+    name: ["text", ({ name }) => name],
+    next_at: ["bigint", ({ nextAt }) => nextAt],
+    recorded: ["bigint", ({ totals }) => totals.recorded],
+    skipped: ["bigint", ({ totals }) => totals.skipped],
+    missed: ["bigint", ({ totals }) => totals.missed],
+    last_success_at: ["bigint", ({ totals }) => totals.lastSuccessAt],
+    done_tick_at: ["bigint", ({ totals }) => totals.doneTickAt],
+    succeeded_tick_at: ["bigint", ({ totals }) => totals.succeededTickAt],
+  });
+  yield* run(sql`
+    update jobwarden.schedules as s set next_at = n.next_at, recorded = n.recorded, skipped = n.skipped,
+      missed = n.missed, last_success_at = n.last_success_at, done_tick_at = n.done_tick_at,
+      succeeded_tick_at = n.succeeded_tick_at
+    from ${table} n where s.name = n.name ${joinHint(sql`s.name ${inTexts(schedules.map(({ name }) => name))}`)}`);
+}
+
+export function* savePause(name: string, pause: StoredSchedule["pause"]): Work<void> {
+  yield* run(sql`update jobwarden.schedules set pause = ${pause && JSON.stringify(pause)} where name = ${name}`);
+}
+
+export function* markRetired(name: string): Work<void> {
+  yield* run(sql`
+    update jobwarden.schedules set retired_at = jobwarden.now(), publisher = null, secrets = null where name = ${name}`);
+}
+
+export function* deleteSchedule(name: string): Work<void> {
+  yield* run(sql`delete from jobwarden.ticks where schedule = ${name}`);
+  yield* run(sql`delete from jobwarden.schedules where name = ${name}`);
+}
+
+interface ScheduleCounts {
+  total: number;
+  paused: number;
+  nextAt: number | null;
+}
+
+export function countSchedules(): Work<ScheduleCounts> {
+  return only(sql`
+    select count(*) as total, count(pause) as paused, min(next_at) filter (where pause is null) as next_at
+    from jobwarden.schedules where retired_at is null`);
+}
+
+/** Schedules whose next tick has been due for at least this long, the oldest first. */
+export function* readOverdue(forMs: number): Work<{ name: string; nextAt: number; policy: SchedulePolicy }[]> {
+  const found = yield* rows<Pick<Row, "name" | "nextAt" | "policy">>(sql`
+    select name, next_at, policy from jobwarden.schedules
+    where ${active} and next_at <= jobwarden.now() - ${forMs} order by next_at, name`);
+  return found.map((row) => ({ ...row, policy: JSON.parse(row.policy) as SchedulePolicy }));
+}

@@ -1,0 +1,97 @@
+import { type Cadence, type CadenceOptions, readCadence } from "../../base/cadence.js";
+import type { Duration } from "../../base/duration.js";
+import { optional, readChoice, readDurationAtLeast } from "../../base/options.js";
+import type { NewJob } from "../../engine/job/new-job.js";
+
+const catchUps = ["none", "latest", "all"] as const;
+const overlaps = ["skip", "queue", "allow"] as const;
+
+export type CatchUp = (typeof catchUps)[number];
+export type Overlap = (typeof overlaps)[number];
+
+export interface SchedulePolicyOptions extends CadenceOptions {
+  /** A tick whose job has not started after this long is missed. Default 5 min. */
+  grace?: Duration;
+  /** A tick whose job has not succeeded after this long is missed too. It counts from the tick. */
+  finishWithin?: Duration;
+  /** Which of the ticks that could not run in time still do. `"all"` means the latest 100. Default `"latest"`. */
+  catchUp?: CatchUp;
+  /** What a tick does while the previous run is still going. Default `"skip"`, and `"queue"` with `catchUp: "all"`. */
+  overlap?: Overlap;
+}
+
+export const policyOptionNames = ["cron", "every", "timeZone", "grace", "finishWithin", "catchUp", "overlap"] as const;
+
+/** Plain JSON. */
+export interface SchedulePolicy {
+  cadence: Cadence;
+  graceMs: number;
+  finishWithinMs: number | null;
+  catchUp: CatchUp;
+  overlap: Overlap;
+}
+
+/** A checked job with its secrets sealed, so that a process without the user's code or key can enqueue it. */
+export type JobTemplate = Pick<NewJob, "name" | "queue" | "priority" | "input" | "refs" | "groupKey">;
+
+export interface Schedule {
+  name: string;
+  policy: SchedulePolicy;
+  job: JobTemplate;
+}
+
+export interface StoredSchedule extends Schedule {
+  source: "config" | "runtime";
+  /** The first tick that has not been dealt with. It stands still during a pause. */
+  nextAt: number;
+  pause: { since: number; by: string; reason: string | null } | null;
+  retiredAt: number | null;
+  totals: ScheduleTotals;
+}
+
+/** What outlasts the pruning of ticks. */
+export interface ScheduleTotals {
+  /** How many rows of ticks have been written. */
+  recorded: number;
+  skipped: number;
+  missed: number;
+  lastSuccessAt: number | null;
+  /** The latest tick whose job has succeeded or dismissed itself. */
+  doneTickAt: number | null;
+  /** The latest tick whose job has succeeded. */
+  succeededTickAt: number | null;
+}
+
+/** The tick that a job serves. */
+export interface JobTick {
+  schedule: string;
+  /** When it was due, in ISO 8601. For a run started by hand, when that was asked for. */
+  at: string;
+}
+
+/** The tick as its handler sees it. */
+export interface RunningTick extends JobTick {
+  /**
+   * The `at` of the schedule's latest tick that succeeded, or null if none has. The time from `since` to `at` includes
+   * every tick that was skipped or failed. If a later tick has succeeded already, it equals `at`: nothing is left to do.
+   */
+  since: string | null;
+}
+
+export function readSchedulePolicy(
+  given: Partial<Record<keyof SchedulePolicyOptions, unknown>>,
+  what: string,
+): SchedulePolicy {
+  const catchUp = readChoice(given.catchUp ?? "latest", `${what}: catchUp`, catchUps);
+  const graceMs = readDurationAtLeast(given.grace ?? "5m", `${what}: grace`, 1_000);
+  const finishWithinMs = optional(given.finishWithin, (ms) => readDurationAtLeast(ms, `${what}: finishWithin`, 1_000));
+  return {
+    cadence: readCadence(given, what),
+    // A job that has not started by the time it should have finished is missed.
+    graceMs: Math.min(graceMs, finishWithinMs ?? graceMs),
+    finishWithinMs,
+    catchUp,
+    // Someone who wants every tick would not expect to lose those that fall into the catching up.
+    overlap: readChoice(given.overlap ?? (catchUp === "all" ? "queue" : "skip"), `${what}: overlap`, overlaps),
+  };
+}

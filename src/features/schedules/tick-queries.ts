@@ -1,0 +1,150 @@
+import { type Dialect, inIds, inTexts, type Sql, sql, tableOf } from "../../db/sql.js";
+import { only, rows, run, type Work } from "../../db/work.js";
+import { insertFor } from "../../engine/enqueue/inserts.js";
+import { addJobs } from "../../engine/enqueue/queries.js";
+import type { FinishedState } from "../../engine/job/job-view.js";
+import type { NewJob } from "../../engine/job/new-job.js";
+import { applyEndings } from "../../engine/settle/queries.js";
+import type { JobTick } from "./schedule.js";
+import { runningTick, type Tick } from "./tick.js";
+
+export interface TickRecord {
+  schedule: string;
+  stored: Tick;
+  /** With what has become of its job since. */
+  current: Tick;
+  /** Set while its job is unfinished. */
+  jobRunAt: number | null;
+}
+
+interface Row extends Omit<Tick, "atLeast" | "manual"> {
+  schedule: string;
+  atLeast: number;
+  manual: number;
+  jobRunAt: number | null;
+  jobStartedAt: number | null;
+  jobEndedAt: number | null;
+  jobOutcome: FinishedState | null;
+}
+
+/** One statement reads both tables of jobs, so a job that moves between them is seen in one. */
+function* select(source: Sql): Work<TickRecord[]> {
+  const unfinished = (column: Sql) => sql`(select ${column} from jobwarden.jobs j where j.id = t.job_id)`;
+  const finished = (column: Sql) => sql`(select ${column} from jobwarden.finished f where f.id = t.job_id)`;
+  const found = yield* rows<Row>(sql`
+    select schedule, cast(t.id as text) as id, at, last_at, count, at_least, manual, state,
+      cast(t.job_id as text) as job_id, started_at, ended_at, outcome, skipped, missed, check_at,
+      ${unfinished(sql`j.run_at`)} as job_run_at, ${finished(sql`f.state`)} as job_outcome,
+      ${finished(sql`f.ended_at`)} as job_ended_at,
+      coalesce(t.started_at, (select min(a.started_at) from jobwarden.attempts a where a.job_id = t.job_id),
+        ${unfinished(sql`j.started_at`)}, ${finished(sql`f.started_at`)}) as job_started_at
+    from (${source}) t order by t.at, t.id`);
+  return found.map(({ schedule, jobRunAt, jobStartedAt, jobEndedAt, jobOutcome, ...row }) => {
+    const stored = { ...row, atLeast: row.atLeast === 1, manual: row.manual === 1 };
+    const current: Tick = { ...stored };
+    if (stored.jobId !== null && stored.state !== "skipped") {
+      current.startedAt = jobStartedAt;
+      // A dead letter can be requeued, and a pruned job leaves the record as it is.
+      current.state = jobRunAt === null ? "ended" : "enqueued";
+      if (jobRunAt !== null || jobOutcome !== null)
+        Object.assign(current, { outcome: jobOutcome, endedAt: jobEndedAt });
+    }
+    return { schedule, stored, current, jobRunAt };
+  });
+}
+
+/** By schedule, oldest first. */
+export function* readOpenTicks(schedules: readonly string[]): Work<(schedule: string) => TickRecord[]> {
+  const bySchedule = new Map(schedules.map((name) => [name, [] as TickRecord[]]));
+  const found = yield* select(sql`select * from jobwarden.ticks where schedule ${inTexts(schedules)} and open = 1`);
+  for (const record of found) bySchedule.get(record.schedule)?.push(record);
+  return (schedule) => bySchedule.get(schedule) ?? [];
+}
+
+/** Newest first. */
+export function* readRecentTicks(schedule: string, limit: number): Work<Tick[]> {
+  const found = yield* select(
+    sql`select * from jobwarden.ticks where schedule = ${schedule} order by at desc, id desc limit ${limit}`,
+  );
+  return found.map((record) => record.current).reverse();
+}
+
+/** A changed record is replaced, which costs the same as an update and makes one case of all three. */
+export function* replaceTicks(goneIds: readonly string[], added: readonly (Tick & { schedule: string })[]): Work<void> {
+  if (goneIds.length > 0) yield* run(sql`delete from jobwarden.ticks where id ${inIds(goneIds)}`);
+  if (added.length === 0) return;
+  const table = tableOf(added, {
+    schedule: ["text", (tick) => tick.schedule],
+    at: ["bigint", (tick) => tick.at],
+    last_at: ["bigint", (tick) => tick.lastAt],
+    count: ["bigint", (tick) => tick.count],
+    at_least: ["bigint", (tick) => Number(tick.atLeast)],
+    manual: ["bigint", (tick) => Number(tick.manual)],
+    state: ["text", (tick) => tick.state],
+    job_id: ["bigint", (tick) => tick.jobId],
+    started_at: ["bigint", (tick) => tick.startedAt],
+    ended_at: ["bigint", (tick) => tick.endedAt],
+    outcome: ["text", (tick) => tick.outcome],
+    skipped: ["text", (tick) => tick.skipped],
+    missed: ["text", (tick) => tick.missed],
+    check_at: ["bigint", (tick) => tick.checkAt],
+  });
+  yield* run(sql`
+    insert into jobwarden.ticks (schedule, at, last_at, count, at_least, manual, state, job_id, started_at, ended_at,
+      outcome, skipped, missed, check_at, open)
+    select t.*, case when t.state in ('waiting', 'enqueued') or t.check_at is not null then 1 else 0 end from ${table} t`);
+}
+
+/** Keeps the open records of these schedules, and the latest `keep` others of each. */
+export function* pruneTicks(schedules: readonly string[], keep: number): Work<void> {
+  if (schedules.length === 0) return;
+  yield* run(sql`
+    delete from jobwarden.ticks where id in (
+      select id from (
+        select id, row_number() over (partition by schedule order by at desc, id desc) as place
+        from jobwarden.ticks where schedule ${inTexts(schedules)} and open = 0
+      ) ranked where place > ${keep})`);
+}
+
+/** Returns their ids. The tick travels in the journal, so a claim need know nothing of schedules. */
+export function* addTickJobs(dialect: Dialect, jobs: readonly (NewJob & { tick: JobTick })[]): Work<string[]> {
+  if (jobs.length === 0) return [];
+  const ids = (yield* addJobs(dialect, jobs, insertFor(dialect))).map((job) => job.id);
+  const entries = tableOf(
+    jobs.map(({ tick }, index) => ({ id: ids[index] as string, tick })),
+    { job_id: ["bigint", ({ id }) => id], value: ["text", ({ tick }) => JSON.stringify(tick)] },
+  );
+  yield* run(sql`update jobwarden.jobs set journaled = 1 where id ${inIds(ids)}`);
+  yield* run(sql`
+    insert into jobwarden.journal (job_id, kind, name, value, started_at)
+    select job_id, 'tick', '', value, jobwarden.now() from ${entries} e`);
+  return ids;
+}
+
+/**
+ * Turns the text of a journal's `tick` into that of a `RunningTick`. It also asks the jobs themselves, because a
+ * watchdog may not have seen the latest success yet, and does not look again at a tick whose dead letter is requeued.
+ */
+export function* withTickSince(text: string): Work<string> {
+  const tick = JSON.parse(text) as JobTick;
+  const known = sql`(select succeeded_tick_at from jobwarden.schedules where name = ${tick.schedule})`;
+  const { at } = yield* only<{ at: number | null }>(sql`
+    select coalesce((
+      select max(t.at) from jobwarden.ticks t where t.schedule = ${tick.schedule} and t.at > coalesce(${known}, -1)
+        and coalesce((select f.state from jobwarden.finished f where f.id = t.job_id), t.outcome) = 'succeeded'
+    ), ${known}) as at`);
+  return JSON.stringify(runningTick(tick, at));
+}
+
+/** For succeeded jobs that are being pruned. One that was requeued as a dead letter is the only record of its success. */
+export function* keepRecoveredTicks(jobIds: readonly string[]): Work<void> {
+  yield* run(sql`update jobwarden.ticks set outcome = 'succeeded' where outcome = 'dead' and job_id ${inIds(jobIds)}`);
+}
+
+/** The jobs must be locked, and never have started. */
+export function* withdrawJobs(ids: readonly string[]): Work<void> {
+  if (ids.length === 0) return;
+  const note = "It did not start in time, so its schedule skipped it.";
+  const next = { state: "cancelled", deadReason: null, note } as const;
+  yield* applyEndings(ids.map((id) => ({ id, attempt: null, next, abandoned: false })));
+}

@@ -1,0 +1,113 @@
+import { isoTime, isoTimeOrNull } from "../../base/phrases.js";
+import { type JsonValue, toDisplay } from "../../base/values/codec.js";
+import type { JobState } from "../../engine/job/job-view.js";
+import type { Refs } from "../../engine/job/new-job.js";
+import type { CatchUp, Overlap, StoredSchedule } from "./schedule.js";
+import { type Tick, type TickCause, withSuccesses } from "./tick.js";
+
+/** A schedule as people and programs see it, with secrets masked. Times are ISO 8601 in UTC. */
+export interface ScheduleView {
+  name: string;
+  job: string;
+  /** `unpublished` is one in this process's config that no worker or watchdog has started with yet. */
+  state: "active" | "paused" | "retired" | "unpublished";
+  source: "config" | "runtime";
+  cron: string | null;
+  timeZone: string | null;
+  everyMs: number | null;
+  graceMs: number;
+  finishWithinMs: number | null;
+  catchUp: CatchUp;
+  overlap: Overlap;
+  refs: Refs;
+  /** In the past while nothing runs that could make the job. Null when it is paused or retired. */
+  nextRunAt: string | null;
+  lastSuccessAt: string | null;
+  /** Ticks since it was added. One can be both. */
+  skipped: number;
+  missed: number;
+  pause: { since: string; by: string; reason: string | null } | null;
+}
+
+/** A schedule with its input and its latest ticks. */
+export interface ScheduleDetails extends ScheduleView {
+  input: JsonValue;
+  /** The latest 100 records, newest first. */
+  ticks: TickView[];
+}
+
+/** One tick, or `count` in a row that were skipped alike. */
+export interface TickView {
+  at: string;
+  lastAt: string;
+  count: number;
+  /** There were too many to count, so `count` is a lower bound. */
+  atLeast: boolean;
+  manual: boolean;
+  /** `waiting` is for the previous run, with no job yet. `started` also covers a wait for a retry. */
+  state: "waiting" | "skipped" | "started" | "unknown" | Exclude<JobState, "running">;
+  jobId: string | null;
+  startedAt: string | null;
+  endedAt: string | null;
+  /** Why it does not run. */
+  skipped: TickCause | null;
+  /** Why it missed its `grace` or its `finishWithin`. It may have run all the same. */
+  missed: TickCause | null;
+}
+
+export interface SchedulesStatus {
+  total: number;
+  paused: number;
+  /** How many have a tick past its grace that no process has dealt with. */
+  overdue: number;
+  nextRunAt: string | null;
+}
+
+/** `ticks` must have the open ones, whose jobs may have succeeded since a watchdog last looked. */
+export function scheduleView(schedule: StoredSchedule, ticks: readonly Tick[]): ScheduleView {
+  const { name, job, source, pause, retiredAt } = schedule;
+  const { cadence, ...policy } = schedule.policy;
+  const { lastSuccessAt, skipped, missed } = withSuccesses(schedule.totals, ticks);
+  const state = retiredAt !== null ? "retired" : pause ? "paused" : "active";
+  return {
+    name,
+    job: job.name,
+    state,
+    source,
+    ...{ cron: null, timeZone: null, everyMs: null, ...cadence },
+    ...policy,
+    refs: job.refs ?? {},
+    nextRunAt: state === "active" ? isoTime(schedule.nextAt) : null,
+    lastSuccessAt: isoTimeOrNull(lastSuccessAt),
+    skipped,
+    missed,
+    pause: pause && { ...pause, since: isoTime(pause.since) },
+  };
+}
+
+export function scheduleDetails(schedule: StoredSchedule, ticks: readonly Tick[]): ScheduleDetails {
+  return { ...scheduleView(schedule, ticks), input: toDisplay(schedule.job.input.text), ticks: ticks.map(tickView) };
+}
+
+function tickView(tick: Tick): TickView {
+  const { count, atLeast, manual, jobId, skipped, missed } = tick;
+  return {
+    at: isoTime(tick.at),
+    lastAt: isoTime(tick.lastAt),
+    count,
+    atLeast,
+    manual,
+    state: stateOf(tick),
+    jobId,
+    startedAt: isoTimeOrNull(tick.startedAt),
+    endedAt: isoTimeOrNull(tick.endedAt),
+    skipped,
+    missed,
+  };
+}
+
+function stateOf({ state, outcome, startedAt }: Tick): TickView["state"] {
+  if (state === "ended") return outcome ?? "unknown";
+  if (state === "enqueued") return startedAt === null ? "queued" : "started";
+  return state;
+}

@@ -1,0 +1,143 @@
+import { DAY, HOUR, MINUTE } from "../../base/duration.js";
+import type { ErrorClass } from "../../engine/job/job-error.js";
+import { addCounts, type Histogram } from "./histogram.js";
+
+export const KEEP_MS = 90 * DAY;
+
+/** Everything is added to one bucket of each width, so any period is read from a few hundred rows for each name. */
+export const resolutions = [
+  { width: MINUTE, keepMs: 2 * DAY },
+  { width: 10 * MINUTE, keepMs: 2 * DAY },
+  { width: HOUR, keepMs: KEEP_MS },
+  { width: DAY, keepMs: KEEP_MS },
+] as const;
+
+/** Each job type has one more bucket, which takes everything and is never pruned, so that counters only rise. */
+export const ALL_TIME = { width: 0, at: 0 } as const;
+
+/** What the jobs of one name did. The histograms of times are of the jobs that succeeded. */
+export interface JobBucket {
+  queue: string;
+  succeeded: number;
+  dead: number;
+  dismissed: number;
+  cancelled: number;
+  /** Attempts that failed or timed out. */
+  failed: number;
+  /** Those of them whose error says that a database was short of connections or time. */
+  strained: number;
+  lost: number;
+  errors: Partial<Record<ErrorClass, number>>;
+  /** Of jobs that succeeded or died. Here a bin is the number of retries itself. */
+  retries: Histogram;
+  duration: Histogram;
+  wait: Histogram;
+  toSuccess: Histogram;
+}
+
+/** The highest values that were sampled. */
+export interface QueueBucket {
+  waiting: number;
+  due: number;
+  running: number;
+  oldestDueAgeMs: number;
+}
+
+export interface DatabaseBucket {
+  running: number;
+  connections: number;
+  /** 0 on SQLite. */
+  maxConnections: number;
+  lockWaiters: number;
+  longestLockWaitMs: number;
+  slowQueries: number;
+  longestQueryMs: number;
+  poolWaitMs: number;
+  // The rest are sums since the sample before.
+  deadlocks: number;
+  transactions: number;
+  activeMs: number;
+}
+
+export interface Bodies {
+  job: JobBucket;
+  queue: QueueBucket;
+  database: DatabaseBucket;
+}
+
+export type Kind = keyof Bodies;
+
+export interface Bucket<K extends Kind = Kind> {
+  kind: K;
+  /** Empty for the database. */
+  name: string;
+  /** Its start. */
+  at: number;
+  body: Bodies[K];
+}
+
+/** The buckets of one width that start from `from` and before `to`. */
+export interface BucketSpan {
+  width: number;
+  from: number;
+  to: number;
+}
+
+const jobCounts = ["succeeded", "dead", "dismissed", "cancelled", "failed", "strained", "lost"] as const;
+const jobHistograms = ["retries", "duration", "wait", "toSuccess"] as const;
+const summedGauges = new Set(["deadlocks", "transactions", "activeMs"]);
+
+export function startOf(time: number, width: number): number {
+  return Math.floor(time / width) * width;
+}
+
+export function emptyJobBucket(queue: string): JobBucket {
+  const counts = { succeeded: 0, dead: 0, dismissed: 0, cancelled: 0, failed: 0, strained: 0, lost: 0 };
+  return { queue, ...counts, errors: {}, retries: {}, duration: {}, wait: {}, toSuccess: {} };
+}
+
+/** Give them oldest first: a job type that has moved is counted under its latest queue. */
+export function mergeJobs(bodies: readonly JobBucket[]): JobBucket {
+  const merged = emptyJobBucket(bodies.at(-1)?.queue ?? "");
+  for (const body of bodies) {
+    for (const field of jobCounts) merged[field] += body[field];
+    for (const field of jobHistograms) addCounts(merged[field], body[field]);
+    addCounts(merged.errors, body.errors);
+  }
+  return merged;
+}
+
+export function mergeSamples<Body extends QueueBucket | DatabaseBucket>(bodies: readonly Body[]): Body {
+  const merged: Record<string, number> = {};
+  for (const [field, value] of bodies.flatMap((body): [string, number][] => Object.entries(body))) {
+    const before = merged[field] ?? 0;
+    merged[field] = summedGauges.has(field) ? before + value : Math.max(before, value);
+  }
+  return merged as unknown as Body;
+}
+
+export function mergeBodies(kind: Kind, bodies: readonly Bodies[Kind][]): Bodies[Kind] {
+  return kind === "job" ? mergeJobs(bodies as JobBucket[]) : mergeSamples(bodies as (QueueBucket | DatabaseBucket)[]);
+}
+
+/** The fewest buckets that cover the time from `since` on. It begins at the finest width that is still kept. */
+export function spansSince(since: number, now: number): BucketSpan[] {
+  const oldest = Math.max(since, now - KEEP_MS);
+  const widths = resolutions.filter(({ keepMs }) => oldest >= now - keepMs).map(({ width }) => width);
+  let from = startOf(oldest, Math.min(...widths));
+  return widths.map((width, index) => {
+    const wider = widths[index + 1];
+    const span = { width, from, to: wider ? Math.ceil(from / wider) * wider : now + 1 };
+    from = span.to;
+    return span;
+  });
+}
+
+const MOST_POINTS = 200;
+
+/** The finest width that gives a chart of the time from `since` on no more than about 200 points. */
+export function seriesSpan(since: number, now: number): BucketSpan {
+  const length = Math.min(now - since, KEEP_MS);
+  const width = resolutions.find((each) => length <= Math.min(each.keepMs, MOST_POINTS * each.width))?.width ?? DAY;
+  return { width, from: startOf(now - length, width), to: now + 1 };
+}

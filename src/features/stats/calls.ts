@@ -1,0 +1,161 @@
+import { groupBy } from "../../base/collections.js";
+import { parseDuration } from "../../base/duration.js";
+import { UsageError } from "../../base/errors.js";
+import { optional, readName, readOptions } from "../../base/options.js";
+import { isoTime } from "../../base/phrases.js";
+import { parseWhen, timeOf, type When } from "../../base/time.js";
+import type { Database } from "../../db/store.js";
+import type { Work } from "../../db/work.js";
+import type { QueueFigures, QueueStats, Stats, StatsCalls, StatsPoint, StatsSeries } from "./api.js";
+import {
+  type Bucket,
+  type BucketSpan,
+  KEEP_MS,
+  mergeJobs,
+  mergeSamples,
+  seriesSpan,
+  spansSince,
+  startOf,
+} from "./buckets.js";
+import { readSlice } from "./ended-queries.js";
+import { databaseFigures, jobFigures } from "./figures.js";
+import { addCounts } from "./histogram.js";
+import { readMemory } from "./memory.js";
+import { readBuckets } from "./queries.js";
+import { isDeep, queueBuckets, type TypeSample, withDepths } from "./samples.js";
+import { sampleJobTypes } from "./stats-samples.js";
+import { readStatsState } from "./stats-state.js";
+
+interface Selection {
+  since: When;
+  name: string | null;
+  queue: string | null;
+}
+
+interface Period {
+  spans: BucketSpan[];
+  from: number;
+  until: number;
+  now: number;
+  jobs: Bucket<"job">[];
+  queues: Bucket<"queue">[];
+  database: Bucket<"database">[];
+  /** The selected job types now, and all those of the selected queues. */
+  types: TypeSample[];
+  inQueues: TypeSample[];
+}
+
+const SHORTEST_MS = 1_000;
+
+const emptyQueue: QueueFigures = { waiting: 0, due: 0, running: 0, oldestDueAgeMs: 0 };
+
+export function createStats(db: Database): StatsCalls {
+  async function read(options: unknown, call: string, spansOf: typeof spansSince): Promise<Period> {
+    const given = readOptions(options, call, ["since", "name", "queue"]);
+    const selection = {
+      since: readSince(given.since ?? "24h", `${call}: since`),
+      name: optional(given.name, (name) => readName(name, `${call}: name`)),
+      queue: optional(given.queue, (queue) => readName(queue, `${call}: queue`)),
+    };
+    return await db.read(() => readPeriod(selection, spansOf));
+  }
+
+  return Object.assign(async (options?: unknown) => totalsOf(await read(options, "stats", spansSince)), {
+    series: async (options?: unknown) =>
+      seriesOf(await read(options, "stats.series", (since, now) => [seriesSpan(since, now)])),
+  });
+}
+
+function readSince(value: unknown, what: string): When {
+  const since = typeof value === "number" ? { fromNowMs: -parseDuration(value, what) } : parseWhen(value, what, "back");
+  const now = Date.now();
+  if (now - timeOf(since, now) >= SHORTEST_MS) return since;
+  throw new UsageError(`${what} must be at least 1 s in the past. Give an earlier time, or a duration such as "1h".`);
+}
+
+function* readPeriod({ since, name, queue }: Selection, spansOf: typeof spansSince): Work<Period> {
+  const { now, rolledTo, memory } = yield* readStatsState();
+  const lengthMs = Math.min(Math.max(now - timeOf(since, now), SHORTEST_MS), KEEP_MS);
+  const spans = spansOf(now - lengthMs, now);
+  const from = Math.min(...spans.map((span) => span.from));
+  // What ended since the last round is counted here, so that a job is in the figures as soon as it has ended.
+  const latest = yield* readSlice(Math.max(from, rolledTo), now + 1);
+  const selected = (type: { name: string; queue: string }) =>
+    (name === null || type.name === name) && (queue === null || type.queue === queue);
+  const jobs = [...(yield* readBuckets("job", spans, name)), ...latest.buckets.sort((a, b) => a.at - b.at)].filter(
+    (bucket) => selected({ name: bucket.name, queue: bucket.body.queue }),
+  );
+  const samples = withDepths(yield* sampleJobTypes(), readMemory(memory).depths.counts);
+  const types = samples.filter(selected);
+  const queuesOfName = new Set([...jobs.map(({ body }) => body.queue), ...types.map((type) => type.queue)]);
+  const shown = (each: string) => (name === null ? queue === null || each === queue : queuesOfName.has(each));
+  return {
+    spans,
+    from,
+    until: Math.min(latest.to, now),
+    now,
+    jobs,
+    queues: (yield* readBuckets("queue", spans, queue)).filter((bucket) => shown(bucket.name)),
+    database: yield* readBuckets("database", spans),
+    types,
+    inQueues: samples.filter((sample) => shown(sample.queue)),
+  };
+}
+
+function bodiesOf<Body>(buckets: readonly { body: Body }[] | undefined): Body[] {
+  return buckets?.map(({ body }) => body) ?? [];
+}
+
+function sorted(names: readonly string[]): string[] {
+  return [...new Set(names)].sort((a, b) => a.localeCompare(b, "en"));
+}
+
+function totalsOf({ from, until, now, jobs, queues, database, types, inQueues }: Period): Stats {
+  const periodMs = until - from;
+  const byName = groupBy(jobs, ({ name }) => name);
+  const merged = sorted([...byName.keys(), ...types.map(({ name }) => name)]).map((name) => {
+    const body = mergeJobs(bodiesOf(byName.get(name)));
+    return { name, queue: body.queue || (types.find((type) => type.name === name)?.queue ?? ""), body };
+  });
+  const present = queueBuckets(inQueues, now);
+  const sampled = groupBy([...queues, ...present], ({ name }) => name);
+  const queueStats = (name: string): QueueStats => ({
+    name,
+    ...(present.find((bucket) => bucket.name === name)?.body ?? emptyQueue),
+    estimated: inQueues.some((type) => type.queue === name && isDeep(type)),
+    peak: mergeSamples([emptyQueue, ...bodiesOf(sampled.get(name))]),
+    ...jobFigures(mergeJobs(bodiesOf(merged.filter(({ queue }) => queue === name))), periodMs),
+  });
+  return {
+    since: isoTime(from),
+    until: isoTime(until),
+    total: jobFigures(mergeJobs(bodiesOf(merged)), periodMs),
+    jobTypes: merged.map(({ name, queue, body }) => ({ name, queue, ...jobFigures(body, periodMs) })),
+    queues: sorted([...merged.map(({ queue }) => queue), ...sampled.keys()]).map(queueStats),
+    database: database.length > 0 ? databaseFigures(mergeSamples(bodiesOf(database))) : null,
+  };
+}
+
+function seriesOf({ spans, from, until, ...period }: Period): StatsSeries {
+  const stepMs = Math.min(...spans.map(({ width }) => width));
+  const bySteps = <Each extends Bucket>(buckets: Each[]) => groupBy(buckets, ({ at }) => startOf(at, stepMs));
+  const [jobs, queues, database] = [bySteps(period.jobs), bySteps(period.queues), bySteps(period.database)];
+  const points: StatsPoint[] = [];
+  for (let at = from; at <= until; at += stepMs) {
+    const [load] = bodiesOf(database.get(at));
+    points.push({
+      at: isoTime(at),
+      jobs: jobFigures(mergeJobs(bodiesOf(jobs.get(at))), Math.min(stepMs, until - at)),
+      // Every round samples the database, and an empty queue leaves no row.
+      queue: load ? together(bodiesOf(queues.get(at))) : null,
+      database: load ? databaseFigures(load) : null,
+    });
+  }
+  return { since: isoTime(from), until: isoTime(until), stepMs, points };
+}
+
+function together(queues: readonly QueueFigures[]): QueueFigures {
+  const sum = { ...emptyQueue };
+  for (const queue of queues) addCounts(sum, queue);
+  return { ...sum, oldestDueAgeMs: Math.max(0, ...queues.map((queue) => queue.oldestDueAgeMs)) };
+}

@@ -1,0 +1,49 @@
+import type { MeasuredRule } from "../../../alerts/rule-thresholds.js";
+import { backlogAge } from "./backlog-age.js";
+import { databasePressure, FAILING_JOBS } from "./database-pressure.js";
+import { durationDrift } from "./drift.js";
+import type { Facts } from "./facts.js";
+import { failureRate } from "./failure-rate.js";
+import type { Finding } from "./finding.js";
+import { noWorker } from "./no-worker.js";
+import { throughputDrop } from "./throughput-drop.js";
+import { followTrails, type Trails } from "./trails.js";
+
+interface Judgement {
+  trails: Trails;
+  findings: Finding[];
+  /** The rules that could not be judged. Their earlier findings stand. */
+  skipped: MeasuredRule[];
+  /** Those of them that threw. */
+  broken: { rule: MeasuredRule; error: unknown }[];
+}
+
+/** One round of all the rules over statistics. */
+export function judge(facts: Facts, before: Trails): Judgement {
+  const trails = followTrails(before, facts);
+  const broken: Judgement["broken"] = [];
+  const guarded = (rule: MeasuredRule, find: () => Finding[]): Finding[] => {
+    try {
+      return find();
+    } catch (error) {
+      broken.push({ rule, error });
+      return [];
+    }
+  };
+  const pressure = guarded("database-pressure", () => databasePressure(facts, trails));
+  const drops = facts.current ? guarded("throughput-drop", () => throughputDrop(facts, trails)) : [];
+  const slowed = drops.map(({ subject }) => subject);
+  const databaseBlamed = pressure.some(({ classes }) => classes.includes(FAILING_JOBS));
+  const findings = [
+    ...guarded("no-worker", () => noWorker(facts, trails)),
+    ...guarded("backlog-age", () => backlogAge(facts, slowed)),
+    ...pressure,
+    ...drops,
+    ...(facts.current ? facts.types : []).flatMap((type) => [
+      ...guarded("failure-rate", () => failureRate(type, facts, databaseBlamed)),
+      ...guarded("duration-drift", () => durationDrift(type, facts)),
+    ]),
+  ];
+  const stale: MeasuredRule[] = facts.current ? [] : ["failure-rate", "throughput-drop", "duration-drift"];
+  return { trails, findings, skipped: [...new Set([...stale, ...broken.map(({ rule }) => rule)])], broken };
+}

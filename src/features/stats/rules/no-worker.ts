@@ -1,0 +1,48 @@
+import { formatMoment } from "../../../alerts/message.js";
+import { ruleValuesFor } from "../../../alerts/rule-options.js";
+import { listSome } from "../../../base/phrases.js";
+import type { Facts } from "./facts.js";
+import { type Finding, jobsAre, namesOf, typesOf } from "./finding.js";
+import { type Trails, trailOf } from "./trails.js";
+
+/** Long enough for a deploy to stop the old workers and start the new ones. */
+const WORKER_TIMEOUTS = 8;
+
+/** One finding for all job types that have due jobs and that no live worker runs. */
+export function noWorker(facts: Facts, trails: Trails): Finding[] {
+  const { now, settings, limits } = facts;
+  const unserved = facts.types.flatMap((type) => {
+    const { enabled, after } = ruleValuesFor(settings["no-worker"], type);
+    const since = trailOf(trails, type.name)?.unservedSince ?? null;
+    if (!enabled || since === null) return [];
+    return [{ ...type, since, overdue: now - since >= (after ?? WORKER_TIMEOUTS * facts.workerTimeoutMs) }];
+  });
+  if (!unserved.some(({ overdue }) => overdue)) return [];
+
+  const since = Math.min(...unserved.map((type) => type.since));
+  const count = unserved.reduce((sum, { due }) => sum + due, 0);
+  const unknown = unserved.filter(({ name }) => !limits.jobs.has(name)).map(({ name }) => `"${name}"`);
+  const queues = [...new Set(unserved.map(({ queue }) => `"${queue}"`))];
+  const advice = [
+    `Start or restart the workers (jobwarden work) for the ${queues.length > 1 ? "queues" : "queue"} ${listSome(queues)}.`,
+    "If a deploy has just stopped them, roll it back.",
+    ...(unknown.length > 0 ? [`No worker's config has ${listSome(unknown)}, so that may need a deploy first.`] : []),
+  ];
+  return [
+    {
+      rule: "no-worker",
+      subject: "workers",
+      reason:
+        `No worker is running ${namesOf(unserved)}, so that work has stood still since ${formatMoment(since, now)}: ` +
+        `${jobsAre(count)} waiting.`,
+      severity: "error",
+      since,
+      count,
+      classes: unserved.map(({ name }) => name),
+      types: typesOf(unserved),
+      examples: "waiting",
+      firstAction: advice.join(" "),
+      systemAction: "Nothing is lost. The jobs are kept, and start by themselves once a worker runs.",
+    },
+  ];
+}

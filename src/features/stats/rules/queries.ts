@@ -1,0 +1,110 @@
+import type { MeasuredRule } from "../../../alerts/rule-thresholds.js";
+import { inTexts, join, type Sql, sql, tableOf } from "../../../db/sql.js";
+import { first, rows, run, type Work } from "../../../db/work.js";
+import type { JobError } from "../../../engine/job/job-error.js";
+import { parseRefs } from "../../../engine/job/refs.js";
+import type { Streak } from "./facts.js";
+import type { Example, Finding } from "./finding.js";
+
+const EXAMPLES = 100;
+const EXAMPLE_TYPES = 5;
+/** As many as `inARow` can ask for. */
+const LONGEST_STREAK = 1_000;
+
+export const anyFinding = sql`exists (select 1 from jobwarden.findings where holds = 1)`;
+
+export function* readFindings(rule: MeasuredRule): Work<Finding[]> {
+  const found = yield* rows<{ finding: string }>(
+    sql`select finding from jobwarden.findings where rule = ${rule} and holds = 1 order by subject`,
+  );
+  return found.map(({ finding }) => JSON.parse(finding) as Finding);
+}
+
+/** Also one that stopped holding in the latest round. */
+export function* readFinding(rule: MeasuredRule, subject: string): Work<Finding | null> {
+  const row = yield* first<{ finding: string }>(
+    sql`select finding from jobwarden.findings where rule = ${rule} and subject = ${subject}`,
+  );
+  return row ? (JSON.parse(row.finding) as Finding) : null;
+}
+
+/** Takes the place of the findings of the round before, except for those of the `skipped` rules. */
+export function* replaceFindings(findings: readonly Finding[], skipped: readonly MeasuredRule[]): Work<void> {
+  yield* run(sql`delete from jobwarden.findings where holds = 0`);
+  yield* run(sql`update jobwarden.findings set holds = 0 where not (rule ${inTexts(skipped)})`);
+  if (findings.length === 0) return;
+  const table = tableOf(findings, {
+    rule: ["text", ({ rule }) => rule],
+    subject: ["text", ({ subject }) => subject],
+    finding: ["text", (finding) => JSON.stringify(finding)],
+  });
+  yield* run(sql`
+    insert into jobwarden.findings (rule, subject, holds, finding) select rule, subject, 1, finding from ${table} f where true
+    on conflict (rule, subject) do update set holds = 1, finding = excluded.finding`);
+}
+
+/** The newest failed attempts of a name, from the ends of two index ranges. */
+function latestFailures(name: string, since: number, limit: number): Sql {
+  const newest = (outcome: string) => sql`
+    select * from (
+      select id, job_id, ended_at from jobwarden.attempts where name = ${name} and outcome = ${outcome} and ended_at >= ${since}
+      order by ended_at desc limit ${limit}) newest`;
+  return join([newest("failed"), newest("timed-out")], " union all ");
+}
+
+/** Counts the successes up to `enough`. */
+export function* readStreak(name: string, since: number, enough: number): Work<Streak> {
+  const successes = yield* rows<{ endedAt: number }>(sql`
+    select ended_at from jobwarden.finished where name = ${name} and state = 'succeeded'
+    order by ended_at desc limit ${enough}`);
+  // Failures before the oldest of those successes change nothing.
+  const from = Math.max(since, successes[enough - 1]?.endedAt ?? 0);
+  const failures = yield* rows<{ endedAt: number }>(sql`
+    select ended_at from (${latestFailures(name, from, LONGEST_STREAK)}) a
+    where coalesce(
+      (select case when incident_id is null then 1 else 0 end from jobwarden.jobs where id = a.job_id),
+      (select case when incident_id is null and state = 'succeeded' then 1 else 0 end from jobwarden.finished where id = a.job_id)) = 1
+    order by ended_at desc`);
+  const lastFailureAt = failures[0]?.endedAt ?? null;
+  const inARow = failures.filter(({ endedAt }) => endedAt > (successes[0]?.endedAt ?? 0));
+  return {
+    failures: inARow.length,
+    failingSince: inARow.at(-1)?.endedAt ?? null,
+    lastFailureAt,
+    successes: successes.filter(({ endedAt }) => endedAt > (lastFailureAt ?? 0)).length,
+  };
+}
+
+const exampleQueries: Record<Finding["examples"], (name: string, since: number) => Sql> = {
+  waiting: (name) => sql`
+    select cast(id as text) as id, refs, null as error from (
+      select id, refs, run_at from jobwarden.jobs where name = ${name} and worker is null
+      order by rank desc, run_at, id limit ${EXAMPLES}) front
+    where run_at <= jobwarden.now()`,
+  snoozing: (name, since) => sql`
+    select cast(s.job_id as text) as id, (select refs from jobwarden.jobs where id = s.job_id) as refs, null as error
+    from jobwarden.snoozers s where name = ${name} and since <= ${since + 60_000} order by since limit ${EXAMPLES}`,
+  failed: (name, since) => sql`
+    select cast(a.job_id as text) as id, (select error from jobwarden.attempts where id = a.id) as error, coalesce(
+      (select refs from jobwarden.jobs where id = a.job_id), (select refs from jobwarden.finished where id = a.job_id)) as refs
+    from (${latestFailures(name, since, EXAMPLES)}) a order by ended_at desc`,
+  succeeded: (name) => sql`
+    select cast(id as text) as id, refs, null as error from (
+      select id, refs, ended_at - started_at as ms from jobwarden.finished where name = ${name} and state = 'succeeded'
+      order by ended_at desc limit ${2 * EXAMPLES}) newest
+    order by ms desc limit 10`,
+};
+
+/** Some of the jobs that a finding is about, taken from its job types in turn. */
+export function* readExamples({ types, examples, since }: Finding): Work<Example[]> {
+  const found: (Example & { place: number })[] = [];
+  for (const { name } of types.slice(0, EXAMPLE_TYPES)) {
+    const own = yield* rows<{ id: string; refs: string | null; error: string | null }>(
+      exampleQueries[examples](name, since),
+    );
+    for (const [place, { id, refs, error }] of own.entries()) {
+      found.push({ place, id, refs: parseRefs(refs), error: error === null ? null : (JSON.parse(error) as JobError) });
+    }
+  }
+  return found.sort((a, b) => a.place - b.place);
+}

@@ -1,0 +1,126 @@
+import { unfinishedTypes } from "../../admin/inspect/load.js";
+import { requireKeyForSecrets, type Settings } from "../../app/config.js";
+import { productionFaults } from "../../app/production.js";
+import { JobwardenError, UsageError } from "../../base/errors.js";
+import { optional, readFlag, readInteger, readOptions } from "../../base/options.js";
+import { describeFile } from "../../db/sqlite/file.js";
+import type { Database } from "../../db/store.js";
+import { databaseTime, type Work } from "../../db/work.js";
+import { readLimits } from "../../engine/claim/limits/queries.js";
+import { countLiveRunners, readJobPolicies } from "../../engine/job/definitions.js";
+import { isDrill } from "../../engine/job/internal-names.js";
+import { listWorkers } from "../../engine/recover/workers.js";
+import { SCHEMA_VERSION, schemaVersion } from "../../engine/schema/migrations.js";
+import { prepareSchedule } from "../../features/schedules/options.js";
+import type { DoctorReport } from "../export/api.js";
+import { deploymentOf } from "../export/deployment.js";
+import { readDeployments } from "../export/queries.js";
+import { type Deployment, deploymentsInForce, mergeSetups, type Setup } from "../export/setup.js";
+import { jobsOf } from "./config.js";
+import { sumConnections } from "./connections.js";
+import { OLD_DEAD_LETTER_MS } from "./database.js";
+import { diagnose } from "./diagnose.js";
+import type { Facts, StoredFacts } from "./facts.js";
+import { IN_MEMORY, inspect } from "./inspect.js";
+import { countUnsealed, readOldDeadLetters, readPostgresServer, sampleDurations } from "./queries.js";
+import { LARGEST_SAMPLE } from "./timeouts.js";
+
+type Seen = Pick<Facts, "fault" | "schema" | "server" | "stored" | "deployments">;
+
+export async function doctor(db: Database, settings: Settings, options: unknown): Promise<DoctorReport> {
+  const given = readOptions(options, "doctor", ["strict", "webConnections", "workers", "concurrency"]);
+  const strict = readFlag(given.strict, "doctor: strict");
+  const plan = {
+    webConnections: optional(given.webConnections, (value) =>
+      readInteger(value, "doctor: webConnections", 0, 1_000_000),
+    ),
+    workers: optional(given.workers, (value) => readInteger(value, "doctor: workers", 1, 10_000)),
+    concurrency: optional(given.concurrency, (value) => readInteger(value, "doctor: concurrency", 1, 10_000)),
+  };
+  const { target } = settings;
+  const path = target.dialect === "sqlite" ? target.path : null;
+  const file = path === null || path === IN_MEMORY ? null : describeFile(path);
+  const { configFaults, sound } = await trySchedules(settings);
+  const seen = await look(db, settings, settings.configured ? deploymentOf(sound, process.env) : null);
+  const facts: Facts = {
+    ...seen,
+    source: settings.configured ? "config" : "database",
+    setup: setupOf(seen.deployments),
+    configFaults: [...missingInProduction(settings), ...configFaults],
+    file,
+    inMemory: path === IN_MEMORY,
+    plan,
+  };
+  const findings = diagnose(facts);
+  return {
+    ok: !findings.some(({ severity }) => severity === "error" || (strict && severity === "warning")),
+    source: facts.source,
+    database: { location: target.location, schemaVersion: facts.schema?.found ?? null },
+    findings,
+    connections: sumConnections(facts),
+  };
+}
+
+function setupOf(deployments: readonly Deployment[]): Setup | null {
+  return mergeSetups(deployments.map(({ setup }) => setup));
+}
+
+function missingInProduction(settings: Settings): string[] {
+  const jobs = [...settings.jobs.values()];
+  try {
+    for (const job of jobs) requireKeyForSecrets(job, settings);
+    return productionFaults(settings, jobs.some(({ run }) => run) ? "worker" : "watchdog");
+  } catch (error) {
+    if (!(error instanceof UsageError)) throw error;
+    return [error.message, ...productionFaults(settings, "watchdog")];
+  }
+}
+
+/** A schedule's input is the one part of a config that is not checked until a worker starts. */
+async function trySchedules(settings: Settings): Promise<{ configFaults: string[]; sound: Settings }> {
+  const configFaults: string[] = [];
+  const schedules = new Map(settings.schedules);
+  for (const [name, declared] of settings.schedules) {
+    await prepareSchedule(declared, settings.keyring).catch((error: unknown) => {
+      if (!(error instanceof UsageError)) throw error;
+      configFaults.push(error.message);
+      schedules.delete(name);
+    });
+  }
+  return { configFaults, sound: { ...settings, schedules } };
+}
+
+async function look(db: Database, { target, logger }: Settings, own: Deployment | null): Promise<Seen> {
+  const schema = { found: 0, needed: SCHEMA_VERSION };
+  const empty: Seen = { fault: null, schema, server: null, stored: null, deployments: own ? [own] : [] };
+  try {
+    const seen = await inspect(db, target, logger, function* (): Work<Seen> {
+      const server = target.dialect === "postgres" ? yield* readPostgresServer() : null;
+      const found = yield* schemaVersion();
+      const bare = { ...empty, server, schema: { ...schema, found } };
+      if (found < SCHEMA_VERSION) return bare;
+      const deployments = own ? [own] : deploymentsInForce(yield* readDeployments());
+      return { ...bare, deployments, stored: yield* readStored(setupOf(deployments)) };
+    });
+    return seen ?? empty;
+  } catch (error) {
+    if (!(error instanceof JobwardenError)) throw error;
+    return { ...empty, fault: error.message, schema: null };
+  }
+}
+
+function* readStored(setup: Setup | null): Work<StoredFacts> {
+  const now = yield* databaseTime();
+  const durations = new Map<string, number[]>();
+  for (const job of jobsOf({ setup })) durations.set(job.name, yield* sampleDurations(job, LARGEST_SAMPLE));
+  return {
+    processes: (yield* listWorkers()).filter((each) => each.state === "live" && each.renewedAt + each.timeoutMs > now),
+    published: [...(yield* readJobPolicies()).keys()],
+    served: [...(yield* countLiveRunners()).keys()],
+    unfinished: (yield* unfinishedTypes()).map(({ name }) => name).filter((name) => !isDrill(name)),
+    overrides: (yield* readLimits()).filter(({ source }) => source === "override"),
+    unsealed: yield* countUnsealed(),
+    oldDeadLetters: yield* readOldDeadLetters(OLD_DEAD_LETTER_MS),
+    durations,
+  };
+}

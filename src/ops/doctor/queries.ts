@@ -1,0 +1,82 @@
+import { readDatabaseLoad } from "../../admin/inspect/database-load.js";
+import { finishedNames } from "../../admin/inspect/job-search.js";
+import type { OldestSnapshot } from "../../admin/inspect/old-snapshot.js";
+import { join, sql } from "../../db/sql.js";
+import { first, only, rows, type Work } from "../../db/work.js";
+import type { OldDeadLetters, PostgresServer } from "./facts.js";
+
+/** Only a table's latest rows are searched for secrets, so that a large backlog costs no more than a small one. */
+const ROWS_SEARCHED = 50_000;
+
+export function* readPostgresServer(): Work<PostgresServer> {
+  const { maxConnections, connections } = yield* readDatabaseLoad();
+  const { ours, readOnly, mayCreate, ...server } = yield* only<
+    Pick<PostgresServer, "version" | "encoding"> & Record<"ours" | "readOnly" | "mayCreate", number>
+  >(sql`
+    select current_setting('server_version_num')::integer / 10000 as version,
+      current_setting('server_encoding') as encoding,
+      (pg_is_in_recovery() or current_setting('default_transaction_read_only') = 'on')::integer as read_only,
+      coalesce((select has_schema_privilege(oid, 'create') from pg_namespace where nspname = 'jobwarden'),
+        has_database_privilege(current_database(), 'create'))::integer as may_create,
+      (select count(*) from pg_stat_activity where application_name like 'jobwarden%' or pid = pg_backend_pid()) as ours`);
+  return {
+    ...server,
+    readOnly: readOnly === 1,
+    mayCreate: mayCreate === 1,
+    maxConnections: maxConnections ?? 0,
+    otherConnections: Math.max(connections - ours, 0),
+    oldestSnapshot: (yield* readOldestSnapshot()) ?? null,
+  };
+}
+
+/**
+ * The age is in transactions, since a role without privileges sees that of other roles, but not their times.
+ * A transaction that has written, in any database, makes every later snapshot as old as itself. So it wins a tie.
+ */
+export function readOldestSnapshot(): Work<OldestSnapshot | undefined> {
+  return first(sql`
+    select kind, id, application, age from (
+      select 'process' as kind, pid::text as id, nullif(application_name, '') as application,
+        age(backend_xid) as age, true as wrote
+      from pg_stat_activity where usesysid is not null
+      union all select 'prepared', gid, null, age(transaction), true from pg_prepared_xacts
+      union all select 'process', pid::text, nullif(application_name, ''), age(backend_xmin), false from pg_stat_activity
+      where (datname = current_database() or datname is null) and usesysid is not null and pid <> pg_backend_pid()
+      union all select 'slot', slot_name::text, null, age(xmin), false from pg_replication_slots
+    ) holders where age is not null order by age desc, wrote desc limit 1`);
+}
+
+/** Inputs and step results whose secrets are stored without a seal. Those are JSON, and sealed ones start with `jw`. */
+export function* countUnsealed(): Work<number> {
+  const sources = [
+    sql`jobwarden.jobs order by id desc`,
+    sql`jobwarden.finished where state = 'dead' order by incident_id desc, id desc`,
+    sql`jobwarden.journal order by job_id desc`,
+    sql`jobwarden.once_keys order by done_at desc`,
+    sql`jobwarden.schedules`,
+  ].map((source) => sql`select secrets from (select secrets from ${source} limit ${ROWS_SEARCHED}) latest`);
+  const { total } = yield* only<{ total: number }>(sql`
+    select count(*) as total from (${join(sources, " union all ")}) stored where secrets not like 'jw%'`);
+  return total;
+}
+
+export function* readOldDeadLetters(olderThanMs: number): Work<OldDeadLetters[]> {
+  const found: OldDeadLetters[] = [];
+  for (const name of yield* finishedNames()) {
+    const old = yield* only<Omit<OldDeadLetters, "name">>(sql`
+      select count(*) as count, jobwarden.now() - min(ended_at) as oldest_ms from jobwarden.finished
+      where name = ${name} and state = 'dead' and ended_at < jobwarden.now() - ${olderThanMs}`);
+    if (old.count > 0) found.push({ name, ...old });
+  }
+  return found;
+}
+
+/** How long the latest successes of this version took. A later attempt resumes, so only first attempts count. */
+export function* sampleDurations(job: { name: string; version: number }, size: number): Work<number[]> {
+  const sample = yield* rows<{ ms: number }>(sql`
+    select ended_at - started_at as ms from (
+      select ended_at, started_at, attempts, version from jobwarden.finished
+      where name = ${job.name} and state = 'succeeded' order by ended_at desc limit ${size}) latest
+    where attempts = 1 and version = ${job.version} and started_at <= ended_at`);
+  return sample.map(({ ms }) => ms);
+}

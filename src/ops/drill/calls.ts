@@ -1,0 +1,133 @@
+import { randomBytes } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Author, attributionOptions, readAttribution } from "../../admin/actions/attribution.js";
+import { insertAuditEntry } from "../../admin/actions/audit.js";
+import type { Context } from "../../admin/actions/context.js";
+import { standardError } from "../../alerts/channels/standard-error.js";
+import type { Settings } from "../../app/config.js";
+import { messageOf, UsageError } from "../../base/errors.js";
+import { checkFunction, optional, readChoice, readDurationAtLeast, readOptions } from "../../base/options.js";
+import { databaseTime } from "../../db/work.js";
+import { type DrillResult, type DrillStage, drillKinds, drillName } from "./drill.js";
+import type { Drills } from "./drill-api.js";
+import { readDrillFacts } from "./drill-facts.js";
+import { causeFault, type Fault, mendFault } from "./fault.js";
+import { DrillProgress } from "./progress.js";
+import { insertDrill, isDrillRunning, renewDrill } from "./queries.js";
+import {
+  type Diagnosis,
+  type DrillFacts,
+  deliveries,
+  resolution,
+  type Standing,
+  stagesToAlert,
+  warningsOf,
+} from "./stages.js";
+import { endDrill } from "./task.js";
+
+const LOOK_EVERY_MS = 200;
+const SHORTEST_LEASE_MS = 2_000;
+const SHORTEST_ALLOWANCE_MS = 120_000;
+
+const RUN_AGAIN = "Run it again, and let it finish.";
+const stopped: Diagnosis = { cause: "The drill was stopped.", fix: RUN_AGAIN };
+const swept: Diagnosis = {
+  cause: "This process was frozen or cut off from the database for so long that a watchdog cleaned the drill up.",
+  fix: RUN_AGAIN,
+};
+
+interface Plan extends Fault {
+  author: Author;
+  timeoutMs: number | null;
+  leaseMs: number;
+  onStage: (stage: DrillStage) => void;
+  signal: AbortSignal | undefined;
+}
+
+export function createDrills(context: Context): Drills {
+  return { drill: async (kind, options) => await drill(context, readPlan(kind, options, context.settings)) };
+}
+
+function readPlan(givenKind: unknown, options: unknown, settings: Settings): Plan {
+  const kind = readChoice(givenKind ?? "auth", "drill: the kind", drillKinds);
+  const given = readOptions(options, "drill", ["timeout", "onStage", "signal", ...attributionOptions]);
+  const { onStage = () => {}, signal } = given;
+  checkFunction(onStage, "drill: onStage");
+  if (signal !== undefined && !(signal instanceof AbortSignal)) {
+    throw new UsageError("drill: signal must be an AbortSignal, such as an AbortController's.");
+  }
+  return {
+    kind,
+    name: drillName(kind, randomBytes(4).toString("hex")),
+    author: readAttribution(given, "drill"),
+    timeoutMs: optional(given.timeout, (timeout) => readDurationAtLeast(timeout, "drill: timeout", 1_000)),
+    leaseMs: Math.max(settings.workerTimeoutMs, SHORTEST_LEASE_MS),
+    onStage: onStage as Plan["onStage"],
+    signal,
+  };
+}
+
+async function drill(context: Context, plan: Plan): Promise<DrillResult> {
+  const { db, settings } = context;
+  const { kind, name, author } = plan;
+  const before = await db.read(() => readDrillFacts(plan, settings));
+  const startedAt = await db.write(function* () {
+    const now = yield* databaseTime();
+    yield* insertDrill(name, plan.leaseMs);
+    yield* causeFault(plan, db.dialect, settings);
+    yield* insertAuditEntry({ action: "drill", subject: name, detail: kind, ...author });
+    return now;
+  });
+  const timeoutMs = plan.timeoutMs ?? before.groupWaitMs + Math.max(SHORTEST_ALLOWANCE_MS, 4 * before.silentAfterMs);
+  const progress = new DrillProgress(startedAt, startedAt + timeoutMs, plan.onStage);
+  const end = (outcome: string) =>
+    db.write(function* () {
+      yield* endDrill(name, author.actor, outcome);
+      return yield* databaseTime();
+    });
+
+  const facts = await follow(context, plan, progress).catch(async (error: unknown) => {
+    await end("broke off").catch((cause: unknown) =>
+      settings.logger.warn(
+        { drill: name },
+        `Could not clean up after the drill, so a watchdog will: ${messageOf(cause)}`,
+      ),
+    );
+    throw error;
+  });
+  const { failure, stages } = progress;
+  const verdict = plan.signal?.aborted ? "stopped" : "failed";
+  const endedAt = await end(failure ? `${verdict} at ${failure.stage}` : "passed");
+  progress.report({ stage: "cleaned-up", state: "passed", message: "Removed what the drill had made." }, endedAt);
+  const ids = { jobId: facts.job?.id ?? null, incidentId: facts.incident?.id ?? null };
+  const logChannels = [...settings.alerts.channels].flatMap(([each, channel]) =>
+    channel === standardError() ? each : [],
+  );
+  return { kind, name, ok: failure === null, stages, failure, warnings: warningsOf(facts, logChannels), ...ids };
+}
+
+/** Looks on until the last stage has passed or one has failed, and gives what it saw last. */
+async function follow({ db, settings }: Context, plan: Plan, progress: DrillProgress): Promise<DrillFacts> {
+  const { name, leaseMs, signal } = plan;
+  let renewedAt = performance.now();
+  let mended = false;
+  for (;;) {
+    const { facts, running } = await db.read(function* () {
+      return { facts: yield* readDrillFacts(plan, settings), running: yield* isDrillRunning(name) };
+    });
+    const stop = running ? (signal?.aborted ? stopped : null) : swept;
+    const stateOf = (standing: Standing) => progress.follow(standing, facts.now, stop);
+    if (!stagesToAlert(facts).every((standing) => stateOf(standing) === "passed")) {
+      if (progress.failure) return facts;
+    } else if (!deliveries(facts).map(stateOf).includes("waiting")) {
+      if (progress.failure || stateOf(resolution(facts)) !== "waiting") return facts;
+      if (!mended) await db.write(() => mendFault(plan, facts.job ? [facts.job.id] : []));
+      mended = true;
+    }
+    if (performance.now() - renewedAt >= leaseMs / 4) {
+      renewedAt = performance.now();
+      await db.write(() => renewDrill(name, leaseMs));
+    }
+    await sleep(LOOK_EVERY_MS);
+  }
+}

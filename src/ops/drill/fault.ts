@@ -1,0 +1,57 @@
+import { randomUUID } from "node:crypto";
+import { hostname } from "node:os";
+import { cancelBatch } from "../../admin/actions/cancel.js";
+import { dismissDeadLetters } from "../../admin/dead-letters/queries.js";
+import { readWatch } from "../../alerts/watch.js";
+import type { Settings } from "../../app/config.js";
+import { storeValue } from "../../base/values/stored-value.js";
+import type { Dialect } from "../../db/sql.js";
+import type { Work } from "../../db/work.js";
+import { insertFor } from "../../engine/enqueue/inserts.js";
+import { addJobs } from "../../engine/enqueue/queries.js";
+import { publish } from "../../engine/job/definitions.js";
+import { insertSchedule } from "../../features/schedules/queries.js";
+import type { JobTemplate } from "../../features/schedules/schedule.js";
+import { readSchedulePolicy } from "../../features/schedules/schedule.js";
+import { DRILL_PATIENCE_MS, type DrillKind, drillPolicy } from "./drill.js";
+import { claimAsStandIn } from "./stand-in.js";
+import { removeSchedule } from "./task.js";
+
+export interface Fault {
+  kind: DrillKind;
+  name: string;
+}
+
+/** Adds the job or the schedule that is going to go wrong. */
+export function* causeFault({ kind, name }: Fault, dialect: Dialect, settings: Settings): Work<void> {
+  const { now, silentAfterMs } = yield* readWatch(settings);
+  const policy = drillPolicy(name);
+  // Rescues and alerts go by the published policy.
+  yield* publish(name, now, [{ kind: "job", name, runs: false, body: policy }]);
+  const input = storeValue({}, { what: "The drill's input", secretPaths: [], keyring: settings.keyring });
+  const job: JobTemplate = { name, queue: policy.queue, priority: policy.priority, input, refs: null, groupKey: null };
+  if (kind === "missed") {
+    // The period is so long that the first tick is the only one.
+    const schedule = readSchedulePolicy({ every: "365d", grace: DRILL_PATIENCE_MS }, "The drill's schedule");
+    // It comes after the watchdogs' next check. One that they found late would be blamed on an outage.
+    yield* insertSchedule({ name, policy: schedule, job }, now + Math.ceil(silentAfterMs / 3), null);
+    return;
+  }
+  const plain = { runAt: null, delayMs: 0, key: null, keepKeyMs: null, replace: false, afterId: null };
+  yield* addJobs(dialect, [{ ...job, ...plain, uuid: randomUUID() }], insertFor(dialect));
+  if (kind !== "crash") return;
+  const place = { host: hostname(), pid: process.pid };
+  yield* claimAsStandIn(
+    dialect,
+    { id: name, role: "worker", ...place, slots: 0, timeoutMs: DRILL_PATIENCE_MS },
+    policy,
+  );
+}
+
+/** Does what a person would, so that the rule resolves the incident by itself. A rescued job needs no help. */
+export function* mendFault({ kind, name }: Fault, jobIds: readonly string[]): Work<void> {
+  const note = "The drill is over.";
+  if (kind === "auth") yield* dismissDeadLetters(jobIds, note);
+  if (kind === "hang") yield* cancelBatch(jobIds, note);
+  if (kind === "missed") yield* removeSchedule(name);
+}

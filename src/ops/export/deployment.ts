@@ -1,0 +1,36 @@
+import { alertSettings } from "../../alerts/options.js";
+import type { Settings } from "../../app/config.js";
+import { storeValue } from "../../base/values/stored-value.js";
+import { isDrill } from "../../engine/job/internal-names.js";
+import { type Deployment, scheduleSetup } from "./setup.js";
+
+/** What may be shown and stored of a config. Each part is picked by name, so that a new secret cannot slip in. */
+export function deploymentOf(settings: Settings, env: NodeJS.ProcessEnv): Deployment {
+  const { keyring, release, globalConcurrency, workerTimeoutMs, checkEveryMs } = settings;
+  const jobs = [...settings.jobs.values()].filter(({ policy }) => !isDrill(policy.name));
+  const { environment, ...alerts } = alertSettings(settings.alerts, settings.environment);
+  const schedules = [...settings.schedules.values()].map(({ name, job, policy, input }) => {
+    const what = `The input of the schedule "${name}"`;
+    const stored = storeValue(input, { what, secretPaths: job.policy.secrets, keyring });
+    return [name, scheduleSetup(job.policy.name, policy, stored)] as const;
+  });
+  return {
+    setup: {
+      jobs: Object.fromEntries(jobs.map(({ policy }) => [policy.name, policy])),
+      globalConcurrency,
+      queues: Object.fromEntries([...settings.queues].filter(([name]) => !isDrill(name))),
+      throttles: Object.fromEntries(settings.throttles),
+      schedules: Object.fromEntries(schedules),
+      monitors: Object.fromEntries([...(settings.monitors ?? [])].map(([name, { policy }]) => [name, policy])),
+      alerts,
+      hasDeadManUrl: settings.deadManUrl !== null,
+      workerTimeoutMs,
+      checkEveryMs,
+      retentionMs: settings.retention,
+    },
+    release,
+    handlers: jobs.flatMap(({ policy, run }) => (run ? [policy.name] : [])).sort(),
+    unsetEnv: [...new Set(jobs.flatMap(({ policy }) => policy.env))].filter((name) => !env[name]?.trim()).sort(),
+    canSeal: keyring.canSeal,
+  };
+}

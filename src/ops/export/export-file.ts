@@ -1,0 +1,122 @@
+import { MINUTE } from "../../base/duration.js";
+import { UsageError } from "../../base/errors.js";
+import { readChoice, readName, readOptions, readRecord } from "../../base/options.js";
+import { isoTime } from "../../base/phrases.js";
+import { REDACTED } from "../../base/secrets/redact.js";
+import { isLocalTime, parseTime } from "../../base/time.js";
+import type { JsonValue } from "../../base/values/codec.js";
+import { EVERYTHING, type Scope } from "../../engine/claim/limits/limits.js";
+import { readCap } from "../../engine/job/queue-policy.js";
+import { type MonitorPolicy, monitorOptions, readMonitor, readMonitorName } from "../../features/monitors/options.js";
+import { policyOptionNames, readSchedulePolicy } from "../../features/schedules/schedule.js";
+import type { ScheduleSetup, Setup } from "./setup.js";
+import { byName, isObject, type JsonObject, writeMonitor, writeSchedule, writeSetup } from "./written.js";
+
+const FORMAT = "jobwarden-setup/1";
+
+/** What was set while the system ran, and so is in no config. Overrides and pauses go by names such as `queue heavy`. */
+export interface Runtime {
+  overrides: Record<string, number>;
+  /** When each ends; null for a pause until it is resumed. */
+  pauses: Record<string, number | null>;
+  schedules: Record<string, ScheduleSetup>;
+  monitors: Record<string, MonitorPolicy>;
+}
+
+export const emptyRuntime: Runtime = { overrides: {}, pauses: {}, schedules: {}, monitors: {} };
+
+/** The effective set-up as plain JSON. `runtime` is the part that can be restored. */
+export interface SetupExport {
+  format: string;
+  runtime: Record<keyof Runtime, JsonObject>;
+  [section: string]: JsonValue;
+}
+
+/** A restored pause is set by its length, so it ends a moment later than the original. Whole minutes hide that. */
+function writePause(until: number | null): string {
+  return until === null ? "until resumed" : `until ${isoTime(until - (until % MINUTE)).replace(".000Z", "Z")}`;
+}
+
+export function writeRuntime({ overrides, pauses, schedules, monitors }: Runtime): SetupExport["runtime"] {
+  return {
+    overrides: byName(overrides, (cap) => cap),
+    pauses: byName(pauses, writePause),
+    schedules: byName(schedules, writeSchedule),
+    monitors: byName(monitors, writeMonitor),
+  };
+}
+
+export function writeExport(setup: Setup, runtime: Runtime): SetupExport {
+  return { format: FORMAT, ...writeSetup(setup), runtime: writeRuntime(runtime) };
+}
+
+export type PauseTarget = Scope | { kind: "schedule" | "monitor"; name: string };
+
+export function readTarget(key: string, what: string): PauseTarget {
+  if (key === "all") return EVERYTHING;
+  const [, kind, name] = /^(queue|job|schedule|monitor) (.+)$/s.exec(key) ?? [];
+  if (kind === undefined) {
+    throw new UsageError(`${what} must be named "all", or like "queue heavy" or "job report". Correct the name.`);
+  }
+  return { kind, name: (kind === "monitor" ? readMonitorName : readName)(name, `${what}: the name`) } as PauseTarget;
+}
+
+/** Checks all of an export that could be restored, so that a bad file is refused before anything changes. */
+export function readExport(file: unknown, source: string): { configured: JsonObject; runtime: Runtime } {
+  if (!isObject(file) || typeof file.format !== "string" || !file.format.startsWith("jobwarden-setup/")) {
+    throw new UsageError(`${source} is no export: it lacks "format": "${FORMAT}". Write one with "jobwarden export".`);
+  }
+  if (file.format !== FORMAT) {
+    throw new UsageError(`${source} has a format that this version cannot read. Upgrade jobwarden, or export again.`);
+  }
+  const { format, runtime, ...configured } = file;
+  if (runtime === undefined) throw new UsageError(`${source} has no "runtime" section. Put it back, or export again.`);
+  const given = readOptions(runtime, `${source}: runtime`, ["overrides", "pauses", "schedules", "monitors"]);
+  const section = <T>(part: keyof Runtime, read: (value: unknown, what: string, name: string) => T) =>
+    Object.fromEntries(
+      Object.entries(readRecord(given[part], `${source}: runtime.${part}`)).map(([name, value]) => {
+        return [name, read(value, `${source}: runtime.${part}[${JSON.stringify(name.slice(0, 140))}]`, name)];
+      }),
+    );
+  return {
+    configured,
+    runtime: {
+      overrides: section("overrides", readOverride),
+      pauses: section("pauses", readPause),
+      schedules: section("schedules", readSchedule),
+      monitors: section("monitors", (value, what, name) => {
+        const known = monitorOptions.filter((option) => option !== "uuid");
+        return readMonitor(readOptions(value, what, known), readMonitorName(name, `${what}: the name`)).policy;
+      }),
+    },
+  };
+}
+
+function readOverride(value: unknown, what: string, key: string): number {
+  readChoice(readTarget(key, what).kind, `${what}: the kind`, ["all", "queue", "job"]);
+  return readCap(value, what);
+}
+
+function readPause(value: unknown, what: string, key: string): number | null {
+  const { kind } = readTarget(key, what);
+  if (value === writePause(null)) return null;
+  const time = typeof value === "string" && kind !== "schedule" ? /^until (.+)$/.exec(value)?.[1] : undefined;
+  // The file is read on other machines, where a time without a zone would be another time.
+  if (time !== undefined && !isLocalTime(time)) return parseTime(time, what);
+  const timed = kind === "schedule" ? "" : ', or have a time with its zone, like "until 2030-01-31T09:00:00Z"';
+  throw new UsageError(`${what} must be "until resumed"${timed}.`);
+}
+
+function readSchedule(value: unknown, what: string, name: string): ScheduleSetup {
+  readName(name, `${what}: the name`);
+  const given = readOptions(value, what, ["job", "input", "inputLacks", ...policyOptionNames]);
+  const input = given.input as JsonValue | undefined;
+  // A mask is never restored as if it were the secret, also when the note about it was deleted.
+  const lacks = JSON.stringify(input)?.includes(REDACTED) ? "secrets" : given.inputLacks;
+  return {
+    job: readName(given.job, `${what}.job`),
+    policy: readSchedulePolicy(given, what),
+    ...(input !== undefined && { input }),
+    ...(lacks !== undefined && { inputLacks: readChoice(lacks, `${what}.inputLacks`, ["secrets", "types"] as const) }),
+  };
+}

@@ -1,0 +1,58 @@
+import { createHash } from "node:crypto";
+import { byDialect, sql } from "../../db/sql.js";
+import { rows, run, type Work } from "../../db/work.js";
+import { publish } from "../../engine/job/definitions.js";
+import { leaseHolds } from "../../engine/recover/workers.js";
+import { describeChange, describeFirstStart } from "./difference.js";
+import { type Deployment, marksOf, type PublishedDeployment, sameService } from "./setup.js";
+import { insertSetupChange, listSetupChanges } from "./setup-changes.js";
+
+/** Bounds the read in a database that has seen many sets of jobs. */
+const DEPLOYMENTS_READ = 50;
+
+/** Newest first. Of the processes with one set of jobs, only the last to start among the live and among the others. */
+export function* readDeployments(): Work<PublishedDeployment[]> {
+  const found = yield* rows<{ body: string; process: PublishedDeployment["process"] }>(sql`
+    select d.body, p.process from (
+      select name, publisher, published_at, process,
+        row_number() over (partition by name, process = 'live' order by published_at desc, publisher) as place
+      from (
+        select d.name, d.publisher, d.published_at,
+          case when ${leaseHolds} then 'live' when w.id is null then 'gone' else 'ended' end as process
+        from jobwarden.definitions d left join jobwarden.workers w on w.id = d.publisher where d.kind = 'deployment'
+      ) every_one
+    ) p join jobwarden.definitions d on d.kind = 'deployment' and d.name = p.name and d.publisher = p.publisher
+    where p.place = 1 order by p.published_at desc, p.publisher limit ${DEPLOYMENTS_READ}`);
+  return found.map(({ body, process }) => ({ ...(JSON.parse(body) as Deployment), process }));
+}
+
+/** Records what is new beside the same service's last start. Returns the deployment to publish. */
+export function* recordChange(starting: Deployment): Work<Deployment> {
+  // Of two workers that start together, the second waits here and then sees what the first has published.
+  yield* run(
+    byDialect({
+      postgres: sql`select pg_advisory_xact_lock(hashtext('jobwarden deployments'))`,
+      sqlite: sql`select 1`,
+    }),
+  );
+  const published = yield* readDeployments();
+  const previous = published.find((each) => sameService(each, starting)) ?? null;
+  // A process that is not told its release, such as a watchdog on another host, says nothing about it.
+  const deployment = { ...starting, release: starting.release ?? previous?.release ?? null };
+  const change = previous ? describeChange(previous, deployment) : describeFirstStart(deployment, published.length > 0);
+  if (!change) return deployment;
+  // Several services of one deploy each bring the same news.
+  const [last] = yield* listSetupChanges({ since: null, until: null, limit: 1 });
+  const told = last?.description === change.description && String(last.differences) === String(change.differences);
+  if (!told) yield* insertSetupChange({ ...change, release: deployment.release });
+  return deployment;
+}
+
+/** Named after its service's jobs, so that pruning keeps the newest of each service. */
+export function publishDeployment(publisher: string, publishedAt: number, deployment: Deployment): Work<void> {
+  const name = createHash("sha256")
+    .update(JSON.stringify(marksOf(deployment).sort()))
+    .digest("hex")
+    .slice(0, 16);
+  return publish(publisher, publishedAt, [{ kind: "deployment", name, runs: false, body: deployment }]);
+}

@@ -1,0 +1,78 @@
+import { undeliveredAlerts } from "../../alerts/outbox.js";
+import type { Settings } from "../../app/config.js";
+import { MINUTE } from "../../base/duration.js";
+import { DatabaseUnavailableError, messageOf } from "../../base/errors.js";
+import { scrubAndCut } from "../../base/secrets/redact.js";
+import { within } from "../../base/within.js";
+import type { Database } from "../../db/store.js";
+import type { Work } from "../../db/work.js";
+import { ALL_TIME } from "../../features/stats/buckets.js";
+import { readBuckets } from "../../features/stats/queries.js";
+import { sampleDatabase } from "../../features/stats/stats-samples.js";
+import { readStatsState } from "../../features/stats/stats-state.js";
+import { readStatus } from "../status/status.js";
+import type { MetricFacts } from "./facts.js";
+import { metricFamilies } from "./families.js";
+import { countOpenIncidents, readConfigSchedules } from "./metrics-store.js";
+
+/** Half of what Prometheus waits by default, so that a silent database reads as `up 0` and not as a dead target. */
+const DEADLINE_MS = 5_000;
+const SHARED_MS = 1_000;
+const REPEAT_LOG_MS = 60_000;
+
+/** Scrapes that come together, or within a second of an answer, share it. */
+export function createMetrics(db: Database, settings: Settings): () => Promise<string> {
+  let latest: { text: Promise<string>; lastsUntil: number } | undefined;
+  let loggedAt = Number.NEGATIVE_INFINITY;
+
+  async function readOrNull(): Promise<MetricFacts | null> {
+    try {
+      const facts = db.read(() => readFacts(db, settings));
+      return await within(DEADLINE_MS, facts, () => new DatabaseUnavailableError("The database took over 5 s."));
+    } catch (error) {
+      if (performance.now() - loggedAt >= REPEAT_LOG_MS) {
+        loggedAt = performance.now();
+        settings.logger.warn({}, `Could not read the metrics. ${scrubAndCut(messageOf(error), 1000)}`);
+      }
+      return null;
+    }
+  }
+
+  return () => {
+    if (latest && performance.now() < latest.lastsUntil) return latest.text;
+    const text = readOrNull()
+      .then(render)
+      .finally(() => {
+        latest = { text, lastsUntil: performance.now() + SHARED_MS };
+      });
+    latest = { text, lastsUntil: Number.POSITIVE_INFINITY };
+    return text;
+  };
+}
+
+/** The counters leave out what no watchdog has rolled up yet: only that way does no scrape see less than an earlier one. */
+function* readFacts(db: Database, settings: Settings): Work<MetricFacts> {
+  const status = yield* readStatus(db, settings);
+  const { now, rolledTo } = yield* readStatsState();
+  const totals = yield* readBuckets("job", [{ width: ALL_TIME.width, from: ALL_TIME.at, to: ALL_TIME.at + 1 }]);
+  const samples = yield* readBuckets("database", [{ width: MINUTE, from: now - 2 * MINUTE, to: now + 1 }]);
+  return {
+    status,
+    totals: new Map(totals.map(({ name, body }) => [name, body])),
+    countedUntil: rolledTo,
+    incidents: yield* countOpenIncidents(),
+    undeliveredAlerts: (yield* undeliveredAlerts()).reduce((sum, channel) => sum + channel.waiting, 0),
+    schedules: yield* readConfigSchedules(),
+    database: yield* sampleDatabase(),
+    poolWaitMs: samples.at(-1)?.body.poolWaitMs ?? null,
+  };
+}
+
+async function render(facts: MetricFacts | null): Promise<string> {
+  // Loaded on use, so that a process which is never scraped does not pay for it.
+  const { AggregatorRegistry } = await import("prom-client");
+  // This makes a new registry from finished figures. The classes of metrics can only count one event at a time.
+  return AggregatorRegistry.aggregate([
+    metricFamilies(facts).map((each) => ({ ...each, aggregator: "first" })),
+  ]).metrics();
+}

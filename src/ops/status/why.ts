@@ -1,0 +1,150 @@
+import { idsOf } from "../../admin/actions/change.js";
+import { planRevival } from "../../admin/actions/revive.js";
+import type { Explanation } from "../../admin/api.js";
+import { stillDead } from "../../admin/dead-letters/queries.js";
+import { explainWait } from "../../admin/inspect/explain-holds.js";
+import { explainJob, type Finding, type JobSituation } from "../../admin/inspect/explain-job.js";
+import { placeInQueue } from "../../admin/inspect/job-counts.js";
+import { anyJob, findJobs, finishedNames } from "../../admin/inspect/job-search.js";
+import {
+  type Census,
+  type Conditions,
+  countRunners,
+  jobTypeStatuses,
+  stuckJobs,
+} from "../../admin/inspect/job-type-status.js";
+import { readJobViews, readRunningVitals } from "../../admin/inspect/job-views.js";
+import { unfinishedTypes } from "../../admin/inspect/load.js";
+import type { Settings } from "../../app/config.js";
+import { UsageError } from "../../base/errors.js";
+import { toId } from "../../base/ids.js";
+import { didYouMean } from "../../base/nearest.js";
+import { command } from "../../base/phrases.js";
+import { scrubAndCut } from "../../base/secrets/redact.js";
+import type { Work } from "../../db/work.js";
+import type { JobView } from "../../engine/job/job-view.js";
+import { readHeldOnDead, readOnDeadRuns } from "../../engine/settle/on-dead-queries.js";
+import { stepsInDoubt } from "../../engine/settle/queries.js";
+import { readFollowUpNote } from "../../features/batches/batch-holds.js";
+import { readMonitorDetails } from "../../features/monitors/calls.js";
+import { explainMonitor } from "../../features/monitors/explain-monitor.js";
+import { isMonitorName } from "../../features/monitors/options.js";
+import { listMonitors } from "../../features/monitors/queries.js";
+import { scheduleNames } from "../../features/schedules/queries.js";
+import { readScheduleFinding } from "../../features/schedules/schedule-views.js";
+import { explainJobType } from "./explain-status.js";
+import { readConditions, takeCensus } from "./status.js";
+
+const EXAMPLES_PER_STATE = 2;
+const MAX_JOBS_OF_REF = 10;
+
+/** A job's name may be all digits or hold "=", so each reading of the target is tried in turn. */
+export function* explain(target: string, settings: Settings): Work<Explanation> {
+  const id = toId(target);
+  const byId = id === null ? [] : yield* explainJobs([id], settings);
+  if (byId.length > 0) return { target, kind: "job", findings: byId };
+
+  const schedule = yield* readScheduleFinding(target, settings);
+  const { now, rules } = yield* readConditions(settings);
+  const unfinished = (yield* unfinishedTypes()).map((type) => type.name);
+  const names = [...new Set([...rules.jobs.keys(), ...unfinished, ...(yield* finishedNames())])];
+  // A census reads every waiting job, and only a job type needs one.
+  const census = names.includes(target) ? yield* takeCensus(settings) : null;
+  const type = census && jobTypeStatuses(census).find((each) => each.name === target);
+  const monitor = isMonitorName(target) ? yield* readMonitorDetails(target) : null;
+  const ofMonitor = monitor ? [explainMonitor(monitor, now)] : [];
+  if (census && type) {
+    const examples = yield* explainJobs(yield* examplesOf(target, census), settings);
+    return {
+      target,
+      kind: "name",
+      findings: [...(schedule ? [schedule.finding] : []), explainJobType(type, census), ...examples, ...ofMonitor],
+    };
+  }
+  if (schedule) {
+    const jobs = yield* explainJobs(schedule.jobIds, settings);
+    return { target, kind: "schedule", findings: [schedule.finding, ...jobs, ...ofMonitor] };
+  }
+  if (monitor) return { target, kind: "monitor", findings: ofMonitor };
+
+  const byRef = yield* explainRef(target, settings);
+  if (byRef.length > 0) return { target, kind: "ref", findings: byRef };
+  const monitors = (yield* listMonitors()).map((each) => each.name);
+  throw unknownTarget(target, [...names, ...monitors, ...(yield* scheduleNames())]);
+}
+
+/** A few of the jobs that are not done, the most worrying first. */
+function* examplesOf(name: string, census: Census): Work<string[]> {
+  const running = new Set([...stuckJobs(name, census), ...census.running.filter((job) => job.name === name)]);
+  return [
+    ...idsOf([...running].slice(0, EXAMPLES_PER_STATE)),
+    ...(yield* findJobs(anyJob({ name, states: ["dead"] }), EXAMPLES_PER_STATE)),
+    ...(yield* findJobs(anyJob({ name, states: ["queued"] }), EXAMPLES_PER_STATE)),
+  ];
+}
+
+/** The ref's jobs that are not done, or with none, its latest ones. */
+function* explainRef(target: string, settings: Settings): Work<Finding[]> {
+  const [, key, value] = /^([^=]+)=(.+)$/s.exec(target) ?? [];
+  if (key === undefined || value === undefined) return [];
+  const refs = { [key]: value };
+  const open = yield* findJobs(anyJob({ refs, states: ["queued", "running", "dead"] }), MAX_JOBS_OF_REF + 1);
+  const ids = open.length > 0 ? open : yield* findJobs(anyJob({ refs }), EXAMPLES_PER_STATE);
+  const findings = yield* explainJobs(ids.slice(0, MAX_JOBS_OF_REF), settings);
+  if (findings.length === 0 || (open.length > 0 && open.length <= MAX_JOBS_OF_REF)) return findings;
+  const fact =
+    open.length === 0
+      ? `No job with ${target} is queued, running or a dead letter. The latest follow.`
+      : `More than ${MAX_JOBS_OF_REF} jobs with ${target} are not done. The newest follow.`;
+  const next = `To see all of them: ${command("jobs", "list", "--ref", target)}.`;
+  return [{ jobId: null, facts: [fact], next: [next] }, ...findings];
+}
+
+function* explainJobs(ids: readonly string[], settings: Settings): Work<Finding[]> {
+  const conditions = yield* readConditions(settings);
+  const { now, rules } = conditions;
+  const findings: Finding[] = [];
+  for (const job of yield* readJobViews(ids)) {
+    const situation = { job, now, policy: rules.jobs.get(job.name), runners: countRunners(job.name, conditions) };
+    findings.push(explainJob({ ...situation, ...(yield* particularsOf(job, conditions)) }));
+  }
+  return findings;
+}
+
+function* particularsOf(job: JobView, conditions: Conditions): Work<Partial<JobSituation>> {
+  switch (job.state) {
+    case "queued": {
+      const place = yield* placeInQueue(job.id);
+      const due = !place?.afterId && Date.parse(job.runAt) <= conditions.now;
+      // A claim goes by the queue of the job's definition, also for a job that was enqueued before that changed.
+      const { name, queue } = conditions.rules.jobs.get(job.name) ?? job;
+      return { place, holds: explainWait({ name, queue, groupKey: place?.groupKey ?? null }, due, conditions) };
+    }
+    case "running":
+      return { running: yield* readRunningVitals(), guarded: (yield* stepsInDoubt([job.id])).get(job.id) };
+    case "dead": {
+      // The view's key may be masked.
+      const letters = yield* stillDead([{ ...job, endedAt: Date.parse(job.endedAt ?? "") }], { lock: false });
+      return {
+        obstacle: (yield* planRevival(letters, { lock: null })).skipped[0],
+        onDead: { runs: yield* readOnDeadRuns([job.id]), held: (yield* readHeldOnDead([job.id])).length > 0 },
+        followUpNote: job.batchId === null ? null : yield* readFollowUpNote({ jobId: job.id }),
+      };
+    }
+    case "cancelled":
+      return { guarded: (yield* stepsInDoubt([job.id])).get(job.id) };
+    default:
+      return {};
+  }
+}
+
+function unknownTarget(target: string, names: readonly string[]): UsageError {
+  const shown = scrubAndCut(target, 200);
+  const pruned = "Finished jobs are pruned after their retention.";
+  if (/^\d+$/.test(target)) return new UsageError(`There is no job ${shown}. Check the id. ${pruned}`);
+  if (target.includes("=")) {
+    return new UsageError(`No job has the ref ${shown}. Check its spelling, and that the job was enqueued. ${pruned}`);
+  }
+  const hint = didYouMean(target, names) || " Give a job's id, a job name, or a ref as KEY=VALUE.";
+  return new UsageError(`No job is named "${shown}".${hint}`);
+}

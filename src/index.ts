@@ -25,7 +25,7 @@ export type {
 export type { JobWithResult } from "./admin/inspect/job-record.js";
 export type { LimitDetails, Status } from "./admin/inspect/status-view.js";
 export type { SilenceOptions } from "./alerts/api.js";
-export { type ChannelMessage, channel } from "./alerts/channels/custom.js";
+export { type ChannelMessage, channel } from "./alerts/channels/channel.js";
 export { type DiscordOptions, discord } from "./alerts/channels/discord.js";
 export { type EmailOptions, email } from "./alerts/channels/email.js";
 export { type PagerDutyOptions, pagerDuty } from "./alerts/channels/pager-duty.js";
@@ -35,11 +35,11 @@ export { standardError } from "./alerts/channels/standard-error.js";
 export { type WebhookOptions, webhook } from "./alerts/channels/webhook.js";
 export type { IncidentView } from "./alerts/incident.js";
 export type { IncidentReport } from "./alerts/incident-view.js";
+export type { SilenceView } from "./alerts/inhibition.js";
 export type { Alert, AlertType, RuleName, Severity } from "./alerts/message.js";
 export type { AlertOptions, Channel } from "./alerts/options.js";
 export type { EscalationTier, RouteOptions } from "./alerts/routes.js";
 export type { RuleOptions } from "./alerts/rule-options.js";
-export type { SilenceView } from "./alerts/silence.js";
 export { type Config, defineConfig } from "./app/config.js";
 export type { WorkOnceOptions, WorkOnceSummary } from "./app/once-options.js";
 export { createWarden, type Warden } from "./app/warden.js";
@@ -101,8 +101,8 @@ export type { ScheduleOptions } from "./features/schedules/options.js";
 export type { JobTick, RunningTick } from "./features/schedules/schedule.js";
 export type { ScheduleDetails, ScheduleView } from "./features/schedules/view.js";
 export type { Stats, StatsOptions, StatsSeries } from "./features/stats/api.js";
+export type { DrillOptions } from "./ops/drill/calls.js";
 export type { DrillKind, DrillResult, DrillStage } from "./ops/drill/drill.js";
-export type { DrillOptions } from "./ops/drill/drill-api.js";
 export type {
   DoctorOptions,
   DoctorReport,

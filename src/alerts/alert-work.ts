@@ -1,11 +1,10 @@
 import { join, type Sql, sql } from "../db/sql.js";
 import { only, type Work } from "../db/work.js";
 import { anyLeftBehind } from "./cleanup-queries.js";
-import { OUTAGE } from "./database-unreachable.js";
 import { anyDigestDue, anyLeaderless } from "./held-alerts.js";
+import { OUTAGE } from "./outage-alarm.js";
 import { anyNewlyFailing, anySendable, anyStranded } from "./outbox.js";
-import { anyOpen, anyStepDue } from "./queries.js";
-import { silencedForMs } from "./silences-store.js";
+import { anyOpen, anyStepDue, silencedForMs } from "./queries.js";
 
 /** Open incidents are looked at this often at least, which applies new settings and mends a clock that was set back. */
 const REVIEW_MS = 60_000;

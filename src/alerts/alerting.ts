@@ -2,23 +2,23 @@ import { rules } from "../app/rules.js";
 import { JobwardenError, messageOf } from "../base/errors.js";
 import type { Logger } from "../base/logger.js";
 import { Loop } from "../base/loop.js";
-import { scrub } from "../base/secrets/redact.js";
+import { scrub } from "../base/secrets/scrub.js";
 import type { Database } from "../db/store.js";
 import { takeTurn } from "../db/task-locks.js";
 import type { Work } from "../db/work.js";
 import type { Definition } from "../engine/job/definitions.js";
 import type { Passenger } from "../engine/recover/task.js";
 import { type AlertWatch, type AlertWork, alertWorkColumns, findAlertWork, toAlertWork } from "./alert-work.js";
-import { isCodeFault, noteBrokenRule } from "./broken-rules.js";
 import { type Checked, checkRules } from "./check.js";
 import { copyStranded, dropAbandoned, pruneOnce } from "./cleanup.js";
 import { OVERDUE_MS } from "./delivery.js";
-import { logAlert } from "./log-alert.js";
+import { logAlert } from "./dispatch.js";
 import { type AlertConfig, alertSettings } from "./options.js";
 import { OutageAlarm } from "./outage-alarm.js";
 import { Quarantine, type Round } from "./quarantine.js";
 import { Sender } from "./sender.js";
 import { localChannels, localSettings, type OwnAlerts, SETTINGS_NAME, settingsInForce } from "./settings.js";
+import { isCodeFault, noteBrokenRule } from "./watch.js";
 import { brokenRuleRetryMs } from "./watchdog-silence.js";
 
 /** How late the watchdog's check may be before alerting asks for itself. */

@@ -2,8 +2,8 @@ import type { Attribution, ListPage } from "../admin/api.js";
 import type { Duration } from "../base/duration.js";
 import type { IncidentView } from "./incident.js";
 import type { IncidentReport } from "./incident-view.js";
+import type { SilenceView } from "./inhibition.js";
 import type { RuleName } from "./message.js";
-import type { SilenceView } from "./silence.js";
 
 export type { InterventionView } from "./incident.js";
 export type { IncidentReport, MessageView } from "./incident-view.js";

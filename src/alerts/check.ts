@@ -4,21 +4,19 @@ import { readJobPolicies } from "../engine/job/definitions.js";
 import { isDrill } from "../engine/job/internal-names.js";
 import type { JobPolicy } from "../engine/job/job-policy.js";
 import { isFirstSetup } from "../ops/export/difference.js";
-import { lastChangeBefore } from "../ops/export/setup-changes.js";
+import { lastChangeBefore } from "../ops/export/queries.js";
 import { alertAbout, dispatch, dispatchDigests } from "./dispatch.js";
 import type { Incident } from "./incident.js";
 import { type Circumstances, isBelowThreshold, nextStep } from "./incident-step.js";
-import { describeChange, summaryFor } from "./incident-wording.js";
-import { findCause, type OpenIncident } from "./inhibition.js";
+import { describeChange, summaryFor } from "./incident-view.js";
+import { findCause, findSilence, type OpenIncident } from "./inhibition.js";
 import type { Alert, IncidentDetails } from "./message.js";
 import { type AlertSettings, thresholdFor } from "./options.js";
 import { noticeFailing } from "./outbox.js";
 import type { Round } from "./quarantine.js";
-import { insertIncident, lockOpenIncidents, saveIncident } from "./queries.js";
+import { insertIncident, lockOpenIncidents, readSilences, saveIncident } from "./queries.js";
 import { type Concern, routeFor } from "./routes.js";
 import type { Rule, Sighting } from "./rule.js";
-import { findSilence } from "./silence.js";
-import { readSilences } from "./silences-store.js";
 
 const RECENT_CHANGE_MS = 30 * 60_000;
 

@@ -1,9 +1,8 @@
 import { formatDuration, HOUR } from "../base/duration.js";
 import type { Logger } from "../base/logger.js";
 import type { Database } from "../db/store.js";
-import { giveUpMessages, pruneAlerts } from "./alert-pruning.js";
 import { printAlert } from "./channels/standard-error.js";
-import { dropLeftBehind, readLiveChannels } from "./cleanup-queries.js";
+import { dropLeftBehind, giveUpMessages, pruneAlerts, readLiveChannels } from "./cleanup-queries.js";
 import { GIVE_UP_AFTER_MS } from "./delivery.js";
 import { STANDARD_ERROR } from "./options.js";
 import { markCopied, strandedMessages } from "./outbox.js";

@@ -4,9 +4,9 @@ import { after, Loop } from "../base/loop.js";
 import type { Database } from "../db/store.js";
 import { takeTurn } from "../db/task-locks.js";
 import { whichHold } from "../db/work.js";
-import { anyRuleBroken } from "./broken-rules.js";
-import { requestFor } from "./channels/http-client.js";
-import { anyAlertUnheard } from "./unheard-alerts.js";
+import { requestFor } from "./channels/post.js";
+import { anyAlertUnheard } from "./outbox.js";
+import { anyRuleBroken } from "./watch.js";
 import { brokenRuleLapseMs } from "./watchdog-silence.js";
 
 const LONGEST_GAP_MS = 60_000;

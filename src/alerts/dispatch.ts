@@ -1,3 +1,4 @@
+import type { Logger } from "../base/logger.js";
 import type { Work } from "../db/work.js";
 import { buildDigest, decideBrake, type Held } from "./flood-brake.js";
 import {
@@ -59,4 +60,9 @@ export function* dispatchDigests(settings: AlertSettings, now: number): Work<Ale
     digests.push(digest);
   }
   return digests;
+}
+
+export function logAlert(logger: Logger, { type, data }: Alert): void {
+  const level = type === "incident.resolved" || type === "incident.acknowledged" ? "info" : "warn";
+  logger[level]({ incident: data.id, type, rule: data.rule, subject: data.subject }, data.summary);
 }

@@ -3,10 +3,10 @@ import { counted, listSome, sentence } from "../base/phrases.js";
 import { isDrill } from "../engine/job/internal-names.js";
 import { type Acknowledgement, type Course, decideIncident, type Incident, newClasses } from "./incident.js";
 import type { OpenIncident } from "./inhibition.js";
+import { describeSilence, type SilenceView } from "./inhibition.js";
 import type { IncidentAlertType } from "./message.js";
 import type { AlertTimings } from "./options.js";
 import type { Tier } from "./routes.js";
-import { describeSilence, type SilenceView } from "./silence.js";
 
 /** What a check knows about an incident besides its own row. */
 export interface Circumstances {

@@ -1,7 +1,19 @@
-import { isoTime, isoTimeOrNull } from "../base/phrases.js";
+import { counted, isoTime, isoTimeOrNull, listSome, sentence } from "../base/phrases.js";
+import { scrubAndCut } from "../base/secrets/scrub.js";
+import { cut } from "../base/text.js";
 import type { Incident, IncidentView, Intervention, InterventionView } from "./incident.js";
-import type { Alert, AlertType } from "./message.js";
-import { describeSilence, findSilence, type SilenceView } from "./silence.js";
+import { formatSpan } from "./incident-step.js";
+import { describeSilence, findSilence, type SilenceView } from "./inhibition.js";
+import {
+  type Alert,
+  type AlertType,
+  formatMoment,
+  type IncidentAlertType,
+  type IncidentDetails,
+  MAX_REFS,
+  MAX_SENTENCE_CHARS,
+  type RuleName,
+} from "./message.js";
 
 /** An incident with all that its alerts say. */
 export interface IncidentReport extends IncidentView, Omit<Alert["data"], "incidents"> {
@@ -58,4 +70,86 @@ export function incidentView(incident: StoredIncident, silences: readonly Silenc
 
 function interventionView(intervention: Intervention | null): InterventionView | null {
   return intervention && { at: isoTime(intervention.at), by: intervention.by, reason: intervention.reason };
+}
+
+const MAX_NOTE_CHARS = 500;
+
+/** The rules whose subject is the job or monitor that is affected. */
+const namedBySubject: readonly RuleName[] = [
+  "dead-letters",
+  "breaker-open",
+  "batch-incomplete",
+  "stray-error",
+  "monitor-down",
+];
+
+/** The summary of one message: how the incident stands, then why this message is sent. */
+export function summaryFor(
+  type: IncidentAlertType,
+  incident: Pick<Incident, "id" | "rule" | "subject" | "tally">,
+  details: IncidentDetails,
+  reason: string,
+  now: number,
+): string {
+  if (type === "incident.opened") return details.summary;
+  return withNote(
+    details.summary,
+    type === "incident.escalated" ? `${reason} ${describeImpact(incident, details, now)}` : reason,
+  );
+}
+
+/** The note is what is new, so a long summary gives way to it. It may hold what a person typed. */
+function withNote(summary: string, note: string): string {
+  const kept = scrubAndCut(note, MAX_NOTE_CHARS);
+  return `${cut(summary, MAX_SENTENCE_CHARS - kept.length - 1)} ${kept}`;
+}
+
+/** For readers who do not know the jobs. It counts refs and names none, since a channel may be barred from them. */
+function describeImpact(
+  { rule, subject, tally }: Pick<Incident, "rule" | "subject" | "tally">,
+  details: IncidentDetails,
+  now: number,
+): string {
+  const { feature, deadLetters, refs, jobIds, owner } = details;
+  const names = [...new Set(refs.flatMap((each) => Object.keys(each)))];
+  // Both are samples.
+  const partial = refs.length === MAX_REFS || deadLetters > jobIds.length;
+  const kind = names.length === 1 ? `different "${names[0]}"` : "different ref";
+  const jobNames = details.jobNames ?? (namedBySubject.includes(rule) ? [subject] : []);
+  const parts = [
+    `${cut(feature ?? (listSome(jobNames) || "background work"), 80)} has been affected since ${formatMoment(tally.firstAt, now)}`,
+    deadLetters > 0 && `${counted(deadLetters, "job")} will stay undone until a person acts`,
+    refs.length > 1 && `it concerns ${partial ? "at least " : ""}${counted(refs.length, `${cut(kind, 60)} value`)}`,
+  ];
+  return `Impact: ${parts.filter(Boolean).join("; ")}.${owner === null ? "" : ` ${sentence(`Owner: ${cut(owner, 80)}`)}`}`;
+}
+
+export function describeChange({ at, description }: { at: number; description: string }, firstAt: number): string {
+  return sentence(`The trouble began ${formatSpan(firstAt - at)} after a deploy or change of config: ${description}`);
+}
+
+/** The rules that count events. The others look at how things stand, and so find the same trouble again. */
+const reopenedBy: Partial<Record<RuleName, string>> = {
+  "dead-letters":
+    "Its dead letters are kept, and show in jobwarden status until they are requeued or dismissed. The next one opens a new incident.",
+  "worker-lost": "The next worker that is lost opens a new incident.",
+  "missed-run": "The next missed run opens a new incident.",
+  "monitor-down": "The monitor stays down until a run succeeds. Its next failure or miss opens a new incident.",
+  "queue-full": "The next job over a limit opens a new incident.",
+  "stray-error": "The next such error opens a new incident.",
+  "batch-incomplete": "The next incomplete batch opens a new incident.",
+};
+
+export function describeManualEnd(
+  rule: RuleName,
+  before: IncidentDetails,
+  { by, reason }: Pick<Intervention, "by" | "reason">,
+): IncidentDetails {
+  const note = sentence(`Resolved by ${by}${reason === null ? "" : `: ${reason}`}`);
+  return {
+    ...before,
+    summary: withNote(before.summary, note),
+    firstAction: "Nothing to do.",
+    systemAction: reopenedBy[rule] ?? "If the cause persists, the next check opens a new incident.",
+  };
 }

@@ -1,7 +1,7 @@
 import { counted, listSome } from "../base/phrases.js";
+import type { SilenceView } from "./inhibition.js";
 import type { AlertType, IncidentDetails, RuleName, Severity } from "./message.js";
 import type { AlertTimings } from "./options.js";
-import type { SilenceView } from "./silence.js";
 
 /** One rule's trouble with one subject, from its first failure until it clears. Times are ISO 8601. */
 export interface IncidentView {

@@ -1,3 +1,4 @@
+import { sentence } from "../base/phrases.js";
 import type { RuleName } from "./message.js";
 
 export interface OpenIncident {
@@ -35,4 +36,47 @@ function sameJob(cause: OpenIncident, symptom: OpenIncident): boolean {
 
 function coversJobs(cause: OpenIncident, symptom: OpenIncident): boolean {
   return symptom.jobNames.length > 0 && symptom.jobNames.every((name) => cause.jobNames.includes(name));
+}
+
+/** What a silence covers: the incidents that meet each field that is set. With none set, every incident. */
+export interface SilenceTarget {
+  incident: string | null;
+  rule: RuleName | null;
+  subject: string | null;
+}
+
+/** Times are ISO 8601. */
+export interface SilenceView extends SilenceTarget {
+  id: string;
+  since: string;
+  /** When it ends by itself, or was lifted. */
+  until: string;
+  by: string;
+  reason: string;
+}
+
+/** Of the silences that cover the incident, the one that ends last. */
+export function findSilence(
+  incident: { id: string; rule: RuleName; subject: string },
+  silences: readonly SilenceView[],
+): SilenceView | null {
+  const covering = silences.filter(
+    (silence) =>
+      (silence.incident ?? incident.id) === incident.id &&
+      (silence.rule ?? incident.rule) === incident.rule &&
+      (silence.subject ?? incident.subject) === incident.subject,
+  );
+  return covering.sort((a, b) => Date.parse(b.until) - Date.parse(a.until))[0] ?? null;
+}
+
+/** "incident 7", "stuck alerts about report", "every alert". */
+export function describeTarget({ incident, rule, subject }: SilenceTarget): string {
+  if (incident !== null) return `incident ${incident}`;
+  if (rule === null && subject === null) return "every alert";
+  return `${rule === null ? "" : `${rule} `}alerts${subject === null ? "" : ` about ${subject}`}`;
+}
+
+export function describeSilence({ id, by, until, reason }: SilenceView): string {
+  const end = `${until.slice(0, 10)} ${until.slice(11, 16)} UTC`;
+  return sentence(`Silenced by ${by} until ${end} (silence ${id}): ${reason}`);
 }

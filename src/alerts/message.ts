@@ -1,10 +1,10 @@
 import { isoTime } from "../base/phrases.js";
-import { scrubAndCut } from "../base/secrets/redact.js";
+import { scrubAndCut } from "../base/secrets/scrub.js";
 import { cut } from "../base/text.js";
 import { isDrill } from "../engine/job/internal-names.js";
 import type { Progress } from "../engine/job/job-view.js";
 import type { Refs } from "../engine/job/new-job.js";
-import { withoutSecrets } from "../engine/job/shown-refs.js";
+import { withoutSecrets } from "../engine/job/refs.js";
 
 export type IncidentAlertType =
   | "incident.opened"

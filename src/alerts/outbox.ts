@@ -1,8 +1,9 @@
 import { randomUUID } from "node:crypto";
-import { isoTime } from "../base/phrases.js";
+import { isoTime, isoTimeOrNull } from "../base/phrases.js";
 import { inTexts, type Sql, skipLocked, sql } from "../db/sql.js";
 import { first, only, rows, run, type Work } from "../db/work.js";
 import { OVERDUE_MS, SEND_LEASE_MS, type SendOutcome } from "./delivery.js";
+import type { MessageView } from "./incident-view.js";
 import type { Alert } from "./message.js";
 
 export interface ClaimedMessage {
@@ -135,4 +136,37 @@ export function* undeliveredAlerts(): Work<UndeliveredAlerts[]> {
     having max(o.failures) > 0 or count(o.copied_at) > 0 or min(o.created_at) <= jobwarden.now() - ${OVERDUE_MS}
     order by o.channel`);
   return channels.map((channel) => ({ ...channel, since: isoTime(channel.since) }));
+}
+
+const MAX_MESSAGES = 500;
+
+type MessageRow = Omit<MessageView, "createdAt" | "sentAt"> & { createdAt: number; sentAt: number | null };
+
+/** An incident's latest messages, oldest first. One that was held shows how the digest that stands for it has fared. */
+export function* readIncidentMessages(incidentId: string): Work<MessageView[]> {
+  const unsent = sql`when o.failures > 0 then 'failing' else 'waiting'`;
+  const found = yield* rows<MessageRow>(sql`
+    select type, channel, state, created_at, sent_at, failures, last_error from (
+      select o.id, o.type, o.channel, case when o.sent_at is not null then 'sent' ${unsent} end as state,
+        o.created_at, o.sent_at, o.failures, o.last_error
+      from jobwarden.outbox o where o.incident_id = cast(${incidentId} as bigint) and o.type <> 'digest'
+      union all
+      select h.id, h.type, h.channel,
+        case when h.digest_id is null then 'held' when o.sent_at is not null then 'in-digest' ${unsent} end,
+        h.created_at, o.sent_at, coalesce(o.failures, 0), o.last_error
+      from jobwarden.held_alerts h left join jobwarden.outbox o on o.id = h.digest_id
+      where h.incident_id = cast(${incidentId} as bigint) and (h.digest_id is null or o.id is not null)
+    ) m order by created_at desc, id desc limit ${MAX_MESSAGES}`);
+  return found
+    .reverse()
+    .map((row) => ({ ...row, createdAt: isoTime(row.createdAt), sentAt: isoTimeOrNull(row.sentAt) }));
+}
+
+/** True when some alert has waited for `afterMs`, and no channel has had it or a later one of its incident. */
+export function anyAlertUnheard(afterMs: number): Sql {
+  return sql`exists (
+    select 1 from jobwarden.outbox o where o.sent_at is null and o.created_at <= jobwarden.now() - ${afterMs}
+      and not exists (
+        select 1 from jobwarden.outbox twin
+        where twin.incident_id = o.incident_id and twin.created_at >= o.created_at and twin.sent_at is not null))`;
 }

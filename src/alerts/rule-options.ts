@@ -1,12 +1,7 @@
+import { type Duration, formatDuration, MINUTE } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
-import { readFlag, readOptions, readRecord, requireKnown } from "../base/options.js";
-import {
-  type MeasuredRule,
-  type Threshold,
-  type ThresholdOptions,
-  type Thresholds,
-  thresholds,
-} from "./rule-thresholds.js";
+import { readDurationAtLeast, readFlag, readInteger, readOptions, readRecord, requireKnown } from "../base/options.js";
+import { quoteValue } from "../base/text.js";
 
 /** The rules that can be switched, and what each can be set for. All but `slow` are on when the config does not say. */
 const scopesOf = {
@@ -129,3 +124,119 @@ export function ruleValuesFor<Settings extends RuleSettings>(
     Object.hasOwn(overrides, name) ? overrides[name] : {};
   return { ...values, ...own(queues, job.queue), ...own(jobs, job.name) };
 }
+
+/** What can be set for each rule over statistics, beside `enabled`. */
+export interface ThresholdOptions {
+  "no-worker": {
+    /** How long due jobs may be without a worker. Default: eight times `workerTimeout`, which is 2 min. */
+    after?: Duration;
+  };
+  "failure-rate": {
+    /** The share of attempts in `window` that fail, from 0 to 1. Default 0.2. */
+    share?: number;
+    /** Fewer failures in `window` are no spike. Default 20. */
+    minFailures?: number;
+    /** So many failures with no success between them count, however few jobs run. Default 10. */
+    inARow?: number;
+    /** From 1 to 30 min. Default 5 min. */
+    window?: Duration;
+  };
+  "backlog-age": {
+    /** How long a queue must have been falling behind to be reported before `maxWait`. Default 10 min. */
+    risingFor?: Duration;
+    /** How long a job may go on snoozing. Default 24 h. */
+    maxSnooze?: Duration;
+  };
+  "throughput-drop": {
+    /** The share of the earlier pace below which it has dropped, from 0 to 1. Default 0.25. */
+    share?: number;
+    /** At least so many jobs must wait, and as many be expected in `window`. Default 20. */
+    minJobs?: number;
+    /** From 1 to 30 min. Default 5 min. */
+    window?: Duration;
+  };
+  "duration-drift": {
+    /** How many times its usual value the 95th percentile must reach. Default 2. */
+    factor?: number;
+    /** And how much longer than usual it must be. Default 1 s. */
+    minIncrease?: Duration;
+    /** At least so many jobs of the last hour must have been that slow. Default 20. */
+    minJobs?: number;
+  };
+  "database-pressure": {
+    /** The share of the allowed connections that is too many, from 0 to 1. Default 0.9. */
+    connections?: number;
+    /** How long that must last. Default 2 min. */
+    after?: Duration;
+    /** How long one session may wait for a lock. Default 1 min. */
+    lockWait?: Duration;
+    /** How long a transaction or replica may keep PostgreSQL from removing rows. Default 6 h. */
+    oldSnapshot?: Duration;
+    /** Fewer attempts that the database fails in 5 min are no pressure. Default 20. */
+    minFailures?: number;
+  };
+}
+
+export type MeasuredRule = keyof ThresholdOptions;
+
+/** Durations are in milliseconds here. */
+export type Thresholds = {
+  [Rule in Exclude<MeasuredRule, "no-worker">]: Record<keyof ThresholdOptions[Rule], number>;
+} & { "no-worker": { after: number | null } };
+
+export interface Threshold<Value = number | null> {
+  byDefault: Value;
+  read(value: unknown, what: string): number;
+}
+
+/** The rules see the last hour, and need half of it to compare with. */
+const LONGEST_WINDOW_MS = 30 * MINUTE;
+
+const time = <Value>(byDefault: Value): Threshold<Value> => ({
+  byDefault,
+  read: (value, what) => readDurationAtLeast(value, what, 0),
+});
+
+const count = (byDefault: number, max = 1_000_000_000): Threshold<number> => ({
+  byDefault,
+  read: (value, what) => readInteger(value, what, 1, max),
+});
+
+const window = (byDefault: number): Threshold<number> => ({
+  byDefault,
+  read(value, what) {
+    const ms = readDurationAtLeast(value, what, 0);
+    if (ms >= MINUTE && ms <= LONGEST_WINDOW_MS) return ms;
+    throw new UsageError(`${what} must be from 1 min to 30 min, but it is ${formatDuration(ms)}.`);
+  },
+});
+
+const between = (byDefault: number, above: number, upTo: number): Threshold<number> => ({
+  byDefault,
+  read(value, what) {
+    if (typeof value === "number" && value > above && value <= upTo) return value;
+    throw new UsageError(
+      `${what} must be a number above ${above} and at most ${upTo}, such as ${byDefault}, but it is ${quoteValue(value)}.`,
+    );
+  },
+});
+
+export const thresholds: { [Rule in MeasuredRule]: { [Name in keyof Thresholds[Rule]]: Threshold } } = {
+  "no-worker": { after: time(null) },
+  "failure-rate": {
+    share: between(0.2, 0, 1),
+    minFailures: count(20),
+    inARow: count(10, 1_000),
+    window: window(5 * MINUTE),
+  },
+  "backlog-age": { risingFor: window(10 * MINUTE), maxSnooze: time(24 * 60 * MINUTE) },
+  "throughput-drop": { share: between(0.25, 0, 1), minJobs: count(20), window: window(5 * MINUTE) },
+  "duration-drift": { factor: between(2, 1, 1_000), minIncrease: time(1_000), minJobs: count(20) },
+  "database-pressure": {
+    connections: between(0.9, 0, 1),
+    after: time(2 * MINUTE),
+    lockWait: time(MINUTE),
+    oldSnapshot: time(6 * 60 * MINUTE),
+    minFailures: count(20),
+  },
+};

@@ -1,8 +1,9 @@
 import type { Settings } from "../app/config.js";
-import { lastTurnAt } from "../db/task-locks.js";
+import { DatabaseUnavailableError, JobwardenError } from "../base/errors.js";
+import { type Sql, sql } from "../db/sql.js";
+import { lastTurnAt, takeTurn } from "../db/task-locks.js";
 import { databaseTime, holds, type Work } from "../db/work.js";
 import { readDefinitions } from "../engine/job/definitions.js";
-import { anyRuleBroken } from "./broken-rules.js";
 import { brokenRuleLapseMs, checkedLately, silentAfterMs, type Watch } from "./watchdog-silence.js";
 
 /** Goes by the published pace, since a process that was given only a database knows no `checkEvery`. */
@@ -21,4 +22,27 @@ export function alertCheckFails({ checkEveryMs }: Settings): Work<boolean> {
 
 export function* isWatched(settings: Settings): Work<boolean> {
   return checkedLately(yield* readWatch(settings)) && !(yield* alertCheckFails(settings));
+}
+
+const PURPOSE = "broken-rule";
+
+/** The SQLSTATE classes and SQLite codes that blame a statement or its data. 42501 is a lost privilege. */
+const STATEMENT_FAULT = /^((?!42501)(0A|21|22|23|42|54)\w{3}$|SQLITE_(ERROR|CONSTRAINT|MISMATCH|RANGE|TOOBIG))/;
+
+/** True for an error that says nothing about the database's health. */
+export function isCodeFault(error: unknown): boolean {
+  if (!(error instanceof JobwardenError)) return true;
+  const code = (error.cause as { code?: unknown } | null | undefined)?.code;
+  if (typeof code === "string") return STATEMENT_FAULT.test(code);
+  return !(error instanceof DatabaseUnavailableError) && error.cause === undefined;
+}
+
+/** It is stored because the process that pings need not be the one that met the fault. */
+export function* noteBrokenRule(): Work<void> {
+  yield* takeTurn(PURPOSE, 0);
+}
+
+export function anyRuleBroken(withinMs: number): Sql {
+  return sql`exists (
+    select 1 from jobwarden.task_locks where purpose = ${PURPOSE} and abs(jobwarden.now() - taken_at) <= ${withinMs})`;
 }

@@ -1,6 +1,6 @@
 import { listAuditEntries } from "../admin/actions/audit.js";
 import { cancelJobs } from "../admin/actions/cancel.js";
-import type { Context } from "../admin/actions/context.js";
+import type { Context } from "../admin/actions/change.js";
 import { restartJob } from "../admin/actions/restart.js";
 import { readLimit, readRefsFilter } from "../admin/actions/selection.js";
 import { limit, listLimits, pause, resetLimit, resume } from "../admin/actions/switches.js";

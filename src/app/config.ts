@@ -13,8 +13,8 @@ import {
   readName,
   readOptions,
   readRecord,
+  readSecretUrl,
 } from "../base/options.js";
-import { readSecretUrl } from "../base/secret-url.js";
 import { type Keyring, parseKeys } from "../base/secrets/seal.js";
 import { type Rate, type RateOptions, readRate } from "../base/token-bucket.js";
 import type { PgPool, Target } from "../db/target.js";

@@ -1,9 +1,10 @@
 import type { Duration } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
 import { optional, readDurationAtLeast, readOptions } from "../base/options.js";
+import { isDrill } from "../engine/job/internal-names.js";
+import type { AttemptObserver } from "../engine/run/attempt-log.js";
 import { planWorker, type WorkerOptions, type WorkerPlan, workerOptionNames } from "../engine/run/worker-options.js";
 import type { Settings } from "./config.js";
-import { SHORTEST_LIMIT_MS } from "./once-times.js";
 
 /** The options of `workOnce`. */
 export interface WorkOnceOptions extends WorkerOptions {
@@ -52,4 +53,45 @@ export function planOnce(options: unknown, settings: Settings): OncePlan {
   }
   const limitMs = optional(timeLimit, (value) => readDurationAtLeast(value, "timeLimit", SHORTEST_LIMIT_MS));
   return { ...planWorker(worker, settings), limitMs: limitMs ?? Number.POSITIVE_INFINITY, signal };
+}
+
+export const SHORTEST_LIMIT_MS = 1_000;
+const LONGEST_RESERVE_MS = 10_000;
+
+/** The moments of a single run, in milliseconds from its start. All are Infinity without a time limit. */
+export interface OnceTimes {
+  /** No job starts from then on. */
+  lastStartMs: number;
+  /** Jobs that are still running are told to stop. */
+  handBackMs: number;
+  /** How long they then have to return. */
+  graceMs: number;
+  /** Sends and the ping are given up, which leaves time to sign off. */
+  lastCallMs: number;
+}
+
+/** Keeps a fifth of the limit for the last jobs to finish and a fifth for the alerts, 10 s each at most. */
+export function onceTimes(limitMs: number): OnceTimes {
+  const reserveMs = Math.min(limitMs / 5, LONGEST_RESERVE_MS);
+  return {
+    lastStartMs: limitMs - 2 * reserveMs,
+    handBackMs: limitMs - reserveMs,
+    graceMs: reserveMs / 4,
+    lastCallMs: limitMs - reserveMs / 4,
+  };
+}
+
+/** How the attempts of one `workOnce` have ended. */
+export class OnceCounts {
+  readonly totals = { succeeded: 0, retrying: 0, dead: 0, handedBack: 0, rescued: 0 };
+
+  readonly observe: AttemptObserver = ({ name }, { outcome, error, next }) => {
+    const { totals } = this;
+    if (isDrill(name)) return;
+    if (outcome === "lost") totals.rescued++;
+    if (outcome === "succeeded") totals.succeeded++;
+    else if (next?.state === "dead") totals.dead++;
+    else if (outcome === "interrupted" || outcome === "unstarted") totals.handedBack++;
+    else if (next?.state === "queued" && error && outcome !== "snoozed") totals.retrying++;
+  };
 }

@@ -1,6 +1,6 @@
 import { messageOf } from "../base/errors.js";
 import type { Logger } from "../base/logger.js";
-import { scrub } from "../base/secrets/redact.js";
+import { scrub } from "../base/secrets/scrub.js";
 
 /** The tasks whose last try failed. An outage fails them all, and is told once. */
 export class Problems {

@@ -10,7 +10,7 @@ import { LeaseThread } from "../engine/recover/lease-thread.js";
 import { retentionDefinition, watchdogDefinition } from "../engine/recover/watchdog.js";
 import { ChildPool } from "../engine/run/isolation/child-pool.js";
 import type { WorkerPlan } from "../engine/run/worker-options.js";
-import { withOnDeadJobs } from "../engine/settle/on-dead-client.js";
+import { withOnDeadJobs } from "../engine/settle/on-dead-jobs.js";
 import { declareMonitors, monitorDefinitions } from "../features/monitors/task.js";
 import { prepareSchedule } from "../features/schedules/options.js";
 import { publishSchedules, scheduleDefinitions } from "../features/schedules/publish.js";

@@ -9,7 +9,7 @@ import { formerNameDuties } from "../engine/recover/former-names.js";
 import type { Lease } from "../engine/recover/lease.js";
 import { Watchdog } from "../engine/recover/watchdog.js";
 import { JobRunner } from "../engine/run/job-runner.js";
-import { DEFAULT_STOP_TIMEOUT_MS, STOP_OVERTIME_MS, STOP_SIGN_OFF_MS } from "../engine/run/stop-times.js";
+import { DEFAULT_STOP_TIMEOUT_MS, STOP_OVERTIME_MS, STOP_SIGN_OFF_MS } from "../engine/run/overdue.js";
 import type { StopOptions, WorkerPlan } from "../engine/run/worker-options.js";
 import { adaptiveDuty } from "../features/adaptive/task.js";
 import { batchDuty } from "../features/batches/task.js";

@@ -12,3 +12,20 @@ export function groupBy<Item, Key>(items: readonly Item[], keyOf: (item: Item) =
 export function distinct<T>(values: readonly T[]): T[] {
   return [...new Set(values)];
 }
+
+/** An object whose keys come from a user's data. */
+export type Fields<Value = unknown> = { [key: string]: Value };
+
+/** Assigns an own property, even under the key `__proto__`, where plain assignment swaps the prototype. */
+export function setField<Value>(fields: Fields<Value>, key: string, value: Value): void {
+  if (key === "__proto__") {
+    Object.defineProperty(fields, key, { value, enumerable: true, writable: true, configurable: true });
+  } else {
+    fields[key] = value;
+  }
+}
+
+/** An object or an array, among the values that the codec stores. */
+export function isContainer(value: unknown): value is Fields {
+  return typeof value === "object" && value !== null && !(value instanceof Date || value instanceof Uint8Array);
+}

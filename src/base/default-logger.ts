@@ -1,9 +1,9 @@
 import { pino } from "pino";
-import { escapeMarks, plain } from "./control-marks.js";
 import { UsageError } from "./errors.js";
 import { type Logger, silentLogger } from "./logger.js";
 import { maskSpans } from "./secrets/spans.js";
 import { processCopies, readProcessSecrets } from "./secrets/variables.js";
+import { escapeMarks, plain } from "./text.js";
 
 const levels = ["debug", "info", "warn", "error"] as const;
 const colours = { debug: 90, info: 32, warn: 33, error: 31 };

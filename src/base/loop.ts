@@ -1,6 +1,6 @@
 import { messageOf } from "./errors.js";
 import type { Logger } from "./logger.js";
-import { scrub } from "./secrets/redact.js";
+import { scrub } from "./secrets/scrub.js";
 import { LONGEST_TIMER_MS } from "./within.js";
 
 const LONGEST_BACKOFF_MS = 5_000;

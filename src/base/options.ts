@@ -1,6 +1,6 @@
+import { distance } from "fastest-levenshtein";
 import { parseDuration, SECOND } from "./duration.js";
 import { UsageError } from "./errors.js";
-import { didYouMean } from "./nearest.js";
 import { listSome } from "./phrases.js";
 
 // Each reader takes `what`, the option as its message names it, such as `Job "report": priority`.
@@ -119,4 +119,48 @@ function describe(value: unknown): string {
   if (Array.isArray(value)) return "an array";
   if (typeof value === "function") return "a function";
   return typeof value === "object" && value !== null ? "an object" : String(value);
+}
+
+const MAX_WORD_CHARS = 200;
+
+/** Gives ` Did you mean "x"?` to append to a message, or "" when no known name is close. */
+export function didYouMean(word: string, known: readonly string[]): string {
+  if (word.length > MAX_WORD_CHARS) return "";
+  const typed = word.toLowerCase();
+  let nearest: string | undefined;
+  let nearestEdits = Number.POSITIVE_INFINITY;
+  for (const name of known) {
+    const candidate = name.toLowerCase();
+    const edits = distance(typed, candidate);
+    if (edits < nearestEdits && isClose(typed, candidate, edits)) {
+      nearest = name;
+      nearestEdits = edits;
+    }
+  }
+  return nearest === undefined ? "" : ` Did you mean "${nearest}"?`;
+}
+
+function isClose(typed: string, candidate: string, edits: number): boolean {
+  const shorter = Math.min(typed.length, candidate.length);
+  const longer = Math.max(typed.length, candidate.length);
+  if (edits <= Math.floor(longer / 3)) return true;
+  // Two swapped letters count as two edits, which is more than a short name is otherwise allowed.
+  if (edits === 2 && [...typed].sort().join("") === [...candidate].sort().join("")) return true;
+  return shorter >= 4 && (candidate.includes(typed) || typed.includes(candidate));
+}
+
+/** An HTTP URL that no message may repeat. */
+export function readSecretUrl(value: unknown, what: string): URL {
+  if (value === undefined || value === null || value === "") {
+    throw new UsageError(
+      `${what} is missing. If it comes from an environment variable, check that the variable is set.`,
+    );
+  }
+  const text = typeof value === "string" || value instanceof URL ? String(value) : "";
+  if (!/^\s*https?:\/\//i.test(text) || !URL.canParse(text)) {
+    throw new UsageError(
+      `${what} is not an HTTP URL. Write it like "https://example.com/alerts". It is not shown, as it may hold a secret.`,
+    );
+  }
+  return new URL(text);
 }

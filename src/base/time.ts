@@ -1,6 +1,7 @@
 import { types } from "node:util";
 import { DAY, MINUTE, parseDuration } from "./duration.js";
 import { UsageError } from "./errors.js";
+import { didYouMean, readText } from "./options.js";
 import { quoteValue } from "./text.js";
 
 const END_OF_9999 = Date.UTC(10_000, 0, 1) - 1;
@@ -58,7 +59,7 @@ export function parseTime(value: unknown, what: string): number {
   }
   let time = Number.NaN;
   if (types.isDate(value)) time = value.getTime();
-  else if (typeof value === "string") time = readText(tidy(value), refuse);
+  else if (typeof value === "string") time = parseText(tidy(value), refuse);
   if (Number.isNaN(time)) refuse(`is not a time. ${EXAMPLES}`);
   if (time < 0 || time > END_OF_9999) refuse(OUT_OF_RANGE);
   return time;
@@ -76,7 +77,7 @@ function tidy(text: string): string {
 }
 
 /** Gives NaN for text that is no time at all. */
-function readText(text: string, refuse: Refuse): number {
+function parseText(text: string, refuse: Refuse): number {
   if (YEAR_LAST.test(text)) refuse(`is ambiguous: the day or the month can come first. ${EXAMPLES}`);
   const match = YEAR_FIRST.exec(text);
   if (!match) return Number.NaN;
@@ -136,4 +137,36 @@ function localOffset(time: number): number {
 
 function formatOffset(offset: number): string {
   return `${offset < 0 ? "-" : "+"}${new Date(Math.abs(offset)).toISOString().slice(11, 16)}`;
+}
+
+const formats = new Map<string, Intl.DateTimeFormat>();
+
+function formatFor(timeZone: string): Intl.DateTimeFormat {
+  let format = formats.get(timeZone);
+  if (!format) {
+    format = new Intl.DateTimeFormat("en-US", { timeZone, timeZoneName: "longOffset" });
+    formats.set(timeZone, format);
+  }
+  return format;
+}
+
+/** An IANA name such as "Europe/Berlin". Without one, times are in UTC, whatever the machine's own zone. */
+export function readTimeZone(value: unknown, what: string): string {
+  const name = readText(value ?? "UTC", what, 64);
+  try {
+    // Newer versions of Node also take offsets, which a worker on an older one could not read.
+    if (/^[+-]/.test(name)) throw new RangeError("An offset is no time zone.");
+    formatFor(name);
+    return name;
+  } catch (cause) {
+    const hint =
+      didYouMean(name, Intl.supportedValuesOf("timeZone")) || ' Use a name such as "Europe/Berlin" or "UTC".';
+    throw new UsageError(`${what}: there is no time zone ${JSON.stringify(name)}.${hint}`, { cause });
+  }
+}
+
+/** What the zone's clocks show at this time, minus UTC, in milliseconds. */
+export function offsetAt(timeZone: string, time: number): number {
+  const [, sign, hours = 0, minutes = 0] = /GMT([+-])(\d\d):(\d\d)/.exec(formatFor(timeZone).format(time)) ?? [];
+  return (sign === "-" ? -60_000 : 60_000) * (60 * Number(hours) + Number(minutes));
 }

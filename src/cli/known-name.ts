@@ -1,5 +1,5 @@
 import { UsageError } from "../base/errors.js";
-import { didYouMean } from "../base/nearest.js";
+import { didYouMean } from "../base/options.js";
 import { listSome } from "../base/phrases.js";
 import { quoteValue } from "../base/text.js";
 import type { Warden } from "../index.js";

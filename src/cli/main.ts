@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
 import { UsageError } from "../base/errors.js";
-import { scrubAndCut } from "../base/secrets/redact.js";
+import { scrubAndCut } from "../base/secrets/scrub.js";
 import { messageText } from "../engine/job/classify/error-text.js";
 import { Terminal } from "./output/terminal.js";
 import { buildProgram } from "./program.js";

@@ -1,6 +1,6 @@
 import { createRequire } from "node:module";
 import { Command } from "commander";
-import { scrub } from "../base/secrets/redact.js";
+import { scrub } from "../base/secrets/scrub.js";
 import { addAudit } from "./commands/audit.js";
 import { addBatches } from "./commands/batches.js";
 import { addChanges } from "./commands/changes.js";

@@ -6,7 +6,7 @@ import { constants } from "node:os";
 import type { Readable, Writable } from "node:stream";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { isatty } from "node:tty";
-import { BodyTail } from "../features/monitors/ping-body.js";
+import { BodyTail } from "../features/monitors/ping.js";
 import { openOutputPipes, type Pipe } from "./output-pipes.js";
 
 export interface CommandEnd {

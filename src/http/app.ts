@@ -2,7 +2,7 @@ import { type ErrorHandler, Hono, type MiddlewareHandler } from "hono";
 import type { Warden } from "../app/warden.js";
 import { messageOf } from "../base/errors.js";
 import type { Logger } from "../base/logger.js";
-import { scrubAndCut } from "../base/secrets/redact.js";
+import { scrubAndCut } from "../base/secrets/scrub.js";
 import { refuseCrossSite, requireJson } from "./access/cross-site.js";
 import type { AppEnv, Gate } from "./access/gate.js";
 import { requireRight } from "./access/rights.js";

@@ -3,8 +3,7 @@ import { UsageError } from "../base/errors.js";
 import { after } from "../base/loop.js";
 import type { Monitors, PingOptions } from "../features/monitors/api.js";
 import { isMonitorName, isUuid } from "../features/monitors/options.js";
-import { PING_BUCKET } from "../features/monitors/ping.js";
-import { BodyTail, MAX_BODY_CHARS } from "../features/monitors/ping-body.js";
+import { BodyTail, MAX_BODY_CHARS, PING_BUCKET } from "../features/monitors/ping.js";
 import { isSameSecret } from "./access/secret.js";
 
 /** A ping whose body never ends still counts, with what has come by then. */

@@ -5,7 +5,7 @@ import {
   QueueFullError,
   UsageError,
 } from "../base/errors.js";
-import { scrubAndCut } from "../base/secrets/redact.js";
+import { scrubAndCut } from "../base/secrets/scrub.js";
 import type { ErrorAnswer, ErrorCode } from "./api-types.js";
 
 const statuses: Record<ErrorCode, number> = {

@@ -2,7 +2,7 @@ import { Hono } from "hono";
 import type { Warden } from "../app/warden.js";
 import { messageOf } from "../base/errors.js";
 import type { Logger } from "../base/logger.js";
-import { scrubAndCut } from "../base/secrets/redact.js";
+import { scrubAndCut } from "../base/secrets/scrub.js";
 import { type AppEnv, admitBearer, bearerOf } from "./access/gate.js";
 import { Guesses } from "./access/guesses.js";
 import { requireRight } from "./access/rights.js";

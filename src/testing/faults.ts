@@ -1,6 +1,5 @@
 import { UsageError } from "../base/errors.js";
-import { didYouMean } from "../base/nearest.js";
-import { optional, readChoice, readInteger, readName, readOptions } from "../base/options.js";
+import { didYouMean, optional, readChoice, readInteger, readName, readOptions } from "../base/options.js";
 
 export const crashPoints = ["before-record", "after-record"] as const;
 

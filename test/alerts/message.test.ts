@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { alertText } from "../../src/alerts/channels/standard-error.js";
 import { buildAlert } from "../../src/alerts/message.js";
 import { errorClasses } from "../../src/engine/job/job-error.js";
-import { describeRecovery } from "../../src/features/job-alerts/dead-letters-rules.js";
+import { describeRecovery } from "../../src/features/job-alerts/dead-letter-wording.js";
 import { sampleAlert, sampleIncident, sampleLetter } from "./sample-alert.js";
 
 const withMessage = (message: string) => ({ ...sampleLetter, error: { class: "auth" as const, message, step: null } });

@@ -1,11 +1,11 @@
 import { expect, test } from "vitest";
-import { anyRuleBroken } from "../../src/alerts/broken-rules.js";
 import { findCause } from "../../src/alerts/inhibition.js";
 import { resolveRules } from "../../src/alerts/rule-options.js";
+import { anyRuleBroken } from "../../src/alerts/watch.js";
 import { silentLogger } from "../../src/base/logger.js";
 import { holds } from "../../src/db/work.js";
+import { noTrails } from "../../src/features/stats/rules/facts.js";
 import { judge } from "../../src/features/stats/rules/judge.js";
-import { noTrails } from "../../src/features/stats/rules/trails.js";
 import { pagerDuty } from "../../src/index.js";
 import { describeStores } from "../support/databases.js";
 import { startHttp } from "../support/servers.js";

@@ -4,7 +4,7 @@ import {
   type DeadLetterExample,
   type DeadLetterFacts,
   describeDeadLetters,
-} from "../../src/features/job-alerts/dead-letters-rules.js";
+} from "../../src/features/job-alerts/dead-letter-wording.js";
 
 const firstAt = Date.parse("2026-03-02T09:02:10Z");
 

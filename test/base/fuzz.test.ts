@@ -6,7 +6,7 @@ import { UsageError } from "../../src/base/errors.js";
 import { maxRetryAfterMs, readRetryAfter } from "../../src/base/retry-after.js";
 import { parseTime } from "../../src/base/time.js";
 import { readJobInputs } from "../../src/cli/input/job-inputs.js";
-import { MAX_BODY_CHARS, readReport } from "../../src/features/monitors/ping-body.js";
+import { MAX_BODY_CHARS, readReport } from "../../src/features/monitors/ping.js";
 import { pingRoutes } from "../../src/http/ping.js";
 
 const runs = { numRuns: 1_000 };

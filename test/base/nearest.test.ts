@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { didYouMean } from "../../src/base/nearest.js";
+import { didYouMean } from "../../src/base/options.js";
 
 const known = ["concurrency", "queue", "queues", "maxAttempts", "name", "tx"];
 

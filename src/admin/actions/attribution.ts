@@ -1,6 +1,6 @@
 import { userInfo } from "node:os";
 import { optional, readName, readOptions, readText } from "../../base/options.js";
-import { scrubAndCut } from "../../base/secrets/redact.js";
+import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { NewAuditEntry } from "./audit.js";
 
 export const attributionOptions = ["by", "reason"] as const;

@@ -1,3 +1,4 @@
+import type { Settings } from "../../app/config.js";
 import { toId } from "../../base/ids.js";
 import { checkFunction, readFlag } from "../../base/options.js";
 import type { Database } from "../../db/store.js";
@@ -126,4 +127,10 @@ export function* explainMissing(
 
 export function idsOf(jobs: readonly { id: string }[]): string[] {
   return jobs.map((job) => job.id);
+}
+
+/** What a call works with: the warden's database and its checked config. */
+export interface Context {
+  db: Database;
+  settings: Settings;
 }

@@ -2,7 +2,7 @@ import type { StoredValue } from "../../base/values/stored-value.js";
 import { hintDue } from "../../db/notifications.js";
 import { allOf, inIds, sql } from "../../db/sql.js";
 import { inChunks, rows, run, type Work } from "../../db/work.js";
-import { settleOnceKey } from "../../engine/run/steps/once-keys.js";
+import { settleOnceKey } from "../../engine/run/steps/queries.js";
 import { reasonForNoResult } from "../../engine/run/steps/stored-result.js";
 import { enclosingSteps, isSpent, type RecordedStep, type Rewind } from "./rewind.js";
 

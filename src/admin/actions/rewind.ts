@@ -1,6 +1,5 @@
 import { UsageError } from "../../base/errors.js";
-import { didYouMean } from "../../base/nearest.js";
-import { optional, readFlag, readName } from "../../base/options.js";
+import { didYouMean, optional, readFlag, readName } from "../../base/options.js";
 import { command, listSome } from "../../base/phrases.js";
 
 const NAMES_SHOWN = 20;

@@ -11,11 +11,11 @@ import {
   readText,
 } from "../../base/options.js";
 import { counted } from "../../base/phrases.js";
-import { scrubAndCut } from "../../base/secrets/redact.js";
+import { scrubAndCut } from "../../base/secrets/scrub.js";
 import { readRefs } from "../../engine/enqueue/prepare-job.js";
 import { errorClasses } from "../../engine/job/job-error.js";
 import type { Refs } from "../../engine/job/new-job.js";
-import type { DeadLetterFilter } from "../dead-letters/dead-letter-search.js";
+import type { DeadLetterFilter } from "../dead-letters/queries.js";
 
 export const deadLetterOptions = ["ids", "name", "class", "cause", "incident", "refs", "all"] as const;
 

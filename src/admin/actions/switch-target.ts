@@ -1,9 +1,17 @@
 import { UsageError } from "../../base/errors.js";
-import { didYouMean } from "../../base/nearest.js";
-import { readFlag, readName, readOptions } from "../../base/options.js";
-import { listSome } from "../../base/phrases.js";
-import { scrubAndCut } from "../../base/secrets/redact.js";
-import { EVERYTHING, type Scope } from "../../engine/claim/limits/limits.js";
+import { didYouMean, readFlag, readName, readOptions } from "../../base/options.js";
+import { counted, listSome } from "../../base/phrases.js";
+import { scrubAndCut } from "../../base/secrets/scrub.js";
+import {
+  capOn,
+  EVERYTHING,
+  type LimitRules,
+  type Scope,
+  scopeKey,
+  scopesOf,
+} from "../../engine/claim/limits/limits.js";
+import { capOrigin, explainHolds, scopeLabel, scopeSubject, switchCommand } from "../inspect/explain-holds.js";
+import { holdsOn, type JobType, type Load, lasts, plannedHolds, runningIn } from "../inspect/limit-holds.js";
 
 /** A scope as it was asked for. A bare name has no kind yet. */
 type AskedScope = Scope | { kind: null; name: string };
@@ -45,4 +53,57 @@ export function resolveTarget({ kind, name }: AskedScope, known: readonly Scope[
 function listKnown(names: readonly string[]): string {
   if (names.length > 0) return ` The known ones are: ${listSome(names, 20)}.`;
   return " No worker has published any, and no job waits. Check that this is the right database.";
+}
+
+export type SwitchAction = "pause" | "resume" | "limit" | "limit-reset";
+
+interface Aftermath {
+  rules: LimitRules;
+  load: Load;
+  jobTypes: readonly JobType[];
+  now: number;
+}
+
+/** What follows from a switch: what becomes of running jobs, and what else holds the waiting ones. */
+export function explainSwitch(action: SwitchAction, scope: Scope, after: Aftermath) {
+  const { rules, load, now } = after;
+  const key = scopeKey(scope);
+  const covered = after.jobTypes.filter((type) => scopesOf(type).some((each) => scopeKey(each) === key));
+  const empty = scope.kind === "queue" && covered.length === 0 ? [`No job type is in ${scopeLabel(scope)} now.`] : [];
+  const running = runningIn(scope, load);
+  if (action === "pause") {
+    const goOn = running === 0 ? "None is running." : `${goingOn(running)} to the end.`;
+    return {
+      facts: [`Its jobs are still accepted, and wait. ${goOn}`, ...empty],
+      next: [`To lift the pause: ${switchCommand("resume", scope)}.`],
+    };
+  }
+
+  const holds = [...plannedHolds(rules, [scope], now), ...covered.flatMap((type) => holdsOn(rules, type, load, now))];
+  const lasting = new Map(holds.filter(lasts).map((hold) => [`${hold.kind} ${scopeKey(hold.scope)}`, hold]));
+  const told = explainHolds([...lasting.values()], rules, now);
+  const narrower = scope.kind === "all" && [...lasting.values()].some((hold) => hold.kind === "pause");
+  const facts = [
+    ...(action === "resume" && narrower ? ["Pauses of single queues and job types stay until each is resumed."] : []),
+    ...capFacts(action, scope, running, after),
+    ...empty,
+    ...told.map(({ fact }) => `Still in force: ${fact}`),
+  ];
+  const reset = action === "limit" ? [`To go back to the config: ${switchCommand("limit", scope, "--reset")}.`] : [];
+  return { facts, next: [...told.map(({ next }) => next), ...reset] };
+}
+
+function goingOn(running: number): string {
+  return `${counted(running, "running job")} ${running === 1 ? "goes" : "go"} on`;
+}
+
+function capFacts(action: SwitchAction, scope: Scope, running: number, { rules, now }: Aftermath): string[] {
+  const cap = capOn(rules, scope, now);
+  if (!cap || cap.source === "pause" || cap.source === "breaker") return [];
+  const unexpected = cap.source === "adaptive" || (cap.source === "override" && action === "resume");
+  const inForce = `${scopeSubject(scope)} has a cap of ${cap.cap}. ${capOrigin(scope, cap, rules, now)}`;
+  return [
+    ...(unexpected ? [`Still in force: ${inForce}`] : []),
+    ...(running > cap.cap ? [`${goingOn(running)}, and no other starts until there is room under the cap.`] : []),
+  ];
 }

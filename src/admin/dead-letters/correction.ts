@@ -1,28 +1,30 @@
+import { isDeepStrictEqual } from "node:util";
 import { requireKeyForSecrets, type Settings } from "../../app/config.js";
-import { UsageError } from "../../base/errors.js";
+import { type Fields, isContainer, setField } from "../../base/collections.js";
+import { InvalidInputError, UsageError } from "../../base/errors.js";
 import { counted } from "../../base/phrases.js";
-import { scrubAndCut } from "../../base/secrets/redact.js";
+import { scrubAndCut } from "../../base/secrets/scrub.js";
 import { isSealed } from "../../base/secrets/seal.js";
-import { decode, encode, toDisplay } from "../../base/values/codec.js";
+import { REDACTED } from "../../base/secrets/spans.js";
+import { decode, encode, type JsonValue, toDisplay } from "../../base/values/codec.js";
 import { loadValue, type StoredValue } from "../../base/values/stored-value.js";
 import type { Database } from "../../db/store.js";
 import { checkInput } from "../../engine/enqueue/prepare-job.js";
 import type { JobDefinition } from "../../engine/job/define-job.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
 import { publishedPolicy, withPublished } from "../../engine/job/find-job.js";
-import { definitionNamed } from "../../engine/settle/on-dead-client.js";
+import { definitionNamed } from "../../engine/settle/on-dead-jobs.js";
+import { isSpent, quoteNames, type RecordedStep, type Rewind } from "../actions/rewind.js";
 import { readSteps } from "../actions/rewind-queries.js";
 import type { SkippedJob } from "../api.js";
 import {
-  describeCorrection,
-  holdsMask,
-  refuseStaleWork,
-  restoreMasked,
-  type StepsChoice,
-  warnOfSpentSteps,
-} from "./corrected-input.js";
-import type { Death } from "./dead-letter-search.js";
-import { hasCheckpoint, type InputAndRefs, readDeadInput, readOnceSteps, readReplayedFailures } from "./queries.js";
+  type Death,
+  hasCheckpoint,
+  type InputAndRefs,
+  readDeadInput,
+  readOnceSteps,
+  readReplayedFailures,
+} from "./queries.js";
 
 /** A dead letter's new input, checked and ready to store. */
 export interface Correction extends InputAndRefs {
@@ -106,5 +108,101 @@ function refuseUnsealing(id: string, before: StoredValue, after: StoredValue): v
   throw new UsageError(
     `The secrets of job ${id} are sealed, and with no key here the new ones would not be. ` +
       "Set JOBWARDEN_KEY or encryptionKeys.",
+  );
+}
+
+/** One place in a corrected input, and the same place in the stored one as people see it and as it really is. */
+interface Versions {
+  given: unknown;
+  shown: unknown;
+  original: unknown;
+}
+
+/**
+ * People correct an input by editing what they were shown, masks and all. A masked value that is left as it was gets
+ * its secret back. Any other mask is refused, because it would be stored in place of a secret.
+ */
+export function restoreMasked({ given, shown, original }: Versions, path: readonly string[] = []): unknown {
+  if (!holdsMask(given)) return given;
+  if (isDeepStrictEqual(given, shown)) return original;
+  if (!isContainer(given)) throw strayMask(path);
+  const restored = (Array.isArray(given) ? [] : {}) as Fields;
+  for (const [key, value] of Object.entries(given)) {
+    if (key.includes(REDACTED)) throw strayMask(path);
+    const below = { given: value, shown: fieldOf(shown, key), original: fieldOf(original, key) };
+    // An edited item of a list may be another one that has moved up, and must not get its neighbour's secret.
+    if (Array.isArray(given) && !isDeepStrictEqual(value, below.shown)) below.shown = undefined;
+    setField(restored, key, restoreMasked(below, [...path, key]));
+  }
+  return restored;
+}
+
+export function holdsMask(value: unknown): boolean {
+  if (typeof value === "string") return value.includes(REDACTED);
+  return isContainer(value) && Object.entries(value).some(([key, field]) => holdsMask(key) || holdsMask(field));
+}
+
+/** For the audit log: the names of the top-level fields that differ, and never a value. */
+export function describeCorrection(given: JsonValue, shown: JsonValue): string {
+  if (!isContainer(given) || !isContainer(shown)) return "Corrected the input.";
+  const names = new Set([...Object.keys(given), ...Object.keys(shown)]);
+  const changed = [...names].filter((name) => !isDeepStrictEqual(fieldOf(given, name), fieldOf(shown, name)));
+  return changed.length === 0 ? "Gave the same input again." : `Corrected the input fields ${changed.join(", ")}.`;
+}
+
+/** What a job has stored while it ran with its old input. */
+interface EarlierWork {
+  steps: readonly RecordedStep[];
+  /** The names of those whose caught failure would be replayed. */
+  failedSteps: readonly string[];
+  /** The names of those that have used a once key. */
+  onceSteps: readonly string[];
+  checkpoint: boolean;
+}
+
+/** What a person has said about the work that was done with the old input. */
+export interface StepsChoice {
+  rewind: Rewind | null;
+  keepSteps: boolean;
+}
+
+/** Stored results come from the old input, and only a person knows whether they still hold. */
+export function refuseStaleWork(id: string, earlier: EarlierWork, { rewind, keepSteps }: StepsChoice): void {
+  const finished = earlier.steps.filter((step) => step.finished).map((step) => step.name);
+  const work = [
+    finished.length > 0 && `finished ${quoteNames(finished)}`,
+    earlier.failedSteps.length > 0 && `caught the failure of ${quoteNames(earlier.failedSteps)}`,
+    earlier.checkpoint && "saved a checkpoint",
+  ].filter(Boolean);
+  if (rewind || keepSteps || work.length === 0) return;
+  throw new UsageError(
+    `Job ${id} has ${work.join(" and ")} with its old input. Say what runs again with the new one: ` +
+      "--from-start, --from-step NAME, or --keep-steps to go on where it stopped (fromStart, fromStep or keepSteps).",
+  );
+}
+
+/** A rewind passes over a finished step that must not run twice, which a person who corrects the input may not expect. */
+export function warnOfSpentSteps({ steps, onceSteps }: EarlierWork, { rewind }: StepsChoice): string[] {
+  if (!rewind) return [];
+  const from = steps.find((step) => step.name === rewind.step)?.position ?? 0;
+  const rewound = steps.filter((step) => step.position >= from);
+  const spent = rewound.filter(isSpent).map((step) => step.name);
+  const keyed = rewound.filter((step) => !isSpent(step) && onceSteps.includes(step.name)).map((step) => step.name);
+  const stays = "stays as it was done with the old input";
+  return [
+    ...(spent.length > 0 ? [`What must not run twice ${stays}: ${quoteNames(spent)}.`] : []),
+    ...(keyed.length > 0 ? [`Unless its onceKey changes, a step ${stays}: ${quoteNames(keyed)}.`] : []),
+  ];
+}
+
+function fieldOf(container: unknown, key: string): unknown {
+  return isContainer(container) && Object.hasOwn(container, key) ? container[key] : undefined;
+}
+
+function strayMask(path: readonly string[]): InvalidInputError {
+  const place = path.length > 0 ? ` at ${scrubAndCut(path.join("."), 200)}` : "";
+  return new InvalidInputError(
+    `The corrected input holds "${REDACTED}"${place}, in a value or list item that is new or edited, so no stored ` +
+      "secret fits there. Give the real value, or leave that part exactly as it is shown.",
   );
 }

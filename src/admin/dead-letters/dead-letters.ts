@@ -21,11 +21,12 @@ import { readJobViews } from "../inspect/job-views.js";
 import {
   type CauseGroup,
   type Death,
+  dismissDeadLetters,
   findDeaths,
   findLatestDeadLetters,
   groupDeadLetters,
-} from "./dead-letter-search.js";
-import { dismissDeadLetters, stillDead } from "./queries.js";
+  stillDead,
+} from "./queries.js";
 
 export const deadChangeOptions = [...deadLetterOptions, ...attributionOptions, "dryRun", "onProgress"] as const;
 

@@ -17,8 +17,8 @@ import { describeSelection, readIds, requireDeadSelection } from "../actions/sel
 import type { CanaryResult, RequeueResult } from "../api.js";
 import { awaitCanaries, type CanaryOptions, type CanaryWatch, canaryResult, noWorkerVerdict } from "./canary.js";
 import { type Correction, prepareCorrection } from "./correction.js";
-import type { Death } from "./dead-letter-search.js";
 import { deadChangeOptions, selectDeaths, takeDeadLetters } from "./dead-letters.js";
+import type { Death } from "./queries.js";
 import { lastAttemptId, replaceDeadInput } from "./queries.js";
 import { nothingSoFar, pickCanaries } from "./requeue-plan.js";
 

@@ -1,6 +1,5 @@
 import { byDialect, sql } from "../../db/sql.js";
 import { only, type Work } from "../../db/work.js";
-import type { DatabaseLoad } from "./database-load-core.js";
 
 // Only what every role may read. Of other roles' sessions, PostgreSQL shows that they exist and what they lock.
 
@@ -32,4 +31,25 @@ export function readDatabaseLoad(): Work<DatabaseLoad> {
         select 0 as connections, null as max_connections, 0 as deadlocks, 0 as oldest_transaction_ms, null as uptime_ms`,
     }),
   );
+}
+
+/** How hard the database is pressed at one moment. SQLite has none of these figures. */
+export interface DatabaseLoad {
+  connections: number;
+  /** What ordinary roles may open. Null on SQLite. */
+  maxConnections: number | null;
+  /** Counts up from the last reset of the statistics. */
+  deadlocks: number;
+  /** Of the transactions that have written something and that our role may see. */
+  oldestTransactionMs: number;
+  /** How long the server has been up. Null on SQLite. */
+  uptimeMs: number | null;
+}
+
+const strainCodes =
+  /^(SQLSTATE (53\w{3}|57014|55P03|40P01|40001)|SQLITE_(BUSY|LOCKED)|pg (connect|query)|.*P(1008|2024|2028|2034|2037))$/;
+
+/** Whether a job's error says that a database is short of connections or time, or that its rows are contended. */
+export function showsStrain(error: { code: string | null }): boolean {
+  return strainCodes.test(error.code ?? "");
 }

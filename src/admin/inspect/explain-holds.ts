@@ -4,8 +4,7 @@ import type { Rate } from "../../base/token-bucket.js";
 import { type Cap, configuredCap, type Limit, type LimitRules, type Scope } from "../../engine/claim/limits/limits.js";
 import { describeWindow } from "../../engine/claim/limits/window.js";
 import type { Conditions } from "./job-type-status.js";
-import { type Hold, holdsOn, type JobType, lasts } from "./limit-holds.js";
-import { type FullWorkers, fullWorkers } from "./worker-room.js";
+import { type FullWorkers, fullWorkers, type Hold, holdsOn, type JobType, lasts } from "./limit-holds.js";
 
 export interface Told {
   fact: string;

@@ -2,10 +2,10 @@ import { formatDuration } from "../../base/duration.js";
 import { command, counted, isoTime, listSome, moment, sentence, share } from "../../base/phrases.js";
 import { cut } from "../../base/text.js";
 import { causeLabel } from "../../engine/job/failure.js";
-import { troubleOf } from "../../engine/job/health.js";
 import type { JobError } from "../../engine/job/job-error.js";
 import type { JobPolicy } from "../../engine/job/job-policy.js";
 import type { DeadReason, JobView } from "../../engine/job/job-view.js";
+import { troubleOf } from "../../engine/job/job-view.js";
 import { describeKeptPlace, keepsPlace } from "../../engine/run/overdue.js";
 import {
   describeOnDeadRun,

@@ -1,11 +1,14 @@
+import type { Settings } from "../../app/config.js";
 import { join, type Sql, sql, tableOf } from "../../db/sql.js";
 import { first, only, rows, type Work } from "../../db/work.js";
+import type { LimitRules } from "../../engine/claim/limits/limits.js";
+import { readLimitRules } from "../../engine/claim/limits/queries.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
 import type { Outcome } from "../../engine/job/job-view.js";
+import { leaseHolds } from "../../engine/recover/workers.js";
 import { awaitsAnswer } from "../../engine/settle/review-queries.js";
 import type { NameHistory, UnfinishedCount } from "./job-type-status.js";
-import type { JobType } from "./limit-holds.js";
-import { unfinishedTypes } from "./load.js";
+import type { Handler, JobType, Load, RunningCount } from "./limit-holds.js";
 
 /** True for a row `j` of `jobs` that could start now. In a subquery the clock is read once, and not for each row. */
 const isDue = sql`(j.worker is null and j.run_at <= (select jobwarden.now())
@@ -90,4 +93,52 @@ export function* placeInQueue(id: string): Work<PlaceInQueue | undefined> {
     }
   }
   return { afterId: own.afterId, groupKey: own.groupKey, ahead: Math.min(ahead, MAX_AHEAD), more: ahead > MAX_AHEAD };
+}
+
+export function* readLoad(): Work<Load> {
+  const running = yield* rows<RunningCount>(sql`
+    select name, queue, worker, group_key, count(*) as count from jobwarden.running
+    group by name, queue, worker, group_key order by name, group_key`);
+  const buckets = yield* rows<{ key: string; emptyAt: number }>(
+    sql`select key, empty_at from jobwarden.gates where empty_at is not null`,
+  );
+  return { running, emptyAt: new Map(buckets.map(({ key, emptyAt }) => [key, emptyAt])) };
+}
+
+export function listHandlers(): Work<Handler[]> {
+  return rows(sql`
+    select w.id as worker, w.slots, d.name from jobwarden.definitions d join jobwarden.workers w on w.id = d.publisher
+    where d.kind = 'job' and d.runs = 1 and ${leaseHolds}`);
+}
+
+/** The names of waiting jobs and a null. It hops along an index, so a backlog costs nothing. */
+export const withWaitingNames = sql`
+  with recursive names(name) as (
+    select min(name) from jobwarden.jobs where name > '' and worker is null
+    union all
+    select (select min(j.name) from jobwarden.jobs j where j.name > names.name and j.worker is null)
+    from names where name is not null)`;
+
+/** Each name that has unfinished jobs, with the queue of one. */
+export function unfinishedTypes(): Work<JobType[]> {
+  return rows(sql`
+    ${withWaitingNames}
+    select name, (
+      select j.queue from jobwarden.jobs j where j.name = names.name and j.worker is null
+      order by j.rank desc, j.run_at limit 1) as queue
+    from names where name is not null
+    union select name, queue from jobwarden.running`);
+}
+
+/** What workers have published, and this process's own settings where none has. */
+export function* readRules(settings: Settings): Work<LimitRules> {
+  const published = yield* readLimitRules();
+  const ownJobs = [...settings.jobs].map(([name, job]) => [name, job.policy] as const);
+  return {
+    // A config that publishes its limits always publishes its queues with them.
+    globalConcurrency: published.globalConcurrency ?? (published.queues.size > 0 ? null : settings.globalConcurrency),
+    queues: new Map([...settings.queues, ...published.queues]),
+    jobs: new Map([...ownJobs, ...published.jobs]),
+    limits: published.limits,
+  };
 }

@@ -1,9 +1,8 @@
 import { isoTimeOrNull } from "../../base/phrases.js";
 import { type LimitRules, queuePolicyOf } from "../../engine/claim/limits/limits.js";
-import { healthOf, type Vitals } from "../../engine/job/health.js";
-import type { Load } from "./limit-holds.js";
+import { healthOf, type Vitals } from "../../engine/job/job-view.js";
+import type { Handler, Load } from "./limit-holds.js";
 import type { JobTypeStatus, QueueStatus, UnfinishedCounts } from "./status-view.js";
-import type { Handler } from "./worker-room.js";
 
 export interface UnfinishedCount {
   name: string;

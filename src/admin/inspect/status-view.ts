@@ -1,5 +1,5 @@
 import type { IncidentView } from "../../alerts/incident.js";
-import type { SilenceView } from "../../alerts/silence.js";
+import type { SilenceView } from "../../alerts/inhibition.js";
 import type { Rate } from "../../base/token-bucket.js";
 import type { LimitSource } from "../../engine/claim/limits/limits.js";
 import type { MonitorView } from "../../features/monitors/view.js";

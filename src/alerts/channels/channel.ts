@@ -1,7 +1,10 @@
 import { createHash } from "node:crypto";
 import { UsageError } from "../../base/errors.js";
-import { readFlag, readOptions } from "../../base/options.js";
+import { checkFunction, readFlag, readOptions } from "../../base/options.js";
+import type { Alert } from "../message.js";
 import type { Channel } from "../options.js";
+import { outlineOf, plainText } from "./outline.js";
+import { failureOf } from "./post.js";
 
 export interface ChannelOptions {
   /** False keeps the jobs' refs, which say who is affected, out of this channel. Default true. */
@@ -28,4 +31,30 @@ export function makeChannel(kind: string, refs: unknown, send: Channel["send"]):
 export function incidentKey(environment: string, { id, rule, subject }: Record<"id" | "rule" | "subject", string>) {
   const hash = createHash("sha256").update(JSON.stringify([environment, id, rule, subject]));
   return `jobwarden-${hash.digest("hex").slice(0, 32)}`;
+}
+
+/** What a channel's function gets beside the alert. The texts are plain: escape them for wherever they go. */
+export interface ChannelMessage {
+  /** The same on every send of this message. */
+  id: string;
+  /** Aborted when the send has taken too long, or the process stops. */
+  signal: AbortSignal;
+  /** One line. */
+  title: string;
+  /** The whole alert, from its title on. */
+  text: string;
+}
+
+/** Makes a channel of a function. When it throws or rejects, it is called again later. */
+export function channel(send: (alert: Alert, message: ChannelMessage) => unknown, options?: ChannelOptions): Channel {
+  checkFunction(send, "channel: the first argument");
+  const given = readOptions(options, "channel", ["refs"]);
+  return makeChannel("channel", given.refs, async (alert, { id, signal }) => {
+    const outline = outlineOf(alert);
+    const result = await send(alert, { id, signal, title: outline.title, text: plainText(outline) });
+    // fetch resolves on an HTTP error too, so `channel(() => fetch(…))` would lose alerts in silence.
+    if (result instanceof Response && !result.ok) {
+      throw failureOf(result.status, (name) => result.headers.get(name) ?? undefined);
+    }
+  });
 }

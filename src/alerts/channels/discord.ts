@@ -1,10 +1,9 @@
 import { UsageError } from "../../base/errors.js";
-import { readSecretUrl } from "../../base/secret-url.js";
+import { readSecretUrl } from "../../base/options.js";
 import type { Channel } from "../options.js";
 import { type ChannelOptions, makeChannel, readChannelOptions } from "./channel.js";
-import { colours, FIRST_ACTION, LINK, type Outline, outlineOf } from "./outline.js";
+import { colours, evenShare, FIRST_ACTION, LINK, type Outline, outlineOf, shorten } from "./outline.js";
 import { isClientError, postJson, type Receiver } from "./post.js";
-import { evenShare, shorten } from "./shorten.js";
 
 /** The options of the `discord` channel. */
 export interface DiscordOptions extends ChannelOptions {

@@ -1,11 +1,10 @@
 import { UsageError } from "../../base/errors.js";
-import { readSecretUrl } from "../../base/secret-url.js";
+import { readSecretUrl } from "../../base/options.js";
 import type { Alert, DigestEntry } from "../message.js";
 import type { Channel } from "../options.js";
 import { type ChannelOptions, incidentKey, makeChannel, readChannelOptions } from "./channel.js";
-import { allFields, LINK, oneLine, outlineOf } from "./outline.js";
+import { allFields, LINK, oneLine, outlineOf, shorten } from "./outline.js";
 import { isClientError, postJson, type Receiver } from "./post.js";
-import { shorten } from "./shorten.js";
 
 /** The options of the `pagerDuty` channel. */
 export interface PagerDutyOptions extends ChannelOptions {

@@ -1,7 +1,6 @@
-import type { IncomingMessage } from "node:http";
+import type { IncomingMessage, request } from "node:http";
 import { type HeaderReader, readRetryAfter } from "../../base/retry-after.js";
 import { DeliveryError } from "../delivery.js";
-import { requestFor } from "./http-client.js";
 
 // A channel's URL is a secret. Node's errors name the host and a reply may quote the path, so no message here repeats
 // the URL, an error's text or a reply's body.
@@ -80,4 +79,9 @@ function startOf(response: IncomingMessage): Promise<string> {
       if (text.length >= MAX_REPLY_CHARS) finish();
     });
   });
+}
+
+/** Not imported: from Node 22 on, importing `node:http` also loads all of fetch, which costs each process 9 MB. */
+export function requestFor(url: URL): typeof request {
+  return process.getBuiltinModule(url.protocol === "https:" ? "node:https" : "node:http").request;
 }

@@ -1,9 +1,8 @@
-import { readSecretUrl } from "../../base/secret-url.js";
+import { readSecretUrl } from "../../base/options.js";
 import type { Channel } from "../options.js";
 import { type ChannelOptions, makeChannel, readChannelOptions } from "./channel.js";
-import { FIRST_ACTION, type Field, LINK, type Outline, outlineOf } from "./outline.js";
+import { evenShare, FIRST_ACTION, type Field, LINK, type Outline, outlineOf, shorten } from "./outline.js";
 import { isClientError, postJson, type Receiver } from "./post.js";
-import { evenShare, shorten } from "./shorten.js";
 
 /** The options of the `slack` channel. */
 export interface SlackOptions extends ChannelOptions {

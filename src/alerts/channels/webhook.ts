@@ -1,7 +1,6 @@
 import { createHmac } from "node:crypto";
 import { UsageError } from "../../base/errors.js";
-import { optional, readRecord } from "../../base/options.js";
-import { readSecretUrl } from "../../base/secret-url.js";
+import { optional, readRecord, readSecretUrl } from "../../base/options.js";
 import type { Channel } from "../options.js";
 import { type ChannelOptions, makeChannel, readChannelOptions } from "./channel.js";
 import { postJson } from "./post.js";

@@ -1,4 +1,4 @@
-import { type Fields, isContainer, setField } from "../fields.js";
+import { type Fields, isContainer, setField } from "../collections.js";
 import { SecretCopies } from "./copies.js";
 import { isSecretName } from "./names.js";
 import { findSecretShapes } from "./shapes.js";

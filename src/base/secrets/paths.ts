@@ -1,6 +1,6 @@
 import { distance } from "fastest-levenshtein";
+import { isContainer } from "../collections.js";
 import { InvalidInputError } from "../errors.js";
-import { isContainer } from "../fields.js";
 import { cut } from "../text.js";
 import { isSecretName } from "./names.js";
 

@@ -1,10 +1,10 @@
 import { types } from "node:util";
-import { type Fields, setField } from "../fields.js";
+import { type Fields, setField } from "../collections.js";
 import type { JsonValue } from "../values/codec.js";
 import type { SecretCopies } from "./copies.js";
+import { findSecretFlags } from "./flags.js";
 import { isSecretName } from "./names.js";
 import { copiesOf, scrubAndCut, scrubCopiesAndCut } from "./scrub.js";
-import { findSecretFlags } from "./secret-flags.js";
 import { REDACTED } from "./spans.js";
 import { processCopies } from "./variables.js";
 

@@ -1,6 +1,6 @@
 import { cut, toStorableText } from "../text.js";
 import { SecretCopies } from "./copies.js";
-import { findSecretFlags } from "./secret-flags.js";
+import { findSecretFlags } from "./flags.js";
 import { findSecretShapes } from "./shapes.js";
 import { maskSpans, type Span } from "./spans.js";
 import { processCopies } from "./variables.js";

@@ -15,8 +15,8 @@
  * A user's own key "$jw", "$$jw" and so on is stored with one more "$", so it is never read as a tag.
  */
 import { types } from "node:util";
+import { type Fields, setField } from "../collections.js";
 import { InvalidInputError, JobwardenError } from "../errors.js";
-import { type Fields, setField } from "../fields.js";
 import { cut } from "../text.js";
 
 export type JsonValue = null | boolean | number | string | JsonValue[] | { [key: string]: JsonValue };

@@ -9,7 +9,7 @@
  * These functions compare and combine such values. They walk only plain objects and arrays.
  */
 import { types } from "node:util";
-import { type Fields, setField } from "../fields.js";
+import { type Fields, setField } from "../collections.js";
 import { INPUT_LIMITS, typeName } from "./codec.js";
 
 type Kind = "fields" | "list" | "date" | "bytes" | "opaque" | "null" | "plain";

@@ -1,14 +1,16 @@
+import { types } from "node:util";
+import { type Fields, setField } from "../collections.js";
+import { InvalidInputError } from "../errors.js";
+import { HEADERS_NAME, redactFields } from "../secrets/redact-fields.js";
+import { scrubAndCut } from "../secrets/scrub.js";
+import { type Keyring, MissingKeyError } from "../secrets/seal.js";
+import { encode, INPUT_LIMITS, type JsonValue, RESULT_LIMITS, toDisplay } from "./codec.js";
+import { ALREADY_CHECKED, loadValue, splitSecrets } from "./stored-value.js";
+
 /*
  * A job's result travels and is stored as one text, which is a stored format. Its first line is the codec's text with
  * the secrets masked. A second line, if there is one, is the JSON of `Extras`. The codec never writes a line break.
  */
-
-import { InvalidInputError } from "../errors.js";
-import { redactFields, scrubAndCut } from "../secrets/redact.js";
-import { type Keyring, MissingKeyError } from "../secrets/seal.js";
-import { encode, type JsonValue, RESULT_LIMITS, toDisplay } from "./codec.js";
-import { plainCopy } from "./plain-copy.js";
-import { ALREADY_CHECKED, loadValue, splitSecrets } from "./stored-value.js";
 
 const RESULT = "The result";
 
@@ -74,4 +76,39 @@ export function openResult(stored: string, keyring: Keyring): { result: unknown;
     const masked = "The result is masked, since no key of this process opens it. Give it the worker's JOBWARDEN_KEY.";
     return { result: loadValue({ text, secrets: null }, keyring).value, note: loss ? `${loss} ${masked}` : masked };
   }
+}
+
+/**
+ * The data in a value that the codec refuses, at full length. An instance gives its `toJSON` or its own fields, a Set a
+ * list and a Map an object, and functions are left out. It throws for a cycle or a huge graph, which is what a client's
+ * response object is.
+ */
+export function plainCopy(root: unknown): unknown {
+  let valuesLeft = INPUT_LIMITS.bytes / 2;
+
+  function copy(value: unknown, level: number): unknown {
+    if (--valuesLeft < 0 || level > INPUT_LIMITS.levels) throw new RangeError("The value has no end.");
+    if (typeof value === "function" || typeof value === "symbol") return null;
+    if (typeof value !== "object" || value === null) return value;
+    if (types.isDate(value)) return Number.isNaN(value.getTime()) ? null : new Date(value.getTime());
+    if (types.isUint8Array(value)) return Buffer.from(value);
+    if (types.isAnyArrayBuffer(value)) return Buffer.from(value);
+    if (types.isNativeError(value)) return redactFields(value);
+    if (types.isBoxedPrimitive(value)) return copy(value.valueOf(), level + 1);
+    if (Array.isArray(value) || types.isSet(value) || types.isTypedArray(value)) {
+      const items: unknown[] = [];
+      for (const item of value) items.push(copy(item, level + 1));
+      return items;
+    }
+    const { toJSON } = value as Fields;
+    if (typeof toJSON === "function") return copy(toJSON.call(value), level + 1);
+    const fields: Fields = {};
+    for (const [key, field] of types.isMap(value) ? value : Object.entries(value)) {
+      const name = String(key);
+      if (typeof field !== "function" && !HEADERS_NAME.test(name)) setField(fields, name, copy(field, level + 1));
+    }
+    return fields;
+  }
+
+  return copy(root, 1);
 }

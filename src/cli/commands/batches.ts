@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { UsageError } from "../../base/errors.js";
 import { command } from "../../base/phrases.js";
-import { scrubAndCut } from "../../base/secrets/redact.js";
+import { scrubAndCut } from "../../base/secrets/scrub.js";
 import { batchStates, type ListBatchesOptions } from "../../features/batches/policy.js";
 import { choice, examples, notEmpty, oneMore, withLimit } from "../flags.js";
 import { printBatch, printBatches } from "../output/batches.js";

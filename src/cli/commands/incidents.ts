@@ -1,12 +1,12 @@
 import type { Command } from "commander";
 import type { Attribution } from "../../admin/api.js";
 import type { SilenceOptions } from "../../alerts/api.js";
-import { readIncidentId, unknownIncident } from "../../alerts/find-incident.js";
 import { describeAcknowledgement } from "../../alerts/incident-step.js";
+import { readIncidentId, unknownIncident } from "../../alerts/incidents.js";
+import { describeTarget, findSilence } from "../../alerts/inhibition.js";
 import { ruleNames } from "../../alerts/message.js";
-import { describeTarget, findSilence } from "../../alerts/silence.js";
 import { UsageError } from "../../base/errors.js";
-import { didYouMean } from "../../base/nearest.js";
+import { didYouMean } from "../../base/options.js";
 import { command, counted } from "../../base/phrases.js";
 import type { Warden } from "../../index.js";
 import { atLeastASecond, choice, examples, notEmpty, oneMore, withAttribution, withLimit } from "../flags.js";

@@ -1,9 +1,9 @@
 import type { Command } from "commander";
 import type { Attribution } from "../../admin/api.js";
 import { UsageError } from "../../base/errors.js";
-import { didYouMean } from "../../base/nearest.js";
+import { didYouMean } from "../../base/options.js";
 import { command } from "../../base/phrases.js";
-import { MOST_PREVIEWED } from "../../features/schedules/schedule-views.js";
+import { MOST_PREVIEWED } from "../../features/schedules/calls.js";
 import type { ScheduleDetails, Warden } from "../../index.js";
 import { examples, integer, notEmpty, oneMore, time, withAttribution, withLimit } from "../flags.js";
 import { printSchedule, printSchedules } from "../output/schedules.js";

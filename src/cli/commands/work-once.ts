@@ -1,4 +1,4 @@
-import { SHORTEST_LIMIT_MS } from "../../app/once-times.js";
+import { SHORTEST_LIMIT_MS } from "../../app/once-options.js";
 import { formatDuration } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
 import { counted } from "../../base/phrases.js";

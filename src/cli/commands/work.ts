@@ -4,7 +4,7 @@ import { UsageError } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
 import { after } from "../../base/loop.js";
 import { counted } from "../../base/phrases.js";
-import { DEFAULT_STOP_TIMEOUT_MS, STOP_OVERTIME_MS } from "../../engine/run/stop-times.js";
+import { DEFAULT_STOP_TIMEOUT_MS, STOP_OVERTIME_MS } from "../../engine/run/overdue.js";
 import type { Listening } from "../../http/listen.js";
 import type { Warden, Worker } from "../../index.js";
 import { duration, examples, integer, notEmpty, repeatable } from "../flags.js";

@@ -1,6 +1,6 @@
 import type { IncidentReport, InterventionView, MessageView, SilenceView } from "../../alerts/api.js";
 import type { IncidentView } from "../../alerts/incident.js";
-import { describeTarget } from "../../alerts/silence.js";
+import { describeTarget } from "../../alerts/inhibition.js";
 import { share } from "../../base/phrases.js";
 import { printFields, printTable } from "./table.js";
 import type { Span, Terminal, Tone } from "./terminal.js";

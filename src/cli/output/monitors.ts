@@ -1,6 +1,6 @@
 import { describeCadence } from "../../base/cadence.js";
 import { formatDuration } from "../../base/duration.js";
-import { standingOf } from "../../features/monitors/explain-monitor.js";
+import { standingOf } from "../../features/monitors/explain.js";
 import type { MonitorDetails, MonitorRun, MonitorView } from "../../features/monitors/view.js";
 import { printFields, printTable } from "./table.js";
 import type { Terminal, Tone } from "./terminal.js";

@@ -1,8 +1,8 @@
 import { describeCadence } from "../../base/cadence.js";
 import { formatDuration } from "../../base/duration.js";
 import { counted } from "../../base/phrases.js";
-import { cadenceOf } from "../../features/schedules/explain-schedule.js";
-import { causePhrases } from "../../features/schedules/tick-causes.js";
+import { cadenceOf } from "../../features/schedules/explain.js";
+import { causePhrases } from "../../features/schedules/tick.js";
 import type { ScheduleDetails, SchedulesStatus, ScheduleView, TickView } from "../../features/schedules/view.js";
 import { printFields, printTable } from "./table.js";
 import type { Span, Terminal } from "./terminal.js";

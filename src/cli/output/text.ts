@@ -1,5 +1,5 @@
-import { escapeMarks, plain } from "../../base/control-marks.js";
 import { formatDuration } from "../../base/duration.js";
+import { escapeMarks, plain } from "../../base/text.js";
 import type { Refs } from "../../engine/job/new-job.js";
 
 const WIDE =

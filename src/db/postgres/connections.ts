@@ -1,16 +1,15 @@
 import type pg from "pg";
 import { messageOf } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
-import { scrub } from "../../base/secrets/redact.js";
+import { scrub } from "../../base/secrets/scrub.js";
 import { within } from "../../base/within.js";
 import { compile, type Sql, sql } from "../sql.js";
 import { CALL_TIMEOUT_MS } from "../store.js";
 import { drive, only, rowReader, type Work } from "../work.js";
-import { answerWithin } from "./answer-within.js";
 import { newPool } from "./client.js";
 import { breaksConnection, ConnectionLostError, connectFault, statementFault } from "./faults.js";
 import { type DatabaseIdentity, identityColumns, isSameDatabase } from "./identity.js";
-import { arrayLiteral } from "./statements.js";
+import { answerWithin, arrayLiteral } from "./statements.js";
 import { connectTimeoutOf, DEFAULT_CONNECT_TIMEOUT_MS } from "./url.js";
 
 /** With the listener that makes four connections, and a fifth while the lease thread stands in for a blocked loop. */

@@ -1,16 +1,16 @@
 import type pg from "pg";
 import { messageOf, UsageError } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
-import { scrub } from "../../base/secrets/redact.js";
+import { scrub } from "../../base/secrets/scrub.js";
 import { within } from "../../base/within.js";
 import { type Sql, sql } from "../sql.js";
 import { CALL_TIMEOUT_MS, type HandlerTransaction } from "../store.js";
 import type { Target } from "../target.js";
 import { drive } from "../work.js";
-import { answerWithin } from "./answer-within.js";
 import { newPool } from "./client.js";
 import { clientOptions, destroy, execute, IDLE_IN_TRANSACTION_MS } from "./connections.js";
 import { ConnectionLostError, endsSession } from "./faults.js";
+import { answerWithin } from "./statements.js";
 
 const POOL_SIZE = 10;
 

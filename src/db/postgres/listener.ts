@@ -1,13 +1,12 @@
 import type pg from "pg";
 import { messageOf } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
-import { scrub } from "../../base/secrets/redact.js";
+import { scrub } from "../../base/secrets/scrub.js";
 import { type Hint, parseHint } from "../notifications.js";
 import { CALL_TIMEOUT_MS } from "../store.js";
-import { answerWithin } from "./answer-within.js";
 import { clientMaker } from "./client.js";
 import { clientOptions, destroy } from "./connections.js";
-import { poolsTransactions } from "./pooler.js";
+import { answerWithin } from "./statements.js";
 import { connectTimeoutOf } from "./url.js";
 
 /** A connection that only listens cannot tell silence from a dead network, so it speaks now and then. */
@@ -103,4 +102,30 @@ function keepListening(
 
   connect();
   return drop;
+}
+
+/** Under load a pooler can hand a client the same server several times in a row, but hardly this often. */
+const ROUNDS = 16;
+
+async function serverOf(client: pg.Client): Promise<number> {
+  const { rows } = await client.query({ text: "select pg_backend_pid()::text", rowMode: "array" });
+  return Number(rows[0]?.[0]);
+}
+
+/**
+ * Whether a pooler lends this client a server connection for one transaction at a time. Many proxies hide the server's
+ * process id, so that alone proves nothing. Two clients that meet on one server do, and so does one that moves.
+ */
+export async function poolsTransactions(client: pg.Client, connectAnother: () => Promise<pg.Client>): Promise<boolean> {
+  const first = await serverOf(client);
+  if (first === (client as { processID?: number }).processID) return false;
+  const other = await connectAnother();
+  try {
+    for (let round = 0; round < ROUNDS; round++) {
+      if ((await serverOf(other)) === first || (await serverOf(client)) !== first) return true;
+    }
+    return false;
+  } finally {
+    await other.end();
+  }
 }

@@ -5,19 +5,22 @@ import { optional, readChoice, readInteger, readName, readOptions } from "../../
 import { isThenable } from "../../base/thenable.js";
 import type { Database, JobIntake } from "../../db/store.js";
 import { produceBatch } from "../../features/batches/api.js";
-import { readBatch, readBatches } from "../../features/batches/batch-views.js";
 import { planBatch, sendBatch } from "../../features/batches/plan.js";
 import { type BatchView, batchStates, type ListBatchesOptions } from "../../features/batches/policy.js";
-import { findJob } from "../job/find-job.js";
+import { readBatch, readBatches } from "../../features/batches/queries.js";
+import type { JobDefinition } from "../job/define-job.js";
+import { readWorkersPolicies } from "../job/definitions.js";
+import { configuredJob, findJob, jobAmong, withPublished } from "../job/find-job.js";
 import type { Job } from "../job/job.js";
 import { type Enqueued, type EnqueuedStream, type NewJob, withTrace } from "../job/new-job.js";
 import type { Tracing } from "../telemetry/tracing.js";
+import { Refused } from "./backpressure/admission.js";
 import type { QueueIntake } from "./backpressure/options.js";
-import { intakeFor, limitJobs } from "./backpressure/queue-intake.js";
+import { configuredIntake, intakeFor, limitJobs, readIntakes } from "./backpressure/queue-intake.js";
 import { untilAdmitted } from "./backpressure/wait.js";
-import { enqueueSync } from "./enqueue-sync.js";
 import type { EnqueueBatch, EnqueueOptions, Source, StreamEnqueueOptions, SyncEnqueueOptions } from "./options.js";
-import { prepareJobs } from "./prepare-job.js";
+import { prepareJobSync, prepareJobs } from "./prepare-job.js";
+import { addJobs, insertFor } from "./queries.js";
 import { streamJobs } from "./stream.js";
 
 export interface Client {
@@ -138,4 +141,38 @@ export function createClient(store: Database & JobIntake, settings: Settings): C
     getBatch,
     listBatches,
   };
+}
+
+/** Whatever the config does not say is read through the caller's transaction too: our own connection is asynchronous. */
+export function enqueueSync(
+  store: JobIntake,
+  settings: Settings,
+  job: unknown,
+  input: unknown,
+  options?: { tx?: unknown },
+): Enqueued {
+  const run = store.joinSync(options?.tx);
+  function find(): JobDefinition {
+    if (typeof job === "string" && settings.jobs.size === 0) return jobAmong(run(readWorkersPolicies()), job, settings);
+    const own = configuredJob(job, settings);
+    return own.run ? own : withPublished(own, run(readWorkersPolicies()).get(own.policy.name) ?? null, settings);
+  }
+
+  const definition = find();
+  const prepared = prepareJobSync(definition, input, options, settings.keyring);
+  const { queue } = prepared;
+  const intake = configuredIntake(settings, queue) ?? run(readIntakes()).get(queue) ?? null;
+
+  function send(trace?: string): Enqueued[] {
+    try {
+      return run(addJobs("sqlite", limitJobs([withTrace(prepared, trace)], intake), insertFor("sqlite")));
+    } catch (error) {
+      if (!(error instanceof Refused)) throw error;
+      // Our own connection writes this once the caller's transaction has ended, whichever way.
+      void store.noteRefusal({ queue, fate: "refused", cause: error.refusal.cause, jobs: error.refusal.jobs });
+      throw error.toError(0);
+    }
+  }
+
+  return (settings.tracing ? settings.tracing.sendSync(prepared, send) : send())[0] as Enqueued;
 }

@@ -2,7 +2,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { InvalidInputError } from "../../base/errors.js";
 import { secretsIn } from "../../base/secrets/fields.js";
 import { refuseMisspeltPaths } from "../../base/secrets/paths.js";
-import { scrubAndCut } from "../../base/secrets/redact.js";
+import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { Keyring } from "../../base/secrets/seal.js";
 import { andThen, isThenable } from "../../base/thenable.js";
 import { decode, encode } from "../../base/values/codec.js";

@@ -11,12 +11,16 @@ import { type Sql, sql } from "../../db/sql.js";
 import { CALL_TIMEOUT_MS, type JobIntake } from "../../db/store.js";
 import { drive, only, type Work } from "../../db/work.js";
 import type { Enqueued, NewJob } from "../job/new-job.js";
-import { BRIEF_LOCK_WAIT_MS, needsLocks, untilUnlocked } from "./held-locks.js";
-import { insertFor } from "./inserts.js";
-import { insertJobs } from "./postgres-insert.js";
-import { type Added, addCalls, addJobs, answerOf, chunksOf } from "./queries.js";
+import {
+  BRIEF_LOCK_WAIT_MS,
+  claimReceipt,
+  insertJobs,
+  needsLocks,
+  untilUnlocked,
+  writeReceipt,
+} from "./postgres-insert.js";
+import { type Added, addCalls, addJobs, answerOf, chunksOf, insertFor } from "./queries.js";
 import { answerCalls, QueueBatcher } from "./queue-batcher.js";
-import { claimReceipt, writeReceipt } from "./receipts.js";
 
 /** A call with more jobs than this gains nothing from sharing a statement, and its time grows with its size. */
 const SMALL_CALL = 200;

@@ -1,8 +1,10 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { JobwardenError } from "../../base/errors.js";
+import { isLockConflict } from "../../db/postgres/faults.js";
 import { onceIfSame } from "../../db/postgres/statements.js";
 import { SEPARATOR, separator, sql } from "../../db/sql.js";
-import { only, type Work } from "../../db/work.js";
-import type { NewJob } from "../job/new-job.js";
-import { readIds } from "./receipts.js";
+import { only, run, type Work } from "../../db/work.js";
+import type { Enqueued, NewJob } from "../job/new-job.js";
 
 // A function keeps its plans with no prepared statement, so it is as fast behind PgBouncer as without.
 // An array that holds nothing but nulls is passed as null, and unnest pads it. A name, queue or priority that all jobs
@@ -72,4 +74,57 @@ export function* insertJobs(
       ${column((job) => job.groupKey)}, ${column((job) => job.batch?.id ?? null)},
       ${column((job) => job.batch?.items ?? null)}, ${column((job) => job.trace ?? null)}) as ids`);
   return readIds(ids);
+}
+
+// A receipt commits with an enqueue and holds its answer: the ids, joined by commas, with "=" before one that was
+// not created. Consecutive ids can stand as the first and the last, joined by "-".
+
+export function readIds(answer: string): string[] {
+  const range = /^(\d+)-(\d+)$/.exec(answer);
+  if (!range) return answer.split(",");
+  const ids: string[] = [];
+  for (let id = BigInt(range[1] as string), last = BigInt(range[2] as string); id <= last; id++) ids.push(String(id));
+  return ids;
+}
+
+export function* writeReceipt(id: string, answers: readonly Enqueued[]): Work<void> {
+  const answer = answers.map((each) => (each.created ? each.id : `=${each.id}`)).join(",");
+  yield* run(sql`insert into jobwarden.receipts values (${id}, jobwarden.now(), ${answer})`);
+}
+
+/**
+ * The answer of an enqueue whose reply was lost, or null if it did not commit. The insert waits for an enqueue that
+ * is still committing, and takes the receipt's place so that one still on its way never can.
+ */
+export function* claimReceipt(id: string): Work<Enqueued[] | null> {
+  const { answer } = yield* only<{ answer: string | null }>(sql`
+    insert into jobwarden.receipts as r values (${id}, jobwarden.now(), null)
+    on conflict (id) do update set at = r.at returning answer`);
+  if (answer === null) return null;
+  return readIds(answer).map((each) => ({ id: each.replace("=", ""), created: !each.startsWith("=") }));
+}
+
+/** How long a transaction of ours waits in the database for a lock that a caller's transaction may hold. */
+export const BRIEF_LOCK_WAIT_MS = 50;
+
+export function needsLocks(job: NewJob): boolean {
+  return job.key !== null || job.intake !== undefined;
+}
+
+/** Waits for the jobs' keys or queue between tries rather than in the database, where it would hold a connection. */
+export async function untilUnlocked<T>(jobs: readonly NewJob[], giveUpAt: number, send: () => Promise<T>): Promise<T> {
+  for (let pauseMs = 10; ; pauseMs = Math.min(2 * pauseMs, 200)) {
+    try {
+      return await send();
+    } catch (cause) {
+      if (!isLockConflict(cause)) throw cause;
+      if (performance.now() > giveUpAt) throw new JobwardenError(describeHolder(jobs[0]), { cause });
+      await sleep(pauseMs * (0.5 + Math.random()));
+    }
+  }
+}
+
+function describeHolder(job: NewJob | undefined): string {
+  const what = job?.intake ? `into the limited queue "${job.queue}"` : "a job with the same key";
+  return `Another transaction has enqueued ${what} and is still open. Nothing was enqueued; try again once it has ended.`;
 }

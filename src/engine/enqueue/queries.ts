@@ -7,6 +7,8 @@ import { place, Refused, refusalsOf } from "./backpressure/admission.js";
 import { addOverflows } from "./backpressure/overflows.js";
 import { dropOldest, lockIntake, measureIntake, saveIntake } from "./backpressure/queries.js";
 import { keyHolders, lockKeys, lockUnstarted, type NamedKey } from "./keys.js";
+import { insertJobs as insertIntoPostgres } from "./postgres-insert.js";
+import { insertJobs as insertIntoSqlite } from "./sqlite-insert.js";
 import { supersedeOthers } from "./superseded.js";
 import { type KeyHolder, type KeyPlan, keyOf, planKeys } from "./unique-keys.js";
 
@@ -154,4 +156,9 @@ function replacementTable(jobs: readonly (NewJob & { id: string })[]): Sql {
     group_key: ["text", (job) => job.groupKey],
     trace: ["text", (job) => job.trace ?? null],
   });
+}
+
+/** The insert for a transaction of our own that needs no receipt. */
+export function insertFor(dialect: Dialect): Insert {
+  return dialect === "sqlite" ? insertIntoSqlite : (jobs) => insertIntoPostgres(jobs, { receipt: null, hint: true });
 }

@@ -1,17 +1,22 @@
 import type { Settings } from "../../app/config.js";
 import { InvalidInputError, JobwardenError, messageOf, UsageError } from "../../base/errors.js";
 import { checkFunction, readOptions } from "../../base/options.js";
+import type { Dialect } from "../../db/sql.js";
 import type { Database, JobIntake } from "../../db/store.js";
+import type { Work } from "../../db/work.js";
 import type { JobDefinition } from "../job/define-job.js";
 import { type Enqueued, type EnqueuedStream, type NewJob, withTrace } from "../job/new-job.js";
+import { place, Refused, refusalOf } from "./backpressure/admission.js";
 import type { QueueIntake } from "./backpressure/options.js";
+import { addOverflows } from "./backpressure/overflows.js";
+import { dropOldest, lockIntake, measureIntake, saveIntake } from "./backpressure/queries.js";
 import { limitJobs } from "./backpressure/queue-intake.js";
 import { untilAdmitted } from "./backpressure/wait.js";
-import { addPages } from "./enqueue-pages.js";
 import type { Source, StreamEnqueueOptions } from "./options.js";
 import { jobPreparer } from "./prepare-job.js";
+import { applyPlan, insertFor, lockHolders } from "./queries.js";
 import { Spool } from "./spool.js";
-import { SpooledJobs } from "./spooled-jobs.js";
+import { planKeys } from "./unique-keys.js";
 
 const optionNames = [
   "key",
@@ -117,4 +122,116 @@ function readStreamOptions(options: unknown) {
   const { onStored, ...jobOptions } = readOptions(options, "enqueueStream", optionNames);
   if (onStored !== undefined) checkFunction(onStored, "enqueueStream: onStored");
   return { onStored: onStored as StreamEnqueueOptions["onStored"], jobOptions };
+}
+
+const PAGE_JOBS = 2_000;
+const PAGE_CHARACTERS = 2_000_000;
+
+/** The jobs of one call have most of their fields in common, so a page holds those once. */
+interface Page {
+  common: Partial<NewJob>;
+  own: Partial<NewJob>[];
+}
+
+/** The checked jobs of one call. Only the newest page is in memory, so a short list never touches the disk. */
+export class SpooledJobs {
+  count = 0;
+  /** How many of them have no key, and so are sure to be added. */
+  unkeyed = 0;
+  newest: NewJob[] = [];
+  readonly #older = new Spool<Page>();
+  #characters = 0;
+
+  add(job: NewJob): void {
+    if (this.newest.length >= PAGE_JOBS || this.#characters >= PAGE_CHARACTERS) {
+      this.#older.add(toPage(this.newest));
+      this.newest = [];
+      this.#characters = 0;
+    }
+    this.newest.push(job);
+    this.#characters += job.input.text.length + (job.input.secrets?.length ?? 0);
+    this.count++;
+    if (job.key === null) this.unkeyed++;
+  }
+
+  *pages(): Generator<NewJob[]> {
+    for (const { common, own } of this.#older.pages())
+      yield own.map((each) => Object.assign({ ...common }, each) as NewJob);
+    yield this.newest;
+  }
+
+  clear(): void {
+    this.#older.clear();
+  }
+}
+
+function toPage(jobs: readonly NewJob[]): Page {
+  const common = jobs[0] as NewJob;
+  const fields = Object.keys(common) as (keyof NewJob)[];
+  const differing = fields.filter((field) => jobs.some((job) => job[field] !== common[field]));
+  const own = jobs.map((job) => {
+    const values: Record<string, unknown> = {};
+    for (const field of differing) values[field] = job[field];
+    return values;
+  });
+  return { common, own };
+}
+
+/** One call with more jobs than memory should hold. */
+interface PagedCall {
+  queue: string;
+  intake: QueueIntake | null;
+  name: string;
+  count: number;
+  /** How many of the jobs have no key. */
+  unkeyed: number;
+  pages: Iterable<NewJob[]>;
+  /** Gets the answers for each page. They hold only if the transaction commits. */
+  answer(answers: Enqueued[]): void;
+}
+
+/**
+ * Adds the jobs within the current transaction, a page at a time, and returns how many were created. A page finds the
+ * keys of those before it in the table. Throws `Refused` for a full queue, and the transaction must then roll back.
+ */
+export function* addPages(dialect: Dialect, call: PagedCall): Work<number> {
+  if (call.intake) return yield* addLimitedPages(dialect, call, call.intake);
+  let created = 0;
+  for (const page of call.pages) {
+    const plan = planKeys(page, yield* lockHolders(dialect, page));
+    call.answer(yield* applyPlan(plan, insertFor(dialect)));
+    created += plan.inserts.length;
+  }
+  return created;
+}
+
+function* addLimitedPages(dialect: Dialect, call: PagedCall, intake: QueueIntake): Work<number> {
+  const { queue } = call;
+  const turn = yield* lockIntake(queue, { ...intake, names: [...new Set([...intake.names, call.name])] });
+  const measure = yield* measureIntake(turn, call.count);
+  const total = { read: 0, created: 0, dropped: 0, delayedByDepth: 0, delayedByRate: 0 };
+  for (const page of call.pages) {
+    const plan = planKeys(page, yield* lockHolders(dialect, page));
+    total.read += page.length;
+    const wanted = total.created + plan.inserts.length;
+    // The call is refused as soon as that is certain, so the keys that are still unread count as new ones.
+    const refusal = refusalOf(intake, measure, Math.max(wanted, call.unkeyed));
+    if (refusal) throw new Refused(queue, intake, { ...refusal, jobs: wanted + call.count - total.read });
+
+    const level = { depth: measure.depth + total.created, tokens: measure.tokens - total.created };
+    const { jobs, toDrop, delayed } = place(intake, level, plan.inserts, measure.now);
+    call.answer(yield* applyPlan({ ...plan, inserts: jobs }, insertFor(dialect)));
+    total.created = wanted;
+    total.dropped += yield* dropOldest({ ...turn, names: measure.names }, toDrop);
+    total.delayedByDepth += delayed.maxDepth;
+    total.delayedByRate += delayed.enqueueRate;
+  }
+  const { created, dropped } = total;
+  yield* addOverflows([
+    { queue, fate: "dropped", cause: "maxDepth", jobs: dropped },
+    { queue, fate: "delayed", cause: "maxDepth", jobs: total.delayedByDepth },
+    { queue, fate: "delayed", cause: "enqueueRate", jobs: total.delayedByRate },
+  ]);
+  yield* saveIntake(turn, measure, { depth: measure.depth + created - dropped, tokens: measure.tokens - created });
+  return created;
 }

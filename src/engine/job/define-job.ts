@@ -15,7 +15,7 @@ import {
   readText,
 } from "../../base/options.js";
 import type { SecretPath } from "../../base/secrets/paths.js";
-import { scrub } from "../../base/secrets/redact.js";
+import { scrub } from "../../base/secrets/scrub.js";
 import { declareVariables } from "../../base/secrets/variables.js";
 import { type RateOptions, readRate } from "../../base/token-bucket.js";
 import { type BreakerOptions, readBreaker } from "../../features/breaker/options.js";

@@ -1,4 +1,4 @@
-import { scrubAndCut } from "../../base/secrets/redact.js";
+import { scrubAndCut } from "../../base/secrets/scrub.js";
 import { readProcessSecrets } from "../../base/secrets/variables.js";
 import { abandon } from "../../base/thenable.js";
 import { classifyError, declaredKind } from "./classify/classify-error.js";

@@ -1,12 +1,12 @@
 import { requireKeyForSecrets, type Settings } from "../../app/config.js";
 import { UsageError } from "../../base/errors.js";
-import { didYouMean } from "../../base/nearest.js";
+import { didYouMean } from "../../base/options.js";
 import { andThen } from "../../base/thenable.js";
 import type { Database } from "../../db/store.js";
+import type { Work } from "../../db/work.js";
 import { definitionOf, type JobDefinition } from "./define-job.js";
 import { readWorkersPolicies } from "./definitions.js";
 import type { JobPolicy } from "./job-policy.js";
-import { publishedReader } from "./published.js";
 
 /** A job that no worker has published yet is looked for again soon, so that its guards apply from the worker's start. */
 const ABSENCE_LASTS_MS = 50;
@@ -98,4 +98,33 @@ function unknownJob(name: string, known: readonly string[]): UsageError {
   return new UsageError(
     `There is no job named ${JSON.stringify(name.slice(0, 128))}.${didYouMean(name, known) || listed}`,
   );
+}
+
+const PUBLISHED_LASTS_MS = 3_000;
+
+interface Reading<Value> {
+  at: number;
+  value: Value | Promise<Value>;
+}
+
+/** Reads something that workers publish. Calls share a reading while it is young, and then need not wait at all. */
+export function publishedReader<Value>(read: () => Work<Value>) {
+  const readings = new WeakMap<Database, Reading<Value>>();
+  return (db: Database, lastsMs = PUBLISHED_LASTS_MS): Value | Promise<Value> => {
+    const last = readings.get(db);
+    if (last && performance.now() - last.at <= lastsMs) return last.value;
+    const pending = db.read(read).then(
+      (value) => {
+        readings.set(db, { at: performance.now(), value });
+        return value;
+      },
+      (error: unknown) => {
+        readings.delete(db);
+        throw error;
+      },
+    );
+    // A reading that is under way never gets old, so that a slow database is not asked again and again.
+    readings.set(db, { at: Number.POSITIVE_INFINITY, value: pending });
+    return pending;
+  };
 }

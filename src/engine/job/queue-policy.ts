@@ -1,7 +1,7 @@
 import type { Duration } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
-import { didYouMean } from "../../base/nearest.js";
 import {
+  didYouMean,
   optional,
   readDurationAtLeast,
   readFlag,

@@ -1,7 +1,10 @@
+import { isSecretName } from "../../base/secrets/names.js";
+import { findSecretShapes } from "../../base/secrets/shapes.js";
+import { maskSpans, REDACTED } from "../../base/secrets/spans.js";
+import { processCopies } from "../../base/secrets/variables.js";
 import { inIds, sql, tableOf } from "../../db/sql.js";
 import { run, type Work } from "../../db/work.js";
 import type { Refs } from "./new-job.js";
-import { withoutSecrets } from "./shown-refs.js";
 
 interface JobRefs {
   id: string;
@@ -32,4 +35,16 @@ export function parseRefs(text: string | null): Refs {
 /** For people to see. A search still matches the stored value. */
 export function shownRefs(text: string | null): Refs {
   return withoutSecrets(parseRefs(text));
+}
+
+/** Refs exist to say who is affected, so an e-mail address stays readable here, unlike one in an error. */
+export function withoutSecrets(refs: Refs): Refs {
+  return Object.fromEntries(
+    Object.entries(refs).map(([name, value]) => [name, isSecretName(name) ? REDACTED : maskSecrets(value)]),
+  );
+}
+
+/** For a ref or a unique key, which is stored as given so that it can be searched for. */
+export function maskSecrets(text: string): string {
+  return maskSpans(text, findSecretShapes(text).concat(processCopies().find(text)));
 }

@@ -1,10 +1,13 @@
 import type { Settings } from "../../app/config.js";
 import { HOUR } from "../../base/duration.js";
 import { counted } from "../../base/phrases.js";
-import { join, sql } from "../../db/sql.js";
+import { hintDue } from "../../db/notifications.js";
+import { inIds, join, type Sql, skipLocked, sql } from "../../db/sql.js";
 import type { Database } from "../../db/store.js";
-import { withOnDeadJobs } from "../settle/on-dead-client.js";
-import { hasFormerName, type Renaming, renameJobs, renameLimits } from "./former-names-store.js";
+import { rows, run, type Work } from "../../db/work.js";
+import type { Limit } from "../claim/limits/limits.js";
+import { clearLimit, lockLimits, readLimits, setLimit } from "../claim/limits/queries.js";
+import { withOnDeadJobs } from "../settle/on-dead-jobs.js";
 import type { Duty } from "./task.js";
 
 /** Only a process with the handler moves jobs. Another may be deployed before any worker knows the new name. */
@@ -35,4 +38,63 @@ export function formerNameDuties(db: Database, settings: Settings): Duty[] {
   if (signs.length === 0) return [];
   const runOnce = () => moveFormerJobs(db, settings).then(() => HOUR);
   return [{ task: "move jobs from their former names", sign: sql`(${join(signs, " or ")})`, runOnce }];
+}
+
+const PAGE_JOBS = 1_000;
+
+/** A job type's present name, and one that it had. */
+export interface Renaming {
+  name: string;
+  former: string;
+}
+
+/**
+ * For a row `j` of `jobs`. A key is unique within a name, so a job whose key is taken under the new name moves once that
+ * one has ended. A successor, which shares its key with the job before it, may move to where that job is.
+ */
+function movable({ name, former }: Renaming): Sql {
+  return sql`j.name = ${former} and j.worker is null and (j.key is null or (
+    select 1 from jobwarden.jobs n where n.name = ${name} and n.key = j.key
+      and (n.id <> coalesce(j.after_id, 0) and coalesce(n.after_id, 0) <> j.id
+        or coalesce(n.after_id, 0) = coalesce(j.after_id, 0)) limit 1) is null)`;
+}
+
+/** Holds when something is stored under the former name that can move. */
+export function hasFormerName(renaming: Renaming): Sql {
+  return sql`((select 1 from jobwarden.jobs j where ${movable(renaming)} limit 1) is not null
+    or (select 1 from jobwarden.finished f where f.name = ${renaming.former} limit 1) is not null)`;
+}
+
+/** Moves a page of waiting jobs and one of finished jobs, with their attempts. Returns how many it moved. */
+export function* renameJobs(renaming: Renaming): Work<number> {
+  const { name, former } = renaming;
+  const waiting = yield* idsOf(sql`jobwarden.jobs j where ${movable(renaming)}`);
+  const finished = yield* idsOf(sql`jobwarden.finished j where j.name = ${former}`);
+  const moved = [...waiting, ...finished];
+  if (moved.length === 0) return 0;
+  yield* run(sql`update jobwarden.jobs set name = ${name} where id ${inIds(waiting)}`);
+  yield* run(sql`update jobwarden.finished set name = ${name} where id ${inIds(finished)}`);
+  yield* run(sql`update jobwarden.attempts set name = ${name} where job_id ${inIds(moved)}`);
+  yield* hintDue(waiting);
+  return moved.length;
+}
+
+/** A job that a person has paused or limited must not start to run because it was renamed. Its own limits come first. */
+export function* renameLimits({ name, former }: Renaming): Work<void> {
+  const ofJob = (limits: Limit[], job: string) =>
+    limits.filter((each) => each.kind === "job" && each.name === job && each.source !== "breaker");
+  if (ofJob(yield* readLimits(), former).length === 0) return;
+  yield* lockLimits();
+  const limits = yield* readLimits();
+  for (const limit of ofJob(limits, former)) {
+    if (!ofJob(limits, name).some(({ source }) => source === limit.source)) yield* setLimit({ ...limit, name });
+    yield* clearLimit(limit, limit.source);
+  }
+}
+
+function* idsOf(source: Sql): Work<string[]> {
+  const found = yield* rows<{ id: string }>(
+    sql`select cast(j.id as text) as id from ${source} limit ${PAGE_JOBS} ${skipLocked}`,
+  );
+  return found.map(({ id }) => id);
 }

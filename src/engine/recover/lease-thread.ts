@@ -4,7 +4,7 @@ import type { Settings } from "../../app/config.js";
 import { formatDuration } from "../../base/duration.js";
 import { messageOf } from "../../base/errors.js";
 import { sentence } from "../../base/phrases.js";
-import { scrubAndCut } from "../../base/secrets/redact.js";
+import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { JobPolicy } from "../job/job-policy.js";
 import { abortGraceMs } from "../run/overdue.js";
 import type { WorkerPlan } from "../run/worker-options.js";

@@ -2,9 +2,9 @@ import { withFinishedNames } from "../../admin/inspect/job-search.js";
 import { DAY } from "../../base/duration.js";
 import { byDialect, type Dialect, inIds, join, type Sql, skipLocked, sql, tableOf } from "../../db/sql.js";
 import { rows, run, type Work } from "../../db/work.js";
-import { holdsFollowUp } from "../../features/batches/batch-holds.js";
+import { holdsFollowUp } from "../../features/batches/queries.js";
 import { keepRecoveredTicks } from "../../features/schedules/tick-queries.js";
-import { countedUntil } from "../../features/stats/stats-state.js";
+import { countedUntil } from "../../features/stats/queries.js";
 import type { FinishedState } from "../job/job-view.js";
 
 const BATCH_KEEP_MS = 30 * DAY;

@@ -3,7 +3,6 @@ import type { Logger } from "../../base/logger.js";
 import { hintLook } from "../../db/notifications.js";
 import type { Database } from "../../db/store.js";
 import { databaseTime, type Work } from "../../db/work.js";
-import { noteKeptPlaces } from "../../features/job-alerts/note-setbacks.js";
 import type { Fence } from "../claim/claim.js";
 import { readJobPolicies } from "../job/definitions.js";
 import type { JobPolicy } from "../job/job-policy.js";
@@ -13,7 +12,7 @@ import { stepOf } from "../run/steps/journal.js";
 import { type AttemptEnd, endAttempts, fenceKey } from "../settle/end-attempts.js";
 import type { Report } from "../settle/ending.js";
 import { type LockedAttempt, lockJobs } from "../settle/queries.js";
-import { judgeLease, type Witness } from "./lease-core.js";
+import { noteKeptPlaces } from "../settle/trouble-queries.js";
 import { orphanedAttempts, overdueAttempts } from "./running.js";
 import { type Standstills, WRITE_ALLOWANCE_MS } from "./standstills.js";
 import { declareLost, lockExpiredWorkers, suspectWorker } from "./workers.js";
@@ -125,4 +124,33 @@ async function takeAway(
     }
     more = ends.length === BATCH_SIZE;
   }
+}
+
+interface ExpiredLease {
+  timeoutMs: number;
+  suspectUntil: number | null;
+}
+
+/** What the watchdog knows of its own way to the database. */
+export interface Witness {
+  /** For how long the database has answered it promptly, without a break. */
+  steadyMs: number;
+  /** That time began with an outage, a restart of the database or a long lock wait, not with the watchdog's own start. */
+  sawOutage: boolean;
+}
+
+type LeaseVerdict = { action: "wait" } | { action: "suspect"; until: number } | { action: "lose" };
+
+/**
+ * An outage is not a death. An expired lease is first marked, and the worker is lost only if it is still silent when
+ * the mark runs out. That is never sooner than a full timeout after the database was last known to be in trouble.
+ */
+export function judgeLease(lease: ExpiredLease, witness: Witness, now: number): LeaseVerdict {
+  const owedMs = Math.ceil(lease.timeoutMs - witness.steadyMs);
+  if (lease.suspectUntil === null)
+    return { action: "suspect", until: now + Math.max(owedMs, Math.ceil(lease.timeoutMs / 4)) };
+  if (now < lease.suspectUntil) return { action: "wait" };
+  // A watchdog that has only just started respects another's mark, or a process that keeps crashing would put off
+  // every rescue for ever.
+  return witness.sawOutage && owedMs > 0 ? { action: "suspect", until: now + owedMs } : { action: "lose" };
 }

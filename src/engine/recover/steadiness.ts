@@ -1,4 +1,4 @@
-import type { Witness } from "./lease-core.js";
+import type { Witness } from "./rescue.js";
 
 /** Follows how well the database has answered one watchdog. */
 export class Steadiness {

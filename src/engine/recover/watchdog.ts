@@ -1,13 +1,13 @@
-import { isCodeFault } from "../../alerts/broken-rules.js";
+import { isCodeFault } from "../../alerts/watch.js";
 import { silentAfterMs } from "../../alerts/watchdog-silence.js";
 import type { Retention, Settings } from "../../app/config.js";
 import { Loop } from "../../base/loop.js";
 import type { Database } from "../../db/store.js";
 import { turnClaims } from "../../db/task-locks.js";
 import type { Definition } from "../job/definitions.js";
-import { reportErrorsTo } from "../telemetry/report-errors.js";
-import type { Witness } from "./lease-core.js";
+import { reportErrorsTo } from "../telemetry/error-hook.js";
 import { pruneInTurn } from "./prune.js";
+import type { Witness } from "./rescue.js";
 import { enforceTimeouts, judgeLeases, logLost, rescueOrphans } from "./rescue.js";
 import { lookForTrouble, type Trouble } from "./running.js";
 import { Standstills } from "./standstills.js";

@@ -10,9 +10,8 @@ import type { StoredValue } from "../../base/values/stored-value.js";
 import type { Database, JobIntake } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
 import { type BatchOrder, chunkJobsOf, type StoredBatch } from "../../features/batches/policy.js";
-import type { StrayError } from "../../features/job-alerts/stray-error-rules.js";
 import type { Fence } from "../claim/claim.js";
-import { reserveTokens, returnTokens } from "../claim/limits/throttle.js";
+import { reserveTokens, returnTokens } from "../claim/limits/queries.js";
 import type { QueueIntake } from "../enqueue/backpressure/options.js";
 import { publishedIntake } from "../enqueue/backpressure/queue-intake.js";
 import { untilAdmitted } from "../enqueue/backpressure/wait.js";
@@ -29,11 +28,16 @@ import {
   readFollowUps,
 } from "./steps/follow-up-queries.js";
 import { type JournalEntry, type Position, type StepRecord, stepEntry } from "./steps/journal.js";
-import { keepInput } from "./steps/kept-input.js";
 import type { OnceVerdict } from "./steps/once-key.js";
-import { type OnceStep, settleOnceKey, startOnceStep } from "./steps/once-keys.js";
-import { type JournalWrite, writeJournal } from "./steps/queries.js";
-import { addStrayError } from "./stray-errors.js";
+import {
+  type JournalWrite,
+  keepInput,
+  type OnceStep,
+  settleOnceKey,
+  startOnceStep,
+  writeJournal,
+} from "./steps/queries.js";
+import { addStrayError, type StrayError } from "./stray-errors.js";
 import type { StepStart, Stop, WorkerLink } from "./task.js";
 
 const REVIEW_RECHECK_MS = 30_000;

@@ -1,6 +1,6 @@
 import { formatDuration } from "../../base/duration.js";
 import type { Logger } from "../../base/logger.js";
-import { scrub } from "../../base/secrets/redact.js";
+import { scrub } from "../../base/secrets/scrub.js";
 import { causeLabel } from "../job/failure.js";
 import type { JobError } from "../job/job-error.js";
 import type { Refs } from "../job/new-job.js";

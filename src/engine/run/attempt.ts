@@ -1,6 +1,5 @@
 import { messageOf } from "../../base/errors.js";
 import { silentLogger } from "../../base/logger.js";
-import { noteKeptPlaces } from "../../features/job-alerts/note-setbacks.js";
 import type { ClaimedJob } from "../claim/claim.js";
 import type { Dispatcher, Slot } from "../claim/dispatcher.js";
 import { describeFailure } from "../job/failure.js";
@@ -9,6 +8,7 @@ import type { HardDeadlines } from "../recover/hard-deadlines.js";
 import type { Report } from "../settle/ending.js";
 import type { Outcomes, Recorded } from "../settle/outcomes.js";
 import { noteHandlerStopped } from "../settle/queries.js";
+import { noteKeptPlaces } from "../settle/trouble-queries.js";
 import type { OpenSpan, Tracing } from "../telemetry/tracing.js";
 import { AttemptLink, type LinkedAttempt, type LinkServices, untilAnswered } from "./attempt-link.js";
 import { type AttemptObserver, attemptFields, logAttempt } from "./attempt-log.js";

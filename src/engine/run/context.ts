@@ -1,10 +1,9 @@
 import { parseDuration } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
-import { didYouMean } from "../../base/nearest.js";
-import { readInteger } from "../../base/options.js";
-import { scrubAndCut } from "../../base/secrets/redact.js";
+import { didYouMean, readInteger } from "../../base/options.js";
+import { scrubAndCut } from "../../base/secrets/scrub.js";
 import { bucketOf } from "../../base/token-bucket.js";
-import { Batches } from "../../features/batches/batches.js";
+import { Batches } from "../../features/batches/api.js";
 import type { BatchOutcome } from "../../features/batches/policy.js";
 import type { RunningTick } from "../../features/schedules/schedule.js";
 import type { JobContext, JobLog, Verdict } from "../job/job.js";
@@ -16,7 +15,7 @@ import { LooseCalls } from "./loose-calls.js";
 import { ProgressTracker } from "./progress.js";
 import type { Scope } from "./scope.js";
 import { FollowUps } from "./steps/follow-ups.js";
-import type { StepKind } from "./steps/step-options.js";
+import type { StepKind } from "./steps/step.js";
 import { Steps } from "./steps/steps.js";
 import { ReturnedVerdict } from "./verdict.js";
 

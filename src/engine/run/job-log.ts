@@ -1,6 +1,7 @@
 import { format } from "node:util";
 import type { Logger } from "../../base/logger.js";
-import { redactFields, scrubAndCut } from "../../base/secrets/redact.js";
+import { redactFields } from "../../base/secrets/redact-fields.js";
+import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { JobLog } from "../job/job.js";
 import type { Scope } from "./scope.js";
 
@@ -29,4 +30,17 @@ export function createJobLog(scope: Scope, bound: object): JobLog {
     fatal: method("error"),
     child: (fields) => createJobLog(scope, { ...bound, ...(redact(fields) as object) }),
   };
+}
+
+const KEPT_ATTEMPTS = 500;
+
+const recent: (readonly string[])[] = [];
+
+/** An error that strays from a handler belongs to no attempt, so it is scrubbed of the secrets of the latest ones. */
+export function rememberSecrets(secretValues: readonly string[]): void {
+  if (secretValues.length > 0 && recent.push(secretValues) > KEPT_ATTEMPTS) recent.shift();
+}
+
+export function recentSecrets(): string[] {
+  return [...new Set(recent.flat())];
 }

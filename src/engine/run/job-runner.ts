@@ -11,14 +11,13 @@ import type { JobPolicy } from "../job/job-policy.js";
 import type { HardDeadlines } from "../recover/hard-deadlines.js";
 import type { Lease } from "../recover/lease.js";
 import { Outcomes } from "../settle/outcomes.js";
-import { reportErrorsTo } from "../telemetry/report-errors.js";
+import { reportErrorsTo } from "../telemetry/error-hook.js";
 import { Attempt, type AttemptServices } from "./attempt.js";
 import { journalBatcher } from "./attempt-link.js";
 import type { AttemptObserver } from "./attempt-log.js";
 import type { ChildPool } from "./isolation/child-pool.js";
-import { abortGraceMs } from "./overdue.js";
+import { abortGraceMs, STOP_GRACE_MS, STOP_RECORD_MS } from "./overdue.js";
 import { runHandler } from "./run-handler.js";
-import { STOP_GRACE_MS, STOP_RECORD_MS } from "./stop-times.js";
 import type { Runner } from "./task.js";
 
 /** With this many deadline checks missed in a row, the event loop has stood still. */

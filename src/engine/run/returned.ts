@@ -3,7 +3,7 @@ import { UsageError } from "../../base/errors.js";
 import { failureIn, isListFailure } from "../job/classify/returned.js";
 import { currentOrigin } from "./origin.js";
 import { Scope } from "./scope.js";
-import { isPlaceholder } from "./steps/placeholder.js";
+import { isPlaceholder } from "./steps/results.js";
 
 /** Throws a failure that a handler or a step has returned. `who` begins a sentence. */
 export function throwIfFailure(returned: unknown, who: string): void {

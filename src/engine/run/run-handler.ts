@@ -8,14 +8,14 @@ import { handlerInput } from "../enqueue/job-input.js";
 import { describeFailure } from "../job/failure.js";
 import { PermanentError } from "../job/handler-errors.js";
 import { detailsOf } from "../job/response-body.js";
-import { definitionNamed } from "../settle/on-dead-client.js";
+import { definitionNamed } from "../settle/on-dead-jobs.js";
 import { Context } from "./context.js";
+import { rememberSecrets } from "./job-log.js";
 import { nextTurn, runAttempt } from "./origin.js";
 import { abortGraceMs } from "./overdue.js";
-import { rememberSecrets } from "./recent-secrets.js";
 import { throwIfFailure } from "./returned.js";
 import { type Fault, type HandlerHost, Scope } from "./scope.js";
-import { isPlaceholder } from "./steps/placeholder.js";
+import { isPlaceholder } from "./steps/results.js";
 import type { HandlerEnd, Stop, Task, WorkerLink } from "./task.js";
 import { ReturnedVerdict } from "./verdict.js";
 

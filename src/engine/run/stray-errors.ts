@@ -1,6 +1,5 @@
 import { sql } from "../../db/sql.js";
 import { rows, run, type Work } from "../../db/work.js";
-import type { StrayError } from "../../features/job-alerts/stray-error-rules.js";
 import type { JobError } from "../job/job-error.js";
 
 const MAX_READ = 1_000;
@@ -29,4 +28,12 @@ export function* readStrayErrors(name: string): Work<StrayError[]> {
 
 export function* forgetStrayErrors(name: string): Work<void> {
   yield* run(sql`delete from jobwarden.stray_errors where name = ${name} and counted = 1`);
+}
+
+/** An error from work that a job had started and not waited for, which came after the attempt's end. */
+export interface StrayError {
+  jobId: string;
+  name: string;
+  refs: string | null;
+  error: JobError;
 }

@@ -2,7 +2,6 @@ import type { Logger } from "../../base/logger.js";
 import type { Bucket } from "../../base/token-bucket.js";
 import type { StoredValue } from "../../base/values/stored-value.js";
 import type { BatchOrder, StoredBatch } from "../../features/batches/policy.js";
-import type { StrayError } from "../../features/job-alerts/stray-error-rules.js";
 import type { Fence } from "../claim/claim.js";
 import type { QueueIntake } from "../enqueue/backpressure/options.js";
 import type { JobPolicy } from "../job/job-policy.js";
@@ -11,6 +10,7 @@ import type { Report } from "../settle/ending.js";
 import type { FollowUp, FollowUpHistory } from "./steps/follow-up-queries.js";
 import type { JournalEntry, Position, StepRecord } from "./steps/journal.js";
 import type { OnceVerdict } from "./steps/once-key.js";
+import type { StrayError } from "./stray-errors.js";
 
 // The border between a worker and a handler. Everything that crosses it is plain data, so that the handler can be in
 // another process.

@@ -4,14 +4,22 @@ import { fileURLToPath } from "node:url";
 import type { Settings } from "../../app/config.js";
 import type { Duration } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
-import { didYouMean } from "../../base/nearest.js";
-import { optional, readFlag, readInteger, readList, readName, readOptions, readText } from "../../base/options.js";
+import {
+  didYouMean,
+  optional,
+  readFlag,
+  readInteger,
+  readList,
+  readName,
+  readOptions,
+  readText,
+} from "../../base/options.js";
 import type { Room } from "../claim/claim.js";
 import { queuePolicyOf } from "../claim/limits/limits.js";
 import { slotsFor } from "../claim/slots.js";
 import type { JobPolicy } from "../job/job-policy.js";
 import { checkReserves } from "../job/queue-policy.js";
-import { withOnDeadJobs } from "../settle/on-dead-client.js";
+import { withOnDeadJobs } from "../settle/on-dead-jobs.js";
 import { CHILD_MARK } from "./isolation/protocol.js";
 
 /** The options of `startWorker`. */

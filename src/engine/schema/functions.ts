@@ -1,9 +1,8 @@
 import { type Sql, sql } from "../../db/sql.js";
 import { pickKeyedFunction } from "../claim/limits/postgres-keys.js";
 import { gateObjects } from "../claim/limits/postgres-limiters.js";
-import { exchangeFunction } from "../claim/postgres-claim.js";
-import { surveyFunction } from "../claim/survey.js";
-import { waitingFunctions } from "../enqueue/backpressure/waiting.js";
+import { exchangeFunction, surveyFunction } from "../claim/postgres-claim.js";
+import { waitingFunctions } from "../enqueue/backpressure/queries.js";
 import { insertFunction } from "../enqueue/postgres-insert.js";
 
 /** What PostgreSQL needs beyond the shared tables. */
@@ -47,4 +46,13 @@ export const postgresObjects: Sql[] = [
   pickKeyedFunction,
   exchangeFunction,
   surveyFunction,
+];
+
+/** What SQLite needs beyond the shared tables. */
+export const sqliteObjects: Sql[] = [
+  sql`create index jobwarden.jobs_running on jobwarden.jobs (worker) where worker is not null`,
+  sql`create view jobwarden.running as
+    select worker, claim, name, queue, id, group_key, refs, attempts, started_at, moved_at, progress, soft_ms,
+      progress_ms, hard_ms
+    from jobwarden.jobs indexed by jobwarden.jobs_running where worker is not null`,
 ];

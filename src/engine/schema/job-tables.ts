@@ -154,3 +154,103 @@ export const jobTables: Sql[] = [
   sql`create table jobwarden.audit_jobs (job_id bigint not null, audit_id bigint not null, primary key (job_id, audit_id))`,
   sql`create index ${prefix}audit_jobs_by_entry on jobwarden.audit_jobs (audit_id, job_id)`,
 ];
+
+export const processTables: Sql[] = [
+  // One lease for each worker or watchdog. `state` is 'live', 'stopped' or 'lost', and never returns to 'live'.
+  sql`create table jobwarden.workers (
+    id ${identifier} primary key,
+    role text not null,
+    state text not null,
+    host text not null,
+    pid integer not null,
+    slots integer not null,
+    timeout_ms bigint not null,
+    started_at bigint not null,
+    renewed_at bigint not null,
+    suspect_until bigint,
+    blocked_since bigint,
+    thread_fault text,
+    ended_at bigint
+  )`,
+
+  // Each process publishes its own copy, so that the winner changes by itself when a process goes.
+  // `runs` is 1 when the publisher is a worker that claims this job.
+  sql`create table jobwarden.definitions (
+    kind ${identifier} not null,
+    name ${identifier} not null,
+    publisher ${identifier} not null,
+    published_at bigint not null,
+    runs integer not null,
+    yields integer not null default 0,
+    body text not null,
+    primary key (kind, name, publisher)
+  )`,
+
+  // When some process last did a thing that only one of them needs to do.
+  sql`create table jobwarden.turns (purpose ${identifier} primary key, taken_at bigint not null)`,
+];
+
+export const limitTables: Sql[] = [
+  // Pauses, overrides, and what breakers and adaptive queues have decided. Publishing never touches them.
+  sql`create table jobwarden.limits (
+    kind ${identifier} not null,
+    name ${identifier} not null,
+    source ${identifier} not null,
+    cap integer,
+    every_ms bigint,
+    since bigint not null,
+    lapses_at bigint,
+    actor text,
+    reason text,
+    state text,
+    primary key (kind, name, source)
+  )`,
+
+  // Raised with each change of `limits`. A claim that was worked out from an older revision gets no job.
+  sql`create table jobwarden.limits_revision (only_row integer primary key, revision bigint not null)`,
+  sql`insert into jobwarden.limits_revision values (1, 0)`,
+
+  // Token buckets, and the marks of job types that wait at a shared limit. Caps need no row: they count running jobs.
+  sql`create table jobwarden.gates (
+    key ${identifier} primary key,
+    empty_at double precision,
+    every_ms double precision,
+    mark_standing double precision,
+    marked_at double precision,
+    mark_name ${identifier}
+  )`,
+
+  // What an adaptive queue carries from round to round, as JSON. In `limits` it would make every worker read them again.
+  sql`create table jobwarden.adaptive_queues (queue ${identifier} primary key, state text not null)`,
+  sql`create table jobwarden.adaptive_changes (
+    id ${generatedId},
+    at bigint not null,
+    cap integer not null,
+    queue ${identifier} not null,
+    cause text not null
+  )`,
+  // The application's latest word that the database is under pressure.
+  sql`create table jobwarden.pressure_reports (only_row integer primary key, at bigint not null, reason text not null)`,
+
+  // One row for each job type with a breaker that has met an error. `state` is JSON, and repeats `phase`.
+  sql`create table jobwarden.breakers (name ${identifier} primary key, phase text not null, state text not null)`,
+
+  // The jobs whose failure a breaker has excused, so that it can tell one that fails while the others succeed.
+  sql`create table jobwarden.spared (
+    job_id bigint primary key,
+    last_success_at bigint,
+    relapses integer not null,
+    name ${identifier} not null
+  )`,
+
+  // When pauses and breakers were in force. A job gets that time back toward its retry deadline.
+  sql`create table jobwarden.holds (
+    id ${generatedId},
+    since bigint not null,
+    ends_at bigint,
+    kind ${identifier} not null,
+    name ${identifier} not null,
+    source ${identifier} not null
+  )`,
+  sql`create index ${prefix}holds_by_end on jobwarden.holds (ends_at)`,
+];

@@ -3,22 +3,17 @@ import { byDialect, type Dialect, type Sql, sql } from "../../db/sql.js";
 import type { MigrateResult } from "../../db/store.js";
 import { first, only, run, type Work } from "../../db/work.js";
 import { alertTables } from "./alert-tables.js";
-import { batchesChanges } from "./batches.js";
-import { drillTables } from "./drills.js";
-import { endingsChanges } from "./endings.js";
-import { scheduleTables } from "./feature-tables.js";
-import { format1WorkerChanges } from "./format-1-workers.js";
-import { stepsChanges } from "./format-2.js";
-import { postgresObjects } from "./functions.js";
-import { intakeTables } from "./intake.js";
-import { jobTables } from "./job-tables.js";
-import { limitTables } from "./limits.js";
-import { monitorTables } from "./monitors.js";
-import { sqliteObjects } from "./objects.js";
-import { processTables } from "./processes.js";
-import { requeueChanges } from "./requeue.js";
-import { setupTables } from "./setup.js";
-import { statsTables } from "./stats.js";
+import {
+  drillTables,
+  intakeTables,
+  monitorTables,
+  scheduleTables,
+  setupTables,
+  statsTables,
+} from "./feature-tables.js";
+import { batchesChanges, endingsChanges, format1WorkerChanges, requeueChanges, stepsChanges } from "./format-2.js";
+import { postgresObjects, sqliteObjects } from "./functions.js";
+import { jobTables, limitTables, processTables } from "./job-tables.js";
 
 export interface Migration {
   /** The oldest schema version whose code still works once this has run. */

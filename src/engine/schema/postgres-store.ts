@@ -1,23 +1,22 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { Calls } from "../../base/calls.js";
-import { UsageError } from "../../base/errors.js";
+import { DatabaseUnavailableError, UsageError } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
 import { Listeners } from "../../db/notifications.js";
 import { callersTransaction } from "../../db/postgres/callers-transaction.js";
 import { Connections } from "../../db/postgres/connections.js";
-import { isDeadlock, isReadOnly } from "../../db/postgres/faults.js";
+import { isDeadlock, isLockConflict, isReadOnly } from "../../db/postgres/faults.js";
 import { HandlerPool } from "../../db/postgres/handler-pool.js";
 import { listenToPostgres } from "../../db/postgres/listener.js";
 import { CALL_TIMEOUT_MS, type MigrateResult, type Store } from "../../db/store.js";
 import type { Target } from "../../db/target.js";
 import type { Work } from "../../db/work.js";
-import { exchange } from "../claim/postgres-claim.js";
-import { survey } from "../claim/survey.js";
-import { RefusalLog } from "../enqueue/backpressure/refusals.js";
-import { BRIEF_LOCK_WAIT_MS, needsLocks, untilUnlocked } from "../enqueue/held-locks.js";
+import { exchange, survey } from "../claim/postgres-claim.js";
+import { RefusalLog } from "../enqueue/backpressure/overflows.js";
 import { PostgresIntake } from "../enqueue/postgres-enqueue.js";
+import { BRIEF_LOCK_WAIT_MS, needsLocks, untilUnlocked } from "../enqueue/postgres-insert.js";
 import type { NewJob } from "../job/new-job.js";
-import { migrate } from "./migrate.js";
-import { onFirstUse } from "./migrations.js";
+import { applyMigrations, migrations, onFirstUse, schemaVersion } from "./migrations.js";
 
 export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, logger: Logger): Store {
   const { location, options } = target;
@@ -88,4 +87,26 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
       await Promise.all([connections.close(), handlerPool.close()]);
     },
   };
+}
+
+const MIGRATION_TIMEOUT_MS = 60_000;
+
+/** Brings the tables up to date, in a moment in which nobody else is using them. */
+export async function migrate(connections: Connections, list = migrations): Promise<MigrateResult> {
+  const version = await connections.transaction(schemaVersion(), { mode: "read" });
+  if (version >= list.length) return { from: version, to: version };
+  for (const giveUpAt = performance.now() + MIGRATION_TIMEOUT_MS; ; await sleep(100 + 200 * Math.random())) {
+    try {
+      const options = { mode: "write", statementMs: MIGRATION_TIMEOUT_MS } as const;
+      return await connections.transaction(applyMigrations("postgres", list), options);
+    } catch (cause) {
+      if (!isLockConflict(cause)) throw cause;
+      if (performance.now() < giveUpAt) continue;
+      throw new DatabaseUnavailableError(
+        `The tables at ${connections.location} need an upgrade, and have been in use for a minute without a break. ` +
+          "Nothing was changed. Try again once the long transaction or the backup has ended.",
+        { cause },
+      );
+    }
+  }
 }

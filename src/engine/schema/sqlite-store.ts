@@ -7,9 +7,8 @@ import { Connection } from "../../db/sqlite/connection.js";
 import { wipeFreeSpace } from "../../db/sqlite/wipe.js";
 import type { MigrateResult, Store } from "../../db/store.js";
 import type { Target } from "../../db/target.js";
-import { exchange } from "../claim/sqlite-claim.js";
-import { survey } from "../claim/survey-sqlite.js";
-import { RefusalLog } from "../enqueue/backpressure/refusals.js";
+import { exchange, survey } from "../claim/sqlite-claim.js";
+import { RefusalLog } from "../enqueue/backpressure/overflows.js";
 import { sqliteEnqueue } from "../enqueue/sqlite-enqueue.js";
 import { applyMigrations, onFirstUse, SCHEMA_VERSION, schemaVersion } from "./migrations.js";
 
@@ -92,4 +91,18 @@ export function openSqlite(
       open?.close();
     },
   };
+}
+
+/**
+ * A store for an application's tests, whose time is `now` in epoch milliseconds. A caller's transaction is in another
+ * database, which must get no job, so a job that is enqueued in one is stored here at once.
+ */
+export async function openMemory(logger: Logger, now: () => number): Promise<Store> {
+  let connection: Connection;
+  const store = openSqlite({ dialect: "sqlite", location: "sqlite::memory:", path: ":memory:" }, logger, (opened) => {
+    opened.useClock(now);
+    connection = opened;
+  });
+  await store.migrate();
+  return { ...store, enqueueIn: (_, use) => use(store.enqueue), joinSync: () => (work) => connection.writeNow(work) };
 }

@@ -2,7 +2,7 @@ import { databaseTime, type Work } from "../../db/work.js";
 import { tripBreakers } from "../../features/breaker/trip.js";
 import type { Fence } from "../claim/claim.js";
 import { heldMs, windowHold } from "../claim/limits/holds.js";
-import { readHolds } from "../claim/limits/holds-store.js";
+import { readHolds } from "../claim/limits/queries.js";
 import { readDefinitions } from "../job/definitions.js";
 import type { JobPolicy } from "../job/job-policy.js";
 import type { QueuePolicy } from "../job/queue-policy.js";

@@ -1,7 +1,6 @@
 import { hintDue } from "../../db/notifications.js";
 import { forUpdate, inIds, joinHint, skipLocked, sql, tableOf } from "../../db/sql.js";
 import { rows, run, type Work } from "../../db/work.js";
-import { noteEndedSetbacks } from "../../features/job-alerts/note-setbacks.js";
 import type { Fence } from "../claim/claim.js";
 import { causeLabel } from "../job/failure.js";
 import type { JobError } from "../job/job-error.js";
@@ -9,7 +8,7 @@ import type { Timeouts } from "../job/job-policy.js";
 import { lastingColumnNames } from "../schema/job-tables.js";
 import type { Ending, Finish, Requeue, RunningJob } from "./ending.js";
 import { addOnDeadJobs } from "./on-dead-queries.js";
-import { forgetUnusedClaims } from "./unused-claims.js";
+import { noteEndedSetbacks } from "./trouble-queries.js";
 
 interface Locked {
   id: string;
@@ -146,4 +145,15 @@ export function* noteHandlerStopped({ id, worker, claim }: Fence): Work<void> {
 
 function idOf(item: { id: string }): string {
   return item.id;
+}
+
+/**
+ * For locked jobs that were claimed and handed back before their handler was called. One that has no earlier attempt
+ * has still never started, so `replace` can give it a newer input.
+ */
+export function* forgetUnusedClaims(ids: readonly string[]): Work<void> {
+  if (ids.length === 0) return;
+  yield* run(sql`
+    update jobwarden.jobs as j set started_at = null, moved_at = null, version = null
+    where j.id ${inIds(ids)} and (select 1 from jobwarden.attempts a where a.job_id = j.id limit 1) is null`);
 }

@@ -1,12 +1,14 @@
 import { formatDuration } from "../../base/duration.js";
 import type { Logger } from "../../base/logger.js";
 import { counted } from "../../base/phrases.js";
-import { scrubAndCut } from "../../base/secrets/redact.js";
+import { scrubAndCut } from "../../base/secrets/scrub.js";
 import { within } from "../../base/within.js";
 import { messageText } from "../job/classify/error-text.js";
+import { isDrill } from "../job/internal-names.js";
 import type { ErrorClass, ErrorKind, JobError } from "../job/job-error.js";
 import type { DeadReason } from "../job/job-view.js";
 import type { Refs } from "../job/new-job.js";
+import { type AttemptObserver, loggedRefs } from "../run/attempt-log.js";
 
 const PATIENCE_MS = 10_000;
 const STOP_PATIENCE_MS = 2_000;
@@ -93,4 +95,28 @@ function errorOf({ type, message }: JobError["causes"][number], stack: string | 
   // Frames of this file would have a tracker group all such errors as one.
   error.stack = stack ?? `${type}: ${message}`;
   return error;
+}
+
+/** Passes failed attempts to `onError`. One that was fenced off is reported by the process that took its job away. */
+export function reportErrorsTo(hook: ErrorHook | null): AttemptObserver | undefined {
+  if (!hook) return undefined;
+  return ({ id, name, queue, number, refs }, { outcome, error, next }) => {
+    const deadReason = next?.state === "dead" ? next.deadReason : null;
+    const failed = outcome === "failed" || outcome === "timed-out" || outcome === "lost";
+    // A hand-back in the middle of an atMostOnce step is no failure, and still ends in a dead letter.
+    if (!error || !next || !(failed || deadReason) || isDrill(name)) return;
+    hook.report(error, {
+      id,
+      name,
+      queue,
+      attempt: number,
+      refs: loggedRefs(refs),
+      step: error.step,
+      outcome: failed ? outcome : "failed",
+      kind: error.kind,
+      class: error.class,
+      willRetry: next.state === "queued",
+      deadReason,
+    });
+  };
 }

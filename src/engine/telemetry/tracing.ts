@@ -1,7 +1,7 @@
 import type * as Api from "@opentelemetry/api";
 import { UsageError } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
-import { scrubAndCut } from "../../base/secrets/redact.js";
+import { scrubAndCut } from "../../base/secrets/scrub.js";
 import { messageText } from "../job/classify/error-text.js";
 import { describeFailure } from "../job/failure.js";
 import type { JobError } from "../job/job-error.js";

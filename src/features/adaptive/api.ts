@@ -1,5 +1,5 @@
 import { readText } from "../../base/options.js";
-import { scrubAndCut } from "../../base/secrets/redact.js";
+import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { Database } from "../../db/store.js";
 import { reportPressure } from "./queries.js";
 

@@ -1,4 +1,4 @@
-import type { DatabaseLoad } from "../../admin/inspect/database-load-core.js";
+import type { DatabaseLoad } from "../../admin/inspect/database-load.js";
 import { formatDuration } from "../../base/duration.js";
 import { counted } from "../../base/phrases.js";
 import { ADAPTIVE_START } from "../../engine/claim/limits/limits.js";

@@ -1,10 +1,9 @@
 import { performance } from "node:perf_hooks";
 import { setTimeout as sleep } from "node:timers/promises";
-import { readDatabaseLoad } from "../../admin/inspect/database-load.js";
-import { showsStrain } from "../../admin/inspect/database-load-core.js";
+import { readDatabaseLoad, showsStrain } from "../../admin/inspect/database-load.js";
 import type { Settings } from "../../app/config.js";
 import { messageOf } from "../../base/errors.js";
-import { scrubAndCut } from "../../base/secrets/redact.js";
+import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { Database } from "../../db/store.js";
 import { takeTurn } from "../../db/task-locks.js";
 import { databaseTime, holds, type Work } from "../../db/work.js";

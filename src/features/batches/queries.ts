@@ -1,11 +1,27 @@
+import { unfinishedTypes } from "../../admin/inspect/job-counts.js";
 import { isQueueHeld } from "../../admin/inspect/limit-holds.js";
-import { unfinishedTypes } from "../../admin/inspect/load.js";
-import { type Dialect, forUpdate, type Sql, sql } from "../../db/sql.js";
-import { databaseTime, only, run, type Work } from "../../db/work.js";
+import { anyIncidentOpen } from "../../alerts/queries.js";
+import { isoTime, isoTimeOrNull } from "../../base/phrases.js";
+import { allOf, type Dialect, forUpdate, inIds, nothing, olderThan, type Sql, skipLocked, sql } from "../../db/sql.js";
+import { databaseTime, first, only, rows, run, type Work } from "../../db/work.js";
 import { readLimitRules } from "../../engine/claim/limits/queries.js";
-import { insertFor } from "../../engine/enqueue/inserts.js";
-import { addCalls } from "../../engine/enqueue/queries.js";
-import type { BatchOrder, StoredBatch } from "./policy.js";
+import { addCalls, insertFor } from "../../engine/enqueue/queries.js";
+import type { NewJob } from "../../engine/job/new-job.js";
+import { parseRefs, shownRefs } from "../../engine/job/refs.js";
+import {
+  type BatchCounts,
+  type BatchOrder,
+  type BatchSelection,
+  type BatchState,
+  type BatchView,
+  type CancellableBatch,
+  describeWaitingFollowUps,
+  outcomeOf,
+  type StoredBatch,
+  type WaitingFollowUp,
+  whatIsCancelled,
+} from "./policy.js";
+import type { IncompleteBatch } from "./rule.js";
 
 const renewed = sql`lapses_at = jobwarden.now() + timeout_ms, suspect = 0`;
 
@@ -55,4 +71,243 @@ function* openBatch(order: BatchOrder & { kind: "open" }, parentId: string | nul
       follow_up = case when b.follow_up_when <> 'never' then excluded.follow_up end,
       follow_up_when = case when b.follow_up_when <> 'never' then excluded.follow_up_when else 'never' end
     where b.state in ('filling', 'incomplete')`);
+}
+
+// These are conditions on a row `b` of `batches` that has not ended. A subquery with "order by … limit 1" stays on the
+// index, where exists() may read the table.
+
+const drained = sql`(b.state = 'running'
+  and coalesce((select j.batch_id from jobwarden.jobs j where j.batch_id >= b.id order by j.batch_id limit 1), 0) <> b.id
+  and (b.follow_up is null or coalesce((select f.state from jobwarden.finished f where f.id = b.held_by), '') <> 'dead'))`;
+const lapsed = sql`(b.state = 'filling' and b.parent_id is null and b.lapses_at <= jobwarden.now())`;
+const orphaned = sql`(b.state = 'filling' and b.parent_id is not null
+  and (select 1 from jobwarden.jobs p where p.id = b.parent_id) is null)`;
+
+export const anyBatchToEnd = sql`exists (
+  select 1 from jobwarden.batches b where b.ended_at is null and (${drained} or ${lapsed} or ${orphaned}))`;
+
+function openBatches(condition: Sql, limit: number): Sql {
+  return sql`from jobwarden.batches b where b.ended_at is null and ${condition} order by b.id limit ${limit} ${skipLocked}`;
+}
+
+/** Ends batches whose producer is gone, and returns them. */
+export function* abandonBatches(limit: number): Work<{ id: string; name: string; reason: string }[]> {
+  const reason = sql`case when parent_id is null then 'Its producer crashed, froze or lost the database.'
+    else 'Job ' || parent_id || ' ended before it had enqueued everything.' end`;
+  const abandoned = yield* rows<{ id: string; name: string; reason: string }>(sql`
+    update jobwarden.batches set ${incomplete(reason)}
+    where id in (select b.id ${openBatches(sql`(${orphaned} or (${lapsed} and b.suspect = 1))`, limit)})
+    returning cast(id as text) as id, name, reason`);
+  // The silence may have been the database's own outage, so a producer gets its whole time once more.
+  yield* run(sql`
+    update jobwarden.batches set suspect = 1, lapses_at = jobwarden.now() + timeout_ms
+    where id in (select b.id ${openBatches(sql`${lapsed} and b.suspect = 0`, limit)})`);
+  return abandoned;
+}
+
+/**
+ * Ends batches whose chunks have all ended, unless the follow-up waits for a dead one. Each one's follow-up commits with
+ * that, so exactly once.
+ */
+export function* finishBatches(dialect: Dialect, limit: number): Work<Record<"finished" | "held", BatchView[]>> {
+  const due = yield* rows<{ id: string; followUp: string | null }>(
+    sql`select cast(b.id as text) as id, follow_up ${openBatches(drained, limit)}`,
+  );
+  const finished: BatchView[] = [];
+  const held: BatchView[] = [];
+  for (const { id, followUp } of due) {
+    const found = yield* readBatchAndHold(id);
+    // A dead chunk may have been requeued since the first statement.
+    if (!found || found.batch.chunks.waiting > 0) continue;
+    const { batch, heldBy } = found;
+    if (heldBy !== null) {
+      yield* run(sql`update jobwarden.batches set held_by = ${heldBy} where id = ${id}`);
+      held.push(batch);
+      continue;
+    }
+    const followUpId = followUp === null ? null : yield* addFollowUp(dialect, JSON.parse(followUp) as NewJob, batch);
+    yield* run(sql`
+      update jobwarden.batches set state = 'finished', ended_at = jobwarden.now(), follow_up = null,
+        follow_up_id = ${followUpId}
+      where id = ${id}`);
+    finished.push(batch);
+  }
+  return { finished, held };
+}
+
+function* addFollowUp(dialect: Dialect, job: NewJob, batch: BatchView): Work<string> {
+  const [id] = (yield* insertFor(dialect)([{ ...job, batch: { id: batch.id, items: null } }])) as [string];
+  yield* run(sql`update jobwarden.jobs set journaled = 1 where id = ${id}`);
+  yield* run(sql`
+    insert into jobwarden.journal (job_id, kind, name, value, started_at)
+    values (${id}, 'batch', '', ${JSON.stringify(outcomeOf(batch))}, jobwarden.now())`);
+  return id;
+}
+
+interface BatchRow extends Pick<BatchView, "id" | "name" | "state" | "reason" | "followUpId"> {
+  refs: string | null;
+  createdAt: number;
+  endedAt: number | null;
+  chunks: number;
+  items: number;
+  waitingChunks: number;
+  waitingItems: number;
+  succeededChunks: number;
+  succeededItems: number;
+  heldBy: string | null;
+}
+
+export function* readBatch(id: string): Work<BatchView | null> {
+  return (yield* readBatchAndHold(id))?.batch ?? null;
+}
+
+/**
+ * `heldBy` is a dead chunk that the follow-up waits for. One statement, so a chunk that ends, is requeued or is pruned
+ * meanwhile is counted exactly once.
+ */
+export function* readBatchAndHold(id: string): Work<{ batch: BatchView; heldBy: string | null } | null> {
+  const own = sql`cast(${id} as bigint)`;
+  // The state is tested in the aggregate, where it cannot draw the planner to another index.
+  const succeeded = sql`filter (where state = 'succeeded')`;
+  const row = yield* first<BatchRow>(sql`
+    select cast(b.id as text) as id, name, state, reason, refs, created_at, ended_at, b.chunks, b.items,
+      cast(follow_up_id as text) as follow_up_id, w.chunks as waiting_chunks, w.items as waiting_items,
+      s.chunks + pruned_succeeded_chunks as succeeded_chunks, s.items + pruned_succeeded_items as succeeded_items,
+      case when ${followUpCanWait} then cast(s.last_dead as text) end as held_by
+    from jobwarden.batches b,
+      (select count(batch_items) as chunks, coalesce(sum(batch_items), 0) as items
+        from jobwarden.jobs where batch_id = ${own}) w,
+      (select count(batch_items) ${succeeded} as chunks, coalesce(sum(batch_items) ${succeeded}, 0) as items,
+          max(id) filter (where state = 'dead') as last_dead
+        from jobwarden.finished where batch_id = ${own}) s
+    where b.id = ${own}`);
+  if (!row) return null;
+  const batch = {
+    id: row.id,
+    name: row.name,
+    state: row.state,
+    chunks: countsOf(row.chunks, row.succeededChunks, row.waitingChunks),
+    items: countsOf(row.items, row.succeededItems, row.waitingItems),
+    refs: shownRefs(row.refs),
+    createdAt: isoTime(row.createdAt),
+    endedAt: isoTimeOrNull(row.endedAt),
+    reason: row.reason,
+    followUpId: row.followUpId,
+    followUpWaits: row.heldBy !== null,
+  };
+  return { batch, heldBy: row.heldBy };
+}
+
+/** Newest first. */
+export function* readBatches(
+  name: string | null,
+  state: BatchState | null,
+  after: string | null,
+  limit: number,
+): Work<BatchView[]> {
+  const found = yield* rows<{ id: string }>(sql`
+    select cast(b.id as text) as id from jobwarden.batches b
+    where ${allOf(name !== null && sql`name = ${name}`, state !== null && sql`state = ${state}`, olderThan(sql`b.id`, after))}
+    order by b.id desc limit ${limit}`);
+  const batches: BatchView[] = [];
+  for (const { id } of found) {
+    const batch = yield* readBatch(id);
+    if (batch) batches.push(batch);
+  }
+  return batches;
+}
+
+function countsOf(total: number, succeeded: number, waiting: number): BatchCounts {
+  return { total, succeeded, failed: total - succeeded - waiting, waiting };
+}
+
+const BATCHES_NAMED = 3;
+
+/** For a row `b` of `batches`: it has a follow-up to come, which a dead chunk holds back. */
+export const followUpCanWait = sql`(b.ended_at is null and b.follow_up is not null and b.follow_up_when = 'settled')`;
+
+/**
+ * For a dead letter with this `batch_id`: a follow-up waits for it, or will once the job that left the batch incomplete
+ * is requeued. If it were pruned, the follow-up would run without anybody having decided so.
+ */
+export function holdsFollowUp(batchId: Sql): Sql {
+  return sql`(select 1 from jobwarden.batches b where b.id = ${batchId} and (${followUpCanWait}
+    or (b.state = 'incomplete' and b.follow_up_when = 'settled' and coalesce(
+      (select p.state from jobwarden.finished p where p.id = b.parent_id),
+      (select 'dead' from jobwarden.jobs p where p.id = b.parent_id)) = 'dead'))) is not null`;
+}
+
+/** Says which follow-ups wait for an incident's dead letters, or for one dead letter. Null if none does. */
+export function* readFollowUpNote(of: { incidentId: string } | { jobId: string }): Work<string | null> {
+  const letters =
+    "jobId" in of ? sql`f.id = cast(${of.jobId} as bigint)` : sql`f.incident_id = cast(${of.incidentId} as bigint)`;
+  const found = yield* rows<{ id: string; followUp: string }>(sql`
+    select cast(b.id as text) as id, follow_up from jobwarden.batches b
+    where ${followUpCanWait} and b.id in (select f.batch_id from jobwarden.finished f where f.state = 'dead' and ${letters})
+    order by b.id limit ${BATCHES_NAMED + 1}`);
+  const waiting = found.map(
+    ({ id, followUp }): WaitingFollowUp => ({ batchId: id, name: (JSON.parse(followUp) as NewJob).name }),
+  );
+  return waiting.length > 0 ? describeWaitingFollowUps(waiting, BATCHES_NAMED) : null;
+}
+
+/** An incomplete batch can still make jobs, because a requeue of the job that was filling it takes it up again. */
+const canMakeJobs = sql`(ended_at is null or (state = 'incomplete' and parent_id is not null))`;
+
+/** Ends the selected batches and drops the selected follow-ups. Returns the ids of the batches that this changes. */
+export function* cancelBatches(selection: BatchSelection, { dryRun }: { dryRun: boolean }): Work<string[]> {
+  const seen = yield* select(selection, null);
+  if (dryRun || seen.length === 0) return seen.map(({ id }) => id);
+  const locked = yield* select(
+    selection,
+    seen.map(({ id }) => id),
+  );
+  const ids = locked.map(({ id }) => id);
+  yield* run(sql`update jobwarden.batches set follow_up = null, follow_up_when = 'never' where id ${inIds(ids)}`);
+  yield* run(sql`
+    update jobwarden.batches set state = 'cancelled', ended_at = jobwarden.now(), reason = null, alert = null
+    where id ${inIds(locked.flatMap(({ id, cancelled }) => (cancelled === "batch" ? [id] : [])))}`);
+  return ids;
+}
+
+/** With `lock`, it reads only those batches, and locks them. */
+function* select(selection: BatchSelection, lock: readonly string[] | null) {
+  const found = yield* rows<{ id: string; name: string; refs: string | null; followUp: string | null }>(sql`
+    select cast(b.id as text) as id, name, refs, follow_up from jobwarden.batches b
+    where ${canMakeJobs} ${lock ? sql`and b.id ${inIds(lock)}` : nothing} order by b.id ${lock ? forUpdate : nothing}`);
+  return found.flatMap(({ id, name, refs, followUp }) => {
+    const batch: CancellableBatch = {
+      name,
+      refs: parseRefs(refs),
+      followUp: followUp === null ? null : (JSON.parse(followUp) as NewJob),
+    };
+    const cancelled = whatIsCancelled(batch, selection);
+    return cancelled ? [{ id, cancelled }] : [];
+  });
+}
+
+const BATCHES_READ = 200;
+
+export const anyBatchAlert = sql`(
+  (select name from jobwarden.batches where alert is not null order by name limit 1) is not null
+  or ${anyIncidentOpen("batch-incomplete")})`;
+
+/** The incomplete batches that no check has seen yet. */
+export function raiseBatchAlerts(): Work<{ name: string; at: number }[]> {
+  return rows(sql`
+    update jobwarden.batches set alert = 'raised'
+    where id in (select id from jobwarden.batches where alert = 'due' ${skipLocked})
+    returning name, ended_at as at`);
+}
+
+/** Newest first. */
+export function* readAlertedBatches(name: string): Work<IncompleteBatch[]> {
+  const batches = yield* rows<Omit<IncompleteBatch, "refs"> & { refs: string | null }>(sql`
+    select cast(b.id as text) as id, items, reason, refs from jobwarden.batches b
+    where name = ${name} and alert = 'raised' order by b.ended_at desc, b.id desc limit ${BATCHES_READ}`);
+  return batches.map((batch) => ({ ...batch, refs: parseRefs(batch.refs) }));
+}
+
+export function* clearBatchAlerts(name: string): Work<void> {
+  yield* run(sql`update jobwarden.batches set alert = null where name = ${name} and alert = 'raised'`);
 }

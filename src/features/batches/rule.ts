@@ -1,8 +1,11 @@
 import { addFailures } from "../../alerts/incident.js";
+import { type IncidentDetails, noDetails, sampleRefs } from "../../alerts/message.js";
 import type { Rule, Sighting } from "../../alerts/rule.js";
+import { counted, listSome } from "../../base/phrases.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
-import { anyBatchAlert, clearBatchAlerts, raiseBatchAlerts, readAlertedBatches } from "./batch-alerts.js";
-import { describeIncompleteBatches, describeNoFurtherBatch } from "./batch-incomplete.js";
+import type { JobPolicy } from "../../engine/job/job-policy.js";
+import type { Refs } from "../../engine/job/new-job.js";
+import { anyBatchAlert, clearBatchAlerts, raiseBatchAlerts, readAlertedBatches } from "./queries.js";
 
 /** One incident for each job name. Nothing tells when the missing items are made up for, so it ends by `resolveAfter`. */
 export const batchIncomplete: Rule = {
@@ -36,3 +39,41 @@ export const batchIncomplete: Rule = {
     return describeNoFurtherBatch(subject, before);
   },
 };
+
+export interface IncompleteBatch {
+  id: string;
+  items: number;
+  reason: string;
+  refs: Refs;
+}
+
+/** `batches` are newest first. The reason is a user's error text, so it goes only where an alert scrubs it again. */
+export function describeIncompleteBatches(
+  name: string,
+  batches: readonly [IncompleteBatch, ...IncompleteBatch[]],
+  policy: Pick<JobPolicy, "feature" | "owner"> | undefined,
+): IncidentDetails {
+  const [last, ...earlier] = batches;
+  const others = earlier.length > 0 ? ` Also incomplete: ${listSome(earlier.map((batch) => batch.id))}.` : "";
+  return {
+    ...noDetails,
+    summary: `${name}: batch ${last.id} is incomplete. It stopped after ${counted(last.items, "item")}, and the rest was not enqueued.${others}`,
+    severity: "error",
+    feature: policy?.feature ?? null,
+    topError: last.reason,
+    lastError: last.reason,
+    refs: sampleRefs(batches.map((batch) => batch.refs)),
+    owner: policy?.owner ?? null,
+    firstAction: "Fix the cause, then enqueue the missing items. If a job was filling the batch, requeue that job.",
+    systemAction: "The chunks that were stored still run. An incomplete batch's follow-up does not.",
+  };
+}
+
+export function describeNoFurtherBatch(name: string, before: IncidentDetails): IncidentDetails {
+  return {
+    ...before,
+    summary: `${name}: no further batch has been cut short.`,
+    firstAction: "Check that the missing items have been enqueued.",
+    systemAction: "Closed the incident. That does not complete its batches.",
+  };
+}

@@ -1,13 +1,13 @@
-import { hintLook } from "../../db/notifications.js";
-import { forUpdate, inTexts, type Sql, sql, tableOf } from "../../db/sql.js";
-import { only, rows, run, type Work } from "../../db/work.js";
-import { beginHold, endHold } from "../../engine/claim/limits/holds-store.js";
+import { hintDue, hintLook } from "../../db/notifications.js";
+import { forUpdate, inIds, inTexts, type Sql, skipLocked, sql, tableOf } from "../../db/sql.js";
+import { first, only, rows, run, type Work } from "../../db/work.js";
 import { pacingKey } from "../../engine/claim/limits/limiters.js";
 import type { Scope } from "../../engine/claim/limits/limits.js";
-import { clearLimit, setLimit } from "../../engine/claim/limits/queries.js";
+import { beginHold, clearLimit, endHold, setLimit } from "../../engine/claim/limits/queries.js";
+import { parseRefs } from "../../engine/job/refs.js";
 import { leaseHolds } from "../../engine/recover/workers.js";
-import { type Breaker, closedBreaker, limitChanged, limitOf, type TrippedBreaker } from "./policy.js";
-import { releaseSpared } from "./spared.js";
+import { type Breaker, closedBreaker, limitChanged, limitOf, type Spared, type TrippedBreaker } from "./policy.js";
+import type { HeldJobs } from "./wording.js";
 
 export const anyBreakerTripped = sql`exists (select 1 from jobwarden.breakers where phase <> 'closed')`;
 
@@ -103,4 +103,66 @@ export function readRecovery(name: string, { phase, countFrom, cap }: TrippedBre
         order by rank desc, run_at limit 1), 0) end as busy,
       (select coalesce(sum(w.slots), 0) from jobwarden.definitions d join jobwarden.workers w on w.id = d.publisher
         where d.kind = 'job' and d.name = ${name} and d.runs = 1 and ${leaseHolds}) as slots`);
+}
+
+const SAMPLE_READ = 200;
+
+/** The jobs of a name that are due, under way or have been tried. One that was enqueued for later is not held yet. */
+export function* readHeldJobs(name: string): Work<HeldJobs> {
+  const held = sql`jobwarden.jobs j
+    where name = ${name} and worker is null and (run_at <= jobwarden.now() or started_at is not null)`;
+  const running = sql`jobwarden.running j where name = ${name}`;
+  // Each in one statement, so that a probe which starts or fails meanwhile is there exactly once.
+  const { total } = yield* only<{ total: number }>(
+    sql`select (select count(*) from ${held}) + (select count(*) from ${running}) as total`,
+  );
+  const columns = sql`cast(j.id as text) as id, refs`;
+  const sample = yield* rows<{ id: string; refs: string | null }>(sql`
+    select * from (select ${columns} from ${running} limit ${SAMPLE_READ}) r union all
+    select * from (select ${columns} from ${held} order by rank desc, run_at, j.id limit ${SAMPLE_READ}) w`);
+  return { total, sample: sample.map(({ id, refs }) => ({ id, refs: parseRefs(refs) })) };
+}
+
+export function* readSpared(ids: readonly string[]): Work<Map<string, Spared>> {
+  const found = yield* rows<Spared & { id: string }>(sql`
+    select cast(job_id as text) as id, relapses, last_success_at from jobwarden.spared where job_id ${inIds(ids)}`);
+  return new Map(found.map(({ id, ...spared }) => [id, spared]));
+}
+
+export function* saveSpared(name: string, jobs: readonly (Spared & { id: string })[]): Work<void> {
+  if (jobs.length === 0) return;
+  const table = tableOf(jobs, {
+    job_id: ["bigint", (job) => job.id],
+    relapses: ["bigint", (job) => job.relapses],
+    last_success_at: ["bigint", (job) => job.lastSuccessAt],
+  });
+  yield* run(sql`
+    insert into jobwarden.spared (name, job_id, relapses, last_success_at)
+    select ${name}, job_id, relapses, last_success_at from ${table} s where true
+    on conflict (job_id) do update set relapses = excluded.relapses, last_success_at = excluded.last_success_at`);
+}
+
+/** The rank of the last lane in which jobs of this name wait. */
+export function* lowestRank(name: string): Work<number | undefined> {
+  const job = yield* first<{ rank: number }>(
+    sql`select rank from jobwarden.jobs where name = ${name} and worker is null order by rank limit 1`,
+  );
+  return job?.rank;
+}
+
+/** Gives failed probes their priority back, and forgets the spared jobs that have ended. */
+export function* releaseSpared(name: string): Work<void> {
+  yield* run(sql`
+    delete from jobwarden.spared as s
+    where s.name = ${name} and (select 1 from jobwarden.jobs j where j.id = s.job_id) is null`);
+  const spared = yield* rows<{ id: string }>(
+    sql`select cast(job_id as text) as id from jobwarden.spared where name = ${name}`,
+  );
+  const lowered = yield* rows<{ id: string }>(sql`
+    select cast(j.id as text) as id from jobwarden.jobs j
+    where j.id ${inIds(spared.map(({ id }) => id))} and rank < priority ${skipLocked}`);
+  if (lowered.length === 0) return;
+  const ids = lowered.map(({ id }) => id);
+  yield* run(sql`update jobwarden.jobs set rank = priority where id ${inIds(ids)}`);
+  yield* hintDue(ids);
 }

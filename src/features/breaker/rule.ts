@@ -4,10 +4,9 @@ import type { Rule, Sighting } from "../../alerts/rule.js";
 import { ruleValuesFor } from "../../alerts/rule-options.js";
 import { join } from "../../db/sql.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
-import { describeClosedBreaker, describeOpenBreaker } from "./breaker-open.js";
-import { readHeldJobs } from "./held-jobs.js";
 import type { Breaker, TrippedBreaker } from "./policy.js";
-import { anyBreakerTripped, lockBreakers, readBreakers, readTrippedBreakers } from "./queries.js";
+import { anyBreakerTripped, lockBreakers, readBreakers, readHeldJobs, readTrippedBreakers } from "./queries.js";
+import { describeClosedBreaker, describeOpenBreaker } from "./wording.js";
 
 /** One incident for each job name, from when its breaker opens until it has fully closed. */
 export const breakerOpen: Rule = {

@@ -5,10 +5,18 @@ import type { JobPolicy } from "../../engine/job/job-policy.js";
 import type { Report, Sparing } from "../../engine/settle/ending.js";
 import type { LockedAttempt } from "../../engine/settle/queries.js";
 import type { BreakerPolicy } from "./options.js";
-import { afterErrors, type Breaker, isOutage, isProbe } from "./policy.js";
-import { addBreakers, allowProbe, latestSuccessAt, lockBreakers, moveBreaker, readTrippedBreakers } from "./queries.js";
-import { lowestRank, readSpared, saveSpared } from "./spared.js";
-import { afterFailure, isAtFault, mayBeSpared } from "./sparing.js";
+import { afterErrors, afterFailure, type Breaker, isAtFault, isOutage, isProbe, mayBeSpared } from "./policy.js";
+import {
+  addBreakers,
+  allowProbe,
+  latestSuccessAt,
+  lockBreakers,
+  lowestRank,
+  moveBreaker,
+  readSpared,
+  readTrippedBreakers,
+  saveSpared,
+} from "./queries.js";
 
 interface Ended {
   job: LockedAttempt;

@@ -3,7 +3,7 @@ import { first, only, rows, run, type Work } from "../../db/work.js";
 import type { JobError } from "../../engine/job/job-error.js";
 import { parseRefs } from "../../engine/job/refs.js";
 import { awaitsAnswer, readReviews } from "../../engine/settle/review-queries.js";
-import type { DeadLetterExample, DeadLetterFacts, Fates } from "./dead-letters-rules.js";
+import type { DeadLetterExample, DeadLetterFacts, Fates } from "./dead-letter-wording.js";
 
 /** The top error is the most frequent among this many of the newest dead letters. */
 const CAUSES_READ = 10_000;

@@ -1,7 +1,7 @@
 import { addFailures } from "../../alerts/incident.js";
 import type { Rule } from "../../alerts/rule.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
-import { readFollowUpNote } from "../batches/batch-holds.js";
+import { readFollowUpNote } from "../batches/queries.js";
 import {
   attachDeadLetters,
   clearedIncidents,
@@ -10,7 +10,7 @@ import {
   deadLettersChanged,
   lockNewDeadLetters,
 } from "./dead-letter-queries.js";
-import { describeDeadLetters, describeRecovery } from "./dead-letters-rules.js";
+import { describeDeadLetters, describeRecovery } from "./dead-letter-wording.js";
 
 const BATCH = 2_000;
 

@@ -1,9 +1,20 @@
-import { addFailures } from "../../alerts/incident.js";
+import { addFailures, type Incident } from "../../alerts/incident.js";
+import { type IncidentDetails, MAX_JOB_IDS, noDetails, sampleRefs } from "../../alerts/message.js";
 import type { Rule, Sighting } from "../../alerts/rule.js";
+import { counted } from "../../base/phrases.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
+import { causeLabel } from "../../engine/job/failure.js";
+import type { JobPolicy } from "../../engine/job/job-policy.js";
+import type { Refs } from "../../engine/job/new-job.js";
 import { parseRefs } from "../../engine/job/refs.js";
-import { anyStrayError, countStrayErrors, forgetStrayErrors, readStrayErrors } from "../../engine/run/stray-errors.js";
-import { describeNoFurtherStray, describeStrayErrors } from "./stray-error-rules.js";
+import {
+  anyStrayError,
+  countStrayErrors,
+  forgetStrayErrors,
+  readStrayErrors,
+  type StrayError,
+} from "../../engine/run/stray-errors.js";
+import { ownership } from "../stats/rules/finding.js";
 
 /** One incident for each job name. It ends once there has been no such error for `resolveAfter`. */
 export const strayError: Rule = {
@@ -34,3 +45,36 @@ export const strayError: Rule = {
     return describeNoFurtherStray(subject, before);
   },
 };
+
+/** `strays` has the latest first. */
+export function describeStrayErrors(
+  { subject, tally }: Pick<Incident, "subject" | "tally">,
+  strays: readonly (Omit<StrayError, "refs"> & { refs: Refs })[],
+  policy: JobPolicy | undefined,
+): IncidentDetails {
+  const latest = strays[0]?.error;
+  const line = latest ? `${causeLabel(latest)}: ${latest.message}` : null;
+  return {
+    ...noDetails,
+    ...ownership(policy ? [policy] : []),
+    summary: `${subject}: work that the handler did not wait for has failed, after ${counted(tally.count, "job")} had ended.`,
+    severity: "error",
+    topError: line,
+    lastError: line,
+    step: latest?.step ?? null,
+    jobIds: strays.slice(0, MAX_JOB_IDS).map(({ jobId }) => jobId),
+    refs: sampleRefs(strays.map(({ refs }) => refs)),
+    firstAction:
+      "Add the missing await to the handler; forEach(async …) is the usual cause. Then make up for what these jobs left undone.",
+    systemAction: "Nothing was retried, since the jobs were already on record as done.",
+  };
+}
+
+export function describeNoFurtherStray(subject: string, before: IncidentDetails): IncidentDetails {
+  return {
+    ...before,
+    summary: `${subject}: resolved. No further job has left failing work behind.`,
+    firstAction: "Check that the handler now waits for its work, and that what failed has been made up for.",
+    systemAction: "Closed the incident. Another such error opens a new one.",
+  };
+}

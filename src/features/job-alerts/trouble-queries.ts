@@ -5,8 +5,8 @@ import type { Fence } from "../../engine/claim/claim.js";
 import type { DeadReason, JobState } from "../../engine/job/job-view.js";
 import { parseRefs } from "../../engine/job/refs.js";
 import { leaseHolds } from "../../engine/recover/workers.js";
-import { noteRunningSetbacks } from "./note-setbacks.js";
-import type { Setback, SetbackRule } from "./trouble.js";
+import type { Setback, SetbackRule } from "../../engine/settle/trouble.js";
+import { noteRunningSetbacks } from "../../engine/settle/trouble-queries.js";
 
 const MAX_READ = 10_000;
 /** A sign of life can wait this long to be written. */

@@ -6,8 +6,7 @@ import { ruleValuesFor } from "../../alerts/rule-options.js";
 import type { Work } from "../../db/work.js";
 import { countLiveRunners, readJobPolicies } from "../../engine/job/definitions.js";
 import { isDrill } from "../../engine/job/internal-names.js";
-import { describeSlow, describeStuck, isWorthTelling } from "./stuck.js";
-import { awaitsItsWorker, isOver, onsetOf, type Setback, type SetbackRule } from "./trouble.js";
+import { awaitsItsWorker, isOver, onsetOf, type Setback, type SetbackRule } from "../../engine/settle/trouble.js";
 import {
   anySetback,
   attachSetbacks,
@@ -20,8 +19,14 @@ import {
   readUnsettled,
   settleSetbacks,
 } from "./trouble-queries.js";
-import { describeSetbacksOver, type SetbackFacts } from "./trouble-wording.js";
-import { describeLostWorkers } from "./worker-lost.js";
+import {
+  describeLostWorkers,
+  describeSetbacksOver,
+  describeSlow,
+  describeStuck,
+  isWorthTelling,
+  type SetbackFacts,
+} from "./trouble-wording.js";
 
 type Enabled = (job: { name: string; queue: string }) => boolean;
 

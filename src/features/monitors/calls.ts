@@ -2,16 +2,14 @@ import { type Author, attributionOptions, readAttribution, readAuthor } from "..
 import type { Settings } from "../../app/config.js";
 import { formatDuration } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
-import { didYouMean } from "../../base/nearest.js";
-import { optional, readDurationAtLeast, readFlag, readOptions } from "../../base/options.js";
+import { didYouMean, optional, readDurationAtLeast, readFlag, readOptions } from "../../base/options.js";
 import { command } from "../../base/phrases.js";
 import type { Database } from "../../db/store.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import type { Monitors } from "./api.js";
-import { readDeclaredMonitors } from "./monitor-publishers.js";
 import { monitorOptions, readMonitor, readMonitorName } from "./options.js";
 import { advance, type MonitorState, paused, resumed } from "./policy.js";
-import { auditMonitor, defineMonitor } from "./publish.js";
+import { auditMonitor, defineMonitor, readDeclaredMonitors } from "./publish.js";
 import {
   deleteMonitor,
   listMonitors,

@@ -1,6 +1,6 @@
 import { addFailures, type Tally } from "../../alerts/incident.js";
 import { nextAfter } from "../../base/cadence.js";
-import { lastsAsLong } from "../../engine/claim/limits/pause.js";
+import { lastsAsLong } from "../../engine/claim/limits/holds.js";
 import type { MonitorPolicy } from "./options.js";
 
 export type TroubleCause = "late" | "never-pinged" | "failed" | "run-too-long";
@@ -201,4 +201,31 @@ export function unendedRuns({ openRuns }: MonitorState): OpenRun[] {
 /** A new cadence counts from now, so that a change makes no misses in the past. */
 export function underNewPolicy(state: MonitorState, from: MonitorPolicy, to: MonitorPolicy, now: number): MonitorState {
   return JSON.stringify(from.cadence) === JSON.stringify(to.cadence) ? state : { ...state, dueAt: dueAfter(to, now) };
+}
+
+/** A stretch of time through which watchdogs made their checks. */
+export interface CheckedSpan {
+  since: number;
+  checkedAt: number;
+  /** With no check by then, the span is over. */
+  lapsesAt: number;
+}
+
+/** A time without checks, as when the database or every process was down. */
+export interface CheckGap {
+  since: number;
+  /** Null while it lasts. */
+  until: number | null;
+}
+
+/** `spans` are oldest first. */
+export function gapsBetween(spans: readonly CheckedSpan[], now: number): CheckGap[] {
+  return spans.flatMap(({ checkedAt, lapsesAt }, index) => {
+    const until = spans[index + 1]?.since ?? null;
+    return (until ?? now) > lapsesAt ? [{ since: checkedAt, until }] : [];
+  });
+}
+
+export function gapDuring(gaps: readonly CheckGap[], from: number, to: number): CheckGap | undefined {
+  return gaps.findLast(({ since, until }) => since < to && (until === null || until > from));
 }

@@ -5,12 +5,10 @@ import { optional, readChoice, readFlag, readInteger, readList, readOptions } fr
 import type { Database } from "../../db/store.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import type { PingResult } from "./api.js";
-import { readDeclaredMonitors } from "./monitor-publishers.js";
 import { readMonitor, readMonitorName, readUuid } from "./options.js";
-import { admitPing, applyPing, type Ping, pingKinds } from "./ping.js";
-import { readReport } from "./ping-body.js";
+import { admitPing, applyPing, type Ping, pingKinds, readReport } from "./ping.js";
 import { advance, type PingReport } from "./policy.js";
-import { CONFIG, defineMonitor } from "./publish.js";
+import { CONFIG, defineMonitor, readDeclaredMonitors } from "./publish.js";
 import { countMonitors, lockMonitor, lockMonitorList, type MonitorKey, saveMonitor } from "./queries.js";
 import { ownMonitors } from "./task.js";
 import type { Monitor } from "./view.js";

@@ -2,9 +2,9 @@ import type { Tally } from "../../alerts/incident.js";
 import { anyIncidentOpen } from "../../alerts/queries.js";
 import type { Rule, Sighting } from "../../alerts/rule.js";
 import { join } from "../../db/sql.js";
-import { describeDownMonitor, describeMonitorEnd } from "./monitor-down.js";
 import { advance } from "./policy.js";
 import { anyMonitorDue, lockDueMonitors, readMonitorsNamed, saveMonitor } from "./queries.js";
+import { describeDownMonitor, describeMonitorEnd } from "./wording.js";
 
 const BATCH = 100;
 

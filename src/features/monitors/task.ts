@@ -6,19 +6,29 @@ import { databaseTime, holds, type Work } from "../../db/work.js";
 import type { Definition } from "../../engine/job/definitions.js";
 import { retiresMonitor } from "../../engine/recover/retirement.js";
 import type { Duty } from "../../engine/recover/task.js";
-import { checkUnrecordedFor, recordCheck, spanExtension } from "./monitor-checks.js";
+import { originOf } from "./options.js";
 import {
+  CONFIG,
   type Declaration,
+  defineMonitor,
   publishersDifferFrom,
   readDeclarations,
   readDeclaredMonitors,
   readFate,
   readPublishersStamp,
   readSameService,
-} from "./monitor-publishers.js";
-import { originOf } from "./options.js";
-import { CONFIG, defineMonitor, retireMonitor, type WantedMonitor } from "./publish.js";
-import { listConfigMonitors, lockMonitor, lockMonitorList, saveMonitor } from "./queries.js";
+  retireMonitor,
+  type WantedMonitor,
+} from "./publish.js";
+import {
+  checkUnrecordedFor,
+  listConfigMonitors,
+  lockMonitor,
+  lockMonitorList,
+  recordCheck,
+  saveMonitor,
+  spanExtension,
+} from "./queries.js";
 import type { Monitor } from "./view.js";
 
 export function monitorDefinitions(settings: Settings): Definition[] {

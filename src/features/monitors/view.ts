@@ -1,8 +1,7 @@
 import type { Cadence } from "../../base/cadence.js";
 import { isoTime, isoTimeOrNull } from "../../base/phrases.js";
-import type { CheckGap } from "./check-gaps.js";
-import { describeTrouble } from "./monitor-down.js";
 import type { MonitorOrigin, MonitorPolicy } from "./options.js";
+import type { CheckGap } from "./policy.js";
 import {
   advance,
   type MonitorEvent,
@@ -11,6 +10,7 @@ import {
   type TroubleCause,
   unendedRuns,
 } from "./policy.js";
+import { describeTrouble } from "./wording.js";
 
 /** Where a monitor comes from: a config, `monitors.set`, or a ping with `create`. */
 export type MonitorSource = "config" | "library" | "ping";

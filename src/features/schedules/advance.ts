@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
+import { listHandlers, readLoad } from "../../admin/inspect/job-counts.js";
 import type { Conditions } from "../../admin/inspect/job-type-status.js";
-import { listHandlers, readLoad } from "../../admin/inspect/load.js";
 import { isoTime } from "../../base/phrases.js";
 import type { Dialect } from "../../db/sql.js";
 import type { Work } from "../../db/work.js";
@@ -8,13 +8,20 @@ import { readLimitRules } from "../../engine/claim/limits/queries.js";
 import { lockUnstarted } from "../../engine/enqueue/keys.js";
 import type { NewJob } from "../../engine/job/new-job.js";
 import { type DueTicks, dueTicks } from "./due-ticks.js";
-import type { Miss } from "./missed-run.js";
-import { noteMisses } from "./misses.js";
 import { MAX_PENDING, NO_OBSTACLE, obstacleTo, planTicks, type TickPlan } from "./policy.js";
 import { saveCursors } from "./queries.js";
 import type { JobTick, Schedule, StoredSchedule } from "./schedule.js";
 import { type Tick, withSuccesses } from "./tick.js";
-import { addTickJobs, pruneTicks, readOpenTicks, replaceTicks, type TickRecord, withdrawJobs } from "./tick-queries.js";
+import {
+  addTickJobs,
+  noteMisses,
+  pruneTicks,
+  readOpenTicks,
+  replaceTicks,
+  type TickRecord,
+  withdrawJobs,
+} from "./tick-queries.js";
+import type { Miss } from "./wording.js";
 
 export const TICKS_KEPT = 100;
 /** A schedule's records are pruned once for this many new ones. */

@@ -1,6 +1,5 @@
 import { InvalidInputError, UsageError } from "../../base/errors.js";
-import { didYouMean } from "../../base/nearest.js";
-import { readName, readOptions, readRecord } from "../../base/options.js";
+import { didYouMean, readName, readOptions, readRecord } from "../../base/options.js";
 import type { Keyring } from "../../base/secrets/seal.js";
 import { checkInput } from "../../engine/enqueue/prepare-job.js";
 import { definitionOf, type JobDefinition } from "../../engine/job/define-job.js";

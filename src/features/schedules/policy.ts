@@ -1,6 +1,5 @@
 import { type Conditions, countRunners } from "../../admin/inspect/job-type-status.js";
-import { holdsOn, type JobType } from "../../admin/inspect/limit-holds.js";
-import { fullWorkers } from "../../admin/inspect/worker-room.js";
+import { fullWorkers, holdsOn, type JobType } from "../../admin/inspect/limit-holds.js";
 import type { DueTicks } from "./due-ticks.js";
 import type { SchedulePolicy } from "./schedule.js";
 import { type Deadline, isGoing, newTick, onlyTick, openDeadline, type Tick, type TickCause } from "./tick.js";

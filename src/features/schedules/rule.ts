@@ -2,7 +2,6 @@ import { anyIncidentOpen } from "../../alerts/queries.js";
 import type { Rule, Sighting } from "../../alerts/rule.js";
 import { join } from "../../db/sql.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
-import { addMisses, describeMissedRuns, describeRecovery, groupMisses } from "./missed-run.js";
 import {
   anyFreshMiss,
   countMissesUnder,
@@ -10,7 +9,8 @@ import {
   lockFreshMisses,
   readMissedSchedules,
   readMissSubjects,
-} from "./misses.js";
+} from "./tick-queries.js";
+import { addMisses, describeMissedRuns, describeRecovery, groupMisses } from "./wording.js";
 
 const BATCH_SIZE = 1_000;
 const SAMPLE_SIZE = 20;

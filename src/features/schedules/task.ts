@@ -6,10 +6,9 @@ import { databaseTime, type Work } from "../../db/work.js";
 import type { Duty } from "../../engine/recover/task.js";
 import { advanceSchedules, type Turn, ticksDue } from "./advance.js";
 import type { DueTicks } from "./due-ticks.js";
-import { publishSchedules } from "./publish.js";
+import { anyPublisherGone, publishSchedules } from "./publish.js";
 import { anyScheduleDue, lockDueSchedules, readOutlook } from "./queries.js";
 import type { Schedule } from "./schedule.js";
-import { anyPublisherGone } from "./schedule-publishers.js";
 
 const BATCH_SIZE = 200;
 /** After an outage one schedule can have many ticks to count or run, so a transaction is also bounded by those. */

@@ -90,3 +90,18 @@ export function openDeadline(tick: Tick, policy: SchedulePolicy, starts: readonl
   const at = tick.at + policy.finishWithinMs;
   return excusedBy(at) ? null : { at, of: "finish" };
 }
+
+/** Each finishes the sentence "It was skipped or missed because …". */
+export const causePhrases: Record<TickCause, string> = {
+  "nothing-running": "nothing was running (no worker and no watchdog)",
+  "no-worker": "no worker took the job",
+  "queue-paused": "its queue or job type was paused",
+  "window-closed": "its queue was outside its window",
+  "breaker-open": "its job's breaker was open",
+  busy: "the workers were busy or at a limit",
+  overlap: "the previous run was still going",
+  "schedule-paused": "the schedule was paused",
+  "schedule-retired": "the schedule had left the config",
+  unfinished: "the job had started, but not succeeded within finishWithin",
+  failed: "the job became a dead letter",
+};

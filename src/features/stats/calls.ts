@@ -21,10 +21,8 @@ import { readSlice } from "./ended-queries.js";
 import { databaseFigures, jobFigures } from "./figures.js";
 import { addCounts } from "./histogram.js";
 import { readMemory } from "./memory.js";
-import { readBuckets } from "./queries.js";
+import { readBuckets, readStatsState, sampleJobTypes } from "./queries.js";
 import { isDeep, queueBuckets, type TypeSample, withDepths } from "./samples.js";
-import { sampleJobTypes } from "./stats-samples.js";
-import { readStatsState } from "./stats-state.js";
 
 interface Selection {
   since: When;

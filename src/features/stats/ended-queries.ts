@@ -3,7 +3,7 @@ import { byDialect, inTexts, join, literal, type Sql, sql, tableOf } from "../..
 import { only, rows, run, type Work } from "../../db/work.js";
 import { isDrill } from "../../engine/job/internal-names.js";
 import type { Bucket } from "./buckets.js";
-import { type EndedCount, toJobBuckets } from "./ended.js";
+import { type EndedCount, toJobBuckets } from "./buckets.js";
 import { BIN_GROWTH } from "./histogram.js";
 
 /** About this many rows make a slice, so that one never holds the database for long. */

@@ -7,11 +7,18 @@ import type { Duty } from "../../engine/recover/task.js";
 import type { Bucket } from "./buckets.js";
 import { followSnoozers, readSlice } from "./ended-queries.js";
 import { type Memory, readMemory } from "./memory.js";
-import { addBuckets, pruneStats } from "./queries.js";
-import { reviewRound } from "./rules/findings.js";
+import {
+  addBuckets,
+  countDepths,
+  lockStatsState,
+  pruneStats,
+  sampleDatabase,
+  sampleJobTypes,
+  saveStatsState,
+  statsRoundDue,
+} from "./queries.js";
+import { reviewRound } from "./rules/rule.js";
 import { countersSince, type Depth, isDeep, queueBuckets, withDepths } from "./samples.js";
-import { countDepths, sampleDatabase, sampleJobTypes } from "./stats-samples.js";
-import { lockStatsState, saveStatsState, statsRoundDue } from "./stats-state.js";
 
 /** How many checks pass between two rounds. */
 const PACE = { idle: 12, busy: 3, unserved: 1 };

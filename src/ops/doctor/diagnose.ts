@@ -17,9 +17,9 @@ import {
   checkOldSnapshot,
   checkSchema,
   checkSqliteFile,
+  checkTimeouts,
 } from "./database.js";
 import type { DoctorFinding, Facts } from "./facts.js";
-import { checkTimeouts } from "./timeouts.js";
 
 const checks: readonly ((facts: Facts) => DoctorFinding[])[] = [
   checkDatabase,

@@ -1,4 +1,4 @@
-import { unfinishedTypes } from "../../admin/inspect/load.js";
+import { unfinishedTypes } from "../../admin/inspect/job-counts.js";
 import { requireKeyForSecrets, type Settings } from "../../app/config.js";
 import { productionFaults } from "../../app/production.js";
 import { JobwardenError, UsageError } from "../../base/errors.js";
@@ -18,12 +18,17 @@ import { readDeployments } from "../export/queries.js";
 import { type Deployment, deploymentsInForce, mergeSetups, type Setup } from "../export/setup.js";
 import { jobsOf } from "./config.js";
 import { sumConnections } from "./connections.js";
-import { OLD_DEAD_LETTER_MS } from "./database.js";
+import { LARGEST_SAMPLE, OLD_DEAD_LETTER_MS } from "./database.js";
 import { diagnose } from "./diagnose.js";
 import type { Facts, StoredFacts } from "./facts.js";
-import { IN_MEMORY, inspect } from "./inspect.js";
-import { countUnsealed, readOldDeadLetters, readPostgresServer, sampleDurations } from "./queries.js";
-import { LARGEST_SAMPLE } from "./timeouts.js";
+import {
+  countUnsealed,
+  IN_MEMORY,
+  inspect,
+  readOldDeadLetters,
+  readPostgresServer,
+  sampleDurations,
+} from "./queries.js";
 
 type Seen = Pick<Facts, "fault" | "schema" | "server" | "stored" | "deployments">;
 

@@ -2,18 +2,41 @@ import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Author, attributionOptions, readAttribution } from "../../admin/actions/attribution.js";
 import { insertAuditEntry } from "../../admin/actions/audit.js";
-import type { Context } from "../../admin/actions/context.js";
+import type { Context } from "../../admin/actions/change.js";
+import type { Attribution } from "../../admin/api.js";
+import { readJobViews } from "../../admin/inspect/job-views.js";
 import { standardError } from "../../alerts/channels/standard-error.js";
+import { findSilence } from "../../alerts/inhibition.js";
+import { readIncidents, readSilences } from "../../alerts/queries.js";
+import { ruleValuesFor } from "../../alerts/rule-options.js";
+import { localSettings, publishedSettings } from "../../alerts/settings.js";
+import { readWatch } from "../../alerts/watch.js";
 import type { Settings } from "../../app/config.js";
+import type { Duration } from "../../base/duration.js";
 import { messageOf, UsageError } from "../../base/errors.js";
 import { checkFunction, optional, readChoice, readDurationAtLeast, readOptions } from "../../base/options.js";
-import { databaseTime } from "../../db/work.js";
-import { type DrillResult, type DrillStage, drillKinds, drillName } from "./drill.js";
-import type { Drills } from "./drill-api.js";
-import { readDrillFacts } from "./drill-facts.js";
+import { databaseTime, type Work } from "../../db/work.js";
+import { readSchedule } from "../../features/schedules/queries.js";
+import {
+  type DrillKind,
+  type DrillResult,
+  type DrillStage,
+  drillKinds,
+  drillName,
+  drillQueue,
+  drillRules,
+} from "./drill.js";
 import { causeFault, type Fault, mendFault } from "./fault.js";
 import { DrillProgress } from "./progress.js";
-import { insertDrill, isDrillRunning, renewDrill } from "./queries.js";
+import {
+  countProcesses,
+  drillIncidentIds,
+  findDrillJobs,
+  insertDrill,
+  isDrillRunning,
+  readDrillMessages,
+  renewDrill,
+} from "./queries.js";
 import {
   type Diagnosis,
   type DrillFacts,
@@ -130,4 +153,48 @@ async function follow({ db, settings }: Context, plan: Plan, progress: DrillProg
     }
     await sleep(LOOK_EVERY_MS);
   }
+}
+
+/** The options of `drill`. */
+export interface DrillOptions extends Attribution {
+  /** For the whole drill. Default: the group wait and at least 2 min more. */
+  timeout?: Duration;
+  /** Called when a stage passes or fails, and when the drill begins to wait for one. */
+  onStage?: (stage: DrillStage) => void;
+  /** Stops the drill. It cleans up, and resolves as failed. */
+  signal?: AbortSignal;
+}
+
+export interface Drills {
+  /**
+   * Sends a harmless fault through the workers, rules and channels that are running, and follows it until its incident
+   * is resolved. It starts no worker. A stage that stays silent gives `ok: false`, not a rejection. Default `"auth"`.
+   */
+  drill(kind?: DrillKind, options?: DrillOptions): Promise<DrillResult>;
+}
+
+/** Goes by the published settings, since those are what the running processes use. */
+export function* readDrillFacts({ kind, name }: Fault, settings: Settings): Work<DrillFacts> {
+  const watch = yield* readWatch(settings);
+  const { groupWaitMs, rules } = (yield* publishedSettings()) ?? localSettings(null);
+  const rule = drillRules[kind];
+  const switchable = rule === "stuck" || rule === "worker-lost";
+  const [found] = yield* findDrillJobs(name);
+  const [job] = found ? yield* readJobViews([found.id]) : [];
+  const incidents = yield* readIncidents(yield* drillIncidentIds(name));
+  const incident = incidents.findLast((each) => each.rule === rule) ?? null;
+  const missed = kind === "missed" && (yield* readSchedule(name))?.totals.missed;
+  return {
+    ...watch,
+    ...(yield* countProcesses()),
+    kind,
+    name,
+    job: found && job ? { ...job, enqueuedAt: found.createdAt } : null,
+    missedAt: missed ? (incident?.openedAt ?? watch.now) : null,
+    incident,
+    messages: incident ? yield* readDrillMessages(incident.id) : [],
+    groupWaitMs,
+    ruleEnabled: !switchable || ruleValuesFor(rules[rule], { name, queue: drillQueue }).enabled,
+    silence: incident && findSilence(incident, yield* readSilences()),
+  };
 }

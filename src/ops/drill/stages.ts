@@ -1,7 +1,7 @@
 import type { StoredIncident } from "../../alerts/incident-view.js";
+import { describeSilence, type SilenceView } from "../../alerts/inhibition.js";
 import type { AlertType } from "../../alerts/message.js";
 import { STANDARD_ERROR } from "../../alerts/options.js";
-import { describeSilence, type SilenceView } from "../../alerts/silence.js";
 import { checkedLately, type Watch } from "../../alerts/watchdog-silence.js";
 import { formatDuration } from "../../base/duration.js";
 import { command, counted, sentence } from "../../base/phrases.js";

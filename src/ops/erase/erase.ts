@@ -10,10 +10,9 @@ import { readFlag, readOptions } from "../../base/options.js";
 import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
 import type { Refs } from "../../engine/job/new-job.js";
-import { cancelBatches } from "../../features/batches/batch-cancels.js";
+import { cancelBatches } from "../../features/batches/queries.js";
 import { removeSchedule } from "../../features/schedules/calls.js";
-import { isDeclared } from "../../features/schedules/schedule-publishers.js";
-import type { Traces } from "./erasure-quotes.js";
+import { isDeclared } from "../../features/schedules/publish.js";
 import { describeErasure, withoutValues } from "./policy.js";
 import {
   eraseAuditedSelections,
@@ -24,6 +23,7 @@ import {
   findJobsWithRefs,
   schedulesWithRefs,
 } from "./queries.js";
+import type { Traces } from "./quotes.js";
 import { type ErasedPage, eraseFromBreakers, eraseFromRecords, eraseStrayErrors, readJobTexts } from "./records.js";
 
 const CALL = "jobs.erase";

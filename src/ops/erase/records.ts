@@ -7,6 +7,7 @@ import { parseRefs } from "../../engine/job/refs.js";
 import type { Position } from "../../engine/run/steps/journal.js";
 import { succeededSince } from "../../features/breaker/policy.js";
 import { latestSuccessAt, lockBreakers, moveBreaker, readBreakers } from "../../features/breaker/queries.js";
+import { ERASED, hasRefs } from "./policy.js";
 import {
   breakerWithout,
   type Details,
@@ -16,8 +17,7 @@ import {
   type Traces,
   withoutCustomer,
   withoutListedSteps,
-} from "./erasure-quotes.js";
-import { ERASED, hasRefs } from "./policy.js";
+} from "./quotes.js";
 
 const PAGE_ROWS = 500;
 /** Of an incident's dead letters, and of a job type's latest failures, so many are searched for the same text. */

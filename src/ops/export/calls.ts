@@ -12,8 +12,8 @@ import type { SetupCalls } from "./api.js";
 import { differences, withoutEchoes } from "./difference.js";
 import { readEffectiveSetup } from "./effective-setup.js";
 import { readExport, type SetupExport, writeExport, writeRuntime } from "./export-file.js";
+import { listSetupChanges } from "./queries.js";
 import { restore, type Steering } from "./restore.js";
-import { listSetupChanges } from "./setup-changes.js";
 import { writeSetup } from "./written.js";
 
 export function createSetupCalls(db: Database, settings: Settings, calls: Steering): SetupCalls {

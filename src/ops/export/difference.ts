@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { listSome } from "../../base/phrases.js";
-import { cut, scrub } from "../../base/secrets/redact.js";
+import { scrub } from "../../base/secrets/scrub.js";
+import { cut } from "../../base/text.js";
 import type { JsonValue } from "../../base/values/codec.js";
 import type { Deployment } from "./setup.js";
 import { isObject, type JsonObject, writeSetup } from "./written.js";

@@ -1,4 +1,4 @@
-import { unfinishedTypes } from "../../admin/inspect/load.js";
+import { unfinishedTypes } from "../../admin/inspect/job-counts.js";
 import type { Settings } from "../../app/config.js";
 import { UsageError } from "../../base/errors.js";
 import { command } from "../../base/phrases.js";
@@ -13,7 +13,7 @@ import { advance } from "../../features/monitors/policy.js";
 import { listMonitors } from "../../features/monitors/queries.js";
 import { listSchedules } from "../../features/schedules/queries.js";
 import type { StoredSchedule } from "../../features/schedules/schedule.js";
-import { inspect } from "../doctor/inspect.js";
+import { inspect } from "../doctor/queries.js";
 import { deploymentOf } from "./deployment.js";
 import { emptyRuntime, type Runtime } from "./export-file.js";
 import { readDeployments } from "./queries.js";

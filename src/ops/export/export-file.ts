@@ -2,7 +2,7 @@ import { MINUTE } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
 import { readChoice, readName, readOptions, readRecord } from "../../base/options.js";
 import { isoTime } from "../../base/phrases.js";
-import { REDACTED } from "../../base/secrets/redact.js";
+import { REDACTED } from "../../base/secrets/spans.js";
 import { isLocalTime, parseTime } from "../../base/time.js";
 import type { JsonValue } from "../../base/values/codec.js";
 import { EVERYTHING, type Scope } from "../../engine/claim/limits/limits.js";

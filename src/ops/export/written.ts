@@ -1,11 +1,15 @@
 import type { Tier } from "../../alerts/routes.js";
-import type { MeasuredRule, ThresholdOptions } from "../../alerts/rule-thresholds.js";
+import type { MeasuredRule, ThresholdOptions } from "../../alerts/rule-options.js";
+import { describeCadence } from "../../base/cadence.js";
+import { formatDuration } from "../../base/duration.js";
 import { MEGABYTE } from "../../base/memory.js";
-import { scrub } from "../../base/secrets/redact.js";
+import { listSome } from "../../base/phrases.js";
+import { scrub } from "../../base/secrets/scrub.js";
 import type { JsonValue } from "../../base/values/codec.js";
 import { describeWindow } from "../../engine/claim/limits/window.js";
+import type { JobPolicy } from "../../engine/job/job-policy.js";
+import { defaultQueuePolicy } from "../../engine/job/queue-policy.js";
 import type { MonitorPolicy } from "../../features/monitors/options.js";
-import { healthySentence } from "./healthy.js";
 import type { ScheduleSetup, Setup } from "./setup.js";
 
 export type JsonObject = { [key: string]: JsonValue };
@@ -145,4 +149,22 @@ export function writeSetup(setup: Setup): JsonObject {
     checkEvery: writeDuration(setup.checkEveryMs),
     retention: byName(setup.retentionMs, (ms) => (ms === null ? "for ever" : writeDuration(ms))),
   };
+}
+
+/** What healthy means for a job, for someone who does not read its settings. */
+export function healthySentence(setup: Setup, { name, queue, timeouts, retry }: JobPolicy): string {
+  const { maxWaitMs, window } = new Map(Object.entries(setup.queues)).get(queue) ?? defaultQueuePolicy;
+  const cadences = Object.values(setup.schedules)
+    .filter(({ job }) => job === name)
+    .map(({ policy }) => `${describeCadence(policy.cadence)}, at most ${formatDuration(policy.graceMs)} late`)
+    .sort();
+  const starts =
+    cadences.length > 0
+      ? `starts on schedule (${listSome([...new Set(cadences)], 3)})`
+      : `starts within ${formatDuration(maxWaitMs)} of being due${window ? " in its queue's window" : ""}`;
+  const finishMs = timeouts.softMs ?? timeouts.hardMs;
+  const moves =
+    timeouts.progressMs < finishMs ? `, shows progress at least every ${formatDuration(timeouts.progressMs)}` : "";
+  const attempts = retry.maxAttempts === 1 ? "on its only attempt" : `in at most ${retry.maxAttempts} attempts`;
+  return `It ${starts}${moves}, finishes within ${formatDuration(finishMs)} and succeeds ${attempts}.`;
 }

@@ -1,7 +1,10 @@
+import type { JobTypeStatus, LimitStatus, Status } from "../../admin/inspect/status-view.js";
 import { ruleNames } from "../../alerts/message.js";
-import type { MetricFacts, ScheduleFacts } from "./facts.js";
-import { counter, epochSeconds, type Family, gauge, type Series } from "./family.js";
-import { countedJobFamilies, limitFamilies, presentJobFamilies } from "./job-families.js";
+import { errorClasses } from "../../engine/job/job-error.js";
+import type { ScheduleTotals } from "../../features/schedules/schedule.js";
+import { emptyJobBucket, type JobBucket } from "../../features/stats/buckets.js";
+import { type Histogram, sizeOf, timeOf } from "../../features/stats/histogram.js";
+import type { DatabaseSample } from "../../features/stats/samples.js";
 
 const monitorStates = ["new", "up", "late", "down", "paused", "unknown"] as const;
 
@@ -100,4 +103,169 @@ function databaseFamilies({ status, database, poolWaitMs }: MetricFacts): Family
     counter("database_transactions_total", "Transactions in this database.", database.transactions),
     counter("database_query_seconds_total", "Time spent on statements in this database.", database.activeMs / 1000),
   ];
+}
+
+const finishedStates = ["succeeded", "dead", "dismissed", "cancelled"] as const;
+
+/** Prometheus sets the label `job` itself, so ours is `job_name`. */
+export function presentJobFamilies({ status }: MetricFacts): Family[] {
+  const each = (name: string, help: string, read: (type: JobTypeStatus) => number) =>
+    gauge(
+      name,
+      help,
+      status.jobTypes.map((type) => [{ job_name: type.name, queue: type.queue ?? "" }, read(type)]),
+    );
+  return [
+    each("jobs_waiting", "Queued jobs, due or not.", (type) => type.waiting),
+    each("jobs_due", "Queued jobs whose time has come.", (type) => type.due),
+    each("jobs_running", "Running jobs.", (type) => type.running),
+    each("jobs_stuck", "Running jobs that make no progress or have lost their worker.", (type) => type.stuck),
+    each("dead_letters", "Dead letters that wait for a person.", (type) => type.deadLetters),
+    each("oldest_due_age_seconds", "How long the oldest due job has been due.", (type) => {
+      return (type.oldestDueAgeMs ?? 0) / 1000;
+    }),
+    each("job_workers", "Live workers that run this job type.", (type) => type.workers),
+    each("job_last_success_timestamp_seconds", "When a job last succeeded; 0 if none is on record.", (type) =>
+      epochSeconds(type.lastSuccessAt),
+    ),
+  ];
+}
+
+/** These have no `queue`: a deploy can move a job type, and its counts would then leap into a new series. */
+export function countedJobFamilies({ status, totals, countedUntil }: MetricFacts): Family[] {
+  const types = status.jobTypes.map(({ name }): [Labels, JobBucket] => [
+    { job_name: name },
+    totals.get(name) ?? emptyJobBucket(""),
+  ]);
+  const split = <Key extends string>(
+    label: string,
+    keys: readonly Key[],
+    read: (body: JobBucket, key: Key) => number,
+  ) => types.flatMap(([labels, body]) => keys.map((key): Series => [{ ...labels, [label]: key }, read(body, key)]));
+  const times = (field: "duration" | "wait") =>
+    types.map(([labels, body]): [Labels, JobBucket["wait"]] => [labels, body[field]]);
+  return [
+    counter(
+      "jobs_finished_total",
+      "Jobs that ended, by how. A requeued dead letter counts again when it next ends.",
+      split("state", finishedStates, (body, state) => body[state]),
+    ),
+    counter(
+      "attempts_failed_total",
+      "Attempts that failed or timed out, by the class of their error.",
+      split("class", errorClasses, (body, errorClass) => body.errors[errorClass] ?? 0),
+    ),
+    counter(
+      "attempts_lost_total",
+      "Attempts whose worker was lost.",
+      types.map(([labels, body]) => [labels, body.lost]),
+    ),
+    histogram("job_duration_seconds", "How long the attempts that succeeded ran.", times("duration")),
+    histogram("job_wait_seconds", "How long the attempts that succeeded were due before they started.", times("wait")),
+    gauge("counted_until_timestamp_seconds", "What ended before this is in the counters.", epochSeconds(countedUntil)),
+  ];
+}
+
+export function limitFamilies({ status }: MetricFacts): Family[] {
+  const labelsOf = (scope: LimitStatus["kind"], name: string | null) => ({ scope, name: name ?? "" });
+  const each = (read: (limit: LimitStatus) => number | null) =>
+    status.limits.map((limit): Series => [labelsOf(limit.kind, limit.name), read(limit)]);
+  const paused = status.limits.filter(({ live }) => live.some(({ source }) => source === "pause"));
+  const pausedIn = (scope: LimitStatus["kind"], names: (string | null)[]) => {
+    const own = paused.filter(({ kind }) => kind === scope).map(({ name }) => name);
+    return [...new Set([...names, ...own])].map((name): Series => [labelsOf(scope, name), Number(own.includes(name))]);
+  };
+  const namesOf = (named: readonly { name: string }[]) => named.map(({ name }) => name);
+  return [
+    gauge(
+      "concurrency_limit",
+      "The lowest cap in force on running jobs, from the config, a person, a breaker or the database's load.",
+      each(({ cap }) => cap),
+    ),
+    gauge(
+      "rate_limit_per_second",
+      "How many jobs may start in a second.",
+      each(({ configured: { rate } }) => rate && (rate.limit * 1000) / rate.perMs),
+    ),
+    gauge("paused", "1 while a person has paused this.", [
+      ...pausedIn("all", [null]),
+      ...pausedIn("queue", namesOf(status.queues)),
+      ...pausedIn("job", namesOf(status.jobTypes)),
+    ]),
+    gauge(
+      "queue_max_depth",
+      "The most jobs that may wait in a queue.",
+      status.queues.map(({ name, maxDepth }) => [{ queue: name }, maxDepth]),
+    ),
+  ];
+}
+
+export type Labels = Record<string, string>;
+
+/** A null value leaves the series out. */
+export type Series = [labels: Labels, value: number | null];
+
+/** One metric with its series, in the form that prom-client's registries exchange. */
+export interface Family {
+  name: string;
+  help: string;
+  type: "gauge" | "counter" | "histogram";
+  values: { metricName?: string; labels: Labels; value: number }[];
+}
+
+const PREFIX = "jobwarden_";
+const BOUNDS_SECONDS = [0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3_600];
+
+export function gauge(name: string, help: string, series: readonly Series[] | number | null): Family {
+  const listed: readonly Series[] = series === null || typeof series === "number" ? [[{}, series]] : series;
+  const values = listed.flatMap(([labels, value]) => (value === null ? [] : { labels, value }));
+  return { name: PREFIX + name, help, type: "gauge", values };
+}
+
+export function counter(name: string, help: string, series: readonly Series[] | number): Family {
+  return { ...gauge(name, help, series), type: "counter" };
+}
+
+/** Each time counts as the middle of its stored bin, which is within 5 % of it. */
+export function histogram(name: string, help: string, series: readonly [Labels, Histogram][]): Family {
+  const values = series.flatMap(([labels, bins]) => {
+    const times = Object.entries(bins).map(([bin, count]) => ({ ms: timeOf(Number(bin)), count }));
+    const upTo = (bound: number) => times.reduce((sum, { ms, count }) => (ms <= bound * 1000 ? sum + count : sum), 0);
+    const part = (suffix: string, value: number, le?: string) => {
+      return { metricName: `${PREFIX}${name}_${suffix}`, labels: le ? { ...labels, le } : labels, value };
+    };
+    return [
+      ...BOUNDS_SECONDS.map((bound) => part("bucket", upTo(bound), String(bound))),
+      part("bucket", sizeOf(bins), "+Inf"),
+      part("sum", times.reduce((sum, { ms, count }) => sum + ms * count, 0) / 1000),
+      part("count", sizeOf(bins)),
+    ];
+  });
+  return { name: PREFIX + name, help, type: "histogram", values };
+}
+
+/** A thing that has never happened is at 0, so that `time() - x > limit` fires for it too. */
+export function epochSeconds(time: string | number | null): number {
+  return new Date(time ?? 0).getTime() / 1000;
+}
+
+export interface ScheduleFacts extends ScheduleTotals {
+  name: string;
+  /** Null while it is paused. */
+  nextAt: number | null;
+}
+
+/** What one scrape reads, from one snapshot. */
+export interface MetricFacts {
+  status: Status;
+  /** By job name: all that has ever been rolled up. */
+  totals: ReadonlyMap<string, JobBucket>;
+  /** What ended before this is in `totals`. */
+  countedUntil: number;
+  incidents: readonly { rule: string; open: number }[];
+  undeliveredAlerts: number;
+  schedules: readonly ScheduleFacts[];
+  database: DatabaseSample;
+  /** Null unless a watchdog has taken a sample lately. */
+  poolWaitMs: number | null;
 }

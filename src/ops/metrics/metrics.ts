@@ -2,18 +2,18 @@ import { undeliveredAlerts } from "../../alerts/outbox.js";
 import type { Settings } from "../../app/config.js";
 import { MINUTE } from "../../base/duration.js";
 import { DatabaseUnavailableError, messageOf } from "../../base/errors.js";
-import { scrubAndCut } from "../../base/secrets/redact.js";
+import { scrubAndCut } from "../../base/secrets/scrub.js";
 import { within } from "../../base/within.js";
+import { sql } from "../../db/sql.js";
 import type { Database } from "../../db/store.js";
-import type { Work } from "../../db/work.js";
+import { rows, type Work } from "../../db/work.js";
+import type { ScheduleTotals } from "../../features/schedules/schedule.js";
+import { withSuccesses } from "../../features/schedules/tick.js";
+import { readOpenTicks } from "../../features/schedules/tick-queries.js";
 import { ALL_TIME } from "../../features/stats/buckets.js";
-import { readBuckets } from "../../features/stats/queries.js";
-import { sampleDatabase } from "../../features/stats/stats-samples.js";
-import { readStatsState } from "../../features/stats/stats-state.js";
+import { readBuckets, readStatsState, sampleDatabase } from "../../features/stats/queries.js";
 import { readStatus } from "../status/status.js";
-import type { MetricFacts } from "./facts.js";
-import { metricFamilies } from "./families.js";
-import { countOpenIncidents, readConfigSchedules } from "./metrics-store.js";
+import { type MetricFacts, metricFamilies, type ScheduleFacts } from "./families.js";
 
 /** Half of what Prometheus waits by default, so that a silent database reads as `up 0` and not as a dead target. */
 const DEADLINE_MS = 5_000;
@@ -75,4 +75,21 @@ async function render(facts: MetricFacts | null): Promise<string> {
   return AggregatorRegistry.aggregate([
     metricFamilies(facts).map((each) => ({ ...each, aggregator: "first" })),
   ]).metrics();
+}
+
+/** Schedules that are set at run time are left out: there can be one for each customer. */
+export function* readConfigSchedules(): Work<ScheduleFacts[]> {
+  const found = yield* rows<ScheduleTotals & { name: string; nextAt: number; pause: string | null }>(sql`
+    select name, next_at, pause, recorded, skipped, missed, last_success_at, done_tick_at from jobwarden.schedules
+    where source = 'config' and retired_at is null order by name`);
+  const recordsOf = yield* readOpenTicks(found.map(({ name }) => name));
+  return found.map(({ name, nextAt, pause, ...totals }) => {
+    const ticks = recordsOf(name).map((record) => record.current);
+    return { name, nextAt: pause === null ? nextAt : null, ...withSuccesses(totals, ticks) };
+  });
+}
+
+/** Unlike the list in a status, this has no limit. */
+export function countOpenIncidents(): Work<{ rule: string; open: number }[]> {
+  return rows(sql`select rule, count(*) as open from jobwarden.incidents where resolved_at is null group by rule`);
 }

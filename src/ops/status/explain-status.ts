@@ -11,6 +11,7 @@ import { backlogAge } from "../../admin/inspect/limit-holds.js";
 import type { JobTypeStatus, Status, WorkerStatus } from "../../admin/inspect/status-view.js";
 import type { IncidentView } from "../../alerts/incident.js";
 import { describeAcknowledgement } from "../../alerts/incident-step.js";
+import type { RuleName } from "../../alerts/message.js";
 import { formatDuration } from "../../base/duration.js";
 import { command, counted, moment, sentence } from "../../base/phrases.js";
 import { type Limit, queuePolicyOf } from "../../engine/claim/limits/limits.js";
@@ -152,4 +153,21 @@ export function explainJobType(type: JobTypeStatus, census: Census): Finding {
   if (problems.length > 0) next.unshift(...ownerAdvice(census.rules.jobs.get(name)));
   else if (type.waiting + type.running === 0) next.push("If one should be under way, check the code that enqueues it.");
   return { jobId: null, facts, next };
+}
+
+/** What `listProblems` finds, less the open incidents and what they are about. */
+export function uncoveredProblems(...[census, standing, channels]: Parameters<typeof listProblems>): string[] {
+  const covers = (rule: RuleName, subject: string | null) =>
+    standing.openIncidents.some((incident) => incident.rule === rule && incident.subject === subject);
+  const jobTypes = standing.jobTypes.map((type) => ({
+    ...type,
+    ...(covers("dead-letters", type.name) && { deadLetters: 0 }),
+    ...(covers("no-worker", "workers") && { due: 0 }),
+    ...(covers("backlog-age", type.queue) && type.workers > 0 && { oldestDueAgeMs: null }),
+  }));
+  const running = census.running.filter((job) => !covers("stuck", job.name));
+  // Apart, because a worker's problem names all of its jobs. Both list a forgotten pause.
+  const ofWorkers = listProblems(census, { workers: standing.workers, jobTypes: [], openIncidents: [] }, channels);
+  const ofJobs = listProblems({ ...census, running }, { workers: [], jobTypes, openIncidents: [] }, []);
+  return [...new Set([...ofWorkers, ...ofJobs])];
 }

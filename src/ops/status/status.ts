@@ -1,15 +1,18 @@
 import type { AttentionReport } from "../../admin/api.js";
-import { countUnfinished, readNameHistories } from "../../admin/inspect/job-counts.js";
+import {
+  countUnfinished,
+  listHandlers,
+  readLoad,
+  readNameHistories,
+  readRules,
+} from "../../admin/inspect/job-counts.js";
 import { finishedNames } from "../../admin/inspect/job-search.js";
 import { type Census, type Conditions, jobTypeStatuses, queueStatuses } from "../../admin/inspect/job-type-status.js";
 import { readRunningVitals } from "../../admin/inspect/job-views.js";
-import { readRules } from "../../admin/inspect/limit-rules.js";
 import { isLimited, knownScopes, limitStatus } from "../../admin/inspect/limit-status.js";
-import { listHandlers, readLoad } from "../../admin/inspect/load.js";
 import type { Status, WorkerStatus } from "../../admin/inspect/status-view.js";
 import { undeliveredAlerts } from "../../alerts/outbox.js";
-import { listIncidents } from "../../alerts/queries.js";
-import { readSilences } from "../../alerts/silences-store.js";
+import { listIncidents, readSilences } from "../../alerts/queries.js";
 import { alertCheckFails, readWatch } from "../../alerts/watch.js";
 import { ALERT_CHECK_FAILS, checkedLately, watchdogProblems } from "../../alerts/watchdog-silence.js";
 import type { Settings } from "../../app/config.js";
@@ -19,10 +22,9 @@ import { lastTurnAt } from "../../db/task-locks.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import { listWorkers, type WorkerRow } from "../../engine/recover/workers.js";
 import { readMonitorViews } from "../../features/monitors/calls.js";
-import { monitorProblems } from "../../features/monitors/explain-monitor.js";
-import { readSchedulesStatus } from "../../features/schedules/schedule-views.js";
-import { listProblems } from "./explain-status.js";
-import { uncoveredProblems } from "./uncovered-problems.js";
+import { monitorProblems } from "../../features/monitors/explain.js";
+import { readSchedulesStatus } from "../../features/schedules/calls.js";
+import { listProblems, uncoveredProblems } from "./explain-status.js";
 
 const MAX_OPEN_INCIDENTS = 1000;
 

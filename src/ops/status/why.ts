@@ -4,7 +4,7 @@ import type { Explanation } from "../../admin/api.js";
 import { stillDead } from "../../admin/dead-letters/queries.js";
 import { explainWait } from "../../admin/inspect/explain-holds.js";
 import { explainJob, type Finding, type JobSituation } from "../../admin/inspect/explain-job.js";
-import { placeInQueue } from "../../admin/inspect/job-counts.js";
+import { placeInQueue, unfinishedTypes } from "../../admin/inspect/job-counts.js";
 import { anyJob, findJobs, finishedNames } from "../../admin/inspect/job-search.js";
 import {
   type Census,
@@ -14,24 +14,23 @@ import {
   stuckJobs,
 } from "../../admin/inspect/job-type-status.js";
 import { readJobViews, readRunningVitals } from "../../admin/inspect/job-views.js";
-import { unfinishedTypes } from "../../admin/inspect/load.js";
 import type { Settings } from "../../app/config.js";
 import { UsageError } from "../../base/errors.js";
 import { toId } from "../../base/ids.js";
-import { didYouMean } from "../../base/nearest.js";
+import { didYouMean } from "../../base/options.js";
 import { command } from "../../base/phrases.js";
-import { scrubAndCut } from "../../base/secrets/redact.js";
+import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { Work } from "../../db/work.js";
 import type { JobView } from "../../engine/job/job-view.js";
 import { readHeldOnDead, readOnDeadRuns } from "../../engine/settle/on-dead-queries.js";
 import { stepsInDoubt } from "../../engine/settle/queries.js";
-import { readFollowUpNote } from "../../features/batches/batch-holds.js";
+import { readFollowUpNote } from "../../features/batches/queries.js";
 import { readMonitorDetails } from "../../features/monitors/calls.js";
-import { explainMonitor } from "../../features/monitors/explain-monitor.js";
+import { explainMonitor } from "../../features/monitors/explain.js";
 import { isMonitorName } from "../../features/monitors/options.js";
 import { listMonitors } from "../../features/monitors/queries.js";
+import { readScheduleFinding } from "../../features/schedules/calls.js";
 import { scheduleNames } from "../../features/schedules/queries.js";
-import { readScheduleFinding } from "../../features/schedules/schedule-views.js";
 import { explainJobType } from "./explain-status.js";
 import { readConditions, takeCensus } from "./status.js";
 

@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { inspect } from "node:util";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { channel } from "../../../src/alerts/channels/custom.js";
+import { channel } from "../../../src/alerts/channels/channel.js";
 import { discord } from "../../../src/alerts/channels/discord.js";
 import { pagerDuty } from "../../../src/alerts/channels/pager-duty.js";
 import { slack } from "../../../src/alerts/channels/slack.js";

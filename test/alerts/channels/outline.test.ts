@@ -1,7 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { outlineOf, plainText } from "../../../src/alerts/channels/outline.js";
-import { evenShare, shorten } from "../../../src/alerts/channels/shorten.js";
+import { evenShare, outlineOf, plainText, shorten } from "../../../src/alerts/channels/outline.js";
 import { alertOf, link } from "./alerts.js";
 
 const textOf = (type, data = {}) => plainText(outlineOf(alertOf(type, data)));

@@ -1,7 +1,8 @@
 import { afterEach, expect, test, vi } from "vitest";
 import { readLogger } from "../../../src/base/default-logger.js";
-import { redactFields, scrub } from "../../../src/base/secrets/redact.js";
-import { secretsOfVariable } from "../../../src/base/secrets/secret-variables.js";
+import { redactFields } from "../../../src/base/secrets/redact-fields.js";
+import { scrub } from "../../../src/base/secrets/scrub.js";
+import { secretsOfVariable } from "../../../src/base/secrets/variables.js";
 import { describeFailure } from "../../../src/engine/job/failure.js";
 
 afterEach(() => {

@@ -1,6 +1,10 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { cut, isSecretName, REDACTED, redactFields, scrub, scrubAndCut } from "../../../src/base/secrets/redact.js";
+import { isSecretName } from "../../../src/base/secrets/names.js";
+import { redactFields } from "../../../src/base/secrets/redact-fields.js";
+import { scrub, scrubAndCut } from "../../../src/base/secrets/scrub.js";
+import { REDACTED } from "../../../src/base/secrets/spans.js";
+import { cut } from "../../../src/base/text.js";
 
 // Put together here, so that no scanner takes this file for a leak.
 const body = "A1b2C3d4E5f6G7h8I9j0K1l2M3n4O5p6Q7r8";

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { silentLogger } from "../../../src/base/logger.js";
 import { parseTarget } from "../../../src/db/target.js";
 import { openStore } from "../../../src/engine/schema/open.js";
-import { readHeldJobs } from "../../../src/features/breaker/held-jobs.js";
+import { readHeldJobs } from "../../../src/features/breaker/queries.js";
 import { PermanentError } from "../../../src/index.js";
 import { countRows } from "../../alerts/mailer.js";
 import { aborted } from "../../engine/wardens.js";

@@ -1,8 +1,16 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { readMonitor, readMonitors } from "../../../src/features/monitors/options.js";
-import { admitPing, applyPing, MAX_OPEN_RUNS, pingKinds } from "../../../src/features/monitors/ping.js";
-import { BODY_WINDOW_BYTES, BodyTail, MAX_BODY_CHARS, readReport } from "../../../src/features/monitors/ping-body.js";
+import {
+  admitPing,
+  applyPing,
+  BODY_WINDOW_BYTES,
+  BodyTail,
+  MAX_BODY_CHARS,
+  MAX_OPEN_RUNS,
+  pingKinds,
+  readReport,
+} from "../../../src/features/monitors/ping.js";
 import { advance, deadlineOf, NO_REPORT, newState, paused } from "../../../src/features/monitors/policy.js";
 import { UUID } from "./scene.js";
 

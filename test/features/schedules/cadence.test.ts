@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { nextAfter, readCadence } from "../../../src/base/cadence.js";
-import { offsetAt } from "../../../src/base/time-zone.js";
+import { offsetAt } from "../../../src/base/time.js";
 import { dueTicks } from "../../../src/features/schedules/due-ticks.js";
 
 const HOUR = 3_600_000;

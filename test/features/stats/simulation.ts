@@ -5,12 +5,12 @@ import { DAY, HOUR, MINUTE } from "../../../src/base/duration.js";
 import { defaultQueuePolicy } from "../../../src/engine/job/queue-policy.js";
 import { emptyJobBucket, mergeJobs, mergeSamples, startOf } from "../../../src/features/stats/buckets.js";
 import { addCounts, binOf } from "../../../src/features/stats/histogram.js";
+import { usualByName, usualSpans } from "../../../src/features/stats/rules/drift.js";
+import { noTrails } from "../../../src/features/stats/rules/facts.js";
 import { needsStreak } from "../../../src/features/stats/rules/failure-rate.js";
 import { addFinding, describeFinding } from "../../../src/features/stats/rules/finding.js";
 import { judge } from "../../../src/features/stats/rules/judge.js";
 import { measuredRules } from "../../../src/features/stats/rules/rule.js";
-import { noTrails } from "../../../src/features/stats/rules/trails.js";
-import { usualByName, usualSpans } from "../../../src/features/stats/rules/usual.js";
 import { queueBuckets } from "../../../src/features/stats/samples.js";
 
 // A small company's week, job by job. Only the jobs and the clock are simulated: each round hands the real rules what

@@ -2,8 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { MAX_DURATION_MS, parseDuration } from "../../../src/base/duration.js";
 import { checkConnections, sumConnections } from "../../../src/ops/doctor/connections.js";
-import { checkDatabase, checkSchema, checkSqliteFile } from "../../../src/ops/doctor/database.js";
-import { proposeTimeouts } from "../../../src/ops/doctor/timeouts.js";
+import { checkDatabase, checkSchema, checkSqliteFile, proposeTimeouts } from "../../../src/ops/doctor/database.js";
 import { writeDuration } from "../../../src/ops/export/written.js";
 
 const server = { version: 16, encoding: "UTF8", readOnly: false, mayCreate: true, maxConnections: 97 };

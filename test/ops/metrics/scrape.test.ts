@@ -3,7 +3,7 @@ import { register } from "prom-client";
 import { expect, test } from "vitest";
 import { binOf } from "../../../src/features/stats/histogram.js";
 import { defineJob, PermanentError, TransientError } from "../../../src/index.js";
-import { histogram } from "../../../src/ops/metrics/family.js";
+import { histogram } from "../../../src/ops/metrics/families.js";
 import { aborted, openWarden } from "../../engine/wardens.js";
 import { describePostgres, describeSqlite, describeStores } from "../../support/databases.js";
 import { promtoolPath } from "../../support/programs.js";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { healthOf } from "../../../src/engine/job/health.js";
+import { healthOf } from "../../../src/engine/job/job-view.js";
 
 const vitals = { leaseHolds: true, startedAt: 0, movedAt: 100, softMs: 200, progressMs: 300, hardMs: 1000 };
 

@@ -1,6 +1,6 @@
-import { fixedPlans } from "../../../db/postgres/fixed-plans.js";
+import { fixedPlans } from "../../../db/postgres/statements.js";
 import { literal, sql } from "../../../db/sql.js";
-import { FRONT_MARGIN, isFreeToStart, KEYS_AT_ONCE } from "../lanes-store.js";
+import { FRONT_MARGIN, isFreeToStart, KEYS_AT_ONCE } from "../queries.js";
 
 /**
  * Chooses up to `p_wanted` due jobs of a lane so that no key has more than `p_cap` running. The caller holds the job

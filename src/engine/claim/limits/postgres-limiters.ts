@@ -1,4 +1,4 @@
-import { fixedPlans } from "../../../db/postgres/fixed-plans.js";
+import { fixedPlans } from "../../../db/postgres/statements.js";
 import { literal, type Sql, sql } from "../../../db/sql.js";
 import { drillQueue } from "../../../ops/drill/drill.js";
 import type { Exchange } from "../claim.js";

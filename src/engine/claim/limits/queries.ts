@@ -1,10 +1,13 @@
+import { DAY } from "../../../base/duration.js";
+import type { Bucket } from "../../../base/token-bucket.js";
 import { hintLook } from "../../../db/notifications.js";
-import { forUpdate, sql } from "../../../db/sql.js";
+import { byDialect, forUpdate, sql } from "../../../db/sql.js";
 import { only, rows, run, type Work } from "../../../db/work.js";
 import { type Definition, readDefinitionsOf } from "../../job/definitions.js";
 import type { JobPolicy } from "../../job/job-policy.js";
 import { defaultQueuePolicy, type QueuePolicy } from "../../job/queue-policy.js";
 import { leaseHolds } from "../../recover/workers.js";
+import type { HeldSpan } from "./holds.js";
 import { pacingKey } from "./limiters.js";
 import type { Limit, LimitRules, LimitSource, Scope } from "./limits.js";
 
@@ -83,4 +86,54 @@ export function lockLimits(): Work<void> {
 function* raiseRevision(): Work<void> {
   yield* run(sql`update jobwarden.limits_revision set revision = revision + 1`);
   yield* hintLook();
+}
+
+const KEEP_MS = 90 * DAY;
+
+/**
+ * From now until `endHold` or `until`, waiting does not count toward the retry deadlines of the scope's jobs. No job's
+ * row is touched: the time is given back when its next attempt ends. It replaces a hold of this source that is in force.
+ */
+export function* beginHold(scope: Scope, source: LimitSource, until: number | null = null): Work<void> {
+  yield* endHold(scope, source);
+  yield* run(sql`delete from jobwarden.holds where ends_at < jobwarden.now() - ${KEEP_MS}`);
+  yield* run(sql`
+    insert into jobwarden.holds (kind, name, source, since, ends_at)
+    values (${scope.kind}, ${scope.name}, ${source}, jobwarden.now(), ${until})`);
+}
+
+export function* endHold({ kind, name }: Scope, source: LimitSource): Work<void> {
+  yield* run(sql`
+    update jobwarden.holds set ends_at = jobwarden.now()
+    where kind = ${kind} and name = ${name} and source = ${source} and (ends_at is null or ends_at > jobwarden.now())`);
+}
+
+/** The holds that were in force at or after this time. */
+export function readHolds(from: number): Work<HeldSpan[]> {
+  return rows(sql`
+    select kind, name, since, ends_at as "until" from jobwarden.holds where ends_at is null or ends_at > ${from}`);
+}
+
+const greatest = byDialect({ postgres: sql`greatest`, sqlite: sql`max` });
+
+/**
+ * Takes tokens, also ahead of time, so that callers go in the order in which they asked and none asks twice.
+ * Returns how long it is until the last of them is there; zero or less if it is already.
+ */
+export function* reserveTokens(key: string, { everyMs, capacity }: Bucket, count: number): Work<number> {
+  const costMs = sql`cast(${count * everyMs} as double precision)`;
+  const fullAt = sql`(jobwarden.now() - cast(${capacity * everyMs} as double precision))`;
+  // What is owed is a number of tokens, so a faster rate pays it off sooner.
+  const atNewRate = sql`(jobwarden.now() + (g.empty_at - jobwarden.now()) * excluded.every_ms / g.every_ms)`;
+  const { waitMs } = yield* only<{ waitMs: number }>(sql`
+    insert into jobwarden.gates as g (key, empty_at, every_ms) values (${key}, ${fullAt} + ${costMs}, ${everyMs})
+    on conflict (key) do update set every_ms = excluded.every_ms,
+      empty_at = ${greatest}(${atNewRate} + ${costMs}, excluded.empty_at)
+    returning empty_at - jobwarden.now() as wait_ms`);
+  return waitMs;
+}
+
+/** For a caller that gave up its wait. */
+export function* returnTokens(key: string, count: number): Work<void> {
+  yield* run(sql`update jobwarden.gates set empty_at = empty_at - every_ms * ${count} where key = ${key}`);
 }

@@ -1,4 +1,4 @@
-import { fixedPlans } from "../../../db/postgres/fixed-plans.js";
+import { fixedPlans } from "../../../db/postgres/statements.js";
 import { type Sql, sql } from "../../../db/sql.js";
 import { exchangeThrough } from "../postgres-claim.js";
 

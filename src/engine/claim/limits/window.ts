@@ -1,7 +1,7 @@
 import { DAY, HOUR } from "../../../base/duration.js";
 import { UsageError } from "../../../base/errors.js";
 import { optional, readList, readOptions, readText } from "../../../base/options.js";
-import { offsetAt, readTimeZone } from "../../../base/time-zone.js";
+import { offsetAt, readTimeZone } from "../../../base/time.js";
 
 /** The hours in which a queue's jobs may start. */
 export interface WindowOptions {

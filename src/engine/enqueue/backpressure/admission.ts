@@ -159,3 +159,24 @@ function describeRefusal(queue: string, { maxDepth, rate }: Intake, refusal: Ref
   const waited = waitedMs > 0 ? ` after a wait of ${formatDuration(waitedMs)}` : "";
   return `Queue "${queue}" ${state}${waited}. Try again later, or raise maxDepth.`;
 }
+
+export interface OverflowTotal extends Overflow {
+  firstAt: number;
+  lastAt: number;
+}
+
+/** Sums what has the same queue, fate and cause. */
+export function foldOverflows(overflows: readonly OverflowTotal[]): OverflowTotal[] {
+  const totals = new Map<string, OverflowTotal>();
+  for (const each of overflows) {
+    const key = `${each.fate} ${each.cause} ${each.queue}`;
+    const { jobs, firstAt, lastAt } = totals.get(key) ?? { ...each, jobs: 0 };
+    totals.set(key, {
+      ...each,
+      jobs: jobs + each.jobs,
+      firstAt: Math.min(firstAt, each.firstAt),
+      lastAt: Math.max(lastAt, each.lastAt),
+    });
+  }
+  return [...totals.values()];
+}

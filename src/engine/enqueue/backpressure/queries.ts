@@ -1,10 +1,10 @@
-import { byDialect, inIds, inTexts, sql, tableOf } from "../../../db/sql.js";
+import { fixedPlans } from "../../../db/postgres/statements.js";
+import { byDialect, inIds, inTexts, type Sql, sql, tableOf } from "../../../db/sql.js";
 import { databaseTime, inChunks, only, rows, run, type Work } from "../../../db/work.js";
 import { readJobPolicies } from "../../job/definitions.js";
 import type { Ending } from "../../settle/ending.js";
 import { applyEndings } from "../../settle/queries.js";
 import { estimateWillDo, type Level, refill } from "./admission.js";
-import { mayBeDropped } from "./droppable.js";
 import type { QueueIntake } from "./options.js";
 
 /** A producer's turn at a limited queue. It lasts until the transaction ends. */
@@ -100,3 +100,30 @@ export function* dropOldest({ queue, names, intake }: IntakeTurn, count: number)
   });
   return oldest.length;
 }
+
+/**
+ * True for a waiting row `j` of `jobs` that a full queue may drop: one that has never started and belongs to no batch.
+ * A schedule's job is journaled from the start, and so is one that has been dropped and requeued.
+ */
+export const mayBeDropped = sql`(j.started_at is null and j.batch_id is null and j.journaled = 0)`;
+
+// Left to itself the planner reads every queue's jobs for these. A function's settings end with it, so they are safe in
+// a caller's transaction too.
+export const waitingFunctions: Sql[] = [
+  sql`create function jobwarden.count_waiting_v1(p_name text, p_most integer) returns bigint
+    language plpgsql ${fixedPlans} as $$
+    begin
+      return (select count(*) from (
+        select 1 from jobwarden.jobs j where j.name = p_name and j.worker is null
+        order by j.rank desc, j.run_at, j.id limit p_most) w);
+    end $$`,
+
+  // "+ 0" keeps it from walking all jobs by id.
+  sql`create function jobwarden.lock_oldest_v1(p_names text[], p_count integer) returns setof bigint
+    language plpgsql ${fixedPlans} as $$
+    begin
+      return query select j.id from jobwarden.jobs j
+        where j.name = any(p_names) and j.worker is null and ${mayBeDropped}
+        order by j.id + 0 limit p_count for update skip locked;
+    end $$`,
+];

@@ -3,9 +3,9 @@ import { andThen } from "../../../base/thenable.js";
 import type { Database } from "../../../db/store.js";
 import type { Work } from "../../../db/work.js";
 import { readDefinitions, readJobPolicies } from "../../job/definitions.js";
+import { publishedReader } from "../../job/find-job.js";
 import type { JobPolicy } from "../../job/job-policy.js";
 import type { NewJob } from "../../job/new-job.js";
-import { publishedReader } from "../../job/published.js";
 import type { QueuePolicy } from "../../job/queue-policy.js";
 import type { QueueIntake } from "./options.js";
 

@@ -1,7 +1,16 @@
 // gRPC's status codes, as @grpc/grpc-js and Google Cloud's clients, such as Firestore, give them.
 import { readRetryAfter } from "../../../base/retry-after.js";
 import { read, readList, readText } from "./thrown.js";
-import { noEffect, permanent, type Rule, transient, unrecognised, type Verdict } from "./verdict.js";
+import {
+  noEffect,
+  permanent,
+  type Rule,
+  transient,
+  unrecognised,
+  type Verdict,
+  verdictTable,
+  withCode,
+} from "./verdict.js";
 
 const statuses: [code: number, name: string, verdict: Verdict][] = [
   [1, "CANCELLED", transient("timeout")],
@@ -50,3 +59,59 @@ function readSeconds(detail: unknown): number | string | undefined {
   const seconds = read(detail, "retryDelay", "seconds", "low") ?? read(detail, "retryDelay", "seconds");
   return typeof seconds === "number" || typeof seconds === "string" ? seconds : undefined;
 }
+
+const throttled = transient("rate-limit", noEffect);
+
+const byWord = verdictTable([
+  ["ratelimited rate_limited", throttled],
+  ["service_unavailable team_added_to_org org_login_required", transient("unavailable", noEffect)],
+  ["request_timeout", transient("timeout", noEffect)],
+  // Slack says of these two that a part of the call may have succeeded.
+  ["internal_error fatal_error", transient("unavailable")],
+  ["not_authed invalid_auth account_inactive token_revoked token_expired", permanent("auth", noEffect)],
+  ["missing_scope no_permission access_denied not_in_channel restricted_action", permanent("auth", noEffect)],
+  ["channel_not_found user_not_found users_not_found message_not_found is_archived", permanent("not-found", noEffect)],
+]);
+
+export const slackRule: Rule = (error, now) => {
+  const waitOf = (seconds: unknown) => readRetryAfter(() => undefined, now, seconds);
+  const code = readText(error, "code");
+  // The client gives the wait in a field if it is told to reject, and in words if it runs out of retries.
+  const said = /^A rate limit was exceeded \(url: [^ ]{1,500} retry-after: (\d+)\)$/.exec(readText(error, "message"));
+  if (said || code === "slack_webapi_rate_limited_error") {
+    return { ...throttled, code: "HTTP 429", retryAfterMs: waitOf(said ? Number(said[1]) : read(error, "retryAfter")) };
+  }
+  const answer = [read(error, "data"), read(error, "body")].find((found) => read(found, "ok") === false);
+  const word = readText(answer, "error");
+  // Others answer in this shape too, so a word that is not listed is a refusal only from Slack's own client.
+  const fromClient = code === "slack_webapi_platform_error" && /^\w{1,60}$/.test(word);
+  const verdict = byWord.get(word) ?? (fromClient ? permanent("validation", noEffect) : undefined);
+  return verdict && { ...verdict, code: word, retryAfterMs: waitOf(read(answer, "response_metadata", "retryAfter")) };
+};
+
+const byReply = verdictTable([
+  ["530 534 535 538", permanent("auth", noEffect)],
+  ["552", permanent("quota", noEffect)],
+]);
+
+const byNodemailerCode = verdictTable([
+  ["EAUTH ENOAUTH", permanent("auth", noEffect)],
+  ["EENVELOPE", permanent("validation", noEffect)],
+  ["EDNS", transient("network", noEffect)],
+  ["ESOCKET ECONNECTION", transient("network")],
+]);
+
+/** SMTP is the reverse of HTTP: 4xx means "try later" and 5xx means "never". */
+export const smtpRule: Rule = (error) => {
+  const reply = read(error, "responseCode");
+  const isSmtp = readText(error, "command") !== "" || readText(error, "response") !== "";
+  if (isSmtp && typeof reply === "number" && Number.isInteger(reply) && reply >= 400 && reply < 600) {
+    const byRange = reply < 500 ? transient("unavailable", noEffect) : permanent("validation", noEffect);
+    return withCode(byReply.get(String(reply)) ?? byRange, `SMTP ${reply}`);
+  }
+  const code = readText(error, "code");
+  // nodemailer overwrites the socket's own code, but leaves the system call that failed.
+  if (code === "ESOCKET" && readText(error, "syscall") === "connect")
+    return transient("network", { ...noEffect, code });
+  return withCode(byNodemailerCode.get(code), code);
+};

@@ -3,7 +3,7 @@ import { Socket } from "node:net";
 import { type Config, resolveConfig, type Settings } from "../../../app/config.js";
 import { UsageError } from "../../../base/errors.js";
 import type { Logger } from "../../../base/logger.js";
-import { scrubAndCut } from "../../../base/secrets/redact.js";
+import { scrubAndCut } from "../../../base/secrets/scrub.js";
 import { loadValue } from "../../../base/values/stored-value.js";
 import { messageText } from "../../job/classify/error-text.js";
 import { describeFailure } from "../../job/failure.js";

@@ -1,6 +1,19 @@
-import type { StepRecord } from "./journal.js";
+import {
+  optional,
+  readDurationAtLeast,
+  readFlag,
+  readList,
+  readName,
+  readOptions,
+  readText,
+} from "../../../base/options.js";
+import { scrub } from "../../../base/secrets/scrub.js";
+import { cut } from "../../../base/text.js";
+import { derivedKey, type Scope } from "../scope.js";
+import type { JournalEntry, StepRecord } from "./journal.js";
+import { NAME_TAG } from "./once-key.js";
 import type { LoopMember, StepTrail } from "./path.js";
-import type { StepKind, StepSettings } from "./step-options.js";
+import { reasonForNoResult } from "./stored-result.js";
 
 /** One call of `ctx.step` or `ctx.transaction`. Its `name` is the one on record. */
 export interface Step extends StepSettings, LoopMember {
@@ -25,4 +38,68 @@ export function recordOf({ name, position, parent, atMostOnce, onceKey, formerly
 /** The step and those that it runs inside, from the innermost. */
 export function withEnclosing(step: Step | undefined): Step[] {
   return step ? [step, ...withEnclosing(step.parent)] : [];
+}
+
+export interface StepSettings {
+  atMostOnce: boolean;
+  retryRefusals: boolean;
+  onceKey: string | null;
+  timeoutMs: number | null;
+  formerly: string[];
+}
+
+export type StepKind = "step" | "transaction";
+
+const optionNames = {
+  step: ["timeout", "atMostOnce", "onceKey", "formerly"],
+  transaction: ["timeout", "formerly"],
+} as const;
+
+export function readStepOptions(options: unknown, kind: StepKind, what: string): StepSettings {
+  const given = readOptions<(typeof optionNames.step)[number]>(options, what, optionNames[kind]);
+  const guard = `${what}: atMostOnce`;
+  const detailed = typeof given.atMostOnce === "object" && readOptions(given.atMostOnce, guard, ["retryRefusals"]);
+  const formerly = typeof given.formerly === "string" ? [given.formerly] : given.formerly;
+  return {
+    atMostOnce: detailed ? given.atMostOnce !== null : readFlag(given.atMostOnce, guard),
+    retryRefusals: detailed && readFlag(detailed.retryRefusals, `${guard}.retryRefusals`),
+    onceKey: optional(given.onceKey, (key) => readText(key, `${what}: onceKey`, 512)),
+    timeoutMs: optional(given.timeout, (timeout) => readDurationAtLeast(timeout, `${what}: timeout`, 1)),
+    formerly: readList(formerly, `${what}: formerly`, readName),
+  };
+}
+
+/**
+ * A step's name is shown in errors, logs and alerts, and `Send to ${address}` is a natural one. So a name with something
+ * private in it goes on record masked, with a tag that tells it from the others.
+ */
+export class StepNames {
+  readonly #scope: Scope;
+  readonly #entries: ReadonlyMap<string, JournalEntry>;
+  readonly #earlier = new Map<string, string>();
+
+  constructor(scope: Scope, entries: ReadonlyMap<string, JournalEntry>) {
+    this.#scope = scope;
+    this.#entries = entries;
+    for (const name of entries.keys()) this.#earlier.set(name, name).set(NAME_TAG.exec(name)?.[0] ?? name, name);
+  }
+
+  /** The name on record wins, so a retry finds its step even if what counts as private has changed. */
+  recorded(given: string): string {
+    const { task, vault } = this.#scope;
+    const masked = scrub(given, vault.secretValues);
+    if (this.#earlier.has(given) || (masked === given && this.#earlier.size === 0)) return given;
+    const tag = ` #${derivedKey(task.uuid, "name", given).slice(-12)}`;
+    return this.#earlier.get(tag) ?? (masked === given ? given : `${cut(masked, 110)}${tag}`);
+  }
+
+  /** Of a step's present and former names, the one under which it has got furthest in this job. */
+  choose(present: string, formerly: readonly string[]): string {
+    const progress = (given: string) => {
+      const entry = this.#entries.get(this.recorded(given));
+      if (!entry?.value) return entry ? 1 : 0;
+      return reasonForNoResult(entry.value) === null ? 3 : 2;
+    };
+    return formerly.reduce((best, name) => (progress(name) > progress(best) ? name : best), present);
+  }
 }

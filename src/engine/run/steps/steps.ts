@@ -12,12 +12,9 @@ import { CodeStamps } from "./code-stamp.js";
 import { type StepFailure, StepFailures } from "./failures.js";
 import { type JournalEntry, noteOn, type Position, stepEntry } from "./journal.js";
 import { describeBypass, loopOf, OpenFailures, RecordedPath, trailOf } from "./path.js";
-import { lostKindOf } from "./placeholder.js";
 import { ReplayOrder } from "./replay-order.js";
-import { StepResults } from "./results.js";
-import { recordOf, type Step, withEnclosing } from "./step.js";
-import { StepNames } from "./step-names.js";
-import { readStepOptions, type StepKind } from "./step-options.js";
+import { lostKindOf, StepResults } from "./results.js";
+import { readStepOptions, recordOf, type Step, type StepKind, StepNames, withEnclosing } from "./step.js";
 import { keepStepResult, reasonForNoResult } from "./stored-result.js";
 
 const MAX_STEPS = 10_000;

@@ -2,9 +2,9 @@ import { describeSnapshot, isOld } from "../../../admin/inspect/old-snapshot.js"
 import { formatMoment } from "../../../alerts/message.js";
 import { formatDuration, MINUTE } from "../../../base/duration.js";
 import { command, counted, share } from "../../../base/phrases.js";
+import type { Trails } from "./facts.js";
 import { attemptsOf, type Facts, minutesSince, sumOf, type TypeFacts } from "./facts.js";
 import { type Finding, namesOf, typesOf } from "./finding.js";
-import type { Trails } from "./trails.js";
 
 const WINDOW_MS = 5 * MINUTE;
 /** Below this share of a job type's attempts, deadlocks and timeouts are part of ordinary work. */

@@ -1,9 +1,22 @@
 import { ruleValuesFor } from "../../../alerts/rule-options.js";
-import { formatDuration, HOUR } from "../../../base/duration.js";
-import { command, share } from "../../../base/phrases.js";
+import { groupBy } from "../../../base/collections.js";
+import { DAY, formatDuration, HOUR, MINUTE } from "../../../base/duration.js";
+import { command, counted, share } from "../../../base/phrases.js";
+import { capOn, scopesOf } from "../../../engine/claim/limits/limits.js";
+import { type Bucket, type BucketSpan, mergeJobs, startOf } from "../buckets.js";
 import { countAbove, mergeHistograms, percentileMs } from "../histogram.js";
-import { type Facts, sumOf, type TypeFacts } from "./facts.js";
-import { type Finding, typesOf } from "./finding.js";
+import {
+  attemptsOf,
+  type Facts,
+  minutesSince,
+  sumOf,
+  type Trails,
+  type TypeFacts,
+  trailOf,
+  type Usual,
+  unexplainedWaitOf,
+} from "./facts.js";
+import { type Finding, jobsAre, namesOf, typesOf } from "./finding.js";
 
 /** The 95th percentile of the run time is far above its usual value in both halves of the last hour. A spike is in one. */
 export function durationDrift(type: TypeFacts, { now, settings }: Facts): Finding[] {
@@ -45,4 +58,83 @@ export function durationDrift(type: TypeFacts, { now, settings }: Facts): Findin
         "The jobs still succeed. If they get slower still, they may run into their timeouts or hold up others.",
     },
   ];
+}
+
+/** A busy queue has a due job at every moment. Work waits only when one has been due for this share of the window. */
+const WAITING_SHARE = 0.2;
+
+interface Drop extends TypeFacts {
+  window: number;
+  done: number;
+  expected: number;
+}
+
+/** One finding for each queue. Each job type is compared with itself, so a change in the mix of jobs is no drop. */
+export function throughputDrop(facts: Facts, trails: Trails): Finding[] {
+  const drops = facts.types.flatMap((type) => dropOf(type, facts, trails) ?? []);
+  return [...groupBy(drops, ({ queue }) => queue)].map(([queue, types]): Finding => {
+    const worst = types.reduce((most, each) => (each.due > most.due ? each : most));
+    const count = types.reduce((sum, { due }) => sum + due, 0);
+    return {
+      rule: "throughput-drop",
+      subject: queue,
+      reason:
+        `Queue "${queue}" has ${worst.done === 0 ? "stalled" : "slowed down"}: ${worst.name} had ${counted(worst.done, "run")} ` +
+        `in the last ${formatDuration(worst.window)}, against ${Math.round(worst.expected).toLocaleString("en")} at its ` +
+        `earlier pace, while ${jobsAre(count)} waiting (${namesOf(types)}).`,
+      severity: "warning",
+      since: facts.now - worst.window,
+      count,
+      classes: [],
+      types: typesOf(types),
+      examples: "waiting",
+      firstAction:
+        `See what holds the jobs with ${command("why", worst.name)}. Check that all workers are up, ` +
+        "and whether a service that the jobs call has become slow.",
+      systemAction: "Nothing is lost. The jobs are kept, and their work is late.",
+    };
+  });
+}
+
+function dropOf(type: TypeFacts, facts: Facts, trails: Trails): Drop | null {
+  const { now, limits } = facts;
+  const { enabled, window, share, minJobs } = ruleValuesFor(facts.settings["throughput-drop"], type);
+  const { waitingSince = null, pace = 0 } = trailOf(trails, type.name) ?? {};
+  if (!enabled || waitingSince === null || now - waitingSince < window) return null;
+  if (type.due < minJobs || (unexplainedWaitOf(type, facts) ?? 0) < WAITING_SHARE * window) return null;
+  // Whoever has set a limit by hand knows that less gets done.
+  if (scopesOf(type).some((scope) => capOn(limits, scope, now)?.source === "override")) return null;
+  const expected = (pace * window) / MINUTE;
+  const done = sumOf(minutesSince(type, now - window), attemptsOf);
+  return expected >= minJobs && done < share * expected ? { ...type, window, done, expected } : null;
+}
+
+const DAYS = 14;
+const ENOUGH_JOBS = 100;
+const ENOUGH_IN_HOURS = 20;
+
+/** The whole days before today, and on each of them the hours around this time. Today may be the trouble itself. */
+export function usualSpans(now: number): { days: BucketSpan; hours: BucketSpan[] } {
+  const today = startOf(now, DAY);
+  const hours = Array.from({ length: DAYS }, (_, index) => {
+    const at = startOf(now, HOUR) - (index + 1) * DAY;
+    return { width: HOUR, from: at - HOUR, to: at + 2 * HOUR };
+  });
+  return { days: { width: DAY, from: today - DAYS * DAY, to: today }, hours };
+}
+
+/** By name. A single day may be only its last minutes, so a usual duration needs two. */
+export function usualByName(days: readonly Bucket<"job">[], hours: readonly Bucket<"job">[]): [string, Usual][] {
+  const hoursByName = groupBy(hours, ({ name }) => name);
+  return [...groupBy(days, ({ name }) => name)].map(([name, own]) => {
+    const whole = mergeJobs(own.map(({ body }) => body));
+    const around = mergeJobs(hoursByName.get(name)?.map(({ body }) => body) ?? []);
+    const known = [whole, ...(around.succeeded >= ENOUGH_IN_HOURS ? [around] : [])];
+    const p95Ms = Math.max(...known.map(({ duration }) => percentileMs(duration, 0.95) ?? 0));
+    const usual = {
+      failureShare: attemptsOf(whole) >= ENOUGH_JOBS ? whole.failed / attemptsOf(whole) : null,
+      p95Ms: own.length >= 2 && whole.succeeded >= ENOUGH_JOBS ? p95Ms : null,
+    };
+    return [name, usual];
+  });
 }

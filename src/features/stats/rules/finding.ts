@@ -1,7 +1,7 @@
 import type { JobType } from "../../../admin/inspect/limit-holds.js";
 import type { Incident, Tally } from "../../../alerts/incident.js";
 import { type IncidentDetails, MAX_JOB_IDS, noDetails, type Severity, sampleRefs } from "../../../alerts/message.js";
-import type { MeasuredRule } from "../../../alerts/rule-thresholds.js";
+import type { MeasuredRule } from "../../../alerts/rule-options.js";
 import { listSome } from "../../../base/phrases.js";
 import { causeLabel } from "../../../engine/job/failure.js";
 import type { JobError } from "../../../engine/job/job-error.js";

@@ -1,13 +1,12 @@
-import type { MeasuredRule } from "../../../alerts/rule-thresholds.js";
+import type { MeasuredRule } from "../../../alerts/rule-options.js";
 import { backlogAge } from "./backlog-age.js";
 import { databasePressure, FAILING_JOBS } from "./database-pressure.js";
-import { durationDrift } from "./drift.js";
+import { durationDrift, throughputDrop } from "./drift.js";
 import type { Facts } from "./facts.js";
+import { followTrails, type Trails } from "./facts.js";
 import { failureRate } from "./failure-rate.js";
 import type { Finding } from "./finding.js";
 import { noWorker } from "./no-worker.js";
-import { throughputDrop } from "./throughput-drop.js";
-import { followTrails, type Trails } from "./trails.js";
 
 interface Judgement {
   trails: Trails;

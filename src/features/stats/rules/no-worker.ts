@@ -2,8 +2,8 @@ import { formatMoment } from "../../../alerts/message.js";
 import { ruleValuesFor } from "../../../alerts/rule-options.js";
 import { listSome } from "../../../base/phrases.js";
 import type { Facts } from "./facts.js";
+import { type Trails, trailOf } from "./facts.js";
 import { type Finding, jobsAre, namesOf, typesOf } from "./finding.js";
-import { type Trails, trailOf } from "./trails.js";
 
 /** Long enough for a deploy to stop the old workers and start the new ones. */
 const WORKER_TIMEOUTS = 8;

@@ -1,4 +1,4 @@
-import type { MeasuredRule } from "../../../alerts/rule-thresholds.js";
+import type { MeasuredRule } from "../../../alerts/rule-options.js";
 import { inTexts, join, type Sql, sql, tableOf } from "../../../db/sql.js";
 import { first, rows, run, type Work } from "../../../db/work.js";
 import type { JobError } from "../../../engine/job/job-error.js";

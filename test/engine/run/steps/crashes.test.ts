@@ -2,7 +2,7 @@ import { describe, expect, it } from "vitest";
 import { resolveConfig } from "../../../../src/app/config.js";
 import { ALONE_RANK } from "../../../../src/engine/claim/claim.js";
 import { resolveRetry } from "../../../../src/engine/job/retry-policy.js";
-import { judgeLease } from "../../../../src/engine/recover/lease-core.js";
+import { judgeLease } from "../../../../src/engine/recover/rescue.js";
 import { decideEnding, ownFailure } from "../../../../src/engine/settle/ending.js";
 import { defineJob } from "../../../../src/index.js";
 import { describeStores } from "../../../support/databases.js";

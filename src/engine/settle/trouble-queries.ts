@@ -1,0 +1,58 @@
+import { inIds, type Sql, sql } from "../../db/sql.js";
+import { run, type Work } from "../../db/work.js";
+import { endHandlerTransactions } from "../recover/running.js";
+import type { Ending } from "./ending.js";
+
+const copiedColumns = sql`worker, claim, started_at, moved_at, soft_ms, progress_ms, name, queue, refs, progress`;
+
+/**
+ * Leaves lost and stuck attempts for the alert rules, which look only after their jobs have moved on. Call it while
+ * the jobs' rows still hold these attempts. A stuck job that becomes a dead letter is announced as that.
+ */
+export function* noteEndedSetbacks(endings: readonly (Ending & { id: string })[]): Work<void> {
+  const lost = endings.filter(({ attempt }) => attempt?.outcome === "lost");
+  const stuck = endings.filter(
+    ({ attempt, next }) =>
+      attempt?.outcome === "timed-out" && attempt.error?.type === "StuckError" && next.state === "queued",
+  );
+  yield* copyAttempts("worker-lost", lost, 1, sql`nothing`);
+  yield* copyAttempts("stuck", stuck, 1, sql`nothing`);
+}
+
+/** Notes attempts that are left running. One that had recovered and is in trouble again is reopened. */
+export function* noteRunningSetbacks(rule: string, attempts: readonly { id: string }[], found: Sql): Work<void> {
+  const reopen = sql`update set settled = 0, moved_at = excluded.moved_at, progress = excluded.progress
+    where s.settled = 1 or s.moved_at <> excluded.moved_at`;
+  yield* copyAttempts(rule, attempts, 0, reopen, found);
+}
+
+/** Leaves timed-out attempts that keep their place for the rule `stuck`. The jobs must be locked. */
+export function* noteKeptPlaces(ids: readonly string[]): Work<void> {
+  if (ids.length === 0) return;
+  yield* copyAttempts(
+    "stuck",
+    ids.map((id) => ({ id })),
+    0,
+    sql`nothing`,
+  );
+  yield* run(sql`
+    update jobwarden.setbacks as s set kept_at = jobwarden.now(), settled = 0
+    where rule = 'stuck' and job_id ${inIds(ids)}
+      and exists (select 1 from jobwarden.jobs j where j.id = s.job_id and j.worker = s.worker and j.claim = s.claim)`);
+  yield* endHandlerTransactions(ids);
+}
+
+function* copyAttempts(
+  rule: string,
+  jobs: readonly { id: string }[],
+  stopped: number,
+  onConflict: Sql,
+  condition = sql`true`,
+): Work<void> {
+  if (jobs.length === 0) return;
+  yield* run(sql`
+    insert into jobwarden.setbacks as s (rule, stopped, job_id, ${copiedColumns})
+    select ${rule}, ${stopped}, id, ${copiedColumns} from jobwarden.jobs r
+    where id ${inIds(jobs.map((job) => job.id))} and worker is not null and ${condition}
+    on conflict (rule, job_id, worker, claim) do ${onConflict}`);
+}

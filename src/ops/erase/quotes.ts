@@ -1,0 +1,115 @@
+import type { Alert, IncidentDetails, RuleName } from "../../alerts/message.js";
+import { scrub } from "../../base/secrets/scrub.js";
+import type { Refs } from "../../engine/job/new-job.js";
+import type { Breaker } from "../../features/breaker/policy.js";
+import { ERASED, hasRefs } from "./policy.js";
+
+// Incidents, alerts and breakers quote errors and step names, and do not record whose they are. So a text goes if it may
+// be the customer's, and stays if somebody else's job has the very same: "HTTP 401" then tells nothing of the customer.
+
+/** The error messages and step names of some jobs. */
+export interface Texts {
+  errors: ReadonlySet<string>;
+  steps: ReadonlySet<string>;
+}
+
+/** How one customer shows in records that are not their jobs. */
+export interface Traces {
+  refs: Refs;
+  jobIds: ReadonlySet<string>;
+  /** The messages of their jobs' errors, by job name. */
+  errors: ReadonlyMap<string, ReadonlySet<string>>;
+  steps: ReadonlySet<string>;
+}
+
+export type Details = Omit<IncidentDetails, "jobNames" | "queues"> | Alert["data"];
+
+/** The errors of these rules are jobwarden's own words. */
+const OWN_WORDS: readonly RuleName[] = ["stuck", "slow", "worker-lost", "missed-run"];
+
+/** Whether a record about the job name `subject` lists the customer, or has an error that reads like one of theirs. */
+export function mayConcern(details: Details, subject: string, traces: Traces): boolean {
+  const errors = traces.errors.get(subject);
+  return (
+    details.refs.some((each) => hasRefs(each, traces.refs)) ||
+    details.jobIds.some((id) => traces.jobIds.has(id)) ||
+    [details.topError, details.lastError].some((line) => line !== null && errors !== undefined && quotes(line, errors))
+  );
+}
+
+/** A record that may concern the customer, without them. `others` are of the other jobs that it is about. */
+export function withoutCustomer<T extends Details>(details: T, rule: RuleName, traces: Traces, others: Texts): T {
+  const { progress } = details;
+  const named = [details.step, details.lastCompletedStep, progress?.step].flatMap((name) => name ?? []);
+  const error = (line: string | null) =>
+    line === null || OWN_WORDS.includes(rule) || quotes(line, others.errors) ? line : ERASED;
+  const step = (name: string | null) => (name !== null && others.steps.has(name) ? name : null);
+  const sentence = (text: string) => withoutSteps(text, named, traces.steps, others.steps);
+  return {
+    ...details,
+    refs: details.refs.filter((each) => !hasRefs(each, traces.refs)),
+    summary: sentence(details.summary),
+    firstAction: sentence(details.firstAction),
+    systemAction: sentence(details.systemAction),
+    topError: error(details.topError),
+    lastError: error(details.lastError),
+    step: step(details.step),
+    lastCompletedStep: step(details.lastCompletedStep),
+    ...(progress && { progress: { ...progress, step: step(progress.step) } }),
+  };
+}
+
+/** A digest repeats the summaries of other incidents. Those of the `concerned` lose the step that they name. */
+export function withoutListedSteps(data: Alert["data"], concerned: ReadonlySet<string>): Alert["data"] {
+  if (!data.incidents) return data;
+  // A summary is cut short here, so its last quote may never close.
+  const incidents = data.incidents.map((entry) =>
+    concerned.has(entry.id)
+      ? { ...entry, summary: entry.summary.replace(/ at ".*?(?:"(?=[ .,])|$)/gs, ` at "${ERASED}"`) }
+      : entry,
+  );
+  return { ...data, incidents };
+}
+
+/** A breaker keeps the latest error of each kind. Returns the same object when none is the customer's alone. */
+export function breakerWithout(breaker: Breaker, theirs: ReadonlySet<string>, others: Texts): Breaker {
+  const { outage } = breaker;
+  if (!outage) return breaker;
+  const causes = outage.causes.map((cause) => {
+    if (!quotes(cause.message, theirs)) return cause;
+    const message = quotes(cause.message, others.errors) ? cause.message : ERASED;
+    return { ...cause, message, step: cause.step !== null && others.steps.has(cause.step) ? cause.step : null };
+  });
+  return JSON.stringify(causes) === JSON.stringify(outage.causes)
+    ? breaker
+    : { ...breaker, outage: { ...outage, causes } };
+}
+
+/** The steps that a record names are replaced whole first, since a name can have quotes of its own. */
+function withoutSteps(
+  text: string,
+  named: readonly string[],
+  theirs: ReadonlySet<string>,
+  others: ReadonlySet<string>,
+) {
+  return named
+    .filter((name) => !others.has(name))
+    .reduce((rest, name) => rest.replaceAll(`"${name}"`, `"${ERASED}"`), text)
+    .replace(/"([^"]*)"/g, (quoted, name: string) => (theirs.has(name) && !others.has(name) ? `"${ERASED}"` : quoted));
+}
+
+/** A line is a cause, a colon and the message; or the message alone. A long one has been cut, and ends in an ellipsis. */
+function quotes(line: string, messages: ReadonlySet<string>): boolean {
+  const afterCause = line.indexOf("): ");
+  const readings = afterCause < 0 ? [line] : [line, line.slice(afterCause + "): ".length)];
+  if (readings.some((text) => messages.has(text))) return true;
+  if (!line.endsWith("…")) return false;
+  const starts = readings.map((text) => text.slice(0, -1));
+  for (const message of messages) if (starts.some((start) => message.startsWith(start))) return true;
+  return false;
+}
+
+/** A stored message in each form that a record can have it: an alert scrubs it once more. */
+export function formsOf(message: string): string[] {
+  return [message, scrub(message)];
+}

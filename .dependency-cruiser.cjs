@@ -16,7 +16,7 @@ module.exports = {
       name: "features-do-not-import-each-other",
       severity: "error",
       from: { path: "^src/features/([^/]+)/" },
-      to: { path: "^src/features/", pathNot: "^src/features/$1/" },
+      to: { path: "^src/features/[^/]+/", pathNot: "^src/features/$1/" },
     },
     { name: "no-cycles", severity: "error", from: {}, to: { circular: true } },
     {

@@ -78,7 +78,7 @@ export type {
   StepOptions,
 } from "./engine/job/job.js";
 export type { ErrorClass, JobError } from "./engine/job/job-error.js";
-export type { Attempt, JobState, JobView } from "./engine/job/job-view.js";
+export type { Attempt, JobState, JobTick, JobView, RunningTick } from "./engine/job/job-view.js";
 export type { Enqueued, EnqueuedStream, Refs } from "./engine/job/new-job.js";
 export type { QueueOptions } from "./engine/job/queue-policy.js";
 export type { RetryOptions, RetryPreset } from "./engine/job/retry-policy.js";
@@ -98,7 +98,6 @@ export type { MonitorOptions } from "./features/monitors/options.js";
 export type { MonitorDetails, MonitorView } from "./features/monitors/view.js";
 export type { ListSchedulesOptions, ScheduleRun } from "./features/schedules/api.js";
 export type { ScheduleOptions } from "./features/schedules/options.js";
-export type { JobTick, RunningTick } from "./features/schedules/schedule.js";
 export type { ScheduleDetails, ScheduleView } from "./features/schedules/view.js";
 export type { Stats, StatsOptions, StatsSeries } from "./features/stats/api.js";
 export type { DrillOptions } from "./ops/drill/calls.js";

@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { rules } from "../app/rules.js";
 import type { Logger } from "../base/logger.js";
 import type { Database } from "../db/store.js";
 import { takeTurn } from "../db/task-locks.js";
@@ -12,6 +11,7 @@ import { logAlert } from "./dispatch.js";
 import type { Channel } from "./options.js";
 import { claimMessage, recordSend } from "./outbox.js";
 import { Quarantine, type Round } from "./quarantine.js";
+import type { Rule } from "./rule.js";
 import { send } from "./sender.js";
 import { localChannels, type OwnAlerts, settingsInForce } from "./settings.js";
 import { noteBrokenRule } from "./watch.js";
@@ -30,6 +30,7 @@ export class AlertRounds {
     private readonly db: Database,
     private readonly logger: Logger,
     private readonly own: OwnAlerts,
+    private readonly rules: readonly Rule[],
   ) {
     this.#channels = localChannels(own);
     this.#quarantine = new Quarantine(logger, 60_000);
@@ -40,7 +41,7 @@ export class AlertRounds {
    * since nobody would be left to send it.
    */
   async check({ last }: { last: boolean }, late: AbortSignal): Promise<boolean> {
-    const { db, logger, own } = this;
+    const { db, logger, own, rules } = this;
     function* checkInTurn(round: Round): Work<Checked | null> {
       if (!(yield* takeTurn("alerts", 0))) return null;
       if (round.skipped.size > 0) yield* noteBrokenRule();

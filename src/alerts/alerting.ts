@@ -1,8 +1,8 @@
-import { rules } from "../app/rules.js";
 import { JobwardenError, messageOf } from "../base/errors.js";
 import type { Logger } from "../base/logger.js";
 import { Loop } from "../base/loop.js";
 import { scrub } from "../base/secrets/scrub.js";
+import { isCodeFault } from "../db/faults.js";
 import type { Database } from "../db/store.js";
 import { takeTurn } from "../db/task-locks.js";
 import type { Work } from "../db/work.js";
@@ -16,9 +16,10 @@ import { logAlert } from "./dispatch.js";
 import { type AlertConfig, alertSettings } from "./options.js";
 import { OutageAlarm } from "./outage-alarm.js";
 import { Quarantine, type Round } from "./quarantine.js";
+import type { Rule } from "./rule.js";
 import { Sender } from "./sender.js";
 import { localChannels, localSettings, type OwnAlerts, SETTINGS_NAME, settingsInForce } from "./settings.js";
-import { isCodeFault, noteBrokenRule } from "./watch.js";
+import { noteBrokenRule } from "./watch.js";
 import { brokenRuleRetryMs } from "./watchdog-silence.js";
 
 /** How late the watchdog's check may be before alerting asks for itself. */
@@ -31,6 +32,7 @@ interface AlertingOptions {
   /** How long the database must fail before `database-unreachable` is sent. */
   workerTimeoutMs: number;
   own: OwnAlerts;
+  rules: readonly Rule[];
   /** Called after each round that has succeeded. */
   onChecked?: () => void;
 }
@@ -42,7 +44,7 @@ export function alertDefinition(config: AlertConfig, environment: string): Defin
 
 /** Checks the rules in turn with the other processes, and delivers to the channels that this one has. */
 export function startAlerting(options: AlertingOptions): Passenger & { stop(): Promise<void> } {
-  const { db, logger, checkEveryMs, workerTimeoutMs, own, onChecked } = options;
+  const { db, logger, checkEveryMs, workerTimeoutMs, own, rules, onChecked } = options;
   const local = localSettings(own);
   const channels = localChannels(own);
   const names = [...channels.keys()];

@@ -1,4 +1,3 @@
-import { rules as allRules } from "../app/rules.js";
 import { databaseTime, type Work } from "../db/work.js";
 import { readJobPolicies } from "../engine/job/definitions.js";
 import { isDrill } from "../engine/job/internal-names.js";
@@ -44,7 +43,7 @@ interface Seen {
  */
 export function* checkRules(
   settings: AlertSettings,
-  rules: readonly Rule[] = allRules,
+  rules: readonly Rule[],
   round: Round = { skipped: new Set(), running: null },
   onlyOpen = false,
 ): Work<Checked> {

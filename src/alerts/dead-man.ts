@@ -1,9 +1,9 @@
-import type { Settings } from "../app/config.js";
 import { formatDuration } from "../base/duration.js";
 import { after, Loop } from "../base/loop.js";
 import type { Database } from "../db/store.js";
 import { takeTurn } from "../db/task-locks.js";
 import { whichHold } from "../db/work.js";
+import type { Settings } from "../engine/settings.js";
 import { requestFor } from "./channels/post.js";
 import { anyAlertUnheard } from "./outbox.js";
 import { anyRuleBroken } from "./watch.js";

@@ -1,8 +1,6 @@
 import { type Author, attributionOptions, readAttribution, readAuthor } from "../admin/actions/attribution.js";
 import { insertAuditEntry } from "../admin/actions/audit.js";
 import { readDigits, readLimit } from "../admin/actions/selection.js";
-import type { Settings } from "../app/config.js";
-import { rules } from "../app/rules.js";
 import { DAY, formatDuration } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
 import { readAfter, toId } from "../base/ids.js";
@@ -27,11 +25,12 @@ import {
   saveIncident,
   wakeIncidents,
 } from "./queries.js";
-import { localSettings, publishedSettings } from "./settings.js";
+import type { Rule } from "./rule.js";
+import { type AlertingSettings, localSettings, publishedSettings } from "./settings.js";
 
 type Change = (incident: StoredIncident, author: Author, alerts: AlertSettings) => Work<void>;
 
-export function createIncidents(db: Database, settings: Settings): Incidents {
+export function createIncidents(db: Database, settings: AlertingSettings): Incidents {
   // The published settings come first: a web process often has a config without the workers' channels.
   function* alertSettings(): Work<AlertSettings> {
     return (
@@ -68,7 +67,7 @@ export function createIncidents(db: Database, settings: Settings): Incidents {
       });
     },
     ack: (id, options) => steer("incidents.ack", id, options, acknowledge),
-    resolve: (id, options) => steer("incidents.resolve", id, options, resolve),
+    resolve: (id, options) => steer("incidents.resolve", id, options, (...given) => resolve(...given, settings.rules)),
     silence: (options) => silence(db, options),
     silences: () => db.read(readSilences),
     unsilence: (id, options) => unsilence(db, id, options),
@@ -87,7 +86,7 @@ function* acknowledge(incident: StoredIncident, author: Author): Work<void> {
   yield* audit("acknowledge", incident, author);
 }
 
-function* resolve(incident: StoredIncident, author: Author, alerts: AlertSettings): Work<void> {
+function* resolve(incident: StoredIncident, author: Author, alerts: AlertSettings, rules: readonly Rule[]): Work<void> {
   if (incident.resolvedAt !== null) return;
   const at = yield* databaseTime();
   const by = { at, by: author.actor, reason: author.reason };

@@ -1,7 +1,8 @@
-import { isoTime } from "../base/phrases.js";
+import { isoTime, listSome } from "../base/phrases.js";
 import { scrubAndCut } from "../base/secrets/scrub.js";
 import { cut } from "../base/text.js";
 import { isDrill } from "../engine/job/internal-names.js";
+import type { JobPolicy } from "../engine/job/job-policy.js";
 import type { Progress } from "../engine/job/job-view.js";
 import type { Refs } from "../engine/job/new-job.js";
 import { withoutSecrets } from "../engine/job/refs.js";
@@ -205,4 +206,9 @@ export function formatMoment(time: number, now: number): string {
   const iso = isoTime(time);
   const [day, clock] = [iso.slice(0, 10), iso.slice(11, 16)];
   return isoTime(now).startsWith(day) ? `${clock} UTC` : `${day} ${clock} UTC`;
+}
+
+export function ownership(jobs: readonly JobPolicy[]): Pick<IncidentDetails, "feature" | "owner"> {
+  const all = (field: "feature" | "owner") => listSome([...new Set(jobs.flatMap((each) => each[field] ?? []))]) || null;
+  return { feature: all("feature"), owner: all("owner") };
 }

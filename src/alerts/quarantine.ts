@@ -1,7 +1,7 @@
 import { messageOf } from "../base/errors.js";
 import type { Logger } from "../base/logger.js";
 import { scrub } from "../base/secrets/scrub.js";
-import { isCodeFault } from "./watch.js";
+import { isCodeFault } from "../db/faults.js";
 
 const REPEAT_LOG_MS = 600_000;
 

@@ -1,5 +1,6 @@
 import type { Work } from "../db/work.js";
 import { readDefinitions } from "../engine/job/definitions.js";
+import type { Settings } from "../engine/settings.js";
 import { standardError } from "./channels/standard-error.js";
 import {
   type AlertConfig,
@@ -9,6 +10,7 @@ import {
   resolveAlerts,
   STANDARD_ERROR,
 } from "./options.js";
+import type { Rule } from "./rule.js";
 
 /** Null in a process that was given only a database. It follows the published settings. */
 export type OwnAlerts = { config: AlertConfig; environment: string } | null;
@@ -35,4 +37,11 @@ export function* settingsInForce(own: OwnAlerts): Work<AlertSettings> {
   const published = yield* publishedSettings();
   const hasChannels = published?.channels.some((name) => name !== STANDARD_ERROR);
   return published && (hasChannels || !own) ? published : localSettings(own);
+}
+
+export interface AlertingSettings extends Settings {
+  alerts: AlertConfig;
+  /** The rules of all features. */
+  rules: readonly Rule[];
+  deadManUrl: URL | null;
 }

@@ -1,10 +1,9 @@
-import type { Settings } from "../app/config.js";
-import { DatabaseUnavailableError, JobwardenError } from "../base/errors.js";
 import { type Sql, sql } from "../db/sql.js";
 import { lastTurnAt, takeTurn } from "../db/task-locks.js";
 import { databaseTime, holds, type Work } from "../db/work.js";
 import { readDefinitions } from "../engine/job/definitions.js";
-import { brokenRuleLapseMs, checkedLately, silentAfterMs, type Watch } from "./watchdog-silence.js";
+import { type Settings, silentAfterMs } from "../engine/settings.js";
+import { brokenRuleLapseMs, checkedLately, type Watch } from "./watchdog-silence.js";
 
 /** Goes by the published pace, since a process that was given only a database knows no `checkEvery`. */
 export function* readWatch(settings: Settings): Work<Watch> {
@@ -25,17 +24,6 @@ export function* isWatched(settings: Settings): Work<boolean> {
 }
 
 const PURPOSE = "broken-rule";
-
-/** The SQLSTATE classes and SQLite codes that blame a statement or its data. 42501 is a lost privilege. */
-const STATEMENT_FAULT = /^((?!42501)(0A|21|22|23|42|54)\w{3}$|SQLITE_(ERROR|CONSTRAINT|MISMATCH|RANGE|TOOBIG))/;
-
-/** True for an error that says nothing about the database's health. */
-export function isCodeFault(error: unknown): boolean {
-  if (!(error instanceof JobwardenError)) return true;
-  const code = (error.cause as { code?: unknown } | null | undefined)?.code;
-  if (typeof code === "string") return STATEMENT_FAULT.test(code);
-  return !(error instanceof DatabaseUnavailableError) && error.cause === undefined;
-}
 
 /** It is stored because the process that pings need not be the one that met the fault. */
 export function* noteBrokenRule(): Work<void> {

@@ -7,10 +7,6 @@ export interface Watch {
   silentAfterMs: number;
 }
 
-export function silentAfterMs(settings: { checkEveryMs: number; workerTimeoutMs: number }): number {
-  return 3 * settings.checkEveryMs + settings.workerTimeoutMs;
-}
-
 /** A broken alert rule is tried, and noted again, after this long. */
 export function brokenRuleRetryMs(checkEveryMs: number): number {
   return Math.min(60_000, 12 * checkEveryMs);

@@ -17,11 +17,12 @@ import { isoTime } from "../base/phrases.js";
 import type { Database } from "../db/store.js";
 import { type JobView, jobStates } from "../engine/job/job-view.js";
 import { erase } from "../ops/erase/erase.js";
+import type { AllSettings } from "../ops/settings.js";
 import { readAttention, readStatus } from "../ops/status/status.js";
 import { explain } from "../ops/status/why.js";
 
 /** Every call is async throughout, so a wrong option rejects and never throws. */
-export function createAdmin(context: Context): Admin {
+export function createAdmin(context: Context<AllSettings>): Admin {
   const { db, settings } = context;
 
   function getJob(id: unknown, options: { masked: true }): Promise<JobView | null>;

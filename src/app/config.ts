@@ -1,4 +1,4 @@
-import { type AlertConfig, type AlertOptions, checkAlertNames, resolveAlerts } from "../alerts/options.js";
+import { type AlertOptions, checkAlertNames, resolveAlerts } from "../alerts/options.js";
 import { checkRuleNames } from "../alerts/rule-options.js";
 import { readLogger } from "../base/default-logger.js";
 import type { Duration } from "../base/duration.js";
@@ -15,25 +15,22 @@ import {
   readRecord,
   readSecretUrl,
 } from "../base/options.js";
-import { type Keyring, parseKeys } from "../base/secrets/seal.js";
+import { parseKeys } from "../base/secrets/seal.js";
 import { type Rate, type RateOptions, readRate } from "../base/token-bucket.js";
-import type { PgPool, Target } from "../db/target.js";
+import type { PgPool } from "../db/target.js";
 import { checkFormerNames, definitionOf, type JobDefinition } from "../engine/job/define-job.js";
 import type { AnyJob } from "../engine/job/job.js";
 import type { FinishedState } from "../engine/job/job-view.js";
-import { checkReserves, type QueueOptions, type QueuePolicy, readCap, readQueues } from "../engine/job/queue-policy.js";
+import { checkReserves, type QueueOptions, readCap, readQueues } from "../engine/job/queue-policy.js";
+import { type Retention, requireKeyForSecrets } from "../engine/settings.js";
 import { ErrorHook, type OnError } from "../engine/telemetry/error-hook.js";
-import { type OpenTelemetryApi, readTracing, type Tracing } from "../engine/telemetry/tracing.js";
-import { type MonitorDefinition, type MonitorOptions, readMonitors } from "../features/monitors/options.js";
-import {
-  type DeclaredSchedule,
-  readSchedules,
-  type ScheduleOptions,
-  type SchedulesOf,
-} from "../features/schedules/options.js";
+import { type OpenTelemetryApi, readTracing } from "../engine/telemetry/tracing.js";
+import { type MonitorOptions, readMonitors } from "../features/monitors/options.js";
+import { readSchedules, type ScheduleOptions, type SchedulesOf } from "../features/schedules/options.js";
 import { readRelease } from "../ops/export/release.js";
+import type { AllSettings } from "../ops/settings.js";
 import { readDatabase } from "./database.js";
-import { lacksKey, SET_A_KEY } from "./production.js";
+import { features } from "./features.js";
 import { noteCaller } from "./project-folder.js";
 
 /** What `jobwarden.config.ts` exports and `createWarden` takes. */
@@ -81,37 +78,6 @@ export interface Config {
   encryptionKeys?: readonly (string | undefined)[] | false;
 }
 
-export type Retention = Record<FinishedState, number | null> & { onceKeys: number };
-
-/** A config after checking, with its defaults filled in. */
-export interface Settings {
-  target: Target;
-  environment: string;
-  release: string | null;
-  /** By `NODE_ENV` or by the config's `environment`. */
-  production: boolean;
-  /** False for a process that was given only a database. It follows the settings that the others publish. */
-  configured: boolean;
-  jobs: ReadonlyMap<string, JobDefinition>;
-  globalConcurrency: number | null;
-  /** Every queue that is configured or that a job is in. */
-  queues: ReadonlyMap<string, QueuePolicy>;
-  schedules: ReadonlyMap<string, DeclaredSchedule>;
-  throttles: ReadonlyMap<string, Rate>;
-  pressureSignal: Config["pressureSignal"];
-  alerts: AlertConfig;
-  /** Null when the config does not speak of monitors. */
-  monitors: ReadonlyMap<string, MonitorDefinition> | null;
-  deadManUrl: URL | null;
-  workerTimeoutMs: number;
-  checkEveryMs: number;
-  retention: Retention;
-  logger: Logger;
-  errorHook: ErrorHook | null;
-  tracing: Tracing | null;
-  keyring: Keyring;
-}
-
 /** The options that workers and watchdogs publish. The others concern only their own process. */
 const publishedNames = ["jobs", "globalConcurrency", "queues", "schedules", "monitors", "alerts", "retention"] as const;
 
@@ -145,7 +111,7 @@ export function withKeyOptional(config: Config): Config {
   return copy;
 }
 
-export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): Settings {
+export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): AllSettings {
   const given = readOptions(config, "Config", optionNames);
   const production = env.NODE_ENV === "production" || given.environment === "production";
   const keyless = given.encryptionKeys === false;
@@ -156,7 +122,7 @@ export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): Settings
   if (given.pressureSignal !== undefined) checkFunction(given.pressureSignal, "pressureSignal");
   if (given.onError !== undefined) checkFunction(given.onError, "onError");
   const logger = readLogger(given.logger);
-  const settings: Settings = {
+  const settings: AllSettings = {
     target: readDatabase(given, env),
     environment: readName(given.environment ?? (env.NODE_ENV || "development"), "environment"),
     release: readRelease(given.release, env),
@@ -177,6 +143,8 @@ export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): Settings
     logger,
     errorHook: given.onError === undefined ? null : new ErrorHook(given.onError as OnError, logger),
     tracing: readTracing(given.openTelemetry, logger),
+    hooks: features,
+    rules: features.flatMap((feature) => feature.rules ?? []),
     keyring: parseKeys(keys, { mustSeal: production && !keyless }),
   };
   if (!keyOptional.has(config as object)) for (const job of jobs.values()) requireKeyForSecrets(job, settings);
@@ -185,13 +153,6 @@ export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): Settings
   checkRuleNames(settings.alerts.rules, jobs, queues);
   checkAlertNames(settings.alerts, jobs, queues);
   return settings;
-}
-
-export function requireKeyForSecrets({ policy }: JobDefinition, settings: Settings): void {
-  if (policy.secrets.length === 0 || !lacksKey(settings.keyring)) return;
-  throw new UsageError(
-    `Job "${policy.name}" declares secrets, and in production they are never stored unsealed. ${SET_A_KEY}`,
-  );
 }
 
 function readJobs(value: unknown): Map<string, JobDefinition> {

@@ -4,7 +4,7 @@ import { optional, readDurationAtLeast, readOptions } from "../base/options.js";
 import { isDrill } from "../engine/job/internal-names.js";
 import type { AttemptObserver } from "../engine/run/attempt-log.js";
 import { planWorker, type WorkerOptions, type WorkerPlan, workerOptionNames } from "../engine/run/worker-options.js";
-import type { Settings } from "./config.js";
+import type { AllSettings } from "../ops/settings.js";
 
 /** The options of `workOnce`. */
 export interface WorkOnceOptions extends WorkerOptions {
@@ -42,7 +42,7 @@ export interface OncePlan extends WorkerPlan {
   signal: AbortSignal | undefined;
 }
 
-export function planOnce(options: unknown, settings: Settings): OncePlan {
+export function planOnce(options: unknown, settings: AllSettings): OncePlan {
   const { timeLimit, signal, ...worker } = readOptions(options, "workOnce", [
     ...workerOptionNames,
     "timeLimit",

@@ -4,27 +4,27 @@ import { pruneOnce } from "../alerts/cleanup.js";
 import { DeadManSwitch } from "../alerts/dead-man.js";
 import { countUnsent } from "../alerts/outbox.js";
 import { anyRuleBroken } from "../alerts/watch.js";
-import { silentAfterMs } from "../alerts/watchdog-silence.js";
 import { after, Loop } from "../base/loop.js";
 import { counted } from "../base/phrases.js";
-import type { Store } from "../db/store.js";
-import { holds } from "../db/work.js";
+import { sql } from "../db/sql.js";
+import { holds, only, type Work } from "../db/work.js";
 import { queuePolicyOf } from "../engine/claim/limits/limits.js";
 import type { Definition } from "../engine/job/definitions.js";
+import { visitDefinitions } from "../engine/job/definitions.js";
 import { pruneInTurn } from "../engine/recover/prune.js";
 import { Standstills } from "../engine/recover/standstills.js";
 import type { Duty } from "../engine/recover/task.js";
 import { JobRunner } from "../engine/run/job-runner.js";
 import { DEFAULT_STOP_TIMEOUT_MS, STOP_OVERTIME_MS } from "../engine/run/overdue.js";
+import { silentAfterMs } from "../engine/settings.js";
+import type { Store } from "../engine/store.js";
 import { reportErrorsTo } from "../engine/telemetry/error-hook.js";
 import { adaptiveDuty } from "../features/adaptive/task.js";
-import type { Settings } from "./config.js";
-import type { OncePlan, WorkOnceSummary } from "./once-options.js";
-import { OnceCounts, type OnceTimes, onceTimes } from "./once-options.js";
+import type { AllSettings } from "../ops/settings.js";
+import { OnceCounts, type OncePlan, type OnceTimes, onceTimes, type WorkOnceSummary } from "./once-options.js";
 import { Problems } from "./problems.js";
 import { definitionsOf, type Enlisted, enlist } from "./register.js";
 import { Rounds } from "./rounds.js";
-import { readCutoff, visitDefinitions } from "./single-runs.js";
 
 const LOOK_EVERY_MS = 10;
 const TOKEN_LOOK_MS = 250;
@@ -57,7 +57,7 @@ export class SingleRun {
 
   constructor(
     private readonly store: Store,
-    private readonly settings: Settings,
+    private readonly settings: AllSettings,
     private readonly plan: OncePlan,
   ) {
     const report = reportErrorsTo(settings.errorHook);
@@ -67,10 +67,15 @@ export class SingleRun {
       this.#counts.observe(attempt, end);
       report?.(attempt, end);
     });
-    this.#alerts = new AlertRounds(store, settings.logger, {
-      config: settings.alerts,
-      environment: settings.environment,
-    });
+    this.#alerts = new AlertRounds(
+      store,
+      settings.logger,
+      {
+        config: settings.alerts,
+        environment: settings.environment,
+      },
+      settings.rules,
+    );
   }
 
   /** It ran out of time with calls unanswered. */
@@ -269,7 +274,8 @@ export class SingleRun {
     const pruneUntil = performance.now() + Math.min(AFTERMATH_MS, this.#left("handBackMs"));
     const outOfTime = () => performance.now() >= pruneUntil;
     if (!outOfTime()) await this.#problems.try("prune old alerts", () => pruneOnce(store, logger));
-    if (!outOfTime()) await this.#problems.try("prune old jobs", () => pruneInTurn(store, 0, outOfTime));
+    if (!outOfTime())
+      await this.#problems.try("prune old jobs", () => pruneInTurn(store, settings.hooks, 0, outOfTime));
     return waiting;
   }
 
@@ -287,4 +293,11 @@ export class SingleRun {
   #left(moment: Exclude<keyof OnceTimes, "graceMs">): number {
     return Math.max(0, this.#startedAt + this.#times[moment] - performance.now());
   }
+}
+
+/** A job is due at this moment if neither its run time nor its id is beyond these. */
+export function readCutoff(): Work<{ now: number; lastId: string }> {
+  return only(
+    sql`select jobwarden.now() as now, cast(coalesce((select max(id) from jobwarden.jobs), 0) as text) as last_id`,
+  );
 }

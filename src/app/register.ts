@@ -1,6 +1,5 @@
 import { alertDefinition } from "../alerts/alerting.js";
 import { messageOf } from "../base/errors.js";
-import type { Store } from "../db/store.js";
 import { limitDefinitions } from "../engine/claim/limits/queries.js";
 import { totalSlots } from "../engine/claim/slots.js";
 import type { Definition } from "../engine/job/definitions.js";
@@ -11,13 +10,14 @@ import { retentionDefinition, watchdogDefinition } from "../engine/recover/watch
 import { ChildPool } from "../engine/run/isolation/child-pool.js";
 import type { WorkerPlan } from "../engine/run/worker-options.js";
 import { withOnDeadJobs } from "../engine/settle/on-dead-jobs.js";
+import type { Store } from "../engine/store.js";
 import { declareMonitors, monitorDefinitions } from "../features/monitors/task.js";
 import { prepareSchedule } from "../features/schedules/options.js";
 import { publishSchedules, scheduleDefinitions } from "../features/schedules/publish.js";
 import type { Schedule } from "../features/schedules/schedule.js";
+import { requireProductionSettings } from "../ops/doctor/production.js";
 import { deploymentOf } from "../ops/export/deployment.js";
-import type { Settings } from "./config.js";
-import { requireProductionSettings } from "./production.js";
+import type { AllSettings } from "../ops/settings.js";
 
 /** A process that the database knows of. */
 export interface Enlisted {
@@ -33,7 +33,7 @@ export interface Enlisted {
 /** Takes a lease, publishes the config, and makes ready what a worker needs to run jobs. */
 export async function enlist(
   store: Store,
-  settings: Settings,
+  settings: AllSettings,
   plan: WorkerPlan | null,
   definitions?: readonly Definition[],
 ): Promise<Enlisted> {
@@ -60,7 +60,7 @@ export async function enlist(
 /** Declares the monitors, and works out what else the process puts on record. */
 export async function prepareRegistration(
   store: Store,
-  settings: Settings,
+  settings: AllSettings,
   plan: WorkerPlan | null,
   definitions: readonly Definition[] = definitionsOf(settings, plan),
 ): Promise<Registration & { schedules: Schedule[] }> {
@@ -81,7 +81,7 @@ export async function prepareRegistration(
   };
 }
 
-export function definitionsOf(settings: Settings, plan: WorkerPlan | null): Definition[] {
+export function definitionsOf(settings: AllSettings, plan: WorkerPlan | null): Definition[] {
   if (!settings.configured) return [];
   const jobs = withOnDeadJobs(settings.jobs.values()).map(({ policy, run }): Definition => {
     return {

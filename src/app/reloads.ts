@@ -1,8 +1,8 @@
 import { messageOf } from "../base/errors.js";
-import type { Store } from "../db/store.js";
 import type { WorkerPlan } from "../engine/run/worker-options.js";
 import { reopenStore } from "../engine/schema/open.js";
-import type { Settings } from "./config.js";
+import type { Store } from "../engine/store.js";
+import type { AllSettings } from "../ops/settings.js";
 import type { Started } from "./start.js";
 
 /** The names of a worker's jobs. Null for a watchdog. */
@@ -20,7 +20,7 @@ interface Earlier {
 const WARDENS = Symbol.for("jobwarden.developmentWardens");
 
 /** Null unless a development server may be reloading the module that makes this warden. */
-export function watchReloads(store: Store, settings: Settings): Reloads | null {
+export function watchReloads(store: Store, settings: AllSettings): Reloads | null {
   const { target } = settings;
   if (process.env.NODE_ENV !== "development" || (target.dialect === "sqlite" && target.path === ":memory:"))
     return null;
@@ -37,7 +37,7 @@ export function watchReloads(store: Store, settings: Settings): Reloads | null {
  */
 class Reloads implements Earlier {
   readonly #store: Store;
-  readonly #settings: Settings;
+  readonly #settings: AllSettings;
   /** Those of this process that may hold something of this database. */
   readonly #wardens: Set<Earlier>;
   readonly #running = new Map<Promise<Started>, Jobs>();
@@ -45,7 +45,7 @@ class Reloads implements Earlier {
   #rested: Promise<unknown> | undefined;
   #closed = false;
 
-  constructor(store: Store, settings: Settings, wardens: Set<Earlier>) {
+  constructor(store: Store, settings: AllSettings, wardens: Set<Earlier>) {
     this.#store = store;
     this.#settings = settings;
     this.#wardens = wardens;

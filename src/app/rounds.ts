@@ -5,6 +5,7 @@ import { lookForTrouble } from "../engine/recover/running.js";
 import type { Standstills } from "../engine/recover/standstills.js";
 import { Steadiness } from "../engine/recover/steadiness.js";
 import type { Duty } from "../engine/recover/task.js";
+import { untilSuspectsJudged } from "../engine/recover/workers.js";
 import type { AttemptObserver } from "../engine/run/attempt-log.js";
 import { batchDuty } from "../features/batches/task.js";
 import { breakerDuty } from "../features/breaker/task.js";
@@ -12,8 +13,7 @@ import { monitorDuty } from "../features/monitors/task.js";
 import { scheduleDuty } from "../features/schedules/task.js";
 import { statsDuty } from "../features/stats/task.js";
 import { drillDuty } from "../ops/drill/task.js";
-import type { Settings } from "./config.js";
-import { untilSuspectsJudged } from "./single-runs.js";
+import type { AllSettings } from "../ops/settings.js";
 
 /** A watchdog without loops, for a process that does each round itself and then ends. */
 export class Rounds {
@@ -26,7 +26,7 @@ export class Rounds {
 
   constructor(
     private readonly db: Database,
-    private readonly settings: Settings,
+    private readonly settings: AllSettings,
     private readonly observe: AttemptObserver,
   ) {
     const { logger } = settings;
@@ -57,7 +57,7 @@ export class Rounds {
         throw error;
       });
     logLost(logger, lost);
-    if (trouble.orphans > 0 || lost.length > 0) await rescueOrphans(db, logger, observe);
+    if (trouble.orphans > 0 || lost.length > 0) await rescueOrphans(db, this.settings, observe);
     // Just after an outage, jobs look overdue only because their workers could not write.
     const steadyMs = seen.sawOutage ? seen.steadyMs : (trouble.uptimeMs ?? workerTimeoutMs);
     if (trouble.overdue > 0 && steadyMs >= workerTimeoutMs) {

@@ -4,13 +4,13 @@ import { DeadManSwitch } from "../alerts/dead-man.js";
 import { parseDuration } from "../base/duration.js";
 import { after } from "../base/loop.js";
 import { readOptions } from "../base/options.js";
-import type { Store } from "../db/store.js";
 import { formerNameDuties } from "../engine/recover/former-names.js";
 import type { Lease } from "../engine/recover/lease.js";
 import { Watchdog } from "../engine/recover/watchdog.js";
 import { JobRunner } from "../engine/run/job-runner.js";
 import { DEFAULT_STOP_TIMEOUT_MS, STOP_OVERTIME_MS, STOP_SIGN_OFF_MS } from "../engine/run/overdue.js";
 import type { StopOptions, WorkerPlan } from "../engine/run/worker-options.js";
+import type { Store } from "../engine/store.js";
 import { adaptiveDuty } from "../features/adaptive/task.js";
 import { batchDuty } from "../features/batches/task.js";
 import { breakerDuty } from "../features/breaker/task.js";
@@ -18,7 +18,7 @@ import { monitorDuty } from "../features/monitors/task.js";
 import { publishingDuty, scheduleDuty } from "../features/schedules/task.js";
 import { statsDuty } from "../features/stats/task.js";
 import { drillDuty } from "../ops/drill/task.js";
-import type { Settings } from "./config.js";
+import type { AllSettings } from "../ops/settings.js";
 import { enlist } from "./register.js";
 
 export interface Started {
@@ -32,7 +32,7 @@ export interface Started {
  */
 export async function start(
   store: Store,
-  settings: Settings,
+  settings: AllSettings,
   plan: WorkerPlan | null,
   onGiveUp: () => void,
 ): Promise<Started> {
@@ -59,6 +59,7 @@ export async function start(
     checkEveryMs,
     workerTimeoutMs: settings.workerTimeoutMs,
     own,
+    rules: settings.rules,
     onChecked: () => deadMan?.passed("alerts"),
   });
   const watchdog = new Watchdog(store, settings, {

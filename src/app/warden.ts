@@ -1,12 +1,12 @@
 import type { Admin } from "../admin/api.js";
 import type { Incidents } from "../alerts/api.js";
 import { createIncidents } from "../alerts/incidents.js";
-import type { Store } from "../db/store.js";
 import { totalSlots } from "../engine/claim/slots.js";
 import { type Client, createClient } from "../engine/enqueue/client.js";
 import { STOP_OVERTIME_MS } from "../engine/run/overdue.js";
 import { planWorker, type Worker, type WorkerOptions, type WorkerPlan } from "../engine/run/worker-options.js";
 import { openStore } from "../engine/schema/open.js";
+import type { Store } from "../engine/store.js";
 import { createPressureReports, type PressureReports } from "../features/adaptive/api.js";
 import type { Monitors } from "../features/monitors/api.js";
 import { createMonitors } from "../features/monitors/calls.js";
@@ -15,13 +15,13 @@ import { createSchedules } from "../features/schedules/calls.js";
 import type { SchedulesOf } from "../features/schedules/options.js";
 import type { StatsCalls } from "../features/stats/api.js";
 import { createStats } from "../features/stats/calls.js";
-import type { Drills } from "../ops/drill/calls.js";
-import { createDrills } from "../ops/drill/calls.js";
+import { createDrills, type Drills } from "../ops/drill/calls.js";
 import type { SetupCalls } from "../ops/export/api.js";
 import { createSetupCalls } from "../ops/export/calls.js";
 import { createMetrics } from "../ops/metrics/metrics.js";
+import type { AllSettings } from "../ops/settings.js";
 import { createAdmin } from "./admin.js";
-import { type Config, resolveConfig, type Settings } from "./config.js";
+import { type Config, resolveConfig } from "./config.js";
 import { SingleRun } from "./once.js";
 import { planOnce, type WorkOnceOptions, type WorkOnceSummary } from "./once-options.js";
 import { watchReloads } from "./reloads.js";
@@ -121,7 +121,7 @@ export function createWarden<Jobs>(config: Config & SchedulesOf<Jobs> = {}): War
 /** The calls of a warden that need nothing to run in the background. */
 export function createCalls(
   store: Store,
-  settings: Settings,
+  settings: AllSettings,
 ): Omit<Warden, "startWorker" | "workOnce" | "startWatchdog" | "close"> {
   const admin = {
     ...createAdmin({ db: store, settings }),

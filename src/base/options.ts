@@ -20,6 +20,72 @@ export function readOptions<Name extends string>(
   return options as Partial<Record<Name, unknown>>;
 }
 
+export type Reader<T> = (value: unknown, what: string) => T;
+
+/** One reader for each option of an interface. With `satisfies`, the compiler keeps the two in step. */
+export type Readers<Options> = { [Name in keyof Options]-?: Reader<unknown> };
+
+export type Read<Table> = { [Name in keyof Table]: Table[Name] extends Reader<infer T> ? T : never };
+
+/**
+ * Reads an options object by a table of readers, which is the one place for each option's name, default and limits.
+ * Messages name an option as `what`, `joint` and its name: `pause: for`, or with "." `retention.dead`.
+ *
+ *     const readers = { after: orElse(5, integer(1, 1_000)), label: orNull(text(200)) } satisfies Readers<Options>;
+ *     const { after, label } = readAll(value, "breaker", readers, ".");
+ */
+export function readAll<Table extends Record<string, Reader<unknown>>>(
+  value: unknown,
+  what: string,
+  readers: Table,
+  joint: ": " | "." = ": ",
+): Read<Table> {
+  const given = readOptions(value, what, Object.keys(readers));
+  const read = Object.entries(readers).map(([name, reader]) => [name, reader(given[name], what + joint + name)]);
+  return Object.fromEntries(read);
+}
+
+/** `fallback` is written as a user would write it, and is read like their value. */
+export function orElse<T>(fallback: unknown, reader: Reader<T>): Reader<T> {
+  return (value, what) => reader(value ?? fallback, what);
+}
+
+export function orNull<T>(reader: Reader<T>): Reader<T | null> {
+  return (value, what) => (value === undefined ? null : reader(value, what));
+}
+
+export const integer =
+  (min: number, max: number): Reader<number> =>
+  (value, what) =>
+    readInteger(value, what, min, max);
+export const text =
+  (maxLength: number): Reader<string> =>
+  (value, what) =>
+    readText(value, what, maxLength);
+export const duration =
+  (minMs: number): Reader<number> =>
+  (value, what) =>
+    readDurationAtLeast(value, what, minMs);
+export const choice =
+  <Choice extends string>(choices: readonly Choice[]): Reader<Choice> =>
+  (value, what) =>
+    readChoice(value, what, choices);
+export const list =
+  <T>(item: Reader<T>): Reader<T[]> =>
+  (value, what) =>
+    readList(value, what, item);
+
+/** A function that may be left out. Nothing can check its parameters. */
+export function callback<Code>(): Reader<Code | undefined> {
+  return (value, what) => {
+    if (value !== undefined) checkFunction(value, what);
+    return value as Code | undefined;
+  };
+}
+
+/** For an option that is read later, together with others. */
+export const asGiven: Reader<unknown> = (value) => value;
+
 /** An object with names of the user's choosing, or undefined for none. */
 export function readRecord(value: unknown, what: string): Record<string, unknown> {
   if (value === undefined) return {};

@@ -137,3 +137,8 @@ export function joinHint(condition: Sql): Sql {
 export function notify(payload: Sql): Sql {
   return byDialect({ postgres: sql`pg_notify('jobwarden', ${payload})`, sqlite: sql`jobwarden_notify(${payload})` });
 }
+
+/** Follows a column, like `in (…)`, and makes PostgreSQL run the subquery once and then use the index. */
+export function subquery(select: Sql): Sql {
+  return byDialect({ postgres: sql`= any(array(${select}))`, sqlite: sql`in (${select})` });
+}

@@ -1,8 +1,4 @@
 import type { ClientBase } from "pg";
-import type { Exchange, Exchanged, Survey } from "../engine/claim/claim.js";
-import type { Overflow } from "../engine/enqueue/backpressure/admission.js";
-import type { Enqueued, NewJob } from "../engine/job/new-job.js";
-import type { Hint } from "./notifications.js";
 import type { Dialect } from "./sql.js";
 import type { Work } from "./work.js";
 
@@ -42,30 +38,6 @@ export interface MigrateResult {
 /** Runs work at once, in the caller's transaction. Work that throws has written nothing. */
 export type SyncTransaction = <T>(work: Work<T>) => T;
 
-export interface JobIntake {
-  /** Stores all the jobs or none, and resolves after the commit. Concurrent calls share one. A full queue throws `Refused`. */
-  enqueue(jobs: readonly NewJob[]): Promise<Enqueued[]>;
-  /** PostgreSQL: the same inside a transaction that the caller commits. A wrong `tx` throws before any I/O. Closing waits for `use`. */
-  enqueueIn<T>(tx: unknown, use: (enqueue: JobIntake["enqueue"]) => Promise<T>): Promise<T>;
-  /** SQLite: takes the write lock in a transaction that the caller commits. */
-  joinSync(tx: unknown): SyncTransaction;
-  /** A `write` that adds these jobs. It holds no connection while another transaction has their keys or their queue. */
-  writeJobs<T>(jobs: readonly NewJob[], work: () => Work<T>): Promise<T>;
-  /** The same for any number of jobs like these, with an enqueue's promise: a commit whose reply is lost is looked up. */
-  writeManyJobs<T>(sample: readonly NewJob[], work: () => Work<T>): Promise<T>;
-  /** Records a refusal for the alert rules, at once or within a second. It does not reject. */
-  noteRefusal(refusal: Overflow): Promise<void>;
-}
-
-export interface JobSource {
-  /** Records successes and claims jobs for free slots, in one transaction and one round trip. */
-  exchange(request: Exchange): Promise<Exchanged>;
-  /** Finds where jobs of these names wait, and which jobs the worker still holds. */
-  survey(worker: string, names: readonly string[]): Promise<Survey>;
-  /** Hints can be lost, so a listener also polls. Returns the function that stops listening. */
-  listen(onHint: (hint: Hint) => void): () => void;
-}
-
 export interface HandlerTransaction<T> {
   /** The same for every attempt at this step of this job. */
   label: string;
@@ -80,9 +52,4 @@ export interface HandlerTransaction<T> {
 export interface HandlerTransactions {
   /** A transaction for a handler's own writes, on a connection apart from ours. */
   transact<T>(transaction: HandlerTransaction<T>): Promise<T>;
-}
-
-export interface Store extends Database, JobIntake, JobSource, HandlerTransactions {
-  /** Waits for calls under way, then lets go of every connection. With `atOnce` it does not wait, and those calls fail. */
-  close(options?: { atOnce?: boolean }): Promise<void>;
 }

@@ -1,10 +1,11 @@
-import type { Database, JobSource } from "../db/store.js";
+import type { Database } from "../db/store.js";
 import { ALONE_RANK, type ClaimedJob, type LaneOffer } from "../engine/claim/claim.js";
 import type { PendingSuccess, Slot } from "../engine/claim/dispatcher.js";
 import { comparePositions } from "../engine/claim/lanes.js";
 import { NO_OFFER, Offers } from "../engine/claim/requests.js";
 import { Unsent } from "../engine/claim/unsent.js";
 import type { WorkerPlan } from "../engine/run/worker-options.js";
+import type { JobSource } from "../engine/store.js";
 
 interface Claims {
   claimed: { slot: Slot; job: ClaimedJob }[];

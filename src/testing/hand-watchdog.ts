@@ -2,7 +2,6 @@ import { checkRules } from "../alerts/check.js";
 import type { Alert } from "../alerts/message.js";
 import { type AlertSettings, alertSettings } from "../alerts/options.js";
 import { claimMessage, recordSend } from "../alerts/outbox.js";
-import type { Settings } from "../app/config.js";
 import { Rounds } from "../app/rounds.js";
 import { HOUR } from "../base/duration.js";
 import type { Database } from "../db/store.js";
@@ -13,6 +12,7 @@ import type { Duty } from "../engine/recover/task.js";
 import { monitorDuty } from "../features/monitors/task.js";
 import { readOutlook } from "../features/schedules/queries.js";
 import { statsDuty } from "../features/stats/task.js";
+import type { AllSettings } from "../ops/settings.js";
 import { nextDeadline } from "./next-deadline.js";
 
 /** The longest that the fake clock may jump between two checks. */
@@ -28,12 +28,12 @@ export interface CapturedAlert extends Alert {
 export class HandWatchdog {
   readonly alerts: CapturedAlert[] = [];
   readonly #db: Database;
-  readonly #settings: Settings;
+  readonly #settings: AllSettings;
   readonly #alertSettings: AlertSettings;
   readonly #duties: Duty[];
   #opensAt = Number.NEGATIVE_INFINITY;
 
-  constructor(db: Database, settings: Settings) {
+  constructor(db: Database, settings: AllSettings) {
     this.#db = db;
     this.#settings = settings;
     this.#alertSettings = alertSettings(settings.alerts, settings.environment);
@@ -62,7 +62,7 @@ export class HandWatchdog {
   }
 
   *#checkAndDeliver(): Work<{ nextInMs: number; sent: [string, Alert][] }> {
-    const { nextInMs } = yield* checkRules(this.#alertSettings);
+    const { nextInMs } = yield* checkRules(this.#alertSettings, this.#settings.rules);
     const sent: [string, Alert][] = [];
     for (const channel of this.#alertSettings.channels) {
       for (let message = yield* claimMessage(channel); message; message = yield* claimMessage(channel)) {

@@ -1,10 +1,8 @@
 // Not the globals, which a test runner's fake timers replace.
 import { clearTimeout, setImmediate, setTimeout } from "node:timers";
-import type { Settings } from "../app/config.js";
 import { formatDuration } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
 import { counted } from "../base/phrases.js";
-import type { Store } from "../db/store.js";
 import type { ClaimedJob } from "../engine/claim/claim.js";
 import type { Slot } from "../engine/claim/dispatcher.js";
 import type { JobDefinition } from "../engine/job/define-job.js";
@@ -15,8 +13,10 @@ import { type AttemptObserver, logAttempt } from "../engine/run/attempt-log.js";
 import { abortGraceMs, lostReport } from "../engine/run/overdue.js";
 import { type HandlerHost, runHandler } from "../engine/run/run-handler.js";
 import type { WorkerPlan } from "../engine/run/worker-options.js";
+import type { Settings } from "../engine/settings.js";
 import { ownerOfOnDead } from "../engine/settle/on-dead.js";
 import { Outcomes, type Recorded } from "../engine/settle/outcomes.js";
+import type { Store } from "../engine/store.js";
 import type { FakeClock } from "./fake-clock.js";
 import type { Faults } from "./faults.js";
 import { HandClaims } from "./hand-claims.js";
@@ -66,7 +66,7 @@ export class HandWorker {
     const { id, store, settings, plan, clock } = options;
     this.#options = options;
     this.#claims = new HandClaims(store, id, plan, clock.now);
-    this.#outcomes = new Outcomes(store, settings.logger, (name) => plan.policies.get(name));
+    this.#outcomes = new Outcomes(store, settings, (name) => plan.policies.get(name));
     this.#journal = journalBatcher(store);
   }
 
@@ -194,6 +194,7 @@ export class HandWorker {
       // They are for a thread that ends a blocked process, and a test has none.
       deadlines: { add() {}, delete() {} },
       tracing: settings.tracing,
+      hooks: settings.hooks,
       observe: this.#options.observe,
       graceMs: abortGraceMs(settings.workerTimeoutMs),
       done: () => this.#forget(slot),

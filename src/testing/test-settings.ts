@@ -1,11 +1,12 @@
 import { randomBytes } from "node:crypto";
-import { type Config, resolveConfig, type Settings } from "../app/config.js";
+import { type Config, resolveConfig } from "../app/config.js";
 import { readRecord } from "../base/options.js";
 import type { JobDefinition } from "../engine/job/define-job.js";
 import { planWorker, type WorkerPlan } from "../engine/run/worker-options.js";
+import type { AllSettings } from "../ops/settings.js";
 
 /** The application's settings without its database, key and dead-man URL, and with every job in this process. */
-export function testSettings(config: Config): Settings {
+export function testSettings(config: Config): AllSettings {
   const given = readRecord(config, "Config");
   const settings = resolveConfig(
     {
@@ -22,7 +23,7 @@ export function testSettings(config: Config): Settings {
 }
 
 /** A worker for all the jobs, whose retries have no jitter. With no handler it serves code that only enqueues. */
-export function testPlan(settings: Settings): WorkerPlan {
+export function testPlan(settings: AllSettings): WorkerPlan {
   if (![...settings.jobs.values()].some((job) => job.run)) {
     const slots = { own: new Map(), shared: 0 };
     return { queues: [], policies: new Map(), slots, configFile: null, exitWhenBlocked: false };

@@ -1,5 +1,5 @@
 import type { JobWithResult } from "../admin/inspect/job-record.js";
-import type { Config, Settings } from "../app/config.js";
+import type { Config } from "../app/config.js";
 import { OnceCounts, planOnce } from "../app/once-options.js";
 import { prepareRegistration } from "../app/register.js";
 import { createCalls, type Warden } from "../app/warden.js";
@@ -8,7 +8,6 @@ import { UsageError } from "../base/errors.js";
 import { optional, readDurationAtLeast, readInteger, readOptions } from "../base/options.js";
 import { parseTime } from "../base/time.js";
 import { LONGEST_TIMER_MS } from "../base/within.js";
-import type { Store } from "../db/store.js";
 import { totalSlots } from "../engine/claim/slots.js";
 import type { EnqueueOptions } from "../engine/enqueue/options.js";
 import { configuredJob } from "../engine/job/find-job.js";
@@ -17,7 +16,9 @@ import { registerProcess } from "../engine/recover/lease.js";
 import { renewLease } from "../engine/recover/workers.js";
 import type { WorkerPlan } from "../engine/run/worker-options.js";
 import { openMemory } from "../engine/schema/sqlite-store.js";
+import type { Store } from "../engine/store.js";
 import { reportErrorsTo } from "../engine/telemetry/error-hook.js";
+import type { AllSettings } from "../ops/settings.js";
 import { FakeClock } from "./fake-clock.js";
 import { type Fault, Faults } from "./faults.js";
 import { type CapturedAlert, HandWatchdog } from "./hand-watchdog.js";
@@ -169,6 +170,6 @@ export async function openTestWarden(
   };
 }
 
-async function register(store: Store, settings: Settings, plan: WorkerPlan): Promise<string> {
+async function register(store: Store, settings: AllSettings, plan: WorkerPlan): Promise<string> {
   return (await registerProcess(await prepareRegistration(store, settings, plan), null)).id;
 }

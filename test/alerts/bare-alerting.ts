@@ -1,6 +1,7 @@
 import { onTestFinished } from "vitest";
 import { startAlerting } from "../../src/alerts/alerting.js";
 import { type AlertOptions, resolveAlerts } from "../../src/alerts/options.js";
+import { features } from "../../src/app/features.js";
 import { type Logger, silentLogger } from "../../src/base/logger.js";
 import { sql } from "../../src/db/sql.js";
 import type { Database } from "../../src/db/store.js";
@@ -38,7 +39,14 @@ export async function withDeadLetters(store: TestStore, count: number) {
 
 export function start(db: Database, options: AlertOptions | null, checkEveryMs = 50, logger: Logger = silentLogger) {
   const own = options && { config: resolveAlerts({ groupWait: 0, ...options }), environment: "test" };
-  const alerting = startAlerting({ db, logger, checkEveryMs, workerTimeoutMs: 300, own });
+  const alerting = startAlerting({
+    db,
+    logger,
+    checkEveryMs,
+    workerTimeoutMs: 300,
+    own,
+    rules: features.flatMap(({ rules = [] }) => rules),
+  });
   onTestFinished(() => alerting.stop());
   return alerting;
 }

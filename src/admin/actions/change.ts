@@ -1,9 +1,9 @@
-import type { Settings } from "../../app/config.js";
 import { toId } from "../../base/ids.js";
 import { checkFunction, readFlag } from "../../base/options.js";
 import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
 import type { JobState } from "../../engine/job/job-view.js";
+import type { Settings } from "../../engine/settings.js";
 import type { JobChangeProgress, JobChangeResult, SkippedJob } from "../api.js";
 import { readJobStates } from "../inspect/job-views.js";
 import { addJobsToAuditEntry, insertAuditEntry, type NewAuditEntry } from "./audit.js";
@@ -130,7 +130,7 @@ export function idsOf(jobs: readonly { id: string }[]): string[] {
 }
 
 /** What a call works with: the warden's database and its checked config. */
-export interface Context {
+export interface Context<Own extends Settings = Settings> {
   db: Database;
-  settings: Settings;
+  settings: Own;
 }

@@ -1,4 +1,3 @@
-import { requireKeyForSecrets, type Settings } from "../../app/config.js";
 import { UsageError } from "../../base/errors.js";
 import { toId } from "../../base/ids.js";
 import { optional, readName, readOptions } from "../../base/options.js";
@@ -11,6 +10,7 @@ import { databaseTime, type Work } from "../../db/work.js";
 import { readSuperseded } from "../../engine/enqueue/superseded.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
 import { keepValue } from "../../engine/run/steps/stored-result.js";
+import { requireKeyForSecrets, type Settings } from "../../engine/settings.js";
 import { endAttempts } from "../../engine/settle/end-attempts.js";
 import { warnOfOnDead } from "../../engine/settle/on-dead.js";
 import { type LockedJob, lockJobs } from "../../engine/settle/queries.js";

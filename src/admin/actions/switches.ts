@@ -1,4 +1,3 @@
-import type { Settings } from "../../app/config.js";
 import { UsageError } from "../../base/errors.js";
 import { optional, readDurationAtLeast, readOptions } from "../../base/options.js";
 import { isoTime, moment } from "../../base/phrases.js";
@@ -7,6 +6,7 @@ import { lastsAsLong } from "../../engine/claim/limits/holds.js";
 import { configuredCap, type Limit, type LimitRules, type Scope, scopeKey } from "../../engine/claim/limits/limits.js";
 import { beginHold, clearLimit, endHold, lockLimits, setLimit } from "../../engine/claim/limits/queries.js";
 import { readCap } from "../../engine/job/queue-policy.js";
+import type { Settings } from "../../engine/settings.js";
 import { listAdaptiveChanges } from "../../features/adaptive/queries.js";
 import { closeBreaker } from "../../features/breaker/queries.js";
 import type { SwitchResult } from "../api.js";

@@ -1,5 +1,4 @@
 import { isDeepStrictEqual } from "node:util";
-import { requireKeyForSecrets, type Settings } from "../../app/config.js";
 import { type Fields, isContainer, setField } from "../../base/collections.js";
 import { InvalidInputError, UsageError } from "../../base/errors.js";
 import { counted } from "../../base/phrases.js";
@@ -13,6 +12,7 @@ import { checkInput } from "../../engine/enqueue/prepare-job.js";
 import type { JobDefinition } from "../../engine/job/define-job.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
 import { publishedPolicy, withPublished } from "../../engine/job/find-job.js";
+import { requireKeyForSecrets, type Settings } from "../../engine/settings.js";
 import { definitionNamed } from "../../engine/settle/on-dead-jobs.js";
 import { isSpent, quoteNames, type RecordedStep, type Rewind } from "../actions/rewind.js";
 import { readSteps } from "../actions/rewind-queries.js";

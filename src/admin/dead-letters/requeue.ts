@@ -1,10 +1,10 @@
-import type { Settings } from "../../app/config.js";
 import { UsageError } from "../../base/errors.js";
 import { optional, readDurationAtLeast, readFlag, readInteger, readOptions } from "../../base/options.js";
 import { counted } from "../../base/phrases.js";
 import type { Database } from "../../db/store.js";
 import { databaseTime } from "../../db/work.js";
 import { countLiveRunners } from "../../engine/job/definitions.js";
+import type { Settings } from "../../engine/settings.js";
 import { type OnDeadRun, warnOfOnDead } from "../../engine/settle/on-dead.js";
 import { type Answer, readAnswer } from "../../engine/settle/review.js";
 import { readAttribution } from "../actions/attribution.js";

@@ -1,4 +1,3 @@
-import type { Settings } from "../../app/config.js";
 import { join, type Sql, sql, tableOf } from "../../db/sql.js";
 import { first, only, rows, type Work } from "../../db/work.js";
 import type { LimitRules } from "../../engine/claim/limits/limits.js";
@@ -6,6 +5,7 @@ import { readLimitRules } from "../../engine/claim/limits/queries.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
 import type { Outcome } from "../../engine/job/job-view.js";
 import { leaseHolds } from "../../engine/recover/workers.js";
+import type { Settings } from "../../engine/settings.js";
 import { awaitsAnswer } from "../../engine/settle/review-queries.js";
 import type { NameHistory, UnfinishedCount } from "./job-type-status.js";
 import type { Handler, JobType, Load, RunningCount } from "./limit-holds.js";

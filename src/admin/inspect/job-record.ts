@@ -2,10 +2,9 @@ import { isoTime, isoTimeOrNull } from "../../base/phrases.js";
 import { toDisplay } from "../../base/values/codec.js";
 import { showResult } from "../../base/values/stored-result.js";
 import type { Attempt, AuditEntry, DeadReason, JobState, JobView, Progress, Step } from "../../engine/job/job-view.js";
-import { healthOf, type Vitals } from "../../engine/job/job-view.js";
+import { healthOf, type JobTick, type Vitals } from "../../engine/job/job-view.js";
 import type { Refs } from "../../engine/job/new-job.js";
 import { maskSecrets } from "../../engine/job/refs.js";
-import type { JobTick } from "../../features/schedules/schedule.js";
 
 /** A job's own row, finished or not. */
 export interface JobRecord {

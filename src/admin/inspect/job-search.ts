@@ -2,6 +2,7 @@ import { allOf, byDialect, inIds, inTexts, join, olderThan, type Sql, sql, table
 import { rows, type Work } from "../../db/work.js";
 import { type FinishedState, type JobState, jobStates } from "../../engine/job/job-view.js";
 import type { Refs } from "../../engine/job/new-job.js";
+import { withFinishedNames } from "../../engine/recover/prune-queries.js";
 
 /** This many ids of history are read in a few milliseconds. */
 const WALK = 20_000;
@@ -100,13 +101,6 @@ export function idsWithRefs(refs: Refs): Sql {
 export function anyJob(filter: Partial<JobFilter>): JobFilter {
   return { name: null, states: jobStates, refs: null, after: null, ...filter };
 }
-
-/** The names in `finished` and a null, by hopping along its index rather than reading it. */
-export const withFinishedNames = sql`
-  with recursive names(name) as (
-    select min(name) from jobwarden.finished
-    union all
-    select (select min(name) from jobwarden.finished where name > names.name) from names where name is not null)`;
 
 export function* finishedNames(): Work<string[]> {
   const names = yield* rows<{ name: string }>(sql`${withFinishedNames} select name from names where name is not null`);

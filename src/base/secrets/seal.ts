@@ -122,3 +122,11 @@ function open(sealed: string, keys: readonly Key[]): string {
     );
   }
 }
+
+export const SET_A_KEY =
+  'Set JOBWARDEN_KEY ("openssl rand -base64 32" makes one), or say encryptionKeys: false in the config.';
+
+/** True in production with no key, unless the config says that it wants none. */
+export function lacksKey({ mustSeal, canSeal }: Keyring): boolean {
+  return mustSeal && !canSeal;
+}

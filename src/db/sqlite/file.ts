@@ -1,7 +1,6 @@
 import { accessSync, closeSync, constants, existsSync, openSync, statfsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { messageOf, UsageError } from "../../base/errors.js";
-import type { SqliteFile } from "../../ops/doctor/facts.js";
 
 /** By the magic numbers of Linux. Other systems number their file systems as they load them. */
 const networkFileSystems = new Map([
@@ -53,4 +52,13 @@ function mayWrite(path: string): boolean {
     if (/^(EACCES|EPERM|EROFS)$/.test((error as NodeJS.ErrnoException).code ?? "")) return false;
     throw error;
   }
+}
+
+export interface SqliteFile {
+  path: string;
+  folderExists: boolean;
+  writable: boolean;
+  /** Its kind, where that can be told. */
+  networkFileSystem: string | null;
+  walBytes: number;
 }

@@ -1,10 +1,11 @@
 import type { Logger } from "../../base/logger.js";
 import { Loop } from "../../base/loop.js";
 import type { Hint } from "../../db/notifications.js";
-import type { Database, JobSource } from "../../db/store.js";
+import type { Database } from "../../db/store.js";
 import { isDrill } from "../job/internal-names.js";
 import type { JobPolicy } from "../job/job-policy.js";
 import type { Lease } from "../recover/lease.js";
+import type { JobSource } from "../store.js";
 import {
   ALONE_RANK,
   type ClaimedJob,

@@ -8,9 +8,10 @@ import type { Connections } from "../../db/postgres/connections.js";
 import { ConnectionLostError, endsSession, isLockConflict, isReadOnly, reason } from "../../db/postgres/faults.js";
 import { type DatabaseIdentity, identityColumns } from "../../db/postgres/identity.js";
 import { type Sql, sql } from "../../db/sql.js";
-import { CALL_TIMEOUT_MS, type JobIntake } from "../../db/store.js";
+import { CALL_TIMEOUT_MS } from "../../db/store.js";
 import { drive, only, type Work } from "../../db/work.js";
 import type { Enqueued, NewJob } from "../job/new-job.js";
+import type { JobIntake } from "../store.js";
 import {
   BRIEF_LOCK_WAIT_MS,
   claimReceipt,

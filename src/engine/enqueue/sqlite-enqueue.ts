@@ -1,7 +1,8 @@
 import { Batcher, type Waiting } from "../../base/batcher.js";
 import { DatabaseUnavailableError } from "../../base/errors.js";
-import type { Database, JobIntake } from "../../db/store.js";
+import type { Database } from "../../db/store.js";
 import type { Enqueued, NewJob } from "../job/new-job.js";
+import type { JobIntake } from "../store.js";
 import { addCalls, addJobs } from "./queries.js";
 import { answerCalls, QueueBatcher } from "./queue-batcher.js";
 import { insertJobs } from "./sqlite-insert.js";

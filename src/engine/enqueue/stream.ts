@@ -1,11 +1,12 @@
-import type { Settings } from "../../app/config.js";
 import { InvalidInputError, JobwardenError, messageOf, UsageError } from "../../base/errors.js";
 import { checkFunction, readOptions } from "../../base/options.js";
 import type { Dialect } from "../../db/sql.js";
-import type { Database, JobIntake } from "../../db/store.js";
+import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
 import type { JobDefinition } from "../job/define-job.js";
 import { type Enqueued, type EnqueuedStream, type NewJob, withTrace } from "../job/new-job.js";
+import type { Settings } from "../settings.js";
+import type { JobIntake } from "../store.js";
 import { place, Refused, refusalOf } from "./backpressure/admission.js";
 import type { QueueIntake } from "./backpressure/options.js";
 import { addOverflows } from "./backpressure/overflows.js";

@@ -1,9 +1,9 @@
-import { requireKeyForSecrets, type Settings } from "../../app/config.js";
 import { UsageError } from "../../base/errors.js";
 import { didYouMean } from "../../base/options.js";
 import { andThen } from "../../base/thenable.js";
 import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
+import { requireKeyForSecrets, type Settings } from "../settings.js";
 import { definitionOf, type JobDefinition } from "./define-job.js";
 import { readWorkersPolicies } from "./definitions.js";
 import type { JobPolicy } from "./job-policy.js";

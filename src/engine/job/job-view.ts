@@ -1,5 +1,4 @@
 import type { JsonValue } from "../../base/values/codec.js";
-import type { JobTick } from "../../features/schedules/schedule.js";
 import type { JobError } from "./job-error.js";
 import type { Refs } from "./new-job.js";
 
@@ -112,4 +111,20 @@ export function healthOf(vitals: Vitals, now: number): Health {
   const trouble = troubleOf(vitals, now);
   if (trouble === null) return "ok";
   return trouble === "past-soft-timeout" ? "slow" : "stuck";
+}
+
+/** The tick that a job serves. */
+export interface JobTick {
+  schedule: string;
+  /** When it was due, in ISO 8601. For a run started by hand, when that was asked for. */
+  at: string;
+}
+
+/** The tick as its handler sees it. */
+export interface RunningTick extends JobTick {
+  /**
+   * The `at` of the schedule's latest tick that succeeded, or null if none has. The time from `since` to `at` includes
+   * every tick that was skipped or failed. If a later tick has succeeded already, it equals `at`: nothing is left to do.
+   */
+  since: string | null;
 }

@@ -1,9 +1,9 @@
 import type { ClientBase } from "pg";
 import type { Duration } from "../../base/duration.js";
 import type { BatchOutcome } from "../../features/batches/policy.js";
-import type { RunningTick } from "../../features/schedules/schedule.js";
 import type { EnqueueBatch, FollowUpOptions } from "../enqueue/options.js";
 import type { DeadJob } from "../settle/on-dead.js";
+import type { RunningTick } from "./job-view.js";
 import type { Enqueued } from "./new-job.js";
 
 /** A job type, made by `defineJob`. */

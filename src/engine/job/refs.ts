@@ -48,3 +48,9 @@ export function withoutSecrets(refs: Refs): Refs {
 export function maskSecrets(text: string): string {
   return maskSpans(text, findSecretShapes(text).concat(processCopies().find(text)));
 }
+
+export const ERASED = "[erased]";
+
+export function hasRefs(refs: Refs, wanted: Refs): boolean {
+  return Object.entries(wanted).every(([name, value]) => Object.hasOwn(refs, name) && refs[name] === value);
+}

@@ -1,4 +1,3 @@
-import type { Settings } from "../../app/config.js";
 import { counted } from "../../base/phrases.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { StoredValue } from "../../base/values/stored-value.js";
@@ -12,6 +11,7 @@ import { readWorkersPolicies } from "../job/definitions.js";
 import { addsGuards, hasGuards } from "../job/job-policy.js";
 import type { Refs } from "../job/new-job.js";
 import { parseRefs, reindexRefs } from "../job/refs.js";
+import type { Settings } from "../settings.js";
 import { moveFormerJobs } from "./former-names.js";
 
 const PAGE_JOBS = 200;

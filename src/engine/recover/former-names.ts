@@ -1,4 +1,3 @@
-import type { Settings } from "../../app/config.js";
 import { HOUR } from "../../base/duration.js";
 import { counted } from "../../base/phrases.js";
 import { hintDue } from "../../db/notifications.js";
@@ -7,6 +6,7 @@ import type { Database } from "../../db/store.js";
 import { rows, run, type Work } from "../../db/work.js";
 import type { Limit } from "../claim/limits/limits.js";
 import { clearLimit, lockLimits, readLimits, setLimit } from "../claim/limits/queries.js";
+import type { Settings } from "../settings.js";
 import { withOnDeadJobs } from "../settle/on-dead-jobs.js";
 import type { Duty } from "./task.js";
 

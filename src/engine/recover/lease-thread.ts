@@ -1,6 +1,5 @@
 import { once } from "node:events";
 import { Worker as Thread } from "node:worker_threads";
-import type { Settings } from "../../app/config.js";
 import { formatDuration } from "../../base/duration.js";
 import { messageOf } from "../../base/errors.js";
 import { sentence } from "../../base/phrases.js";
@@ -8,6 +7,7 @@ import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { JobPolicy } from "../job/job-policy.js";
 import { abortGraceMs } from "../run/overdue.js";
 import type { WorkerPlan } from "../run/worker-options.js";
+import type { Settings } from "../settings.js";
 import { HardDeadlines } from "./hard-deadlines.js";
 import { standInStatements, type ThreadAccess, threadAccess } from "./thread-access.js";
 import { PULSE, type ThreadData, type ThreadNews, threadSource } from "./thread-source.js";

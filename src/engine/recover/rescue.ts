@@ -1,4 +1,3 @@
-import type { Settings } from "../../app/config.js";
 import type { Logger } from "../../base/logger.js";
 import { hintLook } from "../../db/notifications.js";
 import type { Database } from "../../db/store.js";
@@ -9,9 +8,10 @@ import type { JobPolicy } from "../job/job-policy.js";
 import { type AttemptObserver, logAttempt } from "../run/attempt-log.js";
 import { abortGraceMs, keepsPlace, lostReport, overdueReport } from "../run/overdue.js";
 import { stepOf } from "../run/steps/journal.js";
-import { type AttemptEnd, endAttempts, fenceKey } from "../settle/end-attempts.js";
+import type { Settings } from "../settings.js";
+import { endAttempts, fenceKey } from "../settle/end-attempts.js";
 import type { Report } from "../settle/ending.js";
-import { type LockedAttempt, lockJobs } from "../settle/queries.js";
+import { type AttemptEnd, type LockedAttempt, lockJobs } from "../settle/queries.js";
 import { noteKeptPlaces } from "../settle/trouble-queries.js";
 import { orphanedAttempts, overdueAttempts } from "./running.js";
 import { type Standstills, WRITE_ALLOWANCE_MS } from "./standstills.js";
@@ -42,8 +42,8 @@ export function* judgeLeases(witness: Witness): Work<string[]> {
   return lost;
 }
 
-export function rescueOrphans(db: Database, logger: Logger, observe?: AttemptObserver): Promise<void> {
-  return takeAway(db, logger, observe, {
+export function rescueOrphans(db: Database, settings: Settings, observe?: AttemptObserver): Promise<void> {
+  return takeAway(db, settings, observe, {
     find: () => orphanedAttempts(BATCH_SIZE),
     judge: (job, policy) => lostReport(job.worker, stepOf(job), policy?.onStuck ?? "alert"),
   });
@@ -52,12 +52,12 @@ export function rescueOrphans(db: Database, logger: Logger, observe?: AttemptObs
 /** A worker enforces its own jobs' timeouts. This ends those for which it is late, in every run mode. */
 export function enforceTimeouts(
   db: Database,
-  { logger, workerTimeoutMs }: Pick<Settings, "logger" | "workerTimeoutMs">,
+  settings: Settings,
   standstills: Standstills,
   observe?: AttemptObserver,
 ): Promise<void> {
-  const lateMs = timeoutAllowanceMs(workerTimeoutMs);
-  return takeAway(db, logger, observe, {
+  const lateMs = timeoutAllowanceMs(settings.workerTimeoutMs);
+  return takeAway(db, settings, observe, {
     find(policies) {
       const stoppedWhenStuck = [...policies.values()].filter((policy) => policy.onStuck !== "alert");
       return overdueAttempts({ stoppedWhenStuck: stoppedWhenStuck.map(({ name }) => name), lateMs, limit: BATCH_SIZE });
@@ -80,7 +80,7 @@ interface Case {
 /** Ends attempts over their workers' heads. Locked rows are left for the next check, so a frozen process stalls none. */
 async function takeAway(
   db: Database,
-  logger: Logger,
+  { logger, hooks }: Settings,
   observe: AttemptObserver | undefined,
   { find, judge }: Case,
 ): Promise<void> {
@@ -107,7 +107,7 @@ async function takeAway(
       }
       yield* noteKeptPlaces(kept);
       if (ends.length > 0) yield* hintLook();
-      return { ends, now, endings: yield* endAttempts(ends, (name) => policies.get(name)) };
+      return { ends, now, endings: yield* endAttempts(ends, (name) => policies.get(name), hooks) };
     });
     for (const [index, { job, report }] of ends.entries()) {
       const { attempt, next = null } = endings[index] ?? {};

@@ -1,10 +1,9 @@
-import { isCodeFault } from "../../alerts/watch.js";
-import { silentAfterMs } from "../../alerts/watchdog-silence.js";
-import type { Retention, Settings } from "../../app/config.js";
 import { Loop } from "../../base/loop.js";
+import { isCodeFault } from "../../db/faults.js";
 import type { Database } from "../../db/store.js";
 import { turnClaims } from "../../db/task-locks.js";
 import type { Definition } from "../job/definitions.js";
+import { type Retention, type Settings, silentAfterMs } from "../settings.js";
 import { reportErrorsTo } from "../telemetry/error-hook.js";
 import { pruneInTurn } from "./prune.js";
 import type { Witness } from "./rescue.js";
@@ -82,7 +81,7 @@ export class Watchdog {
       if (trouble.signs[index] === "1") loop.wake();
     }
     logLost(logger, lost);
-    if (trouble.orphans > 0 || lost.length > 0) await rescueOrphans(db, logger, observe);
+    if (trouble.orphans > 0 || lost.length > 0) await rescueOrphans(db, this.#settings, observe);
     // Just after an outage, jobs look overdue only because their workers could not write.
     if (trouble.overdue > 0 && (!seen.sawOutage || seen.steadyMs >= workerTimeoutMs)) {
       await enforceTimeouts(db, this.#settings, this.#standstills, observe);
@@ -132,7 +131,7 @@ export class Watchdog {
 
   async #prune(): Promise<number> {
     const everyMs = CHECKS_PER_PRUNE * this.#settings.checkEveryMs;
-    await pruneInTurn(this.#db, everyMs * 0.9, () => this.#stopping);
+    await pruneInTurn(this.#db, this.#settings.hooks, everyMs * 0.9, () => this.#stopping);
     return everyMs;
   }
 }

@@ -1,5 +1,5 @@
 import { inTexts, skipLocked, sql } from "../../db/sql.js";
-import { first, rows, run, type Work } from "../../db/work.js";
+import { first, only, rows, run, type Work } from "../../db/work.js";
 
 export interface NewWorker {
   id: string;
@@ -66,4 +66,16 @@ export function* suspectWorker(id: string, until: number): Work<void> {
 export function* declareLost(ids: readonly string[]): Work<void> {
   if (ids.length === 0) return;
   yield* run(sql`update jobwarden.workers set state = 'lost', ended_at = jobwarden.now() where id ${inTexts(ids)}`);
+}
+
+/** For a row `w` of `workers`. A lost one's `ended_at` is only when that was noticed. */
+export const lastSeenAt = sql`case when w.state = 'stopped' then w.ended_at else w.renewed_at end`;
+
+/** The wait until every suspect worker that holds a job can be judged; null if there is none. */
+export function* untilSuspectsJudged(): Work<number | null> {
+  const { waitMs } = yield* only<{ waitMs: number | null }>(sql`
+    select max(w.suspect_until) - jobwarden.now() as wait_ms from jobwarden.workers w
+    where w.state = 'live' and w.suspect_until is not null
+      and exists (select 1 from jobwarden.running r where r.worker = w.id)`);
+  return waitMs;
 }

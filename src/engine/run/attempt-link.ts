@@ -7,7 +7,7 @@ import type { Logger } from "../../base/logger.js";
 import { command } from "../../base/phrases.js";
 import type { Bucket } from "../../base/token-bucket.js";
 import type { StoredValue } from "../../base/values/stored-value.js";
-import type { Database, JobIntake } from "../../db/store.js";
+import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
 import { type BatchOrder, chunkJobsOf, type StoredBatch } from "../../features/batches/policy.js";
 import type { Fence } from "../claim/claim.js";
@@ -19,6 +19,7 @@ import { publishedPolicy } from "../job/find-job.js";
 import type { JobPolicy } from "../job/job-policy.js";
 import type { Enqueued, NewJob } from "../job/new-job.js";
 import { ownFailure, type Report } from "../settle/ending.js";
+import type { JobIntake } from "../store.js";
 import { attemptFields, type LoggedAttempt } from "./attempt-log.js";
 import {
   addFollowUps,

@@ -2,6 +2,7 @@ import { messageOf } from "../../base/errors.js";
 import { silentLogger } from "../../base/logger.js";
 import type { ClaimedJob } from "../claim/claim.js";
 import type { Dispatcher, Slot } from "../claim/dispatcher.js";
+import type { Hooks } from "../hooks.js";
 import { describeFailure } from "../job/failure.js";
 import type { JobPolicy } from "../job/job-policy.js";
 import type { HardDeadlines } from "../recover/hard-deadlines.js";
@@ -23,6 +24,7 @@ export interface AttemptServices extends LinkServices {
   runnerFor(policy: JobPolicy): Runner;
   deadlines: Pick<HardDeadlines, "add" | "delete">;
   graceMs: number;
+  hooks: readonly Hooks[];
   tracing: Tracing | null;
   observe?: AttemptObserver | undefined;
   /** The attempt needs nothing more from this worker. */
@@ -96,7 +98,7 @@ export class Attempt implements LinkedAttempt {
       return;
     }
     untilAnswered(
-      () => this.#services.db.read(() => readJournal(this.id)),
+      () => this.#services.db.read(() => readJournal(this.id, this.#services.hooks)),
       () => this.over,
     ).then(
       (journal) => this.#call(job, journal),

@@ -1,16 +1,16 @@
-import type { Settings } from "../../app/config.js";
 import { systemClock } from "../../base/clock.js";
 import { messageOf } from "../../base/errors.js";
 import { after } from "../../base/loop.js";
 import { counted } from "../../base/phrases.js";
-import type { Store } from "../../db/store.js";
-import { drillJob } from "../../ops/drill/jobs.js";
 import type { ClaimedJob, Room } from "../claim/claim.js";
 import { Dispatcher, type Slot } from "../claim/dispatcher.js";
+import { builtInJob } from "../hooks.js";
 import type { JobPolicy } from "../job/job-policy.js";
 import type { HardDeadlines } from "../recover/hard-deadlines.js";
 import type { Lease } from "../recover/lease.js";
+import type { Settings } from "../settings.js";
 import { Outcomes } from "../settle/outcomes.js";
+import type { Store } from "../store.js";
 import { reportErrorsTo } from "../telemetry/error-hook.js";
 import { Attempt, type AttemptServices } from "./attempt.js";
 import { journalBatcher } from "./attempt-link.js";
@@ -55,8 +55,8 @@ export class JobRunner {
   constructor({ store, settings, lease, policies, slots, deadlines, children, onStart, observe }: JobRunnerOptions) {
     const { logger } = settings;
     this.#settings = settings;
-    const policyOf = (name: string) => policies.get(name) ?? drillJob(name)?.policy;
-    this.#outcomes = new Outcomes(store, logger, policyOf);
+    const policyOf = (name: string) => policies.get(name) ?? builtInJob(settings.hooks, name)?.policy;
+    this.#outcomes = new Outcomes(store, settings, policyOf);
     this.#dispatcher = new Dispatcher({
       source: store,
       lease,
@@ -93,6 +93,7 @@ export class JobRunner {
       runnerFor: (policy) => (policy.isolation && children ? children.runnerFor(policy) : inProcess),
       deadlines,
       tracing: settings.tracing,
+      hooks: settings.hooks,
       observe(attempt, end) {
         report?.(attempt, end);
         observe?.(attempt, end);

@@ -3,8 +3,8 @@ import { messageOf } from "../../base/errors.js";
 import { MissingKeyError } from "../../base/secrets/seal.js";
 import { isThenable } from "../../base/thenable.js";
 import { storeResult } from "../../base/values/stored-result.js";
-import { drillJob } from "../../ops/drill/jobs.js";
 import { handlerInput } from "../enqueue/job-input.js";
+import { builtInJob } from "../hooks.js";
 import { describeFailure } from "../job/failure.js";
 import { PermanentError } from "../job/handler-errors.js";
 import { detailsOf } from "../job/response-body.js";
@@ -23,8 +23,8 @@ export type { HandlerHost } from "./scope.js";
 
 /** Runs one attempt's handler in this process and says how it ended. It never rejects. */
 export function runHandler(host: HandlerHost, task: Task, link: WorkerLink, stop: Stop): Promise<HandlerEnd> {
-  const { tracing, jobs } = host.settings;
-  const scope = new Scope(host, definitionNamed(jobs, task.name) ?? drillJob(task.name), task, link, stop);
+  const { tracing, jobs, hooks } = host.settings;
+  const scope = new Scope(host, definitionNamed(jobs, task.name) ?? builtInJob(hooks, task.name), task, link, stop);
   const start = () => run(scope);
   if (!tracing) return runAttempt(scope, start);
   const { trace } = task;

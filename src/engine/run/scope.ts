@@ -1,5 +1,4 @@
 import { createHash } from "node:crypto";
-import type { Settings } from "../../app/config.js";
 import { type Clock, systemClock } from "../../base/clock.js";
 import type { HandlerTransactions } from "../../db/store.js";
 import type { QueueIntake } from "../enqueue/backpressure/options.js";
@@ -8,6 +7,7 @@ import type { JobDefinition } from "../job/define-job.js";
 import { describeFailure } from "../job/failure.js";
 import { guardedJob } from "../job/find-job.js";
 import { isCautious } from "../job/retry-policy.js";
+import type { Settings } from "../settings.js";
 import type { Report } from "../settle/ending.js";
 import type { LooseCalls } from "./loose-calls.js";
 import { currentOrigin } from "./origin.js";

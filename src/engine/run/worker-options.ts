@@ -1,7 +1,6 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import type { Settings } from "../../app/config.js";
 import type { Duration } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
 import {
@@ -19,6 +18,7 @@ import { queuePolicyOf } from "../claim/limits/limits.js";
 import { slotsFor } from "../claim/slots.js";
 import type { JobPolicy } from "../job/job-policy.js";
 import { checkReserves } from "../job/queue-policy.js";
+import type { Settings } from "../settings.js";
 import { withOnDeadJobs } from "../settle/on-dead-jobs.js";
 import { CHILD_MARK } from "./isolation/protocol.js";
 

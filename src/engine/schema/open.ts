@@ -1,6 +1,6 @@
 import type { Logger } from "../../base/logger.js";
-import type { Store } from "../../db/store.js";
 import type { Target } from "../../db/target.js";
+import type { Store } from "../store.js";
 import { openPostgres } from "./postgres-store.js";
 import { openSqlite } from "./sqlite-store.js";
 

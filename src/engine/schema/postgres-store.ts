@@ -8,7 +8,7 @@ import { Connections } from "../../db/postgres/connections.js";
 import { isDeadlock, isLockConflict, isReadOnly } from "../../db/postgres/faults.js";
 import { HandlerPool } from "../../db/postgres/handler-pool.js";
 import { listenToPostgres } from "../../db/postgres/listener.js";
-import { CALL_TIMEOUT_MS, type MigrateResult, type Store } from "../../db/store.js";
+import { CALL_TIMEOUT_MS, type MigrateResult } from "../../db/store.js";
 import type { Target } from "../../db/target.js";
 import type { Work } from "../../db/work.js";
 import { exchange, survey } from "../claim/postgres-claim.js";
@@ -16,6 +16,7 @@ import { RefusalLog } from "../enqueue/backpressure/overflows.js";
 import { PostgresIntake } from "../enqueue/postgres-enqueue.js";
 import { BRIEF_LOCK_WAIT_MS, needsLocks, untilUnlocked } from "../enqueue/postgres-insert.js";
 import type { NewJob } from "../job/new-job.js";
+import type { Store } from "../store.js";
 import { applyMigrations, migrations, onFirstUse, schemaVersion } from "./migrations.js";
 
 export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, logger: Logger): Store {

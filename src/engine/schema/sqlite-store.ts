@@ -5,11 +5,12 @@ import { type Hint, Listeners, parseHint } from "../../db/notifications.js";
 import { callersTransactions } from "../../db/sqlite/callers-transaction.js";
 import { Connection } from "../../db/sqlite/connection.js";
 import { wipeFreeSpace } from "../../db/sqlite/wipe.js";
-import type { MigrateResult, Store } from "../../db/store.js";
+import type { MigrateResult } from "../../db/store.js";
 import type { Target } from "../../db/target.js";
 import { exchange, survey } from "../claim/sqlite-claim.js";
 import { RefusalLog } from "../enqueue/backpressure/overflows.js";
 import { sqliteEnqueue } from "../enqueue/sqlite-enqueue.js";
+import type { Store } from "../store.js";
 import { applyMigrations, onFirstUse, SCHEMA_VERSION, schemaVersion } from "./migrations.js";
 
 /** SQLite cannot notify another process, but asking whether one has committed reads only shared memory. */

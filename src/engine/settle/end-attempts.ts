@@ -1,24 +1,14 @@
 import { databaseTime, type Work } from "../../db/work.js";
-import { tripBreakers } from "../../features/breaker/trip.js";
 import type { Fence } from "../claim/claim.js";
 import { heldMs, windowHold } from "../claim/limits/holds.js";
 import { readHolds } from "../claim/limits/queries.js";
+import type { Hooks, PolicyOf } from "../hooks.js";
 import { readDefinitions } from "../job/definitions.js";
-import type { JobPolicy } from "../job/job-policy.js";
 import type { QueuePolicy } from "../job/queue-policy.js";
 import { resolveRetry } from "../job/retry-policy.js";
 import { endHandlerTransactions } from "../recover/running.js";
-import { type Conduct, decideEnding, type Report } from "./ending.js";
-import { applyEndings, type JobEnding, type LockedAttempt } from "./queries.js";
-
-export interface AttemptEnd {
-  job: LockedAttempt;
-  report: Report;
-  /** The handler has not returned. */
-  abandoned: boolean;
-  /** Only the attempt's own worker knows it. */
-  conduct?: Conduct;
-}
+import { decideEnding, type Sparing } from "./ending.js";
+import { type AttemptEnd, applyEndings, type JobEnding, type LockedAttempt } from "./queries.js";
 
 export function fenceKey(fence: Fence): string {
   return `${fence.id} ${fence.worker} ${fence.claim}`;
@@ -27,10 +17,14 @@ export function fenceKey(fence: Fence): string {
 /** Ends locked attempts and moves their jobs on. Workers, watchdogs and people all come through here. */
 export function* endAttempts(
   ends: readonly AttemptEnd[],
-  policyOf: (name: string) => JobPolicy | undefined,
+  policyOf: PolicyOf,
+  hooks: readonly Hooks[] = [],
 ): Work<JobEnding[]> {
   if (ends.length === 0) return [];
-  const sparings = yield* tripBreakers(ends, policyOf);
+  const sparings = new Map<string, Sparing>();
+  for (const { onEnding } of hooks) {
+    if (onEnding) for (const [id, sparing] of yield* onEnding(ends, policyOf)) sparings.set(id, sparing);
+  }
   const retried = ends.map(({ job }) => job).filter(isRetry);
   const holds = retried.length > 0 ? yield* readHolds(Math.min(...retried.map((job) => job.runAt))) : [];
   const queues = retried.some(waitedLong) ? yield* readDefinitions<QueuePolicy>("queue") : undefined;

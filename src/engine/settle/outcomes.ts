@@ -1,13 +1,13 @@
 import { setImmediate } from "node:timers";
-import type { Logger } from "../../base/logger.js";
 import { Loop } from "../../base/loop.js";
 import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
 import type { Fence } from "../claim/claim.js";
-import type { JobPolicy } from "../job/job-policy.js";
-import { type AttemptEnd, endAttempts, fenceKey } from "./end-attempts.js";
+import type { Hooks, PolicyOf } from "../hooks.js";
+import type { Settings } from "../settings.js";
+import { endAttempts, fenceKey } from "./end-attempts.js";
 import type { Conduct, Ending, Report } from "./ending.js";
-import { lockJobs, recordedOutcomes } from "./queries.js";
+import { type AttemptEnd, lockJobs, recordedOutcomes } from "./queries.js";
 
 const BATCH_SIZE = 500;
 
@@ -25,13 +25,15 @@ interface PendingReport {
 /** Writes every outcome but success, in batches, and keeps each until the database has taken it. */
 export class Outcomes {
   readonly #db: Database;
-  readonly #policyOf: (name: string) => JobPolicy | undefined;
+  readonly #policyOf: PolicyOf;
+  readonly #hooks: readonly Hooks[];
   readonly #pending: PendingReport[] = [];
   /** What the last write decided for each, since it may commit and lose its reply. */
   readonly #decided = new WeakMap<PendingReport, Ending>();
   readonly #loop: Loop;
 
-  constructor(db: Database, logger: Logger, policyOf: (name: string) => JobPolicy | undefined) {
+  constructor(db: Database, { logger, hooks }: Settings, policyOf: PolicyOf) {
+    this.#hooks = hooks;
     this.#db = db;
     this.#policyOf = policyOf;
     this.#loop = new Loop({ task: "record failed attempts", logger, runOnce: () => this.#writeBatch() });
@@ -67,7 +69,7 @@ export class Outcomes {
       unmatched.delete(fenceKey(job));
       ends.push({ job, report: pending.report, abandoned: pending.abandoned, conduct: pending.conduct, pending });
     }
-    const endings = yield* endAttempts(ends, this.#policyOf);
+    const endings = yield* endAttempts(ends, this.#policyOf, this.#hooks);
     const results = new Map<PendingReport, Recorded>(
       ends.map(({ pending }, index) => [pending, endings[index] as Ending]),
     );

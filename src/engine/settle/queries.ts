@@ -6,7 +6,7 @@ import { causeLabel } from "../job/failure.js";
 import type { JobError } from "../job/job-error.js";
 import type { Timeouts } from "../job/job-policy.js";
 import { lastingColumnNames } from "../schema/job-tables.js";
-import type { Ending, Finish, Requeue, RunningJob } from "./ending.js";
+import type { Conduct, Ending, Finish, Report, Requeue, RunningJob } from "./ending.js";
 import { addOnDeadJobs } from "./on-dead-queries.js";
 import { noteEndedSetbacks } from "./trouble-queries.js";
 
@@ -156,4 +156,13 @@ export function* forgetUnusedClaims(ids: readonly string[]): Work<void> {
   yield* run(sql`
     update jobwarden.jobs as j set started_at = null, moved_at = null, version = null
     where j.id ${inIds(ids)} and (select 1 from jobwarden.attempts a where a.job_id = j.id limit 1) is null`);
+}
+
+export interface AttemptEnd {
+  job: LockedAttempt;
+  report: Report;
+  /** The handler has not returned. */
+  abandoned: boolean;
+  /** Only the attempt's own worker knows it. */
+  conduct?: Conduct;
 }

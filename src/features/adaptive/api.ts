@@ -1,6 +1,7 @@
 import { readText } from "../../base/options.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { Database } from "../../db/store.js";
+import type { Settings } from "../../engine/settings.js";
 import { reportPressure } from "./queries.js";
 
 const REPORT_EVERY_MS = 500;
@@ -20,4 +21,8 @@ export function createPressureReports(db: Database): PressureReports {
       await db.write(() => reportPressure(scrubAndCut(reason, 200)));
     },
   };
+}
+
+export interface AdaptiveSettings extends Settings {
+  pressureSignal: (() => boolean | string | null | undefined) | undefined;
 }

@@ -1,7 +1,6 @@
 import { performance } from "node:perf_hooks";
 import { setTimeout as sleep } from "node:timers/promises";
 import { readDatabaseLoad, showsStrain } from "../../admin/inspect/database-load.js";
-import type { Settings } from "../../app/config.js";
 import { messageOf } from "../../base/errors.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { Database } from "../../db/store.js";
@@ -10,6 +9,7 @@ import { databaseTime, holds, type Work } from "../../db/work.js";
 import { capOn, type LimitRules } from "../../engine/claim/limits/limits.js";
 import { readLimitRules, setLimit } from "../../engine/claim/limits/queries.js";
 import type { Duty } from "../../engine/recover/task.js";
+import type { AdaptiveSettings } from "./api.js";
 import { ADAPTIVE_LAPSE_MS, adapt, median, type Observation } from "./policy.js";
 import {
   type AdaptiveChangeRow,
@@ -37,7 +37,7 @@ interface Round {
 }
 
 /** While jobs of an adaptive queue run, one process at a time watches the database for a round and moves the limits. */
-export function adaptiveDuty(db: Database, settings: Settings): Duty {
+export function adaptiveDuty(db: Database, settings: AdaptiveSettings): Duty {
   const { logger, checkEveryMs } = settings;
   const roundMs = Math.min(1_000, Math.max(checkEveryMs, 4 * SAMPLE_EVERY_MS));
   let workSeenAt = Number.NEGATIVE_INFINITY;

@@ -1,4 +1,3 @@
-import type { Settings } from "../../app/config.js";
 import { UsageError } from "../../base/errors.js";
 import {
   checkFunction,
@@ -14,6 +13,7 @@ import { prepareJobs, readRefs } from "../../engine/enqueue/prepare-job.js";
 import type { JobDefinition } from "../../engine/job/define-job.js";
 import { type NewJob, type Refs, withTrace } from "../../engine/job/new-job.js";
 import { readPriority } from "../../engine/job/queue-policy.js";
+import type { Settings } from "../../engine/settings.js";
 import { type EnqueuedBatch, type FollowUpTime, followUpTimes } from "./policy.js";
 
 const optionNames = ["chunkSize", "map", "followUp", "priority", "refs", "stallTimeout"] as const;

@@ -1,5 +1,5 @@
 import type { NewJob, Refs } from "../../engine/job/new-job.js";
-import { hasRefs } from "../../ops/erase/policy.js";
+import { hasRefs } from "../../engine/job/refs.js";
 
 export const batchStates = ["filling", "running", "finished", "incomplete", "cancelled"] as const;
 
@@ -142,4 +142,11 @@ export function whatIsCancelled(batch: CancellableBatch, { name, refs }: BatchSe
     (name === null || name === job.name) && hasRefs(job.refs ?? {}, refs);
   if (selected(batch)) return "batch";
   return batch.followUp && selected(batch.followUp) ? "follow-up" : null;
+}
+
+export interface IncompleteBatch {
+  id: string;
+  items: number;
+  reason: string;
+  refs: Refs;
 }

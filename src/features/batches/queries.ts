@@ -16,12 +16,12 @@ import {
   type BatchView,
   type CancellableBatch,
   describeWaitingFollowUps,
+  type IncompleteBatch,
   outcomeOf,
   type StoredBatch,
   type WaitingFollowUp,
   whatIsCancelled,
 } from "./policy.js";
-import type { IncompleteBatch } from "./rule.js";
 
 const renewed = sql`lapses_at = jobwarden.now() + timeout_ms, suspect = 0`;
 

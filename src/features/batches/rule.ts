@@ -4,7 +4,7 @@ import type { Rule, Sighting } from "../../alerts/rule.js";
 import { counted, listSome } from "../../base/phrases.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
 import type { JobPolicy } from "../../engine/job/job-policy.js";
-import type { Refs } from "../../engine/job/new-job.js";
+import type { IncompleteBatch } from "./policy.js";
 import { anyBatchAlert, clearBatchAlerts, raiseBatchAlerts, readAlertedBatches } from "./queries.js";
 
 /** One incident for each job name. Nothing tells when the missing items are made up for, so it ends by `resolveAfter`. */
@@ -39,13 +39,6 @@ export const batchIncomplete: Rule = {
     return describeNoFurtherBatch(subject, before);
   },
 };
-
-export interface IncompleteBatch {
-  id: string;
-  items: number;
-  reason: string;
-  refs: Refs;
-}
 
 /** `batches` are newest first. The reason is a user's error text, so it goes only where an alert scrubs it again. */
 export function describeIncompleteBatches(

@@ -1,9 +1,9 @@
 import { formatMoment, type IncidentDetails, MAX_JOB_IDS, noDetails, sampleRefs } from "../../alerts/message.js";
+import { remedyFor } from "../../alerts/remedies.js";
 import { formatDuration } from "../../base/duration.js";
 import { command, counted } from "../../base/phrases.js";
 import type { JobPolicy } from "../../engine/job/job-policy.js";
 import type { Refs } from "../../engine/job/new-job.js";
-import { remedyFor } from "../job-alerts/dead-letter-wording.js";
 import { type Cause, type Closing, type TrippedBreaker, topCause } from "./policy.js";
 
 export interface HeldJobs {

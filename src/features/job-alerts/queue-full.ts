@@ -1,5 +1,5 @@
 import { addFailures, type Incident } from "../../alerts/incident.js";
-import { formatMoment, type IncidentDetails, noDetails } from "../../alerts/message.js";
+import { formatMoment, type IncidentDetails, noDetails, ownership } from "../../alerts/message.js";
 import type { Rule, Sighting } from "../../alerts/rule.js";
 import { ruleValuesFor } from "../../alerts/rule-options.js";
 import { counted } from "../../base/phrases.js";
@@ -11,7 +11,6 @@ import {
   readOverflowTotals,
 } from "../../engine/enqueue/backpressure/overflows.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
-import { ownership } from "../stats/rules/finding.js";
 
 const BATCH = 2_000;
 

@@ -1,5 +1,5 @@
 import { addFailures, type Incident } from "../../alerts/incident.js";
-import { type IncidentDetails, MAX_JOB_IDS, noDetails, sampleRefs } from "../../alerts/message.js";
+import { type IncidentDetails, MAX_JOB_IDS, noDetails, ownership, sampleRefs } from "../../alerts/message.js";
 import type { Rule, Sighting } from "../../alerts/rule.js";
 import { counted } from "../../base/phrases.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
@@ -14,7 +14,6 @@ import {
   readStrayErrors,
   type StrayError,
 } from "../../engine/run/stray-errors.js";
-import { ownership } from "../stats/rules/finding.js";
 
 /** One incident for each job name. It ends once there has been no such error for `resolveAfter`. */
 export const strayError: Rule = {

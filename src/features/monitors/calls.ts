@@ -1,5 +1,4 @@
 import { type Author, attributionOptions, readAttribution, readAuthor } from "../../admin/actions/attribution.js";
-import type { Settings } from "../../app/config.js";
 import { formatDuration } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
 import { didYouMean, optional, readDurationAtLeast, readFlag, readOptions } from "../../base/options.js";
@@ -7,7 +6,7 @@ import { command } from "../../base/phrases.js";
 import type { Database } from "../../db/store.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import type { Monitors } from "./api.js";
-import { monitorOptions, readMonitor, readMonitorName } from "./options.js";
+import { type MonitorSettings, monitorOptions, readMonitor, readMonitorName } from "./options.js";
 import { advance, type MonitorState, paused, resumed } from "./policy.js";
 import { auditMonitor, defineMonitor, readDeclaredMonitors } from "./publish.js";
 import {
@@ -22,7 +21,7 @@ import {
 import { ping } from "./record-ping.js";
 import { type Monitor, type MonitorDetails, type MonitorView, monitorDetails, monitorView } from "./view.js";
 
-export function createMonitors(db: Database, settings: Settings): Monitors {
+export function createMonitors(db: Database, settings: MonitorSettings): Monitors {
   return {
     async set(given, options) {
       const name = readMonitorName(given, "monitors.set: the name");

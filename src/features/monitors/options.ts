@@ -4,6 +4,7 @@ import { UsageError } from "../../base/errors.js";
 import { optional, readDurationAtLeast, readName, readOptions, readRecord, readText } from "../../base/options.js";
 import { unlessDrill } from "../../engine/job/internal-names.js";
 import type { Role } from "../../engine/recover/retirement.js";
+import type { Settings } from "../../engine/settings.js";
 
 /** Work that runs elsewhere and reports by pings. `every` counts from the last ping. */
 export interface MonitorOptions extends CadenceOptions {
@@ -128,4 +129,9 @@ export function originOf({ jobs, monitors }: Declaring): MonitorOrigin {
     jobs: [...jobs.keys()].slice(0, NAMES_IN_ORIGIN),
     monitors: [...(monitors?.keys() ?? [])].slice(0, NAMES_IN_ORIGIN),
   };
+}
+
+export interface MonitorSettings extends Settings {
+  /** Null when the config does not speak of monitors. */
+  monitors: ReadonlyMap<string, MonitorDefinition> | null;
 }

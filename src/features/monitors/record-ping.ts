@@ -1,11 +1,10 @@
-import type { Settings } from "../../app/config.js";
 import { parseDuration } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
 import { optional, readChoice, readFlag, readInteger, readList, readOptions } from "../../base/options.js";
 import type { Database } from "../../db/store.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import type { PingResult } from "./api.js";
-import { readMonitor, readMonitorName, readUuid } from "./options.js";
+import { type MonitorSettings, readMonitor, readMonitorName, readUuid } from "./options.js";
 import { admitPing, applyPing, type Ping, pingKinds, readReport } from "./ping.js";
 import { advance, type PingReport } from "./policy.js";
 import { CONFIG, defineMonitor, readDeclaredMonitors } from "./publish.js";
@@ -25,7 +24,12 @@ interface PingCall {
   create: boolean;
 }
 
-export async function ping(db: Database, settings: Settings, target: unknown, options: unknown): Promise<PingResult> {
+export async function ping(
+  db: Database,
+  settings: MonitorSettings,
+  target: unknown,
+  options: unknown,
+): Promise<PingResult> {
   const key: MonitorKey =
     typeof target === "object"
       ? { uuid: readUuid(readOptions(target, `${CALL}: the monitor`, ["uuid"]).uuid, `${CALL}: uuid`) }
@@ -41,7 +45,7 @@ export async function ping(db: Database, settings: Settings, target: unknown, op
 }
 
 /** True if the caller's config has it otherwise, and no live worker or watchdog says how it should be. */
-function* isOutdated({ name, policy, uuid }: Monitor, settings: Settings): Work<boolean> {
+function* isOutdated({ name, policy, uuid }: Monitor, settings: MonitorSettings): Work<boolean> {
   const own = settings.monitors?.get(name);
   if (!own || (JSON.stringify(own.policy) === JSON.stringify(policy) && (own.uuid ?? uuid) === uuid)) return false;
   return !(yield* readDeclaredMonitors()).has(name);
@@ -61,7 +65,7 @@ function* record(monitor: Monitor, { ping, report, secrets }: PingCall): Work<"a
 
 async function defineAndRecord(
   db: Database,
-  settings: Settings,
+  settings: MonitorSettings,
   key: MonitorKey,
   call: PingCall,
   storedName: string | undefined,

@@ -1,12 +1,11 @@
-import { silentAfterMs } from "../../alerts/watchdog-silence.js";
-import type { Settings } from "../../app/config.js";
 import { join } from "../../db/sql.js";
 import type { Database } from "../../db/store.js";
 import { databaseTime, holds, type Work } from "../../db/work.js";
 import type { Definition } from "../../engine/job/definitions.js";
 import { retiresMonitor } from "../../engine/recover/retirement.js";
 import type { Duty } from "../../engine/recover/task.js";
-import { originOf } from "./options.js";
+import { silentAfterMs } from "../../engine/settings.js";
+import { type MonitorSettings, originOf } from "./options.js";
 import {
   CONFIG,
   type Declaration,
@@ -31,7 +30,7 @@ import {
 } from "./queries.js";
 import type { Monitor } from "./view.js";
 
-export function monitorDefinitions(settings: Settings): Definition[] {
+export function monitorDefinitions(settings: MonitorSettings): Definition[] {
   const origin = originOf(settings);
   return [...(settings.monitors ?? [])].map(([name, { policy }]) => ({
     kind: "monitor",
@@ -42,7 +41,7 @@ export function monitorDefinitions(settings: Settings): Definition[] {
 }
 
 /** The monitors of this process's own config. Only such a process knows their uuids, which are not published. */
-export function ownMonitors(settings: Settings, now: number): WantedMonitor[] {
+export function ownMonitors(settings: MonitorSettings, now: number): WantedMonitor[] {
   const origin = originOf(settings);
   return [...(settings.monitors ?? [])].map(([name, definition]) => ({
     ...definition,
@@ -54,7 +53,7 @@ export function ownMonitors(settings: Settings, now: number): WantedMonitor[] {
 }
 
 /** Runs as a worker or watchdog starts, so that its monitors exist once it has. */
-export async function declareMonitors(db: Database, settings: Settings): Promise<void> {
+export async function declareMonitors(db: Database, settings: MonitorSettings): Promise<void> {
   if (!settings.monitors?.size) return;
   await db.write(function* () {
     yield* lockMonitorList();
@@ -64,7 +63,7 @@ export async function declareMonitors(db: Database, settings: Settings): Promise
 }
 
 /** Keeps the monitors in step with the configs of the processes that are alive, and notes that they were watched. */
-export function monitorDuty(db: Database, settings: Settings): Duty {
+export function monitorDuty(db: Database, settings: MonitorSettings): Duty {
   const unrecorded = checkUnrecordedFor(1.5 * settings.checkEveryMs);
   let stamp = "";
   return {
@@ -92,7 +91,7 @@ export function monitorDuty(db: Database, settings: Settings): Duty {
 }
 
 /** Returns the names of those it retires. */
-function* followConfigs(settings: Settings, now: number): Work<string[]> {
+function* followConfigs(settings: MonitorSettings, now: number): Work<string[]> {
   const policies = new Map((yield* listConfigMonitors()).map(({ name, policy }) => [name, JSON.stringify(policy)]));
   for (const { name, policy, origin, declaredAt } of (yield* readDeclaredMonitors()).values()) {
     if (policies.get(name) === JSON.stringify(policy)) continue;

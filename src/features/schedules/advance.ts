@@ -6,11 +6,12 @@ import type { Dialect } from "../../db/sql.js";
 import type { Work } from "../../db/work.js";
 import { readLimitRules } from "../../engine/claim/limits/queries.js";
 import { lockUnstarted } from "../../engine/enqueue/keys.js";
+import type { JobTick } from "../../engine/job/job-view.js";
 import type { NewJob } from "../../engine/job/new-job.js";
 import { type DueTicks, dueTicks } from "./due-ticks.js";
 import { MAX_PENDING, NO_OBSTACLE, obstacleTo, planTicks, type TickPlan } from "./policy.js";
 import { saveCursors } from "./queries.js";
-import type { JobTick, Schedule, StoredSchedule } from "./schedule.js";
+import type { Schedule, StoredSchedule } from "./schedule.js";
 import { type Tick, withSuccesses } from "./tick.js";
 import {
   addTickJobs,

@@ -3,7 +3,6 @@ import { addJobsToAuditEntry, insertAuditEntry } from "../../admin/actions/audit
 import type { Context } from "../../admin/actions/change.js";
 import { readLimit } from "../../admin/actions/selection.js";
 import type { Finding } from "../../admin/inspect/explain-job.js";
-import { requireKeyForSecrets, type Settings } from "../../app/config.js";
 import { nextAfter } from "../../base/cadence.js";
 import { UsageError } from "../../base/errors.js";
 import { didYouMean, optional, readInteger, readName, readOptions } from "../../base/options.js";
@@ -11,10 +10,11 @@ import { command, isoTime, isoTimeOrNull } from "../../base/phrases.js";
 import { parseWhen, timeOf } from "../../base/time.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import { configuredJob, publishedJob, publishedPolicy, withPublished } from "../../engine/job/find-job.js";
+import { requireKeyForSecrets } from "../../engine/settings.js";
 import { advanceSchedule, stopSchedule, TICKS_KEPT, tickJob, ticksDue } from "./advance.js";
 import type { ScheduleRun, Schedules } from "./api.js";
 import { explainSchedule, explainUnpublished, overdueProblems } from "./explain.js";
-import { type DeclaredSchedule, prepareSchedule, readScheduleOptions } from "./options.js";
+import { type DeclaredSchedule, prepareSchedule, readScheduleOptions, type ScheduleSettings } from "./options.js";
 import { addOrLock, auditSchedule, changeSchedule, isDeclared, summaryOf } from "./publish.js";
 import {
   countSchedules,
@@ -36,11 +36,11 @@ import {
   scheduleView,
 } from "./view.js";
 
-export function createSchedules(context: Context): Schedules {
+export function createSchedules(context: Context<ScheduleSettings>): Schedules {
   const { db } = context;
   const authorOf = (given: unknown, call: string) => readAuthor(given, `schedules.${call}`);
   const change =
-    <T>(call: string, work: (context: Context, name: string, author: Author) => Work<T>) =>
+    <T>(call: string, work: (context: Context<ScheduleSettings>, name: string, author: Author) => Work<T>) =>
     async (given: unknown, attribution: unknown) => {
       const [name, author] = [readScheduleName(given), authorOf(attribution, call)];
       return await db.write(() => work(context, name, author));
@@ -57,7 +57,12 @@ export function createSchedules(context: Context): Schedules {
   };
 }
 
-async function set({ db, settings }: Context, name: string, options: unknown, author: Author): Promise<ScheduleView> {
+async function set(
+  { db, settings }: Context<ScheduleSettings>,
+  name: string,
+  options: unknown,
+  author: Author,
+): Promise<ScheduleView> {
   const { job: given, ...declared } = readScheduleOptions(name, options);
   const inConfig = new UsageError(
     `The schedule "${name}" belongs to the config. Change it there, or choose another name.`,
@@ -92,13 +97,13 @@ export function* removeSchedule({ db }: Pick<Context, "db">, name: string, autho
   return { changed: true };
 }
 
-function* lockCurrent({ settings }: Context, name: string): Work<StoredSchedule> {
+function* lockCurrent({ settings }: Context<ScheduleSettings>, name: string): Work<StoredSchedule> {
   const schedule = yield* lockSchedule(name);
   if (schedule?.retiredAt !== null) throw yield* unknownSchedule(name, settings);
   return schedule;
 }
 
-function* pause(context: Context, name: string, author: Author): Work<{ changed: boolean }> {
+function* pause(context: Context<ScheduleSettings>, name: string, author: Author): Work<{ changed: boolean }> {
   const schedule = yield* lockCurrent(context, name);
   if (schedule.pause) return { changed: false };
   const now = yield* databaseTime();
@@ -109,7 +114,11 @@ function* pause(context: Context, name: string, author: Author): Work<{ changed:
   return { changed: true };
 }
 
-function* resume(context: Context, name: string, author: Author): Work<{ changed: boolean; nextRunAt: string }> {
+function* resume(
+  context: Context<ScheduleSettings>,
+  name: string,
+  author: Author,
+): Work<{ changed: boolean; nextRunAt: string }> {
   const schedule = yield* lockCurrent(context, name);
   if (!schedule.pause) return { changed: false, nextRunAt: isoTime(schedule.nextAt) };
   const now = yield* databaseTime();
@@ -119,7 +128,7 @@ function* resume(context: Context, name: string, author: Author): Work<{ changed
   return { changed: true, nextRunAt: isoTime(advanced.schedule.nextAt) };
 }
 
-async function runNow({ db, settings }: Context, name: string, author: Author): Promise<ScheduleRun> {
+async function runNow({ db, settings }: Context<ScheduleSettings>, name: string, author: Author): Promise<ScheduleRun> {
   const declared = settings.schedules.get(name);
   const own = declared && (await prepareSchedule(declared, settings.keyring));
   return await db.write(function* () {
@@ -147,7 +156,7 @@ export function readScheduleName(name: unknown): string {
   return readName(name, "The schedule's name");
 }
 
-export function* unknownSchedule(name: string, settings: Settings): Work<UsageError> {
+export function* unknownSchedule(name: string, settings: ScheduleSettings): Work<UsageError> {
   if (settings.schedules.has(name)) {
     return new UsageError(`No worker or watchdog has started with the schedule "${name}" yet. Start one first.`);
   }
@@ -156,7 +165,10 @@ export function* unknownSchedule(name: string, settings: Settings): Work<UsageEr
   return new UsageError(`There is no schedule named "${name}".${hint}`);
 }
 
-export async function listViews({ db, settings }: Context, options: unknown): Promise<ScheduleView[]> {
+export async function listViews(
+  { db, settings }: Context<ScheduleSettings>,
+  options: unknown,
+): Promise<ScheduleView[]> {
   const call = "schedules.list";
   const given = readOptions(options, call, ["job", "after", "limit"]);
   const job = optional(given.job, (name) => readName(name, `${call}: job`));
@@ -183,7 +195,10 @@ export async function listViews({ db, settings }: Context, options: unknown): Pr
   return views.sort((a, b) => compare(a.name, b.name)).slice(0, limit);
 }
 
-export async function getDetails({ db, settings }: Context, name: string): Promise<ScheduleDetails | null> {
+export async function getDetails(
+  { db, settings }: Context<ScheduleSettings>,
+  name: string,
+): Promise<ScheduleDetails | null> {
   const { details, now } = await db.read(function* () {
     const schedule = yield* readSchedule(name);
     const ticks = yield* readRecentTicks(name, TICKS_KEPT);
@@ -193,7 +208,11 @@ export async function getDetails({ db, settings }: Context, name: string): Promi
   return details ?? (declared ? await unpublished(declared, settings, now) : null);
 }
 
-async function unpublished(declared: DeclaredSchedule, settings: Settings, now: number): Promise<ScheduleDetails> {
+async function unpublished(
+  declared: DeclaredSchedule,
+  settings: ScheduleSettings,
+  now: number,
+): Promise<ScheduleDetails> {
   const schedule = await prepareSchedule(declared, settings.keyring);
   const totals = { recorded: 0, skipped: 0, missed: 0, lastSuccessAt: null, doneTickAt: null, succeededTickAt: null };
   const nextAt = nextAfter(schedule.policy.cadence, now);
@@ -201,7 +220,11 @@ async function unpublished(declared: DeclaredSchedule, settings: Settings, now: 
   return { ...details, state: "unpublished" };
 }
 
-export async function preview({ db, settings }: Context, name: string, options: unknown): Promise<string[]> {
+export async function preview(
+  { db, settings }: Context<ScheduleSettings>,
+  name: string,
+  options: unknown,
+): Promise<string[]> {
   const given = readOptions(options, "schedules.next", ["from", "count"]);
   const count = readInteger(given.count ?? 5, "schedules.next: count", 1, MOST_PREVIEWED);
   // A preview decides nothing, so this process's clock will do.
@@ -222,7 +245,7 @@ export async function preview({ db, settings }: Context, name: string, options: 
 /** What `why` says of a schedule, and the jobs worth a look: its unfinished ones, or else a last one that died. */
 export function* readScheduleFinding(
   name: string,
-  settings: Settings,
+  settings: ScheduleSettings,
 ): Work<{ finding: Finding; jobIds: string[] } | null> {
   const schedule = yield* readSchedule(name);
   if (!schedule) return settings.schedules.has(name) ? { finding: explainUnpublished(name), jobIds: [] } : null;

@@ -5,6 +5,7 @@ import { checkInput } from "../../engine/enqueue/prepare-job.js";
 import { definitionOf, type JobDefinition } from "../../engine/job/define-job.js";
 import { unlessDrill } from "../../engine/job/internal-names.js";
 import type { AnyJob } from "../../engine/job/job.js";
+import type { Settings } from "../../engine/settings.js";
 import {
   policyOptionNames,
   readSchedulePolicy,
@@ -82,4 +83,8 @@ export async function prepareSchedule(declared: DeclaredSchedule, keyring: Keyri
     if (!(cause instanceof InvalidInputError)) throw cause;
     throw new InvalidInputError(`Schedule "${declared.name}": ${cause.message}`, { cause });
   }
+}
+
+export interface ScheduleSettings extends Settings {
+  schedules: ReadonlyMap<string, DeclaredSchedule>;
 }

@@ -5,6 +5,7 @@ import { type Dialect, type Sql, sql } from "../../db/sql.js";
 import { databaseTime, holds, rows, type Work } from "../../db/work.js";
 import type { Definition } from "../../engine/job/definitions.js";
 import { type Predecessor, retiresSchedule } from "../../engine/recover/retirement.js";
+import { lastSeenAt } from "../../engine/recover/workers.js";
 import { advanceSchedule, stopSchedule, ticksDue } from "./advance.js";
 import { insertSchedule, lockSchedule, markRetired, type Publisher, replaceSchedule } from "./queries.js";
 import type { Schedule, StoredSchedule } from "./schedule.js";
@@ -118,9 +119,6 @@ const winners = sql`
   from jobwarden.definitions d left join jobwarden.schedules s on s.name = d.name
   where d.kind = 'schedule' and ${isLive(sql`d.publisher`)} and coalesce(s.publisher, '') <> d.publisher
     and not exists (${liveDeclarations(sql`d.name`)} and (o.published_at, o.publisher) > (d.published_at, d.publisher))`;
-
-/** For a row `w` of `workers`. A lost one's `ended_at` is only when that was noticed. */
-export const lastSeenAt = sql`case when w.state = 'stopped' then w.ended_at else w.renewed_at end`;
 
 /** A process publishes as it registers, so there is more to do only once the publisher of a schedule has gone. */
 export const anyPublisherGone = sql`(

@@ -62,22 +62,6 @@ export interface ScheduleTotals {
   succeededTickAt: number | null;
 }
 
-/** The tick that a job serves. */
-export interface JobTick {
-  schedule: string;
-  /** When it was due, in ISO 8601. For a run started by hand, when that was asked for. */
-  at: string;
-}
-
-/** The tick as its handler sees it. */
-export interface RunningTick extends JobTick {
-  /**
-   * The `at` of the schedule's latest tick that succeeded, or null if none has. The time from `since` to `at` includes
-   * every tick that was skipped or failed. If a later tick has succeeded already, it equals `at`: nothing is left to do.
-   */
-  since: string | null;
-}
-
 export function readSchedulePolicy(
   given: Partial<Record<keyof SchedulePolicyOptions, unknown>>,
   what: string,

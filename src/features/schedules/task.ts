@@ -1,4 +1,3 @@
-import type { Settings } from "../../app/config.js";
 import { messageOf } from "../../base/errors.js";
 import type { Dialect } from "../../db/sql.js";
 import type { Database } from "../../db/store.js";
@@ -6,6 +5,7 @@ import { databaseTime, type Work } from "../../db/work.js";
 import type { Duty } from "../../engine/recover/task.js";
 import { advanceSchedules, type Turn, ticksDue } from "./advance.js";
 import type { DueTicks } from "./due-ticks.js";
+import type { ScheduleSettings } from "./options.js";
 import { anyPublisherGone, publishSchedules } from "./publish.js";
 import { anyScheduleDue, lockDueSchedules, readOutlook } from "./queries.js";
 import type { Schedule } from "./schedule.js";
@@ -24,7 +24,7 @@ interface Round {
 }
 
 /** Makes the jobs of due ticks and judges deadlines, from stored state alone. It sleeps until the next of either. */
-export function scheduleDuty(db: Database, { logger, checkEveryMs }: Settings): Duty {
+export function scheduleDuty(db: Database, { logger, checkEveryMs }: ScheduleSettings): Duty {
   const unreadable: string[] = [];
   let pollMs = Number.POSITIVE_INFINITY;
   return {

@@ -1,11 +1,11 @@
 import { type Dialect, inIds, inTexts, type Sql, skipLocked, sql, tableOf } from "../../db/sql.js";
 import { only, rows, run, type Work } from "../../db/work.js";
 import { addJobs, insertFor } from "../../engine/enqueue/queries.js";
-import type { FinishedState } from "../../engine/job/job-view.js";
+import type { FinishedState, JobTick } from "../../engine/job/job-view.js";
 import type { NewJob } from "../../engine/job/new-job.js";
 import { parseRefs } from "../../engine/job/refs.js";
 import { applyEndings } from "../../engine/settle/queries.js";
-import type { JobTick, SchedulePolicy } from "./schedule.js";
+import type { SchedulePolicy } from "./schedule.js";
 import { runningTick, type Tick } from "./tick.js";
 import type { Miss, MissedSchedule } from "./wording.js";
 

@@ -1,7 +1,7 @@
 import { isoTime } from "../../base/phrases.js";
-import type { FinishedState } from "../../engine/job/job-view.js";
+import type { FinishedState, JobTick, RunningTick } from "../../engine/job/job-view.js";
 import type { TickSpan } from "./due-ticks.js";
-import type { JobTick, RunningTick, SchedulePolicy, ScheduleTotals } from "./schedule.js";
+import type { SchedulePolicy, ScheduleTotals } from "./schedule.js";
 
 /** Why a tick did not run, or not in time. */
 export type TickCause =

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Settings } from "../../app/config.js";
+import type { AlertingSettings } from "../../alerts/settings.js";
 import { HOUR, MINUTE } from "../../base/duration.js";
 import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
@@ -37,7 +37,7 @@ interface Outcome {
 }
 
 /** One process at a time rolls up what has ended, samples the queues and the database, and judges the rules over both. */
-export function statsDuty(db: Database, settings: Settings, { paced } = { paced: true }): Duty {
+export function statsDuty(db: Database, settings: AlertingSettings, { paced } = { paced: true }): Duty {
   // Half a check early, or a round would always slip to the check after the one meant.
   const waitFor = (checks: number) => Math.floor(Math.min((checks - 0.5) * settings.checkEveryMs, 0.95 * MINUTE));
   const slowestMs = waitFor(PACE.idle);

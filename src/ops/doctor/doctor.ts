@@ -1,6 +1,4 @@
 import { unfinishedTypes } from "../../admin/inspect/job-counts.js";
-import { requireKeyForSecrets, type Settings } from "../../app/config.js";
-import { productionFaults } from "../../app/production.js";
 import { JobwardenError, UsageError } from "../../base/errors.js";
 import { optional, readFlag, readInteger, readOptions } from "../../base/options.js";
 import { describeFile } from "../../db/sqlite/file.js";
@@ -11,16 +9,19 @@ import { countLiveRunners, readJobPolicies } from "../../engine/job/definitions.
 import { isDrill } from "../../engine/job/internal-names.js";
 import { listWorkers } from "../../engine/recover/workers.js";
 import { SCHEMA_VERSION, schemaVersion } from "../../engine/schema/migrations.js";
+import { requireKeyForSecrets } from "../../engine/settings.js";
 import { prepareSchedule } from "../../features/schedules/options.js";
 import type { DoctorReport } from "../export/api.js";
 import { deploymentOf } from "../export/deployment.js";
 import { readDeployments } from "../export/queries.js";
 import { type Deployment, deploymentsInForce, mergeSetups, type Setup } from "../export/setup.js";
+import type { AllSettings } from "../settings.js";
 import { jobsOf } from "./config.js";
 import { sumConnections } from "./connections.js";
 import { LARGEST_SAMPLE, OLD_DEAD_LETTER_MS } from "./database.js";
 import { diagnose } from "./diagnose.js";
 import type { Facts, StoredFacts } from "./facts.js";
+import { productionFaults } from "./production.js";
 import {
   countUnsealed,
   IN_MEMORY,
@@ -32,7 +33,7 @@ import {
 
 type Seen = Pick<Facts, "fault" | "schema" | "server" | "stored" | "deployments">;
 
-export async function doctor(db: Database, settings: Settings, options: unknown): Promise<DoctorReport> {
+export async function doctor(db: Database, settings: AllSettings, options: unknown): Promise<DoctorReport> {
   const given = readOptions(options, "doctor", ["strict", "webConnections", "workers", "concurrency"]);
   const strict = readFlag(given.strict, "doctor: strict");
   const plan = {
@@ -70,7 +71,7 @@ function setupOf(deployments: readonly Deployment[]): Setup | null {
   return mergeSetups(deployments.map(({ setup }) => setup));
 }
 
-function missingInProduction(settings: Settings): string[] {
+function missingInProduction(settings: AllSettings): string[] {
   const jobs = [...settings.jobs.values()];
   try {
     for (const job of jobs) requireKeyForSecrets(job, settings);
@@ -82,7 +83,7 @@ function missingInProduction(settings: Settings): string[] {
 }
 
 /** A schedule's input is the one part of a config that is not checked until a worker starts. */
-async function trySchedules(settings: Settings): Promise<{ configFaults: string[]; sound: Settings }> {
+async function trySchedules(settings: AllSettings): Promise<{ configFaults: string[]; sound: AllSettings }> {
   const configFaults: string[] = [];
   const schedules = new Map(settings.schedules);
   for (const [name, declared] of settings.schedules) {
@@ -95,7 +96,7 @@ async function trySchedules(settings: Settings): Promise<{ configFaults: string[
   return { configFaults, sound: { ...settings, schedules } };
 }
 
-async function look(db: Database, { target, logger }: Settings, own: Deployment | null): Promise<Seen> {
+async function look(db: Database, { target, logger }: AllSettings, own: Deployment | null): Promise<Seen> {
   const schema = { found: 0, needed: SCHEMA_VERSION };
   const empty: Seen = { fault: null, schema, server: null, stored: null, deployments: own ? [own] : [] };
   try {

@@ -1,4 +1,5 @@
 import type { OldestSnapshot } from "../../admin/inspect/old-snapshot.js";
+import type { SqliteFile } from "../../db/sqlite/file.js";
 import type { Limit } from "../../engine/claim/limits/limits.js";
 import type { Deployment, Setup } from "../export/setup.js";
 
@@ -29,15 +30,6 @@ export interface DoctorFinding {
   subjects: string[];
   problem: string;
   fix: string;
-}
-
-export interface SqliteFile {
-  path: string;
-  folderExists: boolean;
-  writable: boolean;
-  /** Its kind, where that can be told. */
-  networkFileSystem: string | null;
-  walBytes: number;
 }
 
 export interface PostgresServer {

@@ -2,14 +2,14 @@ import { existsSync } from "node:fs";
 import type Sqlite from "better-sqlite3";
 import { readDatabaseLoad } from "../../admin/inspect/database-load.js";
 import { finishedNames } from "../../admin/inspect/job-search.js";
-import type { OldestSnapshot } from "../../admin/inspect/old-snapshot.js";
+import { readOldestSnapshot } from "../../admin/inspect/old-snapshot.js";
 import type { Logger } from "../../base/logger.js";
 import { Connections } from "../../db/postgres/connections.js";
 import { compile, join, type Sql, sql } from "../../db/sql.js";
 import { loadDriver, sqliteFault } from "../../db/sqlite/driver.js";
 import type { Database } from "../../db/store.js";
 import type { Target } from "../../db/target.js";
-import { driveSync, first, only, rowReader, rows, type Work } from "../../db/work.js";
+import { driveSync, only, rowReader, rows, type Work } from "../../db/work.js";
 import type { OldDeadLetters, PostgresServer } from "./facts.js";
 
 /** Only a table's latest rows are searched for secrets, so that a large backlog costs no more than a small one. */
@@ -34,23 +34,6 @@ export function* readPostgresServer(): Work<PostgresServer> {
     otherConnections: Math.max(connections - ours, 0),
     oldestSnapshot: (yield* readOldestSnapshot()) ?? null,
   };
-}
-
-/**
- * The age is in transactions, since a role without privileges sees that of other roles, but not their times.
- * A transaction that has written, in any database, makes every later snapshot as old as itself. So it wins a tie.
- */
-export function readOldestSnapshot(): Work<OldestSnapshot | undefined> {
-  return first(sql`
-    select kind, id, application, age from (
-      select 'process' as kind, pid::text as id, nullif(application_name, '') as application,
-        age(backend_xid) as age, true as wrote
-      from pg_stat_activity where usesysid is not null
-      union all select 'prepared', gid, null, age(transaction), true from pg_prepared_xacts
-      union all select 'process', pid::text, nullif(application_name, ''), age(backend_xmin), false from pg_stat_activity
-      where (datname = current_database() or datname is null) and usesysid is not null and pid <> pg_backend_pid()
-      union all select 'slot', slot_name::text, null, age(xmin), false from pg_replication_slots
-    ) holders where age is not null order by age desc, wrote desc limit 1`);
 }
 
 /** Inputs and step results whose secrets are stored without a seal. Those are JSON, and sealed ones start with `jw`. */

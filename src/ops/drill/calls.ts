@@ -11,12 +11,12 @@ import { readIncidents, readSilences } from "../../alerts/queries.js";
 import { ruleValuesFor } from "../../alerts/rule-options.js";
 import { localSettings, publishedSettings } from "../../alerts/settings.js";
 import { readWatch } from "../../alerts/watch.js";
-import type { Settings } from "../../app/config.js";
 import type { Duration } from "../../base/duration.js";
 import { messageOf, UsageError } from "../../base/errors.js";
 import { checkFunction, optional, readChoice, readDurationAtLeast, readOptions } from "../../base/options.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import { readSchedule } from "../../features/schedules/queries.js";
+import type { AllSettings } from "../settings.js";
 import {
   type DrillKind,
   type DrillResult,
@@ -67,11 +67,11 @@ interface Plan extends Fault {
   signal: AbortSignal | undefined;
 }
 
-export function createDrills(context: Context): Drills {
+export function createDrills(context: Context<AllSettings>): Drills {
   return { drill: async (kind, options) => await drill(context, readPlan(kind, options, context.settings)) };
 }
 
-function readPlan(givenKind: unknown, options: unknown, settings: Settings): Plan {
+function readPlan(givenKind: unknown, options: unknown, settings: AllSettings): Plan {
   const kind = readChoice(givenKind ?? "auth", "drill: the kind", drillKinds);
   const given = readOptions(options, "drill", ["timeout", "onStage", "signal", ...attributionOptions]);
   const { onStage = () => {}, signal } = given;
@@ -90,7 +90,7 @@ function readPlan(givenKind: unknown, options: unknown, settings: Settings): Pla
   };
 }
 
-async function drill(context: Context, plan: Plan): Promise<DrillResult> {
+async function drill(context: Context<AllSettings>, plan: Plan): Promise<DrillResult> {
   const { db, settings } = context;
   const { kind, name, author } = plan;
   const before = await db.read(() => readDrillFacts(plan, settings));
@@ -130,7 +130,11 @@ async function drill(context: Context, plan: Plan): Promise<DrillResult> {
 }
 
 /** Looks on until the last stage has passed or one has failed, and gives what it saw last. */
-async function follow({ db, settings }: Context, plan: Plan, progress: DrillProgress): Promise<DrillFacts> {
+async function follow(
+  { db, settings }: Context<AllSettings>,
+  plan: Plan,
+  progress: DrillProgress,
+): Promise<DrillFacts> {
   const { name, leaseMs, signal } = plan;
   let renewedAt = performance.now();
   let mended = false;
@@ -174,7 +178,7 @@ export interface Drills {
 }
 
 /** Goes by the published settings, since those are what the running processes use. */
-export function* readDrillFacts({ kind, name }: Fault, settings: Settings): Work<DrillFacts> {
+export function* readDrillFacts({ kind, name }: Fault, settings: AllSettings): Work<DrillFacts> {
   const watch = yield* readWatch(settings);
   const { groupWaitMs, rules } = (yield* publishedSettings()) ?? localSettings(null);
   const rule = drillRules[kind];

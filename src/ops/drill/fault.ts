@@ -3,7 +3,6 @@ import { hostname } from "node:os";
 import { cancelBatch } from "../../admin/actions/cancel.js";
 import { dismissDeadLetters } from "../../admin/dead-letters/queries.js";
 import { readWatch } from "../../alerts/watch.js";
-import type { Settings } from "../../app/config.js";
 import { storeValue } from "../../base/values/stored-value.js";
 import type { Dialect } from "../../db/sql.js";
 import type { Work } from "../../db/work.js";
@@ -17,6 +16,7 @@ import type { JobPolicy } from "../../engine/job/job-policy.js";
 import { type NewWorker, registerWorker } from "../../engine/recover/workers.js";
 import { insertSchedule } from "../../features/schedules/queries.js";
 import { type JobTemplate, readSchedulePolicy } from "../../features/schedules/schedule.js";
+import type { AllSettings } from "../settings.js";
 import { DRILL_PATIENCE_MS, type DrillKind, drillPolicy } from "./drill.js";
 import { removeSchedule } from "./task.js";
 
@@ -26,7 +26,7 @@ export interface Fault {
 }
 
 /** Adds the job or the schedule that is going to go wrong. */
-export function* causeFault({ kind, name }: Fault, dialect: Dialect, settings: Settings): Work<void> {
+export function* causeFault({ kind, name }: Fault, dialect: Dialect, settings: AllSettings): Work<void> {
   const { now, silentAfterMs } = yield* readWatch(settings);
   const policy = drillPolicy(name);
   // Rescues and alerts go by the published policy.

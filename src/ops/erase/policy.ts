@@ -1,10 +1,5 @@
 import type { Refs } from "../../engine/job/new-job.js";
-
-export const ERASED = "[erased]";
-
-export function hasRefs(refs: Refs, wanted: Refs): boolean {
-  return Object.entries(wanted).every(([name, value]) => Object.hasOwn(refs, name) && refs[name] === value);
-}
+import { ERASED } from "../../engine/job/refs.js";
 
 /** The ref's names stand in the audit log, and never its values. */
 export function describeErasure(refs: Refs): string {

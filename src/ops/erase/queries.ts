@@ -3,9 +3,9 @@ import { idsWithRefs } from "../../admin/inspect/job-search.js";
 import { allOf, forUpdate, inIds, type Sql, sql } from "../../db/sql.js";
 import { rows, run, type Work } from "../../db/work.js";
 import type { Refs } from "../../engine/job/new-job.js";
-import { parseRefs } from "../../engine/job/refs.js";
+import { ERASED, hasRefs, parseRefs } from "../../engine/job/refs.js";
 import type { StoredSchedule } from "../../features/schedules/schedule.js";
-import { ERASED, hasRefs, refLabels, withoutLabels, withoutStepNames, withoutValues } from "./policy.js";
+import { refLabels, withoutLabels, withoutStepNames, withoutValues } from "./policy.js";
 
 export function* findJobsWithRefs(refs: Refs): Work<string[]> {
   const found = yield* rows<{ id: string }>(

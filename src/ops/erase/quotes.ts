@@ -1,8 +1,8 @@
 import type { Alert, IncidentDetails, RuleName } from "../../alerts/message.js";
 import { scrub } from "../../base/secrets/scrub.js";
 import type { Refs } from "../../engine/job/new-job.js";
+import { ERASED, hasRefs } from "../../engine/job/refs.js";
 import type { Breaker } from "../../features/breaker/policy.js";
-import { ERASED, hasRefs } from "./policy.js";
 
 // Incidents, alerts and breakers quote errors and step names, and do not record whose they are. So a text goes if it may
 // be the customer's, and stays if somebody else's job has the very same: "HTTP 401" then tells nothing of the customer.

@@ -3,11 +3,10 @@ import { forUpdate, inIds, nothing, sql } from "../../db/sql.js";
 import { rows, run, type Work } from "../../db/work.js";
 import type { JobError } from "../../engine/job/job-error.js";
 import type { Refs } from "../../engine/job/new-job.js";
-import { parseRefs } from "../../engine/job/refs.js";
+import { ERASED, hasRefs, parseRefs } from "../../engine/job/refs.js";
 import type { Position } from "../../engine/run/steps/journal.js";
 import { succeededSince } from "../../features/breaker/policy.js";
 import { latestSuccessAt, lockBreakers, moveBreaker, readBreakers } from "../../features/breaker/queries.js";
-import { ERASED, hasRefs } from "./policy.js";
 import {
   breakerWithout,
   type Details,

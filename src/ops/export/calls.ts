@@ -1,6 +1,5 @@
 import { attributionOptions, readAttribution } from "../../admin/actions/attribution.js";
 import { readLimit } from "../../admin/actions/selection.js";
-import type { Settings } from "../../app/config.js";
 import { UsageError } from "../../base/errors.js";
 import { readAfter } from "../../base/ids.js";
 import { optional, readFlag, readOptions, readText } from "../../base/options.js";
@@ -8,6 +7,7 @@ import { isoTime } from "../../base/phrases.js";
 import { parseWhen, timeOf } from "../../base/time.js";
 import type { Database } from "../../db/store.js";
 import { doctor } from "../doctor/doctor.js";
+import type { AllSettings } from "../settings.js";
 import type { SetupCalls } from "./api.js";
 import { differences, withoutEchoes } from "./difference.js";
 import { readEffectiveSetup } from "./effective-setup.js";
@@ -16,7 +16,7 @@ import { listSetupChanges } from "./queries.js";
 import { restore, type Steering } from "./restore.js";
 import { writeSetup } from "./written.js";
 
-export function createSetupCalls(db: Database, settings: Settings, calls: Steering): SetupCalls {
+export function createSetupCalls(db: Database, settings: AllSettings, calls: Steering): SetupCalls {
   async function exportSetup(): Promise<SetupExport> {
     const { setup, runtime } = await readEffectiveSetup(db, settings);
     if (setup) return writeExport(setup, runtime);

@@ -1,11 +1,11 @@
 import { alertSettings } from "../../alerts/options.js";
-import type { Settings } from "../../app/config.js";
 import { storeValue } from "../../base/values/stored-value.js";
 import { isDrill } from "../../engine/job/internal-names.js";
+import type { AllSettings } from "../settings.js";
 import { type Deployment, scheduleSetup } from "./setup.js";
 
 /** What may be shown and stored of a config. Each part is picked by name, so that a new secret cannot slip in. */
-export function deploymentOf(settings: Settings, env: NodeJS.ProcessEnv): Deployment {
+export function deploymentOf(settings: AllSettings, env: NodeJS.ProcessEnv): Deployment {
   const { keyring, release, globalConcurrency, workerTimeoutMs, checkEveryMs } = settings;
   const jobs = [...settings.jobs.values()].filter(({ policy }) => !isDrill(policy.name));
   const { environment, ...alerts } = alertSettings(settings.alerts, settings.environment);

@@ -1,5 +1,4 @@
 import { unfinishedTypes } from "../../admin/inspect/job-counts.js";
-import type { Settings } from "../../app/config.js";
 import { UsageError } from "../../base/errors.js";
 import { command } from "../../base/phrases.js";
 import type { Database } from "../../db/store.js";
@@ -14,6 +13,7 @@ import { listMonitors } from "../../features/monitors/queries.js";
 import { listSchedules } from "../../features/schedules/queries.js";
 import type { StoredSchedule } from "../../features/schedules/schedule.js";
 import { inspect } from "../doctor/queries.js";
+import type { AllSettings } from "../settings.js";
 import { deploymentOf } from "./deployment.js";
 import { emptyRuntime, type Runtime } from "./export-file.js";
 import { readDeployments } from "./queries.js";
@@ -31,7 +31,7 @@ export interface EffectiveSetup {
 }
 
 /** Creates nothing: a database without tables has nothing that was set at run time. */
-export async function readEffectiveSetup(db: Database, settings: Settings): Promise<EffectiveSetup> {
+export async function readEffectiveSetup(db: Database, settings: AllSettings): Promise<EffectiveSetup> {
   const own = settings.configured ? deploymentOf(settings, process.env).setup : null;
   const empty: EffectiveSetup = { setup: own, runtime: emptyRuntime, known: new Map(), now: Date.now() };
   const stored = await inspect(db, settings.target, settings.logger, function* () {

@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Admin, Attribution, SwitchTarget } from "../../admin/api.js";
-import type { Settings } from "../../app/config.js";
 import { UsageError } from "../../base/errors.js";
 import { command } from "../../base/phrases.js";
 import type { Database } from "../../db/store.js";
@@ -10,6 +9,7 @@ import { configuredJob, publishedJob } from "../../engine/job/find-job.js";
 import type { Monitors } from "../../features/monitors/api.js";
 import type { Schedules } from "../../features/schedules/api.js";
 import { prepareSchedule, type ScheduleOptions } from "../../features/schedules/options.js";
+import type { AllSettings } from "../settings.js";
 import type { ApplyItem } from "./api.js";
 import type { EffectiveSetup } from "./effective-setup.js";
 import { type PauseTarget, type Runtime, readTarget, writeRuntime } from "./export-file.js";
@@ -24,7 +24,7 @@ export type Steering = Pick<Admin, "pause" | "limit"> & { schedules: Schedules; 
 interface Restoring {
   calls: Steering;
   db: Database;
-  settings: Settings;
+  settings: AllSettings;
   current: EffectiveSetup;
   wanted: Runtime;
   attribution: Attribution;

@@ -1,5 +1,4 @@
 import { undeliveredAlerts } from "../../alerts/outbox.js";
-import type { Settings } from "../../app/config.js";
 import { MINUTE } from "../../base/duration.js";
 import { DatabaseUnavailableError, messageOf } from "../../base/errors.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
@@ -12,6 +11,7 @@ import { withSuccesses } from "../../features/schedules/tick.js";
 import { readOpenTicks } from "../../features/schedules/tick-queries.js";
 import { ALL_TIME } from "../../features/stats/buckets.js";
 import { readBuckets, readStatsState, sampleDatabase } from "../../features/stats/queries.js";
+import type { AllSettings } from "../settings.js";
 import { readStatus } from "../status/status.js";
 import { type MetricFacts, metricFamilies, type ScheduleFacts } from "./families.js";
 
@@ -21,7 +21,7 @@ const SHARED_MS = 1_000;
 const REPEAT_LOG_MS = 60_000;
 
 /** Scrapes that come together, or within a second of an answer, share it. */
-export function createMetrics(db: Database, settings: Settings): () => Promise<string> {
+export function createMetrics(db: Database, settings: AllSettings): () => Promise<string> {
   let latest: { text: Promise<string>; lastsUntil: number } | undefined;
   let loggedAt = Number.NEGATIVE_INFINITY;
 
@@ -51,7 +51,7 @@ export function createMetrics(db: Database, settings: Settings): () => Promise<s
 }
 
 /** The counters leave out what no watchdog has rolled up yet: only that way does no scrape see less than an earlier one. */
-function* readFacts(db: Database, settings: Settings): Work<MetricFacts> {
+function* readFacts(db: Database, settings: AllSettings): Work<MetricFacts> {
   const status = yield* readStatus(db, settings);
   const { now, rolledTo } = yield* readStatsState();
   const totals = yield* readBuckets("job", [{ width: ALL_TIME.width, from: ALL_TIME.at, to: ALL_TIME.at + 1 }]);

@@ -15,7 +15,6 @@ import { undeliveredAlerts } from "../../alerts/outbox.js";
 import { listIncidents, readSilences } from "../../alerts/queries.js";
 import { alertCheckFails, readWatch } from "../../alerts/watch.js";
 import { ALERT_CHECK_FAILS, checkedLately, watchdogProblems } from "../../alerts/watchdog-silence.js";
-import type { Settings } from "../../app/config.js";
 import { isoTime, isoTimeOrNull } from "../../base/phrases.js";
 import type { Database } from "../../db/store.js";
 import { lastTurnAt } from "../../db/task-locks.js";
@@ -24,15 +23,16 @@ import { listWorkers, type WorkerRow } from "../../engine/recover/workers.js";
 import { readMonitorViews } from "../../features/monitors/calls.js";
 import { monitorProblems } from "../../features/monitors/explain.js";
 import { readSchedulesStatus } from "../../features/schedules/calls.js";
+import type { AllSettings } from "../settings.js";
 import { listProblems, uncoveredProblems } from "./explain-status.js";
 
 const MAX_OPEN_INCIDENTS = 1000;
 
-export function* readStatus(db: Database, settings: Settings): Work<Status> {
+export function* readStatus(db: Database, settings: AllSettings): Work<Status> {
   return (yield* readAttention(db, settings)).status;
 }
 
-export function* readAttention(db: Database, settings: Settings): Work<AttentionReport> {
+export function* readAttention(db: Database, settings: AllSettings): Work<AttentionReport> {
   const census = yield* takeCensus(settings);
   const { rules, unfinished, load, now } = census;
   const jobTypes = jobTypeStatuses(census);
@@ -80,7 +80,7 @@ export function* readAttention(db: Database, settings: Settings): Work<Attention
   };
 }
 
-export function* takeCensus(settings: Settings): Work<Census> {
+export function* takeCensus(settings: AllSettings): Work<Census> {
   // Leases are judged before the counts, which can take long enough for one to seem expired in this snapshot.
   const conditions = yield* readConditions(settings);
   const running = yield* readRunningVitals();
@@ -90,7 +90,7 @@ export function* takeCensus(settings: Settings): Work<Census> {
   return { ...conditions, unfinished, running, histories: yield* readNameHistories([...names]) };
 }
 
-export function* readConditions(settings: Settings): Work<Conditions> {
+export function* readConditions(settings: AllSettings): Work<Conditions> {
   const now = yield* databaseTime();
   return { now, rules: yield* readRules(settings), handlers: yield* listHandlers(), load: yield* readLoad() };
 }

@@ -14,7 +14,6 @@ import {
   stuckJobs,
 } from "../../admin/inspect/job-type-status.js";
 import { readJobViews, readRunningVitals } from "../../admin/inspect/job-views.js";
-import type { Settings } from "../../app/config.js";
 import { UsageError } from "../../base/errors.js";
 import { toId } from "../../base/ids.js";
 import { didYouMean } from "../../base/options.js";
@@ -31,6 +30,7 @@ import { isMonitorName } from "../../features/monitors/options.js";
 import { listMonitors } from "../../features/monitors/queries.js";
 import { readScheduleFinding } from "../../features/schedules/calls.js";
 import { scheduleNames } from "../../features/schedules/queries.js";
+import type { AllSettings } from "../settings.js";
 import { explainJobType } from "./explain-status.js";
 import { readConditions, takeCensus } from "./status.js";
 
@@ -38,7 +38,7 @@ const EXAMPLES_PER_STATE = 2;
 const MAX_JOBS_OF_REF = 10;
 
 /** A job's name may be all digits or hold "=", so each reading of the target is tried in turn. */
-export function* explain(target: string, settings: Settings): Work<Explanation> {
+export function* explain(target: string, settings: AllSettings): Work<Explanation> {
   const id = toId(target);
   const byId = id === null ? [] : yield* explainJobs([id], settings);
   if (byId.length > 0) return { target, kind: "job", findings: byId };
@@ -83,7 +83,7 @@ function* examplesOf(name: string, census: Census): Work<string[]> {
 }
 
 /** The ref's jobs that are not done, or with none, its latest ones. */
-function* explainRef(target: string, settings: Settings): Work<Finding[]> {
+function* explainRef(target: string, settings: AllSettings): Work<Finding[]> {
   const [, key, value] = /^([^=]+)=(.+)$/s.exec(target) ?? [];
   if (key === undefined || value === undefined) return [];
   const refs = { [key]: value };
@@ -99,7 +99,7 @@ function* explainRef(target: string, settings: Settings): Work<Finding[]> {
   return [{ jobId: null, facts: [fact], next: [next] }, ...findings];
 }
 
-function* explainJobs(ids: readonly string[], settings: Settings): Work<Finding[]> {
+function* explainJobs(ids: readonly string[], settings: AllSettings): Work<Finding[]> {
   const conditions = yield* readConditions(settings);
   const { now, rules } = conditions;
   const findings: Finding[] = [];

@@ -1,4 +1,3 @@
-import type { Settings } from "../../../app/config.js";
 import { andThen } from "../../../base/thenable.js";
 import type { Database } from "../../../db/store.js";
 import type { Work } from "../../../db/work.js";
@@ -7,6 +6,7 @@ import { publishedReader } from "../../job/find-job.js";
 import type { JobPolicy } from "../../job/job-policy.js";
 import type { NewJob } from "../../job/new-job.js";
 import type { QueuePolicy } from "../../job/queue-policy.js";
+import type { Settings } from "../../settings.js";
 import type { QueueIntake } from "./options.js";
 
 type Intakes = ReadonlyMap<string, QueueIntake>;

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { JobIntake } from "../../../db/store.js";
+import type { JobIntake } from "../../store.js";
 import { Refused } from "./admission.js";
 
 const LONGEST_PAUSE_MS = 250;

@@ -1,8 +1,8 @@
-import type { Settings } from "../../../app/config.js";
 import { messageOf, UsageError } from "../../../base/errors.js";
 import { urlOf } from "../../../db/target.js";
 import { totalSlots } from "../../claim/slots.js";
 import type { JobPolicy } from "../../job/job-policy.js";
+import type { Settings } from "../../settings.js";
 import { ownFailure } from "../../settle/ending.js";
 import { childEntry } from "../child-entry.js";
 import { abortGraceMs } from "../overdue.js";

@@ -1,6 +1,6 @@
 import { writeSync } from "node:fs";
 import { Socket } from "node:net";
-import { type Config, resolveConfig, type Settings } from "../../../app/config.js";
+import { type Config, resolveConfig } from "../../../app/config.js";
 import { UsageError } from "../../../base/errors.js";
 import type { Logger } from "../../../base/logger.js";
 import { scrubAndCut } from "../../../base/secrets/scrub.js";
@@ -8,6 +8,7 @@ import { loadValue } from "../../../base/values/stored-value.js";
 import { messageText } from "../../job/classify/error-text.js";
 import { describeFailure } from "../../job/failure.js";
 import { openStore } from "../../schema/open.js";
+import type { Settings } from "../../settings.js";
 import { currentOrigin } from "../origin.js";
 import { type HandlerHost, runHandler } from "../run-handler.js";
 import type { HandlerEnd, Task } from "../task.js";

@@ -1,5 +1,5 @@
 import type { StoredValue } from "../../../base/values/stored-value.js";
-import { ERASED } from "../../../ops/erase/policy.js";
+import { ERASED } from "../../job/refs.js";
 
 /** Ends a step's name that is on record masked. It differs from job to job. */
 export const NAME_TAG = / #[0-9a-f]{12}$/;

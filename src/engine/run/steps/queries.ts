@@ -2,8 +2,8 @@ import { createHash } from "node:crypto";
 import type { StoredValue } from "../../../base/values/stored-value.js";
 import { forUpdate, inIds, joinHint, type Sql, sql, tableOf } from "../../../db/sql.js";
 import { databaseTime, first, only, rows, run, type Work } from "../../../db/work.js";
-import { withTickSince } from "../../../features/schedules/tick-queries.js";
 import type { Fence } from "../../claim/claim.js";
+import type { Hooks } from "../../hooks.js";
 import { withPresentState } from "../../settle/on-dead-queries.js";
 import { type JournalEntry, type Position, type StepRecord, stepEntry } from "./journal.js";
 import { judgeOnceKey, type OnceVerdict, type Reservation } from "./once-key.js";
@@ -98,7 +98,7 @@ export function* hasFinished(fence: Fence, step: string): Work<boolean> {
   return found !== undefined;
 }
 
-export function* readJournal(jobId: string): Work<JournalEntry[]> {
+export function* readJournal(jobId: string, hooks: readonly Hooks[]): Work<JournalEntry[]> {
   type Row = Omit<JournalEntry, "atMostOnce" | "value"> & {
     atMostOnce: number;
     text: string | null;
@@ -109,13 +109,13 @@ export function* readJournal(jobId: string): Work<JournalEntry[]> {
     where job_id = ${jobId} and kind in ('step', 'checkpoint', 'batch', 'tick', 'death', 'failure', 'needed', 'excused')`);
   const death = entries.find((entry) => entry.kind === "death");
   if (death?.text) death.text = yield* withPresentState(death.text);
-  const tick = entries.find((entry) => entry.kind === "tick");
-  if (tick?.text) tick.text = yield* withTickSince(tick.text);
-  return entries.map(({ atMostOnce, text, secrets, ...entry }) => ({
+  const journal = entries.map(({ atMostOnce, text, secrets, ...entry }) => ({
     ...entry,
     atMostOnce: atMostOnce === 1,
     value: text === null ? null : { text, secrets },
   }));
+  for (const { onJournalRead } of hooks) if (onJournalRead) yield* onJournalRead(journal);
+  return journal;
 }
 
 export interface OnceStep extends StepRecord {

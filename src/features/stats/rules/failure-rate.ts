@@ -1,9 +1,9 @@
 import { formatMoment } from "../../../alerts/message.js";
+import { remedyFor } from "../../../alerts/remedies.js";
 import { ruleValuesFor } from "../../../alerts/rule-options.js";
 import { formatDuration } from "../../../base/duration.js";
 import { command, share } from "../../../base/phrases.js";
 import type { ErrorClass } from "../../../engine/job/job-error.js";
-import { remedyFor } from "../../job-alerts/dead-letter-wording.js";
 import { mergeJobs } from "../buckets.js";
 import { attemptsOf, type Facts, minutesSince, sumOf, type TypeFacts } from "./facts.js";
 import { type Finding, percent, typesOf } from "./finding.js";

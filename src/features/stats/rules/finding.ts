@@ -1,6 +1,13 @@
 import type { JobType } from "../../../admin/inspect/limit-holds.js";
 import type { Incident, Tally } from "../../../alerts/incident.js";
-import { type IncidentDetails, MAX_JOB_IDS, noDetails, type Severity, sampleRefs } from "../../../alerts/message.js";
+import {
+  type IncidentDetails,
+  MAX_JOB_IDS,
+  noDetails,
+  ownership,
+  type Severity,
+  sampleRefs,
+} from "../../../alerts/message.js";
 import type { MeasuredRule } from "../../../alerts/rule-options.js";
 import { listSome } from "../../../base/phrases.js";
 import { causeLabel } from "../../../engine/job/failure.js";
@@ -74,11 +81,6 @@ export function jobsAre(count: number): string {
 
 export function percent(share: number): string {
   return share > 0 && share < 0.01 ? "under 1 %" : `${Math.round(share * 100)} %`;
-}
-
-export function ownership(jobs: readonly JobPolicy[]): Pick<IncidentDetails, "feature" | "owner"> {
-  const all = (field: "feature" | "owner") => listSome([...new Set(jobs.flatMap((each) => each[field] ?? []))]) || null;
-  return { feature: all("feature"), owner: all("owner") };
 }
 
 /** `examples` come newest first where they have errors. */

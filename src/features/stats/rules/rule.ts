@@ -1,10 +1,10 @@
+import { readOldestSnapshot } from "../../../admin/inspect/old-snapshot.js";
 import type { AlertSettings } from "../../../alerts/options.js";
 import { anyIncidentOpen } from "../../../alerts/queries.js";
 import type { Rule, Sighting } from "../../../alerts/rule.js";
 import type { MeasuredRule } from "../../../alerts/rule-options.js";
+import type { AlertingSettings } from "../../../alerts/settings.js";
 import { noteBrokenRule } from "../../../alerts/watch.js";
-import type { Settings } from "../../../app/config.js";
-import { readLastVisits } from "../../../app/single-runs.js";
 import { groupBy } from "../../../base/collections.js";
 import { HOUR, MINUTE } from "../../../base/duration.js";
 import { messageOf } from "../../../base/errors.js";
@@ -13,8 +13,7 @@ import { join } from "../../../db/sql.js";
 import type { Work } from "../../../db/work.js";
 import { type LimitRules, queuePolicyOf } from "../../../engine/claim/limits/limits.js";
 import { readLimitRules } from "../../../engine/claim/limits/queries.js";
-import { countLiveRunners, readDefinitions, readJobPolicies } from "../../../engine/job/definitions.js";
-import { readOldestSnapshot } from "../../../ops/doctor/queries.js";
+import { countLiveRunners, readDefinitions, readJobPolicies, readLastVisits } from "../../../engine/job/definitions.js";
 import { startOf } from "../buckets.js";
 import type { Memory } from "../memory.js";
 import { readBuckets } from "../queries.js";
@@ -86,7 +85,7 @@ type Gathered = Pick<Facts, "types" | "limits" | "queueMinutes">;
 const noLimits: LimitRules = { globalConcurrency: null, queues: new Map(), jobs: new Map(), limits: [] };
 
 /** Judges the rules over statistics and stores what they find, for the alert check to pick up. It updates `memory`. */
-export function* reviewRound(round: Round, memory: Memory, own: Settings): Work<void> {
+export function* reviewRound(round: Round, memory: Memory, own: AlertingSettings): Work<void> {
   // The published settings, so that a watchdog without the config judges as the workers do.
   const settings = (yield* readDefinitions<AlertSettings>("settings")).get("alerts")?.rules ?? own.alerts.rules;
   const idle = !anyWaits(round.samples) && round.now - memory.activeAt > HOUR;

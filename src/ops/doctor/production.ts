@@ -1,9 +1,7 @@
-import type { AlertConfig } from "../alerts/options.js";
-import { UsageError } from "../base/errors.js";
-import type { Keyring } from "../base/secrets/seal.js";
-
-export const SET_A_KEY =
-  'Set JOBWARDEN_KEY ("openssl rand -base64 32" makes one), or say encryptionKeys: false in the config.';
+import type { AlertConfig } from "../../alerts/options.js";
+import { UsageError } from "../../base/errors.js";
+import type { Keyring } from "../../base/secrets/seal.js";
+import { lacksKey, SET_A_KEY } from "../../base/secrets/seal.js";
 
 interface Safeguards {
   production: boolean;
@@ -13,11 +11,6 @@ interface Safeguards {
 }
 
 type Role = "worker" | "watchdog";
-
-/** True in production with no key, unless the config says that it wants none. */
-export function lacksKey({ mustSeal, canSeal }: Keyring): boolean {
-  return mustSeal && !canSeal;
-}
 
 /** What keeps a process from starting in production. One that was given only a database follows the others' settings. */
 export function productionFaults({ production, configured, alerts, keyring }: Safeguards, role: Role): string[] {

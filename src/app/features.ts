@@ -1,0 +1,12 @@
+import { adaptive } from "../features/adaptive/index.js";
+import { batches } from "../features/batches/index.js";
+import { breaker } from "../features/breaker/index.js";
+import type { Feature } from "../features/feature.js";
+import { jobAlerts } from "../features/job-alerts/index.js";
+import { monitors } from "../features/monitors/index.js";
+import { schedules } from "../features/schedules/index.js";
+import { stats } from "../features/stats/index.js";
+import { drill } from "../ops/drill/index.js";
+
+/** Every feature. Tasks and alert rules run in this order. */
+export const features: readonly Feature[] = [monitors, jobAlerts, schedules, breaker, batches, adaptive, drill, stats];

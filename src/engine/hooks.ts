@@ -1,0 +1,48 @@
+import type { Sql } from "../db/sql.js";
+import type { Work } from "../db/work.js";
+import type { JobDefinition } from "./job/define-job.js";
+import type { JobPolicy } from "./job/job-policy.js";
+import type { FinishedState } from "./job/job-view.js";
+import type { JournalEntry } from "./run/steps/journal.js";
+import type { Sparing } from "./settle/ending.js";
+import type { AttemptEnd } from "./settle/queries.js";
+/**
+ * Where a feature takes part in a job's life. The engine calls these and knows no feature by name: `app/features.ts`
+ * lists them. A hook that returns `Work` runs inside the caller's transaction.
+ */
+export interface Hooks {
+  /** A job type that every worker has without a config. */
+  builtInJob?(name: string): JobDefinition | undefined;
+  /** Attempts are about to end. The result refunds some of them, by job id. */
+  onEnding?(ends: readonly AttemptEnd[], policyOf: PolicyOf): Work<Map<string, Sparing>>;
+  /** An attempt is about to read its journal. The hook may bring an entry of its own up to date. */
+  onJournalRead?(entries: JournalEntry[]): Work<void>;
+  /** Dead letters are about to be requeued, dismissed or marked done. */
+  onDeadLettersLeave?(ids: readonly string[]): Work<void>;
+  /** A condition on a row `f` of `finished`, under which the job outlasts its retention. */
+  keepsJob?: Sql;
+  /** These jobs have just been pruned. */
+  onPrune?(jobs: readonly PrunedJob[], state: FinishedState): Work<void>;
+  /** Rows of the feature's own that are pruned. */
+  sweeps?: readonly Sweep[];
+}
+
+export interface PrunedJob {
+  id: string;
+  batchId: string | null;
+  batchItems: number | null;
+}
+
+export type PolicyOf = (name: string) => JobPolicy | undefined;
+
+/** One kind of row that is deleted once it is old. */
+export interface Sweep {
+  /** A cheap condition that holds whenever there may be such a row. */
+  due: Sql;
+  /** Deletes up to `limit` rows, and returns how many. */
+  run(limit: number): Work<number>;
+}
+
+export function builtInJob(hooks: readonly Hooks[], name: string): JobDefinition | undefined {
+  return hooks.map((each) => each.builtInJob?.(name)).find((job) => job !== undefined);
+}

@@ -1,0 +1,35 @@
+import type { Hint } from "../db/notifications.js";
+import type { Database, HandlerTransactions, SyncTransaction } from "../db/store.js";
+import type { Work } from "../db/work.js";
+import type { Exchange, Exchanged, Survey } from "./claim/claim.js";
+import type { Overflow } from "./enqueue/backpressure/admission.js";
+import type { Enqueued, NewJob } from "./job/new-job.js";
+
+export interface JobIntake {
+  /** Stores all the jobs or none, and resolves after the commit. Concurrent calls share one. A full queue throws `Refused`. */
+  enqueue(jobs: readonly NewJob[]): Promise<Enqueued[]>;
+  /** PostgreSQL: the same inside a transaction that the caller commits. A wrong `tx` throws before any I/O. Closing waits for `use`. */
+  enqueueIn<T>(tx: unknown, use: (enqueue: JobIntake["enqueue"]) => Promise<T>): Promise<T>;
+  /** SQLite: takes the write lock in a transaction that the caller commits. */
+  joinSync(tx: unknown): SyncTransaction;
+  /** A `write` that adds these jobs. It holds no connection while another transaction has their keys or their queue. */
+  writeJobs<T>(jobs: readonly NewJob[], work: () => Work<T>): Promise<T>;
+  /** The same for any number of jobs like these, with an enqueue's promise: a commit whose reply is lost is looked up. */
+  writeManyJobs<T>(sample: readonly NewJob[], work: () => Work<T>): Promise<T>;
+  /** Records a refusal for the alert rules, at once or within a second. It does not reject. */
+  noteRefusal(refusal: Overflow): Promise<void>;
+}
+
+export interface JobSource {
+  /** Records successes and claims jobs for free slots, in one transaction and one round trip. */
+  exchange(request: Exchange): Promise<Exchanged>;
+  /** Finds where jobs of these names wait, and which jobs the worker still holds. */
+  survey(worker: string, names: readonly string[]): Promise<Survey>;
+  /** Hints can be lost, so a listener also polls. Returns the function that stops listening. */
+  listen(onHint: (hint: Hint) => void): () => void;
+}
+
+export interface Store extends Database, JobIntake, JobSource, HandlerTransactions {
+  /** Waits for calls under way, then lets go of every connection. With `atOnce` it does not wait, and those calls fail. */
+  close(options?: { atOnce?: boolean }): Promise<void>;
+}

@@ -1,0 +1,42 @@
+import { DAY } from "../../base/duration.js";
+import { skipLocked, sql, subquery, tableOf } from "../../db/sql.js";
+import { rows, run, type Work } from "../../db/work.js";
+import type { PrunedJob, Sweep } from "../../engine/hooks.js";
+import type { FinishedState } from "../../engine/job/job-view.js";
+import { anyOlder } from "../../engine/recover/prune-queries.js";
+
+const BATCH_KEEP_MS = 30 * DAY;
+
+/** Only successes need keeping: a chunk that neither waits nor has succeeded has failed. */
+export function* keepBatchCounts(jobs: readonly PrunedJob[], state: FinishedState): Work<void> {
+  const chunks = jobs.filter((job) => job.batchItems !== null);
+  if (state !== "succeeded" || chunks.length === 0) return;
+  const table = tableOf(chunks, {
+    batch_id: ["bigint", (chunk) => chunk.batchId],
+    items: ["bigint", (chunk) => chunk.batchItems],
+  });
+  yield* run(sql`
+    update jobwarden.batches as b set pruned_succeeded_chunks = pruned_succeeded_chunks + p.chunks,
+      pruned_succeeded_items = pruned_succeeded_items + p.items
+    from (select batch_id, count(*) as chunks, sum(items) as items from ${table} c group by batch_id) p
+    where b.id = p.batch_id`);
+}
+
+/** A batch stays for a month at least, and for as long as any of its jobs does, or the job that filled it. */
+function* pruneBatches(limit: number): Work<number> {
+  const batches = yield* rows(sql`
+    delete from jobwarden.batches where id ${subquery(sql`
+      select id from jobwarden.batches b where ended_at < jobwarden.now() - ${BATCH_KEEP_MS} and alert is null
+        and coalesce((select min(batch_id) from jobwarden.jobs where batch_id >= b.id), 0) <> b.id
+        and coalesce((select min(batch_id) from jobwarden.finished where batch_id >= b.id), 0) <> b.id
+        and (select 1 from jobwarden.jobs j where j.id = b.parent_id) is null
+        and (select 1 from jobwarden.finished f where f.id = b.parent_id) is null
+      limit ${limit} ${skipLocked}`)}
+    returning 1`);
+  return batches.length;
+}
+
+export const batchSweep: Sweep = {
+  due: anyOlder(sql`ended_at`, sql`jobwarden.batches where ended_at is not null`, BATCH_KEEP_MS),
+  run: pruneBatches,
+};

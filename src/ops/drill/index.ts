@@ -1,0 +1,6 @@
+import type { Feature } from "../../features/feature.js";
+import { drillJob } from "./jobs.js";
+/** Stages a harmless fault, to show that its alert reaches a person. */
+export const drill: Feature = {
+  builtInJob: drillJob,
+};

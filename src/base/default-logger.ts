@@ -1,4 +1,5 @@
-import { pino } from "pino";
+import picocolors from "picocolors";
+import { type DestinationStream, pino } from "pino";
 import { UsageError } from "./errors.js";
 import { type Logger, silentLogger } from "./logger.js";
 import { maskSpans } from "./secrets/spans.js";
@@ -6,7 +7,7 @@ import { processCopies, readProcessSecrets } from "./secrets/variables.js";
 import { escapeMarks, plain } from "./text.js";
 
 const levels = ["debug", "info", "warn", "error"] as const;
-const colours = { debug: 90, info: 32, warn: 33, error: 31 };
+const colours = { debug: "gray", info: "green", warn: "yellow", error: "red" } as const;
 
 export function readLogger(value: unknown): Logger {
   // An application may delete a secret from its environment once it has started.
@@ -45,22 +46,26 @@ function loggerOf(method: (level: keyof Logger) => Logger["info"]): Logger {
 }
 
 function defaultLogger(): Logger {
-  const verbose = process.env.JOBWARDEN_LOG_LEVEL === "debug";
-  if (process.stdout.isTTY) return { ...loggerOf(terminalLine), ...(!verbose && { debug: silentLogger.debug }) };
-  return pino(
-    { level: verbose ? "debug" : "info", timestamp: pino.stdTimeFunctions.isoTime },
-    { write: (line) => process.stdout.write(escapeMarks(line)) },
-  );
+  if (!process.stdout.isTTY) return jsonLogger({ write: (line) => process.stdout.write(escapeMarks(line)) });
+  return { ...loggerOf(terminalLine), ...(lowestLevel() !== "debug" && { debug: silentLogger.debug }) };
+}
+
+export function jsonLogger(destination: DestinationStream): Logger {
+  return pino({ level: lowestLevel(), timestamp: pino.stdTimeFunctions.isoTime }, destination);
+}
+
+function lowestLevel(): "debug" | "info" {
+  return process.env.JOBWARDEN_LOG_LEVEL === "debug" ? "debug" : "info";
 }
 
 /** The message says it all for a person, apart from the fields that a handler adds to its own lines. */
 function terminalLine(level: keyof Logger): Logger["info"] {
-  const paint = (colour: number, text: string) => (process.stdout.hasColors() ? `\x1b[${colour}m${text}\x1b[0m` : text);
   return (fields, message) => {
     const { source, jobId, jobName, queue, worker, attempt, refs, ...rest } = fields as Record<string, unknown>;
     const extra = Object.keys(rest).length > 0 ? ` ${JSON.stringify(rest)}` : "";
     const text = source === "handler" ? `${jobName} ${jobId}: ${message}${extra}` : message;
     const time = new Date().toTimeString().slice(0, 8);
-    process.stdout.write(`${paint(90, time)} ${paint(colours[level], level.padEnd(5))} ${plain(text)}\n`);
+    const paint = picocolors.createColors(process.stdout.hasColors());
+    process.stdout.write(`${paint.gray(time)} ${paint[colours[level]](level.padEnd(5))} ${plain(text)}\n`);
   };
 }

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type DestinationStream, pino } from "pino";
-import { readLogger } from "../base/default-logger.js";
+import type { DestinationStream } from "pino";
+import { jsonLogger, readLogger } from "../base/default-logger.js";
 import { DatabaseUnavailableError } from "../base/errors.js";
 import type { Logger } from "../base/logger.js";
 import { scrub, scrubAndCut } from "../base/secrets/scrub.js";
@@ -58,6 +58,7 @@ export function openService(
   config: Config,
   jsonLogs: DestinationStream,
 ): { warden: Warden; logger: Logger } {
+  // The default logger writes prose on a terminal, and to the `process.stdout` that --json takes away from handlers.
   const logger = readLogger(config.logger ?? (shell.flags.json ? jsonLogger(jsonLogs) : undefined));
   const warden = createWarden({ ...config, logger });
   // The jobs that are running are sound, so the process goes on.
@@ -83,12 +84,6 @@ async function startWhenReachable(start: () => Promise<Service>, logger: Logger,
     await Promise.race([sleep(waitMs), aborted]);
   }
   return undefined;
-}
-
-/** The default logger writes prose on a terminal, and to the `process.stdout` that --json takes away from handlers. */
-function jsonLogger(destination: DestinationStream): Logger {
-  const level = process.env.JOBWARDEN_LOG_LEVEL === "debug" ? "debug" : "info";
-  return pino({ level, timestamp: pino.stdTimeFunctions.isoTime }, destination);
 }
 
 function logStray(logger: Logger, error: unknown): void {

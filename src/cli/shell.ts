@@ -6,9 +6,9 @@ import { findConfigAbove, withConfigFile } from "../app/project-folder.js";
 import { messageOf, UsageError } from "../base/errors.js";
 import { parseTarget } from "../db/target.js";
 import { type Config, createWarden, type Warden } from "../index.js";
+import { readEnvFile } from "./input/files.js";
 import type { Terminal } from "./output/terminal.js";
 import { findConfig, loadConfig } from "./project/config-file.js";
-import { loadEnvFile } from "./project/env-file.js";
 
 interface GlobalFlags {
   config?: string;
@@ -91,7 +91,7 @@ export class Shell {
         'There is no jobwarden.config.ts (or .mts, .js, .mjs, .cjs) in this folder. Give --config, or run "jobwarden init".',
       );
     }
-    for (const folder of new Set([dirname(path ?? "."), "."])) this.#loadEnv(folder);
+    for (const folder of new Set([dirname(path ?? "."), "."])) loadEnv(folder);
     if (path === undefined) this.#warnOfNewDatabase();
     this.configFile = path;
     const config = path === undefined ? {} : await loadConfig(path);
@@ -99,17 +99,10 @@ export class Shell {
     return withConfigFile(database === undefined ? config : { ...config, database }, file ?? null);
   }
 
-  /** In the order of Next.js and Vite, or the application and its worker could use different databases. */
-  #loadEnv(folder: string): void {
-    for (const name of [".env.local", ".env"]) {
-      loadEnvFile(join(folder, name), (text) => this.terminal.note({ text, tone: "yellow" }));
-    }
-  }
-
   /** It may hold PGPASSWORD, but an operator is often not allowed to read the service's own. */
   #loadEnvIfReadable(): void {
     try {
-      this.#loadEnv(".");
+      loadEnv(".");
     } catch (error) {
       this.terminal.note({ text: `Going on without .env. ${messageOf(error)}`, tone: "dim" });
     }
@@ -123,6 +116,16 @@ export class Shell {
     this.terminal.warn(
       "This folder has no config and no database, so the default applies: ./jobwarden.db, which does not exist yet. Give --config or --database.",
     );
+  }
+}
+
+/**
+ * In the order of Next.js and Vite, or the application and its worker could use different databases.
+ * A variable that is already set stays as it is.
+ */
+function loadEnv(folder: string): void {
+  for (const file of [".env.local", ".env"]) {
+    for (const [name, value] of readEnvFile(join(folder, file))) process.env[name] ??= value;
   }
 }
 

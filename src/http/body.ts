@@ -1,4 +1,4 @@
-import { JsonFault, scanJson } from "../base/scan-json.js";
+import { JsonFault, readJsonValue } from "../base/json.js";
 import { Refusal } from "./refusal.js";
 
 /** Stops reading at the limit, whatever `Content-Length` claims. */
@@ -34,13 +34,11 @@ export async function readJson(request: Request, maxBytes: number): Promise<unkn
   const text = (await readBody(request, maxBytes)).trimEnd();
   if (text === "") return {};
   try {
-    const end = scanJson(text, 0);
-    if (end < text.length) throw new JsonFault(end, "There is more after the JSON value. Send one object.");
+    return readJsonValue(text);
   } catch (fault) {
     if (!(fault instanceof JsonFault)) throw fault;
-    throw new Refusal("bad-request", `The body, at character ${fault.offset + 1}: ${fault.message}`);
+    throw new Refusal("bad-request", `The body, at character ${fault.place.character}: ${fault.message}`);
   }
-  return JSON.parse(text);
 }
 
 export function isJson(request: Request): boolean {

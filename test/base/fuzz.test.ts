@@ -1,11 +1,14 @@
 // Our own parsers get whatever people and other systems send. Each must answer, or refuse with an error of ours.
+
+import { Readable } from "node:stream";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { MAX_DURATION_MS, parseDuration } from "../../src/base/duration.js";
 import { UsageError } from "../../src/base/errors.js";
 import { maxRetryAfterMs, readRetryAfter } from "../../src/base/retry-after.js";
 import { parseTime } from "../../src/base/time.js";
-import { readJobInputs } from "../../src/cli/input/job-inputs.js";
+import { decodeStream } from "../../src/cli/input/files.js";
+import { readJobInputs } from "../../src/cli/input/json.js";
 import { MAX_BODY_CHARS, readReport } from "../../src/features/monitors/ping.js";
 import { pingRoutes } from "../../src/http/ping.js";
 
@@ -131,7 +134,8 @@ test("an input file is read to its end or refused, in whatever pieces its bytes 
         for (let at = 0; at < bytes.length; at += size) yield bytes.subarray(at, at + size);
       }
       const values = [];
-      for await (const { value } of readJobInputs(pieces(), "jobs.jsonl")) values.push(value);
+      const text = decodeStream(Readable.from(pieces()), "jobs.jsonl");
+      for await (const { value } of readJobInputs(text, "jobs.jsonl")) values.push(value);
       return values;
     });
   const property = fc.asyncProperty(files, fc.integer({ min: 1, max: 9 }), async (bytes, size) => {

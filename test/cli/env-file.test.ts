@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { readEnvFile } from "../../src/cli/project/env-file.js";
+import { readEnvFile } from "../../src/cli/input/files.js";
 import { tempDir } from "../support/processes.js";
 
 const text = `A=1
@@ -16,10 +16,10 @@ two\\nthree"
 `;
 const variables = { A: "1", C: "two words", D: "x#y$HOME", E: "abc==", F: "", G: "one\ntwo\nthree" };
 
-function read(content: string | Buffer, warnings: string[] = []) {
+function read(content: string | Buffer) {
   const path = join(tempDir(), ".env");
   writeFileSync(path, content);
-  return Object.fromEntries(readEnvFile(path, (message) => warnings.push(message.slice(path.length))));
+  return Object.fromEntries(readEnvFile(path));
 }
 
 test.each<[string, string | Buffer]>([
@@ -29,31 +29,16 @@ test.each<[string, string | Buffer]>([
   ["as UTF-16 with the high byte first", Buffer.from(`\ufeff${text}`, "utf16le").swap16()],
   ["with no-break spaces around its equals signs", text.replace("A=1", "A\u00a0=\u00a01")],
   ["by joining two files with byte-order marks", `\ufeff${text.replace("D=", "\ufeffD=")}`],
-  ["with a comment in Latin-1", Buffer.from(`# Zoë\n${text}`, "latin1")],
 ])("a .env file saved %s gives the same variables", (_, content) => {
   expect(read(content)).toEqual(variables);
 });
 
-test("a value in Latin-1 is refused by its line and name", () => {
-  expect(() => read(Buffer.from("A=1\nPASSWORD=Zoë", "latin1"))).toThrow(
-    /line 2: The value of PASSWORD is not valid UTF-8/,
-  );
-});
-
-test.each([
-  ["NAME hunter2", "This line sets nothing"],
-  ["set NAME=hunter2", "This line sets nothing"],
-  ['$env:NAME = "hunter2"', "This line sets nothing"],
-  ['NAME="hunter2', "no closing quote"],
-  ["NAME=“hunter2”", "curly quotes"],
-])("the line %s is refused if it is a setting of jobwarden's, and otherwise gets a warning", (line, cause) => {
-  const file = (name: string) => `PEM="one\ntwo words\n"\n\n${line.replace("NAME", name)}\nLAST="1"\n`;
-  const message = new RegExp(`^(?!.*hunter2).*, line 5: .*${cause}`);
-  const warnings: string[] = [];
-
-  expect(() => read(file("JOBWARDEN_KEY"))).toThrow(message);
-  expect(read(file("OTHER"), warnings)).toMatchObject({ PEM: "one\ntwo words\n", LAST: "1" });
-  expect(warnings).toEqual([expect.stringMatching(message)]);
+test.each<[string, Buffer, RegExp]>([
+  ["Latin-1", Buffer.from("A=1\r\nPASSWORD=hunter2ë", "latin1"), /line 2: This is not valid UTF-8/],
+  ["UTF-16 with no byte-order mark", Buffer.from("PASSWORD=hunter2", "utf16le"), /line 1: .*no byte-order mark/],
+])("a .env file saved as %s is refused with the line and the cause, and is not quoted", (_, content, message) => {
+  expect(() => read(content)).toThrow(message);
+  expect(() => read(content)).toThrow(/^(?!.*hunter2)/);
 });
 
 test("a folder named .env sets nothing", () => {

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { readEnvFile } from "../../src/cli/project/env-file.js";
+import { readEnvFile } from "../../src/cli/input/files.js";
 import { runCli, spawnCli, tempDir } from "../support/processes.js";
 import { startHttp } from "../support/servers.js";
 import { until } from "../support/wait.js";

@@ -1,15 +1,17 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { Readable } from "node:stream";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { UsageError } from "../../src/base/errors.js";
-import { type JobInput, parseJson, placeOf, readJobInputs } from "../../src/cli/input/job-inputs.js";
-import { readJsonFile } from "../../src/cli/input/json-file.js";
+import type { JsonValue } from "../../src/base/json.js";
+import { decodeStream } from "../../src/cli/input/files.js";
+import { parseJson, placeOf, readJobInputs, readJsonFile } from "../../src/cli/input/json.js";
 import { tempDir } from "../support/processes.js";
 
 const inputs = [
   { name: "Zoë 🦊", n: 1 },
-  { name: "\ufffd\u2028", n: -2.5 },
+  { name: "\ufeff\u2028", n: -2.5 },
 ];
 const lines = inputs.map((input) => `${JSON.stringify(input)}\n`).join("");
 
@@ -19,8 +21,9 @@ async function* chunksOf(content: string | Buffer, size: number) {
 }
 
 async function read(chunks: AsyncIterable<Buffer>) {
-  const found: JobInput[] = [];
-  for await (const input of readJobInputs(chunks, "jobs.txt")) found.push(input);
+  const found: JsonValue[] = [];
+  const pieces = decodeStream(Readable.from(chunks), "jobs.txt");
+  for await (const input of readJobInputs(pieces, "jobs.txt")) found.push(input);
   return { inputs: found.map((input) => input.value), places: found.map((input) => placeOf(input, "jobs.txt")) };
 }
 
@@ -41,8 +44,6 @@ describe("a file of inputs", () => {
     ["two files with byte-order marks joined", `\ufeff${lines.replace("\n", "\n\ufeff")}`],
     ["UTF-16LE", utf16(`\ufeff${lines}`)],
     ["UTF-16BE", utf16(`\ufeff${lines}`).swap16()],
-    ["UTF-16LE with no mark", utf16(lines)],
-    ["UTF-16BE with no mark", utf16(lines).swap16()],
     ["an array on one line", JSON.stringify(inputs)],
     ["an indented array", JSON.stringify(inputs, null, 2)],
     ["indented values as jq prints them", inputs.map((input) => JSON.stringify(input, null, 2)).join("\n")],
@@ -65,7 +66,7 @@ describe("a file of inputs", () => {
   test.each<[string, string | Buffer, RegExp]>([
     ["a line that is cut short", '{"a":1}\n{"a":2\n{"a":3}\n', /line 2, column 7: The JSON ends too early/],
     ["a first line that is cut short", '{"a":\n{"a":2}\n{"a":3}\n', /line 1, column 6: The JSON ends too early/],
-    ["an open string", '{"a":1}\n{"a":"b}\n{"a":3}', /line 2, column 6: .*no closing quote/],
+    ["an open string", '{"a":1}\n{"a":"b}\n{"a":3}', /line 2, column 9: .*no closing quote/],
     ["a trailing comma in an array", '[\n{"a":1},\n]', /line 2, column 8: JSON allows no comma/],
     ["a fault inside an indented value", '{\n  "a": 1,\n  b: 2\n}', /line 3, column 3: .*double quotes/],
     ["commas between lines", '{"a":1},\n{"a":2}', /line 1, column 8: .*no commas between/],
@@ -74,13 +75,18 @@ describe("a file of inputs", () => {
     ["a Markdown fence", "```json\n1\n```", /line 1, column 1: .*Markdown fence/],
     ["NaN", '{"a":NaN}', /line 1, column 6: .*bare words/],
     ["a leading zero", '{"zip":01234}', /leading zeros/],
-    ["a Windows path", '{"a":"C:\\data"}', /column 9: JSON has no such escape/],
+    ["a Windows path", '{"a":"C:\\data"}', /column 10: JSON has no such escape/],
     ["a repeated field", '{"a":1,"\\u0061":2}', /column 8: This field is in its object twice/],
-    ["CSV", "name,n\nZoe,1\n", /line 1, column 1: Not valid JSON/],
-    ["Latin-1", Buffer.from('"Zoe"\r\n"Zoë"\r\n"Zoe"', "latin1"), /line 2: .*not valid UTF-8/],
+    ["CSV", "name,n\nZoe,1\n", /line 1, column 1: Not valid JSON.*CSV/],
+    ["CSV with quotes", '"name";"n"\n', /line 1, column 7: .*CSV/],
+    ["CSV with no titles", "1,Zoe\n", /line 1, column 2: .*CSV/],
+    ["a fault after wide characters", '{"日本🦊":1,}', /line 1, column 10: JSON allows no comma/],
+    ["UTF-16LE with no mark", utf16(lines), /line 1, column 2: .*no byte-order mark/],
+    ["UTF-16BE with no mark", utf16(lines).swap16(), /line 1, column 1: .*no byte-order mark/],
+    ["Latin-1", Buffer.from('"Zoe"\r\n"Zoë"\r\n"Zoe"', "latin1"), /line 2, column 4: .*not valid UTF-8/],
     ["UTF-32", utf32('\ufeff{"a":1}'), /line 1, column 1: .*Save the file as UTF-8/],
-    ["half a character in UTF-16", utf16('\ufeff1\n"\ud83e"'), /line 2: .*not valid UTF-16LE/],
-    ["an odd byte in UTF-16", utf16("\ufeff1\n22").subarray(0, -1), /line 2: .*not valid UTF-16LE/],
+    ["half a character in UTF-16", utf16('\ufeff1\n"\ud83e"'), /line 2, column 2: .*Save the file as UTF-8/],
+    ["an odd byte in UTF-16", utf16("\ufeff1\n22").subarray(0, -1), /line 2, column 2: .*Save the file as UTF-8/],
   ])("is refused with the place and the cause for %s", async (_, content, message) => {
     for (const size of chunkSizes) {
       await expect(parse(content, size)).rejects.toThrow(UsageError);
@@ -88,12 +94,18 @@ describe("a file of inputs", () => {
     }
   });
 
+  test("keeps a U+FFFD that is written as an escape, and a field named __proto__", async () => {
+    const text = '{"__proto__":"\\ufffd"}';
+
+    expect(JSON.stringify((await parse(text)).inputs)).toBe(JSON.stringify([JSON.parse(text)]));
+  });
+
   test("is never quoted in a refusal", async () => {
     await expect(parse('{"password": hunter2hunter2}')).rejects.toThrow(/^(?!.*hunter2)/);
   });
 
-  test("can nest deeper than the call stack", async () => {
-    await expect(parse("[".repeat(200_000))).rejects.toThrow(/ends too early/);
+  test("is refused when it nests deeper than the call stack", async () => {
+    await expect(parse("[".repeat(200_000))).rejects.toThrow(/nested too deeply/);
   });
 
   test("is read or refused alike wherever its chunks end", async () => {
@@ -171,7 +183,7 @@ describe("a number", () => {
 describe("one input", () => {
   test("reads whatever JSON.stringify writes", () => {
     fc.assert(
-      fc.property(fc.json(), (text) => {
+      fc.property(fc.json({ stringUnit: "binary" }), (text) => {
         expect(parseJson(text, "The input")).toEqual(JSON.parse(text));
       }),
     );
@@ -207,7 +219,7 @@ describe("a file of one value, as export --check and --apply take it", () => {
 
   test.each<[string, string | Buffer, RegExp]>([
     ["a fault after blank lines", '\r\n\r\n  {"a": 1,}', /line 3, column 10: JSON allows no comma/],
-    ["Latin-1", Buffer.from('{\n"a":\n"Zoë"}', "latin1"), /line 3: This is not valid UTF-8/],
+    ["Latin-1", Buffer.from('{\n"a":\n"Zoë"}', "latin1"), /line 3, column 4: This is not valid UTF-8/],
     ["a number that would be rounded", '{\n"id": 9007199254740993}', /line 2, column 7: This number is too large/],
   ])("is refused with the line for %s", async (_, content, message) => {
     await expect(readFile(content)).rejects.toThrow(message);

@@ -11,7 +11,7 @@ import { counted } from "../../base/phrases.js";
 import { errorClasses } from "../../engine/job/job-error.js";
 import type { Refs } from "../../engine/job/new-job.js";
 import { choice, duration, examples, integer, oneMore, ref, withAttribution, withLimit, withRewind } from "../flags.js";
-import { parseJson } from "../input/job-inputs.js";
+import { parseJson } from "../input/json.js";
 import { checkingName } from "../known-name.js";
 import { printDeadLetterGroups } from "../output/dead-letters.js";
 import { listIds, printChange } from "../output/job-changes.js";

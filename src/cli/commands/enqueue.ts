@@ -1,12 +1,13 @@
 import { type Command, Option } from "commander";
 import { formatDuration } from "../../base/duration.js";
 import { InvalidInputError, UsageError } from "../../base/errors.js";
+import type { JsonValue } from "../../base/json.js";
 import { counted } from "../../base/phrases.js";
 import { parseWhen, timeOf } from "../../base/time.js";
 import type { EnqueuedStream, Refs } from "../../engine/job/new-job.js";
 import { choice, duration, examples, integer, keepTime, notEmpty, ref } from "../flags.js";
-import { type JobInput, parseJson, placeOf, readJobInputs } from "../input/job-inputs.js";
-import { openInputFile } from "../input/read-file.js";
+import { openInputFile } from "../input/files.js";
+import { parseJson, placeOf, readJobInputs } from "../input/json.js";
 import { formatNumber, localTime, localZone } from "../output/text.js";
 import type { Shell } from "../shell.js";
 
@@ -80,14 +81,14 @@ async function enqueueOne(shell: Shell, name: string, json: string, flags: Enque
 
 async function enqueueFile(shell: Shell, name: string, path: string, flags: EnqueueFlags): Promise<void> {
   const options = optionsFrom(flags);
-  const { chunks, source } = await openInputFile(path);
+  const { pieces, source } = await openInputFile(path);
   const list = shell.flags.json ? shell.terminal.jsonList() : undefined;
   // The warden checks each input before it asks for the next, so the one that it refuses is the latest.
-  let latest: JobInput | undefined;
+  let latest: JsonValue | undefined;
 
   async function* values(showProgress: (text: string) => void) {
     let count = 0;
-    for await (latest of readJobInputs(chunks, source)) {
+    for await (latest of readJobInputs(pieces, source)) {
       if (++count > 1 && flags.key !== undefined) {
         throw new UsageError("--key would make one job of all the inputs. Use --key-field to give each its own key.");
       }

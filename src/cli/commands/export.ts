@@ -5,7 +5,7 @@ import { counted } from "../../base/phrases.js";
 import type { ApplyItem, SetupApplyResult } from "../../ops/export/api.js";
 import { placeOf, type SetupDifference, showValue } from "../../ops/export/difference.js";
 import { examples, notEmpty, withAttribution } from "../flags.js";
-import { readJsonFile } from "../input/json-file.js";
+import { readJsonFile } from "../input/json.js";
 import type { Terminal, Tone } from "../output/terminal.js";
 import type { Shell } from "../shell.js";
 

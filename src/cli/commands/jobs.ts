@@ -5,7 +5,7 @@ import { quoteValue } from "../../base/text.js";
 import { type JobState, jobStates } from "../../engine/job/job-view.js";
 import type { Refs } from "../../engine/job/new-job.js";
 import { choice, examples, oneMore, ref, withAttribution, withLimit, withRewind } from "../flags.js";
-import { parseJson } from "../input/job-inputs.js";
+import { parseJson } from "../input/json.js";
 import { checkingName } from "../known-name.js";
 import { printCancel, printErasure, printRestart } from "../output/job-changes.js";
 import { printJob, printJobs } from "../output/jobs.js";

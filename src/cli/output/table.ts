@@ -1,5 +1,6 @@
+import stringWidth from "string-width";
 import { type Span, type Terminal, textOf } from "./terminal.js";
-import { shorten, widthOf } from "./text.js";
+import { shorten } from "./text.js";
 
 export interface Column<Row> {
   title: string;
@@ -20,7 +21,7 @@ export function printTable<Row>(terminal: Terminal, rows: readonly Row[], all: r
     .map((column) => ({ ...column, cells: rows.map(column.cell), width: 0 }))
     .filter(({ cells }) => cells.some((cell) => textOf(cell) !== ""));
   for (const column of columns) {
-    column.width = column.cells.reduce((most, cell) => Math.max(most, widthOf(textOf(cell))), column.title.length);
+    column.width = column.cells.reduce((most, cell) => Math.max(most, stringWidth(textOf(cell))), column.title.length);
     if (column.shrinks) column.width = Math.min(column.width, column === columns.at(-1) ? terminal.columns : WIDEST);
   }
   shrinkToFit(columns, terminal.columns);
@@ -33,7 +34,7 @@ export function printTable<Row>(terminal: Terminal, rows: readonly Row[], all: r
         tone: typeof cell === "string" ? undefined : cell.tone,
       };
       const padding = " ".repeat(
-        index === columns.length - 1 && !column.align ? 0 : column.width - widthOf(shown.text),
+        index === columns.length - 1 && !column.align ? 0 : column.width - stringWidth(shown.text),
       );
       return column.align === "right" ? [padding, shown, GAP] : [shown, padding, GAP];
     });

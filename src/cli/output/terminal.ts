@@ -1,5 +1,6 @@
 import picocolors from "picocolors";
-import { plain, plainJson, shorten, wrap } from "./text.js";
+import { plain } from "../../base/text.js";
+import { plainJson, shorten, wrap } from "./text.js";
 
 export type Tone = "bold" | "dim" | "red" | "yellow" | "green" | "cyan";
 

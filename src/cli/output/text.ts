@@ -1,32 +1,21 @@
+import stringWidth from "string-width";
 import { formatDuration } from "../../base/duration.js";
-import { escapeMarks, plain } from "../../base/text.js";
+import { escapeMarks } from "../../base/text.js";
 import type { Refs } from "../../engine/job/new-job.js";
 
-const WIDE =
-  /[\p{Emoji_Presentation}\u1100-\u115f\u2e80-\ua4cf\uac00-\ud7a3\uf900-\ufaff\uff01-\uff60\u{20000}-\u{3fffd}]|\ufe0f/u;
 const graphemes = new Intl.Segmenter();
-
-export { plain };
 
 /** JSON that a terminal only shows. */
 export function plainJson(value: unknown, indent?: number): string {
   return escapeMarks(JSON.stringify(value, null, indent));
 }
 
-/** How many columns of a terminal the text takes. */
-export function widthOf(text: string): number {
-  if (/^[ -~]*$/.test(text)) return text.length;
-  let width = 0;
-  for (const { segment } of graphemes.segment(text)) width += WIDE.test(segment) ? 2 : 1;
-  return width;
-}
-
 export function shorten(text: string, columns: number): string {
-  if (widthOf(text) <= columns) return text;
+  if (stringWidth(text) <= columns) return text;
   let kept = "";
   let width = 0;
   for (const { segment } of graphemes.segment(text)) {
-    width += widthOf(segment);
+    width += stringWidth(segment);
     if (width >= columns) break;
     kept += segment;
   }
@@ -38,7 +27,8 @@ export function wrap(text: string, columns: number): string[] {
   const lines: string[] = [];
   for (const word of text.match(/(?:`[^`]*`|[^ ])+/g) ?? [""]) {
     const last = lines.at(-1);
-    if (last !== undefined && widthOf(last) + 1 + widthOf(word) <= columns) lines[lines.length - 1] = `${last} ${word}`;
+    if (last !== undefined && stringWidth(last) + 1 + stringWidth(word) <= columns)
+      lines[lines.length - 1] = `${last} ${word}`;
     else lines.push(word);
   }
   return lines;

@@ -1,10 +1,10 @@
 import { appendFileSync, existsSync, mkdirSync, readFileSync, rmSync, statSync, truncateSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import { decodeBuffer, getEncoding } from "encoding-sniffer";
 import { JobwardenError, messageOf } from "../../base/errors.js";
 import { generateKey } from "../../base/secrets/seal.js";
-import { decodeText, encodeAscii } from "../input/decode-text.js";
+import { readEnvFile, readIfPresent, UTF8_UNLESS_MARKED } from "../input/files.js";
 import { findConfig } from "./config-file.js";
-import { readEnvFile, readIfPresent } from "./env-file.js";
 import { CONFIG_PATH, JOB_PATH, starterConfig, starterJob } from "./starter.js";
 
 interface PlannedFile {
@@ -76,7 +76,7 @@ function planKey(): PlannedFile {
 }
 
 function planGitignore(): PlannedFile {
-  const present = decodeText(readIfPresent(".gitignore")).text.split("\n");
+  const present = decodeBuffer(readIfPresent(".gitignore"), UTF8_UNLESS_MARKED).split(/[\r\n]/);
   const bare = (pattern: string) => pattern.trim().replace(/^\/|\/$/g, "");
   const missing = IGNORED.filter((pattern) => !present.some((line) => bare(line) === bare(pattern)));
   if (missing.length === 0) return { path: ".gitignore", action: "kept", note: "it ignores the key and the database" };
@@ -86,8 +86,11 @@ function planGitignore(): PlannedFile {
 /** Adds lines in the encoding and with the line endings that the file already has. */
 function planLines(path: string, note: string, lines: string[]): PlannedFile {
   const bytes = readIfPresent(path);
-  const { text, encoding } = decodeText(bytes);
+  const text = decodeBuffer(bytes, UTF8_UNLESS_MARKED);
+  const encoding = getEncoding(bytes, UTF8_UNLESS_MARKED);
   const newline = bytes.includes("\r") ? "\r\n" : "\n";
   const added = [...(text === "" || text.endsWith("\n") ? [] : [""]), ...lines, ""].join(newline);
-  return { path, action: existsSync(path) ? "extended" : "created", note, addition: encodeAscii(added, encoding) };
+  const addition = Buffer.from(added, encoding === "UTF-8" ? "utf8" : "utf16le");
+  if (encoding === "UTF-16BE") addition.swap16();
+  return { path, action: existsSync(path) ? "extended" : "created", note, addition };
 }

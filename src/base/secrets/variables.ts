@@ -55,12 +55,12 @@ function forgetOldest(): void {
 /** Endings that mean a secret in a variable's name, although they would not in a field's. */
 const SECRET_VARIABLE = /_(?:pass|pw|auth)$/i;
 /** A person may have chosen these, so the value need not look random. What follows says whose it is: DB_PASSWORD_PROD. */
-const CHOSEN_SECRET = /(?:^|_)(?:\w*passw(?:or)?d|pass|passphrase|pwd|pw|secret|api_?key)\d*_/i;
+const CHOSEN_SECRET = /(?:passw(?:or)?d|(?:^|_)(?:pass|passphrase|pwd|pw|secret|api_?key))\d*_/i;
 /** Unless what follows says that it is a setting: PASSWORD_RESET_URL, SECRET_NAME. */
 const SETTING =
   /_(?:ur[li]|endpoint|host|name|id|arn|region|provider|backend|store|manager|type|mode|method|policy|algo(?:rithm)?|hasher|header|field|prefix|length|regex|pattern|ttl|timeout|expiry|expires(?:_in)?|age|ms|version|subject|template|from)$/i;
 /** Under these names a random value is a secret, whatever else the name says. */
-const DOUBTFUL_VARIABLE = /(?:^|_)(?:keys?|auth|salt|pepper|pat|dsn|\w*hook|token|secret|password|apikey)(?:_|\d*$)/i;
+const DOUBTFUL_VARIABLE = /(?:hook|(?:^|_)(?:keys?|auth|salt|pepper|pat|dsn|token|secret|password|apikey))(?:_|\d*$)/i;
 /** Any other random value is one too, unless it says what is running, and where: GIT_COMMIT, DEPLOYMENT_ID. */
 const IDENTIFIER =
   /(?:^|_)(?:commit|sha\d*|public)(?:_|$)|(?:^|_)(?:u?u?id|hash|digest|checksum|rev|revision|version|release|build|tag|ref|branch|image|host|hostname|domain|name|arn|bucket|region|model)$/i;

@@ -1,5 +1,5 @@
 import { join, type Sql, sql } from "../db/sql.js";
-import { only, type Work } from "../db/work.js";
+import { digitsOf, only, type Work } from "../db/work.js";
 import { anyLeftBehind } from "./cleanup-queries.js";
 import { anyDigestDue, anyLeaderless } from "./held-alerts.js";
 import { OUTAGE } from "./outage-alarm.js";
@@ -12,7 +12,7 @@ const REVIEW_MS = 60_000;
 export interface AlertWork {
   check: boolean;
   /** Some rule may find a change. If not, a check is only for the incidents that are open. */
-  signs: boolean;
+  news: boolean;
   send: boolean;
   copy: boolean;
   /** Some message may be for a channel that is gone. */
@@ -33,12 +33,22 @@ export interface AlertWatch {
 
 /** What there is to do, in one statement that writes nothing. */
 export function* findAlertWork(watch: AlertWatch): Work<AlertWork> {
-  return toAlertWork(yield* only(sql`select ${alertWorkColumns(watch)}`));
+  const conditions = conditionsOf(watch);
+  const { digits, silencedMs } = yield* only<{ digits: string; silencedMs: number }>(
+    sql`select ${digitsOf(conditions)} as digits, ${silencedForMs(OUTAGE)} as silenced_ms`,
+  );
+  const [due, news, send, copy, drop] = conditions.map((_, index) => digits[index] === "1") as Five<boolean>;
+  return { check: due || news, news, send, copy, drop, outageSilencedMs: silencedMs };
 }
 
-/** The same question as part of another statement. It is all that alerting costs while nothing changes. */
-export function alertWorkColumns({ signs, channels, strandedMs, checkEveryMs, review }: AlertWatch): Sql {
-  const flag = (condition: Sql) => sql`case when ${condition} then 1 else 0 end`;
+/** Holds whenever `findAlertWork` would find anything. It is all that alerting costs while nothing changes. */
+export function anyAlertWork(watch: AlertWatch): Sql {
+  return join([...conditionsOf(watch), sql`${silencedForMs(OUTAGE)} > 0`], " or ");
+}
+
+type Five<T> = [T, T, T, T, T];
+
+function conditionsOf({ signs, channels, strandedMs, checkEveryMs, review }: AlertWatch): Five<Sql> {
   const reasons = [
     anyStepDue(checkEveryMs),
     anyNewlyFailing,
@@ -48,22 +58,13 @@ export function alertWorkColumns({ signs, channels, strandedMs, checkEveryMs, re
     // A database that is full or locked still answers reads. The check then finds out that it takes no writes.
     turnOlderThan("watchdog", 2 * checkEveryMs + 2_000),
   ];
-  return sql`${flag(join(reasons, " or "))} as to_check, ${flag(join([sql`false`, ...signs], " or "))} as to_look,
-    ${flag(anySendable(channels))} as to_send, ${flag(anyStranded(channels, strandedMs))} as to_copy,
-    ${flag(anyLeftBehind(channels))} as to_drop, ${silencedForMs(OUTAGE)} as silenced_ms`;
-}
-
-/** Reads a row that has the `alertWorkColumns`. */
-export function toAlertWork(row: object): AlertWork {
-  const found = row as Record<"toCheck" | "toLook" | "toSend" | "toCopy" | "toDrop" | "silencedMs", number>;
-  return {
-    check: found.toCheck === 1 || found.toLook === 1,
-    signs: found.toLook === 1,
-    send: found.toSend === 1,
-    copy: found.toCopy === 1,
-    drop: found.toDrop === 1,
-    outageSilencedMs: found.silencedMs,
-  };
+  return [
+    join(reasons, " or "),
+    join([sql`false`, ...signs], " or "),
+    anySendable(channels),
+    anyStranded(channels, strandedMs),
+    anyLeftBehind(channels),
+  ];
 }
 
 function turnOlderThan(purpose: string, ms: number): Sql {

@@ -1,148 +1,233 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { JobwardenError, messageOf } from "../base/errors.js";
-import type { Logger } from "../base/logger.js";
-import { Loop } from "../base/loop.js";
+import { after, Loop } from "../base/loop.js";
 import { scrub } from "../base/secrets/scrub.js";
 import { isCodeFault } from "../db/faults.js";
+import { type Sql, sql } from "../db/sql.js";
 import type { Database } from "../db/store.js";
 import { takeTurn } from "../db/task-locks.js";
-import type { Work } from "../db/work.js";
-import type { Definition } from "../engine/job/definitions.js";
-import type { Passenger } from "../engine/recover/task.js";
-import { type AlertWatch, type AlertWork, alertWorkColumns, findAlertWork, toAlertWork } from "./alert-work.js";
+import { type AlertWatch, type AlertWork, anyAlertWork, findAlertWork } from "./alert-work.js";
 import { type Checked, checkRules } from "./check.js";
-import { copyStranded, dropAbandoned, pruneOnce } from "./cleanup.js";
+import { copyStranded, dropAbandoned } from "./cleanup.js";
 import { OVERDUE_MS } from "./delivery.js";
 import { logAlert } from "./dispatch.js";
-import { type AlertConfig, alertSettings } from "./options.js";
+import type { Channel } from "./options.js";
 import { OutageAlarm } from "./outage-alarm.js";
-import { Quarantine, type Round } from "./quarantine.js";
-import type { Rule } from "./rule.js";
-import { Sender } from "./sender.js";
-import { localChannels, localSettings, type OwnAlerts, SETTINGS_NAME, settingsInForce } from "./settings.js";
+import { Quarantine } from "./quarantine.js";
+import { Sender, STOP_GRACE_MS } from "./sender.js";
+import {
+  type AlertingSettings,
+  localChannels,
+  localSettings,
+  type OwnAlerts,
+  ownAlerts,
+  settingsInForce,
+} from "./settings.js";
 import { noteBrokenRule } from "./watch.js";
 import { brokenRuleRetryMs } from "./watchdog-silence.js";
 
-/** How late the watchdog's check may be before alerting asks for itself. */
-const LONGEST_PATIENCE_MS = 500;
+const LOCK_WAIT_MS = 50;
+const MOST_TRIES = 100;
 
-interface AlertingOptions {
-  db: Database;
-  logger: Logger;
-  checkEveryMs: number;
-  /** How long the database must fail before `database-unreachable` is sent. */
-  workerTimeoutMs: number;
-  own: OwnAlerts;
-  rules: readonly Rule[];
-  /** Called after each round that has succeeded. */
-  onChecked?: () => void;
+/** Alerting as it runs for ever. */
+export interface AlertLoops {
+  /** Holds whenever there may be something to do. */
+  readonly precondition: Sql;
+  /** Takes the answer to that. */
+  answer(holds: boolean): void;
+  /** The watchdog's check has failed, so the database may be away. */
+  suspect(error: unknown, startedAt: number): void;
+  stop(): Promise<void>;
 }
 
-export function alertDefinition(config: AlertConfig, environment: string): Definition {
-  const yields = config.channels.size === 0;
-  return { kind: "settings", name: SETTINGS_NAME, runs: false, yields, body: alertSettings(config, environment) };
-}
+/** Checks the rules, one process at a time, and delivers to the channels that this process has. */
+export class Alerting {
+  readonly #own: OwnAlerts;
+  readonly #senders: Sender[];
+  readonly #quarantine: Quarantine;
 
-/** Checks the rules in turn with the other processes, and delivers to the channels that this one has. */
-export function startAlerting(options: AlertingOptions): Passenger & { stop(): Promise<void> } {
-  const { db, logger, checkEveryMs, workerTimeoutMs, own, rules, onChecked } = options;
-  const local = localSettings(own);
-  const channels = localChannels(own);
-  const names = [...channels.keys()];
-  const senders = [...channels].map(([name, channel]) => new Sender(name, channel, db, logger));
-  const signs = [...new Set(rules.map((rule) => rule.signs))];
-  // By then a process with the channel has had many chances to take the message.
-  const strandedMs = Math.min(OVERDUE_MS, Math.max(2_000, 12 * checkEveryMs));
-  const alarm = new OutageAlarm({ settings: local, channels, logger, afterMs: workerTimeoutMs });
-  const quarantine = new Quarantine(logger, brokenRuleRetryMs(checkEveryMs));
-  let followingUp = false;
-  // This process may bring a channel that an open incident has not reached.
-  let review = true;
-  /** What the watchdog's check has just found, which saves the next round its query. */
-  let heard: AlertWork | null = null;
-  /** From when on that is welcome: not during a round or an outage, nor so soon after a turn that the next is refused. */
-  let listensFrom = Number.POSITIVE_INFINITY;
-  let riding = false;
-  const watch = (): AlertWatch => ({ signs, channels: names, strandedMs, checkEveryMs, review });
-
-  function wakeSenders(): void {
-    for (const sender of senders) sender.wake();
+  constructor(
+    private readonly db: Database,
+    private readonly settings: AlertingSettings,
+    private readonly channels: ReadonlyMap<string, Channel> = localChannels(ownAlerts(settings)),
+  ) {
+    const { logger, checkEveryMs } = settings;
+    this.#own = ownAlerts(settings);
+    this.#senders = [...channels].map(([name, channel]) => new Sender(db, { name, channel, logger }));
+    this.#quarantine = new Quarantine(logger, brokenRuleRetryMs(checkEveryMs));
   }
 
-  function* checkInTurn(round: Round, onlyOpen: boolean): Work<Checked | null> {
-    // A little under the interval, or a timer that fires early would lose a whole one. A follow-up needs only the lock.
-    if (!(yield* takeTurn("alerts", followingUp ? 0 : checkEveryMs * 0.9))) return null;
-    if (round.skipped.size > 0) yield* noteBrokenRule();
-    return yield* checkRules(yield* settingsInForce(own), rules, round, onlyOpen);
+  /** The messages that channels have taken. */
+  get sent(): number {
+    return this.#senders.reduce((sum, { sent }) => sum + sent, 0);
   }
 
-  async function findWork(): Promise<AlertWork> {
+  /**
+   * Checks the rules until nothing more is due. Resolves to the wait until something is, or to null if it did not get
+   * through them. The `last` check holds nothing back for `groupWait`, since nobody would be left to send it.
+   */
+  async checkNow({ last }: { last: boolean }, late: AbortSignal): Promise<number | null> {
+    for (let tries = 1; tries <= MOST_TRIES; tries++) {
+      const checked = await this.#check({ everyMs: 0, last });
+      if (checked && checked.nextInMs > 0) return checked.nextInMs;
+      if (late.aborted || !(checked || last)) break;
+      // The check of another process may have begun before this one's jobs ended.
+      if (!checked) await sleep(LOCK_WAIT_MS);
+    }
+    return null;
+  }
+
+  /** Sends what is due to all channels side by side. What one does not take stays in the outbox. */
+  async deliverNow(stopped: AbortSignal): Promise<void> {
+    const deliverAll = async (sender: Sender) => {
+      // A channel that hangs would otherwise cost its timeout for every message.
+      while (!stopped.aborted && (await sender.deliverOne(stopped))?.result === "sent");
+    };
+    const results = await Promise.allSettled(this.#senders.map(deliverAll));
+    for (const result of results) if (result.status === "rejected") throw result.reason;
+    const watch = { signs: [], channels: [...this.channels.keys()], strandedMs: OVERDUE_MS, checkEveryMs: 0 };
+    await this.#cleanUp(await this.#findWork(watch), watch);
+  }
+
+  /** `onHealthy` is called after each round that has succeeded, or was not needed. */
+  runForever(onHealthy: () => void = () => {}): AlertLoops {
+    const { db, settings, channels } = this;
+    const { logger, checkEveryMs, workerTimeoutMs, rules } = settings;
+    const alarm = new OutageAlarm({ settings: localSettings(this.#own), channels, logger, afterMs: workerTimeoutMs });
+    const senders = this.#startSenders();
+    const watch = {
+      signs: [...new Set(rules.map((rule) => rule.signs))],
+      channels: [...channels.keys()],
+      // By then a process with the channel has had many chances to take the message.
+      strandedMs: Math.min(OVERDUE_MS, Math.max(2_000, 12 * checkEveryMs)),
+      checkEveryMs,
+      // This process may bring a channel that an open incident has not reached.
+      review: true,
+    };
+    // A little under the interval, or a timer that fires early would lose a whole one.
+    const everyMs = checkEveryMs * 0.9;
+    /** Until then the lock would refuse another check. */
+    let restsUntil = 0;
+    let followingUp = false;
+    let healthy = false;
+    let silenced = false;
+
+    const round = async (): Promise<number> => {
+      const work = await this.#findWork(watch);
+      if (work.send) senders.wake();
+      const due = work.check || this.#quarantine.retryDue;
+      const restMs = due && !followingUp ? restsUntil - performance.now() : 0;
+      if (restMs > 0) return restMs;
+      const onlyOpen = !work.news && this.#quarantine.empty;
+      const checked = due ? await this.#check({ everyMs: followingUp ? 0 : everyMs, onlyOpen }) : null;
+      if (checked) restsUntil = performance.now() + everyMs;
+      if (checked || !due) watch.review = false;
+      alarm.reached(work.outageSilencedMs);
+      silenced = work.outageSilencedMs > 0;
+      if (checked?.alerts.length) senders.wake();
+      await this.#cleanUp(work, watch);
+      healthy = true;
+      onHealthy();
+      followingUp = checked !== null && checked.nextInMs < checkEveryMs;
+      return checked && followingUp ? checked.nextInMs : Number.POSITIVE_INFINITY;
+    };
+    const loop = new Loop({
+      task: "check the alert rules",
+      logger,
+      longestBackoffMs: workerTimeoutMs / 5,
+      async runOnce() {
+        const startedAt = Date.now();
+        healthy = false;
+        return round().catch(async (error: unknown) => {
+          // The stores raise only these. Any other is a fault in a rule, and says nothing about the database.
+          if (error instanceof JobwardenError) alarm.failed(error, startedAt);
+          // The database works and so does the watchdog, so only this note tells the health probe and the status.
+          if (isCodeFault(error))
+            await db.write(noteBrokenRule).catch((fault) => logger.debug({}, scrub(messageOf(fault))));
+          throw error;
+        });
+      },
+    });
+    const quarantine = this.#quarantine;
+    return {
+      get precondition() {
+        // The end of a silence has to reach the alarm before an outage does.
+        return silenced || quarantine.retryDue ? sql`true` : anyAlertWork(watch);
+      },
+      answer(holds) {
+        if (holds) loop.wake();
+        else if (healthy) onHealthy();
+      },
+      suspect(error, startedAt) {
+        // A round that is under way or has failed tells the alarm by itself.
+        if (healthy && !isCodeFault(error)) alarm.failed(error, startedAt);
+        healthy = false;
+        loop.wake();
+      },
+      async stop() {
+        // The loop before the alarm, or a last round could raise one that nothing stops.
+        await Promise.all([loop.stop().then(() => alarm.stop()), senders.stop()]);
+      },
+    };
+  }
+
+  #startSenders(): { wake(): void; stop(): Promise<void> } {
+    const stopped = new AbortController();
+    // A loop runs once as it starts, but only a wake says that there is something to send.
+    let woken = false;
+    const loops = this.#senders.map((sender) => {
+      const runOnce = async () => (woken && (await sender.deliverOne(stopped.signal)) ? 0 : Number.POSITIVE_INFINITY);
+      return new Loop({ task: `deliver alerts to "${sender.to.name}"`, logger: this.settings.logger, runOnce });
+    });
+    return {
+      wake() {
+        woken = true;
+        for (const loop of loops) loop.wake();
+      },
+      async stop() {
+        const cancel = after(STOP_GRACE_MS, () => stopped.abort());
+        await Promise.all(loops.map((loop) => loop.stop()));
+        cancel();
+      },
+    };
+  }
+
+  /** Null if another process holds the lock, or has checked within `everyMs`. */
+  async #check({
+    everyMs,
+    last,
+    onlyOpen,
+  }: {
+    everyMs: number;
+    last?: boolean;
+    onlyOpen?: boolean;
+  }): Promise<Checked | null> {
+    const { logger, rules, hooks } = this.settings;
+    const own = this.#own;
+    const checked = await this.#quarantine.run((round) =>
+      this.db.write(function* () {
+        if (!(yield* takeTurn("alerts", everyMs))) return null;
+        if (round.skipped.size > 0) yield* noteBrokenRule();
+        const inForce = yield* settingsInForce(own);
+        return yield* checkRules(last ? { ...inForce, groupWaitMs: 0 } : inForce, rules, { hooks, round, onlyOpen });
+      }),
+    );
+    for (const alert of checked?.alerts ?? []) logAlert(logger, alert);
+    return checked;
+  }
+
+  async #findWork(watch: AlertWatch): Promise<AlertWork> {
     try {
-      return await db.read(() => findAlertWork(watch()), { alone: "alert work" });
+      return await this.db.read(() => findAlertWork(watch), { alone: "alert work" });
     } catch (error) {
       if (!isCodeFault(error)) throw error;
-      // A rule's sign may be at fault. The check then meets the same fault, and names the rule.
-      return { ...(await db.read(() => findAlertWork({ ...watch(), signs: [] }))), check: true, signs: true };
+      // A rule's condition may be at fault. The check then meets the same fault, and names the rule.
+      return { ...(await this.db.read(() => findAlertWork({ ...watch, signs: [] }))), check: true, news: true };
     }
   }
 
-  async function runOnce(): Promise<number> {
-    const startedAt = Date.now();
-    try {
-      return await checkOnce();
-    } catch (error) {
-      // The stores raise only these. Any other is a fault in a rule, and says nothing about the database.
-      if (error instanceof JobwardenError) alarm.failed(error, startedAt);
-      // The database works and so does the watchdog, so only this note tells the health probe and the status.
-      if (isCodeFault(error))
-        await db.write(noteBrokenRule).catch((fault) => logger.debug({}, scrub(messageOf(fault))));
-      throw error;
-    }
+  async #cleanUp({ copy, drop }: AlertWork, { channels, strandedMs }: AlertWatch): Promise<void> {
+    if (copy) await copyStranded(this.db, channels, strandedMs);
+    if (drop) await dropAbandoned(this.db, this.#own, this.settings.logger);
   }
-
-  async function checkOnce(): Promise<number> {
-    const told = heard;
-    heard = null;
-    riding = told !== null;
-    listensFrom = Number.POSITIVE_INFINITY;
-    const work = told ?? (await findWork());
-    const foundAt = performance.now();
-    if (work.send) wakeSenders();
-    const due = work.check || quarantine.retryDue;
-    const onlyOpen = !work.signs && quarantine.empty;
-    const checked = due ? await quarantine.run((round) => db.write(() => checkInTurn(round, onlyOpen))) : null;
-    if (checked || !due) review = false;
-    alarm.reached(work.outageSilencedMs);
-    for (const alert of checked?.alerts ?? []) {
-      wakeSenders();
-      logAlert(logger, alert);
-    }
-    if (work.copy) await copyStranded(db, names, strandedMs);
-    if (work.drop) await dropAbandoned(db, own, logger);
-    const waitMs = Math.min(checkEveryMs, checked?.nextInMs ?? checkEveryMs);
-    followingUp = waitMs < checkEveryMs;
-    onChecked?.();
-    listensFrom = checked ? foundAt + checkEveryMs * 0.9 : 0;
-    return told && !followingUp ? waitMs + Math.min(checkEveryMs, LONGEST_PATIENCE_MS) : waitMs;
-  }
-
-  const checks = new Loop({ task: "check the alert rules", logger, runOnce, longestBackoffMs: workerTimeoutMs / 5 });
-  const parts = [
-    // In this order, or a last round could raise an alarm that nothing stops.
-    { stop: () => checks.stop().then(() => alarm.stop()) },
-    new Loop({ task: "prune old alerts", logger, runOnce: () => pruneOnce(db, logger) }),
-    ...senders,
-  ];
-  return {
-    columns: () => alertWorkColumns(watch()),
-    hear(row) {
-      if (performance.now() < listensFrom) return;
-      // A failed check starts a round too, once, which finds out whether the database is away.
-      if (!row && !riding) return;
-      heard = row && toAlertWork(row);
-      checks.wake();
-    },
-    async stop() {
-      await Promise.all(parts.map((part) => part.stop()));
-    },
-  };
 }

@@ -1,9 +1,8 @@
 import { databaseTime, type Work } from "../db/work.js";
+import type { Hooks } from "../engine/hooks.js";
 import { readJobPolicies } from "../engine/job/definitions.js";
 import { isDrill } from "../engine/job/internal-names.js";
 import type { JobPolicy } from "../engine/job/job-policy.js";
-import { isFirstSetup } from "../ops/export/difference.js";
-import { lastChangeBefore } from "../ops/export/queries.js";
 import { alertAbout, dispatch, dispatchDigests } from "./dispatch.js";
 import type { Incident } from "./incident.js";
 import { type Circumstances, isBelowThreshold, nextStep } from "./incident-step.js";
@@ -25,6 +24,13 @@ export interface Checked {
   nextInMs: number;
 }
 
+interface CheckOptions {
+  hooks?: readonly Hooks[];
+  round?: Round;
+  /** No rule has anything new, so those without an incident are not asked. */
+  onlyOpen?: boolean;
+}
+
 /** An open incident after its rule has looked. */
 interface Seen {
   rule: Rule;
@@ -37,15 +43,11 @@ interface Seen {
   described: IncidentDetails | null | undefined;
 }
 
-/**
- * Runs in the transaction that holds the turn, so an incident's change and its messages commit together. With `onlyOpen`,
- * no rule has shown a sign, so those without an incident are not asked.
- */
+/** Runs in the transaction that holds the task lock, so an incident's change and its messages commit together. */
 export function* checkRules(
   settings: AlertSettings,
   rules: readonly Rule[],
-  round: Round = { skipped: new Set(), running: null },
-  onlyOpen = false,
+  { hooks = [], round = { skipped: new Set(), running: null }, onlyOpen = false }: CheckOptions = {},
 ): Work<Checked> {
   const stored = yield* lockOpenIncidents();
   const now = yield* databaseTime();
@@ -65,7 +67,7 @@ export function* checkRules(
     const unchanged = given
       .filter(({ id }) => !sighted.has(id))
       .map((incident) => ({ incident, tally: incident.tally, cleared: incident.course.quietSince !== null }));
-    for (const sighting of [...sightings, ...unchanged]) all.push(yield* take(rule, sighting, now));
+    for (const sighting of [...sightings, ...unchanged]) all.push(yield* take(rule, sighting, hooks, now));
   }
 
   round.running = null;
@@ -87,6 +89,7 @@ export function* checkRules(
 function* take(
   rule: Rule,
   { incident: before, tally, cleared, mustTell = false, outdated }: Sighting,
+  hooks: readonly Hooks[],
   now: number,
 ): Work<Seen> {
   // Describing reads the subject's jobs, so it is done only for a new failure or a message.
@@ -94,15 +97,18 @@ function* take(
   const described = changed ? yield* rule.describe({ ...before, tally }, now) : undefined;
   const recentChange = before.details
     ? before.details.recentChange
-    : yield* changeBefore(before.subject, tally.firstAt);
+    : yield* describeRecentChange(before.subject, tally.firstAt, hooks);
   const details = described ? { ...described, recentChange } : before.details;
   if (!details) throw new Error(`The rule "${rule.name}" opened an incident that it cannot describe.`);
   return { rule, before, incident: { ...before, tally, details }, cleared, mustTell, described };
 }
 
-function* changeBefore(subject: string, firstAt: number): Work<string | null> {
-  const change = isDrill(subject) ? null : yield* lastChangeBefore(firstAt, RECENT_CHANGE_MS);
-  return change && !isFirstSetup(change.description) ? describeChange(change, firstAt) : null;
+function* describeRecentChange(subject: string, firstAt: number, hooks: readonly Hooks[]): Work<string | null> {
+  for (const { changeBefore } of isDrill(subject) ? [] : hooks) {
+    const change = changeBefore && (yield* changeBefore(firstAt, RECENT_CHANGE_MS));
+    if (change) return describeChange(change, firstAt);
+  }
+  return null;
 }
 
 function* withCircumstances(all: readonly Seen[], settings: AlertSettings, now: number): Work<[Seen, Circumstances][]> {

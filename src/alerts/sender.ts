@@ -1,7 +1,7 @@
 import { formatDuration } from "../base/duration.js";
 import { messageOf } from "../base/errors.js";
 import type { Logger } from "../base/logger.js";
-import { after, Loop } from "../base/loop.js";
+import { after } from "../base/loop.js";
 import { scrubAndCut } from "../base/secrets/scrub.js";
 import type { Database } from "../db/store.js";
 import { DeliveryError, decideResend, SEND_LEASE_MS, SEND_TIMEOUT_MS, type SendOutcome } from "./delivery.js";
@@ -11,61 +11,30 @@ import { type ClaimedMessage, claimMessage, recordSend } from "./outbox.js";
 
 /** Delivers one channel's messages, one at a time. Each channel has its own, so one that hangs delays no other. */
 export class Sender {
-  readonly #loop: Loop;
-  readonly #stopped = new AbortController();
-  #stopping = false;
+  /** The messages that the channel has taken. */
+  sent = 0;
   #unrecorded: { message: ClaimedMessage; outcome: SendOutcome } | undefined;
 
   constructor(
-    private readonly name: string,
-    private readonly channel: Channel,
     private readonly db: Database,
-    private readonly logger: Logger,
-  ) {
-    let started = false;
-    this.#loop = new Loop({
-      task: `deliver alerts to "${name}"`,
-      logger,
-      runOnce: async () => {
-        // A loop runs once as it starts, but only a wake says that there is something to send.
-        if (started) return this.#deliverOne();
-        started = true;
-        return Number.POSITIVE_INFINITY;
-      },
-    });
-  }
+    readonly to: Omit<Destination, "stopped">,
+  ) {}
 
-  wake(): void {
-    this.#loop.wake();
-  }
-
-  async stop(): Promise<void> {
-    this.#stopping = true;
-    const cancel = after(STOP_GRACE_MS, () => this.#stopped.abort());
-    await this.#loop.stop();
-    cancel();
-  }
-
-  async #deliverOne(): Promise<number> {
+  /** Resolves to what came of the next message, or to null if none is due. `stopped` ends the send under way. */
+  async deliverOne(stopped: AbortSignal): Promise<SendOutcome | null> {
     if (!this.#unrecorded) {
       const leaseEndsAt = performance.now() + SEND_LEASE_MS;
-      const message = await this.db.write(() => claimMessage(this.name));
-      if (!message) return Number.POSITIVE_INFINITY;
-      this.#unrecorded = { message, outcome: await this.#send(message, leaseEndsAt - performance.now()) };
+      const message = await this.db.write(() => claimMessage(this.to.name));
+      if (!message) return null;
+      const timeoutMs = Math.min(SEND_TIMEOUT_MS, leaseEndsAt - performance.now());
+      this.#unrecorded = { message, outcome: await send({ ...this.to, stopped }, message, timeoutMs) };
     }
     // The outcome is kept until it is written, so a database that fails now does not cause a second send.
     const { message, outcome } = this.#unrecorded;
     await this.db.write(() => recordSend(message, outcome));
     this.#unrecorded = undefined;
-    return 0;
-  }
-
-  async #send(message: ClaimedMessage, leaseLeftMs: number): Promise<SendOutcome> {
-    // Past its lease, another process may have sent this message and the next; a late copy would arrive out of order.
-    if (this.#stopping || leaseLeftMs <= 0) return { result: "interrupted" };
-    const { name, channel, logger } = this;
-    const destination = { name, channel, logger, stopped: this.#stopped.signal };
-    return await send(destination, message, Math.min(SEND_TIMEOUT_MS, leaseLeftMs));
+    if (outcome.result === "sent") this.sent++;
+    return outcome;
   }
 }
 
@@ -92,7 +61,8 @@ export interface Message {
 export async function send(to: Destination, message: Message, timeoutMs: number): Promise<SendOutcome> {
   const { name, channel, logger, stopped } = to;
   const { alert, messageId } = message;
-  if (stopped.aborted) return { result: "interrupted" };
+  // With its lease used up, another process may have sent this message and the next. A late copy would arrive out of order.
+  if (stopped.aborted || timeoutMs <= 0) return { result: "interrupted" };
   const fields = { channel: name, incident: alert.data.id, type: alert.type };
   const warn = (text: string) =>
     logger.warn(fields, `The channel "${name}" says: ${scrubAndCut(text, MAX_ERROR_CHARS)}`);

@@ -1,5 +1,5 @@
 import type { Work } from "../db/work.js";
-import { readDefinitions } from "../engine/job/definitions.js";
+import { type Definition, readDefinitions } from "../engine/job/definitions.js";
 import type { Settings } from "../engine/settings.js";
 import { standardError } from "./channels/standard-error.js";
 import {
@@ -44,4 +44,13 @@ export interface AlertingSettings extends Settings {
   /** The rules of all features. */
   rules: readonly Rule[];
   deadManUrl: URL | null;
+}
+
+export function ownAlerts({ configured, alerts, environment }: AlertingSettings): OwnAlerts {
+  return configured ? { config: alerts, environment } : null;
+}
+
+export function alertDefinition({ alerts, environment }: AlertingSettings): Definition {
+  const yields = alerts.channels.size === 0;
+  return { kind: "settings", name: SETTINGS_NAME, runs: false, yields, body: alertSettings(alerts, environment) };
 }

@@ -1,32 +1,25 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { AlertRounds } from "../alerts/alert-rounds.js";
-import { pruneOnce } from "../alerts/cleanup.js";
 import { DeadManSwitch } from "../alerts/dead-man.js";
 import { countUnsent } from "../alerts/outbox.js";
 import { anyRuleBroken } from "../alerts/watch.js";
-import { after, Loop } from "../base/loop.js";
+import { after } from "../base/loop.js";
 import { counted } from "../base/phrases.js";
 import { sql } from "../db/sql.js";
 import { holds, only, type Work } from "../db/work.js";
-import { queuePolicyOf } from "../engine/claim/limits/limits.js";
-import type { Definition } from "../engine/job/definitions.js";
-import { visitDefinitions } from "../engine/job/definitions.js";
-import { pruneInTurn } from "../engine/recover/prune.js";
-import { Standstills } from "../engine/recover/standstills.js";
-import type { Duty } from "../engine/recover/task.js";
+import type { AttemptObserver } from "../engine/run/attempt-log.js";
 import { JobRunner } from "../engine/run/job-runner.js";
 import { DEFAULT_STOP_TIMEOUT_MS, STOP_OVERTIME_MS } from "../engine/run/overdue.js";
 import { silentAfterMs } from "../engine/settings.js";
 import type { Store } from "../engine/store.js";
 import { reportErrorsTo } from "../engine/telemetry/error-hook.js";
-import { adaptiveDuty } from "../features/adaptive/task.js";
 import type { AllSettings } from "../ops/settings.js";
+import { Driver, type Supervisor } from "./driver.js";
 import { OnceCounts, type OncePlan, type OnceTimes, onceTimes, type WorkOnceSummary } from "./once-options.js";
 import { Problems } from "./problems.js";
-import { definitionsOf, type Enlisted, enlist } from "./register.js";
-import { Rounds } from "./rounds.js";
+import { type Registered, register } from "./register.js";
 
 const LOOK_EVERY_MS = 10;
+const ALONGSIDE_LOOK_MS = 250;
 const TOKEN_LOOK_MS = 250;
 /** With no time limit, how long jobs that were not due at the start go on being taken once those that were are done. */
 const AFTERMATH_MS = 5_000;
@@ -35,17 +28,15 @@ const LONGEST_TOKEN_WAIT_MS = 5_000;
 /** For counting the alerts that wait and signing off, once sends have been given up. */
 const LAST_WRITES_MS = 1_000;
 
-/** One `work --once`: a worker, a watchdog and the alerts, each taken through its rounds in order. */
+/** One `work --once`: a worker, and the driver taken through its rounds until nothing is left to do. */
 export class SingleRun {
   readonly #startedAt = performance.now();
   readonly #times: OnceTimes;
-  readonly #rounds: Rounds;
-  readonly #alerts: AlertRounds;
+  readonly #supervisor: Supervisor;
   readonly #counts = new OnceCounts();
   readonly #problems: Problems;
   readonly #handingBack = new AbortController();
   readonly #lastCall = new AbortController();
-  readonly #standstills = new Standstills();
   /** Undefined once the run is over. */
   #timers: (() => void)[] | undefined = [];
   /** The running jobs that were due at the start, and when there last was one. */
@@ -60,22 +51,12 @@ export class SingleRun {
     private readonly settings: AllSettings,
     private readonly plan: OncePlan,
   ) {
-    const report = reportErrorsTo(settings.errorHook);
     this.#problems = new Problems(settings.logger);
     this.#times = onceTimes(plan.limitMs);
-    this.#rounds = new Rounds(store, settings, (attempt, end) => {
-      this.#counts.observe(attempt, end);
-      report?.(attempt, end);
-    });
-    this.#alerts = new AlertRounds(
-      store,
-      settings.logger,
-      {
-        config: settings.alerts,
-        environment: settings.environment,
-      },
-      settings.rules,
-    );
+    this.#supervisor = {
+      try: (name, work) => this.#problems.try(name, work),
+      catchUpMs: () => Math.min(AFTERMATH_MS, this.#left("handBackMs") / 4),
+    };
   }
 
   /** It ran out of time with calls unanswered. */
@@ -88,7 +69,6 @@ export class SingleRun {
     try {
       return await this.#run();
     } finally {
-      this.#standstills.stop();
       for (const cancel of this.#timers ?? []) cancel();
       this.#timers = undefined;
     }
@@ -96,7 +76,13 @@ export class SingleRun {
 
   async #run(): Promise<WorkOnceSummary> {
     const { store, settings, plan } = this;
-    const enlisted = await enlist(store, settings, plan, this.#definitions());
+    const registered = await register(store, settings, plan, true);
+    const report = reportErrorsTo(settings.errorHook);
+    const observe: AttemptObserver = (attempt, end) => {
+      this.#counts.observe(attempt, end);
+      report?.(attempt, end);
+    };
+    const driver = new Driver(store, settings, { tasks: registered.tasks, observe, singleRun: true });
     const handBackNow = () => this.stop("stopped", 0);
     this.#timers?.push(
       after(this.#left("lastStartMs"), () => this.stop("time-limit", Number.POSITIVE_INFINITY)),
@@ -107,19 +93,20 @@ export class SingleRun {
     plan.signal?.addEventListener("abort", handBackNow);
     if (plan.signal?.aborted) handBackNow();
     try {
-      await this.#work(enlisted);
-      const alertsWaiting = await this.#conclude();
+      await this.#work(driver, registered);
+      const alertsWaiting = await this.#conclude(driver);
       return {
         ended: this.#ended ?? "done",
         ...this.#counts.totals,
-        alertsSent: this.#alerts.sent,
+        alertsSent: driver.alertsSent,
         alertsWaiting,
         problems: this.#problems.sentences,
         durationMs: Math.round(performance.now() - this.#startedAt),
       };
     } finally {
       plan.signal?.removeEventListener("abort", handBackNow);
-      await this.#problems.unlessGivenUp(Promise.all([enlisted.children?.close(), enlisted.signOff()]));
+      driver.stop();
+      await this.#problems.unlessGivenUp(Promise.all([registered.children?.close(), registered.deregister()]));
     }
   }
 
@@ -144,21 +131,9 @@ export class SingleRun {
     this.#timers?.push(after(handBackMs, () => this.#timers?.push(after(overtimeMs, giveUp))));
   }
 
-  #definitions(): Definition[] {
-    const { settings, plan } = this;
-    // The next run is not late before jobs have waited for longer than their queue allows.
-    const gapMs = Math.min(...plan.queues.map((queue) => queuePolicyOf(settings, queue).maxWaitMs));
-    const pace = { yields: true, body: { silentAfterMs: Math.max(gapMs, silentAfterMs(settings)) } };
-    const isPace = ({ kind, name }: Definition) => kind === "settings" && name === "watchdog";
-    return [
-      ...definitionsOf(settings, plan).map((each) => (isPace(each) ? { ...each, ...pace } : each)),
-      ...visitDefinitions([...plan.policies.keys()]),
-    ];
-  }
-
-  async #work({ lease, thread, children }: Enlisted): Promise<void> {
+  async #work(driver: Driver, { lease, thread, children }: Registered): Promise<void> {
     const { store, settings, plan } = this;
-    const suspectMs = await this.#feed();
+    const suspectMs = await this.#feed(driver);
     const rescueAt = performance.now() + (suspectMs ?? 0);
     const cutoff = await this.#problems.try("look for jobs", () => store.read(readCutoff));
     if (!cutoff) this.stop("fault");
@@ -180,14 +155,13 @@ export class SingleRun {
       },
     });
     this.#runner = runner;
-    const adaptive = adaptiveDuty(store, settings);
-    const adapting = new Loop({ task: adaptive.task, logger: settings.logger, runOnce: adaptive.runOnce });
+    const alongside = driver.runAlongside();
     this.#owedAt = performance.now();
-    const adapts = plan.queues.some((queue) => queuePolicyOf(settings, queue).adaptive);
+    let wakeAt = 0;
     let roundAt = performance.now() + settings.checkEveryMs;
     while (!this.#ended || runner.busy) {
       if (performance.now() >= roundAt && !this.#handingBack.signal.aborted) {
-        await this.#midRound();
+        await this.#midRound(driver);
         roundAt = performance.now() + settings.checkEveryMs;
       }
       for (const id of runner.keepingPlaces) this.#owed.delete(id);
@@ -195,18 +169,22 @@ export class SingleRun {
       const waitsForRescue = performance.now() < rescueAt && rescueAt - performance.now() < this.#left("lastStartMs");
       if (waitsForRescue) this.#owedAt = performance.now();
       else if (aftermathOver && !Number.isFinite(plan.limitMs)) this.stop("more-work", Number.POSITIVE_INFINITY);
-      if (adapts && runner.busy) adapting.wake();
+      if (runner.busy && performance.now() >= wakeAt) {
+        for (const loop of alongside) loop.wake();
+        wakeAt = performance.now() + ALONGSIDE_LOOK_MS;
+      }
       if (this.#ended || runner.busy || waitsForRescue) await sleep(LOOK_EVERY_MS);
-      else await this.#endIfIdle(runner);
+      else await this.#endIfIdle(driver, runner);
     }
     // Only handlers that have timed out can be left, and they may never return.
     const timeoutMs = Math.min(DEFAULT_STOP_TIMEOUT_MS, this.#left("handBackMs"));
-    await Promise.all([runner.stop(timeoutMs, this.#times.graceMs), this.#problems.unlessGivenUp(adapting.stop())]);
+    const stopping = alongside.map((loop) => this.#problems.unlessGivenUp(loop.stop()));
+    await Promise.all([runner.stop(timeoutMs, this.#times.graceMs), ...stopping]);
   }
 
   /** The end of a job can end a batch, or free the next tick of a schedule, so those are looked at first. */
-  async #endIfIdle(runner: JobRunner): Promise<void> {
-    await this.#feed();
+  async #endIfIdle(driver: Driver, runner: JobRunner): Promise<void> {
+    await this.#feed(driver);
     const waitMs = await this.#problems.try("look for jobs", () => runner.fill());
     if (waitMs === undefined) this.stop("fault");
     else if (waitMs > Math.min(LONGEST_TOKEN_WAIT_MS, this.#left("lastStartMs"))) this.stop("done");
@@ -215,28 +193,22 @@ export class SingleRun {
   }
 
   /** Resolves to the wait until a suspect worker's jobs can be rescued, if there is one. */
-  async #feed(): Promise<number | null | undefined> {
-    const suspectMs = await this.#problems.try("check on workers and running jobs", () =>
-      this.#rounds.rescue(this.#standstills),
-    );
+  async #feed(driver: Driver): Promise<number | null | undefined> {
+    const suspectMs = await driver.feed(this.#supervisor);
     if (suspectMs !== undefined) this.#checkedAt = performance.now();
-    await this.#perform(this.#rounds.feeding);
     return suspectMs;
   }
 
   /** While jobs run, so that one which hangs is announced before it ends. */
-  async #midRound(): Promise<void> {
-    await this.#check({ last: false }, this.#handingBack.signal);
+  async #midRound(driver: Driver): Promise<void> {
+    await this.#check(driver, { last: false }, this.#handingBack.signal);
     // Outcomes that cannot be written would keep the run alive for as long as the outage lasts.
     if (performance.now() - this.#checkedAt > silentAfterMs(this.settings) && this.#problems.any) this.stop("fault");
   }
 
-  async #check(which: { last: boolean }, late: AbortSignal): Promise<void> {
-    await this.#feed();
-    await this.#perform(this.#rounds.observing);
-    const complete = await this.#problems.try("check the alert rules", () => this.#alerts.check(which, late));
-    await this.#problems.try("deliver alerts", () => this.#alerts.deliver(late));
-    if (which.last && complete === false) {
+  async #check(driver: Driver, which: { last: boolean }, late: AbortSignal): Promise<void> {
+    await this.#feed(driver);
+    if ((await driver.alert(this.#supervisor, which, late)) === null && which.last) {
       const problem = "The last check of the alert rules did not finish in time. The next run checks again.";
       this.settings.logger.warn({}, problem);
       this.#problems.add(problem);
@@ -253,11 +225,11 @@ export class SingleRun {
   }
 
   /** Resolves to the number of messages that still wait. */
-  async #conclude(): Promise<number> {
+  async #conclude(driver: Driver): Promise<number> {
     const { store, settings } = this;
-    const { logger, deadManUrl, errorHook } = settings;
+    const { deadManUrl, errorHook } = settings;
     const late = this.#lastCall.signal;
-    await this.#check({ last: true }, late);
+    await this.#check(driver, { last: true }, late);
     await this.#noticeBrokenRules();
     if (deadManUrl && !this.#problems.any) {
       const fault = await this.#problems.try("ping deadManUrl", () =>
@@ -272,22 +244,8 @@ export class SingleRun {
     if (!this.gaveUp) await errorHook?.flush(this.#left("lastCallMs"));
     // Pruning can wait for a run with time to spare, and takes a bounded share of that.
     const pruneUntil = performance.now() + Math.min(AFTERMATH_MS, this.#left("handBackMs"));
-    const outOfTime = () => performance.now() >= pruneUntil;
-    if (!outOfTime()) await this.#problems.try("prune old alerts", () => pruneOnce(store, logger));
-    if (!outOfTime())
-      await this.#problems.try("prune old jobs", () => pruneInTurn(store, settings.hooks, 0, outOfTime));
+    await driver.prune(this.#supervisor, () => performance.now() >= pruneUntil);
     return waiting;
-  }
-
-  async #perform(duties: readonly Duty[]): Promise<void> {
-    for (const duty of duties) {
-      await this.#problems.try(duty.task, async () => {
-        // Catching up, as the statistics do after a long gap, must not use up the run.
-        const until = performance.now() + Math.min(AFTERMATH_MS, this.#left("handBackMs") / 4);
-        let waitMs = await duty.runOnce();
-        while (waitMs <= 0 && performance.now() < until) waitMs = await duty.runOnce();
-      });
-    }
   }
 
   #left(moment: Exclude<keyof OnceTimes, "graceMs">): number {

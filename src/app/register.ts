@@ -1,49 +1,53 @@
-import { alertDefinition } from "../alerts/alerting.js";
+import { alertDefinition } from "../alerts/settings.js";
 import { messageOf } from "../base/errors.js";
+import { queuePolicyOf } from "../engine/claim/limits/limits.js";
 import { limitDefinitions } from "../engine/claim/limits/queries.js";
 import { totalSlots } from "../engine/claim/slots.js";
 import type { Definition } from "../engine/job/definitions.js";
+import { visitDefinitions } from "../engine/job/definitions.js";
 import { adoptJobs } from "../engine/recover/adopt-jobs.js";
+import { formerNameTasks } from "../engine/recover/former-names.js";
 import { Lease, type Registration } from "../engine/recover/lease.js";
 import { LeaseThread } from "../engine/recover/lease-thread.js";
-import { retentionDefinition, watchdogDefinition } from "../engine/recover/watchdog.js";
+import type { Task } from "../engine/recover/task.js";
 import { ChildPool } from "../engine/run/isolation/child-pool.js";
 import type { WorkerPlan } from "../engine/run/worker-options.js";
+import { silentAfterMs } from "../engine/settings.js";
 import { withOnDeadJobs } from "../engine/settle/on-dead-jobs.js";
 import type { Store } from "../engine/store.js";
-import { declareMonitors, monitorDefinitions } from "../features/monitors/task.js";
-import { prepareSchedule } from "../features/schedules/options.js";
-import { publishSchedules, scheduleDefinitions } from "../features/schedules/publish.js";
-import type { Schedule } from "../features/schedules/schedule.js";
+import type { FeatureRun, Pace } from "../features/feature.js";
 import { requireProductionSettings } from "../ops/doctor/production.js";
-import { deploymentOf } from "../ops/export/deployment.js";
 import type { AllSettings } from "../ops/settings.js";
+import { features } from "./features.js";
 
 /** A process that the database knows of. */
-export interface Enlisted {
+export interface Registered {
   lease: Lease;
-  schedules: Schedule[];
+  tasks: Task[];
   /** Null without a plan. */
   thread: LeaseThread | null;
   children: ChildPool | null;
   /** It does not reject. */
-  signOff(): Promise<void>;
+  deregister(): Promise<void>;
 }
 
 /** Takes a lease, publishes the config, and makes ready what a worker needs to run jobs. */
-export async function enlist(
+export async function register(
   store: Store,
   settings: AllSettings,
   plan: WorkerPlan | null,
-  definitions?: readonly Definition[],
-): Promise<Enlisted> {
+  singleRun: boolean,
+): Promise<Registered> {
   const { logger } = settings;
   requireProductionSettings(settings, plan ? "worker" : "watchdog");
-  const { schedules, ...registration } = await prepareRegistration(store, settings, plan, definitions);
+  const { tasks, ...registration } = await startFeatures(store, settings, plan, {
+    singleRun,
+    silentAfterMs: silentAfterMs(settings),
+  });
   const thread = plan && new LeaseThread(settings, plan);
   const children = plan?.configFile ? new ChildPool(settings, { ...plan, configFile: plan.configFile }) : null;
   const lease = await Lease.take({ ...registration, logger, thread });
-  const signOff = () =>
+  const deregister = () =>
     lease
       .release()
       .catch((error) =>
@@ -51,37 +55,35 @@ export async function enlist(
       );
   // After the lease, so that waiting for a database does not start a process on every try.
   await children?.warmUp().catch(async (error) => {
-    await Promise.all([children.close(), signOff()]);
+    await Promise.all([children.close(), deregister()]);
     throw error;
   });
-  return { lease, schedules, thread, children, signOff };
+  return { lease, tasks, thread, children, deregister };
 }
 
-/** Declares the monitors, and works out what else the process puts on record. */
-export async function prepareRegistration(
-  store: Store,
+/** Gives what the process is to put on record, and its background tasks. */
+export async function startFeatures(
+  db: Store,
   settings: AllSettings,
   plan: WorkerPlan | null,
-  definitions: readonly Definition[] = definitionsOf(settings, plan),
-): Promise<Registration & { schedules: Schedule[] }> {
-  await declareMonitors(store, settings);
-  await adoptJobs(store, settings);
-  const schedules = await Promise.all(
-    [...settings.schedules.values()].map((each) => prepareSchedule(each, settings.keyring)),
-  );
+  pace: Pace,
+): Promise<Registration & { tasks: Task[] }> {
+  await adoptJobs(db, settings);
+  const runs: FeatureRun[] = [
+    { definitions: definitionsOf(settings, plan, pace), tasks: formerNameTasks(db, settings) },
+  ];
+  for (const { start } of features) if (start) runs.push(await start(db, settings, pace));
   return {
-    schedules,
-    db: store,
+    db,
     role: plan ? "worker" : "watchdog",
     slots: plan ? totalSlots(plan.slots) : 0,
     timeoutMs: settings.workerTimeoutMs,
-    definitions: [...definitions, ...scheduleDefinitions(schedules)],
-    deployment: settings.configured ? deploymentOf(settings, process.env) : undefined,
-    onPublish: (id) => publishSchedules(store.dialect, schedules, id),
+    publications: runs,
+    tasks: runs.flatMap(({ tasks = [] }) => tasks),
   };
 }
 
-export function definitionsOf(settings: AllSettings, plan: WorkerPlan | null): Definition[] {
+function definitionsOf(settings: AllSettings, plan: WorkerPlan | null, { singleRun }: Pace): Definition[] {
   if (!settings.configured) return [];
   const jobs = withOnDeadJobs(settings.jobs.values()).map(({ policy, run }): Definition => {
     return {
@@ -92,12 +94,16 @@ export function definitionsOf(settings: AllSettings, plan: WorkerPlan | null): D
       body: policy,
     };
   });
+  const once = singleRun ? plan : null;
+  // The next single run is not late before jobs have waited for longer than their queue allows.
+  const gapMs = once ? Math.min(...once.queues.map((queue) => queuePolicyOf(settings, queue).maxWaitMs)) : 0;
+  const watchdog = { silentAfterMs: Math.max(gapMs, silentAfterMs(settings)) };
   return [
     ...jobs,
     ...limitDefinitions(settings),
-    alertDefinition(settings.alerts, settings.environment),
-    retentionDefinition(settings.retention),
-    watchdogDefinition(settings),
-    ...monitorDefinitions(settings),
+    alertDefinition(settings),
+    { kind: "settings", name: "retention", runs: false, body: settings.retention },
+    { kind: "settings", name: "watchdog", runs: false, yields: singleRun, body: watchdog },
+    ...visitDefinitions([...(once?.policies.keys() ?? [])]),
   ];
 }

@@ -1,25 +1,16 @@
 import { once } from "node:events";
-import { startAlerting } from "../alerts/alerting.js";
-import { DeadManSwitch } from "../alerts/dead-man.js";
 import { parseDuration } from "../base/duration.js";
 import { after } from "../base/loop.js";
 import { readOptions } from "../base/options.js";
-import { formerNameDuties } from "../engine/recover/former-names.js";
 import type { Lease } from "../engine/recover/lease.js";
-import { Watchdog } from "../engine/recover/watchdog.js";
 import { JobRunner } from "../engine/run/job-runner.js";
 import { DEFAULT_STOP_TIMEOUT_MS, STOP_OVERTIME_MS, STOP_SIGN_OFF_MS } from "../engine/run/overdue.js";
 import type { StopOptions, WorkerPlan } from "../engine/run/worker-options.js";
 import type { Store } from "../engine/store.js";
-import { adaptiveDuty } from "../features/adaptive/task.js";
-import { batchDuty } from "../features/batches/task.js";
-import { breakerDuty } from "../features/breaker/task.js";
-import { monitorDuty } from "../features/monitors/task.js";
-import { publishingDuty, scheduleDuty } from "../features/schedules/task.js";
-import { statsDuty } from "../features/stats/task.js";
-import { drillDuty } from "../ops/drill/task.js";
+import { reportErrorsTo } from "../engine/telemetry/error-hook.js";
 import type { AllSettings } from "../ops/settings.js";
-import { enlist } from "./register.js";
+import { Driver } from "./driver.js";
+import { register } from "./register.js";
 
 export interface Started {
   lease: Lease;
@@ -36,43 +27,18 @@ export async function start(
   plan: WorkerPlan | null,
   onGiveUp: () => void,
 ): Promise<Started> {
-  const { logger, checkEveryMs, environment } = settings;
-  const { lease, schedules, thread, children, signOff } = await enlist(store, settings, plan);
+  const { logger } = settings;
+  const { lease, tasks, thread, children, deregister } = await register(store, settings, plan, false);
   const runner =
     plan && thread && new JobRunner({ store, settings, lease, ...plan, deadlines: thread.deadlines, children });
-  const deadMan = settings.deadManUrl && new DeadManSwitch(settings.deadManUrl, store, settings);
-  const duties = [
-    monitorDuty(store, settings),
-    adaptiveDuty(store, settings),
-    breakerDuty(store, logger),
-    batchDuty(store, logger),
-    statsDuty(store, settings),
-    drillDuty(store, logger),
-    scheduleDuty(store, settings),
-    ...formerNameDuties(store, settings),
-    ...(settings.jobs.size > 0 ? [publishingDuty(store, schedules, lease)] : []),
-  ];
-  const own = settings.configured ? { config: settings.alerts, environment } : null;
-  const alerting = startAlerting({
-    db: store,
-    logger,
-    checkEveryMs,
-    workerTimeoutMs: settings.workerTimeoutMs,
-    own,
-    rules: settings.rules,
-    onChecked: () => deadMan?.passed("alerts"),
-  });
-  const watchdog = new Watchdog(store, settings, {
-    duties,
-    passenger: alerting,
-    onChecked: () => deadMan?.passed("watchdog"),
-  });
+  const observe = reportErrorsTo(settings.errorHook);
+  const stopDriver = new Driver(store, settings, { tasks, observe, singleRun: false }).runForever();
   const giveUp = new AbortController();
   let ended: Promise<void> | undefined;
 
   async function end(): Promise<void> {
     const endAll = async () => {
-      await Promise.all([watchdog.stop(), alerting.stop(), deadMan?.stop(), children?.close(), signOff()]);
+      await Promise.all([stopDriver(), children?.close(), deregister()]);
       await settings.errorHook?.flush();
       return true;
     };

@@ -19,6 +19,8 @@ export interface Hooks {
   onJournalRead?(entries: JournalEntry[]): Work<void>;
   /** Dead letters are about to be requeued, dismissed or marked done. */
   onDeadLettersLeave?(ids: readonly string[]): Work<void>;
+  /** What was changed at most `withinMs` before an incident began, for its alert. */
+  changeBefore?(time: number, withinMs: number): Work<{ at: number; description: string } | null>;
   /** A condition on a row `f` of `finished`, under which the job outlasts its retention. */
   keepsJob?: Sql;
   /** These jobs have just been pruned. */

@@ -1,7 +1,9 @@
 import type { JobWithResult } from "../admin/inspect/job-record.js";
+import { localChannels, ownAlerts } from "../alerts/settings.js";
 import type { Config } from "../app/config.js";
+import { Driver } from "../app/driver.js";
 import { OnceCounts, planOnce } from "../app/once-options.js";
-import { prepareRegistration } from "../app/register.js";
+import { startFeatures } from "../app/register.js";
 import { createCalls, type Warden } from "../app/warden.js";
 import { type Duration, parseDuration } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
@@ -13,18 +15,22 @@ import type { EnqueueOptions } from "../engine/enqueue/options.js";
 import { configuredJob } from "../engine/job/find-job.js";
 import type { AnyJob, Job } from "../engine/job/job.js";
 import { registerProcess } from "../engine/recover/lease.js";
+import type { Task } from "../engine/recover/task.js";
 import { renewLease } from "../engine/recover/workers.js";
+import type { AttemptObserver } from "../engine/run/attempt-log.js";
 import type { WorkerPlan } from "../engine/run/worker-options.js";
 import { openMemory } from "../engine/schema/sqlite-store.js";
+import { silentAfterMs } from "../engine/settings.js";
 import type { Store } from "../engine/store.js";
 import { reportErrorsTo } from "../engine/telemetry/error-hook.js";
 import type { AllSettings } from "../ops/settings.js";
+import type { CapturedAlert } from "./captured-alerts.js";
+import { capturingChannels } from "./captured-alerts.js";
 import { FakeClock } from "./fake-clock.js";
 import { type Fault, Faults } from "./faults.js";
-import { type CapturedAlert, HandWatchdog } from "./hand-watchdog.js";
 import { HandWorker } from "./hand-worker.js";
 import { testPlan, testSettings } from "./test-settings.js";
-import { Timeline } from "./timeline.js";
+import { LONGEST_STRIDE_MS, Timeline } from "./timeline.js";
 import { ClientTransactions, readClient, type TransactionClient } from "./transactions.js";
 
 /** The second argument of `createTestWarden`. */
@@ -86,7 +92,7 @@ export async function openTestWarden(
   const settings = testSettings(config);
   const plan = testPlan(settings);
   const store = await openMemory(settings.logger, clock.now);
-  const id = await register(store, settings, plan).catch(async (error) => {
+  const { id, tasks } = await register(store, settings, plan).catch(async (error) => {
     await store.close();
     throw error;
   });
@@ -94,6 +100,10 @@ export async function openTestWarden(
   const faults = new Faults();
   const reportError = reportErrorsTo(settings.errorHook);
   let counts = new OnceCounts();
+  const observe: AttemptObserver = (attempt, end) => {
+    counts.observe(attempt, end);
+    reportError?.(attempt, end);
+  };
   const worker = new HandWorker({
     id,
     store,
@@ -107,16 +117,17 @@ export async function openTestWarden(
     maxRuns,
     stepEnded,
     triesRepeats,
-    observe(attempt, end) {
-      counts.observe(attempt, end);
-      reportError?.(attempt, end);
-    },
+    observe,
   });
-  const watchdog = new HandWatchdog(store, settings);
+  const alerts: CapturedAlert[] = [];
+  const channels = capturingChannels(localChannels(ownAlerts(settings)).keys(), alerts);
+  const driver = new Driver(store, settings, { tasks, observe, channels, singleRun: false });
   const timeline = new Timeline({
     clock,
     worker,
-    watchdog,
+    driver,
+    db: store,
+    windows: [...settings.queues.values()].flatMap(({ window }) => window ?? []),
     faults,
     renewLease: () => store.write(() => renewLease(id)),
   });
@@ -134,7 +145,7 @@ export async function openTestWarden(
 
   return {
     ...calls,
-    alerts: watchdog.alerts,
+    alerts,
     now: () => new Date(clock.now()),
     async run(job: unknown, input?: unknown, enqueueOptions?: object) {
       const name = runnableName(job);
@@ -148,10 +159,10 @@ export async function openTestWarden(
     async workOnce(onceOptions) {
       // Only for its refusal of a wrong option, which a test should meet too.
       planOnce(onceOptions, settings);
-      const alertsBefore = watchdog.alerts.length;
+      const sentBefore = driver.alertsSent;
       counts = new OnceCounts();
       await timeline.drain();
-      const alertsSent = watchdog.alerts.slice(alertsBefore).flatMap(({ channels }) => channels).length;
+      const alertsSent = driver.alertsSent - sentBefore;
       return { ended: "done", ...counts.totals, alertsSent, alertsWaiting: 0, problems: [], durationMs: 0 };
     },
     // Code under test may start these as it boots. Their work is done by `run`, `drain` and `advance`.
@@ -164,12 +175,16 @@ export async function openTestWarden(
       throw new UsageError("A drill tries the real workers and channels, and a test has none. Use inject instead.");
     },
     close() {
+      driver.stop();
       closed ??= worker.stop().then(() => store.close());
       return closed;
     },
   };
 }
 
-async function register(store: Store, settings: AllSettings, plan: WorkerPlan): Promise<string> {
-  return (await registerProcess(await prepareRegistration(store, settings, plan), null)).id;
+async function register(store: Store, settings: AllSettings, plan: WorkerPlan): Promise<{ id: string; tasks: Task[] }> {
+  // A jump of the clock is no outage, after which monitors would be given extra time.
+  const pace = { singleRun: false, silentAfterMs: silentAfterMs({ ...settings, workerTimeoutMs: LONGEST_STRIDE_MS }) };
+  const { tasks, ...registration } = await startFeatures(store, settings, plan, pace);
+  return { id: (await registerProcess(registration, null)).id, tasks };
 }

@@ -1,25 +1,38 @@
+import type { Driver, Supervisor } from "../app/driver.js";
+import { HOUR } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
+import type { Database } from "../db/store.js";
+import { nextOpening, type Window } from "../engine/claim/limits/window.js";
 import type { FakeClock } from "./fake-clock.js";
 import type { Faults } from "./faults.js";
-import { type HandWatchdog, LONGEST_STRIDE_MS } from "./hand-watchdog.js";
 import type { HandWorker } from "./hand-worker.js";
+import { nextDeadline } from "./next-deadline.js";
 
 const SHORTEST_STRIDE_MS = 60_000;
+/** The longest that the fake clock may jump between two checks. */
+export const LONGEST_STRIDE_MS = 6 * HOUR;
+
+/** A failure of a task fails the test's call, and a task takes the time that it needs. */
+const supervisor: Supervisor = { try: (_name, work) => work(), catchUpMs: () => Number.POSITIVE_INFINITY };
+const neverLate = new AbortController().signal;
 
 interface TimelineParts {
   clock: FakeClock;
   worker: HandWorker;
-  watchdog: HandWatchdog;
+  driver: Driver;
+  db: Database;
+  windows: readonly Window[];
   faults: Faults;
   renewLease(): Promise<unknown>;
 }
 
-/** Takes the worker and the watchdog through time, from one moment at which something falls due to the next. */
+/** Takes the worker and the driver through time, from one moment at which something falls due to the next. */
 export class Timeline {
   readonly #parts: TimelineParts;
   #driving = false;
   #activeAt: number;
   #checkAt = 0;
+  #opensAt = Number.NEGATIVE_INFINITY;
 
   constructor(parts: TimelineParts) {
     this.#parts = parts;
@@ -65,18 +78,27 @@ export class Timeline {
 
   /** Does all that is due now. A check can make jobs, and a job can give the next check work. */
   async #catchUp(): Promise<void> {
-    const { clock, worker, watchdog, renewLease } = this.#parts;
+    const { clock, worker, renewLease } = this.#parts;
     const now = clock.now();
     await renewLease();
     let active = await worker.settle({ look: true });
-    let dueAt = await watchdog.check(now);
+    let dueAt = await this.#check(now);
     while (await worker.settle({ look: true })) {
       active = true;
-      dueAt = await watchdog.check(now);
+      dueAt = await this.#check(now);
     }
     if (active) this.#activeAt = now;
     // Rules about rates and ages have no deadline. Looking less often the longer nothing happens keeps a month cheap.
     const strideMs = Math.min(Math.max((now - this.#activeAt) / 4, SHORTEST_STRIDE_MS), LONGEST_STRIDE_MS);
     this.#checkAt = Math.ceil(Math.min(dueAt, worker.nextAt, now + strideMs));
+  }
+
+  /** Runs the tasks and the alerts, but prunes nothing, so that a test can look at any job. Gives the next deadline. */
+  async #check(now: number): Promise<number> {
+    const { driver, db, windows } = this.#parts;
+    await driver.feed(supervisor);
+    const rulesInMs = (await driver.alert(supervisor, { last: false }, neverLate)) ?? 1;
+    if (this.#opensAt <= now) this.#opensAt = Math.min(...windows.flatMap((window) => nextOpening(window, now) ?? []));
+    return Math.min(now + rulesInMs, await db.read(nextDeadline), this.#opensAt);
   }
 }

@@ -1,11 +1,12 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { alertDefinition } from "../../src/alerts/alerting.js";
 import { pruneOnce } from "../../src/alerts/cleanup.js";
 import { resolveAlerts } from "../../src/alerts/options.js";
 import { undeliveredAlerts } from "../../src/alerts/outbox.js";
 import { listIncidents } from "../../src/alerts/queries.js";
+import { alertDefinition } from "../../src/alerts/settings.js";
 import { silentLogger } from "../../src/base/logger.js";
 import { publish } from "../../src/engine/job/definitions.js";
+import { openWarden } from "../engine/wardens.js";
 import { describeStores } from "../support/databases.js";
 import { until } from "../support/wait.js";
 import { start, watched, withDeadLetters } from "./bare-alerting.js";
@@ -58,7 +59,9 @@ describeStores("alerting", (store) => {
   test("a process without the channel prints what nobody takes, once, and leaves it for one that has it", async () => {
     const [{ database, db }, receiver] = [await withDeadLetters(store, 2), await startReceiver()];
     const options = { channels: { oncall: receiver.channel }, groupWait: 0 };
-    await db.write(() => publish("gone", 1, [alertDefinition(resolveAlerts(options), "production")]));
+    await db.write(() =>
+      publish("gone", 1, [alertDefinition({ alerts: resolveAlerts(options), environment: "production" })]),
+    );
     let printed = "";
     const write = vi.spyOn(process.stderr, "write").mockImplementation((text, done: unknown) => {
       printed += text;
@@ -95,7 +98,7 @@ describeStores("alerting", (store) => {
         select rule, '${days} days', 0, ${Date.now() - days * DAY}, tally, details, course from jobwarden.incidents where id = 1`);
     }
 
-    start(db, { channels: { oncall: receiver.channel } });
+    await openWarden(database, { alerts: { channels: { oncall: receiver.channel } } }).startWatchdog();
     await until(async () => (await countRows(database, "outbox")) === 0);
     const left = await db.read(() => listIncidents({ limit: 10 }));
     expect(left.map((incident) => incident.subject)).toEqual(["89 days", "import"]);

@@ -1,7 +1,7 @@
 import { onTestFinished } from "vitest";
-import { startAlerting } from "../../src/alerts/alerting.js";
-import { type AlertOptions, resolveAlerts } from "../../src/alerts/options.js";
-import { features } from "../../src/app/features.js";
+import { Alerting } from "../../src/alerts/alerting.js";
+import type { AlertOptions } from "../../src/alerts/options.js";
+import { resolveConfig } from "../../src/app/config.js";
 import { type Logger, silentLogger } from "../../src/base/logger.js";
 import { sql } from "../../src/db/sql.js";
 import type { Database } from "../../src/db/store.js";
@@ -38,17 +38,15 @@ export async function withDeadLetters(store: TestStore, count: number) {
 }
 
 export function start(db: Database, options: AlertOptions | null, checkEveryMs = 50, logger: Logger = silentLogger) {
-  const own = options && { config: resolveAlerts({ groupWait: 0, ...options }), environment: "test" };
-  const alerting = startAlerting({
-    db,
-    logger,
-    checkEveryMs,
-    workerTimeoutMs: 300,
-    own,
-    rules: features.flatMap(({ rules = [] }) => rules),
-  });
-  onTestFinished(() => alerting.stop());
-  return alerting;
+  const alerts = { groupWait: 0, ...options };
+  const config = { database: "sqlite::memory:", checkEvery: checkEveryMs, workerTimeout: 300, logger };
+  const settings = resolveConfig(options ? { ...config, alerts, environment: "test" } : config, {});
+  const loops = new Alerting(db, settings).runForever();
+  // In place of the watchdog's check.
+  const timer = setInterval(() => loops.answer(true), checkEveryMs);
+  const stop = () => clearInterval(timer) ?? loops.stop();
+  onTestFinished(stop);
+  return { stop };
 }
 
 /** The same database, with `before` told of each transaction first. */

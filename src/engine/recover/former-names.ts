@@ -8,7 +8,7 @@ import type { Limit } from "../claim/limits/limits.js";
 import { clearLimit, lockLimits, readLimits, setLimit } from "../claim/limits/queries.js";
 import type { Settings } from "../settings.js";
 import { withOnDeadJobs } from "../settle/on-dead-jobs.js";
-import type { Duty } from "./task.js";
+import type { Task } from "./task.js";
 
 /** Only a process with the handler moves jobs. Another may be deployed before any worker knows the new name. */
 function renamingsOf(settings: Settings): Renaming[] {
@@ -33,11 +33,18 @@ export async function moveFormerJobs(db: Database, settings: Settings): Promise<
 }
 
 /** For what an old producer, a stored schedule or an old worker's retry puts under a former name later on. */
-export function formerNameDuties(db: Database, settings: Settings): Duty[] {
-  const signs = renamingsOf(settings).map(hasFormerName);
-  if (signs.length === 0) return [];
+export function formerNameTasks(db: Database, settings: Settings): Task[] {
+  const conditions = renamingsOf(settings).map(hasFormerName);
+  if (conditions.length === 0) return [];
   const runOnce = () => moveFormerJobs(db, settings).then(() => HOUR);
-  return [{ task: "move jobs from their former names", sign: sql`(${join(signs, " or ")})`, runOnce }];
+  return [
+    {
+      stage: "feed",
+      name: "move jobs from their former names",
+      precondition: sql`(${join(conditions, " or ")})`,
+      runOnce,
+    },
+  ];
 }
 
 const PAGE_JOBS = 1_000;

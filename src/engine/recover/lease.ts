@@ -6,21 +6,22 @@ import { Loop } from "../../base/loop.js";
 import { within } from "../../base/within.js";
 import type { Database } from "../../db/store.js";
 import { databaseTime, type Work } from "../../db/work.js";
-import { publishDeployment, recordChange } from "../../ops/export/queries.js";
-import type { Deployment } from "../../ops/export/setup.js";
 import { type Definition, publish } from "../job/definitions.js";
 import type { LeaseThread } from "./lease-thread.js";
 import { type NewWorker, registerWorker, renewLease, retireWorker } from "./workers.js";
 
 const SHORTEST_DEADLINE_MS = 1_000;
 
+/** What a process puts on record as it starts, and again if it was declared lost and goes on under a new id. */
+export interface Publication {
+  definitions?: readonly Definition[];
+  /** Runs in the same transaction, for what is kept in tables of its own. */
+  onPublish?(process: { id: string; starting: boolean }): Work<void>;
+}
+
 export interface Registration extends Pick<NewWorker, "role" | "slots" | "timeoutMs"> {
   db: Database;
-  definitions: readonly Definition[];
-  /** Left out by a process that was given only a database. */
-  deployment?: Deployment;
-  /** Runs in the transaction that publishes the definitions, for what is kept in tables of its own. */
-  onPublish?(id: string): Work<void>;
+  publications: readonly Publication[];
 }
 
 interface LeaseOptions extends Registration {
@@ -32,7 +33,6 @@ interface LeaseOptions extends Registration {
 interface Registered {
   id: string;
   startedAt: number;
-  deployment: Deployment | undefined;
 }
 
 /** A process's presence in the database: one row, renewed for all its jobs, and the definitions that it publishes. */
@@ -100,18 +100,20 @@ export class Lease {
 
 /** Puts a process and its definitions on record. `first` is its registration before it was declared lost. */
 export function registerProcess(options: Registration, first: Registered | null): Promise<Registered> {
-  const { db, role, slots, timeoutMs, definitions, onPublish } = options;
+  const { db, role, slots, timeoutMs, publications } = options;
   const host = hostname();
   // Containers share host names and process ids, so only the random part tells workers apart.
   const id = `${host.slice(0, 24)}-${process.pid}-${randomBytes(5).toString("hex")}`;
   return db.write(function* () {
     // Going on under a new id is no start, and must not read as a rollback.
-    const deployment = first ? first.deployment : options.deployment && (yield* recordChange(options.deployment));
     const startedAt = first?.startedAt ?? (yield* databaseTime());
     yield* registerWorker({ id, role, host, pid: process.pid, slots, timeoutMs });
-    yield* publish(id, startedAt, definitions);
-    if (deployment) yield* publishDeployment(id, startedAt, deployment);
-    if (onPublish) yield* onPublish(id);
-    return { id, startedAt, deployment };
+    yield* publish(
+      id,
+      startedAt,
+      publications.flatMap(({ definitions = [] }) => definitions),
+    );
+    for (const { onPublish } of publications) if (onPublish) yield* onPublish({ id, starting: !first });
+    return { id, startedAt };
   });
 }

@@ -1,4 +1,3 @@
-import type { Logger } from "../../base/logger.js";
 import { hintLook } from "../../db/notifications.js";
 import type { Database } from "../../db/store.js";
 import { databaseTime, type Work } from "../../db/work.js";
@@ -22,11 +21,6 @@ const BATCH_SIZE = 500;
 /** A worker gets its grace, and time to write a sign of life and an outcome, before a watchdog steps in. */
 export function timeoutAllowanceMs(workerTimeoutMs: number): number {
   return abortGraceMs(workerTimeoutMs) + WRITE_ALLOWANCE_MS;
-}
-
-export function logLost(logger: Logger, workers: readonly string[]): void {
-  for (const worker of workers)
-    logger.warn({ worker }, `${worker} has stopped renewing its lease and is declared lost.`);
 }
 
 /** Marks expired leases as suspect, and declares lost those that stayed silent. Returns the ids of the lost. */

@@ -1,4 +1,4 @@
-import { byDialect, type Dialect, inTexts, join, literal, nothing, type Sql, sql } from "../../db/sql.js";
+import { byDialect, type Dialect, inTexts, join, literal, type Sql, sql } from "../../db/sql.js";
 import { digitsOf, only, rows, run, type Work } from "../../db/work.js";
 import type { Fence } from "../claim/claim.js";
 import { leaseHolds } from "./workers.js";
@@ -56,19 +56,17 @@ export interface Trouble {
   /** How long the database server has been up. Null on SQLite. */
   uptimeMs: number | null;
   /** For each of the given conditions, "1" if it holds and "0" if not. */
-  signs: string;
+  preconditions: string;
 }
 
 interface Lookout {
-  signs?: readonly Sql[];
+  preconditions?: readonly Sql[];
   /** Writes that wait for no lock. On PostgreSQL the look does not see them yet. */
   notes?: readonly Sql[];
-  /** More columns for the row. */
-  columns?: Sql;
 }
 
 /** Tells a watchdog whether it has anything to do. On PostgreSQL it is one statement, notes and all. */
-export function* lookForTrouble(dialect: Dialect, { signs = [], notes = [], columns }: Lookout = {}): Work<Trouble> {
+export function* lookForTrouble(dialect: Dialect, { preconditions = [], notes = [] }: Lookout = {}): Work<Trouble> {
   const uptime = byDialect({
     postgres: sql`(extract(epoch from now() - pg_postmaster_start_time()) * 1000)::bigint`,
     sqlite: sql`null`,
@@ -80,7 +78,7 @@ export function* lookForTrouble(dialect: Dialect, { signs = [], notes = [], colu
       ${any(sql`jobwarden.running r where ${orphaned}`)} as orphans,
       ${any(sql`jobwarden.running r
         where r.started_at + r.hard_ms <= jobwarden.now() or r.moved_at + r.progress_ms <= jobwarden.now()`)} as overdue,
-      ${uptime} as uptime_ms, ${digitsOf(signs)} as signs ${columns ? sql`, ${columns}` : nothing}`;
+      ${uptime} as uptime_ms, ${digitsOf(preconditions)} as preconditions`;
   if (dialect === "postgres" && notes.length > 0) {
     const named = notes.map((note, index) => sql`note_${literal(index)} as (${note})`);
     return yield* only<Trouble>(sql`with ${join(named, ", ")} ${look}`);

@@ -1,21 +1,21 @@
 import type { Sql } from "../../db/sql.js";
 
-/** Background work beside the watchdog's own. One statement asks about all duties, so an idle one costs no query. */
-export interface Duty {
+/** A piece of background work. `app/driver.ts` runs the tasks for ever, until idle, or on a test's clock. */
+export interface Task {
   /** Finishes the sentence "Could not …". */
-  task: string;
-  /** A cheap condition that holds whenever there may be something to do. */
-  sign: Sql;
+  name: string;
+  /**
+   * Its place where tasks run one after another. `feed` can make a job due or let one start, `observe` finds what the
+   * alert rules read, and `alongside` watches jobs while they run.
+   */
+  stage: "feed" | "observe" | "alongside";
+  /**
+   * A cheap condition that holds whenever there may be something to do. The watchdog's check asks about all of them in
+   * its one statement, so an idle task costs no query.
+   */
+  precondition: Sql;
   /** A small write that is due at every check, and so travels with it. It must wait for no lock. */
   note?: Sql;
-  /** Runs at the start, and after each check at which the sign holds. Resolves to the wait until it runs regardless. */
+  /** Runs at the start, and after each check at which the precondition holds. Resolves to the wait until it runs regardless. */
   runOnce(): Promise<number>;
-}
-
-/** A loop of its own whose question the watchdog's check carries, which saves it a query. */
-export interface Passenger {
-  /** The columns that it wants in the check's row. */
-  columns(): Sql;
-  /** Gets that row, or null if the check failed. */
-  hear(row: object | null): void;
 }

@@ -1,137 +1,110 @@
-import { Loop } from "../../base/loop.js";
 import { isCodeFault } from "../../db/faults.js";
 import type { Database } from "../../db/store.js";
 import { turnClaims } from "../../db/task-locks.js";
-import type { Definition } from "../job/definitions.js";
-import { type Retention, type Settings, silentAfterMs } from "../settings.js";
-import { reportErrorsTo } from "../telemetry/error-hook.js";
-import { pruneInTurn } from "./prune.js";
-import type { Witness } from "./rescue.js";
-import { enforceTimeouts, judgeLeases, logLost, rescueOrphans } from "./rescue.js";
+import type { AttemptObserver } from "../run/attempt-log.js";
+import type { Settings } from "../settings.js";
+import { enforceTimeouts, judgeLeases, rescueOrphans, type Witness } from "./rescue.js";
 import { lookForTrouble, type Trouble } from "./running.js";
 import { Standstills } from "./standstills.js";
-import { Steadiness } from "./steadiness.js";
-import type { Duty, Passenger } from "./task.js";
+import type { Task } from "./task.js";
+import { untilSuspectsJudged } from "./workers.js";
 
-const CHECKS_PER_PRUNE = 12;
-
-export function retentionDefinition(retention: Retention): Definition {
-  return { kind: "settings", name: "retention", runs: false, body: retention };
-}
-
-export function watchdogDefinition(settings: Settings): Definition {
-  return { kind: "settings", name: "watchdog", runs: false, body: { silentAfterMs: silentAfterMs(settings) } };
+/** A task whose precondition the check asks about. */
+export interface Watched extends Pick<Task, "precondition" | "note"> {
+  /** Hears the answer as soon as there is one. If the question could not be asked, the answer is true. */
+  answer(holds: boolean): void;
 }
 
 interface WatchdogOptions {
-  duties: readonly Duty[];
-  passenger: Passenger;
-  /** Called after each check that has succeeded. */
-  onChecked(): void;
+  observe: AttemptObserver | undefined;
+  /** It checks for a short while and ends, and its database may have been asleep until then. */
+  singleRun: boolean;
 }
 
-/** Rescues jobs, enforces timeouts and prunes, from stored state alone. Any number can run side by side. */
+/** Rescues the jobs of lost workers and enforces timeouts, from stored state alone. Any number can run side by side. */
 export class Watchdog {
-  readonly #db: Database;
-  readonly #settings: Settings;
-  readonly #loops: Loop[];
-  readonly #duties: { duty: Duty; loop: Loop }[];
-  readonly #passenger: Passenger;
-  readonly #onChecked: () => void;
-  readonly #steadiness: Steadiness;
+  readonly #startedAt = performance.now();
   readonly #standstills = new Standstills();
-  #stopping = false;
-  #withoutPassengerUntil = 0;
+  /** Since when the database has answered this watchdog without a failure or a long delay. */
+  #steadySince = performance.now();
+  #sawOutage = false;
+  #aloneUntil = 0;
 
-  constructor(db: Database, settings: Settings, { duties, passenger, onChecked }: WatchdogOptions) {
-    const { logger } = settings;
-    this.#db = db;
-    this.#settings = settings;
-    this.#passenger = passenger;
-    this.#steadiness = new Steadiness(settings.workerTimeoutMs);
-    this.#onChecked = onChecked;
-    this.#duties = duties.map((duty) => ({
-      duty,
-      loop: new Loop({ task: duty.task, logger, runOnce: () => duty.runOnce() }),
-    }));
-    this.#loops = [
-      ...this.#duties.map(({ loop }) => loop),
-      new Loop({ task: "check on workers and running jobs", logger, runOnce: () => this.#check() }),
-      new Loop({ task: "prune old jobs", logger, runOnce: () => this.#prune() }),
-    ];
-  }
+  constructor(
+    private readonly db: Database,
+    private readonly settings: Settings,
+    private readonly options: WatchdogOptions,
+  ) {}
 
-  async stop(): Promise<void> {
-    this.#stopping = true;
+  stop(): void {
     this.#standstills.stop();
-    await Promise.all(this.#loops.map((loop) => loop.stop()));
   }
 
-  async #check(): Promise<number> {
-    const { logger, checkEveryMs, workerTimeoutMs } = this.#settings;
-    const db = this.#db;
-    const startedAt = performance.now();
-    const observe = reportErrorsTo(this.#settings.errorHook);
-    const { trouble, lost, seen } = await this.#survey(startedAt).catch((error: unknown) => {
-      this.#steadiness.failed();
+  /** Resolves to the wait until the jobs of a suspect worker can be rescued, or to null if there is none. */
+  async check(watched: readonly Watched[] = []): Promise<number | null> {
+    const { db, settings } = this;
+    const { observe } = this.options;
+    const { trouble, seen, lost, waitMs } = await this.#judgeWorkers(watched).catch((error: unknown) => {
+      this.#steadySince = Number.POSITIVE_INFINITY;
       throw error;
     });
-
-    for (const [index, { loop }] of this.#duties.entries()) {
-      if (trouble.signs[index] === "1") loop.wake();
+    for (const worker of lost) {
+      settings.logger.warn({ worker }, `${worker} has stopped renewing its lease and is declared lost.`);
     }
-    logLost(logger, lost);
-    if (trouble.orphans > 0 || lost.length > 0) await rescueOrphans(db, this.#settings, observe);
+    if (trouble.orphans > 0 || lost.length > 0) await rescueOrphans(db, settings, observe);
     // Just after an outage, jobs look overdue only because their workers could not write.
-    if (trouble.overdue > 0 && (!seen.sawOutage || seen.steadyMs >= workerTimeoutMs)) {
-      await enforceTimeouts(db, this.#settings, this.#standstills, observe);
+    const steadyMs = seen.sawOutage ? seen.steadyMs : (trouble.uptimeMs ?? settings.workerTimeoutMs);
+    if (trouble.overdue > 0 && steadyMs >= settings.workerTimeoutMs) {
+      await enforceTimeouts(db, settings, this.#standstills, observe);
     }
-    this.#onChecked();
-    return checkEveryMs;
+    return waitMs;
   }
 
   /** A transaction is opened only for a lease that has expired. */
-  async #survey(startedAt: number): Promise<{ trouble: Trouble; seen: Witness; lost: string[] }> {
-    const db = this.#db;
-    const witness = ({ uptimeMs }: Trouble) => this.#steadiness.witness(startedAt, uptimeMs);
-    const trouble = await this.#look();
-    if (trouble.expiredLeases === 0) return { trouble, seen: witness(trouble), lost: [] };
+  async #judgeWorkers(watched: readonly Watched[]) {
+    const { db } = this;
+    const startedAt = performance.now();
+    const witness = ({ uptimeMs }: Trouble) => this.#witness(startedAt, uptimeMs);
+    const trouble = await this.#look(watched);
+    for (const [index, task] of watched.entries()) task.answer(trouble.preconditions[index] !== "0");
+    if (trouble.expiredLeases === 0) return { trouble, seen: witness(trouble), lost: [], waitMs: null };
     return db.write(function* () {
       // Asked again, since the database may have restarted or been locked in between.
       const seen = witness(yield* lookForTrouble(db.dialect));
-      return { trouble, seen, lost: yield* judgeLeases(seen) };
+      return { trouble, seen, lost: yield* judgeLeases(seen), waitMs: yield* untilSuspectsJudged() };
     });
   }
 
-  async #look(): Promise<Trouble> {
-    const db = this.#db;
-    const { checkEveryMs, workerTimeoutMs } = this.#settings;
-    const duties = this.#duties.map(({ duty }) => duty);
-    const own = {
-      signs: duties.map(({ sign }) => sign),
-      notes: [...turnClaims("watchdog", checkEveryMs / 2), ...duties.flatMap(({ note }) => note ?? [])],
-    };
-    const lookAlone = () => db.write(() => lookForTrouble(db.dialect, own), { alone: "check" });
-    let row: Trouble | null = null;
+  async #look(watched: readonly Watched[]): Promise<Trouble> {
+    const { db } = this;
+    const { checkEveryMs, workerTimeoutMs } = this.settings;
+    const lock = turnClaims("watchdog", watched.length > 0 ? checkEveryMs / 2 : 0);
+    const lookAlone = () => db.write(() => lookForTrouble(db.dialect, { notes: lock }), { alone: "check" });
+    if (watched.length === 0 || performance.now() < this.#aloneUntil) return lookAlone();
     try {
-      if (performance.now() < this.#withoutPassengerUntil) return await lookAlone();
-      const all = () => lookForTrouble(db.dialect, { ...own, columns: this.#passenger.columns() });
-      row = await db.write(all, { alone: "check with passenger" });
-      return row;
+      const preconditions = watched.map(({ precondition }) => precondition);
+      const notes = [...lock, ...watched.flatMap(({ note }) => note ?? [])];
+      return await db.write(() => lookForTrouble(db.dialect, { preconditions, notes }), { alone: "check with tasks" });
     } catch (error) {
-      // A fault or a lock in the passenger's tables must not stop rescues. It meets the fault too, and reports it.
+      // A fault or a lock in a task's tables must not stop rescues. That task meets the fault too, and reports it.
       // The time is enough to mark a lease and then judge it, even just after an outage.
-      this.#withoutPassengerUntil = performance.now() + 2 * (workerTimeoutMs + 2 * checkEveryMs);
+      this.#aloneUntil = performance.now() + 2 * (workerTimeoutMs + 2 * checkEveryMs);
       if (!isCodeFault(error)) throw error;
-      return await lookAlone();
-    } finally {
-      this.#passenger.hear(row);
+      return lookAlone();
     }
   }
 
-  async #prune(): Promise<number> {
-    const everyMs = CHECKS_PER_PRUNE * this.#settings.checkEveryMs;
-    await pruneInTurn(this.#db, this.#settings.hooks, everyMs * 0.9, () => this.#stopping);
-    return everyMs;
+  /** Whatever held this check up, or failed the last one, may have kept workers from renewing their leases too. */
+  #witness(checkStartedAt: number, uptimeMs: number | null): Witness {
+    const { workerTimeoutMs } = this.settings;
+    const now = performance.now();
+    if (this.#steadySince > now || now - checkStartedAt > workerTimeoutMs / 2) {
+      this.#steadySince = now;
+      this.#sawOutage = true;
+    }
+    // A database that sleeps between single runs has always just started, and each run would grant the grace anew.
+    const wasAsleep = this.options.singleRun && uptimeMs !== null && uptimeMs >= now - this.#startedAt;
+    const upMs = uptimeMs === null || wasAsleep ? Number.POSITIVE_INFINITY : uptimeMs;
+    return { steadyMs: Math.min(now - this.#steadySince, upMs), sawOutage: this.#sawOutage || upMs < workerTimeoutMs };
   }
 }

@@ -8,7 +8,7 @@ import { takeTurn } from "../../db/task-locks.js";
 import { databaseTime, holds, type Work } from "../../db/work.js";
 import { capOn, type LimitRules } from "../../engine/claim/limits/limits.js";
 import { readLimitRules, setLimit } from "../../engine/claim/limits/queries.js";
-import type { Duty } from "../../engine/recover/task.js";
+import type { Task } from "../../engine/recover/task.js";
 import type { AdaptiveSettings } from "./api.js";
 import { ADAPTIVE_LAPSE_MS, adapt, median, type Observation } from "./policy.js";
 import {
@@ -37,7 +37,7 @@ interface Round {
 }
 
 /** While jobs of an adaptive queue run, one process at a time watches the database for a round and moves the limits. */
-export function adaptiveDuty(db: Database, settings: AdaptiveSettings): Duty {
+export function adaptiveTask(db: Database, settings: AdaptiveSettings): Task {
   const { logger, checkEveryMs } = settings;
   const roundMs = Math.min(1_000, Math.max(checkEveryMs, 4 * SAMPLE_EVERY_MS));
   let workSeenAt = Number.NEGATIVE_INFINITY;
@@ -76,8 +76,9 @@ export function adaptiveDuty(db: Database, settings: AdaptiveSettings): Duty {
   }
 
   return {
-    task: "adapt the limits to the database's load",
-    sign: adaptiveWorkRuns,
+    stage: "alongside",
+    name: "adapt the limits to the database's load",
+    precondition: adaptiveWorkRuns,
     async runOnce() {
       if (await db.read(() => holds(adaptiveWorkRuns))) workSeenAt = performance.now();
       if (performance.now() - workSeenAt > ADAPTIVE_LAPSE_MS) return Number.POSITIVE_INFINITY;

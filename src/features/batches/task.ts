@@ -1,16 +1,17 @@
 import type { Logger } from "../../base/logger.js";
 import { counted } from "../../base/phrases.js";
 import type { Database } from "../../db/store.js";
-import type { Duty } from "../../engine/recover/task.js";
+import type { Task } from "../../engine/recover/task.js";
 import { abandonBatches, anyBatchToEnd, finishBatches } from "./queries.js";
 
 const AT_ONCE = 50;
 
 /** Ends batches, so that a chunk's success costs no more than any other job's. */
-export function batchDuty(db: Database, logger: Logger): Duty {
+export function batchTask(db: Database, logger: Logger): Task {
   return {
-    task: "end batches",
-    sign: anyBatchToEnd,
+    stage: "feed",
+    name: "end batches",
+    precondition: anyBatchToEnd,
     async runOnce() {
       const { abandoned, finished, held } = await db.write(function* () {
         return { abandoned: yield* abandonBatches(AT_ONCE), ...(yield* finishBatches(db.dialect, AT_ONCE)) };

@@ -3,7 +3,7 @@ import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
 import type { JobPolicy } from "../../engine/job/job-policy.js";
-import type { Duty } from "../../engine/recover/task.js";
+import type { Task } from "../../engine/recover/task.js";
 import { afterSuccesses, type Breaker, limitOf, type TrippedBreaker } from "./policy.js";
 import { anyBreakerTripped, lockBreakers, moveBreaker, readRecovery, readTrippedBreakers } from "./queries.js";
 
@@ -13,10 +13,11 @@ const RAMP_LOOK_EVERY_MS = 200;
 const QUICK_STEP_MS = 10_000;
 
 /** Ramps breakers up and closes them. Successes are read from history, so that recording one costs nothing more. */
-export function breakerDuty(db: Database, logger: Logger): Duty {
+export function breakerTask(db: Database, logger: Logger): Task {
   return {
-    task: "check on open breakers",
-    sign: anyBreakerTripped,
+    stage: "feed",
+    name: "check on open breakers",
+    precondition: anyBreakerTripped,
     async runOnce() {
       const { due, waitMs } = await db.read(survey);
       for (const name of due) {

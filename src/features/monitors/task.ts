@@ -3,8 +3,7 @@ import type { Database } from "../../db/store.js";
 import { databaseTime, holds, type Work } from "../../db/work.js";
 import type { Definition } from "../../engine/job/definitions.js";
 import { retiresMonitor } from "../../engine/recover/retirement.js";
-import type { Duty } from "../../engine/recover/task.js";
-import { silentAfterMs } from "../../engine/settings.js";
+import type { Task } from "../../engine/recover/task.js";
 import { type MonitorSettings, originOf } from "./options.js";
 import {
   CONFIG,
@@ -63,22 +62,23 @@ export async function declareMonitors(db: Database, settings: MonitorSettings): 
 }
 
 /** Keeps the monitors in step with the configs of the processes that are alive, and notes that they were watched. */
-export function monitorDuty(db: Database, settings: MonitorSettings): Duty {
+export function monitorTask(db: Database, settings: MonitorSettings, silentAfterMs: number): Task {
   const unrecorded = checkUnrecordedFor(1.5 * settings.checkEveryMs);
   let stamp = "";
   return {
-    task: "bring the monitors in step with the config",
-    get sign() {
+    stage: "observe",
+    name: "bring the monitors in step with the config",
+    get precondition() {
       return join([publishersDifferFrom(stamp), unrecorded], " or ");
     },
-    note: spanExtension(settings.checkEveryMs / 4, silentAfterMs(settings)),
+    note: spanExtension(settings.checkEveryMs / 4, silentAfterMs),
     async runOnce() {
       const done = await db.write(function* () {
         yield* lockMonitorList();
         // First, so that a process which comes or goes in between causes another round.
         const latest = yield* readPublishersStamp();
         const now = yield* databaseTime();
-        if (yield* holds(unrecorded)) yield* recordCheck(now, silentAfterMs(settings));
+        if (yield* holds(unrecorded)) yield* recordCheck(now, silentAfterMs);
         return { stamp: latest, retired: latest === stamp ? [] : yield* followConfigs(settings, now) };
       });
       stamp = done.stamp;

@@ -2,13 +2,12 @@ import { messageOf } from "../../base/errors.js";
 import type { Dialect } from "../../db/sql.js";
 import type { Database } from "../../db/store.js";
 import { databaseTime, type Work } from "../../db/work.js";
-import type { Duty } from "../../engine/recover/task.js";
+import type { Task } from "../../engine/recover/task.js";
 import { advanceSchedules, type Turn, ticksDue } from "./advance.js";
 import type { DueTicks } from "./due-ticks.js";
 import type { ScheduleSettings } from "./options.js";
-import { anyPublisherGone, publishSchedules } from "./publish.js";
+import { anyPublisherGone } from "./publish.js";
 import { anyScheduleDue, lockDueSchedules, readOutlook } from "./queries.js";
-import type { Schedule } from "./schedule.js";
 
 const BATCH_SIZE = 200;
 /** After an outage one schedule can have many ticks to count or run, so a transaction is also bounded by those. */
@@ -24,13 +23,14 @@ interface Round {
 }
 
 /** Makes the jobs of due ticks and judges deadlines, from stored state alone. It sleeps until the next of either. */
-export function scheduleDuty(db: Database, { logger, checkEveryMs }: ScheduleSettings): Duty {
+export function scheduleTask(db: Database, { logger, checkEveryMs }: ScheduleSettings): Task {
   const unreadable: string[] = [];
   let pollMs = Number.POSITIVE_INFINITY;
   return {
-    task: "run the schedules",
+    stage: "feed",
+    name: "run the schedules",
     // Looking past the next check finds a schedule that another process has set in time to sleep until its tick.
-    sign: anyScheduleDue(2 * checkEveryMs),
+    precondition: anyScheduleDue(2 * checkEveryMs),
     async runOnce() {
       const { dueInMs, anyWaiting } = await db.read(() => readOutlook(unreadable));
       if (dueInMs > 0) {
@@ -80,12 +80,13 @@ function* advanceDue(dialect: Dialect, except: readonly string[]): Work<Round> {
 }
 
 /** Applies this process's config again once a later publisher has gone, so that a rollback takes effect. */
-export function publishingDuty(db: Database, schedules: readonly Schedule[], lease: { readonly id: string }): Duty {
+export function publishingTask(db: Database, publish: () => Work<void>): Task {
   return {
-    task: "publish the schedules",
-    sign: anyPublisherGone,
+    stage: "feed",
+    name: "publish the schedules",
+    precondition: anyPublisherGone,
     async runOnce() {
-      await db.write(() => publishSchedules(db.dialect, schedules, lease.id));
+      await db.write(publish);
       return Number.POSITIVE_INFINITY;
     },
   };

@@ -3,7 +3,7 @@ import type { AlertingSettings } from "../../alerts/settings.js";
 import { HOUR, MINUTE } from "../../base/duration.js";
 import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
-import type { Duty } from "../../engine/recover/task.js";
+import type { Task } from "../../engine/recover/task.js";
 import type { Bucket } from "./buckets.js";
 import { followSnoozers, readSlice } from "./ended-queries.js";
 import { type Memory, readMemory } from "./memory.js";
@@ -37,7 +37,7 @@ interface Outcome {
 }
 
 /** One process at a time rolls up what has ended, samples the queues and the database, and judges the rules over both. */
-export function statsDuty(db: Database, settings: AlertingSettings, { paced } = { paced: true }): Duty {
+export function statsTask(db: Database, settings: AlertingSettings, { paced }: { paced: boolean }): Task {
   // Half a check early, or a round would always slip to the check after the one meant.
   const waitFor = (checks: number) => Math.floor(Math.min((checks - 0.5) * settings.checkEveryMs, 0.95 * MINUTE));
   const slowestMs = waitFor(PACE.idle);
@@ -90,8 +90,9 @@ export function statsDuty(db: Database, settings: AlertingSettings, { paced } = 
   }
 
   return {
-    task: "roll up the statistics",
-    sign: statsRoundDue(slowestMs),
+    stage: "observe",
+    name: "roll up the statistics",
+    precondition: statsRoundDue(slowestMs),
     async runOnce() {
       const startedAt = performance.now();
       const outcome = await runRound(null);

@@ -7,7 +7,7 @@ import { isoTime } from "../../base/phrases.js";
 import { hintLook } from "../../db/notifications.js";
 import type { Database } from "../../db/store.js";
 import { databaseTime, type Work } from "../../db/work.js";
-import type { Duty } from "../../engine/recover/task.js";
+import type { Task } from "../../engine/recover/task.js";
 import { deleteSchedule, lockSchedule } from "../../features/schedules/queries.js";
 import {
   anyDrillExpired,
@@ -26,10 +26,11 @@ import {
 const LAST_MESSAGES_MS = 5 * 60_000;
 
 /** Cleans up after drills whose process was killed. */
-export function drillDuty(db: Database, logger: Logger): Duty {
+export function drillTask(db: Database, logger: Logger): Task {
   return {
-    task: "clean up after a drill",
-    sign: anyDrillExpired,
+    stage: "observe",
+    name: "clean up after a drill",
+    precondition: anyDrillExpired,
     async runOnce() {
       for (const name of await db.read(expiredDrills)) {
         const abandoned = await db.write(() => sweep(name));

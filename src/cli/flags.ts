@@ -1,14 +1,15 @@
-import { type Command, Option } from "commander";
 import { parseDuration } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
-import { readChoice, readDurationAtLeast, readInteger } from "../base/options.js";
+import { didYouMean, readChoice, readDurationAtLeast, readInteger } from "../base/options.js";
+import { listSome } from "../base/phrases.js";
+import { quoteValue } from "../base/text.js";
 import { parseWhen } from "../base/time.js";
 import type { Refs } from "../engine/job/new-job.js";
+import type { Warden } from "../index.js";
 
 // Flags are checked here as well as in the library, so that a refusal names the flag as it was typed.
 
-const DEFAULT_LIMIT = 100;
-const MOST_LISTED = 100_000;
+export const MOST_LISTED = 100_000;
 
 export function integer(flag: string, min: number, max: number): (text: string) => number {
   return (text) => readInteger(/^[+-]?\d+$/.test(text.trim()) ? Number(text) : text, flag, min, max);
@@ -65,28 +66,23 @@ export function ref(text: string, earlier: Refs = {}): Refs {
   return { ...earlier, [name]: value };
 }
 
-export function withLimit(command: Command): Command {
-  return command.option("--limit <n>", "show at most this many", integer("--limit", 1, MOST_LISTED), DEFAULT_LIMIT);
+/** A misspelt `--name` selects nothing, which reads as good news. So an empty result has its name checked. */
+export async function checkingName<Result extends unknown[] | { ids: unknown[] }>(
+  warden: Warden,
+  name: string | undefined,
+  pending: Promise<Result>,
+): Promise<Result> {
+  const result = await pending;
+  const selected = Array.isArray(result) ? result : result.ids;
+  if (name === undefined || selected.length > 0) return result;
+  requireKnown("job", name, (await warden.status()).jobTypes);
+  return result;
 }
 
-/** One row more than is shown tells whether there are more. */
-export function oneMore(limit: number): number {
-  return Math.min(limit + 1, MOST_LISTED);
-}
-
-export function withAttribution(command: Command): Command {
-  return command
-    .option("--reason <text>", "why, for the audit log")
-    .option("--by <name>", "who, for the audit log (default: the login name)");
-}
-
-export function withRewind(command: Command): Command {
-  return command
-    .addOption(new Option("--from-start", "forget the finished steps and the checkpoint").conflicts("fromStep"))
-    .option("--from-step <name>", "forget this step, the later ones and the checkpoint", notEmpty("--from-step"));
-}
-
-/** The end of a command's help. */
-export function examples(...commands: string[]): string {
-  return `\nExamples:\n${commands.map((command) => `  jobwarden ${command}`).join("\n")}`;
+/** With none known, as in a new database, any name passes. */
+export function requireKnown(kind: "job" | "queue", name: string, among: readonly { name: string }[]): void {
+  const known = among.map((each) => each.name);
+  if (known.length === 0 || known.includes(name)) return;
+  const hint = didYouMean(name, known) || ` The ${kind === "job" ? "names" : "queues"} are: ${listSome(known, 20)}.`;
+  throw new UsageError(`No ${kind} is named ${quoteValue(name)}.${hint}`);
 }

@@ -10,12 +10,13 @@ import { recentSecrets } from "../engine/run/job-log.js";
 import { currentOrigin } from "../engine/run/origin.js";
 import { type Config, createWarden, type Warden } from "../index.js";
 import type { Need, Shell } from "./shell.js";
-import { onStopSignal } from "./signals.js";
 
 const LONGEST_WAIT_MS = 5_000;
 const REPEAT_LOG_MS = 60_000;
 /** How long a start that is under way may take after a signal. One that succeeds has to be stopped in order. */
 const START_GRACE_MS = 1_000;
+/** Ctrl-C reaches a process under npx or `npm run` twice: from the terminal, and passed on by npm. */
+const ECHO_MS = 100;
 
 export interface Service {
   /** What is running, as a sentence. */
@@ -32,10 +33,10 @@ export async function runUntilSignal(
 ): Promise<void> {
   const [stop, hurry] = [new AbortController(), new AbortController()];
   const [stopped, hurried] = [once(stop.signal, "abort"), once(hurry.signal, "abort")];
-  onStopSignal((times) => {
-    if (times > 2) process.exit(1);
-    (times === 1 ? stop : hurry).abort();
-  });
+  onStopSignals(
+    () => stop.abort(),
+    () => hurry.abort(),
+  );
 
   const config = await Promise.race([shell.config(need), stopped.then(() => undefined)]);
   if (!config) return;
@@ -93,4 +94,16 @@ function logStray(logger: Logger, error: unknown): void {
   const message = scrubAndCut(messageText(error), 2000, secrets);
   const stack = scrubAndCut(stackText(error, message) ?? "", 8000, secrets) || undefined;
   logger.error({ stack }, `An error was thrown outside any attempt; look for a missing await. ${message}`);
+}
+
+/** Takes the next step at each SIGINT or SIGTERM that a person sends. With no step left, it exits at once. */
+export function onStopSignals(...steps: (() => void)[]): void {
+  for (const signal of ["SIGINT", "SIGTERM"] as const) {
+    let lastAt = Number.NEGATIVE_INFINITY;
+    process.on(signal, () => {
+      const isEcho = performance.now() - lastAt < ECHO_MS;
+      lastAt = performance.now();
+      if (!isEcho) (steps.shift() ?? process.exit(1))();
+    });
+  }
 }

@@ -1,15 +1,14 @@
 import { createRequire } from "node:module";
-import { Command } from "commander";
 import { scrub } from "../base/secrets/scrub.js";
-import { addAudit } from "./commands/audit.js";
+import { Command } from "./command.js";
 import { addBatches } from "./commands/batches.js";
-import { addChanges } from "./commands/changes.js";
 import { addDead } from "./commands/dead.js";
 import { addDemo } from "./commands/demo.js";
 import { addDoctor } from "./commands/doctor.js";
 import { addDrill } from "./commands/drill.js";
 import { addEnqueue } from "./commands/enqueue.js";
 import { addExport } from "./commands/export.js";
+import { addAudit, addChanges } from "./commands/history.js";
 import { addIncidents } from "./commands/incidents.js";
 import { addInit } from "./commands/init.js";
 import { addJobs } from "./commands/jobs.js";
@@ -17,14 +16,12 @@ import { addMigrate } from "./commands/migrate.js";
 import { addMonitors } from "./commands/monitors.js";
 import { addRun } from "./commands/run.js";
 import { addSchedules } from "./commands/schedules.js";
-import { addServe } from "./commands/serve.js";
 import { addStats } from "./commands/stats.js";
-import { addStatus } from "./commands/status.js";
+import { addStatus, addWhy } from "./commands/status.js";
 import { addSwitches } from "./commands/switches.js";
-import { addWatch } from "./commands/watch.js";
-import { addWhy } from "./commands/why.js";
+import { addServe, addWatch } from "./commands/watchdog.js";
 import { addWork } from "./commands/work.js";
-import { examples, notEmpty } from "./flags.js";
+import { notEmpty } from "./flags.js";
 import type { Shell } from "./shell.js";
 
 const GROUPS = {
@@ -59,6 +56,6 @@ export function buildProgram(shell: Shell): Command {
   }
   return program
     .helpCommand("help [command]", "show the help of a command")
-    .addHelpText("after", examples("init", "work --concurrency 10", "status --database postgres://localhost/app"))
+    .examples("init", "work --concurrency 10", "status --database postgres://localhost/app")
     .addHelpText("after", "\nExit status: 0 fine, 1 failed or unhealthy, 2 wrong use.");
 }

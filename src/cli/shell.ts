@@ -6,8 +6,9 @@ import { findConfigAbove, withConfigFile } from "../app/project-folder.js";
 import { messageOf, UsageError } from "../base/errors.js";
 import { parseTarget } from "../db/target.js";
 import { type Config, createWarden, type Warden } from "../index.js";
+import { MOST_LISTED } from "./flags.js";
 import { readEnvFile } from "./input/files.js";
-import type { Terminal } from "./output/terminal.js";
+import type { Printer, Terminal } from "./output/terminal.js";
 import { findConfig, loadConfig } from "./project/config-file.js";
 
 interface GlobalFlags {
@@ -50,13 +51,23 @@ export class Shell {
     return database !== undefined && /^\s*sqlite:/i.test(database) ? parseTarget(database).location : database;
   }
 
-  print<T>(result: T, forPeople: (terminal: Terminal, result: T) => void): void {
+  print<T>(result: T, forPeople: Printer<T>): void {
     if (this.flags.json) this.terminal.json(result);
     else forPeople(this.terminal, result);
   }
 
-  /** Prints a list that was read with one row more than `limit`, so that it can say when there are more. */
-  printList<T>(rows: T[], limit: number, forPeople: (terminal: Terminal, rows: T[]) => void): void {
+  /** Asks the database, and prints the answer. */
+  async show<T>(question: (warden: Warden) => Promise<T>, forPeople: Printer<T>, need?: Need): Promise<void> {
+    this.print(await this.ask(question, need), forPeople);
+  }
+
+  /** Prints at most `limit` rows. It asks for one more, so that it can say when there are more. */
+  async list<T>(
+    limit: number,
+    read: (warden: Warden, limit: number) => Promise<T[]>,
+    forPeople: Printer<T[]>,
+  ): Promise<void> {
+    const rows = await this.ask((warden) => read(warden, Math.min(limit + 1, MOST_LISTED)));
     this.print(rows.slice(0, limit), forPeople);
     if (rows.length > limit) this.terminal.note({ text: "There are more. Raise --limit to see them.", tone: "dim" });
   }

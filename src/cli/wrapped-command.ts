@@ -1,13 +1,13 @@
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { closeSync } from "node:fs";
+import { closeSync, constants, mkdtempSync, openSync, rmSync } from "node:fs";
 import { Socket } from "node:net";
-import { constants } from "node:os";
+import { constants as osConstants, tmpdir } from "node:os";
+import { join } from "node:path";
 import type { Readable, Writable } from "node:stream";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { isatty } from "node:tty";
 import { BodyTail } from "../features/monitors/ping.js";
-import { openOutputPipes, type Pipe } from "./output-pipes.js";
 
 export interface CommandEnd {
   /** As a shell would give it: 127 for a command that is not found, and 128 plus the number of a signal. */
@@ -23,6 +23,11 @@ export interface CommandEnd {
 const FORWARDED = ["SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"] as const;
 /** A process that the command leaves behind may hold its streams open for ever. */
 const LAST_OUTPUT_MS = 1_000;
+
+interface Pipe {
+  read: number;
+  write: number;
+}
 
 /** Runs a program, with no shell, as if this process were not between it and its caller. It never rejects. */
 export async function runCommand(
@@ -58,7 +63,7 @@ export async function runCommand(
     const durationMs = Math.round(performance.now() - startedAt);
     for (const release of releases) release();
     await Promise.race([closed, sleep(LAST_OUTPUT_MS).then(() => nextTurn())]);
-    const exitStatus = signal ? 128 + constants.signals[signal] : Math.min(code ?? 1, 255);
+    const exitStatus = signal ? 128 + osConstants.signals[signal] : Math.min(code ?? 1, 255);
     return { exitStatus, signal, fault: null, durationMs, output: tail.text() };
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;
@@ -91,4 +96,29 @@ function copy(from: Readable, to: Writable, tail: BodyTail): () => void {
     paced = false;
     from.resume();
   };
+}
+
+/**
+ * Real pipes for a command's two output streams, or null where none can be made, as in an image without `mkfifo`.
+ * What Node calls a pipe is a socket, and on Linux a script cannot open `/dev/stdout` or `/dev/stderr` if it is one.
+ */
+function openOutputPipes(): { stdout: Pipe; stderr: Pipe } | null {
+  if (process.platform !== "linux") return null;
+  let folder: string | undefined;
+  try {
+    folder = mkdtempSync(join(tmpdir(), "jobwarden-run-"));
+    const [stdout, stderr] = [join(folder, "stdout"), join(folder, "stderr")];
+    execFileSync("mkfifo", [stdout, stderr], { stdio: "ignore" });
+    return { stdout: openPipe(stdout), stderr: openPipe(stderr) };
+  } catch {
+    // The command must run regardless, and sockets serve for all else.
+    return null;
+  } finally {
+    if (folder) rmSync(folder, { recursive: true, force: true });
+  }
+}
+
+/** The reading end comes first and does not block, or each end would wait for the other. */
+function openPipe(path: string): Pipe {
+  return { read: openSync(path, constants.O_RDONLY | constants.O_NONBLOCK), write: openSync(path, constants.O_WRONLY) };
 }

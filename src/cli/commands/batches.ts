@@ -1,30 +1,52 @@
-import type { Command } from "commander";
 import { UsageError } from "../../base/errors.js";
 import { command } from "../../base/phrases.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
-import { batchStates, type ListBatchesOptions } from "../../features/batches/policy.js";
-import { choice, examples, notEmpty, oneMore, withLimit } from "../flags.js";
-import { printBatch, printBatches } from "../output/batches.js";
+import {
+  type BatchCounts,
+  type BatchState,
+  type BatchView,
+  batchStates,
+  type ListBatchesOptions,
+} from "../../features/batches/policy.js";
+import type { Command } from "../command.js";
+import { choice, notEmpty } from "../flags.js";
+import { numberColumn, printFields, tablePrinter } from "../output/table.js";
+import type { Terminal, Tone } from "../output/terminal.js";
+import { formatNumber, relativeTime } from "../output/text.js";
 import type { Shell } from "../shell.js";
+
+const tones: Partial<Record<BatchState, Tone>> = { finished: "green", incomplete: "red" };
+
+const printBatches = tablePrinter<BatchView>("No batches found.", [
+  { title: "Batch", cell: ({ id }) => id, align: "right" },
+  { title: "Job", cell: ({ name }) => name, shrinks: true },
+  { title: "State", cell: ({ state }) => ({ text: state, tone: tones[state] }) },
+  numberColumn("Items", ({ items }) => items.total),
+  numberColumn("Succeeded", ({ items }) => items.succeeded),
+  numberColumn("Failed", ({ items }) => items.failed),
+  numberColumn("Waiting", ({ items }) => items.waiting),
+  { title: "Created", cell: ({ createdAt }) => relativeTime(createdAt) },
+]);
 
 export function addBatches(program: Command, shell: Shell): void {
   const batches = program.command("batches").description("look at batches and their progress");
 
-  withLimit(batches.command("list"))
+  batches
+    .command("list")
+    .withLimit()
     .description("list batches, newest first")
     .option("--name <name>", "only those whose chunks have this job name", notEmpty("--name"))
     .option("--state <state>", `only those that are: ${batchStates.join(", ")}`, choice("--state", batchStates))
-    .addHelpText("after", examples("batches list", "batches list --state incomplete"))
-    .action(async ({ limit, ...filter }: ListBatchesOptions & { limit: number }) => {
-      const found = await shell.ask((warden) => warden.listBatches({ ...filter, limit: oneMore(limit) }));
-      shell.printList(found, limit, printBatches);
-    });
+    .examples("batches list", "batches list --state incomplete")
+    .action(({ limit, ...filter }: ListBatchesOptions & { limit: number }) =>
+      shell.list(limit, (warden, limit) => warden.listBatches({ ...filter, limit }), printBatches),
+    );
 
   batches
     .command("show")
     .argument("<id>", "the batch")
     .description("show a batch's progress, its follow-up, and why it stopped")
-    .addHelpText("after", examples("batches show 7"))
+    .examples("batches show 7")
     .action(async (id: string) => {
       const batch = await shell.ask((warden) => warden.getBatch(id));
       if (batch) return shell.print(batch, printBatch);
@@ -32,4 +54,28 @@ export function addBatches(program: Command, shell: Shell): void {
         `There is no batch ${scrubAndCut(id, 200)}. Find its id with ${command("batches", "list")}.`,
       );
     });
+}
+
+function printBatch(terminal: Terminal, batch: BatchView): void {
+  const { id, name, state, chunks, endedAt, followUpId } = batch;
+  const refs = Object.entries(batch.refs).map(([key, value]) => `${key}=${value}`);
+  terminal.line(`Batch ${id} of "${name}" is `, { text: state, tone: tones[state] }, ".");
+  printFields(terminal, {
+    Reason: batch.reason,
+    Chunks: describeCounts(chunks),
+    Items: describeCounts(batch.items),
+    Refs: refs.length > 0 ? refs.join(", ") : null,
+    Created: relativeTime(batch.createdAt),
+    Ended: endedAt && relativeTime(endedAt),
+    "Follow-up": batch.followUpWaits
+      ? "waits until each dead chunk has succeeded or been dismissed"
+      : followUpId && `job ${followUpId}`,
+  });
+  if (chunks.waiting > 0) terminal.paragraph(`See what its chunks wait for with ${command("why", name)}.`);
+  if (chunks.failed > 0) terminal.paragraph(`See the dead letters with ${command("dead", "list", "--name", name)}.`);
+}
+
+function describeCounts(counts: BatchCounts): string {
+  const parts = (["succeeded", "failed", "waiting"] as const).map((part) => `${formatNumber(counts[part])} ${part}`);
+  return `${formatNumber(counts.total)}: ${parts.join(", ")}`;
 }

@@ -1,23 +1,22 @@
-import { type Command, Option } from "commander";
 import type {
   Attribution,
+  DeadLetterGroup,
   DeadLetterSelection,
   JobChangeProgress,
-  JobChangeResult,
   RequeueOptions,
 } from "../../admin/api.js";
 import { UsageError } from "../../base/errors.js";
 import { counted } from "../../base/phrases.js";
 import { errorClasses } from "../../engine/job/job-error.js";
 import type { Refs } from "../../engine/job/new-job.js";
-import { choice, duration, examples, integer, oneMore, ref, withAttribution, withLimit, withRewind } from "../flags.js";
+import type { Command } from "../command.js";
+import { checkingName, choice, duration, integer, ref } from "../flags.js";
 import { parseJson } from "../input/json.js";
-import { checkingName } from "../known-name.js";
-import { printDeadLetterGroups } from "../output/dead-letters.js";
-import { listIds, printChange } from "../output/job-changes.js";
+import { listIds, printChange, printWarnings } from "../output/job-changes.js";
 import { printJobs } from "../output/jobs.js";
+import { printFields } from "../output/table.js";
 import type { Terminal } from "../output/terminal.js";
-import { formatNumber } from "../output/text.js";
+import { formatNumber, formatRefs, relativeTime } from "../output/text.js";
 import type { Shell } from "../shell.js";
 
 type SelectionFlags = Omit<DeadLetterSelection, "ids" | "refs"> & { ref?: Refs };
@@ -32,47 +31,47 @@ type RequeueFlags = ChangeFlags &
 export function addDead(program: Command, shell: Shell): void {
   const dead = program.command("dead").description("list, requeue and dismiss dead letters");
 
-  withLimit(selecting(dead.command("list")))
+  selecting(dead.command("list"))
+    .withLimit()
     .summary("list dead letters by cause")
     .description("List dead letters: grouped by cause for people, and one by one with --json.")
     .option("--jobs", "list them one by one")
-    .addOption(new Option("--groups", "group them by cause, also with --json").conflicts("jobs"))
-    .addHelpText("after", examples("dead list", "dead list --class auth --jobs", "dead list --json --limit 10000"))
+    .exclusiveOption("--groups", "group them by cause, also with --json", "jobs")
+    .examples("dead list", "dead list --class auth --jobs", "dead list --json --limit 10000")
     .action((ids: string[], flags: ListFlags) => list(shell, ids, flags));
 
-  withRewind(changing(dead.command("requeue")))
+  selecting(dead.command("requeue"))
+    .withAttribution()
+    .withDryRun()
+    .withRewind()
     .summary("run dead letters again")
     .description("Run dead letters again. Each keeps its id, its idempotency key and its finished steps.")
     .option("--canary <n>", "try this many first, and the rest only if they succeed", integer("--canary", 1, 10_000))
     .option("--canary-timeout <duration>", "how long to wait for them (default: 5m)", duration("--canary-timeout"))
     .option("--input <json>", "a corrected input for one dead letter, checked as at enqueue")
-    .addOption(
-      new Option("--keep-steps", "with --input: the finished steps and the checkpoint still hold").conflicts([
-        "fromStart",
-        "fromStep",
-      ]),
+    .exclusiveOption(
+      "--keep-steps",
+      "with --input: the finished steps and the checkpoint still hold",
+      "fromStart",
+      "fromStep",
     )
-    .addOption(new Option("--mark-done", "answer every review: what was in doubt took effect").conflicts("runAgain"))
+    .exclusiveOption("--mark-done", "answer every review: what was in doubt took effect", "runAgain")
     .option("--run-again", "answer every review: what was in doubt had no effect")
-    .addHelpText(
-      "after",
-      examples(
-        'dead requeue --name send-mail --class auth --reason "key rotated"',
-        "dead requeue --all --canary 5",
-        'dead requeue --name report --from-step "Fetch rows"',
-        'dead requeue --incident 7 --run-again --reason "the provider shows none of these charges"',
-        `dead requeue 18422 --input '{"account": "acme"}'`,
-      ),
+    .examples(
+      'dead requeue --name send-mail --class auth --reason "key rotated"',
+      "dead requeue --all --canary 5",
+      'dead requeue --name report --from-step "Fetch rows"',
+      'dead requeue --incident 7 --run-again --reason "the provider shows none of these charges"',
+      `dead requeue 18422 --input '{"account": "acme"}'`,
     )
     .action((ids: string[], flags: RequeueFlags) => requeue(shell, ids, flags));
 
-  changing(dead.command("dismiss"))
+  selecting(dead.command("dismiss"))
+    .withAttribution()
+    .withDryRun()
     .summary("close dead letters for good")
     .description("Close dead letters for good and erase their secrets. The reason becomes their note.")
-    .addHelpText(
-      "after",
-      examples('dead dismiss 18422 --reason "customer left"', "dead dismiss --incident 7 --dry-run"),
-    )
+    .examples('dead dismiss 18422 --reason "customer left"', "dead dismiss --incident 7 --dry-run")
     .action((ids: string[], flags: ChangeFlags) => dismiss(shell, ids, flags));
 }
 
@@ -83,32 +82,31 @@ function selecting(command: Command): Command {
     .option("--class <class>", `those whose last error is ${errorClasses.join(", ")}`, choice("--class", errorClasses))
     .option("--incident <id>", "those of this incident")
     .option("--ref <name=value>", "those with this ref; can be repeated", ref)
-    .addOption(new Option("--all", "every dead letter").conflicts(["name", "class", "incident", "ref"]));
-}
-
-function changing(command: Command): Command {
-  return withAttribution(selecting(command)).option("--dry-run", "say what would happen, and change nothing");
+    .exclusiveOption("--all", "every dead letter", "name", "class", "incident", "ref");
 }
 
 async function list(shell: Shell, ids: string[], { limit, jobs, groups, ...flags }: ListFlags): Promise<void> {
   const selection = selectionOf(ids, flags);
   if (jobs || (shell.flags.json && !groups)) {
-    const letters = await shell.ask((warden) =>
-      checkingName(warden, flags.name, warden.dead.list({ ...selection, limit: oneMore(limit) })),
+    return shell.list(
+      limit,
+      (warden, limit) => checkingName(warden, flags.name, warden.dead.list({ ...selection, limit })),
+      printJobs,
     );
-    shell.printList(letters, limit, printJobs);
-    return;
   }
-  const found = await shell.ask((warden) => checkingName(warden, flags.name, warden.dead.groups(selection)));
-  shell.printList(found, limit, (terminal, causes) => {
-    printDeadLetterGroups(terminal, causes);
-    if (causes.length === 0) return;
-    terminal.line();
-    terminal.line({
-      text: 'Next: "jobwarden why ID", then "jobwarden dead requeue" or "jobwarden dead dismiss".',
-      tone: "dim",
-    });
-  });
+  await shell.list(
+    limit,
+    (warden) => checkingName(warden, flags.name, warden.dead.groups(selection)),
+    (terminal, causes) => {
+      printDeadLetterGroups(terminal, causes);
+      if (causes.length === 0) return;
+      terminal.line();
+      terminal.line({
+        text: 'Next: "jobwarden why ID", then "jobwarden dead requeue" or "jobwarden dead dismiss".',
+        tone: "dim",
+      });
+    },
+  );
 }
 
 async function requeue(shell: Shell, ids: string[], { input, ...flags }: RequeueFlags): Promise<void> {
@@ -129,7 +127,7 @@ async function requeue(shell: Shell, ids: string[], { input, ...flags }: Requeue
   shell.failed = skipped.length > 0 || (canary !== null && canary.outcome !== "passed");
   shell.print(result, (terminal) => {
     if (closed.size > 0) {
-      const letters = `${counted(closed.size, "dead letter")} as succeeded: ${listIds(markedDone, closed.size)}.`;
+      const letters = `${counted(closed.size, "dead letter")} as succeeded: ${listIds(markedDone)}.`;
       terminal.line(`${dryRun ? "Would close" : "Closed"} ${letters}`);
     }
     if ((!canary && closed.size === 0) || requeued.length + skipped.length > 0) {
@@ -158,10 +156,6 @@ async function dismiss(shell: Shell, ids: string[], flags: ChangeFlags): Promise
   });
 }
 
-function printWarnings(terminal: Terminal, { warnings = [] }: JobChangeResult): void {
-  for (const warning of warnings) terminal.paragraph(warning, { text: "Warning: ", tone: "yellow" });
-}
-
 function selectionOf<Flags extends SelectionFlags>(ids: string[], { ref: refs, ...flags }: Flags) {
   if (flags.all && ids.length > 0)
     throw new UsageError("--all selects every dead letter. Leave out either it or the ids.");
@@ -178,4 +172,29 @@ function changeOf<Flags extends ChangeFlags>(action: string, ids: string[], flag
 function describe(changed: string, { phase, done, total }: JobChangeProgress): string {
   const share = `${formatNumber(done)} of ${formatNumber(total)}`;
   return phase === "canary" ? `Waiting for the canaries: ${share} succeeded` : `${changed} ${share}`;
+}
+
+export function printDeadLetterGroups(terminal: Terminal, groups: DeadLetterGroup[]): void {
+  if (groups.length === 0) terminal.line("There are no dead letters.");
+  for (const [index, group] of groups.entries()) {
+    const [first, last] = [relativeTime(group.firstAt), relativeTime(group.lastAt)];
+    const refs = group.sampleRefs.map(formatRefs).filter(Boolean);
+    if (index > 0) terminal.line();
+    terminal.line(
+      { text: counted(group.count, "dead letter"), tone: "red" },
+      " of ",
+      { text: group.name, tone: "bold" },
+      group.cause ? `: ${group.cause}` : "",
+    );
+    printFields(terminal, {
+      Error: group.sampleMessage,
+      "In doubt":
+        group.inDoubt === 0
+          ? null
+          : `${counted(group.inDoubt, "job")} stopped for review. Requeue skips those without --mark-done or --run-again; see "jobwarden why ID".`,
+      Died: first === last ? last : `first ${first}, last ${last}`,
+      Jobs: listIds(group.sampleIds, group.count),
+      Refs: refs.join(", ") + (refs.length > 0 && group.count > group.sampleIds.length ? ", …" : ""),
+    });
+  }
 }

@@ -1,16 +1,15 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import type { Command } from "commander";
 import { UsageError } from "../../base/errors.js";
 import { createWarden } from "../../index.js";
+import type { Command } from "../command.js";
 import { hungReport } from "../demo/hung-report.js";
 import { showDashboard } from "../demo/live-dashboard.js";
 import { mailOutage } from "../demo/mail-outage.js";
 import { DEMO_JOB_PREFIX, Stage, type Story } from "../demo/stage.js";
-import { examples } from "../flags.js";
+import { onStopSignals } from "../long-running.js";
 import type { Shell } from "../shell.js";
-import { onStopSignal } from "../signals.js";
 
 const STORIES: readonly Story[] = [mailOutage, hungReport];
 
@@ -26,7 +25,7 @@ export function addDemo(program: Command, shell: Shell): void {
     )
     .option("--dashboard", "go straight to the dashboard, also without a terminal")
     .option("--no-dashboard", "exit after the stories, also on a terminal")
-    .addHelpText("after", examples("demo", "demo --dashboard", "demo --database postgres://localhost/scratch"))
+    .examples("demo", "demo --dashboard", "demo --database postgres://localhost/scratch")
     .action(({ dashboard }: { dashboard?: boolean }) => demo(shell, dashboard));
 }
 
@@ -35,7 +34,7 @@ async function demo(shell: Shell, dashboard: boolean | undefined): Promise<void>
   const { json } = shell.flags;
   if (given !== undefined) await refuseIfInUse(given);
   let onSignal = (): void => process.exit(1);
-  onStopSignal((times) => (times === 1 ? onSignal() : process.exit(1)));
+  onStopSignals(() => onSignal());
   const untilSignal = () =>
     new Promise<void>((resolve) => {
       onSignal = resolve;

@@ -1,8 +1,8 @@
-import type { Command } from "commander";
 import { counted } from "../../base/phrases.js";
 import type { ConnectionSum } from "../../ops/doctor/connections.js";
 import type { DoctorOptions, DoctorReport } from "../../ops/export/api.js";
-import { examples, integer } from "../flags.js";
+import type { Command } from "../command.js";
+import { integer } from "../flags.js";
 import type { Terminal } from "../output/terminal.js";
 import type { Shell } from "../shell.js";
 
@@ -28,7 +28,7 @@ export function addDoctor(program: Command, shell: Shell): void {
       "how many jobs each runs at once (default: as the live ones)",
       integer("--concurrency", 1, 10_000),
     )
-    .addHelpText("after", examples("doctor", "doctor --strict --web-connections 40 --workers 3 --concurrency 10"))
+    .examples("doctor", "doctor --strict --web-connections 40 --workers 3 --concurrency 10")
     .action(async (flags: DoctorOptions) => {
       const report = await shell.ask((warden) => warden.doctor(flags), "definitions");
       shell.print(report, printReport);

@@ -1,10 +1,10 @@
-import type { Command } from "commander";
 import type { Attribution } from "../../admin/api.js";
 import { type DrillKind, type DrillResult, type DrillStage, drillKinds } from "../../ops/drill/drill.js";
-import { atLeastASecond, choice, examples, withAttribution } from "../flags.js";
+import type { Command } from "../command.js";
+import { atLeastASecond, choice } from "../flags.js";
+import { onStopSignals } from "../long-running.js";
 import type { Terminal, Tone } from "../output/terminal.js";
 import type { Shell } from "../shell.js";
-import { onStopSignal } from "../signals.js";
 
 const marks: Record<DrillStage["state"], { text: string; tone: Tone }> = {
   waiting: { text: "wait", tone: "dim" },
@@ -13,7 +13,9 @@ const marks: Record<DrillStage["state"], { text: string; tone: Tone }> = {
 };
 
 export function addDrill(program: Command, shell: Shell): void {
-  withAttribution(program.command("drill"))
+  program
+    .command("drill")
+    .withAttribution()
     .summary("prove that a fault reaches a person")
     .description(
       "Send a harmless fault through the workers, rules and channels that are running, and report each stage. " +
@@ -25,17 +27,17 @@ export function addDrill(program: Command, shell: Shell): void {
       "for the whole drill (default: the group wait and 2 min)",
       atLeastASecond("--timeout"),
     )
-    .addHelpText("after", examples("drill", "drill crash --database postgres://localhost/app"))
+    .examples("drill", "drill crash --database postgres://localhost/app")
     .action(async (kind: DrillKind, flags: Attribution & { timeout?: number }) => {
       const stop = new AbortController();
       const onStage = shell.flags.json ? undefined : (stage: DrillStage) => printStage(shell.terminal, stage);
       const result = await shell.withWarden("database", (warden) => {
         // After a second signal, a watchdog cleans up.
-        onStopSignal((times) => (times === 1 ? stop.abort() : process.exit(1)));
+        onStopSignals(() => stop.abort());
         return warden.drill(kind, { ...flags, onStage, signal: stop.signal });
       });
       shell.failed = !result.ok;
-      shell.print(result, printVerdict);
+      shell.print(result, printResult);
     });
 }
 
@@ -45,7 +47,7 @@ function printStage(terminal: Terminal, { stage, state, elapsedMs, message }: Dr
   terminal.paragraph(message, { text: lead, tone }, state === "waiting" ? "dim" : undefined);
 }
 
-function printVerdict(terminal: Terminal, { kind, failure, warnings }: DrillResult): void {
+function printResult(terminal: Terminal, { kind, failure, warnings }: DrillResult): void {
   terminal.line();
   if (failure) {
     terminal.line({ text: `The ${kind} drill failed at the stage "${failure.stage}".`, tone: "red" });

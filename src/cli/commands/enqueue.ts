@@ -1,11 +1,12 @@
-import { type Command, Option } from "commander";
+import { Option } from "commander";
 import { formatDuration } from "../../base/duration.js";
 import { InvalidInputError, UsageError } from "../../base/errors.js";
 import type { JsonValue } from "../../base/json.js";
 import { counted } from "../../base/phrases.js";
 import { parseWhen, timeOf } from "../../base/time.js";
 import type { EnqueuedStream, Refs } from "../../engine/job/new-job.js";
-import { choice, duration, examples, integer, keepTime, notEmpty, ref } from "../flags.js";
+import type { Command } from "../command.js";
+import { choice, duration, integer, keepTime, notEmpty, ref } from "../flags.js";
 import { openInputFile } from "../input/files.js";
 import { parseJson, placeOf, readJobInputs } from "../input/json.js";
 import { formatNumber, localTime, localZone } from "../output/text.js";
@@ -34,7 +35,7 @@ export function addEnqueue(program: Command, shell: Shell): void {
     .argument("[json]", "its input (default: {})")
     .option("--file <path>", "inputs as JSON Lines or a JSON array; - is standard input", notEmpty("--file"))
     .option("--key <key>", "make the job unique among the queued and running jobs of its name")
-    .addOption(new Option("--key-field <path>", "take each job's key from this field of its input").conflicts("key"))
+    .exclusiveOption("--key-field <path>", "take each job's key from this field of its input", "key")
     .option("--keep-key-for <duration>", "keep the key taken for this long after success", keepTime("--keep-key-for"))
     .option(
       "--on-duplicate <choice>",
@@ -49,12 +50,9 @@ export function addEnqueue(program: Command, shell: Shell): void {
     )
     .option("--priority <n>", "higher runs first", integer("--priority", -32_768, 32_767))
     .option("--ref <name=value>", "who is affected; can be repeated", ref)
-    .addHelpText(
-      "after",
-      examples(
-        `enqueue send-report '{"account": "acme"}' --delay 2h`,
-        "enqueue deliver-webhook --file webhooks.jsonl --key-field body.id",
-      ),
+    .examples(
+      `enqueue send-report '{"account": "acme"}' --delay 2h`,
+      "enqueue deliver-webhook --file webhooks.jsonl --key-field body.id",
     )
     .action((name: string, json: string | undefined, flags: EnqueueFlags) => {
       if (flags.file === undefined) return enqueueOne(shell, name, json ?? "{}", flags);

@@ -1,10 +1,11 @@
-import { type Command, Option } from "commander";
+import { Option } from "commander";
 import type { Attribution } from "../../admin/api.js";
 import { UsageError } from "../../base/errors.js";
 import { counted } from "../../base/phrases.js";
 import type { ApplyItem, SetupApplyResult } from "../../ops/export/api.js";
 import { placeOf, type SetupDifference, showValue } from "../../ops/export/difference.js";
-import { examples, notEmpty, withAttribution } from "../flags.js";
+import type { Command } from "../command.js";
+import { notEmpty } from "../flags.js";
 import { readJsonFile } from "../input/json.js";
 import type { Terminal, Tone } from "../output/terminal.js";
 import type { Shell } from "../shell.js";
@@ -16,7 +17,7 @@ interface Flags extends Attribution {
 }
 
 export function addExport(program: Command, shell: Shell): void {
-  const command = program
+  program
     .command("export")
     .summary("write the set-up for version control, compare it, or restore it")
     .description("Write the effective set-up as JSON, in a stable order and without secrets.")
@@ -26,15 +27,12 @@ export function addExport(program: Command, shell: Shell): void {
         .conflicts("apply"),
     )
     .option("--apply <file>", "restore its overrides, pauses and run-time schedules and monitors", notEmpty("--apply"))
-    .option("--dry-run", "with --apply: say what would be restored");
-  withAttribution(command)
-    .addHelpText(
-      "after",
-      examples(
-        "export > jobwarden.setup.json",
-        "export --check jobwarden.setup.json",
-        "export --apply jobwarden.setup.json --dry-run",
-      ),
+    .option("--dry-run", "with --apply: say what would be restored")
+    .withAttribution()
+    .examples(
+      "export > jobwarden.setup.json",
+      "export --check jobwarden.setup.json",
+      "export --apply jobwarden.setup.json --dry-run",
     )
     .action(async ({ check, apply, ...options }: Flags) => {
       if (apply !== undefined) {

@@ -1,4 +1,3 @@
-import type { Command } from "commander";
 import type { Attribution } from "../../admin/api.js";
 import type { SilenceOptions } from "../../alerts/api.js";
 import { describeAcknowledgement } from "../../alerts/incident-step.js";
@@ -9,8 +8,9 @@ import { UsageError } from "../../base/errors.js";
 import { didYouMean } from "../../base/options.js";
 import { command, counted } from "../../base/phrases.js";
 import type { Warden } from "../../index.js";
-import { atLeastASecond, choice, examples, notEmpty, oneMore, withAttribution, withLimit } from "../flags.js";
-import { printIncident, printIncidents, printSilences } from "../output/incidents.js";
+import type { Command } from "../command.js";
+import { atLeastASecond, choice, notEmpty } from "../flags.js";
+import { printIncident, printIncidents, printOpenIncidents, printSilences } from "../output/incidents.js";
 import { localTime, localZone } from "../output/text.js";
 import type { Shell } from "../shell.js";
 
@@ -20,64 +20,71 @@ export function addIncidents(program: Command, shell: Shell): void {
   const incidents = program.command("incidents").description("look at, acknowledge, resolve and silence incidents");
   const about = (verb: string) => incidents.command(verb).argument("<id>", "the incident", readId);
 
-  withLimit(incidents.command("list"))
+  incidents
+    .command("list")
+    .withLimit()
     .description("list incidents, newest first")
     .option("--open", "leave out the resolved ones")
-    .addHelpText("after", examples("incidents list", "incidents list --open --json"))
-    .action(async ({ open, limit }: { open?: boolean; limit: number }) => {
-      const found = await shell.ask((warden) => warden.incidents.list({ open, limit: oneMore(limit) }));
-      shell.printList(found, limit, (terminal, shown) => {
-        if (shown.length > 0) printIncidents(terminal, shown);
-        else terminal.line(open ? "No incident is open." : "There are no incidents.");
-      });
-    });
+    .examples("incidents list", "incidents list --open --json")
+    .action(({ open, limit }: { open?: boolean; limit: number }) =>
+      shell.list(
+        limit,
+        (warden, limit) => warden.incidents.list({ open, limit }),
+        open ? printOpenIncidents : printIncidents,
+      ),
+    );
 
   about("show")
     .description("show an incident, with its messages and whether each has arrived")
-    .addHelpText("after", examples("incidents show 7"))
+    .examples("incidents show 7")
     .action(async (id: string) => {
       const incident = await shell.ask((warden) => warden.incidents.get(id));
       if (!incident) throw unknownIncident(id);
       shell.print(incident, printIncident);
     });
 
-  withAttribution(about("ack"))
+  about("ack")
+    .withAttribution()
     .description("say that you are on it, which stops reminders and escalation")
-    .addHelpText("after", examples('incidents ack 7 --reason "rotating the key"'))
-    .action(async (id: string, flags: Attribution) => {
-      shell.print(await shell.ask((warden) => warden.incidents.ack(id, flags)), (terminal, { acknowledged }) => {
-        if (acknowledged) terminal.paragraph(`Incident ${id}: ${describeAcknowledgement(acknowledged)}`);
-        terminal.paragraph("Its reminders and escalation stop, until a new kind of error appears.");
-      });
-    });
+    .examples('incidents ack 7 --reason "rotating the key"')
+    .action((id: string, flags: Attribution) =>
+      shell.show(
+        (warden) => warden.incidents.ack(id, flags),
+        (terminal, { acknowledged }) => {
+          if (acknowledged) terminal.paragraph(`Incident ${id}: ${describeAcknowledgement(acknowledged)}`);
+          terminal.paragraph("Its reminders and escalation stop, until a new kind of error appears.");
+        },
+      ),
+    );
 
-  withAttribution(about("resolve"))
+  about("resolve")
+    .withAttribution()
     .description("close an incident by hand, without changing any job")
-    .addHelpText("after", examples('incidents resolve 7 --reason "sent by hand"'))
-    .action(async (id: string, flags: Attribution) => {
-      shell.print(await shell.ask((warden) => warden.incidents.resolve(id, flags)), (terminal, { systemAction }) =>
-        terminal.paragraph(`Incident ${id} is resolved. ${systemAction}`),
-      );
-    });
+    .examples('incidents resolve 7 --reason "sent by hand"')
+    .action((id: string, flags: Attribution) =>
+      shell.show(
+        (warden) => warden.incidents.resolve(id, flags),
+        (terminal, { systemAction }) => terminal.paragraph(`Incident ${id} is resolved. ${systemAction}`),
+      ),
+    );
 
   addSilences(incidents, shell);
 }
 
 function addSilences(incidents: Command, shell: Shell): void {
-  withAttribution(incidents.command("silence"))
+  incidents
+    .command("silence")
+    .withAttribution()
     .description("hold back alerts for a time; it needs --for and --reason")
     .argument("[id]", "one incident", readId)
     .option("--rule <rule>", "the incidents of this rule", choice("--rule", ruleNames))
     .option("--subject <name>", "those about this job, queue, schedule or monitor", notEmpty("--subject"))
     .option("--all", "every incident")
     .requiredOption("--for <duration>", "how long", atLeastASecond("--for"))
-    .addHelpText(
-      "after",
-      examples(
-        'incidents silence 7 --for 2h --reason "the provider is down"',
-        'incidents silence --rule stuck --subject import --for 1d --reason "large backfill"',
-        'incidents silence --all --for 30m --reason "database upgrade"',
-      ),
+    .examples(
+      'incidents silence 7 --for 2h --reason "the provider is down"',
+      'incidents silence --rule stuck --subject import --for 1d --reason "large backfill"',
+      'incidents silence --all --for 30m --reason "database upgrade"',
     )
     .action(async (incident: string | undefined, flags: SilenceOptions) => {
       if (!flags.reason) throw new UsageError("A silence needs --reason, so that others know when to lift it.");
@@ -100,23 +107,21 @@ function addSilences(incidents: Command, shell: Shell): void {
   incidents
     .command("silences")
     .description("list the silences in force")
-    .addHelpText("after", examples("incidents silences"))
-    .action(async () => {
-      shell.print(await shell.ask((warden) => warden.incidents.silences()), (terminal, all) => {
-        if (all.length > 0) printSilences(terminal, all);
-        else terminal.line("No silence is in force.");
-      });
-    });
+    .examples("incidents silences")
+    .action(() => shell.show((warden) => warden.incidents.silences(), printSilences));
 
-  withAttribution(incidents.command("unsilence"))
+  incidents
+    .command("unsilence")
+    .withAttribution()
     .description("end a silence now")
     .argument("<id>", "the silence, as `incidents silences` lists it")
-    .addHelpText("after", examples("incidents unsilence 3"))
-    .action(async (id: string, flags: Attribution) => {
-      shell.print(await shell.ask((warden) => warden.incidents.unsilence(id, flags)), (terminal, lifted) =>
-        terminal.paragraph(`Lifted the silence on ${describeTarget(lifted)}.`),
-      );
-    });
+    .examples("incidents unsilence 3")
+    .action((id: string, flags: Attribution) =>
+      shell.show(
+        (warden) => warden.incidents.unsilence(id, flags),
+        (terminal, lifted) => terminal.paragraph(`Lifted the silence on ${describeTarget(lifted)}.`),
+      ),
+    );
 }
 
 /** Only a warning, since a silence may be meant for a job that is about to be deployed. */

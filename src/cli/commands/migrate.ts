@@ -1,5 +1,5 @@
-import type { Command } from "commander";
-import { examples } from "../flags.js";
+import type { Command } from "../command.js";
+import type { Terminal } from "../output/terminal.js";
 import type { Shell } from "../shell.js";
 
 export function addMigrate(program: Command, shell: Shell): void {
@@ -10,12 +10,12 @@ export function addMigrate(program: Command, shell: Shell): void {
       "Create or upgrade the tables. Every other command does so on first use; " +
         "run this one in a deploy step, or with a role that may change the schema.",
     )
-    .addHelpText("after", examples('migrate --database "$DATABASE_URL"'))
-    .action(async () => {
-      shell.print(await shell.ask((warden) => warden.migrate(), "new-database"), (terminal, { from, to }) => {
-        if (from === to) terminal.line(`The tables are up to date, at schema version ${to}.`);
-        else if (from === 0) terminal.line(`Created the tables, at schema version ${to}.`);
-        else terminal.line(`Upgraded the tables from schema version ${from} to ${to}.`);
-      });
-    });
+    .examples('migrate --database "$DATABASE_URL"')
+    .action(() => shell.show((warden) => warden.migrate(), printMigration, "new-database"));
+}
+
+function printMigration(terminal: Terminal, { from, to }: { from: number; to: number }): void {
+  if (from === to) terminal.line(`The tables are up to date, at schema version ${to}.`);
+  else if (from === 0) terminal.line(`Created the tables, at schema version ${to}.`);
+  else terminal.line(`Upgraded the tables from schema version ${from} to ${to}.`);
 }

@@ -1,7 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { EventEmitter } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Command } from "commander";
 import { withKeyOptional } from "../../app/config.js";
 import { readDatabase } from "../../app/database.js";
 import { DatabaseUnavailableError, messageOf, UsageError } from "../../base/errors.js";
@@ -12,7 +11,7 @@ import type { PingOptions } from "../../features/monitors/api.js";
 import { unknownMonitor } from "../../features/monitors/calls.js";
 import { readMonitorName } from "../../features/monitors/options.js";
 import { createWarden, type Warden } from "../../index.js";
-import { examples } from "../flags.js";
+import type { Command } from "../command.js";
 import type { Shell } from "../shell.js";
 import { type CommandEnd, runCommand } from "../wrapped-command.js";
 
@@ -40,7 +39,7 @@ export function addRun(program: Command, shell: Shell): void {
     .usage("[options] <monitor> -- <command...>")
     .argument("<monitor>", "the monitor's name")
     .argument("<command...>", "the program and its arguments")
-    .addHelpText("after", examples("run db-backup -- pg_dump --file app.dump app", "run sync -- sh -c 'fetch | load'"))
+    .examples("run db-backup -- pg_dump --file app.dump app", "run sync -- sh -c 'fetch | load'")
     .action(async (monitor: string, words: string[]) => {
       const { terminal } = shell;
       const warn = (lead: string, error: unknown) =>

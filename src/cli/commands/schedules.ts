@@ -1,11 +1,11 @@
-import type { Command } from "commander";
 import type { Attribution } from "../../admin/api.js";
 import { UsageError } from "../../base/errors.js";
 import { didYouMean } from "../../base/options.js";
 import { command } from "../../base/phrases.js";
 import { MOST_PREVIEWED } from "../../features/schedules/calls.js";
 import type { ScheduleDetails, Warden } from "../../index.js";
-import { examples, integer, notEmpty, oneMore, time, withAttribution, withLimit } from "../flags.js";
+import type { Command } from "../command.js";
+import { integer, notEmpty, time } from "../flags.js";
 import { printSchedule, printSchedules } from "../output/schedules.js";
 import { printTable } from "../output/table.js";
 import { localTime, localZone, relativeTime } from "../output/text.js";
@@ -16,18 +16,19 @@ export function addSchedules(program: Command, shell: Shell): void {
   const named = (verb: string, description: string) =>
     schedules.command(verb).description(description).argument("<name>", "the schedule");
 
-  withLimit(schedules.command("list"))
+  schedules
+    .command("list")
+    .withLimit()
     .description("list the schedules with their next run and last success")
     .option("--job <name>", "only those of this job", notEmpty("--job"))
-    .addHelpText("after", examples("schedules list", "schedules list --job sync-account --json"))
-    .action(async ({ job, limit }: { job?: string; limit: number }) => {
-      const found = await shell.ask((warden) => warden.schedules.list({ job, limit: oneMore(limit) }));
-      shell.printList(found, limit, printSchedules);
-    });
+    .examples("schedules list", "schedules list --job sync-account --json")
+    .action(({ job, limit }: { job?: string; limit: number }) =>
+      shell.list(limit, (warden, limit) => warden.schedules.list({ job, limit }), printSchedules),
+    );
 
   named("show", "show a schedule with its latest ticks, skips and misses")
     .option("--limit <n>", "show at most this many ticks", integer("--limit", 1, 100_000), 20)
-    .addHelpText("after", examples("schedules show nightly-report"))
+    .examples("schedules show nightly-report")
     .action(async (name: string, { limit }: { limit: number }) => {
       const schedule = await shell.ask((warden) => find(warden, name));
       shell.print({ ...schedule, ticks: schedule.ticks.slice(0, limit) }, printSchedule);
@@ -36,7 +37,7 @@ export function addSchedules(program: Command, shell: Shell): void {
   named("next", "print the times at which a schedule is due")
     .option("--from <time>", "start after this time (default: now)", time("--from", "ahead"))
     .option("--count <n>", "how many", integer("--count", 1, MOST_PREVIEWED), 5)
-    .addHelpText("after", examples("schedules next nightly-report --from 2027-03-27 --count 3"))
+    .examples("schedules next nightly-report --from 2027-03-27 --count 3")
     .action(async (name: string, { from, count }: { from?: string; count: number }) => {
       const times = await shell.ask((warden) => warden.schedules.next(name, { from, count }));
       shell.print(times, (terminal) =>
@@ -54,12 +55,15 @@ export function addSchedules(program: Command, shell: Shell): void {
     change: (warden: Warden, name: string, author: Attribution) => Promise<T>,
     tell: (name: string, result: T) => string,
   ): void {
-    withAttribution(named(verb, description))
-      .addHelpText("after", examples(`schedules ${verb} nightly-report --reason "ticket 4711"`))
-      .action(async (name: string, { by, reason }: Attribution) => {
-        const result = await shell.ask((warden) => change(warden, name, { by, reason }));
-        shell.print(result, (terminal) => terminal.paragraph(tell(name, result)));
-      });
+    named(verb, description)
+      .withAttribution()
+      .examples(`schedules ${verb} nightly-report --reason "ticket 4711"`)
+      .action((name: string, { by, reason }: Attribution) =>
+        shell.show(
+          (warden) => change(warden, name, { by, reason }),
+          (terminal, result) => terminal.paragraph(tell(name, result)),
+        ),
+      );
   }
 
   steer(

@@ -1,9 +1,9 @@
-import type { Command } from "commander";
 import type { Attribution, SwitchResult, SwitchTarget } from "../../admin/api.js";
 import { UsageError } from "../../base/errors.js";
 import { MAX_CAP } from "../../engine/job/queue-policy.js";
 import type { Warden } from "../../index.js";
-import { atLeastASecond, examples, integer, notEmpty, repeatable, withAttribution } from "../flags.js";
+import type { Command } from "../command.js";
+import { atLeastASecond, integer, notEmpty, repeatable } from "../flags.js";
 import { printFinding } from "../output/explanation.js";
 import { printLimitDetails } from "../output/limits.js";
 import type { Shell } from "../shell.js";
@@ -17,15 +17,14 @@ interface SwitchFlags extends Attribution {
 const NAME = "a queue or a job type";
 
 export function addSwitches(program: Command, shell: Shell): void {
-  const flip = async (change: (warden: Warden) => Promise<SwitchResult>) =>
-    shell.print(await shell.ask(change), printFinding);
+  const flip = (change: (warden: Warden) => Promise<SwitchResult>) => shell.show(change, printFinding);
 
   withTarget(program.command("pause"))
     .summary("stop a queue, a job type or everything from starting jobs")
     .description("Start no more jobs until resumed. Running jobs go on, and new ones are accepted and wait.")
     .argument("[name]", NAME)
     .option("--for <duration>", "resume by itself after this long", atLeastASecond("--for"))
-    .addHelpText("after", examples('pause imports --for 30m --reason "logins are slow"', "pause --all"))
+    .examples('pause imports --for 30m --reason "logins are slow"', "pause --all")
     .action((name: string | undefined, flags: SwitchFlags & { for?: number }) => {
       const target = targetOf(name, flags);
       return flip((warden) => warden.pause(target, { ...authorOf(flags), for: flags.for }));
@@ -35,7 +34,7 @@ export function addSwitches(program: Command, shell: Shell): void {
     .summary("lift a pause, or close a job type's breaker")
     .description("Lift a pause, and close a job type's breaker. --all lifts only the pause made with --all.")
     .argument("[name]", NAME)
-    .addHelpText("after", examples("resume imports", "resume --job send-mail", "resume --all"))
+    .examples("resume imports", "resume --job send-mail", "resume --all")
     .action((name: string | undefined, flags: SwitchFlags) => {
       const target = targetOf(name, flags);
       return flip((warden) => warden.resume(target, authorOf(flags)));
@@ -47,7 +46,7 @@ export function addSwitches(program: Command, shell: Shell): void {
     .argument("[name]", NAME)
     .argument("[n]", "the new cap")
     .option("--reset", "go back to the configured cap")
-    .addHelpText("after", examples("limit imports 2", "limit --all 10", "limit imports --reset"))
+    .examples("limit imports 2", "limit --all 10", "limit imports --reset")
     .action((first: string | undefined, second: string | undefined, flags: SwitchFlags & { reset?: boolean }) => {
       const byFlag = second === undefined && (flags.queue ?? flags.job ?? flags.all) !== undefined;
       const [name, number] = byFlag ? [undefined, first] : [first, second];
@@ -65,19 +64,18 @@ export function addSwitches(program: Command, shell: Shell): void {
     .command("limits")
     .summary("list the limits and pauses in force")
     .description("List every queue and job type with its configured limits, those in force, and how many jobs run.")
-    .addHelpText("after", examples("limits", "limits --json"))
-    .action(async () => shell.print(await shell.ask((warden) => warden.limits.list()), printLimitDetails));
+    .examples("limits", "limits --json")
+    .action(() => shell.show((warden) => warden.limits.list(), printLimitDetails));
 }
 
 /** A repeated flag is collected to be refused: commander would keep the last, and the first would seem paused too. */
 function withTarget(command: Command): Command {
   const names = (flag: string) => (text: string, earlier?: string[]) => repeatable(notEmpty(flag)(text), earlier);
-  return withAttribution(
-    command
-      .option("--queue <name>", "this queue, where a job type has the same name", names("--queue"))
-      .option("--job <name>", "this job type, where a queue has the same name", names("--job"))
-      .option("--all", "every queue together"),
-  );
+  return command
+    .option("--queue <name>", "this queue, where a job type has the same name", names("--queue"))
+    .option("--job <name>", "this job type, where a queue has the same name", names("--job"))
+    .option("--all", "every queue together")
+    .withAttribution();
 }
 
 function targetOf(name: string | undefined, { queue = [], job = [], all }: SwitchFlags): SwitchTarget {

@@ -1,4 +1,4 @@
-import type { Command } from "commander";
+import { SHORTEST_LIMIT_MS } from "../../app/once-options.js";
 import { formatDuration } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
@@ -6,11 +6,12 @@ import { after } from "../../base/loop.js";
 import { counted } from "../../base/phrases.js";
 import { DEFAULT_STOP_TIMEOUT_MS, STOP_OVERTIME_MS } from "../../engine/run/overdue.js";
 import type { Listening } from "../../http/listen.js";
-import type { Warden, Worker } from "../../index.js";
-import { duration, examples, integer, notEmpty, repeatable } from "../flags.js";
-import { runUntilSignal, type Service } from "../long-running.js";
+import type { Warden, Worker, WorkOnceSummary } from "../../index.js";
+import type { Command } from "../command.js";
+import { duration, integer, notEmpty, repeatable } from "../flags.js";
+import { onStopSignals, openService, runUntilSignal, type Service } from "../long-running.js";
+import type { Terminal } from "../output/terminal.js";
 import type { Shell } from "../shell.js";
-import { workOnce } from "./work-once.js";
 
 interface WorkFlags {
   concurrency?: number;
@@ -21,6 +22,20 @@ interface WorkFlags {
   once?: boolean;
   timeLimit?: number;
 }
+
+interface OnceFlags {
+  concurrency?: number;
+  queue?: string[];
+  timeLimit?: number;
+}
+
+const endings: Record<WorkOnceSummary["ended"], string> = {
+  done: "Nothing more can start now.",
+  "more-work": "Jobs kept coming; what is left waits for the next run.",
+  "time-limit": "The time was up; what is left waits for the next run.",
+  stopped: "It was told to stop; what is left waits for the next run.",
+  fault: "It could not go on; what is left waits for the next run.",
+};
 
 export function addWork(program: Command, shell: Shell): void {
   program
@@ -42,14 +57,11 @@ export function addWork(program: Command, shell: Shell): void {
       "where --port listens (default: 127.0.0.1); 0.0.0.0 for every network",
       notEmpty("--host"),
     )
-    .addHelpText(
-      "after",
-      examples(
-        "work",
-        "work --queue mail --queue webhooks --concurrency 20",
-        "work --port 9480",
-        "work --once --time-limit 50s",
-      ),
+    .examples(
+      "work",
+      "work --queue mail --queue webhooks --concurrency 20",
+      "work --port 9480",
+      "work --once --time-limit 50s",
     )
     .action((flags: WorkFlags) => work(shell, flags));
 }
@@ -122,4 +134,47 @@ async function startWork(shell: Shell, warden: Warden, flags: WorkFlags): Promis
 function describe({ jobs, queues, concurrency }: Worker): string {
   const names = jobs.length <= 3 ? jobs.join(", ") : counted(jobs.length, "job type");
   return `${names} on ${queues.length === 1 ? "queue" : "queues"} ${queues.join(", ")}, ${concurrency} at once`;
+}
+
+async function workOnce(shell: Shell, { concurrency, queue: queues, timeLimit }: OnceFlags): Promise<void> {
+  if (timeLimit !== undefined && timeLimit < SHORTEST_LIMIT_MS) {
+    throw new UsageError(`--time-limit must be at least ${formatDuration(SHORTEST_LIMIT_MS)}.`);
+  }
+  // With --json, standard output holds the summary and nothing else.
+  const { warden } = openService(shell, await shell.config("handlers"), process.stderr);
+  const hurry = new AbortController();
+  // The close is awaited below.
+  onStopSignals(
+    () => warden.close().catch(() => {}),
+    () => hurry.abort(),
+  );
+  try {
+    const summary = await warden.workOnce({
+      concurrency,
+      queues,
+      configFile: shell.configFile,
+      exitWhenBlocked: true,
+      // The host's clock has been running since the process started.
+      timeLimit: timeLimit && Math.max(SHORTEST_LIMIT_MS, timeLimit - Math.ceil(performance.now())),
+      signal: hurry.signal,
+    });
+    shell.failed = summary.problems.length > 0;
+    shell.print(summary, printSummary);
+  } finally {
+    await warden.close();
+  }
+}
+
+function printSummary(terminal: Terminal, summary: WorkOnceSummary): void {
+  const { ended, succeeded, retrying, dead, handedBack, rescued, alertsSent, problems, durationMs } = summary;
+  const counts = [
+    `${counted(succeeded, "job")} succeeded`,
+    retrying > 0 && `${retrying} failed and will be retried`,
+    dead > 0 && `${counted(dead, "new dead letter")}`,
+    handedBack > 0 && `${handedBack} handed back`,
+    rescued > 0 && `${rescued} taken from a lost worker`,
+    alertsSent > 0 && `${counted(alertsSent, "alert")} sent`,
+  ];
+  terminal.paragraph(`In ${formatDuration(durationMs)}: ${counts.filter(Boolean).join(", ")}. ${endings[ended]}`);
+  for (const problem of problems) terminal.paragraph(problem);
 }

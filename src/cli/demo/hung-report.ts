@@ -1,9 +1,8 @@
 import { once } from "node:events";
-import type { Alert } from "../../alerts/message.js";
-import { defineJob, type Warden } from "../../index.js";
+import { defineJob } from "../../index.js";
 import { printExplanation } from "../output/explanation.js";
 import { printRestart } from "../output/job-changes.js";
-import { DEMO_JOB_PREFIX, type Stage } from "./stage.js";
+import { DEMO_JOB_PREFIX, type Engine, type Stage } from "./stage.js";
 
 const NAME = `${DEMO_JOB_PREFIX}report`;
 const ROWS = 50_000;
@@ -17,10 +16,8 @@ interface Records {
   rowsRendered: number;
 }
 
-interface Cast {
+interface Cast extends Engine {
   stage: Stage;
-  warden: Warden;
-  alerts: Alert[];
   records: Records;
 }
 
@@ -86,10 +83,7 @@ async function restart({ stage, warden, alerts, records }: Cast, id: string): Pr
   const result = await warden.jobs.restart(id, { by: "dana", reason: REASON });
   stage.command(`jobs restart ${id} --by dana --reason "${REASON}"`, (terminal) => printRestart(terminal, result));
   const resolved = await stage.until("the all-clear", () => alerts.find(({ type }) => type === "incident.resolved"));
-  const job = await stage.until("the report", async () => {
-    const found = await warden.getJob(id);
-    return found?.endedAt ? found : undefined;
-  });
+  const job = await stage.untilEnded("the report", warden, id);
   stage.say("The webhook gets the all-clear:");
   stage.showAlert(resolved);
 

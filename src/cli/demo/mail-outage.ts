@@ -1,12 +1,10 @@
-import type { Alert } from "../../alerts/message.js";
 import { formatDuration } from "../../base/duration.js";
-import { assertOk, defineJob, type Warden } from "../../index.js";
-import { printDeadLetterGroups } from "../output/dead-letters.js";
+import { assertOk, defineJob } from "../../index.js";
+import { printDeadLetterGroups } from "../commands/dead.js";
 import { printChange } from "../output/job-changes.js";
-import { DEMO_JOB_PREFIX, type Stage } from "./stage.js";
+import { ACCOUNTS, DEMO_JOB_PREFIX, type Engine, type Stage } from "./stage.js";
 
 const NAME = `${DEMO_JOB_PREFIX}welcome-mail`;
-const ACCOUNTS = "acme birch cedar delta ember fjord grove heron iris juno kiln lotus".split(" ");
 const RETRY_WAIT_MS = 2_000;
 const FIRST_ACTION = "Check the mail provider's API key, then requeue the dead letters.";
 const REASON = "API key rotated";
@@ -21,10 +19,8 @@ interface Provider {
   sent: string[];
 }
 
-interface Cast {
+interface Cast extends Engine {
   stage: Stage;
-  warden: Warden;
-  alerts: Alert[];
   provider: Provider;
 }
 
@@ -58,10 +54,7 @@ async function stumble({ stage, warden, provider }: Cast): Promise<void> {
   stage.say("A job sends a welcome mail, and the provider answers 502 once. That may pass, so the job is retried.");
   answer(provider, (call) => (call === 1 ? 502 : 202));
   const { id } = await warden.enqueue(NAME, { account: "zephyr" });
-  const { attempts } = await stage.until("the retry", async () => {
-    const job = await warden.getJob(id);
-    return job?.endedAt ? job : undefined;
-  });
+  const { attempts } = await stage.untilEnded("the retry", warden, id);
 
   const [first = 0, second = 0] = provider.calls;
   const outcomes = attempts.map(({ outcome, error }) => error?.code ?? outcome);

@@ -15,7 +15,15 @@ export type Story = (stage: Stage) => Promise<void>;
 /** Tells what an earlier demo left in a database from an application's jobs. */
 export const DEMO_JOB_PREFIX = "demo-";
 
+export const ACCOUNTS = "acme birch cedar delta ember fjord grove heron iris juno kiln lotus".split(" ");
+
 const LONGEST_WAIT_MS = 20_000;
+
+/** A running warden, and the alerts that its webhook channel has delivered. */
+export interface Engine {
+  warden: Warden;
+  alerts: Alert[];
+}
 
 interface Check {
   what: string;
@@ -46,8 +54,7 @@ export class Stage {
     }
   }
 
-  /** A warden with a running worker, and the alerts that its webhook channel has delivered. */
-  async startEngine(jobs: Config["jobs"]): Promise<{ warden: Warden; alerts: Alert[] }> {
+  async startEngine(jobs: Config["jobs"]): Promise<Engine> {
     const alerts: Alert[] = [];
     const url = await this.serve<Alert>((alert) => {
       alerts.push(alert);
@@ -96,6 +103,14 @@ export class Stage {
       throw new JobwardenError(`The demo waited ${longestMs / 1000} s in vain for ${what}.`);
     };
     return this.#terminal?.withProgress(`   Waiting for ${what}`, poll) ?? poll();
+  }
+
+  /** The job, once it has ended. */
+  untilEnded(what: string, warden: Warden, id: string) {
+    return this.until(what, async () => {
+      const job = await warden.getJob(id);
+      return job?.endedAt ? job : undefined;
+    });
   }
 
   check(what: string, actual: unknown, expected: unknown): void {

@@ -1,29 +1,47 @@
-import type { IncidentReport, InterventionView, MessageView, SilenceView } from "../../alerts/api.js";
+import type { IncidentReport, MessageView, SilenceView } from "../../alerts/api.js";
 import type { IncidentView } from "../../alerts/incident.js";
 import { describeTarget } from "../../alerts/inhibition.js";
 import { share } from "../../base/phrases.js";
-import { printFields, printTable } from "./table.js";
+import { type Column, numberColumn, printFields, tablePrinter, timeColumn } from "./table.js";
 import type { Span, Terminal, Tone } from "./terminal.js";
-import { formatNumber, formatRefs, localTime, localZone, relativeTime } from "./text.js";
+import { formatIntervention, formatRefs, localTime, relativeTime } from "./text.js";
 
 const tones: Partial<Record<MessageView["state"], Tone>> = { sent: "green", failing: "red", held: "yellow" };
+
+const incidentColumns: Column<IncidentView>[] = [
+  { title: "Id", cell: ({ id }) => id, align: "right" },
+  { title: "State", cell: stateOf },
+  { title: "Rule", cell: ({ rule }) => rule },
+  { title: "Opened", cell: ({ openedAt }) => relativeTime(openedAt) },
+  { title: "Owner", cell: ({ owner }) => owner, shrinks: true },
+  { title: "Summary", cell: ({ summary }) => summary, shrinks: true },
+];
+
+export const printIncidents = tablePrinter("There are no incidents.", incidentColumns);
+export const printOpenIncidents = tablePrinter("No incident is open.", incidentColumns);
+
+const printMessages = tablePrinter<MessageView>("No alert has been sent.", [
+  timeColumn("When", ({ createdAt }) => createdAt),
+  { title: "Alert", cell: ({ type }) => type.replace("incident.", "") },
+  { title: "Channel", cell: ({ channel }) => channel },
+  { title: "Delivery", cell: ({ state }) => ({ text: state, tone: tones[state] }) },
+  numberColumn("Failures", ({ failures }) => failures || null),
+  { title: "Last error", cell: ({ lastError }) => lastError, shrinks: true },
+]);
+
+export const printSilences = tablePrinter<SilenceView>("No silence is in force.", [
+  { title: "Silence", cell: ({ id }) => id, align: "right" },
+  { title: "Covers", cell: describeTarget },
+  { title: "Ends", cell: ({ until }) => relativeTime(until) },
+  { title: "By", cell: ({ by }) => by, shrinks: true },
+  { title: "Reason", cell: ({ reason }) => reason, shrinks: true },
+]);
 
 function stateOf({ state, acknowledged, silence, held }: IncidentView): Span {
   if (state === "resolved") return { text: state, tone: "green" };
   if (acknowledged) return { text: "acknowledged", tone: "yellow" };
   if (held) return { text: silence ? "silenced" : "held", tone: "yellow" };
   return { text: state, tone: "red" };
-}
-
-export function printIncidents(terminal: Terminal, incidents: readonly IncidentView[]): void {
-  printTable(terminal, incidents, [
-    { title: "Id", cell: ({ id }) => id, align: "right" },
-    { title: "State", cell: stateOf },
-    { title: "Rule", cell: ({ rule }) => rule },
-    { title: "Opened", cell: ({ openedAt }) => relativeTime(openedAt) },
-    { title: "Owner", cell: ({ owner }) => owner ?? "", shrinks: true },
-    { title: "Summary", cell: ({ summary }) => summary, shrinks: true },
-  ]);
 }
 
 export function printIncident(terminal: Terminal, incident: IncidentReport): void {
@@ -51,31 +69,5 @@ export function printIncident(terminal: Terminal, incident: IncidentReport): voi
     Link: incident.url,
   });
   terminal.line();
-  if (incident.messages.length === 0) terminal.line("No alert has been sent.");
-  else printMessages(terminal, incident.messages);
-}
-
-function formatIntervention({ at, by, reason }: InterventionView): string {
-  return `${relativeTime(at)} by ${by}${reason === null ? "" : `: ${reason}`}`;
-}
-
-function printMessages(terminal: Terminal, messages: readonly MessageView[]): void {
-  printTable(terminal, messages, [
-    { title: `When (${localZone()})`, cell: ({ createdAt }) => localTime(createdAt) },
-    { title: "Alert", cell: ({ type }) => type.replace("incident.", "") },
-    { title: "Channel", cell: ({ channel }) => channel },
-    { title: "Delivery", cell: ({ state }) => ({ text: state, tone: tones[state] }) },
-    { title: "Failures", cell: ({ failures }) => (failures > 0 ? formatNumber(failures) : ""), align: "right" },
-    { title: "Last error", cell: ({ lastError }) => lastError ?? "", shrinks: true },
-  ]);
-}
-
-export function printSilences(terminal: Terminal, silences: readonly SilenceView[]): void {
-  printTable(terminal, silences, [
-    { title: "Silence", cell: ({ id }) => id, align: "right" },
-    { title: "Covers", cell: describeTarget },
-    { title: "Ends", cell: ({ until }) => relativeTime(until) },
-    { title: "By", cell: ({ by }) => by, shrinks: true },
-    { title: "Reason", cell: ({ reason }) => reason, shrinks: true },
-  ]);
+  printMessages(terminal, incident.messages);
 }

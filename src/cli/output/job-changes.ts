@@ -14,7 +14,7 @@ export function printChange(
   { ids, skipped, dryRun }: JobChangeResult,
 ): void {
   const noun = action === "cancel" ? "job" : "dead letter";
-  const changed = `${counted(ids.length, noun)}: ${listIds(ids, ids.length)}.`;
+  const changed = `${counted(ids.length, noun)}: ${listIds(ids)}.`;
   if (ids.length > 0) terminal.line(dryRun ? `Would ${action} ${changed}` : `${PAST[action]} ${changed}`);
   else if (skipped.length === 0) terminal.line(`There is no ${noun} to ${action} in that selection.`);
   for (const { message } of skipped.slice(0, SKIPPED_SHOWN))
@@ -26,10 +26,10 @@ export function printChange(
 }
 
 export function printCancel(terminal: Terminal, result: CancelResult): void {
-  const { ids, batches, warnings } = result;
+  const { ids, batches } = result;
   if (ids.length > 0 || !batches) printChange(terminal, "cancel", result);
   if (batches) terminal.line(`Cancelled what was still to come of ${countBatches(batches)}.`);
-  for (const warning of warnings) terminal.paragraph(warning, { text: "Warning: ", tone: "yellow" });
+  printWarnings(terminal, result);
 }
 
 function countBatches(count: number): string {
@@ -40,13 +40,13 @@ export function printErasure(terminal: Terminal, result: EraseResult): void {
   const { ids, cancelled, incidentIds, batches, dryRun } = result;
   const [erase, cancel] = dryRun ? ["Would erase", "Would cancel"] : ["Erased", "Cancelled"];
   const lines = [
-    ids.length > 0 && `${erase} ${counted(ids.length, "job")}: ${listIds(ids, ids.length)}.`,
+    ids.length > 0 && `${erase} ${counted(ids.length, "job")}: ${listIds(ids)}.`,
     cancelled.length > 0 && `${cancel} ${formatNumber(cancelled.length)} of them first.`,
     incidentIds.length > 0 && `${erase} their data in ${counted(incidentIds.length, "incident")}.`,
     batches > 0 && `${erase} their data in ${countBatches(batches)}.`,
   ].filter((line) => line !== false);
   for (const line of lines.length > 0 ? lines : ["No job, incident or batch has these refs."]) terminal.line(line);
-  for (const warning of result.warnings) terminal.paragraph(warning, { text: "Warning: ", tone: "yellow" });
+  printWarnings(terminal, result);
   if (dryRun) terminal.line("This was a dry run, and nothing has changed.");
 }
 
@@ -54,7 +54,11 @@ export function printRestart(terminal: Terminal, { reason, message }: RestartRes
   terminal.paragraph(message, reason === null ? "" : { text: "Not restarted: ", tone: "yellow" });
 }
 
-export function listIds(ids: readonly string[], total: number): string {
+export function printWarnings(terminal: Terminal, { warnings = [] }: { warnings?: readonly string[] }): void {
+  for (const warning of warnings) terminal.paragraph(warning, { text: "Warning: ", tone: "yellow" });
+}
+
+export function listIds(ids: readonly string[], total = ids.length): string {
   const shown = ids.slice(0, IDS_SHOWN);
   return shown.join(", ") + (total > shown.length ? ` and ${formatNumber(total - shown.length)} more` : "");
 }

@@ -1,30 +1,28 @@
-import { formatDuration } from "../../base/duration.js";
 import { share } from "../../base/phrases.js";
 import type { JobError } from "../../engine/job/job-error.js";
 import type { Attempt, JobState, JobView, Progress, Step } from "../../engine/job/job-view.js";
-import { printFields, printTable } from "./table.js";
+import { type Column, printFields, printTable, tablePrinter } from "./table.js";
 import type { Span, Terminal, Tone } from "./terminal.js";
-import { formatNumber, formatRefs, localTime, localZone, plainJson, relativeTime } from "./text.js";
+import { formatNumber, formatRefs, localTime, localZone, plainJson, relativeTime, timeBetween } from "./text.js";
 
 const STATE_TONES: Partial<Record<JobState, Tone>> = { running: "cyan", succeeded: "green", dead: "red" };
 const JSON_LINES_SHOWN = 40;
 const FRAMES_SHOWN = 6;
 
-export function printJobs(terminal: Terminal, jobs: JobView[]): void {
-  if (jobs.length === 0) {
-    terminal.line("There are no such jobs.");
-    return;
-  }
-  printTable(terminal, jobs, [
-    { title: "Id", cell: ({ id }) => id, align: "right" },
-    { title: "Job", cell: ({ name }) => name },
-    { title: "State", cell: stateOf },
-    { title: "Attempts", cell: ({ attempts }) => String(attempts.length), align: "right" },
-    { title: "When", cell: (job) => relativeTime(momentOf(job)) },
-    { title: "Refs", cell: ({ refs }) => formatRefs(refs), shrinks: true },
-    { title: "Detail", cell: detailOf, shrinks: true },
-  ]);
-}
+const timingColumns: Column<Step | Attempt>[] = [
+  { title: "Started", cell: ({ startedAt }) => localTime(startedAt) },
+  { title: "Took", cell: ({ startedAt, endedAt }) => timeBetween(startedAt, endedAt), align: "right" },
+];
+
+export const printJobs = tablePrinter<JobView>("There are no such jobs.", [
+  { title: "Id", cell: ({ id }) => id, align: "right" },
+  { title: "Job", cell: ({ name }) => name },
+  { title: "State", cell: stateOf },
+  { title: "Attempts", cell: ({ attempts }) => String(attempts.length), align: "right" },
+  { title: "When", cell: (job) => relativeTime(momentOf(job)) },
+  { title: "Refs", cell: ({ refs }) => formatRefs(refs), shrinks: true },
+  { title: "Detail", cell: detailOf, shrinks: true },
+]);
 
 export function printJob(terminal: Terminal, job: JobView): void {
   const heading = (text: string): void => {
@@ -62,8 +60,7 @@ export function printJob(terminal: Terminal, job: JobView): void {
     heading("Steps");
     printTable(terminal, job.steps, [
       { title: "Step", cell: ({ name }) => name, shrinks: true },
-      { title: "Started", cell: ({ startedAt }) => localTime(startedAt) },
-      { title: "Took", cell: lengthOf, align: "right" },
+      ...timingColumns,
       { title: "State", cell: (step) => stepState(step, job) },
     ]);
   }
@@ -84,8 +81,7 @@ export function printJob(terminal: Terminal, job: JobView): void {
 function printAttempts(terminal: Terminal, attempts: Attempt[]): void {
   printTable(terminal, attempts, [
     { title: "#", cell: ({ number }) => String(number), align: "right" },
-    { title: "Started", cell: ({ startedAt }) => localTime(startedAt) },
-    { title: "Took", cell: lengthOf, align: "right" },
+    ...timingColumns,
     { title: "Outcome", cell: ({ outcome, abandoned }) => `${outcome ?? "running"}${abandoned ? ", abandoned" : ""}` },
     { title: "Worker", cell: ({ worker }) => worker, shrinks: true },
     { title: "Error", cell: ({ error }) => (error ? summarise(error) : ""), shrinks: true },
@@ -148,10 +144,6 @@ function summarise(error: JobError): string {
 function describeProgress({ step, done, total, at }: Progress): string {
   const place = [step, done === null ? null : share(done, total)].filter(Boolean);
   return place.length > 0 ? [...place, relativeTime(at)].join(", ") : "";
-}
-
-function lengthOf({ startedAt, endedAt }: { startedAt: string; endedAt: string | null }): string {
-  return endedAt === null ? "" : formatDuration(Date.parse(endedAt) - Date.parse(startedAt));
 }
 
 function fullTime(time: string): string {

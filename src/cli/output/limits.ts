@@ -1,13 +1,13 @@
 import { describeRate } from "../../admin/inspect/explain-holds.js";
 import type { ConfiguredLimits, LimitDetails, LimitStatus } from "../../admin/inspect/status-view.js";
-import { printTable } from "./table.js";
+import { numberColumn, printSection, printTable } from "./table.js";
 import type { Span, Terminal } from "./terminal.js";
 import { formatNumber, relativeTime } from "./text.js";
 
 export function printLimits(terminal: Terminal, limits: readonly LimitStatus[]): void {
   printTable(terminal, limits, [
     { title: "Limits on", cell: ({ kind, name }) => (name === null ? "everything" : `${kind} ${name}`) },
-    { title: "Running", cell: ({ running }) => formatNumber(running), align: "right" },
+    numberColumn("Running", ({ running }) => running),
     { title: "Cap now", cell: capCell },
     { title: "Configured", cell: ({ configured }) => describeConfigured(configured), shrinks: true },
   ]);
@@ -19,12 +19,10 @@ export function printLimits(terminal: Terminal, limits: readonly LimitStatus[]):
 export function printLimitDetails(terminal: Terminal, limits: readonly LimitDetails[]): void {
   printLimits(terminal, limits);
   const changes = limits.flatMap(({ name, adaptiveChanges }) => adaptiveChanges.map((change) => ({ name, ...change })));
-  if (changes.length === 0) return;
-  terminal.line();
-  printTable(terminal, changes, [
-    { title: "Adaptive queue", cell: ({ name }) => name ?? "" },
+  printSection(terminal, changes, [
+    { title: "Adaptive queue", cell: ({ name }) => name },
     { title: "Changed", cell: ({ at }) => relativeTime(at) },
-    { title: "To", cell: ({ cap }) => formatNumber(cap), align: "right" },
+    numberColumn("To", ({ cap }) => cap),
     { title: "Cause", cell: ({ cause }) => cause, shrinks: true },
   ]);
 }

@@ -2,9 +2,9 @@ import { describeCadence } from "../../base/cadence.js";
 import { formatDuration } from "../../base/duration.js";
 import { standingOf } from "../../features/monitors/explain.js";
 import type { MonitorDetails, MonitorRun, MonitorView } from "../../features/monitors/view.js";
-import { printFields, printTable } from "./table.js";
+import { printFields, printSection, tablePrinter, timeColumn } from "./table.js";
 import type { Terminal, Tone } from "./terminal.js";
-import { localTime, localZone, relativeTime } from "./text.js";
+import { localTime, relativeOrNever, relativeTime } from "./text.js";
 
 const RUNS_SHOWN = 20;
 const LINES_SHOWN = 20;
@@ -21,22 +21,19 @@ const tones: Partial<Record<MonitorView["state"] | MonitorRun["outcome"], Tone>>
   overran: "red",
 };
 
-function ago(time: string | null): string {
-  return time === null ? "never" : relativeTime(time);
-}
-
-export function printMonitors(terminal: Terminal, monitors: readonly MonitorView[]): void {
-  printTable(terminal, monitors, [
+export const printMonitors = tablePrinter<MonitorView>(
+  "There are no monitors. One in a config exists once a worker or watchdog has started with it.",
+  [
     { title: "Monitor", cell: ({ name }) => name },
     { title: "State", cell: ({ state }) => ({ text: state, tone: tones[state] }) },
     { title: "Cause", cell: ({ down }) => down?.cause.replaceAll("-", " ") ?? "" },
     { title: "Running", cell: ({ running }) => (running > 0 ? `${running}` : ""), align: "right" },
-    { title: "Last success", cell: ({ lastSuccessAt }) => ago(lastSuccessAt) },
+    { title: "Last success", cell: ({ lastSuccessAt }) => relativeOrNever(lastSuccessAt) },
     { title: "Next due", cell: ({ nextDueAt }) => (nextDueAt ? relativeTime(nextDueAt) : "") },
     { title: "Expected", cell: ({ cadence }) => describeCadence(cadence), shrinks: true },
-    { title: "Owner", cell: ({ owner }) => owner ?? "", shrinks: true },
-  ]);
-}
+    { title: "Owner", cell: ({ owner }) => owner, shrinks: true },
+  ],
+);
 
 export function printStanding(terminal: Terminal, monitor: MonitorView): void {
   terminal.paragraph(`The monitor "${monitor.name}" ${standingOf(monitor, Date.now())}`, "", tones[monitor.state]);
@@ -48,8 +45,8 @@ export function printMonitor(terminal: Terminal, monitor: MonitorDetails): void 
   printFields(terminal, {
     Expected: `${describeCadence(monitor.cadence)}, grace ${formatDuration(monitor.graceMs)}`,
     "Longest run": formatDuration(monitor.finishWithinMs),
-    "Last success": ago(monitor.lastSuccessAt),
-    "Last ping": ago(monitor.lastPingAt),
+    "Last success": relativeOrNever(monitor.lastSuccessAt),
+    "Last ping": relativeOrNever(monitor.lastPingAt),
     "Next due": nextDueAt && relativeTime(nextDueAt),
     Feature: monitor.feature,
     Owner: monitor.owner,
@@ -57,17 +54,14 @@ export function printMonitor(terminal: Terminal, monitor: MonitorDetails): void 
     "Added by": monitor.source,
     "Ping path": uuid && `/ping/${uuid}`,
   });
-  if (runs.length > 0) {
-    terminal.line();
-    printTable(terminal, runs.slice(0, RUNS_SHOWN), [
-      { title: `When (${localZone()})`, cell: ({ at }) => localTime(at) },
-      { title: "Run", cell: ({ outcome }) => ({ text: outcome, tone: tones[outcome] }) },
-      { title: "Took", cell: ({ durationMs }) => (durationMs === null ? "" : formatDuration(durationMs)) },
-      { title: "Exit", cell: ({ exitStatus }) => `${exitStatus ?? ""}`, align: "right" },
-      { title: "Step", cell: ({ step }) => step ?? "", shrinks: true },
-      { title: "Error", cell: ({ error }) => error ?? "", shrinks: true },
-    ]);
-  }
+  printSection(terminal, runs.slice(0, RUNS_SHOWN), [
+    timeColumn("When", ({ at }) => at),
+    { title: "Run", cell: ({ outcome }) => ({ text: outcome, tone: tones[outcome] }) },
+    { title: "Took", cell: ({ durationMs }) => (durationMs === null ? "" : formatDuration(durationMs)) },
+    { title: "Exit", cell: ({ exitStatus }) => `${exitStatus ?? ""}`, align: "right" },
+    { title: "Step", cell: ({ step }) => step, shrinks: true },
+    { title: "Error", cell: ({ error }) => error, shrinks: true },
+  ]);
 
   const told = monitor.pings.find(({ kind, body }) => body && (kind === "fail" || monitor.down?.cause !== "failed"));
   if (!told?.body) return;

@@ -4,31 +4,31 @@ import { counted } from "../../base/phrases.js";
 import { cadenceOf } from "../../features/schedules/explain.js";
 import { causePhrases } from "../../features/schedules/tick.js";
 import type { ScheduleDetails, SchedulesStatus, ScheduleView, TickView } from "../../features/schedules/view.js";
-import { printFields, printTable } from "./table.js";
+import { numberColumn, printFields, printSection, tablePrinter, timeColumn } from "./table.js";
 import type { Span, Terminal } from "./terminal.js";
-import { formatNumber, formatRefs, localTime, localZone, plainJson, relativeTime } from "./text.js";
+import {
+  formatIntervention,
+  formatNumber,
+  formatRefs,
+  plainJson,
+  relativeOrNever,
+  relativeTime,
+  timeBetween,
+} from "./text.js";
 
-export function printSchedules(terminal: Terminal, schedules: ScheduleView[]): void {
-  if (schedules.length === 0) terminal.line("There are no schedules.");
-  else
-    printTable(terminal, schedules, [
-      { title: "Schedule", cell: ({ name }) => name },
-      { title: "Job", cell: ({ job }) => job },
-      { title: "When", cell: (schedule) => describeCadence(cadenceOf(schedule)), shrinks: true },
-      { title: "Next run", cell: nextRun },
-      { title: "Last success", cell: lastSuccess },
-      { title: "Missed", cell: ({ missed }) => (missed > 0 ? formatNumber(missed) : ""), align: "right" },
-    ]);
-}
+export const printSchedules = tablePrinter<ScheduleView>("There are no schedules.", [
+  { title: "Schedule", cell: ({ name }) => name },
+  { title: "Job", cell: ({ job }) => job },
+  { title: "When", cell: (schedule) => describeCadence(cadenceOf(schedule)), shrinks: true },
+  { title: "Next run", cell: nextRun },
+  { title: "Last success", cell: ({ lastSuccessAt }) => relativeOrNever(lastSuccessAt) },
+  numberColumn("Missed", ({ missed }) => missed || null),
+]);
 
 function nextRun({ state, nextRunAt, graceMs }: ScheduleView): Span {
   if (state !== "active" || nextRunAt === null) return { text: state, tone: "yellow" };
   const text = relativeTime(nextRunAt);
   return Date.parse(nextRunAt) + graceMs > Date.now() ? text : { text: `overdue: ${text}`, tone: "red" };
-}
-
-function lastSuccess({ lastSuccessAt }: ScheduleView): string {
-  return lastSuccessAt === null ? "never" : relativeTime(lastSuccessAt);
 }
 
 export function printSchedule(terminal: Terminal, schedule: ScheduleDetails): void {
@@ -38,8 +38,8 @@ export function printSchedule(terminal: Terminal, schedule: ScheduleDetails): vo
     Job: schedule.job,
     When: describeCadence(cadenceOf(schedule)),
     "Next run": nextRun(schedule),
-    Paused: pause && `${relativeTime(pause.since)} by ${pause.by}${pause.reason === null ? "" : `: ${pause.reason}`}`,
-    "Last success": lastSuccess(schedule),
+    Paused: pause && formatIntervention({ ...pause, at: pause.since }),
+    "Last success": relativeOrNever(schedule.lastSuccessAt),
     Grace: formatDuration(schedule.graceMs),
     "Finish within": finishWithinMs === null ? null : formatDuration(finishWithinMs),
     "Catch up": schedule.catchUp,
@@ -49,23 +49,17 @@ export function printSchedule(terminal: Terminal, schedule: ScheduleDetails): vo
     Refs: formatRefs(schedule.refs),
     Input: schedule.input === null ? null : plainJson(schedule.input),
   });
-  if (ticks.length === 0) return;
-  terminal.line();
-  printTable(terminal, ticks, [
-    { title: `Tick (${localZone()})`, cell: ({ at }) => localTime(at) },
+  printSection(terminal, ticks, [
+    timeColumn("Tick", ({ at }) => at),
     {
       title: "State",
       cell: ({ state, missed }) => ({ text: state, tone: missed || state === "dead" ? "red" : undefined }),
     },
-    { title: "Job", cell: ({ jobId }) => jobId ?? "", align: "right" },
-    { title: "Started after", cell: ({ at, startedAt }) => between(at, startedAt) },
-    { title: "Took", cell: ({ startedAt, endedAt }) => between(startedAt, endedAt) },
+    { title: "Job", cell: ({ jobId }) => jobId, align: "right" },
+    { title: "Started after", cell: ({ at, startedAt }) => timeBetween(at, startedAt) },
+    { title: "Took", cell: ({ startedAt, endedAt }) => timeBetween(startedAt, endedAt) },
     { title: "Note", cell: noteOn, shrinks: true },
   ]);
-}
-
-function between(from: string | null, to: string | null): string {
-  return from === null || to === null ? "" : formatDuration(Date.parse(to) - Date.parse(from));
 }
 
 function noteOn({ count, atLeast, manual, missed, skipped }: TickView): string {

@@ -1,10 +1,11 @@
 import stringWidth from "string-width";
-import { type Span, type Terminal, textOf } from "./terminal.js";
-import { shorten } from "./text.js";
+import { type Printer, type Span, type Terminal, textOf } from "./terminal.js";
+import { formatNumber, localTime, localZone, shorten } from "./text.js";
 
 export interface Column<Row> {
   title: string;
-  cell(row: Row): Span;
+  /** Null or undefined for an empty cell. */
+  cell(row: Row): Span | null | undefined;
   align?: "right";
   /** Free text, which is shortened so that a row fits the terminal. Ids and names never are: people copy them. */
   shrinks?: boolean;
@@ -15,10 +16,33 @@ const NARROWEST = 12;
 /** Also in a pipe, where one long cell would pad every row. The last column pads nothing. */
 const WIDEST = 60;
 
+export function numberColumn<Row>(title: string, of: (row: Row) => number | null): Column<Row> {
+  const cell = (row: Row) => {
+    const number = of(row);
+    return number === null ? null : formatNumber(number);
+  };
+  return { title, cell, align: "right" };
+}
+
+/** Its title names the zone, which is looked up late because a .env file may set TZ. */
+export function timeColumn<Row>(title: string, of: (row: Row) => string): Column<Row> {
+  return {
+    get title() {
+      return `${title} (${localZone()})`;
+    },
+    cell: (row) => localTime(of(row)),
+  };
+}
+
+/** Prints a table, or the sentence `ifNone` when there are no rows. */
+export function tablePrinter<Row>(ifNone: string, columns: readonly Column<Row>[]): Printer<readonly Row[]> {
+  return (terminal, rows) => (rows.length > 0 ? printTable(terminal, rows, columns) : terminal.line(ifNone));
+}
+
 /** Prints aligned rows under their titles. A column that is empty in every row is left out. */
 export function printTable<Row>(terminal: Terminal, rows: readonly Row[], all: readonly Column<NoInfer<Row>>[]): void {
   const columns = all
-    .map((column) => ({ ...column, cells: rows.map(column.cell), width: 0 }))
+    .map((column) => ({ ...column, cells: rows.map((row) => column.cell(row) ?? ""), width: 0 }))
     .filter(({ cells }) => cells.some((cell) => textOf(cell) !== ""));
   for (const column of columns) {
     column.width = column.cells.reduce((most, cell) => Math.max(most, stringWidth(textOf(cell))), column.title.length);
@@ -45,7 +69,11 @@ export function printTable<Row>(terminal: Terminal, rows: readonly Row[], all: r
 }
 
 /** A table after an empty line, or with no rows nothing. */
-export function printSection<Row>(terminal: Terminal, rows: readonly Row[], columns: readonly Column<Row>[]): void {
+export function printSection<Row>(
+  terminal: Terminal,
+  rows: readonly Row[],
+  columns: readonly Column<NoInfer<Row>>[],
+): void {
   if (rows.length === 0) return;
   terminal.line();
   printTable(terminal, rows, columns);

@@ -7,6 +7,9 @@ export type Tone = "bold" | "dim" | "red" | "yellow" | "green" | "cyan";
 /** A piece of a line. Its text is made plain before it is coloured. */
 export type Span = string | { text: string; tone?: Tone };
 
+/** How a result is shown to people, as opposed to --json. */
+export type Printer<T> = (terminal: Terminal, result: T) => void;
+
 const colours = picocolors.createColors(true);
 const CLEAR_LINE = "\r\x1b[2K";
 const PROGRESS_DELAY_MS = 300;

@@ -46,6 +46,20 @@ export function relativeTime(time: string, now = Date.now()): string {
   return ms > 0 ? `${amount} ago` : `in ${amount}`;
 }
 
+export function relativeOrNever(time: string | null): string {
+  return time === null ? "never" : relativeTime(time);
+}
+
+/** Empty unless both times are known. */
+export function timeBetween(from: string | null, to: string | null): string {
+  return from === null || to === null ? "" : formatDuration(Date.parse(to) - Date.parse(from));
+}
+
+/** "3 min ago by dana: key rotated". */
+export function formatIntervention({ at, by, reason }: { at: string; by: string; reason: string | null }): string {
+  return `${relativeTime(at)} by ${by}${reason === null ? "" : `: ${reason}`}`;
+}
+
 /** "2026-12-25 09:00:00", in the zone that `localZone` names. */
 export function localTime(time: string | number): string {
   const date = new Date(time);

@@ -1,8 +1,8 @@
-import type { Command } from "commander";
 import type { Logger } from "../../base/logger.js";
 import type { RunningServer } from "../../http/server.js";
 import type { Warden } from "../../index.js";
-import { examples, integer, notEmpty } from "../flags.js";
+import type { Command } from "../command.js";
+import { integer, notEmpty } from "../flags.js";
 import { runUntilSignal } from "../long-running.js";
 import type { Shell } from "../shell.js";
 
@@ -24,7 +24,7 @@ export function addServe(program: Command, shell: Shell): void {
     )
     .option("--port <n>", "the port, or 0 for a free one", integer("--port", 0, 65_535), 8480)
     .option("--host <address>", "the address to listen on; 0.0.0.0 for every network", notEmpty("--host"), "127.0.0.1")
-    .addHelpText("after", examples("serve", "serve --host 0.0.0.0 --port 8080"))
+    .examples("serve", "serve --host 0.0.0.0 --port 8080")
     .action((flags: ServeFlags) => {
       let server: RunningServer | undefined;
       return runUntilSignal(shell, "definitions", async (warden, logger) => {
@@ -50,4 +50,25 @@ async function listen(warden: Warden, logger: Logger, { port, host }: ServeFlags
     terminal.note(server.loginLink);
   }
   return server;
+}
+
+export function addWatch(program: Command, shell: Shell): void {
+  program
+    .command("watch")
+    .summary("run the watchdog alone, apart from the workers")
+    .description(
+      "Rescue the jobs of lost workers, enforce timeouts and send alerts until SIGTERM or Ctrl-C, and run no job. " +
+        "It waits for a database that cannot be reached. With no config it follows what the workers have published.",
+    )
+    .examples("watch", "watch --database postgres://localhost/app")
+    .action(() =>
+      runUntilSignal(shell, "definitions", async (warden) => {
+        await warden.startWatchdog();
+        const how =
+          shell.configFile === undefined
+            ? "with no config, so its alerts go to standard error unless a process with the channels sends them"
+            : `with ${shell.configFile}`;
+        return { announcement: `The watchdog is running ${how}.` };
+      }),
+    );
 }

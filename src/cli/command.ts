@@ -1,0 +1,43 @@
+import { Command as BaseCommand, Option } from "commander";
+import { integer, MOST_LISTED, notEmpty } from "./flags.js";
+
+const DEFAULT_LIMIT = 100;
+
+/** Commander's command, with the flags and the help that many of ours share. */
+export class Command extends BaseCommand {
+  override createCommand(name?: string): Command {
+    return new Command(name);
+  }
+
+  withLimit(): this {
+    return this.option("--limit <n>", "show at most this many", integer("--limit", 1, MOST_LISTED), DEFAULT_LIMIT);
+  }
+
+  withAttribution(): this {
+    this.option("--reason <text>", "why, for the audit log");
+    return this.option("--by <name>", "who, for the audit log (default: the login name)");
+  }
+
+  withDryRun(): this {
+    return this.option("--dry-run", "say what would happen, and change nothing");
+  }
+
+  withRewind(): this {
+    this.exclusiveOption("--from-start", "forget the finished steps and the checkpoint", "fromStep");
+    return this.option(
+      "--from-step <name>",
+      "forget this step, the later ones and the checkpoint",
+      notEmpty("--from-step"),
+    );
+  }
+
+  /** An option that is refused together with any of `others`, which are named in camel case. */
+  exclusiveOption(flags: string, description: string, ...others: string[]): this {
+    return this.addOption(new Option(flags, description).conflicts(others));
+  }
+
+  /** The end of the help. */
+  examples(...commands: string[]): this {
+    return this.addHelpText("after", `\nExamples:\n${commands.map((command) => `  jobwarden ${command}`).join("\n")}`);
+  }
+}

@@ -1,0 +1,43 @@
+import type { AuditRecord } from "../../admin/api.js";
+import type { Command } from "../command.js";
+import { numberColumn, tablePrinter, timeColumn } from "../output/table.js";
+import type { Shell } from "../shell.js";
+
+const printAudit = tablePrinter<AuditRecord>("Nobody has changed anything yet.", [
+  timeColumn("When", ({ at }) => at),
+  { title: "By", cell: ({ by }) => by, shrinks: true },
+  { title: "Action", cell: ({ action }) => action },
+  numberColumn("Jobs", ({ jobCount }) => jobCount || null),
+  { title: "Selected", cell: ({ subject, detail }) => [subject, detail].filter(Boolean).join("; "), shrinks: true },
+  { title: "Reason", cell: ({ reason }) => reason, shrinks: true },
+]);
+
+const printChanges = tablePrinter<{ at: string; description: string }>(
+  "There is none yet. The first is recorded when a worker starts.",
+  [timeColumn("Time", ({ at }) => at), { title: "Change", cell: ({ description }) => description, shrinks: true }],
+);
+
+export function addAudit(program: Command, shell: Shell): void {
+  program
+    .command("audit")
+    .withLimit()
+    .summary("show who changed what, and why")
+    .description(
+      "Show who requeued, dismissed, cancelled, paused or limited what, and why. The newest entry comes first.",
+    )
+    .examples("audit", "audit --limit 1000 --json")
+    .action(({ limit }: { limit: number }) =>
+      shell.list(limit, (warden, limit) => warden.audit({ limit }), printAudit),
+    );
+}
+
+export function addChanges(program: Command, shell: Shell): void {
+  program
+    .command("changes")
+    .withLimit()
+    .description("list deploys, rollbacks and changes of config")
+    .examples("changes", "changes --limit 5 --json")
+    .action(({ limit }: { limit: number }) =>
+      shell.list(limit, (warden, limit) => warden.setup.changes({ limit }), printChanges),
+    );
+}

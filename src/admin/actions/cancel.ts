@@ -1,20 +1,18 @@
 import { UsageError } from "../../base/errors.js";
 import { optional, readName, readOptions, readText } from "../../base/options.js";
-import { command, listSome } from "../../base/phrases.js";
 import { hintLook } from "../../db/notifications.js";
 import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
 import { endAttempts } from "../../engine/settle/end-attempts.js";
 import { applyEndings, lockJobs, stepsInDoubt } from "../../engine/settle/queries.js";
-import { cancelBatches } from "../../features/batches/queries.js";
-import { runningSchedulesWithRefs } from "../../ops/erase/queries.js";
 import type { CancelResult, SkippedJob } from "../api.js";
 import { type Death, dismissDeadLetters, findDeaths, stillDead } from "../dead-letters/queries.js";
+import type { AdminHooks, RefsSelection } from "../hooks.js";
 import { describeCancelledStep } from "../inspect/explain-job.js";
 import { findUnfinished, type UnfinishedFilter } from "../inspect/job-search.js";
 import { attributionOptions, readAttribution } from "./attribution.js";
 import { insertAuditEntry, type NewAuditEntry } from "./audit.js";
-import { type Batch, Change, explainMissing, idsOf, notSelected } from "./change.js";
+import { type Batch, Change, type Context, explainMissing, idsOf, notSelected } from "./change.js";
 import { describeSelection, readIds, readRefsFilter, refuseEmptyLists } from "./selection.js";
 
 const CALL = "jobs.cancel";
@@ -23,7 +21,7 @@ const unfinished = ["queued", "running"] as const;
 export const MOST_PASSES = 5;
 
 /** Takes options, or an id and then who and why. */
-export async function cancelJobs(db: Database, target: unknown, attribution: unknown): Promise<CancelResult> {
+export async function cancelJobs(context: Context, target: unknown, attribution: unknown): Promise<CancelResult> {
   const byId = typeof target !== "object" && target !== undefined;
   if (!byId && attribution !== undefined) {
     throw new UsageError(
@@ -43,7 +41,7 @@ export async function cancelJobs(db: Database, target: unknown, attribution: unk
   requireSelection(filter);
   const entry = { action: "cancel", subject: describeSelection(filter), detail: null, ...readAttribution(given, CALL) };
 
-  const cancellation = new Cancellation(db, entry);
+  const cancellation = new Cancellation(context, entry);
   if (ids === null) await cancellation.ofAllThatMatch(filter);
   else await cancellation.ofListed(filter, asked);
   return cancellation.result;
@@ -52,13 +50,15 @@ export async function cancelJobs(db: Database, target: unknown, attribution: unk
 /** One call of `jobs.cancel`. */
 class Cancellation {
   readonly #db: Database;
+  readonly #hooks: readonly AdminHooks[];
   readonly #entry: NewAuditEntry;
   readonly #change: Change;
   readonly #warnings: string[] = [];
   #batches = 0;
 
-  constructor(db: Database, entry: NewAuditEntry) {
+  constructor({ db, settings }: Context, entry: NewAuditEntry) {
     this.#db = db;
+    this.#hooks = settings.hooks;
     this.#entry = entry;
     this.#change = new Change(db, entry, { dryRun: false });
   }
@@ -88,8 +88,11 @@ class Cancellation {
 
   /** Until it is cancelled, a job can enqueue others or die. So this goes on until it finds nothing more. */
   async ofAllThatMatch(filter: UnfinishedFilter): Promise<void> {
+    const { name, key, refs } = filter;
+    // The jobs of a batch or a schedule have no key.
+    const byRefs = refs !== null && key === null ? { name, refs } : null;
     for (let pass = 0; ; pass++) {
-      await this.#endBatches(filter);
+      if (byRefs) await this.#endBatches(byRefs);
       const { selected, deaths } = await this.#db.read(function* () {
         return { selected: yield* findUnfinished(filter), deaths: yield* findDeathsOf(filter) };
       });
@@ -99,15 +102,17 @@ class Cancellation {
         break;
       }
       // One may have been opened since, and cancelling its chunks would start its follow-up.
-      await this.#endBatches(filter);
+      if (byRefs) await this.#endBatches(byRefs);
       await this.#cancel(selected);
       await this.#change.inBatches(
         deaths,
-        (batch) => dismissBatch(batch, this.#entry.reason),
+        (batch) => dismissBatch(batch, this.#entry.reason, this.#hooks),
         (done) => this.#warnings.push(...done.warnings),
       );
     }
-    this.#warnings.push(...(await this.#db.read(() => scheduleWarnings(filter))));
+    for (const { afterCancelByRefs } of this.#hooks) {
+      if (byRefs && afterCancelByRefs) this.#warnings.push(...(await this.#db.read(() => afterCancelByRefs(byRefs))));
+    }
   }
 
   /** The newest go first, so that a job which waits for another with its key does not start in between. */
@@ -119,16 +124,16 @@ class Cancellation {
     );
   }
 
-  async #endBatches({ name, key, refs }: UnfinishedFilter): Promise<void> {
-    // The jobs of a batch have no key.
-    if (refs === null || key !== null) return;
+  async #endBatches(selection: RefsSelection): Promise<void> {
     const entry = this.#entry;
-    this.#batches += await this.#db.write(function* () {
-      const ids = yield* cancelBatches({ name, refs }, { dryRun: false });
-      const detail = `${ids.length === 1 ? "batch" : "batches"} ${listSome(ids)}`;
-      if (ids.length > 0) yield* insertAuditEntry({ ...entry, detail });
-      return ids.length;
-    });
+    for (const { beforeCancelByRefs } of this.#hooks) {
+      if (!beforeCancelByRefs) continue;
+      this.#batches += await this.#db.write(function* () {
+        const ended = yield* beforeCancelByRefs(selection);
+        if (ended) yield* insertAuditEntry({ ...entry, detail: ended.detail });
+        return ended?.count ?? 0;
+      });
+    }
   }
 }
 
@@ -137,24 +142,19 @@ function findDeathsOf({ name, key, refs }: UnfinishedFilter): Work<Death[]> {
 }
 
 /** Unlike a person's dismissal, this starts no `onDead`: nothing of the selection may run afterwards. */
-function* dismissBatch(deaths: readonly Death[], note: string | null): Work<Batch & { warnings: string[] }> {
+function* dismissBatch(
+  deaths: readonly Death[],
+  note: string | null,
+  hooks: readonly AdminHooks[],
+): Work<Batch & { warnings: string[] }> {
   const ids = idsOf(yield* stillDead(deaths, { lock: true }));
   const warnings = yield* doubtWarnings(ids);
-  yield* dismissDeadLetters(ids, note);
+  yield* dismissDeadLetters(ids, note, hooks);
   return { ids, skipped: [], warnings };
 }
 
 function* doubtWarnings(ids: readonly string[]): Work<string[]> {
   return [...(yield* stepsInDoubt(ids))].map(([id, step]) => describeCancelledStep(id, step));
-}
-
-/** A schedule is a standing order, like code that enqueues. If a cancel stopped it, later work would be lost unnoticed. */
-function* scheduleWarnings({ name, key, refs }: UnfinishedFilter): Work<string[]> {
-  if (refs === null || key !== null) return [];
-  return (yield* runningSchedulesWithRefs(refs, name)).map(
-    (schedule) =>
-      `The schedule "${schedule.name}" will make more jobs with these refs. To stop it: ${command("schedules", "pause", schedule.name)}`,
-  );
 }
 
 function requireSelection({ ids, name, key, refs }: UnfinishedFilter): void {

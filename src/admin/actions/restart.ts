@@ -4,8 +4,6 @@ import { optional, readName, readOptions } from "../../base/options.js";
 import { command } from "../../base/phrases.js";
 import type { StoredValue } from "../../base/values/stored-value.js";
 import { hintLook } from "../../db/notifications.js";
-import type { Dialect } from "../../db/sql.js";
-import type { Database } from "../../db/store.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import { readSuperseded } from "../../engine/enqueue/superseded.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
@@ -21,7 +19,7 @@ import { type DeadLetter, lockDeadLetter } from "../dead-letters/queries.js";
 import { reviewObstacle } from "../dead-letters/requeue-plan.js";
 import { attributionOptions, readAttribution } from "./attribution.js";
 import { addJobsToAuditEntry, insertAuditEntry } from "./audit.js";
-import { explainMissing } from "./change.js";
+import { type Context, explainMissing } from "./change.js";
 import { markedDone, planRevival, revive } from "./revive.js";
 import {
   describeRewind,
@@ -79,12 +77,7 @@ interface Released {
   warnings?: string[];
 }
 
-export async function restartJob(
-  db: Database,
-  settings: Settings,
-  id: unknown,
-  options: unknown,
-): Promise<RestartResult> {
+export async function restartJob(context: Context, id: unknown, options: unknown): Promise<RestartResult> {
   const given = readOptions(options, CALL, [
     "fromStart",
     "fromStep",
@@ -105,10 +98,10 @@ export async function restartJob(
   if ((request.result && request.answer !== "mark-done") || (request.step !== null && !request.result)) {
     throw new UsageError(`${CALL}: result goes with markDone, and step names the one that gets the result.`);
   }
-  return await db.write(() => restart(db.dialect, settings, request));
+  return await context.db.write(() => restart(context, request));
 }
 
-function* restart(dialect: Dialect, settings: Settings, request: Request): Work<RestartResult> {
+function* restart(context: Context, request: Request): Work<RestartResult> {
   const { id, rewind } = request;
   const job = toId(id) === null ? undefined : ((yield* lockJobs([id], "wait"))[0] ?? (yield* lockDeadLetter(id)));
   if (!job) return yield* refuseMissing(id);
@@ -125,7 +118,7 @@ function* restart(dialect: Dialect, settings: Settings, request: Request): Work<
 
   const { settle, whole, repeat, supply } = plan;
   const markDone = request.answer === "mark-done";
-  const result = request.result && (yield* keepGivenResult(request.result.value, job.name, settings));
+  const result = request.result && (yield* keepGivenResult(request.result.value, job.name, context.settings));
   if (settle && review) yield* guardSteps(id, review);
   if (settle) yield* settleStep(settle, markDone ? (result ?? markedDone(settle)) : null);
   // The answer is kept even if the job cannot go on yet, since other jobs may wait for the step's once key.
@@ -135,7 +128,7 @@ function* restart(dialect: Dialect, settings: Settings, request: Request): Work<
   const decision = decided
     ? `"${decided.name}" ${markDone ? "is marked done" : "will run again"}`
     : whole === "run-again" && "The review is answered";
-  const { obstacle, warnings = [] } = dead ? yield* requeue(dialect, job, request, plan) : yield* release(job);
+  const { obstacle, warnings = [] } = dead ? yield* requeue(context, job, request, plan) : yield* release(job);
   if (obstacle) {
     if (decision || !dead) yield* audit(request, [decision, "left as a dead letter"]);
     return refusal({ ...obstacle, message: decision ? `${decision}. ${obstacle.message}` : obstacle.message });
@@ -222,16 +215,16 @@ function* release(job: LockedJob): Work<Released> {
   return {};
 }
 
-function* requeue(dialect: Dialect, letter: DeadLetter, request: Request, plan: Plan): Work<Released> {
+function* requeue({ db, settings }: Context, letter: DeadLetter, request: Request, plan: Plan): Work<Released> {
   const closes = plan.whole === "mark-done";
   const revival = yield* planRevival([letter], {
-    lock: dialect,
+    lock: db.dialect,
     // Any other answer is on record by now, and must not count for the next step in doubt too.
     answer: closes ? "mark-done" : null,
     rewind: closes ? request.rewind : null,
     evenIfSuperseded: plan.evenIfSuperseded,
   });
-  yield* revive(revival, request.reason);
+  yield* revive(revival, request.reason, settings.hooks);
   const stopped = revival.pendingOnDead.length > 0 ? ["Its unfinished onDead is called off."] : [];
   const warnings = [...warnOfOnDead(revival.actedOnDead, yield* databaseTime()), ...stopped];
   return { obstacle: revival.skipped[0], warnings };

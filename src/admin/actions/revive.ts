@@ -3,6 +3,7 @@ import type { Dialect } from "../../db/sql.js";
 import type { Work } from "../../db/work.js";
 import { keyHolders, lockKeys } from "../../engine/enqueue/keys.js";
 import { readSuperseded } from "../../engine/enqueue/superseded.js";
+import type { Hooks } from "../../engine/hooks.js";
 import { withoutResult } from "../../engine/run/steps/stored-result.js";
 import { hasActed, isPending, type OnDeadRun, ownerOfOnDead } from "../../engine/settle/on-dead.js";
 import { forgetOnDeadRuns, lockOnDeadRuns, readDeadJobs, readOnDeadRuns } from "../../engine/settle/on-dead-queries.js";
@@ -103,19 +104,23 @@ export function markedDone({ name }: RecordedStep): StoredValue {
 }
 
 /** Carries out a plan that was made under locks. */
-export function* revive({ requeue, done, pendingOnDead }: Revival, reason: string | null): Work<void> {
-  yield* callOff(pendingOnDead);
-  yield* markDeadLettersDone(done, reason);
-  yield* reviveDeadLetters(requeue);
+export function* revive(
+  { requeue, done, pendingOnDead }: Revival,
+  reason: string | null,
+  hooks: readonly Hooks[],
+): Work<void> {
+  yield* callOff(pendingOnDead, hooks);
+  yield* markDeadLettersDone(done, reason, hooks);
+  yield* reviveDeadLetters(requeue, hooks);
 }
 
 /** An `onDead` that ran after its job had gone on could refund an order that then ships. */
-function* callOff(runs: readonly OnDeadRun[]): Work<void> {
+function* callOff(runs: readonly OnDeadRun[], hooks: readonly Hooks[]): Work<void> {
   if (runs.length === 0) return;
   const note = "The job that this onDead is for is no longer a dead letter.";
   const next = { state: "cancelled", deadReason: null, note } as const;
   const waiting = runs.filter((run) => run.state === "queued");
   yield* applyEndings(waiting.map(({ id }) => ({ id, attempt: null, next, abandoned: false })));
-  yield* dismissDeadLetters(idsOf(runs.filter((run) => run.state === "dead")), note);
+  yield* dismissDeadLetters(idsOf(runs.filter((run) => run.state === "dead")), note, hooks);
   yield* forgetOnDeadRuns(runs.filter((run) => !run.tried));
 }

@@ -99,7 +99,8 @@ function goingOn(running: number): string {
 
 function capFacts(action: SwitchAction, scope: Scope, running: number, { rules, now }: Aftermath): string[] {
   const cap = capOn(rules, scope, now);
-  if (!cap || cap.source === "pause" || cap.source === "breaker") return [];
+  // A cap from any other source is a hold, which is explained with the other holds.
+  if (!cap || !["config", "override", "adaptive"].includes(cap.source)) return [];
   const unexpected = cap.source === "adaptive" || (cap.source === "override" && action === "resume");
   const inForce = `${scopeSubject(scope)} has a cap of ${cap.cap}. ${capOrigin(scope, cap, rules, now)}`;
   return [

@@ -7,9 +7,8 @@ import { configuredCap, type Limit, type LimitRules, type Scope, scopeKey } from
 import { beginHold, clearLimit, endHold, lockLimits, setLimit } from "../../engine/claim/limits/queries.js";
 import { readCap } from "../../engine/job/queue-policy.js";
 import type { Settings } from "../../engine/settings.js";
-import { listAdaptiveChanges } from "../../features/adaptive/queries.js";
-import { closeBreaker } from "../../features/breaker/queries.js";
 import type { SwitchResult } from "../api.js";
+import type { AdminHooks, LiftedHold } from "../hooks.js";
 import { scopeLabel, scopeSubject } from "../inspect/explain-holds.js";
 import { readLoad, readRules, unfinishedTypes } from "../inspect/job-counts.js";
 import { limitFrom } from "../inspect/limit-holds.js";
@@ -19,9 +18,6 @@ import { type Author, attributionOptions, readAttribution, readAuthor } from "./
 import { insertAuditEntry } from "./audit.js";
 import type { Context } from "./change.js";
 import { explainSwitch, readSwitchTarget, resolveTarget, type SwitchAction } from "./switch-target.js";
-
-const ADAPTIVE_CHANGES_READ = 1000;
-const ADAPTIVE_CHANGES_SHOWN = 5;
 
 interface Before {
   scope: Scope;
@@ -61,11 +57,11 @@ export async function pause(context: Context, target: unknown, options: unknown)
 export async function resume(context: Context, target: unknown, options: unknown): Promise<SwitchResult> {
   const author = readAuthor(options, "resume");
   return await flip(context, "resume", target, author, function* (scope) {
-    // A breaker is locked before the limits everywhere.
-    const breaker = scope.kind === "job" && (yield* closeBreaker(scope.name));
+    // A feature's rows are locked before the limits everywhere, so its hook comes first.
+    const lifted = yield* liftHolds(scope, context.settings.hooks);
     const { rules, now } = yield* lock(scope, context);
     const paused = limitFrom(rules, scope, "pause", now);
-    if (!paused && !breaker) {
+    if (!paused && lifted.length === 0) {
       return { told: `There is no pause on ${scopeLabel(scope)} as such, so nothing has changed.`, detail: null };
     }
     if (paused) {
@@ -73,14 +69,20 @@ export async function resume(context: Context, target: unknown, options: unknown
       yield* setLimit({ ...paused, cap: null, until: now });
       yield* endHold(scope, "pause");
     }
-    const details = [paused && `${pauseState(paused)} → ${pauseState(null)}`, breaker && "breaker open → closed"];
+    const details = [paused && `${pauseState(paused)} → ${pauseState(null)}`, ...lifted.map(({ detail }) => detail)];
     return {
       told: paused
-        ? `Lifted the pause on ${scopeLabel(scope)}${breaker ? ", and closed its breaker" : ""}.`
-        : `Closed the breaker of ${scopeLabel(scope)}.`,
+        ? `Lifted the pause on ${[scopeLabel(scope), ...lifted.map(({ clause }) => clause)].join(", and ")}.`
+        : lifted.map(({ sentence }) => sentence).join(" "),
       detail: details.filter(Boolean).join("; "),
     };
   });
+}
+
+function* liftHolds(scope: Scope, hooks: readonly AdminHooks[]): Work<LiftedHold[]> {
+  const lifted: (LiftedHold | null)[] = [];
+  for (const { onResume } of hooks) if (onResume) lifted.push(yield* onResume(scope));
+  return lifted.filter((hold) => hold !== null);
 }
 
 export async function limit(context: Context, target: unknown, value: unknown, options: unknown) {
@@ -126,14 +128,11 @@ export async function resetLimit(context: Context, target: unknown, options: unk
 
 export function* listLimits(settings: Settings): Work<LimitDetails[]> {
   const { rules, load, unfinished, now } = yield* survey(settings);
-  const changes = yield* listAdaptiveChanges(ADAPTIVE_CHANGES_READ);
-  return knownScopes(rules, unfinished, now).map((scope) => ({
-    ...limitStatus(rules, scope, load, now),
-    adaptiveChanges: changes
-      .filter(({ queue }) => scope.kind === "queue" && queue === scope.name)
-      .slice(0, ADAPTIVE_CHANGES_SHOWN)
-      .map(({ at, cap, cause }) => ({ at: isoTime(at), cap, cause })),
-  }));
+  const scopes = knownScopes(rules, unfinished, now);
+  const limits = scopes.map((scope) => ({ ...limitStatus(rules, scope, load, now), adaptiveChanges: [] }));
+  const hooks: readonly AdminHooks[] = settings.hooks;
+  for (const { onLimitsListed } of hooks) if (onLimitsListed) yield* onLimitsListed(limits);
+  return limits;
 }
 
 function* survey(settings: Settings) {

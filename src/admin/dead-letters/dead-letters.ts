@@ -7,7 +7,15 @@ import type { Work } from "../../db/work.js";
 import type { JobView } from "../../engine/job/job-view.js";
 import { enqueueOnDead, readHeldOnDead } from "../../engine/settle/on-dead-queries.js";
 import { attributionOptions, readAttribution } from "../actions/attribution.js";
-import { Change, diedAgain, explainMissing, idsOf, notSelected, readChangeMode } from "../actions/change.js";
+import {
+  Change,
+  type Context,
+  diedAgain,
+  explainMissing,
+  idsOf,
+  notSelected,
+  readChangeMode,
+} from "../actions/change.js";
 import {
   type DeadSelection,
   deadLetterOptions,
@@ -77,7 +85,7 @@ export function* takeDeadLetters(batch: readonly Death[], dryRun: boolean) {
   return { letters, skipped };
 }
 
-export async function dismiss(db: Database, options: unknown): Promise<JobChangeResult> {
+export async function dismiss({ db, settings }: Context, options: unknown): Promise<JobChangeResult> {
   const call = "dead.dismiss";
   const given = readOptions(options, call, deadChangeOptions);
   const selection = requireDeadSelection(given, call);
@@ -100,7 +108,7 @@ export async function dismiss(db: Database, options: unknown): Promise<JobChange
       const held = yield* readHeldOnDead(idsOf(letters));
       if (!mode.dryRun) {
         yield* enqueueOnDead(held);
-        yield* dismissDeadLetters(idsOf(letters), entry.reason);
+        yield* dismissDeadLetters(idsOf(letters), entry.reason, settings.hooks);
       }
       return { ids: idsOf(letters), skipped, held };
     },

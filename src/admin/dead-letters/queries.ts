@@ -2,12 +2,12 @@ import type { StoredValue } from "../../base/values/stored-value.js";
 import { hintDue } from "../../db/notifications.js";
 import { allOf, byDialect, forUpdate, inIds, nothing, type Sql, sql } from "../../db/sql.js";
 import { first, holds, only, rows, run, type Work } from "../../db/work.js";
+import type { Hooks } from "../../engine/hooks.js";
 import type { ErrorClass, JobError } from "../../engine/job/job-error.js";
 import type { Refs } from "../../engine/job/new-job.js";
 import { parseRefs, reindexRefs, shownRefs } from "../../engine/job/refs.js";
 import { lastingColumnNames } from "../../engine/schema/job-tables.js";
 import { eraseJournalSecrets } from "../../engine/settle/queries.js";
-import { keepUncountedDeaths } from "../../features/stats/queries.js";
 import { inDoubt } from "../inspect/job-counts.js";
 import { idsWithRefs } from "../inspect/job-search.js";
 
@@ -35,9 +35,9 @@ export function* lockDeadLetter(id: string): Work<DeadLetter | undefined> {
  * Makes locked dead letters due now. `started_at` stays, so that a later enqueue with the same key does not edit a job
  * that has run. `incident_id` stays, so that the incident is not taken for over before the job has succeeded.
  */
-export function* reviveDeadLetters(ids: readonly string[]): Work<void> {
+export function* reviveDeadLetters(ids: readonly string[], hooks: readonly Hooks[]): Work<void> {
   if (ids.length === 0) return;
-  yield* keepUncountedDeaths(ids);
+  yield* beforeLeaving(ids, hooks);
   yield* run(sql`
     insert into jobwarden.jobs (${lastingColumnNames}, secrets, incident_id, rank)
     select ${lastingColumnNames}, secrets, incident_id, priority from jobwarden.finished where id ${inIds(ids)}`);
@@ -47,9 +47,9 @@ export function* reviveDeadLetters(ids: readonly string[]): Work<void> {
 }
 
 /** The dead letters must be locked. */
-export function* dismissDeadLetters(ids: readonly string[], note: string | null): Work<void> {
+export function* dismissDeadLetters(ids: readonly string[], note: string | null, hooks: readonly Hooks[]): Work<void> {
   if (ids.length === 0) return;
-  yield* keepUncountedDeaths(ids);
+  yield* beforeLeaving(ids, hooks);
   yield* run(sql`
     update jobwarden.finished set state = 'dismissed', note = ${note}, ended_at = jobwarden.now(), secrets = null
     where id ${inIds(ids)}`);
@@ -60,15 +60,19 @@ export function* dismissDeadLetters(ids: readonly string[], note: string | null)
  * Closes locked dead letters as succeeded, on a person's word. Their last attempt keeps its length and is moved to end
  * now, or the statistics would count the wait for that person as running time.
  */
-export function* markDeadLettersDone(ids: readonly string[], note: string | null): Work<void> {
+export function* markDeadLettersDone(ids: readonly string[], note: string | null, hooks: readonly Hooks[]): Work<void> {
   if (ids.length === 0) return;
-  yield* keepUncountedDeaths(ids);
+  yield* beforeLeaving(ids, hooks);
   const start = sql`jobwarden.now() - (ended_at - coalesce(started_at, ended_at))`;
   yield* run(sql`
     update jobwarden.finished set state = 'succeeded', note = ${note}, run_at = ${start}, started_at = ${start},
       ended_at = jobwarden.now(), secrets = null, dead_reason = null, error_class = null, cause = null
     where id ${inIds(ids)}`);
   yield* eraseJournalSecrets(ids);
+}
+
+function* beforeLeaving(ids: readonly string[], hooks: readonly Hooks[]): Work<void> {
+  for (const { onDeadLettersLeave } of hooks) if (onDeadLettersLeave) yield* onDeadLettersLeave(ids);
 }
 
 /** Whether the job has saved a checkpoint. */

@@ -1,15 +1,13 @@
 import { UsageError } from "../../base/errors.js";
 import { optional, readDurationAtLeast, readFlag, readInteger, readOptions } from "../../base/options.js";
 import { counted } from "../../base/phrases.js";
-import type { Database } from "../../db/store.js";
 import { databaseTime } from "../../db/work.js";
 import { countLiveRunners } from "../../engine/job/definitions.js";
-import type { Settings } from "../../engine/settings.js";
 import { type OnDeadRun, warnOfOnDead } from "../../engine/settle/on-dead.js";
 import { type Answer, readAnswer } from "../../engine/settle/review.js";
 import { readAttribution } from "../actions/attribution.js";
 import { lastAttemptBeforeRequeue, type NewAuditEntry } from "../actions/audit.js";
-import { Change, type ChangeMode, idsOf, readChangeMode } from "../actions/change.js";
+import { Change, type ChangeMode, type Context, idsOf, readChangeMode } from "../actions/change.js";
 import { answerSteps, planRevival, revive } from "../actions/revive.js";
 import { describeRewind, type Rewind, readRewind, refuseUnknownStep } from "../actions/rewind.js";
 import { readStepNames, rewindJobs } from "../actions/rewind-queries.js";
@@ -40,8 +38,7 @@ const answerDetails: Record<Answer, string> = {
   "run-again": "what was in doubt runs again",
 };
 
-interface Request {
-  db: Database;
+interface Request extends Context {
   entry: NewAuditEntry;
   mode: ChangeMode;
   correction: Correction | null;
@@ -49,7 +46,7 @@ interface Request {
   answer: Answer | null;
 }
 
-export async function requeue(db: Database, settings: Settings, options: unknown): Promise<RequeueResult> {
+export async function requeue({ db, settings }: Context, options: unknown): Promise<RequeueResult> {
   const given = readOptions(options, CALL, optionNames);
   const selection = requireDeadSelection(given, CALL);
   const mode = readChangeMode(given, CALL);
@@ -84,7 +81,7 @@ export async function requeue(db: Database, settings: Settings, options: unknown
         .join("; ") || null,
     ...readAttribution(given, CALL, correction?.secretValues),
   };
-  const run = new Requeue({ db, entry, mode, correction, rewind, answer });
+  const run = new Requeue({ db, settings, entry, mode, correction, rewind, answer });
   run.change.skip(selected.skipped);
   let canary: CanaryResult | null = null;
   if (canaryOptions && !mode.dryRun) canary = await run.releaseWithCanaries(selected.deaths, canaryOptions);
@@ -192,7 +189,7 @@ class Requeue {
   }
 
   private *requeueBatch(batch: readonly Death[]) {
-    const { db, entry, mode, correction, rewind, answer } = this.request;
+    const { db, settings, entry, mode, correction, rewind, answer } = this.request;
     const { letters, skipped } = yield* takeDeadLetters(batch, mode.dryRun);
     const lock = mode.dryRun ? null : db.dialect;
     const plan = yield* planRevival(letters, {
@@ -205,7 +202,7 @@ class Requeue {
     if (!mode.dryRun) {
       if (answer) yield* answerSteps(plan, answer);
       if (correction) for (const id of plan.requeue) yield* replaceDeadInput(id, correction);
-      yield* revive(plan, entry.reason);
+      yield* revive(plan, entry.reason, settings.hooks);
       if (rewind) yield* rewindJobs(plan.requeue, rewind);
     }
     return { ...plan, ids: [...plan.released], skipped: [...skipped, ...plan.skipped] };

@@ -1,4 +1,6 @@
+import { scopeLabel } from "../../admin/inspect/explain-holds.js";
 import type { Feature } from "../feature.js";
+import { closeBreaker } from "./queries.js";
 import { breakerOpen } from "./rule.js";
 import { breakerTask } from "./task.js";
 import { tripBreakers } from "./trip.js";
@@ -6,5 +8,13 @@ import { tripBreakers } from "./trip.js";
 export const breaker: Feature = {
   rules: [breakerOpen],
   onEnding: tripBreakers,
+  *onResume(scope) {
+    if (scope.kind !== "job" || !(yield* closeBreaker(scope.name))) return null;
+    return {
+      sentence: `Closed the breaker of ${scopeLabel(scope)}.`,
+      clause: "closed its breaker",
+      detail: "breaker open → closed",
+    };
+  },
   start: (db, { logger }) => ({ tasks: [breakerTask(db, logger)] }),
 };

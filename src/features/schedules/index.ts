@@ -1,7 +1,9 @@
+import { command } from "../../base/phrases.js";
 import { sql } from "../../db/sql.js";
 import type { Feature } from "../feature.js";
 import { prepareSchedule, type ScheduleSettings } from "./options.js";
 import { publishSchedules, scheduleDefinitions } from "./publish.js";
+import { runningSchedulesWithRefs } from "./queries.js";
 import { missedRun } from "./rule.js";
 import { publishingTask, scheduleTask } from "./task.js";
 import { keepRecoveredTicks, withTickSince } from "./tick-queries.js";
@@ -12,6 +14,13 @@ export const schedules: Feature<ScheduleSettings> = {
   keepsJob: sql`(select 1 from jobwarden.ticks t where t.job_id = f.id and t.state = 'enqueued') is not null`,
   *onPrune(jobs, state) {
     if (state === "succeeded") yield* keepRecoveredTicks(jobs.map((job) => job.id));
+  },
+  // A schedule is a standing order, like code that enqueues. If a cancel stopped it, later work would be lost unnoticed.
+  *afterCancelByRefs({ refs, name: job }) {
+    return (yield* runningSchedulesWithRefs(refs, job)).map(
+      ({ name }) =>
+        `The schedule "${name}" will make more jobs with these refs. To stop it: ${command("schedules", "pause", name)}`,
+    );
   },
   *onJournalRead(entries) {
     const tick = entries.find((entry) => entry.kind === "tick")?.value;

@@ -1,5 +1,7 @@
 import { allOf, forUpdate, inTexts, joinHint, nothing, type Sql, skipLocked, sql, tableOf } from "../../db/sql.js";
 import { first, only, rows, run, type Work } from "../../db/work.js";
+import type { Refs } from "../../engine/job/new-job.js";
+import { hasRefs, parseRefs } from "../../engine/job/refs.js";
 import type { Schedule, SchedulePolicy, ScheduleTotals, StoredSchedule } from "./schedule.js";
 
 /** Who wrote a schedule of the config, and when that process started. */
@@ -205,4 +207,19 @@ export function* readOverdue(forMs: number): Work<{ name: string; nextAt: number
     select name, next_at, policy from jobwarden.schedules
     where ${active} and next_at <= jobwarden.now() - ${forMs} order by next_at, name`);
   return found.map((row) => ({ ...row, policy: JSON.parse(row.policy) as SchedulePolicy }));
+}
+
+export function* schedulesWithRefs(
+  refs: Refs,
+  which = sql`retired_at is null`,
+): Work<Pick<StoredSchedule, "name" | "source">[]> {
+  const schedules = yield* rows<Pick<StoredSchedule, "name" | "source"> & { refs: string }>(
+    sql`select name, source, refs from jobwarden.schedules where refs is not null and ${which} order by name`,
+  );
+  return schedules.filter((schedule) => hasRefs(parseRefs(schedule.refs), refs));
+}
+
+/** Those that will make more jobs; with `job`, only of that name. */
+export function runningSchedulesWithRefs(refs: Refs, job: string | null): Work<{ name: string }[]> {
+  return schedulesWithRefs(refs, allOf(sql`retired_at is null and pause is null`, job !== null && sql`job = ${job}`));
 }

@@ -148,7 +148,7 @@ async function follow(
       if (progress.failure) return facts;
     } else if (!deliveries(facts).map(stateOf).includes("waiting")) {
       if (progress.failure || stateOf(resolution(facts)) !== "waiting") return facts;
-      if (!mended) await db.write(() => mendFault(plan, facts.job ? [facts.job.id] : []));
+      if (!mended) await db.write(() => mendFault(plan, facts.job ? [facts.job.id] : [], settings.hooks));
       mended = true;
     }
     if (performance.now() - renewedAt >= leaseMs / 4) {

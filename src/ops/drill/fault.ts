@@ -11,6 +11,7 @@ import { readLimitRules } from "../../engine/claim/limits/queries.js";
 import { exchange as exchangeOnPostgres } from "../../engine/claim/postgres-claim.js";
 import { exchange as exchangeOnSqlite } from "../../engine/claim/sqlite-claim.js";
 import { addJobs, insertFor } from "../../engine/enqueue/queries.js";
+import type { Hooks } from "../../engine/hooks.js";
 import { publish } from "../../engine/job/definitions.js";
 import type { JobPolicy } from "../../engine/job/job-policy.js";
 import { type NewWorker, registerWorker } from "../../engine/recover/workers.js";
@@ -52,9 +53,9 @@ export function* causeFault({ kind, name }: Fault, dialect: Dialect, settings: A
 }
 
 /** Does what a person would, so that the rule resolves the incident by itself. A rescued job needs no help. */
-export function* mendFault({ kind, name }: Fault, jobIds: readonly string[]): Work<void> {
+export function* mendFault({ kind, name }: Fault, jobIds: readonly string[], hooks: readonly Hooks[]): Work<void> {
   const note = "The drill is over.";
-  if (kind === "auth") yield* dismissDeadLetters(jobIds, note);
+  if (kind === "auth") yield* dismissDeadLetters(jobIds, note, hooks);
   if (kind === "hang") yield* cancelBatch(jobIds, note);
   if (kind === "missed") yield* removeSchedule(name);
 }

@@ -1,7 +1,7 @@
 import { type Author, attributionOptions, readAttribution } from "../../admin/actions/attribution.js";
 import { addJobsToAuditEntry, insertAuditEntry } from "../../admin/actions/audit.js";
 import { cancelBatch, MOST_PASSES } from "../../admin/actions/cancel.js";
-import { slices } from "../../admin/actions/change.js";
+import { type Context, slices } from "../../admin/actions/change.js";
 import { readRefsFilter } from "../../admin/actions/selection.js";
 import type { EraseResult } from "../../admin/api.js";
 import { findUnfinished } from "../../admin/inspect/job-search.js";
@@ -9,10 +9,12 @@ import { UsageError } from "../../base/errors.js";
 import { readFlag, readOptions } from "../../base/options.js";
 import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
+import type { Hooks } from "../../engine/hooks.js";
 import type { Refs } from "../../engine/job/new-job.js";
 import { cancelBatches } from "../../features/batches/queries.js";
 import { removeSchedule } from "../../features/schedules/calls.js";
 import { isDeclared } from "../../features/schedules/publish.js";
+import { schedulesWithRefs } from "../../features/schedules/queries.js";
 import { describeErasure, withoutValues } from "./policy.js";
 import {
   eraseAuditedSelections,
@@ -21,7 +23,6 @@ import {
   eraseOnceResults,
   eraseRetiredSchedules,
   findJobsWithRefs,
-  schedulesWithRefs,
 } from "./queries.js";
 import type { Traces } from "./quotes.js";
 import { type ErasedPage, eraseFromBreakers, eraseFromRecords, eraseStrayErrors, readJobTexts } from "./records.js";
@@ -29,7 +30,7 @@ import { type ErasedPage, eraseFromBreakers, eraseFromRecords, eraseStrayErrors,
 const CALL = "jobs.erase";
 
 /** A job loses its refs last, so an erasure that is cut off can be run again and finds all that is left. */
-export async function erase(db: Database, options: unknown): Promise<EraseResult> {
+export async function erase({ db, settings: { hooks } }: Context, options: unknown): Promise<EraseResult> {
   const given = readOptions(options, CALL, ["refs", "dryRun", ...attributionOptions]);
   const refs = readRefsFilter(given.refs, CALL);
   if (!refs) throw new UsageError(`${CALL}: say whose data goes. Give refs, such as { account: "acme" }.`);
@@ -90,7 +91,8 @@ export async function erase(db: Database, options: unknown): Promise<EraseResult
     await db.write(() => eraseStrayErrors(refs));
     await db.write(() => eraseFromBreakers(traces));
     await eraseFromIncidents(traces);
-    for (const batch of slices(ids)) result.ids.push(...(await db.write(() => eraseAudited(batch, refs, entryId))));
+    for (const batch of slices(ids))
+      result.ids.push(...(await db.write(() => eraseAudited(batch, refs, entryId, hooks))));
     // A check of the alert rules may have quoted one of the jobs meanwhile.
     await eraseFromIncidents(traces);
     ids = await db.read(() => findJobsWithRefs(refs));
@@ -125,8 +127,8 @@ function unfinishedWith(refs: Refs): Work<string[]> {
   return findUnfinished({ ids: null, name: null, key: null, refs });
 }
 
-function* eraseAudited(ids: readonly string[], refs: Refs, entryId: string): Work<string[]> {
-  const erased = yield* eraseJobs(ids, refs);
+function* eraseAudited(ids: readonly string[], refs: Refs, entryId: string, hooks: readonly Hooks[]): Work<string[]> {
+  const erased = yield* eraseJobs(ids, refs, hooks);
   if (erased.length > 0) yield* addJobsToAuditEntry(entryId, erased);
   return erased;
 }

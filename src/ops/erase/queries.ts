@@ -2,9 +2,10 @@ import { dismissDeadLetters } from "../../admin/dead-letters/queries.js";
 import { idsWithRefs } from "../../admin/inspect/job-search.js";
 import { allOf, forUpdate, inIds, type Sql, sql } from "../../db/sql.js";
 import { rows, run, type Work } from "../../db/work.js";
+import type { Hooks } from "../../engine/hooks.js";
 import type { Refs } from "../../engine/job/new-job.js";
 import { ERASED, hasRefs, parseRefs } from "../../engine/job/refs.js";
-import type { StoredSchedule } from "../../features/schedules/schedule.js";
+import { schedulesWithRefs } from "../../features/schedules/queries.js";
 import { refLabels, withoutLabels, withoutStepNames, withoutValues } from "./policy.js";
 
 export function* findJobsWithRefs(refs: Refs): Work<string[]> {
@@ -18,7 +19,7 @@ export function* findJobsWithRefs(refs: Refs): Work<string[]> {
  * Empties those of the jobs that have ended, and returns their ids. Each keeps its row, so that statistics, batches and
  * schedules still add up. A dead letter is dismissed, since it could never run again.
  */
-export function* eraseJobs(jobIds: readonly string[], refs: Refs): Work<string[]> {
+export function* eraseJobs(jobIds: readonly string[], refs: Refs, hooks: readonly Hooks[]): Work<string[]> {
   const jobs = yield* rows<{ id: string; state: string; key: string | null; refs: string | null }>(
     sql`select cast(f.id as text) as id, state, key, refs from jobwarden.finished f where f.id ${inIds(jobIds)} order by f.id ${forUpdate}`,
   );
@@ -27,6 +28,7 @@ export function* eraseJobs(jobIds: readonly string[], refs: Refs): Work<string[]
   yield* dismissDeadLetters(
     jobs.flatMap(({ id, state }) => (state === "dead" ? [id] : [])),
     null,
+    hooks,
   );
   yield* run(sql`
     update jobwarden.finished set input = ${JSON.stringify(ERASED)}, note = ${ERASED}, secrets = null, refs = null,
@@ -97,21 +99,6 @@ export function* eraseBatches(refs: Refs, { dryRun }: { dryRun: boolean }): Work
     update jobwarden.batches set refs = null, follow_up = null, reason = case when reason is not null then ${ERASED} end
     where id ${inIds(ids)}`);
   return ids;
-}
-
-export function* schedulesWithRefs(
-  refs: Refs,
-  which = sql`retired_at is null`,
-): Work<Pick<StoredSchedule, "name" | "source">[]> {
-  const schedules = yield* rows<Pick<StoredSchedule, "name" | "source"> & { refs: string }>(
-    sql`select name, source, refs from jobwarden.schedules where refs is not null and ${which} order by name`,
-  );
-  return schedules.filter((schedule) => hasRefs(parseRefs(schedule.refs), refs));
-}
-
-/** Those that will make more jobs; with `job`, only of that name. */
-export function runningSchedulesWithRefs(refs: Refs, job: string | null): Work<{ name: string }[]> {
-  return schedulesWithRefs(refs, allOf(sql`retired_at is null and pause is null`, job !== null && sql`job = ${job}`));
 }
 
 /** One that has left the config keeps its row. A config that brings it back brings its input too. */

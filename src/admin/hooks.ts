@@ -1,0 +1,38 @@
+import type { Work } from "../db/work.js";
+import type { Scope } from "../engine/claim/limits/limits.js";
+import type { Hooks } from "../engine/hooks.js";
+import type { Refs } from "../engine/job/new-job.js";
+import type { LimitDetails } from "./inspect/status-view.js";
+
+/** Where a feature takes part in what people ask and do. Like the engine's hooks, these are in `settings.hooks`. */
+export interface AdminHooks extends Hooks {
+  /** Jobs are about to be cancelled by their refs. The hook ends what would make more of them, and may be called again. */
+  beforeCancelByRefs?(selection: RefsSelection): Work<EndedBatches | null>;
+  /** Jobs have been cancelled by their refs. The result warns of what will still make more of them. */
+  afterCancelByRefs?(selection: RefsSelection): Work<string[]>;
+  /** A person resumes a scope, before the limits are locked. The hook lifts a hold of its own, if it has one there. */
+  onResume?(scope: Scope): Work<LiftedHold | null>;
+  /** The limits are about to be listed. The hook fills in the fields that it knows. */
+  onLimitsListed?(limits: readonly LimitDetails[]): Work<void>;
+}
+
+export interface RefsSelection {
+  refs: Refs;
+  /** Null for jobs of any type. */
+  name: string | null;
+}
+
+export interface EndedBatches {
+  count: number;
+  /** For the audit log. */
+  detail: string;
+}
+
+export interface LiftedHold {
+  /** What was done, as a sentence. */
+  sentence: string;
+  /** The same, to follow "Lifted the pause on …, and". */
+  clause: string;
+  /** The old and the new state, for the audit log. */
+  detail: string;
+}

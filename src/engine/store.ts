@@ -5,11 +5,11 @@ import type { Exchange, Exchanged, Survey } from "./claim/claim.js";
 import type { Overflow } from "./enqueue/backpressure/admission.js";
 import type { Enqueued, NewJob } from "./job/new-job.js";
 
-export interface JobIntake {
+export interface EnqueueStore {
   /** Stores all the jobs or none, and resolves after the commit. Concurrent calls share one. A full queue throws `Refused`. */
   enqueue(jobs: readonly NewJob[]): Promise<Enqueued[]>;
   /** PostgreSQL: the same inside a transaction that the caller commits. A wrong `tx` throws before any I/O. Closing waits for `use`. */
-  enqueueIn<T>(tx: unknown, use: (enqueue: JobIntake["enqueue"]) => Promise<T>): Promise<T>;
+  enqueueIn<T>(tx: unknown, use: (enqueue: EnqueueStore["enqueue"]) => Promise<T>): Promise<T>;
   /** SQLite: takes the write lock in a transaction that the caller commits. */
   joinSync(tx: unknown): SyncTransaction;
   /** A `write` that adds these jobs. It holds no connection while another transaction has their keys or their queue. */
@@ -29,7 +29,7 @@ export interface JobSource {
   listen(onHint: (hint: Hint) => void): () => void;
 }
 
-export interface Store extends Database, JobIntake, JobSource, HandlerTransactions {
+export interface Store extends Database, EnqueueStore, JobSource, HandlerTransactions {
   /** Waits for calls under way, then lets go of every connection. With `atOnce` it does not wait, and those calls fail. */
   close(options?: { atOnce?: boolean }): Promise<void>;
 }

@@ -13,11 +13,11 @@ import { configuredJob, findJob, jobAmong, withPublished } from "../job/find-job
 import type { Job } from "../job/job.js";
 import { type Enqueued, type EnqueuedStream, type NewJob, withTrace } from "../job/new-job.js";
 import type { Settings } from "../settings.js";
-import type { JobIntake } from "../store.js";
+import type { EnqueueStore } from "../store.js";
 import type { Tracing } from "../telemetry/tracing.js";
 import { Refused } from "./backpressure/admission.js";
-import type { QueueIntake } from "./backpressure/options.js";
-import { configuredIntake, intakeFor, limitJobs, readIntakes } from "./backpressure/queue-intake.js";
+import { admissionFor, configuredAdmission, limitJobs, readAdmissions } from "./backpressure/limits.js";
+import type { QueueAdmission } from "./backpressure/options.js";
 import { untilAdmitted } from "./backpressure/wait.js";
 import type { EnqueueBatch, EnqueueOptions, Source, StreamEnqueueOptions, SyncEnqueueOptions } from "./options.js";
 import { prepareJobSync, prepareJobs } from "./prepare-job.js";
@@ -58,16 +58,16 @@ export interface Client {
   listBatches(filter?: ListBatchesOptions): Promise<BatchView[]>;
 }
 
-type Send = JobIntake["enqueue"];
+type Send = EnqueueStore["enqueue"];
 
 export function readInputs(inputs: unknown): Iterable<unknown> {
   if (typeof inputs === "object" && inputs !== null && Symbol.iterator in inputs) return inputs as Iterable<unknown>;
   throw new UsageError("enqueueMany takes an array of inputs. For one input, use enqueue.");
 }
 
-export function createClient(store: Database & JobIntake, settings: Settings): Client {
+export function createClient(store: Database & EnqueueStore, settings: Settings): Client {
   const find = (job: unknown) => findJob(job, store, settings);
-  const intakeOf = (queue: string) => intakeFor(store, settings, queue);
+  const admissionOf = (queue: string) => admissionFor(store, settings, queue);
 
   function enqueueMany(job: unknown, inputs: unknown, options?: { tx?: unknown }): Promise<Enqueued[]> {
     return options?.tx === undefined ? prepareAndSend(job, inputs, options) : enqueueIn(job, inputs, options);
@@ -85,24 +85,29 @@ export function createClient(store: Database & JobIntake, settings: Settings): C
   }
 
   async function sendPrepared(queue: string, prepared: NewJob[], inTx?: Send): Promise<Enqueued[]> {
-    const pending = intakeOf(queue);
-    const intake = isThenable(pending) ? await pending : pending;
-    const jobs = limitJobs(prepared, intake);
+    const pending = admissionOf(queue);
+    const admission = isThenable(pending) ? await pending : pending;
+    const jobs = limitJobs(prepared, admission);
     const { tracing } = settings;
-    return tracing ? sendTraced(tracing, jobs, intake, inTx) : sendJobs(jobs, intake, inTx);
+    return tracing ? sendTraced(tracing, jobs, admission, inTx) : sendJobs(jobs, admission, inTx);
   }
 
-  function sendTraced(tracing: Tracing, jobs: NewJob[], intake: QueueIntake | null, inTx?: Send): Promise<Enqueued[]> {
+  function sendTraced(
+    tracing: Tracing,
+    jobs: NewJob[],
+    admission: QueueAdmission | null,
+    inTx?: Send,
+  ): Promise<Enqueued[]> {
     return tracing.send(jobs[0] as NewJob, (trace) => {
       const traced = jobs.map((job) => withTrace(job, trace));
-      return sendJobs(traced, intake, inTx);
+      return sendJobs(traced, admission, inTx);
     });
   }
 
-  function sendJobs(jobs: NewJob[], intake: QueueIntake | null, inTx?: Send): Promise<Enqueued[]> {
+  function sendJobs(jobs: NewJob[], admission: QueueAdmission | null, inTx?: Send): Promise<Enqueued[]> {
     const send = () => (inTx ? inTx(jobs) : store.enqueue(jobs));
     // A transaction that waited would keep its connection, and the queue's lock, from everybody else.
-    return intake ? untilAdmitted(store, !inTx, send) : send();
+    return admission ? untilAdmitted(store, !inTx, send) : send();
   }
 
   async function enqueue(job: unknown, input?: unknown, options?: { tx?: unknown }): Promise<Enqueued> {
@@ -110,13 +115,13 @@ export function createClient(store: Database & JobIntake, settings: Settings): C
   }
 
   async function enqueueStream(job: unknown, source: unknown, options?: object): Promise<EnqueuedStream> {
-    return streamJobs({ store, settings, intakeOf, sendPrepared }, await find(job), source, options);
+    return streamJobs({ store, settings, admissionOf, sendPrepared }, await find(job), source, options);
   }
 
   async function enqueueBatch(job: unknown, source: unknown, options?: object) {
     const plan = await planBatch({ settings, find, inherited: null }, job, source, options);
-    const intake = await intakeOf(plan.queue);
-    return sendBatch(settings, plan, (traced) => produceBatch(store, settings.logger, traced, intake));
+    const admission = await admissionOf(plan.queue);
+    return sendBatch(settings, plan, (traced) => produceBatch(store, settings.logger, traced, admission));
   }
 
   async function getBatch(given: unknown): Promise<BatchView | null> {
@@ -146,7 +151,7 @@ export function createClient(store: Database & JobIntake, settings: Settings): C
 
 /** Whatever the config does not say is read through the caller's transaction too: our own connection is asynchronous. */
 export function enqueueSync(
-  store: JobIntake,
+  store: EnqueueStore,
   settings: Settings,
   job: unknown,
   input: unknown,
@@ -162,11 +167,11 @@ export function enqueueSync(
   const definition = find();
   const prepared = prepareJobSync(definition, input, options, settings.keyring);
   const { queue } = prepared;
-  const intake = configuredIntake(settings, queue) ?? run(readIntakes()).get(queue) ?? null;
+  const admission = configuredAdmission(settings, queue) ?? run(readAdmissions()).get(queue) ?? null;
 
   function send(trace?: string): Enqueued[] {
     try {
-      return run(addJobs("sqlite", limitJobs([withTrace(prepared, trace)], intake), insertFor("sqlite")));
+      return run(addJobs("sqlite", limitJobs([withTrace(prepared, trace)], admission), insertFor("sqlite")));
     } catch (error) {
       if (!(error instanceof Refused)) throw error;
       // Our own connection writes this once the caller's transaction has ended, whichever way.

@@ -11,7 +11,7 @@ import { type Sql, sql } from "../../db/sql.js";
 import { CALL_TIMEOUT_MS } from "../../db/store.js";
 import { drive, only, type Work } from "../../db/work.js";
 import type { Enqueued, NewJob } from "../job/new-job.js";
-import type { JobIntake } from "../store.js";
+import type { EnqueueStore } from "../store.js";
 import {
   BRIEF_LOCK_WAIT_MS,
   claimReceipt,
@@ -28,7 +28,7 @@ const SMALL_CALL = 200;
 const LARGE_LOCK_WAIT_MS = 2_000;
 const HINT_IN_TX_EVERY_MS = 100;
 
-interface Call {
+interface EnqueueCall {
   jobs: readonly NewJob[];
   /** On the clock of `performance.now()`. */
   deadline: number;
@@ -42,15 +42,15 @@ interface Commit {
   refusals: Added["refusals"];
 }
 
-export class PostgresIntake implements Pick<JobIntake, "enqueue" | "writeManyJobs"> {
+export class PostgresEnqueuer implements Pick<EnqueueStore, "enqueue" | "writeManyJobs"> {
   readonly #connections: Connections;
   readonly #ready: () => Promise<unknown>;
   /** An enqueue's time. Each half has room for a new connection: one to commit, one to look up a lost answer. */
   readonly #callMs: number;
   // Apart, so that plain jobs keep their single round trip.
-  readonly #plain = new Batcher<Call, Enqueued[]>(1_000, (batch) => this.#sendTogether(batch));
-  readonly #keyed = new Batcher<Call, Enqueued[]>(1_000, (batch) => this.#sendTogether(batch));
-  readonly #limited = new QueueBatcher<Call>((batch) => this.#sendTogether(batch));
+  readonly #plain = new Batcher<EnqueueCall, Enqueued[]>(1_000, (batch) => this.#sendTogether(batch));
+  readonly #keyed = new Batcher<EnqueueCall, Enqueued[]>(1_000, (batch) => this.#sendTogether(batch));
+  readonly #limited = new QueueBatcher<EnqueueCall>((batch) => this.#sendTogether(batch));
   readonly #lastInTx = new WeakMap<object, Promise<unknown>>();
   readonly #onOurDatabase = new WeakSet<object>();
   #hintedInTxAt = Number.NEGATIVE_INFINITY;
@@ -66,7 +66,7 @@ export class PostgresIntake implements Pick<JobIntake, "enqueue" | "writeManyJob
     if (jobs.length > SMALL_CALL) return this.#sendAlone(call);
     const [first] = jobs;
     // They all need the same lock, so they try again together, on one connection however many they are.
-    if (first?.intake) {
+    if (first?.admission) {
       return untilUnlocked(jobs, call.deadline - CALL_TIMEOUT_MS * 0.3, () => this.#limited.add(first.queue, call));
     }
     return (jobs.some(needsLocks) ? this.#keyed : this.#plain).add(call);
@@ -137,7 +137,7 @@ export class PostgresIntake implements Pick<JobIntake, "enqueue" | "writeManyJob
     );
   }
 
-  async #sendTogether(batch: Waiting<Call, Enqueued[]>[]): Promise<void> {
+  async #sendTogether(batch: Waiting<EnqueueCall, Enqueued[]>[]): Promise<void> {
     // A call that has used up most of its time behind another would cut short the time of all the rest.
     const calls = batch.filter((call) => {
       const inTime = call.item.deadline - performance.now() > CALL_TIMEOUT_MS / 5;
@@ -160,15 +160,15 @@ export class PostgresIntake implements Pick<JobIntake, "enqueue" | "writeManyJob
       );
     } catch (error) {
       const concernsAll = error instanceof DatabaseUnavailableError || error instanceof EnqueueUnknownError;
-      if (concernsAll || (isLockConflict(error) ? calls[0].item.jobs[0]?.intake : calls.length === 1)) throw error;
+      if (concernsAll || (isLockConflict(error) ? calls[0].item.jobs[0]?.admission : calls.length === 1)) throw error;
       // Each tries again by itself, and the next batch does not wait for that.
       for (const call of calls) call.resolve(this.#sendAlone(call.item));
     }
   }
 
-  async #sendAlone({ jobs, deadline }: Call): Promise<Enqueued[]> {
+  async #sendAlone({ jobs, deadline }: EnqueueCall): Promise<Enqueued[]> {
     const large = jobs.length > SMALL_CALL;
-    const lockWaitMs = large ? (jobs[0]?.intake ? BRIEF_LOCK_WAIT_MS : LARGE_LOCK_WAIT_MS) : 10;
+    const lockWaitMs = large ? (jobs[0]?.admission ? BRIEF_LOCK_WAIT_MS : LARGE_LOCK_WAIT_MS) : 10;
     const send = () => this.#send([jobs], { deadline, lockWaitMs, large });
     return answerOf(await untilUnlocked(jobs, deadline - CALL_TIMEOUT_MS / 10, send));
   }

@@ -108,7 +108,7 @@ export function* claimReceipt(id: string): Work<Enqueued[] | null> {
 export const BRIEF_LOCK_WAIT_MS = 50;
 
 export function needsLocks(job: NewJob): boolean {
-  return job.key !== null || job.intake !== undefined;
+  return job.key !== null || job.admission !== undefined;
 }
 
 /** Waits for the jobs' keys or queue between tries rather than in the database, where it would hold a connection. */
@@ -125,6 +125,6 @@ export async function untilUnlocked<T>(jobs: readonly NewJob[], giveUpAt: number
 }
 
 function describeHolder(job: NewJob | undefined): string {
-  const what = job?.intake ? `into the limited queue "${job.queue}"` : "a job with the same key";
+  const what = job?.admission ? `into the limited queue "${job.queue}"` : "a job with the same key";
   return `Another transaction has enqueued ${what} and is still open. Nothing was enqueued; try again once it has ended.`;
 }

@@ -5,7 +5,7 @@ import type { Enqueued, NewJob } from "../job/new-job.js";
 import { reindexRefs } from "../job/refs.js";
 import { place, Refused, refusalsOf } from "./backpressure/admission.js";
 import { addOverflows } from "./backpressure/overflows.js";
-import { dropOldest, lockIntake, measureIntake, saveIntake } from "./backpressure/queries.js";
+import { dropOldest, lockQueue, measureQueue, saveLevel } from "./backpressure/queries.js";
 import { keyHolders, lockKeys, lockUnstarted, type NamedKey } from "./keys.js";
 import { insertJobs as insertIntoPostgres } from "./postgres-insert.js";
 import { insertJobs as insertIntoSqlite } from "./sqlite-insert.js";
@@ -57,28 +57,28 @@ export function answerOf({ answers, refusals: [refusal] }: Added): Enqueued[] {
 /** The same for several calls, each accepted or refused by itself. Those for a limited queue must come by themselves. */
 export function* addCalls(dialect: Dialect, calls: readonly (readonly NewJob[])[], insert: Insert): Work<Added> {
   const asked = calls.flat();
-  if (!asked[0]?.intake) {
+  if (!asked[0]?.admission) {
     return { answers: yield* applyPlan(planKeys(asked, yield* lockHolders(dialect, asked)), insert), refusals: [] };
   }
-  const { queue, intake } = asked[0];
+  const { queue, admission } = asked[0];
   // The queue before the keys: a caller's transaction that holds the queue may go on to any key.
-  const names = [...new Set([...intake.names, ...asked.map((job) => job.name)])];
-  const turn = yield* lockIntake(queue, { ...intake, names });
+  const names = [...new Set([...admission.names, ...asked.map((job) => job.name)])];
+  const lock = yield* lockQueue(queue, { ...admission, names });
   const holders = yield* lockHolders(dialect, asked);
-  const measure = yield* measureIntake(turn, asked.length);
-  const refusals = refusalsOf(intake, measure, calls, holders);
+  const measure = yield* measureQueue(lock, asked.length);
+  const refusals = refusalsOf(admission, measure, calls, holders);
   const plan = planKeys(calls.filter((_, index) => !refusals[index]).flat(), holders);
-  const { jobs, toDrop, delayed } = place(intake, measure, plan.inserts, measure.now);
+  const { jobs, toDrop, delayed } = place(admission, measure, plan.inserts, measure.now);
   const answers = yield* applyPlan({ ...plan, inserts: jobs }, insert);
-  const dropped = yield* dropOldest({ ...turn, names: measure.names }, toDrop);
+  const dropped = yield* dropOldest({ ...lock, names: measure.names }, toDrop);
   yield* addOverflows([
     { queue, fate: "dropped", cause: "maxDepth", jobs: dropped },
     { queue, fate: "delayed", cause: "maxDepth", jobs: delayed.maxDepth },
     { queue, fate: "delayed", cause: "enqueueRate", jobs: delayed.enqueueRate },
   ]);
   const level = { depth: measure.depth + jobs.length - dropped, tokens: measure.tokens - jobs.length };
-  yield* saveIntake(turn, measure, level);
-  return { answers, refusals: refusals.map((refusal) => refusal && new Refused(queue, intake, refusal)) };
+  yield* saveLevel(lock, measure, level);
+  return { answers, refusals: refusals.map((refusal) => refusal && new Refused(queue, admission, refusal)) };
 }
 
 export function* applyPlan({ inserts, replacements, answers }: KeyPlan, insert: Insert): Work<Enqueued[]> {

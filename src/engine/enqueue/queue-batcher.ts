@@ -5,15 +5,15 @@ import type { Added } from "./queries.js";
 const MAX_CALLS = 200;
 
 /** A batcher for each limited queue, so that its calls share one lock and one count, and hold up no other queue's. */
-export class QueueBatcher<Call extends { jobs: readonly NewJob[] }> {
-  readonly #send: (batch: Waiting<Call, Enqueued[]>[]) => Promise<void>;
-  readonly #batchers = new Map<string, Batcher<Call, Enqueued[]>>();
+export class QueueBatcher<EnqueueCall extends { jobs: readonly NewJob[] }> {
+  readonly #send: (batch: Waiting<EnqueueCall, Enqueued[]>[]) => Promise<void>;
+  readonly #batchers = new Map<string, Batcher<EnqueueCall, Enqueued[]>>();
 
-  constructor(send: (batch: Waiting<Call, Enqueued[]>[]) => Promise<void>) {
+  constructor(send: (batch: Waiting<EnqueueCall, Enqueued[]>[]) => Promise<void>) {
     this.#send = send;
   }
 
-  add(queue: string, call: Call): Promise<Enqueued[]> {
+  add(queue: string, call: EnqueueCall): Promise<Enqueued[]> {
     const batcher = this.#batchers.get(queue) ?? new Batcher(MAX_CALLS, this.#send);
     this.#batchers.set(queue, batcher);
     return batcher.add(call);

@@ -2,16 +2,16 @@ import { Batcher, type Waiting } from "../../base/batcher.js";
 import { DatabaseUnavailableError } from "../../base/errors.js";
 import type { Database } from "../../db/store.js";
 import type { Enqueued, NewJob } from "../job/new-job.js";
-import type { JobIntake } from "../store.js";
+import type { EnqueueStore } from "../store.js";
 import { addCalls, addJobs } from "./queries.js";
 import { answerCalls, QueueBatcher } from "./queue-batcher.js";
 import { insertJobs } from "./sqlite-insert.js";
 
-type Call = Waiting<{ jobs: readonly NewJob[] }, Enqueued[]>;
+type EnqueueCall = Waiting<{ jobs: readonly NewJob[] }, Enqueued[]>;
 
 /** Calls that arrive in one turn of the event loop share their statements as well as their commit. */
-export function sqliteEnqueue(write: Database["write"]): JobIntake["enqueue"] {
-  async function sendTogether(batch: Call[]): Promise<void> {
+export function sqliteEnqueue(write: Database["write"]): EnqueueStore["enqueue"] {
+  async function sendTogether(batch: EnqueueCall[]): Promise<void> {
     const asked = batch.map((call) => call.item.jobs);
     try {
       answerCalls(batch, await write(() => addCalls("sqlite", asked, insertJobs)));
@@ -26,6 +26,6 @@ export function sqliteEnqueue(write: Database["write"]): JobIntake["enqueue"] {
 
   const limited = new QueueBatcher(sendTogether);
   // A batch does not wait for the one before, so that each has its full time for the file's lock.
-  const plain = new Batcher(5_000, async (batch: Call[]) => void sendTogether(batch));
-  return (jobs) => (jobs[0]?.intake ? limited.add(jobs[0].queue, { jobs }) : plain.add({ jobs }));
+  const plain = new Batcher(5_000, async (batch: EnqueueCall[]) => void sendTogether(batch));
+  return (jobs) => (jobs[0]?.admission ? limited.add(jobs[0].queue, { jobs }) : plain.add({ jobs }));
 }

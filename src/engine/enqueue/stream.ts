@@ -6,12 +6,12 @@ import type { Work } from "../../db/work.js";
 import type { JobDefinition } from "../job/define-job.js";
 import { type Enqueued, type EnqueuedStream, type NewJob, withTrace } from "../job/new-job.js";
 import type { Settings } from "../settings.js";
-import type { JobIntake } from "../store.js";
+import type { EnqueueStore } from "../store.js";
 import { place, Refused, refusalOf } from "./backpressure/admission.js";
-import type { QueueIntake } from "./backpressure/options.js";
+import { limitJobs } from "./backpressure/limits.js";
+import type { QueueAdmission } from "./backpressure/options.js";
 import { addOverflows } from "./backpressure/overflows.js";
-import { dropOldest, lockIntake, measureIntake, saveIntake } from "./backpressure/queries.js";
-import { limitJobs } from "./backpressure/queue-intake.js";
+import { dropOldest, lockQueue, measureQueue, saveLevel } from "./backpressure/queries.js";
 import { untilAdmitted } from "./backpressure/wait.js";
 import type { Source, StreamEnqueueOptions } from "./options.js";
 import { jobPreparer } from "./prepare-job.js";
@@ -31,9 +31,9 @@ const optionNames = [
 ] as const satisfies (keyof StreamEnqueueOptions)[];
 
 interface Producer {
-  store: Database & JobIntake;
+  store: Database & EnqueueStore;
   settings: Settings;
-  intakeOf(queue: string): QueueIntake | null | Promise<QueueIntake | null>;
+  admissionOf(queue: string): QueueAdmission | null | Promise<QueueAdmission | null>;
   /** Stores jobs that are all in memory. */
   sendPrepared(queue: string, jobs: NewJob[]): Promise<Enqueued[]>;
 }
@@ -78,7 +78,7 @@ async function sendSpooled(
   const { store, settings } = producer;
   const { count, unkeyed, newest } = jobs;
   const { name, queue } = newest[0] as NewJob;
-  const intake = await producer.intakeOf(queue);
+  const admission = await producer.admissionOf(queue);
 
   function* pages(trace: string | undefined) {
     // A transaction that is tried again answers anew.
@@ -87,9 +87,9 @@ async function sendSpooled(
   }
 
   async function send(trace?: string): Promise<EnqueuedStream> {
-    const call = { name, queue, intake, count, unkeyed, answer: (page: Enqueued[]) => answers?.add(page) };
+    const call = { name, queue, admission, count, unkeyed, answer: (page: Enqueued[]) => answers?.add(page) };
     const work = () => addPages(store.dialect, { ...call, pages: pages(trace) });
-    const created = await untilAdmitted(store, true, () => store.writeManyJobs(limitJobs(newest, intake), work));
+    const created = await untilAdmitted(store, true, () => store.writeManyJobs(limitJobs(newest, admission), work));
     return { created, duplicates: count - created };
   }
 
@@ -181,7 +181,7 @@ function toPage(jobs: readonly NewJob[]): Page {
 /** One call with more jobs than memory should hold. */
 interface PagedCall {
   queue: string;
-  intake: QueueIntake | null;
+  admission: QueueAdmission | null;
   name: string;
   count: number;
   /** How many of the jobs have no key. */
@@ -196,7 +196,7 @@ interface PagedCall {
  * keys of those before it in the table. Throws `Refused` for a full queue, and the transaction must then roll back.
  */
 export function* addPages(dialect: Dialect, call: PagedCall): Work<number> {
-  if (call.intake) return yield* addLimitedPages(dialect, call, call.intake);
+  if (call.admission) return yield* addLimitedPages(dialect, call, call.admission);
   let created = 0;
   for (const page of call.pages) {
     const plan = planKeys(page, yield* lockHolders(dialect, page));
@@ -206,24 +206,24 @@ export function* addPages(dialect: Dialect, call: PagedCall): Work<number> {
   return created;
 }
 
-function* addLimitedPages(dialect: Dialect, call: PagedCall, intake: QueueIntake): Work<number> {
+function* addLimitedPages(dialect: Dialect, call: PagedCall, admission: QueueAdmission): Work<number> {
   const { queue } = call;
-  const turn = yield* lockIntake(queue, { ...intake, names: [...new Set([...intake.names, call.name])] });
-  const measure = yield* measureIntake(turn, call.count);
+  const lock = yield* lockQueue(queue, { ...admission, names: [...new Set([...admission.names, call.name])] });
+  const measure = yield* measureQueue(lock, call.count);
   const total = { read: 0, created: 0, dropped: 0, delayedByDepth: 0, delayedByRate: 0 };
   for (const page of call.pages) {
     const plan = planKeys(page, yield* lockHolders(dialect, page));
     total.read += page.length;
     const wanted = total.created + plan.inserts.length;
     // The call is refused as soon as that is certain, so the keys that are still unread count as new ones.
-    const refusal = refusalOf(intake, measure, Math.max(wanted, call.unkeyed));
-    if (refusal) throw new Refused(queue, intake, { ...refusal, jobs: wanted + call.count - total.read });
+    const refusal = refusalOf(admission, measure, Math.max(wanted, call.unkeyed));
+    if (refusal) throw new Refused(queue, admission, { ...refusal, jobs: wanted + call.count - total.read });
 
     const level = { depth: measure.depth + total.created, tokens: measure.tokens - total.created };
-    const { jobs, toDrop, delayed } = place(intake, level, plan.inserts, measure.now);
+    const { jobs, toDrop, delayed } = place(admission, level, plan.inserts, measure.now);
     call.answer(yield* applyPlan({ ...plan, inserts: jobs }, insertFor(dialect)));
     total.created = wanted;
-    total.dropped += yield* dropOldest({ ...turn, names: measure.names }, toDrop);
+    total.dropped += yield* dropOldest({ ...lock, names: measure.names }, toDrop);
     total.delayedByDepth += delayed.maxDepth;
     total.delayedByRate += delayed.enqueueRate;
   }
@@ -233,6 +233,6 @@ function* addLimitedPages(dialect: Dialect, call: PagedCall, intake: QueueIntake
     { queue, fate: "delayed", cause: "maxDepth", jobs: total.delayedByDepth },
     { queue, fate: "delayed", cause: "enqueueRate", jobs: total.delayedByRate },
   ]);
-  yield* saveIntake(turn, measure, { depth: measure.depth + created - dropped, tokens: measure.tokens - created });
+  yield* saveLevel(lock, measure, { depth: measure.depth + created - dropped, tokens: measure.tokens - created });
   return created;
 }

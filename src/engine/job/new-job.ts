@@ -1,5 +1,5 @@
 import type { StoredValue } from "../../base/values/stored-value.js";
-import type { QueueIntake } from "../enqueue/backpressure/options.js";
+import type { QueueAdmission } from "../enqueue/backpressure/options.js";
 
 /** Who or what a job is about, such as `{ account: "acme" }`. Searchable, and shown in logs and alerts. */
 export type Refs = Record<string, string>;
@@ -23,7 +23,7 @@ export interface NewJob {
   /** The job with the same key that must end first. */
   afterId: string | null;
   /** The limits of its queue. A job that the system makes has none, and so is never refused. */
-  intake?: QueueIntake;
+  admission?: QueueAdmission;
   /** For a chunk, how many items it holds; null for the batch's follow-up. */
   batch?: { id: string; items: number | null };
   /** The span that enqueued it, as a W3C `traceparent`. */

@@ -12,10 +12,15 @@ import {
 } from "../../base/options.js";
 import { type Rate, type RateOptions, readRate } from "../../base/token-bucket.js";
 import { readWindow, type Window, type WindowOptions } from "../claim/limits/window.js";
-import { type Intake, type IntakeOptions, intakeOptionNames, readIntake } from "../enqueue/backpressure/options.js";
+import {
+  type Admission,
+  type AdmissionOptions,
+  admissionOptionNames,
+  readAdmission,
+} from "../enqueue/backpressure/options.js";
 
 /** A queue's limits, in the config's `queues`. */
-export interface QueueOptions extends IntakeOptions {
+export interface QueueOptions extends AdmissionOptions {
   /** The most jobs of this queue that run at once, on all workers together. */
   concurrency?: number;
   /** How fast its jobs may start, on all workers together. */
@@ -41,7 +46,7 @@ export interface QueuePolicy {
   window: Window | null;
   maxWaitMs: number;
   adaptive: boolean;
-  intake: Intake | null;
+  intake: Admission | null;
 }
 
 export const MAX_CAP = 1_000_000;
@@ -73,7 +78,7 @@ export function readQueues(value: unknown, used: readonly string[] | null): Map<
 }
 
 function readQueue(value: unknown, what: string): QueuePolicy {
-  const given = readOptions(value, what, [...optionNames, ...intakeOptionNames]);
+  const given = readOptions(value, what, [...optionNames, ...admissionOptionNames]);
   const policy: QueuePolicy = {
     concurrency: optional(given.concurrency, (cap) => readCap(cap, `${what}.concurrency`)),
     rate: optional(given.rate, (rate) => readRate(rate, `${what}.rate`)),
@@ -82,7 +87,7 @@ function readQueue(value: unknown, what: string): QueuePolicy {
     window: optional(given.window, (window) => readWindow(window, `${what}.window`)),
     maxWaitMs: readDurationAtLeast(given.maxWait ?? "15m", `${what}.maxWait`, 1),
     adaptive: readFlag(given.adaptive, `${what}.adaptive`),
-    intake: readIntake(given, what),
+    intake: readAdmission(given, what),
   };
   if (policy.reserve > (policy.concurrency ?? MAX_CAP)) {
     throw new UsageError(`${what}.reserve is more than its concurrency, so those slots could never be used. Lower it.`);

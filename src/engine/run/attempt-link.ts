@@ -12,15 +12,16 @@ import type { Work } from "../../db/work.js";
 import { type BatchOrder, chunkJobsOf, type StoredBatch } from "../../features/batches/policy.js";
 import type { Fence } from "../claim/claim.js";
 import { reserveTokens, returnTokens } from "../claim/limits/queries.js";
-import type { QueueIntake } from "../enqueue/backpressure/options.js";
-import { publishedIntake } from "../enqueue/backpressure/queue-intake.js";
+import { publishedAdmission } from "../enqueue/backpressure/limits.js";
+import type { QueueAdmission } from "../enqueue/backpressure/options.js";
 import { untilAdmitted } from "../enqueue/backpressure/wait.js";
 import { publishedPolicy } from "../job/find-job.js";
 import type { JobPolicy } from "../job/job-policy.js";
 import type { Enqueued, NewJob } from "../job/new-job.js";
 import { ownFailure, type Report } from "../settle/ending.js";
-import type { JobIntake } from "../store.js";
+import type { EnqueueStore } from "../store.js";
 import { attemptFields, type LoggedAttempt } from "./attempt-log.js";
+import type { StepStart, Stop, WorkerLink } from "./link.js";
 import {
   addFollowUps,
   type FollowUp,
@@ -29,7 +30,7 @@ import {
   readFollowUps,
 } from "./steps/follow-up-queries.js";
 import { type JournalEntry, type Position, type StepRecord, stepEntry } from "./steps/journal.js";
-import type { OnceVerdict } from "./steps/once-key.js";
+import type { OnceKeyAnswer } from "./steps/once-key.js";
 import {
   type JournalWrite,
   keepInput,
@@ -39,7 +40,6 @@ import {
   writeJournal,
 } from "./steps/queries.js";
 import { addStrayError, type StrayError } from "./stray-errors.js";
-import type { StepStart, Stop, WorkerLink } from "./task.js";
 
 const REVIEW_RECHECK_MS = 30_000;
 const THROTTLE_LOOK_MS = 100;
@@ -59,7 +59,7 @@ export interface LinkedAttempt extends Fence, LoggedAttempt {
 }
 
 export interface LinkServices {
-  db: Database & JobIntake;
+  db: Database & EnqueueStore;
   logger: Logger;
   clock: Clock;
   /** Shared by a worker's attempts, so that their steps commit together. */
@@ -145,17 +145,17 @@ export class AttemptLink implements WorkerLink {
     }
     await this.#save(position, notes);
     for (let pauseMs = 25; ; pauseMs = Math.min(2 * pauseMs, 1_000)) {
-      const verdict = await this.#askForKey({ ...step, onceKey });
-      if (verdict.action === "run" || verdict.action === "reuse" || verdict.action === "taken") return verdict;
-      if (verdict.action === "wait-for-review") {
-        const message = `Job ${verdict.jobId} may have done this step, with the same onceKey. This job waits until a person has said.`;
+      const answer = await this.#askForKey({ ...step, onceKey });
+      if (answer.action === "run" || answer.action === "reuse" || answer.action === "taken") return answer;
+      if (answer.action === "wait-for-review") {
+        const message = `Job ${answer.jobId} may have done this step, with the same onceKey. This job waits until a person has said.`;
         this.#services.logger.warn({ ...attemptFields(attempt), step: step.name }, message);
-        const advice = `${message} See ${command("why", verdict.jobId)}.`;
+        const advice = `${message} See ${command("why", answer.jobId)}.`;
         const cause = ownFailure("WaitsForReview", advice, "other", step.name).error;
         attempt.interrupt({ outcome: "snoozed", waitMs: REVIEW_RECHECK_MS, cause });
       }
-      if (verdict.action === "review") {
-        const message = `Job ${verdict.jobId} started this step with the same onceKey, and whether it had its effect is unknown.`;
+      if (answer.action === "review") {
+        const message = `Job ${answer.jobId} started this step with the same onceKey, and whether it had its effect is unknown.`;
         attempt.interrupt({
           outcome: "failed",
           failure: ownFailure("StepInDoubt", message, "other", step.name),
@@ -227,9 +227,9 @@ export class AttemptLink implements WorkerLink {
     return this.#writeJobs(chunkJobsOf(order), () => fillOwnBatch(this.#services.db.dialect, this.#attempt, order));
   }
 
-  publishedIntake(queue: string): Promise<QueueIntake | null> {
+  publishedAdmission(queue: string): Promise<QueueAdmission | null> {
     return untilAnswered(
-      () => publishedIntake(this.#services.db, queue),
+      () => publishedAdmission(this.#services.db, queue),
       () => this.#attempt.over,
     );
   }
@@ -337,15 +337,15 @@ export class AttemptLink implements WorkerLink {
     await this.#write(async () => (await this.#send(entries)) || null);
   }
 
-  #askForKey(step: OnceStep): Promise<OnceVerdict> {
+  #askForKey(step: OnceStep): Promise<OnceKeyAnswer> {
     const fence = this.#attempt;
-    let doubt: OnceVerdict | undefined;
+    let doubt: OnceKeyAnswer | undefined;
     return this.#write(() =>
       this.#services.db.write(function* () {
-        const verdict = yield* startOnceStep(fence, step);
-        if (verdict?.action === "review") doubt = verdict;
+        const answer = yield* startOnceStep(fence, step);
+        if (answer?.action === "review") doubt = answer;
         // Taking over a doubt makes the key this job's own, so asking again after a lost reply would clear it to run.
-        return verdict?.action === "run" ? (doubt ?? verdict) : verdict;
+        return answer?.action === "run" ? (doubt ?? answer) : answer;
       }),
     );
   }

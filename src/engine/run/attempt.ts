@@ -13,10 +13,10 @@ import { noteKeptPlaces } from "../settle/trouble-queries.js";
 import type { OpenSpan, Tracing } from "../telemetry/tracing.js";
 import { AttemptLink, type LinkedAttempt, type LinkServices, untilAnswered } from "./attempt-link.js";
 import { type AttemptObserver, attemptFields, logAttempt } from "./attempt-log.js";
+import { type Assignment, type HandlerEnd, type Run, type Runner, Stop } from "./link.js";
 import { describeKeptPlace, keepsPlace, overdueReport, progressFlushMs } from "./overdue.js";
 import type { JournalEntry } from "./steps/journal.js";
 import { lockFences, readJournal } from "./steps/queries.js";
-import { type HandlerEnd, type Run, type Runner, Stop, type Task } from "./task.js";
 
 export interface AttemptServices extends LinkServices {
   dispatcher: Pick<Dispatcher, "now" | "succeed" | "setAside" | "release">;
@@ -161,7 +161,7 @@ export class Attempt implements LinkedAttempt {
     void this.#run.ended.then((end) => this.#end(end));
   }
 
-  #runWithin(span: OpenSpan, runner: Runner, task: Task): Run {
+  #runWithin(span: OpenSpan, runner: Runner, task: Assignment): Run {
     if (this.#policy.isolation) return runner({ ...task, trace: span.trace }, this.#link, this.stop);
     return span.within(() => runner(task, this.#link, this.stop));
   }

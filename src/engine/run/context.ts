@@ -5,48 +5,48 @@ import { scrubAndCut } from "../../base/secrets/scrub.js";
 import { bucketOf } from "../../base/token-bucket.js";
 import { Batches } from "../../features/batches/api.js";
 import type { BatchOutcome } from "../../features/batches/policy.js";
-import type { JobContext, JobLog, Verdict } from "../job/job.js";
+import type { HandlerDecision, JobContext, JobLog } from "../job/job.js";
 import type { RunningTick } from "../job/job-view.js";
 import type { Enqueued } from "../job/new-job.js";
 import type { Report } from "../settle/ending.js";
 import type { DeadJob } from "../settle/on-dead.js";
+import { ReturnedDecision } from "./decision.js";
 import { createJobLog } from "./job-log.js";
 import { LooseCalls } from "./loose-calls.js";
 import { ProgressTracker } from "./progress.js";
-import type { Scope } from "./scope.js";
+import type { RunningHandler } from "./running-handler.js";
 import { FollowUps } from "./steps/follow-ups.js";
 import type { StepKind } from "./steps/step.js";
 import { Steps } from "./steps/steps.js";
-import { ReturnedVerdict } from "./verdict.js";
 
 /** Each member is a getter: nothing is built until it is used, and destructuring still works. */
 export class Context implements JobContext {
   readonly id: string;
   readonly attempt: number;
-  readonly #scope: Scope;
+  readonly #handler: RunningHandler;
   #tracker: ProgressTracker | undefined;
   #steps: Steps | undefined;
   #followUps: FollowUps | undefined;
   #batches: Batches | undefined;
   #log: JobLog | undefined;
 
-  constructor(scope: Scope) {
-    this.id = scope.task.id;
-    this.attempt = scope.task.number;
-    this.#scope = scope;
+  constructor(handler: RunningHandler) {
+    this.id = handler.task.id;
+    this.attempt = handler.task.number;
+    this.#handler = handler;
   }
 
   get idempotencyKey(): string {
-    this.#scope.noteKeyRead();
-    return this.#scope.task.uuid;
+    this.#handler.noteKeyRead();
+    return this.#handler.task.uuid;
   }
 
   get signal(): AbortSignal {
-    return this.#scope.stop.signal;
+    return this.#handler.stop.signal;
   }
 
   get log(): JobLog {
-    this.#log ??= createJobLog(this.#scope, {});
+    this.#log ??= createJobLog(this.#handler, {});
     return this.#log;
   }
 
@@ -55,18 +55,18 @@ export class Context implements JobContext {
   }
 
   get batch(): BatchOutcome | null {
-    const outcome = this.#scope.task.journal.find((entry) => entry.kind === "batch")?.value;
+    const outcome = this.#handler.task.journal.find((entry) => entry.kind === "batch")?.value;
     return outcome ? (JSON.parse(outcome.text) as BatchOutcome) : null;
   }
 
   get tick(): RunningTick | null {
-    const tick = this.#scope.task.journal.find((entry) => entry.kind === "tick")?.value;
+    const tick = this.#handler.task.journal.find((entry) => entry.kind === "tick")?.value;
     return tick ? (JSON.parse(tick.text) as RunningTick) : null;
   }
 
   /** Only an `onDead` has it. */
   get dead(): DeadJob | undefined {
-    const death = this.#scope.task.journal.find((entry) => entry.kind === "death")?.value;
+    const death = this.#handler.task.journal.find((entry) => entry.kind === "death")?.value;
     return death ? (JSON.parse(death.text) as DeadJob) : undefined;
   }
 
@@ -76,8 +76,8 @@ export class Context implements JobContext {
 
   get heartbeat(): JobContext["heartbeat"] {
     return () => {
-      this.#scope.throwIfAbandoned();
-      this.#scope.link.moved(null, null);
+      this.#handler.throwIfAbandoned();
+      this.#handler.link.moved(null, null);
     };
   }
 
@@ -90,7 +90,7 @@ export class Context implements JobContext {
   }
 
   get throttle(): JobContext["throttle"] {
-    const { settings, link } = this.#scope;
+    const { settings, link } = this.#handler;
     return async (name, count = 1) => {
       const rate = settings.throttles.get(name);
       if (!rate) {
@@ -103,7 +103,7 @@ export class Context implements JobContext {
   }
 
   get dismiss(): JobContext["dismiss"] {
-    const { secretValues } = this.#scope.vault;
+    const { secretValues } = this.#handler.vault;
     return (reason) =>
       this.#decide({ outcome: "dismissed", note: scrubAndCut(String(reason ?? ""), 1000, secretValues) });
   }
@@ -117,13 +117,13 @@ export class Context implements JobContext {
   }
 
   get enqueueMany(): JobContext["enqueueMany"] {
-    this.#followUps ??= new FollowUps(this.#scope, this.#progress());
+    this.#followUps ??= new FollowUps(this.#handler, this.#progress());
     const { enqueueMany } = this.#followUps;
     return (job, inputs, options) => this.#calls().track("ctx.enqueue", () => enqueueMany(job, inputs, options));
   }
 
   get enqueueBatch(): JobContext["enqueueBatch"] {
-    this.#batches ??= new Batches(this.#scope);
+    this.#batches ??= new Batches(this.#handler);
     const { enqueueBatch } = this.#batches;
     return (job: unknown, source: unknown, options?: object) =>
       this.#calls().track("ctx.enqueueBatch", () => enqueueBatch(job, source, options));
@@ -135,24 +135,24 @@ export class Context implements JobContext {
     return callee;
   }
 
-  #decide(report: Report & Verdict): Verdict {
-    this.#scope.verdict = report;
-    return new ReturnedVerdict(report);
+  #decide(report: Report & HandlerDecision): HandlerDecision {
+    this.#handler.decision = report;
+    return new ReturnedDecision(report);
   }
 
   #calls(): LooseCalls {
-    this.#scope.calls ??= new LooseCalls();
-    return this.#scope.calls;
+    this.#handler.calls ??= new LooseCalls();
+    return this.#handler.calls;
   }
 
   #progress(): ProgressTracker {
-    this.#tracker ??= new ProgressTracker(this.#scope);
+    this.#tracker ??= new ProgressTracker(this.#handler);
     return this.#tracker;
   }
 
   #ownSteps(): Steps {
-    this.#steps ??= new Steps(this.#scope, this.#calls(), this.#progress(), this.log);
-    this.#scope.steps = this.#steps;
+    this.#steps ??= new Steps(this.#handler, this.#calls(), this.#progress(), this.log);
+    this.#handler.steps = this.#steps;
     return this.#steps;
   }
 }

@@ -3,12 +3,12 @@ import type { Logger } from "../../base/logger.js";
 import { redactFields } from "../../base/secrets/redact-fields.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { JobLog } from "../job/job.js";
-import type { Scope } from "./scope.js";
+import type { RunningHandler } from "./running-handler.js";
 
 const MAX_MESSAGE = 4_000;
 
-export function createJobLog(scope: Scope, bound: object): JobLog {
-  const { link, vault } = scope;
+export function createJobLog(handler: RunningHandler, bound: object): JobLog {
+  const { link, vault } = handler;
   const redact = (value: unknown) => redactFields(value, vault.secretValues);
   const method =
     (level: keyof Logger) =>
@@ -17,7 +17,7 @@ export function createJobLog(scope: Scope, bound: object): JobLog {
       const [message = first instanceof Error ? first.message : "", ...values] = hasFields ? rest : [first, ...rest];
       const fields = hasFields ? redact(first instanceof Error || Array.isArray(first) ? { err: first } : first) : {};
       const text = format(typeof message === "string" ? message : redact(message), ...values.map(redact));
-      const step = scope.callingStep();
+      const step = handler.callingStep();
       const all = { ...(step !== undefined && { step }), ...bound, ...(fields as object) };
       link.log(level, all, scrubAndCut(text, MAX_MESSAGE, vault.secretValues));
     };
@@ -28,7 +28,7 @@ export function createJobLog(scope: Scope, bound: object): JobLog {
     warn: method("warn"),
     error: method("error"),
     fatal: method("error"),
-    child: (fields) => createJobLog(scope, { ...bound, ...(redact(fields) as object) }),
+    child: (fields) => createJobLog(handler, { ...bound, ...(redact(fields) as object) }),
   };
 }
 

@@ -16,9 +16,9 @@ import { Attempt, type AttemptServices } from "./attempt.js";
 import { journalBatcher } from "./attempt-link.js";
 import type { AttemptObserver } from "./attempt-log.js";
 import type { ChildPool } from "./isolation/child-pool.js";
+import type { Runner } from "./link.js";
 import { abortGraceMs, STOP_GRACE_MS, STOP_RECORD_MS } from "./overdue.js";
 import { runHandler } from "./run-handler.js";
-import type { Runner } from "./task.js";
 
 /** With this many deadline checks missed in a row, the event loop has stood still. */
 const MISSED_CHECKS = 5;

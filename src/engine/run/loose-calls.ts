@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers";
 import type { Clock } from "../../base/clock.js";
 import { UsageError } from "../../base/errors.js";
-import type { Stop } from "./task.js";
+import type { Stop } from "./link.js";
 
 /** The calls on `ctx` that are under way. A handler that does not wait for one must not succeed while that one fails. */
 export class LooseCalls {

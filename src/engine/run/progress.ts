@@ -3,7 +3,7 @@ import { readOptions } from "../../base/options.js";
 import { encode } from "../../base/values/codec.js";
 import type { StoredValue } from "../../base/values/stored-value.js";
 import type { ProgressReport } from "../job/job.js";
-import type { Scope } from "./scope.js";
+import type { RunningHandler } from "./running-handler.js";
 import { NOWHERE, type Position } from "./steps/journal.js";
 import { keepValue, loadCheckpoint } from "./steps/stored-result.js";
 
@@ -11,7 +11,7 @@ const reportNames = ["done", "total", "checkpoint"] as const;
 
 /** Where the handler has got to. It tells the worker only when that changes, so a spinning loop shows as stuck. */
 export class ProgressTracker {
-  readonly #scope: Scope;
+  readonly #handler: RunningHandler;
   #position = NOWHERE;
   /** The steps that gave the counts; undefined for one given outside any step. */
   readonly #countedIn: { done?: string; total?: string } = {};
@@ -23,15 +23,15 @@ export class ProgressTracker {
   /** Set once the handler has read an earlier attempt's checkpoint. The follow-ups before that are behind it. */
   resumedFrom: { step: string | null; followUps: number } | undefined;
 
-  constructor(scope: Scope) {
-    this.#scope = scope;
-    this.#checkpoint = scope.task.journal.find((entry) => entry.kind === "checkpoint")?.value ?? null;
+  constructor(handler: RunningHandler) {
+    this.#handler = handler;
+    this.#checkpoint = handler.task.journal.find((entry) => entry.kind === "checkpoint")?.value ?? null;
   }
 
   /** The last one, unless `isFor` says that the step which saved it does not share it with the code that is calling. */
   checkpoint(isFor: (step: string) => boolean): unknown {
     if (!this.#checkpoint) return undefined;
-    const { step, followUps = 0, value } = loadCheckpoint(this.#checkpoint, this.#scope.vault);
+    const { step, followUps = 0, value } = loadCheckpoint(this.#checkpoint, this.#handler.vault);
     if (step !== undefined && !isFor(step)) return undefined;
     if (!this.#saved) this.resumedFrom = { step: step ?? null, followUps };
     this.noteFollowUp(followUps);
@@ -43,18 +43,18 @@ export class ProgressTracker {
   }
 
   readonly report = (report: ProgressReport): void => {
-    this.#scope.throwIfAbandoned();
+    this.#handler.throwIfAbandoned();
     const given = readOptions(report, "ctx.progress", reportNames);
     const before = this.#position;
     const done = readCount(given.done, "done") ?? before.done;
     const total = readCount(given.total, "total") ?? before.total;
     const checkpoint = given.checkpoint === undefined ? null : this.#keepIfChanged(given.checkpoint);
     if (done === before.done && total === before.total && !checkpoint) return;
-    const step = this.#scope.callingStep();
+    const step = this.#handler.callingStep();
     if (given.done !== undefined) this.#countedIn.done = step;
     if (given.total !== undefined) this.#countedIn.total = step;
     this.#position = { step: before.step, done, total };
-    this.#scope.link.moved(this.#position, checkpoint);
+    this.#handler.link.moved(this.#position, checkpoint);
   };
 
   /** A step that hangs at its start must not read "50,000 of 50,000" from the one before it. */
@@ -71,13 +71,13 @@ export class ProgressTracker {
   }
 
   #keepIfChanged(checkpoint: unknown): StoredValue | null {
-    const step = this.#scope.callingStep();
+    const step = this.#handler.callingStep();
     const text = textOf({ step, value: checkpoint });
     // Saving what an earlier attempt had saved is no progress.
-    if (this.#checkpoint) this.#checkpointText ??= textOf(loadCheckpoint(this.#checkpoint, this.#scope.vault));
+    if (this.#checkpoint) this.#checkpointText ??= textOf(loadCheckpoint(this.#checkpoint, this.#handler.vault));
     if (text === this.#checkpointText) return null;
     const place = { ...(step !== undefined && { step }), ...(this.#followUps > 0 && { followUps: this.#followUps }) };
-    this.#checkpoint = keepValue(checkpoint, "The checkpoint", this.#scope.vault, place);
+    this.#checkpoint = keepValue(checkpoint, "The checkpoint", this.#handler.vault, place);
     this.#checkpointText = text;
     this.#saved = true;
     return this.#checkpoint;

@@ -2,7 +2,7 @@ import { types } from "node:util";
 import { UsageError } from "../../base/errors.js";
 import { failureIn, isListFailure } from "../job/classify/returned.js";
 import { currentOrigin } from "./origin.js";
-import { Scope } from "./scope.js";
+import { RunningHandler } from "./running-handler.js";
 import { isPlaceholder } from "./steps/results.js";
 
 /** Throws a failure that a handler or a step has returned. `who` begins a sentence. */
@@ -15,6 +15,6 @@ export function throwIfFailure(returned: unknown, who: string): void {
   if (!failure) return;
   // A handler that caught this and then failed otherwise would be retried, and repeat the calls that worked.
   const attempt = currentOrigin()?.attempt;
-  if (isListFailure(failure.thrown) && attempt instanceof Scope) attempt.fail(failure);
+  if (isListFailure(failure.thrown) && attempt instanceof RunningHandler) attempt.fail(failure);
   throw failure.thrown;
 }

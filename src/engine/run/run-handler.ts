@@ -10,29 +10,35 @@ import { PermanentError } from "../job/handler-errors.js";
 import { detailsOf } from "../job/response-body.js";
 import { definitionNamed } from "../settle/on-dead-jobs.js";
 import { Context } from "./context.js";
+import { ReturnedDecision } from "./decision.js";
 import { rememberSecrets } from "./job-log.js";
+import type { Assignment, HandlerEnd, Stop, WorkerLink } from "./link.js";
 import { nextTurn, runAttempt } from "./origin.js";
 import { abortGraceMs } from "./overdue.js";
 import { throwIfFailure } from "./returned.js";
-import { type Fault, type HandlerHost, Scope } from "./scope.js";
+import { type Fault, type HandlerHost, RunningHandler } from "./running-handler.js";
 import { isPlaceholder } from "./steps/results.js";
-import type { HandlerEnd, Stop, Task, WorkerLink } from "./task.js";
-import { ReturnedVerdict } from "./verdict.js";
 
-export type { HandlerHost } from "./scope.js";
+export type { HandlerHost } from "./running-handler.js";
 
 /** Runs one attempt's handler in this process and says how it ended. It never rejects. */
-export function runHandler(host: HandlerHost, task: Task, link: WorkerLink, stop: Stop): Promise<HandlerEnd> {
+export function runHandler(host: HandlerHost, task: Assignment, link: WorkerLink, stop: Stop): Promise<HandlerEnd> {
   const { tracing, jobs, hooks } = host.settings;
-  const scope = new Scope(host, definitionNamed(jobs, task.name) ?? builtInJob(hooks, task.name), task, link, stop);
-  const start = () => run(scope);
-  if (!tracing) return runAttempt(scope, start);
+  const handler = new RunningHandler(
+    host,
+    definitionNamed(jobs, task.name) ?? builtInJob(hooks, task.name),
+    task,
+    link,
+    stop,
+  );
+  const start = () => run(handler);
+  if (!tracing) return runAttempt(handler, start);
   const { trace } = task;
-  return runAttempt(scope, trace === undefined ? tracing.bind(start) : () => tracing.resume(trace, start));
+  return runAttempt(handler, trace === undefined ? tracing.bind(start) : () => tracing.resume(trace, start));
 }
 
-async function run(scope: Scope): Promise<HandlerEnd> {
-  const { job, task, settings, vault } = scope;
+async function run(handler: RunningHandler): Promise<HandlerEnd> {
+  const { job, task, settings, vault } = handler;
   let end: HandlerEnd;
   try {
     if (!job?.run) throw new PermanentError(`The config has no handler for "${task.name}".`, { class: "bug" });
@@ -42,59 +48,59 @@ async function run(scope: Scope): Promise<HandlerEnd> {
         vault.secretValues = values;
         rememberSecrets(values);
       },
-      keep: (kept) => scope.link.keepInput(kept),
+      keep: (kept) => handler.link.keepInput(kept),
     });
     const input = isThenable(pending) ? await pending : pending;
     let returned: unknown;
     try {
-      returned = await job.run(input.value, new Context(scope));
+      returned = await job.run(input.value, new Context(handler));
     } catch (thrown) {
-      if (!scope.steps?.isHalt(thrown)) throw thrown;
+      if (!handler.steps?.isHalt(thrown)) throw thrown;
     }
     throwIfFailure(returned, "The handler");
-    if (scope.calls) await close(scope);
+    if (handler.calls) await close(handler);
     await nextTurn();
-    end = conclude(scope, returned);
-    if (end.outcome === "snoozed") await saveNotes(scope);
+    end = conclude(handler, returned);
+    if (end.outcome === "snoozed") await saveNotes(handler);
   } catch (thrown) {
-    end = await failed(scope, thrown);
+    end = await failed(handler, thrown);
   }
-  scope.ended = end.outcome;
+  handler.ended = end.outcome;
   return end;
 }
 
-function close({ calls, settings, stop, clock }: Scope): Promise<void> | undefined {
+function close({ calls, settings, stop, clock }: RunningHandler): Promise<void> | undefined {
   return calls?.close(abortGraceMs(settings.workerTimeoutMs), stop, clock);
 }
 
 /** For a handler that has returned. Throws if the attempt has failed all the same. */
-function conclude(scope: Scope, returned: unknown): HandlerEnd {
-  if (scope.fault) throw scope.fault.thrown;
+function conclude(handler: RunningHandler, returned: unknown): HandlerEnd {
+  if (handler.fault) throw handler.fault.thrown;
   // A handler that calls ctx.snooze and forgets to return it has not succeeded.
-  const verdict = ReturnedVerdict.reportOf(returned) ?? scope.verdict;
-  if (verdict?.outcome !== "snoozed") scope.calls?.throwIfLost();
-  if (verdict) return verdict;
-  scope.steps?.checkPathAtEnd();
+  const decision = ReturnedDecision.reportOf(returned) ?? handler.decision;
+  if (decision?.outcome !== "snoozed") handler.calls?.throwIfLost();
+  if (decision) return decision;
+  handler.steps?.checkPathAtEnd();
   // A step that is only handed on as the job's result is not worth running again.
   const value = isPlaceholder(returned) ? undefined : returned;
-  const result = storeResult(value, scope.vault, (loss) => scope.link.log("warn", {}, loss));
-  const { fault } = scope as { fault?: Fault };
+  const result = storeResult(value, handler.vault, (loss) => handler.link.log("warn", {}, loss));
+  const { fault } = handler as { fault?: Fault };
   if (fault) throw fault.thrown;
   return { outcome: "succeeded", result };
 }
 
-async function failed(scope: Scope, handlersError: unknown): Promise<HandlerEnd> {
-  const { steps, vault, job } = scope;
+async function failed(handler: RunningHandler, handlersError: unknown): Promise<HandlerEnd> {
+  const { steps, vault, job } = handler;
   // Looked up before the wait, in which the steps that are still running move on.
   const blamed = steps?.failures.culprit(handlersError);
-  await close(scope);
-  const fault: Fault = scope.fault ?? { thrown: handlersError };
+  await close(handler);
+  const fault: Fault = handler.fault ?? { thrown: handlersError };
   const { thrown, next } = fault;
   await detailsOf(thrown);
-  await saveNotes(scope, fault);
+  await saveNotes(handler, fault);
 
   const exact = steps?.failures.find(thrown);
-  const culprit = scope.fault ? exact : blamed;
+  const culprit = handler.fault ? exact : blamed;
   const error = isMissingKey(thrown) ? new PermanentError(thrown.message, { class: "auth" }) : thrown;
   const { secretValues } = vault;
   const step = culprit?.step.name ?? null;
@@ -103,7 +109,7 @@ async function failed(scope: Scope, handlersError: unknown): Promise<HandlerEnd>
   // The record of that failure is now gone, so the next attempt asks the other side again.
   if (exact?.replayed) failure.error.kind = "transient";
   const unsafe = fault.stray === true || steps?.failures.anyUnsafe() === true;
-  scope.reportKeyed(scope.keyed || (exact?.step.keyed === true && !unsafe));
+  handler.reportKeyed(handler.keyed || (exact?.step.keyed === true && !unsafe));
   return {
     outcome: culprit?.timedOut ? "timed-out" : "failed",
     failure: { ...failure, effectUnknown: failure.effectUnknown || unsafe },
@@ -111,7 +117,7 @@ async function failed(scope: Scope, handlersError: unknown): Promise<HandlerEnd>
   };
 }
 
-async function saveNotes({ steps, link }: Scope, fault?: Fault): Promise<void> {
+async function saveNotes({ steps, link }: RunningHandler, fault?: Fault): Promise<void> {
   const notes = [...(fault?.notes ?? []), ...(steps?.failures.notesAtEnd(fault?.thrown) ?? [])];
   if (notes.length === 0 || link.over) return;
   try {

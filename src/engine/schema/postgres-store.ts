@@ -13,7 +13,7 @@ import type { Target } from "../../db/target.js";
 import type { Work } from "../../db/work.js";
 import { exchange, survey } from "../claim/postgres-claim.js";
 import { RefusalLog } from "../enqueue/backpressure/overflows.js";
-import { PostgresIntake } from "../enqueue/postgres-enqueue.js";
+import { PostgresEnqueuer } from "../enqueue/postgres-enqueue.js";
 import { BRIEF_LOCK_WAIT_MS, needsLocks, untilUnlocked } from "../enqueue/postgres-insert.js";
 import type { NewJob } from "../job/new-job.js";
 import type { Store } from "../store.js";
@@ -30,7 +30,7 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
     await connections.learnServer();
     return migrate(connections);
   });
-  const intake = new PostgresIntake(connections, ready);
+  const enqueuer = new PostgresEnqueuer(connections, ready);
   const call = <T>(send: () => Promise<T>) => calls.track(() => ready().then(send));
 
   function write<T>(work: () => Work<T>, lockWaitMs?: number): Promise<T> {
@@ -64,16 +64,16 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
       ),
     write: (work, { alone } = {}) =>
       call(() => (alone ? retried(() => connections.alone(alone, work(), "write")) : write(work))),
-    enqueue: (jobs) => calls.track(() => intake.enqueue(jobs)),
+    enqueue: (jobs) => calls.track(() => enqueuer.enqueue(jobs)),
     enqueueIn(tx, use) {
       const transaction = callersTransaction(tx);
-      return calls.track(() => use((jobs) => intake.enqueueIn(transaction, jobs)));
+      return calls.track(() => use((jobs) => enqueuer.enqueueIn(transaction, jobs)));
     },
     joinSync() {
       throw new UsageError("enqueueSync is for SQLite. On PostgreSQL, use await warden.enqueue(job, input, { tx }).");
     },
     writeJobs: (jobs, work) => call(() => writeJobs(jobs, work)),
-    writeManyJobs: (sample, work) => calls.track(() => intake.writeManyJobs(sample, work)),
+    writeManyJobs: (sample, work) => calls.track(() => enqueuer.writeManyJobs(sample, work)),
     noteRefusal: (refusal) => refusals.note(refusal),
     exchange: (request) => call(() => connections.single(exchange(request))),
     survey: (worker, names) => call(() => connections.single(survey(worker, names))),

@@ -5,11 +5,11 @@ import type { Logger } from "../../base/logger.js";
 import { counted, sentence } from "../../base/phrases.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { Database } from "../../db/store.js";
-import type { QueueIntake } from "../../engine/enqueue/backpressure/options.js";
+import type { QueueAdmission } from "../../engine/enqueue/backpressure/options.js";
 import { messageText } from "../../engine/job/classify/error-text.js";
 import { parseRefs } from "../../engine/job/refs.js";
-import { derivedKey, intakeOf, jobToEnqueue, type Scope } from "../../engine/run/scope.js";
-import type { JobIntake } from "../../engine/store.js";
+import { admissionOf, derivedKey, jobToEnqueue, type RunningHandler } from "../../engine/run/running-handler.js";
+import type { EnqueueStore } from "../../engine/store.js";
 import { BatchFeed } from "./feed.js";
 import { type BatchPlan, planBatch, sendBatch } from "./plan.js";
 import { type BatchOrder, chunkJobsOf, type EnqueuedBatch } from "./policy.js";
@@ -19,14 +19,14 @@ const RENEW_AT_LEAST_MS = 10_000;
 
 /** Fills a batch from outside any job. It shows that this process lives, so that a watchdog notices when it does not. */
 export async function produceBatch(
-  store: Database & JobIntake,
+  store: Database & EnqueueStore,
   logger: Logger,
   plan: BatchPlan,
-  intake: QueueIntake | null,
+  admission: QueueAdmission | null,
 ): Promise<EnqueuedBatch> {
   const uuid = randomUUID();
   const send = (order: BatchOrder) => store.writeJobs(chunkJobsOf(order), () => fillBatch(store.dialect, order, null));
-  const feed = await BatchFeed.open(plan, { uuid, intake, send });
+  const feed = await BatchFeed.open(plan, { uuid, admission, send });
   const batchId = feed.stored.id;
   // If these fail, the batch lapses, and the watchdog ends it.
   const tell = (order: BatchOrder) =>
@@ -68,19 +68,19 @@ function reasonOf(error: unknown): string {
 
 /** A job's batch is known by its step, job name and refs, so that a retry takes it up where it stopped. */
 export class Batches {
-  readonly #scope: Scope;
+  readonly #handler: RunningHandler;
   readonly #asked = new Set<string>();
 
-  constructor(scope: Scope) {
-    this.#scope = scope;
+  constructor(handler: RunningHandler) {
+    this.#handler = handler;
   }
 
   readonly enqueueBatch = async (job: unknown, source: unknown, options?: object): Promise<EnqueuedBatch> => {
-    const { settings, task, link, vault } = this.#scope;
+    const { settings, task, link, vault } = this.#handler;
     const inherited = task.refs === null ? null : parseRefs(task.refs);
-    const find = (each: unknown) => jobToEnqueue(this.#scope, each);
+    const find = (each: unknown) => jobToEnqueue(this.#handler, each);
     const plan = await planBatch({ settings, find, inherited }, job, source, options);
-    const uuid = derivedKey(task.uuid, this.#scope.callingStep() ?? "", plan.name, JSON.stringify(plan.refs));
+    const uuid = derivedKey(task.uuid, this.#handler.callingStep() ?? "", plan.name, JSON.stringify(plan.refs));
     if (this.#asked.has(uuid)) {
       throw new UsageError(
         `This job has enqueued a batch of "${plan.name}" already, and a retry could not tell the two apart. ` +
@@ -89,11 +89,11 @@ export class Batches {
     }
     this.#asked.add(uuid);
     try {
-      const intake = await intakeOf(this.#scope, plan.queue);
+      const admission = await admissionOf(this.#handler, plan.queue);
       const produce = async (traced: BatchPlan) => {
         const feed = await BatchFeed.open(traced, {
           uuid,
-          intake,
+          admission,
           send: (order) => link.fillBatch(order),
           skipped: () => link.moved(null, null),
         });

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { formatDuration } from "../../base/duration.js";
 import { JobwardenError, UsageError } from "../../base/errors.js";
-import type { QueueIntake } from "../../engine/enqueue/backpressure/options.js";
+import type { QueueAdmission } from "../../engine/enqueue/backpressure/options.js";
 import { pauseBefore } from "../../engine/enqueue/backpressure/wait.js";
 import { textAsGiven } from "../../engine/enqueue/job-input.js";
 import { classifyError } from "../../engine/job/classify/classify-error.js";
@@ -18,7 +18,7 @@ const LOOK_FOR_HOLD_EVERY_MS = 1_000;
 
 interface BatchOutlet {
   uuid: string;
-  intake: QueueIntake | null;
+  admission: QueueAdmission | null;
   send(order: BatchOrder): Promise<StoredBatch>;
   /** Told of each chunk that an earlier attempt has stored. Passing over those is progress too. */
   skipped?(): void;
@@ -108,8 +108,8 @@ export class BatchFeed {
     if (this.#failure) throw this.#failure.error;
     if (this.cancelled) return;
     // Whatever `whenFull` says, a batch waits: dropping or refusing part of it would help nobody.
-    const { intake } = this.#outlet;
-    const limited = intake ? { ...job, intake: { ...intake, whenFull: "wait" as const } } : job;
+    const { admission } = this.#outlet;
+    const limited = admission ? { ...job, admission: { ...admission, whenFull: "wait" as const } } : job;
     this.#unstored.push({ job: limited, items: count, digest: this.#digest });
     this.#unstoredCharacters += job.input.text.length + (job.input.secrets?.length ?? 0);
     this.#writing ??= this.#write();

@@ -9,7 +9,7 @@ function openFeed(answer) {
   onTestFinished(() => void vi.useRealTimers());
   const plan = { source: [1], chunkSize: 1, stallTimeoutMs: STALL_MS, chunkJob: () => ({ input: { text: "[1]" } }) };
   const send = async ({ kind }) => ({ id: "1", state: "filling", chunks: 0, ...(kind !== "open" && answer(kind)) });
-  return BatchFeed.open(plan, { uuid: "", intake: null, send });
+  return BatchFeed.open(plan, { uuid: "", admission: null, send });
 }
 
 test("a source that has ended is not blamed for a slow seal", async () => {

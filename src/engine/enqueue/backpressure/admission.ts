@@ -4,7 +4,7 @@ import { counted } from "../../../base/phrases.js";
 import { bucketOf, type Rate } from "../../../base/token-bucket.js";
 import type { NewJob } from "../../job/new-job.js";
 import { type KeyHolder, keyOf, planKeys } from "../unique-keys.js";
-import type { Intake } from "./options.js";
+import type { Admission } from "./options.js";
 
 /** What a queue did with jobs that it could not take as they were. */
 export interface Overflow {
@@ -53,7 +53,7 @@ export function refill(rate: Rate, last: { tokens: number | null; tokensAt: numb
 
 /** Decides calls in order, each whole or not at all. A job that another with its key stands for takes no room. */
 export function refusalsOf(
-  intake: Intake,
+  admission: Admission,
   before: Level,
   calls: readonly (readonly NewJob[])[],
   holders: readonly KeyHolder[],
@@ -63,7 +63,7 @@ export function refusalsOf(
   return calls.map((call) => {
     const added = planKeys(call, holders).inserts.filter((job) => job.key === null || !acceptedKeys.has(keyOf(job)));
     const refusal = refusalOf(
-      intake,
+      admission,
       { depth: before.depth + accepted, tokens: before.tokens - accepted },
       added.length,
     );
@@ -75,7 +75,7 @@ export function refusalsOf(
 }
 
 export function refusalOf(
-  { maxDepth, whenFull, rate }: Intake,
+  { maxDepth, whenFull, rate }: Admission,
   { depth, tokens }: Level,
   jobs: number,
 ): Refusal | null {
@@ -99,8 +99,8 @@ interface Placement {
 }
 
 /** What becomes of accepted jobs that are over a limit. `level` is from before the first of them. */
-export function place(intake: Intake, level: Level, jobs: NewJob[], now: number): Placement {
-  const { maxDepth, whenFull, delayByMs, rate } = intake;
+export function place(admission: Admission, level: Level, jobs: NewJob[], now: number): Placement {
+  const { maxDepth, whenFull, delayByMs, rate } = admission;
   const room = maxDepth === null ? jobs.length : Math.max(0, maxDepth - level.depth);
   const delayed = { maxDepth: 0, enqueueRate: 0 };
   if (whenFull !== "delay") return { jobs, toDrop: Math.max(0, jobs.length - room), delayed };
@@ -120,20 +120,20 @@ export function place(intake: Intake, level: Level, jobs: NewJob[], now: number)
 /** A refusal on its way to whoever decides between waiting and throwing. It never reaches a user. */
 export class Refused extends Error {
   readonly queue: string;
-  readonly intake: Intake;
+  readonly admission: Admission;
   readonly refusal: Refusal;
 
-  constructor(queue: string, intake: Intake, refusal: Refusal) {
-    super(describeRefusal(queue, intake, refusal, 0));
+  constructor(queue: string, admission: Admission, refusal: Refusal) {
+    super(describeRefusal(queue, admission, refusal, 0));
     this.queue = queue;
-    this.intake = intake;
+    this.admission = admission;
     this.refusal = refusal;
   }
 
   toError(waitedMs: number): QueueFullError {
-    const { queue, intake, refusal } = this;
+    const { queue, admission, refusal } = this;
     const byDepth = refusal.cause === "maxDepth";
-    return new QueueFullError(describeRefusal(queue, intake, refusal, waitedMs), {
+    return new QueueFullError(describeRefusal(queue, admission, refusal, waitedMs), {
       queue,
       limit: refusal.cause,
       depth: byDepth ? refusal.depth : null,
@@ -142,7 +142,7 @@ export class Refused extends Error {
   }
 }
 
-function describeRefusal(queue: string, { maxDepth, rate }: Intake, refusal: Refusal, waitedMs: number): string {
+function describeRefusal(queue: string, { maxDepth, rate }: Admission, refusal: Refusal, waitedMs: number): string {
   const { cause, jobs, depth, waitMs } = refusal;
   if (cause === "enqueueRate" && rate) {
     const pace = `${counted(rate.limit, "job")} in ${formatDuration(rate.perMs)}`;

@@ -7,7 +7,7 @@ const whenFullChoices = ["reject", "wait", "delay", "drop-oldest"] as const;
 
 export type WhenFull = (typeof whenFullChoices)[number];
 
-export interface IntakeOptions {
+export interface AdmissionOptions {
   /** The most jobs that may wait in the queue. Retries and requeues are never refused. */
   maxDepth?: number;
   /** What an enqueue does when the queue is full. Default `"reject"`, which throws `QueueFullError`. */
@@ -21,7 +21,7 @@ export interface IntakeOptions {
 }
 
 /** What a queue asks of its producers. */
-export interface Intake {
+export interface Admission {
   maxDepth: number | null;
   whenFull: WhenFull;
   waitTimeoutMs: number;
@@ -29,27 +29,27 @@ export interface Intake {
   rate: Rate | null;
 }
 
-export interface QueueIntake extends Intake {
+export interface QueueAdmission extends Admission {
   /** The job types that this process knows to be in the queue. */
   names: readonly string[];
 }
 
-export const intakeOptionNames = ["maxDepth", "whenFull", "waitTimeout", "delayBy", "enqueueRate"] as const;
+export const admissionOptionNames = ["maxDepth", "whenFull", "waitTimeout", "delayBy", "enqueueRate"] as const;
 
 /** Null for a queue that takes everything. */
-export function readIntake(given: Partial<Record<keyof IntakeOptions, unknown>>, what: string): Intake | null {
-  const intake: Intake = {
+export function readAdmission(given: Partial<Record<keyof AdmissionOptions, unknown>>, what: string): Admission | null {
+  const admission: Admission = {
     maxDepth: optional(given.maxDepth, (value) => readInteger(value, `${what}.maxDepth`, 1, 1_000_000_000)),
     whenFull: readChoice(given.whenFull ?? "reject", `${what}.whenFull`, whenFullChoices),
     waitTimeoutMs: readDurationAtLeast(given.waitTimeout ?? "10s", `${what}.waitTimeout`, 1),
     delayByMs: readDurationAtLeast(given.delayBy ?? "1m", `${what}.delayBy`, 1),
     rate: optional(given.enqueueRate, (value) => readRate(value, `${what}.enqueueRate`)),
   };
-  const { maxDepth, whenFull, rate } = intake;
+  const { maxDepth, whenFull, rate } = admission;
   const idle = (option: string, needs: string) =>
     new UsageError(`${what}.${option} has no effect without ${needs}. Set that, or leave it out.`);
   if (maxDepth === null && rate === null) {
-    const option = intakeOptionNames.find((name) => given[name] !== undefined);
+    const option = admissionOptionNames.find((name) => given[name] !== undefined);
     if (!option) return null;
     throw new UsageError(`${what}.${option} has no effect without maxDepth or enqueueRate. Set one of them.`);
   }
@@ -57,5 +57,5 @@ export function readIntake(given: Partial<Record<keyof IntakeOptions, unknown>>,
   if (given.delayBy !== undefined && whenFull !== "delay") throw idle("delayBy", 'whenFull: "delay"');
   if (given.delayBy !== undefined && maxDepth === null) throw idle("delayBy", "maxDepth");
   if (whenFull === "drop-oldest" && maxDepth === null) throw idle('whenFull: "drop-oldest"', "maxDepth");
-  return intake;
+  return admission;
 }

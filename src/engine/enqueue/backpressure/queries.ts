@@ -5,12 +5,12 @@ import { readJobPolicies } from "../../job/definitions.js";
 import type { Ending } from "../../settle/ending.js";
 import { applyEndings } from "../../settle/queries.js";
 import { estimateWillDo, type Level, refill } from "./admission.js";
-import type { QueueIntake } from "./options.js";
+import type { QueueAdmission } from "./options.js";
 
 /** A producer's turn at a limited queue. It lasts until the transaction ends. */
-interface IntakeTurn {
+interface LockedQueue {
   queue: string;
-  intake: QueueIntake;
+  admission: QueueAdmission;
   names: string[];
   depth: number;
   countedAt: number | null;
@@ -29,22 +29,22 @@ interface Measure extends Level {
 const lanes = sql`jobwarden.jobs j indexed by jobwarden.jobs_lanes`;
 
 /** It always writes the row, so a caller whose snapshot is too old to count from gets a serialization failure. */
-export function* lockIntake(queue: string, intake: QueueIntake): Work<IntakeTurn> {
-  const row = yield* only<Omit<IntakeTurn, "queue" | "intake" | "names"> & { names: string }>(sql`
+export function* lockQueue(queue: string, admission: QueueAdmission): Work<LockedQueue> {
+  const row = yield* only<Omit<LockedQueue, "queue" | "admission" | "names"> & { names: string }>(sql`
     insert into jobwarden.intakes as i (queue) values (${queue}) on conflict (queue) do update set depth = i.depth
     returning names, depth, counted_at, tokens, tokens_at`);
   // Producers may each know only some of a queue's job types, so the row remembers those of the others.
   const known = JSON.parse(row.names) as string[];
-  const names = [...new Set([...known, ...intake.names])];
-  return { ...row, queue, intake, names, countedAt: names.length === known.length ? row.countedAt : null };
+  const names = [...new Set([...known, ...admission.names])];
+  return { ...row, queue, admission, names, countedAt: names.length === known.length ? row.countedAt : null };
 }
 
 /** In statements of its own: the snapshot and the time of the one that took the lock predate the lock. */
-export function* measureIntake(turn: IntakeTurn, wanted: number): Work<Measure> {
-  const { maxDepth, rate } = turn.intake;
+export function* measureQueue(lock: LockedQueue, wanted: number): Work<Measure> {
+  const { maxDepth, rate } = lock.admission;
   const now = yield* databaseTime();
-  const estimated = { now, names: turn.names, depth: turn.depth, tokens: rate ? refill(rate, turn, now) : 0 };
-  if (maxDepth === null || estimateWillDo(turn, wanted, maxDepth, now)) return { ...estimated, count: "estimated" };
+  const estimated = { now, names: lock.names, depth: lock.depth, tokens: rate ? refill(rate, lock, now) : 0 };
+  if (maxDepth === null || estimateWillDo(lock, wanted, maxDepth, now)) return { ...estimated, count: "estimated" };
 
   const waiting = byDialect({
     postgres: sql`jobwarden.count_waiting_v1(n.name, ${maxDepth})`,
@@ -52,27 +52,27 @@ export function* measureIntake(turn: IntakeTurn, wanted: number): Work<Measure> 
       select 1 from ${lanes} where j.name = n.name and j.worker is null
       limit ${maxDepth}))`,
   });
-  const present = yield* namesStillIn(turn);
+  const present = yield* namesStillIn(lock);
   const counts = yield* rows<{ name: string; waiting: number }>(
     sql`select n.name, ${waiting} as waiting from ${tableOf(present, { name: ["text", (name) => name] })} n`,
   );
   const depth = counts.reduce((sum, { waiting }) => sum + waiting, 0);
-  const names = counts.flatMap(({ name, waiting }) => (waiting > 0 || turn.intake.names.includes(name) ? name : []));
+  const names = counts.flatMap(({ name, waiting }) => (waiting > 0 || lock.admission.names.includes(name) ? name : []));
   return { ...estimated, names, depth, count: depth < maxDepth ? "exact" : "partial" };
 }
 
 /** A job counts toward the queue of its definition, also if it was enqueued before a deploy moved that. */
-function* namesStillIn({ queue, names, intake }: IntakeTurn): Work<string[]> {
-  const isOwn = (name: string) => intake.names.includes(name);
+function* namesStillIn({ queue, names, admission }: LockedQueue): Work<string[]> {
+  const isOwn = (name: string) => admission.names.includes(name);
   if (names.every(isOwn)) return names;
   const published = yield* readJobPolicies();
   return names.filter((name) => isOwn(name) || (published.get(name)?.queue ?? queue) === queue);
 }
 
-export function* saveIntake({ queue, intake, countedAt }: IntakeTurn, measure: Measure, level: Level): Work<void> {
+export function* saveLevel({ queue, admission, countedAt }: LockedQueue, measure: Measure, level: Level): Work<void> {
   // From the end of the count, or one that takes over a second would never be used.
   const stamp = { estimated: sql`${countedAt}`, exact: sql`jobwarden.now()`, partial: sql`null` }[measure.count];
-  const bucket = intake.rate ? sql`, tokens = ${level.tokens}, tokens_at = ${measure.now}` : sql``;
+  const bucket = admission.rate ? sql`, tokens = ${level.tokens}, tokens_at = ${measure.now}` : sql``;
   yield* run(sql`
     update jobwarden.intakes set names = ${JSON.stringify(measure.names)}, depth = ${level.depth}, counted_at = ${stamp}
       ${bucket}
@@ -80,7 +80,7 @@ export function* saveIntake({ queue, intake, countedAt }: IntakeTurn, measure: M
 }
 
 /** Makes dead letters of the oldest jobs that may be dropped, and returns how many. */
-export function* dropOldest({ queue, names, intake }: IntakeTurn, count: number): Work<number> {
+export function* dropOldest({ queue, names, admission }: LockedQueue, count: number): Work<number> {
   if (count === 0) return 0;
   const oldest = yield* rows<{ id: string }>(
     byDialect({
@@ -91,7 +91,7 @@ export function* dropOldest({ queue, names, intake }: IntakeTurn, count: number)
         order by j.id limit ${count}`,
     }),
   );
-  const note = `Queue "${queue}" was full (${intake.maxDepth?.toLocaleString("en")} waiting), and this was its oldest job.`;
+  const note = `Queue "${queue}" was full (${admission.maxDepth?.toLocaleString("en")} waiting), and this was its oldest job.`;
   const ending: Ending = { attempt: null, next: { state: "dead", deadReason: "dropped", note } };
   yield* inChunks(oldest, 5_000, function* (jobs) {
     // The mark outlasts a requeue, after which the job would be the oldest again.

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { JobIntake } from "../../store.js";
+import type { EnqueueStore } from "../../store.js";
 import { Refused } from "./admission.js";
 
 const LONGEST_PAUSE_MS = 250;
@@ -13,16 +13,16 @@ export function pauseBefore(tries: number): number {
  * Sends a call, and again while its queue says to wait. A refusal that stands is recorded and thrown as a
  * `QueueFullError`. `mayWait` is false for a call that holds a connection.
  */
-export async function untilAdmitted<T>(store: JobIntake, mayWait: boolean, send: () => Promise<T>): Promise<T> {
+export async function untilAdmitted<T>(store: EnqueueStore, mayWait: boolean, send: () => Promise<T>): Promise<T> {
   const startedAt = performance.now();
   for (let tries = 0; ; tries++) {
     try {
       return await send();
     } catch (error) {
       if (!(error instanceof Refused)) throw error;
-      const { queue, intake, refusal } = error;
+      const { queue, admission, refusal } = error;
       const waitedMs = performance.now() - startedAt;
-      const leftMs = mayWait && intake.whenFull === "wait" ? intake.waitTimeoutMs - waitedMs : 0;
+      const leftMs = mayWait && admission.whenFull === "wait" ? admission.waitTimeoutMs - waitedMs : 0;
       if (refusal.waitMs === null || refusal.waitMs >= leftMs) {
         await store.noteRefusal({ queue, fate: "refused", cause: refusal.cause, jobs: refusal.jobs });
         throw error.toError(tries > 0 ? waitedMs : 0);

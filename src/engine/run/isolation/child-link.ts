@@ -1,14 +1,14 @@
 import { QueueFullError, UsageError } from "../../../base/errors.js";
 import type { StoredValue } from "../../../base/values/stored-value.js";
 import type { BatchOrder, StoredBatch } from "../../../features/batches/policy.js";
-import type { QueueIntake } from "../../enqueue/backpressure/options.js";
+import type { QueueAdmission } from "../../enqueue/backpressure/options.js";
 import type { JobPolicy } from "../../job/job-policy.js";
 import type { Enqueued } from "../../job/new-job.js";
+import { type StepStart, Stop, type WorkerLink } from "../link.js";
 import type { FollowUp, FollowUpHistory } from "../steps/follow-up-queries.js";
 import type { JournalEntry, Position, StepRecord } from "../steps/journal.js";
-import { type StepStart, Stop, type WorkerLink } from "../task.js";
 import type { Guard } from "./guard.js";
-import type { News, Order, Request } from "./protocol.js";
+import type { Request, ToChild, ToWorker } from "./protocol.js";
 
 const MOVE_EVERY_MS = 20;
 
@@ -16,7 +16,7 @@ const MOVE_EVERY_MS = 20;
 let lastCall = 0;
 
 interface ChildServices {
-  send(news: News): void;
+  send(news: ToWorker): void;
   guard: Guard;
   graceMs: number;
 }
@@ -87,8 +87,8 @@ export class ChildLink implements WorkerLink {
     return this.#ask({ method: "fillBatch", args: [order] });
   }
 
-  publishedIntake(queue: string): Promise<QueueIntake | null> {
-    return this.#ask({ method: "publishedIntake", args: [queue] });
+  publishedAdmission(queue: string): Promise<QueueAdmission | null> {
+    return this.#ask({ method: "publishedAdmission", args: [queue] });
   }
 
   throttle(...args: Parameters<WorkerLink["throttle"]>): Promise<void> {
@@ -114,7 +114,7 @@ export class ChildLink implements WorkerLink {
     this.#sentAt = performance.now();
   }
 
-  hear(order: Exclude<Order, { kind: "set-up" | "run" }>): void {
+  hear(order: Exclude<ToChild, { kind: "set-up" | "run" }>): void {
     if (order.kind === "stop") {
       this.stop.abort(new DOMException(order.reason.message, order.reason.name));
       return;

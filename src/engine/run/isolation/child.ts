@@ -4,8 +4,8 @@ import type { Logger } from "../../../base/logger.js";
 import { formatMemory } from "../../../base/memory.js";
 import type { JobPolicy } from "../../job/job-policy.js";
 import { ownFailure, type Report } from "../../settle/ending.js";
-import type { HandlerEnd, Stop, Task, WorkerLink } from "../task.js";
-import type { ChildSetUp, News, Request, SentError } from "./protocol.js";
+import type { Assignment, HandlerEnd, Stop, WorkerLink } from "../link.js";
+import type { ChildSetUp, Request, SentError, ToWorker } from "./protocol.js";
 import { type Death, Subprocess } from "./subprocess.js";
 
 const START_TIMEOUT_MS = 60_000;
@@ -52,7 +52,7 @@ export class Child {
     return this.#ready && !this.#spent;
   }
 
-  run(policy: JobPolicy, task: Task, link: WorkerLink, stop: Stop): Promise<HandlerEnd> {
+  run(policy: JobPolicy, task: Assignment, link: WorkerLink, stop: Stop): Promise<HandlerEnd> {
     this.#lastLink = link;
     const passOn = () => this.#process.send({ kind: "stop", reason: toSent(stop.reason) });
     stop.signal.addEventListener("abort", passOn);
@@ -72,7 +72,7 @@ export class Child {
     this.#process.kill();
   }
 
-  #hear(news: News): void {
+  #hear(news: ToWorker): void {
     const running = this.#running;
     if (news.kind === "ready") {
       this.#ready = true;

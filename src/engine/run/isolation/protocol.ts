@@ -1,7 +1,7 @@
 import type { Readable } from "node:stream";
 import type { QueueFullError } from "../../../base/errors.js";
 import type { Logger } from "../../../base/logger.js";
-import type { HandlerEnd, Task, WorkerLink } from "../task.js";
+import type { Assignment, HandlerEnd, WorkerLink } from "../link.js";
 
 // A worker and its child exchange lines of JSON on pipes of their own. Node's IPC channel will not do: it queues what
 // a busy event loop sends, so a handler in a tight loop could not get its progress out.
@@ -31,9 +31,9 @@ export interface SentError {
 }
 
 /** From the worker to the child. */
-export type Order =
+export type ToChild =
   | { kind: "set-up"; setUp: ChildSetUp }
-  | { kind: "run"; task: Task; hardMs: number }
+  | { kind: "run"; task: Assignment; hardMs: number }
   | { kind: "stop"; reason: SentError }
   | { kind: "answer"; call: number; value: unknown }
   /** A null error stands for the reason of the stop. */
@@ -54,11 +54,11 @@ export type Request =
   | Call<"earlierFollowUps">
   | Call<"enqueue">
   | Call<"fillBatch">
-  | Call<"publishedIntake">
+  | Call<"publishedAdmission">
   | Call<"throttle">;
 
 /** From the child to the worker. */
-export type News =
+export type ToWorker =
   | { kind: "ready" }
   | { kind: "unfit"; reason: string }
   /** A line of the child's own, about no attempt. */
@@ -77,7 +77,7 @@ export type LastWords =
   /** A null step stands for the whole job. */
   | { kind: "timeout"; step: string | null; ms: number };
 
-export function toLine(message: Order | News): string {
+export function toLine(message: ToChild | ToWorker): string {
   return `${JSON.stringify(message)}\n`;
 }
 

@@ -9,18 +9,18 @@ import { messageText } from "../../job/classify/error-text.js";
 import { describeFailure } from "../../job/failure.js";
 import { openStore } from "../../schema/open.js";
 import type { Settings } from "../../settings.js";
+import type { Assignment, HandlerEnd } from "../link.js";
 import { currentOrigin } from "../origin.js";
 import { type HandlerHost, runHandler } from "../run-handler.js";
-import type { HandlerEnd, Task } from "../task.js";
 import { ChildLink } from "./child-link.js";
 import { Guard, killOwnGroup } from "./guard.js";
-import { CHILD_MARK, type ChildSetUp, FD, type News, type Order, readMessages, toLine } from "./protocol.js";
+import { CHILD_MARK, type ChildSetUp, FD, readMessages, type ToChild, type ToWorker, toLine } from "./protocol.js";
 
 /** The worker kills first. The child's own alarm is for a worker that is blocked or frozen. */
 const WORKER_ALLOWANCE_MS = 1_000;
 
 interface Running {
-  task: Task;
+  task: Assignment;
   link: ChildLink;
 }
 
@@ -34,7 +34,7 @@ export function serveWorker(loadConfig: (path: string) => Promise<Config>): void
   // Retired, or its worker is dead. The application's exit hooks run first.
   const leave = () => process.on("exit", killOwnGroup).exit(0);
   const orders = new Socket({ fd: FD.orders }).on("close", leave).on("error", leave);
-  readMessages<Order>(orders, (order) => {
+  readMessages<ToChild>(orders, (order) => {
     if (order.kind === "set-up") child = new Child(order.setUp, loadConfig);
     else child?.hear(order);
   });
@@ -58,7 +58,7 @@ class Child {
     void this.#load(loadConfig);
   }
 
-  hear(order: Exclude<Order, { kind: "set-up" }>): void {
+  hear(order: Exclude<ToChild, { kind: "set-up" }>): void {
     if (order.kind === "run") void this.#run(order.task, order.hardMs);
     else this.#running?.link.hear(order);
   }
@@ -77,7 +77,7 @@ class Child {
     send({ kind: "ready" });
   }
 
-  async #run(task: Task, hardMs: number): Promise<void> {
+  async #run(task: Assignment, hardMs: number): Promise<void> {
     const { graceMs } = this.#setUp;
     const host = this.#host as HandlerHost;
     const link = new ChildLink({ send, guard: this.#guard, graceMs });
@@ -121,7 +121,7 @@ class Child {
 }
 
 /** Blocks until the pipe has taken all of it. */
-function send(news: News): void {
+function send(news: ToWorker): void {
   const bytes = Buffer.from(toLine(news));
   try {
     for (let written = 0; written < bytes.length; ) written += writeSync(FD.news, bytes, written);

@@ -2,7 +2,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import type { Duplex } from "node:stream";
 import { messageOf } from "../../../base/errors.js";
 import { MEGABYTE } from "../../../base/memory.js";
-import { FD, type LastWords, type News, type Order, readMessages, toLine } from "./protocol.js";
+import { FD, type LastWords, readMessages, type ToChild, type ToWorker, toLine } from "./protocol.js";
 
 /** How long a process may take to exit when asked, and its pipes to drain once it has. */
 const EXIT_ALLOWANCE_MS = 1_000;
@@ -25,7 +25,7 @@ export class Subprocess {
   #cause: Death | undefined;
   #gone = false;
 
-  constructor(entry: string, maxMemoryBytes: number | null, hear: (news: News) => void) {
+  constructor(entry: string, maxMemoryBytes: number | null, hear: (news: ToWorker) => void) {
     const child = spawn(process.execPath, [...inheritedFlags(), ...heapFlags(maxMemoryBytes), entry], {
       stdio: ["ignore", "pipe", "pipe", "pipe", "pipe", "pipe"],
       // A group of its own: Ctrl-C in a terminal does not reach it, and a kill takes its own children along.
@@ -66,7 +66,7 @@ export class Subprocess {
     });
   }
 
-  send(order: Order): void {
+  send(order: ToChild): void {
     this.#orders?.write(toLine(order));
   }
 

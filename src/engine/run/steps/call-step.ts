@@ -10,7 +10,7 @@ import { detailsOf } from "../../job/response-body.js";
 import { transactionLabel } from "../../recover/running.js";
 import { nextTurn, runAs } from "../origin.js";
 import { throwIfFailure } from "../returned.js";
-import { derivedKey, type Scope } from "../scope.js";
+import { derivedKey, type RunningHandler } from "../running-handler.js";
 import { type StepRecord, stepEntry } from "./journal.js";
 import { hasFinished, writeJournal } from "./queries.js";
 import { recordOf, type Step } from "./step.js";
@@ -32,12 +32,12 @@ interface Hooks {
 }
 
 /** Calls a step's code under its timeout. It fails however the code hands a failure over. */
-export async function callStep(scope: Scope, step: Step, code: StepCode, hooks: Hooks): Promise<StepEnd> {
-  const { stop, link, clock } = scope;
+export async function callStep(handler: RunningHandler, step: Step, code: StepCode, hooks: Hooks): Promise<StepEnd> {
+  const { stop, link, clock } = handler;
   const { name, timeoutMs } = step;
   const timeout = new AbortController();
   const context = contextOf(
-    scope,
+    handler,
     step,
     timeoutMs === null ? stop.signal : AbortSignal.any([stop.signal, timeout.signal]),
   );
@@ -55,7 +55,7 @@ export async function callStep(scope: Scope, step: Step, code: StepCode, hooks: 
   async function run(): Promise<StepEnd> {
     if (step.kind === "step") return finish(code(context));
     const body = (client: ClientBase) => finish(code(client, context));
-    return commitStep(scope, { record: () => recordOf(step), context, startedBefore: hooks.startedBefore, body });
+    return commitStep(handler, { record: () => recordOf(step), context, startedBefore: hooks.startedBefore, body });
   }
 
   let cancelTimer: (() => void) | undefined;
@@ -75,7 +75,7 @@ export async function callStep(scope: Scope, step: Step, code: StepCode, hooks: 
           if (running) link.leftRunning?.(running);
         });
       }
-      running = runAs({ attempt: scope, step: name }, run);
+      running = runAs({ attempt: handler, step: name }, run);
       running.then(resolve, reject);
     }).finally(() => {
       cancelTimer?.();
@@ -92,12 +92,12 @@ export async function callStep(scope: Scope, step: Step, code: StepCode, hooks: 
   }
 }
 
-function contextOf(scope: Scope, step: Step, signal: AbortSignal): StepContext {
+function contextOf(handler: RunningHandler, step: Step, signal: AbortSignal): StepContext {
   return {
     signal,
     get idempotencyKey() {
-      const { task, settings } = scope;
-      scope.noteKeyRead(step.name);
+      const { task, settings } = handler;
+      handler.noteKeyRead(step.name);
       return step.onceKey === null
         ? derivedKey(task.uuid, step.given)
         : derivedKey("once", settings.environment, step.onceKey);
@@ -114,10 +114,10 @@ interface TransactionStep<Result> {
 
 /** Commits a handler's writes together with the step's record, or neither. */
 export async function commitStep<Result extends { value: StoredValue | null }>(
-  scope: Scope,
+  handler: RunningHandler,
   given: TransactionStep<Result>,
 ): Promise<Result> {
-  const { transactions, task } = scope;
+  const { transactions, task } = handler;
   const { context, startedBefore, body } = given;
   const step = given.record();
   const named = { label: transactionLabel(task.id, context.idempotencyKey), signal: context.signal };
@@ -147,13 +147,13 @@ export async function commitStep<Result extends { value: StoredValue | null }>(
     });
   } catch (error) {
     // The reply to a commit can be lost, and a handler that sees an error takes its writes for undone.
-    if (recorded && (await wasCommitted(scope, step.name, named))) return recorded.result;
+    if (recorded && (await wasCommitted(handler, step.name, named))) return recorded.result;
     throw error;
   }
 }
 
 async function wasCommitted(
-  { transactions, task }: Scope,
+  { transactions, task }: RunningHandler,
   step: string,
   named: Pick<HandlerTransaction<void>, "label" | "signal">,
 ): Promise<boolean> {

@@ -4,7 +4,7 @@ import type { StoredValue } from "../../../base/values/stored-value.js";
 import { classifyError, declaredKind } from "../../job/classify/classify-error.js";
 import { causesOf, isObject } from "../../job/classify/thrown.js";
 import { describeFailure } from "../../job/failure.js";
-import type { Scope } from "../scope.js";
+import type { RunningHandler } from "../running-handler.js";
 import { type JournalEntry, noteOn } from "./journal.js";
 import { type KeptError, keepError, reviveError } from "./kept-error.js";
 import { trailOf } from "./path.js";
@@ -32,7 +32,7 @@ export interface StepFailure {
  * gets the same error in place of running the step, so that it takes the same branch.
  */
 export class StepFailures {
-  readonly #scope: Scope;
+  readonly #handler: RunningHandler;
   readonly #earlier: ReadonlyMap<string, JournalEntry>;
   readonly #byStep = new Map<string, StepFailure>();
   readonly #withFailedInner = new Set<Step>();
@@ -40,9 +40,9 @@ export class StepFailures {
   /** Holds until another step starts, so that an error which the handler has wrapped still names its step. */
   #latest: StepFailure | undefined;
 
-  constructor(scope: Scope) {
-    this.#scope = scope;
-    const entries = scope.task.journal.filter((entry) => entry.kind === "failure" && entry.value);
+  constructor(handler: RunningHandler) {
+    this.#handler = handler;
+    const entries = handler.task.journal.filter((entry) => entry.kind === "failure" && entry.value);
     this.#earlier = new Map(entries.map((entry) => [entry.name, entry]));
   }
 
@@ -83,7 +83,7 @@ export class StepFailures {
 
   /** The failure to give back in place of running the step. A person's requeue tries a failed step again. */
   replayOf(step: Step): StepFailure | undefined {
-    const { task, vault } = this.#scope;
+    const { task, vault } = this.#handler;
     const entry = this.#earlier.get(step.name);
     const { lasting, order = 0 } = trailOf(entry);
     if (!entry?.value || (lasting === false && task.number === 1)) return undefined;
@@ -120,12 +120,12 @@ export class StepFailures {
   }
 
   #isPermanent(thrown: unknown): boolean {
-    const options = { classify: this.#scope.job?.classify, secretValues: [], step: null, now: 0 };
+    const options = { classify: this.#handler.job?.classify, secretValues: [], step: null, now: 0 };
     return describeFailure(thrown, options).error.kind === "permanent";
   }
 
   #keep(thrown: unknown): StoredValue {
-    const { task, vault } = this.#scope;
+    const { task, vault } = this.#handler;
     const kept = keepError(thrown);
     if (isObject(thrown)) prototypes.set(`${task.name} ${kept.type}`, Object.getPrototypeOf(thrown));
     return keepValue(kept, "A step's error", { ...vault, secretPaths: ["fields"] });

@@ -1,36 +1,36 @@
 import { UsageError } from "../../../base/errors.js";
 import { encode } from "../../../base/values/codec.js";
-import { limitJobs } from "../../enqueue/backpressure/queue-intake.js";
+import { limitJobs } from "../../enqueue/backpressure/limits.js";
 import { readInputs } from "../../enqueue/client.js";
 import { prepareJobs } from "../../enqueue/prepare-job.js";
 import { type Enqueued, type NewJob, withTrace } from "../../job/new-job.js";
 import { parseRefs } from "../../job/refs.js";
 import type { ProgressTracker } from "../progress.js";
-import { derivedKey, intakeOf, jobToEnqueue, type Scope } from "../scope.js";
+import { admissionOf, derivedKey, jobToEnqueue, type RunningHandler } from "../running-handler.js";
 import { type EarlierFollowUp, FollowUpRecord, type FollowUpTrail, looseMarks, type Marks } from "./follow-up-marks.js";
 
 /** The jobs that a handler enqueues. `follow-up-marks.ts` says how a retry recognises them. */
 export class FollowUps {
-  readonly #scope: Scope;
+  readonly #handler: RunningHandler;
   readonly #progress: ProgressTracker;
   #earlier: Promise<{ record: FollowUpRecord; snoozes: number }> | undefined;
 
-  constructor(scope: Scope, progress: ProgressTracker) {
-    this.#scope = scope;
+  constructor(handler: RunningHandler, progress: ProgressTracker) {
+    this.#handler = handler;
     this.#progress = progress;
   }
 
   readonly enqueueMany = async (job: unknown, inputs: unknown, options?: object): Promise<Enqueued[]> => {
-    const { settings, task, link, vault } = this.#scope;
+    const { settings, task, link, vault } = this.#handler;
     if (options && "tx" in options) throw new UsageError("ctx.enqueue takes no tx. Use warden.enqueue for that.");
     const given = [...readInputs(inputs)];
-    const times = { startedAt: this.#scope.startedAt, now: Date.now() };
-    const step = this.#scope.enqueuingStep() ?? null;
+    const times = { startedAt: this.#handler.startedAt, now: Date.now() };
+    const step = this.#handler.enqueuingStep() ?? null;
     const resumed = this.#progress.resumedFrom;
     const inherited = task.refs === null ? null : parseRefs(task.refs);
-    const definition = await jobToEnqueue(this.#scope, job);
+    const definition = await jobToEnqueue(this.#handler, job);
     const prepared = await prepareJobs(definition, given, options, settings.keyring, inherited);
-    const jobs = limitJobs(prepared, await intakeOf(this.#scope, definition.policy.queue));
+    const jobs = limitJobs(prepared, await admissionOf(this.#handler, definition.policy.queue));
 
     const ownRefs = encode(options && "refs" in options ? options.refs : undefined, "refs");
     const marksOf = ({ name, key, refs }: NewJob, input: unknown): Marks => {
@@ -66,7 +66,7 @@ export class FollowUps {
   };
 
   #readRecord(): Promise<{ record: FollowUpRecord; snoozes: number }> {
-    this.#earlier ??= this.#scope.link
+    this.#earlier ??= this.#handler.link
       .earlierFollowUps()
       .then(({ followUps, snoozes }) => ({ record: new FollowUpRecord(followUps, snoozes), snoozes }));
     return this.#earlier;

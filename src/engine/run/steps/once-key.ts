@@ -14,7 +14,7 @@ export interface Reservation {
   holder: "running" | "unfinished" | "dead" | "gone";
 }
 
-export type OnceVerdict =
+export type OnceKeyAnswer =
   | { action: "run" }
   | { action: "reuse"; value: StoredValue }
   /** Another job is at this step right now. */
@@ -27,15 +27,15 @@ export type OnceVerdict =
   | { action: "taken"; jobId: string; step: string };
 
 /** `names` are those that the asking step has and had. */
-export function judgeOnceKey(reservation: Reservation, askingJobId: string, names: readonly string[]): OnceVerdict {
-  const verdict = judgeReservation(reservation, askingJobId);
+export function judgeOnceKey(reservation: Reservation, askingJobId: string, names: readonly string[]): OnceKeyAnswer {
+  const answer = judgeReservation(reservation, askingJobId);
   const { jobId, step } = reservation;
   const untagged = (name: string) => name.replace(NAME_TAG, "");
   const sameStep = step === ERASED || names.some((name) => untagged(name) === untagged(step));
-  return sameStep || verdict.action === "run" || verdict.action === "wait" ? verdict : { action: "taken", jobId, step };
+  return sameStep || answer.action === "run" || answer.action === "wait" ? answer : { action: "taken", jobId, step };
 }
 
-function judgeReservation(reservation: Reservation, askingJobId: string): OnceVerdict {
+function judgeReservation(reservation: Reservation, askingJobId: string): OnceKeyAnswer {
   const { jobId, value, holder } = reservation;
   if (value) return { action: "reuse", value };
   if (jobId === askingJobId) return { action: "run" };

@@ -6,7 +6,7 @@ import type { Fence } from "../../claim/claim.js";
 import type { Hooks } from "../../hooks.js";
 import { withPresentState } from "../../settle/on-dead-queries.js";
 import { type JournalEntry, type Position, type StepRecord, stepEntry } from "./journal.js";
-import { judgeOnceKey, type OnceVerdict, type Reservation } from "./once-key.js";
+import { judgeOnceKey, type OnceKeyAnswer, type Reservation } from "./once-key.js";
 
 /** A sign of life from an attempt, with what it has to save. */
 export interface JournalWrite {
@@ -132,20 +132,20 @@ function refsOf({ id }: Fence): Sql {
 }
 
 /** Tries to reserve the step's key, and records its start if so. Null if the attempt no longer holds its job. */
-export function* startOnceStep(fence: Fence, step: OnceStep): Work<OnceVerdict | null> {
+export function* startOnceStep(fence: Fence, step: OnceStep): Work<OnceKeyAnswer | null> {
   if (!(yield* lockFences([fence]))(fence)) return null;
-  const verdict = judgeOnceKey(yield* lockReservation(fence, step), fence.id, step.formerly);
-  if (verdict.action === "reuse") {
-    yield* writeJournal([{ fence, ageMs: 0, position: null, entries: [stepEntry(step, verdict.value)] }]);
-  } else if (verdict.action === "run" || verdict.action === "review") {
-    const atMostOnce = step.atMostOnce || verdict.action === "review";
+  const answer = judgeOnceKey(yield* lockReservation(fence, step), fence.id, step.formerly);
+  if (answer.action === "reuse") {
+    yield* writeJournal([{ fence, ageMs: 0, position: null, entries: [stepEntry(step, answer.value)] }]);
+  } else if (answer.action === "run" || answer.action === "review") {
+    const atMostOnce = step.atMostOnce || answer.action === "review";
     yield* run(sql`
       update jobwarden.once_keys set job_id = ${fence.id}, step = ${step.name}, worker = ${fence.worker},
         claim = ${fence.claim}, at_most_once = ${Number(atMostOnce)}, refs = ${refsOf(fence)}
       where key = ${digestOf(step)}`);
     yield* writeJournal([{ fence, ageMs: 0, position: null, entries: [stepEntry({ ...step, atMostOnce }, null)] }]);
   }
-  return verdict;
+  return answer;
 }
 
 /** A key that nobody holds becomes the asker's. */

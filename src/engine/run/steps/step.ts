@@ -9,7 +9,7 @@ import {
 } from "../../../base/options.js";
 import { scrub } from "../../../base/secrets/scrub.js";
 import { cut } from "../../../base/text.js";
-import { derivedKey, type Scope } from "../scope.js";
+import { derivedKey, type RunningHandler } from "../running-handler.js";
 import type { JournalEntry, StepRecord } from "./journal.js";
 import { NAME_TAG } from "./once-key.js";
 import type { LoopMember, StepTrail } from "./path.js";
@@ -74,19 +74,19 @@ export function readStepOptions(options: unknown, kind: StepKind, what: string):
  * private in it goes on record masked, with a tag that tells it from the others.
  */
 export class StepNames {
-  readonly #scope: Scope;
+  readonly #handler: RunningHandler;
   readonly #entries: ReadonlyMap<string, JournalEntry>;
   readonly #earlier = new Map<string, string>();
 
-  constructor(scope: Scope, entries: ReadonlyMap<string, JournalEntry>) {
-    this.#scope = scope;
+  constructor(handler: RunningHandler, entries: ReadonlyMap<string, JournalEntry>) {
+    this.#handler = handler;
     this.#entries = entries;
     for (const name of entries.keys()) this.#earlier.set(name, name).set(NAME_TAG.exec(name)?.[0] ?? name, name);
   }
 
   /** The name on record wins, so a retry finds its step even if what counts as private has changed. */
   recorded(given: string): string {
-    const { task, vault } = this.#scope;
+    const { task, vault } = this.#handler;
     const masked = scrub(given, vault.secretValues);
     if (this.#earlier.has(given) || (masked === given && this.#earlier.size === 0)) return given;
     const tag = ` #${derivedKey(task.uuid, "name", given).slice(-12)}`;

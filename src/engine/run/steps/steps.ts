@@ -3,10 +3,10 @@ import { UsageError } from "../../../base/errors.js";
 import { checkFunction, readName } from "../../../base/options.js";
 import type { StoredValue } from "../../../base/values/stored-value.js";
 import type { JobLog } from "../../job/job.js";
+import { ReturnedDecision } from "../decision.js";
 import type { LooseCalls } from "../loose-calls.js";
 import type { ProgressTracker } from "../progress.js";
-import { derivedKey, type Scope, type StepHistory } from "../scope.js";
-import { ReturnedVerdict } from "../verdict.js";
+import { derivedKey, type RunningHandler, type StepHistory } from "../running-handler.js";
 import { callStep, type StepCode } from "./call-step.js";
 import { CodeStamps } from "./code-stamp.js";
 import { type StepFailure, StepFailures } from "./failures.js";
@@ -32,7 +32,7 @@ export interface StepCall {
 /** The steps of one attempt: which are replayed, which run, and where the job must stop for a person. */
 export class Steps implements StepHistory {
   readonly failures: StepFailures;
-  readonly #scope: Scope;
+  readonly #handler: RunningHandler;
   readonly #progress: ProgressTracker;
   readonly #log: JobLog;
   readonly #calls: LooseCalls;
@@ -50,23 +50,23 @@ export class Steps implements StepHistory {
   #lastOrder: number;
   #halt: Error | undefined;
 
-  constructor(scope: Scope, calls: LooseCalls, progress: ProgressTracker, log: JobLog) {
-    const { job, settings, task } = scope;
+  constructor(handler: RunningHandler, calls: LooseCalls, progress: ProgressTracker, log: JobLog) {
+    const { job, settings, task } = handler;
     this.#calls = calls;
-    this.#scope = scope;
+    this.#handler = handler;
     this.#progress = progress;
     this.#log = log;
     this.#stamps = new CodeStamps({ version: job?.policy.version ?? 0, release: settings.release, handler: job?.run });
     this.#path = new RecordedPath(task.journal, this.#stamps.hasChanged);
-    this.#names = new StepNames(scope, this.#path.steps);
-    this.#results = new StepResults(scope);
-    this.failures = new StepFailures(scope);
+    this.#names = new StepNames(handler, this.#path.steps);
+    this.#results = new StepResults(handler);
+    this.failures = new StepFailures(handler);
     this.#earlierPositions = new Set([...this.#path.steps.values()].map((entry) => entry.position));
     this.#lastOrder = task.journal.reduce((last, entry) => Math.max(last, trailOf(entry).order ?? 0), 0);
   }
 
   async call(call: StepCall): Promise<unknown> {
-    this.#scope.throwIfAbandoned();
+    this.#handler.throwIfAbandoned();
     const step = this.#declare(call);
     return this.#calls.track(`step "${step.name}"`, () => this.#resume(step, call.run as StepCode));
   }
@@ -107,7 +107,7 @@ export class Steps implements StepHistory {
   }
 
   #caller(): Step | undefined {
-    const name = this.#scope.callingStep();
+    const name = this.#handler.callingStep();
     return name === undefined ? undefined : this.#named.get(name);
   }
 
@@ -195,9 +195,9 @@ export class Steps implements StepHistory {
     }
     this.#refuseLateStart(step);
     if (this.#path.steps.size > 0) await this.#replays.drained();
-    this.#scope.throwIfOver();
+    this.#handler.throwIfOver();
     // Whether a plain step heals shows only by running it. A guarded one is not run once it has been made up for.
-    const guarded = !earlier?.value && (step.atMostOnce || this.#scope.cautious);
+    const guarded = !earlier?.value && (step.atMostOnce || this.#handler.cautious);
     if (guarded) this.#path.expectFollowers(step.name, "after");
     const bypassed = this.#path.bypassed().find(({ leader }) => !earlier || (guarded && leader === step.name));
     if (bypassed) this.#stopForReview("PathChanged", describeBypass(bypassed, step.name), step);
@@ -207,28 +207,28 @@ export class Steps implements StepHistory {
   }
 
   #refuseLateStart({ name }: Step): void {
-    const { verdict } = this.#scope;
-    this.#scope.throwIfOver();
-    if (verdict) {
-      this.#halt ??= new UsageError(`Step "${name}" does not start, because the job was ${verdict.outcome}.`);
+    const { decision } = this.#handler;
+    this.#handler.throwIfOver();
+    if (decision) {
+      this.#halt ??= new UsageError(`Step "${name}" does not start, because the job was ${decision.outcome}.`);
       throw this.#halt;
     }
     if (this.#calls.closed) throw new UsageError(`Step "${name}" was called after its handler ended. Await ctx.step.`);
   }
 
   async #run(step: Step, code: StepCode): Promise<unknown> {
-    const scope = this.#scope;
-    const { link, stop, vault, settings } = scope;
+    const handler = this.#handler;
+    const { link, stop, vault, settings } = handler;
     this.#progress.dropCountsOfEndedSteps([...this.#underWay].map(({ name }) => name));
     this.#underWay.add(step);
-    scope.reportKeyed();
+    handler.reportKeyed();
     try {
       const notes = this.failures.notesAtStartOf(step);
       const start = await link.startStep(recordOf(step), this.#progress.atStep(step.name), notes);
       if (start.action === "reuse") return this.#results.load(step, start.value);
       if (start.action === "taken") this.#stopForTakenKey(step, start);
       const call = () =>
-        callStep(scope, step, code, {
+        callStep(handler, step, code, {
           startedBefore: this.#path.steps.has(step.name),
           keep: (result) => this.#keep(step, result),
           failed: (thrown, timedOut, called) =>
@@ -242,7 +242,7 @@ export class Steps implements StepHistory {
       return result;
     } finally {
       this.#underWay.delete(step);
-      scope.reportKeyed();
+      handler.reportKeyed();
       // An attempt that ends over this step's error stays at the step. One that goes on has left it.
       if (!step.ended) {
         setImmediate(() => {
@@ -254,8 +254,8 @@ export class Steps implements StepHistory {
 
   /** Null for a step that hands on ctx.snooze, which has not done its work and runs again next time. */
   #keep(step: Step, result: unknown): StoredValue | null {
-    if (ReturnedVerdict.reportOf(result)) return null;
-    const value = keepStepResult(result, step.name, this.#scope.vault);
+    if (ReturnedDecision.reportOf(result)) return null;
+    const value = keepStepResult(result, step.name, this.#handler.vault);
     const reason = reasonForNoResult(value);
     step.trail.order = ++this.#lastOrder;
     if (reason === null) return value;
@@ -270,12 +270,12 @@ export class Steps implements StepHistory {
   }
 
   async #fail(failure: StepFailure, called: boolean): Promise<void> {
-    const { link, stop } = this.#scope;
+    const { link, stop } = this.#handler;
     const { step, thrown } = failure;
     this.#noteFailure(failure);
     // Catching the error does not make the effect known. Going on would build on it, or repeat it under another name.
     if (step.atMostOnce && called && (stop.reason || this.failures.leavesDoubt(step, thrown))) {
-      this.#scope.fail({ thrown });
+      this.#handler.fail({ thrown });
     } else if (step.atMostOnce || step.onceKey !== null) {
       await link.endStep(recordOf(step), this.#progress.atStep(step.name), null);
     }
@@ -295,7 +295,7 @@ export class Steps implements StepHistory {
     const bypassed = this.#path.bypassed().map((each) => this.#path.steps.get(each.step) as JournalEntry);
     const notes = bypassed.map((entry) => noteOn("excused", entry));
     if (step) notes.push(stepEntry({ ...recordOf(step), atMostOnce: true }, null));
-    this.#scope.fail({ thrown, next: "review", notes });
+    this.#handler.fail({ thrown, next: "review", notes });
     throw thrown;
   }
 

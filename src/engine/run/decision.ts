@@ -1,13 +1,13 @@
-import type { Verdict } from "../job/job.js";
+import type { HandlerDecision } from "../job/job.js";
 import type { Report } from "../settle/ending.js";
 
-type VerdictReport = Report & Verdict;
+type DecisionReport = Report & HandlerDecision;
 
-export class ReturnedVerdict implements Verdict {
-  readonly outcome: Verdict["outcome"];
-  readonly #report: VerdictReport;
+export class ReturnedDecision implements HandlerDecision {
+  readonly outcome: HandlerDecision["outcome"];
+  readonly #report: DecisionReport;
 
-  constructor(report: VerdictReport) {
+  constructor(report: DecisionReport) {
     this.outcome = report.outcome;
     this.#report = report;
   }

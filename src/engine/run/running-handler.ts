@@ -1,19 +1,19 @@
 import { createHash } from "node:crypto";
 import { type Clock, systemClock } from "../../base/clock.js";
 import type { HandlerTransactions } from "../../db/store.js";
-import type { QueueIntake } from "../enqueue/backpressure/options.js";
-import { configuredIntake } from "../enqueue/backpressure/queue-intake.js";
+import { configuredAdmission } from "../enqueue/backpressure/limits.js";
+import type { QueueAdmission } from "../enqueue/backpressure/options.js";
 import type { JobDefinition } from "../job/define-job.js";
 import { describeFailure } from "../job/failure.js";
 import { guardedJob } from "../job/find-job.js";
 import { isCautious } from "../job/retry-policy.js";
 import type { Settings } from "../settings.js";
 import type { Report } from "../settle/ending.js";
+import type { Assignment, HandlerEnd, Stop, WorkerLink } from "./link.js";
 import type { LooseCalls } from "./loose-calls.js";
 import { currentOrigin } from "./origin.js";
 import type { JournalEntry } from "./steps/journal.js";
 import type { Vault } from "./steps/stored-result.js";
-import type { HandlerEnd, Stop, Task, WorkerLink } from "./task.js";
 
 export interface HandlerHost {
   settings: Settings;
@@ -64,7 +64,7 @@ export interface Fault {
 }
 
 /** What the parts of one running handler share. It stays out of the handler's reach. */
-export class Scope {
+export class RunningHandler {
   readonly settings: Settings;
   readonly transactions: HandlerTransactions;
   readonly clock: Clock;
@@ -75,7 +75,7 @@ export class Scope {
   steps: StepHistory | undefined;
   /** Made with the first step or follow-up. */
   calls: LooseCalls | undefined;
-  verdict: Report | undefined;
+  decision: Report | undefined;
   fault: Fault | undefined;
   /** The handler has read the job's own idempotency key outside any step. */
   keyed = false;
@@ -87,7 +87,7 @@ export class Scope {
   constructor(
     host: HandlerHost,
     readonly job: JobDefinition | undefined,
-    readonly task: Task,
+    readonly task: Assignment,
     readonly link: WorkerLink,
     readonly stop: Stop,
   ) {
@@ -153,7 +153,7 @@ export class Scope {
       return;
     }
     // A snooze runs the failed step again in any case.
-    if (this.verdict?.outcome === "snoozed" && this.steps?.failures.find(thrown)) return;
+    if (this.decision?.outcome === "snoozed" && this.steps?.failures.find(thrown)) return;
     const recorded = step !== undefined && this.steps?.spoil(step, thrown);
     // A retry would skip a step that is on record as finished, and succeed without the work that has failed.
     if (recorded && !this.fault?.next) this.fault = { thrown, stray: true, next: "review" };
@@ -186,13 +186,13 @@ export class Scope {
 }
 
 /** A job that this process only knows by name gets the guards that its workers have published. */
-export async function jobToEnqueue({ settings, link }: Scope, job: unknown): Promise<JobDefinition> {
+export async function jobToEnqueue({ settings, link }: RunningHandler, job: unknown): Promise<JobDefinition> {
   return guardedJob(job, settings, (name) => link.publishedPolicy(name));
 }
 
-export async function intakeOf({ settings, link }: Scope, queue: string): Promise<QueueIntake | null> {
-  const intake = configuredIntake(settings, queue);
-  return intake === undefined ? link.publishedIntake(queue) : intake;
+export async function admissionOf({ settings, link }: RunningHandler, queue: string): Promise<QueueAdmission | null> {
+  const admission = configuredAdmission(settings, queue);
+  return admission === undefined ? link.publishedAdmission(queue) : admission;
 }
 
 /** A UUID made from parts, for services that accept no other form of idempotency key. */

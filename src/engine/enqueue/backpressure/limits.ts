@@ -7,49 +7,51 @@ import type { JobPolicy } from "../../job/job-policy.js";
 import type { NewJob } from "../../job/new-job.js";
 import type { QueuePolicy } from "../../job/queue-policy.js";
 import type { Settings } from "../../settings.js";
-import type { QueueIntake } from "./options.js";
+import type { QueueAdmission } from "./options.js";
 
-type Intakes = ReadonlyMap<string, QueueIntake>;
+type Admissions = ReadonlyMap<string, QueueAdmission>;
 
-const configured = new WeakMap<Settings, Intakes>();
-const intakesIn = publishedReader(readIntakes);
+const configured = new WeakMap<Settings, Admissions>();
+const admissionsIn = publishedReader(readAdmissions);
 
 /** Undefined when the config gives the queue no limits. Those that the workers have published then apply. */
-export function configuredIntake(settings: Settings, queue: string): QueueIntake | undefined {
-  let intakes = configured.get(settings);
-  if (!intakes) {
+export function configuredAdmission(settings: Settings, queue: string): QueueAdmission | undefined {
+  let admissions = configured.get(settings);
+  if (!admissions) {
     const policies = [...settings.jobs.values()].map(({ policy }) => policy);
-    intakes = intakesOf(settings.queues, policies);
-    configured.set(settings, intakes);
+    admissions = admissionsOf(settings.queues, policies);
+    configured.set(settings, admissions);
   }
-  return intakes.get(queue);
+  return admissions.get(queue);
 }
 
 /** The limits that workers have published, a few seconds old at most. */
-export async function publishedIntake(db: Database, queue: string): Promise<QueueIntake | null> {
-  return (await intakesIn(db)).get(queue) ?? null;
+export async function publishedAdmission(db: Database, queue: string): Promise<QueueAdmission | null> {
+  return (await admissionsIn(db)).get(queue) ?? null;
 }
 
 /** The limits that an enqueue must keep to. It seldom has to wait for them. */
-export function intakeFor(
+export function admissionFor(
   db: Database,
   settings: Settings,
   queue: string,
-): QueueIntake | null | Promise<QueueIntake | null> {
-  return configuredIntake(settings, queue) ?? andThen(intakesIn(db), (intakes) => intakes.get(queue) ?? null);
+): QueueAdmission | null | Promise<QueueAdmission | null> {
+  return (
+    configuredAdmission(settings, queue) ?? andThen(admissionsIn(db), (admissions) => admissions.get(queue) ?? null)
+  );
 }
 
-export function limitJobs(jobs: NewJob[], intake: QueueIntake | null): NewJob[] {
-  return intake ? jobs.map((job) => ({ ...job, intake })) : jobs;
+export function limitJobs(jobs: NewJob[], admission: QueueAdmission | null): NewJob[] {
+  return admission ? jobs.map((job) => ({ ...job, admission })) : jobs;
 }
 
-export function* readIntakes(): Work<Intakes> {
+export function* readAdmissions(): Work<Admissions> {
   const queues = yield* readDefinitions<QueuePolicy>("queue");
   const limited = [...queues.values()].some((policy) => policy.intake);
-  return intakesOf(queues, limited ? [...(yield* readJobPolicies()).values()] : []);
+  return admissionsOf(queues, limited ? [...(yield* readJobPolicies()).values()] : []);
 }
 
-function intakesOf(queues: ReadonlyMap<string, QueuePolicy>, jobs: readonly JobPolicy[]): Intakes {
+function admissionsOf(queues: ReadonlyMap<string, QueuePolicy>, jobs: readonly JobPolicy[]): Admissions {
   const namesIn = (queue: string) => jobs.filter((job) => job.queue === queue).map((job) => job.name);
   return new Map(
     [...queues].flatMap(([queue, { intake }]) => (intake ? [[queue, { ...intake, names: namesIn(queue) }]] : [])),

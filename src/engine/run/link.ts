@@ -3,20 +3,20 @@ import type { Bucket } from "../../base/token-bucket.js";
 import type { StoredValue } from "../../base/values/stored-value.js";
 import type { BatchOrder, StoredBatch } from "../../features/batches/policy.js";
 import type { Fence } from "../claim/claim.js";
-import type { QueueIntake } from "../enqueue/backpressure/options.js";
+import type { QueueAdmission } from "../enqueue/backpressure/options.js";
 import type { JobPolicy } from "../job/job-policy.js";
 import type { Enqueued } from "../job/new-job.js";
 import type { Report } from "../settle/ending.js";
 import type { FollowUp, FollowUpHistory } from "./steps/follow-up-queries.js";
 import type { JournalEntry, Position, StepRecord } from "./steps/journal.js";
-import type { OnceVerdict } from "./steps/once-key.js";
+import type { OnceKeyAnswer } from "./steps/once-key.js";
 import type { StrayError } from "./stray-errors.js";
 
 // The border between a worker and a handler. Everything that crosses it is plain data, so that the handler can be in
 // another process.
 
 /** All that a handler needs for one attempt. */
-export interface Task extends Fence {
+export interface Assignment extends Fence {
   uuid: string;
   name: string;
   number: number;
@@ -30,7 +30,7 @@ export interface Task extends Fence {
 export type HandlerEnd = { outcome: "succeeded"; result: string | null } | Report;
 
 /** Whether a step may run. With a `onceKey`, another job may have done it. */
-export type StepStart = Extract<OnceVerdict, { action: "run" | "reuse" | "taken" }>;
+export type StepStart = Extract<OnceKeyAnswer, { action: "run" | "reuse" | "taken" }>;
 
 /** What a handler asks of its worker. The promises reject once the attempt has been told to stop. */
 export interface WorkerLink {
@@ -59,7 +59,7 @@ export interface WorkerLink {
   enqueue(followUps: readonly FollowUp[]): Promise<Enqueued[]>;
   fillBatch(order: BatchOrder): Promise<StoredBatch>;
   /** The limits of a queue that this process's config does not know. */
-  publishedIntake(queue: string): Promise<QueueIntake | null>;
+  publishedAdmission(queue: string): Promise<QueueAdmission | null>;
   /** The workers' definition of a job that this process has no handler for. */
   publishedPolicy(name: string): Promise<JobPolicy | null>;
   /** Resolves once these tokens of a shared rate are the handler's. */
@@ -99,4 +99,4 @@ export interface Run {
   kill?(): void;
 }
 
-export type Runner = (task: Task, link: WorkerLink, stop: Stop) => Run;
+export type Runner = (task: Assignment, link: WorkerLink, stop: Stop) => Run;

@@ -2,14 +2,14 @@ import { execFileSync } from "node:child_process";
 import { copyFileSync, existsSync, rmSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { ensureDependencies, projectDir } from "./dependencies.js";
-import { buildPage } from "./page.js";
+import { generateSources } from "./generated.js";
 import { handOverTo, isOnPath, runSetUp } from "./programs.js";
 
 const benchDir = join(projectDir, "bench");
 const node = chooseNode();
 
 ensureDependencies();
-await buildPage();
+await generateSources();
 // From here on npm runs on the chosen Node too, so that native modules suit it.
 process.env.PATH = `${dirname(node)}${delimiter}${process.env.PATH}`;
 const prefix = dirname(dirname(node));

@@ -2,14 +2,14 @@ import { chmodSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { bundle, bundleCommonJs, libraryEntries } from "./bundle.js";
 import { ensureDependencies, isOwnInstall, projectDir } from "./dependencies.js";
-import { buildPage } from "./page.js";
+import { generateSources } from "./generated.js";
 import { runSetUp } from "./programs.js";
 
 const dist = join(projectDir, "dist");
 
 if (!isOwnInstall) {
   ensureDependencies();
-  await buildPage();
+  await generateSources();
   // The compiler leaves the output of deleted sources behind, and it would be packed.
   rmSync(dist, { recursive: true, force: true });
   await bundle(dist);

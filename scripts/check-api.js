@@ -3,7 +3,7 @@ import { copyFileSync, existsSync, readFileSync, rmSync, writeFileSync } from "n
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { ensureDependencies, projectDir } from "./dependencies.js";
-import { buildPage } from "./page.js";
+import { generateSources } from "./generated.js";
 
 const ADVICE = `The public API is not as api/ reports it.
 
@@ -17,7 +17,7 @@ const { update } = parseArgs({ options: { update: { type: "boolean" } } }).value
 const buildDir = join(projectDir, "api/.build");
 
 ensureDependencies();
-await buildPage();
+await generateSources();
 const { listUndocumented, writeReports } = await import("./api-reports.js");
 
 let undocumented;

@@ -1,8 +1,8 @@
 import { ensureDependencies, projectDir } from "./dependencies.js";
-import { buildPage } from "./page.js";
+import { generateSources } from "./generated.js";
 
 ensureDependencies();
-await buildPage();
+await generateSources();
 const { readManual } = await import("./docs/pages.js");
 const { checkLinks } = await import("./docs/links.js");
 const { checkSnippets } = await import("./docs/snippets.js");

@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { TestProject } from "vitest/node";
+import { buildThread } from "../../scripts/generated.js";
 import { buildPage, pageModule } from "../../scripts/page.js";
 import { startPgBouncer } from "../../scripts/pgbouncer.js";
 import { PostgresMissingError, startPostgres } from "../../scripts/postgres.js";
@@ -27,7 +28,8 @@ export default async function setUp(project: TestProject) {
   // On Ctrl-C vitest exits without running the teardown.
   process.once("exit", () => rmSync(packageDir, { recursive: true, force: true }));
 
-  const build = () => providePage(project).then(() => buildPackage(project.config.root, packageDir));
+  const build = () =>
+    Promise.all([providePage(project), buildThread()]).then(() => buildPackage(project.config.root, packageDir));
   providePrograms(project);
   const [postgres] = await Promise.all([providePostgres(project), build()]);
   project.provide("packageDir", packageDir);

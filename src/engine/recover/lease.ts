@@ -7,7 +7,7 @@ import { within } from "../../base/within.js";
 import type { Database } from "../../db/store.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import { type Definition, publish } from "../job/definitions.js";
-import type { LeaseThread } from "./lease-thread.js";
+import type { LeaseThread } from "./thread/lease-thread.js";
 import { type NewWorker, registerWorker, renewLease, retireWorker } from "./workers.js";
 
 const SHORTEST_DEADLINE_MS = 1_000;

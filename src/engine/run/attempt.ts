@@ -5,7 +5,7 @@ import type { Dispatcher, Slot } from "../claim/dispatcher.js";
 import type { Hooks } from "../hooks.js";
 import { describeFailure } from "../job/failure.js";
 import type { JobPolicy } from "../job/job-policy.js";
-import type { HardDeadlines } from "../recover/hard-deadlines.js";
+import type { HardDeadlines } from "../recover/thread/hard-deadlines.js";
 import type { Report } from "../settle/ending.js";
 import type { Outcomes, Recorded } from "../settle/outcomes.js";
 import { noteHandlerStopped } from "../settle/queries.js";

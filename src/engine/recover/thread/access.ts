@@ -1,63 +1,26 @@
-import { findInstalled } from "../../db/installed.js";
-import { clientOptions } from "../../db/postgres/connections.js";
-import { compile, type Dialect, inTexts, type Sql, sql } from "../../db/sql.js";
-import { CALL_TIMEOUT_MS } from "../../db/store.js";
-import type { Target } from "../../db/target.js";
-
-/** How a thread that has none of our modules reaches the database. All of it can be cloned. */
-export interface ThreadAccess {
-  /** The source of `async (driver, options, statements) => rows`: it connects, runs them, closes, and gives the last one's rows. */
-  source: string;
-  /**
-   * The very file that the main thread loads: two SQLite builds in one process do not lock each other out. Or, where pg
-   * is inside a bundle, the text of a CommonJS module.
-   */
-  driver: { path: string } | { text: string };
-  options: object;
-}
-
-const sources: Record<Dialect, string> = {
-  postgres: `async ({ Client }, options, statements) => {
-    const client = new Client(options);
-    // A call under way gets the same error.
-    client.on("error", () => {});
-    try {
-      await client.connect();
-      let rows;
-      for (const { text, parameters } of statements) ({ rows } = await client.query(text, parameters));
-      client.end();
-      return rows;
-    } catch (error) {
-      client.connection.stream.destroy();
-      throw error;
-    }
-  }`,
-  sqlite: `async (Database, { path, timeout }, statements) => {
-    const db = new Database(path, { timeout, fileMustExist: true });
-    try {
-      return statements.map(({ text, parameters }) => db.prepare(text).all(parameters)).at(-1);
-    } finally {
-      db.close();
-    }
-  }`,
-};
+import { findInstalled } from "../../../db/installed.js";
+import { clientOptions } from "../../../db/postgres/connections.js";
+import { compile, type Dialect, inTexts, type Sql, sql } from "../../../db/sql.js";
+import { CALL_TIMEOUT_MS } from "../../../db/store.js";
+import type { Target } from "../../../db/target.js";
+import type { ThreadAccess } from "./protocol.js";
 
 /** Settings of a Pool that a single connection of ours does without. */
 const POOL_ONLY = ["Client", "Promise", "log", "onConnect", "types", "verify"];
 
 /** The access, or why there can be none. `lockWaitMs` bounds the time for which SQLite holds the thread up. */
 export async function threadAccess(target: Target, lockWaitMs: number): Promise<ThreadAccess | { fault: string }> {
-  const source = sources[target.dialect];
+  const { dialect } = target;
   if (target.dialect === "sqlite") {
     if (target.path === ":memory:") return { fault: "A second connection cannot reach a database in memory." };
     const driver = onDisk("better-sqlite3");
     if (!driver) return { fault: "The package better-sqlite3 is not installed." };
-    return { source, driver, options: { path: target.path, timeout: lockWaitMs } };
+    return { dialect, driver, options: { path: target.path, timeout: lockWaitMs } };
   }
   const options = postgresOptions(target.options);
   const stuck = Object.keys(options).find((name) => !canClone(options[name]));
   if (stuck) return { fault: `The Pool's option "${stuck}" holds a function, which cannot be passed to a thread.` };
-  return { source, driver: onDisk("pg") ?? (await import("../../db/postgres/driver-text.js")).driver, options };
+  return { dialect, driver: onDisk("pg") ?? (await import("../../../db/postgres/driver-text.js")).driver, options };
 }
 
 function onDisk(name: string): { path: string } | undefined {
@@ -87,7 +50,7 @@ function canClone(value: unknown): boolean {
  * What the thread runs in the main loop's place: the renewal, then a look at the worker's jobs of these names.
  * `noticedAfterMs` is how long a block has lasted by the first renewal.
  */
-export function standInStatements(dialect: Dialect, worker: string, names: readonly string[], noticedAfterMs: number) {
+export function renewalStatements(dialect: Dialect, worker: string, names: readonly string[], noticedAfterMs: number) {
   const statements: Sql[] = [
     sql`update jobwarden.workers set renewed_at = jobwarden.now(), suspect_until = null,
         blocked_since = coalesce(blocked_since, jobwarden.now() - ${noticedAfterMs})

@@ -1,16 +1,17 @@
 import { once } from "node:events";
 import { Worker as Thread } from "node:worker_threads";
-import { formatDuration } from "../../base/duration.js";
-import { messageOf } from "../../base/errors.js";
-import { sentence } from "../../base/phrases.js";
-import { scrubAndCut } from "../../base/secrets/scrub.js";
-import type { JobPolicy } from "../job/job-policy.js";
-import { abortGraceMs } from "../run/overdue.js";
-import type { WorkerPlan } from "../run/worker-options.js";
-import type { Settings } from "../settings.js";
+import { formatDuration } from "../../../base/duration.js";
+import { messageOf } from "../../../base/errors.js";
+import { sentence } from "../../../base/phrases.js";
+import { scrubAndCut } from "../../../base/secrets/scrub.js";
+import type { JobPolicy } from "../../job/job-policy.js";
+import { abortGraceMs } from "../../run/overdue.js";
+import type { WorkerPlan } from "../../run/worker-options.js";
+import type { Settings } from "../../settings.js";
+import { renewalStatements, threadAccess } from "./access.js";
 import { HardDeadlines } from "./hard-deadlines.js";
-import { standInStatements, type ThreadAccess, threadAccess } from "./thread-access.js";
-import { PULSE, type ThreadData, type ThreadNews, threadSource } from "./thread-source.js";
+import { PULSE, type ThreadAccess, type ThreadData, type ThreadNews } from "./protocol.js";
+import { threadSource } from "./source.generated.js";
 
 /**
  * Watches the main loop from a thread, and renews the lease in its place while it is blocked. The thread loads the
@@ -23,7 +24,7 @@ export class LeaseThread {
   readonly #settings: Settings;
   readonly #plan: WorkerPlan;
   readonly #inProcess: readonly JobPolicy[];
-  readonly #standInAfterMs: number;
+  readonly #renewAfterMs: number;
   readonly #pulse = new Int32Array(new SharedArrayBuffer(2 * Int32Array.BYTES_PER_ELEMENT));
   #thread: Thread | undefined;
   #heartbeat: NodeJS.Timeout | undefined;
@@ -34,13 +35,13 @@ export class LeaseThread {
     this.#settings = settings;
     this.#plan = plan;
     this.#inProcess = [...plan.policies.values()].filter((policy) => policy.isolation === null);
-    this.#standInAfterMs = Math.ceil(settings.workerTimeoutMs / 4);
+    this.#renewAfterMs = Math.ceil(settings.workerTimeoutMs / 4);
     this.deadlines = new HardDeadlines(this.#inProcess.map((policy) => policy.name));
   }
 
   /** Never rejects: a worker can do without the thread. */
   async start(worker: string): Promise<void> {
-    const found = await threadAccess(this.#settings.target, Math.min(this.#standInAfterMs, 1_000)).catch((error) => ({
+    const found = await threadAccess(this.#settings.target, Math.min(this.#renewAfterMs, 1_000)).catch((error) => ({
       fault: `Its driver was not found: ${messageOf(error)}`,
     }));
     // With no way to the database it can still report a block, and exit.
@@ -50,7 +51,7 @@ export class LeaseThread {
     if ("fault" in found) this.#fail(found.fault);
     try {
       // Flags such as --input-type would change how the source is read.
-      const thread = new Thread(threadSource(access), { eval: true, execArgv: [], workerData: data });
+      const thread = new Thread(threadSource, { eval: true, execArgv: [], workerData: data });
       this.#thread = thread;
       thread.on("message", (news: ThreadNews) => this.#hear(news));
       this.renewFor(worker);
@@ -64,7 +65,7 @@ export class LeaseThread {
 
   renewFor(worker: string): void {
     const names = this.#inProcess.map((policy) => policy.name);
-    const statements = standInStatements(this.#settings.target.dialect, worker, names, this.#standInAfterMs);
+    const statements = renewalStatements(this.#settings.target.dialect, worker, names, this.#renewAfterMs);
     this.#worker = worker;
     this.#thread?.postMessage({ id: worker, statements });
   }
@@ -91,7 +92,7 @@ export class LeaseThread {
       types: this.#inProcess.map(({ name, timeouts }) => ({ name, hardTimeout: formatDuration(timeouts.hardMs) })),
       clockOffset: Number(process.hrtime.bigint()) / 1e6 - performance.now(),
       tickMs: Math.max(10, Math.min(500, timeoutMs / 16)),
-      standInAfterMs: this.#standInAfterMs,
+      renewAfterMs: this.#renewAfterMs,
       reportAfterMs: timeoutMs,
       exit: exitWhenBlocked ? { graceMs: abortGraceMs(timeoutMs), anywayMs } : null,
     };

@@ -1,0 +1,172 @@
+/*
+ * The lease thread's program. Nothing imports it: the build turns it into the text in `source.generated.ts`, because an
+ * application's bundler leaves text alone, and would leave a file behind.
+ */
+import { writeSync } from "node:fs";
+import { compileFunction } from "node:vm";
+import { type MessagePort, parentPort, workerData } from "node:worker_threads";
+import type Sqlite from "better-sqlite3";
+import type pg from "pg";
+import {
+  type BlockedJob,
+  PULSE,
+  type ThreadAccess,
+  type ThreadData,
+  type ThreadLease,
+  type ThreadNews,
+} from "./protocol.js";
+
+// Node announces a debugger as it exits, which would bury the line that says why.
+const EXIT = 'process.on("exit", () => process.getBuiltinModule("fs").closeSync(2)); process.exit(1)';
+const EXIT_ALLOWANCE_MS = 2_000;
+const MOST_JOBS_NAMED = 10;
+
+/** A time in which the main loop has not turned. */
+interface Block {
+  since: number;
+  ms: number;
+  jobs: BlockedJob[];
+  reported: boolean;
+  /** Of the last renewal. Null if it went through, and undefined before the first. */
+  fault?: string | null;
+}
+
+type Row = { id: string; name: string; progress: string | null; started: string };
+
+const { access, pulse, deadlines, types, clockOffset, tickMs, renewAfterMs, reportAfterMs, exit } =
+  workerData as ThreadData;
+const port = parentPort as MessagePort;
+const now = () => Number(process.hrtime.bigint()) / 1e6 - clockOffset;
+const tell = (news: ThreadNews) => port.postMessage(news);
+
+let driver: unknown;
+let lease: ThreadLease | null = null;
+let seen = { turns: -1, renewals: -1 };
+let block: Block;
+let renewing = false;
+let tickedAt = now();
+// Summed over all blocks since the last renewal: many short ones starve a renewal as one long one does.
+let unrenewedMs = 0;
+
+const ticker = setInterval(tick, tickMs);
+port.on("message", (message: ThreadLease | null) => {
+  lease = message;
+  if (lease) return;
+  clearInterval(ticker);
+  port.unref();
+});
+
+function tick(): void {
+  if (!lease) return;
+  // Time in which this thread did not run either is a frozen process, not a blocked loop.
+  const passedMs = Math.min(now() - tickedAt, 2 * tickMs);
+  tickedAt = now();
+  const before = seen;
+  seen = { turns: Atomics.load(pulse, PULSE.turns), renewals: Atomics.load(pulse, PULSE.renewals) };
+  if (seen.renewals !== before.renewals) unrenewedMs = 0;
+  if (seen.turns !== before.turns) {
+    block = { since: now(), ms: 0, jobs: [], reported: false };
+    return;
+  }
+  block.ms += passedMs;
+  unrenewedMs += passedMs;
+  // A renewal under way is about to bring the names of the jobs.
+  if (!block.reported && block.ms >= reportAfterMs * (renewing ? 2 : 1)) report();
+  if (exit && block.ms >= exit.graceMs) exitIfOverdue(exit.anywayMs);
+  if (access && !renewing && unrenewedMs >= renewAfterMs) void renew(access, lease, block);
+}
+
+async function renew(access: ThreadAccess, { statements }: ThreadLease, during: Block): Promise<void> {
+  const faultBefore = during.fault;
+  renewing = true;
+  try {
+    driver ??= loadDriver(access.driver);
+    const query = access.dialect === "postgres" ? queryPostgres : querySqlite;
+    during.jobs = (await query(access.options, statements)).map(({ id, name, progress, started }) => {
+      const position = JSON.parse(progress ?? "null") as { at: number; step: string | null } | null;
+      return { id, name, step: position && position.at >= Number(started) ? position.step : null };
+    });
+    during.fault = null;
+    unrenewedMs = 0;
+  } catch (thrown) {
+    const error = thrown as NodeJS.ErrnoException;
+    during.fault = error.message || error.code || String(error);
+    unrenewedMs = renewAfterMs / 2;
+  }
+  renewing = false;
+  if (during.fault !== faultBefore) tell({ kind: "renewal", fault: during.fault });
+}
+
+function loadDriver(source: ThreadAccess["driver"]): unknown {
+  if ("path" in source) return require(source.path);
+  const loaded = { exports: {} };
+  compileFunction(source.text, ["module", "exports", "require"])(loaded, loaded.exports, require);
+  return loaded.exports;
+}
+
+async function queryPostgres(options: pg.ClientConfig, statements: ThreadLease["statements"]): Promise<Row[]> {
+  const client = new (driver as typeof pg).Client(options);
+  // A call under way gets the same error.
+  client.on("error", () => {});
+  try {
+    await client.connect();
+    let rows: Row[] = [];
+    for (const { text, parameters } of statements) ({ rows } = await client.query<Row>(text, parameters));
+    void client.end();
+    return rows;
+  } catch (error) {
+    client.connection.stream.destroy();
+    throw error;
+  }
+}
+
+function querySqlite({ path, timeout }: ThreadAccess["options"], statements: ThreadLease["statements"]): Row[] {
+  const db = new (driver as typeof Sqlite)(String(path), { timeout: Number(timeout), fileMustExist: true });
+  try {
+    return statements.map(({ text, parameters }) => db.prepare(text).all(parameters)).at(-1) as Row[];
+  } finally {
+    db.close();
+  }
+}
+
+function running(): string {
+  const names =
+    block.jobs.length > 0
+      ? block.jobs.map(({ id, name, step }) => `${name} ${id}${step === null ? "" : ` at "${step}"`}`)
+      : types.filter((_, index) => Atomics.load(deadlines, index) > 0).map((type) => type.name);
+  const more = names.length > MOST_JOBS_NAMED ? ` and ${names.length - MOST_JOBS_NAMED} more` : "";
+  return (names.slice(0, MOST_JOBS_NAMED).join(", ") || "no job") + more;
+}
+
+function report(): void {
+  block.reported = true;
+  tell({ kind: "blocked", since: block.since, running: running(), jobs: block.jobs });
+  say("", block.fault === null ? "A thread keeps its lease alive." : "Its lease is not being renewed.");
+}
+
+function exitIfOverdue(anywayMs: number): void {
+  const late = types.find((_, index) => {
+    const deadline = Atomics.load(deadlines, index);
+    return deadline > 0 && deadline <= now();
+  });
+  if (!late && block.ms < anywayMs) return;
+  clearInterval(ticker);
+  const passed = late ? `the hard timeout of ${late.name} (${late.hardTimeout})` : "every hard timeout";
+  say(`, past ${passed},`, 'Exiting, to be restarted. With isolation: "process" only the job would be killed.');
+  // Native code that blocks never lets the inspector in. The signal comes second because process 1 ignores its own.
+  setTimeout(() => process.kill(process.pid, "SIGKILL"), EXIT_ALLOWANCE_MS);
+  if (!process.features.inspector) return;
+  const session = new (require("node:inspector") as typeof import("node:inspector")).Session();
+  session.connectToMainThread();
+  session.post("Runtime.evaluate", { expression: EXIT });
+}
+
+/** Straight to the descriptor: a thread's `process.stderr` goes through the main loop. */
+function say(detail: string, consequence: string): void {
+  const lasted = `event loop blocked for ${Number((block.ms / 1000).toFixed(1))} s${detail}`;
+  try {
+    writeSync(2, `jobwarden: ${lasted} in worker ${lease?.id}, running ${running()}. ${consequence}\n`);
+  } catch {
+    // Standard error is closed or full. The main loop logs the block too, if it turns again.
+  }
+}

@@ -22,7 +22,9 @@ export type {
   SwitchResult,
   SwitchTarget,
 } from "./admin/api.js";
+export type { RuleName, Severity } from "./admin/inspect/finding.js";
 export type { JobWithResult } from "./admin/inspect/job-record.js";
+export type { IncidentView, MonitorView, SilenceView } from "./admin/inspect/status-parts.js";
 export type { LimitDetails, Status } from "./admin/inspect/status-view.js";
 export type { SilenceOptions } from "./alerts/api.js";
 export { type ChannelMessage, channel } from "./alerts/channels/channel.js";
@@ -33,10 +35,8 @@ export { type SlackOptions, slack } from "./alerts/channels/slack.js";
 export type { SmtpOptions } from "./alerts/channels/smtp-options.js";
 export { standardError } from "./alerts/channels/standard-error.js";
 export { type WebhookOptions, webhook } from "./alerts/channels/webhook.js";
-export type { IncidentView } from "./alerts/incident.js";
 export type { IncidentReport } from "./alerts/incident-view.js";
-export type { SilenceView } from "./alerts/inhibition.js";
-export type { Alert, AlertType, RuleName, Severity } from "./alerts/message.js";
+export type { Alert, AlertType } from "./alerts/message.js";
 export type { AlertOptions, Channel } from "./alerts/options.js";
 export type { EscalationTier, RouteOptions } from "./alerts/routes.js";
 export type { RuleOptions } from "./alerts/rule-options.js";
@@ -95,7 +95,7 @@ export type {
 export type { BreakerOptions } from "./features/breaker/options.js";
 export type { PingOptions, PingResult } from "./features/monitors/api.js";
 export type { MonitorOptions } from "./features/monitors/options.js";
-export type { MonitorDetails, MonitorView } from "./features/monitors/view.js";
+export type { MonitorDetails } from "./features/monitors/view.js";
 export type { ListSchedulesOptions, ScheduleRun } from "./features/schedules/api.js";
 export type { ScheduleOptions } from "./features/schedules/options.js";
 export type { ScheduleDetails, ScheduleView } from "./features/schedules/view.js";

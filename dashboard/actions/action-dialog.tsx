@@ -33,7 +33,7 @@ export function ActionDialog({ title, confirm, children, run, danger, reasonOpti
   const element = useRef<HTMLDialogElement>(null);
   const titleId = useId();
   const [busy, setBusy] = useState(false);
-  const [setback, setSetback] = useState<Toast | null>(null);
+  const [refusal, setRefusal] = useState<Toast | null>(null);
   const close = () => element.current?.close();
 
   useLayoutEffect(() => element.current?.showModal(), []);
@@ -43,7 +43,7 @@ export function ActionDialog({ title, confirm, children, run, danger, reasonOpti
     if (busy || disabled) return;
     const form = new FormData(event.currentTarget);
     setBusy(true);
-    setSetback(null);
+    setRefusal(null);
     const result = await run(String(form.get("reason")).trim() || undefined, form).catch(
       (error): Result => ({ tone: "bad", text: messageOf(error), stay: true }),
     );
@@ -51,7 +51,7 @@ export function ActionDialog({ title, confirm, children, run, danger, reasonOpti
     setBusy(false);
     refresh();
     setTimeout(refresh, SECOND_LOOK_MS);
-    if (outcome.stay && element.current?.open) return setSetback(outcome);
+    if (outcome.stay && element.current?.open) return setRefusal(outcome);
     toast.set(outcome);
     close();
     // The button that opened it is about to go, and would take the keyboard's place with it.
@@ -88,16 +88,16 @@ export function ActionDialog({ title, confirm, children, run, danger, reasonOpti
             {busyText}
           </Notice>
         )}
-        {setback && (
-          <Notice tone={setback.tone} urgent>
+        {refusal && (
+          <Notice tone={refusal.tone} urgent>
             <p>
-              <Prose text={setback.text} />
+              <Prose text={refusal.text} />
             </p>
           </Notice>
         )}
         <footer class="row">
           <button type="button" class="button" onClick={close}>
-            {busy || setback ? "Close" : "Not now"}
+            {busy || refusal ? "Close" : "Not now"}
           </button>
           <button type="submit" class={danger ? "button danger" : "button primary"} aria-disabled={busy || disabled}>
             {busy ? "Working…" : confirm}

@@ -13,7 +13,7 @@ import type {
   RestartOptions,
   RestartResult,
 } from "./dead-api.js";
-import type { Finding } from "./inspect/explain-job.js";
+import type { Finding } from "./inspect/finding.js";
 import type { JobWithResult } from "./inspect/job-record.js";
 import type { LimitDetails, LimitStatus, Status } from "./inspect/status-view.js";
 

@@ -23,8 +23,7 @@ import {
   ownAlerts,
   settingsInForce,
 } from "./settings.js";
-import { noteBrokenRule } from "./watch.js";
-import { brokenRuleRetryMs } from "./watchdog-silence.js";
+import { brokenRuleRetryMs, noteBrokenRule } from "./watch.js";
 
 const LOCK_WAIT_MS = 50;
 const MOST_TRIES = 100;

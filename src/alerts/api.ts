@@ -1,11 +1,10 @@
 import type { Attribution, ListPage } from "../admin/api.js";
+import type { RuleName } from "../admin/inspect/finding.js";
+import type { IncidentView, SilenceView } from "../admin/inspect/status-parts.js";
 import type { Duration } from "../base/duration.js";
-import type { IncidentView } from "./incident.js";
 import type { IncidentReport } from "./incident-view.js";
-import type { SilenceView } from "./inhibition.js";
-import type { RuleName } from "./message.js";
 
-export type { InterventionView } from "./incident.js";
+export type { InterventionView } from "../admin/inspect/status-parts.js";
 export type { IncidentReport, MessageView } from "./incident-view.js";
 export type { SilenceView };
 

@@ -6,8 +6,7 @@ import { whichHold } from "../db/work.js";
 import type { Settings } from "../engine/settings.js";
 import { requestFor } from "./channels/post.js";
 import { anyAlertUnheard } from "./outbox.js";
-import { anyRuleBroken } from "./watch.js";
-import { brokenRuleLapseMs } from "./watchdog-silence.js";
+import { anyRuleBroken, brokenRuleLapseMs } from "./watch.js";
 
 const LONGEST_GAP_MS = 60_000;
 const CHECKS_PER_PING = 12;

@@ -1,9 +1,10 @@
+import type { SilenceView } from "../admin/inspect/status-parts.js";
 import { DAY, formatDuration } from "../base/duration.js";
 import { counted, listSome, sentence } from "../base/phrases.js";
 import { isDrill } from "../engine/job/internal-names.js";
 import { type Acknowledgement, type Course, decideIncident, type Incident, newClasses } from "./incident.js";
 import type { OpenIncident } from "./inhibition.js";
-import { describeSilence, type SilenceView } from "./inhibition.js";
+import { describeSilence } from "./inhibition.js";
 import type { IncidentAlertType } from "./message.js";
 import type { AlertTimings } from "./options.js";
 import type { Tier } from "./routes.js";

@@ -1,9 +1,11 @@
+import type { RuleName } from "../admin/inspect/finding.js";
+import type { IncidentView, InterventionView, SilenceView } from "../admin/inspect/status-parts.js";
 import { counted, isoTime, isoTimeOrNull, listSome, sentence } from "../base/phrases.js";
 import { scrubAndCut } from "../base/secrets/scrub.js";
 import { cut } from "../base/text.js";
-import type { Incident, IncidentView, Intervention, InterventionView } from "./incident.js";
+import type { Incident, Intervention } from "./incident.js";
 import { formatSpan } from "./incident-step.js";
-import { describeSilence, findSilence, type SilenceView } from "./inhibition.js";
+import { describeSilence, findSilence } from "./inhibition.js";
 import {
   type Alert,
   type AlertType,
@@ -12,7 +14,6 @@ import {
   type IncidentDetails,
   MAX_REFS,
   MAX_SENTENCE_CHARS,
-  type RuleName,
 } from "./message.js";
 
 /** An incident with all that its alerts say. */

@@ -1,44 +1,7 @@
+import type { RuleName, Severity } from "../admin/inspect/finding.js";
 import { counted, listSome } from "../base/phrases.js";
-import type { SilenceView } from "./inhibition.js";
-import type { AlertType, IncidentDetails, RuleName, Severity } from "./message.js";
+import type { AlertType, IncidentDetails } from "./message.js";
 import type { AlertTimings } from "./options.js";
-
-/** One rule's trouble with one subject, from its first failure until it clears. Times are ISO 8601. */
-export interface IncidentView {
-  id: string;
-  rule: RuleName;
-  /** What the rule is about: the name of a job, queue, schedule or monitor, or "workers" for `worker-lost`. */
-  subject: string;
-  state: "open" | "resolved";
-  severity: Severity;
-  summary: string;
-  /** The failures since it began. */
-  count: number;
-  /** The first failure. */
-  firstAt: string;
-  /** The check that found it. */
-  openedAt: string;
-  /** When its first alert was handed to the channels; null until then. */
-  announcedAt: string | null;
-  resolvedAt: string | null;
-  acknowledged: InterventionView | null;
-  /** Null unless a person resolved it. */
-  resolvedBy: InterventionView | null;
-  /** The silence that covers it now. */
-  silence: SilenceView | null;
-  /** Why it sends no alerts just now: a silence, the incident that causes it, or the threshold. */
-  held: string | null;
-  feature: string | null;
-  topError: string | null;
-  owner: string | null;
-  firstAction: string;
-}
-
-export interface InterventionView {
-  at: string;
-  by: string;
-  reason: string | null;
-}
 
 /** The failures of an incident so far. It only grows. */
 export interface Tally {

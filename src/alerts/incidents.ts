@@ -1,6 +1,8 @@
 import { type Author, attributionOptions, readAttribution, readAuthor } from "../admin/actions/attribution.js";
 import { insertAuditEntry } from "../admin/actions/audit.js";
 import { readDigits, readLimit } from "../admin/actions/selection.js";
+import { ruleNames } from "../admin/inspect/finding.js";
+import type { SilenceView } from "../admin/inspect/status-parts.js";
 import { DAY, formatDuration } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
 import { readAfter, toId } from "../base/ids.js";
@@ -11,8 +13,7 @@ import { databaseTime, type Work } from "../db/work.js";
 import type { Incidents } from "./api.js";
 import { alertAbout, dispatch } from "./dispatch.js";
 import { describeManualEnd, type IncidentReport, incidentView, type StoredIncident } from "./incident-view.js";
-import { describeTarget, type SilenceView } from "./inhibition.js";
-import { ruleNames } from "./message.js";
+import { describeTarget } from "./inhibition.js";
 import type { AlertSettings } from "./options.js";
 import { OUTAGE } from "./outage-alarm.js";
 import { readIncidentMessages } from "./outbox.js";

@@ -1,5 +1,6 @@
+import type { RuleName } from "../admin/inspect/finding.js";
+import type { SilenceTarget, SilenceView } from "../admin/inspect/status-parts.js";
 import { sentence } from "../base/phrases.js";
-import type { RuleName } from "./message.js";
 
 export interface OpenIncident {
   id: string;
@@ -36,23 +37,6 @@ function sameJob(cause: OpenIncident, symptom: OpenIncident): boolean {
 
 function coversJobs(cause: OpenIncident, symptom: OpenIncident): boolean {
   return symptom.jobNames.length > 0 && symptom.jobNames.every((name) => cause.jobNames.includes(name));
-}
-
-/** What a silence covers: the incidents that meet each field that is set. With none set, every incident. */
-export interface SilenceTarget {
-  incident: string | null;
-  rule: RuleName | null;
-  subject: string | null;
-}
-
-/** Times are ISO 8601. */
-export interface SilenceView extends SilenceTarget {
-  id: string;
-  since: string;
-  /** When it ends by itself, or was lifted. */
-  until: string;
-  by: string;
-  reason: string;
 }
 
 /** Of the silences that cover the incident, the one that ends last. */

@@ -1,3 +1,4 @@
+import type { RuleName, Severity } from "../admin/inspect/finding.js";
 import { isoTime, listSome } from "../base/phrases.js";
 import { scrubAndCut } from "../base/secrets/scrub.js";
 import { cut } from "../base/text.js";
@@ -16,32 +17,6 @@ export type IncidentAlertType =
   | "incident.resolved";
 /** What an alert says has happened to its incident. A `digest` sums up several. The list may grow. */
 export type AlertType = IncidentAlertType | "digest";
-
-export const ruleNames = [
-  "dead-letters",
-  "stuck",
-  "slow",
-  "worker-lost",
-  "no-worker",
-  "missed-run",
-  "monitor-down",
-  "failure-rate",
-  "backlog-age",
-  "throughput-drop",
-  "duration-drift",
-  "queue-full",
-  "batch-incomplete",
-  "stray-error",
-  "breaker-open",
-  "database-pressure",
-  "database-unreachable",
-] as const;
-/** The rule that opened an incident. The list may grow. */
-export type RuleName = (typeof ruleNames)[number];
-
-export const severities = ["warning", "error"] as const;
-/** How grave an incident is. */
-export type Severity = (typeof severities)[number];
 
 /** What a rule has to say about an incident. */
 export interface IncidentDetails {

@@ -1,3 +1,4 @@
+import type { RuleName } from "../admin/inspect/finding.js";
 import { type Duration, parseDuration } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
 import {
@@ -12,7 +13,7 @@ import {
   requireKnown,
 } from "../base/options.js";
 import { isDrill } from "../engine/job/internal-names.js";
-import type { Alert, RuleName } from "./message.js";
+import type { Alert } from "./message.js";
 import { type EscalationTier, type RouteOptions, type Routing, readEscalation, readRoute } from "./routes.js";
 import { type RulesOptions, type RulesSettings, resolveRules } from "./rule-options.js";
 

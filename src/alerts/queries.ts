@@ -1,10 +1,10 @@
+import type { RuleName } from "../admin/inspect/finding.js";
+import type { IncidentView, SilenceTarget, SilenceView } from "../admin/inspect/status-parts.js";
 import { isoTime } from "../base/phrases.js";
 import { allOf, forUpdate, inIds, inTexts, nothing, olderThan, type Sql, sql } from "../db/sql.js";
 import { first, only, rows, run, type Work } from "../db/work.js";
-import { type Incident, type IncidentView, type Intervention, newIncident } from "./incident.js";
+import { type Incident, type Intervention, newIncident } from "./incident.js";
 import { incidentView, type StoredIncident } from "./incident-view.js";
-import type { SilenceTarget, SilenceView } from "./inhibition.js";
-import type { RuleName } from "./message.js";
 
 const jsonColumns = ["tally", "lastAlert", "details", "course", "acknowledgement", "resolvedBy"] as const;
 

@@ -1,7 +1,7 @@
+import { type RuleName, ruleNames, type Severity, severities } from "../admin/inspect/finding.js";
 import { type Duration, parseDuration } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
 import { optional, readChoice, readList, readName, readOptions, readText, requireKnown } from "../base/options.js";
-import { type RuleName, ruleNames, type Severity, severities } from "./message.js";
 
 type OneOrMore<T> = T | readonly T[];
 

@@ -1,7 +1,8 @@
+import type { RuleName } from "../admin/inspect/finding.js";
 import type { Sql } from "../db/sql.js";
 import type { Work } from "../db/work.js";
 import type { Incident, Tally } from "./incident.js";
-import type { IncidentDetails, RuleName } from "./message.js";
+import type { IncidentDetails } from "./message.js";
 import type { AlertSettings } from "./options.js";
 
 export interface Sighting {

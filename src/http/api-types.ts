@@ -11,21 +11,22 @@ import type {
   SkippedJob,
   SwitchResult,
 } from "../admin/api.js";
+import type { IncidentView, MonitorView } from "../admin/inspect/status-parts.js";
 import type { DatabaseStatus, LimitDetails, QueueStatus, Status, WorkerStatus } from "../admin/inspect/status-view.js";
 import type { IncidentReport, SilenceOptions, SilenceView } from "../alerts/api.js";
-import type { IncidentView } from "../alerts/incident.js";
 import type { Duration } from "../base/duration.js";
 import type { ErrorClass } from "../engine/job/job-error.js";
 import type { JobState, JobView } from "../engine/job/job-view.js";
 import type { Enqueued } from "../engine/job/new-job.js";
 import type { BatchState, BatchView } from "../features/batches/policy.js";
-import type { MonitorDetails, MonitorView } from "../features/monitors/view.js";
+import type { MonitorDetails } from "../features/monitors/view.js";
 import type { ScheduleRun } from "../features/schedules/api.js";
 import type { ScheduleDetails, ScheduleView } from "../features/schedules/view.js";
 import type { DatabaseFigures, Stats, StatsSeries } from "../features/stats/api.js";
 import type { SetupChange } from "../ops/export/api.js";
 
 export type * from "../admin/api.js";
+export type { MonitorSource, MonitorView, SchedulesStatus } from "../admin/inspect/status-parts.js";
 export type * from "../admin/inspect/status-view.js";
 export type * from "../alerts/api.js";
 export type * from "../engine/job/job-view.js";

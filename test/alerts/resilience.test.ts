@@ -4,7 +4,7 @@ import { resolveRules } from "../../src/alerts/rule-options.js";
 import { anyRuleBroken } from "../../src/alerts/watch.js";
 import { silentLogger } from "../../src/base/logger.js";
 import { holds } from "../../src/db/work.js";
-import { noTrails } from "../../src/features/stats/rules/facts.js";
+import { emptyRuleState } from "../../src/features/stats/rules/facts.js";
 import { judge } from "../../src/features/stats/rules/judge.js";
 import { pagerDuty } from "../../src/index.js";
 import { describeStores } from "../support/databases.js";
@@ -98,7 +98,7 @@ test("a rule over statistics that throws keeps its findings, and does not end th
   const type = { name: "a", queue: "q", due: 0, running: 0, runners: 1, dueSince: null, minutes: [] };
   const limits = { globalConcurrency: null, queues: new Map(), jobs: new Map(), limits: [] };
   const facts = { now: 0, current: false, settings, limits, types: [type], queueMinutes: [], database: {} };
-  const { broken, skipped } = judge(facts as never, noTrails);
+  const { broken, skipped } = judge(facts as never, emptyRuleState);
   expect(broken.map(({ rule }) => rule)).toContain("backlog-age");
   expect(skipped).toContain("backlog-age");
 });

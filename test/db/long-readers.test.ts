@@ -5,7 +5,7 @@ import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
 import { startPostgres } from "../../scripts/postgres.js";
 import { resolveRules } from "../../src/alerts/rule-options.js";
 import { databasePressure } from "../../src/features/stats/rules/database-pressure.js";
-import { followTrails, noTrails } from "../../src/features/stats/rules/facts.js";
+import { emptyRuleState, nextRuleState } from "../../src/features/stats/rules/facts.js";
 import { defineJob } from "../../src/index.js";
 import { times } from "../engine/claim/gauge.js";
 import { openWarden } from "../engine/wardens.js";
@@ -85,7 +85,7 @@ it("a snapshot that has not lasted raises no alert, and is named in one that has
     const database = { lockWaiters, longestLockWaitMs: 60_000, connections: 1, maxConnections: 97 };
     const oldestSnapshot = { kind: "slot", id: "standby", application: null, age: 20_000 };
     const facts = { now: 0, settings: resolveRules(undefined), types: [], database, oldestSnapshot };
-    return databasePressure(facts, followTrails(noTrails, facts)).map(({ reason }) => reason);
+    return databasePressure(facts, nextRuleState(emptyRuleState, facts)).map(({ reason }) => reason);
   };
   expect(reasonsWith(0)).toEqual([]);
   expect(reasonsWith(1)).toEqual([expect.stringContaining('the replication slot "standby" has held a snapshot')]);

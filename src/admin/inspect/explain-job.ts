@@ -16,16 +16,8 @@ import {
 } from "../../engine/settle/on-dead.js";
 import type { Obstacle } from "../dead-letters/requeue-plan.js";
 import type { Told } from "./explain-holds.js";
+import type { Finding } from "./finding.js";
 import type { RunningVitals } from "./job-type-status.js";
-
-export interface Finding {
-  /** Null when it is about no single job. */
-  jobId: string | null;
-  /** What is going on, in plain sentences. */
-  facts: string[];
-  /** What to do next, with the exact commands. Empty when there is nothing to do. */
-  next: string[];
-}
 
 export interface JobSituation {
   job: JobView;

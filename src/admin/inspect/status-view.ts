@@ -1,9 +1,6 @@
-import type { IncidentView } from "../../alerts/incident.js";
-import type { SilenceView } from "../../alerts/inhibition.js";
 import type { Rate } from "../../base/token-bucket.js";
 import type { LimitSource } from "../../engine/claim/limits/limits.js";
-import type { MonitorView } from "../../features/monitors/view.js";
-import type { SchedulesStatus } from "../../features/schedules/view.js";
+import type { IncidentView, MonitorView, SchedulesStatus, SilenceView } from "./status-parts.js";
 
 /** How things stand, worked out when read. Times are ISO 8601 in UTC. */
 export interface Status {

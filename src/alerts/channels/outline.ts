@@ -1,6 +1,7 @@
+import type { RuleName } from "../../admin/inspect/finding.js";
 import { counted, share } from "../../base/phrases.js";
 import { toStorableText } from "../../base/text.js";
-import { type Alert, type AlertType, type DigestEntry, formatMoment, type RuleName } from "../message.js";
+import { type Alert, type AlertType, type DigestEntry, formatMoment } from "../message.js";
 
 export interface Field {
   label: string;

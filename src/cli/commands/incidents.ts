@@ -1,9 +1,9 @@
 import type { Attribution } from "../../admin/api.js";
+import { ruleNames } from "../../admin/inspect/finding.js";
 import type { SilenceOptions } from "../../alerts/api.js";
 import { describeAcknowledgement } from "../../alerts/incident-step.js";
 import { readIncidentId, unknownIncident } from "../../alerts/incidents.js";
 import { describeTarget, findSilence } from "../../alerts/inhibition.js";
-import { ruleNames } from "../../alerts/message.js";
 import { UsageError } from "../../base/errors.js";
 import { didYouMean } from "../../base/options.js";
 import { command, counted } from "../../base/phrases.js";

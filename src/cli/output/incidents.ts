@@ -1,5 +1,5 @@
+import type { IncidentView } from "../../admin/inspect/status-parts.js";
 import type { IncidentReport, MessageView, SilenceView } from "../../alerts/api.js";
-import type { IncidentView } from "../../alerts/incident.js";
 import { describeTarget } from "../../alerts/inhibition.js";
 import { share } from "../../base/phrases.js";
 import { type Column, numberColumn, printFields, tablePrinter, timeColumn } from "./table.js";

@@ -1,7 +1,8 @@
+import type { MonitorView } from "../../admin/inspect/status-parts.js";
 import { describeCadence } from "../../base/cadence.js";
 import { formatDuration } from "../../base/duration.js";
 import { standingOf } from "../../features/monitors/explain.js";
-import type { MonitorDetails, MonitorRun, MonitorView } from "../../features/monitors/view.js";
+import type { MonitorDetails, MonitorRun } from "../../features/monitors/view.js";
 import { printFields, printSection, tablePrinter, timeColumn } from "./table.js";
 import type { Terminal, Tone } from "./terminal.js";
 import { localTime, relativeOrNever, relativeTime } from "./text.js";

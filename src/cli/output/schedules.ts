@@ -1,9 +1,10 @@
+import type { SchedulesStatus } from "../../admin/inspect/status-parts.js";
 import { describeCadence } from "../../base/cadence.js";
 import { formatDuration } from "../../base/duration.js";
 import { counted } from "../../base/phrases.js";
 import { cadenceOf } from "../../features/schedules/explain.js";
 import { causePhrases } from "../../features/schedules/tick.js";
-import type { ScheduleDetails, SchedulesStatus, ScheduleView, TickView } from "../../features/schedules/view.js";
+import type { ScheduleDetails, ScheduleView, TickView } from "../../features/schedules/view.js";
 import { numberColumn, printFields, printSection, tablePrinter, timeColumn } from "./table.js";
 import type { Span, Terminal } from "./terminal.js";
 import {

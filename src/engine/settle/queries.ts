@@ -8,7 +8,7 @@ import type { Timeouts } from "../job/job-policy.js";
 import { lastingColumnNames } from "../schema/job-tables.js";
 import type { Conduct, Ending, Finish, Report, Requeue, RunningJob } from "./ending.js";
 import { addOnDeadJobs } from "./on-dead-queries.js";
-import { noteEndedSetbacks } from "./trouble-queries.js";
+import { noteEndedTrouble } from "./trouble-queries.js";
 
 interface Locked {
   id: string;
@@ -54,7 +54,7 @@ export interface JobEnding extends Ending {
 /** Records the attempts and moves their jobs on. The jobs must be locked. */
 export function* applyEndings(endings: readonly JobEnding[]): Work<void> {
   yield* recordAttempts(endings);
-  yield* noteEndedSetbacks(endings);
+  yield* noteEndedTrouble(endings);
   yield* requeueJobs(endings.flatMap(({ id, next }) => (next.state === "queued" ? [{ id, ...next }] : [])));
   yield* forgetUnusedClaims(
     endings.filter(({ attempt, next }) => attempt === null && next.state === "queued").map(idOf),

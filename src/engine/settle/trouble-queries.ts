@@ -9,7 +9,7 @@ const copiedColumns = sql`worker, claim, started_at, moved_at, soft_ms, progress
  * Leaves lost and stuck attempts for the alert rules, which look only after their jobs have moved on. Call it while
  * the jobs' rows still hold these attempts. A stuck job that becomes a dead letter is announced as that.
  */
-export function* noteEndedSetbacks(endings: readonly (Ending & { id: string })[]): Work<void> {
+export function* noteEndedTrouble(endings: readonly (Ending & { id: string })[]): Work<void> {
   const lost = endings.filter(({ attempt }) => attempt?.outcome === "lost");
   const stuck = endings.filter(
     ({ attempt, next }) =>
@@ -20,7 +20,7 @@ export function* noteEndedSetbacks(endings: readonly (Ending & { id: string })[]
 }
 
 /** Notes attempts that are left running. One that had recovered and is in trouble again is reopened. */
-export function* noteRunningSetbacks(rule: string, attempts: readonly { id: string }[], found: Sql): Work<void> {
+export function* noteRunningTrouble(rule: string, attempts: readonly { id: string }[], found: Sql): Work<void> {
   const reopen = sql`update set settled = 0, moved_at = excluded.moved_at, progress = excluded.progress
     where s.settled = 1 or s.moved_at <> excluded.moved_at`;
   yield* copyAttempts(rule, attempts, 0, reopen, found);

@@ -1,10 +1,10 @@
 import type { DeadReason, JobState, Outcome, Progress } from "../job/job-view.js";
 import type { Refs } from "../job/new-job.js";
 
-export type SetbackRule = "stuck" | "slow" | "worker-lost";
+export type TroubleRule = "stuck" | "slow" | "worker-lost";
 
 /** An attempt that was stuck, slow or lost, with what has become of its job since. */
-export interface Setback {
+export interface TroubledAttempt {
   id: string;
   worker: string;
   claim: number;
@@ -42,26 +42,30 @@ export interface Setback {
 }
 
 /** When an attempt began to count under a rule. */
-export function onsetOf(rule: SetbackRule, setback: Setback): number {
-  if (rule === "slow") return setback.startedAt + (setback.softMs ?? 0);
+export function onsetOf(rule: TroubleRule, attempt: TroubledAttempt): number {
+  if (rule === "slow") return attempt.startedAt + (attempt.softMs ?? 0);
   if (rule === "stuck")
-    return Math.min(setback.movedAt + setback.progressMs, setback.keptAt ?? Number.POSITIVE_INFINITY);
-  return setback.lease?.renewedAt ?? setback.movedAt;
+    return Math.min(attempt.movedAt + attempt.progressMs, attempt.keptAt ?? Number.POSITIVE_INFINITY);
+  return attempt.lease?.renewedAt ?? attempt.movedAt;
 }
 
 /**
  * A job stands still too when its worker has died. So one counts as stuck only once its worker has been heard from
  * after the deadline, and otherwise goes with that worker.
  */
-export function awaitsItsWorker(rule: SetbackRule, setback: Setback): boolean {
-  const { lease, keptAt } = setback;
+export function awaitsItsWorker(rule: TroubleRule, attempt: TroubledAttempt): boolean {
+  const { lease, keptAt } = attempt;
   return (
-    rule === "stuck" && keptAt === null && lease !== null && !lease.ended && lease.renewedAt < onsetOf(rule, setback)
+    rule === "stuck" && keptAt === null && lease !== null && !lease.ended && lease.renewedAt < onsetOf(rule, attempt)
   );
 }
 
 /** Whether the job has moved on. One that is retried by itself must show that it fares better, or alerts would flap. */
-export function isOver(rule: SetbackRule, { live, keptAt, outcome, progressMs, job }: Setback, now: number): boolean {
+export function isOver(
+  rule: TroubleRule,
+  { live, keptAt, outcome, progressMs, job }: TroubledAttempt,
+  now: number,
+): boolean {
   if (live) return rule === "stuck" && keptAt === null && now < live.movedAt + progressMs;
   if (job.laterAttemptEnded || (job.state !== "queued" && job.state !== "running")) return true;
   if (rule === "worker-lost") return job.takenOver;

@@ -5,8 +5,8 @@ import type { Fence } from "../../engine/claim/claim.js";
 import type { DeadReason, JobState } from "../../engine/job/job-view.js";
 import { parseRefs } from "../../engine/job/refs.js";
 import { leaseHolds } from "../../engine/recover/workers.js";
-import type { Setback, SetbackRule } from "../../engine/settle/trouble.js";
-import { noteRunningSetbacks } from "../../engine/settle/trouble-queries.js";
+import type { TroubledAttempt, TroubleRule } from "../../engine/settle/trouble.js";
+import { noteRunningTrouble } from "../../engine/settle/trouble-queries.js";
 
 const MAX_READ = 10_000;
 /** A sign of life can wait this long to be written. */
@@ -26,7 +26,7 @@ const overdue = {
 };
 
 /** True while a rule has an attempt to follow, or a running one to take up. */
-export function anySetback(rule: SetbackRule): Sql {
+export function anyTrouble(rule: TroubleRule): Sql {
   const noted = sql`exists (select 1 from jobwarden.setbacks where rule = ${rule})`;
   return rule === "worker-lost"
     ? noted
@@ -40,7 +40,7 @@ export function* noteOverdue(
   const found = yield* rows<{ id: string; name: string; queue: string }>(
     sql`select cast(r.id as text) as id, r.name, r.queue from jobwarden.running r where ${overdue[rule]}`,
   );
-  yield* noteRunningSetbacks(rule, found.filter(wanted), overdue[rule]);
+  yield* noteRunningTrouble(rule, found.filter(wanted), overdue[rule]);
 }
 
 /** A watchdog can stop a job as stuck before it is known that the job's worker had died. */
@@ -52,16 +52,17 @@ export function* blameLostWorkers(): Work<void> {
 }
 
 /** One statement, so a job that gets into trouble again is not seen as recovered in between. */
-export function readUnsettled(rule: SetbackRule): Work<Setback[]> {
-  return readSetbacks(sql`s.rule = ${rule} and s.settled = 0`);
+export function readUnsettled(rule: TroubleRule): Work<TroubledAttempt[]> {
+  return readAttempts(sql`s.rule = ${rule} and s.settled = 0`);
 }
 
 /** Those that still run come first. */
-export function readIncidentSetbacks(incidentId: string): Work<Setback[]> {
-  return readSetbacks(sql`s.incident_id = cast(${incidentId} as bigint)`);
+export function readIncidentAttempts(incidentId: string): Work<TroubledAttempt[]> {
+  return readAttempts(sql`s.incident_id = cast(${incidentId} as bigint)`);
 }
 
-interface SetbackRow extends Omit<Setback, "refs" | "progress" | "stopped" | "settled" | "live" | "lease" | "job"> {
+interface AttemptRow
+  extends Omit<TroubledAttempt, "refs" | "progress" | "stopped" | "settled" | "live" | "lease" | "job"> {
   refs: string | null;
   progress: string | null;
   stopped: number;
@@ -78,8 +79,8 @@ interface SetbackRow extends Omit<Setback, "refs" | "progress" | "stopped" | "se
   takenOver: number;
 }
 
-function* readSetbacks(condition: Sql): Work<Setback[]> {
-  const found = yield* rows<SetbackRow>(sql`
+function* readAttempts(condition: Sql): Work<TroubledAttempt[]> {
+  const found = yield* rows<AttemptRow>(sql`
     select cast(s.job_id as text) as id, cast(s.incident_id as text) as incident_id, s.worker, s.claim, s.name, s.queue,
       s.refs, s.started_at, s.moved_at, s.progress, s.soft_ms, s.progress_ms, s.stopped, s.settled, s.kept_at, a.outcome,
       a.ended_at, j.hard_ms, case when j.worker = s.worker and j.claim = s.claim then j.moved_at end as live_moved_at,
@@ -93,10 +94,10 @@ function* readSetbacks(condition: Sql): Work<Setback[]> {
     left join jobwarden.jobs j on j.id = s.job_id left join jobwarden.finished f on f.id = s.job_id
     left join jobwarden.workers w on w.id = s.worker
     where ${condition} order by s.settled, s.stopped, s.kept_at is null, s.started_at, s.job_id limit ${MAX_READ}`);
-  return found.map(setbackOf);
+  return found.map(attemptOf);
 }
 
-function setbackOf(row: SetbackRow): Setback {
+function attemptOf(row: AttemptRow): TroubledAttempt {
   const { liveMovedAt, hardMs, workerState, leaseHolds, renewedAt, blockedSince, ...rest } = row;
   const { state, deadReason, laterAttempts, takenOver, ...own } = rest;
   const lease = { holds: leaseHolds === 1, ended: workerState !== "live", renewedAt, blockedSince };
@@ -114,7 +115,7 @@ function setbackOf(row: SetbackRow): Setback {
   };
 }
 
-function among(rule: SetbackRule, attempts: readonly Fence[]): Sql {
+function among(rule: TroubleRule, attempts: readonly Fence[]): Sql {
   const table = tableOf(attempts, {
     job_id: ["bigint", (attempt) => attempt.id],
     worker: ["text", (attempt) => attempt.worker],
@@ -123,22 +124,22 @@ function among(rule: SetbackRule, attempts: readonly Fence[]): Sql {
   return sql`rule = ${rule} and (job_id, worker, claim) in (select job_id, worker, claim from ${table} t)`;
 }
 
-export function* attachSetbacks(rule: SetbackRule, attempts: readonly Fence[], incidentId: string): Work<void> {
+export function* attachAttempts(rule: TroubleRule, attempts: readonly Fence[], incidentId: string): Work<void> {
   if (attempts.length === 0) return;
   yield* run(
     sql`update jobwarden.setbacks set incident_id = cast(${incidentId} as bigint) where ${among(rule, attempts)}`,
   );
 }
 
-export function* settleSetbacks(rule: SetbackRule, attempts: readonly Fence[]): Work<void> {
+export function* settleAttempts(rule: TroubleRule, attempts: readonly Fence[]): Work<void> {
   if (attempts.length > 0) yield* run(sql`update jobwarden.setbacks set settled = 1 where ${among(rule, attempts)}`);
 }
 
-export function* dropSetbacks(rule: SetbackRule, attempts: readonly Fence[]): Work<void> {
+export function* dropAttempts(rule: TroubleRule, attempts: readonly Fence[]): Work<void> {
   if (attempts.length > 0) yield* run(sql`delete from jobwarden.setbacks where ${among(rule, attempts)}`);
 }
 
-export function* dropIncidentSetbacks(incidentId: string): Work<void> {
+export function* dropIncidentAttempts(incidentId: string): Work<void> {
   yield* run(sql`delete from jobwarden.setbacks where incident_id = cast(${incidentId} as bigint)`);
 }
 

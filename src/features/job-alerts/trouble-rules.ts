@@ -6,47 +6,53 @@ import { ruleValuesFor } from "../../alerts/rule-options.js";
 import type { Work } from "../../db/work.js";
 import { countLiveRunners, readJobPolicies } from "../../engine/job/definitions.js";
 import { isDrill } from "../../engine/job/internal-names.js";
-import { awaitsItsWorker, isOver, onsetOf, type Setback, type SetbackRule } from "../../engine/settle/trouble.js";
 import {
-  anySetback,
-  attachSetbacks,
+  awaitsItsWorker,
+  isOver,
+  onsetOf,
+  type TroubledAttempt,
+  type TroubleRule,
+} from "../../engine/settle/trouble.js";
+import {
+  anyTrouble,
+  attachAttempts,
   blameLostWorkers,
-  dropIncidentSetbacks,
-  dropSetbacks,
+  dropAttempts,
+  dropIncidentAttempts,
   lastStepFinished,
   noteOverdue,
-  readIncidentSetbacks,
+  readIncidentAttempts,
   readUnsettled,
-  settleSetbacks,
+  settleAttempts,
 } from "./trouble-queries.js";
 import {
   describeLostWorkers,
-  describeSetbacksOver,
   describeSlow,
   describeStuck,
+  describeTroubleOver,
   isWorthTelling,
-  type SetbackFacts,
+  type TroubleFacts,
 } from "./trouble-wording.js";
 
 type Enabled = (job: { name: string; queue: string }) => boolean;
 
-interface SetbackKind extends Pick<Rule, "newClassLabel" | "countNoun"> {
-  name: SetbackRule;
+interface TroubleKind extends Pick<Rule, "newClassLabel" | "countNoun"> {
+  name: TroubleRule;
   /** Notes the attempts that nothing has noted at their end. */
   gather(enabled: Enabled): Work<void>;
-  subjectOf(setback: Setback): string;
+  subjectOf(attempt: TroubledAttempt): string;
   /** A new class in an open incident is news. */
-  classOf(setback: Setback): string;
+  classOf(attempt: TroubledAttempt): string;
   /** Whether an incident with these classes is announced even if it is over by then. */
   mustTell(classes: readonly string[]): boolean;
-  shows(setback: Setback): boolean;
-  describe(facts: SetbackFacts): IncidentDetails;
+  shows(attempt: TroubledAttempt): boolean;
+  describe(facts: TroubleFacts): IncidentDetails;
 }
 
 const STOPPED = "stopped for a retry";
 
 /** One incident for each job name. A job that is stopped for review is left to `dead-letters`. */
-export const stuck = setbackRule({
+export const stuck = troubleRule({
   name: "stuck",
   newClassLabel: "Now also affected",
   countNoun: "job",
@@ -54,70 +60,70 @@ export const stuck = setbackRule({
     const policies = yield* readJobPolicies();
     yield* noteOverdue("stuck", (job) => enabled(job) && (policies.get(job.name)?.onStuck ?? "alert") === "alert");
   },
-  subjectOf: (setback) => setback.name,
-  classOf: (setback) => (setback.stopped ? STOPPED : setback.keptAt === null ? "left running" : "keeps its place"),
+  subjectOf: (attempt) => attempt.name,
+  classOf: (attempt) => (attempt.stopped ? STOPPED : attempt.keptAt === null ? "left running" : "keeps its place"),
   mustTell: (classes) => classes.includes(STOPPED),
   shows: isWorthTelling,
   describe: describeStuck,
 });
 
-export const slow = setbackRule({
+export const slow = troubleRule({
   name: "slow",
   gather: (enabled) => noteOverdue("slow", enabled),
-  subjectOf: (setback) => setback.name,
+  subjectOf: (attempt) => attempt.name,
   classOf: () => "slow",
   mustTell: () => false,
-  shows: (setback) => setback.live !== null,
+  shows: (attempt) => attempt.live !== null,
   describe: describeSlow,
 });
 
 /** One incident for all workers, so that those lost together make one message. Each further one is news. */
-export const workerLost = setbackRule({
+export const workerLost = troubleRule({
   name: "worker-lost",
   newClassLabel: "Also lost",
   gather: blameLostWorkers,
   // A drill must neither join nor mask a real loss.
   subjectOf: ({ name }) => (isDrill(name) ? name : "workers"),
-  classOf: (setback) => setback.worker,
+  classOf: (attempt) => attempt.worker,
   mustTell: () => true,
   shows: () => true,
   describe: describeLostWorkers,
 });
 
 /** A rule that counts attempts, and follows each until its job has moved on. */
-function setbackRule(kind: SetbackKind): Rule {
+function troubleRule(kind: TroubleKind): Rule {
   const { name } = kind;
   return {
     name,
     newClassLabel: kind.newClassLabel,
     countNoun: kind.countNoun,
-    signs: anySetback(name),
+    signs: anyTrouble(name),
 
     *look(incidents, open, { rules }, now) {
       const enabled: Enabled = (job) => ruleValuesFor(rules[name], job).enabled;
       yield* kind.gather(enabled);
       const unsettled = yield* readUnsettled(name);
-      const unwanted = new Set(unsettled.filter((setback) => setback.incidentId === null && !enabled(setback)));
-      yield* dropSetbacks(name, [...unwanted]);
-      const followed = unsettled.filter((setback) => !unwanted.has(setback) && !awaitsItsWorker(name, setback));
+      const unwanted = new Set(unsettled.filter((attempt) => attempt.incidentId === null && !enabled(attempt)));
+      yield* dropAttempts(name, [...unwanted]);
+      const followed = unsettled.filter((attempt) => !unwanted.has(attempt) && !awaitsItsWorker(name, attempt));
 
       const sightings: Sighting[] = [];
       for (const subject of new Set([...incidents.map((each) => each.subject), ...followed.map(kind.subjectOf)])) {
         const incident = incidents.find((each) => each.subject === subject) ?? (yield* open(subject));
-        const own = followed.filter((setback) => kind.subjectOf(setback) === subject);
+        const own = followed.filter((attempt) => kind.subjectOf(attempt) === subject);
         sightings.push(yield* follow(kind, incident, own, now));
       }
       return { sightings, more: false };
     },
 
     *describe(incident, now) {
-      const all = yield* readIncidentSetbacks(incident.id);
+      const all = yield* readIncidentAttempts(incident.id);
       const shown = all.filter(kind.shows);
       // A job can move on between two statements of a check, and a new incident needs details all the same.
       const [first, ...others] = shown.length === 0 && incident.details === null ? all : shown;
       if (!first) return null;
       return kind.describe({
-        setbacks: [first, ...others],
+        attempts: [first, ...others],
         lastCompletedStep: yield* lastStepFinished(first.id, first.endedAt ?? now),
         policies: yield* readJobPolicies(),
         runners: yield* countLiveRunners(),
@@ -127,20 +133,25 @@ function setbackRule(kind: SetbackKind): Rule {
     },
 
     *describeEnd(incident, before) {
-      const setbacks = yield* readIncidentSetbacks(incident.id);
-      yield* dropIncidentSetbacks(incident.id);
-      return describeSetbacksOver(incident.subject, before, setbacks);
+      const attempts = yield* readIncidentAttempts(incident.id);
+      yield* dropIncidentAttempts(incident.id);
+      return describeTroubleOver(incident.subject, before, attempts);
     },
   };
 }
 
-function* follow(kind: SetbackKind, incident: Incident, setbacks: readonly Setback[], now: number): Work<Sighting> {
+function* follow(
+  kind: TroubleKind,
+  incident: Incident,
+  attempts: readonly TroubledAttempt[],
+  now: number,
+): Work<Sighting> {
   const { name } = kind;
-  const fresh = setbacks.filter((setback) => setback.incidentId === null);
-  const over = setbacks.filter((setback) => isOver(name, setback, now));
-  yield* attachSetbacks(name, fresh, incident.id);
-  yield* settleSetbacks(name, over);
-  const failures = fresh.map((setback) => ({ at: onsetOf(name, setback), errorClass: kind.classOf(setback) }));
+  const fresh = attempts.filter((attempt) => attempt.incidentId === null);
+  const over = attempts.filter((attempt) => isOver(name, attempt, now));
+  yield* attachAttempts(name, fresh, incident.id);
+  yield* settleAttempts(name, over);
+  const failures = fresh.map((attempt) => ({ at: onsetOf(name, attempt), errorClass: kind.classOf(attempt) }));
   const tally = addFailures(incident.tally, failures);
-  return { incident, tally, cleared: over.length === setbacks.length, mustTell: kind.mustTell(tally.classes) };
+  return { incident, tally, cleared: over.length === attempts.length, mustTell: kind.mustTell(tally.classes) };
 }

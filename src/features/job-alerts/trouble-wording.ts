@@ -8,12 +8,12 @@ import { isDrill } from "../../engine/job/internal-names.js";
 import type { JobPolicy } from "../../engine/job/job-policy.js";
 import type { Progress } from "../../engine/job/job-view.js";
 import { describeKeptPlace, keepsPlace } from "../../engine/run/overdue.js";
-import { onsetOf, type Setback } from "../../engine/settle/trouble.js";
+import { onsetOf, type TroubledAttempt } from "../../engine/settle/trouble.js";
 
 /** What the rules about single attempts know when they write an alert. */
-export interface SetbackFacts {
+export interface TroubleFacts {
   /** Those that the alert is about, the longest running first. */
-  setbacks: [Setback, ...Setback[]];
+  attempts: [TroubledAttempt, ...TroubledAttempt[]];
   /** Of the first. */
   lastCompletedStep: string | null;
   policies: ReadonlyMap<string, JobPolicy>;
@@ -26,12 +26,12 @@ export interface SetbackFacts {
 type Wording = Pick<IncidentDetails, "summary" | "severity" | "topError" | "firstAction" | "systemAction">;
 
 /** `wording.firstAction` gives way to the job's own, unless the alert is about several kinds of job. */
-export function setbackDetails(
-  { setbacks, lastCompletedStep, policies }: SetbackFacts,
+export function troubleDetails(
+  { attempts, lastCompletedStep, policies }: TroubleFacts,
   wording: Wording,
 ): IncidentDetails {
-  const [first] = setbacks;
-  const names = distinct(setbacks.map((setback) => setback.name));
+  const [first] = attempts;
+  const names = distinct(attempts.map((attempt) => attempt.name));
   const contact = (field: "feature" | "owner") =>
     distinct(names.flatMap((name) => policies.get(name)?.[field] ?? [])).join(", ") || null;
   return {
@@ -40,12 +40,12 @@ export function setbackDetails(
     feature: contact("feature"),
     owner: contact("owner"),
     firstAction: (names.length === 1 && policies.get(first.name)?.firstAction) || wording.firstAction,
-    deadLetters: jobIdsOf(setbacks.filter(({ job }) => job.state === "dead")).length,
+    deadLetters: jobIdsOf(attempts.filter(({ job }) => job.state === "dead")).length,
     lastError: null,
     step: first.progress?.step ?? null,
     lastCompletedStep,
-    jobIds: jobIdsOf(setbacks).slice(0, MAX_JOB_IDS),
-    refs: sampleRefs(setbacks.map((setback) => setback.refs)),
+    jobIds: jobIdsOf(attempts).slice(0, MAX_JOB_IDS),
+    refs: sampleRefs(attempts.map((attempt) => attempt.refs)),
     startedAt: isoTime(first.startedAt),
     lastHeartbeatAt: isoTime(first.movedAt),
     progress: first.progress,
@@ -53,15 +53,15 @@ export function setbackDetails(
 }
 
 /** Keeps the step and refs of `before`, so that the last message also says what it was about. */
-export function describeSetbacksOver(
+export function describeTroubleOver(
   subject: string,
   before: IncidentDetails,
-  setbacks: readonly Setback[],
+  attempts: readonly TroubledAttempt[],
 ): IncidentDetails {
   return {
     ...before,
-    summary: `${subject}: resolved. ${describeFates(setbacks)}`,
-    deadLetters: jobIdsOf(setbacks.filter(({ job }) => job.state === "dead")).length,
+    summary: `${subject}: resolved. ${describeFates(attempts)}`,
+    deadLetters: jobIdsOf(attempts.filter(({ job }) => job.state === "dead")).length,
     firstAction: "Nothing to do.",
     systemAction: "Closed the incident.",
   };
@@ -74,8 +74,8 @@ export function placeOf(progress: Progress | null): string {
 }
 
 /** "Job 41 succeeded. Jobs 42, 43 are queued again." */
-export function describeFates(setbacks: readonly Setback[]): string {
-  const byJob = new Map(setbacks.map((setback) => [setback.id, fateOf(setback)]));
+export function describeFates(attempts: readonly TroubledAttempt[]): string {
+  const byJob = new Map(attempts.map((attempt) => [attempt.id, fateOf(attempt)]));
   const sentences = distinct([...byJob.values()]).map((fate) => {
     const ids = [...byJob.keys()].filter((id) => byJob.get(id) === fate);
     if (ids.length === 1) return `Job ${ids[0]} ${fate[0]}.`;
@@ -97,33 +97,33 @@ const fates = {
   pruned: ["has ended", "have ended"],
 } as const;
 
-function fateOf({ live, keptAt, job }: Setback): readonly [one: string, many: string] {
+function fateOf({ live, keptAt, job }: TroubledAttempt): readonly [one: string, many: string] {
   if (live) return keptAt === null ? fates.moving : fates.kept;
   return job.state === "dead" && job.deadReason === "review" ? fates.review : fates[job.state ?? "pruned"];
 }
 
-export function jobIdsOf(setbacks: readonly Setback[]): string[] {
-  return distinct(setbacks.map((setback) => setback.id));
+export function jobIdsOf(attempts: readonly TroubledAttempt[]): string[] {
+  return distinct(attempts.map((attempt) => attempt.id));
 }
 
 /** Those that are still stuck, and those that jobwarden has stopped for it. A silent worker's jobs are `worker-lost`. */
-export function isWorthTelling({ stopped, settled, live, lease }: Setback): boolean {
+export function isWorthTelling({ stopped, settled, live, lease }: TroubledAttempt): boolean {
   return stopped || (!settled && (live === null || lease?.holds === true));
 }
 
-export function describeStuck(facts: SetbackFacts): IncidentDetails {
-  const { setbacks, now } = facts;
-  const [first] = setbacks;
+export function describeStuck(facts: TroubleFacts): IncidentDetails {
+  const { attempts, now } = facts;
+  const [first] = attempts;
   const { id, name, live, keptAt } = first;
-  const jobs = jobIdsOf(setbacks).length;
+  const jobs = jobIdsOf(attempts).length;
   const extent = jobs === 1 ? `job ${id}` : `${counted(jobs, "job")} got stuck. Job ${id}`;
   const blocked = describeBlocked(facts);
-  const ended = setbacks.filter((setback) => !setback.live);
+  const ended = attempts.filter((attempt) => !attempt.live);
   const actions = [
     live && (keptAt === null ? describeLeftRunning(facts, first.startedAt + live.hardMs) : describeKeptPlace(id)),
     ended.length > 0 && `Stopped ${counted(ended.length, "stuck attempt")} for a retry. ${describeFates(ended)}`,
   ];
-  return setbackDetails(facts, {
+  return troubleDetails(facts, {
     summary:
       `${name}: ${extent} ${live ? "is" : "was"} stuck${placeOf(first.progress)}. It started at ` +
       `${formatMoment(first.startedAt, now)} and last moved at ${formatMoment(first.movedAt, now)}.${blocked}`,
@@ -139,7 +139,7 @@ export function describeStuck(facts: SetbackFacts): IncidentDetails {
   });
 }
 
-function describeLeftRunning({ setbacks: [{ id, name }], policies, now }: SetbackFacts, abortsAt: number): string {
+function describeLeftRunning({ attempts: [{ id, name }], policies, now }: TroubleFacts, abortsAt: number): string {
   const place = keepsPlace(policies.get(name))
     ? "Even then it keeps its place under the job's concurrency or perKey until its handler returns. "
     : "";
@@ -149,21 +149,21 @@ function describeLeftRunning({ setbacks: [{ id, name }], policies, now }: Setbac
   );
 }
 
-function describeBlocked({ setbacks, running, now }: SetbackFacts): string {
-  const { worker, lease } = setbacks.find(({ lease }) => lease?.holds && lease.blockedSince !== null) ?? {};
+function describeBlocked({ attempts, running, now }: TroubleFacts): string {
+  const { worker, lease } = attempts.find(({ lease }) => lease?.holds && lease.blockedSince !== null) ?? {};
   if (!worker || !lease?.blockedSince) return "";
   // An attempt that a watchdog has taken away is no longer listed as running, and may still be what blocks the loop.
-  const taken = setbacks.filter(({ live }) => !live).map((each) => ({ ...each, step: each.progress?.step ?? null }));
+  const taken = attempts.filter(({ live }) => !live).map((each) => ({ ...each, step: each.progress?.step ?? null }));
   return ` ${describeBlockedLoop(worker, isoTime(lease.blockedSince), [...taken, ...running], now)}`;
 }
 
-export function describeSlow(facts: SetbackFacts): IncidentDetails {
-  const { setbacks, now } = facts;
-  const { id, name, startedAt, softMs, progress, live } = setbacks[0];
-  const jobs = jobIdsOf(setbacks).length;
+export function describeSlow(facts: TroubleFacts): IncidentDetails {
+  const { attempts, now } = facts;
+  const { id, name, startedAt, softMs, progress, live } = attempts[0];
+  const jobs = jobIdsOf(attempts).length;
   const extent = jobs === 1 ? `job ${id} is slow. It` : `${counted(jobs, "job")} are slow. Job ${id}`;
   const limit = formatDuration(softMs ?? 0);
-  return setbackDetails(facts, {
+  return troubleDetails(facts, {
     summary:
       `${name}: ${extent} started at ${formatMoment(startedAt, now)} and passed its soft timeout of ${limit}` +
       `${placeOf(progress)}.`,
@@ -174,26 +174,26 @@ export function describeSlow(facts: SetbackFacts): IncidentDetails {
   });
 }
 
-export function describeLostWorkers(facts: SetbackFacts): IncidentDetails {
-  const { setbacks, runners, now } = facts;
-  const [first] = setbacks;
-  const workers = distinct(setbacks.map((setback) => setback.worker));
+export function describeLostWorkers(facts: TroubleFacts): IncidentDetails {
+  const { attempts, runners, now } = facts;
+  const [first] = attempts;
+  const workers = distinct(attempts.map((attempt) => attempt.worker));
   const who = workers.length === 1 ? `Worker ${first.worker} was` : `${counted(workers.length, "worker")} were`;
-  const silentSince = setbacks.reduce((since, setback) => Math.min(since, onsetOf("worker-lost", setback)), now);
+  const silentSince = attempts.reduce((since, attempt) => Math.min(since, onsetOf("worker-lost", attempt)), now);
   const place = placeOf(first.progress);
-  const waiting = distinct(setbacks.filter(({ job }) => job.state === "queued").map((setback) => setback.name));
+  const waiting = distinct(attempts.filter(({ job }) => job.state === "queued").map((attempt) => attempt.name));
   const unserved = waiting.filter((name) => !runners.has(name) && !isDrill(name));
-  return setbackDetails(facts, {
+  return troubleDetails(facts, {
     summary:
-      `${who} lost at ${formatMoment(silentSince, now)} while running ${counted(jobIdsOf(setbacks).length, "job")}: ` +
-      `${listSome(distinct(setbacks.map((setback) => setback.name)))}.${place && ` Job ${first.id} was${place}.`}`,
+      `${who} lost at ${formatMoment(silentSince, now)} while running ${counted(jobIdsOf(attempts).length, "job")}: ` +
+      `${listSome(distinct(attempts.map((attempt) => attempt.name)))}.${place && ` Job ${first.id} was${place}.`}`,
     severity: "error",
     topError: `${listSome(workers)} crashed, froze or lost the database.`,
     firstAction:
       "Look in the worker's log and on its host for the cause, such as a lack of memory or a kill during a deploy. " +
       `For the jobs, start with: jobwarden why ${first.id}`,
     systemAction:
-      `Took the jobs back. ${describeFates(setbacks)}` +
+      `Took the jobs back. ${describeFates(attempts)}` +
       (unserved.length > 0 ? ` No live worker runs ${listSome(unserved)}; start one: jobwarden work` : ""),
   });
 }

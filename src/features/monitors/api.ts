@@ -1,8 +1,9 @@
 import type { Attribution } from "../../admin/api.js";
+import type { MonitorView } from "../../admin/inspect/status-parts.js";
 import type { Duration } from "../../base/duration.js";
 import type { MonitorOptions } from "./options.js";
 import type { PingKind } from "./ping.js";
-import type { MonitorDetails, MonitorView } from "./view.js";
+import type { MonitorDetails } from "./view.js";
 
 /** Watches over work that runs outside jobwarden. */
 export interface Monitors {

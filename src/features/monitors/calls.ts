@@ -1,4 +1,5 @@
 import { type Author, attributionOptions, readAttribution, readAuthor } from "../../admin/actions/attribution.js";
+import type { MonitorView } from "../../admin/inspect/status-parts.js";
 import { formatDuration } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
 import { didYouMean, optional, readDurationAtLeast, readFlag, readOptions } from "../../base/options.js";
@@ -19,7 +20,7 @@ import {
   saveMonitor,
 } from "./queries.js";
 import { ping } from "./record-ping.js";
-import { type Monitor, type MonitorDetails, type MonitorView, monitorDetails, monitorView } from "./view.js";
+import { type Monitor, type MonitorDetails, monitorDetails, monitorView } from "./view.js";
 
 export function createMonitors(db: Database, settings: MonitorSettings): Monitors {
   return {

@@ -1,10 +1,10 @@
-import type { Finding } from "../../admin/inspect/explain-job.js";
-import type { IncidentView } from "../../alerts/incident.js";
+import type { Finding } from "../../admin/inspect/finding.js";
+import type { IncidentView, MonitorView } from "../../admin/inspect/status-parts.js";
 import { describeCadence } from "../../base/cadence.js";
 import { formatDuration } from "../../base/duration.js";
 import { command, counted, moment, sentence } from "../../base/phrases.js";
 import { tailOf } from "./ping.js";
-import type { MonitorDetails, MonitorView } from "./view.js";
+import type { MonitorDetails } from "./view.js";
 import { describeUnended, remedyForTrouble } from "./wording.js";
 
 const OUTPUT_CHARS = 300;

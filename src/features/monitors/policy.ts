@@ -1,9 +1,8 @@
+import type { TroubleCause } from "../../admin/inspect/status-parts.js";
 import { addFailures, type Tally } from "../../alerts/incident.js";
 import { nextAfter } from "../../base/cadence.js";
 import { lastsAsLong } from "../../engine/claim/limits/holds.js";
 import type { MonitorPolicy } from "./options.js";
-
-export type TroubleCause = "late" | "never-pinged" | "failed" | "run-too-long";
 
 /** What a ping says beyond its kind, scrubbed. */
 export interface PingReport {

@@ -1,7 +1,8 @@
+import type { MonitorSource } from "../../admin/inspect/status-parts.js";
 import { byDialect, forUpdate, inTexts, nothing, type Sql, skipLocked, sql, tableOf } from "../../db/sql.js";
 import { databaseTime, first, only, rows, run, type Work } from "../../db/work.js";
 import { type CheckedSpan, type CheckGap, deadlineOf, gapsBetween, type MonitorEvent } from "./policy.js";
-import type { Monitor, MonitorSource } from "./view.js";
+import type { Monitor } from "./view.js";
 
 /** For logs, and again for all other events, so that a talkative run does not push out the earlier ones. */
 const EVENTS_KEPT = 100;

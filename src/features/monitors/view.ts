@@ -1,19 +1,9 @@
-import type { Cadence } from "../../base/cadence.js";
+import type { MonitorSource, MonitorView } from "../../admin/inspect/status-parts.js";
 import { isoTime, isoTimeOrNull } from "../../base/phrases.js";
 import type { MonitorOrigin, MonitorPolicy } from "./options.js";
 import type { CheckGap } from "./policy.js";
-import {
-  advance,
-  type MonitorEvent,
-  type MonitorState,
-  type PingReport,
-  type TroubleCause,
-  unendedRuns,
-} from "./policy.js";
+import { advance, type MonitorEvent, type MonitorState, type PingReport, unendedRuns } from "./policy.js";
 import { describeTrouble } from "./wording.js";
-
-/** Where a monitor comes from: a config, `monitors.set`, or a ping with `create`. */
-export type MonitorSource = "config" | "library" | "ping";
 
 export interface Monitor {
   name: string;
@@ -28,33 +18,6 @@ export interface Monitor {
   retiredAt: number | null;
   /** Read only where a trouble is told. */
   gaps?: readonly CheckGap[];
-}
-
-/** A monitor as JSON, worked out when read. Times are ISO 8601 in UTC. */
-export interface MonitorView {
-  name: string;
-  /**
-   * `new`: no run has ended, and none is overdue. `late`: a run is due, and within its grace. `unknown`: a pause has
-   * ended or hidden its last trouble, and no run has succeeded since.
-   */
-  state: "new" | "up" | "late" | "down" | "paused" | "unknown";
-  source: MonitorSource;
-  cadence: Cadence;
-  graceMs: number;
-  finishWithinMs: number;
-  feature: string | null;
-  owner: string | null;
-  firstAction: string | null;
-  lastPingAt: string | null;
-  lastSuccessAt: string | null;
-  /** Null while paused. */
-  nextDueAt: string | null;
-  /** The runs that have started, and neither ended nor run too long. */
-  running: number;
-  /** Runs that ran too long and never reported their end, though a later one has. They are listed for a day at least. */
-  unended: { rid: string | null; startedAt: string }[];
-  down: { since: string; cause: TroubleCause; summary: string; step: string | null } | null;
-  pause: { since: string; until: string | null; by: string; reason: string | null } | null;
 }
 
 export interface MonitorRun {

@@ -1,3 +1,4 @@
+import type { TroubleCause } from "../../admin/inspect/status-parts.js";
 import type { Tally } from "../../alerts/incident.js";
 import { formatMoment, type IncidentDetails, noDetails } from "../../alerts/message.js";
 import { describeCadence } from "../../base/cadence.js";
@@ -5,7 +6,7 @@ import { formatDuration } from "../../base/duration.js";
 import { command } from "../../base/phrases.js";
 import type { MonitorPolicy } from "./options.js";
 import { tailOf } from "./ping.js";
-import { type CheckGap, gapDuring, type MonitorState, type Trouble, type TroubleCause, unendedRuns } from "./policy.js";
+import { type CheckGap, gapDuring, type MonitorState, type Trouble, unendedRuns } from "./policy.js";
 
 /** An alert cuts an error at its end, and the end of an output is what matters. This leaves room for that cut. */
 const TAIL_CHARS = 450;

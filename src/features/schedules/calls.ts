@@ -2,7 +2,8 @@ import { type Author, readAuthor } from "../../admin/actions/attribution.js";
 import { addJobsToAuditEntry, insertAuditEntry } from "../../admin/actions/audit.js";
 import type { Context } from "../../admin/actions/change.js";
 import { readLimit } from "../../admin/actions/selection.js";
-import type { Finding } from "../../admin/inspect/explain-job.js";
+import type { Finding } from "../../admin/inspect/finding.js";
+import type { SchedulesStatus } from "../../admin/inspect/status-parts.js";
 import { nextAfter } from "../../base/cadence.js";
 import { UsageError } from "../../base/errors.js";
 import { didYouMean, optional, readInteger, readName, readOptions } from "../../base/options.js";
@@ -28,13 +29,7 @@ import {
 } from "./queries.js";
 import type { StoredSchedule } from "./schedule.js";
 import { addTickJobs, readOpenTicks, readRecentTicks } from "./tick-queries.js";
-import {
-  type ScheduleDetails,
-  type SchedulesStatus,
-  type ScheduleView,
-  scheduleDetails,
-  scheduleView,
-} from "./view.js";
+import { type ScheduleDetails, type ScheduleView, scheduleDetails, scheduleView } from "./view.js";
 
 export function createSchedules(context: Context<ScheduleSettings>): Schedules {
   const { db } = context;

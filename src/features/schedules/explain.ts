@@ -1,4 +1,4 @@
-import type { Finding } from "../../admin/inspect/explain-job.js";
+import type { Finding } from "../../admin/inspect/finding.js";
 import { type Cadence, describeCadence } from "../../base/cadence.js";
 import { command, counted, isoTime, listSome, moment, sentence } from "../../base/phrases.js";
 import { causePhrases } from "./tick.js";

@@ -55,14 +55,6 @@ export interface TickView {
   missed: TickCause | null;
 }
 
-export interface SchedulesStatus {
-  total: number;
-  paused: number;
-  /** How many have a tick past its grace that no process has dealt with. */
-  overdue: number;
-  nextRunAt: string | null;
-}
-
 /** `ticks` must have the open ones, whose jobs may have succeeded since a watchdog last looked. */
 export function scheduleView(schedule: StoredSchedule, ticks: readonly Tick[]): ScheduleView {
   const { name, job, source, pause, retiredAt } = schedule;

@@ -1,10 +1,11 @@
 import type { Usual } from "./rules/facts.js";
-import { noTrails, type Trails } from "./rules/facts.js";
+import { emptyRuleState, type RuleState } from "./rules/facts.js";
 import type { DatabaseCounters, Depth } from "./samples.js";
 
 /** What one round of the statistics leaves for the next, whichever process runs that. */
 export interface Memory {
-  trails: Trails;
+  /** The rule state, under the name that is stored. */
+  trails: RuleState;
   /** The rounds left in which the table of findings has rows to clear away. */
   findingsFor: number;
   /** The latest round that rolled something up. */
@@ -21,7 +22,7 @@ export interface Memory {
 
 export function readMemory(text: string | null): Memory {
   return {
-    trails: noTrails,
+    trails: emptyRuleState,
     findingsFor: 0,
     activeAt: 0,
     prunedAt: 0,

@@ -1,4 +1,4 @@
-import type { RuleName } from "../../alerts/message.js";
+import type { RuleName } from "../../admin/inspect/finding.js";
 import { DAY } from "../../base/duration.js";
 import { drillPrefix } from "../../engine/job/internal-names.js";
 import { type JobPolicy, ownJobDefaults } from "../../engine/job/job-policy.js";

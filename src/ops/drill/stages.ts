@@ -1,8 +1,9 @@
+import type { SilenceView } from "../../admin/inspect/status-parts.js";
 import type { StoredIncident } from "../../alerts/incident-view.js";
-import { describeSilence, type SilenceView } from "../../alerts/inhibition.js";
+import { describeSilence } from "../../alerts/inhibition.js";
 import type { AlertType } from "../../alerts/message.js";
 import { STANDARD_ERROR } from "../../alerts/options.js";
-import { checkedLately, type Watch } from "../../alerts/watchdog-silence.js";
+import { checkedLately, type Watch } from "../../alerts/watch.js";
 import { formatDuration } from "../../base/duration.js";
 import { command, counted, sentence } from "../../base/phrases.js";
 import type { JobView } from "../../engine/job/job-view.js";

@@ -1,4 +1,5 @@
-import type { Alert, IncidentDetails, RuleName } from "../../alerts/message.js";
+import type { RuleName } from "../../admin/inspect/finding.js";
+import type { Alert, IncidentDetails } from "../../alerts/message.js";
 import { scrub } from "../../base/secrets/scrub.js";
 import type { Refs } from "../../engine/job/new-job.js";
 import { ERASED, hasRefs } from "../../engine/job/refs.js";

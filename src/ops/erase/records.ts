@@ -1,4 +1,5 @@
-import type { Alert, IncidentDetails, RuleName } from "../../alerts/message.js";
+import type { RuleName } from "../../admin/inspect/finding.js";
+import type { Alert, IncidentDetails } from "../../alerts/message.js";
 import { forUpdate, inIds, nothing, sql } from "../../db/sql.js";
 import { rows, run, type Work } from "../../db/work.js";
 import type { JobError } from "../../engine/job/job-error.js";

@@ -1,5 +1,5 @@
+import { ruleNames } from "../../admin/inspect/finding.js";
 import type { JobTypeStatus, LimitStatus, Status } from "../../admin/inspect/status-view.js";
-import { ruleNames } from "../../alerts/message.js";
 import { errorClasses } from "../../engine/job/job-error.js";
 import type { ScheduleTotals } from "../../features/schedules/schedule.js";
 import { emptyJobBucket, type JobBucket } from "../../features/stats/buckets.js";

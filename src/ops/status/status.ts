@@ -13,8 +13,7 @@ import { isLimited, knownScopes, limitStatus } from "../../admin/inspect/limit-s
 import type { Status, WorkerStatus } from "../../admin/inspect/status-view.js";
 import { undeliveredAlerts } from "../../alerts/outbox.js";
 import { listIncidents, readSilences } from "../../alerts/queries.js";
-import { alertCheckFails, readWatch } from "../../alerts/watch.js";
-import { ALERT_CHECK_FAILS, checkedLately, watchdogProblems } from "../../alerts/watchdog-silence.js";
+import { ALERT_CHECK_FAILS, alertCheckFails, checkedLately, readWatch, watchdogProblems } from "../../alerts/watch.js";
 import { isoTime, isoTimeOrNull } from "../../base/phrases.js";
 import type { Database } from "../../db/store.js";
 import { lastTurnAt } from "../../db/task-locks.js";
@@ -24,7 +23,7 @@ import { readMonitorViews } from "../../features/monitors/calls.js";
 import { monitorProblems } from "../../features/monitors/explain.js";
 import { readSchedulesStatus } from "../../features/schedules/calls.js";
 import type { AllSettings } from "../settings.js";
-import { listProblems, uncoveredProblems } from "./explain-status.js";
+import { listProblems, uncoveredProblems } from "./problems.js";
 
 const MAX_OPEN_INCIDENTS = 1000;
 

@@ -3,7 +3,8 @@ import { planRevival } from "../../admin/actions/revive.js";
 import type { Explanation } from "../../admin/api.js";
 import { stillDead } from "../../admin/dead-letters/queries.js";
 import { explainWait } from "../../admin/inspect/explain-holds.js";
-import { explainJob, type Finding, type JobSituation } from "../../admin/inspect/explain-job.js";
+import { explainJob, type JobSituation } from "../../admin/inspect/explain-job.js";
+import type { Finding } from "../../admin/inspect/finding.js";
 import { placeInQueue, unfinishedTypes } from "../../admin/inspect/job-counts.js";
 import { anyJob, findJobs, finishedNames } from "../../admin/inspect/job-search.js";
 import {
@@ -31,7 +32,7 @@ import { listMonitors } from "../../features/monitors/queries.js";
 import { readScheduleFinding } from "../../features/schedules/calls.js";
 import { scheduleNames } from "../../features/schedules/queries.js";
 import type { AllSettings } from "../settings.js";
-import { explainJobType } from "./explain-status.js";
+import { explainJobType } from "./problems.js";
 import { readConditions, takeCensus } from "./status.js";
 
 const EXAMPLES_PER_STATE = 2;

@@ -6,11 +6,11 @@ import { defaultQueuePolicy } from "../../../src/engine/job/queue-policy.js";
 import { emptyJobBucket, mergeJobs, mergeSamples, startOf } from "../../../src/features/stats/buckets.js";
 import { addCounts, binOf } from "../../../src/features/stats/histogram.js";
 import { usualByName, usualSpans } from "../../../src/features/stats/rules/drift.js";
-import { noTrails } from "../../../src/features/stats/rules/facts.js";
+import { emptyRuleState } from "../../../src/features/stats/rules/facts.js";
 import { needsStreak } from "../../../src/features/stats/rules/failure-rate.js";
-import { addFinding, describeFinding } from "../../../src/features/stats/rules/finding.js";
 import { judge } from "../../../src/features/stats/rules/judge.js";
 import { measuredRules } from "../../../src/features/stats/rules/rule.js";
+import { addFinding, describeFinding } from "../../../src/features/stats/rules/stored-finding.js";
 import { queueBuckets } from "../../../src/features/stats/samples.js";
 
 // A small company's week, job by job. Only the jobs and the clock are simulated: each round hands the real rules what
@@ -72,7 +72,7 @@ export function startWorld(seed: number) {
     queueMinutes: [],
     streaks: {},
     usual: new Map(),
-    trails: noTrails,
+    state: emptyRuleState,
     incidents: new Map(),
     sent: [],
     succeeded: 0,
@@ -238,8 +238,8 @@ function review(world, fault) {
       ...fault.database?.(now),
     },
   };
-  const { trails, findings } = judge(facts, world.trails);
-  world.trails = trails;
+  const { state, findings } = judge(facts, world.state);
+  world.state = state;
   return findings;
 }
 

@@ -8,12 +8,12 @@ import { command, sentence } from "../../../base/phrases.js";
 import { type Limit, queuePolicyOf, scopesOf } from "../../../engine/claim/limits/limits.js";
 import { startOf } from "../buckets.js";
 import { type Facts, type TypeFacts, unexplainedWaitOf } from "./facts.js";
-import { type Finding, jobsAre, namesOf, typesOf } from "./finding.js";
+import { jobsAre, namesOf, type StoredFinding, typesOf } from "./stored-finding.js";
 
 /** One kind of backlog in one queue. */
-interface Cause extends Pick<Finding, "reason" | "severity" | "since" | "count" | "classes" | "firstAction"> {
+interface Cause extends Pick<StoredFinding, "reason" | "severity" | "since" | "count" | "classes" | "firstAction"> {
   types: readonly TypeFacts[];
-  examples?: Finding["examples"];
+  examples?: StoredFinding["examples"];
 }
 
 /** A pause with no end time that has lasted for over a day. */
@@ -22,9 +22,9 @@ export function isForgotten(limit: Limit, now: number): boolean {
 }
 
 /** One finding for each queue. It tells every cause, and advises on the first. A `slowed` queue is known to fall behind. */
-export function backlogAge(facts: Facts, slowed: readonly string[]): Finding[] {
+export function backlogAge(facts: Facts, slowed: readonly string[]): StoredFinding[] {
   const watched = facts.types.filter((type) => ruleValuesFor(facts.settings["backlog-age"], type).enabled);
-  return [...groupBy(watched, ({ queue }) => queue)].flatMap(([queue, types]): Finding[] => {
+  return [...groupBy(watched, ({ queue }) => queue)].flatMap(([queue, types]): StoredFinding[] => {
     const late = overdue(queue, types, facts) ?? (slowed.includes(queue) ? null : rising(queue, types, facts));
     const causes = [forgottenPause(queue, types, facts), late, snoozing(types, facts)].filter((each) => each !== null);
     const [first] = causes;

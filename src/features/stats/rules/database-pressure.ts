@@ -2,9 +2,9 @@ import { describeSnapshot, isOld } from "../../../admin/inspect/old-snapshot.js"
 import { formatMoment } from "../../../alerts/message.js";
 import { formatDuration, MINUTE } from "../../../base/duration.js";
 import { command, counted, share } from "../../../base/phrases.js";
-import type { Trails } from "./facts.js";
+import type { RuleState } from "./facts.js";
 import { attemptsOf, type Facts, minutesSince, sumOf, type TypeFacts } from "./facts.js";
-import { type Finding, namesOf, typesOf } from "./finding.js";
+import { namesOf, type StoredFinding, typesOf } from "./stored-finding.js";
 
 const WINDOW_MS = 5 * MINUTE;
 /** Below this share of a job type's attempts, deadlocks and timeouts are part of ordinary work. */
@@ -23,14 +23,14 @@ interface Symptom {
 const relieve = `To take the jobs' load off it for now: ${command("pause", "--all", "--for", "15m")}.`;
 
 /** One finding for the database. It tells every symptom, and advises on the first. */
-export function databasePressure(facts: Facts, trails: Trails): Finding[] {
+export function databasePressure(facts: Facts, state: RuleState): StoredFinding[] {
   if (!facts.settings["database-pressure"].enabled) return [];
   const strained = strainedTypes(facts);
   const symptoms = [
     lockWait(facts),
-    crowding(facts, trails),
+    crowding(facts, state),
     failing(strained, facts),
-    lastingSnapshot(facts, trails),
+    lastingSnapshot(facts, state),
   ].filter((each) => each !== null);
   const [first] = symptoms;
   if (!first) return [];
@@ -73,7 +73,7 @@ function lockWait({ database, settings, now }: Facts): Symptom | null {
   };
 }
 
-function crowding({ database, settings, now }: Facts, { crowdedSince }: Trails): Symptom | null {
+function crowding({ database, settings, now }: Facts, { crowdedSince }: RuleState): Symptom | null {
   if (crowdedSince === null || now - crowdedSince < settings["database-pressure"].after) return null;
   return {
     label: "few free connections",
@@ -84,7 +84,7 @@ function crowding({ database, settings, now }: Facts, { crowdedSince }: Trails):
 }
 
 /** A backup holds one for as long as it takes, and ends by itself. */
-function lastingSnapshot({ oldestSnapshot, settings, now }: Facts, { snapshotSince }: Trails): Symptom | null {
+function lastingSnapshot({ oldestSnapshot, settings, now }: Facts, { snapshotSince }: RuleState): Symptom | null {
   if (!oldestSnapshot || oldestSnapshot.application === "pg_dump") return null;
   if (snapshotSince === null || now - snapshotSince < settings["database-pressure"].oldSnapshot) return null;
   const { fact, fix } = describeSnapshot(oldestSnapshot);

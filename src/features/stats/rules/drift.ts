@@ -9,17 +9,17 @@ import {
   attemptsOf,
   type Facts,
   minutesSince,
+  type RuleState,
+  stateOf,
   sumOf,
-  type Trails,
   type TypeFacts,
-  trailOf,
   type Usual,
   unexplainedWaitOf,
 } from "./facts.js";
-import { type Finding, jobsAre, namesOf, typesOf } from "./finding.js";
+import { jobsAre, namesOf, type StoredFinding, typesOf } from "./stored-finding.js";
 
 /** The 95th percentile of the run time is far above its usual value in both halves of the last hour. A spike is in one. */
-export function durationDrift(type: TypeFacts, { now, settings }: Facts): Finding[] {
+export function durationDrift(type: TypeFacts, { now, settings }: Facts): StoredFinding[] {
   const { enabled, factor, minIncrease, minJobs } = ruleValuesFor(settings["duration-drift"], type);
   const usualMs = type.usual?.p95Ms ?? null;
   if (!enabled || usualMs === null) return [];
@@ -70,9 +70,9 @@ interface Drop extends TypeFacts {
 }
 
 /** One finding for each queue. Each job type is compared with itself, so a change in the mix of jobs is no drop. */
-export function throughputDrop(facts: Facts, trails: Trails): Finding[] {
-  const drops = facts.types.flatMap((type) => dropOf(type, facts, trails) ?? []);
-  return [...groupBy(drops, ({ queue }) => queue)].map(([queue, types]): Finding => {
+export function throughputDrop(facts: Facts, state: RuleState): StoredFinding[] {
+  const drops = facts.types.flatMap((type) => dropOf(type, facts, state) ?? []);
+  return [...groupBy(drops, ({ queue }) => queue)].map(([queue, types]): StoredFinding => {
     const worst = types.reduce((most, each) => (each.due > most.due ? each : most));
     const count = types.reduce((sum, { due }) => sum + due, 0);
     return {
@@ -96,10 +96,10 @@ export function throughputDrop(facts: Facts, trails: Trails): Finding[] {
   });
 }
 
-function dropOf(type: TypeFacts, facts: Facts, trails: Trails): Drop | null {
+function dropOf(type: TypeFacts, facts: Facts, state: RuleState): Drop | null {
   const { now, limits } = facts;
   const { enabled, window, share, minJobs } = ruleValuesFor(facts.settings["throughput-drop"], type);
-  const { waitingSince = null, pace = 0 } = trailOf(trails, type.name) ?? {};
+  const { waitingSince = null, pace = 0 } = stateOf(state, type.name) ?? {};
   if (!enabled || waitingSince === null || now - waitingSince < window) return null;
   if (type.due < minJobs || (unexplainedWaitOf(type, facts) ?? 0) < WAITING_SHARE * window) return null;
   // Whoever has set a limit by hand knows that less gets done.

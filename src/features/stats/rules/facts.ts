@@ -77,7 +77,7 @@ function isTripped({ name }: JobType, { limits, now }: Facts): boolean {
 }
 
 /** How a job type with due jobs has stood, round after round without a break. */
-export interface Trail {
+export interface TypeState {
   name: string;
   /** No worker has run it since then. */
   unservedSince: number | null;
@@ -88,31 +88,31 @@ export interface Trail {
 }
 
 /** What one round leaves for the next, so that a rule can tell how long something has lasted. Plain JSON. */
-export interface Trails {
-  types: Trail[];
+export interface RuleState {
+  types: TypeState[];
   /** The database has been short of connections since then. */
   crowdedSince: number | null;
   /** Some old snapshot has been held since then. */
   snapshotSince: number | null;
 }
 
-export const noTrails: Trails = { types: [], crowdedSince: null, snapshotSince: null };
+export const emptyRuleState: RuleState = { types: [], crowdedSince: null, snapshotSince: null };
 
-export function trailOf({ types }: Trails, name: string): Trail | undefined {
-  return types.find((trail) => trail.name === name);
+export function stateOf({ types }: RuleState, name: string): TypeState | undefined {
+  return types.find((type) => type.name === name);
 }
 
-export function followTrails(before: Trails, facts: Facts): Trails {
+export function nextRuleState(before: RuleState, facts: Facts): RuleState {
   const { now, database, settings } = facts;
   // A time in the future means that the database's clock was set back.
   const since = (holds: boolean, onset: number | null | undefined) => (holds ? Math.min(onset ?? now, now) : null);
-  const types = facts.types.flatMap((type): Trail[] => {
+  const types = facts.types.flatMap((type): TypeState[] => {
     if (waitOf(type, facts) === null) return [];
-    const trail = trailOf(before, type.name);
-    const waitingSince = since(unexplainedWaitOf(type, facts) !== null, trail?.waitingSince);
+    const own = stateOf(before, type.name);
+    const waitingSince = since(unexplainedWaitOf(type, facts) !== null, own?.waitingSince);
     // The pace is kept, or an hour of standstill would become the measure and pass for a recovery.
-    const pace = waitingSince === null ? 0 : Math.max(trail?.pace ?? 0, earlierPace(type, facts));
-    return [{ name: type.name, unservedSince: since(type.runners === 0, trail?.unservedSince), waitingSince, pace }];
+    const pace = waitingSince === null ? 0 : Math.max(own?.pace ?? 0, earlierPace(type, facts));
+    return [{ name: type.name, unservedSince: since(type.runners === 0, own?.unservedSince), waitingSince, pace }];
   });
   const limit = settings["database-pressure"].connections * database.maxConnections;
   return {

@@ -6,7 +6,7 @@ import { command, share } from "../../../base/phrases.js";
 import type { ErrorClass } from "../../../engine/job/job-error.js";
 import { mergeJobs } from "../buckets.js";
 import { attemptsOf, type Facts, minutesSince, sumOf, type TypeFacts } from "./facts.js";
-import { type Finding, percent, typesOf } from "./finding.js";
+import { percent, type StoredFinding, typesOf } from "./stored-finding.js";
 
 /** After so many successes in a row the failures are over, whatever the window still holds. */
 export const RECOVERED_AFTER = 10;
@@ -24,7 +24,7 @@ export function needsStreak(type: TypeFacts, { settings }: Pick<Facts, "settings
  * Failures that are being retried: in a row, as a spike, or as a storm. An attempt that made a dead letter is that
  * rule's, and with `databaseBlamed` so is one that the database failed.
  */
-export function failureRate(type: TypeFacts, facts: Facts, databaseBlamed: boolean): Finding[] {
+export function failureRate(type: TypeFacts, facts: Facts, databaseBlamed: boolean): StoredFinding[] {
   const { now } = facts;
   const { name, streak } = type;
   const values = ruleValuesFor(facts.settings["failure-rate"], type);

@@ -3,14 +3,14 @@ import { backlogAge } from "./backlog-age.js";
 import { databasePressure, FAILING_JOBS } from "./database-pressure.js";
 import { durationDrift, throughputDrop } from "./drift.js";
 import type { Facts } from "./facts.js";
-import { followTrails, type Trails } from "./facts.js";
+import { nextRuleState, type RuleState } from "./facts.js";
 import { failureRate } from "./failure-rate.js";
-import type { Finding } from "./finding.js";
 import { noWorker } from "./no-worker.js";
+import type { StoredFinding } from "./stored-finding.js";
 
 interface Judgement {
-  trails: Trails;
-  findings: Finding[];
+  state: RuleState;
+  findings: StoredFinding[];
   /** The rules that could not be judged. Their earlier findings stand. */
   skipped: MeasuredRule[];
   /** Those of them that threw. */
@@ -18,10 +18,10 @@ interface Judgement {
 }
 
 /** One round of all the rules over statistics. */
-export function judge(facts: Facts, before: Trails): Judgement {
-  const trails = followTrails(before, facts);
+export function judge(facts: Facts, before: RuleState): Judgement {
+  const state = nextRuleState(before, facts);
   const broken: Judgement["broken"] = [];
-  const guarded = (rule: MeasuredRule, find: () => Finding[]): Finding[] => {
+  const guarded = (rule: MeasuredRule, find: () => StoredFinding[]): StoredFinding[] => {
     try {
       return find();
     } catch (error) {
@@ -29,12 +29,12 @@ export function judge(facts: Facts, before: Trails): Judgement {
       return [];
     }
   };
-  const pressure = guarded("database-pressure", () => databasePressure(facts, trails));
-  const drops = facts.current ? guarded("throughput-drop", () => throughputDrop(facts, trails)) : [];
+  const pressure = guarded("database-pressure", () => databasePressure(facts, state));
+  const drops = facts.current ? guarded("throughput-drop", () => throughputDrop(facts, state)) : [];
   const slowed = drops.map(({ subject }) => subject);
   const databaseBlamed = pressure.some(({ classes }) => classes.includes(FAILING_JOBS));
   const findings = [
-    ...guarded("no-worker", () => noWorker(facts, trails)),
+    ...guarded("no-worker", () => noWorker(facts, state)),
     ...guarded("backlog-age", () => backlogAge(facts, slowed)),
     ...pressure,
     ...drops,
@@ -44,5 +44,5 @@ export function judge(facts: Facts, before: Trails): Judgement {
     ]),
   ];
   const stale: MeasuredRule[] = facts.current ? [] : ["failure-rate", "throughput-drop", "duration-drift"];
-  return { trails, findings, skipped: [...new Set([...stale, ...broken.map(({ rule }) => rule)])], broken };
+  return { state, findings, skipped: [...new Set([...stale, ...broken.map(({ rule }) => rule)])], broken };
 }

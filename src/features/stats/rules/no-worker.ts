@@ -2,18 +2,18 @@ import { formatMoment } from "../../../alerts/message.js";
 import { ruleValuesFor } from "../../../alerts/rule-options.js";
 import { listSome } from "../../../base/phrases.js";
 import type { Facts } from "./facts.js";
-import { type Trails, trailOf } from "./facts.js";
-import { type Finding, jobsAre, namesOf, typesOf } from "./finding.js";
+import { type RuleState, stateOf } from "./facts.js";
+import { jobsAre, namesOf, type StoredFinding, typesOf } from "./stored-finding.js";
 
 /** Long enough for a deploy to stop the old workers and start the new ones. */
 const WORKER_TIMEOUTS = 8;
 
 /** One finding for all job types that have due jobs and that no live worker runs. */
-export function noWorker(facts: Facts, trails: Trails): Finding[] {
+export function noWorker(facts: Facts, state: RuleState): StoredFinding[] {
   const { now, settings, limits } = facts;
   const unserved = facts.types.flatMap((type) => {
     const { enabled, after } = ruleValuesFor(settings["no-worker"], type);
-    const since = trailOf(trails, type.name)?.unservedSince ?? null;
+    const since = stateOf(state, type.name)?.unservedSince ?? null;
     if (!enabled || since === null) return [];
     return [{ ...type, since, overdue: now - since >= (after ?? WORKER_TIMEOUTS * facts.workerTimeoutMs) }];
   });

@@ -4,7 +4,7 @@ import { first, rows, run, type Work } from "../../../db/work.js";
 import type { JobError } from "../../../engine/job/job-error.js";
 import { parseRefs } from "../../../engine/job/refs.js";
 import type { Streak } from "./facts.js";
-import type { Example, Finding } from "./finding.js";
+import type { Example, StoredFinding } from "./stored-finding.js";
 
 const EXAMPLES = 100;
 const EXAMPLE_TYPES = 5;
@@ -13,23 +13,23 @@ const LONGEST_STREAK = 1_000;
 
 export const anyFinding = sql`exists (select 1 from jobwarden.findings where holds = 1)`;
 
-export function* readFindings(rule: MeasuredRule): Work<Finding[]> {
+export function* readFindings(rule: MeasuredRule): Work<StoredFinding[]> {
   const found = yield* rows<{ finding: string }>(
     sql`select finding from jobwarden.findings where rule = ${rule} and holds = 1 order by subject`,
   );
-  return found.map(({ finding }) => JSON.parse(finding) as Finding);
+  return found.map(({ finding }) => JSON.parse(finding) as StoredFinding);
 }
 
 /** Also one that stopped holding in the latest round. */
-export function* readFinding(rule: MeasuredRule, subject: string): Work<Finding | null> {
+export function* readFinding(rule: MeasuredRule, subject: string): Work<StoredFinding | null> {
   const row = yield* first<{ finding: string }>(
     sql`select finding from jobwarden.findings where rule = ${rule} and subject = ${subject}`,
   );
-  return row ? (JSON.parse(row.finding) as Finding) : null;
+  return row ? (JSON.parse(row.finding) as StoredFinding) : null;
 }
 
 /** Takes the place of the findings of the round before, except for those of the `skipped` rules. */
-export function* replaceFindings(findings: readonly Finding[], skipped: readonly MeasuredRule[]): Work<void> {
+export function* replaceFindings(findings: readonly StoredFinding[], skipped: readonly MeasuredRule[]): Work<void> {
   yield* run(sql`delete from jobwarden.findings where holds = 0`);
   yield* run(sql`update jobwarden.findings set holds = 0 where not (rule ${inTexts(skipped)})`);
   if (findings.length === 0) return;
@@ -75,7 +75,7 @@ export function* readStreak(name: string, since: number, enough: number): Work<S
   };
 }
 
-const exampleQueries: Record<Finding["examples"], (name: string, since: number) => Sql> = {
+const exampleQueries: Record<StoredFinding["examples"], (name: string, since: number) => Sql> = {
   waiting: (name) => sql`
     select cast(id as text) as id, refs, null as error from (
       select id, refs, run_at from jobwarden.jobs where name = ${name} and worker is null
@@ -96,7 +96,7 @@ const exampleQueries: Record<Finding["examples"], (name: string, since: number) 
 };
 
 /** Some of the jobs that a finding is about, taken from its job types in turn. */
-export function* readExamples({ types, examples, since }: Finding): Work<Example[]> {
+export function* readExamples({ types, examples, since }: StoredFinding): Work<Example[]> {
   const found: (Example & { place: number })[] = [];
   for (const { name } of types.slice(0, EXAMPLE_TYPES)) {
     const own = yield* rows<{ id: string; refs: string | null; error: string | null }>(

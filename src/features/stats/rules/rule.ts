@@ -21,9 +21,9 @@ import type { TypeSample } from "../samples.js";
 import { usualByName, usualSpans } from "./drift.js";
 import type { Facts, TypeFacts } from "./facts.js";
 import { needsStreak, RECOVERED_AFTER } from "./failure-rate.js";
-import { addFinding, describeFinding, describeFindingOver } from "./finding.js";
 import { judge } from "./judge.js";
 import { anyFinding, readExamples, readFinding, readFindings, readStreak, replaceFindings } from "./queries.js";
+import { addFinding, describeFinding, describeFindingOver } from "./stored-finding.js";
 
 type Traits = Pick<Rule, "lingers" | "about" | "newClassLabel" | "countNoun">;
 
@@ -93,8 +93,8 @@ export function* reviewRound(round: Round, memory: Memory, own: AlertingSettings
   // Only PostgreSQL has a limit on connections, and snapshots to look for.
   const oldestSnapshot = !idle && round.database.maxConnections > 0 ? yield* readOldestSnapshot() : undefined;
   const facts = { ...round, ...gathered, oldestSnapshot, settings, workerTimeoutMs: own.workerTimeoutMs };
-  const { trails, findings, skipped, broken } = judge(facts, memory.trails);
-  memory.trails = trails;
+  const { state, findings, skipped, broken } = judge(facts, memory.trails);
+  memory.trails = state;
   if (broken.length > 0) yield* noteBrokenRule();
   if (broken.length > 0 && Math.abs(round.now - memory.brokenLoggedAt) >= 10 * MINUTE) {
     memory.brokenLoggedAt = round.now;

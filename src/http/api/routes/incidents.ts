@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { ruleNames } from "../../../alerts/message.js";
+import { ruleNames } from "../../../admin/inspect/finding.js";
 import { Refusal } from "../../refusal.js";
 import { duration, flag, reason, text } from "../fields.js";
 import { byId, pageFields, pageOf } from "../paging.js";

@@ -1,13 +1,7 @@
+import type { Severity } from "../../../admin/inspect/finding.js";
 import type { JobType } from "../../../admin/inspect/limit-holds.js";
 import type { Incident, Tally } from "../../../alerts/incident.js";
-import {
-  type IncidentDetails,
-  MAX_JOB_IDS,
-  noDetails,
-  ownership,
-  type Severity,
-  sampleRefs,
-} from "../../../alerts/message.js";
+import { type IncidentDetails, MAX_JOB_IDS, noDetails, ownership, sampleRefs } from "../../../alerts/message.js";
 import type { MeasuredRule } from "../../../alerts/rule-options.js";
 import { listSome } from "../../../base/phrases.js";
 import { causeLabel } from "../../../engine/job/failure.js";
@@ -17,7 +11,7 @@ import type { Refs } from "../../../engine/job/new-job.js";
 import { COUNT_LIMIT } from "../samples.js";
 
 /** What a rule over statistics finds wrong with one subject, and why. Plain JSON. */
-export interface Finding {
+export interface StoredFinding {
   rule: MeasuredRule;
   subject: string;
   reason: string;
@@ -52,7 +46,7 @@ const endings: Record<MeasuredRule, (subject: string) => string> = {
 /** Waiting jobs pile up by themselves, so once people have been told, only a tenfold count is news. */
 export function addFinding(
   { tally, lastAlert }: Pick<Incident, "tally" | "lastAlert">,
-  finding: Finding,
+  finding: StoredFinding,
   now: number,
 ): Tally {
   const grown = finding.count > tally.count && (!lastAlert || finding.count >= 10 * lastAlert.count);
@@ -85,7 +79,7 @@ export function percent(share: number): string {
 
 /** `examples` come newest first where they have errors. */
 export function describeFinding(
-  finding: Finding,
+  finding: StoredFinding,
   examples: readonly Example[],
   policies: ReadonlyMap<string, JobPolicy>,
 ): IncidentDetails {

@@ -2,16 +2,15 @@ import { describePause, explainWait, switchCommand, type Told } from "../../admi
 import {
   BLOCKED_ADVICE,
   describeBlockedLoop,
-  type Finding,
   ownerAdvice,
   startWorkerAdvice,
 } from "../../admin/inspect/explain-job.js";
+import type { Finding, RuleName } from "../../admin/inspect/finding.js";
 import { type Census, stuckJobs } from "../../admin/inspect/job-type-status.js";
 import { backlogAge } from "../../admin/inspect/limit-holds.js";
+import type { IncidentView } from "../../admin/inspect/status-parts.js";
 import type { JobTypeStatus, Status, WorkerStatus } from "../../admin/inspect/status-view.js";
-import type { IncidentView } from "../../alerts/incident.js";
 import { describeAcknowledgement } from "../../alerts/incident-step.js";
-import type { RuleName } from "../../alerts/message.js";
 import { formatDuration } from "../../base/duration.js";
 import { command, counted, moment, sentence } from "../../base/phrases.js";
 import { type Limit, queuePolicyOf } from "../../engine/claim/limits/limits.js";

@@ -1,0 +1,96 @@
+import type { Cadence } from "../../base/cadence.js";
+import type { RuleName, Severity } from "./finding.js";
+
+/** What a silence covers: the incidents that meet each field that is set. With none set, every incident. */
+export interface SilenceTarget {
+  incident: string | null;
+  rule: RuleName | null;
+  subject: string | null;
+}
+
+/** Times are ISO 8601. */
+export interface SilenceView extends SilenceTarget {
+  id: string;
+  since: string;
+  /** When it ends by itself, or was lifted. */
+  until: string;
+  by: string;
+  reason: string;
+}
+
+/** One rule's trouble with one subject, from its first failure until it clears. Times are ISO 8601. */
+export interface IncidentView {
+  id: string;
+  rule: RuleName;
+  /** What the rule is about: the name of a job, queue, schedule or monitor, or "workers" for `worker-lost`. */
+  subject: string;
+  state: "open" | "resolved";
+  severity: Severity;
+  summary: string;
+  /** The failures since it began. */
+  count: number;
+  /** The first failure. */
+  firstAt: string;
+  /** The check that found it. */
+  openedAt: string;
+  /** When its first alert was handed to the channels; null until then. */
+  announcedAt: string | null;
+  resolvedAt: string | null;
+  acknowledged: InterventionView | null;
+  /** Null unless a person resolved it. */
+  resolvedBy: InterventionView | null;
+  /** The silence that covers it now. */
+  silence: SilenceView | null;
+  /** Why it sends no alerts just now: a silence, the incident that causes it, or the threshold. */
+  held: string | null;
+  feature: string | null;
+  topError: string | null;
+  owner: string | null;
+  firstAction: string;
+}
+
+export interface InterventionView {
+  at: string;
+  by: string;
+  reason: string | null;
+}
+
+export type TroubleCause = "late" | "never-pinged" | "failed" | "run-too-long";
+
+/** Where a monitor comes from: a config, `monitors.set`, or a ping with `create`. */
+export type MonitorSource = "config" | "library" | "ping";
+
+/** A monitor as JSON, worked out when read. Times are ISO 8601 in UTC. */
+export interface MonitorView {
+  name: string;
+  /**
+   * `new`: no run has ended, and none is overdue. `late`: a run is due, and within its grace. `unknown`: a pause has
+   * ended or hidden its last trouble, and no run has succeeded since.
+   */
+  state: "new" | "up" | "late" | "down" | "paused" | "unknown";
+  source: MonitorSource;
+  cadence: Cadence;
+  graceMs: number;
+  finishWithinMs: number;
+  feature: string | null;
+  owner: string | null;
+  firstAction: string | null;
+  lastPingAt: string | null;
+  lastSuccessAt: string | null;
+  /** Null while paused. */
+  nextDueAt: string | null;
+  /** The runs that have started, and neither ended nor run too long. */
+  running: number;
+  /** Runs that ran too long and never reported their end, though a later one has. They are listed for a day at least. */
+  unended: { rid: string | null; startedAt: string }[];
+  down: { since: string; cause: TroubleCause; summary: string; step: string | null } | null;
+  pause: { since: string; until: string | null; by: string; reason: string | null } | null;
+}
+
+export interface SchedulesStatus {
+  total: number;
+  paused: number;
+  /** How many have a tick past its grace that no process has dealt with. */
+  overdue: number;
+  nextRunAt: string | null;
+}

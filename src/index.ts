@@ -41,6 +41,7 @@ export type { AlertOptions, Channel } from "./alerts/options.js";
 export type { EscalationTier, RouteOptions } from "./alerts/routes.js";
 export type { RuleOptions } from "./alerts/rule-options.js";
 export { type Config, defineConfig } from "./app/config.js";
+export { defineJob, type JobOptions } from "./app/define-job.js";
 export type { WorkOnceOptions, WorkOnceSummary } from "./app/once-options.js";
 export { createWarden, type Warden } from "./app/warden.js";
 export type { Duration } from "./base/duration.js";
@@ -65,7 +66,6 @@ export type {
   SyncEnqueueOptions,
 } from "./engine/enqueue/options.js";
 export { assertOk, HttpError } from "./engine/job/assert-ok.js";
-export { defineJob, type JobOptions } from "./engine/job/define-job.js";
 export { PermanentError, TransientError } from "./engine/job/handler-errors.js";
 export type {
   AnyJob,

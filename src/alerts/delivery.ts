@@ -1,6 +1,5 @@
-import { brand } from "../base/brand.js";
 import { DAY } from "../base/duration.js";
-import { JobwardenError } from "../base/errors.js";
+import { brand, JobwardenError } from "../base/errors.js";
 
 export const SEND_TIMEOUT_MS = 15_000;
 

@@ -18,8 +18,8 @@ import {
 import { parseKeys } from "../base/secrets/seal.js";
 import { type Rate, type RateOptions, readRate } from "../base/token-bucket.js";
 import type { PgPool } from "../db/target.js";
-import { checkFormerNames, definitionOf, type JobDefinition } from "../engine/job/define-job.js";
 import type { AnyJob } from "../engine/job/job.js";
+import { checkFormerNames, definitionOf, type JobDefinition } from "../engine/job/job-definition.js";
 import type { FinishedState } from "../engine/job/job-view.js";
 import { checkReserves, type QueueOptions, readCap, readQueues } from "../engine/job/queue-policy.js";
 import { type Retention, requireKeyForSecrets } from "../engine/settings.js";

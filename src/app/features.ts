@@ -1,3 +1,4 @@
+import type { Reader } from "../base/options.js";
 import { adaptive } from "../features/adaptive/index.js";
 import { batches } from "../features/batches/index.js";
 import { breaker } from "../features/breaker/index.js";
@@ -11,14 +12,14 @@ import { deployments } from "../ops/export/index.js";
 import type { AllSettings } from "../ops/settings.js";
 
 /** Every feature. Tasks and alert rules run in this order. */
-export const features: readonly Feature<AllSettings>[] = [
-  deployments,
-  monitors,
-  jobAlerts,
-  schedules,
-  breaker,
-  batches,
-  adaptive,
-  drill,
-  stats,
-];
+const listed = [deployments, monitors, jobAlerts, schedules, breaker, batches, adaptive, drill, stats] as const;
+
+export const features: readonly Feature<AllSettings>[] = listed;
+
+type JobOptionOf<Listed> = Listed extends { jobOptions: infer Table } ? keyof Table : never;
+
+/** The options of `defineJob` that the features bring. The type has their names, to check `JobOptions` against. */
+export const featureJobOptions: Record<JobOptionOf<(typeof listed)[number]>, Reader<unknown>> = Object.assign(
+  {},
+  ...features.map((feature) => feature.jobOptions),
+);

@@ -1,5 +1,3 @@
-import { brand } from "./brand.js";
-
 /** The base of every error that jobwarden raises on purpose. Its message is fit to show to a person. */
 export class JobwardenError extends Error {
   static {
@@ -84,4 +82,20 @@ export class BatchIncompleteError extends JobwardenError {
 export function messageOf(error: unknown): string {
   if (error instanceof AggregateError && error.message === "") return messageOf(error.errors[0]);
   return error instanceof Error ? error.message : String(error);
+}
+
+/**
+ * Makes `instanceof` hold for this class across copies of the package. A process has several when a bundler gives each
+ * route its own, or loads the ES modules beside the CommonJS. The name is given because a minifier changes the class's.
+ */
+export function brand(errorClass: { prototype: Error }, name: string): void {
+  const mark = Symbol.for(`jobwarden.${name}`);
+  Object.defineProperty(errorClass.prototype, mark, { value: true });
+  Object.defineProperty(errorClass, Symbol.hasInstance, {
+    value(this: { prototype: Error }, value: unknown): boolean {
+      // A subclass inherits this method, and not every instance of its parent is one of its own.
+      if (this !== errorClass) return Function.prototype[Symbol.hasInstance].call(this, value);
+      return typeof value === "object" && value !== null && mark in value;
+    },
+  });
 }

@@ -191,7 +191,7 @@ export class JsonReader {
     const [found = ""] = this.#kept.bytes.toString().slice(before.length);
     if (state.startsWith("STRING")) return this.#fault(Number(offset), describeStringFault(state, found));
     // A bare word such as `name` passes for `null` at first.
-    const word = state === "START" ? "" : (/[\w.+-]*$/.exec(before.slice(-32))?.[0] ?? "");
+    const word = state === "START" ? "" : (/(?<![\w.+-])[\w.+-]*$/.exec(before.slice(-32))?.[0] ?? "");
     const cause = LIKELY_CAUSES.find(([pattern]) => pattern.test(word + found))?.[1];
     const mayBeCsv = this.#many && !this.#inArray && this.#open.length === 0 && /^[\p{L};|]/u.test(word + found);
     const said = ["Not valid JSON.", cause, mayBeCsv && CSV].filter(Boolean).join(" ");

@@ -1,7 +1,7 @@
 import { messageOf } from "./errors.js";
 import type { Logger } from "./logger.js";
+import { LONGEST_TIMER_MS } from "./promises.js";
 import { scrub } from "./secrets/scrub.js";
-import { LONGEST_TIMER_MS } from "./within.js";
 
 const LONGEST_BACKOFF_MS = 5_000;
 const REPEAT_LOG_MS = 60_000;

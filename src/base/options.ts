@@ -32,7 +32,7 @@ export type Read<Table> = { [Name in keyof Table]: Table[Name] extends Reader<in
  * Messages name an option as `what`, `joint` and its name: `pause: for`, or with "." `retention.dead`.
  *
  *     const readers = { after: orElse(5, integer(1, 1_000)), label: orNull(text(200)) } satisfies Readers<Options>;
- *     const { after, label } = readAll(value, "breaker", readers, ".");
+ *     const { after, label } = readAll(value, "probe", readers, ".");
  */
 export function readAll<Table extends Record<string, Reader<unknown>>>(
   value: unknown,

@@ -1,10 +1,10 @@
 import type { Sql } from "../db/sql.js";
 import type { Work } from "../db/work.js";
-import type { JobDefinition } from "./job/define-job.js";
+import type { JobDefinition } from "./job/job-definition.js";
 import type { JobPolicy } from "./job/job-policy.js";
 import type { FinishedState } from "./job/job-view.js";
 import type { JournalEntry } from "./run/steps/journal.js";
-import type { Sparing } from "./settle/ending.js";
+import type { Refund } from "./settle/ending.js";
 import type { AttemptEnd } from "./settle/queries.js";
 /**
  * Where a feature takes part in a job's life. The engine calls these and knows no feature by name: `app/features.ts`
@@ -14,7 +14,7 @@ export interface Hooks {
   /** A job type that every worker has without a config. */
   builtInJob?(name: string): JobDefinition | undefined;
   /** Attempts are about to end. The result refunds some of them, by job id. */
-  onEnding?(ends: readonly AttemptEnd[], policyOf: PolicyOf): Work<Map<string, Sparing>>;
+  onEnding?(ends: readonly AttemptEnd[], policyOf: PolicyOf): Work<Map<string, Refund>>;
   /** An attempt is about to read its journal. The hook may bring an entry of its own up to date. */
   onJournalRead?(entries: JournalEntry[]): Work<void>;
   /** Dead letters are about to be requeued, dismissed or marked done. */

@@ -4,7 +4,7 @@ import { type Keyring, lacksKey, SET_A_KEY } from "../base/secrets/seal.js";
 import type { Rate } from "../base/token-bucket.js";
 import type { Target } from "../db/target.js";
 import type { Hooks } from "./hooks.js";
-import type { JobDefinition } from "./job/define-job.js";
+import type { JobDefinition } from "./job/job-definition.js";
 import type { FinishedState } from "./job/job-view.js";
 import type { QueuePolicy } from "./job/queue-policy.js";
 import type { ErrorHook } from "./telemetry/error-hook.js";

@@ -1,6 +1,6 @@
 import { Hono } from "hono";
 import type { Warden } from "../app/warden.js";
-import { within } from "../base/within.js";
+import { within } from "../base/promises.js";
 
 /** A database that has gone silent holds a call for longer than a probe waits. */
 const DEADLINE_MS = 3_000;

@@ -5,7 +5,7 @@ import { UsageError } from "../base/errors.js";
 import { counted } from "../base/phrases.js";
 import type { ClaimedJob } from "../engine/claim/claim.js";
 import type { Slot } from "../engine/claim/dispatcher.js";
-import type { JobDefinition } from "../engine/job/define-job.js";
+import type { JobDefinition } from "../engine/job/job-definition.js";
 import type { JobPolicy } from "../engine/job/job-policy.js";
 import { Attempt } from "../engine/run/attempt.js";
 import { journalBatcher, type LinkServices } from "../engine/run/attempt-link.js";

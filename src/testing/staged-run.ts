@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { Clock } from "../base/clock.js";
-import type { JobDefinition } from "../engine/job/define-job.js";
 import type { JobContext, StepContext } from "../engine/job/job.js";
+import type { JobDefinition } from "../engine/job/job-definition.js";
 import type { FakeClock } from "./fake-clock.js";
 import type { Faults } from "./faults.js";
 

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { type Config, resolveConfig } from "../app/config.js";
 import { readRecord } from "../base/options.js";
-import type { JobDefinition } from "../engine/job/define-job.js";
+import type { JobDefinition } from "../engine/job/job-definition.js";
 import { planWorker, type WorkerPlan } from "../engine/run/worker-options.js";
 import type { AllSettings } from "../ops/settings.js";
 

@@ -9,9 +9,9 @@ import { decode, encode, type JsonValue, toDisplay } from "../../base/values/cod
 import { loadValue, type StoredValue } from "../../base/values/stored-value.js";
 import type { Database } from "../../db/store.js";
 import { checkInput } from "../../engine/enqueue/prepare-job.js";
-import type { JobDefinition } from "../../engine/job/define-job.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
 import { publishedPolicy, withPublished } from "../../engine/job/find-job.js";
+import type { JobDefinition } from "../../engine/job/job-definition.js";
 import { requireKeyForSecrets, type Settings } from "../../engine/settings.js";
 import { definitionNamed } from "../../engine/settle/on-dead-jobs.js";
 import { isSpent, quoteNames, type RecordedStep, type Rewind } from "../actions/rewind.js";

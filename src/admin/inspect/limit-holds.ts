@@ -15,6 +15,7 @@ import {
 } from "../../engine/claim/limits/limits.js";
 import { isOpen, lastOpening, nextOpening, type Window } from "../../engine/claim/limits/window.js";
 import { freeRoom, slotsFor, totalSlots } from "../../engine/claim/slots.js";
+import { featureOption } from "../../engine/job/job-policy.js";
 
 export interface RunningCount {
   name: string;
@@ -110,7 +111,7 @@ export function backlogAge(rules: LimitRules, job: JobType, dueSince: number, no
 
 /** The limit of that source, if it is in force. A breaker is not once its job type no longer has one. */
 export function limitFrom(rules: LimitRules, scope: Scope, source: Limit["source"], now: number): Limit | null {
-  if (source === "breaker" && !rules.jobs.get(scope.name)?.breaker) return null;
+  if (source === "breaker" && !featureOption(rules.jobs.get(scope.name), "breaker")) return null;
   return limitsOn(rules, scope, now).find((limit) => limit.source === source && limit.cap !== null) ?? null;
 }
 

@@ -9,6 +9,7 @@ import {
   type Scope,
 } from "../../engine/claim/limits/limits.js";
 import { describeWindow } from "../../engine/claim/limits/window.js";
+import { featureOption } from "../../engine/job/job-policy.js";
 import { capOrigin, describeBreaker, explainHolds, scopeSubject } from "./explain-holds.js";
 import { type JobType, type Load, limitFrom, plannedHolds, runningIn } from "./limit-holds.js";
 import type { ConfiguredLimits, LimitStatus } from "./status-view.js";
@@ -77,7 +78,7 @@ function configuredLimits(rules: LimitRules, scope: Scope): ConfiguredLimits {
     window: queue?.window ? describeWindow(queue.window) : null,
     reserve: queue?.reserve ?? 0,
     adaptive: queue?.adaptive ?? false,
-    breaker: Boolean(job?.breaker),
+    breaker: Boolean(featureOption(job, "breaker")),
   };
 }
 

@@ -11,8 +11,7 @@ import {
   type KeyObject,
   randomBytes,
 } from "node:crypto";
-import { brand } from "../brand.js";
-import { JobwardenError, UsageError } from "../errors.js";
+import { brand, JobwardenError, UsageError } from "../errors.js";
 
 const VERSION = "jw1";
 const CIPHER = "aes-256-gcm";

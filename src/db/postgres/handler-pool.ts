@@ -1,8 +1,8 @@
 import type pg from "pg";
 import { messageOf, UsageError } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
+import { within } from "../../base/promises.js";
 import { scrub } from "../../base/secrets/scrub.js";
-import { within } from "../../base/within.js";
 import { type Sql, sql } from "../sql.js";
 import { CALL_TIMEOUT_MS, type HandlerTransaction } from "../store.js";
 import type { Target } from "../target.js";

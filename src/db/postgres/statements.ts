@@ -1,4 +1,4 @@
-import { within } from "../../base/within.js";
+import { within } from "../../base/promises.js";
 import { sql } from "../sql.js";
 
 type Element = string | number | null;

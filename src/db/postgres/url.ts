@@ -1,5 +1,5 @@
 import { UsageError } from "../../base/errors.js";
-import { LONGEST_TIMER_MS } from "../../base/within.js";
+import { LONGEST_TIMER_MS } from "../../base/promises.js";
 
 export const DEFAULT_CONNECT_TIMEOUT_MS = 5_000;
 /** What 0 gives, which elsewhere means no limit. A connection that hung for ever would keep its place in our pool. */

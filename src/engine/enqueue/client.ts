@@ -1,16 +1,16 @@
 import { UsageError } from "../../base/errors.js";
 import { readAfter, toId } from "../../base/ids.js";
 import { optional, readChoice, readInteger, readName, readOptions } from "../../base/options.js";
-import { isThenable } from "../../base/thenable.js";
+import { isThenable } from "../../base/promises.js";
 import type { Database } from "../../db/store.js";
 import { produceBatch } from "../../features/batches/api.js";
 import { planBatch, sendBatch } from "../../features/batches/plan.js";
 import { type BatchView, batchStates, type ListBatchesOptions } from "../../features/batches/policy.js";
 import { readBatch, readBatches } from "../../features/batches/queries.js";
-import type { JobDefinition } from "../job/define-job.js";
 import { readWorkersPolicies } from "../job/definitions.js";
 import { configuredJob, findJob, jobAmong, withPublished } from "../job/find-job.js";
 import type { Job } from "../job/job.js";
+import type { JobDefinition } from "../job/job-definition.js";
 import { type Enqueued, type EnqueuedStream, type NewJob, withTrace } from "../job/new-job.js";
 import type { Settings } from "../settings.js";
 import type { EnqueueStore } from "../store.js";

@@ -1,14 +1,14 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { InvalidInputError } from "../../base/errors.js";
+import { andThen, isThenable } from "../../base/promises.js";
 import { secretsIn } from "../../base/secrets/fields.js";
 import { refuseMisspeltPaths } from "../../base/secrets/paths.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { Keyring } from "../../base/secrets/seal.js";
-import { andThen, isThenable } from "../../base/thenable.js";
 import { decode, encode } from "../../base/values/codec.js";
 import { alike, reshape, storablePart, watchReads, withEarlierValues } from "../../base/values/schema-output.js";
 import { loadValue, type StoredValue, splitSecrets, withMade } from "../../base/values/stored-value.js";
-import type { JobDefinition } from "../job/define-job.js";
+import type { JobDefinition } from "../job/job-definition.js";
 
 const MAX_ISSUES = 5;
 

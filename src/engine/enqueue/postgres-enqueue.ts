@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Batcher, type Waiting } from "../../base/batcher.js";
 import { DatabaseUnavailableError, EnqueueUnknownError, messageOf, UsageError } from "../../base/errors.js";
-import { within } from "../../base/within.js";
+import { within } from "../../base/promises.js";
 import type { CallersTransaction } from "../../db/postgres/callers-transaction.js";
 import type { Connections } from "../../db/postgres/connections.js";
 import { ConnectionLostError, endsSession, isLockConflict, isReadOnly, reason } from "../../db/postgres/faults.js";

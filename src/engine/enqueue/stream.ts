@@ -3,7 +3,7 @@ import { checkFunction, readOptions } from "../../base/options.js";
 import type { Dialect } from "../../db/sql.js";
 import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
-import type { JobDefinition } from "../job/define-job.js";
+import type { JobDefinition } from "../job/job-definition.js";
 import { type Enqueued, type EnqueuedStream, type NewJob, withTrace } from "../job/new-job.js";
 import type { Settings } from "../settings.js";
 import type { EnqueueStore } from "../store.js";

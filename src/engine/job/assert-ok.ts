@@ -1,6 +1,5 @@
-import { brand } from "../../base/brand.js";
-import { UsageError } from "../../base/errors.js";
-import { abandon } from "../../base/thenable.js";
+import { brand, UsageError } from "../../base/errors.js";
+import { abandon } from "../../base/promises.js";
 import { attachBody } from "./response-body.js";
 
 /** A response that was not 2xx. Its status and headers decide whether and when the job is retried. */

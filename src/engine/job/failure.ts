@@ -1,10 +1,10 @@
+import { abandon } from "../../base/promises.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
 import { readProcessSecrets } from "../../base/secrets/variables.js";
-import { abandon } from "../../base/thenable.js";
 import { classifyError, declaredKind } from "./classify/classify-error.js";
 import { messageText, sqlParametersOf, stackText, withoutSqlParameters } from "./classify/error-text.js";
 import { causesOf, readText, typeOf } from "./classify/thrown.js";
-import type { Failure, JobError } from "./job-error.js";
+import type { Classify, Failure, JobError } from "./job-error.js";
 
 const maxMessageChars = 2_000;
 const maxStackChars = 8_000;
@@ -14,7 +14,7 @@ const maxCausesSearched = 20;
 
 export interface FailureOptions {
   /** The job's own rule. It decides the kind only; the built-in rules still supply the rest. */
-  classify?: ((error: unknown) => "transient" | "permanent" | undefined) | undefined;
+  classify?: Classify | undefined;
   secretValues: readonly string[];
   step: string | null;
   /** Epoch milliseconds, to turn a Retry-After date into a wait. */
@@ -73,7 +73,7 @@ interface Override {
   fault?: { name: string; message: string };
 }
 
-function askJob(classify: FailureOptions["classify"], thrown: unknown): Override {
+function askJob(classify: Classify | undefined, thrown: unknown): Override {
   // A handler that throws PermanentError has decided about this very error, which beats a general rule.
   if (classify === undefined || declaredKind(thrown)) return {};
   try {

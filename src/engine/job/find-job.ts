@@ -1,11 +1,11 @@
 import { UsageError } from "../../base/errors.js";
 import { didYouMean } from "../../base/options.js";
-import { andThen } from "../../base/thenable.js";
+import { andThen } from "../../base/promises.js";
 import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
 import { requireKeyForSecrets, type Settings } from "../settings.js";
-import { definitionOf, type JobDefinition } from "./define-job.js";
 import { readWorkersPolicies } from "./definitions.js";
+import { definitionOf, type JobDefinition } from "./job-definition.js";
 import type { JobPolicy } from "./job-policy.js";
 
 /** A job that no worker has published yet is looked for again soon, so that its guards apply from the worker's start. */

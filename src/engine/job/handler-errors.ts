@@ -1,6 +1,5 @@
-import { brand } from "../../base/brand.js";
 import { type Duration, parseDuration } from "../../base/duration.js";
-import { messageOf } from "../../base/errors.js";
+import { brand, messageOf } from "../../base/errors.js";
 import type { ErrorClass } from "./job-error.js";
 
 /** A registered symbol, so that every copy of the package reads it. */

@@ -17,6 +17,9 @@ export const errorClasses = [
 /** What dead letters and alerts group an error under. The list may grow. */
 export type ErrorClass = (typeof errorClasses)[number];
 
+/** A job's own rule for the kind of an error. Undefined leaves it to the built-in rules. */
+export type Classify = (error: unknown) => "transient" | "permanent" | undefined;
+
 /** An attempt's error as it is stored and shown: chosen fields only, scrubbed and bounded. */
 export interface JobError {
   kind: ErrorKind;

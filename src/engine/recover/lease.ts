@@ -3,7 +3,7 @@ import { hostname } from "node:os";
 import { DatabaseUnavailableError } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
 import { Loop } from "../../base/loop.js";
-import { within } from "../../base/within.js";
+import { within } from "../../base/promises.js";
 import type { Database } from "../../db/store.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import { type Definition, publish } from "../job/definitions.js";

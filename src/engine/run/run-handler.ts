@@ -1,7 +1,7 @@
 import { types } from "node:util";
 import { messageOf } from "../../base/errors.js";
+import { isThenable } from "../../base/promises.js";
 import { MissingKeyError } from "../../base/secrets/seal.js";
-import { isThenable } from "../../base/thenable.js";
 import { storeResult } from "../../base/values/stored-result.js";
 import { handlerInput } from "../enqueue/job-input.js";
 import { builtInJob } from "../hooks.js";

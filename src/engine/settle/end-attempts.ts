@@ -7,7 +7,7 @@ import { readDefinitions } from "../job/definitions.js";
 import type { QueuePolicy } from "../job/queue-policy.js";
 import { resolveRetry } from "../job/retry-policy.js";
 import { endHandlerTransactions } from "../recover/running.js";
-import { decideEnding, type Sparing } from "./ending.js";
+import { decideEnding, type Refund } from "./ending.js";
 import { type AttemptEnd, applyEndings, type JobEnding, type LockedAttempt } from "./queries.js";
 
 export function fenceKey(fence: Fence): string {
@@ -21,9 +21,9 @@ export function* endAttempts(
   hooks: readonly Hooks[] = [],
 ): Work<JobEnding[]> {
   if (ends.length === 0) return [];
-  const sparings = new Map<string, Sparing>();
+  const refunds = new Map<string, Refund>();
   for (const { onEnding } of hooks) {
-    if (onEnding) for (const [id, sparing] of yield* onEnding(ends, policyOf)) sparings.set(id, sparing);
+    if (onEnding) for (const [id, refund] of yield* onEnding(ends, policyOf)) refunds.set(id, refund);
   }
   const retried = ends.map(({ job }) => job).filter(isRetry);
   const holds = retried.length > 0 ? yield* readHolds(Math.min(...retried.map((job) => job.runAt))) : [];
@@ -33,7 +33,7 @@ export function* endAttempts(
     const { retry = resolveRetry(undefined, "retry"), onStuck } = policyOf(job.name) ?? {};
     const window = waitedLong(job) ? (queues?.get(job.queue)?.window ?? null) : null;
     const held = isRetry(job) ? heldMs(job, [...holds, ...windowHold(job, window)]) : 0;
-    const circumstances = { now, random: Math.random(), heldMs: held, sparing: sparings.get(job.id), conduct, onStuck };
+    const circumstances = { now, random: Math.random(), heldMs: held, refund: refunds.get(job.id), conduct, onStuck };
     return { id: job.id, abandoned, ...decideEnding(job, report, retry, circumstances) };
   });
   yield* applyEndings(endings);

@@ -37,10 +37,10 @@ export interface RunningJob {
   stepInDoubt: string | null;
 }
 
-/** What an open breaker does for a job that has failed. */
-export interface Sparing {
-  /** It takes the blame. Otherwise the retry policy applies. */
-  excused: boolean;
+/** What a feature grants a job whose failure is not its own fault, as in the outage of a service. */
+export interface Refund {
+  /** The attempt is given back. Otherwise it counts, and the retry policy applies. */
+  attempt: boolean;
   /** The job goes back no higher than this. */
   behindRank?: number;
 }
@@ -61,9 +61,9 @@ interface Circumstances {
   now: number;
   /** From 0 to 1. */
   random: number;
-  /** How long a pause or a breaker kept this attempt from starting. */
+  /** How long a hold, such as a pause, kept this attempt from starting. */
   heldMs: number;
-  sparing?: Sparing;
+  refund?: Refund;
   conduct?: Conduct;
   onStuck?: OnStuck;
 }
@@ -91,8 +91,8 @@ export interface Ending {
   next: Requeue | Finish;
 }
 
-/** No deadline bounds a spared job's wait, so an absurd Retry-After would otherwise park it unseen. */
-const LONGEST_SPARED_WAIT_MS = HOUR;
+/** No deadline bounds a refunded job's wait, so an absurd Retry-After would otherwise park it unseen. */
+const LONGEST_REFUNDED_WAIT_MS = HOUR;
 
 /** With this many hand-backs in a row that got no further, the job needs longer than its workers live. */
 const MOST_HAND_BACKS = 3;
@@ -158,10 +158,10 @@ function afterFailure(
   policy: RetryPolicy,
   circumstances: Circumstances,
 ): Requeue | Finish {
-  const { now, random, sparing } = circumstances;
+  const { now, random, refund } = circumstances;
   const { failure, outcome } = report;
   if (report.review || needsReview(report, policy, circumstances)) return dead("review");
-  if (sparing?.excused) return behind(spared(running, failure, now), sparing);
+  if (refund?.attempt) return behind(refundedFailure(running, failure, now), refund);
   const firstAttemptAt = running.hasFailed || policy.ownDeadline ? running.firstAttemptAt : now;
   const job = { ...running, firstAttemptAt, hasFailed: true };
   const decision = decideRetry({
@@ -175,7 +175,7 @@ function afterFailure(
   if (decision.action === "dead") return dead(decision.reason);
   const retry = queued(job, now + decision.waitMs);
   if (outcome === "lost") return afterCrash(retry, policy);
-  return behind(outcome === "failed" ? cleared(retry, job) : retry, sparing);
+  return behind(outcome === "failed" ? cleared(retry, job) : retry, refund);
 }
 
 /** Only a transient error is in question: a cautious policy retries no other, so those reach a person anyway. */
@@ -204,14 +204,14 @@ function refunded(job: RunningJob, runAt: number, waitedMs: number): Requeue {
   return { ...queued(job, runAt), attempts, firstAttemptAt: attempts === 0 ? null : job.firstAttemptAt + waitedMs };
 }
 
-/** Neither the attempt nor its time counts. The breaker spaces out the next one, so only a Retry-After is waited for. */
-function spared(job: RunningJob, { retryAfterMs }: Failure, now: number): Requeue {
-  const runAt = now + Math.min(Math.ceil(retryAfterMs ?? 0), LONGEST_SPARED_WAIT_MS);
+/** Neither the attempt nor its time counts. The feature spaces out the next one, so only a Retry-After is waited for. */
+function refundedFailure(job: RunningJob, { retryAfterMs }: Failure, now: number): Requeue {
+  const runAt = now + Math.min(Math.ceil(retryAfterMs ?? 0), LONGEST_REFUNDED_WAIT_MS);
   return cleared(refunded(job, runAt, runAt - job.startedAt), job);
 }
 
-function behind(retry: Requeue, sparing: Sparing | undefined): Requeue {
-  return { ...retry, rank: Math.min(retry.rank, sparing?.behindRank ?? retry.rank) };
+function behind(retry: Requeue, refund: Refund | undefined): Requeue {
+  return { ...retry, rank: Math.min(retry.rank, refund?.behindRank ?? retry.rank) };
 }
 
 /** A crash does not say which job caused it. After a second one, or before its last attempt, a job runs alone. */

@@ -1,17 +1,34 @@
-import type { JobDefinition } from "../job/define-job.js";
 import type { Handler } from "../job/job.js";
-import { ON_DEAD_SUFFIX, onDeadPolicy, ownerOfOnDead } from "./on-dead.js";
+import type { JobDefinition } from "../job/job-definition.js";
+import { type JobPolicy, ownJobDefaults } from "../job/job-policy.js";
+import { resolveRetry } from "../job/retry-policy.js";
+import { ON_DEAD_QUEUE, ON_DEAD_SUFFIX, ownerOfOnDead } from "./on-dead.js";
 
 type Jobs = ReadonlyMap<string, JobDefinition>;
 
 /** The job type that runs a job's `onDead`. It is made on use, since `implement` may come after `createWarden`. */
 function onDeadJob({ policy, schema, onDead }: JobDefinition): JobDefinition | undefined {
-  if (!onDead) return undefined;
-  const formerly = policy.formerly?.map((name) => name + ON_DEAD_SUFFIX);
+  return onDead && { policy: onDeadPolicy(policy), schema, run: onDead as Handler<unknown> };
+}
+
+function onDeadPolicy({ formerly, hasRefs, ...policy }: JobPolicy): JobPolicy {
+  const { name, version, priority, secrets, feature, owner } = policy;
   return {
-    policy: { ...onDeadPolicy(policy), ...(formerly && { formerly }) },
-    schema,
-    run: onDead as Handler<unknown>,
+    // The defaults lack the options that features bring, which are all off here.
+    ...Object.fromEntries(Object.keys(policy).map((option) => [option, null])),
+    ...ownJobDefaults,
+    name: name + ON_DEAD_SUFFIX,
+    ...(formerly && { formerly: formerly.map((former) => former + ON_DEAD_SUFFIX) }),
+    version,
+    queue: ON_DEAD_QUEUE,
+    priority,
+    // More patient than the default: the outage that killed the job may be the application's own database.
+    retry: resolveRetry({ maxAttempts: 10 }, "retry"),
+    onStuck: "retry",
+    secrets,
+    feature,
+    owner,
+    firstAction: `The onDead of "${name}" has not finished, so the application may not know of the failure. Mend the cause and requeue it.`,
   };
 }
 

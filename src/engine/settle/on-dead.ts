@@ -1,10 +1,7 @@
-import { HOUR } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
 import { counted, isoTime, listSome, moment } from "../../base/phrases.js";
 import type { JobError } from "../job/job-error.js";
-import { type JobPolicy, ownJobDefaults } from "../job/job-policy.js";
 import type { DeadReason, JobState } from "../job/job-view.js";
-import { resolveRetry } from "../job/retry-policy.js";
 
 // A job's `onDead` runs as a job of a type and a queue of its own. So it is retried, announced and erased like any
 // other, while the limits and the statistics of the dead job's type and queue know nothing of it.
@@ -82,22 +79,4 @@ export function unlessOnDead(name: string, what: string): string {
 export function requireRoomForSuffix(name: string, what: string): void {
   if (name.length <= LONGEST_NAME) return;
   throw new UsageError(`${what}: with onDead the name can have ${LONGEST_NAME} characters at most. Shorten it.`);
-}
-
-export function onDeadPolicy({ name, version, priority, secrets, feature, owner }: JobPolicy): JobPolicy {
-  return {
-    ...ownJobDefaults,
-    name: name + ON_DEAD_SUFFIX,
-    version,
-    queue: ON_DEAD_QUEUE,
-    priority,
-    // More patient than the default: the outage that killed the job may be the application's own database.
-    retry: resolveRetry({ maxAttempts: 10 }, "retry"),
-    timeouts: { softMs: null, progressMs: 300_000, hardMs: HOUR },
-    onStuck: "retry",
-    secrets,
-    feature,
-    owner,
-    firstAction: `The onDead of "${name}" has not finished, so the application may not know of the failure. Mend the cause and requeue it.`,
-  };
 }

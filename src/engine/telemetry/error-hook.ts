@@ -1,8 +1,8 @@
 import { formatDuration } from "../../base/duration.js";
 import type { Logger } from "../../base/logger.js";
 import { counted } from "../../base/phrases.js";
+import { within } from "../../base/promises.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
-import { within } from "../../base/within.js";
 import { messageText } from "../job/classify/error-text.js";
 import { isDrill } from "../job/internal-names.js";
 import type { ErrorClass, ErrorKind, JobError } from "../job/job-error.js";

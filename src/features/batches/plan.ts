@@ -8,9 +8,9 @@ import {
   readOptions,
   readRecord,
 } from "../../base/options.js";
-import { isThenable } from "../../base/thenable.js";
+import { isThenable } from "../../base/promises.js";
 import { prepareJobs, readRefs } from "../../engine/enqueue/prepare-job.js";
-import type { JobDefinition } from "../../engine/job/define-job.js";
+import type { JobDefinition } from "../../engine/job/job-definition.js";
 import { type NewJob, type Refs, withTrace } from "../../engine/job/new-job.js";
 import { readPriority } from "../../engine/job/queue-policy.js";
 import type { Settings } from "../../engine/settings.js";

@@ -1,11 +1,14 @@
 import { scopeLabel } from "../../admin/inspect/explain-holds.js";
 import type { Feature } from "../feature.js";
+import { readBreaker } from "./options.js";
 import { closeBreaker } from "./queries.js";
 import { breakerOpen } from "./rule.js";
 import { breakerTask } from "./task.js";
 import { tripBreakers } from "./trip.js";
+
 /** Stops starting the jobs of a type whose service is down, and ramps them up again when it is back. */
-export const breaker: Feature = {
+export const breaker = {
+  jobOptions: { breaker: readBreaker },
   rules: [breakerOpen],
   onEnding: tripBreakers,
   *onResume(scope) {
@@ -17,4 +20,4 @@ export const breaker: Feature = {
     };
   },
   start: (db, { logger }) => ({ tasks: [breakerTask(db, logger)] }),
-};
+} satisfies Feature;

@@ -1,5 +1,6 @@
 import type { Duration } from "../../base/duration.js";
-import { readDurationAtLeast, readInteger, readOptions } from "../../base/options.js";
+import { duration, integer, orElse, type Readers, readAll } from "../../base/options.js";
+import { featureOption, type JobPolicy } from "../../engine/job/job-policy.js";
 
 /** When a job type's breaker opens, and how often it then tries a job. */
 export interface BreakerOptions {
@@ -14,11 +15,18 @@ export interface BreakerPolicy {
   probeEveryMs: number;
 }
 
+const readers = {
+  after: orElse(5, integer(1, 1_000)),
+  probeEvery: orElse("1m", duration(100)),
+} satisfies Readers<BreakerOptions>;
+
 export function readBreaker(value: unknown, what: string): BreakerPolicy | null {
   if (value === undefined || value === false) return null;
-  const given = readOptions(value === true ? {} : value, what, ["after", "probeEvery"]);
-  return {
-    after: readInteger(given.after ?? 5, `${what}.after`, 1, 1_000),
-    probeEveryMs: readDurationAtLeast(given.probeEvery ?? "1m", `${what}.probeEvery`, 100),
-  };
+  const { probeEvery, ...rest } = readAll(value === true ? {} : value, what, readers, ".");
+  return { ...rest, probeEveryMs: probeEvery };
+}
+
+/** Null for a job type without a breaker. */
+export function breakerOf(policy: JobPolicy | undefined): BreakerPolicy | null {
+  return featureOption(policy, "breaker");
 }

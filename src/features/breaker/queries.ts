@@ -6,7 +6,7 @@ import type { Scope } from "../../engine/claim/limits/limits.js";
 import { beginHold, clearLimit, endHold, setLimit } from "../../engine/claim/limits/queries.js";
 import { parseRefs } from "../../engine/job/refs.js";
 import { leaseHolds } from "../../engine/recover/workers.js";
-import { type Breaker, closedBreaker, limitChanged, limitOf, type Spared, type TrippedBreaker } from "./policy.js";
+import { type Breaker, closedBreaker, limitChanged, limitOf, type RefundedJob, type TrippedBreaker } from "./policy.js";
 import type { HeldJobs } from "./wording.js";
 
 export const anyBreakerTripped = sql`exists (select 1 from jobwarden.breakers where phase <> 'closed')`;
@@ -44,7 +44,7 @@ export function* moveBreaker(name: string, before: Breaker, after: Breaker): Wor
   yield* run(
     sql`update jobwarden.breakers set phase = ${after.phase}, state = ${JSON.stringify(after)} where name = ${name}`,
   );
-  if (before.phase !== after.phase && after.phase !== "open") yield* releaseSpared(name);
+  if (before.phase !== after.phase && after.phase !== "open") yield* releaseRefunded(name);
   if (after.phase !== "closed") {
     if (limitChanged(before, after)) yield* setLimit(limitOf(name, after));
     if (before.phase === "closed") yield* beginHold(scope, "breaker");
@@ -123,13 +123,13 @@ export function* readHeldJobs(name: string): Work<HeldJobs> {
   return { total, sample: sample.map(({ id, refs }) => ({ id, refs: parseRefs(refs) })) };
 }
 
-export function* readSpared(ids: readonly string[]): Work<Map<string, Spared>> {
-  const found = yield* rows<Spared & { id: string }>(sql`
+export function* readRefunded(ids: readonly string[]): Work<Map<string, RefundedJob>> {
+  const found = yield* rows<RefundedJob & { id: string }>(sql`
     select cast(job_id as text) as id, relapses, last_success_at from jobwarden.spared where job_id ${inIds(ids)}`);
-  return new Map(found.map(({ id, ...spared }) => [id, spared]));
+  return new Map(found.map(({ id, ...refunded }) => [id, refunded]));
 }
 
-export function* saveSpared(name: string, jobs: readonly (Spared & { id: string })[]): Work<void> {
+export function* saveRefunded(name: string, jobs: readonly (RefundedJob & { id: string })[]): Work<void> {
   if (jobs.length === 0) return;
   const table = tableOf(jobs, {
     job_id: ["bigint", (job) => job.id],
@@ -150,17 +150,17 @@ export function* lowestRank(name: string): Work<number | undefined> {
   return job?.rank;
 }
 
-/** Gives failed probes their priority back, and forgets the spared jobs that have ended. */
-export function* releaseSpared(name: string): Work<void> {
+/** Gives failed probes their priority back, and forgets the refunded jobs that have ended. */
+export function* releaseRefunded(name: string): Work<void> {
   yield* run(sql`
     delete from jobwarden.spared as s
     where s.name = ${name} and (select 1 from jobwarden.jobs j where j.id = s.job_id) is null`);
-  const spared = yield* rows<{ id: string }>(
+  const refunded = yield* rows<{ id: string }>(
     sql`select cast(job_id as text) as id from jobwarden.spared where name = ${name}`,
   );
   const lowered = yield* rows<{ id: string }>(sql`
     select cast(j.id as text) as id from jobwarden.jobs j
-    where j.id ${inIds(spared.map(({ id }) => id))} and rank < priority ${skipLocked}`);
+    where j.id ${inIds(refunded.map(({ id }) => id))} and rank < priority ${skipLocked}`);
   if (lowered.length === 0) return;
   const ids = lowered.map(({ id }) => id);
   yield* run(sql`update jobwarden.jobs set rank = priority where id ${inIds(ids)}`);

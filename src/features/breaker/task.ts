@@ -4,6 +4,7 @@ import type { Work } from "../../db/work.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
 import type { JobPolicy } from "../../engine/job/job-policy.js";
 import type { Task } from "../../engine/recover/task.js";
+import { breakerOf } from "./options.js";
 import { afterSuccesses, type Breaker, limitOf, type TrippedBreaker } from "./policy.js";
 import { anyBreakerTripped, lockBreakers, moveBreaker, readRecovery, readTrippedBreakers } from "./queries.js";
 
@@ -59,5 +60,5 @@ function* judge(name: string, breaker: TrippedBreaker, policy?: JobPolicy): Work
   const { now, successes, busy, slots } = yield* readRecovery(name, breaker);
   // With no worker alive, the slots of those that will come are not known.
   const fullCap = Math.min(slots || Number.POSITIVE_INFINITY, policy?.concurrency ?? Number.POSITIVE_INFINITY);
-  return { now, next: afterSuccesses(breaker, { successes, busy: busy === 1, fullCap }, policy?.breaker ?? null, now) };
+  return { now, next: afterSuccesses(breaker, { successes, busy: busy === 1, fullCap }, breakerOf(policy), now) };
 }

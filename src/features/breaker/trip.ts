@@ -1,11 +1,11 @@
 import { databaseTime, type Work } from "../../db/work.js";
+import type { PolicyOf } from "../../engine/hooks.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
 import type { Failure } from "../../engine/job/job-error.js";
-import type { JobPolicy } from "../../engine/job/job-policy.js";
-import type { Report, Sparing } from "../../engine/settle/ending.js";
-import type { LockedAttempt } from "../../engine/settle/queries.js";
-import type { BreakerPolicy } from "./options.js";
-import { afterErrors, afterFailure, type Breaker, isAtFault, isOutage, isProbe, mayBeSpared } from "./policy.js";
+import type { Refund } from "../../engine/settle/ending.js";
+import type { AttemptEnd, LockedAttempt } from "../../engine/settle/queries.js";
+import { type BreakerPolicy, breakerOf } from "./options.js";
+import { afterErrors, afterFailure, type Breaker, isAtFault, isOutage, isProbe, mayBeRefunded } from "./policy.js";
 import {
   addBreakers,
   allowProbe,
@@ -13,15 +13,10 @@ import {
   lockBreakers,
   lowestRank,
   moveBreaker,
-  readSpared,
+  readRefunded,
   readTrippedBreakers,
-  saveSpared,
+  saveRefunded,
 } from "./queries.js";
-
-interface Ended {
-  job: LockedAttempt;
-  report: Report;
-}
 
 interface Failed {
   job: LockedAttempt;
@@ -32,39 +27,36 @@ interface Failed {
  * Tells breakers how these attempts ended, and returns what an open one does for each job, by id. It runs in the
  * transaction that records the errors, so the slots that they free are not filled again.
  */
-export function* tripBreakers(
-  ends: readonly Ended[],
-  policyOf: (name: string) => JobPolicy | undefined,
-): Work<Map<string, Sparing>> {
-  const guarded = ends.filter(({ job }) => policyOf(job.name)?.breaker);
+export function* tripBreakers(ends: readonly AttemptEnd[], policyOf: PolicyOf): Work<Map<string, Refund>> {
+  const guarded = ends.filter(({ job }) => breakerOf(policyOf(job.name)));
   const failed = guarded.flatMap(outageOf);
   const tripped = failed.length < guarded.length ? yield* readTrippedBreakers() : undefined;
   const probes = guarded.filter(({ job }) => isProbe(tripped?.get(job.name), job.startedAt));
-  const sparings = new Map<string, Sparing>();
+  const refunds = new Map<string, Refund>();
   const names = [...new Set([...failed, ...probes].map(({ job }) => job.name))];
-  if (names.length === 0) return sparings;
-  // The claim goes by the published policy. To spare a job that it does not hold would run that job without end.
+  if (names.length === 0) return refunds;
+  // The claim goes by the published policy. A job that it does not hold would run without end if its attempts were refunded.
   const published = yield* readJobPolicies();
   yield* addBreakers(names);
   for (const [name, breaker] of yield* lockBreakers(names)) {
-    const policy = published.get(name)?.breaker;
+    const policy = breakerOf(published.get(name));
     if (!policy) continue;
     const own = failed.filter(({ job }) => job.name === name);
-    if (own.length > 0) for (const [id, sparing] of yield* trip(name, breaker, policy, own)) sparings.set(id, sparing);
+    if (own.length > 0) for (const [id, refund] of yield* trip(name, breaker, policy, own)) refunds.set(id, refund);
     // This probe met no outage, so nothing speaks for a wait before the next.
     else if (breaker.phase === "open") yield* allowProbe(name);
   }
-  return sparings;
+  return refunds;
 }
 
-function outageOf({ job, report }: Ended): Failed[] {
+function outageOf({ job, report }: AttemptEnd): Failed[] {
   return "failure" in report && isOutage(report.failure.error) ? [{ job, failure: report.failure }] : [];
 }
 
-function* trip(name: string, before: Breaker, policy: BreakerPolicy, failed: Failed[]): Work<[string, Sparing][]> {
+function* trip(name: string, before: Breaker, policy: BreakerPolicy, failed: Failed[]): Work<[string, Refund][]> {
   const now = yield* databaseTime();
   const lastSuccessAt = yield* latestSuccessAt(name);
-  const known = yield* readSpared(failed.map(({ job }) => job.id));
+  const known = yield* readRefunded(failed.map(({ job }) => job.id));
   const judged = failed.map((each) => ({
     ...each,
     id: each.job.id,
@@ -74,12 +66,12 @@ function* trip(name: string, before: Breaker, policy: BreakerPolicy, failed: Fai
   const errors = blameless.map(({ failure }) => failure.error);
   const after = afterErrors(before, errors, policy, { now, lastSuccessAt });
   const caught = after.phase === "closed" ? [] : blameless;
-  yield* saveSpared(
+  yield* saveRefunded(
     name,
     judged.filter((each) => known.has(each.id) || caught.includes(each)),
   );
   yield* moveBreaker(name, before, after);
   // Behind every other job, or one that always fails would be the probe each time.
   const behindRank = before.phase === "open" ? yield* lowestRank(name) : undefined;
-  return caught.map(({ id, failure }) => [id, { excused: mayBeSpared(failure), behindRank }]);
+  return caught.map(({ id, failure }) => [id, { attempt: mayBeRefunded(failure), behindRank }]);
 }

@@ -2,9 +2,9 @@ import { InvalidInputError, UsageError } from "../../base/errors.js";
 import { didYouMean, readName, readOptions, readRecord } from "../../base/options.js";
 import type { Keyring } from "../../base/secrets/seal.js";
 import { checkInput } from "../../engine/enqueue/prepare-job.js";
-import { definitionOf, type JobDefinition } from "../../engine/job/define-job.js";
 import { unlessDrill } from "../../engine/job/internal-names.js";
 import type { AnyJob } from "../../engine/job/job.js";
+import { definitionOf, type JobDefinition } from "../../engine/job/job-definition.js";
 import type { Settings } from "../../engine/settings.js";
 import {
   policyOptionNames,

@@ -1,6 +1,6 @@
 import { once } from "node:events";
-import type { JobDefinition } from "../../engine/job/define-job.js";
 import type { Handler } from "../../engine/job/job.js";
+import type { JobDefinition } from "../../engine/job/job-definition.js";
 import { drillPolicy, runnableDrill } from "./drill.js";
 
 const handlers = {

@@ -1,8 +1,8 @@
 import { undeliveredAlerts } from "../../alerts/outbox.js";
 import { MINUTE } from "../../base/duration.js";
 import { DatabaseUnavailableError, messageOf } from "../../base/errors.js";
+import { within } from "../../base/promises.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
-import { within } from "../../base/within.js";
 import { sql } from "../../db/sql.js";
 import type { Database } from "../../db/store.js";
 import { rows, type Work } from "../../db/work.js";

@@ -125,7 +125,7 @@ describeStores("the breaker", (store) => {
     await until(() => countRows(database, "runtime_limits"));
   });
 
-  test("jobs that were under way when it opened are spared, and their success is no probe", async () => {
+  test("jobs that were under way when it opened are refunded, and their success is no probe", async () => {
     const { service, warden, start, opened, ended, limit, told } = await scene(store, {
       breaker: { after: 1, probeEvery: "1h" },
     });

@@ -86,8 +86,8 @@ describe("held time", () => {
     expect(end({ outcome: "failed", failure: failure() }, {})).toMatchObject({ attempts: 2, firstAttemptAt: 90 });
   });
 
-  test("a spared job also gets back its attempt, the time that it took and its Retry-After", () => {
+  test("a refunded job also gets back its attempt, the time that it took and its Retry-After", () => {
     const report = { outcome: "failed", failure: { ...failure(), retryAfterMs: 500 } };
-    expect(end(report, { sparing: { excused: true } })).toMatchObject({ attempts: 1, runAt: 730, firstAttemptAt: 620 });
+    expect(end(report, { refund: { attempt: true } })).toMatchObject({ attempts: 1, runAt: 730, firstAttemptAt: 620 });
   });
 });

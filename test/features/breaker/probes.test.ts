@@ -27,7 +27,7 @@ describeStores("a breaker's probes", (store) => {
     for (const { id } of jobs) expect((await warden.reached(id, "dead")).attempts).toHaveLength(attempts);
   });
 
-  test("a payment that may have gone through is not spared, and waits for a person", async () => {
+  test("a payment that may have gone through is not refunded, and waits for a person", async () => {
     const options = { retry: "payment", breaker, run: () => Promise.reject(reset()) };
     const { warden, enqueue, start } = await scene(store, options);
     const jobs = await enqueue(2);

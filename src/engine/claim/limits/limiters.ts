@@ -1,4 +1,5 @@
 import { type Bucket, bucketOf } from "../../../base/token-bucket.js";
+import { featureOption } from "../../job/job-policy.js";
 import {
   capOn,
   EVERYTHING,
@@ -69,7 +70,7 @@ function gateOn(scope: Scope): Gate {
 }
 
 function pacingGates(rules: LimitRules, scope: Scope, now: number): Gate[] {
-  if (!rules.jobs.get(scope.name)?.breaker) return [];
+  if (!featureOption(rules.jobs.get(scope.name), "breaker")) return [];
   return limitsOn(rules, scope, now).flatMap(({ everyMs }) =>
     everyMs === null ? [] : { ...gateOn(scope), key: pacingKey(scope), bucket: { everyMs, capacity: 1 } },
   );

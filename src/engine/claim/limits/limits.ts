@@ -1,5 +1,6 @@
 import type { Rate } from "../../../base/token-bucket.js";
 import type { JobPolicy } from "../../job/job-policy.js";
+import { featureOption } from "../../job/job-policy.js";
 import { defaultQueuePolicy, type QueuePolicy } from "../../job/queue-policy.js";
 
 /** The jobs that a limit covers. The name of `all` is empty. */
@@ -87,7 +88,7 @@ export function capOn(rules: LimitRules, scope: Scope, now: number): Cap | null 
   const caps = [
     ...from("pause"),
     ...[...from("override"), ...base].slice(0, 1),
-    ...(rules.jobs.get(scope.name)?.breaker ? from("breaker") : []),
+    ...(featureOption(rules.jobs.get(scope.name), "breaker") ? from("breaker") : []),
     ...(adapts ? [from("adaptive")[0] ?? unmeasured] : []),
   ];
   return caps.reduce<Cap | null>((lowest, each) => (lowest && lowest.cap <= each.cap ? lowest : each), null);

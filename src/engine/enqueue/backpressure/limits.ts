@@ -1,4 +1,4 @@
-import { andThen } from "../../../base/thenable.js";
+import { andThen } from "../../../base/promises.js";
 import type { Database } from "../../../db/store.js";
 import type { Work } from "../../../db/work.js";
 import { readDefinitions, readJobPolicies } from "../../job/definitions.js";

@@ -1,0 +1,101 @@
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { Duration } from "../base/duration.js";
+import { type Readers, readAll } from "../base/options.js";
+import type { SecretPath } from "../base/secrets/paths.js";
+import { declareVariables } from "../base/secrets/variables.js";
+import type { RateOptions } from "../base/token-bucket.js";
+import type { GivenRefs } from "../engine/enqueue/options.js";
+import type { Handler, Job, OnDead } from "../engine/job/job.js";
+import { jobFrom } from "../engine/job/job-definition.js";
+import { jobOptionsWith, type OnStuck, policyFrom } from "../engine/job/job-policy.js";
+import type { RetryOptions, RetryPreset } from "../engine/job/retry-policy.js";
+import type { BreakerOptions } from "../features/breaker/options.js";
+import { featureJobOptions } from "./features.js";
+
+// A new option is a line here and a line in a table: the engine's in `job-policy.ts`, or a feature's `jobOptions`.
+
+/** `Given` is what `enqueue` takes, and `Input` what the schema makes of it for the handler. */
+export interface JobOptions<Given, Input> {
+  /** Names the job type everywhere. To change it, list the old one under `formerly`. */
+  name: string;
+  /** The names that this job type had. Jobs that are stored or still enqueued under them are taken over. */
+  formerly?: string | readonly string[];
+  /** Recorded on each attempt. Default 1. */
+  version?: number;
+  /** Any Standard Schema (zod, Valibot, ArkType). Checked at enqueue. Every attempt gets the same output. */
+  input?: StandardSchemaV1<Given, Input>;
+  /** Default `"default"`. */
+  queue?: string;
+  /** Higher runs first. Default 0. */
+  priority?: number;
+  /** How often and how soon a failed attempt is retried, or a preset's name. Default: 6 attempts within 2 h. */
+  retry?: RetryOptions | RetryPreset;
+  /** Overrides the built-in rules for an error; undefined leaves it to them. */
+  classify?: (error: unknown) => "transient" | "permanent" | undefined;
+  /** When an attempt counts as slow or stuck, and when it is aborted. */
+  timeouts?: {
+    /** An attempt that runs for this long is slow, and goes on. Default: none. */
+    soft?: Duration;
+    /** An attempt that makes no progress for this long is stuck. Default 5 min. */
+    progress?: Duration;
+    /** An attempt that runs for this long is aborted as a timeout. Default 1 h. */
+    hard?: Duration;
+  };
+  /** What happens to a stuck job: alert and leave it running (default), retry it, or stop it for a person. */
+  onStuck?: OnStuck;
+  /** Runs each attempt in a child process, which can be killed at a timeout and cannot take the worker down. */
+  isolation?: "process";
+  /** With `isolation`: the most memory that the child may hold, such as `"512MB"`. */
+  maxMemory?: string;
+  /** The most jobs of this type that run at once, on all workers together. */
+  concurrency?: number;
+  /** A cap for each tenant or hot row. */
+  perKey?: {
+    /** Works out a job's key, at enqueue. */
+    key: (input: Input) => string | number | bigint;
+    /** The most jobs with one key that run at once. Default 1. */
+    concurrency?: number;
+  };
+  /** How fast jobs of this type may start, on all workers together. */
+  rate?: RateOptions;
+  /** Holds this job type after repeated outage or auth errors, until a probe succeeds. */
+  breaker?: BreakerOptions | boolean;
+  /** Input fields to mask and seal, as dotted paths, on top of the names and shapes that always are. */
+  secrets?: readonly NoInfer<SecretPath<unknown extends Given ? Input : Given | Input>>[];
+  /** The environment variables that the handler needs, by name. `jobwarden doctor` checks that they are set. */
+  env?: readonly string[];
+  /** Who is affected: searchable, and shown in logs and alerts. */
+  refs?: (input: Input) => GivenRefs;
+  /** The part of the product that this job serves. Shown in alerts, like `owner` and `firstAction`. */
+  feature?: string;
+  /** Who looks after this job. Shown in alerts, which `alerts.routes` can route by it. */
+  owner?: string;
+  /** What the person who gets an alert should do first. Default: advice that fits the rule and the error. */
+  firstAction?: string;
+  /** The handler. It can be left out and attached elsewhere with `implement`. */
+  run?: Handler<Input>;
+  /**
+   * Runs at least once when a job becomes a dead letter, also after a crash, and is retried like a job. For a job that is
+   * held for review, it runs when that is dismissed.
+   */
+  onDead?: OnDead<Input>;
+}
+
+const jobOptions = jobOptionsWith(featureJobOptions) satisfies Readers<JobOptions<unknown, unknown>>;
+
+/** Defines a job type with no schema: `enqueue` takes what `run` does. It does no I/O, and throws on a wrong option. */
+export function defineJob<Input = unknown>(options: JobOptions<Input, Input> & { input?: undefined }): Job<Input>;
+/** Defines a job type. It does no I/O, and throws on a wrong option. */
+export function defineJob<Given = unknown, Input = Given>(options: JobOptions<Given, Input>): Job<Given, Input>;
+export function defineJob<Given, Input>(options: JobOptions<Given, Input>): Job<Given, Input> {
+  const what = typeof options?.name === "string" ? `Job "${options.name}"` : "defineJob";
+  const given = readAll(options, what, jobOptions);
+  // A payment that is stuck may have gone through.
+  const policy = policyFrom(
+    { ...given, onStuck: given.onStuck ?? (options.retry === "payment" ? "review" : null) },
+    what,
+  );
+  declareVariables(policy.env);
+  const { input: schema, classify, refs, perKey, run, onDead } = given;
+  return jobFrom({ policy, schema, classify, refs, groupKey: perKey?.key, run, onDead }, what);
+}

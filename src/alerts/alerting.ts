@@ -5,7 +5,7 @@ import { scrub } from "../base/secrets/scrub.js";
 import { isCodeFault } from "../db/faults.js";
 import { type Sql, sql } from "../db/sql.js";
 import type { Database } from "../db/store.js";
-import { takeTurn } from "../db/task-locks.js";
+import { takeTaskLock } from "../db/task-locks.js";
 import { type AlertWatch, type AlertWork, anyAlertWork, findAlertWork } from "./alert-work.js";
 import { type Checked, checkRules } from "./check.js";
 import { copyStranded, dropAbandoned } from "./cleanup.js";
@@ -205,7 +205,7 @@ export class Alerting {
     const own = this.#own;
     const checked = await this.#quarantine.run((round) =>
       this.db.write(function* () {
-        if (!(yield* takeTurn("alerts", everyMs))) return null;
+        if (!(yield* takeTaskLock("alerts", everyMs))) return null;
         if (round.skipped.size > 0) yield* noteBrokenRule();
         const inForce = yield* settingsInForce(own);
         return yield* checkRules(last ? { ...inForce, groupWaitMs: 0 } : inForce, rules, { hooks, round, onlyOpen });

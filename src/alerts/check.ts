@@ -1,7 +1,7 @@
 import { databaseTime, type Work } from "../db/work.js";
 import type { Hooks } from "../engine/hooks.js";
 import { readJobPolicies } from "../engine/job/definitions.js";
-import { isDrill } from "../engine/job/internal-names.js";
+import { isBuiltIn } from "../engine/job/internal-names.js";
 import type { JobPolicy } from "../engine/job/job-policy.js";
 import { alertAbout, dispatch, dispatchDigests } from "./dispatch.js";
 import type { Incident } from "./incident.js";
@@ -104,7 +104,7 @@ function* take(
 }
 
 function* describeRecentChange(subject: string, firstAt: number, hooks: readonly Hooks[]): Work<string | null> {
-  for (const { changeBefore } of isDrill(subject) ? [] : hooks) {
+  for (const { changeBefore } of isBuiltIn(subject) ? [] : hooks) {
     const change = changeBefore && (yield* changeBefore(firstAt, RECENT_CHANGE_MS));
     if (change) return describeChange(change, firstAt);
   }

@@ -1,7 +1,7 @@
 import { formatDuration } from "../base/duration.js";
 import { after, Loop } from "../base/loop.js";
 import type { Database } from "../db/store.js";
-import { takeTurn } from "../db/task-locks.js";
+import { takeTaskLock } from "../db/task-locks.js";
 import { whichHold } from "../db/work.js";
 import type { Settings } from "../engine/settings.js";
 import { requestFor } from "./channels/post.js";
@@ -69,7 +69,7 @@ export class DeadManSwitch {
     const turn = await this.db.write(
       function* () {
         const found = yield* whichHold({ withheld: anyAlertUnheard(UNHEARD_MS), broken: anyRuleBroken(brokenMs) });
-        return (yield* takeTurn("dead-man", turnEveryMs)) ? found : null;
+        return (yield* takeTaskLock("dead-man", turnEveryMs)) ? found : null;
       },
       { alone: "dead man" },
     );

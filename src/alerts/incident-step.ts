@@ -1,7 +1,7 @@
 import type { SilenceView } from "../admin/inspect/status-parts.js";
 import { DAY, formatDuration } from "../base/duration.js";
 import { counted, listSome, sentence } from "../base/phrases.js";
-import { isDrill } from "../engine/job/internal-names.js";
+import { isBuiltIn } from "../engine/job/internal-names.js";
 import { type Acknowledgement, type Course, decideIncident, type Incident, newClasses } from "./incident.js";
 import type { OpenIncident } from "./inhibition.js";
 import { describeSilence } from "./inhibition.js";
@@ -93,7 +93,7 @@ export function nextStep(given: Incident, facts: Circumstances, timings: AlertTi
   const newsDueAt = news.action === "wait" ? news.dueAt : NEVER;
   if (!lastAlert || cleared) return wait(news.reason, newsDueAt);
   if (acknowledgement) return wait(describeAcknowledgement(acknowledgement), newsDueAt);
-  if (isDrill(incident.subject)) return wait("A drill neither escalates nor reminds.", newsDueAt);
+  if (isBuiltIn(incident.subject)) return wait("A drill neither escalates nor reminds.", newsDueAt);
 
   const waiting = { ...incident, newsAt: news.action === "wait" ? news.newsAt : null };
   // On a new route, news that is about to go out is the first message.

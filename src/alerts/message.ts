@@ -2,7 +2,7 @@ import type { RuleName, Severity } from "../admin/inspect/finding.js";
 import { isoTime, listSome } from "../base/phrases.js";
 import { scrubAndCut } from "../base/secrets/scrub.js";
 import { cut } from "../base/text.js";
-import { isDrill } from "../engine/job/internal-names.js";
+import { isBuiltIn } from "../engine/job/internal-names.js";
 import type { JobPolicy } from "../engine/job/job-policy.js";
 import type { Progress } from "../engine/job/job-view.js";
 import type { Refs } from "../engine/job/new-job.js";
@@ -134,7 +134,7 @@ export function buildAlert(
       environment,
       summary: cut(details.summary, MAX_SENTENCE_CHARS),
       severity: details.severity,
-      drill: isDrill(incident.subject),
+      drill: isBuiltIn(incident.subject),
       feature: label(details.feature),
       count: tally.count,
       deadLetters: details.deadLetters,

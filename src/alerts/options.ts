@@ -12,7 +12,7 @@ import {
   readText,
   requireKnown,
 } from "../base/options.js";
-import { isDrill } from "../engine/job/internal-names.js";
+import { isBuiltIn } from "../engine/job/internal-names.js";
 import type { Alert } from "./message.js";
 import { type EscalationTier, type RouteOptions, type Routing, readEscalation, readRoute } from "./routes.js";
 import { type RulesOptions, type RulesSettings, resolveRules } from "./rule-options.js";
@@ -151,7 +151,7 @@ export function thresholdFor(
   { threshold }: AlertPolicy,
   { rule, subject }: { rule: RuleName; subject: string },
 ): number {
-  if (!countingRules.includes(rule) || isDrill(subject)) return 1;
+  if (!countingRules.includes(rule) || isBuiltIn(subject)) return 1;
   if (typeof threshold === "number") return threshold;
   return (Object.hasOwn(threshold, subject) && threshold[subject]) || 1;
 }

@@ -1,6 +1,6 @@
 import { command, isoTime, moment } from "../base/phrases.js";
 import { type Sql, sql } from "../db/sql.js";
-import { lastTurnAt, takeTurn } from "../db/task-locks.js";
+import { takeTaskLock, taskLockTakenAt } from "../db/task-locks.js";
 import { databaseTime, holds, type Work } from "../db/work.js";
 import { readDefinitions } from "../engine/job/definitions.js";
 import { type Settings, silentAfterMs } from "../engine/settings.js";
@@ -10,7 +10,7 @@ export function* readWatch(settings: Settings): Work<Watch> {
   const published = (yield* readDefinitions<Pick<Watch, "silentAfterMs">>("settings")).get("watchdog");
   return {
     now: yield* databaseTime(),
-    lastCheckAt: yield* lastTurnAt("watchdog"),
+    lastCheckAt: yield* taskLockTakenAt("watchdog"),
     silentAfterMs: published?.silentAfterMs ?? silentAfterMs(settings),
   };
 }
@@ -27,7 +27,7 @@ const PURPOSE = "broken-rule";
 
 /** It is stored because the process that pings need not be the one that met the fault. */
 export function* noteBrokenRule(): Work<void> {
-  yield* takeTurn(PURPOSE, 0);
+  yield* takeTaskLock(PURPOSE, 0);
 }
 
 export function anyRuleBroken(withinMs: number): Sql {

@@ -1,7 +1,7 @@
 import type { Duration } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
 import { optional, readDurationAtLeast, readOptions } from "../base/options.js";
-import { isDrill } from "../engine/job/internal-names.js";
+import { isBuiltIn } from "../engine/job/internal-names.js";
 import type { AttemptObserver } from "../engine/run/attempt-log.js";
 import { planWorker, type WorkerOptions, type WorkerPlan, workerOptionNames } from "../engine/run/worker-options.js";
 import type { AllSettings } from "../ops/settings.js";
@@ -87,7 +87,7 @@ export class OnceCounts {
 
   readonly observe: AttemptObserver = ({ name }, { outcome, error, next }) => {
     const { totals } = this;
-    if (isDrill(name)) return;
+    if (isBuiltIn(name)) return;
     if (outcome === "lost") totals.rescued++;
     if (outcome === "succeeded") totals.succeeded++;
     else if (next?.state === "dead") totals.dead++;

@@ -1,43 +1,43 @@
 import { inIds, notify, sql } from "./sql.js";
 import { run, type Work } from "./work.js";
 
-export type Hint =
+export type Notification =
   /** A job waits in this lane from this time on. */
   | { kind: "due"; name: string; rank: number; runAt: number }
   /** Something else changed, or hints may have been missed. */
   | { kind: "look" };
 
 /** Hints that this release does not know read as "look", so a later one can add its own. */
-export function parseHint(payload: string): Hint {
+export function parseNotification(payload: string): Notification {
   const due = /^due (\d+) (-?\d+) (.+)$/s.exec(payload);
   return due?.[3] ? { kind: "due", runAt: Number(due[1]), rank: Number(due[2]), name: due[3] } : { kind: "look" };
 }
 
 /** Tells workers about these waiting jobs, with one hint for each lane. */
-export function* hintDue(ids: readonly string[]): Work<void> {
+export function* notifyDue(ids: readonly string[]): Work<void> {
   if (ids.length === 0) return;
   yield* run(sql`
     select ${notify(sql`'due ' || min(run_at) || ' ' || rank || ' ' || name`)}
     from jobwarden.jobs where id ${inIds(ids)} group by name, rank`);
 }
 
-export function* hintLook(): Work<void> {
+export function* notifyLook(): Work<void> {
   yield* run(sql`select ${notify(sql`'look'`)}`);
 }
 
 /** Lets the workers of one process share a source of hints, which runs only while one of them listens. */
 export class Listeners {
-  readonly #listeners = new Set<(hint: Hint) => void>();
-  readonly #start: (onHint: (hint: Hint) => void) => () => void;
+  readonly #listeners = new Set<(notification: Notification) => void>();
+  readonly #start: (onNotification: (notification: Notification) => void) => () => void;
   #stop: (() => void) | undefined;
 
-  constructor(start: (onHint: (hint: Hint) => void) => () => void) {
+  constructor(start: (onNotification: (notification: Notification) => void) => () => void) {
     this.#start = start;
   }
 
-  add(listener: (hint: Hint) => void): () => void {
+  add(listener: (notification: Notification) => void): () => void {
     this.#listeners.add(listener);
-    this.#stop ??= this.#start((hint) => this.emit(hint));
+    this.#stop ??= this.#start((notification) => this.emit(notification));
     return () => {
       this.#listeners.delete(listener);
       if (this.#listeners.size > 0) return;
@@ -46,7 +46,7 @@ export class Listeners {
     };
   }
 
-  emit(hint: Hint): void {
-    for (const listener of this.#listeners) listener(hint);
+  emit(notification: Notification): void {
+    for (const listener of this.#listeners) listener(notification);
   }
 }

@@ -5,15 +5,15 @@ import { first, type Work } from "./work.js";
  * True for one process at most every `everyMs`. The turn stays locked until the transaction ends, and a process that
  * finds it locked is told no at once.
  */
-export function* takeTurn(purpose: string, everyMs: number): Work<boolean> {
-  for (const claim of turnClaims(purpose, everyMs)) {
+export function* takeTaskLock(purpose: string, everyMs: number): Work<boolean> {
+  for (const claim of taskLockWrites(purpose, everyMs)) {
     if (yield* first(claim)) return true;
   }
   return false;
 }
 
 /** The writes that take a turn: one for a purpose on record, one for a new one. At most one of them returns a row. */
-export function turnClaims(purpose: string, everyMs: number): Sql[] {
+export function taskLockWrites(purpose: string, everyMs: number): Sql[] {
   return [
     // A time in the future means that the database's clock was set back; waiting for it would stop the work.
     sql`update jobwarden.task_locks set taken_at = jobwarden.now()
@@ -27,7 +27,7 @@ export function turnClaims(purpose: string, everyMs: number): Sql[] {
   ];
 }
 
-export function* lastTurnAt(purpose: string): Work<number | null> {
+export function* taskLockTakenAt(purpose: string): Work<number | null> {
   const turn = yield* first<{ takenAt: number }>(
     sql`select taken_at from jobwarden.task_locks where purpose = ${purpose}`,
   );

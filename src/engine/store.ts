@@ -1,7 +1,7 @@
-import type { Hint } from "../db/notifications.js";
+import type { Notification } from "../db/notifications.js";
 import type { Database, HandlerTransactions, SyncTransaction } from "../db/store.js";
 import type { Work } from "../db/work.js";
-import type { Exchange, Exchanged, Survey } from "./claim/claim.js";
+import type { ClaimAnswer, CompleteAndClaim, Poll } from "./claim/claim.js";
 import type { Overflow } from "./enqueue/backpressure/admission.js";
 import type { Enqueued, NewJob } from "./job/new-job.js";
 
@@ -22,11 +22,11 @@ export interface EnqueueStore {
 
 export interface JobSource {
   /** Records successes and claims jobs for free slots, in one transaction and one round trip. */
-  exchange(request: Exchange): Promise<Exchanged>;
+  completeAndClaim(request: CompleteAndClaim): Promise<ClaimAnswer>;
   /** Finds where jobs of these names wait, and which jobs the worker still holds. */
-  survey(worker: string, names: readonly string[]): Promise<Survey>;
+  poll(worker: string, names: readonly string[]): Promise<Poll>;
   /** Hints can be lost, so a listener also polls. Returns the function that stops listening. */
-  listen(onHint: (hint: Hint) => void): () => void;
+  listen(onNotification: (notification: Notification) => void): () => void;
 }
 
 export interface Store extends Database, EnqueueStore, JobSource, HandlerTransactions {

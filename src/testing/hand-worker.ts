@@ -129,7 +129,7 @@ export class HandWorker {
     const started = [...this.#started.values()].reduce((sum, count) => sum + count, 0);
     const most = only ? Number(only.id !== null) : Number.POSITIVE_INFINITY;
     const names = only ? [only.name] : [...plan.policies.keys()];
-    const { claimed, fenced } = await this.#claims.exchange(names, most);
+    const { claimed, fenced } = await this.#claims.completeAndClaim(names, most);
     for (const slot of fenced) this.#running.get(slot)?.attempt.fenceOff();
     for (const { slot, job } of claimed) {
       if (only?.id === job.id) only.id = null;

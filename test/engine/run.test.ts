@@ -1,6 +1,6 @@
 import { expect, it, onTestFinished, vi } from "vitest";
 import { z } from "zod";
-import { Offers } from "../../src/engine/claim/requests.js";
+import { ClaimRequests } from "../../src/engine/claim/requests.js";
 import { defineJob, PermanentError, TransientError } from "../../src/index.js";
 import { describeStores, throughPgBouncer } from "../support/databases.js";
 import { gate, until } from "../support/wait.js";
@@ -125,7 +125,7 @@ describeStores("running jobs", (store) => {
     await warden.reached(first.id, "running");
     const listening = "pg_stat_activity where datname = current_database() and query like 'listen%' and state = 'idle'";
     if (store.kind === "postgres") await until(() => count(database, listening));
-    const hear = vi.spyOn(Offers.prototype, "hear");
+    const hear = vi.spyOn(ClaimRequests.prototype, "hear");
     onTestFinished(() => hear.mockRestore());
     await warden.enqueue(job, "urgent", { priority: 1 });
     await until(() => hear.mock.calls.length > 0);

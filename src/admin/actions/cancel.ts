@@ -1,6 +1,6 @@
 import { UsageError } from "../../base/errors.js";
 import { optional, readName, readOptions, readText } from "../../base/options.js";
-import { hintLook } from "../../db/notifications.js";
+import { notifyLook } from "../../db/notifications.js";
 import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
 import { endAttempts } from "../../engine/settle/end-attempts.js";
@@ -179,7 +179,7 @@ export function* cancelBatch(ids: readonly string[], note: string | null): Work<
     jobs.flatMap(({ id, worker }) => (worker === null ? [{ id, attempt: null, next, abandoned: false }] : [])),
   );
   // Workers abort the attempts that they no longer hold, and find the jobs that were waiting for these.
-  if (jobs.length > 0) yield* hintLook();
+  if (jobs.length > 0) yield* notifyLook();
   const cancelled = idsOf(jobs);
   return {
     ids: cancelled,

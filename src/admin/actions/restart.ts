@@ -3,7 +3,7 @@ import { toId } from "../../base/ids.js";
 import { optional, readName, readOptions } from "../../base/options.js";
 import { command } from "../../base/phrases.js";
 import type { StoredValue } from "../../base/values/stored-value.js";
-import { hintLook } from "../../db/notifications.js";
+import { notifyLook } from "../../db/notifications.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import { readSuperseded } from "../../engine/enqueue/superseded.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
@@ -207,7 +207,7 @@ function* release(job: LockedJob): Work<Released> {
     // A restart is no failure, so no retry policy is needed.
     yield* endAttempts([{ job, report: { outcome: "restarted" }, abandoned: true }], () => undefined);
     // The worker aborts an attempt that it no longer holds.
-    yield* hintLook();
+    yield* notifyLook();
     const review = (yield* readReviews([id])).get(id);
     if (review) return { obstacle: reviewObstacle(id, review) };
   }

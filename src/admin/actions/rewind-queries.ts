@@ -1,5 +1,5 @@
 import type { StoredValue } from "../../base/values/stored-value.js";
-import { hintDue } from "../../db/notifications.js";
+import { notifyDue } from "../../db/notifications.js";
 import { allOf, inIds, sql } from "../../db/sql.js";
 import { inChunks, rows, run, type Work } from "../../db/work.js";
 import { settleOnceKey } from "../../engine/run/steps/queries.js";
@@ -98,5 +98,5 @@ export function* forgetStep(step: RecordedStep): Work<void> {
 /** The job must be locked and waiting. One that is due already keeps its place. */
 export function* makeDue(id: string): Work<void> {
   yield* run(sql`update jobwarden.jobs set run_at = jobwarden.now() where id = ${id} and run_at > jobwarden.now()`);
-  yield* hintDue([id]);
+  yield* notifyDue([id]);
 }

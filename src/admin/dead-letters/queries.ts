@@ -1,5 +1,5 @@
 import type { StoredValue } from "../../base/values/stored-value.js";
-import { hintDue } from "../../db/notifications.js";
+import { notifyDue } from "../../db/notifications.js";
 import { allOf, byDialect, forUpdate, inIds, nothing, type Sql, sql } from "../../db/sql.js";
 import { first, holds, only, rows, run, type Work } from "../../db/work.js";
 import type { Hooks } from "../../engine/hooks.js";
@@ -43,7 +43,7 @@ export function* reviveDeadLetters(ids: readonly string[], hooks: readonly Hooks
     select ${lastingColumnNames}, secrets, incident_id, priority from jobwarden.finished where id ${inIds(ids)}`);
   yield* run(sql`update jobwarden.jobs set run_at = jobwarden.now() where id ${inIds(ids)}`);
   yield* run(sql`delete from jobwarden.finished where id ${inIds(ids)}`);
-  yield* hintDue(ids);
+  yield* notifyDue(ids);
 }
 
 /** The dead letters must be locked. */

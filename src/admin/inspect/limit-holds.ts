@@ -1,5 +1,5 @@
 import { bucketOf, type Rate } from "../../base/token-bucket.js";
-import { passageOf, placesLeft } from "../../engine/claim/limits/limiters.js";
+import { jobLimitsOf, placesLeft } from "../../engine/claim/limits/limiters.js";
 import {
   type Cap,
   capOn,
@@ -14,7 +14,7 @@ import {
   scopesOf,
 } from "../../engine/claim/limits/limits.js";
 import { isOpen, lastOpening, nextOpening, type Window } from "../../engine/claim/limits/window.js";
-import { freeRoom, slotsFor, totalSlots } from "../../engine/claim/slots.js";
+import { slotsLeft, slotsFor, totalSlots } from "../../engine/claim/slots.js";
 import { featureOption } from "../../engine/job/job-policy.js";
 
 export interface RunningCount {
@@ -154,12 +154,12 @@ function rateHolds(rules: LimitRules, scope: Scope, load: Load, now: number): Ho
 }
 
 function reserveHolds(rules: LimitRules, job: JobType, load: Load, now: number): Hold[] {
-  const gate = passageOf(rules, job, now)?.gates.find(({ reserves }) => reserves.length > 0);
-  if (!gate) return [];
-  const { own, shared } = placesLeft(gate, load.running);
+  const limiter = jobLimitsOf(rules, job, now)?.limiters.find(({ reserves }) => reserves.length > 0);
+  if (!limiter) return [];
+  const { own, shared } = placesLeft(limiter, load.running);
   if (shared > 0 || (own.get(job.queue) ?? 0) > 0) return [];
   // With no reserved place left free, it is the global cap that holds the job.
-  const unfilled = gate.reserves.filter(({ queue }) => (own.get(queue) ?? 0) > 0);
+  const unfilled = limiter.reserves.filter(({ queue }) => (own.get(queue) ?? 0) > 0);
   if (unfilled.length === 0) return [];
   const reserving = unfilled.map(({ queue }) => queue);
   const running = total(load.running.filter(({ queue }) => !reserving.includes(queue)));
@@ -198,7 +198,7 @@ export function fullWorkers(
     // A worker records only its total, which it was either given or got from the default for each queue.
     const hasRoom = [slotsFor(reserves, slots), slotsFor(reserves, null)]
       .filter((layout) => totalSlots(layout) === slots)
-      .map((layout) => freeRoom(layout, busy))
+      .map((layout) => slotsLeft(layout, busy))
       .every(({ own, shared }) => shared + (own.get(job.queue) ?? 0) > 0);
     if (hasRoom) return null;
     full.workers++;

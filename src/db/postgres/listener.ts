@@ -2,7 +2,7 @@ import type pg from "pg";
 import { messageOf } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
 import { scrub } from "../../base/secrets/scrub.js";
-import { type Hint, parseHint } from "../notifications.js";
+import { type Notification, parseNotification } from "../notifications.js";
 import { CALL_TIMEOUT_MS } from "../store.js";
 import { clientMaker } from "./client.js";
 import { clientOptions, destroy } from "./connections.js";
@@ -13,12 +13,16 @@ import { connectTimeoutOf } from "./url.js";
 const PROBE_EVERY_MS = 30_000;
 
 /** Keeps one connection listening for hints, and opens a new one whenever it breaks. Returns the way to stop. */
-export function listenToPostgres(options: pg.PoolConfig, logger: Logger, onHint: (hint: Hint) => void): () => void {
+export function listenToPostgres(
+  options: pg.PoolConfig,
+  logger: Logger,
+  onNotification: (notification: Notification) => void,
+): () => void {
   let stopped = false;
   let stop: (() => void) | undefined;
   clientMaker(clientOptions(options)).then(
     (newClient) => {
-      if (!stopped) stop = keepListening(newClient, connectTimeoutOf(options), logger, onHint);
+      if (!stopped) stop = keepListening(newClient, connectTimeoutOf(options), logger, onNotification);
     },
     (error) => warnDeaf(logger, error),
   );
@@ -36,7 +40,7 @@ function keepListening(
   newClient: () => pg.Client,
   connectMs: number,
   logger: Logger,
-  onHint: (hint: Hint) => void,
+  onNotification: (notification: Notification) => void,
 ): () => void {
   let client: pg.Client | undefined;
   /** A second connection, open only while it finds out about a pooler. */
@@ -86,14 +90,14 @@ function keepListening(
       return;
     }
     await listen(current);
-    onHint({ kind: "look" });
+    onNotification({ kind: "look" });
   }
 
   function connect(): void {
     const current = newClient();
     client = current;
     current.on("error", (error) => fail(current, error));
-    current.on("notification", ({ payload }) => onHint(parseHint(payload ?? "")));
+    current.on("notification", ({ payload }) => onNotification(parseNotification(payload ?? "")));
     current
       .connect()
       .then(() => begin(current))

@@ -26,27 +26,27 @@ interface Write {
 export class Connection {
   readonly #path: string;
   readonly #db: Sqlite.Database;
-  readonly #onHint: (payload: string) => void;
+  readonly #onNotification: (payload: string) => void;
   readonly #prepared = new Map<string, (parameters: unknown[]) => unknown[]>();
   readonly #writes = new Batcher<Write, unknown>(5_000, (batch) => this.#commitTogether(batch));
-  #hints = new Set<string>();
+  #notifications = new Set<string>();
 
-  private constructor(path: string, onHint: (payload: string) => void) {
+  private constructor(path: string, onNotification: (payload: string) => void) {
     this.#path = path;
-    this.#onHint = onHint;
+    this.#onNotification = onNotification;
     const Database = loadDriver();
     createPrivately(path);
     this.#db = new Database(path, { timeout: 0 });
-    this.#db.function("jobwarden_notify", (payload: unknown) => this.#hints.add(String(payload)).size);
+    this.#db.function("jobwarden_notify", (payload: unknown) => this.#notifications.add(String(payload)).size);
   }
 
-  static async open(path: string, onHint: (payload: string) => void): Promise<Connection> {
+  static async open(path: string, onNotification: (payload: string) => void): Promise<Connection> {
     if (!existsSync(dirname(path))) {
       throw new UsageError(`The folder ${dirname(path)} does not exist. Create it, or check the database's path.`);
     }
     let connection: Connection | undefined;
     try {
-      connection = new Connection(path, onHint);
+      connection = new Connection(path, onNotification);
       const db = connection.#db;
       await connection.#whenUnlocked(() => {
         db.pragma("journal_mode = wal");
@@ -96,10 +96,10 @@ export class Connection {
   writeNow<T>(work: Work<T>): T {
     try {
       const result = this.#transaction(sql`begin immediate`, () => driveSync(work, this.#execute));
-      for (const hint of this.#hints) this.#onHint(hint);
+      for (const notification of this.#notifications) this.#onNotification(notification);
       return result;
     } finally {
-      this.#hints = new Set();
+      this.#notifications = new Set();
     }
   }
 
@@ -127,7 +127,7 @@ export class Connection {
           writes[0].item.deadline,
         );
         for (const each of settle) each();
-        for (const hint of this.#hints) this.#onHint(hint);
+        for (const notification of this.#notifications) this.#onNotification(notification);
         return;
       } catch (error) {
         // When the lock outlasts the oldest write's time, the younger ones still have theirs.
@@ -135,7 +135,7 @@ export class Connection {
         writes = waiting.filter((write) => timedOut && write.item.deadline > performance.now());
         for (const write of waiting.slice(0, waiting.length - writes.length)) write.reject(error);
       } finally {
-        this.#hints = new Set();
+        this.#notifications = new Set();
       }
     }
   }

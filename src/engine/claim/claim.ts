@@ -1,5 +1,5 @@
 import type { Timeouts } from "../job/job-policy.js";
-import type { Gate } from "./limits/limiters.js";
+import type { Limiter } from "./limits/limiters.js";
 
 /**
  * Waiting jobs of one name and rank form a lane: one range of the claim index, ordered by run time and id.
@@ -19,28 +19,28 @@ export const ALONE_RANK = 100_000;
 /** A lane whose turn it is. */
 export interface DueLane extends LanePosition {
   /** Counts the offers of this lane, of which two can be unanswered. */
-  turn: number;
+  serial: number;
   /** The most to take from this lane. */
   max: number;
   /** Its queue's priority and its rank, as one number. */
-  standing: number;
+  effectivePriority: number;
   /** If a gate holds it, lanes up to this standing leave it a place there. */
-  insistence: number;
+  agedPriority: number;
   /** Where the search for a key with room goes on. */
   afterKey: string;
 }
 
-export interface LaneOffer extends DueLane {
+export interface LaneRequest extends DueLane {
   queue: string;
   version: number;
   timeouts: Timeouts;
   /** Places in the request's `gates`, from the narrowest gate to the widest. */
-  gates: number[];
+  limiters: number[];
   perKey: number | null;
 }
 
 /** Free slots: those that only one queue may fill, and those open to all. */
-export interface Room {
+export interface Slots {
   own: ReadonlyMap<string, number>;
   shared: number;
 }
@@ -56,18 +56,23 @@ export interface Success extends Fence {
   result: string | null;
 }
 
-export interface Exchange {
+/** What a worker asks for in one claim. */
+export interface ClaimRequest {
+  /** In the order in which they are served. */
+  lanes: readonly LaneRequest[];
+  freeSlots: Slots;
+  limiters: readonly Limiter[];
+  /** The revision of the limits that the limiters were worked out from. */
+  revision: number;
+}
+
+/** One call to the database: it records successes, and then claims jobs for the free slots. */
+export interface CompleteAndClaim extends ClaimRequest {
   worker: string;
   claim: number;
   successes: readonly Success[];
   /** Earlier claims with no job left once these successes are recorded. */
   spentClaims: readonly number[];
-  /** In the order in which they are served. */
-  lanes: readonly LaneOffer[];
-  room: Room;
-  gates: readonly Gate[];
-  /** The revision of the limits that the gates were worked out from. */
-  revision: number;
 }
 
 export interface ClaimedJob {
@@ -88,7 +93,7 @@ export interface ClaimedJob {
 export interface HeldLane {
   lane: number;
   /** The key of the gate that let too few through. */
-  gate: string;
+  limiter: string;
   /** When its next token comes; null if a job has to end first. */
   until: number | null;
 }
@@ -102,7 +107,7 @@ export interface KeyedLane {
   afterKey: string | null;
 }
 
-export interface Exchanged {
+export interface ClaimAnswer {
   now: number;
   /** False once the worker has been declared lost. It then gets no jobs. */
   alive: boolean;
@@ -118,7 +123,7 @@ export interface Exchanged {
   refused: string[];
 }
 
-export interface Survey {
+export interface Poll {
   now: number;
   /** Differs from the last survey's whenever the limits or the published settings may have changed. */
   stamp: string;

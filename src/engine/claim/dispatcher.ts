@@ -1,23 +1,24 @@
 import type { Logger } from "../../base/logger.js";
 import { Loop } from "../../base/loop.js";
-import type { Hint } from "../../db/notifications.js";
+import type { Notification } from "../../db/notifications.js";
 import type { Database } from "../../db/store.js";
-import { isDrill } from "../job/internal-names.js";
+import type { Hooks } from "../hooks.js";
+import { isBuiltIn } from "../job/internal-names.js";
 import type { JobPolicy } from "../job/job-policy.js";
 import type { Lease } from "../recover/lease.js";
 import type { JobSource } from "../store.js";
 import {
   ALONE_RANK,
+  type ClaimAnswer,
   type ClaimedJob,
-  type Exchange,
-  type Exchanged,
+  type CompleteAndClaim,
   type Fence,
-  type LaneOffer,
-  type Room,
+  type LaneRequest,
+  type Slots,
   type Success,
 } from "./claim.js";
 import { comparePositions } from "./lanes.js";
-import { NO_OFFER, type Occupant, Offers } from "./requests.js";
+import { ClaimRequests, NO_CLAIM, type Occupant } from "./requests.js";
 import { successesToSend, WORTH_OVERLAP } from "./slots.js";
 import { Unsent } from "./unsent.js";
 
@@ -32,11 +33,11 @@ export interface PendingSuccess extends Success {
 }
 
 /** A call that has been sent and not answered. */
-interface Flight {
-  request: Omit<Exchange, "successes"> & { successes: readonly PendingSuccess[] };
+interface RequestInFlight {
+  request: Omit<CompleteAndClaim, "successes"> & { successes: readonly PendingSuccess[] };
   /** The successes of calls that were under way beside it, which it may not have seen. */
   beside: PendingSuccess[];
-  landed: Promise<unknown>;
+  answered: Promise<unknown>;
 }
 
 interface DispatcherOptions {
@@ -44,7 +45,8 @@ interface DispatcherOptions {
   lease: Lease;
   logger: Logger;
   policies: ReadonlyMap<string, JobPolicy>;
-  slots: Room;
+  slots: Slots;
+  hooks: readonly Hooks[];
   start(slot: Slot, job: ClaimedJob): void;
   /** The database no longer counts this attempt as running. */
   fenced(slot: Slot): void;
@@ -52,21 +54,21 @@ interface DispatcherOptions {
   unclaim(fence: Fence): void;
 }
 
-/** Fills free slots. It records successes and claims in one call, and polls behind the hints. */
+/** Fills free slots. It records successes and claims in one call, and polls in case a notification is lost. */
 export class Dispatcher {
   readonly #options: DispatcherOptions;
-  readonly #offers: Offers;
-  readonly #exchanges: Loop;
+  readonly #requests: ClaimRequests;
+  readonly #claims: Loop;
   readonly #polls: Loop;
   readonly #stopListening: () => void;
   /** Claimed, and not yet known to be over in the database. */
   readonly #held = new Set<Slot>();
-  /** Those of them that still take up room. A success gives its room to the claim that travels with it. */
+  /** Those of them that still take up a slot. A success gives its slot to the claim that travels with it. */
   readonly #busy = new Set<Slot>();
-  /** Those that have given up their room, and are still on record as running. */
+  /** Those that have given up their slot, and are still on record as running. */
   readonly #aside = new Set<Slot>();
   readonly #unsent = new Unsent<PendingSuccess>();
-  readonly #flights = new Set<Flight>();
+  readonly #inFlight = new Set<RequestInFlight>();
   #lastClaim = 0;
   /** The database's clock minus `performance.now()`. It errs ahead, so that a job that is due never looks early. */
   #clockOffset = 0;
@@ -80,12 +82,16 @@ export class Dispatcher {
   #lostId: string | undefined;
 
   constructor(options: DispatcherOptions) {
-    const { logger, lease, source, policies, slots } = options;
+    const { logger, lease, source, policies, slots, hooks } = options;
     this.#options = options;
-    this.#offers = new Offers(source, policies, slots);
-    this.#exchanges = new Loop({ task: "record successes and claim jobs", logger, runOnce: () => this.#exchange() });
+    this.#requests = new ClaimRequests(source, policies, slots, hooks);
+    this.#claims = new Loop({
+      task: "record successes and claim jobs",
+      logger,
+      runOnce: () => this.#completeAndClaim(),
+    });
     this.#polls = new Loop({ task: "look for jobs", logger, runOnce: () => this.#poll() });
-    this.#stopListening = source.listen((hint) => this.#hear(hint));
+    this.#stopListening = source.listen((notification) => this.#hear(notification));
     lease.onNewId = () => this.#polls.wake();
   }
 
@@ -96,27 +102,27 @@ export class Dispatcher {
 
   succeed(success: PendingSuccess): void {
     this.#unsent.add(success);
-    this.#exchanges.wake();
-    if (this.#flights.size > 0) this.#overlapSoon();
+    this.#claims.wake();
+    if (this.#inFlight.size > 0) this.#overlapSoon();
   }
 
   /** The attempt keeps its place under the caps, but its slot here is free for other jobs. */
   setAside(slot: Slot): void {
     if (this.#busy.delete(slot)) this.#aside.add(slot);
-    this.#exchanges.wake();
+    this.#claims.wake();
   }
 
   /** The attempt is over in the database, other than through `succeed`. */
   release(slot: Slot): void {
     this.#held.delete(slot);
     this.#vacate(slot);
-    this.#exchanges.wake();
+    this.#claims.wake();
   }
 
   /** Resolves once the claims under way have come back. Their jobs go to `unclaim`. */
   async stopClaiming(): Promise<void> {
     this.#claiming = false;
-    await this.#allLanded();
+    await this.#allAnswered();
   }
 
   /** Compares what the database and this worker believe is running here, and mends both. */
@@ -124,16 +130,16 @@ export class Dispatcher {
     const { source, lease, policies, fenced, unclaim } = this.#options;
     const worker = lease.id;
     const before = new Map([...this.#held].map((slot) => [`${slot.id} ${slot.claim}`, slot]));
-    const lastAnswered = Math.min(this.#lastClaim, ...[...this.#flights].map(({ request }) => request.claim - 1));
-    const { tick } = this.#offers;
+    const lastAnswered = Math.min(this.#lastClaim, ...[...this.#inFlight].map(({ request }) => request.claim - 1));
+    const { tick } = this.#requests;
     const sentAt = performance.now();
-    const survey = await source.survey(worker, this.#claiming ? [...policies.keys()] : []);
-    this.#clockOffset = survey.now + 1 - sentAt;
-    for (const { id, claim } of survey.held) {
+    const poll = await source.poll(worker, this.#claiming ? [...policies.keys()] : []);
+    this.#clockOffset = poll.now + 1 - sentAt;
+    for (const { id, claim } of poll.held) {
       if (!before.delete(`${id} ${claim}`) && claim <= lastAnswered) unclaim({ id, worker, claim });
     }
     for (const slot of before.values()) fenced(slot);
-    if (this.#claiming) await this.#offers.surveyed(survey, tick);
+    if (this.#claiming) await this.#requests.polled(poll, tick);
   }
 
   /**
@@ -143,46 +149,46 @@ export class Dispatcher {
   async fill(): Promise<number> {
     await this.reconcile();
     while (this.#held.size === this.#aside.size) {
-      const [underWay] = this.#flights;
-      const flight = underWay ?? this.#launch(this.now());
-      if (!flight) break;
-      await flight.landed;
+      const [underWay] = this.#inFlight;
+      const sent = underWay ?? this.#sendNext(this.now());
+      if (!sent) break;
+      await sent.answered;
     }
-    return this.#offers.heldMs(this.now());
+    return this.#requests.heldMs(this.now());
   }
 
   async stop(): Promise<void> {
     this.#stopListening();
     this.#stopped = true;
-    await Promise.all([this.#exchanges.stop(), this.#polls.stop(), this.#allLanded()]);
+    await Promise.all([this.#claims.stop(), this.#polls.stop(), this.#allAnswered()]);
   }
 
-  #hear(hint: Hint): void {
-    if (hint.kind === "look") {
+  #hear(notification: Notification): void {
+    if (notification.kind === "look") {
       this.#polls.wake();
-    } else if (this.#options.policies.has(hint.name) || isDrill(hint.name)) {
-      this.#offers.hear({ ...hint, id: "0" });
-      this.#exchanges.wake();
+    } else if (this.#options.policies.has(notification.name) || isBuiltIn(notification.name)) {
+      this.#requests.hear({ ...notification, id: "0" });
+      this.#claims.wake();
     }
   }
 
   async #poll(): Promise<number> {
     await this.reconcile();
-    this.#exchanges.wake();
+    this.#claims.wake();
     return POLL_EVERY_MS;
   }
 
-  async #exchange(): Promise<number> {
+  async #completeAndClaim(): Promise<number> {
     // Handlers that end in this turn of the event loop join the batch.
     await new Promise(setImmediate);
-    if (this.#failing) await this.#allLanded();
+    if (this.#failing) await this.#allAnswered();
     const fault = this.#strayFault;
     this.#strayFault = undefined;
     if (fault) throw fault.error;
     const now = this.now();
-    const flight = this.#launch(now);
-    if (!flight) return this.#offers.idleMs(now);
-    await flight.landed;
+    const sent = this.#sendNext(now);
+    if (!sent) return this.#requests.idleMs(now);
+    await sent.answered;
     return 0;
   }
 
@@ -192,24 +198,24 @@ export class Dispatcher {
     this.#overlapDue = true;
     setImmediate(() => {
       this.#overlapDue = false;
-      if (this.#flights.size === 0 || this.#stopped) return;
-      this.#launch(this.now())?.landed.catch((error) => {
+      if (this.#inFlight.size === 0 || this.#stopped) return;
+      this.#sendNext(this.now())?.answered.catch((error) => {
         this.#strayFault = { error };
       });
     });
   }
 
-  #allLanded(): Promise<unknown> {
-    return Promise.allSettled([...this.#flights].map((flight) => flight.landed));
+  #allAnswered(): Promise<unknown> {
+    return Promise.allSettled([...this.#inFlight].map((sent) => sent.answered));
   }
 
   /** Null when there is nothing to send, or it has to wait for a call under way. */
-  #launch(now: number): Flight | null {
+  #sendNext(now: number): RequestInFlight | null {
     const { source, lease } = this.#options;
-    const [other] = this.#flights;
+    const [other] = this.#inFlight;
     // SQLite works on this same thread, so there is nothing to overlap.
-    const mayOverlap = source.dialect === "postgres" && !this.#offers.quarantined && !this.#failing;
-    const count = successesToSend(this.#unsent.successes.length, { underWay: this.#flights.size, mayOverlap });
+    const mayOverlap = source.dialect === "postgres" && !this.#requests.quarantined && !this.#failing;
+    const count = successesToSend(this.#unsent.successes.length, { underWay: this.#inFlight.size, mayOverlap });
     if (count === null) return null;
 
     const worker = this.#unsent.successes[0]?.worker ?? lease.id;
@@ -218,24 +224,24 @@ export class Dispatcher {
     const underWay = other?.request.successes ?? [];
     const spentClaims = this.#unsent.takeSpentClaims(underWay);
     const claims = this.#claiming && worker === lease.id && worker !== this.#lostId;
-    const offer = claims ? this.#offers.make(now, this.#busy, other?.request) : NO_OFFER;
-    if (successes.length + spentClaims.length + offer.lanes.length === 0) return null;
+    const wanted = claims ? this.#requests.make(now, this.#busy, other?.request) : NO_CLAIM;
+    if (successes.length + spentClaims.length + wanted.lanes.length === 0) return null;
 
-    const request = { worker, claim: ++this.#lastClaim, successes, spentClaims, ...offer };
-    const flight: Flight = { request, beside: [...underWay], landed: Promise.resolve() };
+    const request = { worker, claim: ++this.#lastClaim, successes, spentClaims, ...wanted };
+    const sent: RequestInFlight = { request, beside: [...underWay], answered: Promise.resolve() };
     other?.beside.push(...successes);
-    this.#flights.add(flight);
+    this.#inFlight.add(sent);
     this.#overlapSoon();
-    flight.landed = this.#send(flight);
-    return flight;
+    sent.answered = this.#send(sent);
+    return sent;
   }
 
-  async #send(flight: Flight): Promise<void> {
-    const { request } = flight;
+  async #send(sent: RequestInFlight): Promise<void> {
+    const { request } = sent;
     const sentAt = performance.now();
-    let answer: Exchanged;
+    let answer: ClaimAnswer;
     try {
-      answer = await this.#options.source.exchange(request);
+      answer = await this.#options.source.completeAndClaim(request);
       this.#failing = false;
     } catch (error) {
       this.#failing = true;
@@ -243,8 +249,8 @@ export class Dispatcher {
       this.#polls.wake();
       throw error;
     } finally {
-      this.#flights.delete(flight);
-      this.#exchanges.wake();
+      this.#inFlight.delete(sent);
+      this.#claims.wake();
     }
     this.#clockOffset = answer.now + 1 - sentAt;
     for (const success of request.successes) {
@@ -256,16 +262,16 @@ export class Dispatcher {
       this.#options.lease.verify();
     }
     answer.claimed.sort((a, b) => a.lane - b.lane || comparePositions(a, b));
-    // Those jobs may be what filled a gate at which this call was held.
-    for (const { slot } of flight.beside) this.#offers.vacated(slot);
-    if (this.#offers.answered(request, answer)) this.#polls.wake();
+    // Those jobs may be what filled a limiter at which this call was held.
+    for (const { slot } of sent.beside) this.#requests.vacated(slot);
+    if (this.#requests.answered(request, answer)) this.#polls.wake();
     this.#startAll(request, answer.claimed);
   }
 
-  #startAll({ worker, claim, lanes }: Exchange, claimed: readonly ClaimedJob[]): void {
+  #startAll({ worker, claim, lanes }: CompleteAndClaim, claimed: readonly ClaimedJob[]): void {
     if (this.#claiming && claimed.length > 0) this.#unsent.claimed(claim, claimed.length);
     for (const job of claimed) {
-      const { name, queue, rank } = lanes[job.lane] as LaneOffer;
+      const { name, queue, rank } = lanes[job.lane] as LaneRequest;
       const slot = { id: job.id, worker, claim, name, queue, alone: rank === ALONE_RANK };
       if (this.#claiming) {
         this.#held.add(slot);
@@ -279,7 +285,7 @@ export class Dispatcher {
 
   #vacate(slot: Slot): void {
     if (!this.#busy.delete(slot) && !this.#aside.delete(slot)) return;
-    this.#offers.vacated(slot);
+    this.#requests.vacated(slot);
     this.#unsent.ended(slot.claim);
   }
 }

@@ -1,8 +1,8 @@
-import { ALONE_RANK, type DueLane, type Exchanged, type LaneOffer, type LanePosition } from "./claim.js";
+import { ALONE_RANK, type ClaimAnswer, type DueLane, type LanePosition, type LaneRequest } from "./claim.js";
 import { scopeKey } from "./limits/limits.js";
 
 /** More than this in one request costs more to send than a second request would. */
-const MAX_OFFERED = 16;
+const MAX_LANES = 16;
 
 interface Position {
   runAt: number;
@@ -19,14 +19,14 @@ interface Lane {
   /** The same for the offer before the last. */
   heardEarlier: Position;
   heardAtTick: number;
-  offeredTurn: number;
-  answeredTurn: number;
+  lastRequested: number;
+  lastAnswered: number;
   servedAtTick: number;
   servedAt: number;
   /** Since when it has been due without getting a job by its own standing. */
   passedOverSince: number | null;
   /** A gate that let too few through, and when it is worth asking again. A survey ends every hold. */
-  hold: { gate: string; until: number } | null;
+  hold: { limiter: string; until: number } | null;
   afterKey: string;
   /** The search for a key with room has passed the last key, and has found nothing since. */
   wrapped: boolean;
@@ -36,7 +36,7 @@ interface Lane {
 interface Outlook {
   /** Null while its jobs may not start at all. */
   queuePriority(name: string): number | null;
-  hasRoom(name: string, rank: number): boolean;
+  hasFreeSlot(name: string, rank: number): boolean;
 }
 
 const NEVER: Position = { runAt: Number.POSITIVE_INFINITY, id: "0" };
@@ -45,8 +45,8 @@ const unknownLane = {
   heard: NEVER,
   heardEarlier: NEVER,
   heardAtTick: 0,
-  offeredTurn: 0,
-  answeredTurn: 0,
+  lastRequested: 0,
+  lastAnswered: 0,
   servedAtTick: 0,
   servedAt: 0,
   passedOverSince: null,
@@ -91,7 +91,7 @@ export class Lanes {
     this.#lanes.set(key, lane);
   }
 
-  surveyed(heads: readonly LanePosition[], tick: number): void {
+  polled(heads: readonly LanePosition[], tick: number): void {
     for (const lane of this.#lanes.values()) {
       lane.hold = null;
       if (lane.heardAtTick <= tick) lane.from = NEVER;
@@ -103,9 +103,9 @@ export class Lanes {
   }
 
   /** Lets the lanes that wait for a job to end at these gates try again. */
-  reopen(isOpened: (gate: string) => boolean): void {
+  reopen(isOpened: (limiter: string) => boolean): void {
     for (const lane of this.#lanes.values()) {
-      if (lane.hold?.until === Number.POSITIVE_INFINITY && isOpened(lane.hold.gate)) lane.hold = null;
+      if (lane.hold?.until === Number.POSITIVE_INFINITY && isOpened(lane.hold.limiter)) lane.hold = null;
     }
   }
 
@@ -117,50 +117,59 @@ export class Lanes {
   }
 
   /** The lanes to claim from: those of higher standing first, and those of equal standing in turns. */
-  offer(now: number, outlook: Outlook, slots: number): DueLane[] {
-    const due: { lane: Lane; standing: number; max: number }[] = [];
+  request(now: number, outlook: Outlook, slots: number): DueLane[] {
+    const due: { lane: Lane; effectivePriority: number; max: number }[] = [];
     for (const lane of this.#lanes.values()) {
       const priority = lane.from.runAt <= now ? outlook.queuePriority(lane.name) : null;
       lane.passedOverSince = priority === null ? null : (lane.passedOverSince ?? now);
-      if (priority === null || readyAt(lane) > now || !outlook.hasRoom(lane.name, lane.rank)) continue;
-      due.push({ lane, standing: standingOf(priority, lane.rank), max: lane.rank === ALONE_RANK ? 1 : slots });
+      if (priority === null || readyAt(lane) > now || !outlook.hasFreeSlot(lane.name, lane.rank)) continue;
+      due.push({
+        lane,
+        effectivePriority: effectivePriorityOf(priority, lane.rank),
+        max: lane.rank === ALONE_RANK ? 1 : slots,
+      });
     }
     const inTurn = ({ lane: a }: { lane: Lane }, { lane: b }: { lane: Lane }) =>
       a.servedAtTick - b.servedAtTick || comparePositions(a.from, b.from);
-    const highest = Math.max(...due.map((each) => each.standing));
+    const highest = Math.max(...due.map((each) => each.effectivePriority));
     const [starved] = due
-      .filter(({ lane, standing }) => standing < highest && now - (lane.passedOverSince ?? now) >= STARVED_AFTER_MS)
+      .filter(
+        ({ lane, effectivePriority }) =>
+          effectivePriority < highest && now - (lane.passedOverSince ?? now) >= STARVED_AFTER_MS,
+      )
       .sort(inTurn);
     if (due.length > 0) this.#startsOwed = starved ? (this.#startsOwed ?? 0) : null;
     const promotions = Math.floor((this.#startsOwed ?? 0) / STARTS_PER_PROMOTION);
-    const offered = due
-      .map((each) => (each === starved && promotions > 0 ? { ...each, standing: PROMOTED, max: promotions } : each))
-      .sort((a, b) => b.standing - a.standing || inTurn(a, b))
+    const requested = due
+      .map((each) =>
+        each === starved && promotions > 0 ? { ...each, effectivePriority: PROMOTED, max: promotions } : each,
+      )
+      .sort((a, b) => b.effectivePriority - a.effectivePriority || inTurn(a, b))
       .filter(({ lane }, index) => lane.rank !== ALONE_RANK || index === 0)
-      .slice(0, MAX_OFFERED);
-    return offered.map(({ lane, standing, max }) => {
+      .slice(0, MAX_LANES);
+    return requested.map(({ lane, effectivePriority, max }) => {
       lane.heardEarlier = lane.heard;
       lane.heard = NEVER;
       const unservedMs = now - Math.max(lane.servedAt, lane.passedOverSince ?? now);
       const { name, rank, from, afterKey } = lane;
-      const insistence = insistenceOf(standing, unservedMs);
+      const agedPriority = agedPriorityOf(effectivePriority, unservedMs);
       return {
         name,
         rank,
         runAt: from.runAt,
         id: from.id,
-        turn: ++lane.offeredTurn,
+        serial: ++lane.lastRequested,
         max,
-        standing,
-        insistence,
+        effectivePriority,
+        agedPriority,
         afterKey,
       };
     });
   }
 
   /** `claimed` must be in the order of lane and position. */
-  answered(offered: readonly LaneOffer[], { now, claimed, dry, held, keyed }: Exchanged): void {
-    const laneAt = (index: number) => this.#lanes.get(`${offered[index]?.rank} ${offered[index]?.name}`);
+  answered(requested: readonly LaneRequest[], { now, claimed, dry, held, keyed }: ClaimAnswer): void {
+    const laneAt = (index: number) => this.#lanes.get(`${requested[index]?.rank} ${requested[index]?.name}`);
     const reached = new Map<number, Position>();
     const counts = new Map<number, number>();
     for (const job of claimed) {
@@ -174,19 +183,19 @@ export class Lanes {
     for (const [index, position] of reached) {
       const lane = laneAt(index);
       if (!lane) continue;
-      advance(lane, (offered[index] as LaneOffer).turn, position);
+      advance(lane, (requested[index] as LaneRequest).serial, position);
       lane.hold = null;
-      this.#noteServed(lane, counts.get(index) ?? 0, offered[index]?.standing === PROMOTED, now);
+      this.#noteServed(lane, counts.get(index) ?? 0, requested[index]?.effectivePriority === PROMOTED, now);
     }
     for (const { lane: index, afterKey } of keyed) {
       const lane = laneAt(index);
       if (lane) searchedKeys(lane, afterKey, counts.has(index));
     }
-    for (const { lane: index, gate, until } of held) {
-      const { name, rank } = offered[index] as LaneOffer;
+    for (const { lane: index, limiter, until } of held) {
+      const { name, rank } = requested[index] as LaneRequest;
       // The same gate would hold the name's lower lanes, and there can be hundreds.
       for (const lane of this.#lanes.values()) {
-        if (lane.name === name && lane.rank <= rank) lane.hold = { gate, until: until ?? Number.POSITIVE_INFINITY };
+        if (lane.name === name && lane.rank <= rank) lane.hold = { limiter, until: until ?? Number.POSITIVE_INFINITY };
       }
     }
   }
@@ -215,11 +224,11 @@ export class Lanes {
 }
 
 /** Moves the lane to where a claim got to, but not past a job that the claim may not have seen. */
-function advance(lane: Lane, turn: number, reached: Position): void {
+function advance(lane: Lane, serial: number, reached: Position): void {
   // Overtaken by a later claim, or made before a survey dropped the lane.
-  if (turn <= lane.answeredTurn || turn > lane.offeredTurn) return;
-  lane.answeredTurn = turn;
-  const heard = turn === lane.offeredTurn ? lane.heard : earlier(lane.heard, lane.heardEarlier);
+  if (serial <= lane.lastAnswered || serial > lane.lastRequested) return;
+  lane.lastAnswered = serial;
+  const heard = serial === lane.lastRequested ? lane.heard : earlier(lane.heard, lane.heardEarlier);
   lane.from = earlier(heard, reached === NEVER ? NEVER : { runAt: reached.runAt, id: reached.id });
 }
 
@@ -230,7 +239,7 @@ function searchedKeys(lane: Lane, afterKey: string | null, found: boolean): void
   lane.afterKey = afterKey ?? "";
   // A job heard of meanwhile may have a key with room.
   if (allSeen && lane.heard === NEVER)
-    lane.hold = { gate: scopeKey({ kind: "job", name: lane.name }), until: Number.POSITIVE_INFINITY };
+    lane.hold = { limiter: scopeKey({ kind: "job", name: lane.name }), until: Number.POSITIVE_INFINITY };
 }
 
 // Standing orders all lanes on one scale: by the queue's priority first, and then by the job's.
@@ -247,12 +256,12 @@ export const PROMOTED = PRIORITIES ** 2;
 /** Lanes of equal standing on different workers change places at a shared limit no faster than this. */
 const TURN_MS = 1_000;
 
-export function standingOf(queuePriority: number, rank: number): number {
+export function effectivePriorityOf(queuePriority: number, rank: number): number {
   return rank === ALONE_RANK ? PROMOTED + 1 : queuePriority * PRIORITIES + rank;
 }
 
 /** Up to which standing other lanes must leave a place at a shared limit: lower ones at once, then equal ones, then all. */
-export function insistenceOf(standing: number, unservedMs: number): number {
+export function agedPriorityOf(effectivePriority: number, unservedMs: number): number {
   if (unservedMs >= STARVED_AFTER_MS) return PROMOTED;
-  return unservedMs >= TURN_MS ? standing : standing - 0.5;
+  return unservedMs >= TURN_MS ? effectivePriority : effectivePriority - 0.5;
 }

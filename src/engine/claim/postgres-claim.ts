@@ -2,15 +2,14 @@ import { IDLE_IN_TRANSACTION_MS } from "../../db/postgres/connections.js";
 import { fixedPlans, onceIfSame } from "../../db/postgres/statements.js";
 import { literal, SEPARATOR, type Sql, separator, sql } from "../../db/sql.js";
 import { only, rows, type Work } from "../../db/work.js";
-import { drillNames } from "../../ops/drill/queries.js";
 import { lastingColumnNames } from "../schema/job-tables.js";
-import type { Exchange, Exchanged, Survey } from "./claim.js";
-import { gatesAsJson } from "./limits/postgres-limiters.js";
+import type { ClaimAnswer, CompleteAndClaim, Poll } from "./claim.js";
+import { limitersAsJson } from "./limits/postgres-limiters.js";
 import { rulesStamp } from "./limits/queries.js";
-import { claimedJobLine, isFreeToStart, readClaimedJob } from "./queries.js";
+import { builtInNames, claimedJobLine, isFreeToStart, readClaimedJob } from "./queries.js";
 
 /** The function's name, and the calls by which it takes its turn at the gates. */
-interface GateCalls {
+interface LimiterCalls {
   name: Sql;
   open: Sql;
   allowance: Sql;
@@ -20,7 +19,7 @@ interface GateCalls {
 // The answer is lines of separated fields, which cost both sides less than as many columns. The first field says
 // what the line is. A gate's or a group's key can hold the separator, and so comes last.
 // Released migrations create this text, so a change to it needs a copy under a new version.
-export const exchangeThrough = ({ name, open, allowance, pass }: GateCalls): Sql => sql`
+export const completeAndClaimThrough = ({ name, open, allowance, pass }: LimiterCalls): Sql => sql`
   create function ${name}(
     p_worker text, p_claim bigint, p_ids bigint[], p_claims bigint[], p_results text[], p_spent bigint[],
     p_lanes json, p_own integer[], p_shared integer, p_gates json, p_revision bigint
@@ -152,48 +151,48 @@ export const exchangeThrough = ({ name, open, allowance, pass }: GateCalls): Sql
     if p_gates is not null then perform jobwarden.close_gates_v1(v_turns, cardinality(p_ids) > 0); end if;
   end $$`;
 
-export const exchangeFunction = exchangeThrough({
+export const completeAndClaimFunction = completeAndClaimThrough({
   name: sql`jobwarden.exchange_v1`,
   open: sql`jobwarden.open_gates_v1(p_gates)`,
   allowance: sql`jobwarden.gate_allowance_v1(v_turns, l.gates, l.name, l.standing, v_wanted)`,
   pass: sql`jobwarden.pass_gates_v1(v_turns, l.gates, l.name, l.insistence, v_count, v_held)`,
 });
 
-export function* exchange(request: Exchange): Work<Exchanged> {
-  const { successes, room } = request;
+export function* completeAndClaim(request: CompleteAndClaim): Work<ClaimAnswer> {
+  const { successes, freeSlots } = request;
   const queues = [...new Set(request.lanes.map((lane) => lane.queue))];
-  const lanes = request.lanes.map((offer, lane) => ({
-    lane,
-    name: offer.name,
-    rank: offer.rank,
-    run_at: offer.runAt,
-    id: offer.id,
-    queue: offer.queue,
-    slots: queues.indexOf(offer.queue) + 1,
-    max: offer.max,
-    version: offer.version,
-    soft_ms: offer.timeouts.softMs,
-    progress_ms: offer.timeouts.progressMs,
-    hard_ms: offer.timeouts.hardMs,
-    ...(offer.gates.length > 0 && {
-      gates: offer.gates.map((place) => place + 1),
-      standing: offer.standing,
-      insistence: offer.insistence,
-      per_key: offer.perKey,
-      after_key: offer.afterKey,
+  const lanes = request.lanes.map((lane, index) => ({
+    lane: index,
+    name: lane.name,
+    rank: lane.rank,
+    run_at: lane.runAt,
+    id: lane.id,
+    queue: lane.queue,
+    slots: queues.indexOf(lane.queue) + 1,
+    max: lane.max,
+    version: lane.version,
+    soft_ms: lane.timeouts.softMs,
+    progress_ms: lane.timeouts.progressMs,
+    hard_ms: lane.timeouts.hardMs,
+    ...(lane.limiters.length > 0 && {
+      gates: lane.limiters.map((place) => place + 1),
+      standing: lane.effectivePriority,
+      insistence: lane.agedPriority,
+      per_key: lane.perKey,
+      after_key: lane.afterKey,
     }),
   }));
   const results = successes.some((success) => success.result !== null) ? successes.map((each) => each.result) : null;
   const claims = successes.map((success) => success.claim);
-  const reserves = request.gates.some((gate) => gate.reserves.length > 0);
+  const reserves = request.limiters.some((limiter) => limiter.reserves.length > 0);
   const call = reserves ? sql`jobwarden.exchange_with_reserves_v1` : sql`jobwarden.exchange_v1`;
   const lines = yield* rows<{ line: string }>(sql`
     select ${call}(${request.worker}, ${request.claim}, ${successes.map((each) => each.id)},
       ${onceIfSame(claims)}, ${results}, ${request.spentClaims}, ${JSON.stringify(lanes)},
-      ${queues.map((queue) => room.own.get(queue) ?? 0)}, ${room.shared}, ${gatesAsJson(request)},
+      ${queues.map((queue) => freeSlots.own.get(queue) ?? 0)}, ${freeSlots.shared}, ${limitersAsJson(request)},
       ${request.revision}) as line`);
 
-  const answer: Exchanged = {
+  const answer: ClaimAnswer = {
     now: 0,
     alive: true,
     stale: false,
@@ -207,14 +206,14 @@ export function* exchange(request: Exchange): Work<Exchanged> {
   return answer;
 }
 
-function readLine(fields: readonly string[], answer: Exchanged): void {
+function readLine(fields: readonly string[], answer: ClaimAnswer): void {
   const [kind, first = "", second = "", third = ""] = fields;
   const lane = Number(first);
   if (kind === "job") answer.claimed.push(readClaimedJob(fields));
   else if (kind === "dry") answer.dry.push({ lane, nextRunAt: second ? Number(second) : null });
   else if (kind === "refused") answer.refused.push(first);
   else if (kind === "held")
-    answer.held.push({ lane, until: second ? Number(second) : null, gate: fields.slice(3).join(SEPARATOR) });
+    answer.held.push({ lane, until: second ? Number(second) : null, limiter: fields.slice(3).join(SEPARATOR) });
   else if (kind === "keyed") {
     const afterKey = fields.length > 4 ? fields.slice(4).join(SEPARATOR) : null;
     answer.keyed.push({ lane, runAt: Number(second), id: third, afterKey });
@@ -222,7 +221,7 @@ function readLine(fields: readonly string[], answer: Exchanged): void {
 }
 
 // The recursion hops from one rank to the next lower one, so it reads one job of each lane.
-export const surveyFunction = sql`
+export const pollFunction = sql`
   create function jobwarden.survey_v1(p_worker text, p_names text[]) returns text language plpgsql stable ${fixedPlans} as $$
   begin
     return json_build_object(
@@ -232,7 +231,7 @@ export const surveyFunction = sql`
       'lanes', array(
         with recursive lanes(name, rank, run_at, id) as (
           select name collate "C", 2147483647, null::bigint, null::bigint
-          from (select unnest(p_names) as name union all ${drillNames}) names
+          from (select unnest(p_names) as name union all ${builtInNames}) names
           union all
           select head.* from lanes cross join lateral (
             select j.name, j.rank, j.run_at, j.id from jobwarden.jobs j
@@ -241,7 +240,7 @@ export const surveyFunction = sql`
         select json_build_object('name', name, 'rank', rank, 'runAt', run_at, 'id', id::text) from lanes where id is not null));
   end $$`;
 
-export function* survey(worker: string, names: readonly string[]): Work<Survey> {
+export function* poll(worker: string, names: readonly string[]): Work<Poll> {
   const { found } = yield* only<{ found: string }>(sql`select jobwarden.survey_v1(${worker}, ${names}) as found`);
-  return JSON.parse(found) as Survey;
+  return JSON.parse(found) as Poll;
 }

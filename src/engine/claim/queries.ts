@@ -25,6 +25,9 @@ export function readClaimedJob(fields: readonly string[]): ClaimedJob {
   };
 }
 
+/** The names of the built-in jobs that exist now. Every worker polls for them beside its own. */
+export const builtInNames = sql`select name from jobwarden.drills`;
+
 /** True for a row `c` of `jobs` that neither runs nor waits for the job before it with the same key. */
 export const isFreeToStart = sql`(c.worker is null
   and (c.after_id is null or (select 1 from jobwarden.jobs p where p.id = c.after_id) is null))`;

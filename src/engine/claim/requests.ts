@@ -1,24 +1,27 @@
 import type { Database } from "../../db/store.js";
-import { drillPolicy, drillQueue, runnableDrill } from "../../ops/drill/drill.js";
-import { isDrill } from "../job/internal-names.js";
+import { builtInJob, type Hooks } from "../hooks.js";
+import { BUILT_IN_QUEUE, isBuiltIn } from "../job/internal-names.js";
 import type { JobPolicy } from "../job/job-policy.js";
-import type { Exchange, Exchanged, LaneOffer, LanePosition, Room, Survey } from "./claim.js";
+import type { ClaimAnswer, ClaimRequest, LanePosition, LaneRequest, Poll, Slots } from "./claim.js";
 import { ALONE_RANK } from "./claim.js";
 import { Lanes } from "./lanes.js";
-import { type Gate, type Passage, passageOf } from "./limits/limiters.js";
+import { type JobLimits, jobLimitsOf, type Limiter } from "./limits/limiters.js";
 import { type LimitRules, scopeKey } from "./limits/limits.js";
 import { readLimitRules } from "./limits/queries.js";
-import { freeRoom, mayStart, QUARANTINE_MS, totalSlots } from "./slots.js";
+import { mayStart, QUARANTINE_MS, slotsLeft, totalSlots } from "./slots.js";
 
 /** A window's edge or the end of a pause takes effect within this time. */
-const PASSAGE_LASTS_MS = 250;
+const JOB_LIMITS_LAST_MS = 250;
 
-/** No limit holds a drill. */
-const DRILL_PASSAGE: Passage = { gates: [], perKey: null, queuePriority: 0 };
+/** No limit holds a built-in job. */
+const UNLIMITED: JobLimits = { limiters: [], perKey: null, queuePriority: 0 };
 
-type Offer = Pick<Exchange, "lanes" | "room" | "gates" | "revision">;
-
-export const NO_OFFER: Offer = { lanes: [], room: { own: new Map(), shared: 0 }, gates: [], revision: 0 };
+export const NO_CLAIM: ClaimRequest = {
+  lanes: [],
+  freeSlots: { own: new Map(), shared: 0 },
+  limiters: [],
+  revision: 0,
+};
 
 /** A job that takes up a slot. */
 export interface Occupant {
@@ -28,22 +31,24 @@ export interface Occupant {
 }
 
 /** Works out what a worker asks for in each claim, from its free slots, the limits, and where jobs wait. */
-export class Offers {
+export class ClaimRequests {
   readonly #db: Database;
   readonly #policies: ReadonlyMap<string, JobPolicy>;
-  readonly #slots: Room;
+  readonly #slots: Slots;
+  readonly #hooks: readonly Hooks[];
   readonly #lanes = new Lanes();
-  readonly #passages = new Map<string, Passage | null>();
+  readonly #jobLimits = new Map<string, JobLimits | null>();
   readonly #vacatedNames = new Set<string>();
-  #passagesAt = 0;
+  #jobLimitsAt = 0;
   /** Null until they are read, and from when a claim finds them changed until they are read again. */
   #rules: (LimitRules & { revision: number; stamp: string }) | null = null;
   #quarantineSince: number | null = null;
 
-  constructor(db: Database, policies: ReadonlyMap<string, JobPolicy>, slots: Room) {
+  constructor(db: Database, policies: ReadonlyMap<string, JobPolicy>, slots: Slots, hooks: readonly Hooks[]) {
     this.#db = db;
     this.#policies = policies;
     this.#slots = slots;
+    this.#hooks = hooks;
   }
 
   /** Take this before a survey, and hand it to `surveyed`. */
@@ -58,15 +63,15 @@ export class Offers {
 
   hear(position: LanePosition): void {
     this.#lanes.hear(position);
-    if (!this.#passages.get(position.name)?.perKey) return;
-    this.#lanes.reopen((gate) => gate === scopeKey({ kind: "job", name: position.name }));
+    if (!this.#jobLimits.get(position.name)?.perKey) return;
+    this.#lanes.reopen((limiter) => limiter === scopeKey({ kind: "job", name: position.name }));
   }
 
-  async surveyed({ lanes, stamp }: Survey, tick: number): Promise<void> {
-    this.#lanes.surveyed(lanes, tick);
+  async polled({ lanes, stamp }: Poll, tick: number): Promise<void> {
+    this.#lanes.polled(lanes, tick);
     if (this.#rules?.stamp === stamp) return;
     this.#rules = { ...(await this.#db.read(readLimitRules)), stamp };
-    this.#passages.clear();
+    this.#jobLimits.clear();
   }
 
   vacated({ name }: Occupant): void {
@@ -74,57 +79,61 @@ export class Offers {
   }
 
   /** `unanswered` is an offer that is under way, and may yet fill all its room. */
-  make(now: number, occupants: ReadonlySet<Occupant>, unanswered?: Offer): Offer {
+  make(now: number, occupants: ReadonlySet<Occupant>, unanswered?: ClaimRequest): ClaimRequest {
     const rules = this.#rules;
-    if (!rules) return NO_OFFER;
-    const passage = this.#passagesAtTime(rules, now);
-    const opened = new Set([...this.#vacatedNames].flatMap((name) => passage(name)?.gates.map(({ key }) => key) ?? []));
+    if (!rules) return NO_CLAIM;
+    const limitsOf = this.#jobLimitsAtTime(rules, now);
+    const opened = new Set(
+      [...this.#vacatedNames].flatMap((name) => limitsOf(name)?.limiters.map(({ key }) => key) ?? []),
+    );
     this.#vacatedNames.clear();
-    if (opened.size > 0) this.#lanes.reopen((gate) => opened.has(gate));
+    if (opened.size > 0) this.#lanes.reopen((limiter) => opened.has(limiter));
 
     const busy = new Map<string, number>();
     let suspectsRunning = 0;
-    const promised = unanswered?.lanes.length ? unanswered.room : undefined;
+    const promised = unanswered?.lanes.length ? unanswered.freeSlots : undefined;
     let othersRunning = promised ? totalSlots(promised) : 0;
     for (const { queue, alone } of occupants) {
-      if (queue === drillQueue) continue;
+      if (queue === BUILT_IN_QUEUE) continue;
       busy.set(queue, (busy.get(queue) ?? 0) + 1);
       if (alone) suspectsRunning++;
       else othersRunning++;
     }
-    const room = freeRoom(this.#slots, busy, promised);
-    const queuePriority = (name: string) => passage(name)?.queuePriority ?? null;
-    const exceptDrills = (name: string) => (isDrill(name) ? null : queuePriority(name));
-    const quarantined = suspectsRunning > 0 || this.#lanes.hasSuspect(now, { queuePriority: exceptDrills });
+    const freeSlots = slotsLeft(this.#slots, busy, promised);
+    const queuePriority = (name: string) => limitsOf(name)?.queuePriority ?? null;
+    const exceptBuiltIn = (name: string) => (isBuiltIn(name) ? null : queuePriority(name));
+    const quarantined = suspectsRunning > 0 || this.#lanes.hasSuspect(now, { queuePriority: exceptBuiltIn });
     this.#quarantineSince = quarantined ? (this.#quarantineSince ?? now) : null;
     const lastedMs = this.#quarantineSince === null ? null : now - this.#quarantineSince;
     const may = mayStart({ lastedMs, suspectsRunning, othersRunning });
-    const hasRoom = (name: string, rank: number) =>
-      isDrill(name) ||
+    const hasFreeSlot = (name: string, rank: number) =>
+      isBuiltIn(name) ||
       ((rank === ALONE_RANK ? may.suspect : may.others) &&
-        room.shared + (room.own.get(this.#policy(name).queue) ?? 0) > 0);
+        freeSlots.shared + (freeSlots.own.get(this.#policy(name).queue) ?? 0) > 0);
 
-    const gates: Gate[] = [];
-    const placeOf = (gate: Gate) => {
-      const place = gates.findIndex(({ key }) => key === gate.key);
-      return place === -1 ? gates.push(gate) - 1 : place;
+    const limiters: Limiter[] = [];
+    const placeOf = (limiter: Limiter) => {
+      const place = limiters.findIndex(({ key }) => key === limiter.key);
+      return place === -1 ? limiters.push(limiter) - 1 : place;
     };
-    const lanes = this.#lanes.offer(now, { queuePriority, hasRoom }, totalSlots(room)).map((lane): LaneOffer => {
-      const { queue, version, timeouts } = this.#policy(lane.name);
-      const { gates: own, perKey } = passage(lane.name) as Passage;
-      const max = queue === drillQueue ? 1 : lane.max;
-      return { ...lane, max, queue, version, timeouts, perKey, gates: own.map(placeOf) };
-    });
-    // Each drill brings a slot of its own.
-    const drills = lanes.filter(({ queue }) => queue === drillQueue).length;
-    const own = drills > 0 ? new Map(room.own).set(drillQueue, drills) : room.own;
-    return { lanes, room: { own, shared: room.shared }, gates, revision: rules.revision };
+    const lanes = this.#lanes
+      .request(now, { queuePriority, hasFreeSlot }, totalSlots(freeSlots))
+      .map((lane): LaneRequest => {
+        const { queue, version, timeouts } = this.#policy(lane.name);
+        const { limiters: own, perKey } = limitsOf(lane.name) as JobLimits;
+        const max = queue === BUILT_IN_QUEUE ? 1 : lane.max;
+        return { ...lane, max, queue, version, timeouts, perKey, limiters: own.map(placeOf) };
+      });
+    // Each built-in job brings a slot of its own.
+    const builtIn = lanes.filter(({ queue }) => queue === BUILT_IN_QUEUE).length;
+    const own = builtIn > 0 ? new Map(freeSlots.own).set(BUILT_IN_QUEUE, builtIn) : freeSlots.own;
+    return { lanes, freeSlots: { own, shared: freeSlots.shared }, limiters, revision: rules.revision };
   }
 
   /** Returns true if the limits must be read again before the next claim. */
-  answered(offer: Offer, answer: Exchanged): boolean {
-    this.#lanes.answered(offer.lanes, answer);
-    if (!answer.stale || offer.lanes.length === 0 || offer.revision !== this.#rules?.revision) return false;
+  answered(request: ClaimRequest, answer: ClaimAnswer): boolean {
+    this.#lanes.answered(request.lanes, answer);
+    if (!answer.stale || request.lanes.length === 0 || request.revision !== this.#rules?.revision) return false;
     this.#rules = null;
     return true;
   }
@@ -141,18 +150,19 @@ export class Offers {
   }
 
   #policy(name: string): JobPolicy {
-    return this.#policies.get(name) ?? drillPolicy(name);
+    return this.#policies.get(name) ?? (builtInJob(this.#hooks, name)?.policy as JobPolicy);
   }
 
-  #passagesAtTime(rules: LimitRules, now: number): (name: string) => Passage | null {
-    if (Math.abs(now - this.#passagesAt) >= PASSAGE_LASTS_MS) {
-      this.#passages.clear();
-      this.#passagesAt = now;
+  #jobLimitsAtTime(rules: LimitRules, now: number): (name: string) => JobLimits | null {
+    if (Math.abs(now - this.#jobLimitsAt) >= JOB_LIMITS_LAST_MS) {
+      this.#jobLimits.clear();
+      this.#jobLimitsAt = now;
     }
     return (name) => {
-      if (isDrill(name)) return runnableDrill(name) ? DRILL_PASSAGE : null;
-      if (!this.#passages.has(name)) this.#passages.set(name, passageOf(rules, this.#policy(name), now));
-      return this.#passages.get(name) ?? null;
+      // One that this release does not have is left to the workers that do.
+      if (isBuiltIn(name)) return builtInJob(this.#hooks, name) ? UNLIMITED : null;
+      if (!this.#jobLimits.has(name)) this.#jobLimits.set(name, jobLimitsOf(rules, this.#policy(name), now));
+      return this.#jobLimits.get(name) ?? null;
     };
   }
 }

@@ -1,9 +1,9 @@
-import type { Room } from "./claim.js";
+import type { Slots } from "./claim.js";
 
 export const SLOTS_PER_QUEUE = 3;
 
 /** A worker's slots: some belong to one queue, and the rest go to whichever has the most urgent job. */
-export function slotsFor(reserves: ReadonlyMap<string, number>, concurrency: number | null): Room {
+export function slotsFor(reserves: ReadonlyMap<string, number>, concurrency: number | null): Slots {
   if (concurrency === null) {
     return {
       own: new Map([...reserves].map(([queue, slots]) => [queue, Math.max(slots, SLOTS_PER_QUEUE)])),
@@ -13,12 +13,12 @@ export function slotsFor(reserves: ReadonlyMap<string, number>, concurrency: num
   return { own: reserves, shared: concurrency - totalSlots({ own: reserves, shared: 0 }) };
 }
 
-export function totalSlots({ own, shared }: Room): number {
+export function totalSlots({ own, shared }: Slots): number {
   return [...own.values()].reduce((sum, slots) => sum + slots, shared);
 }
 
 /** What is left of `slots` when each queue fills its own first, and a claim under way fills all that it was `promised`. */
-export function freeRoom(slots: Room, busy: ReadonlyMap<string, number>, promised?: Room): Room {
+export function slotsLeft(slots: Slots, busy: ReadonlyMap<string, number>, promised?: Slots): Slots {
   const own = new Map<string, number>();
   let shared = slots.shared - (promised?.shared ?? 0);
   for (const [queue, reserved] of slots.own) {

@@ -1,65 +1,65 @@
 import { allOf, inIds, SEPARATOR, type Sql, sql, tableOf } from "../../db/sql.js";
 import { first, only, rows, run, type Work } from "../../db/work.js";
-import { drillQueue } from "../../ops/drill/drill.js";
-import { drillNames } from "../../ops/drill/queries.js";
+import { BUILT_IN_QUEUE } from "../job/internal-names.js";
 import { lastingColumnNames } from "../schema/job-tables.js";
 import { eraseJournalSecrets } from "../settle/queries.js";
-import type { ClaimedJob, Exchange, Exchanged, KeyedLane, LaneOffer, LanePosition, Survey } from "./claim.js";
-import { type GateState, GateTurn } from "./limits/grant.js";
-import type { Gate } from "./limits/limiters.js";
+import type { ClaimAnswer, ClaimedJob, CompleteAndClaim, KeyedLane, LanePosition, LaneRequest, Poll } from "./claim.js";
+import { type LimiterState, LockedLimiter } from "./limits/grant.js";
+import type { Limiter } from "./limits/limiters.js";
 import { rulesStamp } from "./limits/queries.js";
-import { claimedJobLine, FRONT_MARGIN, isFreeToStart, KEYS_AT_ONCE, readClaimedJob } from "./queries.js";
+import { builtInNames, claimedJobLine, FRONT_MARGIN, isFreeToStart, KEYS_AT_ONCE, readClaimedJob } from "./queries.js";
 
-export function* exchange(request: Exchange): Work<Exchanged> {
+export function* completeAndClaim(request: CompleteAndClaim): Work<ClaimAnswer> {
   const { now, live, revision } = yield* only<{ now: number; live: number; revision: number }>(sql`
     select jobwarden.now() as now, revision,
       exists (select 1 from jobwarden.workers where id = ${request.worker} and state = 'live') as live
     from jobwarden.limits_revision`);
   const refused = yield* recordSuccesses(request, now);
   const stale = revision !== request.revision;
-  const answer: Exchanged = { now, alive: live === 1, stale, claimed: [], dry: [], held: [], keyed: [], refused };
+  const answer: ClaimAnswer = { now, alive: live === 1, stale, claimed: [], dry: [], held: [], keyed: [], refused };
   if (!live || stale) return answer;
 
-  const turns = yield* openGates(request.gates, now);
-  const own = new Map(request.room.own);
-  let { shared } = request.room;
-  for (const [lane, offer] of request.lanes.entries()) {
-    const ownSlots = own.get(offer.queue) ?? 0;
-    const wanted = Math.min(ownSlots + shared, offer.max);
+  const locked = yield* lockLimiters(request.limiters, now);
+  const own = new Map(request.freeSlots.own);
+  let { shared } = request.freeSlots;
+  for (const [index, lane] of request.lanes.entries()) {
+    const ownSlots = own.get(lane.queue) ?? 0;
+    const wanted = Math.min(ownSlots + shared, lane.max);
     if (wanted <= 0) continue;
-    const gates = offer.gates.map((place) => turns[place] as GateTurn);
-    const allowed = Math.min(wanted, ...gates.map((gate) => gate.allowance(offer)));
-    const tightest = allowed < wanted ? gates.find((gate) => gate.allowance(offer) === allowed) : undefined;
-    const count = allowed > 0 ? yield* claimLane(request, lane, allowed, answer) : 0;
+    const limiters = lane.limiters.map((place) => locked[place] as LockedLimiter);
+    const allowed = Math.min(wanted, ...limiters.map((limiter) => limiter.allowance(lane)));
+    const tightest = allowed < wanted ? limiters.find((limiter) => limiter.allowance(lane) === allowed) : undefined;
+    const count = allowed > 0 ? yield* claimLane(request, index, allowed, answer) : 0;
     // A mark without a job behind it would keep a place empty.
-    const held = tightest && count === allowed && (yield* hasDueJob(offer, now)) ? tightest : undefined;
-    if (tightest && count === allowed && !held) answer.dry.push({ lane, nextRunAt: yield* nextRunAt(offer, now) });
+    const held = tightest && count === allowed && (yield* hasDueJob(lane, now)) ? tightest : undefined;
+    if (tightest && count === allowed && !held)
+      answer.dry.push({ lane: index, nextRunAt: yield* nextRunAt(lane, now) });
     shared -= Math.max(count - ownSlots, 0);
-    own.set(offer.queue, Math.max(ownSlots - count, 0));
-    for (const gate of gates) {
-      gate.take(offer, count);
-      if (gate === held) answer.held.push({ lane, ...gate.hold(offer) });
-      else gate.release(offer);
+    own.set(lane.queue, Math.max(ownSlots - count, 0));
+    for (const limiter of limiters) {
+      limiter.take(lane, count);
+      if (limiter === held) answer.held.push({ lane: index, ...limiter.hold(lane) });
+      else limiter.release(lane);
     }
   }
-  yield* closeGates(turns);
+  yield* saveLimiters(locked);
   return answer;
 }
 
 /** Adds what it finds to the answer, and returns how many jobs it claimed. */
-function* claimLane(request: Exchange, lane: number, wanted: number, answer: Exchanged): Work<number> {
-  const offer = request.lanes[lane] as LaneOffer;
+function* claimLane(request: CompleteAndClaim, index: number, wanted: number, answer: ClaimAnswer): Work<number> {
+  const lane = request.lanes[index] as LaneRequest;
   const { now } = answer;
-  const pick = offer.perKey === null ? null : yield* pickKeyed(offer, offer.perKey, wanted, now);
-  const claimed = yield* claim(request, offer, lane, pick ? inIds(pick.ids) : firstInLane(offer, wanted, now), now);
+  const pick = lane.perKey === null ? null : yield* pickKeyed(lane, lane.perKey, wanted, now);
+  const claimed = yield* claim(request, lane, index, pick ? inIds(pick.ids) : firstInLane(lane, wanted, now), now);
   answer.claimed.push(...claimed);
-  if (pick?.reached) answer.keyed.push({ lane, ...pick.reached });
-  else if (claimed.length < wanted) answer.dry.push({ lane, nextRunAt: yield* nextRunAt(offer, now) });
+  if (pick?.reached) answer.keyed.push({ lane: index, ...pick.reached });
+  else if (claimed.length < wanted) answer.dry.push({ lane: index, nextRunAt: yield* nextRunAt(lane, now) });
   return claimed.length;
 }
 
 /** Returns the ids of those refused. */
-function* recordSuccesses({ worker, successes }: Exchange, now: number): Work<string[]> {
+function* recordSuccesses({ worker, successes }: CompleteAndClaim, now: number): Work<string[]> {
   if (successes.length === 0) return [];
   const table = tableOf(successes, {
     job_id: ["bigint", (success) => success.id],
@@ -86,27 +86,33 @@ function* recordSuccesses({ worker, successes }: Exchange, now: number): Work<st
 }
 
 // The lane's position is not needed here: the index holds only waiting jobs, and keeps no old versions to step over.
-function firstInLane({ name, rank }: LaneOffer, wanted: number, now: number): Sql {
+function firstInLane({ name, rank }: LaneRequest, wanted: number, now: number): Sql {
   return sql`in (
     select c.id from jobwarden.jobs c indexed by jobwarden.jobs_lanes
     where c.name = ${name} and c.rank = ${rank} and c.run_at <= ${now} and ${isFreeToStart}
     order by c.run_at, c.id limit ${wanted})`;
 }
 
-function* claim(request: Exchange, offer: LaneOffer, lane: number, chosen: Sql, now: number): Work<ClaimedJob[]> {
-  const { softMs, progressMs, hardMs } = offer.timeouts;
+function* claim(
+  request: CompleteAndClaim,
+  lane: LaneRequest,
+  index: number,
+  chosen: Sql,
+  now: number,
+): Work<ClaimedJob[]> {
+  const { softMs, progressMs, hardMs } = lane.timeouts;
   const claimed = yield* rows<{ line: string }>(sql`
     update jobwarden.jobs set worker = ${request.worker}, claim = ${request.claim}, attempts = attempts + 1,
-      version = ${offer.version}, queue = ${offer.queue}, started_at = ${now}, moved_at = ${now},
+      version = ${lane.version}, queue = ${lane.queue}, started_at = ${now}, moved_at = ${now},
       first_attempt_at = coalesce(first_attempt_at, ${now}), soft_ms = ${softMs}, progress_ms = ${progressMs},
       hard_ms = ${hardMs}
     where id ${chosen}
-    returning ${claimedJobLine(sql`cast(${lane} as integer)`)} as line`);
+    returning ${claimedJobLine(sql`cast(${index} as integer)`)} as line`);
   return claimed.map(({ line }) => readClaimedJob(line.split(SEPARATOR)));
 }
 
-function* hasDueJob(offer: LaneOffer, now: number): Work<boolean> {
-  return (yield* first(sql`select 1 from jobwarden.jobs where id ${firstInLane(offer, 1, now)}`)) !== undefined;
+function* hasDueJob(lane: LaneRequest, now: number): Work<boolean> {
+  return (yield* first(sql`select 1 from jobwarden.jobs where id ${firstInLane(lane, 1, now)}`)) !== undefined;
 }
 
 function* nextRunAt(lane: LanePosition, now: number): Work<number | null> {
@@ -116,10 +122,10 @@ function* nextRunAt(lane: LanePosition, now: number): Work<number | null> {
   return next?.runAt ?? null;
 }
 
-export function* survey(worker: string, names: readonly string[]): Work<Survey> {
+export function* poll(worker: string, names: readonly string[]): Work<Poll> {
   const lanes: LanePosition[] = [];
-  const drills = yield* rows<{ name: string }>(drillNames);
-  for (const name of [...names, ...drills.map((drill) => drill.name)]) {
+  const builtIn = yield* rows<{ name: string }>(builtInNames);
+  for (const name of [...names, ...builtIn.map((job) => job.name)]) {
     for (let below = Number.MAX_SAFE_INTEGER; ; ) {
       const head = yield* first<LanePosition>(sql`
         select name, rank, run_at, cast(j.id as text) as id from jobwarden.jobs j indexed by jobwarden.jobs_lanes
@@ -129,40 +135,41 @@ export function* survey(worker: string, names: readonly string[]): Work<Survey> 
       below = head.rank;
     }
   }
-  const held = yield* rows<Survey["held"][number]>(
+  const held = yield* rows<Poll["held"][number]>(
     sql`select cast(id as text) as id, claim from jobwarden.running where worker = ${worker}`,
   );
-  const { now, stamp } = yield* only<Survey>(sql`select jobwarden.now() as now, ${rulesStamp} as stamp`);
+  const { now, stamp } = yield* only<Poll>(sql`select jobwarden.now() as now, ${rulesStamp} as stamp`);
   return { now, stamp, lanes, held };
 }
 
 /** SQLite has one writer, so the transaction is the turn. */
-export function* openGates(gates: readonly Gate[], now: number): Work<GateTurn[]> {
-  const turns: GateTurn[] = [];
-  for (const gate of gates) {
-    const stored = yield* first<GateState>(
-      sql`select empty_at, mark_name, mark_standing, marked_at from jobwarden.gates where key = ${gate.key}`,
+export function* lockLimiters(limiters: readonly Limiter[], now: number): Work<LockedLimiter[]> {
+  const locked: LockedLimiter[] = [];
+  for (const limiter of limiters) {
+    const stored = yield* first<LimiterState>(
+      sql`select empty_at, mark_name as reserved_for, mark_standing as reserved_up_to, marked_at as reserved_at
+      from jobwarden.gates where key = ${limiter.key}`,
     );
-    turns.push(new GateTurn(gate, stored, gate.cap === null ? [] : yield* countRunning(gate), now));
+    locked.push(new LockedLimiter(limiter, stored, limiter.cap === null ? [] : yield* countRunning(limiter), now));
   }
-  return turns;
+  return locked;
 }
 
-function* countRunning({ name, queue }: Gate): Work<{ queue: string; count: number }[]> {
+function* countRunning({ name, queue }: Limiter): Work<{ queue: string; count: number }[]> {
   const counted = allOf(
     name !== null && sql`name = ${name}`,
     queue !== null && sql`queue = ${queue}`,
-    sql`queue <> ${drillQueue}`,
+    sql`queue <> ${BUILT_IN_QUEUE}`,
   );
   return yield* rows(sql`select queue, count(*) as count from jobwarden.running where ${counted} group by queue`);
 }
 
-export function* closeGates(turns: readonly GateTurn[]): Work<void> {
-  for (const { gate, state, changed } of turns) {
+export function* saveLimiters(locked: readonly LockedLimiter[]): Work<void> {
+  for (const { limiter, state, changed } of locked) {
     if (!changed) continue;
     yield* run(sql`
       insert or replace into jobwarden.gates (key, empty_at, mark_name, mark_standing, marked_at)
-      values (${gate.key}, ${state.emptyAt}, ${state.markName}, ${state.markStanding}, ${state.markedAt})`);
+      values (${limiter.key}, ${state.emptyAt}, ${state.reservedFor}, ${state.reservedUpTo}, ${state.reservedAt})`);
   }
 }
 
@@ -179,15 +186,15 @@ interface KeyedPick {
 }
 
 /** Chooses up to `wanted` due jobs of a lane so that no key has more than `cap` running. */
-export function* pickKeyed(lane: LaneOffer, cap: number, wanted: number, now: number): Work<KeyedPick> {
+export function* pickKeyed(lane: LaneRequest, cap: number, wanted: number, now: number): Work<KeyedPick> {
   const inLane = sql`c.name = ${lane.name} and c.rank = ${lane.rank}`;
   const due = sql`${inLane} and c.run_at <= ${now} and ${isFreeToStart}`;
   const busy = yield* runningByKey(lane.name);
-  const roomFor = (key: string | null) => (key === null ? wanted : cap - (busy.get(key) ?? 0));
+  const placesFor = (key: string | null) => (key === null ? wanted : cap - (busy.get(key) ?? 0));
   const ids = new Set<string>();
   const take = (jobs: readonly Candidate[]) => {
     for (const { id, groupKey } of jobs) {
-      if (ids.size === wanted || ids.has(id) || roomFor(groupKey) <= 0) continue;
+      if (ids.size === wanted || ids.has(id) || placesFor(groupKey) <= 0) continue;
       ids.add(id);
       busy.set(groupKey, (busy.get(groupKey) ?? 0) + 1);
     }
@@ -208,7 +215,7 @@ export function* pickKeyed(lane: LaneOffer, cap: number, wanted: number, now: nu
       select cast(c.id as text) as id, run_at, group_key, after_id from jobwarden.jobs c indexed by jobwarden.jobs_groups
       where ${inLane} and c.group_key > ${afterKey} and c.worker is null order by c.group_key, c.run_at, c.id limit 1`);
     afterKey = next?.groupKey ?? null;
-    if (!next || next.runAt > now || roomFor(afterKey) <= 0) continue;
+    if (!next || next.runAt > now || placesFor(afterKey) <= 0) continue;
     if (cap === 1 && next.afterId === null) {
       take([next]);
       continue;

@@ -1,4 +1,4 @@
-import { hintDue } from "../../db/notifications.js";
+import { notifyDue } from "../../db/notifications.js";
 import { byDialect, type Dialect, inIds, joinHint, literal, type Sql, sql, tableOf } from "../../db/sql.js";
 import { inChunks, run, type Work } from "../../db/work.js";
 import type { Enqueued, NewJob } from "../job/new-job.js";
@@ -135,7 +135,7 @@ function* replaceJobs(jobs: readonly (NewJob & { id: string })[]): Work<void> {
       group_key = n.group_key, trace = n.trace
     from ${replacementTable(jobs)} n where j.id = n.other_id ${joinHint(sql`j.id ${inIds(ids)}`)}`);
   yield* reindexRefs(jobs);
-  yield* hintDue(ids);
+  yield* notifyDue(ids);
 }
 
 /** `other_id` is the stored job that each replaces. */

@@ -22,7 +22,7 @@ import { scrub } from "../../base/secrets/scrub.js";
 import { readRate } from "../../base/token-bucket.js";
 import type { GivenRefs } from "../enqueue/options.js";
 import { unlessOnDead } from "../settle/on-dead.js";
-import { unlessDrill } from "./internal-names.js";
+import { unlessBuiltIn } from "./internal-names.js";
 import type { Handler, OnDead } from "./job.js";
 import type { Classify } from "./job-error.js";
 import { readCap, readPriority } from "./queue-policy.js";
@@ -46,7 +46,7 @@ export function jobOptionsWith<OfFeatures extends object>(ofFeatures: OfFeatures
     formerly: readFormerNames,
     version: orElse(1, integer(0, 2 ** 31 - 1)),
     input: readSchema,
-    queue: orElse("default", (value, what) => unlessDrill(readName(value, what), what)),
+    queue: orElse("default", (value, what) => unlessBuiltIn(readName(value, what), what)),
     priority: orElse(0, readPriority),
     retry: resolveRetry,
     classify: callback<Classify>(),
@@ -133,7 +133,7 @@ export function addsGuards(policy: JobPolicy, before: JobPolicy | undefined): bo
 }
 
 function readJobName(value: unknown, what: string): string {
-  return unlessOnDead(unlessDrill(readName(value, what), what), what);
+  return unlessOnDead(unlessBuiltIn(readName(value, what), what), what);
 }
 
 function readFormerNames(value: unknown, what: string): string[] {

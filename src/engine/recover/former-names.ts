@@ -1,6 +1,6 @@
 import { HOUR } from "../../base/duration.js";
 import { counted } from "../../base/phrases.js";
-import { hintDue } from "../../db/notifications.js";
+import { notifyDue } from "../../db/notifications.js";
 import { inIds, join, type Sql, skipLocked, sql } from "../../db/sql.js";
 import type { Database } from "../../db/store.js";
 import { rows, run, type Work } from "../../db/work.js";
@@ -82,7 +82,7 @@ export function* renameJobs(renaming: Renaming): Work<number> {
   yield* run(sql`update jobwarden.jobs set name = ${name} where id ${inIds(waiting)}`);
   yield* run(sql`update jobwarden.finished set name = ${name} where id ${inIds(finished)}`);
   yield* run(sql`update jobwarden.attempts set name = ${name} where job_id ${inIds(moved)}`);
-  yield* hintDue(waiting);
+  yield* notifyDue(waiting);
   return moved.length;
 }
 

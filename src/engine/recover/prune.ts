@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Dialect } from "../../db/sql.js";
 import type { Database } from "../../db/store.js";
-import { takeTurn } from "../../db/task-locks.js";
+import { takeTaskLock } from "../../db/task-locks.js";
 import type { Work } from "../../db/work.js";
 import type { Hooks, Sweep } from "../hooks.js";
 import { readDefinitions } from "../job/definitions.js";
@@ -37,7 +37,7 @@ export async function pruneInTurn(
     },
     { alone: "prune" },
   );
-  if (due.length > 0 && (await db.write(() => takeTurn("prune", everyMs), { alone: "prune turn" }))) {
+  if (due.length > 0 && (await db.write(() => takeTaskLock("prune", everyMs), { alone: "prune turn" }))) {
     await prune(db, due, stopping);
   }
 }

@@ -1,4 +1,4 @@
-import { hintLook } from "../../db/notifications.js";
+import { notifyLook } from "../../db/notifications.js";
 import type { Database } from "../../db/store.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import type { Fence } from "../claim/claim.js";
@@ -100,7 +100,7 @@ async function takeAway(
         else if (report) ends.push({ job, report, abandoned: true });
       }
       yield* noteKeptPlaces(kept);
-      if (ends.length > 0) yield* hintLook();
+      if (ends.length > 0) yield* notifyLook();
       return { ends, now, endings: yield* endAttempts(ends, (name) => policies.get(name), hooks) };
     });
     for (const [index, { job, report }] of ends.entries()) {

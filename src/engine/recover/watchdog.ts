@@ -1,6 +1,6 @@
 import { isCodeFault } from "../../db/faults.js";
 import type { Database } from "../../db/store.js";
-import { turnClaims } from "../../db/task-locks.js";
+import { taskLockWrites } from "../../db/task-locks.js";
 import type { AttemptObserver } from "../run/attempt-log.js";
 import type { Settings } from "../settings.js";
 import { enforceTimeouts, judgeLeases, rescueOrphans, type Witness } from "./rescue.js";
@@ -78,7 +78,7 @@ export class Watchdog {
   async #look(watched: readonly Watched[]): Promise<Trouble> {
     const { db } = this;
     const { checkEveryMs, workerTimeoutMs } = this.settings;
-    const lock = turnClaims("watchdog", watched.length > 0 ? checkEveryMs / 2 : 0);
+    const lock = taskLockWrites("watchdog", watched.length > 0 ? checkEveryMs / 2 : 0);
     const lookAlone = () => db.write(() => lookForTrouble(db.dialect, { notes: lock }), { alone: "check" });
     if (watched.length === 0 || performance.now() < this.#aloneUntil) return lookAlone();
     try {

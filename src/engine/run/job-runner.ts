@@ -2,7 +2,7 @@ import { systemClock } from "../../base/clock.js";
 import { messageOf } from "../../base/errors.js";
 import { after } from "../../base/loop.js";
 import { counted } from "../../base/phrases.js";
-import type { ClaimedJob, Room } from "../claim/claim.js";
+import type { ClaimedJob, Slots } from "../claim/claim.js";
 import { Dispatcher, type Slot } from "../claim/dispatcher.js";
 import { builtInJob } from "../hooks.js";
 import type { JobPolicy } from "../job/job-policy.js";
@@ -28,7 +28,7 @@ interface JobRunnerOptions {
   settings: Settings;
   lease: Lease;
   policies: ReadonlyMap<string, JobPolicy>;
-  slots: Room;
+  slots: Slots;
   deadlines: HardDeadlines;
   /** Null when no job is isolated. */
   children: ChildPool | null;
@@ -63,6 +63,7 @@ export class JobRunner {
       logger,
       policies,
       slots,
+      hooks: settings.hooks,
       start: (slot, job) => {
         const attempt = new Attempt(slot, policyOf(slot.name) as JobPolicy, job, services);
         this.#attempts.set(slot, attempt);

@@ -13,7 +13,7 @@ import {
   readOptions,
   readText,
 } from "../../base/options.js";
-import type { Room } from "../claim/claim.js";
+import type { Slots } from "../claim/claim.js";
 import { queuePolicyOf } from "../claim/limits/limits.js";
 import { slotsFor } from "../claim/slots.js";
 import type { JobPolicy } from "../job/job-policy.js";
@@ -55,7 +55,7 @@ export interface Worker {
 export interface WorkerPlan {
   queues: string[];
   policies: Map<string, JobPolicy>;
-  slots: Room;
+  slots: Slots;
   /** An absolute path. Null when no job is isolated. */
   configFile: string | null;
   exitWhenBlocked: boolean;

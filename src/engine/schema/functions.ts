@@ -1,7 +1,7 @@
 import { type Sql, sql } from "../../db/sql.js";
 import { pickKeyedFunction } from "../claim/limits/postgres-keys.js";
-import { gateObjects } from "../claim/limits/postgres-limiters.js";
-import { exchangeFunction, surveyFunction } from "../claim/postgres-claim.js";
+import { limiterObjects } from "../claim/limits/postgres-limiters.js";
+import { completeAndClaimFunction, pollFunction } from "../claim/postgres-claim.js";
 import { waitingFunctions } from "../enqueue/backpressure/queries.js";
 import { insertFunction } from "../enqueue/postgres-insert.js";
 
@@ -42,10 +42,10 @@ export const postgresObjects: Sql[] = [
 
   insertFunction,
   ...waitingFunctions,
-  ...gateObjects,
+  ...limiterObjects,
   pickKeyedFunction,
-  exchangeFunction,
-  surveyFunction,
+  completeAndClaimFunction,
+  pollFunction,
 ];
 
 /** What SQLite needs beyond the shared tables. */

@@ -11,7 +11,7 @@ import { listenToPostgres } from "../../db/postgres/listener.js";
 import { CALL_TIMEOUT_MS, type MigrateResult } from "../../db/store.js";
 import type { Target } from "../../db/target.js";
 import type { Work } from "../../db/work.js";
-import { exchange, survey } from "../claim/postgres-claim.js";
+import { completeAndClaim, poll } from "../claim/postgres-claim.js";
 import { RefusalLog } from "../enqueue/backpressure/overflows.js";
 import { PostgresEnqueuer } from "../enqueue/postgres-enqueue.js";
 import { BRIEF_LOCK_WAIT_MS, needsLocks, untilUnlocked } from "../enqueue/postgres-insert.js";
@@ -24,7 +24,7 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
   const handlerPool = new HandlerPool(target, logger);
   const connections = new Connections(location, options, logger);
   const calls = new Calls();
-  const listeners = new Listeners((onHint) => listenToPostgres(options, logger, onHint));
+  const listeners = new Listeners((onNotification) => listenToPostgres(options, logger, onNotification));
 
   const ready = onFirstUse(async (): Promise<MigrateResult> => {
     await connections.learnServer();
@@ -75,10 +75,10 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
     writeJobs: (jobs, work) => call(() => writeJobs(jobs, work)),
     writeManyJobs: (sample, work) => calls.track(() => enqueuer.writeManyJobs(sample, work)),
     noteRefusal: (refusal) => refusals.note(refusal),
-    exchange: (request) => call(() => connections.single(exchange(request))),
-    survey: (worker, names) => call(() => connections.single(survey(worker, names))),
+    completeAndClaim: (request) => call(() => connections.single(completeAndClaim(request))),
+    poll: (worker, names) => call(() => connections.single(poll(worker, names))),
     transact: (transaction) => handlerPool.transact(transaction),
-    listen: (onHint) => listeners.add(onHint),
+    listen: (onNotification) => listeners.add(onNotification),
     async close({ atOnce = false }: { atOnce?: boolean } = {}) {
       const settled = Promise.all([refusals.flush(), calls.close()]);
       if (atOnce) {

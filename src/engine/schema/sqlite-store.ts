@@ -1,13 +1,13 @@
 import { Calls } from "../../base/calls.js";
 import { messageOf, UsageError } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
-import { type Hint, Listeners, parseHint } from "../../db/notifications.js";
+import { Listeners, type Notification, parseNotification } from "../../db/notifications.js";
 import { callersTransactions } from "../../db/sqlite/callers-transaction.js";
 import { Connection } from "../../db/sqlite/connection.js";
 import { wipeFreeSpace } from "../../db/sqlite/wipe.js";
 import type { MigrateResult } from "../../db/store.js";
 import type { Target } from "../../db/target.js";
-import { exchange, survey } from "../claim/sqlite-claim.js";
+import { completeAndClaim, poll } from "../claim/sqlite-claim.js";
 import { RefusalLog } from "../enqueue/backpressure/overflows.js";
 import { sqliteEnqueue } from "../enqueue/sqlite-enqueue.js";
 import type { Store } from "../store.js";
@@ -27,7 +27,7 @@ export function openSqlite(
   let open: Connection | undefined;
 
   const ready = onFirstUse(async (): Promise<{ connection: Connection; migrated: MigrateResult }> => {
-    open ??= await Connection.open(path, (payload) => listeners.emit(parseHint(payload)));
+    open ??= await Connection.open(path, (payload) => listeners.emit(parseNotification(payload)));
     onOpen?.(open);
     const version = await open.read(schemaVersion);
     if (version >= SCHEMA_VERSION) return { connection: open, migrated: { from: version, to: version } };
@@ -36,12 +36,12 @@ export function openSqlite(
   const call = <T>(use: (connection: Connection) => Promise<T>) =>
     calls.track(() => ready().then(({ connection }) => use(connection)));
 
-  function watchOtherProcesses(onHint: (hint: Hint) => void): () => void {
+  function watchOtherProcesses(onNotification: (notification: Notification) => void): () => void {
     let seen: number | null | undefined;
     const timer = setInterval(() => {
       try {
         const version = open?.dataVersion() ?? seen;
-        if (version !== seen) onHint({ kind: "look" });
+        if (version !== seen) onNotification({ kind: "look" });
         seen = version;
       } catch (error) {
         // The worker's own poll meets the same fault, and reports it at a bearable rate.
@@ -80,9 +80,9 @@ export function openSqlite(
         "ctx.transaction needs PostgreSQL. On SQLite, use ctx.step and make its writes safe to repeat.",
       );
     },
-    exchange: (request) => call((connection) => connection.write(() => exchange(request))),
-    survey: (worker, names) => call((connection) => connection.read(() => survey(worker, names))),
-    listen: (onHint) => listeners.add(onHint),
+    completeAndClaim: (request) => call((connection) => connection.write(() => completeAndClaim(request))),
+    poll: (worker, names) => call((connection) => connection.read(() => poll(worker, names))),
+    listen: (onNotification) => listeners.add(onNotification),
     wipeFreeSpace: () => call((connection) => wipeFreeSpace((work) => connection.outsideTransaction(work))),
     async close({ atOnce = false }: { atOnce?: boolean } = {}) {
       const settled = Promise.all([refusals.flush(), calls.close()]);

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { hintDue } from "../../db/notifications.js";
+import { notifyDue } from "../../db/notifications.js";
 import { byDialect, forUpdate, inIds, inTexts, joinHint, type Sql, sql, tableOf } from "../../db/sql.js";
 import { only, rows, run, type Work } from "../../db/work.js";
 import type { JobError } from "../job/job-error.js";
@@ -83,7 +83,7 @@ export function* enqueueOnDead(deaths: readonly Death[]): Work<void> {
     insert into jobwarden.refs (job_id, key, value)
     select l.job_id, r.key, r.value from ${links} l
     join jobwarden.refs r on r.job_id = l.dead_id ${joinHint(sql`r.job_id ${inIds(ids)}`)}`);
-  yield* hintDue(added.map(({ id }) => id));
+  yield* notifyDue(added.map(({ id }) => id));
 }
 
 /** The `onDead` jobs that were enqueued for each of these jobs, oldest first. */

@@ -1,4 +1,4 @@
-import { hintDue } from "../../db/notifications.js";
+import { notifyDue } from "../../db/notifications.js";
 import { forUpdate, inIds, joinHint, skipLocked, sql, tableOf } from "../../db/sql.js";
 import { rows, run, type Work } from "../../db/work.js";
 import type { Fence } from "../claim/claim.js";
@@ -97,7 +97,7 @@ function* requeueJobs(jobs: readonly (Requeue & { id: string })[]): Work<void> {
     update jobwarden.jobs as j set worker = null, claim = null, run_at = e.run_at, rank = e.rank, attempts = e.attempts,
       crashes = e.crashes, first_attempt_at = e.first_attempt_at, has_failed = e.has_failed, hand_backs = e.hand_backs
     from ${table} e where j.id = e.job_id ${joinHint(sql`j.id ${inIds(jobs.map(idOf))}`)}`);
-  yield* hintDue(jobs.map(idOf));
+  yield* notifyDue(jobs.map(idOf));
 }
 
 function* finishJobs(jobs: readonly (Finish & { id: string; error: JobError | null })[]): Work<void> {

@@ -4,7 +4,7 @@ import { counted } from "../../base/phrases.js";
 import { within } from "../../base/promises.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
 import { messageText } from "../job/classify/error-text.js";
-import { isDrill } from "../job/internal-names.js";
+import { isBuiltIn } from "../job/internal-names.js";
 import type { ErrorClass, ErrorKind, JobError } from "../job/job-error.js";
 import type { DeadReason } from "../job/job-view.js";
 import type { Refs } from "../job/new-job.js";
@@ -104,7 +104,7 @@ export function reportErrorsTo(hook: ErrorHook | null): AttemptObserver | undefi
     const deadReason = next?.state === "dead" ? next.deadReason : null;
     const failed = outcome === "failed" || outcome === "timed-out" || outcome === "lost";
     // A hand-back in the middle of an atMostOnce step is no failure, and still ends in a dead letter.
-    if (!error || !next || !(failed || deadReason) || isDrill(name)) return;
+    if (!error || !next || !(failed || deadReason) || isBuiltIn(name)) return;
     hook.report(error, {
       id,
       name,

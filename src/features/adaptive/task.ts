@@ -4,7 +4,7 @@ import { readDatabaseLoad, showsStrain } from "../../admin/inspect/database-load
 import { messageOf } from "../../base/errors.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { Database } from "../../db/store.js";
-import { takeTurn } from "../../db/task-locks.js";
+import { takeTaskLock } from "../../db/task-locks.js";
 import { databaseTime, holds, type Work } from "../../db/work.js";
 import { capOn, type LimitRules } from "../../engine/claim/limits/limits.js";
 import { readLimitRules, setLimit } from "../../engine/claim/limits/queries.js";
@@ -82,7 +82,7 @@ export function adaptiveTask(db: Database, settings: AdaptiveSettings): Task {
     async runOnce() {
       if (await db.read(() => holds(adaptiveWorkRuns))) workSeenAt = performance.now();
       if (performance.now() - workSeenAt > ADAPTIVE_LAPSE_MS) return Number.POSITIVE_INFINITY;
-      const inTurn = await db.write(() => takeTurn("adaptive", roundMs));
+      const inTurn = await db.write(() => takeTaskLock("adaptive", roundMs));
       const round = await watch(inTurn);
       for (const { queue, cap, cause, cut } of inTurn ? await db.write(() => moveLimits(round, roundMs)) : []) {
         logger[cut ? "info" : "debug"]({ queue, cap }, `Queue "${queue}" now runs at most ${cap} at once. ${cause}`);
@@ -94,7 +94,7 @@ export function adaptiveTask(db: Database, settings: AdaptiveSettings): Task {
 
 function* moveLimits(round: Round, roundMs: number): Work<(AdaptiveChangeRow & { cut: boolean })[]> {
   // Rounds of two processes can overlap, and this keeps their decisions apart.
-  if (!(yield* takeTurn("adaptive decision", roundMs / 2))) return [];
+  if (!(yield* takeTaskLock("adaptive decision", roundMs / 2))) return [];
   const at = yield* databaseTime();
   const rules = yield* readLimitRules();
   const states = yield* readAdaptiveStates();

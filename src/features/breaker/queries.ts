@@ -1,4 +1,4 @@
-import { hintDue, hintLook } from "../../db/notifications.js";
+import { notifyDue, notifyLook } from "../../db/notifications.js";
 import { forUpdate, inIds, inTexts, type Sql, skipLocked, sql, tableOf } from "../../db/sql.js";
 import { first, only, rows, run, type Work } from "../../db/work.js";
 import { pacingKey } from "../../engine/claim/limits/limiters.js";
@@ -65,7 +65,7 @@ export function* closeBreaker(name: string): Work<boolean> {
 /** Ends the wait for an open breaker's next probe. The breaker must be locked. */
 export function* allowProbe(name: string): Work<void> {
   yield* run(sql`update jobwarden.gates set empty_at = 0 where key = ${pacingKey({ kind: "job", name })}`);
-  yield* hintLook();
+  yield* notifyLook();
 }
 
 /** A handler's dismissal counts too. It is read from the attempts, since a person can also dismiss a dead letter. */
@@ -164,5 +164,5 @@ export function* releaseRefunded(name: string): Work<void> {
   if (lowered.length === 0) return;
   const ids = lowered.map(({ id }) => id);
   yield* run(sql`update jobwarden.jobs set rank = priority where id ${inIds(ids)}`);
-  yield* hintDue(ids);
+  yield* notifyDue(ids);
 }

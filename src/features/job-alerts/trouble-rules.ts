@@ -5,7 +5,7 @@ import type { Rule, Sighting } from "../../alerts/rule.js";
 import { ruleValuesFor } from "../../alerts/rule-options.js";
 import type { Work } from "../../db/work.js";
 import { countLiveRunners, readJobPolicies } from "../../engine/job/definitions.js";
-import { isDrill } from "../../engine/job/internal-names.js";
+import { isBuiltIn } from "../../engine/job/internal-names.js";
 import {
   awaitsItsWorker,
   isOver,
@@ -83,7 +83,7 @@ export const workerLost = troubleRule({
   newClassLabel: "Also lost",
   gather: blameLostWorkers,
   // A drill must neither join nor mask a real loss.
-  subjectOf: ({ name }) => (isDrill(name) ? name : "workers"),
+  subjectOf: ({ name }) => (isBuiltIn(name) ? name : "workers"),
   classOf: (attempt) => attempt.worker,
   mustTell: () => true,
   shows: () => true,

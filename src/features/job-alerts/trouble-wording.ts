@@ -4,7 +4,7 @@ import { formatMoment, type IncidentDetails, MAX_JOB_IDS, sampleRefs } from "../
 import { distinct } from "../../base/collections.js";
 import { formatDuration } from "../../base/duration.js";
 import { counted, isoTime, listSome, share } from "../../base/phrases.js";
-import { isDrill } from "../../engine/job/internal-names.js";
+import { isBuiltIn } from "../../engine/job/internal-names.js";
 import type { JobPolicy } from "../../engine/job/job-policy.js";
 import type { Progress } from "../../engine/job/job-view.js";
 import { describeKeptPlace, keepsPlace } from "../../engine/run/overdue.js";
@@ -182,7 +182,7 @@ export function describeLostWorkers(facts: TroubleFacts): IncidentDetails {
   const silentSince = attempts.reduce((since, attempt) => Math.min(since, onsetOf("worker-lost", attempt)), now);
   const place = placeOf(first.progress);
   const waiting = distinct(attempts.filter(({ job }) => job.state === "queued").map((attempt) => attempt.name));
-  const unserved = waiting.filter((name) => !runners.has(name) && !isDrill(name));
+  const unserved = waiting.filter((name) => !runners.has(name) && !isBuiltIn(name));
   return troubleDetails(facts, {
     summary:
       `${who} lost at ${formatMoment(silentSince, now)} while running ${counted(jobIdsOf(attempts).length, "job")}: ` +

@@ -2,7 +2,7 @@ import { type Cadence, type CadenceOptions, readCadence } from "../../base/caden
 import type { Duration } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
 import { optional, readDurationAtLeast, readName, readOptions, readRecord, readText } from "../../base/options.js";
-import { unlessDrill } from "../../engine/job/internal-names.js";
+import { unlessBuiltIn } from "../../engine/job/internal-names.js";
 import type { Role } from "../../engine/recover/retirement.js";
 import type { Settings } from "../../engine/settings.js";
 
@@ -66,7 +66,7 @@ export function readUuid(value: unknown, what: string): string {
 
 export function readMonitorName(value: unknown, what: string): string {
   const name = readName(value, what);
-  if (isMonitorName(name)) return unlessDrill(name, what);
+  if (isMonitorName(name)) return unlessBuiltIn(name, what);
   if (isUuid(name)) throw new UsageError(`${what} is a UUID. Give the monitor's name, such as "db-backup".`);
   throw new UsageError(
     `${what} ${JSON.stringify(name)} is part of a URL, so it may hold only a to z, digits, "-" and "_", as in "db-backup".`,

@@ -2,7 +2,7 @@ import { InvalidInputError, UsageError } from "../../base/errors.js";
 import { didYouMean, readName, readOptions, readRecord } from "../../base/options.js";
 import type { Keyring } from "../../base/secrets/seal.js";
 import { checkInput } from "../../engine/enqueue/prepare-job.js";
-import { unlessDrill } from "../../engine/job/internal-names.js";
+import { unlessBuiltIn } from "../../engine/job/internal-names.js";
 import type { AnyJob } from "../../engine/job/job.js";
 import { definitionOf, type JobDefinition } from "../../engine/job/job-definition.js";
 import type { Settings } from "../../engine/settings.js";
@@ -51,7 +51,7 @@ export function readScheduleOptions(
   options: unknown,
 ): Omit<DeclaredSchedule, "job"> & { job: JobDefinition | string } {
   const what = `Schedule "${name}"`;
-  unlessDrill(name, `${what}: the name`);
+  unlessBuiltIn(name, `${what}: the name`);
   const given = readOptions(options, what, ["job", "input", ...policyOptionNames]);
   const policy = readSchedulePolicy(given, what);
   const job = typeof given.job === "string" ? given.job : definitionOf(given.job, `${what}: job`);

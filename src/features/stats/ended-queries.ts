@@ -1,7 +1,7 @@
 import { MINUTE } from "../../base/duration.js";
 import { byDialect, inTexts, join, literal, type Sql, sql, tableOf } from "../../db/sql.js";
 import { only, rows, run, type Work } from "../../db/work.js";
-import { isDrill } from "../../engine/job/internal-names.js";
+import { isBuiltIn } from "../../engine/job/internal-names.js";
 import type { Bucket } from "./buckets.js";
 import { type EndedCount, toJobBuckets } from "./buckets.js";
 import { BIN_GROWTH } from "./histogram.js";
@@ -47,7 +47,7 @@ type Source = (typeof sources)[number];
 
 /** Counts what ended from `from` on, by minute: up to `until`, or less far if that would be too much at once. */
 export function* readSlice(from: number, until: number): Work<Slice> {
-  const streams = from < until ? (yield* findStreams(from, until)).filter(({ name }) => !isDrill(name)) : [];
+  const streams = from < until ? (yield* findStreams(from, until)).filter(({ name }) => !isBuiltIn(name)) : [];
   const names = [...new Set(streams.map(({ name }) => name))];
   if (names.length === 0) return { from, to: Math.max(from, until), names, buckets: [] };
   const busy = streams.filter((stream) => stream.busy === 1);

@@ -6,7 +6,7 @@ import { allOf, byDialect, inIds, inTexts, join, type Sql, skipLocked, sql, tabl
 import { first, only, rows, run, type Work } from "../../db/work.js";
 import { isFreeToStart } from "../../engine/claim/queries.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
-import { isDrill } from "../../engine/job/internal-names.js";
+import { isBuiltIn } from "../../engine/job/internal-names.js";
 import { ALL_TIME, type Bucket, type BucketSpan, type Kind, mergeBodies, resolutions, startOf } from "./buckets.js";
 import { COUNT_LIMIT, type DatabaseSample, type Depth, type TypeSample } from "./samples.js";
 
@@ -183,7 +183,7 @@ export function* sampleJobTypes(): Work<TypeSample[]> {
   // A deploy that moves a job type to another queue leaves the old one in the rows of its waiting jobs.
   const policies = yield* readJobPolicies();
   return [...groupBy(found, ({ name }) => name)].flatMap(([name, [first, running = first]]) => {
-    if (!first || !running || isDrill(name)) return [];
+    if (!first || !running || isBuiltIn(name)) return [];
     return [{ ...first, queue: policies.get(name)?.queue ?? first.queue, running: running.running }];
   });
 }

@@ -6,7 +6,7 @@ import type { Database } from "../../db/store.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import { readLimits } from "../../engine/claim/limits/queries.js";
 import { countLiveRunners, readJobPolicies } from "../../engine/job/definitions.js";
-import { isDrill } from "../../engine/job/internal-names.js";
+import { isBuiltIn } from "../../engine/job/internal-names.js";
 import { listWorkers } from "../../engine/recover/workers.js";
 import { SCHEMA_VERSION, schemaVersion } from "../../engine/schema/migrations.js";
 import { requireKeyForSecrets } from "../../engine/settings.js";
@@ -123,7 +123,7 @@ function* readStored(setup: Setup | null): Work<StoredFacts> {
     processes: (yield* listWorkers()).filter((each) => each.state === "live" && each.renewedAt + each.timeoutMs > now),
     published: [...(yield* readJobPolicies()).keys()],
     served: [...(yield* countLiveRunners()).keys()],
-    unfinished: (yield* unfinishedTypes()).map(({ name }) => name).filter((name) => !isDrill(name)),
+    unfinished: (yield* unfinishedTypes()).map(({ name }) => name).filter((name) => !isBuiltIn(name)),
     overrides: (yield* readLimits()).filter(({ source }) => source === "override"),
     unsealed: yield* countUnsealed(),
     oldDeadLetters: yield* readOldDeadLetters(OLD_DEAD_LETTER_MS),

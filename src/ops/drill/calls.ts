@@ -15,17 +15,10 @@ import type { Duration } from "../../base/duration.js";
 import { messageOf, UsageError } from "../../base/errors.js";
 import { checkFunction, optional, readChoice, readDurationAtLeast, readOptions } from "../../base/options.js";
 import { databaseTime, type Work } from "../../db/work.js";
+import { BUILT_IN_QUEUE } from "../../engine/job/internal-names.js";
 import { readSchedule } from "../../features/schedules/queries.js";
 import type { AllSettings } from "../settings.js";
-import {
-  type DrillKind,
-  type DrillResult,
-  type DrillStage,
-  drillKinds,
-  drillName,
-  drillQueue,
-  drillRules,
-} from "./drill.js";
+import { type DrillKind, type DrillResult, type DrillStage, drillKinds, drillName, drillRules } from "./drill.js";
 import { causeFault, type Fault, mendFault } from "./fault.js";
 import { DrillProgress } from "./progress.js";
 import {
@@ -198,7 +191,7 @@ export function* readDrillFacts({ kind, name }: Fault, settings: AllSettings): W
     incident,
     messages: incident ? yield* readDrillMessages(incident.id) : [],
     groupWaitMs,
-    ruleEnabled: !switchable || ruleValuesFor(rules[rule], { name, queue: drillQueue }).enabled,
+    ruleEnabled: !switchable || ruleValuesFor(rules[rule], { name, queue: BUILT_IN_QUEUE }).enabled,
     silence: incident && findSilence(incident, yield* readSilences()),
   };
 }

@@ -1,6 +1,6 @@
 import type { RuleName } from "../../admin/inspect/finding.js";
 import { DAY } from "../../base/duration.js";
-import { drillPrefix } from "../../engine/job/internal-names.js";
+import { BUILT_IN_PREFIX, BUILT_IN_QUEUE } from "../../engine/job/internal-names.js";
 import { type JobPolicy, ownJobDefaults } from "../../engine/job/job-policy.js";
 import { resolveRetry } from "../../engine/job/retry-policy.js";
 
@@ -16,9 +16,6 @@ export const drillRules = {
   crash: "worker-lost",
   missed: "missed-run",
 } as const satisfies Record<DrillKind, RuleName>;
-
-/** No limit applies to it, and its jobs take no worker's slot. */
-export const drillQueue = drillPrefix;
 
 /** The progress timeout of `hang`, the lease of `crash` and the grace of `missed`. */
 export const DRILL_PATIENCE_MS = 1_000;
@@ -70,7 +67,7 @@ export interface DrillResult {
 
 /** Each drill has a job name of its own, and with it an incident of its own. */
 export function drillName(kind: DrillKind, token: string): string {
-  return `${drillPrefix}-${kind}-${token}`;
+  return `${BUILT_IN_PREFIX}-${kind}-${token}`;
 }
 
 /** The kind of a drill whose job any worker runs. Nobody runs that of `missed`, nor one of a later release. */
@@ -83,7 +80,7 @@ export function drillPolicy(name: string): JobPolicy {
     ...ownJobDefaults,
     name,
     version: 1,
-    queue: drillQueue,
+    queue: BUILT_IN_QUEUE,
     priority: 0,
     retry: resolveRetry({ maxAttempts: 5, backoff: [100], jitter: 0 }, "retry"),
     timeouts: {

@@ -6,10 +6,10 @@ import { readWatch } from "../../alerts/watch.js";
 import { storeValue } from "../../base/values/stored-value.js";
 import type { Dialect } from "../../db/sql.js";
 import type { Work } from "../../db/work.js";
-import type { Exchange } from "../../engine/claim/claim.js";
+import type { CompleteAndClaim } from "../../engine/claim/claim.js";
 import { readLimitRules } from "../../engine/claim/limits/queries.js";
-import { exchange as exchangeOnPostgres } from "../../engine/claim/postgres-claim.js";
-import { exchange as exchangeOnSqlite } from "../../engine/claim/sqlite-claim.js";
+import { completeAndClaim as claimOnPostgres } from "../../engine/claim/postgres-claim.js";
+import { completeAndClaim as claimOnSqlite } from "../../engine/claim/sqlite-claim.js";
 import { addJobs, insertFor } from "../../engine/enqueue/queries.js";
 import type { Hooks } from "../../engine/hooks.js";
 import { publish } from "../../engine/job/definitions.js";
@@ -67,7 +67,7 @@ export function* mendFault({ kind, name }: Fault, jobIds: readonly string[], hoo
 export function* claimAsStandIn(dialect: Dialect, worker: NewWorker, policy: JobPolicy): Work<void> {
   const { name, queue, version, timeouts, priority: rank } = policy;
   const start = { runAt: 0, id: "0", afterKey: "" };
-  const request: Omit<Exchange, "revision"> = {
+  const request: Omit<CompleteAndClaim, "revision"> = {
     worker: worker.id,
     claim: 1,
     successes: [],
@@ -80,21 +80,21 @@ export function* claimAsStandIn(dialect: Dialect, worker: NewWorker, policy: Job
         version,
         timeouts,
         ...start,
-        turn: 1,
+        serial: 1,
         max: 1,
-        standing: 0,
-        insistence: 0,
-        gates: [],
+        effectivePriority: 0,
+        agedPriority: 0,
+        limiters: [],
         perKey: null,
       },
     ],
-    room: { own: new Map(), shared: 1 },
-    gates: [],
+    freeSlots: { own: new Map(), shared: 1 },
+    limiters: [],
   };
-  const exchange = dialect === "postgres" ? exchangeOnPostgres : exchangeOnSqlite;
+  const completeAndClaim = dialect === "postgres" ? claimOnPostgres : claimOnSqlite;
   yield* registerWorker(worker);
   for (let stale = true; stale; ) {
     const { revision } = yield* readLimitRules();
-    ({ stale } = yield* exchange({ ...request, revision }));
+    ({ stale } = yield* completeAndClaim({ ...request, revision }));
   }
 }

@@ -4,8 +4,7 @@ import { first, only, rows, run, type Work } from "../../db/work.js";
 import { leaseHolds } from "../../engine/recover/workers.js";
 import type { DrillMessage } from "./stages.js";
 
-/** The job names that every worker surveys beside its own. */
-export const drillNames = sql`select name from jobwarden.drills`;
+const drillNames = sql`select name from jobwarden.drills`;
 
 const expired = sql`${drillNames} where expires_at <= jobwarden.now()`;
 

@@ -4,7 +4,7 @@ import { addToOutbox } from "../../alerts/outbox.js";
 import { readIncidents, saveIncident } from "../../alerts/queries.js";
 import type { Logger } from "../../base/logger.js";
 import { isoTime } from "../../base/phrases.js";
-import { hintLook } from "../../db/notifications.js";
+import { notifyLook } from "../../db/notifications.js";
 import type { Database } from "../../db/store.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import type { Task } from "../../engine/recover/task.js";
@@ -62,7 +62,7 @@ export function* endDrill(name: string, actor: string, outcome: string): Work<vo
   if ((yield* lockDrill(name))?.ended !== 0) return;
   yield* removeSchedule(name);
   yield* deleteDrillRows(name);
-  yield* hintLook();
+  yield* notifyLook();
 
   const now = yield* databaseTime();
   const closing = { summary: `${name}: resolved. The drill is over.`, deadLetters: 0, firstAction: "Nothing to do." };

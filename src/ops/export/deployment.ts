@@ -1,13 +1,13 @@
 import { alertSettings } from "../../alerts/options.js";
 import { storeValue } from "../../base/values/stored-value.js";
-import { isDrill } from "../../engine/job/internal-names.js";
+import { isBuiltIn } from "../../engine/job/internal-names.js";
 import type { AllSettings } from "../settings.js";
 import { type Deployment, scheduleSetup } from "./setup.js";
 
 /** What may be shown and stored of a config. Each part is picked by name, so that a new secret cannot slip in. */
 export function deploymentOf(settings: AllSettings, env: NodeJS.ProcessEnv): Deployment {
   const { keyring, release, globalConcurrency, workerTimeoutMs, checkEveryMs } = settings;
-  const jobs = [...settings.jobs.values()].filter(({ policy }) => !isDrill(policy.name));
+  const jobs = [...settings.jobs.values()].filter(({ policy }) => !isBuiltIn(policy.name));
   const { environment, ...alerts } = alertSettings(settings.alerts, settings.environment);
   const schedules = [...settings.schedules.values()].map(({ name, job, policy, input }) => {
     const what = `The input of the schedule "${name}"`;
@@ -18,7 +18,7 @@ export function deploymentOf(settings: AllSettings, env: NodeJS.ProcessEnv): Dep
     setup: {
       jobs: Object.fromEntries(jobs.map(({ policy }) => [policy.name, policy])),
       globalConcurrency,
-      queues: Object.fromEntries([...settings.queues].filter(([name]) => !isDrill(name))),
+      queues: Object.fromEntries([...settings.queues].filter(([name]) => !isBuiltIn(name))),
       throttles: Object.fromEntries(settings.throttles),
       schedules: Object.fromEntries(schedules),
       monitors: Object.fromEntries([...(settings.monitors ?? [])].map(([name, { policy }]) => [name, policy])),

@@ -6,7 +6,7 @@ import { databaseTime, type Work } from "../../db/work.js";
 import { scopeKey } from "../../engine/claim/limits/limits.js";
 import { readLimits } from "../../engine/claim/limits/queries.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
-import { isDrill } from "../../engine/job/internal-names.js";
+import { isBuiltIn } from "../../engine/job/internal-names.js";
 import { SCHEMA_VERSION, schemaVersion } from "../../engine/schema/migrations.js";
 import { advance } from "../../features/monitors/policy.js";
 import { listMonitors } from "../../features/monitors/queries.js";
@@ -49,9 +49,9 @@ export async function readEffectiveSetup(db: Database, settings: AllSettings): P
 function* readState(): Work<Omit<EffectiveSetup, "setup">> {
   const now = yield* databaseTime();
   const limits = (yield* readLimits()).filter(({ name, cap, until }) => {
-    return cap !== null && (until === null || until > now) && !isDrill(name);
+    return cap !== null && (until === null || until > now) && !isBuiltIn(name);
   });
-  const schedules = (yield* readAllSchedules()).filter(({ name }) => !isDrill(name));
+  const schedules = (yield* readAllSchedules()).filter(({ name }) => !isBuiltIn(name));
   const monitors = yield* listMonitors();
   const publishedJobs = yield* readJobPolicies();
   const pauses = [

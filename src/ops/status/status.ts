@@ -16,7 +16,7 @@ import { listIncidents, readSilences } from "../../alerts/queries.js";
 import { ALERT_CHECK_FAILS, alertCheckFails, checkedLately, readWatch, watchdogProblems } from "../../alerts/watch.js";
 import { isoTime, isoTimeOrNull } from "../../base/phrases.js";
 import type { Database } from "../../db/store.js";
-import { lastTurnAt } from "../../db/task-locks.js";
+import { taskLockTakenAt } from "../../db/task-locks.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import { listWorkers, type WorkerRow } from "../../engine/recover/workers.js";
 import { readMonitorViews } from "../../features/monitors/calls.js";
@@ -70,7 +70,7 @@ export function* readAttention(db: Database, settings: AllSettings): Work<Attent
     schedules,
     openIncidents,
     silences: yield* readSilences(),
-    lastCheckAt: isoTimeOrNull(yield* lastTurnAt("watchdog")),
+    lastCheckAt: isoTimeOrNull(yield* taskLockTakenAt("watchdog")),
   };
   return {
     status,

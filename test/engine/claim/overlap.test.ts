@@ -1,7 +1,7 @@
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { Lanes } from "../../../src/engine/claim/lanes.js";
-import { Offers } from "../../../src/engine/claim/requests.js";
-import { freeRoom } from "../../../src/engine/claim/slots.js";
+import { ClaimRequests } from "../../../src/engine/claim/requests.js";
+import { slotsLeft } from "../../../src/engine/claim/slots.js";
 import { Unsent } from "../../../src/engine/claim/unsent.js";
 import { defineJob } from "../../../src/index.js";
 import { describePostgres } from "../../support/databases.js";
@@ -45,10 +45,10 @@ describePostgres("a busy worker with two calls under way", (store) => {
 
     proxy.cut();
     finish();
-    const offer = vi.spyOn(Offers.prototype, "make");
-    onTestFinished(() => offer.mockRestore());
+    const request = vi.spyOn(ClaimRequests.prototype, "make");
+    onTestFinished(() => request.mockRestore());
     // Each call comes with an offer: the two that were under way, and three more tries.
-    await until(() => offer.mock.calls.length >= 5);
+    await until(() => request.mock.calls.length >= 5);
     expect(levels()).toEqual(["error"]);
     proxy.restore();
     await until(async () => (await count(database, "jobwarden.finished")) === 128 && levels().length > 1);
@@ -78,32 +78,32 @@ describePostgres("a busy worker with two calls under way", (store) => {
 });
 
 describe("what two calls under way share", () => {
-  const outlook = { queuePriority: () => 0, hasRoom: () => true };
+  const outlook = { queuePriority: () => 0, hasFreeSlot: () => true };
   const at = (id) => ({ name: "mail", rank: 0, runAt: 1, id: String(id) });
   const upTo = (id) => ({ now: 2, claimed: [{ lane: 0, ...at(id) }], dry: [], held: [], keyed: [] });
 
   it("an answer does not move a lane past a job that was heard of after its call left", () => {
     const lanes = new Lanes();
     lanes.hear(at(10));
-    const first = lanes.offer(2, outlook, 5);
+    const first = lanes.request(2, outlook, 5);
     lanes.hear(at(3));
-    lanes.offer(2, outlook, 5);
+    lanes.request(2, outlook, 5);
     lanes.answered(first, upTo(14));
-    expect(lanes.offer(2, outlook, 5)).toMatchObject([{ id: "3" }]);
+    expect(lanes.request(2, outlook, 5)).toMatchObject([{ id: "3" }]);
   });
 
   it("an answer that was overtaken does not empty a lane in which the later one found jobs", () => {
     const lanes = new Lanes();
     lanes.hear(at(10));
-    const [first, second] = [lanes.offer(2, outlook, 5), lanes.offer(2, outlook, 5)];
+    const [first, second] = [lanes.request(2, outlook, 5), lanes.request(2, outlook, 5)];
     lanes.answered(second, upTo(20));
     lanes.answered(first, { ...upTo(0), claimed: [], dry: [{ lane: 0, nextRunAt: null }] });
-    expect(lanes.offer(2, outlook, 5)).toMatchObject([{ id: "20" }]);
+    expect(lanes.request(2, outlook, 5)).toMatchObject([{ id: "20" }]);
   });
 
   it("a queue's own slots that are promised to one call push its running jobs into the shared ones", () => {
-    const room = (own, shared) => ({ own: new Map([["mail", own]]), shared });
-    expect(freeRoom(room(3, 10), new Map([["mail", 4]]), room(3, 2))).toEqual(room(0, 4));
+    const slots = (own, shared) => ({ own: new Map([["mail", own]]), shared });
+    expect(slotsLeft(slots(3, 10), new Map([["mail", 4]]), slots(3, 2))).toEqual(slots(0, 4));
   });
 
   it("two attempts at one job never travel together, so that refusing one cannot refuse the other", () => {

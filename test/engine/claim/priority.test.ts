@@ -161,9 +161,9 @@ describe("starvation", () => {
     for (const rank of ranks) lanes.hear({ name: "job", rank, runAt: 0, id: "1" });
     return times(seconds, (second) => {
       const now = second * 1_000;
-      const offered = lanes.offer(now, { queuePriority: () => 0, hasRoom: () => true }, 1);
-      lanes.answered(offered, { now, claimed: [{ lane: 0, runAt: 0, id: "1" }], dry: [], held: [], keyed: [] });
-      return offered[0].rank;
+      const requested = lanes.request(now, { queuePriority: () => 0, hasFreeSlot: () => true }, 1);
+      lanes.answered(requested, { now, claimed: [{ lane: 0, runAt: 0, id: "1" }], dry: [], held: [], keyed: [] });
+      return requested[0].rank;
     });
   }
 

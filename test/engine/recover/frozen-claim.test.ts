@@ -2,7 +2,7 @@ import pg from "pg";
 import { expect, it, onTestFinished } from "vitest";
 import { execute } from "../../../src/db/postgres/connections.js";
 import { drive } from "../../../src/db/work.js";
-import { exchange } from "../../../src/engine/claim/postgres-claim.js";
+import { completeAndClaim } from "../../../src/engine/claim/postgres-claim.js";
 import { defineJob } from "../../../src/index.js";
 import { describePostgres } from "../../support/databases.js";
 import { until } from "../../support/wait.js";
@@ -26,12 +26,21 @@ describePostgres("a worker that freezes while it is sent a large claim", (store)
     const frozen = new pg.Client(database.url);
     await frozen.connect();
     const socket = frozen.on("error", () => {}).connection.stream.pause();
-    const lane = { name: "mail", rank: 0, runAt: 0, id: "0", queue: "default", max: 40, version: 1, gates: [] };
+    const lane = { name: "mail", rank: 0, runAt: 0, id: "0", queue: "default", max: 40, version: 1, limiters: [] };
     const lanes = [{ ...lane, timeouts: { softMs: null, progressMs: 1e6, hardMs: 1e6 } }];
-    const room = { own: new Map(), shared: 40 };
+    const freeSlots = { own: new Map(), shared: 40 };
     const [{ revision }] = await database.query("select revision from jobwarden.limits_revision");
-    const request = { worker: "frozen", claim: 1, successes: [], spentClaims: [], lanes, room, gates: [], revision };
-    const claim = drive(exchange(request), (statement) => execute(frozen, statement)).catch((error) => error);
+    const request = {
+      worker: "frozen",
+      claim: 1,
+      successes: [],
+      spentClaims: [],
+      lanes,
+      freeSlots,
+      limiters: [],
+      revision,
+    };
+    const claim = drive(completeAndClaim(request), (statement) => execute(frozen, statement)).catch((error) => error);
     onTestFinished(() => socket.destroy() && claim);
     await until(() =>
       count(database, "pg_stat_activity where datname = current_database() and wait_event = 'ClientWrite'"),

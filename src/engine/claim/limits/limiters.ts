@@ -14,7 +14,7 @@ import {
 import { isOpen } from "./window.js";
 
 /** A cap or a rate as a claim enforces it. Claims through the same gate take turns, in every process. */
-export interface Gate {
+export interface Limiter {
   key: string;
   cap: number | null;
   bucket: Bucket | null;
@@ -28,34 +28,34 @@ export interface Gate {
 const UNRESERVED = "unreserved";
 
 /** What the jobs of one name must pass to start. */
-export interface Passage {
+export interface JobLimits {
   /** From the narrowest to the widest. With `perKey`, the first is the job type's own. */
-  gates: Gate[];
+  limiters: Limiter[];
   perKey: number | null;
   queuePriority: number;
 }
 
 /** Null while they may not start at all. */
-export function passageOf(rules: LimitRules, job: { name: string; queue: string }, now: number): Passage | null {
+export function jobLimitsOf(rules: LimitRules, job: { name: string; queue: string }, now: number): JobLimits | null {
   const { window, priority } = queuePolicyOf(rules, job.queue);
   if (window && !isOpen(window, now)) return null;
   const perKey = rules.jobs.get(job.name)?.perKey ?? null;
-  const gates = scopesOf(job).flatMap((scope) => {
+  const limiters = scopesOf(job).flatMap((scope) => {
     const rate = rateOn(rules, scope);
-    const gate = { ...gateOn(scope), cap: capOn(rules, scope, now)?.cap ?? null, bucket: rate && bucketOf(rate) };
-    const needed = gate.cap !== null || gate.bucket !== null || (scope.kind === "job" && perKey !== null);
-    return [...(needed ? [gate] : []), ...pacingGates(rules, scope, now)];
+    const limiter = { ...limiterOn(scope), cap: capOn(rules, scope, now)?.cap ?? null, bucket: rate && bucketOf(rate) };
+    const needed = limiter.cap !== null || limiter.bucket !== null || (scope.kind === "job" && perKey !== null);
+    return [...(needed ? [limiter] : []), ...pacingLimiters(rules, scope, now)];
   });
-  if (gates.some((gate) => gate.cap === 0)) return null;
-  const unreserved = unreservedGate(rules, now);
+  if (limiters.some((limiter) => limiter.cap === 0)) return null;
+  const unreserved = unreservedLimiter(rules, now);
   // Before the global cap's own gate, where the mark of a job type that waits would hold back a reserved place.
   if (unreserved)
-    gates.splice(
-      gates.findIndex(({ key }) => key === scopeKey(EVERYTHING)),
+    limiters.splice(
+      limiters.findIndex(({ key }) => key === scopeKey(EVERYTHING)),
       0,
       unreserved,
     );
-  return { gates, perKey, queuePriority: priority };
+  return { limiters, perKey, queuePriority: priority };
 }
 
 /** The key of the gate that spaces out starts under a limit with `everyMs`. */
@@ -63,16 +63,16 @@ export function pacingKey(scope: Scope): string {
   return `pace ${scopeKey(scope)}`;
 }
 
-function gateOn(scope: Scope): Gate {
+function limiterOn(scope: Scope): Limiter {
   const { kind, name } = scope;
   const counted = { name: kind === "job" ? name : null, queue: kind === "queue" ? name : null, reserves: [] };
   return { key: scopeKey(scope), cap: null, bucket: null, ...counted };
 }
 
-function pacingGates(rules: LimitRules, scope: Scope, now: number): Gate[] {
+function pacingLimiters(rules: LimitRules, scope: Scope, now: number): Limiter[] {
   if (!featureOption(rules.jobs.get(scope.name), "breaker")) return [];
   return limitsOn(rules, scope, now).flatMap(({ everyMs }) =>
-    everyMs === null ? [] : { ...gateOn(scope), key: pacingKey(scope), bucket: { everyMs, capacity: 1 } },
+    everyMs === null ? [] : { ...limiterOn(scope), key: pacingKey(scope), bucket: { everyMs, capacity: 1 } },
   );
 }
 
@@ -81,19 +81,19 @@ function pacingGates(rules: LimitRules, scope: Scope, now: number): Gate[] {
  * its further jobs count here. With a cap of 10 and four reserves of 2, this gate's cap is 2: a queue that runs 4 jobs
  * has filled it, and each of the others can still start 2.
  */
-function unreservedGate(rules: LimitRules, now: number): Gate | null {
+function unreservedLimiter(rules: LimitRules, now: number): Limiter | null {
   const total = capOn(rules, EVERYTHING, now)?.cap;
   const reserves = [...rules.queues].flatMap(([queue, { reserve }]) => (reserve > 0 ? { queue, places: reserve } : []));
   if (total === undefined || reserves.length === 0) return null;
   const reserved = reserves.reduce((sum, { places }) => sum + places, 0);
   // An override that is lower than the reserves must not shut out the queues that have none.
   const anyWithout = [...rules.jobs.values()].some(({ queue }) => queuePolicyOf(rules, queue).reserve === 0);
-  return { ...gateOn(EVERYTHING), key: UNRESERVED, cap: Math.max(total - reserved, Number(anyWithout)), reserves };
+  return { ...limiterOn(EVERYTHING), key: UNRESERVED, cap: Math.max(total - reserved, Number(anyWithout)), reserves };
 }
 
 /** The free places at a gate, given how many jobs of each queue count there. `shared` is below 0 past the cap. */
 export function placesLeft(
-  { cap, reserves }: Gate,
+  { cap, reserves }: Limiter,
   running: readonly { queue: string; count: number }[],
 ): { own: Map<string, number>; shared: number } {
   const own = new Map(reserves.map(({ queue, places }) => [queue, places]));

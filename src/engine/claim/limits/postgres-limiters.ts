@@ -1,24 +1,24 @@
 import { fixedPlans } from "../../../db/postgres/statements.js";
 import { literal, type Sql, sql } from "../../../db/sql.js";
-import { drillQueue } from "../../../ops/drill/drill.js";
-import type { Exchange } from "../claim.js";
+import { BUILT_IN_QUEUE } from "../../job/internal-names.js";
+import type { CompleteAndClaim } from "../claim.js";
 import { totalSlots } from "../slots.js";
-import { MARK_LASTS_MS, MARK_RENEWED_AFTER_MS } from "./grant.js";
+import { RESERVATION_LASTS_MS, RESERVATION_RENEWED_AFTER_MS } from "./grant.js";
 
 // A claim's turn at its gates, by the rules of core/gate-turn.ts.
 
-export function gatesAsJson({ gates, room }: Exchange): string | null {
-  if (gates.length === 0) return null;
+export function limitersAsJson({ limiters, freeSlots }: CompleteAndClaim): string | null {
+  if (limiters.length === 0) return null;
   return JSON.stringify(
-    gates.map(({ bucket, reserves, ...gate }) => ({
-      ...gate,
+    limiters.map(({ bucket, reserves, ...limiter }) => ({
+      ...limiter,
       ...(reserves.length > 0 && { reserves }),
       // The queues with a reserve are counted apart.
-      except_queues: [drillQueue, ...reserves.map(({ queue }) => queue)],
+      except_queues: [BUILT_IN_QUEUE, ...reserves.map(({ queue }) => queue)],
       every_ms: bucket?.everyMs,
       capacity: bucket?.capacity,
       // Their further jobs are added to this count, so an upper bound will not do for it.
-      wanted: reserves.length > 0 ? gate.cap : totalSlots(room),
+      wanted: reserves.length > 0 ? limiter.cap : totalSlots(freeSlots),
     })),
   );
 }
@@ -27,7 +27,7 @@ export function gatesAsJson({ gates, room }: Exchange): string | null {
 const counted = sql`r.worker > '' and (g.name is null or r.name = g.name) and (g.queue is null or r.queue = g.queue)
   and r.queue <> all(g.except_queues)`;
 
-export const gateObjects: Sql[] = [
+export const limiterObjects: Sql[] = [
   sql`create type jobwarden.gate_turn_v1 as (key text, shared boolean, at float8, free float8, tokens float8,
     every_ms float8, capacity float8, empty_at float8, mark_name text, mark_standing float8, marked_at float8,
     changed boolean)`,
@@ -51,7 +51,7 @@ export const gateObjects: Sql[] = [
         except_queues text[], every_ms float8, capacity float8, wanted integer)
       loop
         select * into s from jobwarden.gates where key = g.key;
-        if abs(v_now - s.marked_at) > ${literal(MARK_LASTS_MS)} then
+        if abs(v_now - s.marked_at) > ${literal(RESERVATION_LASTS_MS)} then
           s.mark_name := null; s.mark_standing := null; s.marked_at := null;
         end if;
         if g.cap is not null then
@@ -106,7 +106,7 @@ export const gateObjects: Sql[] = [
             t.mark_name := null; t.mark_standing := null; t.marked_at := null; t.changed := true;
           end if;
         elsif t.shared and (case when t.mark_name = p_name
-          then t.mark_standing <> p_insistence or t.at - t.marked_at >= ${literal(MARK_RENEWED_AFTER_MS)}
+          then t.mark_standing <> p_insistence or t.at - t.marked_at >= ${literal(RESERVATION_RENEWED_AFTER_MS)}
           else t.mark_standing is null or p_insistence > t.mark_standing end)
         then
           t.mark_name := p_name; t.mark_standing := p_insistence; t.marked_at := t.at; t.changed := true;

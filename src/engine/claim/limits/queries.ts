@@ -1,6 +1,6 @@
 import { DAY } from "../../../base/duration.js";
 import type { Bucket } from "../../../base/token-bucket.js";
-import { hintLook } from "../../../db/notifications.js";
+import { notifyLook } from "../../../db/notifications.js";
 import { byDialect, forUpdate, sql } from "../../../db/sql.js";
 import { only, rows, run, type Work } from "../../../db/work.js";
 import { type Definition, readDefinitionsOf } from "../../job/definitions.js";
@@ -85,7 +85,7 @@ export function lockLimits(): Work<void> {
 /** Its row lock also puts changes of limits in order. */
 function* raiseRevision(): Work<void> {
   yield* run(sql`update jobwarden.limits_revision set revision = revision + 1`);
-  yield* hintLook();
+  yield* notifyLook();
 }
 
 const KEEP_MS = 90 * DAY;

@@ -1,6 +1,6 @@
 import { fixedPlans } from "../../../db/postgres/statements.js";
 import { type Sql, sql } from "../../../db/sql.js";
-import { exchangeThrough } from "../postgres-claim.js";
+import { completeAndClaimThrough } from "../postgres-claim.js";
 
 // A claim under a global cap with reserves, by the rules of core/gate-turn.ts. Each queue's own places get a turn of
 // their own, under the key 'reserve QUEUE'. It is never stored, and adds to what the gate 'unreserved' allows.
@@ -60,7 +60,7 @@ export const reserveObjects: Sql[] = [
       return p_turns;
     end $$`,
 
-  exchangeThrough({
+  completeAndClaimThrough({
     name: sql`jobwarden.exchange_with_reserves_v1`,
     open: sql`jobwarden.open_reserves_v1(p_gates)`,
     allowance: sql`jobwarden.reserve_allowance_v1(v_turns, l.gates, l.queue, l.name, l.standing, v_wanted)`,

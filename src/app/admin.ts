@@ -2,9 +2,9 @@ import { listAuditEntries } from "../admin/actions/audit.js";
 import { cancelJobs } from "../admin/actions/cancel.js";
 import type { Context } from "../admin/actions/change.js";
 import { restartJob } from "../admin/actions/restart.js";
-import { readLimit, readRefsFilter } from "../admin/actions/selection.js";
+import { listLimit, refsFilter } from "../admin/actions/selection.js";
 import { limit, listLimits, pause, resetLimit, resume } from "../admin/actions/switches.js";
-import type { Admin, AuditRecord } from "../admin/api.js";
+import type { Admin, AuditRecord, ListJobsOptions, ListPage } from "../admin/api.js";
 import { dismiss, listDeadGroups, listDeadLetters } from "../admin/dead-letters/dead-letters.js";
 import { requeue } from "../admin/dead-letters/requeue.js";
 import type { JobWithResult } from "../admin/inspect/job-record.js";
@@ -12,7 +12,7 @@ import { findJobs } from "../admin/inspect/job-search.js";
 import { readJob, readJobViews } from "../admin/inspect/job-views.js";
 import { isWatched } from "../alerts/watch.js";
 import { readAfter, toId } from "../base/ids.js";
-import { optional, readChoice, readFlag, readName, readOptions, readText } from "../base/options.js";
+import { choice, orNull, type Readers, readAll, readFlag, readName, readText } from "../base/options.js";
 import { isoTime } from "../base/phrases.js";
 import type { Database } from "../db/store.js";
 import { type JobView, jobStates } from "../engine/job/job-view.js";
@@ -20,6 +20,16 @@ import { erase } from "../ops/erase/erase.js";
 import type { AllSettings } from "../ops/settings.js";
 import { readAttention, readStatus } from "../ops/status/status.js";
 import { explain } from "../ops/status/why.js";
+
+const pageReaders = (call: string) =>
+  ({ after: (value) => readAfter(value, call), limit: listLimit }) satisfies Readers<ListPage>;
+
+const listJobsReaders = {
+  name: orNull(readName),
+  state: orNull(choice(jobStates)),
+  refs: refsFilter,
+  ...pageReaders("jobs.list"),
+} satisfies Readers<ListJobsOptions>;
 
 /** Every call is async throughout, so a wrong option rejects and never throws. */
 export function createAdmin(context: Context<AllSettings>): Admin {
@@ -29,11 +39,10 @@ export function createAdmin(context: Context<AllSettings>): Admin {
   function getJob(id: unknown, options?: unknown): Promise<JobWithResult | null>;
   async function getJob(given: unknown, options?: unknown): Promise<JobWithResult | null> {
     // `ids.map(warden.getJob)` passes an index here.
-    const { masked } = readOptions(typeof options === "number" ? {} : options, "getJob", ["masked"]);
-    const forPeople = readFlag(masked, "getJob: masked");
+    const { masked } = readAll(typeof options === "number" ? {} : options, "getJob", { masked: readFlag });
     const id = toId(given);
     if (id === null) return null;
-    if (forPeople) return (await db.read(() => readJobViews([id])))[0] ?? null;
+    if (masked) return (await db.read(() => readJobViews([id])))[0] ?? null;
     return await db.read(() => readJob(id, settings.keyring));
   }
 
@@ -72,23 +81,15 @@ export function createAdmin(context: Context<AllSettings>): Admin {
 }
 
 async function listJobs(db: Database, options: unknown): Promise<JobView[]> {
-  const call = "jobs.list";
-  const given = readOptions(options, call, ["name", "state", "refs", "after", "limit"]);
-  const filter = {
-    name: optional(given.name, (name) => readName(name, `${call}: name`)),
-    states: optional(given.state, (state) => [readChoice(state, `${call}: state`, jobStates)]) ?? jobStates,
-    refs: readRefsFilter(given.refs, call),
-    after: readAfter(given.after, call),
-  };
-  const limit = readLimit(given.limit, call);
+  const { state, limit, ...given } = readAll(options, "jobs.list", listJobsReaders);
+  const filter = { ...given, states: state === null ? jobStates : [state] };
   return await db.read(function* () {
     return yield* readJobViews(yield* findJobs(filter, limit));
   });
 }
 
 async function listAudit(db: Database, options: unknown): Promise<AuditRecord[]> {
-  const given = readOptions(options, "audit", ["after", "limit"]);
-  const [after, limit] = [readAfter(given.after, "audit"), readLimit(given.limit, "audit")];
+  const { after, limit } = readAll(options, "audit", pageReaders("audit"));
   const entries = await db.read(() => listAuditEntries(after, limit));
   return entries.map(({ id, at, action, actor, ...rest }) => ({ id, at: isoTime(at), action, by: actor, ...rest }));
 }

@@ -1,30 +1,36 @@
 import { userInfo } from "node:os";
-import { optional, readName, readOptions, readText } from "../../base/options.js";
+import { orNull, type Read, type Readers, readAll, readName, text } from "../../base/options.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
+import type { Attribution } from "../dead-api.js";
 import type { NewAuditEntry } from "./audit.js";
 
-export const attributionOptions = ["by", "reason"] as const;
-
 const MAX_REASON_CHARS = 2000;
+
+/** The options `by` and `reason`, which every call that changes something takes. */
+export const attributionReaders = {
+  by: orNull(readName),
+  reason: orNull(text(MAX_REASON_CHARS)),
+} satisfies Readers<Attribution>;
+
+export const attributionOptions = ["by", "reason"] as const;
 
 /** Who makes a change and why, as the audit log stores it. */
 export type Author = Pick<NewAuditEntry, "actor" | "reason">;
 
-export function readAttribution(
-  given: { by?: unknown; reason?: unknown },
-  call: string,
+export function authorOf(
+  { by, reason }: Read<typeof attributionReaders>,
   secretValues: readonly string[] = [],
 ): Author {
-  const reason = optional(given.reason, (text) => readText(text, `${call}: reason`, MAX_REASON_CHARS));
-  return {
-    actor: optional(given.by, (by) => readName(by, `${call}: by`)) ?? loginName(),
-    reason: reason && scrubAndCut(reason, MAX_REASON_CHARS, secretValues),
-  };
+  return { actor: by ?? loginName(), reason: reason && scrubAndCut(reason, MAX_REASON_CHARS, secretValues) };
 }
 
 /** For a call that has no other options. */
 export function readAuthor(options: unknown, call: string): Author {
-  return readAttribution(readOptions(options, call, attributionOptions), call);
+  return authorOf(readAll(options, call, attributionReaders));
+}
+
+export function readAttribution({ by, reason }: { by?: unknown; reason?: unknown }, call: string): Author {
+  return readAuthor({ by, reason }, call);
 }
 
 export function loginName(): string {

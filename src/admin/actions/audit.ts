@@ -11,6 +11,11 @@ export interface NewAuditEntry {
   detail: string | null;
 }
 
+/** An entry's `detail`, from the parts that apply. */
+export function auditDetail(...parts: (string | false | null | undefined)[]): string | null {
+  return parts.filter(Boolean).join("; ") || null;
+}
+
 /** Returns the entry's id. */
 export function* insertAuditEntry({ action, actor, reason, subject, detail }: NewAuditEntry): Work<string> {
   const entry = yield* only<{ id: string }>(sql`

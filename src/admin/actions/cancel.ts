@@ -1,155 +1,140 @@
 import { UsageError } from "../../base/errors.js";
-import { optional, readName, readOptions, readText } from "../../base/options.js";
+import { orNull, type Readers, readAll, readName, readOptions, text } from "../../base/options.js";
 import { notifyLook } from "../../db/notifications.js";
 import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
 import { endAttempts } from "../../engine/settle/end-attempts.js";
 import { applyEndings, lockJobs, stepsInDoubt } from "../../engine/settle/queries.js";
-import type { CancelResult, SkippedJob } from "../api.js";
+import type { CancelOptions, CancelResult, SkippedJob } from "../api.js";
 import { type Death, dismissDeadLetters, findDeaths, stillDead } from "../dead-letters/queries.js";
 import type { AdminHooks, RefsSelection } from "../hooks.js";
 import { describeCancelledStep } from "../inspect/explain-job.js";
 import { findUnfinished, type UnfinishedFilter } from "../inspect/job-search.js";
-import { attributionOptions, readAttribution } from "./attribution.js";
+import { attributionReaders, authorOf } from "./attribution.js";
 import { insertAuditEntry, type NewAuditEntry } from "./audit.js";
-import { type Batch, Change, type Context, explainMissing, idsOf, notSelected } from "./change.js";
-import { describeSelection, readIds, readRefsFilter, refuseEmptyLists } from "./selection.js";
+import { Change, type ChangedSlice, type Context, explainMissing, idsOf, notSelected } from "./change.js";
+import { describeSelection, notEmpty, possibleIds, readIds, refsFilter } from "./selection.js";
 
 const CALL = "jobs.cancel";
 const unfinished = ["queued", "running"] as const;
 /** A running job can add follow-ups until it is cancelled. More passes than this mean that someone else is enqueueing. */
 export const MOST_PASSES = 5;
 
+const readers = {
+  ids: notEmpty(readIds),
+  name: orNull(readName),
+  key: orNull(text(512)),
+  refs: notEmpty(refsFilter),
+  ...attributionReaders,
+} satisfies Readers<CancelOptions>;
+
+/** One call of `jobs.cancel`. */
+interface Cancellation {
+  db: Database;
+  hooks: readonly AdminHooks[];
+  filter: UnfinishedFilter;
+  entry: NewAuditEntry;
+  change: Change;
+}
+
 /** Takes options, or an id and then who and why. */
-export async function cancelJobs(context: Context, target: unknown, attribution: unknown): Promise<CancelResult> {
+export async function cancelJobs(
+  { db, settings }: Context,
+  target: unknown,
+  attribution: unknown,
+): Promise<CancelResult> {
   const byId = typeof target !== "object" && target !== undefined;
   if (!byId && attribution !== undefined) {
     throw new UsageError(
       `${CALL}: a second argument goes only with a bare id. Put by and reason beside the selection.`,
     );
   }
-  const options = byId ? { ...readOptions(attribution, CALL, attributionOptions), ids: [target] } : target;
-  const given = readOptions(options, CALL, ["ids", "name", "key", "refs", ...attributionOptions]);
-  const { asked, ids } = readIds(given.ids, CALL);
-  const filter: UnfinishedFilter = {
-    ids,
-    name: optional(given.name, (name) => readName(name, `${CALL}: name`)),
-    key: optional(given.key, (key) => readText(key, `${CALL}: key`, 512)),
-    refs: readRefsFilter(given.refs, CALL),
-  };
-  refuseEmptyLists(given, CALL);
+  const options = byId ? { ...readOptions(attribution, CALL, Object.keys(attributionReaders)), ids: [target] } : target;
+  const given = readAll(options, CALL, readers);
+  const filter = { ids: possibleIds(given.ids), name: given.name, key: given.key, refs: given.refs };
   requireSelection(filter);
-  const entry = { action: "cancel", subject: describeSelection(filter), detail: null, ...readAttribution(given, CALL) };
+  const entry = { action: "cancel", subject: describeSelection(filter), detail: null, ...authorOf(given) };
+  const change = new Change(db, entry, { dryRun: false });
+  const cancellation = { db, hooks: settings.hooks, filter, entry, change };
 
-  const cancellation = new Cancellation(context, entry);
-  if (ids === null) await cancellation.ofAllThatMatch(filter);
-  else await cancellation.ofListed(filter, asked);
-  return cancellation.result;
+  let batches = 0;
+  if (given.ids === null) batches = await cancelAllThatMatch(cancellation);
+  else await cancelListed(cancellation, given.ids);
+  const done = new Set(change.result.ids);
+  return {
+    ids: [...done].sort((a, b) => a.length - b.length || (a < b ? -1 : 1)),
+    // A job that moved on during one pass may have been reached by the next.
+    skipped: change.result.skipped.filter(({ id }) => !done.has(id)),
+    dryRun: false,
+    ...(batches > 0 && { batches }),
+    warnings: change.warnings,
+  };
 }
 
-/** One call of `jobs.cancel`. */
-class Cancellation {
-  readonly #db: Database;
-  readonly #hooks: readonly AdminHooks[];
-  readonly #entry: NewAuditEntry;
-  readonly #change: Change;
-  readonly #warnings: string[] = [];
-  #batches = 0;
+async function cancelListed(cancellation: Cancellation, asked: readonly string[]): Promise<void> {
+  const { selected, skipped } = await cancellation.db.read(function* () {
+    const selected = yield* findUnfinished(cancellation.filter);
+    const expected = { states: unfinished, otherwise: notSelected };
+    return { selected, skipped: yield* explainMissing(asked, selected, expected) };
+  });
+  cancellation.change.skip(skipped);
+  await cancelNewestFirst(cancellation, selected);
+}
 
-  constructor({ db, settings }: Context, entry: NewAuditEntry) {
-    this.#db = db;
-    this.#hooks = settings.hooks;
-    this.#entry = entry;
-    this.#change = new Change(db, entry, { dryRun: false });
-  }
-
-  get result(): CancelResult {
-    const { ids, skipped, dryRun } = this.#change.result;
-    const done = new Set(ids);
-    return {
-      ids: [...done].sort((a, b) => a.length - b.length || (a < b ? -1 : 1)),
-      // A job that moved on during one pass may have been reached by the next.
-      skipped: skipped.filter(({ id }) => !done.has(id)),
-      dryRun,
-      ...(this.#batches > 0 && { batches: this.#batches }),
-      warnings: this.#warnings,
-    };
-  }
-
-  async ofListed(filter: UnfinishedFilter, asked: readonly string[]): Promise<void> {
-    const { selected, skipped } = await this.#db.read(function* () {
+/**
+ * Until it is cancelled, a job can enqueue others or die. So this goes on until it finds nothing more.
+ * Returns how many batches were ended.
+ */
+async function cancelAllThatMatch(cancellation: Cancellation): Promise<number> {
+  const { db, hooks, filter, change } = cancellation;
+  const { name, key, refs } = filter;
+  // The jobs of a batch or a schedule have no key.
+  const byRefs = refs !== null && key === null ? { name, refs } : null;
+  let batches = 0;
+  for (let pass = 0; ; pass++) {
+    if (byRefs) batches += await endBatches(cancellation, byRefs);
+    const { selected, deaths } = await db.read(function* () {
       const selected = yield* findUnfinished(filter);
-      const expected = { states: unfinished, otherwise: notSelected };
-      return { selected, skipped: yield* explainMissing(asked, selected, expected) };
+      return { selected, deaths: yield* findDeaths({ ...filter, class: null, cause: null, incident: null }) };
     });
-    this.#change.skip(skipped);
-    await this.#cancel(selected);
-  }
-
-  /** Until it is cancelled, a job can enqueue others or die. So this goes on until it finds nothing more. */
-  async ofAllThatMatch(filter: UnfinishedFilter): Promise<void> {
-    const { name, key, refs } = filter;
-    // The jobs of a batch or a schedule have no key.
-    const byRefs = refs !== null && key === null ? { name, refs } : null;
-    for (let pass = 0; ; pass++) {
-      if (byRefs) await this.#endBatches(byRefs);
-      const { selected, deaths } = await this.#db.read(function* () {
-        return { selected: yield* findUnfinished(filter), deaths: yield* findDeathsOf(filter) };
-      });
-      if (selected.length + deaths.length === 0) break;
-      if (pass === MOST_PASSES) {
-        this.#warnings.push("Jobs of this selection are still being enqueued. Stop that, and cancel again.");
-        break;
-      }
-      // One may have been opened since, and cancelling its chunks would start its follow-up.
-      if (byRefs) await this.#endBatches(byRefs);
-      await this.#cancel(selected);
-      await this.#change.inBatches(
-        deaths,
-        (batch) => dismissBatch(batch, this.#entry.reason, this.#hooks),
-        (done) => this.#warnings.push(...done.warnings),
-      );
+    if (selected.length + deaths.length === 0) break;
+    if (pass === MOST_PASSES) {
+      change.warnings.push("Jobs of this selection are still being enqueued. Stop that, and cancel again.");
+      break;
     }
-    for (const { afterCancelByRefs } of this.#hooks) {
-      if (byRefs && afterCancelByRefs) this.#warnings.push(...(await this.#db.read(() => afterCancelByRefs(byRefs))));
-    }
+    // A batch may have been opened since, and cancelling its chunks would start its follow-up.
+    if (byRefs) batches += await endBatches(cancellation, byRefs);
+    await cancelNewestFirst(cancellation, selected);
+    await change.inSlices(deaths, (slice) => dismissSlice(cancellation, slice));
   }
-
-  /** The newest go first, so that a job which waits for another with its key does not start in between. */
-  #cancel(ids: readonly string[]): Promise<void> {
-    return this.#change.inBatches(
-      ids.toReversed(),
-      (batch) => cancelBatch(batch.toReversed(), this.#entry.reason),
-      (done) => this.#warnings.push(...done.warnings),
-    );
+  for (const { afterCancelByRefs } of hooks) {
+    if (byRefs && afterCancelByRefs) change.warnings.push(...(await db.read(() => afterCancelByRefs(byRefs))));
   }
-
-  async #endBatches(selection: RefsSelection): Promise<void> {
-    const entry = this.#entry;
-    for (const { beforeCancelByRefs } of this.#hooks) {
-      if (!beforeCancelByRefs) continue;
-      this.#batches += await this.#db.write(function* () {
-        const ended = yield* beforeCancelByRefs(selection);
-        if (ended) yield* insertAuditEntry({ ...entry, detail: ended.detail });
-        return ended?.count ?? 0;
-      });
-    }
-  }
+  return batches;
 }
 
-function findDeathsOf({ name, key, refs }: UnfinishedFilter): Work<Death[]> {
-  return findDeaths({ ids: null, name, key, class: null, cause: null, incident: null, refs });
+/** In this order, so that a job which waits for another with its key does not start in between. */
+function cancelNewestFirst({ change, entry }: Cancellation, ids: readonly string[]): Promise<void> {
+  return change.inSlices(ids.toReversed(), (slice) => cancelBatch(slice.toReversed(), entry.reason));
+}
+
+async function endBatches({ db, hooks, entry }: Cancellation, selection: RefsSelection): Promise<number> {
+  return await db.write(function* () {
+    let count = 0;
+    for (const { beforeCancelByRefs } of hooks) {
+      const ended = beforeCancelByRefs && (yield* beforeCancelByRefs(selection));
+      if (ended) yield* insertAuditEntry({ ...entry, detail: ended.detail });
+      count += ended?.count ?? 0;
+    }
+    return count;
+  });
 }
 
 /** Unlike a person's dismissal, this starts no `onDead`: nothing of the selection may run afterwards. */
-function* dismissBatch(
-  deaths: readonly Death[],
-  note: string | null,
-  hooks: readonly AdminHooks[],
-): Work<Batch & { warnings: string[] }> {
+function* dismissSlice({ entry, hooks }: Cancellation, deaths: readonly Death[]): Work<ChangedSlice> {
   const ids = idsOf(yield* stillDead(deaths, { lock: true }));
   const warnings = yield* doubtWarnings(ids);
-  yield* dismissDeadLetters(ids, note, hooks);
+  yield* dismissDeadLetters(ids, entry.reason, hooks);
   return { ids, skipped: [], warnings };
 }
 
@@ -166,7 +151,8 @@ function requireSelection({ ids, name, key, refs }: UnfinishedFilter): void {
   }
 }
 
-export function* cancelBatch(ids: readonly string[], note: string | null): Work<Batch & { warnings: string[] }> {
+/** Cancels those of the jobs that have not ended, in the caller's transaction. */
+export function* cancelBatch(ids: readonly string[], note: string | null): Work<Required<ChangedSlice>> {
   const jobs = yield* lockJobs(ids, "wait");
   const report = { outcome: "cancelled", note } as const;
   const next = { state: "cancelled", deadReason: null, note } as const;

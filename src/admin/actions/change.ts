@@ -1,5 +1,4 @@
 import { toId } from "../../base/ids.js";
-import { checkFunction, readFlag } from "../../base/options.js";
 import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
 import type { JobState } from "../../engine/job/job-view.js";
@@ -9,15 +8,19 @@ import { readJobStates } from "../inspect/job-views.js";
 import { addJobsToAuditEntry, insertAuditEntry, type NewAuditEntry } from "./audit.js";
 
 /** Small enough that a transaction holds its locks, and on SQLite the event loop, for milliseconds. */
-const BATCH_SIZE = 500;
+const SLICE_SIZE = 500;
 
-export function* slices<Item>(items: readonly Item[]): Generator<Item[]> {
-  for (let start = 0; start < items.length; start += BATCH_SIZE) yield items.slice(start, start + BATCH_SIZE);
+/** What a call works with: the warden's database and its checked config. */
+export interface Context<Own extends Settings = Settings> {
+  db: Database;
+  settings: Own;
 }
 
-export interface Batch {
+/** What one transaction of a change did. */
+export interface ChangedSlice {
   ids: string[];
   skipped: SkippedJob[];
+  warnings?: string[];
 }
 
 export interface ChangeMode {
@@ -25,17 +28,14 @@ export interface ChangeMode {
   onProgress?: (progress: JobChangeProgress) => void;
 }
 
-export function readChangeMode(given: { dryRun?: unknown; onProgress?: unknown }, call: string): ChangeMode {
-  if (given.onProgress !== undefined) checkFunction(given.onProgress, `${call}: onProgress`);
-  return {
-    dryRun: readFlag(given.dryRun, `${call}: dryRun`),
-    onProgress: given.onProgress as ChangeMode["onProgress"],
-  };
+export function* slices<Item>(items: readonly Item[]): Generator<Item[]> {
+  for (let start = 0; start < items.length; start += SLICE_SIZE) yield items.slice(start, start + SLICE_SIZE);
 }
 
 /** One call that changes jobs: any number of short transactions under one audit entry. */
 export class Change {
   readonly result: JobChangeResult;
+  readonly warnings: string[] = [];
   private entryId: string | undefined;
 
   constructor(
@@ -46,19 +46,20 @@ export class Change {
     this.result = { ids: [], skipped: [], dryRun: mode.dryRun };
   }
 
-  /** `change` may be run again after a deadlock, so what must outlast a batch is noted in `committed`. */
-  async inBatches<Item, Done extends Batch>(
+  /** `change` may be run again after a deadlock, so what must outlast a slice is noted in `committed`. */
+  async inSlices<Item, Done extends ChangedSlice>(
     items: readonly Item[],
-    change: (batch: Item[]) => Work<Done>,
+    change: (slice: Item[]) => Work<Done>,
     committed?: (done: Done) => void,
   ): Promise<void> {
     let handled = 0;
-    for (const batch of slices(items)) {
-      const done = this.mode.dryRun ? await this.db.read(() => change(batch)) : await this.commit(() => change(batch));
+    for (const slice of slices(items)) {
+      const done = this.mode.dryRun ? await this.db.read(() => change(slice)) : await this.commit(() => change(slice));
       this.result.ids.push(...done.ids);
       this.skip(done.skipped);
+      this.warnings.push(...(done.warnings ?? []));
       committed?.(done);
-      handled += batch.length;
+      handled += slice.length;
       this.mode.onProgress?.({ phase: "changing", done: handled, total: items.length });
     }
   }
@@ -67,13 +68,13 @@ export class Change {
     for (const job of jobs) this.result.skipped.push(job);
   }
 
-  private async commit<Done extends Batch>(change: () => Work<Done>): Promise<Done> {
+  private async commit<Done extends ChangedSlice>(change: () => Work<Done>): Promise<Done> {
     const { done, entryId } = await this.db.write(() => this.audited(change()));
     this.entryId = entryId;
     return done;
   }
 
-  private *audited<Done extends Batch>(change: Work<Done>): Work<{ done: Done; entryId: string | undefined }> {
+  private *audited<Done extends ChangedSlice>(change: Work<Done>): Work<{ done: Done; entryId: string | undefined }> {
     const done = yield* change;
     if (done.ids.length === 0) return { done, entryId: this.entryId };
     const entryId = this.entryId ?? (yield* insertAuditEntry(this.entry));
@@ -82,9 +83,10 @@ export class Change {
   }
 }
 
-/** What a call works on, and what it says of a job in such a state that it leaves out all the same. */
 interface Expected {
+  /** The states that the call works on. */
   states: readonly JobState[];
+  /** Why a job was left out although it is in one of them. */
   otherwise: (id: string) => SkippedJob;
 }
 
@@ -94,11 +96,6 @@ export function notSelected(id: string): SkippedJob {
     reason: "not-selected",
     message: `Job ${id} does not match the rest of the selection. Give its id alone.`,
   };
-}
-
-export function diedAgain(id: string): SkippedJob {
-  const message = `Job ${id} was requeued by someone else meanwhile and has died again. Look at its new error first.`;
-  return { id, reason: "wrong-state", message };
 }
 
 /** Says, for each of the `wanted` jobs that is not among the `found`, why not. */
@@ -127,10 +124,4 @@ export function* explainMissing(
 
 export function idsOf(jobs: readonly { id: string }[]): string[] {
   return jobs.map((job) => job.id);
-}
-
-/** What a call works with: the warden's database and its checked config. */
-export interface Context<Own extends Settings = Settings> {
-  db: Database;
-  settings: Own;
 }

@@ -1,6 +1,6 @@
 import { UsageError } from "../../base/errors.js";
 import { toId } from "../../base/ids.js";
-import { optional, readName, readOptions } from "../../base/options.js";
+import { orNull, type Readers, readAll, readFlag, readName } from "../../base/options.js";
 import { command } from "../../base/phrases.js";
 import type { StoredValue } from "../../base/values/stored-value.js";
 import { notifyLook } from "../../db/notifications.js";
@@ -14,13 +14,13 @@ import { warnOfOnDead } from "../../engine/settle/on-dead.js";
 import { type LockedJob, lockJobs } from "../../engine/settle/queries.js";
 import { type Answer, readAnswer } from "../../engine/settle/review.js";
 import { guardSteps, noteAnswered, readReviews } from "../../engine/settle/review-queries.js";
-import type { RestartResult, SkippedJob } from "../api.js";
-import { type DeadLetter, lockDeadLetter } from "../dead-letters/queries.js";
+import type { RestartOptions, RestartResult, SkippedJob } from "../api.js";
+import { type DeadLetter, readDeadLetters } from "../dead-letters/queries.js";
 import { reviewObstacle } from "../dead-letters/requeue-plan.js";
-import { attributionOptions, readAttribution } from "./attribution.js";
-import { addJobsToAuditEntry, insertAuditEntry } from "./audit.js";
+import { markedDone, planRevival, revive } from "../dead-letters/revive.js";
+import { type Author, attributionReaders, authorOf } from "./attribution.js";
+import { addJobsToAuditEntry, auditDetail, insertAuditEntry } from "./audit.js";
 import { type Context, explainMissing } from "./change.js";
-import { markedDone, planRevival, revive } from "./revive.js";
 import {
   describeRewind,
   describeSpentStep,
@@ -30,23 +30,31 @@ import {
   quoteNames,
   type RecordedStep,
   type Rewind,
-  readRewind,
   refuseUnknownStep,
+  rewindOf,
+  rewindReaders,
 } from "./rewind.js";
 import { forgetStep, makeDue, readSteps, rewindJobs, settleStep, supplyResult } from "./rewind-queries.js";
 import { readDigits } from "./selection.js";
 
 const CALL = "jobs.restart";
 
-interface Request {
+const readers = {
+  ...rewindReaders,
+  markDone: readFlag,
+  runAgain: readFlag,
+  result: orNull((value) => ({ value })),
+  step: orNull(readName),
+  ...attributionReaders,
+} satisfies Readers<RestartOptions>;
+
+interface Request extends Author {
   id: string;
   rewind: Rewind | null;
   answer: Answer | null;
   /** What the step that is marked done returned. */
   result: { value: unknown } | null;
   step: string | null;
-  actor: string;
-  reason: string | null;
 }
 
 /** What there is to decide about a job. */
@@ -78,22 +86,14 @@ interface Released {
 }
 
 export async function restartJob(context: Context, id: unknown, options: unknown): Promise<RestartResult> {
-  const given = readOptions(options, CALL, [
-    "fromStart",
-    "fromStep",
-    "markDone",
-    "runAgain",
-    "result",
-    "step",
-    ...attributionOptions,
-  ]);
+  const given = readAll(options, CALL, readers);
   const request = {
     id: readDigits(id, `${CALL}: the first argument`),
-    rewind: readRewind(given, CALL),
+    rewind: rewindOf(given, CALL),
     answer: readAnswer(given, CALL),
-    result: given.result === undefined ? null : { value: given.result },
-    step: optional(given.step, (name) => readName(name, `${CALL}: step`)),
-    ...readAttribution(given, CALL),
+    result: given.result,
+    step: given.step,
+    ...authorOf(given),
   };
   if ((request.result && request.answer !== "mark-done") || (request.step !== null && !request.result)) {
     throw new UsageError(`${CALL}: result goes with markDone, and step names the one that gets the result.`);
@@ -103,7 +103,8 @@ export async function restartJob(context: Context, id: unknown, options: unknown
 
 function* restart(context: Context, request: Request): Work<RestartResult> {
   const { id, rewind } = request;
-  const job = toId(id) === null ? undefined : ((yield* lockJobs([id], "wait"))[0] ?? (yield* lockDeadLetter(id)));
+  if (toId(id) === null) return yield* refuseMissing(id);
+  const job = (yield* lockJobs([id], "wait"))[0] ?? (yield* readDeadLetters([id], { lock: true }))[0];
   if (!job) return yield* refuseMissing(id);
   const steps = yield* readSteps([id]);
   const names = steps.map((step) => step.name);
@@ -130,23 +131,20 @@ function* restart(context: Context, request: Request): Work<RestartResult> {
     : whole === "run-again" && "The review is answered";
   const { obstacle, warnings = [] } = dead ? yield* requeue(context, job, request, plan) : yield* release(job);
   if (obstacle) {
-    if (decision || !dead) yield* audit(request, [decision, "left as a dead letter"]);
+    if (decision || !dead) yield* audit(request, auditDetail(decision, "left as a dead letter"));
     return refusal({ ...obstacle, message: decision ? `${decision}. ${obstacle.message}` : obstacle.message });
   }
   if (whole === "mark-done") {
-    yield* audit(request, ["closed as succeeded"]);
+    yield* audit(request, "closed as succeeded");
     const message = `Job ${id} is marked done and closed as succeeded. Nothing more of it runs.`;
     return { id, restarted: false, reason: null, message };
   }
 
   if (rewind) yield* rewindJobs([id], rewind);
   if (repeat) yield* forgetStep(repeat);
-  yield* audit(request, [
-    decision,
-    rewind && describeRewind(rewind),
-    repeat && `"${repeat.name}" will run again`,
-    plan.evenIfSuperseded && "though it is superseded",
-  ]);
+  const repeated = repeat && `"${repeat.name}" will run again`;
+  const overruled = plan.evenIfSuperseded && "though it is superseded";
+  yield* audit(request, auditDetail(decision, rewind && describeRewind(rewind), repeated, overruled));
   const course = describeCourse(rewind, steps, yield* readSteps([id]));
   const sentences = [`Restarted job ${id}.`, decision && `${decision}.`, ...course, ...warnings];
   return { id, restarted: true, reason: null, message: sentences.filter(Boolean).join(" ") };
@@ -163,7 +161,7 @@ function planRestart(request: Request, { steps, dead, doubts, superseded }: Situ
     return { id, reason: "step-done", message: `"${named.name}" ran inside another step. ${describeSpentStep(guard)}` };
   if (request.result && (!doubt || (request.step ?? doubt.name) !== doubt.name)) return planSupply(request, steps);
   if (answer === null) return {};
-  // Whatever a person has found out about the step may be overtaken for as long as its attempt holds the job.
+  // While the attempt still runs, the step may yet take effect, whatever a person has found out so far.
   if (doubt && !dead) {
     const message =
       `Job ${id} is still running "${doubt.name}". Stop it with ${command("jobs", "restart", id)}, ` +
@@ -172,7 +170,7 @@ function planRestart(request: Request, { steps, dead, doubts, superseded }: Situ
   }
   const repeat = answer === "run-again" ? named : undefined;
   if (doubts) return doubt ? { settle: doubt, repeat } : { whole: answer, repeat };
-  // Only with no review open, so that an answer to one never lets an old input run as well.
+  // `runAgain` overrules a newer input only when no review is open. Otherwise one answer would decide two things.
   const evenIfSuperseded = superseded && answer === "run-again";
   if (repeat || evenIfSuperseded) return { repeat, evenIfSuperseded };
   const message = `Job ${id} has no step in doubt and no open review, so there is nothing to decide. See ${command("why", id)}.`;
@@ -230,11 +228,9 @@ function* requeue({ db, settings }: Context, letter: DeadLetter, request: Reques
   return { obstacle: revival.skipped[0], warnings };
 }
 
-function* audit(request: Request, details: readonly (string | false | null | undefined)[]): Work<void> {
-  const { id, actor, reason, answer } = request;
-  const action = answer ?? "restart";
-  const detail = details.filter(Boolean).join("; ") || null;
-  yield* addJobsToAuditEntry(yield* insertAuditEntry({ action, actor, reason, subject: `job ${id}`, detail }), [id]);
+function* audit({ id, actor, reason, answer }: Request, detail: string | null): Work<void> {
+  const entry = { action: answer ?? "restart", actor, reason, subject: `job ${id}`, detail };
+  yield* addJobsToAuditEntry(yield* insertAuditEntry(entry), [id]);
 }
 
 function describeCourse(rewind: Rewind | null, before: readonly RecordedStep[], after: readonly RecordedStep[]) {
@@ -246,8 +242,8 @@ function describeCourse(rewind: Rewind | null, before: readonly RecordedStep[], 
   }
   const from = before.find((step) => step.name === rewind.step)?.position ?? 0;
   const kept = after.filter((step) => isSpent(step) && step.position >= from).map((step) => step.name);
-  const spared = kept.length > 0 && `What must not run twice stays done: ${quoteNames(kept)}.`;
-  return [`It is due now, and runs ${describeRewind(rewind)}.`, spared];
+  const staysDone = kept.length > 0 && `What must not run twice stays done: ${quoteNames(kept)}.`;
+  return [`It is due now, and runs ${describeRewind(rewind)}.`, staysDone];
 }
 
 function* refuseMissing(id: string): Work<RestartResult> {

@@ -1,6 +1,7 @@
 import { UsageError } from "../../base/errors.js";
-import { didYouMean, optional, readFlag, readName } from "../../base/options.js";
+import { didYouMean, orNull, type Read, type Readers, readFlag, readName } from "../../base/options.js";
 import { command, listSome } from "../../base/phrases.js";
+import type { RewindOptions } from "../dead-api.js";
 
 const NAMES_SHOWN = 20;
 
@@ -21,9 +22,10 @@ export interface RecordedStep {
   parent: string | null;
 }
 
-export function readRewind(given: { fromStart?: unknown; fromStep?: unknown }, call: string): Rewind | null {
-  const step = optional(given.fromStep, (name) => readName(name, `${call}: fromStep`));
-  if (!readFlag(given.fromStart, `${call}: fromStart`)) return step === null ? null : { step };
+export const rewindReaders = { fromStart: readFlag, fromStep: orNull(readName) } satisfies Readers<RewindOptions>;
+
+export function rewindOf({ fromStart, fromStep: step }: Read<typeof rewindReaders>, call: string): Rewind | null {
+  if (!fromStart) return step === null ? null : { step };
   if (step !== null) throw new UsageError(`${call}: fromStart and fromStep each say where to start. Give one of them.`);
   return { step };
 }

@@ -1,28 +1,17 @@
 import { UsageError } from "../../base/errors.js";
 import { toId } from "../../base/ids.js";
-import {
-  optional,
-  readChoice,
-  readFlag,
-  readInteger,
-  readList,
-  readName,
-  readRecord,
-  readText,
-} from "../../base/options.js";
+import { integer, orElse, orNull, type Reader, readList, readRecord } from "../../base/options.js";
 import { counted } from "../../base/phrases.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
 import { readRefs } from "../../engine/enqueue/prepare-job.js";
-import { errorClasses } from "../../engine/job/job-error.js";
 import type { Refs } from "../../engine/job/new-job.js";
 import type { DeadLetterFilter } from "../dead-letters/queries.js";
 
-export const deadLetterOptions = ["ids", "name", "class", "cause", "incident", "refs", "all"] as const;
-
-type GivenSelection = Partial<Record<(typeof deadLetterOptions)[number], unknown>>;
+/** The option `limit` of a list. */
+export const listLimit = orElse(100, integer(1, 100_000));
 
 export function readLimit(value: unknown, call: string): number {
-  return readInteger(value ?? 100, `${call}: limit`, 1, 100_000);
+  return listLimit(value, `${call}: limit`);
 }
 
 /** Digits, which may be too many for any row to have. */
@@ -33,64 +22,35 @@ export function readDigits(value: unknown, what: string): string {
   throw new UsageError(`${what} must be an id, which is a text of digits such as "18422"${shown}.`);
 }
 
-interface AskedIds {
-  /** Each once, to account for in the result. */
-  asked: string[];
-  /** Those that can be looked up; null when no ids were given. */
-  ids: string[] | null;
+/** Each id once. Some may be ids that no row can have: the result of a call still accounts for those. */
+export function readIds(value: unknown, what: string): string[] {
+  return [...new Set(readList(value, what, readDigits))];
 }
 
-export function readIds(value: unknown, call: string): AskedIds {
-  const asked = [...new Set(readList(value, `${call}: ids`, readDigits))];
-  return { asked, ids: value === undefined ? null : asked.filter((id) => toId(id) !== null) };
+/** Those that can be looked up; null when no ids were given. */
+export function possibleIds(asked: readonly string[] | null): string[] | null {
+  return asked?.filter((id) => toId(id) !== null) ?? null;
 }
 
 /** At enqueue an empty ref is left out. Here that would select more jobs than were meant, so it is refused. */
-export function readRefsFilter(value: unknown, call: string): Refs | null {
-  const refs = readRefs(value, `${call}: refs`);
-  const empty = Object.keys(readRecord(value, `${call}: refs`)).find((name) => !refs || !Object.hasOwn(refs, name));
-  if (empty !== undefined) throw new UsageError(`${call}: refs.${empty} has no value. Give one, or leave the ref out.`);
+export function refsFilter(value: unknown, what: string): Refs | null {
+  const refs = readRefs(value, what);
+  const empty = Object.keys(readRecord(value, what)).find((name) => !refs || !Object.hasOwn(refs, name));
+  if (empty !== undefined) throw new UsageError(`${what}.${empty} has no value. Give one, or leave the ref out.`);
   return refs;
 }
 
+export function readRefsFilter(value: unknown, call: string): Refs | null {
+  return refsFilter(value, `${call}: refs`);
+}
+
 /** An empty list of ids or refs is most likely a search that found nothing, and never means "all of them". */
-export function refuseEmptyLists(given: { ids?: unknown; refs?: unknown }, call: string): void {
-  for (const name of ["ids", "refs"] as const) {
-    if (given[name] === undefined || Object.keys(given[name] ?? {}).length > 0) continue;
-    throw new UsageError(`${call}: ${name} is empty, so it selects nothing. Give at least one, or leave it out.`);
-  }
-}
-
-export interface DeadSelection {
-  filter: DeadLetterFilter;
-  asked: string[];
-  all: boolean;
-}
-
-export function readDeadSelection(given: GivenSelection, call: string): DeadSelection {
-  const { asked, ids } = readIds(given.ids, call);
-  const filter = {
-    ids,
-    name: optional(given.name, (name) => readName(name, `${call}: name`)),
-    class: optional(given.class, (name) => readChoice(name, `${call}: class`, errorClasses)),
-    cause: optional(given.cause, (cause) => readText(cause, `${call}: cause`, 1000)),
-    // No incident has the id 0, so it stands for any id that none can have.
-    incident: optional(given.incident, (id) => toId(readDigits(id, `${call}: incident`)) ?? "0"),
-    refs: readRefsFilter(given.refs, call),
-  };
-  return { filter, asked, all: readFlag(given.all, `${call}: all`) };
-}
-
-/** The same for a call that changes something, which must say what it means. */
-export function requireDeadSelection(given: GivenSelection, call: string): DeadSelection {
-  const selection = readDeadSelection(given, call);
-  refuseEmptyLists(given, call);
-  if (!selection.all && Object.values(selection.filter).every((part) => part === null)) {
-    throw new UsageError(
-      `${call}: no dead letters are selected. Give ids, a name, a class, an incident or refs, or all.`,
-    );
-  }
-  return selection;
+export function notEmpty<T>(reader: Reader<T>): Reader<T | null> {
+  return orNull((value, what) => {
+    const read = reader(value, what);
+    if (Object.keys(value ?? {}).length > 0) return read;
+    throw new UsageError(`${what} is empty, so it selects nothing. Give at least one, or leave it out.`);
+  });
 }
 
 /** A selection as the audit log shows it. */

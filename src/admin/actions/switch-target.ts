@@ -57,7 +57,8 @@ function listKnown(names: readonly string[]): string {
 
 export type SwitchAction = "pause" | "resume" | "limit" | "limit-reset";
 
-interface Aftermath {
+/** How things stand after a switch. */
+interface After {
   rules: LimitRules;
   load: Load;
   jobTypes: readonly JobType[];
@@ -65,7 +66,7 @@ interface Aftermath {
 }
 
 /** What follows from a switch: what becomes of running jobs, and what else holds the waiting ones. */
-export function explainSwitch(action: SwitchAction, scope: Scope, after: Aftermath) {
+export function explainSwitch(action: SwitchAction, scope: Scope, after: After) {
   const { rules, load, now } = after;
   const key = scopeKey(scope);
   const covered = after.jobTypes.filter((type) => scopesOf(type).some((each) => scopeKey(each) === key));
@@ -97,7 +98,7 @@ function goingOn(running: number): string {
   return `${counted(running, "running job")} ${running === 1 ? "goes" : "go"} on`;
 }
 
-function capFacts(action: SwitchAction, scope: Scope, running: number, { rules, now }: Aftermath): string[] {
+function capFacts(action: SwitchAction, scope: Scope, running: number, { rules, now }: After): string[] {
   const cap = capOn(rules, scope, now);
   // A cap from any other source is a hold, which is explained with the other holds.
   if (!cap || !["config", "override", "adaptive"].includes(cap.source)) return [];

@@ -1,5 +1,5 @@
 import { UsageError } from "../../base/errors.js";
-import { optional, readDurationAtLeast, readOptions } from "../../base/options.js";
+import { duration, orNull, type Readers, readAll } from "../../base/options.js";
 import { isoTime, moment } from "../../base/phrases.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import { lastsAsLong } from "../../engine/claim/limits/holds.js";
@@ -7,18 +7,21 @@ import { configuredCap, type Limit, type LimitRules, type Scope, scopeKey } from
 import { beginHold, clearLimit, endHold, lockLimits, setLimit } from "../../engine/claim/limits/queries.js";
 import { readCap } from "../../engine/job/queue-policy.js";
 import type { Settings } from "../../engine/settings.js";
-import type { SwitchResult } from "../api.js";
+import type { PauseOptions, SwitchResult } from "../api.js";
 import type { AdminHooks, LiftedHold } from "../hooks.js";
 import { scopeLabel, scopeSubject } from "../inspect/explain-holds.js";
 import { readLoad, readRules, unfinishedTypes } from "../inspect/job-counts.js";
 import { limitFrom } from "../inspect/limit-holds.js";
 import { jobTypesOf, knownScopes, limitStatus } from "../inspect/limit-status.js";
 import type { LimitDetails } from "../inspect/status-view.js";
-import { type Author, attributionOptions, readAttribution, readAuthor } from "./attribution.js";
-import { insertAuditEntry } from "./audit.js";
+import { type Author, attributionReaders, authorOf, readAuthor } from "./attribution.js";
+import { auditDetail, insertAuditEntry } from "./audit.js";
 import type { Context } from "./change.js";
 import { explainSwitch, readSwitchTarget, resolveTarget, type SwitchAction } from "./switch-target.js";
 
+const pauseReaders = { for: orNull(duration(1000)), ...attributionReaders } satisfies Readers<PauseOptions>;
+
+/** How things stand once the limits are locked. */
 interface Before {
   scope: Scope;
   rules: LimitRules;
@@ -26,19 +29,19 @@ interface Before {
 }
 
 interface Done {
+  /** What was done, as a sentence. */
   told: string;
   /** The old and the new value, for the audit log. Null when nothing changed. */
   detail: string | null;
 }
 
 export async function pause(context: Context, target: unknown, options: unknown): Promise<SwitchResult> {
-  const given = readOptions(options, "pause", ["for", ...attributionOptions]);
-  const forMs = optional(given.for, (duration) => readDurationAtLeast(duration, "pause: for", 1000));
-  const author = readAttribution(given, "pause");
-  return await flip(context, "pause", target, author, function* (scope) {
+  const given = readAll(options, "pause", pauseReaders);
+  const author = authorOf(given);
+  return await applySwitch(context, "pause", target, author, function* (scope) {
     const { rules, now } = yield* lock(scope, context);
     const old = limitFrom(rules, scope, "pause", now);
-    const until = forMs === null ? null : now + forMs;
+    const until = given.for === null ? null : now + given.for;
     const endOf = (time: number | null) => (time === null ? "it is resumed" : moment(isoTime(time), now));
     if (old && lastsAsLong(old.until, until)) {
       const holds = `${old.actor} has already paused ${scopeLabel(scope)} until ${endOf(old.until)}`;
@@ -56,7 +59,7 @@ export async function pause(context: Context, target: unknown, options: unknown)
 
 export async function resume(context: Context, target: unknown, options: unknown): Promise<SwitchResult> {
   const author = readAuthor(options, "resume");
-  return await flip(context, "resume", target, author, function* (scope) {
+  return await applySwitch(context, "resume", target, author, function* (scope) {
     // A feature's rows are locked before the limits everywhere, so its hook comes first.
     const lifted = yield* liftHolds(scope, context.settings.hooks);
     const { rules, now } = yield* lock(scope, context);
@@ -69,12 +72,14 @@ export async function resume(context: Context, target: unknown, options: unknown
       yield* setLimit({ ...paused, cap: null, until: now });
       yield* endHold(scope, "pause");
     }
-    const details = [paused && `${pauseState(paused)} → ${pauseState(null)}`, ...lifted.map(({ detail }) => detail)];
     return {
       told: paused
         ? `Lifted the pause on ${[scopeLabel(scope), ...lifted.map(({ clause }) => clause)].join(", and ")}.`
         : lifted.map(({ sentence }) => sentence).join(" "),
-      detail: details.filter(Boolean).join("; "),
+      detail: auditDetail(
+        paused && `${pauseState(paused)} → ${pauseState(null)}`,
+        ...lifted.map(({ detail }) => detail),
+      ),
     };
   });
 }
@@ -89,19 +94,10 @@ export async function limit(context: Context, target: unknown, value: unknown, o
   if (value === 0) throw new UsageError("limit: a cap of 0 would start no job at all. Use pause for that.");
   const cap = readCap(value, "limit: the cap");
   const author = readAuthor(options, "limit");
-  return await flip(context, "limit", target, author, function* (scope) {
+  return await applySwitch(context, "limit", target, author, function* (scope) {
     const before = yield* lock(scope, context);
-    const { now } = before;
-    yield* setLimit({
-      ...scope,
-      ...author,
-      source: "override",
-      cap,
-      everyMs: null,
-      since: now,
-      until: null,
-      state: null,
-    });
+    const lasting = { since: before.now, until: null };
+    yield* setLimit({ ...scope, ...author, ...lasting, source: "override", cap, everyMs: null, state: null });
     return {
       told: `Limited ${scopeLabel(scope)} to ${cap} at once, on all workers together. Before: ${capState(before)}.`,
       detail: `${capState(before)} → cap ${cap}`,
@@ -111,7 +107,7 @@ export async function limit(context: Context, target: unknown, value: unknown, o
 
 export async function resetLimit(context: Context, target: unknown, options: unknown): Promise<SwitchResult> {
   const author = readAuthor(options, "limits.reset");
-  return await flip(context, "limit-reset", target, author, function* (scope) {
+  return await applySwitch(context, "limit-reset", target, author, function* (scope) {
     const before = yield* lock(scope, context);
     const { rules, now } = before;
     const configured = configuredState(before);
@@ -127,7 +123,7 @@ export async function resetLimit(context: Context, target: unknown, options: unk
 }
 
 export function* listLimits(settings: Settings): Work<LimitDetails[]> {
-  const { rules, load, unfinished, now } = yield* survey(settings);
+  const { rules, load, unfinished, now } = yield* readOverview(settings);
   const scopes = knownScopes(rules, unfinished, now);
   const limits = scopes.map((scope) => ({ ...limitStatus(rules, scope, load, now), adaptiveChanges: [] }));
   const hooks: readonly AdminHooks[] = settings.hooks;
@@ -135,13 +131,13 @@ export function* listLimits(settings: Settings): Work<LimitDetails[]> {
   return limits;
 }
 
-function* survey(settings: Settings) {
+function* readOverview(settings: Settings) {
   const now = yield* databaseTime();
   return { now, rules: yield* readRules(settings), load: yield* readLoad(), unfinished: yield* unfinishedTypes() };
 }
 
 /** Makes a change together with its audit entry, and says how things stand after it. */
-async function flip(
+async function applySwitch(
   { db, settings }: Context,
   action: SwitchAction,
   target: unknown,
@@ -149,7 +145,7 @@ async function flip(
   change: (scope: Scope) => Work<Done>,
 ): Promise<SwitchResult> {
   const asked = readSwitchTarget(target, action === "limit-reset" ? "limits.reset" : action);
-  const known = await db.read(() => survey(settings));
+  const known = await db.read(() => readOverview(settings));
   const scope = resolveTarget(asked, knownScopes(known.rules, known.unfinished, known.now));
   return await db.write(function* () {
     const { told, detail } = yield* change(scope);

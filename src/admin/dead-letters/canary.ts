@@ -12,12 +12,6 @@ import { firstFailureAfter } from "./queries.js";
 const FIRST_POLL_MS = 20;
 const LONGEST_POLL_MS = 500;
 
-export interface CanaryOptions {
-  /** How many to requeue first, or the ids of those that an earlier call has. */
-  canaries: number | string[];
-  timeoutMs: number;
-}
-
 export interface CanaryWatch {
   ids: readonly string[];
   /** The last attempt on record before the canaries were requeued. */
@@ -25,10 +19,25 @@ export interface CanaryWatch {
   timeoutMs: number;
 }
 
-interface Verdict {
+/** How the wait for the canaries ended. */
+interface CanaryEnding {
   outcome: CanaryResult["outcome"];
   finding: string;
   next?: string;
+}
+
+/** Takes from each job name in turn, so that one kind of job does not vouch for another. */
+export function pickCanaries<Job extends { name: string }>(jobs: readonly Job[], count: number): Job[] {
+  const seen = new Map<string, number>();
+  const numbered = jobs.map((job) => {
+    const place = seen.get(job.name) ?? 0;
+    seen.set(job.name, place + 1);
+    return { job, place };
+  });
+  return numbered
+    .sort((a, b) => a.place - b.place)
+    .slice(0, count)
+    .map(({ job }) => job);
 }
 
 /** Waits until every canary has succeeded, one has not, or the time is up. */
@@ -36,7 +45,7 @@ export async function awaitCanaries(
   db: Database,
   watch: CanaryWatch,
   onProgress?: (progress: JobChangeProgress) => void,
-): Promise<Verdict> {
+): Promise<CanaryEnding> {
   const total = watch.ids.length;
   if (total === 0) return failed("Someone else dealt with the canaries first, so none was tried.", "Try again.");
   const deadline = performance.now() + watch.timeoutMs;
@@ -60,7 +69,7 @@ export async function awaitCanaries(
   }
 }
 
-function* lookAt({ ids, sinceAttempt }: CanaryWatch): Work<{ pending: string[]; failure?: Verdict }> {
+function* lookAt({ ids, sinceAttempt }: CanaryWatch): Work<{ pending: string[]; failure?: CanaryEnding }> {
   const attempt = yield* firstFailureAfter(sinceAttempt, ids);
   if (attempt) {
     const cause = attempt.error === null ? "." : ` with ${describeError(JSON.parse(attempt.error) as JobError)}`;
@@ -75,11 +84,11 @@ function* lookAt({ ids, sinceAttempt }: CanaryWatch): Work<{ pending: string[]; 
   return { pending, failure: failed(finding, "Try again with the next ones.") };
 }
 
-function failed(finding: string, next: string): Verdict {
+function failed(finding: string, next: string): CanaryEnding {
   return { outcome: "failed", finding, next };
 }
 
-export function noWorkerVerdict(names: readonly string[]): Verdict {
+export function noWorkerFor(names: readonly string[]): CanaryEnding {
   return {
     outcome: "no-worker",
     finding: `No live worker runs ${names.map((name) => `"${name}"`).join(" or ")}, so no canary could be tried.`,
@@ -87,7 +96,7 @@ export function noWorkerVerdict(names: readonly string[]): Verdict {
   };
 }
 
-export function canaryResult({ outcome, finding, next }: Verdict, ids: string[], heldBack: number): CanaryResult {
+export function canaryResult({ outcome, finding, next }: CanaryEnding, ids: string[], heldBack: number): CanaryResult {
   const held = heldBack > 0 && `${counted(heldBack, "dead letter")} ${heldBack === 1 ? "was" : "were"} held back.`;
   return { outcome, ids, heldBack, message: [finding, held, next].filter(Boolean).join(" ") };
 }

@@ -16,7 +16,7 @@ import { requireKeyForSecrets, type Settings } from "../../engine/settings.js";
 import { definitionNamed } from "../../engine/settle/on-dead-jobs.js";
 import { isSpent, quoteNames, type RecordedStep, type Rewind } from "../actions/rewind.js";
 import { readSteps } from "../actions/rewind-queries.js";
-import type { SkippedJob } from "../api.js";
+import type { SelectedDeaths } from "./dead-letters.js";
 import {
   type Death,
   hasCheckpoint,
@@ -35,15 +35,11 @@ export interface Correction extends InputAndRefs {
   warnings: string[];
 }
 
-interface CorrectionRequest extends StepsChoice {
-  input: unknown;
-}
-
 export async function prepareCorrection(
   db: Database,
   settings: Settings,
-  selected: { deaths: readonly Death[]; skipped: readonly SkippedJob[] },
-  { input: given, ...choice }: CorrectionRequest,
+  selected: SelectedDeaths,
+  { input: given, ...choice }: StepsChoice & { input: unknown },
 ): Promise<Correction> {
   const { id, name } = theOnlyDeath(selected);
   const job = await definitionFor(db, settings, name);
@@ -82,7 +78,7 @@ export async function prepareCorrection(
   };
 }
 
-function theOnlyDeath({ deaths, skipped }: { deaths: readonly Death[]; skipped: readonly SkippedJob[] }): Death {
+function theOnlyDeath({ deaths, skipped }: SelectedDeaths): Death {
   const [death] = deaths;
   if (death && deaths.length === 1 && skipped.length === 0) return death;
   const cause = skipped[0]?.message ?? `The selection matches ${counted(deaths.length, "dead letter")}; give one id.`;
@@ -122,7 +118,7 @@ interface Versions {
  * People correct an input by editing what they were shown, masks and all. A masked value that is left as it was gets
  * its secret back. Any other mask is refused, because it would be stored in place of a secret.
  */
-export function restoreMasked({ given, shown, original }: Versions, path: readonly string[] = []): unknown {
+function restoreMasked({ given, shown, original }: Versions, path: readonly string[] = []): unknown {
   if (!holdsMask(given)) return given;
   if (isDeepStrictEqual(given, shown)) return original;
   if (!isContainer(given)) throw strayMask(path);
@@ -137,13 +133,13 @@ export function restoreMasked({ given, shown, original }: Versions, path: readon
   return restored;
 }
 
-export function holdsMask(value: unknown): boolean {
+function holdsMask(value: unknown): boolean {
   if (typeof value === "string") return value.includes(REDACTED);
   return isContainer(value) && Object.entries(value).some(([key, field]) => holdsMask(key) || holdsMask(field));
 }
 
 /** For the audit log: the names of the top-level fields that differ, and never a value. */
-export function describeCorrection(given: JsonValue, shown: JsonValue): string {
+function describeCorrection(given: JsonValue, shown: JsonValue): string {
   if (!isContainer(given) || !isContainer(shown)) return "Corrected the input.";
   const names = new Set([...Object.keys(given), ...Object.keys(shown)]);
   const changed = [...names].filter((name) => !isDeepStrictEqual(fieldOf(given, name), fieldOf(shown, name)));
@@ -161,13 +157,13 @@ interface EarlierWork {
 }
 
 /** What a person has said about the work that was done with the old input. */
-export interface StepsChoice {
+interface StepsChoice {
   rewind: Rewind | null;
   keepSteps: boolean;
 }
 
 /** Stored results come from the old input, and only a person knows whether they still hold. */
-export function refuseStaleWork(id: string, earlier: EarlierWork, { rewind, keepSteps }: StepsChoice): void {
+function refuseStaleWork(id: string, earlier: EarlierWork, { rewind, keepSteps }: StepsChoice): void {
   const finished = earlier.steps.filter((step) => step.finished).map((step) => step.name);
   const work = [
     finished.length > 0 && `finished ${quoteNames(finished)}`,
@@ -182,7 +178,7 @@ export function refuseStaleWork(id: string, earlier: EarlierWork, { rewind, keep
 }
 
 /** A rewind passes over a finished step that must not run twice, which a person who corrects the input may not expect. */
-export function warnOfSpentSteps({ steps, onceSteps }: EarlierWork, { rewind }: StepsChoice): string[] {
+function warnOfSpentSteps({ steps, onceSteps }: EarlierWork, { rewind }: StepsChoice): string[] {
   if (!rewind) return [];
   const from = steps.find((step) => step.name === rewind.step)?.position ?? 0;
   const rewound = steps.filter((step) => step.position >= from);

@@ -1,33 +1,48 @@
-import { readAfter } from "../../base/ids.js";
-import { optional, readOptions, readRecord } from "../../base/options.js";
+import { UsageError } from "../../base/errors.js";
+import { readAfter, toId } from "../../base/ids.js";
+import {
+  callback,
+  choice,
+  orNull,
+  type Read,
+  type Readers,
+  readAll,
+  readFlag,
+  readName,
+  readRecord,
+  text,
+} from "../../base/options.js";
 import { counted, isoTime } from "../../base/phrases.js";
 import { parseTime } from "../../base/time.js";
 import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
+import { errorClasses } from "../../engine/job/job-error.js";
 import type { JobView } from "../../engine/job/job-view.js";
 import { enqueueOnDead, readHeldOnDead } from "../../engine/settle/on-dead-queries.js";
-import { attributionOptions, readAttribution } from "../actions/attribution.js";
+import { attributionReaders, authorOf } from "../actions/attribution.js";
+import { Change, type Context, explainMissing, idsOf, notSelected } from "../actions/change.js";
 import {
-  Change,
-  type Context,
-  diedAgain,
-  explainMissing,
-  idsOf,
-  notSelected,
-  readChangeMode,
-} from "../actions/change.js";
-import {
-  type DeadSelection,
-  deadLetterOptions,
   describeSelection,
-  readDeadSelection,
-  readLimit,
-  requireDeadSelection,
+  listLimit,
+  notEmpty,
+  possibleIds,
+  readDigits,
+  readIds,
+  refsFilter,
 } from "../actions/selection.js";
-import type { DeadLetterGroup, JobChangeResult, SkippedJob } from "../api.js";
+import type {
+  DeadLetterGroup,
+  DeadLetterSelection,
+  DismissOptions,
+  JobChangeProgress,
+  JobChangeResult,
+  ListDeadOptions,
+  SkippedJob,
+} from "../api.js";
 import { readJobViews } from "../inspect/job-views.js";
 import {
   type CauseGroup,
+  type DeadLetterFilter,
   type Death,
   dismissDeadLetters,
   findDeaths,
@@ -36,23 +51,65 @@ import {
   stillDead,
 } from "./queries.js";
 
-export const deadChangeOptions = [...deadLetterOptions, ...attributionOptions, "dryRun", "onProgress"] as const;
+const selectionReaders = {
+  ids: orNull(readIds),
+  name: orNull(readName),
+  class: orNull(choice(errorClasses)),
+  cause: orNull(text(1000)),
+  // No incident has the id 0, so it stands for any id that none can have.
+  incident: orNull((id, what) => toId(readDigits(id, what)) ?? "0"),
+  refs: refsFilter,
+  all: readFlag,
+} satisfies Readers<DeadLetterSelection>;
+
+type Selection = Read<typeof selectionReaders>;
+
+export interface SelectedDeaths {
+  deaths: Death[];
+  /** The jobs that were asked for by id and are not among them. */
+  skipped: SkippedJob[];
+}
+
+const listReaders = {
+  ...selectionReaders,
+  after: orNull((job, what) => {
+    const { id = null, endedAt } = readRecord(job, what);
+    return { id: String(readAfter(id, "dead.list")), endedAt: parseTime(endedAt, `${what}.endedAt`) };
+  }),
+  limit: listLimit,
+} satisfies Readers<ListDeadOptions>;
+
+export const dismissReaders = {
+  ...selectionReaders,
+  ids: notEmpty(readIds),
+  refs: notEmpty(refsFilter),
+  ...attributionReaders,
+  dryRun: readFlag,
+  onProgress: callback<(progress: JobChangeProgress) => void>(),
+} satisfies Readers<DismissOptions>;
+
+function filterOf({ ids, name, class: errorClass, cause, incident, refs }: Selection): DeadLetterFilter {
+  return { ids: possibleIds(ids), name, class: errorClass, cause, incident, refs };
+}
+
+/** A call that changes something must say which dead letters it means. */
+export function requireFilter(selection: Selection, call: string): DeadLetterFilter {
+  const filter = filterOf(selection);
+  if (selection.all || Object.values(filter).some((part) => part !== null)) return filter;
+  throw new UsageError(
+    `${call}: no dead letters are selected. Give ids, a name, a class, an incident or refs, or all.`,
+  );
+}
 
 export async function listDeadLetters(db: Database, options: unknown): Promise<JobView[]> {
-  const given = readOptions(options, "dead.list", [...deadLetterOptions, "after", "limit"]);
-  const { filter } = readDeadSelection(given, "dead.list");
-  const after = optional(given.after, (job) => {
-    const { id = null, endedAt } = readRecord(job, "dead.list: after");
-    return { id: String(readAfter(id, "dead.list")), endedAt: parseTime(endedAt, "dead.list: after.endedAt") };
-  });
-  const limit = readLimit(given.limit, "dead.list");
+  const given = readAll(options, "dead.list", listReaders);
   return await db.read(function* () {
-    return yield* readJobViews(yield* findLatestDeadLetters(filter, after, limit));
+    return yield* readJobViews(yield* findLatestDeadLetters(filterOf(given), given.after, given.limit));
   });
 }
 
 export async function listDeadGroups(db: Database, selection: unknown): Promise<DeadLetterGroup[]> {
-  const { filter } = readDeadSelection(readOptions(selection, "dead.groups", deadLetterOptions), "dead.groups");
+  const filter = filterOf(readAll(selection, "dead.groups", selectionReaders));
   return (await db.read(() => groupDeadLetters(filter))).map(groupView);
 }
 
@@ -73,40 +130,39 @@ function groupView(group: CauseGroup): DeadLetterGroup {
 }
 
 /** A change works through the dead letters found at its start, so it never chases jobs that die while it runs. */
-export function* selectDeaths({ filter, asked }: DeadSelection): Work<{ deaths: Death[]; skipped: SkippedJob[] }> {
+export function* selectDeaths(filter: DeadLetterFilter, askedIds: readonly string[] | null): Work<SelectedDeaths> {
   const deaths = yield* findDeaths(filter);
-  return { deaths, skipped: yield* explainMissing(asked, idsOf(deaths), { states: ["dead"], otherwise: notSelected }) };
+  const skipped = yield* explainMissing(askedIds ?? [], idsOf(deaths), { states: ["dead"], otherwise: notSelected });
+  return { deaths, skipped };
 }
 
-/** The dead letters of a batch that nobody has dealt with since they were selected, and why the others are left out. */
-export function* takeDeadLetters(batch: readonly Death[], dryRun: boolean) {
-  const letters = yield* stillDead(batch, { lock: !dryRun });
-  const skipped = yield* explainMissing(idsOf(batch), idsOf(letters), { states: ["dead"], otherwise: diedAgain });
+/** The dead letters of a slice that nobody has dealt with since they were selected, and why the others are left out. */
+export function* takeDeadLetters(slice: readonly Death[], dryRun: boolean) {
+  const letters = yield* stillDead(slice, { lock: !dryRun });
+  const skipped = yield* explainMissing(idsOf(slice), idsOf(letters), { states: ["dead"], otherwise: diedAgain });
   return { letters, skipped };
 }
 
-export async function dismiss({ db, settings }: Context, options: unknown): Promise<JobChangeResult> {
-  const call = "dead.dismiss";
-  const given = readOptions(options, call, deadChangeOptions);
-  const selection = requireDeadSelection(given, call);
-  const mode = readChangeMode(given, call);
-  const entry = {
-    action: "dismiss",
-    subject: describeSelection(selection.filter),
-    detail: null,
-    ...readAttribution(given, call),
-  };
+function diedAgain(id: string): SkippedJob {
+  const message = `Job ${id} was requeued by someone else meanwhile and has died again. Look at its new error first.`;
+  return { id, reason: "wrong-state", message };
+}
 
-  const selected = await db.read(() => selectDeaths(selection));
-  const change = new Change(db, entry, mode);
+export async function dismiss({ db, settings }: Context, options: unknown): Promise<JobChangeResult> {
+  const given = readAll(options, "dead.dismiss", dismissReaders);
+  const filter = requireFilter(given, "dead.dismiss");
+  const entry = { action: "dismiss", subject: describeSelection(filter), detail: null, ...authorOf(given) };
+
+  const selected = await db.read(() => selectDeaths(filter, given.ids));
+  const change = new Change(db, entry, given);
   change.skip(selected.skipped);
   let started = 0;
-  await change.inBatches(
+  await change.inSlices(
     selected.deaths,
-    function* (batch) {
-      const { letters, skipped } = yield* takeDeadLetters(batch, mode.dryRun);
+    function* (slice) {
+      const { letters, skipped } = yield* takeDeadLetters(slice, given.dryRun);
       const held = yield* readHeldOnDead(idsOf(letters));
-      if (!mode.dryRun) {
+      if (!given.dryRun) {
         yield* enqueueOnDead(held);
         yield* dismissDeadLetters(idsOf(letters), entry.reason, settings.hooks);
       }

@@ -11,24 +11,43 @@ import { eraseJournalSecrets } from "../../engine/settle/queries.js";
 import { inDoubt } from "../inspect/job-counts.js";
 import { idsWithRefs } from "../inspect/job-search.js";
 
+const SAMPLE_SIZE = 5;
+
+/** One death of a job. If the job is requeued and dies again, that is another. */
+export interface Death {
+  id: string;
+  name: string;
+  endedAt: number;
+}
+
 export interface DeadLetter extends Death {
   key: string | null;
 }
 
-/** Those that are still dead from the same death, oldest first. So nobody acts on a failure that they have not seen. */
-export function* stillDead(deaths: readonly Death[], { lock }: { lock: boolean }): Work<DeadLetter[]> {
-  const seenAt = new Map(deaths.map((death) => [death.id, death.endedAt]));
-  // The state is checked here: in the statement, it would invite a plan that reads every dead letter for each batch.
-  const found = yield* rows<DeadLetter & { state: string }>(sql`
-    select cast(f.id as text) as id, name, key, state, ended_at from jobwarden.finished f
-    where f.id ${inIds([...seenAt.keys()])} order by f.id ${lock ? forUpdate : nothing}`);
-  return found.filter((job) => job.state === "dead" && job.endedAt === seenAt.get(job.id));
+/** A dead letter must match every part that is not null. */
+export interface DeadLetterFilter {
+  ids: readonly string[] | null;
+  name: string | null;
+  class: ErrorClass | null;
+  cause: string | null;
+  incident: string | null;
+  refs: Refs | null;
+  key?: string | null;
 }
 
-export function* lockDeadLetter(id: string): Work<DeadLetter | undefined> {
-  const job = yield* first<DeadLetter & { state: string }>(sql`
-    select cast(f.id as text) as id, name, key, state, ended_at from jobwarden.finished f where f.id = ${id} ${forUpdate}`);
-  return job?.state === "dead" ? job : undefined;
+/** Those of the jobs that are dead, oldest first. */
+export function* readDeadLetters(ids: readonly string[], { lock }: { lock: boolean }): Work<DeadLetter[]> {
+  // The state is checked here: in the statement, it would invite a plan that reads every dead letter each time.
+  const found = yield* rows<DeadLetter & { state: string }>(sql`
+    select cast(f.id as text) as id, name, key, state, ended_at from jobwarden.finished f
+    where f.id ${inIds(ids)} order by f.id ${lock ? forUpdate : nothing}`);
+  return found.filter((job) => job.state === "dead");
+}
+
+/** Those that are still dead from the same death, so that nobody acts on a failure that they have not seen. */
+export function* stillDead(deaths: readonly Death[], options: { lock: boolean }): Work<DeadLetter[]> {
+  const seenAt = new Map(deaths.map((death) => [death.id, death.endedAt]));
+  return (yield* readDeadLetters([...seenAt.keys()], options)).filter((job) => job.endedAt === seenAt.get(job.id));
 }
 
 /**
@@ -133,26 +152,6 @@ export function* firstFailureAfter(
     select cast(job_id as text) as id, error from jobwarden.attempts a
     where job_id ${inIds(jobIds)} and a.id > cast(${attemptId} as bigint) and outcome in ('failed', 'timed-out', 'lost')
     order by a.ended_at limit 1`);
-}
-
-const SAMPLE_SIZE = 5;
-
-/** A dead letter must match every part that is not null. */
-export interface DeadLetterFilter {
-  ids: readonly string[] | null;
-  name: string | null;
-  class: ErrorClass | null;
-  cause: string | null;
-  incident: string | null;
-  refs: Refs | null;
-  key?: string | null;
-}
-
-/** One death of a job. If the job is requeued and dies again, that is another. */
-export interface Death {
-  id: string;
-  name: string;
-  endedAt: number;
 }
 
 /** The `from` and `where` of the matching rows `f`. */

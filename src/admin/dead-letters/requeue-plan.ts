@@ -31,13 +31,13 @@ export interface RequeueFacts {
 }
 
 /** What a person has said. */
-export interface RequeueWishes {
+interface RequeueWishes {
   answer: Answer | null;
   /** They gave a corrected input or a place to start from, so they expect the job to run. */
   expectsRun: boolean;
 }
 
-/** What the batches of one call have done so far. It counts even if those jobs have ended again. */
+/** What the earlier transactions of one call have done. It counts even if those jobs have ended again since. */
 export interface RequeueSoFar {
   /** The job that was requeued for each `keyOf`. */
   keysUsed: Map<string, string>;
@@ -148,18 +148,4 @@ function keyTaken(id: string, holder: string, state: string): Obstacle {
     `Job ${id} has the same key as job ${holder}, ${state}. If that job does its work, dismiss it with ` +
     `${command("dead", "dismiss", id)}; otherwise requeue it once the key is free.`;
   return { id, reason: "key-taken", message };
-}
-
-/** Takes from each job name in turn, so that one kind of job does not vouch for another. */
-export function pickCanaries<Job extends { name: string }>(jobs: readonly Job[], count: number): Job[] {
-  const seen = new Map<string, number>();
-  const inTurns = jobs.map((job) => {
-    const turn = seen.get(job.name) ?? 0;
-    seen.set(job.name, turn + 1);
-    return { job, turn };
-  });
-  return inTurns
-    .sort((a, b) => a.turn - b.turn)
-    .slice(0, count)
-    .map(({ job }) => job);
 }

@@ -1,37 +1,40 @@
+import { MINUTE } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
-import { optional, readDurationAtLeast, readFlag, readInteger, readOptions } from "../../base/options.js";
+import { asGiven, duration, orElse, orNull, type Readers, readAll, readFlag, readInteger } from "../../base/options.js";
 import { counted } from "../../base/phrases.js";
 import { databaseTime } from "../../db/work.js";
 import { countLiveRunners } from "../../engine/job/definitions.js";
 import { type OnDeadRun, warnOfOnDead } from "../../engine/settle/on-dead.js";
 import { type Answer, readAnswer } from "../../engine/settle/review.js";
-import { readAttribution } from "../actions/attribution.js";
-import { lastAttemptBeforeRequeue, type NewAuditEntry } from "../actions/audit.js";
-import { Change, type ChangeMode, type Context, idsOf, readChangeMode } from "../actions/change.js";
-import { answerSteps, planRevival, revive } from "../actions/revive.js";
-import { describeRewind, type Rewind, readRewind, refuseUnknownStep } from "../actions/rewind.js";
+import { authorOf } from "../actions/attribution.js";
+import { auditDetail, lastAttemptBeforeRequeue, type NewAuditEntry } from "../actions/audit.js";
+import { Change, type ChangeMode, type Context, idsOf } from "../actions/change.js";
+import { describeRewind, type Rewind, refuseUnknownStep, rewindOf, rewindReaders } from "../actions/rewind.js";
 import { readStepNames, rewindJobs } from "../actions/rewind-queries.js";
-import { describeSelection, readIds, requireDeadSelection } from "../actions/selection.js";
-import type { CanaryResult, RequeueResult } from "../api.js";
-import { awaitCanaries, type CanaryOptions, type CanaryWatch, canaryResult, noWorkerVerdict } from "./canary.js";
+import { describeSelection, possibleIds, readIds } from "../actions/selection.js";
+import type { CanaryResult, RequeueOptions, RequeueResult } from "../api.js";
+import { awaitCanaries, type CanaryWatch, canaryResult, noWorkerFor, pickCanaries } from "./canary.js";
 import { type Correction, prepareCorrection } from "./correction.js";
-import { deadChangeOptions, selectDeaths, takeDeadLetters } from "./dead-letters.js";
+import { dismissReaders, requireFilter, selectDeaths, takeDeadLetters } from "./dead-letters.js";
 import type { Death } from "./queries.js";
 import { lastAttemptId, replaceDeadInput } from "./queries.js";
-import { nothingSoFar, pickCanaries } from "./requeue-plan.js";
+import { nothingSoFar } from "./requeue-plan.js";
+import { answerSteps, planRevival, revive } from "./revive.js";
 
 const CALL = "dead.requeue";
-const optionNames = [
-  ...deadChangeOptions,
-  "canary",
-  "canaryTimeout",
-  "input",
-  "fromStart",
-  "fromStep",
-  "keepSteps",
-  "markDone",
-  "runAgain",
-] as const;
+const MAX_CANARIES = 10_000;
+const CANARY_TIMEOUT_MS = 5 * MINUTE;
+
+const readers = {
+  ...dismissReaders,
+  canary: orNull(readCanaries),
+  canaryTimeout: orNull(orElse(CANARY_TIMEOUT_MS, duration(1))),
+  input: asGiven,
+  ...rewindReaders,
+  keepSteps: readFlag,
+  markDone: readFlag,
+  runAgain: readFlag,
+} satisfies Readers<RequeueOptions>;
 
 const answerDetails: Record<Answer, string> = {
   "mark-done": "what was in doubt is marked done",
@@ -47,45 +50,41 @@ interface Request extends Context {
 }
 
 export async function requeue({ db, settings }: Context, options: unknown): Promise<RequeueResult> {
-  const given = readOptions(options, CALL, optionNames);
-  const selection = requireDeadSelection(given, CALL);
-  const mode = readChangeMode(given, CALL);
-  const canaryOptions = readCanaryOptions(given);
-  const rewind = readRewind(given, CALL);
+  const given = readAll(options, CALL, readers);
+  const { input, keepSteps } = given;
+  const filter = requireFilter(given, CALL);
+  if (given.canary === null && given.canaryTimeout !== null) {
+    throw new UsageError(`${CALL}: canaryTimeout has no effect without canary. Say how many jobs to try first.`);
+  }
+  const rewind = rewindOf(given, CALL);
   const answer = readAnswer(given, CALL);
-  const keepSteps = readFlag(given.keepSteps, `${CALL}: keepSteps`);
-  if (keepSteps && (rewind || given.input === undefined)) {
+  if (keepSteps && (rewind || input === undefined)) {
     throw new UsageError(`${CALL}: keepSteps goes with a corrected input, in place of fromStart or fromStep.`);
   }
 
-  const selected = await db.read(() => selectDeaths(selection));
+  const selected = await db.read(() => selectDeaths(filter, given.ids));
   if (rewind?.step && selected.deaths.length > 0) {
     const known = await db.read(() => readStepNames(idsOf(selected.deaths)));
     refuseUnknownStep(rewind, known, "The selected dead letters have");
   }
   const correction =
-    given.input === undefined
-      ? null
-      : await prepareCorrection(db, settings, selected, { input: given.input, rewind, keepSteps });
+    input === undefined ? null : await prepareCorrection(db, settings, selected, { input, rewind, keepSteps });
   const entry = {
     action: "requeue",
-    subject: describeSelection(selection.filter),
-    detail:
-      [
-        correction?.description,
-        keepSteps && "kept the finished steps",
-        rewind && describeRewind(rewind),
-        answer && answerDetails[answer],
-      ]
-        .filter(Boolean)
-        .join("; ") || null,
-    ...readAttribution(given, CALL, correction?.secretValues),
+    subject: describeSelection(filter),
+    detail: auditDetail(
+      correction?.description,
+      keepSteps && "kept the finished steps",
+      rewind && describeRewind(rewind),
+      answer && answerDetails[answer],
+    ),
+    ...authorOf(given, correction?.secretValues),
   };
-  const run = new Requeue({ db, settings, entry, mode, correction, rewind, answer });
+  const run = new Requeue({ db, settings, entry, mode: given, correction, rewind, answer });
   run.change.skip(selected.skipped);
   let canary: CanaryResult | null = null;
-  if (canaryOptions && !mode.dryRun) canary = await run.releaseWithCanaries(selected.deaths, canaryOptions);
-  else await run.release(selected.deaths);
+  if (given.canary === null || given.dryRun) await run.release(selected.deaths);
+  else canary = await run.releaseWithCanaries(selected.deaths, given.canary, given.canaryTimeout ?? CANARY_TIMEOUT_MS);
   const { markedDone } = run;
   const warnings = await run.warnings();
   return {
@@ -96,22 +95,15 @@ export async function requeue({ db, settings }: Context, options: unknown): Prom
   };
 }
 
-function readCanaryOptions(given: { canary?: unknown; canaryTimeout?: unknown }): CanaryOptions | null {
-  if (given.canary === undefined && given.canaryTimeout !== undefined) {
-    throw new UsageError(`${CALL}: canaryTimeout has no effect without canary. Say how many jobs to try first.`);
-  }
-  return optional(given.canary, (canary) => ({
-    canaries: Array.isArray(canary) ? readCanaryIds(canary) : readInteger(canary, `${CALL}: canary`, 1, 10_000),
-    timeoutMs: readDurationAtLeast(given.canaryTimeout ?? "5m", `${CALL}: canaryTimeout`, 1),
-  }));
+/** How many to requeue first, or the ids of those that an earlier call has requeued. */
+function readCanaries(value: unknown, what: string): number | string[] {
+  if (!Array.isArray(value)) return readInteger(value, what, 1, MAX_CANARIES);
+  const ids = readIds(value, `${what}: ids`);
+  if (possibleIds(ids)?.length === ids.length && ids.length > 0 && ids.length <= MAX_CANARIES) return ids;
+  throw new UsageError(`${what} must be a count, or the canary.ids of a result that timed out.`);
 }
 
-function readCanaryIds(given: unknown[]): string[] {
-  const { asked, ids } = readIds(given, `${CALL}: canary`);
-  if (ids?.length === asked.length && ids.length > 0 && ids.length <= 10_000) return ids;
-  throw new UsageError(`${CALL}: canary must be a count, or the canary.ids of a result that timed out.`);
-}
-
+/** One call of `dead.requeue`, or its dry run. */
 class Requeue {
   readonly change: Change;
   readonly markedDone: string[] = [];
@@ -124,9 +116,9 @@ class Requeue {
   }
 
   release(deaths: readonly Death[]): Promise<void> {
-    return this.change.inBatches(
+    return this.change.inSlices(
       deaths,
-      (batch) => this.requeueBatch(batch),
+      (slice) => this.requeueSlice(slice),
       (done) => {
         for (const [key, id] of done.keysUsed) this.soFar.keysUsed.set(key, id);
         for (const id of done.released) this.soFar.released.add(id);
@@ -144,15 +136,18 @@ class Requeue {
     return [...acted, ...(this.stoppedOnDead > 0 ? [stopped] : []), ...(correction?.warnings ?? [])];
   }
 
-  async releaseWithCanaries(deaths: readonly Death[], options: CanaryOptions): Promise<CanaryResult | null> {
+  async releaseWithCanaries(
+    deaths: readonly Death[],
+    wanted: number | string[],
+    timeoutMs: number,
+  ): Promise<CanaryResult | null> {
     const { db } = this.request;
     const { ready, runnable } = await this.withoutObstacles(deaths);
-    if (typeof options.canaries !== "number") {
-      const ids = options.canaries;
-      const tried = new Set(ids);
+    if (typeof wanted !== "number") {
+      const tried = new Set(wanted);
       const rest = ready.filter((death) => !tried.has(death.id));
-      const sinceAttempt = await db.read(() => lastAttemptBeforeRequeue(ids));
-      return await this.releaseAfter({ ids, sinceAttempt, timeoutMs: options.timeoutMs }, rest);
+      const sinceAttempt = await db.read(() => lastAttemptBeforeRequeue(wanted));
+      return await this.releaseAfter({ ids: wanted, sinceAttempt, timeoutMs }, rest);
     }
     if (runnable.length === 0) {
       await this.release(ready);
@@ -160,45 +155,40 @@ class Requeue {
     }
     const runners = await db.read(countLiveRunners);
     const unserved = [...new Set(runnable.map((death) => death.name))].filter((name) => !runners.has(name));
-    if (unserved.length > 0) return canaryResult(noWorkerVerdict(unserved), [], ready.length);
+    if (unserved.length > 0) return canaryResult(noWorkerFor(unserved), [], ready.length);
 
-    const canaries = new Set(pickCanaries(runnable, options.canaries));
+    const canaries = new Set(pickCanaries(runnable, wanted));
     const rest = ready.filter((death) => !canaries.has(death));
     const sinceAttempt = await db.read(lastAttemptId);
     await this.release([...canaries]);
     const ids = [...this.change.result.ids];
-    return await this.releaseAfter({ ids, sinceAttempt, timeoutMs: options.timeoutMs }, rest);
+    return await this.releaseAfter({ ids, sinceAttempt, timeoutMs }, rest);
   }
 
   private async releaseAfter(watch: CanaryWatch, rest: readonly Death[]): Promise<CanaryResult> {
     const ids = [...watch.ids];
-    const verdict = await awaitCanaries(this.request.db, watch, this.request.mode.onProgress);
-    if (verdict.outcome !== "passed") return canaryResult(verdict, ids, rest.length);
+    const ending = await awaitCanaries(this.request.db, watch, this.request.mode.onProgress);
+    if (ending.outcome !== "passed") return canaryResult(ending, ids, rest.length);
     await this.release(rest);
-    return canaryResult(verdict, ids, 0);
+    return canaryResult(ending, ids, 0);
   }
 
   /** A dry run, so that no canary's place goes to a dead letter that would be skipped, or closed without running. */
   private async withoutObstacles(deaths: readonly Death[]): Promise<{ ready: Death[]; runnable: Death[] }> {
-    const rehearsal = new Requeue({ ...this.request, mode: { dryRun: true } });
-    await rehearsal.release(deaths);
-    this.change.skip(rehearsal.change.result.skipped);
-    const ready = deaths.filter((death) => rehearsal.soFar.released.has(death.id));
-    const closed = new Set(rehearsal.markedDone);
+    const dryRun = new Requeue({ ...this.request, mode: { dryRun: true } });
+    await dryRun.release(deaths);
+    this.change.skip(dryRun.change.result.skipped);
+    const ready = deaths.filter((death) => dryRun.soFar.released.has(death.id));
+    const closed = new Set(dryRun.markedDone);
     return { ready, runnable: ready.filter((death) => !closed.has(death.id)) };
   }
 
-  private *requeueBatch(batch: readonly Death[]) {
+  private *requeueSlice(slice: readonly Death[]) {
     const { db, settings, entry, mode, correction, rewind, answer } = this.request;
-    const { letters, skipped } = yield* takeDeadLetters(batch, mode.dryRun);
+    const { letters, skipped } = yield* takeDeadLetters(slice, mode.dryRun);
     const lock = mode.dryRun ? null : db.dialect;
-    const plan = yield* planRevival(letters, {
-      lock,
-      answer,
-      rewind,
-      corrected: correction !== null,
-      soFar: this.soFar,
-    });
+    const corrected = correction !== null;
+    const plan = yield* planRevival(letters, { lock, answer, rewind, corrected, soFar: this.soFar });
     if (!mode.dryRun) {
       if (answer) yield* answerSteps(plan, answer);
       if (correction) for (const id of plan.requeue) yield* replaceDeadInput(id, correction);

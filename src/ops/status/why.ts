@@ -1,7 +1,7 @@
 import { idsOf } from "../../admin/actions/change.js";
-import { planRevival } from "../../admin/actions/revive.js";
 import type { Explanation } from "../../admin/api.js";
 import { stillDead } from "../../admin/dead-letters/queries.js";
+import { planRevival } from "../../admin/dead-letters/revive.js";
 import { explainWait } from "../../admin/inspect/explain-holds.js";
 import { explainJob, type JobSituation } from "../../admin/inspect/explain-job.js";
 import type { Finding } from "../../admin/inspect/finding.js";

@@ -10,22 +10,11 @@ import { forgetOnDeadRuns, lockOnDeadRuns, readDeadJobs, readOnDeadRuns } from "
 import { applyEndings } from "../../engine/settle/queries.js";
 import type { Answer } from "../../engine/settle/review.js";
 import { guardSteps, readReviews } from "../../engine/settle/review-queries.js";
-import {
-  type DeadLetter,
-  dismissDeadLetters,
-  markDeadLettersDone,
-  reviveDeadLetters,
-} from "../dead-letters/queries.js";
-import {
-  nothingSoFar,
-  planRequeue,
-  type RequeueFacts,
-  type RequeuePlan,
-  type RequeueSoFar,
-} from "../dead-letters/requeue-plan.js";
-import { idsOf } from "./change.js";
-import { isSpent, type RecordedStep, type Rewind } from "./rewind.js";
-import { readEnclosingSteps, readSteps, settleStep } from "./rewind-queries.js";
+import { idsOf } from "../actions/change.js";
+import { isSpent, type RecordedStep, type Rewind } from "../actions/rewind.js";
+import { readEnclosingSteps, readSteps, settleStep } from "../actions/rewind-queries.js";
+import { type DeadLetter, dismissDeadLetters, markDeadLettersDone, reviveDeadLetters } from "./queries.js";
+import { nothingSoFar, planRequeue, type RequeueFacts, type RequeuePlan, type RequeueSoFar } from "./requeue-plan.js";
 
 // Requeue, canary and restart all bring a dead letter back through here, and `why` asks the same plan.
 

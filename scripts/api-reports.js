@@ -23,7 +23,7 @@ const entries = Object.entries(readJson("package.json").exports)
 export async function writeReports(buildDir) {
   const { program, table, ...modules } = await loadSource(buildDir, {
     program: "cli/program.ts",
-    table: "http/api/table.ts",
+    table: "http/api/router.ts",
     ...Object.fromEntries(entries.map(({ stem }, index) => [`entry${index}`, `${stem}.ts`])),
   });
   const reports = {

@@ -4,7 +4,7 @@ import { after } from "../base/loop.js";
 import type { Monitors, PingOptions } from "../features/monitors/api.js";
 import { isMonitorName, isUuid } from "../features/monitors/options.js";
 import { BodyTail, MAX_BODY_CHARS, PING_BUCKET } from "../features/monitors/ping.js";
-import { isSameSecret } from "./access/secret.js";
+import { isSameSecret } from "./access/tokens.js";
 
 /** A ping whose body never ends still counts, with what has come by then. */
 const BODY_DEADLINE_MS = 10_000;

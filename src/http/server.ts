@@ -4,7 +4,7 @@ import type { Warden } from "../app/warden.js";
 import type { Logger } from "../base/logger.js";
 import { loginGate, type OneTimeLink } from "./access/login.js";
 import type { Token } from "./access/tokens.js";
-import { createApp } from "./app.js";
+import { createApp } from "./handler.js";
 import { type Address, type Listening, listen } from "./listen.js";
 
 interface ServerOptions extends Address {

@@ -3,10 +3,9 @@ import type { Warden } from "../app/warden.js";
 import { messageOf } from "../base/errors.js";
 import type { Logger } from "../base/logger.js";
 import { scrubAndCut } from "../base/secrets/scrub.js";
-import { type AppEnv, admitBearer, bearerOf } from "./access/gate.js";
-import { Guesses } from "./access/guesses.js";
+import { type AppEnv, identify } from "./access/gate.js";
 import { requireRight } from "./access/rights.js";
-import { findToken, type Token } from "./access/tokens.js";
+import { Guesses, type Token } from "./access/tokens.js";
 import { type Address, type Listening, listen } from "./listen.js";
 import { metricsRoutes } from "./metrics.js";
 import { Refusal, refusalOf } from "./refusal.js";
@@ -21,21 +20,22 @@ interface WorkerServerOptions extends Address {
 /** What `work --port` answers. */
 export function startWorkerServer(warden: Warden, options: WorkerServerOptions): Promise<Listening> {
   const { logger, tokens, isReady } = options;
-  const guesses = new Guesses();
+  const gate = { tokens, guesses: new Guesses() };
   const app = new Hono<AppEnv>();
   app.use(async (c, next) => {
     await next();
     c.header("Cache-Control", "no-store");
   });
-  // The answer itself is the sign of life: it takes an event loop that turns. The database is not asked, because a
-  // restart does not end an outage, and would cut off every worker's running jobs at once.
+  // Any answer shows that the event loop runs. The database is not asked: a failed probe restarts the process, which
+  // does not end an outage, and would cut off every worker's running jobs at once.
   app.get("/healthz", (c) =>
     c.req.query("ready") === undefined || isReady() ? c.text("OK") : c.text("unavailable", 503),
   );
   app.use(async (c, next) => {
-    const bearer = bearerOf(c.req.raw);
-    if (bearer === undefined) throw new Refusal("unauthenticated", "Send a token in the Authorization header.");
-    requireRight(admitBearer(guesses, findToken(tokens, bearer), c.env.host), "read");
+    const caller = await identify(gate, c);
+    if (!caller || caller instanceof Response)
+      throw new Refusal("unauthenticated", "Send a token in the Authorization header.");
+    requireRight(caller, "read");
     await next();
   });
   app.route("/metrics", metricsRoutes(warden));

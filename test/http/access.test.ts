@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { Guesses } from "../../src/http/access/guesses.js";
-import { table } from "../../src/http/api/table.js";
+import { Guesses } from "../../src/http/access/tokens.js";
+import { table } from "../../src/http/api/router.js";
 import { tokensFromEnv } from "../../src/http/index.js";
 import { describeSqlite } from "../support/databases.js";
 import { runCli, spawnCli } from "../support/processes.js";

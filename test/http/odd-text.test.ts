@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { table } from "../../src/http/api/table.js";
+import { table } from "../../src/http/api/router.js";
 import { defineJob, PermanentError } from "../../src/index.js";
 import { describeStores } from "../support/databases.js";
 import { openScene, walk } from "./scene.js";

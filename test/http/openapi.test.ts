@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { table } from "../../src/http/api/table.js";
+import { table } from "../../src/http/api/router.js";
 import { describeStores } from "../support/databases.js";
 import { until } from "../support/wait.js";
 import { openScene } from "./scene.js";

@@ -1,16 +1,18 @@
-import { Hono } from "hono";
+import { createHmac } from "node:crypto";
+import { type Context, Hono } from "hono";
+import { getCookie } from "hono/cookie";
 import { isJson, readBody, readJson } from "../body.js";
 import { loginPageRoutes } from "../dashboard.js";
 import { Refusal } from "../refusal.js";
-import { refuseCrossSite } from "./cross-site.js";
-import { type AppEnv, addressOf, admitBearer, bearerOf, type Gate } from "./gate.js";
-import { Guesses } from "./guesses.js";
+import { type AppEnv, addressOf, type Gate, refuseCrossSite } from "./gate.js";
 import { requireRight } from "./rights.js";
-import { isSameSecret } from "./secret.js";
-import { endedSessionCookie, sessionCookie, tokenOfSession } from "./session-cookie.js";
-import { findToken, type Token } from "./tokens.js";
+import { findToken, Guesses, isSameSecret, type Token } from "./tokens.js";
 
 const MAX_LOGIN_BYTES = 4096;
+const COOKIE = "jobwarden_session";
+const COOKIE_ON_ANY_PORT = new RegExp(`^${COOKIE}(_\\d+)?$`);
+const SESSION_SECONDS = 7 * 86_400;
+const MAX_SESSIONS_CHECKED = 10;
 
 /** Whoever brings the code first is logged in with the token, which nobody is told. */
 export interface OneTimeLink {
@@ -23,8 +25,8 @@ export function loginGate(tokens: readonly Token[], link?: OneTimeLink): Gate {
   const signers = link ? [...tokens, link.token] : tokens;
   let unused = link;
 
-  function admit(given: string, host: unknown): Token {
-    const token = guesses.judge(addressOf(host), findToken(tokens, given));
+  function admit(given: string, c: Context<AppEnv>): Token {
+    const token = guesses.judge(addressOf(c), findToken(tokens, given));
     if (token) {
       requireRight(token, "read");
       return token;
@@ -51,24 +53,22 @@ export function loginGate(tokens: readonly Token[], link?: OneTimeLink): Gate {
     .post("/login", async (c) => {
       const request = c.req.raw;
       refuseCrossSite(request);
-      c.header("Set-Cookie", sessionCookie(request, admit(await readGivenToken(request), c.env.host)));
+      c.header("Set-Cookie", sessionCookie(request, admit(await readGivenToken(request), c)));
       return isJson(request) ? c.body(null, 204) : c.redirect("./", 303);
     })
     .post("/logout", (c) => {
       refuseCrossSite(c.req.raw);
-      return c.body(null, 204, { "Set-Cookie": endedSessionCookie(c.req.raw) });
+      return c.body(null, 204, { "Set-Cookie": cookie(c.req.raw, "", 0) });
     })
     .route("/", loginPageRoutes());
 
   return {
+    tokens,
+    guesses,
     loginRoutes: routes,
-    async identify(request, host) {
-      const bearer = bearerOf(request);
-      const token = bearer === undefined ? undefined : findToken(tokens, bearer);
-      // A proxy with a login of its own may add its bearer token to a browser's requests.
-      const session = token ? undefined : tokenOfSession(request, signers);
-      if (session) return { name: session.name, role: session.role, via: "session" };
-      return bearer === undefined ? null : admitBearer(guesses, token, host);
+    async otherLogin(c) {
+      const session = tokenOfSession(c, signers);
+      return session ? { name: session.name, role: session.role, via: "session" } : null;
     },
   };
 }
@@ -79,4 +79,40 @@ async function readGivenToken(request: Request): Promise<string> {
     : new URLSearchParams(await readBody(request, MAX_LOGIN_BYTES)).get("token");
   if (typeof token === "string") return token.trim();
   throw new Refusal("bad-request", 'A login needs the field "token".');
+}
+
+/** Signed with the token itself: every server that has the token accepts it, and none does once the token is gone. */
+function sessionCookie(request: Request, token: Token): string {
+  const ends = `${Math.floor(Date.now() / 1000) + SESSION_SECONDS}`;
+  return cookie(request, `${ends}.${signature(token, ends)}`, SESSION_SECONDS);
+}
+
+/** A browser sends several session cookies when there are dashboards on other ports. */
+function tokenOfSession(c: Context<AppEnv>, tokens: readonly Token[]): Token | undefined {
+  const sessions = Object.entries(getCookie(c))
+    .filter(([name]) => COOKIE_ON_ANY_PORT.test(name))
+    .slice(-MAX_SESSIONS_CHECKED)
+    .map(([, value]) => value.split("."));
+  return tokens.find((token) =>
+    sessions.some(
+      ([ends = "", given = ""]) => Number(ends) * 1000 > Date.now() && isSameSecret(given, signature(token, ends)),
+    ),
+  );
+}
+
+function signature({ name, token }: Token, ends: string): string {
+  return createHmac("sha256", token).update(`jobwarden session\n${ends}\n${name}`).digest("base64url");
+}
+
+/**
+ * Without a `Path`, it belongs to the folder of the login page as the browser sees it, whatever a proxy strips.
+ * `Strict` would keep it from a link in an alert.
+ */
+function cookie({ url, headers }: Request, value: string, seconds: number): string {
+  const secure = [url, headers.get("Origin"), headers.get("X-Forwarded-Proto")].some((each) =>
+    each?.startsWith("https"),
+  );
+  // Cookies ignore ports, so two dashboards on one host would otherwise log each other out.
+  const { port } = new URL(url);
+  return `${COOKIE}${port && `_${port}`}=${value}; Max-Age=${seconds}; HttpOnly; SameSite=Lax${secure ? "; Secure" : ""}`;
 }

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { holders } from "../access/rights.js";
 import { answerSchemas, namedSchemas } from "./answer-schemas.js";
-import type { TableRow } from "./table.js";
+import type { TableRow } from "./route.js";
 
 export function openApiDocument(table: readonly TableRow[]): Record<string, unknown> {
   const paths: Record<string, Record<string, object>> = {};

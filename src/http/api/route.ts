@@ -8,7 +8,7 @@ import type { SharedAnswers } from "./shared-answers.js";
 
 export type RouteName = keyof ApiRoutes;
 
-export interface Call<Query, Body> {
+export interface ApiCall<Query = unknown, Body = unknown> {
   warden: Warden;
   caller: Caller;
   /** The path's one parameter, decoded. */
@@ -29,13 +29,14 @@ export interface Route<Query = unknown, Body = unknown, Answer = unknown> {
   /** Default: `read` for a GET, and `change` for a POST. */
   right?: Right;
   query?: Fields<Query>;
+  /** Default for a POST: only `reason`. */
   body?: Fields<Body>;
   maxBodyBytes?: number;
   /** A costly read whose answer is the same for every caller. */
   shared?: true;
   /** Whether the answer is 201. */
   created?(answer: Answer): boolean;
-  answer(call: Call<Query, Body>): Promise<Answer>;
+  answer(call: ApiCall<Query, Body>): Promise<Answer>;
 }
 
 export type Routes<Path extends string = ""> = {
@@ -45,6 +46,20 @@ export type Routes<Path extends string = ""> = {
     ApiRoutes[Name]["answer"]
   >;
 };
+
+/** A route with its defaults filled in. */
+export interface TableRow extends Omit<Route, "query" | "body"> {
+  name: RouteName;
+  method: string;
+  path: string;
+  /** The name of the path's parameter. */
+  parameter: string | undefined;
+  right: Right;
+  query: z.ZodObject;
+  /** Null for a GET. */
+  body: z.ZodObject | null;
+  maxBodyBytes: number;
+}
 
 export function found<Thing>(thing: Thing | null | undefined, noun: string, way = "Check the link."): Thing {
   if (thing === null || thing === undefined) throw new Refusal("not-found", `There is no such ${noun}. ${way}`);

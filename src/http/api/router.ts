@@ -1,13 +1,46 @@
 import { type Context, Hono } from "hono";
+import { z } from "zod";
 import type { Warden } from "../../app/warden.js";
 import type { AppEnv } from "../access/gate.js";
 import { requireRight } from "../access/rights.js";
 import { readJson } from "../body.js";
 import { Refusal } from "../refusal.js";
-import { readFields, readQuery } from "./fields.js";
+import { readFields, readQuery, reason } from "./fields.js";
 import { openApiDocument } from "./openapi.js";
+import type { Route, RouteName, Routes, TableRow } from "./route.js";
+import { incidentRoutes } from "./routes/incidents.js";
+import { jobRoutes } from "./routes/jobs.js";
+import { limitRoutes } from "./routes/limits.js";
+import { overviewRoutes } from "./routes/overview.js";
+import { scheduleAndMonitorRoutes } from "./routes/schedules-and-monitors.js";
 import { SharedAnswers } from "./shared-answers.js";
-import { type TableRow, table } from "./table.js";
+
+/** Room for one input of the largest size, even where its sender escapes every other character. */
+const MAX_BODY_BYTES = 4 * 1024 * 1024;
+
+const routes: Routes = {
+  ...overviewRoutes,
+  ...incidentRoutes,
+  ...jobRoutes,
+  ...limitRoutes,
+  ...scheduleAndMonitorRoutes,
+};
+
+/** Routing, rights, validation and the OpenAPI document all come from here. */
+export const table: TableRow[] = (Object.entries(routes) as [RouteName, Route][]).map(([name, route]) => {
+  const [method = "", path = ""] = name.split(" ");
+  return {
+    right: method === "GET" ? "read" : "change",
+    maxBodyBytes: MAX_BODY_BYTES,
+    ...route,
+    name,
+    method,
+    path,
+    parameter: /:(\w+)/.exec(path)?.[1],
+    query: z.strictObject(route.query ?? {}),
+    body: method === "GET" ? null : z.strictObject(route.body ?? { reason }),
+  };
+});
 
 export function apiRoutes(warden: Warden): Hono<AppEnv> {
   const app = new Hono<AppEnv>();

@@ -1,11 +1,10 @@
 import { z } from "zod";
 import { ruleNames } from "../../../admin/inspect/finding.js";
 import { Refusal } from "../../refusal.js";
-import { duration, flag, reason, text } from "../fields.js";
-import { byId, pageFields, pageOf } from "../paging.js";
-import { type Call, found, type Routes } from "../route.js";
+import { byId, duration, flag, pageFields, pageOf, reason, text } from "../fields.js";
+import { type ApiCall, found, type Routes } from "../route.js";
 
-const incidentOf = async ({ warden, subject }: Call<unknown, unknown>) =>
+const incidentOf = async ({ warden, subject }: ApiCall) =>
   found(await warden.incidents.get(subject), "incident", "Check the link; old incidents are pruned.");
 
 export const incidentRoutes: Routes<"incidents" | "silences"> = {
@@ -18,7 +17,6 @@ export const incidentRoutes: Routes<"incidents" | "silences"> = {
   "GET /api/incidents/:id": { summary: "An incident, with its alerts and their delivery", answer: incidentOf },
   "POST /api/incidents/:id/ack": {
     summary: "Acknowledge an incident, which stops its reminders and escalation",
-    body: { reason },
     async answer(call) {
       const { id, state } = await incidentOf(call);
       if (state === "open") return await call.warden.incidents.ack(id, call.body);
@@ -27,7 +25,6 @@ export const incidentRoutes: Routes<"incidents" | "silences"> = {
   },
   "POST /api/incidents/:id/resolve": {
     summary: "Close an incident, and change no job",
-    body: { reason },
     answer: async (call) => await call.warden.incidents.resolve((await incidentOf(call)).id, call.body),
   },
   "GET /api/silences": {
@@ -48,7 +45,6 @@ export const incidentRoutes: Routes<"incidents" | "silences"> = {
   },
   "POST /api/silences/:id/lift": {
     summary: "End a silence now",
-    body: { reason },
     async answer({ warden, subject, body }) {
       const silence = (await warden.incidents.silences()).find(({ id }) => id === subject);
       return await warden.incidents.unsilence(found(silence, "silence", "It may have ended.").id, body);

@@ -1,12 +1,15 @@
 import { z } from "zod";
 import type { SkippedJob } from "../../../admin/api.js";
-import { jobStates } from "../../../engine/job/job-view.js";
+import { parseDuration } from "../../../base/duration.js";
+import { errorClasses } from "../../../engine/job/job-error.js";
+import { type JobView, jobStates } from "../../../engine/job/job-view.js";
 import { Refusal } from "../../refusal.js";
-import { anyJson, duration, flag, reason, ref, refs, refsOf, text, time } from "../fields.js";
-import { byId, pageFields, pageOf } from "../paging.js";
-import { type Call, found, type Routes } from "../route.js";
+import { anyJson, byId, duration, flag, pageFields, pageOf, reason, ref, refs, refsOf, text, time } from "../fields.js";
+import { type ApiCall, found, type Routes } from "../route.js";
 
 const MAX_INPUTS = 10_000;
+/** Proxies commonly give up after 30 s. The caller goes on with another request, which any server can answer. */
+const LONGEST_CANARY_WAIT_MS = 20_000;
 
 const enqueueFields = {
   name: z.string().describe("The job's name."),
@@ -18,17 +21,40 @@ const enqueueFields = {
   refs: refs("Who or what the job is about."),
 };
 
-export const rewindFields = {
+const rewindFields = {
   fromStart: flag("Runs the finished steps again."),
   fromStep: text("Runs this step again, and those after it."),
 };
 
-export const answerFields = {
+const answerFields = {
   markDone: flag("Answers a review: the step in doubt took effect. With no such step, closes the job as succeeded."),
   runAgain: flag("Answers a review: what was in doubt had no effect, so it runs again."),
 };
 
-const jobOf = async ({ warden, subject }: Call<unknown, unknown>) =>
+const deadFilterFields = {
+  name: text("The job's name."),
+  class: z.enum(errorClasses).describe("The class of the last error.").optional(),
+  cause: text("A group's cause."),
+  incident: text("An incident's id."),
+};
+
+const deadChangeFields = {
+  ...deadFilterFields,
+  ids: z.array(z.string()).describe("Job ids.").optional(),
+  refs: refs("Jobs that have all of these refs."),
+  all: flag("Every dead letter, unless other fields narrow it down."),
+  dryRun: flag("Reports what would happen, and changes nothing."),
+  reason,
+};
+
+const byDeath = ({ id, endedAt }: JobView) => `${id} ${endedAt}`;
+
+function deathAt(place: string): Pick<JobView, "id" | "endedAt"> {
+  const [id = "", endedAt = ""] = place.split(" ");
+  return { id, endedAt };
+}
+
+const jobOf = async ({ warden, subject }: ApiCall) =>
   found(
     await warden.getJob(subject, { masked: true }),
     "job",
@@ -39,7 +65,7 @@ function leftAlone({ reason, message }: Omit<SkippedJob, "id">): Refusal {
   return reason === "not-found" ? new Refusal("not-found", message) : new Refusal("conflict", message, { reason });
 }
 
-export const jobRoutes: Routes<"jobs"> = {
+export const jobRoutes: Routes<"jobs" | "dead"> = {
   "GET /api/jobs": {
     summary: "Search jobs; the latest to be enqueued comes first",
     query: { name: text("The job's name."), state: z.enum(jobStates).optional(), ref, ...pageFields },
@@ -96,12 +122,53 @@ export const jobRoutes: Routes<"jobs"> = {
   },
   "POST /api/jobs/:id/cancel": {
     summary: "Cancel a queued or running job",
-    body: { reason },
     async answer(call) {
       const result = await call.warden.jobs.cancel((await jobOf(call)).id, call.body);
       const [skipped] = result.skipped;
       if (skipped) throw leftAlone(skipped);
       return result;
     },
+  },
+
+  "GET /api/dead": {
+    summary: "Dead letters; the latest to die comes first",
+    query: { ...deadFilterFields, ref, ...pageFields },
+    answer: ({ warden, query: { ref, cursor, limit, ...filter } }) =>
+      pageOf("dead", { cursor, limit }, byDeath, ({ after, limit }) =>
+        warden.dead.list({ ...filter, refs: refsOf(ref), after: after ? deathAt(after) : undefined, limit }),
+      ),
+  },
+  "GET /api/dead/groups": {
+    summary: "Dead letters by job name and cause, the largest group first",
+    query: { ...deadFilterFields, ref },
+    shared: true,
+    answer: async ({ warden, query: { ref, ...filter } }) => ({
+      items: await warden.dead.groups({ ...filter, refs: refsOf(ref) }),
+    }),
+  },
+  "POST /api/dead/requeue": {
+    summary: "Make dead letters due now",
+    body: {
+      ...deadChangeFields,
+      ...rewindFields,
+      canary: z
+        .union([z.int(), z.array(z.string())], "expected a count, or the ids of an earlier answer's canaries")
+        .describe("How many to try first. After `timed-out`, that answer's `canary.ids`, to go on waiting for them.")
+        .optional(),
+      canaryTimeout: duration("How long this request waits for the canaries: 20 s, or less."),
+      input: anyJson("A corrected input, for a selection of exactly one dead letter."),
+      keepSteps: flag("With input: the finished steps and the checkpoint still hold."),
+      ...answerFields,
+    },
+    answer({ warden, body }) {
+      if (body.canary === undefined) return warden.dead.requeue(body);
+      const askedMs = parseDuration(body.canaryTimeout ?? LONGEST_CANARY_WAIT_MS, "canaryTimeout");
+      return warden.dead.requeue({ ...body, canaryTimeout: Math.min(askedMs, LONGEST_CANARY_WAIT_MS) });
+    },
+  },
+  "POST /api/dead/dismiss": {
+    summary: "Close dead letters for good",
+    body: deadChangeFields,
+    answer: ({ warden, body }) => warden.dead.dismiss(body),
   },
 };

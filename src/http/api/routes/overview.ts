@@ -3,17 +3,16 @@ import { UsageError } from "../../../base/errors.js";
 import { readText } from "../../../base/options.js";
 import { batchStates } from "../../../features/batches/policy.js";
 import { Refusal } from "../../refusal.js";
-import { text, time } from "../fields.js";
-import { byId, pageFields, pageOf } from "../paging.js";
-import { type Call, found, inTurn, type Routes } from "../route.js";
+import { byId, pageFields, pageOf, text, time } from "../fields.js";
+import { type ApiCall, found, inTurn, type Routes } from "../route.js";
 
 const since = time("The start of the period; by default 24 h ago.");
 const statsFields = { since, name: text("Only this job type."), queue: text("Only this queue.") };
 
 const MAX_REPORTS = 50;
 
-const attentionOf = ({ warden, shared }: Call<unknown, unknown>) => shared.get("attention", () => warden.attention());
-const statusOf = async (call: Call<unknown, unknown>) => (await attentionOf(call)).status;
+const attentionOf = ({ warden, shared }: ApiCall) => shared.get("attention", () => warden.attention());
+const statusOf = async (call: ApiCall) => (await attentionOf(call)).status;
 
 export const overviewRoutes: Routes<
   | "session"

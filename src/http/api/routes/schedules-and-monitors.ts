@@ -1,17 +1,15 @@
 import { isMonitorName } from "../../../features/monitors/options.js";
-import { duration, reason, text } from "../fields.js";
-import { byName, pageFields, pageOf } from "../paging.js";
-import { type Call, found, inTurn, type Routes } from "../route.js";
+import { byName, duration, pageFields, pageOf, reason, text } from "../fields.js";
+import { type ApiCall, found, inTurn, type Routes } from "../route.js";
 
 const RECENT = 20;
 
-const scheduleOf = async ({ warden, subject }: Call<unknown, unknown>) =>
-  found(await warden.schedules.get(subject), "schedule");
+const scheduleOf = async ({ warden, subject }: ApiCall) => found(await warden.schedules.get(subject), "schedule");
 
-const monitorOf = async ({ warden, subject }: Call<unknown, unknown>) =>
+const monitorOf = async ({ warden, subject }: ApiCall) =>
   found(isMonitorName(subject) ? await warden.monitors.get(subject) : null, "monitor");
 
-export const clockRoutes: Routes<"schedules" | "monitors"> = {
+export const scheduleAndMonitorRoutes: Routes<"schedules" | "monitors"> = {
   "GET /api/schedules": {
     summary: "Schedules, by name",
     query: { job: text("Only the schedules of this job."), ...pageFields },
@@ -27,17 +25,14 @@ export const clockRoutes: Routes<"schedules" | "monitors"> = {
   "GET /api/schedules/:name": { summary: "A schedule, with its recent ticks", answer: scheduleOf },
   "POST /api/schedules/:name/run": {
     summary: "Run a schedule once now",
-    body: { reason },
     answer: async (call) => await call.warden.schedules.run((await scheduleOf(call)).name, call.body),
   },
   "POST /api/schedules/:name/pause": {
     summary: "Pause a schedule",
-    body: { reason },
     answer: async (call) => await call.warden.schedules.pause((await scheduleOf(call)).name, call.body),
   },
   "POST /api/schedules/:name/resume": {
     summary: "Resume a schedule",
-    body: { reason },
     answer: async (call) => await call.warden.schedules.resume((await scheduleOf(call)).name, call.body),
   },
   "GET /api/monitors": {
@@ -60,7 +55,6 @@ export const clockRoutes: Routes<"schedules" | "monitors"> = {
   },
   "POST /api/monitors/:name/resume": {
     summary: "Resume a monitor",
-    body: { reason },
     answer: async (call) => await call.warden.monitors.resume((await monitorOf(call)).name, call.body),
   },
 };

@@ -2,6 +2,7 @@ import { type ErrorHandler, Hono } from "hono";
 import type { Warden } from "../app/warden.js";
 import { readLogger } from "../base/default-logger.js";
 import { messageOf, UsageError } from "../base/errors.js";
+import { LogThrottle } from "../base/log-throttle.js";
 import type { Logger } from "../base/logger.js";
 import { orElse, type Readers, readAll } from "../base/options.js";
 import { scrubAndCut } from "../base/secrets/scrub.js";
@@ -40,7 +41,6 @@ interface AppOptions {
   pingKey: string | undefined;
 }
 
-const REPEAT_LOG_MS = 60_000;
 const MAX_LOGGED_KINDS = 20;
 
 const guardHeaders = {
@@ -128,14 +128,11 @@ function pathWithin(basePath: string, request: Request): string {
 /** Answers every error, and logs each distinct fault of the server once a minute. */
 function answerErrors(logger: Logger): ErrorHandler<AppEnv> {
   const logged = new Set<string>();
-  let since = Number.NEGATIVE_INFINITY;
+  const everyMinute = new LogThrottle();
 
   // Never the path: a ping's holds a secret.
   function log(message: string): void {
-    if (performance.now() - since >= REPEAT_LOG_MS) {
-      since = performance.now();
-      logged.clear();
-    }
+    if (everyMinute.allows()) logged.clear();
     if (logged.has(message) || logged.size >= MAX_LOGGED_KINDS) return;
     logged.add(message);
     logger.error({}, `Could not answer a request. ${message}`);

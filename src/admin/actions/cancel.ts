@@ -115,7 +115,7 @@ async function cancelAllThatMatch(cancellation: Cancellation): Promise<number> {
 
 /** In this order, so that a job which waits for another with its key does not start in between. */
 function cancelNewestFirst({ change, entry }: Cancellation, ids: readonly string[]): Promise<void> {
-  return change.inSlices(ids.toReversed(), (slice) => cancelBatch(slice.toReversed(), entry.reason));
+  return change.inSlices(ids.toReversed(), (slice) => cancelByIds(slice.toReversed(), entry.reason));
 }
 
 async function endBatches({ db, hooks, entry }: Cancellation, selection: RefsSelection): Promise<number> {
@@ -152,7 +152,7 @@ function requireSelection({ ids, name, key, refs }: UnfinishedFilter): void {
 }
 
 /** Cancels those of the jobs that have not ended, in the caller's transaction. */
-export function* cancelBatch(ids: readonly string[], note: string | null): Work<Required<ChangedSlice>> {
+export function* cancelByIds(ids: readonly string[], note: string | null): Work<Required<ChangedSlice>> {
   const jobs = yield* lockJobs(ids, "wait");
   const report = { outcome: "cancelled", note } as const;
   const next = { state: "cancelled", deadReason: null, note } as const;

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
-import { cancelBatch } from "../../admin/actions/cancel.js";
+import { cancelByIds } from "../../admin/actions/cancel.js";
 import { dismissDeadLetters } from "../../admin/dead-letters/queries.js";
 import { readWatch } from "../../alerts/watch.js";
 import { storeValue } from "../../base/values/stored-value.js";
@@ -56,7 +56,7 @@ export function* causeFault({ kind, name }: Fault, dialect: Dialect, settings: A
 export function* mendFault({ kind, name }: Fault, jobIds: readonly string[], hooks: readonly Hooks[]): Work<void> {
   const note = "The drill is over.";
   if (kind === "auth") yield* dismissDeadLetters(jobIds, note, hooks);
-  if (kind === "hang") yield* cancelBatch(jobIds, note);
+  if (kind === "hang") yield* cancelByIds(jobIds, note);
   if (kind === "missed") yield* removeSchedule(name);
 }
 

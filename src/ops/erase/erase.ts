@@ -1,6 +1,6 @@
 import { type Author, attributionOptions, readAttribution } from "../../admin/actions/attribution.js";
 import { addJobsToAuditEntry, insertAuditEntry } from "../../admin/actions/audit.js";
-import { cancelBatch, MOST_PASSES } from "../../admin/actions/cancel.js";
+import { cancelByIds, MOST_PASSES } from "../../admin/actions/cancel.js";
 import { type Context, slices } from "../../admin/actions/change.js";
 import { readRefsFilter } from "../../admin/actions/selection.js";
 import type { EraseResult } from "../../admin/api.js";
@@ -80,7 +80,7 @@ export async function erase({ db, settings: { hooks } }: Context, options: unkno
     // Before their chunks are cancelled, which would start a batch's follow-up.
     await endBatches();
     for (const batch of [...slices(unfinished)].reverse()) {
-      const done = await db.write(() => cancelBatch(batch, null));
+      const done = await db.write(() => cancelByIds(batch, null));
       result.cancelled.push(...done.ids);
       result.warnings.push(...done.warnings);
     }

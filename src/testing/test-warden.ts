@@ -28,7 +28,7 @@ import type { CapturedAlert } from "./captured-alerts.js";
 import { capturingChannels } from "./captured-alerts.js";
 import { FakeClock } from "./fake-clock.js";
 import { type Fault, Faults } from "./faults.js";
-import { HandWorker } from "./hand-worker.js";
+import { InlineWorker } from "./inline-worker.js";
 import { testPlan, testSettings } from "./test-settings.js";
 import { LONGEST_STRIDE_MS, Timeline } from "./timeline.js";
 import { ClientTransactions, readClient, type TransactionClient } from "./transactions.js";
@@ -100,11 +100,12 @@ export async function openTestWarden(
   const faults = new Faults();
   const reportError = reportErrorsTo(settings.errorHook);
   let counts = new OnceCounts();
+  const count: AttemptObserver = (attempt, end) => counts.observe(attempt, end);
   const observe: AttemptObserver = (attempt, end) => {
-    counts.observe(attempt, end);
+    count(attempt, end);
     reportError?.(attempt, end);
   };
-  const worker = new HandWorker({
+  const worker = new InlineWorker({
     id,
     store,
     settings,
@@ -117,7 +118,7 @@ export async function openTestWarden(
     maxRuns,
     stepEnded,
     triesRepeats,
-    observe,
+    observe: count,
   });
   const alerts: CapturedAlert[] = [];
   const channels = capturingChannels(localChannels(ownAlerts(settings)).keys(), alerts);

@@ -5,7 +5,7 @@ import type { Database } from "../db/store.js";
 import { nextOpening, type Window } from "../engine/claim/limits/window.js";
 import type { FakeClock } from "./fake-clock.js";
 import type { Faults } from "./faults.js";
-import type { HandWorker } from "./hand-worker.js";
+import type { InlineWorker } from "./inline-worker.js";
 import { nextDeadline } from "./next-deadline.js";
 
 const SHORTEST_STRIDE_MS = 60_000;
@@ -18,7 +18,7 @@ const neverLate = new AbortController().signal;
 
 interface TimelineParts {
   clock: FakeClock;
-  worker: HandWorker;
+  worker: InlineWorker;
   driver: Driver;
   db: Database;
   windows: readonly Window[];

@@ -51,8 +51,16 @@ export function findMangled(text: string): { index: number; reason: string } | u
 export function readEnvFile(path: string): Map<string, string> {
   const text = decodeBuffer(readIfPresent(path), UTF8_UNLESS_MARKED);
   const mangled = findMangled(text);
-  if (!mangled) return new Map(Object.entries(parse(text)));
-  throw new UsageError(`${path}, line ${placeAfter(text.slice(0, mangled.index)).line}: ${mangled.reason}`);
+  const refusal = (index: number, reason: string) =>
+    new UsageError(`${path}, line ${placeAfter(text.slice(0, index)).line}: ${reason}`);
+  if (mangled) throw refusal(mangled.index, mangled.reason);
+  const variables = new Map(Object.entries(parse(text)));
+  // dotenv passes over a line that it cannot read. To miss a setting of ours is to use the wrong database.
+  for (const { 1: name = "", index } of text.matchAll(/^(?:export |set )?(JOBWARDEN_\w+)/gm)) {
+    if (!variables.has(name))
+      throw refusal(index, "This line sets nothing. Write it as NAME=value, or begin it with #.");
+  }
+  return variables;
 }
 
 export function readIfPresent(path: string): Buffer {

@@ -42,7 +42,7 @@ interface RequestInFlight {
 
 interface DispatcherOptions {
   source: JobSource & Database;
-  lease: Lease;
+  lease: Pick<Lease, "id" | "verify" | "onNewId">;
   logger: Logger;
   policies: ReadonlyMap<string, JobPolicy>;
   slots: Slots;
@@ -52,14 +52,29 @@ interface DispatcherOptions {
   fenced(slot: Slot): void;
   /** The database counts a job as running here that never arrived, because a reply was lost. */
   unclaim(fence: Fence): void;
+  inline?: Inline | undefined;
+}
+
+/** For an owner that drives the worker itself, as the test kit does. It then has no loop and no listener. */
+export interface Inline {
+  /** The clock that the database goes by too. */
+  now(): number;
+  /** There is a reason to call `fill`. */
+  wake(): void;
+}
+
+/** Limits a `fill` to the jobs of one name, and to `most` from each of its lanes. */
+export interface Only {
+  name: string;
+  most: number;
 }
 
 /** Fills free slots. It records successes and claims in one call, and polls in case a notification is lost. */
 export class Dispatcher {
   readonly #options: DispatcherOptions;
   readonly #requests: ClaimRequests;
-  readonly #claims: Loop;
-  readonly #polls: Loop;
+  readonly #claims: Pick<Loop, "wake" | "stop">;
+  readonly #polls: Pick<Loop, "wake" | "stop">;
   readonly #stopListening: () => void;
   /** Claimed, and not yet known to be over in the database. */
   readonly #held = new Set<Slot>();
@@ -70,6 +85,7 @@ export class Dispatcher {
   readonly #unsent = new Unsent<PendingSuccess>();
   readonly #inFlight = new Set<RequestInFlight>();
   #lastClaim = 0;
+  #started = 0;
   /** The database's clock minus `performance.now()`. It errs ahead, so that a job that is due never looks early. */
   #clockOffset = 0;
   #claiming = true;
@@ -82,22 +98,25 @@ export class Dispatcher {
   #lostId: string | undefined;
 
   constructor(options: DispatcherOptions) {
-    const { logger, lease, source, policies, slots, hooks } = options;
+    const { logger, lease, source, policies, slots, hooks, inline } = options;
     this.#options = options;
     this.#requests = new ClaimRequests(source, policies, slots, hooks);
-    this.#claims = new Loop({
-      task: "record successes and claim jobs",
-      logger,
-      runOnce: () => this.#completeAndClaim(),
-    });
-    this.#polls = new Loop({ task: "look for jobs", logger, runOnce: () => this.#poll() });
-    this.#stopListening = source.listen((notification) => this.#hear(notification));
+    const loop = (task: string, runOnce: () => Promise<number>) =>
+      inline ? { wake: inline.wake, stop: async () => {} } : new Loop({ task, logger, runOnce });
+    this.#claims = loop("record successes and claim jobs", () => this.#completeAndClaim());
+    this.#polls = loop("look for jobs", () => this.#poll());
+    this.#stopListening = inline ? () => {} : source.listen((notification) => this.#hear(notification));
     lease.onNewId = () => this.#polls.wake();
   }
 
   /** The database's time, as near as this process can tell. */
   now(): number {
-    return performance.now() + this.#clockOffset;
+    return this.#options.inline?.now() ?? performance.now() + this.#clockOffset;
+  }
+
+  /** The wait until a job that waits for its time, or for a token, can start. */
+  get idleMs(): number {
+    return this.#requests.idleMs(this.now());
   }
 
   succeed(success: PendingSuccess): void {
@@ -126,14 +145,14 @@ export class Dispatcher {
   }
 
   /** Compares what the database and this worker believe is running here, and mends both. */
-  async reconcile(): Promise<void> {
-    const { source, lease, policies, fenced, unclaim } = this.#options;
+  async reconcile(names = [...this.#options.policies.keys()]): Promise<void> {
+    const { source, lease, fenced, unclaim } = this.#options;
     const worker = lease.id;
     const before = new Map([...this.#held].map((slot) => [`${slot.id} ${slot.claim}`, slot]));
     const lastAnswered = Math.min(this.#lastClaim, ...[...this.#inFlight].map(({ request }) => request.claim - 1));
     const { tick } = this.#requests;
     const sentAt = performance.now();
-    const poll = await source.poll(worker, this.#claiming ? [...policies.keys()] : []);
+    const poll = await source.poll(worker, this.#claiming ? names : []);
     this.#clockOffset = poll.now + 1 - sentAt;
     for (const { id, claim } of poll.held) {
       if (!before.delete(`${id} ${claim}`) && claim <= lastAnswered) unclaim({ id, worker, claim });
@@ -143,18 +162,19 @@ export class Dispatcher {
   }
 
   /**
-   * Looks for jobs now, and claims until it has one or nothing is left to ask for. Resolves to the wait until a job
-   * that is due already may start, or to Infinity.
+   * Looks for jobs now, and claims until it has started some or nothing is left to ask for. Resolves to 0 in the first
+   * case, and otherwise to the wait until a job that is due already may start, or to Infinity.
    */
-  async fill(): Promise<number> {
-    await this.reconcile();
-    while (this.#held.size === this.#aside.size) {
+  async fill(only?: Only): Promise<number> {
+    const before = this.#started;
+    await this.reconcile(only && [only.name]);
+    while (this.#started === before) {
       const [underWay] = this.#inFlight;
-      const sent = underWay ?? this.#sendNext(this.now());
-      if (!sent) break;
+      const sent = underWay ?? this.#sendNext(this.now(), only?.most);
+      if (!sent) return this.#requests.heldMs(this.now());
       await sent.answered;
     }
-    return this.#requests.heldMs(this.now());
+    return 0;
   }
 
   async stop(): Promise<void> {
@@ -210,7 +230,7 @@ export class Dispatcher {
   }
 
   /** Null when there is nothing to send, or it has to wait for a call under way. */
-  #sendNext(now: number): RequestInFlight | null {
+  #sendNext(now: number, most?: number): RequestInFlight | null {
     const { source, lease } = this.#options;
     const [other] = this.#inFlight;
     // SQLite works on this same thread, so there is nothing to overlap.
@@ -223,8 +243,9 @@ export class Dispatcher {
     for (const { slot } of successes) this.#vacate(slot);
     const underWay = other?.request.successes ?? [];
     const spentClaims = this.#unsent.takeSpentClaims(underWay);
-    const claims = this.#claiming && worker === lease.id && worker !== this.#lostId;
+    const claims = most !== 0 && this.#claiming && worker === lease.id && worker !== this.#lostId;
     const wanted = claims ? this.#requests.make(now, this.#busy, other?.request) : NO_CLAIM;
+    if (most) for (const lane of wanted.lanes) lane.max = Math.min(lane.max, most);
     if (successes.length + spentClaims.length + wanted.lanes.length === 0) return null;
 
     const request = { worker, claim: ++this.#lastClaim, successes, spentClaims, ...wanted };
@@ -250,7 +271,8 @@ export class Dispatcher {
       throw error;
     } finally {
       this.#inFlight.delete(sent);
-      this.#claims.wake();
+      // An inline `fill` goes on by itself.
+      if (!this.#options.inline) this.#claims.wake();
     }
     this.#clockOffset = answer.now + 1 - sentAt;
     for (const success of request.successes) {
@@ -276,6 +298,7 @@ export class Dispatcher {
       if (this.#claiming) {
         this.#held.add(slot);
         this.#busy.add(slot);
+        this.#started++;
         this.#options.start(slot, job);
       } else {
         this.#options.unclaim(slot);

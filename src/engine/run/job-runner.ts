@@ -3,11 +3,10 @@ import { messageOf } from "../../base/errors.js";
 import { after } from "../../base/loop.js";
 import { counted } from "../../base/phrases.js";
 import type { ClaimedJob, Slots } from "../claim/claim.js";
-import { Dispatcher, type Slot } from "../claim/dispatcher.js";
+import { Dispatcher, type Inline, type Only, type Slot } from "../claim/dispatcher.js";
 import { builtInJob } from "../hooks.js";
 import type { JobPolicy } from "../job/job-policy.js";
 import type { Lease } from "../recover/lease.js";
-import type { HardDeadlines } from "../recover/thread/hard-deadlines.js";
 import type { Settings } from "../settings.js";
 import { Outcomes } from "../settle/outcomes.js";
 import type { Store } from "../store.js";
@@ -26,14 +25,16 @@ const MISSED_CHECKS = 5;
 interface JobRunnerOptions {
   store: Store;
   settings: Settings;
-  lease: Lease;
+  lease: Pick<Lease, "id" | "verify" | "onNewId">;
   policies: ReadonlyMap<string, JobPolicy>;
   slots: Slots;
-  deadlines: HardDeadlines;
+  deadlines: AttemptServices["deadlines"];
   /** Null when no job is isolated. */
   children: ChildPool | null;
   onStart?(job: ClaimedJob): void;
   observe?: AttemptObserver;
+  /** The owner then calls `fill`, checks the deadlines, and may change what each attempt runs with. */
+  inline?: Inline & { servicesFor(slot: Slot, services: AttemptServices): AttemptServices };
 }
 
 /** The part of a worker that runs jobs: its attempts, their deadlines, and the orderly end of both. */
@@ -42,17 +43,17 @@ export class JobRunner {
   readonly #attempts = new Map<Slot, Attempt>();
   readonly #dispatcher: Dispatcher;
   readonly #outcomes: Outcomes;
-  readonly #deadlineTimer: NodeJS.Timeout;
+  readonly #deadlineTimer: NodeJS.Timeout | undefined;
   readonly #stopTimers: (() => void)[] = [];
   #checkedAt = performance.now();
-  #started = 0;
   #unclaiming = 0;
   #onIdle: (() => void) | undefined;
   #onGiveUp: (() => void) | undefined;
   #givenUp = false;
   #stopped: Promise<void> | undefined;
 
-  constructor({ store, settings, lease, policies, slots, deadlines, children, onStart, observe }: JobRunnerOptions) {
+  constructor(options: JobRunnerOptions) {
+    const { store, settings, lease, policies, slots, deadlines, children, onStart, observe, inline } = options;
     const { logger } = settings;
     this.#settings = settings;
     const policyOf = (name: string) => policies.get(name) ?? builtInJob(settings.hooks, name)?.policy;
@@ -64,10 +65,11 @@ export class JobRunner {
       policies,
       slots,
       hooks: settings.hooks,
+      inline,
       start: (slot, job) => {
-        const attempt = new Attempt(slot, policyOf(slot.name) as JobPolicy, job, services);
+        const own = inline?.servicesFor(slot, services) ?? services;
+        const attempt = new Attempt(slot, policyOf(slot.name) as JobPolicy, job, own);
         this.#attempts.set(slot, attempt);
-        this.#started++;
         onStart?.(job);
         attempt.start(job);
       },
@@ -105,12 +107,21 @@ export class JobRunner {
         this.#checkIdle();
       },
     };
+    if (inline) return;
     // One timer for all attempts: a timer for each would cost more than a short job does.
     const shortest = Math.min(
       ...[...policies.values()].flatMap(({ timeouts }) => [timeouts.hardMs, timeouts.progressMs]),
     );
     const everyMs = Math.max(10, Math.min(250, shortest / 10));
     this.#deadlineTimer = setInterval(() => setImmediate(() => this.#checkDeadlines(everyMs)), everyMs);
+  }
+
+  get attempts(): ReadonlyMap<Slot, Attempt> {
+    return this.#attempts;
+  }
+
+  get idleMs(): number {
+    return this.#dispatcher.idleMs;
   }
 
   /** The jobs that have timed out, and stay on record as running because their handlers have not returned. */
@@ -124,10 +135,14 @@ export class JobRunner {
   }
 
   /** Looks for jobs now. Resolves to 0 if there were any, or else to the wait for a rate's token, or Infinity. */
-  async fill(): Promise<number> {
-    const before = this.#started;
-    const heldMs = await this.#dispatcher.fill();
-    return this.busy || this.#started > before ? 0 : heldMs;
+  async fill(only?: Only): Promise<number> {
+    const heldMs = await this.#dispatcher.fill(only);
+    return this.busy ? 0 : heldMs;
+  }
+
+  /** Ends as a process that is killed does: its attempts are neither handed back nor recorded. */
+  async abandon(): Promise<void> {
+    await Promise.all([this.#dispatcher.stop(), this.#outcomes.stop()]);
   }
 
   /** Lets jobs finish for `timeoutMs`, then hands the rest back. A second call can bring that forward. */
@@ -158,7 +173,7 @@ export class JobRunner {
       );
     }
     clearInterval(this.#deadlineTimer);
-    await Promise.race([Promise.all([this.#dispatcher.stop(), this.#outcomes.stop()]), timeUp]);
+    await Promise.race([this.abandon(), timeUp]);
     this.#giveUp();
   }
 

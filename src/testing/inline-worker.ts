@@ -1,32 +1,31 @@
 // Not the globals, which a test runner's fake timers replace.
+
 import { clearTimeout, setImmediate, setTimeout } from "node:timers";
 import { formatDuration } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
 import { counted } from "../base/phrases.js";
-import type { ClaimedJob } from "../engine/claim/claim.js";
 import type { Slot } from "../engine/claim/dispatcher.js";
 import type { JobDefinition } from "../engine/job/job-definition.js";
 import type { JobPolicy } from "../engine/job/job-policy.js";
-import { Attempt } from "../engine/run/attempt.js";
-import { journalBatcher, type LinkServices } from "../engine/run/attempt-link.js";
+import type { Attempt, AttemptServices } from "../engine/run/attempt.js";
 import { type AttemptObserver, logAttempt } from "../engine/run/attempt-log.js";
-import { abortGraceMs, lostReport } from "../engine/run/overdue.js";
+import { JobRunner } from "../engine/run/job-runner.js";
+import { lostReport } from "../engine/run/overdue.js";
 import { type HandlerHost, runHandler } from "../engine/run/run-handler.js";
 import type { WorkerPlan } from "../engine/run/worker-options.js";
 import type { Settings } from "../engine/settings.js";
 import { ownerOfOnDead } from "../engine/settle/on-dead.js";
-import { Outcomes, type Recorded } from "../engine/settle/outcomes.js";
+import type { Recorded } from "../engine/settle/outcomes.js";
 import type { Store } from "../engine/store.js";
 import type { FakeClock } from "./fake-clock.js";
 import type { Faults } from "./faults.js";
-import { HandClaims } from "./hand-claims.js";
 import { StagedRun } from "./staged-run.js";
 import type { ClientTransactions } from "./transactions.js";
 
 /** More turns of the event loop than a write takes to pass through the batchers and come back. */
 const QUIET_TURNS = 6;
 
-interface HandWorkerOptions {
+interface InlineWorkerOptions {
   id: string;
   store: Store;
   settings: Settings;
@@ -45,13 +44,11 @@ interface HandWorkerOptions {
   stepEnded(jobId: string, step: string): void;
 }
 
-/** A worker that starts attempts only when it is told to, and can tell when all of them wait for time to pass. */
-export class HandWorker {
-  readonly #options: HandWorkerOptions;
-  readonly #claims: HandClaims;
-  readonly #outcomes: Outcomes;
-  readonly #journal: LinkServices["journal"];
-  readonly #running = new Map<Slot, { attempt: Attempt; run: StagedRun }>();
+/** Drives the real job runner: attempts start only when it is told to, and it can tell when all of them wait for time. */
+export class InlineWorker {
+  readonly #options: InlineWorkerOptions;
+  readonly #runner: JobRunner;
+  readonly #runs = new Map<Slot, StagedRun>();
   /** The attempts started in this call of the test's, by job name. */
   readonly #started = new Map<string, number>();
   /** Set while one job is to run: its name, and its id until it has started. */
@@ -62,45 +59,55 @@ export class HandWorker {
   #stirred = false;
   #onStir: (() => void) | undefined;
 
-  constructor(options: HandWorkerOptions) {
-    const { id, store, settings, plan, clock } = options;
+  constructor(options: InlineWorkerOptions) {
+    const { id, store, settings, plan, clock, observe } = options;
     this.#options = options;
-    this.#claims = new HandClaims(store, id, plan, clock.now);
-    this.#outcomes = new Outcomes(store, settings, (name) => plan.policies.get(name));
-    this.#journal = journalBatcher(store);
+    this.#runner = new JobRunner({
+      store,
+      settings,
+      ...plan,
+      lease: { id, verify() {}, onNewId() {} },
+      // They are for a thread that ends a blocked process, and a test has none.
+      deadlines: { add() {}, delete() {} },
+      children: null,
+      observe,
+      inline: {
+        now: clock.now,
+        wake: () => this.#look(),
+        servicesFor: (slot, services) => this.#stage(slot, services),
+      },
+    });
   }
 
+  /** When a job that waits for its time, or for a token, can start. */
   get nextAt(): number {
-    return this.#claims.nextAt;
+    return Math.ceil(this.#options.clock.now() + this.#runner.idleMs);
   }
 
   /** Frames one call of the test's. With `only`, no job starts but that one and those of its type ahead of it. */
   async during(only: { name: string; id: string } | null, drive: () => Promise<void>): Promise<void> {
+    // Only for that long, since a listener keeps the process alive.
     const stopListening = this.#options.store.listen(() => this.#look());
     this.#only = only;
     this.#started.clear();
-    try {
-      await drive();
-      await this.#options.settings.errorHook?.flush();
-    } finally {
-      stopListening();
-    }
+    await drive().finally(stopListening);
+    await this.#options.settings.errorHook?.flush();
   }
 
   /** Gives the handlers that were taken to hang another chance: the test may have let them go on. */
   expectSigns(): void {
-    for (const { run } of this.#running.values()) run.silent = false;
+    for (const run of this.#runs.values()) run.silent = false;
   }
 
   /**
    * Runs jobs until nothing more can happen at this time. With `look` false it claims only if a handler gives it cause.
-   * Returns whether any attempt has started or ended.
+   * Returns whether any attempt has started, ended or timed out.
    */
   async settle({ look }: { look: boolean }): Promise<boolean> {
     const { clock } = this.#options;
-    const before = this.#changes;
+    const [changes, kept] = [this.#changes, this.#runner.keepingPlaces.length];
     this.#mustLook ||= look;
-    for (const { attempt } of this.#running.values()) attempt.checkDeadlines(clock.now());
+    for (const attempt of this.#runner.attempts.values()) attempt.checkDeadlines(clock.now());
     for (let quiet = 0; quiet < QUIET_TURNS; ) {
       this.#stirred = false;
       if (clock.fireDue()) this.#stirred = true;
@@ -109,36 +116,29 @@ export class HandWorker {
       else await new Promise((resolve) => setImmediate(resolve));
       quiet = this.#stirred || this.#anyAtWork() || clock.nextAt <= clock.now() ? 0 : quiet + 1;
     }
-    return this.#changes > before;
+    return this.#changes > changes || this.#runner.keepingPlaces.length > kept;
   }
 
   async stop(): Promise<void> {
-    for (const { attempt, run } of this.#running.values()) {
+    for (const { attempt, run } of this.#running()) {
       run.die();
       attempt.stop.abort(new DOMException("The test's warden is closed.", "AbortError"));
     }
-    this.#running.clear();
+    this.#runs.clear();
     this.#stir();
-    await Promise.all([this.#outcomes.stop(), this.#options.transactions.ended]);
+    await Promise.all([this.#runner.abandon(), this.#options.transactions.ended]);
+  }
+
+  #running(): { attempt: Attempt; run: StagedRun }[] {
+    return [...this.#runs].map(([slot, run]) => ({ attempt: this.#runner.attempts.get(slot) as Attempt, run }));
   }
 
   async #claim(): Promise<void> {
-    const { plan, maxRuns } = this.#options;
     const only = this.#only;
     this.#mustLook = false;
+    await this.#runner.fill(only ? { name: only.name, most: Number(only.id !== null) } : undefined);
     const started = [...this.#started.values()].reduce((sum, count) => sum + count, 0);
-    const most = only ? Number(only.id !== null) : Number.POSITIVE_INFINITY;
-    const names = only ? [only.name] : [...plan.policies.keys()];
-    const { claimed, fenced } = await this.#claims.completeAndClaim(names, most);
-    for (const slot of fenced) this.#running.get(slot)?.attempt.fenceOff();
-    for (const { slot, job } of claimed) {
-      if (only?.id === job.id) only.id = null;
-      this.#start(slot, job);
-    }
-    if (fenced.length > 0) this.#stir();
-    if (claimed.length === 0) return;
-    this.#look();
-    if (started + claimed.length > maxRuns) throw this.#runaway();
+    if (started > this.#options.maxRuns) throw this.#runaway();
   }
 
   #runaway(): UsageError {
@@ -149,9 +149,9 @@ export class HandWorker {
     );
   }
 
-  #start(slot: Slot, job: ClaimedJob): void {
-    const { store, settings, plan, clock, faults, transactions, stepEnded } = this.#options;
-    const policy = plan.policies.get(slot.name) as JobPolicy;
+  /** Puts an attempt that is about to start on the fake clock, and in the way of the injected faults. */
+  #stage(slot: Slot, services: AttemptServices): AttemptServices {
+    const { settings, clock, faults, transactions, stepEnded } = this.#options;
     const startedAt = clock.now();
     const run = new StagedRun(slot.name, {
       clock,
@@ -161,7 +161,7 @@ export class HandWorker {
         stepEnded(slot.id, step);
         this.#wakeOthers();
       },
-      crashed: () => this.#lose(slot, attempt, policy, startedAt),
+      crashed: () => this.#lose(slot, staged, startedAt),
     });
     const owner = ownerOfOnDead(slot.name) ?? slot.name;
     const jobs = new Map(settings.jobs).set(owner, run.staged(settings.jobs.get(owner) as JobDefinition));
@@ -170,76 +170,57 @@ export class HandWorker {
       clock: run.clock,
       transactions: { transact: (transaction) => transactions.transact(transaction, run.died) },
     };
-    const attempt = new Attempt(slot, policy, job, {
-      db: store,
-      logger: settings.logger,
+    const staged: AttemptServices = {
+      ...services,
       clock: run.clock,
-      journal: this.#journal,
-      outcomes: this.#outcomes,
-      dispatcher: {
-        now: clock.now,
-        setAside: () => {
-          this.#claims.setAside(slot);
-          this.#changes++;
-          this.#look();
-        },
-        release: () => this.#claims.release(slot),
-        succeed: (success) => {
-          faults.noteSuccess(slot.name, run.steps);
-          this.#claims.succeed(success);
-          this.#look();
-        },
-      },
       runnerFor: () => (task, link, stop) => ({ ended: run.whileAlive(runHandler(host, task, link, stop)) }),
-      // They are for a thread that ends a blocked process, and a test has none.
-      deadlines: { add() {}, delete() {} },
-      tracing: settings.tracing,
-      hooks: settings.hooks,
-      observe: this.#options.observe,
-      graceMs: abortGraceMs(settings.workerTimeoutMs),
-      done: () => this.#forget(slot),
-    });
-    this.#running.set(slot, { attempt, run });
+      observe(attempt, end) {
+        if (end.outcome === "succeeded") faults.noteSuccess(slot.name, run.steps);
+        services.observe?.(attempt, end);
+      },
+      done: () => {
+        services.done(slot);
+        this.#runs.delete(slot);
+        this.#changes++;
+        this.#wakeOthers();
+        this.#look();
+      },
+    };
+    if (this.#only?.id === slot.id) this.#only.id = null;
+    this.#runs.set(slot, run);
     this.#started.set(slot.name, (this.#started.get(slot.name) ?? 0) + 1);
     this.#changes++;
-    attempt.start(job);
+    this.#look();
+    return staged;
   }
 
   /** Ends the attempt as a watchdog does once it has found the worker dead. */
-  #lose(slot: Slot, attempt: Attempt, { onStuck }: JobPolicy, startedAt: number): void {
-    if (attempt.keepsPlace) attempt.handBack(0);
-    if (attempt.over) return;
+  #lose(slot: Slot, services: AttemptServices, startedAt: number): void {
+    const attempt = this.#runner.attempts.get(slot);
+    if (attempt?.keepsPlace) attempt.handBack(0);
+    if (!attempt || attempt.over) return;
     attempt.over = true;
-    const { settings, clock, observe, triesRepeats } = this.#options;
-    const lost = lostReport(slot.worker, attempt.step, onStuck);
+    const { plan, clock, triesRepeats } = this.#options;
+    const lost = lostReport(slot.worker, attempt.step, (plan.policies.get(slot.name) as JobPolicy).onStuck);
     const report = triesRepeats ? { ...lost, failure: { ...lost.failure, effectUnknown: false } } : lost;
     const recorded = (ending: Recorded) => {
       if (typeof ending !== "string") {
         const end = { outcome: report.outcome, error: ending.attempt?.error ?? null, next: ending.next };
-        logAttempt(settings.logger, attempt, { ...end, startedAt, endedAt: clock.now() });
-        observe(attempt, end);
+        logAttempt(services.logger, attempt, { ...end, startedAt, endedAt: clock.now() });
+        services.observe?.(attempt, end);
       }
-      this.#claims.release(slot);
-      this.#forget(slot);
+      services.dispatcher.release(slot);
+      services.done(slot);
     };
-    this.#outcomes.report({ fence: slot, report, abandoned: true, recorded });
-  }
-
-  #forget(slot: Slot): void {
-    this.#running.delete(slot);
-    this.#changes++;
-    this.#wakeOthers();
-    this.#look();
+    services.outcomes.report({ fence: slot, report, abandoned: true, recorded });
   }
 
   #wakeOthers(): void {
-    for (const { run } of this.#running.values()) if (!run.died.aborted) run.lookAgain();
+    for (const run of this.#runs.values()) if (!run.died.aborted) run.lookAgain();
   }
 
   #anyAtWork(): boolean {
-    return [...this.#running.values()].some(
-      ({ attempt, run }) => (attempt.over && !attempt.keepsPlace) || !run.waitsForTime,
-    );
+    return this.#running().some(({ attempt, run }) => (attempt.over && !attempt.keepsPlace) || !run.waitsForTime);
   }
 
   /**
@@ -251,7 +232,7 @@ export class HandWorker {
     return new Promise((resolve, reject) => {
       const timer = setTimeout(() => {
         if (hangsAfterMs === null) return reject(this.#silence());
-        for (const { run } of this.#running.values()) run.silent = true;
+        for (const run of this.#runs.values()) run.silent = true;
         this.#stir();
       }, hangsAfterMs ?? patienceMs);
       this.#onStir = () => {
@@ -263,7 +244,7 @@ export class HandWorker {
   }
 
   #silence(): UsageError {
-    const silent = [...this.#running.values()]
+    const silent = this.#running()
       .filter(({ run }) => !run.waitsForTime)
       .map(({ attempt: { name, step } }) => (step === null ? `"${name}"` : `"${name}" at the step "${step}"`));
     return new UsageError(

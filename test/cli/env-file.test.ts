@@ -46,3 +46,9 @@ test("a folder named .env sets nothing", () => {
   mkdirSync(path);
   expect(readEnvFile(path).size).toBe(0);
 });
+
+test("a line for one of our variables that sets nothing is refused, and is not quoted", () => {
+  expect(() => read("A=1\nJOBWARDEN_DATABASE_URL postgres://app:hunter2@db")).toThrow(
+    /^(?!.*hunter2).*line 2: This line/,
+  );
+});

@@ -2,19 +2,23 @@ import type { RuleName } from "../admin/inspect/finding.js";
 import { type Duration, parseDuration } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
 import {
-  optional,
+  asGiven,
+  duration,
+  integer,
+  orElse,
+  orNull,
+  type Readers,
+  readAll,
   readDurationAtLeast,
-  readInteger,
   readList,
   readName,
-  readOptions,
   readRecord,
   readText,
   requireKnown,
 } from "../base/options.js";
 import { isBuiltIn } from "../engine/job/internal-names.js";
 import type { Alert } from "./message.js";
-import { type EscalationTier, type RouteOptions, type Routing, readEscalation, readRoute } from "./routes.js";
+import { type EscalationTier, escalationTo, type RouteOptions, type Routing, routeTo } from "./routes.js";
 import { type RulesOptions, type RulesSettings, resolveRules } from "./rule-options.js";
 
 /** A place that alerts go to, as `webhook()` makes it. */
@@ -97,54 +101,64 @@ export const STANDARD_ERROR = "standard-error";
 /** The rules that count failed jobs. With the others, one is already as bad as it gets. */
 const countingRules: readonly RuleName[] = ["dead-letters", "stuck", "slow"];
 
-const optionNames = [
-  "channels",
-  "escalation",
-  "routes",
-  "threshold",
-  "groupWait",
-  "cooldown",
-  "remindEvery",
-  "resolveAfter",
-  "floodBrake",
-  "dashboardUrl",
-  "rules",
-] as const;
+const floodBrakeReaders = {
+  limit: orElse(20, integer(1, 100_000)),
+  per: orElse("10m", duration(1_000)),
+} satisfies Readers<Required<AlertOptions>["floodBrake"]>;
+
+const readers = {
+  channels: readChannels,
+  // These two are read once the channels' names are known.
+  escalation: asGiven,
+  routes: asGiven,
+  threshold: orElse(1, readThreshold),
+  groupWait: orElse("30s", parseDuration),
+  cooldown: orElse("15m", parseDuration),
+  remindEvery: orElse("24h", (value, what) => (value === false ? null : readDurationAtLeast(value, what, 1_000))),
+  resolveAfter: orElse("10m", parseDuration),
+  floodBrake: (value, what) => readAll(value, what, floodBrakeReaders, "."),
+  dashboardUrl: orNull(readDashboardUrl),
+  rules: resolveRules,
+} satisfies Readers<AlertOptions>;
 
 export function resolveAlerts(options: unknown): AlertConfig {
-  const given = readOptions(options, "alerts", optionNames);
-  const channels = new Map(Object.entries(readRecord(given.channels, "alerts.channels")).map(readChannel));
-  const names = [...channels.keys()];
-  const everyone = [{ to: namesOf(channels), afterMs: 0 }];
-  const remindEvery = given.remindEvery ?? "24h";
+  const { groupWait, cooldown, remindEvery, resolveAfter, floodBrake, ...read } = readAll(
+    options,
+    "alerts",
+    readers,
+    ".",
+  );
+  const names = [...read.channels.keys()];
+  const everyone = [{ to: namesOf(read.channels), afterMs: 0 }];
   return {
-    channels,
-    escalation: optional(given.escalation, (tiers) => readEscalation(tiers, "alerts.escalation", names)) ?? everyone,
-    routes: readList(given.routes, "alerts.routes", (route, what) => readRoute(route, what, names)),
-    threshold: readThreshold(given.threshold ?? 1),
-    groupWaitMs: parseDuration(given.groupWait ?? "30s", "alerts.groupWait"),
-    cooldownMs: parseDuration(given.cooldown ?? "15m", "alerts.cooldown"),
-    remindEveryMs: remindEvery === false ? null : readDurationAtLeast(remindEvery, "alerts.remindEvery", 1_000),
-    resolveAfterMs: parseDuration(given.resolveAfter ?? "10m", "alerts.resolveAfter"),
-    floodBrake: readFloodBrake(given.floodBrake),
-    dashboardUrl: optional(given.dashboardUrl, readDashboardUrl),
-    rules: resolveRules(given.rules),
+    ...read,
+    escalation: orNull(escalationTo(names))(read.escalation, "alerts.escalation") ?? everyone,
+    routes: readList(read.routes, "alerts.routes", routeTo(names)),
+    groupWaitMs: groupWait,
+    cooldownMs: cooldown,
+    remindEveryMs: remindEvery,
+    resolveAfterMs: resolveAfter,
+    floodBrake: { limit: floodBrake.limit, perMs: floodBrake.per },
   };
 }
 
-/** Refuses a route or threshold that can match nothing. A config that lists no jobs may be meant for those of others. */
+/** Refuses a rule, route or threshold that can match nothing. A config that lists no jobs may be meant for those of others. */
 export function checkAlertNames(
-  { routes, threshold }: AlertConfig,
+  { rules, routes, threshold }: AlertConfig,
   jobs: ReadonlyMap<string, unknown>,
   queues: ReadonlyMap<string, unknown>,
 ): void {
   if (jobs.size === 0) return;
-  for (const [index, route] of routes.entries()) {
-    for (const queue of route.queue ?? [])
-      requireKnown(queue, [...queues.keys()], `alerts.routes[${index}].queue`, "queue");
+  const known = { job: [...jobs.keys()], queue: [...queues.keys()] };
+  const check = (noun: keyof typeof known, names: readonly string[], what: string) => {
+    for (const name of names) requireKnown(name, known[noun], `alerts.${what}`, noun);
+  };
+  for (const [rule, settings] of Object.entries(rules)) {
+    check("job", Object.keys(settings.jobs), `rules.${rule}.jobs`);
+    check("queue", Object.keys(settings.queues), `rules.${rule}.queues`);
   }
-  if (typeof threshold === "number") return;
-  for (const name of Object.keys(threshold)) requireKnown(name, [...jobs.keys()], "alerts.threshold", "job");
+  for (const [index, route] of routes.entries()) check("queue", route.queue ?? [], `routes[${index}].queue`);
+  if (typeof threshold !== "number") check("job", Object.keys(threshold), "threshold");
 }
 
 export function thresholdFor(
@@ -156,31 +170,25 @@ export function thresholdFor(
   return (Object.hasOwn(threshold, subject) && threshold[subject]) || 1;
 }
 
-function readThreshold(value: unknown): AlertPolicy["threshold"] {
-  const read = (count: unknown, what: string) => readInteger(count, what, 1, 1_000_000);
-  if (typeof value !== "object") return read(value, "alerts.threshold");
-  const byJob = Object.entries(readRecord(value, "alerts.threshold"));
-  return Object.fromEntries(byJob.map(([name, count]) => [name, read(count, `alerts.threshold.${name}`)]));
+function readThreshold(value: unknown, what: string): AlertPolicy["threshold"] {
+  const read = integer(1, 1_000_000);
+  if (typeof value !== "object") return read(value, what);
+  const byJob = Object.entries(readRecord(value, what));
+  return Object.fromEntries(byJob.map(([name, count]) => [name, read(count, `${what}.${name}`)]));
 }
 
-function readFloodBrake(value: unknown): FloodBrake {
-  const given = readOptions(value, "alerts.floodBrake", ["limit", "per"]);
-  return {
-    limit: readInteger(given.limit ?? 20, "alerts.floodBrake.limit", 1, 100_000),
-    perMs: readDurationAtLeast(given.per ?? "10m", "alerts.floodBrake.per", 1_000),
-  };
-}
-
-function readDashboardUrl(value: unknown): string {
-  const text = readText(value, "alerts.dashboardUrl", 500);
+function readDashboardUrl(value: unknown, what: string): string {
+  const text = readText(value, what, 500);
   const url = /^\s*https?:\/\//i.test(text) && URL.canParse(text) ? new URL(text) : null;
-  if (!url) throw new UsageError('alerts.dashboardUrl is not an HTTP URL. Write it like "https://example.com/jobs".');
+  if (!url) throw new UsageError(`${what} is not an HTTP URL. Write it like "https://example.com/jobs".`);
   if (url.username || url.password || url.search) {
-    throw new UsageError(
-      "alerts.dashboardUrl is sent in every alert, so it may have no login and no query. Remove them.",
-    );
+    throw new UsageError(`${what} is sent in every alert, so it may have no login and no query. Remove them.`);
   }
   return url.origin + url.pathname.replace(/(?<!\/)\/+$/, "");
+}
+
+function readChannels(value: unknown, what: string): Map<string, Channel> {
+  return new Map(Object.entries(readRecord(value, what)).map(readChannel));
 }
 
 function readChannel([name, value]: [string, unknown]): [string, Channel] {

@@ -1,7 +1,18 @@
 import { type RuleName, ruleNames, type Severity, severities } from "../admin/inspect/finding.js";
 import { type Duration, parseDuration } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
-import { optional, readChoice, readList, readName, readOptions, readText, requireKnown } from "../base/options.js";
+import {
+  choice,
+  orElse,
+  orNull,
+  type Reader,
+  type Readers,
+  readAll,
+  readList,
+  readName,
+  requireKnown,
+  text,
+} from "../base/options.js";
 
 type OneOrMore<T> = T | readonly T[];
 
@@ -68,14 +79,17 @@ export function routeFor(
     : { tiers: escalation, index, reason: "No route matches it." };
 }
 
-export function readEscalation(value: unknown, what: string, channels: readonly string[]): Tier[] {
-  const tiers = readList(value, what, (tier, where): Tier => {
-    const given = readOptions(tier, where, ["to", "after"]);
-    return {
-      to: readRecipients(given.to, `${where}.to`, channels),
-      afterMs: parseDuration(given.after ?? 0, `${where}.after`),
-    };
-  });
+/** Reads a list of tiers, which may name only these channels. */
+export function escalationTo(channels: readonly string[]): Reader<Tier[]> {
+  const readers = { to: recipients(channels), after: orElse(0, parseDuration) } satisfies Readers<EscalationTier>;
+  const readTier = (value: unknown, what: string): Tier => {
+    const { to, after } = readAll(value, what, readers, ".");
+    return { to, afterMs: after };
+  };
+  return (value, what) => inOrder(readList(value, what, readTier), what);
+}
+
+function inOrder(tiers: Tier[], what: string): Tier[] {
   const [first] = tiers;
   if (!first) throw new UsageError(`${what} is empty. Give it a tier, such as { to: ["oncall"] }, or leave it out.`);
   if (first.afterMs > 0) {
@@ -90,36 +104,37 @@ export function readEscalation(value: unknown, what: string, channels: readonly 
   return tiers;
 }
 
-export function readRoute(value: unknown, what: string, channels: readonly string[]): Route {
-  const given = readOptions(value, what, [...conditions, "to", "escalation"]);
-  if (conditions.every((name) => given[name] === undefined)) {
-    throw new UsageError(
-      `${what} needs an owner, queue, rule or severity. For all other incidents, set alerts.escalation.`,
-    );
-  }
-  if ((given.to === undefined) === (given.escalation === undefined)) {
+/** Reads a route, which may name only these channels. */
+export function routeTo(channels: readonly string[]): Reader<Route> {
+  const readers = {
+    owner: orNull(oneOrMore(text(1_000))),
+    queue: orNull(oneOrMore(readName)),
+    rule: orNull(oneOrMore(choice(ruleNames))),
+    severity: orNull(oneOrMore(choice(severities))),
+    to: orNull(recipients(channels)),
+    escalation: orNull(escalationTo(channels)),
+  } satisfies Readers<RouteOptions>;
+  return (value, what) => {
+    const { to, escalation, ...route } = readAll(value, what, readers, ".");
+    if (conditions.every((name) => route[name] === null)) {
+      throw new UsageError(
+        `${what} needs an owner, queue, rule or severity. For all other incidents, set alerts.escalation.`,
+      );
+    }
+    if (to && !escalation) return { ...route, escalation: [{ to, afterMs: 0 }] };
+    if (escalation && !to) return { ...route, escalation };
     throw new UsageError(`${what} needs either "to" or "escalation", and not both.`);
-  }
-  const condition = (name: (typeof conditions)[number], read: (item: unknown, what: string) => string) =>
-    optional(given[name], (values) => readOneOrMore(values, `${what}.${name}`, read));
-  return {
-    owner: condition("owner", (item, where) => readText(item, where, 1_000)),
-    queue: condition("queue", readName),
-    rule: condition("rule", (item, where) => readChoice(item, where, ruleNames)),
-    severity: condition("severity", (item, where) => readChoice(item, where, severities)),
-    escalation:
-      given.to === undefined
-        ? readEscalation(given.escalation, `${what}.escalation`, channels)
-        : [{ to: readRecipients(given.to, `${what}.to`, channels), afterMs: 0 }],
   };
 }
 
-function readRecipients(value: unknown, what: string, channels: readonly string[]): string[] {
-  return readOneOrMore(value, what, (item, where) => requireKnown(readName(item, where), channels, where, "channel"));
+function recipients(channels: readonly string[]): Reader<string[]> {
+  return oneOrMore((value, what) => requireKnown(readName(value, what), channels, what, "channel"));
 }
 
-function readOneOrMore(value: unknown, what: string, read: (item: unknown, what: string) => string): string[] {
-  const items = Array.isArray(value) ? readList(value, what, read) : [read(value, what)];
-  if (items.length === 0) throw new UsageError(`${what} is empty. Give it at least one value.`);
-  return [...new Set(items)];
+function oneOrMore(read: Reader<string>): Reader<string[]> {
+  return (value, what) => {
+    const items = Array.isArray(value) ? readList(value, what, read) : [read(value, what)];
+    if (items.length === 0) throw new UsageError(`${what} is empty. Give it at least one value.`);
+    return [...new Set(items)];
+  };
 }

@@ -1,6 +1,15 @@
-import { type Duration, formatDuration, MINUTE } from "../base/duration.js";
+import { type Duration, formatDuration, MINUTE, parseDuration } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
-import { readDurationAtLeast, readFlag, readInteger, readOptions, readRecord, requireKnown } from "../base/options.js";
+import {
+  integer,
+  orNull,
+  type Read,
+  type Reader,
+  type Readers,
+  readAll,
+  readFlag,
+  readRecord,
+} from "../base/options.js";
 import { quoteValue } from "../base/text.js";
 
 /** The rules that can be switched, and what each can be set for. All but `slow` are on when the config does not say. */
@@ -48,82 +57,10 @@ export type RulesOptions = {
 };
 
 /** Plain JSON, since it is published. */
-export type RuleSettings<Values = { enabled: boolean }> = Values & {
+type RuleSettings<Values = { enabled: boolean }> = Values & {
   queues: Record<string, Partial<Values>>;
   jobs: Record<string, Partial<Values>>;
 };
-
-export type RuleValues<Rule> = { enabled: boolean } & (Rule extends MeasuredRule ? Thresholds[Rule] : unknown);
-
-export type RulesSettings = { [Rule in SwitchableRule]: RuleSettings<RuleValues<Rule>> };
-
-export function resolveRules(options: unknown): RulesSettings {
-  const named = readRecord(options, "alerts.rules");
-  for (const [name, wayOut] of Object.entries(alwaysOn)) {
-    if (name in named) throw new UsageError(`alerts.rules: "${name}" is always on. ${wayOut}`);
-  }
-  const names = Object.keys(scopesOf) as SwitchableRule[];
-  const given = readOptions(options, "alerts.rules", names);
-  return Object.fromEntries(names.map((name) => [name, readRule(given[name], name)])) as RulesSettings;
-}
-
-function readRule(value: unknown, name: SwitchableRule): RuleSettings {
-  const what = `alerts.rules.${name}`;
-  const own: Record<string, Threshold> = name in thresholds ? thresholds[name as MeasuredRule] : {};
-  const known = ["enabled", ...Object.keys(own)];
-  const readValues = (given: Record<string, unknown>, what: string) =>
-    Object.fromEntries(
-      known
-        .filter((option) => given[option] !== undefined)
-        .map((option) => [option, (own[option]?.read ?? readFlag)(given[option], `${what}.${option}`)]),
-    );
-  const readOverrides = (overrides: unknown, what: string) =>
-    Object.fromEntries(
-      Object.entries(readRecord(overrides, what)).map(([subject, override]) => {
-        const place = `${what}.${subject}`;
-        return [subject, readValues(readOptions(spelledOut(override, place), place, known), place)];
-      }),
-    );
-
-  const given = readOptions(spelledOut(value, what), what, [...known, ...scopesOf[name]]);
-  return {
-    enabled: name !== "slow",
-    ...Object.fromEntries(Object.entries(own).map(([option, { byDefault }]) => [option, byDefault])),
-    ...readValues(given, what),
-    queues: readOverrides(given.queues, `${what}.queues`),
-    jobs: readOverrides(given.jobs, `${what}.jobs`),
-  };
-}
-
-function spelledOut(value: unknown, what: string): unknown {
-  if (typeof value === "boolean") return { enabled: value };
-  if (value === undefined || typeof value === "object") return value;
-  throw new UsageError(`${what} must be true, false or an object of settings, such as { jobs: { report: false } }.`);
-}
-
-/** Refuses an override that names no job or queue. A config that lists no jobs may be meant for those of others. */
-export function checkRuleNames(
-  rules: RulesSettings,
-  jobs: ReadonlyMap<string, unknown>,
-  queues: ReadonlyMap<string, unknown>,
-): void {
-  if (jobs.size === 0) return;
-  for (const [rule, settings] of Object.entries(rules)) {
-    const what = `alerts.rules.${rule}`;
-    for (const name of Object.keys(settings.jobs)) requireKnown(name, [...jobs.keys()], `${what}.jobs`, "job");
-    for (const name of Object.keys(settings.queues)) requireKnown(name, [...queues.keys()], `${what}.queues`, "queue");
-  }
-}
-
-/** The settings that hold for one job. */
-export function ruleValuesFor<Settings extends RuleSettings>(
-  { queues, jobs, ...values }: Settings,
-  job: { name: string; queue: string },
-): Omit<Settings, "queues" | "jobs"> {
-  const own = (overrides: RuleSettings["jobs"], name: string) =>
-    Object.hasOwn(overrides, name) ? overrides[name] : {};
-  return { ...values, ...own(queues, job.queue), ...own(jobs, job.name) };
-}
 
 /** What can be set for each rule over statistics, beside `enabled`. */
 export interface ThresholdOptions {
@@ -179,64 +116,106 @@ export interface ThresholdOptions {
 
 export type MeasuredRule = keyof ThresholdOptions;
 
-/** Durations are in milliseconds here. */
-export type Thresholds = {
-  [Rule in Exclude<MeasuredRule, "no-worker">]: Record<keyof ThresholdOptions[Rule], number>;
-} & { "no-worker": { after: number | null } };
-
-export interface Threshold<Value = number | null> {
-  byDefault: Value;
-  read(value: unknown, what: string): number;
-}
-
 /** The rules see the last hour, and need half of it to compare with. */
 const LONGEST_WINDOW_MS = 30 * MINUTE;
 
-const time = <Value>(byDefault: Value): Threshold<Value> => ({
-  byDefault,
-  read: (value, what) => readDurationAtLeast(value, what, 0),
-});
-
-const count = (byDefault: number, max = 1_000_000_000): Threshold<number> => ({
-  byDefault,
-  read: (value, what) => readInteger(value, what, 1, max),
-});
-
-const window = (byDefault: number): Threshold<number> => ({
-  byDefault,
-  read(value, what) {
-    const ms = readDurationAtLeast(value, what, 0);
-    if (ms >= MINUTE && ms <= LONGEST_WINDOW_MS) return ms;
-    throw new UsageError(`${what} must be from 1 min to 30 min, but it is ${formatDuration(ms)}.`);
-  },
-});
-
-const between = (byDefault: number, above: number, upTo: number): Threshold<number> => ({
-  byDefault,
-  read(value, what) {
-    if (typeof value === "number" && value > above && value <= upTo) return value;
-    throw new UsageError(
-      `${what} must be a number above ${above} and at most ${upTo}, such as ${byDefault}, but it is ${quoteValue(value)}.`,
-    );
-  },
-});
-
-export const thresholds: { [Rule in MeasuredRule]: { [Name in keyof Thresholds[Rule]]: Threshold } } = {
-  "no-worker": { after: time(null) },
+/** Durations are read as milliseconds. */
+const thresholds = {
+  "no-worker": { after: orNull(parseDuration) },
   "failure-rate": {
     share: between(0.2, 0, 1),
     minFailures: count(20),
     inARow: count(10, 1_000),
-    window: window(5 * MINUTE),
+    window: byDefault("5m", readWindow),
   },
-  "backlog-age": { risingFor: window(10 * MINUTE), maxSnooze: time(24 * 60 * MINUTE) },
-  "throughput-drop": { share: between(0.25, 0, 1), minJobs: count(20), window: window(5 * MINUTE) },
-  "duration-drift": { factor: between(2, 1, 1_000), minIncrease: time(1_000), minJobs: count(20) },
+  "backlog-age": { risingFor: byDefault("10m", readWindow), maxSnooze: byDefault("24h", parseDuration) },
+  "throughput-drop": { share: between(0.25, 0, 1), minJobs: count(20), window: byDefault("5m", readWindow) },
+  "duration-drift": { factor: between(2, 1, 1_000), minIncrease: byDefault("1s", parseDuration), minJobs: count(20) },
   "database-pressure": {
     connections: between(0.9, 0, 1),
-    after: time(2 * MINUTE),
-    lockWait: time(MINUTE),
-    oldSnapshot: time(6 * 60 * MINUTE),
+    after: byDefault("2m", parseDuration),
+    lockWait: byDefault("1m", parseDuration),
+    oldSnapshot: byDefault("6h", parseDuration),
     minFailures: count(20),
   },
-};
+} satisfies { [Rule in MeasuredRule]: Readers<ThresholdOptions[Rule]> };
+
+type RuleValues<Rule> = { enabled: boolean } & (Rule extends MeasuredRule ? Read<(typeof thresholds)[Rule]> : unknown);
+
+export type RulesSettings = { [Rule in SwitchableRule]: RuleSettings<RuleValues<Rule>> };
+
+export function resolveRules(options: unknown): RulesSettings {
+  const named = readRecord(options, "alerts.rules");
+  for (const [name, wayOut] of Object.entries(alwaysOn)) {
+    if (name in named) throw new UsageError(`alerts.rules: "${name}" is always on. ${wayOut}`);
+  }
+  const names = Object.keys(scopesOf) as SwitchableRule[];
+  const readers = Object.fromEntries(names.map((name) => [name, ruleReader(name)]));
+  return readAll(options, "alerts.rules", readers, ".") as RulesSettings;
+}
+
+/** The settings that hold for one job. */
+export function ruleValuesFor<Settings extends RuleSettings>(
+  { queues, jobs, ...values }: Settings,
+  job: { name: string; queue: string },
+): Omit<Settings, "queues" | "jobs"> {
+  const own = (overrides: RuleSettings["jobs"], name: string) =>
+    Object.hasOwn(overrides, name) ? overrides[name] : {};
+  return { ...values, ...own(queues, job.queue), ...own(jobs, job.name) };
+}
+
+function ruleReader(name: SwitchableRule): Reader<unknown> {
+  const values = {
+    enabled: byDefault(name !== "slow", readFlag),
+    ...(name in thresholds && thresholds[name as MeasuredRule]),
+  };
+  const scopes = Object.fromEntries(scopesOf[name].map((scope) => [scope, overridesOf(values)]));
+  return (value, what) => ({
+    queues: {},
+    jobs: {},
+    ...readAll(spelledOut(value, what), what, { ...values, ...scopes }, "."),
+  });
+}
+
+/** An override keeps only what it sets, so that the rule's own values hold for the rest. */
+function overridesOf(values: Record<string, Reader<unknown>>): Reader<unknown> {
+  const readOverride = (value: unknown, what: string) => {
+    const given = readRecord(spelledOut(value, what), what);
+    const all = Object.entries(readAll(given, what, values, "."));
+    return Object.fromEntries(all.filter(([option]) => given[option] !== undefined));
+  };
+  return (value, what) =>
+    Object.fromEntries(
+      Object.entries(readRecord(value, what)).map(([name, each]) => [name, readOverride(each, `${what}.${name}`)]),
+    );
+}
+
+function spelledOut(value: unknown, what: string): unknown {
+  if (typeof value === "boolean") return { enabled: value };
+  if (value === undefined || typeof value === "object") return value;
+  throw new UsageError(`${what} must be true, false or an object of settings, such as { jobs: { report: false } }.`);
+}
+
+/** Unlike `orElse`, it refuses null, which might be meant to switch something off. */
+function byDefault<T>(fallback: unknown, reader: Reader<T>): Reader<T> {
+  return (value, what) => reader(value === undefined ? fallback : value, what);
+}
+
+function count(usual: number, max = 1_000_000_000): Reader<number> {
+  return byDefault(usual, integer(1, max));
+}
+
+function between(usual: number, above: number, upTo: number): Reader<number> {
+  return byDefault(usual, (value, what) => {
+    if (typeof value === "number" && value > above && value <= upTo) return value;
+    throw new UsageError(
+      `${what} must be a number above ${above} and at most ${upTo}, such as ${usual}, but it is ${quoteValue(value)}.`,
+    );
+  });
+}
+
+function readWindow(value: unknown, what: string): number {
+  const ms = parseDuration(value, what);
+  if (ms >= MINUTE && ms <= LONGEST_WINDOW_MS) return ms;
+  throw new UsageError(`${what} must be from 1 min to 30 min, but it is ${formatDuration(ms)}.`);
+}

@@ -1,33 +1,36 @@
 import { type AlertOptions, checkAlertNames, resolveAlerts } from "../alerts/options.js";
-import { checkRuleNames } from "../alerts/rule-options.js";
 import { readLogger } from "../base/default-logger.js";
 import type { Duration } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
 import type { Logger } from "../base/logger.js";
 import {
-  checkFunction,
-  optional,
-  readDurationAtLeast,
+  asGiven,
+  byName,
+  callback,
+  duration,
+  orElse,
+  orNull,
+  type Readers,
+  readAll,
   readKeepTime,
   readList,
   readName,
-  readOptions,
   readRecord,
   readSecretUrl,
 } from "../base/options.js";
 import { parseKeys } from "../base/secrets/seal.js";
-import { type Rate, type RateOptions, readRate } from "../base/token-bucket.js";
+import { type RateOptions, readRate } from "../base/token-bucket.js";
 import type { PgPool } from "../db/target.js";
 import type { AnyJob } from "../engine/job/job.js";
 import { checkFormerNames, definitionOf, type JobDefinition } from "../engine/job/job-definition.js";
 import type { FinishedState } from "../engine/job/job-view.js";
 import { checkReserves, type QueueOptions, readCap, readQueues } from "../engine/job/queue-policy.js";
-import { type Retention, requireKeyForSecrets } from "../engine/settings.js";
+import { requireKeyForSecrets } from "../engine/settings.js";
 import { ErrorHook, type OnError } from "../engine/telemetry/error-hook.js";
 import { type OpenTelemetryApi, readTracing } from "../engine/telemetry/tracing.js";
 import { type MonitorOptions, readMonitors } from "../features/monitors/options.js";
 import { readSchedules, type ScheduleOptions, type SchedulesOf } from "../features/schedules/options.js";
-import { readRelease } from "../ops/export/release.js";
+import { readRelease } from "../ops/export/deployment.js";
 import type { AllSettings } from "../ops/settings.js";
 import { readDatabase } from "./database.js";
 import { features } from "./features.js";
@@ -78,31 +81,48 @@ export interface Config {
   encryptionKeys?: readonly (string | undefined)[] | false;
 }
 
-/** The options that workers and watchdogs publish. The others concern only their own process. */
-const publishedNames = ["jobs", "globalConcurrency", "queues", "schedules", "monitors", "alerts", "retention"] as const;
+const retentionReaders = {
+  succeeded: orElse("7d", readKeepTime),
+  cancelled: orElse("7d", readKeepTime),
+  dismissed: orElse("30d", readKeepTime),
+  dead: orNull(readKeepTime),
+  onceKeys: orElse("400d", readKeepTime),
+} satisfies Readers<Required<Config>["retention"]>;
 
-const optionNames = [
-  "database",
-  "environment",
-  "release",
-  ...publishedNames,
-  "throttles",
-  "pressureSignal",
-  "workerTimeout",
-  "checkEvery",
-  "deadManUrl",
-  "logger",
-  "onError",
-  "openTelemetry",
-  "encryptionKeys",
-] as const;
+/** The options that workers and watchdogs publish. The others concern only their own process. */
+const published = {
+  jobs: readJobs,
+  globalConcurrency: orNull(readCap),
+  queues: asGiven,
+  schedules: asGiven,
+  monitors: orNull(readMonitors),
+  alerts: resolveAlerts,
+  retention: (value: unknown, what: string) => readAll(value, what, retentionReaders, "."),
+};
+
+/** An option that is `asGiven` depends on another one or on the environment, so `resolveConfig` reads it. */
+const readers = {
+  database: asGiven,
+  environment: asGiven,
+  release: asGiven,
+  ...published,
+  throttles: byName(readRate),
+  pressureSignal: callback<Config["pressureSignal"]>(),
+  workerTimeout: orElse("15s", duration(100)),
+  checkEvery: orElse("5s", duration(10)),
+  deadManUrl: orNull(readSecretUrl),
+  logger: readLogger,
+  onError: callback<OnError>(),
+  openTelemetry: asGiven,
+  encryptionKeys: asGiven,
+} satisfies Readers<Config>;
+
+const keyOptional = new WeakSet<object>();
 
 /** Gives a config file its types. The config is checked by `createWarden`. */
 export function defineConfig<Jobs>(config: Config & SchedulesOf<Jobs>): Config {
   return noteCaller(config);
 }
-
-const keyOptional = new WeakSet<object>();
 
 /** For a warden that starts no worker or watchdog. Each call that would store a secret still asks for the key. */
 export function withKeyOptional(config: Config): Config {
@@ -112,37 +132,30 @@ export function withKeyOptional(config: Config): Config {
 }
 
 export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): AllSettings {
-  const given = readOptions(config, "Config", optionNames);
-  const production = env.NODE_ENV === "production" || given.environment === "production";
-  const keyless = given.encryptionKeys === false;
-  const keys = keyless
-    ? []
-    : readList(given.encryptionKeys ?? [env.JOBWARDEN_KEY], "encryptionKeys", (key) => key as string);
-  const jobs = readJobs(given.jobs);
-  if (given.pressureSignal !== undefined) checkFunction(given.pressureSignal, "pressureSignal");
-  if (given.onError !== undefined) checkFunction(given.onError, "onError");
-  const logger = readLogger(given.logger);
+  const given = readRecord(config, "Config");
+  const { database, workerTimeout, checkEvery, onError, openTelemetry, encryptionKeys, ...read } = readAll(
+    given,
+    "Config",
+    readers,
+    null,
+  );
+  const { jobs, logger } = read;
+  const production = env.NODE_ENV === "production" || read.environment === "production";
+  const keyless = encryptionKeys === false;
+  const keys = keyless ? [] : readList(encryptionKeys ?? [env.JOBWARDEN_KEY], "encryptionKeys", (key) => key as string);
   const settings: AllSettings = {
+    ...read,
     target: readDatabase(given, env),
-    environment: readName(given.environment ?? (env.NODE_ENV || "development"), "environment"),
-    release: readRelease(given.release, env),
+    environment: readName(read.environment ?? (env.NODE_ENV || "development"), "environment"),
+    release: readRelease(read.release, env),
     production,
-    configured: publishedNames.some((name) => given[name] !== undefined),
-    jobs,
-    globalConcurrency: optional(given.globalConcurrency, (cap) => readCap(cap, "globalConcurrency")),
-    queues: readQueues(given.queues, jobs.size > 0 ? [...jobs.values()].map(({ policy }) => policy.queue) : null),
-    schedules: readSchedules(given.schedules, jobs),
-    throttles: readThrottles(given.throttles),
-    pressureSignal: given.pressureSignal as Config["pressureSignal"],
-    alerts: resolveAlerts(given.alerts),
-    monitors: optional(given.monitors, readMonitors),
-    deadManUrl: optional(given.deadManUrl, (url) => readSecretUrl(url, "deadManUrl")),
-    workerTimeoutMs: readDurationAtLeast(given.workerTimeout ?? "15s", "workerTimeout", 100),
-    checkEveryMs: readDurationAtLeast(given.checkEvery ?? "5s", "checkEvery", 10),
-    retention: readRetention(given.retention),
-    logger,
-    errorHook: given.onError === undefined ? null : new ErrorHook(given.onError as OnError, logger),
-    tracing: readTracing(given.openTelemetry, logger),
+    configured: Object.keys(published).some((name) => given[name] !== undefined),
+    queues: readQueues(read.queues, jobs.size > 0 ? [...jobs.values()].map(({ policy }) => policy.queue) : null),
+    schedules: readSchedules(read.schedules, jobs),
+    workerTimeoutMs: workerTimeout,
+    checkEveryMs: checkEvery,
+    errorHook: onError ? new ErrorHook(onError, logger) : null,
+    tracing: readTracing(openTelemetry, logger),
     hooks: features,
     rules: features.flatMap((feature) => feature.rules ?? []),
     keyring: parseKeys(keys, { mustSeal: production && !keyless }),
@@ -150,7 +163,6 @@ export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): AllSetti
   if (!keyOptional.has(config as object)) for (const job of jobs.values()) requireKeyForSecrets(job, settings);
   const { globalConcurrency, queues } = settings;
   if (globalConcurrency !== null) checkReserves([...queues.values()], globalConcurrency, "globalConcurrency");
-  checkRuleNames(settings.alerts.rules, jobs, queues);
   checkAlertNames(settings.alerts, jobs, queues);
   return settings;
 }
@@ -164,24 +176,4 @@ function readJobs(value: unknown): Map<string, JobDefinition> {
   }
   checkFormerNames(jobs);
   return jobs;
-}
-
-function readThrottles(value: unknown): Map<string, Rate> {
-  return new Map(
-    Object.entries(readRecord(value, "throttles")).map(([name, rate]) => [
-      readName(name, "throttles: the name"),
-      readRate(rate, `throttles.${name}`),
-    ]),
-  );
-}
-
-function readRetention(value: unknown): Retention {
-  const given = readOptions(value, "retention", ["succeeded", "cancelled", "dismissed", "dead", "onceKeys"]);
-  return {
-    succeeded: readKeepTime(given.succeeded ?? "7d", "retention.succeeded"),
-    cancelled: readKeepTime(given.cancelled ?? "7d", "retention.cancelled"),
-    dismissed: readKeepTime(given.dismissed ?? "30d", "retention.dismissed"),
-    dead: optional(given.dead, (dead) => readKeepTime(dead, "retention.dead")),
-    onceKeys: readKeepTime(given.onceKeys ?? "400d", "retention.onceKeys"),
-  };
 }

@@ -1,7 +1,7 @@
 import { Cron, CronPattern } from "croner";
 import { type Duration, formatDuration } from "./duration.js";
 import { messageOf, UsageError } from "./errors.js";
-import { readDurationAtLeast, readText } from "./options.js";
+import { duration, orNull, type Readers, readAll, readText } from "./options.js";
 import { readTimeZone } from "./time.js";
 
 /** When something is due. Give `cron` or `every`. */
@@ -22,19 +22,28 @@ const EXAMPLE = 'Give minute, hour, day of month, month and day of week, as in "
 const FULL_NAMES =
   /\b(?:(?:sun|mon|tues|wednes|thurs|fri|satur)day|january|february|march|april|june|july|august|september|october|november|december)\b/gi;
 
+/** The highest value of each of six fields, from the second to the day of the week. */
+const HIGHEST = [59, 59, 23, 31, 12, 6];
+
+const parsed = new Map<string, Cron>();
+
+const readers = {
+  cron: (value, what) => (value === undefined ? "" : readText(value, what, 256).trim().replace(/\s+/g, " ")),
+  every: orNull(duration(1_000)),
+  timeZone: readTimeZone,
+} satisfies Readers<CadenceOptions>;
+
 /** `given` may hold other options too; `what` names it, such as `Schedule "nightly"`. */
 export function readCadence(given: Partial<Record<keyof CadenceOptions, unknown>>, what: string): Cadence {
   if ((given.cron === undefined) === (given.every === undefined)) {
     throw new UsageError(`${what} needs either cron, such as "0 1 * * *", or every, such as "10m", and not both.`);
   }
-  if (given.every !== undefined) {
-    if (given.timeZone !== undefined) {
-      throw new UsageError(`${what}: timeZone has no effect on every. For a time of day in a zone, use cron.`);
-    }
-    return { everyMs: readDurationAtLeast(given.every, `${what}: every`, 1_000) };
+  if (given.every !== undefined && given.timeZone !== undefined) {
+    throw new UsageError(`${what}: timeZone has no effect on every. For a time of day in a zone, use cron.`);
   }
-  const cron = readText(given.cron, `${what}: cron`, 256).trim().replace(/\s+/g, " ");
-  const timeZone = readTimeZone(given.timeZone, `${what}: timeZone`);
+  const own = { cron: given.cron, every: given.every, timeZone: given.timeZone };
+  const { cron, every, timeZone } = readAll(own, what, readers);
+  if (every !== null) return { everyMs: every };
   const fault = dialectFaultOf(cron) ?? faultOf(cron, timeZone);
   if (fault) throw new UsageError(`${what}: cron is ${JSON.stringify(cron)}, which ${fault}`);
   return { cron, timeZone };
@@ -56,8 +65,6 @@ function faultOf(cron: string, timeZone: string): string | null {
     return `is not valid: ${messageOf(error).replace(/^CronPattern: |\.$/g, "")}. ${EXAMPLE}`;
   }
 }
-
-const parsed = new Map<string, Cron>();
 
 function parse(cron: string, timeZone: string): Cron {
   const key = `${timeZone} ${cron}`;
@@ -104,14 +111,11 @@ export function describeCadence(cadence: Cadence): string {
     : `cron "${cadence.cron}" in ${cadence.timeZone}`;
 }
 
-/** The highest value of each of six fields, from the second to the day of the week. */
-const HIGHEST = [59, 59, 23, 31, 12, 6];
-
 /**
  * Why an expression that was written for another scheduler would mean something else here, or null. It finishes the
  * sentence "cron is …, which".
  */
-export function dialectFaultOf(cron: string): string | null {
+function dialectFaultOf(cron: string): string | null {
   if (/^rate ?\(/i.test(cron)) return 'is a rate expression of AWS. For a fixed period, use every, such as "10m".';
   const wrapped = /^cron ?\( ?(.*?) ?\)$/i.exec(cron)?.[1];
   const fields = (wrapped ?? cron).split(" ");
@@ -144,7 +148,7 @@ function withDayNames(dayOfWeek: string): string {
 }
 
 /** Rewrites a step that has only a start, such as the minutes "5/15", as the range that it stands for: "5-59/15". */
-export function withStepsAsRanges(cron: string): string {
+function withStepsAsRanges(cron: string): string {
   const fields = cron.split(" ");
   const highest = HIGHEST.slice(-fields.length);
   return fields.map((field, index) => field.replace(/(^|,)(\w+)\//g, `$1$2-${highest[index]}/`)).join(" ");

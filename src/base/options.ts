@@ -5,6 +5,10 @@ import { listSome } from "./phrases.js";
 
 // Each reader takes `what`, the option as its message names it, such as `Job "report": priority`.
 
+const MAX_WORD_CHARS = 200;
+
+export const CHECK_VARIABLE = "If it comes from an environment variable, check that the variable is set.";
+
 /** An options object, or undefined for none. An unknown name is refused with the nearest known one. */
 export function readOptions<Name extends string>(
   value: unknown,
@@ -29,7 +33,8 @@ export type Read<Table> = { [Name in keyof Table]: Table[Name] extends Reader<in
 
 /**
  * Reads an options object by a table of readers, which is the one place for each option's name, default and limits.
- * Messages name an option as `what`, `joint` and its name: `pause: for`, or with "." `retention.dead`.
+ * Messages name an option as `what`, `joint` and its name: `pause: for`, or with "." `retention.dead`. With null it is
+ * the name alone.
  *
  *     const readers = { after: orElse(5, integer(1, 1_000)), label: orNull(text(200)) } satisfies Readers<Options>;
  *     const { after, label } = readAll(value, "probe", readers, ".");
@@ -38,10 +43,11 @@ export function readAll<Table extends Record<string, Reader<unknown>>>(
   value: unknown,
   what: string,
   readers: Table,
-  joint: ": " | "." = ": ",
+  joint: ": " | "." | null = ": ",
 ): Read<Table> {
   const given = readOptions(value, what, Object.keys(readers));
-  const read = Object.entries(readers).map(([name, reader]) => [name, reader(given[name], what + joint + name)]);
+  const prefix = joint === null ? "" : what + joint;
+  const read = Object.entries(readers).map(([name, reader]) => [name, reader(given[name], prefix + name)]);
   return Object.fromEntries(read);
 }
 
@@ -58,6 +64,10 @@ export const integer =
   (min: number, max: number): Reader<number> =>
   (value, what) =>
     readInteger(value, what, min, max);
+export const numberIn =
+  (min: number, max: number): Reader<number> =>
+  (value, what) =>
+    readNumber(value, what, min, max);
 export const text =
   (maxLength: number): Reader<string> =>
   (value, what) =>
@@ -74,6 +84,17 @@ export const list =
   <T>(item: Reader<T>): Reader<T[]> =>
   (value, what) =>
     readList(value, what, item);
+
+/** An object with names of the user's choosing, such as `queues`, whose values are all read alike. */
+export function byName<T>(reader: Reader<T>): Reader<Map<string, T>> {
+  return (value, what) =>
+    new Map(
+      Object.entries(readRecord(value, what)).map(([name, item]) => [
+        readName(name, `${what}: the name`),
+        reader(item, `${what}.${name}`),
+      ]),
+    );
+}
 
 /** A function that may be left out. Nothing can check its parameters. */
 export function callback<Code>(): Reader<Code | undefined> {
@@ -187,8 +208,6 @@ function describe(value: unknown): string {
   return typeof value === "object" && value !== null ? "an object" : String(value);
 }
 
-const MAX_WORD_CHARS = 200;
-
 /** Gives ` Did you mean "x"?` to append to a message, or "" when no known name is close. */
 export function didYouMean(word: string, known: readonly string[]): string {
   if (word.length > MAX_WORD_CHARS) return "";
@@ -215,13 +234,15 @@ function isClose(typed: string, candidate: string, edits: number): boolean {
   return shorter >= 4 && (candidate.includes(typed) || typed.includes(candidate));
 }
 
+/** For an option that often comes from an environment variable. */
+export function requireSet(value: unknown, what: string): void {
+  if (value === undefined || value === null || value === "")
+    throw new UsageError(`${what} is missing. ${CHECK_VARIABLE}`);
+}
+
 /** An HTTP URL that no message may repeat. */
 export function readSecretUrl(value: unknown, what: string): URL {
-  if (value === undefined || value === null || value === "") {
-    throw new UsageError(
-      `${what} is missing. If it comes from an environment variable, check that the variable is set.`,
-    );
-  }
+  requireSet(value, what);
   const text = typeof value === "string" || value instanceof URL ? String(value) : "";
   if (!/^\s*https?:\/\//i.test(text) || !URL.canParse(text)) {
     throw new UsageError(

@@ -1,3 +1,6 @@
+/** Node fires a longer timer at once. */
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
 /** `instanceof Promise` misses the promises of `async` functions once Bluebird or zone.js has replaced the global. */
 export function isThenable<Value>(value: Value | PromiseLike<Value>): value is PromiseLike<Value> {
   return typeof (value as { then?: unknown } | null | undefined)?.then === "function";
@@ -15,9 +18,6 @@ export function andThen<Value, Next>(
 export function abandon(value: unknown): void {
   if (isThenable(value)) Promise.resolve(value).catch(() => {});
 }
-
-/** Node fires a longer timer at once. */
-export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** The promise's outcome, or the error from `late` if it has none after `ms`. The work behind it is not stopped. */
 export function within<T>(ms: number, promise: Promise<T>, late: () => Error): Promise<T> {

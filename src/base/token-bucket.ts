@@ -1,5 +1,5 @@
 import type { Duration } from "./duration.js";
-import { readDurationAtLeast, readInteger, readOptions } from "./options.js";
+import { duration, integer, orElse, type Readers, readAll } from "./options.js";
 
 /** A rate limit that all processes share, such as `{ limit: 5, per: "1s" }`. */
 export interface RateOptions {
@@ -27,13 +27,15 @@ export interface Bucket {
 const LATENESS_MS = 25;
 const MAX_RATE = 1_000_000_000;
 
+const readers = {
+  limit: integer(1, MAX_RATE),
+  per: duration(1),
+  burst: orElse(1, integer(1, MAX_RATE)),
+} satisfies Readers<RateOptions>;
+
 export function readRate(value: unknown, what: string): Rate {
-  const given = readOptions(value, what, ["limit", "per", "burst"]);
-  return {
-    limit: readInteger(given.limit, `${what}.limit`, 1, MAX_RATE),
-    perMs: readDurationAtLeast(given.per, `${what}.per`, 1),
-    burst: readInteger(given.burst ?? 1, `${what}.burst`, 1, MAX_RATE),
-  };
+  const { limit, per, burst } = readAll(value, what, readers, ".");
+  return { limit, perMs: per, burst };
 }
 
 export function bucketOf({ limit, perMs, burst }: Rate): Bucket {

@@ -1,7 +1,7 @@
 import { UsageError } from "../../base/errors.js";
-import { readSecretUrl } from "../../base/options.js";
+import { type Readers, readSecretUrl } from "../../base/options.js";
 import type { Channel } from "../options.js";
-import { type ChannelOptions, makeChannel, readChannelOptions } from "./channel.js";
+import { type ChannelOptions, channelReaders, makeChannel, readChannelOptions } from "./channel.js";
 import { colours, evenShare, FIRST_ACTION, LINK, type Outline, outlineOf, shorten } from "./outline.js";
 import { isClientError, postJson, type Receiver } from "./post.js";
 
@@ -18,6 +18,9 @@ const MAX_VALUE_CHARS = 1_024;
 const MAX_ACTION_CHARS = 2_000;
 const MAX_EMBEDS_CHARS = 6_000;
 
+/** A bare URL stays as it is: it shows where it leads, and a backslash would become part of it. */
+const URL_OR_MARKUP = /(\bhttps?:\/\/[\w./?=&%#~:+-]+)|[\\*_~`|[\]<>@]|^[#+-]|\.(?<=^\d+\.)/g;
+
 const receiver: Receiver = {
   name: "Discord",
   refuses: isClientError,
@@ -28,17 +31,18 @@ const receiver: Receiver = {
   },
 };
 
+const readers = { url: readSecretUrl, ...channelReaders } satisfies Readers<DiscordOptions>;
+
 /** A channel that posts to a Discord webhook. */
 export function discord(options: DiscordOptions): Channel {
-  const given = readChannelOptions(options, "discord", ["url"]);
-  const url = readSecretUrl(given.url, "discord: url");
+  const { url, refs } = readChannelOptions(options, "discord", readers);
   const otherFormat = /\/(slack|github)\/?$/.exec(url.pathname)?.[1];
   if (otherFormat && url.pathname.includes("/webhooks/")) {
     throw new UsageError(`discord: url ends in "/${otherFormat}", which takes another format. Remove that ending.`);
   }
   // Otherwise Discord answers 204 before it has stored the message, and may then lose it.
   url.searchParams.set("wait", "true");
-  return makeChannel("discord", given.refs, (alert, { signal }) =>
+  return makeChannel(refs, (alert, { signal }) =>
     postJson(url, {}, JSON.stringify(layOut(outlineOf(alert))), signal, receiver),
   );
 }
@@ -75,9 +79,6 @@ function layOut(outline: Outline) {
     ],
   };
 }
-
-/** A bare URL stays as it is: it shows where it leads, and a backslash would become part of it. */
-const URL_OR_MARKUP = /(\bhttps?:\/\/[\w./?=&%#~:+-]+)|[\\*_~`|[\]<>@]|^[#+-]|\.(?<=^\d+\.)/g;
 
 function escapeText(text: string): string {
   return text.replace(URL_OR_MARKUP, (markup, url: string | undefined) => url ?? `\\${markup}`);

@@ -1,10 +1,11 @@
 import type { NodemailerError } from "nodemailer";
+import { asGiven, type Readers } from "../../base/options.js";
 import { counted } from "../../base/phrases.js";
 import { DeliveryError } from "../delivery.js";
 import type { Alert } from "../message.js";
 import type { Channel } from "../options.js";
-import { type ChannelOptions, incidentKey, makeChannel, readChannelOptions } from "./channel.js";
-import { colours, FIRST_ACTION, LINK, type Outline, outlineOf, plainText, shorten } from "./outline.js";
+import { type ChannelOptions, channelReaders, incidentKey, makeChannel, readChannelOptions } from "./channel.js";
+import { colours, escapeEntities, FIRST_ACTION, LINK, type Outline, outlineOf, plainText, shorten } from "./outline.js";
 import { readMailbox, readRecipients, readServer, type SmtpOptions } from "./smtp-options.js";
 
 /** The options of the `email` channel. */
@@ -22,18 +23,26 @@ export interface EmailOptions extends ChannelOptions {
 /** Longer than greylisting usually lasts. The incident's next mails wait meanwhile, so it cannot go on for days. */
 const RETRY_DEFERRED_FOR_MS = 15 * 60_000;
 const MAX_REMEMBERED_MAILS = 100;
+const MAX_SUBJECT_CHARS = 200;
+
+const readers = {
+  // One of these two names the server, so they are read together.
+  url: asGiven,
+  smtp: asGiven,
+  from: readMailbox,
+  to: readRecipients,
+  ...channelReaders,
+} satisfies Readers<EmailOptions>;
 
 /** A channel that sends mail over SMTP. The mails of one incident make one thread. */
 export function email(options: EmailOptions): Channel {
-  const given = readChannelOptions(options, "email", ["url", "smtp", "from", "to"]);
-  const server = readServer(given.url, given.smtp);
-  const from = readMailbox(given.from, "email: from");
-  const to = readRecipients(given.to, "email: to");
+  const { url, smtp, from, to, refs } = readChannelOptions(options, "email", readers);
+  const server = readServer(url, smtp);
   const domain = /@([\w.-]+)$/.exec(from.address)?.[1] ?? "jobwarden.invalid";
   /** By message, the recipients who still lack a mail that others have. */
   const lacking = new Map<string, string[]>();
 
-  return makeChannel("email", given.refs, async (alert, { id, signal, warn }) => {
+  return makeChannel(refs, async (alert, { id, signal, warn }) => {
     // Loaded here, so that a process that only enqueues does not pay for it.
     const { createTransport } = await import("nodemailer");
     const thread = `<${incidentKey(alert.data.environment, alert.data)}@${domain}>`;
@@ -107,9 +116,7 @@ function failureOf(error: NodemailerError): DeliveryError {
   return new DeliveryError(`The mail server refused ${what} (SMTP ${responseCode}). ${advice}`, null, true);
 }
 
-const MAX_SUBJECT_CHARS = 200;
-
-export function layOutMail(alert: Alert): { subject: string; text: string; html: string } {
+function layOutMail(alert: Alert): { subject: string; text: string; html: string } {
   const outline = outlineOf(alert);
   // Some mail programs start a new thread when the subject changes, so the status is in the first line of the body.
   const reply = ["incident.opened", "incident.escalated", "digest"].includes(alert.type) ? "" : "Re: ";
@@ -144,5 +151,5 @@ function html({ title, tone, summary, fields, firstAction, link }: Outline): str
 }
 
 function escapeHtml(text: string): string {
-  return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;").replaceAll('"', "&quot;");
+  return escapeEntities(text).replaceAll('"', "&quot;");
 }

@@ -35,6 +35,8 @@ export const LINK = "Details";
 
 type Data = Alert["data"];
 
+type Draft = [label: string, text: string | null | undefined, quoted?: boolean];
+
 const statuses: Record<AlertType, string> = {
   "incident.opened": "ALERT",
   "incident.worsened": "WORSENED",
@@ -65,10 +67,19 @@ const troubles: Record<RuleName, string> = {
   "database-unreachable": "Database unreachable",
 };
 
+export const colours: Record<Tone, string> = {
+  error: "#c62828",
+  warning: "#b45309",
+  good: "#2e7d32",
+  neutral: "#546e7a",
+};
+
 /** Line breaks, terminal escapes and the marks that reverse the direction of text. */
 const CONTROLS = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]+/gu;
 const MAX_LINK_CHARS = 1_000;
 const MAX_LISTED_INCIDENTS = 15;
+
+const graphemes = new Intl.Segmenter("en");
 
 export function oneLine(text: string): string {
   return toStorableText(text).replace(CONTROLS, " ").trim();
@@ -123,8 +134,6 @@ export function plainText(outline: Outline): string {
   const lines = allFields(outline).map(({ label, text }) => `${label}: ${text}`);
   return `${[outline.title, outline.summary, lines.join("\n")].filter(Boolean).join("\n\n")}\n`;
 }
-
-type Draft = [label: string, text: string | null | undefined, quoted?: boolean];
 
 function topicOf({ rule, subject }: Data): string {
   const trouble = troubles[rule] ?? rule;
@@ -183,22 +192,16 @@ function linkOf(url: string | null): string | null {
   return link.length <= MAX_LINK_CHARS ? link : null;
 }
 
-export const colours: Record<Tone, string> = {
-  error: "#c62828",
-  warning: "#b45309",
-  good: "#2e7d32",
-  neutral: "#546e7a",
-};
-
-type Escape = (text: string) => string;
-
-const graphemes = new Intl.Segmenter("en");
+/** The three characters that HTML and Slack read as markup. */
+export function escapeEntities(text: string): string {
+  return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+}
 
 /**
  * The longest start of a text whose escaped form has at most `maxChars` UTF-16 units. The cut is made before escaping
  * and between graphemes, so it splits neither an entity nor a character.
  */
-export function shorten(text: string, maxChars: number, escapeText: Escape = (same) => same): string {
+export function shorten(text: string, maxChars: number, escapeText = (same: string) => same): string {
   if (text.length <= maxChars && escapeText(text).length <= maxChars) return escapeText(text);
   const segments = graphemes.segment(text.slice(0, maxChars + 2));
   const upTo = (end: number) => escapeText(`${text.slice(0, segments.containing(end)?.index ?? 0)}…`);

@@ -1,8 +1,8 @@
 import { UsageError } from "../../base/errors.js";
-import { readSecretUrl } from "../../base/options.js";
+import { orElse, type Readers, readSecretUrl, requireSet } from "../../base/options.js";
 import type { Alert, DigestEntry } from "../message.js";
 import type { Channel } from "../options.js";
-import { type ChannelOptions, incidentKey, makeChannel, readChannelOptions } from "./channel.js";
+import { type ChannelOptions, channelReaders, incidentKey, makeChannel, readChannelOptions } from "./channel.js";
 import { allFields, LINK, oneLine, outlineOf, shorten } from "./outline.js";
 import { isClientError, postJson, type Receiver } from "./post.js";
 
@@ -14,7 +14,6 @@ export interface PagerDutyOptions extends ChannelOptions {
   url?: string | URL | undefined;
 }
 
-const DEFAULT_URL = "https://events.pagerduty.com/v2/enqueue";
 const MAX_SUMMARY_CHARS = 1_024;
 const MAX_NAME_CHARS = 255;
 const MAX_DETAIL_CHARS = 6_000;
@@ -32,45 +31,43 @@ const receiver: Receiver = {
   }),
 };
 
+const readers = {
+  routingKey: readRoutingKey,
+  url: orElse("https://events.pagerduty.com/v2/enqueue", readSecretUrl),
+  ...channelReaders,
+} satisfies Readers<PagerDutyOptions>;
+
 /** A channel that triggers, acknowledges and resolves one PagerDuty alert for each incident. */
 export function pagerDuty(options: PagerDutyOptions): Channel {
-  const given = readChannelOptions(options, "pagerDuty", ["routingKey", "url"]);
-  const routingKey = readRoutingKey(given.routingKey);
-  const url = readSecretUrl(given.url ?? DEFAULT_URL, "pagerDuty: url");
-  return makeChannel("pagerDuty", given.refs, async (alert, { signal }) => {
+  const { routingKey, url, refs } = readChannelOptions(options, "pagerDuty", readers);
+  return makeChannel(refs, async (alert, { signal }) => {
     const events = eventsFor(alert);
-    const post = (event: object) =>
-      postJson(url, {}, JSON.stringify({ routing_key: routingKey, ...event }), signal, receiver);
+    const post = (fields: object) =>
+      postJson(url, {}, JSON.stringify({ routing_key: routingKey, ...fields }), signal, receiver);
     // PagerDuty does not page for a trigger on an acknowledged alert, so that one is ended first.
-    const { data } = alert;
-    if (data.acknowledgementEnded)
-      await post({ event_action: "resolve", dedup_key: incidentKey(data.environment, data) });
+    if (alert.data.acknowledgementEnded) await post(event("resolve", alert));
     while (events.length > 0) await Promise.all(events.splice(0, EVENTS_AT_ONCE).map(post));
   });
 }
 
-function readRoutingKey(value: unknown): string {
-  if (value === undefined || value === null || value === "") {
-    throw new UsageError(
-      "pagerDuty: routingKey is missing. If it comes from an environment variable, check that the variable is set.",
-    );
-  }
+function readRoutingKey(value: unknown, what: string): string {
+  requireSet(value, what);
   if (typeof value === "string" && /^\w{32}$/.test(value.trim())) return value.trim();
   throw new UsageError(
-    "pagerDuty: routingKey must be 32 letters and digits: the integration key of an Events API v2 integration, " +
+    `${what} must be 32 letters and digits: the integration key of an Events API v2 integration, ` +
       "not a REST API key. It is not shown, as it may be a secret.",
   );
 }
 
+function event(action: string, { data }: Alert, incident: Parameters<typeof incidentKey>[1] = data) {
+  return { event_action: action, dedup_key: incidentKey(data.environment, incident) };
+}
+
 function eventsFor(alert: Alert): object[] {
   const { type, data } = alert;
-  const about = (incident: Parameters<typeof incidentKey>[1], action: string) => ({
-    event_action: action,
-    dedup_key: incidentKey(data.environment, incident),
-  });
-  if (type === "incident.resolved") return [about(data, "resolve")];
-  if (type === "incident.acknowledged") return [about(data, "acknowledge")];
-  const trigger = { ...about(data, "trigger"), ...describe(alert) };
+  if (type === "incident.resolved") return [event("resolve", alert)];
+  if (type === "incident.acknowledged") return [event("acknowledge", alert)];
+  const trigger = { ...event("trigger", alert), ...describe(alert) };
   if (type !== "digest") return [trigger];
 
   // A digest has the id of its gravest incident, so its page ends with that one, and a new digest follows for the
@@ -78,8 +75,8 @@ function eventsFor(alert: Alert): object[] {
   const inState = (wanted: DigestEntry["state"]) => (data.incidents ?? []).filter(({ state }) => state === wanted);
   return [
     ...(inState("open").length > 0 ? [trigger] : []),
-    ...inState("acknowledged").map((incident) => about(incident, "acknowledge")),
-    ...inState("resolved").map((incident) => about(incident, "resolve")),
+    ...inState("acknowledged").map((incident) => event("acknowledge", alert, incident)),
+    ...inState("resolved").map((incident) => event("resolve", alert, incident)),
   ];
 }
 

@@ -1,7 +1,16 @@
-import { readSecretUrl } from "../../base/options.js";
+import { type Readers, readSecretUrl } from "../../base/options.js";
 import type { Channel } from "../options.js";
-import { type ChannelOptions, makeChannel, readChannelOptions } from "./channel.js";
-import { evenShare, FIRST_ACTION, type Field, LINK, type Outline, outlineOf, shorten } from "./outline.js";
+import { type ChannelOptions, channelReaders, makeChannel, readChannelOptions } from "./channel.js";
+import {
+  escapeEntities,
+  evenShare,
+  FIRST_ACTION,
+  type Field,
+  LINK,
+  type Outline,
+  outlineOf,
+  shorten,
+} from "./outline.js";
 import { isClientError, postJson, type Receiver } from "./post.js";
 
 /** The options of the `slack` channel. */
@@ -43,11 +52,12 @@ const receiver: Receiver = {
   },
 };
 
+const readers = { url: readSecretUrl, ...channelReaders } satisfies Readers<SlackOptions>;
+
 /** A channel that posts to a Slack incoming webhook. */
 export function slack(options: SlackOptions): Channel {
-  const given = readChannelOptions(options, "slack", ["url"]);
-  const url = readSecretUrl(given.url, "slack: url");
-  return makeChannel("slack", given.refs, (alert, { signal }) =>
+  const { url, refs } = readChannelOptions(options, "slack", readers);
+  return makeChannel(refs, (alert, { signal }) =>
     postJson(url, {}, JSON.stringify(layOut(outlineOf(alert))), signal, receiver),
   );
 }
@@ -91,9 +101,8 @@ function joinLines(lines: readonly string[]): string[] {
 }
 
 function escapeText(text: string): string {
-  const escaped = text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
   // Services that copy Slack's webhooks ping on the bare word, so a zero-width space breaks it.
-  return escaped.replace(/@(?=(?:channel|here|everyone|all)\b)/gi, "@\u200b");
+  return escapeEntities(text).replace(/@(?=(?:channel|here|everyone|all)\b)/gi, "@\u200b");
 }
 
 /** Slack has no escape for `*` and `_`, but leaves them alone in code. */

@@ -1,6 +1,17 @@
 import type { ConnectionOptions } from "node:tls";
 import { UsageError } from "../../base/errors.js";
-import { optional, readFlag, readInteger, readList, readOptions, readRecord, readText } from "../../base/options.js";
+import {
+  CHECK_VARIABLE,
+  integer,
+  orNull,
+  type Readers,
+  readAll,
+  readFlag,
+  readList,
+  readRecord,
+  readText,
+  requireSet,
+} from "../../base/options.js";
 
 /** A mail server, under the names that nodemailer uses. */
 export interface SmtpOptions {
@@ -30,30 +41,39 @@ interface Mailbox {
   address: string;
 }
 
-const UNSET = "If it comes from an environment variable, check that the variable is set.";
 const FLAGS = ["secure", "requireTLS", "ignoreTLS"] as const;
 const LOOPBACK = /^(?:localhost|127\.\d+\.\d+\.\d+|::1)$/i;
 const ADDRESS = String.raw`[^\s\p{Cc}@<>(),;:"\\]+@[^\s\p{Cc}@<>(),;:"\\/]+`;
 const MAILBOX = new RegExp(String.raw`^(?:(${ADDRESS})|"?([^\p{Cc}<>"@]*?)"? *<(${ADDRESS})>)$`, "u");
 
+/** A flag whose default depends on the other options. */
+const flagOrNull = (value: unknown, what: string) => orNull(readFlag)(value ?? undefined, what);
+
+const readers = {
+  host: readHost,
+  port: orNull(integer(1, 65_535)),
+  auth: orNull(readLogin),
+  tls: readRecord,
+  secure: flagOrNull,
+  requireTLS: flagOrNull,
+  ignoreTLS: readFlag,
+} satisfies Readers<SmtpOptions>;
+
 export function readServer(url: unknown, smtp: unknown) {
   if (url !== undefined && smtp !== undefined) throw new UsageError("email has both url and smtp. Give one of them.");
   const value = url ?? smtp;
   if (value === undefined || value === null || value === "") {
-    throw new UsageError(`email: the server is missing. Give url or smtp. ${UNSET}`);
+    throw new UsageError(`email: the server is missing. Give url or smtp. ${CHECK_VARIABLE}`);
   }
   const what = url === undefined ? "email: smtp" : "email: url";
   const isUrl = url !== undefined || typeof value === "string" || value instanceof URL;
-  const given = readOptions(isUrl ? parseUrl(value, what) : value, what, ["host", "port", "auth", "tls", ...FLAGS]);
-
-  const host = required(given.host, `${what}.host`).trim();
-  if (!/^(?:[\w.-]+|[\da-f.]*:[\da-f.]*:[\da-f:.]*)$/i.test(host)) {
-    throw new UsageError(`${what}.host must be a name like "smtp.example.com", with no scheme or port.`);
-  }
-  const port = optional(given.port, (number) => readInteger(number, `${what}.port`, 1, 65_535));
-  const auth = optional(given.auth, (login) => readLogin(login, `${what}.auth`));
-  const secure = readFlag(given.secure ?? port === 465, `${what}.secure`);
-  const ignoreTLS = readFlag(given.ignoreTLS, `${what}.ignoreTLS`);
+  const { host, port, auth, tls, ignoreTLS, ...given } = readAll(
+    isUrl ? parseUrl(value, what) : value,
+    what,
+    readers,
+    ".",
+  );
+  const secure = given.secure ?? port === 465;
   // Anyone on the way can hide a server's offer of STARTTLS, and would then be sent the password.
   const exposesPassword = auth !== null && !ignoreTLS && !LOOPBACK.test(host);
   return {
@@ -61,8 +81,8 @@ export function readServer(url: unknown, smtp: unknown) {
     port: port ?? (secure ? 465 : 587),
     secure,
     ignoreTLS,
-    requireTLS: readFlag(given.requireTLS ?? exposesPassword, `${what}.requireTLS`),
-    tls: readRecord(given.tls, `${what}.tls`),
+    requireTLS: given.requireTLS ?? exposesPassword,
+    tls,
     ...(auth && { auth }),
   };
 }
@@ -95,15 +115,20 @@ function parseUrl(value: unknown, what: string): Record<string, unknown> {
   }
 }
 
+function readHost(value: unknown, what: string): string {
+  const host = required(value, what).trim();
+  if (/^(?:[\w.-]+|[\da-f.]*:[\da-f.]*:[\da-f:.]*)$/i.test(host)) return host;
+  throw new UsageError(`${what} must be a name like "smtp.example.com", with no scheme or port.`);
+}
+
 function readLogin(value: unknown, what: string) {
   if (typeof value !== "object") throw new UsageError(`${what} must be an object: { user, pass }.`);
-  const { user, pass } = readOptions(value, what, ["user", "pass"]);
-  return { user: required(user, `${what}.user`), pass: required(pass, `${what}.pass`) };
+  return readAll(value, what, { user: required, pass: required }, ".");
 }
 
 /** Never repeats the value, which may be a password. */
 function required(value: unknown, what: string): string {
-  if (value === undefined || value === null || value === "") throw new UsageError(`${what} is missing. ${UNSET}`);
+  requireSet(value, what);
   if (typeof value !== "string") throw new UsageError(`${what} must be a text.`);
   return readText(value, what, 4_096);
 }

@@ -1,8 +1,8 @@
 import { createHmac } from "node:crypto";
 import { UsageError } from "../../base/errors.js";
-import { optional, readRecord, readSecretUrl } from "../../base/options.js";
+import { CHECK_VARIABLE, orNull, type Readers, readRecord, readSecretUrl } from "../../base/options.js";
 import type { Channel } from "../options.js";
-import { type ChannelOptions, makeChannel, readChannelOptions } from "./channel.js";
+import { type ChannelOptions, channelReaders, makeChannel, readChannelOptions } from "./channel.js";
 import { postJson } from "./post.js";
 
 /** The options of the `webhook` channel. */
@@ -20,14 +20,17 @@ const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
 const HEADER_VALUE = /^[\t\x20-\x7e\x80-\xff]*$/;
 const OWN_HEADERS = /^(?:webhook-(?:id|timestamp|signature)|content-length|transfer-encoding)$/i;
 
+const readers = {
+  url: readSecretUrl,
+  secret: orNull(readKey),
+  headers: readHeaders,
+  ...channelReaders,
+} satisfies Readers<WebhookOptions>;
+
 /** A channel that posts each alert as JSON, with the headers of Standard Webhooks. */
 export function webhook(options: WebhookOptions): Channel {
-  const given = readChannelOptions(options, "webhook", ["url", "secret", "headers"]);
-  const url = readSecretUrl(given.url, "webhook: url");
-  const key = optional(given.secret, readKey);
-  const ownHeaders = Object.fromEntries(Object.entries(readRecord(given.headers, "webhook: headers")).map(readHeader));
-
-  return makeChannel("webhook", given.refs, (alert, { id, signal }) => {
+  const { url, secret: key, headers: ownHeaders, refs } = readChannelOptions(options, "webhook", readers);
+  return makeChannel(refs, (alert, { id, signal }) => {
     const body = JSON.stringify(alert);
     const timestamp = String(Math.floor(Date.now() / 1000));
     const headers: Record<string, string> = { ...ownHeaders, "webhook-id": id, "webhook-timestamp": timestamp };
@@ -45,16 +48,17 @@ function readKey(secret: unknown): Buffer {
   throw new UsageError('webhook: secret must be "whsec_" and a key in base64. "openssl rand -base64 32" makes a key.');
 }
 
+function readHeaders(value: unknown, what: string): Record<string, string> {
+  return Object.fromEntries(Object.entries(readRecord(value, what)).map(readHeader));
+}
+
 function readHeader([name, value]: [string, unknown]): [string, string] {
   if (!HEADER_NAME.test(name)) {
     throw new UsageError('webhook: headers has a name that HTTP does not allow. Write them like { "x-team": "ops" }.');
   }
   if (OWN_HEADERS.test(name)) throw new UsageError(`webhook: the header "${name}" is set by jobwarden. Remove it.`);
   if (typeof value !== "string" || !HEADER_VALUE.test(value)) {
-    throw new UsageError(
-      `webhook: the header "${name}" must be one line of plain text. ` +
-        "If it comes from an environment variable, check that the variable is set.",
-    );
+    throw new UsageError(`webhook: the header "${name}" must be one line of plain text. ${CHECK_VARIABLE}`);
   }
   return [name.toLowerCase(), value];
 }

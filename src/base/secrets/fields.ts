@@ -18,7 +18,7 @@ interface Masked {
 }
 
 /** The parts of the declared paths that are still to match below a field, or "secret" for the field itself. */
-type Scope = readonly string[] | "secret";
+type PathsLeft = readonly string[] | "secret";
 
 /** The secrets that a search is for, from one source or several. */
 type Copies = Pick<SecretCopies, "find" | "findInKey">;
@@ -54,21 +54,21 @@ export function secretsIn(value: unknown, secretPaths: readonly string[]): strin
 }
 
 /** A copy in which each secret is another one of the same type. It is the value itself if that holds none. */
-export function withOtherSecrets(value: unknown, scope: Scope, ancestors: readonly unknown[] = []): unknown {
+export function withOtherSecrets(value: unknown, paths: PathsLeft, ancestors: readonly unknown[] = []): unknown {
   if (typeof value === "string") {
-    if (scope === "secret") return `x${value}x`;
+    if (paths === "secret") return `x${value}x`;
     return maskSpans(
       value,
       findSecretShapes(value).map((span) => ({ ...span, mask: "x" })),
     );
   }
-  if (scope === "secret" && typeof value === "number") return value + 1;
-  if (scope === "secret" && typeof value === "bigint") return value + 1n;
-  if (scope === "secret" && value instanceof Uint8Array) return Buffer.concat([value, Buffer.from("x")]);
+  if (paths === "secret" && typeof value === "number") return value + 1;
+  if (paths === "secret" && typeof value === "bigint") return value + 1n;
+  if (paths === "secret" && value instanceof Uint8Array) return Buffer.concat([value, Buffer.from("x")]);
   if (!isContainer(value) || ancestors.includes(value)) return value;
   const inside = [...ancestors, value];
   const fields = Object.keys(value).map((key) => {
-    return [key, withOtherSecrets(value[key], scopeOf(value, key, scope), inside)] as const;
+    return [key, withOtherSecrets(value[key], pathsBelow(value, key, paths), inside)] as const;
   });
   if (fields.every(([key, field]) => Object.is(field, value[key]))) return value;
   const other: Fields = Array.isArray(value) ? [] : Object.create(Object.getPrototypeOf(value));
@@ -84,13 +84,13 @@ export function restoreSecretFields(masked: unknown, originals: Originals): unkn
   return fields;
 }
 
-function scopeOf(container: Fields, key: string, scope: Scope): Scope {
+function pathsBelow(container: Fields, key: string, paths: PathsLeft): PathsLeft {
   const isArray = Array.isArray(container);
-  if (scope === "secret" || (!isArray && isSecretName(key))) return "secret";
-  if (scope.length === 0) return scope;
+  if (paths === "secret" || (!isArray && isSecretName(key))) return "secret";
+  if (paths.length === 0) return paths;
   // A path passes through an array whether or not it names the index.
-  const below = new Set(isArray ? scope : []);
-  for (const path of scope) {
+  const below = new Set(isArray ? paths : []);
+  for (const path of paths) {
     for (const step of [key, "*"]) {
       if (path === step) return "secret";
       if (path.startsWith(`${step}.`)) below.add(path.slice(step.length + 1));
@@ -99,17 +99,17 @@ function scopeOf(container: Fields, key: string, scope: Scope): Scope {
   return [...below];
 }
 
-function collect(value: unknown, scope: Scope, found: Set<string>): void {
+function collect(value: unknown, paths: PathsLeft, found: Set<string>): void {
   if (isContainer(value)) {
     for (const key of Object.keys(value)) {
       collectShapes(key, found);
-      collect(value[key], scopeOf(value, key, scope), found);
+      collect(value[key], pathsBelow(value, key, paths), found);
     }
     return;
   }
   // Inside a secret field too: an error may quote the token of "Bearer <token>" on its own.
   if (typeof value === "string") collectShapes(value, found);
-  if (scope !== "secret") return;
+  if (paths !== "secret") return;
   if (typeof value === "string" || typeof value === "number" || typeof value === "bigint") found.add(String(value));
   if (value instanceof Uint8Array) {
     for (const form of ["utf8", "hex", "base64"] as const) found.add(Buffer.from(value).toString(form));
@@ -120,8 +120,8 @@ function collectShapes(text: string, found: Set<string>): void {
   for (const { start, end } of findSecretShapes(text)) found.add(text.slice(start, end));
 }
 
-function mask(value: unknown, scope: Scope, copies: Copies): Masked {
-  if (scope === "secret" && typeof value !== "boolean") return replaced(value, REDACTED);
+function mask(value: unknown, paths: PathsLeft, copies: Copies): Masked {
+  if (paths === "secret" && typeof value !== "boolean") return replaced(value, REDACTED);
   if (typeof value === "string") {
     return replaced(value, maskSpans(value, findSecretShapes(value).concat(copies.find(value))));
   }
@@ -131,7 +131,7 @@ function mask(value: unknown, scope: Scope, copies: Copies): Masked {
   let originals: Fields<Originals> | undefined;
   let keysChanged = false;
   for (const key of Object.keys(value)) {
-    const field = mask(value[key], scopeOf(value, key, scope), copies);
+    const field = mask(value[key], pathsBelow(value, key, paths), copies);
     const maskedKey = maskSpans(key, findSecretShapes(key).concat(copies.findInKey(key)));
     keysChanged ||= maskedKey !== key;
     setField(masked, maskedKey, field.masked);

@@ -10,6 +10,8 @@ const TAKES_PASSWORD = /(?:^|\/)(?:mysql\w*|mariadb[\w-]*|mongo\w*|sshpass|login
 const ONLY_ATTACHED = /(?:^|\/)(?:mysql\w*|mariadb[\w-]*)$/;
 const PORT = /^[\d.:]{1,21}(?:\/\w+)?$/;
 
+const PROSE = /^(?:is|was|must|needs|takes|and|or|to|for|with|flag|option|requires?|required|cannot)\W?$/;
+
 /** What has been seen of the command on a line. */
 interface Command {
   takesPassword: boolean;
@@ -57,5 +59,3 @@ function secretStart(word: string, previous: string, command: Command): number |
   // "--token is missing" is a sentence about the flag.
   return name && !name.startsWith("no-") && isSecretName(name) && !PROSE.test(word) ? 0 : null;
 }
-
-const PROSE = /^(?:is|was|must|needs|takes|and|or|to|for|with|flag|option|requires?|required|cannot)\W?$/;

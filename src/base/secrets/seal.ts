@@ -20,6 +20,9 @@ const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 const KEY_TEXT = /^[\w+/-]{43}=?$/;
 
+export const SET_A_KEY =
+  'Set JOBWARDEN_KEY ("openssl rand -base64 32" makes one), or say encryptionKeys: false in the config.';
+
 /** No configured key opens a sealed value. The stored value is untouched, so it opens once the key is back. */
 export class MissingKeyError extends JobwardenError {
   static {
@@ -81,8 +84,7 @@ function parseKey(entry: unknown, index: number): Key[] {
 function seal(text: string, key: Key | undefined): string {
   if (!key) {
     throw new UsageError(
-      "This holds a secret, and in production secrets are never stored unsealed. Nothing was stored. " +
-        'Set JOBWARDEN_KEY ("openssl rand -base64 32" makes one), or say encryptionKeys: false in the config.',
+      `This holds a secret, and in production secrets are never stored unsealed. Nothing was stored. ${SET_A_KEY}`,
     );
   }
   const header = `${VERSION}.${key.id}`;
@@ -121,9 +123,6 @@ function open(sealed: string, keys: readonly Key[]): string {
     );
   }
 }
-
-export const SET_A_KEY =
-  'Set JOBWARDEN_KEY ("openssl rand -base64 32" makes one), or say encryptionKeys: false in the config.';
 
 /** True in production with no key, unless the config says that it wants none. */
 export function lacksKey({ mustSeal, canSeal }: Keyring): boolean {

@@ -40,6 +40,8 @@ interface Shape {
 }
 
 const SHAPES: readonly Shape[] = [
+  // A URL's password with an unescaped "/", "?" or "#". Digits alone are a port, and "[" begins an IPv6 address.
+  { pattern: /:\/\/[^\s/?#":@[]*:(?!\d+[/?#:),])([^\s"@]{1,256})(?=@)/g },
   { pattern: new RegExp(String.raw`${WORD_START}((?:${KEY_PREFIXES})[\w-]*)`, "g") },
   { pattern: new RegExp(String.raw`(?:${WEBHOOK_ADDRESS})([\w/:%-]+)`, "gi") },
   { pattern: /(?:(?<![\w-])|(?<=\\[nrt]|%[\dA-F]{2}))(eyJ[\w-]+\.[\w-]+(?:\.[\w-]+){0,3})/g },
@@ -50,8 +52,6 @@ const SHAPES: readonly Shape[] = [
 
 /** Up to the last "@" before the path, since people leave an "@" in a password unescaped. */
 const URL_LOGIN = /:\/\/([^\s/?#"]*)@/g;
-/** They leave "/", "?" and "#" unescaped too. Digits alone are a port, and "[" begins an IPv6 address. */
-const URL_RAW_PASSWORD = /:\/\/[^\s/?#":@[]*:(?!\d+[/?#:),])([^\s"@]{1,256})@/g;
 const SHORTEST_TOKEN_AS_USER = 20;
 
 export const HINT = new RegExp(
@@ -110,10 +110,6 @@ function findUrlCredentials(text: string): Span[] {
     if (userLength >= SHORTEST_TOKEN_AS_USER && /^(?:x|x-oauth-basic)?$/i.test(password)) {
       spans.push({ start, end: start + userLength });
     }
-  }
-  for (const { index, 0: whole, 1: password = "" } of text.matchAll(URL_RAW_PASSWORD)) {
-    const end = index + whole.length - "@".length;
-    spans.push({ start: end - password.length, end });
   }
   return spans;
 }

@@ -12,6 +12,35 @@ const READING_LASTS_MS = 20;
 /** A value stays secret after its variable has changed or gone. This bounds the memory for tokens that rotate. */
 const MOST_KEPT = 1000;
 
+/** Endings that mean a secret in a variable's name, although they would not in a field's. */
+const SECRET_VARIABLE = /_(?:pass|pw|auth)$/i;
+/** A person may have chosen these, so the value need not look random. What follows says whose it is: DB_PASSWORD_PROD. */
+const CHOSEN_SECRET = /(?:passw(?:or)?d|(?:^|_)(?:pass|passphrase|pwd|pw|secret|api_?key))\d*_/i;
+/** Unless what follows says that it is a setting: PASSWORD_RESET_URL, SECRET_NAME. */
+const SETTING =
+  /_(?:ur[li]|endpoint|host|name|id|arn|region|provider|backend|store|manager|type|mode|method|policy|algo(?:rithm)?|hasher|header|field|prefix|length|regex|pattern|ttl|timeout|expiry|expires(?:_in)?|age|ms|version|subject|template|from)$/i;
+/** Under these names a random value is a secret, whatever else the name says. */
+const DOUBTFUL_VARIABLE = /(?:hook|(?:^|_)(?:keys?|auth|salt|pepper|pat|dsn|token|secret|password|apikey))(?:_|\d*$)/i;
+/** Any other random value is one too, unless it says what is running, and where: GIT_COMMIT, DEPLOYMENT_ID. */
+const IDENTIFIER =
+  /(?:^|_)(?:commit|sha\d*|public)(?:_|$)|(?:^|_)(?:u?u?id|hash|digest|checksum|rev|revision|version|release|build|tag|ref|branch|image|host|hostname|domain|name|arn|bucket|region|model)$/i;
+/** To a shell, PWD is the folder. */
+const NEVER_SECRET = /^(?:OLD)?PWD$|(?:^|_)(?:public|publishable)_key$|_(?:file|path|dir|sock)$/i;
+
+/** Settings, and the passwords that development setups come with. Masking them would riddle every message. */
+const COMMON_WORDS = new Set(
+  `true false none null undefined auto enabled disabled required optional include omit same-origin basic plain login oauth oauth2 yes no on off default local localhost
+  development production staging test testing example secret password token admin root user guest postgres postgresql
+  mysql redis mongo`.split(/\s+/),
+);
+const SMALL_NUMBER = /^\d{1,5}$/;
+const PATH_OF_FILE = /^(?:\.{0,2}\/|~\/|[A-Z]:\\)(?:[\w .-]+[/\\])*[\w -]*\.[a-z]{2,5}$|^\/(?:run|etc|var)\//;
+const UUID = /[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}/i;
+const WORD = new RegExp(`${UUID.source}|[a-z\\d+=]{16,}`, "gi");
+const URL_ORIGIN = /^[a-z][\w+.-]*:\/\/[^/?#]*/i;
+/** One key, and not a sentence, a list or a path. */
+const LONE_TOKEN = /^[\w+=-][\w+/=.:-]*$/;
+
 const declared = new Set<string>();
 const judged = new Map<string, string | undefined>();
 const values = new Set<string>();
@@ -51,35 +80,6 @@ function forgetOldest(): void {
   for (const value of [...values].slice(0, -MOST_KEPT)) values.delete(value);
   for (const value of present) values.add(value);
 }
-
-/** Endings that mean a secret in a variable's name, although they would not in a field's. */
-const SECRET_VARIABLE = /_(?:pass|pw|auth)$/i;
-/** A person may have chosen these, so the value need not look random. What follows says whose it is: DB_PASSWORD_PROD. */
-const CHOSEN_SECRET = /(?:passw(?:or)?d|(?:^|_)(?:pass|passphrase|pwd|pw|secret|api_?key))\d*_/i;
-/** Unless what follows says that it is a setting: PASSWORD_RESET_URL, SECRET_NAME. */
-const SETTING =
-  /_(?:ur[li]|endpoint|host|name|id|arn|region|provider|backend|store|manager|type|mode|method|policy|algo(?:rithm)?|hasher|header|field|prefix|length|regex|pattern|ttl|timeout|expiry|expires(?:_in)?|age|ms|version|subject|template|from)$/i;
-/** Under these names a random value is a secret, whatever else the name says. */
-const DOUBTFUL_VARIABLE = /(?:hook|(?:^|_)(?:keys?|auth|salt|pepper|pat|dsn|token|secret|password|apikey))(?:_|\d*$)/i;
-/** Any other random value is one too, unless it says what is running, and where: GIT_COMMIT, DEPLOYMENT_ID. */
-const IDENTIFIER =
-  /(?:^|_)(?:commit|sha\d*|public)(?:_|$)|(?:^|_)(?:u?u?id|hash|digest|checksum|rev|revision|version|release|build|tag|ref|branch|image|host|hostname|domain|name|arn|bucket|region|model)$/i;
-/** To a shell, PWD is the folder. */
-const NEVER_SECRET = /^(?:OLD)?PWD$|(?:^|_)(?:public|publishable)_key$|_(?:file|path|dir|sock)$/i;
-
-/** Settings, and the passwords that development setups come with. Masking them would riddle every message. */
-const COMMON_WORDS = new Set(
-  `true false none null undefined auto enabled disabled required optional include omit same-origin basic plain login oauth oauth2 yes no on off default local localhost
-  development production staging test testing example secret password token admin root user guest postgres postgresql
-  mysql redis mongo`.split(/\s+/),
-);
-const SMALL_NUMBER = /^\d{1,5}$/;
-const PATH_OF_FILE = /^(?:\.{0,2}\/|~\/|[A-Z]:\\)(?:[\w .-]+[/\\])*[\w -]*\.[a-z]{2,5}$|^\/(?:run|etc|var)\//;
-const UUID = /[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}/i;
-const WORD = new RegExp(`${UUID.source}|[a-z\\d+=]{16,}`, "gi");
-const URL_ORIGIN = /^[a-z][\w+.-]*:\/\/[^/?#]*/i;
-/** One key, and not a sentence, a list or a path. */
-const LONE_TOKEN = /^[\w+=-][\w+/=.:-]*$/;
 
 /** What is secret in an environment variable: its value, a part such as the password of a URL, or nothing. */
 export function secretsOfVariable(name: string, value: string, declared: boolean): string[] {

@@ -83,7 +83,7 @@ export function openResult(stored: string, keyring: Keyring): { result: unknown;
  * list and a Map an object, and functions are left out. It throws for a cycle or a huge graph, which is what a client's
  * response object is.
  */
-export function plainCopy(root: unknown): unknown {
+function plainCopy(root: unknown): unknown {
   let valuesLeft = INPUT_LIMITS.bytes / 2;
 
   function copy(value: unknown, level: number): unknown {

@@ -21,7 +21,7 @@ interface Secrets {
   made?: [unknown];
 }
 
-export interface StoreOptions {
+interface StoreOptions {
   what: string;
   secretPaths: readonly string[];
   keyring: Keyring;

@@ -8,8 +8,14 @@ import { readWorkersPolicies } from "./definitions.js";
 import { definitionOf, type JobDefinition } from "./job-definition.js";
 import type { JobPolicy } from "./job-policy.js";
 
+const PUBLISHED_LASTS_MS = 3_000;
 /** A job that no worker has published yet is looked for again soon, so that its guards apply from the worker's start. */
 const ABSENCE_LASTS_MS = 50;
+
+interface Reading<Value> {
+  at: number;
+  value: Value | Promise<Value>;
+}
 
 const policiesIn = publishedReader(readWorkersPolicies);
 
@@ -98,13 +104,6 @@ function unknownJob(name: string, known: readonly string[]): UsageError {
   return new UsageError(
     `There is no job named ${JSON.stringify(name.slice(0, 128))}.${didYouMean(name, known) || listed}`,
   );
-}
-
-const PUBLISHED_LASTS_MS = 3_000;
-
-interface Reading<Value> {
-  at: number;
-  value: Value | Promise<Value>;
 }
 
 /** Reads something that workers publish. Calls share a reading while it is young, and then need not wait at all. */

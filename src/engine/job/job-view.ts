@@ -50,6 +50,22 @@ export interface AuditEntry {
   reason: string | null;
 }
 
+/** The tick that a job serves. */
+export interface JobTick {
+  schedule: string;
+  /** When it was due, in ISO 8601. For a run started by hand, when that was asked for. */
+  at: string;
+}
+
+/** The tick as its handler sees it. */
+export interface RunningTick extends JobTick {
+  /**
+   * The `at` of the schedule's latest tick that succeeded, or null if none has. The time from `since` to `at` includes
+   * every tick that was skipped or failed. If a later tick has succeeded already, it equals `at`: nothing is left to do.
+   */
+  since: string | null;
+}
+
 /** A job as people and programs see it, with secrets masked. Times are ISO 8601 in UTC. */
 export interface JobView {
   /** What `getJob` and the command line take. */
@@ -96,10 +112,10 @@ export interface Vitals {
   hardMs: number;
 }
 
-type Ailment = "worker-silent" | "past-hard-timeout" | "no-progress" | "past-soft-timeout";
+type Trouble = "worker-silent" | "past-hard-timeout" | "no-progress" | "past-soft-timeout";
 
 /** The gravest thing that is wrong with a running attempt. It needs no watchdog to have looked. */
-export function troubleOf(vitals: Vitals, now: number): Ailment | null {
+export function troubleOf(vitals: Vitals, now: number): Trouble | null {
   if (!vitals.leaseHolds) return "worker-silent";
   if (now >= vitals.startedAt + vitals.hardMs) return "past-hard-timeout";
   if (now >= vitals.movedAt + vitals.progressMs) return "no-progress";
@@ -111,20 +127,4 @@ export function healthOf(vitals: Vitals, now: number): Health {
   const trouble = troubleOf(vitals, now);
   if (trouble === null) return "ok";
   return trouble === "past-soft-timeout" ? "slow" : "stuck";
-}
-
-/** The tick that a job serves. */
-export interface JobTick {
-  schedule: string;
-  /** When it was due, in ISO 8601. For a run started by hand, when that was asked for. */
-  at: string;
-}
-
-/** The tick as its handler sees it. */
-export interface RunningTick extends JobTick {
-  /**
-   * The `at` of the schedule's latest tick that succeeded, or null if none has. The time from `since` to `at` includes
-   * every tick that was skipped or failed. If a later tick has succeeded already, it equals `at`: nothing is left to do.
-   */
-  since: string | null;
 }

@@ -1,14 +1,17 @@
 import type { Duration } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
 import {
+  asGiven,
+  byName,
   didYouMean,
-  optional,
-  readDurationAtLeast,
+  duration,
+  integer,
+  orElse,
+  orNull,
+  type Readers,
+  readAll,
   readFlag,
   readInteger,
-  readName,
-  readOptions,
-  readRecord,
 } from "../../base/options.js";
 import { type Rate, type RateOptions, readRate } from "../../base/token-bucket.js";
 import { readWindow, type Window, type WindowOptions } from "../claim/limits/window.js";
@@ -51,7 +54,19 @@ export interface QueuePolicy {
 
 export const MAX_CAP = 1_000_000;
 
-const optionNames = ["concurrency", "rate", "priority", "reserve", "window", "maxWait", "adaptive"] as const;
+/** These are read together, by `readAdmission`. */
+const admissionReaders = Object.fromEntries(admissionOptionNames.map((name) => [name, asGiven]));
+
+const readers = {
+  concurrency: orNull(readCap),
+  rate: orNull(readRate),
+  priority: orElse(0, readPriority),
+  reserve: orElse(0, integer(0, 10_000)),
+  window: orNull(readWindow),
+  maxWait: orElse("15m", duration(1)),
+  adaptive: readFlag,
+  ...(admissionReaders as Readers<AdmissionOptions>),
+} satisfies Readers<QueueOptions>;
 
 export const defaultQueuePolicy = readQueue(undefined, "queue");
 
@@ -66,8 +81,7 @@ export function readPriority(value: unknown, what: string): number {
 /** A policy for each queue that is configured or that a job is in. `used` is null for a config that lists no jobs. */
 export function readQueues(value: unknown, used: readonly string[] | null): Map<string, QueuePolicy> {
   const queues = new Map((used ?? []).map((name) => [name, defaultQueuePolicy]));
-  for (const [name, options] of Object.entries(readRecord(value, "queues"))) {
-    const policy = readQueue(options, `queues.${readName(name, "queues: the name")}`);
+  for (const [name, policy] of byName(readQueue)(value, "queues")) {
     if (used && !used.includes(name)) {
       const hint = didYouMean(name, used) || ` The jobs' queues are: ${[...new Set(used)].join(", ")}.`;
       throw new UsageError(`queues: no job is in a queue named "${name}", so its limits would hold nothing.${hint}`);
@@ -78,21 +92,17 @@ export function readQueues(value: unknown, used: readonly string[] | null): Map<
 }
 
 function readQueue(value: unknown, what: string): QueuePolicy {
-  const given = readOptions(value, what, [...optionNames, ...admissionOptionNames]);
-  const policy: QueuePolicy = {
-    concurrency: optional(given.concurrency, (cap) => readCap(cap, `${what}.concurrency`)),
-    rate: optional(given.rate, (rate) => readRate(rate, `${what}.rate`)),
-    priority: readPriority(given.priority ?? 0, `${what}.priority`),
-    reserve: readInteger(given.reserve ?? 0, `${what}.reserve`, 0, 10_000),
-    window: optional(given.window, (window) => readWindow(window, `${what}.window`)),
-    maxWaitMs: readDurationAtLeast(given.maxWait ?? "15m", `${what}.maxWait`, 1),
-    adaptive: readFlag(given.adaptive, `${what}.adaptive`),
-    intake: readAdmission(given, what),
-  };
-  if (policy.reserve > (policy.concurrency ?? MAX_CAP)) {
+  const { concurrency, rate, priority, reserve, window, maxWait, adaptive, ...admission } = readAll(
+    value,
+    what,
+    readers,
+    ".",
+  );
+  if (reserve > (concurrency ?? MAX_CAP)) {
     throw new UsageError(`${what}.reserve is more than its concurrency, so those slots could never be used. Lower it.`);
   }
-  return policy;
+  const intake = readAdmission(admission, what);
+  return { concurrency, rate, priority, reserve, window, maxWaitMs: maxWait, adaptive, intake };
 }
 
 /** Refuses reserves that would leave some queue without a slot. `what` names the total. */

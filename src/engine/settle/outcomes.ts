@@ -70,10 +70,11 @@ export class Outcomes {
       ends.push({ job, report: pending.report, abandoned: pending.abandoned, conduct: pending.conduct, pending });
     }
     const endings = yield* endAttempts(ends, this.#policyOf, this.#hooks);
-    const results = new Map<PendingReport, Recorded>(
-      ends.map(({ pending }, index) => [pending, endings[index] as Ending]),
-    );
-    for (const [index, { pending }] of ends.entries()) this.#decided.set(pending, endings[index] as Ending);
+    const results = new Map<PendingReport, Recorded>();
+    for (const [index, { pending }] of ends.entries()) {
+      results.set(pending, endings[index] as Ending);
+      this.#decided.set(pending, endings[index] as Ending);
+    }
     if (unmatched.size === 0) return results;
     for (const attempt of yield* recordedOutcomes([...unmatched.values()].map((pending) => pending.fence))) {
       const pending = unmatched.get(fenceKey(attempt));

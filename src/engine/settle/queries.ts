@@ -24,6 +24,21 @@ export interface LockedAttempt extends Locked, Fence, RunningJob, Timeouts {
 
 export type LockedJob = LockedAttempt | (Locked & { worker: null });
 
+export interface AttemptEnd {
+  job: LockedAttempt;
+  report: Report;
+  /** The handler has not returned. */
+  abandoned: boolean;
+  /** Only the attempt's own worker knows it. */
+  conduct?: Conduct;
+}
+
+export interface JobEnding extends Ending {
+  id: string;
+  /** The handler had not returned. */
+  abandoned: boolean;
+}
+
 /** Locks unfinished jobs. With `skip`, rows that another transaction holds are left out, not waited for. */
 export function* lockJobs(ids: readonly string[], held: "wait" | "skip"): Work<LockedJob[]> {
   const jobs = yield* rows<LockedJob & { journaled: number; failed: number }>(sql`
@@ -43,12 +58,6 @@ export function* stepsInDoubt(ids: readonly string[]): Work<Map<string, string>>
     select cast(job_id as text) as id, name from jobwarden.journal
     where job_id ${inIds(ids)} and kind = 'step' and at_most_once = 1 and ended_at is null order by position desc`);
   return new Map(steps.map((step) => [step.id, step.name]));
-}
-
-export interface JobEnding extends Ending {
-  id: string;
-  /** The handler had not returned. */
-  abandoned: boolean;
 }
 
 /** Records the attempts and moves their jobs on. The jobs must be locked. */
@@ -151,18 +160,9 @@ function idOf(item: { id: string }): string {
  * For locked jobs that were claimed and handed back before their handler was called. One that has no earlier attempt
  * has still never started, so `replace` can give it a newer input.
  */
-export function* forgetUnusedClaims(ids: readonly string[]): Work<void> {
+function* forgetUnusedClaims(ids: readonly string[]): Work<void> {
   if (ids.length === 0) return;
   yield* run(sql`
     update jobwarden.jobs as j set started_at = null, moved_at = null, version = null
     where j.id ${inIds(ids)} and (select 1 from jobwarden.attempts a where a.job_id = j.id limit 1) is null`);
-}
-
-export interface AttemptEnd {
-  job: LockedAttempt;
-  report: Report;
-  /** The handler has not returned. */
-  abandoned: boolean;
-  /** Only the attempt's own worker knows it. */
-  conduct?: Conduct;
 }

@@ -15,7 +15,7 @@ export interface Cause extends Pick<JobError, "class" | "message" | "step"> {
 }
 
 /** The errors in a row so far, or those that opened the breaker and all since. */
-export interface Outage {
+interface Outage {
   /** What people should hear of. A probe that fails in a known way is no news, and is left out. */
   tally: Tally;
   /** The latest comes last. */
@@ -25,7 +25,7 @@ export interface Outage {
 /** `withdrawn` means that the job type no longer has the option. */
 export type Closing = "recovered" | "resumed" | "withdrawn";
 
-export interface ClosedBreaker {
+interface ClosedBreaker {
   phase: "closed";
   outage: Outage | null;
   /** The job type's latest success as it stood at the latest error. */

@@ -151,7 +151,7 @@ export function* lowestRank(name: string): Work<number | undefined> {
 }
 
 /** Gives failed probes their priority back, and forgets the refunded jobs that have ended. */
-export function* releaseRefunded(name: string): Work<void> {
+function* releaseRefunded(name: string): Work<void> {
   yield* run(sql`
     delete from jobwarden.spared as s
     where s.name = ${name} and (select 1 from jobwarden.jobs j where j.id = s.job_id) is null`);

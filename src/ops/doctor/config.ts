@@ -1,7 +1,7 @@
 import { STANDARD_ERROR } from "../../alerts/options.js";
 import { formatDuration, HOUR, MAX_DURATION_MS } from "../../base/duration.js";
 import { command, counted } from "../../base/phrases.js";
-import { decideRetry, type RetryPolicy } from "../../engine/job/retry-policy.js";
+import { plannedWait } from "../../engine/job/retry-policy.js";
 import { writeDuration } from "../export/written.js";
 import { type DoctorFinding, type Facts, named } from "./facts.js";
 
@@ -55,9 +55,8 @@ export function checkOwners(facts: Facts): DoctorFinding[] {
   const subjects = jobsOf(facts).flatMap(({ name, owner }) => (owner === null ? [name] : []));
   if (subjects.length === 0) return [];
   const problem = `No owner is set for the ${named("job", subjects)}, so an alert cannot say who should act.`;
-  return [
-    { check: "owners", severity: "warning", subjects, problem, fix: 'Add one to defineJob, as in owner: "Support".' },
-  ];
+  const fix = 'Add one to defineJob, as in owner: "Support".';
+  return [{ check: "owners", severity: "warning", subjects, problem, fix }];
 }
 
 /** A job that this very deploy brings, with its handler, has had no chance of a worker. */
@@ -90,15 +89,8 @@ export function checkSecrets({ deployments, stored }: Facts): DoctorFinding[] {
   const key = 'Set JOBWARDEN_KEY in every process that enqueues or runs jobs; "openssl rand -base64 32" makes a key.';
   const rest =
     " What is stored stays unsealed until its job ends, its dead letter is dismissed or its schedule is set again.";
-  return [
-    {
-      check: "secrets",
-      severity: "warning",
-      subjects,
-      problem: problems.join(" "),
-      fix: key + (unsealed > 0 ? rest : ""),
-    },
-  ];
+  const fix = unsealed > 0 ? key + rest : key;
+  return [{ check: "secrets", severity: "warning", subjects, problem: problems.join(" "), fix }];
 }
 
 /** The most jobs of a queue that its own caps and those of its jobs let run at once. Infinite without any. */
@@ -144,21 +136,11 @@ export function checkQueueCaps(facts: Facts): DoctorFinding[] {
   return findings.filter(({ subjects }) => subjects.length > 0);
 }
 
-/** The wait before each retry, without jitter. */
-function plannedWaits(retry: RetryPolicy): number[] {
-  const policy = { ...retry, jitter: 0, deadlineMs: MAX_DURATION_MS };
-  const failure = { kind: "transient", retryAfterMs: null, overload: false } as const;
-  return Array.from({ length: retry.maxAttempts - 1 }, (_, index) => {
-    const decision = decideRetry({ policy, failure, attempt: index + 1, firstAttemptAt: 0, now: 0, random: 0 });
-    return decision.action === "retry" ? decision.waitMs : MAX_DURATION_MS;
-  });
-}
-
 export function checkRetryPlans(facts: Facts): DoctorFinding[] {
   return jobsOf(facts).flatMap(({ name, retry }): DoctorFinding[] => {
     let [waitedMs, fitting] = [0, 1];
-    for (const waitMs of plannedWaits(retry)) {
-      waitedMs += waitMs;
+    for (let attempt = 1; attempt < retry.maxAttempts; attempt++) {
+      waitedMs += plannedWait(retry.backoff, attempt);
       if (waitedMs < retry.deadlineMs) fitting++;
     }
     if (fitting === retry.maxAttempts) return [];

@@ -12,6 +12,22 @@ const OLDEST_POSTGRES = 14;
 /** Four times the size that the log is cut back to. */
 const LARGE_WAL_BYTES = 256 * MEGABYTE;
 
+export const LARGEST_SAMPLE = 1_000;
+const SMALLEST_SAMPLE = 30;
+const OUTLIER_FACTOR = 3;
+/** A quicker job gets the timeouts of one this slow, so that a pause of its process or its database trips none. */
+const QUICKEST_MS = 5_000;
+const ROUND_STEPS = [3_600_000, 1_800_000, 600_000, 300_000, 60_000, 30_000, 10_000, 5_000, 1_000];
+
+interface TimeoutProposal {
+  /** The runs that count, and those left out for taking over three times the 95th percentile. */
+  runs: number;
+  outliers: number;
+  slowestMs: number;
+  softMs: number;
+  hardMs: number;
+}
+
 function finder(check: DoctorFinding["check"]) {
   return (severity: DoctorFinding["severity"], problem: string, fix: string): DoctorFinding[] => [
     { check, severity, subjects: [], problem, fix },
@@ -106,22 +122,6 @@ export function checkDeadLetters({ stored }: Facts): DoctorFinding[] {
       `the oldest from ${formatDuration(oldestMs)} ago.`,
     fix: `Look with ${command("dead", "list", "--name", name)}, then requeue or dismiss them.`,
   }));
-}
-
-export const LARGEST_SAMPLE = 1_000;
-const SMALLEST_SAMPLE = 30;
-const OUTLIER_FACTOR = 3;
-/** A quicker job gets the timeouts of one this slow, so that a pause of its process or its database trips none. */
-const QUICKEST_MS = 5_000;
-const ROUND_STEPS = [3_600_000, 1_800_000, 600_000, 300_000, 60_000, 30_000, 10_000, 5_000, 1_000];
-
-interface TimeoutProposal {
-  /** The runs that count, and those left out for taking over three times the 95th percentile. */
-  runs: number;
-  outliers: number;
-  slowestMs: number;
-  softMs: number;
-  hardMs: number;
 }
 
 /** Soft is 1.5 to 2 times the slowest normal run, and hard 3 to 5 times. Null with too few runs. */

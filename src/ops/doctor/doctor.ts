@@ -1,6 +1,6 @@
 import { unfinishedTypes } from "../../admin/inspect/job-counts.js";
 import { JobwardenError, UsageError } from "../../base/errors.js";
-import { optional, readFlag, readInteger, readOptions } from "../../base/options.js";
+import { integer, orNull, type Readers, readAll, readFlag } from "../../base/options.js";
 import { describeFile } from "../../db/sqlite/file.js";
 import type { Database } from "../../db/store.js";
 import { databaseTime, type Work } from "../../db/work.js";
@@ -11,16 +11,36 @@ import { listWorkers } from "../../engine/recover/workers.js";
 import { SCHEMA_VERSION, schemaVersion } from "../../engine/schema/migrations.js";
 import { requireKeyForSecrets } from "../../engine/settings.js";
 import { prepareSchedule } from "../../features/schedules/options.js";
-import type { DoctorReport } from "../export/api.js";
+import type { DoctorOptions, DoctorReport } from "../export/api.js";
 import { deploymentOf } from "../export/deployment.js";
 import { readDeployments } from "../export/queries.js";
 import { type Deployment, deploymentsInForce, mergeSetups, type Setup } from "../export/setup.js";
 import type { AllSettings } from "../settings.js";
-import { jobsOf } from "./config.js";
-import { sumConnections } from "./connections.js";
-import { LARGEST_SAMPLE, OLD_DEAD_LETTER_MS } from "./database.js";
-import { diagnose } from "./diagnose.js";
-import type { Facts, StoredFacts } from "./facts.js";
+import {
+  checkChannels,
+  checkConfig,
+  checkDeadMan,
+  checkEnv,
+  checkOwners,
+  checkQueueCaps,
+  checkRetryPlans,
+  checkSecrets,
+  checkWorkers,
+  jobsOf,
+} from "./config.js";
+import { checkConnections, sumConnections } from "./connections.js";
+import {
+  checkDatabase,
+  checkDeadLetters,
+  checkLeaseThreads,
+  checkOldSnapshot,
+  checkSchema,
+  checkSqliteFile,
+  checkTimeouts,
+  LARGEST_SAMPLE,
+  OLD_DEAD_LETTER_MS,
+} from "./database.js";
+import type { DoctorFinding, Facts, StoredFacts } from "./facts.js";
 import { productionFaults } from "./production.js";
 import {
   countUnsealed,
@@ -33,16 +53,37 @@ import {
 
 type Seen = Pick<Facts, "fault" | "schema" | "server" | "stored" | "deployments">;
 
+const readers = {
+  strict: readFlag,
+  webConnections: orNull(integer(0, 1_000_000)),
+  workers: orNull(integer(1, 10_000)),
+  concurrency: orNull(integer(1, 10_000)),
+} satisfies Readers<DoctorOptions>;
+
+const checks: readonly ((facts: Facts) => DoctorFinding[])[] = [
+  checkDatabase,
+  checkSchema,
+  checkSqliteFile,
+  checkOldSnapshot,
+  checkConfig,
+  checkEnv,
+  checkConnections,
+  checkChannels,
+  checkDeadMan,
+  checkWorkers,
+  checkLeaseThreads,
+  checkSecrets,
+  checkDeadLetters,
+  checkRetryPlans,
+  checkQueueCaps,
+  checkOwners,
+  checkTimeouts,
+];
+
+const severities = ["error", "warning", "advice"];
+
 export async function doctor(db: Database, settings: AllSettings, options: unknown): Promise<DoctorReport> {
-  const given = readOptions(options, "doctor", ["strict", "webConnections", "workers", "concurrency"]);
-  const strict = readFlag(given.strict, "doctor: strict");
-  const plan = {
-    webConnections: optional(given.webConnections, (value) =>
-      readInteger(value, "doctor: webConnections", 0, 1_000_000),
-    ),
-    workers: optional(given.workers, (value) => readInteger(value, "doctor: workers", 1, 10_000)),
-    concurrency: optional(given.concurrency, (value) => readInteger(value, "doctor: concurrency", 1, 10_000)),
-  };
+  const { strict, ...plan } = readAll(options, "doctor", readers);
   const { target } = settings;
   const path = target.dialect === "sqlite" ? target.path : null;
   const file = path === null || path === IN_MEMORY ? null : describeFile(path);
@@ -129,4 +170,10 @@ function* readStored(setup: Setup | null): Work<StoredFacts> {
     oldDeadLetters: yield* readOldDeadLetters(OLD_DEAD_LETTER_MS),
     durations,
   };
+}
+
+/** The gravest first. */
+function diagnose(facts: Facts): DoctorFinding[] {
+  const findings = checks.flatMap((check) => check(facts));
+  return findings.sort((a, b) => severities.indexOf(a.severity) - severities.indexOf(b.severity));
 }

@@ -52,7 +52,7 @@ export interface OldDeadLetters {
   oldestMs: number;
 }
 
-export interface LiveProcess {
+interface LiveProcess {
   id: string;
   role: "worker" | "watchdog";
   slots: number;
@@ -74,7 +74,7 @@ export interface StoredFacts {
   durations: ReadonlyMap<string, number[]>;
 }
 
-export interface ConnectionPlan {
+interface ConnectionPlan {
   webConnections: number | null;
   workers: number | null;
   concurrency: number | null;

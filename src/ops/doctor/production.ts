@@ -1,7 +1,6 @@
 import type { AlertConfig } from "../../alerts/options.js";
 import { UsageError } from "../../base/errors.js";
-import type { Keyring } from "../../base/secrets/seal.js";
-import { lacksKey, SET_A_KEY } from "../../base/secrets/seal.js";
+import { type Keyring, lacksKey, SET_A_KEY } from "../../base/secrets/seal.js";
 
 interface Safeguards {
   production: boolean;

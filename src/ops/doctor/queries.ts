@@ -15,6 +15,11 @@ import type { OldDeadLetters, PostgresServer } from "./facts.js";
 /** Only a table's latest rows are searched for secrets, so that a large backlog costs no more than a small one. */
 const ROWS_SEARCHED = 50_000;
 
+/** A reader of a write-ahead log waits only while another process recovers or closes it. */
+const BUSY_WAIT_MS = 2_000;
+
+export const IN_MEMORY = ":memory:";
+
 export function* readPostgresServer(): Work<PostgresServer> {
   const { maxConnections, connections } = yield* readDatabaseLoad();
   const { ours, readOnly, mayCreate, ...server } = yield* only<
@@ -70,11 +75,6 @@ export function* sampleDurations(job: { name: string; version: number }, size: n
     where attempts = 1 and version = ${job.version} and started_at <= ended_at`);
   return sample.map(({ ms }) => ms);
 }
-
-/** A reader of a write-ahead log waits only while another process recovers or closes it. */
-const BUSY_WAIT_MS = 2_000;
-
-export const IN_MEMORY = ":memory:";
 
 /**
  * Reads one snapshot and changes nothing. Unlike `Database.read`, it makes no file and no tables.

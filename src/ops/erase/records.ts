@@ -116,7 +116,7 @@ const records = {
   alerts: { table: sql`jobwarden.outbox`, column: sql`alert`, about: sql`cast(incident_id as text) as incident_id` },
 };
 
-export interface RecordErasure {
+interface RecordErasure {
   traces: Traces;
   /** The incidents that are known to concern the customer so far. */
   concerned: ReadonlySet<string>;

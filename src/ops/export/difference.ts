@@ -15,6 +15,12 @@ export interface SetupDifference {
   after?: JsonValue;
 }
 
+interface Change {
+  description: string;
+  differences: string[];
+}
+
+const FIRST_SETUP = "first set-up";
 const nouns = new Map(["job", "queue", "throttle", "schedule", "monitor"].map((noun) => [`${noun}s`, noun]));
 const SUBJECTS_NAMED = 3;
 const DIFFERENCES_KEPT = 50;
@@ -83,11 +89,6 @@ function summarise(found: readonly SetupDifference[]): string[] {
   return [...phrases.slice(0, SUBJECTS_NAMED), ...(more > 0 ? [`and ${more} more`] : [])];
 }
 
-interface Change {
-  description: string;
-  differences: string[];
-}
-
 /** What a process changes by starting, given the service's previous one. Null if nothing. */
 export function describeChange(previous: Deployment, { setup, release }: Deployment): Change | null {
   const released = release !== null && release !== previous.release ? [`release ${release}`] : [];
@@ -98,8 +99,6 @@ export function describeChange(previous: Deployment, { setup, release }: Deploym
     differences: found.slice(0, DIFFERENCES_KEPT).map(describeDifference),
   };
 }
-
-const FIRST_SETUP = "first set-up";
 
 /** Nothing ran before it, so it explains no trouble. */
 export function isFirstSetup(description: string): boolean {

@@ -152,7 +152,7 @@ export function writeSetup(setup: Setup): JsonObject {
 }
 
 /** What healthy means for a job, for someone who does not read its settings. */
-export function healthySentence(setup: Setup, { name, queue, timeouts, retry }: JobPolicy): string {
+function healthySentence(setup: Setup, { name, queue, timeouts, retry }: JobPolicy): string {
   const { maxWaitMs, window } = new Map(Object.entries(setup.queues)).get(queue) ?? defaultQueuePolicy;
   const cadences = Object.values(setup.schedules)
     .filter(({ job }) => job === name)

@@ -6,7 +6,45 @@ import { emptyJobBucket, type JobBucket } from "../../features/stats/buckets.js"
 import { type Histogram, sizeOf, timeOf } from "../../features/stats/histogram.js";
 import type { DatabaseSample } from "../../features/stats/samples.js";
 
+export interface ScheduleFacts extends ScheduleTotals {
+  name: string;
+  /** Null while it is paused. */
+  nextAt: number | null;
+}
+
+/** What one scrape reads, from one snapshot. */
+export interface MetricFacts {
+  status: Status;
+  /** By job name: all that has ever been rolled up. */
+  totals: ReadonlyMap<string, JobBucket>;
+  /** What ended before this is in `totals`. */
+  countedUntil: number;
+  incidents: readonly { rule: string; open: number }[];
+  undeliveredAlerts: number;
+  schedules: readonly ScheduleFacts[];
+  database: DatabaseSample;
+  /** Null unless a watchdog has taken a sample lately. */
+  poolWaitMs: number | null;
+}
+
+type Labels = Record<string, string>;
+
+/** A null value leaves the series out. */
+type Series = [labels: Labels, value: number | null];
+
+/** One metric with its series, in the form that prom-client's registries exchange. */
+interface Family {
+  name: string;
+  help: string;
+  type: "gauge" | "counter" | "histogram";
+  values: { metricName?: string; labels: Labels; value: number }[];
+}
+
+const PREFIX = "jobwarden_";
+const BOUNDS_SECONDS = [0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3_600];
+
 const monitorStates = ["new", "up", "late", "down", "paused", "unknown"] as const;
+const finishedStates = ["succeeded", "dead", "dismissed", "cancelled"] as const;
 
 /** Without facts there is only `up`: a zero anywhere else would pass for good news. */
 export function metricFamilies(facts: MetricFacts | null): Family[] {
@@ -105,10 +143,8 @@ function databaseFamilies({ status, database, poolWaitMs }: MetricFacts): Family
   ];
 }
 
-const finishedStates = ["succeeded", "dead", "dismissed", "cancelled"] as const;
-
 /** Prometheus sets the label `job` itself, so ours is `job_name`. */
-export function presentJobFamilies({ status }: MetricFacts): Family[] {
+function presentJobFamilies({ status }: MetricFacts): Family[] {
   const each = (name: string, help: string, read: (type: JobTypeStatus) => number) =>
     gauge(
       name,
@@ -132,7 +168,7 @@ export function presentJobFamilies({ status }: MetricFacts): Family[] {
 }
 
 /** These have no `queue`: a deploy can move a job type, and its counts would then leap into a new series. */
-export function countedJobFamilies({ status, totals, countedUntil }: MetricFacts): Family[] {
+function countedJobFamilies({ status, totals, countedUntil }: MetricFacts): Family[] {
   const types = status.jobTypes.map(({ name }): [Labels, JobBucket] => [
     { job_name: name },
     totals.get(name) ?? emptyJobBucket(""),
@@ -166,7 +202,7 @@ export function countedJobFamilies({ status, totals, countedUntil }: MetricFacts
   ];
 }
 
-export function limitFamilies({ status }: MetricFacts): Family[] {
+function limitFamilies({ status }: MetricFacts): Family[] {
   const labelsOf = (scope: LimitStatus["kind"], name: string | null) => ({ scope, name: name ?? "" });
   const each = (read: (limit: LimitStatus) => number | null) =>
     status.limits.map((limit): Series => [labelsOf(limit.kind, limit.name), read(limit)]);
@@ -200,34 +236,18 @@ export function limitFamilies({ status }: MetricFacts): Family[] {
   ];
 }
 
-export type Labels = Record<string, string>;
-
-/** A null value leaves the series out. */
-export type Series = [labels: Labels, value: number | null];
-
-/** One metric with its series, in the form that prom-client's registries exchange. */
-export interface Family {
-  name: string;
-  help: string;
-  type: "gauge" | "counter" | "histogram";
-  values: { metricName?: string; labels: Labels; value: number }[];
-}
-
-const PREFIX = "jobwarden_";
-const BOUNDS_SECONDS = [0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3_600];
-
-export function gauge(name: string, help: string, series: readonly Series[] | number | null): Family {
+function gauge(name: string, help: string, series: readonly Series[] | number | null): Family {
   const listed: readonly Series[] = series === null || typeof series === "number" ? [[{}, series]] : series;
   const values = listed.flatMap(([labels, value]) => (value === null ? [] : { labels, value }));
   return { name: PREFIX + name, help, type: "gauge", values };
 }
 
-export function counter(name: string, help: string, series: readonly Series[] | number): Family {
+function counter(name: string, help: string, series: readonly Series[] | number): Family {
   return { ...gauge(name, help, series), type: "counter" };
 }
 
 /** Each time counts as the middle of its stored bin, which is within 5 % of it. */
-export function histogram(name: string, help: string, series: readonly [Labels, Histogram][]): Family {
+function histogram(name: string, help: string, series: readonly [Labels, Histogram][]): Family {
   const values = series.flatMap(([labels, bins]) => {
     const times = Object.entries(bins).map(([bin, count]) => ({ ms: timeOf(Number(bin)), count }));
     const upTo = (bound: number) => times.reduce((sum, { ms, count }) => (ms <= bound * 1000 ? sum + count : sum), 0);
@@ -245,27 +265,6 @@ export function histogram(name: string, help: string, series: readonly [Labels, 
 }
 
 /** A thing that has never happened is at 0, so that `time() - x > limit` fires for it too. */
-export function epochSeconds(time: string | number | null): number {
+function epochSeconds(time: string | number | null): number {
   return new Date(time ?? 0).getTime() / 1000;
-}
-
-export interface ScheduleFacts extends ScheduleTotals {
-  name: string;
-  /** Null while it is paused. */
-  nextAt: number | null;
-}
-
-/** What one scrape reads, from one snapshot. */
-export interface MetricFacts {
-  status: Status;
-  /** By job name: all that has ever been rolled up. */
-  totals: ReadonlyMap<string, JobBucket>;
-  /** What ended before this is in `totals`. */
-  countedUntil: number;
-  incidents: readonly { rule: string; open: number }[];
-  undeliveredAlerts: number;
-  schedules: readonly ScheduleFacts[];
-  database: DatabaseSample;
-  /** Null unless a watchdog has taken a sample lately. */
-  poolWaitMs: number | null;
 }

@@ -1,6 +1,7 @@
 import { undeliveredAlerts } from "../../alerts/outbox.js";
 import { MINUTE } from "../../base/duration.js";
 import { DatabaseUnavailableError, messageOf } from "../../base/errors.js";
+import { LogThrottle } from "../../base/log-throttle.js";
 import { within } from "../../base/promises.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
 import { sql } from "../../db/sql.js";
@@ -18,20 +19,18 @@ import { type MetricFacts, metricFamilies, type ScheduleFacts } from "./families
 /** Half of what Prometheus waits by default, so that a silent database reads as `up 0` and not as a dead target. */
 const DEADLINE_MS = 5_000;
 const SHARED_MS = 1_000;
-const REPEAT_LOG_MS = 60_000;
 
 /** Scrapes that come together, or within a second of an answer, share it. */
 export function createMetrics(db: Database, settings: AllSettings): () => Promise<string> {
   let latest: { text: Promise<string>; lastsUntil: number } | undefined;
-  let loggedAt = Number.NEGATIVE_INFINITY;
+  const throttle = new LogThrottle();
 
   async function readOrNull(): Promise<MetricFacts | null> {
     try {
       const facts = db.read(() => readFacts(db, settings));
       return await within(DEADLINE_MS, facts, () => new DatabaseUnavailableError("The database took over 5 s."));
     } catch (error) {
-      if (performance.now() - loggedAt >= REPEAT_LOG_MS) {
-        loggedAt = performance.now();
+      if (throttle.allows()) {
         settings.logger.warn({}, `Could not read the metrics. ${scrubAndCut(messageOf(error), 1000)}`);
       }
       return null;
@@ -78,7 +77,7 @@ async function render(facts: MetricFacts | null): Promise<string> {
 }
 
 /** Schedules that are set at run time are left out: there can be one for each customer. */
-export function* readConfigSchedules(): Work<ScheduleFacts[]> {
+function* readConfigSchedules(): Work<ScheduleFacts[]> {
   const found = yield* rows<ScheduleTotals & { name: string; nextAt: number; pause: string | null }>(sql`
     select name, next_at, pause, recorded, skipped, missed, last_success_at, done_tick_at from jobwarden.schedules
     where source = 'config' and retired_at is null order by name`);
@@ -90,6 +89,6 @@ export function* readConfigSchedules(): Work<ScheduleFacts[]> {
 }
 
 /** Unlike the list in a status, this has no limit. */
-export function countOpenIncidents(): Work<{ rule: string; open: number }[]> {
+function countOpenIncidents(): Work<{ rule: string; open: number }[]> {
   return rows(sql`select rule, count(*) as open from jobwarden.incidents where resolved_at is null group by rule`);
 }

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { createWarden, defineJob } from "../../../src/index.js";
-import { readRelease } from "../../../src/ops/export/release.js";
+import { readRelease } from "../../../src/ops/export/deployment.js";
 import { openWarden } from "../../engine/wardens.js";
 import { describeStores } from "../../support/databases.js";
 import { until } from "../../support/wait.js";

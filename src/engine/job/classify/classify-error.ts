@@ -1,21 +1,17 @@
 import { kindBrand } from "../handler-errors.js";
 import { errorClasses } from "../job-error.js";
-import { prismaRule } from "./data-stores.js";
+import { type Classification, type ErrorRule, noEffect, unrecognised } from "./classification.js";
+import { mongoRule, mysqlRule, postgrestRule, prismaRule, redisRule } from "./data-stores.js";
 import { httpRule } from "./http.js";
-import { mongoRule } from "./mongodb.js";
-import { mysqlRule } from "./mysql.js";
 import { brokenCallRule, networkRule } from "./network.js";
-import { postgrestRule } from "./postgrest.js";
 import { bugRule, namedErrorRule, schemaRule } from "./program.js";
-import { redisRule } from "./redis.js";
 import { sdkRule } from "./sdk.js";
 import { grpcRule, slackRule, smtpRule } from "./services.js";
 import { postgresRule, sequelizeRule, sqliteRule } from "./sql.js";
 import { causeOf, isObject, membersOf, read } from "./thrown.js";
-import { noEffect, type Rule, unrecognised, type Verdict } from "./verdict.js";
 
 /** These know enough to decide without the cause. The first match wins, so the more specific come first. */
-const decisiveRules: Rule[] = [
+const decisiveRules: ErrorRule[] = [
   namedErrorRule,
   schemaRule,
   prismaRule,
@@ -34,16 +30,16 @@ const decisiveRules: Rule[] = [
 ];
 
 /** These apply only when no cause is recognised: fetch's TypeError around a refused connection is no bug. */
-const fallbackRules: Rule[] = [brokenCallRule, redisRule, bugRule];
+const fallbackRules: ErrorRule[] = [brokenCallRule, redisRule, bugRule];
 
 /** Causes can be circular, or made up without end by a getter. */
 const maxErrorsVisited = 100;
 
 /** Applies the built-in rules to a thrown value and everything that it wraps. */
-export function classifyError(thrown: unknown, now: number): Verdict {
+export function classifyError(thrown: unknown, now: number): Classification {
   let visited = 0;
 
-  function visit(error: unknown): Verdict | undefined {
+  function visit(error: unknown): Classification | undefined {
     if (!isObject(error) || ++visited > maxErrorsVisited) return undefined;
     const cause = causeOf(error);
     const kind = declaredKind(error);
@@ -66,7 +62,7 @@ export function declaredKind(error: unknown): "permanent" | "transient" | undefi
   return kind === "permanent" || kind === "transient" ? kind : undefined;
 }
 
-function withDeclaredDetails(beneath: Verdict, error: unknown): Verdict {
+function withDeclaredDetails(beneath: Classification, error: unknown): Classification {
   const declaredClass = read(error, "class");
   const waitMs = read(error, "retryAfterMs");
   return {
@@ -76,25 +72,25 @@ function withDeclaredDetails(beneath: Verdict, error: unknown): Verdict {
   };
 }
 
-function firstMatch(rules: Rule[], error: unknown, now: number): Verdict | undefined {
+function firstMatch(rules: ErrorRule[], error: unknown, now: number): Classification | undefined {
   for (const rule of rules) {
-    const verdict = rule(error, now);
-    if (verdict) return verdict;
+    const match = rule(error, now);
+    if (match) return match;
   }
   return undefined;
 }
 
 /** Several failures at once are permanent only if every one of them is. */
-function combine(members: (Verdict | undefined)[]): Verdict | undefined {
+function combine(members: (Classification | undefined)[]): Classification | undefined {
   if (members.every((member) => member === undefined)) return undefined;
-  const verdicts = members.map((member) => member ?? unrecognised);
+  const matches = members.map((member) => member ?? unrecognised);
   const leading =
-    verdicts.find(({ kind }) => kind === "transient") ?? verdicts.find(({ kind }) => kind === "unknown") ?? verdicts[0];
-  const waits = verdicts.flatMap(({ retryAfterMs }) => retryAfterMs ?? []);
+    matches.find(({ kind }) => kind === "transient") ?? matches.find(({ kind }) => kind === "unknown") ?? matches[0];
+  const waits = matches.flatMap(({ retryAfterMs }) => retryAfterMs ?? []);
   return {
     ...(leading ?? unrecognised),
     retryAfterMs: waits.length > 0 ? Math.max(...waits) : null,
-    overload: verdicts.some(({ overload }) => overload),
-    effectUnknown: verdicts.some(({ effectUnknown }) => effectUnknown),
+    overload: matches.some(({ overload }) => overload),
+    effectUnknown: matches.some(({ effectUnknown }) => effectUnknown),
   };
 }

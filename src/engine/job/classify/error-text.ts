@@ -84,7 +84,7 @@ export function withoutSqlParameters(message: string, parameters: readonly strin
  * Adds the response's body to a message that gives only the status, as those of `assertOk`, axios and SendGrid do.
  * It is not cut here: scrubbing comes first, and must see each secret whole.
  */
-export function withProviderReason(message: string, error: unknown): string {
+function withProviderReason(message: string, error: unknown): string {
   const [, ...fromProvider] = sentencesOf(error);
   if (fromProvider.some((sentence) => message.includes(sentence))) return message;
   const text = textOf(bodyOf(error));

@@ -1,40 +1,48 @@
 import { headersOf, sentencesOf, statusOf, waitOf } from "./answer.js";
+import {
+  type Classification,
+  codeTable,
+  type ErrorRule,
+  noEffect,
+  permanent,
+  throttled,
+  transient,
+} from "./classification.js";
 import { isNetworkCode } from "./network.js";
 import { isObject, read, readText } from "./thrown.js";
-import { noEffect, permanent, type Rule, transient, type Verdict, verdictTable } from "./verdict.js";
 
-const byStatus = verdictTable([
+const byStatus = codeTable([
   ["401 403 407", permanent("auth", noEffect)],
   ["402", permanent("quota", noEffect)],
   ["404 410", permanent("not-found", noEffect)],
   ["408", transient("timeout", noEffect)],
   ["409 412", permanent("conflict", noEffect)],
   ["423", transient("conflict", noEffect)],
-  ["429", transient("rate-limit", noEffect)],
+  ["429", throttled],
   ["425 503 529", transient("unavailable", noEffect)],
   ["504 522 524", transient("timeout")],
 ]);
 
-/** Adds to a verdict what the response itself says: its status, how long to wait, and whether to retry at all. */
-export function withResponse(verdict: Verdict, error: unknown, now: number): Verdict {
+/** Adds to a classification what the response itself says: its status, how long to wait, and whether to retry at all. */
+export function withResponse(match: Classification, error: unknown, now: number): Classification {
   const status = statusOf(error);
   const header = headersOf(error);
   const shouldRetry = header("stripe-should-retry") ?? header("x-should-retry");
   return {
-    ...verdict,
-    kind: shouldRetry === "true" ? "transient" : shouldRetry === "false" ? "permanent" : verdict.kind,
-    code: verdict.code ?? (status === undefined ? null : `HTTP ${status}`),
-    retryAfterMs: waitOf(error, now) ?? verdict.retryAfterMs,
+    ...match,
+    kind: shouldRetry === "true" ? "transient" : shouldRetry === "false" ? "permanent" : match.kind,
+    code: match.code ?? (status === undefined ? null : `HTTP ${status}`),
+    retryAfterMs: waitOf(error, now) ?? match.retryAfterMs,
   };
 }
 
-export const httpRule: Rule = (error, now) => {
+export const httpRule: ErrorRule = (error, now) => {
   const status = statusOf(error);
   if (status === undefined || hasInventedStatus(error)) return undefined;
-  return withResponse(passesWithTime(error, status) ?? verdictForStatus(status), error, now);
+  return withResponse(passesWithTime(error, status) ?? classifyStatus(status), error, now);
 };
 
-export function verdictForStatus(status: number): Verdict {
+export function classifyStatus(status: number): Classification {
   const listed = byStatus.get(String(status));
   if (listed) return listed;
   if (status >= 500) return transient("unavailable");
@@ -54,7 +62,7 @@ function hasInventedStatus(error: unknown): boolean {
 }
 
 /** GitHub throttles with 403, which otherwise means that the credentials are no good. A 409 can name a wait too. */
-function passesWithTime(error: unknown, status: number): Verdict | undefined {
+function passesWithTime(error: unknown, status: number): Classification | undefined {
   const header = headersOf(error);
   const namesWait = header("retry-after") !== undefined;
   // The request that this one clashes with may be an earlier try of its own.
@@ -63,5 +71,5 @@ function passesWithTime(error: unknown, status: number): Verdict | undefined {
   if (sentencesOf(error).some((sentence) => /secondary rate/i.test(sentence))) {
     return transient("rate-limit", { ...noEffect, retryAfterMs: 60_000 });
   }
-  return namesWait || header("x-ratelimit-remaining") === "0" ? transient("rate-limit", noEffect) : undefined;
+  return namesWait || header("x-ratelimit-remaining") === "0" ? throttled : undefined;
 }

@@ -1,7 +1,16 @@
+import {
+  type Classification,
+  codeTable,
+  type ErrorRule,
+  noEffect,
+  patternTable,
+  permanent,
+  transient,
+  withCode,
+} from "./classification.js";
 import { read, readText } from "./thrown.js";
-import { noEffect, permanent, type Rule, transient, type Verdict, verdictTable, withCode } from "./verdict.js";
 
-const byCode = verdictTable([
+const byCode = codeTable([
   ["ECONNREFUSED ENOTFOUND EAI_AGAIN EAI_FAIL EADDRNOTAVAIL", transient("network", noEffect)],
   ["ECONNRESET ECONNABORTED EPIPE EHOSTUNREACH EHOSTDOWN ENETUNREACH ENETDOWN ENETRESET", transient("network")],
   ["UND_ERR_SOCKET UND_ERR_CLOSED UND_ERR_RES_CONTENT_LENGTH_MISMATCH", transient("network")],
@@ -17,15 +26,15 @@ const byCode = verdictTable([
 
 export const isNetworkCode = (code: string): boolean => byCode.has(code);
 
-export const networkRule: Rule = (error) => {
+export const networkRule: ErrorRule = (error) => {
   const code = readText(error, "code");
   const syscall = readText(error, "syscall");
   // axios borrows this socket code for its own timeout.
   if (code === "ECONNABORTED" && syscall === "") return transient("timeout", { code });
   // A server that is restarting has no Unix socket file.
   if (code === "ENOENT" && syscall === "connect") return transient("network", { ...noEffect, code });
-  const verdict = byCode.get(code);
-  return verdict && { ...verdict, code, effectUnknown: verdict.effectUnknown && syscall !== "connect" };
+  const match = byCode.get(code);
+  return match && { ...match, code, effectUnknown: match.effectUnknown && syscall !== "connect" };
 };
 
 // Aborting a controller from a timer is the usual way to give a call a timeout.
@@ -33,7 +42,7 @@ const aborted = transient("timeout");
 const broken = transient("network");
 
 /** Clients that keep nothing of a broken call but words: OpenAI, Anthropic, Supabase, Resend, Postmark and axios. */
-const byMessage: [RegExp, Verdict][] = [
+const byMessage = patternTable([
   [/^(TypeError: )?fetch failed$/, broken],
   [/^(TypeError: terminated|stream has been aborted)$/, broken],
   [/^Connection error\./, broken],
@@ -41,10 +50,10 @@ const byMessage: [RegExp, Verdict][] = [
   [/^Request (timed out\.$|was aborted\.$|to \S{1,300} timed out)/, aborted],
   [/^Connection to \S{1,300} failed: /, broken],
   [/^((Abort|Timeout)Error: |(This|The) operation was aborted)/, aborted],
-];
+]);
 
 /** Wrappers that say only that a call broke off. Their cause, when it is known, says more. */
-export const brokenCallRule: Rule = (error) => {
+export const brokenCallRule: ErrorRule = (error) => {
   const [name, type, code, message] = [
     readText(error, "name"),
     readText(error, "type"),
@@ -60,11 +69,11 @@ export const brokenCallRule: Rule = (error) => {
   }
   if (name === "AbortError" || code === "ERR_CANCELED" || /^(request|body)-timeout$/.test(type)) return aborted;
   if (code === "ERR_NETWORK" || type === "StripeConnectionError") return broken;
-  return quotedCode(error, message) ?? byMessage.find(([pattern]) => pattern.test(message))?.[1];
+  return quotedCode(error, message) ?? byMessage(message);
 };
 
 /** Mailgun has the socket's code as its message, and Supabase has it in brackets among its details. */
-function quotedCode(error: unknown, message: string): Verdict | undefined {
+function quotedCode(error: unknown, message: string): Classification | undefined {
   const details = read(error, "hint") === undefined ? "" : readText(error, "details");
   const code = /\(([A-Z_]{5,40})\)$/m.exec(details)?.[1] ?? message;
   return withCode(byCode.get(code), code);

@@ -1,12 +1,20 @@
 // Services whose status alone misleads: a 400 that means "slow down", a 429 that means "out of money".
 import { reasonsOf, sentencesOf, statusOf, waitOf } from "./answer.js";
-import { verdictForStatus, withResponse } from "./http.js";
+import {
+  type Classification,
+  codeTable,
+  type ErrorRule,
+  noEffect,
+  patternTable,
+  permanent,
+  throttled,
+  transient,
+  withCode,
+} from "./classification.js";
+import { classifyStatus, withResponse } from "./http.js";
 import { isObject, read, readText } from "./thrown.js";
-import { noEffect, permanent, type Rule, transient, type Verdict, verdictTable, withCode } from "./verdict.js";
 
-const throttled = transient("rate-limit", noEffect);
-
-const awsByName = verdictTable([
+const awsByName = codeTable([
   ["Throttling ThrottlingException ThrottledException EC2ThrottledException SlowDown", throttled],
   ["RequestThrottled RequestThrottledException TooManyRequestsException RequestLimitExceeded", throttled],
   ["ProvisionedThroughputExceededException LimitExceededException BandwidthLimitExceeded", throttled],
@@ -20,7 +28,7 @@ const awsByName = verdictTable([
   ["ServiceQuotaExceededException", permanent("quota", noEffect)],
 ]);
 
-function aws(error: unknown): Verdict | undefined {
+function aws(error: unknown): Classification | undefined {
   if (!isObject(read(error, "$metadata"))) return undefined;
   const name = readText(error, "name");
   const named = withCode(awsByName.get(name), name);
@@ -35,7 +43,7 @@ function aws(error: unknown): Verdict | undefined {
   return read(error, "$retryable", "throttling") === true ? throttled : transient("unavailable");
 }
 
-function stripe(error: unknown): Verdict | undefined {
+function stripe(error: unknown): Classification | undefined {
   const type = readText(error, "type");
   if (!type.startsWith("Stripe")) return undefined;
   const code = readText(error, "code");
@@ -59,8 +67,8 @@ const spentBudgets = new Set([
   "enforced_spend_limit_reached",
 ]);
 
-/** What a service calls a 4xx in its body, so the verdict is the same through its own client, axios or fetch. */
-const byReason = verdictTable([
+/** What a service calls a 4xx in its body, so the classification is the same through its own client, axios or fetch. */
+const byReason = codeTable([
   // Google.
   ["rateLimitExceeded userRateLimitExceeded sharingRateLimitExceeded RATE_LIMIT_EXCEEDED", throttled],
   ["dailyLimitExceeded quotaExceeded storageQuotaExceeded", spentQuota],
@@ -75,13 +83,13 @@ const byReason = verdictTable([
 ]);
 
 /** Refusals that have no word of their own: Anthropic's, SendGrid's and Resend's. */
-const bySentence: [RegExp, Verdict][] = [
+const bySentence = patternTable([
   [/credit balance is too low|reached your specified (workspace )?API usage limits/, spentQuota],
   [/^Maximum credits exceeded/, spentQuota],
   [/^API key is invalid/, permanent("auth", noEffect)],
-];
+]);
 
-function statedReason(error: unknown, now: number): Verdict | undefined {
+function statedReason(error: unknown, now: number): Classification | undefined {
   const reasons = reasonsOf(error);
   if (reasons.some((reason) => spentBudgets.has(reason))) return spentQuota;
   const status = statusOf(error);
@@ -90,12 +98,11 @@ function statedReason(error: unknown, now: number): Verdict | undefined {
   // A daily allowance that says when it comes back needs no person.
   const comesBack = reasons.some((reason) => reason.startsWith("daily")) && (waitOf(error, now) ?? 0) > 0;
   if (named) return comesBack ? { ...named, kind: "transient" } : named;
-  const sentences = sentencesOf(error);
-  return bySentence.find(([pattern]) => sentences.some((sentence) => pattern.test(sentence)))?.[1];
+  return bySentence(...sentencesOf(error));
 }
 
 /** OpenAI and Anthropic, whose clients share one design. */
-function modelApi(error: unknown): Verdict | undefined {
+function modelApi(error: unknown): Classification | undefined {
   const hasShape = read(error, "requestID") !== undefined || read(error, "request_id") !== undefined;
   const status = statusOf(error);
   // Both clients retry a 409 themselves, as a lock that timed out.
@@ -103,10 +110,10 @@ function modelApi(error: unknown): Verdict | undefined {
   // An error in the middle of a stream comes after a 200, so it has a type but no status.
   const type = readText(error, "error", "error", "type") || readText(error, "error", "type");
   if (type === "rate_limit_error") return transient("rate-limit");
-  return /^(overloaded|api|server)_error$/.test(type) ? verdictForStatus(500) : undefined;
+  return /^(overloaded|api|server)_error$/.test(type) ? classifyStatus(500) : undefined;
 }
 
-export const sdkRule: Rule = (error, now) => {
-  const verdict = aws(error) ?? stripe(error) ?? statedReason(error, now) ?? modelApi(error);
-  return verdict && withResponse(verdict, error, now);
+export const sdkRule: ErrorRule = (error, now) => {
+  const match = aws(error) ?? stripe(error) ?? statedReason(error, now) ?? modelApi(error);
+  return match && withResponse(match, error, now);
 };

@@ -1,18 +1,20 @@
-// gRPC's status codes, as @grpc/grpc-js and Google Cloud's clients, such as Firestore, give them.
+// gRPC, Slack and SMTP, which have codes of their own in place of an HTTP status.
 import { readRetryAfter } from "../../../base/retry-after.js";
-import { read, readList, readText } from "./thrown.js";
 import {
+  type Classification,
+  codeTable,
+  type ErrorRule,
   noEffect,
   permanent,
-  type Rule,
+  throttled,
   transient,
   unrecognised,
-  type Verdict,
-  verdictTable,
   withCode,
-} from "./verdict.js";
+} from "./classification.js";
+import { read, readList, readText } from "./thrown.js";
 
-const statuses: [code: number, name: string, verdict: Verdict][] = [
+/** gRPC's status codes, as @grpc/grpc-js and Google Cloud's clients, such as Firestore, give them. */
+const grpcStatuses: [code: number, name: string, match: Classification][] = [
   [1, "CANCELLED", transient("timeout")],
   [2, "UNKNOWN", unrecognised],
   [3, "INVALID_ARGUMENT", permanent("validation", noEffect)],
@@ -20,7 +22,7 @@ const statuses: [code: number, name: string, verdict: Verdict][] = [
   [5, "NOT_FOUND", permanent("not-found", noEffect)],
   [6, "ALREADY_EXISTS", permanent("conflict", noEffect)],
   [7, "PERMISSION_DENIED", permanent("auth", noEffect)],
-  [8, "RESOURCE_EXHAUSTED", transient("rate-limit", noEffect)],
+  [8, "RESOURCE_EXHAUSTED", throttled],
   [9, "FAILED_PRECONDITION", permanent("validation", noEffect)],
   [10, "ABORTED", transient("conflict", noEffect)],
   [11, "OUT_OF_RANGE", permanent("validation", noEffect)],
@@ -32,10 +34,10 @@ const statuses: [code: number, name: string, verdict: Verdict][] = [
   [16, "UNAUTHENTICATED", permanent("auth", noEffect)],
 ];
 
-export const grpcRule: Rule = (error, now) => {
-  const row = statuses.find(([code]) => code === read(error, "code"));
+export const grpcRule: ErrorRule = (error, now) => {
+  const row = grpcStatuses.find(([code]) => code === read(error, "code"));
   if (row === undefined) return undefined;
-  const [code, name, verdict] = row;
+  const [code, name, match] = row;
   const message = readText(error, "message");
   // A small number alone could be a command's exit status.
   if (typeof read(error, "metadata", "getMap") !== "function" && !message.startsWith(`${code} ${name}`)) {
@@ -48,7 +50,7 @@ export const grpcRule: Rule = (error, now) => {
     .map((detail) => Number(readSeconds(detail)))
     .find(Number.isFinite);
   return {
-    ...(neverSent ? transient("network", noEffect) : tooLarge ? permanent("validation") : verdict),
+    ...(neverSent ? transient("network", noEffect) : tooLarge ? permanent("validation") : match),
     code: `gRPC ${name}`,
     retryAfterMs: readRetryAfter(() => undefined, now, seconds),
   };
@@ -60,9 +62,7 @@ function readSeconds(detail: unknown): number | string | undefined {
   return typeof seconds === "number" || typeof seconds === "string" ? seconds : undefined;
 }
 
-const throttled = transient("rate-limit", noEffect);
-
-const byWord = verdictTable([
+const bySlackWord = codeTable([
   ["ratelimited rate_limited", throttled],
   ["service_unavailable team_added_to_org org_login_required", transient("unavailable", noEffect)],
   ["request_timeout", transient("timeout", noEffect)],
@@ -73,7 +73,7 @@ const byWord = verdictTable([
   ["channel_not_found user_not_found users_not_found message_not_found is_archived", permanent("not-found", noEffect)],
 ]);
 
-export const slackRule: Rule = (error, now) => {
+export const slackRule: ErrorRule = (error, now) => {
   const waitOf = (seconds: unknown) => readRetryAfter(() => undefined, now, seconds);
   const code = readText(error, "code");
   // The client gives the wait in a field if it is told to reject, and in words if it runs out of retries.
@@ -85,16 +85,16 @@ export const slackRule: Rule = (error, now) => {
   const word = readText(answer, "error");
   // Others answer in this shape too, so a word that is not listed is a refusal only from Slack's own client.
   const fromClient = code === "slack_webapi_platform_error" && /^\w{1,60}$/.test(word);
-  const verdict = byWord.get(word) ?? (fromClient ? permanent("validation", noEffect) : undefined);
-  return verdict && { ...verdict, code: word, retryAfterMs: waitOf(read(answer, "response_metadata", "retryAfter")) };
+  const match = bySlackWord.get(word) ?? (fromClient ? permanent("validation", noEffect) : undefined);
+  return match && { ...match, code: word, retryAfterMs: waitOf(read(answer, "response_metadata", "retryAfter")) };
 };
 
-const byReply = verdictTable([
+const bySmtpReply = codeTable([
   ["530 534 535 538", permanent("auth", noEffect)],
   ["552", permanent("quota", noEffect)],
 ]);
 
-const byNodemailerCode = verdictTable([
+const byNodemailerCode = codeTable([
   ["EAUTH ENOAUTH", permanent("auth", noEffect)],
   ["EENVELOPE", permanent("validation", noEffect)],
   ["EDNS", transient("network", noEffect)],
@@ -102,12 +102,12 @@ const byNodemailerCode = verdictTable([
 ]);
 
 /** SMTP is the reverse of HTTP: 4xx means "try later" and 5xx means "never". */
-export const smtpRule: Rule = (error) => {
+export const smtpRule: ErrorRule = (error) => {
   const reply = read(error, "responseCode");
   const isSmtp = readText(error, "command") !== "" || readText(error, "response") !== "";
   if (isSmtp && typeof reply === "number" && Number.isInteger(reply) && reply >= 400 && reply < 600) {
     const byRange = reply < 500 ? transient("unavailable", noEffect) : permanent("validation", noEffect);
-    return withCode(byReply.get(String(reply)) ?? byRange, `SMTP ${reply}`);
+    return withCode(bySmtpReply.get(String(reply)) ?? byRange, `SMTP ${reply}`);
   }
   const code = readText(error, "code");
   // nodemailer overwrites the socket's own code, but leaves the system call that failed.

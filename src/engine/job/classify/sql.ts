@@ -1,19 +1,19 @@
-import { read, readText } from "./thrown.js";
 import {
+  type Classification,
+  codeTable,
+  type ErrorRule,
   noEffect,
+  overloaded,
+  patternTable,
   permanent,
-  type Rule,
   transient,
   unrecognised,
-  type Verdict,
-  verdictTable,
   withCode,
-} from "./verdict.js";
-
-const overloaded = { ...noEffect, overload: true };
+} from "./classification.js";
+import { read, readText } from "./thrown.js";
 
 /** Whole SQLSTATEs, and two-character classes for the codes that are not listed. */
-const bySqlState = verdictTable([
+const bySqlState = codeTable([
   ["40 55P03 55006", transient("conflict", noEffect)],
   ["53", transient("unavailable", overloaded)],
   ["57014", transient("timeout", overloaded)],
@@ -35,19 +35,17 @@ const bySqlState = verdictTable([
   ["XX", permanent("other", noEffect)],
 ]);
 
-export function verdictForSqlState(state: string, message: string): Verdict | undefined {
+export function classifySqlState(state: string, message: string): Classification | undefined {
   if (!/^[0-9A-Z]{5}$/.test(state)) return undefined;
-  const told = vagueStates.has(state) ? verdictForServerMessage(message) : undefined;
-  const verdict = told ??
-    bySqlState.get(state) ??
-    bySqlState.get(state.slice(0, 2)) ?? { ...unrecognised, ...noEffect };
-  return withCode(verdict, `SQLSTATE ${state}`);
+  const told = vagueStates.has(state) ? byServerMessage(message) : undefined;
+  const match = told ?? bySqlState.get(state) ?? bySqlState.get(state.slice(0, 2)) ?? { ...unrecognised, ...noEffect };
+  return withCode(match, `SQLSTATE ${state}`);
 }
 
 /** PostgreSQL, PgBouncer, Supavisor and Neon use each of these for several things, and only the words differ. */
 const vagueStates = new Set(["08P01", "0A000", "53000", "XX000"]);
 
-const byServerMessage: [RegExp, Verdict][] = [
+export const byServerMessage = patternTable([
   [/^bind message/, permanent("bug", noEffect)],
   [/authentication failed|Tenant or user not found/, permanent("auth", noEffect)],
   [/no more connections allowed|query_wait_timeout/, transient("unavailable", overloaded)],
@@ -56,16 +54,12 @@ const byServerMessage: [RegExp, Verdict][] = [
   [/exceeded the (compute time|data transfer) quota/, permanent("quota", noEffect)],
   // A migration has changed a table under a prepared statement.
   [/cached plan must not change result type/, transient("conflict", noEffect)],
-];
-
-export function verdictForServerMessage(message: string): Verdict | undefined {
-  return byServerMessage.find(([pattern]) => pattern.test(message))?.[1];
-}
+]);
 
 // pg and Knex give their own timeouts and lost connections a message and nothing else.
 const connectTimeout = transient("timeout", { ...overloaded, code: "pg connect" });
 const connectionLost = transient("network", { code: "pg connection lost" });
-const byPgMessage: [RegExp, Verdict][] = [
+const byPgMessage = patternTable([
   [/^timeout exceeded when trying to connect/, connectTimeout],
   [/^(Connection terminated due to connection timeout|timeout expired$)/, connectTimeout],
   [/^Query read timeout/, transient("timeout", { overload: true, code: "pg query" })],
@@ -73,9 +67,9 @@ const byPgMessage: [RegExp, Verdict][] = [
   [/^Client (has encountered a connection error|was closed) and is not queryable/, connectionLost],
   [/^Knex: Timeout acquiring a connection/, transient("timeout", { ...overloaded, code: "pool timeout" })],
   [/^Defined query timeout of \d+ms exceeded/, transient("timeout", { overload: true, code: "query timeout" })],
-];
+]);
 
-const byPostgresJsCode = verdictTable([
+const byPostgresJsCode = codeTable([
   ["CONNECTION_CLOSED CONNECTION_DESTROYED", transient("network")],
   ["CONNECTION_ENDED", transient("network", noEffect)],
   ["CONNECT_TIMEOUT", transient("timeout", overloaded)],
@@ -84,35 +78,35 @@ const byPostgresJsCode = verdictTable([
   ["MAX_PARAMETERS_EXCEEDED", permanent("validation", noEffect)],
 ]);
 
-export const postgresRule: Rule = (error) => {
+export const postgresRule: ErrorRule = (error) => {
   const code = readText(error, "code");
   const message = readText(error, "message");
   // A pooler may send only the translated severity, which postgres.js keeps apart.
   const severity = readText(error, "severity") || readText(error, "severity_local");
   // EPIPE has five characters too, so the code alone does not make a SQLSTATE.
   if (severity === "") {
-    return withCode(byPostgresJsCode.get(code), code) ?? byPgMessage.find(([pattern]) => pattern.test(message))?.[1];
+    return withCode(byPostgresJsCode.get(code), code) ?? byPgMessage(message);
   }
   // The server translates its messages, but not the name of the function that raised one.
   const isStalePlan = code === "0A000" && readText(error, "routine") === "RevalidateCachedQuery";
   if (isStalePlan) return transient("conflict", { ...noEffect, code: "SQLSTATE 0A000" });
-  const verdict = verdictForSqlState(code, message);
+  const match = classifySqlState(code, message);
   const endsSession = severity === "FATAL" || severity === "PANIC";
-  if (!endsSession || (verdict && verdict.kind !== "unknown")) return verdict;
-  return transient("unavailable", { code: verdict?.code ?? null });
+  if (!endsSession || (match && match.kind !== "unknown")) return match;
+  return transient("unavailable", { code: match?.code ?? null });
 };
 
 /** Sequelize's errors that wrap no error of a driver. It sets these names as text, so minifying keeps them. */
-const bySequelizeName = verdictTable([
+const bySequelizeName = codeTable([
   ["SequelizeConnectionAcquireTimeoutError", transient("timeout", { ...overloaded, code: "pool timeout" })],
   ["SequelizeOptimisticLockError", transient("conflict", noEffect)],
   ["SequelizeValidationError", permanent("validation", noEffect)],
   ["SequelizeEmptyResultError", permanent("not-found", noEffect)],
 ]);
 
-export const sequelizeRule: Rule = (error) => bySequelizeName.get(readText(error, "name"));
+export const sequelizeRule: ErrorRule = (error) => bySequelizeName.get(readText(error, "name"));
 
-const sqliteCodes: [number: number, name: string, verdict: Verdict][] = [
+const sqliteCodes: [number: number, name: string, match: Classification][] = [
   [1, "ERROR", permanent("bug", noEffect)],
   [3, "PERM", permanent("auth", noEffect)],
   [5, "BUSY", transient("conflict", noEffect)],
@@ -130,18 +124,18 @@ const sqliteCodes: [number: number, name: string, verdict: Verdict][] = [
 ];
 
 /** Takes a result code, plain or extended, by name (better-sqlite3, libsql) or by number (node:sqlite). */
-export function verdictForSqliteCode(code: unknown, message: string): Verdict | undefined {
+export function classifySqliteCode(code: unknown, message: string): Classification | undefined {
   const primary =
     typeof code === "number" ? code & 0xff : /^SQLITE_([A-Z]+)/.exec(typeof code === "string" ? code : "")?.[1];
   const row = sqliteCodes.find(([number, name]) => primary === number || primary === name);
   if (row === undefined) return undefined;
-  const [, name, verdict] = row;
-  const found = { ...verdict, code: `SQLITE_${name}` };
+  const [, name, match] = row;
+  const found = { ...match, code: `SQLITE_${name}` };
   if (/^no such (table|column)/.test(message)) return { ...found, class: "not-found" };
   return message.startsWith("UNIQUE constraint failed") ? { ...found, class: "conflict" } : found;
 }
 
-export const sqliteRule: Rule = (error) => {
+export const sqliteRule: ErrorRule = (error) => {
   const code = readText(error, "code");
-  return verdictForSqliteCode(code === "ERR_SQLITE_ERROR" ? read(error, "errcode") : code, readText(error, "message"));
+  return classifySqliteCode(code === "ERR_SQLITE_ERROR" ? read(error, "errcode") : code, readText(error, "message"));
 };

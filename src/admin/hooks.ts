@@ -1,7 +1,8 @@
 import type { Work } from "../db/work.js";
-import type { Scope } from "../engine/claim/limits/limits.js";
+import type { Cap, LimitRules, Scope } from "../engine/claim/limits/limits.js";
 import type { Hooks } from "../engine/hooks.js";
 import type { Refs } from "../engine/job/new-job.js";
+import type { Told } from "./inspect/finding.js";
 import type { LimitDetails } from "./inspect/status-view.js";
 
 /** Where a feature takes part in what people ask and do. Like the engine's hooks, these are in `settings.hooks`. */
@@ -14,7 +15,18 @@ export interface AdminHooks extends Hooks {
   onResume?(scope: Scope): Work<LiftedHold | null>;
   /** The limits are about to be listed. The hook fills in the fields that it knows. */
   onLimitsListed?(limits: readonly LimitDetails[]): Work<void>;
+  /** Says where a limit of the feature's own comes from and how it is lifted. Null for a limit from any other source. */
+  explainLimit?(scope: Scope, cap: Cap, rules: LimitRules, now: number): Told | null;
+  /** What else waits for one dead letter, or for those of an incident, in sentences. */
+  noteOnDeadLetters?(of: DeadLetters): Work<string | null>;
 }
+
+/** The limits, with the features that have words for their own. */
+export interface WordedRules extends LimitRules {
+  hooks: readonly AdminHooks[];
+}
+
+type DeadLetters = { jobId: string } | { incidentId: string };
 
 export interface RefsSelection {
   refs: Refs;
@@ -35,4 +47,10 @@ export interface LiftedHold {
   clause: string;
   /** The old and the new state, for the audit log. */
   detail: string;
+}
+
+export function* readDeadLetterNote(of: DeadLetters, hooks: readonly AdminHooks[]): Work<string | null> {
+  const notes: (string | null)[] = [];
+  for (const { noteOnDeadLetters } of hooks) if (noteOnDeadLetters) notes.push(yield* noteOnDeadLetters(of));
+  return notes.filter(Boolean).join(" ") || null;
 }

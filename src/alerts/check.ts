@@ -77,7 +77,7 @@ export function* checkRules(
       yield* saveChanges(seen.before, seen.incident, Number.POSITIVE_INFINITY);
       continue;
     }
-    const { alerts, dueAt } = yield* advance(seen, facts, settings, now);
+    const { alerts, dueAt } = yield* advance(seen, facts, settings, hooks, now);
     checked.alerts.push(...alerts);
     if (dueAt > now) checked.nextInMs = Math.min(checked.nextInMs, dueAt - now);
   }
@@ -94,7 +94,7 @@ function* take(
 ): Work<Seen> {
   // Describing reads the subject's jobs, so it is done only for a new failure or a message.
   const changed = !before.details || outdated || JSON.stringify(tally) !== JSON.stringify(before.tally);
-  const described = changed ? yield* rule.describe({ ...before, tally }, now) : undefined;
+  const described = changed ? yield* rule.describe({ ...before, tally }, now, hooks) : undefined;
   const recentChange = before.details
     ? before.details.recentChange
     : yield* describeRecentChange(before.subject, tally.firstAt, hooks);
@@ -164,6 +164,7 @@ function* advance(
   seen: Seen,
   facts: Circumstances,
   settings: AlertSettings,
+  hooks: readonly Hooks[],
   now: number,
 ): Work<{ alerts: Alert[]; dueAt: number }> {
   const { rule, before } = seen;
@@ -188,7 +189,7 @@ function* advance(
     }
 
     if (step.type !== "incident.acknowledged") {
-      if (described === undefined) described = yield* rule.describe(incident, now);
+      if (described === undefined) described = yield* rule.describe(incident, now, hooks);
       // With nothing to act on just now, the message stays due.
       if (described === null) {
         const { quietSince, held } = step.incident.course;

@@ -1,6 +1,7 @@
 import type { RuleName } from "../admin/inspect/finding.js";
 import type { Sql } from "../db/sql.js";
 import type { Work } from "../db/work.js";
+import type { Hooks } from "../engine/hooks.js";
 import type { Incident, Tally } from "./incident.js";
 import type { IncidentDetails } from "./message.js";
 import type { AlertSettings } from "./options.js";
@@ -44,7 +45,7 @@ export interface Rule {
     now: number,
   ): Work<Look>;
   /** Null while there is nothing to act on, which holds a due alert back. Never null for a new incident. */
-  describe(incident: Incident, now: number): Work<IncidentDetails | null>;
+  describe(incident: Incident, now: number, hooks: readonly Hooks[]): Work<IncidentDetails | null>;
   /** Also lets go of what the rule keeps for the incident, so it is called for a manual resolve too. */
   describeEnd(incident: Incident, before: IncidentDetails): Work<IncidentDetails>;
 }

@@ -4,8 +4,8 @@ import { resolveRules } from "../../src/alerts/rule-options.js";
 import { anyRuleBroken } from "../../src/alerts/watch.js";
 import { silentLogger } from "../../src/base/logger.js";
 import { holds } from "../../src/db/work.js";
-import { emptyRuleState } from "../../src/features/stats/rules/facts.js";
 import { judge } from "../../src/features/stats/rules/judge.js";
+import { emptyRuleState } from "../../src/features/stats/rules/rule-state.js";
 import { pagerDuty } from "../../src/index.js";
 import { describeStores } from "../support/databases.js";
 import { startHttp } from "../support/servers.js";
@@ -95,7 +95,7 @@ test("a missing worker does not hide a backlog that has other jobs in it", () =>
 
 test("a rule over statistics that throws keeps its findings, and does not end the round", () => {
   const settings = Object.defineProperty(resolveRules(undefined), "backlog-age", { value: null });
-  const type = { name: "a", queue: "q", due: 0, running: 0, runners: 1, dueSince: null, minutes: [] };
+  const type = { name: "a", queue: "q", due: 0, running: 0, served: true, dueSince: null, minutes: [] };
   const limits = { globalConcurrency: null, queues: new Map(), jobs: new Map(), limits: [] };
   const facts = { now: 0, current: false, settings, limits, types: [type], queueMinutes: [], database: {} };
   const { broken, skipped } = judge(facts as never, emptyRuleState);

@@ -5,7 +5,7 @@ import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
 import { startPostgres } from "../../scripts/postgres.js";
 import { resolveRules } from "../../src/alerts/rule-options.js";
 import { databasePressure } from "../../src/features/stats/rules/database-pressure.js";
-import { emptyRuleState, nextRuleState } from "../../src/features/stats/rules/facts.js";
+import { emptyRuleState, nextRuleState } from "../../src/features/stats/rules/rule-state.js";
 import { defineJob } from "../../src/index.js";
 import { times } from "../engine/claim/gauge.js";
 import { openWarden } from "../engine/wardens.js";

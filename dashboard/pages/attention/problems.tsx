@@ -1,5 +1,6 @@
 import type { Status } from "../../state/api.js";
 import { link } from "../../state/route.js";
+import { readProblem } from "../../text/problems.js";
 import { Notice } from "../../ui/notice.js";
 import { Prose } from "../../ui/prose.js";
 import { Section } from "../../ui/section.js";
@@ -9,8 +10,8 @@ export function Problems({ problems, status }: { problems: string[]; status: Sta
   return (
     <Section title={status.openIncidents.length > 0 ? "Other problems" : "Problems"}>
       {problems.map((problem, index) => {
-        const name = status.jobTypes.find((type) => problem.startsWith(`"${type.name}" `))?.name;
-        const dead = problem.includes("dead letter");
+        const { name, code } = readProblem(problem, status) ?? {};
+        const dead = code === "dead-letters";
         return (
           <Notice key={index} tone="warn">
             <p>

@@ -1,6 +1,7 @@
 import type { JobTypeStatus, LimitStatus, QueueStatus, Status } from "../../state/api.js";
 import { number } from "../../text/format.js";
 import { look, paused } from "../../text/looks.js";
+import { hasProblem } from "../../text/problems.js";
 import type { Look } from "../../ui/badge.js";
 
 export function limitsOf({ limits }: Status, kind: LimitStatus["kind"], name: string | null): LimitStatus | undefined {
@@ -9,10 +10,10 @@ export function limitsOf({ limits }: Status, kind: LimitStatus["kind"], name: st
 
 export function queueLook(queue: QueueStatus, status: Status): Look {
   const types = status.jobTypes.filter((type) => type.queue === queue.name);
-  const late = (queue.oldestDueAgeMs ?? 0) > queue.maxWaitMs;
+  const late = hasProblem("backlog-age", types, status);
   const full = queue.maxDepth !== null && queue.waiting >= queue.maxDepth;
   const trouble = full ? look("bad", "alert", "Full") : late ? look("warn", "clock", "Behind") : undefined;
-  return standing(types, [limitsOf(status, "all", null), limitsOf(status, "queue", queue.name)], trouble);
+  return standing(types, status, [limitsOf(status, "all", null), limitsOf(status, "queue", queue.name)], trouble);
 }
 
 export function jobTypeLook(type: JobTypeStatus, status: Status): Look {
@@ -21,16 +22,16 @@ export function jobTypeLook(type: JobTypeStatus, status: Status): Look {
     limitsOf(status, "queue", type.queue),
     limitsOf(status, "job", type.name),
   ];
-  return standing([type], limits);
+  return standing([type], status, limits);
 }
 
 /** "Running" takes a live worker and a job that moves: a count of running rows outlives a dead worker. */
-function standing(types: JobTypeStatus[], limits: (LimitStatus | undefined)[], trouble?: Look): Look {
+function standing(types: JobTypeStatus[], status: Status, limits: (LimitStatus | undefined)[], trouble?: Look): Look {
   const sum = (field: "stuck" | "running" | "due" | "workers") => types.reduce((total, type) => total + type[field], 0);
   const heldBy = (source: string) => limits.some((each) => each?.live.some((live) => live.source === source));
   if (heldBy("pause")) return paused;
-  if (types.some(({ workers, due, running }) => workers === 0 && due + running > 0))
-    return look("bad", "alert", "No worker");
+  const orphaned = types.some(({ workers, running }) => workers === 0 && running > 0);
+  if (orphaned || hasProblem("no-worker", types, status)) return look("bad", "alert", "No worker");
   if (sum("stuck") > 0) return look("bad", "alert", `${number(sum("stuck"))} stuck`);
   if (heldBy("breaker")) return look("warn", "pause", "Breaker open");
   if (limits.some((each) => each?.windowOpensAt)) return look("plain", "clock", "Outside its hours");

@@ -2,15 +2,9 @@ import { UsageError } from "../../base/errors.js";
 import { didYouMean, readFlag, readName, readOptions } from "../../base/options.js";
 import { counted, listSome } from "../../base/phrases.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
-import {
-  capOn,
-  EVERYTHING,
-  type LimitRules,
-  type Scope,
-  scopeKey,
-  scopesOf,
-} from "../../engine/claim/limits/limits.js";
-import { capOrigin, explainHolds, scopeLabel, scopeSubject, switchCommand } from "../inspect/explain-holds.js";
+import { capOn, EVERYTHING, type Scope, scopeKey, scopesOf } from "../../engine/claim/limits/limits.js";
+import type { WordedRules } from "../hooks.js";
+import { explainCap, explainHolds, scopeLabel, scopeSubject, switchCommand } from "../inspect/explain-holds.js";
 import { holdsOn, type JobType, type Load, lasts, plannedHolds, runningIn } from "../inspect/limit-holds.js";
 
 /** A scope as it was asked for. A bare name has no kind yet. */
@@ -59,7 +53,7 @@ export type SwitchAction = "pause" | "resume" | "limit" | "limit-reset";
 
 /** How things stand after a switch. */
 interface After {
-  rules: LimitRules;
+  rules: WordedRules;
   load: Load;
   jobTypes: readonly JobType[];
   now: number;
@@ -103,7 +97,7 @@ function capFacts(action: SwitchAction, scope: Scope, running: number, { rules, 
   // A cap from any other source is a hold, which is explained with the other holds.
   if (!cap || !["config", "override", "adaptive"].includes(cap.source)) return [];
   const unexpected = cap.source === "adaptive" || (cap.source === "override" && action === "resume");
-  const inForce = `${scopeSubject(scope)} has a cap of ${cap.cap}. ${capOrigin(scope, cap, rules, now)}`;
+  const inForce = `${scopeSubject(scope)} has a cap of ${cap.cap}. ${explainCap(scope, cap, rules, now).fact}`;
   return [
     ...(unexpected ? [`Still in force: ${inForce}`] : []),
     ...(running > cap.cap ? [`${goingOn(running)}, and no other starts until there is room under the cap.`] : []),

@@ -1,6 +1,19 @@
 import { byDialect, sql } from "../../db/sql.js";
 import { only, type Work } from "../../db/work.js";
 
+/** How hard the database is pressed at one moment. SQLite has none of these figures. */
+export interface DatabaseLoad {
+  connections: number;
+  /** What ordinary roles may open. Null on SQLite. */
+  maxConnections: number | null;
+  /** Counts up from the last reset of the statistics. */
+  deadlocks: number;
+  /** Of the transactions that have written something and that our role may see. */
+  oldestTransactionMs: number;
+  /** How long the server has been up. Null on SQLite. */
+  uptimeMs: number | null;
+}
+
 // Only what every role may read. Of other roles' sessions, PostgreSQL shows that they exist and what they lock.
 
 export const ownDatabase = sql`(select oid from pg_database where datname = current_database())`;
@@ -31,19 +44,6 @@ export function readDatabaseLoad(): Work<DatabaseLoad> {
         select 0 as connections, null as max_connections, 0 as deadlocks, 0 as oldest_transaction_ms, null as uptime_ms`,
     }),
   );
-}
-
-/** How hard the database is pressed at one moment. SQLite has none of these figures. */
-export interface DatabaseLoad {
-  connections: number;
-  /** What ordinary roles may open. Null on SQLite. */
-  maxConnections: number | null;
-  /** Counts up from the last reset of the statistics. */
-  deadlocks: number;
-  /** Of the transactions that have written something and that our role may see. */
-  oldestTransactionMs: number;
-  /** How long the server has been up. Null on SQLite. */
-  uptimeMs: number | null;
 }
 
 const strainCodes =

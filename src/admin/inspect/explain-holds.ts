@@ -3,13 +3,10 @@ import { command, counted, isoTime, listSome, moment, sentence } from "../../bas
 import type { Rate } from "../../base/token-bucket.js";
 import { type Cap, configuredCap, type Limit, type LimitRules, type Scope } from "../../engine/claim/limits/limits.js";
 import { describeWindow } from "../../engine/claim/limits/window.js";
-import type { Conditions } from "./job-type-status.js";
+import type { WordedRules } from "../hooks.js";
+import type { Told } from "./finding.js";
+import type { Inspection } from "./job-type-status.js";
 import { type FullWorkers, fullWorkers, type Hold, holdsOn, type JobType, lasts } from "./limit-holds.js";
-
-export interface Told {
-  fact: string;
-  next: string;
-}
 
 const KEYS_SHOWN = 3;
 
@@ -35,7 +32,7 @@ export function describeRate({ limit, perMs, burst }: Rate): string {
 }
 
 /** What keeps a waiting job from starting. For one that is not due yet, only what may still hold it by then. */
-export function explainWait(job: JobType & { groupKey?: string | null }, due: boolean, conditions: Conditions): Told[] {
+export function explainWait(job: JobType & { groupKey?: string | null }, due: boolean, conditions: Inspection): Told[] {
   const { rules, handlers, load, now } = conditions;
   const holds = holdsOn(rules, job, load, now).filter((hold) => due || lasts(hold));
   // Another worker is no help while a limit holds the job. A full key holds only some jobs of a type.
@@ -45,12 +42,12 @@ export function explainWait(job: JobType & { groupKey?: string | null }, due: bo
 }
 
 /** Many full keys are told as a few. */
-export function explainHolds(holds: readonly Hold[], rules: LimitRules, now: number): Told[] {
+export function explainHolds(holds: readonly Hold[], rules: WordedRules, now: number): Told[] {
   const hidden = new Set<Hold>(holds.filter((hold) => hold.kind === "key").slice(KEYS_SHOWN));
   return holds.filter((hold) => !hidden.has(hold)).map((hold) => explainHold(hold, rules, now));
 }
 
-function explainHold(hold: Hold, rules: LimitRules, now: number): Told {
+function explainHold(hold: Hold, rules: WordedRules, now: number): Told {
   const { scope } = hold;
   const subject = scopeSubject(scope);
   switch (hold.kind) {
@@ -64,15 +61,11 @@ function explainHold(hold: Hold, rules: LimitRules, now: number): Told {
       };
     }
     case "breaker":
-      return {
-        fact: describeBreaker(hold.limit, now),
-        next: `It closes by itself once jobs succeed. To close it now: ${switchCommand("resume", scope)}.`,
-      };
-    case "cap":
-      return {
-        fact: `${subject} is at its cap of ${hold.cap}, with ${hold.running} running. ${capOrigin(scope, hold, rules, now)}`,
-        next: liftCap(scope, hold),
-      };
+      return explainCap(scope, capOf(hold.limit), rules, now);
+    case "cap": {
+      const { fact, next } = explainCap(scope, hold, rules, now);
+      return { fact: `${subject} is at its cap of ${hold.cap}, with ${hold.running} running. ${fact}`, next };
+    }
     case "key":
       return {
         fact: `${subject} is at its cap of ${hold.cap} for the key ${JSON.stringify(hold.key)}, with ${hold.running} running.`,
@@ -107,32 +100,28 @@ export function describePause(pause: Limit, now: number): string {
   return `${scopeSubject(pause)} was paused ${byWhom(pause, now)}, ${end}.${reasonOf(pause)}`;
 }
 
-export function describeBreaker(breaker: Limit, now: number): string {
-  const opened = `The breaker of ${scopeLabel(breaker)} opened at ${moment(isoTime(breaker.since), now)}`;
-  const state = `${opened}${breaker.everyMs === null ? ", and is closing" : ""}.`;
-  return breaker.reason === null ? state : `${state} ${sentence(breaker.reason)}`;
+export function capOf(limit: Limit): Cap {
+  return { cap: limit.cap ?? 0, limit, source: limit.source };
 }
 
-/** Where a cap comes from, in sentences that follow one which names it. */
-export function capOrigin(scope: Scope, { source, limit }: Cap, rules: LimitRules, now: number): string {
-  const configured = `the config says ${configuredCap(rules, scope) ?? "no cap"}`;
-  if (source === "config") return "That is the configured cap.";
-  if (!limit) return "It adapts to the database, and starts there until the load has been measured.";
-  const who = source === "override" ? "It was set" : "Adaptive concurrency set it";
-  return `${who} ${byWhom(limit, now)}; ${configured}.${reasonOf(limit)}`;
-}
-
-function liftCap(scope: Scope, { source }: Cap): string {
-  if (source === "adaptive") {
-    return `The cap rises by itself while the database is calm. For a fixed one, turn off ${setting(scope, "adaptive")} and deploy.`;
-  }
+/** Where a cap comes from, and how it is lifted. A feature has its own words for the limits that it sets. */
+export function explainCap(scope: Scope, cap: Cap, rules: WordedRules, now: number): Told {
+  const [told] = rules.hooks.flatMap(({ explainLimit }) => explainLimit?.(scope, cap, rules, now) ?? []);
+  if (told) return told;
   const raise = `To raise the cap: ${switchCommand("limit", scope, "N")}.`;
-  return source === "override"
-    ? `${raise} To go back to the config: ${switchCommand("limit", scope, "--reset")}.`
-    : raise;
+  if (!cap.limit) return { fact: "That is the configured cap.", next: raise };
+  return {
+    fact: `It was set ${describeSetting(cap.limit, rules, now)}`,
+    next: `${raise} To go back to the config: ${switchCommand("limit", scope, "--reset")}.`,
+  };
 }
 
-function setting({ kind, name }: Scope, option: string): string {
+/** Ends a sentence: `by dana at …; the config says 5. Reason: …`. */
+export function describeSetting(limit: Limit, rules: LimitRules, now: number): string {
+  return `${byWhom(limit, now)}; the config says ${configuredCap(rules, limit) ?? "no cap"}.${reasonOf(limit)}`;
+}
+
+export function setting({ kind, name }: Scope, option: string): string {
   return kind === "queue" ? `queues.${name}.${option}` : `the job's ${option}`;
 }
 

@@ -1,5 +1,5 @@
 import { formatDuration } from "../../base/duration.js";
-import { command, counted, isoTime, listSome, moment, sentence, share } from "../../base/phrases.js";
+import { command, counted, isoTime, moment, sentence, share } from "../../base/phrases.js";
 import { cut } from "../../base/text.js";
 import { causeLabel } from "../../engine/job/failure.js";
 import type { JobError } from "../../engine/job/job-error.js";
@@ -15,8 +15,8 @@ import {
   type OnDeadRun,
 } from "../../engine/settle/on-dead.js";
 import type { Obstacle } from "../dead-letters/requeue-plan.js";
-import type { Told } from "./explain-holds.js";
-import type { Finding } from "./finding.js";
+import type { Finding, Told } from "./finding.js";
+import { judgeEventLoop, startWorkerAdvice } from "./job-problems.js";
 import type { RunningVitals } from "./job-type-status.js";
 
 export interface JobSituation {
@@ -25,6 +25,8 @@ export interface JobSituation {
   policy: JobPolicy | undefined;
   /** The live workers that run jobs of its name. */
   runners: number;
+  /** One of them lives, or a single run is expected. */
+  served: boolean;
   /** Of a queued job. */
   place?: { afterId: string | null; ahead: number; more?: boolean };
   /** What keeps a queued job from starting. */
@@ -37,7 +39,7 @@ export interface JobSituation {
   obstacle?: Obstacle;
   /** Of a dead letter: the `onDead` of each of its deaths, and whether that of the last waits for a dismissal. */
   onDead?: { runs: readonly OnDeadRun[]; held: boolean };
-  /** What a dead chunk means for its batch's follow-up. */
+  /** What else waits for a dead letter, such as its batch's follow-up. */
   followUpNote?: string | null;
 }
 
@@ -95,29 +97,7 @@ export function ownerAdvice(policy: JobPolicy | undefined): string[] {
   ];
 }
 
-export function startWorkerAdvice(name: string, queue: string | null): string {
-  const serving = queue === null ? "" : ` and that serves the queue "${queue}"`;
-  return `Start a worker that has a handler for "${name}"${serving}: ${command("work")}.`;
-}
-
-export const BLOCKED_ADVICE =
-  "If the worker does not recover, restart its process. Look for synchronous work in those jobs.";
-
-/** Any of a worker's jobs can be the one that blocks it, so all are named. */
-export function describeBlockedLoop(
-  worker: string,
-  since: string,
-  running: readonly Pick<RunningVitals, "id" | "name" | "worker" | "step">[],
-  now: number,
-): string {
-  const jobs = running
-    .filter((job) => job.worker === worker)
-    .map(({ id, name, step }) => `job ${id} (${name})${step === null ? "" : ` at "${step}"`}`);
-  const during = jobs.length > 0 ? `, while running ${listSome(jobs, 10)}` : "";
-  return `Worker ${worker} has had its event loop blocked since ${moment(since, now)}${during}.`;
-}
-
-function queued({ job, policy, now, runners, place, holds = [] }: JobSituation, subject: string): Account {
+function queued({ job, policy, now, runners, served, place, holds = [] }: JobSituation, subject: string): Account {
   const { queue } = policy ?? job;
   const facts: string[] = [];
   const next: string[] = [];
@@ -152,10 +132,8 @@ function queued({ job, policy, now, runners, place, holds = [] }: JobSituation, 
   if (justRequeued) facts.push(`It was ${releases[requeue.action]} by ${requeue.by} at ${moment(requeue.at, now)}.`);
   facts.push(...holds.map((hold) => hold.fact));
   next.push(...holds.map((hold) => hold.next));
-  if (runners === 0) {
-    facts.push(`No live worker runs "${job.name}".`);
-    next.push(startWorkerAdvice(job.name, queue));
-  }
+  if (runners === 0) facts.push(`No live worker runs "${job.name}".`);
+  if (!served) next.push(startWorkerAdvice({ name: job.name, queue }));
   next.push(`If it should not run: ${command("jobs", "cancel", job.id)}.`);
   return { facts, next };
 }
@@ -166,10 +144,9 @@ function running(situation: JobSituation, subject: string): Account {
   const vitals = running.find((each) => each.id === job.id);
   if (!attempt || !vitals) return { facts: [`${subject} is running.`], next: [] };
   const { facts, next } = diagnose(situation, vitals);
-  if (vitals.blockedSince !== null) {
-    facts.push(describeBlockedLoop(vitals.worker, isoTime(vitals.blockedSince), running, now));
-    next.unshift(BLOCKED_ADVICE);
-  }
+  const blocked = judgeEventLoop(vitals, running, now);
+  facts.push(...(blocked?.facts ?? []));
+  next.unshift(...(blocked?.next ?? []));
   facts.unshift(
     `${subject} has been running on worker ${attempt.worker} since ${moment(attempt.startedAt, now)}, ` +
       `as attempt ${attempt.number}.`,

@@ -34,3 +34,26 @@ export const severities = ["warning", "error"] as const;
 
 /** How grave an incident is. */
 export type Severity = (typeof severities)[number];
+
+/** One fact, and what to do about it. */
+export interface Told {
+  fact: string;
+  next: string;
+}
+
+/** Where an alert rule watches a condition, its code is that rule's name. */
+export type ProblemCode = RuleName | "watchdog-silent" | "alert-check-fails" | "alerts-undelivered" | "loop-blocked";
+
+/**
+ * A finding that needs attention. Each condition has one pure `judge…` function that makes it, and `status`, `why`,
+ * the health probe, the dashboard and the alert rules all go by that. The code is internal, and in no JSON.
+ */
+export interface Problem extends Finding {
+  code: ProblemCode;
+  /** The subject that an incident about it has. Null where no single incident stands for it. */
+  subject: string | null;
+}
+
+export function newProblem(code: ProblemCode, subject: string | null, { fact, next }: Told): Problem {
+  return { code, subject, jobId: null, facts: [fact], next: [next] };
+}

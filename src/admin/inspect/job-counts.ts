@@ -1,14 +1,30 @@
 import { join, type Sql, sql, tableOf } from "../../db/sql.js";
 import { first, only, rows, type Work } from "../../db/work.js";
-import type { LimitRules } from "../../engine/claim/limits/limits.js";
 import { readLimitRules } from "../../engine/claim/limits/queries.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
 import type { Outcome } from "../../engine/job/job-view.js";
 import { leaseHolds } from "../../engine/recover/workers.js";
 import type { Settings } from "../../engine/settings.js";
 import { awaitsAnswer } from "../../engine/settle/review-queries.js";
+import type { WordedRules } from "../hooks.js";
 import type { NameHistory, UnfinishedCount } from "./job-type-status.js";
 import type { Handler, JobType, Load, RunningCount } from "./limit-holds.js";
+
+/** Counting on would read the whole backlog for each job that is explained. */
+const MAX_AHEAD = 2_000;
+
+interface PlaceInQueue {
+  /** The unfinished job with the same key that must end first. */
+  afterId: string | null;
+  /** The due jobs of its queue that are served before it. */
+  ahead: number;
+  /** There are more of them than were counted. */
+  more: boolean;
+  /** What a cap for each key counts it under. */
+  groupKey: string | null;
+}
+
+type OwnRow = JobType & Pick<PlaceInQueue, "afterId" | "groupKey"> & { rank: number; runAt: number };
 
 /** True for a row `j` of `jobs` that could start now. In a subquery the clock is read once, and not for each row. */
 const isDue = sql`(j.worker is null and j.run_at <= (select jobwarden.now())
@@ -51,22 +67,6 @@ function latestOf(times: readonly Sql[]): Sql {
   const each = times.map((time) => sql`select ${time} as at`);
   return sql`(select max(at) from (${join(each, " union all ")}) times)`;
 }
-
-/** Counting on would read the whole backlog for each job that is explained. */
-const MAX_AHEAD = 2_000;
-
-interface PlaceInQueue {
-  /** The unfinished job with the same key that must end first. */
-  afterId: string | null;
-  /** The due jobs of its queue that are served before it. */
-  ahead: number;
-  /** There are more of them than were counted. */
-  more: boolean;
-  /** What a cap for each key counts it under. */
-  groupKey: string | null;
-}
-
-type OwnRow = JobType & Pick<PlaceInQueue, "afterId" | "groupKey"> & { rank: number; runAt: number };
 
 export function* placeInQueue(id: string): Work<PlaceInQueue | undefined> {
   const own = yield* first<OwnRow>(sql`
@@ -131,7 +131,7 @@ export function unfinishedTypes(): Work<JobType[]> {
 }
 
 /** What workers have published, and this process's own settings where none has. */
-export function* readRules(settings: Settings): Work<LimitRules> {
+export function* readRules(settings: Settings): Work<WordedRules> {
   const published = yield* readLimitRules();
   const ownJobs = [...settings.jobs].map(([name, job]) => [name, job.policy] as const);
   return {
@@ -140,5 +140,6 @@ export function* readRules(settings: Settings): Work<LimitRules> {
     queues: new Map([...settings.queues, ...published.queues]),
     jobs: new Map([...ownJobs, ...published.jobs]),
     limits: published.limits,
+    hooks: settings.hooks,
   };
 }

@@ -1,6 +1,7 @@
 import { isoTimeOrNull } from "../../base/phrases.js";
 import { type LimitRules, queuePolicyOf } from "../../engine/claim/limits/limits.js";
 import { healthOf, type Vitals } from "../../engine/job/job-view.js";
+import type { WordedRules } from "../hooks.js";
 import type { Handler, Load } from "./limit-holds.js";
 import type { JobTypeStatus, QueueStatus, UnfinishedCounts } from "./status-view.js";
 
@@ -42,8 +43,15 @@ export interface Conditions {
   load: Load;
 }
 
+/** The conditions, with what it takes to explain them. */
+export interface Inspection extends Conditions {
+  rules: WordedRules;
+  /** For each job name, when a single run that serves it was last alive. */
+  singleRuns: ReadonlyMap<string, number>;
+}
+
 /** What the database holds about every job type at one moment. */
-export interface Census extends Conditions {
+export interface Census extends Inspection {
   unfinished: readonly UnfinishedCount[];
   running: readonly RunningVitals[];
   /** One for each known name. */

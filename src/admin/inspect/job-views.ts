@@ -1,3 +1,4 @@
+import { groupBy } from "../../base/collections.js";
 import { isoTime, isoTimeOrNull } from "../../base/phrases.js";
 import type { Keyring } from "../../base/secrets/seal.js";
 import { openResult } from "../../base/values/stored-result.js";
@@ -127,12 +128,7 @@ function* latestOfEach<Row>(max: number, source: Sql, columns: Sql): Work<(id: s
       select job_id, ${columns}, row_number() over (partition by job_id order by sequence desc) as place
       from (${source}) s
     ) ranked where place <= ${max} order by place desc`);
-  const byJob = new Map<string, Row[]>();
-  for (const row of found) {
-    const earlier = byJob.get(row.job);
-    if (earlier) earlier.push(row);
-    else byJob.set(row.job, [row]);
-  }
+  const byJob = groupBy(found, (row) => row.job);
   return (id) => byJob.get(id) ?? [];
 }
 

@@ -14,7 +14,7 @@ import {
   scopesOf,
 } from "../../engine/claim/limits/limits.js";
 import { isOpen, lastOpening, nextOpening, type Window } from "../../engine/claim/limits/window.js";
-import { slotsLeft, slotsFor, totalSlots } from "../../engine/claim/slots.js";
+import { slotsFor, slotsLeft, totalSlots } from "../../engine/claim/slots.js";
 import { featureOption } from "../../engine/job/job-policy.js";
 
 export interface RunningCount {
@@ -47,6 +47,20 @@ export type Hold = { scope: Scope } & (
   | { kind: "rate"; rate: Rate }
   | { kind: "reserve"; cap: number; running: number; reserving: string[] }
 );
+
+/** A live worker, and one job name that it runs. */
+export interface Handler {
+  worker: string;
+  slots: number;
+  name: string;
+}
+
+/** The workers of a job type, when none of them has a slot for it. */
+export interface FullWorkers {
+  workers: number;
+  slots: number;
+  running: number;
+}
 
 /** A token that has been there for no longer than this is one that a worker is about to take. */
 const FRESH_TOKEN_MS = 100;
@@ -96,11 +110,12 @@ export function plannedHolds(rules: LimitRules, scopes: readonly Scope[], now: n
 
 /**
  * How much of a due job's wait counts as backlog: the time since its window last opened or its last pause ended.
- * Null while a pause or a window holds it.
+ * Null when none is due, or while a pause or a window holds it.
  */
-export function backlogAge(rules: LimitRules, job: JobType, dueSince: number, now: number): number | null {
+export function backlogAge(rules: LimitRules, job: JobType & { dueSince: number | null }, now: number): number | null {
+  const { dueSince } = job;
   const scopes = scopesOf(job);
-  if (plannedHolds(rules, scopes, now).length > 0) return null;
+  if (dueSince === null || plannedHolds(rules, scopes, now).length > 0) return null;
   const { window } = queuePolicyOf(rules, job.queue);
   const keys = scopes.map(scopeKey);
   const pauseEnds = rules.limits
@@ -164,20 +179,6 @@ function reserveHolds(rules: LimitRules, job: JobType, load: Load, now: number):
   const reserving = unfilled.map(({ queue }) => queue);
   const running = total(load.running.filter(({ queue }) => !reserving.includes(queue)));
   return [{ kind: "reserve", scope: EVERYTHING, cap: running + shared, running, reserving }];
-}
-
-/** A live worker, and one job name that it runs. */
-export interface Handler {
-  worker: string;
-  slots: number;
-  name: string;
-}
-
-/** The workers of a job type, when none of them has a slot for it. */
-export interface FullWorkers {
-  workers: number;
-  slots: number;
-  running: number;
 }
 
 export function fullWorkers(

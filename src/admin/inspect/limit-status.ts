@@ -1,16 +1,19 @@
 import { isoTime, isoTimeOrNull } from "../../base/phrases.js";
 import {
+  type Cap,
   capOn,
   configuredCap,
   EVERYTHING,
   type LimitRules,
+  type LimitSource,
   queuePolicyOf,
   rateOn,
   type Scope,
 } from "../../engine/claim/limits/limits.js";
 import { describeWindow } from "../../engine/claim/limits/window.js";
 import { featureOption } from "../../engine/job/job-policy.js";
-import { capOrigin, describeBreaker, explainHolds, scopeSubject } from "./explain-holds.js";
+import type { WordedRules } from "../hooks.js";
+import { capOf, explainCap, explainHolds, scopeSubject } from "./explain-holds.js";
 import { type JobType, type Load, limitFrom, plannedHolds, runningIn } from "./limit-holds.js";
 import type { ConfiguredLimits, LimitStatus } from "./status-view.js";
 
@@ -35,7 +38,7 @@ export function knownScopes(rules: LimitRules, unfinished: readonly JobType[], n
   return [EVERYTHING, ...scopes("queue", queues), ...scopes("job", names)];
 }
 
-export function limitStatus(rules: LimitRules, scope: Scope, load: Load, now: number): LimitStatus {
+export function limitStatus(rules: WordedRules, scope: Scope, load: Load, now: number): LimitStatus {
   const cap = capOn(rules, scope, now);
   const planned = plannedHolds(rules, [scope], now);
   const configured = configuredLimits(rules, scope);
@@ -83,16 +86,13 @@ function configuredLimits(rules: LimitRules, scope: Scope): ConfiguredLimits {
 }
 
 /** An override is told also while something else is lower, since it applies again afterwards. */
-function capNotes(rules: LimitRules, scope: Scope, now: number): string[] {
-  const override = limitFrom(rules, scope, "override", now);
-  const breaker = limitFrom(rules, scope, "breaker", now);
+function capNotes(rules: WordedRules, scope: Scope, now: number): string[] {
+  const inForce = (source: LimitSource) => [limitFrom(rules, scope, source, now) ?? []].flat().map(capOf);
+  const origin = (cap: Cap) => explainCap(scope, cap, rules, now).fact;
   const lowest = capOn(rules, scope, now);
-  const caps = [
-    ...(override ? [{ cap: override.cap ?? 0, limit: override, source: override.source }] : []),
-    ...(lowest?.source === "adaptive" ? [lowest] : []),
-  ];
+  const caps = [...inForce("override"), ...(lowest?.source === "adaptive" ? [lowest] : [])];
   return [
-    ...caps.map((cap) => `${scopeSubject(scope)} has a cap of ${cap.cap}. ${capOrigin(scope, cap, rules, now)}`),
-    ...(breaker ? [describeBreaker(breaker, now)] : []),
+    ...caps.map((cap) => `${scopeSubject(scope)} has a cap of ${cap.cap}. ${origin(cap)}`),
+    ...inForce("breaker").map(origin),
   ];
 }

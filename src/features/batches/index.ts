@@ -2,7 +2,7 @@ import { listSome } from "../../base/phrases.js";
 import { sql } from "../../db/sql.js";
 import type { Feature } from "../feature.js";
 import { batchSweep, keepBatchCounts } from "./prune.js";
-import { cancelBatches, holdsFollowUp } from "./queries.js";
+import { cancelBatches, holdsFollowUp, readFollowUpNote } from "./queries.js";
 import { batchIncomplete } from "./rule.js";
 import { batchTask } from "./task.js";
 /** Splits a large source into chunk jobs, and starts a follow-up when they have ended. */
@@ -11,6 +11,7 @@ export const batches: Feature = {
   keepsJob: sql`f.state = 'dead' and ${holdsFollowUp(sql`f.batch_id`)}`,
   onPrune: keepBatchCounts,
   sweeps: [batchSweep],
+  noteOnDeadLetters: readFollowUpNote,
   *beforeCancelByRefs(selection) {
     const ids = yield* cancelBatches(selection, { dryRun: false });
     if (ids.length === 0) return null;

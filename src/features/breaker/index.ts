@@ -5,12 +5,14 @@ import { closeBreaker } from "./queries.js";
 import { breakerOpen } from "./rule.js";
 import { breakerTask } from "./task.js";
 import { tripBreakers } from "./trip.js";
+import { explainBreaker } from "./wording.js";
 
 /** Stops starting the jobs of a type whose service is down, and ramps them up again when it is back. */
 export const breaker = {
   jobOptions: { breaker: readBreaker },
   rules: [breakerOpen],
   onEnding: tripBreakers,
+  explainLimit: explainBreaker,
   *onResume(scope) {
     if (scope.kind !== "job" || !(yield* closeBreaker(scope.name))) return null;
     return {

@@ -1,7 +1,10 @@
+import { scopeLabel, switchCommand } from "../../admin/inspect/explain-holds.js";
+import type { Told } from "../../admin/inspect/finding.js";
 import { formatMoment, type IncidentDetails, MAX_JOB_IDS, noDetails, sampleRefs } from "../../alerts/message.js";
 import { remedyFor } from "../../alerts/remedies.js";
 import { formatDuration } from "../../base/duration.js";
-import { command, counted } from "../../base/phrases.js";
+import { command, counted, isoTime, moment, sentence } from "../../base/phrases.js";
+import type { Cap, LimitRules, Scope } from "../../engine/claim/limits/limits.js";
 import type { JobPolicy } from "../../engine/job/job-policy.js";
 import type { Refs } from "../../engine/job/new-job.js";
 import { type Cause, type Closing, type TrippedBreaker, topCause } from "./policy.js";
@@ -56,5 +59,16 @@ export function describeClosedBreaker(name: string, before: IncidentDetails, clo
     summary: `${name}: resolved. ${closing ? closings[closing] : "The breaker closed, but has opened again since."}`,
     firstAction: "Nothing to do.",
     systemAction: "Closed the incident. Each time the breaker opens, it opens a new one.",
+  };
+}
+
+/** For `status`, `why` and `limits`. */
+export function explainBreaker(scope: Scope, { limit }: Cap, _rules: LimitRules, now: number): Told | null {
+  if (limit?.source !== "breaker") return null;
+  const opened = `The breaker of ${scopeLabel(scope)} opened at ${moment(isoTime(limit.since), now)}`;
+  const state = `${opened}${limit.everyMs === null ? ", and is closing" : ""}.`;
+  return {
+    fact: limit.reason === null ? state : `${state} ${sentence(limit.reason)}`,
+    next: `It closes by itself once jobs succeed. To close it now: ${switchCommand("resume", scope)}.`,
   };
 }

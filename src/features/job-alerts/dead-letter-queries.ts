@@ -52,7 +52,9 @@ export function* lockNewDeadLetters(limit: number): Work<NewDeadLetter[]> {
     order by f.incident_id, f.id limit ${limit} ${skipLocked}`);
 }
 
-export function* attachDeadLetters(incidentId: string, ids: readonly string[]): Work<void> {
+export function* attachDeadLetters(incidentId: string, letters: readonly NewDeadLetter[]): Work<void> {
+  if (letters.length === 0) return;
+  const ids = letters.map(({ id }) => id);
   yield* run(sql`update jobwarden.finished set incident_id = cast(${incidentId} as bigint) where id ${inIds(ids)}`);
 }
 

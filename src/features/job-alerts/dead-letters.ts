@@ -1,7 +1,7 @@
+import { readDeadLetterNote } from "../../admin/hooks.js";
 import { addFailures } from "../../alerts/incident.js";
 import type { Rule } from "../../alerts/rule.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
-import { readFollowUpNote } from "../batches/queries.js";
 import {
   attachDeadLetters,
   clearedIncidents,
@@ -11,6 +11,7 @@ import {
   lockNewDeadLetters,
 } from "./dead-letter-queries.js";
 import { describeDeadLetters, describeRecovery } from "./dead-letter-wording.js";
+import { byIncident } from "./subjects.js";
 
 const BATCH = 2_000;
 
@@ -22,28 +23,22 @@ export const deadLetters: Rule = {
 
   *look(incidents, open) {
     const letters = yield* lockNewDeadLetters(BATCH);
-    const byName = new Map(incidents.map((incident) => [incident.subject, { incident, tally: incident.tally }]));
-    for (const name of new Set(letters.map((letter) => letter.name))) {
-      const incident = byName.get(name)?.incident ?? (yield* open(name));
-      const own = letters.filter((letter) => letter.name === name);
-      yield* attachDeadLetters(
-        incident.id,
-        own.map((letter) => letter.id),
-      );
-      byName.set(name, { incident, tally: addFailures(incident.tally, own) });
-    }
+    const groups = yield* byIncident(incidents, open, letters, ({ name }) => name);
+    for (const [incident, own] of groups) yield* attachDeadLetters(incident.id, own);
     const cleared = yield* clearedIncidents();
-    return {
-      sightings: [...byName.values()].map((seen) => ({ ...seen, cleared: cleared.has(seen.incident.id) })),
-      more: letters.length === BATCH,
-    };
+    const sightings = groups.map(([incident, own]) => ({
+      incident,
+      tally: addFailures(incident.tally, own),
+      cleared: cleared.has(incident.id),
+    }));
+    return { sightings, more: letters.length === BATCH };
   },
 
   // With every dead letter requeued there are no facts. The alert then waits for one of them to die again.
-  *describe(incident, now) {
+  *describe(incident, now, hooks) {
     const facts = yield* deadLetterFacts(incident.id);
     if (!facts) return null;
-    const followUpNote = yield* readFollowUpNote({ incidentId: incident.id });
+    const followUpNote = yield* readDeadLetterNote({ incidentId: incident.id }, hooks);
     const policy = (yield* readJobPolicies()).get(incident.subject);
     return describeDeadLetters(incident, { ...facts, followUpNote }, policy, now);
   },

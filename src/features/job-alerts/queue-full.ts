@@ -60,7 +60,7 @@ const consequences: Record<Overflow["fate"], string> = {
   delayed: "Delayed jobs are stored, and run later.",
 };
 
-export function describeFullQueue(
+function describeFullQueue(
   { subject, tally }: Pick<Incident, "subject" | "tally">,
   totals: readonly OverflowTotal[],
   now: number,
@@ -82,7 +82,7 @@ export function describeFullQueue(
   };
 }
 
-export function describeRoomAgain({ subject, tally }: Incident, before: IncidentDetails): IncidentDetails {
+function describeRoomAgain({ subject, tally }: Incident, before: IncidentDetails): IncidentDetails {
   return {
     ...before,
     summary: `Queue "${subject}": resolved. It is within its limits again, after ${counted(tally.count, "job")} over them.`,

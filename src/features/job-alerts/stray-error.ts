@@ -1,6 +1,6 @@
 import { addFailures, type Incident } from "../../alerts/incident.js";
 import { type IncidentDetails, MAX_JOB_IDS, noDetails, ownership, sampleRefs } from "../../alerts/message.js";
-import type { Rule, Sighting } from "../../alerts/rule.js";
+import type { Rule } from "../../alerts/rule.js";
 import { counted } from "../../base/phrases.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
 import { causeLabel } from "../../engine/job/failure.js";
@@ -14,6 +14,7 @@ import {
   readStrayErrors,
   type StrayError,
 } from "../../engine/run/stray-errors.js";
+import { byIncident } from "./subjects.js";
 
 /** One incident for each job name. It ends once there has been no such error for `resolveAfter`. */
 export const strayError: Rule = {
@@ -23,14 +24,12 @@ export const strayError: Rule = {
   signs: anyStrayError,
 
   *look(incidents, open, { resolveAfterMs }, now) {
-    const fresh = yield* countStrayErrors();
-    const sightings: Sighting[] = [];
-    for (const name of new Set([...incidents.map((each) => each.subject), ...fresh.map((each) => each.name)])) {
-      const incident = incidents.find((each) => each.subject === name) ?? (yield* open(name));
-      const failures = fresh.filter((each) => each.name === name).map(({ at }) => ({ at, errorClass: "stray" }));
+    const groups = yield* byIncident(incidents, open, yield* countStrayErrors(), ({ name }) => name);
+    const sightings = groups.map(([incident, own]) => {
+      const failures = own.map(({ at }) => ({ at, errorClass: "stray" }));
       const tally = addFailures(incident.tally, failures);
-      sightings.push({ incident, tally, cleared: now >= tally.lastAt + resolveAfterMs, mustTell: true });
-    }
+      return { incident, tally, cleared: now >= tally.lastAt + resolveAfterMs, mustTell: true };
+    });
     return { sightings, more: false };
   },
 
@@ -41,12 +40,17 @@ export const strayError: Rule = {
 
   *describeEnd({ subject }, before) {
     yield* forgetStrayErrors(subject);
-    return describeNoFurtherStray(subject, before);
+    return {
+      ...before,
+      summary: `${subject}: resolved. No further job has left failing work behind.`,
+      firstAction: "Check that the handler now waits for its work, and that what failed has been made up for.",
+      systemAction: "Closed the incident. Another such error opens a new one.",
+    };
   },
 };
 
 /** `strays` has the latest first. */
-export function describeStrayErrors(
+function describeStrayErrors(
   { subject, tally }: Pick<Incident, "subject" | "tally">,
   strays: readonly (Omit<StrayError, "refs"> & { refs: Refs })[],
   policy: JobPolicy | undefined,
@@ -66,14 +70,5 @@ export function describeStrayErrors(
     firstAction:
       "Add the missing await to the handler; forEach(async …) is the usual cause. Then make up for what these jobs left undone.",
     systemAction: "Nothing was retried, since the jobs were already on record as done.",
-  };
-}
-
-export function describeNoFurtherStray(subject: string, before: IncidentDetails): IncidentDetails {
-  return {
-    ...before,
-    summary: `${subject}: resolved. No further job has left failing work behind.`,
-    firstAction: "Check that the handler now waits for its work, and that what failed has been made up for.",
-    systemAction: "Closed the incident. Another such error opens a new one.",
   };
 }

@@ -13,6 +13,7 @@ import {
   type TroubledAttempt,
   type TroubleRule,
 } from "../../engine/settle/trouble.js";
+import { byIncident } from "./subjects.js";
 import {
   anyTrouble,
   attachAttempts,
@@ -108,9 +109,7 @@ function troubleRule(kind: TroubleKind): Rule {
       const followed = unsettled.filter((attempt) => !unwanted.has(attempt) && !awaitsItsWorker(name, attempt));
 
       const sightings: Sighting[] = [];
-      for (const subject of new Set([...incidents.map((each) => each.subject), ...followed.map(kind.subjectOf)])) {
-        const incident = incidents.find((each) => each.subject === subject) ?? (yield* open(subject));
-        const own = followed.filter((attempt) => kind.subjectOf(attempt) === subject);
+      for (const [incident, own] of yield* byIncident(incidents, open, followed, kind.subjectOf)) {
         sightings.push(yield* follow(kind, incident, own, now));
       }
       return { sightings, more: false };

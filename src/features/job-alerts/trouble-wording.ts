@@ -1,4 +1,5 @@
-import { BLOCKED_ADVICE, describeBlockedLoop } from "../../admin/inspect/explain-job.js";
+import type { Problem } from "../../admin/inspect/finding.js";
+import { judgeEventLoop } from "../../admin/inspect/job-problems.js";
 import type { RunningVitals } from "../../admin/inspect/job-type-status.js";
 import { formatMoment, type IncidentDetails, MAX_JOB_IDS, sampleRefs } from "../../alerts/message.js";
 import { distinct } from "../../base/collections.js";
@@ -25,11 +26,21 @@ export interface TroubleFacts {
 
 type Wording = Pick<IncidentDetails, "summary" | "severity" | "topError" | "firstAction" | "systemAction">;
 
+const fates = {
+  moving: ["is moving again", "are moving again"],
+  kept: ["keeps its place", "keep their places"],
+  queued: ["is queued again", "are queued again"],
+  running: ["is running again", "are running again"],
+  succeeded: ["succeeded", "succeeded"],
+  review: ["is held for review, as a dead letter", "are held for review, as dead letters"],
+  dead: ["is a dead letter", "are dead letters"],
+  dismissed: ["was dismissed", "were dismissed"],
+  cancelled: ["was cancelled", "were cancelled"],
+  pruned: ["has ended", "have ended"],
+} as const;
+
 /** `wording.firstAction` gives way to the job's own, unless the alert is about several kinds of job. */
-export function troubleDetails(
-  { attempts, lastCompletedStep, policies }: TroubleFacts,
-  wording: Wording,
-): IncidentDetails {
+function troubleDetails({ attempts, lastCompletedStep, policies }: TroubleFacts, wording: Wording): IncidentDetails {
   const [first] = attempts;
   const names = distinct(attempts.map((attempt) => attempt.name));
   const contact = (field: "feature" | "owner") =>
@@ -40,7 +51,7 @@ export function troubleDetails(
     feature: contact("feature"),
     owner: contact("owner"),
     firstAction: (names.length === 1 && policies.get(first.name)?.firstAction) || wording.firstAction,
-    deadLetters: jobIdsOf(attempts.filter(({ job }) => job.state === "dead")).length,
+    deadLetters: countDead(attempts),
     lastError: null,
     step: first.progress?.step ?? null,
     lastCompletedStep,
@@ -61,20 +72,20 @@ export function describeTroubleOver(
   return {
     ...before,
     summary: `${subject}: resolved. ${describeFates(attempts)}`,
-    deadLetters: jobIdsOf(attempts.filter(({ job }) => job.state === "dead")).length,
+    deadLetters: countDead(attempts),
     firstAction: "Nothing to do.",
     systemAction: "Closed the incident.",
   };
 }
 
 /** ` at "Export to PDF" after 12,430 of 50,000`, or as much of it as is known. */
-export function placeOf(progress: Progress | null): string {
+function placeOf(progress: Progress | null): string {
   const step = progress?.step ? ` at "${progress.step}"` : "";
   return progress === null || progress.done === null ? step : `${step} after ${share(progress.done, progress.total)}`;
 }
 
 /** "Job 41 succeeded. Jobs 42, 43 are queued again." */
-export function describeFates(attempts: readonly TroubledAttempt[]): string {
+function describeFates(attempts: readonly TroubledAttempt[]): string {
   const byJob = new Map(attempts.map((attempt) => [attempt.id, fateOf(attempt)]));
   const sentences = distinct([...byJob.values()]).map((fate) => {
     const ids = [...byJob.keys()].filter((id) => byJob.get(id) === fate);
@@ -84,25 +95,16 @@ export function describeFates(attempts: readonly TroubledAttempt[]): string {
   return sentences.join(" ");
 }
 
-const fates = {
-  moving: ["is moving again", "are moving again"],
-  kept: ["keeps its place", "keep their places"],
-  queued: ["is queued again", "are queued again"],
-  running: ["is running again", "are running again"],
-  succeeded: ["succeeded", "succeeded"],
-  review: ["is held for review, as a dead letter", "are held for review, as dead letters"],
-  dead: ["is a dead letter", "are dead letters"],
-  dismissed: ["was dismissed", "were dismissed"],
-  cancelled: ["was cancelled", "were cancelled"],
-  pruned: ["has ended", "have ended"],
-} as const;
-
 function fateOf({ live, keptAt, job }: TroubledAttempt): readonly [one: string, many: string] {
   if (live) return keptAt === null ? fates.moving : fates.kept;
   return job.state === "dead" && job.deadReason === "review" ? fates.review : fates[job.state ?? "pruned"];
 }
 
-export function jobIdsOf(attempts: readonly TroubledAttempt[]): string[] {
+function countDead(attempts: readonly TroubledAttempt[]): number {
+  return jobIdsOf(attempts.filter(({ job }) => job.state === "dead")).length;
+}
+
+function jobIdsOf(attempts: readonly TroubledAttempt[]): string[] {
   return distinct(attempts.map((attempt) => attempt.id));
 }
 
@@ -117,7 +119,7 @@ export function describeStuck(facts: TroubleFacts): IncidentDetails {
   const { id, name, live, keptAt } = first;
   const jobs = jobIdsOf(attempts).length;
   const extent = jobs === 1 ? `job ${id}` : `${counted(jobs, "job")} got stuck. Job ${id}`;
-  const blocked = describeBlocked(facts);
+  const blocked = blockedLoopOf(facts);
   const ended = attempts.filter((attempt) => !attempt.live);
   const actions = [
     live && (keptAt === null ? describeLeftRunning(facts, first.startedAt + live.hardMs) : describeKeptPlace(id)),
@@ -126,14 +128,14 @@ export function describeStuck(facts: TroubleFacts): IncidentDetails {
   return troubleDetails(facts, {
     summary:
       `${name}: ${extent} ${live ? "is" : "was"} stuck${placeOf(first.progress)}. It started at ` +
-      `${formatMoment(first.startedAt, now)} and last moved at ${formatMoment(first.movedAt, now)}.${blocked}`,
+      `${formatMoment(first.startedAt, now)} and last moved at ${formatMoment(first.movedAt, now)}.${blocked ? ` ${blocked.facts.join(" ")}` : ""}`,
     severity: live ? "error" : "warning",
     topError:
       keptAt === null
         ? `No progress for ${formatDuration(first.progressMs)}.`
         : "Timed out, and did not stop when told to.",
     firstAction: blocked
-      ? BLOCKED_ADVICE
+      ? blocked.next.join(" ")
       : `Check what the job waits for, such as a call without a timeout. Start with: jobwarden why ${id}`,
     systemAction: actions.filter(Boolean).reverse().join(" "),
   });
@@ -149,12 +151,12 @@ function describeLeftRunning({ attempts: [{ id, name }], policies, now }: Troubl
   );
 }
 
-function describeBlocked({ attempts, running, now }: TroubleFacts): string {
+function blockedLoopOf({ attempts, running, now }: TroubleFacts): Problem | null {
   const { worker, lease } = attempts.find(({ lease }) => lease?.holds && lease.blockedSince !== null) ?? {};
-  if (!worker || !lease?.blockedSince) return "";
+  if (!worker || !lease?.blockedSince) return null;
   // An attempt that a watchdog has taken away is no longer listed as running, and may still be what blocks the loop.
   const taken = attempts.filter(({ live }) => !live).map((each) => ({ ...each, step: each.progress?.step ?? null }));
-  return ` ${describeBlockedLoop(worker, isoTime(lease.blockedSince), [...taken, ...running], now)}`;
+  return judgeEventLoop({ worker, blockedSince: lease.blockedSince }, [...taken, ...running], now);
 }
 
 export function describeSlow(facts: TroubleFacts): IncidentDetails {

@@ -1,5 +1,6 @@
 import type { Finding } from "../../admin/inspect/finding.js";
-import type { IncidentView, MonitorView } from "../../admin/inspect/status-parts.js";
+import { newProblem, type Problem } from "../../admin/inspect/finding.js";
+import type { MonitorView } from "../../admin/inspect/status-parts.js";
 import { describeCadence } from "../../base/cadence.js";
 import { formatDuration } from "../../base/duration.js";
 import { command, counted, moment, sentence } from "../../base/phrases.js";
@@ -9,12 +10,10 @@ import { describeUnended, remedyForTrouble } from "./wording.js";
 
 const OUTPUT_CHARS = 300;
 
-/** The monitors that are down and that no incident speaks for, as when no watchdog runs. */
-export function monitorProblems(monitors: readonly MonitorView[], incidents: readonly IncidentView[]): string[] {
-  const covered = new Set(incidents.filter(({ rule }) => rule === "monitor-down").map(({ subject }) => subject));
-  return monitors.flatMap(({ name, down }) =>
-    down && !covered.has(name) ? `The monitor "${name}" ${down.summary} See more with ${command("why", name)}.` : [],
-  );
+export function judgeMonitor({ name, down }: MonitorView): Problem | null {
+  if (!down) return null;
+  const told = { fact: `The monitor "${name}" ${down.summary}`, next: `See more with ${command("why", name)}.` };
+  return newProblem("monitor-down", name, told);
 }
 
 export function explainMonitor(monitor: MonitorDetails, now: number): Finding {

@@ -2,7 +2,7 @@ import { type Author, readAuthor } from "../../admin/actions/attribution.js";
 import { addJobsToAuditEntry, insertAuditEntry } from "../../admin/actions/audit.js";
 import type { Context } from "../../admin/actions/change.js";
 import { readLimit } from "../../admin/actions/selection.js";
-import type { Finding } from "../../admin/inspect/finding.js";
+import type { Finding, Problem } from "../../admin/inspect/finding.js";
 import type { SchedulesStatus } from "../../admin/inspect/status-parts.js";
 import { nextAfter } from "../../base/cadence.js";
 import { UsageError } from "../../base/errors.js";
@@ -14,7 +14,7 @@ import { configuredJob, publishedJob, publishedPolicy, withPublished } from "../
 import { requireKeyForSecrets } from "../../engine/settings.js";
 import { advanceSchedule, stopSchedule, TICKS_KEPT, tickJob, ticksDue } from "./advance.js";
 import type { ScheduleRun, Schedules } from "./api.js";
-import { explainSchedule, explainUnpublished, overdueProblems } from "./explain.js";
+import { explainSchedule, explainUnpublished, isOverdue, judgeOverdue } from "./explain.js";
 import { type DeclaredSchedule, prepareSchedule, readScheduleOptions, type ScheduleSettings } from "./options.js";
 import { addOrLock, auditSchedule, changeSchedule, isDeclared, summaryOf } from "./publish.js";
 import {
@@ -254,11 +254,11 @@ export function* readScheduleFinding(
   return { finding, jobIds: shown.flatMap((tick) => tick.jobId ?? []) };
 }
 
-export function* readSchedulesStatus(now: number): Work<{ schedules: SchedulesStatus; problems: string[] }> {
+export function* readSchedulesStatus(now: number): Work<{ schedules: SchedulesStatus; problem: Problem | null }> {
   const { total, paused, nextAt } = yield* countSchedules();
-  const overdue = (yield* readOverdue(1_000)).filter((each) => each.nextAt + each.policy.graceMs <= now);
+  const overdue = (yield* readOverdue(1_000)).filter((each) => isOverdue(each.nextAt, each.policy.graceMs, now));
   return {
     schedules: { total, paused, overdue: overdue.length, nextRunAt: isoTimeOrNull(nextAt) },
-    problems: overdueProblems(overdue, now),
+    problem: judgeOverdue(overdue, now),
   };
 }

@@ -1,4 +1,5 @@
 import type { Finding } from "../../admin/inspect/finding.js";
+import { newProblem, type Problem } from "../../admin/inspect/finding.js";
 import { type Cadence, describeCadence } from "../../base/cadence.js";
 import { command, counted, isoTime, listSome, moment, sentence } from "../../base/phrases.js";
 import { causePhrases } from "./tick.js";
@@ -44,9 +45,9 @@ function standingOf({ name, state, pause, nextRunAt, graceMs }: ScheduleView, no
       next: ["To start it again, put it back and deploy."],
     };
   }
-  return Date.parse(nextRunAt) + graceMs > now
-    ? { fact: `Its next run is due at ${moment(nextRunAt, now)}.`, next: [] }
-    : { fact: `It was due at ${moment(nextRunAt, now)}, and nothing has made its job.`, next: [START_ADVICE] };
+  return isOverdue(Date.parse(nextRunAt), graceMs, now)
+    ? { fact: `It was due at ${moment(nextRunAt, now)}, and nothing has made its job.`, next: [START_ADVICE] }
+    : { fact: `Its next run is due at ${moment(nextRunAt, now)}.`, next: [] };
 }
 
 function describeTicks({ at, lastAt, count, atLeast }: TickView, now: number): string {
@@ -54,12 +55,17 @@ function describeTicks({ at, lastAt, count, atLeast }: TickView, now: number): s
   return `${atLeast ? "at least " : ""}${counted(count, "tick")} up to ${moment(lastAt, now)}`;
 }
 
-/** For `status`. With every process down no incident can open, so this is the only word of it. */
-export function overdueProblems(overdue: readonly { name: string; nextAt: number }[], now: number): string[] {
+/** Its next tick is past its grace, and no process has dealt with it. */
+export function isOverdue(nextAt: number, graceMs: number, now: number): boolean {
+  return nextAt + graceMs <= now;
+}
+
+/** One problem for all that are overdue, oldest first. With every process down no incident can open, so it has no subject. */
+export function judgeOverdue(overdue: readonly { name: string; nextAt: number }[], now: number): Problem | null {
   const [oldest] = overdue;
-  if (!oldest) return [];
+  if (!oldest) return null;
   const names = listSome(overdue.map(({ name }) => `"${name}"`));
   const who = overdue.length === 1 ? `The schedule ${names} has` : `The schedules ${names} have`;
-  const since = moment(isoTime(oldest.nextAt), now);
-  return [`${who} missed runs since ${since}: nothing is running that makes the jobs. ${START_ADVICE}`];
+  const fact = `${who} missed runs since ${moment(isoTime(oldest.nextAt), now)}: nothing is running that makes the jobs.`;
+  return newProblem("missed-run", null, { fact, next: START_ADVICE });
 }

@@ -1,7 +1,8 @@
 import type { Duration } from "../../base/duration.js";
+import type { QueueFigures } from "./buckets.js";
 import type { DatabaseFigures, JobFigures, Percentiles } from "./figures.js";
 
-export type { DatabaseFigures, JobFigures, Percentiles };
+export type { DatabaseFigures, JobFigures, Percentiles, QueueFigures };
 
 /** The options of `stats` and `stats.series`. */
 export interface StatsOptions {
@@ -18,15 +19,6 @@ export interface StatsPeriod {
   since: string;
   /** Now, unless more jobs have ended than a watchdog has rolled up and one call can add. */
   until: string;
-}
-
-export interface QueueFigures {
-  /** Unfinished jobs that do not run, and of those the ones whose time has come. */
-  waiting: number;
-  due: number;
-  running: number;
-  /** 0 when none is due. */
-  oldestDueAgeMs: number;
 }
 
 /** Its own `waiting`, `due`, `running` and `oldestDueAgeMs` are as of now. */

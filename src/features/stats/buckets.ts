@@ -37,11 +37,12 @@ export interface JobBucket {
   toSuccess: Histogram;
 }
 
-/** The highest values that were sampled. */
-export interface QueueBucket {
+export interface QueueFigures {
+  /** Unfinished jobs that do not run, and of those the ones whose time has come. */
   waiting: number;
   due: number;
   running: number;
+  /** 0 when none is due. */
   oldestDueAgeMs: number;
 }
 
@@ -63,7 +64,8 @@ export interface DatabaseBucket {
 
 export interface Bodies {
   job: JobBucket;
-  queue: QueueBucket;
+  /** The highest values that were sampled. */
+  queue: QueueFigures;
   database: DatabaseBucket;
 }
 
@@ -109,7 +111,7 @@ export function mergeJobs(bodies: readonly JobBucket[]): JobBucket {
   return merged;
 }
 
-export function mergeSamples<Body extends QueueBucket | DatabaseBucket>(bodies: readonly Body[]): Body {
+export function mergeSamples<Body extends QueueFigures | DatabaseBucket>(bodies: readonly Body[]): Body {
   const merged: Record<string, number> = {};
   for (const [field, value] of bodies.flatMap((body): [string, number][] => Object.entries(body))) {
     const before = merged[field] ?? 0;
@@ -119,7 +121,7 @@ export function mergeSamples<Body extends QueueBucket | DatabaseBucket>(bodies: 
 }
 
 export function mergeBodies(kind: Kind, bodies: readonly Bodies[Kind][]): Bodies[Kind] {
-  return kind === "job" ? mergeJobs(bodies as JobBucket[]) : mergeSamples(bodies as (QueueBucket | DatabaseBucket)[]);
+  return kind === "job" ? mergeJobs(bodies as JobBucket[]) : mergeSamples(bodies as (QueueFigures | DatabaseBucket)[]);
 }
 
 /** The fewest buckets that cover the time from `since` on. It begins at the finest width that is still kept. */

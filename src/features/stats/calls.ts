@@ -1,18 +1,19 @@
 import { groupBy } from "../../base/collections.js";
 import { parseDuration } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
-import { optional, readName, readOptions } from "../../base/options.js";
+import { orElse, orNull, type Read, type Readers, readAll, readName } from "../../base/options.js";
 import { isoTime } from "../../base/phrases.js";
 import { parseWhen, timeOf, type When } from "../../base/time.js";
 import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
-import type { QueueFigures, QueueStats, Stats, StatsCalls, StatsPoint, StatsSeries } from "./api.js";
+import type { QueueStats, Stats, StatsCalls, StatsOptions, StatsPoint, StatsSeries } from "./api.js";
 import {
   type Bucket,
   type BucketSpan,
   KEEP_MS,
   mergeJobs,
   mergeSamples,
+  type QueueFigures,
   seriesSpan,
   spansSince,
   startOf,
@@ -24,11 +25,11 @@ import { readMemory } from "./memory.js";
 import { readBuckets, readStatsState, sampleJobTypes } from "./queries.js";
 import { isDeep, queueBuckets, type TypeSample, withDepths } from "./samples.js";
 
-interface Selection {
-  since: When;
-  name: string | null;
-  queue: string | null;
-}
+const readers = {
+  since: orElse("24h", readSince),
+  name: orNull(readName),
+  queue: orNull(readName),
+} satisfies Readers<StatsOptions>;
 
 interface Period {
   spans: BucketSpan[];
@@ -49,12 +50,7 @@ const emptyQueue: QueueFigures = { waiting: 0, due: 0, running: 0, oldestDueAgeM
 
 export function createStats(db: Database): StatsCalls {
   async function read(options: unknown, call: string, spansOf: typeof spansSince): Promise<Period> {
-    const given = readOptions(options, call, ["since", "name", "queue"]);
-    const selection = {
-      since: readSince(given.since ?? "24h", `${call}: since`),
-      name: optional(given.name, (name) => readName(name, `${call}: name`)),
-      queue: optional(given.queue, (queue) => readName(queue, `${call}: queue`)),
-    };
+    const selection = readAll(options, call, readers);
     return await db.read(() => readPeriod(selection, spansOf));
   }
 
@@ -71,7 +67,7 @@ function readSince(value: unknown, what: string): When {
   throw new UsageError(`${what} must be at least 1 s in the past. Give an earlier time, or a duration such as "1h".`);
 }
 
-function* readPeriod({ since, name, queue }: Selection, spansOf: typeof spansSince): Work<Period> {
+function* readPeriod({ since, name, queue }: Read<typeof readers>, spansOf: typeof spansSince): Work<Period> {
   const { now, rolledTo, memory } = yield* readStatsState();
   const lengthMs = Math.min(Math.max(now - timeOf(since, now), SHORTEST_MS), KEEP_MS);
   const spans = spansOf(now - lengthMs, now);

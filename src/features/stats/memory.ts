@@ -1,5 +1,5 @@
 import type { Usual } from "./rules/facts.js";
-import { emptyRuleState, type RuleState } from "./rules/facts.js";
+import { emptyRuleState, type RuleState } from "./rules/rule-state.js";
 import type { DatabaseCounters, Depth } from "./samples.js";
 
 /** What one round of the statistics leaves for the next, whichever process runs that. */

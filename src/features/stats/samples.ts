@@ -1,6 +1,6 @@
 import type { JobType } from "../../admin/inspect/limit-holds.js";
 import { groupBy } from "../../base/collections.js";
-import type { Bucket, DatabaseBucket, QueueBucket } from "./buckets.js";
+import type { Bucket, DatabaseBucket, QueueFigures } from "./buckets.js";
 
 /** A sample counts no further than this for each name. Deeper backlogs are counted apart, and less often. */
 export const COUNT_LIMIT = 2_000;
@@ -42,7 +42,7 @@ export function queueBuckets(samples: readonly TypeSample[], now: number): Bucke
   return [...groupBy(samples, ({ queue }) => queue)].map(([name, own]) => {
     const sum = (field: "waiting" | "due" | "running") => own.reduce((total, each) => total + each[field], 0);
     const oldestDueAgeMs = Math.max(0, ...own.map(({ dueSince }) => now - (dueSince ?? now)));
-    const body: QueueBucket = { waiting: sum("waiting"), due: sum("due"), running: sum("running"), oldestDueAgeMs };
+    const body: QueueFigures = { waiting: sum("waiting"), due: sum("due"), running: sum("running"), oldestDueAgeMs };
     return { kind: "queue", name, at: now, body };
   });
 }

@@ -17,7 +17,7 @@ import {
   saveStatsState,
   statsRoundDue,
 } from "./queries.js";
-import { reviewRound } from "./rules/rule.js";
+import { reviewRound } from "./rules/review.js";
 import { countersSince, type Depth, isDeep, queueBuckets, withDepths } from "./samples.js";
 
 /** How many checks pass between two rounds. */

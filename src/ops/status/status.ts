@@ -6,24 +6,26 @@ import {
   readNameHistories,
   readRules,
 } from "../../admin/inspect/job-counts.js";
+import { judgeEventLoop } from "../../admin/inspect/job-problems.js";
 import { finishedNames } from "../../admin/inspect/job-search.js";
-import { type Census, type Conditions, jobTypeStatuses, queueStatuses } from "../../admin/inspect/job-type-status.js";
+import { type Census, type Inspection, jobTypeStatuses, queueStatuses } from "../../admin/inspect/job-type-status.js";
 import { readRunningVitals } from "../../admin/inspect/job-views.js";
 import { isLimited, knownScopes, limitStatus } from "../../admin/inspect/limit-status.js";
 import type { Status, WorkerStatus } from "../../admin/inspect/status-view.js";
 import { undeliveredAlerts } from "../../alerts/outbox.js";
 import { listIncidents, readSilences } from "../../alerts/queries.js";
-import { ALERT_CHECK_FAILS, alertCheckFails, checkedLately, readWatch, watchdogProblems } from "../../alerts/watch.js";
+import { readWatchProblems } from "../../alerts/watch.js";
 import { isoTime, isoTimeOrNull } from "../../base/phrases.js";
 import type { Database } from "../../db/store.js";
 import { taskLockTakenAt } from "../../db/task-locks.js";
 import { databaseTime, type Work } from "../../db/work.js";
+import { readLastVisits } from "../../engine/job/definitions.js";
 import { listWorkers, type WorkerRow } from "../../engine/recover/workers.js";
 import { readMonitorViews } from "../../features/monitors/calls.js";
-import { monitorProblems } from "../../features/monitors/explain.js";
+import { judgeMonitor } from "../../features/monitors/explain.js";
 import { readSchedulesStatus } from "../../features/schedules/calls.js";
 import type { AllSettings } from "../settings.js";
-import { listProblems, uncoveredProblems } from "./problems.js";
+import { describeAll, describeWithoutIncident, judgeChannel, judgeJobTypes } from "./problems.js";
 
 const MAX_OPEN_INCIDENTS = 1000;
 
@@ -38,23 +40,22 @@ export function* readAttention(db: Database, settings: AllSettings): Work<Attent
   const openIncidents = yield* listIncidents({ open: true, limit: MAX_OPEN_INCIDENTS });
   const present = (yield* listWorkers()).filter((worker) => worker.state === "live");
   const workers = present.map((worker) => workerStatus(worker, census));
-  const channels = yield* undeliveredAlerts();
   const monitors = yield* readMonitorViews();
-  const { schedules, problems: overdue } = yield* readSchedulesStatus(now);
-  // A watchdog that has only just started has not made its first check.
-  const expectsWatchdog =
-    (monitors.length > 0 || schedules.total > schedules.paused) && !workers.some((worker) => worker.live);
-  const watch = yield* readWatch(settings);
-  const ofAlerts = (yield* alertCheckFails(settings)) ? [ALERT_CHECK_FAILS] : [];
-  const withTheRest = (ofJobs: string[]) => [
-    ...watchdogProblems(watch, expectsWatchdog),
-    ...ofAlerts,
-    ...ofJobs,
-    ...overdue,
-    ...monitorProblems(monitors, openIncidents),
+  const { schedules, problem: overdue } = yield* readSchedulesStatus(now);
+  const lastCheckAt = yield* taskLockTakenAt("watchdog");
+  const ofWatch = yield* readWatchProblems(settings);
+  // A database that no watchdog has seen is only new, unless work by the clock needs one and none is just starting.
+  const byTheClock = monitors.length > 0 || schedules.total > schedules.paused;
+  const isNew = lastCheckAt === null && (!byTheClock || workers.some((worker) => worker.live));
+  // Alerts that nobody receives come first.
+  const first = [
+    ...ofWatch.filter(({ code }) => code !== "watchdog-silent" || !isNew),
+    ...(yield* undeliveredAlerts()).map((channel) => judgeChannel(channel, now)),
+    ...present.flatMap((row) => judgeEventLoop(eventLoopOf(row, now), census.running, now) ?? []),
+    ...judgeJobTypes(jobTypes, census),
   ];
-  const standing = { workers, jobTypes, openIncidents };
-  const problems = withTheRest(listProblems(census, standing, channels));
+  const last = [overdue, ...monitors.map(judgeMonitor)].filter((each) => each !== null);
+  const problems = describeAll({ first, last }, openIncidents);
   const status = {
     healthy: problems.length === 0,
     problems,
@@ -70,18 +71,18 @@ export function* readAttention(db: Database, settings: AllSettings): Work<Attent
     schedules,
     openIncidents,
     silences: yield* readSilences(),
-    lastCheckAt: isoTimeOrNull(yield* taskLockTakenAt("watchdog")),
+    lastCheckAt: isoTimeOrNull(lastCheckAt),
   };
   return {
     status,
-    watched: checkedLately(watch),
-    problems: withTheRest(uncoveredProblems(census, standing, channels)),
+    watched: ofWatch.every(({ code }) => code !== "watchdog-silent"),
+    problems: describeWithoutIncident([...first, ...last], openIncidents),
   };
 }
 
 export function* takeCensus(settings: AllSettings): Work<Census> {
   // Leases are judged before the counts, which can take long enough for one to seem expired in this snapshot.
-  const conditions = yield* readConditions(settings);
+  const conditions = yield* inspect(settings);
   const running = yield* readRunningVitals();
   const unfinished = yield* countUnfinished();
   const defined = conditions.rules.jobs.keys();
@@ -89,23 +90,32 @@ export function* takeCensus(settings: AllSettings): Work<Census> {
   return { ...conditions, unfinished, running, histories: yield* readNameHistories([...names]) };
 }
 
-export function* readConditions(settings: AllSettings): Work<Conditions> {
+export function* inspect(settings: AllSettings): Work<Inspection> {
   const now = yield* databaseTime();
-  return { now, rules: yield* readRules(settings), handlers: yield* listHandlers(), load: yield* readLoad() };
+  const [rules, handlers] = [yield* readRules(settings), yield* listHandlers()];
+  return { now, rules, handlers, load: yield* readLoad(), singleRuns: yield* readLastVisits() };
+}
+
+function isLive({ renewedAt, timeoutMs }: WorkerRow, now: number): boolean {
+  return renewedAt + timeoutMs > now;
+}
+
+/** What a silent worker last said of its event loop no longer counts. */
+function eventLoopOf(worker: WorkerRow, now: number) {
+  return { worker: worker.id, blockedSince: isLive(worker, now) ? worker.blockedSince : null };
 }
 
 function workerStatus(worker: WorkerRow, { now, running }: Census): WorkerStatus {
-  const live = worker.renewedAt + worker.timeoutMs > now;
   return {
     id: worker.id,
     role: worker.role,
-    live,
+    live: isLive(worker, now),
     host: worker.host,
     pid: worker.pid,
     concurrency: worker.slots,
     running: running.filter((job) => job.worker === worker.id).length,
     startedAt: isoTime(worker.startedAt),
     lastSeenAt: isoTime(worker.renewedAt),
-    blockedSince: live ? isoTimeOrNull(worker.blockedSince) : null,
+    blockedSince: isoTimeOrNull(eventLoopOf(worker, now).blockedSince),
   };
 }

@@ -2,15 +2,17 @@ import { idsOf } from "../../admin/actions/change.js";
 import type { Explanation } from "../../admin/api.js";
 import { stillDead } from "../../admin/dead-letters/queries.js";
 import { planRevival } from "../../admin/dead-letters/revive.js";
+import { readDeadLetterNote } from "../../admin/hooks.js";
 import { explainWait } from "../../admin/inspect/explain-holds.js";
 import { explainJob, type JobSituation } from "../../admin/inspect/explain-job.js";
 import type { Finding } from "../../admin/inspect/finding.js";
 import { placeInQueue, unfinishedTypes } from "../../admin/inspect/job-counts.js";
+import { isServed } from "../../admin/inspect/job-problems.js";
 import { anyJob, findJobs, finishedNames } from "../../admin/inspect/job-search.js";
 import {
   type Census,
-  type Conditions,
   countRunners,
+  type Inspection,
   jobTypeStatuses,
   stuckJobs,
 } from "../../admin/inspect/job-type-status.js";
@@ -24,7 +26,6 @@ import type { Work } from "../../db/work.js";
 import type { JobView } from "../../engine/job/job-view.js";
 import { readHeldOnDead, readOnDeadRuns } from "../../engine/settle/on-dead-queries.js";
 import { stepsInDoubt } from "../../engine/settle/queries.js";
-import { readFollowUpNote } from "../../features/batches/queries.js";
 import { readMonitorDetails } from "../../features/monitors/calls.js";
 import { explainMonitor } from "../../features/monitors/explain.js";
 import { isMonitorName } from "../../features/monitors/options.js";
@@ -33,7 +34,7 @@ import { readScheduleFinding } from "../../features/schedules/calls.js";
 import { scheduleNames } from "../../features/schedules/queries.js";
 import type { AllSettings } from "../settings.js";
 import { explainJobType } from "./problems.js";
-import { readConditions, takeCensus } from "./status.js";
+import { inspect, takeCensus } from "./status.js";
 
 const EXAMPLES_PER_STATE = 2;
 const MAX_JOBS_OF_REF = 10;
@@ -45,7 +46,7 @@ export function* explain(target: string, settings: AllSettings): Work<Explanatio
   if (byId.length > 0) return { target, kind: "job", findings: byId };
 
   const schedule = yield* readScheduleFinding(target, settings);
-  const { now, rules } = yield* readConditions(settings);
+  const { now, rules } = yield* inspect(settings);
   const unfinished = (yield* unfinishedTypes()).map((type) => type.name);
   const names = [...new Set([...rules.jobs.keys(), ...unfinished, ...(yield* finishedNames())])];
   // A census reads every waiting job, and only a job type needs one.
@@ -101,17 +102,20 @@ function* explainRef(target: string, settings: AllSettings): Work<Finding[]> {
 }
 
 function* explainJobs(ids: readonly string[], settings: AllSettings): Work<Finding[]> {
-  const conditions = yield* readConditions(settings);
-  const { now, rules } = conditions;
+  const conditions = yield* inspect(settings);
+  const { now, rules, singleRuns } = conditions;
   const findings: Finding[] = [];
   for (const job of yield* readJobViews(ids)) {
-    const situation = { job, now, policy: rules.jobs.get(job.name), runners: countRunners(job.name, conditions) };
+    const policy = rules.jobs.get(job.name);
+    const live = countRunners(job.name, conditions);
+    const served = isServed((policy ?? job).queue, { live, lastSingleRunAt: singleRuns.get(job.name) }, rules, now);
+    const situation = { job, now, policy, runners: live, served };
     findings.push(explainJob({ ...situation, ...(yield* particularsOf(job, conditions)) }));
   }
   return findings;
 }
 
-function* particularsOf(job: JobView, conditions: Conditions): Work<Partial<JobSituation>> {
+function* particularsOf(job: JobView, conditions: Inspection): Work<Partial<JobSituation>> {
   switch (job.state) {
     case "queued": {
       const place = yield* placeInQueue(job.id);
@@ -128,7 +132,7 @@ function* particularsOf(job: JobView, conditions: Conditions): Work<Partial<JobS
       return {
         obstacle: (yield* planRevival(letters, { lock: null })).skipped[0],
         onDead: { runs: yield* readOnDeadRuns([job.id]), held: (yield* readHeldOnDead([job.id])).length > 0 },
-        followUpNote: job.batchId === null ? null : yield* readFollowUpNote({ jobId: job.id }),
+        followUpNote: yield* readDeadLetterNote({ jobId: job.id }, conditions.rules.hooks),
       };
     }
     case "cancelled":

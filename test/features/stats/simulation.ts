@@ -6,10 +6,10 @@ import { defaultQueuePolicy } from "../../../src/engine/job/queue-policy.js";
 import { emptyJobBucket, mergeJobs, mergeSamples, startOf } from "../../../src/features/stats/buckets.js";
 import { addCounts, binOf } from "../../../src/features/stats/histogram.js";
 import { usualByName, usualSpans } from "../../../src/features/stats/rules/drift.js";
-import { emptyRuleState } from "../../../src/features/stats/rules/facts.js";
 import { needsStreak } from "../../../src/features/stats/rules/failure-rate.js";
 import { judge } from "../../../src/features/stats/rules/judge.js";
 import { measuredRules } from "../../../src/features/stats/rules/rule.js";
+import { emptyRuleState } from "../../../src/features/stats/rules/rule-state.js";
 import { addFinding, describeFinding } from "../../../src/features/stats/rules/stored-finding.js";
 import { queueBuckets } from "../../../src/features/stats/samples.js";
 
@@ -206,7 +206,7 @@ function review(world, fault) {
       running: 0,
       dueSince: own[0]?.dueAt ?? null,
       snoozingSince: fault.snoozingSince?.[name] ?? null,
-      runners: deploying(now - ROUND) || fault.unserved?.includes(name) ? 0 : 2,
+      served: !deploying(now - ROUND) && !fault.unserved?.includes(name),
       minutes: world.history[MINUTE].filter((bucket) => bucket.name === name),
       usual: world.usual.get(name) ?? null,
       streak: null,

@@ -1,24 +1,20 @@
-import { scopeLabel, switchCommand } from "../../../admin/inspect/explain-holds.js";
+import { scopeLabel } from "../../../admin/inspect/explain-holds.js";
+import { FORGOTTEN_AFTER_MS, judgePause, judgeWait } from "../../../admin/inspect/job-problems.js";
 import { plannedHolds } from "../../../admin/inspect/limit-holds.js";
 import { formatMoment } from "../../../alerts/message.js";
 import { ruleValuesFor } from "../../../alerts/rule-options.js";
 import { groupBy } from "../../../base/collections.js";
-import { DAY, formatDuration, MINUTE } from "../../../base/duration.js";
+import { formatDuration, MINUTE } from "../../../base/duration.js";
 import { command, sentence } from "../../../base/phrases.js";
-import { type Limit, queuePolicyOf, scopesOf } from "../../../engine/claim/limits/limits.js";
+import { queuePolicyOf, scopesOf } from "../../../engine/claim/limits/limits.js";
 import { startOf } from "../buckets.js";
 import { type Facts, type TypeFacts, unexplainedWaitOf } from "./facts.js";
-import { jobsAre, namesOf, type StoredFinding, typesOf } from "./stored-finding.js";
+import { describeWaiting, dueIn, jobsAre, namesOf, ONLY_LATE, type StoredFinding, typesOf } from "./stored-finding.js";
 
 /** One kind of backlog in one queue. */
 interface Cause extends Pick<StoredFinding, "reason" | "severity" | "since" | "count" | "classes" | "firstAction"> {
   types: readonly TypeFacts[];
   examples?: StoredFinding["examples"];
-}
-
-/** A pause with no end time that has lasted for over a day. */
-export function isForgotten(limit: Limit, now: number): boolean {
-  return limit.source === "pause" && limit.until === null && now - limit.since > DAY;
 }
 
 /** One finding for each queue. It tells every cause, and advises on the first. A `slowed` queue is known to fall behind. */
@@ -41,14 +37,10 @@ export function backlogAge(facts: Facts, slowed: readonly string[]): StoredFindi
         types: typesOf([...new Set(causes.flatMap((cause) => cause.types))]),
         examples: first.examples ?? "waiting",
         firstAction: first.firstAction,
-        systemAction: "Nothing is lost. The jobs are kept, and their work is late.",
+        systemAction: ONLY_LATE,
       },
     ];
   });
-}
-
-function dueIn(types: readonly TypeFacts[]): number {
-  return types.reduce((sum, { due }) => sum + due, 0);
 }
 
 /** Those whose oldest job has waited longer than this, the longest wait first. */
@@ -63,12 +55,13 @@ function catchUpAdvice({ name }: TypeFacts): string {
 
 function overdue(queue: string, all: readonly TypeFacts[], facts: Facts): Cause | null {
   const { maxWaitMs } = queuePolicyOf(facts.limits, queue);
-  const types = waitingOver(maxWaitMs, all, facts);
+  const late = all.filter((type) => judgeWait(type, facts.limits, facts.now)?.code === "backlog-age");
+  const types = waitingOver(0, late, facts);
   const [worst] = types;
   if (!worst) return null;
   return {
     reason:
-      `Queue "${queue}" is behind: ${jobsAre(dueIn(types))} waiting (${namesOf(types)}), the oldest for ` +
+      `Queue "${queue}" is behind: ${describeWaiting(types)}, the oldest for ` +
       `${formatDuration(worst.age)}. None should wait longer than ${formatDuration(maxWaitMs)}.`,
     severity: "error",
     since: facts.now - worst.age,
@@ -97,7 +90,7 @@ function rising(queue: string, all: readonly TypeFacts[], facts: Facts): Cause |
   return {
     reason:
       `Queue "${queue}" is falling behind: for ${formatDuration(risingFor)} jobs have come in faster than they get done. ` +
-      `Now ${jobsAre(dueIn(types))} waiting (${namesOf(types)}), the oldest for ${formatDuration(worst.age)}.`,
+      `Now ${describeWaiting(types)}, the oldest for ${formatDuration(worst.age)}.`,
     severity: "warning",
     since: now - risingFor,
     count: dueIn(types),
@@ -108,13 +101,16 @@ function rising(queue: string, all: readonly TypeFacts[], facts: Facts): Cause |
 }
 
 function forgottenPause(queue: string, all: readonly TypeFacts[], { limits, now }: Facts): Cause | null {
-  const pausesOf = (type: TypeFacts) =>
-    plannedHolds(limits, scopesOf(type), now).flatMap((hold) =>
-      hold.kind === "pause" && isForgotten(hold.limit, now) ? [hold.limit] : [],
-    );
-  const types = all.filter((type) => type.due > 0 && pausesOf(type).length > 0);
-  const [pause] = types.flatMap(pausesOf);
-  if (!pause) return null;
+  const forgottenOn = (type: TypeFacts) =>
+    plannedHolds(limits, scopesOf(type), now).flatMap((hold) => {
+      if (hold.kind !== "pause") return [];
+      const problem = judgePause(hold.limit, [type], now);
+      return problem?.subject === queue ? [{ pause: hold.limit, next: problem.next }] : [];
+    });
+  const types = all.filter((type) => forgottenOn(type).length > 0);
+  const [first] = types.flatMap(forgottenOn);
+  if (!first) return null;
+  const { pause, next } = first;
   const who = pause.actor ?? "Someone";
   return {
     reason:
@@ -122,13 +118,11 @@ function forgottenPause(queue: string, all: readonly TypeFacts[], { limits, now 
       `${jobsAre(dueIn(types))} waiting in "${queue}" (${namesOf(types)}).` +
       (pause.reason === null ? "" : ` ${sentence(`The reason given: ${pause.reason}`)}`),
     severity: "error",
-    since: pause.since + DAY,
+    since: pause.since + FORGOTTEN_AFTER_MS,
     count: dueIn(types),
     classes: ["a forgotten pause"],
     types,
-    firstAction:
-      `Ask ${pause.actor ?? "the team"} whether it is still needed. Lift it with ${switchCommand("resume", pause)}, ` +
-      `or give it an end with ${switchCommand("pause", pause, "--for", "7d")}.`,
+    firstAction: [`Ask ${pause.actor ?? "the team"} whether it is still needed.`, ...next].join(" "),
   };
 }
 

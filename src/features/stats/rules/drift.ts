@@ -5,18 +5,9 @@ import { command, counted, share } from "../../../base/phrases.js";
 import { capOn, scopesOf } from "../../../engine/claim/limits/limits.js";
 import { type Bucket, type BucketSpan, mergeJobs, startOf } from "../buckets.js";
 import { countAbove, mergeHistograms, percentileMs } from "../histogram.js";
-import {
-  attemptsOf,
-  type Facts,
-  minutesSince,
-  type RuleState,
-  stateOf,
-  sumOf,
-  type TypeFacts,
-  type Usual,
-  unexplainedWaitOf,
-} from "./facts.js";
-import { jobsAre, namesOf, type StoredFinding, typesOf } from "./stored-finding.js";
+import { attemptsOf, type Facts, minutesSince, sumOf, type TypeFacts, type Usual, unexplainedWaitOf } from "./facts.js";
+import { type RuleState, stateOf } from "./rule-state.js";
+import { describeWaiting, dueIn, ONLY_LATE, type StoredFinding, typesOf } from "./stored-finding.js";
 
 /** The 95th percentile of the run time is far above its usual value in both halves of the last hour. A spike is in one. */
 export function durationDrift(type: TypeFacts, { now, settings }: Facts): StoredFinding[] {
@@ -74,24 +65,23 @@ export function throughputDrop(facts: Facts, state: RuleState): StoredFinding[] 
   const drops = facts.types.flatMap((type) => dropOf(type, facts, state) ?? []);
   return [...groupBy(drops, ({ queue }) => queue)].map(([queue, types]): StoredFinding => {
     const worst = types.reduce((most, each) => (each.due > most.due ? each : most));
-    const count = types.reduce((sum, { due }) => sum + due, 0);
     return {
       rule: "throughput-drop",
       subject: queue,
       reason:
         `Queue "${queue}" has ${worst.done === 0 ? "stalled" : "slowed down"}: ${worst.name} had ${counted(worst.done, "run")} ` +
         `in the last ${formatDuration(worst.window)}, against ${Math.round(worst.expected).toLocaleString("en")} at its ` +
-        `earlier pace, while ${jobsAre(count)} waiting (${namesOf(types)}).`,
+        `earlier pace, while ${describeWaiting(types)}.`,
       severity: "warning",
       since: facts.now - worst.window,
-      count,
+      count: dueIn(types),
       classes: [],
       types: typesOf(types),
       examples: "waiting",
       firstAction:
         `See what holds the jobs with ${command("why", worst.name)}. Check that all workers are up, ` +
         "and whether a service that the jobs call has become slow.",
-      systemAction: "Nothing is lost. The jobs are kept, and their work is late.",
+      systemAction: ONLY_LATE,
     };
   });
 }

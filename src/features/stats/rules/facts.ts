@@ -1,7 +1,7 @@
-import { backlogAge, type JobType, limitFrom } from "../../../admin/inspect/limit-holds.js";
-import { isOld, type OldestSnapshot } from "../../../admin/inspect/old-snapshot.js";
-import { type RulesSettings, ruleValuesFor } from "../../../alerts/rule-options.js";
-import { HOUR, MINUTE } from "../../../base/duration.js";
+import { backlogAge, limitFrom } from "../../../admin/inspect/limit-holds.js";
+import type { OldestSnapshot } from "../../../admin/inspect/old-snapshot.js";
+import type { RulesSettings } from "../../../alerts/rule-options.js";
+import { MINUTE } from "../../../base/duration.js";
 import type { LimitRules } from "../../../engine/claim/limits/limits.js";
 import { type Bucket, type JobBucket, startOf } from "../buckets.js";
 import type { DatabaseSample, TypeSample } from "../samples.js";
@@ -24,8 +24,8 @@ export interface Usual {
 }
 
 export interface TypeFacts extends TypeSample {
-  /** Live workers that run it. */
-  runners: number;
+  /** A live worker runs it, or a single run is expected. */
+  served: boolean;
   /** The last hour, oldest first. */
   minutes: readonly Bucket<"job">[];
   /** Null when too few attempts have failed for it to matter. */
@@ -62,68 +62,11 @@ export function attemptsOf({ succeeded, failed }: JobBucket): number {
   return succeeded + failed;
 }
 
-/** How long the oldest due job has waited. Null when none is due, or a pause or a window holds it. */
-export function waitOf(type: TypeFacts, { limits, now }: Facts): number | null {
-  return type.dueSince === null ? null : backlogAge(limits, type, type.dueSince, now);
-}
-
-/** The same, and null too when another rule has the cause: there is no worker, or the breaker is open. */
-export function unexplainedWaitOf(type: TypeFacts, facts: Facts): number | null {
-  return type.runners === 0 || isTripped(type, facts) ? null : waitOf(type, facts);
-}
-
-function isTripped({ name }: JobType, { limits, now }: Facts): boolean {
-  return limitFrom(limits, { kind: "job", name }, "breaker", now) !== null;
-}
-
-/** How a job type with due jobs has stood, round after round without a break. */
-export interface TypeState {
-  name: string;
-  /** No worker has run it since then. */
-  unservedSince: number | null;
-  /** Its jobs have been free to start since then. */
-  waitingSince: number | null;
-  /** The most attempts a minute that it has kept up before or during that wait. */
-  pace: number;
-}
-
-/** What one round leaves for the next, so that a rule can tell how long something has lasted. Plain JSON. */
-export interface RuleState {
-  types: TypeState[];
-  /** The database has been short of connections since then. */
-  crowdedSince: number | null;
-  /** Some old snapshot has been held since then. */
-  snapshotSince: number | null;
-}
-
-export const emptyRuleState: RuleState = { types: [], crowdedSince: null, snapshotSince: null };
-
-export function stateOf({ types }: RuleState, name: string): TypeState | undefined {
-  return types.find((type) => type.name === name);
-}
-
-export function nextRuleState(before: RuleState, facts: Facts): RuleState {
-  const { now, database, settings } = facts;
-  // A time in the future means that the database's clock was set back.
-  const since = (holds: boolean, onset: number | null | undefined) => (holds ? Math.min(onset ?? now, now) : null);
-  const types = facts.types.flatMap((type): TypeState[] => {
-    if (waitOf(type, facts) === null) return [];
-    const own = stateOf(before, type.name);
-    const waitingSince = since(unexplainedWaitOf(type, facts) !== null, own?.waitingSince);
-    // The pace is kept, or an hour of standstill would become the measure and pass for a recovery.
-    const pace = waitingSince === null ? 0 : Math.max(own?.pace ?? 0, earlierPace(type, facts));
-    return [{ name: type.name, unservedSince: since(type.runners === 0, own?.unservedSince), waitingSince, pace }];
-  });
-  const limit = settings["database-pressure"].connections * database.maxConnections;
-  return {
-    types,
-    crowdedSince: since(limit > 0 && database.connections >= limit, before.crowdedSince),
-    snapshotSince: since(isOld(facts.oldestSnapshot), before.snapshotSince),
-  };
-}
-
-function earlierPace(type: TypeFacts, { now, settings }: Facts): number {
-  const { window } = ruleValuesFor(settings["throughput-drop"], type);
-  const earlier = type.minutes.filter(({ at }) => at < startOf(now - window, MINUTE));
-  return (sumOf(earlier, attemptsOf) * MINUTE) / (HOUR - window);
+/**
+ * How long the oldest due job has waited. Null when none is due or a pause or a window holds it, and when another rule
+ * has the cause: there is no worker, or the breaker is open.
+ */
+export function unexplainedWaitOf(type: TypeFacts, { limits, now }: Facts): number | null {
+  const tripped = limitFrom(limits, { kind: "job", name: type.name }, "breaker", now);
+  return type.served && !tripped ? backlogAge(limits, type, now) : null;
 }

@@ -6,7 +6,7 @@ import { command, share } from "../../../base/phrases.js";
 import type { ErrorClass } from "../../../engine/job/job-error.js";
 import { mergeJobs } from "../buckets.js";
 import { attemptsOf, type Facts, minutesSince, sumOf, type TypeFacts } from "./facts.js";
-import { percent, type StoredFinding, typesOf } from "./stored-finding.js";
+import { type StoredFinding, typesOf } from "./stored-finding.js";
 
 /** After so many successes in a row the failures are over, whatever the window still holds. */
 export const RECOVERED_AFTER = 10;
@@ -70,4 +70,8 @@ export function failureRate(type: TypeFacts, facts: Facts, databaseBlamed: boole
         "The jobs are being retried, so their work is late but not lost. One that runs out of attempts is kept as a dead letter, with an alert of its own.",
     },
   ];
+}
+
+function percent(share: number): string {
+  return share > 0 && share < 0.01 ? "under 1 %" : `${Math.round(share * 100)} %`;
 }

@@ -3,9 +3,9 @@ import { backlogAge } from "./backlog-age.js";
 import { databasePressure, FAILING_JOBS } from "./database-pressure.js";
 import { durationDrift, throughputDrop } from "./drift.js";
 import type { Facts } from "./facts.js";
-import { nextRuleState, type RuleState } from "./facts.js";
 import { failureRate } from "./failure-rate.js";
 import { noWorker } from "./no-worker.js";
+import { nextRuleState, type RuleState } from "./rule-state.js";
 import type { StoredFinding } from "./stored-finding.js";
 
 interface Judgement {

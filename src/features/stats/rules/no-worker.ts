@@ -1,14 +1,15 @@
+import { ALL_WORKERS } from "../../../admin/inspect/job-problems.js";
 import { formatMoment } from "../../../alerts/message.js";
 import { ruleValuesFor } from "../../../alerts/rule-options.js";
 import { listSome } from "../../../base/phrases.js";
 import type { Facts } from "./facts.js";
-import { type RuleState, stateOf } from "./facts.js";
-import { jobsAre, namesOf, type StoredFinding, typesOf } from "./stored-finding.js";
+import { type RuleState, stateOf } from "./rule-state.js";
+import { dueIn, jobsAre, namesOf, type StoredFinding, typesOf } from "./stored-finding.js";
 
 /** Long enough for a deploy to stop the old workers and start the new ones. */
 const WORKER_TIMEOUTS = 8;
 
-/** One finding for all job types that have due jobs and that no live worker runs. */
+/** One finding for all job types that `judgeWait` has found without a worker, once that has lasted. */
 export function noWorker(facts: Facts, state: RuleState): StoredFinding[] {
   const { now, settings, limits } = facts;
   const unserved = facts.types.flatMap((type) => {
@@ -20,7 +21,7 @@ export function noWorker(facts: Facts, state: RuleState): StoredFinding[] {
   if (!unserved.some(({ overdue }) => overdue)) return [];
 
   const since = Math.min(...unserved.map((type) => type.since));
-  const count = unserved.reduce((sum, { due }) => sum + due, 0);
+  const count = dueIn(unserved);
   const unknown = unserved.filter(({ name }) => !limits.jobs.has(name)).map(({ name }) => `"${name}"`);
   const queues = [...new Set(unserved.map(({ queue }) => `"${queue}"`))];
   const advice = [
@@ -31,7 +32,7 @@ export function noWorker(facts: Facts, state: RuleState): StoredFinding[] {
   return [
     {
       rule: "no-worker",
-      subject: "workers",
+      subject: ALL_WORKERS,
       reason:
         `No worker is running ${namesOf(unserved)}, so that work has stood still since ${formatMoment(since, now)}: ` +
         `${jobsAre(count)} waiting.`,

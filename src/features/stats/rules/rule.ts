@@ -1,48 +1,64 @@
-import { readOldestSnapshot } from "../../../admin/inspect/old-snapshot.js";
-import type { AlertSettings } from "../../../alerts/options.js";
 import { anyIncidentOpen } from "../../../alerts/queries.js";
 import type { Rule, Sighting } from "../../../alerts/rule.js";
 import type { MeasuredRule } from "../../../alerts/rule-options.js";
-import type { AlertingSettings } from "../../../alerts/settings.js";
-import { noteBrokenRule } from "../../../alerts/watch.js";
-import { groupBy } from "../../../base/collections.js";
-import { HOUR, MINUTE } from "../../../base/duration.js";
-import { messageOf } from "../../../base/errors.js";
-import { scrub } from "../../../base/secrets/scrub.js";
 import { join } from "../../../db/sql.js";
-import type { Work } from "../../../db/work.js";
-import { type LimitRules, queuePolicyOf } from "../../../engine/claim/limits/limits.js";
-import { readLimitRules } from "../../../engine/claim/limits/queries.js";
-import { countLiveRunners, readDefinitions, readJobPolicies, readLastVisits } from "../../../engine/job/definitions.js";
-import { startOf } from "../buckets.js";
-import type { Memory } from "../memory.js";
-import { readBuckets } from "../queries.js";
-import type { TypeSample } from "../samples.js";
-import { usualByName, usualSpans } from "./drift.js";
-import type { Facts, TypeFacts } from "./facts.js";
-import { needsStreak, RECOVERED_AFTER } from "./failure-rate.js";
-import { judge } from "./judge.js";
-import { anyFinding, readExamples, readFinding, readFindings, readStreak, replaceFindings } from "./queries.js";
-import { addFinding, describeFinding, describeFindingOver } from "./stored-finding.js";
+import { readJobPolicies } from "../../../engine/job/definitions.js";
+import { anyFinding, readExamples, readFinding, readFindings } from "./queries.js";
+import { addFinding, describeFinding } from "./stored-finding.js";
 
-type Traits = Pick<Rule, "lingers" | "about" | "newClassLabel" | "countNoun">;
+interface Traits extends Pick<Rule, "lingers" | "about" | "newClassLabel" | "countNoun"> {
+  /** The summary of its last message. */
+  resolved(subject: string): string;
+}
 
-const measured: [MeasuredRule, Traits][] = [
-  ["no-worker", { newClassLabel: "Now also without a worker", countNoun: "waiting job" }],
-  ["database-pressure", { lingers: true, newClassLabel: "What is new", countNoun: "job" }],
-  ["failure-rate", { lingers: true, about: "job" }],
-  ["backlog-age", { lingers: true, about: "queue", newClassLabel: "What is new", countNoun: "waiting job" }],
-  ["throughput-drop", { lingers: true, about: "queue", countNoun: "waiting job" }],
-  ["duration-drift", { lingers: true, about: "job", countNoun: "run" }],
-];
+/** The rules over statistics, in the order in which they are checked. `judge` calls the function of each. */
+const measured: Record<MeasuredRule, Traits> = {
+  "no-worker": {
+    newClassLabel: "Now also without a worker",
+    countNoun: "waiting job",
+    resolved: () => "Resolved: no due job is without a worker any more.",
+  },
+  "database-pressure": {
+    lingers: true,
+    newClassLabel: "What is new",
+    countNoun: "job",
+    resolved: () => "Resolved: the database is no longer under pressure.",
+  },
+  "failure-rate": {
+    lingers: true,
+    about: "job",
+    resolved: (name) => `${name}: resolved. Its attempts no longer keep failing.`,
+  },
+  "backlog-age": {
+    lingers: true,
+    about: "queue",
+    newClassLabel: "What is new",
+    countNoun: "waiting job",
+    resolved: (queue) => `Queue "${queue}": resolved. Its jobs no longer wait longer than planned.`,
+  },
+  "throughput-drop": {
+    lingers: true,
+    about: "queue",
+    countNoun: "waiting job",
+    resolved: (queue) => `Queue "${queue}": resolved. It is back at its pace, or has no backlog left.`,
+  },
+  "duration-drift": {
+    lingers: true,
+    about: "job",
+    countNoun: "run",
+    resolved: (name) => `${name}: resolved. It no longer takes much longer than on the days before.`,
+  },
+};
+
+const ruleNames = Object.keys(measured) as MeasuredRule[];
 
 /** One for them all, since the server plans each subquery anew at every check. */
-const signs = join([anyFinding, anyIncidentOpen(...measured.map(([name]) => name))], " or ");
+const signs = join([anyFinding, anyIncidentOpen(...ruleNames)], " or ");
 
 /** The rules over statistics. The watchdog judges them after each roll-up, so a check only reads what was found. */
-export const measuredRules: readonly Rule[] = measured.map(([name, traits]) => fromFindings(name, traits));
+export const measuredRules: readonly Rule[] = ruleNames.map((name) => fromFindings(name, measured[name]));
 
-function fromFindings(name: MeasuredRule, traits: Traits): Rule {
+function fromFindings(name: MeasuredRule, { resolved, ...traits }: Traits): Rule {
   return {
     name,
     ...traits,
@@ -55,7 +71,7 @@ function fromFindings(name: MeasuredRule, traits: Traits): Rule {
         .map((incident) => ({ incident, tally: incident.tally, cleared: true }));
       for (const finding of findings) {
         const incident = incidents.find(({ subject }) => subject === finding.subject) ?? (yield* open(finding.subject));
-        // Hiding goes by the job names, and routes by the severity.
+        // Inhibition goes by the job names, and routes by the severity.
         const { jobNames = [], severity } = incident.details ?? {};
         const names = finding.types.map((type) => type.name);
         const outdated = severity !== finding.severity || `${jobNames.toSorted()}` !== `${names.toSorted()}`;
@@ -71,80 +87,8 @@ function fromFindings(name: MeasuredRule, traits: Traits): Rule {
 
     // biome-ignore lint/correctness/useYield: these rules leave nothing behind to clean up
     *describeEnd({ subject }, before) {
-      return describeFindingOver(name, subject, before);
+      const systemAction = "Closed the incident. If the trouble comes back, it opens a new one.";
+      return { ...before, summary: resolved(subject), firstAction: "Nothing to do.", systemAction };
     },
   };
-}
-
-interface Round extends Pick<Facts, "now" | "database" | "current"> {
-  samples: readonly TypeSample[];
-}
-
-type Gathered = Pick<Facts, "types" | "limits" | "queueMinutes">;
-
-const noLimits: LimitRules = { globalConcurrency: null, queues: new Map(), jobs: new Map(), limits: [] };
-
-/** Judges the rules over statistics and stores what they find, for the alert check to pick up. It updates `memory`. */
-export function* reviewRound(round: Round, memory: Memory, own: AlertingSettings): Work<void> {
-  // The published settings, so that a watchdog without the config judges as the workers do.
-  const settings = (yield* readDefinitions<AlertSettings>("settings")).get("alerts")?.rules ?? own.alerts.rules;
-  const idle = !anyWaits(round.samples) && round.now - memory.activeAt > HOUR;
-  const gathered = idle ? { types: [], limits: noLimits, queueMinutes: [] } : yield* gather(round, memory, settings);
-  // Only PostgreSQL has a limit on connections, and snapshots to look for.
-  const oldestSnapshot = !idle && round.database.maxConnections > 0 ? yield* readOldestSnapshot() : undefined;
-  const facts = { ...round, ...gathered, oldestSnapshot, settings, workerTimeoutMs: own.workerTimeoutMs };
-  const { state, findings, skipped, broken } = judge(facts, memory.trails);
-  memory.trails = state;
-  if (broken.length > 0) yield* noteBrokenRule();
-  if (broken.length > 0 && Math.abs(round.now - memory.brokenLoggedAt) >= 10 * MINUTE) {
-    memory.brokenLoggedAt = round.now;
-    for (const [rule, error] of new Map(broken.map(({ rule, error }) => [rule, scrub(messageOf(error))]))) {
-      own.logger.error({}, `Could not check the rule "${rule}"; the rest goes on, and it is tried again. ${error}`);
-    }
-  }
-  if (findings.length === 0 && memory.findingsFor === 0) return;
-  yield* replaceFindings(findings, skipped);
-  memory.findingsFor = findings.length > 0 || skipped.length > 0 ? 2 : memory.findingsFor - 1;
-}
-
-function anyWaits(samples: readonly TypeSample[]): boolean {
-  return samples.some(({ dueSince, snoozingSince }) => dueSince !== null || snoozingSince !== null);
-}
-
-function* gather({ now, samples }: Round, memory: Memory, settings: Facts["settings"]): Work<Gathered> {
-  const lastHour = [{ width: MINUTE, from: startOf(now - HOUR, MINUTE), to: now + 1 }];
-  // Limits and workers only explain a wait.
-  const waits = anyWaits(samples);
-  const limits = waits ? yield* readLimitRules() : { ...noLimits, jobs: yield* readJobPolicies() };
-  const runners = waits ? yield* countLiveRunners() : new Map<string, number>();
-  const visits = waits ? yield* readLastVisits() : new Map<string, number>();
-  const history = groupBy(yield* readBuckets("job", lastHour), ({ name }) => name);
-  if (memory.usual.hour !== startOf(now, HOUR)) {
-    const { days, hours } = usualSpans(now);
-    const byName = usualByName(yield* readBuckets("job", [days]), yield* readBuckets("job", hours));
-    memory.usual = { hour: startOf(now, HOUR), byName };
-  }
-  const usual = new Map(memory.usual.byName);
-  const sampled = new Map(samples.map((sample) => [sample.name, sample]));
-
-  const types: TypeFacts[] = [];
-  for (const name of new Set([...sampled.keys(), ...history.keys()])) {
-    const minutes = history.get(name) ?? [];
-    const sample = sampled.get(name);
-    const queue = limits.jobs.get(name)?.queue ?? sample?.queue ?? minutes.at(-1)?.body.queue ?? "";
-    // Between two runs of `work --once` no worker lives. The next is expected for as long as a job may wait.
-    const expected = now - (visits.get(name) ?? Number.NEGATIVE_INFINITY) < queuePolicyOf(limits, queue).maxWaitMs;
-    const type: TypeFacts = {
-      ...(sample ?? { name, waiting: 0, due: 0, running: 0, dueSince: null, snoozingSince: null }),
-      queue,
-      runners: runners.get(name) ?? Number(expected),
-      minutes,
-      streak: null,
-      usual: usual.get(name) ?? null,
-    };
-    if (needsStreak(type, { settings })) type.streak = yield* readStreak(name, now - HOUR, RECOVERED_AFTER);
-    types.push(type);
-  }
-  const anyDue = samples.some(({ due }) => due > 0);
-  return { types, limits, queueMinutes: anyDue ? yield* readBuckets("queue", lastHour) : [] };
 }

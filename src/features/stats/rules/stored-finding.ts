@@ -1,4 +1,5 @@
 import type { Severity } from "../../../admin/inspect/finding.js";
+import type { DueJobs } from "../../../admin/inspect/job-problems.js";
 import type { JobType } from "../../../admin/inspect/limit-holds.js";
 import type { Incident, Tally } from "../../../alerts/incident.js";
 import { type IncidentDetails, MAX_JOB_IDS, noDetails, ownership, sampleRefs } from "../../../alerts/message.js";
@@ -10,7 +11,7 @@ import type { JobPolicy } from "../../../engine/job/job-policy.js";
 import type { Refs } from "../../../engine/job/new-job.js";
 import { COUNT_LIMIT } from "../samples.js";
 
-/** What a rule over statistics finds wrong with one subject, and why. Plain JSON. */
+/** All that a rule over statistics finds wrong with one subject, as it is stored for the alert check. Plain JSON. */
 export interface StoredFinding {
   rule: MeasuredRule;
   subject: string;
@@ -28,20 +29,13 @@ export interface StoredFinding {
   systemAction: string;
 }
 
+export const ONLY_LATE = "Nothing is lost. The jobs are kept, and their work is late.";
+
 export interface Example {
   id: string;
   refs: Refs;
   error: JobError | null;
 }
-
-const endings: Record<MeasuredRule, (subject: string) => string> = {
-  "no-worker": () => "Resolved: no due job is without a worker any more.",
-  "failure-rate": (name) => `${name}: resolved. Its attempts no longer keep failing.`,
-  "backlog-age": (queue) => `Queue "${queue}": resolved. Its jobs no longer wait longer than planned.`,
-  "throughput-drop": (queue) => `Queue "${queue}": resolved. It is back at its pace, or has no backlog left.`,
-  "duration-drift": (name) => `${name}: resolved. It no longer takes much longer than on the days before.`,
-  "database-pressure": () => "Resolved: the database is no longer under pressure.",
-};
 
 /** Waiting jobs pile up by themselves, so once people have been told, only a tenfold count is news. */
 export function addFinding(
@@ -73,8 +67,13 @@ export function jobsAre(count: number): string {
   return `${count === COUNT_LIMIT ? "at least " : ""}${count.toLocaleString("en")} jobs are`;
 }
 
-export function percent(share: number): string {
-  return share > 0 && share < 0.01 ? "under 1 %" : `${Math.round(share * 100)} %`;
+export function dueIn(types: readonly { due: number }[]): number {
+  return types.reduce((sum, { due }) => sum + due, 0);
+}
+
+/** "12 jobs are waiting (send-mail, send-text)". */
+export function describeWaiting(types: readonly DueJobs[]): string {
+  return `${jobsAre(dueIn(types))} waiting (${namesOf(types)})`;
 }
 
 /** `examples` come newest first where they have errors. */
@@ -101,15 +100,6 @@ export function describeFinding(
     systemAction: finding.systemAction,
     jobNames: finding.types.map(({ name }) => name),
     queues: [...new Set(finding.types.map(({ queue }) => queue))],
-  };
-}
-
-export function describeFindingOver(rule: MeasuredRule, subject: string, before: IncidentDetails): IncidentDetails {
-  return {
-    ...before,
-    summary: endings[rule](subject),
-    firstAction: "Nothing to do.",
-    systemAction: "Closed the incident. If the trouble comes back, it opens a new one.",
   };
 }
 

@@ -1,0 +1,114 @@
+import { DAY, formatDuration } from "../../base/duration.js";
+import { command, counted, isoTime, listSome, moment } from "../../base/phrases.js";
+import { type Limit, type LimitRules, queuePolicyOf, scopeKey, scopesOf } from "../../engine/claim/limits/limits.js";
+import { describePause, switchCommand } from "./explain-holds.js";
+import { newProblem, type Problem } from "./finding.js";
+import { type Census, type RunningVitals, stuckJobs } from "./job-type-status.js";
+import { backlogAge, type JobType } from "./limit-holds.js";
+import type { JobTypeStatus } from "./status-view.js";
+
+// The conditions of jobs and workers that need attention. An alert rule adds only when to tell, and its own wording.
+
+/** The due jobs of one type. */
+export interface DueJobs extends JobType {
+  due: number;
+  dueSince: number | null;
+  /** As `isServed` says. */
+  served: boolean;
+}
+
+/** Who runs a job type. */
+interface Runners {
+  live: number;
+  lastSingleRunAt: number | undefined;
+}
+
+/** The subject of the one `no-worker` incident that all job types share. */
+export const ALL_WORKERS = "workers";
+
+/** Between two single runs (`work --once`) no worker lives. The next is expected for as long as a job may wait. */
+export function isServed(queue: string, { live, lastSingleRunAt }: Runners, rules: LimitRules, now: number): boolean {
+  return live > 0 || (lastSingleRunAt !== undefined && now - lastSingleRunAt < queuePolicyOf(rules, queue).maxWaitMs);
+}
+
+/** Due jobs have no worker, or else wait longer than their queue allows. Neither holds under a pause or a closed window. */
+export function judgeWait(jobs: DueJobs, rules: LimitRules, now: number): Problem | null {
+  const { name, queue, due, dueSince, served } = jobs;
+  const age = backlogAge(rules, jobs, now);
+  if (dueSince === null || age === null) return null;
+  const waited = () => formatDuration(Math.max(0, now - dueSince));
+  if (!served) {
+    return newProblem("no-worker", ALL_WORKERS, {
+      fact: `"${name}" has ${counted(due, "due job")}, and no live worker runs it. The longest wait so far is ${waited()}.`,
+      next: startWorkerAdvice(jobs),
+    });
+  }
+  const { maxWaitMs } = queuePolicyOf(rules, queue);
+  if (age <= maxWaitMs) return null;
+  const allowed = `the maxWait of the queue "${queue}" is ${formatDuration(maxWaitMs)}`;
+  return newProblem("backlog-age", queue, {
+    fact: `"${name}" has a backlog: a job has been due for ${waited()}, and ${allowed}.`,
+    next: `See what holds it with ${command("why", name)}.`,
+  });
+}
+
+export function startWorkerAdvice({ name, queue }: JobType): string {
+  return `Start a worker that has a handler for "${name}" and that serves the queue "${queue}": ${command("work")}.`;
+}
+
+/** A pause with no end time may have been forgotten after this long. */
+export const FORGOTTEN_AFTER_MS = DAY;
+
+/** A forgotten pause has a subject, and so raises an alert, only once it holds due jobs of one of these types. */
+export function judgePause(limit: Limit, types: readonly DueJobs[], now: number): Problem | null {
+  if (limit.source !== "pause" || limit.until !== null || now - limit.since <= FORGOTTEN_AFTER_MS) return null;
+  const held = types.find((type) => type.due > 0 && scopesOf(type).map(scopeKey).includes(scopeKey(limit)));
+  const keep = switchCommand("pause", limit, "--for", "7d");
+  return newProblem("backlog-age", held?.queue ?? null, {
+    fact: `A pause may have been forgotten. ${describePause(limit, now)}`,
+    next: `Lift it with ${switchCommand("resume", limit)}, or give it an end with ${keep}.`,
+  });
+}
+
+/** Any of a worker's jobs can be the one that blocks it, so all are named. */
+export function judgeEventLoop(
+  { worker, blockedSince }: Pick<RunningVitals, "worker" | "blockedSince">,
+  running: readonly Pick<RunningVitals, "id" | "name" | "worker" | "step">[],
+  now: number,
+): Problem | null {
+  if (blockedSince === null) return null;
+  const jobs = running
+    .filter((job) => job.worker === worker)
+    .map(({ id, name, step }) => `job ${id} (${name})${step === null ? "" : ` at "${step}"`}`);
+  const during = jobs.length > 0 ? `, while running ${listSome(jobs, 10)}` : "";
+  return newProblem("loop-blocked", null, {
+    fact: `Worker ${worker} has had its event loop blocked since ${moment(isoTime(blockedSince), now)}${during}.`,
+    next: "If the worker does not recover, restart its process. Look for synchronous work in those jobs.",
+  });
+}
+
+export function judgeStuck(name: string, census: Census): Problem | null {
+  const [first, ...others] = stuckJobs(name, census);
+  if (!first) return null;
+  return newProblem("stuck", name, {
+    fact: `"${name}" has ${counted(others.length + 1, "stuck job")}.`,
+    next: `See where and why with ${command("why", others.length === 0 ? first.id : name)}.`,
+  });
+}
+
+export function judgeDeadLetters({ name, deadLetters, inDoubt }: JobTypeStatus): Problem | null {
+  if (deadLetters === 0) return null;
+  const list = command("dead", "list", "--name", name);
+  const next = [
+    deadLetters > inDoubt &&
+      `See the causes with ${list}; once they are mended, run ` +
+        `${command("dead", "requeue", "--name", name)}, or dismiss what should not run.`,
+    inDoubt > 0 &&
+      `${counted(inDoubt, "job")} stopped in a step that may have taken effect, or for another review. Find the ids with ` +
+        `${list}, and decide each with ${command("why", "ID")}.`,
+  ];
+  return newProblem("dead-letters", name, {
+    fact: `"${name}" has ${counted(deadLetters, "dead letter")}.`,
+    next: next.filter(Boolean).join(" "),
+  });
+}

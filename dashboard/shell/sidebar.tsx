@@ -1,10 +1,13 @@
 import { useEffect, useState } from "preact/hooks";
+import { logOut, messageOf } from "../state/api.js";
+import { toast } from "../state/overlays.js";
 import { useOverview } from "../state/overview.js";
 import { link, type Route } from "../state/route.js";
+import { useSignal } from "../state/signal.js";
+import { chooseTheme, theme } from "../state/theme.js";
 import { number } from "../text/format.js";
 import { Icon, type IconName } from "../ui/icon.js";
 import { focusHeading } from "../ui/page.js";
-import { Account } from "./account.js";
 
 const places: [section: string, icon: IconName, label: string][] = [
   ["", "bell", "Needs attention"],
@@ -74,5 +77,32 @@ export function Sidebar({ route }: { route: Route }) {
         </div>
       </div>
     </header>
+  );
+}
+
+function Account() {
+  const session = useOverview().data?.session;
+  const dark = useSignal(theme) === "dark";
+  const leave = () => logOut().catch((error) => toast.set({ tone: "bad", text: messageOf(error) }));
+  return (
+    <div class="account stack tight">
+      {session && (
+        <p class="small">
+          <strong>{session.name}</strong>{" "}
+          <span class="muted">· {session.role === "operator" ? "operator" : "can only view"}</span>
+        </p>
+      )}
+      <div class="row apart">
+        <button type="button" class="button quiet" onClick={() => chooseTheme(dark ? "light" : "dark")}>
+          <Icon name={dark ? "sun" : "moon"} />
+          {dark ? "Light mode" : "Dark mode"}
+        </button>
+        {session?.canLogOut && (
+          <button type="button" class="button quiet" onClick={leave}>
+            Log out
+          </button>
+        )}
+      </div>
+    </div>
   );
 }

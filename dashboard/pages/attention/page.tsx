@@ -1,10 +1,18 @@
+import { LiftSilence } from "../../actions/incident-actions.js";
+import type { IncidentReport, IncidentView, SilenceView, Status } from "../../state/api.js";
 import { useOverview } from "../../state/overview.js";
 import { link } from "../../state/route.js";
+import { counted } from "../../text/format.js";
+import { byUrgency } from "../../text/incidents.js";
+import { readProblem } from "../../text/problems.js";
 import { Loaded } from "../../ui/loaded.js";
+import { Notice } from "../../ui/notice.js";
 import { Page } from "../../ui/page.js";
-import { Holds } from "./holds.js";
-import { OpenIncidents } from "./open-incidents.js";
-import { Problems } from "./problems.js";
+import { Prose } from "../../ui/prose.js";
+import { Section } from "../../ui/section.js";
+import { Time } from "../../ui/time.js";
+import { IncidentCard } from "../incident/card.js";
+import { IncidentTable } from "../incidents/table.js";
 import { Verdict } from "./verdict.js";
 
 export function AttentionPage() {
@@ -25,4 +33,88 @@ export function AttentionPage() {
       </Loaded>
     </Page>
   );
+}
+
+/** Only the newest of the open incidents come with a report. The others are listed. */
+function OpenIncidents({ reports, open }: { reports: IncidentReport[]; open: IncidentView[] }) {
+  if (open.length === 0) return null;
+  const rest = open.filter(({ id }) => !reports.some((report) => report.id === id));
+  return (
+    <>
+      <div class="stack">
+        {byUrgency(reports).map((incident) => (
+          <IncidentCard key={incident.id} incident={incident} />
+        ))}
+      </div>
+      {rest.length > 0 && (
+        <Section title={counted(rest.length, "more open incident")}>
+          <IncidentTable incidents={rest} />
+        </Section>
+      )}
+    </>
+  );
+}
+
+function Problems({ problems, status }: { problems: string[]; status: Status }) {
+  if (problems.length === 0) return null;
+  return (
+    <Section title={status.openIncidents.length > 0 ? "Other problems" : "Problems"}>
+      {problems.map((problem, index) => {
+        const { name, code } = readProblem(problem, status) ?? {};
+        const dead = code === "dead-letters";
+        return (
+          <Notice key={index} tone="warn">
+            <p>
+              <Prose text={problem} />
+            </p>
+            {name && <a href={link(dead ? "dead" : "jobs", { name })}>See the {dead ? "dead letters" : "jobs"}</a>}
+          </Notice>
+        );
+      })}
+    </Section>
+  );
+}
+
+/** What people have switched off. None of it is a problem, but "all is well" would mislead without it. */
+function Holds({ status: { limits, silences, schedules, monitors } }: { status: Status }) {
+  const pauses = limits.flatMap((limit) =>
+    limit.live.filter(({ source }) => source === "pause").map((pause) => ({ ...limit, pause })),
+  );
+  const resting = schedules.paused + monitors.filter(({ pause }) => pause).length;
+  if (pauses.length + silences.length + resting === 0) return null;
+  return (
+    <Section title="Paused or silenced on purpose">
+      <ul class="card divided">
+        {pauses.map(({ kind, name, pause }) => (
+          <li key={`${kind} ${name}`}>
+            <a href={link("queues")}>{kind === "queue" ? `The queue ${name}` : (name ?? "Everything")}</a> was paused by{" "}
+            {pause.by} <Time at={pause.since} />
+            {pause.reason ? `: ${pause.reason}` : "."}
+          </li>
+        ))}
+        {resting > 0 && (
+          <li>
+            <a href={link("schedules")}>{counted(resting, "schedule or monitor", "schedules or monitors")}</a>{" "}
+            {resting === 1 ? "is" : "are"} paused.
+          </li>
+        )}
+        {silences.map((silence) => (
+          <li key={silence.id} class="row apart">
+            <p>
+              {silence.by} silenced {covered(silence)}: {silence.reason}{" "}
+              <span class="muted">
+                (ends <Time at={silence.until} />)
+              </span>
+            </p>
+            <LiftSilence silence={silence} />
+          </li>
+        ))}
+      </ul>
+    </Section>
+  );
+}
+
+function covered({ incident, rule, subject }: SilenceView): string {
+  if (incident !== null) return `incident ${incident}`;
+  return `${rule ?? "all"} alerts${subject === null ? "" : ` about ${subject}`}`;
 }

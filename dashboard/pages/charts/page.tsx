@@ -2,17 +2,18 @@ import { Changes } from "../../charts/changes.js";
 import { Chart } from "../../charts/chart.js";
 import { type Line, loadHistory } from "../../charts/history.js";
 import { Period, periodOf } from "../../charts/period.js";
-import { get } from "../../state/api.js";
+import { get, type JobTypeStats } from "../../state/api.js";
 import { SLOW_POLL_MS, useLive } from "../../state/live.js";
 import { useJobNames } from "../../state/overview.js";
-import { type Filters, go } from "../../state/route.js";
+import { type Filters, go, link } from "../../state/route.js";
 import { duration, number, percent } from "../../text/format.js";
 import { Choose } from "../../ui/choose.js";
 import { Loaded } from "../../ui/loaded.js";
 import { Page } from "../../ui/page.js";
 import { Tiles } from "../../ui/tiles.js";
-import { areDeadLettersRising, failuresOf, whenDidItStart } from "./answers.js";
-import { RetryDrivers } from "./retry-drivers.js";
+import { areDeadLettersRising, failuresOf, whenDidItStart, whichJobDrivesRetries } from "./answers.js";
+
+const TYPES_SHOWN = 5;
 
 const lines = {
   dead: [{ label: "New dead letters", tone: "bad", shape: "bars", value: ({ jobs }) => jobs.deadLetters }],
@@ -80,4 +81,35 @@ export function ChartsPage({ filters }: { filters: Filters }) {
       </Loaded>
     </Page>
   );
+}
+
+function RetryDrivers({ types, filters }: { types: JobTypeStats[]; filters: Filters }) {
+  const failing = types.filter((type) => failuresOf(type) > 0).sort((a, b) => failuresOf(b) - failuresOf(a));
+  const most = Math.max(...failing.map(failuresOf));
+  return (
+    <section class="card stack">
+      <div>
+        <h2>Which job drives the retries?</h2>
+        <p class="muted">{whichJobDrivesRetries(failing)}</p>
+      </div>
+      <ol class="stack warn">
+        {failing.slice(0, TYPES_SHOWN).map((type) => (
+          <li key={type.name}>
+            <div class="row apart">
+              <a href={link("charts", { ...filters, name: type.name })}>{type.name}</a>
+              <span class="small">
+                <span class="muted">mostly {topError(type)} · </span>
+                <strong>{number(failuresOf(type))}</strong>
+              </span>
+            </div>
+            <progress value={failuresOf(type)} max={most} aria-label={`Failed attempts of ${type.name}`} />
+          </li>
+        ))}
+      </ol>
+    </section>
+  );
+}
+
+function topError({ errors, lostAttempts }: JobTypeStats): string | undefined {
+  return Object.entries({ ...errors, "lost workers": lostAttempts }).sort(([, a], [, b]) => b - a)[0]?.[0];
 }

@@ -1,16 +1,22 @@
+import { Dismiss } from "../../actions/dismiss.js";
 import { Requeue } from "../../actions/requeue.js";
-import { get } from "../../state/api.js";
+import { type DeadLetterGroup, get } from "../../state/api.js";
 import { useLive } from "../../state/live.js";
 import { useJobNames } from "../../state/overview.js";
 import { type Filters, go, link } from "../../state/route.js";
+import { counted } from "../../text/format.js";
+import { Badge } from "../../ui/badge.js";
 import { Choose } from "../../ui/choose.js";
 import { Empty } from "../../ui/empty.js";
+import { Facts } from "../../ui/facts.js";
 import { JobTable } from "../../ui/job-table.js";
 import { Loaded } from "../../ui/loaded.js";
+import { Notice } from "../../ui/notice.js";
 import { Page } from "../../ui/page.js";
 import { Pager } from "../../ui/pager.js";
+import { Refs } from "../../ui/refs.js";
 import { Section } from "../../ui/section.js";
-import { Group } from "./group.js";
+import { Time } from "../../ui/time.js";
 
 export function DeadLettersPage({ filters: { name, cause, incident, cursor } }: { filters: Filters }) {
   const selection = { name, cause, incident };
@@ -66,5 +72,47 @@ export function DeadLettersPage({ filters: { name, cause, incident, cursor } }: 
         }
       </Loaded>
     </Page>
+  );
+}
+
+function Group({ group, incident }: { group: DeadLetterGroup; incident: string | undefined }) {
+  const { name, cause, count, inDoubt, sampleIds, sampleRefs } = group;
+  const filters = { name, cause: cause ?? undefined, incident };
+  // With no cause to select by, the name alone would take in the job's other groups.
+  const selection = cause === null ? { ids: sampleIds } : filters;
+  const about = `${name}: ${cause ?? "no error recorded"}`;
+  return (
+    <article class="card stack" aria-label={about}>
+      <div class="row apart">
+        <div class="row">
+          <Badge tone="bad" icon="cross" label={counted(count, "job")} />
+          <h3>
+            <a href={link("dead", filters)}>{about}</a>
+          </h3>
+        </div>
+        <div class="row">
+          <Requeue selection={selection} about={about} />
+          <Dismiss selection={selection} about={about} />
+        </div>
+      </div>
+      {group.sampleMessage && <pre>{group.sampleMessage}</pre>}
+      <Facts
+        across
+        wide={["Who is affected"]}
+        facts={{
+          "Who is affected": sampleRefs.length > 0 && (
+            <Refs refs={sampleRefs} most={3} partial={count > sampleIds.length} />
+          ),
+          First: <Time at={group.firstAt} />,
+          Latest: <Time at={group.lastAt} />,
+        }}
+      />
+      {inDoubt > 0 && (
+        <Notice tone="warn">
+          {counted(inDoubt, "job")} stopped for review, so a requeue leaves {inDoubt === 1 ? "it" : "them"} out. Open
+          each one to decide.
+        </Notice>
+      )}
+    </article>
   );
 }

@@ -1,20 +1,38 @@
 import { Acknowledge, LiftSilence, Resolve, Silence } from "../../actions/incident-actions.js";
-import { get, type IncidentReport } from "../../state/api.js";
+import { get, type IncidentReport, type MessageView } from "../../state/api.js";
 import { useLive } from "../../state/live.js";
 import { link } from "../../state/route.js";
 import { gist, headline } from "../../text/incidents.js";
-import { incidentLook } from "../../text/looks.js";
-import { Badge } from "../../ui/badge.js";
+import { incidentLook, look } from "../../text/looks.js";
+import { Badge, type Look } from "../../ui/badge.js";
 import { Facts } from "../../ui/facts.js";
 import { Loaded } from "../../ui/loaded.js";
 import { Notice } from "../../ui/notice.js";
 import { Page } from "../../ui/page.js";
 import { Prose } from "../../ui/prose.js";
 import { Section } from "../../ui/section.js";
+import { Table } from "../../ui/table.js";
 import { Time } from "../../ui/time.js";
 import { IncidentFacts } from "./facts.js";
-import { Messages } from "./messages.js";
 import { Remedy } from "./remedy.js";
+
+const kinds: Record<MessageView["type"], string> = {
+  "incident.opened": "First alert",
+  "incident.worsened": "Got worse",
+  "incident.reminder": "Reminder",
+  "incident.escalated": "Escalation",
+  "incident.acknowledged": "Acknowledgement",
+  "incident.resolved": "All clear",
+  digest: "Digest",
+};
+
+const deliveries: Record<MessageView["state"], Look> = {
+  waiting: look("plain", "clock", "Waiting"),
+  failing: look("bad", "cross", "Not delivered"),
+  sent: look("good", "check", "Sent"),
+  held: look("plain", "pause", "Held for a digest"),
+  "in-digest": look("good", "check", "Sent in a digest"),
+};
 
 export function IncidentPage({ id }: { id: string }) {
   const live = useLive(() => get("incidents/:id", { id }), id);
@@ -104,6 +122,36 @@ function Evidence({ incident }: { incident: IncidentReport }) {
         )}
         {deadLetters > 0 && <a href={link("dead", { incident: id })}>Its dead letters, by cause</a>}
       </div>
+    </Section>
+  );
+}
+
+function Messages({ messages }: { messages: MessageView[] }) {
+  return (
+    <Section title="Who was told">
+      {messages.length === 0 ? (
+        <p class="card muted">No alert has been sent about this incident.</p>
+      ) : (
+        <Table
+          label="Alerts"
+          rows={messages.toReversed()}
+          keyOf={({ type, channel, createdAt }) => `${type} ${channel} ${createdAt}`}
+          columns={[
+            { title: "Alert", cell: ({ type }) => kinds[type] },
+            { title: "Channel", cell: ({ channel }) => channel },
+            {
+              title: "Delivery",
+              cell: ({ state, lastError }) => (
+                <>
+                  <Badge {...deliveries[state]} />
+                  {state === "failing" && <p class="muted small">{lastError}</p>}
+                </>
+              ),
+            },
+            { title: "When", cell: ({ sentAt, createdAt }) => <Time at={sentAt ?? createdAt} /> },
+          ]}
+        />
+      )}
     </Section>
   );
 }

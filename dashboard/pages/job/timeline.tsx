@@ -1,11 +1,12 @@
 import type { ComponentChildren } from "preact";
-import type { Attempt, JobView } from "../../state/api.js";
+import type { Attempt, JobView, Step } from "../../state/api.js";
 import { describeAction } from "../../text/audit.js";
+import { between } from "../../text/format.js";
 import { jobLook, look, outcomeLooks } from "../../text/looks.js";
 import type { Look } from "../../ui/badge.js";
 import { Emblem } from "../../ui/emblem.js";
+import { Icon } from "../../ui/icon.js";
 import { Time } from "../../ui/time.js";
-import { AttemptDetails } from "./attempt-details.js";
 
 interface Entry extends Look {
   key: string;
@@ -67,4 +68,51 @@ function attemptEntry(job: JobView, attempt: Attempt, next: Attempt | undefined)
     at: startedAt,
     body: <AttemptDetails attempt={attempt} steps={steps} />,
   };
+}
+
+function AttemptDetails({ attempt, steps }: { attempt: Attempt; steps: Step[] }) {
+  const { worker, version, startedAt, endedAt, error, abandoned } = attempt;
+  return (
+    <>
+      <p class="muted small">
+        {endedAt && `${between(startedAt, endedAt)} · `}version {version} · worker {worker}
+      </p>
+      {steps.length > 0 && (
+        <ol class="steps">
+          {steps.map((step) => (
+            <li key={step.name} class={step.endedAt ? "good" : "plain"}>
+              <Icon name={step.endedAt ? "check" : endedAt ? "cross" : "play"} />
+              <span>{step.name}</span>
+              <span class="muted small">
+                {step.endedAt
+                  ? `done in ${between(step.startedAt, step.endedAt)}`
+                  : endedAt
+                    ? "not finished"
+                    : "under way"}
+              </span>
+            </li>
+          ))}
+        </ol>
+      )}
+      {error && (
+        <div class="advice">
+          <p>{error.message}</p>
+          <p class="muted small">
+            {[error.type, error.class, error.code, error.step && `at “${error.step}”`].filter(Boolean).join(" · ")}
+          </p>
+          {(error.stack || error.causes.length > 0) && (
+            <details>
+              <summary>Details for developers</summary>
+              <pre>
+                {[error.stack, ...error.causes.map(({ type, message }) => `Caused by ${type}: ${message}`)].join("\n")}
+              </pre>
+            </details>
+          )}
+        </div>
+      )}
+      {abandoned && (
+        <p class="muted small">Its code may have gone on for a while. Nothing more from it was recorded.</p>
+      )}
+    </>
+  );
 }

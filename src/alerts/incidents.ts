@@ -1,16 +1,16 @@
-import { type Author, attributionOptions, readAttribution, readAuthor } from "../admin/actions/attribution.js";
+import { type Author, attributionReaders, authorOf, readAuthor } from "../admin/actions/attribution.js";
 import { insertAuditEntry } from "../admin/actions/audit.js";
-import { readDigits, readLimit } from "../admin/actions/selection.js";
+import { listLimit, readDigits } from "../admin/actions/selection.js";
 import { ruleNames } from "../admin/inspect/finding.js";
 import type { SilenceView } from "../admin/inspect/status-parts.js";
 import { DAY, formatDuration } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
 import { readAfter, toId } from "../base/ids.js";
-import { optional, readChoice, readDurationAtLeast, readFlag, readName, readOptions } from "../base/options.js";
+import { choice, duration, orNull, type Readers, readAll, readFlag, readName } from "../base/options.js";
 import { command } from "../base/phrases.js";
 import type { Database } from "../db/store.js";
 import { databaseTime, type Work } from "../db/work.js";
-import type { Incidents } from "./api.js";
+import type { Incidents, SilenceOptions } from "./api.js";
 import { alertAbout, dispatch } from "./dispatch.js";
 import { describeManualEnd, type IncidentReport, incidentView, type StoredIncident } from "./incident-view.js";
 import { describeTarget } from "./inhibition.js";
@@ -51,12 +51,8 @@ export function createIncidents(db: Database, settings: AlertingSettings): Incid
 
   return {
     async list(options) {
-      const given = readOptions(options, "incidents.list", ["open", "after", "limit"]);
-      const filter = {
-        open: readFlag(given.open, "incidents.list: open"),
-        after: readAfter(given.after, "incidents.list"),
-        limit: readLimit(given.limit, "incidents.list"),
-      };
+      const after = (id: unknown) => readAfter(id, "incidents.list");
+      const filter = readAll(options, "incidents.list", { open: readFlag, after, limit: listLimit });
       return await db.read(() => listIncidents(filter));
     },
     async get(given) {
@@ -131,26 +127,30 @@ export function unknownIncident(id: string): UsageError {
 
 const LONGEST_MS = 90 * DAY;
 
+const silenceReaders = {
+  incident: orNull(readIncidentId),
+  rule: orNull(choice(ruleNames)),
+  subject: orNull(readName),
+  all: readFlag,
+  for: orNull(duration(1_000)),
+  ...attributionReaders,
+} satisfies Readers<SilenceOptions>;
+
 export async function silence(db: Database, options: unknown): Promise<SilenceView> {
   const call = "incidents.silence";
-  const given = readOptions(options, call, ["incident", "rule", "subject", "all", "for", ...attributionOptions]);
-  const target = {
-    incident: optional(given.incident, (id) => readIncidentId(id, `${call}: incident`)),
-    rule: optional(given.rule, (rule) => readChoice(rule, `${call}: rule`, ruleNames)),
-    subject: optional(given.subject, (subject) => readName(subject, `${call}: subject`)),
-  };
-  const ways = [target.incident, target.rule ?? target.subject, readFlag(given.all, `${call}: all`)];
+  const { all, for: forMs, incident, rule, subject, ...who } = readAll(options, call, silenceReaders);
+  const target = { incident, rule, subject };
+  const ways = [incident, rule ?? subject, all];
   if (ways.filter(Boolean).length !== 1) {
     throw new UsageError("Say what to silence, in one way: an incident, or a rule and/or a subject, or all.");
   }
-  if (given.for === undefined) throw new UsageError(`${call}: a silence needs an end. Give for, such as "2h".`);
-  const forMs = readDurationAtLeast(given.for, `${call}: for`, 1_000);
+  if (forMs === null) throw new UsageError(`${call}: a silence needs an end. Give for, such as "2h".`);
   if (forMs > LONGEST_MS) {
     throw new UsageError(
       `A silence lasts ${formatDuration(LONGEST_MS)} at most. To do without a rule for good, switch it off in alerts.rules.`,
     );
   }
-  const { actor, reason } = readAttribution(given, call);
+  const { actor, reason } = authorOf(who);
   if (reason === null) throw new UsageError(`${call}: a silence needs a reason, so that others know when to lift it.`);
 
   return await db.write(function* () {

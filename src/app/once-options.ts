@@ -3,7 +3,7 @@ import { UsageError } from "../base/errors.js";
 import { optional, readDurationAtLeast, readOptions } from "../base/options.js";
 import { isBuiltIn } from "../engine/job/internal-names.js";
 import type { AttemptObserver } from "../engine/run/attempt-log.js";
-import { planWorker, type WorkerOptions, type WorkerPlan, workerOptionNames } from "../engine/run/worker-options.js";
+import { planWorker, type WorkerOptions, type WorkerPlan, workerReaders } from "../engine/run/worker-options.js";
 import type { AllSettings } from "../ops/settings.js";
 
 /** The options of `workOnce`. */
@@ -43,11 +43,8 @@ export interface OncePlan extends WorkerPlan {
 }
 
 export function planOnce(options: unknown, settings: AllSettings): OncePlan {
-  const { timeLimit, signal, ...worker } = readOptions(options, "workOnce", [
-    ...workerOptionNames,
-    "timeLimit",
-    "signal",
-  ]);
+  const names = [...Object.keys(workerReaders), "timeLimit", "signal"];
+  const { timeLimit, signal, ...worker } = readOptions(options, "workOnce", names);
   if (signal !== undefined && !(signal instanceof AbortSignal)) {
     throw new UsageError("workOnce: signal must be an AbortSignal, such as that of an AbortController.");
   }

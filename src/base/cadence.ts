@@ -1,7 +1,7 @@
 import { Cron, CronPattern } from "croner";
 import { type Duration, formatDuration } from "./duration.js";
 import { messageOf, UsageError } from "./errors.js";
-import { duration, orNull, type Readers, readAll, readText } from "./options.js";
+import { asGiven, duration, orNull, type Readers, readAll, readText } from "./options.js";
 import { readTimeZone } from "./time.js";
 
 /** When something is due. Give `cron` or `every`. */
@@ -34,6 +34,9 @@ const readers = {
 } satisfies Readers<CadenceOptions>;
 
 /** `given` may hold other options too; `what` names it, such as `Schedule "nightly"`. */
+/** For the table of an options object that holds a cadence. `readCadence` then reads the three together. */
+export const cadenceOptions = { every: asGiven, cron: asGiven, timeZone: asGiven };
+
 export function readCadence(given: Partial<Record<keyof CadenceOptions, unknown>>, what: string): Cadence {
   if ((given.cron === undefined) === (given.every === undefined)) {
     throw new UsageError(`${what} needs either cron, such as "0 1 * * *", or every, such as "10m", and not both.`);

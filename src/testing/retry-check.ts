@@ -6,7 +6,7 @@ import { checkFunction, readOptions, readRecord } from "../base/options.js";
 import type { Job } from "../engine/job/job.js";
 import { type CrashPoint, crashPoints } from "./faults.js";
 import { type RetryReport, reportOf, show } from "./retry-report.js";
-import { openTestWarden, type TestWarden, type TestWardenOptions, testOptionNames } from "./test-warden.js";
+import { openTestWarden, type TestWarden, type TestWardenOptions, testReaders } from "./test-warden.js";
 
 const MOST_WAITS = 100;
 const LOOK_EVERY_MS = 60_000;
@@ -37,7 +37,7 @@ export async function checkRetrySafety<Given, Input>(
   options: RetryCheckOptions,
 ): Promise<RetryReport> {
   const { reset, effects, ...given } = readOptions(options, "checkRetrySafety", [
-    ...testOptionNames,
+    ...Object.keys(testReaders),
     "reset",
     "effects",
   ]);

@@ -7,7 +7,7 @@ import { startFeatures } from "../app/register.js";
 import { createCalls, type Warden } from "../app/warden.js";
 import { type Duration, parseDuration } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
-import { optional, readDurationAtLeast, readInteger, readOptions } from "../base/options.js";
+import { duration, integer, orElse, orNull, type Readers, readAll } from "../base/options.js";
 import { LONGEST_TIMER_MS } from "../base/promises.js";
 import { parseTime } from "../base/time.js";
 import { totalSlots } from "../engine/claim/slots.js";
@@ -71,7 +71,12 @@ export function createTestWarden(config: Config = {}, options?: TestWardenOption
   return openTestWarden(config, options);
 }
 
-export const testOptionNames = ["now", "client", "hangsAfter", "maxRuns"] as const;
+export const testReaders = {
+  now: orNull(parseTime),
+  client: orNull(readClient),
+  hangsAfter: orNull(duration(1)),
+  maxRuns: orElse(1_000, integer(1, 1_000_000_000)),
+} satisfies Readers<TestWardenOptions>;
 
 interface Internals {
   stepEnded?(jobId: string, step: string): void;
@@ -84,11 +89,8 @@ export async function openTestWarden(
   options: unknown,
   { stepEnded = () => {}, patienceMs = 30_000, triesRepeats }: Internals = {},
 ): Promise<TestWarden> {
-  const given = readOptions(options, "createTestWarden", testOptionNames);
-  const clock = new FakeClock(optional(given.now, (now) => parseTime(now, "createTestWarden: now")) ?? Date.now());
-  const client = optional(given.client, readClient);
-  const hangsAfter = optional(given.hangsAfter, (time) => readDurationAtLeast(time, "createTestWarden: hangsAfter", 1));
-  const maxRuns = readInteger(given.maxRuns ?? 1_000, "createTestWarden: maxRuns", 1, 1_000_000_000);
+  const { now, client, hangsAfter, maxRuns } = readAll(options, "createTestWarden", testReaders);
+  const clock = new FakeClock(now ?? Date.now());
   const settings = testSettings(config);
   const plan = testPlan(settings);
   const store = await openMemory(settings.logger, clock.now);
@@ -155,7 +157,7 @@ export async function openTestWarden(
       return (await calls.getJob(id)) as JobWithResult;
     },
     drain: () => timeline.drain(),
-    advance: async (duration) => timeline.advance(parseDuration(duration, "advance: the duration")),
+    advance: async (time) => timeline.advance(parseDuration(time, "advance: the duration")),
     inject: (job, fault) => faults.add(runnableName(job), fault),
     async workOnce(onceOptions) {
       // Only for its refusal of a wrong option, which a test should meet too.

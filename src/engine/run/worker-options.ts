@@ -5,12 +5,13 @@ import type { Duration } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
 import {
   didYouMean,
-  optional,
+  integer,
+  orNull,
+  type Readers,
+  readAll,
   readFlag,
-  readInteger,
   readList,
   readName,
-  readOptions,
   readText,
 } from "../../base/options.js";
 import type { Slots } from "../claim/claim.js";
@@ -61,7 +62,13 @@ export interface WorkerPlan {
   exitWhenBlocked: boolean;
 }
 
-export const workerOptionNames = ["concurrency", "queues", "configFile", "exitWhenBlocked"] as const;
+/** Their messages name the option alone, since it may have come as a flag of `jobwarden work`. */
+export const workerReaders = {
+  concurrency: (value) => orNull(integer(1, 10_000))(value, "concurrency"),
+  queues: (value) => readList(value, "queues", readName),
+  configFile: orNull(readPath),
+  exitWhenBlocked: (value) => readFlag(value, "exitWhenBlocked"),
+} satisfies Readers<WorkerOptions>;
 
 export function planWorker(options: unknown, settings: Settings): WorkerPlan {
   if (CHILD_MARK in globalThis) {
@@ -69,8 +76,7 @@ export function planWorker(options: unknown, settings: Settings): WorkerPlan {
       "A worker cannot start in the process of an isolated job. Keep startWorker out of the module that exports the config.",
     );
   }
-  const given = readOptions(options, "startWorker", workerOptionNames);
-  const concurrency = optional(given.concurrency, (value) => readInteger(value, "concurrency", 1, 10_000));
+  const { concurrency, configFile, exitWhenBlocked, ...given } = readAll(options, "startWorker", workerReaders);
   const runnable = [...settings.jobs.values()].filter((job) => job.run);
   if (runnable.length === 0) {
     throw new UsageError(
@@ -78,7 +84,7 @@ export function planWorker(options: unknown, settings: Settings): WorkerPlan {
     );
   }
   const known = [...new Set(runnable.map(({ policy }) => policy.queue))];
-  const asked = [...new Set(readList(given.queues, "queues", readName))];
+  const asked = [...new Set(given.queues)];
   for (const queue of asked.filter((name) => !known.includes(name))) {
     const hint = didYouMean(queue, known) || ` The queues are: ${known.join(", ")}.`;
     throw new UsageError(`No job with a handler is in a queue named "${queue}".${hint}`);
@@ -91,7 +97,6 @@ export function planWorker(options: unknown, settings: Settings): WorkerPlan {
   const served = queues.map((queue) => queuePolicyOf(settings, queue));
   if (concurrency !== null) checkReserves(served, concurrency, "The worker's concurrency");
   const reserves = new Map(queues.map((queue) => [queue, queuePolicyOf(settings, queue).reserve]));
-  const configFile = optional(given.configFile, readPath);
   const isolated = [...policies.values()].find((policy) => policy.isolation !== null);
   if (isolated && configFile === null) {
     throw new UsageError(
@@ -104,7 +109,7 @@ export function planWorker(options: unknown, settings: Settings): WorkerPlan {
     policies,
     slots: slotsFor(reserves, concurrency),
     configFile: isolated ? configFile : null,
-    exitWhenBlocked: readFlag(given.exitWhenBlocked, "exitWhenBlocked"),
+    exitWhenBlocked,
   };
 }
 

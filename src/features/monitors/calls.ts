@@ -1,13 +1,13 @@
-import { type Author, attributionOptions, readAttribution, readAuthor } from "../../admin/actions/attribution.js";
+import { type Author, attributionReaders, authorOf, readAuthor } from "../../admin/actions/attribution.js";
 import type { MonitorView } from "../../admin/inspect/status-parts.js";
 import { formatDuration } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
-import { didYouMean, optional, readDurationAtLeast, readFlag, readOptions } from "../../base/options.js";
+import { didYouMean, duration, orNull, readAll, readFlag, readOptions } from "../../base/options.js";
 import { command } from "../../base/phrases.js";
 import type { Database } from "../../db/store.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import type { Monitors } from "./api.js";
-import { type MonitorSettings, monitorOptions, readMonitor, readMonitorName } from "./options.js";
+import { type MonitorSettings, monitorReaders, readMonitor, readMonitorName } from "./options.js";
 import { advance, type MonitorState, paused, resumed } from "./policy.js";
 import { auditMonitor, defineMonitor, readDeclaredMonitors } from "./publish.js";
 import {
@@ -26,9 +26,13 @@ export function createMonitors(db: Database, settings: MonitorSettings): Monitor
   return {
     async set(given, options) {
       const name = readMonitorName(given, "monitors.set: the name");
-      const read = readOptions(options, "monitors.set", [...monitorOptions, ...attributionOptions]);
-      const { policy, uuid } = readMonitor(read, name);
-      const author = readAttribution(read, "monitors.set");
+      const { by, reason, ...own } = readOptions(
+        options,
+        "monitors.set",
+        Object.keys({ ...monitorReaders, ...attributionReaders }),
+      );
+      const { policy, uuid } = readMonitor(own, name);
+      const author = readAuthor({ by, reason }, "monitors.set");
       return await db.write(function* () {
         yield* lockMonitorList();
         const stored = yield* lockActive(name);
@@ -67,15 +71,17 @@ export function createMonitors(db: Database, settings: MonitorSettings): Monitor
 
     async get(given, options) {
       const name = readMonitorName(given, "monitors.get: the name");
-      const withUuid = readFlag(readOptions(options, "monitors.get", ["uuid"]).uuid, "monitors.get: uuid");
-      return await db.read(() => readMonitorDetails(name, withUuid));
+      const { uuid } = readAll(options, "monitors.get", { uuid: readFlag });
+      return await db.read(() => readMonitorDetails(name, uuid));
     },
 
     async pause(given, options) {
       const name = readMonitorName(given, "monitors.pause: the name");
-      const read = readOptions(options, "monitors.pause", ["for", ...attributionOptions]);
-      const forMs = optional(read.for, (value) => readDurationAtLeast(value, "monitors.pause: for", 1_000));
-      const author = readAttribution(read, "monitors.pause");
+      const { for: forMs, ...who } = readAll(options, "monitors.pause", {
+        for: orNull(duration(1_000)),
+        ...attributionReaders,
+      });
+      const author = authorOf(who);
       const entry = { action: "pause", author, detail: forMs === null ? null : `for ${formatDuration(forMs)}` };
       return await db.write(() =>
         steer(name, entry, ({ state }, now) =>

@@ -1,7 +1,7 @@
-import { type Cadence, type CadenceOptions, readCadence } from "../../base/cadence.js";
+import { type Cadence, type CadenceOptions, cadenceOptions, readCadence } from "../../base/cadence.js";
 import type { Duration } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
-import { optional, readDurationAtLeast, readName, readOptions, readRecord, readText } from "../../base/options.js";
+import { duration, orElse, orNull, type Readers, readAll, readName, readRecord, text } from "../../base/options.js";
 import { unlessBuiltIn } from "../../engine/job/internal-names.js";
 import type { Role } from "../../engine/recover/retirement.js";
 import type { Settings } from "../../engine/settings.js";
@@ -37,17 +37,15 @@ export interface MonitorDefinition {
   uuid: string | null;
 }
 
-export const monitorOptions = [
-  "every",
-  "cron",
-  "timeZone",
-  "grace",
-  "finishWithin",
-  "uuid",
-  "feature",
-  "owner",
-  "firstAction",
-] as const;
+export const monitorReaders = {
+  ...cadenceOptions,
+  grace: orElse("5m", duration(1_000)),
+  finishWithin: orNull(duration(1_000)),
+  uuid: orNull(readUuid),
+  feature: orNull(text(200)),
+  owner: orNull(text(200)),
+  firstAction: orNull(text(1000)),
+} satisfies Readers<MonitorOptions>;
 
 const UUID = /^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
 
@@ -73,25 +71,11 @@ export function readMonitorName(value: unknown, what: string): string {
   );
 }
 
-export function readMonitor(
-  given: Partial<Record<(typeof monitorOptions)[number], unknown>>,
-  name: string,
-): MonitorDefinition {
+export function readMonitor(options: unknown, name: string): MonitorDefinition {
   const what = `Monitor "${name}"`;
-  const text = (option: "feature" | "owner" | "firstAction", maxLength: number) =>
-    optional(given[option], (value) => readText(value, `${what}: ${option}`, maxLength));
-  const graceMs = readDurationAtLeast(given.grace ?? "5m", `${what}: grace`, 1_000);
-  return {
-    policy: {
-      cadence: readCadence(given, what),
-      graceMs,
-      finishWithinMs: readDurationAtLeast(given.finishWithin ?? graceMs, `${what}: finishWithin`, 1_000),
-      feature: text("feature", 200),
-      owner: text("owner", 200),
-      firstAction: text("firstAction", 1000),
-    },
-    uuid: optional(given.uuid, (uuid) => readUuid(uuid, `${what}: uuid`)),
-  };
+  const { grace, finishWithin, uuid, feature, owner, firstAction, ...cadence } = readAll(options, what, monitorReaders);
+  const times = { cadence: readCadence(cadence, what), graceMs: grace, finishWithinMs: finishWithin ?? grace };
+  return { policy: { ...times, feature, owner, firstAction }, uuid };
 }
 
 export function readMonitors(value: unknown): Map<string, MonitorDefinition> {
@@ -99,7 +83,7 @@ export function readMonitors(value: unknown): Map<string, MonitorDefinition> {
   const namesByUuid = new Map<string | null, string>();
   for (const [key, options] of Object.entries(readRecord(value, "monitors"))) {
     const name = readMonitorName(key, "monitors: the name");
-    const monitor = readMonitor(readOptions(options, `Monitor "${name}"`, monitorOptions), name);
+    const monitor = readMonitor(options, name);
     const twin = monitor.uuid && namesByUuid.get(monitor.uuid);
     if (twin) throw new UsageError(`The monitors "${twin}" and "${name}" have the same uuid. Give each its own.`);
     namesByUuid.set(monitor.uuid, name);

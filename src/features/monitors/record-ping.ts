@@ -1,9 +1,9 @@
 import { parseDuration } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
-import { optional, readChoice, readFlag, readInteger, readList, readOptions } from "../../base/options.js";
+import { choice, integer, list, orElse, orNull, type Readers, readAll, readFlag } from "../../base/options.js";
 import type { Database } from "../../db/store.js";
 import { databaseTime, type Work } from "../../db/work.js";
-import type { PingResult } from "./api.js";
+import type { PingOptions, PingResult } from "./api.js";
 import { type MonitorSettings, readMonitor, readMonitorName, readUuid } from "./options.js";
 import { admitPing, applyPing, type Ping, pingKinds, readReport } from "./ping.js";
 import { advance, type PingReport } from "./policy.js";
@@ -15,6 +15,18 @@ import type { Monitor } from "./view.js";
 /** A script that puts the date into its monitor's name must not fill the database. */
 const MAX_CREATED = 1_000;
 const CALL = "monitors.ping";
+
+const readers = {
+  kind: orElse(undefined, orNull(choice(pingKinds))),
+  exitStatus: orNull(integer(0, 255)),
+  rid: orNull(readUuid),
+  duration: orNull(parseDuration),
+  step: orNull(anyText),
+  error: orNull(anyText),
+  body: orNull(anyText),
+  secrets: list(anyText),
+  create: readFlag,
+} satisfies Readers<PingOptions>;
 
 interface PingCall {
   ping: Ping;
@@ -32,7 +44,7 @@ export async function ping(
 ): Promise<PingResult> {
   const key: MonitorKey =
     typeof target === "object"
-      ? { uuid: readUuid(readOptions(target, `${CALL}: the monitor`, ["uuid"]).uuid, `${CALL}: uuid`) }
+      ? readAll(target, `${CALL}: the monitor`, { uuid: (uuid) => readUuid(uuid, `${CALL}: uuid`) })
       : { name: readMonitorName(target, `${CALL}: the name`) };
   const call = readCall(options);
   const { outcome, name } = await db.write(function* (): Work<{ outcome?: PingResult["outcome"]; name?: string }> {
@@ -91,21 +103,8 @@ async function defineAndRecord(
 }
 
 function readCall(options: unknown): PingCall {
-  const names = ["kind", "exitStatus", "rid", "duration", "step", "error", "body", "secrets", "create"] as const;
-  const given = readOptions(options, CALL, names);
-  const text = (name: "step" | "error" | "body") =>
-    optional(given[name], (value) => anyText(value, `${CALL}: ${name}`));
-  const exitStatus = optional(given.exitStatus, (value) => readInteger(value, `${CALL}: exitStatus`, 0, 255));
-  return {
-    ping: {
-      kind: readChoice(given.kind ?? (exitStatus ? "fail" : "success"), `${CALL}: kind`, pingKinds),
-      rid: optional(given.rid, (rid) => readUuid(rid, `${CALL}: rid`)),
-      durationMs: optional(given.duration, (duration) => parseDuration(duration, `${CALL}: duration`)),
-    },
-    report: { exitStatus, step: text("step"), error: text("error"), body: text("body") },
-    secrets: readList(given.secrets, `${CALL}: secrets`, anyText),
-    create: readFlag(given.create, `${CALL}: create`),
-  };
+  const { kind, rid, duration: durationMs, secrets, create, ...report } = readAll(options, CALL, readers);
+  return { ping: { kind: kind ?? (report.exitStatus ? "fail" : "success"), rid, durationMs }, report, secrets, create };
 }
 
 /** A failure must not be refused for what it says, so any text will do. */

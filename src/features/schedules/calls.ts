@@ -1,12 +1,12 @@
 import { type Author, readAuthor } from "../../admin/actions/attribution.js";
 import { addJobsToAuditEntry, insertAuditEntry } from "../../admin/actions/audit.js";
 import type { Context } from "../../admin/actions/change.js";
-import { readLimit } from "../../admin/actions/selection.js";
+import { listLimit } from "../../admin/actions/selection.js";
 import type { Finding, Problem } from "../../admin/inspect/finding.js";
 import type { SchedulesStatus } from "../../admin/inspect/status-parts.js";
 import { nextAfter } from "../../base/cadence.js";
 import { UsageError } from "../../base/errors.js";
-import { didYouMean, optional, readInteger, readName, readOptions } from "../../base/options.js";
+import { didYouMean, integer, orElse, orNull, readAll, readName } from "../../base/options.js";
 import { command, isoTime, isoTimeOrNull } from "../../base/phrases.js";
 import { parseWhen, timeOf } from "../../base/time.js";
 import { databaseTime, type Work } from "../../db/work.js";
@@ -164,11 +164,8 @@ export async function listViews(
   { db, settings }: Context<ScheduleSettings>,
   options: unknown,
 ): Promise<ScheduleView[]> {
-  const call = "schedules.list";
-  const given = readOptions(options, call, ["job", "after", "limit"]);
-  const job = optional(given.job, (name) => readName(name, `${call}: job`));
-  const after = optional(given.after, (name) => readName(name, `${call}: after`));
-  const limit = readLimit(given.limit, call);
+  const readers = { job: orNull(readName), after: orNull(readName), limit: listLimit };
+  const { job, after, limit } = readAll(options, "schedules.list", readers);
   const { views, published, now } = await db.read(function* () {
     const schedules = yield* listSchedules({ job, after, limit });
     const recordsOf = yield* readOpenTicks(schedules.map(({ name }) => name));
@@ -220,10 +217,12 @@ export async function preview(
   name: string,
   options: unknown,
 ): Promise<string[]> {
-  const given = readOptions(options, "schedules.next", ["from", "count"]);
-  const count = readInteger(given.count ?? 5, "schedules.next: count", 1, MOST_PREVIEWED);
+  const { from, count } = readAll(options, "schedules.next", {
+    from: orElse("now", (when, what) => parseWhen(when, what, "ahead")),
+    count: orElse(5, integer(1, MOST_PREVIEWED)),
+  });
   // A preview decides nothing, so this process's clock will do.
-  let time = timeOf(parseWhen(given.from ?? "now", "schedules.next: from", "ahead"), Date.now());
+  let time = timeOf(from, Date.now());
   const { policy } =
     settings.schedules.get(name) ??
     (await db.read(function* () {

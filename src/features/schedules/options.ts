@@ -52,10 +52,10 @@ export function readScheduleOptions(
 ): Omit<DeclaredSchedule, "job"> & { job: JobDefinition | string } {
   const what = `Schedule "${name}"`;
   unlessBuiltIn(name, `${what}: the name`);
-  const given = readOptions(options, what, ["job", "input", ...policyOptionNames]);
-  const policy = readSchedulePolicy(given, what);
-  const job = typeof given.job === "string" ? given.job : definitionOf(given.job, `${what}: job`);
-  return { name, policy, job, input: given.input };
+  const { job: given, input, ...rest } = readOptions(options, what, ["job", "input", ...policyOptionNames]);
+  const policy = readSchedulePolicy(rest, what);
+  const job = typeof given === "string" ? given : definitionOf(given, `${what}: job`);
+  return { name, policy, job, input };
 }
 
 /** The config's schedules. Their jobs must be listed, since knowing a job is what lets a config retire its schedules. */

@@ -1,6 +1,6 @@
-import { type Cadence, type CadenceOptions, readCadence } from "../../base/cadence.js";
+import { type Cadence, type CadenceOptions, cadenceOptions, readCadence } from "../../base/cadence.js";
 import type { Duration } from "../../base/duration.js";
-import { optional, readChoice, readDurationAtLeast } from "../../base/options.js";
+import { choice, duration, orElse, orNull, type Readers, readAll } from "../../base/options.js";
 import type { NewJob } from "../../engine/job/new-job.js";
 
 const catchUps = ["none", "latest", "all"] as const;
@@ -20,7 +20,15 @@ export interface SchedulePolicyOptions extends CadenceOptions {
   overlap?: Overlap;
 }
 
-export const policyOptionNames = ["cron", "every", "timeZone", "grace", "finishWithin", "catchUp", "overlap"] as const;
+const policyReaders = {
+  ...cadenceOptions,
+  grace: orElse("5m", duration(1_000)),
+  finishWithin: orNull(duration(1_000)),
+  catchUp: orElse("latest", choice(catchUps)),
+  overlap: orElse(undefined, orNull(choice(overlaps))),
+} satisfies Readers<SchedulePolicyOptions>;
+
+export const policyOptionNames = Object.keys(policyReaders);
 
 /** Plain JSON. */
 export interface SchedulePolicy {
@@ -62,20 +70,15 @@ export interface ScheduleTotals {
   succeededTickAt: number | null;
 }
 
-export function readSchedulePolicy(
-  given: Partial<Record<keyof SchedulePolicyOptions, unknown>>,
-  what: string,
-): SchedulePolicy {
-  const catchUp = readChoice(given.catchUp ?? "latest", `${what}: catchUp`, catchUps);
-  const graceMs = readDurationAtLeast(given.grace ?? "5m", `${what}: grace`, 1_000);
-  const finishWithinMs = optional(given.finishWithin, (ms) => readDurationAtLeast(ms, `${what}: finishWithin`, 1_000));
+export function readSchedulePolicy(options: unknown, what: string): SchedulePolicy {
+  const { grace, finishWithin, catchUp, overlap, ...cadence } = readAll(options, what, policyReaders);
   return {
-    cadence: readCadence(given, what),
+    cadence: readCadence(cadence, what),
     // A job that has not started by the time it should have finished is missed.
-    graceMs: Math.min(graceMs, finishWithinMs ?? graceMs),
-    finishWithinMs,
+    graceMs: Math.min(grace, finishWithin ?? grace),
+    finishWithinMs: finishWithin,
     catchUp,
     // Someone who wants every tick would not expect to lose those that fall into the catching up.
-    overlap: readChoice(given.overlap ?? (catchUp === "all" ? "queue" : "skip"), `${what}: overlap`, overlaps),
+    overlap: overlap ?? (catchUp === "all" ? "queue" : "skip"),
   };
 }

@@ -7,7 +7,7 @@ import { isLocalTime, parseTime } from "../../base/time.js";
 import type { JsonValue } from "../../base/values/codec.js";
 import { EVERYTHING, type Scope } from "../../engine/claim/limits/limits.js";
 import { readCap } from "../../engine/job/queue-policy.js";
-import { type MonitorPolicy, monitorOptions, readMonitor, readMonitorName } from "../../features/monitors/options.js";
+import { type MonitorPolicy, monitorReaders, readMonitor, readMonitorName } from "../../features/monitors/options.js";
 import { policyOptionNames, readSchedulePolicy } from "../../features/schedules/schedule.js";
 import type { ScheduleSetup, Setup } from "./setup.js";
 import { byName, isObject, type JsonObject, writeMonitor, writeSchedule, writeSetup } from "./written.js";
@@ -85,7 +85,7 @@ export function readExport(file: unknown, source: string): { configured: JsonObj
       pauses: section("pauses", readPause),
       schedules: section("schedules", readSchedule),
       monitors: section("monitors", (value, what, name) => {
-        const known = monitorOptions.filter((option) => option !== "uuid");
+        const known = Object.keys(monitorReaders).filter((option) => option !== "uuid");
         return readMonitor(readOptions(value, what, known), readMonitorName(name, `${what}: the name`)).policy;
       }),
     },
@@ -109,13 +109,18 @@ function readPause(value: unknown, what: string, key: string): number | null {
 
 function readSchedule(value: unknown, what: string, name: string): ScheduleSetup {
   readName(name, `${what}: the name`);
-  const given = readOptions(value, what, ["job", "input", "inputLacks", ...policyOptionNames]);
-  const input = given.input as JsonValue | undefined;
+  const { job, input, inputLacks, ...policy } = readOptions(value, what, [
+    "job",
+    "input",
+    "inputLacks",
+    ...policyOptionNames,
+  ]);
+  const input = input as JsonValue | undefined;
   // A mask is never restored as if it were the secret, also when the note about it was deleted.
-  const lacks = JSON.stringify(input)?.includes(REDACTED) ? "secrets" : given.inputLacks;
+  const lacks = JSON.stringify(input)?.includes(REDACTED) ? "secrets" : inputLacks;
   return {
-    job: readName(given.job, `${what}.job`),
-    policy: readSchedulePolicy(given, what),
+    job: readName(job, `${what}.job`),
+    policy: readSchedulePolicy(policy, what),
     ...(input !== undefined && { input }),
     ...(lacks !== undefined && { inputLacks: readChoice(lacks, `${what}.inputLacks`, ["secrets", "types"] as const) }),
   };

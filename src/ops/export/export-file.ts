@@ -109,13 +109,13 @@ function readPause(value: unknown, what: string, key: string): number | null {
 
 function readSchedule(value: unknown, what: string, name: string): ScheduleSetup {
   readName(name, `${what}: the name`);
-  const { job, input, inputLacks, ...policy } = readOptions(value, what, [
-    "job",
-    "input",
-    "inputLacks",
-    ...policyOptionNames,
-  ]);
-  const input = input as JsonValue | undefined;
+  const {
+    job,
+    input: written,
+    inputLacks,
+    ...policy
+  } = readOptions(value, what, ["job", "input", "inputLacks", ...policyOptionNames]);
+  const input = written as JsonValue | undefined;
   // A mask is never restored as if it were the secret, also when the note about it was deleted.
   const lacks = JSON.stringify(input)?.includes(REDACTED) ? "secrets" : inputLacks;
   return {

@@ -22,7 +22,7 @@ export interface AlertWork {
 }
 
 export interface AlertWatch {
-  signs: readonly Sql[];
+  preconditions: readonly Sql[];
   /** The channels that this process has. */
   channels: readonly string[];
   strandedMs: number;
@@ -48,7 +48,7 @@ export function anyAlertWork(watch: AlertWatch): Sql {
 
 type Five<T> = [T, T, T, T, T];
 
-function conditionsOf({ signs, channels, strandedMs, checkEveryMs, review }: AlertWatch): Five<Sql> {
+function conditionsOf({ preconditions, channels, strandedMs, checkEveryMs, review }: AlertWatch): Five<Sql> {
   const reasons = [
     anyStepDue(checkEveryMs),
     anyNewlyFailing,
@@ -60,7 +60,7 @@ function conditionsOf({ signs, channels, strandedMs, checkEveryMs, review }: Ale
   ];
   return [
     join(reasons, " or "),
-    join([sql`false`, ...signs], " or "),
+    join([sql`false`, ...preconditions], " or "),
     anySendable(channels),
     anyStranded(channels, strandedMs),
     anyLeftBehind(channels),

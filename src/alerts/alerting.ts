@@ -84,7 +84,7 @@ export class Alerting {
     };
     const results = await Promise.allSettled(this.#senders.map(deliverAll));
     for (const result of results) if (result.status === "rejected") throw result.reason;
-    const watch = { signs: [], channels: [...this.channels.keys()], strandedMs: OVERDUE_MS, checkEveryMs: 0 };
+    const watch = { preconditions: [], channels: [...this.channels.keys()], strandedMs: OVERDUE_MS, checkEveryMs: 0 };
     await this.#cleanUp(await this.#findWork(watch), watch);
   }
 
@@ -95,7 +95,7 @@ export class Alerting {
     const alarm = new OutageAlarm({ settings: localSettings(this.#own), channels, logger, afterMs: workerTimeoutMs });
     const senders = this.#startSenders();
     const watch = {
-      signs: [...new Set(rules.map((rule) => rule.signs))],
+      preconditions: [...new Set(rules.map((rule) => rule.precondition))],
       channels: [...channels.keys()],
       // By then a process with the channel has had many chances to take the message.
       strandedMs: Math.min(OVERDUE_MS, Math.max(2_000, 12 * checkEveryMs)),
@@ -221,7 +221,7 @@ export class Alerting {
     } catch (error) {
       if (!isCodeFault(error)) throw error;
       // A rule's condition may be at fault. The check then meets the same fault, and names the rule.
-      return { ...(await this.db.read(() => findAlertWork({ ...watch, signs: [] }))), check: true, news: true };
+      return { ...(await this.db.read(() => findAlertWork({ ...watch, preconditions: [] }))), check: true, news: true };
     }
   }
 

@@ -36,7 +36,7 @@ export interface Rule {
   /** What its count counts, if not failures. */
   countNoun?: string;
   /** A cheap condition that holds whenever `look` may find a change. Every process tests it at every interval. */
-  signs: Sql;
+  precondition: Sql;
   /** Returns a sighting for each incident that it makes with `open`. A given one without a sighting stands as it was. */
   look(
     incidents: readonly Incident[],

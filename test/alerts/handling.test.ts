@@ -235,7 +235,7 @@ describeStores("handling an incident", (store) => {
       (name): Rule => ({
         name,
         lingers: name === "failure-rate",
-        signs: sql`true`,
+        precondition: sql`true`,
         *look([given], open) {
           const incident = given ?? (present.has(name) ? yield* open("mail") : null);
           const cleared = !present.has(name);

@@ -11,7 +11,7 @@ import { anyBatchAlert, clearBatchAlerts, raiseBatchAlerts, readAlertedBatches }
 export const batchIncomplete: Rule = {
   name: "batch-incomplete",
   about: "job",
-  signs: anyBatchAlert,
+  precondition: anyBatchAlert,
 
   *look(incidents, open, { resolveAfterMs }, now) {
     const fresh = yield* raiseBatchAlerts();

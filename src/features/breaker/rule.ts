@@ -12,7 +12,7 @@ import { describeClosedBreaker, describeOpenBreaker } from "./wording.js";
 export const breakerOpen: Rule = {
   name: "breaker-open",
   about: "job",
-  signs: join([anyBreakerTripped, anyIncidentOpen("breaker-open")], " or "),
+  precondition: join([anyBreakerTripped, anyIncidentOpen("breaker-open")], " or "),
 
   *look(incidents, open, { rules }) {
     const breakers = yield* readTrippedBreakers();

@@ -19,7 +19,7 @@ const BATCH = 2_000;
 export const deadLetters: Rule = {
   name: "dead-letters",
   about: "job",
-  signs: deadLettersChanged,
+  precondition: deadLettersChanged,
 
   *look(incidents, open) {
     const letters = yield* lockNewDeadLetters(BATCH);

@@ -20,7 +20,7 @@ export const queueFull: Rule = {
   about: "queue",
   newClassLabel: "Jobs are now also",
   countNoun: "job",
-  signs: anyOverflow,
+  precondition: anyOverflow,
 
   *look(incidents, open, { rules, resolveAfterMs }, now) {
     const fresh = yield* countOverflows(BATCH);

@@ -21,7 +21,7 @@ export const strayError: Rule = {
   name: "stray-error",
   about: "job",
   countNoun: "job",
-  signs: anyStrayError,
+  precondition: anyStrayError,
 
   *look(incidents, open, { resolveAfterMs }, now) {
     const groups = yield* byIncident(incidents, open, yield* countStrayErrors(), ({ name }) => name);

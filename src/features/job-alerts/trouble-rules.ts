@@ -98,7 +98,7 @@ function troubleRule(kind: TroubleKind): Rule {
     name,
     newClassLabel: kind.newClassLabel,
     countNoun: kind.countNoun,
-    signs: anyTrouble(name),
+    precondition: anyTrouble(name),
 
     *look(incidents, open, { rules }, now) {
       const enabled: Enabled = (job) => ruleValuesFor(rules[name], job).enabled;

@@ -12,7 +12,7 @@ const BATCH = 100;
 export const monitorDown: Rule = {
   name: "monitor-down",
   newClassLabel: "New cause",
-  signs: join([anyMonitorDue, anyIncidentOpen("monitor-down")], " or "),
+  precondition: join([anyMonitorDue, anyIncidentOpen("monitor-down")], " or "),
 
   *look(given, open, _settings, now) {
     const incidents = new Map(given.map((incident) => [incident.subject, incident]));

@@ -19,7 +19,7 @@ const SAMPLE_SIZE = 20;
 export const missedRun: Rule = {
   name: "missed-run",
   newClassLabel: "New cause",
-  signs: join([anyFreshMiss, anyIncidentOpen("missed-run")], " or "),
+  precondition: join([anyFreshMiss, anyIncidentOpen("missed-run")], " or "),
 
   *look(incidents, open, _settings, now) {
     const fresh = yield* lockFreshMisses(BATCH_SIZE);

@@ -53,7 +53,7 @@ const measured: Record<MeasuredRule, Traits> = {
 const ruleNames = Object.keys(measured) as MeasuredRule[];
 
 /** One for them all, since the server plans each subquery anew at every check. */
-const signs = join([anyFinding, anyIncidentOpen(...ruleNames)], " or ");
+const precondition = join([anyFinding, anyIncidentOpen(...ruleNames)], " or ");
 
 /** The rules over statistics. The watchdog judges them after each roll-up, so a check only reads what was found. */
 export const measuredRules: readonly Rule[] = ruleNames.map((name) => fromFindings(name, measured[name]));
@@ -62,7 +62,7 @@ function fromFindings(name: MeasuredRule, { resolved, ...traits }: Traits): Rule
   return {
     name,
     ...traits,
-    signs,
+    precondition,
 
     *look(incidents, open, _settings, now) {
       const findings = yield* readFindings(name);

@@ -20,6 +20,7 @@ import { erase } from "../ops/erase/erase.js";
 import type { AllSettings } from "../ops/settings.js";
 import { readAttention, readStatus } from "../ops/status/status.js";
 import { explain } from "../ops/status/why.js";
+import { features } from "./features.js";
 
 const pageReaders = (call: string) =>
   ({ after: (value) => readAfter(value, call), limit: listLimit }) satisfies Readers<ListPage>;
@@ -53,7 +54,7 @@ export function createAdmin(context: Context<AllSettings>): Admin {
       list: (options) => listJobs(db, options),
       cancel: (target: unknown, attribution?: unknown) => cancelJobs(context, target, attribution),
       restart: (id, options) => restartJob(context, id, options),
-      erase: (options) => erase(context, options),
+      erase: (options) => erase(db, features, options),
     },
     dead: {
       list: (options) => listDeadLetters(db, options),

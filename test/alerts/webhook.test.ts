@@ -7,6 +7,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { type WebhookOptions, webhook } from "../../src/alerts/channels/webhook.js";
 import { resolveAlerts } from "../../src/alerts/options.js";
 import { alertDefinition } from "../../src/alerts/settings.js";
+import { resolveConfig } from "../../src/app/config.js";
 import { UsageError } from "../../src/base/errors.js";
 import { closedPort } from "../engine/job/real-failures.js";
 import { startHttp } from "../support/servers.js";
@@ -80,7 +81,10 @@ describe("the webhook channel", () => {
 
   test("neither the channel nor the published settings show the URL, the secret or a header", () => {
     const oncall = webhook({ url, secret, headers: { "x-key": "plum-7731" } });
-    const definition = alertDefinition(resolveAlerts({ channels: { oncall }, groupWait: "1s" }), "production");
+    const alerts = { channels: { oncall }, groupWait: "1s" };
+    const definition = alertDefinition(
+      resolveConfig({ database: "sqlite::memory:", environment: "production", alerts }, {}),
+    );
     const shown = inspect([oncall, definition], { showHidden: true, depth: null }) + JSON.stringify(oncall);
     expect(shown).not.toMatch(/plum-7731|whsec_|127\.0\.0\.1/);
     expect(definition.body).toMatchObject({ channels: ["oncall"], groupWaitMs: 1_000, environment: "production" });

@@ -1,5 +1,6 @@
 import { scopeLabel } from "../../admin/inspect/explain-holds.js";
 import type { Feature } from "../feature.js";
+import { eraseFromBreakers } from "./erase.js";
 import { readBreaker } from "./options.js";
 import { closeBreaker } from "./queries.js";
 import { breakerOpen } from "./rule.js";
@@ -11,6 +12,7 @@ import { explainBreaker } from "./wording.js";
 export const breaker = {
   jobOptions: { breaker: readBreaker },
   rules: [breakerOpen],
+  erasure: { eraseQuotes: eraseFromBreakers },
   onEnding: tripBreakers,
   explainLimit: explainBreaker,
   *onResume(scope) {

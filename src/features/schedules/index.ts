@@ -1,6 +1,7 @@
 import { command } from "../../base/phrases.js";
 import { sql } from "../../db/sql.js";
 import type { Feature } from "../feature.js";
+import { scheduleErasure } from "./erase.js";
 import { prepareSchedule, type ScheduleSettings } from "./options.js";
 import { publishSchedules, scheduleDefinitions } from "./publish.js";
 import { runningSchedulesWithRefs } from "./queries.js";
@@ -10,6 +11,7 @@ import { keepRecoveredTicks, withTickSince } from "./tick-queries.js";
 /** Makes jobs by the clock, and notices the ticks that were missed. */
 export const schedules: Feature<ScheduleSettings> = {
   rules: [missedRun],
+  erasure: scheduleErasure,
   // Until its tick has a copy of how it ended.
   keepsJob: sql`(select 1 from jobwarden.ticks t where t.job_id = f.id and t.state = 'enqueued') is not null`,
   *onPrune(jobs, state) {

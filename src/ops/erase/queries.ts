@@ -4,8 +4,7 @@ import { allOf, forUpdate, inIds, type Sql, sql } from "../../db/sql.js";
 import { rows, run, type Work } from "../../db/work.js";
 import type { Hooks } from "../../engine/hooks.js";
 import type { Refs } from "../../engine/job/new-job.js";
-import { ERASED, hasRefs, parseRefs } from "../../engine/job/refs.js";
-import { schedulesWithRefs } from "../../features/schedules/queries.js";
+import { ERASED, parseRefs } from "../../engine/job/refs.js";
 import { refLabels, withoutLabels, withoutStepNames, withoutValues } from "./policy.js";
 
 export function* findJobsWithRefs(refs: Refs): Work<string[]> {
@@ -85,28 +84,5 @@ function* eraseFromAudit(which: Sql, refs: Refs, labels: readonly string[]): Wor
     yield* run(sql`
       update jobwarden.audit set subject = ${subject}, reason = ${reason}, detail = ${detail}
       where id = cast(${entry.id} as bigint)`);
-  }
-}
-
-/** Empties the batches that have the refs, which must have been cancelled if they could go on. Returns their ids. */
-export function* eraseBatches(refs: Refs, { dryRun }: { dryRun: boolean }): Work<string[]> {
-  const batches = yield* rows<{ id: string; refs: string }>(
-    sql`select cast(id as text) as id, refs from jobwarden.batches where refs is not null`,
-  );
-  const ids = batches.filter((batch) => hasRefs(parseRefs(batch.refs), refs)).map(({ id }) => id);
-  if (dryRun) return ids;
-  yield* run(sql`
-    update jobwarden.batches set refs = null, follow_up = null, reason = case when reason is not null then ${ERASED} end
-    where id ${inIds(ids)}`);
-  return ids;
-}
-
-/** One that has left the config keeps its row. A config that brings it back brings its input too. */
-export function* eraseRetiredSchedules(refs: Refs): Work<void> {
-  const retired = sql`retired_at is not null`;
-  for (const { name } of yield* schedulesWithRefs(refs, retired)) {
-    yield* run(sql`
-      update jobwarden.schedules set input = ${JSON.stringify(ERASED)}, refs = null, group_key = null
-      where name = ${name} and ${retired}`);
   }
 }

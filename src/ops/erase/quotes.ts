@@ -1,27 +1,8 @@
 import type { RuleName } from "../../admin/inspect/finding.js";
 import type { Alert, IncidentDetails } from "../../alerts/message.js";
 import { scrub } from "../../base/secrets/scrub.js";
-import type { Refs } from "../../engine/job/new-job.js";
 import { ERASED, hasRefs } from "../../engine/job/refs.js";
-import type { Breaker } from "../../features/breaker/policy.js";
-
-// Incidents, alerts and breakers quote errors and step names, and do not record whose they are. So a text goes if it may
-// be the customer's, and stays if somebody else's job has the very same: "HTTP 401" then tells nothing of the customer.
-
-/** The error messages and step names of some jobs. */
-export interface Texts {
-  errors: ReadonlySet<string>;
-  steps: ReadonlySet<string>;
-}
-
-/** How one customer shows in records that are not their jobs. */
-export interface Traces {
-  refs: Refs;
-  jobIds: ReadonlySet<string>;
-  /** The messages of their jobs' errors, by job name. */
-  errors: ReadonlyMap<string, ReadonlySet<string>>;
-  steps: ReadonlySet<string>;
-}
+import { quotes, type Texts, type Traces } from "../../features/erasure.js";
 
 export type Details = Omit<IncidentDetails, "jobNames" | "queues"> | Alert["data"];
 
@@ -72,20 +53,6 @@ export function withoutListedSteps(data: Alert["data"], concerned: ReadonlySet<s
   return { ...data, incidents };
 }
 
-/** A breaker keeps the latest error of each kind. Returns the same object when none is the customer's alone. */
-export function breakerWithout(breaker: Breaker, theirs: ReadonlySet<string>, others: Texts): Breaker {
-  const { outage } = breaker;
-  if (!outage) return breaker;
-  const causes = outage.causes.map((cause) => {
-    if (!quotes(cause.message, theirs)) return cause;
-    const message = quotes(cause.message, others.errors) ? cause.message : ERASED;
-    return { ...cause, message, step: cause.step !== null && others.steps.has(cause.step) ? cause.step : null };
-  });
-  return JSON.stringify(causes) === JSON.stringify(outage.causes)
-    ? breaker
-    : { ...breaker, outage: { ...outage, causes } };
-}
-
 /** The steps that a record names are replaced whole first, since a name can have quotes of its own. */
 function withoutSteps(
   text: string,
@@ -97,17 +64,6 @@ function withoutSteps(
     .filter((name) => !others.has(name))
     .reduce((rest, name) => rest.replaceAll(`"${name}"`, `"${ERASED}"`), text)
     .replace(/"([^"]*)"/g, (quoted, name: string) => (theirs.has(name) && !others.has(name) ? `"${ERASED}"` : quoted));
-}
-
-/** A line is a cause, a colon and the message; or the message alone. A long one has been cut, and ends in an ellipsis. */
-function quotes(line: string, messages: ReadonlySet<string>): boolean {
-  const afterCause = line.indexOf("): ");
-  const readings = afterCause < 0 ? [line] : [line, line.slice(afterCause + "): ".length)];
-  if (readings.some((text) => messages.has(text))) return true;
-  if (!line.endsWith("…")) return false;
-  const starts = readings.map((text) => text.slice(0, -1));
-  for (const message of messages) if (starts.some((start) => message.startsWith(start))) return true;
-  return false;
 }
 
 /** A stored message in each form that a record can have it: an alert scrubs it once more. */

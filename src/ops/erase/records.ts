@@ -6,18 +6,8 @@ import type { JobError } from "../../engine/job/job-error.js";
 import type { Refs } from "../../engine/job/new-job.js";
 import { ERASED, hasRefs, parseRefs } from "../../engine/job/refs.js";
 import type { Position } from "../../engine/run/steps/journal.js";
-import { succeededSince } from "../../features/breaker/policy.js";
-import { latestSuccessAt, lockBreakers, moveBreaker, readBreakers } from "../../features/breaker/queries.js";
-import {
-  breakerWithout,
-  type Details,
-  formsOf,
-  mayConcern,
-  type Texts,
-  type Traces,
-  withoutCustomer,
-  withoutListedSteps,
-} from "./quotes.js";
+import type { ErasureHooks, Texts, Traces } from "../../features/erasure.js";
+import { type Details, formsOf, mayConcern, withoutCustomer, withoutListedSteps } from "./quotes.js";
 
 const PAGE_ROWS = 500;
 /** Of an incident's dead letters, and of a job type's latest failures, so many are searched for the same text. */
@@ -26,6 +16,41 @@ const OTHERS_READ = 200;
 interface JobTexts {
   errors: { name: string; message: string }[];
   steps: string[];
+}
+
+const records = {
+  incidents: {
+    table: sql`jobwarden.incidents`,
+    column: sql`details`,
+    about: sql`cast(id as text) as incident_id, rule, subject`,
+  },
+  alerts: { table: sql`jobwarden.outbox`, column: sql`alert`, about: sql`cast(incident_id as text) as incident_id` },
+};
+
+interface RecordErasure {
+  traces: Traces;
+  hooks: readonly ErasureHooks[];
+  /** The incidents that are known to concern the customer so far. */
+  concerned: ReadonlySet<string>;
+  dryRun: boolean;
+}
+
+export interface ErasedPage {
+  incidentIds: string[];
+  /** Where the next page starts; null after the last. */
+  next: string | null;
+}
+
+interface RecordRow {
+  id: string;
+  incidentId: string;
+  text: string;
+}
+
+/** An incident has these in its row, and an alert in its data. */
+interface Topic {
+  rule: RuleName;
+  subject: string;
 }
 
 export function* readJobTexts(jobIds: readonly string[]): Work<JobTexts> {
@@ -51,12 +76,12 @@ export function* readJobTexts(jobIds: readonly string[]): Work<JobTexts> {
   };
 }
 
-/** The texts of other people's jobs and batches that a record about the job name `subject` may be quoting. */
-function* readOthers(
+/** The texts of other people's work that a record about the job name `subject` may be quoting. */
+export function* readOthers(
   subject: string,
   incidentId: string | null,
   listed: readonly string[],
-  traces: Traces,
+  { traces, hooks }: Pick<RecordErasure, "traces" | "hooks">,
 ): Work<Texts> {
   const latest = (outcome: string) => sql`
     select job_id from (select job_id from jobwarden.attempts where name = ${subject} and outcome = ${outcome}
@@ -68,11 +93,11 @@ function* readOthers(
         order by id desc limit ${OTHERS_READ}) d) o`);
   const ids = [...listed, ...found.map(({ id }) => id)].filter((id) => !traces.jobIds.has(id));
   const { errors, steps } = yield* readJobTexts(ids);
-  const batches = yield* rows<{ reason: string; refs: string | null }>(
-    sql`select reason, refs from jobwarden.batches where name = ${subject} and reason is not null`,
-  );
-  const reasons = batches.flatMap(({ reason, refs }) => (hasRefs(parseRefs(refs), traces.refs) ? [] : formsOf(reason)));
-  return { errors: new Set([...errors.map(({ message }) => message), ...reasons]), steps: new Set(steps) };
+  const messages = new Set(errors.map(({ message }) => message));
+  for (const { otherErrors } of hooks) {
+    if (otherErrors) for (const form of (yield* otherErrors(subject, traces.refs)).flatMap(formsOf)) messages.add(form);
+  }
+  return { errors: messages, steps: new Set(steps) };
 }
 
 /** They can outlive their jobs, so they are found by their own refs. Each row stays, so that it is still announced. */
@@ -94,53 +119,6 @@ export function* eraseStrayErrors(refs: Refs): Work<void> {
   }
 }
 
-export function* eraseFromBreakers(traces: Traces): Work<void> {
-  const names = [...(yield* readBreakers())].flatMap(([name, { outage }]) => (outage ? [name] : []));
-  for (const [name, breaker] of yield* lockBreakers(names)) {
-    const theirs = traces.errors.get(name);
-    // Errors from before a success no longer count, and their jobs may be too long gone to say whose they were.
-    if (breaker.phase === "closed" && succeededSince(breaker.lastSuccessAt, yield* latestSuccessAt(name))) {
-      yield* moveBreaker(name, breaker, { ...breaker, outage: null });
-    } else if (theirs) {
-      yield* moveBreaker(name, breaker, breakerWithout(breaker, theirs, yield* readOthers(name, null, [], traces)));
-    }
-  }
-}
-
-const records = {
-  incidents: {
-    table: sql`jobwarden.incidents`,
-    column: sql`details`,
-    about: sql`cast(id as text) as incident_id, rule, subject`,
-  },
-  alerts: { table: sql`jobwarden.outbox`, column: sql`alert`, about: sql`cast(incident_id as text) as incident_id` },
-};
-
-interface RecordErasure {
-  traces: Traces;
-  /** The incidents that are known to concern the customer so far. */
-  concerned: ReadonlySet<string>;
-  dryRun: boolean;
-}
-
-export interface ErasedPage {
-  incidentIds: string[];
-  /** Where the next page starts; null after the last. */
-  next: string | null;
-}
-
-interface RecordRow {
-  id: string;
-  incidentId: string;
-  text: string;
-}
-
-/** An incident has these in its row, and an alert in its data. */
-interface Topic {
-  rule: RuleName;
-  subject: string;
-}
-
 /** Takes the customer out of a page of incidents, or of their sent and waiting alerts. */
 export function* eraseFromRecords(kind: keyof typeof records, after: string, erasure: RecordErasure): Work<ErasedPage> {
   const { table, column, about } = records[kind];
@@ -155,7 +133,7 @@ export function* eraseFromRecords(kind: keyof typeof records, after: string, era
     const { traces } = erasure;
     if (!concerned && !mayConcern(details, row.subject, traces)) return details;
     const key = `${row.incidentId} ${details.jobIds}`;
-    const texts = others.get(key) ?? (yield* readOthers(row.subject, row.incidentId, details.jobIds, traces));
+    const texts = others.get(key) ?? (yield* readOthers(row.subject, row.incidentId, details.jobIds, erasure));
     others.set(key, texts);
     return withoutCustomer(details, row.rule, traces, texts);
   }

@@ -1,20 +1,33 @@
-import { attributionOptions, readAttribution } from "../../admin/actions/attribution.js";
-import { readLimit } from "../../admin/actions/selection.js";
+import { attributionReaders, authorOf } from "../../admin/actions/attribution.js";
+import { listLimit } from "../../admin/actions/selection.js";
 import { UsageError } from "../../base/errors.js";
 import { readAfter } from "../../base/ids.js";
-import { optional, readFlag, readOptions, readText } from "../../base/options.js";
+import { orNull, type Readers, readAll, readFlag, readText } from "../../base/options.js";
 import { isoTime } from "../../base/phrases.js";
 import { parseWhen, timeOf } from "../../base/time.js";
 import type { Database } from "../../db/store.js";
 import { doctor } from "../doctor/doctor.js";
 import type { AllSettings } from "../settings.js";
-import type { SetupCalls } from "./api.js";
+import type { SetupApplyOptions, SetupCalls } from "./api.js";
 import { differences, withoutEchoes } from "./difference.js";
 import { readEffectiveSetup } from "./effective-setup.js";
 import { readExport, type SetupExport, writeExport, writeRuntime } from "./export-file.js";
 import { listSetupChanges } from "./queries.js";
 import { restore, type Steering } from "./restore.js";
 import { writeSetup } from "./written.js";
+
+const applyReaders = {
+  dryRun: readFlag,
+  source: readSource,
+  ...attributionReaders,
+} satisfies Readers<SetupApplyOptions>;
+
+const changesReaders = {
+  since: orNull(readPastTime),
+  until: orNull(readPastTime),
+  after: (value) => readAfter(value, "setup.changes"),
+  limit: listLimit,
+} satisfies Readers<Required<Parameters<SetupCalls["setup"]["changes"]>>[0]>;
 
 export function createSetupCalls(db: Database, settings: AllSettings, calls: Steering): SetupCalls {
   async function exportSetup(): Promise<SetupExport> {
@@ -31,18 +44,17 @@ export function createSetupCalls(db: Database, settings: AllSettings, calls: Ste
       export: exportSetup,
 
       async check(exported, options) {
-        const file = read(exported, readOptions(options, "setup.check", ["source"]).source);
+        const file = readExport(exported, readAll(options, "setup.check", { source: readSource }).source);
         const { format, ...now } = await exportSetup();
         const found = withoutEchoes(differences({ ...file.configured, runtime: writeRuntime(file.runtime) }, now));
         return { same: found.length === 0, differences: found };
       },
 
       async apply(exported, options) {
-        const given = readOptions(options, "setup.apply", ["dryRun", "source", ...attributionOptions]);
-        const dryRun = readFlag(given.dryRun, "setup.apply: dryRun");
-        const { actor, reason } = readAttribution(given, "setup.apply");
+        const { dryRun, source, ...author } = readAll(options, "setup.apply", applyReaders);
+        const { actor, reason } = authorOf(author);
         const attribution = { by: actor, reason: reason ?? "Restored from an export." };
-        const file = read(exported, given.source);
+        const file = readExport(exported, source);
         const current = await readEffectiveSetup(db, settings);
         const items = await restore({ calls, db, settings, current, wanted: file.runtime, attribution, dryRun });
         return {
@@ -56,13 +68,7 @@ export function createSetupCalls(db: Database, settings: AllSettings, calls: Ste
       },
 
       async changes(options) {
-        const given = readOptions(options, "setup.changes", ["since", "until", "after", "limit"]);
-        const filter = {
-          since: optional(given.since, (time) => timeOf(parseWhen(time, "setup.changes: since", "back"), Date.now())),
-          until: optional(given.until, (time) => timeOf(parseWhen(time, "setup.changes: until", "back"), Date.now())),
-          after: readAfter(given.after, "setup.changes"),
-          limit: readLimit(given.limit, "setup.changes"),
-        };
+        const filter = readAll(options, "setup.changes", changesReaders);
         const changes = await db.read(() => listSetupChanges(filter));
         return changes.map((change) => ({ ...change, at: isoTime(change.at) }));
       },
@@ -70,6 +76,10 @@ export function createSetupCalls(db: Database, settings: AllSettings, calls: Ste
   };
 }
 
-function read(exported: unknown, source: unknown): ReturnType<typeof readExport> {
-  return readExport(exported, readText(source ?? "The export", "source", 4096));
+function readSource(value: unknown): string {
+  return readText(value ?? "The export", "source", 4096);
+}
+
+function readPastTime(value: unknown, what: string): number {
+  return timeOf(parseWhen(value, what, "back"), Date.now());
 }

@@ -1,6 +1,14 @@
 import { MINUTE } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
-import { readChoice, readName, readOptions, readRecord } from "../../base/options.js";
+import {
+  type Reader,
+  type Readers,
+  readAll,
+  readChoice,
+  readName,
+  readOptions,
+  readRecord,
+} from "../../base/options.js";
 import { isoTime } from "../../base/phrases.js";
 import { REDACTED } from "../../base/secrets/spans.js";
 import { isLocalTime, parseTime } from "../../base/time.js";
@@ -32,6 +40,15 @@ export interface SetupExport {
   [section: string]: JsonValue;
 }
 
+export type PauseTarget = Scope | { kind: "schedule" | "monitor"; name: string };
+
+const runtimeReaders = {
+  overrides: section(readOverride),
+  pauses: section(readPause),
+  schedules: section(readSchedule),
+  monitors: section(readMonitorPolicy),
+} satisfies Readers<Runtime>;
+
 /** A restored pause is set by its length, so it ends a moment later than the original. Whole minutes hide that. */
 function writePause(until: number | null): string {
   return until === null ? "until resumed" : `until ${isoTime(until - (until % MINUTE)).replace(".000Z", "Z")}`;
@@ -49,8 +66,6 @@ export function writeRuntime({ overrides, pauses, schedules, monitors }: Runtime
 export function writeExport(setup: Setup, runtime: Runtime): SetupExport {
   return { format: FORMAT, ...writeSetup(setup), runtime: writeRuntime(runtime) };
 }
-
-export type PauseTarget = Scope | { kind: "schedule" | "monitor"; name: string };
 
 export function readTarget(key: string, what: string): PauseTarget {
   if (key === "all") return EVERYTHING;
@@ -71,25 +86,22 @@ export function readExport(file: unknown, source: string): { configured: JsonObj
   }
   const { format, runtime, ...configured } = file;
   if (runtime === undefined) throw new UsageError(`${source} has no "runtime" section. Put it back, or export again.`);
-  const given = readOptions(runtime, `${source}: runtime`, ["overrides", "pauses", "schedules", "monitors"]);
-  const section = <T>(part: keyof Runtime, read: (value: unknown, what: string, name: string) => T) =>
+  return { configured, runtime: readAll(runtime, `${source}: runtime`, runtimeReaders, ".") };
+}
+
+/** Reads a part of `runtime`. Its names can hold spaces and dots, so messages quote them. */
+function section<T>(read: (value: unknown, what: string, name: string) => T): Reader<Record<string, T>> {
+  return (part, what) =>
     Object.fromEntries(
-      Object.entries(readRecord(given[part], `${source}: runtime.${part}`)).map(([name, value]) => {
-        return [name, read(value, `${source}: runtime.${part}[${JSON.stringify(name.slice(0, 140))}]`, name)];
+      Object.entries(readRecord(part, what)).map(([name, value]) => {
+        return [name, read(value, `${what}[${JSON.stringify(name.slice(0, 140))}]`, name)];
       }),
     );
-  return {
-    configured,
-    runtime: {
-      overrides: section("overrides", readOverride),
-      pauses: section("pauses", readPause),
-      schedules: section("schedules", readSchedule),
-      monitors: section("monitors", (value, what, name) => {
-        const known = Object.keys(monitorReaders).filter((option) => option !== "uuid");
-        return readMonitor(readOptions(value, what, known), readMonitorName(name, `${what}: the name`)).policy;
-      }),
-    },
-  };
+}
+
+function readMonitorPolicy(value: unknown, what: string, name: string): MonitorPolicy {
+  const known = Object.keys(monitorReaders).filter((option) => option !== "uuid");
+  return readMonitor(readOptions(value, what, known), readMonitorName(name, `${what}: the name`)).policy;
 }
 
 function readOverride(value: unknown, what: string, key: string): number {

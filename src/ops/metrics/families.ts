@@ -247,7 +247,7 @@ function counter(name: string, help: string, series: readonly Series[] | number)
 }
 
 /** Each time counts as the middle of its stored bin, which is within 5 % of it. */
-function histogram(name: string, help: string, series: readonly [Labels, Histogram][]): Family {
+export function histogram(name: string, help: string, series: readonly [Labels, Histogram][]): Family {
   const values = series.flatMap(([labels, bins]) => {
     const times = Object.entries(bins).map(([bin, count]) => ({ ms: timeOf(Number(bin)), count }));
     const upTo = (bound: number) => times.reduce((sum, { ms, count }) => (ms <= bound * 1000 ? sum + count : sum), 0);

@@ -11,7 +11,7 @@ export const safeguards = {
     // A worker also stops its own stale attempts, when it next looks.
     [/this\.#attempts\.get\(slot\)\?\.fenceOff\(\)/, "undefined"],
   ],
-  // Claims count the running jobs without taking turns. SQLite has no such lock: its one writer is the turn.
+  // Claims count the running jobs without taking turns. SQLite has no such lock: it has only one writer.
   "cap-lock": [[/pg_advisory_xact_lock\(hashtext\('jobwarden gate'\), l\.id\)/, "l.id"]],
   // An alert counts as sent before it is.
   outbox: [[/set claim = claim \+ 1,/, "set sent_at = jobwarden.now(), claim = claim + 1,"]],

@@ -4,16 +4,18 @@ import { run, type Work } from "./work.js";
 export type Notification =
   /** A job waits in this lane from this time on. */
   | { kind: "due"; name: string; rank: number; runAt: number }
-  /** Something else changed, or hints may have been missed. */
+  /** Something else changed, or notifications may have been missed. */
   | { kind: "look" };
 
-/** Hints that this release does not know read as "look", so a later one can add its own. */
+export type Listener = (notification: Notification) => void;
+
+/** Notifications that this release does not know read as "look", so a later one can add its own. */
 export function parseNotification(payload: string): Notification {
   const due = /^due (\d+) (-?\d+) (.+)$/s.exec(payload);
   return due?.[3] ? { kind: "due", runAt: Number(due[1]), rank: Number(due[2]), name: due[3] } : { kind: "look" };
 }
 
-/** Tells workers about these waiting jobs, with one hint for each lane. */
+/** Tells workers about these waiting jobs, with one notification for each lane. */
 export function* notifyDue(ids: readonly string[]): Work<void> {
   if (ids.length === 0) return;
   yield* run(sql`
@@ -21,21 +23,22 @@ export function* notifyDue(ids: readonly string[]): Work<void> {
     from jobwarden.jobs where id ${inIds(ids)} group by name, rank`);
 }
 
+/** Tells workers to poll now. */
 export function* notifyLook(): Work<void> {
   yield* run(sql`select ${notify(sql`'look'`)}`);
 }
 
-/** Lets the workers of one process share a source of hints, which runs only while one of them listens. */
+/** Lets the workers of one process share a source of notifications, which runs only while one of them listens. */
 export class Listeners {
-  readonly #listeners = new Set<(notification: Notification) => void>();
-  readonly #start: (onNotification: (notification: Notification) => void) => () => void;
+  readonly #listeners = new Set<Listener>();
+  readonly #start: (onNotification: Listener) => () => void;
   #stop: (() => void) | undefined;
 
-  constructor(start: (onNotification: (notification: Notification) => void) => () => void) {
+  constructor(start: (onNotification: Listener) => () => void) {
     this.#start = start;
   }
 
-  add(listener: (notification: Notification) => void): () => void {
+  add(listener: Listener): () => void {
     this.#listeners.add(listener);
     this.#stop ??= this.#start((notification) => this.emit(notification));
     return () => {

@@ -133,7 +133,7 @@ export function joinHint(condition: Sql): Sql {
   return byDialect({ postgres: sql`and ${condition}` });
 }
 
-/** Sends a hint to every listening worker once the transaction commits. */
+/** Sends a notification to every listening worker once the transaction commits. */
 export function notify(payload: Sql): Sql {
   return byDialect({ postgres: sql`pg_notify('jobwarden', ${payload})`, sqlite: sql`jobwarden_notify(${payload})` });
 }

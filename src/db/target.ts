@@ -12,7 +12,8 @@ export type Target =
   | {
       dialect: "sqlite";
       location: string;
-      path: string /** The path as it was given, if that was relative. */;
+      path: string;
+      /** The path as it was given, if that was relative. */
       relative?: string;
     }
   | { dialect: "postgres"; location: string; options: Record<string, unknown>; pool?: PgPool };

@@ -2,17 +2,17 @@ import { type Sql, skipLocked, sql } from "./sql.js";
 import { first, type Work } from "./work.js";
 
 /**
- * True for one process at most every `everyMs`. The turn stays locked until the transaction ends, and a process that
- * finds it locked is told no at once.
+ * True for one process at most every `everyMs`. The lock is held until the transaction ends, and a process that
+ * finds it held is told no at once.
  */
 export function* takeTaskLock(purpose: string, everyMs: number): Work<boolean> {
-  for (const claim of taskLockWrites(purpose, everyMs)) {
-    if (yield* first(claim)) return true;
+  for (const write of taskLockWrites(purpose, everyMs)) {
+    if (yield* first(write)) return true;
   }
   return false;
 }
 
-/** The writes that take a turn: one for a purpose on record, one for a new one. At most one of them returns a row. */
+/** The writes that take a task lock: one for a purpose on record, one for a new one. At most one of them returns a row. */
 export function taskLockWrites(purpose: string, everyMs: number): Sql[] {
   return [
     // A time in the future means that the database's clock was set back; waiting for it would stop the work.
@@ -28,8 +28,8 @@ export function taskLockWrites(purpose: string, everyMs: number): Sql[] {
 }
 
 export function* taskLockTakenAt(purpose: string): Work<number | null> {
-  const turn = yield* first<{ takenAt: number }>(
+  const lock = yield* first<{ takenAt: number }>(
     sql`select taken_at from jobwarden.task_locks where purpose = ${purpose}`,
   );
-  return turn?.takenAt ?? null;
+  return lock?.takenAt ?? null;
 }

@@ -1,4 +1,4 @@
-import type { Notification } from "../db/notifications.js";
+import type { Listener } from "../db/notifications.js";
 import type { Database, HandlerTransactions, SyncTransaction } from "../db/store.js";
 import type { Work } from "../db/work.js";
 import type { ClaimAnswer, CompleteAndClaim, Poll } from "./claim/claim.js";
@@ -25,8 +25,8 @@ export interface JobSource {
   completeAndClaim(request: CompleteAndClaim): Promise<ClaimAnswer>;
   /** Finds where jobs of these names wait, and which jobs the worker still holds. */
   poll(worker: string, names: readonly string[]): Promise<Poll>;
-  /** Hints can be lost, so a listener also polls. Returns the function that stops listening. */
-  listen(onNotification: (notification: Notification) => void): () => void;
+  /** Notifications can be lost, so a listener also polls. Returns the function that stops listening. */
+  listen(onNotification: Listener): () => void;
 }
 
 export interface Store extends Database, EnqueueStore, JobSource, HandlerTransactions {

@@ -13,6 +13,19 @@ export interface CallersTransaction {
   execute(statement: Sql): Promise<unknown[]>;
 }
 
+/** A `pg` client. Older versions and pg-native lack some of this. */
+interface Client extends Queryable, Pick<EventEmitter, "once"> {
+  /** False while a statement is under way. */
+  readyForQuery?: boolean;
+  connection?: EventEmitter;
+  getTransactionStatus?(): string | null;
+}
+
+/** The server's status outside a transaction. */
+const IDLE = "I";
+
+const endings = new WeakMap<Client, { count: number }>();
+
 const PREFIX = "row ";
 
 export function callersTransaction(tx: unknown): CallersTransaction {
@@ -60,24 +73,11 @@ async function executeThrough(send: SendText, statement: Sql): Promise<unknown[]
   });
 }
 
-/** A `pg` client. Older versions and pg-native lack some of this. */
-export interface Client extends Queryable, Pick<EventEmitter, "once"> {
-  /** False while a statement is under way. */
-  readyForQuery?: boolean;
-  connection?: EventEmitter;
-  getTransactionStatus?(): string | null;
-}
-
-/** The server's status outside a transaction. */
-const IDLE = "I";
-
-const endings = new WeakMap<Client, { count: number }>();
-
 /**
  * Sends statements in the transaction that is open now, and in no other. pg lets a client go on after a rollback, so an
  * enqueue that is still under way then would commit by itself, or with whoever has the client from the pool next.
  */
-export function inOpenTransaction(client: Client): (statement: Sql) => Promise<unknown[]> {
+function inOpenTransaction(client: Client): (statement: Sql) => Promise<unknown[]> {
   const ended = endingsOf(client);
   const endedBefore = ended.count;
 

@@ -15,12 +15,12 @@ export async function clientMaker(options: pg.PoolConfig): Promise<() => pg.Clie
     try {
       return new ((options.Client ?? Client) as typeof pg.Client)(options);
     } catch (error) {
-      const standIn = new Client({ ssl: false });
+      const fake = new Client({ ssl: false });
       const connect = (done?: (error: unknown) => void) => {
-        process.nextTick(() => standIn.emit("end"));
+        process.nextTick(() => fake.emit("end"));
         return done ? process.nextTick(done, error) : Promise.reject(error);
       };
-      return Object.assign(standIn, { connect });
+      return Object.assign(fake, { connect });
     }
   };
 }

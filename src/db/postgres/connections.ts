@@ -215,13 +215,13 @@ export class Connections {
   async #connect(timeoutMs: number): Promise<pg.PoolClient> {
     const connecting = this.#trustedClient();
     let refuse: (error: Error) => void = () => {};
-    const turn = new Promise<pg.PoolClient>((resolve, reject) => {
+    const waited = new Promise<pg.PoolClient>((resolve, reject) => {
       refuse = reject;
       connecting.then(resolve, reject);
     });
     this.#waiting.add(refuse);
     try {
-      return await within(timeoutMs, turn, () => new Error("no connection in time"));
+      return await within(timeoutMs, waited, () => new Error("no connection in time"));
     } catch (error) {
       // It may still arrive. If it fails instead, the caller has been told already.
       connecting.then((late) => late.release(), asText);
@@ -252,7 +252,7 @@ export class Connections {
     const options = this.#options;
     // Unheard, these events end the process. A call under way gets the same error from its query.
     const note = (error: Error) => this.#logger.debug({}, `A database connection closed: ${scrub(messageOf(error))}`);
-    // The pool's timeout also bounds the wait for a turn, which a short connect timeout must not cut.
+    // The pool's timeout also bounds the wait for a free connection, which a short connect timeout must not cut.
     const connectionTimeoutMillis = Math.max(this.connectMs, DEFAULT_CONNECT_TIMEOUT_MS);
     const forPool = { ...options, min: 0, max: POOL_SIZE, idleTimeoutMillis: 30_000, connectionTimeoutMillis };
     this.#madePool = newPool(options, forPool, (client) => this.#watchConnecting(client)).then((pool) =>

@@ -132,6 +132,6 @@ const remedies: readonly (readonly [RegExp, string])[] = [
 ];
 
 /** The way out of a fault in the certificates, which waiting does not mend. Undefined for any other code. */
-export function tlsAdvice(code: string): string | undefined {
+function tlsAdvice(code: string): string | undefined {
   return remedies.find(([codes]) => codes.test(code))?.[1];
 }

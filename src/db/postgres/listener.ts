@@ -1,8 +1,9 @@
 import type pg from "pg";
 import { messageOf } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
+import { backoffMs } from "../../base/retrying.js";
 import { scrub } from "../../base/secrets/scrub.js";
-import { type Notification, parseNotification } from "../notifications.js";
+import { type Listener, parseNotification } from "../notifications.js";
 import { CALL_TIMEOUT_MS } from "../store.js";
 import { clientMaker } from "./client.js";
 import { clientOptions, destroy } from "./connections.js";
@@ -12,12 +13,11 @@ import { connectTimeoutOf } from "./url.js";
 /** A connection that only listens cannot tell silence from a dead network, so it speaks now and then. */
 const PROBE_EVERY_MS = 30_000;
 
-/** Keeps one connection listening for hints, and opens a new one whenever it breaks. Returns the way to stop. */
-export function listenToPostgres(
-  options: pg.PoolConfig,
-  logger: Logger,
-  onNotification: (notification: Notification) => void,
-): () => void {
+/** Under load a pooler can hand a client the same server several times in a row, but hardly this often. */
+const ROUNDS = 16;
+
+/** Keeps one connection listening for notifications, and opens a new one whenever it breaks. Returns the way to stop. */
+export function listenToPostgres(options: pg.PoolConfig, logger: Logger, onNotification: Listener): () => void {
   let stopped = false;
   let stop: (() => void) | undefined;
   clientMaker(clientOptions(options)).then(
@@ -40,7 +40,7 @@ function keepListening(
   newClient: () => pg.Client,
   connectMs: number,
   logger: Logger,
-  onNotification: (notification: Notification) => void,
+  onNotification: Listener,
 ): () => void {
   let client: pg.Client | undefined;
   /** A second connection, open only while it finds out about a pooler. */
@@ -52,7 +52,7 @@ function keepListening(
     if (failed !== client) return;
     drop();
     if (failures++ === 0) warnDeaf(logger, error);
-    timer = setTimeout(connect, Math.min(5_000, 50 * 2 ** Math.min(failures, 10)));
+    timer = setTimeout(connect, backoffMs(failures, 100, 5_000));
   }
 
   function drop(): void {
@@ -108,9 +108,6 @@ function keepListening(
   return drop;
 }
 
-/** Under load a pooler can hand a client the same server several times in a row, but hardly this often. */
-const ROUNDS = 16;
-
 async function serverOf(client: pg.Client): Promise<number> {
   const { rows } = await client.query({ text: "select pg_backend_pid()::text", rowMode: "array" });
   return Number(rows[0]?.[0]);
@@ -120,7 +117,7 @@ async function serverOf(client: pg.Client): Promise<number> {
  * Whether a pooler lends this client a server connection for one transaction at a time. Many proxies hide the server's
  * process id, so that alone proves nothing. Two clients that meet on one server do, and so does one that moves.
  */
-export async function poolsTransactions(client: pg.Client, connectAnother: () => Promise<pg.Client>): Promise<boolean> {
+async function poolsTransactions(client: pg.Client, connectAnother: () => Promise<pg.Client>): Promise<boolean> {
   const first = await serverOf(client);
   if (first === (client as { processID?: number }).processID) return false;
   const other = await connectAnother();

@@ -1,19 +1,22 @@
 import { realpathSync } from "node:fs";
 import type Sqlite from "better-sqlite3";
 import { DatabaseUnavailableError, UsageError } from "../../base/errors.js";
-import { SCHEMA_VERSION, schemaVersion } from "../../engine/schema/migrations.js";
-import { compile, type Sql, sql } from "../sql.js";
+import { sql } from "../sql.js";
 import type { SyncTransaction } from "../store.js";
 import { hasMethod, readTransaction } from "../transaction.js";
-import { driveSync, rowReader, type Work } from "../work.js";
-import { isBusy, loadDriver, sqliteFault } from "./driver.js";
+import { driveSync, type Work } from "../work.js";
+import { type Execute, executorOn, isBusy, loadDriver, sqliteFault } from "./driver.js";
 
 const MAX_PREPARED = 100;
 
-type Execute = (statement: Sql) => unknown[];
+/** The version of the tables that this code needs, and how to read the one that the file is at: 0 if it has none. */
+interface Schema {
+  needed: number;
+  version(): Work<number>;
+}
 
 /** Joins transactions that the application has open on its own connections to the file, and changes no setting of those. */
-export function callersTransactions(path: string): (tx: unknown) => SyncTransaction {
+export function callersTransactions(path: string, schema: Schema): (tx: unknown) => SyncTransaction {
   const known = new WeakMap<Sqlite.Database, Execute>();
 
   return (tx) => {
@@ -25,7 +28,7 @@ export function callersTransactions(path: string): (tx: unknown) => SyncTransact
       execute = executorFor(db, path);
       known.set(db, execute);
     }
-    lockForWriting(execute, path);
+    lockForWriting(execute, path, schema);
     return (work) => inSavepoint(db, execute, work);
   };
 }
@@ -79,13 +82,13 @@ function requireSameBuild(db: Sqlite.Database): void {
 }
 
 /** A write comes first, because SQLite waits for the lock only in a transaction that has not read yet. */
-function lockForWriting(execute: Execute, path: string): void {
+function lockForWriting(execute: Execute, path: string, schema: Schema): void {
   try {
     execute(sql`delete from jobwarden.migrations where false`);
   } catch (error) {
-    if (error instanceof DatabaseUnavailableError || driveSync(schemaVersion(), execute) > 0) throw error;
+    if (error instanceof DatabaseUnavailableError || driveSync(schema.version(), execute) > 0) throw error;
   }
-  if (driveSync(schemaVersion(), execute) >= SCHEMA_VERSION) return;
+  if (driveSync(schema.version(), execute) >= schema.needed) return;
   throw new UsageError(
     `The jobwarden tables in ${path} are missing or out of date, and your transaction is no place to make them. ` +
       'Call "await warden.migrate()" once at start-up.',
@@ -107,26 +110,11 @@ function inSavepoint<T>(db: Sqlite.Database, execute: Execute, work: Work<T>): T
 }
 
 function executorFor(db: Sqlite.Database, path: string): Execute {
-  const prepared = new Map<string, Sqlite.Statement<unknown[], unknown[]>>();
-
-  function prepare(text: string) {
-    // Only our own connection has that function. Workers in every process see this one's commit by `data_version`.
-    const statement = db.prepare<unknown[], unknown[]>(text.replaceAll("jobwarden_notify(", "(")).safeIntegers(false);
-    if (prepared.size >= MAX_PREPARED) prepared.clear();
-    prepared.set(text, statement);
-    return statement;
-  }
-
-  return (source) => {
-    const { text, parameters } = compile(source, "sqlite");
+  // Only our own connection has that function. Workers in every process see this one's commit by `data_version`.
+  const execute = executorOn(db, MAX_PREPARED, (text) => text.replaceAll("jobwarden_notify(", "("));
+  return (statement) => {
     try {
-      const statement = prepared.get(text) ?? prepare(text);
-      if (!statement.reader) {
-        statement.run(parameters);
-        return [];
-      }
-      const readRow = rowReader(statement.columns().map((column) => column.name));
-      return statement.raw().all(parameters).map(readRow);
+      return execute(statement);
     } catch (cause) {
       if (!isBusy(cause)) throw sqliteFault(path, cause);
       throw new DatabaseUnavailableError(

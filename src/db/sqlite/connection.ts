@@ -1,13 +1,13 @@
 import { existsSync } from "node:fs";
 import { dirname } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import type Sqlite from "better-sqlite3";
 import { Batcher, type Waiting } from "../../base/batcher.js";
 import { DatabaseUnavailableError, UsageError } from "../../base/errors.js";
-import { compile, type Sql, sql } from "../sql.js";
+import { retrying } from "../../base/retrying.js";
+import { type Sql, sql } from "../sql.js";
 import { CALL_TIMEOUT_MS } from "../store.js";
-import { driveSync, rowReader, type Work } from "../work.js";
-import { isBusy, loadDriver, sqliteFault } from "./driver.js";
+import { driveSync, type Work } from "../work.js";
+import { type Execute, executorOn, isBusy, loadDriver, sqliteFault } from "./driver.js";
 import { createPrivately } from "./file.js";
 
 const MAX_PREPARED = 500;
@@ -27,7 +27,7 @@ export class Connection {
   readonly #path: string;
   readonly #db: Sqlite.Database;
   readonly #onNotification: (payload: string) => void;
-  readonly #prepared = new Map<string, (parameters: unknown[]) => unknown[]>();
+  readonly #execute: Execute;
   readonly #writes = new Batcher<Write, unknown>(5_000, (batch) => this.#commitTogether(batch));
   #notifications = new Set<string>();
 
@@ -37,6 +37,7 @@ export class Connection {
     const Database = loadDriver();
     createPrivately(path);
     this.#db = new Database(path, { timeout: 0 });
+    this.#execute = executorOn(this.#db, MAX_PREPARED);
     this.#db.function("jobwarden_notify", (payload: unknown) => this.#notifications.add(String(payload)).size);
   }
 
@@ -178,42 +179,15 @@ export class Connection {
     }
   }
 
-  async #whenUnlocked<T>(attempt: () => T, deadline = performance.now() + CALL_TIMEOUT_MS): Promise<T> {
-    for (let tries = 1; ; tries++) {
-      if (!this.#db.open)
-        throw new DatabaseUnavailableError(`The warden of ${this.#path} was closed. Nothing was written.`);
-      try {
-        return attempt();
-      } catch (error) {
-        if (!isBusy(error) || performance.now() >= deadline) throw sqliteFault(this.#path, error);
-      }
-      // Short pauses, because the lock goes to whoever asks at the right moment, not to whoever has waited longest.
-      await sleep(1 + Math.random() * Math.min(tries, 10));
-    }
-  }
-
-  readonly #execute = (statement: Sql): unknown[] => {
-    const { text, parameters } = compile(statement, "sqlite");
-    return (this.#prepared.get(text) ?? this.#prepare(text))(parameters);
-  };
-
-  #prepare(text: string): (parameters: unknown[]) => unknown[] {
-    const statement = this.#db.prepare<unknown[], unknown[]>(text);
-    const readRow =
-      statement.reader &&
-      rowReader(
-        statement
-          .raw()
-          .columns()
-          .map((column) => column.name),
-      );
-    const execute = (parameters: unknown[]) => {
-      if (readRow) return statement.all(parameters).map(readRow);
-      statement.run(parameters);
-      return [];
+  #whenUnlocked<T>(use: () => T, deadline = performance.now() + CALL_TIMEOUT_MS): Promise<T> {
+    const attempt = () => {
+      if (this.#db.open) return use();
+      throw new DatabaseUnavailableError(`The warden of ${this.#path} was closed. Nothing was written.`);
     };
-    if (this.#prepared.size >= MAX_PREPARED) this.#prepared.clear();
-    this.#prepared.set(text, execute);
-    return execute;
+    return retrying(attempt, (error, failures) => {
+      if (!isBusy(error) || performance.now() >= deadline) throw sqliteFault(this.#path, error);
+      // Short pauses, because the lock goes to whoever asks at the right moment, not to whoever has waited longest.
+      return 1 + Math.random() * Math.min(failures, 10);
+    });
   }
 }

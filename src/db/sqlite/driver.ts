@@ -1,6 +1,10 @@
 import type Sqlite from "better-sqlite3";
 import { DatabaseUnavailableError, JobwardenError, messageOf, UsageError } from "../../base/errors.js";
 import { findInstalled } from "../installed.js";
+import { compile, type Sql } from "../sql.js";
+import { rowReader } from "../work.js";
+
+export type Execute = (statement: Sql) => unknown[];
 
 /** Loads better-sqlite3 on first use, so that a PostgreSQL user needs neither it nor a compiler. */
 export function loadDriver(): typeof Sqlite {
@@ -25,6 +29,31 @@ export function requireFittingNode(driverVersion: string, { node, napi }: { node
   );
 }
 
+/** Runs statements on a connection, and keeps up to `most` of them prepared. */
+export function executorOn(db: Sqlite.Database, most: number, rewrite = (text: string) => text): Execute {
+  const prepared = new Map<string, (parameters: unknown[]) => unknown[]>();
+
+  function prepare(text: string) {
+    // An application may have told its own connection to give integers as BigInts.
+    const statement = db.prepare<unknown[], unknown[]>(rewrite(text)).safeIntegers(false);
+    const columns = statement.reader ? statement.raw().columns() : null;
+    const readRow = columns && rowReader(columns.map(({ name }) => name));
+    const execute = (parameters: unknown[]) => {
+      if (readRow) return statement.all(parameters).map(readRow);
+      statement.run(parameters);
+      return [];
+    };
+    if (prepared.size >= most) prepared.clear();
+    prepared.set(text, execute);
+    return execute;
+  }
+
+  return (statement) => {
+    const { text, parameters } = compile(statement, "sqlite");
+    return (prepared.get(text) ?? prepare(text))(parameters);
+  };
+}
+
 function codeOf(error: unknown): string {
   const code = (error as { code?: unknown } | null)?.code;
   return typeof code === "string" ? code : "";
@@ -46,14 +75,12 @@ export function sqliteFault(path: string, cause: unknown): unknown {
   if (code === "SQLITE_NOTADB") {
     return new UsageError(`${path} is not a SQLite database. It was left as it is; check the path.`, { cause });
   }
-  if (/^SQLITE_(CANTOPEN|READONLY|PERM)/.test(code)) {
-    return new UsageError(
-      `Could not open ${path} for writing: ${messageOf(cause)}. Check the path and its permissions.`,
-      {
-        cause,
-      },
-    );
-  }
+  if (/^SQLITE_(CANTOPEN|READONLY|PERM)/.test(code)) return cannotOpen(path, cause);
   const Fault = /^SQLITE_(FULL|IOERR|NOMEM)/.test(code) ? DatabaseUnavailableError : JobwardenError;
   return new Fault(`The database ${path} refused a statement: ${messageOf(cause)}.`, { cause });
+}
+
+export function cannotOpen(path: string, cause: unknown): UsageError {
+  const message = `Could not open ${path} for writing: ${messageOf(cause)}. Check the path and its permissions.`;
+  return new UsageError(message, { cause });
 }

@@ -1,6 +1,15 @@
 import { accessSync, closeSync, constants, existsSync, openSync, statfsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
-import { messageOf, UsageError } from "../../base/errors.js";
+import { cannotOpen } from "./driver.js";
+
+export interface SqliteFile {
+  path: string;
+  folderExists: boolean;
+  writable: boolean;
+  /** Its kind, where that can be told. */
+  networkFileSystem: string | null;
+  walBytes: number;
+}
 
 /** By the magic numbers of Linux. Other systems number their file systems as they load them. */
 const networkFileSystems = new Map([
@@ -22,10 +31,7 @@ export function createPrivately(path: string): void {
   try {
     closeSync(openSync(path, "a", 0o600));
   } catch (cause) {
-    throw new UsageError(
-      `Could not open ${path} for writing: ${messageOf(cause)}. Check the path and its permissions.`,
-      { cause },
-    );
+    throw cannotOpen(path, cause);
   }
 }
 
@@ -52,13 +58,4 @@ function mayWrite(path: string): boolean {
     if (/^(EACCES|EPERM|EROFS)$/.test((error as NodeJS.ErrnoException).code ?? "")) return false;
     throw error;
   }
-}
-
-export interface SqliteFile {
-  path: string;
-  folderExists: boolean;
-  writable: boolean;
-  /** Its kind, where that can be told. */
-  networkFileSystem: string | null;
-  walBytes: number;
 }

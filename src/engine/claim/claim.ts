@@ -1,9 +1,15 @@
 import type { Timeouts } from "../job/job-policy.js";
 import type { Limiter } from "./limits/limiters.js";
 
+// What a worker and the database say to each other about jobs to run. To follow one job, read in this order:
+//   1. dispatcher.ts hears that a job is due, by a notification or by its poll.
+//   2. lanes.ts remembers where jobs wait, and decides whose turn it is.
+//   3. requests.ts adds the free slots (slots.ts) and the limiters (limits/limiters.ts), which makes a claim request.
+//   4. sqlite-claim.ts or postgres-claim.ts serves that request in one transaction, and the dispatcher starts the jobs.
+
 /**
  * Waiting jobs of one name and rank form a lane: one range of the claim index, ordered by run time and id.
- * A claim reads only the lanes it is offered, so jobs that a worker cannot run cost it nothing.
+ * A claim reads only the lanes in its request, so jobs that a worker cannot run cost it nothing.
  */
 export interface LanePosition {
   name: string;
@@ -18,15 +24,15 @@ export const ALONE_RANK = 100_000;
 
 /** A lane whose turn it is. */
 export interface DueLane extends LanePosition {
-  /** Counts the offers of this lane, of which two can be unanswered. */
+  /** Numbers the requests for this lane. Two can be in flight, and their answers can come in either order. */
   serial: number;
   /** The most to take from this lane. */
   max: number;
   /** Its queue's priority and its rank, as one number. */
   effectivePriority: number;
-  /** If a gate holds it, lanes up to this standing leave it a place there. */
+  /** If a shared limiter holds it back, lanes up to this effective priority must leave it a place there. */
   agedPriority: number;
-  /** Where the search for a key with room goes on. */
+  /** With `perKey`: the search for a key that is under its cap goes on after this one. Empty at the start. */
   afterKey: string;
 }
 
@@ -34,12 +40,12 @@ export interface LaneRequest extends DueLane {
   queue: string;
   version: number;
   timeouts: Timeouts;
-  /** Places in the request's `gates`, from the narrowest gate to the widest. */
+  /** Indexes into the request's `limiters`, from the narrowest to the widest. */
   limiters: number[];
   perKey: number | null;
 }
 
-/** Free slots: those that only one queue may fill, and those open to all. */
+/** A worker's slots, or those of them that are free: those that only one queue may fill, and those open to all. */
 export interface Slots {
   own: ReadonlyMap<string, number>;
   shared: number;
@@ -90,9 +96,10 @@ export interface ClaimedJob {
   trace: string | null;
 }
 
+/** A lane that has more due jobs than a limiter let through. */
 export interface HeldLane {
   lane: number;
-  /** The key of the gate that let too few through. */
+  /** The key of the limiter that let too few through. */
   limiter: string;
   /** When its next token comes; null if a job has to end first. */
   until: number | null;
@@ -125,9 +132,10 @@ export interface ClaimAnswer {
 
 export interface Poll {
   now: number;
-  /** Differs from the last survey's whenever the limits or the published settings may have changed. */
+  /** Differs from the last poll's whenever the limits or the published settings may have changed. */
   stamp: string;
   /** The first waiting job of each lane. */
   lanes: LanePosition[];
+  /** The jobs that the database counts as running on this worker. */
   held: { id: string; claim: number }[];
 }

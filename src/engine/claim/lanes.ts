@@ -1,8 +1,31 @@
 import { ALONE_RANK, type ClaimAnswer, type DueLane, type LanePosition, type LaneRequest } from "./claim.js";
 import { scopeKey } from "./limits/limits.js";
 
+// What one worker believes about where jobs wait, and which lane it serves next. Nothing here touches the database.
+//
+// Each lane has a position, before which no job is known to wait. Notifications and polls move it back, and claims move
+// it forward. A wrong belief costs an empty claim or a wait for the next poll, never a job. For example:
+//   1. A poll finds that "mail" waits from job 10 at priority 5, and "report" from job 7 at priority 0: two lanes.
+//   2. `request` lists "mail" first. With 3 free slots the claim takes jobs 10 to 12, and "mail" moves to job 12.
+//   3. The next claim takes job 13 and says that "mail" is dry, so it is left out until there is news of it. The other
+//      two slots go to "report".
+//   4. Had "mail" never run dry, "report" would be starved after 30 s, and then get one start in ten.
+
 /** More than this in one request costs more to send than a second request would. */
 const MAX_LANES = 16;
+
+/** The number of different job priorities. */
+const PRIORITIES = 2 ** 16;
+
+/** A lane that has been passed over for this long gets one start after every nine, until it is served in its turn. */
+const STARVED_AFTER_MS = 30_000;
+const STARTS_PER_PROMOTION = 9;
+
+/** The effective priority of a starved lane whose start has come. Only a job that must run alone is above it. */
+const PROMOTED = PRIORITIES ** 2;
+
+/** Lanes of equal priority on different workers change places at a shared limit no faster than this. */
+const TURN_MS = 1_000;
 
 interface Position {
   runAt: number;
@@ -12,24 +35,34 @@ interface Position {
 interface Lane {
   name: string;
   rank: number;
-  /** No waiting job is known before this. Claims start here, and so skip the remains of the jobs already taken. */
+  /** No waiting job is known before this. PostgreSQL starts here, past the index entries of jobs already taken. */
   from: Position;
-  /** The earliest job heard of since the lane was last offered, which that claim may not have seen. */
+  /** The earliest job heard of since the lane was last requested, which that claim may not have seen. */
   heard: Position;
-  /** The same for the offer before the last. */
+  /** The same for the request before the last. */
   heardEarlier: Position;
   heardAtTick: number;
+  /** The serials of its last request and of the last one that was answered. */
   lastRequested: number;
   lastAnswered: number;
+  /** When it last got a job. Of lanes with equal priority, the one that was served longest ago goes first. */
   servedAtTick: number;
+  /** When a claim last reached it, with or without a job to take. */
   servedAt: number;
-  /** Since when it has been due without getting a job by its own standing. */
+  /** Since when it has been due without getting a job by its own priority. */
   passedOverSince: number | null;
-  /** A gate that let too few through, and when it is worth asking again. A survey ends every hold. */
+  /** A limiter that let too few through, and when it is worth asking again. A poll ends every hold. */
   hold: { limiter: string; until: number } | null;
   afterKey: string;
-  /** The search for a key with room has passed the last key, and has found nothing since. */
+  /** The search for a key under its cap has passed the last key, and has found nothing since. */
   wrapped: boolean;
+}
+
+/** A lane that could go into the next request, with its effective priority and the most to take from it. */
+interface Candidate {
+  lane: Lane;
+  priority: number;
+  max: number;
 }
 
 /** What the worker's limits and slots say about a job type at this moment. */
@@ -67,21 +100,19 @@ function readyAt(lane: Lane): number {
   return Math.max(lane.from.runAt, lane.hold?.until ?? 0);
 }
 
-/**
- * What one worker believes about where jobs wait. Hints and surveys move a lane's position back and claims move it
- * forward. A wrong belief costs an empty claim or a wait for the next survey, never a job.
- */
 export class Lanes {
   readonly #lanes = new Map<string, Lane>();
+  /** Counts events, to tell which of two came first. */
   #tick = 0;
   /** Jobs started while some lane was starved, less those that a promotion has made up for. Null while none is. */
   #startsOwed: number | null = null;
 
-  /** Take this before a survey and hand it to `surveyed`, which must not undo what was heard in between. */
+  /** Take this before a poll and hand it to `polled`, which must not undo what was heard in between. */
   get tick(): number {
     return this.#tick;
   }
 
+  /** A job waits at this position. */
   hear({ name, rank, runAt, id }: LanePosition): void {
     const key = `${rank} ${name}`;
     const lane: Lane = this.#lanes.get(key) ?? { name, rank, ...unknownLane };
@@ -91,6 +122,7 @@ export class Lanes {
     this.#lanes.set(key, lane);
   }
 
+  /** Replaces what was believed at `tick` by the first waiting job of each lane. */
   polled(heads: readonly LanePosition[], tick: number): void {
     for (const lane of this.#lanes.values()) {
       lane.hold = null;
@@ -102,7 +134,7 @@ export class Lanes {
     }
   }
 
-  /** Lets the lanes that wait for a job to end at these gates try again. */
+  /** Lets the lanes that wait for a job to end at these limiters try again. */
   reopen(isOpened: (limiter: string) => boolean): void {
     for (const lane of this.#lanes.values()) {
       if (lane.hold?.until === Number.POSITIVE_INFINITY && isOpened(lane.hold.limiter)) lane.hold = null;
@@ -116,55 +148,22 @@ export class Lanes {
     );
   }
 
-  /** The lanes to claim from: those of higher standing first, and those of equal standing in turns. */
+  /** The lanes to claim from: higher effective priority first, and equal ones in turns. */
   request(now: number, outlook: Outlook, slots: number): DueLane[] {
-    const due: { lane: Lane; effectivePriority: number; max: number }[] = [];
+    const due: Candidate[] = [];
     for (const lane of this.#lanes.values()) {
-      const priority = lane.from.runAt <= now ? outlook.queuePriority(lane.name) : null;
-      lane.passedOverSince = priority === null ? null : (lane.passedOverSince ?? now);
-      if (priority === null || readyAt(lane) > now || !outlook.hasFreeSlot(lane.name, lane.rank)) continue;
-      due.push({
-        lane,
-        effectivePriority: effectivePriorityOf(priority, lane.rank),
-        max: lane.rank === ALONE_RANK ? 1 : slots,
-      });
+      const ofQueue = lane.from.runAt <= now ? outlook.queuePriority(lane.name) : null;
+      lane.passedOverSince = ofQueue === null ? null : (lane.passedOverSince ?? now);
+      if (ofQueue === null || readyAt(lane) > now || !outlook.hasFreeSlot(lane.name, lane.rank)) continue;
+      due.push({ lane, priority: effectivePriorityOf(ofQueue, lane.rank), max: lane.rank === ALONE_RANK ? 1 : slots });
     }
-    const inTurn = ({ lane: a }: { lane: Lane }, { lane: b }: { lane: Lane }) =>
-      a.servedAtTick - b.servedAtTick || comparePositions(a.from, b.from);
-    const highest = Math.max(...due.map((each) => each.effectivePriority));
-    const [starved] = due
-      .filter(
-        ({ lane, effectivePriority }) =>
-          effectivePriority < highest && now - (lane.passedOverSince ?? now) >= STARVED_AFTER_MS,
-      )
-      .sort(inTurn);
-    if (due.length > 0) this.#startsOwed = starved ? (this.#startsOwed ?? 0) : null;
-    const promotions = Math.floor((this.#startsOwed ?? 0) / STARTS_PER_PROMOTION);
-    const requested = due
-      .map((each) =>
-        each === starved && promotions > 0 ? { ...each, effectivePriority: PROMOTED, max: promotions } : each,
-      )
-      .sort((a, b) => b.effectivePriority - a.effectivePriority || inTurn(a, b))
+    this.#promoteStarved(due, now);
+    // Jobs that must run alone sort first, and only one of them may start.
+    return due
+      .sort((a, b) => b.priority - a.priority || inTurn(a, b))
       .filter(({ lane }, index) => lane.rank !== ALONE_RANK || index === 0)
-      .slice(0, MAX_LANES);
-    return requested.map(({ lane, effectivePriority, max }) => {
-      lane.heardEarlier = lane.heard;
-      lane.heard = NEVER;
-      const unservedMs = now - Math.max(lane.servedAt, lane.passedOverSince ?? now);
-      const { name, rank, from, afterKey } = lane;
-      const agedPriority = agedPriorityOf(effectivePriority, unservedMs);
-      return {
-        name,
-        rank,
-        runAt: from.runAt,
-        id: from.id,
-        serial: ++lane.lastRequested,
-        max,
-        effectivePriority,
-        agedPriority,
-        afterKey,
-      };
-    });
+      .slice(0, MAX_LANES)
+      .map((candidate) => beginRequest(candidate, now));
   }
 
   /** `claimed` must be in the order of lane and position. */
@@ -193,7 +192,7 @@ export class Lanes {
     }
     for (const { lane: index, limiter, until } of held) {
       const { name, rank } = requested[index] as LaneRequest;
-      // The same gate would hold the name's lower lanes, and there can be hundreds.
+      // The same limiter would hold the name's lower lanes, and there can be hundreds.
       for (const lane of this.#lanes.values()) {
         if (lane.name === name && lane.rank <= rank) lane.hold = { limiter, until: until ?? Number.POSITIVE_INFINITY };
       }
@@ -214,6 +213,17 @@ export class Lanes {
     return Math.min(...[...this.#lanes.values()].map((lane) => lane.hold?.until ?? Number.POSITIVE_INFINITY));
   }
 
+  /** Puts the starved lane whose turn it is first, for as many starts as are owed. */
+  #promoteStarved(due: readonly Candidate[], now: number): void {
+    const highest = Math.max(...due.map(({ priority }) => priority));
+    const [starved] = due
+      .filter(({ lane, priority }) => priority < highest && now - (lane.passedOverSince ?? now) >= STARVED_AFTER_MS)
+      .sort(inTurn);
+    if (due.length > 0) this.#startsOwed = starved ? (this.#startsOwed ?? 0) : null;
+    const promotions = Math.floor((this.#startsOwed ?? 0) / STARTS_PER_PROMOTION);
+    if (starved && promotions > 0) Object.assign(starved, { priority: PROMOTED, max: promotions });
+  }
+
   /** The lane had its chance, whether or not it had a job that could take it. */
   #noteServed(lane: Lane, count: number, promoted: boolean, now: number): void {
     lane.servedAt = now;
@@ -223,45 +233,52 @@ export class Lanes {
   }
 }
 
+function inTurn({ lane: a }: Candidate, { lane: b }: Candidate): number {
+  return a.servedAtTick - b.servedAtTick || comparePositions(a.from, b.from);
+}
+
+/** Numbers the request, and starts to note the jobs that it may come too early to see. */
+function beginRequest({ lane, priority: effectivePriority, max }: Candidate, now: number): DueLane {
+  lane.heardEarlier = lane.heard;
+  lane.heard = NEVER;
+  const serial = ++lane.lastRequested;
+  const { name, rank, from, afterKey } = lane;
+  const agedPriority = agedPriorityOf(effectivePriority, now - Math.max(lane.servedAt, lane.passedOverSince ?? now));
+  return { name, rank, runAt: from.runAt, id: from.id, serial, max, effectivePriority, agedPriority, afterKey };
+}
+
 /** Moves the lane to where a claim got to, but not past a job that the claim may not have seen. */
 function advance(lane: Lane, serial: number, reached: Position): void {
-  // Overtaken by a later claim, or made before a survey dropped the lane.
+  // Overtaken by a later claim, or made before a poll dropped the lane.
   if (serial <= lane.lastAnswered || serial > lane.lastRequested) return;
   lane.lastAnswered = serial;
   const heard = serial === lane.lastRequested ? lane.heard : earlier(lane.heard, lane.heardEarlier);
   lane.from = earlier(heard, reached === NEVER ? NEVER : { runAt: reached.runAt, id: reached.id });
 }
 
-/** The lane waits once every key has been looked at: in one claim, or in several that found nothing. */
+/**
+ * Notes how far a claim with `perKey` has searched the keys. The lane waits for one of its jobs to end once every key
+ * has been looked at: in one claim, or in several that found nothing.
+ */
 function searchedKeys(lane: Lane, afterKey: string | null, found: boolean): void {
   const allSeen = afterKey === null && (lane.afterKey === "" || (lane.wrapped && !found));
   lane.wrapped = !allSeen && (afterKey === null || (lane.wrapped && !found));
   lane.afterKey = afterKey ?? "";
-  // A job heard of meanwhile may have a key with room.
+  // A job heard of meanwhile may have a key that is under its cap.
   if (allSeen && lane.heard === NEVER)
     lane.hold = { limiter: scopeKey({ kind: "job", name: lane.name }), until: Number.POSITIVE_INFINITY };
 }
 
-// Standing orders all lanes on one scale: by the queue's priority first, and then by the job's.
-
-const PRIORITIES = 2 ** 16;
-
-/** A lane that has been passed over for this long gets one start after every nine, until it is served in its turn. */
-export const STARVED_AFTER_MS = 30_000;
-export const STARTS_PER_PROMOTION = 9;
-
-/** The standing of a starved lane whose start has come. Only a job that must run alone is above it. */
-export const PROMOTED = PRIORITIES ** 2;
-
-/** Lanes of equal standing on different workers change places at a shared limit no faster than this. */
-const TURN_MS = 1_000;
-
-export function effectivePriorityOf(queuePriority: number, rank: number): number {
+/** Puts all lanes on one scale: by the queue's priority first, and then by the job's. */
+function effectivePriorityOf(queuePriority: number, rank: number): number {
   return rank === ALONE_RANK ? PROMOTED + 1 : queuePriority * PRIORITIES + rank;
 }
 
-/** Up to which standing other lanes must leave a place at a shared limit: lower ones at once, then equal ones, then all. */
-export function agedPriorityOf(effectivePriority: number, unservedMs: number): number {
+/**
+ * Which other lanes must leave this one a place at a shared limiter: those of lower priority at once, those of equal
+ * priority when it has waited for a second, and all of them when it is starved.
+ */
+function agedPriorityOf(effectivePriority: number, unservedMs: number): number {
   if (unservedMs >= STARVED_AFTER_MS) return PROMOTED;
   return unservedMs >= TURN_MS ? effectivePriority : effectivePriority - 0.5;
 }

@@ -2,13 +2,22 @@ import { IDLE_IN_TRANSACTION_MS } from "../../db/postgres/connections.js";
 import { fixedPlans, onceIfSame } from "../../db/postgres/statements.js";
 import { literal, SEPARATOR, type Sql, separator, sql } from "../../db/sql.js";
 import { only, rows, type Work } from "../../db/work.js";
-import { lastingColumnNames } from "../schema/job-tables.js";
 import type { ClaimAnswer, CompleteAndClaim, Poll } from "./claim.js";
 import { limitersAsJson } from "./limits/postgres-limiters.js";
 import { rulesStamp } from "./limits/queries.js";
-import { builtInNames, claimedJobLine, isFreeToStart, readClaimedJob } from "./queries.js";
+import {
+  builtInNames,
+  claimedColumns,
+  claimedJobLine,
+  isFreeToStart,
+  readClaimedJob,
+  succeededColumns,
+} from "./queries.js";
 
-/** The function's name, and the calls by which it takes its turn at the gates. */
+// The steps of sqlite-claim.ts as one function of the server, so that a claim is one round trip. Read that file first.
+// limits/postgres-limiters.ts explains the older words in the SQL.
+
+/** The function's name, and the calls by which it locks its limiters, asks them and takes from them. */
 interface LimiterCalls {
   name: Sql;
   open: Sql;
@@ -16,8 +25,19 @@ interface LimiterCalls {
   pass: Sql;
 }
 
+const claimedInFunction = claimedColumns({
+  worker: sql`p_worker`,
+  claim: sql`p_claim`,
+  version: sql`l.version`,
+  queue: sql`l.queue`,
+  now: sql`v_now`,
+  softMs: sql`l.soft_ms`,
+  progressMs: sql`l.progress_ms`,
+  hardMs: sql`l.hard_ms`,
+});
+
 // The answer is lines of separated fields, which cost both sides less than as many columns. The first field says
-// what the line is. A gate's or a group's key can hold the separator, and so comes last.
+// what the line is. A limiter's or a group's key can hold the separator, and so comes last.
 // Released migrations create this text, so a change to it needs a copy under a new version.
 export const completeAndClaimThrough = ({ name, open, allowance, pass }: LimiterCalls): Sql => sql`
   create function ${name}(
@@ -46,9 +66,9 @@ export const completeAndClaimThrough = ({ name, open, allowance, pass }: Limiter
         delete from jobwarden.jobs
         where id = any(p_ids) and worker = p_worker
           and claim = p_claims[case when cardinality(p_claims) = 1 then 1 else array_position(p_ids, id) end]
-        returning ${lastingColumnNames}, attempts, worker, claim, incident_id),
+        returning ${succeededColumns}),
       recorded as (
-        insert into jobwarden.finished (${lastingColumnNames}, attempts, worker, claim, incident_id, state, ended_at, result)
+        insert into jobwarden.finished (${succeededColumns}, state, ended_at, result)
         select *, 'succeeded', v_now, case when p_results is not null then p_results[array_position(p_ids, id)] end
         from ended)
       select count(*), array_agg(id) filter (where journaled = 1) into v_count, v_journaled from ended;
@@ -116,10 +136,7 @@ export const completeAndClaimThrough = ({ name, open, allowance, pass }: Limiter
         -- The jobs are sent before the commit. A frozen worker that leaves them unread must not keep their locks.
         v_setting := set_config('tcp_user_timeout', '${literal(IDLE_IN_TRANSACTION_MS)}', true);
         -- A locked row stays where it is. This is a statement of its own so that it sees the version that was locked.
-        return query update jobwarden.jobs set worker = p_worker, claim = p_claim, attempts = attempts + 1,
-            version = l.version, queue = l.queue, started_at = v_now, moved_at = v_now,
-            first_attempt_at = coalesce(first_attempt_at, v_now), soft_ms = l.soft_ms, progress_ms = l.progress_ms,
-            hard_ms = l.hard_ms
+        return query update jobwarden.jobs set ${claimedInFunction}
           where ctid = any(v_rows)
           returning ${claimedJobLine(sql`l.lane`)};
         insert into jobwarden.claims values (p_worker, p_claim, l.lane, l.name, l.queue, v_ids);
@@ -161,6 +178,7 @@ export const completeAndClaimFunction = completeAndClaimThrough({
 export function* completeAndClaim(request: CompleteAndClaim): Work<ClaimAnswer> {
   const { successes, freeSlots } = request;
   const queues = [...new Set(request.lanes.map((lane) => lane.queue))];
+  // The keys are those that the function reads, and its arrays count from 1.
   const lanes = request.lanes.map((lane, index) => ({
     lane: index,
     name: lane.name,
@@ -175,7 +193,7 @@ export function* completeAndClaim(request: CompleteAndClaim): Work<ClaimAnswer> 
     progress_ms: lane.timeouts.progressMs,
     hard_ms: lane.timeouts.hardMs,
     ...(lane.limiters.length > 0 && {
-      gates: lane.limiters.map((place) => place + 1),
+      gates: lane.limiters.map((limiter) => limiter + 1),
       standing: lane.effectivePriority,
       insistence: lane.agedPriority,
       per_key: lane.perKey,

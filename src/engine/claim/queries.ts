@@ -1,5 +1,21 @@
 import { type Sql, separator, sql } from "../../db/sql.js";
+import type { Timeouts } from "../job/job-policy.js";
+import { lastingColumnNames } from "../schema/job-tables.js";
 import type { ClaimedJob } from "./claim.js";
+
+type Value = Sql | string | number | null;
+type ClaimValues = Record<"worker" | "claim" | "version" | "queue" | "now" | keyof Timeouts, Value>;
+
+/** What a claim writes into a job's row. Released migrations hold this text, down to its indentation. */
+export function claimedColumns({ worker, claim, version, queue, now, softMs, progressMs, hardMs }: ClaimValues): Sql {
+  return sql`worker = ${worker}, claim = ${claim}, attempts = attempts + 1,
+            version = ${version}, queue = ${queue}, started_at = ${now}, moved_at = ${now},
+            first_attempt_at = coalesce(first_attempt_at, ${now}), soft_ms = ${softMs}, progress_ms = ${progressMs},
+            hard_ms = ${hardMs}`;
+}
+
+/** What a success copies from `jobs` to `finished`. */
+export const succeededColumns = sql`${lastingColumnNames}, attempts, worker, claim, incident_id`;
 
 // A claimed job reaches the worker as one line of text: both drivers take longer over each further column than it takes
 // to split the line.
@@ -32,9 +48,10 @@ export const builtInNames = sql`select name from jobwarden.drills`;
 export const isFreeToStart = sql`(c.worker is null
   and (c.after_id is null or (select 1 from jobwarden.jobs p where p.id = c.after_id) is null))`;
 
-// With `perKey`, a claim first takes what it may from the front of the lane, in order. If saturated keys fill the front,
-// it hops from key to key instead, so however many jobs a saturated key has, they cost it one step.
+// With `perKey`, a claim first takes what it may from the front of the lane, in order. If keys that are at their cap
+// fill the front, it hops from key to key instead, so however many jobs such a key has, they cost it one step.
 
-/** How many jobs the front holds beyond twice those wanted; and in all while a search of the keys is under way. */
+/** The front is twice as many jobs as are wanted, and this many more. During a search of the keys it is only this many. */
 export const FRONT_MARGIN = 8;
+/** The most keys that one claim looks at. The next claim goes on from there. */
 export const KEYS_AT_ONCE = 500;

@@ -2,15 +2,29 @@ import type { Database } from "../../db/store.js";
 import { builtInJob, type Hooks } from "../hooks.js";
 import { BUILT_IN_QUEUE, isBuiltIn } from "../job/internal-names.js";
 import type { JobPolicy } from "../job/job-policy.js";
-import type { ClaimAnswer, ClaimRequest, LanePosition, LaneRequest, Poll, Slots } from "./claim.js";
-import { ALONE_RANK } from "./claim.js";
+import { ALONE_RANK, type ClaimAnswer, type ClaimRequest, type LanePosition, type Poll, type Slots } from "./claim.js";
 import { Lanes } from "./lanes.js";
 import { type JobLimits, jobLimitsOf, type Limiter } from "./limits/limiters.js";
 import { type LimitRules, scopeKey } from "./limits/limits.js";
 import { readLimitRules } from "./limits/queries.js";
 import { mayStart, QUARANTINE_MS, slotsLeft, totalSlots } from "./slots.js";
 
-/** A window's edge or the end of a pause takes effect within this time. */
+// Works out what a worker asks for in each claim, from its free slots, the limits, and where jobs wait.
+//
+// A worker has 10 slots and runs 6 jobs. "mail" (concurrency 2) and "report" are due, under a global cap of 20. It asks:
+//
+//     lanes:      "mail" through limiters 0 and 1, then "report" through limiter 1
+//     limiters:   0 is "job mail" with cap 2, and 1 is "all" with cap 20
+//     free slots: 4
+//
+// The worker does not know what other workers run, so the request only names the caps, and the database counts. If one
+// "mail" runs elsewhere, the answer has 1 "mail" and 3 "report" jobs, and says that "job mail" held its lane back. That
+// lane is then left out of requests until a "mail" ends here, or until the next poll.
+//
+// The request also carries the revision of the limits. If somebody has changed them since, the database claims nothing,
+// and the worker reads them again.
+
+/** A job type's limits are kept this long, so the edge of a window or the end of a pause takes effect within it. */
 const JOB_LIMITS_LAST_MS = 250;
 
 /** No limit holds a built-in job. */
@@ -30,7 +44,6 @@ export interface Occupant {
   alone: boolean;
 }
 
-/** Works out what a worker asks for in each claim, from its free slots, the limits, and where jobs wait. */
 export class ClaimRequests {
   readonly #db: Database;
   readonly #policies: ReadonlyMap<string, JobPolicy>;
@@ -51,7 +64,7 @@ export class ClaimRequests {
     this.#hooks = hooks;
   }
 
-  /** Take this before a survey, and hand it to `surveyed`. */
+  /** Take this before a poll, and hand it to `polled`. */
   get tick(): number {
     return this.#lanes.tick;
   }
@@ -63,6 +76,7 @@ export class ClaimRequests {
 
   hear(position: LanePosition): void {
     this.#lanes.hear(position);
+    // A lane in which every key was at its cap is worth another try: the new job may have another key.
     if (!this.#jobLimits.get(position.name)?.perKey) return;
     this.#lanes.reopen((limiter) => limiter === scopeKey({ kind: "job", name: position.name }));
   }
@@ -74,11 +88,12 @@ export class ClaimRequests {
     this.#jobLimits.clear();
   }
 
+  /** The job has ended, so the next request tries the lanes again that its limiters held back. */
   vacated({ name }: Occupant): void {
     this.#vacatedNames.add(name);
   }
 
-  /** `unanswered` is an offer that is under way, and may yet fill all its room. */
+  /** `unanswered` is a request in flight, which may yet fill all the slots that it named. */
   make(now: number, occupants: ReadonlySet<Occupant>, unanswered?: ClaimRequest): ClaimRequest {
     const rules = this.#rules;
     if (!rules) return NO_CLAIM;
@@ -102,6 +117,7 @@ export class ClaimRequests {
     const freeSlots = slotsLeft(this.#slots, busy, promised);
     const queuePriority = (name: string) => limitsOf(name)?.queuePriority ?? null;
     const exceptBuiltIn = (name: string) => (isBuiltIn(name) ? null : queuePriority(name));
+    // A suspect is a job that may be what keeps crashing its worker, and so must run alone.
     const quarantined = suspectsRunning > 0 || this.#lanes.hasSuspect(now, { queuePriority: exceptBuiltIn });
     this.#quarantineSince = quarantined ? (this.#quarantineSince ?? now) : null;
     const lastedMs = this.#quarantineSince === null ? null : now - this.#quarantineSince;
@@ -111,19 +127,18 @@ export class ClaimRequests {
       ((rank === ALONE_RANK ? may.suspect : may.others) &&
         freeSlots.shared + (freeSlots.own.get(this.#policy(name).queue) ?? 0) > 0);
 
+    // Lanes that share a limiter must name the same entry, so that what one takes is gone for the next.
     const limiters: Limiter[] = [];
-    const placeOf = (limiter: Limiter) => {
-      const place = limiters.findIndex(({ key }) => key === limiter.key);
-      return place === -1 ? limiters.push(limiter) - 1 : place;
+    const indexOf = (limiter: Limiter) => {
+      const index = limiters.findIndex(({ key }) => key === limiter.key);
+      return index === -1 ? limiters.push(limiter) - 1 : index;
     };
-    const lanes = this.#lanes
-      .request(now, { queuePriority, hasFreeSlot }, totalSlots(freeSlots))
-      .map((lane): LaneRequest => {
-        const { queue, version, timeouts } = this.#policy(lane.name);
-        const { limiters: own, perKey } = limitsOf(lane.name) as JobLimits;
-        const max = queue === BUILT_IN_QUEUE ? 1 : lane.max;
-        return { ...lane, max, queue, version, timeouts, perKey, limiters: own.map(placeOf) };
-      });
+    const lanes = this.#lanes.request(now, { queuePriority, hasFreeSlot }, totalSlots(freeSlots)).map((lane) => {
+      const { queue, version, timeouts } = this.#policy(lane.name);
+      const { limiters: own, perKey } = limitsOf(lane.name) as JobLimits;
+      const max = queue === BUILT_IN_QUEUE ? 1 : lane.max;
+      return { ...lane, max, queue, version, timeouts, perKey, limiters: own.map(indexOf) };
+    });
     // Each built-in job brings a slot of its own.
     const builtIn = lanes.filter(({ queue }) => queue === BUILT_IN_QUEUE).length;
     const own = builtIn > 0 ? new Map(freeSlots.own).set(BUILT_IN_QUEUE, builtIn) : freeSlots.own;
@@ -138,7 +153,7 @@ export class ClaimRequests {
     return true;
   }
 
-  /** The wait until there may be something to ask for, unless a slot is freed or a hint comes first. */
+  /** The wait until there may be something to ask for, unless a slot is freed or a notification comes first. */
   idleMs(now: number): number {
     const quarantineEnd = (this.#quarantineSince ?? Number.NEGATIVE_INFINITY) + QUARANTINE_MS;
     return Math.min(this.#lanes.nextDueAt(now), quarantineEnd > now ? quarantineEnd : Number.POSITIVE_INFINITY) - now;

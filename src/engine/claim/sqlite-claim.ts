@@ -1,13 +1,40 @@
 import { allOf, inIds, SEPARATOR, type Sql, sql, tableOf } from "../../db/sql.js";
 import { first, only, rows, run, type Work } from "../../db/work.js";
 import { BUILT_IN_QUEUE } from "../job/internal-names.js";
-import { lastingColumnNames } from "../schema/job-tables.js";
 import { eraseJournalSecrets } from "../settle/queries.js";
-import type { ClaimAnswer, ClaimedJob, CompleteAndClaim, KeyedLane, LanePosition, LaneRequest, Poll } from "./claim.js";
-import { type LimiterState, LockedLimiter } from "./limits/grant.js";
+import type { ClaimAnswer, CompleteAndClaim, KeyedLane, LanePosition, LaneRequest, Poll } from "./claim.js";
 import type { Limiter } from "./limits/limiters.js";
+import { type LimiterState, LockedLimiter } from "./limits/locked-limiter.js";
 import { rulesStamp } from "./limits/queries.js";
-import { builtInNames, claimedJobLine, FRONT_MARGIN, isFreeToStart, KEYS_AT_ONCE, readClaimedJob } from "./queries.js";
+import {
+  builtInNames,
+  claimedColumns,
+  claimedJobLine,
+  FRONT_MARGIN,
+  isFreeToStart,
+  KEYS_AT_ONCE,
+  readClaimedJob,
+  succeededColumns,
+} from "./queries.js";
+
+// Serves a claim request on SQLite. postgres-claim.ts takes the same steps, and a test holds the two against each other:
+//   1. Move the jobs that have succeeded to `finished`, which frees their places under the caps.
+//   2. Stop if the worker has been declared lost, or if the limits have changed.
+//   3. Lock the limiters, and count what runs under each.
+//   4. Lane by lane, claim as many jobs as the free slots and the tightest limiter allow.
+//   5. Say why a lane gave fewer: it is dry, a limiter held it back, or its keys are at their caps.
+
+interface Candidate {
+  id: string;
+  runAt: number;
+  groupKey: string | null;
+}
+
+interface KeyedPick {
+  ids: string[];
+  /** Null when no due job is left. */
+  reached: Omit<KeyedLane, "lane"> | null;
+}
 
 export function* completeAndClaim(request: CompleteAndClaim): Work<ClaimAnswer> {
   const { now, live, revision } = yield* only<{ now: number; live: number; revision: number }>(sql`
@@ -26,14 +53,16 @@ export function* completeAndClaim(request: CompleteAndClaim): Work<ClaimAnswer> 
     const ownSlots = own.get(lane.queue) ?? 0;
     const wanted = Math.min(ownSlots + shared, lane.max);
     if (wanted <= 0) continue;
-    const limiters = lane.limiters.map((place) => locked[place] as LockedLimiter);
+    const limiters = lane.limiters.map((limiter) => locked[limiter] as LockedLimiter);
     const allowed = Math.min(wanted, ...limiters.map((limiter) => limiter.allowance(lane)));
     const tightest = allowed < wanted ? limiters.find((limiter) => limiter.allowance(lane) === allowed) : undefined;
     const count = allowed > 0 ? yield* claimLane(request, index, allowed, answer) : 0;
-    // A mark without a job behind it would keep a place empty.
-    const held = tightest && count === allowed && (yield* hasDueJob(lane, now)) ? tightest : undefined;
-    if (tightest && count === allowed && !held)
+    let held = count === allowed ? tightest : undefined;
+    // A lane that is held back reserves a place. If it has no further job, that place would stay empty.
+    if (held && !(yield* hasDueJob(lane, now))) {
+      held = undefined;
       answer.dry.push({ lane: index, nextRunAt: yield* nextRunAt(lane, now) });
+    }
     shared -= Math.max(count - ownSlots, 0);
     own.set(lane.queue, Math.max(ownSlots - count, 0));
     for (const limiter of limiters) {
@@ -51,8 +80,13 @@ function* claimLane(request: CompleteAndClaim, index: number, wanted: number, an
   const lane = request.lanes[index] as LaneRequest;
   const { now } = answer;
   const pick = lane.perKey === null ? null : yield* pickKeyed(lane, lane.perKey, wanted, now);
-  const claimed = yield* claim(request, lane, index, pick ? inIds(pick.ids) : firstInLane(lane, wanted, now), now);
-  answer.claimed.push(...claimed);
+  const { worker, claim } = request;
+  const { version, queue, timeouts } = lane;
+  const claimed = yield* rows<{ line: string }>(sql`
+    update jobwarden.jobs set ${claimedColumns({ worker, claim, version, queue, now, ...timeouts })}
+    where id ${pick ? inIds(pick.ids) : firstInLane(lane, wanted, now)}
+    returning ${claimedJobLine(sql`cast(${index} as integer)`)} as line`);
+  for (const { line } of claimed) answer.claimed.push(readClaimedJob(line.split(SEPARATOR)));
   if (pick?.reached) answer.keyed.push({ lane: index, ...pick.reached });
   else if (claimed.length < wanted) answer.dry.push({ lane: index, nextRunAt: yield* nextRunAt(lane, now) });
   return claimed.length;
@@ -67,8 +101,8 @@ function* recordSuccesses({ worker, successes }: CompleteAndClaim, now: number):
     result: ["text", (success) => success.result],
   });
   yield* run(sql`
-    insert into jobwarden.finished (${lastingColumnNames}, attempts, worker, claim, incident_id, state, ended_at, result)
-    select ${lastingColumnNames}, attempts, worker, claim, incident_id, 'succeeded', ${now}, result
+    insert into jobwarden.finished (${succeededColumns}, state, ended_at, result)
+    select ${succeededColumns}, 'succeeded', ${now}, result
     from ${table} s cross join jobwarden.jobs j on j.id = s.job_id where +j.worker = ${worker} and j.claim = s.fence`);
   // Counting costs less than returning each id, and a refusal is rare.
   const { count } = yield* only<{ count: number }>(sql`select changes() as count`);
@@ -91,24 +125,6 @@ function firstInLane({ name, rank }: LaneRequest, wanted: number, now: number): 
     select c.id from jobwarden.jobs c indexed by jobwarden.jobs_lanes
     where c.name = ${name} and c.rank = ${rank} and c.run_at <= ${now} and ${isFreeToStart}
     order by c.run_at, c.id limit ${wanted})`;
-}
-
-function* claim(
-  request: CompleteAndClaim,
-  lane: LaneRequest,
-  index: number,
-  chosen: Sql,
-  now: number,
-): Work<ClaimedJob[]> {
-  const { softMs, progressMs, hardMs } = lane.timeouts;
-  const claimed = yield* rows<{ line: string }>(sql`
-    update jobwarden.jobs set worker = ${request.worker}, claim = ${request.claim}, attempts = attempts + 1,
-      version = ${lane.version}, queue = ${lane.queue}, started_at = ${now}, moved_at = ${now},
-      first_attempt_at = coalesce(first_attempt_at, ${now}), soft_ms = ${softMs}, progress_ms = ${progressMs},
-      hard_ms = ${hardMs}
-    where id ${chosen}
-    returning ${claimedJobLine(sql`cast(${index} as integer)`)} as line`);
-  return claimed.map(({ line }) => readClaimedJob(line.split(SEPARATOR)));
 }
 
 function* hasDueJob(lane: LaneRequest, now: number): Work<boolean> {
@@ -142,8 +158,8 @@ export function* poll(worker: string, names: readonly string[]): Work<Poll> {
   return { now, stamp, lanes, held };
 }
 
-/** SQLite has one writer, so the transaction is the turn. */
-export function* lockLimiters(limiters: readonly Limiter[], now: number): Work<LockedLimiter[]> {
+/** SQLite has one writer, so the transaction is the lock. */
+function* lockLimiters(limiters: readonly Limiter[], now: number): Work<LockedLimiter[]> {
   const locked: LockedLimiter[] = [];
   for (const limiter of limiters) {
     const stored = yield* first<LimiterState>(
@@ -164,7 +180,7 @@ function* countRunning({ name, queue }: Limiter): Work<{ queue: string; count: n
   return yield* rows(sql`select queue, count(*) as count from jobwarden.running where ${counted} group by queue`);
 }
 
-export function* saveLimiters(locked: readonly LockedLimiter[]): Work<void> {
+function* saveLimiters(locked: readonly LockedLimiter[]): Work<void> {
   for (const { limiter, state, changed } of locked) {
     if (!changed) continue;
     yield* run(sql`
@@ -173,20 +189,8 @@ export function* saveLimiters(locked: readonly LockedLimiter[]): Work<void> {
   }
 }
 
-interface Candidate {
-  id: string;
-  runAt: number;
-  groupKey: string | null;
-}
-
-interface KeyedPick {
-  ids: string[];
-  /** Null when no due job is left. */
-  reached: Omit<KeyedLane, "lane"> | null;
-}
-
 /** Chooses up to `wanted` due jobs of a lane so that no key has more than `cap` running. */
-export function* pickKeyed(lane: LaneRequest, cap: number, wanted: number, now: number): Work<KeyedPick> {
+function* pickKeyed(lane: LaneRequest, cap: number, wanted: number, now: number): Work<KeyedPick> {
   const inLane = sql`c.name = ${lane.name} and c.rank = ${lane.rank}`;
   const due = sql`${inLane} and c.run_at <= ${now} and ${isFreeToStart}`;
   const busy = yield* runningByKey(lane.name);
@@ -216,6 +220,7 @@ export function* pickKeyed(lane: LaneRequest, cap: number, wanted: number, now: 
       where ${inLane} and c.group_key > ${afterKey} and c.worker is null order by c.group_key, c.run_at, c.id limit 1`);
     afterKey = next?.groupKey ?? null;
     if (!next || next.runAt > now || placesFor(afterKey) <= 0) continue;
+    // The job that the hop found is the only one that this key may start, which saves a statement.
     if (cap === 1 && next.afterId === null) {
       take([next]);
       continue;

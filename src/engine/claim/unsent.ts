@@ -2,11 +2,6 @@ import type { Success } from "./claim.js";
 
 const RESULT_CHARACTERS_AT_ONCE = 8_000_000;
 
-interface Parcel<S extends Success> {
-  successes: readonly S[];
-  spentClaims: readonly number[];
-}
-
 /** What a worker has yet to tell the database: its successes, and the claims of which no job is left. */
 export class Unsent<S extends Success> {
   #successes: S[] = [];
@@ -50,7 +45,10 @@ export class Unsent<S extends Success> {
     return this.#successes.splice(0, ids.size);
   }
 
-  /** A claim's list is how a watchdog finds its jobs, so it goes with the last of their successes, or after it. */
+  /**
+   * The claims that may be deleted. On PostgreSQL a claim's row is how a watchdog finds its running jobs, so it must
+   * stay until the last of their successes is recorded.
+   */
   takeSpentClaims(underWay: readonly Success[]): number[] {
     const unrecorded = new Set([...underWay, ...this.#successes].map(({ claim }) => claim));
     const spent = this.#spentClaims;
@@ -59,7 +57,7 @@ export class Unsent<S extends Success> {
   }
 
   /** After a call that failed. */
-  putBack({ successes, spentClaims }: Parcel<S>): void {
+  putBack({ successes, spentClaims }: { successes: readonly S[]; spentClaims: readonly number[] }): void {
     this.#successes = [...successes, ...this.#successes];
     this.#spentClaims.push(...spentClaims);
   }

@@ -1,6 +1,6 @@
 import { givenId, identifier, prefix } from "../../db/column-types.js";
 import { byDialect, type Sql, sql } from "../../db/sql.js";
-import { reserveObjects } from "../claim/limits/reserves.js";
+import { reserveObjects } from "../claim/limits/postgres-reserves.js";
 
 export const stepsChanges: Sql[] = [
   // JSON by which a later attempt tells whether it is still on the same path. It holds no user data but step names.

@@ -1,7 +1,7 @@
 import { generatedId, givenId, identifier, prefix } from "../../db/column-types.js";
-import { byDialect, type Sql, sql } from "../../db/sql.js";
+import { byDialect, compile, Sql, sql } from "../../db/sql.js";
 
-/** What a job keeps as it moves between `jobs` and `finished`. */
+/** What a job keeps as it moves between `jobs` and `finished`. It is part of format 1, so a new column cannot go here. */
 const lastingColumns = sql`
   uuid ${byDialect({ postgres: sql`uuid`, sqlite: sql`text` })} not null,
   created_at bigint not null,
@@ -23,8 +23,11 @@ const lastingColumns = sql`
   progress text,
   trace text`;
 
-export const lastingColumnNames = sql`id, uuid, created_at, run_at, priority, journaled, name, queue, input, refs, key,
-  keep_key_ms, group_key, batch_id, batch_items, version, started_at, moved_at, progress, trace`;
+const lastingNames = compile(lastingColumns, "postgres").text.replace(/\n {2}(\w+)[^,]*/g, " $1");
+/** Released functions hold this list, with its line break. */
+const lastingList = `id,${lastingNames}`.replace(" keep_key_ms", "\n  keep_key_ms");
+
+export const lastingColumnNames = new Sql(() => lastingList);
 
 export const jobTables: Sql[] = [
   // Unfinished jobs. One is running when `worker` is set, and its row is then the attempt's only record.
@@ -210,7 +213,7 @@ export const limitTables: Sql[] = [
   sql`create table jobwarden.limits_revision (only_row integer primary key, revision bigint not null)`,
   sql`insert into jobwarden.limits_revision values (1, 0)`,
 
-  // Token buckets, and the marks of job types that wait at a shared limit. Caps need no row: they count running jobs.
+  // Token buckets, and the reservations of job types that wait at a shared limit. Caps need no row: they count running jobs.
   sql`create table jobwarden.gates (
     key ${identifier} primary key,
     empty_at double precision,

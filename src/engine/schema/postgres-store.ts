@@ -1,7 +1,7 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { Calls } from "../../base/calls.js";
 import { DatabaseUnavailableError, UsageError } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
+import { retrying } from "../../base/retrying.js";
 import { Listeners } from "../../db/notifications.js";
 import { callersTransaction } from "../../db/postgres/callers-transaction.js";
 import { Connections } from "../../db/postgres/connections.js";
@@ -19,6 +19,8 @@ import type { NewJob } from "../job/new-job.js";
 import type { Store } from "../store.js";
 import { applyMigrations, migrations, onFirstUse, schemaVersion } from "./migrations.js";
 
+const MIGRATION_TIMEOUT_MS = 60_000;
+
 export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, logger: Logger): Store {
   const { location, options } = target;
   const handlerPool = new HandlerPool(target, logger);
@@ -35,16 +37,6 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
 
   function write<T>(work: () => Work<T>, lockWaitMs?: number): Promise<T> {
     return retried(() => connections.transaction(work(), { mode: "write", lockWaitMs }));
-  }
-
-  async function retried<T>(send: () => Promise<T>): Promise<T> {
-    for (let tries = 1; ; tries++) {
-      try {
-        return await send();
-      } catch (error) {
-        if (tries === 3 || !(isDeadlock(error) || isReadOnly(error))) throw error;
-      }
-    }
   }
 
   function writeJobs<T>(jobs: readonly NewJob[], work: () => Work<T>): Promise<T> {
@@ -79,7 +71,7 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
     poll: (worker, names) => call(() => connections.single(poll(worker, names))),
     transact: (transaction) => handlerPool.transact(transaction),
     listen: (onNotification) => listeners.add(onNotification),
-    async close({ atOnce = false }: { atOnce?: boolean } = {}) {
+    async close({ atOnce = false } = {}) {
       const settled = Promise.all([refusals.flush(), calls.close()]);
       if (atOnce) {
         connections.drop();
@@ -90,24 +82,25 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
   };
 }
 
-const MIGRATION_TIMEOUT_MS = 60_000;
+/** After a deadlock, or on a server that a failover has left read-only, nothing was written, so it is safe to try again. */
+function retried<T>(send: () => Promise<T>): Promise<T> {
+  return retrying(send, (error, failures) => (failures < 3 && (isDeadlock(error) || isReadOnly(error)) ? 0 : null));
+}
 
 /** Brings the tables up to date, in a moment in which nobody else is using them. */
 export async function migrate(connections: Connections, list = migrations): Promise<MigrateResult> {
   const version = await connections.transaction(schemaVersion(), { mode: "read" });
   if (version >= list.length) return { from: version, to: version };
-  for (const giveUpAt = performance.now() + MIGRATION_TIMEOUT_MS; ; await sleep(100 + 200 * Math.random())) {
-    try {
-      const options = { mode: "write", statementMs: MIGRATION_TIMEOUT_MS } as const;
-      return await connections.transaction(applyMigrations("postgres", list), options);
-    } catch (cause) {
-      if (!isLockConflict(cause)) throw cause;
-      if (performance.now() < giveUpAt) continue;
-      throw new DatabaseUnavailableError(
-        `The tables at ${connections.location} need an upgrade, and have been in use for a minute without a break. ` +
-          "Nothing was changed. Try again once the long transaction or the backup has ended.",
-        { cause },
-      );
-    }
-  }
+  const giveUpAt = performance.now() + MIGRATION_TIMEOUT_MS;
+  const options = { mode: "write", statementMs: MIGRATION_TIMEOUT_MS } as const;
+  const apply = () => connections.transaction(applyMigrations("postgres", list), options);
+  return retrying(apply, (cause) => {
+    if (!isLockConflict(cause)) return null;
+    if (performance.now() < giveUpAt) return 100 + 200 * Math.random();
+    throw new DatabaseUnavailableError(
+      `The tables at ${connections.location} need an upgrade, and have been in use for a minute without a break. ` +
+        "Nothing was changed. Try again once the long transaction or the backup has ended.",
+      { cause },
+    );
+  });
 }

@@ -1,7 +1,7 @@
 import { Calls } from "../../base/calls.js";
 import { messageOf, UsageError } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
-import { Listeners, type Notification, parseNotification } from "../../db/notifications.js";
+import { type Listener, Listeners, parseNotification } from "../../db/notifications.js";
 import { callersTransactions } from "../../db/sqlite/callers-transaction.js";
 import { Connection } from "../../db/sqlite/connection.js";
 import { wipeFreeSpace } from "../../db/sqlite/wipe.js";
@@ -36,7 +36,7 @@ export function openSqlite(
   const call = <T>(use: (connection: Connection) => Promise<T>) =>
     calls.track(() => ready().then(({ connection }) => use(connection)));
 
-  function watchOtherProcesses(onNotification: (notification: Notification) => void): () => void {
+  function watchOtherProcesses(onNotification: Listener): () => void {
     let seen: number | null | undefined;
     const timer = setInterval(() => {
       try {
@@ -52,7 +52,7 @@ export function openSqlite(
   }
 
   const write: Store["write"] = (work) => call((connection) => connection.write(work));
-  const join = callersTransactions(path);
+  const join = callersTransactions(path, { needed: SCHEMA_VERSION, version: schemaVersion });
   const refusals = new RefusalLog(write, logger);
   const enqueue = sqliteEnqueue(async (work) => (await ready()).connection.write(work));
 
@@ -84,7 +84,7 @@ export function openSqlite(
     poll: (worker, names) => call((connection) => connection.read(() => poll(worker, names))),
     listen: (onNotification) => listeners.add(onNotification),
     wipeFreeSpace: () => call((connection) => wipeFreeSpace((work) => connection.outsideTransaction(work))),
-    async close({ atOnce = false }: { atOnce?: boolean } = {}) {
+    async close({ atOnce = false } = {}) {
       const settled = Promise.all([refusals.flush(), calls.close()]);
       if (!atOnce) await settled;
       // A call that is still opening the file has no connection yet.

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Author, attributionOptions, readAttribution } from "../../admin/actions/attribution.js";
+import { type Author, attributionReaders, authorOf } from "../../admin/actions/attribution.js";
 import { insertAuditEntry } from "../../admin/actions/audit.js";
 import type { Context } from "../../admin/actions/change.js";
 import type { Attribution } from "../../admin/api.js";
@@ -13,7 +13,7 @@ import { localSettings, publishedSettings } from "../../alerts/settings.js";
 import { readWatch } from "../../alerts/watch.js";
 import type { Duration } from "../../base/duration.js";
 import { messageOf, UsageError } from "../../base/errors.js";
-import { checkFunction, optional, readChoice, readDurationAtLeast, readOptions } from "../../base/options.js";
+import { callback, duration, orNull, type Readers, readAll, readChoice } from "../../base/options.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import { BUILT_IN_QUEUE } from "../../engine/job/internal-names.js";
 import { readSchedule } from "../../features/schedules/queries.js";
@@ -35,7 +35,7 @@ import {
   type DrillFacts,
   deliveries,
   resolution,
-  type Standing,
+  type StageStatus,
   stagesToAlert,
   warningsOf,
 } from "./stages.js";
@@ -52,6 +52,34 @@ const swept: Diagnosis = {
   fix: RUN_AGAIN,
 };
 
+/** The options of `drill`. */
+export interface DrillOptions extends Attribution {
+  /** For the whole drill. Default: the group wait and at least 2 min more. */
+  timeout?: Duration;
+  /** Called when a stage passes or fails, and when the drill begins to wait for one. */
+  onStage?: (stage: DrillStage) => void;
+  /** Stops the drill. It cleans up, and resolves as failed. */
+  signal?: AbortSignal;
+}
+
+export interface Drills {
+  /**
+   * Sends a harmless fault through the workers, rules and channels that are running, and follows it until its incident
+   * is resolved. It starts no worker. A stage that stays silent gives `ok: false`, not a rejection. Default `"auth"`.
+   */
+  drill(kind?: DrillKind, options?: DrillOptions): Promise<DrillResult>;
+}
+
+const drillOptions = {
+  timeout: orNull(duration(1_000)),
+  onStage: callback<Plan["onStage"]>(),
+  signal(value, what) {
+    if (value === undefined || value instanceof AbortSignal) return value;
+    throw new UsageError(`${what} must be an AbortSignal, such as an AbortController's.`);
+  },
+  ...attributionReaders,
+} satisfies Readers<DrillOptions>;
+
 interface Plan extends Fault {
   author: Author;
   timeoutMs: number | null;
@@ -66,19 +94,14 @@ export function createDrills(context: Context<AllSettings>): Drills {
 
 function readPlan(givenKind: unknown, options: unknown, settings: AllSettings): Plan {
   const kind = readChoice(givenKind ?? "auth", "drill: the kind", drillKinds);
-  const given = readOptions(options, "drill", ["timeout", "onStage", "signal", ...attributionOptions]);
-  const { onStage = () => {}, signal } = given;
-  checkFunction(onStage, "drill: onStage");
-  if (signal !== undefined && !(signal instanceof AbortSignal)) {
-    throw new UsageError("drill: signal must be an AbortSignal, such as an AbortController's.");
-  }
+  const { timeout, onStage = () => {}, signal, ...attribution } = readAll(options, "drill", drillOptions);
   return {
     kind,
     name: drillName(kind, randomBytes(4).toString("hex")),
-    author: readAttribution(given, "drill"),
-    timeoutMs: optional(given.timeout, (timeout) => readDurationAtLeast(timeout, "drill: timeout", 1_000)),
+    author: authorOf(attribution),
+    timeoutMs: timeout,
     leaseMs: Math.max(settings.workerTimeoutMs, SHORTEST_LEASE_MS),
-    onStage: onStage as Plan["onStage"],
+    onStage,
     signal,
   };
 }
@@ -136,8 +159,8 @@ async function follow(
       return { facts: yield* readDrillFacts(plan, settings), running: yield* isDrillRunning(name) };
     });
     const stop = running ? (signal?.aborted ? stopped : null) : swept;
-    const stateOf = (standing: Standing) => progress.follow(standing, facts.now, stop);
-    if (!stagesToAlert(facts).every((standing) => stateOf(standing) === "passed")) {
+    const stateOf = (status: StageStatus) => progress.follow(status, facts.now, stop);
+    if (!stagesToAlert(facts).every((status) => stateOf(status) === "passed")) {
       if (progress.failure) return facts;
     } else if (!deliveries(facts).map(stateOf).includes("waiting")) {
       if (progress.failure || stateOf(resolution(facts)) !== "waiting") return facts;
@@ -152,26 +175,8 @@ async function follow(
   }
 }
 
-/** The options of `drill`. */
-export interface DrillOptions extends Attribution {
-  /** For the whole drill. Default: the group wait and at least 2 min more. */
-  timeout?: Duration;
-  /** Called when a stage passes or fails, and when the drill begins to wait for one. */
-  onStage?: (stage: DrillStage) => void;
-  /** Stops the drill. It cleans up, and resolves as failed. */
-  signal?: AbortSignal;
-}
-
-export interface Drills {
-  /**
-   * Sends a harmless fault through the workers, rules and channels that are running, and follows it until its incident
-   * is resolved. It starts no worker. A stage that stays silent gives `ok: false`, not a rejection. Default `"auth"`.
-   */
-  drill(kind?: DrillKind, options?: DrillOptions): Promise<DrillResult>;
-}
-
 /** Goes by the published settings, since those are what the running processes use. */
-export function* readDrillFacts({ kind, name }: Fault, settings: AllSettings): Work<DrillFacts> {
+function* readDrillFacts({ kind, name }: Fault, settings: AllSettings): Work<DrillFacts> {
   const watch = yield* readWatch(settings);
   const { groupWaitMs, rules } = (yield* publishedSettings()) ?? localSettings(null);
   const rule = drillRules[kind];

@@ -45,7 +45,7 @@ export function* causeFault({ kind, name }: Fault, dialect: Dialect, settings: A
   yield* addJobs(dialect, [{ ...job, ...plain, uuid: randomUUID() }], insertFor(dialect));
   if (kind !== "crash") return;
   const place = { host: hostname(), pid: process.pid };
-  yield* claimAsStandIn(
+  yield* claimAsFakeWorker(
     dialect,
     { id: name, role: "worker", ...place, slots: 0, timeoutMs: DRILL_PATIENCE_MS },
     policy,
@@ -64,30 +64,15 @@ export function* mendFault({ kind, name }: Fault, jobIds: readonly string[], hoo
  * Claims a job as a worker that will never renew its lease. It goes in the transaction that adds the job, where no
  * real worker can get there first.
  */
-export function* claimAsStandIn(dialect: Dialect, worker: NewWorker, policy: JobPolicy): Work<void> {
+function* claimAsFakeWorker(dialect: Dialect, worker: NewWorker, policy: JobPolicy): Work<void> {
   const { name, queue, version, timeouts, priority: rank } = policy;
-  const start = { runAt: 0, id: "0", afterKey: "" };
+  const due = { name, rank, runAt: 0, id: "0", serial: 1, max: 1, effectivePriority: 0, agedPriority: 0, afterKey: "" };
   const request: Omit<CompleteAndClaim, "revision"> = {
     worker: worker.id,
     claim: 1,
     successes: [],
     spentClaims: [],
-    lanes: [
-      {
-        name,
-        rank,
-        queue,
-        version,
-        timeouts,
-        ...start,
-        serial: 1,
-        max: 1,
-        effectivePriority: 0,
-        agedPriority: 0,
-        limiters: [],
-        perKey: null,
-      },
-    ],
+    lanes: [{ ...due, queue, version, timeouts, limiters: [], perKey: null }],
     freeSlots: { own: new Map(), shared: 1 },
     limiters: [],
   };

@@ -18,7 +18,7 @@ const handlers = {
       signal.throwIfAborted();
     });
   },
-  // Its first attempt is lost with the stand-in that claims it, and a real worker gets only the retry.
+  // Its first attempt is lost with the fake worker that claims it, and a real worker gets only the retry.
   crash() {},
 } satisfies Record<string, Handler<unknown>>;
 

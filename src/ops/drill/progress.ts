@@ -1,6 +1,6 @@
 import { command, isoTime } from "../../base/phrases.js";
 import type { DrillStage } from "./drill.js";
-import type { Diagnosis, Standing } from "./stages.js";
+import type { Diagnosis, StageStatus } from "./stages.js";
 
 /** Long enough for a worker that is starting, and for a second try at a channel. */
 const OBSTACLE_LASTS_MS = 6_000;
@@ -30,8 +30,8 @@ export class DrillProgress {
   }
 
   /** A stage that has passed or failed stays so. With `stop`, one that has not passed fails now. */
-  follow(standing: Standing, now: number, stop: Diagnosis | null): DrillStage["state"] {
-    const { stage, channel = null, reached, obstacle } = standing;
+  follow(status: StageStatus, now: number, stop: Diagnosis | null): DrillStage["state"] {
+    const { stage, channel = null, reached, obstacle } = status;
     const over = this.stages.find((each) => each.stage === stage && each.channel === channel);
     if (over) return over.state;
     if (reached) {
@@ -44,12 +44,12 @@ export class DrillProgress {
     wait.obstructedSince = obstacle && (wait.obstructedSince ?? now);
 
     const hopeless = now >= this.deadline || now - (wait.obstructedSince ?? now) >= OBSTACLE_LASTS_MS;
-    const verdict = stop ?? (hopeless ? (obstacle ?? standing.suspicion ?? unexplained(standing)) : null);
+    const verdict = stop ?? (hopeless ? (obstacle ?? status.suspicion ?? unexplained(status)) : null);
     if (verdict) {
       this.report({ stage, channel, state: "failed", message: verdict.cause, fix: verdict.fix }, now);
       return "failed";
     }
-    const message = `Waiting for ${standing.waitsFor}.`;
+    const message = `Waiting for ${status.waitsFor}.`;
     if (now - wait.since >= TELL_WAIT_AFTER_MS && message !== wait.told) {
       wait.told = message;
       this.report({ stage, channel, state: "waiting", message }, now);
@@ -66,7 +66,7 @@ export class DrillProgress {
   }
 }
 
-function unexplained({ waitsFor }: Standing): Diagnosis {
+function unexplained({ waitsFor }: StageStatus): Diagnosis {
   return {
     cause: `The time ran out while waiting for ${waitsFor}.`,
     fix: `Look at ${command("status")} and the workers' logs. If all is well there, give the drill a longer timeout.`,

@@ -84,14 +84,14 @@ export function* deleteMessages(ids: readonly string[]): Work<void> {
   if (ids.length > 0) yield* run(sql`delete from jobwarden.outbox where id ${inIds(ids)}`);
 }
 
-/** Without the stand-in of a `crash` drill, which is the only worker that has no slots. */
+/** Without the fake worker of a `crash` drill, which is the only worker that has no slots. */
 export function countProcesses(): Work<{ workers: number; watchdogs: number }> {
   return only(sql`
     select count(*) filter (where role = 'worker') as workers, count(*) as watchdogs
     from jobwarden.workers w where ${leaseHolds} and (role <> 'worker' or slots > 0)`);
 }
 
-/** Its jobs, its definition and its stand-in. A worker that still runs a job aborts it, as it does any that it no longer holds. */
+/** Its jobs, its definition and its fake worker. A worker that still runs a job aborts it, as it does any that it no longer holds. */
 export function* deleteDrillRows(name: string): Work<void> {
   const ids = inIds((yield* findDrillJobs(name)).map((job) => job.id));
   // In this order, so that a job which finishes meanwhile is found in its new place.

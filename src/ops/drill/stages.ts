@@ -52,7 +52,7 @@ export interface Reached {
 }
 
 /** Where one stage stands. */
-export interface Standing {
+export interface StageStatus {
   stage: DrillStageName;
   channel?: string;
   reached: Reached | null;
@@ -71,7 +71,7 @@ const NO_CHANNEL: Diagnosis = {
 };
 
 /** The stages up to the alert, in order. */
-export function stagesToAlert(facts: DrillFacts): Standing[] {
+export function stagesToAlert(facts: DrillFacts): StageStatus[] {
   const middle = {
     auth: [pickedUp, failed],
     hang: [pickedUp, stalled],
@@ -95,7 +95,7 @@ function noWorker({ workers }: DrillFacts): Diagnosis | null {
   return workers === 0 ? { cause: "No worker is running, so no job starts.", fix: START_ONE } : null;
 }
 
-function enqueued(facts: DrillFacts): Standing {
+function enqueued(facts: DrillFacts): StageStatus {
   const { job, name, kind } = facts;
   const how = kind === "missed" ? "A schedule's tick made" : "Added";
   return {
@@ -106,7 +106,7 @@ function enqueued(facts: DrillFacts): Standing {
   };
 }
 
-function pickedUp(facts: DrillFacts): Standing {
+function pickedUp(facts: DrillFacts): StageStatus {
   const attempt = facts.job?.attempts[0];
   const who = facts.kind === "crash" ? "A stand-in worker has it, and lets its lease run out." : null;
   return {
@@ -123,7 +123,7 @@ function pickedUp(facts: DrillFacts): Standing {
   };
 }
 
-function failed(facts: DrillFacts): Standing {
+function failed(facts: DrillFacts): StageStatus {
   const { endedAt, error } = (facts.job?.state === "dead" && facts.job.attempts.at(-1)) || {};
   const message = `It failed at the step "${error?.step}" and is a dead letter: ${sentence(error?.message ?? "")}`;
   return {
@@ -134,7 +134,7 @@ function failed(facts: DrillFacts): Standing {
   };
 }
 
-function stalled(facts: DrillFacts): Standing {
+function stalled(facts: DrillFacts): StageStatus {
   const { job, now } = facts;
   const step = job?.health === "stuck" && job.progress?.step;
   const message = `It has made no progress at the step "${step}" for ${formatDuration(DRILL_PATIENCE_MS)}.`;
@@ -146,7 +146,7 @@ function stalled(facts: DrillFacts): Standing {
   };
 }
 
-function rescued(facts: DrillFacts): Standing {
+function rescued(facts: DrillFacts): StageStatus {
   const endedAt = facts.job?.attempts.find((attempt) => attempt.outcome === "lost")?.endedAt;
   const message = "A watchdog declared the stand-in lost, and took the job back.";
   return {
@@ -157,7 +157,7 @@ function rescued(facts: DrillFacts): Standing {
   };
 }
 
-function retried(facts: DrillFacts): Standing {
+function retried(facts: DrillFacts): StageStatus {
   const { endedAt, worker } = facts.job?.attempts.find((attempt) => attempt.outcome === "succeeded") ?? {};
   return {
     stage: "retried",
@@ -169,7 +169,7 @@ function retried(facts: DrillFacts): Standing {
   };
 }
 
-function missed(facts: DrillFacts): Standing {
+function missed(facts: DrillFacts): StageStatus {
   const message = `Nobody started it within its grace of ${formatDuration(DRILL_PATIENCE_MS)}, and a watchdog noticed.`;
   return {
     stage: "found",
@@ -179,7 +179,7 @@ function missed(facts: DrillFacts): Standing {
   };
 }
 
-function incidentOpened(facts: DrillFacts): Standing {
+function incidentOpened(facts: DrillFacts): StageStatus {
   const { incident } = facts;
   const rule = drillRules[facts.kind];
   const switchedOff = {
@@ -194,7 +194,7 @@ function incidentOpened(facts: DrillFacts): Standing {
   };
 }
 
-function announced(facts: DrillFacts): Standing {
+function announced(facts: DrillFacts): StageStatus {
   const { incident, groupWaitMs, now } = facts;
   const channels = alertsOf(facts).map((message) => message.channel);
   const at = channels.length > 0 ? (incident?.course.firstToldAt ?? null) : null;
@@ -235,7 +235,7 @@ function alertsOf({ messages }: DrillFacts): DrillMessage[] {
 }
 
 /** One stage for each channel that the first alert goes to. They run side by side. */
-export function deliveries(facts: DrillFacts): Standing[] {
+export function deliveries(facts: DrillFacts): StageStatus[] {
   return alertsOf(facts).map((message) => {
     const { channel, sentAt } = message;
     if (channel === STANDARD_ERROR) {
@@ -257,7 +257,7 @@ export function deliveries(facts: DrillFacts): Standing[] {
   });
 }
 
-function undelivered(message: DrillMessage, facts: DrillFacts): Pick<Standing, "obstacle" | "suspicion"> {
+function undelivered(message: DrillMessage, facts: DrillFacts): Pick<StageStatus, "obstacle" | "suspicion"> {
   const { channel, lastError, underWay, stranded } = message;
   const fix = "Check the channel's address and credentials, and that the workers can reach it.";
   if (lastError !== null) return { obstacle: { cause: `"${channel}" is failing: ${sentence(lastError)}`, fix } };
@@ -270,7 +270,7 @@ function undelivered(message: DrillMessage, facts: DrillFacts): Pick<Standing, "
 }
 
 /** Once the fault is mended, the rule must close the incident and each channel must hear of that. */
-export function resolution(facts: DrillFacts): Standing {
+export function resolution(facts: DrillFacts): StageStatus {
   const { incident, messages } = facts;
   const resolvedAt = incident?.resolvedAt ?? null;
   const unsent = messages.find((message) => message.sentAt === null);

@@ -47,7 +47,7 @@ describePostgres("a busy worker with two calls under way", (store) => {
     finish();
     const request = vi.spyOn(ClaimRequests.prototype, "make");
     onTestFinished(() => request.mockRestore());
-    // Each call comes with an offer: the two that were under way, and three more tries.
+    // Each call comes with a claim request: the two that were under way, and three more tries.
     await until(() => request.mock.calls.length >= 5);
     expect(levels()).toEqual(["error"]);
     proxy.restore();

@@ -13,19 +13,30 @@ import {
 } from "./limits.js";
 import { isOpen } from "./window.js";
 
-/** A cap or a rate as a claim enforces it. Claims through the same gate take turns, in every process. */
+// Turns the limits in force (limits.ts) into the limiters that a job must pass to start.
+//
+// The job "mail" has `concurrency: 2`. Its queue "out" has a rate of 10 a second, and `globalConcurrency` is 20. It passes:
+//
+//     "job mail"    cap 2          counts the running jobs named "mail"
+//     "queue out"   10 a second    a bucket of tokens, stored in the database
+//     "all"         cap 20         counts all running jobs
+//
+// A claim takes as many jobs as the tightest allows. With one "mail" running, 3 tokens and 15 jobs running in all, that is
+// 1. A job with no limits has no limiter, and its claims lock and count nothing. locked-limiter.ts has the arithmetic.
+
+const UNRESERVED = "unreserved";
+
+/** A cap or a rate as a claim enforces it. Claims through the same limiter take turns, in every process. */
 export interface Limiter {
   key: string;
   cap: number | null;
   bucket: Bucket | null;
-  /** Which running jobs count toward the cap: those of a name, those of a queue, or all. A drill never does. */
+  /** Which running jobs count toward the cap: those of a name, those of a queue, or all. A built-in job never does. */
   name: string | null;
   queue: string | null;
   /** Places that these queues have on top of the cap. */
   reserves: { queue: string; places: number }[];
 }
-
-const UNRESERVED = "unreserved";
 
 /** What the jobs of one name must pass to start. */
 export interface JobLimits {
@@ -35,7 +46,7 @@ export interface JobLimits {
   queuePriority: number;
 }
 
-/** Null while they may not start at all. */
+/** Null while they may not start at all: outside their queue's window, or under a cap of 0 such as a pause. */
 export function jobLimitsOf(rules: LimitRules, job: { name: string; queue: string }, now: number): JobLimits | null {
   const { window, priority } = queuePolicyOf(rules, job.queue);
   if (window && !isOpen(window, now)) return null;
@@ -48,17 +59,16 @@ export function jobLimitsOf(rules: LimitRules, job: { name: string; queue: strin
   });
   if (limiters.some((limiter) => limiter.cap === 0)) return null;
   const unreserved = unreservedLimiter(rules, now);
-  // Before the global cap's own gate, where the mark of a job type that waits would hold back a reserved place.
-  if (unreserved)
-    limiters.splice(
-      limiters.findIndex(({ key }) => key === scopeKey(EVERYTHING)),
-      0,
-      unreserved,
-    );
+  if (unreserved) {
+    // It goes before the global cap's own limiter, so that it is the one to hold a lane back when both are full.
+    // A reservation at the global one would keep other queues out of their own places.
+    const global = limiters.findIndex(({ key }) => key === scopeKey(EVERYTHING));
+    limiters.splice(global, 0, unreserved);
+  }
   return { limiters, perKey, queuePriority: priority };
 }
 
-/** The key of the gate that spaces out starts under a limit with `everyMs`. */
+/** The key of the limiter that spaces out starts under a limit with `everyMs`. */
 export function pacingKey(scope: Scope): string {
   return `pace ${scopeKey(scope)}`;
 }
@@ -78,7 +88,7 @@ function pacingLimiters(rules: LimitRules, scope: Scope, now: number): Limiter[]
 
 /**
  * Under a global cap, the places that no queue reserves are open to all. A queue fills its own places first, and only
- * its further jobs count here. With a cap of 10 and four reserves of 2, this gate's cap is 2: a queue that runs 4 jobs
+ * its further jobs count here. With a cap of 10 and four reserves of 2, this limiter's cap is 2: a queue that runs 4 jobs
  * has filled it, and each of the others can still start 2.
  */
 function unreservedLimiter(rules: LimitRules, now: number): Limiter | null {
@@ -91,7 +101,7 @@ function unreservedLimiter(rules: LimitRules, now: number): Limiter | null {
   return { ...limiterOn(EVERYTHING), key: UNRESERVED, cap: Math.max(total - reserved, Number(anyWithout)), reserves };
 }
 
-/** The free places at a gate, given how many jobs of each queue count there. `shared` is below 0 past the cap. */
+/** The free places at a limiter, given how many jobs of each queue count there. `shared` is below 0 past the cap. */
 export function placesLeft(
   { cap, reserves }: Limiter,
   running: readonly { queue: string; count: number }[],

@@ -3,8 +3,8 @@ import { literal, sql } from "../../../db/sql.js";
 import { FRONT_MARGIN, isFreeToStart, KEYS_AT_ONCE } from "../queries.js";
 
 /**
- * Chooses up to `p_wanted` due jobs of a lane so that no key has more than `p_cap` running. The caller holds the job
- * type's gate. `keys` are those of `ids`: an enqueue can replace a job's input, and so its key, until the job is locked.
+ * Chooses up to `p_wanted` due jobs of a lane so that no key has more than `p_cap` running. The caller has locked the job
+ * type's limiter. `keys` are those of `ids`: an enqueue can replace a job's input, and so its key, until the job is locked.
  */
 export const pickKeyedFunction = sql`
   create function jobwarden.pick_keyed_v1(

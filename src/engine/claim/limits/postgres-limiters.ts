@@ -3,9 +3,11 @@ import { literal, type Sql, sql } from "../../../db/sql.js";
 import { BUILT_IN_QUEUE } from "../../job/internal-names.js";
 import type { CompleteAndClaim } from "../claim.js";
 import { totalSlots } from "../slots.js";
-import { RESERVATION_LASTS_MS, RESERVATION_RENEWED_AFTER_MS } from "./grant.js";
+import { RESERVATION_LASTS_MS, RESERVATION_RENEWED_AFTER_MS } from "./locked-limiter.js";
 
-// A claim's turn at its gates, by the rules of core/gate-turn.ts.
+// The rules of locked-limiter.ts, as functions of the server. Their text is released, and so has older words: a "gate" is
+// a limiter, a "turn" a locked limiter, a "mark" a reservation, "standing" the effective priority and "insistence" the
+// aged priority.
 
 export function limitersAsJson({ limiters, freeSlots }: CompleteAndClaim): string | null {
   if (limiters.length === 0) return null;
@@ -17,7 +19,8 @@ export function limitersAsJson({ limiters, freeSlots }: CompleteAndClaim): strin
       except_queues: [BUILT_IN_QUEUE, ...reserves.map(({ queue }) => queue)],
       every_ms: bucket?.everyMs,
       capacity: bucket?.capacity,
-      // Their further jobs are added to this count, so an upper bound will not do for it.
+      // The server counts exactly only when `wanted` more jobs could reach the cap. With reserves it always must, since
+      // what those queues run beyond their own places is added to the count.
       wanted: reserves.length > 0 ? limiter.cap : totalSlots(freeSlots),
     })),
   );
@@ -69,7 +72,7 @@ export const limiterObjects: Sql[] = [
       return v_turns;
     end $$`,
 
-  // `tightest` is the first gate that allows the fewest, or null if all allow what is wanted.
+  // `tightest` is the first limiter that allows the fewest, or null if all allow what is wanted.
   sql`create function jobwarden.gate_allowance_v1(
       p_turns jobwarden.gate_turn_v1[], p_places integer[], p_name text, p_standing float8, p_wanted integer,
       out allowed integer, out tightest integer
@@ -120,7 +123,8 @@ export const limiterObjects: Sql[] = [
     select case when floor(t.tokens) + 1 <= least(t.free, coalesce(t.capacity, 0))
       then ceil(t.at + (floor(t.tokens) + 1 - t.tokens) * t.every_ms)::bigint end $$`,
 
-  // A place that was freed and left for a marked job type is of use only once its worker knows.
+  // Saves what has changed. If a place was freed and left for a reservation, it notifies the workers, so that the one
+  // that waits for it need not wait for its next poll.
   sql`create function jobwarden.close_gates_v1(p_turns jobwarden.gate_turn_v1[], p_freed boolean) returns void
     language plpgsql ${fixedPlans} as $$
     declare t jobwarden.gate_turn_v1;

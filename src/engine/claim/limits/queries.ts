@@ -33,7 +33,7 @@ export function limitDefinitions({ globalConcurrency, queues }: Omit<LimitRules,
 }
 
 export function* readLimitRules(): Work<LimitRules & { revision: number }> {
-  // First, so that a change which commits in between makes these rules stale rather than wrong.
+  // Read first, so that a change which commits in between leaves an old revision here, and a claim finds that out.
   const { revision } = yield* only<{ revision: number }>(sql`select revision from jobwarden.limits_revision`);
   const published = yield* readDefinitionsOf(["settings", "queue", "job"]);
   return {

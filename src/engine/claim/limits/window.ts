@@ -1,6 +1,6 @@
 import { DAY, HOUR } from "../../../base/duration.js";
 import { UsageError } from "../../../base/errors.js";
-import { optional, readList, readOptions, readText } from "../../../base/options.js";
+import { list, orNull, type Readers, readAll, readText } from "../../../base/options.js";
 import { offsetAt, readTimeZone } from "../../../base/time.js";
 
 /** The hours in which a queue's jobs may start. */
@@ -27,18 +27,22 @@ export interface Window {
 const WEEKDAY_OF_EPOCH = 4;
 const dayNames = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
 
+const windowOptions = {
+  from: readClock,
+  to: readClock,
+  timeZone: readTimeZone,
+  days: orNull(list(readDay)),
+} satisfies Readers<WindowOptions>;
+
 export function readWindow(value: unknown, what: string): Window {
-  const given = readOptions(value, what, ["from", "to", "timeZone", "days"]);
-  const fromMs = readClock(given.from, `${what}.from`);
-  const toMs = readClock(given.to, `${what}.to`);
+  const { from: fromMs, to: toMs, timeZone, days } = readAll(value, what, windowOptions, ".");
   if (fromMs === DAY) throw new UsageError(`${what}.from is "24:00". Write "00:00".`);
   if (fromMs === toMs) {
     throw new UsageError(`${what} has no length: from and to are the same. A whole day is "00:00" to "24:00".`);
   }
-  const days = optional(given.days, (list) => readList(list, `${what}.days`, readDay)) ?? [...dayNames.keys()];
-  if (days.length === 0)
+  if (days?.length === 0)
     throw new UsageError(`${what}.days is empty, so it would never open. Leave it out for every day.`);
-  return { fromMs, toMs, timeZone: readTimeZone(given.timeZone, `${what}.timeZone`), days: [...new Set(days)].sort() };
+  return { fromMs, toMs, timeZone, days: [...new Set(days ?? dayNames.keys())].sort() };
 }
 
 function readClock(value: unknown, what: string): number {

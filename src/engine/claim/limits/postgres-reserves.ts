@@ -2,8 +2,8 @@ import { fixedPlans } from "../../../db/postgres/statements.js";
 import { type Sql, sql } from "../../../db/sql.js";
 import { completeAndClaimThrough } from "../postgres-claim.js";
 
-// A claim under a global cap with reserves, by the rules of core/gate-turn.ts. Each queue's own places get a turn of
-// their own, under the key 'reserve QUEUE'. It is never stored, and adds to what the gate 'unreserved' allows.
+// A claim under a global cap with reserves, by the rules of locked-limiter.ts. Each queue's own places become one more
+// locked limiter, under the key 'reserve QUEUE'. It is never stored, and adds to what the limiter 'unreserved' allows.
 
 export const reserveObjects: Sql[] = [
   sql`create function jobwarden.open_reserves_v1(p_gates json) returns jobwarden.gate_turn_v1[]

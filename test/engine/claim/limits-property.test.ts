@@ -1,0 +1,81 @@
+import fc from "fast-check";
+import { expect, it } from "vitest";
+import { describeStores } from "../../support/databases.js";
+import { storeOpener } from "./claim-stores.js";
+import { events, Simulation, START, setups } from "./simulation.js";
+
+/** Longer than a reservation lasts, and than the slowest rate takes for a token. */
+const PATIENCE_SECONDS = 6;
+/** A bucket also holds the tokens of this much time, so that a late claim loses none. */
+const LATENESS_MS = 25;
+
+/** The caps that these running jobs would exceed, worked out from the setup alone. */
+function exceededCaps({ queues, jobs, unreserved }, running) {
+  const count = (test) => running.filter(test).length;
+  const beyondReserves = (test) =>
+    Object.entries(queues).reduce(
+      (sum, [queue, { reserve }]) => sum + Math.max(count((job) => job.queue === queue && test(job)) - reserve, 0),
+      0,
+    );
+  const caps = running.flatMap(({ name, queue, key, worker }) => [
+    [`job ${name}`, jobs[name].concurrency, count((job) => job.name === name)],
+    [`key ${key} of ${name}`, key && jobs[name].perKey, count((job) => job.name === name && job.key === key)],
+    [`queue ${queue}`, queues[queue].concurrency, count((job) => job.queue === queue)],
+    [`slots of ${worker.id}`, worker.sharedSlots, beyondReserves((job) => job.worker === worker)],
+    ["global", unreserved, beyondReserves(() => true)],
+  ]);
+  return caps.filter(([, cap, used]) => cap !== null && used > cap).map(([what]) => what);
+}
+
+/** The rates that the starts from any one of them up to `now` exceed. */
+function exceededRates({ queues, jobs }, starts, now) {
+  return [...Object.entries(queues), ...Object.entries(jobs)].flatMap(([scope, { rate }]) => {
+    const own = starts.filter(({ name, queue }) => name === scope || queue === scope);
+    const allowedSince = (time) => rate.burst + ((now - time + LATENESS_MS) * rate.limit) / rate.perMs;
+    return rate && own.some(({ startedAt }, index) => own.length - index > allowedSince(startedAt)) ? scope : [];
+  });
+}
+
+/** The waiting jobs that some worker could run beside those that are running. */
+function startable({ setup, workers, waiting, running }) {
+  const fits = (job, worker) =>
+    worker.names.includes(job.name) && exceededCaps(setup, [...running.values(), { ...job, worker }]).length === 0;
+  return [...waiting.values()].filter((job) => workers.some((worker) => fits(job, worker))).map(({ id }) => id);
+}
+
+/** With no job ending, every worker polls once a second until no more can start. */
+async function expectSlotsToFill(simulation) {
+  let idleSeconds = 0;
+  do {
+    const before = simulation.starts.length;
+    simulation.wait({ ms: 1_000 });
+    for (const worker of simulation.workers.keys()) await simulation.claim({ worker, polls: true });
+    idleSeconds = simulation.starts.length > before ? 0 : idleSeconds + 1;
+  } while (idleSeconds < PATIENCE_SECONDS && startable(simulation).length > 0);
+  expect(startable(simulation), "jobs that wait beside a free slot").toEqual([]);
+}
+
+describeStores("under random limits", (store) => {
+  it("no cap or rate is exceeded, and no slot that could be filled stays empty", { timeout: 180_000 }, async () => {
+    const open = await storeOpener(store);
+    const rounds = fc.array(fc.array(events, { minLength: 5, maxLength: 25 }), { minLength: 1, maxLength: 3 });
+    const property = fc.asyncProperty(setups, rounds, async (setup, rounds) => {
+      const clock = { now: START };
+      const opened = await open(clock);
+      const simulation = new Simulation(opened, clock, setup, () => {
+        expect(exceededCaps(setup, [...simulation.running.values()]), "caps exceeded").toEqual([]);
+        expect(exceededRates(setup, simulation.starts, clock.now), "rates exceeded").toEqual([]);
+      });
+      try {
+        await simulation.begin();
+        for (const round of rounds) {
+          for (const event of round) await simulation.apply(event);
+          await expectSlotsToFill(simulation);
+        }
+      } finally {
+        await opened.close();
+      }
+    });
+    await fc.assert(property, { numRuns: 50 });
+  });
+});

@@ -1,4 +1,5 @@
 import { formatDuration } from "../base/duration.js";
+import { LogThrottle } from "../base/log-throttle.js";
 import { after, Loop } from "../base/loop.js";
 import type { Database } from "../db/store.js";
 import { takeTaskLock } from "../db/task-locks.js";
@@ -23,7 +24,7 @@ export class DeadManSwitch {
   readonly #gapMs: number;
   readonly #loop: Loop;
   #nextAt = 0;
-  #fault: { text: string; loggedAt: number } | undefined;
+  #fault: { text: string; throttle: LogThrottle } | undefined;
 
   constructor(
     private readonly url: URL,
@@ -96,9 +97,9 @@ export class DeadManSwitch {
     if (text === null) {
       if (last) logger.info({}, "Pinged deadManUrl again.");
       this.#fault = undefined;
-    } else if (last?.text !== text || performance.now() - last.loggedAt >= REPEAT_LOG_MS) {
-      logger.warn({}, text);
-      this.#fault = { text, loggedAt: performance.now() };
+    } else {
+      this.#fault = last?.text === text ? last : { text, throttle: new LogThrottle(REPEAT_LOG_MS) };
+      if (this.#fault.throttle.allows()) logger.warn({}, text);
     }
   }
 }

@@ -1,4 +1,5 @@
 import { messageOf } from "../base/errors.js";
+import { LogThrottle } from "../base/log-throttle.js";
 import type { Logger } from "../base/logger.js";
 import { scrub } from "../base/secrets/scrub.js";
 import { isCodeFault } from "../db/faults.js";
@@ -16,7 +17,7 @@ export interface Round {
  * cannot catch it, and is repeated without that part.
  */
 export class Quarantine {
-  readonly #broken = new Map<string, { retryAt: number; loggedAt: number }>();
+  readonly #broken = new Map<string, { retryAt: number; throttle: LogThrottle }>();
 
   constructor(
     private readonly logger: Logger,
@@ -50,16 +51,14 @@ export class Quarantine {
   }
 
   #admit(part: string, error: unknown): void {
-    const now = performance.now();
-    let loggedAt = this.#broken.get(part)?.loggedAt;
-    if (loggedAt === undefined || now - loggedAt >= REPEAT_LOG_MS) {
-      loggedAt = now;
+    const throttle = this.#broken.get(part)?.throttle ?? new LogThrottle(REPEAT_LOG_MS);
+    if (throttle.allows()) {
       this.logger.error(
         {},
         `Could not check ${part}; the rest goes on, and it is tried again. ${scrub(messageOf(error))}`,
       );
     }
-    this.#broken.set(part, { retryAt: now + this.retryMs, loggedAt });
+    this.#broken.set(part, { retryAt: performance.now() + this.retryMs, throttle });
   }
 
   #releaseAllBut(skipped: ReadonlySet<string>): void {

@@ -1,10 +1,11 @@
 import { messageOf } from "./errors.js";
+import { LogThrottle } from "./log-throttle.js";
 import type { Logger } from "./logger.js";
 import { LONGEST_TIMER_MS } from "./promises.js";
+import { backoffMs, jittered } from "./retrying.js";
 import { scrub } from "./secrets/scrub.js";
 
 const LONGEST_BACKOFF_MS = 5_000;
-const REPEAT_LOG_MS = 60_000;
 
 /** A timer that also holds beyond the 24.8 days at which Node's overflows. Returns the function that cancels it. */
 export function after(ms: number, fire: () => void): () => void {
@@ -31,10 +32,10 @@ interface LoopOptions {
 export class Loop {
   readonly #options: LoopOptions;
   readonly #ended: Promise<void>;
+  readonly #throttle = new LogThrottle();
   #stopping = false;
   #woken = false;
   #failures = 0;
-  #loggedAt = 0;
   #interrupt: (() => void) | undefined;
 
   constructor(options: LoopOptions) {
@@ -78,15 +79,14 @@ export class Loop {
       const waitMs = await runOnce();
       if (this.#failures > 0) logger.info({ failures: this.#failures }, `Able to ${task} again.`);
       this.#failures = 0;
+      this.#throttle.reset();
       return waitMs;
     } catch (error) {
       this.#failures++;
-      if (this.#failures === 1 || performance.now() - this.#loggedAt >= REPEAT_LOG_MS) {
-        this.#loggedAt = performance.now();
+      if (this.#throttle.allows()) {
         logger.error({ failures: this.#failures }, `Could not ${task}; trying again. ${scrub(messageOf(error))}`);
       }
-      const backoffMs = Math.min(LONGEST_BACKOFF_MS, longestBackoffMs, 50 * 2 ** Math.min(this.#failures, 10));
-      return backoffMs * (0.5 + Math.random() / 2);
+      return jittered(backoffMs(this.#failures, 100, Math.min(LONGEST_BACKOFF_MS, longestBackoffMs)));
     }
   }
 }

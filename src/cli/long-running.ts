@@ -3,7 +3,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { DestinationStream } from "pino";
 import { jsonLogger, readLogger } from "../base/default-logger.js";
 import { DatabaseUnavailableError } from "../base/errors.js";
+import { LogThrottle } from "../base/log-throttle.js";
 import type { Logger } from "../base/logger.js";
+import { backoffMs, jittered } from "../base/retrying.js";
 import { scrub, scrubAndCut } from "../base/secrets/scrub.js";
 import { messageText, stackText } from "../engine/job/classify/error-text.js";
 import { recentSecrets } from "../engine/run/job-log.js";
@@ -12,7 +14,6 @@ import { type Config, createWarden, type Warden } from "../index.js";
 import type { Need, Shell } from "./shell.js";
 
 const LONGEST_WAIT_MS = 5_000;
-const REPEAT_LOG_MS = 60_000;
 /** How long a start that is under way may take after a signal. One that succeeds has to be stopped in order. */
 const START_GRACE_MS = 1_000;
 /** Ctrl-C reaches a process under npx or `npm run` twice: from the terminal, and passed on by npm. */
@@ -70,18 +71,15 @@ export function openService(
 /** Undefined if the signal comes first. */
 async function startWhenReachable(start: () => Promise<Service>, logger: Logger, signal: AbortSignal) {
   const aborted = once(signal, "abort");
-  let loggedAt = Number.NEGATIVE_INFINITY;
+  const throttle = new LogThrottle();
   for (let failures = 1; !signal.aborted; failures++) {
     try {
       return await start();
     } catch (error) {
       if (!(error instanceof DatabaseUnavailableError)) throw error;
-      if (performance.now() - loggedAt >= REPEAT_LOG_MS) {
-        loggedAt = performance.now();
-        logger.warn({ failures }, `Waiting for the database. ${scrub(error.message)}`);
-      }
+      if (throttle.allows()) logger.warn({ failures }, `Waiting for the database. ${scrub(error.message)}`);
     }
-    const waitMs = Math.min(LONGEST_WAIT_MS, 125 * 2 ** failures) * (0.5 + Math.random() / 2);
+    const waitMs = jittered(backoffMs(failures, 250, LONGEST_WAIT_MS));
     await Promise.race([sleep(waitMs), aborted]);
   }
   return undefined;

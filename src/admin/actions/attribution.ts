@@ -12,8 +12,6 @@ export const attributionReaders = {
   reason: orNull(text(MAX_REASON_CHARS)),
 } satisfies Readers<Attribution>;
 
-export const attributionOptions = ["by", "reason"] as const;
-
 /** Who makes a change and why, as the audit log stores it. */
 export type Author = Pick<NewAuditEntry, "actor" | "reason">;
 
@@ -27,10 +25,6 @@ export function authorOf(
 /** For a call that has no other options. */
 export function readAuthor(options: unknown, call: string): Author {
   return authorOf(readAll(options, call, attributionReaders));
-}
-
-export function readAttribution({ by, reason }: { by?: unknown; reason?: unknown }, call: string): Author {
-  return readAuthor({ by, reason }, call);
 }
 
 export function loginName(): string {

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { withKeyOptional } from "../../app/config.js";
 import { readDatabase } from "../../app/database.js";
 import { DatabaseUnavailableError, messageOf, UsageError } from "../../base/errors.js";
+import { retrying } from "../../base/retrying.js";
 import { isSecretName } from "../../base/secrets/names.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
 import { connectTimeoutOf, DEFAULT_CONNECT_TIMEOUT_MS } from "../../db/postgres/url.js";
@@ -102,16 +103,11 @@ async function report(warden: Warden, monitor: string, ping: PingOptions): Promi
   if (outcome === "limited") throw new Error(`The monitor "${monitor}" is pinged too often.`);
 }
 
-async function reportEnd(warden: Warden, monitor: string, ping: PingOptions): Promise<void> {
-  for (let tries = 1; ; tries++) {
-    try {
-      await report(warden, monitor, ping);
-      return await warden.close();
-    } catch (error) {
-      if (tries === END_TRIES || !(error instanceof DatabaseUnavailableError)) throw error;
-    }
-    await sleep(RETRY_MS);
-  }
+function reportEnd(warden: Warden, monitor: string, ping: PingOptions): Promise<void> {
+  return retrying(
+    () => report(warden, monitor, ping).then(() => warden.close()),
+    (error, failures) => (failures < END_TRIES && error instanceof DatabaseUnavailableError ? RETRY_MS : null),
+  );
 }
 
 async function giveUp(connectMs: () => number): Promise<never> {

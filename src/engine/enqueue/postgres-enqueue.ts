@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
 import { Batcher, type Waiting } from "../../base/batcher.js";
 import { DatabaseUnavailableError, EnqueueUnknownError, messageOf, UsageError } from "../../base/errors.js";
 import { within } from "../../base/promises.js";
+import { retrying } from "../../base/retrying.js";
 import type { CallersTransaction } from "../../db/postgres/callers-transaction.js";
 import type { Connections } from "../../db/postgres/connections.js";
 import { ConnectionLostError, endsSession, isLockConflict, isReadOnly, reason } from "../../db/postgres/faults.js";
@@ -210,20 +210,15 @@ export class PostgresEnqueuer implements Pick<EnqueueStore, "enqueue" | "writeMa
     return this.#connections.transaction(work(), { mode: "write", lockWaitMs, deadline });
   }
 
-  async #recover(receipt: string, deadline: number): Promise<Enqueued[] | null> {
-    for (;;) {
-      try {
-        return await this.#connections.single(claimReceipt(receipt), deadline);
-      } catch (cause) {
-        if (deadline - performance.now() < 300 || this.#connections.dropped) {
-          throw new EnqueueUnknownError(
-            `The connection broke while the enqueue was committing, so the job may or may not exist. With a key, it is safe to enqueue again. ${messageOf(cause)}`,
-            { cause },
-          );
-        }
-        await sleep(200);
-      }
-    }
+  #recover(receipt: string, deadline: number): Promise<Enqueued[] | null> {
+    const lookUp = () => this.#connections.single(claimReceipt(receipt), deadline);
+    return retrying(lookUp, (cause) => {
+      if (deadline - performance.now() >= 300 && !this.#connections.dropped) return 200;
+      throw new EnqueueUnknownError(
+        `The connection broke while the enqueue was committing, so the job may or may not exist. With a key, it is safe to enqueue again. ${messageOf(cause)}`,
+        { cause },
+      );
+    });
   }
 
   #whenReady(timeoutMs: number): Promise<unknown> {

@@ -1,10 +1,11 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { JobwardenError } from "../../base/errors.js";
+import { backoffMs, retrying } from "../../base/retrying.js";
 import { isLockConflict } from "../../db/postgres/faults.js";
 import { onceIfSame } from "../../db/postgres/statements.js";
 import { SEPARATOR, separator, sql } from "../../db/sql.js";
 import { only, run, type Work } from "../../db/work.js";
 import type { Enqueued, NewJob } from "../job/new-job.js";
+import { enqueuedColumnNames } from "../schema/job-tables.js";
 
 // A function keeps its plans with no prepared statement, so it is as fast behind PgBouncer as without.
 // An array that holds nothing but nulls is passed as null, and unnest pads it. A name, queue or priority that all jobs
@@ -22,8 +23,7 @@ export const insertFunction = sql`
     v_answer text;
   begin
     with inserted as (
-      insert into jobwarden.jobs (uuid, name, queue, priority, rank, created_at, run_at, input, secrets, refs, key,
-        keep_key_ms, after_id, group_key, batch_id, batch_items, trace)
+      insert into jobwarden.jobs (${enqueuedColumnNames})
       select n.uuid, coalesce(n.name, p_names[1]), coalesce(n.queue, p_queues[1]), coalesce(n.priority, p_priorities[1]),
         coalesce(n.priority, p_priorities[1]), v_now, coalesce(n.run_at, v_now + coalesce(n.delay, 0)),
         n.input, n.secrets, n.refs, n.key, n.keep_key_ms, n.after_id, n.group_key, n.batch_id, n.batch_items, n.trace
@@ -112,16 +112,12 @@ export function needsLocks(job: NewJob): boolean {
 }
 
 /** Waits for the jobs' keys or queue between tries rather than in the database, where it would hold a connection. */
-export async function untilUnlocked<T>(jobs: readonly NewJob[], giveUpAt: number, send: () => Promise<T>): Promise<T> {
-  for (let pauseMs = 10; ; pauseMs = Math.min(2 * pauseMs, 200)) {
-    try {
-      return await send();
-    } catch (cause) {
-      if (!isLockConflict(cause)) throw cause;
-      if (performance.now() > giveUpAt) throw new JobwardenError(describeHolder(jobs[0]), { cause });
-      await sleep(pauseMs * (0.5 + Math.random()));
-    }
-  }
+export function untilUnlocked<T>(jobs: readonly NewJob[], giveUpAt: number, send: () => Promise<T>): Promise<T> {
+  return retrying(send, (cause, failures) => {
+    if (!isLockConflict(cause)) return null;
+    if (performance.now() > giveUpAt) throw new JobwardenError(describeHolder(jobs[0]), { cause });
+    return backoffMs(failures, 10, 200) * (0.5 + Math.random());
+  });
 }
 
 function describeHolder(job: NewJob | undefined): string {

@@ -2,6 +2,7 @@ import { literal, notify, sql } from "../../db/sql.js";
 import { databaseTime, only, run, type Work } from "../../db/work.js";
 import type { NewJob } from "../job/new-job.js";
 import { indexRefs } from "../job/refs.js";
+import { enqueuedColumnNames } from "../schema/job-tables.js";
 
 type Read = (job: NewJob) => string | number | null;
 
@@ -25,8 +26,7 @@ export function* insertJobs(jobs: readonly NewJob[]): Work<string[]> {
     ${column((job) => job.afterId)}, ${column((job) => job.groupKey)}, ${column((job) => job.batch?.id ?? null)},
     ${column((job) => job.batch?.items ?? null)}, ${column((job) => job.trace ?? null)}`;
   yield* run(sql`
-    insert into jobwarden.jobs (uuid, name, queue, priority, rank, created_at, run_at, input, secrets, refs, key,
-      keep_key_ms, after_id, group_key, batch_id, batch_items, trace)
+    insert into jobwarden.jobs (${enqueuedColumnNames})
     select ${values} from jsonb_each(${JSON.stringify(jobs.map((job) => varying.map((read) => read(job))))})`);
 
   const firstDue = new Map<string, number>();

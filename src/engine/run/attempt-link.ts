@@ -1,10 +1,10 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { Batcher } from "../../base/batcher.js";
 import type { Clock } from "../../base/clock.js";
 import { formatDuration } from "../../base/duration.js";
 import { DatabaseUnavailableError, messageOf, UsageError } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
 import { command } from "../../base/phrases.js";
+import { backoffMs, retrying } from "../../base/retrying.js";
 import type { Bucket } from "../../base/token-bucket.js";
 import type { StoredValue } from "../../base/values/stored-value.js";
 import type { Database } from "../../db/store.js";
@@ -80,15 +80,10 @@ export function journalBatcher(db: Database): LinkServices["journal"] {
 }
 
 /** Waits out an outage: the writes of an attempt are all safe to repeat. */
-export async function untilAnswered<T>(call: () => Promise<T>, giveUp: () => boolean): Promise<T> {
-  for (let pauseMs = 50; ; pauseMs = Math.min(2 * pauseMs, 2_000)) {
-    try {
-      return await call();
-    } catch (error) {
-      if (!(error instanceof DatabaseUnavailableError) || giveUp()) throw error;
-    }
-    await sleep(pauseMs, undefined, { ref: false });
-  }
+export function untilAnswered<T>(call: () => Promise<T>, giveUp: () => boolean): Promise<T> {
+  const pauseAfter = (error: unknown, failures: number) =>
+    error instanceof DatabaseUnavailableError && !giveUp() ? backoffMs(failures, 50, 2_000) : null;
+  return retrying(call, pauseAfter, { ref: false });
 }
 
 /** The worker's end of the link to a handler. It merges signs of life, and fences every write. */

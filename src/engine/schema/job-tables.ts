@@ -29,6 +29,10 @@ const lastingList = `id,${lastingNames}`.replace(" keep_key_ms", "\n  keep_key_m
 
 export const lastingColumnNames = new Sql(() => lastingList);
 
+/** What an enqueue writes. A released function holds this text, down to its indentation. */
+export const enqueuedColumnNames = sql`uuid, name, queue, priority, rank, created_at, run_at, input, secrets, refs, key,
+        keep_key_ms, after_id, group_key, batch_id, batch_items, trace`;
+
 export const jobTables: Sql[] = [
   // Unfinished jobs. One is running when `worker` is set, and its row is then the attempt's only record.
   // On PostgreSQL no column that a claim writes is indexed and each page has room for a claimed copy of all its

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { backoffMs, jittered } from "../../../base/retrying.js";
 import type { EnqueueStore } from "../../store.js";
 import { Refused } from "./admission.js";
 
@@ -6,7 +7,7 @@ const LONGEST_PAUSE_MS = 250;
 
 /** The pause before asking a full queue again. It is uneven, so that producers do not all ask together. */
 export function pauseBefore(tries: number): number {
-  return Math.min(10 * 2 ** tries, LONGEST_PAUSE_MS) * (0.5 + Math.random() / 2);
+  return jittered(backoffMs(tries + 1, 10, LONGEST_PAUSE_MS));
 }
 
 /**

@@ -72,6 +72,11 @@ describeStores("under random limits", (store) => {
           for (const event of round) await simulation.apply(event);
           await expectSlotsToFill(simulation);
         }
+        // The places that one worker frees must also reach the workers that were held back.
+        for (let wave = 0; wave < 6 && simulation.running.size > 0; wave++) {
+          for (const _ of simulation.running.keys()) await simulation.end({ job: 0, how: "succeed" });
+          await expectSlotsToFill(simulation);
+        }
       } finally {
         await opened.close();
       }

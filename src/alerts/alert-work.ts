@@ -1,22 +1,28 @@
+import { isCodeFault } from "../db/faults.js";
 import { join, type Sql, sql } from "../db/sql.js";
+import type { Database } from "../db/store.js";
 import { digitsOf, only, type Work } from "../db/work.js";
-import { anyLeftBehind } from "./cleanup-queries.js";
-import { anyDigestDue, anyLeaderless } from "./held-alerts.js";
+import { anyAbandoned, anyStranded } from "./cleanup.js";
+import { anyDigestDue, anyLeaderless } from "./dispatch.js";
 import { OUTAGE } from "./outage-alarm.js";
-import { anyNewlyFailing, anySendable, anyStranded } from "./outbox.js";
-import { anyOpen, anyStepDue, silencedForMs } from "./queries.js";
+import { anyNewlyFailing, anySendable } from "./outbox.js";
 
 /** Open incidents are looked at this often at least, which applies new settings and mends a clock that was set back. */
 const REVIEW_MS = 60_000;
 
-export interface AlertWork {
+/** The outage's incident has no row, so no silence can name it by id. 0 if no silence covers it. */
+const outageSilencedMs = sql`coalesce((
+  select max(ends_at) - jobwarden.now() from jobwarden.silences
+  where ends_at > jobwarden.now() and incident_id is null and coalesce(rule, ${OUTAGE.rule}) = ${OUTAGE.rule}
+    and coalesce(subject, ${OUTAGE.subject}) = ${OUTAGE.subject}), 0)`;
+
+interface AlertWork {
   check: boolean;
   /** Some rule may find a change. If not, a check is only for the incidents that are open. */
   news: boolean;
   send: boolean;
-  copy: boolean;
-  /** Some message may be for a channel that is gone. */
-  drop: boolean;
+  stranded: boolean;
+  abandoned: boolean;
   /** How long `database-unreachable` is silenced, which cannot be asked once it matters. */
   outageSilencedMs: number;
 }
@@ -32,41 +38,49 @@ export interface AlertWatch {
 }
 
 /** What there is to do, in one statement that writes nothing. */
-export function* findAlertWork(watch: AlertWatch): Work<AlertWork> {
-  const conditions = conditionsOf(watch);
-  const { digits, silencedMs } = yield* only<{ digits: string; silencedMs: number }>(
-    sql`select ${digitsOf(conditions)} as digits, ${silencedForMs(OUTAGE)} as silenced_ms`,
-  );
-  const [due, news, send, copy, drop] = conditions.map((_, index) => digits[index] === "1") as Five<boolean>;
-  return { check: due || news, news, send, copy, drop, outageSilencedMs: silencedMs };
+export async function findAlertWork(db: Database, watch: AlertWatch): Promise<AlertWork> {
+  try {
+    return await db.read(() => readAlertWork(watch), { alone: "alert work" });
+  } catch (error) {
+    if (!isCodeFault(error)) throw error;
+    // A rule's precondition may be at fault. The check then meets the same fault, and names the rule.
+    return { ...(await db.read(() => readAlertWork({ ...watch, preconditions: [] }))), check: true, news: true };
+  }
 }
 
 /** Holds whenever `findAlertWork` would find anything. It is all that alerting costs while nothing changes. */
 export function anyAlertWork(watch: AlertWatch): Sql {
-  return join([...conditionsOf(watch), sql`${silencedForMs(OUTAGE)} > 0`], " or ");
+  return join([...conditionsOf(watch), sql`${outageSilencedMs} > 0`], " or ");
 }
 
-type Five<T> = [T, T, T, T, T];
+function* readAlertWork(watch: AlertWatch): Work<AlertWork> {
+  const { digits, silencedMs } = yield* only<{ digits: string; silencedMs: number }>(
+    sql`select ${digitsOf(conditionsOf(watch))} as digits, ${outageSilencedMs} as silenced_ms`,
+  );
+  const [due, news = false, send = false, stranded = false, abandoned = false] = [...digits].map((d) => d === "1");
+  return { check: due || news, news, send, stranded, abandoned, outageSilencedMs: silencedMs };
+}
 
-function conditionsOf({ preconditions, channels, strandedMs, checkEveryMs, review }: AlertWatch): Five<Sql> {
+function conditionsOf({ preconditions, channels, strandedMs, checkEveryMs, review }: AlertWatch): Sql[] {
+  const open = sql`select 1 from jobwarden.incidents where resolved_at is null`;
   const reasons = [
-    anyStepDue(checkEveryMs),
+    sql`exists (${open} and due_at <= jobwarden.now() + ${checkEveryMs})`,
     anyNewlyFailing,
     anyDigestDue,
     anyLeaderless,
-    review ? anyOpen : sql`(${anyOpen} and ${turnOlderThan("alerts", REVIEW_MS)})`,
+    review ? sql`exists (${open})` : sql`(exists (${open}) and ${taskLockOlderThan("alerts", REVIEW_MS)})`,
     // A database that is full or locked still answers reads. The check then finds out that it takes no writes.
-    turnOlderThan("watchdog", 2 * checkEveryMs + 2_000),
+    taskLockOlderThan("watchdog", 2 * checkEveryMs + 2_000),
   ];
   return [
     join(reasons, " or "),
     join([sql`false`, ...preconditions], " or "),
     anySendable(channels),
     anyStranded(channels, strandedMs),
-    anyLeftBehind(channels),
+    anyAbandoned(channels),
   ];
 }
 
-function turnOlderThan(purpose: string, ms: number): Sql {
+function taskLockOlderThan(purpose: string, ms: number): Sql {
   return sql`exists (select 1 from jobwarden.task_locks where purpose = ${purpose} and abs(jobwarden.now() - taken_at) > ${ms})`;
 }

@@ -3,15 +3,14 @@ import type { Hooks } from "../engine/hooks.js";
 import { readJobPolicies } from "../engine/job/definitions.js";
 import { isBuiltIn } from "../engine/job/internal-names.js";
 import type { JobPolicy } from "../engine/job/job-policy.js";
-import { alertAbout, dispatch, dispatchDigests } from "./dispatch.js";
+import { dispatch, dispatchDigests } from "./dispatch.js";
 import type { Incident } from "./incident.js";
 import { type Circumstances, isBelowThreshold, nextStep } from "./incident-step.js";
 import { describeChange, summaryFor } from "./incident-view.js";
 import { findCause, findSilence, type OpenIncident } from "./inhibition.js";
-import type { Alert, IncidentDetails } from "./message.js";
+import { type Alert, buildAlert, type IncidentDetails } from "./message.js";
 import { type AlertSettings, thresholdFor } from "./options.js";
 import { noticeFailing } from "./outbox.js";
-import type { Round } from "./quarantine.js";
 import { insertIncident, lockOpenIncidents, readSilences, saveIncident } from "./queries.js";
 import { type Concern, routeFor } from "./routes.js";
 import type { Rule, Sighting } from "./rule.js";
@@ -24,9 +23,15 @@ export interface Checked {
   nextInMs: number;
 }
 
+/** How far one try at a check has come. A part is a rule, an incident or the digests, named to finish "Could not check …". */
+export interface CheckProgress {
+  skipped: ReadonlySet<string>;
+  running: string | null;
+}
+
 interface CheckOptions {
   hooks?: readonly Hooks[];
-  round?: Round;
+  progress?: CheckProgress;
   /** No rule has anything new, so those without an incident are not asked. */
   onlyOpen?: boolean;
 }
@@ -47,15 +52,15 @@ interface Seen {
 export function* checkRules(
   settings: AlertSettings,
   rules: readonly Rule[],
-  { hooks = [], round = { skipped: new Set(), running: null }, onlyOpen = false }: CheckOptions = {},
+  { hooks = [], progress = { skipped: new Set(), running: null }, onlyOpen = false }: CheckOptions = {},
 ): Work<Checked> {
   const stored = yield* lockOpenIncidents();
   const now = yield* databaseTime();
   const checked: Checked = { alerts: [], nextInMs: Number.POSITIVE_INFINITY };
   const all: Seen[] = [];
   const enter = (part: string): boolean => {
-    round.running = part;
-    return !round.skipped.has(part);
+    progress.running = part;
+    return !progress.skipped.has(part);
   };
   for (const rule of rules) {
     if (!enter(`the rule "${rule.name}"`)) continue;
@@ -70,9 +75,9 @@ export function* checkRules(
     for (const sighting of [...sightings, ...unchanged]) all.push(yield* take(rule, sighting, hooks, now));
   }
 
-  round.running = null;
+  progress.running = null;
   for (const [seen, facts] of yield* withCircumstances(all, settings, now)) {
-    // Not by its id, which a new incident loses when the round is repeated.
+    // Not by its id, which a new incident loses when the check is repeated.
     if (!enter(`the ${seen.rule.name} incident of "${seen.incident.subject}"`)) {
       yield* saveChanges(seen.before, seen.incident, Number.POSITIVE_INFINITY);
       continue;
@@ -82,7 +87,7 @@ export function* checkRules(
     if (dueAt > now) checked.nextInMs = Math.min(checked.nextInMs, dueAt - now);
   }
   if (enter("the digests")) checked.alerts.push(...(yield* dispatchDigests(settings, now)));
-  round.running = null;
+  progress.running = null;
   return checked;
 }
 
@@ -117,34 +122,21 @@ function* withCircumstances(all: readonly Seen[], settings: AlertSettings, now: 
   const silences = yield* readSilences();
   const policies = yield* readJobPolicies();
   const placed = all.map((seen) => {
-    const { id, rule, subject } = seen.incident;
-    const concern = concernOf(seen, policies);
-    const trouble: OpenIncident = { id, rule, subject, jobNames: seen.incident.details.jobNames ?? [] };
-    const [route, silence] = [routeFor(settings, concern), findSilence(trouble, silences)];
-    return { seen, route, silence, trouble, threshold: thresholdFor(settings, seen.incident) };
+    const { id, rule, subject, details } = seen.incident;
+    const open: OpenIncident = { id, rule, subject, jobNames: details.jobNames ?? [] };
+    const [silence, threshold] = [findSilence(open, silences), thresholdFor(settings, seen.incident)];
+    // A cause that nobody is told about must not inhibit anything.
+    const inhibits = !seen.cleared && !silence && !isBelowThreshold(seen.incident, threshold, now);
+    return { seen, open, silence, threshold, inhibits };
   });
-  // A cause that nobody is told about must not hide anything.
-  const causes = placed
-    .filter(
-      ({ seen, silence, threshold }) => !seen.cleared && !silence && !isBelowThreshold(seen.incident, threshold, now),
-    )
-    .map(({ trouble }) => trouble);
-  return placed.map(({ seen, route, silence, trouble, threshold }) => [
-    seen,
-    {
-      cleared: seen.cleared,
-      lingers: seen.rule.lingers ?? false,
-      mustTell: seen.mustTell,
-      newClassLabel: seen.rule.newClassLabel,
-      countNoun: seen.rule.countNoun,
-      threshold,
-      silence,
-      cause: findCause(trouble, causes),
-      tiers: route.tiers,
-      route: route.index,
-      failing: failing.get(trouble.id) ?? [],
-    },
-  ]);
+  const causes = placed.filter(({ inhibits }) => inhibits).map(({ open }) => open);
+  return placed.map(({ seen, open, silence, threshold }) => {
+    const { tiers, index: route } = routeFor(settings, concernOf(seen, policies));
+    const { lingers = false, newClassLabel, countNoun } = seen.rule;
+    const ofRule = { cleared: seen.cleared, mustTell: seen.mustTell, lingers, newClassLabel, countNoun };
+    const cause = findCause(open, causes);
+    return [seen, { ...ofRule, threshold, silence, cause, tiers, route, failing: failing.get(open.id) ?? [] }];
+  });
 }
 
 function concernOf({ rule, incident }: Seen, policies: ReadonlyMap<string, JobPolicy>): Concern {
@@ -177,7 +169,7 @@ function* advance(
       const resolved = { ...step.incident, newsAt: null, dueAt: null, details };
       yield* saveIncident(resolved, { at: now, by: null });
       if (step.to.length > 0) {
-        const alert = alertAbout("incident.resolved", resolved, settings, now);
+        const alert = buildAlert("incident.resolved", resolved, settings, now);
         yield* dispatch(alert, step.to, settings);
         alerts.push(alert);
       }
@@ -193,17 +185,14 @@ function* advance(
       // With nothing to act on just now, the message stays due.
       if (described === null) {
         const { quietSince, held } = step.incident.course;
-        yield* saveChanges(
-          before,
-          { ...incident, course: { ...incident.course, quietSince, held } },
-          Math.min(before.dueAt ?? now, now),
-        );
+        const course = { ...incident.course, quietSince, held };
+        yield* saveChanges(before, { ...incident, course }, Math.min(before.dueAt ?? now, now));
         return { alerts, dueAt: now };
       }
     }
     const details = { ...(described ?? incident.details), recentChange: incident.details.recentChange };
     const summary = summaryFor(step.type, incident, details, step.reason, now);
-    const alert = alertAbout(step.type, { ...incident, details: { ...details, summary } }, settings, now);
+    const alert = buildAlert(step.type, { ...incident, details: { ...details, summary } }, settings, now);
     if (incident.acknowledgement && !step.incident.acknowledgement) alert.data.acknowledgementEnded = true;
     yield* dispatch(alert, step.to, settings);
     alerts.push(alert);

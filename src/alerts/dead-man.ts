@@ -23,8 +23,9 @@ export class DeadManSwitch {
   readonly #stopped = new AbortController();
   readonly #gapMs: number;
   readonly #loop: Loop;
+  readonly #log = new LogThrottle(REPEAT_LOG_MS);
   #nextAt = 0;
-  #fault: { text: string; throttle: LogThrottle } | undefined;
+  #fault: string | null = null;
 
   constructor(
     private readonly url: URL,
@@ -48,12 +49,8 @@ export class DeadManSwitch {
   }
 
   /** Pings whoever else just has, and then stops. Resolves to why the service was not told, or to null. */
-  async pingOnce(late: AbortSignal): Promise<string | null> {
-    try {
-      return (await this.#ping(0, late)) ?? null;
-    } finally {
-      await this.stop();
-    }
+  pingOnce(late: AbortSignal): Promise<string | null> {
+    return this.#ping(0, late).finally(() => this.stop());
   }
 
   async #runOnce(): Promise<number> {
@@ -64,23 +61,23 @@ export class DeadManSwitch {
     return Number.POSITIVE_INFINITY;
   }
 
-  /** Resolves to what went wrong or null, and to undefined if it is another process's turn. */
-  async #ping(turnEveryMs: number, signal: AbortSignal): Promise<string | null | undefined> {
+  /** Resolves to what went wrong, or to null. It does nothing if a process has pinged within `everyMs`. */
+  async #ping(everyMs: number, signal: AbortSignal): Promise<string | null> {
     const brokenMs = brokenRuleLapseMs(this.settings.checkEveryMs);
-    const turn = await this.db.write(
+    const faults = await this.db.write(
       function* () {
-        const found = yield* whichHold({ withheld: anyAlertUnheard(UNHEARD_MS), broken: anyRuleBroken(brokenMs) });
-        return (yield* takeTaskLock("dead-man", turnEveryMs)) ? found : null;
+        const found = yield* whichHold({ unheard: anyAlertUnheard(UNHEARD_MS), broken: anyRuleBroken(brokenMs) });
+        return (yield* takeTaskLock("dead-man", everyMs)) ? found : null;
       },
       { alone: "dead man" },
     );
-    if (!turn) return undefined;
+    if (!faults) return null;
     let text: string | null;
-    if (turn.withheld) {
+    if (faults.unheard) {
       text =
         `Withholding the ping to deadManUrl: an alert has reached no channel for ${formatDuration(UNHEARD_MS)}. ` +
         '"jobwarden status" shows what the channels answer.';
-    } else if (turn.broken) {
+    } else if (faults.broken) {
       text = 'Withholding the ping to deadManUrl: an alert rule fails. Look for "Could not check" in the logs.';
     } else {
       const fault = await get(this.url, signal);
@@ -92,15 +89,11 @@ export class DeadManSwitch {
 
   #report(text: string | null): void {
     const { logger } = this.settings;
-    const last = this.#fault;
     if (this.#stopped.signal.aborted) return;
-    if (text === null) {
-      if (last) logger.info({}, "Pinged deadManUrl again.");
-      this.#fault = undefined;
-    } else {
-      this.#fault = last?.text === text ? last : { text, throttle: new LogThrottle(REPEAT_LOG_MS) };
-      if (this.#fault.throttle.allows()) logger.warn({}, text);
-    }
+    if (text !== this.#fault) this.#log.reset();
+    if (text === null && this.#fault !== null) logger.info({}, "Pinged deadManUrl again.");
+    if (text !== null && this.#log.allows()) logger.warn({}, text);
+    this.#fault = text;
   }
 }
 

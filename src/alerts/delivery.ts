@@ -1,5 +1,6 @@
-import { DAY } from "../base/duration.js";
 import { brand, JobwardenError } from "../base/errors.js";
+import { backoffMs } from "../base/retrying.js";
+import type { Alert } from "./message.js";
 
 export const SEND_TIMEOUT_MS = 15_000;
 
@@ -9,7 +10,16 @@ export const SEND_LEASE_MS = 20_000;
 /** A message that has waited this long shows in `status` and counts as failing, even if no send has failed. */
 export const OVERDUE_MS = 60_000;
 
-export const GIVE_UP_AFTER_MS = 7 * DAY;
+const FAILING_AFTER = 3;
+const FIRST_RETRY_MS = 1_000;
+const LONGEST_RETRY_MS = 10 * 60_000;
+
+export interface Message {
+  alert: Alert;
+  /** The same on every send of this message, so that a receiver can drop a repeat. */
+  messageId: string;
+  failures: number;
+}
 
 export type SendOutcome =
   | { result: "sent" }
@@ -17,16 +27,12 @@ export type SendOutcome =
   /** The sender stopped before the channel had answered. */
   | { result: "interrupted" };
 
-export interface Resend {
+interface Resend {
   waitMs: number;
   retryAfterMs: number | null;
   /** The channel keeps failing, so the next tier is not left waiting for it. */
   failing: boolean;
 }
-
-const FAILING_AFTER = 3;
-const FIRST_RETRY_MS = 1_000;
-const LONGEST_RETRY_MS = 10 * 60_000;
 
 /** A channel did not take an alert. The message is stored and logged, so it names neither the URL nor the reply. */
 export class DeliveryError extends JobwardenError {
@@ -54,5 +60,5 @@ export function decideResend(failures: number, refusal: DeliveryError | null, ra
 
 /** The wait after a message's nth failed send. `random` is from 0 to 1. */
 export function resendWaitMs(failures: number, random: number): number {
-  return Math.round(Math.min(LONGEST_RETRY_MS, FIRST_RETRY_MS * 2 ** (failures - 1)) * (0.75 + random / 2));
+  return Math.round(backoffMs(failures, FIRST_RETRY_MS, LONGEST_RETRY_MS) * (0.75 + random / 2));
 }

@@ -3,11 +3,14 @@ import { DAY, formatDuration } from "../base/duration.js";
 import { counted, listSome, sentence } from "../base/phrases.js";
 import { isBuiltIn } from "../engine/job/internal-names.js";
 import { type Acknowledgement, type Course, decideIncident, type Incident, newClasses } from "./incident.js";
-import type { OpenIncident } from "./inhibition.js";
-import { describeSilence } from "./inhibition.js";
+import { describeSilence, type OpenIncident } from "./inhibition.js";
 import type { IncidentAlertType } from "./message.js";
 import type { AlertTimings } from "./options.js";
 import type { Tier } from "./routes.js";
+
+/** A threshold delays the first alert. It never swallows it. */
+const THRESHOLD_WAIT_MS = DAY;
+const NEVER = Number.POSITIVE_INFINITY;
 
 /** What a check knows about an incident besides its own row. */
 export interface Circumstances {
@@ -38,10 +41,6 @@ type IncidentStep = { incident: Incident; reason: string } & (
   | { action: "wait"; dueAt: number }
 );
 
-/** A threshold delays the first alert. It never swallows it. */
-const THRESHOLD_WAIT_MS = DAY;
-const NEVER = Number.POSITIVE_INFINITY;
-
 interface Withholding {
   reason: string;
   until: number;
@@ -60,23 +59,15 @@ export function nextStep(given: Incident, facts: Circumstances, timings: AlertTi
   const { course, acknowledgement, lastAlert } = incident;
 
   const over = cleared && (!lingers || now >= endsAt);
-  const news = decideIncident(
-    { ...incident, newClassLabel, countNoun, mustTell: mustTell && !hold },
-    over,
-    timings,
-    now,
-  );
+  const withRule = { ...incident, newClassLabel, countNoun, mustTell: mustTell && !hold };
+  const news = decideIncident(withRule, over, timings, now);
   if (news.action === "resolve") return { action: "resolve", to: course.told, incident, reason: news.reason };
 
   // Even under a silence, since it stops a pager's own escalation.
   if (lastAlert && acknowledgement && !course.acknowledgementTold) {
-    return {
-      action: "send",
-      type: "incident.acknowledged",
-      to: course.told,
-      incident: withCourse(incident, { acknowledgementTold: true }),
-      reason: describeAcknowledgement(acknowledgement),
-    };
+    const after = withCourse(incident, { acknowledgementTold: true });
+    const reason = describeAcknowledgement(acknowledgement);
+    return { action: "send", type: "incident.acknowledged", to: course.told, incident: after, reason };
   }
 
   const wait = (reason: string, dueAt: number, newsAt = news.action === "none" ? null : news.newsAt): IncidentStep => ({

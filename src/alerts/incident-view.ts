@@ -16,6 +16,29 @@ import {
   MAX_SENTENCE_CHARS,
 } from "./message.js";
 
+const MAX_NOTE_CHARS = 500;
+
+/** The rules whose subject is the job or monitor that is affected. */
+const namedBySubject: readonly RuleName[] = [
+  "dead-letters",
+  "breaker-open",
+  "batch-incomplete",
+  "stray-error",
+  "monitor-down",
+];
+
+/** The rules that count events. The others look at how things stand, and so find the same trouble again. */
+const reopenedBy: Partial<Record<RuleName, string>> = {
+  "dead-letters":
+    "Its dead letters are kept, and show in jobwarden status until they are requeued or dismissed. The next one opens a new incident.",
+  "worker-lost": "The next worker that is lost opens a new incident.",
+  "missed-run": "The next missed run opens a new incident.",
+  "monitor-down": "The monitor stays down until a run succeeds. Its next failure or miss opens a new incident.",
+  "queue-full": "The next job over a limit opens a new incident.",
+  "stray-error": "The next such error opens a new incident.",
+  "batch-incomplete": "The next incomplete batch opens a new incident.",
+};
+
 /** An incident with all that its alerts say. */
 export interface IncidentReport extends IncidentView, Omit<Alert["data"], "incidents"> {
   /** The latest 500, oldest first. */
@@ -35,7 +58,7 @@ export interface MessageView {
 }
 
 export interface StoredIncident extends Incident {
-  details: NonNullable<Incident["details"]>;
+  details: IncidentDetails;
   openedAt: number;
   resolvedAt: number | null;
   resolvedBy: Intervention | null;
@@ -73,30 +96,17 @@ function interventionView(intervention: Intervention | null): InterventionView |
   return intervention && { at: isoTime(intervention.at), by: intervention.by, reason: intervention.reason };
 }
 
-const MAX_NOTE_CHARS = 500;
-
-/** The rules whose subject is the job or monitor that is affected. */
-const namedBySubject: readonly RuleName[] = [
-  "dead-letters",
-  "breaker-open",
-  "batch-incomplete",
-  "stray-error",
-  "monitor-down",
-];
-
 /** The summary of one message: how the incident stands, then why this message is sent. */
 export function summaryFor(
   type: IncidentAlertType,
-  incident: Pick<Incident, "id" | "rule" | "subject" | "tally">,
+  incident: Incident,
   details: IncidentDetails,
   reason: string,
   now: number,
 ): string {
   if (type === "incident.opened") return details.summary;
-  return withNote(
-    details.summary,
-    type === "incident.escalated" ? `${reason} ${describeImpact(incident, details, now)}` : reason,
-  );
+  const note = type === "incident.escalated" ? `${reason} ${describeImpact(incident, details, now)}` : reason;
+  return withNote(details.summary, note);
 }
 
 /** The note is what is new, so a long summary gives way to it. It may hold what a person typed. */
@@ -106,11 +116,7 @@ function withNote(summary: string, note: string): string {
 }
 
 /** For readers who do not know the jobs. It counts refs and names none, since a channel may be barred from them. */
-function describeImpact(
-  { rule, subject, tally }: Pick<Incident, "rule" | "subject" | "tally">,
-  details: IncidentDetails,
-  now: number,
-): string {
+function describeImpact({ rule, subject, tally }: Incident, details: IncidentDetails, now: number): string {
   const { feature, deadLetters, refs, jobIds, owner } = details;
   const names = [...new Set(refs.flatMap((each) => Object.keys(each)))];
   // Both are samples.
@@ -129,27 +135,11 @@ export function describeChange({ at, description }: { at: number; description: s
   return sentence(`The trouble began ${formatSpan(firstAt - at)} after a deploy or change of config: ${description}`);
 }
 
-/** The rules that count events. The others look at how things stand, and so find the same trouble again. */
-const reopenedBy: Partial<Record<RuleName, string>> = {
-  "dead-letters":
-    "Its dead letters are kept, and show in jobwarden status until they are requeued or dismissed. The next one opens a new incident.",
-  "worker-lost": "The next worker that is lost opens a new incident.",
-  "missed-run": "The next missed run opens a new incident.",
-  "monitor-down": "The monitor stays down until a run succeeds. Its next failure or miss opens a new incident.",
-  "queue-full": "The next job over a limit opens a new incident.",
-  "stray-error": "The next such error opens a new incident.",
-  "batch-incomplete": "The next incomplete batch opens a new incident.",
-};
-
-export function describeManualEnd(
-  rule: RuleName,
-  before: IncidentDetails,
-  { by, reason }: Pick<Intervention, "by" | "reason">,
-): IncidentDetails {
+export function describeManualEnd({ rule, details }: StoredIncident, { by, reason }: Intervention): IncidentDetails {
   const note = sentence(`Resolved by ${by}${reason === null ? "" : `: ${reason}`}`);
   return {
-    ...before,
-    summary: withNote(before.summary, note),
+    ...details,
+    summary: withNote(details.summary, note),
     firstAction: "Nothing to do.",
     systemAction: reopenedBy[rule] ?? "If the cause persists, the next check opens a new incident.",
   };

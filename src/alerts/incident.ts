@@ -3,6 +3,8 @@ import { counted, listSome } from "../base/phrases.js";
 import type { AlertType, IncidentDetails } from "./message.js";
 import type { AlertTimings } from "./options.js";
 
+const REPEAT_GAP_MS = 5 * 60_000;
+
 /** The failures of an incident so far. It only grows. */
 export interface Tally {
   count: number;
@@ -12,7 +14,7 @@ export interface Tally {
 }
 
 /** The latest `opened` or `worsened`. News is measured against it. */
-export interface LastAlert {
+interface LastAlert {
   type: AlertType;
   at: number;
   count: number;
@@ -77,8 +79,6 @@ type News = { reason: string } & (
 );
 
 type NewsTimings = Pick<AlertTimings, "groupWaitMs" | "cooldownMs">;
-
-const REPEAT_GAP_MS = 5 * 60_000;
 
 export function newIncident({ id, rule, subject }: Pick<Incident, "id" | "rule" | "subject">, now: number): Incident {
   return {

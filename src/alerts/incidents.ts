@@ -11,10 +11,11 @@ import { command } from "../base/phrases.js";
 import type { Database } from "../db/store.js";
 import { databaseTime, type Work } from "../db/work.js";
 import type { Incidents, SilenceOptions } from "./api.js";
-import { alertAbout, dispatch } from "./dispatch.js";
+import { dispatch } from "./dispatch.js";
 import { describeManualEnd, type IncidentReport, incidentView, type StoredIncident } from "./incident-view.js";
 import { describeTarget } from "./inhibition.js";
-import type { AlertSettings } from "./options.js";
+import { buildAlert } from "./message.js";
+import { type AlertSettings, alertSettings } from "./options.js";
 import { OUTAGE } from "./outage-alarm.js";
 import { readIncidentMessages } from "./outbox.js";
 import {
@@ -27,23 +28,32 @@ import {
   wakeIncidents,
 } from "./queries.js";
 import type { Rule } from "./rule.js";
-import { type AlertingSettings, localSettings, publishedSettings } from "./settings.js";
+import { type AlertingSettings, publishedSettings } from "./settings.js";
+
+const LONGEST_SILENCE_MS = 90 * DAY;
+
+const silenceReaders = {
+  incident: orNull(readIncidentId),
+  rule: orNull(choice(ruleNames)),
+  subject: orNull(readName),
+  all: readFlag,
+  for: orNull(duration(1_000)),
+  ...attributionReaders,
+} satisfies Readers<SilenceOptions>;
 
 type Change = (incident: StoredIncident, author: Author, alerts: AlertSettings) => Work<void>;
 
 export function createIncidents(db: Database, settings: AlertingSettings): Incidents {
   // The published settings come first: a web process often has a config without the workers' channels.
-  function* alertSettings(): Work<AlertSettings> {
-    return (
-      (yield* publishedSettings()) ?? localSettings({ config: settings.alerts, environment: settings.environment })
-    );
+  function* readSettings(): Work<AlertSettings> {
+    return (yield* publishedSettings()) ?? alertSettings(settings.alerts, settings.environment);
   }
 
   async function steer(call: string, given: unknown, options: unknown, change: Change): Promise<IncidentReport> {
     const id = readIncidentId(given, `${call}: the id`);
     const author = readAuthor(options, call);
     return await db.write(function* () {
-      const alerts = yield* alertSettings();
+      const alerts = yield* readSettings();
       yield* change(yield* requireIncident(id), author, alerts);
       return yield* report(yield* requireIncident(id), alerts);
     });
@@ -60,7 +70,7 @@ export function createIncidents(db: Database, settings: AlertingSettings): Incid
       if (id === null) return null;
       return await db.read(function* () {
         const [incident] = yield* readIncidents([id]);
-        return incident ? yield* report(incident, yield* alertSettings()) : null;
+        return incident ? yield* report(incident, yield* readSettings()) : null;
       });
     },
     ack: (id, options) => steer("incidents.ack", id, options, acknowledge),
@@ -90,16 +100,16 @@ function* resolve(incident: StoredIncident, author: Author, alerts: AlertSetting
   // Its words would claim that the trouble is over, but the rule must let go of what it keeps for the incident.
   const rule = rules.find(({ name }) => name === incident.rule);
   if (rule) yield* rule.describeEnd(incident, incident.details);
-  const details = describeManualEnd(incident.rule, incident.details, by);
+  const details = describeManualEnd(incident, by);
   const resolved = { ...incident, newsAt: null, dueAt: null, details };
   yield* saveIncident(resolved, { at, by });
-  yield* dispatch(alertAbout("incident.resolved", resolved, alerts, at), incident.course.told, alerts);
+  yield* dispatch(buildAlert("incident.resolved", resolved, alerts, at), incident.course.told, alerts);
   yield* audit("resolve", incident, author);
 }
 
 function* report(incident: StoredIncident, alerts: AlertSettings): Work<IncidentReport> {
   return {
-    ...alertAbout("incident.opened", incident, alerts, incident.openedAt).data,
+    ...buildAlert("incident.opened", incident, alerts, incident.openedAt).data,
     ...incidentView(incident, yield* readSilences()),
     messages: yield* readIncidentMessages(incident.id),
   };
@@ -115,7 +125,7 @@ export function readIncidentId(value: unknown, what: string): string {
 }
 
 /** Locks it. */
-export function* requireIncident(id: string): Work<StoredIncident> {
+function* requireIncident(id: string): Work<StoredIncident> {
   const [incident] = toId(id) === null ? [] : yield* readIncidents([id], { lock: true });
   if (!incident) throw unknownIncident(id);
   return incident;
@@ -125,18 +135,7 @@ export function unknownIncident(id: string): UsageError {
   return new UsageError(`There is no incident ${id}. Find its id with ${command("incidents", "list")}.`);
 }
 
-const LONGEST_MS = 90 * DAY;
-
-const silenceReaders = {
-  incident: orNull(readIncidentId),
-  rule: orNull(choice(ruleNames)),
-  subject: orNull(readName),
-  all: readFlag,
-  for: orNull(duration(1_000)),
-  ...attributionReaders,
-} satisfies Readers<SilenceOptions>;
-
-export async function silence(db: Database, options: unknown): Promise<SilenceView> {
+async function silence(db: Database, options: unknown): Promise<SilenceView> {
   const call = "incidents.silence";
   const { all, for: forMs, incident, rule, subject, ...who } = readAll(options, call, silenceReaders);
   const target = { incident, rule, subject };
@@ -145,9 +144,9 @@ export async function silence(db: Database, options: unknown): Promise<SilenceVi
     throw new UsageError("Say what to silence, in one way: an incident, or a rule and/or a subject, or all.");
   }
   if (forMs === null) throw new UsageError(`${call}: a silence needs an end. Give for, such as "2h".`);
-  if (forMs > LONGEST_MS) {
+  if (forMs > LONGEST_SILENCE_MS) {
     throw new UsageError(
-      `A silence lasts ${formatDuration(LONGEST_MS)} at most. To do without a rule for good, switch it off in alerts.rules.`,
+      `A silence lasts ${formatDuration(LONGEST_SILENCE_MS)} at most. To do without a rule for good, switch it off in alerts.rules.`,
     );
   }
   const { actor, reason } = authorOf(who);
@@ -166,7 +165,7 @@ export async function silence(db: Database, options: unknown): Promise<SilenceVi
   });
 }
 
-export async function unsilence(db: Database, given: unknown, options: unknown): Promise<SilenceView> {
+async function unsilence(db: Database, given: unknown, options: unknown): Promise<SilenceView> {
   const call = "incidents.unsilence";
   const id = readDigits(given, `${call}: the id`);
   const author = readAuthor(options, call);
@@ -178,12 +177,8 @@ export async function unsilence(db: Database, given: unknown, options: unknown):
         `No silence ${id} is in force. See those that are with ${command("incidents", "silences")}.`,
       );
     }
-    yield* insertAuditEntry({
-      action: "unsilence",
-      ...author,
-      subject: describeTarget(lifted),
-      detail: `silence ${id}`,
-    });
+    const detail = `silence ${id}`;
+    yield* insertAuditEntry({ action: "unsilence", ...author, subject: describeTarget(lifted), detail });
     return lifted;
   });
 }

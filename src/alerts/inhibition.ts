@@ -10,12 +10,14 @@ export interface OpenIncident {
   jobNames: readonly string[];
 }
 
-/** Which incident makes which other one needless while it lasts. A rule that is no symptom here is never hidden. */
-const hides: readonly {
+interface Inhibition {
   cause: RuleName;
   symptom: RuleName;
   when(cause: OpenIncident, symptom: OpenIncident): boolean;
-}[] = [
+}
+
+/** Which incident makes which other one needless while it lasts. A rule that is no symptom here is never inhibited. */
+const inhibitions: readonly Inhibition[] = [
   { cause: "no-worker", symptom: "backlog-age", when: coversJobs },
   { cause: "no-worker", symptom: "throughput-drop", when: coversJobs },
   { cause: "dead-letters", symptom: "failure-rate", when: sameJob },
@@ -23,7 +25,7 @@ const hides: readonly {
 ];
 
 export function findCause(symptom: OpenIncident, ongoing: readonly OpenIncident[]): OpenIncident | null {
-  for (const row of hides) {
+  for (const row of inhibitions) {
     if (row.symptom !== symptom.rule) continue;
     const cause = ongoing.find((each) => each.rule === row.cause && row.when(each, symptom));
     if (cause) return cause;

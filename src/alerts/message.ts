@@ -1,4 +1,5 @@
 import type { RuleName, Severity } from "../admin/inspect/finding.js";
+import { distinct } from "../base/collections.js";
 import { isoTime, listSome } from "../base/phrases.js";
 import { scrubAndCut } from "../base/secrets/scrub.js";
 import { cut } from "../base/text.js";
@@ -7,6 +8,13 @@ import type { JobPolicy } from "../engine/job/job-policy.js";
 import type { Progress } from "../engine/job/job-view.js";
 import type { Refs } from "../engine/job/new-job.js";
 import { withoutSecrets } from "../engine/job/refs.js";
+
+export const MAX_JOB_IDS = 20;
+export const MAX_REFS = 20;
+const MAX_REFS_BYTES = 6_000;
+const MAX_LABEL_CHARS = 128;
+const MAX_ERROR_CHARS = 500;
+export const MAX_SENTENCE_CHARS = 1_000;
 
 export type IncidentAlertType =
   | "incident.opened"
@@ -44,7 +52,7 @@ export interface IncidentDetails {
   progress?: Progress | null;
   /** A deploy or change of config just before the first failure. The check fills it in. */
   recentChange?: string | null;
-  /** What it concerns, where the subject does not say. They are for routes and hiding, and are never sent. */
+  /** What it concerns, where the subject does not say. They are for routes and inhibition, and are never sent. */
   jobNames?: string[];
   queues?: string[];
 }
@@ -102,13 +110,6 @@ interface AlertSource {
   details: IncidentDetails;
 }
 
-export const MAX_JOB_IDS = 20;
-export const MAX_REFS = 20;
-const MAX_REFS_BYTES = 6_000;
-const MAX_LABEL_CHARS = 128;
-const MAX_ERROR_CHARS = 500;
-export const MAX_SENTENCE_CHARS = 1_000;
-
 /**
  * An alert leaves for a third party, so each field is named and bounded here, and errors are scrubbed once more. Do not
  * spread `details` into it: what is fit for our own database is not thereby fit to send.
@@ -116,9 +117,8 @@ export const MAX_SENTENCE_CHARS = 1_000;
 export function buildAlert(
   type: AlertType,
   incident: AlertSource,
-  environment: string,
+  { environment, dashboardUrl }: { environment: string; dashboardUrl: string | null },
   now: number,
-  dashboardUrl: string | null = null,
 ): Alert {
   const { details, tally } = incident;
   const { startedAt, lastHeartbeatAt, progress } = details;
@@ -184,6 +184,6 @@ export function formatMoment(time: number, now: number): string {
 }
 
 export function ownership(jobs: readonly JobPolicy[]): Pick<IncidentDetails, "feature" | "owner"> {
-  const all = (field: "feature" | "owner") => listSome([...new Set(jobs.flatMap((each) => each[field] ?? []))]) || null;
+  const all = (field: "feature" | "owner") => listSome(distinct(jobs.flatMap((each) => each[field] ?? []))) || null;
   return { feature: all("feature"), owner: all("owner") };
 }

@@ -2,17 +2,15 @@ import { randomUUID } from "node:crypto";
 import { isoTime, isoTimeOrNull } from "../base/phrases.js";
 import { inTexts, type Sql, skipLocked, sql } from "../db/sql.js";
 import { first, only, rows, run, type Work } from "../db/work.js";
-import { OVERDUE_MS, SEND_LEASE_MS, type SendOutcome } from "./delivery.js";
+import { type Message, OVERDUE_MS, SEND_LEASE_MS, type SendOutcome } from "./delivery.js";
 import type { MessageView } from "./incident-view.js";
 import type { Alert } from "./message.js";
 
-export interface ClaimedMessage {
+const MAX_MESSAGES = 500;
+
+export interface ClaimedMessage extends Message {
   id: string;
   claim: number;
-  failures: number;
-  /** The same on every send of this message, so that a receiver can drop a repeat. */
-  messageId: string;
-  alert: Alert;
 }
 
 interface UndeliveredAlerts {
@@ -23,6 +21,8 @@ interface UndeliveredAlerts {
   /** Null when no send has failed: no process with this channel has taken them. */
   lastError: string | null;
 }
+
+type MessageRow = Omit<MessageView, "createdAt" | "sentAt"> & { createdAt: number; sentAt: number | null };
 
 /**
  * True for a row `o` that is due, is not held by a Retry-After, and is the first of its incident on its channel. A
@@ -91,33 +91,6 @@ export function* recordSend({ id, claim, failures }: ClaimedMessage, outcome: Se
   }
 }
 
-function stranded(ownChannels: readonly string[], afterMs: number): Sql {
-  return sql`sent_at is null and copied_at is null and due_at <= jobwarden.now() - ${afterMs}
-    and not (channel ${inTexts(ownChannels)})`;
-}
-
-/** True when a message for some other channel has been due for `afterMs`, and nobody has shown a copy of it. */
-export function anyStranded(ownChannels: readonly string[], afterMs: number): Sql {
-  return sql`exists (select 1 from jobwarden.outbox where ${stranded(ownChannels, afterMs)})`;
-}
-
-export function* strandedMessages(
-  ownChannels: readonly string[],
-  afterMs: number,
-  limit: number,
-): Work<{ messageId: string; channel: string; alert: Alert }[]> {
-  const found = yield* rows<{ messageId: string; channel: string; alert: string }>(sql`
-    select message_id, channel, alert from jobwarden.outbox where ${stranded(ownChannels, afterMs)}
-    order by id limit ${limit}`);
-  return found.map((row) => ({ ...row, alert: JSON.parse(row.alert) as Alert }));
-}
-
-/** The messages stay in the outbox, for a process that has their channel. */
-export function* markCopied(messageIds: readonly string[]): Work<void> {
-  yield* run(sql`
-    update jobwarden.outbox set copied_at = jobwarden.now() where sent_at is null and message_id ${inTexts(messageIds)}`);
-}
-
 /** The messages that wait, apart from those that a process is sending for the first time just now. */
 export function* countUnsent(): Work<number> {
   const { count } = yield* only<{ count: number }>(sql`
@@ -137,10 +110,6 @@ export function* undeliveredAlerts(): Work<UndeliveredAlerts[]> {
     order by o.channel`);
   return channels.map((channel) => ({ ...channel, since: isoTime(channel.since) }));
 }
-
-const MAX_MESSAGES = 500;
-
-type MessageRow = Omit<MessageView, "createdAt" | "sentAt"> & { createdAt: number; sentAt: number | null };
 
 /** An incident's latest messages, oldest first. One that was held shows how the digest that stands for it has fared. */
 export function* readIncidentMessages(incidentId: string): Work<MessageView[]> {

@@ -18,7 +18,7 @@ export interface Sighting {
   outdated?: boolean;
 }
 
-export interface Look {
+interface Look {
   sightings: Sighting[];
   /** The rule stopped at its batch size, and wants another check at once. */
   more: boolean;
@@ -27,7 +27,7 @@ export interface Look {
 /** A rule says what is wrong. When people hear about it is decided for all rules alike, by `nextStep`. */
 export interface Rule {
   name: RuleName;
-  /** What its subjects name, for routes and hiding. Otherwise the details may say, in `jobNames` or `queues`. */
+  /** What its subjects name, for routes and inhibition. Otherwise the details may say, in `jobNames` or `queues`. */
   about?: "job" | "queue";
   /** Its incident ends only once it has been `cleared` for `resolveAfter`, so that a flapping rate is one incident. */
   lingers?: boolean;

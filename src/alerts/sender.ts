@@ -1,15 +1,36 @@
+import { randomUUID } from "node:crypto";
 import { formatDuration } from "../base/duration.js";
 import { messageOf } from "../base/errors.js";
 import type { Logger } from "../base/logger.js";
-import { after } from "../base/loop.js";
+import { after, Loop } from "../base/loop.js";
 import { scrubAndCut } from "../base/secrets/scrub.js";
 import type { Database } from "../db/store.js";
-import { DeliveryError, decideResend, SEND_LEASE_MS, SEND_TIMEOUT_MS, type SendOutcome } from "./delivery.js";
+import {
+  DeliveryError,
+  decideResend,
+  type Message,
+  SEND_LEASE_MS,
+  SEND_TIMEOUT_MS,
+  type SendOutcome,
+} from "./delivery.js";
 import type { Alert } from "./message.js";
 import type { Channel } from "./options.js";
 import { type ClaimedMessage, claimMessage, recordSend } from "./outbox.js";
 
-/** Delivers one channel's messages, one at a time. Each channel has its own, so one that hangs delays no other. */
+/** Long enough for a healthy receiver to answer, so that a deploy does not repeat the message under way. */
+const STOP_GRACE_MS = 1_000;
+const MAX_ERROR_CHARS = 300;
+const MAX_WAITING = 20;
+
+export interface Destination {
+  name: string;
+  channel: Channel;
+  logger: Logger;
+}
+
+export type SendLoop = Pick<Loop, "wake" | "stop">;
+
+/** Delivers one channel's messages from the outbox. Each channel has its own, so one that hangs delays no other. */
 export class Sender {
   /** The messages that the channel has taken. */
   sent = 0;
@@ -17,8 +38,12 @@ export class Sender {
 
   constructor(
     private readonly db: Database,
-    readonly to: Omit<Destination, "stopped">,
+    readonly to: Destination,
   ) {}
+
+  runForever(): SendLoop {
+    return startSendLoop(this.to, async (stopped) => ((await this.deliverOne(stopped)) ? 0 : Number.POSITIVE_INFINITY));
+  }
 
   /** Resolves to what came of the next message, or to null if none is due. `stopped` ends the send under way. */
   async deliverOne(stopped: AbortSignal): Promise<SendOutcome | null> {
@@ -27,7 +52,7 @@ export class Sender {
       const message = await this.db.write(() => claimMessage(this.to.name));
       if (!message) return null;
       const timeoutMs = Math.min(SEND_TIMEOUT_MS, leaseEndsAt - performance.now());
-      this.#unrecorded = { message, outcome: await send({ ...this.to, stopped }, message, timeoutMs) };
+      this.#unrecorded = { message, outcome: await send(this.to, message, timeoutMs, stopped) };
     }
     // The outcome is kept until it is written, so a database that fails now does not cause a second send.
     const { message, outcome } = this.#unrecorded;
@@ -38,28 +63,69 @@ export class Sender {
   }
 }
 
-/** Long enough for a healthy receiver to answer, so that a deploy does not repeat the message under way. */
-export const STOP_GRACE_MS = 1_000;
-const MAX_ERROR_CHARS = 300;
+/** Delivers to one channel from memory, in order and with retries. It is for alerts that cannot be stored. */
+export class FallbackSender {
+  readonly #loop: SendLoop;
+  readonly #waiting: Message[] = [];
+  #nextAt = 0;
+  failing = false;
 
-export interface Destination {
-  name: string;
-  channel: Channel;
-  logger: Logger;
-  /** Ends a send under way, as the process stops. */
-  stopped: AbortSignal;
+  constructor(readonly to: Destination) {
+    this.#loop = startSendLoop(to, (stopped) => this.#deliverOne(stopped));
+  }
+
+  add(alert: Alert): void {
+    this.#waiting.push({ alert, messageId: `msg_${randomUUID()}`, failures: 0 });
+    // The first may be under way, and the latest say how things stand.
+    if (this.#waiting.length > MAX_WAITING) this.#waiting.splice(1, 1);
+    this.#loop.wake();
+  }
+
+  async stop(): Promise<void> {
+    await this.#loop.stop();
+    const { name, logger } = this.to;
+    for (const { type, data } of this.#waiting.splice(0).map(({ alert }) => alert)) {
+      logger.error({ channel: name, type }, `Stopped before "${name}" got this alert: ${data.summary}`);
+    }
+  }
+
+  async #deliverOne(stopped: AbortSignal): Promise<number> {
+    const [message] = this.#waiting;
+    if (!message) return Number.POSITIVE_INFINITY;
+    if (performance.now() < this.#nextAt) return this.#nextAt - performance.now();
+    const outcome = await send(this.to, message, SEND_TIMEOUT_MS, stopped);
+    this.failing = outcome.result === "failed" && outcome.failing;
+    if (outcome.result === "sent") this.#waiting.shift();
+    if (outcome.result === "failed") {
+      message.failures++;
+      this.#nextAt = performance.now() + outcome.waitMs;
+    }
+    return 0;
+  }
 }
 
-export interface Message {
-  alert: Alert;
-  /** The same on every send of this message, so that a receiver can drop a repeat. */
-  messageId: string;
-  failures: number;
+/** `deliver` resolves to the wait before its next call. Its signal ends the send under way, as the process stops. */
+function startSendLoop({ name, logger }: Destination, deliver: (stopped: AbortSignal) => Promise<number>): SendLoop {
+  const stopped = new AbortController();
+  // A loop runs once as it starts, but only a wake says that there is something to send.
+  let woken = false;
+  const runOnce = async () => (woken ? deliver(stopped.signal) : Number.POSITIVE_INFINITY);
+  const loop = new Loop({ task: `deliver alerts to "${name}"`, logger, runOnce });
+  return {
+    wake() {
+      woken = true;
+      loop.wake();
+    },
+    stop() {
+      const cancel = after(STOP_GRACE_MS, () => stopped.abort());
+      return loop.stop().finally(cancel);
+    },
+  };
 }
 
 /** One try at one message. It does not reject. */
-export async function send(to: Destination, message: Message, timeoutMs: number): Promise<SendOutcome> {
-  const { name, channel, logger, stopped } = to;
+async function send(to: Destination, message: Message, timeoutMs: number, stopped: AbortSignal): Promise<SendOutcome> {
+  const { name, channel, logger } = to;
   const { alert, messageId } = message;
   // With its lease used up, another process may have sent this message and the next. A late copy would arrive out of order.
   if (stopped.aborted || timeoutMs <= 0) return { result: "interrupted" };

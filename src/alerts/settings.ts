@@ -12,32 +12,7 @@ import {
 } from "./options.js";
 import type { Rule } from "./rule.js";
 
-/** Null in a process that was given only a database. It follows the published settings. */
-export type OwnAlerts = { config: AlertConfig; environment: string } | null;
-
 export const SETTINGS_NAME = "alerts";
-
-/** What holds without asking the database. */
-export function localSettings(own: OwnAlerts): AlertSettings {
-  return alertSettings(own?.config ?? resolveAlerts(undefined), own?.environment ?? "unknown");
-}
-
-/** Those that this process can send to. */
-export function localChannels(own: OwnAlerts): Map<string, Channel> {
-  return new Map([...(own?.config.channels ?? []), [STANDARD_ERROR, standardError()]]);
-}
-
-export function* publishedSettings(): Work<AlertSettings | undefined> {
-  return (yield* readDefinitions<AlertSettings>("settings")).get(SETTINGS_NAME);
-}
-
-/** A config without channels gives way to one that has some, or its process would swallow that one's alerts. */
-export function* settingsInForce(own: OwnAlerts): Work<AlertSettings> {
-  if (own && own.config.channels.size > 0) return localSettings(own);
-  const published = yield* publishedSettings();
-  const hasChannels = published?.channels.some((name) => name !== STANDARD_ERROR);
-  return published && (hasChannels || !own) ? published : localSettings(own);
-}
 
 export interface AlertingSettings extends Settings {
   alerts: AlertConfig;
@@ -46,8 +21,27 @@ export interface AlertingSettings extends Settings {
   deadManUrl: URL | null;
 }
 
-export function ownAlerts({ configured, alerts, environment }: AlertingSettings): OwnAlerts {
-  return configured ? { config: alerts, environment } : null;
+/** What holds without asking the database. A process that was given only a database has the defaults. */
+export function localSettings(own: AlertingSettings | null): AlertSettings {
+  if (own?.configured) return alertSettings(own.alerts, own.environment);
+  return alertSettings(resolveAlerts(undefined), "unknown");
+}
+
+/** Those that this process can send to. */
+export function localChannels({ configured, alerts }: AlertingSettings): Map<string, Channel> {
+  return new Map([...(configured ? alerts.channels : []), [STANDARD_ERROR, standardError()]]);
+}
+
+export function* publishedSettings(): Work<AlertSettings | undefined> {
+  return (yield* readDefinitions<AlertSettings>("settings")).get(SETTINGS_NAME);
+}
+
+/** A config without channels gives way to one that has some, or its process would swallow that one's alerts. */
+export function* settingsInForce(own: AlertingSettings): Work<AlertSettings> {
+  if (own.configured && own.alerts.channels.size > 0) return localSettings(own);
+  const published = yield* publishedSettings();
+  const hasChannels = published?.channels.some((name) => name !== STANDARD_ERROR);
+  return published && (hasChannels || !own.configured) ? published : localSettings(own);
 }
 
 export function alertDefinition({ alerts, environment }: AlertingSettings): Definition {

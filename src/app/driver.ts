@@ -9,7 +9,7 @@ import { DeadManSwitch } from "../alerts/dead-man.js";
 import type { Channel } from "../alerts/options.js";
 import { Loop } from "../base/loop.js";
 import type { Database } from "../db/store.js";
-import { pruneInTurn } from "../engine/recover/prune.js";
+import { pruneDue } from "../engine/recover/prune.js";
 import type { Task } from "../engine/recover/task.js";
 import { Watchdog, type Watched } from "../engine/recover/watchdog.js";
 import type { AttemptObserver } from "../engine/run/attempt-log.js";
@@ -86,7 +86,7 @@ export class Driver {
     });
     start(PRUNE_JOBS, async () => {
       const everyMs = CHECKS_PER_PRUNE * checkEveryMs;
-      await pruneInTurn(db, hooks, everyMs * 0.9, () => stopping);
+      await pruneDue(db, hooks, everyMs * 0.9, () => stopping);
       return everyMs;
     });
     start(PRUNE_ALERTS, () => pruneOnce(db, logger));
@@ -124,7 +124,7 @@ export class Driver {
   async prune(supervisor: Supervisor, outOfTime: () => boolean): Promise<void> {
     const { db, settings } = this;
     if (!outOfTime()) await supervisor.try(PRUNE_ALERTS, () => pruneOnce(db, settings.logger));
-    if (!outOfTime()) await supervisor.try(PRUNE_JOBS, () => pruneInTurn(db, settings.hooks, 0, outOfTime));
+    if (!outOfTime()) await supervisor.try(PRUNE_JOBS, () => pruneDue(db, settings.hooks, 0, outOfTime));
   }
 
   stop(): void {

@@ -1,5 +1,5 @@
 import type { JobWithResult } from "../admin/inspect/job-record.js";
-import { localChannels, ownAlerts } from "../alerts/settings.js";
+import { localChannels } from "../alerts/settings.js";
 import type { Config } from "../app/config.js";
 import { Driver } from "../app/driver.js";
 import { OnceCounts, planOnce } from "../app/once-options.js";
@@ -123,7 +123,7 @@ export async function openTestWarden(
     observe: count,
   });
   const alerts: CapturedAlert[] = [];
-  const channels = capturingChannels(localChannels(ownAlerts(settings)).keys(), alerts);
+  const channels = capturingChannels(localChannels(settings).keys(), alerts);
   const driver = new Driver(store, settings, { tasks, observe, channels, singleRun: false });
   const timeline = new Timeline({
     clock,

@@ -85,7 +85,8 @@ describe("a dead-letters alert", () => {
 
   test("leaves out any field that is not on the list", () => {
     const details = { ...sampleAlert().data, input: "private" };
-    expect(buildAlert("incident.opened", { ...sampleIncident, details }, "test", 0).data).not.toHaveProperty("input");
+    const settings = { environment: "test", dashboardUrl: null };
+    expect(buildAlert("incident.opened", { ...sampleIncident, details }, settings, 0).data).not.toHaveProperty("input");
   });
 
   test("says at the end what became of the dead letters", () => {

@@ -31,5 +31,10 @@ export function sampleAlert(facts: Partial<DeadLetterFacts> = {}, policy: Partia
     { feature: "Onboarding", owner: "Support", firstAction: null, ...policy },
     now,
   );
-  return buildAlert("incident.opened", { ...sampleIncident, details }, "production", now);
+  return buildAlert(
+    "incident.opened",
+    { ...sampleIncident, details },
+    { environment: "production", dashboardUrl: null },
+    now,
+  );
 }

@@ -2,7 +2,7 @@ import { allOf, byDialect, inIds, inTexts, join, olderThan, type Sql, sql, table
 import { rows, type Work } from "../../db/work.js";
 import { type FinishedState, type JobState, jobStates } from "../../engine/job/job-view.js";
 import type { Refs } from "../../engine/job/new-job.js";
-import { withFinishedNames } from "../../engine/recover/prune-queries.js";
+import { withFinishedNames } from "../../engine/recover/prune.js";
 
 /** This many ids of history are read in a few milliseconds. */
 const WALK = 20_000;

@@ -1,7 +1,7 @@
 import { counted } from "../../base/phrases.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { StoredValue } from "../../base/values/stored-value.js";
-import { forUpdate, inIds, sql } from "../../db/sql.js";
+import { forUpdate, inIds, nothing, sql } from "../../db/sql.js";
 import type { Database } from "../../db/store.js";
 import { rows, run, type Work } from "../../db/work.js";
 import { guardStoredInput } from "../enqueue/prepare-job.js";
@@ -15,6 +15,19 @@ import type { Settings } from "../settings.js";
 import { moveFormerJobs } from "./former-names.js";
 
 const PAGE_JOBS = 200;
+
+/** The parts of a waiting job that its definition works out at enqueue. */
+interface GuardedJob {
+  id: string;
+  input: StoredValue;
+  refs: Refs;
+  groupKey: string | null;
+}
+
+interface Change {
+  before: GuardedJob;
+  after: GuardedJob;
+}
 
 /**
  * Brings stored jobs into line with the definitions of a process that is starting. Jobs under a former name get the
@@ -37,16 +50,11 @@ async function guardWaitingJobs(db: Database, { keyring, logger }: Settings, job
   let failures = 0;
   let firstFailure = "";
   for (let start = 0; start < ids.length; start += PAGE_JOBS) {
-    const changes: { before: GuardedJob; after: GuardedJob }[] = [];
+    const changes: Change[] = [];
     for (const before of await db.read(() => readGuards(ids.slice(start, start + PAGE_JOBS)))) {
       try {
         const { input, refs, groupKey } = await guardStoredInput(job, before.input, keyring);
-        const after = {
-          id: before.id,
-          input,
-          refs: { ...refs, ...before.refs },
-          groupKey: before.groupKey ?? groupKey,
-        };
+        const after = { ...before, input, refs: { ...refs, ...before.refs }, groupKey: before.groupKey ?? groupKey };
         const moreRefs = Object.keys(after.refs).length > Object.keys(before.refs).length;
         if (input !== before.input || moreRefs || after.groupKey !== before.groupKey) changes.push({ before, after });
       } catch (error) {
@@ -64,32 +72,24 @@ async function guardWaitingJobs(db: Database, { keyring, logger }: Settings, job
   );
 }
 
-/** The parts of a waiting job that its definition works out at enqueue. */
-export interface GuardedJob {
-  id: string;
-  input: StoredValue;
-  refs: Refs;
-  groupKey: string | null;
-}
-
-export function* readWaitingIds(name: string): Work<string[]> {
+function* readWaitingIds(name: string): Work<string[]> {
   const found = yield* rows<{ id: string }>(
     sql`select cast(j.id as text) as id from jobwarden.jobs j where j.name = ${name} and j.worker is null order by j.id`,
   );
   return found.map(({ id }) => id);
 }
 
-export function* readGuards(ids: readonly string[], lock = false): Work<GuardedJob[]> {
+function* readGuards(ids: readonly string[], lock = false): Work<GuardedJob[]> {
   const found = yield* rows<StoredValue & { id: string; refs: string | null; groupKey: string | null }>(sql`
     select cast(j.id as text) as id, input as text, secrets, refs, group_key from jobwarden.jobs j
-    where j.id ${inIds(ids)} and j.worker is null order by j.id ${lock ? forUpdate : sql``}`);
+    where j.id ${inIds(ids)} and j.worker is null order by j.id ${lock ? forUpdate : nothing}`);
   return found.map(({ id, text, secrets, refs, groupKey }) => {
     return { id, input: { text, secrets }, refs: parseRefs(refs), groupKey };
   });
 }
 
 /** A job that has been claimed or replaced since it was read is left alone. */
-export function* writeGuards(changes: readonly { before: GuardedJob; after: GuardedJob }[]): Work<void> {
+function* writeGuards(changes: readonly Change[]): Work<void> {
   const ids = changes.map(({ before }) => before.id);
   const now = new Map((yield* readGuards(ids, true)).map(({ id, input }) => [id, input]));
   const jobs = changes.flatMap(({ before: { id, input }, after }) =>

@@ -10,6 +10,14 @@ import type { Settings } from "../settings.js";
 import { withOnDeadJobs } from "../settle/on-dead-jobs.js";
 import type { Task } from "./task.js";
 
+const PAGE_JOBS = 1_000;
+
+/** A job type's present name, and one that it had. */
+interface Renaming {
+  name: string;
+  former: string;
+}
+
 /** Only a process with the handler moves jobs. Another may be deployed before any worker knows the new name. */
 function renamingsOf(settings: Settings): Renaming[] {
   const jobs = withOnDeadJobs([...settings.jobs.values()].filter((job) => job.run));
@@ -37,22 +45,8 @@ export function formerNameTasks(db: Database, settings: Settings): Task[] {
   const conditions = renamingsOf(settings).map(hasFormerName);
   if (conditions.length === 0) return [];
   const runOnce = () => moveFormerJobs(db, settings).then(() => HOUR);
-  return [
-    {
-      stage: "feed",
-      name: "move jobs from their former names",
-      precondition: sql`(${join(conditions, " or ")})`,
-      runOnce,
-    },
-  ];
-}
-
-const PAGE_JOBS = 1_000;
-
-/** A job type's present name, and one that it had. */
-export interface Renaming {
-  name: string;
-  former: string;
+  const precondition = sql`(${join(conditions, " or ")})`;
+  return [{ stage: "feed", name: "move jobs from their former names", precondition, runOnce }];
 }
 
 /**
@@ -67,13 +61,13 @@ function movable({ name, former }: Renaming): Sql {
 }
 
 /** Holds when something is stored under the former name that can move. */
-export function hasFormerName(renaming: Renaming): Sql {
+function hasFormerName(renaming: Renaming): Sql {
   return sql`((select 1 from jobwarden.jobs j where ${movable(renaming)} limit 1) is not null
     or (select 1 from jobwarden.finished f where f.name = ${renaming.former} limit 1) is not null)`;
 }
 
 /** Moves a page of waiting jobs and one of finished jobs, with their attempts. Returns how many it moved. */
-export function* renameJobs(renaming: Renaming): Work<number> {
+function* renameJobs(renaming: Renaming): Work<number> {
   const { name, former } = renaming;
   const waiting = yield* idsOf(sql`jobwarden.jobs j where ${movable(renaming)}`);
   const finished = yield* idsOf(sql`jobwarden.finished j where j.name = ${former}`);
@@ -87,7 +81,7 @@ export function* renameJobs(renaming: Renaming): Work<number> {
 }
 
 /** A job that a person has paused or limited must not start to run because it was renamed. Its own limits come first. */
-export function* renameLimits({ name, former }: Renaming): Work<void> {
+function* renameLimits({ name, former }: Renaming): Work<void> {
   const ofJob = (limits: Limit[], job: string) =>
     limits.filter((each) => each.kind === "job" && each.name === job && each.source !== "breaker");
   if (ofJob(yield* readLimits(), former).length === 0) return;

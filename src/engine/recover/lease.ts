@@ -37,17 +37,16 @@ interface Registered {
 
 /** A process's presence in the database: one row, renewed for all its jobs, and the definitions that it publishes. */
 export class Lease {
-  readonly #options: LeaseOptions;
-  readonly #first: Registered;
   readonly #loop: Loop;
   #id: string;
   /** Called when the process goes on under a new id, having been declared lost. */
   onNewId: () => void = () => {};
 
-  private constructor(options: LeaseOptions, first: Registered) {
-    this.#options = options;
+  private constructor(
+    private readonly options: LeaseOptions,
+    private readonly first: Registered,
+  ) {
     this.#id = first.id;
-    this.#first = first;
     this.#loop = new Loop({
       task: "renew the lease",
       logger: options.logger,
@@ -73,19 +72,19 @@ export class Lease {
   }
 
   async release(): Promise<void> {
-    this.#options.thread?.stop();
+    this.options.thread?.stop();
     await this.#loop.stop();
-    await this.#options.db.write(() => retireWorker(this.#id));
+    await this.options.db.write(() => retireWorker(this.#id));
   }
 
   async #renew(): Promise<number> {
-    const { db, logger, timeoutMs, thread } = this.#options;
+    const { db, logger, timeoutMs, thread } = this.options;
     const lost = this.#id;
     const renewal = db.write(() => renewLease(lost, thread?.fault), { alone: "lease" });
     // A silent connection can hold a call for longer than the lease lasts. A renewal that lands late does no harm.
     const late = () => new DatabaseUnavailableError("The database did not answer in time.");
     if (!(await within(Math.max(SHORTEST_DEADLINE_MS, timeoutMs / 2), renewal, late))) {
-      this.#id = (await registerProcess(this.#options, this.#first)).id;
+      this.#id = (await registerProcess(this.options, this.first)).id;
       thread?.renewFor(this.#id);
       logger.warn(
         { worker: this.#id, lost },
@@ -104,15 +103,12 @@ export function registerProcess(options: Registration, first: Registered | null)
   const host = hostname();
   // Containers share host names and process ids, so only the random part tells workers apart.
   const id = `${host.slice(0, 24)}-${process.pid}-${randomBytes(5).toString("hex")}`;
+  const definitions = publications.flatMap((each) => each.definitions ?? []);
   return db.write(function* () {
     // Going on under a new id is no start, and must not read as a rollback.
     const startedAt = first?.startedAt ?? (yield* databaseTime());
     yield* registerWorker({ id, role, host, pid: process.pid, slots, timeoutMs });
-    yield* publish(
-      id,
-      startedAt,
-      publications.flatMap(({ definitions = [] }) => definitions),
-    );
+    yield* publish(id, startedAt, definitions);
     for (const { onPublish } of publications) if (onPublish) yield* onPublish({ id, starting: !first });
     return { id, startedAt };
   });

@@ -1,29 +1,64 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Dialect } from "../../db/sql.js";
+import { DAY, HOUR } from "../../base/duration.js";
+import { allOf, type Dialect, inIds, join, type Sql, skipLocked, sql, subquery } from "../../db/sql.js";
 import type { Database } from "../../db/store.js";
 import { takeTaskLock } from "../../db/task-locks.js";
-import type { Work } from "../../db/work.js";
-import type { Hooks, Sweep } from "../hooks.js";
+import { rows, run, type Work } from "../../db/work.js";
+import type { Hooks, PrunedJob, Sweep } from "../hooks.js";
 import { readDefinitions } from "../job/definitions.js";
+import type { FinishedState } from "../job/job-view.js";
 import type { Retention } from "../settings.js";
-import { engineSweeps, findPrunable, pruneJobs } from "./prune-queries.js";
 
 const BATCH_SIZE = 1_000;
+const FINISHED_STATES = ["succeeded", "cancelled", "dismissed", "dead"] as const;
+/** The tables whose rows go with their job. */
+const JOB_TABLES = [sql`jobwarden.attempts`, sql`jobwarden.refs`, sql`jobwarden.journal`, sql`jobwarden.audit_jobs`];
+
+const keepsKey = sql`state = 'succeeded' and keep_key_ms is not null and ended_at + keep_key_ms >= jobwarden.now()`;
+/** A receipt is needed only while its enqueue may still be asked about, or still be on its way. */
+const oldReceipt = sql`at < jobwarden.now() - ${HOUR}`;
+const longEnded = sql`state <> 'live' and ended_at < jobwarden.now() - ${DAY}`;
+/**
+ * For a row `d` of `definitions`. The newest of each name stays, so that a job can be explained with every process down.
+ * So does the newest from a worker, which says whether the job still has an `onDead`.
+ */
+const superseded = sql`not exists (select 1 from jobwarden.workers w where w.id = d.publisher and w.state = 'live')
+  and exists (select 1 from jobwarden.definitions n where n.kind = d.kind and n.name = d.name
+    and n.published_at > d.published_at and n.runs >= d.runs)`;
+
+/** The names in `finished` and a null, by hopping along its index rather than reading it. */
+export const withFinishedNames = sql`
+  with recursive names(name) as (
+    select min(name) from jobwarden.finished
+    union all
+    select (select min(name) from jobwarden.finished where name > names.name) from names where name is not null)`;
+
+interface Selection {
+  table: Sql;
+  /** The column that tells its rows apart. */
+  key?: Sql;
+  /** For a row `t` of the table. */
+  where: Sql;
+  returning?: Sql;
+}
 
 /** Deletes up to a batch of one kind of row, and returns how many. */
 type Deletion = () => Work<number>;
+
+/** A job type's finished jobs in one state, or with no name the index of a sweep. */
+type Prunable = { name: string; kind: FinishedState } | { name: null; kind: string };
 
 /** The deletions that may find something past its retention. Unfinished jobs are never touched. */
 export function* duePruning(dialect: Dialect, retention: Retention, hooks: readonly Hooks[]): Work<Deletion[]> {
   const sweeps = [...engineSweeps(dialect, retention), ...hooks.flatMap((each) => each.sweeps ?? [])];
   return (yield* findPrunable(retention, sweeps)).map(({ name, kind }) => {
     if (name === null) return () => (sweeps[Number(kind)] as Sweep).run(BATCH_SIZE);
-    return () => pruneJobs({ name, state: kind, keepMs: retention[kind] as number }, hooks, BATCH_SIZE);
+    return () => pruneJobs(name, kind, retention[kind] as number, hooks);
   });
 }
 
 /** Prunes what is due, unless a process has done so within `everyMs`. */
-export async function pruneInTurn(
+export async function pruneDue(
   db: Database,
   hooks: readonly Hooks[],
   everyMs: number,
@@ -37,7 +72,7 @@ export async function pruneInTurn(
     },
     { alone: "prune" },
   );
-  if (due.length > 0 && (await db.write(() => takeTaskLock("prune", everyMs), { alone: "prune turn" }))) {
+  if (due.length > 0 && (await db.write(() => takeTaskLock("prune", everyMs), { alone: "prune lock" }))) {
     await prune(db, due, stopping);
   }
 }
@@ -59,4 +94,97 @@ export async function prune(db: Database, due: readonly Deletion[], stopping: ()
     // Resting as long as it worked leaves the database to the application at least half of the time.
     if (sweeps.length > 0) await sleep(Math.min(performance.now() - startedAt, 1_000));
   }
+}
+
+/** The engine's own rows that are pruned apart from jobs. */
+function engineSweeps(dialect: Dialect, { onceKeys: keepMs }: Retention): Sweep[] {
+  const cutoff = sql`jobwarden.now() - ${keepMs}`;
+  const onceKeys = { table: sql`jobwarden.once_keys`, key: sql`key` };
+  const doneKeys = sweepOf(anyOlder(sql`done_at`, sql`jobwarden.once_keys where done_at is not null`, keepMs), {
+    ...onceKeys,
+    where: sql`done_at < ${cutoff}`,
+  });
+  // A reservation outlives its job, to warn the next one that the step may have been done. That one may take it over.
+  const orphaned = sql`jobwarden.once_keys where done_at is null and orphaned_at is not null`;
+  const reservations = sweepOf(anyOlder(sql`orphaned_at`, orphaned, keepMs), {
+    ...onceKeys,
+    where: sql`done_at is null and orphaned_at < ${cutoff}
+      and (select 1 from jobwarden.jobs j where j.id = t.job_id) is null
+      and (select 1 from jobwarden.finished f where f.id = t.job_id) is null`,
+  });
+  const traces = [sql`jobwarden.workers where ${longEnded}`, sql`jobwarden.definitions d where ${superseded}`];
+  if (dialect === "postgres") traces.push(sql`jobwarden.claims`);
+  const anyTrace = traces.map((source) => sql`exists (select 1 from ${source})`);
+  const processes = { due: join(anyTrace, " or "), run: () => pruneProcesses(dialect) };
+  const receipts = sweepOf(sql`exists (select 1 from jobwarden.receipts where ${oldReceipt})`, {
+    table: sql`jobwarden.receipts`,
+    key: sql`ctid`,
+    where: oldReceipt,
+  });
+  return [doneKeys, reservations, processes, ...(dialect === "postgres" ? [receipts] : [])];
+}
+
+function sweepOf(due: Sql, selection: Selection): Sweep {
+  return {
+    due,
+    *run(limit) {
+      return (yield* deleteSome(selection, limit)).length;
+    },
+  };
+}
+
+/** Deletes up to `limit` rows. Those that are locked are left for the next time, so it waits for nobody. */
+export function deleteSome<Row>({ table, key = sql`id`, where, returning }: Selection, limit: number): Work<Row[]> {
+  const chosen = sql`select ${key} from ${table} t where ${where} limit ${limit} ${skipLocked}`;
+  return rows(sql`delete from ${table} where ${key} ${subquery(chosen)} returning ${returning ?? sql`1`}`);
+}
+
+/** Whether the oldest of these rows is past its time. It reads only the old end of the column's index. */
+export function anyOlder(column: Sql, rows: Sql, keepMs: number): Sql {
+  return sql`(select ${column} from ${rows} order by ${column} limit 1) < jobwarden.now() - ${keepMs}`;
+}
+
+/** Where something may be past its time, in one statement. */
+function findPrunable(retention: Retention, sweeps: readonly Sweep[]): Work<Prunable[]> {
+  const jobs = FINISHED_STATES.flatMap((state) => {
+    const keepMs = retention[state];
+    if (keepMs === null) return [];
+    const ended = sql`jobwarden.finished f where f.name = names.name and f.state = ${state}`;
+    return sql`select name, cast(${state} as text) from names where ${anyOlder(sql`ended_at`, ended, keepMs)}`;
+  });
+  const others = sweeps.map(
+    ({ due }, index) => sql`select cast(null as text) as name, cast(${String(index)} as text) as kind where ${due}`,
+  );
+  return rows(sql`${withFinishedNames} select name, kind from (${join([...others, ...jobs], " union all ")}) due`);
+}
+
+/** Deletes a batch of old jobs with all that belongs to them, and returns how many. */
+function* pruneJobs(name: string, state: FinishedState, keepMs: number, hooks: readonly Hooks[]): Work<number> {
+  const kept = [keepsKey, ...hooks.flatMap(({ keepsJob }) => keepsJob ?? [])];
+  const jobs = yield* rows<PrunedJob>(sql`
+    delete from jobwarden.finished where id ${subquery(sql`
+      select id from jobwarden.finished f
+      where name = ${name} and state = ${state} and ended_at < jobwarden.now() - ${keepMs}
+        and ${allOf(...kept.map((condition) => sql`not (${condition})`))}
+      order by ended_at limit ${BATCH_SIZE} ${skipLocked}`)}
+    returning cast(id as text) as id, cast(batch_id as text) as batch_id, batch_items`);
+  if (jobs.length === 0) return 0;
+  for (const { onPrune } of hooks) if (onPrune) yield* onPrune(jobs, state);
+  const ids = inIds(jobs.map((job) => job.id));
+  for (const table of JOB_TABLES) yield* run(sql`delete from ${table} where job_id ${ids}`);
+  yield* run(sql`update jobwarden.once_keys set orphaned_at = jobwarden.now() where done_at is null and job_id ${ids}`);
+  return jobs.length;
+}
+
+/** Forgets processes that ended a day ago, and what ended processes left behind. */
+function* pruneProcesses(dialect: Dialect): Work<number> {
+  yield* run(sql`delete from jobwarden.workers where ${longEnded}`);
+  yield* run(sql`delete from jobwarden.definitions as d where ${superseded}`);
+  if (dialect === "sqlite") return 0;
+  yield* run(sql`
+    delete from jobwarden.claims where ctid = any(array(
+      select c.ctid from jobwarden.claims c where (
+        select 1 from jobwarden.jobs j where j.id = any(c.job_ids) and j.worker = c.worker and j.claim = c.claim limit 1) is null
+      ${skipLocked}))`);
+  return 0;
 }

@@ -7,24 +7,37 @@ import { leaseHolds } from "./workers.js";
 
 const orphaned = sql`not exists (select 1 from jobwarden.workers w where w.id = r.worker and w.state = 'live')`;
 
+export interface Trouble {
+  expiredLeases: 0 | 1;
+  orphans: 0 | 1;
+  /** Some running job is past its hard or progress timeout. */
+  overdue: 0 | 1;
+  /** How long the database server has been up. Null on SQLite. */
+  uptimeMs: number | null;
+  /** For each of the given conditions, "1" if it holds and "0" if not. */
+  preconditions: string;
+}
+
+interface Extras {
+  preconditions?: readonly Sql[];
+  /** Writes that wait for no lock. On PostgreSQL the look does not see them yet. */
+  notes?: readonly Sql[];
+}
+
 /** Attempts whose worker was declared lost, stopped without handing them back, or is no longer on record. */
-export function* orphanedAttempts(limit: number): Work<Fence[]> {
-  return yield* rows(sql`
+export function orphanedAttempts(limit: number): Work<Fence[]> {
+  return rows(sql`
     select cast(r.id as text) as id, r.worker, r.claim from jobwarden.running r
     where ${orphaned} limit ${limit}`);
 }
 
-interface OverdueSearch {
-  /** The job names whose progress timeout counts too. */
-  stoppedWhenStuck: readonly string[];
-  lateMs: number;
-  limit: number;
-}
-
-/** Attempts that are `lateMs` past a timeout, without those that are known to keep their place. */
-export function* overdueAttempts({ stoppedWhenStuck, lateMs, limit }: OverdueSearch): Work<Fence[]> {
+/**
+ * Attempts that are `lateMs` past a timeout, without those that are known to keep their place. The progress timeout
+ * counts only for the job names in `stoppedWhenStuck`.
+ */
+export function overdueAttempts(stoppedWhenStuck: readonly string[], lateMs: number, limit: number): Work<Fence[]> {
   const cutoff = sql`(jobwarden.now() - ${lateMs})`;
-  return yield* rows(sql`
+  return rows(sql`
     select cast(r.id as text) as id, r.worker, r.claim from jobwarden.running r
     where (r.started_at + r.hard_ms <= ${cutoff} or (r.name ${inTexts(stoppedWhenStuck)} and r.moved_at + r.progress_ms <= ${cutoff}))
       and not exists (select 1 from jobwarden.setbacks s
@@ -48,25 +61,8 @@ export function* endHandlerTransactions(jobIds: readonly string[]): Work<void> {
   yield* run(byDialect({ postgres, sqlite: sql`select 1` }));
 }
 
-export interface Trouble {
-  expiredLeases: 0 | 1;
-  orphans: 0 | 1;
-  /** Some running job is past its hard or progress timeout. */
-  overdue: 0 | 1;
-  /** How long the database server has been up. Null on SQLite. */
-  uptimeMs: number | null;
-  /** For each of the given conditions, "1" if it holds and "0" if not. */
-  preconditions: string;
-}
-
-interface Lookout {
-  preconditions?: readonly Sql[];
-  /** Writes that wait for no lock. On PostgreSQL the look does not see them yet. */
-  notes?: readonly Sql[];
-}
-
 /** Tells a watchdog whether it has anything to do. On PostgreSQL it is one statement, notes and all. */
-export function* lookForTrouble(dialect: Dialect, { preconditions = [], notes = [] }: Lookout = {}): Work<Trouble> {
+export function* lookForTrouble(dialect: Dialect, { preconditions = [], notes = [] }: Extras = {}): Work<Trouble> {
   const uptime = byDialect({
     postgres: sql`(extract(epoch from now() - pg_postmaster_start_time()) * 1000)::bigint`,
     sqlite: sql`null`,

@@ -1,7 +1,7 @@
 // Not the globals, which a test runner's fake timers replace.
 import { clearInterval, setInterval } from "node:timers";
 
-/** The time that a worker gets to write a sign of life and an outcome. */
+/** The time that a worker gets to write a heartbeat and an outcome. */
 export const WRITE_ALLOWANCE_MS = 2_000;
 const LOOK_EVERY_MS = 250;
 

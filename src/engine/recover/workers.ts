@@ -1,4 +1,4 @@
-import { inTexts, skipLocked, sql } from "../../db/sql.js";
+import { sql } from "../../db/sql.js";
 import { first, only, rows, run, type Work } from "../../db/work.js";
 
 export interface NewWorker {
@@ -26,6 +26,9 @@ export interface WorkerRow extends NewWorker {
 /** True for a row `w` of `workers` whose lease holds right now, whether or not a watchdog has looked. */
 export const leaseHolds = sql`(w.state = 'live' and w.renewed_at + w.timeout_ms > jobwarden.now())`;
 
+/** For a row `w` of `workers`. A lost one's `ended_at` is only when that was noticed. */
+export const lastSeenAt = sql`case when w.state = 'stopped' then w.ended_at else w.renewed_at end`;
+
 export function* registerWorker(worker: NewWorker): Work<void> {
   yield* run(sql`
     insert into jobwarden.workers (id, role, state, host, pid, slots, timeout_ms, started_at, renewed_at)
@@ -49,27 +52,9 @@ export function* retireWorker(id: string): Work<void> {
 }
 
 /** Every worker and watchdog still on record, newest first. Ended ones are kept for a day. */
-export function* listWorkers(): Work<WorkerRow[]> {
-  return yield* rows<WorkerRow>(sql`select * from jobwarden.workers order by started_at desc`);
+export function listWorkers(): Work<WorkerRow[]> {
+  return rows(sql`select * from jobwarden.workers order by started_at desc`);
 }
-
-export function* lockExpiredWorkers(): Work<WorkerRow[]> {
-  return yield* rows<WorkerRow>(
-    sql`select * from jobwarden.workers w where w.state = 'live' and not ${leaseHolds} ${skipLocked}`,
-  );
-}
-
-export function* suspectWorker(id: string, until: number): Work<void> {
-  yield* run(sql`update jobwarden.workers set suspect_until = ${until} where id = ${id}`);
-}
-
-export function* declareLost(ids: readonly string[]): Work<void> {
-  if (ids.length === 0) return;
-  yield* run(sql`update jobwarden.workers set state = 'lost', ended_at = jobwarden.now() where id ${inTexts(ids)}`);
-}
-
-/** For a row `w` of `workers`. A lost one's `ended_at` is only when that was noticed. */
-export const lastSeenAt = sql`case when w.state = 'stopped' then w.ended_at else w.renewed_at end`;
 
 /** The wait until every suspect worker that holds a job can be judged; null if there is none. */
 export function* untilSuspectsJudged(): Work<number | null> {

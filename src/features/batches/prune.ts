@@ -3,7 +3,7 @@ import { skipLocked, sql, subquery, tableOf } from "../../db/sql.js";
 import { rows, run, type Work } from "../../db/work.js";
 import type { PrunedJob, Sweep } from "../../engine/hooks.js";
 import type { FinishedState } from "../../engine/job/job-view.js";
-import { anyOlder } from "../../engine/recover/prune-queries.js";
+import { anyOlder } from "../../engine/recover/prune.js";
 
 const BATCH_KEEP_MS = 30 * DAY;
 

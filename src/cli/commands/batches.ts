@@ -1,8 +1,8 @@
 import { UsageError } from "../../base/errors.js";
 import { command } from "../../base/phrases.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
+import type { BatchCounts } from "../../engine/job/batch-types.js";
 import {
-  type BatchCounts,
   type BatchState,
   type BatchView,
   batchStates,

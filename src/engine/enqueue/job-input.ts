@@ -15,7 +15,7 @@ const MAX_ISSUES = 5;
 type Parsed = { value: unknown };
 type Later<Value> = Value | Promise<Value>;
 
-export interface AcceptedInput {
+interface AcceptedInput {
   input: StoredValue;
   /** What the handler will get. */
   value: unknown;

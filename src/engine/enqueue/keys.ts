@@ -1,6 +1,9 @@
 import { byDialect, type Dialect, inIds, skipLocked, sql, tableOf } from "../../db/sql.js";
-import { rows, run, type Work } from "../../db/work.js";
-import type { KeyHolder } from "./unique-keys.js";
+import { inChunks, rows, run, type Work } from "../../db/work.js";
+import type { NewJob } from "../job/new-job.js";
+import { type KeyHolder, keyOf } from "./unique-keys.js";
+
+const KEYS_AT_ONCE = 5_000;
 
 export interface NamedKey {
   name: string;
@@ -48,4 +51,69 @@ export function* lockUnstarted(ids: readonly string[]): Work<Set<string>> {
     sql`select cast(j.id as text) as id from jobwarden.jobs j where j.id ${inIds(ids)} and started_at is null ${skipLocked}`,
   );
   return new Set(locked.map((job) => job.id));
+}
+
+// A job learns that it is superseded when the newer input is enqueued, since the newer job may be pruned long before
+// anyone requeues the older. The mark is in the journal, so it needs no lock on the job and follows it when it dies.
+
+const deadOfKey = sql`jobwarden.finished f ${byDialect({ sqlite: sql`indexed by jobwarden.finished_dead_keys` })}`;
+const hasKey = sql`f.name = k.name and f.key = k.key and f.state = 'dead' and f.key is not null`;
+
+/** The dead letters before this one have their marks, so an outage's thousandth does not look at them all again. */
+const lastMarked = sql`coalesce((
+  select f.id from ${deadOfKey} where ${hasKey} and (
+    select 1 from jobwarden.journal m where m.job_id = f.id and m.kind = 'superseded' and m.name = '') is not null
+  order by f.id desc limit 1), 0)`;
+
+/** Marks the other unfinished jobs and dead letters that have the keys of these jobs. The keys must be locked. */
+export function* supersedeOthers(newest: readonly (NamedKey & { id: string })[]): Work<void> {
+  const keys = tableOf(newest, {
+    name: ["text", (job) => job.name],
+    key: ["text", (job) => job.key],
+    newest: ["bigint", (job) => job.id],
+  });
+  // One statement, so a job that dies meanwhile is seen in exactly one table. "+ 0" keeps PostgreSQL from walking
+  // all of history by id.
+  const others = byDialect({
+    postgres: sql`
+      select o.id, k.newest from ${keys} k cross join lateral (
+        select j.id from jobwarden.jobs j where j.name = k.name and j.key = k.key union all
+        select f.id from ${deadOfKey} where ${hasKey} and f.id + 0 > ${lastMarked} offset 0) o`,
+    sqlite: sql`
+      select j.id, k.newest from ${keys} k cross join jobwarden.jobs j on j.name = k.name and j.key = k.key union all
+      select f.id, k.newest from ${keys} k cross join ${deadOfKey} where ${hasKey} and f.id > ${lastMarked}`,
+  });
+  yield* run(sql`
+    insert into jobwarden.journal (job_id, kind, name, value, started_at)
+    select id, 'superseded', '', cast(newest as text), jobwarden.now() from (${others}) others where id <> newest
+    on conflict do nothing`);
+}
+
+/** For each of these jobs that is superseded, a job that was given a newer input. */
+export function* readSuperseded(ids: readonly string[]): Work<Map<string, string>> {
+  if (ids.length === 0) return new Map();
+  const marks = yield* rows<{ id: string; value: string }>(sql`
+    select cast(job_id as text) as id, value from jobwarden.journal where job_id ${inIds(ids)} and kind = 'superseded'`);
+  return new Map(marks.map(({ id, value }) => [id, value]));
+}
+
+/** Locks the keys of these jobs and returns their holders. One that a worker is just claiming counts as started. */
+export function* lockHolders(dialect: Dialect, jobs: readonly NewJob[]): Work<KeyHolder[]> {
+  const keys = new Map<string, NamedKey>();
+  const replacing = new Set<string>();
+  for (const job of jobs) {
+    if (job.key === null) continue;
+    keys.set(keyOf(job), { name: job.name, key: job.key });
+    if (job.replace) replacing.add(keyOf(job));
+  }
+  const found = yield* inChunks([...keys.values()], KEYS_AT_ONCE, function* (chunk) {
+    yield* lockKeys(dialect, chunk);
+    return yield* keyHolders(chunk);
+  });
+  const holders = found.flat();
+  const editable = (holder: KeyHolder) => holder.stage === "unstarted" && replacing.has(keyOf(holder));
+  const locked = yield* lockUnstarted(holders.filter(editable).map((holder) => holder.id));
+  return holders.map((holder) =>
+    editable(holder) && !locked.has(holder.id) ? { ...holder, stage: "started" } : holder,
+  );
 }

@@ -1,6 +1,5 @@
 import type { Duration } from "../../base/duration.js";
 import type { AdaptedTransaction, PgClient, SqliteDatabase } from "../../db/transaction.js";
-import type { EnqueuedBatch } from "../../features/batches/policy.js";
 import type { Enqueued } from "../job/new-job.js";
 
 /** Refs as they may be given. Numbers become text, and null or undefined leaves the ref out. */
@@ -45,51 +44,8 @@ export interface StreamEnqueueOptions<Given = unknown> extends FollowUpOptions<G
   onStored?(answers: Enqueued[]): unknown;
 }
 
-/** The options of `enqueueBatch`. */
-export interface BatchOptions<FollowUp = unknown> {
-  /** How many items each chunk job gets. Default 100. */
-  chunkSize?: number;
-  /** Runs once, when the source is exhausted and every chunk has ended. It reads how they ended from `ctx.batch`. */
-  followUp?: {
-    /** The job, or its name. */
-    job: JobTaking<FollowUp> | string;
-    /** The follow-up's input. */
-    input?: NoInfer<FollowUp>;
-    /**
-     * With `"settled"`, the default, it also waits until each dead chunk has succeeded or been dismissed. With `"ended"`
-     * it runs although chunks are dead letters.
-     */
-    when?: "settled" | "ended";
-  };
-  /** Overrides the chunk job's own. */
-  priority?: number;
-  /** Added to the refs of every chunk and of the follow-up. */
-  refs?: GivenRefs;
-  /** The longest wait for the next item, for room in the queue or for the database. Default 15 min. */
-  stallTimeout?: Duration;
-}
-
-/** A job, as far as its input goes. */
-interface JobTaking<Given> {
-  readonly name: string;
-  readonly "~given"?: (input: Given) => void;
-}
-
 export type Source<Item> = Iterable<Item> | AsyncIterable<Item>;
 
-export interface EnqueueBatch {
-  /** `map` makes each chunk job's input from its items. */
-  <Item, Given, FollowUp>(
-    job: JobTaking<Given> | string,
-    source: Source<Item>,
-    options: BatchOptions<FollowUp> & {
-      /** Makes a chunk job's input from its items. Without it, the input is the array of items. */
-      map(items: Item[], index: number): NoInfer<Given> | Promise<NoInfer<Given>>;
-    },
-  ): Promise<EnqueuedBatch>;
-  <Item, FollowUp>(
-    job: JobTaking<NoInfer<Item>[]> | string,
-    source: Source<Item>,
-    options?: BatchOptions<FollowUp>,
-  ): Promise<EnqueuedBatch>;
+export function isSource(value: unknown): value is Source<unknown> {
+  return typeof value === "object" && value !== null && (Symbol.iterator in value || Symbol.asyncIterator in value);
 }

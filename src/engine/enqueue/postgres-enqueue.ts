@@ -20,13 +20,13 @@ import {
   untilUnlocked,
   writeReceipt,
 } from "./postgres-insert.js";
-import { type Added, addCalls, addJobs, answerOf, chunksOf, insertFor } from "./queries.js";
+import { type Added, addCalls, addJobs, answerOf, chunksOf } from "./queries.js";
 import { answerCalls, QueueBatcher } from "./queue-batcher.js";
 
 /** A call with more jobs than this gains nothing from sharing a statement, and its time grows with its size. */
 const SMALL_CALL = 200;
 const LARGE_LOCK_WAIT_MS = 2_000;
-const HINT_IN_TX_EVERY_MS = 100;
+const NOTIFY_IN_TX_EVERY_MS = 100;
 
 interface EnqueueCall {
   jobs: readonly NewJob[];
@@ -53,7 +53,7 @@ export class PostgresEnqueuer implements Pick<EnqueueStore, "enqueue" | "writeMa
   readonly #limited = new QueueBatcher<EnqueueCall>((batch) => this.#sendTogether(batch));
   readonly #lastInTx = new WeakMap<object, Promise<unknown>>();
   readonly #onOurDatabase = new WeakSet<object>();
-  #hintedInTxAt = Number.NEGATIVE_INFINITY;
+  #notifiedInTxAt = Number.NEGATIVE_INFINITY;
 
   constructor(connections: Connections, ready: () => Promise<unknown>) {
     this.#connections = connections;
@@ -99,7 +99,7 @@ export class PostgresEnqueuer implements Pick<EnqueueStore, "enqueue" | "writeMa
           if (!(error instanceof ConnectionLostError)) throw error;
           const until = performance.now() + this.#callMs;
           if (error.mayHaveCommitted && (await this.#recover(receipt, until))) return result as T;
-          if (tries === 3) throw isReadOnly(error) ? error : this.#unanswered(error);
+          if (tries === 3) throw this.#unanswered(error);
         }
       }
     };
@@ -120,10 +120,10 @@ export class PostgresEnqueuer implements Pick<EnqueueStore, "enqueue" | "writeMa
     }
     // Transactions that notify commit one at a time, across the whole server. So few of the application's do, and
     // workers find the other jobs when they next poll.
-    const hint = performance.now() - this.#hintedInTxAt >= HINT_IN_TX_EVERY_MS;
-    if (hint) this.#hintedInTxAt = performance.now();
+    const notify = performance.now() - this.#notifiedInTxAt >= NOTIFY_IN_TX_EVERY_MS;
+    if (notify) this.#notifiedInTxAt = performance.now();
     return drive(
-      addJobs("postgres", jobs, (inserts) => insertJobs(inserts, { receipt: null, hint })),
+      addJobs("postgres", jobs, (inserts) => insertJobs(inserts, { receipt: null, notify })),
       execute,
     );
   }
@@ -146,18 +146,9 @@ export class PostgresEnqueuer implements Pick<EnqueueStore, "enqueue" | "writeMa
     });
     if (!calls[0]) return;
     try {
-      const options = {
-        deadline: Math.min(...calls.map((call) => call.item.deadline)),
-        lockWaitMs: BRIEF_LOCK_WAIT_MS,
-        large: false,
-      };
-      answerCalls(
-        calls,
-        await this.#send(
-          calls.map((call) => call.item.jobs),
-          options,
-        ),
-      );
+      const deadline = Math.min(...calls.map((call) => call.item.deadline));
+      const asked = calls.map((call) => call.item.jobs);
+      answerCalls(calls, await this.#send(asked, { deadline, lockWaitMs: BRIEF_LOCK_WAIT_MS, large: false }));
     } catch (error) {
       const concernsAll = error instanceof DatabaseUnavailableError || error instanceof EnqueueUnknownError;
       if (concernsAll || (isLockConflict(error) ? calls[0].item.jobs[0]?.admission : calls.length === 1)) throw error;
@@ -188,7 +179,7 @@ export class PostgresEnqueuer implements Pick<EnqueueStore, "enqueue" | "writeMa
         const answers = error.mayHaveCommitted ? await this.#recover(commit.receipt, until) : null;
         if (answers) return { answers, refusals: commit.refusals };
         if (tries === 3 || deadline - performance.now() < CALL_TIMEOUT_MS / 5) {
-          throw isReadOnly(error) ? error : this.#unanswered(error);
+          throw this.#unanswered(error);
         }
       }
     }
@@ -198,11 +189,11 @@ export class PostgresEnqueuer implements Pick<EnqueueStore, "enqueue" | "writeMa
     const { receipt } = commit;
     const jobs = calls.flat();
     if (!jobs.some(needsLocks) && chunksOf(jobs).length === 1) {
-      const ids = await this.#connections.single(insertJobs(jobs, { receipt, hint: true }), deadline);
+      const ids = await this.#connections.single(insertJobs(jobs, { receipt, notify: true }), deadline);
       return { answers: ids.map((id) => ({ id, created: true })), refusals: [] };
     }
     function* work() {
-      const added = yield* addCalls("postgres", calls, insertFor("postgres"));
+      const added = yield* addCalls("postgres", calls);
       commit.refusals = added.refusals;
       if (added.answers.length > 0) yield* writeReceipt(receipt, added.answers);
       return added;
@@ -225,8 +216,9 @@ export class PostgresEnqueuer implements Pick<EnqueueStore, "enqueue" | "writeMa
     return within(timeoutMs, this.#ready(), () => this.#unanswered());
   }
 
-  #unanswered(cause?: unknown): DatabaseUnavailableError {
-    const said = cause instanceof ConnectionLostError && endsSession(cause.cause);
+  #unanswered(cause?: ConnectionLostError): Error {
+    if (cause && isReadOnly(cause)) return cause;
+    const said = cause && endsSession(cause.cause);
     const fault = said ? `ended the connection: ${reason(cause.cause)}` : "did not answer in time";
     const message = `The database at ${this.#connections.location} ${fault}. Nothing was enqueued.`;
     return new DatabaseUnavailableError(message, { cause });

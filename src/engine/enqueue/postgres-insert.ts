@@ -2,10 +2,14 @@ import { JobwardenError } from "../../base/errors.js";
 import { backoffMs, retrying } from "../../base/retrying.js";
 import { isLockConflict } from "../../db/postgres/faults.js";
 import { onceIfSame } from "../../db/postgres/statements.js";
-import { SEPARATOR, separator, sql } from "../../db/sql.js";
+import { join, SEPARATOR, separator, sql } from "../../db/sql.js";
 import { only, run, type Work } from "../../db/work.js";
 import type { Enqueued, NewJob } from "../job/new-job.js";
 import { enqueuedColumnNames } from "../schema/job-tables.js";
+import { optionalReaders, type ReadColumn } from "./columns.js";
+
+/** How long a transaction of ours waits in the database for a lock that a caller's transaction may hold. */
+export const BRIEF_LOCK_WAIT_MS = 50;
 
 // A function keeps its plans with no prepared statement, so it is as fast behind PgBouncer as without.
 // An array that holds nothing but nulls is passed as null, and unnest pads it. A name, queue or priority that all jobs
@@ -59,27 +63,26 @@ export const insertFunction = sql`
 
 export function* insertJobs(
   jobs: readonly NewJob[],
-  options: { receipt: string | null; hint: boolean },
+  options: { receipt: string | null; notify: boolean },
 ): Work<string[]> {
-  type Read = (job: NewJob) => string | number | null;
-  const column = (read: Read) => (jobs.some((job) => read(job) !== null) ? jobs.map(read) : null);
-  const common = (read: Read) => onceIfSame(jobs.map(read));
+  const column = (read: ReadColumn) => (jobs.some((job) => read(job) !== null) ? jobs.map(read) : null);
+  const common = (read: ReadColumn) => onceIfSame(jobs.map(read));
   const { ids } = yield* only<{ ids: string }>(sql`
-    select jobwarden.insert_jobs_v1(${options.receipt}, ${Number(options.hint)}, ${jobs.map((job) => job.uuid)},
+    select jobwarden.insert_jobs_v1(${options.receipt}, ${Number(options.notify)}, ${jobs.map((job) => job.uuid)},
       ${common((job) => job.name)}, ${common((job) => job.queue)}, ${common((job) => job.priority)},
       ${column((job) => job.runAt)}, ${column((job) => job.delayMs || null)},
       ${jobs.map((job) => job.input.text).join(SEPARATOR)},
-      ${column((job) => job.input.secrets)}, ${column((job) => job.refs && JSON.stringify(job.refs))},
-      ${column((job) => job.key)}, ${column((job) => job.keepKeyMs)}, ${column((job) => job.afterId)},
-      ${column((job) => job.groupKey)}, ${column((job) => job.batch?.id ?? null)},
-      ${column((job) => job.batch?.items ?? null)}, ${column((job) => job.trace ?? null)}) as ids`);
+      ${join(
+        optionalReaders.map((read) => sql`${column(read)}`),
+        ", ",
+      )}) as ids`);
   return readIds(ids);
 }
 
 // A receipt commits with an enqueue and holds its answer: the ids, joined by commas, with "=" before one that was
 // not created. Consecutive ids can stand as the first and the last, joined by "-".
 
-export function readIds(answer: string): string[] {
+function readIds(answer: string): string[] {
   const range = /^(\d+)-(\d+)$/.exec(answer);
   if (!range) return answer.split(",");
   const ids: string[] = [];
@@ -103,9 +106,6 @@ export function* claimReceipt(id: string): Work<Enqueued[] | null> {
   if (answer === null) return null;
   return readIds(answer).map((each) => ({ id: each.replace("=", ""), created: !each.startsWith("=") }));
 }
-
-/** How long a transaction of ours waits in the database for a lock that a caller's transaction may hold. */
-export const BRIEF_LOCK_WAIT_MS = 50;
 
 export function needsLocks(job: NewJob): boolean {
   return job.key !== null || job.admission !== undefined;

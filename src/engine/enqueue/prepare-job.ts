@@ -12,8 +12,19 @@ import type { JobDefinition } from "../job/job-definition.js";
 import type { NewJob, Refs } from "../job/new-job.js";
 import { readPriority } from "../job/queue-policy.js";
 import { acceptInput, handlerInput, storeOptions } from "./job-input.js";
+import type { FollowUpOptions } from "./options.js";
 
-const optionNames = ["key", "keepKeyFor", "onDuplicate", "delay", "runAt", "priority", "refs", "tx"] as const;
+/** A list and no table of readers, since every enqueue reads its options. */
+export const jobOptionNames = [
+  "key",
+  "keepKeyFor",
+  "onDuplicate",
+  "delay",
+  "runAt",
+  "priority",
+  "refs",
+] as const satisfies (keyof FollowUpOptions)[];
+const optionNames = [...jobOptionNames, "tx"] as const;
 const MAX_REFS = 20;
 
 interface CheckedInput {
@@ -124,8 +135,7 @@ function refsOf(job: JobDefinition, input: unknown, secretValues: () => string[]
   try {
     return readRefs(job.refs(input), "refs");
   } catch (cause) {
-    const reason = scrubAndCut(messageOf(cause), 500, secretValues());
-    throw new InvalidInputError(`The refs function of "${job.policy.name}" failed on this input: ${reason}`, { cause });
+    throw failedOnInput(`The refs function of "${job.policy.name}"`, cause, secretValues());
   }
 }
 
@@ -133,10 +143,13 @@ function keyFrom(key: (input: unknown) => unknown, input: unknown): string | nul
   try {
     return optional(key(input), readKey);
   } catch (cause) {
-    throw new InvalidInputError(`The key function failed on this input: ${scrubAndCut(messageOf(cause), 500)}`, {
-      cause,
-    });
+    throw failedOnInput("The key function", cause);
   }
+}
+
+function failedOnInput(what: string, cause: unknown, secretValues?: string[]): InvalidInputError {
+  const reason = scrubAndCut(messageOf(cause), 500, secretValues);
+  return new InvalidInputError(`${what} failed on this input: ${reason}`, { cause });
 }
 
 function readKey(value: unknown): string {
@@ -192,7 +205,7 @@ function readEnqueueOptions(job: JobDefinition, options: unknown) {
  * that is made from a secret is hashed. One that merely holds the same characters is not: it would then be hashed for
  * some jobs and not for others, and get two caps.
  */
-export function groupKeyOf(job: JobDefinition, input: unknown, secretValues: () => string[]): string | null {
+function groupKeyOf(job: JobDefinition, input: unknown, secretValues: () => string[]): string | null {
   const { groupKey, policy } = job;
   if (!groupKey) return null;
   const keyOf = (value: unknown) => {
@@ -203,8 +216,7 @@ export function groupKeyOf(job: JobDefinition, input: unknown, secretValues: () 
   try {
     key = keyOf(input);
   } catch (cause) {
-    const reason = scrubAndCut(messageOf(cause), 500, secretValues());
-    throw new InvalidInputError(`The perKey function of "${policy.name}" failed on this input: ${reason}`, { cause });
+    throw failedOnInput(`The perKey function of "${policy.name}"`, cause, secretValues());
   }
   if (!secretValues().some((value) => key.includes(value))) return key;
   const other = withOtherSecrets(input, policy.secrets);

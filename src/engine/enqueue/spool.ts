@@ -8,6 +8,8 @@ const CIPHER = "aes-256-gcm";
 /** Before each page stand its length, its nonce and its tag. */
 const [NONCE_AT, TAG_AT, HEADER_BYTES] = [4, 16, 32];
 
+type Move = (file: number, bytes: Buffer, offset: number, length: number, position: number) => number;
+
 /**
  * Pages of JSON data that wait on disk. The file loses its name before the first write, so it goes with the process
  * however that ends, and its key is only in memory. Every call is synchronous, as a transaction on SQLite must be.
@@ -65,8 +67,6 @@ export class Spool<Page> {
     }
   }
 }
-
-type Move = (file: number, bytes: Buffer, offset: number, length: number, position: number) => number;
 
 function openNameless(): number {
   const path = join(tmpdir(), `jobwarden-${randomUUID()}`);

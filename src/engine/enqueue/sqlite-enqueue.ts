@@ -5,7 +5,6 @@ import type { Enqueued, NewJob } from "../job/new-job.js";
 import type { EnqueueStore } from "../store.js";
 import { addCalls, addJobs } from "./queries.js";
 import { answerCalls, QueueBatcher } from "./queue-batcher.js";
-import { insertJobs } from "./sqlite-insert.js";
 
 type EnqueueCall = Waiting<{ jobs: readonly NewJob[] }, Enqueued[]>;
 
@@ -14,12 +13,12 @@ export function sqliteEnqueue(write: Database["write"]): EnqueueStore["enqueue"]
   async function sendTogether(batch: EnqueueCall[]): Promise<void> {
     const asked = batch.map((call) => call.item.jobs);
     try {
-      answerCalls(batch, await write(() => addCalls("sqlite", asked, insertJobs)));
+      answerCalls(batch, await write(() => addCalls("sqlite", asked)));
     } catch (error) {
       for (const call of batch) {
         if (error instanceof DatabaseUnavailableError || batch.length === 1) call.reject(error);
         // The fault may lie with one of them.
-        else call.resolve(write(() => addJobs("sqlite", call.item.jobs, insertJobs)));
+        else call.resolve(write(() => addJobs("sqlite", call.item.jobs)));
       }
     }
   }

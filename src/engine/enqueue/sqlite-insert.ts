@@ -1,19 +1,18 @@
-import { literal, notify, sql } from "../../db/sql.js";
+import { join, literal, notify, sql } from "../../db/sql.js";
 import { databaseTime, only, run, type Work } from "../../db/work.js";
 import type { NewJob } from "../job/new-job.js";
 import { indexRefs } from "../job/refs.js";
 import { enqueuedColumnNames } from "../schema/job-tables.js";
-
-type Read = (job: NewJob) => string | number | null;
+import { optionalReaders, type ReadColumn } from "./columns.js";
 
 export function* insertJobs(jobs: readonly NewJob[]): Work<string[]> {
   const [first] = jobs;
   if (!first) return [];
   const now = yield* databaseTime();
   const dueAt = (job: NewJob) => job.runAt ?? now + job.delayMs;
-  const varying: Read[] = [];
+  const varying: ReadColumn[] = [];
   // Binding a value costs more than storing it, so what all jobs share is bound once, and the rest comes as JSON.
-  const column = (read: Read) => {
+  const column = (read: ReadColumn) => {
     const common = read(first);
     return jobs.every((job) => read(job) === common)
       ? sql`${common}`
@@ -21,10 +20,7 @@ export function* insertJobs(jobs: readonly NewJob[]): Work<string[]> {
   };
   const priority = column((job) => job.priority);
   const values = sql`${column((job) => job.uuid)}, ${column((job) => job.name)}, ${column((job) => job.queue)}, ${priority},
-    ${priority}, ${now}, ${column(dueAt)}, ${column((job) => job.input.text)}, ${column((job) => job.input.secrets)},
-    ${column((job) => job.refs && JSON.stringify(job.refs))}, ${column((job) => job.key)}, ${column((job) => job.keepKeyMs)},
-    ${column((job) => job.afterId)}, ${column((job) => job.groupKey)}, ${column((job) => job.batch?.id ?? null)},
-    ${column((job) => job.batch?.items ?? null)}, ${column((job) => job.trace ?? null)}`;
+    ${priority}, ${now}, ${column(dueAt)}, ${column((job) => job.input.text)}, ${join(optionalReaders.map(column), ", ")}`;
   yield* run(sql`
     insert into jobwarden.jobs (${enqueuedColumnNames})
     select ${values} from jsonb_each(${JSON.stringify(jobs.map((job) => varying.map((read) => read(job))))})`);

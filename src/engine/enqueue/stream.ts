@@ -1,50 +1,35 @@
 import { InvalidInputError, JobwardenError, messageOf, UsageError } from "../../base/errors.js";
 import { checkFunction, readOptions } from "../../base/options.js";
-import type { Dialect } from "../../db/sql.js";
 import type { Database } from "../../db/store.js";
-import type { Work } from "../../db/work.js";
-import type { JobDefinition } from "../job/job-definition.js";
 import { type Enqueued, type EnqueuedStream, type NewJob, withTrace } from "../job/new-job.js";
-import type { Settings } from "../settings.js";
 import type { EnqueueStore } from "../store.js";
-import { place, Refused, refusalOf } from "./backpressure/admission.js";
 import { limitJobs } from "./backpressure/limits.js";
-import type { QueueAdmission } from "./backpressure/options.js";
-import { addOverflows } from "./backpressure/overflows.js";
-import { dropOldest, lockQueue, measureQueue, saveLevel } from "./backpressure/queries.js";
 import { untilAdmitted } from "./backpressure/wait.js";
+import { sizeOf } from "./columns.js";
 import type { Source, StreamEnqueueOptions } from "./options.js";
-import { jobPreparer } from "./prepare-job.js";
-import { applyPlan, insertFor, lockHolders } from "./queries.js";
+import { isSource } from "./options.js";
+import { jobOptionNames, jobPreparer } from "./prepare-job.js";
+import { type Producer, sendTraced } from "./producer.js";
+import { addPages } from "./queries.js";
 import { Spool } from "./spool.js";
-import { planKeys } from "./unique-keys.js";
 
-const optionNames = [
-  "key",
-  "keepKeyFor",
-  "onDuplicate",
-  "delay",
-  "runAt",
-  "priority",
-  "refs",
-  "onStored",
-] as const satisfies (keyof StreamEnqueueOptions)[];
+const PAGE_JOBS = 2_000;
+const PAGE_CHARACTERS = 2_000_000;
 
-interface Producer {
+interface StreamProducer extends Producer {
   store: Database & EnqueueStore;
-  settings: Settings;
-  admissionOf(queue: string): QueueAdmission | null | Promise<QueueAdmission | null>;
   /** Stores jobs that are all in memory. */
   sendPrepared(queue: string, jobs: NewJob[]): Promise<Enqueued[]>;
 }
 
 /** The source is read to its end before the transaction begins, so however slow it is, it holds no lock. */
 export async function streamJobs(
-  producer: Producer,
-  job: JobDefinition,
+  producer: StreamProducer,
+  given: unknown,
   source: unknown,
   options: unknown,
 ): Promise<EnqueuedStream> {
+  const job = await producer.findJob(given);
   const { onStored, jobOptions } = readStreamOptions(options);
   const prepare = jobPreparer(job, jobOptions, producer.settings.keyring);
   const jobs = new SpooledJobs();
@@ -71,11 +56,11 @@ export async function streamJobs(
 }
 
 async function sendSpooled(
-  producer: Producer,
+  producer: StreamProducer,
   jobs: SpooledJobs,
   answers?: Spool<Enqueued[]>,
 ): Promise<EnqueuedStream> {
-  const { store, settings } = producer;
+  const { store } = producer;
   const { count, unkeyed, newest } = jobs;
   const { name, queue } = newest[0] as NewJob;
   const admission = await producer.admissionOf(queue);
@@ -93,7 +78,7 @@ async function sendSpooled(
     return { created, duplicates: count - created };
   }
 
-  return settings.tracing ? settings.tracing.send({ name, queue }, send) : send();
+  return sendTraced(producer, { name, queue }, send);
 }
 
 function countAnswers(answers: readonly Enqueued[]): EnqueuedStream {
@@ -110,9 +95,7 @@ async function report(pages: Iterable<Enqueued[]>, onStored: (answers: Enqueued[
 }
 
 function readSource(source: unknown): Source<unknown> {
-  if (typeof source === "object" && source !== null && (Symbol.iterator in source || Symbol.asyncIterator in source)) {
-    return source as Source<unknown>;
-  }
+  if (isSource(source)) return source;
   throw new UsageError("enqueueStream takes an iterable or an async iterable of inputs, such as a generator's result.");
 }
 
@@ -120,13 +103,10 @@ function readStreamOptions(options: unknown) {
   if ((options as { tx?: unknown } | undefined)?.tx !== undefined) {
     throw new UsageError("enqueueStream makes its own transaction. In yours, call enqueueMany with tx for each part.");
   }
-  const { onStored, ...jobOptions } = readOptions(options, "enqueueStream", optionNames);
+  const { onStored, ...jobOptions } = readOptions(options, "enqueueStream", [...jobOptionNames, "onStored"]);
   if (onStored !== undefined) checkFunction(onStored, "enqueueStream: onStored");
   return { onStored: onStored as StreamEnqueueOptions["onStored"], jobOptions };
 }
-
-const PAGE_JOBS = 2_000;
-const PAGE_CHARACTERS = 2_000_000;
 
 /** The jobs of one call have most of their fields in common, so a page holds those once. */
 interface Page {
@@ -135,7 +115,7 @@ interface Page {
 }
 
 /** The checked jobs of one call. Only the newest page is in memory, so a short list never touches the disk. */
-export class SpooledJobs {
+class SpooledJobs {
   count = 0;
   /** How many of them have no key, and so are sure to be added. */
   unkeyed = 0;
@@ -150,7 +130,7 @@ export class SpooledJobs {
       this.#characters = 0;
     }
     this.newest.push(job);
-    this.#characters += job.input.text.length + (job.input.secrets?.length ?? 0);
+    this.#characters += sizeOf(job);
     this.count++;
     if (job.key === null) this.unkeyed++;
   }
@@ -176,63 +156,4 @@ function toPage(jobs: readonly NewJob[]): Page {
     return values;
   });
   return { common, own };
-}
-
-/** One call with more jobs than memory should hold. */
-interface PagedCall {
-  queue: string;
-  admission: QueueAdmission | null;
-  name: string;
-  count: number;
-  /** How many of the jobs have no key. */
-  unkeyed: number;
-  pages: Iterable<NewJob[]>;
-  /** Gets the answers for each page. They hold only if the transaction commits. */
-  answer(answers: Enqueued[]): void;
-}
-
-/**
- * Adds the jobs within the current transaction, a page at a time, and returns how many were created. A page finds the
- * keys of those before it in the table. Throws `Refused` for a full queue, and the transaction must then roll back.
- */
-export function* addPages(dialect: Dialect, call: PagedCall): Work<number> {
-  if (call.admission) return yield* addLimitedPages(dialect, call, call.admission);
-  let created = 0;
-  for (const page of call.pages) {
-    const plan = planKeys(page, yield* lockHolders(dialect, page));
-    call.answer(yield* applyPlan(plan, insertFor(dialect)));
-    created += plan.inserts.length;
-  }
-  return created;
-}
-
-function* addLimitedPages(dialect: Dialect, call: PagedCall, admission: QueueAdmission): Work<number> {
-  const { queue } = call;
-  const lock = yield* lockQueue(queue, { ...admission, names: [...new Set([...admission.names, call.name])] });
-  const measure = yield* measureQueue(lock, call.count);
-  const total = { read: 0, created: 0, dropped: 0, delayedByDepth: 0, delayedByRate: 0 };
-  for (const page of call.pages) {
-    const plan = planKeys(page, yield* lockHolders(dialect, page));
-    total.read += page.length;
-    const wanted = total.created + plan.inserts.length;
-    // The call is refused as soon as that is certain, so the keys that are still unread count as new ones.
-    const refusal = refusalOf(admission, measure, Math.max(wanted, call.unkeyed));
-    if (refusal) throw new Refused(queue, admission, { ...refusal, jobs: wanted + call.count - total.read });
-
-    const level = { depth: measure.depth + total.created, tokens: measure.tokens - total.created };
-    const { jobs, toDrop, delayed } = place(admission, level, plan.inserts, measure.now);
-    call.answer(yield* applyPlan({ ...plan, inserts: jobs }, insertFor(dialect)));
-    total.created = wanted;
-    total.dropped += yield* dropOldest({ ...lock, names: measure.names }, toDrop);
-    total.delayedByDepth += delayed.maxDepth;
-    total.delayedByRate += delayed.enqueueRate;
-  }
-  const { created, dropped } = total;
-  yield* addOverflows([
-    { queue, fate: "dropped", cause: "maxDepth", jobs: dropped },
-    { queue, fate: "delayed", cause: "maxDepth", jobs: total.delayedByDepth },
-    { queue, fate: "delayed", cause: "enqueueRate", jobs: total.delayedByRate },
-  ]);
-  yield* saveLevel(lock, measure, { depth: measure.depth + created - dropped, tokens: measure.tokens - created });
-  return created;
 }

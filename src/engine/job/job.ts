@@ -1,8 +1,8 @@
 import type { ClientBase } from "pg";
 import type { Duration } from "../../base/duration.js";
-import type { BatchOutcome } from "../../features/batches/policy.js";
-import type { EnqueueBatch, FollowUpOptions } from "../enqueue/options.js";
+import type { FollowUpOptions } from "../enqueue/options.js";
 import type { DeadJob } from "../settle/on-dead.js";
+import type { BatchOutcome, EnqueueBatch } from "./batch-types.js";
 import type { RunningTick } from "./job-view.js";
 import type { Enqueued } from "./new-job.js";
 

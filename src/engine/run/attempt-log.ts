@@ -26,7 +26,7 @@ export function attemptFields(attempt: LoggedAttempt): object {
   return { jobId, jobName, queue, worker, attempt: number, refs: loggedRefs(attempt.refs) };
 }
 
-export interface AttemptSummary {
+interface AttemptSummary {
   startedAt: number;
   endedAt: number;
   /** `fenced` when something else had ended the attempt before its own outcome could be recorded. */

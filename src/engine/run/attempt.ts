@@ -2,7 +2,6 @@ import { messageOf } from "../../base/errors.js";
 import { silentLogger } from "../../base/logger.js";
 import type { ClaimedJob } from "../claim/claim.js";
 import type { Dispatcher, Slot } from "../claim/dispatcher.js";
-import type { Hooks } from "../hooks.js";
 import { describeFailure } from "../job/failure.js";
 import type { JobPolicy } from "../job/job-policy.js";
 import type { HardDeadlines } from "../recover/thread/hard-deadlines.js";
@@ -11,9 +10,9 @@ import type { Outcomes, Recorded } from "../settle/outcomes.js";
 import { noteHandlerStopped } from "../settle/queries.js";
 import { noteKeptPlaces } from "../settle/trouble-queries.js";
 import type { OpenSpan, Tracing } from "../telemetry/tracing.js";
-import { AttemptLink, type LinkedAttempt, type LinkServices, untilAnswered } from "./attempt-link.js";
+import { AttemptLink, type LinkServices, untilAnswered } from "./attempt-link.js";
 import { type AttemptObserver, attemptFields, logAttempt } from "./attempt-log.js";
-import { type Assignment, type HandlerEnd, type Run, type Runner, Stop } from "./link.js";
+import { type Assignment, type HandlerEnd, type LinkedAttempt, type Run, type Runner, Stop } from "./link.js";
 import { describeKeptPlace, keepsPlace, overdueReport, progressFlushMs } from "./overdue.js";
 import type { JournalEntry } from "./steps/journal.js";
 import { lockFences, readJournal } from "./steps/queries.js";
@@ -24,7 +23,6 @@ export interface AttemptServices extends LinkServices {
   runnerFor(policy: JobPolicy): Runner;
   deadlines: Pick<HardDeadlines, "add" | "delete">;
   graceMs: number;
-  hooks: readonly Hooks[];
   tracing: Tracing | null;
   observe?: AttemptObserver | undefined;
   /** The attempt needs nothing more from this worker. */

@@ -3,19 +3,16 @@ import { UsageError } from "../../base/errors.js";
 import { didYouMean, readInteger } from "../../base/options.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
 import { bucketOf } from "../../base/token-bucket.js";
-import { Batches } from "../../features/batches/api.js";
-import type { BatchOutcome } from "../../features/batches/policy.js";
 import type { HandlerDecision, JobContext, JobLog } from "../job/job.js";
-import type { RunningTick } from "../job/job-view.js";
 import type { Enqueued } from "../job/new-job.js";
 import type { Report } from "../settle/ending.js";
 import type { DeadJob } from "../settle/on-dead.js";
-import { ReturnedDecision } from "./decision.js";
 import { createJobLog } from "./job-log.js";
-import { LooseCalls } from "./loose-calls.js";
 import { ProgressTracker } from "./progress.js";
+import { ReturnedDecision } from "./returned.js";
 import type { RunningHandler } from "./running-handler.js";
 import { FollowUps } from "./steps/follow-ups.js";
+import type { JournalEntry } from "./steps/journal.js";
 import type { StepKind } from "./steps/step.js";
 import { Steps } from "./steps/steps.js";
 
@@ -27,7 +24,7 @@ export class Context implements JobContext {
   #tracker: ProgressTracker | undefined;
   #steps: Steps | undefined;
   #followUps: FollowUps | undefined;
-  #batches: Batches | undefined;
+  #featureCalls: JobContext | undefined;
   #log: JobLog | undefined;
 
   constructor(handler: RunningHandler) {
@@ -54,20 +51,17 @@ export class Context implements JobContext {
     return this.#progress().checkpoint((step) => this.#ownSteps().sharesCheckpointOf(step));
   }
 
-  get batch(): BatchOutcome | null {
-    const outcome = this.#handler.task.journal.find((entry) => entry.kind === "batch")?.value;
-    return outcome ? (JSON.parse(outcome.text) as BatchOutcome) : null;
+  get batch(): JobContext["batch"] {
+    return this.#given("batch") ?? null;
   }
 
-  get tick(): RunningTick | null {
-    const tick = this.#handler.task.journal.find((entry) => entry.kind === "tick")?.value;
-    return tick ? (JSON.parse(tick.text) as RunningTick) : null;
+  get tick(): JobContext["tick"] {
+    return this.#given("tick") ?? null;
   }
 
   /** Only an `onDead` has it. */
   get dead(): DeadJob | undefined {
-    const death = this.#handler.task.journal.find((entry) => entry.kind === "death")?.value;
-    return death ? (JSON.parse(death.text) as DeadJob) : undefined;
+    return this.#given("death");
   }
 
   get progress(): JobContext["progress"] {
@@ -90,7 +84,7 @@ export class Context implements JobContext {
   }
 
   get throttle(): JobContext["throttle"] {
-    const { settings, link } = this.#handler;
+    const { settings, ask } = this.#handler;
     return async (name, count = 1) => {
       const rate = settings.throttles.get(name);
       if (!rate) {
@@ -98,7 +92,7 @@ export class Context implements JobContext {
           didYouMean(String(name), [...settings.throttles.keys()]) || " Add it under `throttles` in the config.";
         throw new UsageError(`ctx.throttle: there is no throttle named ${JSON.stringify(name)}.${hint}`);
       }
-      await link.throttle(name, bucketOf(rate), readInteger(count, "ctx.throttle: the count", 0, 1_000_000_000));
+      await ask("throttle", name, bucketOf(rate), readInteger(count, "ctx.throttle: the count", 0, 1_000_000_000));
     };
   }
 
@@ -119,14 +113,27 @@ export class Context implements JobContext {
   get enqueueMany(): JobContext["enqueueMany"] {
     this.#followUps ??= new FollowUps(this.#handler, this.#progress());
     const { enqueueMany } = this.#followUps;
-    return (job, inputs, options) => this.#calls().track("ctx.enqueue", () => enqueueMany(job, inputs, options));
+    return (job, inputs, options) => this.#handler.track("ctx.enqueue", () => enqueueMany(job, inputs, options));
   }
 
   get enqueueBatch(): JobContext["enqueueBatch"] {
-    this.#batches ??= new Batches(this.#handler);
-    const { enqueueBatch } = this.#batches;
-    return (job: unknown, source: unknown, options?: object) =>
-      this.#calls().track("ctx.enqueueBatch", () => enqueueBatch(job, source, options));
+    return this.#fromFeatures().enqueueBatch;
+  }
+
+  /** The calls that the features add. */
+  #fromFeatures(): JobContext {
+    const handler = this.#handler;
+    this.#featureCalls ??= Object.assign(
+      {},
+      ...handler.settings.hooks.map((each) => each.contextCalls?.(handler)),
+    ) as JobContext;
+    return this.#featureCalls;
+  }
+
+  /** What the job's maker has left for it in the journal. */
+  #given<T>(kind: JournalEntry["kind"]): T | undefined {
+    const value = this.#handler.task.journal.find((entry) => entry.kind === kind)?.value;
+    return value ? (JSON.parse(value.text) as T) : undefined;
   }
 
   #stepper(kind: StepKind) {
@@ -140,18 +147,13 @@ export class Context implements JobContext {
     return new ReturnedDecision(report);
   }
 
-  #calls(): LooseCalls {
-    this.#handler.calls ??= new LooseCalls();
-    return this.#handler.calls;
-  }
-
   #progress(): ProgressTracker {
     this.#tracker ??= new ProgressTracker(this.#handler);
     return this.#tracker;
   }
 
   #ownSteps(): Steps {
-    this.#steps ??= new Steps(this.#handler, this.#calls(), this.#progress(), this.log);
+    this.#steps ??= new Steps(this.#handler, this.#progress(), this.log);
     this.#handler.steps = this.#steps;
     return this.#steps;
   }

@@ -1,15 +1,16 @@
+import type { Clock } from "../../base/clock.js";
+import { UsageError } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
-import type { Bucket } from "../../base/token-bucket.js";
 import type { StoredValue } from "../../base/values/stored-value.js";
-import type { BatchOrder, StoredBatch } from "../../features/batches/policy.js";
+import type { Database } from "../../db/store.js";
+import type { Work } from "../../db/work.js";
 import type { Fence } from "../claim/claim.js";
-import type { QueueAdmission } from "../enqueue/backpressure/options.js";
-import type { JobPolicy } from "../job/job-policy.js";
-import type { Enqueued } from "../job/new-job.js";
+import type { Producer } from "../enqueue/producer.js";
+import type { NewJob } from "../job/new-job.js";
 import type { Report } from "../settle/ending.js";
-import type { FollowUp, FollowUpHistory } from "./steps/follow-up-queries.js";
-import type { JournalEntry, Position, StepRecord } from "./steps/journal.js";
-import type { OnceKeyAnswer } from "./steps/once-key.js";
+import type { EnqueueStore } from "../store.js";
+import type { LoggedAttempt } from "./attempt-log.js";
+import type { JournalEntry, Position } from "./steps/journal.js";
 import type { StrayError } from "./stray-errors.js";
 
 // The border between a worker and a handler. Everything that crosses it is plain data, so that the handler can be in
@@ -29,10 +30,7 @@ export interface Assignment extends Fence {
 
 export type HandlerEnd = { outcome: "succeeded"; result: string | null } | Report;
 
-/** Whether a step may run. With a `onceKey`, another job may have done it. */
-export type StepStart = Extract<OnceKeyAnswer, { action: "run" | "reuse" | "taken" }>;
-
-/** What a handler asks of its worker. The promises reject once the attempt has been told to stop. */
+/** A handler's link to its worker. Only `ask` has an answer. It rejects once the attempt has been told to stop. */
 export interface WorkerLink {
   /** The attempt's outcome is decided, and nothing more is written for it. */
   readonly over: boolean;
@@ -42,29 +40,73 @@ export interface WorkerLink {
   moved(position: Position | null, checkpoint: StoredValue | null): void;
   /** Whether the code that is under way has read its idempotency key. */
   noteKeyed(keyed: boolean): void;
-  /** Resolves once the start is committed, with the notes. */
-  startStep(step: StepRecord, position: Position, notes: readonly JournalEntry[]): Promise<StepStart>;
-  /** A null value says that the step failed, and that it is safe to run again. */
-  endStep(step: StepRecord, position: Position, value: StoredValue | null): Promise<void>;
+  /** Has the worker carry out one of the `Requests`. `askerFor` gives this its types. */
+  ask(name: string, args: readonly unknown[]): Promise<unknown>;
   /** Ends the handler by force if the step is still running well after its timeout. Returns the way to call that off. */
   guardStep?(name: string, timeoutMs: number): () => void;
-  note(entries: readonly JournalEntry[]): Promise<void>;
-  /** Stores what the schema made of the input, so that later attempts get the same. */
-  keepInput(input: StoredValue): Promise<void>;
   /** The code of a step that has timed out, which may go on. A handler in another process is killed instead. */
   leftRunning?(code: Promise<unknown>): void;
   /** Works after the attempt's end too. */
   strayed(stray: StrayError): void;
-  earlierFollowUps(): Promise<FollowUpHistory>;
-  enqueue(followUps: readonly FollowUp[]): Promise<Enqueued[]>;
-  fillBatch(order: BatchOrder): Promise<StoredBatch>;
-  /** The limits of a queue that this process's config does not know. */
-  publishedAdmission(queue: string): Promise<QueueAdmission | null>;
-  /** The workers' definition of a job that this process has no handler for. */
-  publishedPolicy(name: string): Promise<JobPolicy | null>;
-  /** Resolves once these tokens of a shared rate are the handler's. */
-  throttle(name: string, bucket: Bucket, count: number): Promise<void>;
   log(level: keyof Logger, fields: object, message: string): void;
+}
+
+/**
+ * What a handler can ask of its worker, by name. Each function runs in the worker, whichever process the handler is in,
+ * so its arguments and its answer must be plain JSON. The engine's are in `requests.ts`, and a feature's in its hooks.
+ */
+export type Requests = Record<string, (host: RequestHost, ...args: never[]) => Promise<unknown>>;
+
+export type Asker<Table extends Requests> = <Name extends keyof Table & string>(
+  name: Name,
+  ...args: Table[Name] extends (host: RequestHost, ...args: infer Args) => unknown ? Args : never
+) => ReturnType<Table[Name]>;
+
+export function askerFor<Table extends Requests>(link: WorkerLink): Asker<Table> {
+  return (name, ...args) => link.ask(name, args) as ReturnType<Table[typeof name]>;
+}
+
+/** What a request can use in the worker. Its calls to the database wait out an outage, so they must be safe to repeat. */
+export interface RequestHost extends Pick<WorkerLink, "moved" | "log"> {
+  readonly attempt: LinkedAttempt;
+  readonly services: { db: Database & EnqueueStore; logger: Logger; clock: Clock };
+  /** The longest that a sign of life waits to be written. */
+  readonly flushMs: number;
+  /** The attempt has finished a step or saved a new checkpoint. */
+  advanced: boolean;
+  /** Calls the database until it answers or the attempt is over. */
+  retry<T>(call: () => Promise<T>): Promise<T>;
+  /** The same for a call that answers null if the attempt no longer holds its job. The handler is then told to stop. */
+  whileHeld<T>(call: () => Promise<T | null>): Promise<T>;
+  /** Commits these entries to the journal, with any progress that is unsaved. */
+  save(position: Position | null, entries: readonly JournalEntry[]): Promise<void>;
+  /** Commits `work`, which adds these jobs, if the attempt still holds its own. */
+  writeJobs<T>(jobs: readonly NewJob[], work: () => Work<T>): Promise<T>;
+}
+
+/** The attempt as its link sees it. */
+export interface LinkedAttempt extends Fence, LoggedAttempt {
+  readonly stop: Stop;
+  /** True once its outcome is decided. Nothing more is written for it. */
+  readonly over: boolean;
+  readonly keepsPlace: boolean;
+  /** Tells the handler to stop. A null report says that the job is no longer this attempt's. */
+  interrupt(report: Report | null): void;
+  leftRunning(code: Promise<unknown>): void;
+}
+
+/** A running handler, as a feature's call on `ctx` sees it. */
+export interface HandlerView extends Producer {
+  readonly task: Assignment;
+  readonly link: WorkerLink;
+  /** The step whose code is calling, also when several run side by side. */
+  callingStep(): string | undefined;
+  /** Runs a call so that its failure fails the attempt even if the handler does not await it. `what` names the call. */
+  track<T>(what: string, run: () => Promise<T>): Promise<T>;
+}
+
+export function attemptEnded(): UsageError {
+  return new UsageError("The attempt has ended. Await each call on ctx before the handler returns.");
 }
 
 /** An AbortSignal costs more than the rest of a short job, so one is made only for a handler that asks. */

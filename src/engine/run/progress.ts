@@ -7,7 +7,8 @@ import type { RunningHandler } from "./running-handler.js";
 import { NOWHERE, type Position } from "./steps/journal.js";
 import { keepValue, loadCheckpoint } from "./steps/stored-result.js";
 
-const reportNames = ["done", "total", "checkpoint"] as const;
+/** No table of readers: `ctx.progress` is called in tight loops. */
+const reportNames = ["done", "total", "checkpoint"] as const satisfies (keyof ProgressReport)[];
 
 /** Where the handler has got to. It tells the worker only when that changes, so a spinning loop shows as stuck. */
 export class ProgressTracker {

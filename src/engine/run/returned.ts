@@ -1,6 +1,8 @@
 import { types } from "node:util";
 import { UsageError } from "../../base/errors.js";
 import { failureIn, isListFailure } from "../job/classify/returned.js";
+import type { HandlerDecision } from "../job/job.js";
+import type { Report } from "../settle/ending.js";
 import { currentOrigin } from "./origin.js";
 import { RunningHandler } from "./running-handler.js";
 import { isPlaceholder } from "./steps/results.js";
@@ -17,4 +19,21 @@ export function throwIfFailure(returned: unknown, who: string): void {
   const attempt = currentOrigin()?.attempt;
   if (isListFailure(failure.thrown) && attempt instanceof RunningHandler) attempt.fail(failure);
   throw failure.thrown;
+}
+
+type DecisionReport = Report & HandlerDecision;
+
+export class ReturnedDecision implements HandlerDecision {
+  readonly outcome: HandlerDecision["outcome"];
+  readonly #report: DecisionReport;
+
+  constructor(report: DecisionReport) {
+    this.outcome = report.outcome;
+    this.#report = report;
+  }
+
+  /** Safe for any value: a private field's check runs no getter and no proxy trap. */
+  static reportOf(value: unknown): Report | undefined {
+    return typeof value === "object" && value !== null && #report in value ? value.#report : undefined;
+  }
 }

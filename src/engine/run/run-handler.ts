@@ -10,12 +10,11 @@ import { PermanentError } from "../job/handler-errors.js";
 import { detailsOf } from "../job/response-body.js";
 import { definitionNamed } from "../settle/on-dead-jobs.js";
 import { Context } from "./context.js";
-import { ReturnedDecision } from "./decision.js";
 import { rememberSecrets } from "./job-log.js";
 import type { Assignment, HandlerEnd, Stop, WorkerLink } from "./link.js";
 import { nextTurn, runAttempt } from "./origin.js";
 import { abortGraceMs } from "./overdue.js";
-import { throwIfFailure } from "./returned.js";
+import { ReturnedDecision, throwIfFailure } from "./returned.js";
 import { type Fault, type HandlerHost, RunningHandler } from "./running-handler.js";
 import { isPlaceholder } from "./steps/results.js";
 
@@ -48,7 +47,7 @@ async function run(handler: RunningHandler): Promise<HandlerEnd> {
         vault.secretValues = values;
         rememberSecrets(values);
       },
-      keep: (kept) => handler.link.keepInput(kept),
+      keep: (kept) => handler.ask("keepInput", kept),
     });
     const input = isThenable(pending) ? await pending : pending;
     let returned: unknown;
@@ -117,11 +116,11 @@ async function failed(handler: RunningHandler, handlersError: unknown): Promise<
   };
 }
 
-async function saveNotes({ steps, link }: RunningHandler, fault?: Fault): Promise<void> {
+async function saveNotes({ steps, link, ask }: RunningHandler, fault?: Fault): Promise<void> {
   const notes = [...(fault?.notes ?? []), ...(steps?.failures.notesAtEnd(fault?.thrown) ?? [])];
   if (notes.length === 0 || link.over) return;
   try {
-    await link.note(notes);
+    await ask("note", notes);
   } catch (error) {
     link.log("warn", {}, `Could not record where the attempt stopped: ${messageOf(error)}`);
   }

@@ -6,12 +6,16 @@ import type { QueueAdmission } from "../enqueue/backpressure/options.js";
 import { describeFailure } from "../job/failure.js";
 import { guardedJob } from "../job/find-job.js";
 import type { JobDefinition } from "../job/job-definition.js";
+import type { Refs } from "../job/new-job.js";
+import { parseRefs } from "../job/refs.js";
 import { isCautious } from "../job/retry-policy.js";
 import type { Settings } from "../settings.js";
 import type { Report } from "../settle/ending.js";
 import type { Assignment, HandlerEnd, Stop, WorkerLink } from "./link.js";
-import type { LooseCalls } from "./loose-calls.js";
+import { type Asker, askerFor, type HandlerView } from "./link.js";
+import { LooseCalls } from "./loose-calls.js";
 import { currentOrigin } from "./origin.js";
+import type { requests } from "./requests.js";
 import type { JournalEntry } from "./steps/journal.js";
 import type { Vault } from "./steps/stored-result.js";
 
@@ -22,7 +26,7 @@ export interface HandlerHost {
 }
 
 /** A step's failure, as the end of a handler needs it. */
-export interface Culprit {
+interface Culprit {
   step: { name: string; keyed?: boolean };
   timedOut: boolean;
   replayed?: boolean;
@@ -64,7 +68,7 @@ export interface Fault {
 }
 
 /** What the parts of one running handler share. It stays out of the handler's reach. */
-export class RunningHandler {
+export class RunningHandler implements HandlerView {
   readonly settings: Settings;
   readonly transactions: HandlerTransactions;
   readonly clock: Clock;
@@ -97,7 +101,36 @@ export class RunningHandler {
     this.vault = { keyring: host.settings.keyring, secretPaths: job?.policy.secrets ?? [], secretValues: [] };
   }
 
-  /** The step whose code is calling, also when several run side by side. */
+  /** Asks the worker to carry out one of the engine's requests. */
+  get ask(): Asker<typeof requests> {
+    return askerFor(this.link);
+  }
+
+  get inheritedRefs(): Refs | null {
+    return this.task.refs === null ? null : parseRefs(this.task.refs);
+  }
+
+  get secretValues(): readonly string[] {
+    return this.vault.secretValues;
+  }
+
+  findJob(job: unknown): JobDefinition | Promise<JobDefinition> {
+    return guardedJob(job, this.settings, (name) => this.ask("publishedPolicy", name));
+  }
+
+  admissionOf(queue: string): QueueAdmission | Promise<QueueAdmission | null> {
+    return configuredAdmission(this.settings, queue) ?? this.ask("publishedAdmission", queue);
+  }
+
+  trackedCalls(): LooseCalls {
+    this.calls ??= new LooseCalls();
+    return this.calls;
+  }
+
+  track<T>(what: string, run: () => Promise<T>): Promise<T> {
+    return this.trackedCalls().track(what, run);
+  }
+
   callingStep(): string | undefined {
     const origin = currentOrigin();
     return origin?.attempt === this ? origin.step : undefined;
@@ -183,16 +216,6 @@ export class RunningHandler {
     this.link.log("error", { stack: error.stack ?? undefined }, `${what} ${error.message}`);
     return error;
   }
-}
-
-/** A job that this process only knows by name gets the guards that its workers have published. */
-export async function jobToEnqueue({ settings, link }: RunningHandler, job: unknown): Promise<JobDefinition> {
-  return guardedJob(job, settings, (name) => link.publishedPolicy(name));
-}
-
-export async function admissionOf({ settings, link }: RunningHandler, queue: string): Promise<QueueAdmission | null> {
-  const admission = configuredAdmission(settings, queue);
-  return admission === undefined ? link.publishedAdmission(queue) : admission;
 }
 
 /** A UUID made from parts, for services that accept no other form of idempotency key. */

@@ -26,9 +26,10 @@ export interface OpenSpan {
   end(attributes: Attributes, error?: JobError | null): void;
 }
 
-type Stored = { id: string } | { id: string }[] | EnqueuedStream;
+/** What an enqueue answers. */
+export type Sent = { id: string } | { id: string }[] | EnqueuedStream;
 
-interface JobType {
+export interface JobType {
   name: string;
   queue: string;
 }
@@ -63,24 +64,17 @@ export class Tracing {
   }
 
   /** `store` gets the trace to keep with each job. The span is not made active: one statement serves many callers. */
-  async send<T extends Stored>(
+  send<T extends Sent>(
     job: JobType,
-    store: (trace: string | undefined) => Promise<T>,
-    secretValues: readonly string[] = [],
+    store: (trace?: string) => Promise<T>,
+    secretValues: readonly string[],
   ): Promise<T> {
-    const span = this.#start(`send ${job.name}`, { kind: PRODUCER, attributes: messaging("send", job) });
-    try {
-      const stored = await store(span.trace);
-      span.end(describeStored(stored));
-      return stored;
-    } catch (thrown) {
-      span.end({}, errorOf(thrown, secretValues));
-      throw thrown;
-    }
+    const span = this.#startSend(job);
+    return endAfter(span, secretValues, () => store(span.trace), describeStored);
   }
 
-  sendSync<T extends Stored>(job: JobType, store: (trace: string | undefined) => T): T {
-    const span = this.#start(`send ${job.name}`, { kind: PRODUCER, attributes: messaging("send", job) });
+  sendSync<T extends Sent>(job: JobType, store: (trace: string | undefined) => T): T {
+    const span = this.#startSend(job);
     try {
       const stored = store(span.trace);
       span.end(describeStored(stored));
@@ -104,16 +98,9 @@ export class Tracing {
     return this.#start(`process ${attempt.name}`, options, this.#api.ROOT_CONTEXT);
   }
 
-  async step<T>(name: string, secretValues: readonly string[], run: () => Promise<T>): Promise<T> {
+  step<T>(name: string, secretValues: readonly string[], run: () => Promise<T>): Promise<T> {
     const span = this.#start(`step ${name}`, { kind: INTERNAL, attributes: { "messaging.jobwarden.step": name } });
-    try {
-      const result = await span.within(run);
-      span.end({});
-      return result;
-    } catch (thrown) {
-      span.end({}, errorOf(thrown, secretValues));
-      throw thrown;
-    }
+    return endAfter(span, secretValues, () => span.within(run));
   }
 
   /** Keeps the present span for a function that is called in another async context. */
@@ -147,6 +134,10 @@ export class Tracing {
       this.#warn(error);
     }
     clearTimeout(timer);
+  }
+
+  #startSend(job: JobType): OpenSpan {
+    return this.#start(`send ${job.name}`, { kind: PRODUCER, attributes: messaging("send", job) });
   }
 
   /** The SDK passes on what a sampler or a span processor throws, and that must not fail a job. */
@@ -190,6 +181,23 @@ export class Tracing {
   }
 }
 
+/** Ends the span with the outcome of `run`. */
+async function endAfter<T>(
+  span: OpenSpan,
+  secretValues: readonly string[],
+  run: () => Promise<T>,
+  describe?: (result: T) => Attributes,
+): Promise<T> {
+  try {
+    const result = await run();
+    span.end(describe?.(result) ?? {});
+    return result;
+  } catch (thrown) {
+    span.end({}, errorOf(thrown, secretValues));
+    throw thrown;
+  }
+}
+
 /** Workers take jobs by their name, so that is the destination. */
 function messaging(operation: "send" | "process", { name, queue }: JobType): Attributes {
   return {
@@ -201,7 +209,7 @@ function messaging(operation: "send" | "process", { name, queue }: JobType): Att
   };
 }
 
-function describeStored(stored: Stored): Attributes {
+function describeStored(stored: Sent): Attributes {
   if ("duplicates" in stored) return { "messaging.batch.message_count": stored.created + stored.duplicates };
   if (!Array.isArray(stored)) return { "messaging.jobwarden.batch.id": stored.id };
   if (stored.length === 1) return { "messaging.message.id": stored[0]?.id };

@@ -1,24 +1,61 @@
 import { randomUUID } from "node:crypto";
 import { formatDuration } from "../../base/duration.js";
-import { BatchIncompleteError, UsageError } from "../../base/errors.js";
+import { BatchIncompleteError } from "../../base/errors.js";
+import { readAfter, toId } from "../../base/ids.js";
 import type { Logger } from "../../base/logger.js";
+import { choice, integer, orElse, orNull, type Readers, readAll, readName } from "../../base/options.js";
 import { counted, sentence } from "../../base/phrases.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { Database } from "../../db/store.js";
 import type { QueueAdmission } from "../../engine/enqueue/backpressure/options.js";
+import { producerFor } from "../../engine/enqueue/client.js";
+import type { EnqueueBatch, EnqueuedBatch } from "../../engine/job/batch-types.js";
 import { messageText } from "../../engine/job/classify/error-text.js";
-import { parseRefs } from "../../engine/job/refs.js";
-import { admissionOf, derivedKey, jobToEnqueue, type RunningHandler } from "../../engine/run/running-handler.js";
+import type { Settings } from "../../engine/settings.js";
 import type { EnqueueStore } from "../../engine/store.js";
 import { BatchFeed } from "./feed.js";
 import { type BatchPlan, planBatch, sendBatch } from "./plan.js";
-import { type BatchOrder, chunkJobsOf, type EnqueuedBatch } from "./policy.js";
-import { fillBatch } from "./queries.js";
+import { type BatchOrder, type BatchView, batchStates, chunkJobsOf, type ListBatchesOptions } from "./policy.js";
+import { fillBatch, readBatch, readBatches } from "./queries.js";
 
 const RENEW_AT_LEAST_MS = 10_000;
 
+const listReaders = {
+  name: orNull(readName),
+  state: orNull(choice(batchStates)),
+  after: (value) => readAfter(value, "listBatches"),
+  limit: orElse(100, integer(1, 100_000)),
+} satisfies Readers<ListBatchesOptions>;
+
+export interface BatchCalls {
+  /** Streams a source into chunk jobs, and resolves once the last is stored. It waits while their queue is full. */
+  enqueueBatch: EnqueueBatch;
+  /** A batch's progress, or null if there is no such batch. */
+  getBatch(id: string): Promise<BatchView | null>;
+  /** Batches with their progress, newest first. */
+  listBatches(filter?: ListBatchesOptions): Promise<BatchView[]>;
+}
+
+export function createBatchCalls(store: Database & EnqueueStore, settings: Settings): BatchCalls {
+  const producer = producerFor(store, settings);
+  return {
+    async enqueueBatch(job: unknown, source: unknown, options?: object) {
+      const plan = await planBatch(producer, job, source, options);
+      return sendBatch(producer, plan, (traced, admission) => produceBatch(store, settings.logger, traced, admission));
+    },
+    async getBatch(given) {
+      const id = toId(given);
+      return id === null ? null : store.read(() => readBatch(id));
+    },
+    async listBatches(filter) {
+      const { name, state, after, limit } = readAll(filter, "listBatches", listReaders);
+      return await store.read(() => readBatches(name, state, after, limit));
+    },
+  };
+}
+
 /** Fills a batch from outside any job. It shows that this process lives, so that a watchdog notices when it does not. */
-export async function produceBatch(
+async function produceBatch(
   store: Database & EnqueueStore,
   logger: Logger,
   plan: BatchPlan,
@@ -64,45 +101,4 @@ export async function produceBatch(
 
 function reasonOf(error: unknown): string {
   return sentence(scrubAndCut(messageText(error), 1000));
-}
-
-/** A job's batch is known by its step, job name and refs, so that a retry takes it up where it stopped. */
-export class Batches {
-  readonly #handler: RunningHandler;
-  readonly #asked = new Set<string>();
-
-  constructor(handler: RunningHandler) {
-    this.#handler = handler;
-  }
-
-  readonly enqueueBatch = async (job: unknown, source: unknown, options?: object): Promise<EnqueuedBatch> => {
-    const { settings, task, link, vault } = this.#handler;
-    const inherited = task.refs === null ? null : parseRefs(task.refs);
-    const find = (each: unknown) => jobToEnqueue(this.#handler, each);
-    const plan = await planBatch({ settings, find, inherited }, job, source, options);
-    const uuid = derivedKey(task.uuid, this.#handler.callingStep() ?? "", plan.name, JSON.stringify(plan.refs));
-    if (this.#asked.has(uuid)) {
-      throw new UsageError(
-        `This job has enqueued a batch of "${plan.name}" already, and a retry could not tell the two apart. ` +
-          "Give each its own ctx.step or its own refs.",
-      );
-    }
-    this.#asked.add(uuid);
-    try {
-      const admission = await admissionOf(this.#handler, plan.queue);
-      const produce = async (traced: BatchPlan) => {
-        const feed = await BatchFeed.open(traced, {
-          uuid,
-          admission,
-          send: (order) => link.fillBatch(order),
-          skipped: () => link.moved(null, null),
-        });
-        return feed.run();
-      };
-      return await sendBatch(settings, plan, produce, vault.secretValues);
-    } catch (error) {
-      this.#asked.delete(uuid);
-      throw error;
-    }
-  };
 }

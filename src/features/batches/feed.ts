@@ -4,11 +4,13 @@ import { formatDuration } from "../../base/duration.js";
 import { JobwardenError, UsageError } from "../../base/errors.js";
 import type { QueueAdmission } from "../../engine/enqueue/backpressure/options.js";
 import { pauseBefore } from "../../engine/enqueue/backpressure/wait.js";
+import { sizeOf } from "../../engine/enqueue/columns.js";
 import { textAsGiven } from "../../engine/enqueue/job-input.js";
+import type { EnqueuedBatch } from "../../engine/job/batch-types.js";
 import { classifyError } from "../../engine/job/classify/classify-error.js";
 import { TransientError } from "../../engine/job/handler-errors.js";
 import type { BatchPlan } from "./plan.js";
-import type { BatchOrder, Chunk, EnqueuedBatch, StoredBatch } from "./policy.js";
+import type { BatchOrder, Chunk, StoredBatch } from "./policy.js";
 
 /** The source is read this far ahead of the database, and no further. */
 const AHEAD_CHUNKS = 100;
@@ -111,7 +113,7 @@ export class BatchFeed {
     const { admission } = this.#outlet;
     const limited = admission ? { ...job, admission: { ...admission, whenFull: "wait" as const } } : job;
     this.#unstored.push({ job: limited, items: count, digest: this.#digest });
-    this.#unstoredCharacters += job.input.text.length + (job.input.secrets?.length ?? 0);
+    this.#unstoredCharacters += sizeOf(job);
     this.#writing ??= this.#write();
     if (this.#unstored.length >= AHEAD_CHUNKS || this.#unstoredCharacters >= AHEAD_CHARACTERS) await this.#writing;
   }

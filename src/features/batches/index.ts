@@ -1,6 +1,7 @@
 import { listSome } from "../../base/phrases.js";
 import { sql } from "../../db/sql.js";
 import type { Feature } from "../feature.js";
+import { contextCalls, requests } from "./context.js";
 import { batchErasure } from "./erase.js";
 import { batchSweep, keepBatchCounts } from "./prune.js";
 import { cancelBatches, holdsFollowUp, readFollowUpNote } from "./queries.js";
@@ -8,6 +9,8 @@ import { batchIncomplete } from "./rule.js";
 import { batchTask } from "./task.js";
 /** Splits a large source into chunk jobs, and starts a follow-up when they have ended. */
 export const batches: Feature = {
+  contextCalls,
+  requests,
   rules: [batchIncomplete],
   erasure: batchErasure,
   keepsJob: sql`f.state = 'dead' and ${holdsFollowUp(sql`f.batch_id`)}`,

@@ -1,28 +1,53 @@
 import { UsageError } from "../../base/errors.js";
 import {
-  checkFunction,
-  optional,
-  readChoice,
+  asGiven,
+  callback,
+  choice,
+  orElse,
+  orNull,
+  type Readers,
+  readAll,
   readDurationAtLeast,
   readInteger,
-  readOptions,
   readRecord,
 } from "../../base/options.js";
 import { isThenable } from "../../base/promises.js";
+import type { QueueAdmission } from "../../engine/enqueue/backpressure/options.js";
+import { isSource, type Source } from "../../engine/enqueue/options.js";
 import { prepareJobs, readRefs } from "../../engine/enqueue/prepare-job.js";
+import { type Producer, sendTraced } from "../../engine/enqueue/producer.js";
+import type { BatchOptions, EnqueuedBatch } from "../../engine/job/batch-types.js";
 import type { JobDefinition } from "../../engine/job/job-definition.js";
 import { type NewJob, type Refs, withTrace } from "../../engine/job/new-job.js";
 import { readPriority } from "../../engine/job/queue-policy.js";
-import type { Settings } from "../../engine/settings.js";
-import { type EnqueuedBatch, type FollowUpTime, followUpTimes } from "./policy.js";
+import { type FollowUpTime, followUpTimes } from "./policy.js";
 
-const optionNames = ["chunkSize", "map", "followUp", "priority", "refs", "stallTimeout"] as const;
+type MapItems = (items: unknown[], index: number) => unknown;
+
+const followUpReaders = {
+  job(value) {
+    if (value === undefined) throw new UsageError("followUp names no job. Write followUp: { job, input }.");
+    return value;
+  },
+  input: asGiven,
+  when: orElse("settled", choice(followUpTimes)),
+} satisfies Readers<NonNullable<BatchOptions["followUp"]>>;
+
+/** The messages name each option alone, as those of `enqueue` do. */
+const readers = {
+  chunkSize: (value) => readInteger(value ?? 100, "chunkSize", 1, 1_000_000),
+  map: (value) => callback<MapItems>()(value, "map"),
+  followUp: orNull((value) => readAll(value, "followUp", followUpReaders, ".")),
+  priority: orNull((value) => readPriority(value, "priority")),
+  refs: (value) => readRefs(value, "refs"),
+  stallTimeout: (value) => readDurationAtLeast(value ?? "15m", "stallTimeout", 1),
+} satisfies Readers<BatchOptions & { map: MapItems }>;
 
 /** A call of `enqueueBatch`, checked before anything is read or stored. */
 export interface BatchPlan {
   name: string;
   queue: string;
-  source: Iterable<unknown> | AsyncIterable<unknown>;
+  source: Source<unknown>;
   chunkSize: number;
   stallTimeoutMs: number;
   /** The silence after which its producer is in doubt. */
@@ -33,64 +58,59 @@ export interface BatchPlan {
   chunkJob(items: unknown[], index: number): Promise<NewJob>;
 }
 
-interface BatchOrigin {
-  settings: Settings;
-  find(job: unknown): JobDefinition | Promise<JobDefinition>;
-  inherited: Refs | null;
-}
-
-export async function planBatch(origin: BatchOrigin, job: unknown, source: unknown, options: unknown) {
-  const { settings, find, inherited } = origin;
+export async function planBatch(
+  producer: Producer,
+  job: unknown,
+  source: unknown,
+  options: unknown,
+): Promise<BatchPlan> {
+  const { settings, inheritedRefs } = producer;
   if ("then" in readRecord(options, "enqueueBatch")) {
     throw new UsageError('enqueueBatch: there is no option "then". Name the job that runs afterwards with followUp.');
   }
-  const given = readOptions(options, "enqueueBatch", optionNames);
-  if (given.map !== undefined) checkFunction(given.map, "map");
-  const map = (given.map ?? ((items: unknown[]) => items)) as (items: unknown[], index: number) => unknown;
-  const refs = readRefs(given.refs, "refs");
-  const priority = optional(given.priority, (value) => readPriority(value, "priority")) ?? undefined;
-  const prepare = async (definition: JobDefinition, input: unknown, own: object) =>
-    (
-      await prepareJobs(definition, [input], { refs: refs ?? undefined, ...own }, settings.keyring, inherited)
-    )[0] as NewJob;
+  const { chunkSize, map, followUp, priority, refs, stallTimeout } = readAll(options, "enqueueBatch", readers);
+  async function prepare(definition: JobDefinition, input: unknown, priority?: number): Promise<NewJob> {
+    const own = { refs: refs ?? undefined, priority };
+    return (await prepareJobs(definition, [input], own, settings.keyring, inheritedRefs))[0] as NewJob;
+  }
 
-  const definition = await find(job);
-  const next = optional(given.followUp, (value) => readOptions(value, "followUp", ["job", "input", "when"]));
-  if (next && next.job === undefined) throw new UsageError("followUp names no job. Write followUp: { job, input }.");
+  const definition = await producer.findJob(job);
   return {
     name: definition.policy.name,
     queue: definition.policy.queue,
     source: readSource(source),
-    chunkSize: readInteger(given.chunkSize ?? 100, "chunkSize", 1, 1_000_000),
-    stallTimeoutMs: readDurationAtLeast(given.stallTimeout ?? "15m", "stallTimeout", 1),
+    chunkSize,
+    stallTimeoutMs: stallTimeout,
     timeoutMs: Math.ceil(2 * settings.workerTimeoutMs),
-    refs: inherited ? { ...inherited, ...refs } : refs,
-    followUp: next && (await prepare(await find(next.job), next.input, {})),
-    followUpWhen: readChoice(next?.when ?? "settled", "followUp.when", followUpTimes),
-    chunkJob: async (items, index) => prepare(definition, await map(items, index), { priority }),
-  } satisfies BatchPlan;
+    refs: inheritedRefs ? { ...inheritedRefs, ...refs } : refs,
+    followUp: followUp && (await prepare(await producer.findJob(followUp.job), followUp.input)),
+    followUpWhen: followUp?.when ?? "settled",
+    chunkJob: async (items, index) => prepare(definition, map ? await map(items, index) : items, priority ?? undefined),
+  };
 }
 
 /** With tracing, one span stands for the whole batch, and its chunks and its follow-up link to it. */
-export function sendBatch(
-  { tracing }: Settings,
+export async function sendBatch(
+  producer: Producer,
   plan: BatchPlan,
-  produce: (plan: BatchPlan) => Promise<EnqueuedBatch>,
-  secretValues?: readonly string[],
+  produce: (plan: BatchPlan, admission: QueueAdmission | null) => Promise<EnqueuedBatch>,
 ): Promise<EnqueuedBatch> {
-  const produceTraced = (trace: string | undefined) =>
-    produce({
-      ...plan,
-      followUp: plan.followUp && withTrace(plan.followUp, trace),
-      chunkJob: async (items, index) => withTrace(await plan.chunkJob(items, index), trace),
-    });
-  return tracing ? tracing.send(plan, produceTraced, secretValues) : produce(plan);
+  const admission = await producer.admissionOf(plan.queue);
+  return sendTraced(producer, plan, (trace) =>
+    produce(trace === undefined ? plan : tracedPlan(plan, trace), admission),
+  );
 }
 
-function readSource(source: unknown): BatchPlan["source"] {
-  if (typeof source === "object" && source !== null && (Symbol.iterator in source || Symbol.asyncIterator in source)) {
-    return source as BatchPlan["source"];
-  }
+function tracedPlan(plan: BatchPlan, trace: string): BatchPlan {
+  return {
+    ...plan,
+    followUp: plan.followUp && withTrace(plan.followUp, trace),
+    chunkJob: async (items, index) => withTrace(await plan.chunkJob(items, index), trace),
+  };
+}
+
+function readSource(source: unknown): Source<unknown> {
+  if (isSource(source)) return source;
   const hint = typeof source === "function" ? " Call the function." : isThenable(source) ? " Await it." : "";
   throw new UsageError(`The source of a batch must be an array, an iterable or an async iterable.${hint}`);
 }

@@ -1,3 +1,4 @@
+import type { BatchCounts, BatchOutcome, EnqueuedBatch } from "../../engine/job/batch-types.js";
 import type { NewJob, Refs } from "../../engine/job/new-job.js";
 import { hasRefs } from "../../engine/job/refs.js";
 
@@ -23,15 +24,6 @@ export interface ListBatchesOptions {
   limit?: number;
 }
 
-export interface BatchCounts {
-  total: number;
-  succeeded: number;
-  /** Ended without success: dead, dismissed or cancelled. */
-  failed: number;
-  /** Queued or running. */
-  waiting: number;
-}
-
 /** A batch as people and programs see it. Times are ISO 8601 in UTC. */
 export interface BatchView {
   id: string;
@@ -49,19 +41,6 @@ export interface BatchView {
   followUpId: string | null;
   /** A chunk is a dead letter, and the follow-up waits until it has succeeded or been dismissed. */
   followUpWaits: boolean;
-}
-
-/** How a batch ended, as its follow-up is told. The counts at the top are of chunks. */
-export interface BatchOutcome extends Omit<BatchCounts, "waiting"> {
-  id: string;
-  items: Omit<BatchCounts, "waiting">;
-}
-
-/** What `enqueueBatch` stored. */
-export interface EnqueuedBatch {
-  id: string;
-  chunks: number;
-  items: number;
 }
 
 export interface Chunk {

@@ -6,10 +6,10 @@ import { allOf, type Dialect, forUpdate, inIds, nothing, olderThan, type Sql, sk
 import { databaseTime, first, only, rows, run, type Work } from "../../db/work.js";
 import { readLimitRules } from "../../engine/claim/limits/queries.js";
 import { addCalls, insertFor } from "../../engine/enqueue/queries.js";
+import type { BatchCounts } from "../../engine/job/batch-types.js";
 import type { NewJob } from "../../engine/job/new-job.js";
 import { parseRefs, shownRefs } from "../../engine/job/refs.js";
 import {
-  type BatchCounts,
   type BatchOrder,
   type BatchSelection,
   type BatchState,
@@ -23,9 +23,12 @@ import {
   whatIsCancelled,
 } from "./policy.js";
 
+const BATCHES_NAMED = 3;
+const BATCHES_READ = 200;
+
 const renewed = sql`lapses_at = jobwarden.now() + timeout_ms, suspect = 0`;
 
-export function incomplete(reason: Sql): Sql {
+function incomplete(reason: Sql): Sql {
   return sql`state = 'incomplete', ended_at = jobwarden.now(), reason = ${reason}, follow_up = null, alert = 'due'`;
 }
 
@@ -46,7 +49,7 @@ export function* fillBatch(dialect: Dialect, order: BatchOrder, parentId: string
   // Those before are stored already, by an order whose reply was lost.
   const chunks = order.chunks.slice(batch.chunks - order.from);
   const calls = chunks.map(({ job, items }) => [{ ...job, batch: { id: batch.id, items } }]);
-  const { refusals } = yield* addCalls(dialect, calls, insertFor(dialect));
+  const { refusals } = yield* addCalls(dialect, calls);
   const stored = chunks.filter((_, index) => !refusals[index]);
   const items = stored.reduce((sum, chunk) => sum + chunk.items, batch.items);
   const digest = stored.at(-1)?.digest ?? batch.digest;
@@ -165,7 +168,7 @@ export function* readBatch(id: string): Work<BatchView | null> {
  * `heldBy` is a dead chunk that the follow-up waits for. One statement, so a chunk that ends, is requeued or is pruned
  * meanwhile is counted exactly once.
  */
-export function* readBatchAndHold(id: string): Work<{ batch: BatchView; heldBy: string | null } | null> {
+function* readBatchAndHold(id: string): Work<{ batch: BatchView; heldBy: string | null } | null> {
   const own = sql`cast(${id} as bigint)`;
   // The state is tested in the aggregate, where it cannot draw the planner to another index.
   const succeeded = sql`filter (where state = 'succeeded')`;
@@ -221,10 +224,8 @@ function countsOf(total: number, succeeded: number, waiting: number): BatchCount
   return { total, succeeded, failed: total - succeeded - waiting, waiting };
 }
 
-const BATCHES_NAMED = 3;
-
 /** For a row `b` of `batches`: it has a follow-up to come, which a dead chunk holds back. */
-export const followUpCanWait = sql`(b.ended_at is null and b.follow_up is not null and b.follow_up_when = 'settled')`;
+const followUpCanWait = sql`(b.ended_at is null and b.follow_up is not null and b.follow_up_when = 'settled')`;
 
 /**
  * For a dead letter with this `batch_id`: a follow-up waits for it, or will once the job that left the batch incomplete
@@ -285,8 +286,6 @@ function* select(selection: BatchSelection, lock: readonly string[] | null) {
     return cancelled ? [{ id, cancelled }] : [];
   });
 }
-
-const BATCHES_READ = 200;
 
 export const anyBatchAlert = sql`(
   (select name from jobwarden.batches where alert is not null order by name limit 1) is not null

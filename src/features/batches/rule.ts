@@ -36,12 +36,17 @@ export const batchIncomplete: Rule = {
 
   *describeEnd({ subject }, before) {
     yield* clearBatchAlerts(subject);
-    return describeNoFurtherBatch(subject, before);
+    return {
+      ...before,
+      summary: `${subject}: no further batch has been cut short.`,
+      firstAction: "Check that the missing items have been enqueued.",
+      systemAction: "Closed the incident. That does not complete its batches.",
+    };
   },
 };
 
 /** `batches` are newest first. The reason is a user's error text, so it goes only where an alert scrubs it again. */
-export function describeIncompleteBatches(
+function describeIncompleteBatches(
   name: string,
   batches: readonly [IncompleteBatch, ...IncompleteBatch[]],
   policy: Pick<JobPolicy, "feature" | "owner"> | undefined,
@@ -59,14 +64,5 @@ export function describeIncompleteBatches(
     owner: policy?.owner ?? null,
     firstAction: "Fix the cause, then enqueue the missing items. If a job was filling the batch, requeue that job.",
     systemAction: "The chunks that were stored still run. An incomplete batch's follow-up does not.",
-  };
-}
-
-export function describeNoFurtherBatch(name: string, before: IncidentDetails): IncidentDetails {
-  return {
-    ...before,
-    summary: `${name}: no further batch has been cut short.`,
-    firstAction: "Check that the missing items have been enqueued.",
-    systemAction: "Closed the incident. That does not complete its batches.",
   };
 }

@@ -1,6 +1,6 @@
 import { type Dialect, inIds, inTexts, type Sql, skipLocked, sql, tableOf } from "../../db/sql.js";
 import { only, rows, run, type Work } from "../../db/work.js";
-import { addJobs, insertFor } from "../../engine/enqueue/queries.js";
+import { addJobs } from "../../engine/enqueue/queries.js";
 import type { FinishedState, JobTick } from "../../engine/job/job-view.js";
 import type { NewJob } from "../../engine/job/new-job.js";
 import { parseRefs } from "../../engine/job/refs.js";
@@ -110,7 +110,7 @@ export function* pruneTicks(schedules: readonly string[], keep: number): Work<vo
 /** Returns their ids. The tick travels in the journal, so a claim need know nothing of schedules. */
 export function* addTickJobs(dialect: Dialect, jobs: readonly (NewJob & { tick: JobTick })[]): Work<string[]> {
   if (jobs.length === 0) return [];
-  const ids = (yield* addJobs(dialect, jobs, insertFor(dialect))).map((job) => job.id);
+  const ids = (yield* addJobs(dialect, jobs)).map((job) => job.id);
   const entries = tableOf(
     jobs.map(({ tick }, index) => ({ id: ids[index] as string, tick })),
     { job_id: ["bigint", ({ id }) => id], value: ["text", ({ tick }) => JSON.stringify(tick)] },

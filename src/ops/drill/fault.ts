@@ -10,7 +10,7 @@ import type { CompleteAndClaim } from "../../engine/claim/claim.js";
 import { readLimitRules } from "../../engine/claim/limits/queries.js";
 import { completeAndClaim as claimOnPostgres } from "../../engine/claim/postgres-claim.js";
 import { completeAndClaim as claimOnSqlite } from "../../engine/claim/sqlite-claim.js";
-import { addJobs, insertFor } from "../../engine/enqueue/queries.js";
+import { addJobs } from "../../engine/enqueue/queries.js";
 import type { Hooks } from "../../engine/hooks.js";
 import { publish } from "../../engine/job/definitions.js";
 import type { JobPolicy } from "../../engine/job/job-policy.js";
@@ -42,7 +42,7 @@ export function* causeFault({ kind, name }: Fault, dialect: Dialect, settings: A
     return;
   }
   const plain = { runAt: null, delayMs: 0, key: null, keepKeyMs: null, replace: false, afterId: null };
-  yield* addJobs(dialect, [{ ...job, ...plain, uuid: randomUUID() }], insertFor(dialect));
+  yield* addJobs(dialect, [{ ...job, ...plain, uuid: randomUUID() }]);
   if (kind !== "crash") return;
   const place = { host: hostname(), pid: process.pid };
   yield* claimAsFakeWorker(

@@ -6,12 +6,21 @@ import type { NewJob } from "../../job/new-job.js";
 import { type KeyHolder, keyOf, planKeys } from "../unique-keys.js";
 import type { Admission } from "./options.js";
 
+/** An estimate misses retries and requeues, so it is trusted only for a moment, and only this far from the cap. */
+const ESTIMATE_MARGIN = 2_000;
+const ESTIMATE_LASTS_MS = 1_000;
+
 /** What a queue did with jobs that it could not take as they were. */
 export interface Overflow {
   queue: string;
   fate: "refused" | "delayed" | "dropped";
   cause: QueueFullError["limit"];
   jobs: number;
+}
+
+export interface OverflowTotal extends Overflow {
+  firstAt: number;
+  lastAt: number;
 }
 
 interface Refusal {
@@ -23,16 +32,12 @@ interface Refusal {
   waitMs: number | null;
 }
 
-/** How a queue stands, for the producer whose turn it is. */
+/** How a queue stands, for the producer that holds its lock. */
 export interface Level {
   depth: number;
   /** Below zero after a call that was larger than the burst. */
   tokens: number;
 }
-
-/** An estimate misses retries and requeues, so it is trusted only for a moment, and only this far from the cap. */
-const ESTIMATE_MARGIN = 2_000;
-const ESTIMATE_LASTS_MS = 1_000;
 
 export function estimateWillDo(
   estimate: { depth: number; countedAt: number | null },
@@ -119,15 +124,16 @@ export function place(admission: Admission, level: Level, jobs: NewJob[], now: n
 
 /** A refusal on its way to whoever decides between waiting and throwing. It never reaches a user. */
 export class Refused extends Error {
-  readonly queue: string;
-  readonly admission: Admission;
-  readonly refusal: Refusal;
-
-  constructor(queue: string, admission: Admission, refusal: Refusal) {
+  constructor(
+    readonly queue: string,
+    readonly admission: Admission,
+    readonly refusal: Refusal,
+  ) {
     super(describeRefusal(queue, admission, refusal, 0));
-    this.queue = queue;
-    this.admission = admission;
-    this.refusal = refusal;
+  }
+
+  get overflow(): Overflow {
+    return { queue: this.queue, fate: "refused", cause: this.refusal.cause, jobs: this.refusal.jobs };
   }
 
   toError(waitedMs: number): QueueFullError {
@@ -158,11 +164,6 @@ function describeRefusal(queue: string, { maxDepth, rate }: Admission, refusal: 
       : `has no room for ${counted(jobs, "job")} (${waiting} of ${most} waiting)`;
   const waited = waitedMs > 0 ? ` after a wait of ${formatDuration(waitedMs)}` : "";
   return `Queue "${queue}" ${state}${waited}. Try again later, or raise maxDepth.`;
-}
-
-export interface OverflowTotal extends Overflow {
-  firstAt: number;
-  lastAt: number;
 }
 
 /** Sums what has the same queue, fate and cause. */

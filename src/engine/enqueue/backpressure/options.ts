@@ -1,6 +1,6 @@
 import type { Duration } from "../../../base/duration.js";
 import { UsageError } from "../../../base/errors.js";
-import { optional, readChoice, readDurationAtLeast, readInteger } from "../../../base/options.js";
+import { choice, duration, integer, orElse, orNull, type Readers, readAll } from "../../../base/options.js";
 import { type Rate, type RateOptions, readRate } from "../../../base/token-bucket.js";
 
 const whenFullChoices = ["reject", "wait", "delay", "drop-oldest"] as const;
@@ -20,7 +20,7 @@ export interface AdmissionOptions {
   enqueueRate?: RateOptions;
 }
 
-/** What a queue asks of its producers. */
+/** A queue's admission control: what it asks of its producers. Stored as `intake` in its published policy. */
 export interface Admission {
   maxDepth: number | null;
   whenFull: WhenFull;
@@ -34,18 +34,20 @@ export interface QueueAdmission extends Admission {
   names: readonly string[];
 }
 
-export const admissionOptionNames = ["maxDepth", "whenFull", "waitTimeout", "delayBy", "enqueueRate"] as const;
+const readers = {
+  maxDepth: orNull(integer(1, 1_000_000_000)),
+  whenFull: orElse("reject", choice(whenFullChoices)),
+  waitTimeout: orElse("10s", duration(1)),
+  delayBy: orElse("1m", duration(1)),
+  enqueueRate: orNull(readRate),
+} satisfies Readers<AdmissionOptions>;
 
-/** Null for a queue that takes everything. */
+export const admissionOptionNames = Object.keys(readers) as (keyof AdmissionOptions)[];
+
+/** Reads its part of a queue's options. Null for a queue that takes everything. */
 export function readAdmission(given: Partial<Record<keyof AdmissionOptions, unknown>>, what: string): Admission | null {
-  const admission: Admission = {
-    maxDepth: optional(given.maxDepth, (value) => readInteger(value, `${what}.maxDepth`, 1, 1_000_000_000)),
-    whenFull: readChoice(given.whenFull ?? "reject", `${what}.whenFull`, whenFullChoices),
-    waitTimeoutMs: readDurationAtLeast(given.waitTimeout ?? "10s", `${what}.waitTimeout`, 1),
-    delayByMs: readDurationAtLeast(given.delayBy ?? "1m", `${what}.delayBy`, 1),
-    rate: optional(given.enqueueRate, (value) => readRate(value, `${what}.enqueueRate`)),
-  };
-  const { maxDepth, whenFull, rate } = admission;
+  const own = Object.fromEntries(admissionOptionNames.map((name) => [name, given[name]]));
+  const { maxDepth, whenFull, waitTimeout, delayBy, enqueueRate: rate } = readAll(own, what, readers, ".");
   const idle = (option: string, needs: string) =>
     new UsageError(`${what}.${option} has no effect without ${needs}. Set that, or leave it out.`);
   if (maxDepth === null && rate === null) {
@@ -57,5 +59,5 @@ export function readAdmission(given: Partial<Record<keyof AdmissionOptions, unkn
   if (given.delayBy !== undefined && whenFull !== "delay") throw idle("delayBy", 'whenFull: "delay"');
   if (given.delayBy !== undefined && maxDepth === null) throw idle("delayBy", "maxDepth");
   if (whenFull === "drop-oldest" && maxDepth === null) throw idle('whenFull: "drop-oldest"', "maxDepth");
-  return admission;
+  return { maxDepth, whenFull, waitTimeoutMs: waitTimeout, delayByMs: delayBy, rate };
 }

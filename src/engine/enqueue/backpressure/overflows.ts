@@ -6,6 +6,8 @@ import { databaseTime, rows, run, type Work } from "../../../db/work.js";
 import type { Overflow } from "./admission.js";
 import { foldOverflows, type OverflowTotal } from "./admission.js";
 
+const WRITE_EVERY_MS = 1_000;
+
 const columns = sql`queue, fate, cause, jobs, first_at, last_at`;
 
 export const anyOverflow = sql`exists (select 1 from jobwarden.overflows)`;
@@ -22,7 +24,7 @@ export function* addOverflows(overflows: readonly (Overflow & Partial<OverflowTo
   );
 }
 
-/** Returns what no check has seen yet, and adds it to the totals. Only the check that holds the turn calls it. */
+/** Returns what no check has seen yet, and adds it to the totals. Only the check that holds the task lock calls it. */
 export function* countOverflows(limit: number): Work<OverflowTotal[]> {
   const fresh = yield* rows<OverflowTotal>(sql`
     delete from jobwarden.overflows
@@ -54,8 +56,6 @@ function* insertTotals(totals: readonly OverflowTotal[], counted: 0 | 1): Work<v
   });
   yield* run(sql`insert into jobwarden.overflows (${columns}, counted) select o.*, ${counted} from ${table} o`);
 }
-
-const WRITE_EVERY_MS = 1_000;
 
 /** Records refusals apart from the refused transaction: the first at once, and later ones together, once a second. */
 export class RefusalLog {

@@ -7,8 +7,8 @@ import { applyEndings } from "../../settle/queries.js";
 import { estimateWillDo, type Level, refill } from "./admission.js";
 import type { QueueAdmission } from "./options.js";
 
-/** A producer's turn at a limited queue. It lasts until the transaction ends. */
-interface LockedQueue {
+/** A limited queue whose row this transaction has locked, with what the last producer left in it. */
+export interface LockedQueue {
   queue: string;
   admission: QueueAdmission;
   names: string[];
@@ -18,18 +18,28 @@ interface LockedQueue {
   tokensAt: number | null;
 }
 
-interface Measure extends Level {
+export interface Measure extends Level {
   now: number;
   /** The job types to count next time. */
   names: string[];
   count: "estimated" | "exact" | "partial";
 }
 
+/**
+ * True for a waiting row `j` of `jobs` that a full queue may drop: one that has never started and belongs to no batch.
+ * A schedule's job is journaled from the start, and so is one that has been dropped and requeued.
+ */
+const mayBeDropped = sql`(j.started_at is null and j.batch_id is null and j.journaled = 0)`;
+
 /** Without statistics SQLite may choose an index that also holds other queues' jobs. */
 const lanes = sql`jobwarden.jobs j indexed by jobwarden.jobs_lanes`;
 
-/** It always writes the row, so a caller whose snapshot is too old to count from gets a serialization failure. */
-export function* lockQueue(queue: string, admission: QueueAdmission): Work<LockedQueue> {
+/**
+ * `adding` are the names of the jobs to come. It always writes the row, so a caller whose snapshot is too old
+ * to count from gets a serialization failure.
+ */
+export function* lockQueue(queue: string, limits: QueueAdmission, adding: readonly string[]): Work<LockedQueue> {
+  const admission = { ...limits, names: [...new Set([...limits.names, ...adding])] };
   const row = yield* only<Omit<LockedQueue, "queue" | "admission" | "names"> & { names: string }>(sql`
     insert into jobwarden.intakes as i (queue) values (${queue}) on conflict (queue) do update set depth = i.depth
     returning names, depth, counted_at, tokens, tokens_at`);
@@ -100,12 +110,6 @@ export function* dropOldest({ queue, names, admission }: LockedQueue, count: num
   });
   return oldest.length;
 }
-
-/**
- * True for a waiting row `j` of `jobs` that a full queue may drop: one that has never started and belongs to no batch.
- * A schedule's job is journaled from the start, and so is one that has been dropped and requeued.
- */
-export const mayBeDropped = sql`(j.started_at is null and j.batch_id is null and j.journaled = 0)`;
 
 // Left to itself the planner reads every queue's jobs for these. A function's settings end with it, so they are safe in
 // a caller's transaction too.

@@ -21,11 +21,11 @@ export async function untilAdmitted<T>(store: EnqueueStore, mayWait: boolean, se
       return await send();
     } catch (error) {
       if (!(error instanceof Refused)) throw error;
-      const { queue, admission, refusal } = error;
+      const { admission, refusal } = error;
       const waitedMs = performance.now() - startedAt;
       const leftMs = mayWait && admission.whenFull === "wait" ? admission.waitTimeoutMs - waitedMs : 0;
       if (refusal.waitMs === null || refusal.waitMs >= leftMs) {
-        await store.noteRefusal({ queue, fate: "refused", cause: refusal.cause, jobs: refusal.jobs });
+        await store.noteRefusal(error.overflow);
         throw error.toError(tries > 0 ? waitedMs : 0);
       }
       await sleep(Math.min(refusal.waitMs || pauseBefore(tries), leftMs, LONGEST_PAUSE_MS));

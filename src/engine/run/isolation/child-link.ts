@@ -1,14 +1,9 @@
-import { QueueFullError, UsageError } from "../../../base/errors.js";
+import { QueueFullError } from "../../../base/errors.js";
 import type { StoredValue } from "../../../base/values/stored-value.js";
-import type { BatchOrder, StoredBatch } from "../../../features/batches/policy.js";
-import type { QueueAdmission } from "../../enqueue/backpressure/options.js";
-import type { JobPolicy } from "../../job/job-policy.js";
-import type { Enqueued } from "../../job/new-job.js";
-import { type StepStart, Stop, type WorkerLink } from "../link.js";
-import type { FollowUp, FollowUpHistory } from "../steps/follow-up-queries.js";
-import type { JournalEntry, Position, StepRecord } from "../steps/journal.js";
+import { attemptEnded, Stop, type WorkerLink } from "../link.js";
+import type { Position } from "../steps/journal.js";
 import type { Guard } from "./guard.js";
-import type { Request, ToChild, ToWorker } from "./protocol.js";
+import type { ToChild, ToWorker } from "./protocol.js";
 
 const MOVE_EVERY_MS = 20;
 
@@ -49,50 +44,17 @@ export class ChildLink implements WorkerLink {
     if (!this.over) this.#services.send({ kind: "keyed", keyed });
   }
 
-  startStep(step: StepRecord, position: Position, notes: readonly JournalEntry[]): Promise<StepStart> {
-    this.step = position.step;
-    return this.#ask({ method: "startStep", args: [step, position, notes] });
-  }
-
-  endStep(step: StepRecord, position: Position, value: StoredValue | null): Promise<void> {
-    this.step = position.step;
-    return this.#ask({ method: "endStep", args: [step, position, value] });
-  }
-
-  note(entries: readonly JournalEntry[]): Promise<void> {
-    return this.#ask({ method: "note", args: [entries] });
-  }
-
-  keepInput(input: StoredValue): Promise<void> {
-    return this.#ask({ method: "keepInput", args: [input] });
-  }
-
-  publishedPolicy(name: string): Promise<JobPolicy | null> {
-    return this.#ask({ method: "publishedPolicy", args: [name] });
+  async ask(name: string, args: readonly unknown[]): Promise<unknown> {
+    if (name === "startStep" || name === "endStep") this.step = (args[1] as Position).step;
+    if (this.over) throw attemptEnded();
+    const call = ++lastCall;
+    this.flush();
+    this.#services.send({ kind: "request", call, name, args, step: this.step });
+    return await new Promise((resolve, reject) => this.#waiting.set(call, { resolve, reject }));
   }
 
   strayed(...args: Parameters<WorkerLink["strayed"]>): void {
     this.#services.send({ kind: "strayed", args });
-  }
-
-  earlierFollowUps(): Promise<FollowUpHistory> {
-    return this.#ask({ method: "earlierFollowUps", args: [] });
-  }
-
-  enqueue(followUps: readonly FollowUp[]): Promise<Enqueued[]> {
-    return this.#ask({ method: "enqueue", args: [followUps] });
-  }
-
-  fillBatch(order: BatchOrder): Promise<StoredBatch> {
-    return this.#ask({ method: "fillBatch", args: [order] });
-  }
-
-  publishedAdmission(queue: string): Promise<QueueAdmission | null> {
-    return this.#ask({ method: "publishedAdmission", args: [queue] });
-  }
-
-  throttle(...args: Parameters<WorkerLink["throttle"]>): Promise<void> {
-    return this.#ask({ method: "throttle", args });
   }
 
   log(...args: Parameters<WorkerLink["log"]>): void {
@@ -125,13 +87,5 @@ export class ChildLink implements WorkerLink {
     else if (order.error?.full) waiting?.reject(new QueueFullError(order.error.message, order.error.full));
     // The rules that classify an error know ours by name.
     else waiting?.reject(order.error ? Object.assign(new Error(order.error.message), order.error) : this.stop.reason);
-  }
-
-  async #ask<Answer>(request: Request): Promise<Answer> {
-    if (this.over) throw new UsageError("The attempt has ended. Await each call on ctx before the handler returns.");
-    const call = ++lastCall;
-    this.flush();
-    this.#services.send({ kind: "request", call, request });
-    return (await new Promise((resolve, reject) => this.#waiting.set(call, { resolve, reject }))) as Answer;
   }
 }

@@ -5,7 +5,7 @@ import { formatMemory } from "../../../base/memory.js";
 import type { JobPolicy } from "../../job/job-policy.js";
 import { ownFailure, type Report } from "../../settle/ending.js";
 import type { Assignment, HandlerEnd, Stop, WorkerLink } from "../link.js";
-import type { ChildSetUp, Request, SentError, ToWorker } from "./protocol.js";
+import type { ChildSetUp, SentError, ToWorker } from "./protocol.js";
 import { type Death, Subprocess } from "./subprocess.js";
 
 const START_TIMEOUT_MS = 60_000;
@@ -85,7 +85,7 @@ export class Child {
     if (news.kind === "moved") running.link.moved(...news.args);
     if (news.kind === "keyed") running.link.noteKeyed(news.keyed);
     if (news.kind === "log") running.link.log(...news.args);
-    if (news.kind === "request") void this.#answer(running, news.call, news.request);
+    if (news.kind === "request") void this.#answer(running, news);
     if (news.kind === "ended") {
       if (news.spent) this.kill();
       this.#running = undefined;
@@ -93,11 +93,11 @@ export class Child {
     }
   }
 
-  async #answer(running: Running, call: number, { method, args }: Request): Promise<void> {
+  async #answer(running: Running, { call, name, args, step }: Extract<ToWorker, { kind: "request" }>): Promise<void> {
     const { link, stop } = running;
-    if (method === "startStep" || method === "endStep") running.step = args[1].step;
+    running.step = step;
     try {
-      const value: unknown = await Reflect.apply(link[method], link, args);
+      const value = await link.ask(name, args);
       this.#process.send({ kind: "answer", call, value });
     } catch (error) {
       this.#process.send({ kind: "refusal", call, error: error === stop.reason ? null : toSent(error) });
@@ -122,7 +122,7 @@ function toSent(error: unknown): SentError {
 }
 
 /** Finishes the sentence "The job's process …". */
-export function describeDeath(death: Death, maxMemoryBytes: number | null): string {
+function describeDeath(death: Death, maxMemoryBytes: number | null): string {
   const cap =
     maxMemoryBytes === null ? "the heap that Node.js allows" : `its maxMemory of ${formatMemory(maxMemoryBytes)}`;
   const advice = "Raise maxMemory, or hold less at once.";
@@ -146,7 +146,7 @@ export function describeDeath(death: Death, maxMemoryBytes: number | null): stri
 }
 
 /** How an attempt ends whose process died under it. Like a lost worker's job, it waits for a person if `onStuck` says so. */
-export function deathReport(death: Death, policy: JobPolicy, step: string | null): Report {
+function deathReport(death: Death, policy: JobPolicy, step: string | null): Report {
   const message = `The job's process ${describeDeath(death, policy.maxMemoryBytes)}`;
   if (death.kind === "timeout") {
     return { outcome: "timed-out", failure: ownFailure("TimeoutError", message, "timeout", death.step ?? step) };

@@ -39,24 +39,6 @@ export type ToChild =
   /** A null error stands for the reason of the stop. */
   | { kind: "refusal"; call: number; error: SentError | null };
 
-type Call<Method extends Exclude<keyof WorkerLink, "over" | "keepsPlace">> = {
-  method: Method;
-  args: Parameters<NonNullable<WorkerLink[Method]>>;
-};
-
-/** The calls that have an answer. */
-export type Request =
-  | Call<"startStep">
-  | Call<"endStep">
-  | Call<"note">
-  | Call<"keepInput">
-  | Call<"publishedPolicy">
-  | Call<"earlierFollowUps">
-  | Call<"enqueue">
-  | Call<"fillBatch">
-  | Call<"publishedAdmission">
-  | Call<"throttle">;
-
 /** From the child to the worker. */
 export type ToWorker =
   | { kind: "ready" }
@@ -67,7 +49,8 @@ export type ToWorker =
   | { kind: "keyed"; keyed: boolean }
   | { kind: "strayed"; args: Parameters<WorkerLink["strayed"]> }
   | { kind: "log"; args: Parameters<WorkerLink["log"]> }
-  | { kind: "request"; call: number; request: Request }
+  /** Any of the `Requests`. `step` is the one that the handler is at, in case its process dies. */
+  | { kind: "request"; call: number; name: string; args: readonly unknown[]; step: string | null }
   /** A child that is `spent` must not get another job. */
   | { kind: "ended"; end: HandlerEnd; spent: boolean };
 

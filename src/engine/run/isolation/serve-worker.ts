@@ -1,6 +1,5 @@
 import { writeSync } from "node:fs";
 import { Socket } from "node:net";
-import { type Config, resolveConfig } from "../../../app/config.js";
 import { UsageError } from "../../../base/errors.js";
 import type { Logger } from "../../../base/logger.js";
 import { scrubAndCut } from "../../../base/secrets/scrub.js";
@@ -19,28 +18,34 @@ import { CHILD_MARK, type ChildSetUp, FD, readMessages, type ToChild, type ToWor
 /** The worker kills first. The child's own alarm is for a worker that is blocked or frozen. */
 const WORKER_ALLOWANCE_MS = 1_000;
 
+/** Loads a config file and checks it, with these of the worker's options in place of the file's. */
+type LoadSettings = (
+  configFile: string,
+  overrides: { environment: string; logger: Logger; database?: string; encryptionKeys?: false },
+) => Promise<Settings>;
+
 interface Running {
   task: Assignment;
   link: ChildLink;
 }
 
 /** The life of a child process: it loads the config, then runs one attempt after another for its worker. */
-export function serveWorker(loadConfig: (path: string) => Promise<Config>): void {
+export function serveWorker(loadSettings: LoadSettings): void {
   Object.defineProperty(globalThis, CHILD_MARK, { value: true });
   // A process manager may signal every process of a service. It is for the worker to say when its jobs stop.
   for (const signal of ["SIGINT", "SIGTERM"] as const) process.on(signal, () => {});
 
-  let child: Child | undefined;
+  let child: ChildProgram | undefined;
   // Retired, or its worker is dead. The application's exit hooks run first.
   const leave = () => process.on("exit", killOwnGroup).exit(0);
   const orders = new Socket({ fd: FD.orders }).on("close", leave).on("error", leave);
   readMessages<ToChild>(orders, (order) => {
-    if (order.kind === "set-up") child = new Child(order.setUp, loadConfig);
+    if (order.kind === "set-up") child = new ChildProgram(order.setUp, loadSettings);
     else child?.hear(order);
   });
 }
 
-class Child {
+class ChildProgram {
   readonly #setUp: ChildSetUp;
   readonly #guard: Guard;
   #host: HandlerHost | undefined;
@@ -48,14 +53,14 @@ class Child {
   /** Halfway from the size at the start to the cap: the next job must not pay for what earlier ones left. */
   #spentAboveBytes = Number.POSITIVE_INFINITY;
 
-  constructor(setUp: ChildSetUp, loadConfig: (path: string) => Promise<Config>) {
+  constructor(setUp: ChildSetUp, loadSettings: LoadSettings) {
     this.#setUp = setUp;
     this.#guard = new Guard(setUp.maxMemoryBytes);
     // Node would print these raw, with whatever secrets the error holds.
     process.on("uncaughtException", (error) => this.#stray(error, true));
     process.on("unhandledRejection", (error) => this.#stray(error, false));
     process.on("exit", () => this.#running?.link.flush());
-    void this.#load(loadConfig);
+    void this.#load(loadSettings);
   }
 
   hear(order: Exclude<ToChild, { kind: "set-up" }>): void {
@@ -63,14 +68,16 @@ class Child {
     else this.#running?.link.hear(order);
   }
 
-  async #load(loadConfig: (path: string) => Promise<Config>): Promise<void> {
-    const { configFile, database, environment, maxMemoryBytes } = this.#setUp;
+  async #load(loadSettings: LoadSettings): Promise<void> {
+    const { configFile, database, environment, expected, maxMemoryBytes } = this.#setUp;
     // First, because a config can spin as it loads.
     await this.#guard.started;
-    const config = await loadConfig(configFile);
-    const encryptionKeys = this.#setUp.expected.canSeal ? config.encryptionKeys : false;
-    const own = { ...config, database: database ?? config.database, environment, logger, encryptionKeys };
-    const settings = resolveConfig(own, process.env);
+    const settings = await loadSettings(configFile, {
+      environment,
+      logger,
+      ...(database !== null && { database }),
+      ...(!expected.canSeal && { encryptionKeys: false }),
+    });
     checkAgreement(settings, this.#setUp);
     this.#host = { settings, transactions: openStore(settings.target, logger) };
     if (maxMemoryBytes !== null) this.#spentAboveBytes = (process.memoryUsage.rss() + maxMemoryBytes) / 2;

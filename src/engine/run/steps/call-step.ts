@@ -11,8 +11,8 @@ import { transactionLabel } from "../../recover/running.js";
 import { nextTurn, runAs } from "../origin.js";
 import { throwIfFailure } from "../returned.js";
 import { derivedKey, type RunningHandler } from "../running-handler.js";
-import { type StepRecord, stepEntry } from "./journal.js";
-import { hasFinished, writeJournal } from "./queries.js";
+import { stepEntry } from "./journal.js";
+import { hasFinished, writeEntries } from "./queries.js";
 import { recordOf, type Step } from "./step.js";
 
 /** A transaction's function gets its client first. */
@@ -24,7 +24,7 @@ interface StepEnd {
   value: StoredValue | null;
 }
 
-interface Hooks {
+interface StepCallbacks {
   startedBefore: boolean;
   keep(result: unknown): StoredValue | null;
   /** `called` is false if its code never began. */
@@ -32,7 +32,12 @@ interface Hooks {
 }
 
 /** Calls a step's code under its timeout. It fails however the code hands a failure over. */
-export async function callStep(handler: RunningHandler, step: Step, code: StepCode, hooks: Hooks): Promise<StepEnd> {
+export async function callStep(
+  handler: RunningHandler,
+  step: Step,
+  code: StepCode,
+  callbacks: StepCallbacks,
+): Promise<StepEnd> {
   const { stop, link, clock } = handler;
   const { name, timeoutMs } = step;
   const timeout = new AbortController();
@@ -47,7 +52,7 @@ export async function callStep(handler: RunningHandler, step: Step, code: StepCo
     throwIfFailure(result, `Step "${name}"`);
     await nextTurn();
     // Keeping the result reads all of it, which is what finds a placeholder inside.
-    const value = step.spoiled ? null : hooks.keep(result);
+    const value = step.spoiled ? null : callbacks.keep(result);
     if (step.spoiled) throw step.spoiled.thrown;
     return { result, value };
   }
@@ -55,7 +60,7 @@ export async function callStep(handler: RunningHandler, step: Step, code: StepCo
   async function run(): Promise<StepEnd> {
     if (step.kind === "step") return finish(code(context));
     const body = (client: ClientBase) => finish(code(client, context));
-    return commitStep(handler, { record: () => recordOf(step), context, startedBefore: hooks.startedBefore, body });
+    return commitStep(handler, step, context, callbacks.startedBefore, body);
   }
 
   let cancelTimer: (() => void) | undefined;
@@ -87,7 +92,7 @@ export async function callStep(handler: RunningHandler, step: Step, code: StepCo
   } catch (thrown) {
     if (!called) callOffGuard?.();
     await detailsOf(thrown);
-    await hooks.failed(thrown, timeout.signal.aborted, called);
+    await callbacks.failed(thrown, timeout.signal.aborted, called);
     throw thrown;
   }
 }
@@ -105,23 +110,17 @@ function contextOf(handler: RunningHandler, step: Step, signal: AbortSignal): St
   };
 }
 
-interface TransactionStep<Result> {
-  record(): StepRecord;
-  context: StepContext;
-  startedBefore: boolean;
-  body(client: ClientBase): Promise<Result>;
-}
-
 /** Commits a handler's writes together with the step's record, or neither. */
-export async function commitStep<Result extends { value: StoredValue | null }>(
+async function commitStep(
   handler: RunningHandler,
-  given: TransactionStep<Result>,
-): Promise<Result> {
+  step: Step,
+  context: StepContext,
+  startedBefore: boolean,
+  body: (client: ClientBase) => Promise<StepEnd>,
+): Promise<StepEnd> {
   const { transactions, task } = handler;
-  const { context, startedBefore, body } = given;
-  const step = given.record();
   const named = { label: transactionLabel(task.id, context.idempotencyKey), signal: context.signal };
-  let recorded: { result: Result } | undefined;
+  let recorded: StepEnd | undefined;
   try {
     return await transactions.transact({
       ...named,
@@ -137,17 +136,15 @@ export async function commitStep<Result extends { value: StoredValue | null }>(
         }
         // An attempt that has timed out can still hold its job, to keep its place under a cap.
         context.signal.throwIfAborted();
-        const entries = [stepEntry(given.record(), result.value)];
-        const [held] = yield* writeJournal([{ fence: task, ageMs: 0, position: null, entries }]);
-        if (!held) {
+        if (!(yield* writeEntries(task, [stepEntry(recordOf(step), result.value)]))) {
           throw new DOMException("The job was cancelled or taken over, so its writes were rolled back.", "AbortError");
         }
-        recorded = { result };
+        recorded = result;
       },
     });
   } catch (error) {
     // The reply to a commit can be lost, and a handler that sees an error takes its writes for undone.
-    if (recorded && (await wasCommitted(handler, step.name, named))) return recorded.result;
+    if (recorded && (await wasCommitted(handler, step.name, named))) return recorded;
     throw error;
   }
 }

@@ -84,7 +84,7 @@ function digest(text: string): string {
 }
 
 /** What an attempt is to do about a follow-up that it asks for. */
-export interface Match {
+interface Match {
   fingerprint: string;
   position: number;
   /** The job that it may be a repeat of. */

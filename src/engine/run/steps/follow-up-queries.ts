@@ -1,13 +1,10 @@
 import { type Dialect, inTexts, sql, tableOf } from "../../../db/sql.js";
 import { inChunks, only, rows, run, type Work } from "../../../db/work.js";
-import type { BatchOrder, StoredBatch } from "../../../features/batches/policy.js";
-import { fillBatch } from "../../../features/batches/queries.js";
 import type { Fence } from "../../claim/claim.js";
-import { addJobs, insertFor } from "../../enqueue/queries.js";
+import { addJobs } from "../../enqueue/queries.js";
 import type { Enqueued, NewJob } from "../../job/new-job.js";
 import { applyEndings, type JobEnding } from "../../settle/queries.js";
 import type { EarlierFollowUp } from "./follow-up-marks.js";
-import { lockFences } from "./queries.js";
 
 const CHUNK = 5_000;
 
@@ -17,7 +14,7 @@ export interface FollowUp extends Omit<EarlierFollowUp, "jobId"> {
   twin: string | null;
 }
 
-export interface FollowUpHistory {
+interface FollowUpHistory {
   followUps: EarlierFollowUp[];
   /** How often the handler has called `ctx.snooze`. */
   snoozes: number;
@@ -32,13 +29,8 @@ export function* readFollowUps(parentId: string): Work<FollowUpHistory> {
   return { followUps, snoozes };
 }
 
-/** Enqueues those that the parent has not enqueued before. Null if the attempt no longer holds its job. */
-export function* addFollowUps(
-  dialect: Dialect,
-  parent: Fence,
-  followUps: readonly FollowUp[],
-): Work<Enqueued[] | null> {
-  if (!(yield* moveParent(parent))) return null;
+/** Enqueues those that the parent has not enqueued before. The parent must be locked. */
+export function* addFollowUps(dialect: Dialect, parent: Fence, followUps: readonly FollowUp[]): Work<Enqueued[]> {
   const earlier = yield* inChunks(followUps, CHUNK, (chunk) =>
     rows<{ name: string; value: string }>(sql`
       select name, value from jobwarden.journal
@@ -46,11 +38,8 @@ export function* addFollowUps(
   );
   const answers = new Map(earlier.flat().map(({ name, value }) => [name, { id: value, created: false }]));
   const fresh = followUps.filter((each) => !answers.has(each.fingerprint));
-  const added = yield* addJobs(
-    dialect,
-    fresh.map((each) => each.job),
-    insertFor(dialect),
-  );
+  const jobs = fresh.map((each) => each.job);
+  const added = yield* addJobs(dialect, jobs);
   for (const [index, { fingerprint }] of fresh.entries()) answers.set(fingerprint, added[index] as Enqueued);
   yield* holdTwins(parent, fresh, added);
   yield* inChunks(followUps, CHUNK, (chunk) => {
@@ -82,17 +71,4 @@ function* holdTwins(parent: Fence, fresh: readonly FollowUp[], added: readonly E
     return [{ id, abandoned: false, attempt: null, next: { state: "dead", deadReason: "review", note } }];
   });
   yield* inChunks(endings, CHUNK, applyEndings);
-}
-
-/** Null if the attempt no longer holds its job. */
-export function* fillOwnBatch(dialect: Dialect, parent: Fence, order: BatchOrder): Work<StoredBatch | null> {
-  return (yield* moveParent(parent)) ? yield* fillBatch(dialect, order, parent.id) : null;
-}
-
-/** Enqueueing is a sign of life. False if the attempt no longer holds its job. */
-function* moveParent(parent: Fence): Work<boolean> {
-  const holds = yield* lockFences([parent]);
-  if (!holds(parent)) return false;
-  yield* run(sql`update jobwarden.jobs set moved_at = jobwarden.now() where id = ${parent.id}`);
-  return true;
 }

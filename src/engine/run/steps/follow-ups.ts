@@ -3,10 +3,10 @@ import { encode } from "../../../base/values/codec.js";
 import { limitJobs } from "../../enqueue/backpressure/limits.js";
 import { readInputs } from "../../enqueue/client.js";
 import { prepareJobs } from "../../enqueue/prepare-job.js";
+import { sendTraced } from "../../enqueue/producer.js";
 import { type Enqueued, type NewJob, withTrace } from "../../job/new-job.js";
-import { parseRefs } from "../../job/refs.js";
 import type { ProgressTracker } from "../progress.js";
-import { admissionOf, derivedKey, jobToEnqueue, type RunningHandler } from "../running-handler.js";
+import { derivedKey, type RunningHandler } from "../running-handler.js";
 import { type EarlierFollowUp, FollowUpRecord, type FollowUpTrail, looseMarks, type Marks } from "./follow-up-marks.js";
 
 /** The jobs that a handler enqueues. `follow-up-marks.ts` says how a retry recognises them. */
@@ -21,16 +21,16 @@ export class FollowUps {
   }
 
   readonly enqueueMany = async (job: unknown, inputs: unknown, options?: object): Promise<Enqueued[]> => {
-    const { settings, task, link, vault } = this.#handler;
+    const handler = this.#handler;
+    const { settings, task, ask } = handler;
     if (options && "tx" in options) throw new UsageError("ctx.enqueue takes no tx. Use warden.enqueue for that.");
     const given = [...readInputs(inputs)];
-    const times = { startedAt: this.#handler.startedAt, now: Date.now() };
-    const step = this.#handler.enqueuingStep() ?? null;
+    const times = { startedAt: handler.startedAt, now: Date.now() };
+    const step = handler.enqueuingStep() ?? null;
     const resumed = this.#progress.resumedFrom;
-    const inherited = task.refs === null ? null : parseRefs(task.refs);
-    const definition = await jobToEnqueue(this.#handler, job);
-    const prepared = await prepareJobs(definition, given, options, settings.keyring, inherited);
-    const jobs = limitJobs(prepared, await admissionOf(this.#handler, definition.policy.queue));
+    const definition = await handler.findJob(job);
+    const prepared = await prepareJobs(definition, given, options, settings.keyring, handler.inheritedRefs);
+    const jobs = limitJobs(prepared, await handler.admissionOf(definition.policy.queue));
 
     const ownRefs = encode(options && "refs" in options ? options.refs : undefined, "refs");
     const marksOf = ({ name, key, refs }: NewJob, input: unknown): Marks => {
@@ -48,7 +48,8 @@ export class FollowUps {
       resumed?.step === earlier.step && earlier.position > 0 && earlier.position <= resumed.followUps;
     const matches = record.match(marks, isPast);
     const send = (trace?: string) =>
-      link.enqueue(
+      ask(
+        "enqueue",
         matches.map(({ fingerprint, position, twin }, index) => {
           const { steady, shape } = marks[index] as Marks;
           const trail = JSON.stringify({ steady, shape, snoozes } satisfies FollowUpTrail);
@@ -56,7 +57,7 @@ export class FollowUps {
         }),
       );
     try {
-      const answers = await (settings.tracing?.send(definition.policy, send, vault.secretValues) ?? send());
+      const answers = await sendTraced(handler, definition.policy, send);
       for (const { position } of matches) this.#progress.noteFollowUp(position);
       return answers;
     } catch (error) {
@@ -66,8 +67,8 @@ export class FollowUps {
   };
 
   #readRecord(): Promise<{ record: FollowUpRecord; snoozes: number }> {
-    this.#earlier ??= this.#handler.link
-      .earlierFollowUps()
+    this.#earlier ??= this.#handler
+      .ask("earlierFollowUps")
       .then(({ followUps, snoozes }) => ({ record: new FollowUpRecord(followUps, snoozes), snoozes }));
     return this.#earlier;
   }

@@ -19,7 +19,7 @@ export interface JournalEntry {
  * Entries about a step, under its name. `failure` holds its error for a replay, `needed` says that a later attempt has read
  * its lost result, and `excused` that a person has been told that the handler no longer reaches it.
  */
-export type StepNote = "failure" | "needed" | "excused";
+type StepNote = "failure" | "needed" | "excused";
 
 export function noteOn(kind: StepNote, { name, position }: Pick<JournalEntry, "name" | "position">): JournalEntry {
   return { kind, name, position, atMostOnce: false, value: null };

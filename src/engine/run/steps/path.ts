@@ -39,7 +39,7 @@ export function trailOf(entry: JournalEntry | undefined): StepTrail {
 }
 
 /** A finished step that this attempt should have reached by now. */
-export interface Bypassed {
+interface Bypassed {
   step: string;
   /** The step that it followed on the earlier attempt. Null when the reason is a change of the code. */
   leader: string | null;

@@ -18,6 +18,13 @@ export interface JournalWrite {
   entries: readonly JournalEntry[];
 }
 
+/** A journal entry or a reservation as it is selected. */
+type Row<T> = Omit<T, "atMostOnce" | "value"> & { atMostOnce: number; text: string | null; secrets: string | null };
+
+function fromRow<Read extends Row<unknown>>({ atMostOnce, text, secrets, ...rest }: Read) {
+  return { ...rest, atMostOnce: atMostOnce === 1, value: text === null ? null : { text, secrets } };
+}
+
 /** Locks the jobs, and returns a test for whether an attempt still holds its job. */
 export function* lockFences(fences: readonly Fence[]): Work<(fence: Fence) => boolean> {
   const jobs = yield* rows<Fence>(sql`
@@ -25,6 +32,19 @@ export function* lockFences(fences: readonly Fence[]): Work<(fence: Fence) => bo
     where j.id ${inIds(fences.map((fence) => fence.id))} order by j.id ${forUpdate}`);
   const byId = new Map(jobs.map((job) => [job.id, job]));
   return ({ id, worker, claim }) => byId.get(id)?.worker === worker && byId.get(id)?.claim === claim;
+}
+
+/** Locks the job and records a sign of life. False if the attempt no longer holds its job. */
+export function* noteAlive(fence: Fence): Work<boolean> {
+  if (!(yield* lockFences([fence]))(fence)) return false;
+  yield* run(sql`update jobwarden.jobs set moved_at = jobwarden.now() where id = ${fence.id}`);
+  return true;
+}
+
+/** Commits these entries for an attempt that is alive right now. False if it no longer holds its job. */
+export function* writeEntries(fence: Fence, entries: readonly JournalEntry[]): Work<boolean> {
+  const [held] = yield* writeJournal([{ fence, ageMs: 0, position: null, entries }]);
+  return held === true;
 }
 
 /** Applies the writes in order. Returns for each whether its attempt still held the job. Safe to repeat. */
@@ -99,21 +119,12 @@ export function* hasFinished(fence: Fence, step: string): Work<boolean> {
 }
 
 export function* readJournal(jobId: string, hooks: readonly Hooks[]): Work<JournalEntry[]> {
-  type Row = Omit<JournalEntry, "atMostOnce" | "value"> & {
-    atMostOnce: number;
-    text: string | null;
-    secrets: string | null;
-  };
-  const entries = yield* rows<Row>(sql`
+  const entries = yield* rows<Row<JournalEntry>>(sql`
     select kind, name, position, parent, at_most_once, value as text, secrets, trail from jobwarden.journal
     where job_id = ${jobId} and kind in ('step', 'checkpoint', 'batch', 'tick', 'death', 'failure', 'needed', 'excused')`);
   const death = entries.find((entry) => entry.kind === "death");
   if (death?.text) death.text = yield* withPresentState(death.text);
-  const journal = entries.map(({ atMostOnce, text, secrets, ...entry }) => ({
-    ...entry,
-    atMostOnce: atMostOnce === 1,
-    value: text === null ? null : { text, secrets },
-  }));
+  const journal = entries.map(fromRow);
   for (const { onJournalRead } of hooks) if (onJournalRead) yield* onJournalRead(journal);
   return journal;
 }
@@ -136,14 +147,14 @@ export function* startOnceStep(fence: Fence, step: OnceStep): Work<OnceKeyAnswer
   if (!(yield* lockFences([fence]))(fence)) return null;
   const answer = judgeOnceKey(yield* lockReservation(fence, step), fence.id, step.formerly);
   if (answer.action === "reuse") {
-    yield* writeJournal([{ fence, ageMs: 0, position: null, entries: [stepEntry(step, answer.value)] }]);
+    yield* writeEntries(fence, [stepEntry(step, answer.value)]);
   } else if (answer.action === "run" || answer.action === "review") {
     const atMostOnce = step.atMostOnce || answer.action === "review";
     yield* run(sql`
       update jobwarden.once_keys set job_id = ${fence.id}, step = ${step.name}, worker = ${fence.worker},
         claim = ${fence.claim}, at_most_once = ${Number(atMostOnce)}, refs = ${refsOf(fence)}
       where key = ${digestOf(step)}`);
-    yield* writeJournal([{ fence, ageMs: 0, position: null, entries: [stepEntry({ ...step, atMostOnce }, null)] }]);
+    yield* writeEntries(fence, [stepEntry({ ...step, atMostOnce }, null)]);
   }
   return answer;
 }
@@ -155,19 +166,14 @@ function* lockReservation(fence: Fence, step: OnceStep): Work<Reservation> {
     values (${digestOf(step)}, ${fence.id}, ${step.name}, ${fence.worker}, ${fence.claim}, ${Number(step.atMostOnce)},
       ${refsOf(fence)})
     on conflict (key) do update set claim = k.claim`);
-  type Row = Pick<Reservation, "jobId" | "step" | "holder"> & {
-    atMostOnce: number;
-    text: string | null;
-    secrets: string | null;
-  };
-  const { text, secrets, atMostOnce, ...row } = yield* only<Row>(sql`
+  const row = yield* only<Row<Reservation>>(sql`
     select cast(k.job_id as text) as job_id, k.step, k.at_most_once, k.value as text, k.secrets,
       case when j.worker = k.worker and j.claim = k.claim then 'running' when j.id is not null then 'unfinished'
         when f.state = 'dead' then 'dead' else 'gone' end as holder
     from jobwarden.once_keys k
     left join jobwarden.jobs j on j.id = k.job_id left join jobwarden.finished f on f.id = k.job_id
     where k.key = ${digestOf(step)}`);
-  return { ...row, atMostOnce: atMostOnce === 1, value: text === null ? null : { text, secrets } };
+  return fromRow(row);
 }
 
 /** Ends a job's reservation for a step: with its result if it was done, or with null to free the key. */

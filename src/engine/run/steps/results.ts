@@ -2,6 +2,7 @@ import type { Fields } from "../../../base/collections.js";
 import { command } from "../../../base/phrases.js";
 import type { StoredValue } from "../../../base/values/stored-value.js";
 import { PermanentError } from "../../job/handler-errors.js";
+import { nextTurn } from "../origin.js";
 import type { RunningHandler } from "../running-handler.js";
 import { type JournalEntry, noteOn } from "./journal.js";
 import { type LostResult, trailOf } from "./path.js";
@@ -68,7 +69,7 @@ export function lostKindOf(result: unknown): LostResult {
  * Stands in for a result that was not kept whole. It has the fields that were kept, and any other look calls `read`. What
  * JavaScript lets nobody intercept (truth, `typeof`, `Array.isArray`) answers as it did for the real one.
  */
-export function placeholderFor(kind: "object" | "array", part: PartialResult | null, read: () => never): unknown {
+function placeholderFor(kind: "object" | "array", part: PartialResult | null, read: () => never): unknown {
   if (!part) return withFields(kind === "array" ? [] : {}, {}, read);
   if (!Array.isArray(part.result)) return withFields({}, part.result, read);
   const list = part.result;
@@ -95,4 +96,36 @@ function withFields(target: object, fields: Fields, read: () => never): object {
 
 export function isPlaceholder(value: unknown): boolean {
   return typeof value === "object" && value !== null && placeholders.has(value);
+}
+
+/** Gives recorded outcomes back in the order in which they first came, so that a race has the same winner. */
+export class ReplayOrder {
+  /** The earliest last. */
+  readonly #waiting: { order: number; release(): void }[] = [];
+  #releasing: Promise<void> | undefined;
+
+  turn(order: number): Promise<void> {
+    return new Promise((release) => {
+      this.#waiting.push({ order, release });
+      this.#releasing ??= this.#release();
+    });
+  }
+
+  /** Resolves once the handler has had every outcome that it can ask for without waiting for anything else. */
+  drained(): Promise<void> {
+    this.#releasing ??= this.#release();
+    return this.#releasing;
+  }
+
+  /** One in each turn of the event loop, in which the handler gets as far as its next step. */
+  async #release(): Promise<void> {
+    for (let sorted = 0; ; sorted = this.#waiting.length) {
+      await nextTurn();
+      if (this.#waiting.length > sorted) this.#waiting.sort((a, b) => b.order - a.order);
+      const next = this.#waiting.pop();
+      if (!next) break;
+      next.release();
+    }
+    this.#releasing = undefined;
+  }
 }

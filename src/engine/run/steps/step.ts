@@ -1,22 +1,41 @@
-import {
-  optional,
-  readDurationAtLeast,
-  readFlag,
-  readList,
-  readName,
-  readOptions,
-  readText,
-} from "../../../base/options.js";
+import { duration, orNull, type Readers, readAll, readFlag, readList, readName, text } from "../../../base/options.js";
 import { scrub } from "../../../base/secrets/scrub.js";
 import { cut } from "../../../base/text.js";
+import type { StepOptions } from "../../job/job.js";
 import { derivedKey, type RunningHandler } from "../running-handler.js";
 import type { JournalEntry, StepRecord } from "./journal.js";
 import { NAME_TAG } from "./once-key.js";
 import type { LoopMember, StepTrail } from "./path.js";
 import { reasonForNoResult } from "./stored-result.js";
 
+const transactionReaders = {
+  timeout: orNull(duration(1)),
+  formerly: (value, what) => readList(typeof value === "string" ? [value] : value, what, readName),
+} satisfies Readers<Pick<StepOptions, "timeout" | "formerly">>;
+
+const stepReaders = {
+  timeout: transactionReaders.timeout,
+  atMostOnce: (value, what) =>
+    typeof value === "object"
+      ? { atMostOnce: true, ...readAll(value, what, { retryRefusals: readFlag }, ".") }
+      : { atMostOnce: readFlag(value, what), retryRefusals: false },
+  onceKey: orNull(text(512)),
+  formerly: transactionReaders.formerly,
+} satisfies Readers<StepOptions>;
+
+const defaults = readAll(undefined, "A step", stepReaders);
+
+export type StepKind = "step" | "transaction";
+
+export function readStepOptions(options: unknown, kind: StepKind, what: string) {
+  const readers = kind === "step" ? stepReaders : transactionReaders;
+  // Most steps have no options, and then pay nothing for the table.
+  const given = options === undefined ? defaults : { ...defaults, ...readAll(options, what, readers) };
+  return { ...given.atMostOnce, onceKey: given.onceKey, timeoutMs: given.timeout, formerly: given.formerly };
+}
+
 /** One call of `ctx.step` or `ctx.transaction`. Its `name` is the one on record. */
-export interface Step extends StepSettings, LoopMember {
+export interface Step extends ReturnType<typeof readStepOptions>, LoopMember {
   kind: StepKind;
   /** The name as the handler gave it when the step first started. Its idempotency key is made from that. */
   given: string;
@@ -38,35 +57,6 @@ export function recordOf({ name, position, parent, atMostOnce, onceKey, formerly
 /** The step and those that it runs inside, from the innermost. */
 export function withEnclosing(step: Step | undefined): Step[] {
   return step ? [step, ...withEnclosing(step.parent)] : [];
-}
-
-export interface StepSettings {
-  atMostOnce: boolean;
-  retryRefusals: boolean;
-  onceKey: string | null;
-  timeoutMs: number | null;
-  formerly: string[];
-}
-
-export type StepKind = "step" | "transaction";
-
-const optionNames = {
-  step: ["timeout", "atMostOnce", "onceKey", "formerly"],
-  transaction: ["timeout", "formerly"],
-} as const;
-
-export function readStepOptions(options: unknown, kind: StepKind, what: string): StepSettings {
-  const given = readOptions<(typeof optionNames.step)[number]>(options, what, optionNames[kind]);
-  const guard = `${what}: atMostOnce`;
-  const detailed = typeof given.atMostOnce === "object" && readOptions(given.atMostOnce, guard, ["retryRefusals"]);
-  const formerly = typeof given.formerly === "string" ? [given.formerly] : given.formerly;
-  return {
-    atMostOnce: detailed ? given.atMostOnce !== null : readFlag(given.atMostOnce, guard),
-    retryRefusals: detailed && readFlag(detailed.retryRefusals, `${guard}.retryRefusals`),
-    onceKey: optional(given.onceKey, (key) => readText(key, `${what}: onceKey`, 512)),
-    timeoutMs: optional(given.timeout, (timeout) => readDurationAtLeast(timeout, `${what}: timeout`, 1)),
-    formerly: readList(formerly, `${what}: formerly`, readName),
-  };
 }
 
 /**

@@ -3,24 +3,23 @@ import { UsageError } from "../../../base/errors.js";
 import { checkFunction, readName } from "../../../base/options.js";
 import type { StoredValue } from "../../../base/values/stored-value.js";
 import type { JobLog } from "../../job/job.js";
-import { ReturnedDecision } from "../decision.js";
 import type { LooseCalls } from "../loose-calls.js";
 import type { ProgressTracker } from "../progress.js";
+import { ReturnedDecision } from "../returned.js";
 import { derivedKey, type RunningHandler, type StepHistory } from "../running-handler.js";
 import { callStep, type StepCode } from "./call-step.js";
 import { CodeStamps } from "./code-stamp.js";
 import { type StepFailure, StepFailures } from "./failures.js";
 import { type JournalEntry, noteOn, type Position, stepEntry } from "./journal.js";
 import { describeBypass, loopOf, OpenFailures, RecordedPath, trailOf } from "./path.js";
-import { ReplayOrder } from "./replay-order.js";
-import { lostKindOf, StepResults } from "./results.js";
+import { lostKindOf, ReplayOrder, StepResults } from "./results.js";
 import { readStepOptions, recordOf, type Step, type StepKind, StepNames, withEnclosing } from "./step.js";
 import { keepStepResult, reasonForNoResult } from "./stored-result.js";
 
 const MAX_STEPS = 10_000;
 
 /** What a handler passes to `ctx.step` or `ctx.transaction`. */
-export interface StepCall {
+interface StepCall {
   kind: StepKind;
   name: unknown;
   run: unknown;
@@ -50,9 +49,9 @@ export class Steps implements StepHistory {
   #lastOrder: number;
   #halt: Error | undefined;
 
-  constructor(handler: RunningHandler, calls: LooseCalls, progress: ProgressTracker, log: JobLog) {
+  constructor(handler: RunningHandler, progress: ProgressTracker, log: JobLog) {
     const { job, settings, task } = handler;
-    this.#calls = calls;
+    this.#calls = handler.trackedCalls();
     this.#handler = handler;
     this.#progress = progress;
     this.#log = log;
@@ -218,13 +217,13 @@ export class Steps implements StepHistory {
 
   async #run(step: Step, code: StepCode): Promise<unknown> {
     const handler = this.#handler;
-    const { link, stop, vault, settings } = handler;
+    const { link, ask, stop, vault, settings } = handler;
     this.#progress.dropCountsOfEndedSteps([...this.#underWay].map(({ name }) => name));
     this.#underWay.add(step);
     handler.reportKeyed();
     try {
       const notes = this.failures.notesAtStartOf(step);
-      const start = await link.startStep(recordOf(step), this.#progress.atStep(step.name), notes);
+      const start = await ask("startStep", recordOf(step), this.#progress.atStep(step.name), notes);
       if (start.action === "reuse") return this.#results.load(step, start.value);
       if (start.action === "taken") this.#stopForTakenKey(step, start);
       const call = () =>
@@ -238,7 +237,7 @@ export class Steps implements StepHistory {
       step.ended = true;
       // A step that has run only for its result is on record already.
       if (this.#path.steps.get(step.name)?.value) link.moved(this.#position(), null);
-      else await link.endStep(recordOf(step), this.#position(), value);
+      else await ask("endStep", recordOf(step), this.#position(), value);
       return result;
     } finally {
       this.#underWay.delete(step);
@@ -270,14 +269,14 @@ export class Steps implements StepHistory {
   }
 
   async #fail(failure: StepFailure, called: boolean): Promise<void> {
-    const { link, stop } = this.#handler;
+    const { ask, stop } = this.#handler;
     const { step, thrown } = failure;
     this.#noteFailure(failure);
     // Catching the error does not make the effect known. Going on would build on it, or repeat it under another name.
     if (step.atMostOnce && called && (stop.reason || this.failures.leavesDoubt(step, thrown))) {
       this.#handler.fail({ thrown });
     } else if (step.atMostOnce || step.onceKey !== null) {
-      await link.endStep(recordOf(step), this.#progress.atStep(step.name), null);
+      await ask("endStep", recordOf(step), this.#progress.atStep(step.name), null);
     }
   }
 

@@ -16,7 +16,7 @@ export interface Vault {
 }
 
 /** Where a checkpoint was saved. */
-export interface CheckpointPlace {
+interface CheckpointPlace {
   step?: string | undefined;
   /** The position of the last follow-up job before it. */
   followUps?: number;
@@ -108,7 +108,7 @@ export interface PartialResult {
 const PRIVATE_FIELD = /^(_|(config|request|req|options|url)$)/;
 
 /** Null for what has no fields, such as bytes, and throws once the fields together are too large. */
-export function partOf(value: unknown): PartialResult | null {
+function partOf(value: unknown): PartialResult | null {
   let left = RESULT_LIMITS.bytes;
 
   function isStorable(item: unknown): boolean {

@@ -1,0 +1,146 @@
+import { formatDuration } from "../../base/duration.js";
+import { UsageError } from "../../base/errors.js";
+import { command } from "../../base/phrases.js";
+import type { Bucket } from "../../base/token-bucket.js";
+import type { StoredValue } from "../../base/values/stored-value.js";
+import { reserveTokens, returnTokens } from "../claim/limits/queries.js";
+import { publishedAdmission } from "../enqueue/backpressure/limits.js";
+import { untilAdmitted } from "../enqueue/backpressure/wait.js";
+import { publishedPolicy } from "../job/find-job.js";
+import type { Enqueued } from "../job/new-job.js";
+import { ownFailure } from "../settle/ending.js";
+import { attemptFields } from "./attempt-log.js";
+import type { RequestHost, Requests } from "./link.js";
+import { addFollowUps, type FollowUp, readFollowUps } from "./steps/follow-up-queries.js";
+import { type JournalEntry, type Position, type StepRecord, stepEntry } from "./steps/journal.js";
+import type { OnceKeyAnswer } from "./steps/once-key.js";
+import { keepInput, type OnceStep, settleOnceKey, startOnceStep, writeEntries } from "./steps/queries.js";
+
+const REVIEW_RECHECK_MS = 30_000;
+const THROTTLE_LOOK_MS = 100;
+const LONG_THROTTLE_MS = 10_000;
+
+/** Whether a step may run. With a `onceKey`, another job may have done it. */
+type StepStart = Extract<OnceKeyAnswer, { action: "run" | "reuse" | "taken" }>;
+
+/** The worker's half of the calls on `ctx`. A new call adds one entry here, which isolated handlers can then ask too. */
+export const requests = {
+  startStep,
+  endStep,
+  enqueue,
+  throttle,
+  note: (host, entries: readonly JournalEntry[]) => host.save(null, entries),
+  /** Stores what the schema made of the input, so that later attempts get the same. */
+  async keepInput(host, input: StoredValue) {
+    await host.whileHeld(async () => (await host.services.db.write(() => keepInput(host.attempt, input))) || null);
+  },
+  earlierFollowUps: (host) => host.whileHeld(() => host.services.db.read(() => readFollowUps(host.attempt.id))),
+  /** The limits of a queue that the handler's config does not know. */
+  publishedAdmission: (host, queue: string) => host.retry(() => publishedAdmission(host.services.db, queue)),
+  /** The workers' definition of a job that the handler's config has no handler for. */
+  publishedPolicy: (host, name: string) => host.retry(async () => publishedPolicy(host.services.db, name)),
+} satisfies Requests;
+
+/** Resolves once the start is committed, with the notes. It waits while another job is at a step with the same `onceKey`. */
+async function startStep(
+  host: RequestHost,
+  step: StepRecord,
+  position: Position,
+  notes: readonly JournalEntry[],
+): Promise<StepStart> {
+  const { attempt, services } = host;
+  const { onceKey } = step;
+  attempt.stop.throwIfStopped();
+  if (onceKey === null) {
+    await host.save(position, [...notes, stepEntry(step, null)]);
+    return { action: "run" };
+  }
+  await host.save(position, notes);
+  for (let pauseMs = 25; ; pauseMs = Math.min(2 * pauseMs, 1_000)) {
+    const answer = await askForKey(host, { ...step, onceKey });
+    if (answer.action === "run" || answer.action === "reuse" || answer.action === "taken") return answer;
+    if (answer.action === "wait-for-review") {
+      const message = `Job ${answer.jobId} may have done this step, with the same onceKey. This job waits until a person has said.`;
+      services.logger.warn({ ...attemptFields(attempt), step: step.name }, message);
+      const advice = `${message} See ${command("why", answer.jobId)}.`;
+      const cause = ownFailure("WaitsForReview", advice, "other", step.name).error;
+      attempt.interrupt({ outcome: "snoozed", waitMs: REVIEW_RECHECK_MS, cause });
+    }
+    if (answer.action === "review") {
+      const message = `Job ${answer.jobId} started this step with the same onceKey, and whether it had its effect is unknown.`;
+      const failure = ownFailure("StepInDoubt", message, "other", step.name);
+      attempt.interrupt({ outcome: "failed", failure, review: true });
+    }
+    attempt.stop.throwIfStopped();
+    // Waiting for another job is not being stuck; that one has its own timeouts.
+    host.moved(null, null);
+    await services.clock.sleep(pauseMs);
+    attempt.stop.throwIfStopped();
+  }
+}
+
+function askForKey(host: RequestHost, step: OnceStep): Promise<OnceKeyAnswer> {
+  let doubt: OnceKeyAnswer | undefined;
+  return host.whileHeld(() =>
+    host.services.db.write(function* () {
+      const answer = yield* startOnceStep(host.attempt, step);
+      if (answer?.action === "review") doubt = answer;
+      // Taking over a doubt makes the key this job's own, so asking again after a lost reply would clear it to run.
+      return answer?.action === "run" ? (doubt ?? answer) : answer;
+    }),
+  );
+}
+
+/** A null value says that the step failed, and that it is safe to run again. */
+async function endStep(
+  host: RequestHost,
+  step: StepRecord,
+  position: Position,
+  value: StoredValue | null,
+): Promise<void> {
+  if (value) host.advanced = true;
+  const entries = [stepEntry({ ...step, atMostOnce: step.atMostOnce && value !== null }, value)];
+  if (step.onceKey === null) return host.save(position, entries);
+  const fence = host.attempt;
+  await host.whileHeld(() =>
+    host.services.db.write(function* () {
+      const held = yield* writeEntries(fence, entries);
+      if (held) yield* settleOnceKey(fence.id, step.name, value);
+      return held || null;
+    }),
+  );
+  host.moved(position, null);
+}
+
+function enqueue(host: RequestHost, followUps: readonly FollowUp[]): Promise<Enqueued[]> {
+  const { db } = host.services;
+  const jobs = followUps.map((each) => each.job);
+  let tries = 0;
+  return untilAdmitted(db, true, () => {
+    // Waiting for room is not being stuck, and a refused transaction takes its own sign of life with it.
+    if (tries++ > 0) host.moved(null, null);
+    return host.writeJobs(jobs, () => addFollowUps(db.dialect, host.attempt, followUps));
+  });
+}
+
+/** Resolves once these tokens of a shared rate are the handler's. */
+async function throttle(host: RequestHost, name: string, bucket: Bucket, count: number): Promise<void> {
+  const { attempt } = host;
+  const { db, clock } = host.services;
+  const key = `throttle ${name}`;
+  attempt.stop.throwIfStopped();
+  const waitMs = await host.retry(() => db.write(() => reserveTokens(key, bucket, count)));
+  if (waitMs >= LONG_THROTTLE_MS) {
+    host.log("info", { throttle: name }, `Waiting ${formatDuration(Math.ceil(waitMs))} at the throttle "${name}".`);
+  }
+  for (const readyAt = clock.now() + waitMs; clock.now() < readyAt; ) {
+    if (attempt.over || attempt.stop.reason) {
+      await db.write(() => returnTokens(key, count));
+      throw attempt.stop.reason ?? new UsageError("The attempt has ended. Await ctx.throttle.");
+    }
+    // A long wait for a token is not being stuck. Short ones do not count, so a loop that only throttles still is.
+    if (waitMs > host.flushMs) host.moved(null, null);
+    await clock.sleep(Math.min(readyAt - clock.now(), THROTTLE_LOOK_MS));
+  }
+  attempt.stop.throwIfStopped();
+}

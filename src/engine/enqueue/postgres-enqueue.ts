@@ -201,6 +201,7 @@ export class PostgresEnqueuer implements Pick<EnqueueStore, "enqueue" | "writeMa
     return this.#connections.transaction(work(), { mode: "write", lockWaitMs, deadline });
   }
 
+  /** The answer of a commit whose reply was lost, or null if it did not happen. */
   #recover(receipt: string, deadline: number): Promise<Enqueued[] | null> {
     const lookUp = () => this.#connections.single(claimReceipt(receipt), deadline);
     return retrying(lookUp, (cause) => {

@@ -67,15 +67,13 @@ export function* insertJobs(
 ): Work<string[]> {
   const column = (read: ReadColumn) => (jobs.some((job) => read(job) !== null) ? jobs.map(read) : null);
   const common = (read: ReadColumn) => onceIfSame(jobs.map(read));
+  const optional = optionalReaders.map((read) => sql`${column(read)}`);
   const { ids } = yield* only<{ ids: string }>(sql`
     select jobwarden.insert_jobs_v1(${options.receipt}, ${Number(options.notify)}, ${jobs.map((job) => job.uuid)},
       ${common((job) => job.name)}, ${common((job) => job.queue)}, ${common((job) => job.priority)},
       ${column((job) => job.runAt)}, ${column((job) => job.delayMs || null)},
       ${jobs.map((job) => job.input.text).join(SEPARATOR)},
-      ${join(
-        optionalReaders.map((read) => sql`${column(read)}`),
-        ", ",
-      )}) as ids`);
+      ${join(optional, ", ")}) as ids`);
   return readIds(ids);
 }
 

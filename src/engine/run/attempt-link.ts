@@ -48,7 +48,7 @@ export function untilAnswered<T>(call: () => Promise<T>, giveUp: () => boolean):
   return retrying(call, pauseAfter, { ref: false });
 }
 
-/** The worker's end of the link to a handler. It merges signs of life, and fences every write. */
+/** The worker's end of the link to a handler. It merges signs of life, and fences the writes of every request. */
 export class AttemptLink implements WorkerLink, RequestHost {
   /** On the worker's clock. */
   movedAt: number;

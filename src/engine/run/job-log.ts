@@ -6,6 +6,9 @@ import type { JobLog } from "../job/job.js";
 import type { RunningHandler } from "./running-handler.js";
 
 const MAX_MESSAGE = 4_000;
+const KEPT_ATTEMPTS = 500;
+
+const recent: (readonly string[])[] = [];
 
 export function createJobLog(handler: RunningHandler, bound: object): JobLog {
   const { link, vault } = handler;
@@ -31,10 +34,6 @@ export function createJobLog(handler: RunningHandler, bound: object): JobLog {
     child: (fields) => createJobLog(handler, { ...bound, ...(redact(fields) as object) }),
   };
 }
-
-const KEPT_ATTEMPTS = 500;
-
-const recent: (readonly string[])[] = [];
 
 /** An error that strays from a handler belongs to no attempt, so it is scrubbed of the secrets of the latest ones. */
 export function rememberSecrets(secretValues: readonly string[]): void {

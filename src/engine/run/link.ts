@@ -30,7 +30,7 @@ export interface Assignment extends Fence {
 
 export type HandlerEnd = { outcome: "succeeded"; result: string | null } | Report;
 
-/** A handler's link to its worker. Only `ask` has an answer. It rejects once the attempt has been told to stop. */
+/** A handler's link to its worker. Only `ask` has an answer, and it rejects once the attempt has been told to stop. */
 export interface WorkerLink {
   /** The attempt's outcome is decided, and nothing more is written for it. */
   readonly over: boolean;

@@ -66,7 +66,7 @@ export const DEFAULT_STOP_TIMEOUT_MS = 25_000;
 export const STOP_GRACE_MS = 2_000;
 /** For the last outcomes to be recorded. */
 export const STOP_RECORD_MS = 1_500;
-/** For the background tasks to end and the process to sign off. The rest is left for closing connections. */
+/** For the background tasks to end and the process to deregister. The rest is left for closing connections. */
 export const STOP_SIGN_OFF_MS = 800;
 
 /** How long after its timeout a stop has given up on everything. */

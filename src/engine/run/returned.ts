@@ -7,6 +7,8 @@ import { currentOrigin } from "./origin.js";
 import { RunningHandler } from "./running-handler.js";
 import { isPlaceholder } from "./steps/results.js";
 
+type DecisionReport = Report & HandlerDecision;
+
 /** Throws a failure that a handler or a step has returned. `who` begins a sentence. */
 export function throwIfFailure(returned: unknown, who: string): void {
   if (typeof returned !== "object" || returned === null || isPlaceholder(returned)) return;
@@ -21,8 +23,7 @@ export function throwIfFailure(returned: unknown, who: string): void {
   throw failure.thrown;
 }
 
-type DecisionReport = Report & HandlerDecision;
-
+/** What `ctx.dismiss` and `ctx.snooze` give the handler to return. */
 export class ReturnedDecision implements HandlerDecision {
   readonly outcome: HandlerDecision["outcome"];
   readonly #report: DecisionReport;

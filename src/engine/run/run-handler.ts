@@ -18,8 +18,6 @@ import { ReturnedDecision, throwIfFailure } from "./returned.js";
 import { type Fault, type HandlerHost, RunningHandler } from "./running-handler.js";
 import { isPlaceholder } from "./steps/results.js";
 
-export type { HandlerHost } from "./running-handler.js";
-
 /** Runs one attempt's handler in this process and says how it ended. It never rejects. */
 export function runHandler(host: HandlerHost, task: Assignment, link: WorkerLink, stop: Stop): Promise<HandlerEnd> {
   const { tracing, jobs, hooks } = host.settings;

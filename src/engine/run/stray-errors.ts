@@ -4,6 +4,14 @@ import type { JobError } from "../job/job-error.js";
 
 const MAX_READ = 1_000;
 
+/** An error from work that a job had started and not waited for, which came after the attempt's end. */
+export interface StrayError {
+  jobId: string;
+  name: string;
+  refs: string | null;
+  error: JobError;
+}
+
 export const anyStrayError = sql`exists (select 1 from jobwarden.stray_errors)`;
 
 /** Safe to repeat. */
@@ -28,12 +36,4 @@ export function* readStrayErrors(name: string): Work<StrayError[]> {
 
 export function* forgetStrayErrors(name: string): Work<void> {
   yield* run(sql`delete from jobwarden.stray_errors where name = ${name} and counted = 1`);
-}
-
-/** An error from work that a job had started and not waited for, which came after the attempt's end. */
-export interface StrayError {
-  jobId: string;
-  name: string;
-  refs: string | null;
-  error: JobError;
 }

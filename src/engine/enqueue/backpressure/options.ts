@@ -46,8 +46,7 @@ export const admissionOptionNames = Object.keys(readers) as (keyof AdmissionOpti
 
 /** Reads its part of a queue's options. Null for a queue that takes everything. */
 export function readAdmission(given: Partial<Record<keyof AdmissionOptions, unknown>>, what: string): Admission | null {
-  const own = Object.fromEntries(admissionOptionNames.map((name) => [name, given[name]]));
-  const { maxDepth, whenFull, waitTimeout, delayBy, enqueueRate: rate } = readAll(own, what, readers, ".");
+  const { maxDepth, whenFull, waitTimeout, delayBy, enqueueRate: rate } = readAll(given, what, readers, ".");
   const idle = (option: string, needs: string) =>
     new UsageError(`${what}.${option} has no effect without ${needs}. Set that, or leave it out.`);
   if (maxDepth === null && rate === null) {

@@ -35,8 +35,8 @@ const mayBeDropped = sql`(j.started_at is null and j.batch_id is null and j.jour
 const lanes = sql`jobwarden.jobs j indexed by jobwarden.jobs_lanes`;
 
 /**
- * `adding` are the names of the jobs to come. It always writes the row, so a caller whose snapshot is too old
- * to count from gets a serialization failure.
+ * `adding` are the names of the jobs to come. The row is always written, so that a caller whose snapshot is too old to
+ * count from gets a serialization failure.
  */
 export function* lockQueue(queue: string, limits: QueueAdmission, adding: readonly string[]): Work<LockedQueue> {
   const admission = { ...limits, names: [...new Set([...limits.names, ...adding])] };

@@ -1,7 +1,7 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { ClientBase } from "pg";
 import { formatDuration } from "../../../base/duration.js";
 import { UsageError } from "../../../base/errors.js";
+import { backoffMs, retrying } from "../../../base/retrying.js";
 import type { StoredValue } from "../../../base/values/stored-value.js";
 import type { HandlerTransaction } from "../../../db/store.js";
 import { classifyError } from "../../job/classify/classify-error.js";
@@ -155,21 +155,19 @@ async function wasCommitted(
   named: Pick<HandlerTransaction<void>, "label" | "signal">,
 ): Promise<boolean> {
   let committed = false;
-  for (let pauseMs = 50; ; pauseMs = Math.min(2 * pauseMs, 2_000)) {
-    named.signal.throwIfAborted();
-    try {
-      await transactions.transact({
-        ...named,
-        evictEarlier: true,
-        body: async () => {},
-        *record() {
-          committed = yield* hasFinished(task, step);
-        },
-      });
-      return committed;
-    } catch (error) {
-      if (classifyError(error, 0).kind !== "transient") throw error;
-    }
-    await sleep(pauseMs, undefined, { ref: false });
+  function* record() {
+    committed = yield* hasFinished(task, step);
   }
+  await retrying(
+    () => {
+      named.signal.throwIfAborted();
+      return transactions.transact({ ...named, evictEarlier: true, body: async () => {}, record });
+    },
+    (error, failures) => {
+      const mayPass = error !== named.signal.reason && classifyError(error, 0).kind === "transient";
+      return mayPass ? backoffMs(failures, 50, 2_000) : null;
+    },
+    { ref: false },
+  );
+  return committed;
 }

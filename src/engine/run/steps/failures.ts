@@ -17,6 +17,30 @@ const MAX_CAUSES = 100;
 /** The classes of the errors on record, so that `instanceof` holds for a replay in this process. */
 const prototypes = new Map<string, object>();
 
+/** What a `catch` is likely to look at in an error. A stored format. */
+interface KeptError {
+  /** The name of its class; null when no object was thrown, and `fields` is the value itself. */
+  type: string | null;
+  fields: unknown;
+  /** It was a `PermanentError`. */
+  declared: boolean;
+}
+
+const LEVELS = 4;
+const MAX_FIELDS = 40;
+const MAX_CHARACTERS = 2_000;
+const MAX_VALUES = 300;
+const hiddenFields = ["name", "message", "code", "status", "statusCode", "cause", "response"];
+/** Clients hang their requests on their errors, with the credentials. */
+const requestFields = /^(_|(config|request|req|options|headers|rawHeaders|socket|stack)$)/;
+
+const builtIn = new Map<string, object>([
+  ["HttpError", HttpError.prototype],
+  ["TypeError", TypeError.prototype],
+  ["RangeError", RangeError.prototype],
+  ["SyntaxError", SyntaxError.prototype],
+]);
+
 export interface StepFailure {
   step: Step;
   thrown: unknown;
@@ -142,23 +166,6 @@ function mayHaveHadEffect(thrown: unknown): boolean {
   return (types.isNativeError(thrown) && thrown instanceof JobwardenError) || classifyError(thrown, 0).effectUnknown;
 }
 
-/** What a `catch` is likely to look at in an error. A stored format. */
-interface KeptError {
-  /** The name of its class; null when no object was thrown, and `fields` is the value itself. */
-  type: string | null;
-  fields: unknown;
-  /** It was a `PermanentError`. */
-  declared: boolean;
-}
-
-const LEVELS = 4;
-const MAX_FIELDS = 40;
-const MAX_CHARACTERS = 2_000;
-const MAX_VALUES = 300;
-const hiddenFields = ["name", "message", "code", "status", "statusCode", "cause", "response"];
-/** Clients hang their requests on their errors, with the credentials. */
-const requestFields = /^(_|(config|request|req|options|headers|rawHeaders|socket|stack)$)/;
-
 function keepError(thrown: unknown): KeptError {
   let left = MAX_VALUES;
   function copy(value: unknown, levels: number): unknown {
@@ -176,13 +183,6 @@ function keepError(thrown: unknown): KeptError {
   const type = isObject(thrown) ? readText(thrown, "constructor", "name") || typeOf(thrown) : null;
   return { type, fields: copy(thrown, LEVELS), declared: declaredKind(thrown) === "permanent" };
 }
-
-const builtIn = new Map<string, object>([
-  ["HttpError", HttpError.prototype],
-  ["TypeError", TypeError.prototype],
-  ["RangeError", RangeError.prototype],
-  ["SyntaxError", SyntaxError.prototype],
-]);
 
 /** An error with the kept fields. `prototype` is that of its class, if this process has met it. */
 function reviveError({ type, fields, declared }: KeptError, prototype: object | undefined): unknown {

@@ -14,7 +14,7 @@ export interface FollowUp extends Omit<EarlierFollowUp, "jobId"> {
   twin: string | null;
 }
 
-interface FollowUpHistory {
+export interface FollowUpHistory {
   followUps: EarlierFollowUp[];
   /** How often the handler has called `ctx.snooze`. */
   snoozes: number;

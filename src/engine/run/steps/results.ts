@@ -9,6 +9,8 @@ import { type LostResult, trailOf } from "./path.js";
 import type { Step } from "./step.js";
 import { loadCheckpoint, loadPart, type PartialResult, reasonForNoResult } from "./stored-result.js";
 
+const placeholders = new WeakSet<object>();
+
 /** Gives back the results of finished steps. A plain step whose result was not kept runs again once that is needed. */
 export class StepResults {
   readonly #handler: RunningHandler;
@@ -57,8 +59,6 @@ export class StepResults {
     throw thrown;
   }
 }
-
-const placeholders = new WeakSet<object>();
 
 export function lostKindOf(result: unknown): LostResult {
   if (typeof result !== "object" || ArrayBuffer.isView(result) || result instanceof ArrayBuffer) return "other";

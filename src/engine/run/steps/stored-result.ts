@@ -22,6 +22,19 @@ interface CheckpointPlace {
   followUps?: number;
 }
 
+/**
+ * The data in a library's object, such as the `rows` of a query's result, a model's columns or a response's `status`.
+ * That is what a handler reads, so a retry can go on without repeating the step. A stored format.
+ */
+export interface PartialResult {
+  result: Fields | unknown[];
+  /** For a list, the items of which only some fields are there. */
+  partial: number[];
+}
+
+/** Clients hang their requests on their answers, with the credentials. */
+const PRIVATE_FIELD = /^(_|(config|request|req|options|url)$)/;
+
 /** For a step's result, or a checkpoint with its place. It refuses what would not come back exactly. */
 export function keepValue(
   result: unknown,
@@ -93,19 +106,6 @@ function open(stored: StoredValue, vault: Vault): unknown {
   for (const secret of secretValues) if (!known.has(secret)) vault.secretValues.push(secret);
   return value;
 }
-
-/**
- * The data in a library's object, such as the `rows` of a query's result, a model's columns or a response's `status`.
- * That is what a handler reads, so a retry can go on without repeating the step. A stored format.
- */
-export interface PartialResult {
-  result: Fields | unknown[];
-  /** For a list, the items of which only some fields are there. */
-  partial: number[];
-}
-
-/** Clients hang their requests on their answers, with the credentials. */
-const PRIVATE_FIELD = /^(_|(config|request|req|options|url)$)/;
 
 /** Null for what has no fields, such as bytes, and throws once the fields together are too large. */
 function partOf(value: unknown): PartialResult | null {

@@ -138,7 +138,8 @@ describeStores("a schema's output", (store) => {
     const warden = openWarden(await store.create(), { jobs: [job] });
     await warden.startWorker();
     const dead = await warden.reached((await warden.enqueue(job, { amount: 9 })).id, "dead");
-    await until(() => seen.length === 2);
+    // A requeue skips a job whose onDead is still on record as running.
+    await until(async () => (await warden.jobs.list({ state: "succeeded" })).length === 1);
 
     await warden.dead.requeue({ ids: [dead.id], input: { ...dead.input, amount: 2, ssn: SSN } });
     expect((await warden.reached(dead.id, "succeeded")).input).toEqual({ amount: 2, id: dead.input.id });

@@ -69,6 +69,7 @@ export const events = fc.oneof(
     weight: 3,
     arbitrary: event("end", { job: fc.nat(20), how: fc.constantFrom("succeed", "succeed", "retry", "die") }),
   },
+  { weight: 3, arbitrary: event("refill", { worker: fc.nat(5) }) },
   { weight: 2, arbitrary: event("wait", { ms: pauseMs }) },
 );
 
@@ -138,10 +139,7 @@ export class Simulation {
     const unended = [...this.running.values()].filter((job) => !job.succeeded);
     const job = unended[index % unended.length];
     if (!job) return;
-    if (how === "succeed") {
-      job.succeeded = true;
-      return job.worker.unsent.add({ id: job.id, worker: job.worker.id, claim: job.claim, result: null });
-    }
+    if (how === "succeed") return this.#succeed(job);
     this.#vacate(job);
     if (how === "die") return this.execute(sql`delete from jobwarden.jobs where id = ${job.id}`);
     const retry = { ...job, runAt: this.clock.now + 250 };
@@ -150,6 +148,12 @@ export class Simulation {
       sql`update jobwarden.jobs set worker = null, claim = null, run_at = ${retry.runAt} where id = ${job.id}`,
     );
     this.#notify(retry);
+  }
+
+  /** All of a worker's jobs succeed, and it claims in the same call, as a busy worker does. */
+  async refill({ worker }) {
+    for (const job of this.workers[worker % this.workers.length].busy) this.#succeed(job);
+    await this.claim({ worker, polls: false });
   }
 
   async claim({ worker: index, polls }) {
@@ -186,6 +190,11 @@ export class Simulation {
 
   execute(statement) {
     return this.store.write(() => run(statement));
+  }
+
+  #succeed(job) {
+    if (!job.succeeded) job.worker.unsent.add({ id: job.id, worker: job.worker.id, claim: job.claim, result: null });
+    job.succeeded = true;
   }
 
   #vacate(job) {

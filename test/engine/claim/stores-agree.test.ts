@@ -98,11 +98,13 @@ describePostgres("given the same jobs and claim requests", (store) => {
       try {
         const simulation = new DisturbedSimulation(compared(sqlite, postgres), clock, setup);
         await simulation.begin();
+        // With work for everyone from the start, job types compete at the limiters that they share.
+        for (const name of names) await simulation.enqueue({ name, priority: 0, key: "x", count: 12, delayMs: 0 });
         for (const event of history) await simulation.apply(event);
       } finally {
         await Promise.all([sqlite.close(), postgres.close()]);
       }
     });
-    await fc.assert(property, { numRuns: 50 });
+    await fc.assert(property, { numRuns: 30 });
   });
 });

@@ -50,6 +50,7 @@ export const isFreeToStart = sql`(c.worker is null
 
 // With `perKey`, a claim first takes what it may from the front of the lane, in order. If keys that are at their cap
 // fill the front, it hops from key to key instead, so however many jobs such a key has, they cost it one step.
+// The hops do not reach a job that has no key, so that one waits until it is at the front.
 
 /** The front is twice as many jobs as are wanted, and this many more. During a search of the keys it is only this many. */
 export const FRONT_MARGIN = 8;

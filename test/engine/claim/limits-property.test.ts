@@ -40,7 +40,11 @@ function exceededRates({ queues, jobs }, starts, now) {
 function startable({ setup, workers, waiting, running }) {
   const fits = (job, worker) =>
     worker.names.includes(job.name) && exceededCaps(setup, [...running.values(), { ...job, worker }]).length === 0;
-  return [...waiting.values()].filter((job) => workers.some((worker) => fits(job, worker))).map(({ id }) => id);
+  // Under `perKey`, a job with no key is found only at the front of its lane, so it can wait for the jobs before it.
+  const isFound = ({ name, key }) => key !== null || setup.jobs[name].perKey === null;
+  return [...waiting.values()]
+    .filter((job) => isFound(job) && workers.some((worker) => fits(job, worker)))
+    .map(({ id }) => id);
 }
 
 /** With no job ending, every worker polls once a second until no more can start. */

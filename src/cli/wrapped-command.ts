@@ -7,7 +7,7 @@ import { join } from "node:path";
 import type { Readable, Writable } from "node:stream";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { isatty } from "node:tty";
-import { BodyTail } from "../features/monitors/ping.js";
+import { BodyTail } from "../features/monitors/report.js";
 
 export interface CommandEnd {
   /** As a shell would give it: 127 for a command that is not found, and 128 plus the number of a signal. */

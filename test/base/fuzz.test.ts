@@ -9,7 +9,7 @@ import { maxRetryAfterMs, readRetryAfter } from "../../src/base/retry-after.js";
 import { parseTime } from "../../src/base/time.js";
 import { decodeStream } from "../../src/cli/input/files.js";
 import { readJobInputs } from "../../src/cli/input/json.js";
-import { MAX_BODY_CHARS, readReport } from "../../src/features/monitors/ping.js";
+import { MAX_BODY_CHARS, readReport } from "../../src/features/monitors/report.js";
 import { pingRoutes } from "../../src/http/ping.js";
 
 const runs = { numRuns: 1_000 };

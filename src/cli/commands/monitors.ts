@@ -1,5 +1,5 @@
 import type { Attribution } from "../../admin/api.js";
-import { unknownMonitor } from "../../features/monitors/calls.js";
+import { unknownMonitor } from "../../features/monitors/api.js";
 import { readMonitorName } from "../../features/monitors/options.js";
 import type { Command } from "../command.js";
 import { atLeastASecond } from "../flags.js";

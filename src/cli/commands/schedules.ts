@@ -2,7 +2,7 @@ import type { Attribution } from "../../admin/api.js";
 import { UsageError } from "../../base/errors.js";
 import { didYouMean } from "../../base/options.js";
 import { command } from "../../base/phrases.js";
-import { MOST_PREVIEWED } from "../../features/schedules/calls.js";
+import { MOST_PREVIEWED } from "../../features/schedules/api.js";
 import type { ScheduleDetails, Warden } from "../../index.js";
 import type { Command } from "../command.js";
 import { integer, notEmpty, time } from "../flags.js";

@@ -1,7 +1,7 @@
 import type { MonitorView } from "../../admin/inspect/status-parts.js";
 import { describeCadence } from "../../base/cadence.js";
 import { formatDuration } from "../../base/duration.js";
-import { standingOf } from "../../features/monitors/explain.js";
+import { describeMonitor } from "../../features/monitors/explain.js";
 import type { MonitorDetails, MonitorRun } from "../../features/monitors/view.js";
 import { printFields, printSection, tablePrinter, timeColumn } from "./table.js";
 import type { Terminal, Tone } from "./terminal.js";
@@ -37,7 +37,7 @@ export const printMonitors = tablePrinter<MonitorView>(
 );
 
 export function printStanding(terminal: Terminal, monitor: MonitorView): void {
-  terminal.paragraph(`The monitor "${monitor.name}" ${standingOf(monitor, Date.now())}`, "", tones[monitor.state]);
+  terminal.paragraph(`The monitor "${monitor.name}" ${describeMonitor(monitor, Date.now())}`, "", tones[monitor.state]);
 }
 
 export function printMonitor(terminal: Terminal, monitor: MonitorDetails): void {

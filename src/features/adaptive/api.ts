@@ -1,3 +1,4 @@
+import { performance } from "node:perf_hooks";
 import { readText } from "../../base/options.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { Database } from "../../db/store.js";
@@ -11,6 +12,10 @@ export interface PressureReports {
   reportPressure(reason: string): Promise<void>;
 }
 
+export interface AdaptiveSettings extends Settings {
+  pressureSignal: (() => boolean | string | null | undefined) | undefined;
+}
+
 export function createPressureReports(db: Database): PressureReports {
   let reportedAt = Number.NEGATIVE_INFINITY;
   return {
@@ -21,8 +26,4 @@ export function createPressureReports(db: Database): PressureReports {
       await db.write(() => reportPressure(scrubAndCut(reason, 200)));
     },
   };
-}
-
-export interface AdaptiveSettings extends Settings {
-  pressureSignal: (() => boolean | string | null | undefined) | undefined;
 }

@@ -3,11 +3,19 @@ import { formatDuration } from "../../base/duration.js";
 import { counted } from "../../base/phrases.js";
 import { ADAPTIVE_START } from "../../engine/claim/limits/limits.js";
 
-/** What one round of watching found, for one queue. */
+/** After this long without a measurement, the last limit says nothing about the database any more. */
+export const ADAPTIVE_LAPSE_MS = 6_000;
+
+const CONNECTIONS_HIGH = 0.85;
+const LONG_TRANSACTION_MS = 60_000;
+const FIRST_PATIENCE = 8;
+const MOST_PATIENCE = 64;
+
+/** What one interval of watching found, for one queue. */
 export interface Observation {
   at: number;
   load: DatabaseLoad;
-  /** Sessions that waited for a lock, averaged over the round's samples. */
+  /** Sessions that waited for a lock, averaged over the interval's samples. */
   lockWaiters: number;
   /** The median time of a probe; null when this process was too busy to tell. On SQLite a probe takes the write lock. */
   probeMs: number | null;
@@ -21,7 +29,7 @@ export interface Observation {
   reported: string | null;
 }
 
-/** What is carried from one round to the next. */
+/** What is carried from one interval to the next. It is stored, and calls an interval a round. */
 export interface AdaptiveState {
   at: number;
   limit: number;
@@ -29,7 +37,7 @@ export interface AdaptiveState {
   calmRounds: number;
   /** The last limit that caused pressure, and the calm rounds that it takes to try it again. */
   hurt: { limit: number; patience: number } | null;
-  /** The last round found pressure. */
+  /** The last interval found pressure. */
   pressed: boolean;
   deadlocks: number;
   /** What the measures read when the queue is not the cause. */
@@ -41,14 +49,6 @@ interface AdaptiveStep {
   /** Why the limit is what it is now; null if that is no news. */
   cause: string | null;
 }
-
-/** After this long without a round, the last limit says nothing about the database any more. */
-export const ADAPTIVE_LAPSE_MS = 6_000;
-
-const CONNECTIONS_HIGH = 0.85;
-const LONG_TRANSACTION_MS = 60_000;
-const FIRST_PATIENCE = 8;
-const MOST_PATIENCE = 64;
 
 interface Measure {
   key: string;

@@ -8,14 +8,21 @@ import type { AdaptiveState } from "./policy.js";
 const SAMPLE_SIZE = 200;
 const KEEP_CHANGES_MS = 7 * DAY;
 
-export const adaptiveWorkRuns = sql`exists (
-  select 1 from jobwarden.running r where r.worker > '' and r.queue in (
-    select name from jobwarden.definitions where kind = 'queue' and body like '%"adaptive":true%'))`;
-
 export interface Probe {
   lockWaiters: number;
   running: Map<string, number>;
 }
+
+export interface AdaptiveChange {
+  at: number;
+  queue: string;
+  cap: number;
+  cause: string;
+}
+
+export const adaptiveWorkRuns = sql`exists (
+  select 1 from jobwarden.running r where r.worker > '' and r.queue in (
+    select name from jobwarden.definitions where kind = 'queue' and body like '%"adaptive":true%'))`;
 
 export function* probe(): Work<Probe> {
   const counts = yield* rows<{ queue: string | null; count: number }>(sql`
@@ -66,14 +73,7 @@ export function* saveAdaptiveState(queue: string, state: AdaptiveState): Work<vo
     on conflict (queue) do update set state = excluded.state`);
 }
 
-export interface AdaptiveChangeRow {
-  at: number;
-  queue: string;
-  cap: number;
-  cause: string;
-}
-
-export function* recordAdaptiveChange({ at, queue, cap, cause }: AdaptiveChangeRow): Work<void> {
+export function* recordAdaptiveChange({ at, queue, cap, cause }: AdaptiveChange): Work<void> {
   yield* run(
     sql`insert into jobwarden.adaptive_changes (at, queue, cap, cause) values (${at}, ${queue}, ${cap}, ${cause})`,
   );
@@ -84,6 +84,6 @@ export function* recordAdaptiveChange({ at, queue, cap, cause }: AdaptiveChangeR
 }
 
 /** Newest first. */
-export function listAdaptiveChanges(limit: number): Work<AdaptiveChangeRow[]> {
+export function listAdaptiveChanges(limit: number): Work<AdaptiveChange[]> {
   return rows(sql`select at, queue, cap, cause from jobwarden.adaptive_changes order by id desc limit ${limit}`);
 }

@@ -12,7 +12,7 @@ import type { Task } from "../../engine/recover/task.js";
 import type { AdaptiveSettings } from "./api.js";
 import { ADAPTIVE_LAPSE_MS, adapt, median, type Observation } from "./policy.js";
 import {
-  type AdaptiveChangeRow,
+  type AdaptiveChange,
   adaptiveWorkRuns,
   type Probe,
   pressureReportedSince,
@@ -28,18 +28,21 @@ import {
 /** Lock waits are short, so it takes many looks to tell how common they are. */
 const SAMPLE_EVERY_MS = 50;
 const ENOUGH_DURATIONS = 5;
-/** Above this share of a round, a slow probe is this process's own doing. */
+/** Above this share of an interval, a slow probe is this process's own doing. */
 const BUSY_EVENT_LOOP = 0.7;
 
-interface Round {
+/** What one interval of watching found. */
+interface Samples {
   probes: Probe[];
   probeMs: number | null;
 }
 
-/** While jobs of an adaptive queue run, one process at a time watches the database for a round and moves the limits. */
+type JobsSeen = Pick<Observation, "strainErrors" | "durationsMs"> & { anyEnded: boolean };
+
+/** While jobs of an adaptive queue run, one process at a time watches the database for an interval and moves the limits. */
 export function adaptiveTask(db: Database, settings: AdaptiveSettings): Task {
   const { logger, checkEveryMs } = settings;
-  const roundMs = Math.min(1_000, Math.max(checkEveryMs, 4 * SAMPLE_EVERY_MS));
+  const intervalMs = Math.min(1_000, Math.max(checkEveryMs, 4 * SAMPLE_EVERY_MS));
   let workSeenAt = Number.NEGATIVE_INFINITY;
   let signalFailed = false;
 
@@ -55,13 +58,13 @@ export function adaptiveTask(db: Database, settings: AdaptiveSettings): Task {
     }
   }
 
-  /** Every process reads its own signal; only the one whose turn it is probes. */
-  async function watch(probing: boolean): Promise<Round> {
+  /** Every process reads its own signal; only the one with the task lock probes. */
+  async function watch(probing: boolean): Promise<Samples> {
     const probes: Probe[] = [];
     const times: number[] = [];
     const loop = performance.eventLoopUtilization();
     let signal: string | null = null;
-    for (const endsAt = performance.now() + roundMs; performance.now() < endsAt; ) {
+    for (const endsAt = performance.now() + intervalMs; performance.now() < endsAt; ) {
       await sleep(SAMPLE_EVERY_MS * (0.5 + Math.random()));
       signal ??= readSignal();
       if (!probing) continue;
@@ -82,9 +85,9 @@ export function adaptiveTask(db: Database, settings: AdaptiveSettings): Task {
     async runOnce() {
       if (await db.read(() => holds(adaptiveWorkRuns))) workSeenAt = performance.now();
       if (performance.now() - workSeenAt > ADAPTIVE_LAPSE_MS) return Number.POSITIVE_INFINITY;
-      const inTurn = await db.write(() => takeTaskLock("adaptive", roundMs));
-      const round = await watch(inTurn);
-      for (const { queue, cap, cause, cut } of inTurn ? await db.write(() => moveLimits(round, roundMs)) : []) {
+      const probing = await db.write(() => takeTaskLock("adaptive", intervalMs));
+      const samples = await watch(probing);
+      for (const { queue, cap, cause, cut } of probing ? await db.write(() => moveLimits(samples, intervalMs)) : []) {
         logger[cut ? "info" : "debug"]({ queue, cap }, `Queue "${queue}" now runs at most ${cap} at once. ${cause}`);
       }
       return 0;
@@ -92,26 +95,26 @@ export function adaptiveTask(db: Database, settings: AdaptiveSettings): Task {
   };
 }
 
-function* moveLimits(round: Round, roundMs: number): Work<(AdaptiveChangeRow & { cut: boolean })[]> {
-  // Rounds of two processes can overlap, and this keeps their decisions apart.
-  if (!(yield* takeTaskLock("adaptive decision", roundMs / 2))) return [];
+function* moveLimits(samples: Samples, intervalMs: number): Work<(AdaptiveChange & { cut: boolean })[]> {
+  // Intervals of two processes can overlap, and this keeps their decisions apart.
+  if (!(yield* takeTaskLock("adaptive decision", intervalMs / 2))) return [];
   const at = yield* databaseTime();
   const rules = yield* readLimitRules();
   const states = yield* readAdaptiveStates();
   const load = yield* readDatabaseLoad();
-  const lockWaiters = round.probes.reduce((sum, each) => sum + each.lockWaiters, 0) / round.probes.length;
+  const lockWaiters = samples.probes.reduce((sum, each) => sum + each.lockWaiters, 0) / samples.probes.length;
   const changes = [];
   for (const [queue, policy] of rules.queues) {
-    const before = states.get(queue) ?? null;
-    const peakRunning = Math.max(...round.probes.map((each) => each.running.get(queue) ?? 0));
-    const since = Math.max(before?.at ?? 0, at - ADAPTIVE_LAPSE_MS);
     if (!policy.adaptive) continue;
+    const before = states.get(queue) ?? null;
+    const peakRunning = Math.max(...samples.probes.map((each) => each.running.get(queue) ?? 0));
+    const since = Math.max(before?.at ?? 0, at - ADAPTIVE_LAPSE_MS);
     const jobs = yield* observeJobs(rules, queue, since);
     if (peakRunning === 0 && !jobs.anyEnded) continue;
 
     const scope = { kind: "queue", name: queue } as const;
     const reported = yield* pressureReportedSince(since);
-    const seen = { at, load, lockWaiters, probeMs: round.probeMs, peakRunning, reported, ...jobs };
+    const seen = { at, load, lockWaiters, probeMs: samples.probeMs, peakRunning, reported, ...jobs };
     const overrides = rules.limits.filter(({ source }) => source === "override");
     const unadapted = { ...rules, limits: overrides, queues: new Map([[queue, { ...policy, adaptive: false }]]) };
     const { state, cause } = adapt(before, seen, capOn(unadapted, scope, at)?.cap ?? null);
@@ -131,8 +134,6 @@ function* moveLimits(round: Round, roundMs: number): Work<(AdaptiveChangeRow & {
   }
   return changes;
 }
-
-type JobsSeen = Pick<Observation, "strainErrors" | "durationsMs"> & { anyEnded: boolean };
 
 function* observeJobs(rules: LimitRules, queue: string, since: number): Work<JobsSeen> {
   const seen: JobsSeen = { strainErrors: 0, durationsMs: {}, anyEnded: false };

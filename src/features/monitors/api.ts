@@ -1,9 +1,27 @@
+import { type Author, attributionReaders, authorOf, readAuthor } from "../../admin/actions/attribution.js";
 import type { Attribution } from "../../admin/api.js";
 import type { MonitorView } from "../../admin/inspect/status-parts.js";
-import type { Duration } from "../../base/duration.js";
-import type { MonitorOptions } from "./options.js";
-import type { PingKind } from "./ping.js";
-import type { MonitorDetails } from "./view.js";
+import { type Duration, formatDuration } from "../../base/duration.js";
+import { UsageError } from "../../base/errors.js";
+import { didYouMean, duration, orNull, readAll, readFlag, readOptions } from "../../base/options.js";
+import { command } from "../../base/phrases.js";
+import type { Database } from "../../db/store.js";
+import { databaseTime, type Work } from "../../db/work.js";
+import { type MonitorOptions, type MonitorSettings, monitorReaders, readMonitor, readMonitorName } from "./options.js";
+import { type PingOptions, type PingResult, ping } from "./ping.js";
+import { advance, type MonitorState, paused, resumed } from "./policy.js";
+import { auditMonitor, defineMonitor, readDeclaredMonitors } from "./publish.js";
+import {
+  deleteMonitor,
+  listMonitors,
+  lockMonitor,
+  lockMonitorList,
+  type Monitor,
+  readEvents,
+  readMonitorsNamed,
+  saveMonitor,
+} from "./queries.js";
+import { type MonitorDetails, monitorDetails, monitorView } from "./view.js";
 
 /** Watches over work that runs outside jobwarden. */
 export interface Monitors {
@@ -43,30 +61,117 @@ export interface Monitors {
   ): Promise<PingResult>;
 }
 
-/** What `monitors.ping` reports about a run. */
-export interface PingOptions {
-  /** Default: `"fail"` with an `exitStatus` other than 0, and else `"success"`. */
-  kind?: PingKind;
-  /** The exit status of the command that ran. */
-  exitStatus?: number;
-  /** A UUID that pairs the pings of one run. */
-  rid?: string;
-  /** How long the run took. Default: the time since its start ping. */
-  duration?: Duration;
-  /** The step that failed, or with `start` and `log`, that is under way. */
-  step?: string;
-  /** What went wrong, for the alert. */
-  error?: string;
-  /** Output, or a report in JSON. Its end is scrubbed and kept. */
-  body?: string;
-  /** Values to mask, on top of the shapes that always are. */
-  secrets?: readonly string[];
-  /** Adds a monitor of this name if there is none, expected every day with a grace of an hour. */
-  create?: boolean;
+export function createMonitors(db: Database, settings: MonitorSettings): Monitors {
+  return {
+    async set(given, options) {
+      const name = readMonitorName(given, "monitors.set: the name");
+      const known = Object.keys({ ...monitorReaders, ...attributionReaders });
+      const { by, reason, ...own } = readOptions(options, "monitors.set", known);
+      const { policy, uuid } = readMonitor(own, name);
+      const author = readAuthor({ by, reason }, "monitors.set");
+      return await db.write(function* () {
+        yield* lockMonitorList();
+        const stored = yield* lockActive(name);
+        if (stored?.source === "config" || settings.monitors?.has(name)) {
+          throw new UsageError(`The monitor "${name}" comes from a config. Change it there.`);
+        }
+        const holder = uuid === null ? undefined : yield* lockMonitor({ uuid });
+        if (holder?.retiredAt === null && holder.name !== name) {
+          throw new UsageError(`The monitor "${holder.name}" has that uuid already. Give each its own.`);
+        }
+        const now = yield* databaseTime();
+        const wanted = { name, policy, uuid, source: "library", origin: null, declaredAt: null } as const;
+        return monitorView(yield* defineMonitor(wanted, author, now), now);
+      });
+    },
+
+    async remove(given, options) {
+      const name = readMonitorName(given, "monitors.remove: the name");
+      const author = readAuthor(options, "monitors.remove");
+      return await db.write(function* () {
+        yield* lockMonitorList();
+        if (!(yield* lockActive(name))) return { changed: false };
+        if ((yield* readDeclaredMonitors()).has(name)) {
+          throw new UsageError(
+            `The monitor "${name}" is in the config of a running process, which would bring it back. ` +
+              `Take it out of the config, or pause it with ${command("monitors", "pause", name)}.`,
+          );
+        }
+        yield* deleteMonitor(name);
+        yield* auditMonitor("remove", name, author, null);
+        return { changed: true };
+      });
+    },
+
+    list: () => db.read(readMonitorViews),
+
+    async get(given, options) {
+      const name = readMonitorName(given, "monitors.get: the name");
+      const { uuid } = readAll(options, "monitors.get", { uuid: readFlag });
+      return await db.read(() => readMonitorDetails(name, uuid));
+    },
+
+    async pause(given, options) {
+      const name = readMonitorName(given, "monitors.pause: the name");
+      const readers = { for: orNull(duration(1_000)), ...attributionReaders };
+      const { for: forMs, ...who } = readAll(options, "monitors.pause", readers);
+      const author = authorOf(who);
+      const entry = { action: "pause", author, detail: forMs === null ? null : `for ${formatDuration(forMs)}` };
+      return await db.write(() =>
+        changePause(name, entry, ({ state }, now) =>
+          paused(state, { since: now, until: forMs && now + forMs, by: author.actor, reason: author.reason }),
+        ),
+      );
+    },
+
+    async resume(given, options) {
+      const name = readMonitorName(given, "monitors.resume: the name");
+      const author = readAuthor(options, "monitors.resume");
+      return await db.write(() =>
+        changePause(name, { action: "resume", author, detail: null }, ({ state, policy }, now) =>
+          state.pause ? resumed(state, policy, now) : state,
+        ),
+      );
+    },
+
+    ping: (target, options) => ping(db, settings, target, options),
+  };
 }
 
-/** What became of a ping. */
-export interface PingResult {
-  /** `limited`: dropped for the monitor's rate, which a failure never is. */
-  outcome: "accepted" | "created" | "not-found" | "limited";
+export function* readMonitorViews(): Work<MonitorView[]> {
+  const now = yield* databaseTime();
+  return (yield* listMonitors()).map((monitor) => monitorView(monitor, now));
+}
+
+export function* readMonitorDetails(name: string, withUuid = false): Work<MonitorDetails | null> {
+  const now = yield* databaseTime();
+  const [monitor] = yield* readMonitorsNamed([name]);
+  if (monitor?.retiredAt !== null) return null;
+  return { ...monitorDetails(monitor, yield* readEvents(name), now), ...(withUuid && { uuid: monitor.uuid }) };
+}
+
+export function unknownMonitor(name: string, known: readonly { name: string }[]): UsageError {
+  const names = known.map((monitor) => monitor.name);
+  const hint = didYouMean(name, names) || " One in a config exists once a worker or watchdog has started with it.";
+  return new UsageError(`No monitor is named "${name}".${hint}`);
+}
+
+function* lockActive(name: string): Work<Monitor | undefined> {
+  const monitor = yield* lockMonitor({ name });
+  return monitor?.retiredAt === null ? monitor : undefined;
+}
+
+function* changePause(
+  name: string,
+  { action, author, detail }: { action: string; author: Author; detail: string | null },
+  change: (monitor: Monitor, now: number) => MonitorState,
+): Work<MonitorView> {
+  const stored = yield* lockActive(name);
+  if (!stored) throw unknownMonitor(name, yield* listMonitors());
+  const now = yield* databaseTime();
+  const { state, events } = advance(stored.state, stored.policy, now);
+  const monitor = { ...stored, state: change({ ...stored, state }, now) };
+  yield* saveMonitor(monitor, events);
+  if (monitor.state !== state) yield* auditMonitor(action, name, author, detail);
+  return monitorView(monitor, now);
 }

@@ -1,12 +1,10 @@
-import type { Finding } from "../../admin/inspect/finding.js";
-import { newProblem, type Problem } from "../../admin/inspect/finding.js";
+import { type Finding, newProblem, type Problem } from "../../admin/inspect/finding.js";
 import type { MonitorView } from "../../admin/inspect/status-parts.js";
 import { describeCadence } from "../../base/cadence.js";
 import { formatDuration } from "../../base/duration.js";
 import { command, counted, moment, sentence } from "../../base/phrases.js";
-import { tailOf } from "./ping.js";
-import type { MonitorDetails } from "./view.js";
-import { describeUnended, remedyForTrouble } from "./wording.js";
+import { tailOf } from "./report.js";
+import { describeUnended, type MonitorDetails, remedies } from "./view.js";
 
 const OUTPUT_CHARS = 300;
 
@@ -21,7 +19,7 @@ export function explainMonitor(monitor: MonitorDetails, now: number): Finding {
   const failure = down ? monitor.pings.find(({ kind, at }) => kind === "fail" && at >= down.since) : undefined;
   const said = failure?.error ?? (failure?.body && tailOf(failure.body, OUTPUT_CHARS));
   const facts = [
-    `The monitor "${name}" ${standingOf(monitor, now)}`,
+    `The monitor "${name}" ${describeMonitor(monitor, now)}`,
     ...(said ? [sentence(`Its last failure said: ${said}`)] : []),
     ...(running > 0 ? [`It has ${counted(running, "run")} under way.`] : []),
     lastSuccessAt === null ? "No success is on record." : `It last succeeded at ${moment(lastSuccessAt, now)}.`,
@@ -33,19 +31,19 @@ export function explainMonitor(monitor: MonitorDetails, now: number): Finding {
   if (!down) return { jobId: null, facts, next: [] };
   const next = [
     ...(owner === null ? [] : [sentence(`Owner: ${owner}`)]),
-    firstAction === null ? remedyForTrouble(down.cause) : sentence(`First action: ${firstAction}`),
+    firstAction === null ? remedies[down.cause] : sentence(`First action: ${firstAction}`),
     `See its recent runs with ${command("monitors", "show", name)}.`,
   ];
   return { jobId: null, facts, next };
 }
 
 /** Follows the monitor's name. */
-export function standingOf(monitor: MonitorView, now: number): string {
+export function describeMonitor(monitor: MonitorView, now: number): string {
   const starts = monitor.unended.map((run) => Date.parse(run.startedAt));
-  return stateOf(monitor, now) + describeUnended(starts, now);
+  return describeState(monitor, now) + describeUnended(starts, now);
 }
 
-function stateOf({ state, down, pause, graceMs }: MonitorView, now: number): string {
+function describeState({ state, down, pause, graceMs }: MonitorView, now: number): string {
   if (down) return down.summary;
   if (pause) {
     const until = pause.until === null ? "it is resumed or a run reports its end" : moment(pause.until, now);

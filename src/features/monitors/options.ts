@@ -3,8 +3,11 @@ import type { Duration } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
 import { duration, orElse, orNull, type Readers, readAll, readName, readRecord, text } from "../../base/options.js";
 import { unlessBuiltIn } from "../../engine/job/internal-names.js";
-import type { Role } from "../../engine/recover/retirement.js";
+import type { Declaration } from "../../engine/recover/publishers.js";
 import type { Settings } from "../../engine/settings.js";
+
+export const UUID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}";
+const ONLY_UUID = new RegExp(`^${UUID}$`, "i");
 
 /** Work that runs elsewhere and reports by pings. `every` counts from the last ping. */
 export interface MonitorOptions extends CadenceOptions {
@@ -32,9 +35,22 @@ export interface MonitorPolicy {
   firstAction: string | null;
 }
 
-export interface MonitorDefinition {
+interface MonitorDefinition {
   policy: MonitorPolicy;
   uuid: string | null;
+}
+
+/** The config that declares a monitor, by some of its names. It tells a later version of it from another service's. */
+export interface MonitorOrigin {
+  jobs: string[];
+  monitors: string[];
+  /** The worker or watchdog that last had that config. A monitor that only a ping has brought has none. */
+  publisher?: Declaration["publisher"];
+}
+
+export interface MonitorSettings extends Settings {
+  /** Null when the config does not speak of monitors. */
+  monitors: ReadonlyMap<string, MonitorDefinition> | null;
 }
 
 export const monitorReaders = {
@@ -47,10 +63,8 @@ export const monitorReaders = {
   firstAction: orNull(text(1000)),
 } satisfies Readers<MonitorOptions>;
 
-const UUID = /^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
-
 export function isUuid(text: string): boolean {
-  return UUID.test(text);
+  return ONLY_UUID.test(text);
 }
 
 export function isMonitorName(text: string): boolean {
@@ -90,32 +104,4 @@ export function readMonitors(value: unknown): Map<string, MonitorDefinition> {
     monitors.set(name, monitor);
   }
   return monitors;
-}
-
-/** The config that declares a monitor, by some of its names. It tells a later version of it from another service's. */
-export interface MonitorOrigin {
-  jobs: string[];
-  monitors: string[];
-  /** The worker or watchdog that last had that config. A monitor that only a ping has brought has none. */
-  publisher?: { id: string; role: Role };
-}
-
-interface Declaring {
-  jobs: ReadonlyMap<string, unknown>;
-  /** Null when the config has no `monitors`. */
-  monitors: ReadonlyMap<string, unknown> | null;
-}
-
-const NAMES_IN_ORIGIN = 20;
-
-export function originOf({ jobs, monitors }: Declaring): MonitorOrigin {
-  return {
-    jobs: [...jobs.keys()].slice(0, NAMES_IN_ORIGIN),
-    monitors: [...(monitors?.keys() ?? [])].slice(0, NAMES_IN_ORIGIN),
-  };
-}
-
-export interface MonitorSettings extends Settings {
-  /** Null when the config does not speak of monitors. */
-  monitors: ReadonlyMap<string, MonitorDefinition> | null;
 }

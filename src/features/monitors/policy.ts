@@ -1,8 +1,28 @@
 import type { TroubleCause } from "../../admin/inspect/status-parts.js";
 import { addFailures, type Tally } from "../../alerts/incident.js";
 import { nextAfter } from "../../base/cadence.js";
+import { DAY } from "../../base/duration.js";
+import { type Bucket, tokensIn } from "../../base/token-bucket.js";
 import { lastsAsLong } from "../../engine/claim/limits/holds.js";
 import type { MonitorPolicy } from "./options.js";
+
+export const NO_REPORT: PingReport = { exitStatus: null, step: null, error: null, body: null };
+
+/** After a long time with no watchdog, the misses beyond these are passed over. */
+const MAX_MISSES_AT_ONCE = 20;
+
+export const pingKinds = ["success", "start", "fail", "log"] as const;
+
+export const PING_BUCKET: Bucket = { everyMs: 1_000, capacity: 60 };
+
+export const MAX_OPEN_RUNS = 100;
+
+/** A host whose clock is ahead pings just before the time that its run is for. */
+const CLOCK_ALLOWANCE_MS = 5_000;
+
+const UNENDED_KEPT_MS = DAY;
+
+const MAX_UNENDED = 10;
 
 /** What a ping says beyond its kind, scrubbed. */
 export interface PingReport {
@@ -20,7 +40,7 @@ export interface Trouble extends PingReport {
   since: number | null;
 }
 
-export interface OpenRun {
+interface OpenRun {
   rid: string | null;
   startedAt: number;
   /** The last step that a ping of this run has named. */
@@ -31,7 +51,7 @@ export interface OpenRun {
   passedAt?: number;
 }
 
-export interface MonitorPause {
+interface MonitorPause {
   since: number;
   /** Null: until it is resumed, or a run reports its end. */
   until: number | null;
@@ -70,15 +90,34 @@ export interface MonitorEvent extends PingReport {
   startedAt: number | null;
 }
 
-export interface Moved {
+interface Moved {
   state: MonitorState;
   events: MonitorEvent[];
 }
 
-export const NO_REPORT: PingReport = { exitStatus: null, step: null, error: null, body: null };
+/** A stretch of time through which watchdogs made their checks. */
+export interface CheckedSpan {
+  since: number;
+  checkedAt: number;
+  /** With no check by then, the span is over. */
+  lapsesAt: number;
+}
 
-/** After a long time with no watchdog, the misses beyond these are passed over. */
-const MAX_MISSES_AT_ONCE = 20;
+/** A time without checks, as when the database or every process was down. */
+export interface CheckGap {
+  since: number;
+  /** Null while it lasts. */
+  until: number | null;
+}
+
+export type PingKind = (typeof pingKinds)[number];
+
+export interface Ping {
+  kind: PingKind;
+  rid: string | null;
+  /** As the sender measured it. */
+  durationMs: number | null;
+}
 
 export function newState(policy: MonitorPolicy, now: number): MonitorState {
   return {
@@ -97,7 +136,7 @@ export function newState(policy: MonitorPolicy, now: number): MonitorState {
 }
 
 /** A period counts from `time` itself: the work runs elsewhere, on a beat that is not known here. */
-export function dueAfter({ cadence }: MonitorPolicy, time: number): number {
+function dueAfter({ cadence }: MonitorPolicy, time: number): number {
   return "everyMs" in cadence ? time + cadence.everyMs : nextAfter(cadence, time);
 }
 
@@ -134,7 +173,7 @@ export function advance(before: MonitorState, policy: MonitorPolicy, now: number
   }
 }
 
-export function troubled(state: MonitorState, trouble: Trouble): MonitorState {
+function troubled(state: MonitorState, trouble: Trouble): MonitorState {
   const { at, cause } = trouble;
   const news = state.news ?? { count: 0, firstAt: at, lastAt: at, classes: [] };
   return {
@@ -160,7 +199,7 @@ function longerPause(old: MonitorPause, asked: MonitorPause): MonitorPause {
 }
 
 /** Whether a run that reports its end just now ends the pause. */
-export function endsWithRun(pause: MonitorPause | null, now: number): boolean {
+function endsWithRun(pause: MonitorPause | null, now: number): boolean {
   return pause?.until === null && now >= (pause.notBefore ?? 0);
 }
 
@@ -202,21 +241,6 @@ export function underNewPolicy(state: MonitorState, from: MonitorPolicy, to: Mon
   return JSON.stringify(from.cadence) === JSON.stringify(to.cadence) ? state : { ...state, dueAt: dueAfter(to, now) };
 }
 
-/** A stretch of time through which watchdogs made their checks. */
-export interface CheckedSpan {
-  since: number;
-  checkedAt: number;
-  /** With no check by then, the span is over. */
-  lapsesAt: number;
-}
-
-/** A time without checks, as when the database or every process was down. */
-export interface CheckGap {
-  since: number;
-  /** Null while it lasts. */
-  until: number | null;
-}
-
 /** `spans` are oldest first. */
 export function gapsBetween(spans: readonly CheckedSpan[], now: number): CheckGap[] {
   return spans.flatMap(({ checkedAt, lapsesAt }, index) => {
@@ -227,4 +251,94 @@ export function gapsBetween(spans: readonly CheckedSpan[], now: number): CheckGa
 
 export function gapDuring(gaps: readonly CheckGap[], from: number, to: number): CheckGap | undefined {
   return gaps.findLast(({ since, until }) => since < to && (until === null || until > from));
+}
+
+/** The state with the ping's token taken, or null if the ping is over the rate and may be dropped. */
+export function admitPing(state: MonitorState, ping: Ping, now: number): MonitorState | null {
+  if (ping.kind === "fail") return state;
+  const tokens = tokensIn(PING_BUCKET, state.emptyAt, now);
+  // Logs leave half of the tokens, so that a talkative run cannot crowd out the next one's start.
+  const kept = ping.kind === "log" ? PING_BUCKET.capacity / 2 : 0;
+  if (tokens >= kept + 1) return { ...state, emptyAt: now - (tokens - 1) * PING_BUCKET.everyMs };
+  // Dropping one of these would raise or prolong a false alarm.
+  const needed = state.downSince !== null || now >= state.dueAt || runsOf(state, ping.rid).length > 0;
+  return ping.kind === "success" && needed ? state : null;
+}
+
+/** `before` must have been advanced to `now`. */
+export function applyPing(
+  before: MonitorState,
+  policy: MonitorPolicy,
+  { kind, rid, durationMs, ...report }: Ping & PingReport,
+  now: number,
+): Moved {
+  const runs = runsOf(before, rid).filter((run) => rid !== null || !isOutdated(run, policy, now));
+  const state = { ...before, lastPingAt: now };
+  // The `message` in a success's body is no error.
+  const event = { ...report, error: kind === "success" ? null : report.error, kind, at: now, rid, startedAt: null };
+
+  if (kind === "log") {
+    const openRuns = state.openRuns.map((run) =>
+      runs.includes(run) ? { ...run, step: report.step ?? run.step } : run,
+    );
+    return { state: { ...state, openRuns }, events: [event] };
+  }
+  if (kind === "start") {
+    // A client that repeats its start must not move the run's deadline.
+    const repeated = rid !== null && runs.some((run) => !run.overran);
+    const run = { rid, startedAt: now, step: report.step, overran: false };
+    const openRuns = repeated ? state.openRuns : withRun(state.openRuns, run);
+    return { state: { ...state, openRuns, dueAt: dueAfterRun(policy, now) }, events: [event] };
+  }
+
+  const run = runs.at(-1);
+  const startedAt = durationMs === null ? (run?.startedAt ?? null) : now - durationMs;
+  const step = report.step ?? (kind === "fail" ? (run?.step ?? null) : null);
+  const awake = endsWithRun(state.pause, now) ? resumed(state, policy, now) : state;
+  const ended = {
+    ...awake,
+    openRuns: runsLeft(awake.openRuns, runs, now),
+    // Its start has answered for its own time, and the end of a long run must not answer for the next.
+    dueAt: run && "cron" in policy.cadence ? awake.dueAt : dueAfterRun(policy, now),
+  };
+  const events = [{ ...event, rid: run?.rid ?? rid, startedAt, step }];
+  if (kind === "success") return { state: { ...ended, lastSuccessAt: now, downSince: null }, events };
+  const failure = { ...report, cause: "failed", at: now, since: startedAt, step } as const;
+  return { state: ended.pause ? { ...ended, lastFailure: failure } : troubled(ended, failure), events };
+}
+
+/** Runs without a `rid` cannot be told apart, so a ping without one is about all of them, or else about the newest. */
+function runsOf({ openRuns }: MonitorState, rid: string | null): OpenRun[] {
+  if (rid !== null) return openRuns.filter((run) => run.rid === rid);
+  const current = openRuns.filter((run) => run.passedAt === undefined);
+  const same = current.filter((run) => run.rid === null);
+  return same.length === 0 ? current.slice(-1) : same;
+}
+
+/** A run that overran has most likely died, so once another is due, a ping without a `rid` is that one's. */
+function isOutdated({ overran, startedAt }: OpenRun, policy: MonitorPolicy, now: number): boolean {
+  return overran && "cron" in policy.cadence && dueAfterRun(policy, now) > dueAfterRun(policy, startedAt);
+}
+
+/** What stays open after a ping has ended the runs `paired`. The end of a timely run is not that of one that overran. */
+function runsLeft(openRuns: readonly OpenRun[], paired: readonly OpenRun[], now: number): OpenRun[] {
+  const left = openRuns.filter((run) => !paired.includes(run) || (run.overran && !paired.at(-1)?.overran));
+  const unended = left
+    .filter((run) => run.overran)
+    .map((run) => ({ ...run, passedAt: run.passedAt ?? now }))
+    .filter((run) => now - run.passedAt < UNENDED_KEPT_MS);
+  return [...unended.slice(-MAX_UNENDED), ...left.filter((run) => !run.overran)];
+}
+
+/** When the list is full the oldest runs stay, because their deadlines come first. */
+function withRun(openRuns: OpenRun[], run: OpenRun): OpenRun[] {
+  const kept = openRuns.length < MAX_OPEN_RUNS ? openRuns : openRuns.filter((each) => !each.overran);
+  return [...kept, run].slice(0, MAX_OPEN_RUNS);
+}
+
+function dueAfterRun(policy: MonitorPolicy, now: number): number {
+  const next = dueAfter(policy, now);
+  if (!("cron" in policy.cadence) || next - now > CLOCK_ALLOWANCE_MS) return next;
+  const afterNext = dueAfter(policy, next);
+  return next - now <= (afterNext - next) / 10 ? afterNext : next;
 }

@@ -1,24 +1,30 @@
 import { randomUUID } from "node:crypto";
-import { insertAuditEntry, type NewAuditEntry } from "../../admin/actions/audit.js";
+import type { Author } from "../../admin/actions/attribution.js";
+import { insertAuditEntry } from "../../admin/actions/audit.js";
 import { describeCadence } from "../../base/cadence.js";
 import { formatDuration } from "../../base/duration.js";
-import { inTexts, type Sql, sql } from "../../db/sql.js";
-import { first, only, rows, type Work } from "../../db/work.js";
-import type { Predecessor, Role, Successor } from "../../engine/recover/retirement.js";
-import { lastSeenAt, leaseHolds } from "../../engine/recover/workers.js";
-import type { MonitorOrigin, MonitorPolicy } from "./options.js";
+import { inTexts, sql } from "../../db/sql.js";
+import type { Work } from "../../db/work.js";
+import { type Declaration, readDeclarations, readFate } from "../../engine/recover/publishers.js";
+import { leaseHolds } from "../../engine/recover/workers.js";
+import type { MonitorOrigin, MonitorSettings } from "./options.js";
 import { advance, newState, retired, returned, underNewPolicy } from "./policy.js";
-import { lockMonitor, saveMonitor } from "./queries.js";
-import type { Monitor } from "./view.js";
-
-type Author = Pick<NewAuditEntry, "actor" | "reason">;
+import { listConfigMonitors, lockMonitor, type Monitor, saveMonitor } from "./queries.js";
 
 export const CONFIG: Author = { actor: "config", reason: null };
 
-export type WantedMonitor = Omit<Monitor, "uuid" | "state" | "retiredAt"> & {
+const NAMES_IN_ORIGIN = 20;
+
+type WantedMonitor = Omit<Monitor, "uuid" | "state" | "retiredAt"> & {
   /** Null keeps the one that it has. */
   uuid: string | null;
 };
+
+/** What is published of a monitor. Its uuid is not, so only a process with that config knows it. */
+type Published = Pick<Monitor, "policy"> & { origin: MonitorOrigin };
+
+/** Whose config a monitor is in, and since when. */
+type Provenance = Pick<Monitor, "origin" | "declaredAt">;
 
 /** Adds a monitor or changes its definition, and leaves its pause and its history alone. Call `lockMonitorList` first. */
 export function* defineMonitor(wanted: WantedMonitor, author: Author, now: number): Work<Monitor> {
@@ -49,80 +55,81 @@ function* freeUuid(uuid: string, taker: string, author: Author): Work<void> {
   if (holder.retiredAt === null) yield* auditMonitor("change", holder.name, author, `its uuid went to ${taker}`);
 }
 
-export function* retireMonitor(monitor: Monitor, now: number): Work<void> {
-  const { state, events } = advance(monitor.state, monitor.policy, now);
-  yield* saveMonitor({ ...monitor, state: retired(state), retiredAt: now }, events);
-  yield* auditMonitor("retire", monitor.name, CONFIG, "it is no longer in the config");
-}
-
 export function* auditMonitor(action: string, name: string, author: Author, detail: string | null): Work<void> {
   yield* insertAuditEntry({ action, ...author, subject: `monitor ${name}`, detail });
 }
 
-export interface Declaration {
-  name: string;
-  policy: MonitorPolicy;
-  origin: MonitorOrigin;
-  /** When its publisher started. */
-  declaredAt: number;
-  /** The publisher has neither stopped nor been declared lost, though its lease may have run out. */
-  live: boolean;
+/** The monitors of this process's own config. */
+export function ownMonitors({ jobs, monitors }: MonitorSettings): Omit<WantedMonitor, "declaredAt">[] {
+  if (!monitors) return [];
+  const origin = {
+    jobs: [...jobs.keys()].slice(0, NAMES_IN_ORIGIN),
+    monitors: [...monitors.keys()].slice(0, NAMES_IN_ORIGIN),
+  };
+  return [...monitors].map(([name, definition]) => ({ ...definition, name, source: "config", origin }));
 }
 
-function* select(condition: Sql): Work<Declaration[]> {
-  const found = yield* rows<{
-    name: string;
-    body: string;
-    publishedAt: number;
-    id: string;
-    role: Role;
-    state: string;
-  }>(sql`
-    select d.name, d.body, d.published_at, w.id, w.role, w.state
-    from jobwarden.definitions d join jobwarden.workers w on w.id = d.publisher
-    where d.kind = 'monitor' and ${condition} order by d.published_at, d.publisher desc`);
-  return found.map(({ name, body, publishedAt, id, role, state }) => {
-    const { policy, origin } = JSON.parse(body) as Pick<Declaration, "policy" | "origin">;
-    const live = state === "live";
-    return { name, policy, origin: { ...origin, publisher: { id, role } }, declaredAt: publishedAt, live };
-  });
+/** The monitors of the processes whose lease holds, each as the one that started last has it. */
+export function* readDeclaredMonitors(): Work<Map<string, Declaration<Published>>> {
+  return new Map((yield* readDeclarations<Published>("monitor", leaseHolds)).map((each) => [each.name, each]));
 }
 
-/** Those of ended processes too, oldest first. */
-export function readDeclarations(): Work<Declaration[]> {
-  return select(sql`true`);
+/** Writes what the live processes declare, and retires what has left their configs. Returns the names of the retired. */
+export function* followConfigs(settings: MonitorSettings, now: number): Work<string[]> {
+  const policies = new Map((yield* listConfigMonitors()).map(({ name, policy }) => [name, JSON.stringify(policy)]));
+  for (const [name, declaration] of yield* readDeclaredMonitors()) {
+    const { policy } = declaration.body;
+    if (policies.get(name) === JSON.stringify(policy)) continue;
+    yield* defineMonitor({ name, policy, ...provenanceOf(declaration), source: "config", uuid: null }, CONFIG, now);
+  }
+
+  const declarations = yield* readDeclarations<Published>("monitor");
+  const names: string[] = [];
+  for (const stored of yield* listConfigMonitors()) {
+    const { name } = stored;
+    const last = lastDeclaration(stored, declarations);
+    const { origin, declaredAt } = last ? provenanceOf(last) : stored;
+    const gone = !settings.monitors?.has(name) && (yield* hasLeftConfig({ origin, declaredAt }));
+    if (!gone && origin?.publisher?.id === stored.origin?.publisher?.id) continue;
+    const monitor = yield* lockMonitor({ name });
+    if (!monitor) continue;
+    if (gone) {
+      const { state, events } = advance(monitor.state, monitor.policy, now);
+      yield* saveMonitor({ ...monitor, state: retired(state), retiredAt: now }, events);
+      yield* auditMonitor("retire", name, CONFIG, "it is no longer in the config");
+      names.push(name);
+    } else {
+      yield* saveMonitor({ ...monitor, origin, declaredAt });
+    }
+  }
+  return names;
 }
 
-/** The monitors that live processes declare, each as the one that started last has it. */
-export function* readDeclaredMonitors(): Work<Map<string, Declaration>> {
-  return new Map((yield* select(leaseHolds)).map((declaration) => [declaration.name, declaration]));
+function provenanceOf({ body, publisher, declaredAt }: Declaration<Published>): Provenance {
+  return { origin: { ...body.origin, publisher }, declaredAt };
 }
 
-export function* readFate(publisher: string): Work<Pick<Predecessor, "state" | "lastSeenAt">> {
-  const found = yield* first<Pick<Predecessor, "state" | "lastSeenAt">>(
-    sql`select w.state, ${lastSeenAt} as last_seen_at from jobwarden.workers w where w.id = ${publisher}`,
-  );
-  return found ?? { state: null, lastSeenAt: null };
+/** A worker's comes before a watchdog's, so that no lone watchdog retires what a worker declares. */
+function lastDeclaration({ name, origin, declaredAt }: Monitor, all: readonly Declaration<Published>[]) {
+  // With no publisher noted, the process that added the monitor may have ended before this could be done.
+  const counts = (each: Declaration) => each.live || (!origin?.publisher && each.declaredAt >= (declaredAt ?? 0));
+  const own = all.filter((each) => each.name === name && counts(each));
+  const best = own.some((each) => each.live) ? own.filter((each) => each.live) : own;
+  return best.findLast((each) => each.publisher.role === "worker") ?? best.at(-1);
 }
 
-/** The live processes whose config shares a job or a monitor with this one. Any other is another service's. */
-export function readSameService({ jobs, monitors }: MonitorOrigin): Work<Successor[]> {
-  return rows(sql`
-    select distinct w.role, d.published_at as started_at
-    from jobwarden.definitions d join jobwarden.workers w on w.id = d.publisher
-    where ${leaseHolds}
-      and ((d.kind = 'job' and d.name ${inTexts(jobs)}) or (d.kind = 'monitor' and d.name ${inTexts(monitors)}))`);
-}
-
-/** Changes when a process comes, falls silent or goes, provided that some config has ever had a monitor. */
-const publishersStamp = sql`(
-  select count(*) || ' ' || count(*) filter (where ${leaseHolds}) || ' ' || coalesce(sum(w.started_at), 0)
-  from jobwarden.workers w where w.state = 'live' and exists (select 1 from jobwarden.definitions where kind = 'monitor'))`;
-
-export function publishersDifferFrom(stamp: string): Sql {
-  return sql`${publishersStamp} <> ${stamp}`;
-}
-
-export function* readPublishersStamp(): Work<string> {
-  return (yield* only<{ stamp: string }>(sql`select ${publishersStamp} as stamp`)).stamp;
+/**
+ * True if a live process of the same service and role has replaced the publisher. A service is known by a job or a monitor
+ * that the configs share. A process from before the publisher has not dropped the monitor: it never had it.
+ */
+function* hasLeftConfig({ origin, declaredAt }: Provenance): Work<boolean> {
+  if (!origin?.publisher || declaredAt === null) return false;
+  const { id, role } = origin.publisher;
+  const after = Math.max(declaredAt, (yield* readFate(id)).replacedAfter);
+  if (after === Number.POSITIVE_INFINITY) return false;
+  const sameService = [
+    ...(yield* readDeclarations("job", sql`${leaseHolds} and d.name ${inTexts(origin.jobs)}`)),
+    ...(yield* readDeclarations("monitor", sql`${leaseHolds} and d.name ${inTexts(origin.monitors)}`)),
+  ];
+  return sameService.some((each) => each.publisher.role === role && each.declaredAt > after);
 }

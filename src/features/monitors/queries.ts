@@ -1,50 +1,86 @@
 import type { MonitorSource } from "../../admin/inspect/status-parts.js";
-import { byDialect, forUpdate, inTexts, nothing, type Sql, skipLocked, sql, tableOf } from "../../db/sql.js";
+import { Columns } from "../../db/columns.js";
+import { byDialect, forUpdate, inTexts, type Sql, skipLocked, sql } from "../../db/sql.js";
 import { databaseTime, first, only, rows, run, type Work } from "../../db/work.js";
-import { type CheckedSpan, type CheckGap, deadlineOf, gapsBetween, type MonitorEvent } from "./policy.js";
-import type { Monitor } from "./view.js";
+import type { MonitorOrigin, MonitorPolicy } from "./options.js";
+import {
+  type CheckedSpan,
+  type CheckGap,
+  deadlineOf,
+  gapsBetween,
+  type MonitorEvent,
+  type MonitorState,
+} from "./policy.js";
 
 /** For logs, and again for all other events, so that a talkative run does not push out the earlier ones. */
 const EVENTS_KEPT = 100;
 
+const SPANS_KEPT = 20;
+
 export type MonitorKey = { name: string } | { uuid: string };
 
-type MonitorRow = Omit<Monitor, "policy" | "state" | "origin" | "gaps"> & {
-  policy: string;
-  state: string;
-  origin: string | null;
-};
+export interface Monitor {
+  name: string;
+  uuid: string;
+  source: MonitorSource;
+  policy: MonitorPolicy;
+  state: MonitorState;
+  /** Set for one from a config, like `origin`: when a process last started with it. */
+  declaredAt: number | null;
+  origin: MonitorOrigin | null;
+  /** One that has left its config keeps its row, so that a rollback brings back its uuid and its history. */
+  retiredAt: number | null;
+  /** Read only where a trouble is told. */
+  gaps?: readonly CheckGap[];
+}
+
+const monitorColumns = new Columns<Omit<Monitor, "gaps"> & { deadlineAt: number | null }>({
+  name: "text",
+  uuid: "text",
+  source: "text",
+  policy: "json",
+  state: "json",
+  origin: "json",
+  declaredAt: "bigint",
+  retiredAt: "bigint",
+  deadlineAt: "bigint",
+});
+
+const eventColumns = new Columns<MonitorEvent>({
+  kind: "text",
+  at: "bigint",
+  startedAt: "bigint",
+  rid: "text",
+  exitStatus: "bigint",
+  step: "text",
+  error: "text",
+  body: "text",
+});
 
 const due = sql`deadline_at <= jobwarden.now()`;
 
 export const anyMonitorDue = sql`exists (select 1 from jobwarden.monitors where ${due})`;
 
-function* select(condition: Sql, ending: Sql = nothing): Work<Monitor[]> {
-  const found = yield* rows<MonitorRow>(sql`
-    select name, uuid, source, policy, state, origin, declared_at, retired_at from jobwarden.monitors
-    where ${condition} ${ending}`);
-  return found.map(({ policy, state, origin, ...row }) => ({
-    ...row,
-    policy: JSON.parse(policy) as Monitor["policy"],
-    state: JSON.parse(state) as Monitor["state"],
-    origin: JSON.parse(origin ?? "null") as Monitor["origin"],
-  }));
+function select(rest: Sql): Work<Monitor[]> {
+  return monitorColumns.read(sql`select ${monitorColumns.selected} from jobwarden.monitors where ${rest}`);
 }
 
-function* withGaps(monitors: Monitor[]): Work<Monitor[]> {
+function* selectWithGaps(rest: Sql): Work<Monitor[]> {
+  const monitors = yield* select(rest);
   if (monitors.length === 0) return monitors;
-  const gaps = yield* readCheckGaps();
+  const spans = yield* rows<CheckedSpan>(sql`select * from jobwarden.monitor_checks order by since`);
+  const gaps = gapsBetween(spans, yield* databaseTime());
   return monitors.map((monitor) => ({ ...monitor, gaps }));
 }
 
 /** By name, without the retired ones. */
-export function* listMonitors(): Work<Monitor[]> {
-  return yield* withGaps(yield* select(sql`retired_at is null`, sql`order by name`));
+export function listMonitors(): Work<Monitor[]> {
+  return selectWithGaps(sql`retired_at is null order by name`);
 }
 
 /** Retired ones too. */
-export function* readMonitorsNamed(names: readonly string[]): Work<Monitor[]> {
-  return yield* withGaps(yield* select(sql`name ${inTexts(names)}`));
+export function readMonitorsNamed(names: readonly string[]): Work<Monitor[]> {
+  return selectWithGaps(sql`name ${inTexts(names)}`);
 }
 
 export function listConfigMonitors(): Work<Monitor[]> {
@@ -53,12 +89,13 @@ export function listConfigMonitors(): Work<Monitor[]> {
 
 /** A retired one too. */
 export function* lockMonitor(key: MonitorKey): Work<Monitor | undefined> {
-  return (yield* select("name" in key ? sql`name = ${key.name}` : sql`uuid = ${key.uuid}`, forUpdate))[0];
+  const matches = "name" in key ? sql`name = ${key.name}` : sql`uuid = ${key.uuid}`;
+  return (yield* select(sql`${matches} ${forUpdate}`))[0];
 }
 
 /** One that a ping holds is left for the next check. */
 export function lockDueMonitors(limit: number): Work<Monitor[]> {
-  return select(due, sql`order by deadline_at limit ${limit} ${skipLocked}`);
+  return select(sql`${due} order by deadline_at limit ${limit} ${skipLocked}`);
 }
 
 /** Comes before any row's lock in a transaction that may add a monitor or move a uuid: a missing row cannot be locked. */
@@ -69,32 +106,15 @@ export function* lockMonitorList(): Work<void> {
 }
 
 export function* saveMonitor(monitor: Monitor, events: readonly MonitorEvent[] = []): Work<void> {
-  const { name, uuid, source, policy, state, origin, declaredAt, retiredAt } = monitor;
-  const deadlineAt = state.news ? 0 : deadlineOf(state, policy);
+  const { name, policy, state } = monitor;
+  const table = monitorColumns.table([{ ...monitor, deadlineAt: state.news ? 0 : deadlineOf(state, policy) }]);
   yield* run(sql`
-    insert into jobwarden.monitors (name, uuid, source, policy, state, origin, declared_at, retired_at, deadline_at)
-    values (${name}, ${uuid}, ${source}, ${JSON.stringify(policy)}, ${JSON.stringify(state)},
-      ${origin && JSON.stringify(origin)}, ${declaredAt}, ${retiredAt}, ${deadlineAt})
-    on conflict (name) do update set uuid = excluded.uuid, source = excluded.source, policy = excluded.policy,
-      state = excluded.state, origin = excluded.origin, declared_at = excluded.declared_at,
-      retired_at = excluded.retired_at, deadline_at = excluded.deadline_at`);
-  if (events.length > 0) yield* addEvents(name, events);
-}
-
-function* addEvents(name: string, events: readonly MonitorEvent[]): Work<void> {
-  const table = tableOf(events, {
-    kind: ["text", (event) => event.kind],
-    at: ["bigint", (event) => event.at],
-    started_at: ["bigint", (event) => event.startedAt],
-    exit_status: ["bigint", (event) => event.exitStatus],
-    rid: ["text", (event) => event.rid],
-    step: ["text", (event) => event.step],
-    error: ["text", (event) => event.error],
-    body: ["text", (event) => event.body],
-  });
+    insert into jobwarden.monitors (${monitorColumns.names}) select * from ${table} n where true
+    on conflict (name) do update set ${monitorColumns.copiedFrom("excluded")}`);
+  if (events.length === 0) return;
   yield* run(sql`
-    insert into jobwarden.monitor_events (monitor, kind, at, started_at, exit_status, rid, step, error, body)
-    select ${name}, e.* from ${table} e`);
+    insert into jobwarden.monitor_events (monitor, ${eventColumns.names})
+    select ${name}, e.* from ${eventColumns.table(events)} e`);
   yield* run(sql`
     delete from jobwarden.monitor_events where id in (
       select id from (
@@ -105,9 +125,8 @@ function* addEvents(name: string, events: readonly MonitorEvent[]): Work<void> {
 
 /** Newest first. */
 export function readEvents(name: string): Work<MonitorEvent[]> {
-  return rows(sql`
-    select kind, at, started_at, rid, exit_status, step, error, body from jobwarden.monitor_events
-    where monitor = ${name} order by id desc`);
+  return eventColumns.read(sql`
+    select ${eventColumns.selected} from jobwarden.monitor_events where monitor = ${name} order by id desc`);
 }
 
 export function* deleteMonitor(name: string): Work<void> {
@@ -115,13 +134,10 @@ export function* deleteMonitor(name: string): Work<void> {
   yield* run(sql`delete from jobwarden.monitor_events where monitor = ${name}`);
 }
 
-export function* countMonitors(source: MonitorSource): Work<number> {
-  return (yield* only<{ total: number }>(
-    sql`select count(*) as total from jobwarden.monitors where source = ${source}`,
-  )).total;
+export function* countCreatedByPings(): Work<number> {
+  return (yield* only<{ total: number }>(sql`select count(*) as total from jobwarden.monitors where source = 'ping'`))
+    .total;
 }
-
-const SPANS_KEPT = 20;
 
 /** Never holds without monitors, so that only those who have some pay for the record. */
 export function checkUnrecordedFor(ms: number): Sql {
@@ -153,9 +169,4 @@ export function* recordCheck(now: number, silentAfterMs: number): Work<void> {
   yield* run(sql`
     delete from jobwarden.monitor_checks where since not in (
       select since from jobwarden.monitor_checks where since <= ${now} order by since desc limit ${SPANS_KEPT})`);
-}
-
-export function* readCheckGaps(): Work<CheckGap[]> {
-  const spans = yield* rows<CheckedSpan>(sql`select * from jobwarden.monitor_checks order by since`);
-  return gapsBetween(spans, yield* databaseTime());
 }

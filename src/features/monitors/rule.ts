@@ -1,12 +1,18 @@
 import type { Tally } from "../../alerts/incident.js";
+import { formatMoment, type IncidentDetails, noDetails } from "../../alerts/message.js";
 import { anyIncidentOpen } from "../../alerts/queries.js";
 import type { Rule, Sighting } from "../../alerts/rule.js";
+import { command } from "../../base/phrases.js";
 import { join } from "../../db/sql.js";
-import { advance } from "./policy.js";
-import { anyMonitorDue, lockDueMonitors, readMonitorsNamed, saveMonitor } from "./queries.js";
-import { describeDownMonitor, describeMonitorEnd } from "./wording.js";
+import { advance, type MonitorState, unendedRuns } from "./policy.js";
+import { anyMonitorDue, lockDueMonitors, type Monitor, readMonitorsNamed, saveMonitor } from "./queries.js";
+import { tailOf } from "./report.js";
+import { describeTrouble, describeUnended, remedies, statusOf } from "./view.js";
 
-const BATCH = 100;
+const BATCH_SIZE = 100;
+
+/** An alert cuts an error at its end, and the end of an output is what matters. This leaves room for that cut. */
+const TAIL_CHARS = 450;
 
 /** One incident for each monitor, from its first failure or miss until its next success. */
 export const monitorDown: Rule = {
@@ -17,7 +23,7 @@ export const monitorDown: Rule = {
   *look(given, open, _settings, now) {
     const incidents = new Map(given.map((incident) => [incident.subject, incident]));
     const news = new Map<string, Tally>();
-    const due = yield* lockDueMonitors(BATCH);
+    const due = yield* lockDueMonitors(BATCH_SIZE);
     for (const monitor of due) {
       const { name } = monitor;
       const { state, events } = advance(monitor.state, monitor.policy, now);
@@ -26,7 +32,7 @@ export const monitorDown: Rule = {
       news.set(name, state.news);
       if (!incidents.has(name)) incidents.set(name, yield* open(name));
     }
-    if (incidents.size === 0) return { sightings: [], more: due.length === BATCH };
+    if (incidents.size === 0) return { sightings: [], more: due.length === BATCH_SIZE };
 
     const states = new Map((yield* readMonitorsNamed([...incidents.keys()])).map(({ name, state }) => [name, state]));
     const sightings = [...incidents].map(([name, incident]): Sighting => {
@@ -39,7 +45,7 @@ export const monitorDown: Rule = {
         mustTell: state !== undefined && state.lastTrouble !== null && state.pause === null,
       };
     });
-    return { sightings, more: due.length === BATCH };
+    return { sightings, more: due.length === BATCH_SIZE };
   },
 
   *describe({ subject, tally }, now) {
@@ -60,5 +66,60 @@ function together(tally: Tally, news: Tally | undefined): Tally {
     firstAt: Math.min(tally.firstAt, news.firstAt),
     lastAt: Math.max(tally.lastAt, news.lastAt),
     classes: [...new Set([...tally.classes, ...news.classes])],
+  };
+}
+
+/** Null for a monitor that has had no trouble. */
+function describeDownMonitor(
+  { name, policy, state, gaps }: Monitor,
+  tally: Tally,
+  now: number,
+): IncidentDetails | null {
+  const { lastTrouble: trouble, lastFailure, lastSuccessAt } = state;
+  const downSince = state.retired?.downSince ?? state.downSince;
+  if (!trouble) return null;
+  // A miss that follows a failure must not hide what the failure said.
+  const failure = lastFailure && lastFailure.at >= tally.firstAt ? lastFailure : null;
+  const earlier =
+    failure && trouble.cause !== "failed" ? ` Before that it ${describeTrouble(failure, policy, now)}` : "";
+  const lastSuccess = lastSuccessAt === null ? "" : ` Last success: ${formatMoment(lastSuccessAt, now)}.`;
+  const label = failure ? `failed${statusOf(failure)}` : trouble.cause.replaceAll("-", " ");
+  const said = failure && (failure.error ?? (failure.body && tailOf(failure.body, TAIL_CHARS)));
+  return {
+    ...noDetails,
+    summary:
+      `${name} ${describeTrouble(trouble, policy, now, gaps)}${earlier}` +
+      (downSince === null ? " It has succeeded since." : lastSuccess),
+    severity: "error",
+    feature: policy.feature,
+    topError: failure?.error ? `${label}: ${failure.error}` : label,
+    lastError: said,
+    step: trouble.step ?? failure?.step ?? null,
+    owner: policy.owner,
+    firstAction:
+      policy.firstAction ?? `${remedies[trouble.cause]} Its recent runs: ${command("monitors", "show", name)}`,
+    systemAction: "Nothing, since this work runs outside jobwarden. Its next success closes the incident.",
+  };
+}
+
+/** Keeps the errors of `before`, so that the last message also says what it was about. */
+function describeMonitorEnd(name: string, before: IncidentDetails, state: MonitorState | null): IncidentDetails {
+  if (state?.retired?.downSince) {
+    return {
+      ...before,
+      summary: `${name}: closed without a success. The monitor left the config and was retired, so nothing watches this work.`,
+      firstAction: "If it should still be watched, start a worker or watchdog that has it in its config.",
+      systemAction: "Closed the incident. Pings of this monitor are refused.",
+    };
+  }
+  const succeeded = state?.lastTrouble && (state.lastSuccessAt ?? 0) >= state.lastTrouble.at;
+  const how = succeeded ? "It has succeeded again." : `The monitor was ${state?.lastTrouble ? "paused" : "removed"}.`;
+  const starts = state ? unendedRuns(state).map((run) => run.startedAt) : [];
+  const unended = describeUnended(starts, state?.lastPingAt ?? 0);
+  return {
+    ...before,
+    summary: `${name}: resolved. ${how}${unended}`,
+    firstAction: unended ? "Check whether that run still hangs, and end it if so." : "Nothing to do.",
+    systemAction: "Closed the incident. The next failure or miss opens a new one.",
   };
 }

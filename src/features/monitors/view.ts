@@ -1,24 +1,20 @@
-import type { MonitorSource, MonitorView } from "../../admin/inspect/status-parts.js";
+import type { MonitorView, TroubleCause } from "../../admin/inspect/status-parts.js";
+import { formatMoment } from "../../alerts/message.js";
+import { describeCadence } from "../../base/cadence.js";
+import { formatDuration } from "../../base/duration.js";
 import { isoTime, isoTimeOrNull } from "../../base/phrases.js";
-import type { MonitorOrigin, MonitorPolicy } from "./options.js";
-import type { CheckGap } from "./policy.js";
-import { advance, type MonitorEvent, type MonitorState, type PingReport, unendedRuns } from "./policy.js";
-import { describeTrouble } from "./wording.js";
-
-export interface Monitor {
-  name: string;
-  uuid: string;
-  source: MonitorSource;
-  policy: MonitorPolicy;
-  state: MonitorState;
-  /** Set for one from a config, like `origin`: when a process last started with it. */
-  declaredAt: number | null;
-  origin: MonitorOrigin | null;
-  /** One that has left its config keeps its row, so that a rollback brings back its uuid and its history. */
-  retiredAt: number | null;
-  /** Read only where a trouble is told. */
-  gaps?: readonly CheckGap[];
-}
+import type { MonitorPolicy } from "./options.js";
+import {
+  advance,
+  type CheckGap,
+  gapDuring,
+  type MonitorEvent,
+  type MonitorState,
+  type PingReport,
+  type Trouble,
+  unendedRuns,
+} from "./policy.js";
+import type { Monitor } from "./queries.js";
 
 export interface MonitorRun {
   /** `overran`: it started and did not end in time. */
@@ -47,12 +43,21 @@ export interface MonitorDetails extends MonitorView {
   pings: MonitorPing[];
 }
 
+const outcomes = { success: "succeeded", fail: "failed", missed: "missed", overran: "overran" } as const;
+
+export const remedies: Record<TroubleCause, string> = {
+  "never-pinged": "Check that the work is set up to run, and that it pings this monitor.",
+  late: "Check that its scheduler and its machine are up, and that its pings get through.",
+  failed: "Mend the cause, and run it again if that is safe.",
+  "run-too-long": "Check whether the run hangs or was killed. If it only needs more time, raise finishWithin.",
+};
+
 export function monitorView({ name, source, policy, state: stored, gaps }: Monitor, now: number): MonitorView {
   const { state } = advance(stored, policy, now);
   const { downSince, lastTrouble: trouble, pause } = state;
   return {
     name,
-    state: standingOf(state, now),
+    state: stateOf(state, now),
     source,
     ...policy,
     lastPingAt: isoTimeOrNull(state.lastPingAt),
@@ -78,7 +83,7 @@ export function monitorView({ name, source, policy, state: stored, gaps }: Monit
   };
 }
 
-function standingOf(state: MonitorState, now: number): MonitorView["state"] {
+function stateOf(state: MonitorState, now: number): MonitorView["state"] {
   const { pause, downSince, dueAt, lastSuccessAt, lastTrouble, lastFailure } = state;
   if (pause) return "paused";
   if (downSince !== null) return "down";
@@ -86,8 +91,6 @@ function standingOf(state: MonitorState, now: number): MonitorView["state"] {
   if ([lastTrouble, lastFailure].some((trouble) => trouble && trouble.at > (lastSuccessAt ?? 0))) return "unknown";
   return lastSuccessAt === null ? "new" : "up";
 }
-
-const outcomes = { success: "succeeded", fail: "failed", missed: "missed", overran: "overran" } as const;
 
 /** `history` is newest first. */
 export function monitorDetails(monitor: Monitor, history: readonly MonitorEvent[], now: number): MonitorDetails {
@@ -109,4 +112,49 @@ export function monitorDetails(monitor: Monitor, history: readonly MonitorEvent[
     runs.push({ outcome: outcomes[kind], at: isoTime(at), durationMs, ...facts });
   }
   return { ...monitorView(monitor, now), runs, pings };
+}
+
+/** Follows the monitor's name: "db-backup failed with exit status 2 at 09:02 UTC." */
+export function describeTrouble(
+  trouble: Trouble,
+  policy: MonitorPolicy,
+  now: number,
+  gaps: readonly CheckGap[] = [],
+): string {
+  const gap = trouble.cause !== "failed" && gapDuring(gaps, trouble.since ?? trouble.at, trouble.at);
+  if (!gap) return describeCause(trouble, policy, now);
+  const since = formatMoment(gap.since, now);
+  const when = gap.until === null ? `since ${since}` : `from ${since} to ${formatMoment(gap.until, now)}`;
+  return (
+    `${describeCause(trouble, policy, now)} The work may be fine: no watchdog made a check ${when}, ` +
+    "and while jobwarden or its database is down, pings cannot be received."
+  );
+}
+
+/** A sentence to append, or nothing. `starts` are oldest first. */
+export function describeUnended(starts: readonly number[], now: number): string {
+  const last = starts.at(-1);
+  if (last === undefined) return "";
+  const which = starts.length === 1 ? "The run that started" : `${starts.length} runs, the last of which started`;
+  return ` ${which} at ${formatMoment(last, now)}${starts.length === 1 ? "" : ","} never ended, and may still hang.`;
+}
+
+function describeCause(trouble: Trouble, policy: MonitorPolicy, now: number): string {
+  const since = formatMoment(trouble.since ?? trouble.at, now);
+  const step = trouble.step === null ? "" : ` in the step "${trouble.step}"`;
+  const due = `A run was due at ${since} (${describeCadence(policy.cadence)}, grace ${formatDuration(policy.graceMs)}).`;
+  switch (trouble.cause) {
+    case "never-pinged":
+      return `has never pinged. ${due}`;
+    case "late":
+      return `is late. ${due}`;
+    case "failed":
+      return `failed${statusOf(trouble)}${step} at ${formatMoment(trouble.at, now)}.`;
+    case "run-too-long":
+      return `ran too long${step}. It started at ${since} and did not finish within ${formatDuration(policy.finishWithinMs)}.`;
+  }
+}
+
+export function statusOf({ exitStatus }: Trouble): string {
+  return exitStatus === null ? "" : ` with exit status ${exitStatus}`;
 }

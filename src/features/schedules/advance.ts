@@ -8,13 +8,13 @@ import { readLimitRules } from "../../engine/claim/limits/queries.js";
 import { lockUnstarted } from "../../engine/enqueue/keys.js";
 import type { JobTick } from "../../engine/job/job-view.js";
 import type { NewJob } from "../../engine/job/new-job.js";
-import { type DueTicks, dueTicks } from "./due-ticks.js";
+import type { Schedule } from "./options.js";
 import { MAX_PENDING, NO_OBSTACLE, obstacleTo, planTicks, type TickPlan } from "./policy.js";
-import { saveCursors } from "./queries.js";
-import type { Schedule, StoredSchedule } from "./schedule.js";
-import { type Tick, withSuccesses } from "./tick.js";
+import { type StoredSchedule, saveCursors } from "./queries.js";
+import { type DueTicks, dueTicks, type Tick, withSuccesses } from "./tick.js";
 import {
   addTickJobs,
+  type Miss,
   noteMisses,
   pruneTicks,
   readOpenTicks,
@@ -22,13 +22,12 @@ import {
   type TickRecord,
   withdrawJobs,
 } from "./tick-queries.js";
-import type { Miss } from "./wording.js";
 
-export const TICKS_KEPT = 100;
 /** A schedule's records are pruned once for this many new ones. */
 const PRUNE_EVERY = 25;
 
-export interface Turn {
+/** What has happened to one schedule since it was last advanced. */
+export interface Update {
   /** Locked. */
   schedule: StoredSchedule;
   due: DueTicks | null;
@@ -37,15 +36,7 @@ export interface Turn {
   stopsNow?: boolean;
 }
 
-interface Advanced {
-  /** With its new cursor and totals. */
-  schedule: StoredSchedule;
-  /** Its open and its new ticks. */
-  ticks: Tick[];
-  jobsMade: number;
-}
-
-type Planned = Turn & { records: TickRecord[]; plan: TickPlan };
+type Planned = Update & { records: TickRecord[]; plan: TickPlan };
 
 /** The ticks that have come since the schedule's cursor. Those of a pause are only counted. */
 export function ticksDue({ policy, nextAt, pause, retiredAt }: StoredSchedule, now: number): DueTicks | null {
@@ -58,38 +49,31 @@ export function tickJob({ name, job }: Schedule, at: number, runAt = at): NewJob
   return { ...job, ...unkeyed, uuid: randomUUID(), runAt, delayMs: 0, tick: { schedule: name, at: isoTime(at) } };
 }
 
-/** Makes and withdraws jobs, records ticks and misses, and moves the cursors, all in the caller's transaction. */
-export function* advanceSchedules(dialect: Dialect, turns: readonly Turn[], now: number): Work<Advanced[]> {
-  const planned = yield* planTurns(turns, now);
+/**
+ * Makes and withdraws jobs, records ticks and misses, and moves the cursors, all in the caller's transaction. Returns the
+ * ticks whose jobs it made.
+ */
+export function* advanceSchedules(dialect: Dialect, updates: readonly Update[], now: number): Work<Tick[]> {
+  const planned = yield* planUpdates(updates, now);
   yield* withdrawJobs(planned.flatMap(({ plan }) => plan.withdrawn));
 
-  const wanted = planned.flatMap((turn) =>
-    turn.plan.ticks.filter((tick) => tick.state === "enqueued" && tick.jobId === null).map((tick) => ({ turn, tick })),
+  const wanted = planned.flatMap((update) =>
+    update.plan.ticks
+      .filter((tick) => tick.state === "enqueued" && tick.jobId === null)
+      .map((tick) => ({ update, tick })),
   );
-  const jobs = wanted.map(({ turn, tick }) => tickJob(turn.schedule, tick.at, placeInQueue(turn, tick)));
+  const jobs = wanted.map(({ update, tick }) => tickJob(update.schedule, tick.at, placeInQueue(update, tick)));
   const ids = yield* addTickJobs(dialect, jobs);
   for (const [index, { tick }] of wanted.entries()) tick.jobId = ids[index] as string;
 
   yield* saveTicks(planned);
   yield* noteMisses(planned.flatMap(missOf));
-  const advanced = planned.map((turn) => ({
-    schedule: movedOn(turn),
-    ticks: turn.plan.ticks,
-    jobsMade: wanted.filter((each) => each.turn === turn).length,
-  }));
-  const schedules = advanced.map(({ schedule }) => schedule);
+  const schedules = planned.map(movedOn);
   yield* saveCursors(schedules);
-  const round = (schedule?: StoredSchedule) => Math.floor((schedule?.totals.recorded ?? 0) / PRUNE_EVERY);
-  const grown = schedules.filter((schedule, index) => round(schedule) > round(turns[index]?.schedule));
-  yield* pruneTicks(
-    grown.map(({ name }) => name),
-    TICKS_KEPT,
-  );
-  return advanced;
-}
-
-export function* advanceSchedule(dialect: Dialect, turn: Turn, now: number): Work<Advanced> {
-  return (yield* advanceSchedules(dialect, [turn], now))[0] as Advanced;
+  const prunings = (schedule?: StoredSchedule) => Math.floor((schedule?.recorded ?? 0) / PRUNE_EVERY);
+  const grown = schedules.filter((schedule, index) => prunings(schedule) > prunings(updates[index]?.schedule));
+  yield* pruneTicks(grown);
+  return wanted.map(({ tick }) => tick);
 }
 
 /** Records what was missed up to now, and makes no job for it. The caller saves the pause or the retirement. */
@@ -101,7 +85,7 @@ export function* stopSchedule(
 ): Work<void> {
   const stopsNow = schedule.pause === null && schedule.retiredAt === null;
   const due = stopsNow ? ticksDueIfReadable(schedule, now) : null;
-  yield* advanceSchedule(dialect, { schedule: { ...schedule, ...stop }, due, stopsNow }, now);
+  yield* advanceSchedules(dialect, [{ schedule: { ...schedule, ...stop }, due, stopsNow }], now);
 }
 
 function ticksDueIfReadable(schedule: StoredSchedule, now: number): DueTicks | null {
@@ -113,37 +97,37 @@ function ticksDueIfReadable(schedule: StoredSchedule, now: number): DueTicks | n
   }
 }
 
-function* planTurns(turns: readonly Turn[], now: number): Work<Planned[]> {
-  const recordsOf = yield* readOpenTicks(turns.map(({ schedule }) => schedule.name));
-  const delayed = ({ schedule: { name, policy }, due }: Turn) =>
+function* planUpdates(updates: readonly Update[], now: number): Work<Planned[]> {
+  const recordsOf = yield* readOpenTicks(updates.map(({ schedule }) => schedule.name));
+  const delayed = ({ schedule: { name, policy }, due }: Update) =>
     recordsOf(name).some(
       ({ current: { state, at, startedAt } }) =>
         (state === "enqueued" && due !== null && policy.overlap !== "allow") ||
         (state !== "skipped" && (startedAt === null || startedAt > at + policy.graceMs)),
     );
   // While every job starts in time and ends before the next tick, nobody asks what holds one.
-  const conditions: Conditions | null = turns.some(delayed)
+  const conditions: Conditions | null = updates.some(delayed)
     ? { now, rules: yield* readLimitRules(), handlers: yield* listHandlers(), load: yield* readLoad() }
     : null;
 
-  const planOne = (turn: Turn, claimed: ReadonlySet<string>): Planned => {
-    const { name, policy, job, pause, retiredAt } = turn.schedule;
+  const planOne = (update: Update, claimed: ReadonlySet<string>): Planned => {
+    const { name, policy, job, pause, retiredAt } = update.schedule;
     const records = recordsOf(name);
     const plan = planTicks({
       policy,
       open: records.map((record) => record.current),
-      due: turn.due,
-      manual: turn.manual ?? false,
+      due: update.due,
+      manual: update.manual ?? false,
       stopped: retiredAt === null ? pause && "schedule-paused" : "schedule-retired",
-      stopsNow: turn.stopsNow ?? false,
-      obstacle: conditions && delayed(turn) ? obstacleTo(job, conditions) : NO_OBSTACLE,
+      stopsNow: update.stopsNow ?? false,
+      obstacle: conditions && delayed(update) ? obstacleTo(job, conditions) : NO_OBSTACLE,
       claimed,
       now,
     });
-    return { ...turn, records, plan };
+    return { ...update, records, plan };
   };
 
-  const drafts = turns.map((turn) => planOne(turn, new Set()));
+  const drafts = updates.map((update) => planOne(update, new Set()));
   const locked = yield* lockUnstarted(drafts.flatMap(({ plan }) => plan.withdrawn));
   return drafts.map((draft) => {
     if (draft.plan.withdrawn.every((id) => locked.has(id))) return draft;
@@ -171,20 +155,22 @@ function* saveTicks(planned: readonly Planned[]): Work<void> {
   yield* replaceTicks(goneIds, added);
 }
 
-function missOf({ schedule, plan: { misses } }: Planned): Omit<Miss, "subject">[] {
+function missOf({ schedule, plan: { misses } }: Planned): Miss[] {
   const [first, last] = [misses[0], misses.at(-1)];
   if (!first || !last?.missed) return [];
   const jobId = last.state === "skipped" ? null : last.jobId;
-  const latest = { tickAt: last.lastAt, cause: last.missed, jobId };
+  const latest = { tickAt: last.lastAt, cause: last.missed, jobId, subject: null };
   return [{ schedule: schedule.name, job: schedule.job.name, fresh: countOf(misses), freshAt: first.at, ...latest }];
 }
 
 function movedOn({ schedule, due, manual, plan }: Planned): StoredSchedule {
-  const totals = withSuccesses(schedule.totals, plan.ticks);
-  totals.recorded += (due?.recent.length ?? 0) + (due?.earlier ? 1 : 0) + (manual ? 1 : 0);
-  totals.skipped += plan.skipped;
-  totals.missed += countOf(plan.misses);
-  return { ...schedule, totals, nextAt: due?.nextAt ?? schedule.nextAt };
+  return {
+    ...withSuccesses(schedule, plan.ticks),
+    nextAt: due?.nextAt ?? schedule.nextAt,
+    recorded: schedule.recorded + (due?.recent.length ?? 0) + (due?.earlier ? 1 : 0) + (manual ? 1 : 0),
+    skipped: schedule.skipped + plan.skipped,
+    missed: schedule.missed + countOf(plan.misses),
+  };
 }
 
 function countOf(ticks: readonly Tick[]): number {

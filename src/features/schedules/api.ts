@@ -1,6 +1,38 @@
+import { type Author, readAuthor } from "../../admin/actions/attribution.js";
+import { addJobsToAuditEntry, insertAuditEntry } from "../../admin/actions/audit.js";
+import type { Context } from "../../admin/actions/change.js";
+import { listLimit } from "../../admin/actions/selection.js";
 import type { Attribution } from "../../admin/api.js";
-import type { ScheduleOf } from "./options.js";
-import type { ScheduleDetails, ScheduleView } from "./view.js";
+import { nextAfter } from "../../base/cadence.js";
+import { UsageError } from "../../base/errors.js";
+import { didYouMean, integer, orElse, orNull, readAll, readName } from "../../base/options.js";
+import { command, isoTime } from "../../base/phrases.js";
+import { parseWhen, timeOf } from "../../base/time.js";
+import { databaseTime, type Work } from "../../db/work.js";
+import { configuredJob, publishedJob, publishedPolicy, withPublished } from "../../engine/job/find-job.js";
+import { requireKeyForSecrets } from "../../engine/settings.js";
+import { advanceSchedules, stopSchedule, tickJob, ticksDue } from "./advance.js";
+import {
+  type DeclaredSchedule,
+  prepareSchedule,
+  readScheduleOptions,
+  type ScheduleOf,
+  type ScheduleSettings,
+} from "./options.js";
+import { addOrLock, auditSchedule, changeSchedule, isDeclared, summaryOf } from "./publish.js";
+import {
+  deleteSchedule,
+  listSchedules,
+  lockSchedule,
+  readSchedule,
+  type StoredSchedule,
+  savePause,
+  scheduleNames,
+} from "./queries.js";
+import { addTickJobs, readOpenTicks, readRecentTicks } from "./tick-queries.js";
+import { type ScheduleDetails, type ScheduleView, scheduleDetails, scheduleView } from "./view.js";
+
+export const MOST_PREVIEWED = 10_000;
 
 /** The options of `schedules.list`. */
 export interface ListSchedulesOptions {
@@ -46,4 +78,200 @@ export interface Schedules {
   pause(name: string, attribution?: Attribution): Promise<{ changed: boolean }>;
   /** Ends a pause. The schedule goes on with its next tick. */
   resume(name: string, attribution?: Attribution): Promise<{ changed: boolean; nextRunAt: string }>;
+}
+
+type ScheduleContext = Context<ScheduleSettings>;
+
+export function createSchedules(context: ScheduleContext): Schedules {
+  const { db } = context;
+  const authorOf = (given: unknown, call: string) => readAuthor(given, `schedules.${call}`);
+  const change =
+    <T>(call: string, work: (context: ScheduleContext, name: string, author: Author) => Work<T>) =>
+    async (given: unknown, attribution: unknown) => {
+      const [name, author] = [readScheduleName(given), authorOf(attribution, call)];
+      return await db.write(() => work(context, name, author));
+    };
+  return {
+    set: async (name, options, by) => await set(context, readScheduleName(name), options, authorOf(by, "set")),
+    list: (options) => listViews(context, options),
+    get: async (name) => await getDetails(context, readScheduleName(name)),
+    next: async (name, options) => await preview(context, readScheduleName(name), options),
+    run: async (name, by) => await runNow(context, readScheduleName(name), authorOf(by, "run")),
+    remove: change("remove", removeSchedule),
+    pause: change("pause", pause),
+    resume: change("resume", resume),
+  };
+}
+
+async function set(
+  { db, settings }: ScheduleContext,
+  name: string,
+  options: unknown,
+  author: Author,
+): Promise<ScheduleView> {
+  const { job: given, ...declared } = readScheduleOptions(name, options);
+  const inConfig = new UsageError(
+    `The schedule "${name}" belongs to the config. Change it there, or choose another name.`,
+  );
+  if (settings.schedules.has(name)) throw inConfig;
+  let job = given;
+  if (typeof job !== "string") requireKeyForSecrets(job, settings);
+  else job = settings.jobs.size === 0 ? await publishedJob(job, db, settings) : configuredJob(job, settings);
+  if (!job.run) job = withPublished(job, await publishedPolicy(db, job.policy.name), settings);
+  const schedule = await prepareSchedule({ ...declared, job }, settings.keyring);
+  return await db.write(function* () {
+    const old = yield* addOrLock(schedule, null, author);
+    if (old?.source === "config" && old.retiredAt === null) throw inConfig;
+    if (old) yield* changeSchedule(db.dialect, old, schedule, null, author);
+    return scheduleView((yield* readSchedule(name)) as StoredSchedule, []);
+  });
+}
+
+export function* removeSchedule({ db }: Pick<Context, "db">, name: string, author: Author): Work<{ changed: boolean }> {
+  const schedule = yield* lockSchedule(name);
+  if (!schedule) return { changed: false };
+  if (yield* isDeclared(name)) {
+    throw new UsageError(
+      `The schedule "${name}" is in the config of a running process. Take it out there and deploy, ` +
+        `or stop it now with ${command("schedules", "pause", name)}.`,
+    );
+  }
+  const now = yield* databaseTime();
+  yield* stopSchedule(db.dialect, schedule, { retiredAt: now }, now);
+  yield* deleteSchedule(name);
+  yield* auditSchedule("remove", name, author, summaryOf(schedule));
+  return { changed: true };
+}
+
+function* requireCurrent(find: typeof readSchedule, name: string, settings: ScheduleSettings): Work<StoredSchedule> {
+  const schedule = yield* find(name);
+  if (schedule?.retiredAt !== null) throw yield* unknownSchedule(name, settings);
+  return schedule;
+}
+
+function* pause({ db, settings }: ScheduleContext, name: string, author: Author): Work<{ changed: boolean }> {
+  const schedule = yield* requireCurrent(lockSchedule, name, settings);
+  if (schedule.pause) return { changed: false };
+  const now = yield* databaseTime();
+  const pause = { since: now, by: author.actor, reason: author.reason };
+  yield* stopSchedule(db.dialect, schedule, { pause }, now);
+  yield* savePause(name, pause);
+  yield* auditSchedule("pause", name, author, "not paused → paused");
+  return { changed: true };
+}
+
+function* resume(
+  { db, settings }: ScheduleContext,
+  name: string,
+  author: Author,
+): Work<{ changed: boolean; nextRunAt: string }> {
+  const schedule = yield* requireCurrent(lockSchedule, name, settings);
+  if (!schedule.pause) return { changed: false, nextRunAt: isoTime(schedule.nextAt) };
+  const now = yield* databaseTime();
+  const due = ticksDue(schedule, now);
+  yield* advanceSchedules(db.dialect, [{ schedule, due }], now);
+  yield* savePause(name, null);
+  yield* auditSchedule("resume", name, author, "paused → not paused");
+  return { changed: true, nextRunAt: isoTime(due?.nextAt ?? schedule.nextAt) };
+}
+
+async function runNow({ db, settings }: ScheduleContext, name: string, author: Author): Promise<ScheduleRun> {
+  const declared = settings.schedules.get(name);
+  const own = declared && (await prepareSchedule(declared, settings.keyring));
+  return await db.write(function* () {
+    const schedule = yield* lockSchedule(name);
+    const now = yield* databaseTime();
+    let id: string | null | undefined;
+    if (schedule?.retiredAt === null) {
+      const made = yield* advanceSchedules(db.dialect, [{ schedule, due: null, manual: true }], now);
+      // A tick that was waiting may have got its job too. Only the new one has no id.
+      id = made.find((tick) => tick.id === null)?.jobId;
+    } else if (own) {
+      // Only workers and watchdogs publish, so there is no record to add the tick to.
+      [id] = yield* addTickJobs(db.dialect, [tickJob(own, now)]);
+    } else {
+      throw yield* unknownSchedule(name, settings);
+    }
+    const detail = id ? null : "waits for the previous run";
+    const entry = yield* insertAuditEntry({ action: "schedule-run", subject: `schedule ${name}`, detail, ...author });
+    if (id) yield* addJobsToAuditEntry(entry, [id]);
+    return { id: id ?? null, schedule: name, at: isoTime(now) };
+  });
+}
+
+function readScheduleName(name: unknown): string {
+  return readName(name, "The schedule's name");
+}
+
+function* unknownSchedule(name: string, settings: ScheduleSettings): Work<UsageError> {
+  if (settings.schedules.has(name)) {
+    return new UsageError(`No worker or watchdog has started with the schedule "${name}" yet. Start one first.`);
+  }
+  const names = [...settings.schedules.keys(), ...(yield* scheduleNames())];
+  const hint = didYouMean(name, names) || ` To see the schedules: ${command("schedules", "list")}.`;
+  return new UsageError(`There is no schedule named "${name}".${hint}`);
+}
+
+async function listViews({ db, settings }: ScheduleContext, options: unknown): Promise<ScheduleView[]> {
+  const readers = { job: orNull(readName), after: orNull(readName), limit: listLimit };
+  const { job, after, limit } = readAll(options, "schedules.list", readers);
+  const { views, published, now } = await db.read(function* () {
+    const schedules = yield* listSchedules({ job, after, limit });
+    const recordsOf = yield* readOpenTicks(schedules.map(({ name }) => name));
+    const ticksOf = (name: string) => recordsOf(name).map((record) => record.current);
+    return {
+      views: schedules.map((schedule) => scheduleView(schedule, ticksOf(schedule.name))),
+      published: new Set(yield* scheduleNames([...settings.schedules.keys()])),
+      now: yield* databaseTime(),
+    };
+  });
+  // In the database's order, which is that of the bytes.
+  const compare = (a: string, b: string) => Buffer.compare(Buffer.from(a), Buffer.from(b));
+  for (const declared of settings.schedules.values()) {
+    const wanted = (job === null || job === declared.job.policy.name) && compare(declared.name, after ?? "") > 0;
+    if (!wanted || published.has(declared.name)) continue;
+    const { input: _input, ticks: _ticks, ...view } = await unpublished(declared, settings, now);
+    views.push(view);
+  }
+  return views.sort((a, b) => compare(a.name, b.name)).slice(0, limit);
+}
+
+async function getDetails({ db, settings }: ScheduleContext, name: string): Promise<ScheduleDetails | null> {
+  const { details, now } = await db.read(function* () {
+    const schedule = yield* readSchedule(name);
+    const ticks = yield* readRecentTicks(name);
+    return { details: schedule && scheduleDetails(schedule, ticks), now: yield* databaseTime() };
+  });
+  const declared = settings.schedules.get(name);
+  return details ?? (declared ? await unpublished(declared, settings, now) : null);
+}
+
+async function unpublished(
+  declared: DeclaredSchedule,
+  settings: ScheduleSettings,
+  now: number,
+): Promise<ScheduleDetails> {
+  const schedule = await prepareSchedule(declared, settings.keyring);
+  const totals = { recorded: 0, skipped: 0, missed: 0, lastSuccessAt: null, doneTickAt: null, succeededTickAt: null };
+  const nextAt = nextAfter(schedule.policy.cadence, now);
+  const details = scheduleDetails(
+    { ...schedule, source: "config", nextAt, pause: null, retiredAt: null, ...totals },
+    [],
+  );
+  return { ...details, state: "unpublished" };
+}
+
+async function preview({ db, settings }: ScheduleContext, name: string, options: unknown): Promise<string[]> {
+  const { from, count } = readAll(options, "schedules.next", {
+    from: orElse("now", (when, what) => parseWhen(when, what, "ahead")),
+    count: orElse(5, integer(1, MOST_PREVIEWED)),
+  });
+  // A preview decides nothing, so this process's clock will do.
+  let time = timeOf(from, Date.now());
+  const { policy } =
+    settings.schedules.get(name) ?? (await db.read(() => requireCurrent(readSchedule, name, settings)));
+  return Array.from({ length: count }, () => {
+    time = nextAfter(policy.cadence, time);
+    return isoTime(time);
+  });
 }

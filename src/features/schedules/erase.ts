@@ -2,7 +2,7 @@ import { sql } from "../../db/sql.js";
 import { run } from "../../db/work.js";
 import { ERASED } from "../../engine/job/refs.js";
 import type { ErasureHooks } from "../erasure.js";
-import { removeSchedule } from "./calls.js";
+import { removeSchedule } from "./api.js";
 import { isDeclared } from "./publish.js";
 import { schedulesWithRefs } from "./queries.js";
 

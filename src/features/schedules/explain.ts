@@ -1,19 +1,38 @@
-import type { Finding } from "../../admin/inspect/finding.js";
-import { newProblem, type Problem } from "../../admin/inspect/finding.js";
+import { type Finding, newProblem, type Problem } from "../../admin/inspect/finding.js";
+import type { SchedulesStatus } from "../../admin/inspect/status-parts.js";
 import { type Cadence, describeCadence } from "../../base/cadence.js";
-import { command, counted, isoTime, listSome, moment, sentence } from "../../base/phrases.js";
-import { causePhrases } from "./tick.js";
-import type { ScheduleDetails, ScheduleView, TickView } from "./view.js";
+import { command, counted, isoTime, isoTimeOrNull, listSome, moment, sentence } from "../../base/phrases.js";
+import { databaseTime, type Work } from "../../db/work.js";
+import type { ScheduleSettings } from "./options.js";
+import { countSchedules, readOverdue, readSchedule } from "./queries.js";
+import type { TickCause } from "./tick.js";
+import { readOpenTicks, readRecentTicks } from "./tick-queries.js";
+import { type ScheduleDetails, type ScheduleView, scheduleDetails, type TickView } from "./view.js";
 
 const START_ADVICE = `Start a worker with ${command("work")}, or a watchdog with ${command("watch")}.`;
+
+/** Each finishes the sentence "It was skipped or missed because …". */
+export const causePhrases: Record<TickCause, string> = {
+  "nothing-running": "nothing was running (no worker and no watchdog)",
+  "no-worker": "no worker took the job",
+  "queue-paused": "its queue or job type was paused",
+  "window-closed": "its queue was outside its window",
+  "breaker-open": "its job's breaker was open",
+  busy: "the workers were busy or at a limit",
+  overlap: "the previous run was still going",
+  "schedule-paused": "the schedule was paused",
+  "schedule-retired": "the schedule had left the config",
+  unfinished: "the job had started, but not succeeded within finishWithin",
+  failed: "the job became a dead letter",
+};
 
 export function cadenceOf({ cron, timeZone, everyMs }: ScheduleView): Cadence {
   return everyMs === null ? { cron: cron as string, timeZone: timeZone as string } : { everyMs };
 }
 
-export function explainSchedule(schedule: ScheduleDetails, now: number): Finding {
+function explainSchedule(schedule: ScheduleDetails, now: number): Finding {
   const { name, job, lastSuccessAt, ticks } = schedule;
-  const { fact, next } = standingOf(schedule, now);
+  const { fact, next } = describeState(schedule, now);
   const missed = ticks.find((tick) => tick.missed !== null);
   const skipped = ticks.find((tick) => tick.skipped !== null && tick.missed === null);
   const waiting = ticks.filter((tick) => tick.state === "waiting").length;
@@ -28,12 +47,12 @@ export function explainSchedule(schedule: ScheduleDetails, now: number): Finding
   return { jobId: null, facts: facts.filter((each) => typeof each === "string"), next: [...next, ...history] };
 }
 
-export function explainUnpublished(name: string): Finding {
+function explainUnpublished(name: string): Finding {
   const fact = `The schedule "${name}" is in the config, but no worker or watchdog has started with it yet.`;
   return { jobId: null, facts: [fact], next: [START_ADVICE] };
 }
 
-function standingOf({ name, state, pause, nextRunAt, graceMs }: ScheduleView, now: number) {
+function describeState({ name, state, pause, nextRunAt, graceMs }: ScheduleView, now: number) {
   if (pause && state === "paused") {
     const reason = pause.reason === null ? "" : ` ${sentence(`Reason: ${pause.reason}`)}`;
     const fact = `It was paused by ${pause.by} at ${moment(pause.since, now)}.${reason}`;
@@ -56,16 +75,42 @@ function describeTicks({ at, lastAt, count, atLeast }: TickView, now: number): s
 }
 
 /** Its next tick is past its grace, and no process has dealt with it. */
-export function isOverdue(nextAt: number, graceMs: number, now: number): boolean {
+function isOverdue(nextAt: number, graceMs: number, now: number): boolean {
   return nextAt + graceMs <= now;
 }
 
 /** One problem for all that are overdue, oldest first. With every process down no incident can open, so it has no subject. */
-export function judgeOverdue(overdue: readonly { name: string; nextAt: number }[], now: number): Problem | null {
+function judgeOverdue(overdue: readonly { name: string; nextAt: number }[], now: number): Problem | null {
   const [oldest] = overdue;
   if (!oldest) return null;
   const names = listSome(overdue.map(({ name }) => `"${name}"`));
   const who = overdue.length === 1 ? `The schedule ${names} has` : `The schedules ${names} have`;
   const fact = `${who} missed runs since ${moment(isoTime(oldest.nextAt), now)}: nothing is running that makes the jobs.`;
   return newProblem("missed-run", null, { fact, next: START_ADVICE });
+}
+
+/** What `why` says of a schedule, and the jobs worth a look: its unfinished ones, or else a last one that died. */
+export function* readScheduleFinding(
+  name: string,
+  settings: ScheduleSettings,
+): Work<{ finding: Finding; jobIds: string[] } | null> {
+  const schedule = yield* readSchedule(name);
+  if (!schedule) return settings.schedules.has(name) ? { finding: explainUnpublished(name), jobIds: [] } : null;
+  const ticks = yield* readRecentTicks(name);
+  const unfinished = (yield* readOpenTicks([name]))(name).flatMap(({ current }) =>
+    current.state === "enqueued" ? current : [],
+  );
+  const lastEnded = ticks.find((tick) => tick.state === "ended");
+  const shown = unfinished.length === 0 && lastEnded?.outcome === "dead" ? [lastEnded] : unfinished.slice(0, 2);
+  const finding = explainSchedule(scheduleDetails(schedule, ticks), yield* databaseTime());
+  return { finding, jobIds: shown.flatMap((tick) => tick.jobId ?? []) };
+}
+
+export function* readSchedulesStatus(now: number): Work<{ schedules: SchedulesStatus; problem: Problem | null }> {
+  const { total, paused, nextAt } = yield* countSchedules();
+  const overdue = (yield* readOverdue()).filter((each) => isOverdue(each.nextAt, each.policy.graceMs, now));
+  return {
+    schedules: { total, paused, overdue: overdue.length, nextRunAt: isoTimeOrNull(nextAt) },
+    problem: judgeOverdue(overdue, now),
+  };
 }

@@ -1,13 +1,15 @@
 import { command } from "../../base/phrases.js";
-import { sql } from "../../db/sql.js";
+import { allOf, sql } from "../../db/sql.js";
+import type { Task } from "../../engine/recover/task.js";
 import type { Feature } from "../feature.js";
 import { scheduleErasure } from "./erase.js";
 import { prepareSchedule, type ScheduleSettings } from "./options.js";
-import { publishSchedules, scheduleDefinitions } from "./publish.js";
-import { runningSchedulesWithRefs } from "./queries.js";
+import { anyPublisherGone, publishSchedules } from "./publish.js";
+import { schedulesWithRefs } from "./queries.js";
 import { missedRun } from "./rule.js";
-import { publishingTask, scheduleTask } from "./task.js";
+import { scheduleTask } from "./task.js";
 import { keepRecoveredTicks, withTickSince } from "./tick-queries.js";
+
 /** Makes jobs by the clock, and notices the ticks that were missed. */
 export const schedules: Feature<ScheduleSettings> = {
   rules: [missedRun],
@@ -19,7 +21,8 @@ export const schedules: Feature<ScheduleSettings> = {
   },
   // A schedule is a standing order, like code that enqueues. If a cancel stopped it, later work would be lost unnoticed.
   *afterCancelByRefs({ refs, name: job }) {
-    return (yield* runningSchedulesWithRefs(refs, job)).map(
+    const running = allOf(sql`retired_at is null and pause is null`, job !== null && sql`job = ${job}`);
+    return (yield* schedulesWithRefs(refs, running)).map(
       ({ name }) =>
         `The schedule "${name}" will make more jobs with these refs. To stop it: ${command("schedules", "pause", name)}`,
     );
@@ -34,13 +37,24 @@ export const schedules: Feature<ScheduleSettings> = {
     );
     let processId = "";
     const publish = () => publishSchedules(db.dialect, own, processId);
+    // Applies this process's config again once a later publisher has gone, so that a rollback takes effect.
+    const publishAgain: Task = {
+      stage: "feed",
+      name: "publish the schedules",
+      precondition: anyPublisherGone,
+      async runOnce() {
+        await db.write(publish);
+        return Number.POSITIVE_INFINITY;
+      },
+    };
     return {
-      definitions: scheduleDefinitions(own),
+      // Only the name is published. The input can hold secrets, and goes into the schedule's own row.
+      definitions: own.map(({ name }) => ({ kind: "schedule", name, runs: false, body: {} })),
       onPublish({ id }) {
         processId = id;
         return publish();
       },
-      tasks: [scheduleTask(db, settings), ...(settings.jobs.size > 0 ? [publishingTask(db, publish)] : [])],
+      tasks: [scheduleTask(db, settings), ...(settings.jobs.size > 0 ? [publishAgain] : [])],
     };
   },
 };

@@ -1,18 +1,28 @@
+import { type Cadence, type CadenceOptions, cadenceOptions, readCadence } from "../../base/cadence.js";
+import type { Duration } from "../../base/duration.js";
 import { InvalidInputError, UsageError } from "../../base/errors.js";
-import { didYouMean, readName, readOptions, readRecord } from "../../base/options.js";
+import {
+  choice,
+  didYouMean,
+  duration,
+  orElse,
+  orNull,
+  type Readers,
+  readAll,
+  readName,
+  readOptions,
+  readRecord,
+} from "../../base/options.js";
 import type { Keyring } from "../../base/secrets/seal.js";
 import { checkInput } from "../../engine/enqueue/prepare-job.js";
 import { unlessBuiltIn } from "../../engine/job/internal-names.js";
 import type { AnyJob } from "../../engine/job/job.js";
 import { definitionOf, type JobDefinition } from "../../engine/job/job-definition.js";
+import type { NewJob } from "../../engine/job/new-job.js";
 import type { Settings } from "../../engine/settings.js";
-import {
-  policyOptionNames,
-  readSchedulePolicy,
-  type Schedule,
-  type SchedulePolicy,
-  type SchedulePolicyOptions,
-} from "./schedule.js";
+
+const catchUps = ["none", "latest", "all"] as const;
+const overlaps = ["skip", "queue", "allow"] as const;
 
 /** A job that runs by the clock. Give `cron` or `every`. */
 export interface ScheduleOptions extends SchedulePolicyOptions {
@@ -45,6 +55,52 @@ export interface DeclaredSchedule {
   job: JobDefinition;
   input: unknown;
 }
+
+export interface ScheduleSettings extends Settings {
+  schedules: ReadonlyMap<string, DeclaredSchedule>;
+}
+
+export type CatchUp = (typeof catchUps)[number];
+export type Overlap = (typeof overlaps)[number];
+
+export interface SchedulePolicyOptions extends CadenceOptions {
+  /** A tick whose job has not started after this long is missed. Default 5 min. */
+  grace?: Duration;
+  /** A tick whose job has not succeeded after this long is missed too. It counts from the tick. */
+  finishWithin?: Duration;
+  /** Which of the ticks that could not run in time still do. `"all"` means the latest 100. Default `"latest"`. */
+  catchUp?: CatchUp;
+  /** What a tick does while the previous run is still going. Default `"skip"`, and `"queue"` with `catchUp: "all"`. */
+  overlap?: Overlap;
+}
+
+/** Plain JSON. */
+export interface SchedulePolicy {
+  cadence: Cadence;
+  graceMs: number;
+  finishWithinMs: number | null;
+  catchUp: CatchUp;
+  overlap: Overlap;
+}
+
+/** A checked job with its secrets sealed, so that a process without the user's code or key can enqueue it. */
+export type JobTemplate = Pick<NewJob, "name" | "queue" | "priority" | "input" | "refs" | "groupKey">;
+
+export interface Schedule {
+  name: string;
+  policy: SchedulePolicy;
+  job: JobTemplate;
+}
+
+const policyReaders = {
+  ...cadenceOptions,
+  grace: orElse("5m", duration(1_000)),
+  finishWithin: orNull(duration(1_000)),
+  catchUp: orElse("latest", choice(catchUps)),
+  overlap: orElse(undefined, orNull(choice(overlaps))),
+} satisfies Readers<SchedulePolicyOptions>;
+
+export const policyOptionNames = Object.keys(policyReaders);
 
 export function readScheduleOptions(
   name: string,
@@ -85,6 +141,15 @@ export async function prepareSchedule(declared: DeclaredSchedule, keyring: Keyri
   }
 }
 
-export interface ScheduleSettings extends Settings {
-  schedules: ReadonlyMap<string, DeclaredSchedule>;
+export function readSchedulePolicy(options: unknown, what: string): SchedulePolicy {
+  const { grace, finishWithin, catchUp, overlap, ...cadence } = readAll(options, what, policyReaders);
+  return {
+    cadence: readCadence(cadence, what),
+    // A job that has not started by the time it should have finished is missed.
+    graceMs: Math.min(grace, finishWithin ?? grace),
+    finishWithinMs: finishWithin,
+    catchUp,
+    // Someone who wants every tick would not expect to lose those that fall into the catching up.
+    overlap: overlap ?? (catchUp === "all" ? "queue" : "skip"),
+  };
 }

@@ -1,33 +1,27 @@
 import { type Conditions, countRunners } from "../../admin/inspect/job-type-status.js";
 import { fullWorkers, holdsOn, type JobType } from "../../admin/inspect/limit-holds.js";
-import type { DueTicks } from "./due-ticks.js";
-import type { SchedulePolicy } from "./schedule.js";
-import { type Deadline, isGoing, newTick, onlyTick, openDeadline, type Tick, type TickCause } from "./tick.js";
+import type { SchedulePolicy } from "./options.js";
+import {
+  type Deadline,
+  type DueTicks,
+  isGoing,
+  newTick,
+  onlyTick,
+  openDeadline,
+  type Tick,
+  type TickCause,
+} from "./tick.js";
 
 /** The most ticks of one schedule that wait to run. Beyond it the oldest are skipped. */
 export const MAX_PENDING = 100;
+
+export const NO_OBSTACLE: Obstacle = { cause: "no-worker", lasts: false };
 
 /** What keeps a job type from starting just now. */
 interface Obstacle {
   cause: TickCause;
   /** False for one that can be gone in a moment, such as a full cap. */
   lasts: boolean;
-}
-
-export const NO_OBSTACLE: Obstacle = { cause: "no-worker", lasts: false };
-
-const lastingHolds = { pause: "queue-paused", window: "window-closed", breaker: "breaker-open" } as const;
-
-export function obstacleTo(job: JobType, conditions: Conditions): Obstacle {
-  const { rules, handlers, load, now } = conditions;
-  if (countRunners(job.name, conditions) === 0) return { cause: "no-worker", lasts: true };
-  const type = rules.jobs.get(job.name) ?? job;
-  const [hold] = holdsOn(rules, type, load, now);
-  if (hold?.kind === "pause" || hold?.kind === "window" || hold?.kind === "breaker") {
-    return { cause: lastingHolds[hold.kind], lasts: true };
-  }
-  // A worker with a free slot that takes no job has died, and its lease has yet to run out.
-  return hold || fullWorkers(rules, type, handlers, load) ? { cause: "busy", lasts: false } : NO_OBSTACLE;
 }
 
 interface TickSituation {
@@ -56,6 +50,20 @@ export interface TickPlan {
   skipped: number;
   /** Those that were missed just now, oldest first. */
   misses: Tick[];
+}
+
+const lastingHolds = { pause: "queue-paused", window: "window-closed", breaker: "breaker-open" } as const;
+
+export function obstacleTo(job: JobType, conditions: Conditions): Obstacle {
+  const { rules, handlers, load, now } = conditions;
+  if (countRunners(job.name, conditions) === 0) return { cause: "no-worker", lasts: true };
+  const type = rules.jobs.get(job.name) ?? job;
+  const [hold] = holdsOn(rules, type, load, now);
+  if (hold?.kind === "pause" || hold?.kind === "window" || hold?.kind === "breaker") {
+    return { cause: lastingHolds[hold.kind], lasts: true };
+  }
+  // A worker with a free slot that takes no job has died, and its lease has yet to run out.
+  return hold || fullWorkers(rules, type, handlers, load) ? { cause: "busy", lasts: false } : NO_OBSTACLE;
 }
 
 /** The one decision on which ticks of a schedule run, wait, are skipped and count as missed. */
@@ -117,8 +125,8 @@ export function planTicks(situation: TickSituation): TickPlan {
   }
 
   const waiting = ticks.filter((tick) => tick.state === "waiting");
-  const room = policy.overlap === "allow" ? waiting.length : Number(!ticks.some((tick) => tick.state === "enqueued"));
-  for (const tick of waiting.slice(0, room)) tick.state = "enqueued";
+  const free = policy.overlap === "allow" ? waiting.length : Number(!ticks.some((tick) => tick.state === "enqueued"));
+  for (const tick of waiting.slice(0, free)) tick.state = "enqueued";
   return { ...plan, ticks: joinSkips(ticks) };
 }
 

@@ -1,21 +1,30 @@
-import { insertAuditEntry, type NewAuditEntry } from "../../admin/actions/audit.js";
+import type { Author } from "../../admin/actions/attribution.js";
+import { insertAuditEntry } from "../../admin/actions/audit.js";
 import { describeCadence, nextAfter } from "../../base/cadence.js";
 import { formatDuration } from "../../base/duration.js";
 import { type Dialect, type Sql, sql } from "../../db/sql.js";
-import { databaseTime, holds, rows, type Work } from "../../db/work.js";
-import type { Definition } from "../../engine/job/definitions.js";
-import { type Predecessor, retiresSchedule } from "../../engine/recover/retirement.js";
-import { lastSeenAt } from "../../engine/recover/workers.js";
-import { advanceSchedule, stopSchedule, ticksDue } from "./advance.js";
-import { insertSchedule, lockSchedule, markRetired, type Publisher, replaceSchedule } from "./queries.js";
-import type { Schedule, StoredSchedule } from "./schedule.js";
+import { databaseTime, rows, type Work } from "../../db/work.js";
+import { isLive, readDeclarations, readFate } from "../../engine/recover/publishers.js";
+import { advanceSchedules, stopSchedule, ticksDue } from "./advance.js";
+import type { Schedule } from "./options.js";
+import {
+  insertSchedule,
+  lockSchedule,
+  markRetired,
+  type Publisher,
+  replaceSchedule,
+  type StoredSchedule,
+} from "./queries.js";
 
-type Author = Pick<NewAuditEntry, "actor" | "reason">;
-
-/** Only the name is published there. The input can hold secrets, and goes into the schedule's own row. */
-export function scheduleDefinitions(schedules: readonly Schedule[]): Definition[] {
-  return schedules.map(({ name }) => ({ kind: "schedule", name, runs: false, body: {} }));
+/** A schedule that no live process declares, and whose job a worker runs. */
+interface Omitted extends Publisher {
+  workerStartedAt: number;
 }
+
+/** A process publishes as it registers, so there is more to do only once the publisher of a schedule has gone. */
+export const anyPublisherGone = sql`(
+  select 1 from jobwarden.schedules s where s.publisher is not null and not ${isLive(sql`s.publisher`)}
+  order by s.publisher limit 1) is not null`;
 
 export function* auditSchedule(action: string, name: string, author: Author, detail: string): Work<void> {
   yield* insertAuditEntry({ action: `schedule-${action}`, subject: `schedule ${name}`, detail, ...author });
@@ -37,8 +46,8 @@ export function* publishSchedules(dialect: Dialect, schedules: readonly Schedule
       yield* changeSchedule(dialect, old, schedule, publisher, author);
     }
   }
-  for (const { name, workerStartedAt, ...publisher } of yield* readOmitted(processId)) {
-    if (!retiresSchedule({ role: "worker", startedAt: workerStartedAt }, publisher, yield* databaseTime())) continue;
+  for (const { name, ...omitted } of yield* readOmitted(processId)) {
+    if (!(yield* retires(omitted))) continue;
     const old = yield* lockSchedule(name);
     if (old?.source !== "config" || old.retiredAt !== null || (yield* isDeclared(name))) continue;
     const now = yield* databaseTime();
@@ -77,7 +86,7 @@ export function* changeSchedule(
   const restarts = old.retiredAt !== null || JSON.stringify(cadence) !== JSON.stringify(old.policy.cadence);
   // What was due under the old cadence is still run or reported.
   const due = restarts && ticksDue(old, now);
-  if (due) yield* advanceSchedule(dialect, { schedule: { ...old, job: schedule.job }, due }, now);
+  if (due) yield* advanceSchedules(dialect, [{ schedule: { ...old, job: schedule.job }, due }], now);
   yield* replaceSchedule(schedule, restarts ? nextAfter(cadence, now) : old.nextAt, publisher);
 
   const changes = changesOf(old, schedule);
@@ -102,47 +111,37 @@ function changesOf(old: Schedule, schedule: Schedule): string[] {
   ];
 }
 
-// A process counts as live here until it has stopped or been declared lost. After an outage of the database every lease
-// has run out, and the first process back must not retire what the others declare.
-
-function isLive(publisher: Sql): Sql {
-  return sql`exists (select 1 from jobwarden.workers w where w.id = ${publisher} and w.state = 'live')`;
+/** The worker must have replaced the last publisher. One that outlasts a later worker is what a rollback leaves. */
+function* retires({ id, publishedAt, workerStartedAt }: Omitted): Work<boolean> {
+  const { role, replacedAfter } = yield* readFate(id);
+  return workerStartedAt > replacedAfter && (workerStartedAt > publishedAt || role === "worker");
 }
 
+export function* isDeclared(name: string): Work<boolean> {
+  return (yield* readDeclarations("schedule", sql`d.name = ${name}`)).some(({ live }) => live);
+}
+
+/** Rows `o` of `definitions` by which live processes declare the schedule `name`. */
 function liveDeclarations(name: Sql): Sql {
   return sql`select 1 from jobwarden.definitions o
     where o.kind = 'schedule' and o.name = ${name} and ${isLive(sql`o.publisher`)}`;
 }
 
-/** Rows `d` of `definitions` that should be in force and are not. */
-const winners = sql`
-  from jobwarden.definitions d left join jobwarden.schedules s on s.name = d.name
-  where d.kind = 'schedule' and ${isLive(sql`d.publisher`)} and coalesce(s.publisher, '') <> d.publisher
-    and not exists (${liveDeclarations(sql`d.name`)} and (o.published_at, o.publisher) > (d.published_at, d.publisher))`;
-
-/** A process publishes as it registers, so there is more to do only once the publisher of a schedule has gone. */
-export const anyPublisherGone = sql`(
-  select 1 from jobwarden.schedules s where s.publisher is not null and not ${isLive(sql`s.publisher`)}
-  order by s.publisher limit 1) is not null`;
-
-/** The schedules that this process should write, by name; with `only`, that one if it should. */
-export function* namesToPublish(publisher: string, only?: string): Work<(Publisher & { name: string })[]> {
-  return yield* rows(sql`
-    select d.name, d.publisher as id, d.published_at ${winners} and d.publisher = ${publisher}
-      and ${only === undefined ? sql`true` : sql`d.name = ${only}`} order by d.name`);
+/** The schedules that this process should write and has not, by name; with `only`, that one if it should. */
+function namesToPublish(publisher: string, only?: string): Work<(Publisher & { name: string })[]> {
+  return rows(sql`
+    select d.name, d.publisher as id, d.published_at
+    from jobwarden.definitions d left join jobwarden.schedules s on s.name = d.name
+    where d.kind = 'schedule' and d.publisher = ${publisher} and ${isLive(sql`d.publisher`)}
+      and coalesce(s.publisher, '') <> d.publisher and ${only === undefined ? sql`true` : sql`d.name = ${only}`}
+      and not exists (${liveDeclarations(sql`d.name`)} and (o.published_at, o.publisher) > (d.published_at, d.publisher))
+    order by d.name`);
 }
 
-/** The schedules that nobody declares any more and whose job this worker runs, each with its last publisher. */
-export function readOmitted(worker: string): Work<(Predecessor & { name: string; workerStartedAt: number })[]> {
+function readOmitted(worker: string): Work<(Omitted & { name: string })[]> {
   return rows(sql`
-    select s.name, d.published_at as worker_started_at, s.published_at as started_at, w.role, w.state,
-      ${lastSeenAt} as last_seen_at
+    select s.name, s.publisher as id, s.published_at, d.published_at as worker_started_at
     from jobwarden.schedules s join jobwarden.definitions d on d.kind = 'job' and d.name = s.job
-      left join jobwarden.workers w on w.id = s.publisher
     where s.publisher is not null and d.publisher = ${worker} and d.runs = 1 and ${isLive(sql`d.publisher`)}
       and not exists (${liveDeclarations(sql`s.name`)}) order by s.name`);
-}
-
-export function isDeclared(name: string): Work<boolean> {
-  return holds(sql`exists (${liveDeclarations(sql`${name}`)})`);
 }

@@ -1,8 +1,10 @@
-import { allOf, forUpdate, inTexts, joinHint, nothing, type Sql, skipLocked, sql, tableOf } from "../../db/sql.js";
+import { Columns } from "../../db/columns.js";
+import { allOf, forUpdate, inTexts, joinHint, nothing, type Sql, skipLocked, sql } from "../../db/sql.js";
 import { first, only, rows, run, type Work } from "../../db/work.js";
 import type { Refs } from "../../engine/job/new-job.js";
 import { hasRefs, parseRefs } from "../../engine/job/refs.js";
-import type { Schedule, SchedulePolicy, ScheduleTotals, StoredSchedule } from "./schedule.js";
+import type { JobTemplate, Schedule, SchedulePolicy } from "./options.js";
+import type { ScheduleTotals } from "./tick.js";
 
 /** Who wrote a schedule of the config, and when that process started. */
 export interface Publisher {
@@ -10,48 +12,59 @@ export interface Publisher {
   publishedAt: number;
 }
 
-interface Row extends ScheduleTotals, Pick<StoredSchedule, "name" | "source" | "nextAt" | "retiredAt"> {
-  policy: string;
-  pause: string | null;
-  job: string;
-  queue: string;
-  priority: number;
-  input: string;
-  secrets: string | null;
-  refs: string | null;
-  groupKey: string | null;
+export interface StoredSchedule extends Schedule, ScheduleTotals {
+  source: "config" | "runtime";
+  /** The first tick that has not been dealt with. It stands still during a pause. */
+  nextAt: number;
+  pause: { since: number; by: string; reason: string | null } | null;
+  retiredAt: number | null;
 }
+
+type Row = Omit<StoredSchedule, "policy" | "pause" | "job"> &
+  Pick<JobTemplate, "queue" | "priority" | "groupKey"> &
+  Record<"policy" | "job" | "input", string> &
+  Record<"pause" | "secrets" | "refs", string | null>;
+
+interface ScheduleFilter {
+  job: string | null;
+  /** Only names that sort after this one. */
+  after: string | null;
+  limit: number;
+}
+
+interface Outlook {
+  /** Until there is something to do: zero or less if there is now, and Infinity if nothing is planned. */
+  dueInMs: number;
+  /** Some tick waits for the run before it. */
+  anyWaiting: boolean;
+}
+
+const cursorColumns = new Columns<Pick<StoredSchedule, "name" | "nextAt" | keyof ScheduleTotals>>({
+  name: "text",
+  nextAt: "bigint",
+  recorded: "bigint",
+  skipped: "bigint",
+  missed: "bigint",
+  lastSuccessAt: "bigint",
+  doneTickAt: "bigint",
+  succeededTickAt: "bigint",
+});
 
 const active = sql`pause is null and retired_at is null`;
 
 /** For a row `t` of `ticks`. */
 const jobHasEnded = sql`t.state = 'enqueued' and (select 1 from jobwarden.jobs j where j.id = t.job_id) is null`;
 
+const definedColumns = sql`source, publisher, published_at, next_at, policy, job, queue, priority, input, secrets, refs,
+  group_key`;
+
 function* select(rest: Sql): Work<StoredSchedule[]> {
   const found = yield* rows<Row>(sql`select * from jobwarden.schedules ${rest}`);
-  return found.map(({ name, source, nextAt, retiredAt, recorded, skipped, missed, ...row }) => ({
-    name,
-    source,
-    nextAt,
-    retiredAt,
-    policy: JSON.parse(row.policy) as SchedulePolicy,
-    pause: JSON.parse(row.pause ?? "null"),
-    totals: {
-      recorded,
-      skipped,
-      missed,
-      lastSuccessAt: row.lastSuccessAt,
-      doneTickAt: row.doneTickAt,
-      succeededTickAt: row.succeededTickAt,
-    },
-    job: {
-      name: row.job,
-      queue: row.queue,
-      priority: row.priority,
-      input: { text: row.input, secrets: row.secrets },
-      refs: JSON.parse(row.refs ?? "null"),
-      groupKey: row.groupKey,
-    },
+  return found.map(({ policy, pause, job, queue, priority, input, secrets, refs, groupKey, ...row }) => ({
+    ...row,
+    policy: JSON.parse(policy) as SchedulePolicy,
+    pause: JSON.parse(pause ?? "null"),
+    job: { name: job, queue, priority, input: { text: input, secrets }, refs: JSON.parse(refs ?? "null"), groupKey },
   }));
 }
 
@@ -61,13 +74,6 @@ export function* readSchedule(name: string): Work<StoredSchedule | undefined> {
 
 export function* lockSchedule(name: string): Work<StoredSchedule | undefined> {
   return (yield* select(sql`where name = ${name} ${forUpdate}`))[0];
-}
-
-interface ScheduleFilter {
-  job: string | null;
-  /** Only names that sort after this one. */
-  after: string | null;
-  limit: number;
 }
 
 /** By name, without the retired ones. */
@@ -115,13 +121,6 @@ export function anyScheduleDue(withinMs: number): Sql {
     or exists (select 1 from jobwarden.ticks t where ${jobHasEnded}))`;
 }
 
-interface Outlook {
-  /** Until there is something to do: zero or less if there is now, and Infinity if nothing is planned. */
-  dueInMs: number;
-  /** Some tick waits for the run before it. */
-  anyWaiting: boolean;
-}
-
 export function* readOutlook(except: readonly string[]): Work<Outlook> {
   const skip = inTexts(except);
   const found = yield* only<Record<"tickInMs" | "checkInMs" | "ended" | "waiting", number | null>>(sql`
@@ -148,9 +147,6 @@ export function* replaceSchedule(schedule: Schedule, nextAt: number, publisher: 
     where name = ${schedule.name}`);
 }
 
-const definedColumns = sql`source, publisher, published_at, next_at, policy, job, queue, priority, input, secrets, refs,
-  group_key`;
-
 function definedValues({ policy, job }: Schedule, nextAt: number, publisher: Publisher | null): Sql {
   return sql`${publisher ? "config" : "runtime"}, ${publisher?.id ?? null}, ${publisher?.publishedAt ?? null}, ${nextAt},
     ${JSON.stringify(policy)}, ${job.name}, ${job.queue}, ${job.priority}, ${job.input.text}, ${job.input.secrets},
@@ -158,21 +154,9 @@ function definedValues({ policy, job }: Schedule, nextAt: number, publisher: Pub
 }
 
 export function* saveCursors(schedules: readonly StoredSchedule[]): Work<void> {
-  const table = tableOf(schedules, {
-    name: ["text", ({ name }) => name],
-    next_at: ["bigint", ({ nextAt }) => nextAt],
-    recorded: ["bigint", ({ totals }) => totals.recorded],
-    skipped: ["bigint", ({ totals }) => totals.skipped],
-    missed: ["bigint", ({ totals }) => totals.missed],
-    last_success_at: ["bigint", ({ totals }) => totals.lastSuccessAt],
-    done_tick_at: ["bigint", ({ totals }) => totals.doneTickAt],
-    succeeded_tick_at: ["bigint", ({ totals }) => totals.succeededTickAt],
-  });
   yield* run(sql`
-    update jobwarden.schedules as s set next_at = n.next_at, recorded = n.recorded, skipped = n.skipped,
-      missed = n.missed, last_success_at = n.last_success_at, done_tick_at = n.done_tick_at,
-      succeeded_tick_at = n.succeeded_tick_at
-    from ${table} n where s.name = n.name ${joinHint(sql`s.name ${inTexts(schedules.map(({ name }) => name))}`)}`);
+    update jobwarden.schedules as s set ${cursorColumns.copiedFrom("n")} from ${cursorColumns.table(schedules)} n
+    where s.name = n.name ${joinHint(sql`s.name ${inTexts(schedules.map(({ name }) => name))}`)}`);
 }
 
 export function* savePause(name: string, pause: StoredSchedule["pause"]): Work<void> {
@@ -189,23 +173,17 @@ export function* deleteSchedule(name: string): Work<void> {
   yield* run(sql`delete from jobwarden.schedules where name = ${name}`);
 }
 
-interface ScheduleCounts {
-  total: number;
-  paused: number;
-  nextAt: number | null;
-}
-
-export function countSchedules(): Work<ScheduleCounts> {
+export function countSchedules(): Work<{ total: number; paused: number; nextAt: number | null }> {
   return only(sql`
     select count(*) as total, count(pause) as paused, min(next_at) filter (where pause is null) as next_at
     from jobwarden.schedules where retired_at is null`);
 }
 
-/** Schedules whose next tick has been due for at least this long, the oldest first. */
-export function* readOverdue(forMs: number): Work<{ name: string; nextAt: number; policy: SchedulePolicy }[]> {
+/** Schedules whose next tick has been due for a second, which is the shortest grace. The oldest come first. */
+export function* readOverdue(): Work<{ name: string; nextAt: number; policy: SchedulePolicy }[]> {
   const found = yield* rows<Pick<Row, "name" | "nextAt" | "policy">>(sql`
     select name, next_at, policy from jobwarden.schedules
-    where ${active} and next_at <= jobwarden.now() - ${forMs} order by next_at, name`);
+    where ${active} and next_at <= jobwarden.now() - 1000 order by next_at, name`);
   return found.map((row) => ({ ...row, policy: JSON.parse(row.policy) as SchedulePolicy }));
 }
 
@@ -217,9 +195,4 @@ export function* schedulesWithRefs(
     sql`select name, source, refs from jobwarden.schedules where refs is not null and ${which} order by name`,
   );
   return schedules.filter((schedule) => hasRefs(parseRefs(schedule.refs), refs));
-}
-
-/** Those that will make more jobs; with `job`, only of that name. */
-export function runningSchedulesWithRefs(refs: Refs, job: string | null): Work<{ name: string }[]> {
-  return schedulesWithRefs(refs, allOf(sql`retired_at is null and pause is null`, job !== null && sql`job = ${job}`));
 }

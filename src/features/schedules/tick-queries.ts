@@ -1,13 +1,17 @@
+import { groupBy } from "../../base/collections.js";
+import { isoTime } from "../../base/phrases.js";
+import { Columns } from "../../db/columns.js";
 import { type Dialect, inIds, inTexts, type Sql, skipLocked, sql, tableOf } from "../../db/sql.js";
 import { only, rows, run, type Work } from "../../db/work.js";
 import { addJobs } from "../../engine/enqueue/queries.js";
-import type { FinishedState, JobTick } from "../../engine/job/job-view.js";
-import type { NewJob } from "../../engine/job/new-job.js";
+import type { FinishedState, JobTick, RunningTick } from "../../engine/job/job-view.js";
+import type { NewJob, Refs } from "../../engine/job/new-job.js";
 import { parseRefs } from "../../engine/job/refs.js";
 import { applyEndings } from "../../engine/settle/queries.js";
-import type { SchedulePolicy } from "./schedule.js";
-import { runningTick, type Tick } from "./tick.js";
-import type { Miss, MissedSchedule } from "./wording.js";
+import type { SchedulePolicy } from "./options.js";
+import type { Tick, TickCause } from "./tick.js";
+
+const TICKS_KEPT = 100;
 
 export interface TickRecord {
   schedule: string;
@@ -18,30 +22,82 @@ export interface TickRecord {
   jobRunAt: number | null;
 }
 
-interface Row extends Omit<Tick, "atLeast" | "manual"> {
-  schedule: string;
-  atLeast: number;
-  manual: number;
+/** What the tables of jobs say about a tick's job. */
+interface JobFacts {
   jobRunAt: number | null;
   jobStartedAt: number | null;
   jobEndedAt: number | null;
   jobOutcome: FinishedState | null;
 }
 
+/** A schedule's latest miss. */
+export interface Miss {
+  schedule: string;
+  job: string;
+  tickAt: number;
+  cause: TickCause;
+  jobId: string | null;
+  /** How many missed ticks no incident has counted, and the time of the first. */
+  fresh: number;
+  freshAt: number;
+  /** Of the incident that counted its last ones. */
+  subject: string | null;
+}
+
+export interface MissedSchedule extends Omit<Miss, "fresh" | "freshAt" | "subject"> {
+  state: "missing" | "recovered" | "paused" | "retired" | "removed";
+  /** Null once it is removed. */
+  policy: SchedulePolicy | null;
+  refs: Refs;
+  lastSuccessAt: number | null;
+}
+
+const tickColumns = new Columns<Omit<Tick, "id"> & { schedule: string }>({
+  schedule: "text",
+  at: "bigint",
+  lastAt: "bigint",
+  count: "bigint",
+  atLeast: "flag",
+  manual: "flag",
+  state: "text",
+  jobId: "id",
+  startedAt: "bigint",
+  endedAt: "bigint",
+  outcome: "text",
+  skipped: "text",
+  missed: "text",
+  checkAt: "bigint",
+});
+
+const missColumns = new Columns<Miss>({
+  schedule: "text",
+  job: "text",
+  tickAt: "bigint",
+  fresh: "bigint",
+  freshAt: "bigint",
+  cause: "text",
+  jobId: "id",
+  subject: "text",
+});
+
+export const anyFreshMiss = sql`exists (select 1 from jobwarden.misses where fresh > 0)`;
+
+/** For a row `m` of `misses`: its schedule still runs, and neither that tick nor a later one has succeeded. */
+const lasts = sql`exists (select 1 from jobwarden.schedules s
+  where s.name = m.schedule and s.pause is null and s.retired_at is null and coalesce(s.done_tick_at, 0) < m.tick_at)`;
+
 /** One statement reads both tables of jobs, so a job that moves between them is seen in one. */
 function* select(source: Sql): Work<TickRecord[]> {
   const unfinished = (column: Sql) => sql`(select ${column} from jobwarden.jobs j where j.id = t.job_id)`;
   const finished = (column: Sql) => sql`(select ${column} from jobwarden.finished f where f.id = t.job_id)`;
-  const found = yield* rows<Row>(sql`
-    select schedule, cast(t.id as text) as id, at, last_at, count, at_least, manual, state,
-      cast(t.job_id as text) as job_id, started_at, ended_at, outcome, skipped, missed, check_at,
+  const found = yield* tickColumns.read<{ id: string } & JobFacts>(sql`
+    select cast(t.id as text) as id, ${tickColumns.selected},
       ${unfinished(sql`j.run_at`)} as job_run_at, ${finished(sql`f.state`)} as job_outcome,
       ${finished(sql`f.ended_at`)} as job_ended_at,
       coalesce(t.started_at, (select min(a.started_at) from jobwarden.attempts a where a.job_id = t.job_id),
         ${unfinished(sql`j.started_at`)}, ${finished(sql`f.started_at`)}) as job_started_at
     from (${source}) t order by t.at, t.id`);
-  return found.map(({ schedule, jobRunAt, jobStartedAt, jobEndedAt, jobOutcome, ...row }) => {
-    const stored = { ...row, atLeast: row.atLeast === 1, manual: row.manual === 1 };
+  return found.map(({ schedule, jobRunAt, jobStartedAt, jobEndedAt, jobOutcome, ...stored }) => {
     const current: Tick = { ...stored };
     if (stored.jobId !== null && stored.state !== "skipped") {
       current.startedAt = jobStartedAt;
@@ -56,16 +112,15 @@ function* select(source: Sql): Work<TickRecord[]> {
 
 /** By schedule, oldest first. */
 export function* readOpenTicks(schedules: readonly string[]): Work<(schedule: string) => TickRecord[]> {
-  const bySchedule = new Map(schedules.map((name) => [name, [] as TickRecord[]]));
   const found = yield* select(sql`select * from jobwarden.ticks where schedule ${inTexts(schedules)} and open = 1`);
-  for (const record of found) bySchedule.get(record.schedule)?.push(record);
+  const bySchedule = groupBy(found, (record) => record.schedule);
   return (schedule) => bySchedule.get(schedule) ?? [];
 }
 
 /** Newest first. */
-export function* readRecentTicks(schedule: string, limit: number): Work<Tick[]> {
+export function* readRecentTicks(schedule: string): Work<Tick[]> {
   const found = yield* select(
-    sql`select * from jobwarden.ticks where schedule = ${schedule} order by at desc, id desc limit ${limit}`,
+    sql`select * from jobwarden.ticks where schedule = ${schedule} order by at desc, id desc limit ${TICKS_KEPT}`,
   );
   return found.map((record) => record.current).reverse();
 }
@@ -74,37 +129,21 @@ export function* readRecentTicks(schedule: string, limit: number): Work<Tick[]> 
 export function* replaceTicks(goneIds: readonly string[], added: readonly (Tick & { schedule: string })[]): Work<void> {
   if (goneIds.length > 0) yield* run(sql`delete from jobwarden.ticks where id ${inIds(goneIds)}`);
   if (added.length === 0) return;
-  const table = tableOf(added, {
-    schedule: ["text", (tick) => tick.schedule],
-    at: ["bigint", (tick) => tick.at],
-    last_at: ["bigint", (tick) => tick.lastAt],
-    count: ["bigint", (tick) => tick.count],
-    at_least: ["bigint", (tick) => Number(tick.atLeast)],
-    manual: ["bigint", (tick) => Number(tick.manual)],
-    state: ["text", (tick) => tick.state],
-    job_id: ["bigint", (tick) => tick.jobId],
-    started_at: ["bigint", (tick) => tick.startedAt],
-    ended_at: ["bigint", (tick) => tick.endedAt],
-    outcome: ["text", (tick) => tick.outcome],
-    skipped: ["text", (tick) => tick.skipped],
-    missed: ["text", (tick) => tick.missed],
-    check_at: ["bigint", (tick) => tick.checkAt],
-  });
   yield* run(sql`
-    insert into jobwarden.ticks (schedule, at, last_at, count, at_least, manual, state, job_id, started_at, ended_at,
-      outcome, skipped, missed, check_at, open)
-    select t.*, case when t.state in ('waiting', 'enqueued') or t.check_at is not null then 1 else 0 end from ${table} t`);
+    insert into jobwarden.ticks (${tickColumns.names}, open)
+    select t.*, case when t.state in ('waiting', 'enqueued') or t.check_at is not null then 1 else 0 end
+    from ${tickColumns.table(added)} t`);
 }
 
-/** Keeps the open records of these schedules, and the latest `keep` others of each. */
-export function* pruneTicks(schedules: readonly string[], keep: number): Work<void> {
+/** Keeps the open records of these schedules, and the latest others of each. */
+export function* pruneTicks(schedules: readonly { name: string }[]): Work<void> {
   if (schedules.length === 0) return;
   yield* run(sql`
     delete from jobwarden.ticks where id in (
       select id from (
         select id, row_number() over (partition by schedule order by at desc, id desc) as place
-        from jobwarden.ticks where schedule ${inTexts(schedules)} and open = 0
-      ) ranked where place > ${keep})`);
+        from jobwarden.ticks where schedule ${inTexts(schedules.map(({ name }) => name))} and open = 0
+      ) ranked where place > ${TICKS_KEPT})`);
 }
 
 /** Returns their ids. The tick travels in the journal, so a claim need know nothing of schedules. */
@@ -134,7 +173,9 @@ export function* withTickSince(text: string): Work<string> {
       select max(t.at) from jobwarden.ticks t where t.schedule = ${tick.schedule} and t.at > coalesce(${known}, -1)
         and coalesce((select f.state from jobwarden.finished f where f.id = t.job_id), t.outcome) = 'succeeded'
     ), ${known}) as at`);
-  return JSON.stringify(runningTick(tick, at));
+  // A success that is later than this tick has covered its time.
+  const since = at === null ? null : isoTime(Math.min(at, Date.parse(tick.at)));
+  return JSON.stringify({ schedule: tick.schedule, at: tick.at, since } satisfies RunningTick);
 }
 
 /** For succeeded jobs that are being pruned. One that was requeued as a dead letter is the only record of its success. */
@@ -150,39 +191,23 @@ export function* withdrawJobs(ids: readonly string[]): Work<void> {
   yield* applyEndings(ids.map((id) => ({ id, attempt: null, next, abandoned: false })));
 }
 
-export const anyFreshMiss = sql`exists (select 1 from jobwarden.misses where fresh > 0)`;
-
-/** For a row `m` of `misses`: its schedule still runs, and neither that tick nor a later one has succeeded. */
-const lasts = sql`exists (select 1 from jobwarden.schedules s
-  where s.name = m.schedule and s.pause is null and s.retired_at is null and coalesce(s.done_tick_at, 0) < m.tick_at)`;
-
-/** At most one for each schedule. */
-export function* noteMisses(misses: readonly Omit<Miss, "subject">[]): Work<void> {
+/** At most one for each schedule. A schedule that has a miss on record keeps its subject. */
+export function* noteMisses(misses: readonly Miss[]): Work<void> {
   if (misses.length === 0) return;
-  const table = tableOf(misses, {
-    schedule: ["text", (miss) => miss.schedule],
-    job: ["text", (miss) => miss.job],
-    tick_at: ["bigint", (miss) => miss.tickAt],
-    fresh: ["bigint", (miss) => miss.fresh],
-    fresh_at: ["bigint", (miss) => miss.freshAt],
-    cause: ["text", (miss) => miss.cause],
-    job_id: ["bigint", (miss) => miss.jobId],
-  });
   yield* run(sql`
-    insert into jobwarden.misses as m (schedule, job, tick_at, fresh, fresh_at, cause, job_id)
-    select * from ${table} n where true
+    insert into jobwarden.misses as m (${missColumns.names}) select * from ${missColumns.table(misses)} n where true
     on conflict (schedule) do update set job = excluded.job, cause = excluded.cause, job_id = excluded.job_id,
       tick_at = case when excluded.tick_at > m.tick_at then excluded.tick_at else m.tick_at end,
       fresh = m.fresh + excluded.fresh, fresh_at = case when m.fresh > 0 then m.fresh_at else excluded.fresh_at end`);
 }
 
 export function lockFreshMisses(limit: number): Work<Miss[]> {
-  return rows(sql`
-    select schedule, job, tick_at, fresh, fresh_at, cause, cast(job_id as text) as job_id, subject
-    from jobwarden.misses where fresh > 0 order by job limit ${limit} ${skipLocked}`);
+  return missColumns.read(sql`
+    select ${missColumns.selected} from jobwarden.misses where fresh > 0 order by job limit ${limit} ${skipLocked}`);
 }
 
-export function* countMissesUnder(subject: string, schedules: readonly string[]): Work<void> {
+export function* countMissesUnder(subject: string, misses: readonly Miss[]): Work<void> {
+  const schedules = misses.map((miss) => miss.schedule);
   yield* run(sql`update jobwarden.misses set fresh = 0, subject = ${subject} where schedule ${inTexts(schedules)}`);
 }
 

@@ -1,7 +1,9 @@
-import { isoTime } from "../../base/phrases.js";
-import type { FinishedState, JobTick, RunningTick } from "../../engine/job/job-view.js";
-import type { TickSpan } from "./due-ticks.js";
-import type { SchedulePolicy, ScheduleTotals } from "./schedule.js";
+import { type Cadence, nextAfter } from "../../base/cadence.js";
+import type { FinishedState } from "../../engine/job/job-view.js";
+import type { SchedulePolicy } from "./options.js";
+
+/** A cron expression's ticks can only be counted one by one. */
+const MOST_COUNTED = 1_000;
 
 /** Why a tick did not run, or not in time. */
 export type TickCause =
@@ -36,6 +38,42 @@ export interface Tick extends TickSpan {
   checkAt: number | null;
 }
 
+/** A deadline that a tick has not met so far. */
+export interface Deadline {
+  at: number;
+  of: "start" | "finish";
+}
+
+/** What outlasts the pruning of ticks. */
+export interface ScheduleTotals {
+  /** How many rows of ticks have been written. */
+  recorded: number;
+  skipped: number;
+  missed: number;
+  lastSuccessAt: number | null;
+  /** The latest tick whose job has succeeded or dismissed itself. */
+  doneTickAt: number | null;
+  /** The latest tick whose job has succeeded. */
+  succeededTickAt: number | null;
+}
+
+/** Ticks in a row. */
+interface TickSpan {
+  at: number;
+  lastAt: number;
+  count: number;
+  /** There were too many to count, so `count` is a lower bound. */
+  atLeast: boolean;
+}
+
+export interface DueTicks {
+  /** The latest ones, oldest first. */
+  recent: number[];
+  /** Those before them. */
+  earlier: TickSpan | null;
+  nextAt: number;
+}
+
 export function newTick(span: TickSpan, manual = false): Tick {
   const unset = { id: null, jobId: null, startedAt: null, endedAt: null, outcome: null, skipped: null, missed: null };
   return { ...span, ...unset, manual, state: "waiting", checkAt: manual ? null : span.at };
@@ -55,7 +93,7 @@ export function isGoing({ state, startedAt }: Tick): boolean {
   return state === "enqueued" && startedAt !== null;
 }
 
-export function withSuccesses(totals: ScheduleTotals, ticks: readonly Tick[]): ScheduleTotals {
+export function withSuccesses<Totals extends ScheduleTotals>(totals: Totals, ticks: readonly Tick[]): Totals {
   let { lastSuccessAt, doneTickAt, succeededTickAt } = totals;
   for (const tick of ticks) {
     if (tick.outcome === "succeeded") {
@@ -67,18 +105,7 @@ export function withSuccesses(totals: ScheduleTotals, ticks: readonly Tick[]): S
   return { ...totals, lastSuccessAt, doneTickAt, succeededTickAt };
 }
 
-/** `succeededAt` is the schedule's latest tick that succeeded. One that is later than this tick has covered its time. */
-export function runningTick({ schedule, at }: JobTick, succeededAt: number | null): RunningTick {
-  return { schedule, at, since: succeededAt === null ? null : isoTime(Math.min(succeededAt, Date.parse(at))) };
-}
-
-/** A deadline that a tick has not met so far. */
-export interface Deadline {
-  at: number;
-  of: "start" | "finish";
-}
-
-/** `starts` are those of the schedule's runs: one that starts within a skipped tick's grace stands in for it. */
+/** `starts` are those of the schedule's runs: one that starts within a skipped tick's grace makes up for it. */
 export function openDeadline(tick: Tick, policy: SchedulePolicy, starts: readonly number[]): Deadline | null {
   const start: Deadline = { at: tick.at + policy.graceMs, of: "start" };
   if (tick.state === "skipped") return starts.some((at) => at >= tick.at && at <= start.at) ? null : start;
@@ -91,17 +118,37 @@ export function openDeadline(tick: Tick, policy: SchedulePolicy, starts: readonl
   return excusedBy(at) ? null : { at, of: "finish" };
 }
 
-/** Each finishes the sentence "It was skipped or missed because …". */
-export const causePhrases: Record<TickCause, string> = {
-  "nothing-running": "nothing was running (no worker and no watchdog)",
-  "no-worker": "no worker took the job",
-  "queue-paused": "its queue or job type was paused",
-  "window-closed": "its queue was outside its window",
-  "breaker-open": "its job's breaker was open",
-  busy: "the workers were busy or at a limit",
-  overlap: "the previous run was still going",
-  "schedule-paused": "the schedule was paused",
-  "schedule-retired": "the schedule had left the config",
-  unfinished: "the job had started, but not succeeded within finishWithin",
-  failed: "the job became a dead letter",
-};
+/** The ticks from `cursor`, which is one, up to and with `now`. Its cost is bounded however long ago that was. */
+export function dueTicks(cadence: Cadence, cursor: number, now: number, keep: number): DueTicks {
+  const counted: number[] = [];
+  let nextAt = cursor;
+  for (; nextAt <= now && counted.length < MOST_COUNTED; nextAt = nextAfter(cadence, nextAt)) counted.push(nextAt);
+
+  const latest: number[] = [];
+  for (let by = now; nextAt <= by && latest.length <= keep; by = (latest[0] as number) - 1) {
+    latest.unshift(lastTickBy(cadence, by));
+  }
+  const known = [...counted, ...latest];
+  const hasGap = (latest[0] ?? nextAt) > nextAt;
+  const total = "everyMs" in cadence && hasGap ? Math.floor((now - cursor) / cadence.everyMs) + 1 : known.length;
+  const recent = known.slice(Math.max(0, known.length - keep));
+  const lastAt = known.at(-recent.length - 1);
+  const atLeast = hasGap && "cron" in cadence;
+  return {
+    recent,
+    earlier: lastAt === undefined ? null : { at: cursor, lastAt, count: total - recent.length, atLeast },
+    nextAt: latest.length > 0 ? nextAfter(cadence, now) : nextAt,
+  };
+}
+
+/** There must be one. Ticks are at least a second apart, so a second that holds one holds no other. */
+function lastTickBy(cadence: Cadence, time: number): number {
+  let step = 1_000;
+  while (nextAfter(cadence, time - step) > time) step *= 2;
+  let before = time - step;
+  while (step > 1_000) {
+    step /= 2;
+    if (nextAfter(cadence, before + step) <= time) before += step;
+  }
+  return nextAfter(cadence, before);
+}

@@ -2,7 +2,8 @@ import { isoTime, isoTimeOrNull } from "../../base/phrases.js";
 import { type JsonValue, toDisplay } from "../../base/values/codec.js";
 import type { JobState } from "../../engine/job/job-view.js";
 import type { Refs } from "../../engine/job/new-job.js";
-import type { CatchUp, Overlap, StoredSchedule } from "./schedule.js";
+import type { CatchUp, Overlap } from "./options.js";
+import type { StoredSchedule } from "./queries.js";
 import { type Tick, type TickCause, withSuccesses } from "./tick.js";
 
 /** A schedule as people and programs see it, with secrets masked. Times are ISO 8601 in UTC. */
@@ -59,7 +60,7 @@ export interface TickView {
 export function scheduleView(schedule: StoredSchedule, ticks: readonly Tick[]): ScheduleView {
   const { name, job, source, pause, retiredAt } = schedule;
   const { cadence, ...policy } = schedule.policy;
-  const { lastSuccessAt, skipped, missed } = withSuccesses(schedule.totals, ticks);
+  const { lastSuccessAt, skipped, missed } = withSuccesses(schedule, ticks);
   const state = retiredAt !== null ? "retired" : pause ? "paused" : "active";
   return {
     name,

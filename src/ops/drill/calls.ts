@@ -185,7 +185,7 @@ function* readDrillFacts({ kind, name }: Fault, settings: AllSettings): Work<Dri
   const [job] = found ? yield* readJobViews([found.id]) : [];
   const incidents = yield* readIncidents(yield* drillIncidentIds(name));
   const incident = incidents.findLast((each) => each.rule === rule) ?? null;
-  const missed = kind === "missed" && (yield* readSchedule(name))?.totals.missed;
+  const missed = kind === "missed" && (yield* readSchedule(name))?.missed;
   return {
     ...watch,
     ...(yield* countProcesses()),

@@ -16,7 +16,7 @@ import type { JsonValue } from "../../base/values/codec.js";
 import { EVERYTHING, type Scope } from "../../engine/claim/limits/limits.js";
 import { readCap } from "../../engine/job/queue-policy.js";
 import { type MonitorPolicy, monitorReaders, readMonitor, readMonitorName } from "../../features/monitors/options.js";
-import { policyOptionNames, readSchedulePolicy } from "../../features/schedules/schedule.js";
+import { policyOptionNames, readSchedulePolicy } from "../../features/schedules/options.js";
 import type { ScheduleSetup, Setup } from "./setup.js";
 import { byName, isObject, type JsonObject, writeMonitor, writeSchedule, writeSetup } from "./written.js";
 

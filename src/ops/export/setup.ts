@@ -5,7 +5,7 @@ import type { StoredValue } from "../../base/values/stored-value.js";
 import type { JobPolicy } from "../../engine/job/job-policy.js";
 import type { QueuePolicy } from "../../engine/job/queue-policy.js";
 import type { MonitorPolicy } from "../../features/monitors/options.js";
-import type { SchedulePolicy } from "../../features/schedules/schedule.js";
+import type { SchedulePolicy } from "../../features/schedules/options.js";
 
 export interface ScheduleSetup {
   job: string;

@@ -1,7 +1,7 @@
 import { ruleNames } from "../../admin/inspect/finding.js";
 import type { JobTypeStatus, LimitStatus, Status } from "../../admin/inspect/status-view.js";
 import { errorClasses } from "../../engine/job/job-error.js";
-import type { ScheduleTotals } from "../../features/schedules/schedule.js";
+import type { ScheduleTotals } from "../../features/schedules/tick.js";
 import { emptyJobBucket, type JobBucket } from "../../features/stats/buckets.js";
 import { type Histogram, sizeOf, timeOf } from "../../features/stats/histogram.js";
 import type { DatabaseSample } from "../../features/stats/samples.js";

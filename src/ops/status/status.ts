@@ -21,9 +21,9 @@ import { taskLockTakenAt } from "../../db/task-locks.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import { readLastVisits } from "../../engine/job/definitions.js";
 import { listWorkers, type WorkerRow } from "../../engine/recover/workers.js";
-import { readMonitorViews } from "../../features/monitors/calls.js";
+import { readMonitorViews } from "../../features/monitors/api.js";
 import { judgeMonitor } from "../../features/monitors/explain.js";
-import { readSchedulesStatus } from "../../features/schedules/calls.js";
+import { readSchedulesStatus } from "../../features/schedules/explain.js";
 import type { AllSettings } from "../settings.js";
 import { describeAll, describeWithoutIncident, judgeChannel, judgeJobTypes } from "./problems.js";
 

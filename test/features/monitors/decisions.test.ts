@@ -3,15 +3,16 @@ import { expect, test } from "vitest";
 import { readMonitor, readMonitors } from "../../../src/features/monitors/options.js";
 import {
   admitPing,
+  advance,
   applyPing,
-  BODY_WINDOW_BYTES,
-  BodyTail,
-  MAX_BODY_CHARS,
+  deadlineOf,
   MAX_OPEN_RUNS,
+  NO_REPORT,
+  newState,
+  paused,
   pingKinds,
-  readReport,
-} from "../../../src/features/monitors/ping.js";
-import { advance, deadlineOf, NO_REPORT, newState, paused } from "../../../src/features/monitors/policy.js";
+} from "../../../src/features/monitors/policy.js";
+import { BODY_WINDOW_BYTES, BodyTail, MAX_BODY_CHARS, readReport } from "../../../src/features/monitors/report.js";
 import { UUID } from "./scene.js";
 
 const at = (clock: string) => Date.parse(`2026-03-02T${clock}Z`);

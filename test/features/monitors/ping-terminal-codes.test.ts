@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { readReport } from "../../../src/features/monitors/ping.js";
+import { readReport } from "../../../src/features/monitors/report.js";
 
 const read = (text: string) => readReport({ exitStatus: null, step: null, error: text, body: text }, []);
 

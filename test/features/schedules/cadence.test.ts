@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { nextAfter, readCadence } from "../../../src/base/cadence.js";
 import { offsetAt } from "../../../src/base/time.js";
-import { dueTicks } from "../../../src/features/schedules/due-ticks.js";
+import { dueTicks } from "../../../src/features/schedules/tick.js";
 
 const HOUR = 3_600_000;
 const DAY = 24 * HOUR;

@@ -254,7 +254,7 @@ export class SingleRun {
 }
 
 /** A job is due at this moment if neither its run time nor its id is beyond these. */
-export function readCutoff(): Work<{ now: number; lastId: string }> {
+function readCutoff(): Work<{ now: number; lastId: string }> {
   return only(
     sql`select jobwarden.now() as now, cast(coalesce((select max(id) from jobwarden.jobs), 0) as text) as last_id`,
   );

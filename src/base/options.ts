@@ -119,7 +119,7 @@ export function readInteger(value: unknown, what: string, min: number, max: numb
   throw wrong(what, `a whole number from ${min.toLocaleString("en")} to ${max.toLocaleString("en")}`, value);
 }
 
-export function readNumber(value: unknown, what: string, min: number, max: number): number {
+function readNumber(value: unknown, what: string, min: number, max: number): number {
   if (typeof value === "number" && value >= min && value <= max) return value;
   throw wrong(what, `a number from ${min} to ${max}`, value);
 }

@@ -15,7 +15,6 @@ import {
 } from "../../engine/claim/limits/limits.js";
 import { isOpen, lastOpening, nextOpening, type Window } from "../../engine/claim/limits/window.js";
 import { slotsFor, slotsLeft, totalSlots } from "../../engine/claim/slots.js";
-import { featureOption } from "../../engine/job/job-policy.js";
 
 export interface RunningCount {
   name: string;
@@ -124,9 +123,8 @@ export function backlogAge(rules: LimitRules, job: JobType & { dueSince: number 
   return Math.max(0, now - Math.max(dueSince, (window && lastOpening(window, now)) ?? 0, ...pauseEnds));
 }
 
-/** The limit of that source, if it is in force. A breaker is not once its job type no longer has one. */
+/** The limit of that source, if it is in force. */
 export function limitFrom(rules: LimitRules, scope: Scope, source: Limit["source"], now: number): Limit | null {
-  if (source === "breaker" && !featureOption(rules.jobs.get(scope.name), "breaker")) return null;
   return limitsOn(rules, scope, now).find((limit) => limit.source === source && limit.cap !== null) ?? null;
 }
 

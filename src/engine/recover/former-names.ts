@@ -5,6 +5,7 @@ import { inIds, join, type Sql, skipLocked, sql } from "../../db/sql.js";
 import type { Database } from "../../db/store.js";
 import { rows, run, type Work } from "../../db/work.js";
 import type { Limit } from "../claim/limits/limits.js";
+import { isByHand } from "../claim/limits/limits.js";
 import { clearLimit, lockLimits, readLimits, setLimit } from "../claim/limits/queries.js";
 import type { Settings } from "../settings.js";
 import { withOnDeadJobs } from "../settle/on-dead-jobs.js";
@@ -83,7 +84,7 @@ function* renameJobs(renaming: Renaming): Work<number> {
 /** A job that a person has paused or limited must not start to run because it was renamed. Its own limits come first. */
 function* renameLimits({ name, former }: Renaming): Work<void> {
   const ofJob = (limits: Limit[], job: string) =>
-    limits.filter((each) => each.kind === "job" && each.name === job && each.source !== "breaker");
+    limits.filter((each) => each.kind === "job" && each.name === job && isByHand(each));
   if (ofJob(yield* readLimits(), former).length === 0) return;
   yield* lockLimits();
   const limits = yield* readLimits();

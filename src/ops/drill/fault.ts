@@ -31,7 +31,7 @@ export function* causeFault({ kind, name }: Fault, dialect: Dialect, settings: A
   const { now, silentAfterMs } = yield* readWatch(settings);
   const policy = drillPolicy(name);
   // Rescues and alerts go by the published policy.
-  yield* publish(name, now, [{ kind: "job", name, runs: false, body: { ...policy, breaker: null } }]);
+  yield* publish(name, now, [{ kind: "job", name, runs: false, body: policy }]);
   const input = storeValue({}, { what: "The drill's input", secretPaths: [], keyring: settings.keyring });
   const job: JobTemplate = { name, queue: policy.queue, priority: policy.priority, input, refs: null, groupKey: null };
   if (kind === "missed") {

@@ -70,7 +70,7 @@ interface SetupChangeRow extends NewSetupChange {
   at: number;
 }
 
-export function* insertSetupChange({ release, description, differences }: NewSetupChange): Work<void> {
+function* insertSetupChange({ release, description, differences }: NewSetupChange): Work<void> {
   yield* run(sql`
     insert into jobwarden.setup_changes (at, release_name, description, differences)
     values (jobwarden.now(), ${release}, ${description}, ${JSON.stringify(differences)})`);

@@ -1,7 +1,7 @@
 import { type Scope, scopeKey, scopesOf } from "./limits.js";
 import { lastOpening, type Window } from "./window.js";
 
-/** A time in which a pause or a breaker kept a scope's jobs from starting. */
+/** A time in which a pause or a feature kept a scope's jobs from starting. */
 export interface HeldSpan extends Scope {
   since: number;
   /** Null while no end is known. */

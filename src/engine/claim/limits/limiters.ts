@@ -1,5 +1,4 @@
 import { type Bucket, bucketOf } from "../../../base/token-bucket.js";
-import { featureOption } from "../../job/job-policy.js";
 import {
   capOn,
   EVERYTHING,
@@ -80,7 +79,6 @@ function limiterOn(scope: Scope): Limiter {
 }
 
 function pacingLimiters(rules: LimitRules, scope: Scope, now: number): Limiter[] {
-  if (!featureOption(rules.jobs.get(scope.name), "breaker")) return [];
   return limitsOn(rules, scope, now).flatMap(({ everyMs }) =>
     everyMs === null ? [] : { ...limiterOn(scope), key: pacingKey(scope), bucket: { everyMs, capacity: 1 } },
   );

@@ -11,6 +11,7 @@ export interface Scope {
 
 export const EVERYTHING: Scope = { kind: "all", name: "" };
 
+/** Who set a limit: a person, or the feature of that name. These names are stored. */
 export type LimitSource = "pause" | "override" | "adaptive" | "breaker";
 
 /** A limit set while the system runs. An `override` takes the place of the configured cap; the others can only lower it. */
@@ -61,10 +62,21 @@ export function queuePolicyOf(rules: Pick<LimitRules, "queues">, queue: string):
   return rules.queues.get(queue) ?? defaultQueuePolicy;
 }
 
+/** The limits that are in force. One that a feature has set on a job type counts only while that type has its option. */
 export function limitsOn(rules: LimitRules, scope: Scope, now: number): Limit[] {
+  const counts = (limit: Limit) =>
+    scope.kind !== "job" || isByHand(limit) || featureOption(rules.jobs.get(scope.name), limit.source);
   return rules.limits.filter(
-    ({ kind, name, until }) => kind === scope.kind && name === scope.name && (until === null || until > now),
+    (limit) =>
+      limit.kind === scope.kind &&
+      limit.name === scope.name &&
+      (limit.until === null || limit.until > now) &&
+      counts(limit),
   );
+}
+
+export function isByHand({ source }: Limit): boolean {
+  return source === "pause" || source === "override";
 }
 
 export function configuredCap(rules: LimitRules, { kind, name }: Scope): number | null {
@@ -88,7 +100,7 @@ export function capOn(rules: LimitRules, scope: Scope, now: number): Cap | null 
   const caps = [
     ...from("pause"),
     ...[...from("override"), ...base].slice(0, 1),
-    ...(featureOption(rules.jobs.get(scope.name), "breaker") ? from("breaker") : []),
+    ...(scope.kind === "job" ? limits.filter((limit) => !isByHand(limit)).flatMap(({ source }) => from(source)) : []),
     ...(adapts ? [from("adaptive")[0] ?? unmeasured] : []),
   ];
   return caps.reduce<Cap | null>((lowest, each) => (lowest && lowest.cap <= each.cap ? lowest : each), null);

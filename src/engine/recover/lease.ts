@@ -103,11 +103,11 @@ export function registerProcess(options: Registration, first: Registered | null)
   const host = hostname();
   // Containers share host names and process ids, so only the random part tells workers apart.
   const id = `${host.slice(0, 24)}-${process.pid}-${randomBytes(5).toString("hex")}`;
-  const definitions = publications.flatMap((each) => each.definitions ?? []);
   return db.write(function* () {
     // Going on under a new id is no start, and must not read as a rollback.
     const startedAt = first?.startedAt ?? (yield* databaseTime());
     yield* registerWorker({ id, role, host, pid: process.pid, slots, timeoutMs });
+    const definitions = publications.flatMap((each) => each.definitions ?? []);
     yield* publish(id, startedAt, definitions);
     for (const { onPublish } of publications) if (onPublish) yield* onPublish({ id, starting: !first });
     return { id, startedAt };

@@ -1,6 +1,6 @@
-import { isCodeFault } from "../db/faults.js";
 import { join, type Sql, sql } from "../db/sql.js";
 import type { Database } from "../db/store.js";
+import { isCodeFault } from "../db/store.js";
 import { digitsOf, only, type Work } from "../db/work.js";
 import { anyAbandoned, anyStranded } from "./cleanup.js";
 import { anyDigestDue, anyLeaderless } from "./dispatch.js";

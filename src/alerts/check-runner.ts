@@ -1,9 +1,9 @@
 import { MINUTE } from "../base/duration.js";
 import { messageOf } from "../base/errors.js";
-import { LogThrottle } from "../base/log-throttle.js";
+import { LogThrottle } from "../base/logger.js";
 import { scrub } from "../base/secrets/scrub.js";
-import { isCodeFault } from "../db/faults.js";
 import type { Database } from "../db/store.js";
+import { isCodeFault } from "../db/store.js";
 import { takeTaskLock } from "../db/task-locks.js";
 import type { Work } from "../db/work.js";
 import { type Checked, type CheckProgress, checkRules } from "./check.js";

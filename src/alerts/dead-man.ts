@@ -1,5 +1,5 @@
 import { formatDuration } from "../base/duration.js";
-import { LogThrottle } from "../base/log-throttle.js";
+import { LogThrottle } from "../base/logger.js";
 import { after, Loop } from "../base/loop.js";
 import type { Database } from "../db/store.js";
 import { takeTaskLock } from "../db/task-locks.js";

@@ -4,7 +4,7 @@ import { queuePolicyOf } from "../engine/claim/limits/limits.js";
 import { limitDefinitions } from "../engine/claim/limits/queries.js";
 import { totalSlots } from "../engine/claim/slots.js";
 import type { Definition } from "../engine/job/definitions.js";
-import { visitDefinitions } from "../engine/job/definitions.js";
+import { singleRunDefinitions } from "../engine/job/definitions.js";
 import { adoptJobs } from "../engine/recover/adopt-jobs.js";
 import { formerNameTasks } from "../engine/recover/former-names.js";
 import { Lease, type Registration } from "../engine/recover/lease.js";
@@ -104,6 +104,6 @@ function definitionsOf(settings: AllSettings, plan: WorkerPlan | null, { singleR
     alertDefinition(settings),
     { kind: "settings", name: "retention", runs: false, body: settings.retention },
     { kind: "settings", name: "watchdog", runs: false, yields: singleRun, body: watchdog },
-    ...visitDefinitions([...(once?.policies.keys() ?? [])]),
+    ...singleRunDefinitions([...(once?.policies.keys() ?? [])]),
   ];
 }

@@ -1,3 +1,5 @@
+import { MINUTE } from "./duration.js";
+
 type LogMethod = (fields: object, message: string) => void;
 
 /** What jobwarden needs from a logger. pino fits as it is. */
@@ -15,3 +17,26 @@ export interface Logger {
 const ignore = (): void => {};
 
 export const silentLogger: Logger = { debug: ignore, info: ignore, warn: ignore, error: ignore };
+
+/** Keeps a fault that lasts from filling the log: `if (throttle.allows()) logger.warn(…)`. */
+export class LogThrottle {
+  readonly #everyMs: number;
+  #loggedAt = Number.NEGATIVE_INFINITY;
+
+  constructor(everyMs = MINUTE) {
+    this.#everyMs = everyMs;
+  }
+
+  /** True the first time, and then at most once in `everyMs`. */
+  allows(): boolean {
+    const now = performance.now();
+    if (now - this.#loggedAt < this.#everyMs) return false;
+    this.#loggedAt = now;
+    return true;
+  }
+
+  /** The fault is over, so the next one is logged at once. */
+  reset(): void {
+    this.#loggedAt = Number.NEGATIVE_INFINITY;
+  }
+}

@@ -1,6 +1,6 @@
 import { messageOf } from "./errors.js";
-import { LogThrottle } from "./log-throttle.js";
 import type { Logger } from "./logger.js";
+import { LogThrottle } from "./logger.js";
 import { LONGEST_TIMER_MS } from "./promises.js";
 import { backoffMs, jittered } from "./retrying.js";
 import { scrub } from "./secrets/scrub.js";

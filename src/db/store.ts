@@ -1,4 +1,5 @@
 import type { ClientBase } from "pg";
+import { DatabaseUnavailableError, JobwardenError } from "../base/errors.js";
 import type { Dialect } from "./sql.js";
 import type { Work } from "./work.js";
 
@@ -52,4 +53,15 @@ export interface HandlerTransaction<T> {
 export interface HandlerTransactions {
   /** A transaction for a handler's own writes, on a connection apart from ours. */
   transact<T>(transaction: HandlerTransaction<T>): Promise<T>;
+}
+
+/** The SQLSTATE classes and SQLite codes that blame a statement or its data. 42501 is a lost privilege. */
+const STATEMENT_FAULT = /^((?!42501)(0A|21|22|23|42|54)\w{3}$|SQLITE_(ERROR|CONSTRAINT|MISMATCH|RANGE|TOOBIG))/;
+
+/** True for an error that says nothing about the database's health. */
+export function isCodeFault(error: unknown): boolean {
+  if (!(error instanceof JobwardenError)) return true;
+  const code = (error.cause as { code?: unknown } | null | undefined)?.code;
+  if (typeof code === "string") return STATEMENT_FAULT.test(code);
+  return !(error instanceof DatabaseUnavailableError) && error.cause === undefined;
 }

@@ -2,8 +2,8 @@ import { type ErrorHandler, Hono } from "hono";
 import type { Warden } from "../app/warden.js";
 import { readLogger } from "../base/default-logger.js";
 import { messageOf, UsageError } from "../base/errors.js";
-import { LogThrottle } from "../base/log-throttle.js";
 import type { Logger } from "../base/logger.js";
+import { LogThrottle } from "../base/logger.js";
 import { orElse, type Readers, readAll } from "../base/options.js";
 import { scrubAndCut } from "../base/secrets/scrub.js";
 import { type AppEnv, type Authorize, admit, type Gate, hostGate } from "./access/gate.js";
@@ -11,9 +11,8 @@ import { requireRight } from "./access/rights.js";
 import { readTokens, type Token } from "./access/tokens.js";
 import { apiRoutes } from "./api/router.js";
 import { pageRoutes } from "./dashboard.js";
-import { healthRoutes } from "./health.js";
-import { metricsRoutes } from "./metrics.js";
 import { pingRoutes, readPingKey } from "./ping.js";
+import { healthRoutes, metricsRoutes } from "./probes.js";
 import { Refusal, refusalOf } from "./refusal.js";
 
 /** The options of `createHandler`. */

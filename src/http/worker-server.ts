@@ -7,7 +7,7 @@ import { type AppEnv, identify } from "./access/gate.js";
 import { requireRight } from "./access/rights.js";
 import { Guesses, type Token } from "./access/tokens.js";
 import { type Address, type Listening, listen } from "./listen.js";
-import { metricsRoutes } from "./metrics.js";
+import { metricsRoutes } from "./probes.js";
 import { Refusal, refusalOf } from "./refusal.js";
 
 interface WorkerServerOptions extends Address {

@@ -1,35 +1,35 @@
+import { randomBytes } from "node:crypto";
 import type { JobWithResult } from "../admin/inspect/job-record.js";
 import { localChannels } from "../alerts/settings.js";
-import type { Config } from "../app/config.js";
+import { type Config, resolveConfig } from "../app/config.js";
 import { Driver } from "../app/driver.js";
 import { OnceCounts, planOnce } from "../app/once-options.js";
 import { startFeatures } from "../app/register.js";
 import { createCalls, type Warden } from "../app/warden.js";
 import { type Duration, parseDuration } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
-import { duration, integer, orElse, orNull, type Readers, readAll } from "../base/options.js";
+import { duration, integer, orElse, orNull, type Readers, readAll, readRecord } from "../base/options.js";
 import { LONGEST_TIMER_MS } from "../base/promises.js";
 import { parseTime } from "../base/time.js";
 import { totalSlots } from "../engine/claim/slots.js";
 import type { EnqueueOptions } from "../engine/enqueue/options.js";
 import { configuredJob } from "../engine/job/find-job.js";
 import type { AnyJob, Job } from "../engine/job/job.js";
+import type { JobDefinition } from "../engine/job/job-definition.js";
 import { registerProcess } from "../engine/recover/lease.js";
 import type { Task } from "../engine/recover/task.js";
 import { renewLease } from "../engine/recover/workers.js";
 import type { AttemptObserver } from "../engine/run/attempt-log.js";
-import type { WorkerPlan } from "../engine/run/worker-options.js";
+import { planWorker, type WorkerPlan } from "../engine/run/worker-options.js";
 import { openMemory } from "../engine/schema/sqlite-store.js";
 import { silentAfterMs } from "../engine/settings.js";
 import type { Store } from "../engine/store.js";
 import { reportErrorsTo } from "../engine/telemetry/error-hook.js";
 import type { AllSettings } from "../ops/settings.js";
-import type { CapturedAlert } from "./captured-alerts.js";
-import { capturingChannels } from "./captured-alerts.js";
+import { type CapturedAlert, capturingChannels } from "./captured-alerts.js";
 import { FakeClock } from "./fake-clock.js";
 import { type Fault, Faults } from "./faults.js";
 import { InlineWorker } from "./inline-worker.js";
-import { testPlan, testSettings } from "./test-settings.js";
 import { LONGEST_STRIDE_MS, Timeline } from "./timeline.js";
 import { ClientTransactions, readClient, type TransactionClient } from "./transactions.js";
 
@@ -190,4 +190,49 @@ async function register(store: Store, settings: AllSettings, plan: WorkerPlan): 
   const pace = { singleRun: false, silentAfterMs: silentAfterMs({ ...settings, workerTimeoutMs: LONGEST_STRIDE_MS }) };
   const { tasks, ...registration } = await startFeatures(store, settings, plan, pace);
   return { id: (await registerProcess(registration, null)).id, tasks };
+}
+
+/** The application's settings without its database, key and dead-man URL, and with every job in this process. */
+export function testSettings(config: Config): AllSettings {
+  const given = readRecord(config, "Config");
+  const settings = resolveConfig(
+    {
+      ...given,
+      jobs: given.jobs ?? [],
+      database: "sqlite::memory:",
+      deadManUrl: undefined,
+      encryptionKeys: [randomBytes(32).toString("base64")],
+      logger: given.logger ?? false,
+    },
+    process.env,
+  );
+  return { ...settings, jobs: new Map([...settings.jobs].map(([name, job]) => [name, inProcess(job)])) };
+}
+
+/** A worker for all the jobs, whose retries have no jitter. With no handler it serves code that only enqueues. */
+export function testPlan(settings: AllSettings): WorkerPlan {
+  if (![...settings.jobs.values()].some((job) => job.run)) {
+    const slots = { own: new Map(), shared: 0 };
+    return { queues: [], policies: new Map(), slots, configFile: null, exitWhenBlocked: false };
+  }
+  const plan = planWorker(undefined, settings);
+  for (const [name, policy] of plan.policies) {
+    plan.policies.set(name, { ...policy, retry: { ...policy.retry, jitter: 0 } });
+  }
+  return plan;
+}
+
+/** A copy, since the definition is shared with the application and with other tests. */
+function inProcess(job: JobDefinition): JobDefinition {
+  return {
+    ...job,
+    policy: { ...job.policy, isolation: null },
+    // A test may put in another handler with `implement`.
+    get run() {
+      return job.run;
+    },
+    get onDead() {
+      return job.onDead;
+    },
+  };
 }

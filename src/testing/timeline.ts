@@ -1,12 +1,15 @@
 import type { Driver, Supervisor } from "../app/driver.js";
 import { HOUR } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
+import { join, type Sql, sql } from "../db/sql.js";
 import type { Database } from "../db/store.js";
+import { only, type Work } from "../db/work.js";
 import { nextOpening, type Window } from "../engine/claim/limits/window.js";
+import { FLUSH_ALLOWANCE_MS } from "../features/job-alerts/trouble-queries.js";
+import { readOutlook } from "../features/schedules/queries.js";
 import type { FakeClock } from "./fake-clock.js";
 import type { Faults } from "./faults.js";
 import type { InlineWorker } from "./inline-worker.js";
-import { nextDeadline } from "./next-deadline.js";
 
 const SHORTEST_STRIDE_MS = 60_000;
 /** The longest that the fake clock may jump between two checks. */
@@ -101,4 +104,25 @@ export class Timeline {
     if (this.#opensAt <= now) this.#opensAt = Math.min(...windows.flatMap((window) => nextOpening(window, now) ?? []));
     return Math.min(now + rulesInMs, await db.read(nextDeadline), this.#opensAt);
   }
+}
+
+const deadlines: [time: Sql, table: Sql][] = [
+  [sql`started_at + soft_ms`, sql`jobwarden.running`],
+  [sql`moved_at + progress_ms`, sql`jobwarden.running`],
+  [sql`moved_at + progress_ms + ${FLUSH_ALLOWANCE_MS}`, sql`jobwarden.running`],
+  [sql`started_at + hard_ms`, sql`jobwarden.running`],
+  [sql`lapses_at`, sql`jobwarden.runtime_limits`],
+  [sql`deadline_at`, sql`jobwarden.monitors`],
+  [sql`due_at`, sql`jobwarden.held_alerts`],
+  [sql`ends_at`, sql`jobwarden.silences`],
+];
+
+/** When the next tick is due, or a timeout, pause, monitor, digest or silence runs out; Infinity if there is none. */
+export function* nextDeadline(): Work<number> {
+  const { dueInMs } = yield* readOutlook([]);
+  const each = deadlines.map(([time, table]) => sql`select ${time} as at from ${table}`);
+  const { at, now } = yield* only<{ at: number | null; now: number }>(
+    sql`select min(at) as at, jobwarden.now() as now from (${join(each, " union all ")}) d where at > jobwarden.now()`,
+  );
+  return Math.min(at ?? Number.POSITIVE_INFINITY, dueInMs > 0 ? now + dueInMs : Number.POSITIVE_INFINITY);
 }

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { WRITE_ALLOWANCE_MS } from "../../src/engine/recover/standstills.js";
+import { WRITE_ALLOWANCE_MS } from "../../src/engine/recover/rescue.js";
 import { defineJob, PermanentError, TransientError } from "../../src/index.js";
 import { skippableClock } from "../engine/recover/clock.js";
 import { complaints, count, heldJob, watchedFor } from "../engine/recover/scene.js";

@@ -10,10 +10,6 @@ import type { DeadLetterFilter } from "../dead-letters/queries.js";
 /** The option `limit` of a list. */
 export const listLimit = orElse(100, integer(1, 100_000));
 
-export function readLimit(value: unknown, call: string): number {
-  return listLimit(value, `${call}: limit`);
-}
-
 /** Digits, which may be too many for any row to have. */
 export function readDigits(value: unknown, what: string): string {
   const digits = toId(value) ?? value;
@@ -38,10 +34,6 @@ export function refsFilter(value: unknown, what: string): Refs | null {
   const empty = Object.keys(readRecord(value, what)).find((name) => !refs || !Object.hasOwn(refs, name));
   if (empty !== undefined) throw new UsageError(`${what}.${empty} has no value. Give one, or leave the ref out.`);
   return refs;
-}
-
-export function readRefsFilter(value: unknown, call: string): Refs | null {
-  return refsFilter(value, `${call}: refs`);
 }
 
 /** An empty list of ids or refs is most likely a search that found nothing, and never means "all of them". */

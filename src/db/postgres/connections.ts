@@ -8,8 +8,7 @@ import { CALL_TIMEOUT_MS } from "../store.js";
 import { drive, only, rowReader, type Work } from "../work.js";
 import { newPool } from "./client.js";
 import { breaksConnection, ConnectionLostError, connectFault, statementFault } from "./faults.js";
-import { type DatabaseIdentity, identityColumns, isSameDatabase } from "./identity.js";
-import { answerWithin, arrayLiteral } from "./statements.js";
+import { answerWithin, arrayLiteral, type DatabaseIdentity, identityColumns, isSameDatabase } from "./statements.js";
 import { connectTimeoutOf, DEFAULT_CONNECT_TIMEOUT_MS } from "./url.js";
 
 /** With the listener that makes four connections, and a fifth while the lease thread stands in for a blocked loop. */

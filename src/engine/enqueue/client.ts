@@ -9,9 +9,8 @@ import { type Enqueued, type EnqueuedStream, type NewJob, withTrace } from "../j
 import type { Settings } from "../settings.js";
 import type { EnqueueStore } from "../store.js";
 import { Refused } from "./backpressure/admission.js";
-import { admissionFor, configuredAdmission, limitJobs, readAdmissions } from "./backpressure/limits.js";
+import { admissionFor, configuredAdmission, limitJobs, readAdmissions, untilAdmitted } from "./backpressure/limits.js";
 import type { QueueAdmission } from "./backpressure/options.js";
-import { untilAdmitted } from "./backpressure/wait.js";
 import type { EnqueueOptions, Source, StreamEnqueueOptions, SyncEnqueueOptions } from "./options.js";
 import { prepareJobSync, prepareJobs } from "./prepare-job.js";
 import { type Producer, sendTraced } from "./producer.js";

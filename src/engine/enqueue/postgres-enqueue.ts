@@ -6,7 +6,7 @@ import { retrying } from "../../base/retrying.js";
 import type { CallersTransaction } from "../../db/postgres/callers-transaction.js";
 import type { Connections } from "../../db/postgres/connections.js";
 import { ConnectionLostError, endsSession, isLockConflict, isReadOnly, reason } from "../../db/postgres/faults.js";
-import { type DatabaseIdentity, identityColumns } from "../../db/postgres/identity.js";
+import { type DatabaseIdentity, identityColumns } from "../../db/postgres/statements.js";
 import { type Sql, sql } from "../../db/sql.js";
 import { CALL_TIMEOUT_MS } from "../../db/store.js";
 import { drive, only, type Work } from "../../db/work.js";

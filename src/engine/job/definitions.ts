@@ -78,12 +78,12 @@ export function* countLiveRunners(): Work<Map<string, number>> {
   return new Map(counts.map(({ name, workers }) => [name, workers]));
 }
 
-export function visitDefinitions(jobNames: readonly string[]): Definition[] {
+export function singleRunDefinitions(jobNames: readonly string[]): Definition[] {
   return jobNames.map((name) => ({ kind: "visit", name, runs: false, body: {} }));
 }
 
-/** For each job name, when a visit that runs it was last alive. */
-export function* readLastVisits(): Work<Map<string, number>> {
+/** For each job name, when a single run that has it was last alive. */
+export function* readLastSingleRuns(): Work<Map<string, number>> {
   const visits = yield* rows<{ name: string; at: number }>(sql`
     select d.name, max(w.renewed_at) as at from jobwarden.definitions d join jobwarden.workers w on w.id = d.publisher
     where d.kind = 'visit' group by d.name`);

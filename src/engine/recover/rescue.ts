@@ -1,3 +1,5 @@
+// Not the globals, which a test runner's fake timers replace.
+import { clearInterval, setInterval } from "node:timers";
 import { notifyLook } from "../../db/notifications.js";
 import { inTexts, skipLocked, sql } from "../../db/sql.js";
 import type { Database } from "../../db/store.js";
@@ -14,7 +16,6 @@ import type { Report } from "../settle/ending.js";
 import { type AttemptEnd, type LockedAttempt, lockJobs } from "../settle/queries.js";
 import { noteKeptPlaces } from "../settle/trouble-queries.js";
 import { orphanedAttempts, overdueAttempts } from "./running.js";
-import { type Standstills, WRITE_ALLOWANCE_MS } from "./standstills.js";
 import { leaseHolds, type WorkerRow } from "./workers.js";
 
 const BATCH_SIZE = 500;
@@ -135,5 +136,35 @@ async function takeAway(
       observe?.(ended, summary);
     }
     more = ends.length === BATCH_SIZE;
+  }
+}
+
+/** The time that a worker gets to write a heartbeat and an outcome. */
+export const WRITE_ALLOWANCE_MS = 2_000;
+const LOOK_EVERY_MS = 250;
+
+/**
+ * Notices when this process was blocked or frozen. Its own jobs' progress is then still on its way to the database, so
+ * they look stuck although they have moved. Whatever enforces timeouts asks here first.
+ */
+export class Standstills {
+  readonly #timer = setInterval(() => this.#look(), LOOK_EVERY_MS).unref();
+  #lookedAt = performance.now();
+  #caughtUpAt = 0;
+
+  /** The jobs of this process may not have written their progress yet. */
+  get recent(): boolean {
+    this.#look();
+    return this.#lookedAt < this.#caughtUpAt;
+  }
+
+  stop(): void {
+    clearInterval(this.#timer);
+  }
+
+  #look(): void {
+    const now = performance.now();
+    if (now - this.#lookedAt > WRITE_ALLOWANCE_MS) this.#caughtUpAt = now + WRITE_ALLOWANCE_MS;
+    this.#lookedAt = now;
   }
 }

@@ -1,11 +1,10 @@
-import { isCodeFault } from "../../db/faults.js";
 import type { Database } from "../../db/store.js";
+import { isCodeFault } from "../../db/store.js";
 import { taskLockWrites } from "../../db/task-locks.js";
 import type { AttemptObserver } from "../run/attempt-log.js";
 import type { Settings } from "../settings.js";
-import { enforceTimeouts, judgeLeases, rescueOrphans, type Witness } from "./rescue.js";
+import { enforceTimeouts, judgeLeases, rescueOrphans, Standstills, type Witness } from "./rescue.js";
 import { lookForTrouble, type Trouble } from "./running.js";
-import { Standstills } from "./standstills.js";
 import type { Task } from "./task.js";
 import { untilSuspectsJudged } from "./workers.js";
 

@@ -4,17 +4,24 @@ import { command } from "../../base/phrases.js";
 import type { Bucket } from "../../base/token-bucket.js";
 import type { StoredValue } from "../../base/values/stored-value.js";
 import { reserveTokens, returnTokens } from "../claim/limits/queries.js";
-import { publishedAdmission } from "../enqueue/backpressure/limits.js";
-import { untilAdmitted } from "../enqueue/backpressure/wait.js";
+import { publishedAdmission, untilAdmitted } from "../enqueue/backpressure/limits.js";
 import { publishedPolicy } from "../job/find-job.js";
 import type { Enqueued } from "../job/new-job.js";
 import { ownFailure } from "../settle/ending.js";
 import { attemptFields } from "./attempt-log.js";
 import type { RequestHost, Requests } from "./link.js";
-import { addFollowUps, type FollowUp, readFollowUps } from "./steps/follow-up-queries.js";
 import { type JournalEntry, type Position, type StepRecord, stepEntry } from "./steps/journal.js";
 import type { OnceKeyAnswer } from "./steps/once-key.js";
-import { keepInput, type OnceStep, settleOnceKey, startOnceStep, writeEntries } from "./steps/queries.js";
+import {
+  addFollowUps,
+  type FollowUp,
+  keepInput,
+  type OnceStep,
+  readFollowUps,
+  settleOnceKey,
+  startOnceStep,
+  writeEntries,
+} from "./steps/queries.js";
 
 const REVIEW_RECHECK_MS = 30_000;
 const THROTTLE_LOOK_MS = 100;

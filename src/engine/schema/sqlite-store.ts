@@ -4,7 +4,7 @@ import type { Logger } from "../../base/logger.js";
 import { type Listener, Listeners, parseNotification } from "../../db/notifications.js";
 import { callersTransactions } from "../../db/sqlite/callers-transaction.js";
 import { Connection } from "../../db/sqlite/connection.js";
-import { wipeFreeSpace } from "../../db/sqlite/wipe.js";
+import { wipeFreeSpace } from "../../db/sqlite/file.js";
 import type { MigrateResult } from "../../db/store.js";
 import type { Target } from "../../db/target.js";
 import { completeAndClaim, poll } from "../claim/sqlite-claim.js";

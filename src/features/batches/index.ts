@@ -2,9 +2,8 @@ import { listSome } from "../../base/phrases.js";
 import { sql } from "../../db/sql.js";
 import type { Feature } from "../feature.js";
 import { contextCalls, requests } from "./context.js";
-import { batchErasure } from "./erase.js";
-import { batchSweep, keepBatchCounts } from "./prune.js";
 import { cancelBatches, holdsFollowUp, readFollowUpNote } from "./queries.js";
+import { batchErasure, batchSweep, keepBatchCounts } from "./retention.js";
 import { batchIncomplete } from "./rule.js";
 import { batchTask } from "./task.js";
 /** Splits a large source into chunk jobs, and starts a follow-up when they have ended. */

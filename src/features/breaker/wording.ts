@@ -1,7 +1,13 @@
 import { scopeLabel, switchCommand } from "../../admin/inspect/explain-holds.js";
 import type { Told } from "../../admin/inspect/finding.js";
-import { formatMoment, type IncidentDetails, MAX_JOB_IDS, noDetails, sampleRefs } from "../../alerts/message.js";
-import { remedyFor } from "../../alerts/remedies.js";
+import {
+  formatMoment,
+  type IncidentDetails,
+  MAX_JOB_IDS,
+  noDetails,
+  remedyFor,
+  sampleRefs,
+} from "../../alerts/message.js";
 import { formatDuration } from "../../base/duration.js";
 import { command, counted, isoTime, moment, sentence } from "../../base/phrases.js";
 import type { Cap, LimitRules, Scope } from "../../engine/claim/limits/limits.js";

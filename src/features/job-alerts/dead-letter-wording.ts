@@ -1,6 +1,5 @@
 import type { Incident } from "../../alerts/incident.js";
-import { formatMoment, type IncidentDetails, MAX_JOB_IDS, sampleRefs } from "../../alerts/message.js";
-import { remedyFor } from "../../alerts/remedies.js";
+import { formatMoment, type IncidentDetails, MAX_JOB_IDS, remedyFor, sampleRefs } from "../../alerts/message.js";
 import { counted } from "../../base/phrases.js";
 import type { JobError } from "../../engine/job/job-error.js";
 import type { JobPolicy } from "../../engine/job/job-policy.js";

@@ -7,7 +7,7 @@ import type { Refs } from "../../engine/job/new-job.js";
 import { ERASED, hasRefs, parseRefs } from "../../engine/job/refs.js";
 import type { Position } from "../../engine/run/steps/journal.js";
 import type { ErasureHooks, Texts, Traces } from "../../features/erasure.js";
-import { type Details, formsOf, mayConcern, withoutCustomer, withoutListedSteps } from "./quotes.js";
+import { type Details, formsOf, mayConcern, withoutCustomer, withoutListedSteps } from "./policy.js";
 
 const PAGE_ROWS = 500;
 /** Of an incident's dead letters, and of a job type's latest failures, so many are searched for the same text. */

@@ -1,7 +1,7 @@
 import { undeliveredAlerts } from "../../alerts/outbox.js";
 import { MINUTE } from "../../base/duration.js";
 import { DatabaseUnavailableError, messageOf } from "../../base/errors.js";
-import { LogThrottle } from "../../base/log-throttle.js";
+import { LogThrottle } from "../../base/logger.js";
 import { within } from "../../base/promises.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
 import { sql } from "../../db/sql.js";

@@ -19,7 +19,7 @@ import { isoTime, isoTimeOrNull } from "../../base/phrases.js";
 import type { Database } from "../../db/store.js";
 import { taskLockTakenAt } from "../../db/task-locks.js";
 import { databaseTime, type Work } from "../../db/work.js";
-import { readLastVisits } from "../../engine/job/definitions.js";
+import { readLastSingleRuns } from "../../engine/job/definitions.js";
 import { listWorkers, type WorkerRow } from "../../engine/recover/workers.js";
 import { readMonitorViews } from "../../features/monitors/api.js";
 import { judgeMonitor } from "../../features/monitors/explain.js";
@@ -93,7 +93,7 @@ export function* takeCensus(settings: AllSettings): Work<Census> {
 export function* inspect(settings: AllSettings): Work<Inspection> {
   const now = yield* databaseTime();
   const [rules, handlers] = [yield* readRules(settings), yield* listHandlers()];
-  return { now, rules, handlers, load: yield* readLoad(), singleRuns: yield* readLastVisits() };
+  return { now, rules, handlers, load: yield* readLoad(), singleRuns: yield* readLastSingleRuns() };
 }
 
 function isLive({ renewedAt, timeoutMs }: WorkerRow, now: number): boolean {

@@ -5,11 +5,11 @@ import { DAY, HOUR, MINUTE } from "../../../src/base/duration.js";
 import { defaultQueuePolicy } from "../../../src/engine/job/queue-policy.js";
 import { emptyJobBucket, mergeJobs, mergeSamples, startOf } from "../../../src/features/stats/buckets.js";
 import { addCounts, binOf } from "../../../src/features/stats/histogram.js";
+import { emptyRuleState } from "../../../src/features/stats/memory.js";
 import { usualByName, usualSpans } from "../../../src/features/stats/rules/drift.js";
 import { needsStreak } from "../../../src/features/stats/rules/failure-rate.js";
-import { judge } from "../../../src/features/stats/rules/judge.js";
+import { judge } from "../../../src/features/stats/rules/review.js";
 import { measuredRules } from "../../../src/features/stats/rules/rule.js";
-import { emptyRuleState } from "../../../src/features/stats/rules/rule-state.js";
 import { addFinding, describeFinding } from "../../../src/features/stats/rules/stored-finding.js";
 import { queueBuckets } from "../../../src/features/stats/samples.js";
 

@@ -2,7 +2,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { queueLook } from "../../../dashboard/pages/queues/standing.js";
 import { readProblem } from "../../../dashboard/text/problems.js";
 import { HOUR, MINUTE } from "../../../src/base/duration.js";
-import { healthRoutes } from "../../../src/http/health.js";
+import { healthRoutes } from "../../../src/http/probes.js";
 import { defineJob, PermanentError } from "../../../src/index.js";
 import { openWatched, quickRounds } from "../../features/stats/scene.js";
 import { describeStores } from "../../support/databases.js";

@@ -2,8 +2,8 @@ import { describeSnapshot, isOld } from "../../../admin/inspect/old-snapshot.js"
 import { formatMoment } from "../../../alerts/message.js";
 import { formatDuration, MINUTE } from "../../../base/duration.js";
 import { command, counted, share } from "../../../base/phrases.js";
+import type { RuleState } from "../memory.js";
 import { attemptsOf, type Facts, minutesSince, sumOf, type TypeFacts } from "./facts.js";
-import type { RuleState } from "./rule-state.js";
 import { namesOf, type StoredFinding, typesOf } from "./stored-finding.js";
 
 const WINDOW_MS = 5 * MINUTE;

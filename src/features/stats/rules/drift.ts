@@ -5,8 +5,8 @@ import { command, counted, share } from "../../../base/phrases.js";
 import { capOn, scopesOf } from "../../../engine/claim/limits/limits.js";
 import { type Bucket, type BucketSpan, mergeJobs, startOf } from "../buckets.js";
 import { countAbove, mergeHistograms, percentileMs } from "../histogram.js";
+import { type RuleState, stateOf } from "../memory.js";
 import { attemptsOf, type Facts, minutesSince, sumOf, type TypeFacts, type Usual, unexplainedWaitOf } from "./facts.js";
-import { type RuleState, stateOf } from "./rule-state.js";
 import { describeWaiting, dueIn, ONLY_LATE, type StoredFinding, typesOf } from "./stored-finding.js";
 
 /** The 95th percentile of the run time is far above its usual value in both halves of the last hour. A spike is in one. */

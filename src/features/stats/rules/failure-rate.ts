@@ -1,5 +1,4 @@
-import { formatMoment } from "../../../alerts/message.js";
-import { remedyFor } from "../../../alerts/remedies.js";
+import { formatMoment, remedyFor } from "../../../alerts/message.js";
 import { ruleValuesFor } from "../../../alerts/rule-options.js";
 import { formatDuration } from "../../../base/duration.js";
 import { command, share } from "../../../base/phrases.js";

@@ -2,8 +2,8 @@ import { ALL_WORKERS } from "../../../admin/inspect/job-problems.js";
 import { formatMoment } from "../../../alerts/message.js";
 import { ruleValuesFor } from "../../../alerts/rule-options.js";
 import { listSome } from "../../../base/phrases.js";
+import { type RuleState, stateOf } from "../memory.js";
 import type { Facts } from "./facts.js";
-import { type RuleState, stateOf } from "./rule-state.js";
 import { dueIn, jobsAre, namesOf, type StoredFinding, typesOf } from "./stored-finding.js";
 
 /** Long enough for a deploy to stop the old workers and start the new ones. */

@@ -1,5 +1,6 @@
 import { isServed } from "../../../admin/inspect/job-problems.js";
 import { readOldestSnapshot } from "../../../admin/inspect/old-snapshot.js";
+import type { MeasuredRule } from "../../../alerts/rule-options.js";
 import { type AlertingSettings, publishedSettings } from "../../../alerts/settings.js";
 import { noteBrokenRule } from "../../../alerts/watch.js";
 import { groupBy } from "../../../base/collections.js";
@@ -9,16 +10,19 @@ import { scrub } from "../../../base/secrets/scrub.js";
 import type { Work } from "../../../db/work.js";
 import type { LimitRules } from "../../../engine/claim/limits/limits.js";
 import { readLimitRules } from "../../../engine/claim/limits/queries.js";
-import { countLiveRunners, readJobPolicies, readLastVisits } from "../../../engine/job/definitions.js";
+import { countLiveRunners, readJobPolicies, readLastSingleRuns } from "../../../engine/job/definitions.js";
 import { startOf } from "../buckets.js";
-import type { Memory } from "../memory.js";
+import { type Memory, nextRuleState, type RuleState } from "../memory.js";
 import { readBuckets } from "../queries.js";
 import type { TypeSample } from "../samples.js";
-import { usualByName, usualSpans } from "./drift.js";
+import { backlogAge } from "./backlog-age.js";
+import { databasePressure, FAILING_JOBS } from "./database-pressure.js";
+import { durationDrift, throughputDrop, usualByName, usualSpans } from "./drift.js";
 import type { Facts, TypeFacts } from "./facts.js";
-import { needsStreak, RECOVERED_AFTER } from "./failure-rate.js";
-import { judge } from "./judge.js";
+import { failureRate, needsStreak, RECOVERED_AFTER } from "./failure-rate.js";
+import { noWorker } from "./no-worker.js";
 import { readStreak, replaceFindings } from "./queries.js";
+import type { StoredFinding } from "./stored-finding.js";
 
 interface Sampled extends Pick<Facts, "now" | "database" | "current"> {
   samples: readonly TypeSample[];
@@ -61,7 +65,7 @@ function* gather({ now, samples }: Sampled, memory: Memory, settings: Facts["set
   const waits = anyWaits(samples);
   const limits = waits ? yield* readLimitRules() : { ...noLimits, jobs: yield* readJobPolicies() };
   const runners = waits ? yield* countLiveRunners() : new Map<string, number>();
-  const singleRuns = waits ? yield* readLastVisits() : new Map<string, number>();
+  const singleRuns = waits ? yield* readLastSingleRuns() : new Map<string, number>();
   const history = groupBy(yield* readBuckets("job", lastHour), ({ name }) => name);
   if (memory.usual.hour !== startOf(now, HOUR)) {
     const { days, hours } = usualSpans(now);
@@ -90,4 +94,43 @@ function* gather({ now, samples }: Sampled, memory: Memory, settings: Facts["set
   }
   const anyDue = samples.some(({ due }) => due > 0);
   return { types, limits, queueMinutes: anyDue ? yield* readBuckets("queue", lastHour) : [] };
+}
+
+interface Judgement {
+  state: RuleState;
+  findings: StoredFinding[];
+  /** The rules that could not be judged. Their earlier findings stand. */
+  skipped: MeasuredRule[];
+  /** Those of them that threw. */
+  broken: { rule: MeasuredRule; error: unknown }[];
+}
+
+/** One round of all the rules over statistics. */
+export function judge(facts: Facts, before: RuleState): Judgement {
+  const state = nextRuleState(before, facts);
+  const broken: Judgement["broken"] = [];
+  const guarded = (rule: MeasuredRule, find: () => StoredFinding[]): StoredFinding[] => {
+    try {
+      return find();
+    } catch (error) {
+      broken.push({ rule, error });
+      return [];
+    }
+  };
+  const pressure = guarded("database-pressure", () => databasePressure(facts, state));
+  const drops = facts.current ? guarded("throughput-drop", () => throughputDrop(facts, state)) : [];
+  const slowed = drops.map(({ subject }) => subject);
+  const databaseBlamed = pressure.some(({ classes }) => classes.includes(FAILING_JOBS));
+  const findings = [
+    ...guarded("no-worker", () => noWorker(facts, state)),
+    ...guarded("backlog-age", () => backlogAge(facts, slowed)),
+    ...pressure,
+    ...drops,
+    ...(facts.current ? facts.types : []).flatMap((type) => [
+      ...guarded("failure-rate", () => failureRate(type, facts, databaseBlamed)),
+      ...guarded("duration-drift", () => durationDrift(type, facts)),
+    ]),
+  ];
+  const stale: MeasuredRule[] = facts.current ? [] : ["failure-rate", "throughput-drop", "duration-drift"];
+  return { state, findings, skipped: [...new Set([...stale, ...broken.map(({ rule }) => rule)])], broken };
 }

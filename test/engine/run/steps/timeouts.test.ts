@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, it } from "vitest";
-import { WRITE_ALLOWANCE_MS } from "../../../../src/engine/recover/standstills.js";
+import { WRITE_ALLOWANCE_MS } from "../../../../src/engine/recover/rescue.js";
 import { defineJob } from "../../../../src/index.js";
 import { describePostgres, describeStores } from "../../../support/databases.js";
 import { startProxy } from "../../../support/proxy.js";

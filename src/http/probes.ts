@@ -20,3 +20,9 @@ export function healthRoutes(warden: Pick<Warden, "isWatched">): Hono {
     return watched ? c.text("OK") : c.text("unavailable", 503);
   });
 }
+
+/** Whoever mounts this checks the login. */
+export function metricsRoutes(warden: Pick<Warden, "metrics">): Hono {
+  const headers = { "Content-Type": "text/plain; version=0.0.4; charset=utf-8" };
+  return new Hono().get("/", async (c) => c.body(await warden.metrics(), 200, headers));
+}

@@ -1,9 +1,12 @@
 import { DAY } from "../../base/duration.js";
-import { skipLocked, sql, subquery, tableOf } from "../../db/sql.js";
+import { inIds, skipLocked, sql, subquery, tableOf } from "../../db/sql.js";
 import { rows, run, type Work } from "../../db/work.js";
 import type { PrunedJob, Sweep } from "../../engine/hooks.js";
 import type { FinishedState } from "../../engine/job/job-view.js";
+import { ERASED, hasRefs, parseRefs } from "../../engine/job/refs.js";
 import { anyOlder } from "../../engine/recover/prune.js";
+import type { ErasureHooks } from "../erasure.js";
+import { cancelBatches } from "./queries.js";
 
 const BATCH_KEEP_MS = 30 * DAY;
 
@@ -39,4 +42,27 @@ function* pruneBatches(limit: number): Work<number> {
 export const batchSweep: Sweep = {
   due: anyOlder(sql`ended_at`, sql`jobwarden.batches where ended_at is not null`, BATCH_KEEP_MS),
   run: pruneBatches,
+};
+
+export const batchErasure: ErasureHooks = {
+  *endBatches({ refs, dryRun }) {
+    const cancelled = yield* cancelBatches({ name: null, refs }, { dryRun });
+    const batches = yield* rows<{ id: string; refs: string }>(
+      sql`select cast(id as text) as id, refs from jobwarden.batches where refs is not null`,
+    );
+    const ids = batches.filter((batch) => hasRefs(parseRefs(batch.refs), refs)).map(({ id }) => id);
+    if (!dryRun) {
+      yield* run(sql`
+        update jobwarden.batches set refs = null, follow_up = null, reason = case when reason is not null then ${ERASED} end
+        where id ${inIds(ids)}`);
+    }
+    return [...cancelled, ...ids];
+  },
+
+  *otherErrors(name, refs) {
+    const batches = yield* rows<{ reason: string; refs: string | null }>(
+      sql`select reason, refs from jobwarden.batches where name = ${name} and reason is not null`,
+    );
+    return batches.filter((batch) => !hasRefs(parseRefs(batch.refs), refs)).map(({ reason }) => reason);
+  },
 };

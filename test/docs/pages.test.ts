@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { expect, test } from "vitest";
 import { projectDir } from "../../scripts/dependencies.js";
@@ -17,6 +17,14 @@ test("the architecture page lists the folders of src/, and no others", () => {
     .map((entry) => relative(projectDir, join(entry.parentPath, entry.name)));
 
   expect(new Set(listed)).toEqual(new Set(folders));
+});
+
+test("every file that the architecture page names is there", () => {
+  const named = [...read("docs/architecture.md").matchAll(/`([\w/-]+\.ts)`/g)].map(([, path]) => path);
+  const files = source.map((entry) => join(entry.parentPath, entry.name));
+  const isThere = (path) => existsSync(join(projectDir, path)) || files.some((file) => file.endsWith(`/${path}`));
+
+  expect(named.filter((path) => !isThere(path))).toEqual([]);
 });
 
 test("the reference names every export, every call of a warden and every variable of ours", async () => {

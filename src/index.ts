@@ -12,6 +12,7 @@ export type {
   Explanation,
   JobChangeProgress,
   JobChangeResult,
+  JobWithResult,
   ListDeadOptions,
   ListJobsOptions,
   PauseOptions,
@@ -23,7 +24,6 @@ export type {
   SwitchTarget,
 } from "./admin/api.js";
 export type { RuleName, Severity } from "./admin/inspect/finding.js";
-export type { JobWithResult } from "./admin/inspect/job-record.js";
 export type { IncidentView, MonitorView, SilenceView } from "./admin/inspect/status-parts.js";
 export type { LimitDetails, Status } from "./admin/inspect/status-view.js";
 export type { SilenceOptions } from "./alerts/api.js";

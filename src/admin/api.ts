@@ -14,7 +14,6 @@ import type {
   RestartResult,
 } from "./dead-api.js";
 import type { Finding } from "./inspect/finding.js";
-import type { JobWithResult } from "./inspect/job-record.js";
 import type { LimitDetails, LimitStatus, Status } from "./inspect/status-view.js";
 
 export type * from "./dead-api.js";
@@ -93,6 +92,12 @@ export interface Admin {
   why(target: string): Promise<Explanation>;
   /** Brings the tables up to date. Any other call does so too on first use. */
   migrate(): Promise<MigrateResult>;
+}
+
+/** A job as `getJob` gives it. */
+export interface JobWithResult extends Omit<JobView, "result"> {
+  /** Exactly what the handler returned, secrets included. Null if that was nothing. */
+  result: unknown;
 }
 
 /** What `attention` gives: the status, with the problems that have no incident set apart. */

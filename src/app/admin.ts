@@ -4,16 +4,14 @@ import type { Context } from "../admin/actions/change.js";
 import { restartJob } from "../admin/actions/restart.js";
 import { listLimit, refsFilter } from "../admin/actions/selection.js";
 import { limit, listLimits, pause, resetLimit, resume } from "../admin/actions/switches.js";
-import type { Admin, AuditRecord, ListJobsOptions, ListPage } from "../admin/api.js";
+import type { Admin, AuditRecord, JobWithResult, ListJobsOptions, ListPage } from "../admin/api.js";
 import { dismiss, listDeadGroups, listDeadLetters } from "../admin/dead-letters/dead-letters.js";
 import { requeue } from "../admin/dead-letters/requeue.js";
-import type { JobWithResult } from "../admin/inspect/job-record.js";
 import { findJobs } from "../admin/inspect/job-search.js";
 import { readJob, readJobViews } from "../admin/inspect/job-views.js";
 import { isWatched } from "../alerts/watch.js";
 import { readAfter, toId } from "../base/ids.js";
 import { choice, orNull, type Readers, readAll, readFlag, readName, readText } from "../base/options.js";
-import { isoTime } from "../base/phrases.js";
 import type { Database } from "../db/store.js";
 import { type JobView, jobStates } from "../engine/job/job-view.js";
 import { erase } from "../ops/erase/erase.js";
@@ -91,6 +89,5 @@ async function listJobs(db: Database, options: unknown): Promise<JobView[]> {
 
 async function listAudit(db: Database, options: unknown): Promise<AuditRecord[]> {
   const { after, limit } = readAll(options, "audit", pageReaders("audit"));
-  const entries = await db.read(() => listAuditEntries(after, limit));
-  return entries.map(({ id, at, action, actor, ...rest }) => ({ id, at: isoTime(at), action, by: actor, ...rest }));
+  return await db.read(() => listAuditEntries(after, limit));
 }

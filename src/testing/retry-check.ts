@@ -1,5 +1,5 @@
 import { inspect, isDeepStrictEqual } from "node:util";
-import type { JobWithResult } from "../admin/inspect/job-record.js";
+import type { JobWithResult } from "../admin/api.js";
 import type { Config } from "../app/config.js";
 import { UsageError } from "../base/errors.js";
 import { checkFunction, readOptions, readRecord } from "../base/options.js";

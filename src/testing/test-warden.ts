@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import type { JobWithResult } from "../admin/inspect/job-record.js";
+import type { JobWithResult } from "../admin/api.js";
 import { localChannels } from "../alerts/settings.js";
 import { type Config, resolveConfig } from "../app/config.js";
 import { Driver } from "../app/driver.js";

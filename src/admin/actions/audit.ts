@@ -1,5 +1,7 @@
-import { allOf, inIds, olderThan, sql, tableOf } from "../../db/sql.js";
+import { isoTime } from "../../base/phrases.js";
+import { allOf, olderThan, sql, tableOf } from "../../db/sql.js";
 import { only, rows, run, type Work } from "../../db/work.js";
+import type { AuditRecord } from "../api.js";
 
 const SAMPLE_SIZE = 5;
 
@@ -36,27 +38,10 @@ export function* addJobsToAuditEntry(entryId: string, jobIds: readonly string[])
     where a.id = cast(${entryId} as bigint)`);
 }
 
-interface AuditRow extends NewAuditEntry {
-  id: string;
-  at: number;
-  jobCount: number;
-  sampleIds: string[];
-}
-
 /** Newest first. */
-export function* listAuditEntries(after: string | null, limit: number): Work<AuditRow[]> {
-  const entries = yield* rows<Omit<AuditRow, "sampleIds"> & { sample: string | null }>(sql`
-    select cast(a.id as text) as id, at, action, actor, reason, subject, detail, job_count, sample_ids as sample
+export function* listAuditEntries(after: string | null, limit: number): Work<AuditRecord[]> {
+  const entries = yield* rows<Omit<AuditRecord, "at" | "sampleIds"> & { at: number; sampleIds: string | null }>(sql`
+    select cast(a.id as text) as id, at, action, actor as "by", reason, subject, detail, job_count, sample_ids
     from jobwarden.audit a where ${allOf(olderThan(sql`a.id`, after))} order by a.id desc limit ${limit}`);
-  return entries.map(({ sample, ...entry }) => ({ ...entry, sampleIds: sample?.split(",") ?? [] }));
-}
-
-/** Of these jobs' attempts, the last to start before its job's latest requeue. "0" if there is none. */
-export function* lastAttemptBeforeRequeue(jobIds: readonly string[]): Work<string> {
-  const last = yield* only<{ id: string }>(sql`
-    select cast(coalesce(max(t.id + 0), 0) as text) as id from jobwarden.attempts t
-    where t.job_id ${inIds(jobIds)} and t.started_at < (
-      select max(a.at) from jobwarden.audit_jobs l join jobwarden.audit a on a.id = l.audit_id
-      where l.job_id = t.job_id and a.action = 'requeue')`);
-  return last.id;
+  return entries.map((entry) => ({ ...entry, at: isoTime(entry.at), sampleIds: entry.sampleIds?.split(",") ?? [] }));
 }

@@ -5,14 +5,14 @@ import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
 import { endAttempts } from "../../engine/settle/end-attempts.js";
 import { applyEndings, lockJobs, stepsInDoubt } from "../../engine/settle/queries.js";
-import type { CancelOptions, CancelResult, SkippedJob } from "../api.js";
+import type { CancelOptions, CancelResult } from "../api.js";
 import { type Death, dismissDeadLetters, findDeaths, stillDead } from "../dead-letters/queries.js";
 import type { AdminHooks, RefsSelection } from "../hooks.js";
 import { describeCancelledStep } from "../inspect/explain-job.js";
 import { findUnfinished, type UnfinishedFilter } from "../inspect/job-search.js";
 import { attributionReaders, authorOf } from "./attribution.js";
 import { insertAuditEntry, type NewAuditEntry } from "./audit.js";
-import { Change, type ChangedSlice, type Context, explainMissing, idsOf, notSelected } from "./change.js";
+import { Change, type ChangedSlice, type Context, explainMissing, idsOf } from "./change.js";
 import { describeSelection, notEmpty, possibleIds, readIds, refsFilter } from "./selection.js";
 
 const CALL = "jobs.cancel";
@@ -32,7 +32,7 @@ const readers = {
 interface Cancellation {
   db: Database;
   hooks: readonly AdminHooks[];
-  filter: UnfinishedFilter;
+  filter: Required<UnfinishedFilter>;
   entry: NewAuditEntry;
   change: Change;
 }
@@ -52,7 +52,12 @@ export async function cancelJobs(
   const options = byId ? { ...readOptions(attribution, CALL, Object.keys(attributionReaders)), ids: [target] } : target;
   const given = readAll(options, CALL, readers);
   const filter = { ids: possibleIds(given.ids), name: given.name, key: given.key, refs: given.refs };
-  requireSelection(filter);
+  if (filter.key !== null && filter.name === null) {
+    throw new UsageError(`${CALL}: a key is unique only among the jobs of one name. Give the name too.`);
+  }
+  if (filter.ids === null && filter.key === null && filter.refs === null) {
+    throw new UsageError(`${CALL}: no jobs are selected. Give ids, or a name with a key, or refs.`);
+  }
   const entry = { action: "cancel", subject: describeSelection(filter), detail: null, ...authorOf(given) };
   const change = new Change(db, entry, { dryRun: false });
   const cancellation = { db, hooks: settings.hooks, filter, entry, change };
@@ -74,8 +79,7 @@ export async function cancelJobs(
 async function cancelListed(cancellation: Cancellation, asked: readonly string[]): Promise<void> {
   const { selected, skipped } = await cancellation.db.read(function* () {
     const selected = yield* findUnfinished(cancellation.filter);
-    const expected = { states: unfinished, otherwise: notSelected };
-    return { selected, skipped: yield* explainMissing(asked, selected, expected) };
+    return { selected, skipped: yield* explainMissing(asked, selected, unfinished) };
   });
   cancellation.change.skip(skipped);
   await cancelNewestFirst(cancellation, selected);
@@ -94,8 +98,7 @@ async function cancelAllThatMatch(cancellation: Cancellation): Promise<number> {
   for (let pass = 0; ; pass++) {
     if (byRefs) batches += await endBatches(cancellation, byRefs);
     const { selected, deaths } = await db.read(function* () {
-      const selected = yield* findUnfinished(filter);
-      return { selected, deaths: yield* findDeaths({ ...filter, class: null, cause: null, incident: null }) };
+      return { selected: yield* findUnfinished(filter), deaths: yield* findDeaths(filter) };
     });
     if (selected.length + deaths.length === 0) break;
     if (pass === MOST_PASSES) {
@@ -142,15 +145,6 @@ function* doubtWarnings(ids: readonly string[]): Work<string[]> {
   return [...(yield* stepsInDoubt(ids))].map(([id, step]) => describeCancelledStep(id, step));
 }
 
-function requireSelection({ ids, name, key, refs }: UnfinishedFilter): void {
-  if (key !== null && name === null) {
-    throw new UsageError(`${CALL}: a key is unique only among the jobs of one name. Give the name too.`);
-  }
-  if (ids === null && key === null && refs === null) {
-    throw new UsageError(`${CALL}: no jobs are selected. Give ids, or a name with a key, or refs.`);
-  }
-}
-
 /** Cancels those of the jobs that have not ended, in the caller's transaction. */
 export function* cancelByIds(ids: readonly string[], note: string | null): Work<Required<ChangedSlice>> {
   const jobs = yield* lockJobs(ids, "wait");
@@ -169,11 +163,7 @@ export function* cancelByIds(ids: readonly string[], note: string | null): Work<
   const cancelled = idsOf(jobs);
   return {
     ids: cancelled,
-    skipped: yield* explainMissing(ids, cancelled, { states: unfinished, otherwise: movedOn }),
+    skipped: yield* explainMissing(ids, cancelled, unfinished, "died and was requeued meanwhile. Cancel it again."),
     warnings: yield* doubtWarnings(cancelled),
   };
-}
-
-function movedOn(id: string): SkippedJob {
-  return { id, reason: "wrong-state", message: `Job ${id} died and was requeued meanwhile. Cancel it again.` };
 }

@@ -54,7 +54,9 @@ export class Change {
   ): Promise<void> {
     let handled = 0;
     for (const slice of slices(items)) {
-      const done = this.mode.dryRun ? await this.db.read(() => change(slice)) : await this.commit(() => change(slice));
+      const work = () => this.audited(change(slice));
+      const { done, entryId } = await (this.mode.dryRun ? this.db.read(work) : this.db.write(work));
+      this.entryId = entryId;
       this.result.ids.push(...done.ids);
       this.skip(done.skipped);
       this.warnings.push(...(done.warnings ?? []));
@@ -68,41 +70,24 @@ export class Change {
     for (const job of jobs) this.result.skipped.push(job);
   }
 
-  private async commit<Done extends ChangedSlice>(change: () => Work<Done>): Promise<Done> {
-    const { done, entryId } = await this.db.write(() => this.audited(change()));
-    this.entryId = entryId;
-    return done;
-  }
-
   private *audited<Done extends ChangedSlice>(change: Work<Done>): Work<{ done: Done; entryId: string | undefined }> {
     const done = yield* change;
-    if (done.ids.length === 0) return { done, entryId: this.entryId };
+    if (this.mode.dryRun || done.ids.length === 0) return { done, entryId: this.entryId };
     const entryId = this.entryId ?? (yield* insertAuditEntry(this.entry));
     yield* addJobsToAuditEntry(entryId, done.ids);
     return { done, entryId };
   }
 }
 
-interface Expected {
-  /** The states that the call works on. */
-  states: readonly JobState[];
-  /** Why a job was left out although it is in one of them. */
-  otherwise: (id: string) => SkippedJob;
-}
-
-export function notSelected(id: string): SkippedJob {
-  return {
-    id,
-    reason: "not-selected",
-    message: `Job ${id} does not match the rest of the selection. Give its id alone.`,
-  };
-}
-
-/** Says, for each of the `wanted` jobs that is not among the `found`, why not. */
+/**
+ * Says, for each of the `wanted` jobs that is not among the `found`, why not. `expected` are the states that the call
+ * works on. A job in one of them either has `movedOn` since it was selected or, without that sentence, never was selected.
+ */
 export function* explainMissing(
   wanted: readonly string[],
   found: readonly string[],
-  expected: Expected,
+  expected: readonly JobState[],
+  movedOn?: string,
 ): Work<SkippedJob[]> {
   const present = new Set(found);
   const missing = wanted.filter((id) => !present.has(id));
@@ -112,12 +97,19 @@ export function* explainMissing(
     if (state === undefined) {
       return { id, reason: "not-found", message: `There is no job ${id}. Check the id; the job may have been pruned.` };
     }
-    if (expected.states.includes(state)) return expected.otherwise(id);
-    const way = state === "dead" ? " Dismiss it instead." : "";
+    if (!expected.includes(state)) {
+      const way = state === "dead" ? " Dismiss it instead." : "";
+      return {
+        id,
+        reason: "wrong-state",
+        message: `Job ${id} is not ${expected.join(" or ")}: its state is ${state}.${way}`,
+      };
+    }
+    if (movedOn) return { id, reason: "wrong-state", message: `Job ${id} ${movedOn}` };
     return {
       id,
-      reason: "wrong-state",
-      message: `Job ${id} is not ${expected.states.join(" or ")}: its state is ${state}.${way}`,
+      reason: "not-selected",
+      message: `Job ${id} does not match the rest of the selection. Give its id alone.`,
     };
   });
 }

@@ -25,16 +25,21 @@ import {
   describeRewind,
   describeSpentStep,
   enclosingSteps,
-  isInDoubt,
+  forgetStep,
   isSpent,
+  makeDue,
+  namesOf,
   quoteNames,
   type RecordedStep,
   type Rewind,
+  readSteps,
   refuseUnknownStep,
+  rewindJobs,
   rewindOf,
   rewindReaders,
+  settleStep,
+  supplyResult,
 } from "./rewind.js";
-import { forgetStep, makeDue, readSteps, rewindJobs, settleStep, supplyResult } from "./rewind-queries.js";
 import { readDigits } from "./selection.js";
 
 const CALL = "jobs.restart";
@@ -88,11 +93,10 @@ interface Released {
 export async function restartJob(context: Context, id: unknown, options: unknown): Promise<RestartResult> {
   const given = readAll(options, CALL, readers);
   const request = {
+    ...given,
     id: readDigits(id, `${CALL}: the first argument`),
     rewind: rewindOf(given, CALL),
     answer: readAnswer(given, CALL),
-    result: given.result,
-    step: given.step,
     ...authorOf(given),
   };
   if ((request.result && request.answer !== "mark-done") || (request.step !== null && !request.result)) {
@@ -107,11 +111,10 @@ function* restart(context: Context, request: Request): Work<RestartResult> {
   const job = (yield* lockJobs([id], "wait"))[0] ?? (yield* readDeadLetters([id], { lock: true }))[0];
   if (!job) return yield* refuseMissing(id);
   const steps = yield* readSteps([id]);
-  const names = steps.map((step) => step.name);
-  if (rewind) refuseUnknownStep(rewind, names, `Job ${id} has`);
+  if (rewind) refuseUnknownStep(rewind, namesOf(steps), `Job ${id} has`);
   const dead = "endedAt" in job;
   const review = dead ? (yield* readReviews([id])).get(id) : undefined;
-  const underWay = steps.filter(isInDoubt).map((step) => step.name);
+  const underWay = namesOf(steps.filter((step) => step.atMostOnce && !step.finished));
   const doubts = review?.steps ?? (underWay.length > 0 ? underWay : null);
   const superseded = dead && (yield* readSuperseded([id])).has(id);
   const plan = planRestart(request, { steps, dead, doubts, superseded });
@@ -184,7 +187,7 @@ function planSupply({ id, step }: Request, steps: readonly RecordedStep[]): Plan
   const message =
     lacking.length === 0
       ? `Job ${id} has no step that is in doubt or lacks its result. See ${command("why", id)}.`
-      : `Say with --step which step of job ${id} gets the result: ${quoteNames(lacking.map(({ name }) => name))}.`;
+      : `Say with --step which step of job ${id} gets the result: ${quoteNames(namesOf(lacking))}.`;
   return { id, reason: "wrong-state", message };
 }
 
@@ -241,19 +244,15 @@ function describeCourse(rewind: Rewind | null, before: readonly RecordedStep[], 
     return [last ? `It is due now, and resumes after "${last.name}".` : "It is due now."];
   }
   const from = before.find((step) => step.name === rewind.step)?.position ?? 0;
-  const kept = after.filter((step) => isSpent(step) && step.position >= from).map((step) => step.name);
+  const kept = namesOf(after.filter((step) => isSpent(step) && step.position >= from));
   const staysDone = kept.length > 0 && `What must not run twice stays done: ${quoteNames(kept)}.`;
   return [`It is due now, and runs ${describeRewind(rewind)}.`, staysDone];
 }
 
 function* refuseMissing(id: string): Work<RestartResult> {
-  const message = `Job ${id} was requeued by someone else meanwhile. Look at it before you restart it.`;
-  const movedOn: SkippedJob = { id, reason: "wrong-state", message };
-  const [skipped] = yield* explainMissing([id], [], {
-    states: ["queued", "running", "dead"],
-    otherwise: () => movedOn,
-  });
-  return refusal(skipped ?? movedOn);
+  const movedOn = "was requeued by someone else meanwhile. Look at it before you restart it.";
+  const [skipped] = yield* explainMissing([id], [], ["queued", "running", "dead"], movedOn);
+  return refusal(skipped ?? { id, reason: "wrong-state", message: `Job ${id} ${movedOn}` });
 }
 
 function refusal({ id, reason, message }: SkippedJob): RestartResult {

@@ -46,7 +46,7 @@ export function notEmpty<T>(reader: Reader<T>): Reader<T | null> {
 }
 
 /** A selection as the audit log shows it. */
-export function describeSelection({ ids, refs, ...parts }: Partial<DeadLetterFilter & { key: string | null }>): string {
+export function describeSelection({ ids, refs, ...parts }: DeadLetterFilter): string {
   const words = [
     ...(ids ? [ids.length === 1 ? `job ${ids[0]}` : `${counted(ids.length, "job")} by id`] : []),
     ...Object.entries(parts).flatMap(([name, value]) => (value === null ? [] : [`${name} ${value}`])),

@@ -1,30 +1,54 @@
 import { UsageError } from "../../base/errors.js";
-import { duration, orNull, type Readers, readAll } from "../../base/options.js";
-import { isoTime, moment } from "../../base/phrases.js";
+import {
+  didYouMean,
+  duration,
+  orNull,
+  type Readers,
+  readAll,
+  readFlag,
+  readName,
+  readOptions,
+} from "../../base/options.js";
+import { counted, isoTime, listSome, moment } from "../../base/phrases.js";
+import { scrubAndCut } from "../../base/secrets/scrub.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import { lastsAsLong } from "../../engine/claim/limits/holds.js";
-import { configuredCap, type Limit, type LimitRules, type Scope, scopeKey } from "../../engine/claim/limits/limits.js";
+import {
+  capOn,
+  configuredCap,
+  EVERYTHING,
+  type Limit,
+  type Scope,
+  scopeKey,
+  scopesOf,
+} from "../../engine/claim/limits/limits.js";
 import { beginHold, clearLimit, endHold, lockLimits, setLimit } from "../../engine/claim/limits/queries.js";
 import { readCap } from "../../engine/job/queue-policy.js";
 import type { Settings } from "../../engine/settings.js";
 import type { PauseOptions, SwitchResult } from "../api.js";
-import type { AdminHooks, LiftedHold } from "../hooks.js";
-import { scopeLabel, scopeSubject } from "../inspect/explain-holds.js";
+import type { AdminHooks, LiftedHold, WordedRules } from "../hooks.js";
+import { explainCap, explainHolds, scopeLabel, scopeSubject, switchCommand } from "../inspect/explain-holds.js";
 import { readLoad, readRules, unfinishedTypes } from "../inspect/job-counts.js";
-import { limitFrom } from "../inspect/limit-holds.js";
+import { holdsOn, type JobType, type Load, lasts, limitFrom, plannedHolds, runningIn } from "../inspect/limit-holds.js";
 import { jobTypesOf, knownScopes, limitStatus } from "../inspect/limit-status.js";
 import type { LimitDetails } from "../inspect/status-view.js";
 import { type Author, attributionReaders, authorOf, readAuthor } from "./attribution.js";
 import { auditDetail, insertAuditEntry } from "./audit.js";
 import type { Context } from "./change.js";
-import { explainSwitch, readSwitchTarget, resolveTarget, type SwitchAction } from "./switch-target.js";
 
 const pauseReaders = { for: orNull(duration(1000)), ...attributionReaders } satisfies Readers<PauseOptions>;
 
-/** How things stand once the limits are locked. */
-interface Before {
+/** A scope as it was asked for. A bare name has no kind yet. */
+type AskedScope = Scope | { kind: null; name: string };
+
+const nouns = { queue: "queue", job: "job type", either: "queue or job type" };
+
+type SwitchAction = "pause" | "resume" | "limit" | "limit-reset";
+
+/** How things stand before or after a switch, with the limits locked. */
+interface Situation {
   scope: Scope;
-  rules: LimitRules;
+  rules: WordedRules;
   now: number;
 }
 
@@ -61,7 +85,12 @@ export async function resume(context: Context, target: unknown, options: unknown
   const author = readAuthor(options, "resume");
   return await applySwitch(context, "resume", target, author, function* (scope) {
     // A feature's rows are locked before the limits everywhere, so its hook comes first.
-    const lifted = yield* liftHolds(scope, context.settings.hooks);
+    const hooks: readonly AdminHooks[] = context.settings.hooks;
+    const lifted: LiftedHold[] = [];
+    for (const { onResume } of hooks) {
+      const hold = onResume && (yield* onResume(scope));
+      if (hold) lifted.push(hold);
+    }
     const { rules, now } = yield* lock(scope, context);
     const paused = limitFrom(rules, scope, "pause", now);
     if (!paused && lifted.length === 0) {
@@ -82,12 +111,6 @@ export async function resume(context: Context, target: unknown, options: unknown
       ),
     };
   });
-}
-
-function* liftHolds(scope: Scope, hooks: readonly AdminHooks[]): Work<LiftedHold[]> {
-  const lifted: (LiftedHold | null)[] = [];
-  for (const { onResume } of hooks) if (onResume) lifted.push(yield* onResume(scope));
-  return lifted.filter((hold) => hold !== null);
 }
 
 export async function limit(context: Context, target: unknown, value: unknown, options: unknown) {
@@ -151,13 +174,12 @@ async function applySwitch(
     const { told, detail } = yield* change(scope);
     if (detail !== null) yield* insertAuditEntry({ action, ...author, subject: scopeKey(scope), detail });
     const [now, rules, load] = [yield* databaseTime(), yield* readRules(settings), yield* readLoad()];
-    const jobTypes = jobTypesOf(rules, known.unfinished);
-    const { facts, next } = explainSwitch(action, scope, { rules, load, jobTypes, now });
+    const { facts, next } = explainSwitch(action, { scope, rules, now }, load, jobTypesOf(rules, known.unfinished));
     return { changed: detail !== null, facts: [told, ...facts], next, limits: limitStatus(rules, scope, load, now) };
   });
 }
 
-function* lock(scope: Scope, { settings }: Context): Work<Before> {
+function* lock(scope: Scope, { settings }: Context): Work<Situation> {
   yield* lockLimits();
   return { scope, rules: yield* readRules(settings), now: yield* databaseTime() };
 }
@@ -167,12 +189,94 @@ function pauseState(pause: Pick<Limit, "until"> | null): string {
   return pause.until === null ? "paused" : `paused until ${isoTime(pause.until).replace(/\.\d+Z$/, "Z")}`;
 }
 
-function capState(before: Before): string {
+function capState(before: Situation): string {
   const override = limitFrom(before.rules, before.scope, "override", before.now);
   return override ? `cap ${override.cap}` : configuredState(before);
 }
 
-function configuredState({ rules, scope }: Before): string {
+function configuredState({ rules, scope }: Situation): string {
   const cap = configuredCap(rules, scope);
   return `${cap === null ? "no cap" : `cap ${cap}`} (configured)`;
+}
+
+function readSwitchTarget(target: unknown, call: string): AskedScope {
+  if (typeof target === "string") return { kind: null, name: readName(target, `${call}: the name`) };
+  const { queue, job, all } = readOptions(target, `${call}: the target`, ["queue", "job", "all"]);
+  const [scope, another]: Scope[] = [
+    ...(queue === undefined ? [] : [{ kind: "queue", name: readName(queue, `${call}: queue`) } as const]),
+    ...(job === undefined ? [] : [{ kind: "job", name: readName(job, `${call}: job`) } as const]),
+    ...(readFlag(all, `${call}: all`) ? [EVERYTHING] : []),
+  ];
+  if (scope && !another) return scope;
+  throw new UsageError(`${call} takes one target. Give a name, { queue }, { job } or { all: true }.`);
+}
+
+/** A switch on a misspelt name would hold nothing while it seems to, so the name must be known. */
+function resolveTarget({ kind, name }: AskedScope, known: readonly Scope[]): Scope {
+  const candidates = known.filter((scope) => (kind === null ? scope.kind !== "all" : scope.kind === kind));
+  const [scope, another] = candidates.filter((candidate) => candidate.name === name);
+  if (scope && !another) return scope;
+  const shown = scrubAndCut(name, 200);
+  if (scope) {
+    throw new UsageError(
+      `"${shown}" is both a queue and a job type. Say which with --queue or --job, or in code { queue } or { job }.`,
+    );
+  }
+  const names = [...new Set(candidates.map((candidate) => candidate.name))];
+  const otherKind = known.find((each) => each.name === name)?.kind;
+  const hint =
+    otherKind === "queue" || otherKind === "job"
+      ? ` That is the name of a ${nouns[otherKind]}.`
+      : didYouMean(name, names) || listKnown(names);
+  throw new UsageError(`There is no ${nouns[kind === null || kind === "all" ? "either" : kind]} "${shown}".${hint}`);
+}
+
+function listKnown(names: readonly string[]): string {
+  if (names.length > 0) return ` The known ones are: ${listSome(names, 20)}.`;
+  return " No worker has published any, and no job waits. Check that this is the right database.";
+}
+
+/** What follows from a switch: what becomes of running jobs, and what else holds the waiting ones. */
+function explainSwitch(action: SwitchAction, after: Situation, load: Load, jobTypes: readonly JobType[]) {
+  const { scope, rules, now } = after;
+  const key = scopeKey(scope);
+  const covered = jobTypes.filter((type) => scopesOf(type).some((each) => scopeKey(each) === key));
+  const empty = scope.kind === "queue" && covered.length === 0 ? [`No job type is in ${scopeLabel(scope)} now.`] : [];
+  const running = runningIn(scope, load);
+  if (action === "pause") {
+    const goOn = running === 0 ? "None is running." : `${goingOn(running)} to the end.`;
+    return {
+      facts: [`Its jobs are still accepted, and wait. ${goOn}`, ...empty],
+      next: [`To lift the pause: ${switchCommand("resume", scope)}.`],
+    };
+  }
+
+  const holds = [...plannedHolds(rules, [scope], now), ...covered.flatMap((type) => holdsOn(rules, type, load, now))];
+  const lasting = new Map(holds.filter(lasts).map((hold) => [`${hold.kind} ${scopeKey(hold.scope)}`, hold]));
+  const told = explainHolds([...lasting.values()], rules, now);
+  const narrower = scope.kind === "all" && [...lasting.values()].some((hold) => hold.kind === "pause");
+  const facts = [
+    ...(action === "resume" && narrower ? ["Pauses of single queues and job types stay until each is resumed."] : []),
+    ...capFacts(action, running, after),
+    ...empty,
+    ...told.map(({ fact }) => `Still in force: ${fact}`),
+  ];
+  const reset = action === "limit" ? [`To go back to the config: ${switchCommand("limit", scope, "--reset")}.`] : [];
+  return { facts, next: [...told.map(({ next }) => next), ...reset] };
+}
+
+function goingOn(running: number): string {
+  return `${counted(running, "running job")} ${running === 1 ? "goes" : "go"} on`;
+}
+
+function capFacts(action: SwitchAction, running: number, { scope, rules, now }: Situation): string[] {
+  const cap = capOn(rules, scope, now);
+  // A cap from any other source is a hold, which is explained with the other holds.
+  if (!cap || !["config", "override", "adaptive"].includes(cap.source)) return [];
+  const unexpected = cap.source === "adaptive" || (cap.source === "override" && action === "resume");
+  const inForce = `${scopeSubject(scope)} has a cap of ${cap.cap}. ${explainCap(scope, cap, rules, now).fact}`;
+  return [
+    ...(unexpected ? [`Still in force: ${inForce}`] : []),
+    ...(running > cap.cap ? [`${goingOn(running)}, and no other starts until there is room under the cap.`] : []),
+  ];
 }

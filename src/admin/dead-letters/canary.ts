@@ -1,18 +1,18 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { formatDuration } from "../../base/duration.js";
 import { command, counted } from "../../base/phrases.js";
+import { inIds, sql } from "../../db/sql.js";
 import type { Database } from "../../db/store.js";
-import type { Work } from "../../db/work.js";
+import { first, only, type Work } from "../../db/work.js";
 import type { JobError } from "../../engine/job/job-error.js";
 import type { CanaryResult, JobChangeProgress } from "../api.js";
 import { describeError } from "../inspect/explain-job.js";
 import { readJobStates } from "../inspect/job-views.js";
-import { firstFailureAfter } from "./queries.js";
 
 const FIRST_POLL_MS = 20;
 const LONGEST_POLL_MS = 500;
 
-export interface CanaryWatch {
+interface CanaryWatch {
   ids: readonly string[];
   /** The last attempt on record before the canaries were requeued. */
   sinceAttempt: string;
@@ -70,7 +70,10 @@ export async function awaitCanaries(
 }
 
 function* lookAt({ ids, sinceAttempt }: CanaryWatch): Work<{ pending: string[]; failure?: CanaryEnding }> {
-  const attempt = yield* firstFailureAfter(sinceAttempt, ids);
+  const attempt = yield* first<{ id: string; error: string | null }>(sql`
+    select cast(job_id as text) as id, error from jobwarden.attempts a
+    where job_id ${inIds(ids)} and a.id > cast(${sinceAttempt} as bigint) and outcome in ('failed', 'timed-out', 'lost')
+    order by a.ended_at limit 1`);
   if (attempt) {
     const cause = attempt.error === null ? "." : ` with ${describeError(JSON.parse(attempt.error) as JobError)}`;
     const next = `See ${command("why", attempt.id)}, mend the cause and try again.`;
@@ -99,4 +102,19 @@ export function noWorkerFor(names: readonly string[]): CanaryEnding {
 export function canaryResult({ outcome, finding, next }: CanaryEnding, ids: string[], heldBack: number): CanaryResult {
   const held = heldBack > 0 && `${counted(heldBack, "dead letter")} ${heldBack === 1 ? "was" : "were"} held back.`;
   return { outcome, ids, heldBack, message: [finding, held, next].filter(Boolean).join(" ") };
+}
+
+/** Every attempt that is recorded from now on has a higher id than this. */
+export function* lastAttemptId(): Work<string> {
+  return (yield* only<{ id: string }>(sql`select cast(coalesce(max(id), 0) as text) as id from jobwarden.attempts`)).id;
+}
+
+/** Of these jobs' attempts, the last to start before its job's latest requeue. "0" if there is none. */
+export function* lastAttemptBeforeRequeue(jobIds: readonly string[]): Work<string> {
+  const last = yield* only<{ id: string }>(sql`
+    select cast(coalesce(max(t.id + 0), 0) as text) as id from jobwarden.attempts t
+    where t.job_id ${inIds(jobIds)} and t.started_at < (
+      select max(a.at) from jobwarden.audit_jobs l join jobwarden.audit a on a.id = l.audit_id
+      where l.job_id = t.job_id and a.action = 'requeue')`);
+  return last.id;
 }

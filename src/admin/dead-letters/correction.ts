@@ -7,32 +7,36 @@ import { isSealed } from "../../base/secrets/seal.js";
 import { REDACTED } from "../../base/secrets/spans.js";
 import { decode, encode, type JsonValue, toDisplay } from "../../base/values/codec.js";
 import { loadValue, type StoredValue } from "../../base/values/stored-value.js";
+import { sql } from "../../db/sql.js";
 import type { Database } from "../../db/store.js";
+import { first, holds, rows, run, type Work } from "../../db/work.js";
 import { checkInput } from "../../engine/enqueue/prepare-job.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
 import { publishedPolicy, withPublished } from "../../engine/job/find-job.js";
 import type { JobDefinition } from "../../engine/job/job-definition.js";
+import type { Refs } from "../../engine/job/new-job.js";
+import { parseRefs, reindexRefs } from "../../engine/job/refs.js";
 import { requireKeyForSecrets, type Settings } from "../../engine/settings.js";
 import { definitionNamed } from "../../engine/settle/on-dead-jobs.js";
-import { isSpent, quoteNames, type RecordedStep, type Rewind } from "../actions/rewind.js";
-import { readSteps } from "../actions/rewind-queries.js";
+import { isSpent, namesOf, quoteNames, type RecordedStep, type Rewind, readSteps } from "../actions/rewind.js";
 import type { SelectedDeaths } from "./dead-letters.js";
-import {
-  type Death,
-  hasCheckpoint,
-  type InputAndRefs,
-  readDeadInput,
-  readOnceSteps,
-  readReplayedFailures,
-} from "./queries.js";
+import type { Death } from "./queries.js";
 
 /** A dead letter's new input, checked and ready to store. */
-export interface Correction extends InputAndRefs {
+export interface Correction {
+  input: StoredValue;
+  refs: Refs;
   groupKey: string | null;
   /** For the audit log. */
   description: string;
   secretValues: string[];
   warnings: string[];
+}
+
+/** What a person has said about the work that was done with the old input. */
+interface StepsChoice {
+  rewind: Rewind | null;
+  keepSteps: boolean;
 }
 
 export async function prepareCorrection(
@@ -43,38 +47,31 @@ export async function prepareCorrection(
 ): Promise<Correction> {
   const { id, name } = theOnlyDeath(selected);
   const job = await definitionFor(db, settings, name);
-  const stored = await db.read(() => readDeadInput(id));
+  const stored = await db.read(() =>
+    first<StoredValue & { refs: string | null }>(sql`
+      select input as text, secrets, refs from jobwarden.finished where id = cast(${id} as bigint) and state = 'dead'`),
+  );
   if (!stored) throw new UsageError(`Job ${id} is no longer a dead letter: someone else has just dealt with it.`);
 
   const { keyring } = settings;
   // Encoding first refuses cycles and the like, which the comparisons below could not walk.
   const text = encode(given, `The input of "${name}"`);
   const copy = decode(text);
-  const shown = toDisplay(stored.input.text);
+  const shown = toDisplay(stored.text);
   // The old secrets are opened only when needed, so a job whose key is lost can still be given a whole new input.
-  const value = holdsMask(copy)
-    ? restoreMasked({ given: copy, shown, original: loadValue(stored.input, keyring).value })
-    : given;
+  const value = holdsMask(copy) ? restoreMasked(copy, shown, loadValue(stored, keyring).value) : given;
   const { input, refs, groupKey } = await checkInput(job, value, keyring);
-  refuseUnsealing(id, stored.input, input);
+  refuseUnsealing(id, stored, input);
   const { secretValues } = loadValue(input, keyring);
-  const earlier = await db.read(function* () {
-    return {
-      steps: yield* readSteps([id]),
-      failedSteps: yield* readReplayedFailures(id),
-      onceSteps: yield* readOnceSteps(id),
-      checkpoint: yield* hasCheckpoint(id),
-    };
-  });
-  refuseStaleWork(id, earlier, choice);
+  const warnings = await db.read(() => checkEarlierWork(id, choice));
   return {
     input,
     groupKey,
     // Refs that were given at enqueue or inherited cannot be worked out again, so the stored ones stay underneath.
-    refs: { ...stored.refs, ...refs },
+    refs: { ...parseRefs(stored.refs), ...refs },
     description: scrubAndCut(describeCorrection(toDisplay(text), shown), 1000, secretValues),
     secretValues,
-    warnings: warnOfSpentSteps(earlier, choice),
+    warnings,
   };
 }
 
@@ -107,28 +104,22 @@ function refuseUnsealing(id: string, before: StoredValue, after: StoredValue): v
   );
 }
 
-/** One place in a corrected input, and the same place in the stored one as people see it and as it really is. */
-interface Versions {
-  given: unknown;
-  shown: unknown;
-  original: unknown;
-}
-
 /**
  * People correct an input by editing what they were shown, masks and all. A masked value that is left as it was gets
  * its secret back. Any other mask is refused, because it would be stored in place of a secret.
+ * `given` is one place in the corrected input; `shown` and `original` are that place in the stored one, masked and not.
  */
-function restoreMasked({ given, shown, original }: Versions, path: readonly string[] = []): unknown {
+function restoreMasked(given: unknown, shown: unknown, original: unknown, path: readonly string[] = []): unknown {
   if (!holdsMask(given)) return given;
   if (isDeepStrictEqual(given, shown)) return original;
   if (!isContainer(given)) throw strayMask(path);
   const restored = (Array.isArray(given) ? [] : {}) as Fields;
   for (const [key, value] of Object.entries(given)) {
     if (key.includes(REDACTED)) throw strayMask(path);
-    const below = { given: value, shown: fieldOf(shown, key), original: fieldOf(original, key) };
     // An edited item of a list may be another one that has moved up, and must not get its neighbour's secret.
-    if (Array.isArray(given) && !isDeepStrictEqual(value, below.shown)) below.shown = undefined;
-    setField(restored, key, restoreMasked(below, [...path, key]));
+    const edited = Array.isArray(given) && !isDeepStrictEqual(value, fieldOf(shown, key));
+    const shownHere = edited ? undefined : fieldOf(shown, key);
+    setField(restored, key, restoreMasked(value, shownHere, fieldOf(original, key), [...path, key]));
   }
   return restored;
 }
@@ -146,31 +137,24 @@ function describeCorrection(given: JsonValue, shown: JsonValue): string {
   return changed.length === 0 ? "Gave the same input again." : `Corrected the input fields ${changed.join(", ")}.`;
 }
 
-/** What a job has stored while it ran with its old input. */
-interface EarlierWork {
-  steps: readonly RecordedStep[];
-  /** The names of those whose caught failure would be replayed. */
-  failedSteps: readonly string[];
-  /** The names of those that have used a once key. */
-  onceSteps: readonly string[];
-  checkpoint: boolean;
-}
-
-/** What a person has said about the work that was done with the old input. */
-interface StepsChoice {
-  rewind: Rewind | null;
-  keepSteps: boolean;
-}
-
-/** Stored results come from the old input, and only a person knows whether they still hold. */
-function refuseStaleWork(id: string, earlier: EarlierWork, { rewind, keepSteps }: StepsChoice): void {
-  const finished = earlier.steps.filter((step) => step.finished).map((step) => step.name);
+/** Stored results come from the old input, and only a person knows whether they still hold. Returns warnings. */
+function* checkEarlierWork(id: string, { rewind, keepSteps }: StepsChoice): Work<string[]> {
+  const steps = yield* readSteps([id]);
+  if (rewind) return yield* warnOfSpentSteps(id, steps, rewind);
+  if (keepSteps) return [];
+  const finished = steps.filter((step) => step.finished);
+  // A later attempt gets the error of a caught failure again, and does not run the step.
+  const failed = yield* rows<{ name: string }>(sql`
+    select name from jobwarden.journal where job_id = ${id} and kind = 'failure' and value is not null order by position`);
+  const saved = yield* holds(
+    sql`exists (select 1 from jobwarden.journal where job_id = ${id} and kind = 'checkpoint')`,
+  );
   const work = [
-    finished.length > 0 && `finished ${quoteNames(finished)}`,
-    earlier.failedSteps.length > 0 && `caught the failure of ${quoteNames(earlier.failedSteps)}`,
-    earlier.checkpoint && "saved a checkpoint",
+    finished.length > 0 && `finished ${quoteNames(namesOf(finished))}`,
+    failed.length > 0 && `caught the failure of ${quoteNames(namesOf(failed))}`,
+    saved && "saved a checkpoint",
   ].filter(Boolean);
-  if (rewind || keepSteps || work.length === 0) return;
+  if (work.length === 0) return [];
   throw new UsageError(
     `Job ${id} has ${work.join(" and ")} with its old input. Say what runs again with the new one: ` +
       "--from-start, --from-step NAME, or --keep-steps to go on where it stopped (fromStart, fromStep or keepSteps).",
@@ -178,17 +162,30 @@ function refuseStaleWork(id: string, earlier: EarlierWork, { rewind, keepSteps }
 }
 
 /** A rewind passes over a finished step that must not run twice, which a person who corrects the input may not expect. */
-function warnOfSpentSteps({ steps, onceSteps }: EarlierWork, { rewind }: StepsChoice): string[] {
-  if (!rewind) return [];
+function* warnOfSpentSteps(id: string, steps: readonly RecordedStep[], rewind: Rewind): Work<string[]> {
+  // The time keeps the search away from all earlier jobs' keys.
+  const used = yield* rows<{ step: string }>(sql`
+    select step from jobwarden.once_keys
+    where job_id = ${id} and done_at >= (select created_at from jobwarden.finished where id = ${id})`);
   const from = steps.find((step) => step.name === rewind.step)?.position ?? 0;
   const rewound = steps.filter((step) => step.position >= from);
-  const spent = rewound.filter(isSpent).map((step) => step.name);
-  const keyed = rewound.filter((step) => !isSpent(step) && onceSteps.includes(step.name)).map((step) => step.name);
+  const spent = namesOf(rewound.filter(isSpent));
+  const keyed = namesOf(rewound.filter((step) => !isSpent(step) && used.some((key) => key.step === step.name)));
   const stays = "stays as it was done with the old input";
   return [
     ...(spent.length > 0 ? [`What must not run twice ${stays}: ${quoteNames(spent)}.`] : []),
     ...(keyed.length > 0 ? [`Unless its onceKey changes, a step ${stays}: ${quoteNames(keyed)}.`] : []),
   ];
+}
+
+/** The dead letter must be locked. */
+export function* replaceDeadInput(id: string, { input, refs, groupKey }: Correction): Work<void> {
+  const refsText = Object.keys(refs).length > 0 ? JSON.stringify(refs) : null;
+  yield* run(sql`
+    update jobwarden.finished set input = ${input.text}, secrets = ${input.secrets}, refs = ${refsText},
+      group_key = ${groupKey}
+    where id = cast(${id} as bigint)`);
+  yield* reindexRefs([{ id, refs }]);
 }
 
 function fieldOf(container: unknown, key: string): unknown {

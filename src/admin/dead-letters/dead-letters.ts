@@ -12,7 +12,7 @@ import {
   readRecord,
   text,
 } from "../../base/options.js";
-import { counted, isoTime } from "../../base/phrases.js";
+import { counted } from "../../base/phrases.js";
 import { parseTime } from "../../base/time.js";
 import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
@@ -20,7 +20,7 @@ import { errorClasses } from "../../engine/job/job-error.js";
 import type { JobView } from "../../engine/job/job-view.js";
 import { enqueueOnDead, readHeldOnDead } from "../../engine/settle/on-dead-queries.js";
 import { attributionReaders, authorOf } from "../actions/attribution.js";
-import { Change, type Context, explainMissing, idsOf, notSelected } from "../actions/change.js";
+import { Change, type Context, explainMissing, idsOf } from "../actions/change.js";
 import {
   describeSelection,
   listLimit,
@@ -34,14 +34,12 @@ import type {
   DeadLetterGroup,
   DeadLetterSelection,
   DismissOptions,
-  JobChangeProgress,
   JobChangeResult,
   ListDeadOptions,
   SkippedJob,
 } from "../api.js";
 import { readJobViews } from "../inspect/job-views.js";
 import {
-  type CauseGroup,
   type DeadLetterFilter,
   type Death,
   dismissDeadLetters,
@@ -85,7 +83,7 @@ export const dismissReaders = {
   refs: notEmpty(refsFilter),
   ...attributionReaders,
   dryRun: readFlag,
-  onProgress: callback<(progress: JobChangeProgress) => void>(),
+  onProgress: callback<NonNullable<DismissOptions["onProgress"]>>(),
 } satisfies Readers<DismissOptions>;
 
 function filterOf({ ids, name, class: errorClass, cause, incident, refs }: Selection): DeadLetterFilter {
@@ -110,42 +108,20 @@ export async function listDeadLetters(db: Database, options: unknown): Promise<J
 
 export async function listDeadGroups(db: Database, selection: unknown): Promise<DeadLetterGroup[]> {
   const filter = filterOf(readAll(selection, "dead.groups", selectionReaders));
-  return (await db.read(() => groupDeadLetters(filter))).map(groupView);
-}
-
-function groupView(group: CauseGroup): DeadLetterGroup {
-  const refs = group.samples.map((job) => job.refs).filter((each) => Object.keys(each).length > 0);
-  return {
-    name: group.name,
-    cause: group.cause,
-    class: group.errorClass,
-    count: group.size,
-    inDoubt: group.inDoubt,
-    firstAt: isoTime(group.firstAt),
-    lastAt: isoTime(group.lastAt),
-    sampleMessage: group.message,
-    sampleIds: idsOf(group.samples),
-    sampleRefs: [...new Map(refs.map((each) => [JSON.stringify(each), each])).values()],
-  };
+  return await db.read(() => groupDeadLetters(filter));
 }
 
 /** A change works through the dead letters found at its start, so it never chases jobs that die while it runs. */
 export function* selectDeaths(filter: DeadLetterFilter, askedIds: readonly string[] | null): Work<SelectedDeaths> {
   const deaths = yield* findDeaths(filter);
-  const skipped = yield* explainMissing(askedIds ?? [], idsOf(deaths), { states: ["dead"], otherwise: notSelected });
-  return { deaths, skipped };
+  return { deaths, skipped: yield* explainMissing(askedIds ?? [], idsOf(deaths), ["dead"]) };
 }
 
 /** The dead letters of a slice that nobody has dealt with since they were selected, and why the others are left out. */
 export function* takeDeadLetters(slice: readonly Death[], dryRun: boolean) {
   const letters = yield* stillDead(slice, { lock: !dryRun });
-  const skipped = yield* explainMissing(idsOf(slice), idsOf(letters), { states: ["dead"], otherwise: diedAgain });
-  return { letters, skipped };
-}
-
-function diedAgain(id: string): SkippedJob {
-  const message = `Job ${id} was requeued by someone else meanwhile and has died again. Look at its new error first.`;
-  return { id, reason: "wrong-state", message };
+  const diedAgain = "was requeued by someone else meanwhile and has died again. Look at its new error first.";
+  return { letters, skipped: yield* explainMissing(idsOf(slice), idsOf(letters), ["dead"], diedAgain) };
 }
 
 export async function dismiss({ db, settings }: Context, options: unknown): Promise<JobChangeResult> {
@@ -172,9 +148,6 @@ export async function dismiss({ db, settings }: Context, options: unknown): Prom
       started += done.held.length;
     },
   );
-  if (started === 0) return change.result;
-  return {
-    ...change.result,
-    warnings: [`The dismissal starts the onDead of ${counted(started, "job")} held for review.`],
-  };
+  const warning = `The dismissal starts the onDead of ${counted(started, "job")} held for review.`;
+  return { ...change.result, ...(started > 0 && { warnings: [warning] }) };
 }

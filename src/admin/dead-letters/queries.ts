@@ -1,15 +1,15 @@
-import type { StoredValue } from "../../base/values/stored-value.js";
+import { isoTime } from "../../base/phrases.js";
 import { notifyDue } from "../../db/notifications.js";
 import { allOf, byDialect, forUpdate, inIds, nothing, type Sql, sql } from "../../db/sql.js";
-import { first, holds, only, rows, run, type Work } from "../../db/work.js";
+import { rows, run, type Work } from "../../db/work.js";
 import type { Hooks } from "../../engine/hooks.js";
 import type { ErrorClass, JobError } from "../../engine/job/job-error.js";
-import type { Refs } from "../../engine/job/new-job.js";
-import { parseRefs, reindexRefs, shownRefs } from "../../engine/job/refs.js";
+import { shownRefs } from "../../engine/job/refs.js";
 import { lastingColumnNames } from "../../engine/schema/job-tables.js";
 import { eraseJournalSecrets } from "../../engine/settle/queries.js";
+import type { DeadLetterGroup } from "../api.js";
 import { inDoubt } from "../inspect/job-counts.js";
-import { idsWithRefs } from "../inspect/job-search.js";
+import { idsWithRefs, type UnfinishedFilter } from "../inspect/job-search.js";
 
 const SAMPLE_SIZE = 5;
 
@@ -24,15 +24,10 @@ export interface DeadLetter extends Death {
   key: string | null;
 }
 
-/** A dead letter must match every part that is not null. */
-export interface DeadLetterFilter {
-  ids: readonly string[] | null;
-  name: string | null;
-  class: ErrorClass | null;
-  cause: string | null;
-  incident: string | null;
-  refs: Refs | null;
-  key?: string | null;
+export interface DeadLetterFilter extends UnfinishedFilter {
+  class?: ErrorClass | null;
+  cause?: string | null;
+  incident?: string | null;
 }
 
 /** Those of the jobs that are dead, oldest first. */
@@ -94,68 +89,17 @@ function* beforeLeaving(ids: readonly string[], hooks: readonly Hooks[]): Work<v
   for (const { onDeadLettersLeave } of hooks) if (onDeadLettersLeave) yield* onDeadLettersLeave(ids);
 }
 
-/** Whether the job has saved a checkpoint. */
-export function hasCheckpoint(id: string): Work<boolean> {
-  return holds(sql`exists (select 1 from jobwarden.journal where job_id = ${id} and kind = 'checkpoint')`);
-}
-
-/** The steps whose failure the handler has caught. A later attempt gets the same error, and does not run them. */
-export function* readReplayedFailures(id: string): Work<string[]> {
-  const failed = yield* rows<{ name: string }>(sql`
-    select name from jobwarden.journal where job_id = ${id} and kind = 'failure' and value is not null order by position`);
-  return failed.map(({ name }) => name);
-}
-
-/** The steps whose once keys this dead letter has used. The time keeps the search away from all earlier jobs' keys. */
-export function* readOnceSteps(id: string): Work<string[]> {
-  const used = yield* rows<{ step: string }>(sql`
-    select step from jobwarden.once_keys
-    where job_id = ${id} and done_at >= (select created_at from jobwarden.finished where id = ${id})`);
-  return used.map(({ step }) => step);
-}
-
-export interface InputAndRefs {
-  input: StoredValue;
-  refs: Refs;
-}
-
-export function* readDeadInput(id: string): Work<InputAndRefs | undefined> {
-  const row = yield* first<StoredValue & { refs: string | null }>(sql`
-    select input as text, secrets, refs from jobwarden.finished where id = cast(${id} as bigint) and state = 'dead'`);
-  return row && { input: { text: row.text, secrets: row.secrets }, refs: parseRefs(row.refs) };
-}
-
-/** The dead letter must be locked. */
-export function* replaceDeadInput(
-  id: string,
-  { input, refs, groupKey }: InputAndRefs & { groupKey: string | null },
-): Work<void> {
-  const refsText = Object.keys(refs).length > 0 ? JSON.stringify(refs) : null;
-  yield* run(sql`
-    update jobwarden.finished set input = ${input.text}, secrets = ${input.secrets}, refs = ${refsText},
-      group_key = ${groupKey}
-    where id = cast(${id} as bigint)`);
-  yield* reindexRefs([{ id, refs }]);
-}
-
-/** Every attempt that is recorded from now on has a higher id than this. */
-export function* lastAttemptId(): Work<string> {
-  return (yield* only<{ id: string }>(sql`select cast(coalesce(max(id), 0) as text) as id from jobwarden.attempts`)).id;
-}
-
-/** The first attempt of these jobs to fail since `lastAttemptId`. */
-export function* firstFailureAfter(
-  attemptId: string,
-  jobIds: readonly string[],
-): Work<{ id: string; error: string | null } | undefined> {
-  return yield* first(sql`
-    select cast(job_id as text) as id, error from jobwarden.attempts a
-    where job_id ${inIds(jobIds)} and a.id > cast(${attemptId} as bigint) and outcome in ('failed', 'timed-out', 'lost')
-    order by a.ended_at limit 1`);
-}
-
 /** The `from` and `where` of the matching rows `f`. */
-function matching({ ids, name, class: errorClass, cause, incident, refs, key = null }: DeadLetterFilter): Sql {
+function matching(filter: DeadLetterFilter): Sql {
+  const {
+    ids = null,
+    name = null,
+    key = null,
+    class: errorClass = null,
+    cause = null,
+    incident = null,
+    refs = null,
+  } = filter;
   // To save a sort, SQLite would rather walk all of history by id or by name than read only the dead letters.
   const narrowed = ids !== null || name !== null || refs !== null;
   const index = narrowed ? nothing : byDialect({ sqlite: sql`indexed by jobwarden.finished_dead` });
@@ -187,30 +131,13 @@ export function* findLatestDeadLetters(
   return found.map((job) => job.id);
 }
 
-interface GroupFigures {
-  name: string;
-  cause: string | null;
-  errorClass: ErrorClass | null;
-  size: number;
-  inDoubt: number;
-  firstAt: number;
-  lastAt: number;
-}
-
-export interface CauseGroup extends GroupFigures {
-  /** Of the latest to die. */
-  message: string | null;
-  /** The latest to die comes first. */
-  samples: { id: string; refs: Refs }[];
-}
-
 /** The largest group first. */
-export function* groupDeadLetters(filter: DeadLetterFilter): Work<CauseGroup[]> {
+export function* groupDeadLetters(filter: DeadLetterFilter): Work<DeadLetterGroup[]> {
+  type Row = Pick<DeadLetterGroup, "name" | "cause" | "class" | "count" | "inDoubt"> &
+    Record<"firstAt" | "lastAt" | "place", number> & { id: string; refs: string | null; error: string | null };
   // "+ 0" keeps PostgreSQL from looking for a job's last attempt by walking all attempts backwards.
-  const found = yield* rows<
-    GroupFigures & { id: string; place: number; refs: string | null; error: string | null }
-  >(sql`
-    select cast(d.id as text) as id, name, cause, error_class, size, in_doubt, first_at, last_at, place, refs,
+  const found = yield* rows<Row>(sql`
+    select cast(d.id as text) as id, name, cause, error_class as class, size as count, in_doubt, first_at, last_at, place, refs,
       case when place = 1 then (select error from jobwarden.attempts where id = (
         select max(a.id + 0) from jobwarden.attempts a where a.job_id = d.id)) end as error
     from (
@@ -219,11 +146,15 @@ export function* groupDeadLetters(filter: DeadLetterFilter): Work<CauseGroup[]> 
         max(ended_at) over same as last_at, row_number() over (same order by ended_at desc, f.id desc) as place
       ${matching(filter)} window same as (partition by name, cause)
     ) d where place <= ${SAMPLE_SIZE} order by size desc, name, cause, place`);
-  const groups: CauseGroup[] = [];
+  const groups: DeadLetterGroup[] = [];
   for (const { id, place, refs, error, ...figures } of found) {
-    const message = error === null ? null : (JSON.parse(error) as JobError).message;
-    if (place === 1) groups.push({ ...figures, message, samples: [] });
-    groups.at(-1)?.samples.push({ id, refs: shownRefs(refs) });
+    const times = { firstAt: isoTime(figures.firstAt), lastAt: isoTime(figures.lastAt) };
+    const sampleMessage = error === null ? null : (JSON.parse(error) as JobError).message;
+    if (place === 1) groups.push({ ...figures, ...times, sampleMessage, sampleIds: [], sampleRefs: [] });
+    const [group, shown] = [groups.at(-1), shownRefs(refs)];
+    group?.sampleIds.push(id);
+    const isNew = group?.sampleRefs.every((each) => JSON.stringify(each) !== JSON.stringify(shown));
+    if (isNew && Object.keys(shown).length > 0) group?.sampleRefs.push(shown);
   }
   return groups;
 }

@@ -3,19 +3,8 @@ import { type KeyHolder, keyOf } from "../../engine/enqueue/unique-keys.js";
 import type { DeadJob, OnDeadRun } from "../../engine/settle/on-dead.js";
 import { type Answer, describeReview, type Review } from "../../engine/settle/review.js";
 import { describeSpentStep, type RecordedStep } from "../actions/rewind.js";
-
-interface Candidate {
-  id: string;
-  name: string;
-  key: string | null;
-}
-
-/** Why a dead letter cannot be requeued now. */
-export interface Obstacle {
-  id: string;
-  reason: "key-taken" | "step-in-doubt" | "needs-review" | "step-done" | "superseded" | "on-dead-running";
-  message: string;
-}
+import type { SkippedJob } from "../api.js";
+import type { DeadLetter } from "./queries.js";
 
 /** What is true of the dead letters now. The maps are by job id. */
 export interface RequeueFacts {
@@ -49,7 +38,7 @@ export interface RequeuePlan extends RequeueSoFar {
   requeue: string[];
   /** Those that are closed as succeeded. */
   done: string[];
-  skipped: Obstacle[];
+  skipped: SkippedJob[];
 }
 
 export function nothingSoFar(): RequeueSoFar {
@@ -58,7 +47,7 @@ export function nothingSoFar(): RequeueSoFar {
 
 /** `letters` are oldest first. Of several with one key, the first that is not superseded is requeued. */
 export function planRequeue(
-  letters: readonly Candidate[],
+  letters: readonly DeadLetter[],
   facts: RequeueFacts,
   { answer, expectsRun }: RequeueWishes,
   earlier: RequeueSoFar,
@@ -67,7 +56,7 @@ export function planRequeue(
   const holders = new Map(facts.holders.map((holder) => [keyOf(holder), holder]));
   const running = new Map(facts.onDeadRuns.filter((run) => run.state === "running").map((run) => [run.deadId, run]));
 
-  function obstacleTo(letter: Candidate, closes: boolean): Obstacle | undefined {
+  function obstacleTo(letter: DeadLetter, closes: boolean): SkippedJob | undefined {
     const { id } = letter;
     const dead = facts.deadJobs.get(id);
     if (dead && (hasGoneOn(dead) || plan.released.has(dead.id) || earlier.released.has(dead.id))) {
@@ -105,45 +94,42 @@ export function planRequeue(
   return plan;
 }
 
-export function reviewObstacle(id: string, review: Review): Obstacle {
-  return {
-    id,
-    reason: review.steps.length > 0 ? "step-in-doubt" : "needs-review",
-    message: describeReview(id, review),
-  };
+export function reviewObstacle(id: string, review: Review): SkippedJob {
+  const reason = review.steps.length > 0 ? "step-in-doubt" : "needs-review";
+  return { id, reason, message: describeReview(id, review) };
 }
 
 function hasGoneOn({ state }: DeadJob): boolean {
   return state === "queued" || state === "running" || state === "succeeded";
 }
 
-function needlessOnDead(id: string, deadId: string): Obstacle {
+function needlessOnDead(id: string, deadId: string): SkippedJob {
   const message =
     `Job ${id} is the onDead of job ${deadId}, which goes on, so it must not run. ` +
     `If it is still listed afterwards: ${command("dead", "dismiss", id)}.`;
   return { id, reason: "superseded", message };
 }
 
-function onDeadRunning(id: string, runId: string): Obstacle {
+function onDeadRunning(id: string, runId: string): SkippedJob {
   const message = `The onDead of job ${id} is running now, as job ${runId}. Let it end, check what it did, and try again.`;
   return { id, reason: "on-dead-running", message };
 }
 
-function nothingToRun(id: string): Obstacle {
+function nothingToRun(id: string): SkippedJob {
   const message =
     `Job ${id} has no step in doubt, so marking it done closes it and nothing runs. ` +
     "Leave out the input and the place to start from, or answer with --run-again.";
   return { id, reason: "needs-review", message };
 }
 
-function superseded(id: string, newer: string): Obstacle {
+function superseded(id: string, newer: string): SkippedJob {
   const message =
     `Job ${id} is superseded: job ${newer} was given a newer input for its key. Close it with ` +
     `${command("dead", "dismiss", id)}. To run the old input all the same: ${command("jobs", "restart", id, "--run-again")}.`;
   return { id, reason: "superseded", message };
 }
 
-function keyTaken(id: string, holder: string, state: string): Obstacle {
+function keyTaken(id: string, holder: string, state: string): SkippedJob {
   const message =
     `Job ${id} has the same key as job ${holder}, ${state}. If that job does its work, dismiss it with ` +
     `${command("dead", "dismiss", id)}; otherwise requeue it once the key is free.`;

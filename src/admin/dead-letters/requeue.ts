@@ -7,17 +7,30 @@ import { countLiveRunners } from "../../engine/job/definitions.js";
 import { type OnDeadRun, warnOfOnDead } from "../../engine/settle/on-dead.js";
 import { type Answer, readAnswer } from "../../engine/settle/review.js";
 import { authorOf } from "../actions/attribution.js";
-import { auditDetail, lastAttemptBeforeRequeue, type NewAuditEntry } from "../actions/audit.js";
+import { auditDetail, type NewAuditEntry } from "../actions/audit.js";
 import { Change, type ChangeMode, type Context, idsOf } from "../actions/change.js";
-import { describeRewind, type Rewind, refuseUnknownStep, rewindOf, rewindReaders } from "../actions/rewind.js";
-import { readStepNames, rewindJobs } from "../actions/rewind-queries.js";
+import {
+  describeRewind,
+  type Rewind,
+  readStepNames,
+  refuseUnknownStep,
+  rewindJobs,
+  rewindOf,
+  rewindReaders,
+} from "../actions/rewind.js";
 import { describeSelection, possibleIds, readIds } from "../actions/selection.js";
 import type { CanaryResult, RequeueOptions, RequeueResult } from "../api.js";
-import { awaitCanaries, type CanaryWatch, canaryResult, noWorkerFor, pickCanaries } from "./canary.js";
-import { type Correction, prepareCorrection } from "./correction.js";
+import {
+  awaitCanaries,
+  canaryResult,
+  lastAttemptBeforeRequeue,
+  lastAttemptId,
+  noWorkerFor,
+  pickCanaries,
+} from "./canary.js";
+import { type Correction, prepareCorrection, replaceDeadInput } from "./correction.js";
 import { dismissReaders, requireFilter, selectDeaths, takeDeadLetters } from "./dead-letters.js";
 import type { Death } from "./queries.js";
-import { lastAttemptId, replaceDeadInput } from "./queries.js";
 import { nothingSoFar } from "./requeue-plan.js";
 import { answerSteps, planRevival, revive } from "./revive.js";
 
@@ -141,13 +154,24 @@ class Requeue {
     wanted: number | string[],
     timeoutMs: number,
   ): Promise<CanaryResult | null> {
-    const { db } = this.request;
-    const { ready, runnable } = await this.withoutObstacles(deaths);
-    if (typeof wanted !== "number") {
-      const tried = new Set(wanted);
+    const { db, mode } = this.request;
+    // A dry run, so that no canary's place goes to a dead letter that would be skipped, or closed without running.
+    const dryRun = new Requeue({ ...this.request, mode: { dryRun: true } });
+    await dryRun.release(deaths);
+    this.change.skip(dryRun.change.result.skipped);
+    const closed = new Set(dryRun.markedDone);
+    const ready = deaths.filter((death) => dryRun.soFar.released.has(death.id));
+    const runnable = ready.filter((death) => !closed.has(death.id));
+
+    const releaseRestAfter = async (ids: string[], sinceAttempt: string, tried: ReadonlySet<string>) => {
       const rest = ready.filter((death) => !tried.has(death.id));
-      const sinceAttempt = await db.read(() => lastAttemptBeforeRequeue(wanted));
-      return await this.releaseAfter({ ids: wanted, sinceAttempt, timeoutMs }, rest);
+      const ending = await awaitCanaries(db, { ids, sinceAttempt, timeoutMs }, mode.onProgress);
+      if (ending.outcome !== "passed") return canaryResult(ending, ids, rest.length);
+      await this.release(rest);
+      return canaryResult(ending, ids, 0);
+    };
+    if (typeof wanted !== "number") {
+      return await releaseRestAfter(wanted, await db.read(() => lastAttemptBeforeRequeue(wanted)), new Set(wanted));
     }
     if (runnable.length === 0) {
       await this.release(ready);
@@ -157,30 +181,10 @@ class Requeue {
     const unserved = [...new Set(runnable.map((death) => death.name))].filter((name) => !runners.has(name));
     if (unserved.length > 0) return canaryResult(noWorkerFor(unserved), [], ready.length);
 
-    const canaries = new Set(pickCanaries(runnable, wanted));
-    const rest = ready.filter((death) => !canaries.has(death));
+    const canaries = pickCanaries(runnable, wanted);
     const sinceAttempt = await db.read(lastAttemptId);
-    await this.release([...canaries]);
-    const ids = [...this.change.result.ids];
-    return await this.releaseAfter({ ids, sinceAttempt, timeoutMs }, rest);
-  }
-
-  private async releaseAfter(watch: CanaryWatch, rest: readonly Death[]): Promise<CanaryResult> {
-    const ids = [...watch.ids];
-    const ending = await awaitCanaries(this.request.db, watch, this.request.mode.onProgress);
-    if (ending.outcome !== "passed") return canaryResult(ending, ids, rest.length);
-    await this.release(rest);
-    return canaryResult(ending, ids, 0);
-  }
-
-  /** A dry run, so that no canary's place goes to a dead letter that would be skipped, or closed without running. */
-  private async withoutObstacles(deaths: readonly Death[]): Promise<{ ready: Death[]; runnable: Death[] }> {
-    const dryRun = new Requeue({ ...this.request, mode: { dryRun: true } });
-    await dryRun.release(deaths);
-    this.change.skip(dryRun.change.result.skipped);
-    const ready = deaths.filter((death) => dryRun.soFar.released.has(death.id));
-    const closed = new Set(dryRun.markedDone);
-    return { ready, runnable: ready.filter((death) => !closed.has(death.id)) };
+    await this.release(canaries);
+    return await releaseRestAfter([...this.change.result.ids], sinceAttempt, new Set(idsOf(canaries)));
   }
 
   private *requeueSlice(slice: readonly Death[]) {

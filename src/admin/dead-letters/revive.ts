@@ -10,8 +10,14 @@ import { applyEndings } from "../../engine/settle/queries.js";
 import type { Answer } from "../../engine/settle/review.js";
 import { guardSteps, readReviews } from "../../engine/settle/review-queries.js";
 import { idsOf } from "../actions/change.js";
-import { isSpent, type RecordedStep, type Rewind } from "../actions/rewind.js";
-import { readEnclosingSteps, readSteps, settleStep } from "../actions/rewind-queries.js";
+import {
+  isSpent,
+  type RecordedStep,
+  type Rewind,
+  readEnclosingSteps,
+  readSteps,
+  settleStep,
+} from "../actions/rewind.js";
 import { type DeadLetter, dismissDeadLetters, markDeadLettersDone, reviveDeadLetters } from "./queries.js";
 import { nothingSoFar, planRequeue, type RequeueFacts, type RequeuePlan, type RequeueSoFar } from "./requeue-plan.js";
 

@@ -6,7 +6,7 @@ import { describeWindow } from "../../engine/claim/limits/window.js";
 import type { WordedRules } from "../hooks.js";
 import type { Told } from "./finding.js";
 import type { Inspection } from "./job-type-status.js";
-import { type FullWorkers, fullWorkers, type Hold, holdsOn, type JobType, lasts } from "./limit-holds.js";
+import { type FullWorkers, fullWorkers, type Hold, holdsOn, lasts, type WaitingJob } from "./limit-holds.js";
 
 const KEYS_SHOWN = 3;
 
@@ -32,7 +32,7 @@ export function describeRate({ limit, perMs, burst }: Rate): string {
 }
 
 /** What keeps a waiting job from starting. For one that is not due yet, only what may still hold it by then. */
-export function explainWait(job: JobType & { groupKey?: string | null }, due: boolean, conditions: Inspection): Told[] {
+export function explainWait(job: WaitingJob, due: boolean, conditions: Inspection): Told[] {
   const { rules, handlers, load, now } = conditions;
   const holds = holdsOn(rules, job, load, now).filter((hold) => due || lasts(hold));
   // Another worker is no help while a limit holds the job. A full key holds only some jobs of a type.

@@ -4,8 +4,7 @@ import { cut } from "../../base/text.js";
 import { causeLabel } from "../../engine/job/failure.js";
 import type { JobError } from "../../engine/job/job-error.js";
 import type { JobPolicy } from "../../engine/job/job-policy.js";
-import type { DeadReason, JobView } from "../../engine/job/job-view.js";
-import { troubleOf } from "../../engine/job/job-view.js";
+import { type DeadReason, type JobView, troubleOf } from "../../engine/job/job-view.js";
 import { describeKeptPlace, keepsPlace } from "../../engine/run/overdue.js";
 import {
   describeOnDeadRun,
@@ -14,7 +13,7 @@ import {
   ON_DEAD_CAUTION,
   type OnDeadRun,
 } from "../../engine/settle/on-dead.js";
-import type { Obstacle } from "../dead-letters/requeue-plan.js";
+import type { SkippedJob } from "../api.js";
 import type { Finding, Told } from "./finding.js";
 import { judgeEventLoop, startWorkerAdvice } from "./job-problems.js";
 import type { RunningVitals } from "./job-type-status.js";
@@ -36,7 +35,7 @@ export interface JobSituation {
   /** The `atMostOnce` step that a running job is in, or that a cancelled one was in. */
   guarded?: string;
   /** Why a dead letter cannot be requeued now. */
-  obstacle?: Obstacle;
+  obstacle?: SkippedJob;
   /** Of a dead letter: the `onDead` of each of its deaths, and whether that of the last waits for a dismissal. */
   onDead?: { runs: readonly OnDeadRun[]; held: boolean };
   /** What else waits for a dead letter, such as its batch's follow-up. */
@@ -64,23 +63,11 @@ const releases: Record<string, string> = {
 /** Why a job is not done, and what to do next. */
 export function explainJob(situation: JobSituation): Finding {
   const { job } = situation;
-  const { facts, next } = accountOf(situation, `Job ${job.id} (${job.name})`);
+  const accounts = { queued, running, dead, succeeded: closed, dismissed: closed, cancelled: closed };
+  const { facts, next } = accounts[job.state](situation, `Job ${job.id} (${job.name})`);
   const refs = Object.entries(job.refs).map(([name, value]) => `${name}=${value}`);
   if (refs.length > 0) facts.push(sentence(`It is about ${refs.join(", ")}`));
   return { jobId: job.id, facts, next };
-}
-
-function accountOf(situation: JobSituation, subject: string): Account {
-  switch (situation.job.state) {
-    case "queued":
-      return queued(situation, subject);
-    case "running":
-      return running(situation, subject);
-    case "dead":
-      return dead(situation, subject);
-    default:
-      return closed(situation, subject);
-  }
 }
 
 /** Ends a sentence: `auth (HTTP 401) at "Send e-mail": Invalid key.` */
@@ -112,13 +99,10 @@ function queued({ job, policy, now, runners, served, place, holds = [] }: JobSit
     next.push(`See how that one is doing: ${command("why", place.afterId)}.`);
   } else if (Date.parse(job.runAt) <= now) {
     facts.push(`${subject} has been due since ${runAt}.`);
-    if (runners > 0 && place?.ahead) {
-      facts.push(
-        `It is behind ${place.more ? "more than " : ""}${counted(place.ahead, "due job")} in the queue "${queue}".`,
-      );
-    } else if (runners > 0) {
-      facts.push(`It is first in the queue "${queue}".`);
-    }
+    const position = place?.ahead
+      ? `behind ${place.more ? "more than " : ""}${counted(place.ahead, "due job")}`
+      : "first";
+    if (runners > 0) facts.push(`It is ${position} in the queue "${queue}".`);
     if (runners > 0 && holds.length === 0) facts.push("No limit holds it, and a worker has a free slot.");
   } else if (previous?.error) {
     facts.push(`${subject} waits for a retry at ${runAt}.`);
@@ -236,21 +220,16 @@ function onDeadFacts({ runs, held }: NonNullable<JobSituation["onDead"]>, now: n
 
 function closed({ job, now, guarded }: JobSituation, subject: string): Account {
   const at = moment(job.endedAt ?? job.runAt, now);
-  if (job.state === "succeeded") {
-    const last = job.attempts.at(-1);
-    if (last?.outcome === "succeeded") {
-      return { facts: [`${subject} succeeded at ${at}, on attempt ${last.number}.`], next: [] };
-    }
-    const reason = job.note === null ? [] : [sentence(`Reason: ${job.note}`)];
-    return {
-      facts: [`${subject} was marked done by ${job.audit.at(-1)?.by ?? "a person"} at ${at}.`, ...reason],
-      next: [],
-    };
+  const last = job.attempts.at(-1);
+  if (job.state === "succeeded" && last?.outcome === "succeeded") {
+    return { facts: [`${subject} succeeded at ${at}, on attempt ${last.number}.`], next: [] };
   }
   const action = job.state === "cancelled" ? "cancel" : "dismiss";
   const by = job.audit.findLast((entry) => entry.action === action)?.by;
-  const who = by ?? (job.attempts.at(-1)?.outcome === "dismissed" ? "its own handler" : undefined);
-  const facts = [`${subject} was ${job.state}${who ? ` by ${who}` : ""} at ${at}.`];
+  const who = by ?? (last?.outcome === "dismissed" ? "its own handler" : undefined);
+  const markedDone = `marked done by ${job.audit.at(-1)?.by ?? "a person"}`;
+  const ending = job.state === "succeeded" ? markedDone : `${job.state}${who ? ` by ${who}` : ""}`;
+  const facts = [`${subject} was ${ending} at ${at}.`];
   if (job.note !== null) facts.push(sentence(`Reason: ${job.note}`));
   if (guarded !== undefined) facts.push(describeCancelledStep(job.id, guarded));
   return { facts, next: [] };

@@ -26,6 +26,9 @@ interface Runners {
 /** The subject of the one `no-worker` incident that all job types share. */
 export const ALL_WORKERS = "workers";
 
+/** A pause with no end time may have been forgotten after this long. */
+export const FORGOTTEN_AFTER_MS = DAY;
+
 /** Between two single runs (`work --once`) no worker lives. The next is expected for as long as a job may wait. */
 export function isServed(queue: string, { live, lastSingleRunAt }: Runners, rules: LimitRules, now: number): boolean {
   return live > 0 || (lastSingleRunAt !== undefined && now - lastSingleRunAt < queuePolicyOf(rules, queue).maxWaitMs);
@@ -55,9 +58,6 @@ export function judgeWait(jobs: DueJobs, rules: LimitRules, now: number): Proble
 export function startWorkerAdvice({ name, queue }: JobType): string {
   return `Start a worker that has a handler for "${name}" and that serves the queue "${queue}": ${command("work")}.`;
 }
-
-/** A pause with no end time may have been forgotten after this long. */
-export const FORGOTTEN_AFTER_MS = DAY;
 
 /** A forgotten pause has a subject, and so raises an alert, only once it holds due jobs of one of these types. */
 export function judgePause(limit: Limit, types: readonly DueJobs[], now: number): Problem | null {

@@ -18,8 +18,17 @@ interface JobFilter {
   after: string | null;
 }
 
+/** A job must match every part that is given and not null. */
+export interface UnfinishedFilter {
+  ids?: readonly string[] | null;
+  name?: string | null;
+  key?: string | null;
+  refs?: Refs | null;
+}
+
 /** The ids of the newest jobs that match, newest first. */
-export function* findJobs(filter: JobFilter, limit: number): Work<string[]> {
+export function* findJobs(given: Partial<JobFilter>, limit: number): Work<string[]> {
+  const filter = { name: null, states: jobStates, refs: null, after: null, ...given };
   const sources = filter.refs
     ? [byRefs(filter, filter.refs)]
     : [...unfinished(filter), ...(yield* finished(filter, limit))];
@@ -98,24 +107,18 @@ export function idsWithRefs(refs: Refs): Sql {
   return sql`select x.job_id as id from jobwarden.refs x where ${allOf(...conditions)}`;
 }
 
-export function anyJob(filter: Partial<JobFilter>): JobFilter {
-  return { name: null, states: jobStates, refs: null, after: null, ...filter };
-}
-
 export function* finishedNames(): Work<string[]> {
   const names = yield* rows<{ name: string }>(sql`${withFinishedNames} select name from names where name is not null`);
   return names.map((row) => row.name);
 }
 
-export interface UnfinishedFilter {
-  ids: readonly string[] | null;
-  name: string | null;
-  key: string | null;
-  refs: Refs | null;
-}
-
 /** The ids of all queued and running jobs that match, oldest first. */
-export function* findUnfinished({ ids, name, key, refs }: UnfinishedFilter): Work<string[]> {
+export function* findUnfinished({
+  ids = null,
+  name = null,
+  key = null,
+  refs = null,
+}: UnfinishedFilter): Work<string[]> {
   const matches = allOf(
     ids !== null && sql`j.id ${inIds(ids)}`,
     named(name),

@@ -2,22 +2,14 @@ import { isoTimeOrNull } from "../../base/phrases.js";
 import { type LimitRules, queuePolicyOf } from "../../engine/claim/limits/limits.js";
 import { healthOf, type Vitals } from "../../engine/job/job-view.js";
 import type { WordedRules } from "../hooks.js";
-import type { Handler, Load } from "./limit-holds.js";
+import type { Handler, JobType, Load } from "./limit-holds.js";
 import type { JobTypeStatus, QueueStatus, UnfinishedCounts } from "./status-view.js";
 
-export interface UnfinishedCount {
-  name: string;
-  queue: string;
-  waiting: number;
-  due: number;
-  running: number;
+export interface UnfinishedCount extends JobType, Omit<UnfinishedCounts, "oldestDueAgeMs"> {
   dueSince: number | null;
 }
 
-export interface NameHistory {
-  name: string;
-  deadLetters: number;
-  inDoubt: number;
+export interface NameHistory extends Pick<JobTypeStatus, "name" | "deadLetters" | "inDoubt"> {
   lastSuccessAt: number | null;
   /** When the latest attempt ended that did not succeed. */
   lastOtherEndAt: number | null;

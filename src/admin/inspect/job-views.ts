@@ -1,15 +1,25 @@
 import { groupBy } from "../../base/collections.js";
 import { isoTime, isoTimeOrNull } from "../../base/phrases.js";
 import type { Keyring } from "../../base/secrets/seal.js";
-import { openResult } from "../../base/values/stored-result.js";
+import { toDisplay } from "../../base/values/codec.js";
+import { openResult, showResult } from "../../base/values/stored-result.js";
 import { inIds, type Sql, sql } from "../../db/sql.js";
 import { databaseTime, rows, type Work } from "../../db/work.js";
 import type { JobError } from "../../engine/job/job-error.js";
-import type { Attempt, AuditEntry, JobState, JobView, Vitals } from "../../engine/job/job-view.js";
-import { shownRefs } from "../../engine/job/refs.js";
+import {
+  type Attempt,
+  type AuditEntry,
+  healthOf,
+  type JobState,
+  type JobTick,
+  type JobView,
+  type Progress,
+  type Vitals,
+} from "../../engine/job/job-view.js";
+import { maskSecrets, shownRefs } from "../../engine/job/refs.js";
 import { leaseHolds } from "../../engine/recover/workers.js";
 import { stepOf } from "../../engine/run/steps/journal.js";
-import { type JobHistory, type JobRecord, type JobWithResult, viewOf } from "./job-record.js";
+import type { JobWithResult } from "../api.js";
 import type { RunningVitals } from "./job-type-status.js";
 
 // A job can snooze or be requeued without end, so a view holds only the latest of each.
@@ -17,7 +27,38 @@ const MAX_ATTEMPTS = 100;
 const MAX_AUDIT_ENTRIES = 100;
 const MAX_STEPS = 1000;
 
-type JobRow = Omit<JobRecord, "refs" | "vitals"> & { refs: string | null };
+/** A job's own row, finished or not. */
+interface JobRow
+  extends Pick<
+    JobView,
+    "id" | "name" | "version" | "queue" | "priority" | "key" | "batchId" | "state" | "deadReason" | "note"
+  > {
+  tick: string | null;
+  input: string;
+  refs: string | null;
+  createdAt: number;
+  runAt: number;
+  startedAt: number | null;
+  movedAt: number | null;
+  endedAt: number | null;
+  progress: string | null;
+  attempts: number;
+  worker: string | null;
+  result: string | null;
+  /** Set while it is running. */
+  vitals?: Vitals;
+}
+
+/** What other tables hold about a job, oldest first. */
+type JobHistory = Pick<JobView, "attempts" | "steps" | "audit">;
+
+type AttemptRow = Pick<Attempt, "number" | "worker" | "version" | "outcome"> & {
+  startedAt: number;
+  endedAt: number;
+  error: string | null;
+  abandoned: number;
+};
+
 type VitalsRow = Omit<Vitals, "leaseHolds"> & { leaseHolds: number };
 
 const sharedColumns = sql`cast(j.id as text) as id, j.name, j.version, j.queue, j.priority, j.key, j.input, j.refs,
@@ -36,28 +77,22 @@ function vitalsOf({ leaseHolds, startedAt, movedAt, softMs, progressMs, hardMs }
 
 /** The jobs that exist, in the order of `ids`, in the same few statements however many they are. */
 export function* readJobViews(ids: readonly string[]): Work<JobView[]> {
-  if (ids.length === 0) return [];
-  const now = yield* databaseTime();
-  const records = yield* readJobRecords(ids);
-  const historyOf = yield* readHistories(ids);
-  return ids.flatMap((id) => {
-    const record = records.get(id);
-    return record ? [viewOf(record, historyOf(id), now)] : [];
-  });
+  return (yield* readJobs(ids)).map(({ view }) => view);
 }
 
 /** One job as a program reads it: with its key as it was given, and its result as the handler returned it. */
 export function* readJob(id: string, keyring: Keyring): Work<JobWithResult | null> {
-  const now = yield* databaseTime();
-  const record = (yield* readJobRecords([id])).get(id);
-  if (!record) return null;
-  const view = { ...viewOf(record, (yield* readHistories([id]))(id), now), key: record.key };
-  if (record.result === null) return view;
-  const { result, note } = openResult(record.result, keyring);
-  return { ...view, result, note: record.note ?? note };
+  const [job] = yield* readJobs([id]);
+  if (!job) return null;
+  const { row, view } = job;
+  if (row.result === null) return { ...view, key: row.key };
+  const { result, note } = openResult(row.result, keyring);
+  return { ...view, key: row.key, result, note: row.note ?? note };
 }
 
-function* readJobRecords(ids: readonly string[]): Work<Map<string, JobRecord>> {
+function* readJobs(ids: readonly string[]): Work<{ row: JobRow; view: JobView }[]> {
+  if (ids.length === 0) return [];
+  const now = yield* databaseTime();
   const unfinished = yield* rows<JobRow & VitalsRow>(sql`
     select ${sharedColumns}, ${unfinishedState} as state, null as ended_at, null as result, null as dead_reason,
       null as note, ${vitalsColumns}
@@ -65,20 +100,70 @@ function* readJobRecords(ids: readonly string[]): Work<Map<string, JobRecord>> {
   const finished = yield* rows<JobRow>(sql`
     select ${sharedColumns}, state, ended_at, result, dead_reason, note
     from jobwarden.finished j where j.id ${inIds(ids)}`);
-  const records = new Map<string, JobRecord>();
-  const add = (row: JobRow, vitals: Vitals | null) =>
-    records.set(row.id, { ...row, refs: shownRefs(row.refs), vitals });
-  for (const row of unfinished) add(row, row.state === "running" ? vitalsOf(row) : null);
-  for (const row of finished) add(row, null);
-  return records;
+  for (const row of unfinished) if (row.state === "running") row.vitals = vitalsOf(row);
+  const byId = new Map([...unfinished, ...finished].map((row) => [row.id, row]));
+  if (byId.size === 0) return [];
+  const historyOf = yield* readHistories(ids);
+  return ids.flatMap((id) => byId.get(id) ?? []).map((row) => ({ row, view: viewOf(row, historyOf(row.id), now) }));
 }
 
-type AttemptRow = Pick<Attempt, "number" | "worker" | "version" | "outcome"> & {
-  startedAt: number;
-  endedAt: number;
-  error: string | null;
-  abandoned: number;
-};
+function viewOf(job: JobRow, history: JobHistory, now: number): JobView {
+  const shown = job.result === null ? null : showResult(job.result);
+  return {
+    id: job.id,
+    name: job.name,
+    version: job.version,
+    queue: job.queue,
+    priority: job.priority,
+    key: job.key && maskSecrets(job.key),
+    batchId: job.batchId,
+    tick: job.tick === null ? null : (JSON.parse(job.tick) as JobTick),
+    state: job.state,
+    health: job.vitals ? healthOf(job.vitals, now) : null,
+    input: toDisplay(job.input),
+    refs: shownRefs(job.refs),
+    createdAt: isoTime(job.createdAt),
+    runAt: isoTime(job.runAt),
+    endedAt: isoTimeOrNull(job.endedAt),
+    result: shown?.result ?? null,
+    deadReason: job.deadReason,
+    note: job.note ?? shown?.note ?? null,
+    lastHeartbeatAt: isoTimeOrNull(job.movedAt),
+    steps: history.steps,
+    progress: job.progress === null ? null : progressOf(job.progress),
+    attempts: [...history.attempts, ...attemptInRow(job)],
+    audit: history.audit,
+  };
+}
+
+function progressOf(text: string): Progress {
+  const { step = null, done = null, total = null, at } = JSON.parse(text) as Omit<Progress, "at"> & { at: number };
+  return { step, done, total, at: isoTime(at) };
+}
+
+/** A job's `progress` column outlasts an attempt. This is null unless it was written by the one that started then. */
+export function progressSince(text: string | null, startedAt: number): Progress | null {
+  const progress = text === null ? null : progressOf(text);
+  return progress && Date.parse(progress.at) >= startedAt ? progress : null;
+}
+
+/** A running attempt and a successful one have no row of their own. */
+function attemptInRow({ state, attempts, worker, version, startedAt, endedAt }: JobRow): Attempt[] {
+  if (state !== "running" && state !== "succeeded") return [];
+  if (worker === null || version === null || startedAt === null) return [];
+  return [
+    {
+      number: attempts,
+      worker,
+      version,
+      startedAt: isoTime(startedAt),
+      endedAt: isoTimeOrNull(endedAt),
+      outcome: state === "succeeded" ? state : null,
+      error: null,
+      abandoned: false,
+    },
+  ];
+}
 
 function* readHistories(ids: readonly string[]): Work<(id: string) => JobHistory> {
   const attempts = yield* latestOfEach<AttemptRow>(

@@ -1,3 +1,4 @@
+import { groupBy } from "../../base/collections.js";
 import { bucketOf, type Rate } from "../../base/token-bucket.js";
 import { jobLimitsOf, placesLeft } from "../../engine/claim/limits/limiters.js";
 import {
@@ -16,9 +17,7 @@ import {
 import { isOpen, lastOpening, nextOpening, type Window } from "../../engine/claim/limits/window.js";
 import { slotsFor, slotsLeft, totalSlots } from "../../engine/claim/slots.js";
 
-export interface RunningCount {
-  name: string;
-  queue: string;
+export interface RunningCount extends JobType {
   worker: string;
   groupKey: string | null;
   count: number;
@@ -35,6 +34,9 @@ export interface JobType {
   name: string;
   queue: string;
 }
+
+/** A waiting job, or without `groupKey` any job of its type. */
+export type WaitingJob = JobType & { groupKey?: string | null };
 
 /** A reason why a due job may not start now. */
 export type Hold = { scope: Scope } & (
@@ -65,12 +67,7 @@ export interface FullWorkers {
 const FRESH_TOKEN_MS = 100;
 
 /** All that holds the jobs of a type, the longest-lasting kinds first. With `groupKey`, only that key's cap counts. */
-export function holdsOn(
-  rules: LimitRules,
-  job: JobType & { groupKey?: string | null },
-  load: Load,
-  now: number,
-): Hold[] {
+export function holdsOn(rules: LimitRules, job: WaitingJob, load: Load, now: number): Hold[] {
   const scopes = scopesOf(job);
   return [
     ...plannedHolds(rules, scopes, now),
@@ -145,18 +142,16 @@ function capHolds(rules: LimitRules, scope: Scope, load: Load, now: number): Hol
   return [...holds, { kind: "cap", scope, running, ...cap }];
 }
 
-function keyHolds(rules: LimitRules, { name, groupKey }: { name: string; groupKey?: string | null }, load: Load) {
+function keyHolds(rules: LimitRules, { name, groupKey }: WaitingJob, load: Load) {
   const cap = rules.jobs.get(name)?.perKey ?? null;
   if (cap === null) return [];
-  const byKey = new Map<string, number>();
-  for (const each of load.running) {
-    if (each.name !== name || each.groupKey === null || (groupKey !== undefined && each.groupKey !== groupKey))
-      continue;
-    byKey.set(each.groupKey, (byKey.get(each.groupKey) ?? 0) + each.count);
-  }
-  return [...byKey]
-    .filter(([, running]) => running >= cap)
-    .map(([key, running]): Hold => ({ kind: "key", scope: { kind: "job", name }, key, cap, running }));
+  const own = load.running.filter(
+    (each) => each.name === name && (groupKey === undefined || each.groupKey === groupKey),
+  );
+  return [...groupBy(own, (each) => each.groupKey)].flatMap(([key, counts]): Hold[] => {
+    const running = total(counts);
+    return key !== null && running >= cap ? [{ kind: "key", scope: { kind: "job", name }, key, cap, running }] : [];
+  });
 }
 
 function rateHolds(rules: LimitRules, scope: Scope, load: Load, now: number): Hold[] {

@@ -4,6 +4,7 @@ import { deadLetters } from "./dead-letters.js";
 import { queueFull } from "./queue-full.js";
 import { strayError } from "./stray-error.js";
 import { slow, stuck, workerLost } from "./trouble-rules.js";
+
 /** Raises incidents about jobs that die, hang, lose their worker or are refused. */
 export const jobAlerts: Feature = {
   rules: [workerLost, stuck, slow, deadLetters, strayError, queueFull],

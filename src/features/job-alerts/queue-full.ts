@@ -1,9 +1,9 @@
-import { addFailures, type Incident } from "../../alerts/incident.js";
-import { formatMoment, type IncidentDetails, noDetails, ownership } from "../../alerts/message.js";
+import { addFailures } from "../../alerts/incident.js";
+import { formatMoment, noDetails, ownership } from "../../alerts/message.js";
 import type { Rule, Sighting } from "../../alerts/rule.js";
 import { ruleValuesFor } from "../../alerts/rule-options.js";
 import { counted } from "../../base/phrases.js";
-import type { Overflow, OverflowTotal } from "../../engine/enqueue/backpressure/admission.js";
+import type { Overflow } from "../../engine/enqueue/backpressure/admission.js";
 import {
   anyOverflow,
   countOverflows,
@@ -13,6 +13,12 @@ import {
 import { readJobPolicies } from "../../engine/job/definitions.js";
 
 const BATCH = 2_000;
+
+const consequences: Record<Overflow["fate"], string> = {
+  refused: "Refused jobs were not stored; their producers got a QueueFullError.",
+  dropped: "Dropped jobs are dead letters and can be requeued: jobwarden dead list",
+  delayed: "Delayed jobs are stored, and run later.",
+};
 
 /** One incident for each queue. It ends once no job has been over a limit for `resolveAfter`. */
 export const queueFull: Rule = {
@@ -43,52 +49,36 @@ export const queueFull: Rule = {
     return { sightings, more: fresh.length === BATCH };
   },
 
-  *describe(incident, now) {
-    const jobs = [...(yield* readJobPolicies()).values()].filter(({ queue }) => queue === incident.subject);
-    return { ...describeFullQueue(incident, yield* readOverflowTotals(incident.subject), now), ...ownership(jobs) };
+  *describe({ subject, tally }, now) {
+    const policies = [...(yield* readJobPolicies()).values()].filter(({ queue }) => queue === subject);
+    const totals = yield* readOverflowTotals(subject);
+    const fates = (["refused", "delayed", "dropped"] as const).flatMap((fate) => {
+      const jobs = totals.reduce((sum, each) => (each.fate === fate ? sum + each.jobs : sum), 0);
+      return jobs > 0 ? [{ fate, jobs }] : [];
+    });
+    const byDepth = totals.some((each) => each.cause === "maxDepth");
+    const extent = fates.map(({ fate, jobs }) => `${counted(jobs, "job")} ${fate}`).join(", ");
+    return {
+      ...noDetails,
+      ...ownership(policies),
+      summary: `Queue "${subject}" ${byDepth ? "is full" : "is at its enqueueRate"}: ${extent} since ${formatMoment(tally.firstAt, now)}.`,
+      severity: fates.every(({ fate }) => fate === "delayed") ? "warning" : "error",
+      firstAction: byDepth
+        ? "If the queue is moving, add workers or raise maxDepth. To see whether it is paused or has no worker: jobwarden status"
+        : "Find the producer that enqueues so fast. If its pace is right, raise the queue's enqueueRate or its burst.",
+      systemAction: fates.map(({ fate }) => consequences[fate]).join(" "),
+    };
   },
 
-  *describeEnd(incident, before) {
-    yield* forgetOverflowTotals(incident.subject);
-    return describeRoomAgain(incident, before);
+  *describeEnd({ subject, tally }, before) {
+    yield* forgetOverflowTotals(subject);
+    return {
+      ...before,
+      summary: `Queue "${subject}": resolved. It is within its limits again, after ${counted(tally.count, "job")} over them.`,
+      firstAction: tally.classes.includes("refused")
+        ? "Check that the producers have enqueued the refused jobs again."
+        : "Nothing to do.",
+      systemAction: "Closed the incident. Another job over a limit opens a new one.",
+    };
   },
 };
-
-const consequences: Record<Overflow["fate"], string> = {
-  refused: "Refused jobs were not stored; their producers got a QueueFullError.",
-  dropped: "Dropped jobs are dead letters and can be requeued: jobwarden dead list",
-  delayed: "Delayed jobs are stored, and run later.",
-};
-
-function describeFullQueue(
-  { subject, tally }: Pick<Incident, "subject" | "tally">,
-  totals: readonly OverflowTotal[],
-  now: number,
-): IncidentDetails {
-  const fates = (["refused", "delayed", "dropped"] as const).flatMap((fate) => {
-    const jobs = totals.reduce((sum, each) => (each.fate === fate ? sum + each.jobs : sum), 0);
-    return jobs > 0 ? [{ fate, jobs }] : [];
-  });
-  const byDepth = totals.some((each) => each.cause === "maxDepth");
-  const extent = fates.map(({ fate, jobs }) => `${counted(jobs, "job")} ${fate}`).join(", ");
-  return {
-    ...noDetails,
-    summary: `Queue "${subject}" ${byDepth ? "is full" : "is at its enqueueRate"}: ${extent} since ${formatMoment(tally.firstAt, now)}.`,
-    severity: fates.every(({ fate }) => fate === "delayed") ? "warning" : "error",
-    firstAction: byDepth
-      ? "If the queue is moving, add workers or raise maxDepth. To see whether it is paused or has no worker: jobwarden status"
-      : "Find the producer that enqueues so fast. If its pace is right, raise the queue's enqueueRate or its burst.",
-    systemAction: fates.map(({ fate }) => consequences[fate]).join(" "),
-  };
-}
-
-function describeRoomAgain({ subject, tally }: Incident, before: IncidentDetails): IncidentDetails {
-  return {
-    ...before,
-    summary: `Queue "${subject}": resolved. It is within its limits again, after ${counted(tally.count, "job")} over them.`,
-    firstAction: tally.classes.includes("refused")
-      ? "Check that the producers have enqueued the refused jobs again."
-      : "Nothing to do.",
-    systemAction: "Closed the incident. Another job over a limit opens a new one.",
-  };
-}

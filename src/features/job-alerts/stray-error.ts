@@ -1,19 +1,11 @@
-import { addFailures, type Incident } from "../../alerts/incident.js";
-import { type IncidentDetails, MAX_JOB_IDS, noDetails, ownership, sampleRefs } from "../../alerts/message.js";
+import { addFailures } from "../../alerts/incident.js";
+import { MAX_JOB_IDS, noDetails, ownership, sampleRefs } from "../../alerts/message.js";
 import type { Rule } from "../../alerts/rule.js";
 import { counted } from "../../base/phrases.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
 import { causeLabel } from "../../engine/job/failure.js";
-import type { JobPolicy } from "../../engine/job/job-policy.js";
-import type { Refs } from "../../engine/job/new-job.js";
 import { parseRefs } from "../../engine/job/refs.js";
-import {
-  anyStrayError,
-  countStrayErrors,
-  forgetStrayErrors,
-  readStrayErrors,
-  type StrayError,
-} from "../../engine/run/stray-errors.js";
+import { anyStrayError, countStrayErrors, forgetStrayErrors, readStrayErrors } from "../../engine/run/stray-errors.js";
 import { byIncident } from "./subjects.js";
 
 /** One incident for each job name. It ends once there has been no such error for `resolveAfter`. */
@@ -33,9 +25,26 @@ export const strayError: Rule = {
     return { sightings, more: false };
   },
 
-  *describe(incident) {
-    const strays = (yield* readStrayErrors(incident.subject)).map((each) => ({ ...each, refs: parseRefs(each.refs) }));
-    return describeStrayErrors(incident, strays, (yield* readJobPolicies()).get(incident.subject));
+  *describe({ subject, tally }) {
+    // The latest comes first.
+    const strays = yield* readStrayErrors(subject);
+    const policy = (yield* readJobPolicies()).get(subject);
+    const latest = strays[0]?.error;
+    const line = latest ? `${causeLabel(latest)}: ${latest.message}` : null;
+    return {
+      ...noDetails,
+      ...ownership(policy ? [policy] : []),
+      summary: `${subject}: work that the handler did not wait for has failed, after ${counted(tally.count, "job")} had ended.`,
+      severity: "error",
+      topError: line,
+      lastError: line,
+      step: latest?.step ?? null,
+      jobIds: strays.slice(0, MAX_JOB_IDS).map(({ jobId }) => jobId),
+      refs: sampleRefs(strays.map(({ refs }) => parseRefs(refs))),
+      firstAction:
+        "Add the missing await to the handler; forEach(async …) is the usual cause. Then make up for what these jobs left undone.",
+      systemAction: "Nothing was retried, since the jobs were already on record as done.",
+    };
   },
 
   *describeEnd({ subject }, before) {
@@ -48,27 +57,3 @@ export const strayError: Rule = {
     };
   },
 };
-
-/** `strays` has the latest first. */
-function describeStrayErrors(
-  { subject, tally }: Pick<Incident, "subject" | "tally">,
-  strays: readonly (Omit<StrayError, "refs"> & { refs: Refs })[],
-  policy: JobPolicy | undefined,
-): IncidentDetails {
-  const latest = strays[0]?.error;
-  const line = latest ? `${causeLabel(latest)}: ${latest.message}` : null;
-  return {
-    ...noDetails,
-    ...ownership(policy ? [policy] : []),
-    summary: `${subject}: work that the handler did not wait for has failed, after ${counted(tally.count, "job")} had ended.`,
-    severity: "error",
-    topError: line,
-    lastError: line,
-    step: latest?.step ?? null,
-    jobIds: strays.slice(0, MAX_JOB_IDS).map(({ jobId }) => jobId),
-    refs: sampleRefs(strays.map(({ refs }) => refs)),
-    firstAction:
-      "Add the missing await to the handler; forEach(async …) is the usual cause. Then make up for what these jobs left undone.",
-    systemAction: "Nothing was retried, since the jobs were already on record as done.",
-  };
-}

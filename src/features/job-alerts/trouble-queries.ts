@@ -1,4 +1,4 @@
-import { progressSince } from "../../admin/inspect/job-record.js";
+import { progressSince } from "../../admin/inspect/job-views.js";
 import { type Sql, sql, tableOf } from "../../db/sql.js";
 import { first, rows, run, type Work } from "../../db/work.js";
 import type { Fence } from "../../engine/claim/claim.js";
@@ -11,6 +11,24 @@ import { noteRunningTrouble } from "../../engine/settle/trouble-queries.js";
 const MAX_READ = 10_000;
 /** A sign of life can wait this long to be written. */
 export const FLUSH_ALLOWANCE_MS = 1_000;
+
+interface AttemptRow
+  extends Omit<TroubledAttempt, "refs" | "progress" | "stopped" | "settled" | "live" | "lease" | "job"> {
+  refs: string | null;
+  progress: string | null;
+  stopped: number;
+  settled: number;
+  liveMovedAt: number | null;
+  hardMs: number;
+  workerState: string | null;
+  leaseHolds: number;
+  renewedAt: number;
+  blockedSince: number | null;
+  state: JobState | null;
+  deadReason: DeadReason | null;
+  laterAttempts: number;
+  takenOver: number;
+}
 
 /** The lease must have been renewed after the deadline, or the silence may be that of a dead worker. */
 function heardFromAfter(deadline: Sql): Sql {
@@ -61,24 +79,6 @@ export function readIncidentAttempts(incidentId: string): Work<TroubledAttempt[]
   return readAttempts(sql`s.incident_id = cast(${incidentId} as bigint)`);
 }
 
-interface AttemptRow
-  extends Omit<TroubledAttempt, "refs" | "progress" | "stopped" | "settled" | "live" | "lease" | "job"> {
-  refs: string | null;
-  progress: string | null;
-  stopped: number;
-  settled: number;
-  liveMovedAt: number | null;
-  hardMs: number;
-  workerState: string | null;
-  leaseHolds: number;
-  renewedAt: number;
-  blockedSince: number | null;
-  state: JobState | null;
-  deadReason: DeadReason | null;
-  laterAttempts: number;
-  takenOver: number;
-}
-
 function* readAttempts(condition: Sql): Work<TroubledAttempt[]> {
   const found = yield* rows<AttemptRow>(sql`
     select cast(s.job_id as text) as id, cast(s.incident_id as text) as incident_id, s.worker, s.claim, s.name, s.queue,
@@ -124,15 +124,8 @@ function among(rule: TroubleRule, attempts: readonly Fence[]): Sql {
   return sql`rule = ${rule} and (job_id, worker, claim) in (select job_id, worker, claim from ${table} t)`;
 }
 
-export function* attachAttempts(rule: TroubleRule, attempts: readonly Fence[], incidentId: string): Work<void> {
-  if (attempts.length === 0) return;
-  yield* run(
-    sql`update jobwarden.setbacks set incident_id = cast(${incidentId} as bigint) where ${among(rule, attempts)}`,
-  );
-}
-
-export function* settleAttempts(rule: TroubleRule, attempts: readonly Fence[]): Work<void> {
-  if (attempts.length > 0) yield* run(sql`update jobwarden.setbacks set settled = 1 where ${among(rule, attempts)}`);
+export function* updateAttempts(rule: TroubleRule, attempts: readonly Fence[], change: Sql): Work<void> {
+  if (attempts.length > 0) yield* run(sql`update jobwarden.setbacks set ${change} where ${among(rule, attempts)}`);
 }
 
 export function* dropAttempts(rule: TroubleRule, attempts: readonly Fence[]): Work<void> {

@@ -1,8 +1,9 @@
 import { readRunningVitals } from "../../admin/inspect/job-views.js";
-import { addFailures, type Incident } from "../../alerts/incident.js";
+import { addFailures } from "../../alerts/incident.js";
 import type { IncidentDetails } from "../../alerts/message.js";
 import type { Rule, Sighting } from "../../alerts/rule.js";
 import { ruleValuesFor } from "../../alerts/rule-options.js";
+import { sql } from "../../db/sql.js";
 import type { Work } from "../../db/work.js";
 import { countLiveRunners, readJobPolicies } from "../../engine/job/definitions.js";
 import { isBuiltIn } from "../../engine/job/internal-names.js";
@@ -16,7 +17,6 @@ import {
 import { byIncident } from "./subjects.js";
 import {
   anyTrouble,
-  attachAttempts,
   blameLostWorkers,
   dropAttempts,
   dropIncidentAttempts,
@@ -24,7 +24,7 @@ import {
   noteOverdue,
   readIncidentAttempts,
   readUnsettled,
-  settleAttempts,
+  updateAttempts,
 } from "./trouble-queries.js";
 import {
   describeLostWorkers,
@@ -110,7 +110,18 @@ function troubleRule(kind: TroubleKind): Rule {
 
       const sightings: Sighting[] = [];
       for (const [incident, own] of yield* byIncident(incidents, open, followed, kind.subjectOf)) {
-        sightings.push(yield* follow(kind, incident, own, now));
+        const fresh = own.filter((attempt) => attempt.incidentId === null);
+        const over = own.filter((attempt) => isOver(name, attempt, now));
+        yield* updateAttempts(name, fresh, sql`incident_id = cast(${incident.id} as bigint)`);
+        yield* updateAttempts(name, over, sql`settled = 1`);
+        const failures = fresh.map((attempt) => ({ at: onsetOf(name, attempt), errorClass: kind.classOf(attempt) }));
+        const tally = addFailures(incident.tally, failures);
+        sightings.push({
+          incident,
+          tally,
+          cleared: over.length === own.length,
+          mustTell: kind.mustTell(tally.classes),
+        });
       }
       return { sightings, more: false };
     },
@@ -137,20 +148,4 @@ function troubleRule(kind: TroubleKind): Rule {
       return describeTroubleOver(incident.subject, before, attempts);
     },
   };
-}
-
-function* follow(
-  kind: TroubleKind,
-  incident: Incident,
-  attempts: readonly TroubledAttempt[],
-  now: number,
-): Work<Sighting> {
-  const { name } = kind;
-  const fresh = attempts.filter((attempt) => attempt.incidentId === null);
-  const over = attempts.filter((attempt) => isOver(name, attempt, now));
-  yield* attachAttempts(name, fresh, incident.id);
-  yield* settleAttempts(name, over);
-  const failures = fresh.map((attempt) => ({ at: onsetOf(name, attempt), errorClass: kind.classOf(attempt) }));
-  const tally = addFailures(incident.tally, failures);
-  return { incident, tally, cleared: over.length === attempts.length, mustTell: kind.mustTell(tally.classes) };
 }

@@ -1,5 +1,5 @@
 import { attributionReaders, authorOf } from "../../admin/actions/attribution.js";
-import { addJobsToAuditEntry, insertAuditEntry } from "../../admin/actions/audit.js";
+import { insertAuditEntry } from "../../admin/actions/audit.js";
 import { cancelByIds, MOST_PASSES } from "../../admin/actions/cancel.js";
 import { slices } from "../../admin/actions/change.js";
 import { refsFilter } from "../../admin/actions/selection.js";
@@ -9,7 +9,6 @@ import { UsageError } from "../../base/errors.js";
 import { type Readers, readAll, readFlag } from "../../base/options.js";
 import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
-import type { Hooks } from "../../engine/hooks.js";
 import type { Refs } from "../../engine/job/new-job.js";
 import type { Traces } from "../../features/erasure.js";
 import type { Feature } from "../../features/feature.js";
@@ -59,14 +58,14 @@ export async function erase(db: Database, features: readonly Feature<never>[], o
 
   if (entryId === null) {
     result.ids = await db.read(() => findJobsWithRefs(refs));
-    result.cancelled = await db.read(() => unfinishedWith(refs));
+    result.cancelled = await db.read(() => findUnfinished({ refs }));
     await eraseFromIncidents(await readTraces(db, refs, result.ids));
     return result;
   }
 
   let ids = await db.read(() => findJobsWithRefs(refs));
   for (let pass = 1; pass === 1 || (ids.length > 0 && pass <= MOST_PASSES); pass++) {
-    const unfinished = await db.read(() => unfinishedWith(refs));
+    const unfinished = await db.read(() => findUnfinished({ refs }));
     // Before their chunks are cancelled, which would start a batch's follow-up.
     await endAllBatches();
     for (const batch of [...slices(unfinished)].reverse()) {
@@ -83,7 +82,7 @@ export async function erase(db: Database, features: readonly Feature<never>[], o
     for (const { eraseQuotes } of hooks) if (eraseQuotes) await db.write(() => eraseQuotes(traces, othersOf));
     await eraseFromIncidents(traces);
     for (const batch of slices(ids)) {
-      result.ids.push(...(await db.write(() => eraseAudited(batch, refs, entryId, features))));
+      result.ids.push(...(await db.write(() => eraseJobs(batch, refs, entryId, features))));
     }
     // A check of the alert rules may have quoted one of the jobs meanwhile.
     await eraseFromIncidents(traces);
@@ -97,16 +96,6 @@ export async function erase(db: Database, features: readonly Feature<never>[], o
   const obstacle = await db.wipeFreeSpace?.();
   if (obstacle) result.warnings.push(`Traces of the erased data may be left in the SQLite file, because ${obstacle}`);
   return result;
-}
-
-function unfinishedWith(refs: Refs): Work<string[]> {
-  return findUnfinished({ ids: null, name: null, key: null, refs });
-}
-
-function* eraseAudited(ids: readonly string[], refs: Refs, entryId: string, hooks: readonly Hooks[]): Work<string[]> {
-  const erased = yield* eraseJobs(ids, refs, hooks);
-  if (erased.length > 0) yield* addJobsToAuditEntry(entryId, erased);
-  return erased;
 }
 
 async function readTraces(db: Database, refs: Refs, ids: readonly string[]): Promise<Traces> {

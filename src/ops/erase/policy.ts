@@ -5,6 +5,11 @@ import type { Refs } from "../../engine/job/new-job.js";
 import { ERASED, hasRefs } from "../../engine/job/refs.js";
 import { quotes, type Texts, type Traces } from "../../features/erasure.js";
 
+export type Details = Omit<IncidentDetails, "jobNames" | "queues"> | Alert["data"];
+
+/** The errors of these rules are jobwarden's own words. */
+const OWN_WORDS: readonly RuleName[] = ["stuck", "slow", "worker-lost", "missed-run"];
+
 /** The ref's names stand in the audit log, and never its values. */
 export function describeErasure(refs: Refs): string {
   return Object.keys(refs)
@@ -39,11 +44,6 @@ export function withoutValues(text: string, refs: Refs): string {
     return rest.replace(new RegExp(String.raw`(?<![\p{L}\p{N}_@.-])${escaped}(?![\p{L}\p{N}_@-]|\.\w)`, "giu"), ERASED);
   }, text);
 }
-
-export type Details = Omit<IncidentDetails, "jobNames" | "queues"> | Alert["data"];
-
-/** The errors of these rules are jobwarden's own words. */
-const OWN_WORDS: readonly RuleName[] = ["stuck", "slow", "worker-lost", "missed-run"];
 
 /** Whether a record about the job name `subject` lists the customer, or has an error that reads like one of theirs. */
 export function mayConcern(details: Details, subject: string, traces: Traces): boolean {

@@ -1,3 +1,5 @@
+import { addJobsToAuditEntry } from "../../admin/actions/audit.js";
+import { idsOf } from "../../admin/actions/change.js";
 import { dismissDeadLetters } from "../../admin/dead-letters/queries.js";
 import { idsWithRefs } from "../../admin/inspect/job-search.js";
 import { allOf, forUpdate, inIds, type Sql, sql } from "../../db/sql.js";
@@ -8,27 +10,26 @@ import { ERASED, parseRefs } from "../../engine/job/refs.js";
 import { refLabels, withoutLabels, withoutStepNames, withoutValues } from "./policy.js";
 
 export function* findJobsWithRefs(refs: Refs): Work<string[]> {
-  const found = yield* rows<{ id: string }>(
-    sql`select cast(r.id as text) as id from (${idsWithRefs(refs)}) r order by r.id`,
-  );
-  return found.map(({ id }) => id);
+  return idsOf(yield* rows(sql`select cast(r.id as text) as id from (${idsWithRefs(refs)}) r order by r.id`));
 }
 
 /**
- * Empties those of the jobs that have ended, and returns their ids. Each keeps its row, so that statistics, batches and
- * schedules still add up. A dead letter is dismissed, since it could never run again.
+ * Empties those of the jobs that have ended, notes them in the audit entry, and returns their ids.
+ * Each keeps its row, so that statistics, batches and schedules still add up. A dead letter is dismissed, since it could
+ * never run again.
  */
-export function* eraseJobs(jobIds: readonly string[], refs: Refs, hooks: readonly Hooks[]): Work<string[]> {
+export function* eraseJobs(
+  jobIds: readonly string[],
+  refs: Refs,
+  entryId: string,
+  hooks: readonly Hooks[],
+): Work<string[]> {
   const jobs = yield* rows<{ id: string; state: string; key: string | null; refs: string | null }>(
     sql`select cast(f.id as text) as id, state, key, refs from jobwarden.finished f where f.id ${inIds(jobIds)} order by f.id ${forUpdate}`,
   );
-  const erased = jobs.map(({ id }) => id);
+  const erased = idsOf(jobs);
   const ids = inIds(erased);
-  yield* dismissDeadLetters(
-    jobs.flatMap(({ id, state }) => (state === "dead" ? [id] : [])),
-    null,
-    hooks,
-  );
+  yield* dismissDeadLetters(idsOf(jobs.filter(({ state }) => state === "dead")), null, hooks);
   yield* run(sql`
     update jobwarden.finished set input = ${JSON.stringify(ERASED)}, note = ${ERASED}, secrets = null, refs = null,
       key = null, keep_key_ms = null, group_key = null, progress = null, result = null, trace = null
@@ -41,6 +42,7 @@ export function* eraseJobs(jobIds: readonly string[], refs: Refs, hooks: readonl
   const labels = jobs.flatMap((job) => [...refLabels(parseRefs(job.refs)), ...(job.key ? [`key ${job.key}`] : [])]);
   const entries = sql`a.id in (select audit_id from jobwarden.audit_jobs where job_id ${ids})`;
   yield* eraseFromAudit(entries, refs, [...new Set(labels)]);
+  if (erased.length > 0) yield* addJobsToAuditEntry(entryId, erased);
   return erased;
 }
 

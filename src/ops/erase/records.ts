@@ -13,11 +13,6 @@ const PAGE_ROWS = 500;
 /** Of an incident's dead letters, and of a job type's latest failures, so many are searched for the same text. */
 const OTHERS_READ = 200;
 
-interface JobTexts {
-  errors: { name: string; message: string }[];
-  steps: string[];
-}
-
 const records = {
   incidents: {
     table: sql`jobwarden.incidents`,
@@ -45,15 +40,14 @@ interface RecordRow {
   id: string;
   incidentId: string;
   text: string;
-}
-
-/** An incident has these in its row, and an alert in its data. */
-interface Topic {
+  /** An incident has these two in its row, and an alert in its data. */
   rule: RuleName;
   subject: string;
 }
 
-export function* readJobTexts(jobIds: readonly string[]): Work<JobTexts> {
+export function* readJobTexts(
+  jobIds: readonly string[],
+): Work<{ errors: { name: string; message: string }[]; steps: string[] }> {
   const ids = inIds(jobIds);
   const attempts = yield* rows<{ name: string; error: string }>(
     sql`select name, error from jobwarden.attempts where job_id ${ids} and error is not null
@@ -106,13 +100,8 @@ export function* eraseStrayErrors(refs: Refs): Work<void> {
     sql`select cast(job_id as text) as id, refs, error from jobwarden.stray_errors where refs is not null`,
   );
   for (const stray of strays.filter((each) => hasRefs(parseRefs(each.refs), refs))) {
-    const error: JobError = {
-      ...(JSON.parse(stray.error) as JobError),
-      message: ERASED,
-      stack: null,
-      step: null,
-      causes: [],
-    };
+    const stored = JSON.parse(stray.error) as JobError;
+    const error: JobError = { ...stored, message: ERASED, stack: null, step: null, causes: [] };
     yield* run(sql`
       update jobwarden.stray_errors set refs = null, error = ${JSON.stringify(error)}
       where job_id = cast(${stray.id} as bigint)`);
@@ -122,14 +111,14 @@ export function* eraseStrayErrors(refs: Refs): Work<void> {
 /** Takes the customer out of a page of incidents, or of their sent and waiting alerts. */
 export function* eraseFromRecords(kind: keyof typeof records, after: string, erasure: RecordErasure): Work<ErasedPage> {
   const { table, column, about } = records[kind];
-  const page = yield* rows<RecordRow & Topic>(sql`
+  const page = yield* rows<RecordRow>(sql`
     select cast(t.id as text) as id, ${about}, ${column} as text from ${table} t
     where t.id > cast(${after} as bigint) and ${column} is not null order by t.id limit ${PAGE_ROWS}
     ${erasure.dryRun ? nothing : forUpdate}`);
   const incidentIds: string[] = [];
   const others = new Map<string, Texts>();
 
-  function* erased<T extends Details>(details: T, row: RecordRow & Topic, concerned: boolean): Work<T> {
+  function* erased<T extends Details>(details: T, row: RecordRow, concerned: boolean): Work<T> {
     const { traces } = erasure;
     if (!concerned && !mayConcern(details, row.subject, traces)) return details;
     const key = `${row.incidentId} ${details.jobIds}`;

@@ -1,5 +1,5 @@
 import { ruleNames } from "../../admin/inspect/finding.js";
-import type { JobTypeStatus, LimitStatus, Status } from "../../admin/inspect/status-view.js";
+import type { LimitStatus, Status } from "../../admin/inspect/status-view.js";
 import { errorClasses } from "../../engine/job/job-error.js";
 import type { ScheduleTotals } from "../../features/schedules/tick.js";
 import { emptyJobBucket, type JobBucket } from "../../features/stats/buckets.js";
@@ -56,68 +56,52 @@ export function metricFamilies(facts: MetricFacts | null): Family[] {
 
 function watchFamilies({ status, incidents, undeliveredAlerts }: MetricFacts): Family[] {
   const live = status.workers.filter((worker) => worker.live);
+  const slots = live.reduce((sum, worker) => sum + worker.concurrency, 0);
+  const byRule = gaugesOf(ruleNames, (rule) => ({ rule }));
+  const byRole = gaugesOf(["worker", "watchdog"], (role) => ({ role }));
   return [
     gauge("healthy", "1 if nothing needs attention, as the status command judges it.", Number(status.healthy)),
     gauge("last_check_timestamp_seconds", "When a watchdog last made its check.", epochSeconds(status.lastCheckAt)),
-    gauge(
-      "incidents_open",
-      "Open incidents.",
-      ruleNames.map((rule) => [{ rule }, incidents.find((each) => each.rule === rule)?.open ?? 0]),
-    ),
+    byRule("incidents_open", "Open incidents.", (rule) => incidents.find((each) => each.rule === rule)?.open ?? 0),
     gauge("alerts_undelivered", "Alerts that wait on a channel that fails or is overdue.", undeliveredAlerts),
-    gauge(
-      "workers",
-      "Processes whose lease holds.",
-      ["worker", "watchdog"].map((role) => [{ role }, live.filter((worker) => worker.role === role).length]),
-    ),
-    gauge(
-      "worker_slots",
-      "How many jobs the live workers can run at once.",
-      live.reduce((sum, worker) => sum + worker.concurrency, 0),
-    ),
+    byRole("workers", "Processes whose lease holds.", (role) => live.filter((worker) => worker.role === role).length),
+    gauge("worker_slots", "How many jobs the live workers can run at once.", slots),
   ];
 }
 
 /** Only what a config names has series of its own. Pings and calls can add any number of the rest. */
 function clockFamilies({ status, schedules }: MetricFacts): Family[] {
-  const each = (read: (schedule: ScheduleFacts) => number | null) =>
-    schedules.map((schedule): Series => [{ schedule: schedule.name }, read(schedule)]);
+  const bySchedule = gaugesOf(schedules, ({ name }) => ({ schedule: name }));
   const monitors = status.monitors.filter(({ source }) => source === "config");
+  const byMonitor = gaugesOf(monitors, ({ name }) => ({ monitor: name }));
+  const byState = gaugesOf(monitorStates, (state) => ({ state }));
+  const missed = schedules.map(({ name, missed }): Series => [{ schedule: name }, missed]);
+  const { overdue } = status.schedules;
   return [
-    gauge(
+    bySchedule(
       "schedule_last_success_timestamp_seconds",
       "When a run of the schedule last succeeded; 0 if none has.",
-      each(({ lastSuccessAt }) => epochSeconds(lastSuccessAt)),
+      (each) => epochSeconds(each.lastSuccessAt),
     ),
-    gauge(
+    bySchedule(
       "schedule_next_run_timestamp_seconds",
       "When the schedule is next due. A paused one has no series.",
-      each(({ nextAt }) => (nextAt === null ? null : epochSeconds(nextAt))),
+      ({ nextAt }) => (nextAt === null ? null : epochSeconds(nextAt)),
     ),
-    counter(
-      "schedule_missed_total",
-      "Runs that did not start or finish in time.",
-      each(({ missed }) => missed),
-    ),
-    gauge(
-      "schedules_overdue",
-      "Schedules with a run past its grace that nothing has dealt with.",
-      status.schedules.overdue,
-    ),
-    gauge(
+    counter("schedule_missed_total", "Runs that did not start or finish in time.", missed),
+    gauge("schedules_overdue", "Schedules with a run past its grace that nothing has dealt with.", overdue),
+    byMonitor(
       "monitor_last_success_timestamp_seconds",
       "When the monitor last heard of a success; 0 if it never has.",
-      monitors.map(({ name, lastSuccessAt }) => [{ monitor: name }, epochSeconds(lastSuccessAt)]),
+      (each) => epochSeconds(each.lastSuccessAt),
     ),
-    gauge(
-      "monitor_down",
-      "1 while the monitor's last run has failed or is missing.",
-      monitors.map(({ name, state }) => [{ monitor: name }, Number(state === "down")]),
+    byMonitor("monitor_down", "1 while the monitor's last run has failed or is missing.", ({ state }) =>
+      Number(state === "down"),
     ),
-    gauge(
+    byState(
       "monitors",
       "All monitors, by state.",
-      monitorStates.map((state) => [{ state }, status.monitors.filter((monitor) => monitor.state === state).length]),
+      (state) => status.monitors.filter((each) => each.state === state).length,
     ),
   ];
 }
@@ -145,21 +129,18 @@ function databaseFamilies({ status, database, poolWaitMs }: MetricFacts): Family
 
 /** Prometheus sets the label `job` itself, so ours is `job_name`. */
 function presentJobFamilies({ status }: MetricFacts): Family[] {
-  const each = (name: string, help: string, read: (type: JobTypeStatus) => number) =>
-    gauge(
-      name,
-      help,
-      status.jobTypes.map((type) => [{ job_name: type.name, queue: type.queue ?? "" }, read(type)]),
-    );
+  const each = gaugesOf(status.jobTypes, (type) => ({ job_name: type.name, queue: type.queue ?? "" }));
   return [
     each("jobs_waiting", "Queued jobs, due or not.", (type) => type.waiting),
     each("jobs_due", "Queued jobs whose time has come.", (type) => type.due),
     each("jobs_running", "Running jobs.", (type) => type.running),
     each("jobs_stuck", "Running jobs that make no progress or have lost their worker.", (type) => type.stuck),
     each("dead_letters", "Dead letters that wait for a person.", (type) => type.deadLetters),
-    each("oldest_due_age_seconds", "How long the oldest due job has been due.", (type) => {
-      return (type.oldestDueAgeMs ?? 0) / 1000;
-    }),
+    each(
+      "oldest_due_age_seconds",
+      "How long the oldest due job has been due.",
+      (type) => (type.oldestDueAgeMs ?? 0) / 1000,
+    ),
     each("job_workers", "Live workers that run this job type.", (type) => type.workers),
     each("job_last_success_timestamp_seconds", "When a job last succeeded; 0 if none is on record.", (type) =>
       epochSeconds(type.lastSuccessAt),
@@ -204,8 +185,8 @@ function countedJobFamilies({ status, totals, countedUntil }: MetricFacts): Fami
 
 function limitFamilies({ status }: MetricFacts): Family[] {
   const labelsOf = (scope: LimitStatus["kind"], name: string | null) => ({ scope, name: name ?? "" });
-  const each = (read: (limit: LimitStatus) => number | null) =>
-    status.limits.map((limit): Series => [labelsOf(limit.kind, limit.name), read(limit)]);
+  const byLimit = gaugesOf(status.limits, ({ kind, name }) => labelsOf(kind, name));
+  const byQueue = gaugesOf(status.queues, ({ name }) => ({ queue: name }));
   const paused = status.limits.filter(({ live }) => live.some(({ source }) => source === "pause"));
   const pausedIn = (scope: LimitStatus["kind"], names: (string | null)[]) => {
     const own = paused.filter(({ kind }) => kind === scope).map(({ name }) => name);
@@ -213,26 +194,22 @@ function limitFamilies({ status }: MetricFacts): Family[] {
   };
   const namesOf = (named: readonly { name: string }[]) => named.map(({ name }) => name);
   return [
-    gauge(
+    byLimit(
       "concurrency_limit",
       "The lowest cap in force on running jobs, from the config, a person, a breaker or the database's load.",
-      each(({ cap }) => cap),
+      ({ cap }) => cap,
     ),
-    gauge(
+    byLimit(
       "rate_limit_per_second",
       "How many jobs may start in a second.",
-      each(({ configured: { rate } }) => rate && (rate.limit * 1000) / rate.perMs),
+      ({ configured: { rate } }) => rate && (rate.limit * 1000) / rate.perMs,
     ),
     gauge("paused", "1 while a person has paused this.", [
       ...pausedIn("all", [null]),
       ...pausedIn("queue", namesOf(status.queues)),
       ...pausedIn("job", namesOf(status.jobTypes)),
     ]),
-    gauge(
-      "queue_max_depth",
-      "The most jobs that may wait in a queue.",
-      status.queues.map(({ name, maxDepth }) => [{ queue: name }, maxDepth]),
-    ),
+    byQueue("queue_max_depth", "The most jobs that may wait in a queue.", ({ maxDepth }) => maxDepth),
   ];
 }
 
@@ -240,6 +217,14 @@ function gauge(name: string, help: string, series: readonly Series[] | number | 
   const listed: readonly Series[] = series === null || typeof series === "number" ? [[{}, series]] : series;
   const values = listed.flatMap(([labels, value]) => (value === null ? [] : { labels, value }));
   return { name: PREFIX + name, help, type: "gauge", values };
+}
+
+/** Makes gauges that have a series for each item. */
+function gaugesOf<Item>(items: readonly Item[], labelsOf: (item: Item) => Labels) {
+  return (name: string, help: string, read: (item: Item) => number | null) => {
+    const series = items.map((item): Series => [labelsOf(item), read(item)]);
+    return gauge(name, help, series);
+  };
 }
 
 function counter(name: string, help: string, series: readonly Series[] | number): Family {

@@ -22,15 +22,11 @@ interface ChannelTrouble {
   lastError: string | null;
 }
 
-/** All that is wrong just now, in the two groups that `status` lists before and after the open incidents. */
-export interface Problems {
-  first: readonly Problem[];
-  /** Of schedules and monitors. An incident about one of these says all that it does, and takes its place. */
-  last: readonly Problem[];
-}
-
-/** What `status` lists: the problems and the open incidents. */
-export function describeAll({ first, last }: Problems, incidents: readonly IncidentView[]): string[] {
+/**
+ * What `status` lists: the `first` problems, the open incidents, and then the `last`, which are of schedules and monitors.
+ * An incident about one of the last says all that it does, and takes its place.
+ */
+export function describeAll(first: Problem[], incidents: readonly IncidentView[], last: Problem[]): string[] {
   const merged = new Set<IncidentView>();
   // Dead letters and the incident about them are one line.
   const withIncident = (problem: Problem): Finding => {
@@ -40,14 +36,8 @@ export function describeAll({ first, last }: Problems, incidents: readonly Incid
     const { facts, next } = explainIncident(incident);
     return { ...problem, facts: [...problem.facts, ...facts], next: [...next, ...problem.next] };
   };
-  return [
-    ...first.map(withIncident).map(lineOf),
-    ...incidents
-      .filter((incident) => !merged.has(incident))
-      .map(explainIncident)
-      .map(lineOf),
-    ...describeWithoutIncident(last, incidents),
-  ];
+  const findings = [...first.map(withIncident), ...incidents.filter((each) => !merged.has(each)).map(explainIncident)];
+  return [...findings.map(lineOf), ...describeWithoutIncident(last, incidents)];
 }
 
 /** What the dashboard lists beside the open incidents. */

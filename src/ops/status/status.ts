@@ -55,7 +55,7 @@ export function* readAttention(db: Database, settings: AllSettings): Work<Attent
     ...judgeJobTypes(jobTypes, census),
   ];
   const last = [overdue, ...monitors.map(judgeMonitor)].filter((each) => each !== null);
-  const problems = describeAll({ first, last }, openIncidents);
+  const problems = describeAll(first, openIncidents, last);
   const status = {
     healthy: problems.length === 0,
     problems,

@@ -8,7 +8,7 @@ import { explainJob, type JobSituation } from "../../admin/inspect/explain-job.j
 import type { Finding } from "../../admin/inspect/finding.js";
 import { placeInQueue, unfinishedTypes } from "../../admin/inspect/job-counts.js";
 import { isServed } from "../../admin/inspect/job-problems.js";
-import { anyJob, findJobs, finishedNames } from "../../admin/inspect/job-search.js";
+import { findJobs, finishedNames } from "../../admin/inspect/job-search.js";
 import {
   type Census,
   countRunners,
@@ -79,8 +79,8 @@ function* examplesOf(name: string, census: Census): Work<string[]> {
   const running = new Set([...stuckJobs(name, census), ...census.running.filter((job) => job.name === name)]);
   return [
     ...idsOf([...running].slice(0, EXAMPLES_PER_STATE)),
-    ...(yield* findJobs(anyJob({ name, states: ["dead"] }), EXAMPLES_PER_STATE)),
-    ...(yield* findJobs(anyJob({ name, states: ["queued"] }), EXAMPLES_PER_STATE)),
+    ...(yield* findJobs({ name, states: ["dead"] }, EXAMPLES_PER_STATE)),
+    ...(yield* findJobs({ name, states: ["queued"] }, EXAMPLES_PER_STATE)),
   ];
 }
 
@@ -89,8 +89,8 @@ function* explainRef(target: string, settings: AllSettings): Work<Finding[]> {
   const [, key, value] = /^([^=]+)=(.+)$/s.exec(target) ?? [];
   if (key === undefined || value === undefined) return [];
   const refs = { [key]: value };
-  const open = yield* findJobs(anyJob({ refs, states: ["queued", "running", "dead"] }), MAX_JOBS_OF_REF + 1);
-  const ids = open.length > 0 ? open : yield* findJobs(anyJob({ refs }), EXAMPLES_PER_STATE);
+  const open = yield* findJobs({ refs, states: ["queued", "running", "dead"] }, MAX_JOBS_OF_REF + 1);
+  const ids = open.length > 0 ? open : yield* findJobs({ refs }, EXAMPLES_PER_STATE);
   const findings = yield* explainJobs(ids.slice(0, MAX_JOBS_OF_REF), settings);
   if (findings.length === 0 || (open.length > 0 && open.length <= MAX_JOBS_OF_REF)) return findings;
   const fact =

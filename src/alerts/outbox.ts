@@ -13,7 +13,7 @@ export interface ClaimedMessage extends Message {
   claim: number;
 }
 
-interface UndeliveredAlerts {
+export interface UndeliveredAlerts {
   channel: string;
   waiting: number;
   /** When the oldest of them was written, in ISO 8601. */

@@ -5,7 +5,7 @@ import { join, type Sql, sql } from "../db/sql.js";
 import type { Database } from "../db/store.js";
 import { only, type Work } from "../db/work.js";
 import { nextOpening, type Window } from "../engine/claim/limits/window.js";
-import { FLUSH_ALLOWANCE_MS } from "../features/job-alerts/trouble-queries.js";
+import { FLUSH_ALLOWANCE_MS } from "../features/job-alerts/trouble-rules.js";
 import { readOutlook } from "../features/schedules/queries.js";
 import type { FakeClock } from "./fake-clock.js";
 import type { Faults } from "./faults.js";

@@ -37,11 +37,10 @@ import { auditDetail, insertAuditEntry } from "./audit.js";
 import type { Context } from "./change.js";
 
 const pauseReaders = { for: orNull(duration(1000)), ...attributionReaders } satisfies Readers<PauseOptions>;
+const nouns = { queue: "queue", job: "job type", either: "queue or job type" };
 
 /** A scope as it was asked for. A bare name has no kind yet. */
 type AskedScope = Scope | { kind: null; name: string };
-
-const nouns = { queue: "queue", job: "job type", either: "queue or job type" };
 
 type SwitchAction = "pause" | "resume" | "limit" | "limit-reset";
 

@@ -1,3 +1,4 @@
+import { groupBy } from "../../base/collections.js";
 import { isoTime } from "../../base/phrases.js";
 import { notifyDue } from "../../db/notifications.js";
 import { allOf, byDialect, forUpdate, inIds, nothing, type Sql, sql } from "../../db/sql.js";
@@ -133,11 +134,16 @@ export function* findLatestDeadLetters(
 
 /** The largest group first. */
 export function* groupDeadLetters(filter: DeadLetterFilter): Work<DeadLetterGroup[]> {
-  type Row = Pick<DeadLetterGroup, "name" | "cause" | "class" | "count" | "inDoubt"> &
-    Record<"firstAt" | "lastAt" | "place", number> & { id: string; refs: string | null; error: string | null };
+  type Row = Pick<DeadLetterGroup, "name" | "cause" | "class" | "count" | "inDoubt"> & {
+    id: string;
+    firstAt: number;
+    lastAt: number;
+    refs: string | null;
+    error: string | null;
+  };
   // "+ 0" keeps PostgreSQL from looking for a job's last attempt by walking all attempts backwards.
   const found = yield* rows<Row>(sql`
-    select cast(d.id as text) as id, name, cause, error_class as class, size as count, in_doubt, first_at, last_at, place, refs,
+    select cast(d.id as text) as id, name, cause, error_class as class, size as count, in_doubt, first_at, last_at, refs,
       case when place = 1 then (select error from jobwarden.attempts where id = (
         select max(a.id + 0) from jobwarden.attempts a where a.job_id = d.id)) end as error
     from (
@@ -146,15 +152,17 @@ export function* groupDeadLetters(filter: DeadLetterFilter): Work<DeadLetterGrou
         max(ended_at) over same as last_at, row_number() over (same order by ended_at desc, f.id desc) as place
       ${matching(filter)} window same as (partition by name, cause)
     ) d where place <= ${SAMPLE_SIZE} order by size desc, name, cause, place`);
-  const groups: DeadLetterGroup[] = [];
-  for (const { id, place, refs, error, ...figures } of found) {
-    const times = { firstAt: isoTime(figures.firstAt), lastAt: isoTime(figures.lastAt) };
-    const sampleMessage = error === null ? null : (JSON.parse(error) as JobError).message;
-    if (place === 1) groups.push({ ...figures, ...times, sampleMessage, sampleIds: [], sampleRefs: [] });
-    const [group, shown] = [groups.at(-1), shownRefs(refs)];
-    group?.sampleIds.push(id);
-    const isNew = group?.sampleRefs.every((each) => JSON.stringify(each) !== JSON.stringify(shown));
-    if (isNew && Object.keys(shown).length > 0) group?.sampleRefs.push(shown);
-  }
-  return groups;
+  const samplesOf = groupBy(found, ({ name, cause }) => JSON.stringify([name, cause]));
+  return [...samplesOf.values()].map((samples) => {
+    const { id, refs, error, ...figures } = samples[0] as Row;
+    const shown = samples.map((job) => shownRefs(job.refs)).filter((each) => Object.keys(each).length > 0);
+    return {
+      ...figures,
+      firstAt: isoTime(figures.firstAt),
+      lastAt: isoTime(figures.lastAt),
+      sampleMessage: error === null ? null : (JSON.parse(error) as JobError).message,
+      sampleIds: samples.map((job) => job.id),
+      sampleRefs: [...new Map(shown.map((each) => [JSON.stringify(each), each])).values()],
+    };
+  });
 }

@@ -1,12 +1,17 @@
-import { readRunningVitals } from "../../admin/inspect/job-views.js";
+import { progressSince, readRunningVitals } from "../../admin/inspect/job-views.js";
+import type { JobType } from "../../admin/inspect/limit-holds.js";
 import { addFailures } from "../../alerts/incident.js";
 import type { IncidentDetails } from "../../alerts/message.js";
 import type { Rule, Sighting } from "../../alerts/rule.js";
 import { ruleValuesFor } from "../../alerts/rule-options.js";
-import { sql } from "../../db/sql.js";
-import type { Work } from "../../db/work.js";
+import { type Sql, sql, tableOf } from "../../db/sql.js";
+import { first, rows, run, type Work } from "../../db/work.js";
+import type { Fence } from "../../engine/claim/claim.js";
 import { countLiveRunners, readJobPolicies } from "../../engine/job/definitions.js";
 import { isBuiltIn } from "../../engine/job/internal-names.js";
+import type { DeadReason, JobState } from "../../engine/job/job-view.js";
+import { parseRefs } from "../../engine/job/refs.js";
+import { leaseHolds } from "../../engine/recover/workers.js";
 import {
   awaitsItsWorker,
   isOver,
@@ -14,18 +19,8 @@ import {
   type TroubledAttempt,
   type TroubleRule,
 } from "../../engine/settle/trouble.js";
+import { noteRunningTrouble } from "../../engine/settle/trouble-queries.js";
 import { byIncident } from "./subjects.js";
-import {
-  anyTrouble,
-  blameLostWorkers,
-  dropAttempts,
-  dropIncidentAttempts,
-  lastStepFinished,
-  noteOverdue,
-  readIncidentAttempts,
-  readUnsettled,
-  updateAttempts,
-} from "./trouble-queries.js";
 import {
   describeLostWorkers,
   describeSlow,
@@ -35,7 +30,12 @@ import {
   type TroubleFacts,
 } from "./trouble-wording.js";
 
-type Enabled = (job: { name: string; queue: string }) => boolean;
+const STOPPED = "stopped for a retry";
+const MAX_READ = 10_000;
+/** A sign of life can wait this long to be written. */
+export const FLUSH_ALLOWANCE_MS = 1_000;
+
+type Enabled = (job: JobType) => boolean;
 
 interface TroubleKind extends Pick<Rule, "newClassLabel" | "countNoun"> {
   name: TroubleRule;
@@ -50,7 +50,30 @@ interface TroubleKind extends Pick<Rule, "newClassLabel" | "countNoun"> {
   describe(facts: TroubleFacts): IncidentDetails;
 }
 
-const STOPPED = "stopped for a retry";
+interface AttemptRow
+  extends Omit<TroubledAttempt, "refs" | "progress" | "stopped" | "settled" | "live" | "lease" | "job"> {
+  refs: string | null;
+  progress: string | null;
+  stopped: number;
+  settled: number;
+  liveMovedAt: number | null;
+  hardMs: number;
+  workerState: string | null;
+  leaseHolds: number;
+  renewedAt: number;
+  blockedSince: number | null;
+  state: JobState | null;
+  deadReason: DeadReason | null;
+  laterAttempts: number;
+  takenOver: number;
+}
+
+/** For a row `r` of `running` or `jobs`. */
+const overdue = {
+  stuck: sql`${heardFromAfter(sql`r.moved_at + r.progress_ms`)}
+    and r.moved_at + r.progress_ms + ${FLUSH_ALLOWANCE_MS} <= jobwarden.now()`,
+  slow: sql`${heardFromAfter(sql`r.started_at + r.soft_ms`)} and r.moved_at + r.progress_ms > jobwarden.now()`,
+};
 
 /** One incident for each job name. A job that is stopped for review is left to `dead-letters`. */
 export const stuck = troubleRule({
@@ -103,9 +126,10 @@ function troubleRule(kind: TroubleKind): Rule {
     *look(incidents, open, { rules }, now) {
       const enabled: Enabled = (job) => ruleValuesFor(rules[name], job).enabled;
       yield* kind.gather(enabled);
-      const unsettled = yield* readUnsettled(name);
+      // One statement, so a job that gets into trouble again is not seen as recovered in between.
+      const unsettled = yield* readAttempts(sql`s.rule = ${name} and s.settled = 0`);
       const unwanted = new Set(unsettled.filter((attempt) => attempt.incidentId === null && !enabled(attempt)));
-      yield* dropAttempts(name, [...unwanted]);
+      if (unwanted.size > 0) yield* run(sql`delete from jobwarden.setbacks where ${among(name, [...unwanted])}`);
       const followed = unsettled.filter((attempt) => !unwanted.has(attempt) && !awaitsItsWorker(name, attempt));
 
       const sightings: Sighting[] = [];
@@ -130,11 +154,14 @@ function troubleRule(kind: TroubleKind): Rule {
       const all = yield* readIncidentAttempts(incident.id);
       const shown = all.filter(kind.shows);
       // A job can move on between two statements of a check, and a new incident needs details all the same.
-      const [first, ...others] = shown.length === 0 && incident.details === null ? all : shown;
-      if (!first) return null;
+      const [oldest, ...others] = shown.length === 0 && incident.details === null ? all : shown;
+      if (!oldest) return null;
+      const finished = yield* first<{ name: string }>(sql`
+        select name from jobwarden.journal where job_id = ${oldest.id} and kind = 'step' and ended_at <= ${oldest.endedAt ?? now}
+        order by ended_at desc, position desc limit 1`);
       return kind.describe({
-        attempts: [first, ...others],
-        lastCompletedStep: yield* lastStepFinished(first.id, first.endedAt ?? now),
+        attempts: [oldest, ...others],
+        lastCompletedStep: finished?.name ?? null,
         policies: yield* readJobPolicies(),
         runners: yield* countLiveRunners(),
         running: yield* readRunningVitals(),
@@ -144,8 +171,91 @@ function troubleRule(kind: TroubleKind): Rule {
 
     *describeEnd(incident, before) {
       const attempts = yield* readIncidentAttempts(incident.id);
-      yield* dropIncidentAttempts(incident.id);
+      yield* run(sql`delete from jobwarden.setbacks where incident_id = cast(${incident.id} as bigint)`);
       return describeTroubleOver(incident.subject, before, attempts);
     },
   };
+}
+
+/** The lease must have been renewed after the deadline, or the silence may be that of a dead worker. */
+function heardFromAfter(deadline: Sql): Sql {
+  return sql`${deadline} <= jobwarden.now() and exists (
+    select 1 from jobwarden.workers w where w.id = r.worker and ${leaseHolds} and w.renewed_at >= ${deadline})`;
+}
+
+/** True while a rule has an attempt to follow, or a running one to take up. */
+function anyTrouble(rule: TroubleRule): Sql {
+  const noted = sql`exists (select 1 from jobwarden.setbacks where rule = ${rule})`;
+  return rule === "worker-lost"
+    ? noted
+    : sql`(${noted} or exists (select 1 from jobwarden.running r where ${overdue[rule]}))`;
+}
+
+function* noteOverdue(rule: keyof typeof overdue, wanted: Enabled): Work<void> {
+  const found = yield* rows<JobType & { id: string }>(
+    sql`select cast(r.id as text) as id, r.name, r.queue from jobwarden.running r where ${overdue[rule]}`,
+  );
+  yield* noteRunningTrouble(rule, found.filter(wanted), overdue[rule]);
+}
+
+/** A watchdog can stop a job as stuck before it is known that the job's worker had died. */
+function* blameLostWorkers(): Work<void> {
+  yield* run(sql`
+    update jobwarden.setbacks as s set rule = 'worker-lost' where rule = 'stuck' and incident_id is null and stopped = 1
+      and exists (select 1 from jobwarden.workers w
+        where w.id = s.worker and w.state = 'lost' and w.renewed_at < s.moved_at + s.progress_ms)`);
+}
+
+/** Those that still run come first. */
+function readIncidentAttempts(incidentId: string): Work<TroubledAttempt[]> {
+  return readAttempts(sql`s.incident_id = cast(${incidentId} as bigint)`);
+}
+
+function* readAttempts(condition: Sql): Work<TroubledAttempt[]> {
+  const found = yield* rows<AttemptRow>(sql`
+    select cast(s.job_id as text) as id, cast(s.incident_id as text) as incident_id, s.worker, s.claim, s.name, s.queue,
+      s.refs, s.started_at, s.moved_at, s.progress, s.soft_ms, s.progress_ms, s.stopped, s.settled, s.kept_at, a.outcome,
+      a.ended_at, j.hard_ms, case when j.worker = s.worker and j.claim = s.claim then j.moved_at end as live_moved_at,
+      w.state as worker_state, w.renewed_at, w.blocked_since,
+      case when ${leaseHolds} then 1 else 0 end as lease_holds,
+      case when j.id is null then f.state when j.worker is null then 'queued' else 'running' end as state, f.dead_reason,
+      (select count(*) from jobwarden.attempts l where l.job_id = s.job_id and l.id > a.id) as later_attempts,
+      (select count(*) from jobwarden.workers n where n.id = j.worker and n.renewed_at > j.started_at) as taken_over
+    from jobwarden.setbacks s
+    left join jobwarden.attempts a on a.job_id = s.job_id and a.worker = s.worker and a.claim = s.claim
+    left join jobwarden.jobs j on j.id = s.job_id left join jobwarden.finished f on f.id = s.job_id
+    left join jobwarden.workers w on w.id = s.worker
+    where ${condition} order by s.settled, s.stopped, s.kept_at is null, s.started_at, s.job_id limit ${MAX_READ}`);
+  return found.map(attemptOf);
+}
+
+function attemptOf(row: AttemptRow): TroubledAttempt {
+  const { liveMovedAt, hardMs, workerState, leaseHolds, renewedAt, blockedSince, ...rest } = row;
+  const { state, deadReason, laterAttempts, takenOver, ...own } = rest;
+  const lease = { holds: leaseHolds === 1, ended: workerState !== "live", renewedAt, blockedSince };
+  return {
+    ...own,
+    refs: parseRefs(row.refs),
+    progress: progressSince(row.progress, row.startedAt),
+    stopped: row.stopped === 1,
+    settled: row.settled === 1,
+    // A watchdog can take a job for timed out whose worker was only blocked, and which then moves again.
+    keptAt: row.keptAt !== null && (liveMovedAt ?? 0) <= row.keptAt ? row.keptAt : null,
+    live: liveMovedAt === null ? null : { movedAt: liveMovedAt, hardMs },
+    lease: workerState === null ? null : lease,
+    job: { state, deadReason, laterAttemptEnded: laterAttempts > 0, takenOver: takenOver > 0 },
+  };
+}
+
+function among(rule: TroubleRule, attempts: readonly Fence[]): Sql {
+  const table = tableOf(attempts, {
+    job_id: ["bigint", (attempt) => attempt.id],
+    worker: ["text", (attempt) => attempt.worker],
+    claim: ["bigint", (attempt) => attempt.claim],
+  });
+  return sql`rule = ${rule} and (job_id, worker, claim) in (select job_id, worker, claim from ${table} t)`;
+}
+
+function* updateAttempts(rule: TroubleRule, attempts: readonly Fence[], change: Sql): Work<void> {
+  if (attempts.length > 0) yield* run(sql`update jobwarden.setbacks set ${change} where ${among(rule, attempts)}`);
 }

@@ -13,8 +13,17 @@ import type { Refs } from "../../engine/job/new-job.js";
 import type { Traces } from "../../features/erasure.js";
 import type { Feature } from "../../features/feature.js";
 import { describeErasure, withoutValues } from "./policy.js";
-import { eraseAuditedSelections, eraseJobs, eraseOnceResults, findJobsWithRefs } from "./queries.js";
-import { type ErasedPage, eraseFromRecords, eraseStrayErrors, readJobTexts, readOthers } from "./records.js";
+import {
+  type ErasedPage,
+  eraseAuditedSelections,
+  eraseFromRecords,
+  eraseJobs,
+  eraseOnceResults,
+  eraseStrayErrors,
+  findJobsWithRefs,
+  readJobTexts,
+  readOthers,
+} from "./queries.js";
 
 const CALL = "jobs.erase";
 

@@ -1,13 +1,64 @@
 import { addJobsToAuditEntry } from "../../admin/actions/audit.js";
 import { idsOf } from "../../admin/actions/change.js";
 import { dismissDeadLetters } from "../../admin/dead-letters/queries.js";
+import type { RuleName } from "../../admin/inspect/finding.js";
 import { idsWithRefs } from "../../admin/inspect/job-search.js";
-import { allOf, forUpdate, inIds, type Sql, sql } from "../../db/sql.js";
+import type { Alert, IncidentDetails } from "../../alerts/message.js";
+import { allOf, forUpdate, inIds, nothing, type Sql, sql } from "../../db/sql.js";
 import { rows, run, type Work } from "../../db/work.js";
 import type { Hooks } from "../../engine/hooks.js";
+import type { JobError } from "../../engine/job/job-error.js";
 import type { Refs } from "../../engine/job/new-job.js";
-import { ERASED, parseRefs } from "../../engine/job/refs.js";
-import { refLabels, withoutLabels, withoutStepNames, withoutValues } from "./policy.js";
+import { ERASED, hasRefs, parseRefs } from "../../engine/job/refs.js";
+import type { Position } from "../../engine/run/steps/journal.js";
+import type { ErasureHooks, Texts, Traces } from "../../features/erasure.js";
+import {
+  type Details,
+  formsOf,
+  mayConcern,
+  refLabels,
+  withoutCustomer,
+  withoutLabels,
+  withoutListedSteps,
+  withoutStepNames,
+  withoutValues,
+} from "./policy.js";
+
+const PAGE_ROWS = 500;
+/** Of an incident's dead letters, and of a job type's latest failures, so many are searched for the same text. */
+const OTHERS_READ = 200;
+
+const records = {
+  incidents: {
+    table: sql`jobwarden.incidents`,
+    column: sql`details`,
+    about: sql`cast(id as text) as incident_id, rule, subject`,
+  },
+  alerts: { table: sql`jobwarden.outbox`, column: sql`alert`, about: sql`cast(incident_id as text) as incident_id` },
+};
+
+interface RecordErasure {
+  traces: Traces;
+  hooks: readonly ErasureHooks[];
+  /** The incidents that are known to concern the customer so far. */
+  concerned: ReadonlySet<string>;
+  dryRun: boolean;
+}
+
+export interface ErasedPage {
+  incidentIds: string[];
+  /** Where the next page starts; null after the last. */
+  next: string | null;
+}
+
+interface RecordRow {
+  id: string;
+  incidentId: string;
+  text: string;
+  /** An incident has these two in its row, and an alert in its data. */
+  rule: RuleName;
+  subject: string;
+}
 
 export function* findJobsWithRefs(refs: Refs): Work<string[]> {
   return idsOf(yield* rows(sql`select cast(r.id as text) as id from (${idsWithRefs(refs)}) r order by r.id`));
@@ -87,4 +138,106 @@ function* eraseFromAudit(which: Sql, refs: Refs, labels: readonly string[]): Wor
       update jobwarden.audit set subject = ${subject}, reason = ${reason}, detail = ${detail}
       where id = cast(${entry.id} as bigint)`);
   }
+}
+
+export function* readJobTexts(
+  jobIds: readonly string[],
+): Work<{ errors: { name: string; message: string }[]; steps: string[] }> {
+  const ids = inIds(jobIds);
+  const attempts = yield* rows<{ name: string; error: string }>(
+    sql`select name, error from jobwarden.attempts where job_id ${ids} and error is not null
+      union all select name, error from jobwarden.stray_errors where job_id ${ids}`,
+  );
+  const journal = yield* rows<{ name: string }>(
+    sql`select distinct name from jobwarden.journal where job_id ${ids} and kind = 'step'`,
+  );
+  const places = yield* rows<{ progress: string }>(sql`
+    select progress from jobwarden.jobs where id ${ids} and progress is not null
+    union select progress from jobwarden.finished where id ${ids} and progress is not null`);
+  const errors = attempts.map(({ name, error }) => ({ name, error: JSON.parse(error) as JobError }));
+  return {
+    errors: errors.flatMap(({ name, error }) => formsOf(error.message).map((message) => ({ name, message }))),
+    steps: [
+      ...journal.map(({ name }) => name),
+      ...errors.flatMap(({ error }) => error.step ?? []),
+      ...places.flatMap(({ progress }) => (JSON.parse(progress) as Position).step ?? []),
+    ],
+  };
+}
+
+/** The texts of other people's work that a record about the job name `subject` may be quoting. */
+export function* readOthers(
+  subject: string,
+  incidentId: string | null,
+  listed: readonly string[],
+  { traces, hooks }: Pick<RecordErasure, "traces" | "hooks">,
+): Work<Texts> {
+  const latest = (outcome: string) => sql`
+    select job_id from (select job_id from jobwarden.attempts where name = ${subject} and outcome = ${outcome}
+      order by ended_at desc limit ${OTHERS_READ}) a`;
+  const found = yield* rows<{ id: string }>(sql`
+    select cast(job_id as text) as id from (
+      ${latest("failed")} union ${latest("timed-out")} union
+      select id from (select id from jobwarden.finished where state = 'dead' and incident_id = cast(${incidentId} as bigint)
+        order by id desc limit ${OTHERS_READ}) d) o`);
+  const ids = [...listed, ...found.map(({ id }) => id)].filter((id) => !traces.jobIds.has(id));
+  const { errors, steps } = yield* readJobTexts(ids);
+  const messages = new Set(errors.map(({ message }) => message));
+  for (const { otherErrors } of hooks) {
+    if (otherErrors) for (const form of (yield* otherErrors(subject, traces.refs)).flatMap(formsOf)) messages.add(form);
+  }
+  return { errors: messages, steps: new Set(steps) };
+}
+
+/** They can outlive their jobs, so they are found by their own refs. Each row stays, so that it is still announced. */
+export function* eraseStrayErrors(refs: Refs): Work<void> {
+  const strays = yield* rows<{ id: string; refs: string; error: string }>(
+    sql`select cast(job_id as text) as id, refs, error from jobwarden.stray_errors where refs is not null`,
+  );
+  for (const stray of strays.filter((each) => hasRefs(parseRefs(each.refs), refs))) {
+    const stored = JSON.parse(stray.error) as JobError;
+    const error: JobError = { ...stored, message: ERASED, stack: null, step: null, causes: [] };
+    yield* run(sql`
+      update jobwarden.stray_errors set refs = null, error = ${JSON.stringify(error)}
+      where job_id = cast(${stray.id} as bigint)`);
+  }
+}
+
+/** Takes the customer out of a page of incidents, or of their sent and waiting alerts. */
+export function* eraseFromRecords(kind: keyof typeof records, after: string, erasure: RecordErasure): Work<ErasedPage> {
+  const { table, column, about } = records[kind];
+  const page = yield* rows<RecordRow>(sql`
+    select cast(t.id as text) as id, ${about}, ${column} as text from ${table} t
+    where t.id > cast(${after} as bigint) and ${column} is not null order by t.id limit ${PAGE_ROWS}
+    ${erasure.dryRun ? nothing : forUpdate}`);
+  const incidentIds: string[] = [];
+  const others = new Map<string, Texts>();
+
+  function* erased<T extends Details>(details: T, row: RecordRow, concerned: boolean): Work<T> {
+    const { traces } = erasure;
+    if (!concerned && !mayConcern(details, row.subject, traces)) return details;
+    const key = `${row.incidentId} ${details.jobIds}`;
+    const texts = others.get(key) ?? (yield* readOthers(row.subject, row.incidentId, details.jobIds, erasure));
+    others.set(key, texts);
+    return withoutCustomer(details, row.rule, traces, texts);
+  }
+
+  for (const row of page) {
+    const before = JSON.parse(row.text) as IncidentDetails | Alert;
+    let record = before;
+    if ("data" in before) {
+      // A digest has the errors and steps of one incident, without the refs and ids that say whose they are.
+      const concerned = before.type === "digest" && erasure.concerned.has(row.incidentId);
+      const { rule, subject } = before.data;
+      const data = yield* erased(before.data, { ...row, rule, subject }, concerned);
+      record = { ...before, data: withoutListedSteps(data, erasure.concerned) };
+    } else {
+      record = yield* erased(before, row, false);
+    }
+    const text = JSON.stringify(record);
+    if (text === JSON.stringify(before)) continue;
+    incidentIds.push(row.incidentId);
+    if (!erasure.dryRun) yield* run(sql`update ${table} set ${column} = ${text} where id = cast(${row.id} as bigint)`);
+  }
+  return { incidentIds, next: page[PAGE_ROWS - 1]?.id ?? null };
 }

@@ -58,7 +58,10 @@ function* readFacts(db: Database, settings: AllSettings): Work<MetricFacts> {
     status,
     totals: new Map(totals.map(({ name, body }) => [name, body])),
     countedUntil: rolledTo,
-    incidents: yield* countOpenIncidents(),
+    // Unlike the list in a status, this has no limit.
+    incidents: yield* rows(
+      sql`select rule, count(*) as open from jobwarden.incidents where resolved_at is null group by rule`,
+    ),
     undeliveredAlerts: (yield* undeliveredAlerts()).reduce((sum, channel) => sum + channel.waiting, 0),
     schedules: yield* readConfigSchedules(),
     database: yield* sampleDatabase(),
@@ -85,9 +88,4 @@ function* readConfigSchedules(): Work<ScheduleFacts[]> {
     const ticks = recordsOf(name).map((record) => record.current);
     return { name, nextAt: pause === null ? nextAt : null, ...withSuccesses(totals, ticks) };
   });
-}
-
-/** Unlike the list in a status, this has no limit. */
-function countOpenIncidents(): Work<{ rule: string; open: number }[]> {
-  return rows(sql`select rule, count(*) as open from jobwarden.incidents where resolved_at is null group by rule`);
 }

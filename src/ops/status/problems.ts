@@ -13,14 +13,8 @@ import type { Census } from "../../admin/inspect/job-type-status.js";
 import type { IncidentView } from "../../admin/inspect/status-parts.js";
 import type { JobTypeStatus } from "../../admin/inspect/status-view.js";
 import { describeAcknowledgement } from "../../alerts/incident-step.js";
+import type { UndeliveredAlerts } from "../../alerts/outbox.js";
 import { command, counted, moment, sentence } from "../../base/phrases.js";
-
-interface ChannelTrouble {
-  channel: string;
-  waiting: number;
-  since: string;
-  lastError: string | null;
-}
 
 /**
  * What `status` lists: the `first` problems, the open incidents, and then the `last`, which are of schedules and monitors.
@@ -65,7 +59,7 @@ function explainIncident({ id, summary, owner, firstAction, acknowledged, held }
   };
 }
 
-export function judgeChannel({ channel, waiting, since, lastError }: ChannelTrouble, now: number): Problem {
+export function judgeChannel({ channel, waiting, since, lastError }: UndeliveredAlerts, now: number): Problem {
   const fact = `The channel "${channel}" has not received ${counted(waiting, "alert")}, waiting since ${moment(since, now)}.`;
   const told =
     lastError === null

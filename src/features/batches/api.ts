@@ -48,8 +48,8 @@ export function createBatchCalls(store: Database & EnqueueStore, settings: Setti
       return id === null ? null : store.read(() => readBatch(id));
     },
     async listBatches(filter) {
-      const { name, state, after, limit } = readAll(filter, "listBatches", listReaders);
-      return await store.read(() => readBatches(name, state, after, limit));
+      const checked = readAll(filter, "listBatches", listReaders);
+      return await store.read(() => readBatches(checked));
     },
   };
 }

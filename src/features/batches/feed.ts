@@ -119,15 +119,14 @@ export class BatchFeed {
   }
 
   async #write(): Promise<void> {
+    const lookEveryMs = Math.min(LOOK_FOR_HOLD_EVERY_MS, this.#plan.stallTimeoutMs / 4);
     try {
       for (let tries = 0; this.#unstored.length > 0 && !this.cancelled; tries++) {
         const from = this.#batch.chunks;
-        const lookForHold = this.#isTimeToLookForHold();
+        const lookForHold = performance.now() - Math.max(this.#advancedAt, this.#lookedForHoldAt) >= lookEveryMs;
         if (lookForHold) this.#lookedForHoldAt = performance.now();
-        await this.#send(
-          { kind: "add", uuid: this.#outlet.uuid, from, chunks: [...this.#unstored], lookForHold },
-          tries,
-        );
+        const chunks = [...this.#unstored];
+        await this.#send({ kind: "add", uuid: this.#outlet.uuid, from, chunks, lookForHold }, tries);
         if (this.#unstored.splice(0, this.#batch.chunks - from).length === 0) continue;
         this.#advancedAt = performance.now();
         tries = -1;
@@ -137,11 +136,6 @@ export class BatchFeed {
       this.#failure = { error };
     }
     this.#writing = undefined;
-  }
-
-  #isTimeToLookForHold(): boolean {
-    const everyMs = Math.min(LOOK_FOR_HOLD_EVERY_MS, this.#plan.stallTimeoutMs / 4);
-    return performance.now() - Math.max(this.#advancedAt, this.#lookedForHoldAt) >= everyMs;
   }
 
   /** One try. A fault that may pass, such as an outage, counts like a queue without room. */

@@ -96,17 +96,12 @@ export async function sendBatch(
   produce: (plan: BatchPlan, admission: QueueAdmission | null) => Promise<EnqueuedBatch>,
 ): Promise<EnqueuedBatch> {
   const admission = await producer.admissionOf(plan.queue);
-  return sendTraced(producer, plan, (trace) =>
-    produce(trace === undefined ? plan : tracedPlan(plan, trace), admission),
-  );
-}
-
-function tracedPlan(plan: BatchPlan, trace: string): BatchPlan {
-  return {
-    ...plan,
-    followUp: plan.followUp && withTrace(plan.followUp, trace),
-    chunkJob: async (items, index) => withTrace(await plan.chunkJob(items, index), trace),
-  };
+  return sendTraced(producer, plan, (trace) => {
+    if (trace === undefined) return produce(plan, admission);
+    const followUp = plan.followUp && withTrace(plan.followUp, trace);
+    const chunkJob: BatchPlan["chunkJob"] = async (items, index) => withTrace(await plan.chunkJob(items, index), trace);
+    return produce({ ...plan, followUp, chunkJob }, admission);
+  });
 }
 
 function readSource(source: unknown): Source<unknown> {

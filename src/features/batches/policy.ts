@@ -76,6 +76,14 @@ export interface StoredBatch extends EnqueuedBatch {
   held?: boolean;
 }
 
+/** The part of a cancel's selection that can be true of jobs which a batch has yet to make. */
+export interface BatchSelection {
+  name: string | null;
+  refs: Refs;
+}
+
+type Selectable = Pick<NewJob, "name" | "refs">;
+
 export function chunkJobsOf(order: BatchOrder): NewJob[] {
   return order.kind === "add" ? order.chunks.map((chunk) => chunk.job) : [];
 }
@@ -85,47 +93,12 @@ export function outcomeOf({ id, chunks, items }: BatchView): BatchOutcome {
   return { id, ...ended(chunks), items: ended(items) };
 }
 
-export interface WaitingFollowUp {
-  batchId: string;
-  name: string;
-}
-
-/** For an alert or an explanation about dead chunks. It names the first `most`. */
-export function describeWaitingFollowUps(waiting: readonly WaitingFollowUp[], most: number): string {
-  const named = waiting.slice(0, most).map(({ batchId, name }) => `"${name}" of batch ${batchId}`);
-  const subject =
-    waiting.length === 1
-      ? `The follow-up ${named.join()} waits`
-      : `The follow-ups ${named.join(", ")}${waiting.length > most ? " and others" : ""} wait`;
-  return `${subject} until each dead chunk has succeeded or been dismissed.`;
-}
-
-/** The part of a cancel's selection that can be true of jobs which a batch has yet to make. */
-export interface BatchSelection {
-  name: string | null;
-  refs: Refs;
-}
-
-export interface CancellableBatch {
-  name: string;
-  refs: Refs;
-  followUp: Pick<NewJob, "name" | "refs"> | null;
-}
-
 /**
  * A selection that covers all of a batch's chunks ends the batch, so that its follow-up does not run on part of the
  * work. A follow-up can also be selected alone, since it has its own name and the refs from its own input.
  */
-export function whatIsCancelled(batch: CancellableBatch, { name, refs }: BatchSelection): "batch" | "follow-up" | null {
-  const selected = (job: Pick<NewJob, "name" | "refs">) =>
-    (name === null || name === job.name) && hasRefs(job.refs ?? {}, refs);
+export function whatIsCancelled(batch: Selectable, followUp: Selectable | null, { name, refs }: BatchSelection) {
+  const selected = (job: Selectable) => (name === null || name === job.name) && hasRefs(job.refs ?? {}, refs);
   if (selected(batch)) return "batch";
-  return batch.followUp && selected(batch.followUp) ? "follow-up" : null;
-}
-
-export interface IncompleteBatch {
-  id: string;
-  items: number;
-  reason: string;
-  refs: Refs;
+  return followUp && selected(followUp) ? "follow-up" : null;
 }

@@ -2,6 +2,7 @@ import { unfinishedTypes } from "../../admin/inspect/job-counts.js";
 import { isQueueHeld } from "../../admin/inspect/limit-holds.js";
 import { anyIncidentOpen } from "../../alerts/queries.js";
 import { isoTime, isoTimeOrNull } from "../../base/phrases.js";
+import { Columns } from "../../db/columns.js";
 import { allOf, type Dialect, forUpdate, inIds, nothing, olderThan, type Sql, skipLocked, sql } from "../../db/sql.js";
 import { databaseTime, first, only, rows, run, type Work } from "../../db/work.js";
 import { readLimitRules } from "../../engine/claim/limits/queries.js";
@@ -14,17 +15,33 @@ import {
   type BatchSelection,
   type BatchState,
   type BatchView,
-  type CancellableBatch,
-  describeWaitingFollowUps,
-  type IncompleteBatch,
   outcomeOf,
   type StoredBatch,
-  type WaitingFollowUp,
   whatIsCancelled,
 } from "./policy.js";
 
 const BATCHES_NAMED = 3;
 const BATCHES_READ = 200;
+
+type BatchFilter = Record<"name" | "after", string | null> & { state: BatchState | null; limit: number };
+
+interface BatchRow extends Pick<BatchView, "id" | "name" | "state" | "reason" | "followUpId"> {
+  refs: string | null;
+  createdAt: number;
+  endedAt: number | null;
+  chunks: number;
+  items: number;
+  waitingChunks: number;
+  waitingItems: number;
+  succeededChunks: number;
+  succeededItems: number;
+  heldBy: string | null;
+}
+
+const withFollowUp = new Columns<{ id: string; followUp: NewJob | null }>({ id: "id", followUp: "json" });
+
+/** For a row `b` of `batches`: it has a follow-up to come, which a dead chunk holds back. */
+const followUpCanWait = sql`(b.ended_at is null and b.follow_up is not null and b.follow_up_when = 'settled')`;
 
 const renewed = sql`lapses_at = jobwarden.now() + timeout_ms, suspect = 0`;
 
@@ -113,9 +130,7 @@ export function* abandonBatches(limit: number): Work<{ id: string; name: string;
  * that, so exactly once.
  */
 export function* finishBatches(dialect: Dialect, limit: number): Work<Record<"finished" | "held", BatchView[]>> {
-  const due = yield* rows<{ id: string; followUp: string | null }>(
-    sql`select cast(b.id as text) as id, follow_up ${openBatches(drained, limit)}`,
-  );
+  const due = yield* withFollowUp.read(sql`select ${withFollowUp.selected} ${openBatches(drained, limit)}`);
   const finished: BatchView[] = [];
   const held: BatchView[] = [];
   for (const { id, followUp } of due) {
@@ -128,7 +143,7 @@ export function* finishBatches(dialect: Dialect, limit: number): Work<Record<"fi
       held.push(batch);
       continue;
     }
-    const followUpId = followUp === null ? null : yield* addFollowUp(dialect, JSON.parse(followUp) as NewJob, batch);
+    const followUpId = followUp && (yield* addFollowUp(dialect, followUp, batch));
     yield* run(sql`
       update jobwarden.batches set state = 'finished', ended_at = jobwarden.now(), follow_up = null,
         follow_up_id = ${followUpId}
@@ -145,19 +160,6 @@ function* addFollowUp(dialect: Dialect, job: NewJob, batch: BatchView): Work<str
     insert into jobwarden.journal (job_id, kind, name, value, started_at)
     values (${id}, 'batch', '', ${JSON.stringify(outcomeOf(batch))}, jobwarden.now())`);
   return id;
-}
-
-interface BatchRow extends Pick<BatchView, "id" | "name" | "state" | "reason" | "followUpId"> {
-  refs: string | null;
-  createdAt: number;
-  endedAt: number | null;
-  chunks: number;
-  items: number;
-  waitingChunks: number;
-  waitingItems: number;
-  succeededChunks: number;
-  succeededItems: number;
-  heldBy: string | null;
 }
 
 export function* readBatch(id: string): Work<BatchView | null> {
@@ -202,12 +204,7 @@ function* readBatchAndHold(id: string): Work<{ batch: BatchView; heldBy: string 
 }
 
 /** Newest first. */
-export function* readBatches(
-  name: string | null,
-  state: BatchState | null,
-  after: string | null,
-  limit: number,
-): Work<BatchView[]> {
+export function* readBatches({ name, state, after, limit }: BatchFilter): Work<BatchView[]> {
   const found = yield* rows<{ id: string }>(sql`
     select cast(b.id as text) as id from jobwarden.batches b
     where ${allOf(name !== null && sql`name = ${name}`, state !== null && sql`state = ${state}`, olderThan(sql`b.id`, after))}
@@ -224,9 +221,6 @@ function countsOf(total: number, succeeded: number, waiting: number): BatchCount
   return { total, succeeded, failed: total - succeeded - waiting, waiting };
 }
 
-/** For a row `b` of `batches`: it has a follow-up to come, which a dead chunk holds back. */
-const followUpCanWait = sql`(b.ended_at is null and b.follow_up is not null and b.follow_up_when = 'settled')`;
-
 /**
  * For a dead letter with this `batch_id`: a follow-up waits for it, or will once the job that left the batch incomplete
  * is requeued. If it were pruned, the follow-up would run without anybody having decided so.
@@ -242,14 +236,15 @@ export function holdsFollowUp(batchId: Sql): Sql {
 export function* readFollowUpNote(of: { incidentId: string } | { jobId: string }): Work<string | null> {
   const letters =
     "jobId" in of ? sql`f.id = cast(${of.jobId} as bigint)` : sql`f.incident_id = cast(${of.incidentId} as bigint)`;
-  const found = yield* rows<{ id: string; followUp: string }>(sql`
-    select cast(b.id as text) as id, follow_up from jobwarden.batches b
+  const found = yield* withFollowUp.read<{ followUp: NewJob }>(sql`
+    select ${withFollowUp.selected} from jobwarden.batches b
     where ${followUpCanWait} and b.id in (select f.batch_id from jobwarden.finished f where f.state = 'dead' and ${letters})
     order by b.id limit ${BATCHES_NAMED + 1}`);
-  const waiting = found.map(
-    ({ id, followUp }): WaitingFollowUp => ({ batchId: id, name: (JSON.parse(followUp) as NewJob).name }),
-  );
-  return waiting.length > 0 ? describeWaitingFollowUps(waiting, BATCHES_NAMED) : null;
+  const named = found.slice(0, BATCHES_NAMED).map(({ id, followUp }) => `"${followUp.name}" of batch ${id}`);
+  if (named.length === 0) return null;
+  const list = `${named.join(", ")}${found.length > BATCHES_NAMED ? " and others" : ""}`;
+  const subject = found.length === 1 ? `The follow-up ${list} waits` : `The follow-ups ${list} wait`;
+  return `${subject} until each dead chunk has succeeded or been dismissed.`;
 }
 
 /** An incomplete batch can still make jobs, because a requeue of the job that was filling it takes it up again. */
@@ -257,12 +252,9 @@ const canMakeJobs = sql`(ended_at is null or (state = 'incomplete' and parent_id
 
 /** Ends the selected batches and drops the selected follow-ups. Returns the ids of the batches that this changes. */
 export function* cancelBatches(selection: BatchSelection, { dryRun }: { dryRun: boolean }): Work<string[]> {
-  const seen = yield* select(selection, null);
-  if (dryRun || seen.length === 0) return seen.map(({ id }) => id);
-  const locked = yield* select(
-    selection,
-    seen.map(({ id }) => id),
-  );
+  const seen = (yield* select(selection, null)).map(({ id }) => id);
+  if (dryRun || seen.length === 0) return seen;
+  const locked = yield* select(selection, seen);
   const ids = locked.map(({ id }) => id);
   yield* run(sql`update jobwarden.batches set follow_up = null, follow_up_when = 'never' where id ${inIds(ids)}`);
   yield* run(sql`
@@ -273,16 +265,11 @@ export function* cancelBatches(selection: BatchSelection, { dryRun }: { dryRun: 
 
 /** With `lock`, it reads only those batches, and locks them. */
 function* select(selection: BatchSelection, lock: readonly string[] | null) {
-  const found = yield* rows<{ id: string; name: string; refs: string | null; followUp: string | null }>(sql`
-    select cast(b.id as text) as id, name, refs, follow_up from jobwarden.batches b
+  const found = yield* withFollowUp.read<{ name: string; refs: string | null }>(sql`
+    select ${withFollowUp.selected}, name, refs from jobwarden.batches b
     where ${canMakeJobs} ${lock ? sql`and b.id ${inIds(lock)}` : nothing} order by b.id ${lock ? forUpdate : nothing}`);
   return found.flatMap(({ id, name, refs, followUp }) => {
-    const batch: CancellableBatch = {
-      name,
-      refs: parseRefs(refs),
-      followUp: followUp === null ? null : (JSON.parse(followUp) as NewJob),
-    };
-    const cancelled = whatIsCancelled(batch, selection);
+    const cancelled = whatIsCancelled({ name, refs: parseRefs(refs) }, followUp, selection);
     return cancelled ? [{ id, cancelled }] : [];
   });
 }
@@ -300,8 +287,8 @@ export function raiseBatchAlerts(): Work<{ name: string; at: number }[]> {
 }
 
 /** Newest first. */
-export function* readAlertedBatches(name: string): Work<IncompleteBatch[]> {
-  const batches = yield* rows<Omit<IncompleteBatch, "refs"> & { refs: string | null }>(sql`
+export function* readAlertedBatches(name: string) {
+  const batches = yield* rows<{ id: string; items: number; reason: string; refs: string | null }>(sql`
     select cast(b.id as text) as id, items, reason, refs from jobwarden.batches b
     where name = ${name} and alert = 'raised' order by b.ended_at desc, b.id desc limit ${BATCHES_READ}`);
   return batches.map((batch) => ({ ...batch, refs: parseRefs(batch.refs) }));

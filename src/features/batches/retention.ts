@@ -1,10 +1,10 @@
 import { DAY } from "../../base/duration.js";
-import { inIds, skipLocked, sql, subquery, tableOf } from "../../db/sql.js";
+import { inIds, sql, tableOf } from "../../db/sql.js";
 import { rows, run, type Work } from "../../db/work.js";
 import type { PrunedJob, Sweep } from "../../engine/hooks.js";
 import type { FinishedState } from "../../engine/job/job-view.js";
 import { ERASED, hasRefs, parseRefs } from "../../engine/job/refs.js";
-import { anyOlder } from "../../engine/recover/prune.js";
+import { anyOlder, deleteSome } from "../../engine/recover/prune.js";
 import type { ErasureHooks } from "../erasure.js";
 import { cancelBatches } from "./queries.js";
 
@@ -26,22 +26,17 @@ export function* keepBatchCounts(jobs: readonly PrunedJob[], state: FinishedStat
 }
 
 /** A batch stays for a month at least, and for as long as any of its jobs does, or the job that filled it. */
-function* pruneBatches(limit: number): Work<number> {
-  const batches = yield* rows(sql`
-    delete from jobwarden.batches where id ${subquery(sql`
-      select id from jobwarden.batches b where ended_at < jobwarden.now() - ${BATCH_KEEP_MS} and alert is null
-        and coalesce((select min(batch_id) from jobwarden.jobs where batch_id >= b.id), 0) <> b.id
-        and coalesce((select min(batch_id) from jobwarden.finished where batch_id >= b.id), 0) <> b.id
-        and (select 1 from jobwarden.jobs j where j.id = b.parent_id) is null
-        and (select 1 from jobwarden.finished f where f.id = b.parent_id) is null
-      limit ${limit} ${skipLocked}`)}
-    returning 1`);
-  return batches.length;
-}
+const prunable = sql`ended_at < jobwarden.now() - ${BATCH_KEEP_MS} and alert is null
+  and coalesce((select min(batch_id) from jobwarden.jobs where batch_id >= t.id), 0) <> t.id
+  and coalesce((select min(batch_id) from jobwarden.finished where batch_id >= t.id), 0) <> t.id
+  and (select 1 from jobwarden.jobs j where j.id = t.parent_id) is null
+  and (select 1 from jobwarden.finished f where f.id = t.parent_id) is null`;
 
 export const batchSweep: Sweep = {
   due: anyOlder(sql`ended_at`, sql`jobwarden.batches where ended_at is not null`, BATCH_KEEP_MS),
-  run: pruneBatches,
+  *run(limit) {
+    return (yield* deleteSome({ table: sql`jobwarden.batches`, where: prunable }, limit)).length;
+  },
 };
 
 export const batchErasure: ErasureHooks = {

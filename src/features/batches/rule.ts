@@ -1,10 +1,8 @@
 import { addFailures } from "../../alerts/incident.js";
-import { type IncidentDetails, noDetails, sampleRefs } from "../../alerts/message.js";
+import { noDetails, sampleRefs } from "../../alerts/message.js";
 import type { Rule, Sighting } from "../../alerts/rule.js";
 import { counted, listSome } from "../../base/phrases.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
-import type { JobPolicy } from "../../engine/job/job-policy.js";
-import type { IncompleteBatch } from "./policy.js";
 import { anyBatchAlert, clearBatchAlerts, raiseBatchAlerts, readAlertedBatches } from "./queries.js";
 
 /** One incident for each job name. Nothing tells when the missing items are made up for, so it ends by `resolveAfter`. */
@@ -28,10 +26,24 @@ export const batchIncomplete: Rule = {
   },
 
   *describe({ subject }) {
-    const [last, ...earlier] = yield* readAlertedBatches(subject);
-    return last
-      ? describeIncompleteBatches(subject, [last, ...earlier], (yield* readJobPolicies()).get(subject))
-      : null;
+    const batches = yield* readAlertedBatches(subject);
+    const [last, ...earlier] = batches;
+    if (!last) return null;
+    const policy = (yield* readJobPolicies()).get(subject);
+    const others = earlier.length > 0 ? ` Also incomplete: ${listSome(earlier.map((batch) => batch.id))}.` : "";
+    return {
+      ...noDetails,
+      summary: `${subject}: batch ${last.id} is incomplete. It stopped after ${counted(last.items, "item")}, and the rest was not enqueued.${others}`,
+      severity: "error",
+      feature: policy?.feature ?? null,
+      // The reason is a user's error text, so it goes only where an alert scrubs it again.
+      topError: last.reason,
+      lastError: last.reason,
+      refs: sampleRefs(batches.map((batch) => batch.refs)),
+      owner: policy?.owner ?? null,
+      firstAction: "Fix the cause, then enqueue the missing items. If a job was filling the batch, requeue that job.",
+      systemAction: "The chunks that were stored still run. An incomplete batch's follow-up does not.",
+    };
   },
 
   *describeEnd({ subject }, before) {
@@ -44,25 +56,3 @@ export const batchIncomplete: Rule = {
     };
   },
 };
-
-/** `batches` are newest first. The reason is a user's error text, so it goes only where an alert scrubs it again. */
-function describeIncompleteBatches(
-  name: string,
-  batches: readonly [IncompleteBatch, ...IncompleteBatch[]],
-  policy: Pick<JobPolicy, "feature" | "owner"> | undefined,
-): IncidentDetails {
-  const [last, ...earlier] = batches;
-  const others = earlier.length > 0 ? ` Also incomplete: ${listSome(earlier.map((batch) => batch.id))}.` : "";
-  return {
-    ...noDetails,
-    summary: `${name}: batch ${last.id} is incomplete. It stopped after ${counted(last.items, "item")}, and the rest was not enqueued.${others}`,
-    severity: "error",
-    feature: policy?.feature ?? null,
-    topError: last.reason,
-    lastError: last.reason,
-    refs: sampleRefs(batches.map((batch) => batch.refs)),
-    owner: policy?.owner ?? null,
-    firstAction: "Fix the cause, then enqueue the missing items. If a job was filling the batch, requeue that job.",
-    systemAction: "The chunks that were stored still run. An incomplete batch's follow-up does not.",
-  };
-}

@@ -45,9 +45,28 @@ export interface TrippedBreaker {
 
 export type Breaker = ClosedBreaker | TrippedBreaker;
 
+interface Recovery {
+  /** Since `countFrom`. Counting may stop at the breaker's cap. */
+  successes: number;
+  /** Some job of the type is running or due. */
+  busy: boolean;
+  /** The most jobs of the type that could run at once without the breaker. */
+  fullCap: number;
+}
+
+/** What a breaker remembers of a job that has failed while it was not closed. */
+export interface RefundedJob {
+  /** How often it has failed again although another job of its type had succeeded in between. */
+  relapses: number;
+  /** The job type's latest success as it stood at this job's latest failure. */
+  lastSuccessAt: number | null;
+}
+
 const OUTAGE_CLASSES: readonly ErrorClass[] = ["timeout", "network", "unavailable", "rate-limit", "auth", "quota"];
 const MAX_CAUSES = 10;
 const MAX_MESSAGE_CHARS = 500;
+/** One relapse can be a service that came back and fell over again. */
+const RELAPSES_AT_FAULT = 2;
 
 export function isOutage(error: JobError): boolean {
   return OUTAGE_CLASSES.includes(error.class);
@@ -92,26 +111,12 @@ function widen(outage: Outage, errors: readonly JobError[], news: readonly JobEr
   for (const error of errors) {
     const label = causeLabel(error);
     const count = (causes.find((cause) => cause.label === label)?.count ?? 0) + 1;
-    const latest = {
-      label,
-      count,
-      class: error.class,
-      message: cut(error.message, MAX_MESSAGE_CHARS),
-      step: error.step,
-    };
+    const message = cut(error.message, MAX_MESSAGE_CHARS);
+    const latest = { label, count, class: error.class, message, step: error.step };
     causes = [...causes.filter((cause) => cause.label !== label), latest].slice(-MAX_CAUSES);
   }
   const failures = news.map((error) => ({ at, errorClass: error.class }));
   return { tally: addFailures(outage.tally, failures), causes };
-}
-
-interface Recovery {
-  /** Since `countFrom`. Counting may stop at the breaker's cap. */
-  successes: number;
-  /** Some job of the type is running or due. */
-  busy: boolean;
-  /** The most jobs of the type that could run at once without the breaker. */
-  fullCap: number;
 }
 
 /** Returns the same object when nothing changes. */
@@ -165,17 +170,6 @@ export function limitOf(name: string, breaker: TrippedBreaker): Limit {
 export function limitChanged(before: Breaker, after: TrippedBreaker): boolean {
   return before.phase !== after.phase || before.cap !== after.cap || before.probeEveryMs !== after.probeEveryMs;
 }
-
-/** What a breaker remembers of a job that has failed while it was not closed. */
-export interface RefundedJob {
-  /** How often it has failed again although another job of its type had succeeded in between. */
-  relapses: number;
-  /** The job type's latest success as it stood at this job's latest failure. */
-  lastSuccessAt: number | null;
-}
-
-/** One relapse can be a service that came back and fell over again. */
-const RELAPSES_AT_FAULT = 2;
 
 export function afterFailure(before: RefundedJob | undefined, lastSuccessAt: number | null): RefundedJob {
   if (!before) return { relapses: 0, lastSuccessAt };

@@ -7,7 +7,8 @@ import { beginHold, clearLimit, endHold, setLimit } from "../../engine/claim/lim
 import { parseRefs } from "../../engine/job/refs.js";
 import { leaseHolds } from "../../engine/recover/workers.js";
 import { type Breaker, closedBreaker, limitChanged, limitOf, type RefundedJob, type TrippedBreaker } from "./policy.js";
-import type { HeldJobs } from "./wording.js";
+
+const SAMPLE_READ = 200;
 
 export const anyBreakerTripped = sql`exists (select 1 from jobwarden.breakers where phase <> 'closed')`;
 
@@ -80,15 +81,8 @@ export function* latestSuccessAt(name: string): Work<number | null> {
   return (yield* only<{ at: number | null }>(sql`select max(ended_at) as at from ${latest}`)).at;
 }
 
-interface RecoveryFacts {
-  now: number;
-  successes: number;
-  busy: number;
-  /** Of all live workers that run the job. */
-  slots: number;
-}
-
-export function readRecovery(name: string, { phase, countFrom, cap }: TrippedBreaker): Work<RecoveryFacts> {
+/** `slots` are those of all live workers that run the job. */
+export function readRecovery(name: string, { phase, countFrom, cap }: TrippedBreaker) {
   // A job that was under way when the service failed may still succeed, and proves nothing.
   const startedFrom = phase === "open" ? countFrom : 0;
   const successes = overSuccesses(
@@ -96,7 +90,7 @@ export function readRecovery(name: string, { phase, countFrom, cap }: TrippedBre
     (all) => sql`select ended_at from ${all} and ended_at >= ${countFrom} and started_at >= ${startedFrom}
       order by ended_at limit ${cap}`,
   );
-  return only(sql`
+  return only<Record<"now" | "successes" | "busy" | "slots", number>>(sql`
     select jobwarden.now() as now, (select count(*) from ${successes}) as successes,
       case when exists (select 1 from jobwarden.running r where r.name = ${name}) then 1 else coalesce((
         select 1 from jobwarden.jobs where name = ${name} and worker is null and run_at <= jobwarden.now()
@@ -105,10 +99,8 @@ export function readRecovery(name: string, { phase, countFrom, cap }: TrippedBre
         where d.kind = 'job' and d.name = ${name} and d.runs = 1 and ${leaseHolds}) as slots`);
 }
 
-const SAMPLE_READ = 200;
-
 /** The jobs of a name that are due, under way or have been tried. One that was enqueued for later is not held yet. */
-export function* readHeldJobs(name: string): Work<HeldJobs> {
+export function* readHeldJobs(name: string) {
   const held = sql`jobwarden.jobs j
     where name = ${name} and worker is null and (run_at <= jobwarden.now() or started_at is not null)`;
   const running = sql`jobwarden.running j where name = ${name}`;

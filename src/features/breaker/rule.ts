@@ -1,12 +1,20 @@
 import type { Incident } from "../../alerts/incident.js";
+import { formatMoment, MAX_JOB_IDS, noDetails, remedyFor, sampleRefs } from "../../alerts/message.js";
 import { anyIncidentOpen } from "../../alerts/queries.js";
 import type { Rule, Sighting } from "../../alerts/rule.js";
 import { ruleValuesFor } from "../../alerts/rule-options.js";
+import { formatDuration } from "../../base/duration.js";
+import { command, counted } from "../../base/phrases.js";
 import { join } from "../../db/sql.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
-import type { Breaker, TrippedBreaker } from "./policy.js";
+import { type Breaker, type Cause, type Closing, type TrippedBreaker, topCause } from "./policy.js";
 import { anyBreakerTripped, lockBreakers, readBreakers, readHeldJobs, readTrippedBreakers } from "./queries.js";
-import { describeClosedBreaker, describeOpenBreaker } from "./wording.js";
+
+const closings: Record<Closing, string> = {
+  recovered: "Jobs succeed again, and the breaker has closed.",
+  resumed: "The breaker was closed by hand.",
+  withdrawn: "The job no longer has a breaker, so its jobs are released.",
+};
 
 /** One incident for each job name, from when its breaker opens until it has fully closed. */
 export const breakerOpen: Rule = {
@@ -41,12 +49,44 @@ export const breakerOpen: Rule = {
     const name = incident.subject;
     const breaker = (yield* readTrippedBreakers()).get(name);
     if (!isAbout(incident, breaker)) return null;
-    return describeOpenBreaker(name, breaker, yield* readHeldJobs(name), (yield* readJobPolicies()).get(name), now);
+    const { phase, cap, outage, openedAt, probeEveryMs } = breaker;
+    const { total, sample } = yield* readHeldJobs(name);
+    const policy = (yield* readJobPolicies()).get(name);
+    const top = topCause(outage);
+    const errorLine = ({ label, message }: Cause) => `${label}: ${message}`;
+    const next =
+      phase === "open"
+        ? `One job tries every ${formatDuration(probeEveryMs)}; once it succeeds, the others follow step by step.`
+        : `A job has succeeded again, so they are being released step by step, now ${cap} at a time.`;
+    const holding = total > 0 ? `holds ${counted(total, "job")}` : "will hold the next jobs until one succeeds";
+    return {
+      ...noDetails,
+      summary: `${name}: the breaker opened at ${formatMoment(openedAt, now)} and ${holding}. Top error: ${top.label}.`,
+      severity: "error",
+      feature: policy?.feature ?? null,
+      topError: errorLine(top),
+      lastError: errorLine(outage.causes.at(-1) ?? top),
+      step: top.step,
+      jobIds: sample.slice(0, MAX_JOB_IDS).map((job) => job.id),
+      refs: sampleRefs(sample.map((job) => job.refs)),
+      owner: policy?.owner ?? null,
+      firstAction:
+        policy?.firstAction ??
+        `${remedyFor(top.class)}, the jobs go on by themselves. To release them all at once: ${command("resume", name)}`,
+      systemAction: `Held the jobs, which spend neither attempts nor deadline meanwhile. ${next}`,
+    };
   },
 
+  /** Keeps the errors and refs of `before`, so that the last message also says what it was about. */
   *describeEnd({ subject }, before) {
     const breaker = (yield* readBreakers()).get(subject);
-    return describeClosedBreaker(subject, before, breaker?.phase === "closed" ? breaker.closing : null);
+    const closing = breaker?.phase === "closed" ? breaker.closing : null;
+    return {
+      ...before,
+      summary: `${subject}: resolved. ${closing ? closings[closing] : "The breaker closed, but has opened again since."}`,
+      firstAction: "Nothing to do.",
+      systemAction: "Closed the incident. Each time the breaker opens, it opens a new one.",
+    };
   },
 };
 

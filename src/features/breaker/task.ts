@@ -20,7 +20,7 @@ export function breakerTask(db: Database, logger: Logger): Task {
     name: "check on open breakers",
     precondition: anyBreakerTripped,
     async runOnce() {
-      const { due, waitMs } = await db.read(survey);
+      const { due, waitMs } = await db.read(poll);
       for (const name of due) {
         const moved = await db.write(() => advance(name));
         if (!moved) continue;
@@ -33,7 +33,7 @@ export function breakerTask(db: Database, logger: Logger): Task {
 }
 
 /** Takes no lock, since most looks find nothing to change. */
-function* survey(): Work<{ due: string[]; waitMs: number }> {
+function* poll(): Work<{ due: string[]; waitMs: number }> {
   const found = { due: [] as string[], waitMs: Number.POSITIVE_INFINITY };
   const breakers = yield* readTrippedBreakers();
   if (breakers.size === 0) return found;

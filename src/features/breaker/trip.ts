@@ -66,10 +66,8 @@ function* trip(name: string, before: Breaker, policy: BreakerPolicy, failed: Fai
   const errors = blameless.map(({ failure }) => failure.error);
   const after = afterErrors(before, errors, policy, { now, lastSuccessAt });
   const caught = after.phase === "closed" ? [] : blameless;
-  yield* saveRefunded(
-    name,
-    judged.filter((each) => known.has(each.id) || caught.includes(each)),
-  );
+  const remembered = judged.filter((each) => known.has(each.id) || caught.includes(each));
+  yield* saveRefunded(name, remembered);
   yield* moveBreaker(name, before, after);
   // Behind every other job, or one that always fails would be the probe each time.
   const behindRank = before.phase === "open" ? yield* lowestRank(name) : undefined;

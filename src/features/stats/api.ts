@@ -1,8 +1,8 @@
 import type { Duration } from "../../base/duration.js";
+import type { ErrorClass } from "../../engine/job/job-error.js";
 import type { QueueFigures } from "./buckets.js";
-import type { DatabaseFigures, JobFigures, Percentiles } from "./figures.js";
 
-export type { DatabaseFigures, JobFigures, Percentiles, QueueFigures };
+export type { QueueFigures };
 
 /** The options of `stats` and `stats.series`. */
 export interface StatsOptions {
@@ -12,6 +12,58 @@ export interface StatsOptions {
   name?: string;
   /** Only this queue and its job types. */
   queue?: string;
+}
+
+/** Within 5 % of the true value, and rounded to a millisecond. Null when no job succeeded. */
+export interface Percentiles {
+  p50: number | null;
+  p95: number | null;
+}
+
+/** What jobs did in a period. Rates run from 0 to 1, and are null when no job succeeded or died. */
+export interface JobFigures {
+  succeeded: number;
+  /** Jobs that became dead letters, whatever became of them since. */
+  deadLetters: number;
+  /** By their handler. */
+  dismissed: number;
+  cancelled: number;
+  successRate: number | null;
+  deadLetterRate: number | null;
+  /** Jobs that succeeded, for each minute. */
+  perMinute: number;
+  /** Attempts that failed or timed out, and their errors by class. */
+  failedAttempts: number;
+  errors: Partial<Record<ErrorClass, number>>;
+  /** Attempts whose worker was lost. */
+  lostAttempts: number;
+  /** For each job that succeeded or died. Exact. */
+  retries: { mean: number | null; p95: number | null };
+  /** Of the attempt that succeeded. */
+  durationMs: Percentiles;
+  /** From when that attempt was due until it started. */
+  waitMs: Percentiles;
+  /** From when the job was due; if it was retried, from the start of its first attempt. */
+  timeToSuccessMs: Percentiles;
+}
+
+/** The highest values sampled in a period. On SQLite all are null but `running` and `poolWaitMs`. */
+export interface DatabaseFigures {
+  /** Jobs, in all queues. */
+  running: number;
+  /** How long jobwarden waited to begin a transaction: for its own pool, or on SQLite for the write lock. */
+  poolWaitMs: number;
+  connections: number | null;
+  maxConnections: number | null;
+  lockWaiters: number | null;
+  longestLockWaitMs: number | null;
+  /** Statements that had been running for over a second, of the sessions that the role may see. */
+  slowQueries: number | null;
+  longestQueryMs: number | null;
+  /** In the whole period, like the next. */
+  deadlocks: number | null;
+  /** The time spent on statements for each transaction in this database, the application's too. */
+  meanTransactionMs: number | null;
 }
 
 export interface StatsPeriod {

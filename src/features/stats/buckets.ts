@@ -5,6 +5,7 @@ import type { ErrorClass } from "../../engine/job/job-error.js";
 import { addCounts, type Histogram } from "./histogram.js";
 
 export const KEEP_MS = 90 * DAY;
+const MOST_POINTS = 200;
 
 /** Everything is added to one bucket of each width, so any period is read from a few hundred rows for each name. */
 export const resolutions = [
@@ -62,7 +63,7 @@ export interface DatabaseBucket {
   activeMs: number;
 }
 
-export interface Bodies {
+interface Bodies {
   job: JobBucket;
   /** The highest values that were sampled. */
   queue: QueueFigures;
@@ -87,6 +88,20 @@ export interface BucketSpan {
   to: number;
 }
 
+/** How many jobs or attempts of one name and minute were alike in one respect. */
+export interface EndedCount {
+  name: string;
+  at: number;
+  measure: "state" | "duration" | "wait" | "toSuccess" | "failed" | "lost";
+  /** With `state`, the number of retries. */
+  bin: number;
+  /** The job's state, or the error's class. */
+  label: string | null;
+  code: string | null;
+  queue: string | null;
+  total: number;
+}
+
 const jobCounts = ["succeeded", "dead", "dismissed", "cancelled", "failed", "strained", "lost"] as const;
 const jobHistograms = ["retries", "duration", "wait", "toSuccess"] as const;
 const summedGauges = new Set(["deadlocks", "transactions", "activeMs"]);
@@ -98,6 +113,10 @@ export function startOf(time: number, width: number): number {
 export function emptyJobBucket(queue: string): JobBucket {
   const counts = { succeeded: 0, dead: 0, dismissed: 0, cancelled: 0, failed: 0, strained: 0, lost: 0 };
   return { queue, ...counts, errors: {}, retries: {}, duration: {}, wait: {}, toSuccess: {} };
+}
+
+export function bodiesOf<Body>(buckets: readonly { body: Body }[] = []): Body[] {
+  return buckets.map(({ body }) => body);
 }
 
 /** Give them oldest first: a job type that has moved is counted under its latest queue. */
@@ -137,27 +156,11 @@ export function spansSince(since: number, now: number): BucketSpan[] {
   });
 }
 
-const MOST_POINTS = 200;
-
 /** The finest width that gives a chart of the time from `since` on no more than about 200 points. */
 export function seriesSpan(since: number, now: number): BucketSpan {
   const length = Math.min(now - since, KEEP_MS);
   const width = resolutions.find((each) => length <= Math.min(each.keepMs, MOST_POINTS * each.width))?.width ?? DAY;
   return { width, from: startOf(now - length, width), to: now + 1 };
-}
-
-/** How many jobs or attempts of one name and minute were alike in one respect. */
-export interface EndedCount {
-  name: string;
-  at: number;
-  measure: "state" | "duration" | "wait" | "toSuccess" | "failed" | "lost";
-  /** With `state`, the number of retries. */
-  bin: number;
-  /** The job's state, or the error's class. */
-  label: string | null;
-  code: string | null;
-  queue: string | null;
-  total: number;
 }
 
 export function toJobBuckets(counts: readonly EndedCount[]): Bucket<"job">[] {

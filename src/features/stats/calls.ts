@@ -1,15 +1,27 @@
 import { groupBy } from "../../base/collections.js";
-import { parseDuration } from "../../base/duration.js";
+import { MINUTE, parseDuration } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
 import { orElse, orNull, type Read, type Readers, readAll, readName } from "../../base/options.js";
 import { isoTime } from "../../base/phrases.js";
 import { parseWhen, timeOf, type When } from "../../base/time.js";
 import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
-import type { QueueStats, Stats, StatsCalls, StatsOptions, StatsPoint, StatsSeries } from "./api.js";
+import type {
+  DatabaseFigures,
+  JobFigures,
+  Percentiles,
+  QueueStats,
+  Stats,
+  StatsCalls,
+  StatsOptions,
+  StatsPoint,
+  StatsSeries,
+} from "./api.js";
 import {
   type Bucket,
-  type BucketSpan,
+  bodiesOf,
+  type DatabaseBucket,
+  type JobBucket,
   KEEP_MS,
   mergeJobs,
   mergeSamples,
@@ -19,11 +31,10 @@ import {
   startOf,
 } from "./buckets.js";
 import { readSlice } from "./ended-queries.js";
-import { databaseFigures, jobFigures } from "./figures.js";
-import { addCounts } from "./histogram.js";
+import { addCounts, binAt, type Histogram, percentileMs, sizeOf } from "./histogram.js";
 import { readMemory } from "./memory.js";
 import { readBuckets, readStatsState, sampleJobTypes } from "./queries.js";
-import { isDeep, queueBuckets, type TypeSample, withDepths } from "./samples.js";
+import { isDeep, queueBuckets, withDepths } from "./samples.js";
 
 const readers = {
   since: orElse("24h", readSince),
@@ -31,18 +42,7 @@ const readers = {
   queue: orNull(readName),
 } satisfies Readers<StatsOptions>;
 
-interface Period {
-  spans: BucketSpan[];
-  from: number;
-  until: number;
-  now: number;
-  jobs: Bucket<"job">[];
-  queues: Bucket<"queue">[];
-  database: Bucket<"database">[];
-  /** The selected job types now, and all those of the selected queues. */
-  types: TypeSample[];
-  inQueues: TypeSample[];
-}
+type Period = ReturnType<typeof readPeriod> extends Work<infer Found> ? Found : never;
 
 const SHORTEST_MS = 1_000;
 
@@ -67,7 +67,7 @@ function readSince(value: unknown, what: string): When {
   throw new UsageError(`${what} must be at least 1 s in the past. Give an earlier time, or a duration such as "1h".`);
 }
 
-function* readPeriod({ since, name, queue }: Read<typeof readers>, spansOf: typeof spansSince): Work<Period> {
+function* readPeriod({ since, name, queue }: Read<typeof readers>, spansOf: typeof spansSince) {
   const { now, rolledTo, memory } = yield* readStatsState();
   const lengthMs = Math.min(Math.max(now - timeOf(since, now), SHORTEST_MS), KEEP_MS);
   const spans = spansOf(now - lengthMs, now);
@@ -91,13 +91,10 @@ function* readPeriod({ since, name, queue }: Read<typeof readers>, spansOf: type
     jobs,
     queues: (yield* readBuckets("queue", spans, queue)).filter((bucket) => shown(bucket.name)),
     database: yield* readBuckets("database", spans),
+    /** The selected job types now, and all those of the selected queues. */
     types,
     inQueues: samples.filter((sample) => shown(sample.queue)),
   };
-}
-
-function bodiesOf<Body>(buckets: readonly { body: Body }[] | undefined): Body[] {
-  return buckets?.map(({ body }) => body) ?? [];
 }
 
 function sorted(names: readonly string[]): string[] {
@@ -152,4 +149,49 @@ function together(queues: readonly QueueFigures[]): QueueFigures {
   const sum = { ...emptyQueue };
   for (const queue of queues) addCounts(sum, queue);
   return { ...sum, oldestDueAgeMs: Math.max(0, ...queues.map((queue) => queue.oldestDueAgeMs)) };
+}
+
+function jobFigures(body: JobBucket, periodMs: number): JobFigures {
+  const { succeeded, dead, dismissed, cancelled, retries } = body;
+  const retried = Object.entries(retries).reduce((sum, [times, jobs]) => sum + Number(times) * jobs, 0);
+  return {
+    succeeded,
+    deadLetters: dead,
+    dismissed,
+    cancelled,
+    successRate: ratio(succeeded, succeeded + dead),
+    deadLetterRate: ratio(dead, succeeded + dead),
+    perMinute: ratio(succeeded * MINUTE, periodMs) ?? 0,
+    failedAttempts: body.failed,
+    errors: body.errors,
+    lostAttempts: body.lost,
+    retries: { mean: ratio(retried, sizeOf(retries)), p95: binAt(retries, 0.95) },
+    durationMs: percentiles(body.duration),
+    waitMs: percentiles(body.wait),
+    timeToSuccessMs: percentiles(body.toSuccess),
+  };
+}
+
+function databaseFigures(body: DatabaseBucket): DatabaseFigures {
+  const ofServer = (value: number) => (body.maxConnections > 0 ? value : null);
+  return {
+    running: body.running,
+    poolWaitMs: body.poolWaitMs,
+    connections: ofServer(body.connections),
+    maxConnections: ofServer(body.maxConnections),
+    lockWaiters: ofServer(body.lockWaiters),
+    longestLockWaitMs: ofServer(body.longestLockWaitMs),
+    slowQueries: ofServer(body.slowQueries),
+    longestQueryMs: ofServer(body.longestQueryMs),
+    deadlocks: ofServer(body.deadlocks),
+    meanTransactionMs: ratio(body.activeMs, body.transactions),
+  };
+}
+
+function percentiles(histogram: Histogram): Percentiles {
+  return { p50: percentileMs(histogram, 0.5), p95: percentileMs(histogram, 0.95) };
+}
+
+function ratio(part: number, whole: number): number | null {
+  return whole > 0 ? part / whole : null;
 }

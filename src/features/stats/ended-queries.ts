@@ -2,8 +2,7 @@ import { MINUTE } from "../../base/duration.js";
 import { byDialect, inTexts, join, literal, type Sql, sql, tableOf } from "../../db/sql.js";
 import { only, rows, run, type Work } from "../../db/work.js";
 import { isBuiltIn } from "../../engine/job/internal-names.js";
-import type { Bucket } from "./buckets.js";
-import { type EndedCount, toJobBuckets } from "./buckets.js";
+import { type Bucket, type EndedCount, toJobBuckets } from "./buckets.js";
 import { BIN_GROWTH } from "./histogram.js";
 
 /** About this many rows make a slice, so that one never holds the database for long. */

@@ -21,12 +21,6 @@ export function addCounts<Key extends string | number>(
   for (const key in counts) into[key] = (into[key] ?? 0) + (counts[key] ?? 0);
 }
 
-export function mergeHistograms(histograms: readonly Histogram[]): Histogram {
-  const merged: Histogram = {};
-  for (const histogram of histograms) addCounts(merged, histogram);
-  return merged;
-}
-
 export function sizeOf(histogram: Histogram): number {
   return Object.values(histogram).reduce((sum, count) => sum + count, 0);
 }

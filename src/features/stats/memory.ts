@@ -25,22 +25,8 @@ export interface Memory {
   usual: { hour: number; byName: [string, Usual][] };
 }
 
-export function readMemory(text: string | null): Memory {
-  return {
-    trails: emptyRuleState,
-    findingsFor: 0,
-    activeAt: 0,
-    prunedAt: 0,
-    brokenLoggedAt: 0,
-    counters: null,
-    depths: { counts: [], nextAt: 0 },
-    usual: { hour: 0, byName: [] },
-    ...(text === null ? {} : (JSON.parse(text) as Partial<Memory>)),
-  };
-}
-
 /** How a job type with due jobs has stood, round after round without a break. */
-export interface TypeState {
+interface TypeState {
   name: string;
   /** No worker has run it since then. */
   unservedSince: number | null;
@@ -60,6 +46,20 @@ export interface RuleState {
 }
 
 export const emptyRuleState: RuleState = { types: [], crowdedSince: null, snapshotSince: null };
+
+export function readMemory(text: string | null): Memory {
+  return {
+    trails: emptyRuleState,
+    findingsFor: 0,
+    activeAt: 0,
+    prunedAt: 0,
+    brokenLoggedAt: 0,
+    counters: null,
+    depths: { counts: [], nextAt: 0 },
+    usual: { hour: 0, byName: [] },
+    ...(text === null ? {} : (JSON.parse(text) as Partial<Memory>)),
+  };
+}
 
 export function stateOf({ types }: RuleState, name: string): TypeState | undefined {
   return types.find((type) => type.name === name);

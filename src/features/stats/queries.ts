@@ -2,13 +2,24 @@ import { connectionColumns, lockWaiters, ownDatabase } from "../../admin/inspect
 import { withWaitingNames } from "../../admin/inspect/job-counts.js";
 import { groupBy } from "../../base/collections.js";
 import { DAY } from "../../base/duration.js";
-import { allOf, byDialect, inIds, inTexts, join, type Sql, skipLocked, sql, tableOf } from "../../db/sql.js";
+import { Columns } from "../../db/columns.js";
+import { allOf, byDialect, inIds, inTexts, join, type Sql, skipLocked, sql } from "../../db/sql.js";
 import { first, only, rows, run, type Work } from "../../db/work.js";
 import { isFreeToStart } from "../../engine/claim/queries.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
 import { isBuiltIn } from "../../engine/job/internal-names.js";
 import { ALL_TIME, type Bucket, type BucketSpan, type Kind, mergeBodies, resolutions, startOf } from "./buckets.js";
 import { COUNT_LIMIT, type DatabaseSample, type Depth, type TypeSample } from "./samples.js";
+
+/** No transaction that ends jobs is taken to last longer than this. */
+const LONGEST_LAG_MS = 30_000;
+
+interface StatsState {
+  now: number;
+  rolledTo: number;
+  sampledAt: number;
+  memory: string | null;
+}
 
 interface Row {
   width: number;
@@ -18,15 +29,7 @@ interface Row {
   body: string;
 }
 
-function asTable(found: readonly Row[]) {
-  return tableOf(found, {
-    width: ["bigint", (row) => row.width],
-    at: ["bigint", (row) => row.at],
-    kind: ["text", (row) => row.kind],
-    name: ["text", (row) => row.name],
-    body: ["text", (row) => row.body],
-  });
-}
+const bucketColumns = new Columns<Row>({ width: "bigint", at: "bigint", kind: "text", name: "text", body: "text" });
 
 /** Merges each into the stored bucket of every width. The state must be locked. */
 export function* addBuckets(buckets: readonly Bucket[], now: number): Work<void> {
@@ -41,16 +44,14 @@ export function* addBuckets(buckets: readonly Bucket[], now: number): Work<void>
   const stored = yield* rows<Row>(sql`
     select width, at, kind, name, coalesce((
       select s.body from jobwarden.stats s where s.kind = k.kind and s.width = k.width and s.at = k.at and s.name = k.name
-    ), '') as body from ${asTable(keys)} k`);
+    ), '') as body from ${bucketColumns.table(keys)} k`);
   const merged = stored.map((row) => {
     const bodies = additions.get(keyOf(row))?.map(({ body }) => body) ?? [];
-    return {
-      ...row,
-      body: JSON.stringify(mergeBodies(row.kind, row.body ? [JSON.parse(row.body), ...bodies] : bodies)),
-    };
+    if (row.body) bodies.unshift(JSON.parse(row.body));
+    return { ...row, body: JSON.stringify(mergeBodies(row.kind, bodies)) };
   });
   yield* run(sql`
-    insert into jobwarden.stats (width, at, kind, name, body) select * from ${asTable(merged)} m where true
+    insert into jobwarden.stats (${bucketColumns.names}) select * from ${bucketColumns.table(merged)} m where true
     on conflict (kind, width, at, name) do update set body = excluded.body`);
 }
 
@@ -79,16 +80,6 @@ export function* pruneStats(now: number, rolledTo: number): Work<void> {
       where kind ${inTexts(["job", "queue", "database"])} and width = ${width} and at < ${startOf(now - keepMs, width)}`);
   }
   yield* run(sql`delete from jobwarden.past_deaths where ended_at < ${rolledTo}`);
-}
-
-/** No transaction that ends jobs is taken to last longer than this. */
-const LONGEST_LAG_MS = 30_000;
-
-interface StatsState {
-  now: number;
-  rolledTo: number;
-  sampledAt: number;
-  memory: string | null;
 }
 
 const columns = sql`jobwarden.now() as now, coalesce(rolled_to, 0) as rolled_to, sampled_at, memory`;

@@ -2,7 +2,6 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { AlertingSettings } from "../../alerts/settings.js";
 import { HOUR, MINUTE } from "../../base/duration.js";
 import type { Database } from "../../db/store.js";
-import type { Work } from "../../db/work.js";
 import type { Task } from "../../engine/recover/task.js";
 import type { Bucket } from "./buckets.js";
 import { followSnoozers, readSlice } from "./ended-queries.js";
@@ -30,19 +29,14 @@ interface Counted {
   tookMs: number;
 }
 
-interface Outcome {
-  behind: boolean;
-  /** The names whose backlogs are due for a full count. */
-  toCount: string[];
-}
-
 /** One process at a time rolls up what has ended, samples the queues and the database, and judges the rules over both. */
 export function statsTask(db: Database, settings: AlertingSettings, { paced }: { paced: boolean }): Task {
   // Half a check early, or a round would always slip to the check after the one meant.
   const waitFor = (checks: number) => Math.floor(Math.min((checks - 0.5) * settings.checkEveryMs, 0.95 * MINUTE));
   const slowestMs = waitFor(PACE.idle);
 
-  function* round(askedAt: number, counted: Counted | null): Work<Outcome | null> {
+  /** `toCount` are the names whose backlogs are due for a full count. */
+  function* round(askedAt: number, counted: Counted | null) {
     const poolWaitMs = Math.round(performance.now() - askedAt);
     const state = yield* lockStatsState(counted || !paced ? 0 : slowestMs);
     if (!state) return null;
@@ -84,7 +78,7 @@ export function statsTask(db: Database, settings: AlertingSettings, { paced }: {
     return { behind, toCount: countDue && !counted ? deep : [] };
   }
 
-  async function runRound(counted: Counted | null): Promise<Outcome | null> {
+  async function runRound(counted: Counted | null) {
     const askedAt = performance.now();
     return await db.write(() => round(askedAt, counted));
   }

@@ -1,4 +1,5 @@
 import { STANDARD_ERROR } from "../../alerts/options.js";
+import { distinct } from "../../base/collections.js";
 import { formatDuration, HOUR, MAX_DURATION_MS } from "../../base/duration.js";
 import { command, counted } from "../../base/phrases.js";
 import { plannedWait } from "../../engine/job/retry-policy.js";
@@ -77,9 +78,8 @@ export function checkWorkers(facts: Facts): DoctorFinding[] {
 
 export function checkSecrets({ deployments, stored }: Facts): DoctorFinding[] {
   const keyless = deployments.filter(({ canSeal }) => !canSeal);
-  const subjects = [
-    ...new Set(keyless.flatMap(jobsOf).flatMap(({ name, secrets }) => (secrets.length > 0 ? [name] : []))),
-  ];
+  const declaring = keyless.flatMap(jobsOf).filter(({ secrets }) => secrets.length > 0);
+  const subjects = distinct(declaring.map(({ name }) => name));
   const unsealed = stored?.unsealed ?? 0;
   const problems = [
     unsealed > 0 && `Secrets are stored unsealed in ${counted(unsealed, "record")} of inputs and step results.`,
@@ -94,7 +94,7 @@ export function checkSecrets({ deployments, stored }: Facts): DoctorFinding[] {
 }
 
 /** The most jobs of a queue that its own caps and those of its jobs let run at once. Infinite without any. */
-export function queueCap(facts: Pick<Facts, "setup" | "stored">, queue: string): number {
+export function queueCap(facts: Facts, queue: string): number {
   const own = new Map(Object.entries(facts.setup?.queues ?? {})).get(queue)?.concurrency;
   const ofJobs = jobsOf(facts)
     .filter((job) => job.queue === queue)
@@ -102,11 +102,11 @@ export function queueCap(facts: Pick<Facts, "setup" | "stored">, queue: string):
   return Math.min(capInForce(facts, "queue", queue, own), ofJobs);
 }
 
-export function globalCap(facts: Pick<Facts, "setup" | "stored">): number {
+export function globalCap(facts: Facts): number {
   return capInForce(facts, "all", "", facts.setup?.globalConcurrency);
 }
 
-function capInForce({ stored }: Pick<Facts, "stored">, kind: string, name: string, configured?: number | null): number {
+function capInForce({ stored }: Facts, kind: string, name: string, configured?: number | null): number {
   const override = stored?.overrides.find((each) => each.kind === kind && each.name === name);
   return override?.cap ?? configured ?? Number.POSITIVE_INFINITY;
 }

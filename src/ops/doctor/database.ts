@@ -1,32 +1,20 @@
 import { describeSnapshot, isOld } from "../../admin/inspect/old-snapshot.js";
-import { DAY, formatDuration } from "../../base/duration.js";
+import { formatDuration } from "../../base/duration.js";
 import { formatMemory, MEGABYTE } from "../../base/memory.js";
 import { command, counted, sentence } from "../../base/phrases.js";
 import { writeDuration } from "../export/written.js";
 import { jobsOf } from "./config.js";
-import type { DoctorFinding, Facts } from "./facts.js";
-
-export const OLD_DEAD_LETTER_MS = 30 * DAY;
+import { type DoctorFinding, type Facts, OLD_DEAD_LETTER_MS } from "./facts.js";
 
 const OLDEST_POSTGRES = 14;
 /** Four times the size that the log is cut back to. */
 const LARGE_WAL_BYTES = 256 * MEGABYTE;
 
-export const LARGEST_SAMPLE = 1_000;
 const SMALLEST_SAMPLE = 30;
 const OUTLIER_FACTOR = 3;
 /** A quicker job gets the timeouts of one this slow, so that a pause of its process or its database trips none. */
 const QUICKEST_MS = 5_000;
 const ROUND_STEPS = [3_600_000, 1_800_000, 600_000, 300_000, 60_000, 30_000, 10_000, 5_000, 1_000];
-
-interface TimeoutProposal {
-  /** The runs that count, and those left out for taking over three times the 95th percentile. */
-  runs: number;
-  outliers: number;
-  slowestMs: number;
-  softMs: number;
-  hardMs: number;
-}
 
 function finder(check: DoctorFinding["check"]) {
   return (severity: DoctorFinding["severity"], problem: string, fix: string): DoctorFinding[] => [
@@ -125,7 +113,7 @@ export function checkDeadLetters({ stored }: Facts): DoctorFinding[] {
 }
 
 /** Soft is 1.5 to 2 times the slowest normal run, and hard 3 to 5 times. Null with too few runs. */
-export function proposeTimeouts(durations: readonly number[]): TimeoutProposal | null {
+export function proposeTimeouts(durations: readonly number[]) {
   if (durations.length < SMALLEST_SAMPLE) return null;
   const sorted = durations.toSorted((a, b) => a - b);
   const p95 = sorted[Math.ceil(sorted.length * 0.95) - 1] ?? 0;
@@ -133,6 +121,7 @@ export function proposeTimeouts(durations: readonly number[]): TimeoutProposal |
   const slowestMs = normal.at(-1) ?? 0;
   const baseMs = Math.max(slowestMs, QUICKEST_MS);
   return {
+    /** The runs that count, and those left out for taking over three times the 95th percentile. */
     runs: normal.length,
     outliers: sorted.length - normal.length,
     slowestMs,

@@ -16,30 +16,9 @@ import { deploymentOf } from "../export/deployment.js";
 import { readDeployments } from "../export/queries.js";
 import { type Deployment, deploymentsInForce, mergeSetups, type Setup } from "../export/setup.js";
 import type { AllSettings } from "../settings.js";
-import {
-  checkChannels,
-  checkConfig,
-  checkDeadMan,
-  checkEnv,
-  checkOwners,
-  checkQueueCaps,
-  checkRetryPlans,
-  checkSecrets,
-  checkWorkers,
-  jobsOf,
-} from "./config.js";
+import * as config from "./config.js";
 import { checkConnections, sumConnections } from "./connections.js";
-import {
-  checkDatabase,
-  checkDeadLetters,
-  checkLeaseThreads,
-  checkOldSnapshot,
-  checkSchema,
-  checkSqliteFile,
-  checkTimeouts,
-  LARGEST_SAMPLE,
-  OLD_DEAD_LETTER_MS,
-} from "./database.js";
+import * as database from "./database.js";
 import type { DoctorFinding, Facts, StoredFacts } from "./facts.js";
 import { productionFaults } from "./production.js";
 import {
@@ -61,25 +40,26 @@ const readers = {
 } satisfies Readers<DoctorOptions>;
 
 const checks: readonly ((facts: Facts) => DoctorFinding[])[] = [
-  checkDatabase,
-  checkSchema,
-  checkSqliteFile,
-  checkOldSnapshot,
-  checkConfig,
-  checkEnv,
+  database.checkDatabase,
+  database.checkSchema,
+  database.checkSqliteFile,
+  database.checkOldSnapshot,
+  config.checkConfig,
+  config.checkEnv,
   checkConnections,
-  checkChannels,
-  checkDeadMan,
-  checkWorkers,
-  checkLeaseThreads,
-  checkSecrets,
-  checkDeadLetters,
-  checkRetryPlans,
-  checkQueueCaps,
-  checkOwners,
-  checkTimeouts,
+  config.checkChannels,
+  config.checkDeadMan,
+  config.checkWorkers,
+  database.checkLeaseThreads,
+  config.checkSecrets,
+  database.checkDeadLetters,
+  config.checkRetryPlans,
+  config.checkQueueCaps,
+  config.checkOwners,
+  database.checkTimeouts,
 ];
 
+/** The gravest first. */
 const severities = ["error", "warning", "advice"];
 
 export async function doctor(db: Database, settings: AllSettings, options: unknown): Promise<DoctorReport> {
@@ -92,24 +72,20 @@ export async function doctor(db: Database, settings: AllSettings, options: unkno
   const facts: Facts = {
     ...seen,
     source: settings.configured ? "config" : "database",
-    setup: setupOf(seen.deployments),
+    setup: mergeSetups(seen.deployments),
     configFaults: [...missingInProduction(settings), ...configFaults],
     file,
     inMemory: path === IN_MEMORY,
     plan,
   };
-  const findings = diagnose(facts);
+  const findings = checks.flatMap((check) => check(facts));
   return {
     ok: !findings.some(({ severity }) => severity === "error" || (strict && severity === "warning")),
     source: facts.source,
     database: { location: target.location, schemaVersion: facts.schema?.found ?? null },
-    findings,
+    findings: findings.sort((a, b) => severities.indexOf(a.severity) - severities.indexOf(b.severity)),
     connections: sumConnections(facts),
   };
-}
-
-function setupOf(deployments: readonly Deployment[]): Setup | null {
-  return mergeSetups(deployments.map(({ setup }) => setup));
 }
 
 function missingInProduction(settings: AllSettings): string[] {
@@ -147,7 +123,7 @@ async function look(db: Database, { target, logger }: AllSettings, own: Deployme
       const bare = { ...empty, server, schema: { ...schema, found } };
       if (found < SCHEMA_VERSION) return bare;
       const deployments = own ? [own] : deploymentsInForce(yield* readDeployments());
-      return { ...bare, deployments, stored: yield* readStored(setupOf(deployments)) };
+      return { ...bare, deployments, stored: yield* readStored(mergeSetups(deployments)) };
     });
     return seen ?? empty;
   } catch (error) {
@@ -159,7 +135,7 @@ async function look(db: Database, { target, logger }: AllSettings, own: Deployme
 function* readStored(setup: Setup | null): Work<StoredFacts> {
   const now = yield* databaseTime();
   const durations = new Map<string, number[]>();
-  for (const job of jobsOf({ setup })) durations.set(job.name, yield* sampleDurations(job, LARGEST_SAMPLE));
+  for (const job of config.jobsOf({ setup })) durations.set(job.name, yield* sampleDurations(job));
   return {
     processes: (yield* listWorkers()).filter((each) => each.state === "live" && each.renewedAt + each.timeoutMs > now),
     published: [...(yield* readJobPolicies()).keys()],
@@ -167,13 +143,7 @@ function* readStored(setup: Setup | null): Work<StoredFacts> {
     unfinished: (yield* unfinishedTypes()).map(({ name }) => name).filter((name) => !isBuiltIn(name)),
     overrides: (yield* readLimits()).filter(({ source }) => source === "override"),
     unsealed: yield* countUnsealed(),
-    oldDeadLetters: yield* readOldDeadLetters(OLD_DEAD_LETTER_MS),
+    oldDeadLetters: yield* readOldDeadLetters(),
     durations,
   };
-}
-
-/** The gravest first. */
-function diagnose(facts: Facts): DoctorFinding[] {
-  const findings = checks.flatMap((check) => check(facts));
-  return findings.sort((a, b) => severities.indexOf(a.severity) - severities.indexOf(b.severity));
 }

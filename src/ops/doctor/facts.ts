@@ -1,7 +1,11 @@
 import type { OldestSnapshot } from "../../admin/inspect/old-snapshot.js";
+import { DAY } from "../../base/duration.js";
 import type { SqliteFile } from "../../db/sqlite/file.js";
 import type { Limit } from "../../engine/claim/limits/limits.js";
+import type { WorkerRow } from "../../engine/recover/workers.js";
 import type { Deployment, Setup } from "../export/setup.js";
+
+export const OLD_DEAD_LETTER_MS = 30 * DAY;
 
 export type DoctorCheck =
   | "database"
@@ -52,32 +56,19 @@ export interface OldDeadLetters {
   oldestMs: number;
 }
 
-interface LiveProcess {
-  id: string;
-  role: "worker" | "watchdog";
-  slots: number;
-  threadFault: string | null;
-}
-
 /** What the tables hold. */
 export interface StoredFacts {
-  processes: LiveProcess[];
+  processes: WorkerRow[];
   /** The jobs that some process has published, those that a live worker runs, and those that wait or run. */
   published: string[];
   served: string[];
   unfinished: string[];
   /** The overrides in force. */
-  overrides: Pick<Limit, "kind" | "name" | "cap">[];
+  overrides: Limit[];
   unsealed: number;
   oldDeadLetters: OldDeadLetters[];
   /** Of recent successes, by job name. */
   durations: ReadonlyMap<string, number[]>;
-}
-
-interface ConnectionPlan {
-  webConnections: number | null;
-  workers: number | null;
-  concurrency: number | null;
 }
 
 export interface Facts {
@@ -97,7 +88,7 @@ export interface Facts {
   inMemory: boolean;
   /** Null unless the tables are there and up to date. */
   stored: StoredFacts | null;
-  plan: ConnectionPlan;
+  plan: Record<"webConnections" | "workers" | "concurrency", number | null>;
 }
 
 /** `job "a"`, or `jobs "a", "b" and 3 more`. */

@@ -1,18 +1,11 @@
-import type { AlertConfig } from "../../alerts/options.js";
 import { UsageError } from "../../base/errors.js";
-import { type Keyring, lacksKey, SET_A_KEY } from "../../base/secrets/seal.js";
-
-interface Safeguards {
-  production: boolean;
-  configured: boolean;
-  alerts: AlertConfig;
-  keyring: Keyring;
-}
+import { lacksKey, SET_A_KEY } from "../../base/secrets/seal.js";
+import type { AllSettings } from "../settings.js";
 
 type Role = "worker" | "watchdog";
 
 /** What keeps a process from starting in production. One that was given only a database follows the others' settings. */
-export function productionFaults({ production, configured, alerts, keyring }: Safeguards, role: Role): string[] {
+export function productionFaults({ production, configured, alerts, keyring }: AllSettings, role: Role): string[] {
   if (!production || !configured) return [];
   const faults: string[] = [];
   if (alerts.channels.size === 0) {
@@ -27,7 +20,7 @@ export function productionFaults({ production, configured, alerts, keyring }: Sa
   return faults;
 }
 
-export function requireProductionSettings(settings: Safeguards, role: Role): void {
+export function requireProductionSettings(settings: AllSettings, role: Role): void {
   const faults = productionFaults(settings, role);
   if (faults.length > 0) throw new UsageError(`The ${role} did not start. ${faults.join(" ")}`);
 }

@@ -5,15 +5,16 @@ import { finishedNames } from "../../admin/inspect/job-search.js";
 import { readOldestSnapshot } from "../../admin/inspect/old-snapshot.js";
 import type { Logger } from "../../base/logger.js";
 import { Connections } from "../../db/postgres/connections.js";
-import { compile, join, type Sql, sql } from "../../db/sql.js";
-import { loadDriver, sqliteFault } from "../../db/sqlite/driver.js";
+import { join, sql } from "../../db/sql.js";
+import { executorOn, loadDriver, sqliteFault } from "../../db/sqlite/driver.js";
 import type { Database } from "../../db/store.js";
 import type { Target } from "../../db/target.js";
-import { driveSync, only, rowReader, rows, type Work } from "../../db/work.js";
-import type { OldDeadLetters, PostgresServer } from "./facts.js";
+import { driveSync, only, rows, type Work } from "../../db/work.js";
+import { OLD_DEAD_LETTER_MS, type OldDeadLetters, type PostgresServer } from "./facts.js";
 
 /** Only a table's latest rows are searched for secrets, so that a large backlog costs no more than a small one. */
 const ROWS_SEARCHED = 50_000;
+const LARGEST_SAMPLE = 1_000;
 
 /** A reader of a write-ahead log waits only while another process recovers or closes it. */
 const BUSY_WAIT_MS = 2_000;
@@ -55,23 +56,23 @@ export function* countUnsealed(): Work<number> {
   return total;
 }
 
-export function* readOldDeadLetters(olderThanMs: number): Work<OldDeadLetters[]> {
+export function* readOldDeadLetters(): Work<OldDeadLetters[]> {
   const found: OldDeadLetters[] = [];
   for (const name of yield* finishedNames()) {
     const old = yield* only<Omit<OldDeadLetters, "name">>(sql`
       select count(*) as count, jobwarden.now() - min(ended_at) as oldest_ms from jobwarden.finished
-      where name = ${name} and state = 'dead' and ended_at < jobwarden.now() - ${olderThanMs}`);
+      where name = ${name} and state = 'dead' and ended_at < jobwarden.now() - ${OLD_DEAD_LETTER_MS}`);
     if (old.count > 0) found.push({ name, ...old });
   }
   return found;
 }
 
 /** How long the latest successes of this version took. A later attempt resumes, so only first attempts count. */
-export function* sampleDurations(job: { name: string; version: number }, size: number): Work<number[]> {
+export function* sampleDurations(job: { name: string; version: number }): Work<number[]> {
   const sample = yield* rows<{ ms: number }>(sql`
     select ended_at - started_at as ms from (
       select ended_at, started_at, attempts, version from jobwarden.finished
-      where name = ${job.name} and state = 'succeeded' order by ended_at desc limit ${size}) latest
+      where name = ${job.name} and state = 'succeeded' order by ended_at desc limit ${LARGEST_SAMPLE}) latest
     where attempts = 1 and version = ${job.version} and started_at <= ended_at`);
   return sample.map(({ ms }) => ms);
 }
@@ -97,19 +98,12 @@ function readFile<T>(path: string, work: () => Work<T>): T {
   let file: Sqlite.Database | undefined;
   try {
     // A read-only connection cannot delete the log's files as it closes, and would leave them behind under our user.
-    const opened = new (loadDriver())(path, { fileMustExist: true, timeout: BUSY_WAIT_MS });
-    file = opened;
-    opened.exec("pragma query_only = on; begin");
-    return driveSync(work(), (statement) => query(opened, statement));
+    file = new (loadDriver())(path, { fileMustExist: true, timeout: BUSY_WAIT_MS });
+    file.exec("pragma query_only = on; begin");
+    return driveSync(work(), executorOn(file, 1));
   } catch (error) {
     throw sqliteFault(path, error);
   } finally {
     file?.close();
   }
-}
-
-function query(file: Sqlite.Database, statement: Sql): unknown[] {
-  const { text, parameters } = compile(statement, "sqlite");
-  const prepared = file.prepare<unknown[], unknown[]>(text).raw();
-  return prepared.all(parameters).map(rowReader(prepared.columns().map(({ name }) => name)));
 }

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Author, attributionReaders, authorOf } from "../../admin/actions/attribution.js";
+import { attributionReaders, authorOf } from "../../admin/actions/attribution.js";
 import { insertAuditEntry } from "../../admin/actions/audit.js";
 import type { Context } from "../../admin/actions/change.js";
 import type { Attribution } from "../../admin/api.js";
@@ -72,7 +72,7 @@ export interface Drills {
 
 const drillOptions = {
   timeout: orNull(duration(1_000)),
-  onStage: callback<Plan["onStage"]>(),
+  onStage: callback<(stage: DrillStage) => void>(),
   signal(value, what) {
     if (value === undefined || value instanceof AbortSignal) return value;
     throw new UsageError(`${what} must be an AbortSignal, such as an AbortController's.`);
@@ -80,19 +80,13 @@ const drillOptions = {
   ...attributionReaders,
 } satisfies Readers<DrillOptions>;
 
-interface Plan extends Fault {
-  author: Author;
-  timeoutMs: number | null;
-  leaseMs: number;
-  onStage: (stage: DrillStage) => void;
-  signal: AbortSignal | undefined;
-}
+type Plan = ReturnType<typeof readPlan>;
 
 export function createDrills(context: Context<AllSettings>): Drills {
   return { drill: async (kind, options) => await drill(context, readPlan(kind, options, context.settings)) };
 }
 
-function readPlan(givenKind: unknown, options: unknown, settings: AllSettings): Plan {
+function readPlan(givenKind: unknown, options: unknown, settings: AllSettings) {
   const kind = readChoice(givenKind ?? "auth", "drill: the kind", drillKinds);
   const { timeout, onStage = () => {}, signal, ...attribution } = readAll(options, "drill", drillOptions);
   return {
@@ -146,11 +140,8 @@ async function drill(context: Context<AllSettings>, plan: Plan): Promise<DrillRe
 }
 
 /** Looks on until the last stage has passed or one has failed, and gives what it saw last. */
-async function follow(
-  { db, settings }: Context<AllSettings>,
-  plan: Plan,
-  progress: DrillProgress,
-): Promise<DrillFacts> {
+async function follow(context: Context<AllSettings>, plan: Plan, progress: DrillProgress): Promise<DrillFacts> {
+  const { db, settings } = context;
   const { name, leaseMs, signal } = plan;
   let renewedAt = performance.now();
   let mended = false;

@@ -74,11 +74,12 @@ export function drillName(kind: DrillKind, token: string): string {
 }
 
 /** The kind of a drill whose job any worker runs. Nobody runs that of `missed`, nor one of a later release. */
-export function runnableDrill(name: string): Exclude<DrillKind, "missed"> | undefined {
+function runnableDrill(name: string): Exclude<DrillKind, "missed"> | undefined {
   return (["auth", "hang", "crash"] as const).find((kind) => name.startsWith(drillName(kind, "")));
 }
 
 export function drillPolicy(name: string): JobPolicy {
+  const progressMs = runnableDrill(name) === "hang" ? DRILL_PATIENCE_MS : 300_000;
   return {
     ...ownJobDefaults,
     name,
@@ -86,11 +87,7 @@ export function drillPolicy(name: string): JobPolicy {
     queue: BUILT_IN_QUEUE,
     priority: 0,
     retry: resolveRetry({ maxAttempts: 5, backoff: [100], jitter: 0 }, "retry"),
-    timeouts: {
-      softMs: null,
-      progressMs: runnableDrill(name) === "hang" ? DRILL_PATIENCE_MS : 300_000,
-      hardMs: DAY,
-    },
+    timeouts: { softMs: null, progressMs, hardMs: DAY },
     onStuck: "alert",
     secrets: [],
     feature: "Alert drill",

@@ -14,7 +14,7 @@ import { addJobs } from "../../engine/enqueue/queries.js";
 import type { Hooks } from "../../engine/hooks.js";
 import { publish } from "../../engine/job/definitions.js";
 import type { JobPolicy } from "../../engine/job/job-policy.js";
-import { type NewWorker, registerWorker } from "../../engine/recover/workers.js";
+import { registerWorker } from "../../engine/recover/workers.js";
 import { type JobTemplate, readSchedulePolicy } from "../../features/schedules/options.js";
 import { insertSchedule } from "../../features/schedules/queries.js";
 import type { AllSettings } from "../settings.js";
@@ -43,13 +43,7 @@ export function* causeFault({ kind, name }: Fault, dialect: Dialect, settings: A
   }
   const plain = { runAt: null, delayMs: 0, key: null, keepKeyMs: null, replace: false, afterId: null };
   yield* addJobs(dialect, [{ ...job, ...plain, uuid: randomUUID() }]);
-  if (kind !== "crash") return;
-  const place = { host: hostname(), pid: process.pid };
-  yield* claimAsFakeWorker(
-    dialect,
-    { id: name, role: "worker", ...place, slots: 0, timeoutMs: DRILL_PATIENCE_MS },
-    policy,
-  );
+  if (kind === "crash") yield* claimAsFakeWorker(dialect, policy);
 }
 
 /** Does what a person would, so that the rule resolves the incident by itself. A rescued job needs no help. */
@@ -64,11 +58,11 @@ export function* mendFault({ kind, name }: Fault, jobIds: readonly string[], hoo
  * Claims a job as a worker that will never renew its lease. It goes in the transaction that adds the job, where no
  * real worker can get there first.
  */
-function* claimAsFakeWorker(dialect: Dialect, worker: NewWorker, policy: JobPolicy): Work<void> {
+function* claimAsFakeWorker(dialect: Dialect, policy: JobPolicy): Work<void> {
   const { name, queue, version, timeouts, priority: rank } = policy;
   const due = { name, rank, runAt: 0, id: "0", serial: 1, max: 1, effectivePriority: 0, agedPriority: 0, afterKey: "" };
   const request: Omit<CompleteAndClaim, "revision"> = {
-    worker: worker.id,
+    worker: name,
     claim: 1,
     successes: [],
     spentClaims: [],
@@ -77,7 +71,8 @@ function* claimAsFakeWorker(dialect: Dialect, worker: NewWorker, policy: JobPoli
     limiters: [],
   };
   const completeAndClaim = dialect === "postgres" ? claimOnPostgres : claimOnSqlite;
-  yield* registerWorker(worker);
+  const place = { host: hostname(), pid: process.pid };
+  yield* registerWorker({ id: name, role: "worker", ...place, slots: 0, timeoutMs: DRILL_PATIENCE_MS });
   for (let stale = true; stale; ) {
     const { revision } = yield* readLimitRules();
     ({ stale } = yield* completeAndClaim({ ...request, revision }));

@@ -7,17 +7,11 @@ const OBSTACLE_LASTS_MS = 6_000;
 /** A shorter wait is not worth a line. */
 const TELL_WAIT_AFTER_MS = 500;
 
-interface Wait {
-  since: number;
-  obstructedSince: number | null;
-  told: string | null;
-}
-
 /** Turns one look after another at a drill's stages into news, each piece once. */
 export class DrillProgress {
   /** Those that have passed or failed. */
   readonly stages: DrillStage[] = [];
-  readonly #waits = new Map<string, Wait>();
+  readonly #waits = new Map<string, { since: number; obstructedSince: number | null; told: string | null }>();
 
   constructor(
     private readonly startedAt: number,

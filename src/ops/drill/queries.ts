@@ -1,11 +1,13 @@
-import type { Alert } from "../../alerts/message.js";
+import { Columns } from "../../db/columns.js";
 import { forUpdate, inIds, sql } from "../../db/sql.js";
-import { first, only, rows, run, type Work } from "../../db/work.js";
+import { first, holds, only, rows, run, type Work } from "../../db/work.js";
 import { leaseHolds } from "../../engine/recover/workers.js";
 import type { DrillMessage } from "./stages.js";
 
-const drillNames = sql`select name from jobwarden.drills`;
+/** The fields of a message that need decoding. */
+const messageColumns = new Columns({ alert: "json", underWay: "flag", stranded: "flag" });
 
+const drillNames = sql`select name from jobwarden.drills`;
 const expired = sql`${drillNames} where expires_at <= jobwarden.now()`;
 
 export const anyDrillExpired = sql`exists (${expired})`;
@@ -24,8 +26,8 @@ export function* renewDrill(name: string, leaseMs: number): Work<void> {
   );
 }
 
-export function* isDrillRunning(name: string): Work<boolean> {
-  return (yield* first(sql`${drillNames} where name = ${name} and ended = 0`)) !== undefined;
+export function isDrillRunning(name: string): Work<boolean> {
+  return holds(sql`exists (${drillNames} where name = ${name} and ended = 0)`);
 }
 
 /** Also keeps the alert rules from running, which could open or announce an incident of the drill meanwhile. */
@@ -62,16 +64,12 @@ export function* drillIncidentIds(name: string): Work<string[]> {
 }
 
 /** Oldest first. */
-export function* readDrillMessages(incidentId: string): Work<(DrillMessage & { alert: Alert })[]> {
-  type Row = Omit<DrillMessage, "underWay" | "stranded"> & { alert: string; underWay: number; copiedAt: number | null };
-  const found = yield* rows<Row>(sql`
-    select cast(o.id as text) as id, channel, type, alert, sent_at, failures, last_error, copied_at,
+export function readDrillMessages(incidentId: string): Work<DrillMessage[]> {
+  return messageColumns.read<DrillMessage>(sql`
+    select cast(o.id as text) as id, channel, type, alert, sent_at, failures, last_error,
+      case when copied_at is null then 0 else 1 end as stranded,
       case when claim > failures and due_at > jobwarden.now() then 1 else 0 end as under_way
     from jobwarden.outbox o where incident_id = cast(${incidentId} as bigint) order by o.id`);
-  return found.map(({ copiedAt, ...row }) => {
-    const alert = JSON.parse(row.alert) as Alert;
-    return { ...row, alert, underWay: row.underWay === 1, stranded: copiedAt !== null };
-  });
 }
 
 /** Keeps senders from claiming them. */

@@ -1,7 +1,7 @@
 import type { SilenceView } from "../../admin/inspect/status-parts.js";
 import type { StoredIncident } from "../../alerts/incident-view.js";
 import { describeSilence } from "../../alerts/inhibition.js";
-import type { AlertType } from "../../alerts/message.js";
+import type { Alert, AlertType } from "../../alerts/message.js";
 import { STANDARD_ERROR } from "../../alerts/options.js";
 import { checkedLately, type Watch } from "../../alerts/watch.js";
 import { formatDuration } from "../../base/duration.js";
@@ -14,6 +14,7 @@ export interface DrillMessage {
   id: string;
   channel: string;
   type: AlertType;
+  alert: Alert;
   sentAt: number | null;
   failures: number;
   lastError: string | null;
@@ -45,17 +46,11 @@ export interface Diagnosis {
   fix: string;
 }
 
-export interface Reached {
-  at: number;
-  message: string;
-  worker?: string;
-}
-
 /** Where one stage stands. */
 export interface StageStatus {
   stage: DrillStageName;
   channel?: string;
-  reached: Reached | null;
+  reached: { at: number; message: string; worker?: string } | null;
   waitsFor: string;
   /** Why more waiting is of no use, unless something changes. */
   obstacle: Diagnosis | null;
@@ -79,6 +74,11 @@ export function stagesToAlert(facts: DrillFacts): StageStatus[] {
     missed: [missed],
   }[facts.kind];
   return [enqueued, ...middle, incidentOpened, announced].map((stage) => stage(facts));
+}
+
+/** Null until the time is known. */
+function reachedAt(time: string | null | undefined, message: string, worker?: string): StageStatus["reached"] {
+  return time ? { at: Date.parse(time), message, worker } : null;
 }
 
 function noWatchdog(facts: DrillFacts): Diagnosis | null {
@@ -107,17 +107,11 @@ function enqueued(facts: DrillFacts): StageStatus {
 }
 
 function pickedUp(facts: DrillFacts): StageStatus {
-  const attempt = facts.job?.attempts[0];
+  const { startedAt, worker } = facts.job?.attempts[0] ?? {};
   const who = facts.kind === "crash" ? "A stand-in worker has it, and lets its lease run out." : null;
   return {
     stage: "picked-up",
-    reached: attempt
-      ? {
-          at: Date.parse(attempt.startedAt),
-          message: who ?? `Worker ${attempt.worker} has it.`,
-          worker: attempt.worker,
-        }
-      : null,
+    reached: reachedAt(startedAt, who ?? `Worker ${worker} has it.`, worker),
     waitsFor: "a worker to claim the job",
     obstacle: noWorker(facts),
   };
@@ -128,7 +122,7 @@ function failed(facts: DrillFacts): StageStatus {
   const message = `It failed at the step "${error?.step}" and is a dead letter: ${sentence(error?.message ?? "")}`;
   return {
     stage: "failed",
-    reached: endedAt ? { at: Date.parse(endedAt), message } : null,
+    reached: reachedAt(endedAt, message),
     waitsFor: "the job to fail",
     obstacle: noWorker(facts),
   };
@@ -151,7 +145,7 @@ function rescued(facts: DrillFacts): StageStatus {
   const message = "A watchdog declared the stand-in lost, and took the job back.";
   return {
     stage: "found",
-    reached: endedAt ? { at: Date.parse(endedAt), message } : null,
+    reached: reachedAt(endedAt, message),
     waitsFor: "a watchdog to find the lease expired, and to check it once more",
     obstacle: noWatchdog(facts),
   };
@@ -161,9 +155,7 @@ function retried(facts: DrillFacts): StageStatus {
   const { endedAt, worker } = facts.job?.attempts.find((attempt) => attempt.outcome === "succeeded") ?? {};
   return {
     stage: "retried",
-    reached: endedAt
-      ? { at: Date.parse(endedAt), message: `Worker ${worker} ran it again, with success.`, worker }
-      : null,
+    reached: reachedAt(endedAt, `Worker ${worker} ran it again, with success.`, worker),
     waitsFor: "a worker to run the job again",
     obstacle: noWorker(facts),
   };
@@ -238,22 +230,10 @@ function alertsOf({ messages }: DrillFacts): DrillMessage[] {
 export function deliveries(facts: DrillFacts): StageStatus[] {
   return alertsOf(facts).map((message) => {
     const { channel, sentAt } = message;
-    if (channel === STANDARD_ERROR) {
-      return {
-        stage: "delivered",
-        channel,
-        reached: null,
-        waitsFor: "a channel to take the alert",
-        obstacle: NO_CHANNEL,
-      };
-    }
-    return {
-      stage: "delivered",
-      channel,
-      reached: sentAt === null ? null : { at: sentAt, message: `"${channel}" has it.` },
-      waitsFor: `"${channel}" to take the alert`,
-      ...undelivered(message, facts),
-    };
+    const stage = { stage: "delivered", channel, reached: null } as const;
+    if (channel === STANDARD_ERROR) return { ...stage, waitsFor: "a channel to take the alert", obstacle: NO_CHANNEL };
+    const reached = sentAt === null ? null : { at: sentAt, message: `"${channel}" has it.` };
+    return { ...stage, reached, waitsFor: `"${channel}" to take the alert`, ...undelivered(message, facts) };
   });
 }
 

@@ -14,7 +14,7 @@ import { listSchedules, type StoredSchedule } from "../../features/schedules/que
 import { inspect } from "../doctor/queries.js";
 import type { AllSettings } from "../settings.js";
 import { deploymentOf } from "./deployment.js";
-import { emptyRuntime, type Runtime } from "./export-file.js";
+import type { Runtime } from "./export-file.js";
 import { readDeployments } from "./queries.js";
 import { deploymentsInForce, mergeSetups, type Setup, scheduleSetup } from "./setup.js";
 
@@ -32,14 +32,15 @@ export interface EffectiveSetup {
 /** Creates nothing: a database without tables has nothing that was set at run time. */
 export async function readEffectiveSetup(db: Database, settings: AllSettings): Promise<EffectiveSetup> {
   const own = settings.configured ? deploymentOf(settings, process.env).setup : null;
-  const empty: EffectiveSetup = { setup: own, runtime: emptyRuntime, known: new Map(), now: Date.now() };
+  const runtime = { overrides: {}, pauses: {}, schedules: {}, monitors: {} };
+  const empty: EffectiveSetup = { setup: own, runtime, known: new Map(), now: Date.now() };
   const stored = await inspect(db, settings.target, settings.logger, function* () {
     const version = yield* schemaVersion();
     if (version === 0) return { ...empty, now: yield* databaseTime() };
     if (version < SCHEMA_VERSION) {
       throw new UsageError(`The tables are from an older jobwarden. Upgrade them with ${command("migrate")}.`);
     }
-    const setup = own ?? mergeSetups(deploymentsInForce(yield* readDeployments()).map((each) => each.setup));
+    const setup = own ?? mergeSetups(deploymentsInForce(yield* readDeployments()));
     return { setup, ...(yield* readState()) };
   });
   return stored ?? empty;

@@ -31,8 +31,6 @@ export interface Runtime {
   monitors: Record<string, MonitorPolicy>;
 }
 
-export const emptyRuntime: Runtime = { overrides: {}, pauses: {}, schedules: {}, monitors: {} };
-
 /** The effective set-up as plain JSON. `runtime` is the part that can be restored. */
 export interface SetupExport {
   format: string;
@@ -121,12 +119,8 @@ function readPause(value: unknown, what: string, key: string): number | null {
 
 function readSchedule(value: unknown, what: string, name: string): ScheduleSetup {
   readName(name, `${what}: the name`);
-  const {
-    job,
-    input: written,
-    inputLacks,
-    ...policy
-  } = readOptions(value, what, ["job", "input", "inputLacks", ...policyOptionNames]);
+  const known = ["job", "input", "inputLacks", ...policyOptionNames];
+  const { job, input: written, inputLacks, ...policy } = readOptions(value, what, known);
   const input = written as JsonValue | undefined;
   // A mask is never restored as if it were the secret, also when the note about it was deleted.
   const lacks = JSON.stringify(input)?.includes(REDACTED) ? "secrets" : inputLacks;

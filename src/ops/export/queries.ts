@@ -3,11 +3,22 @@ import { allOf, byDialect, olderThan, sql } from "../../db/sql.js";
 import { first, rows, run, type Work } from "../../db/work.js";
 import { publish } from "../../engine/job/definitions.js";
 import { leaseHolds } from "../../engine/recover/workers.js";
+import type { SetupChange } from "./api.js";
 import { describeChange, describeFirstStart } from "./difference.js";
 import { type Deployment, marksOf, type PublishedDeployment, sameService } from "./setup.js";
 
 /** Bounds the read in a database that has seen many sets of jobs. */
 const DEPLOYMENTS_READ = 50;
+const CHANGES_KEPT = 10_000;
+
+type SetupChangeRow = Omit<SetupChange, "at"> & { at: number };
+
+interface SetupChangeFilter {
+  since: number | null;
+  until: number | null;
+  after?: string | null;
+  limit: number;
+}
 
 /** Newest first. Of the processes with one set of jobs, only the last to start among the live and among the others. */
 export function* readDeployments(): Work<PublishedDeployment[]> {
@@ -28,12 +39,8 @@ export function* readDeployments(): Work<PublishedDeployment[]> {
 /** Records what is new beside the same service's last start. Returns the deployment to publish. */
 export function* recordChange(starting: Deployment): Work<Deployment> {
   // Of two workers that start together, the second waits here and then sees what the first has published.
-  yield* run(
-    byDialect({
-      postgres: sql`select pg_advisory_xact_lock(hashtext('jobwarden deployments'))`,
-      sqlite: sql`select 1`,
-    }),
-  );
+  const lock = sql`select pg_advisory_xact_lock(hashtext('jobwarden deployments'))`;
+  yield* run(byDialect({ postgres: lock, sqlite: sql`select 1` }));
   const published = yield* readDeployments();
   const previous = published.find((each) => sameService(each, starting)) ?? null;
   // A process that is not told its release, such as a watchdog on another host, says nothing about it.
@@ -43,7 +50,12 @@ export function* recordChange(starting: Deployment): Work<Deployment> {
   // Several services of one deploy each bring the same news.
   const [last] = yield* listSetupChanges({ since: null, until: null, limit: 1 });
   const told = last?.description === change.description && String(last.differences) === String(change.differences);
-  if (!told) yield* insertSetupChange({ ...change, release: deployment.release });
+  if (told) return deployment;
+  yield* run(sql`
+    insert into jobwarden.setup_changes (at, release_name, description, differences)
+    values (jobwarden.now(), ${deployment.release}, ${change.description}, ${JSON.stringify(change.differences)})`);
+  yield* run(sql`
+    delete from jobwarden.setup_changes where id <= (select max(id) from jobwarden.setup_changes) - ${CHANGES_KEPT}`);
   return deployment;
 }
 
@@ -56,41 +68,11 @@ export function publishDeployment(publisher: string, publishedAt: number, deploy
   return publish(publisher, publishedAt, [{ kind: "deployment", name, runs: false, body: deployment }]);
 }
 
-const CHANGES_KEPT = 10_000;
-
-interface NewSetupChange {
-  release: string | null;
-  /** One line without a full stop, such as `release 4f2a9c1; job report: timeouts.hard changed`. */
-  description: string;
-  differences: string[];
-}
-
-interface SetupChangeRow extends NewSetupChange {
-  id: string;
-  at: number;
-}
-
-function* insertSetupChange({ release, description, differences }: NewSetupChange): Work<void> {
-  yield* run(sql`
-    insert into jobwarden.setup_changes (at, release_name, description, differences)
-    values (jobwarden.now(), ${release}, ${description}, ${JSON.stringify(differences)})`);
-  yield* run(sql`
-    delete from jobwarden.setup_changes where id <= (select max(id) from jobwarden.setup_changes) - ${CHANGES_KEPT}`);
-}
-
 /** The latest change at `time`, or at most `withinMs` before it. */
-export function* lastChangeBefore(time: number, withinMs: number): Work<{ at: number; description: string } | null> {
-  const change = yield* first<{ at: number; description: string }>(sql`
+export function lastChangeBefore(time: number, withinMs: number) {
+  return first<{ at: number; description: string }>(sql`
     select at, description from jobwarden.setup_changes
     where at between ${time - withinMs} and ${time} order by at desc, id desc limit 1`);
-  return change ?? null;
-}
-
-interface SetupChangeFilter {
-  since: number | null;
-  until: number | null;
-  after?: string | null;
-  limit: number;
 }
 
 /** Newest first. */

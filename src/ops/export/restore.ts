@@ -42,7 +42,7 @@ export async function restore(restoring: Restoring): Promise<ApplyItem[]> {
   const known = new Map<string, string>([...current.known, ["all", "config"]]);
   for (const { policy } of settings.jobs.values()) known.set(`job ${policy.name}`, "config");
   for (const queue of settings.queues.keys()) known.set(`queue ${queue}`, "config");
-  const planner = new Planner(restoring, known);
+  const planner = plannerFor(restoring, known);
   const [before, after] = [writeRuntime(current.runtime), writeRuntime(wanted)];
   const items: ApplyItem[] = [];
 
@@ -77,70 +77,62 @@ export async function restore(restoring: Restoring): Promise<ApplyItem[]> {
   return items;
 }
 
-class Planner {
-  readonly #restoring: Restoring;
-  readonly #known: ReadonlyMap<string, string>;
-  readonly #startedAt = performance.now();
+/** Plans the step for one entry of each part of `wanted`. */
+function plannerFor({ calls, db, settings, current, wanted, attribution }: Restoring, known: Map<string, string>) {
+  const startedAt = performance.now();
 
-  constructor(restoring: Restoring, known: ReadonlyMap<string, string>) {
-    this.#restoring = restoring;
-    this.#known = known;
-  }
-
-  async schedules(name: string): Promise<Step> {
-    const { calls, db, settings, wanted, attribution } = this.#restoring;
-    const schedule = wanted.schedules[name] as ScheduleSetup;
-    this.#refuseConfigured("schedule", name, settings.schedules);
-    if (schedule.inputLacks) {
-      const lacks = schedule.inputLacks === "secrets" ? "its secrets" : "the types of its dates, BigInts or bytes";
-      throw new UsageError(`The export holds its input without ${lacks}. Set it again with schedules.set.`);
-    }
-    if (settings.jobs.size === 0) this.#target(`job ${schedule.job}`);
-    const job =
-      settings.jobs.size > 0 ? configuredJob(schedule.job, settings) : await publishedJob(schedule.job, db, settings);
-    await prepareSchedule({ name, job, policy: schedule.policy, input: schedule.input }, settings.keyring);
-    const options: ScheduleOptions = { ...writeSchedule(schedule), job: schedule.job };
-    return { run: () => calls.schedules.set(name, options, attribution) };
-  }
-
-  monitors(name: string): Step {
-    const { calls, settings, wanted, attribution } = this.#restoring;
-    this.#refuseConfigured("monitor", name, settings.monitors);
-    const options = { ...writeMonitor(wanted.monitors[name] as Runtime["monitors"][string]), ...attribution };
-    const note = `Its uuid is new, so pings by the old one are refused. See ${command("monitors", "show", name, "--uuid")}.`;
-    return { run: () => calls.monitors.set(name, options), ...(!this.#known.has(`monitor ${name}`) && { note }) };
-  }
-
-  overrides(key: string): Step {
-    const { calls, wanted, attribution } = this.#restoring;
-    const target = switchTarget(this.#target(key) as Scope);
-    return { run: () => calls.limit(target, wanted.overrides[key] as number, attribution) };
-  }
-
-  pauses(key: string): Step {
-    const { calls, current, wanted, attribution } = this.#restoring;
-    const until = wanted.pauses[key] ?? null;
-    const forMs = until === null ? undefined : Math.ceil(until - current.now - (performance.now() - this.#startedAt));
-    if (forMs !== undefined && forMs < SHORTEST_PAUSE_MS) return "lapsed";
-    const target = this.#target(key);
-    const options = { ...attribution, for: forMs };
-    if (target.kind === "schedule") return { run: () => calls.schedules.pause(target.name, attribution) };
-    if (target.kind === "monitor") return { run: () => calls.monitors.pause(target.name, options) };
-    return { run: () => calls.pause(switchTarget(target as Scope), options) };
-  }
-
-  #target(key: string): PauseTarget {
+  function knownTarget(key: string): PauseTarget {
     const target = readTarget(key, key);
-    if (this.#known.has(key)) return target;
+    if (known.has(key)) return target;
     throw new UsageError(
       `The database has no ${target.kind} "${target.name}". If a config has it, start a worker with that and apply again.`,
     );
   }
 
-  #refuseConfigured(kind: string, name: string, own: ReadonlyMap<string, unknown> | null): void {
-    if (!own?.has(name) && this.#known.get(`${kind} ${name}`) !== "config") return;
+  function refuseConfigured(kind: string, name: string, own: ReadonlyMap<string, unknown> | null): void {
+    if (!own?.has(name) && known.get(`${kind} ${name}`) !== "config") return;
     throw new UsageError(`A config now has a ${kind} of that name. Change it there.`);
   }
+
+  return {
+    async schedules(name: string): Promise<Step> {
+      const schedule = wanted.schedules[name] as ScheduleSetup;
+      refuseConfigured("schedule", name, settings.schedules);
+      if (schedule.inputLacks) {
+        const lacks = schedule.inputLacks === "secrets" ? "its secrets" : "the types of its dates, BigInts or bytes";
+        throw new UsageError(`The export holds its input without ${lacks}. Set it again with schedules.set.`);
+      }
+      if (settings.jobs.size === 0) knownTarget(`job ${schedule.job}`);
+      const job =
+        settings.jobs.size > 0 ? configuredJob(schedule.job, settings) : await publishedJob(schedule.job, db, settings);
+      await prepareSchedule({ name, job, policy: schedule.policy, input: schedule.input }, settings.keyring);
+      const options: ScheduleOptions = { ...writeSchedule(schedule), job: schedule.job };
+      return { run: () => calls.schedules.set(name, options, attribution) };
+    },
+
+    monitors(name: string): Step {
+      refuseConfigured("monitor", name, settings.monitors);
+      const options = { ...writeMonitor(wanted.monitors[name] as Runtime["monitors"][string]), ...attribution };
+      const note = `Its uuid is new, so pings by the old one are refused. See ${command("monitors", "show", name, "--uuid")}.`;
+      return { run: () => calls.monitors.set(name, options), ...(!known.has(`monitor ${name}`) && { note }) };
+    },
+
+    overrides(key: string): Step {
+      const target = switchTarget(knownTarget(key) as Scope);
+      return { run: () => calls.limit(target, wanted.overrides[key] as number, attribution) };
+    },
+
+    pauses(key: string): Step {
+      const until = wanted.pauses[key] ?? null;
+      const forMs = until === null ? undefined : Math.ceil(until - current.now - (performance.now() - startedAt));
+      if (forMs !== undefined && forMs < SHORTEST_PAUSE_MS) return "lapsed";
+      const target = knownTarget(key);
+      const options = { ...attribution, for: forMs };
+      if (target.kind === "schedule") return { run: () => calls.schedules.pause(target.name, attribution) };
+      if (target.kind === "monitor") return { run: () => calls.monitors.pause(target.name, options) };
+      return { run: () => calls.pause(switchTarget(target as Scope), options) };
+    },
+  };
 }
 
 function switchTarget({ kind, name }: Scope): SwitchTarget {

@@ -80,7 +80,8 @@ export function deploymentsInForce(published: readonly PublishedDeployment[]): D
 }
 
 /** The set-ups of several services as one. Where they differ, the earlier in the list wins. */
-export function mergeSetups(setups: readonly Setup[]): Setup | null {
+export function mergeSetups(deployments: readonly Deployment[]): Setup | null {
+  const setups = deployments.map(({ setup }) => setup);
   const [winner] = setups;
   if (!winner) return null;
   const union = <T>(part: (setup: Setup) => Record<string, T>) =>

@@ -1,7 +1,7 @@
 import type { Tier } from "../../alerts/routes.js";
 import type { MeasuredRule, ThresholdOptions } from "../../alerts/rule-options.js";
 import { describeCadence } from "../../base/cadence.js";
-import { formatDuration } from "../../base/duration.js";
+import { DAY, formatDuration, HOUR, MINUTE, SECOND } from "../../base/duration.js";
 import { MEGABYTE } from "../../base/memory.js";
 import { listSome } from "../../base/phrases.js";
 import { scrub } from "../../base/secrets/scrub.js";
@@ -14,13 +14,20 @@ import type { ScheduleSetup, Setup } from "./setup.js";
 
 export type JsonObject = { [key: string]: JsonValue };
 
-const UNITS = [
-  ["d", 86_400_000],
-  ["h", 3_600_000],
-  ["m", 60_000],
-  ["s", 1000],
-  ["ms", 1],
-] as const;
+const UNITS = Object.entries({ d: DAY, h: HOUR, m: MINUTE, s: SECOND, ms: 1 });
+
+type DurationsIn<Options> = { [Name in keyof Options]-?: string extends Options[Name] ? Name : never }[keyof Options];
+
+/** The thresholds that are durations. Their names do not say so, and the type keeps this list complete. */
+const ruleDurations: Record<{ [Rule in MeasuredRule]: DurationsIn<ThresholdOptions[Rule]> }[MeasuredRule], true> = {
+  after: true,
+  window: true,
+  risingFor: true,
+  maxSnooze: true,
+  minIncrease: true,
+  lockWait: true,
+  oldSnapshot: true,
+};
 
 /** As a config takes it, and exact: "1h30m", "500ms". */
 export function writeDuration(ms: number): string {
@@ -99,19 +106,6 @@ function writeQueue({ window, intake, ...rest }: Setup["queues"][string]): JsonO
   const { rate: enqueueRate, ...depth } = intake ?? { rate: null };
   return writeSettings({ ...rest, ...depth, enqueueRate, window: window && describeWindow(window) });
 }
-
-type DurationsIn<Options> = { [Name in keyof Options]-?: string extends Options[Name] ? Name : never }[keyof Options];
-
-/** The thresholds that are durations. Their names do not say so, and the type keeps this list complete. */
-const ruleDurations: Record<{ [Rule in MeasuredRule]: DurationsIn<ThresholdOptions[Rule]> }[MeasuredRule], true> = {
-  after: true,
-  window: true,
-  risingFor: true,
-  maxSnooze: true,
-  minIncrease: true,
-  lockWait: true,
-  oldSnapshot: true,
-};
 
 function writeRules(settings: JsonObject): JsonObject {
   const entries = Object.entries(settings).map(([key, value]) => {

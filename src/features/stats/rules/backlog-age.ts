@@ -20,26 +20,24 @@ interface Cause extends Pick<StoredFinding, "reason" | "severity" | "since" | "c
 /** One finding for each queue. It tells every cause, and advises on the first. A `slowed` queue is known to fall behind. */
 export function backlogAge(facts: Facts, slowed: readonly string[]): StoredFinding[] {
   const watched = facts.types.filter((type) => ruleValuesFor(facts.settings["backlog-age"], type).enabled);
-  return [...groupBy(watched, ({ queue }) => queue)].flatMap(([queue, types]): StoredFinding[] => {
+  return [...groupBy(watched, ({ queue }) => queue)].flatMap(([queue, types]): StoredFinding | [] => {
     const late = overdue(queue, types, facts) ?? (slowed.includes(queue) ? null : rising(queue, types, facts));
     const causes = [forgottenPause(queue, types, facts), late, snoozing(types, facts)].filter((each) => each !== null);
     const [first] = causes;
     if (!first) return [];
-    return [
-      {
-        rule: "backlog-age",
-        subject: queue,
-        reason: causes.map(({ reason }) => reason).join(" "),
-        severity: first.severity,
-        since: Math.min(...causes.map(({ since }) => since)),
-        count: causes.reduce((sum, { count }) => sum + count, 0),
-        classes: causes.flatMap(({ classes }) => classes),
-        types: typesOf([...new Set(causes.flatMap((cause) => cause.types))]),
-        examples: first.examples ?? "waiting",
-        firstAction: first.firstAction,
-        systemAction: ONLY_LATE,
-      },
-    ];
+    return {
+      rule: "backlog-age",
+      subject: queue,
+      reason: causes.map(({ reason }) => reason).join(" "),
+      severity: first.severity,
+      since: Math.min(...causes.map(({ since }) => since)),
+      count: causes.reduce((sum, { count }) => sum + count, 0),
+      classes: causes.flatMap(({ classes }) => classes),
+      types: typesOf([...new Set(causes.flatMap((cause) => cause.types))]),
+      examples: first.examples ?? "waiting",
+      firstAction: first.firstAction,
+      systemAction: ONLY_LATE,
+    };
   });
 }
 

@@ -3,7 +3,7 @@ import { ruleValuesFor } from "../../../alerts/rule-options.js";
 import { formatDuration } from "../../../base/duration.js";
 import { command, share } from "../../../base/phrases.js";
 import type { ErrorClass } from "../../../engine/job/job-error.js";
-import { mergeJobs } from "../buckets.js";
+import { bodiesOf, mergeJobs } from "../buckets.js";
 import { attemptsOf, type Facts, minutesSince, sumOf, type TypeFacts } from "./facts.js";
 import { type StoredFinding, typesOf } from "./stored-finding.js";
 
@@ -23,23 +23,23 @@ export function needsStreak(type: TypeFacts, { settings }: Pick<Facts, "settings
  * Failures that are being retried: in a row, as a spike, or as a storm. An attempt that made a dead letter is that
  * rule's, and with `databaseBlamed` so is one that the database failed.
  */
-export function failureRate(type: TypeFacts, facts: Facts, databaseBlamed: boolean): StoredFinding[] {
+export function failureRate(type: TypeFacts, facts: Facts, databaseBlamed: boolean): StoredFinding | null {
   const { now } = facts;
   const { name, streak } = type;
   const values = ruleValuesFor(facts.settings["failure-rate"], type);
-  if (!values.enabled || !streak || streak.lastFailureAt === null) return [];
-  if (streak.lastFailureAt < now - values.window || streak.successes >= RECOVERED_AFTER) return [];
+  if (!values.enabled || !streak || streak.lastFailureAt === null) return null;
+  if (streak.lastFailureAt < now - values.window || streak.successes >= RECOVERED_AFTER) return null;
 
   const minutes = minutesSince(type, now - values.window);
   const attempts = sumOf(minutes, attemptsOf);
   const failed = sumOf(minutes, (body) => body.failed - body.dead);
-  if (databaseBlamed && 2 * sumOf(minutes, (body) => body.strained) > failed) return [];
+  if (databaseBlamed && 2 * sumOf(minutes, (body) => body.strained) > failed) return null;
   const rate = failed / attempts;
   const usual = type.usual?.failureShare ?? null;
   const storm = failed >= STORM_SIZE * values.minFailures && rate >= Math.max(STORM_SHARE, values.share);
   const spike = failed >= values.minFailures && rate >= Math.max(values.share, 2 * (usual ?? 0));
   const repeated = streak.failures >= values.inARow;
-  if (!storm && !spike && !repeated) return [];
+  if (!storm && !spike && !repeated) return null;
 
   const firstInWindow = minutes.find(({ body }) => body.failed > 0 && body.failed >= (rate / 2) * attemptsOf(body));
   const since = (storm || spike ? firstInWindow?.at : streak.failingSince) ?? now;
@@ -50,25 +50,23 @@ export function failureRate(type: TypeFacts, facts: Facts, databaseBlamed: boole
   if (storm) reason = `is in a retry storm, with more retries than new work: ${extent}.`;
   else if (spike) reason = `is failing far more than it should: ${extent}.`;
 
-  const errors = Object.entries(mergeJobs(minutes.map(({ body }) => body)).errors);
+  const errors = Object.entries(mergeJobs(bodiesOf(minutes)).errors);
   const top = (errors.sort(([, a], [, b]) => b - a)[0]?.[0] ?? "other") as ErrorClass;
   const relief = storm ? ` To stop the retries until then: ${command("pause", "--job", name, "--for", "15m")}` : "";
-  return [
-    {
-      rule: "failure-rate",
-      subject: name,
-      reason: `${name} ${reason}`,
-      severity: storm || repeated ? "error" : "warning",
-      since,
-      count: storm || spike ? failed : streak.failures,
-      classes: [top],
-      types: typesOf([type]),
-      examples: "failed",
-      firstAction: `${remedyFor(top)}, the waiting jobs go through by themselves.${relief}`,
-      systemAction:
-        "The jobs are being retried, so their work is late but not lost. One that runs out of attempts is kept as a dead letter, with an alert of its own.",
-    },
-  ];
+  return {
+    rule: "failure-rate",
+    subject: name,
+    reason: `${name} ${reason}`,
+    severity: storm || repeated ? "error" : "warning",
+    since,
+    count: storm || spike ? failed : streak.failures,
+    classes: [top],
+    types: typesOf([type]),
+    examples: "failed",
+    firstAction: `${remedyFor(top)}, the waiting jobs go through by themselves.${relief}`,
+    systemAction:
+      "The jobs are being retried, so their work is late but not lost. One that runs out of attempts is kept as a dead letter, with an alert of its own.",
+  };
 }
 
 function percent(share: number): string {

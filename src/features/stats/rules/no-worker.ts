@@ -10,7 +10,7 @@ import { dueIn, jobsAre, namesOf, type StoredFinding, typesOf } from "./stored-f
 const WORKER_TIMEOUTS = 8;
 
 /** One finding for all job types that `judgeWait` has found without a worker, once that has lasted. */
-export function noWorker(facts: Facts, state: RuleState): StoredFinding[] {
+export function noWorker(facts: Facts, state: RuleState): StoredFinding | null {
   const { now, settings, limits } = facts;
   const unserved = facts.types.flatMap((type) => {
     const { enabled, after } = ruleValuesFor(settings["no-worker"], type);
@@ -18,7 +18,7 @@ export function noWorker(facts: Facts, state: RuleState): StoredFinding[] {
     if (!enabled || since === null) return [];
     return [{ ...type, since, overdue: now - since >= (after ?? WORKER_TIMEOUTS * facts.workerTimeoutMs) }];
   });
-  if (!unserved.some(({ overdue }) => overdue)) return [];
+  if (!unserved.some(({ overdue }) => overdue)) return null;
 
   const since = Math.min(...unserved.map((type) => type.since));
   const count = dueIn(unserved);
@@ -29,21 +29,19 @@ export function noWorker(facts: Facts, state: RuleState): StoredFinding[] {
     "If a deploy has just stopped them, roll it back.",
     ...(unknown.length > 0 ? [`No worker's config has ${listSome(unknown)}, so that may need a deploy first.`] : []),
   ];
-  return [
-    {
-      rule: "no-worker",
-      subject: ALL_WORKERS,
-      reason:
-        `No worker is running ${namesOf(unserved)}, so that work has stood still since ${formatMoment(since, now)}: ` +
-        `${jobsAre(count)} waiting.`,
-      severity: "error",
-      since,
-      count,
-      classes: unserved.map(({ name }) => name),
-      types: typesOf(unserved),
-      examples: "waiting",
-      firstAction: advice.join(" "),
-      systemAction: "Nothing is lost. The jobs are kept, and start by themselves once a worker runs.",
-    },
-  ];
+  return {
+    rule: "no-worker",
+    subject: ALL_WORKERS,
+    reason:
+      `No worker is running ${namesOf(unserved)}, so that work has stood still since ${formatMoment(since, now)}: ` +
+      `${jobsAre(count)} waiting.`,
+    severity: "error",
+    since,
+    count,
+    classes: unserved.map(({ name }) => name),
+    types: typesOf(unserved),
+    examples: "waiting",
+    firstAction: advice.join(" "),
+    systemAction: "Nothing is lost. The jobs are kept, and start by themselves once a worker runs.",
+  };
 }

@@ -1,6 +1,6 @@
 import type { MeasuredRule } from "../../../alerts/rule-options.js";
 import { inTexts, join, type Sql, sql, tableOf } from "../../../db/sql.js";
-import { first, rows, run, type Work } from "../../../db/work.js";
+import { rows, run, type Work } from "../../../db/work.js";
 import type { JobError } from "../../../engine/job/job-error.js";
 import { parseRefs } from "../../../engine/job/refs.js";
 import type { Streak } from "./facts.js";
@@ -13,19 +13,18 @@ const LONGEST_STREAK = 1_000;
 
 export const anyFinding = sql`exists (select 1 from jobwarden.findings where holds = 1)`;
 
-export function* readFindings(rule: MeasuredRule): Work<StoredFinding[]> {
-  const found = yield* rows<{ finding: string }>(
-    sql`select finding from jobwarden.findings where rule = ${rule} and holds = 1 order by subject`,
-  );
+function* findingsWhere(condition: Sql): Work<StoredFinding[]> {
+  const found = yield* rows<{ finding: string }>(sql`select finding from jobwarden.findings where ${condition}`);
   return found.map(({ finding }) => JSON.parse(finding) as StoredFinding);
+}
+
+export function readFindings(rule: MeasuredRule): Work<StoredFinding[]> {
+  return findingsWhere(sql`rule = ${rule} and holds = 1 order by subject`);
 }
 
 /** Also one that stopped holding in the latest round. */
 export function* readFinding(rule: MeasuredRule, subject: string): Work<StoredFinding | null> {
-  const row = yield* first<{ finding: string }>(
-    sql`select finding from jobwarden.findings where rule = ${rule} and subject = ${subject}`,
-  );
-  return row ? (JSON.parse(row.finding) as StoredFinding) : null;
+  return (yield* findingsWhere(sql`rule = ${rule} and subject = ${subject}`))[0] ?? null;
 }
 
 /** Takes the place of the findings of the round before, except for those of the `skipped` rules. */

@@ -96,22 +96,16 @@ function* gather({ now, samples }: Sampled, memory: Memory, settings: Facts["set
   return { types, limits, queueMinutes: anyDue ? yield* readBuckets("queue", lastHour) : [] };
 }
 
-interface Judgement {
-  state: RuleState;
-  findings: StoredFinding[];
-  /** The rules that could not be judged. Their earlier findings stand. */
-  skipped: MeasuredRule[];
-  /** Those of them that threw. */
-  broken: { rule: MeasuredRule; error: unknown }[];
-}
-
-/** One round of all the rules over statistics. */
-export function judge(facts: Facts, before: RuleState): Judgement {
+/**
+ * One round of all the rules over statistics. The `skipped` rules could not be judged, and their earlier findings stand.
+ * The `broken` are those of them that threw.
+ */
+export function judge(facts: Facts, before: RuleState) {
   const state = nextRuleState(before, facts);
-  const broken: Judgement["broken"] = [];
-  const guarded = (rule: MeasuredRule, find: () => StoredFinding[]): StoredFinding[] => {
+  const broken: { rule: MeasuredRule; error: unknown }[] = [];
+  const guarded = (rule: MeasuredRule, find: () => StoredFinding[] | StoredFinding | null): StoredFinding[] => {
     try {
-      return find();
+      return [find() ?? []].flat();
     } catch (error) {
       broken.push({ rule, error });
       return [];

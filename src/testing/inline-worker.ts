@@ -1,5 +1,4 @@
 // Not the globals, which a test runner's fake timers replace.
-
 import { clearTimeout, setImmediate, setTimeout } from "node:timers";
 import { formatDuration } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
@@ -21,7 +20,7 @@ import type { Store } from "../engine/store.js";
 import type { FakeClock } from "./fake-clock.js";
 import type { Faults } from "./faults.js";
 import { StagedRun } from "./staged-run.js";
-import type { ClientTransactions } from "./transactions.js";
+import type { clientTransactions } from "./transactions.js";
 
 /** More turns of the event loop than a write takes to pass through the batchers and come back. */
 const QUIET_TURNS = 6;
@@ -33,7 +32,7 @@ interface InlineWorkerOptions {
   plan: Pick<WorkerPlan, "policies" | "slots">;
   clock: FakeClock;
   faults: Faults;
-  transactions: ClientTransactions;
+  transactions: ReturnType<typeof clientTransactions>;
   /** Null unless the test expects a handler to hang. */
   hangsAfterMs: number | null;
   /** Without that, the real time for which a call waits for silent handlers before it throws. */
@@ -127,7 +126,7 @@ export class InlineWorker {
     }
     this.#runs.clear();
     this.#stir();
-    await Promise.all([this.#runner.abandon(), this.#options.transactions.ended]);
+    await Promise.all([this.#runner.abandon(), this.#options.transactions.untilNoneOpen()]);
   }
 
   #running(): { attempt: Attempt; run: StagedRun }[] {

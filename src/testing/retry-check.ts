@@ -21,10 +21,29 @@ export interface RetryCheckOptions extends TestWardenOptions {
   effects(): unknown;
 }
 
-interface Crash {
+/** One crash, and what came of it. */
+interface Trial {
+  /** Null for a crash after the handler has returned. */
   step: string | null;
   crash: CrashPoint;
+  /** `review` says that jobwarden did not run the job again, and left it to a person. */
+  verdict: "safe" | "review" | "unsafe";
+  /** What `effects` gave afterwards. */
+  effects: unknown;
+  /** Set if the job did not end as it does without a crash. */
+  failure: string | null;
 }
+
+/** What `checkRetrySafety` has found. */
+export interface RetryReport {
+  /** No crash changed the effects or the way that the job ends, apart from those left to a person. */
+  safe: boolean;
+  /** The findings for a person to read. */
+  text: string;
+  trials: Trial[];
+}
+
+type Crash = Pick<Trial, "step" | "crash">;
 
 /**
  * Crashes a job after each of its steps, both before and after the step is on record, and lets it run again.
@@ -36,11 +55,8 @@ export async function checkRetrySafety<Given, Input>(
   input: NoInfer<Given>,
   options: RetryCheckOptions,
 ): Promise<RetryReport> {
-  const { reset, effects, ...given } = readOptions(options, "checkRetrySafety", [
-    ...Object.keys(testReaders),
-    "reset",
-    "effects",
-  ]);
+  const names = [...Object.keys(testReaders), "reset", "effects"];
+  const { reset, effects, ...given } = readOptions(options, "checkRetrySafety", names);
   checkFunction(reset, "checkRetrySafety: reset");
   checkFunction(effects, "checkRetrySafety: effects");
   // The jobs of schedules would add effects of their own while a retry is waited for.
@@ -83,7 +99,7 @@ export async function checkRetrySafety<Given, Input>(
   }
 
   const crashes: Crash[] = [...clean.steps].flatMap((step) => crashPoints.map((crash) => ({ step, crash })));
-  const trials: RetryReport["trials"] = [];
+  const trials: Trial[] = [];
   for (const crash of [...crashes, { step: null, crash: "before-record" } as const]) {
     const { view, effects } = await trial(crash);
     const review = view.deadReason === "review";
@@ -118,29 +134,7 @@ function endOf({ state, attempts }: JobWithResult): string {
   return error ? `The job is ${state}: ${error.message}` : `The job is ${state}.`;
 }
 
-/** One crash, and what came of it. */
-interface Trial {
-  /** Null for a crash after the handler has returned. */
-  step: string | null;
-  crash: CrashPoint;
-  /** `review` says that jobwarden did not run the job again, and left it to a person. */
-  verdict: "safe" | "review" | "unsafe";
-  /** What `effects` gave afterwards. */
-  effects: unknown;
-  /** Set if the job did not end as it does without a crash. */
-  failure: string | null;
-}
-
-/** What `checkRetrySafety` has found. */
-export interface RetryReport {
-  /** No crash changed the effects or the way that the job ends, apart from those left to a person. */
-  safe: boolean;
-  /** The findings for a person to read. */
-  text: string;
-  trials: Trial[];
-}
-
-export function reportOf(job: string, expected: unknown, trials: Trial[]): RetryReport {
+function reportOf(job: string, expected: unknown, trials: Trial[]): RetryReport {
   const unsafe = trials.filter(({ verdict }) => verdict === "unsafe");
   const tried = `${trials.length} ${trials.length === 1 ? "crash" : "crashes"}`;
   const lines = [
@@ -158,7 +152,7 @@ export function reportOf(job: string, expected: unknown, trials: Trial[]): Retry
   return { safe: unsafe.length === 0, text: lines.join("\n"), trials };
 }
 
-export function show(effects: unknown): string {
+function show(effects: unknown): string {
   return inspect(effects, { depth: 6, breakLength: Number.POSITIVE_INFINITY, compact: true, maxArrayLength: 20 });
 }
 

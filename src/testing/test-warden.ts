@@ -30,8 +30,8 @@ import { type CapturedAlert, capturingChannels } from "./captured-alerts.js";
 import { FakeClock } from "./fake-clock.js";
 import { type Fault, Faults } from "./faults.js";
 import { InlineWorker } from "./inline-worker.js";
-import { LONGEST_STRIDE_MS, Timeline } from "./timeline.js";
-import { ClientTransactions, readClient, type TransactionClient } from "./transactions.js";
+import { createTimeline, LONGEST_STRIDE_MS } from "./timeline.js";
+import { clientTransactions, readClient, type TransactionClient } from "./transactions.js";
 
 /** The second argument of `createTestWarden`. */
 export interface TestWardenOptions {
@@ -66,11 +66,6 @@ export interface TestWarden extends Warden {
   inject(job: AnyJob | string, fault: Fault): void;
 }
 
-/** Runs the application's config on the real engine, but touches none of its database, channels and `deadManUrl`. */
-export function createTestWarden(config: Config = {}, options?: TestWardenOptions): Promise<TestWarden> {
-  return openTestWarden(config, options);
-}
-
 export const testReaders = {
   now: orNull(parseTime),
   client: orNull(readClient),
@@ -82,6 +77,11 @@ interface Internals {
   stepEnded?(jobId: string, step: string): void;
   patienceMs?: number;
   triesRepeats?: boolean;
+}
+
+/** Runs the application's config on the real engine, but touches none of its database, channels and `deadManUrl`. */
+export function createTestWarden(config: Config = {}, options?: TestWardenOptions): Promise<TestWarden> {
+  return openTestWarden(config, options);
 }
 
 export async function openTestWarden(
@@ -114,7 +114,7 @@ export async function openTestWarden(
     plan,
     clock,
     faults,
-    transactions: new ClientTransactions(store, client),
+    transactions: clientTransactions(store, client),
     hangsAfterMs: hangsAfter && Math.min(hangsAfter, LONGEST_TIMER_MS),
     patienceMs,
     maxRuns,
@@ -125,7 +125,7 @@ export async function openTestWarden(
   const alerts: CapturedAlert[] = [];
   const channels = capturingChannels(localChannels(settings).keys(), alerts);
   const driver = new Driver(store, settings, { tasks, observe, channels, singleRun: false });
-  const timeline = new Timeline({
+  const timeline = createTimeline({
     clock,
     worker,
     driver,
@@ -193,7 +193,7 @@ async function register(store: Store, settings: AllSettings, plan: WorkerPlan): 
 }
 
 /** The application's settings without its database, key and dead-man URL, and with every job in this process. */
-export function testSettings(config: Config): AllSettings {
+function testSettings(config: Config): AllSettings {
   const given = readRecord(config, "Config");
   const settings = resolveConfig(
     {
@@ -210,7 +210,7 @@ export function testSettings(config: Config): AllSettings {
 }
 
 /** A worker for all the jobs, whose retries have no jitter. With no handler it serves code that only enqueues. */
-export function testPlan(settings: AllSettings): WorkerPlan {
+function testPlan(settings: AllSettings): WorkerPlan {
   if (![...settings.jobs.values()].some((job) => job.run)) {
     const slots = { own: new Map(), shared: 0 };
     return { queues: [], policies: new Map(), slots, configFile: null, exitWhenBlocked: false };

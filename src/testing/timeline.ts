@@ -19,93 +19,6 @@ export const LONGEST_STRIDE_MS = 6 * HOUR;
 const supervisor: Supervisor = { try: (_name, work) => work(), catchUpMs: () => Number.POSITIVE_INFINITY };
 const neverLate = new AbortController().signal;
 
-interface TimelineParts {
-  clock: FakeClock;
-  worker: InlineWorker;
-  driver: Driver;
-  db: Database;
-  windows: readonly Window[];
-  faults: Faults;
-  renewLease(): Promise<unknown>;
-}
-
-/** Takes the worker and the driver through time, from one moment at which something falls due to the next. */
-export class Timeline {
-  readonly #parts: TimelineParts;
-  #driving = false;
-  #activeAt: number;
-  #checkAt = 0;
-  #opensAt = Number.NEGATIVE_INFINITY;
-
-  constructor(parts: TimelineParts) {
-    this.#parts = parts;
-    this.#activeAt = parts.clock.now();
-  }
-
-  runOnly(job: { name: string; id: string }): Promise<void> {
-    return this.#drive(job, () => this.#catchUp());
-  }
-
-  drain(): Promise<void> {
-    return this.#drive(null, () => {
-      this.#parts.worker.expectSigns();
-      return this.#catchUp();
-    });
-  }
-
-  advance(ms: number): Promise<void> {
-    const { clock, worker } = this.#parts;
-    return this.#drive(null, async () => {
-      const end = clock.now() + ms;
-      await this.#catchUp();
-      while (clock.now() < end) {
-        const checkAt = Math.min(end, this.#checkAt);
-        clock.moveTo(Math.min(checkAt, clock.nextAt));
-        // Most timers only let a handler look at its throttle, which calls for no check.
-        if (clock.now() === checkAt || (await worker.settle({ look: false }))) await this.#catchUp();
-        else this.#checkAt = Math.min(this.#checkAt, worker.nextAt);
-      }
-    });
-  }
-
-  async #drive(only: { name: string; id: string } | null, drive: () => Promise<void>): Promise<void> {
-    if (this.#driving) throw new UsageError("Another call of run, drain or advance is under way. Await it first.");
-    this.#driving = true;
-    try {
-      await this.#parts.worker.during(only, drive);
-    } finally {
-      this.#driving = false;
-    }
-    this.#parts.faults.throwIfMissed();
-  }
-
-  /** Does all that is due now. A check can make jobs, and a job can give the next check work. */
-  async #catchUp(): Promise<void> {
-    const { clock, worker, renewLease } = this.#parts;
-    const now = clock.now();
-    await renewLease();
-    let active = await worker.settle({ look: true });
-    let dueAt = await this.#check(now);
-    while (await worker.settle({ look: true })) {
-      active = true;
-      dueAt = await this.#check(now);
-    }
-    if (active) this.#activeAt = now;
-    // Rules about rates and ages have no deadline. Looking less often the longer nothing happens keeps a month cheap.
-    const strideMs = Math.min(Math.max((now - this.#activeAt) / 4, SHORTEST_STRIDE_MS), LONGEST_STRIDE_MS);
-    this.#checkAt = Math.ceil(Math.min(dueAt, worker.nextAt, now + strideMs));
-  }
-
-  /** Runs the tasks and the alerts, but prunes nothing, so that a test can look at any job. Gives the next deadline. */
-  async #check(now: number): Promise<number> {
-    const { driver, db, windows } = this.#parts;
-    await driver.feed(supervisor);
-    const rulesInMs = (await driver.alert(supervisor, { last: false }, neverLate)) ?? 1;
-    if (this.#opensAt <= now) this.#opensAt = Math.min(...windows.flatMap((window) => nextOpening(window, now) ?? []));
-    return Math.min(now + rulesInMs, await db.read(nextDeadline), this.#opensAt);
-  }
-}
-
 const deadlines: [time: Sql, table: Sql][] = [
   [sql`started_at + soft_ms`, sql`jobwarden.running`],
   [sql`moved_at + progress_ms`, sql`jobwarden.running`],
@@ -117,8 +30,84 @@ const deadlines: [time: Sql, table: Sql][] = [
   [sql`ends_at`, sql`jobwarden.silences`],
 ];
 
+interface TimelineParts {
+  clock: FakeClock;
+  worker: InlineWorker;
+  driver: Driver;
+  db: Database;
+  windows: readonly Window[];
+  faults: Faults;
+  renewLease(): Promise<unknown>;
+}
+
+/** Takes the worker and the driver through time, from one moment at which something falls due to the next. */
+export function createTimeline({ clock, worker, driver, db, windows, faults, renewLease }: TimelineParts) {
+  let driving = false;
+  let activeAt = clock.now();
+  let checkAt = 0;
+  let opensAt = Number.NEGATIVE_INFINITY;
+
+  function drain(): Promise<void> {
+    return drive(null, () => {
+      worker.expectSigns();
+      return catchUp();
+    });
+  }
+
+  function advance(ms: number): Promise<void> {
+    return drive(null, async () => {
+      const end = clock.now() + ms;
+      await catchUp();
+      while (clock.now() < end) {
+        const stopAt = Math.min(end, checkAt);
+        clock.moveTo(Math.min(stopAt, clock.nextAt));
+        // Most timers only let a handler look at its throttle, which calls for no check.
+        if (clock.now() === stopAt || (await worker.settle({ look: false }))) await catchUp();
+        else checkAt = Math.min(checkAt, worker.nextAt);
+      }
+    });
+  }
+
+  async function drive(only: { name: string; id: string } | null, work: () => Promise<void>): Promise<void> {
+    if (driving) throw new UsageError("Another call of run, drain or advance is under way. Await it first.");
+    driving = true;
+    try {
+      await worker.during(only, work);
+    } finally {
+      driving = false;
+    }
+    faults.throwIfMissed();
+  }
+
+  /** Does all that is due now. A check can make jobs, and a job can give the next check work. */
+  async function catchUp(): Promise<void> {
+    const now = clock.now();
+    await renewLease();
+    let active = await worker.settle({ look: true });
+    let dueAt = await check(now);
+    while (await worker.settle({ look: true })) {
+      active = true;
+      dueAt = await check(now);
+    }
+    if (active) activeAt = now;
+    // Rules about rates and ages have no deadline. Looking less often the longer nothing happens keeps a month cheap.
+    const strideMs = Math.min(Math.max((now - activeAt) / 4, SHORTEST_STRIDE_MS), LONGEST_STRIDE_MS);
+    checkAt = Math.ceil(Math.min(dueAt, worker.nextAt, now + strideMs));
+  }
+
+  /** Runs the tasks and the alerts, but prunes nothing, so that a test can look at any job. Gives the next deadline. */
+  async function check(now: number): Promise<number> {
+    await driver.feed(supervisor);
+    const rulesInMs = (await driver.alert(supervisor, { last: false }, neverLate)) ?? 1;
+    if (opensAt <= now) opensAt = Math.min(...windows.flatMap((window) => nextOpening(window, now) ?? []));
+    return Math.min(now + rulesInMs, await db.read(nextDeadline), opensAt);
+  }
+
+  return { runOnly: (job: { name: string; id: string }) => drive(job, catchUp), drain, advance };
+}
+
 /** When the next tick is due, or a timeout, pause, monitor, digest or silence runs out; Infinity if there is none. */
-export function* nextDeadline(): Work<number> {
+function* nextDeadline(): Work<number> {
   const { dueInMs } = yield* readOutlook([]);
   const each = deadlines.map(([time, table]) => sql`select ${time} as at from ${table}`);
   const { at, now } = yield* only<{ at: number | null; now: number }>(

@@ -22,41 +22,28 @@ export function readClient(value: unknown): TransactionClient {
 }
 
 /** `ctx.transaction` on the test's client, one at a time, with each step's record in the kit's own database. */
-export class ClientTransactions {
-  readonly #db: Database;
-  readonly #client: TransactionClient | null;
-  #last: Promise<unknown> = Promise.resolve();
-
-  constructor(db: Database, client: TransactionClient | null) {
-    this.#db = db;
-    this.#client = client;
-  }
-
-  /** Resolves once no transaction is open. */
-  get ended(): Promise<unknown> {
-    return this.#last;
-  }
+export function clientTransactions(db: Database, client: TransactionClient | null) {
+  let last: Promise<unknown> = Promise.resolve();
 
   /** `died` rolls it back, as the end of a process would. */
-  transact<T>(transaction: HandlerTransaction<T>, died: AbortSignal): Promise<T> {
-    const client = this.#client;
+  function transact<T>(transaction: HandlerTransaction<T>, died: AbortSignal): Promise<T> {
     if (!client) {
       throw new UsageError("ctx.transaction needs a connection in a test. Write createTestWarden(config, { client }).");
     }
-    const result = this.#last.then(() => this.#run(client, transaction, [transaction.signal, died]));
+    const result = last.then(() => run(client, transaction, [transaction.signal, died]));
     // The handler gets the error; the next transaction only needs its turn.
-    this.#last = Promise.allSettled([result]);
+    last = Promise.allSettled([result]);
     return result;
   }
 
-  async #run<T>(client: TransactionClient, { body, record }: HandlerTransaction<T>, stops: AbortSignal[]): Promise<T> {
+  async function run<T>(client: TransactionClient, { body, record }: HandlerTransaction<T>, stops: AbortSignal[]) {
     for (const stop of stops) stop.throwIfAborted();
     const { commit, rollback } = await begin(client);
     let result: T;
     try {
       result = await unlessStopped(stops, () => body(client as ClientBase));
       // Two databases cannot commit together, so whatever would refuse the record must show before the commit.
-      await this.#db
+      await db
         .write(function* () {
           yield* record(result);
           throw REHEARSAL;
@@ -71,9 +58,11 @@ export class ClientTransactions {
       throw error;
     }
     if (commit) await client.query(commit);
-    await this.#db.write(() => record(result));
+    await db.write(() => record(result));
     return result;
   }
+
+  return { transact, untilNoneOpen: () => last };
 }
 
 /** Inside a transaction of the test's own it takes only a savepoint, so the test can still roll everything back. */

@@ -28,11 +28,6 @@ export interface LinkServices {
   journal: Batcher<JournalWrite, boolean>;
 }
 
-interface Unsaved {
-  position: Position | null;
-  checkpoint: StoredValue | null;
-}
-
 /** Each write resolves to false if its fence refuses it. */
 export function journalBatcher(db: Database): LinkServices["journal"] {
   return new Batcher(JOURNAL_WRITES_AT_ONCE, async (batch) => {
@@ -56,8 +51,10 @@ export class AttemptLink implements WorkerLink, RequestHost {
   advanced = false;
   /** The code that is under way, or that failed, has read its idempotency key, so repeating it does no harm. */
   keyed = false;
+  /** The code of the steps that have timed out. The handler goes on without it, and it may not stop. */
+  timedOutSteps: Promise<unknown>[] | undefined;
   /** Cleared only by a write that succeeds, so an outage neither loses a checkpoint nor brings an older one back. */
-  #unsaved: Unsaved | undefined;
+  #unsaved: { position: Position | null; checkpoint: StoredValue | null } | undefined;
   #flushing: Promise<void> | undefined;
   #cancelFlush: (() => void) | undefined;
 
@@ -97,7 +94,8 @@ export class AttemptLink implements WorkerLink, RequestHost {
   }
 
   leftRunning(code: Promise<unknown>): void {
-    this.attempt.leftRunning(code);
+    this.timedOutSteps ??= [];
+    this.timedOutSteps.push(code);
   }
 
   strayed(stray: StrayError): void {

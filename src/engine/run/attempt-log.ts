@@ -7,6 +7,16 @@ import type { Refs } from "../job/new-job.js";
 import { shownRefs } from "../job/refs.js";
 import type { Ending } from "../settle/ending.js";
 
+const phrases: Record<string, string> = {
+  "timed-out": "timed out",
+  lost: "was lost",
+  interrupted: "was handed back",
+  unstarted: "was handed back unstarted",
+  cancelled: "was cancelled",
+  dismissed: "dismissed the job",
+  fenced: "stopped, having been cancelled or taken over,",
+};
+
 export interface LoggedAttempt {
   id: string;
   name: string;
@@ -14,16 +24,6 @@ export interface LoggedAttempt {
   worker: string;
   number: number;
   refs: string | null;
-}
-
-export function loggedRefs(refs: string | null): Refs {
-  return Object.fromEntries(Object.entries(shownRefs(refs)).map(([name, value]) => [name, scrub(value)]));
-}
-
-/** The fields of every line about an attempt. Never its input. */
-export function attemptFields(attempt: LoggedAttempt): object {
-  const { id: jobId, name: jobName, queue, worker, number } = attempt;
-  return { jobId, jobName, queue, worker, attempt: number, refs: loggedRefs(attempt.refs) };
 }
 
 interface AttemptSummary {
@@ -37,6 +37,16 @@ interface AttemptSummary {
 
 /** Hears of each attempt whose end this process has recorded. It must not throw. */
 export type AttemptObserver = (attempt: LoggedAttempt, end: Pick<AttemptSummary, "outcome" | "error" | "next">) => void;
+
+export function loggedRefs(refs: string | null): Refs {
+  return Object.fromEntries(Object.entries(shownRefs(refs)).map(([name, value]) => [name, scrub(value)]));
+}
+
+/** The fields of every line about an attempt. Never its input. */
+export function attemptFields(attempt: LoggedAttempt): object {
+  const { id: jobId, name: jobName, queue, worker, number } = attempt;
+  return { jobId, jobName, queue, worker, attempt: number, refs: loggedRefs(attempt.refs) };
+}
 
 /** The one line that each attempt gets. */
 export function logAttempt(logger: Logger, attempt: LoggedAttempt, summary: AttemptSummary): void {
@@ -60,16 +70,6 @@ export function logAttempt(logger: Logger, attempt: LoggedAttempt, summary: Atte
   const what = `${attempt.name} ${attempt.id}: attempt ${attempt.number} ${phrases[outcome] ?? outcome}`;
   logger[level](fields, `${what} after ${formatDuration(durationMs)}${describeNext(summary)}.${cause}`);
 }
-
-const phrases: Record<string, string> = {
-  "timed-out": "timed out",
-  lost: "was lost",
-  interrupted: "was handed back",
-  unstarted: "was handed back unstarted",
-  cancelled: "was cancelled",
-  dismissed: "dismissed the job",
-  fenced: "stopped, having been cancelled or taken over,",
-};
 
 function describeNext({ next, endedAt, outcome }: AttemptSummary): string {
   if (next?.state === "dead") return `; it is now a dead letter (${next.deadReason})`;

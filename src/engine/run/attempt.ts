@@ -55,7 +55,6 @@ export class Attempt implements LinkedAttempt {
   #mustGo = false;
   /** Set while it keeps its place for a handler that has not returned. */
   #givePlaceUp: (() => void) | undefined;
-  #timedOutSteps: Promise<unknown>[] | undefined;
   #cancelGrace: (() => void) | undefined;
   #excusedAt = 0;
 
@@ -126,12 +125,6 @@ export class Attempt implements LinkedAttempt {
     this.stop.abort(stopReason(report));
   }
 
-  /** The code of a step that has timed out. The handler goes on without it, and it may not stop. */
-  leftRunning(code: Promise<unknown>): void {
-    this.#timedOutSteps ??= [];
-    this.#timedOutSteps.push(code);
-  }
-
   /** The database no longer counts this attempt as running. */
   fenceOff(): void {
     this.#mustGo = true;
@@ -198,7 +191,7 @@ export class Attempt implements LinkedAttempt {
 
   #keepPlaceIfNeeded(abandoned: boolean): Promise<void> | undefined {
     if (this.#mustGo || !keepsPlace(this.#policy)) return undefined;
-    const steps = this.#timedOutSteps ?? [];
+    const steps = this.#link.timedOutSteps ?? [];
     // An abandoned handler has had its grace already.
     if (abandoned) return this.#keepPlace([this.#run?.ended, ...steps], 0);
     return steps.length > 0 ? this.#keepPlace(steps, this.#services.graceMs) : undefined;
@@ -267,17 +260,12 @@ export class Attempt implements LinkedAttempt {
     const outcome = end && recorded !== "refused" ? end.outcome : "fenced";
     const error = ending?.attempt?.error ?? (end && "failure" in end ? end.failure.error : null);
     this.#span?.end({ "messaging.jobwarden.outcome": outcome, "messaging.jobwarden.state": ending?.next.state }, error);
+    const summary = { outcome, error, next: ending?.next ?? null };
     if (logger !== silentLogger) {
       const offset = dispatcher.now() - clock.now();
-      logAttempt(logger, this, {
-        startedAt: this.#startedAt + offset,
-        endedAt: endedAt + offset,
-        outcome,
-        error,
-        next: ending?.next ?? null,
-      });
+      logAttempt(logger, this, { startedAt: this.#startedAt + offset, endedAt: endedAt + offset, ...summary });
     }
-    this.#services.observe?.(this, { outcome, error, next: ending?.next ?? null });
+    this.#services.observe?.(this, summary);
     done(this.#slot);
   }
 }

@@ -11,7 +11,7 @@ import { createJobLog } from "./job-log.js";
 import { ProgressTracker } from "./progress.js";
 import { ReturnedDecision } from "./returned.js";
 import type { RunningHandler } from "./running-handler.js";
-import { FollowUps } from "./steps/follow-ups.js";
+import { followUpsOf } from "./steps/follow-ups.js";
 import type { JournalEntry } from "./steps/journal.js";
 import type { StepKind } from "./steps/step.js";
 import { Steps } from "./steps/steps.js";
@@ -23,7 +23,7 @@ export class Context implements JobContext {
   readonly #handler: RunningHandler;
   #tracker: ProgressTracker | undefined;
   #steps: Steps | undefined;
-  #followUps: FollowUps | undefined;
+  #enqueueMany: JobContext["enqueueMany"] | undefined;
   #featureCalls: JobContext | undefined;
   #log: JobLog | undefined;
 
@@ -111,9 +111,8 @@ export class Context implements JobContext {
   }
 
   get enqueueMany(): JobContext["enqueueMany"] {
-    this.#followUps ??= new FollowUps(this.#handler, this.#progress());
-    const { enqueueMany } = this.#followUps;
-    return (job, inputs, options) => this.#handler.track("ctx.enqueue", () => enqueueMany(job, inputs, options));
+    this.#enqueueMany ??= followUpsOf(this.#handler, this.#progress());
+    return this.#enqueueMany;
   }
 
   get enqueueBatch(): JobContext["enqueueBatch"] {

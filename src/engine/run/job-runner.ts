@@ -8,7 +8,7 @@ import { builtInJob } from "../hooks.js";
 import type { JobPolicy } from "../job/job-policy.js";
 import type { Lease } from "../recover/lease.js";
 import type { Settings } from "../settings.js";
-import { Outcomes } from "../settle/outcomes.js";
+import { type Outcomes, startOutcomes } from "../settle/outcomes.js";
 import type { Store } from "../store.js";
 import { reportErrorsTo } from "../telemetry/error-hook.js";
 import { Attempt, type AttemptServices } from "./attempt.js";
@@ -54,17 +54,17 @@ export class JobRunner {
 
   constructor(options: JobRunnerOptions) {
     const { store, settings, lease, policies, slots, deadlines, children, onStart, observe, inline } = options;
-    const { logger } = settings;
+    const { logger, hooks } = settings;
     this.#settings = settings;
-    const policyOf = (name: string) => policies.get(name) ?? builtInJob(settings.hooks, name)?.policy;
-    this.#outcomes = new Outcomes(store, settings, policyOf);
+    const policyOf = (name: string) => policies.get(name) ?? builtInJob(hooks, name)?.policy;
+    this.#outcomes = startOutcomes(store, settings, policyOf);
     this.#dispatcher = new Dispatcher({
       source: store,
       lease,
       logger,
       policies,
       slots,
-      hooks: settings.hooks,
+      hooks,
       inline,
       start: (slot, job) => {
         const own = inline?.servicesFor(slot, services) ?? services;
@@ -96,7 +96,7 @@ export class JobRunner {
       runnerFor: (policy) => (policy.isolation && children ? children.runnerFor(policy) : inProcess),
       deadlines,
       tracing: settings.tracing,
-      hooks: settings.hooks,
+      hooks,
       observe(attempt, end) {
         report?.(attempt, end);
         observe?.(attempt, end);
@@ -109,10 +109,8 @@ export class JobRunner {
     };
     if (inline) return;
     // One timer for all attempts: a timer for each would cost more than a short job does.
-    const shortest = Math.min(
-      ...[...policies.values()].flatMap(({ timeouts }) => [timeouts.hardMs, timeouts.progressMs]),
-    );
-    const everyMs = Math.max(10, Math.min(250, shortest / 10));
+    const limits = [...policies.values()].flatMap(({ timeouts }) => [timeouts.hardMs, timeouts.progressMs]);
+    const everyMs = Math.max(10, Math.min(250, Math.min(...limits) / 10));
     this.#deadlineTimer = setInterval(() => setImmediate(() => this.#checkDeadlines(everyMs)), everyMs);
   }
 

@@ -92,7 +92,6 @@ export interface LinkedAttempt extends Fence, LoggedAttempt {
   readonly keepsPlace: boolean;
   /** Tells the handler to stop. A null report says that the job is no longer this attempt's. */
   interrupt(report: Report | null): void;
-  leftRunning(code: Promise<unknown>): void;
 }
 
 /** A running handler, as a feature's call on `ctx` sees it. */

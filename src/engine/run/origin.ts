@@ -3,7 +3,7 @@ import { AsyncLocalStorage, AsyncResource, executionAsyncResource } from "node:a
 import { setImmediate } from "node:timers";
 
 /** The attempt whose code is running, however many callbacks and promises lie between. */
-export interface Origin {
+interface Origin {
   /** The step that the code belongs to. */
   step: string | undefined;
   attempt: {
@@ -24,6 +24,8 @@ const SOCKETS = new Set(["TCP", "TLSWrap", "Pipe"]);
 
 /** Made as the module loads, so it holds nothing of the request or the test that starts a worker. */
 const cleanContext = new AsyncResource("jobwarden");
+
+let turn: Promise<void> | undefined;
 
 export function currentOrigin(): Origin | undefined {
   return shared[SHARED]?.getStore();
@@ -65,8 +67,6 @@ function rejectionsAreFatal(): boolean {
   const flags = `${process.execArgv.join(" ")} ${process.env.NODE_OPTIONS}`;
   return !/--unhandled-rejections[= ](warn|none)/.test(flags);
 }
-
-let turn: Promise<void> | undefined;
 
 /** Resolves in the next turn of the event loop. By then Node has reported the rejections that nobody handles. */
 export function nextTurn(): Promise<void> {

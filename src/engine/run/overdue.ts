@@ -3,6 +3,21 @@ import { command } from "../../base/phrases.js";
 import type { JobPolicy, OnStuck, Timeouts } from "../job/job-policy.js";
 import { type FailureReport, ownFailure, type Report } from "../settle/ending.js";
 
+// A stop ends within its timeout and 5 s, whatever the handlers and the database do. So the default of 25 s fits into
+// the 30 s that most process managers allow. These are the parts of those 5 s, in order.
+
+export const DEFAULT_STOP_TIMEOUT_MS = 25_000;
+
+/** For handlers to return once their signals are aborted. */
+export const STOP_GRACE_MS = 2_000;
+/** For the last outcomes to be recorded. */
+export const STOP_RECORD_MS = 1_500;
+/** For the background tasks to end and the process to deregister. The rest is left for closing connections. */
+export const STOP_SIGN_OFF_MS = 800;
+
+/** How long after its timeout a stop has given up on everything. */
+export const STOP_OVERTIME_MS = STOP_GRACE_MS + STOP_RECORD_MS + STOP_SIGN_OFF_MS;
+
 interface AttemptTimes {
   startedAt: number;
   movedAt: number;
@@ -40,11 +55,8 @@ export function progressFlushMs({ progressMs }: Pick<Timeouts, "progressMs">): n
 export function overdueReport(attempt: AttemptTimes, timeouts: Timeouts, onStuck: OnStuck, now: number): Report | null {
   if (now >= attempt.startedAt + timeouts.hardMs) {
     const message = `The job ran past its hard timeout of ${formatDuration(timeouts.hardMs)}.`;
-    return {
-      outcome: "timed-out",
-      failure: ownFailure("TimeoutError", message, "timeout", attempt.step),
-      cutOff: true,
-    };
+    const failure = ownFailure("TimeoutError", message, "timeout", attempt.step);
+    return { outcome: "timed-out", failure, cutOff: true };
   }
   if (onStuck === "alert" || now < attempt.movedAt + timeouts.progressMs) return null;
   const message = `The job made no progress for ${formatDuration(timeouts.progressMs)}.`;
@@ -56,18 +68,3 @@ export function lostReport(worker: string, step: string | null, onStuck: OnStuck
   const message = `The worker ${worker} crashed, froze or lost the database while it ran this job.`;
   return { outcome: "lost", failure: ownFailure("WorkerLost", message, "other", step), review: onStuck === "review" };
 }
-
-// A stop ends within its timeout and 5 s, whatever the handlers and the database do. So the default of 25 s fits into
-// the 30 s that most process managers allow. These are the parts of those 5 s, in order.
-
-export const DEFAULT_STOP_TIMEOUT_MS = 25_000;
-
-/** For handlers to return once their signals are aborted. */
-export const STOP_GRACE_MS = 2_000;
-/** For the last outcomes to be recorded. */
-export const STOP_RECORD_MS = 1_500;
-/** For the background tasks to end and the process to deregister. The rest is left for closing connections. */
-export const STOP_SIGN_OFF_MS = 800;
-
-/** How long after its timeout a stop has given up on everything. */
-export const STOP_OVERTIME_MS = STOP_GRACE_MS + STOP_RECORD_MS + STOP_SIGN_OFF_MS;

@@ -21,13 +21,8 @@ import { isPlaceholder } from "./steps/results.js";
 /** Runs one attempt's handler in this process and says how it ended. It never rejects. */
 export function runHandler(host: HandlerHost, task: Assignment, link: WorkerLink, stop: Stop): Promise<HandlerEnd> {
   const { tracing, jobs, hooks } = host.settings;
-  const handler = new RunningHandler(
-    host,
-    definitionNamed(jobs, task.name) ?? builtInJob(hooks, task.name),
-    task,
-    link,
-    stop,
-  );
+  const job = definitionNamed(jobs, task.name) ?? builtInJob(hooks, task.name);
+  const handler = new RunningHandler(host, job, task, link, stop);
   const start = () => run(handler);
   if (!tracing) return runAttempt(handler, start);
   const { trace } = task;

@@ -5,6 +5,15 @@ import type { OnStuck } from "../job/job-policy.js";
 import type { DeadReason, FinishedState, Outcome } from "../job/job-view.js";
 import { decideRetry, isCautious, type RetryPolicy } from "../job/retry-policy.js";
 
+/** No deadline bounds a refunded job's wait, so an absurd Retry-After would otherwise park it unseen. */
+const LONGEST_REFUNDED_WAIT_MS = HOUR;
+
+/** With this many hand-backs in a row that got no further, the job needs longer than its workers live. */
+const MOST_HAND_BACKS = 3;
+
+/** What a watchdog or a person has to assume. */
+const UNSEEN: Conduct = { advanced: false, keyed: false, step: null };
+
 /** How an attempt ended, other than by success. */
 export type Report =
   /** `review` asks for a person whatever the retry policy says. `cutOff` marks the job's hard timeout. */
@@ -54,9 +63,6 @@ export interface Conduct {
   step: string | null;
 }
 
-/** What a watchdog or a person has to assume. */
-const UNSEEN: Conduct = { advanced: false, keyed: false, step: null };
-
 interface Circumstances {
   now: number;
   /** From 0 to 1. */
@@ -68,15 +74,9 @@ interface Circumstances {
   onStuck?: OnStuck;
 }
 
-export interface Requeue {
+export interface Requeue extends Omit<RunningJob, "priority" | "firstAttemptAt" | "startedAt" | "stepInDoubt"> {
   state: "queued";
-  runAt: number;
-  rank: number;
-  attempts: number;
-  crashes: number;
   firstAttemptAt: number | null;
-  hasFailed: boolean;
-  handBacks: number;
 }
 
 export interface Finish {
@@ -90,12 +90,6 @@ export interface Ending {
   attempt: { outcome: Outcome; error: JobError | null } | null;
   next: Requeue | Finish;
 }
-
-/** No deadline bounds a refunded job's wait, so an absurd Retry-After would otherwise park it unseen. */
-const LONGEST_REFUNDED_WAIT_MS = HOUR;
-
-/** With this many hand-backs in a row that got no further, the job needs longer than its workers live. */
-const MOST_HAND_BACKS = 3;
 
 /** The one decision on what becomes of a job after an attempt, whether its worker, a watchdog or a person ends it. */
 export function decideEnding(
@@ -117,13 +111,10 @@ export function decideEnding(
         attempt: { outcome: report.outcome, error: null },
         next: { state: report.outcome, deadReason: null, note: report.note },
       };
-    case "snoozed":
-      return unlessInDoubt(
-        job,
-        "snoozed",
-        report.cause ?? null,
-        cleared(refunded(job, now + report.waitMs, report.waitMs), job),
-      );
+    case "snoozed": {
+      const next = cleared(refunded(job, now + report.waitMs, report.waitMs), job);
+      return unlessInDoubt(job, "snoozed", report.cause ?? null, next);
+    }
     case "interrupted":
       return handedBack(job, policy, circumstances);
     case "restarted":
@@ -245,4 +236,8 @@ function ownError(type: string, message: string, errorClass: JobError["class"]):
 export function ownFailure(type: string, message: string, errorClass: JobError["class"], step: string | null): Failure {
   const error = { ...ownError(type, message, errorClass), step };
   return { error, retryAfterMs: null, overload: false, effectUnknown: true };
+}
+
+export function idOf(item: { id: string }): string {
+  return item.id;
 }

@@ -2,10 +2,10 @@ import { randomUUID } from "node:crypto";
 import { notifyDue } from "../../db/notifications.js";
 import { byDialect, forUpdate, inIds, inTexts, joinHint, type Sql, sql, tableOf } from "../../db/sql.js";
 import { only, rows, run, type Work } from "../../db/work.js";
-import type { JobError } from "../job/job-error.js";
 import type { JobState } from "../job/job-view.js";
+import { idOf } from "./ending.js";
 import { type DeadJob, ON_DEAD_QUEUE, ON_DEAD_SUFFIX, type OnDeadRun } from "./on-dead.js";
-import { ofLastAttempt } from "./review-queries.js";
+import { ofLastAttempt, withLastError } from "./review-queries.js";
 
 type Death = Omit<DeadJob, "state">;
 
@@ -23,7 +23,7 @@ const inForce = sql`(exists (select 1 from jobwarden.workers w where w.id = h.pu
  */
 export function* addOnDeadJobs(deaths: readonly Death[]): Work<void> {
   const hooked = yield* withOnDead(deaths);
-  const held = hooked.filter(({ reason }) => reason === "review").map(({ id }) => id);
+  const held = hooked.filter(({ reason }) => reason === "review").map(idOf);
   if (held.length > 0) {
     yield* run(sql`update jobwarden.finished set on_dead_held = 1 where id ${inIds(held)} and started_at is not null`);
   }
@@ -32,25 +32,19 @@ export function* addOnDeadJobs(deaths: readonly Death[]): Work<void> {
 
 /** Those of these dead letters whose `onDead` waits for a dismissal. */
 export function* readHeldOnDead(ids: readonly string[]): Work<Death[]> {
-  const held = yield* rows<{ id: string; error: string | null }>(sql`
+  const held = yield* withLastError.read(sql`
     select cast(f.id as text) as id, ${ofLastAttempt(sql`a.error`)} as error from jobwarden.finished f
     where f.id ${inIds(ids)} and on_dead_held = 1`);
-  return yield* withOnDead(
-    held.map(({ id, error }) => ({
-      id,
-      reason: "review",
-      error: error === null ? null : (JSON.parse(error) as JobError),
-    })),
-  );
+  return yield* withOnDead(held.map(({ id, error }) => ({ id, reason: "review", error })));
 }
 
 function* withOnDead(deaths: readonly Death[]): Work<Death[]> {
   if (deaths.length === 0) return [];
   const hooked = yield* rows<{ id: string }>(sql`
-    select cast(f.id as text) as id from jobwarden.finished f where f.id ${inIds(deaths.map(({ id }) => id))} and (
+    select cast(f.id as text) as id from jobwarden.finished f where f.id ${inIds(deaths.map(idOf))} and (
       select 1 from jobwarden.definitions h
       where h.kind = 'job' and h.name = f.name || ${ON_DEAD_SUFFIX} and ${inForce} limit 1) is not null`);
-  const ids = new Set(hooked.map(({ id }) => id));
+  const ids = new Set(hooked.map(idOf));
   return deaths.filter(({ id }) => ids.has(id));
 }
 
@@ -60,7 +54,7 @@ function* withOnDead(deaths: readonly Death[]): Work<Death[]> {
  */
 export function* enqueueOnDead(deaths: readonly Death[]): Work<void> {
   if (deaths.length === 0) return;
-  const ids = deaths.map(({ id }) => id);
+  const ids = deaths.map(idOf);
   const byUuid = new Map(deaths.map((death) => [randomUUID() as string, death]));
   const wanted = tableOf([...byUuid], { uuid: ["text", ([uuid]) => uuid], dead_id: ["bigint", ([, { id }]) => id] });
   const added = yield* rows<{ id: string; uuid: string }>(sql`
@@ -83,7 +77,7 @@ export function* enqueueOnDead(deaths: readonly Death[]): Work<void> {
     insert into jobwarden.refs (job_id, key, value)
     select l.job_id, r.key, r.value from ${links} l
     join jobwarden.refs r on r.job_id = l.dead_id ${joinHint(sql`r.job_id ${inIds(ids)}`)}`);
-  yield* notifyDue(added.map(({ id }) => id));
+  yield* notifyDue(added.map(idOf));
 }
 
 /** The `onDead` jobs that were enqueued for each of these jobs, oldest first. */
@@ -99,7 +93,7 @@ export function* readOnDeadRuns(ids: readonly string[]): Work<OnDeadRun[]> {
 
 /** Keeps workers and other people from starting these `onDead` jobs until the transaction ends. */
 export function* lockOnDeadRuns(runs: readonly OnDeadRun[]): Work<void> {
-  const ids = inIds(runs.map(({ id }) => id));
+  const ids = inIds(runs.map(idOf));
   yield* run(sql`select 1 from jobwarden.finished where id ${ids} order by id ${forUpdate}`);
   yield* run(sql`select 1 from jobwarden.jobs where id ${ids} order by id ${forUpdate}`);
 }
@@ -109,7 +103,7 @@ export function* forgetOnDeadRuns(runs: readonly OnDeadRun[]): Work<void> {
   if (runs.length === 0) return;
   yield* run(sql`
     delete from jobwarden.journal where job_id ${inIds(runs.map(({ deadId }) => deadId))} and kind = 'on-dead'
-      and name ${inTexts(runs.map(({ id }) => id))}`);
+      and name ${inTexts(runs.map(idOf))}`);
 }
 
 /** For each of these `onDead` jobs, the death that it is for. */

@@ -9,6 +9,8 @@ import type { DeadReason, JobState } from "../job/job-view.js";
 export const ON_DEAD_SUFFIX = ":onDead";
 export const ON_DEAD_QUEUE = "on-dead";
 
+export const ON_DEAD_CAUTION = "Running the job again does not take back what onDead did, such as a refund.";
+
 const LONGEST_NAME = 128 - ON_DEAD_SUFFIX.length;
 
 /** The death that an `onDead` is run for. */
@@ -43,8 +45,6 @@ export function hasActed({ state, tried }: OnDeadRun): boolean {
 export function isPending({ state }: OnDeadRun): boolean {
   return state === "queued" || state === "dead";
 }
-
-export const ON_DEAD_CAUTION = "Running the job again does not take back what onDead did, such as a refund.";
 
 /** For a run that has acted. */
 export function describeOnDeadRun({ id, deadId, state, at }: OnDeadRun, now: number): string {

@@ -6,7 +6,7 @@ import { causeLabel } from "../job/failure.js";
 import type { JobError } from "../job/job-error.js";
 import type { Timeouts } from "../job/job-policy.js";
 import { lastingColumnNames } from "../schema/job-tables.js";
-import type { Conduct, Ending, Finish, Report, Requeue, RunningJob } from "./ending.js";
+import { type Conduct, type Ending, type Finish, idOf, type Report, type Requeue, type RunningJob } from "./ending.js";
 import { addOnDeadJobs } from "./on-dead-queries.js";
 import { noteEndedTrouble } from "./trouble-queries.js";
 
@@ -150,10 +150,6 @@ export function* noteHandlerStopped({ id, worker, claim }: Fence): Work<void> {
   yield* run(sql`
     update jobwarden.attempts set abandoned = 0
     where job_id = ${id} and worker = ${worker} and claim = ${claim} and outcome <> 'lost'`);
-}
-
-function idOf(item: { id: string }): string {
-  return item.id;
 }
 
 /**

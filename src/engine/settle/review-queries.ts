@@ -1,40 +1,32 @@
+import { Columns } from "../../db/columns.js";
 import { inIds, inTexts, type Sql, sql } from "../../db/sql.js";
 import { rows, run, type Work } from "../../db/work.js";
 import type { JobError } from "../job/job-error.js";
-import type { Outcome } from "../job/job-view.js";
 import { stepOf } from "../run/steps/journal.js";
-import { type Review, reviewOf, type UnfinishedStep } from "./review.js";
+import { type Review, reviewOf, type Stop, type UnfinishedStep } from "./review.js";
 
 /** True for a dead letter `f` that waits for a person's answer. */
 export const awaitsAnswer = sql`(f.dead_reason = 'review' and f.answered = 0)`;
+
+/** Reads dead letters that are selected with the error of their last attempt. */
+export const withLastError = new Columns<{ id: string; error: JobError | null }>({ id: "id", error: "json" });
 
 /** For a row `f` of `finished`. "+ 0" keeps the planner from walking all attempts backwards by id. */
 export function ofLastAttempt(column: Sql): Sql {
   return sql`(select ${column} from jobwarden.attempts a where a.job_id = f.id order by a.id + 0 desc limit 1)`;
 }
 
-interface HeldRow {
-  id: string;
-  progress: string | null;
-  startedAt: number;
-  note: string | null;
-  outcome: Outcome | null;
-  error: string | null;
-}
-
 /** The open review of each of these dead letters that has one. */
 export function* readReviews(ids: readonly string[]): Work<Map<string, Review>> {
-  const held = yield* rows<HeldRow>(sql`
+  type More = Pick<Stop, "note" | "outcome"> & { progress: string | null; startedAt: number };
+  const held = yield* withLastError.read<More>(sql`
     select cast(f.id as text) as id, progress, coalesce(started_at, 0) as started_at, note,
       ${ofLastAttempt(sql`a.outcome`)} as outcome, ${ofLastAttempt(sql`a.error`)} as error
     from jobwarden.finished f where f.id ${inIds(ids)} and ${awaitsAnswer}`);
   if (held.length === 0) return new Map();
   const unfinished = yield* readUnfinishedSteps(held.map(({ id }) => id));
   return new Map(
-    held.map((job) => {
-      const error = job.error === null ? null : (JSON.parse(job.error) as JobError);
-      return [job.id, reviewOf(unfinished.get(job.id) ?? [], { ...job, error, position: stepOf(job) })];
-    }),
+    held.map((job) => [job.id, reviewOf(unfinished.get(job.id) ?? [], { ...job, position: stepOf(job) })]),
   );
 }
 

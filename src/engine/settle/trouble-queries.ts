@@ -1,7 +1,7 @@
 import { inIds, type Sql, sql } from "../../db/sql.js";
 import { run, type Work } from "../../db/work.js";
 import { endHandlerTransactions } from "../recover/running.js";
-import type { Ending } from "./ending.js";
+import { type Ending, idOf } from "./ending.js";
 
 const copiedColumns = sql`worker, claim, started_at, moved_at, soft_ms, progress_ms, name, queue, refs, progress`;
 
@@ -15,26 +15,21 @@ export function* noteEndedTrouble(endings: readonly (Ending & { id: string })[])
     ({ attempt, next }) =>
       attempt?.outcome === "timed-out" && attempt.error?.type === "StuckError" && next.state === "queued",
   );
-  yield* copyAttempts("worker-lost", lost, 1, sql`nothing`);
-  yield* copyAttempts("stuck", stuck, 1, sql`nothing`);
+  yield* copyAttempts("worker-lost", lost.map(idOf), 1, sql`nothing`);
+  yield* copyAttempts("stuck", stuck.map(idOf), 1, sql`nothing`);
 }
 
 /** Notes attempts that are left running. One that had recovered and is in trouble again is reopened. */
 export function* noteRunningTrouble(rule: string, attempts: readonly { id: string }[], found: Sql): Work<void> {
   const reopen = sql`update set settled = 0, moved_at = excluded.moved_at, progress = excluded.progress
     where s.settled = 1 or s.moved_at <> excluded.moved_at`;
-  yield* copyAttempts(rule, attempts, 0, reopen, found);
+  yield* copyAttempts(rule, attempts.map(idOf), 0, reopen, found);
 }
 
 /** Leaves timed-out attempts that keep their place for the rule `stuck`. The jobs must be locked. */
 export function* noteKeptPlaces(ids: readonly string[]): Work<void> {
   if (ids.length === 0) return;
-  yield* copyAttempts(
-    "stuck",
-    ids.map((id) => ({ id })),
-    0,
-    sql`nothing`,
-  );
+  yield* copyAttempts("stuck", ids, 0, sql`nothing`);
   yield* run(sql`
     update jobwarden.setbacks as s set kept_at = jobwarden.now(), settled = 0
     where rule = 'stuck' and job_id ${inIds(ids)}
@@ -44,15 +39,15 @@ export function* noteKeptPlaces(ids: readonly string[]): Work<void> {
 
 function* copyAttempts(
   rule: string,
-  jobs: readonly { id: string }[],
+  ids: readonly string[],
   stopped: number,
   onConflict: Sql,
   condition = sql`true`,
 ): Work<void> {
-  if (jobs.length === 0) return;
+  if (ids.length === 0) return;
   yield* run(sql`
     insert into jobwarden.setbacks as s (rule, stopped, job_id, ${copiedColumns})
     select ${rule}, ${stopped}, id, ${copiedColumns} from jobwarden.jobs r
-    where id ${inIds(jobs.map((job) => job.id))} and worker is not null and ${condition}
+    where id ${inIds(ids)} and worker is not null and ${condition}
     on conflict (rule, job_id, worker, claim) do ${onConflict}`);
 }

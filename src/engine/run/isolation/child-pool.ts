@@ -4,7 +4,6 @@ import { totalSlots } from "../../claim/slots.js";
 import type { JobPolicy } from "../../job/job-policy.js";
 import type { Settings } from "../../settings.js";
 import { ownFailure } from "../../settle/ending.js";
-import { childEntry } from "../child-entry.js";
 import type { HandlerEnd, Runner } from "../link.js";
 import { abortGraceMs } from "../overdue.js";
 import type { WorkerPlan } from "../worker-options.js";
@@ -76,7 +75,7 @@ export class ChildPool {
   }
 
   async #start(maxMemoryBytes: number | null): Promise<Child> {
-    const child = new Child(childEntry(), { ...this.#setUp, maxMemoryBytes }, this.#settings.logger);
+    const child = new Child({ ...this.#setUp, maxMemoryBytes }, this.#settings.logger);
     this.#all.add(child);
     void child.gone.then(() => {
       this.#wake(child);

@@ -6,7 +6,7 @@ import type { JobPolicy } from "../../job/job-policy.js";
 import { ownFailure, type Report } from "../../settle/ending.js";
 import type { Assignment, HandlerEnd, Stop, WorkerLink } from "../link.js";
 import type { ChildSetUp, SentError, ToWorker } from "./protocol.js";
-import { type Death, Subprocess } from "./subprocess.js";
+import { type Death, startProcess } from "./subprocess.js";
 
 const START_TIMEOUT_MS = 60_000;
 
@@ -24,7 +24,7 @@ export class Child {
   /** Resolves to null once it can take a job, or to why it never will. */
   readonly started: Promise<string | null>;
   readonly gone: Promise<void>;
-  readonly #process: Subprocess;
+  readonly #process: ReturnType<typeof startProcess>;
   readonly #logger: Logger;
   #settleStart: (fault: string | null) => void = () => {};
   #running: Running | undefined;
@@ -33,10 +33,10 @@ export class Child {
   #ready = false;
   #spent = false;
 
-  constructor(entry: string, setUp: ChildSetUp, logger: Logger) {
+  constructor(setUp: ChildSetUp, logger: Logger) {
     this.maxMemoryBytes = setUp.maxMemoryBytes;
     this.#logger = logger;
-    this.#process = new Subprocess(entry, setUp.maxMemoryBytes, (news) => this.#hear(news));
+    this.#process = startProcess(setUp.maxMemoryBytes, (news) => this.#hear(news));
     this.#process.send({ kind: "set-up", setUp });
     this.gone = this.#process.died.then((death) => this.#bury(death));
     const timer = setTimeout(() => {
@@ -84,7 +84,7 @@ export class Child {
     if (!running) return;
     if (news.kind === "moved") running.link.moved(...news.args);
     if (news.kind === "keyed") running.link.noteKeyed(news.keyed);
-    if (news.kind === "log") running.link.log(...news.args);
+    if (news.kind === "log") running.link.log(news.level, news.fields, news.message);
     if (news.kind === "request") void this.#answer(running, news);
     if (news.kind === "ended") {
       if (news.spent) this.kill();
@@ -97,8 +97,7 @@ export class Child {
     const { link, stop } = running;
     running.step = step;
     try {
-      const value = await link.ask(name, args);
-      this.#process.send({ kind: "answer", call, value });
+      this.#process.send({ kind: "answer", call, value: await link.ask(name, args) });
     } catch (error) {
       this.#process.send({ kind: "refusal", call, error: error === stop.reason ? null : toSent(error) });
     }

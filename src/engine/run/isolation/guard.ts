@@ -32,22 +32,20 @@ export function killOwnGroup(): void {
   process.kill(OWN_GROUP, "SIGKILL");
 }
 
-/** A thread that kills the child whatever its main loop does: with its worker, over its memory cap, or on an alarm. */
-export class Guard {
-  readonly started: Promise<unknown>;
-  readonly #thread: Thread;
-  #lastAlarm = 0;
-
-  /** An error in the thread is left unheard, and so ends the child: it must not run unguarded. */
-  constructor(maxMemoryBytes: number | null) {
-    this.#thread = new Thread(SOURCE, { eval: true, execArgv: [], workerData: maxMemoryBytes });
-    this.started = once(this.#thread, "online");
-  }
+/**
+ * Starts a thread that kills the child whatever its main loop does: with its worker, over its memory cap, or on an alarm.
+ * An error in the thread is left unheard, and so ends the child: it must not run unguarded.
+ */
+export function startGuard(maxMemoryBytes: number | null) {
+  const thread = new Thread(SOURCE, { eval: true, execArgv: [], workerData: maxMemoryBytes });
+  let lastAlarm = 0;
 
   /** Returns the way to call it off. */
-  killAfter(afterMs: number, lastWords: LastWords): () => void {
-    const id = ++this.#lastAlarm;
-    this.#thread.postMessage({ id, afterMs, lastWords });
-    return () => this.#thread.postMessage({ id });
+  function killAfter(afterMs: number, lastWords: LastWords): () => void {
+    const id = ++lastAlarm;
+    thread.postMessage({ id, afterMs, lastWords });
+    return () => thread.postMessage({ id });
   }
+
+  return { started: once(thread, "online"), killAfter };
 }

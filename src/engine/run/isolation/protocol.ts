@@ -43,12 +43,11 @@ export type ToChild =
 export type ToWorker =
   | { kind: "ready" }
   | { kind: "unfit"; reason: string }
-  /** A line of the child's own, about no attempt. */
-  | { kind: "line"; level: keyof Logger; fields: object; message: string }
+  /** A `log` is the running handler's. A `line` is the child's own, about no attempt. */
+  | { kind: "log" | "line"; level: keyof Logger; fields: object; message: string }
   | { kind: "moved"; args: Parameters<WorkerLink["moved"]> }
   | { kind: "keyed"; keyed: boolean }
   | { kind: "strayed"; args: Parameters<WorkerLink["strayed"]> }
-  | { kind: "log"; args: Parameters<WorkerLink["log"]> }
   /** Any of the `Requests`. `step` is the one that the handler is at, in case its process dies. */
   | { kind: "request"; call: number; name: string; args: readonly unknown[]; step: string | null }
   /** A child that is `spent` must not get another job. */

@@ -1,7 +1,8 @@
-import { type ChildProcess, spawn } from "node:child_process";
+import { spawn } from "node:child_process";
 import type { Duplex } from "node:stream";
 import { messageOf } from "../../../base/errors.js";
 import { MEGABYTE } from "../../../base/memory.js";
+import { childEntry } from "../child-entry.js";
 import { FD, type LastWords, readMessages, type ToChild, type ToWorker, toLine } from "./protocol.js";
 
 /** How long a process may take to exit when asked, and its pipes to drain once it has. */
@@ -17,68 +18,50 @@ export type Death =
   | { kind: "unstarted"; reason: string };
 
 /** One child as its worker sees it: its pipes, and its end. */
-export class Subprocess {
-  /** Resolves once the process is gone and all that it sent has been heard. */
-  readonly died: Promise<Death>;
-  readonly #process: ChildProcess;
-  readonly #orders: Duplex | undefined;
-  #cause: Death | undefined;
-  #gone = false;
-
-  constructor(entry: string, maxMemoryBytes: number | null, hear: (news: ToWorker) => void) {
-    const child = spawn(process.execPath, [...inheritedFlags(), ...heapFlags(maxMemoryBytes), entry], {
-      stdio: ["ignore", "pipe", "pipe", "pipe", "pipe", "pipe"],
-      // A group of its own: Ctrl-C in a terminal does not reach it, and a kill takes its own children along.
-      detached: HAS_GROUPS,
-    });
-    this.#process = child;
-    // With no descriptors left there are no pipes, and an error follows.
-    const pipes = (child.stdio ?? []) as unknown as (Duplex | undefined)[];
-    const [stdout, stderr, news, lifeline] = [pipes[1], pipes[2], pipes[FD.news], pipes[FD.lifeline]];
-    this.#orders = pipes[FD.orders];
-    // A pipe breaks only because the process has died, and that is reported.
-    for (const pipe of pipes) pipe?.on("error", () => {});
-    this.#orders?.resume();
-    stdout?.on("data", (chunk) => process.stdout.write(chunk));
-    stderr?.on("data", (chunk: Buffer) => {
-      // V8 aborts with the same signal for other faults too.
-      if (chunk.includes("JavaScript heap out of memory")) this.#cause ??= { kind: "heap" };
-      process.stderr.write(chunk);
-    });
-    if (news) readMessages(news, hear);
-    if (lifeline) {
-      readMessages<LastWords>(lifeline, (lastWords) => {
-        this.#cause = lastWords;
-      });
-    }
-
-    this.died = new Promise((resolve) => {
-      child.on("error", (error) => resolve({ kind: "unstarted", reason: messageOf(error) }));
-      child.once("close", (status, signal) =>
-        resolve((status === 0 ? undefined : this.#cause) ?? { kind: "exit", status, signal }),
-      );
-      child.once("exit", () => {
-        this.kill();
-        this.#gone = true;
-        // A program that has left the group can hold the pipes open for ever.
-        setTimeout(() => setImmediate(() => pipes.map((pipe) => pipe?.destroy())), EXIT_ALLOWANCE_MS).unref();
-      });
+export function startProcess(maxMemoryBytes: number | null, hear: (news: ToWorker) => void) {
+  let cause: Death | undefined;
+  let gone = false;
+  const child = spawn(process.execPath, [...inheritedFlags(), ...heapFlags(maxMemoryBytes), childEntry()], {
+    stdio: ["ignore", "pipe", "pipe", "pipe", "pipe", "pipe"],
+    // A group of its own: Ctrl-C in a terminal does not reach it, and a kill takes its own children along.
+    detached: HAS_GROUPS,
+  });
+  // With no descriptors left there are no pipes, and an error follows.
+  const pipes = (child.stdio ?? []) as unknown as (Duplex | undefined)[];
+  const [stdout, stderr, news, lifeline] = [pipes[1], pipes[2], pipes[FD.news], pipes[FD.lifeline]];
+  const orders = pipes[FD.orders];
+  // A pipe breaks only because the process has died, and that is reported.
+  for (const pipe of pipes) pipe?.on("error", () => {});
+  orders?.resume();
+  stdout?.on("data", (chunk) => process.stdout.write(chunk));
+  stderr?.on("data", (chunk: Buffer) => {
+    // V8 aborts with the same signal for other faults too.
+    if (chunk.includes("JavaScript heap out of memory")) cause ??= { kind: "heap" };
+    process.stderr.write(chunk);
+  });
+  if (news) readMessages(news, hear);
+  if (lifeline) {
+    readMessages<LastWords>(lifeline, (lastWords) => {
+      cause = lastWords;
     });
   }
 
-  send(order: ToChild): void {
-    this.#orders?.write(toLine(order));
-  }
+  const died = new Promise<Death>((resolve) => {
+    child.on("error", (error) => resolve({ kind: "unstarted", reason: messageOf(error) }));
+    child.once("close", (status, signal) =>
+      resolve((status === 0 ? undefined : cause) ?? { kind: "exit", status, signal }),
+    );
+    child.once("exit", () => {
+      kill();
+      gone = true;
+      // A program that has left the group can hold the pipes open for ever.
+      setTimeout(() => setImmediate(() => pipes.map((pipe) => pipe?.destroy())), EXIT_ALLOWANCE_MS).unref();
+    });
+  });
 
-  /** Lets it run its exit hooks. */
-  retire(): void {
-    this.#orders?.end();
-    setTimeout(() => this.kill(), EXIT_ALLOWANCE_MS).unref();
-  }
-
-  kill(): void {
-    const { pid } = this.#process;
-    if (pid === undefined || this.#gone) return;
+  function kill(): void {
+    const { pid } = child;
+    if (pid === undefined || gone) return;
     try {
       process.kill(HAS_GROUPS ? -pid : pid, "SIGKILL");
     } catch (error) {
@@ -86,6 +69,18 @@ export class Subprocess {
       if (!/^E(SRCH|PERM)$/.test((error as NodeJS.ErrnoException).code ?? "")) throw error;
     }
   }
+
+  return {
+    /** Resolves once the process is gone and all that it sent has been heard. */
+    died,
+    kill,
+    send: (order: ToChild) => void orders?.write(toLine(order)),
+    /** Lets it run its exit hooks. */
+    retire(): void {
+      orders?.end();
+      setTimeout(kill, EXIT_ALLOWANCE_MS).unref();
+    },
+  };
 }
 
 /** The worker's flags, such as a loader that the config needs. A word that is no flag is the value of the one before. */

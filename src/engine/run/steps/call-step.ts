@@ -38,14 +38,19 @@ export async function callStep(
   code: StepCode,
   callbacks: StepCallbacks,
 ): Promise<StepEnd> {
-  const { stop, link, clock } = handler;
+  const { stop, link, clock, task, settings } = handler;
   const { name, timeoutMs } = step;
   const timeout = new AbortController();
-  const context = contextOf(
-    handler,
-    step,
-    timeoutMs === null ? stop.signal : AbortSignal.any([stop.signal, timeout.signal]),
-  );
+  const signal = timeoutMs === null ? stop.signal : AbortSignal.any([stop.signal, timeout.signal]);
+  const context: StepContext = {
+    signal,
+    get idempotencyKey() {
+      handler.noteKeyRead(name);
+      return step.onceKey === null
+        ? derivedKey(task.uuid, step.given)
+        : derivedKey("once", settings.environment, step.onceKey);
+    },
+  };
 
   async function finish(returned: unknown): Promise<StepEnd> {
     const result = await returned;
@@ -95,19 +100,6 @@ export async function callStep(
     await callbacks.failed(thrown, timeout.signal.aborted, called);
     throw thrown;
   }
-}
-
-function contextOf(handler: RunningHandler, step: Step, signal: AbortSignal): StepContext {
-  return {
-    signal,
-    get idempotencyKey() {
-      const { task, settings } = handler;
-      handler.noteKeyRead(step.name);
-      return step.onceKey === null
-        ? derivedKey(task.uuid, step.given)
-        : derivedKey("once", settings.environment, step.onceKey);
-    },
-  };
 }
 
 /** Commits a handler's writes together with the step's record, or neither. */

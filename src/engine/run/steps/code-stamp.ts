@@ -1,7 +1,8 @@
-import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { relative } from "node:path";
 import { fileURLToPath } from "node:url";
+import type { RunningHandler } from "../running-handler.js";
+import { digest } from "./journal.js";
 
 type AnyFunction = (...args: never[]) => unknown;
 
@@ -13,26 +14,16 @@ const paths = new Map<string, string>();
  * Tells whether a step was recorded by the code that is running now. A stamp covers the job's version and handler, the
  * release, and the file that calls the step, which may be a helper far from the handler.
  */
-export class CodeStamps {
-  readonly #job: string;
-  readonly #byPath = new Map<string, string>();
-
-  constructor(job: { version: number; release: string | null; handler: unknown }) {
-    this.#job = `${job.version} ${job.release} ${String(job.handler)}`;
-  }
-
-  /** For the code that has called `callee`. */
-  ofCaller(callee: AnyFunction): string {
-    return this.#stamp(pathOfCaller(callee));
-  }
-
-  readonly hasChanged = (stamp: string): boolean => this.#stamp(stamp.slice(stamp.indexOf(" ") + 1)) !== stamp;
-
-  #stamp(path: string): string {
-    const stamp = this.#byPath.get(path) ?? `${digest(this.#job + fileDigest(path))} ${path}`;
-    this.#byPath.set(path, stamp);
-    return stamp;
-  }
+export function codeStamps({ job, settings }: RunningHandler) {
+  const jobText = `${job?.policy.version ?? 0} ${settings.release} ${String(job?.run)}`;
+  const stamps = new Map<string, string>();
+  const newStamp = (path: string) => `${digest(jobText + cached(fileDigests, path, readDigest), 12)} ${path}`;
+  const stampOf = (path: string) => cached(stamps, path, newStamp);
+  return {
+    /** For the code that has called `callee`. */
+    ofCaller: (callee: AnyFunction) => stampOf(pathOfCaller(callee)),
+    hasChanged: (stamp: string) => stampOf(stamp.slice(stamp.indexOf(" ") + 1)) !== stamp,
+  };
 }
 
 function pathOfCaller(callee: AnyFunction): string {
@@ -43,26 +34,20 @@ function pathOfCaller(callee: AnyFunction): string {
   Error.captureStackTrace(holder, callee);
   const file = holder.stack ?? "";
   Object.assign(Error, { prepareStackTrace, stackTraceLimit });
-  const path = paths.get(file) ?? relative(".", file.startsWith("file:") ? fileURLToPath(file) : file);
-  paths.set(file, path);
-  return path;
-}
-
-function fileDigest(path: string): string {
-  const known = fileDigests.get(path) ?? readDigest(path);
-  fileDigests.set(path, known);
-  return known;
+  return cached(paths, file, () => relative(".", file.startsWith("file:") ? fileURLToPath(file) : file));
 }
 
 function readDigest(path: string): string {
   try {
-    return digest(readFileSync(path));
+    return digest(readFileSync(path), 12);
   } catch {
     // A deploy has removed the file, or a bundler has made its name up. The rest of the stamp still counts.
     return "";
   }
 }
 
-function digest(content: string | Buffer): string {
-  return createHash("sha256").update(content).digest("base64url").slice(0, 12);
+function cached(cache: Map<string, string>, key: string, make: (key: string) => string): string {
+  const value = cache.get(key) ?? make(key);
+  cache.set(key, value);
+  return value;
 }

@@ -13,9 +13,23 @@ import { type Step, withEnclosing } from "./step.js";
 import { keepValue, loadCheckpoint } from "./stored-result.js";
 
 const MAX_CAUSES = 100;
+const LEVELS = 4;
+const MAX_FIELDS = 40;
+const MAX_CHARACTERS = 2_000;
+const MAX_VALUES = 300;
+const hiddenFields = ["name", "message", "code", "status", "statusCode", "cause", "response"];
+/** Clients hang their requests on their errors, with the credentials. */
+const requestFields = /^(_|(config|request|req|options|headers|rawHeaders|socket|stack)$)/;
 
 /** The classes of the errors on record, so that `instanceof` holds for a replay in this process. */
 const prototypes = new Map<string, object>();
+
+const builtIn = new Map<string, object>([
+  ["HttpError", HttpError.prototype],
+  ["TypeError", TypeError.prototype],
+  ["RangeError", RangeError.prototype],
+  ["SyntaxError", SyntaxError.prototype],
+]);
 
 /** What a `catch` is likely to look at in an error. A stored format. */
 interface KeptError {
@@ -25,21 +39,6 @@ interface KeptError {
   /** It was a `PermanentError`. */
   declared: boolean;
 }
-
-const LEVELS = 4;
-const MAX_FIELDS = 40;
-const MAX_CHARACTERS = 2_000;
-const MAX_VALUES = 300;
-const hiddenFields = ["name", "message", "code", "status", "statusCode", "cause", "response"];
-/** Clients hang their requests on their errors, with the credentials. */
-const requestFields = /^(_|(config|request|req|options|headers|rawHeaders|socket|stack)$)/;
-
-const builtIn = new Map<string, object>([
-  ["HttpError", HttpError.prototype],
-  ["TypeError", TypeError.prototype],
-  ["RangeError", RangeError.prototype],
-  ["SyntaxError", SyntaxError.prototype],
-]);
 
 export interface StepFailure {
   step: Step;

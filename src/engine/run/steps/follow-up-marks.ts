@@ -8,8 +8,9 @@
  * With { order: 7, nonce: <random> } and another nonce on the retry nobody can tell, so a person is asked. But where
  * several have already been made that differ only in such a value, it is what tells them apart, and so is content.
  */
-import { createHash } from "node:crypto";
+
 import { DAY, MINUTE, SECOND } from "../../../base/duration.js";
+import { digest } from "./journal.js";
 
 /** Three digests of a follow-up, from the strictest to the loosest. */
 export interface Marks {
@@ -38,6 +39,16 @@ export interface FollowUpTrail extends Omit<Marks, "exact"> {
   snoozes: number;
 }
 
+/** What an attempt is to do about a follow-up that it asks for. */
+interface Match {
+  fingerprint: string;
+  position: number;
+  /** The job that it may be a repeat of. */
+  twin: string | null;
+  /** What it has used up. */
+  earlier: EarlierFollowUp | undefined;
+}
+
 /** An ISO time, or epoch seconds or milliseconds of this century. */
 const TIME = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})?Z|(?<![\d.])[1-4]\d{9}(?:\d{3}|\.\d{1,6})?(?!\d)/g;
 /** A field such as `id` or `orderId` names a record, however random its value looks. A `requestId` names only the call. */
@@ -54,7 +65,7 @@ export function looseMarks(text: string, times: { startedAt: number; now: number
   const shape = text.replace(VARYING, (found, recordId?: string, time?: string) =>
     !recordId && (time ? mayBeFromClock(instantOf(time), times.now) : looksRandom(found)) ? "?" : found,
   );
-  return { steady: digest(steady), shape: digest(shape) };
+  return { steady: digest(steady, 22), shape: digest(shape, 22) };
 }
 
 /** Any moment of the attempt is "now". So is one that lies whole minutes from the present, such as tomorrow's expiry. */
@@ -79,20 +90,6 @@ function looksRandom(word: string): boolean {
   return word.startsWith("0.") || /\d[a-z]/i.test(word) || /[a-z][A-Z]{2}/.test(word);
 }
 
-function digest(text: string): string {
-  return createHash("sha256").update(text).digest("base64url").slice(0, 22);
-}
-
-/** What an attempt is to do about a follow-up that it asks for. */
-interface Match {
-  fingerprint: string;
-  position: number;
-  /** The job that it may be a repeat of. */
-  twin: string | null;
-  /** What it has used up. */
-  earlier: EarlierFollowUp | undefined;
-}
-
 /** The follow-ups on record that this attempt may be asking for again. Each answers one request. */
 export class FollowUpRecord {
   /** For each mark the latest first, so that the next in turn is at the end. */
@@ -102,9 +99,11 @@ export class FollowUpRecord {
   /** For each shape, the steady marks of those that were let run. */
   readonly #variants = new Map<string, Set<string>>();
   #lastPosition = 0;
+  readonly snoozes: number;
 
   /** Those from before a snooze belong to a run that has ended. */
   constructor(earlier: readonly EarlierFollowUp[], snoozes: number) {
+    this.snoozes = snoozes;
     this.#fingerprints = new Set(earlier.map((each) => each.fingerprint));
     for (const each of earlier.toSorted((a, b) => b.position - a.position)) {
       this.#lastPosition = Math.max(this.#lastPosition, each.position);
@@ -127,12 +126,8 @@ export class FollowUpRecord {
       const earlier = same[index];
       const isFanOut = (this.#variants.get(marks.shape)?.size ?? 0) > 1;
       if (!earlier) return this.#fresh(marks, isFanOut ? undefined : take("shape", marks));
-      return {
-        fingerprint: earlier.fingerprint,
-        position: earlier.position || ++this.#lastPosition,
-        twin: null,
-        earlier,
-      };
+      const position = earlier.position || ++this.#lastPosition;
+      return { fingerprint: earlier.fingerprint, position, twin: null, earlier };
     });
   }
 
@@ -160,11 +155,7 @@ export class FollowUpRecord {
     do this.#lastPosition++;
     while (this.#fingerprints.has(`${exact} ${this.#lastPosition}`));
     const position = this.#lastPosition;
-    return {
-      fingerprint: `${exact} ${position}${twin ? HELD : ""}`,
-      position,
-      twin: twin?.jobId ?? null,
-      earlier: twin,
-    };
+    const fingerprint = `${exact} ${position}${twin ? HELD : ""}`;
+    return { fingerprint, position, twin: twin?.jobId ?? null, earlier: twin };
   }
 }

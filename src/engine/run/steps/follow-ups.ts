@@ -4,30 +4,23 @@ import { limitJobs } from "../../enqueue/backpressure/limits.js";
 import { readInputs } from "../../enqueue/client.js";
 import { prepareJobs } from "../../enqueue/prepare-job.js";
 import { sendTraced } from "../../enqueue/producer.js";
+import type { JobContext } from "../../job/job.js";
 import { type Enqueued, type NewJob, withTrace } from "../../job/new-job.js";
 import type { ProgressTracker } from "../progress.js";
 import { derivedKey, type RunningHandler } from "../running-handler.js";
 import { type EarlierFollowUp, FollowUpRecord, type FollowUpTrail, looseMarks, type Marks } from "./follow-up-marks.js";
 
-/** The jobs that a handler enqueues. `follow-up-marks.ts` says how a retry recognises them. */
-export class FollowUps {
-  readonly #handler: RunningHandler;
-  readonly #progress: ProgressTracker;
-  #earlier: Promise<{ record: FollowUpRecord; snoozes: number }> | undefined;
+/** Makes a handler's `ctx.enqueueMany`. `follow-up-marks.ts` says how a retry recognises its jobs. */
+export function followUpsOf(handler: RunningHandler, progress: ProgressTracker): JobContext["enqueueMany"] {
+  let history: Promise<FollowUpRecord> | undefined;
 
-  constructor(handler: RunningHandler, progress: ProgressTracker) {
-    this.#handler = handler;
-    this.#progress = progress;
-  }
-
-  readonly enqueueMany = async (job: unknown, inputs: unknown, options?: object): Promise<Enqueued[]> => {
-    const handler = this.#handler;
+  async function enqueueMany(job: unknown, inputs: unknown, options?: object): Promise<Enqueued[]> {
     const { settings, task, ask } = handler;
     if (options && "tx" in options) throw new UsageError("ctx.enqueue takes no tx. Use warden.enqueue for that.");
     const given = [...readInputs(inputs)];
     const times = { startedAt: handler.startedAt, now: Date.now() };
     const step = handler.enqueuingStep() ?? null;
-    const resumed = this.#progress.resumedFrom;
+    const resumed = progress.resumedFrom;
     const definition = await handler.findJob(job);
     const prepared = await prepareJobs(definition, given, options, settings.keyring, handler.inheritedRefs);
     const jobs = limitJobs(prepared, await handler.admissionOf(definition.policy.queue));
@@ -43,7 +36,8 @@ export class FollowUps {
       };
     };
     const marks = jobs.map((each, index) => marksOf(each, given[index]));
-    const { record, snoozes } = await this.#readRecord();
+    history ??= ask("earlierFollowUps").then(({ followUps, snoozes }) => new FollowUpRecord(followUps, snoozes));
+    const record = await history;
     const isPast = (earlier: EarlierFollowUp) =>
       resumed?.step === earlier.step && earlier.position > 0 && earlier.position <= resumed.followUps;
     const matches = record.match(marks, isPast);
@@ -52,24 +46,19 @@ export class FollowUps {
         "enqueue",
         matches.map(({ fingerprint, position, twin }, index) => {
           const { steady, shape } = marks[index] as Marks;
-          const trail = JSON.stringify({ steady, shape, snoozes } satisfies FollowUpTrail);
+          const trail = JSON.stringify({ steady, shape, snoozes: record.snoozes } satisfies FollowUpTrail);
           return { job: withTrace(jobs[index] as NewJob, trace), fingerprint, position, step, trail, twin };
         }),
       );
     try {
       const answers = await sendTraced(handler, definition.policy, send);
-      for (const { position } of matches) this.#progress.noteFollowUp(position);
+      for (const { position } of matches) progress.noteFollowUp(position);
       return answers;
     } catch (error) {
       for (const [index, match] of matches.entries()) record.giveBack(marks[index] as Marks, match);
       throw error;
     }
-  };
-
-  #readRecord(): Promise<{ record: FollowUpRecord; snoozes: number }> {
-    this.#earlier ??= this.#handler
-      .ask("earlierFollowUps")
-      .then(({ followUps, snoozes }) => ({ record: new FollowUpRecord(followUps, snoozes), snoozes }));
-    return this.#earlier;
   }
+
+  return (job, inputs, options) => handler.track("ctx.enqueue", () => enqueueMany(job, inputs, options));
 }

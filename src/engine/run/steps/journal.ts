@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import type { StoredValue } from "../../../base/values/stored-value.js";
 
 /** Something an attempt leaves for the next one. */
@@ -21,10 +22,6 @@ export interface JournalEntry {
  */
 type StepNote = "failure" | "needed" | "excused";
 
-export function noteOn(kind: StepNote, { name, position }: Pick<JournalEntry, "name" | "position">): JournalEntry {
-  return { kind, name, position, atMostOnce: false, value: null };
-}
-
 /** Where a job has got to. */
 export interface Position {
   step: string | null;
@@ -32,7 +29,19 @@ export interface Position {
   total: number | null;
 }
 
+export interface StepRecord extends Pick<JournalEntry, "name" | "position" | "atMostOnce"> {
+  parent: string | null;
+  onceKey: string | null;
+  /** All the names that the step has and had. */
+  formerly: readonly string[];
+  trail: string;
+}
+
 export const NOWHERE: Position = { step: null, done: null, total: null };
+
+export function noteOn(kind: StepNote, { name, position }: Pick<JournalEntry, "name" | "position">): JournalEntry {
+  return { kind, name, position, atMostOnce: false, value: null };
+}
 
 /** The step that a running job is at. Its `progress` column can still be that of an earlier attempt. */
 export function stepOf({ progress, startedAt }: { progress: string | null; startedAt: number }): string | null {
@@ -40,18 +49,12 @@ export function stepOf({ progress, startedAt }: { progress: string | null; start
   return position && position.at >= startedAt ? position.step : null;
 }
 
-export interface StepRecord {
-  name: string;
-  position: number;
-  parent: string | null;
-  atMostOnce: boolean;
-  onceKey: string | null;
-  /** All the names that the step has and had. */
-  formerly: readonly string[];
-  trail: string;
-}
-
 export function stepEntry(step: StepRecord, value: StoredValue | null): JournalEntry {
   const { name, position, parent, atMostOnce, trail } = step;
   return { kind: "step", name, position, parent, atMostOnce, value, trail };
+}
+
+/** Stands for the content in what is stored, so its form must not change. */
+export function digest(content: string | Buffer, length?: number): string {
+  return createHash("sha256").update(content).digest("base64url").slice(0, length);
 }

@@ -1,15 +1,4 @@
-/*
- * A retry must take the path that the journal shows. This file notices when it does not.
- *
- * Example: "Reserve" fails, and the handler runs "Refund" and passes the error on. The journal now says that "Refund"
- * started after a failure of "Reserve". On the retry "Reserve" succeeds, so the handler goes to "Ship" and never reaches
- * "Refund". "Ship" is new, and a finished step has been bypassed, so the job stops for review.
- *
- * A bypassed step is not enough by itself, because a loop over what is left to do skips its finished steps too. It counts
- * only with a reason to think that the path is another: the code has changed, or the step that it followed was met again.
- */
-import { createHash } from "node:crypto";
-import type { JournalEntry } from "./journal.js";
+import { digest, type JournalEntry } from "./journal.js";
 
 /** What the journal keeps about the way to a step. A stored format. */
 export interface StepTrail {
@@ -34,10 +23,6 @@ export interface StepTrail {
 /** `other` is what no placeholder can stand in for, such as a text or bytes. */
 export type LostResult = "object" | "array" | "other";
 
-export function trailOf(entry: JournalEntry | undefined): StepTrail {
-  return entry?.trail ? (JSON.parse(entry.trail) as StepTrail) : {};
-}
-
 /** A finished step that this attempt should have reached by now. */
 interface Bypassed {
   step: string;
@@ -45,9 +30,19 @@ interface Bypassed {
   leader: string | null;
 }
 
+/** A step with what tells the rounds of one loop: they share their function and the first word of their names. */
+export interface LoopMember {
+  name: string;
+  loop: string;
+}
+
+export function trailOf(entry: JournalEntry | undefined): StepTrail {
+  return entry?.trail ? (JSON.parse(entry.trail) as StepTrail) : {};
+}
+
 /** The path that earlier attempts took, and how far this attempt has followed it. */
 export class RecordedPath {
-  readonly #steps = new Map<string, JournalEntry>();
+  readonly steps = new Map<string, JournalEntry>();
   /** Finished steps that a handler on the same path will ask for. Those inside a finished step are not among them. */
   readonly #unreached = new Set<string>();
   readonly #followers = { after: new Map<string, string[]>(), beside: new Map<string, string[]>() };
@@ -56,10 +51,10 @@ export class RecordedPath {
 
   /** `hasChanged` says whether the code that is running differs from that of a trail. */
   constructor(journal: readonly JournalEntry[], hasChanged: (code: string) => boolean) {
-    for (const entry of journal) if (entry.kind === "step") this.#steps.set(entry.name, entry);
+    for (const entry of journal) if (entry.kind === "step") this.steps.set(entry.name, entry);
     const excused = new Set(journal.filter((entry) => entry.kind === "excused").map((entry) => entry.name));
     const resumed = resumedLoops(journal);
-    for (const entry of this.#steps.values()) {
+    for (const entry of this.steps.values()) {
       const { name: step } = entry;
       const trail = trailOf(entry);
       for (const relation of ["after", "beside"] as const) {
@@ -74,10 +69,6 @@ export class RecordedPath {
       const changed = trail.code === undefined ? entry.atMostOnce : hasChanged(trail.code);
       if (changed && !resumed.has(trail.loop)) this.#bypassed.set(step, { step, leader: null });
     }
-  }
-
-  get steps(): ReadonlyMap<string, JournalEntry> {
-    return this.#steps;
   }
 
   /** The handler has asked for this step. */
@@ -111,7 +102,7 @@ export class RecordedPath {
   }
 
   #parentOf({ parent }: JournalEntry): JournalEntry | undefined {
-    return parent ? this.#steps.get(parent) : undefined;
+    return parent ? this.steps.get(parent) : undefined;
   }
 }
 
@@ -125,15 +116,8 @@ function resumedLoops(journal: readonly JournalEntry[]): Set<string | undefined>
   return loops;
 }
 
-/** A step with what tells the rounds of one loop: they share their function and the first word of their names. */
-export interface LoopMember {
-  name: string;
-  loop: string;
-}
-
 export function loopOf(name: string, functionText: string): string {
-  const text = `${/^\p{L}*/u.exec(name)?.[0]} ${functionText}`;
-  return createHash("sha256").update(text).digest("base64url").slice(0, 8);
+  return digest(`${/^\p{L}*/u.exec(name)?.[0]} ${functionText}`, 8);
 }
 
 /** The failures that the handler may still be dealing with in this attempt. */

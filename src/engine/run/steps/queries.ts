@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto";
 import type { StoredValue } from "../../../base/values/stored-value.js";
 import { type Dialect, forUpdate, inIds, inTexts, joinHint, type Sql, sql, tableOf } from "../../../db/sql.js";
 import { databaseTime, first, inChunks, only, rows, run, type Work } from "../../../db/work.js";
@@ -9,8 +8,10 @@ import type { Enqueued, NewJob } from "../../job/new-job.js";
 import { withPresentState } from "../../settle/on-dead-queries.js";
 import { applyEndings, type JobEnding } from "../../settle/queries.js";
 import type { EarlierFollowUp } from "./follow-up-marks.js";
-import { type JournalEntry, type Position, type StepRecord, stepEntry } from "./journal.js";
+import { digest, type JournalEntry, type Position, type StepRecord, stepEntry } from "./journal.js";
 import { judgeOnceKey, type OnceKeyAnswer, type Reservation } from "./once-key.js";
+
+const CHUNK = 5_000;
 
 /** A sign of life from an attempt, with what it has to save. */
 export interface JournalWrite {
@@ -20,6 +21,16 @@ export interface JournalWrite {
   /** Null for a bare heartbeat. */
   position: Position | null;
   entries: readonly JournalEntry[];
+}
+
+export interface OnceStep extends StepRecord {
+  onceKey: string;
+}
+
+export interface FollowUp extends Omit<EarlierFollowUp, "jobId"> {
+  job: NewJob;
+  /** An earlier follow-up that this one may repeat. */
+  twin: string | null;
 }
 
 /** A journal entry or a reservation as it is selected. */
@@ -133,13 +144,9 @@ export function* readJournal(jobId: string, hooks: readonly Hooks[]): Work<Journ
   return journal;
 }
 
-export interface OnceStep extends StepRecord {
-  onceKey: string;
-}
-
 /** A key often names a customer, and has to outlive the erasure of their data. */
 function digestOf({ onceKey }: OnceStep): string {
-  return createHash("sha256").update(onceKey).digest("base64url");
+  return digest(onceKey);
 }
 
 function refsOf({ id }: Fence): Sql {
@@ -198,21 +205,8 @@ export function* keepInput({ id, worker, claim }: Fence, input: StoredValue): Wo
   return kept.length > 0;
 }
 
-const CHUNK = 5_000;
-
-export interface FollowUp extends Omit<EarlierFollowUp, "jobId"> {
-  job: NewJob;
-  /** An earlier follow-up that this one may repeat. */
-  twin: string | null;
-}
-
-export interface FollowUpHistory {
-  followUps: EarlierFollowUp[];
-  /** How often the handler has called `ctx.snooze`. */
-  snoozes: number;
-}
-
-export function* readFollowUps(parentId: string): Work<FollowUpHistory> {
+/** `snoozes` is how often the handler has called `ctx.snooze`. */
+export function* readFollowUps(parentId: string): Work<{ followUps: EarlierFollowUp[]; snoozes: number }> {
   const followUps = yield* rows<EarlierFollowUp>(sql`
     select name as fingerprint, value as job_id, position, parent as step, trail from jobwarden.journal
     where job_id = ${parentId} and kind = 'follow-up'`);

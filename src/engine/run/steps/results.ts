@@ -12,52 +12,46 @@ import { loadCheckpoint, loadPart, type PartialResult, reasonForNoResult } from 
 const placeholders = new WeakSet<object>();
 
 /** Gives back the results of finished steps. A plain step whose result was not kept runs again once that is needed. */
-export class StepResults {
-  readonly #handler: RunningHandler;
-  readonly #needed: ReadonlySet<string>;
+export function stepResults(handler: RunningHandler) {
+  const needed = new Set(handler.task.journal.filter((entry) => entry.kind === "needed").map((entry) => entry.name));
 
-  constructor(handler: RunningHandler) {
-    this.#handler = handler;
-    this.#needed = new Set(handler.task.journal.filter((entry) => entry.kind === "needed").map((entry) => entry.name));
-  }
-
-  mustRunAgain(step: Step, finished: JournalEntry): boolean {
-    if (!finished.value || reasonForNoResult(finished.value) === null || !this.#isPlain(step, finished)) return false;
-    return this.#needed.has(step.name) || trailOf(finished).lost === "other";
+  function mustRunAgain(step: Step, finished: JournalEntry): boolean {
+    if (!finished.value || reasonForNoResult(finished.value) === null || !isPlain(step, finished)) return false;
+    return needed.has(step.name) || trailOf(finished).lost === "other";
   }
 
   /** `finished` is missing for a result that another job has left under a `onceKey`. */
-  load(step: Step, value: StoredValue, finished?: JournalEntry): unknown {
+  function load(step: Step, value: StoredValue, finished?: JournalEntry): unknown {
     const reason = reasonForNoResult(value);
-    if (reason === null) return loadCheckpoint(value, this.#handler.vault).value;
-    const read = () => (finished && this.#isPlain(step, finished) ? this.#startOver(step) : this.#refuse(step, reason));
+    if (reason === null) return loadCheckpoint(value, handler.vault).value;
+    const read = () => (finished && isPlain(step, finished) ? startOver(step) : refuse(step, reason));
     const lost: LostResult = trailOf(finished).lost ?? "object";
-    return lost === "other" ? read() : placeholderFor(lost, loadPart(value, this.#handler.vault), read);
+    return lost === "other" ? read() : placeholderFor(lost, loadPart(value, handler.vault), read);
   }
 
-  #isPlain({ kind, atMostOnce, onceKey }: Step, finished: JournalEntry): boolean {
+  function isPlain({ kind, atMostOnce, onceKey }: Step, finished: JournalEntry): boolean {
     // Under such a policy no effect is repeated without a person, and nobody knows whether the step has one.
-    if (this.#handler.cautious) return false;
+    if (handler.cautious) return false;
     return kind === "step" && !atMostOnce && !finished.atMostOnce && onceKey === null;
   }
 
   /** A read cannot wait for the step, so the attempt ends here. The next one runs the step in its place. */
-  #startOver(step: Step): never {
-    const thrown = new Error(
-      `The result of step "${step.name}" was not kept and is needed now, so the step runs again.`,
-    );
-    thrown.name = "ResultNeeded";
-    this.#handler.fail({ thrown, next: "again", notes: [noteOn("needed", step)] });
+  function startOver(step: Step): never {
+    const message = `The result of step "${step.name}" was not kept and is needed now, so the step runs again.`;
+    const thrown = Object.assign(new Error(message), { name: "ResultNeeded" });
+    handler.fail({ thrown, next: "again", notes: [noteOn("needed", step)] });
     throw thrown;
   }
 
-  #refuse({ name }: Step, reason: string): never {
-    const supply = command("jobs", "restart", this.#handler.task.id, "--mark-done", "--step", name, "--result", "JSON");
+  function refuse({ name }: Step, reason: string): never {
+    const supply = command("jobs", "restart", handler.task.id, "--mark-done", "--step", name, "--result", "JSON");
     const message = `${reason} The step finished earlier, and its result is needed now. To supply it: ${supply}.`;
     const thrown = new PermanentError(message, { class: "bug" });
-    this.#handler.fail({ thrown });
+    handler.fail({ thrown });
     throw thrown;
   }
+
+  return { mustRunAgain, load };
 }
 
 export function lostKindOf(result: unknown): LostResult {

@@ -27,13 +27,6 @@ const defaults = readAll(undefined, "A step", stepReaders);
 
 export type StepKind = "step" | "transaction";
 
-export function readStepOptions(options: unknown, kind: StepKind, what: string) {
-  const readers = kind === "step" ? stepReaders : transactionReaders;
-  // Most steps have no options, and then pay nothing for the table.
-  const given = options === undefined ? defaults : { ...defaults, ...readAll(options, what, readers) };
-  return { ...given.atMostOnce, onceKey: given.onceKey, timeoutMs: given.timeout, formerly: given.formerly };
-}
-
 /** One call of `ctx.step` or `ctx.transaction`. Its `name` is the one on record. */
 export interface Step extends ReturnType<typeof readStepOptions>, LoopMember {
   kind: StepKind;
@@ -50,6 +43,13 @@ export interface Step extends ReturnType<typeof readStepOptions>, LoopMember {
   spoiled?: { thrown: unknown };
 }
 
+export function readStepOptions(options: unknown, kind: StepKind, what: string) {
+  const readers = kind === "step" ? stepReaders : transactionReaders;
+  // Most steps have no options, and then pay nothing for the table.
+  const given = options === undefined ? defaults : { ...defaults, ...readAll(options, what, readers) };
+  return { ...given.atMostOnce, onceKey: given.onceKey, timeoutMs: given.timeout, formerly: given.formerly };
+}
+
 export function recordOf({ name, position, parent, atMostOnce, onceKey, formerly, trail }: Step): StepRecord {
   return { name, position, parent: parent?.name ?? null, atMostOnce, onceKey, formerly, trail: JSON.stringify(trail) };
 }
@@ -63,33 +63,27 @@ export function withEnclosing(step: Step | undefined): Step[] {
  * A step's name is shown in errors, logs and alerts, and `Send to ${address}` is a natural one. So a name with something
  * private in it goes on record masked, with a tag that tells it from the others.
  */
-export class StepNames {
-  readonly #handler: RunningHandler;
-  readonly #entries: ReadonlyMap<string, JournalEntry>;
-  readonly #earlier = new Map<string, string>();
-
-  constructor(handler: RunningHandler, entries: ReadonlyMap<string, JournalEntry>) {
-    this.#handler = handler;
-    this.#entries = entries;
-    for (const name of entries.keys()) this.#earlier.set(name, name).set(NAME_TAG.exec(name)?.[0] ?? name, name);
-  }
+export function stepNames({ task, vault }: RunningHandler, entries: ReadonlyMap<string, JournalEntry>) {
+  const earlier = new Map<string, string>();
+  for (const name of entries.keys()) earlier.set(name, name).set(NAME_TAG.exec(name)?.[0] ?? name, name);
 
   /** The name on record wins, so a retry finds its step even if what counts as private has changed. */
-  recorded(given: string): string {
-    const { task, vault } = this.#handler;
+  function recorded(given: string): string {
     const masked = scrub(given, vault.secretValues);
-    if (this.#earlier.has(given) || (masked === given && this.#earlier.size === 0)) return given;
+    if (earlier.has(given) || (masked === given && earlier.size === 0)) return given;
     const tag = ` #${derivedKey(task.uuid, "name", given).slice(-12)}`;
-    return this.#earlier.get(tag) ?? (masked === given ? given : `${cut(masked, 110)}${tag}`);
+    return earlier.get(tag) ?? (masked === given ? given : `${cut(masked, 110)}${tag}`);
   }
 
   /** Of a step's present and former names, the one under which it has got furthest in this job. */
-  choose(present: string, formerly: readonly string[]): string {
+  function choose(present: string, formerly: readonly string[]): string {
     const progress = (given: string) => {
-      const entry = this.#entries.get(this.recorded(given));
+      const entry = entries.get(recorded(given));
       if (!entry?.value) return entry ? 1 : 0;
       return reasonForNoResult(entry.value) === null ? 3 : 2;
     };
     return formerly.reduce((best, name) => (progress(name) > progress(best) ? name : best), present);
   }
+
+  return { recorded, choose };
 }

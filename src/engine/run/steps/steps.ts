@@ -8,12 +8,12 @@ import type { ProgressTracker } from "../progress.js";
 import { ReturnedDecision } from "../returned.js";
 import { derivedKey, type RunningHandler, type StepHistory } from "../running-handler.js";
 import { callStep, type StepCode } from "./call-step.js";
-import { CodeStamps } from "./code-stamp.js";
+import { codeStamps } from "./code-stamp.js";
 import { type StepFailure, StepFailures } from "./failures.js";
 import { type JournalEntry, noteOn, type Position, stepEntry } from "./journal.js";
 import { describeBypass, loopOf, OpenFailures, RecordedPath, trailOf } from "./path.js";
-import { lostKindOf, ReplayOrder, StepResults } from "./results.js";
-import { readStepOptions, recordOf, type Step, type StepKind, StepNames, withEnclosing } from "./step.js";
+import { lostKindOf, ReplayOrder, stepResults } from "./results.js";
+import { readStepOptions, recordOf, type Step, type StepKind, stepNames, withEnclosing } from "./step.js";
 import { keepStepResult, reasonForNoResult } from "./stored-result.js";
 
 const MAX_STEPS = 10_000;
@@ -35,10 +35,10 @@ export class Steps implements StepHistory {
   readonly #progress: ProgressTracker;
   readonly #log: JobLog;
   readonly #calls: LooseCalls;
-  readonly #stamps: CodeStamps;
+  readonly #stamps: ReturnType<typeof codeStamps>;
   readonly #path: RecordedPath;
-  readonly #names: StepNames;
-  readonly #results: StepResults;
+  readonly #names: ReturnType<typeof stepNames>;
+  readonly #results: ReturnType<typeof stepResults>;
   readonly #replays = new ReplayOrder();
   readonly #openFailures = new OpenFailures();
   readonly #named = new Map<string, Step>();
@@ -50,15 +50,15 @@ export class Steps implements StepHistory {
   #halt: Error | undefined;
 
   constructor(handler: RunningHandler, progress: ProgressTracker, log: JobLog) {
-    const { job, settings, task } = handler;
+    const { task } = handler;
     this.#calls = handler.trackedCalls();
     this.#handler = handler;
     this.#progress = progress;
     this.#log = log;
-    this.#stamps = new CodeStamps({ version: job?.policy.version ?? 0, release: settings.release, handler: job?.run });
+    this.#stamps = codeStamps(handler);
     this.#path = new RecordedPath(task.journal, this.#stamps.hasChanged);
-    this.#names = new StepNames(handler, this.#path.steps);
-    this.#results = new StepResults(handler);
+    this.#names = stepNames(handler, this.#path.steps);
+    this.#results = stepResults(handler);
     this.failures = new StepFailures(handler);
     this.#earlierPositions = new Set([...this.#path.steps.values()].map((entry) => entry.position));
     this.#lastOrder = task.journal.reduce((last, entry) => Math.max(last, trailOf(entry).order ?? 0), 0);

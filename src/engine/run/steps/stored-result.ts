@@ -8,6 +8,9 @@ import { loadValue, type StoredValue, storeValue } from "../../../base/values/st
 // A stored format: the codec's text of `{ result, step?, followUps?, repeats? }`, or "!" and the reason why there is no
 // result. A second line after that reason is the codec's text of `{ result, partial, repeats? }`, a `PartialResult`.
 
+/** Clients hang their requests on their answers, with the credentials. */
+const PRIVATE_FIELD = /^(_|(config|request|req|options|url)$)/;
+
 export interface Vault {
   keyring: Keyring;
   secretPaths: readonly string[];
@@ -31,9 +34,6 @@ export interface PartialResult {
   /** For a list, the items of which only some fields are there. */
   partial: number[];
 }
-
-/** Clients hang their requests on their answers, with the credentials. */
-const PRIVATE_FIELD = /^(_|(config|request|req|options|url)$)/;
 
 /** For a step's result, or a checkpoint with its place. It refuses what would not come back exactly. */
 export function keepValue(

@@ -27,7 +27,7 @@ export type Fault = {
 );
 
 /** Where a fault strikes: in place of the code, or at one of the points after it. */
-type Point = "start" | CrashPoint;
+export type Point = "start" | CrashPoint;
 
 interface Armed {
   job: string;

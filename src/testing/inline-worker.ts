@@ -153,9 +153,9 @@ export class InlineWorker {
   #stage(slot: Slot, services: AttemptServices): AttemptServices {
     const { settings, clock, faults, transactions, stepEnded } = this.#options;
     const startedAt = clock.now();
-    const run = new StagedRun(slot.name, {
+    const run = new StagedRun({
       clock,
-      faults,
+      faultAt: (step, point) => faults.take(slot.name, step, point),
       stirred: () => this.#stir(),
       stepEnded: (step) => {
         stepEnded(slot.id, step);

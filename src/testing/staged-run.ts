@@ -3,11 +3,12 @@ import type { Clock } from "../base/clock.js";
 import type { JobContext, StepContext } from "../engine/job/job.js";
 import type { JobDefinition } from "../engine/job/job-definition.js";
 import type { FakeClock } from "./fake-clock.js";
-import type { Faults } from "./faults.js";
+import type { Fault, Point } from "./faults.js";
 
 interface Stage {
   clock: FakeClock;
-  faults: Faults;
+  /** Uses up the fault that waits for this job at that point. */
+  faultAt(step: string | null, point: Point): Fault | undefined;
   /** The handler has done something, or has begun to wait. */
   stirred(): void;
   /** An injected crash has struck. */
@@ -25,7 +26,6 @@ export class StagedRun {
   readonly steps: string[] = [];
   /** It has given no sign for so long, in real time, that it is taken to hang. */
   silent = false;
-  readonly #job: string;
   readonly #stage: Stage;
   readonly #death = new AbortController();
   /** The steps under way, each with the step that has called it. */
@@ -33,8 +33,7 @@ export class StagedRun {
   readonly #naps = new Set<() => void>();
   #waits = 0;
 
-  constructor(job: string, stage: Stage) {
-    this.#job = job;
+  constructor(stage: Stage) {
     this.#stage = stage;
   }
 
@@ -108,17 +107,16 @@ export class StagedRun {
       });
       if (!ran) return result;
       this.#stage.stepEnded(name);
-      return this.#stage.faults.take(this.#job, name, "after-record") ? this.#crash() : result;
+      return this.#stage.faultAt(name, "after-record") ? this.#crash() : result;
     };
   }
 
   async #perform(step: string | null, context: Pick<StepContext, "signal">, code: () => unknown): Promise<unknown> {
-    const { faults } = this.#stage;
     if (this.died.aborted) return forever();
-    const fault = faults.take(this.#job, step, "start");
+    const fault = this.#stage.faultAt(step, "start");
     if (fault) throw "error" in fault ? fault.error : await this.#wait(abortReason(context.signal));
     const result = await this.whileAlive((async () => code())());
-    return faults.take(this.#job, step, "before-record") ? this.#crash() : result;
+    return this.#stage.faultAt(step, "before-record") ? this.#crash() : result;
   }
 
   #crash(): Promise<never> {

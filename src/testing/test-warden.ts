@@ -1,5 +1,7 @@
 import { randomBytes } from "node:crypto";
 import type { JobWithResult } from "../admin/api.js";
+import type { Alert } from "../alerts/message.js";
+import type { Channel } from "../alerts/options.js";
 import { localChannels } from "../alerts/settings.js";
 import { type Config, resolveConfig } from "../app/config.js";
 import { Driver } from "../app/driver.js";
@@ -26,7 +28,6 @@ import { silentAfterMs } from "../engine/settings.js";
 import type { Store } from "../engine/store.js";
 import { reportErrorsTo } from "../engine/telemetry/error-hook.js";
 import type { AllSettings } from "../ops/settings.js";
-import { type CapturedAlert, capturingChannels } from "./captured-alerts.js";
 import { FakeClock } from "./fake-clock.js";
 import { type Fault, Faults } from "./faults.js";
 import { InlineWorker } from "./inline-worker.js";
@@ -43,6 +44,12 @@ export interface TestWardenOptions {
   hangsAfter?: Duration;
   /** The most attempts that one call of `drain` or `advance` starts before it throws. Default 1,000. */
   maxRuns?: number;
+}
+
+/** An alert that would have been sent. */
+export interface CapturedAlert extends Alert {
+  /** The names of the channels that it was for. */
+  channels: string[];
 }
 
 /** A `Warden` in memory, in which nothing runs and no time passes until the test says so. */
@@ -235,4 +242,20 @@ function inProcess(job: JobDefinition): JobDefinition {
       return job.onDead;
     },
   };
+}
+
+/** Channels of these names that keep their alerts in `captured`. One that goes to several channels is kept once. */
+function capturingChannels(names: Iterable<string>, captured: CapturedAlert[]): Map<string, Channel> {
+  const byText = new Map<string, CapturedAlert>();
+  const channelOf = (name: string): Channel => ({
+    async send(alert) {
+      const text = JSON.stringify(alert);
+      const known = byText.get(text);
+      if (known && !known.channels.includes(name)) return void known.channels.push(name);
+      const first = { ...alert, channels: [name] };
+      byText.set(text, first);
+      captured.push(first);
+    },
+  });
+  return new Map([...names].map((name) => [name, channelOf(name)]));
 }

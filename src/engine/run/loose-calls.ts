@@ -21,7 +21,7 @@ export class LooseCalls {
     try {
       return await run();
     } catch (thrown) {
-      if (this.closed) this.#lost ??= { thrown };
+      if (this.closed) this.#lose(thrown);
       throw thrown;
     } finally {
       this.#open.delete(call);
@@ -30,14 +30,17 @@ export class LooseCalls {
     }
   }
 
+  #lose(thrown: unknown): void {
+    this.#lost ??= { thrown };
+  }
+
   /** One step's error ends a Promise.all while its siblings run. Cut off at once, they would run again or be in doubt. */
   close(graceMs: number, stop: Stop, clock: Clock): Promise<void> {
     this.#closing ??= new Promise((resolve) => {
       if (this.#open.size === 0) return resolve();
       const cancelTimer = clock.after(graceMs, () => {
         const [call] = this.#open;
-        const message = call && `The handler returned while ${call.what} was still running. Await it.`;
-        if (message) this.#lost ??= { thrown: new UsageError(message) };
+        if (call) this.#lose(new UsageError(`The handler returned while ${call.what} was still running. Await it.`));
         stop.abort(new DOMException("The handler ended while this step was still running.", "AbortError"));
         resolve();
       });

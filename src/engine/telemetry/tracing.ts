@@ -9,6 +9,11 @@ import type { EnqueuedStream } from "../job/new-job.js";
 
 // No exported type names one of OpenTelemetry's, so that ours compile in a project that does not have it.
 
+/** The values of `SpanKind` and `SpanStatusCode.ERROR`, which the API fixes. */
+const [INTERNAL, PRODUCER, CONSUMER, ERROR] = [0, 3, 4, 2];
+const LONGEST_FLUSH_MS = 1_000;
+const TRACEPARENT = /^00-([0-9a-f]{32})-([0-9a-f]{16})-([0-9a-f]{2})$/;
+
 /** The module `@opentelemetry/api`, as `import * as api` gives it. */
 export interface OpenTelemetryApi {
   trace: object;
@@ -33,11 +38,6 @@ export interface JobType {
   name: string;
   queue: string;
 }
-
-/** The values of `SpanKind` and `SpanStatusCode.ERROR`, which the API fixes. */
-const [INTERNAL, PRODUCER, CONSUMER, ERROR] = [0, 3, 4, 2];
-const LONGEST_FLUSH_MS = 1_000;
-const TRACEPARENT = /^00-([0-9a-f]{32})-([0-9a-f]{16})-([0-9a-f]{2})$/;
 
 const noSpan: OpenSpan = { trace: undefined, within: (run) => run(), end() {} };
 
@@ -64,13 +64,9 @@ export class Tracing {
   }
 
   /** `store` gets the trace to keep with each job. The span is not made active: one statement serves many callers. */
-  send<T extends Sent>(
-    job: JobType,
-    store: (trace?: string) => Promise<T>,
-    secretValues: readonly string[],
-  ): Promise<T> {
+  send<T extends Sent>(job: JobType, store: (trace?: string) => Promise<T>, secrets: readonly string[]): Promise<T> {
     const span = this.#startSend(job);
-    return endAfter(span, secretValues, () => store(span.trace), describeStored);
+    return endAfter(span, secrets, () => store(span.trace), describeStored);
   }
 
   sendSync<T extends Sent>(job: JobType, store: (trace: string | undefined) => T): T {

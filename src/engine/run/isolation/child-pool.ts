@@ -7,7 +7,7 @@ import { ownFailure } from "../../settle/ending.js";
 import type { HandlerEnd, Runner } from "../link.js";
 import { abortGraceMs } from "../overdue.js";
 import type { WorkerPlan } from "../worker-options.js";
-import { Child } from "./child.js";
+import { type Child, startChild } from "./child.js";
 import type { ChildSetUp } from "./protocol.js";
 
 const IDLE_MS = 60_000;
@@ -65,7 +65,7 @@ export class ChildPool {
   async #take(maxMemoryBytes: number | null): Promise<Child> {
     const idle = [...this.#idle.keys()];
     // The one used last, so that the others can time out.
-    const child = idle.findLast((each) => each.usable && each.maxMemoryBytes === maxMemoryBytes);
+    const child = idle.findLast((each) => each.isUsable() && each.maxMemoryBytes === maxMemoryBytes);
     if (child) {
       this.#wake(child);
       return child;
@@ -75,7 +75,7 @@ export class ChildPool {
   }
 
   async #start(maxMemoryBytes: number | null): Promise<Child> {
-    const child = new Child({ ...this.#setUp, maxMemoryBytes }, this.#settings.logger);
+    const child = startChild({ ...this.#setUp, maxMemoryBytes }, this.#settings.logger);
     this.#all.add(child);
     void child.gone.then(() => {
       this.#wake(child);
@@ -87,7 +87,7 @@ export class ChildPool {
   }
 
   #release(child: Child): void {
-    if (child.usable) this.#idle.set(child, setTimeout(() => this.#retire(child), IDLE_MS).unref());
+    if (child.isUsable()) this.#idle.set(child, setTimeout(() => this.#retire(child), IDLE_MS).unref());
   }
 
   #wake(child: Child): void {

@@ -18,99 +18,89 @@ interface Running {
   resolve(end: HandlerEnd): void;
 }
 
+export type Child = ReturnType<typeof startChild>;
+
 /** The worker's end of a child: it hands over one attempt at a time, and answers the handler's calls. */
-export class Child {
-  readonly maxMemoryBytes: number | null;
-  /** Resolves to null once it can take a job, or to why it never will. */
-  readonly started: Promise<string | null>;
-  readonly gone: Promise<void>;
-  readonly #process: ReturnType<typeof startProcess>;
-  readonly #logger: Logger;
-  #settleStart: (fault: string | null) => void = () => {};
-  #running: Running | undefined;
+export function startChild(setUp: ChildSetUp, logger: Logger) {
+  const { maxMemoryBytes, configFile } = setUp;
+  let settleStart: (fault: string | null) => void = () => {};
+  let running: Running | undefined;
   /** An error can stray from an attempt that has ended, and any link can record it. */
-  #lastLink: WorkerLink | undefined;
-  #ready = false;
-  #spent = false;
+  let lastLink: WorkerLink | undefined;
+  let ready = false;
+  let spent = false;
+  const isUsable = () => ready && !spent;
 
-  constructor(setUp: ChildSetUp, logger: Logger) {
-    this.maxMemoryBytes = setUp.maxMemoryBytes;
-    this.#logger = logger;
-    this.#process = startProcess(setUp.maxMemoryBytes, (news) => this.#hear(news));
-    this.#process.send({ kind: "set-up", setUp });
-    this.gone = this.#process.died.then((death) => this.#bury(death));
-    const timer = setTimeout(() => {
-      this.#settleStart(`${setUp.configFile} did not load within ${formatDuration(START_TIMEOUT_MS)}.`);
-      this.kill();
-    }, START_TIMEOUT_MS);
-    this.started = new Promise<string | null>((resolve) => {
-      this.#settleStart = resolve;
-    }).finally(() => clearTimeout(timer));
-  }
+  const subprocess = startProcess(maxMemoryBytes, hear);
+  subprocess.send({ kind: "set-up", setUp });
+  const timer = setTimeout(() => {
+    settleStart(`${configFile} did not load within ${formatDuration(START_TIMEOUT_MS)}.`);
+    kill();
+  }, START_TIMEOUT_MS);
+  /** Resolves to null once it can take a job, or to why it never will. */
+  const started = new Promise<string | null>((resolve) => {
+    settleStart = resolve;
+  }).finally(() => clearTimeout(timer));
 
-  get usable(): boolean {
-    return this.#ready && !this.#spent;
-  }
-
-  run(policy: JobPolicy, task: Assignment, link: WorkerLink, stop: Stop): Promise<HandlerEnd> {
-    this.#lastLink = link;
-    const passOn = () => this.#process.send({ kind: "stop", reason: toSent(stop.reason) });
+  function run(policy: JobPolicy, task: Assignment, link: WorkerLink, stop: Stop): Promise<HandlerEnd> {
+    lastLink = link;
+    const passOn = () => subprocess.send({ kind: "stop", reason: toSent(stop.reason) });
     stop.signal.addEventListener("abort", passOn);
-    this.#process.send({ kind: "run", task, hardMs: policy.timeouts.hardMs });
+    subprocess.send({ kind: "run", task, hardMs: policy.timeouts.hardMs });
     return new Promise<HandlerEnd>((resolve) => {
-      this.#running = { policy, link, stop, step: null, resolve };
+      running = { policy, link, stop, step: null, resolve };
     }).finally(() => stop.signal.removeEventListener("abort", passOn));
   }
 
-  retire(): void {
-    this.#spent = true;
-    this.#process.retire();
+  function retire(): void {
+    spent = true;
+    subprocess.retire();
   }
 
-  kill(): void {
-    this.#spent = true;
-    this.#process.kill();
+  function kill(): void {
+    spent = true;
+    subprocess.kill();
   }
 
-  #hear(news: ToWorker): void {
-    const running = this.#running;
+  function hear(news: ToWorker): void {
     if (news.kind === "ready") {
-      this.#ready = true;
-      this.#settleStart(null);
+      ready = true;
+      settleStart(null);
     }
-    if (news.kind === "unfit") this.#settleStart(news.reason);
-    if (news.kind === "line") this.#logger[news.level](news.fields, news.message);
-    if (news.kind === "strayed") this.#lastLink?.strayed(...news.args);
+    if (news.kind === "unfit") settleStart(news.reason);
+    if (news.kind === "line") logger[news.level](news.fields, news.message);
+    if (news.kind === "strayed") lastLink?.strayed(...news.args);
     if (!running) return;
     if (news.kind === "moved") running.link.moved(...news.args);
     if (news.kind === "keyed") running.link.noteKeyed(news.keyed);
     if (news.kind === "log") running.link.log(news.level, news.fields, news.message);
-    if (news.kind === "request") void this.#answer(running, news);
+    if (news.kind === "request") void answer(running, news);
     if (news.kind === "ended") {
-      if (news.spent) this.kill();
-      this.#running = undefined;
+      if (news.spent) kill();
       running.resolve(news.end);
+      running = undefined;
     }
   }
 
-  async #answer(running: Running, { call, name, args, step }: Extract<ToWorker, { kind: "request" }>): Promise<void> {
-    const { link, stop } = running;
-    running.step = step;
+  async function answer(asker: Running, { call, name, args, step }: Extract<ToWorker, { kind: "request" }>) {
+    const { link, stop } = asker;
+    asker.step = step;
     try {
-      this.#process.send({ kind: "answer", call, value: await link.ask(name, args) });
+      subprocess.send({ kind: "answer", call, value: await link.ask(name, args) });
     } catch (error) {
-      this.#process.send({ kind: "refusal", call, error: error === stop.reason ? null : toSent(error) });
+      subprocess.send({ kind: "refusal", call, error: error === stop.reason ? null : toSent(error) });
     }
   }
 
-  #bury(death: Death): void {
-    const running = this.#running;
-    const what = describeDeath(death, this.maxMemoryBytes);
-    this.#settleStart(`It ${what}`);
+  function bury(death: Death): void {
+    const what = describeDeath(death, maxMemoryBytes);
+    settleStart(`It ${what}`);
     if (running) running.resolve(deathReport(death, running.policy, running.step));
-    else if (this.usable) this.#logger.warn({}, `A process for isolated jobs, which had no job, ${what}`);
-    this.#spent = true;
+    else if (isUsable()) logger.warn({}, `A process for isolated jobs, which had no job, ${what}`);
+    spent = true;
   }
+
+  return { maxMemoryBytes, started, gone: subprocess.died.then(bury), isUsable, run, retire, kill };
 }
 
 function toSent(error: unknown): SentError {

@@ -33,10 +33,10 @@ const readers = {
   timeZone: readTimeZone,
 } satisfies Readers<CadenceOptions>;
 
-/** `given` may hold other options too; `what` names it, such as `Schedule "nightly"`. */
 /** For the table of an options object that holds a cadence. `readCadence` then reads the three together. */
 export const cadenceOptions = { every: asGiven, cron: asGiven, timeZone: asGiven };
 
+/** `given` may hold other options too; `what` names it, such as `Schedule "nightly"`. */
 export function readCadence(given: Partial<Record<keyof CadenceOptions, unknown>>, what: string): Cadence {
   if ((given.cron === undefined) === (given.every === undefined)) {
     throw new UsageError(`${what} needs either cron, such as "0 1 * * *", or every, such as "10m", and not both.`);

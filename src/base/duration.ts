@@ -26,7 +26,14 @@ const PART = /(\d+(?:[.,]\d+)*|\.\d+)\s*([a-z]*)(?:,?\s+and\s+(?=\d)|,?\s+(?=\d)
 const MAX_TEXT_CHARS = 100;
 const EXAMPLES = 'Write it like "500ms", "90s", "1h30m" or "7d".';
 
-type Refuse = (causeAndWayOut: string) => never;
+/** Throws the refusal that ends the sentence "… is …, which". */
+export type Refuse = (causeAndWayOut: string) => never;
+
+const SHOWN_UNITS = [
+  { size: DAY, name: "d", minorSize: HOUR, minorName: "h" },
+  { size: HOUR, name: "h", minorSize: MINUTE, minorName: "min" },
+  { size: MINUTE, name: "min", minorSize: SECOND, minorName: "s" },
+] as const;
 
 /** Reads a duration as whole milliseconds, from 0 to ten years. `what` names the option in a refusal. */
 export function parseDuration(value: unknown, what: string): number {
@@ -84,12 +91,6 @@ function readAmount(amount: string, unit: string, refuse: Refuse): number {
   if (/[.,].*[.,]/.test(amount)) refuse("has thousands separators. Write the number without them.");
   return Number(amount.replace(",", "."));
 }
-
-const SHOWN_UNITS = [
-  { size: DAY, name: "d", minorSize: HOUR, minorName: "h" },
-  { size: HOUR, name: "h", minorSize: MINUTE, minorName: "min" },
-  { size: MINUTE, name: "min", minorSize: SECOND, minorName: "s" },
-] as const;
 
 /** A duration for people, rounded to two units: "450 ms", "1.5 s", "2 min", "1 h 30 min", "7 d". */
 export function formatDuration(ms: number): string {

@@ -138,8 +138,9 @@ export class JsonReader {
   #take(current: ParsedTokenInfo): void {
     const { token, offset } = current;
     if (token === TokenType.NUMBER) this.#checkNumber(current);
+    const endsItem = token === TokenType.COMMA || token === TokenType.RIGHT_BRACKET;
     if (this.#open.length === 0) this.#beginValue(current);
-    else if (this.#inArray && this.#open.length === 1 && !endsItem(token)) this.#dropBefore(offset);
+    else if (this.#inArray && this.#open.length === 1 && !endsItem) this.#dropBefore(offset);
     try {
       this.#parser.write(current);
     } catch (error) {
@@ -263,10 +264,6 @@ function significantDigits(literal: string): string {
   let end = digits.length;
   while (digits[end - 1] === "0") end--;
   return digits.slice(0, end).replace(/^0+/, "");
-}
-
-function endsItem(token: TokenType): boolean {
-  return token === TokenType.COMMA || token === TokenType.RIGHT_BRACKET;
 }
 
 function describeStringFault(state: string, found: string): string {

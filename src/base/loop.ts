@@ -1,11 +1,20 @@
 import { messageOf } from "./errors.js";
-import type { Logger } from "./logger.js";
-import { LogThrottle } from "./logger.js";
+import { type Logger, LogThrottle } from "./logger.js";
 import { LONGEST_TIMER_MS } from "./promises.js";
 import { backoffMs, jittered } from "./retrying.js";
 import { scrub } from "./secrets/scrub.js";
 
 const LONGEST_BACKOFF_MS = 5_000;
+
+interface LoopOptions {
+  /** Finishes the sentence "Could not …", such as "renew the lease". */
+  task: string;
+  logger: Logger;
+  /** One round. It resolves to the wait before the next, or to Infinity to wait for `wake`. */
+  runOnce: () => Promise<number>;
+  /** For a loop that must be back sooner after an outage than the usual 5 s. */
+  longestBackoffMs?: number;
+}
 
 /** A timer that also holds beyond the 24.8 days at which Node's overflows. Returns the function that cancels it. */
 export function after(ms: number, fire: () => void): () => void {
@@ -16,16 +25,6 @@ export function after(ms: number, fire: () => void): () => void {
   };
   arm(ms);
   return () => clearTimeout(timer);
-}
-
-interface LoopOptions {
-  /** Finishes the sentence "Could not …", such as "renew the lease". */
-  task: string;
-  logger: Logger;
-  /** One round. It resolves to the wait before the next, or to Infinity to wait for `wake`. */
-  runOnce: () => Promise<number>;
-  /** For a loop that must be back sooner after an outage than the usual 5 s. */
-  longestBackoffMs?: number;
 }
 
 /** The supervisor of every background loop: it logs failures sparingly, backs off, and never dies. */

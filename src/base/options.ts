@@ -64,10 +64,6 @@ export const integer =
   (min: number, max: number): Reader<number> =>
   (value, what) =>
     readInteger(value, what, min, max);
-export const numberIn =
-  (min: number, max: number): Reader<number> =>
-  (value, what) =>
-    readNumber(value, what, min, max);
 export const text =
   (maxLength: number): Reader<string> =>
   (value, what) =>
@@ -119,9 +115,11 @@ export function readInteger(value: unknown, what: string, min: number, max: numb
   throw wrong(what, `a whole number from ${min.toLocaleString("en")} to ${max.toLocaleString("en")}`, value);
 }
 
-function readNumber(value: unknown, what: string, min: number, max: number): number {
-  if (typeof value === "number" && value >= min && value <= max) return value;
-  throw wrong(what, `a number from ${min} to ${max}`, value);
+export function numberIn(min: number, max: number): Reader<number> {
+  return (value, what) => {
+    if (typeof value === "number" && value >= min && value <= max) return value;
+    throw wrong(what, `a number from ${min} to ${max}`, value);
+  };
 }
 
 /** Text that both databases store as it is. */

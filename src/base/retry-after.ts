@@ -4,6 +4,17 @@ export const maxRetryAfterMs = 24 * 60 * 60 * 1000;
 /** Looks up a response header by its lower-case name. */
 export type HeaderReader = (name: string) => string | undefined;
 
+const months = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+const clock = String.raw`(?<hour>\d\d):(?<minute>\d\d):(?<second>\d\d)`;
+
+// Date.parse is no help: it takes "-1" for a date and reads the asctime layout as local time.
+const dateLayouts = [
+  // "Sun, 06 Nov 1994 08:49:37 GMT" and "Sunday, 06-Nov-94 08:49:37 GMT"
+  String.raw`^[a-z]{3,9}, (?<day>\d\d?)[ -](?<month>[a-z]{3})[ -](?<year>\d{4}|\d\d) ${clock} (?:GMT|UTC)$`,
+  // "Sun Nov  6 08:49:37 1994"
+  String.raw`^[a-z]{3} (?<month>[a-z]{3}) {1,2}(?<day>\d\d?) ${clock} (?<year>\d{4})$`,
+].map((layout) => new RegExp(layout, "i"));
+
 /** The wait that a response asks for, in whole milliseconds, or null if it names none. */
 export function readRetryAfter(header: HeaderReader, now: number, bodySeconds?: unknown): number | null {
   const waitMs =
@@ -30,17 +41,6 @@ function untilRateLimitReset(header: HeaderReader, now: number): number | undefi
   if (reset >= 1e12) return reset - now;
   return reset >= 1e9 ? reset * 1000 - now : reset * 1000;
 }
-
-const months = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
-const clock = String.raw`(?<hour>\d\d):(?<minute>\d\d):(?<second>\d\d)`;
-
-// Date.parse is no help: it takes "-1" for a date and reads the asctime layout as local time.
-const dateLayouts = [
-  // "Sun, 06 Nov 1994 08:49:37 GMT" and "Sunday, 06-Nov-94 08:49:37 GMT"
-  String.raw`^[a-z]{3,9}, (?<day>\d\d?)[ -](?<month>[a-z]{3})[ -](?<year>\d{4}|\d\d) ${clock} (?:GMT|UTC)$`,
-  // "Sun Nov  6 08:49:37 1994"
-  String.raw`^[a-z]{3} (?<month>[a-z]{3}) {1,2}(?<day>\d\d?) ${clock} (?<year>\d{4})$`,
-].map((layout) => new RegExp(layout, "i"));
 
 function untilHttpDate(text: string | undefined, now: number): number | undefined {
   const date = dateLayouts.map((layout) => layout.exec(text?.trim() ?? "")?.groups).find(Boolean);

@@ -1,5 +1,8 @@
 const UNSTORABLE = /[\0\p{Surrogate}]/gu;
 
+/** What a terminal acts on instead of showing: control characters, and the marks that reorder a line. */
+const ACTIVE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
+
 /** Replaces NUL and lone surrogates, which PostgreSQL's `text` cannot hold, with U+FFFD. */
 export function toStorableText(text: string): string {
   return text.replace(UNSTORABLE, "\uFFFD");
@@ -22,9 +25,6 @@ export function quoteValue(value: unknown): string {
   if (typeof value !== "object" || value === null) return String(value);
   return Array.isArray(value) ? "an array" : "an object";
 }
-
-/** What a terminal acts on instead of showing: control characters, and the marks that reorder a line. */
-const ACTIVE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
 
 /** Text on one line that a terminal only shows. Everything that comes from a job or a file goes through here. */
 export function plain(text: string): string {

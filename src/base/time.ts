@@ -1,5 +1,5 @@
 import { types } from "node:util";
-import { DAY, MINUTE, parseDuration } from "./duration.js";
+import { DAY, MINUTE, parseDuration, type Refuse } from "./duration.js";
 import { UsageError } from "./errors.js";
 import { didYouMean, readText } from "./options.js";
 import { quoteValue } from "./text.js";
@@ -17,10 +17,10 @@ const MEANT_AS_TIME = /jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|\d ?[ap]m
 const EXAMPLES = 'Write it like "2026-12-25T09:00:00Z", or "2026-12-25 09:00" for local time.';
 const OUT_OF_RANGE = "is outside the years 1970 to 9999. Check the year.";
 
-type Refuse = (causeAndWayOut: string) => never;
-
 /** A fixed time, or a distance from now. The latter stays open, so that the database's clock can say when now is. */
 export type When = { time: number } | { fromNowMs: number };
+
+const formats = new Map<string, Intl.DateTimeFormat>();
 
 /** Reads a time, or a duration from now. "in 2h" and "2h ago" say which way; a plain "2h" goes the `usual` way. */
 export function parseWhen(value: unknown, what: string, usual: "ahead" | "back"): When {
@@ -138,8 +138,6 @@ function localOffset(time: number): number {
 function formatOffset(offset: number): string {
   return `${offset < 0 ? "-" : "+"}${new Date(Math.abs(offset)).toISOString().slice(11, 16)}`;
 }
-
-const formats = new Map<string, Intl.DateTimeFormat>();
 
 function formatFor(timeZone: string): Intl.DateTimeFormat {
   let format = formats.get(timeZone);

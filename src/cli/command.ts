@@ -1,5 +1,5 @@
 import { Command as BaseCommand, Option } from "commander";
-import { integer, MOST_LISTED, notEmpty } from "./flags.js";
+import { type FlagReader, integer, MOST_LISTED, notEmpty } from "./flags.js";
 
 const DEFAULT_LIMIT = 100;
 
@@ -9,8 +9,13 @@ export class Command extends BaseCommand {
     return new Command(name);
   }
 
+  /** An option with a value, whose reader is given the flag's name for its refusals. */
+  flag<T>(flags: string, description: string, read: FlagReader<T>, fallback?: T): this {
+    return this.option(flags, description, (text) => read(text, flags.replace(/ .*/, "")), fallback);
+  }
+
   withLimit(): this {
-    return this.option("--limit <n>", "show at most this many", integer("--limit", 1, MOST_LISTED), DEFAULT_LIMIT);
+    return this.flag("--limit <n>", "show at most this many", integer(1, MOST_LISTED), DEFAULT_LIMIT);
   }
 
   withAttribution(): this {
@@ -24,11 +29,7 @@ export class Command extends BaseCommand {
 
   withRewind(): this {
     this.exclusiveOption("--from-start", "forget the finished steps and the checkpoint", "fromStep");
-    return this.option(
-      "--from-step <name>",
-      "forget this step, the later ones and the checkpoint",
-      notEmpty("--from-step"),
-    );
+    return this.flag("--from-step <name>", "forget this step, the later ones and the checkpoint", notEmpty);
   }
 
   /** An option that is refused together with any of `others`, which are named in camel case. */

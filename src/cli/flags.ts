@@ -1,55 +1,41 @@
 import { parseDuration } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
-import { didYouMean, readChoice, readDurationAtLeast, readInteger } from "../base/options.js";
+import { didYouMean, duration, readInteger } from "../base/options.js";
 import { listSome } from "../base/phrases.js";
 import { quoteValue } from "../base/text.js";
 import { parseWhen } from "../base/time.js";
 import type { Refs } from "../engine/job/new-job.js";
 import type { Warden } from "../index.js";
 
-// Flags are checked here as well as in the library, so that a refusal names the flag as it was typed.
-
 export const MOST_LISTED = 100_000;
 
-export function integer(flag: string, min: number, max: number): (text: string) => number {
-  return (text) => readInteger(/^[+-]?\d+$/.test(text.trim()) ? Number(text) : text, flag, min, max);
-}
+/** Reads a flag's text. Flags are checked here as well as in the library, so that a refusal names the flag as typed. */
+export type FlagReader<T> = (text: string, flag: string) => T;
 
-export function duration(flag: string): (text: string) => number {
-  return (text) => parseDuration(text, flag);
+export const atLeastASecond = duration(1000);
+
+export function integer(min: number, max: number): FlagReader<number> {
+  return (text, flag) => readInteger(/^[+-]?\d+$/.test(text.trim()) ? Number(text) : text, flag, min, max);
 }
 
 /** Gives the text back, because the library refuses a small number where it says how long something is kept. */
-export function keepTime(flag: string): (text: string) => string {
-  return (text) => {
-    parseDuration(text, flag);
-    return text;
-  };
-}
-
-export function atLeastASecond(flag: string): (text: string) => number {
-  return (text) => readDurationAtLeast(text, flag, 1000);
+export function keepTime(text: string, flag: string): string {
+  parseDuration(text, flag);
+  return text;
 }
 
 /** Gives the text back, so that the library counts a duration from the clock that it goes by. */
-export function time(flag: string, usual: "ahead" | "back"): (text: string) => string {
-  return (text) => {
+export function time(usual: "ahead" | "back"): FlagReader<string> {
+  return (text, flag) => {
     parseWhen(text, flag, usual);
     return text;
   };
 }
 
-export function choice<Choice extends string>(flag: string, choices: readonly Choice[]): (text: string) => Choice {
-  return (text) => readChoice(text, flag, choices);
-}
-
 /** An empty value is mostly a shell variable that is not set, and must not fall back to the default. */
-export function notEmpty(flag: string): (text: string) => string {
-  return (text) => {
-    if (text.trim() === "")
-      throw new UsageError(`${flag} is empty. If it comes from a variable, check that it is set.`);
-    return text;
-  };
+export function notEmpty(text: string, flag: string): string {
+  if (text.trim() !== "") return text;
+  throw new UsageError(`${flag} is empty. If it comes from a variable, check that it is set.`);
 }
 
 export function repeatable(text: string, earlier: string[] = []): string[] {

@@ -37,8 +37,8 @@ export function buildProgram(shell: Shell): Command {
   const { version } = createRequire(import.meta.url)("../../package.json") as { version: string };
   const program = new Command("jobwarden")
     .description("Background jobs on SQLite and PostgreSQL. No job fails silently.")
-    .option("--config <path>", "the config file (default: jobwarden.config.* in this folder)", notEmpty("--config"))
-    .option("--database <url>", "postgres://… or sqlite:PATH, instead of the config's", notEmpty("--database"))
+    .flag("--config <path>", "the config file (default: jobwarden.config.* in this folder)", notEmpty)
+    .flag("--database <url>", "postgres://… or sqlite:PATH, instead of the config's", notEmpty)
     .option("--json", "print JSON, and nothing else on standard output")
     .version(version, "-V, --version", "print the version")
     .helpOption("-h, --help", "show this help")

@@ -24,6 +24,11 @@ interface GlobalFlags {
  */
 export type Need = "database" | "new-database" | "definitions" | "handlers";
 
+export type Limit = { limit: number };
+
+type Question<T> = (warden: Warden, showProgress: (text: string) => void) => Promise<T>;
+type ShowOptions<T> = { need?: Need; fails?: (answer: T) => boolean };
+
 /** What every command shares: the global flags, the project's warden, and the output. */
 export class Shell {
   readonly terminal: Terminal;
@@ -56,18 +61,21 @@ export class Shell {
     else forPeople(this.terminal, result);
   }
 
-  /** Asks the database, and prints the answer. */
-  async show<T>(question: (warden: Warden) => Promise<T>, forPeople: Printer<T>, need?: Need): Promise<void> {
-    this.print(await this.ask(question, need), forPeople);
+  /** Asks the database, and prints the answer. With `fails`, the answer also decides the exit status. */
+  async show<T>(question: Question<T>, forPeople: Printer<T>, { need, fails }: ShowOptions<T> = {}): Promise<void> {
+    const answer = await this.ask(question, need);
+    this.print(answer, forPeople);
+    if (fails) this.failed = fails(answer);
   }
 
   /** Prints at most `limit` rows. It asks for one more, so that it can say when there are more. */
-  async list<T>(
-    limit: number,
-    read: (warden: Warden, limit: number) => Promise<T[]>,
+  async list<Flags extends Limit, T>(
+    flags: Flags,
+    read: (warden: Warden, flags: Flags) => Promise<T[]>,
     forPeople: Printer<T[]>,
   ): Promise<void> {
-    const rows = await this.ask((warden) => read(warden, Math.min(limit + 1, MOST_LISTED)));
+    const { limit } = flags;
+    const rows = await this.ask((warden) => read(warden, { ...flags, limit: Math.min(limit + 1, MOST_LISTED) }));
     this.print(rows.slice(0, limit), forPeople);
     if (rows.length > limit) this.terminal.note({ text: "There are more. Raise --limit to see them.", tone: "dim" });
   }
@@ -82,10 +90,8 @@ export class Shell {
   }
 
   /** One call to the database, with a line of progress if it takes a while. */
-  ask<T>(question: (warden: Warden) => Promise<T>, need: Need = "database"): Promise<T> {
-    return this.withWarden(need, (warden) =>
-      this.terminal.withProgress("Waiting for the database", () => question(warden)),
-    );
+  ask<T>(question: Question<T>, need: Need = "database", label = "Waiting for the database"): Promise<T> {
+    return this.withWarden(need, (warden) => this.terminal.withProgress(label, (update) => question(warden, update)));
   }
 
   async config(need: Need): Promise<Config> {

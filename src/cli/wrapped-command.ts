@@ -20,14 +20,11 @@ export interface CommandEnd {
   output: string;
 }
 
+type Pipe = { read: number; write: number };
+
 const FORWARDED = ["SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"] as const;
 /** A process that the command leaves behind may hold its streams open for ever. */
 const LAST_OUTPUT_MS = 1_000;
-
-interface Pipe {
-  read: number;
-  write: number;
-}
 
 /** Runs a program, with no shell, as if this process were not between it and its caller. It never rejects. */
 export async function runCommand(

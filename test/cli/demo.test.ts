@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { openerFor } from "../../src/cli/demo/live-dashboard.js";
+import { openerFor } from "../../src/cli/commands/demo.js";
 import { describePostgres } from "../support/databases.js";
 import { runCli, spawnCli } from "../support/processes.js";
 import { until } from "../support/wait.js";

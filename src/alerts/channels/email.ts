@@ -78,10 +78,8 @@ export function email(options: EmailOptions): Channel {
     if (deferred.length === 0) return;
     // An entry stays behind when another process finishes its message.
     if (lacking.size >= MAX_REMEMBERED_MAILS) lacking.clear();
-    lacking.set(
-      id,
-      deferred.flatMap(({ recipient }) => recipient ?? []),
-    );
+    const recipients = deferred.flatMap(({ recipient }) => recipient ?? []);
+    lacking.set(id, recipients);
     throw new DeliveryError(
       `The mail server put off ${counted(deferred.length, "recipient")} (SMTP ${deferred[0]?.responseCode}). ` +
         "Others have the mail.",

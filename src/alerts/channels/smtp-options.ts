@@ -67,12 +67,8 @@ export function readServer(url: unknown, smtp: unknown) {
   }
   const what = url === undefined ? "email: smtp" : "email: url";
   const isUrl = url !== undefined || typeof value === "string" || value instanceof URL;
-  const { host, port, auth, tls, ignoreTLS, ...given } = readAll(
-    isUrl ? parseUrl(value, what) : value,
-    what,
-    readers,
-    ".",
-  );
+  const options = isUrl ? parseUrl(value, what) : value;
+  const { host, port, auth, tls, ignoreTLS, ...given } = readAll(options, what, readers, ".");
   const secure = given.secure ?? port === 465;
   // Anyone on the way can hide a server's offer of STARTTLS, and would then be sent the password.
   const exposesPassword = auth !== null && !ignoreTLS && !LOOPBACK.test(host);

@@ -23,7 +23,7 @@ const OWN_HEADERS = /^(?:webhook-(?:id|timestamp|signature)|content-length|trans
 const readers = {
   url: readSecretUrl,
   secret: orNull(readKey),
-  headers: readHeaders,
+  headers: (value, what) => Object.fromEntries(Object.entries(readRecord(value, what)).map(readHeader)),
   ...channelReaders,
 } satisfies Readers<WebhookOptions>;
 
@@ -46,10 +46,6 @@ function readKey(secret: unknown): Buffer {
   const encoded = typeof secret === "string" ? SECRET.exec(secret.trim())?.[1] : undefined;
   if (encoded !== undefined) return Buffer.from(encoded, "base64");
   throw new UsageError('webhook: secret must be "whsec_" and a key in base64. "openssl rand -base64 32" makes a key.');
-}
-
-function readHeaders(value: unknown, what: string): Record<string, string> {
-  return Object.fromEntries(Object.entries(readRecord(value, what)).map(readHeader));
 }
 
 function readHeader([name, value]: [string, unknown]): [string, string] {

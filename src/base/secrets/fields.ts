@@ -57,10 +57,8 @@ export function secretsIn(value: unknown, secretPaths: readonly string[]): strin
 export function withOtherSecrets(value: unknown, paths: PathsLeft, ancestors: readonly unknown[] = []): unknown {
   if (typeof value === "string") {
     if (paths === "secret") return `x${value}x`;
-    return maskSpans(
-      value,
-      findSecretShapes(value).map((span) => ({ ...span, mask: "x" })),
-    );
+    const spans = findSecretShapes(value).map((span) => ({ ...span, mask: "x" }));
+    return maskSpans(value, spans);
   }
   if (paths === "secret" && typeof value === "number") return value + 1;
   if (paths === "secret" && typeof value === "bigint") return value + 1n;

@@ -40,7 +40,8 @@ export function findSecretPairs(text: string): Span[] {
     if (separator === ":" && (before === "/" || matchAt(PROSE, text, start))) continue;
     if (matchAt(BOOLEAN, text, start)) continue;
 
-    const span = findValue(text, start, inQuery ? END_OF_PARAMETER : endOfValueFor(name));
+    const endOfValue = HEADER_NAME.test(name) ? END_OF_HEADER : END_OF_WORD;
+    const span = findValue(text, start, inQuery ? END_OF_PARAMETER : endOfValue);
     if (span.end > span.start) spans.push(span);
     NAME.lastIndex = Math.max(start, span.end);
   }
@@ -55,10 +56,6 @@ function fullName(text: string, start: number, name: string): string {
 
 function isSecretParameter(name: string, text: string, valueStart: number): boolean {
   return SIGNATURE_NAME.test(name) || (name === "key" && matchAt(LONG_KEY, text, valueStart) !== undefined);
-}
-
-function endOfValueFor(name: string): RegExp {
-  return HEADER_NAME.test(name) ? END_OF_HEADER : END_OF_WORD;
 }
 
 function findValue(text: string, start: number, endOfValue: RegExp): Span {

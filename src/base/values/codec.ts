@@ -36,6 +36,8 @@ const TAG_IN_TEXT = '$jw":';
 const TAG_LIKE_KEY = /^\$+jw$/;
 const USE_PLAIN_DATA = "Use plain objects, arrays, strings, finite numbers, booleans, Dates, BigInts or Buffers.";
 
+type ReadTag = (tag: string, payload: unknown) => unknown;
+
 /** Gives text that `decode` turns into an equal value, or throws an `InvalidInputError` naming the field. */
 export function encode(value: unknown, what: string, limits: SizeLimits = INPUT_LIMITS): string {
   return new Encoder(what, limits).encode(value);
@@ -222,8 +224,6 @@ function parse(text: string): JsonValue {
     throw new JobwardenError("A stored value is damaged: it is not JSON. Restore the row from a backup.");
   }
 }
-
-type ReadTag = (tag: string, payload: unknown) => unknown;
 
 function revive(stored: JsonValue | undefined, readTag: ReadTag): unknown {
   if (typeof stored !== "object" || stored === null) return stored;

@@ -1,21 +1,19 @@
 import { UsageError } from "../../base/errors.js";
+import { choice } from "../../base/options.js";
 import { command } from "../../base/phrases.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { BatchCounts } from "../../engine/job/batch-types.js";
-import {
-  type BatchState,
-  type BatchView,
-  batchStates,
-  type ListBatchesOptions,
-} from "../../features/batches/policy.js";
+import { type BatchView, batchStates, type ListBatchesOptions } from "../../features/batches/policy.js";
 import type { Command } from "../command.js";
-import { choice, notEmpty } from "../flags.js";
+import { notEmpty } from "../flags.js";
 import { numberColumn, printFields, tablePrinter } from "../output/table.js";
 import type { Terminal, Tone } from "../output/terminal.js";
 import { formatNumber, relativeTime } from "../output/text.js";
-import type { Shell } from "../shell.js";
+import type { Limit, Shell } from "../shell.js";
 
-const tones: Partial<Record<BatchState, Tone>> = { finished: "green", incomplete: "red" };
+type ListFlags = ListBatchesOptions & Limit;
+
+const tones: Partial<Record<BatchView["state"], Tone>> = { finished: "green", incomplete: "red" };
 
 const printBatches = tablePrinter<BatchView>("No batches found.", [
   { title: "Batch", cell: ({ id }) => id, align: "right" },
@@ -35,12 +33,10 @@ export function addBatches(program: Command, shell: Shell): void {
     .command("list")
     .withLimit()
     .description("list batches, newest first")
-    .option("--name <name>", "only those whose chunks have this job name", notEmpty("--name"))
-    .option("--state <state>", `only those that are: ${batchStates.join(", ")}`, choice("--state", batchStates))
+    .flag("--name <name>", "only those whose chunks have this job name", notEmpty)
+    .flag("--state <state>", `only those that are: ${batchStates.join(", ")}`, choice(batchStates))
     .examples("batches list", "batches list --state incomplete")
-    .action(({ limit, ...filter }: ListBatchesOptions & { limit: number }) =>
-      shell.list(limit, (warden, limit) => warden.listBatches({ ...filter, limit }), printBatches),
-    );
+    .action((flags: ListFlags) => shell.list(flags, (warden, page) => warden.listBatches(page), printBatches));
 
   batches
     .command("show")
@@ -64,7 +60,7 @@ function printBatch(terminal: Terminal, batch: BatchView): void {
     Reason: batch.reason,
     Chunks: describeCounts(chunks),
     Items: describeCounts(batch.items),
-    Refs: refs.length > 0 ? refs.join(", ") : null,
+    Refs: refs.join(", "),
     Created: relativeTime(batch.createdAt),
     Ended: endedAt && relativeTime(endedAt),
     "Follow-up": batch.followUpWaits

@@ -5,28 +5,27 @@ import type {
   JobChangeProgress,
   RequeueOptions,
 } from "../../admin/api.js";
+import { parseDuration } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
+import { choice } from "../../base/options.js";
 import { counted } from "../../base/phrases.js";
 import { errorClasses } from "../../engine/job/job-error.js";
 import type { Refs } from "../../engine/job/new-job.js";
+import type { Warden } from "../../index.js";
 import type { Command } from "../command.js";
-import { checkingName, choice, duration, integer, ref } from "../flags.js";
+import { checkingName, integer, ref } from "../flags.js";
 import { parseJson } from "../input/json.js";
 import { listIds, printChange, printWarnings } from "../output/job-changes.js";
-import { printJobs } from "../output/jobs.js";
 import { printFields } from "../output/table.js";
 import type { Terminal } from "../output/terminal.js";
 import { formatNumber, formatRefs, relativeTime } from "../output/text.js";
-import type { Shell } from "../shell.js";
+import type { Limit, Shell } from "../shell.js";
+import { printJobs } from "./jobs.js";
 
 type SelectionFlags = Omit<DeadLetterSelection, "ids" | "refs"> & { ref?: Refs };
-type ListFlags = SelectionFlags & { limit: number; jobs?: boolean; groups?: boolean };
+type ListFlags = SelectionFlags & Limit & { jobs?: boolean; groups?: boolean };
 type ChangeFlags = SelectionFlags & Attribution & { dryRun?: boolean };
-type RequeueFlags = ChangeFlags &
-  Pick<
-    RequeueOptions,
-    "canary" | "canaryTimeout" | "fromStart" | "fromStep" | "keepSteps" | "markDone" | "runAgain"
-  > & { input?: string };
+type RequeueFlags = ChangeFlags & Omit<RequeueOptions, "input"> & { input?: string };
 
 export function addDead(program: Command, shell: Shell): void {
   const dead = program.command("dead").description("list, requeue and dismiss dead letters");
@@ -46,8 +45,8 @@ export function addDead(program: Command, shell: Shell): void {
     .withRewind()
     .summary("run dead letters again")
     .description("Run dead letters again. Each keeps its id, its idempotency key and its finished steps.")
-    .option("--canary <n>", "try this many first, and the rest only if they succeed", integer("--canary", 1, 10_000))
-    .option("--canary-timeout <duration>", "how long to wait for them (default: 5m)", duration("--canary-timeout"))
+    .flag("--canary <n>", "try this many first, and the rest only if they succeed", integer(1, 10_000))
+    .flag("--canary-timeout <duration>", "how long to wait for them (default: 5m)", parseDuration)
     .option("--input <json>", "a corrected input for one dead letter, checked as at enqueue")
     .exclusiveOption(
       "--keep-steps",
@@ -79,48 +78,41 @@ function selecting(command: Command): Command {
   return command
     .argument("[ids...]", "the dead letters' ids")
     .option("--name <name>", "those of this job")
-    .option("--class <class>", `those whose last error is ${errorClasses.join(", ")}`, choice("--class", errorClasses))
+    .flag("--class <class>", `those whose last error is ${errorClasses.join(", ")}`, choice(errorClasses))
     .option("--incident <id>", "those of this incident")
     .option("--ref <name=value>", "those with this ref; can be repeated", ref)
     .exclusiveOption("--all", "every dead letter", "name", "class", "incident", "ref");
 }
 
-async function list(shell: Shell, ids: string[], { limit, jobs, groups, ...flags }: ListFlags): Promise<void> {
+function list(shell: Shell, ids: string[], { limit, jobs, groups, ...flags }: ListFlags): Promise<void> {
   const selection = selectionOf(ids, flags);
   if (jobs || (shell.flags.json && !groups)) {
-    return shell.list(
-      limit,
-      (warden, limit) => checkingName(warden, flags.name, warden.dead.list({ ...selection, limit })),
-      printJobs,
-    );
+    const read = (warden: Warden, page: Limit) => warden.dead.list({ ...selection, ...page });
+    return shell.list({ limit }, (warden, page) => checkingName(warden, flags.name, read(warden, page)), printJobs);
   }
-  await shell.list(
-    limit,
+  return shell.list(
+    { limit },
     (warden) => checkingName(warden, flags.name, warden.dead.groups(selection)),
-    (terminal, causes) => {
-      printDeadLetterGroups(terminal, causes);
-      if (causes.length === 0) return;
-      terminal.line();
-      terminal.line({
-        text: 'Next: "jobwarden why ID", then "jobwarden dead requeue" or "jobwarden dead dismiss".',
-        tone: "dim",
-      });
-    },
+    printCauses,
   );
+}
+
+function printCauses(terminal: Terminal, causes: DeadLetterGroup[]): void {
+  printDeadLetterGroups(terminal, causes);
+  if (causes.length === 0) return;
+  const text = 'Next: "jobwarden why ID", then "jobwarden dead requeue" or "jobwarden dead dismiss".';
+  terminal.line();
+  terminal.line({ text, tone: "dim" });
 }
 
 async function requeue(shell: Shell, ids: string[], { input, ...flags }: RequeueFlags): Promise<void> {
   const options = changeOf("requeue", ids, flags);
   const corrected = input === undefined ? {} : { input: parseJson(input, "--input") };
-  const result = await shell.withWarden(input === undefined ? "database" : "definitions", (warden) =>
-    shell.terminal.withProgress("Requeueing", (update) =>
-      checkingName(
-        warden,
-        flags.name,
-        warden.dead.requeue({ ...options, ...corrected, onProgress: (now) => update(describe("Requeued", now)) }),
-      ),
-    ),
-  );
+  const run = (warden: Warden, update: (text: string) => void) => {
+    const onProgress = (now: JobChangeProgress) => update(describe("Requeued", now));
+    return checkingName(warden, flags.name, warden.dead.requeue({ ...options, ...corrected, onProgress }));
+  };
+  const result = await shell.ask(run, input === undefined ? "database" : "definitions", "Requeueing");
   const { canary, skipped, markedDone = [], dryRun } = result;
   const closed = new Set(markedDone);
   const requeued = result.ids.filter((id) => !closed.has(id));
@@ -140,15 +132,11 @@ async function requeue(shell: Shell, ids: string[], { input, ...flags }: Requeue
 
 async function dismiss(shell: Shell, ids: string[], flags: ChangeFlags): Promise<void> {
   const options = changeOf("dismiss", ids, flags);
-  const result = await shell.withWarden("database", (warden) =>
-    shell.terminal.withProgress("Dismissing", (update) =>
-      checkingName(
-        warden,
-        flags.name,
-        warden.dead.dismiss({ ...options, onProgress: (now) => update(describe("Dismissed", now)) }),
-      ),
-    ),
-  );
+  const run = (warden: Warden, update: (text: string) => void) => {
+    const onProgress = (now: JobChangeProgress) => update(describe("Dismissed", now));
+    return checkingName(warden, flags.name, warden.dead.dismiss({ ...options, onProgress }));
+  };
+  const result = await shell.ask(run, "database", "Dismissing");
   shell.failed = result.skipped.length > 0;
   shell.print(result, (terminal) => {
     printChange(terminal, "dismiss", result);

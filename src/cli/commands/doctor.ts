@@ -17,23 +17,17 @@ export function addDoctor(program: Command, shell: Shell): void {
       "Check the config and the database, and say how to fix each finding. It changes nothing, and exits with 1 on an error.",
     )
     .option("--strict", "exit with 1 on a warning too")
-    .option(
+    .flag(
       "--web-connections <n>",
       "the most connections of all other clients (default: those open now)",
-      integer("--web-connections", 0, 1_000_000),
+      integer(0, 1_000_000),
     )
-    .option("--workers <n>", "how many workers will run (default: the live ones)", integer("--workers", 1, 10_000))
-    .option(
-      "--concurrency <n>",
-      "how many jobs each runs at once (default: as the live ones)",
-      integer("--concurrency", 1, 10_000),
-    )
+    .flag("--workers <n>", "how many workers will run (default: the live ones)", integer(1, 10_000))
+    .flag("--concurrency <n>", "how many jobs each runs at once (default: as the live ones)", integer(1, 10_000))
     .examples("doctor", "doctor --strict --web-connections 40 --workers 3 --concurrency 10")
-    .action(async (flags: DoctorOptions) => {
-      const report = await shell.ask((warden) => warden.doctor(flags), "definitions");
-      shell.print(report, printReport);
-      shell.failed = !report.ok;
-    });
+    .action((flags: DoctorOptions) =>
+      shell.show((warden) => warden.doctor(flags), printReport, { need: "definitions", fails: ({ ok }) => !ok }),
+    );
 }
 
 function printReport(terminal: Terminal, { ok, source, database, findings, connections }: DoctorReport): void {
@@ -45,11 +39,8 @@ function printReport(terminal: Terminal, { ok, source, database, findings, conne
   if (connections) printConnections(terminal, connections);
   const count = (severity: string) => findings.filter((finding) => finding.severity === severity).length;
   const checked = source === "config" ? `the config and ${database.location}` : database.location;
-  terminal.paragraph(
-    `${counted(count("error"), "error")} and ${counted(count("warning"), "warning")} in ${checked}.`,
-    "",
-    ok ? "green" : "red",
-  );
+  const summary = `${counted(count("error"), "error")} and ${counted(count("warning"), "warning")} in ${checked}.`;
+  terminal.paragraph(summary, "", ok ? "green" : "red");
 }
 
 function printConnections(terminal: Terminal, { arithmetic, proposal }: ConnectionSum): void {

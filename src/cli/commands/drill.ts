@@ -1,7 +1,8 @@
 import type { Attribution } from "../../admin/api.js";
+import { readChoice } from "../../base/options.js";
 import { type DrillKind, type DrillResult, type DrillStage, drillKinds } from "../../ops/drill/drill.js";
 import type { Command } from "../command.js";
-import { atLeastASecond, choice } from "../flags.js";
+import { atLeastASecond } from "../flags.js";
 import { onStopSignals } from "../long-running.js";
 import type { Terminal, Tone } from "../output/terminal.js";
 import type { Shell } from "../shell.js";
@@ -21,12 +22,8 @@ export function addDrill(program: Command, shell: Shell): void {
       "Send a harmless fault through the workers, rules and channels that are running, and report each stage. " +
         "The alert is real, and marked as a drill. It exits with status 1 if a stage stays silent.",
     )
-    .argument("[kind]", drillKinds.join(", "), choice("The kind of drill", drillKinds), "auth")
-    .option(
-      "--timeout <duration>",
-      "for the whole drill (default: the group wait and 2 min)",
-      atLeastASecond("--timeout"),
-    )
+    .argument("[kind]", drillKinds.join(", "), (text) => readChoice(text, "The kind of drill", drillKinds), "auth")
+    .flag("--timeout <duration>", "for the whole drill (default: the group wait and 2 min)", atLeastASecond)
     .examples("drill", "drill crash --database postgres://localhost/app")
     .action(async (kind: DrillKind, flags: Attribution & { timeout?: number }) => {
       const stop = new AbortController();

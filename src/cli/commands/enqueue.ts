@@ -1,12 +1,14 @@
 import { Option } from "commander";
-import { formatDuration } from "../../base/duration.js";
+import { formatDuration, parseDuration } from "../../base/duration.js";
 import { InvalidInputError, UsageError } from "../../base/errors.js";
 import type { JsonValue } from "../../base/json.js";
+import { choice } from "../../base/options.js";
 import { counted } from "../../base/phrases.js";
 import { parseWhen, timeOf } from "../../base/time.js";
 import type { EnqueuedStream, Refs } from "../../engine/job/new-job.js";
+import type { Warden } from "../../index.js";
 import type { Command } from "../command.js";
-import { choice, duration, integer, keepTime, notEmpty, ref } from "../flags.js";
+import { integer, keepTime, notEmpty, ref } from "../flags.js";
 import { openInputFile } from "../input/files.js";
 import { parseJson, placeOf, readJobInputs } from "../input/json.js";
 import { formatNumber, localTime, localZone } from "../output/text.js";
@@ -26,6 +28,8 @@ interface EnqueueFlags {
   ref?: Refs;
 }
 
+type Timing = { delay?: number; runAt?: Date };
+
 export function addEnqueue(program: Command, shell: Shell): void {
   program
     .command("enqueue")
@@ -33,22 +37,22 @@ export function addEnqueue(program: Command, shell: Shell): void {
     .description("Add one job, or one for each input in a file. A file is enqueued whole or not at all.")
     .argument("<name>", "the job's name")
     .argument("[json]", "its input (default: {})")
-    .option("--file <path>", "inputs as JSON Lines or a JSON array; - is standard input", notEmpty("--file"))
+    .flag("--file <path>", "inputs as JSON Lines or a JSON array; - is standard input", notEmpty)
     .option("--key <key>", "make the job unique among the queued and running jobs of its name")
     .exclusiveOption("--key-field <path>", "take each job's key from this field of its input", "key")
-    .option("--keep-key-for <duration>", "keep the key taken for this long after success", keepTime("--keep-key-for"))
-    .option(
+    .flag("--keep-key-for <duration>", "keep the key taken for this long after success", keepTime)
+    .flag(
       "--on-duplicate <choice>",
       "keep the job that has the key (default), or replace its input",
-      choice("--on-duplicate", ["keep", "replace"]),
+      choice(["keep", "replace"]),
     )
-    .option("--delay <duration>", "wait this long before running, such as 90s or 1h30m", duration("--delay"))
+    .flag("--delay <duration>", "wait this long before running, such as 90s or 1h30m", parseDuration)
     .addOption(
       new Option("--run-at <time>", 'run at this time: ISO 8601, "2026-12-25 09:00" in local time, or 2h from now')
         .argParser(readRunAt)
         .conflicts("delay"),
     )
-    .option("--priority <n>", "higher runs first", integer("--priority", -32_768, 32_767))
+    .flag("--priority <n>", "higher runs first", integer(-32_768, 32_767))
     .option("--ref <name=value>", "who is affected; can be repeated", ref)
     .examples(
       `enqueue send-report '{"account": "acme"}' --delay 2h`,
@@ -67,9 +71,7 @@ async function enqueueOne(shell: Shell, name: string, json: string, flags: Enque
   }
   const input = parseJson(json, "The input");
   const options = optionsFrom(flags);
-  const result = await shell.withWarden("definitions", (warden) =>
-    shell.terminal.withProgress("Enqueueing", () => warden.enqueue(name, input, options)),
-  );
+  const result = await shell.ask((warden) => warden.enqueue(name, input, options), "definitions", "Enqueueing");
   shell.print(result, (terminal, { id, created }) => {
     if (created) terminal.line(`Enqueued ${name} as job ${id}${describeWhen(options)}.`);
     else if (flags.onDuplicate === "replace") terminal.line(`Job ${id} already has this key, so no job was added.`);
@@ -96,15 +98,13 @@ async function enqueueFile(shell: Shell, name: string, path: string, flags: Enqu
     showProgress(`Enqueueing ${counted(count, "job")}`);
   }
 
-  const result = await shell.withWarden("definitions", (warden) =>
-    shell.terminal
-      .withProgress("Reading", (show) => warden.enqueueStream(name, values(show), { ...options, onStored: list?.add }))
-      .catch((cause: unknown) => {
-        if (!(cause instanceof InvalidInputError) || cause.index === undefined || !latest) throw cause;
-        const reason = cause.message.replace(/\.?$/, ".");
-        throw new UsageError(`${placeOf(latest, source)}: ${reason} Nothing was enqueued.`, { cause });
-      }),
-  );
+  const enqueueAll = (warden: Warden, showProgress: (text: string) => void) =>
+    warden.enqueueStream(name, values(showProgress), { ...options, onStored: list?.add });
+  const result = await shell.ask(enqueueAll, "definitions", "Reading").catch((cause: unknown) => {
+    if (!(cause instanceof InvalidInputError) || cause.index === undefined || !latest) throw cause;
+    const reason = cause.message.replace(/\.?$/, ".");
+    throw new UsageError(`${placeOf(latest, source)}: ${reason} Nothing was enqueued.`, { cause });
+  });
   if (list) list.end();
   else if (latest) shell.terminal.line(summarise(name, result, options));
   else shell.terminal.line(`${source} holds no inputs. Nothing was enqueued.`);
@@ -135,11 +135,6 @@ function readRunAt(text: string): Timing {
   return "fromNowMs" in when && when.fromNowMs >= 0
     ? { delay: when.fromNowMs }
     : { runAt: new Date(timeOf(when, Date.now())) };
-}
-
-interface Timing {
-  delay?: number;
-  runAt?: Date;
 }
 
 function describeWhen({ delay, runAt }: Timing): string {

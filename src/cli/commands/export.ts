@@ -10,11 +10,7 @@ import { readJsonFile } from "../input/json.js";
 import type { Terminal, Tone } from "../output/terminal.js";
 import type { Shell } from "../shell.js";
 
-interface Flags extends Attribution {
-  check?: string;
-  apply?: string;
-  dryRun?: boolean;
-}
+type Flags = Attribution & { check?: string; apply?: string; dryRun?: boolean };
 
 export function addExport(program: Command, shell: Shell): void {
   program
@@ -23,10 +19,10 @@ export function addExport(program: Command, shell: Shell): void {
     .description("Write the effective set-up as JSON, in a stable order and without secrets.")
     .addOption(
       new Option("--check <file>", "print how the set-up differs from this export, and exit with 1 if it does")
-        .argParser(notEmpty("--check"))
+        .argParser((text) => notEmpty(text, "--check"))
         .conflicts("apply"),
     )
-    .option("--apply <file>", "restore its overrides, pauses and run-time schedules and monitors", notEmpty("--apply"))
+    .flag("--apply <file>", "restore its overrides, pauses and run-time schedules and monitors", notEmpty)
     .option("--dry-run", "with --apply: say what would be restored")
     .withAttribution()
     .examples(
@@ -62,10 +58,7 @@ function printDifferences(terminal: Terminal, differences: readonly SetupDiffere
   let heading: string | undefined;
   for (const { path, before, after } of differences) {
     const { subject, setting } = placeOf(path);
-    if (subject !== heading) {
-      terminal.line();
-      terminal.line({ text: subject, tone: "bold" });
-    }
+    if (subject !== heading) terminal.heading(subject);
     heading = subject;
     const label = setting && `${setting}: `;
     if (before !== undefined) terminal.line({ text: `  - ${label}${showValue(before)}`, tone: "red" });

@@ -1,7 +1,7 @@
 import type { AuditRecord } from "../../admin/api.js";
 import type { Command } from "../command.js";
 import { numberColumn, tablePrinter, timeColumn } from "../output/table.js";
-import type { Shell } from "../shell.js";
+import type { Limit, Shell } from "../shell.js";
 
 const printAudit = tablePrinter<AuditRecord>("Nobody has changed anything yet.", [
   timeColumn("When", ({ at }) => at),
@@ -26,9 +26,7 @@ export function addAudit(program: Command, shell: Shell): void {
       "Show who requeued, dismissed, cancelled, paused or limited what, and why. The newest entry comes first.",
     )
     .examples("audit", "audit --limit 1000 --json")
-    .action(({ limit }: { limit: number }) =>
-      shell.list(limit, (warden, limit) => warden.audit({ limit }), printAudit),
-    );
+    .action((flags: Limit) => shell.list(flags, (warden, page) => warden.audit(page), printAudit));
 }
 
 export function addChanges(program: Command, shell: Shell): void {
@@ -37,7 +35,5 @@ export function addChanges(program: Command, shell: Shell): void {
     .withLimit()
     .description("list deploys, rollbacks and changes of config")
     .examples("changes", "changes --limit 5 --json")
-    .action(({ limit }: { limit: number }) =>
-      shell.list(limit, (warden, limit) => warden.setup.changes({ limit }), printChanges),
-    );
+    .action((flags: Limit) => shell.list(flags, (warden, page) => warden.setup.changes(page), printChanges));
 }

@@ -1,20 +1,53 @@
 import type { Attribution } from "../../admin/api.js";
 import { ruleNames } from "../../admin/inspect/finding.js";
-import type { SilenceOptions } from "../../alerts/api.js";
+import type { IncidentView } from "../../admin/inspect/status-parts.js";
+import type { IncidentReport, MessageView, SilenceOptions, SilenceView } from "../../alerts/api.js";
 import { describeAcknowledgement } from "../../alerts/incident-step.js";
 import { readIncidentId, unknownIncident } from "../../alerts/incidents.js";
 import { describeTarget, findSilence } from "../../alerts/inhibition.js";
 import { UsageError } from "../../base/errors.js";
-import { didYouMean } from "../../base/options.js";
-import { command, counted } from "../../base/phrases.js";
+import { choice, didYouMean } from "../../base/options.js";
+import { command, counted, share } from "../../base/phrases.js";
 import type { Warden } from "../../index.js";
 import type { Command } from "../command.js";
-import { atLeastASecond, choice, notEmpty } from "../flags.js";
-import { printIncident, printIncidents, printOpenIncidents, printSilences } from "../output/incidents.js";
-import { localTime, localZone } from "../output/text.js";
-import type { Shell } from "../shell.js";
+import { atLeastASecond, notEmpty } from "../flags.js";
+import { type Column, numberColumn, printFields, tablePrinter, timeColumn } from "../output/table.js";
+import type { Span, Terminal, Tone } from "../output/terminal.js";
+import { formatIntervention, formatRefs, localTime, localZone, relativeTime } from "../output/text.js";
+import type { Limit, Shell } from "../shell.js";
 
 const readId = (text: string) => readIncidentId(text, "The incident");
+
+const tones: Partial<Record<MessageView["state"], Tone>> = { sent: "green", failing: "red", held: "yellow" };
+
+const incidentColumns: Column<IncidentView>[] = [
+  { title: "Id", cell: ({ id }) => id, align: "right" },
+  { title: "State", cell: stateOf },
+  { title: "Rule", cell: ({ rule }) => rule },
+  { title: "Opened", cell: ({ openedAt }) => relativeTime(openedAt) },
+  { title: "Owner", cell: ({ owner }) => owner, shrinks: true },
+  { title: "Summary", cell: ({ summary }) => summary, shrinks: true },
+];
+
+const printIncidents = tablePrinter("There are no incidents.", incidentColumns);
+const printOpenIncidents = tablePrinter("No incident is open.", incidentColumns);
+
+const printMessages = tablePrinter<MessageView>("No alert has been sent.", [
+  timeColumn("When", ({ createdAt }) => createdAt),
+  { title: "Alert", cell: ({ type }) => type.replace("incident.", "") },
+  { title: "Channel", cell: ({ channel }) => channel },
+  { title: "Delivery", cell: ({ state }) => ({ text: state, tone: tones[state] }) },
+  numberColumn("Failures", ({ failures }) => failures || null),
+  { title: "Last error", cell: ({ lastError }) => lastError, shrinks: true },
+]);
+
+export const printSilences = tablePrinter<SilenceView>("No silence is in force.", [
+  { title: "Silence", cell: ({ id }) => id, align: "right" },
+  { title: "Covers", cell: describeTarget },
+  { title: "Ends", cell: ({ until }) => relativeTime(until) },
+  { title: "By", cell: ({ by }) => by, shrinks: true },
+  { title: "Reason", cell: ({ reason }) => reason, shrinks: true },
+]);
 
 export function addIncidents(program: Command, shell: Shell): void {
   const incidents = program.command("incidents").description("look at, acknowledge, resolve and silence incidents");
@@ -26,11 +59,11 @@ export function addIncidents(program: Command, shell: Shell): void {
     .description("list incidents, newest first")
     .option("--open", "leave out the resolved ones")
     .examples("incidents list", "incidents list --open --json")
-    .action(({ open, limit }: { open?: boolean; limit: number }) =>
+    .action((flags: Limit & { open?: boolean }) =>
       shell.list(
-        limit,
-        (warden, limit) => warden.incidents.list({ open, limit }),
-        open ? printOpenIncidents : printIncidents,
+        flags,
+        (warden, page) => warden.incidents.list(page),
+        flags.open ? printOpenIncidents : printIncidents,
       ),
     );
 
@@ -61,12 +94,10 @@ export function addIncidents(program: Command, shell: Shell): void {
     .withAttribution()
     .description("close an incident by hand, without changing any job")
     .examples('incidents resolve 7 --reason "sent by hand"')
-    .action((id: string, flags: Attribution) =>
-      shell.show(
-        (warden) => warden.incidents.resolve(id, flags),
-        (terminal, { systemAction }) => terminal.paragraph(`Incident ${id} is resolved. ${systemAction}`),
-      ),
-    );
+    .action(async (id: string, flags: Attribution) => {
+      const result = await shell.ask((warden) => warden.incidents.resolve(id, flags));
+      shell.print(result, (terminal) => terminal.paragraph(`Incident ${id} is resolved. ${result.systemAction}`));
+    });
 
   addSilences(incidents, shell);
 }
@@ -77,10 +108,10 @@ function addSilences(incidents: Command, shell: Shell): void {
     .withAttribution()
     .description("hold back alerts for a time; it needs --for and --reason")
     .argument("[id]", "one incident", readId)
-    .option("--rule <rule>", "the incidents of this rule", choice("--rule", ruleNames))
-    .option("--subject <name>", "those about this job, queue, schedule or monitor", notEmpty("--subject"))
+    .flag("--rule <rule>", "the incidents of this rule", choice(ruleNames))
+    .flag("--subject <name>", "those about this job, queue, schedule or monitor", notEmpty)
     .option("--all", "every incident")
-    .requiredOption("--for <duration>", "how long", atLeastASecond("--for"))
+    .requiredOption("--for <duration>", "how long", (text) => atLeastASecond(text, "--for"))
     .examples(
       'incidents silence 7 --for 2h --reason "the provider is down"',
       'incidents silence --rule stuck --subject import --for 1d --reason "large backfill"',
@@ -116,12 +147,10 @@ function addSilences(incidents: Command, shell: Shell): void {
     .description("end a silence now")
     .argument("<id>", "the silence, as `incidents silences` lists it")
     .examples("incidents unsilence 3")
-    .action((id: string, flags: Attribution) =>
-      shell.show(
-        (warden) => warden.incidents.unsilence(id, flags),
-        (terminal, lifted) => terminal.paragraph(`Lifted the silence on ${describeTarget(lifted)}.`),
-      ),
-    );
+    .action(async (id: string, flags: Attribution) => {
+      const result = await shell.ask((warden) => warden.incidents.unsilence(id, flags));
+      shell.print(result, (terminal) => terminal.paragraph(`Lifted the silence on ${describeTarget(result)}.`));
+    });
 }
 
 /** Only a warning, since a silence may be meant for a job that is about to be deployed. */
@@ -136,4 +165,39 @@ async function warnOfSubject(warden: Warden, subject: string): Promise<string | 
   ];
   if (known.includes(subject)) return null;
   return `Found no job, queue, schedule or monitor named "${subject}".${didYouMean(subject, known)}`;
+}
+
+function stateOf({ state, acknowledged, silence, held }: IncidentView): Span {
+  if (state === "resolved") return { text: state, tone: "green" };
+  if (acknowledged) return { text: "acknowledged", tone: "yellow" };
+  if (held) return { text: silence ? "silenced" : "held", tone: "yellow" };
+  return { text: state, tone: "red" };
+}
+
+function printIncident(terminal: Terminal, incident: IncidentReport): void {
+  const { id, rule, severity, topError, lastError, progress, resolvedAt, resolvedBy, acknowledged } = incident;
+  terminal.line({ text: `Incident ${id}  `, tone: "bold" }, stateOf(incident), `  ${rule} (${severity})`);
+  terminal.paragraph(incident.summary);
+  terminal.line();
+  printFields(terminal, {
+    Feature: incident.feature,
+    Since: `${localTime(incident.firstAt)} (${relativeTime(incident.firstAt)})`,
+    "Recent change": incident.recentChange,
+    "Top error": topError,
+    "Last error": lastError === topError ? null : lastError,
+    Step: incident.step,
+    Progress: typeof progress?.done === "number" ? share(progress.done, progress.total) : null,
+    "Last good step": incident.lastCompletedStep,
+    Affected: incident.refs.map(formatRefs).join(", "),
+    Jobs: incident.jobIds.join(", "),
+    "Done so far": incident.systemAction,
+    Owner: incident.owner,
+    "First action": incident.firstAction,
+    Acknowledged: acknowledged && formatIntervention(acknowledged),
+    Resolved: resolvedBy ? formatIntervention(resolvedBy) : resolvedAt && relativeTime(resolvedAt),
+    "No alerts": incident.held,
+    Link: incident.url,
+  });
+  terminal.line();
+  printMessages(terminal, incident.messages);
 }

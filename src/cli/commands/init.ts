@@ -1,10 +1,9 @@
 import { appendFileSync, existsSync, mkdirSync, readFileSync, rmSync, statSync, truncateSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { decodeBuffer, getEncoding } from "encoding-sniffer";
 import { JobwardenError, messageOf } from "../../base/errors.js";
 import { generateKey } from "../../base/secrets/seal.js";
 import type { Command } from "../command.js";
-import { readEnvFile, readIfPresent, UTF8_UNLESS_MARKED } from "../input/files.js";
+import { decodeFile, readEnvFile, readIfPresent } from "../input/files.js";
 import { findConfig } from "../project/config-file.js";
 import { CONFIG_PATH, JOB_PATH, starterConfig, starterJob } from "../project/starter.js";
 import type { Shell } from "../shell.js";
@@ -18,6 +17,7 @@ interface PlannedFile {
 }
 
 const IGNORED = [".env", "jobwarden.db*", "node_modules/"];
+const RECEIVER = `node -e "http.createServer((_, r) => r.end()).listen(4010, '127.0.0.1')"`;
 
 export function addInit(program: Command, shell: Shell): void {
   program
@@ -29,7 +29,8 @@ export function addInit(program: Command, shell: Shell): void {
 }
 
 function init(shell: Shell): void {
-  const planned = planFiles();
+  // Git learns to ignore the key before the key exists.
+  const planned = [planGitignore(), planKey(), ...planStarter()];
   writeFiles(planned);
   const isNew = planned.some(({ path, action }) => path === CONFIG_PATH && action === "created");
   const next = [
@@ -46,28 +47,18 @@ function init(shell: Shell): void {
       const label = { text: action.padEnd(9), tone: action === "kept" ? "dim" : "green" } as const;
       terminal.line(label, path.padEnd(width + 2), { text: note, tone: "dim" });
     }
-    terminal.line();
-    terminal.line({ text: "Next:", tone: "bold" });
+    terminal.heading("Next:");
     for (const command of next) terminal.line("  ", { text: command, tone: "cyan" });
     if (!isNew) return;
     terminal.line();
     terminal.paragraph(
       "That job posts to port 4010 of this machine, and is retried until something answers there. This will do, in another terminal:",
     );
-    terminal.line("  ", {
-      text: `node -e "http.createServer((_, r) => r.end()).listen(4010, '127.0.0.1')"`,
-      tone: "cyan",
-    });
+    terminal.line("  ", { text: RECEIVER, tone: "cyan" });
   });
 }
 
-/** What `init` does in the current folder. Nothing that is there is ever replaced. */
-function planFiles(): PlannedFile[] {
-  // Git learns to ignore the key before the key exists.
-  return [planGitignore(), planKey(), ...planStarter()];
-}
-
-/** Writes all the files, or puts back what it has written. */
+/** Writes all the files, or puts back what it has written. Nothing that is there is ever replaced. */
 function writeFiles(files: readonly PlannedFile[]): void {
   const undo: (() => void)[] = [];
   for (const { path, action, addition } of files) {
@@ -120,7 +111,7 @@ function planKey(): PlannedFile {
 }
 
 function planGitignore(): PlannedFile {
-  const present = decodeBuffer(readIfPresent(".gitignore"), UTF8_UNLESS_MARKED).split(/[\r\n]/);
+  const present = decodeFile(readIfPresent(".gitignore")).text.split(/[\r\n]/);
   const bare = (pattern: string) => pattern.trim().replace(/^\/|\/$/g, "");
   const missing = IGNORED.filter((pattern) => !present.some((line) => bare(line) === bare(pattern)));
   if (missing.length === 0) return { path: ".gitignore", action: "kept", note: "it ignores the key and the database" };
@@ -130,8 +121,7 @@ function planGitignore(): PlannedFile {
 /** Adds lines in the encoding and with the line endings that the file already has. */
 function planLines(path: string, note: string, lines: string[]): PlannedFile {
   const bytes = readIfPresent(path);
-  const text = decodeBuffer(bytes, UTF8_UNLESS_MARKED);
-  const encoding = getEncoding(bytes, UTF8_UNLESS_MARKED);
+  const { text, encoding } = decodeFile(bytes);
   const newline = bytes.includes("\r") ? "\r\n" : "\n";
   const added = [...(text === "" || text.endsWith("\n") ? [] : [""]), ...lines, ""].join(newline);
   const addition = Buffer.from(added, encoding === "UTF-8" ? "utf8" : "utf16le");

@@ -1,27 +1,57 @@
 import type { Attribution, RestartOptions } from "../../admin/api.js";
 import { UsageError } from "../../base/errors.js";
+import { choice } from "../../base/options.js";
+import { share } from "../../base/phrases.js";
 import { quoteValue } from "../../base/text.js";
-import { type JobState, jobStates } from "../../engine/job/job-view.js";
+import type { JobError } from "../../engine/job/job-error.js";
+import {
+  type Attempt,
+  type JobState,
+  type JobView,
+  jobStates,
+  type Progress,
+  type Step,
+} from "../../engine/job/job-view.js";
 import type { Refs } from "../../engine/job/new-job.js";
+import type { Warden } from "../../index.js";
 import type { Command } from "../command.js";
-import { checkingName, choice, ref } from "../flags.js";
+import { checkingName, ref } from "../flags.js";
 import { parseJson } from "../input/json.js";
 import { printCancel, printErasure, printRestart } from "../output/job-changes.js";
-import { printJob, printJobs } from "../output/jobs.js";
-import type { Shell } from "../shell.js";
+import { type Column, printFields, printTable, tablePrinter } from "../output/table.js";
+import type { Span, Terminal, Tone } from "../output/terminal.js";
+import {
+  formatNumber,
+  formatRefs,
+  localTime,
+  localZone,
+  plainJson,
+  relativeTime,
+  timeBetween,
+} from "../output/text.js";
+import type { Limit, Shell } from "../shell.js";
 
-interface ListFlags {
-  name?: string;
-  state?: JobState;
-  ref?: Refs;
-  limit: number;
-}
+type ListFlags = Limit & { name?: string; state?: JobState; ref?: Refs };
+type CancelFlags = Attribution & { name?: string; key?: string; ref?: Refs };
 
-interface CancelFlags extends Attribution {
-  name?: string;
-  key?: string;
-  ref?: Refs;
-}
+const STATE_TONES: Partial<Record<JobState, Tone>> = { running: "cyan", succeeded: "green", dead: "red" };
+const JSON_LINES_SHOWN = 40;
+const FRAMES_SHOWN = 6;
+
+const timingColumns: Column<Step | Attempt>[] = [
+  { title: "Started", cell: ({ startedAt }) => localTime(startedAt) },
+  { title: "Took", cell: ({ startedAt, endedAt }) => timeBetween(startedAt, endedAt), align: "right" },
+];
+
+export const printJobs = tablePrinter<JobView>("There are no such jobs.", [
+  { title: "Id", cell: ({ id }) => id, align: "right" },
+  { title: "Job", cell: ({ name }) => name },
+  { title: "State", cell: stateOf },
+  { title: "Attempts", cell: ({ attempts }) => String(attempts.length), align: "right" },
+  { title: "When", cell: (job) => relativeTime(momentOf(job)) },
+  { title: "Refs", cell: ({ refs }) => formatRefs(refs), shrinks: true },
+  { title: "Detail", cell: detailOf, shrinks: true },
+]);
 
 export function addJobs(program: Command, shell: Shell): void {
   const jobs = program.command("jobs").description("list, show, restart, cancel and erase jobs");
@@ -30,14 +60,14 @@ export function addJobs(program: Command, shell: Shell): void {
     .command("list")
     .description("list jobs, newest first")
     .option("--name <name>", "only jobs of this name")
-    .option("--state <state>", `one of ${jobStates.join(", ")}`, choice("--state", jobStates))
+    .flag("--state <state>", `one of ${jobStates.join(", ")}`, choice(jobStates))
     .option("--ref <name=value>", "only jobs with this ref; can be repeated", ref)
     .withLimit()
     .examples("jobs list --state running", "jobs list --ref account=acme --json")
-    .action(({ ref: refs, limit, ...filter }: ListFlags) =>
+    .action(({ ref: refs, ...flags }: ListFlags) =>
       shell.list(
-        limit,
-        (warden, limit) => checkingName(warden, filter.name, warden.jobs.list({ ...filter, refs, limit })),
+        { ...flags, refs },
+        (warden, page) => checkingName(warden, page.name, warden.jobs.list(page)),
         printJobs,
       ),
     );
@@ -80,14 +110,10 @@ export function addJobs(program: Command, shell: Shell): void {
       'jobs restart 18422 --from-step "Fetch rows"',
       'jobs restart 18422 --mark-done --reason "the provider shows the charge"',
     )
-    .action(async (id: string, flags: RestartOptions & { result?: string }) => {
-      const options = {
-        ...flags,
-        result: flags.result === undefined ? undefined : parseJson(flags.result, "--result"),
-      };
-      const result = await shell.ask((warden) => warden.jobs.restart(id, options));
-      shell.print(result, printRestart);
-      shell.failed = result.reason !== null;
+    .action((id: string, flags: RestartOptions & { result?: string }) => {
+      const result = flags.result === undefined ? undefined : parseJson(flags.result, "--result");
+      const restart = (warden: Warden) => warden.jobs.restart(id, { ...flags, result });
+      return shell.show(restart, printRestart, { fails: ({ reason }) => reason !== null });
     });
 
   jobs
@@ -106,11 +132,9 @@ export function addJobs(program: Command, shell: Shell): void {
       if (ids.length === 0 && options.key === undefined && refs === undefined) {
         throw new UsageError("Say which jobs to cancel: give their ids, or --name with --key, or --ref.");
       }
-      const result = await shell.ask((warden) =>
-        warden.jobs.cancel({ ...options, refs, ids: ids.length > 0 ? ids : undefined }),
-      );
-      shell.print(result, printCancel);
-      shell.failed = result.skipped.length > 0;
+      const cancel = (warden: Warden) =>
+        warden.jobs.cancel({ ...options, refs, ids: ids.length > 0 ? ids : undefined });
+      await shell.show(cancel, printCancel, { fails: ({ skipped }) => skipped.length > 0 });
     });
 
   jobs
@@ -127,4 +151,121 @@ export function addJobs(program: Command, shell: Shell): void {
     .action(({ ref: refs, ...options }: Attribution & { ref: Refs; dryRun?: boolean }) =>
       shell.show((warden) => warden.jobs.erase({ ...options, refs }), printErasure),
     );
+}
+
+function printJob(terminal: Terminal, job: JobView): void {
+  terminal.line({ text: `Job ${job.id}: ${job.name}`, tone: "bold" });
+  printFields(terminal, {
+    State: stateOf(job),
+    "Dead reason": job.deadReason,
+    Note: job.note,
+    Queue: job.priority === 0 ? job.queue : `${job.queue}, priority ${job.priority}`,
+    Key: job.key,
+    Batch: job.batchId,
+    Schedule: job.tick && `${job.tick.schedule}, due ${localTime(job.tick.at)}`,
+    Refs: formatRefs(job.refs),
+    Enqueued: fullTime(job.createdAt),
+    Due: job.state === "queued" ? fullTime(job.runAt) : null,
+    Ended: job.endedAt && fullTime(job.endedAt),
+    Progress: job.progress && describeProgress(job.progress),
+    "Last heartbeat": job.state === "running" && job.lastHeartbeatAt ? fullTime(job.lastHeartbeatAt) : null,
+  });
+
+  terminal.heading("Input");
+  printJson(terminal, job.input);
+  if (job.result !== null) {
+    terminal.heading("Result");
+    printJson(terminal, job.result);
+  }
+  if (job.attempts.length > 0) {
+    terminal.heading("Attempts");
+    printAttempts(terminal, job.attempts);
+  }
+  if (job.steps.length > 0) {
+    terminal.heading("Steps");
+    printTable(terminal, job.steps, [
+      { title: "Step", cell: ({ name }) => name, shrinks: true },
+      ...timingColumns,
+      { title: "State", cell: (step) => stepState(step, job) },
+    ]);
+  }
+  const error = lastError(job);
+  if (error) {
+    terminal.heading("Last error");
+    printError(terminal, error);
+  }
+  if (job.audit.length > 0) terminal.heading("Changed by hand");
+  for (const { at, action, by, reason } of job.audit) {
+    const lead = { text: `  ${localTime(at)}  `, tone: "dim" } as const;
+    terminal.paragraph(`${action} by ${by}${reason ? `: ${reason}` : ""}`, lead);
+  }
+}
+
+function printAttempts(terminal: Terminal, attempts: Attempt[]): void {
+  printTable(terminal, attempts, [
+    { title: "#", cell: ({ number }) => String(number), align: "right" },
+    ...timingColumns,
+    { title: "Outcome", cell: ({ outcome, abandoned }) => `${outcome ?? "running"}${abandoned ? ", abandoned" : ""}` },
+    { title: "Worker", cell: ({ worker }) => worker, shrinks: true },
+    { title: "Error", cell: ({ error }) => (error ? summarise(error) : ""), shrinks: true },
+  ]);
+}
+
+function printError(terminal: Terminal, error: JobError): void {
+  printFields(terminal, {
+    Class: `${error.class} (${error.kind})`,
+    Step: error.step,
+    Error: `${error.type}: ${error.message}`,
+    "Caused by": error.causes.map(({ type, message }) => `${type}: ${message}`).join("; "),
+  });
+  const frames = error.stack?.split("\n").filter((line) => /^\s+at /.test(line)) ?? [];
+  for (const text of frames.slice(0, FRAMES_SHOWN)) terminal.line({ text, tone: "dim" });
+}
+
+function printJson(terminal: Terminal, value: unknown): void {
+  const lines = plainJson(value, 2).split("\n");
+  for (const line of lines.slice(0, JSON_LINES_SHOWN)) terminal.line("  ", line);
+  const more = lines.length - JSON_LINES_SHOWN;
+  if (more > 0) terminal.line({ text: `  … ${formatNumber(more)} more lines; --json shows all.`, tone: "dim" });
+}
+
+function stateOf({ state, health }: JobView): Span {
+  if (health === null || health === "ok") return { text: state, tone: STATE_TONES[state] };
+  return { text: `${state}, ${health}`, tone: health === "stuck" ? "red" : "yellow" };
+}
+
+function stepState({ name, startedAt, endedAt }: Step, { state, attempts, progress }: JobView): Span {
+  if (endedAt !== null) return { text: "finished", tone: "green" };
+  const amount = progress?.step === name && progress.done !== null ? `, ${share(progress.done, progress.total)}` : "";
+  const underWay = state === "running" && startedAt >= (attempts.at(-1)?.startedAt ?? "");
+  return underWay ? { text: `running${amount}`, tone: "cyan" } : { text: `not finished${amount}`, tone: "yellow" };
+}
+
+/** When it ended, started or is due. */
+function momentOf({ state, endedAt, runAt, attempts }: JobView): string {
+  return endedAt ?? (state === "running" ? attempts.at(-1)?.startedAt : undefined) ?? runAt;
+}
+
+function detailOf(job: JobView): string {
+  if (job.note) return job.note;
+  if (job.state === "running" && job.progress) return describeProgress(job.progress);
+  const error = job.state === "succeeded" ? undefined : lastError(job);
+  return error ? summarise(error) : "";
+}
+
+function lastError({ attempts }: JobView): JobError | undefined {
+  return attempts.findLast(({ error }) => error)?.error ?? undefined;
+}
+
+function summarise(error: JobError): string {
+  return `${error.class}: ${error.message}`;
+}
+
+function describeProgress({ step, done, total, at }: Progress): string {
+  const place = [step, done === null ? null : share(done, total)].filter(Boolean);
+  return place.length > 0 ? [...place, relativeTime(at)].join(", ") : "";
+}
+
+function fullTime(time: string): string {
+  return `${localTime(time)} ${localZone()} (${relativeTime(time)})`;
 }

@@ -11,7 +11,7 @@ export function addMigrate(program: Command, shell: Shell): void {
         "run this one in a deploy step, or with a role that may change the schema.",
     )
     .examples('migrate --database "$DATABASE_URL"')
-    .action(() => shell.show((warden) => warden.migrate(), printMigration, "new-database"));
+    .action(() => shell.show((warden) => warden.migrate(), printMigration, { need: "new-database" }));
 }
 
 function printMigration(terminal: Terminal, { from, to }: { from: number; to: number }): void {

@@ -1,10 +1,46 @@
 import type { Attribution } from "../../admin/api.js";
+import type { MonitorView } from "../../admin/inspect/status-parts.js";
+import { describeCadence } from "../../base/cadence.js";
+import { formatDuration } from "../../base/duration.js";
 import { unknownMonitor } from "../../features/monitors/api.js";
+import { describeMonitor } from "../../features/monitors/explain.js";
 import { readMonitorName } from "../../features/monitors/options.js";
+import type { MonitorDetails, MonitorRun } from "../../features/monitors/view.js";
 import type { Command } from "../command.js";
 import { atLeastASecond } from "../flags.js";
-import { printMonitor, printMonitors, printStanding } from "../output/monitors.js";
+import { printFields, printSection, tablePrinter, timeColumn } from "../output/table.js";
+import type { Terminal, Tone } from "../output/terminal.js";
+import { localTime, relativeOrNever, relativeTime } from "../output/text.js";
 import type { Shell } from "../shell.js";
+
+const RUNS_SHOWN = 20;
+const LINES_SHOWN = 20;
+
+const tones: Partial<Record<MonitorView["state"] | MonitorRun["outcome"], Tone>> = {
+  up: "green",
+  succeeded: "green",
+  late: "yellow",
+  paused: "yellow",
+  unknown: "yellow",
+  down: "red",
+  failed: "red",
+  missed: "red",
+  overran: "red",
+};
+
+export const printMonitors = tablePrinter<MonitorView>(
+  "There are no monitors. One in a config exists once a worker or watchdog has started with it.",
+  [
+    { title: "Monitor", cell: ({ name }) => name },
+    { title: "State", cell: ({ state }) => ({ text: state, tone: tones[state] }) },
+    { title: "Cause", cell: ({ down }) => down?.cause.replaceAll("-", " ") ?? "" },
+    { title: "Running", cell: ({ running }) => (running > 0 ? `${running}` : ""), align: "right" },
+    { title: "Last success", cell: ({ lastSuccessAt }) => relativeOrNever(lastSuccessAt) },
+    { title: "Next due", cell: ({ nextDueAt }) => (nextDueAt ? relativeTime(nextDueAt) : "") },
+    { title: "Expected", cell: ({ cadence }) => describeCadence(cadence), shrinks: true },
+    { title: "Owner", cell: ({ owner }) => owner, shrinks: true },
+  ],
+);
 
 export function addMonitors(program: Command, shell: Shell): void {
   const monitors = program
@@ -34,7 +70,7 @@ export function addMonitors(program: Command, shell: Shell): void {
   named("pause")
     .withAttribution()
     .description("expect nothing of it until it is resumed, or a run reports its end")
-    .option("--for <duration>", "for this long instead, whatever it reports", atLeastASecond("--for"))
+    .flag("--for <duration>", "for this long instead, whatever it reports", atLeastASecond)
     .examples('monitors pause db-backup --for 2d --reason "moving the server"')
     .action((name: string, flags: Attribution & { for?: number }) =>
       shell.show((warden) => warden.monitors.pause(name, flags), printStanding),
@@ -59,4 +95,39 @@ export function addMonitors(program: Command, shell: Shell): void {
       });
       shell.print({ name, removed: true }, (terminal) => terminal.line(`Removed the monitor "${name}".`));
     });
+}
+
+function printStanding(terminal: Terminal, monitor: MonitorView): void {
+  terminal.paragraph(`The monitor "${monitor.name}" ${describeMonitor(monitor, Date.now())}`, "", tones[monitor.state]);
+}
+
+function printMonitor(terminal: Terminal, monitor: MonitorDetails): void {
+  const { nextDueAt, runs, uuid } = monitor;
+  printStanding(terminal, monitor);
+  printFields(terminal, {
+    Expected: `${describeCadence(monitor.cadence)}, grace ${formatDuration(monitor.graceMs)}`,
+    "Longest run": formatDuration(monitor.finishWithinMs),
+    "Last success": relativeOrNever(monitor.lastSuccessAt),
+    "Last ping": relativeOrNever(monitor.lastPingAt),
+    "Next due": nextDueAt && relativeTime(nextDueAt),
+    Feature: monitor.feature,
+    Owner: monitor.owner,
+    "First action": monitor.firstAction,
+    "Added by": monitor.source,
+    "Ping path": uuid && `/ping/${uuid}`,
+  });
+  printSection(terminal, runs.slice(0, RUNS_SHOWN), [
+    timeColumn("When", ({ at }) => at),
+    { title: "Run", cell: ({ outcome }) => ({ text: outcome, tone: tones[outcome] }) },
+    { title: "Took", cell: ({ durationMs }) => (durationMs === null ? "" : formatDuration(durationMs)) },
+    { title: "Exit", cell: ({ exitStatus }) => `${exitStatus ?? ""}`, align: "right" },
+    { title: "Step", cell: ({ step }) => step, shrinks: true },
+    { title: "Error", cell: ({ error }) => error, shrinks: true },
+  ]);
+
+  const told = monitor.pings.find(({ kind, body }) => body && (kind === "fail" || monitor.down?.cause !== "failed"));
+  if (!told?.body) return;
+  terminal.line();
+  terminal.line({ text: `The end of the ${told.kind} ping of ${localTime(told.at)}:`, tone: "dim" });
+  for (const line of told.body.split(/\r?\n/).slice(-LINES_SHOWN)) terminal.line("  ", line);
 }

@@ -1,15 +1,39 @@
 import type { Attribution } from "../../admin/api.js";
+import type { SchedulesStatus } from "../../admin/inspect/status-parts.js";
+import { describeCadence } from "../../base/cadence.js";
+import { formatDuration } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
 import { didYouMean } from "../../base/options.js";
-import { command } from "../../base/phrases.js";
+import { command, counted } from "../../base/phrases.js";
 import { MOST_PREVIEWED } from "../../features/schedules/api.js";
-import type { ScheduleDetails, Warden } from "../../index.js";
+import { cadenceOf, causePhrases } from "../../features/schedules/explain.js";
+import type { ScheduleDetails, ScheduleView, TickView } from "../../features/schedules/view.js";
+import type { Warden } from "../../index.js";
 import type { Command } from "../command.js";
 import { integer, notEmpty, time } from "../flags.js";
-import { printSchedule, printSchedules } from "../output/schedules.js";
-import { printTable } from "../output/table.js";
-import { localTime, localZone, relativeTime } from "../output/text.js";
-import type { Shell } from "../shell.js";
+import { numberColumn, printFields, printSection, printTable, tablePrinter, timeColumn } from "../output/table.js";
+import type { Span, Terminal } from "../output/terminal.js";
+import {
+  formatIntervention,
+  formatNumber,
+  formatRefs,
+  localTime,
+  localZone,
+  plainJson,
+  relativeOrNever,
+  relativeTime,
+  timeBetween,
+} from "../output/text.js";
+import type { Limit, Shell } from "../shell.js";
+
+const printSchedules = tablePrinter<ScheduleView>("There are no schedules.", [
+  { title: "Schedule", cell: ({ name }) => name },
+  { title: "Job", cell: ({ job }) => job },
+  { title: "When", cell: (schedule) => describeCadence(cadenceOf(schedule)), shrinks: true },
+  { title: "Next run", cell: nextRun },
+  { title: "Last success", cell: ({ lastSuccessAt }) => relativeOrNever(lastSuccessAt) },
+  numberColumn("Missed", ({ missed }) => missed || null),
+]);
 
 export function addSchedules(program: Command, shell: Shell): void {
   const schedules = program.command("schedules").description("look at schedules, run them now, pause or remove them");
@@ -20,23 +44,23 @@ export function addSchedules(program: Command, shell: Shell): void {
     .command("list")
     .withLimit()
     .description("list the schedules with their next run and last success")
-    .option("--job <name>", "only those of this job", notEmpty("--job"))
+    .flag("--job <name>", "only those of this job", notEmpty)
     .examples("schedules list", "schedules list --job sync-account --json")
-    .action(({ job, limit }: { job?: string; limit: number }) =>
-      shell.list(limit, (warden, limit) => warden.schedules.list({ job, limit }), printSchedules),
+    .action((flags: Limit & { job?: string }) =>
+      shell.list(flags, (warden, page) => warden.schedules.list(page), printSchedules),
     );
 
   named("show", "show a schedule with its latest ticks, skips and misses")
-    .option("--limit <n>", "show at most this many ticks", integer("--limit", 1, 100_000), 20)
+    .flag("--limit <n>", "show at most this many ticks", integer(1, 100_000), 20)
     .examples("schedules show nightly-report")
-    .action(async (name: string, { limit }: { limit: number }) => {
+    .action(async (name: string, { limit }: Limit) => {
       const schedule = await shell.ask((warden) => find(warden, name));
       shell.print({ ...schedule, ticks: schedule.ticks.slice(0, limit) }, printSchedule);
     });
 
   named("next", "print the times at which a schedule is due")
-    .option("--from <time>", "start after this time (default: now)", time("--from", "ahead"))
-    .option("--count <n>", "how many", integer("--count", 1, MOST_PREVIEWED), 5)
+    .flag("--from <time>", "start after this time (default: now)", time("ahead"))
+    .flag("--count <n>", "how many", integer(1, MOST_PREVIEWED), 5)
     .examples("schedules next nightly-report --from 2027-03-27 --count 3")
     .action(async (name: string, { from, count }: { from?: string; count: number }) => {
       const times = await shell.ask((warden) => warden.schedules.next(name, { from, count }));
@@ -58,12 +82,10 @@ export function addSchedules(program: Command, shell: Shell): void {
     named(verb, description)
       .withAttribution()
       .examples(`schedules ${verb} nightly-report --reason "ticket 4711"`)
-      .action((name: string, { by, reason }: Attribution) =>
-        shell.show(
-          (warden) => change(warden, name, { by, reason }),
-          (terminal, result) => terminal.paragraph(tell(name, result)),
-        ),
-      );
+      .action(async (name: string, author: Attribution) => {
+        const result = await shell.ask((warden) => change(warden, name, author));
+        shell.print(result, (terminal) => terminal.paragraph(tell(name, result)));
+      });
   }
 
   steer(
@@ -108,4 +130,56 @@ async function find({ schedules }: Warden, name: string): Promise<ScheduleDetail
   const names = (await schedules.list({ limit: 1_000 })).map((each) => each.name);
   const hint = didYouMean(name, names) || ` To see the schedules: ${command("schedules", "list")}.`;
   throw new UsageError(`There is no schedule named "${name}".${hint}`);
+}
+
+function nextRun({ state, nextRunAt, graceMs }: ScheduleView): Span {
+  if (state !== "active" || nextRunAt === null) return { text: state, tone: "yellow" };
+  const text = relativeTime(nextRunAt);
+  return Date.parse(nextRunAt) + graceMs > Date.now() ? text : { text: `overdue: ${text}`, tone: "red" };
+}
+
+function printSchedule(terminal: Terminal, schedule: ScheduleDetails): void {
+  const { name, pause, finishWithinMs, ticks } = schedule;
+  terminal.line(`Schedule ${name}`);
+  printFields(terminal, {
+    Job: schedule.job,
+    When: describeCadence(cadenceOf(schedule)),
+    "Next run": nextRun(schedule),
+    Paused: pause && formatIntervention({ ...pause, at: pause.since }),
+    "Last success": relativeOrNever(schedule.lastSuccessAt),
+    Grace: formatDuration(schedule.graceMs),
+    "Finish within": finishWithinMs === null ? null : formatDuration(finishWithinMs),
+    "Catch up": schedule.catchUp,
+    Overlap: schedule.overlap,
+    "So far": `${formatNumber(schedule.missed)} missed, ${formatNumber(schedule.skipped)} skipped`,
+    Source: schedule.source === "config" ? "the config" : "set at run time",
+    Refs: formatRefs(schedule.refs),
+    Input: schedule.input === null ? null : plainJson(schedule.input),
+  });
+  printSection(terminal, ticks, [
+    timeColumn("Tick", ({ at }) => at),
+    {
+      title: "State",
+      cell: ({ state, missed }) => ({ text: state, tone: missed || state === "dead" ? "red" : undefined }),
+    },
+    { title: "Job", cell: ({ jobId }) => jobId, align: "right" },
+    { title: "Started after", cell: ({ at, startedAt }) => timeBetween(at, startedAt) },
+    { title: "Took", cell: ({ startedAt, endedAt }) => timeBetween(startedAt, endedAt) },
+    { title: "Note", cell: noteOn, shrinks: true },
+  ]);
+}
+
+function noteOn({ count, atLeast, manual, missed, skipped }: TickView): string {
+  const cause = missed ?? skipped;
+  if (cause === null) return manual ? "started by hand" : "";
+  const ticks = count > 1 && `${atLeast ? "at least " : ""}${counted(count, "tick")}`;
+  const lead = [ticks, missed && "missed"].filter(Boolean).join(" ");
+  return `${lead && `${lead}: `}${causePhrases[cause]}`;
+}
+
+/** One line for `status`; null with no schedules. */
+export function describeSchedules({ total, paused, nextRunAt }: SchedulesStatus, now: number): string | null {
+  if (total === 0) return null;
+  const next = nextRunAt === null ? "" : `, next due ${relativeTime(nextRunAt, now)}`;
+  return `${formatNumber(total)}${paused > 0 ? ` (${formatNumber(paused)} paused)` : ""}${next}`;
 }

@@ -48,9 +48,9 @@ export function addStats(program: Command, shell: Shell): void {
   program
     .command("stats")
     .description("show success rates, retries, run times and waits for each job type and queue")
-    .option("--since <time>", "a time, or how far back; up to 90d (default: 24h)", time("--since", "back"))
-    .option("--name <name>", "only this job type", (text) => readName(text, "--name"))
-    .option("--queue <queue>", "only this queue", (text) => readName(text, "--queue"))
+    .flag("--since <time>", "a time, or how far back; up to 90d (default: 24h)", time("back"))
+    .flag("--name <name>", "only this job type", readName)
+    .flag("--queue <queue>", "only this queue", readName)
     .examples("stats", "stats --since 7d --name send-mail", "stats --queue heavy --json")
     .action((flags: StatsFlags) => shell.show((warden) => readStats(warden, flags), printStats));
 }
@@ -99,13 +99,8 @@ function printStats(terminal: Terminal, { since, until, jobTypes, queues, databa
   terminal.paragraph(describeDatabase(database));
 }
 
-function describeDatabase({
-  connections,
-  maxConnections,
-  lockWaiters,
-  slowQueries,
-  deadlocks,
-}: DatabaseFigures): string {
+function describeDatabase(figures: DatabaseFigures): string {
+  const { connections, maxConnections, lockWaiters, slowQueries, deadlocks } = figures;
   return (
     `The database at its peaks: ${share(connections ?? 0, maxConnections)} connections, ${counted(lockWaiters ?? 0, "lock wait")}, ` +
     `${counted(slowQueries ?? 0, "slow statement")}. ${counted(deadlocks ?? 0, "deadlock")} in all.`

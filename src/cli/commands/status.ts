@@ -1,7 +1,37 @@
+import type { JobTypeStatus, QueueStatus, Status, WorkerStatus } from "../../admin/inspect/status-view.js";
+import { formatDuration } from "../../base/duration.js";
+import { counted, share } from "../../base/phrases.js";
 import type { Command } from "../command.js";
 import { printExplanation } from "../output/explanation.js";
-import { printStatus } from "../output/status.js";
+import { type Column, numberColumn, printFields, printSection } from "../output/table.js";
+import type { Printer, Span, Terminal } from "../output/terminal.js";
+import { formatNumber, relativeOrNever } from "../output/text.js";
 import type { Shell } from "../shell.js";
+import { printSilences } from "./incidents.js";
+import { printMonitors } from "./monitors.js";
+import { describeSchedules } from "./schedules.js";
+import { printLimits } from "./switches.js";
+
+type Ago = (time: string | null) => string;
+
+const queueColumns: Column<QueueStatus>[] = [
+  { title: "Queue", cell: ({ name }) => name },
+  { title: "Waiting", cell: ({ waiting, maxDepth }) => share(waiting, maxDepth), align: "right" },
+  numberColumn("Due", ({ due }) => due),
+  numberColumn("Running", ({ running }) => running),
+  { title: "Longest wait", cell: ({ oldestDueAgeMs: ms }) => (ms === null ? "" : formatDuration(ms)) },
+];
+
+const alarming = (number: number): Span => ({ text: formatNumber(number), tone: number > 0 ? "red" : undefined });
+
+const jobTypeColumns: Column<JobTypeStatus>[] = [
+  { title: "Job", cell: ({ name }) => name },
+  numberColumn("Waiting", ({ waiting }) => waiting),
+  numberColumn("Running", ({ running }) => running),
+  { title: "Stuck", cell: ({ stuck }) => (stuck > 0 ? alarming(stuck) : ""), align: "right" },
+  { title: "Dead", cell: ({ deadLetters }) => alarming(deadLetters), align: "right" },
+  numberColumn("Workers", ({ workers }) => workers),
+];
 
 export function addStatus(program: Command, shell: Shell): void {
   program
@@ -9,11 +39,7 @@ export function addStatus(program: Command, shell: Shell): void {
     .summary("say whether anything needs attention")
     .description("Say whether anything needs attention, and exit with 1 if so. It works with every worker down.")
     .examples("status", 'status --database "$DATABASE_URL" --json')
-    .action(async () => {
-      const status = await shell.ask((warden) => warden.status());
-      shell.print(status, printStatus);
-      shell.failed = !status.healthy;
-    });
+    .action(() => shell.show((warden) => warden.status(), printStatus, { fails: ({ healthy }) => !healthy }));
 }
 
 export function addWhy(program: Command, shell: Shell): void {
@@ -24,4 +50,61 @@ export function addWhy(program: Command, shell: Shell): void {
     .argument("<target>", "a job's id, the name of a job, schedule or monitor, or a ref as NAME=VALUE")
     .examples("why 18422", "why deliver-webhook", "why account=acme")
     .action((target: string) => shell.show((warden) => warden.why(target), printExplanation));
+}
+
+function printStatus(terminal: Terminal, status: Status): void {
+  const { problems, queues, jobTypes, workers } = status;
+  const ago: Ago = (time) => relativeOrNever(time, Date.parse(status.at));
+  const headline = `${counted(problems.length, "thing")} need${problems.length === 1 ? "s" : ""} attention:`;
+  terminal.line(status.healthy ? { text: "Nothing needs attention.", tone: "green" } : { text: headline, tone: "red" });
+  for (const problem of problems) terminal.paragraph(problem, "  - ");
+
+  printSection(terminal, jobTypes, jobTypeColumns);
+  printSection(terminal, jobTypes, historyColumns(ago));
+  printSection(terminal, queues, queueColumns);
+  const section = <Row>(rows: readonly Row[], print: Printer<readonly Row[]>): void => {
+    if (rows.length === 0) return;
+    terminal.line();
+    print(terminal, rows);
+  };
+  section(status.limits, printLimits);
+  section(status.monitors, printMonitors);
+  section(status.silences, printSilences);
+  printSection(terminal, workers, workerColumns(ago));
+  terminal.line();
+  const footer = {
+    Database: status.database.location,
+    Workers: workers.length === 0 ? "none" : null,
+    Schedules: describeSchedules(status.schedules, Date.parse(status.at)),
+    "Last check": ago(status.lastCheckAt),
+  };
+  printFields(terminal, footer, "");
+}
+
+function historyColumns(ago: Ago): Column<JobTypeStatus>[] {
+  return [
+    { title: "Job", cell: ({ name }) => name },
+    { title: "Last run", cell: ({ lastRunAt }) => ago(lastRunAt) },
+    { title: "Last success", cell: ({ lastSuccessAt }) => ago(lastSuccessAt) },
+    { title: "Last heartbeat", cell: ({ lastHeartbeatAt }) => ago(lastHeartbeatAt) },
+    { title: "Last timeout", cell: ({ lastTimeoutAt }) => ago(lastTimeoutAt) },
+  ];
+}
+
+function workerState({ live, blockedSince }: WorkerStatus): Span {
+  if (!live) return { text: "silent", tone: "red" };
+  return blockedSince === null ? { text: "live", tone: "green" } : { text: "event loop blocked", tone: "red" };
+}
+
+function workerColumns(ago: Ago): Column<WorkerStatus>[] {
+  return [
+    { title: "Worker", cell: ({ id }) => id },
+    { title: "State", cell: workerState },
+    {
+      title: "Running",
+      cell: ({ role, running, concurrency }) => (role === "worker" ? `${running} of ${concurrency}` : role),
+    },
+    { title: "Started", cell: ({ startedAt }) => ago(startedAt) },
+    { title: "Last seen", cell: ({ lastSeenAt }) => ago(lastSeenAt) },
+  ];
 }

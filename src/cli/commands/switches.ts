@@ -1,18 +1,18 @@
 import type { Attribution, SwitchResult, SwitchTarget } from "../../admin/api.js";
+import { describeRate } from "../../admin/inspect/explain-holds.js";
+import type { ConfiguredLimits, LimitDetails, LimitStatus } from "../../admin/inspect/status-view.js";
 import { UsageError } from "../../base/errors.js";
 import { MAX_CAP } from "../../engine/job/queue-policy.js";
 import type { Warden } from "../../index.js";
 import type { Command } from "../command.js";
 import { atLeastASecond, integer, notEmpty, repeatable } from "../flags.js";
 import { printFinding } from "../output/explanation.js";
-import { printLimitDetails } from "../output/limits.js";
+import { numberColumn, printSection, printTable } from "../output/table.js";
+import type { Span, Terminal } from "../output/terminal.js";
+import { formatNumber, relativeTime } from "../output/text.js";
 import type { Shell } from "../shell.js";
 
-interface SwitchFlags extends Attribution {
-  queue?: string[];
-  job?: string[];
-  all?: boolean;
-}
+type SwitchFlags = Attribution & { queue?: string[]; job?: string[]; all?: boolean };
 
 const NAME = "a queue or a job type";
 
@@ -23,7 +23,7 @@ export function addSwitches(program: Command, shell: Shell): void {
     .summary("stop a queue, a job type or everything from starting jobs")
     .description("Start no more jobs until resumed. Running jobs go on, and new ones are accepted and wait.")
     .argument("[name]", NAME)
-    .option("--for <duration>", "resume by itself after this long", atLeastASecond("--for"))
+    .flag("--for <duration>", "resume by itself after this long", atLeastASecond)
     .examples('pause imports --for 30m --reason "logins are slow"', "pause --all")
     .action((name: string | undefined, flags: SwitchFlags & { for?: number }) => {
       const target = targetOf(name, flags);
@@ -56,7 +56,7 @@ export function addSwitches(program: Command, shell: Shell): void {
       }
       if (number === undefined) return flip((warden) => warden.limits.reset(target, authorOf(flags)));
       if (number === "0") throw new UsageError('A cap of 0 would start no job at all. Use "jobwarden pause" for that.');
-      const cap = integer("The cap", 1, MAX_CAP)(number);
+      const cap = integer(1, MAX_CAP)(number, "The cap");
       return flip((warden) => warden.limit(target, cap, authorOf(flags)));
     });
 
@@ -70,7 +70,7 @@ export function addSwitches(program: Command, shell: Shell): void {
 
 /** A repeated flag is collected to be refused: commander would keep the last, and the first would seem paused too. */
 function withTarget(command: Command): Command {
-  const names = (flag: string) => (text: string, earlier?: string[]) => repeatable(notEmpty(flag)(text), earlier);
+  const names = (flag: string) => (text: string, earlier?: string[]) => repeatable(notEmpty(text, flag), earlier);
   return command
     .option("--queue <name>", "this queue, where a job type has the same name", names("--queue"))
     .option("--job <name>", "this job type, where a queue has the same name", names("--job"))
@@ -91,4 +91,47 @@ function targetOf(name: string | undefined, { queue = [], job = [], all }: Switc
 
 function authorOf({ by, reason }: Attribution): Attribution {
   return { by, reason };
+}
+
+export function printLimits(terminal: Terminal, limits: readonly LimitStatus[]): void {
+  printTable(terminal, limits, [
+    { title: "Limits on", cell: ({ kind, name }) => (name === null ? "everything" : `${kind} ${name}`) },
+    numberColumn("Running", ({ running }) => running),
+    { title: "Cap now", cell: capCell },
+    { title: "Configured", cell: ({ configured }) => describeConfigured(configured), shrinks: true },
+  ]);
+  const notes = limits.flatMap((limit) => limit.notes);
+  if (notes.length > 0) terminal.line();
+  for (const note of notes) terminal.paragraph(note, "  - ");
+}
+
+function printLimitDetails(terminal: Terminal, limits: readonly LimitDetails[]): void {
+  printLimits(terminal, limits);
+  const changes = limits.flatMap(({ name, adaptiveChanges }) => adaptiveChanges.map((change) => ({ name, ...change })));
+  printSection(terminal, changes, [
+    { title: "Adaptive queue", cell: ({ name }) => name },
+    { title: "Changed", cell: ({ at }) => relativeTime(at) },
+    numberColumn("To", ({ cap }) => cap),
+    { title: "Cause", cell: ({ cause }) => cause, shrinks: true },
+  ]);
+}
+
+function capCell({ cap, capSource, windowOpensAt }: LimitStatus): Span {
+  if (capSource === "pause") return { text: "paused", tone: "yellow" };
+  if (windowOpensAt !== null) return "window closed";
+  if (cap === null) return "none";
+  return capSource === "config" ? formatNumber(cap) : { text: `${formatNumber(cap)} (${capSource})`, tone: "yellow" };
+}
+
+function describeConfigured({ concurrency, perKey, rate, window, reserve, adaptive, breaker }: ConfiguredLimits) {
+  const parts = [
+    concurrency !== null && `cap ${formatNumber(concurrency)}`,
+    perKey !== null && `${formatNumber(perKey)} per key`,
+    rate && `rate ${describeRate(rate)}`,
+    reserve > 0 && `reserve ${formatNumber(reserve)}`,
+    adaptive && "adaptive",
+    breaker && "breaker",
+    window && `window ${window}`,
+  ];
+  return parts.filter(Boolean).join("; ");
 }

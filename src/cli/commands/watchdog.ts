@@ -6,10 +6,7 @@ import { integer, notEmpty } from "../flags.js";
 import { runUntilSignal } from "../long-running.js";
 import type { Shell } from "../shell.js";
 
-interface ServeFlags {
-  port: number;
-  host: string;
-}
+type ServeFlags = { port: number; host: string };
 
 export function addServe(program: Command, shell: Shell): void {
   program
@@ -22,8 +19,8 @@ export function addServe(program: Command, shell: Shell): void {
         "NAME:ROLE:TOKEN, with the roles viewer, operator and enqueue. With neither, a one-time link is printed. " +
         "With JOBWARDEN_PING_KEY set, a monitor can also be pinged at /ping/KEY/NAME.",
     )
-    .option("--port <n>", "the port, or 0 for a free one", integer("--port", 0, 65_535), 8480)
-    .option("--host <address>", "the address to listen on; 0.0.0.0 for every network", notEmpty("--host"), "127.0.0.1")
+    .flag("--port <n>", "the port, or 0 for a free one", integer(0, 65_535), 8480)
+    .flag("--host <address>", "the address to listen on; 0.0.0.0 for every network", notEmpty, "127.0.0.1")
     .examples("serve", "serve --host 0.0.0.0 --port 8080")
     .action((flags: ServeFlags) => {
       let server: RunningServer | undefined;

@@ -1,5 +1,5 @@
 import { SHORTEST_LIMIT_MS } from "../../app/once-options.js";
-import { formatDuration } from "../../base/duration.js";
+import { formatDuration, parseDuration } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
 import { after } from "../../base/loop.js";
@@ -8,8 +8,8 @@ import { DEFAULT_STOP_TIMEOUT_MS, STOP_OVERTIME_MS } from "../../engine/run/over
 import type { Listening } from "../../http/listen.js";
 import type { Warden, Worker, WorkOnceSummary } from "../../index.js";
 import type { Command } from "../command.js";
-import { duration, integer, notEmpty, repeatable } from "../flags.js";
-import { onStopSignals, openService, runUntilSignal, type Service } from "../long-running.js";
+import { integer, notEmpty, repeatable } from "../flags.js";
+import { onStopSignals, openService, runUntilSignal } from "../long-running.js";
 import type { Terminal } from "../output/terminal.js";
 import type { Shell } from "../shell.js";
 
@@ -20,12 +20,6 @@ interface WorkFlags {
   port?: number;
   host?: string;
   once?: boolean;
-  timeLimit?: number;
-}
-
-interface OnceFlags {
-  concurrency?: number;
-  queue?: string[];
   timeLimit?: number;
 }
 
@@ -46,17 +40,13 @@ export function addWork(program: Command, shell: Shell): void {
         "The first signal lets running jobs finish; a second hands them back at once, with no attempt spent. " +
         "It exits with status 1 if its event loop stays blocked past a running job's hard timeout.",
     )
-    .option("--concurrency <n>", "jobs at once, in all (default: 3 a queue)", integer("--concurrency", 1, 10_000))
+    .flag("--concurrency <n>", "jobs at once, in all (default: 3 a queue)", integer(1, 10_000))
     .option("--queue <name>", "serve only this queue; can be repeated", repeatable)
     .option("--once", "run what is due, check once, send the alerts and exit")
-    .option("--time-limit <duration>", "with --once: exit within this time", duration("--time-limit"))
-    .option("--stop-timeout <duration>", "time for running jobs to finish (default: 25s)", duration("--stop-timeout"))
-    .option("--port <n>", "also answer /healthz, and /metrics for JOBWARDEN_TOKEN", integer("--port", 0, 65_535))
-    .option(
-      "--host <address>",
-      "where --port listens (default: 127.0.0.1); 0.0.0.0 for every network",
-      notEmpty("--host"),
-    )
+    .flag("--time-limit <duration>", "with --once: exit within this time", parseDuration)
+    .flag("--stop-timeout <duration>", "time for running jobs to finish (default: 25s)", parseDuration)
+    .flag("--port <n>", "also answer /healthz, and /metrics for JOBWARDEN_TOKEN", integer(0, 65_535))
+    .flag("--host <address>", "where --port listens (default: 127.0.0.1); 0.0.0.0 for every network", notEmpty)
     .examples(
       "work",
       "work --queue mail --queue webhooks --concurrency 20",
@@ -67,32 +57,27 @@ export function addWork(program: Command, shell: Shell): void {
 }
 
 function work(shell: Shell, flags: WorkFlags): Promise<void> {
-  const { port, host } = flags;
+  const { concurrency, queue: queues, port, host, stopTimeout } = flags;
   if (flags.once) {
-    if ((port ?? host ?? flags.stopTimeout) === undefined) return workOnce(shell, flags);
+    if ((port ?? host ?? stopTimeout) === undefined) return workOnce(shell, flags);
     throw new UsageError(
       "--port, --host and --stop-timeout are for a worker that keeps running. Leave them out with --once.",
     );
   }
   if (flags.timeLimit !== undefined) throw new UsageError("--time-limit has no effect without --once. Give both.");
   if (port === undefined && host !== undefined) throw new UsageError("--host has no effect without --port. Give both.");
+  const timeout = stopTimeout ?? DEFAULT_STOP_TIMEOUT_MS;
   let server: Listening | undefined;
   let ready = false;
 
-  async function listen(warden: Warden, logger: Logger, port: number): Promise<Listening> {
+  async function listen(warden: Warden, logger: Logger, port: number, host = "127.0.0.1"): Promise<Listening> {
     // Loaded on use, so that a worker without a port has no HTTP code.
     const [{ startWorkerServer }, { tokensFromEnv }] = await Promise.all([
       import("../../http/worker-server.js"),
       import("../../http/access/tokens.js"),
     ]);
     const tokens = tokensFromEnv();
-    const started = await startWorkerServer(warden, {
-      logger,
-      tokens,
-      port,
-      host: host ?? "127.0.0.1",
-      isReady: () => ready,
-    });
+    const started = await startWorkerServer(warden, { logger, tokens, port, host, isReady: () => ready });
     shell.terminal.note(`Listening on ${started.url}`);
     if (tokens.length === 0) shell.terminal.note("No JOBWARDEN_TOKEN is set, so /metrics refuses every request.");
     return started;
@@ -100,35 +85,24 @@ function work(shell: Shell, flags: WorkFlags): Promise<void> {
 
   return runUntilSignal(shell, "handlers", async (warden, logger) => {
     // First, and until the last job has ended: a probe that finds no port has the process killed.
-    if (port !== undefined) server ??= await listen(warden, logger, port);
-    const service = await startWork(shell, warden, flags);
+    if (port !== undefined) server ??= await listen(warden, logger, port, host);
+    const { configFile } = shell;
+    const worker = await warden.startWorker({ concurrency, queues, configFile, exitWhenBlocked: true });
     ready = true;
     return {
-      ...service,
+      announcement: `Worker ${worker.id} is running ${describe(worker)}.`,
       async stop(hurried) {
         ready = false;
         // A request that waits for a silent database must not make the stop late. The process exits over this timer.
-        const lateMs = (flags.stopTimeout ?? DEFAULT_STOP_TIMEOUT_MS) + STOP_OVERTIME_MS;
-        const late = new Promise<void>((resolve) => after(lateMs, resolve));
-        await service.stop?.(hurried);
+        const late = new Promise<void>((resolve) => after(timeout + STOP_OVERTIME_MS, resolve));
+        shell.terminal.note(
+          `Stopping. Running jobs have ${formatDuration(timeout)} to finish; Ctrl-C again hands them back now.`,
+        );
+        await Promise.race([worker.stop({ timeout }), hurried.then(() => worker.stop({ timeout: 0 }))]);
         await server?.close(Promise.race([hurried, late]));
       },
     };
   });
-}
-
-async function startWork(shell: Shell, warden: Warden, flags: WorkFlags): Promise<Service> {
-  const { concurrency, queue: queues, stopTimeout: timeout = DEFAULT_STOP_TIMEOUT_MS } = flags;
-  const worker = await warden.startWorker({ concurrency, queues, configFile: shell.configFile, exitWhenBlocked: true });
-  return {
-    announcement: `Worker ${worker.id} is running ${describe(worker)}.`,
-    async stop(hurried) {
-      shell.terminal.note(
-        `Stopping. Running jobs have ${formatDuration(timeout)} to finish; Ctrl-C again hands them back now.`,
-      );
-      await Promise.race([worker.stop({ timeout }), hurried.then(() => worker.stop({ timeout: 0 }))]);
-    },
-  };
 }
 
 function describe({ jobs, queues, concurrency }: Worker): string {
@@ -136,7 +110,7 @@ function describe({ jobs, queues, concurrency }: Worker): string {
   return `${names} on ${queues.length === 1 ? "queue" : "queues"} ${queues.join(", ")}, ${concurrency} at once`;
 }
 
-async function workOnce(shell: Shell, { concurrency, queue: queues, timeLimit }: OnceFlags): Promise<void> {
+async function workOnce(shell: Shell, { concurrency, queue: queues, timeLimit }: WorkFlags): Promise<void> {
   if (timeLimit !== undefined && timeLimit < SHORTEST_LIMIT_MS) {
     throw new UsageError(`--time-limit must be at least ${formatDuration(SHORTEST_LIMIT_MS)}.`);
   }

@@ -5,9 +5,14 @@ import { printRestart } from "../output/job-changes.js";
 import { DEMO_JOB_PREFIX, type Engine, type Stage } from "./stage.js";
 
 const NAME = `${DEMO_JOB_PREFIX}report`;
-const ROWS = 50_000;
-const HANGS_AT = 12_430;
-const STEPS = ["Fetch rows", "Export to PDF", "Send e-mail"] as const;
+export const ROWS = 50_000;
+export const HANGS_AT = 12_430;
+export const ABOUT_REPORT = {
+  feature: "Reports",
+  owner: "Support",
+  firstAction: "Restart it once. If it hangs again, send the job id to Engineering.",
+};
+const [FETCH_ROWS, EXPORT_PDF, SEND_MAIL] = ["Fetch rows", "Export to PDF", "Send e-mail"];
 const REASON = "renderer restarted";
 
 interface Records {
@@ -16,34 +21,26 @@ interface Records {
   rowsRendered: number;
 }
 
-interface Cast extends Engine {
-  stage: Stage;
-  records: Records;
-}
-
 /** A report hangs halfway while its worker is fine, and a person restarts it from there. */
 export async function hungReport(stage: Stage): Promise<void> {
   const records: Records = { rendererHangs: true, stepsRun: [], rowsRendered: 0 };
-  const cast = { stage, records, ...(await stage.startEngine([defineReport(records)])) };
-  await restart(cast, await hang(cast));
+  const engine = await stage.startEngine([defineReport(records)]);
+  await restart(engine, records, await hang(engine));
 }
 
 function defineReport(records: Records) {
-  const [fetchRows, exportPdf, sendMail] = STEPS;
   return defineJob<{ account: string }>({
     name: NAME,
     timeouts: { progress: "2s" },
     refs: ({ account }) => ({ account }),
-    feature: "Reports",
-    owner: "Support",
-    firstAction: "Restart it once. If it hangs again, send the job id to Engineering.",
+    ...ABOUT_REPORT,
     async run(_, ctx) {
-      const total = await ctx.step(fetchRows, () => {
-        records.stepsRun.push(fetchRows);
+      const total = await ctx.step(FETCH_ROWS, () => {
+        records.stepsRun.push(FETCH_ROWS);
         return ROWS;
       });
-      await ctx.step(exportPdf, async ({ signal }) => {
-        records.stepsRun.push(exportPdf);
+      await ctx.step(EXPORT_PDF, async ({ signal }) => {
+        records.stepsRun.push(EXPORT_PDF);
         for (let done = Number(ctx.checkpoint ?? 0); done < total; done++) {
           if (done === HANGS_AT && records.rendererHangs) await once(signal, "abort");
           signal.throwIfAborted();
@@ -51,12 +48,12 @@ function defineReport(records: Records) {
           ctx.progress({ done: done + 1, total, checkpoint: done + 1 });
         }
       });
-      await ctx.step(sendMail, () => records.stepsRun.push(sendMail), { atMostOnce: true });
+      await ctx.step(SEND_MAIL, () => records.stepsRun.push(SEND_MAIL), { atMostOnce: true });
     },
   });
 }
 
-async function hang({ stage, warden, alerts }: Cast): Promise<string> {
+async function hang({ stage, warden, alerts }: Engine): Promise<string> {
   stage.scene("A report hangs");
   stage.say("The PDF renderer stops answering after 12,430 rows. Nothing throws, and the worker is alive.");
   const { id } = await warden.enqueue(NAME, { account: "acme" });
@@ -71,13 +68,13 @@ async function hang({ stage, warden, alerts }: Cast): Promise<string> {
   stage.check(
     "The alert gives the step, the rows done, the account, the start and the last heartbeat",
     [rule, step, progress?.done, refs, startedAt, lastHeartbeatAt],
-    ["stuck", STEPS[1], HANGS_AT, [{ account: "acme" }], job?.attempts[0]?.startedAt, job?.lastHeartbeatAt],
+    ["stuck", EXPORT_PDF, HANGS_AT, [{ account: "acme" }], job?.attempts[0]?.startedAt, job?.lastHeartbeatAt],
   );
   stage.check("The job is stuck, and was left running", [job?.health, job?.state], ["stuck", "running"]);
   return id;
 }
 
-async function restart({ stage, warden, alerts, records }: Cast, id: string): Promise<void> {
+async function restart({ stage, warden, alerts }: Engine, records: Records, id: string): Promise<void> {
   stage.scene("Dana restarts the report");
   records.rendererHangs = false;
   const result = await warden.jobs.restart(id, { by: "dana", reason: REASON });
@@ -87,11 +84,10 @@ async function restart({ stage, warden, alerts, records }: Cast, id: string): Pr
   stage.say("The webhook gets the all-clear:");
   stage.showAlert(resolved);
 
-  const [fetchRows, exportPdf, sendMail] = STEPS;
   stage.check(
-    `It resumed at "${exportPdf}": the rows were fetched once, and 1 e-mail was sent`,
+    `It resumed at "${EXPORT_PDF}": the rows were fetched once, and 1 e-mail was sent`,
     [job.state, records.stepsRun],
-    ["succeeded", [fetchRows, exportPdf, exportPdf, sendMail]],
+    ["succeeded", [FETCH_ROWS, EXPORT_PDF, EXPORT_PDF, SEND_MAIL]],
   );
   stage.check(
     "It went on from its checkpoint, so each of the 50,000 rows was rendered once",

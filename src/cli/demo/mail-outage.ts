@@ -9,9 +9,7 @@ const RETRY_WAIT_MS = 2_000;
 const FIRST_ACTION = "Check the mail provider's API key, then requeue the dead letters.";
 const REASON = "API key rotated";
 
-interface Mail {
-  account: string;
-}
+type Mail = { account: string };
 
 interface Provider {
   statusOfCall: (call: number) => number;
@@ -19,10 +17,7 @@ interface Provider {
   sent: string[];
 }
 
-interface Cast extends Engine {
-  stage: Stage;
-  provider: Provider;
-}
+type Cast = Engine & { provider: Provider };
 
 /** A mail provider stumbles once, then refuses every call, and a person recovers the lost mails. */
 export async function mailOutage(stage: Stage): Promise<void> {
@@ -43,7 +38,7 @@ export async function mailOutage(stage: Stage): Promise<void> {
       assertOk(await fetch(url, { method: "POST", body: JSON.stringify(mail), signal }));
     },
   });
-  const cast = { stage, provider, ...(await stage.startEngine([job])) };
+  const cast = { provider, ...(await stage.startEngine([job])) };
   await stumble(cast);
   await refuse(cast);
   await recover(cast);
@@ -73,10 +68,8 @@ async function refuse({ stage, warden, provider, alerts }: Cast): Promise<void> 
   stage.scene("The API key is revoked");
   stage.say("12 people sign up, and the provider answers 401. No retry can mend that, so none is made.");
   answer(provider, () => 401);
-  await warden.enqueueMany(
-    NAME,
-    ACCOUNTS.map((account) => ({ account })),
-  );
+  const mails = ACCOUNTS.map((account) => ({ account }));
+  await warden.enqueueMany(NAME, mails);
   const alert = await stage.until("the alert", () => alerts[0]);
   stage.say("The team's webhook gets this:");
   stage.showAlert(alert);

@@ -11,17 +11,11 @@ import { type Bucket, emptyJobBucket, startOf } from "../../features/stats/bucke
 import { binOf, type Histogram } from "../../features/stats/histogram.js";
 import { addBuckets } from "../../features/stats/queries.js";
 import { assertOk, channel, createWarden, defineJob, type RuleName, type Warden } from "../../index.js";
+import { ABOUT_REPORT, HANGS_AT, ROWS } from "./hung-report.js";
 import { ACCOUNTS } from "./stage.js";
 
 const TROUBLES: readonly RuleName[] = ["dead-letters", "stuck", "missed-run"];
 const TRAFFIC_EVERY_MS = 500;
-
-interface Sample {
-  warden: Warden;
-  /** True once the dead letters, the stuck job and the missed run each have an open incident. */
-  isReady(): Promise<boolean>;
-  stop(): Promise<void>;
-}
 
 interface Work {
   account: string;
@@ -39,9 +33,6 @@ const STEADY = [
   { name: "resize-image", queue: "default", perMinute: 16, takesMs: 2_500 },
 ] as const;
 
-const ROWS = 50_000;
-const HANGS_AT = 12_430;
-
 /** When the customers' endpoints had their bad hour, counted back from now. */
 const TROUBLE = { fromMs: 7 * HOUR, toMs: 6 * HOUR, name: "deliver-webhook" };
 
@@ -49,7 +40,7 @@ const TROUBLE = { fromMs: 7 * HOUR, toMs: 6 * HOUR, name: "deliver-webhook" };
  * A small shop's jobs, live on an empty database. The welcome mails have died of a revoked key and two webhooks of a
  * lost endpoint. A report hangs, and the stock count misses its runs behind it.
  */
-export async function startSample(database: string, logger: Logger = silentLogger): Promise<Sample> {
+export async function startSample(database: string, logger: Logger) {
   await addHistory(database);
   const warden = createWarden({
     database,
@@ -79,6 +70,7 @@ export async function startSample(database: string, logger: Logger = silentLogge
   const traffic = new Loop({ task: "enqueue sample work", logger, runOnce: () => addTraffic(warden) });
   return {
     warden,
+    /** True once the dead letters, the stuck job and the missed run each have an open incident. */
     async isReady() {
       const open = await warden.incidents.list({ open: true });
       return TROUBLES.every((rule) => open.some((incident) => incident.rule === rule));
@@ -164,9 +156,7 @@ function defineSampleJobs() {
       queue: "reports",
       timeouts: { progress: "3s", hard: "24h" },
       refs,
-      feature: "Reports",
-      owner: "Support",
-      firstAction: "Restart it once. If it hangs again, send the job id to Engineering.",
+      ...ABOUT_REPORT,
       async run({ hangs }, ctx) {
         const total = await ctx.step("Fetch rows", () => ROWS);
         await ctx.step("Export to PDF", async ({ signal }) => {

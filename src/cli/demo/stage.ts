@@ -10,8 +10,6 @@ import { generateKey } from "../../base/secrets/seal.js";
 import { type Config, createWarden, type Warden, webhook } from "../../index.js";
 import type { Terminal } from "../output/terminal.js";
 
-export type Story = (stage: Stage) => Promise<void>;
-
 /** Tells what an earlier demo left in a database from an application's jobs. */
 export const DEMO_JOB_PREFIX = "demo-";
 
@@ -19,22 +17,16 @@ export const ACCOUNTS = "acme birch cedar delta ember fjord grove heron iris jun
 
 const LONGEST_WAIT_MS = 20_000;
 
-/** A running warden, and the alerts that its webhook channel has delivered. */
+/** A warden that runs on a stage, and the alerts that its webhook channel has delivered. */
 export interface Engine {
+  stage: Stage;
   warden: Warden;
   alerts: Alert[];
 }
 
-interface Check {
-  what: string;
-  expected: unknown;
-  actual: unknown;
-  ok: boolean;
-}
-
 /** What a story is played with: a running engine, loopback servers, a narrator and checks. */
 export class Stage {
-  readonly checks: Check[] = [];
+  readonly checks: { what: string; expected: unknown; actual: unknown; ok: boolean }[] = [];
   /** Undefined with --json, which prints the checks alone. */
   readonly #terminal: Terminal | undefined;
   readonly #database: string;
@@ -46,7 +38,7 @@ export class Stage {
     this.#database = database;
   }
 
-  async play(story: Story): Promise<void> {
+  async play(story: (stage: Stage) => Promise<void>): Promise<void> {
     try {
       await story(this);
     } finally {
@@ -72,7 +64,7 @@ export class Stage {
     });
     this.#cleanUps.unshift(() => warden.close());
     await warden.startWorker({ concurrency: 12 });
-    return { warden, alerts };
+    return { stage: this, warden, alerts };
   }
 
   /** A loopback server that answers each JSON request with a status. Gives its URL. */
@@ -125,8 +117,8 @@ export class Stage {
   }
 
   scene(text: string): void {
-    this.#terminal?.line();
-    this.title(`${++this.#scenes}. ${text}`);
+    this.#scenes++;
+    this.#terminal?.heading(`${this.#scenes}. ${text}`);
   }
 
   say(text: string): void {

@@ -1,13 +1,14 @@
+import { isAscii } from "node:buffer";
 import { readFileSync, statSync } from "node:fs";
 import { open } from "node:fs/promises";
+import { createRequire } from "node:module";
 import { pipeline, type Readable } from "node:stream";
 import { parse } from "dotenv";
-import { DecodeStream, decodeBuffer } from "encoding-sniffer";
 import { messageOf, UsageError } from "../../base/errors.js";
 import { placeAfter } from "../../base/json.js";
 
 /** Only a byte-order mark, which has at most 3 bytes, overrules this label. Nothing is guessed from the content. */
-export const UTF8_UNLESS_MARKED = { transportLayerEncodingLabel: "utf-8", maxBytes: 3 };
+const UTF8_UNLESS_MARKED = { transportLayerEncodingLabel: "utf-8", maxBytes: 3 };
 
 const CAUSES: Record<string, string> = {
   ENOENT: "there is no such file. Check the path.",
@@ -27,10 +28,21 @@ export async function openInputFile(path: string): Promise<{ pieces: AsyncIterab
 export async function* decodeStream(bytes: Readable, source: string): AsyncGenerator<string> {
   try {
     // An error of either stream ends the iteration, so the callback has nothing to do.
-    yield* pipeline(bytes, new DecodeStream(UTF8_UNLESS_MARKED), () => {});
+    yield* pipeline(bytes, new (sniffer().DecodeStream)(UTF8_UNLESS_MARKED), () => {});
   } catch (cause) {
     throw unreadable(source, cause);
   }
+}
+
+export function decodeFile(bytes: Buffer): { text: string; encoding: string } {
+  if (isAscii(bytes)) return { text: bytes.toString(), encoding: "UTF-8" };
+  const { decodeBuffer, getEncoding } = sniffer();
+  return { text: decodeBuffer(bytes, UTF8_UNLESS_MARKED), encoding: getEncoding(bytes, UTF8_UNLESS_MARKED) };
+}
+
+/** Loaded on use: it adds about 50 ms to a start, and most commands read only a .env in ASCII. */
+function sniffer(): typeof import("encoding-sniffer") {
+  return createRequire(import.meta.url)("encoding-sniffer");
 }
 
 /** The first sign that a text was saved in another encoding. The decoder puts U+FFFD for bytes that it cannot read. */
@@ -49,7 +61,7 @@ export function findMangled(text: string): { index: number; reason: string } | u
  * reads them. Node 20's own parser joins a line that has no "=" to the next name.
  */
 export function readEnvFile(path: string): Map<string, string> {
-  const text = decodeBuffer(readIfPresent(path), UTF8_UNLESS_MARKED);
+  const { text } = decodeFile(readIfPresent(path));
   const mangled = findMangled(text);
   const refusal = (index: number, reason: string) =>
     new UsageError(`${path}, line ${placeAfter(text.slice(0, index)).line}: ${reason}`);

@@ -6,6 +6,7 @@ import { formatNumber } from "./text.js";
 const IDS_SHOWN = 10;
 const SKIPPED_SHOWN = 20;
 
+const DRY_RUN = "This was a dry run, and nothing has changed.";
 const PAST = { cancel: "Cancelled", requeue: "Requeued", dismiss: "Dismissed" };
 
 export function printChange(
@@ -22,7 +23,7 @@ export function printChange(
   if (skipped.length > SKIPPED_SHOWN) {
     terminal.line(`${formatNumber(skipped.length - SKIPPED_SHOWN)} more were skipped; --json lists them all.`);
   }
-  if (dryRun) terminal.line("This was a dry run, and nothing has changed.");
+  if (dryRun) terminal.line(DRY_RUN);
 }
 
 export function printCancel(terminal: Terminal, result: CancelResult): void {
@@ -47,7 +48,7 @@ export function printErasure(terminal: Terminal, result: EraseResult): void {
   ].filter((line) => line !== false);
   for (const line of lines.length > 0 ? lines : ["No job, incident or batch has these refs."]) terminal.line(line);
   printWarnings(terminal, result);
-  if (dryRun) terminal.line("This was a dry run, and nothing has changed.");
+  if (dryRun) terminal.line(DRY_RUN);
 }
 
 export function printRestart(terminal: Terminal, { reason, message }: RestartResult): void {

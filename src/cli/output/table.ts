@@ -1,6 +1,5 @@
-import stringWidth from "string-width";
-import { type Printer, type Span, type Terminal, textOf } from "./terminal.js";
-import { formatNumber, localTime, localZone, shorten } from "./text.js";
+import { type Printer, type Span, type Terminal, textOf, toneOf } from "./terminal.js";
+import { formatNumber, localTime, localZone, shorten, widthOf } from "./text.js";
 
 export interface Column<Row> {
   title: string;
@@ -45,7 +44,7 @@ export function printTable<Row>(terminal: Terminal, rows: readonly Row[], all: r
     .map((column) => ({ ...column, cells: rows.map((row) => column.cell(row) ?? ""), width: 0 }))
     .filter(({ cells }) => cells.some((cell) => textOf(cell) !== ""));
   for (const column of columns) {
-    column.width = column.cells.reduce((most, cell) => Math.max(most, stringWidth(textOf(cell))), column.title.length);
+    column.width = column.cells.reduce((most, cell) => Math.max(most, widthOf(textOf(cell))), column.title.length);
     if (column.shrinks) column.width = Math.min(column.width, column === columns.at(-1) ? terminal.columns : WIDEST);
   }
   shrinkToFit(columns, terminal.columns);
@@ -53,13 +52,9 @@ export function printTable<Row>(terminal: Terminal, rows: readonly Row[], all: r
   const printRow = (cellOf: (column: (typeof columns)[number]) => Span): void => {
     const spans = columns.flatMap((column, index): Span[] => {
       const cell = cellOf(column);
-      const shown = {
-        text: shorten(textOf(cell), column.width),
-        tone: typeof cell === "string" ? undefined : cell.tone,
-      };
-      const padding = " ".repeat(
-        index === columns.length - 1 && !column.align ? 0 : column.width - stringWidth(shown.text),
-      );
+      const shown = { text: shorten(textOf(cell), column.width), tone: toneOf(cell) };
+      const isPadded = column.align || index < columns.length - 1;
+      const padding = " ".repeat(isPadded ? column.width - widthOf(shown.text) : 0);
       return column.align === "right" ? [padding, shown, GAP] : [shown, padding, GAP];
     });
     terminal.line(...spans.slice(0, spans.findLastIndex((span) => textOf(span).trim() !== "") + 1));
@@ -96,6 +91,6 @@ export function printFields(terminal: Terminal, fields: Record<string, Span | nu
   const width = Math.max(...shown.map(({ label }) => label.length));
   for (const { label, value } of shown) {
     const lead = { text: indent + label.padEnd(width) + GAP, tone: "dim" } as const;
-    terminal.paragraph(textOf(value), lead, typeof value === "string" ? undefined : value.tone);
+    terminal.paragraph(textOf(value), lead, toneOf(value));
   }
 }

@@ -19,6 +19,10 @@ export function textOf(span: Span): string {
   return plain(typeof span === "string" ? span : span.text);
 }
 
+export function toneOf(span: Span): Tone | undefined {
+  return typeof span === "string" ? undefined : span.tone;
+}
+
 /** One of the two standard streams. */
 class Stream {
   readonly write: NodeJS.WriteStream["write"];
@@ -36,7 +40,7 @@ class Stream {
 
   line(spans: readonly Span[]): void {
     const painted = spans.map((span) => {
-      const tone = typeof span === "string" ? undefined : span.tone;
+      const tone = toneOf(span);
       return tone && this.#coloured ? colours[tone](textOf(span)) : textOf(span);
     });
     this.write(`${painted.join("")}\n`);
@@ -105,6 +109,11 @@ export class Terminal {
     this.#afterEmptyLine = spans.length === 0;
     this.#clearProgress();
     this.#out.line(this.#margin === "" ? spans : [{ text: this.#margin, tone: "dim" }, ...spans]);
+  }
+
+  heading(text: string): void {
+    this.line();
+    this.line({ text, tone: "bold" });
   }
 
   /** Starts every line that `print` prints with a margin. */

@@ -1,9 +1,16 @@
-import stringWidth from "string-width";
+import { createRequire } from "node:module";
 import { formatDuration } from "../../base/duration.js";
 import { escapeMarks } from "../../base/text.js";
 import type { Refs } from "../../engine/job/new-job.js";
 
-const graphemes = new Intl.Segmenter();
+let stringWidth: typeof import("string-width") | undefined;
+
+/** The columns that a text takes. The library is loaded on use: it adds about 50 ms to a start, and ASCII needs none. */
+export function widthOf(text: string): number {
+  if (/^[ -~]*$/.test(text)) return text.length;
+  stringWidth ??= createRequire(import.meta.url)("string-width") as typeof import("string-width");
+  return stringWidth.default(text);
+}
 
 /** JSON that a terminal only shows. */
 export function plainJson(value: unknown, indent?: number): string {
@@ -11,11 +18,11 @@ export function plainJson(value: unknown, indent?: number): string {
 }
 
 export function shorten(text: string, columns: number): string {
-  if (stringWidth(text) <= columns) return text;
+  if (widthOf(text) <= columns) return text;
   let kept = "";
   let width = 0;
-  for (const { segment } of graphemes.segment(text)) {
-    width += stringWidth(segment);
+  for (const { segment } of new Intl.Segmenter().segment(text)) {
+    width += widthOf(segment);
     if (width >= columns) break;
     kept += segment;
   }
@@ -27,8 +34,7 @@ export function wrap(text: string, columns: number): string[] {
   const lines: string[] = [];
   for (const word of text.match(/(?:`[^`]*`|[^ ])+/g) ?? [""]) {
     const last = lines.at(-1);
-    if (last !== undefined && stringWidth(last) + 1 + stringWidth(word) <= columns)
-      lines[lines.length - 1] = `${last} ${word}`;
+    if (last !== undefined && widthOf(last) + 1 + widthOf(word) <= columns) lines[lines.length - 1] = `${last} ${word}`;
     else lines.push(word);
   }
   return lines;
@@ -46,8 +52,8 @@ export function relativeTime(time: string, now = Date.now()): string {
   return ms > 0 ? `${amount} ago` : `in ${amount}`;
 }
 
-export function relativeOrNever(time: string | null): string {
-  return time === null ? "never" : relativeTime(time);
+export function relativeOrNever(time: string | null, now?: number): string {
+  return time === null ? "never" : relativeTime(time, now);
 }
 
 /** Empty unless both times are known. */

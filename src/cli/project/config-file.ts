@@ -7,6 +7,9 @@ import { messageText } from "../../engine/job/classify/error-text.js";
 import type { Config } from "../../index.js";
 import * as library from "../../index.js";
 
+/** The lookahead turns away a line without a position, which would otherwise be read again from each bracket. */
+const FRAME = /^ +at (?=.*:\d+:\d+\)?$)(?:async )?(?:.*? \()?(?:file:\/\/)?(.+):(\d+):\d+\)?$/gm;
+
 /** The path that was given, or that of the config in the current folder, if there is one. */
 export function findConfig(given?: string): string | undefined {
   if (given === undefined) return CONFIG_NAMES.find((name) => existsSync(name));
@@ -59,9 +62,6 @@ function reasonOf(error: unknown): string {
   const [summary = ""] = messageText(error).split(/\nRequire stack:/);
   return summary.replaceAll(`${process.cwd()}/`, "").replace(/\s+/g, " ").trim();
 }
-
-/** The lookahead turns away a line without a position, which would otherwise be read again from each bracket. */
-const FRAME = /^ +at (?=.*:\d+:\d+\)?$)(?:async )?(?:.*? \()?(?:file:\/\/)?(.+):(\d+):\d+\)?$/gm;
 
 /** The first line of the project's own code in the stack, since the stack itself is not shown. */
 function placeOf(error: unknown, configPath: string): string {

@@ -29,27 +29,24 @@ export function* notifyLook(): Work<void> {
 }
 
 /** Lets the workers of one process share a source of notifications, which runs only while one of them listens. */
-export class Listeners {
-  readonly #listeners = new Set<Listener>();
-  readonly #start: (onNotification: Listener) => () => void;
-  #stop: (() => void) | undefined;
+export function sharedListeners(start: (onNotification: Listener) => () => void) {
+  const listeners = new Set<Listener>();
+  let stop: (() => void) | undefined;
 
-  constructor(start: (onNotification: Listener) => () => void) {
-    this.#start = start;
-  }
-
-  add(listener: Listener): () => void {
-    this.#listeners.add(listener);
-    this.#stop ??= this.#start((notification) => this.emit(notification));
+  function add(listener: Listener): () => void {
+    listeners.add(listener);
+    stop ??= start(emit);
     return () => {
-      this.#listeners.delete(listener);
-      if (this.#listeners.size > 0) return;
-      this.#stop?.();
-      this.#stop = undefined;
+      listeners.delete(listener);
+      if (listeners.size > 0) return;
+      stop?.();
+      stop = undefined;
     };
   }
 
-  emit(notification: Notification): void {
-    for (const listener of this.#listeners) listener(notification);
+  function emit(notification: Notification): void {
+    for (const listener of listeners) listener(notification);
   }
+
+  return { add, emit };
 }

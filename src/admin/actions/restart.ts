@@ -5,7 +5,7 @@ import { command } from "../../base/phrases.js";
 import type { StoredValue } from "../../base/values/stored-value.js";
 import { notifyLook } from "../../db/notifications.js";
 import { databaseTime, type Work } from "../../db/work.js";
-import { readSuperseded } from "../../engine/enqueue/keys.js";
+import { readSuperseded } from "../../engine/enqueue/unique-keys.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
 import { keepValue } from "../../engine/run/steps/stored-result.js";
 import { requireKeyForSecrets, type Settings } from "../../engine/settings.js";

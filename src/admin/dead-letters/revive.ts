@@ -1,7 +1,7 @@
 import type { StoredValue } from "../../base/values/stored-value.js";
 import type { Dialect } from "../../db/sql.js";
 import type { Work } from "../../db/work.js";
-import { keyHolders, lockKeys, readSuperseded } from "../../engine/enqueue/keys.js";
+import { keyHolders, lockKeys, readSuperseded } from "../../engine/enqueue/unique-keys.js";
 import type { Hooks } from "../../engine/hooks.js";
 import { withoutResult } from "../../engine/run/steps/stored-result.js";
 import { hasActed, isPending, type OnDeadRun, ownerOfOnDead } from "../../engine/settle/on-dead.js";

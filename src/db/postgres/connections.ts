@@ -8,7 +8,7 @@ import { CALL_TIMEOUT_MS } from "../store.js";
 import { drive, only, rowReader, type Work } from "../work.js";
 import { newPool } from "./client.js";
 import { breaksConnection, ConnectionLostError, connectFault, statementFault } from "./faults.js";
-import { answerWithin, arrayLiteral, type DatabaseIdentity, identityColumns, isSameDatabase } from "./statements.js";
+import { answerWithin, arrayLiteral, type DatabaseIdentity, identityColumns } from "./statements.js";
 import { connectTimeoutOf, DEFAULT_CONNECT_TIMEOUT_MS } from "./url.js";
 
 /** With the listener that makes four connections, and a fifth while the lease thread stands in for a blocked loop. */
@@ -23,6 +23,16 @@ export const IDLE_IN_TRANSACTION_MS = 5_000;
 export interface Queryable {
   query(config: pg.QueryArrayConfig): Promise<pg.QueryArrayResult>;
 }
+
+interface TransactionOptions {
+  mode: "read" | "write";
+  lockWaitMs?: number;
+  /** For the whole transaction, on the clock of `performance.now()`. Without one, each statement has its own. */
+  deadline?: number;
+  statementMs?: number;
+}
+
+type Send = (statement: Sql | string, commits?: boolean) => Promise<unknown[]>;
 
 const numericTypes = new Set([20, 21, 23, 700, 701, 1700]);
 const asText = (text: string) => text;
@@ -56,16 +66,6 @@ export function clientOptions(options: pg.PoolConfig): pg.PoolConfig {
 export function destroy(client: pg.ClientBase): void {
   (client as pg.Client).connection.stream.destroy();
 }
-
-interface TransactionOptions {
-  mode: "read" | "write";
-  lockWaitMs?: number;
-  /** For the whole transaction, on the clock of `performance.now()`. Without one, each statement has its own. */
-  deadline?: number;
-  statementMs?: number;
-}
-
-type Send = (statement: Sql | string, commits?: boolean) => Promise<unknown[]>;
 
 /** Our own small pool. No call waits for ever, and a connection that has failed is never used again. */
 export class Connections {
@@ -104,10 +104,11 @@ export class Connections {
     this.#identity = identity;
   }
 
-  async leadTo(database: DatabaseIdentity): Promise<boolean> {
+  async leadTo({ name, serverStart }: DatabaseIdentity): Promise<boolean> {
+    const isOurs = () => name === this.#identity?.name && serverStart === this.#identity.serverStart;
     // Our server may have restarted or failed over since we asked.
-    if (!isSameDatabase(database, this.#identity)) await this.learnServer();
-    return isSameDatabase(database, this.#identity);
+    if (!isOurs()) await this.learnServer();
+    return isOurs();
   }
 
   /** Work of one statement, which is its own transaction. */

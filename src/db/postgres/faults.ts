@@ -9,6 +9,31 @@ const LOST_CONNECTION = /^(08|57P|25P03|40003|XX000)/;
 /** For errors whose code says nothing: those of pg itself, which have none, and those of PgBouncer. */
 const REFUSED_LOGIN = /^SASL|support SSL|SSL required|sslrootcert|authentication failed|^no such (user|database)/;
 
+const UNKNOWN_ISSUER =
+  /^(DEPTH_ZERO_SELF_SIGNED_CERT|SELF_SIGNED_CERT_IN_CHAIN|UNABLE_TO_(VERIFY_LEAF_SIGNATURE|GET_ISSUER_CERT(_LOCALLY)?)|CERT_(UNTRUSTED|SIGNATURE_FAILURE)|INVALID_CA)$/;
+
+/** Ways out of faults in the certificates, by the codes that Node's TLS gives them. The first that matches counts. */
+const tlsRemedies: readonly (readonly [RegExp, string])[] = [
+  [
+    UNKNOWN_ISSUER,
+    "Download your host's CA certificate, and name its file in the URL: sslmode=verify-full&sslrootcert=PATH. " +
+      "If the host has none, sslmode=no-verify encrypts without checking who answers.",
+  ],
+  [
+    /^(ERR_TLS_CERT_ALTNAME_INVALID|HOSTNAME_MISMATCH)$/,
+    "Use a host name that the certificate lists. " +
+      "To check only its CA, write uselibpqcompat=true&sslmode=verify-ca&sslrootcert=PATH in the URL.",
+  ],
+  [
+    /^CERT_(HAS_EXPIRED|NOT_YET_VALID|REVOKED)$/,
+    "Check this machine's clock, and whether the server's certificate or the sslrootcert file needs renewing.",
+  ],
+  [
+    /^(ERR_OSSL_|ERR_SSL_.*ALERT_.*(CERTIFICATE|UNKNOWN_CA)|CERT_|INVALID_PURPOSE$|PATH_LENGTH_EXCEEDED$)/,
+    "Check the files that sslrootcert, sslcert and sslkey name in the URL.",
+  ],
+];
+
 /** An open connection broke, went silent, or was left read-only by a failover. */
 export class ConnectionLostError extends DatabaseUnavailableError {
   readonly mayHaveCommitted: boolean;
@@ -91,7 +116,7 @@ function adviceIfItLasts(cause: unknown): string {
 function loginRemedy(cause: unknown): string | undefined {
   const { code } = (cause ?? {}) as { code?: unknown };
   const state = sqlState(cause);
-  if (state === undefined && typeof code === "string") return tlsAdvice(code);
+  if (state === undefined && typeof code === "string") return tlsRemedies.find(([codes]) => codes.test(code))?.[1];
   const message = messageOf(cause);
   const codeless = state === undefined || state === FROM_PGBOUNCER;
   if (!(codeless ? REFUSED_LOGIN.test(message) : /^(28|3D|42)/.test(state))) return undefined;
@@ -104,34 +129,4 @@ function loginRemedy(cause: unknown): string | undefined {
 export function statementFault(location: string, cause: unknown): JobwardenError {
   const Fault = /^(53|57|58)/.test(sqlState(cause) ?? "") ? DatabaseUnavailableError : JobwardenError;
   return new Fault(`The database at ${location} refused a statement: ${reason(cause)}.`, { cause });
-}
-
-const UNKNOWN_ISSUER =
-  /^(DEPTH_ZERO_SELF_SIGNED_CERT|SELF_SIGNED_CERT_IN_CHAIN|UNABLE_TO_(VERIFY_LEAF_SIGNATURE|GET_ISSUER_CERT(_LOCALLY)?)|CERT_(UNTRUSTED|SIGNATURE_FAILURE)|INVALID_CA)$/;
-
-/** By the codes that Node's TLS gives its errors. The first that matches counts. */
-const remedies: readonly (readonly [RegExp, string])[] = [
-  [
-    UNKNOWN_ISSUER,
-    "Download your host's CA certificate, and name its file in the URL: sslmode=verify-full&sslrootcert=PATH. " +
-      "If the host has none, sslmode=no-verify encrypts without checking who answers.",
-  ],
-  [
-    /^(ERR_TLS_CERT_ALTNAME_INVALID|HOSTNAME_MISMATCH)$/,
-    "Use a host name that the certificate lists. " +
-      "To check only its CA, write uselibpqcompat=true&sslmode=verify-ca&sslrootcert=PATH in the URL.",
-  ],
-  [
-    /^CERT_(HAS_EXPIRED|NOT_YET_VALID|REVOKED)$/,
-    "Check this machine's clock, and whether the server's certificate or the sslrootcert file needs renewing.",
-  ],
-  [
-    /^(ERR_OSSL_|ERR_SSL_.*ALERT_.*(CERTIFICATE|UNKNOWN_CA)|CERT_|INVALID_PURPOSE$|PATH_LENGTH_EXCEEDED$)/,
-    "Check the files that sslrootcert, sslcert and sslkey name in the URL.",
-  ],
-];
-
-/** The way out of a fault in the certificates, which waiting does not mend. Undefined for any other code. */
-function tlsAdvice(code: string): string | undefined {
-  return remedies.find(([codes]) => codes.test(code))?.[1];
 }

@@ -15,32 +15,26 @@ import { answerWithin } from "./statements.js";
 const POOL_SIZE = 10;
 
 /** Connections for `ctx.transaction`: the application's pool if it gave one. Ours stay free for leases and outcomes. */
-export class HandlerPool {
-  readonly #target: Extract<Target, { dialect: "postgres" }>;
-  readonly #noteError: (error: Error) => void;
+export function poolForHandlers(target: Extract<Target, { dialect: "postgres" }>, logger: Logger) {
+  const noteError = (error: Error) => logger.debug({}, `A handler's connection closed: ${scrub(messageOf(error))}`);
   /** Our own pool's clients, and those of the application's that a handler holds. */
-  readonly #clients = new Set<pg.ClientBase>();
-  #own: Promise<pg.Pool> | undefined;
+  const clients = new Set<pg.ClientBase>();
+  let own: Promise<pg.Pool> | undefined;
 
-  constructor(target: Extract<Target, { dialect: "postgres" }>, logger: Logger) {
-    this.#target = target;
-    this.#noteError = (error) => logger.debug({}, `A handler's connection closed: ${scrub(messageOf(error))}`);
-  }
-
-  async transact<T>({ label, evictEarlier, signal, body, record }: HandlerTransaction<T>): Promise<T> {
-    const client = await (await this.#pool()).connect();
+  async function transact<T>({ label, evictEarlier, signal, body, record }: HandlerTransaction<T>): Promise<T> {
+    const client = await (await openPool()).connect();
     // Closing the socket rolls back even a handler that ignores its signal.
     const abort = () => destroy(client);
-    const lost = (reason: unknown) => new ConnectionLostError(this.#target.location, reason, false);
+    const lost = (reason: unknown) => new ConnectionLostError(target.location, reason, false);
     const answerOf = <Answer>(query: Promise<Answer>) =>
       answerWithin(CALL_TIMEOUT_MS, query, lost).catch((error: unknown) => {
         throw endsSession(error) ? lost(error) : error;
       });
     const send = (statement: Sql) => answerOf(execute(client, statement));
     let clean = false;
-    const borrowed = this.#target.pool !== undefined;
-    if (borrowed) this.#clients.add(client);
-    client.on("error", this.#noteError);
+    const borrowed = target.pool !== undefined;
+    if (borrowed) clients.add(client);
+    client.on("error", noteError);
     signal.addEventListener("abort", abort);
     try {
       signal.throwIfAborted();
@@ -73,30 +67,32 @@ export class HandlerPool {
     } finally {
       signal.removeEventListener("abort", abort);
       // After a failure the handler may still hold the client and use it, so it is closed rather than lent again.
-      if (clean) client.off("error", this.#noteError);
+      if (clean) client.off("error", noteError);
       else destroy(client);
-      if (borrowed) this.#clients.delete(client);
+      if (borrowed) clients.delete(client);
       client.release(!clean);
     }
   }
 
   /** Closes the sockets without a word, so that transactions under way fail now. */
-  drop(): void {
-    this.#clients.forEach(destroy);
+  function drop(): void {
+    clients.forEach(destroy);
   }
 
-  async close(): Promise<void> {
-    const ended = this.#own?.then((pool) => (pool.ending ? undefined : pool.end()));
-    if (ended) await within(1_000, ended, () => new Error("still in use")).catch(this.#noteError);
+  async function close(): Promise<void> {
+    const ended = own?.then((pool) => (pool.ending ? undefined : pool.end()));
+    if (ended) await within(1_000, ended, () => new Error("still in use")).catch(noteError);
   }
 
-  async #pool(): Promise<pg.Pool> {
-    if (this.#target.pool) return this.#target.pool as pg.Pool;
+  async function openPool(): Promise<pg.Pool> {
+    if (target.pool) return target.pool as pg.Pool;
     // The timeout is the client's alone. As the pool's, it would also fail handlers that only wait for their turn.
-    const keep = (client: pg.Client) => this.#clients.add(client.once("end", () => this.#clients.delete(client)));
-    this.#own ??= newPool(clientOptions(this.#target.options), { max: POOL_SIZE }, keep).then((pool) =>
-      pool.on("error", this.#noteError),
+    const keep = (client: pg.Client) => clients.add(client.once("end", () => clients.delete(client)));
+    own ??= newPool(clientOptions(target.options), { max: POOL_SIZE }, keep).then((pool) =>
+      pool.on("error", noteError),
     );
-    return this.#own;
+    return own;
   }
+
+  return { transact, drop, close };
 }

@@ -19,39 +19,21 @@ const ROUNDS = 16;
 /** Keeps one connection listening for notifications, and opens a new one whenever it breaks. Returns the way to stop. */
 export function listenToPostgres(options: pg.PoolConfig, logger: Logger, onNotification: Listener): () => void {
   let stopped = false;
-  let stop: (() => void) | undefined;
-  clientMaker(clientOptions(options)).then(
-    (newClient) => {
-      if (!stopped) stop = keepListening(newClient, connectTimeoutOf(options), logger, onNotification);
-    },
-    (error) => warnDeaf(logger, error),
-  );
-  return () => {
-    stopped = true;
-    stop?.();
-  };
-}
-
-function warnDeaf(logger: Logger, error: unknown): void {
-  logger.warn({}, `Not listening for new jobs, so they can start up to a second late: ${scrub(messageOf(error))}`);
-}
-
-function keepListening(
-  newClient: () => pg.Client,
-  connectMs: number,
-  logger: Logger,
-  onNotification: Listener,
-): () => void {
+  let newClient: () => pg.Client;
   let client: pg.Client | undefined;
   /** A second connection, open only while it finds out about a pooler. */
   let witness: pg.Client | undefined;
   let timer: NodeJS.Timeout | undefined;
   let failures = 0;
 
+  function warnDeaf(error: unknown): void {
+    logger.warn({}, `Not listening for new jobs, so they can start up to a second late: ${scrub(messageOf(error))}`);
+  }
+
   function fail(failed: pg.Client, error: unknown): void {
     if (failed !== client) return;
     drop();
-    if (failures++ === 0) warnDeaf(logger, error);
+    if (failures++ === 0) warnDeaf(error);
     timer = setTimeout(connect, backoffMs(failures, 100, 5_000));
   }
 
@@ -78,7 +60,8 @@ function keepListening(
   }
 
   async function begin(current: pg.Client): Promise<void> {
-    const pooled = await answerWithin(CALL_TIMEOUT_MS + connectMs, poolsTransactions(current, connectAnother));
+    const timeoutMs = CALL_TIMEOUT_MS + connectTimeoutOf(options);
+    const pooled = await answerWithin(timeoutMs, poolsTransactions(current, connectAnother));
     if (current !== client) return;
     if (pooled) {
       // LISTEN would stay on a server connection that others use, and the pooler would log each notification.
@@ -104,8 +87,14 @@ function keepListening(
       .catch((error) => fail(current, error));
   }
 
-  connect();
-  return drop;
+  clientMaker(clientOptions(options)).then((maker) => {
+    newClient = maker;
+    if (!stopped) connect();
+  }, warnDeaf);
+  return () => {
+    stopped = true;
+    drop();
+  };
 }
 
 async function serverOf(client: pg.Client): Promise<number> {

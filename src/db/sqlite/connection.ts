@@ -122,9 +122,11 @@ export class Connection {
     let writes = batch;
     while (writes[0]) {
       const waiting = writes;
+      // A savepoint copies each page that is changed, and a lone write can do with the transaction's own rollback.
+      const runAll = () => waiting.map((write) => (waiting.length === 1 ? this.#run(write) : this.#inSavepoint(write)));
       try {
         const settle = await this.#whenUnlocked(
-          () => this.#transaction(sql`begin immediate`, () => this.#runAll(waiting)),
+          () => this.#transaction(sql`begin immediate`, runAll),
           writes[0].item.deadline,
         );
         for (const each of settle) each();
@@ -141,12 +143,7 @@ export class Connection {
     }
   }
 
-  /** Returns how to answer each write once the commit is done. */
-  #runAll(writes: Waiting<Write, unknown>[]): (() => void)[] {
-    // A savepoint copies each page that is changed, and a lone write can do with the transaction's own rollback.
-    return writes.map((write) => (writes.length === 1 ? this.#run(write) : this.#inSavepoint(write)));
-  }
-
+  /** Returns how to answer the write once the commit is done. */
   #run(write: Waiting<Write, unknown>): () => void {
     const result = driveSync(write.item.work(), this.#execute);
     return () => write.resolve(result);

@@ -14,6 +14,12 @@ export interface SqliteFile {
   walBytes: number;
 }
 
+/** A rewrite holds the write lock, and a copy of the data in memory. At this size that takes about a second. */
+const MOST_MEGABYTES = 128;
+const LOG_WAIT_MS = 3_000;
+
+type Send = <T>(work: () => Work<T>) => Promise<T>;
+
 /** By the magic numbers of Linux. Other systems number their file systems as they load them. */
 const networkFileSystems = new Map([
   [0x6969, "NFS"],
@@ -62,12 +68,6 @@ function mayWrite(path: string): boolean {
     throw error;
   }
 }
-
-/** A rewrite holds the write lock, and a copy of the data in memory. At this size that takes about a second. */
-const MOST_MEGABYTES = 128;
-const LOG_WAIT_MS = 3_000;
-
-type Send = <T>(work: () => Work<T>) => Promise<T>;
 
 /**
  * Takes what has been deleted out of the file and its write-ahead log. Returns why it could not, or null.

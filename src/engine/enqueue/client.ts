@@ -9,13 +9,21 @@ import { type Enqueued, type EnqueuedStream, type NewJob, withTrace } from "../j
 import type { Settings } from "../settings.js";
 import type { EnqueueStore } from "../store.js";
 import { Refused } from "./backpressure/admission.js";
-import { admissionFor, configuredAdmission, limitJobs, readAdmissions, untilAdmitted } from "./backpressure/limits.js";
+import {
+  configuredAdmission,
+  limitJobs,
+  publishedAdmission,
+  readAdmissions,
+  untilAdmitted,
+} from "./backpressure/limits.js";
 import type { QueueAdmission } from "./backpressure/options.js";
 import type { EnqueueOptions, Source, StreamEnqueueOptions, SyncEnqueueOptions } from "./options.js";
 import { prepareJobSync, prepareJobs } from "./prepare-job.js";
 import { type Producer, sendTraced } from "./producer.js";
 import { addJobs } from "./queries.js";
 import { streamJobs } from "./stream.js";
+
+type Send = EnqueueStore["enqueue"];
 
 export interface Client {
   /** Stores one job, and resolves once it is committed. With the database down it fails within 10 s. */
@@ -45,8 +53,6 @@ export interface Client {
   ): Promise<EnqueuedStream>;
 }
 
-type Send = EnqueueStore["enqueue"];
-
 export function readInputs(inputs: unknown): Iterable<unknown> {
   if (typeof inputs === "object" && inputs !== null && Symbol.iterator in inputs) return inputs as Iterable<unknown>;
   throw new UsageError("enqueueMany takes an array of inputs. For one input, use enqueue.");
@@ -59,7 +65,7 @@ export function producerFor(db: Database, settings: Settings): Producer {
     inheritedRefs: null,
     secretValues: [],
     findJob: (job) => findJob(job, db, settings),
-    admissionOf: (queue) => admissionFor(db, settings, queue),
+    admissionOf: (queue) => configuredAdmission(settings, queue) ?? publishedAdmission(db, queue),
   };
 }
 

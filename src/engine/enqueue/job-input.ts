@@ -34,8 +34,8 @@ export function storeOptions({ policy }: JobDefinition, keyring: Keyring) {
 }
 
 /**
- * Checks an input and makes what is stored of it: see base/values/schema-output.ts. A `template` is the input of many jobs, as a
- * schedule's is, so it leaves defaults and transforms to each job's first attempt.
+ * Checks an input and makes what is stored of it: see base/values/schema-output.ts. A `template` is the input of many
+ * jobs, as a schedule's is, so it leaves defaults and transforms to each job's first attempt.
  */
 export function acceptInput(
   job: JobDefinition,

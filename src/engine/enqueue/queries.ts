@@ -3,7 +3,7 @@ import { byDialect, type Dialect, inIds, joinHint, literal, sql, tableOf } from 
 import { inChunks, run, type Work } from "../../db/work.js";
 import type { Enqueued, NewJob } from "../job/new-job.js";
 import { reindexRefs } from "../job/refs.js";
-import { place, Refused, refusalOf, refusalsOf } from "./backpressure/admission.js";
+import { levelAfter, place, Refused, refusalOf, refusalsOf } from "./backpressure/admission.js";
 import type { QueueAdmission } from "./backpressure/options.js";
 import { addOverflows } from "./backpressure/overflows.js";
 import {
@@ -14,18 +14,32 @@ import {
   measureQueue,
   saveLevel,
 } from "./backpressure/queries.js";
-import { optionalColumns, sizeOf } from "./columns.js";
-import { lockHolders, type NamedKey, supersedeOthers } from "./keys.js";
-import { insertJobs as insertIntoPostgres } from "./postgres-insert.js";
-import { insertJobs as insertIntoSqlite } from "./sqlite-insert.js";
-import { type KeyPlan, planKeys } from "./unique-keys.js";
+import { type Insert, insertFor, optionalColumns, sizeOf } from "./insert.js";
+import { type KeyPlan, lockHolders, type NamedKey, planKeys, supersedeOthers } from "./unique-keys.js";
 
 const CHUNK_JOBS = 5_000;
 const CHUNK_CHARACTERS = 8_000_000;
 const MOST_DELAYS = 10;
 
-/** Inserts jobs with their refs, notifies the workers, and returns their ids in order. */
-type Insert = (jobs: readonly NewJob[]) => Work<string[]>;
+export interface Added {
+  /** For the jobs of the accepted calls, in order. */
+  answers: Enqueued[];
+  /** By the position of the call. Nothing is written for one that is refused. */
+  refusals: (Refused | null)[];
+}
+
+/** One call with more jobs than memory should hold. */
+interface PagedCall {
+  queue: string;
+  admission: QueueAdmission | null;
+  name: string;
+  count: number;
+  /** How many of the jobs have no key. */
+  unkeyed: number;
+  pages: Iterable<NewJob[]>;
+  /** Gets the answers for each page. They hold only if the transaction commits. */
+  answer(answers: Enqueued[]): void;
+}
 
 /** Splits jobs so that no one statement is large. */
 export function chunksOf<Job extends NewJob>(jobs: readonly Job[]): Job[][] {
@@ -42,13 +56,6 @@ export function chunksOf<Job extends NewJob>(jobs: readonly Job[]): Job[][] {
     size += sizeOf(job);
   }
   return chunks;
-}
-
-export interface Added {
-  /** For the jobs of the accepted calls, in order. */
-  answers: Enqueued[];
-  /** By the position of the call. Nothing is written for one that is refused. */
-  refusals: (Refused | null)[];
 }
 
 /** Adds jobs within the current transaction, under the rules for unique keys. Throws `Refused` for a full queue. */
@@ -74,11 +81,7 @@ export function* addCalls(
   }
   const { queue, admission } = asked[0];
   // The queue before the keys: a caller's transaction that holds the queue may go on to any key.
-  const lock = yield* lockQueue(
-    queue,
-    admission,
-    asked.map((job) => job.name),
-  );
+  const lock = yield* lockQueue(queue, admission, asked);
   const holders = yield* lockHolders(dialect, asked);
   const measure = yield* measureQueue(lock, asked.length);
   const refusals = refusalsOf(admission, measure, calls, holders);
@@ -88,26 +91,13 @@ export function* addCalls(
   return { answers, refusals: refusals.map((refusal) => refusal && new Refused(queue, admission, refusal)) };
 }
 
-/** One call with more jobs than memory should hold. */
-interface PagedCall {
-  queue: string;
-  admission: QueueAdmission | null;
-  name: string;
-  count: number;
-  /** How many of the jobs have no key. */
-  unkeyed: number;
-  pages: Iterable<NewJob[]>;
-  /** Gets the answers for each page. They hold only if the transaction commits. */
-  answer(answers: Enqueued[]): void;
-}
-
 /**
  * Adds the jobs within the current transaction, a page at a time, and returns how many were created. A page finds the
  * keys of those before it in the table. Throws `Refused` for a full queue, and the transaction must then roll back.
  */
 export function* addPages(dialect: Dialect, call: PagedCall): Work<number> {
   const { queue, admission } = call;
-  const lock = admission && (yield* lockQueue(queue, admission, [call.name]));
+  const lock = admission && (yield* lockQueue(queue, admission, [call]));
   const limited = lock && new LimitedQueue(lock, yield* measureQueue(lock, call.count));
   const insert = insertFor(dialect);
   let created = 0;
@@ -140,8 +130,7 @@ class LimitedQueue {
 
   *add(plan: KeyPlan, insert: Insert): Work<Enqueued[]> {
     const { lock, before } = this;
-    const level = { depth: before.depth + this.#added, tokens: before.tokens - this.#added };
-    const { jobs, toDrop, delayed } = place(lock.admission, level, plan.inserts, before.now);
+    const { jobs, toDrop, delayed } = place(lock.admission, levelAfter(before, this.#added), plan.inserts, before.now);
     const answers = yield* applyPlan({ ...plan, inserts: jobs }, insert);
     this.#added += jobs.length;
     this.#dropped += yield* dropOldest({ ...lock, names: before.names }, toDrop);
@@ -208,9 +197,4 @@ function* replaceJobs(jobs: readonly (NewJob & { id: string })[]): Work<void> {
     from ${table} n where j.id = n.other_id ${joinHint(sql`j.id ${inIds(ids)}`)}`);
   yield* reindexRefs(jobs);
   yield* notifyDue(ids);
-}
-
-/** The insert for a transaction of our own that needs no receipt. */
-export function insertFor(dialect: Dialect): Insert {
-  return dialect === "sqlite" ? insertIntoSqlite : (jobs) => insertIntoPostgres(jobs, { receipt: null, notify: true });
 }

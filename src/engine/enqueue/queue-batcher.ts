@@ -5,19 +5,13 @@ import type { Added } from "./queries.js";
 const MAX_CALLS = 200;
 
 /** A batcher for each limited queue, so that its calls share one lock and one count, and hold up no other queue's. */
-export class QueueBatcher<EnqueueCall extends { jobs: readonly NewJob[] }> {
-  readonly #send: (batch: Waiting<EnqueueCall, Enqueued[]>[]) => Promise<void>;
-  readonly #batchers = new Map<string, Batcher<EnqueueCall, Enqueued[]>>();
-
-  constructor(send: (batch: Waiting<EnqueueCall, Enqueued[]>[]) => Promise<void>) {
-    this.#send = send;
-  }
-
-  add(queue: string, call: EnqueueCall): Promise<Enqueued[]> {
-    const batcher = this.#batchers.get(queue) ?? new Batcher(MAX_CALLS, this.#send);
-    this.#batchers.set(queue, batcher);
+export function queueBatcher<Call>(send: (batch: Waiting<Call, Enqueued[]>[]) => Promise<void>) {
+  const batchers = new Map<string, Batcher<Call, Enqueued[]>>();
+  return (queue: string, call: Call): Promise<Enqueued[]> => {
+    const batcher = batchers.get(queue) ?? new Batcher(MAX_CALLS, send);
+    batchers.set(queue, batcher);
     return batcher.add(call);
-  }
+  };
 }
 
 export function answerCalls(calls: readonly Waiting<{ jobs: readonly NewJob[] }, Enqueued[]>[], added: Added): void {

@@ -4,7 +4,7 @@ import type { Database } from "../../db/store.js";
 import type { Enqueued, NewJob } from "../job/new-job.js";
 import type { EnqueueStore } from "../store.js";
 import { addCalls, addJobs } from "./queries.js";
-import { answerCalls, QueueBatcher } from "./queue-batcher.js";
+import { answerCalls, queueBatcher } from "./queue-batcher.js";
 
 type EnqueueCall = Waiting<{ jobs: readonly NewJob[] }, Enqueued[]>;
 
@@ -23,8 +23,8 @@ export function sqliteEnqueue(write: Database["write"]): EnqueueStore["enqueue"]
     }
   }
 
-  const limited = new QueueBatcher(sendTogether);
+  const limited = queueBatcher(sendTogether);
   // A batch does not wait for the one before, so that each has its full time for the file's lock.
   const plain = new Batcher(5_000, async (batch: EnqueueCall[]) => void sendTogether(batch));
-  return (jobs) => (jobs[0]?.admission ? limited.add(jobs[0].queue, { jobs }) : plain.add({ jobs }));
+  return (jobs) => (jobs[0]?.admission ? limited(jobs[0].queue, { jobs }) : plain.add({ jobs }));
 }

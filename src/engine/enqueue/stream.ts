@@ -4,8 +4,8 @@ import type { Database } from "../../db/store.js";
 import { type Enqueued, type EnqueuedStream, type NewJob, withTrace } from "../job/new-job.js";
 import type { EnqueueStore } from "../store.js";
 import { limitJobs, untilAdmitted } from "./backpressure/limits.js";
-import { sizeOf } from "./columns.js";
-import type { Source, StreamEnqueueOptions } from "./options.js";
+import { sizeOf } from "./insert.js";
+import type { StreamEnqueueOptions } from "./options.js";
 import { isSource } from "./options.js";
 import { jobOptionNames, jobPreparer } from "./prepare-job.js";
 import { type Producer, sendTraced } from "./producer.js";
@@ -21,6 +21,12 @@ interface StreamProducer extends Producer {
   sendPrepared(queue: string, jobs: NewJob[]): Promise<Enqueued[]>;
 }
 
+/** The jobs of one call have most of their fields in common, so a page holds those once. */
+interface Page {
+  common: Partial<NewJob>;
+  own: Partial<NewJob>[];
+}
+
 /** The source is read to its end before the transaction begins, so however slow it is, it holds no lock. */
 export async function streamJobs(
   producer: StreamProducer,
@@ -31,10 +37,15 @@ export async function streamJobs(
   const job = await producer.findJob(given);
   const { onStored, jobOptions } = readStreamOptions(options);
   const prepare = jobPreparer(job, jobOptions, producer.settings.keyring);
+  if (!isSource(source)) {
+    throw new UsageError(
+      "enqueueStream takes an iterable or an async iterable of inputs, such as a generator's result.",
+    );
+  }
   const jobs = new SpooledJobs();
   const answers = new Spool<Enqueued[]>();
   try {
-    for await (const input of readSource(source)) {
+    for await (const input of source) {
       try {
         jobs.add(await prepare(input));
       } catch (error) {
@@ -93,11 +104,6 @@ async function report(pages: Iterable<Enqueued[]>, onStored: (answers: Enqueued[
   }
 }
 
-function readSource(source: unknown): Source<unknown> {
-  if (isSource(source)) return source;
-  throw new UsageError("enqueueStream takes an iterable or an async iterable of inputs, such as a generator's result.");
-}
-
 function readStreamOptions(options: unknown) {
   if ((options as { tx?: unknown } | undefined)?.tx !== undefined) {
     throw new UsageError("enqueueStream makes its own transaction. In yours, call enqueueMany with tx for each part.");
@@ -105,12 +111,6 @@ function readStreamOptions(options: unknown) {
   const { onStored, ...jobOptions } = readOptions(options, "enqueueStream", [...jobOptionNames, "onStored"]);
   if (onStored !== undefined) checkFunction(onStored, "enqueueStream: onStored");
   return { onStored: onStored as StreamEnqueueOptions["onStored"], jobOptions };
-}
-
-/** The jobs of one call have most of their fields in common, so a page holds those once. */
-interface Page {
-  common: Partial<NewJob>;
-  own: Partial<NewJob>[];
 }
 
 /** The checked jobs of one call. Only the newest page is in memory, so a short list never touches the disk. */

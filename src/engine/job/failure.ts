@@ -10,7 +10,6 @@ const maxMessageChars = 2_000;
 const maxStackChars = 8_000;
 const maxNameChars = 80;
 const maxCauses = 5;
-const maxCausesSearched = 20;
 
 export interface FailureOptions {
   /** The job's own rule. It decides the kind only; the built-in rules still supply the rest. */
@@ -21,6 +20,12 @@ export interface FailureOptions {
   now: number;
 }
 
+interface Override {
+  kind?: "transient" | "permanent";
+  /** Why the job's rule was ignored. It is stored as the last cause, where its author will see it. */
+  fault?: { name: string; message: string };
+}
+
 /** Turns any thrown value into what is stored and what the retry policy needs. It never throws. */
 export function describeFailure(thrown: unknown, options: FailureOptions): Failure {
   const { kind, class: errorClass, code, ...advice } = classifyError(thrown, options.now);
@@ -28,7 +33,7 @@ export function describeFailure(thrown: unknown, options: FailureOptions): Failu
   // The handler may have just fetched a secret into the environment.
   readProcessSecrets();
 
-  const causes = causesOf(thrown, maxCausesSearched);
+  const causes = causesOf(thrown);
   const sqlParameters = sqlParametersOf([thrown, ...causes]);
   const clean = (text: string, maxChars: number) =>
     scrubAndCut(withoutSqlParameters(text, sqlParameters), maxChars, options.secretValues);
@@ -65,12 +70,6 @@ export function causeLabel(error: Pick<JobError, "class" | "code" | "type">): st
 function constantCodeOf(error: unknown): string | null {
   const code = readText(error, "code");
   return /^[A-Z][A-Z_]{2,59}$/.test(code) ? code : null;
-}
-
-interface Override {
-  kind?: "transient" | "permanent";
-  /** Why the job's rule was ignored. It is stored as the last cause, where its author will see it. */
-  fault?: { name: string; message: string };
 }
 
 function askJob(classify: Classify | undefined, thrown: unknown): Override {

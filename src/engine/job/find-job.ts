@@ -12,11 +12,6 @@ const PUBLISHED_LASTS_MS = 3_000;
 /** A job that no worker has published yet is looked for again soon, so that its guards apply from the worker's start. */
 const ABSENCE_LASTS_MS = 50;
 
-interface Reading<Value> {
-  at: number;
-  value: Value | Promise<Value>;
-}
-
 const policiesIn = publishedReader(readWorkersPolicies);
 
 /** The definition of a job that is given as itself, or by its present or former name in the config. */
@@ -108,7 +103,7 @@ function unknownJob(name: string, known: readonly string[]): UsageError {
 
 /** Reads something that workers publish. Calls share a reading while it is young, and then need not wait at all. */
 export function publishedReader<Value>(read: () => Work<Value>) {
-  const readings = new WeakMap<Database, Reading<Value>>();
+  const readings = new WeakMap<Database, { at: number; value: Value | Promise<Value> }>();
   return (db: Database, lastsMs = PUBLISHED_LASTS_MS): Value | Promise<Value> => {
     const last = readings.get(db);
     if (last && performance.now() - last.at <= lastsMs) return last.value;

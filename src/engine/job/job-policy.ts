@@ -1,4 +1,5 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { distinct } from "../../base/collections.js";
 import { HOUR, MINUTE } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
 import { parseMemoryCap } from "../../base/memory.js";
@@ -59,7 +60,7 @@ export function jobOptionsWith<OfFeatures extends object>(ofFeatures: OfFeatures
     rate: orNull(readRate),
     ...ofFeatures,
     secrets: list(readSecretPath),
-    env: readVariableNames,
+    env: (value: unknown, what: string) => distinct(readList(value, what, readVariableName)),
     refs: callback<(input: unknown) => GivenRefs>(),
     feature: orNull(text(200)),
     owner: orNull(text(200)),
@@ -137,7 +138,7 @@ function readJobName(value: unknown, what: string): string {
 }
 
 function readFormerNames(value: unknown, what: string): string[] {
-  return [...new Set(readList(typeof value === "string" ? [value] : value, what, readJobName))];
+  return distinct(readList(typeof value === "string" ? [value] : value, what, readJobName));
 }
 
 function readSchema(value: unknown, what: string): StandardSchemaV1 | undefined {
@@ -178,10 +179,6 @@ function readSecretPath(value: unknown, what: string): string {
   const path = readText(value, what, 256);
   if (!path.split(".").includes("")) return path;
   throw new UsageError(`${what} has an empty part, so it would mask nothing. Write it like "smtp.login".`);
-}
-
-function readVariableNames(value: unknown, what: string): string[] {
-  return [...new Set(readList(value, what, readVariableName))];
 }
 
 /** The message never repeats the text: a value given in place of its name is often a secret. */

@@ -11,7 +11,6 @@ import {
   type Readers,
   readAll,
   readFlag,
-  readInteger,
 } from "../../base/options.js";
 import { type Rate, type RateOptions, readRate } from "../../base/token-bucket.js";
 import { readWindow, type Window, type WindowOptions } from "../claim/limits/window.js";
@@ -53,6 +52,8 @@ export interface QueuePolicy {
 }
 
 export const MAX_CAP = 1_000_000;
+export const readCap = integer(1, MAX_CAP);
+export const readPriority = integer(-32_768, 32_767);
 
 /** These are read together, by `readAdmission`. */
 const admissionReaders = Object.fromEntries(admissionOptionNames.map((name) => [name, asGiven]));
@@ -70,14 +71,6 @@ const readers = {
 
 export const defaultQueuePolicy = readQueue(undefined, "queue");
 
-export function readCap(value: unknown, what: string): number {
-  return readInteger(value, what, 1, MAX_CAP);
-}
-
-export function readPriority(value: unknown, what: string): number {
-  return readInteger(value, what, -32_768, 32_767);
-}
-
 /** A policy for each queue that is configured or that a job is in. `used` is null for a config that lists no jobs. */
 export function readQueues(value: unknown, used: readonly string[] | null): Map<string, QueuePolicy> {
   const queues = new Map((used ?? []).map((name) => [name, defaultQueuePolicy]));
@@ -92,12 +85,8 @@ export function readQueues(value: unknown, used: readonly string[] | null): Map<
 }
 
 function readQueue(value: unknown, what: string): QueuePolicy {
-  const { concurrency, rate, priority, reserve, window, maxWait, adaptive, ...admission } = readAll(
-    value,
-    what,
-    readers,
-    ".",
-  );
+  const given = readAll(value, what, readers, ".");
+  const { concurrency, rate, priority, reserve, window, maxWait, adaptive, ...admission } = given;
   if (reserve > (concurrency ?? MAX_CAP)) {
     throw new UsageError(`${what}.reserve is more than its concurrency, so those slots could never be used. Lower it.`);
   }

@@ -6,6 +6,8 @@ import { inIds, sql, tableOf } from "../../db/sql.js";
 import { run, type Work } from "../../db/work.js";
 import type { Refs } from "./new-job.js";
 
+export const ERASED = "[erased]";
+
 interface JobRefs {
   id: string;
   refs: Refs | null;
@@ -48,8 +50,6 @@ export function withoutSecrets(refs: Refs): Refs {
 export function maskSecrets(text: string): string {
   return maskSpans(text, findSecretShapes(text).concat(processCopies().find(text)));
 }
-
-export const ERASED = "[erased]";
 
 export function hasRefs(refs: Refs, wanted: Refs): boolean {
   return Object.entries(wanted).every(([name, value]) => Object.hasOwn(refs, name) && refs[name] === value);

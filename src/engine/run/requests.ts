@@ -43,7 +43,7 @@ export const requests = {
   },
   earlierFollowUps: (host) => host.whileHeld(() => host.services.db.read(() => readFollowUps(host.attempt.id))),
   /** The limits of a queue that the handler's config does not know. */
-  publishedAdmission: (host, queue: string) => host.retry(() => publishedAdmission(host.services.db, queue)),
+  publishedAdmission: (host, queue: string) => host.retry(async () => publishedAdmission(host.services.db, queue)),
   /** The workers' definition of a job that the handler's config has no handler for. */
   publishedPolicy: (host, name: string) => host.retry(async () => publishedPolicy(host.services.db, name)),
 } satisfies Requests;

@@ -1,4 +1,4 @@
-import { generatedId, identifier, prefix } from "../../db/column-types.js";
+import { generatedId, identifier, prefix } from "../../db/columns.js";
 import { type Sql, sql } from "../../db/sql.js";
 
 export const scheduleTables: Sql[] = [

@@ -1,4 +1,4 @@
-import { givenId, identifier, prefix } from "../../db/column-types.js";
+import { givenId, identifier, prefix } from "../../db/columns.js";
 import { byDialect, type Sql, sql } from "../../db/sql.js";
 import { reserveObjects } from "../claim/limits/postgres-reserves.js";
 

@@ -1,4 +1,4 @@
-import { generatedId, givenId, identifier, prefix } from "../../db/column-types.js";
+import { generatedId, givenId, identifier, prefix } from "../../db/columns.js";
 import { byDialect, compile, Sql, sql } from "../../db/sql.js";
 
 /** What a job keeps as it moves between `jobs` and `finished`. It is part of format 1, so a new column cannot go here. */

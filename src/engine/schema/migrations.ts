@@ -6,7 +6,7 @@ import { pickKeyedFunction } from "../claim/limits/postgres-keys.js";
 import { limiterObjects } from "../claim/limits/postgres-limiters.js";
 import { completeAndClaimFunction, pollFunction } from "../claim/postgres-claim.js";
 import { waitingFunctions } from "../enqueue/backpressure/queries.js";
-import { insertFunction } from "../enqueue/postgres-insert.js";
+import { insertFunction } from "../enqueue/insert.js";
 import { alertTables } from "./alert-tables.js";
 import {
   drillTables,

@@ -2,19 +2,18 @@ import { Calls } from "../../base/calls.js";
 import { DatabaseUnavailableError, UsageError } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
 import { retrying } from "../../base/retrying.js";
-import { Listeners } from "../../db/notifications.js";
+import { sharedListeners } from "../../db/notifications.js";
 import { callersTransaction } from "../../db/postgres/callers-transaction.js";
 import { Connections } from "../../db/postgres/connections.js";
 import { isDeadlock, isLockConflict, isReadOnly } from "../../db/postgres/faults.js";
-import { HandlerPool } from "../../db/postgres/handler-pool.js";
+import { poolForHandlers } from "../../db/postgres/handler-pool.js";
 import { listenToPostgres } from "../../db/postgres/listener.js";
 import { CALL_TIMEOUT_MS, type MigrateResult } from "../../db/store.js";
 import type { Target } from "../../db/target.js";
 import type { Work } from "../../db/work.js";
 import { completeAndClaim, poll } from "../claim/postgres-claim.js";
-import { RefusalLog } from "../enqueue/backpressure/overflows.js";
-import { PostgresEnqueuer } from "../enqueue/postgres-enqueue.js";
-import { BRIEF_LOCK_WAIT_MS, needsLocks, untilUnlocked } from "../enqueue/postgres-insert.js";
+import { refusalLog } from "../enqueue/backpressure/overflows.js";
+import { BRIEF_LOCK_WAIT_MS, needsLocks, postgresEnqueuer, untilUnlocked } from "../enqueue/postgres-enqueue.js";
 import type { NewJob } from "../job/new-job.js";
 import type { Store } from "../store.js";
 import { applyMigrations, migrations, onFirstUse, schemaVersion } from "./migrations.js";
@@ -23,16 +22,16 @@ const MIGRATION_TIMEOUT_MS = 60_000;
 
 export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, logger: Logger): Store {
   const { location, options } = target;
-  const handlerPool = new HandlerPool(target, logger);
+  const handlerPool = poolForHandlers(target, logger);
   const connections = new Connections(location, options, logger);
   const calls = new Calls();
-  const listeners = new Listeners((onNotification) => listenToPostgres(options, logger, onNotification));
+  const listeners = sharedListeners((onNotification) => listenToPostgres(options, logger, onNotification));
 
   const ready = onFirstUse(async (): Promise<MigrateResult> => {
     await connections.learnServer();
     return migrate(connections);
   });
-  const enqueuer = new PostgresEnqueuer(connections, ready);
+  const enqueuer = postgresEnqueuer(connections, ready);
   const call = <T>(send: () => Promise<T>) => calls.track(() => ready().then(send));
 
   function write<T>(work: () => Work<T>, lockWaitMs?: number): Promise<T> {
@@ -44,7 +43,7 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
     return untilUnlocked(jobs, performance.now() + CALL_TIMEOUT_MS, () => write(work, BRIEF_LOCK_WAIT_MS));
   }
 
-  const refusals = new RefusalLog((work) => call(() => write(work)), logger);
+  const refusals = refusalLog((work) => call(() => write(work)), logger);
 
   return {
     dialect: "postgres",

@@ -1,14 +1,14 @@
 import { Calls } from "../../base/calls.js";
 import { messageOf, UsageError } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
-import { type Listener, Listeners, parseNotification } from "../../db/notifications.js";
+import { type Listener, parseNotification, sharedListeners } from "../../db/notifications.js";
 import { callersTransactions } from "../../db/sqlite/callers-transaction.js";
 import { Connection } from "../../db/sqlite/connection.js";
 import { wipeFreeSpace } from "../../db/sqlite/file.js";
 import type { MigrateResult } from "../../db/store.js";
 import type { Target } from "../../db/target.js";
 import { completeAndClaim, poll } from "../claim/sqlite-claim.js";
-import { RefusalLog } from "../enqueue/backpressure/overflows.js";
+import { refusalLog } from "../enqueue/backpressure/overflows.js";
 import { sqliteEnqueue } from "../enqueue/sqlite-enqueue.js";
 import type { Store } from "../store.js";
 import { applyMigrations, onFirstUse, SCHEMA_VERSION, schemaVersion } from "./migrations.js";
@@ -23,7 +23,7 @@ export function openSqlite(
   onOpen?: (connection: Connection) => void,
 ): Store {
   const calls = new Calls();
-  const listeners = new Listeners(watchOtherProcesses);
+  const listeners = sharedListeners(watchOtherProcesses);
   let open: Connection | undefined;
 
   const ready = onFirstUse(async (): Promise<{ connection: Connection; migrated: MigrateResult }> => {
@@ -53,7 +53,7 @@ export function openSqlite(
 
   const write: Store["write"] = (work) => call((connection) => connection.write(work));
   const join = callersTransactions(path, { needed: SCHEMA_VERSION, version: schemaVersion });
-  const refusals = new RefusalLog(write, logger);
+  const refusals = refusalLog(write, logger);
   const enqueue = sqliteEnqueue(async (work) => (await ready()).connection.write(work));
 
   return {

@@ -4,7 +4,7 @@ import { formatDuration } from "../../base/duration.js";
 import { JobwardenError, UsageError } from "../../base/errors.js";
 import { pauseBefore } from "../../engine/enqueue/backpressure/limits.js";
 import type { QueueAdmission } from "../../engine/enqueue/backpressure/options.js";
-import { sizeOf } from "../../engine/enqueue/columns.js";
+import { sizeOf } from "../../engine/enqueue/insert.js";
 import { textAsGiven } from "../../engine/enqueue/job-input.js";
 import type { EnqueuedBatch } from "../../engine/job/batch-types.js";
 import { classifyError } from "../../engine/job/classify/classify-error.js";

@@ -5,7 +5,7 @@ import { isoTime } from "../../base/phrases.js";
 import type { Dialect } from "../../db/sql.js";
 import type { Work } from "../../db/work.js";
 import { readLimitRules } from "../../engine/claim/limits/queries.js";
-import { lockUnstarted } from "../../engine/enqueue/keys.js";
+import { lockUnstarted } from "../../engine/enqueue/unique-keys.js";
 import type { JobTick } from "../../engine/job/job-view.js";
 import type { NewJob } from "../../engine/job/new-job.js";
 import type { Schedule } from "./options.js";

@@ -1,9 +1,8 @@
 import { inspect } from "node:util";
 import { expect, test } from "vitest";
 import { UsageError } from "../../../src/base/errors.js";
-import { assertOk, HttpError } from "../../../src/engine/job/assert-ok.js";
+import { assertOk, detailsOf, HttpError } from "../../../src/engine/job/assert-ok.js";
 import { PermanentError } from "../../../src/engine/job/handler-errors.js";
-import { detailsOf } from "../../../src/engine/job/response-body.js";
 import { startHttp } from "../../support/servers.js";
 import { gate } from "../../support/wait.js";
 import { failureFor, loopback, startTcp, thrownBy } from "./real-failures.js";

@@ -7,8 +7,8 @@ import { Gaxios } from "gaxios";
 import got from "got";
 import { expect, test } from "vitest";
 import { z } from "zod";
+import { detailsOf } from "../../../src/engine/job/assert-ok.js";
 import { failureIn } from "../../../src/engine/job/classify/returned.js";
-import { detailsOf } from "../../../src/engine/job/response-body.js";
 import { startHttp } from "../../support/servers.js";
 import { failureFor, summary } from "./real-failures.js";
 

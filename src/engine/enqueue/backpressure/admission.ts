@@ -56,6 +56,10 @@ export function refill(rate: Rate, last: { tokens: number | null; tokensAt: numb
   return Math.min(capacity, last.tokens + Math.max(0, now - last.tokensAt) / everyMs);
 }
 
+export function levelAfter({ depth, tokens }: Level, added: number): Level {
+  return { depth: depth + added, tokens: tokens - added };
+}
+
 /** Decides calls in order, each whole or not at all. A job that another with its key stands for takes no room. */
 export function refusalsOf(
   admission: Admission,
@@ -67,11 +71,7 @@ export function refusalsOf(
   let accepted = 0;
   return calls.map((call) => {
     const added = planKeys(call, holders).inserts.filter((job) => job.key === null || !acceptedKeys.has(keyOf(job)));
-    const refusal = refusalOf(
-      admission,
-      { depth: before.depth + accepted, tokens: before.tokens - accepted },
-      added.length,
-    );
+    const refusal = refusalOf(admission, levelAfter(before, accepted), added.length);
     if (refusal) return refusal;
     accepted += added.length;
     for (const job of added) if (job.key !== null) acceptedKeys.add(keyOf(job));
@@ -96,15 +96,11 @@ export function refusalOf(
     : null;
 }
 
-interface Placement {
-  jobs: NewJob[];
-  /** How many of the oldest jobs have to go, once these are in. */
-  toDrop: number;
-  delayed: Record<Overflow["cause"], number>;
-}
-
-/** What becomes of accepted jobs that are over a limit. `level` is from before the first of them. */
-export function place(admission: Admission, level: Level, jobs: NewJob[], now: number): Placement {
+/**
+ * What becomes of accepted jobs that are over a limit. `level` is from before the first of them. `toDrop` is how many of
+ * the oldest jobs have to go, once these are in.
+ */
+export function place(admission: Admission, level: Level, jobs: NewJob[], now: number) {
   const { maxDepth, whenFull, delayByMs, rate } = admission;
   const room = maxDepth === null ? jobs.length : Math.max(0, maxDepth - level.depth);
   const delayed = { maxDepth: 0, enqueueRate: 0 };

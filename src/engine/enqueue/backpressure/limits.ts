@@ -15,6 +15,8 @@ import type { QueueAdmission } from "./options.js";
 
 type Admissions = ReadonlyMap<string, QueueAdmission>;
 
+const LONGEST_PAUSE_MS = 250;
+
 const configured = new WeakMap<Settings, Admissions>();
 const admissionsIn = publishedReader(readAdmissions);
 
@@ -29,20 +31,9 @@ export function configuredAdmission(settings: Settings, queue: string): QueueAdm
   return admissions.get(queue);
 }
 
-/** The limits that workers have published, a few seconds old at most. */
-export async function publishedAdmission(db: Database, queue: string): Promise<QueueAdmission | null> {
-  return (await admissionsIn(db)).get(queue) ?? null;
-}
-
-/** The limits that an enqueue must keep to. It seldom has to wait for them. */
-export function admissionFor(
-  db: Database,
-  settings: Settings,
-  queue: string,
-): QueueAdmission | null | Promise<QueueAdmission | null> {
-  return (
-    configuredAdmission(settings, queue) ?? andThen(admissionsIn(db), (admissions) => admissions.get(queue) ?? null)
-  );
+/** The limits that workers have published, a few seconds old at most. It seldom has to wait for them. */
+export function publishedAdmission(db: Database, queue: string) {
+  return andThen(admissionsIn(db), (admissions) => admissions.get(queue) ?? null);
 }
 
 export function limitJobs(jobs: NewJob[], admission: QueueAdmission | null): NewJob[] {
@@ -61,8 +52,6 @@ function admissionsOf(queues: ReadonlyMap<string, QueuePolicy>, jobs: readonly J
     [...queues].flatMap(([queue, { intake }]) => (intake ? [[queue, { ...intake, names: namesIn(queue) }]] : [])),
   );
 }
-
-const LONGEST_PAUSE_MS = 250;
 
 /** The pause before asking a full queue again. It is uneven, so that producers do not all ask together. */
 export function pauseBefore(tries: number): number {

@@ -18,10 +18,8 @@ export function* addOverflows(overflows: readonly (Overflow & Partial<OverflowTo
   if (some.length === 0) return;
   const now = yield* databaseTime();
   const at = (offset = 0) => now + Math.round(offset);
-  yield* insertTotals(
-    some.map((each) => ({ ...each, firstAt: at(each.firstAt), lastAt: at(each.lastAt) })),
-    0,
-  );
+  const totals = some.map((each) => ({ ...each, firstAt: at(each.firstAt), lastAt: at(each.lastAt) }));
+  yield* insertTotals(totals, 0);
 }
 
 /** Returns what no check has seen yet, and adds it to the totals. Only the check that holds the task lock calls it. */
@@ -58,42 +56,37 @@ function* insertTotals(totals: readonly OverflowTotal[], counted: 0 | 1): Work<v
 }
 
 /** Records refusals apart from the refused transaction: the first at once, and later ones together, once a second. */
-export class RefusalLog {
-  readonly #write: Database["write"];
-  readonly #logger: Logger;
+export function refusalLog(write: Database["write"], logger: Logger) {
   /** Their times are on the clock of `performance.now()`. */
-  #unsaved: OverflowTotal[] = [];
-  #savedAt = Number.NEGATIVE_INFINITY;
-  #timer: NodeJS.Timeout | undefined;
+  let unsaved: OverflowTotal[] = [];
+  let savedAt = Number.NEGATIVE_INFINITY;
+  let timer: NodeJS.Timeout | undefined;
 
-  constructor(write: Database["write"], logger: Logger) {
-    this.#write = write;
-    this.#logger = logger;
-  }
-
-  async note(refusal: Overflow): Promise<void> {
+  async function note(refusal: Overflow): Promise<void> {
     const now = performance.now();
-    this.#unsaved = foldOverflows([...this.#unsaved, { ...refusal, firstAt: now, lastAt: now }]);
-    const waitMs = this.#savedAt + WRITE_EVERY_MS - now;
-    if (waitMs <= 0) await this.flush();
-    else this.#timer ??= setTimeout(() => this.flush(), waitMs);
+    unsaved = foldOverflows([...unsaved, { ...refusal, firstAt: now, lastAt: now }]);
+    const waitMs = savedAt + WRITE_EVERY_MS - now;
+    if (waitMs <= 0) await flush();
+    else timer ??= setTimeout(flush, waitMs);
   }
 
   /** Never rejects: the caller is to hear of its refusal, whatever becomes of the record. */
-  async flush(): Promise<void> {
-    clearTimeout(this.#timer);
-    this.#timer = undefined;
-    const refusals = this.#unsaved.splice(0);
+  async function flush(): Promise<void> {
+    clearTimeout(timer);
+    timer = undefined;
+    const refusals = unsaved.splice(0);
     if (refusals.length === 0) return;
     const now = performance.now();
-    this.#savedAt = now;
+    savedAt = now;
     const relative = refusals.map((each) => ({ ...each, firstAt: each.firstAt - now, lastAt: each.lastAt - now }));
     try {
-      await this.#write(() => addOverflows(relative));
+      await write(() => addOverflows(relative));
     } catch (error) {
-      this.#unsaved = foldOverflows([...this.#unsaved, ...refusals]);
+      unsaved = foldOverflows([...unsaved, ...refusals]);
       const queues = refusals.map((each) => each.queue);
-      this.#logger.warn({ queues }, `Could not record that a full queue refused jobs: ${messageOf(error)}`);
+      logger.warn({ queues }, `Could not record that a full queue refused jobs: ${messageOf(error)}`);
     }
   }
+
+  return { note, flush };
 }

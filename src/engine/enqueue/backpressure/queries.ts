@@ -1,3 +1,4 @@
+import { distinct } from "../../../base/collections.js";
 import { fixedPlans } from "../../../db/postgres/statements.js";
 import { byDialect, inIds, inTexts, type Sql, sql, tableOf } from "../../../db/sql.js";
 import { databaseTime, inChunks, only, rows, run, type Work } from "../../../db/work.js";
@@ -35,17 +36,17 @@ const mayBeDropped = sql`(j.started_at is null and j.batch_id is null and j.jour
 const lanes = sql`jobwarden.jobs j indexed by jobwarden.jobs_lanes`;
 
 /**
- * `adding` are the names of the jobs to come. The row is always written, so that a caller whose snapshot is too old to
+ * `adding` are the jobs to come. The row is always written, so that a caller whose snapshot is too old to
  * count from gets a serialization failure.
  */
-export function* lockQueue(queue: string, limits: QueueAdmission, adding: readonly string[]): Work<LockedQueue> {
-  const admission = { ...limits, names: [...new Set([...limits.names, ...adding])] };
+export function* lockQueue(queue: string, limits: QueueAdmission, adding: { name: string }[]): Work<LockedQueue> {
+  const admission = { ...limits, names: distinct([...limits.names, ...adding.map((job) => job.name)]) };
   const row = yield* only<Omit<LockedQueue, "queue" | "admission" | "names"> & { names: string }>(sql`
     insert into jobwarden.intakes as i (queue) values (${queue}) on conflict (queue) do update set depth = i.depth
     returning names, depth, counted_at, tokens, tokens_at`);
   // Producers may each know only some of a queue's job types, so the row remembers those of the others.
   const known = JSON.parse(row.names) as string[];
-  const names = [...new Set([...known, ...admission.names])];
+  const names = distinct([...known, ...admission.names]);
   return { ...row, queue, admission, names, countedAt: names.length === known.length ? row.countedAt : null };
 }
 

@@ -4,6 +4,9 @@ import { isSchemaError } from "./program.js";
 import { isObject, membersOf, read, readList, readText } from "./thrown.js";
 
 const maxIssuesShown = 5;
+const maxSqlParameters = 65_535;
+const maxCharsSearched = 16_000;
+const maxCharsCompared = 200;
 
 /** A readable message for any thrown value, not yet scrubbed. It never dumps an object: clients hold credentials. */
 export function messageText(thrown: unknown): string {
@@ -49,10 +52,6 @@ export function stackText(thrown: unknown, shownMessage: string): string | null 
   const frames = stack.search(/(^|\n) {4}at /);
   return frames === -1 ? shownMessage : shownMessage + stack.slice(frames);
 }
-
-const maxSqlParameters = 65_535;
-const maxCharsSearched = 16_000;
-const maxCharsCompared = 200;
 
 /** The parameter values of every failed query among these errors, as Drizzle, postgres.js and Sequelize keep them. */
 export function sqlParametersOf(errors: unknown[]): string[] {

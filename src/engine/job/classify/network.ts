@@ -54,12 +54,10 @@ const byMessage = patternTable([
 
 /** Wrappers that say only that a call broke off. Their cause, when it is known, says more. */
 export const brokenCallRule: ErrorRule = (error) => {
-  const [name, type, code, message] = [
-    readText(error, "name"),
-    readText(error, "type"),
-    readText(error, "code"),
-    readText(error, "message"),
-  ];
+  const name = readText(error, "name");
+  const type = readText(error, "type");
+  const code = readText(error, "code");
+  const message = readText(error, "message");
   if (name === "TypeError" && (message === "fetch failed" || message === "terminated")) {
     const refusedByFetch = /^(bad port|unknown scheme)$/.test(readText(error, "cause", "message"));
     if (refusedByFetch) return permanent("validation", noEffect);

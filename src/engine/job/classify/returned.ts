@@ -8,6 +8,16 @@ import { isObject, read, readList, readText } from "./thrown.js";
 
 type Fields = Record<string, unknown>;
 
+const maxFailuresKept = 20;
+
+const keys = (names: string) => new Set(names.split(" "));
+const settledKeys = keys("status reason value");
+const callKeys = keys("data error success count status statusText headers request response");
+const graphqlKeys = keys("data errors extensions");
+const graphqlErrorKeys = keys("message locations path extensions type");
+const errorKeys = keys("error errors message code status statusCode details stack data");
+const detailKeys = ["name", "code", "type", "details", "hint", "status", "statusCode"];
+
 /** The error that a handler's or a step's return value stands for, or undefined if it is a result. It never throws. */
 export function failureIn(returned: unknown): { thrown: unknown } | undefined {
   if (typeof returned !== "object" || returned === null) return undefined;
@@ -33,8 +43,6 @@ function libraryFailure(value: Fields): Error | undefined {
   if (isError(value)) return value;
   return failedResponse(value) ?? failedCall(value) ?? refusedMail(value) ?? failedCommand(value);
 }
-
-const maxFailuresKept = 20;
 
 /** What `Promise.all` or `Promise.allSettled` gives. */
 function failureInList(items: unknown[]): Error | undefined {
@@ -80,13 +88,6 @@ function failedCalls(failures: unknown[], summary: string): Error | undefined {
 export function isListFailure(thrown: unknown): boolean {
   return read(thrown, "cause", "partial") === true;
 }
-
-const keys = (names: string) => new Set(names.split(" "));
-const settledKeys = keys("status reason value");
-const callKeys = keys("data error success count status statusText headers request response");
-const graphqlKeys = keys("data errors extensions");
-const graphqlErrorKeys = keys("message locations path extensions type");
-const errorKeys = keys("error errors message code status statusCode details stack data");
 
 function hasOnly(value: object, allowed: ReadonlySet<string>): boolean {
   return Object.keys(value).every((key) => allowed.has(key));
@@ -153,8 +154,6 @@ function isStated(error: unknown): boolean {
   if (isObject(error)) return isError(error) || Object.keys(error).length > 0;
   return error === true || (typeof error === "string" && error !== "");
 }
-
-const detailKeys = ["name", "code", "type", "details", "hint", "status", "statusCode"];
 
 /** An Error with the fields of the envelope's own error, and with the status and headers that stood beside it. */
 function errorFromEnvelope(envelope: Fields): Error {

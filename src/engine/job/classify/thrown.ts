@@ -1,5 +1,11 @@
 // Anything can be thrown, including proxies and objects whose getters throw. Every read goes through here.
 
+const maxCausesSearched = 20;
+const className = /^[A-Za-z_$][\w$.]{0,79}$/;
+
+/** Used by Sequelize and Slack, Supabase, TypeORM, Neon, the AI SDK, grammY and Supabase's edge functions. */
+const wrapperKeys = ["original", "originalError", "driverError", "sourceError", "lastError", "error", "context"];
+
 export function isObject(value: unknown): value is object {
   return (typeof value === "object" && value !== null) || typeof value === "function";
 }
@@ -31,8 +37,6 @@ export function readList(value: unknown, key: PropertyKey, limit: number): unkno
   }
 }
 
-const className = /^[A-Za-z_$][\w$.]{0,79}$/;
-
 /**
  * The name of a thrown value's class. Several libraries leave `name` at "Error", and pg sets it to "error".
  * It is only for showing: a minifier changes it, so no rule may depend on it.
@@ -46,9 +50,6 @@ export function typeOf(value: unknown): string {
   const constructorName = readText(value, "constructor", "name");
   return className.test(constructorName) ? constructorName : "Object";
 }
-
-/** Used by Sequelize and Slack, Supabase, TypeORM, Neon, the AI SDK, grammY and Supabase's edge functions. */
-const wrapperKeys = ["original", "originalError", "driverError", "sourceError", "lastError", "error", "context"];
 
 /** The error that this one wraps, wherever its library keeps it. */
 export function causeOf(error: unknown): unknown {
@@ -69,7 +70,7 @@ export function membersOf(error: unknown, limit: number): unknown[] {
 }
 
 /** Everything that an error wraps, outermost first and each only once. */
-export function causesOf(error: unknown, limit: number): unknown[] {
+export function causesOf(error: unknown, limit = maxCausesSearched): unknown[] {
   const found = new Set([error]);
   for (const outer of found) {
     for (const inner of [causeOf(outer), ...membersOf(outer, limit)]) {

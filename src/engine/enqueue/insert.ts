@@ -1,15 +1,73 @@
-import { JobwardenError } from "../../base/errors.js";
-import { backoffMs, retrying } from "../../base/retrying.js";
-import { isLockConflict } from "../../db/postgres/faults.js";
 import { onceIfSame } from "../../db/postgres/statements.js";
-import { join, SEPARATOR, separator, sql } from "../../db/sql.js";
-import { only, run, type Work } from "../../db/work.js";
+import { type Dialect, join, literal, notify, SEPARATOR, separator, sql } from "../../db/sql.js";
+import { databaseTime, only, run, type Work } from "../../db/work.js";
 import type { Enqueued, NewJob } from "../job/new-job.js";
+import { indexRefs } from "../job/refs.js";
 import { enqueuedColumnNames } from "../schema/job-tables.js";
-import { optionalReaders, type ReadColumn } from "./columns.js";
 
-/** How long a transaction of ours waits in the database for a lock that a caller's transaction may hold. */
-export const BRIEF_LOCK_WAIT_MS = 50;
+/** Inserts jobs with their refs, notifies the workers, and returns their ids in order. */
+export type Insert = (jobs: readonly NewJob[]) => Work<string[]>;
+
+type ReadColumn = (job: NewJob) => string | number | null;
+
+/** The columns of `jobs` that a new job may leave null, in the order that both inserts take them. */
+export const optionalColumns = {
+  secrets: ["text", (job) => job.input.secrets],
+  refs: ["text", (job) => job.refs && JSON.stringify(job.refs)],
+  key: ["text", (job) => job.key],
+  keep_key_ms: ["bigint", (job) => job.keepKeyMs],
+  after_id: ["bigint", (job) => job.afterId],
+  group_key: ["text", (job) => job.groupKey],
+  batch_id: ["bigint", (job) => job.batch?.id ?? null],
+  batch_items: ["bigint", (job) => job.batch?.items ?? null],
+  trace: ["text", (job) => job.trace ?? null],
+} satisfies Record<string, ["text" | "bigint", ReadColumn]>;
+
+const optionalReaders: readonly ReadColumn[] = Object.values(optionalColumns).map(([, read]) => read);
+
+/** How many characters a job's input takes in a statement or in memory. */
+export function sizeOf({ input }: NewJob): number {
+  return input.text.length + (input.secrets?.length ?? 0);
+}
+
+/** The insert for a transaction of our own that needs no receipt. */
+export function insertFor(dialect: Dialect): Insert {
+  return dialect === "sqlite" ? insertIntoSqlite : (jobs) => insertIntoPostgres(jobs, { receipt: null, notify: true });
+}
+
+function* insertIntoSqlite(jobs: readonly NewJob[]): Work<string[]> {
+  const [first] = jobs;
+  if (!first) return [];
+  const now = yield* databaseTime();
+  const dueAt = (job: NewJob) => job.runAt ?? now + job.delayMs;
+  const varying: ReadColumn[] = [];
+  // Binding a value costs more than storing it, so what all jobs share is bound once, and the rest comes as JSON.
+  const column = (read: ReadColumn) => {
+    const common = read(first);
+    return jobs.every((job) => read(job) === common)
+      ? sql`${common}`
+      : sql`value ->> ${literal(varying.push(read) - 1)}`;
+  };
+  const priority = column((job) => job.priority);
+  const values = sql`${column((job) => job.uuid)}, ${column((job) => job.name)}, ${column((job) => job.queue)}, ${priority},
+    ${priority}, ${now}, ${column(dueAt)}, ${column((job) => job.input.text)}, ${join(optionalReaders.map(column), ", ")}`;
+  yield* run(sql`
+    insert into jobwarden.jobs (${enqueuedColumnNames})
+    select ${values} from jsonb_each(${JSON.stringify(jobs.map((job) => varying.map((read) => read(job))))})`);
+
+  const firstDue = new Map<string, number>();
+  for (const job of jobs) {
+    const lane = `${job.priority} ${job.name}`;
+    firstDue.set(lane, Math.min(dueAt(job), firstDue.get(lane) ?? Number.POSITIVE_INFINITY));
+  }
+  // With one writer, the ids are consecutive.
+  const last = yield* only<{ id: string }>(sql`select cast(last_insert_rowid() as text) as id`);
+  const firstId = BigInt(last.id) - BigInt(jobs.length - 1);
+  const inserted = jobs.map((job, index) => ({ id: String(firstId + BigInt(index)), refs: job.refs }));
+  yield* indexRefs(inserted);
+  for (const [lane, runAt] of firstDue) yield* run(sql`select ${notify(sql`${`due ${runAt} ${lane}`}`)}`);
+  return inserted.map((job) => job.id);
+}
 
 // A function keeps its plans with no prepared statement, so it is as fast behind PgBouncer as without.
 // An array that holds nothing but nulls is passed as null, and unnest pads it. A name, queue or priority that all jobs
@@ -61,7 +119,7 @@ export const insertFunction = sql`
     return v_answer;
   end $$`;
 
-export function* insertJobs(
+export function* insertIntoPostgres(
   jobs: readonly NewJob[],
   options: { receipt: string | null; notify: boolean },
 ): Work<string[]> {
@@ -103,22 +161,4 @@ export function* claimReceipt(id: string): Work<Enqueued[] | null> {
     on conflict (id) do update set at = r.at returning answer`);
   if (answer === null) return null;
   return readIds(answer).map((each) => ({ id: each.replace("=", ""), created: !each.startsWith("=") }));
-}
-
-export function needsLocks(job: NewJob): boolean {
-  return job.key !== null || job.admission !== undefined;
-}
-
-/** Waits for the jobs' keys or queue between tries rather than in the database, where it would hold a connection. */
-export function untilUnlocked<T>(jobs: readonly NewJob[], giveUpAt: number, send: () => Promise<T>): Promise<T> {
-  return retrying(send, (cause, failures) => {
-    if (!isLockConflict(cause)) return null;
-    if (performance.now() > giveUpAt) throw new JobwardenError(describeHolder(jobs[0]), { cause });
-    return backoffMs(failures, 10, 200) * (0.5 + Math.random());
-  });
-}
-
-function describeHolder(job: NewJob | undefined): string {
-  const what = job?.admission ? `into the limited queue "${job.queue}"` : "a job with the same key";
-  return `Another transaction has enqueued ${what} and is still open. Nothing was enqueued; try again once it has ended.`;
 }

@@ -65,7 +65,14 @@ export type {
   SyncEnqueueOptions,
 } from "./engine/enqueue/options.js";
 export { assertOk, HttpError } from "./engine/job/assert-ok.js";
-export type { BatchOptions, BatchOutcome, EnqueuedBatch } from "./engine/job/batch-types.js";
+export type {
+  BatchOptions,
+  BatchOutcome,
+  BatchState,
+  BatchView,
+  EnqueuedBatch,
+  ListBatchesOptions,
+} from "./engine/job/batch-types.js";
 export { PermanentError, TransientError } from "./engine/job/handler-errors.js";
 export type {
   AnyJob,
@@ -85,7 +92,6 @@ export type { RetryOptions, RetryPreset } from "./engine/job/retry-policy.js";
 export type { StopOptions, Worker, WorkerOptions } from "./engine/run/worker-options.js";
 export type { DeadJob } from "./engine/settle/on-dead.js";
 export type { FailedAttempt } from "./engine/telemetry/error-hook.js";
-export type { BatchState, BatchView, ListBatchesOptions } from "./features/batches/policy.js";
 export type { BreakerOptions } from "./features/breaker/options.js";
 export type { MonitorOptions } from "./features/monitors/options.js";
 export type { PingOptions, PingResult } from "./features/monitors/ping.js";

@@ -8,7 +8,7 @@ import { planWorker, type Worker, type WorkerOptions, type WorkerPlan } from "..
 import { openStore } from "../engine/schema/open.js";
 import type { Store } from "../engine/store.js";
 import { createPressureReports, type PressureReports } from "../features/adaptive/api.js";
-import { type BatchCalls, createBatchCalls } from "../features/batches/api.js";
+import { createBatchCalls } from "../features/batches/api.js";
 import type { Monitors } from "../features/monitors/api.js";
 import { createMonitors } from "../features/monitors/api.js";
 import type { Schedules } from "../features/schedules/api.js";
@@ -29,7 +29,7 @@ import { watchReloads } from "./reloads.js";
 import { type Started, start } from "./start.js";
 
 /** Everything that jobwarden does, for one database. */
-export interface Warden extends Client, BatchCalls, Admin, Drills, PressureReports, SetupCalls {
+export interface Warden extends Client, Admin, Drills, PressureReports, SetupCalls {
   /** What the alerts are about: lists, acknowledges, resolves and silences incidents. */
   incidents: Incidents;
   /** Watches over work that runs outside jobwarden and reports by pings. */

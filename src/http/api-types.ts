@@ -15,10 +15,10 @@ import type { IncidentView, MonitorView } from "../admin/inspect/status-parts.js
 import type { DatabaseStatus, LimitDetails, QueueStatus, Status, WorkerStatus } from "../admin/inspect/status-view.js";
 import type { IncidentReport, SilenceOptions, SilenceView } from "../alerts/api.js";
 import type { Duration } from "../base/duration.js";
+import type { BatchState, BatchView } from "../engine/job/batch-types.js";
 import type { ErrorClass } from "../engine/job/job-error.js";
 import type { JobState, JobView } from "../engine/job/job-view.js";
 import type { Enqueued } from "../engine/job/new-job.js";
-import type { BatchState, BatchView } from "../features/batches/policy.js";
 import type { MonitorDetails } from "../features/monitors/view.js";
 import type { ScheduleRun } from "../features/schedules/api.js";
 import type { ScheduleDetails, ScheduleView } from "../features/schedules/view.js";

@@ -3,7 +3,7 @@ import { choice } from "../../base/options.js";
 import { command } from "../../base/phrases.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { BatchCounts } from "../../engine/job/batch-types.js";
-import { type BatchView, batchStates, type ListBatchesOptions } from "../../features/batches/policy.js";
+import { type BatchView, batchStates, type ListBatchesOptions } from "../../engine/job/batch-types.js";
 import type { Command } from "../command.js";
 import { notEmpty } from "../flags.js";
 import { numberColumn, printFields, tablePrinter } from "../output/table.js";

@@ -1,6 +1,7 @@
 import { UsageError } from "../../base/errors.js";
 import { isThenable } from "../../base/promises.js";
 import type { Database } from "../../db/store.js";
+import type { BatchView, EnqueueBatch, ListBatchesOptions } from "../job/batch-types.js";
 import { readWorkersPolicies } from "../job/definitions.js";
 import { configuredJob, findJob, jobAmong, withPublished } from "../job/find-job.js";
 import type { Job } from "../job/job.js";
@@ -51,7 +52,16 @@ export interface Client {
     source: Source<NoInfer<Given>>,
     options?: StreamEnqueueOptions<Given>,
   ): Promise<EnqueuedStream>;
+  /** Streams a source into chunk jobs, and resolves once the last is stored. It waits while their queue is full. */
+  enqueueBatch: EnqueueBatch;
+  /** A batch's progress, or null if there is no such batch. */
+  getBatch(id: string): Promise<BatchView | null>;
+  /** Batches with their progress, newest first. */
+  listBatches(filter?: ListBatchesOptions): Promise<BatchView[]>;
 }
+
+/** The calls that a feature supplies. */
+export type BatchCall = "enqueueBatch" | "getBatch" | "listBatches";
 
 export function readInputs(inputs: unknown): Iterable<unknown> {
   if (typeof inputs === "object" && inputs !== null && Symbol.iterator in inputs) return inputs as Iterable<unknown>;
@@ -69,7 +79,7 @@ export function producerFor(db: Database, settings: Settings): Producer {
   };
 }
 
-export function createClient(store: Database & EnqueueStore, settings: Settings): Client {
+export function createClient(store: Database & EnqueueStore, settings: Settings): Omit<Client, BatchCall> {
   const producer = producerFor(store, settings);
 
   function enqueueMany(job: unknown, inputs: unknown, options?: { tx?: unknown }): Promise<Enqueued[]> {

@@ -1,5 +1,6 @@
 import type { Duration } from "../../base/duration.js";
 import type { GivenRefs, Source } from "../enqueue/options.js";
+import type { Refs } from "./new-job.js";
 
 // The public types that `JobContext` names for `ctx.enqueueBatch` and `ctx.batch`. The code is in features/batches.
 
@@ -70,4 +71,40 @@ export interface EnqueueBatch {
     source: Source<Item>,
     options?: BatchOptions<FollowUp>,
   ): Promise<EnqueuedBatch>;
+}
+
+export const batchStates = ["filling", "running", "finished", "incomplete", "cancelled"] as const;
+
+/** Where a batch stands. It is `filling` while its source is read, and `incomplete` if that broke off. */
+export type BatchState = (typeof batchStates)[number];
+
+/** The options of `listBatches`. */
+export interface ListBatchesOptions {
+  /** The name of the chunk jobs. */
+  name?: string;
+  /** Only batches in this state. */
+  state?: BatchState;
+  /** The last id of the page before. */
+  after?: string;
+  /** Default 100. */
+  limit?: number;
+}
+
+/** A batch as people and programs see it. Times are ISO 8601 in UTC. */
+export interface BatchView {
+  id: string;
+  /** The name of its chunk jobs. */
+  name: string;
+  /** While it is `filling`, the totals still grow. */
+  state: BatchState;
+  chunks: BatchCounts;
+  items: BatchCounts;
+  refs: Refs;
+  createdAt: string;
+  endedAt: string | null;
+  /** Why it is incomplete. */
+  reason: string | null;
+  followUpId: string | null;
+  /** A chunk is a dead letter, and the follow-up waits until it has succeeded or been dismissed. */
+  followUpWaits: boolean;
 }

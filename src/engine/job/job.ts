@@ -96,7 +96,7 @@ export interface ProgressReport {
 }
 
 /** What `ctx.dismiss` and `ctx.snooze` give. Return it from the handler. */
-export interface HandlerDecision {
+export interface Verdict {
   readonly outcome: "dismissed" | "snoozed";
 }
 
@@ -133,9 +133,9 @@ export interface JobContext {
   /** Waits for `count` tokens (default 1) of a rate in the config's `throttles`, which all workers share. */
   throttle(name: string, count?: number): Promise<void>;
   /** `return ctx.dismiss("card declined")` ends the job as an expected dead end: recorded, with no alert. */
-  dismiss(reason: string): HandlerDecision;
+  dismiss(reason: string): Verdict;
   /** `return ctx.snooze("5m")` runs the job again later, with no attempt spent. */
-  snooze(duration: Duration): HandlerDecision;
+  snooze(duration: Duration): Verdict;
   /** A follow-up job. It inherits this job's refs, and a retry that asks for it again does not make a second one. */
   enqueue<Given, Input>(
     job: Job<Given, Input> | string,

@@ -16,13 +16,13 @@ import { type Rate, type RateOptions, readRate } from "../../base/token-bucket.j
 import { readWindow, type Window, type WindowOptions } from "../claim/limits/window.js";
 import {
   type Admission,
-  type AdmissionOptions,
   admissionOptionNames,
+  type IntakeOptions,
   readAdmission,
 } from "../enqueue/backpressure/options.js";
 
 /** A queue's limits, in the config's `queues`. */
-export interface QueueOptions extends AdmissionOptions {
+export interface QueueOptions extends IntakeOptions {
   /** The most jobs of this queue that run at once, on all workers together. */
   concurrency?: number;
   /** How fast its jobs may start, on all workers together. */
@@ -66,7 +66,7 @@ const readers = {
   window: orNull(readWindow),
   maxWait: orElse("15m", duration(1)),
   adaptive: readFlag,
-  ...(admissionReaders as Readers<AdmissionOptions>),
+  ...(admissionReaders as Readers<IntakeOptions>),
 } satisfies Readers<QueueOptions>;
 
 export const defaultQueuePolicy = readQueue(undefined, "queue");

@@ -3,7 +3,7 @@ import { UsageError } from "../../base/errors.js";
 import { didYouMean, readInteger } from "../../base/options.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
 import { bucketOf } from "../../base/token-bucket.js";
-import type { HandlerDecision, JobContext, JobLog } from "../job/job.js";
+import type { JobContext, JobLog, Verdict } from "../job/job.js";
 import type { Enqueued } from "../job/new-job.js";
 import type { Report } from "../settle/ending.js";
 import type { DeadJob } from "../settle/on-dead.js";
@@ -141,7 +141,7 @@ export class Context implements JobContext {
     return callee;
   }
 
-  #decide(report: Report & HandlerDecision): HandlerDecision {
+  #decide(report: Report & Verdict): Verdict {
     this.#handler.decision = report;
     return new ReturnedDecision(report);
   }

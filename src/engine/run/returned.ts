@@ -1,13 +1,13 @@
 import { types } from "node:util";
 import { UsageError } from "../../base/errors.js";
 import { failureIn, isListFailure } from "../job/classify/returned.js";
-import type { HandlerDecision } from "../job/job.js";
+import type { Verdict } from "../job/job.js";
 import type { Report } from "../settle/ending.js";
 import { currentOrigin } from "./origin.js";
 import { RunningHandler } from "./running-handler.js";
 import { isPlaceholder } from "./steps/results.js";
 
-type DecisionReport = Report & HandlerDecision;
+type DecisionReport = Report & Verdict;
 
 /** Throws a failure that a handler or a step has returned. `who` begins a sentence. */
 export function throwIfFailure(returned: unknown, who: string): void {
@@ -24,8 +24,8 @@ export function throwIfFailure(returned: unknown, who: string): void {
 }
 
 /** What `ctx.dismiss` and `ctx.snooze` give the handler to return. */
-export class ReturnedDecision implements HandlerDecision {
-  readonly outcome: HandlerDecision["outcome"];
+export class ReturnedDecision implements Verdict {
+  readonly outcome: Verdict["outcome"];
   readonly #report: DecisionReport;
 
   constructor(report: DecisionReport) {

@@ -8,14 +8,15 @@ import { counted, sentence } from "../../base/phrases.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { Database } from "../../db/store.js";
 import type { QueueAdmission } from "../../engine/enqueue/backpressure/options.js";
-import { producerFor } from "../../engine/enqueue/client.js";
-import type { EnqueueBatch, EnqueuedBatch } from "../../engine/job/batch-types.js";
+import { type BatchCall, type Client, producerFor } from "../../engine/enqueue/client.js";
+import type { EnqueuedBatch } from "../../engine/job/batch-types.js";
+import { batchStates, type ListBatchesOptions } from "../../engine/job/batch-types.js";
 import { messageText } from "../../engine/job/classify/error-text.js";
 import type { Settings } from "../../engine/settings.js";
 import type { EnqueueStore } from "../../engine/store.js";
 import { BatchFeed } from "./feed.js";
 import { type BatchPlan, planBatch, sendBatch } from "./plan.js";
-import { type BatchOrder, type BatchView, batchStates, chunkJobsOf, type ListBatchesOptions } from "./policy.js";
+import { type BatchOrder, chunkJobsOf } from "./policy.js";
 import { fillBatch, readBatch, readBatches } from "./queries.js";
 
 const RENEW_AT_LEAST_MS = 10_000;
@@ -27,16 +28,7 @@ const listReaders = {
   limit: orElse(100, integer(1, 100_000)),
 } satisfies Readers<ListBatchesOptions>;
 
-export interface BatchCalls {
-  /** Streams a source into chunk jobs, and resolves once the last is stored. It waits while their queue is full. */
-  enqueueBatch: EnqueueBatch;
-  /** A batch's progress, or null if there is no such batch. */
-  getBatch(id: string): Promise<BatchView | null>;
-  /** Batches with their progress, newest first. */
-  listBatches(filter?: ListBatchesOptions): Promise<BatchView[]>;
-}
-
-export function createBatchCalls(store: Database & EnqueueStore, settings: Settings): BatchCalls {
+export function createBatchCalls(store: Database & EnqueueStore, settings: Settings): Pick<Client, BatchCall> {
   const producer = producerFor(store, settings);
   return {
     async enqueueBatch(job: unknown, source: unknown, options?: object) {

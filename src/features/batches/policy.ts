@@ -1,47 +1,11 @@
-import type { BatchCounts, BatchOutcome, EnqueuedBatch } from "../../engine/job/batch-types.js";
+import type { BatchCounts, BatchOutcome, BatchState, BatchView, EnqueuedBatch } from "../../engine/job/batch-types.js";
 import type { NewJob, Refs } from "../../engine/job/new-job.js";
 import { hasRefs } from "../../engine/job/refs.js";
-
-export const batchStates = ["filling", "running", "finished", "incomplete", "cancelled"] as const;
-
-/** Where a batch stands. It is `filling` while its source is read, and `incomplete` if that broke off. */
-export type BatchState = (typeof batchStates)[number];
 
 export const followUpTimes = ["settled", "ended"] as const;
 
 /** `settled` means that every chunk has ended and none is a dead letter. `ended` does not mind dead letters. */
 export type FollowUpTime = (typeof followUpTimes)[number];
-
-/** The options of `listBatches`. */
-export interface ListBatchesOptions {
-  /** The name of the chunk jobs. */
-  name?: string;
-  /** Only batches in this state. */
-  state?: BatchState;
-  /** The last id of the page before. */
-  after?: string;
-  /** Default 100. */
-  limit?: number;
-}
-
-/** A batch as people and programs see it. Times are ISO 8601 in UTC. */
-export interface BatchView {
-  id: string;
-  /** The name of its chunk jobs. */
-  name: string;
-  /** While it is `filling`, the totals still grow. */
-  state: BatchState;
-  chunks: BatchCounts;
-  items: BatchCounts;
-  refs: Refs;
-  createdAt: string;
-  endedAt: string | null;
-  /** Why it is incomplete. */
-  reason: string | null;
-  followUpId: string | null;
-  /** A chunk is a dead letter, and the follow-up waits until it has succeeded or been dismissed. */
-  followUpWaits: boolean;
-}
 
 export interface Chunk {
   job: NewJob;

@@ -8,18 +8,10 @@ import { databaseTime, first, only, rows, run, type Work } from "../../db/work.j
 import { readLimitRules } from "../../engine/claim/limits/queries.js";
 import { insertFor } from "../../engine/enqueue/insert.js";
 import { addCalls } from "../../engine/enqueue/queries.js";
-import type { BatchCounts } from "../../engine/job/batch-types.js";
+import type { BatchCounts, BatchState, BatchView } from "../../engine/job/batch-types.js";
 import type { NewJob } from "../../engine/job/new-job.js";
 import { parseRefs, shownRefs } from "../../engine/job/refs.js";
-import {
-  type BatchOrder,
-  type BatchSelection,
-  type BatchState,
-  type BatchView,
-  outcomeOf,
-  type StoredBatch,
-  whatIsCancelled,
-} from "./policy.js";
+import { type BatchOrder, type BatchSelection, outcomeOf, type StoredBatch, whatIsCancelled } from "./policy.js";
 
 const BATCHES_NAMED = 3;
 const BATCHES_READ = 200;

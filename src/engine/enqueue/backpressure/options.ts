@@ -7,7 +7,7 @@ const whenFullChoices = ["reject", "wait", "delay", "drop-oldest"] as const;
 
 export type WhenFull = (typeof whenFullChoices)[number];
 
-export interface AdmissionOptions {
+export interface IntakeOptions {
   /** The most jobs that may wait in the queue. Retries and requeues are never refused. */
   maxDepth?: number;
   /** What an enqueue does when the queue is full. Default `"reject"`, which throws `QueueFullError`. */
@@ -40,12 +40,12 @@ const readers = {
   waitTimeout: orElse("10s", duration(1)),
   delayBy: orElse("1m", duration(1)),
   enqueueRate: orNull(readRate),
-} satisfies Readers<AdmissionOptions>;
+} satisfies Readers<IntakeOptions>;
 
-export const admissionOptionNames = Object.keys(readers) as (keyof AdmissionOptions)[];
+export const admissionOptionNames = Object.keys(readers) as (keyof IntakeOptions)[];
 
 /** Reads its part of a queue's options. Null for a queue that takes everything. */
-export function readAdmission(given: Partial<Record<keyof AdmissionOptions, unknown>>, what: string): Admission | null {
+export function readAdmission(given: Partial<Record<keyof IntakeOptions, unknown>>, what: string): Admission | null {
   const { maxDepth, whenFull, waitTimeout, delayBy, enqueueRate: rate } = readAll(given, what, readers, ".");
   const idle = (option: string, needs: string) =>
     new UsageError(`${what}.${option} has no effect without ${needs}. Set that, or leave it out.`);

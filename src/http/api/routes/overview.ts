@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { UsageError } from "../../../base/errors.js";
 import { readText } from "../../../base/options.js";
-import { batchStates } from "../../../features/batches/policy.js";
+import { batchStates } from "../../../engine/job/batch-types.js";
 import { Refusal } from "../../refusal.js";
 import { byId, pageFields, pageOf, text, time } from "../fields.js";
 import { type ApiCall, found, inTurn, type Routes } from "../route.js";

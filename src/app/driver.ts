@@ -1,7 +1,7 @@
 /*
- * All background work goes through here, in every run mode: the watchdog's check, the features' tasks, the alerts and
- * the pruning. `startWorker` and `startWatchdog` call `runForever`. `workOnce` and the test kit call `feed` and `alert`
- * themselves, one until it is idle and the other as its clock moves.
+ * All background work goes through here: the watchdog's check, the features' tasks, the alerts and the pruning.
+ * `startWorker` and `startWatchdog` call `runForever`. `workOnce` calls `feed` and `alert` until nothing is left to do,
+ * and then `prune`. The test kit calls `feed` and `alert` as its clock moves.
  */
 import { Alerting } from "../alerts/alerting.js";
 import { pruneOnce } from "../alerts/cleanup.js";
@@ -10,9 +10,9 @@ import type { Channel } from "../alerts/options.js";
 import { Loop } from "../base/loop.js";
 import type { Database } from "../db/store.js";
 import { pruneDue } from "../engine/recover/prune.js";
-import type { Task } from "../engine/recover/task.js";
 import { Watchdog, type Watched } from "../engine/recover/watchdog.js";
 import type { AttemptObserver } from "../engine/run/attempt-log.js";
+import type { Task } from "../engine/task.js";
 import type { AllSettings } from "../ops/settings.js";
 
 const CHECK = "check on workers and running jobs";

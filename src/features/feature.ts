@@ -3,8 +3,8 @@ import type { Rule } from "../alerts/rule.js";
 import type { Reader } from "../base/options.js";
 import type { Database } from "../db/store.js";
 import type { Publication } from "../engine/recover/lease.js";
-import type { Task } from "../engine/recover/task.js";
 import type { Settings } from "../engine/settings.js";
+import type { Task } from "../engine/task.js";
 import type { ErasureHooks } from "./erasure.js";
 
 /** What a feature adds to the engine. Each feature's `index.ts` exports one, and `app/features.ts` lists them. */

@@ -46,7 +46,7 @@ export type ProblemCode = RuleName | "watchdog-silent" | "alert-check-fails" | "
 
 /**
  * A finding that needs attention. Each condition has one pure `judge…` function that makes it, and `status`, `why`,
- * the health probe, the dashboard and the alert rules all go by that. The code is internal, and in no JSON.
+ * the health probe and the dashboard all go by that. The code is internal, and in no JSON.
  */
 export interface Problem extends Finding {
   code: ProblemCode;

@@ -3,12 +3,13 @@ import { scopeKey } from "./limits/limits.js";
 
 // What one worker believes about where jobs wait, and which lane it serves next. Nothing here touches the database.
 //
-// Each lane has a position, before which no job is known to wait. Notifications and polls move it back, and claims move
-// it forward. A wrong belief costs an empty claim or a wait for the next poll, never a job. For example:
+// A lane is the waiting jobs of one name and priority, in the order in which they are due.
+// Each lane has a position, before which no job is known to wait. Notifications and polls move it earlier, and claims move
+// it later. A wrong belief costs an empty claim or a wait for the next poll, never a job. For example:
 //   1. A poll finds that "mail" waits from job 10 at priority 5, and "report" from job 7 at priority 0: two lanes.
 //   2. `request` lists "mail" first. With 3 free slots the claim takes jobs 10 to 12, and "mail" moves to job 12.
-//   3. The next claim takes job 13 and says that "mail" is dry, so it is left out until there is news of it. The other
-//      two slots go to "report".
+//   3. The next claim takes job 13 and says that "mail" is dry: it has no more due jobs. It is left out until there
+//      is news of it, and the other two slots go to "report".
 //   4. Had "mail" never run dry, "report" would be starved after 30 s, and then get one start in ten.
 
 /** More than this in one request costs more to send than a second request would. */

@@ -9,12 +9,13 @@ import { type LimitRules, scopeKey } from "./limits/limits.js";
 import { readLimitRules } from "./limits/queries.js";
 import { mayStart, QUARANTINE_MS, slotsLeft, totalSlots } from "./slots.js";
 
-// Works out what a worker asks for in each claim, from its free slots, the limits, and where jobs wait.
+// Works out what a worker asks for in each claim, from its free slots, the limits, and where jobs wait. `lanes.ts` says what
+// a lane is, and `limits/limiters.ts` what a limiter is.
 //
 // A worker has 10 slots and runs 6 jobs. "mail" (concurrency 2) and "report" are due, under a global cap of 20. It asks:
 //
-//     lanes:      "mail" through limiters 0 and 1, then "report" through limiter 1
 //     limiters:   0 is "job mail" with cap 2, and 1 is "all" with cap 20
+//     lanes:      "mail" through limiters 0 and 1, then "report" through limiter 1
 //     free slots: 4
 //
 // The worker does not know what other workers run, so the request only names the caps, and the database counts. If one

@@ -9,7 +9,7 @@ import { isByHand } from "../claim/limits/limits.js";
 import { clearLimit, lockLimits, readLimits, setLimit } from "../claim/limits/queries.js";
 import type { Settings } from "../settings.js";
 import { withOnDeadJobs } from "../settle/on-dead-jobs.js";
-import type { Task } from "./task.js";
+import type { Task } from "../task.js";
 
 const PAGE_JOBS = 1_000;
 

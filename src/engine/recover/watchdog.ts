@@ -3,9 +3,9 @@ import { isCodeFault } from "../../db/store.js";
 import { taskLockWrites } from "../../db/task-locks.js";
 import type { AttemptObserver } from "../run/attempt-log.js";
 import type { Settings } from "../settings.js";
+import type { Task } from "../task.js";
 import { enforceTimeouts, judgeLeases, rescueOrphans, Standstills, type Witness } from "./rescue.js";
 import { lookForTrouble, type Trouble } from "./running.js";
-import type { Task } from "./task.js";
 import { untilSuspectsJudged } from "./workers.js";
 
 /** A task whose precondition the check asks about. */

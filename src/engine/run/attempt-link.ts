@@ -11,10 +11,10 @@ import type { NewJob } from "../job/new-job.js";
 import type { EnqueueStore } from "../store.js";
 import { attemptFields } from "./attempt-log.js";
 import { attemptEnded, type LinkedAttempt, type RequestHost, type Requests, type WorkerLink } from "./link.js";
-import { requests } from "./requests.js";
 import type { JournalEntry, Position } from "./steps/journal.js";
 import { type JournalWrite, noteAlive, writeJournal } from "./steps/queries.js";
 import { addStrayError, type StrayError } from "./stray-errors.js";
+import { requests } from "./worker-calls.js";
 
 const STRAY_PATIENCE_MS = 600_000;
 const JOURNAL_WRITES_AT_ONCE = 200;

@@ -15,9 +15,9 @@ import type { Asker, Assignment, HandlerEnd, HandlerView, Stop, WorkerLink } fro
 import { askerFor } from "./link.js";
 import { LooseCalls } from "./loose-calls.js";
 import { currentOrigin } from "./origin.js";
-import type { requests } from "./requests.js";
 import type { JournalEntry } from "./steps/journal.js";
 import type { Vault } from "./steps/stored-result.js";
+import type { requests } from "./worker-calls.js";
 
 export interface HandlerHost {
   settings: Settings;

@@ -8,7 +8,7 @@ import { takeTaskLock } from "../../db/task-locks.js";
 import { databaseTime, holds, type Work } from "../../db/work.js";
 import { capOn, type LimitRules } from "../../engine/claim/limits/limits.js";
 import { readLimitRules, setLimit } from "../../engine/claim/limits/queries.js";
-import type { Task } from "../../engine/recover/task.js";
+import type { Task } from "../../engine/task.js";
 import type { AdaptiveSettings } from "./api.js";
 import { ADAPTIVE_LAPSE_MS, adapt, median, type Observation } from "./policy.js";
 import {

@@ -1,7 +1,7 @@
 import type { Logger } from "../../base/logger.js";
 import { counted } from "../../base/phrases.js";
 import type { Database } from "../../db/store.js";
-import type { Task } from "../../engine/recover/task.js";
+import type { Task } from "../../engine/task.js";
 import { abandonBatches, anyBatchToEnd, finishBatches } from "./queries.js";
 
 const AT_ONCE = 50;

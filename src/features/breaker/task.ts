@@ -3,7 +3,7 @@ import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
 import type { JobPolicy } from "../../engine/job/job-policy.js";
-import type { Task } from "../../engine/recover/task.js";
+import type { Task } from "../../engine/task.js";
 import { breakerOf } from "./options.js";
 import { afterSuccesses, type Breaker, limitOf, type TrippedBreaker } from "./policy.js";
 import { anyBreakerTripped, lockBreakers, moveBreaker, readRecovery, readTrippedBreakers } from "./queries.js";

@@ -1,8 +1,8 @@
 import { join, sql } from "../../db/sql.js";
 import type { Database } from "../../db/store.js";
 import { databaseTime, holds, only } from "../../db/work.js";
-import type { Task } from "../../engine/recover/task.js";
 import { leaseHolds } from "../../engine/recover/workers.js";
+import type { Task } from "../../engine/task.js";
 import type { MonitorSettings } from "./options.js";
 import { followConfigs } from "./publish.js";
 import { checkUnrecordedFor, lockMonitorList, recordCheck, spanExtension } from "./queries.js";

@@ -2,7 +2,7 @@ import { command } from "../../base/phrases.js";
 import { allOf, sql } from "../../db/sql.js";
 import { run } from "../../db/work.js";
 import { ERASED } from "../../engine/job/refs.js";
-import type { Task } from "../../engine/recover/task.js";
+import type { Task } from "../../engine/task.js";
 import type { ErasureHooks } from "../erasure.js";
 import type { Feature } from "../feature.js";
 import { removeSchedule } from "./api.js";

@@ -2,7 +2,7 @@ import { messageOf } from "../../base/errors.js";
 import type { Dialect } from "../../db/sql.js";
 import type { Database } from "../../db/store.js";
 import { databaseTime, type Work } from "../../db/work.js";
-import type { Task } from "../../engine/recover/task.js";
+import type { Task } from "../../engine/task.js";
 import { advanceSchedules, ticksDue, type Update } from "./advance.js";
 import type { ScheduleSettings } from "./options.js";
 import { anyScheduleDue, lockDueSchedules, readOutlook } from "./queries.js";

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { AlertingSettings } from "../../alerts/settings.js";
 import { HOUR, MINUTE } from "../../base/duration.js";
 import type { Database } from "../../db/store.js";
-import type { Task } from "../../engine/recover/task.js";
+import type { Task } from "../../engine/task.js";
 import type { Bucket } from "./buckets.js";
 import { followSnoozers, readSlice } from "./ended-queries.js";
 import { type Memory, readMemory } from "./memory.js";

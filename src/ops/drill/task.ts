@@ -7,7 +7,7 @@ import { isoTime } from "../../base/phrases.js";
 import { notifyLook } from "../../db/notifications.js";
 import type { Database } from "../../db/store.js";
 import { databaseTime, type Work } from "../../db/work.js";
-import type { Task } from "../../engine/recover/task.js";
+import type { Task } from "../../engine/task.js";
 import { deleteSchedule, lockSchedule } from "../../features/schedules/queries.js";
 import {
   anyDrillExpired,

@@ -14,7 +14,7 @@ import { isOpen } from "./window.js";
 
 // Turns the limits in force (limits.ts) into the limiters that a job must pass to start.
 //
-// The job "mail" has `concurrency: 2`. Its queue "out" has a rate of 10 a second, and `globalConcurrency` is 20. It passes:
+// The job "mail" has `concurrency: 2`. Its queue "out" has a rate of 10 a second, and `globalConcurrency` is 20. It must pass:
 //
 //     "job mail"    cap 2          counts the running jobs named "mail"
 //     "queue out"   10 a second    a bucket of tokens, stored in the database

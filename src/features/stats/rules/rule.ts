@@ -50,13 +50,13 @@ const measured: Record<MeasuredRule, Traits> = {
   },
 };
 
-const ruleNames = Object.keys(measured) as MeasuredRule[];
+const measuredNames = Object.keys(measured) as MeasuredRule[];
 
 /** One for them all, since the server plans each subquery anew at every check. */
-const precondition = join([anyFinding, anyIncidentOpen(...ruleNames)], " or ");
+const precondition = join([anyFinding, anyIncidentOpen(...measuredNames)], " or ");
 
 /** The rules over statistics. The watchdog judges them after each roll-up, so a check only reads what was found. */
-export const measuredRules: readonly Rule[] = ruleNames.map((name) => fromFindings(name, measured[name]));
+export const measuredRules: readonly Rule[] = measuredNames.map((name) => fromFindings(name, measured[name]));
 
 function fromFindings(name: MeasuredRule, { resolved, ...traits }: Traits): Rule {
   return {

@@ -1,4 +1,4 @@
-import type { Sql } from "../../db/sql.js";
+import type { Sql } from "../db/sql.js";
 
 /** A piece of background work. `app/driver.ts` runs the tasks for ever, until idle, or on a test's clock. */
 export interface Task {

@@ -53,7 +53,7 @@ export interface WorkerLink {
 
 /**
  * What a handler can ask of its worker, by name. Each function runs in the worker, whichever process the handler is in,
- * so its arguments and its answer must be plain JSON. The engine's are in `requests.ts`, and a feature's in its hooks.
+ * so its arguments and its answer must be plain JSON. The engine's are in `worker-calls.ts`, and a feature's in its hooks.
  */
 export type Requests = Record<string, (host: RequestHost, ...args: never[]) => Promise<unknown>>;
 

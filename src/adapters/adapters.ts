@@ -2,7 +2,7 @@ import { UsageError } from "../base/errors.js";
 import { type AdaptedTransaction, hasMethod, libraryOf, type SendText } from "../db/transaction.js";
 
 /** `opener` is the call that gives the library's transactions. */
-export function requireTransaction(adapter: string, tx: unknown, isTransaction: () => boolean, opener: string): void {
+function requireTransaction(adapter: string, tx: unknown, isTransaction: () => boolean, opener: string): void {
   const library = libraryOf(tx);
   if (library && library.adapter !== adapter) {
     throw new UsageError(`${adapter} was given an object of ${library.name}. Use ${library.adapter}.`);

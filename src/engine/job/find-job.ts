@@ -1,6 +1,8 @@
 import { UsageError } from "../../base/errors.js";
 import { didYouMean } from "../../base/options.js";
 import { andThen } from "../../base/promises.js";
+import { retrying } from "../../base/retrying.js";
+import { ConnectionLostError } from "../../db/postgres/faults.js";
 import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
 import { requireKeyForSecrets, type Settings } from "../settings.js";
@@ -9,6 +11,7 @@ import { definitionOf, type JobDefinition } from "./job-definition.js";
 import type { JobPolicy } from "./job-policy.js";
 
 const PUBLISHED_LASTS_MS = 3_000;
+const READ_AGAIN_WITHIN_MS = 2_000;
 /** A job that no worker has published yet is looked for again soon, so that its guards apply from the worker's start. */
 const ABSENCE_LASTS_MS = 50;
 
@@ -107,7 +110,11 @@ export function publishedReader<Value>(read: () => Work<Value>) {
   return (db: Database, lastsMs = PUBLISHED_LASTS_MS): Value | Promise<Value> => {
     const last = readings.get(db);
     if (last && performance.now() - last.at <= lastsMs) return last.value;
-    const pending = db.read(read).then(
+    // An enqueue outlives a connection that a pooler has just ended, so this reading before it must too.
+    const until = performance.now() + READ_AGAIN_WITHIN_MS;
+    const again = (error: unknown, failures: number) =>
+      error instanceof ConnectionLostError && failures < 3 && performance.now() < until ? 0 : null;
+    const pending = retrying(() => db.read(read), again).then(
       (value) => {
         readings.set(db, { at: performance.now(), value });
         return value;

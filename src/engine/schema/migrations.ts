@@ -141,7 +141,7 @@ export function onFirstUse<T>(prepare: () => Promise<T>): () => Promise<T> {
 }
 
 /** What PostgreSQL needs beyond the shared tables. */
-export const postgresObjects: Sql[] = [
+const postgresObjects: Sql[] = [
   // The index of running jobs: one row for each batch claimed, deleted when the last of it has ended. An index on
   // `jobs` would do, but every claim would then rewrite all of that table's indexes. A listed job may have moved on.
   sql`create table jobwarden.claims (
@@ -184,7 +184,7 @@ export const postgresObjects: Sql[] = [
 ];
 
 /** What SQLite needs beyond the shared tables. */
-export const sqliteObjects: Sql[] = [
+const sqliteObjects: Sql[] = [
   sql`create index jobwarden.jobs_running on jobwarden.jobs (worker) where worker is not null`,
   sql`create view jobwarden.running as
     select worker, claim, name, queue, id, group_key, refs, attempts, started_at, moved_at, progress, soft_ms,

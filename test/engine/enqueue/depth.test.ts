@@ -189,8 +189,8 @@ describeStores("maxDepth", (store) => {
     await warden.reached(id, "succeeded");
 
     expect(failed.attempts[0].error).toMatchObject({ type: "QueueFullError", kind: "transient", class: "rate-limit" });
-    const journal = await database.query("select name from jobwarden.journal");
-    expect(journal).toEqual([{ name: expect.stringMatching(/ 1$/) }]);
+    const jobs = await warden.jobs.list({ name: "work" });
+    expect(jobs.map(({ input }) => input).sort()).toEqual(["child", "fills"]);
   });
 });
 

@@ -27,6 +27,14 @@ describePostgres("a reply that is lost after its commit", (store) => {
     expect(await warden.jobs.list()).toHaveLength(3);
   });
 
+  it("an enqueue goes through although its look at the workers' definitions loses the connection", async () => {
+    const { database, proxy, warden } = await behindProxy(mail);
+    const lost = proxy.loseReplyTo("jobwarden.definitions");
+    await warden.enqueue(mail, "a");
+    await lost;
+    expect(await count(database, "jobwarden.jobs")).toBe(1);
+  });
+
   it.each([
     ["commit", /commit\0/],
     ["insert, before the commit", /insert_jobs_v1/],

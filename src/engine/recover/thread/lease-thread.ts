@@ -133,7 +133,7 @@ export class LeaseThread {
 const POOL_ONLY = ["Client", "Promise", "log", "onConnect", "types", "verify"];
 
 /** The access, or why there can be none. `lockWaitMs` bounds the time for which SQLite holds the thread up. */
-export async function threadAccess(target: Target, lockWaitMs: number): Promise<ThreadAccess | { fault: string }> {
+async function threadAccess(target: Target, lockWaitMs: number): Promise<ThreadAccess | { fault: string }> {
   const { dialect } = target;
   if (target.dialect === "sqlite") {
     if (target.path === ":memory:") return { fault: "A second connection cannot reach a database in memory." };
@@ -174,7 +174,7 @@ function canClone(value: unknown): boolean {
  * What the thread runs in the main loop's place: the renewal, then a look at the worker's jobs of these names.
  * `noticedAfterMs` is how long a block has lasted by the first renewal.
  */
-export function renewalStatements(dialect: Dialect, worker: string, names: readonly string[], noticedAfterMs: number) {
+function renewalStatements(dialect: Dialect, worker: string, names: readonly string[], noticedAfterMs: number) {
   const statements: Sql[] = [
     sql`update jobwarden.workers set renewed_at = jobwarden.now(), suspect_until = null,
         blocked_since = coalesce(blocked_since, jobwarden.now() - ${noticedAfterMs})

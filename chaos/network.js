@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { connect, createServer } from "node:net";
 
 /** The requests of jobwarden's that commit. */
-const COMMITS = /commit\0|exchange_\w*v1|insert_jobs_v1/;
+const COMMITS = /commit\0|exchange_\w*v2|insert_jobs_v2/;
 
 /** One process's way to PostgreSQL, over loopback. */
 export class Route {

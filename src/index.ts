@@ -100,6 +100,7 @@ export type {
   WaitingFor,
 } from "./engine/job/job-view.js";
 export type { Enqueued, EnqueuedStream, Refs } from "./engine/job/new-job.js";
+export type { PerKeyOptions } from "./engine/job/per-key.js";
 export type { QueueOptions } from "./engine/job/queue-policy.js";
 export type { RetryOptions, RetryPreset } from "./engine/job/retry-policy.js";
 export type { CallOptions, SettledChild, SleepOptions, WaitForOptions } from "./engine/job/wait-types.js";

@@ -8,6 +8,7 @@ import type { GivenRefs } from "../engine/enqueue/options.js";
 import type { Handler, Job, OnDead, ResultOf } from "../engine/job/job.js";
 import { jobFrom } from "../engine/job/job-definition.js";
 import { jobOptionsWith, type OnStuck, policyFrom } from "../engine/job/job-policy.js";
+import type { PerKeyOptions } from "../engine/job/per-key.js";
 import type { RetryOptions, RetryPreset } from "../engine/job/retry-policy.js";
 import type { BreakerOptions } from "../features/breaker/options.js";
 import { featureJobOptions } from "./features.js";
@@ -49,13 +50,8 @@ export interface JobOptions<Given, Input, Returned = unknown> {
   maxMemory?: string;
   /** The most jobs of this type that run at once, on all workers together. */
   concurrency?: number;
-  /** A cap for each tenant or hot row. */
-  perKey?: {
-    /** Works out a job's key, at enqueue. */
-    key: (input: Input) => string | number | bigint;
-    /** The most jobs with one key that run at once. Default 1. */
-    concurrency?: number;
-  };
+  /** A cap, a rate and an order for each customer or hot row. Keys take turns. */
+  perKey?: PerKeyOptions<Input>;
   /** How fast jobs of this type may start, on all workers together. */
   rate?: RateOptions;
   /** Holds this job type after repeated outage or auth errors, until a probe succeeds. */

@@ -2,9 +2,11 @@
  * When a person closes a job, by cancelling, dismissing or marking it done, the jobs that it has called go with it, at any
  * depth and in the same transaction: unfinished ones are cancelled and dead letters dismissed.
  */
+
 import { notifyLook } from "../../db/notifications.js";
 import { allOf, forUpdate, inIds, inTexts, nothing, type Sql, sql } from "../../db/sql.js";
 import { inChunks, rows, run, type Work } from "../../db/work.js";
+import { wakeKeysOf } from "../../engine/claim/keys/queries.js";
 import type { Hooks } from "../../engine/hooks.js";
 import { endAttempts } from "../../engine/settle/end-attempts.js";
 import { applyEndings, closeForGood, lockJobs } from "../../engine/settle/queries.js";
@@ -121,6 +123,7 @@ function* dismissLocked(ids: readonly string[], note: string | null, hooks: read
 
 /** Dead letters are about to be requeued, dismissed or marked done. */
 export function* beforeLeaving(ids: readonly string[], hooks: readonly Hooks[]): Work<void> {
+  yield* wakeKeysOf(ids);
   for (const { onDeadLettersLeave } of hooks) if (onDeadLettersLeave) yield* onDeadLettersLeave(ids);
 }
 

@@ -10,6 +10,7 @@ import { loadValue, type StoredValue } from "../../base/values/stored-value.js";
 import { sql } from "../../db/sql.js";
 import type { Database } from "../../db/store.js";
 import { first, holds, rows, run, type Work } from "../../db/work.js";
+import { wakeKeysOf } from "../../engine/claim/keys/queries.js";
 import { checkInput } from "../../engine/enqueue/prepare-job.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
 import { publishedPolicy, withPublished } from "../../engine/job/find-job.js";
@@ -186,6 +187,7 @@ function* warnOfSpentSteps(id: string, steps: readonly RecordedStep[], rewind: R
 
 /** The dead letter must be locked. */
 export function* replaceDeadInput(id: string, { input, refs, groupKey }: Correction): Work<void> {
+  yield* wakeKeysOf([id]);
   const refsText = Object.keys(refs).length > 0 ? JSON.stringify(refs) : null;
   yield* run(sql`
     update jobwarden.finished set input = ${input.text}, secrets = ${input.secrets}, refs = ${refsText},

@@ -143,7 +143,7 @@ function capHolds(rules: LimitRules, scope: Scope, load: Load, now: number): Hol
 }
 
 function keyHolds(rules: LimitRules, { name, groupKey }: WaitingJob, load: Load) {
-  const cap = rules.jobs.get(name)?.perKey ?? null;
+  const cap = rules.jobs.get(name)?.perKey || null;
   if (cap === null) return [];
   const own = load.running.filter(
     (each) => each.name === name && (groupKey === undefined || each.groupKey === groupKey),

@@ -76,7 +76,7 @@ function configuredLimits(rules: LimitRules, scope: Scope): ConfiguredLimits {
   const job = scope.kind === "job" ? rules.jobs.get(scope.name) : undefined;
   return {
     concurrency: configuredCap(rules, scope),
-    perKey: job?.perKey ?? null,
+    perKey: job?.perKey || null,
     rate: rateOn(rules, scope),
     window: queue?.window ? describeWindow(queue.window) : null,
     reserve: queue?.reserve ?? 0,

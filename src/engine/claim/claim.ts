@@ -1,4 +1,5 @@
 import type { Timeouts } from "../job/job-policy.js";
+import type { KeyLimits } from "./keys/turns.js";
 import type { Limiter } from "./limits/limiters.js";
 
 // What a worker and the database say to each other about jobs to run. To follow one job, read in this order:
@@ -13,7 +14,7 @@ import type { Limiter } from "./limits/limiters.js";
  */
 export interface LanePosition {
   name: string;
-  /** The job's priority, unless it must run alone. */
+  /** The job's priority, unless it must run alone or is parked. A parked lane's position is that of a turn. */
   rank: number;
   runAt: number;
   id: string;
@@ -32,8 +33,8 @@ export interface DueLane extends LanePosition {
   effectivePriority: number;
   /** If a shared limiter holds it back, lanes up to this effective priority must leave it a place there. */
   agedPriority: number;
-  /** With `perKey`: the search for a key that is under its cap goes on after this one. Empty at the start. */
-  afterKey: string;
+  /** Its jobs have `perKey`, so the claim parks them and starts none. See `keys/parking.ts`. */
+  parks: boolean;
 }
 
 export interface LaneRequest extends DueLane {
@@ -42,7 +43,8 @@ export interface LaneRequest extends DueLane {
   timeouts: Timeouts;
   /** Indexes into the request's `limiters`, from the narrowest to the widest. */
   limiters: number[];
-  perKey: number | null;
+  /** Set for a lane of parked jobs. */
+  perKey: KeyLimits | null;
 }
 
 /** A worker's slots, or those of them that are free: those that only one queue may fill, and those open to all. */
@@ -64,7 +66,7 @@ export interface Success extends Fence {
 
 /** What a worker asks for in one claim. */
 export interface ClaimRequest {
-  /** In the order in which they are served. */
+  /** In the order in which they are served. Those that only park come first. */
   lanes: readonly LaneRequest[];
   freeSlots: Slots;
   limiters: readonly Limiter[];
@@ -105,13 +107,15 @@ export interface HeldLane {
   until: number | null;
 }
 
-/** A claim with `perKey` passes jobs over, so the lane's position is its first waiting job, not the last one taken. */
+/** How far a lane with `perKey` has come: to the last job that was parked, or to its first turn. */
 export interface KeyedLane {
   lane: number;
   runAt: number;
   id: string;
-  /** Null when the search has passed the last key. */
-  afterKey: string | null;
+  /** When a claim can next get something from it; null if a job has to end first. */
+  readyAt: number | null;
+  /** That is when a key gets its next token. */
+  forToken: boolean;
 }
 
 export interface ClaimAnswer {
@@ -130,12 +134,17 @@ export interface ClaimAnswer {
   refused: string[];
 }
 
+export interface LaneHead extends LanePosition {
+  /** It is a key's turn that waits for a token. */
+  forToken?: boolean;
+}
+
 export interface Poll {
   now: number;
   /** Differs from the last poll's whenever the limits or the published settings may have changed. */
   stamp: string;
-  /** The first waiting job of each lane. */
-  lanes: LanePosition[];
+  /** The first waiting job or turn of each lane. */
+  lanes: LaneHead[];
   /** The jobs that the database counts as running on this worker. */
   held: { id: string; claim: number }[];
 }

@@ -18,6 +18,7 @@ import {
   type Slots,
   type Success,
 } from "./claim.js";
+import { unparked } from "./keys/parking.js";
 import { comparePositions } from "./lanes.js";
 import { ClaimRequests, NO_CLAIM, type Occupant } from "./requests.js";
 import { successesToSend, WORTH_OVERLAP } from "./slots.js";
@@ -296,7 +297,7 @@ export class Dispatcher {
     if (this.#claiming && claimed.length > 0) this.#unsent.claimed(claim, claimed.length);
     for (const job of claimed) {
       const { name, queue, rank } = lanes[job.lane] as LaneRequest;
-      const slot = { id: job.id, worker, claim, name, queue, alone: rank === ALONE_RANK };
+      const slot = { id: job.id, worker, claim, name, queue, alone: unparked(rank) === ALONE_RANK };
       if (this.#claiming) {
         this.#held.add(slot);
         this.#busy.add(slot);

@@ -1,4 +1,12 @@
-import { ALONE_RANK, type ClaimAnswer, type DueLane, type LanePosition, type LaneRequest } from "./claim.js";
+import {
+  ALONE_RANK,
+  type ClaimAnswer,
+  type DueLane,
+  type KeyedLane,
+  type LaneHead,
+  type LaneRequest,
+} from "./claim.js";
+import { isParked, parked, unparked } from "./keys/parking.js";
 import { scopeKey } from "./limits/limits.js";
 
 // What one worker believes about where jobs wait, and which lane it serves next. Nothing here touches the database.
@@ -52,11 +60,13 @@ interface Lane {
   servedAt: number;
   /** Since when it has been due without getting a job by its own priority. */
   passedOverSince: number | null;
-  /** A limiter that let too few through, and when it is worth asking again. A poll ends every hold. */
-  hold: { limiter: string; until: number } | null;
-  afterKey: string;
-  /** The search for a key under its cap has passed the last key, and has found nothing since. */
-  wrapped: boolean;
+  /**
+   * A limiter that let too few through, and when it is worth asking again. A poll ends every hold. One `forKeys` also ends
+   * when a job ends or a new turn is heard of.
+   */
+  hold: { limiter: string; until: number; forKeys?: true } | null;
+  /** When the first of its keys that wait for a token gets one. */
+  tokenAt: number;
 }
 
 /** A lane that could go into the next request, with its effective priority and the most to take from it. */
@@ -71,6 +81,7 @@ interface Outlook {
   /** Null while its jobs may not start at all. */
   queuePriority(name: string): number | null;
   hasFreeSlot(name: string, rank: number): boolean;
+  hasKeys(name: string): boolean;
 }
 
 const NEVER: Position = { runAt: Number.POSITIVE_INFINITY, id: "0" };
@@ -85,8 +96,7 @@ const unknownLane = {
   servedAt: 0,
   passedOverSince: null,
   hold: null,
-  afterKey: "",
-  wrapped: false,
+  tokenAt: Number.POSITIVE_INFINITY,
 };
 
 export function comparePositions(a: Position, b: Position): number {
@@ -95,6 +105,10 @@ export function comparePositions(a: Position, b: Position): number {
 
 function earlier(a: Position, b: Position): Position {
   return comparePositions(a, b) <= 0 ? a : b;
+}
+
+function isAlone({ rank }: Lane): boolean {
+  return unparked(rank) === ALONE_RANK;
 }
 
 function readyAt(lane: Lane): number {
@@ -114,19 +128,22 @@ export class Lanes {
   }
 
   /** A job waits at this position. */
-  hear({ name, rank, runAt, id }: LanePosition): void {
+  hear({ name, rank, runAt, id, forToken }: LaneHead): void {
     const key = `${rank} ${name}`;
     const lane: Lane = this.#lanes.get(key) ?? { name, rank, ...unknownLane };
     lane.from = earlier(lane.from, { runAt, id });
     lane.heard = earlier(lane.heard, { runAt, id });
     lane.heardAtTick = ++this.#tick;
+    if (lane.hold?.forKeys) lane.hold = null;
+    if (forToken) lane.tokenAt = runAt;
     this.#lanes.set(key, lane);
   }
 
   /** Replaces what was believed at `tick` by the first waiting job of each lane. */
-  polled(heads: readonly LanePosition[], tick: number): void {
+  polled(heads: readonly LaneHead[], tick: number): void {
     for (const lane of this.#lanes.values()) {
       lane.hold = null;
+      lane.tokenAt = Number.POSITIVE_INFINITY;
       if (lane.heardAtTick <= tick) lane.from = NEVER;
     }
     for (const head of heads) this.hear(head);
@@ -138,33 +155,36 @@ export class Lanes {
   /** Lets the lanes that wait for a job to end at these limiters try again. */
   reopen(isOpened: (limiter: string) => boolean): void {
     for (const lane of this.#lanes.values()) {
-      if (lane.hold?.until === Number.POSITIVE_INFINITY && isOpened(lane.hold.limiter)) lane.hold = null;
+      const { hold } = lane;
+      if (hold && (hold.forKeys || hold.until === Number.POSITIVE_INFINITY) && isOpened(hold.limiter)) lane.hold = null;
     }
   }
 
   /** Whether a job that must run alone could start. */
   hasSuspect(now: number, { queuePriority }: Pick<Outlook, "queuePriority">): boolean {
     return [...this.#lanes.values()].some(
-      (lane) => lane.rank === ALONE_RANK && readyAt(lane) <= now && queuePriority(lane.name) !== null,
+      (lane) => isAlone(lane) && readyAt(lane) <= now && queuePriority(lane.name) !== null,
     );
   }
 
   /** The lanes to claim from: higher effective priority first, and equal ones in turns. */
   request(now: number, outlook: Outlook, slots: number): DueLane[] {
-    const due: Candidate[] = [];
-    for (const lane of this.#lanes.values()) {
-      const ofQueue = lane.from.runAt <= now ? outlook.queuePriority(lane.name) : null;
-      lane.passedOverSince = ofQueue === null ? null : (lane.passedOverSince ?? now);
-      if (ofQueue === null || readyAt(lane) > now || !outlook.hasFreeSlot(lane.name, lane.rank)) continue;
-      due.push({ lane, priority: effectivePriorityOf(ofQueue, lane.rank), max: lane.rank === ALONE_RANK ? 1 : slots });
-    }
+    const parks = (lane: Lane) => !isParked(lane.rank) && outlook.hasKeys(lane.name);
+    const candidates = (among: (lane: Lane) => boolean) => this.#candidates(among, now, outlook, slots);
+    const parking = candidates(parks)
+      .sort((a, b) => b.priority - a.priority)
+      .slice(0, MAX_LANES);
+    // The same claim goes on to the turns that it has just made.
+    for (const { lane } of parking)
+      this.hear({ name: lane.name, rank: parked(lane.rank), runAt: lane.from.runAt, id: "0" });
+    const due = candidates((lane) => !parks(lane));
     this.#promoteStarved(due, now);
     // Jobs that must run alone sort first, and only one of them may start.
-    return due
+    const served = due
       .sort((a, b) => b.priority - a.priority || inTurn(a, b))
-      .filter(({ lane }, index) => lane.rank !== ALONE_RANK || index === 0)
-      .slice(0, MAX_LANES)
-      .map((candidate) => beginRequest(candidate, now));
+      .filter(({ lane }, index) => !isAlone(lane) || index === 0)
+      .slice(0, MAX_LANES);
+    return [...parking.map((each) => beginRequest(each, now, true)), ...served.map((each) => beginRequest(each, now))];
   }
 
   /** `claimed` must be in the order of lane and position. */
@@ -185,17 +205,19 @@ export class Lanes {
       if (!lane) continue;
       advance(lane, (requested[index] as LaneRequest).serial, position);
       lane.hold = null;
+      lane.tokenAt = Number.POSITIVE_INFINITY;
       this.#noteServed(lane, counts.get(index) ?? 0, requested[index]?.effectivePriority === PROMOTED, now);
     }
-    for (const { lane: index, afterKey } of keyed) {
-      const lane = laneAt(index);
-      if (lane) searchedKeys(lane, afterKey, counts.has(index));
+    for (const reached of keyed) {
+      const lane = laneAt(reached.lane);
+      if (lane) waitForKeys(lane, reached, now);
     }
     for (const { lane: index, limiter, until } of held) {
       const { name, rank } = requested[index] as LaneRequest;
       // The same limiter would hold the name's lower lanes, and there can be hundreds.
       for (const lane of this.#lanes.values()) {
-        if (lane.name === name && lane.rank <= rank) lane.hold = { limiter, until: until ?? Number.POSITIVE_INFINITY };
+        if (lane.name === name && unparked(lane.rank) <= unparked(rank))
+          lane.hold = { limiter, until: until ?? Number.POSITIVE_INFINITY };
       }
     }
   }
@@ -211,7 +233,21 @@ export class Lanes {
 
   /** When a rate lets the next job through that is due already; Infinity if none waits for a token. */
   nextTokenAt(): number {
-    return Math.min(...[...this.#lanes.values()].map((lane) => lane.hold?.until ?? Number.POSITIVE_INFINITY));
+    const tokenAtOf = ({ hold, tokenAt }: Lane) => (hold && !hold.forKeys ? hold.until : tokenAt);
+    return Math.min(...[...this.#lanes.values()].map(tokenAtOf));
+  }
+
+  #candidates(among: (lane: Lane) => boolean, now: number, outlook: Outlook, slots: number): Candidate[] {
+    const due: Candidate[] = [];
+    for (const lane of this.#lanes.values()) {
+      if (!among(lane)) continue;
+      const rank = unparked(lane.rank);
+      const ofQueue = lane.from.runAt <= now ? outlook.queuePriority(lane.name) : null;
+      lane.passedOverSince = ofQueue === null ? null : (lane.passedOverSince ?? now);
+      if (ofQueue === null || readyAt(lane) > now || !outlook.hasFreeSlot(lane.name, rank)) continue;
+      due.push({ lane, priority: effectivePriorityOf(ofQueue, rank), max: isAlone(lane) ? 1 : slots });
+    }
+    return due;
   }
 
   /** Puts the starved lane whose turn it is first, for as many starts as are owed. */
@@ -239,13 +275,13 @@ function inTurn({ lane: a }: Candidate, { lane: b }: Candidate): number {
 }
 
 /** Numbers the request, and starts to note the jobs that it may come too early to see. */
-function beginRequest({ lane, priority: effectivePriority, max }: Candidate, now: number): DueLane {
+function beginRequest({ lane, priority: effectivePriority, max }: Candidate, now: number, parks = false): DueLane {
   lane.heardEarlier = lane.heard;
   lane.heard = NEVER;
   const serial = ++lane.lastRequested;
-  const { name, rank, from, afterKey } = lane;
+  const { name, rank, from } = lane;
   const agedPriority = agedPriorityOf(effectivePriority, now - Math.max(lane.servedAt, lane.passedOverSince ?? now));
-  return { name, rank, runAt: from.runAt, id: from.id, serial, max, effectivePriority, agedPriority, afterKey };
+  return { name, rank, runAt: from.runAt, id: from.id, serial, max, effectivePriority, agedPriority, parks };
 }
 
 /** Moves the lane to where a claim got to, but not past a job that the claim may not have seen. */
@@ -257,17 +293,13 @@ function advance(lane: Lane, serial: number, reached: Position): void {
   lane.from = earlier(heard, reached === NEVER ? NEVER : { runAt: reached.runAt, id: reached.id });
 }
 
-/**
- * Notes how far a claim with `perKey` has searched the keys. The lane waits for one of its jobs to end once every key
- * has been looked at: in one claim, or in several that found nothing.
- */
-function searchedKeys(lane: Lane, afterKey: string | null, found: boolean): void {
-  const allSeen = afterKey === null && (lane.afterKey === "" || (lane.wrapped && !found));
-  lane.wrapped = !allSeen && (afterKey === null || (lane.wrapped && !found));
-  lane.afterKey = afterKey ?? "";
-  // A job heard of meanwhile may have a key that is under its cap.
-  if (allSeen && lane.heard === NEVER)
-    lane.hold = { limiter: scopeKey({ kind: "job", name: lane.name }), until: Number.POSITIVE_INFINITY };
+/** A lane whose keys are at their caps, or have no turn yet, waits for one of its jobs to end or for the next turn. */
+function waitForKeys(lane: Lane, { readyAt, forToken }: KeyedLane, now: number): void {
+  const until = readyAt ?? Number.POSITIVE_INFINITY;
+  if (forToken) lane.tokenAt = until;
+  // A turn that was heard of meanwhile may be that of another key.
+  if (until > now && lane.heard === NEVER)
+    lane.hold = { limiter: scopeKey({ kind: "job", name: lane.name }), until, forKeys: true };
 }
 
 /** Puts all lanes on one scale: by the queue's priority first, and then by the job's. */

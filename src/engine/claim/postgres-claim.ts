@@ -4,6 +4,8 @@ import { literal, SEPARATOR, type Sql, separator, sql } from "../../db/sql.js";
 import { only, rows, type Work } from "../../db/work.js";
 import { anyUndelivered } from "../wait/deliveries.js";
 import type { ClaimAnswer, CompleteAndClaim, Poll } from "./claim.js";
+import { rankIsUnparked } from "./keys/parking.js";
+import type { KeyLimits } from "./keys/turns.js";
 import { limitersAsJson } from "./limits/postgres-limiters.js";
 import { rulesStamp } from "./limits/queries.js";
 import {
@@ -11,6 +13,7 @@ import {
   claimedColumns,
   claimedJobLine,
   isFreeToStart,
+  isUnexpired,
   readClaimedJob,
   succeededColumns,
 } from "./queries.js";
@@ -37,13 +40,20 @@ const claimedInFunction = claimedColumns({
   hardMs: sql`l.hard_ms`,
 });
 
+const dueInLane = sql`jobwarden.jobs c
+  where c.name = l.name and c.rank = l.rank and (c.run_at, c.id) >= (l.run_at, l.id) and c.run_at <= v_now
+    and ${isFreeToStart} and ${isUnexpired(sql`v_now`)}
+  order by c.run_at, c.id`;
+
+const dryLine = sql`concat_ws(${separator}, 'dry', l.lane, (select c.run_at from jobwarden.jobs c
+  where c.name = l.name and c.rank = l.rank and c.run_at > v_now order by c.run_at limit 1))`;
+
 // The answer is lines of separated fields, which cost both sides less than as many columns. The first field says
-// what the line is. A limiter's or a group's key can hold the separator, and so comes last.
-// Released migrations create this text, so a change to it needs a copy under a new version.
+// what the line is. A limiter's key can hold the separator, and so comes last.
 export const completeAndClaimThrough = ({ name, open, allowance, pass }: LimiterCalls): Sql => sql`
   create function ${name}(
     p_worker text, p_claim bigint, p_ids bigint[], p_claims bigint[], p_results text[], p_spent bigint[],
-    p_lanes json, p_own integer[], p_shared integer, p_gates json, p_revision bigint
+    p_parking json, p_lanes json, p_own integer[], p_shared integer, p_gates json, p_revision bigint
   ) returns setof text language plpgsql ${fixedPlans} set lock_timeout = '5s' as $$
   declare
     v_now bigint := jobwarden.now();
@@ -59,6 +69,7 @@ export const completeAndClaimThrough = ({ name, open, allowance, pass }: Limiter
     v_dry boolean;
     v_turns jobwarden.gate_turn_v1[];
     v_held integer;
+    v_unparked text[] := '{}';
     l record;
     k record;
   begin
@@ -96,6 +107,18 @@ export const completeAndClaimThrough = ({ name, open, allowance, pass }: Limiter
     return next concat_ws(${separator}, v_state, v_now);
     if v_state <> 'alive' then return; end if;
 
+    if p_parking is not null then
+      for l in select * from json_to_recordset(p_parking) x(lane integer, name text, rank integer, run_at bigint, id bigint) loop
+        k := jobwarden.park_jobs_v1(l.name, l.rank, l.run_at, l.id, v_now);
+        if k.last_id is null then
+          return next ${dryLine};
+        else
+          v_unparked := v_unparked || l.name;
+          return next concat_ws(${separator}, 'keyed', l.lane, k.last_run_at, k.last_id, k.last_run_at);
+        end if;
+      end loop;
+    end if;
+
     if p_gates is not null then
       v_turns := ${open};
       -- The jobs start when the turn has come, which can be long after the statement began.
@@ -103,10 +126,11 @@ export const completeAndClaimThrough = ({ name, open, allowance, pass }: Limiter
     end if;
     for l in select * from json_to_recordset(p_lanes) x(lane integer, name text, rank integer, run_at bigint, id bigint,
       queue text, slots integer, max integer, version integer, soft_ms bigint, progress_ms bigint, hard_ms bigint,
-      gates integer[], standing float8, insistence float8, per_key integer, after_key text)
+      gates integer[], standing float8, insistence float8,
+      parked boolean, cap integer, every_ms float8, capacity float8, ordered boolean, stops_at_dead boolean)
     loop
       v_wanted := least(p_own[l.slots] + p_shared, l.max);
-      continue when v_wanted <= 0;
+      continue when v_wanted <= 0 or (l.parked and l.name = any(v_unparked));
       v_allowed := v_wanted;
       v_count := 0;
       v_dry := false;
@@ -114,23 +138,16 @@ export const completeAndClaimThrough = ({ name, open, allowance, pass }: Limiter
         select * into v_allowed, v_held from ${allowance};
       end if;
 
-      if v_allowed = 0 then
+      if l.parked then
+        k := jobwarden.take_turns_v1(l.name, l.rank, l.run_at, l.id, v_now, v_allowed,
+          l.cap, l.every_ms, l.capacity, l.ordered, l.stops_at_dead);
+        select array_agg(id), array_agg(ctid) into v_ids, v_rows from jobwarden.jobs where id = any(k.ids);
+      elsif v_allowed = 0 then
         v_ids := null;
-      elsif l.per_key is null then
-        select array_agg(id), array_agg(ctid) into v_ids, v_rows from (
-          select c.id, c.ctid from jobwarden.jobs c
-          where c.name = l.name and c.rank = l.rank and (c.run_at, c.id) >= (l.run_at, l.id) and c.run_at <= v_now
-            and ${isFreeToStart}
-          order by c.run_at, c.id limit v_allowed for update skip locked) locked;
-        v_dry := coalesce(cardinality(v_ids), 0) < v_allowed;
       else
-        k := jobwarden.pick_keyed_v1(l.name, l.rank, l.run_at, l.id, v_now, l.per_key, v_allowed, l.after_key);
         select array_agg(id), array_agg(ctid) into v_ids, v_rows from (
-          select c.id, c.ctid from jobwarden.jobs c where c.id = any(k.ids) and c.worker is null
-            and c.run_at <= v_now and c.group_key is not distinct from k.keys[array_position(k.ids, c.id)]
-          for update skip locked) locked;
-        v_dry := k.dry;
-        if not v_dry then return next concat_ws(${separator}, 'keyed', l.lane, k.head_run_at, k.head_id, k.after_key); end if;
+          select c.id, c.ctid from ${dueInLane} limit v_allowed for update skip locked) locked;
+        v_dry := coalesce(cardinality(v_ids), 0) < v_allowed;
       end if;
 
       if v_ids is not null then
@@ -148,12 +165,11 @@ export const completeAndClaimThrough = ({ name, open, allowance, pass }: Limiter
       p_own[l.slots] := greatest(p_own[l.slots] - v_count, 0);
       if l.gates is not null then
         if v_count < v_allowed then v_held := null; end if;
-        if v_held is not null then
-          -- A mark without a job behind it would keep a place empty.
-          v_dry := (select c.id from jobwarden.jobs c
-            where c.name = l.name and c.rank = l.rank and (c.run_at, c.id) >= (l.run_at, l.id) and c.run_at <= v_now
-              and ${isFreeToStart}
-            order by c.run_at, c.id limit 1) is null;
+        -- A mark without a job behind it would keep a place empty.
+        if v_held is not null and l.parked then
+          if k.ready_at is null or k.ready_at > v_now then v_held := null; end if;
+        elsif v_held is not null then
+          v_dry := (select c.id from ${dueInLane} limit 1) is null;
           if v_dry then v_held := null; end if;
         end if;
         v_turns := ${pass};
@@ -162,15 +178,17 @@ export const completeAndClaimThrough = ({ name, open, allowance, pass }: Limiter
         end if;
       end if;
       if v_dry then
-        return next concat_ws(${separator}, 'dry', l.lane, (select c.run_at from jobwarden.jobs c
-          where c.name = l.name and c.rank = l.rank and c.run_at > v_now order by c.run_at limit 1));
+        return next ${dryLine};
+      elsif l.parked and (v_count > 0 or v_held is null) then
+        return next case when k.head_id is null then concat_ws(${separator}, 'dry', l.lane)
+          else concat_ws(${separator}, 'keyed', l.lane, k.head_at, k.head_id, k.ready_at, k.for_token) end;
       end if;
     end loop;
     if p_gates is not null then perform jobwarden.close_gates_v1(v_turns, cardinality(p_ids) > 0); end if;
   end $$`;
 
 export const completeAndClaimFunction = completeAndClaimThrough({
-  name: sql`jobwarden.exchange_v1`,
+  name: sql`jobwarden.exchange_v2`,
   open: sql`jobwarden.open_gates_v1(p_gates)`,
   allowance: sql`jobwarden.gate_allowance_v1(v_turns, l.gates, l.name, l.standing, v_wanted)`,
   pass: sql`jobwarden.pass_gates_v1(v_turns, l.gates, l.name, l.insistence, v_count, v_held)`,
@@ -197,17 +215,18 @@ export function* completeAndClaim(request: CompleteAndClaim): Work<ClaimAnswer> 
       gates: lane.limiters.map((limiter) => limiter + 1),
       standing: lane.effectivePriority,
       insistence: lane.agedPriority,
-      per_key: lane.perKey,
-      after_key: lane.afterKey,
     }),
+    ...(lane.perKey && keyLimitsAsJson(lane.perKey)),
   }));
+  const parking = request.lanes.filter((lane) => lane.parks).length;
   const results = successes.some((success) => success.result !== null) ? successes.map((each) => each.result) : null;
   const claims = successes.map((success) => success.claim);
   const reserves = request.limiters.some((limiter) => limiter.reserves.length > 0);
-  const call = reserves ? sql`jobwarden.exchange_with_reserves_v1` : sql`jobwarden.exchange_v1`;
+  const call = reserves ? sql`jobwarden.exchange_with_reserves_v2` : sql`jobwarden.exchange_v2`;
   const lines = yield* rows<{ line: string }>(sql`
     select ${call}(${request.worker}, ${request.claim}, ${successes.map((each) => each.id)},
-      ${onceIfSame(claims)}, ${results}, ${request.spentClaims}, ${JSON.stringify(lanes)},
+      ${onceIfSame(claims)}, ${results}, ${request.spentClaims},
+      ${parking > 0 ? JSON.stringify(lanes.slice(0, parking)) : null}, ${JSON.stringify(lanes.slice(parking))},
       ${queues.map((queue) => freeSlots.own.get(queue) ?? 0)}, ${freeSlots.shared}, ${limitersAsJson(request)},
       ${request.revision}) as line`);
 
@@ -225,6 +244,17 @@ export function* completeAndClaim(request: CompleteAndClaim): Work<ClaimAnswer> 
   return answer;
 }
 
+function keyLimitsAsJson({ cap, bucket, ordered, stopsAtDead }: KeyLimits): object {
+  return {
+    parked: true,
+    cap,
+    every_ms: bucket?.everyMs,
+    capacity: bucket?.capacity,
+    ordered,
+    stops_at_dead: stopsAtDead,
+  };
+}
+
 function readLine(fields: readonly string[], answer: ClaimAnswer): void {
   const [kind, first = "", second = "", third = ""] = fields;
   const lane = Number(first);
@@ -234,14 +264,14 @@ function readLine(fields: readonly string[], answer: ClaimAnswer): void {
   else if (kind === "held")
     answer.held.push({ lane, until: second ? Number(second) : null, limiter: fields.slice(3).join(SEPARATOR) });
   else if (kind === "keyed") {
-    const afterKey = fields.length > 4 ? fields.slice(4).join(SEPARATOR) : null;
-    answer.keyed.push({ lane, runAt: Number(second), id: third, afterKey });
+    const readyAt = fields[4] ? Number(fields[4]) : null;
+    answer.keyed.push({ lane, runAt: Number(second), id: third, readyAt, forToken: fields[5] === "t" });
   } else Object.assign(answer, { now: Number(first), alive: kind !== "lost", stale: kind === "stale" });
 }
 
-// The recursion hops from one rank to the next lower one, so it reads one job of each lane.
+// Each recursion hops from one rank to the next, so it reads one job or turn of each lane.
 export const pollFunction = sql`
-  create function jobwarden.survey_v1(p_worker text, p_names text[]) returns text language plpgsql stable ${fixedPlans} as $$
+  create function jobwarden.survey_v2(p_worker text, p_names text[]) returns text language plpgsql stable ${fixedPlans} as $$
   begin
     return json_build_object(
       'now', jobwarden.now(),
@@ -254,14 +284,23 @@ export const pollFunction = sql`
           union all
           select head.* from lanes cross join lateral (
             select j.name, j.rank, j.run_at, j.id from jobwarden.jobs j
-            where j.name = lanes.name and j.rank < lanes.rank and j.worker is null
-            order by j.rank desc, j.run_at, j.id limit 1) head)
-        select json_build_object('name', name, 'rank', rank, 'runAt', run_at, 'id', id::text) from lanes where id is not null));
+            where j.name = lanes.name and j.rank < lanes.rank and ${rankIsUnparked(sql`j.rank`)} and j.worker is null
+            order by j.rank desc, j.run_at, j.id limit 1) head),
+        turns(name, rank, at, id, waits_for) as (
+          select unnest(p_names) collate "C", -2147483647, null::bigint, null::bigint, null::text
+          union all
+          select head.* from turns cross join lateral (
+            select t.name, t.rank, t.at, t.id, t.waits_for from jobwarden.key_turns t
+            where t.name = turns.name and t.rank > turns.rank order by t.rank, t.at, t.id limit 1) head)
+        select json_build_object('name', name, 'rank', rank, 'runAt', run_at, 'id', id::text) from lanes where id is not null
+        union all
+        select json_build_object('name', name, 'rank', rank, 'runAt', at, 'id', id::text,
+          'forToken', waits_for is not distinct from 'token') from turns where id is not null));
   end $$`;
 
 /** `undelivered` says that events wait for `deliverEvents`. */
 export function* poll(worker: string, names: readonly string[]): Work<Poll & { undelivered: boolean }> {
   const { found, undelivered } = yield* only<{ found: string; undelivered: number }>(sql`
-    select jobwarden.survey_v1(${worker}, ${names}) as found, cast(${anyUndelivered} as integer) as undelivered`);
+    select jobwarden.survey_v2(${worker}, ${names}) as found, cast(${anyUndelivered} as integer) as undelivered`);
   return { ...(JSON.parse(found) as Poll), undelivered: undelivered === 1 };
 }

@@ -48,11 +48,7 @@ export const builtInNames = sql`select name from jobwarden.drills`;
 export const isFreeToStart = sql`(c.worker is null
   and (c.after_id is null or (select 1 from jobwarden.jobs p where p.id = c.after_id) is null))`;
 
-// With `perKey`, a claim first takes what it may from the front of the lane, in order. If keys that are at their cap
-// fill the front, it hops from key to key instead, so however many jobs such a key has, they cost it one step.
-// The hops do not reach a job that has no key, so that one waits until it is at the front.
-
-/** The front is twice as many jobs as are wanted, and this many more. During a search of the keys it is only this many. */
-export const FRONT_MARGIN = 8;
-/** The most keys that one claim looks at. The next claim goes on from there. */
-export const KEYS_AT_ONCE = 500;
+/** True for a row `c` of `jobs`, unless it has not started within its `expireAfter`. */
+export function isUnexpired(now: Sql): Sql {
+  return sql`(c.expire_ms is null or c.started_at is not null or c.run_at + c.expire_ms > ${now})`;
+}

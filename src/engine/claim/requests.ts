@@ -4,8 +4,8 @@ import { BUILT_IN_QUEUE, isBuiltIn } from "../job/internal-names.js";
 import type { JobPolicy } from "../job/job-policy.js";
 import { ALONE_RANK, type ClaimAnswer, type ClaimRequest, type LanePosition, type Poll, type Slots } from "./claim.js";
 import { Lanes } from "./lanes.js";
-import { type JobLimits, jobLimitsOf, type Limiter } from "./limits/limiters.js";
-import { type LimitRules, scopeKey } from "./limits/limits.js";
+import { type JobLimits, jobLimitsOf, type Limiter, laneLimitsOf } from "./limits/limiters.js";
+import type { LimitRules } from "./limits/limits.js";
 import { readLimitRules } from "./limits/queries.js";
 import { mayStart, QUARANTINE_MS, slotsLeft, totalSlots } from "./slots.js";
 
@@ -77,9 +77,6 @@ export class ClaimRequests {
 
   hear(position: LanePosition): void {
     this.#lanes.hear(position);
-    // A lane in which every key was at its cap is worth another try: the new job may have another key.
-    if (!this.#jobLimits.get(position.name)?.perKey) return;
-    this.#lanes.reopen((limiter) => limiter === scopeKey({ kind: "job", name: position.name }));
   }
 
   async polled({ lanes, stamp }: Poll, tick: number): Promise<void> {
@@ -128,18 +125,22 @@ export class ClaimRequests {
       ((rank === ALONE_RANK ? may.suspect : may.others) &&
         freeSlots.shared + (freeSlots.own.get(this.#policy(name).queue) ?? 0) > 0);
 
+    const hasKeys = (name: string) => !isBuiltIn(name) && (rules.jobs.get(name)?.perKey ?? null) !== null;
+
     // Lanes that share a limiter must name the same entry, so that what one takes is gone for the next.
     const limiters: Limiter[] = [];
     const indexOf = (limiter: Limiter) => {
       const index = limiters.findIndex(({ key }) => key === limiter.key);
       return index === -1 ? limiters.push(limiter) - 1 : index;
     };
-    const lanes = this.#lanes.request(now, { queuePriority, hasFreeSlot }, totalSlots(freeSlots)).map((lane) => {
-      const { queue, version, timeouts } = this.#policy(lane.name);
-      const { limiters: own, perKey } = limitsOf(lane.name) as JobLimits;
-      const max = queue === BUILT_IN_QUEUE ? 1 : lane.max;
-      return { ...lane, max, queue, version, timeouts, perKey, limiters: own.map(indexOf) };
-    });
+    const lanes = this.#lanes
+      .request(now, { queuePriority, hasFreeSlot, hasKeys }, totalSlots(freeSlots))
+      .map((lane) => {
+        const { queue, version, timeouts } = this.#policy(lane.name);
+        const { limiters: own, perKey } = laneLimitsOf(limitsOf(lane.name) as JobLimits, lane);
+        const max = queue === BUILT_IN_QUEUE ? 1 : lane.max;
+        return { ...lane, max, queue, version, timeouts, perKey, limiters: own.map(indexOf) };
+      });
     // Each built-in job brings a slot of its own.
     const builtIn = lanes.filter(({ queue }) => queue === BUILT_IN_QUEUE).length;
     const own = builtIn > 0 ? new Map(freeSlots.own).set(BUILT_IN_QUEUE, builtIn) : freeSlots.own;

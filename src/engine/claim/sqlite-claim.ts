@@ -2,7 +2,10 @@ import { allOf, inIds, SEPARATOR, type Sql, sql, tableOf } from "../../db/sql.js
 import { first, only, rows, run, type Work } from "../../db/work.js";
 import { BUILT_IN_QUEUE } from "../job/internal-names.js";
 import { eraseJournalSecrets } from "../settle/queries.js";
-import type { ClaimAnswer, CompleteAndClaim, KeyedLane, LanePosition, LaneRequest, Poll } from "./claim.js";
+import type { ClaimAnswer, CompleteAndClaim, LaneHead, LanePosition, LaneRequest, Poll } from "./claim.js";
+import { rankIsUnparked } from "./keys/parking.js";
+import { firstTurns, parkJobs, takeTurns } from "./keys/sqlite-turns.js";
+import type { KeyLimits } from "./keys/turns.js";
 import type { Limiter } from "./limits/limiters.js";
 import { type LimiterState, LockedLimiter } from "./limits/locked-limiter.js";
 import { rulesStamp } from "./limits/queries.js";
@@ -10,9 +13,8 @@ import {
   builtInNames,
   claimedColumns,
   claimedJobLine,
-  FRONT_MARGIN,
   isFreeToStart,
-  KEYS_AT_ONCE,
+  isUnexpired,
   readClaimedJob,
   succeededColumns,
 } from "./queries.js";
@@ -20,21 +22,10 @@ import {
 // Serves a claim request on SQLite. postgres-claim.ts takes the same steps, and a test holds the two against each other:
 //   1. Move the jobs that have succeeded to `finished`, which frees their places under the caps.
 //   2. Stop if the worker has been declared lost, or if the limits have changed.
-//   3. Lock the limiters, and count what runs under each.
-//   4. Lane by lane, claim as many jobs as the free slots and the tightest limiter allow.
-//   5. Say why a lane gave fewer: it is dry, a limiter held it back, or its keys are at their caps.
-
-interface Candidate {
-  id: string;
-  runAt: number;
-  groupKey: string | null;
-}
-
-interface KeyedPick {
-  ids: string[];
-  /** Null when no due job is left. */
-  reached: Omit<KeyedLane, "lane"> | null;
-}
+//   3. Park the jobs with `perKey` that have come due.
+//   4. Lock the limiters, and count what runs under each.
+//   5. Lane by lane, claim as many jobs as the free slots and the tightest limiter allow.
+//   6. Say why a lane gave fewer: it is dry, a limiter held it back, or its keys have to wait.
 
 export function* completeAndClaim(request: CompleteAndClaim): Work<ClaimAnswer> {
   const { now, live, revision } = yield* only<{ now: number; live: number; revision: number }>(sql`
@@ -46,23 +37,23 @@ export function* completeAndClaim(request: CompleteAndClaim): Work<ClaimAnswer> 
   const answer: ClaimAnswer = { now, alive: live === 1, stale, claimed: [], dry: [], held: [], keyed: [], refused };
   if (!live || stale) return answer;
 
+  const unparked = yield* parkLanes(request.lanes, answer);
   const locked = yield* lockLimiters(request.limiters, now);
   const own = new Map(request.freeSlots.own);
   let { shared } = request.freeSlots;
   for (const [index, lane] of request.lanes.entries()) {
     const ownSlots = own.get(lane.queue) ?? 0;
     const wanted = Math.min(ownSlots + shared, lane.max);
-    if (wanted <= 0) continue;
+    if (wanted <= 0 || lane.parks || (lane.perKey && unparked.has(lane.name))) continue;
     const limiters = lane.limiters.map((limiter) => locked[limiter] as LockedLimiter);
     const allowed = Math.min(wanted, ...limiters.map((limiter) => limiter.allowance(lane)));
     const tightest = allowed < wanted ? limiters.find((limiter) => limiter.allowance(lane) === allowed) : undefined;
-    const count = allowed > 0 ? yield* claimLane(request, index, allowed, answer) : 0;
-    let held = count === allowed ? tightest : undefined;
-    // A lane that is held back reserves a place. If it has no further job, that place would stay empty.
-    if (held && !(yield* hasDueJob(lane, now))) {
-      held = undefined;
-      answer.dry.push({ lane: index, nextRunAt: yield* nextRunAt(lane, now) });
-    }
+    const claim = lane.perKey ? claimTurns : claimLane;
+    const { count, held: isHeld } = yield* claim(
+      { request, index, lane, allowed, limited: tightest !== undefined },
+      answer,
+    );
+    const held = isHeld ? tightest : undefined;
     shared -= Math.max(count - ownSlots, 0);
     own.set(lane.queue, Math.max(ownSlots - count, 0));
     for (const limiter of limiters) {
@@ -75,20 +66,65 @@ export function* completeAndClaim(request: CompleteAndClaim): Work<ClaimAnswer> 
   return answer;
 }
 
-/** Adds what it finds to the answer, and returns how many jobs it claimed. */
-function* claimLane(request: CompleteAndClaim, index: number, wanted: number, answer: ClaimAnswer): Work<number> {
-  const lane = request.lanes[index] as LaneRequest;
-  const { now } = answer;
-  const pick = lane.perKey === null ? null : yield* pickKeyed(lane, lane.perKey, wanted, now);
-  const { worker, claim } = request;
+/** Returns the names that have more jobs to park. Their keys' turns wait, since those jobs were due first. */
+function* parkLanes(lanes: readonly LaneRequest[], answer: ClaimAnswer): Work<Set<string>> {
+  const unparked = new Set<string>();
+  for (const [index, lane] of lanes.entries()) {
+    if (!lane.parks) break;
+    const last = yield* parkJobs(lane, answer.now);
+    if (last) {
+      unparked.add(lane.name);
+      answer.keyed.push({ lane: index, ...last, readyAt: last.runAt, forToken: false });
+    } else answer.dry.push({ lane: index, nextRunAt: yield* nextRunAt(lane, answer.now) });
+  }
+  return unparked;
+}
+
+/** One lane's part of a claim. */
+interface LaneClaim {
+  request: CompleteAndClaim;
+  index: number;
+  lane: LaneRequest;
+  allowed: number;
+  /** A limiter allows fewer than the lane has slots for. */
+  limited: boolean;
+}
+
+/** A lane that is `held` back reserves a place. So it counts as held only if it has a further job, or that place would stay empty. */
+interface Claimed {
+  count: number;
+  held: boolean;
+}
+
+function* claimLane(claim: LaneClaim, answer: ClaimAnswer): Work<Claimed> {
+  const { index, lane, allowed, limited } = claim;
+  const count = allowed > 0 ? yield* claimJobs(claim, firstInLane(lane, allowed, answer.now), answer) : 0;
+  const dry = count < allowed || (limited && !(yield* hasDueJob(lane, answer.now)));
+  if (dry) answer.dry.push({ lane: index, nextRunAt: yield* nextRunAt(lane, answer.now) });
+  return { count, held: limited && !dry };
+}
+
+function* claimTurns(claim: LaneClaim, answer: ClaimAnswer): Work<Claimed> {
+  const { index, lane, allowed, limited } = claim;
+  const { ids, reached } = yield* takeTurns(lane, lane.perKey as KeyLimits, allowed, answer.now);
+  const count = ids.length > 0 ? yield* claimJobs(claim, inIds(ids), answer) : 0;
+  const held = limited && count === allowed && (reached?.readyAt ?? Number.POSITIVE_INFINITY) <= answer.now;
+  if (!reached) answer.dry.push({ lane: index, nextRunAt: null });
+  else if (count > 0 || !held) answer.keyed.push({ lane: index, ...reached });
+  return { count, held };
+}
+
+/** Adds the jobs to the answer, and returns how many there are. `ids` follows a column. */
+function* claimJobs(
+  { request: { worker, claim }, index, lane }: LaneClaim,
+  ids: Sql,
+  answer: ClaimAnswer,
+): Work<number> {
   const { version, queue, timeouts } = lane;
   const claimed = yield* rows<{ line: string }>(sql`
-    update jobwarden.jobs set ${claimedColumns({ worker, claim, version, queue, now, ...timeouts })}
-    where id ${pick ? inIds(pick.ids) : firstInLane(lane, wanted, now)}
-    returning ${claimedJobLine(sql`cast(${index} as integer)`)} as line`);
+    update jobwarden.jobs set ${claimedColumns({ worker, claim, version, queue, now: answer.now, ...timeouts })}
+    where id ${ids} returning ${claimedJobLine(sql`cast(${index} as integer)`)} as line`);
   for (const { line } of claimed) answer.claimed.push(readClaimedJob(line.split(SEPARATOR)));
-  if (pick?.reached) answer.keyed.push({ lane: index, ...pick.reached });
-  else if (claimed.length < wanted) answer.dry.push({ lane: index, nextRunAt: yield* nextRunAt(lane, now) });
   return claimed.length;
 }
 
@@ -124,6 +160,7 @@ function firstInLane({ name, rank }: LaneRequest, wanted: number, now: number): 
   return sql`in (
     select c.id from jobwarden.jobs c indexed by jobwarden.jobs_lanes
     where c.name = ${name} and c.rank = ${rank} and c.run_at <= ${now} and ${isFreeToStart}
+      and ${isUnexpired(sql`${now}`)}
     order by c.run_at, c.id limit ${wanted})`;
 }
 
@@ -139,18 +176,20 @@ function* nextRunAt(lane: LanePosition, now: number): Work<number | null> {
 }
 
 export function* poll(worker: string, names: readonly string[]): Work<Poll> {
-  const lanes: LanePosition[] = [];
+  const lanes: LaneHead[] = [];
   const builtIn = yield* rows<{ name: string }>(builtInNames);
   for (const name of [...names, ...builtIn.map((job) => job.name)]) {
     for (let below = Number.MAX_SAFE_INTEGER; ; ) {
       const head = yield* first<LanePosition>(sql`
         select name, rank, run_at, cast(j.id as text) as id from jobwarden.jobs j indexed by jobwarden.jobs_lanes
-        where name = ${name} and rank < ${below} and worker is null order by rank desc, run_at, j.id limit 1`);
+        where name = ${name} and rank < ${below} and ${rankIsUnparked(sql`rank`)} and worker is null
+        order by rank desc, run_at, j.id limit 1`);
       if (!head) break;
       lanes.push(head);
       below = head.rank;
     }
   }
+  for (const name of names) lanes.push(...(yield* firstTurns(name)));
   const held = yield* rows<Poll["held"][number]>(
     sql`select cast(id as text) as id, claim from jobwarden.running where worker = ${worker}`,
   );
@@ -187,56 +226,4 @@ function* saveLimiters(locked: readonly LockedLimiter[]): Work<void> {
       insert or replace into jobwarden.gates (key, empty_at, mark_name, mark_standing, marked_at)
       values (${limiter.key}, ${state.emptyAt}, ${state.reservedFor}, ${state.reservedUpTo}, ${state.reservedAt})`);
   }
-}
-
-/** Chooses up to `wanted` due jobs of a lane so that no key has more than `cap` running. */
-function* pickKeyed(lane: LaneRequest, cap: number, wanted: number, now: number): Work<KeyedPick> {
-  const inLane = sql`c.name = ${lane.name} and c.rank = ${lane.rank}`;
-  const due = sql`${inLane} and c.run_at <= ${now} and ${isFreeToStart}`;
-  const busy = yield* runningByKey(lane.name);
-  const placesFor = (key: string | null) => (key === null ? wanted : cap - (busy.get(key) ?? 0));
-  const ids = new Set<string>();
-  const take = (jobs: readonly Candidate[]) => {
-    for (const { id, groupKey } of jobs) {
-      if (ids.size === wanted || ids.has(id) || placesFor(groupKey) <= 0) continue;
-      ids.add(id);
-      busy.set(groupKey, (busy.get(groupKey) ?? 0) + 1);
-    }
-  };
-
-  const frontSize = (lane.afterKey === "" ? 2 * wanted : 0) + FRONT_MARGIN;
-  const front = yield* rows<Candidate>(sql`
-    select cast(c.id as text) as id, run_at, group_key from jobwarden.jobs c indexed by jobwarden.jobs_lanes
-    where ${due} order by c.run_at, c.id limit ${frontSize}`);
-  take(front);
-  const [head] = front;
-  const seenAll = ids.size < wanted && front.length < frontSize;
-  if (!head || (seenAll && ids.size === front.length)) return { ids: [...ids], reached: null };
-
-  let afterKey = seenAll ? null : lane.afterKey;
-  for (let hops = 0; afterKey !== null && ids.size < wanted && hops < KEYS_AT_ONCE; hops++) {
-    const next: (Candidate & { afterId: number | null }) | undefined = yield* first(sql`
-      select cast(c.id as text) as id, run_at, group_key, after_id from jobwarden.jobs c indexed by jobwarden.jobs_groups
-      where ${inLane} and c.group_key > ${afterKey} and c.worker is null order by c.group_key, c.run_at, c.id limit 1`);
-    afterKey = next?.groupKey ?? null;
-    if (!next || next.runAt > now || placesFor(afterKey) <= 0) continue;
-    // The job that the hop found is the only one that this key may start, which saves a statement.
-    if (cap === 1 && next.afterId === null) {
-      take([next]);
-      continue;
-    }
-    take(
-      yield* rows<Candidate>(sql`
-        select cast(c.id as text) as id, run_at, group_key from jobwarden.jobs c indexed by jobwarden.jobs_groups
-        where ${due} and c.group_key = ${afterKey} order by c.run_at, c.id limit ${Math.min(cap, wanted)}`),
-    );
-  }
-  return { ids: [...ids], reached: { runAt: head.runAt, id: head.id, afterKey } };
-}
-
-function* runningByKey(name: string): Work<Map<string | null, number>> {
-  const counts = yield* rows<{ groupKey: string | null; count: number }>(
-    sql`select group_key, count(*) as count from jobwarden.running where name = ${name} group by group_key`,
-  );
-  return new Map(counts.map(({ groupKey, count }) => [groupKey, count]));
 }

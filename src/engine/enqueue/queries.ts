@@ -1,6 +1,7 @@
 import { notifyDue } from "../../db/notifications.js";
 import { byDialect, type Dialect, inIds, joinHint, literal, sql, tableOf } from "../../db/sql.js";
 import { inChunks, run, type Work } from "../../db/work.js";
+import { wakeKeysOf } from "../claim/keys/queries.js";
 import type { Enqueued, NewJob } from "../job/new-job.js";
 import { reindexRefs } from "../job/refs.js";
 import { levelAfter, place, Refused, refusalOf, refusalsOf } from "./backpressure/admission.js";
@@ -190,6 +191,8 @@ function* replaceJobs(jobs: readonly (NewJob & { id: string })[]): Work<void> {
     input: ["text", (job) => job.input.text],
     ...{ secrets, refs, keep_key_ms, group_key, trace },
   });
+  // A job that changes its key no longer stands before the other jobs of its old one.
+  if (jobs.some((job) => job.groupKey !== null)) yield* wakeKeysOf(ids, sql`jobwarden.jobs`);
   yield* run(sql`
     update jobwarden.jobs as j set input = n.input, secrets = n.secrets, refs = n.refs, priority = n.priority,
       rank = n.priority, run_at = ${replacedRunAt}, keep_key_ms = n.keep_key_ms,

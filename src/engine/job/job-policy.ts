@@ -5,7 +5,6 @@ import { UsageError } from "../../base/errors.js";
 import { parseMemoryCap } from "../../base/memory.js";
 import {
   callback,
-  checkFunction,
   choice,
   duration,
   integer,
@@ -20,12 +19,13 @@ import {
   text,
 } from "../../base/options.js";
 import { scrub } from "../../base/secrets/scrub.js";
-import { readRate } from "../../base/token-bucket.js";
+import { type Rate, readRate } from "../../base/token-bucket.js";
 import type { GivenRefs } from "../enqueue/options.js";
 import { unlessOnDead } from "../settle/on-dead.js";
 import { unlessBuiltIn } from "./internal-names.js";
 import type { Handler, OnDead } from "./job.js";
 import type { Classify } from "./job-error.js";
+import { readPerKey } from "./per-key.js";
 import { readCap, readPriority } from "./queue-policy.js";
 import { resolveRetry } from "./retry-policy.js";
 
@@ -82,8 +82,12 @@ export interface JobPolicy extends Omit<Given, Code | "formerly" | "maxMemory" |
   onStuck: OnStuck;
   /** Only with isolation. */
   maxMemoryBytes: number | null;
-  /** The cap for each key. */
-  perKey: number | null;
+  /** The cap for each key, or false if its keys have none. */
+  perKey: number | false | null;
+  /** Absent unless its keys have a rate. */
+  keyRate?: Rate;
+  /** Absent unless each key's jobs go in order. */
+  ordered?: { skipDead: boolean };
   /** A process without the code cannot validate input or work out refs and keys, so it must not enqueue this job. */
   inputNeedsCode: boolean;
   /** Whether it works out refs from its input. Format 1 did not publish this. */
@@ -104,6 +108,8 @@ export function policyFrom(given: Given, what: string): JobPolicy {
     onStuck: plain.onStuck ?? "alert",
     maxMemoryBytes: maxMemory,
     perKey: perKey?.concurrency ?? null,
+    ...(perKey?.rate && { keyRate: perKey.rate }),
+    ...(perKey?.ordered && { ordered: perKey.ordered }),
     inputNeedsCode: input !== undefined || refs !== undefined || perKey !== null,
     hasRefs: refs !== undefined,
   };
@@ -164,15 +170,6 @@ function readTimeouts(value: unknown, what: string): Timeouts {
 /** Null when it is left out, since its default depends on the retry preset. */
 function readOnStuck(value: unknown, what: string): OnStuck | null {
   return orNull(choice<OnStuck>(["alert", "retry", "review"]))(value ?? undefined, what);
-}
-
-function readPerKey(value: unknown, what: string) {
-  return readAll(value, what, { key: readKeyFunction, concurrency: orElse(1, readCap) }, ".");
-}
-
-function readKeyFunction(value: unknown, what: string) {
-  checkFunction(value, what);
-  return value as (input: unknown) => unknown;
 }
 
 function readSecretPath(value: unknown, what: string): string {

@@ -17,8 +17,10 @@ export interface NewJob {
   refs: Refs | null;
   key: string | null;
   keepKeyMs: number | null;
-  /** What its `perKey` cap counts by. */
+  /** Its key under `perKey`. */
   groupKey: string | null;
+  /** It never starts later than this after it was due. */
+  expireMs?: number;
   replace: boolean;
   /** The job with the same key that must end first. */
   afterId: string | null;

@@ -1,20 +1,26 @@
+import { isDeepStrictEqual } from "node:util";
 import { counted } from "../../base/phrases.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { StoredValue } from "../../base/values/stored-value.js";
 import { forUpdate, inIds, nothing, sql } from "../../db/sql.js";
 import type { Database } from "../../db/store.js";
 import { rows, run, type Work } from "../../db/work.js";
+import { unparkedRank } from "../claim/keys/parking.js";
+import { wakeAllKeys } from "../claim/keys/queries.js";
+import { keyLimitsOf } from "../claim/keys/turns.js";
 import { guardStoredInput } from "../enqueue/prepare-job.js";
 import { messageText } from "../job/classify/error-text.js";
 import { readWorkersPolicies } from "../job/definitions.js";
 import type { JobDefinition } from "../job/job-definition.js";
-import { addsGuards, hasGuards } from "../job/job-policy.js";
+import { addsGuards } from "../job/job-policy.js";
 import type { Refs } from "../job/new-job.js";
 import { parseRefs, reindexRefs } from "../job/refs.js";
 import type { Settings } from "../settings.js";
 import { moveFormerJobs } from "./former-names.js";
 
 const PAGE_JOBS = 200;
+/** By then this process has published its definitions, and every worker has read them. */
+const UNTIL_PUBLISHED_MS = 3_000;
 
 /** The parts of a waiting job that its definition works out at enqueue. */
 interface GuardedJob {
@@ -32,15 +38,21 @@ interface Change {
 /**
  * Brings stored jobs into line with the definitions of a process that is starting. Jobs under a former name get the
  * present one. And where a definition has guards that no worker has published yet, its waiting jobs get them now, since
- * their producers could not know of them. This comes before publishing, so a start that fails halfway does it again.
+ * their producers could not know of them. Keys that wait are looked at again under a changed `perKey`.
+ * This comes before publishing, so a start that fails halfway does it again.
  */
 export async function adoptJobs(db: Database, settings: Settings): Promise<void> {
   await moveFormerJobs(db, settings);
-  const guarded = [...settings.jobs.values()].filter((job) => job.run && hasGuards(job.policy));
-  if (guarded.length === 0) return;
+  const handled = [...settings.jobs.values()].filter((job) => job.run);
+  if (handled.length === 0) return;
   const published = await db.read(readWorkersPolicies);
-  for (const job of guarded) {
-    if (addsGuards(job.policy, published.get(job.policy.name))) await guardWaitingJobs(db, settings, job);
+  for (const job of handled) {
+    const { policy } = job;
+    const before = published.get(policy.name);
+    if (addsGuards(policy, before)) await guardWaitingJobs(db, settings, job);
+    if (keyLimitsOf(before) && !isDeepStrictEqual(keyLimitsOf(before), keyLimitsOf(policy))) {
+      await db.write(() => wakeAllKeys(policy.name, UNTIL_PUBLISHED_MS));
+    }
   }
 }
 
@@ -54,7 +66,7 @@ async function guardWaitingJobs(db: Database, { keyring, logger }: Settings, job
     for (const before of await db.read(() => readGuards(ids.slice(start, start + PAGE_JOBS)))) {
       try {
         const { input, refs, groupKey } = await guardStoredInput(job, before.input, keyring);
-        const after = { ...before, input, refs: { ...refs, ...before.refs }, groupKey: before.groupKey ?? groupKey };
+        const after = { ...before, input, refs: { ...refs, ...before.refs }, groupKey: before.groupKey || groupKey };
         const moreRefs = Object.keys(after.refs).length > Object.keys(before.refs).length;
         if (input !== before.input || moreRefs || after.groupKey !== before.groupKey) changes.push({ before, after });
       } catch (error) {
@@ -98,6 +110,7 @@ function* writeGuards(changes: readonly Change[]): Work<void> {
   for (const { id, input, refs, groupKey } of jobs) {
     yield* run(sql`
       update jobwarden.jobs set input = ${input.text}, secrets = ${input.secrets}, group_key = ${groupKey},
+        rank = ${unparkedRank(sql`rank`)},
         refs = ${Object.keys(refs).length > 0 ? JSON.stringify(refs) : null}
       where id = cast(${id} as bigint)`);
   }

@@ -4,6 +4,7 @@ import { notifyDue } from "../../db/notifications.js";
 import { inIds, join, type Sql, skipLocked, sql } from "../../db/sql.js";
 import type { Database } from "../../db/store.js";
 import { rows, run, type Work } from "../../db/work.js";
+import { unparkedRank } from "../claim/keys/parking.js";
 import type { Limit } from "../claim/limits/limits.js";
 import { isByHand } from "../claim/limits/limits.js";
 import { clearLimit, lockLimits, readLimits, setLimit } from "../claim/limits/queries.js";
@@ -74,7 +75,9 @@ function* renameJobs(renaming: Renaming): Work<number> {
   const finished = yield* idsOf(sql`jobwarden.finished j where j.name = ${former}`);
   const moved = [...waiting, ...finished];
   if (moved.length === 0) return 0;
-  yield* run(sql`update jobwarden.jobs set name = ${name} where id ${inIds(waiting)}`);
+  yield* run(
+    sql`update jobwarden.jobs set name = ${name}, rank = ${unparkedRank(sql`rank`)} where id ${inIds(waiting)}`,
+  );
   yield* run(sql`update jobwarden.finished set name = ${name} where id ${inIds(finished)}`);
   yield* run(sql`update jobwarden.attempts set name = ${name} where job_id ${inIds(moved)}`);
   yield* notifyDue(waiting);

@@ -4,6 +4,7 @@ import { allOf, type Dialect, inIds, join, type Sql, skipLocked, sql, subquery }
 import type { Database } from "../../db/store.js";
 import { takeTaskLock } from "../../db/task-locks.js";
 import { rows, run, type Work } from "../../db/work.js";
+import { isForgottenTurn, wakeKeysOf } from "../claim/keys/queries.js";
 import type { Hooks, PrunedJob, Sweep } from "../hooks.js";
 import type { FinishedState } from "../job/job-view.js";
 import { eventsSweep, releaseWaits } from "./prune-waits.js";
@@ -133,7 +134,18 @@ function engineSweeps(dialect: Dialect): Sweep[] {
     key: sql`ctid`,
     where: oldReceipt,
   });
-  return [processes, eventsSweep, ...(dialect === "postgres" ? [receipts] : [])];
+  const key = dialect === "postgres" ? sql`ctid` : sql`rowid`;
+  const rates = sweepOf(anyOlder(sql`forget_at`, sql`jobwarden.key_rates`, 0), {
+    table: sql`jobwarden.key_rates`,
+    key,
+    where: sql`forget_at < jobwarden.now()`,
+  });
+  const turns = sweepOf(sql`exists (select 1 from jobwarden.key_turns t where ${isForgottenTurn})`, {
+    table: sql`jobwarden.key_turns`,
+    key,
+    where: isForgottenTurn,
+  });
+  return [processes, eventsSweep, rates, turns, ...(dialect === "postgres" ? [receipts] : [])];
 }
 
 function sweepOf(due: Sql, selection: Selection): Sweep {
@@ -201,6 +213,7 @@ function* pruneJobs(name: string, state: FinishedState, keepMs: number, hooks: r
     jobs.flatMap((job) => (job.journaled ? job.id : [])),
     state,
   );
+  if (state === "dead") yield* wakeKeysOf(jobs.map((job) => job.id));
   yield* run(sql`delete from jobwarden.finished where id ${ids}`);
   for (const { onPrune } of hooks) if (onPrune) yield* onPrune(jobs, state);
   for (const table of JOB_TABLES) yield* run(sql`delete from ${table} where job_id ${ids}`);

@@ -34,7 +34,7 @@ export function abortGraceMs(workerTimeoutMs: number): number {
  * its signal, so to free its place would let the next job run beside it. An isolated handler is killed instead.
  */
 export function keepsPlace(policy: Pick<JobPolicy, "concurrency" | "perKey" | "isolation"> | undefined): boolean {
-  return policy !== undefined && policy.isolation === null && (policy.concurrency ?? policy.perKey) !== null;
+  return policy !== undefined && policy.isolation === null && Boolean(policy.concurrency ?? policy.perKey);
 }
 
 /** For a running job that has timed out and keeps its place. */

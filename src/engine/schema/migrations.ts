@@ -2,11 +2,8 @@ import { JobwardenError, UsageError } from "../../base/errors.js";
 import { byDialect, type Dialect, type Sql, sql } from "../../db/sql.js";
 import type { MigrateResult } from "../../db/store.js";
 import { first, only, run, type Work } from "../../db/work.js";
-import { pickKeyedFunction } from "../claim/limits/postgres-keys.js";
 import { limiterObjects } from "../claim/limits/postgres-limiters.js";
-import { completeAndClaimFunction, pollFunction } from "../claim/postgres-claim.js";
 import { waitingFunctions } from "../enqueue/backpressure/queries.js";
-import { insertFunction } from "../enqueue/insert.js";
 import { alertTables } from "./alert-tables.js";
 import {
   drillTables,
@@ -16,12 +13,15 @@ import {
   setupTables,
   statsTables,
 } from "./feature-tables.js";
+import { exchangeV1, insertV1, pickKeyedV1, surveyV1 } from "./format-1-functions.js";
 import { batchesChanges } from "./format-2/batches.js";
 import { callsChanges } from "./format-2/calls.js";
 import { countingChanges } from "./format-2/counting.js";
 import { deliveriesChanges } from "./format-2/deliveries.js";
 import { endingsChanges } from "./format-2/endings.js";
+import { functionChanges } from "./format-2/functions.js";
 import { healthChanges } from "./format-2/health.js";
+import { keysChanges } from "./format-2/keys.js";
 import { format1WorkerChanges } from "./format-2/old-workers.js";
 import { ownershipChanges } from "./format-2/ownership.js";
 import { pausesChanges } from "./format-2/pauses.js";
@@ -71,6 +71,8 @@ export const migrations: readonly Migration[] = [
       ...waitRemainsChanges,
       ...deliveriesChanges,
       ...countingChanges(dialect),
+      ...keysChanges,
+      ...(dialect === "postgres" ? functionChanges : []),
     ],
   },
 ];
@@ -195,12 +197,12 @@ const postgresObjects: Sql[] = [
       delete from jobwarden.key_locks where ctid = any(written);
     end $$`,
 
-  insertFunction,
+  insertV1,
   ...waitingFunctions,
   ...limiterObjects,
-  pickKeyedFunction,
-  completeAndClaimFunction,
-  pollFunction,
+  pickKeyedV1,
+  exchangeV1,
+  surveyV1,
 ];
 
 /** What SQLite needs beyond the shared tables. */

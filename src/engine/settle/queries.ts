@@ -2,6 +2,8 @@ import { notifyDue } from "../../db/notifications.js";
 import { forUpdate, inIds, joinHint, skipLocked, sql, tableOf } from "../../db/sql.js";
 import { rows, run, type Work } from "../../db/work.js";
 import type { Fence, Success } from "../claim/claim.js";
+import { unparked } from "../claim/keys/parking.js";
+import { wakeKeys } from "../claim/keys/queries.js";
 import { succeededColumns } from "../claim/queries.js";
 import { causeLabel } from "../job/failure.js";
 import type { JobError } from "../job/job-error.js";
@@ -44,14 +46,19 @@ export interface JobEnding extends Ending {
 
 /** Locks unfinished jobs. With `skip`, rows that another transaction holds are left out, not waited for. */
 export function* lockJobs(ids: readonly string[], held: "wait" | "skip"): Work<LockedJob[]> {
-  const jobs = yield* rows<LockedJob & { journaled: number; failed: number }>(sql`
+  const jobs = yield* rows<LockedJob & { rank: number; journaled: number; failed: number }>(sql`
     select cast(j.id as text) as id, name, queue, refs, progress, worker, claim, priority, rank, run_at, attempts,
       crashes, first_attempt_at, has_failed as failed, hand_backs, started_at, moved_at, soft_ms, progress_ms, hard_ms,
       journaled
     from jobwarden.jobs j where j.id ${inIds(ids)} order by j.id ${held === "skip" ? skipLocked : forUpdate}`);
   // Read in a second statement: the first one's snapshot predates the lock.
   const doubts = yield* stepsInDoubt(jobs.filter((job) => job.journaled).map((job) => job.id));
-  return jobs.map((job) => ({ ...job, hasFailed: job.failed === 1, stepInDoubt: doubts.get(job.id) ?? null }));
+  return jobs.map((job) => ({
+    ...job,
+    rank: unparked(job.rank),
+    hasFailed: job.failed === 1,
+    stepInDoubt: doubts.get(job.id) ?? null,
+  }));
 }
 
 /** For each of these jobs that has one, an `atMostOnce` step that started and is not known to have ended. */
@@ -132,7 +139,10 @@ function* finishJobs(jobs: readonly (Finish & { id: string; error: JobError | nu
     select ${lastingColumnNames}, attempts, jobwarden.now(), state, note, dead_reason, error_class, cause,
       case when state = 'dead' then secrets end, case when state <> 'dead' then incident_id end
     from ${table} e join jobwarden.jobs j on j.id = e.job_id ${joinHint(sql`j.id ${ids}`)}`);
-  yield* run(sql`delete from jobwarden.jobs where id ${ids}`);
+  const gone = yield* rows<{ name: string; key: string | null; priority: number }>(
+    sql`delete from jobwarden.jobs where id ${ids} returning name, group_key as key, priority`,
+  );
+  yield* wakeKeys(gone.flatMap(({ key, ...job }) => (key === null ? [] : { ...job, key })));
   yield* closeForGood(jobs.filter((job) => job.state !== "dead").map(idOf));
   yield* endChildren(jobs.filter((job) => job.state === "dead").map(idOf));
   yield* addOnDeadJobs(jobs.flatMap(({ id, deadReason: reason, error }) => (reason ? { id, reason, error } : [])));

@@ -2,6 +2,7 @@ import { parseStored, readable, storedOr } from "../../db/left-out.js";
 import { notifyDue, notifyLook } from "../../db/notifications.js";
 import { forUpdate, inIds, inTexts, type Sql, skipLocked, sql, tableOf } from "../../db/sql.js";
 import { first, only, rows, run, type Work } from "../../db/work.js";
+import { rankIsUnparked } from "../../engine/claim/keys/parking.js";
 import { pacingKey } from "../../engine/claim/limits/limiters.js";
 import type { Scope } from "../../engine/claim/limits/limits.js";
 import { beginHold, clearLimit, endHold, setLimit } from "../../engine/claim/limits/queries.js";
@@ -153,7 +154,8 @@ export function* saveRefunded(name: string, jobs: readonly (RefundedJob & { id: 
 /** The rank of the last lane in which jobs of this name wait. */
 export function* lowestRank(name: string): Work<number | undefined> {
   const job = yield* first<{ rank: number }>(
-    sql`select rank from jobwarden.jobs where name = ${name} and worker is null order by rank limit 1`,
+    sql`select rank from jobwarden.jobs where name = ${name} and ${rankIsUnparked(sql`rank`)} and worker is null
+      order by rank limit 1`,
   );
   return job?.rank;
 }

@@ -2,7 +2,9 @@ import { parseStored, readable } from "../../db/left-out.js";
 import { notifyLook } from "../../db/notifications.js";
 import { byDialect, forUpdate, inTexts, type Sql, sql } from "../../db/sql.js";
 import { databaseTime, rows, run, type Work } from "../../db/work.js";
+import { wakeAllKeys } from "../../engine/claim/keys/queries.js";
 import { lockLimits } from "../../engine/claim/limits/queries.js";
+import { FAR_FUTURE } from "../../engine/wait/wait.js";
 import { dueAfter, dueAfterRun } from "../../features/monitors/policy.js";
 import { lockMonitorsAfter, type Monitor, saveMonitor } from "../../features/monitors/queries.js";
 import { lockSchedulesAfter, saveCursors, savePause } from "../../features/schedules/queries.js";
@@ -65,6 +67,7 @@ const repairsOf = (tables: Record<string, TimedTable>) =>
 export const repairs: Record<string, Repair | undefined> = {
   ...repairsOf(current),
   limits: moveLimits,
+  keys: moveKeys,
   states: moveStates,
   cursors: moveSchedules,
   monitors: moveMonitors,
@@ -76,6 +79,15 @@ function* moveLimits(step: StepBack): Work<null> {
   yield* lockLimits();
   yield* moveRows("runtime_limits", { stamps: ["since"], deadlines: { lapses_at: "since" } }, step, sql`true`);
   yield* run(sql`update jobwarden.limits_revision set revision = revision + 1`);
+  return null;
+}
+
+/** Every key that waits is looked at again. A bucket from the future counts as full. */
+function* moveKeys(step: StepBack): Work<null> {
+  const ends = sql`held_until < ${FAR_FUTURE}`;
+  yield* moveRows("key_holds", { stamps: ["since"], deadlines: { held_until: "since" } }, step, ends);
+  yield* moveRows("key_holds", { stamps: ["since"] }, step, sql`not ${ends}`);
+  yield* wakeAllKeys(null, 0);
   return null;
 }
 

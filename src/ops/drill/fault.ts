@@ -60,7 +60,7 @@ export function* mendFault({ kind, name }: Fault, jobIds: readonly string[], hoo
  */
 function* claimAsFakeWorker(dialect: Dialect, policy: JobPolicy): Work<void> {
   const { name, queue, version, timeouts, priority: rank } = policy;
-  const due = { name, rank, runAt: 0, id: "0", serial: 1, max: 1, effectivePriority: 0, agedPriority: 0, afterKey: "" };
+  const due = { name, rank, runAt: 0, id: "0", serial: 1, max: 1, effectivePriority: 0, agedPriority: 0, parks: false };
   const request: Omit<CompleteAndClaim, "revision"> = {
     worker: name,
     claim: 1,

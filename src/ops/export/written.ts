@@ -87,7 +87,20 @@ export function writeMonitor({ cadence, firstAction, ...policy }: MonitorPolicy)
 }
 
 function writeJob(setup: Setup, policy: Setup["jobs"][string]): JsonObject {
-  const { name, inputNeedsCode, maxMemoryBytes, perKey, retry, firstAction, secrets, env, hasRefs, ...rest } = policy;
+  const {
+    name,
+    inputNeedsCode,
+    maxMemoryBytes,
+    perKey,
+    keyRate,
+    ordered,
+    retry,
+    firstAction,
+    secrets,
+    env,
+    hasRefs,
+    ...rest
+  } = policy;
   const { backoff } = retry;
   return {
     healthy: healthySentence(setup, policy),
@@ -97,7 +110,10 @@ function writeJob(setup: Setup, policy: Setup["jobs"][string]): JsonObject {
       secrets: secrets.toSorted(),
       firstAction: firstAction && scrub(firstAction),
       maxMemory: maxMemoryBytes && `${maxMemoryBytes / MEGABYTE}MB`,
-      perKey: perKey && { concurrency: perKey },
+      perKey:
+        perKey === null
+          ? null
+          : { concurrency: perKey, ...(keyRate && { rate: keyRate }), ...(ordered && { ordered }) },
       retry: { ...retry, backoff: Array.isArray(backoff) ? backoff.map(writeDuration) : backoff },
     }),
   };

@@ -28,6 +28,8 @@ export async function storeOpener(store) {
 
   return async (clock) => {
     await client.query("begin; set local search_path = jobwarden, pg_catalog");
+    // A rollback does not take back the ids that were given out.
+    await client.query("alter table jobwarden.key_turns alter column id restart");
     let toldNow;
     async function call(work) {
       if (toldNow !== clock.now) await client.query(`set local test.now = ${clock.now}`);

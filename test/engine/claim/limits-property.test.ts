@@ -19,7 +19,7 @@ function exceededCaps({ queues, jobs, unreserved }, running) {
     );
   const caps = running.flatMap(({ name, queue, key, worker }) => [
     [`job ${name}`, jobs[name].concurrency, count((job) => job.name === name)],
-    [`key ${key} of ${name}`, key && jobs[name].perKey, count((job) => job.name === name && job.key === key)],
+    [`key ${key} of ${name}`, jobs[name].perKey || null, count((job) => job.name === name && job.key === key)],
     [`queue ${queue}`, queues[queue].concurrency, count((job) => job.queue === queue)],
     [`slots of ${worker.id}`, worker.sharedSlots, beyondReserves((job) => job.worker === worker)],
     ["global", unreserved, beyondReserves(() => true)],
@@ -36,14 +36,32 @@ function exceededRates({ queues, jobs }, starts, now) {
   });
 }
 
+/** The keys whose rates the starts from any one of them up to `now` exceed. */
+function exceededKeyRates({ jobs }, starts, now) {
+  return starts.flatMap(({ name, key, startedAt }) => {
+    const rate = jobs[name].keyRate;
+    const since = starts.filter((job) => job.name === name && job.key === key && job.startedAt >= startedAt);
+    return rate && since.length > rate.burst + ((now - startedAt + LATENESS_MS) * rate.limit) / rate.perMs ? key : [];
+  });
+}
+
+/** Whether the job's key lets it start now, apart from its cap and its rate. */
+function keyAllows({ setup, waiting, running, dead, holds, clock }, { id, name, key }) {
+  const { ordered } = setup.jobs[name];
+  const ofKey = (jobs) => [...jobs.values()].filter((job) => job.name === name && job.key === key);
+  const hold = key === "x" && holds.get(name);
+  if (hold && (hold.until > clock.now || (hold.probing && ofKey(running).length > 0))) return false;
+  const before = ordered ? [waiting, running, ...(ordered.skipDead ? [] : [dead])].flatMap(ofKey) : [];
+  return before.every((job) => Number(job.id) >= Number(id));
+}
+
 /** The waiting jobs that some worker could run beside those that are running. */
-function startable({ setup, workers, waiting, running }) {
+function startable(simulation) {
+  const { setup, workers, waiting, running } = simulation;
   const fits = (job, worker) =>
     worker.names.includes(job.name) && exceededCaps(setup, [...running.values(), { ...job, worker }]).length === 0;
-  // Under `perKey`, a job with no key is found only at the front of its lane, so it can wait for the jobs before it.
-  const isFound = ({ name, key }) => key !== null || setup.jobs[name].perKey === null;
   return [...waiting.values()]
-    .filter((job) => isFound(job) && workers.some((worker) => fits(job, worker)))
+    .filter((job) => keyAllows(simulation, job) && workers.some((worker) => fits(job, worker)))
     .map(({ id }) => id);
 }
 
@@ -60,7 +78,9 @@ async function expectSlotsToFill(simulation) {
 }
 
 describeStores("under random limits", (store) => {
-  it("no cap or rate is exceeded, and no slot that could be filled stays empty", { timeout: 180_000 }, async () => {
+  it("no cap, rate, order or hold is broken, and no slot that could be filled stays empty", {
+    timeout: 180_000,
+  }, async () => {
     const open = await storeOpener(store);
     const rounds = fc.array(fc.array(events, { minLength: 5, maxLength: 25 }), { minLength: 1, maxLength: 3 });
     const property = fc.asyncProperty(setups, rounds, async (setup, rounds) => {
@@ -69,7 +89,9 @@ describeStores("under random limits", (store) => {
       const simulation = new Simulation(opened, clock, setup, () => {
         expect(exceededCaps(setup, [...simulation.running.values()]), "caps exceeded").toEqual([]);
         expect(exceededRates(setup, simulation.starts, clock.now), "rates exceeded").toEqual([]);
+        expect(exceededKeyRates(setup, simulation.starts, clock.now), "keys' rates exceeded").toEqual([]);
       });
+      simulation.beforeStart = (job) => expect(keyAllows(simulation, job), `the key of job ${job.id}`).toBe(true);
       try {
         await simulation.begin();
         for (const round of rounds) {

@@ -78,7 +78,7 @@ describePostgres("a busy worker with two calls under way", (store) => {
 });
 
 describe("what two calls under way share", () => {
-  const outlook = { queuePriority: () => 0, hasFreeSlot: () => true };
+  const outlook = { queuePriority: () => 0, hasFreeSlot: () => true, hasKeys: () => false };
   const at = (id) => ({ name: "mail", rank: 0, runAt: 1, id: String(id) });
   const upTo = (id) => ({ now: 2, claimed: [{ lane: 0, ...at(id) }], dry: [], held: [], keyed: [] });
 

@@ -161,7 +161,11 @@ describe("starvation", () => {
     for (const rank of ranks) lanes.hear({ name: "job", rank, runAt: 0, id: "1" });
     return times(seconds, (second) => {
       const now = second * 1_000;
-      const requested = lanes.request(now, { queuePriority: () => 0, hasFreeSlot: () => true }, 1);
+      const requested = lanes.request(
+        now,
+        { queuePriority: () => 0, hasFreeSlot: () => true, hasKeys: () => false },
+        1,
+      );
       lanes.answered(requested, { now, claimed: [{ lane: 0, runAt: 0, id: "1" }], dry: [], held: [], keyed: [] });
       return requested[0].rank;
     });

@@ -1,7 +1,10 @@
 // Random limits, workers and events. The workers use the real claim requests, and take turns so that a run can be repeated.
+
 import fc from "fast-check";
 import { sql } from "../../../src/db/sql.js";
 import { run } from "../../../src/db/work.js";
+import { parked } from "../../../src/engine/claim/keys/parking.js";
+import { addTurns, wakeKeysOf } from "../../../src/engine/claim/keys/queries.js";
 import { comparePositions } from "../../../src/engine/claim/lanes.js";
 import { limitDefinitions } from "../../../src/engine/claim/limits/queries.js";
 import { ClaimRequests } from "../../../src/engine/claim/requests.js";
@@ -11,6 +14,7 @@ import { publish } from "../../../src/engine/job/definitions.js";
 import { ownJobDefaults } from "../../../src/engine/job/job-policy.js";
 import { defaultQueuePolicy } from "../../../src/engine/job/queue-policy.js";
 import { registerWorker } from "../../../src/engine/recover/workers.js";
+import { lastingColumnNames } from "../../../src/engine/schema/job-tables.js";
 import { times } from "./gauge.js";
 
 export const START = 1_800_000_000_000;
@@ -29,12 +33,20 @@ const plus = (base, more) => (more === null ? null : base + more);
 const queue = fc
   .record({ reserve: fc.constantFrom(0, 0, 1, 2), concurrency: maybe(few), rate, priority: fc.nat(1) })
   .map((given) => ({ ...given, concurrency: plus(given.reserve, given.concurrency) }));
-const jobType = fc.record({
-  queue: fc.constantFrom("p", "q"),
-  concurrency: maybe(few),
-  perKey: fc.constantFrom(null, null, 1, 2),
-  rate,
-});
+const jobType = fc
+  .record({
+    queue: fc.constantFrom("p", "q"),
+    concurrency: maybe(few),
+    perKey: fc.constantFrom(null, null, 1, 1, 2, false),
+    keyRate: rate,
+    ordered: fc.constantFrom(undefined, { skipDead: false }, { skipDead: true }),
+    rate,
+  })
+  .map((given) => ({
+    ...given,
+    keyRate: given.perKey === null ? null : given.keyRate,
+    ordered: given.perKey === 1 ? given.ordered : undefined,
+  }));
 
 /** `unreserved` is what the global cap, and `sharedSlots` what a worker, has on top of the queues' reserves. */
 export const setups = fc.record({
@@ -59,8 +71,9 @@ export const events = fc.oneof(
       name: fc.constantFrom(...names),
       priority: fc.constantFrom(0, 0, 1),
       key: fc.constantFrom(null, "x", "x", "y", "z"),
-      // The largest is more than the front of a lane, so that a claim has to search the keys.
-      count: fc.constantFrom(1, 2, 5, 22),
+      count: fc.constantFrom(1, 2, 5, 12),
+      // As an enqueue leaves a job that is due, with a turn of its own. Otherwise a claim has to park it.
+      isParked: fc.boolean(),
       delayMs: fc.constantFrom(0, 0, 0, 500),
     }),
   },
@@ -71,12 +84,17 @@ export const events = fc.oneof(
   },
   { weight: 3, arbitrary: event("refill", { worker: fc.nat(5) }) },
   { weight: 2, arbitrary: event("wait", { ms: pauseMs }) },
+  { weight: 1, arbitrary: event("dismiss", { job: fc.nat(20) }) },
+  { weight: 1, arbitrary: event("hold", { name: fc.constantFrom(...names), ms: pauseMs, probing: fc.nat(1) }) },
 );
 
 export class Simulation {
   /** By id. A job that has succeeded counts as running until its worker's next call, as it does in the database. */
   waiting = new Map();
   running = new Map();
+  dead = new Map();
+  /** By job name, the hold on its key "x". */
+  holds = new Map();
   /** Every start, in order. */
   starts = [];
   #lastId = 0;
@@ -122,17 +140,19 @@ export class Simulation {
     this.clock.now += ms;
   }
 
-  async enqueue({ name, priority, key, count, delayMs }) {
-    const { queue } = this.setup.jobs[name];
+  async enqueue({ name, priority, key, count, delayMs, isParked }) {
+    const { queue, perKey } = this.setup.jobs[name];
+    const rank = isParked && key !== null && delayMs === 0 ? parked(priority) : priority;
     const runAt = this.clock.now + delayMs;
     for (const id of times(count, () => String(++this.#lastId))) {
       this.waiting.set(id, { id, name, queue, key, runAt, rank: priority });
       await this.execute(sql`
         insert into jobwarden.jobs (id, uuid, created_at, run_at, priority, rank, name, queue, input, group_key)
         values (${id}, ${id.padStart(8, "0").concat("-0000-4000-8000-000000000000")}, ${this.clock.now}, ${runAt},
-          ${priority}, ${priority}, ${name}, ${queue}, 'null', ${key})`);
+          ${priority}, ${rank}, ${name}, ${queue}, 'null', ${perKey === null && rank === priority ? null : key})`);
+      if (rank !== priority) await this.store.write(() => addTurns([{ name, key, rank, at: runAt }]));
     }
-    this.#notify({ name, rank: priority, runAt });
+    this.#notify({ name, rank, runAt });
   }
 
   async end({ job: index, how }) {
@@ -141,13 +161,35 @@ export class Simulation {
     if (!job) return;
     if (how === "succeed") return this.#succeed(job);
     this.#vacate(job);
-    if (how === "die") return this.execute(sql`delete from jobwarden.jobs where id = ${job.id}`);
+    if (how === "die") {
+      this.dead.set(job.id, job);
+      await this.execute(sql`
+        insert into jobwarden.finished (${lastingColumnNames}, state, ended_at, attempts)
+        select ${lastingColumnNames}, 'dead', 0, 1 from jobwarden.jobs where id = ${job.id}`);
+      return this.execute(sql`delete from jobwarden.jobs where id = ${job.id}`);
+    }
     const retry = { ...job, runAt: this.clock.now + 250 };
     this.waiting.set(job.id, retry);
     await this.execute(
-      sql`update jobwarden.jobs set worker = null, claim = null, run_at = ${retry.runAt} where id = ${job.id}`,
+      sql`update jobwarden.jobs set worker = null, claim = null, rank = priority, run_at = ${retry.runAt} where id = ${job.id}`,
     );
     this.#notify(retry);
+  }
+
+  async dismiss({ job }) {
+    const id = [...this.dead.keys()][job % this.dead.size];
+    if (!this.dead.delete(id)) return;
+    await this.store.write(() => wakeKeysOf([id]));
+    await this.execute(sql`update jobwarden.finished set state = 'dismissed' where id = ${id}`);
+  }
+
+  async hold({ name, ms, probing }) {
+    if (this.holds.has(name) || this.setup.jobs[name].perKey === null) return;
+    const until = this.clock.now + ms;
+    this.holds.set(name, { until, probing });
+    await this.execute(sql`
+      insert into jobwarden.key_holds (name, key, source, since, held_until, probing)
+      values (${name}, 'x', 'breaker', 0, ${until}, ${probing})`);
   }
 
   /** All of a worker's jobs succeed, and it claims in the same call, as a busy worker does. */
@@ -180,6 +222,7 @@ export class Simulation {
     for (const claimed of answer.claimed) {
       if (!this.waiting.has(claimed.id)) throw new Error(`Job ${claimed.id} was claimed, and was not waiting.`);
       const job = { ...this.waiting.get(claimed.id), worker, claim, startedAt: this.clock.now };
+      this.beforeStart?.(job);
       this.waiting.delete(job.id);
       this.running.set(job.id, job);
       this.starts.push(job);

@@ -49,7 +49,8 @@ class DisturbedSimulation extends Simulation {
 /** Lists in an answer are in no particular order. */
 function sorted(answer) {
   const inOrder = (list) => list.toSorted((a, b) => sortKey(a).localeCompare(sortKey(b)));
-  const sortKey = (item) => JSON.stringify([item.lane, item.name, item.rank, item.id ?? item.key ?? item]);
+  const sortKey = (item) =>
+    JSON.stringify([item.lane, item.name, item.rank, item.id ?? item.key ?? item, item.at, item.waitsFor]);
   return Object.fromEntries(
     Object.entries(answer).map(([name, each]) => [name, Array.isArray(each) ? inOrder(each) : each]),
   );
@@ -58,6 +59,8 @@ function sorted(answer) {
 function* storedState() {
   return {
     limiters: yield* rows(sql`select key, empty_at, mark_name, mark_standing, marked_at from jobwarden.gates`),
+    turns: yield* rows(sql`select name, key, rank, at, waits_for from jobwarden.key_turns`),
+    rates: yield* rows(sql`select name, key, empty_at, forget_at from jobwarden.key_rates`),
     running: yield* rows(
       sql`select id, worker, claim, attempts, started_at, soft_ms, progress_ms, hard_ms from jobwarden.running`,
     ),

@@ -18,7 +18,7 @@ describePostgres("a reply that is lost after its commit", (store) => {
 
   it("enqueues that shared the commit each get their one job", async () => {
     const { proxy, warden } = await behindProxy(mail);
-    const lost = proxy.loseReplyTo("insert_jobs_v1");
+    const lost = proxy.loseReplyTo("insert_jobs_v2");
     const answers = await Promise.all(["a", "b", "c"].map((input) => warden.enqueue(mail, input)));
     await lost;
 
@@ -37,7 +37,7 @@ describePostgres("a reply that is lost after its commit", (store) => {
 
   it.each([
     ["commit", /commit\0/],
-    ["insert, before the commit", /insert_jobs_v1/],
+    ["insert, before the commit", /insert_jobs_v2/],
   ])("an enqueue with keys still says which jobs it created, after losing the %s", async (_, statement) => {
     const { database, proxy, warden } = await behindProxy(mail);
     const old = await warden.enqueue(mail, "old", { key: "old" });
@@ -56,7 +56,7 @@ describePostgres("a reply that is lost after its commit", (store) => {
 
   it("an enqueue whose request arrives only after its retry makes no second job", async () => {
     const { database, proxy, warden } = await behindProxy(mail);
-    const delayed = proxy.delayRequest("insert_jobs_v1");
+    const delayed = proxy.delayRequest("insert_jobs_v2");
     const { id } = await warden.enqueue(mail);
 
     await (await delayed).deliver();

@@ -6,7 +6,7 @@ import { gate, until } from "../../support/wait.js";
 export const quickRetry = { backoff: [10], jitter: 0 };
 
 /** An exchange that offers to claim jobs of this name. */
-export const claimOf = (name) => new RegExp(`exchange_v1.*"name":"${name}"`, "s");
+export const claimOf = (name) => new RegExp(`exchange_v2.*"name":"${name}"`, "s");
 
 /**
  * A process with a `warden` for `jobs`, the source text of a list of job definitions. It runs `main`, and can `say`

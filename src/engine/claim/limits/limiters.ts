@@ -1,4 +1,7 @@
 import { type Bucket, bucketOf } from "../../../base/token-bucket.js";
+import type { DueLane } from "../claim.js";
+import { isParked } from "../keys/parking.js";
+import { type KeyLimits, keyLimitsOf, NO_KEY_LIMITS } from "../keys/turns.js";
 import {
   capOn,
   EVERYTHING,
@@ -41,7 +44,7 @@ export interface Limiter {
 export interface JobLimits {
   /** From the narrowest to the widest. With `perKey`, the first is the job type's own. */
   limiters: Limiter[];
-  perKey: number | null;
+  perKey: KeyLimits | null;
   queuePriority: number;
 }
 
@@ -49,7 +52,7 @@ export interface JobLimits {
 export function jobLimitsOf(rules: LimitRules, job: { name: string; queue: string }, now: number): JobLimits | null {
   const { window, priority } = queuePolicyOf(rules, job.queue);
   if (window && !isOpen(window, now)) return null;
-  const perKey = rules.jobs.get(job.name)?.perKey ?? null;
+  const perKey = keyLimitsOf(rules.jobs.get(job.name));
   const limiters = scopesOf(job).flatMap((scope) => {
     const rate = rateOn(rules, scope);
     const limiter = { ...limiterOn(scope), cap: capOn(rules, scope, now)?.cap ?? null, bucket: rate && bucketOf(rate) };
@@ -65,6 +68,14 @@ export function jobLimitsOf(rules: LimitRules, job: { name: string; queue: strin
     limiters.splice(global, 0, unreserved);
   }
   return { limiters, perKey, queuePriority: priority };
+}
+
+/** What a claim needs of them in one lane. Parking passes no limiter, and turns are always taken under the job type's own. */
+export function laneLimitsOf(limits: JobLimits, { name, rank, parks }: DueLane): Omit<JobLimits, "queuePriority"> {
+  if (!isParked(rank)) return { limiters: parks ? [] : limits.limiters, perKey: null };
+  const own = limiterOn({ kind: "job", name });
+  const limiters = limits.limiters[0]?.key === own.key ? limits.limiters : [own, ...limits.limiters];
+  return { limiters, perKey: limits.perKey ?? NO_KEY_LIMITS };
 }
 
 /** The key of the limiter that spaces out starts under a limit with `everyMs`. */

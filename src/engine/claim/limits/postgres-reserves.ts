@@ -61,7 +61,7 @@ export const reserveObjects: Sql[] = [
     end $$`,
 
   completeAndClaimThrough({
-    name: sql`jobwarden.exchange_with_reserves_v1`,
+    name: sql`jobwarden.exchange_with_reserves_v2`,
     open: sql`jobwarden.open_reserves_v1(p_gates)`,
     allowance: sql`jobwarden.reserve_allowance_v1(v_turns, l.gates, l.queue, l.name, l.standing, v_wanted)`,
     pass: sql`jobwarden.fill_reserve_v1(

@@ -1,5 +1,4 @@
-import { byDialect, type Sql, sql } from "../../../db/sql.js";
-import { reserveObjects } from "../../claim/limits/postgres-reserves.js";
+import { type Sql, sql } from "../../../db/sql.js";
 
 export const endingsChanges: Sql[] = [
   // How often in a row the job has been handed back with no new step or checkpoint.
@@ -9,5 +8,4 @@ export const endingsChanges: Sql[] = [
   sql`update jobwarden.jobs set has_failed = 1 where attempts > 1 or (attempts = 1 and worker is null)`,
   // Since when a timed-out attempt has kept its place under a cap, because its handler has not returned.
   sql`alter table jobwarden.setbacks add column kept_at bigint`,
-  ...reserveObjects.map((postgres) => byDialect({ postgres, sqlite: sql`select 1` })),
 ];

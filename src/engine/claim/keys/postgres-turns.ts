@@ -4,6 +4,7 @@ import { literal, type Sql, sql } from "../../../db/sql.js";
 import { IS_AWAITED } from "../../wait/wait.js";
 import { isFreeToStart, isUnexpired } from "../queries.js";
 import { PARKED_AT_ONCE, parkedRank, rankIsParked } from "./parking.js";
+import { mayHoldKey } from "./queries.js";
 import { LOOK_AGAIN_MS, LOOK_SOON_MS } from "./turns.js";
 
 // The steps of sqlite-turns.ts and the rules of turns.ts, as functions of the server. Read those files first.
@@ -51,7 +52,7 @@ const serveKeys = sql`
   declare
     v_any_hold boolean := exists (select from jobwarden.key_holds h where h.name = p_name);
     v_any_dead boolean := p_stops_at_dead
-      and (select c.id from jobwarden.finished c where c.name = p_name and c.group_key is not null and c.state = 'dead'
+      and (select c.id from jobwarden.finished c where c.name = p_name and c.group_key is not null and ${mayHoldKey}
         order by c.group_key, c.id limit 1) is not null;
     v_watched bigint[];
     v_other_ranks integer[];
@@ -67,7 +68,7 @@ const serveKeys = sql`
         case when p_ordered then array(
           select array[c.id, c.rank] from jobwarden.jobs c where ${ofKey} order by c.group_key, c.id limit 2) end as oldest,
         case when v_any_dead then (
-          select c.id from jobwarden.finished c where ${ofKey} and c.state = 'dead' order by c.group_key, c.id limit 1)
+          select c.id from jobwarden.finished c where ${ofKey} and ${mayHoldKey} order by c.group_key, c.id limit 1)
         end as oldest_dead
       from unnest(p_keys) with ordinality k(key, place)),
     judged as (

@@ -15,6 +15,9 @@ export interface NewTurn extends JobKey {
   waitsFor?: string | null;
 }
 
+/** For a row `c` of `finished`, in the words of the index `finished_dead_by_key`: a dead letter that nobody has released. */
+export const mayHoldKey = sql`c.state = 'dead' and c.released = 0`;
+
 export function* addTurns(turns: readonly NewTurn[]): Work<void> {
   if (turns.length === 0) return;
   const table = tableOf(turns, {

@@ -5,7 +5,7 @@ import { markAwaited } from "../../wait/awaited.js";
 import type { KeyedLane, LaneHead, LanePosition, LaneRequest } from "../claim.js";
 import { isFreeToStart, isUnexpired } from "../queries.js";
 import { NO_KEY, PARKED_AT_ONCE, parked, parkedRank } from "./parking.js";
-import { addTurns, type NewTurn } from "./queries.js";
+import { addTurns, mayHoldKey, type NewTurn } from "./queries.js";
 import { forgetAt, type KeyAtTurn, type KeyLimits, nextTurns, roomOf, shareOf } from "./turns.js";
 
 // The parts of SQLite's claim that `perKey` needs. Read parking.ts first. postgres-turns.ts takes the same steps.
@@ -152,7 +152,7 @@ function readKeys(
     : sql`select c.id, c.rank, 1 as free from jobwarden.jobs c indexed by jobwarden.jobs_groups
         where ${ofKey} and c.rank = ${rank} and c.worker is null and ${unexpired} order by c.run_at, c.id limit ${most + 1}`;
   const oldestDead = sql`(select cast(c.id as text) from jobwarden.finished c indexed by jobwarden.finished_dead_by_key
-    where ${ofKey} and c.state = 'dead' order by c.id limit 1)`;
+    where ${ofKey} and ${mayHoldKey} order by c.id limit 1)`;
   const emptyAt = sql`(select empty_at from jobwarden.key_rates r where r.name = ${name} and r.key = k.value)`;
   return rows(sql`
     select k.value as key, max(h.held_until) as held_until, max(h.probing) as probing, max(h.source <> 'pause') as watched,

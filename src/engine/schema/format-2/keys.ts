@@ -6,10 +6,13 @@ export const keysChanges: Sql[] = [
   // A job that has not started this long after its run time never starts.
   sql`alter table jobwarden.jobs add column expire_ms bigint`,
 
-  // A key's unfinished jobs and its dead letters, oldest first.
+  // A person has let the later jobs of a dead letter's key go on without it.
+  sql`alter table jobwarden.finished add column released integer not null default 0`,
+
+  // A key's unfinished jobs and the dead letters that may hold it, oldest first.
   sql`create index ${prefix}jobs_by_key on jobwarden.jobs (name, group_key, id) where group_key is not null`,
   sql`create index ${prefix}finished_dead_by_key on jobwarden.finished (name, group_key, id)
-    where state = 'dead' and group_key is not null`,
+    where state = 'dead' and released = 0 and group_key is not null`,
 
   // The order in which keys are served. `rank` is that of the parked jobs, and `waits_for` says why `at` was put off.
   sql`create table jobwarden.key_turns (

@@ -222,6 +222,11 @@ function groupKeyOf(job: JobDefinition, input: unknown, secretValues: () => stri
   const other = withOtherSecrets(input, policy.secrets);
   // An input with no secret left to change has had it renamed by the schema, so the key may well be that secret.
   if (other !== input && givesSame(() => keyOf(other), key)) return key;
+  return hashedKey(key);
+}
+
+/** How a `perKey` key that is made from a secret is stored. */
+export function hashedKey(key: string): string {
   return `secret-${createHash("sha256").update(key).digest("hex").slice(0, 16)}`;
 }
 

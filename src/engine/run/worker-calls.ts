@@ -24,6 +24,7 @@ import {
   startOnceStep,
   writeEntries,
 } from "./steps/queries.js";
+import { NOTED_THROTTLE_MS, throttleNote } from "./throttle-note.js";
 import { openWait } from "./waits/open-wait.js";
 
 const REVIEW_RECHECK_MS = 30_000;
@@ -157,14 +158,20 @@ async function throttle(host: RequestHost, name: string, bucket: Bucket, count: 
   if (waitMs >= LONG_THROTTLE_MS) {
     host.log("info", { throttle: name }, `Waiting ${formatDuration(Math.ceil(waitMs))} at the throttle "${name}".`);
   }
-  for (const readyAt = clock.now() + waitMs; clock.now() < readyAt; ) {
-    if (attempt.over || attempt.stop.reason) {
-      await db.write(() => returnTokens(key, count));
-      throw attempt.stop.reason ?? new UsageError("The attempt has ended. Await ctx.throttle.");
+  const readyAt = clock.now() + waitMs;
+  try {
+    if (waitMs >= NOTED_THROTTLE_MS) await host.saveFailure([throttleNote(attempt, name, waitMs)]);
+    while (clock.now() < readyAt) {
+      if (attempt.over || attempt.stop.reason) {
+        throw attempt.stop.reason ?? new UsageError("The attempt has ended. Await ctx.throttle.");
+      }
+      // A long wait for a token is not being stuck. Short ones do not count, so a loop that only throttles still is.
+      if (waitMs > host.flushMs) host.moved(null, null);
+      await clock.sleep(Math.min(readyAt - clock.now(), THROTTLE_LOOK_MS));
     }
-    // A long wait for a token is not being stuck. Short ones do not count, so a loop that only throttles still is.
-    if (waitMs > host.flushMs) host.moved(null, null);
-    await clock.sleep(Math.min(readyAt - clock.now(), THROTTLE_LOOK_MS));
+  } catch (error) {
+    await db.write(() => returnTokens(key, count));
+    throw error;
   }
   attempt.stop.throwIfStopped();
 }

@@ -26,6 +26,7 @@ import { format1WorkerChanges } from "./format-2/old-workers.js";
 import { ownershipChanges } from "./format-2/ownership.js";
 import { pausesChanges } from "./format-2/pauses.js";
 import { requeueChanges } from "./format-2/requeue.js";
+import { stallsChanges } from "./format-2/stalls.js";
 import { stepsChanges } from "./format-2/steps.js";
 import { waitRemainsChanges } from "./format-2/wait-remains.js";
 import { waitsChanges } from "./format-2/waits.js";
@@ -72,6 +73,7 @@ export const migrations: readonly Migration[] = [
       ...deliveriesChanges,
       ...countingChanges(dialect),
       ...keysChanges,
+      ...stallsChanges,
       ...(dialect === "postgres" ? functionChanges : []),
     ],
   },

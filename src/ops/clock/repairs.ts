@@ -87,6 +87,7 @@ function* moveKeys(step: StepBack): Work<null> {
   const ends = sql`held_until < ${FAR_FUTURE}`;
   yield* moveRows("key_holds", { stamps: ["since"], deadlines: { held_until: "since" } }, step, ends);
   yield* moveRows("key_holds", { stamps: ["since"] }, step, sql`not ${ends}`);
+  yield* moveRows("key_stalls", { stamps: ["ended_at"] }, step, sql`true`);
   yield* wakeAllKeys(null, 0);
   return null;
 }

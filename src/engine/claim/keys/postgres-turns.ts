@@ -5,6 +5,7 @@ import { IS_AWAITED } from "../../wait/wait.js";
 import { isFreeToStart, isUnexpired } from "../queries.js";
 import { PARKED_AT_ONCE, parkedRank, rankIsParked } from "./parking.js";
 import { mayHoldKey } from "./queries.js";
+import { noteStalls, wasStalled } from "./stalls.js";
 import { LOOK_AGAIN_MS, LOOK_SOON_MS } from "./turns.js";
 
 // The steps of sqlite-turns.ts and the rules of turns.ts, as functions of the server. Read those files first.
@@ -133,6 +134,13 @@ const serveKeys = sql`
 const inLine = sql`jobwarden.key_turns t where t.name = p_name and t.rank = p_rank and (t.at, t.id) >= (p_at, p_id)`;
 const isUnderCap = (key: Sql) => sql`coalesce((v_running ->> ${key})::integer < p_cap, true)`;
 
+const deleteTurns = (ctids: Sql) => sql`
+  with gone as (delete from jobwarden.key_turns where ctid = any(array(${ctids})) returning key, waits_for)
+  select array_agg(key) into v_stalled from gone where ${wasStalled};
+  if v_stalled is not null then
+    ${noteStalls(sql`p_name`, sql`(select distinct unnest(v_stalled) as key)`, sql`p_now`)};
+  end if;`;
+
 /** The caller has locked the job type's limiter. The jobs in `ids` are locked. */
 const takeTurns = sql`
   create function jobwarden.take_turns_v1(
@@ -147,6 +155,7 @@ const takeTurns = sql`
     v_page_ids bigint[];
     v_due text[];
     v_firsts bigint[];
+    v_stalled text[];
     v_keys text[];
   begin
     select coalesce(jsonb_object_agg(key, n), '{}'), p_wanted + count(*) filter (where n >= p_cap) + 1 into v_running, v_count
@@ -160,17 +169,17 @@ const takeTurns = sql`
         select key collate "C", min(place) as place from unnest(v_page) with ordinality p(key, place) group by 1 order by 2) firsts;
       exit when v_page is null or cardinality(v_page) < v_count or cardinality(v_due) = v_count;
       -- The first turn stands for the others: whoever takes it looks at the key afterwards, and sees what they saw.
-      delete from jobwarden.key_turns where ctid = any(array(
+      ${deleteTurns(sql`
         select t.ctid from unnest(v_due, v_firsts) k(key, first) cross join lateral (
           select t.ctid from jobwarden.key_turns t
-          where t.name = p_name and t.key = k.key and t.rank + 0 = p_rank and t.id <> k.first offset 0) t));
+          where t.name = p_name and t.key = k.key and t.rank + 0 = p_rank and t.id <> k.first offset 0) t`)}
     end loop;
 
     v_keys := array(select key from unnest(v_due) key where ${isUnderCap(sql`key`)} limit p_wanted);
     if cardinality(v_keys) > 0 then
-      delete from jobwarden.key_turns where ctid = any(array(
+      ${deleteTurns(sql`
         select t.ctid from unnest(v_keys) k(key) cross join lateral (
-          select t.ctid from jobwarden.key_turns t where t.name = p_name and t.key = k.key and t.rank + 0 = p_rank offset 0) t));
+          select t.ctid from jobwarden.key_turns t where t.name = p_name and t.key = k.key and t.rank + 0 = p_rank offset 0) t`)}
       select * into ids, v_running from jobwarden.serve_keys_v1(p_name, p_rank, p_now, v_keys, v_running,
         greatest(1, p_wanted / cardinality(v_keys)), p_cap, p_every_ms, p_capacity, p_ordered, p_stops_at_dead);
     end if;

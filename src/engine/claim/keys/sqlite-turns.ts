@@ -1,11 +1,12 @@
 import { tokensIn } from "../../../base/token-bucket.js";
-import { inIds, inTexts, notify, sql } from "../../../db/sql.js";
+import { inIds, inTexts, notify, type Sql, sql } from "../../../db/sql.js";
 import { first, rows, run, type Work } from "../../../db/work.js";
 import { markAwaited } from "../../wait/awaited.js";
 import type { KeyedLane, LaneHead, LanePosition, LaneRequest } from "../claim.js";
 import { isFreeToStart, isUnexpired } from "../queries.js";
 import { NO_KEY, PARKED_AT_ONCE, parked, parkedRank } from "./parking.js";
 import { addTurns, mayHoldKey, type NewTurn } from "./queries.js";
+import { noteStalls, wasStalled } from "./stalls.js";
 import { forgetAt, type KeyAtTurn, type KeyLimits, nextTurns, roomOf, shareOf } from "./turns.js";
 
 // The parts of SQLite's claim that `perKey` needs. Read parking.ts first. postgres-turns.ts takes the same steps.
@@ -73,10 +74,19 @@ function* dueKeys({ name, rank }: LaneRequest, count: number, now: number): Work
     const firsts = new Map<string, string>();
     for (const { id, key } of page) if (!firsts.has(key)) firsts.set(key, id);
     if (page.length < count || firsts.size === count) return [...firsts.keys()];
-    yield* run(sql`
-      delete from jobwarden.key_turns indexed by jobwarden.key_turns_by_key
-      where name = ${name} and key ${inTexts([...firsts.keys()])} and rank = ${rank} and not id ${inIds([...firsts.values()])}`);
+    const others = sql`key ${inTexts([...firsts.keys()])} and rank = ${rank} and not id ${inIds([...firsts.values()])}`;
+    yield* deleteTurns(name, others, now);
   }
+}
+
+function* deleteTurns(name: string, which: Sql, now: number): Work<void> {
+  const gone = yield* rows<{ stalled: string | null }>(sql`
+    delete from jobwarden.key_turns indexed by jobwarden.key_turns_by_key where name = ${name} and ${which}
+    returning case when ${wasStalled} then key end as stalled`);
+  const keys = gone.flatMap(({ stalled }) => stalled ?? []);
+  if (keys.length === 0) return;
+  const table = sql`(select distinct value as key from json_each(${JSON.stringify(keys)}))`;
+  yield* run(noteStalls(sql`${name}`, table, sql`${now}`));
 }
 
 interface Round {
@@ -91,9 +101,7 @@ function* serveKeys(lane: LaneRequest, limits: KeyLimits, { keys, running, wante
   const { name, rank } = lane;
   const { bucket, ordered } = limits;
   const share = shareOf(wanted, keys.length);
-  yield* run(sql`
-    delete from jobwarden.key_turns indexed by jobwarden.key_turns_by_key
-    where name = ${name} and key ${inTexts(keys)} and rank = ${rank}`);
+  yield* deleteTurns(name, sql`key ${inTexts(keys)} and rank = ${rank}`, now);
   const chosen: string[] = [];
   const watched: string[] = [];
   const turns: NewTurn[] = [];

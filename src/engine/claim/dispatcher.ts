@@ -8,6 +8,7 @@ import { isBuiltIn } from "../job/internal-names.js";
 import type { JobPolicy } from "../job/job-policy.js";
 import type { Lease } from "../recover/lease.js";
 import type { JobSource } from "../store.js";
+import { IS_AWAITED } from "../wait/wait.js";
 import {
   ALONE_RANK,
   type ClaimAnswer,
@@ -20,6 +21,7 @@ import {
 } from "./claim.js";
 import { unparked } from "./keys/parking.js";
 import { comparePositions } from "./lanes.js";
+import { pacesService } from "./limits/limiters.js";
 import { ClaimRequests, NO_CLAIM, type Occupant } from "./requests.js";
 import { successesToSend, WORTH_OVERLAP } from "./slots.js";
 import { Unsent } from "./unsent.js";
@@ -293,10 +295,11 @@ export class Dispatcher {
     this.#startAll(request, answer.claimed);
   }
 
-  #startAll({ worker, claim, lanes }: CompleteAndClaim, claimed: readonly ClaimedJob[]): void {
+  #startAll({ worker, claim, lanes, limiters }: CompleteAndClaim, claimed: readonly ClaimedJob[]): void {
     if (this.#claiming && claimed.length > 0) this.#unsent.claimed(claim, claimed.length);
     for (const job of claimed) {
-      const { name, queue, rank } = lanes[job.lane] as LaneRequest;
+      const { name, queue, rank, limiters: passed } = lanes[job.lane] as LaneRequest;
+      if (passed.some((index) => pacesService(limiters[index]))) job.journaled |= IS_AWAITED;
       const slot = { id: job.id, worker, claim, name, queue, alone: unparked(rank) === ALONE_RANK };
       if (this.#claiming) {
         this.#held.add(slot);

@@ -4,6 +4,7 @@ import { notifyDue } from "../../db/notifications.js";
 import { inIds, join, type Sql, skipLocked, sql } from "../../db/sql.js";
 import type { Database } from "../../db/store.js";
 import { rows, run, type Work } from "../../db/work.js";
+import { renameKeyHolds } from "../claim/keys/holds.js";
 import { unparkedRank } from "../claim/keys/parking.js";
 import type { Limit } from "../claim/limits/limits.js";
 import { isByHand } from "../claim/limits/limits.js";
@@ -30,6 +31,7 @@ function renamingsOf(settings: Settings): Renaming[] {
 export async function moveFormerJobs(db: Database, settings: Settings): Promise<void> {
   for (const renaming of renamingsOf(settings)) {
     await db.write(() => renameLimits(renaming));
+    await db.write(() => renameKeyHolds(renaming.former, renaming.name));
     const page = () => db.write(() => renameJobs(renaming));
     let moved = 0;
     for (let count = await page(); count > 0; count = await page()) moved += count;
@@ -65,6 +67,7 @@ function movable({ name, former }: Renaming): Sql {
 /** Holds when something is stored under the former name that can move. */
 function hasFormerName(renaming: Renaming): Sql {
   return sql`((select 1 from jobwarden.jobs j where ${movable(renaming)} limit 1) is not null
+    or (select 1 from jobwarden.key_holds h where h.name = ${renaming.former} limit 1) is not null
     or (select 1 from jobwarden.finished f where f.name = ${renaming.former} limit 1) is not null)`;
 }
 

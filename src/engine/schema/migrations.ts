@@ -21,6 +21,7 @@ import { deliveriesChanges } from "./format-2/deliveries.js";
 import { endingsChanges } from "./format-2/endings.js";
 import { functionChanges } from "./format-2/functions.js";
 import { healthChanges } from "./format-2/health.js";
+import { holdsChanges } from "./format-2/holds.js";
 import { keysChanges } from "./format-2/keys.js";
 import { format1WorkerChanges } from "./format-2/old-workers.js";
 import { ownershipChanges } from "./format-2/ownership.js";
@@ -73,6 +74,7 @@ export const migrations: readonly Migration[] = [
       ...deliveriesChanges,
       ...countingChanges(dialect),
       ...keysChanges,
+      ...holdsChanges,
       ...stallsChanges,
       ...(dialect === "postgres" ? functionChanges : []),
     ],

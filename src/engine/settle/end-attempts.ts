@@ -1,6 +1,10 @@
+import { groupBy } from "../../base/collections.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import type { Fence } from "../claim/claim.js";
-import { heldMs, windowHold } from "../claim/limits/holds.js";
+import { readKeySpans } from "../claim/keys/holds.js";
+import type { JobKey } from "../claim/keys/queries.js";
+import { heldMs, type Span, windowHold } from "../claim/limits/holds.js";
+import { serviceOf } from "../claim/limits/limits.js";
 import { readHolds } from "../claim/limits/queries.js";
 import type { Hooks, PolicyOf } from "../hooks.js";
 import { readDefinitions } from "../job/definitions.js";
@@ -28,6 +32,7 @@ export function* endAttempts(
   }
   const retried = ends.map(({ job }) => job).filter(isRetry);
   const holds = retried.length > 0 ? yield* readHolds(Math.min(...retried.map((job) => job.runAt))) : [];
+  const keySpans = yield* readSpansOfKeys(retried);
   const queues = retried.some(waitedLong) ? yield* readDefinitions<QueuePolicy>("queue") : undefined;
   const wakeUps = yield* planWakeUps(
     ends.flatMap(({ job: { id }, report }) => (report.outcome === "suspended" ? { id, waits: report.waits } : [])),
@@ -36,7 +41,9 @@ export function* endAttempts(
   const endings = ends.map(({ job, report, abandoned, conduct }) => {
     const { retry = resolveRetry(undefined, "retry"), onStuck } = policyOf(job.name) ?? {};
     const window = waitedLong(job) ? (queues?.get(job.queue)?.window ?? null) : null;
-    const held = isRetry(job) ? heldMs(job, [...holds, ...windowHold(job, window)]) : 0;
+    const service = serviceOf(policyOf(job.name));
+    const ofItsKey = keySpans.filter(({ name, key }) => name === job.name && key === job.groupKey);
+    const held = isRetry(job) ? heldMs({ ...job, service }, [...holds, ...windowHold(job, window)], ofItsKey) : 0;
     const circumstances = {
       now,
       random: Math.random(),
@@ -53,6 +60,15 @@ export function* endAttempts(
     if ("failure" in report && report.wait) yield* resetWait(job.id, report.wait.step);
   yield* endHandlerTransactions(ends.filter((end) => end.abandoned).map((end) => end.job.id));
   return endings;
+}
+
+function* readSpansOfKeys(jobs: readonly LockedAttempt[]): Work<(Span & JobKey)[]> {
+  const spans: (Span & JobKey)[][] = [];
+  for (const [name, own] of groupBy(jobs, (job) => job.name)) {
+    const keys = own.flatMap(({ groupKey }) => groupKey ?? []);
+    if (keys.length > 0) spans.push(yield* readKeySpans(name, keys, Math.min(...own.map((job) => job.runAt))));
+  }
+  return spans.flat();
 }
 
 /** The deadline starts with the first attempt, so a hold before that has cost nothing. */

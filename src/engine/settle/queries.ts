@@ -19,6 +19,7 @@ interface Locked {
   id: string;
   name: string;
   queue: string;
+  groupKey: string | null;
   refs: string | null;
   progress: string | null;
 }
@@ -47,7 +48,7 @@ export interface JobEnding extends Ending {
 /** Locks unfinished jobs. With `skip`, rows that another transaction holds are left out, not waited for. */
 export function* lockJobs(ids: readonly string[], held: "wait" | "skip"): Work<LockedJob[]> {
   const jobs = yield* rows<LockedJob & { rank: number; journaled: number; failed: number }>(sql`
-    select cast(j.id as text) as id, name, queue, refs, progress, worker, claim, priority, rank, run_at, attempts,
+    select cast(j.id as text) as id, name, queue, group_key, refs, progress, worker, claim, priority, rank, run_at, attempts,
       crashes, first_attempt_at, has_failed as failed, hand_backs, started_at, moved_at, soft_ms, progress_ms, hard_ms,
       journaled
     from jobwarden.jobs j where j.id ${inIds(ids)} order by j.id ${held === "skip" ? skipLocked : forUpdate}`);

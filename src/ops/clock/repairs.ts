@@ -85,9 +85,11 @@ function* moveLimits(step: StepBack): Work<null> {
 /** Every key that waits is looked at again. A bucket from the future counts as full. */
 function* moveKeys(step: StepBack): Work<null> {
   const ends = sql`held_until < ${FAR_FUTURE}`;
-  yield* moveRows("key_holds", { stamps: ["since"], deadlines: { held_until: "since" } }, step, ends);
+  yield* moveRows("key_holds", { stamps: ["since", "alarm_at"], deadlines: { held_until: "since" } }, step, ends);
   yield* moveRows("key_holds", { stamps: ["since"] }, step, sql`not ${ends}`);
   yield* moveRows("key_stalls", { stamps: ["ended_at"] }, step, sql`true`);
+  // They only give time back, and moving them could make two rows the same.
+  yield* run(sql`delete from jobwarden.past_key_holds where ${isFuture(sql`ends_at`)}`);
   yield* wakeAllKeys(null, 0);
   return null;
 }

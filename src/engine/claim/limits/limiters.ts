@@ -10,8 +10,10 @@ import {
   queuePolicyOf,
   rateOn,
   type Scope,
+  type ServiceScope,
   scopeKey,
   scopesOf,
+  serviceOf,
 } from "./limits.js";
 import { isOpen } from "./window.js";
 
@@ -79,20 +81,26 @@ export function laneLimitsOf(limits: JobLimits, { name, rank, parks }: DueLane):
 }
 
 /** The key of the limiter that spaces out starts under a limit with `everyMs`. */
-export function pacingKey(scope: Scope): string {
+export function pacingKey(scope: Scope | ServiceScope): string {
   return `pace ${scopeKey(scope)}`;
 }
 
-function limiterOn(scope: Scope): Limiter {
+/** The success of a job that has passed such a limiter may end its service's hold, so a hook must hear of it. */
+export function pacesService(limiter: Limiter | undefined): boolean {
+  return limiter?.key.startsWith(pacingKey({ kind: "service", name: "" })) === true;
+}
+
+function limiterOn(scope: Scope | ServiceScope): Limiter {
   const { kind, name } = scope;
   const counted = { name: kind === "job" ? name : null, queue: kind === "queue" ? name : null, reserves: [] };
   return { key: scopeKey(scope), cap: null, bucket: null, ...counted };
 }
 
 function pacingLimiters(rules: LimitRules, scope: Scope, now: number): Limiter[] {
-  return limitsOn(rules, scope, now).flatMap(({ everyMs }) =>
-    everyMs === null ? [] : { ...limiterOn(scope), key: pacingKey(scope), bucket: { everyMs, capacity: 1 } },
-  );
+  return limitsOn(rules, scope, now).flatMap(({ everyMs, source }) => {
+    const paced = (source === "service" && serviceOf(rules.jobs.get(scope.name))) || scope;
+    return everyMs === null ? [] : { ...limiterOn(paced), key: pacingKey(paced), bucket: { everyMs, capacity: 1 } };
+  });
 }
 
 /**

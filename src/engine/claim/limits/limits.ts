@@ -9,10 +9,16 @@ export interface Scope {
   name: string;
 }
 
+/** The job types that name one `service`. Only its hold after a 429 has this scope. */
+export interface ServiceScope {
+  kind: "service";
+  name: string;
+}
+
 export const EVERYTHING: Scope = { kind: "all", name: "" };
 
 /** Who set a limit: a person, or the feature of that name. These names are stored. */
-export type LimitSource = "pause" | "override" | "adaptive" | "breaker";
+export type LimitSource = "pause" | "override" | "adaptive" | "breaker" | "service";
 
 /** A limit set while the system runs. An `override` takes the place of the configured cap; the others can only lower it. */
 export interface Limit extends Scope {
@@ -30,6 +36,9 @@ export interface Limit extends Scope {
   /** JSON that only its source reads. */
   state: string | null;
 }
+
+/** It is stored once. In `LimitRules`, each job type that names the service has a copy as a limit of its own. */
+export type ServiceLimit = Omit<Limit, "kind"> & ServiceScope;
 
 /** All that decides whether a job may start: the published settings and the limits set since. */
 export interface LimitRules {
@@ -49,13 +58,22 @@ export interface Cap {
 /** An adaptive queue starts here, also after an outage or a restart, since its last measure has lapsed by then. */
 export const ADAPTIVE_START = 1;
 
-export function scopeKey({ kind, name }: Scope): string {
+export function scopeKey({ kind, name }: Scope | ServiceScope): string {
   return kind === "all" ? kind : `${kind} ${name}`;
 }
 
 /** From the narrowest to the widest. */
 export function scopesOf(job: { name: string; queue: string }): Scope[] {
   return [{ kind: "job", name: job.name }, { kind: "queue", name: job.queue }, EVERYTHING];
+}
+
+export function serviceOf(policy: JobPolicy | undefined): ServiceScope | null {
+  const name = featureOption<string>(policy, "service");
+  return name === null ? null : { kind: "service", name };
+}
+
+export function typesOfService(service: string, jobs: LimitRules["jobs"]): string[] {
+  return [...jobs].flatMap(([name, policy]) => (serviceOf(policy)?.name === service ? name : []));
 }
 
 export function queuePolicyOf(rules: Pick<LimitRules, "queues">, queue: string): QueuePolicy {

@@ -1,7 +1,7 @@
 import { DAY } from "../../../base/duration.js";
 import type { Bucket } from "../../../base/token-bucket.js";
 import { notifyLook } from "../../../db/notifications.js";
-import { byDialect, forUpdate, sql } from "../../../db/sql.js";
+import { byDialect, forUpdate, type Sql, sql } from "../../../db/sql.js";
 import { only, rows, run, type Work } from "../../../db/work.js";
 import { type Definition, readDefinitionsOf } from "../../job/definitions.js";
 import type { JobPolicy } from "../../job/job-policy.js";
@@ -9,7 +9,15 @@ import { defaultQueuePolicy, type QueuePolicy } from "../../job/queue-policy.js"
 import { leaseHolds } from "../../recover/workers.js";
 import type { HeldSpan } from "./holds.js";
 import { pacingKey } from "./limiters.js";
-import type { Limit, LimitRules, LimitSource, Scope } from "./limits.js";
+import {
+  type Limit,
+  type LimitRules,
+  type LimitSource,
+  type Scope,
+  type ServiceLimit,
+  type ServiceScope,
+  typesOfService,
+} from "./limits.js";
 
 const SETTINGS_NAME = "limits";
 
@@ -36,24 +44,41 @@ export function* readLimitRules(): Work<LimitRules & { revision: number }> {
   // Read first, so that a change which commits in between leaves an old revision here, and a claim finds that out.
   const { revision } = yield* only<{ revision: number }>(sql`select revision from jobwarden.limits_revision`);
   const published = yield* readDefinitionsOf(["settings", "queue", "job"]);
+  const jobs = published<JobPolicy>("job");
+  const limits = (yield* selectLimits<Limit | ServiceLimit>(sql`true`)).flatMap((limit): Limit[] =>
+    limit.kind === "service"
+      ? typesOfService(limit.name, jobs).map((name) => ({ ...limit, kind: "job", name }))
+      : [limit],
+  );
   return {
     revision,
     globalConcurrency: published<GlobalLimits>("settings").get(SETTINGS_NAME)?.globalConcurrency ?? null,
     queues: published<QueuePolicy>("queue"),
-    jobs: published<JobPolicy>("job"),
-    limits: yield* readLimits(),
+    jobs,
+    limits,
   };
 }
 
 /** Lapsed ones too. */
 export function readLimits(): Work<Limit[]> {
-  return rows(sql`
-    select kind, name, source, cap, every_ms, since, lapses_at as "until", actor, reason, state
-    from jobwarden.runtime_limits order by kind, name, source`);
+  return selectLimits(sql`kind <> 'service'`);
 }
 
-/** Once this commits, no claim that begins later goes by the old limit. With `everyMs`, the first start waits that long. */
-export function* setLimit(limit: Limit): Work<void> {
+export function readServiceLimits(): Work<ServiceLimit[]> {
+  return selectLimits(sql`kind = 'service'`);
+}
+
+function selectLimits<Row>(where: Sql): Work<Row[]> {
+  return rows(sql`
+    select kind, name, source, cap, every_ms, since, lapses_at as "until", actor, reason, state
+    from jobwarden.runtime_limits where ${where} order by kind, name, source`);
+}
+
+/**
+ * Once this commits, no claim that begins later goes by the old limit. With `everyMs`, the first start waits that long,
+ * or until `firstStartAt`, which must not be later.
+ */
+export function* setLimit(limit: Limit | ServiceLimit, firstStartAt?: number): Work<void> {
   const { kind, name, source, cap, everyMs, since, until, actor, reason, state } = limit;
   yield* raiseRevision();
   yield* run(sql`
@@ -63,13 +88,14 @@ export function* setLimit(limit: Limit): Work<void> {
       since = excluded.since, lapses_at = excluded.lapses_at, actor = excluded.actor, reason = excluded.reason,
       state = excluded.state`);
   if (everyMs === null) return;
+  const emptyAt = firstStartAt === undefined ? sql`jobwarden.now()` : sql`${firstStartAt - everyMs}`;
   yield* run(sql`
-    insert into jobwarden.gates (key, empty_at) values (${pacingKey(limit)}, jobwarden.now())
+    insert into jobwarden.gates (key, empty_at) values (${pacingKey(limit)}, ${emptyAt})
     on conflict (key) do update set empty_at = excluded.empty_at`);
 }
 
 /** False if there was none. */
-export function* clearLimit({ kind, name }: Scope, source: LimitSource): Work<boolean> {
+export function* clearLimit({ kind, name }: Scope | ServiceScope, source: LimitSource): Work<boolean> {
   yield* raiseRevision();
   const cleared = yield* rows(
     sql`delete from jobwarden.runtime_limits where kind = ${kind} and name = ${name} and source = ${source} returning 1`,
@@ -94,7 +120,7 @@ const KEEP_MS = 90 * DAY;
  * From now until `endHold` or `until`, waiting does not count toward the retry deadlines of the scope's jobs. No job's
  * row is touched: the time is given back when its next attempt ends. It replaces a hold of this source that is in force.
  */
-export function* beginHold(scope: Scope, source: LimitSource, until: number | null = null): Work<void> {
+export function* beginHold(scope: Scope | ServiceScope, source: LimitSource, until: number | null = null): Work<void> {
   yield* endHold(scope, source);
   yield* run(sql`delete from jobwarden.holds where ends_at < jobwarden.now() - ${KEEP_MS}`);
   yield* run(sql`
@@ -102,7 +128,7 @@ export function* beginHold(scope: Scope, source: LimitSource, until: number | nu
     values (${scope.kind}, ${scope.name}, ${source}, jobwarden.now(), ${until})`);
 }
 
-export function* endHold({ kind, name }: Scope, source: LimitSource): Work<void> {
+export function* endHold({ kind, name }: Scope | ServiceScope, source: LimitSource): Work<void> {
   yield* run(sql`
     update jobwarden.holds set ends_at = jobwarden.now()
     where kind = ${kind} and name = ${name} and source = ${source} and (ends_at is null or ends_at > jobwarden.now())`);

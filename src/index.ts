@@ -77,6 +77,7 @@ export type {
   EnqueuedBatch,
   ListBatchesOptions,
 } from "./engine/job/batch-types.js";
+export type { DebounceOptions } from "./engine/job/debounce.js";
 export { isPermanent } from "./engine/job/failure.js";
 export { PermanentError, TransientError } from "./engine/job/handler-errors.js";
 export type {

@@ -5,6 +5,7 @@ import type { SecretPath } from "../base/secrets/paths.js";
 import { declareVariables } from "../base/secrets/variables.js";
 import type { RateOptions } from "../base/token-bucket.js";
 import type { GivenRefs } from "../engine/enqueue/options.js";
+import type { DebounceOptions } from "../engine/job/debounce.js";
 import type { Handler, Job, OnDead, ResultOf } from "../engine/job/job.js";
 import { jobFrom } from "../engine/job/job-definition.js";
 import { jobOptionsWith, type OnStuck, policyFrom } from "../engine/job/job-policy.js";
@@ -54,6 +55,10 @@ export interface JobOptions<Given, Input, Returned = unknown> {
   perKey?: PerKeyOptions<Input>;
   /** How fast jobs of this type may start, on all workers together. */
   rate?: RateOptions;
+  /** Makes one run of many enqueues with the same key. The last input wins. */
+  debounce?: DebounceOptions<Input>;
+  /** A job that has not started this long after it was due never starts. It is a dead letter with the reason `expired`. */
+  expireAfter?: Duration;
   /** Holds this job type after repeated outage or auth errors, until a probe succeeds. */
   breaker?: BreakerOptions | boolean;
   /** Input fields to mask and seal, as dotted paths, on top of the names and shapes that always are. */
@@ -97,5 +102,8 @@ export function defineJob<Given, Input>(options: JobOptions<Given, Input>): Job<
   );
   declareVariables(policy.env);
   const { input: schema, classify, refs, perKey, run, onDead } = given;
-  return jobFrom({ policy, schema, classify, refs, groupKey: perKey?.key, run, onDead }, what);
+  return jobFrom(
+    { policy, schema, classify, refs, groupKey: perKey?.key, debounceKey: given.debounce?.key, run, onDead },
+    what,
+  );
 }

@@ -5,6 +5,7 @@ import { sweepTask } from "../engine/wait/sweep.js";
 import { adaptive } from "../features/adaptive/index.js";
 import { batches } from "../features/batches/index.js";
 import { breaker } from "../features/breaker/index.js";
+import { expiry } from "../features/expiry/index.js";
 import type { Feature } from "../features/feature.js";
 import { health } from "../features/health/index.js";
 import { hiddenFailures } from "../features/hidden-failures/index.js";
@@ -28,6 +29,7 @@ const waits: Feature = { start: (db, settings) => ({ tasks: [deliveryTask(db), s
 const listed = [
   ownership,
   formerNames,
+  expiry,
   waits,
   deployments,
   clock,

@@ -208,6 +208,7 @@ export interface EnqueueFields {
   onDuplicate?: "keep" | "replace";
   delay?: Duration;
   runAt?: string;
+  expireAfter?: Duration;
   priority?: number;
   refs?: Record<string, string | number>;
 }

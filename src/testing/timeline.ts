@@ -24,6 +24,7 @@ const deadlines: [time: Sql, table: Sql][] = [
   [sql`moved_at + progress_ms`, sql`jobwarden.running`],
   [sql`moved_at + progress_ms + ${FLUSH_ALLOWANCE_MS}`, sql`jobwarden.running`],
   [sql`started_at + hard_ms`, sql`jobwarden.running`],
+  [sql`run_at + expire_ms`, sql`jobwarden.jobs where expire_ms is not null and started_at is null`],
   [sql`lapses_at`, sql`jobwarden.runtime_limits`],
   [sql`deadline_at`, sql`jobwarden.monitors`],
   [sql`due_at`, sql`jobwarden.held_alerts`],

@@ -175,10 +175,11 @@ export function* forgetStep(step: RecordedStep): Work<void> {
       and done_at >= (select created_at from jobwarden.jobs where id = ${jobId})`);
 }
 
-/** The job must be locked and waiting. One that is due already keeps its place. */
+/** The job must be locked and waiting. One that is due already keeps its place. A person wants it run, so it no longer expires. */
 export function* makeDue(id: string): Work<void> {
   yield* run(
     sql`update jobwarden.jobs set run_at = jobwarden.now(), suspended = 0 where id = ${id} and run_at > jobwarden.now()`,
   );
+  yield* run(sql`update jobwarden.jobs set expire_ms = null where id = ${id} and expire_ms is not null`);
   yield* notifyDue([id]);
 }

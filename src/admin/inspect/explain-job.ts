@@ -15,6 +15,7 @@ import {
   type OnDeadRun,
 } from "../../engine/settle/on-dead.js";
 import type { SkippedJob } from "../api.js";
+import { explainExpired, timingFacts } from "./explain-timing.js";
 import { describeNearMiss, describeParent, explainSuspension, type Suspension } from "./explain-waits.js";
 import type { Parent } from "./family.js";
 import type { Finding, Told } from "./finding.js";
@@ -33,6 +34,8 @@ export interface JobSituation {
   served: boolean;
   /** Of a queued job. */
   place?: { afterId: string | null; ahead: number; more?: boolean };
+  /** Of a queued job that has an `expireAfter` and has not started. */
+  expiresAt?: number | null;
   /** What keeps a queued job from starting. */
   holds?: readonly Told[];
   /** For a running job: all running jobs, itself among them. */
@@ -60,6 +63,7 @@ const deadReasons: Record<DeadReason, string> = {
   deadline: "Its time for retries ran out.",
   review: "It was stopped for a person to review.",
   dropped: "It was dropped before it ran.",
+  expired: "It expired: it had not started within its expireAfter.",
   "wait-timeout": "The event that it waited for did not come in time.",
 };
 
@@ -104,7 +108,9 @@ export function ownerAdvice(policy: JobPolicy | undefined): string[] {
   ];
 }
 
-function queued({ job, policy, now, runners, served, place, holds = [] }: JobSituation, subject: string): Account {
+function queued(situation: JobSituation, subject: string): Account {
+  const { job, policy, now, runners, served, place, holds = [], expiresAt = null } = situation;
+  if (expiresAt !== null && expiresAt <= now) return explainExpired(job.id, subject, expiresAt, now);
   const { queue } = policy ?? job;
   const facts: string[] = [];
   const next: string[] = [];
@@ -137,6 +143,7 @@ function queued({ job, policy, now, runners, served, place, holds = [] }: JobSit
   if (justRequeued) facts.push(`It was ${releases[requeue.action]} by ${requeue.by} at ${moment(requeue.at, now)}.`);
   facts.push(...holds.map((hold) => hold.fact));
   next.push(...holds.map((hold) => hold.next));
+  facts.push(...timingFacts(job, policy, expiresAt, now));
   if (runners === 0) facts.push(`No live worker runs "${job.name}".`);
   if (!served) next.push(startWorkerAdvice([{ name: job.name, queue }]));
   next.push(`If it should not run: ${command("jobs", "cancel", job.id)}.`);

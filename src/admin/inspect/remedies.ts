@@ -38,6 +38,9 @@ export function deadLetterAdvice(letter: DeadLetter, requeue: string): string {
 
 function remedyOf({ deadReason, error }: DeadLetter): string {
   if (deadReason === "dropped") return "The queue was full. Once it has room";
+  if (deadReason === "expired") {
+    return "Find out with jobwarden status what kept the job from starting: no worker, a backlog, a pause or a limit. If it is still of use this late";
+  }
   if (deadReason === "wait-timeout") {
     return "Find out why the event was not sent, and check its key. To wait again, or to go on if it has come since";
   }

@@ -8,7 +8,7 @@ import { parseWhen, timeOf } from "../../base/time.js";
 import type { EnqueuedStream, Refs } from "../../engine/job/new-job.js";
 import type { Warden } from "../../index.js";
 import type { Command } from "../command.js";
-import { integer, keepTime, notEmpty, ref } from "../flags.js";
+import { atLeastASecond, integer, keepTime, notEmpty, ref } from "../flags.js";
 import { openInputFile } from "../input/files.js";
 import { parseJsonArgument, placeOf, readJobInputs } from "../input/json.js";
 import { formatNumber, localTime, localZone } from "../output/text.js";
@@ -24,6 +24,7 @@ interface EnqueueFlags {
   onDuplicate?: "keep" | "replace";
   delay?: number;
   runAt?: Timing;
+  expireAfter?: number;
   priority?: number;
   ref?: Refs;
 }
@@ -52,6 +53,7 @@ export function addEnqueue(program: Command, shell: Shell): void {
         .argParser(readRunAt)
         .conflicts("delay"),
     )
+    .flag("--expire-after <duration>", "never start it later than this after it was due", atLeastASecond)
     .flag("--priority <n>", "higher runs first", integer(-32_768, 32_767))
     .option("--ref <name=value>", "who is affected; can be repeated", ref)
     .examples(
@@ -71,6 +73,7 @@ async function enqueueOne(shell: Shell, name: string, json: string, flags: Enque
   const result = await shell.ask((warden) => warden.enqueue(name, input, options), "definitions", "Enqueueing");
   shell.print(result, (terminal, { id, created }) => {
     if (created) terminal.line(`Enqueued ${name} as job ${id}${describeWhen(options)}.`);
+    else if (options.key === undefined) terminal.line(`Job ${id} takes this input, since ${name} is debounced.`);
     else if (flags.onDuplicate === "replace") terminal.line(`Job ${id} already has this key, so no job was added.`);
     else terminal.line(`Job ${id} already has this key and stays as it is. Nothing was enqueued.`);
   });
@@ -112,12 +115,13 @@ function summarise(name: string, { created, duplicates }: EnqueuedStream, when: 
   return duplicates === 0 ? summary : `${summary} ${formatNumber(duplicates)} had a key that was already taken.`;
 }
 
-function optionsFrom({ key, keyField, keepKeyFor, onDuplicate, delay, runAt, priority, ref: refs }: EnqueueFlags) {
+function optionsFrom(flags: EnqueueFlags) {
+  const { key, keyField, keepKeyFor, onDuplicate, delay, runAt, expireAfter, priority, ref: refs } = flags;
   if (key === undefined && keyField === undefined && (keepKeyFor !== undefined || onDuplicate !== undefined)) {
     throw new UsageError("--keep-key-for and --on-duplicate have no effect without a key. Give --key or --key-field.");
   }
   const keyOf = keyField === undefined ? key : (input: unknown) => fieldOf(input, keyField);
-  return { key: keyOf, keepKeyFor, onDuplicate, delay, priority, refs, ...runAt };
+  return { key: keyOf, keepKeyFor, onDuplicate, delay, expireAfter, priority, refs, ...runAt };
 }
 
 function fieldOf(input: unknown, path: string): string {

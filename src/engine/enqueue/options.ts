@@ -17,6 +17,8 @@ export interface FollowUpOptions<Given = unknown> {
   delay?: Duration;
   /** The job is due at this time. Give this or `delay`. */
   runAt?: Date | string;
+  /** Overrides the job's own. If it has not started this long after it was due, it never starts, and is a dead letter. */
+  expireAfter?: Duration;
   /** Overrides the job's own. Higher runs first. */
   priority?: number;
   /** Added to the job's own refs. */

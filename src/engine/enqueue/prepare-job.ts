@@ -1,3 +1,4 @@
+import { readExpireAfter } from "../job/job-policy.js";
 import { createHash, randomUUID } from "node:crypto";
 import { parseDuration } from "../../base/duration.js";
 import { InvalidInputError, messageOf, UsageError } from "../../base/errors.js";
@@ -21,16 +22,19 @@ export const jobOptionNames = [
   "onDuplicate",
   "delay",
   "runAt",
+  "expireAfter",
   "priority",
   "refs",
 ] as const satisfies (keyof FollowUpOptions)[];
 const optionNames = [...jobOptionNames, "tx"] as const;
+const setByDebounce = ["key", "keepKeyFor", "onDuplicate", "delay", "runAt"] as const;
 const MAX_REFS = 20;
 
 interface CheckedInput {
   input: StoredValue;
   refs: Refs | null;
   groupKey: string | null;
+  debounceKey: string | null;
 }
 
 /** Checks the inputs and options of one call and makes the jobs to store. */
@@ -74,20 +78,22 @@ export function prepareJobSync(job: JobDefinition, given: unknown, options: unkn
 }
 
 function jobMaker(job: JobDefinition, options: unknown, inherited: Refs | null) {
-  const { key, refs, keepKeyMs, replace, delayMs, runAt, priority } = readEnqueueOptions(job, options);
-  const { name, queue } = job.policy;
+  const { key, refs, keepKeyMs, replace, delayMs, runAt, expireMs, priority } = readEnqueueOptions(job, options);
+  const { name, queue, debounce } = job.policy;
   return (given: unknown, checked: CheckedInput): NewJob => ({
     uuid: randomUUID(),
     name,
     queue,
     priority,
     runAt,
-    delayMs,
+    delayMs: debounce?.waitMs ?? delayMs,
+    atMostMs: debounce?.atMostMs,
+    expireMs,
     keepKeyMs,
-    replace,
+    replace: replace || checked.debounceKey !== null,
     input: checked.input,
     refs: mergeRefs(inherited, checked.refs, refs),
-    key: typeof key === "function" ? keyFrom(key, given) : key,
+    key: checked.debounceKey ?? (typeof key === "function" ? keyFrom(key, given) : key),
     groupKey: checked.groupKey,
     afterId: null,
   });
@@ -103,7 +109,8 @@ export function checkInput(
   return andThen(acceptInput(job, given, keyring, template), ({ input, value, secretValues }) => ({
     input,
     refs: refsOf(job, value, secretValues),
-    groupKey: groupKeyOf(job, value, secretValues),
+    groupKey: keyOfInput(job, "perKey", value, secretValues),
+    debounceKey: keyOfInput(job, "debounce", value, secretValues),
   }));
 }
 
@@ -112,7 +119,7 @@ export async function guardStoredInput(
   job: JobDefinition,
   stored: StoredValue,
   keyring: Keyring,
-): Promise<CheckedInput> {
+): Promise<Omit<CheckedInput, "debounceKey">> {
   const options = storeOptions(job, keyring);
   const { value: given, made } = loadValue(stored, keyring);
   const masked = storeValue(given, options);
@@ -127,7 +134,7 @@ export async function guardStoredInput(
       input = kept;
     },
   });
-  return { input, refs: refsOf(job, value, () => secrets), groupKey: groupKeyOf(job, value, () => secrets) };
+  return { input, refs: refsOf(job, value, () => secrets), groupKey: keyOfInput(job, "perKey", value, () => secrets) };
 }
 
 function refsOf(job: JobDefinition, input: unknown, secretValues: () => string[]): Refs | null {
@@ -178,6 +185,12 @@ function mergeRefs(inherited: Refs | null, own: Refs | null, extra: Refs | null)
 
 function readEnqueueOptions(job: JobDefinition, options: unknown) {
   const given = readOptions(options, "enqueue", optionNames);
+  const clash = job.policy.debounce && setByDebounce.find((name) => given[name] !== undefined);
+  if (clash) {
+    throw new UsageError(
+      `enqueue: "${job.policy.name}" has debounce, which decides its key, which input wins and when it is due. Leave out ${clash}.`,
+    );
+  }
   if (given.delay !== undefined && given.runAt !== undefined) {
     throw new UsageError("enqueue: delay and runAt both say when the job runs. Give one of them.");
   }
@@ -195,28 +208,30 @@ function readEnqueueOptions(job: JobDefinition, options: unknown) {
     replace: readChoice(given.onDuplicate ?? "keep", "onDuplicate", ["keep", "replace"]) === "replace",
     delayMs: "fromNowMs" in when ? Math.max(0, when.fromNowMs) : 0,
     runAt: "time" in when ? when.time : null,
+    expireMs: optional(given.expireAfter, (value) => readExpireAfter(value, "expireAfter")) ?? job.policy.expireAfterMs,
     priority: optional(given.priority, (value) => readPriority(value, "priority")) ?? job.policy.priority,
     refs: optional(given.refs, (value) => readRefs(value, "refs")),
   };
 }
 
 /**
- * What a job's `perKey` cap counts by. It is stored and shown, and a cap for each API token is a common wish, so a key
+ * A job's key under `perKey` or `debounce`. It is stored and shown, and a cap for each API token is a common wish, so a key
  * that is made from a secret is hashed. One that merely holds the same characters is not: it would then be hashed for
  * some jobs and not for others, and get two caps.
  */
-function groupKeyOf(job: JobDefinition, input: unknown, secretValues: () => string[]): string | null {
-  const { groupKey, policy } = job;
-  if (!groupKey) return null;
+function keyOfInput(job: JobDefinition, option: "perKey" | "debounce", input: unknown, secretValues: () => string[]): string | null {
+  const { policy } = job;
+  const workOut = option === "perKey" ? job.groupKey : job.debounceKey;
+  if (!workOut) return null;
   const keyOf = (value: unknown) => {
-    const key = groupKey(value);
+    const key = workOut(value);
     return readText(typeof key === "bigint" || Number.isFinite(key) ? String(key) : key, "The key", 256);
   };
   let key: string;
   try {
     key = keyOf(input);
   } catch (cause) {
-    throw failedOnInput(`The perKey function of "${policy.name}"`, cause, secretValues());
+    throw failedOnInput(`The ${option} function of "${policy.name}"`, cause, secretValues());
   }
   if (!secretValues().some((value) => key.includes(value))) return key;
   const other = withOtherSecrets(input, policy.secrets);

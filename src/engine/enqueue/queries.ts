@@ -1,3 +1,4 @@
+import { MOST_DELAYS } from "../job/debounce.js";
 import { notifyDue } from "../../db/notifications.js";
 import { byDialect, type Dialect, inIds, joinHint, literal, sql, tableOf } from "../../db/sql.js";
 import { inChunks, run, type Work } from "../../db/work.js";
@@ -20,7 +21,6 @@ import { type KeyPlan, lockHolders, type NamedKey, planKeys, supersedeOthers } f
 
 const CHUNK_JOBS = 5_000;
 const CHUNK_CHARACTERS = 8_000_000;
-const MOST_DELAYS = 10;
 
 export interface Added {
   /** For the jobs of the accepted calls, in order. */
@@ -172,31 +172,36 @@ function newestOfKey({ name, key }: NewJob, id: string): (NamedKey & { id: strin
 
 /**
  * When a row `j` is due after `n` has replaced it. A fixed time holds. A delay starts anew, but puts the job off no
- * further than ten delays from its first enqueue, or steady edits would keep it from ever running. With no delay, a job
+ * further than `at_most_ms` from its first enqueue, or steady edits would keep it from ever running. With no delay, a job
  * that is due so keeps its place in the queue.
  */
 const replacedRunAt = sql`coalesce(n.run_at, ${byDialect({ postgres: sql`least`, sqlite: sql`min` })}(
   jobwarden.now() + n.delay_ms,
-  ${byDialect({ postgres: sql`greatest`, sqlite: sql`max` })}(j.run_at, j.created_at + ${literal(MOST_DELAYS)} * n.delay_ms)))`;
+  ${byDialect({ postgres: sql`greatest`, sqlite: sql`max` })}(j.run_at, j.created_at + n.at_most_ms)))`;
+
+/** A job that keeps its place has been due for a while, and that time must not count against the new input. */
+const replacedExpiry = sql`n.expire_ms + case when n.run_at is null and ${replacedRunAt} < jobwarden.now()
+  then jobwarden.now() - ${replacedRunAt} else 0 end`;
 
 /** Gives each stored job `id` the input and options of a new one. */
 function* replaceJobs(jobs: readonly (NewJob & { id: string })[]): Work<void> {
   const ids = jobs.map((job) => job.id);
-  const { secrets, refs, keep_key_ms, group_key, trace } = optionalColumns;
+  const { secrets, refs, keep_key_ms, group_key, trace, expire_ms } = optionalColumns;
   const table = tableOf(jobs, {
     other_id: ["bigint", (job) => job.id],
     priority: ["bigint", (job) => job.priority],
     run_at: ["bigint", (job) => job.runAt],
     delay_ms: ["bigint", (job) => job.delayMs],
+    at_most_ms: ["bigint", (job) => job.atMostMs ?? MOST_DELAYS * job.delayMs],
     input: ["text", (job) => job.input.text],
-    ...{ secrets, refs, keep_key_ms, group_key, trace },
+    ...{ secrets, refs, keep_key_ms, group_key, trace, expire_ms },
   });
   // A job that changes its key no longer stands before the other jobs of its old one.
   if (jobs.some((job) => job.groupKey !== null)) yield* wakeKeysOf(ids, sql`jobwarden.jobs`);
   yield* run(sql`
     update jobwarden.jobs as j set input = n.input, secrets = n.secrets, refs = n.refs, priority = n.priority,
       rank = n.priority, run_at = ${replacedRunAt}, keep_key_ms = n.keep_key_ms,
-      group_key = n.group_key, trace = n.trace
+      group_key = n.group_key, trace = n.trace, expire_ms = ${replacedExpiry}
     from ${table} n where j.id = n.other_id ${joinHint(sql`j.id ${inIds(ids)}`)}`);
   yield* reindexRefs(jobs);
   yield* notifyDue(ids);

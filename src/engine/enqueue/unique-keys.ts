@@ -1,4 +1,6 @@
-import { byDialect, type Dialect, inIds, skipLocked, sql, tableOf } from "../../db/sql.js";
+import { groupBy } from "../../base/collections.js";
+import { buryExpired, expiresAt } from "../settle/expiry.js";
+import { byDialect, type Dialect, forUpdate, inIds, skipLocked, sql, tableOf } from "../../db/sql.js";
 import { inChunks, rows, run, type Work } from "../../db/work.js";
 import type { NewJob } from "../job/new-job.js";
 
@@ -18,6 +20,8 @@ export interface KeyHolder extends NamedKey {
   id: string;
   /** `kept` is a succeeded job within its `keepKeyFor`. */
   stage: "unstarted" | "started" | "kept";
+  /** When its `expireAfter` ran out, if it has. */
+  expiredAt: number | null;
 }
 
 export interface KeyPlan {
@@ -74,8 +78,9 @@ export function* keyHolders(keys: readonly NamedKey[]): Work<KeyHolder[]> {
   if (keys.length === 0) return [];
   const table = tableOf(keys, keyColumns);
   const unfinished = sql`
-    select j.id, j.name, j.key, case when j.started_at is null then 'unstarted' else 'started' end as stage`;
-  const kept = sql`select f.id, f.name, f.key, 'kept' as stage`;
+    select j.id, j.name, j.key, case when j.started_at is null then 'unstarted' else 'started' end as stage,
+      case when ${expiresAt} <= jobwarden.now() then ${expiresAt} end as expired_at`;
+  const kept = sql`select f.id, f.name, f.key, 'kept' as stage, cast(null as bigint) as expired_at`;
   const stillKept = sql`f.keep_key_ms is not null and f.state = 'succeeded' and f.ended_at + f.keep_key_ms > jobwarden.now()`;
   // One statement, so a job that finishes meanwhile is seen in exactly one table. On PostgreSQL the lateral join
   // keeps the plan at one index probe for each key, whatever the statistics say.
@@ -89,7 +94,7 @@ export function* keyHolders(keys: readonly NamedKey[]): Work<KeyHolder[]> {
       ${kept} from ${table} k cross join jobwarden.finished f indexed by jobwarden.finished_keys
         on f.name = k.name and f.key = k.key where ${stillKept}`,
   });
-  return yield* rows(sql`select cast(h.id as text) as id, name, key, stage from (${holders}) h order by h.id`);
+  return yield* rows(sql`select cast(h.id as text) as id, name, key, stage, expired_at from (${holders}) h order by h.id`);
 }
 
 /** Of these jobs, locks those that have still never started. One that a worker is just claiming is left out. */
@@ -141,6 +146,24 @@ export function* readSuperseded(ids: readonly string[]): Work<Map<string, string
   return new Map(marks.map(({ id, value }) => [id, value]));
 }
 
+/**
+ * The holders of locked keys, once the expired ones are buried: such a job would take the new one with it. A successor that is
+ * to be replaced is waited for too. Whoever has it locked may be ending it, and a job behind it would then run beside the first.
+ */
+function* liveHolders(keys: readonly NamedKey[], replacing: ReadonlySet<string>): Work<KeyHolder[]> {
+  const holders = yield* keyHolders(keys);
+  const successors = [...groupBy(holders.filter(({ stage }) => stage !== "kept"), keyOf)].flatMap(([key, own]) =>
+    replacing.has(key) ? own.slice(1).filter(({ stage }) => stage === "unstarted") : [],
+  );
+  const unsure = new Set([...successors, ...holders.filter(({ expiredAt }) => expiredAt !== null)].map(({ id }) => id));
+  if (unsure.size === 0) return holders;
+  yield* run(sql`select 1 from jobwarden.jobs j where j.id ${inIds([...unsure])} order by j.id ${forUpdate}`);
+  const now = yield* keyHolders(keys);
+  const expired = now.flatMap(({ id, expiredAt }) => (expiredAt !== null && unsure.has(id) ? { id, expiresAt: expiredAt } : []));
+  yield* buryExpired(expired);
+  return now.filter(({ id, expiredAt }) => expiredAt === null || !unsure.has(id));
+}
+
 /** Locks the keys of these jobs and returns their holders. One that a worker is just claiming counts as started. */
 export function* lockHolders(dialect: Dialect, jobs: readonly NewJob[]): Work<KeyHolder[]> {
   const keys = new Map<string, NamedKey>();
@@ -152,7 +175,7 @@ export function* lockHolders(dialect: Dialect, jobs: readonly NewJob[]): Work<Ke
   }
   const found = yield* inChunks([...keys.values()], KEYS_AT_ONCE, function* (chunk) {
     yield* lockKeys(dialect, chunk);
-    return yield* keyHolders(chunk);
+    return yield* liveHolders(chunk, replacing);
   });
   const holders = found.flat();
   const editable = (holder: KeyHolder) => holder.stage === "unstarted" && replacing.has(keyOf(holder));

@@ -44,6 +44,8 @@ export interface BatchOptions<FollowUp = unknown> {
   };
   /** Overrides the chunk job's own. */
   priority?: number;
+  /** Overrides the chunk job's own. It counts from when each chunk is stored. */
+  expireAfter?: Duration;
   /** Added to the refs of every chunk and of the follow-up. */
   refs?: GivenRefs;
   /** The longest wait for the next item, for room in the queue or for the database. Default 15 min. */

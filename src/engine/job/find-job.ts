@@ -60,6 +60,7 @@ export function withPublished(own: JobDefinition, published: JobPolicy | null, s
   if (!published) return own;
   const lacking = [
     ...(published.perKey !== null && !own.groupKey ? ["perKey"] : []),
+    ...(published.debounce && !own.debounceKey ? ["debounce"] : []),
     ...(published.hasRefs && !own.refs ? ["refs"] : []),
   ].join(" and ");
   if (lacking) {
@@ -73,6 +74,7 @@ export function withPublished(own: JobDefinition, published: JobPolicy | null, s
     name: published.name,
     queue: published.queue,
     priority: own.policy.priority || published.priority,
+    expireAfterMs: own.policy.expireAfterMs ?? published.expireAfterMs,
     secrets: [...new Set([...own.policy.secrets, ...published.secrets])],
   };
   requireKeyForSecrets({ policy }, settings);

@@ -14,6 +14,7 @@ export interface JobDefinition {
   readonly classify?: Classify;
   readonly refs?: (input: unknown) => GivenRefs;
   readonly groupKey?: (input: unknown) => unknown;
+  readonly debounceKey?: (input: unknown) => unknown;
   run?: Handler<unknown>;
   onDead?: OnDead<unknown>;
 }

@@ -1,6 +1,6 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { distinct } from "../../base/collections.js";
-import { HOUR, MINUTE } from "../../base/duration.js";
+import { HOUR, MINUTE, SECOND } from "../../base/duration.js";
 import { UsageError } from "../../base/errors.js";
 import { parseMemoryCap } from "../../base/memory.js";
 import {
@@ -22,6 +22,7 @@ import { scrub } from "../../base/secrets/scrub.js";
 import { type Rate, readRate } from "../../base/token-bucket.js";
 import type { GivenRefs } from "../enqueue/options.js";
 import { unlessOnDead } from "../settle/on-dead.js";
+import { type Debounce, readDebounce } from "./debounce.js";
 import { unlessBuiltIn } from "./internal-names.js";
 import type { Handler, OnDead } from "./job.js";
 import type { Classify } from "./job-error.js";
@@ -58,6 +59,8 @@ export function jobOptionsWith<OfFeatures extends object>(ofFeatures: OfFeatures
     concurrency: orNull(readCap),
     perKey: orNull(readPerKey),
     rate: orNull(readRate),
+    debounce: orNull(readDebounce),
+    expireAfter: orNull(readExpireAfter),
     ...ofFeatures,
     secrets: list(readSecretPath),
     env: (value: unknown, what: string) => distinct(readList(value, what, readVariableName)),
@@ -76,7 +79,8 @@ type Given = Read<typeof engineOptions>;
 type Code = "input" | "classify" | "refs" | "run" | "onDead";
 
 /** A job's definition without its code. It is published, so that any process can rescue and explain the job. */
-export interface JobPolicy extends Omit<Given, Code | "formerly" | "maxMemory" | "perKey"> {
+export interface JobPolicy
+  extends Omit<Given, Code | "formerly" | "maxMemory" | "perKey" | "debounce" | "expireAfter"> {
   /** The names that it had before. Absent if there are none. */
   formerly?: string[];
   onStuck: OnStuck;
@@ -88,6 +92,10 @@ export interface JobPolicy extends Omit<Given, Code | "formerly" | "maxMemory" |
   keyRate?: Rate;
   /** Absent unless each key's jobs go in order. */
   ordered?: { skipDead: boolean };
+  /** Absent unless enqueues with one key are merged. */
+  debounce?: Debounce;
+  /** Absent unless its jobs expire. */
+  expireAfterMs?: number;
   /** A process without the code cannot validate input or work out refs and keys, so it must not enqueue this job. */
   inputNeedsCode: boolean;
   /** Whether it works out refs from its input. Format 1 did not publish this. */
@@ -95,9 +103,14 @@ export interface JobPolicy extends Omit<Given, Code | "formerly" | "maxMemory" |
 }
 
 export function policyFrom(given: Given, what: string): JobPolicy {
-  const { input, classify, refs, run, onDead, formerly, maxMemory, perKey, ...plain } = given;
+  const { input, classify, refs, run, onDead, formerly, maxMemory, perKey, debounce, expireAfter, ...plain } = given;
   if (maxMemory !== null && plain.isolation === null) {
     throw new UsageError(`${what}: maxMemory can only cap a process of the job's own. Add isolation: "process".`);
+  }
+  if (debounce && perKey?.ordered) {
+    throw new UsageError(
+      `${what}: perKey.ordered runs every job of a key in turn, and debounce drops all inputs but the last. Remove one of them.`,
+    );
   }
   if (formerly.includes(plain.name)) {
     throw new UsageError(`${what}: formerly holds the job's present name. Remove it there.`);
@@ -110,7 +123,9 @@ export function policyFrom(given: Given, what: string): JobPolicy {
     perKey: perKey?.concurrency ?? null,
     ...(perKey?.rate && { keyRate: perKey.rate }),
     ...(perKey?.ordered && { ordered: perKey.ordered }),
-    inputNeedsCode: input !== undefined || refs !== undefined || perKey !== null,
+    ...(debounce && { debounce: { waitMs: debounce.waitMs, atMostMs: debounce.atMostMs } }),
+    ...(expireAfter !== null && { expireAfterMs: expireAfter }),
+    inputNeedsCode: input !== undefined || refs !== undefined || perKey !== null || debounce !== null,
     hasRefs: refs !== undefined,
   };
 }
@@ -137,6 +152,11 @@ export function addsGuards(policy: JobPolicy, before: JobPolicy | undefined): bo
     (policy.hasRefs === true && !(before?.hasRefs ?? before?.inputNeedsCode)) ||
     policy.secrets.some((path) => !before?.secrets.includes(path))
   );
+}
+
+/** A worker can take a second to notice a job, so with less even an idle one would let jobs expire. */
+export function readExpireAfter(value: unknown, what: string): number {
+  return duration(SECOND)(value, what);
 }
 
 function readJobName(value: unknown, what: string): string {

@@ -17,7 +17,7 @@ export function isFinished(state: JobState): state is FinishedState {
 }
 
 export type Health = "ok" | "slow" | "stuck";
-export type DeadReason = "permanent" | "exhausted" | "deadline" | "review" | "dropped" | "wait-timeout";
+export type DeadReason = "permanent" | "exhausted" | "deadline" | "review" | "dropped" | "expired" | "wait-timeout";
 
 export type Outcome =
   "succeeded" | "failed" | "timed-out" | "lost" | "interrupted" | "snoozed" | "suspended" | "dismissed" | "cancelled";
@@ -140,7 +140,7 @@ export interface JobView {
   endedAt: string | null;
   result: JsonValue;
   deadReason: DeadReason | null;
-  /** Why it was dismissed, cancelled or dropped. */
+  /** Why it was dismissed, cancelled or dropped, or when it expired. */
   note: string | null;
   /** The handler's last sign of life, never the worker's lease. */
   lastHeartbeatAt: string | null;

@@ -22,6 +22,8 @@ export interface NewJob {
   /** It never starts later than this after it was due. */
   expireMs?: number;
   replace: boolean;
+  /** With `replace`: how far it may put off the job that it replaces, from that one's enqueue. Ten delays unless given. */
+  atMostMs?: number;
   /** The job with the same key that must end first. */
   afterId: string | null;
   /** The limits of its queue. A job that the system makes has none, and so is never refused. */

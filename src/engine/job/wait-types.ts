@@ -32,7 +32,9 @@ export interface WaitForOptions<Data = unknown> extends SleepOptions {
 }
 
 /** The options of `ctx.call` and `ctx.callMany`. */
-export interface CallOptions<Given = unknown> extends SleepOptions, Pick<FollowUpOptions<Given>, "priority" | "refs"> {
+export interface CallOptions<Given = unknown>
+  extends SleepOptions,
+    Pick<FollowUpOptions<Given>, "priority" | "refs" | "expireAfter"> {
   /** Gives how each child ended, and never waits for a dead letter to be requeued. */
   settled?: boolean;
 }

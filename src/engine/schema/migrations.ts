@@ -19,6 +19,7 @@ import { callsChanges } from "./format-2/calls.js";
 import { countingChanges } from "./format-2/counting.js";
 import { deliveriesChanges } from "./format-2/deliveries.js";
 import { endingsChanges } from "./format-2/endings.js";
+import { expiryChanges } from "./format-2/expiry.js";
 import { functionChanges } from "./format-2/functions.js";
 import { healthChanges } from "./format-2/health.js";
 import { holdsChanges } from "./format-2/holds.js";
@@ -74,6 +75,7 @@ export const migrations: readonly Migration[] = [
       ...deliveriesChanges,
       ...countingChanges(dialect),
       ...keysChanges,
+      ...expiryChanges,
       ...holdsChanges,
       ...stallsChanges,
       ...(dialect === "postgres" ? functionChanges : []),

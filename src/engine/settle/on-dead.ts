@@ -17,7 +17,7 @@ const LONGEST_NAME = 128 - ON_DEAD_SUFFIX.length;
 export interface DeadJob {
   id: string;
   reason: DeadReason;
-  /** Of its last attempt, as it is stored. Null for a job that a full queue dropped. */
+  /** Of its last attempt, as it is stored. Null for a job that expired, or that a full queue dropped. */
   error: JobError | null;
   /** Where the job stands as this attempt starts: `dead`, `dismissed`, or null if it is pruned. */
   state: JobState | null;

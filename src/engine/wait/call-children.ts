@@ -1,3 +1,4 @@
+import { refuseHeldKeys } from "./held-keys.js";
 import { UsageError } from "../../base/errors.js";
 import { type Dialect, forUpdate, sql, tableOf } from "../../db/sql.js";
 import { first, inChunks, rows, run, type Work } from "../../db/work.js";
@@ -35,10 +36,9 @@ export function* callChildren(
     select position, state from jobwarden.children c where ${ofStep} order by c.job_id ${forUpdate}`);
   const called = new Set(earlier.map(({ position }) => position));
   const missing = jobs.flatMap((job, position) => (called.has(position) ? [] : { job, position }));
-  const added = yield* addJobs(
-    dialect,
-    missing.map(({ job }) => job),
-  );
+  const fresh = missing.map(({ job }) => job);
+  yield* refuseHeldKeys(parentId, step, fresh);
+  const added = yield* addJobs(dialect, fresh);
   const links = missing.map(({ position }, index) => ({ position, id: added[index]?.id ?? "" }));
   yield* inChunks(links, CHUNK, function* (chunk) {
     const table = tableOf(chunk, {

@@ -17,7 +17,9 @@ import { isSource, type Source } from "../../engine/enqueue/options.js";
 import { prepareJobs, readRefs } from "../../engine/enqueue/prepare-job.js";
 import { type Producer, sendTraced } from "../../engine/enqueue/producer.js";
 import type { BatchOptions, EnqueuedBatch } from "../../engine/job/batch-types.js";
+import { refuseDebounced } from "../../engine/job/debounce.js";
 import type { JobDefinition } from "../../engine/job/job-definition.js";
+import { readExpireAfter } from "../../engine/job/job-policy.js";
 import { type NewJob, type Refs, withTrace } from "../../engine/job/new-job.js";
 import { readPriority } from "../../engine/job/queue-policy.js";
 import { type FollowUpTime, followUpTimes } from "./policy.js";
@@ -39,6 +41,7 @@ const readers = {
   map: (value) => callback<MapItems>()(value, "map"),
   followUp: orNull((value) => readAll(value, "followUp", followUpReaders, ".")),
   priority: orNull((value) => readPriority(value, "priority")),
+  expireAfter: orNull((value) => readExpireAfter(value, "expireAfter")),
   refs: (value) => readRefs(value, "refs"),
   stallTimeout: (value) => readDurationAtLeast(value ?? "15m", "stallTimeout", 1),
 } satisfies Readers<BatchOptions & { map: MapItems }>;
@@ -68,13 +71,24 @@ export async function planBatch(
   if ("then" in readRecord(options, "enqueueBatch")) {
     throw new UsageError('enqueueBatch: there is no option "then". Name the job that runs afterwards with followUp.');
   }
-  const { chunkSize, map, followUp, priority, refs, stallTimeout } = readAll(options, "enqueueBatch", readers);
-  async function prepare(definition: JobDefinition, input: unknown, priority?: number): Promise<NewJob> {
-    const own = { refs: refs ?? undefined, priority };
+  const { chunkSize, map, followUp, priority, expireAfter, refs, stallTimeout } = readAll(
+    options,
+    "enqueueBatch",
+    readers,
+  );
+  const ofChunks = { priority: priority ?? undefined, expireAfter: expireAfter ?? undefined };
+  async function find(given: unknown): Promise<JobDefinition> {
+    const found = await producer.findJob(given);
+    refuseDebounced(found.policy, "enqueueBatch", "each chunk and the follow-up need a job of their own");
+    return found;
+  }
+
+  async function prepare(definition: JobDefinition, input: unknown, overrides?: typeof ofChunks): Promise<NewJob> {
+    const own = { refs: refs ?? undefined, ...overrides };
     return (await prepareJobs(definition, [input], own, settings.keyring, inheritedRefs))[0] as NewJob;
   }
 
-  const definition = await producer.findJob(job);
+  const definition = await find(job);
   return {
     name: definition.policy.name,
     queue: definition.policy.queue,
@@ -83,9 +97,9 @@ export async function planBatch(
     stallTimeoutMs: stallTimeout,
     timeoutMs: Math.ceil(2 * settings.workerTimeoutMs),
     refs: inheritedRefs ? { ...inheritedRefs, ...refs } : refs,
-    followUp: followUp && (await prepare(await producer.findJob(followUp.job), followUp.input)),
+    followUp: followUp && (await prepare(await find(followUp.job), followUp.input)),
     followUpWhen: followUp?.when ?? "settled",
-    chunkJob: async (items, index) => prepare(definition, map ? await map(items, index) : items, priority ?? undefined),
+    chunkJob: async (items, index) => prepare(definition, map ? await map(items, index) : items, ofChunks),
   };
 }
 

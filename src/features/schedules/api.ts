@@ -224,7 +224,8 @@ async function runNow({ db, settings }: ScheduleContext, name: string, author: A
       id = made.find((tick) => tick.id === null)?.jobId;
     } else if (own) {
       // Only workers and watchdogs publish, so there is no record to add the tick to.
-      [id] = yield* addTickJobs(db.dialect, [tickJob(own, now)]);
+      const expireMs = settings.jobs.get(own.job.name)?.policy.expireAfterMs;
+      [id] = yield* addTickJobs(db.dialect, [{ ...tickJob(own, now), expireMs }]);
     } else {
       throw yield* unknownSchedule(name, settings);
     }

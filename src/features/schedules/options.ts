@@ -15,6 +15,7 @@ import {
 } from "../../base/options.js";
 import type { Keyring } from "../../base/secrets/seal.js";
 import { checkInput } from "../../engine/enqueue/prepare-job.js";
+import { refuseDebounced } from "../../engine/job/debounce.js";
 import { unlessBuiltIn } from "../../engine/job/internal-names.js";
 import type { AnyJob } from "../../engine/job/job.js";
 import { definitionOf, type JobDefinition } from "../../engine/job/job-definition.js";
@@ -125,12 +126,18 @@ export function readSchedules(value: unknown, jobs: ReadonlyMap<string, JobDefin
       const hint = didYouMean(jobName, [...jobs.keys()]) || " List it under `jobs`.";
       throw new UsageError(`Schedule "${name}": the config has no job named ${JSON.stringify(jobName)}.${hint}`);
     }
+    requireSchedulable(name, job);
     schedules.set(name, { ...given, job });
   }
   return schedules;
 }
 
+function requireSchedulable(name: string, { policy }: JobDefinition): void {
+  refuseDebounced(policy, `Schedule "${name}"`, "each tick needs a job of its own");
+}
+
 export async function prepareSchedule(declared: DeclaredSchedule, keyring: Keyring): Promise<Schedule> {
+  requireSchedulable(declared.name, declared.job);
   try {
     const { input, refs, groupKey } = await checkInput(declared.job, declared.input, keyring, true);
     const { name, queue, priority } = declared.job.policy;

@@ -6,6 +6,7 @@ import { type Dialect, inIds, inTexts, join, literal, type Sql, skipLocked, sql,
 import { LAST_TIME } from "../../db/stored-row.js";
 import { only, rows, run, type Work } from "../../db/work.js";
 import { addJobs } from "../../engine/enqueue/queries.js";
+import { readWorkersPolicies } from "../../engine/job/definitions.js";
 import type { FinishedState, JobTick, RunningTick } from "../../engine/job/job-view.js";
 import type { NewJob, Refs } from "../../engine/job/new-job.js";
 import { applyEndings } from "../../engine/settle/queries.js";
@@ -159,7 +160,14 @@ export function* pruneTicks(schedules: readonly { name: string }[]): Work<void> 
 /** Returns their ids. The tick travels in the journal, so a claim need know nothing of schedules. */
 export function* addTickJobs(dialect: Dialect, jobs: readonly (NewJob & { tick: JobTick })[]): Work<string[]> {
   if (jobs.length === 0) return [];
-  const ids = (yield* addJobs(dialect, jobs)).map((job) => job.id);
+  const policies = yield* readWorkersPolicies();
+  const expiring = jobs.map((job) => {
+    const afterMs = job.expireMs ?? policies.get(job.name)?.expireAfterMs;
+    // It counts from the tick, also for a job that takes an earlier one's place in the queue.
+    const tickAt = Date.parse(job.tick.at);
+    return afterMs ? { ...job, expireMs: afterMs + tickAt - (job.runAt ?? tickAt) } : job;
+  });
+  const ids = (yield* addJobs(dialect, expiring)).map((job) => job.id);
   const entries = tableOf(
     jobs.map(({ tick }, index) => ({ id: ids[index] as string, tick })),
     { job_id: ["bigint", ({ id }) => id], value: ["text", ({ tick }) => JSON.stringify(tick)] },

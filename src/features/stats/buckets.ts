@@ -23,6 +23,8 @@ export interface JobBucket {
   queue: string;
   succeeded: number;
   dead: number;
+  /** Those of them that expired or were dropped, and so had no attempt. Absent if there are none. */
+  unstarted?: number;
   dismissed: number;
   cancelled: number;
   /** Attempts that failed or timed out. */
@@ -92,7 +94,7 @@ export interface BucketSpan {
 export interface EndedCount {
   name: string;
   at: number;
-  measure: "state" | "duration" | "wait" | "toSuccess" | "failed" | "lost";
+  measure: "state" | "unstarted" | "duration" | "wait" | "toSuccess" | "failed" | "lost";
   /** With `state`, the number of retries. */
   bin: number;
   /** The job's state, or the error's class. */
@@ -125,6 +127,7 @@ export function mergeJobs(bodies: readonly JobBucket[]): JobBucket {
   for (const body of bodies) {
     for (const field of jobCounts) merged[field] += body[field];
     for (const field of jobHistograms) addCounts(merged[field], body[field]);
+    if (body.unstarted) merged.unstarted = (merged.unstarted ?? 0) + body.unstarted;
     addCounts(merged.errors, body.errors);
   }
   return merged;
@@ -178,6 +181,8 @@ function add(body: JobBucket, { measure, bin, label, code, total }: EndedCount):
   if (measure === "state") {
     body[label as "succeeded" | "dead" | "dismissed" | "cancelled"] += total;
     if (label === "succeeded" || label === "dead") addCounts(body.retries, { [bin]: total });
+  } else if (measure === "unstarted") {
+    body.unstarted = (body.unstarted ?? 0) + total;
   } else if (measure === "failed") {
     body.failed += total;
     if (showsStrain({ code })) body.strained += total;

@@ -127,6 +127,8 @@ function countEnded(names: readonly string[], from: number, to: number): Work<En
     select name, at, 'state' as measure, case when attempts > 1 then attempts - 1 else 0 end as bin, state as label,
       cast(null as text) as code, max(queue) as queue, count(*) as total
     from ended group by 1, 2, 4, 5
+    union all select name, at, 'unstarted', 0, null, null, null, count(*)
+    from ended where state = 'dead' and attempts = 0 group by 1, 2
     union all ${times("duration", sql`duration`)}
     union all ${times("wait", sql`wait`)}
     union all ${times("toSuccess", sql`taken`)}

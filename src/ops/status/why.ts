@@ -30,6 +30,7 @@ import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { Work } from "../../db/work.js";
 import type { JobError } from "../../engine/job/job-error.js";
 import { healthOf, type JobView, unfinishedStates } from "../../engine/job/job-view.js";
+import { readExpiry } from "../../engine/settle/expiry.js";
 import { readHeldOnDead, readOnDeadRuns } from "../../engine/settle/on-dead-queries.js";
 import { stepsInDoubt } from "../../engine/settle/queries.js";
 import { readMonitorDetails } from "../../features/monitors/api.js";
@@ -146,6 +147,7 @@ function* situationOf(job: JobView, conditions: Inspection): Work<JobSituation> 
     runners: countRunners(job.name, conditions),
     served: hasRunner(job, conditions),
     parent: job.parentId === null ? undefined : yield* readParent(job.id),
+    expiresAt: job.state === "queued" ? yield* readExpiry(job.id) : null,
     ...(yield* particularsOf(job, conditions)),
   };
 }

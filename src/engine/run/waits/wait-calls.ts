@@ -9,6 +9,7 @@ import { limitJobs } from "../../enqueue/backpressure/limits.js";
 import { validate } from "../../enqueue/job-input.js";
 import { prepareJobs } from "../../enqueue/prepare-job.js";
 import { sendTraced } from "../../enqueue/producer.js";
+import { refuseDebounced } from "../../job/debounce.js";
 import { readSchema } from "../../job/job-policy.js";
 import { withTrace } from "../../job/new-job.js";
 import type { CallOptions, WaitCalls, WaitForOptions } from "../../job/wait-types.js";
@@ -44,7 +45,13 @@ const waitForReaders = {
   formerly,
 } satisfies Readers<WaitForOptions>;
 
-const callReaders = { priority: asGiven, refs: asGiven, settled: readFlag, formerly } satisfies Readers<CallOptions>;
+const callReaders = {
+  priority: asGiven,
+  refs: asGiven,
+  expireAfter: asGiven,
+  settled: readFlag,
+  formerly,
+} satisfies Readers<CallOptions>;
 
 /** Makes a handler's `ctx.sleep`, `ctx.waitFor`, `ctx.call` and `ctx.callMany`: what each asks for, and what it gives. */
 export function waitCallsOf(handler: RunningHandler, waits: Waits): WaitCalls {
@@ -97,6 +104,7 @@ export function waitCallsOf(handler: RunningHandler, waits: Waits): WaitCalls {
       formerly,
       async open(send) {
         const definition = await handler.findJob(job);
+        refuseDebounced(definition.policy, what, "a call needs the result of its own input");
         const prepared = await prepareJobs(definition, inputs, ofJobs, handler.settings.keyring, handler.inheritedRefs);
         const jobs = limitJobs(prepared, await handler.admissionOf(definition.policy.queue));
         const sendAll = async (trace?: string) => ({

@@ -33,7 +33,7 @@ export function failureRate(type: TypeFacts, facts: Facts, databaseBlamed: boole
 
   const minutes = minutesSince(type, now - values.window);
   const attempts = sumOf(minutes, attemptsOf);
-  const failed = sumOf(minutes, (body) => body.failed - body.dead);
+  const failed = sumOf(minutes, (body) => body.failed - (body.dead - (body.unstarted ?? 0)));
   if (databaseBlamed && 2 * sumOf(minutes, (body) => body.strained) > failed) return null;
   const rate = failed / attempts;
   const usual = type.usual?.failureShare ?? null;

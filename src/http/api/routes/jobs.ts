@@ -17,6 +17,7 @@ const enqueueFields = {
   onDuplicate: z.enum(["keep", "replace"]).describe("With replace, the newest input for a key wins.").optional(),
   delay: duration("How long the job waits before it is due."),
   runAt: time("When the job is due."),
+  expireAfter: duration("If the job has not started this long after it was due, it never starts."),
   priority: z.int().describe("Higher runs first.").optional(),
   refs: refs("Who or what the job is about."),
 };

@@ -1,7 +1,7 @@
 // The application under test: its jobs and its config. Everything that it does is written to the harness first.
 import { writeSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { CAP, TICK_MS, WORKER_TIMEOUT_MS } from "./mix.js";
+import { CAP, KEY_RATE, keyOf, TICK_MS, WORKER_TIMEOUT_MS } from "./mix.js";
 
 const RECORDS_FD = 4;
 const order = JSON.parse(process.argv[2]);
@@ -50,6 +50,16 @@ const jobs = [
   }),
   recorded("hanging", { timeouts: { progress: 1_000 }, onStuck: "retry" }, async (_, { attempt, signal }) => {
     if (attempt === 1) await sleep(3_600_000, undefined, { signal });
+  }),
+  // It keeps its place through a retry, a sleep and its death. A worker dismisses it then.
+  recorded("ordered", { perKey: { key: keyOf.ordered, ordered: true } }, async ({ n }, ctx) => {
+    if (n % 5 === 0 && ctx.attempt === 1) throw new TransientError("The endpoint is busy.");
+    if (n % 7 === 0) await ctx.sleep("Rest", 30);
+    if (n % 61 === 0) throw new PermanentError("The endpoint refuses this event.");
+    await work(10);
+  }),
+  recorded("paced", { perKey: { key: keyOf.paced, concurrency: false, rate: KEY_RATE } }, ({ n }, ctx) => {
+    if (n % 5 === 0 && ctx.attempt === 1) throw new TransientError("The endpoint is busy.");
   }),
   // It has children, and one of them has its own. One in four meets a dead child, and takes its error.
   recorded("family", {}, async ({ n }, ctx, note) => {

@@ -16,7 +16,7 @@ import { startReceiver } from "./receiver.js";
 import { startSqlite } from "./sqlite.js";
 
 /** The largest has two claims under way at a time. */
-const WORKER_SLOTS = [8, 24, 96];
+const WORKER_SLOTS = [4, 8, 24, 96];
 const PRODUCERS = 2;
 const MOST_WAITING = 2_000;
 /** How many faults may come before their share of the jobs. */

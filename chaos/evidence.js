@@ -5,11 +5,12 @@ const numbers = (rows, ...columns) =>
 
 export async function readTables(database, store) {
   const jobs = await database.query(`
-    select cast(id as text) as id, name, input, state, result, attempts, worker, cast(incident_id as text) as incident
+    select cast(id as text) as id, name, input, state, result, attempts, worker, cast(incident_id as text) as incident,
+      started_at
     from jobwarden.finished
-    union all select cast(id as text), name, input, 'unfinished', null, attempts, worker, null from jobwarden.jobs`);
+    union all select cast(id as text), name, input, 'unfinished', null, attempts, worker, null, null from jobwarden.jobs`);
   const attempts = await database.query(`
-    select cast(job_id as text) as job, name, outcome, a.ended_at as at, a.worker,
+    select cast(job_id as text) as job, name, outcome, a.started_at, a.ended_at as at, a.worker,
       case when w.state = 'lost' then w.renewed_at end as silent_since
     from jobwarden.attempts a left join jobwarden.workers w on w.id = a.worker`);
   // `resolved_at` is when the check began. If its process is frozen then, it still takes in what happens until it writes.
@@ -19,8 +20,8 @@ export async function readTables(database, store) {
     from jobwarden.incidents i`);
   const ledger = store === "postgres" ? await database.query("select cast(job_id as text) as job from ledger") : null;
   return {
-    jobs: jobs.map(({ input, result, ...job }) => ({ ...job, ...JSON.parse(input), result: JSON.parse(result) })),
-    attempts: numbers(attempts, "at", "silent_since"),
+    jobs: numbers(jobs, "started_at").map(({ input, result, ...job }) => ({ ...job, ...JSON.parse(input), result: JSON.parse(result) })),
+    attempts: numbers(attempts, "started_at", "at", "silent_since"),
     incidents: numbers(incidents, "until").map(({ tally, ...each }) => ({ ...each, ...JSON.parse(tally) })),
     outbox: await database.query(
       "select incident_id, type, created_at, due_at, sent_at, failures from jobwarden.outbox",

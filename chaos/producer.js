@@ -8,6 +8,7 @@ async function enqueue(name, numbers) {
   const options = numbers[0] % 3 === 0 ? { key: ({ n }) => `job-${n}` } : {};
   // Half of the events come before their jobs, and the others about as those begin to wait.
   if (name === "waiter") for (const n of numbers) void emit(n, n % 2 === 0 ? 0 : Math.random() * 60);
+  if (name === "ordered") record("asked", { numbers });
   let answers;
   try {
     answers = await warden.enqueueMany(name, inputs, options);

@@ -17,6 +17,13 @@ export const safeguards = {
   "stand-in": [[/if \(this\.watchesItself\(\)\) return;/, "return;"]],
   // Neither an event, nor a child's end, nor the watchdog's sweep wakes a suspended job.
   "wake-up": [[/set run_at = jobwarden\.now\(\), suspended = 0 where j\.id/, "set suspended = 0 where false and j.id"]],
+  // A key runs one job at a time, but whichever is due.
+  "key-order": [[/ordered: ordered !== (undefined|void 0)/, "ordered: false"]],
+  // A claim looks at a key's tokens, and forgets that it has spent them.
+  "key-rate": [
+    [/from served where started > 0 and p_every_ms is not null/, "from served where false"],
+    [/bucket && spent\.length > 0/, "false"],
+  ],
   // An alert counts as sent before it is.
   outbox: [[/set claim = claim \+ 1,/, "set sent_at = jobwarden.now(), claim = claim + 1,"]],
 };
@@ -31,6 +38,7 @@ export function copyWithout(safeguard, dist, target) {
     const paths = files.filter((file) => heart.test(readFileSync(file, "utf8")));
     if (paths.length === 0)
       throw new Error(`The library no longer holds ${heart}. Bring chaos/sabotage.js up to date.`);
-    for (const path of paths) writeFileSync(path, readFileSync(path, "utf8").replace(heart, replacement));
+    for (const path of paths)
+      writeFileSync(path, readFileSync(path, "utf8").replaceAll(new RegExp(heart, "g"), replacement));
   }
 }

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { warden } from "./app.js";
+import { record, warden } from "./app.js";
 
 const TrueDate = Date;
 let skewMs = 0;
@@ -27,3 +27,14 @@ while (!worker) {
   }
 }
 process.send("ready");
+
+// It stands for the person who lets a key go on, since a dead letter holds the jobs behind it.
+for (; ; await sleep(700)) {
+  try {
+    const ids = (await warden.dead.list({ name: "ordered" })).map(({ id }) => id);
+    for (const job of ids) record("dismissing", { job });
+    if (ids.length > 0) await warden.dead.dismiss({ ids, reason: "The customer does not want it." });
+  } catch (error) {
+    record("maybe-dismissed", { error: error.message });
+  }
+}

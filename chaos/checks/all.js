@@ -1,3 +1,4 @@
+import { checkKeys } from "./keys.js";
 import { checkAnnouncements } from "./announcements.js";
 import { checkEffects } from "./effects.js";
 import { checkEndings } from "./endings.js";
@@ -12,6 +13,7 @@ const checks = {
   effects: checkEffects,
   ticks: checkTicks,
   waits: checkWaits,
+  keys: checkKeys,
   announcements: checkAnnouncements,
 };
 

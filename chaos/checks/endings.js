@@ -23,11 +23,11 @@ export function* checkEndings({ recorded, jobs, jobsById }) {
   }
 
   const returned = new Set(recorded("returned").map(({ job, run }) => `${job} ${run}`));
-  const unexplained = { cancelled: "recalled", dismissed: "declined" };
+  const unexplained = { cancelled: ["recalled"], dismissed: ["declined", "ordered"] };
   for (const { id, name, state, result } of produced) {
     if (state === "unfinished" && !WAITING.includes(name))
       yield { text: `Job ${id} (${name}) has not ended.`, mayHeal: true };
-    if (state in unexplained && name !== unexplained[state]) yield { text: `Job ${id} (${name}) is ${state}.` };
+    if (state in unexplained && !unexplained[state].includes(name)) yield { text: `Job ${id} (${name}) is ${state}.` };
     if (state === "succeeded" && !returned.has(`${id} ${result?.run}`)) {
       yield { text: `Job ${id} has succeeded, but no handler returned its result.`, mayHeal: true };
     }

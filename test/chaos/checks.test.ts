@@ -20,7 +20,7 @@ function goodRun() {
       { kind: "started", job: id, run, name, at, ...extra },
       { kind: "returned", job: id, run, at: at + 10 },
     );
-    if (name !== "tick") records.push({ kind: "acknowledged", job: id, n: Number(id) });
+    if (name !== "tick") records.push({ kind: "acknowledged", job: id, n: Number(id), at: at - 1 });
   };
   for (const [id, at] of [
     ["1", 0],
@@ -32,6 +32,18 @@ function goodRun() {
   succeed("5", "steps", 0);
   succeed("6", "tick", 0, { tick: "first" });
   succeed("13", "waiter", 0);
+  succeed("30", "ordered", 20);
+  succeed("31", "ordered", 40);
+  succeed("32", "ordered", 60);
+  records.push({ kind: "asked", numbers: [30, 31], at: 0 }, { kind: "asked", numbers: [32], at: 40 });
+  for (const [id, at] of [
+    ["36", 0],
+    ["37", 0],
+    ["38", 100],
+  ]) {
+    succeed(id, "paced", at);
+    jobs.at(-1).started_at = at;
+  }
   records.push({ kind: "emitted", n: 13 }, { kind: "given", job: "13", right: true }, { kind: "resumed", job: "13" });
   jobs.push(
     { id: "10", name: "family", n: 10, state: "unfinished" },
@@ -79,6 +91,11 @@ function goodRun() {
 const unhear = (incident) => (run) => {
   run.records = run.records.filter((record) => record.incident !== incident);
 };
+const startAt = (id, at) => (run) =>
+  Object.assign(
+    run.records.find(({ job }) => job === id),
+    { at },
+  );
 const add = (record) => (run) => run.records.push(record);
 
 it("a good run has no violation", () => {
@@ -95,15 +112,7 @@ it.each([
   ["another worker's success", "fences", (run) => Object.assign(run.jobs[0], { worker: "host-8-b" })],
   ["an earlier attempt's success", "fences", (run) => Object.assign(run.jobs[0], { attempts: 2 })],
   ["a step with two results", "fences", add({ kind: "reserved", job: "5", token: 2 })],
-  [
-    "a cap exceeded",
-    "fences",
-    (run) =>
-      Object.assign(
-        run.records.find(({ job }) => job === "4"),
-        { at: 9 },
-      ),
-  ],
+  ["a cap exceeded", "fences", startAt("4", 9)],
   ["a second charge", "effects", add({ kind: "charged", job: "5" })],
   ["a second booking", "effects", (run) => run.ledger.push({ job: "5" })],
   ["a lost booking", "effects", (run) => run.ledger.pop()],
@@ -127,6 +136,17 @@ it.each([
     "a child that is made twice",
     "waits",
     (run) => run.jobs.push({ ...run.jobs.find(({ id }) => id === "11"), id: "12" }),
+  ],
+  ["a job that overtakes one of its own call", "keys", startAt("31", 25)],
+  ["a job that overtakes one of an earlier call", "keys", startAt("32", 45)],
+  [
+    "a key's rate exceeded",
+    "keys",
+    (run) =>
+      Object.assign(
+        run.jobs.find(({ id }) => id === "38"),
+        { started_at: 70 },
+      ),
   ],
   ["a silent dead letter", "announcements", unhear("1")],
   ["a silent stuck job", "announcements", unhear("2")],

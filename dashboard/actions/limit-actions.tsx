@@ -18,7 +18,7 @@ function nameOf({ queue, job }: Scope): string {
 
 export function PauseOrResume({ scope, limits }: Props) {
   const name = nameOf(scope);
-  const held = limits?.live.some(({ source }) => source === "pause" || source === "breaker");
+  const held = limits?.live.some(({ source }) => source === "pause" || source === "breaker" || source === "service");
   const resume = async (reason?: string) => told(await post("limits/resume", { ...scope, reason }));
   const pause = async (reason: string | undefined, form: FormData) =>
     told(await post("limits/pause", { ...scope, for: chosenDuration(form), reason }));

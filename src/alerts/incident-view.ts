@@ -22,6 +22,7 @@ const MAX_NOTE_CHARS = 500;
 const namedBySubject: readonly RuleName[] = [
   "dead-letters",
   "breaker-open",
+  "keys-held",
   "batch-incomplete",
   "stray-error",
   "hidden-failures",

@@ -38,6 +38,9 @@ const inhibitions: readonly Inhibition[] = [
     when: (cause, symptom, now) => sameFailures(cause, symptom) && now - cause.tally.lastAt < DEAD_LETTER_EXPLAINS_MS,
   },
   { cause: "breaker-open", symptom: "failure-rate", when: sameFailures },
+  { cause: "keys-held", symptom: "failure-rate", when: sameFailures },
+  { cause: "service-held", symptom: "backlog-age", when: coversJobs },
+  { cause: "service-held", symptom: "throughput-drop", when: coversJobs },
 ];
 
 /** Whoever has acknowledged a cause did not know of a symptom that began later, so that one is not hidden. */

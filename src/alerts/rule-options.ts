@@ -19,6 +19,8 @@ const scopesOf = {
   "worker-lost": ["queues", "jobs"],
   "queue-full": ["queues"],
   "breaker-open": ["queues", "jobs"],
+  "keys-held": ["queues", "jobs"],
+  "service-held": ["queues", "jobs"],
   "hidden-failures": ["queues", "jobs"],
   "forgotten-pause": ["queues", "jobs"],
   "no-worker": ["queues", "jobs"],

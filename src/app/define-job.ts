@@ -59,8 +59,10 @@ export interface JobOptions<Given, Input, Returned = unknown> {
   debounce?: DebounceOptions<Input>;
   /** A job that has not started this long after it was due never starts. It is a dead letter with the reason `expired`. */
   expireAfter?: Duration;
-  /** Holds this job type after repeated outage or auth errors, until a probe succeeds. */
+  /** Holds this job type after repeated outage or auth errors, until a probe succeeds. With `perKey`, it holds one key. */
   breaker?: BreakerOptions | boolean;
+  /** The service that it calls, such as "openai". A 429 holds every job type that names the same one. */
+  service?: string;
   /** Input fields to mask and seal, as dotted paths, on top of the names and shapes that always are. */
   secrets?: readonly NoInfer<SecretPath<unknown extends Given ? Input : Given | Input>>[];
   /** The environment variables that the handler needs, by name. `jobwarden doctor` checks that they are set. */

@@ -34,6 +34,7 @@ function standing(types: JobTypeStatus[], status: Status, limits: (LimitStatus |
   if (orphaned || hasProblem("no-worker", types, status)) return look("bad", "alert", "No worker");
   if (sum("stuck") > 0) return look("bad", "alert", `${number(sum("stuck"))} stuck`);
   if (heldBy("breaker")) return look("warn", "pause", "Breaker open");
+  if (heldBy("service")) return look("warn", "pause", "Service on hold");
   if (limits.some((each) => each?.windowOpensAt)) return look("plain", "clock", "Outside its hours");
   if (trouble) return trouble;
   if (sum("running") > 0) return look("busy", "play", "Running");

@@ -24,6 +24,8 @@ export const ruleNames = [
   "stray-error",
   "hidden-failures",
   "breaker-open",
+  "keys-held",
+  "service-held",
   "forgotten-pause",
   "retired",
   "task-failing",

@@ -122,7 +122,10 @@ export function backlogAge(rules: LimitRules, job: JobType & { dueSince: number 
 
 /** The limit of that source, if it is in force. */
 export function limitFrom(rules: LimitRules, scope: Scope, source: Limit["source"], now: number): Limit | null {
-  return limitsOn(rules, scope, now).find((limit) => limit.source === source && limit.cap !== null) ?? null;
+  return (
+    limitsOn(rules, scope, now).find((limit) => limit.source === source && (limit.cap ?? limit.everyMs) !== null) ??
+    null
+  );
 }
 
 export function runningIn({ kind, name }: Scope, { running }: Pick<Load, "running">): number {
@@ -134,8 +137,11 @@ function total(counts: readonly RunningCount[]): number {
 }
 
 function capHolds(rules: LimitRules, scope: Scope, load: Load, now: number): Hold[] {
-  const breaker = limitFrom(rules, scope, "breaker", now);
-  const holds: Hold[] = breaker ? [{ kind: "breaker", scope, limit: breaker }] : [];
+  // The hold of a service is a breaker that its job types share.
+  const holds = (["breaker", "service"] as const).flatMap((source): Hold[] => {
+    const limit = limitFrom(rules, scope, source, now);
+    return limit ? [{ kind: "breaker", scope, limit }] : [];
+  });
   const cap = capOn(rules, scope, now);
   const running = runningIn(scope, load);
   if (!cap || cap.source === "pause" || cap.source === "breaker" || running < cap.cap) return holds;

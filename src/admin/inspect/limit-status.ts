@@ -9,6 +9,7 @@ import {
   queuePolicyOf,
   rateOn,
   type Scope,
+  serviceOf,
 } from "../../engine/claim/limits/limits.js";
 import { describeWindow } from "../../engine/claim/limits/window.js";
 import { featureOption } from "../../engine/job/job-policy.js";
@@ -17,7 +18,7 @@ import { capOf, explainCap, explainHolds, scopeSubject } from "./explain-holds.j
 import { type JobType, type Load, limitFrom, plannedHolds, runningIn } from "./limit-holds.js";
 import type { ConfiguredLimits, LimitStatus } from "./status-view.js";
 
-const sources = ["pause", "override", "breaker", "adaptive"] as const;
+const sources = ["pause", "override", "breaker", "service", "adaptive"] as const;
 
 /** Each name once, in the queue that a claim takes it to be in: its definition's, or failing that its jobs'. */
 export function jobTypesOf(rules: LimitRules, unfinished: readonly JobType[]): JobType[] {
@@ -74,6 +75,7 @@ export function isLimited({ cap, live, configured }: LimitStatus): boolean {
 function configuredLimits(rules: LimitRules, scope: Scope): ConfiguredLimits {
   const queue = scope.kind === "queue" ? queuePolicyOf(rules, scope.name) : undefined;
   const job = scope.kind === "job" ? rules.jobs.get(scope.name) : undefined;
+  const service = serviceOf(job);
   return {
     concurrency: configuredCap(rules, scope),
     perKey: job?.perKey || null,
@@ -82,6 +84,7 @@ function configuredLimits(rules: LimitRules, scope: Scope): ConfiguredLimits {
     reserve: queue?.reserve ?? 0,
     adaptive: queue?.adaptive ?? false,
     breaker: Boolean(featureOption(job, "breaker")),
+    ...(service && { service: service.name }),
   };
 }
 
@@ -94,5 +97,6 @@ function capNotes(rules: WordedRules, scope: Scope, now: number): string[] {
   return [
     ...caps.map((cap) => `${scopeSubject(scope)} has a cap of ${cap.cap}. ${origin(cap)}`),
     ...inForce("breaker").map(origin),
+    ...inForce("service").map(origin),
   ];
 }

@@ -114,6 +114,8 @@ export interface ConfiguredLimits {
   reserve: number;
   adaptive: boolean;
   breaker: boolean;
+  /** Absent unless the job type names one. */
+  service?: string;
 }
 
 export interface AdaptiveChange {

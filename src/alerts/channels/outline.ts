@@ -61,6 +61,8 @@ const troubles: Record<RuleName, string> = {
   "duration-drift": "Jobs take longer",
   "queue-full": "Full queue",
   "breaker-open": "Jobs on hold",
+  "keys-held": "Keys on hold",
+  "service-held": "Service on hold",
   "batch-incomplete": "Incomplete batch",
   "stray-error": "Stray work in a handler",
   "hidden-failures": "Failures inside successes",

@@ -123,7 +123,16 @@ function capCell({ cap, capSource, windowOpensAt }: LimitStatus): Span {
   return capSource === "config" ? formatNumber(cap) : { text: `${formatNumber(cap)} (${capSource})`, tone: "yellow" };
 }
 
-function describeConfigured({ concurrency, perKey, rate, window, reserve, adaptive, breaker }: ConfiguredLimits) {
+function describeConfigured({
+  concurrency,
+  perKey,
+  rate,
+  window,
+  reserve,
+  adaptive,
+  breaker,
+  service,
+}: ConfiguredLimits) {
   const parts = [
     concurrency !== null && `cap ${formatNumber(concurrency)}`,
     perKey !== null && `${formatNumber(perKey)} per key`,
@@ -131,6 +140,7 @@ function describeConfigured({ concurrency, perKey, rate, window, reserve, adapti
     reserve > 0 && `reserve ${formatNumber(reserve)}`,
     adaptive && "adaptive",
     breaker && "breaker",
+    service !== undefined && `service ${service}`,
     window && `window ${window}`,
   ];
   return parts.filter(Boolean).join("; ");

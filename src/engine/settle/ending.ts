@@ -65,6 +65,8 @@ export interface Refund {
   attempt: boolean;
   /** The job goes back no higher than this. */
   behindRank?: number;
+  /** The feature's hold waits out a Retry-After, so the job need not, and goes when the hold is lifted. */
+  held?: boolean;
 }
 
 /** What an attempt's own worker has seen of its handler. */
@@ -179,7 +181,7 @@ function afterFailure(
   const { failure, outcome } = report;
   if (report.wait) return dead(report.wait.deadReason);
   if (report.review || needsReview(report, policy, circumstances)) return dead("review");
-  if (refund?.attempt) return behind(refundedFailure(running, failure, now), refund);
+  if (refund?.attempt) return behind(refundedFailure(running, refund.held ? null : failure.retryAfterMs, now), refund);
   const firstAttemptAt = running.hasFailed || policy.ownDeadline ? running.firstAttemptAt : now;
   const job = { ...running, firstAttemptAt, hasFailed: true };
   const decision = decideRetry({
@@ -223,7 +225,7 @@ function refunded(job: RunningJob, runAt: number, waitedMs: number): Requeue {
 }
 
 /** Neither the attempt nor its time counts. The feature spaces out the next one, so only a Retry-After is waited for. */
-function refundedFailure(job: RunningJob, { retryAfterMs }: Failure, now: number): Requeue {
+function refundedFailure(job: RunningJob, retryAfterMs: number | null, now: number): Requeue {
   const runAt = now + Math.min(Math.ceil(retryAfterMs ?? 0), LONGEST_REFUNDED_WAIT_MS);
   return cleared(refunded(job, runAt, runAt - job.startedAt), job);
 }

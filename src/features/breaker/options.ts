@@ -2,7 +2,7 @@ import type { Duration } from "../../base/duration.js";
 import { duration, integer, orElse, type Readers, readAll } from "../../base/options.js";
 import { featureOption, type JobPolicy } from "../../engine/job/job-policy.js";
 
-/** When a job type's breaker opens, and how often it then tries a job. */
+/** When the breaker of a job type or of a key opens, and how often it then tries a job. */
 export interface BreakerOptions {
   /** How many outage or auth errors in a row open it. Default 5. */
   after?: number;
@@ -26,7 +26,12 @@ export function readBreaker(value: unknown, what: string): BreakerPolicy | null 
   return { ...rest, probeEveryMs: probeEvery };
 }
 
-/** Null for a job type without a breaker. */
+/** The breaker of a whole job type. Null if it has none, or one for each key. */
 export function breakerOf(policy: JobPolicy | undefined): BreakerPolicy | null {
-  return featureOption(policy, "breaker");
+  return policy?.perKey === null ? featureOption(policy, "breaker") : null;
+}
+
+/** The breaker that each key of a job type has. */
+export function keyBreakerOf(policy: JobPolicy | undefined): BreakerPolicy | null {
+  return policy?.perKey === null ? null : featureOption(policy, "breaker");
 }

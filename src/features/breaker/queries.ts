@@ -1,10 +1,10 @@
 import { parseStored, readable, storedOr } from "../../db/left-out.js";
 import { notifyDue, notifyLook } from "../../db/notifications.js";
-import { forUpdate, inIds, inTexts, type Sql, skipLocked, sql, tableOf } from "../../db/sql.js";
+import { byDialect, forUpdate, inIds, inTexts, type Sql, skipLocked, sql, tableOf } from "../../db/sql.js";
 import { first, only, rows, run, type Work } from "../../db/work.js";
-import { rankIsUnparked } from "../../engine/claim/keys/parking.js";
+import { rankIsUnparked, unparkedRank } from "../../engine/claim/keys/parking.js";
 import { pacingKey } from "../../engine/claim/limits/limiters.js";
-import type { Scope } from "../../engine/claim/limits/limits.js";
+import type { Scope, ServiceScope } from "../../engine/claim/limits/limits.js";
 import { beginHold, clearLimit, endHold, setLimit } from "../../engine/claim/limits/queries.js";
 import { queuedJobs } from "../../engine/enqueue/backpressure/queued-jobs.js";
 import { parseRefs } from "../../engine/job/refs.js";
@@ -43,13 +43,24 @@ export function* readTrippedBreakers(): Work<Map<string, TrippedBreaker>> {
   );
 }
 
-/** Locks come in one order: running jobs, then all the breakers that a transaction needs, then the limits. */
-export function lockBreakers(names: readonly string[]): Work<Map<string, Breaker>> {
-  return allBreakers(sql`where name ${inTexts(names)} order by name ${forUpdate}`);
+/**
+ * Changes of breakers and holds take turns, since one transaction may make several and a new hold has no row to lock.
+ * Locks come in one order: running jobs, then this, then the limits.
+ */
+export function lockHolds(): Work<void> {
+  return run(
+    byDialect({ postgres: sql`select pg_advisory_xact_lock(hashtext('jobwarden holds'), 0)`, sqlite: sql`select 1` }),
+  );
+}
+
+export function* lockBreakers(names: readonly string[]): Work<Map<string, Breaker>> {
+  yield* lockHolds();
+  return yield* allBreakers(sql`where name ${inTexts(names)} order by name ${forUpdate}`);
 }
 
 /** A breaker gets its row at its first error. */
 export function* addBreakers(names: readonly string[]): Work<void> {
+  yield* lockHolds();
   yield* run(sql`
     insert into jobwarden.breakers (name, phase, state)
     select name, 'closed', ${JSON.stringify(closedBreaker(null))}
@@ -81,9 +92,9 @@ export function* closeBreaker(name: string): Work<boolean> {
   return true;
 }
 
-/** Ends the wait for an open breaker's next probe. The breaker must be locked. */
-export function* allowProbe(name: string): Work<void> {
-  yield* run(sql`update jobwarden.gates set empty_at = 0 where key = ${pacingKey({ kind: "job", name })}`);
+/** Ends the wait for the next probe of an open breaker or a held service, which must be locked. */
+export function* allowProbe(scope: Scope | ServiceScope): Work<void> {
+  yield* run(sql`update jobwarden.gates set empty_at = 0 where key = ${pacingKey(scope)}`);
   yield* notifyLook();
 }
 
@@ -133,6 +144,7 @@ export function* readHeldJobs(name: string) {
 }
 
 export function* readRefunded(ids: readonly string[]): Work<Map<string, RefundedJob>> {
+  if (ids.length === 0) return new Map();
   const found = yield* rows<RefundedJob & { id: string }>(sql`
     select cast(job_id as text) as id, relapses, last_success_at from jobwarden.spared where job_id ${inIds(ids)}`);
   return new Map(found.map(({ id, ...refunded }) => [id, refunded]));
@@ -168,9 +180,14 @@ function* releaseRefunded(name: string): Work<void> {
   const refunded = yield* rows<{ id: string }>(
     sql`select cast(job_id as text) as id from jobwarden.spared where name = ${name}`,
   );
+  yield* restorePriorities(refunded.map(({ id }) => id));
+}
+
+export function* restorePriorities(probes: readonly string[]): Work<void> {
+  if (probes.length === 0) return;
   const lowered = yield* rows<{ id: string }>(sql`
     select cast(j.id as text) as id from jobwarden.jobs j
-    where j.id ${inIds(refunded.map(({ id }) => id))} and rank < priority ${skipLocked}`);
+    where j.id ${inIds(probes)} and ${unparkedRank(sql`rank`)} < priority ${skipLocked}`);
   if (lowered.length === 0) return;
   const ids = lowered.map(({ id }) => id);
   yield* run(sql`update jobwarden.jobs set rank = priority where id ${inIds(ids)}`);

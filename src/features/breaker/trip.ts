@@ -4,6 +4,7 @@ import { readJobPolicies } from "../../engine/job/definitions.js";
 import type { Failure } from "../../engine/job/job-error.js";
 import type { Refund } from "../../engine/settle/ending.js";
 import type { AttemptEnd, LockedAttempt } from "../../engine/settle/queries.js";
+import { holderOf } from "./holds/policy.js";
 import { type BreakerPolicy, breakerOf } from "./options.js";
 import { afterErrors, afterFailure, type Breaker, isAtFault, isOutage, isProbe, mayBeRefunded } from "./policy.js";
 import {
@@ -29,7 +30,7 @@ interface Failed {
  */
 export function* tripBreakers(ends: readonly AttemptEnd[], policyOf: PolicyOf): Work<Map<string, Refund>> {
   const guarded = ends.filter(({ job }) => breakerOf(policyOf(job.name)));
-  const failed = guarded.flatMap(outageOf);
+  const failed = guarded.flatMap((end) => outageOf(end, policyOf));
   const tripped = failed.length < guarded.length ? yield* readTrippedBreakers() : undefined;
   const probes = guarded.filter(({ job }) => isProbe(tripped?.get(job.name), job.startedAt));
   const refunds = new Map<string, Refund>();
@@ -44,13 +45,15 @@ export function* tripBreakers(ends: readonly AttemptEnd[], policyOf: PolicyOf): 
     const own = failed.filter(({ job }) => job.name === name);
     if (own.length > 0) for (const [id, refund] of yield* trip(name, breaker, policy, own)) refunds.set(id, refund);
     // This probe met no outage, so nothing speaks for a wait before the next.
-    else if (breaker.phase === "open") yield* allowProbe(name);
+    else if (breaker.phase === "open") yield* allowProbe({ kind: "job", name });
   }
   return refunds;
 }
 
-function outageOf({ job, report }: AttemptEnd): Failed[] {
-  return "failure" in report && isOutage(report.failure.error) ? [{ job, failure: report.failure }] : [];
+function outageOf({ job, report }: AttemptEnd, policyOf: PolicyOf): Failed[] {
+  if (!("failure" in report)) return [];
+  const { failure } = report;
+  return isOutage(failure.error) && !holderOf(failure.error, policyOf(job.name)) ? [{ job, failure }] : [];
 }
 
 function* trip(name: string, before: Breaker, policy: BreakerPolicy, failed: Failed[]): Work<[string, Refund][]> {

@@ -63,7 +63,8 @@ export function withoutCustomer<T extends Details>(details: T, rule: RuleName, t
   const error = (line: string | null) =>
     line === null || OWN_WORDS.includes(rule) || quotes(line, others.errors) ? line : ERASED;
   const step = (name: string | null) => (name !== null && others.steps.has(name) ? name : null);
-  const sentence = (text: string) => withoutHosts(withoutSteps(text, named, traces.steps, others.steps));
+  const sentence = (text: string) =>
+    withoutHosts(withoutSteps(rule === "keys-held" ? withoutHeldKeys(text) : text, named, traces.steps, others.steps));
   return {
     ...details,
     refs: details.refs.filter((each) => !hasRefs(each, traces.refs)),
@@ -84,10 +85,20 @@ export function withoutListedSteps(data: Alert["data"], concerned: ReadonlySet<s
   // A summary is cut short here, so its last quote may never close.
   const incidents = data.incidents.map((entry) =>
     concerned.has(entry.id)
-      ? { ...entry, summary: withoutHosts(entry.summary.replace(/ at ".*?(?:"(?=[ .,])|$)/gs, ` at "${ERASED}"`)) }
+      ? {
+          ...entry,
+          summary: withoutHosts(
+            withoutHeldKeys(entry.summary).replace(/ at ".*?(?:"(?=[ .,])|$)/gs, ` at "${ERASED}"`),
+          ),
+        }
       : entry,
   );
   return { ...data, incidents };
+}
+
+/** A key may hold any character and may have been cut, so all goes from the first key on. */
+function withoutHeldKeys(text: string): string {
+  return text.replace(/( held: )".*$/s, `$1${ERASED}.`).replace(/( --key ).*$/s, `$1${ERASED}\``);
 }
 
 /** A host can be the customer's own, and a job keeps only its last calls, so it goes whoever else has called it. */

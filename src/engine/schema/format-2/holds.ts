@@ -7,6 +7,7 @@ export const holdsChanges: Sql[] = [
   sql`alter table jobwarden.key_holds add column alarm_at bigint`,
   sql`create index ${prefix}key_holds_alarming on jobwarden.key_holds (name, alarm_at) where alarm_at is not null`,
   sql`create index ${prefix}key_holds_probing on jobwarden.key_holds (source, name) where probing = 1`,
+  sql`create index ${prefix}key_holds_by_end on jobwarden.key_holds (held_until)`,
 
   // The holds of keys that are over. A job gets that time back toward its retry deadline.
   sql`create table jobwarden.past_key_holds (

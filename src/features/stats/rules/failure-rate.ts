@@ -3,8 +3,9 @@ import { formatMoment } from "../../../alerts/message.js";
 import { ruleValuesFor } from "../../../alerts/rule-options.js";
 import { formatDuration } from "../../../base/duration.js";
 import { command, share } from "../../../base/phrases.js";
+import { serviceOf } from "../../../engine/claim/limits/limits.js";
 import type { ErrorClass } from "../../../engine/job/job-error.js";
-import { bodiesOf, mergeJobs } from "../buckets.js";
+import { bodiesOf, type JobBucket, mergeJobs } from "../buckets.js";
 import { attemptsOf, type Facts, minutesSince, sumOf, type TypeFacts } from "./facts.js";
 import { type StoredFinding, typesOf } from "./stored-finding.js";
 
@@ -22,7 +23,8 @@ export function needsStreak(type: TypeFacts, { settings }: Pick<Facts, "settings
 
 /**
  * Failures that are being retried: in a row, as a spike, or as a storm. An attempt that made a dead letter is that
- * rule's, and with `databaseBlamed` so is one that the database failed.
+ * rule's, and with `databaseBlamed` so is one that the database failed. A 429 that holds a key or a service is left to the
+ * rules about those.
  */
 export function failureRate(type: TypeFacts, facts: Facts, databaseBlamed: boolean): StoredFinding | null {
   const { now } = facts;
@@ -31,15 +33,20 @@ export function failureRate(type: TypeFacts, facts: Facts, databaseBlamed: boole
   if (!values.enabled || !streak || streak.lastFailureAt === null) return null;
   if (streak.lastFailureAt < now - values.window || streak.successes >= RECOVERED_AFTER) return null;
 
+  const policy = facts.limits.jobs.get(name);
+  const holdsOn429 = policy !== undefined && (policy.perKey !== null || serviceOf(policy) !== null);
+  const refusalsIn = (body: JobBucket) => (holdsOn429 ? (body.errors["rate-limit"] ?? 0) : 0);
   const minutes = minutesSince(type, now - values.window);
   const attempts = sumOf(minutes, attemptsOf);
-  const failed = sumOf(minutes, (body) => body.failed - (body.dead - (body.unstarted ?? 0)));
+  const failed = sumOf(minutes, (body) =>
+    Math.max(0, body.failed - (body.dead - (body.unstarted ?? 0)) - refusalsIn(body)),
+  );
   if (databaseBlamed && 2 * sumOf(minutes, (body) => body.strained) > failed) return null;
   const rate = failed / attempts;
   const usual = type.usual?.failureShare ?? null;
   const storm = failed >= STORM_SIZE * values.minFailures && rate >= Math.max(STORM_SHARE, values.share);
   const spike = failed >= values.minFailures && rate >= Math.max(values.share, 2 * (usual ?? 0));
-  const repeated = streak.failures >= values.inARow;
+  const repeated = streak.failures - sumOf(minutesSince(type, streak.failingSince ?? now), refusalsIn) >= values.inARow;
   if (!storm && !spike && !repeated) return null;
 
   const firstInWindow = minutes.find(({ body }) => body.failed > 0 && body.failed >= (rate / 2) * attemptsOf(body));
@@ -51,7 +58,9 @@ export function failureRate(type: TypeFacts, facts: Facts, databaseBlamed: boole
   if (storm) reason = `is in a retry storm, with more retries than new work: ${extent}.`;
   else if (spike) reason = `is failing far more than it should: ${extent}.`;
 
-  const errors = Object.entries(mergeJobs(bodiesOf(minutes)).errors);
+  const errors = Object.entries(mergeJobs(bodiesOf(minutes)).errors).filter(
+    ([errorClass]) => !holdsOn429 || errorClass !== "rate-limit",
+  );
   const top = (errors.sort(([, a], [, b]) => b - a)[0]?.[0] ?? "other") as ErrorClass;
   const relief = storm ? ` To stop the retries until then: ${command("pause", "--job", name, "--for", "15m")}` : "";
   return {

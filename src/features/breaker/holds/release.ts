@@ -1,0 +1,144 @@
+import type { LiftedHold } from "../../../admin/hooks.js";
+import { groupBy } from "../../../base/collections.js";
+import { HOUR } from "../../../base/duration.js";
+import type { Logger } from "../../../base/logger.js";
+import { counted } from "../../../base/phrases.js";
+import { inIds, sql } from "../../../db/sql.js";
+import type { Database } from "../../../db/store.js";
+import { rows, type Work } from "../../../db/work.js";
+import type { KeyHoldSource } from "../../../engine/claim/keys/holds.js";
+import { serviceOf, typesOfService } from "../../../engine/claim/limits/limits.js";
+import { readJobPolicies } from "../../../engine/job/definitions.js";
+import type { Task } from "../../../engine/task.js";
+import { keyBreakerOf } from "../options.js";
+import { lockHolds } from "../queries.js";
+import { type Hold, isEndedBy } from "./policy.js";
+import {
+  anyServiceHeld,
+  OWN_SOURCES,
+  readHeldKeys,
+  readKeyHolds,
+  readServiceHolds,
+  releaseKeys,
+  releaseService,
+  typesWithHeldKeys,
+} from "./queries.js";
+
+const KEYS_AT_ONCE = 1_000;
+
+interface Success {
+  name: string;
+  groupKey: string | null;
+  startedAt: number;
+}
+
+/** Most awaited jobs are under no hold, and cost this one statement. */
+export function* hearSuccesses(ids: readonly string[]): Work<(logger: Logger) => void> {
+  const successes = yield* rows<Success>(sql`
+    select name, group_key, started_at from jobwarden.finished f where f.id ${inIds(ids)} and (${anyServiceHeld}
+      or (select 1 from jobwarden.key_holds h where h.name = f.name and h.key = f.group_key limit 1) is not null)`);
+  const services = yield* releaseAfter(successes);
+  return (logger) => {
+    for (const service of services)
+      logger.info({}, `A job of the service "${service}" has succeeded, so its hold is over.`);
+  };
+}
+
+/** Ends the holds that these successes speak against, and returns the services among them. */
+export function* releaseAfter(successes: readonly Success[]): Work<string[]> {
+  if (successes.length === 0) return [];
+  const seen = yield* endedBy(successes);
+  if (seen.keys.size + seen.services.size === 0) return [];
+  yield* lockHolds();
+  const { keys, services } = yield* endedBy(successes);
+  for (const [name, holds] of keys) yield* releaseKeys(name, holds);
+  for (const [name, hold] of services) yield* releaseService(name, hold);
+  return [...services.keys()];
+}
+
+function* endedBy(successes: readonly Success[]) {
+  const ended = { keys: new Map<string, Map<string, Hold>>(), services: new Map<string, Hold>() };
+  for (const [name, own] of groupBy(successes, (job) => job.name)) {
+    const keys = own.flatMap(({ groupKey }) => groupKey ?? []);
+    if (keys.length === 0) continue;
+    const holds = [...(yield* readKeyHolds(name, keys))].filter(([key, hold]) =>
+      own.some((job) => job.groupKey === key && isEndedBy(hold, job)),
+    );
+    if (holds.length > 0) ended.keys.set(name, new Map(holds));
+  }
+  const held = yield* readServiceHolds();
+  if (held.size === 0) return ended;
+  const policies = yield* readJobPolicies();
+  for (const [name, hold] of held) {
+    const types = typesOfService(name, policies);
+    if (successes.some((job) => types.includes(job.name) && isEndedBy(hold, job))) ended.services.set(name, hold);
+  }
+  return ended;
+}
+
+/** Lifts the hold of a job type's service and those of its keys. A key's pause stays. */
+export function* resumeHolds(name: string): Work<LiftedHold[]> {
+  yield* lockHolds();
+  const lifted: string[] = [];
+  const service = serviceOf((yield* readJobPolicies()).get(name));
+  const hold = service && (yield* readServiceHolds()).get(service.name);
+  if (service && hold) {
+    yield* releaseService(service.name, hold);
+    lifted.push(`the service "${service.name}"`);
+  }
+  let keys = 0;
+  for (const source of OWN_SOURCES) {
+    for (let count = KEYS_AT_ONCE; count === KEYS_AT_ONCE; keys += count) count = yield* releaseSomeKeys(name, source);
+  }
+  if (keys > 0) lifted.push(`${counted(keys, "key")} of job type "${name}"`);
+  return lifted.map((what) => ({
+    sentence: `Lifted the hold on ${what}.`,
+    clause: `the hold on ${what}`,
+    detail: `${what} held → released`,
+  }));
+}
+
+function* releaseSomeKeys(name: string, source: KeyHoldSource): Work<number> {
+  const holds = yield* readHeldKeys(name, source, KEYS_AT_ONCE);
+  yield* releaseKeys(name, holds);
+  return holds.size;
+}
+
+/** Releases what is held by an option that a deploy has removed. */
+export function withdrawalTask(db: Database): Task {
+  return {
+    stage: "feed",
+    name: "release holds that are no longer asked for",
+    precondition: sql`(${anyServiceHeld} or exists (select 1 from jobwarden.key_holds where probing = 1))`,
+    async runOnce() {
+      if ((await db.read(withdrawals)).length === 0) return HOUR;
+      await db.write(function* () {
+        yield* lockHolds();
+        for (const release of yield* withdrawals()) yield* release();
+      });
+      return 0;
+    },
+  };
+}
+
+function* withdrawals(): Work<(() => Work<unknown>)[]> {
+  const services = yield* readServiceHolds();
+  const [refused, tripped] = [yield* typesWithHeldKeys("rate-limit"), yield* typesWithHeldKeys("breaker")];
+  if (services.size + refused.length + tripped.length === 0) return [];
+  const policies = yield* readJobPolicies();
+  return [
+    ...[...services]
+      .filter(([name]) => typesOfService(name, policies).length === 0)
+      .map(
+        ([name, hold]) =>
+          () =>
+            releaseService(name, hold),
+      ),
+    ...refused
+      .filter((name) => policies.get(name)?.perKey === null)
+      .map((name) => () => releaseSomeKeys(name, "rate-limit")),
+    ...tripped
+      .filter((name) => policies.has(name) && !keyBreakerOf(policies.get(name)))
+      .map((name) => () => releaseSomeKeys(name, "breaker")),
+  ];
+}

@@ -50,8 +50,8 @@ export async function prepareCorrection(
   const { id, name } = theOnlyDeath(selected);
   const job = await definitionFor(db, settings, name);
   const stored = await db.read(() =>
-    first<StoredValue & { refs: string | null }>(sql`
-      select input as text, secrets, refs from jobwarden.finished where id = cast(${id} as bigint) and state = 'dead'`),
+    first<StoredValue & { refs: string | null; key: string | null }>(sql`
+      select input as text, secrets, refs, key from jobwarden.finished where id = cast(${id} as bigint) and state = 'dead'`),
   );
   if (!stored) throw new UsageError(`Job ${id} is no longer a dead letter: someone else has just dealt with it.`);
 
@@ -62,7 +62,13 @@ export async function prepareCorrection(
   const shown = toDisplay(stored.text);
   // The old secrets are opened only when needed, so a job whose key is lost can still be given a whole new input.
   const value = holdsMask(copy) ? restoreMasked(copy, shown, loadValue(stored, keyring).value) : given;
-  const { input, refs, groupKey } = await checkInput(job, value, keyring);
+  const { input, refs, groupKey, debounceKey } = await checkInput(job, value, keyring);
+  if (debounceKey !== null && stored.key !== null && debounceKey !== stored.key) {
+    throw new UsageError(
+      `The corrected input has another debounce key than job ${id}, so it could run beside that key's own job. ` +
+        "Enqueue it as a new job, and dismiss this one.",
+    );
+  }
   refuseUnsealing(id, stored, input);
   const { secretValues } = loadValue(input, keyring);
   const warnings = await db.read(() => checkEarlierWork(id, choice));

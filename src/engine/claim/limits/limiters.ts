@@ -1,5 +1,4 @@
 import { type Bucket, bucketOf } from "../../../base/token-bucket.js";
-import type { DueLane } from "../claim.js";
 import { isParked } from "../keys/parking.js";
 import { type KeyLimits, keyLimitsOf, NO_KEY_LIMITS } from "../keys/turns.js";
 import {
@@ -73,7 +72,10 @@ export function jobLimitsOf(rules: LimitRules, job: { name: string; queue: strin
 }
 
 /** What a claim needs of them in one lane. Parking passes no limiter, and turns are always taken under the job type's own. */
-export function laneLimitsOf(limits: JobLimits, { name, rank, parks }: DueLane): Omit<JobLimits, "queuePriority"> {
+export function laneLimitsOf(
+  limits: JobLimits,
+  { name, rank, parks }: { name: string; rank: number; parks: boolean },
+): Omit<JobLimits, "queuePriority"> {
   if (!isParked(rank)) return { limiters: parks ? [] : limits.limiters, perKey: null };
   const own = limiterOn({ kind: "job", name });
   const limiters = limits.limiters[0]?.key === own.key ? limits.limiters : [own, ...limits.limiters];

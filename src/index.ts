@@ -13,6 +13,7 @@ export type {
   JobChangeProgress,
   JobChangeResult,
   JobWithResult,
+  KeyTarget,
   ListDeadOptions,
   ListJobsOptions,
   PauseOptions,

@@ -23,6 +23,7 @@ const headlines: Record<Rule, (subject: string, incident: IncidentReport) => str
   "service-held": (service) => `The service ${service} keeps refusing jobs`,
   "stray-error": (job) => `${job} does work that it does not await, or outside its steps`,
   "hidden-failures": (job) => `${job} succeeds with failures inside`,
+  "blocked-key": (job) => `Jobs of ${job} wait behind a dead letter`,
   "forgotten-pause": () => "A pause may have been forgotten",
   retired: () => "A schedule or monitor has left the config",
   "task-failing": () => "Part of jobwarden's own work keeps failing",

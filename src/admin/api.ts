@@ -81,9 +81,14 @@ export interface Admin {
     dismiss(options: DismissOptions): Promise<JobChangeResult>;
   };
   /** Starts no more of the target's jobs, in every worker, until resumed. Running jobs go on, and new ones wait. */
-  pause(target: SwitchTarget, options?: PauseOptions): Promise<SwitchResult>;
-  /** Lifts the target's own pause, and no wider or narrower one. For a job type it also closes the breaker. */
-  resume(target: SwitchTarget, options?: Attribution): Promise<SwitchResult>;
+  pause(target: SwitchTarget | KeyTarget, options?: PauseOptions): Promise<SwitchResult>;
+  /**
+   * Lifts the target's own pause, and no wider or narrower one. For a job type it also closes the breaker, and for a key it
+   * also lifts what a 429 or its breaker holds.
+   */
+  resume(target: SwitchTarget | KeyTarget, options?: Attribution): Promise<SwitchResult>;
+  /** Lets an ordered key go on past the dead letters that hold it now. They are kept, and can still be requeued. */
+  release(target: KeyTarget, options?: Attribution): Promise<SwitchResult>;
   /** Sets how many of the target's jobs run at once, in place of the configured cap, until `limits.reset`. */
   limit(target: SwitchTarget, cap: number, options?: Attribution): Promise<SwitchResult>;
   /** The pauses, caps and rates in force. */
@@ -164,13 +169,21 @@ export type SwitchTarget =
       all: true;
     };
 
+/** One key of a job type's `perKey`. */
+export interface KeyTarget {
+  /** The name of the job type. */
+  job: string;
+  /** As `perKey.key` returns it, or as `status` shows it. An unfinished or recent job must have it. */
+  key: string | number | bigint;
+}
+
 /** The options of `pause`. */
 export interface PauseOptions extends Attribution {
   /** It lapses by itself after this long, at least 1 s. Default: never. A longer pause that is in force holds. */
   for?: Duration;
 }
 
-/** What `pause`, `resume`, `limit` or `limits.reset` did. */
+/** What `pause`, `resume`, `release`, `limit` or `limits.reset` did. */
 export interface SwitchResult {
   /** False when there was nothing to lift. Nothing is audited then. */
   changed: boolean;
@@ -178,7 +191,7 @@ export interface SwitchResult {
   facts: string[];
   /** The commands that lift what is in force. */
   next: string[];
-  /** The target's own limits afterwards. */
+  /** The target's own limits afterwards. For a key, those of its job type. */
   limits: LimitStatus;
 }
 

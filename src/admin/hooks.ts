@@ -26,7 +26,7 @@ export interface WordedRules extends LimitRules {
   hooks: readonly AdminHooks[];
 }
 
-type DeadLetters = { jobId: string } | { incidentId: string };
+export type DeadLetters = { jobId: string } | { incidentId: string };
 
 export interface RefsSelection {
   refs: Refs;

@@ -21,6 +21,7 @@ const MAX_NOTE_CHARS = 500;
 /** The rules whose subject is the job or monitor that is affected. */
 const namedBySubject: readonly RuleName[] = [
   "dead-letters",
+  "blocked-key",
   "breaker-open",
   "keys-held",
   "batch-incomplete",

@@ -34,6 +34,7 @@ const scopesOf = {
 /** The others, each with the way out. */
 const alwaysOn = {
   "dead-letters": "For an expected dead end, use ctx.dismiss.",
+  "blocked-key": "Release the key, or give the job ordered: { skipDead: true }.",
   "batch-incomplete": "Remove it.",
   "stray-error": "Await the work in the handler, or catch its error.",
   "monitor-down": "Pause the monitor.",

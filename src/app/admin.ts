@@ -4,7 +4,7 @@ import type { Context } from "../admin/actions/change.js";
 import { deliverEvent, extendWait, wakeJob } from "../admin/actions/change-wait.js";
 import { restartJob } from "../admin/actions/restart.js";
 import { listLimit, refsFilter } from "../admin/actions/selection.js";
-import { limit, listLimits, pause, resetLimit, resume } from "../admin/actions/switches.js";
+import { limit, listLimits, pause, release, resetLimit, resume } from "../admin/actions/switches.js";
 import type { Admin, AuditRecord, JobWithResult, ListJobsOptions, ListPage } from "../admin/api.js";
 import { dismiss, listDeadGroups, listDeadLetters } from "../admin/dead-letters/dead-letters.js";
 import { requeue } from "../admin/dead-letters/requeue.js";
@@ -66,6 +66,7 @@ export function createAdmin(context: Context<AllSettings>): Admin {
     },
     pause: (target, options) => pause(context, target, options),
     resume: (target, options) => resume(context, target, options),
+    release: (target, options) => release(context, target, options),
     limit: (target, cap, options) => limit(context, target, cap, options),
     limits: {
       list: () => db.read(() => listLimits(settings)),

@@ -84,8 +84,9 @@ export interface ApiRoutes {
   "GET /api/queues": Read<None, Items<QueueStatus>>;
   "GET /api/workers": Read<None, Items<WorkerStatus>>;
   "GET /api/limits": Read<None, Items<LimitDetails>>;
-  "POST /api/limits/pause": Change<Scope & { for?: Duration }, SwitchResult>;
-  "POST /api/limits/resume": Change<Scope, SwitchResult>;
+  "POST /api/limits/pause": Change<Scope & { key?: string; for?: Duration }, SwitchResult>;
+  "POST /api/limits/resume": Change<Scope & { key?: string }, SwitchResult>;
+  "POST /api/limits/release": Change<{ job: string; key: string }, SwitchResult>;
   "POST /api/limits/set": Change<Scope & { cap: number }, SwitchResult>;
   "POST /api/limits/reset": Change<Scope, SwitchResult>;
 

@@ -12,13 +12,12 @@ export const attributionReaders = {
   reason: orNull(text(MAX_REASON_CHARS)),
 } satisfies Readers<Attribution>;
 
+export type Attributed = Read<typeof attributionReaders>;
+
 /** Who makes a change and why, as the audit log stores it. */
 export type Author = Pick<NewAuditEntry, "actor" | "reason">;
 
-export function authorOf(
-  { by, reason }: Read<typeof attributionReaders>,
-  secretValues: readonly string[] = [],
-): Author {
+export function authorOf({ by, reason }: Attributed, secretValues: readonly string[] = []): Author {
   return { actor: by ?? loginName(), reason: reason && scrubAndCut(reason, MAX_REASON_CHARS, secretValues) };
 }
 

@@ -1,47 +1,27 @@
 import { UsageError } from "../../base/errors.js";
-import {
-  didYouMean,
-  duration,
-  orNull,
-  type Readers,
-  readAll,
-  readFlag,
-  readName,
-  readOptions,
-} from "../../base/options.js";
-import { counted, isoTime, listSome, moment } from "../../base/phrases.js";
-import { scrubAndCut } from "../../base/secrets/scrub.js";
+import { duration, orNull, type Readers, readAll } from "../../base/options.js";
+import { command, counted, isoTime, moment } from "../../base/phrases.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import { lastsAsLong } from "../../engine/claim/limits/holds.js";
-import {
-  capOn,
-  configuredCap,
-  EVERYTHING,
-  type Limit,
-  type Scope,
-  scopeKey,
-  scopesOf,
-} from "../../engine/claim/limits/limits.js";
+import { capOn, configuredCap, type Scope, scopeKey, scopesOf } from "../../engine/claim/limits/limits.js";
 import { beginHold, clearLimit, endHold, lockLimits, setLimit } from "../../engine/claim/limits/queries.js";
 import { readCap } from "../../engine/job/queue-policy.js";
 import type { Settings } from "../../engine/settings.js";
 import type { PauseOptions, SwitchResult } from "../api.js";
 import type { AdminHooks, LiftedHold, WordedRules } from "../hooks.js";
 import { explainCap, explainHolds, scopeLabel, scopeSubject, switchCommand } from "../inspect/explain-holds.js";
-import { readLoad, readRules, unfinishedTypes } from "../inspect/job-counts.js";
+import { countHeldKeys } from "../inspect/held-keys.js";
+import { readLoad, readRules } from "../inspect/job-counts.js";
 import { holdsOn, type JobType, type Load, lasts, limitFrom, plannedHolds, runningIn } from "../inspect/limit-holds.js";
 import { jobTypesOf, knownScopes, limitStatus } from "../inspect/limit-status.js";
 import type { LimitDetails } from "../inspect/status-view.js";
 import { type Author, attributionReaders, authorOf, readAuthor } from "./attribution.js";
 import { auditDetail, insertAuditEntry } from "./audit.js";
 import type { Context } from "./change.js";
+import { namesKey, pauseKey, releaseKey, resumeKey } from "./key-switches.js";
+import { type Done, pauseState, readOverview, readSwitchTarget, resolveTarget } from "./switch-targets.js";
 
 const pauseReaders = { for: orNull(duration(1000)), ...attributionReaders } satisfies Readers<PauseOptions>;
-const nouns = { queue: "queue", job: "job type", either: "queue or job type" };
-
-/** A scope as it was asked for. A bare name has no kind yet. */
-type AskedScope = Scope | { kind: null; name: string };
-
 type SwitchAction = "pause" | "resume" | "limit" | "limit-reset";
 
 /** How things stand before or after a switch, with the limits locked. */
@@ -51,15 +31,9 @@ interface Situation {
   now: number;
 }
 
-interface Done {
-  /** What was done, as a sentence. */
-  told: string;
-  /** The old and the new value, for the audit log. Null when nothing changed. */
-  detail: string | null;
-}
-
 export async function pause(context: Context, target: unknown, options: unknown): Promise<SwitchResult> {
   const given = readAll(options, "pause", pauseReaders);
+  if (namesKey(target)) return await pauseKey(context, target, given);
   const author = authorOf(given);
   return await applySwitch(context, "pause", target, author, function* (scope) {
     const { rules, now } = yield* lock(scope, context);
@@ -81,6 +55,7 @@ export async function pause(context: Context, target: unknown, options: unknown)
 }
 
 export async function resume(context: Context, target: unknown, options: unknown): Promise<SwitchResult> {
+  if (namesKey(target)) return await resumeKey(context, target, readAll(options, "resume", attributionReaders));
   const author = readAuthor(options, "resume");
   return await applySwitch(context, "resume", target, author, function* (scope) {
     // A feature's rows are locked before the limits everywhere, so its hook comes first.
@@ -110,6 +85,10 @@ export async function resume(context: Context, target: unknown, options: unknown
       ),
     };
   });
+}
+
+export async function release(context: Context, target: unknown, options: unknown): Promise<SwitchResult> {
+  return await releaseKey(context, target, readAll(options, "release", attributionReaders));
 }
 
 export async function limit(context: Context, target: unknown, value: unknown, options: unknown) {
@@ -153,11 +132,6 @@ export function* listLimits(settings: Settings): Work<LimitDetails[]> {
   return limits;
 }
 
-function* readOverview(settings: Settings) {
-  const now = yield* databaseTime();
-  return { now, rules: yield* readRules(settings), load: yield* readLoad(), unfinished: yield* unfinishedTypes() };
-}
-
 /** Makes a change together with its audit entry, and says how things stand after it. */
 async function applySwitch(
   { db, settings }: Context,
@@ -173,7 +147,19 @@ async function applySwitch(
     const { told, detail } = yield* change(scope);
     if (detail !== null) yield* insertAuditEntry({ action, ...author, subject: scopeKey(scope), detail });
     const [now, rules, load] = [yield* databaseTime(), yield* readRules(settings), yield* readLoad()];
-    const { facts, next } = explainSwitch(action, { scope, rules, now }, load, jobTypesOf(rules, known.unfinished));
+    const types = jobTypesOf(rules, known.unfinished);
+    const { facts, next } = explainSwitch(action, { scope, rules, now }, load, types);
+    const held =
+      action === "resume"
+        ? yield* countHeldKeys(
+            coveredBy(scope, types).map(({ name }) => name),
+            now,
+          )
+        : 0;
+    if (held > 0) {
+      facts.push(`Single keys stay paused or held until each is resumed: ${counted(held, "key")} now.`);
+      next.push(`To see which: ${command("status")}. To resume one: ${command("resume", "JOB", "--key", "KEY")}.`);
+    }
     return { changed: detail !== null, facts: [told, ...facts], next, limits: limitStatus(rules, scope, load, now) };
   });
 }
@@ -181,11 +167,6 @@ async function applySwitch(
 function* lock(scope: Scope, { settings }: Context): Work<Situation> {
   yield* lockLimits();
   return { scope, rules: yield* readRules(settings), now: yield* databaseTime() };
-}
-
-function pauseState(pause: Pick<Limit, "until"> | null): string {
-  if (!pause) return "not paused";
-  return pause.until === null ? "paused" : `paused until ${isoTime(pause.until).replace(/\.\d+Z$/, "Z")}`;
 }
 
 function capState(before: Situation): string {
@@ -198,48 +179,10 @@ function configuredState({ rules, scope }: Situation): string {
   return `${cap === null ? "no cap" : `cap ${cap}`} (configured)`;
 }
 
-function readSwitchTarget(target: unknown, call: string): AskedScope {
-  if (typeof target === "string") return { kind: null, name: readName(target, `${call}: the name`) };
-  const { queue, job, all } = readOptions(target, `${call}: the target`, ["queue", "job", "all"]);
-  const [scope, another]: Scope[] = [
-    ...(queue === undefined ? [] : [{ kind: "queue", name: readName(queue, `${call}: queue`) } as const]),
-    ...(job === undefined ? [] : [{ kind: "job", name: readName(job, `${call}: job`) } as const]),
-    ...(readFlag(all, `${call}: all`) ? [EVERYTHING] : []),
-  ];
-  if (scope && !another) return scope;
-  throw new UsageError(`${call} takes one target. Give a name, { queue }, { job } or { all: true }.`);
-}
-
-/** A switch on a misspelt name would hold nothing while it seems to, so the name must be known. */
-function resolveTarget({ kind, name }: AskedScope, known: readonly Scope[]): Scope {
-  const candidates = known.filter((scope) => (kind === null ? scope.kind !== "all" : scope.kind === kind));
-  const [scope, another] = candidates.filter((candidate) => candidate.name === name);
-  if (scope && !another) return scope;
-  const shown = scrubAndCut(name, 200);
-  if (scope) {
-    throw new UsageError(
-      `"${shown}" is both a queue and a job type. Say which with --queue or --job, or in code { queue } or { job }.`,
-    );
-  }
-  const names = [...new Set(candidates.map((candidate) => candidate.name))];
-  const otherKind = known.find((each) => each.name === name)?.kind;
-  const hint =
-    otherKind === "queue" || otherKind === "job"
-      ? ` That is the name of a ${nouns[otherKind]}.`
-      : didYouMean(name, names) || listKnown(names);
-  throw new UsageError(`There is no ${nouns[kind === null || kind === "all" ? "either" : kind]} "${shown}".${hint}`);
-}
-
-function listKnown(names: readonly string[]): string {
-  if (names.length > 0) return ` The known ones are: ${listSome(names, 20)}.`;
-  return " No worker has published any, and no job waits. Check that this is the right database.";
-}
-
 /** What follows from a switch: what becomes of running jobs, and what else holds the waiting ones. */
 function explainSwitch(action: SwitchAction, after: Situation, load: Load, jobTypes: readonly JobType[]) {
   const { scope, rules, now } = after;
-  const key = scopeKey(scope);
-  const covered = jobTypes.filter((type) => scopesOf(type).some((each) => scopeKey(each) === key));
+  const covered = coveredBy(scope, jobTypes);
   const empty = scope.kind === "queue" && covered.length === 0 ? [`No job type is in ${scopeLabel(scope)} now.`] : [];
   const running = runningIn(scope, load);
   if (action === "pause") {
@@ -262,6 +205,10 @@ function explainSwitch(action: SwitchAction, after: Situation, load: Load, jobTy
   ];
   const reset = action === "limit" ? [`To go back to the config: ${switchCommand("limit", scope, "--reset")}.`] : [];
   return { facts, next: [...told.map(({ next }) => next), ...reset] };
+}
+
+function coveredBy(scope: Scope, jobTypes: readonly JobType[]): JobType[] {
+  return jobTypes.filter((type) => scopesOf(type).some((each) => scopeKey(each) === scopeKey(scope)));
 }
 
 function goingOn(running: number): string {

@@ -1,3 +1,4 @@
+import { maskSecrets } from "../../engine/job/refs.js";
 import { formatDuration } from "../../base/duration.js";
 import { command, counted, isoTime, listSome, moment, sentence } from "../../base/phrases.js";
 import type { Rate } from "../../base/token-bucket.js";
@@ -32,13 +33,13 @@ export function describeRate({ limit, perMs, burst }: Rate): string {
 }
 
 /** What keeps a waiting job from starting. For one that is not due yet, only what may still hold it by then. */
-export function explainWait(job: WaitingJob, due: boolean, conditions: Inspection): Told[] {
+export function explainWait(job: WaitingJob, due: boolean, conditions: Inspection, ofKey: readonly Told[] = []): Told[] {
   const { rules, handlers, load, now } = conditions;
   const holds = holdsOn(rules, job, load, now).filter((hold) => due || lasts(hold));
   // Another worker is no help while a limit holds the job. A full key holds only some jobs of a type.
   const unheld = holds.every((hold) => hold.kind === "key" && job.groupKey === undefined);
-  const full = due && unheld ? fullWorkers(rules, job, handlers, load) : null;
-  return [...explainHolds(holds, rules, now), ...(full ? [explainFullWorkers(full)] : [])];
+  const full = due && unheld && ofKey.length === 0 ? fullWorkers(rules, job, handlers, load) : null;
+  return [...ofKey, ...explainHolds(holds, rules, now), ...(full ? [explainFullWorkers(full)] : [])];
 }
 
 /** Many full keys are told as a few. */
@@ -68,7 +69,7 @@ function explainHold(hold: Hold, rules: WordedRules, now: number): Told {
     }
     case "key":
       return {
-        fact: `${subject} is at its cap of ${hold.cap} for the key ${JSON.stringify(hold.key)}, with ${hold.running} running.`,
+        fact: `${subject} is at its cap of ${hold.cap} for the key ${JSON.stringify(maskSecrets(hold.key))}, with ${hold.running} running.`,
         next: `To run more for each key, raise ${setting(scope, "perKey.concurrency")} and deploy.`,
       };
     case "rate":

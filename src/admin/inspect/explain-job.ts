@@ -7,6 +7,7 @@ import type { JobPolicy } from "../../engine/job/job-policy.js";
 import { type Attempt, type DeadReason, type JobView, troubleOf } from "../../engine/job/job-view.js";
 import { describeWait } from "../../engine/run/calls/waiting.js";
 import { describeKeptPlace, keepsPlace } from "../../engine/run/overdue.js";
+import type { ThrottleWait } from "../../engine/run/throttle-note.js";
 import {
   describeOnDeadRun,
   hasActed,
@@ -15,10 +16,12 @@ import {
   type OnDeadRun,
 } from "../../engine/settle/on-dead.js";
 import type { SkippedJob } from "../api.js";
+import { describeKeyPlace } from "./explain-keys.js";
 import { explainExpired, timingFacts } from "./explain-timing.js";
 import { describeNearMiss, describeParent, explainSuspension, type Suspension } from "./explain-waits.js";
 import type { Parent } from "./family.js";
 import type { Finding, Told } from "./finding.js";
+import type { PlaceInQueue } from "./job-place.js";
 import { judgeEventLoop, startWorkerAdvice } from "./job-problems.js";
 import type { RunningVitals } from "./job-type-status.js";
 import { deadLetterAdvice } from "./remedies.js";
@@ -33,13 +36,15 @@ export interface JobSituation {
   /** One of them lives, or a single run is expected. */
   served: boolean;
   /** Of a queued job. */
-  place?: { afterId: string | null; ahead: number; more?: boolean };
+  place?: PlaceInQueue | undefined;
   /** Of a queued job that has an `expireAfter` and has not started. */
   expiresAt?: number | null;
   /** What keeps a queued job from starting. */
   holds?: readonly Told[];
   /** For a running job: all running jobs, itself among them. */
   running?: readonly RunningVitals[];
+  /** The throttle at which a running job waits. */
+  throttle?: ThrottleWait | null;
   /** The `atMostOnce` step that a running job is in, or that a cancelled one was in. */
   guarded?: string;
   /** Why a dead letter cannot be requeued now. */
@@ -125,10 +130,7 @@ function queued(situation: JobSituation, subject: string): Account {
     next.push(`See how that one is doing: ${command("why", place.afterId)}.`);
   } else if (Date.parse(job.runAt) <= now) {
     facts.push(`${subject} has been due since ${runAt}.`);
-    const position = place?.ahead
-      ? `behind ${place.more ? "more than " : ""}${counted(place.ahead, "due job")}`
-      : "first";
-    if (runners > 0) facts.push(`It is ${position} in the queue "${queue}".`);
+    if (place && (runners > 0 || place.ofKey)) facts.push(...describePlace(place, queue));
     if (runners > 0 && holds.length === 0) facts.push("No limit holds it, and a worker has a free slot.");
   } else if (previous?.error) {
     facts.push(`${subject} waits for a retry at ${runAt}.`);
@@ -150,6 +152,15 @@ function queued(situation: JobSituation, subject: string): Account {
   return { facts, next };
 }
 
+function describePlace({ ahead, ofKey }: PlaceInQueue, queue: string): string[] {
+  const behind = `behind ${ahead.more ? "more than " : ""}${counted(ahead.count, "due job")}`;
+  if (!ofKey) return [`It is ${ahead.count > 0 ? behind : "first"} in the queue "${queue}".`];
+  return [
+    ...describeKeyPlace(ofKey),
+    ...(ahead.count > 0 ? [`Its key is ${behind} of other types in the queue "${queue}".`] : []),
+  ];
+}
+
 function suspended({ job, now, suspension = { waits: [], holders: [] } }: JobSituation, subject: string): Account {
   return explainSuspension(job.id, subject, suspension, now);
 }
@@ -163,14 +174,23 @@ function running(situation: JobSituation, subject: string): Account {
   const blocked = judgeEventLoop(vitals, running, now);
   facts.push(...(blocked?.facts ?? []));
   next.unshift(...(blocked?.next ?? []));
+  if (situation.throttle && vitals.leaseHolds) {
+    next.push(`To wait less, raise throttles.${situation.throttle.name} in the config and deploy.`);
+  }
   facts.unshift(
     `${subject} has been running on worker ${attempt.worker} since ${moment(attempt.startedAt, now)}, ` +
       `as attempt ${attempt.number}.`,
     ...whereabouts(job, vitals),
-    ...(vitals.leaseHolds ? waitOf(attempt, now) : []),
+    ...(vitals.leaseHolds ? [...waitOf(attempt, now), ...throttled(situation.throttle, now)] : []),
     `Its last heartbeat was at ${moment(isoTime(vitals.movedAt), now)}.`,
   );
   return { facts, next };
+}
+
+function throttled(wait: ThrottleWait | null | undefined, now: number): string[] {
+  if (!wait) return [];
+  const [since, until] = [wait.since, wait.until].map((time) => moment(isoTime(time), now));
+  return [`It has waited at the throttle "${wait.name}" since ${since}, and goes on at ${until}.`];
 }
 
 function diagnose({ job, now, policy, guarded }: JobSituation, vitals: RunningVitals): Account {

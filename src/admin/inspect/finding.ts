@@ -26,6 +26,7 @@ export const ruleNames = [
   "breaker-open",
   "keys-held",
   "service-held",
+  "blocked-key",
   "forgotten-pause",
   "retired",
   "task-failing",

@@ -10,24 +10,8 @@ import type { WordedRules } from "../hooks.js";
 import type { NameHistory, UnfinishedCount } from "./job-type-status.js";
 import type { Handler, JobType, Load, RunningCount } from "./limit-holds.js";
 
-/** Counting on would read the whole backlog for each job that is explained. */
-const MAX_AHEAD = 2_000;
-
-interface PlaceInQueue {
-  /** The unfinished job with the same key that must end first. */
-  afterId: string | null;
-  /** The due jobs of its queue that are served before it. */
-  ahead: number;
-  /** There are more of them than were counted. */
-  more: boolean;
-  /** What a cap for each key counts it under. */
-  groupKey: string | null;
-}
-
-type OwnRow = JobType & Pick<PlaceInQueue, "afterId" | "groupKey"> & { rank: number; runAt: number };
-
 /** True for a row `j` of `jobs` that could start now. In a subquery the clock is read once, and not for each row. */
-const isDue = sql`(j.worker is null and j.run_at <= (select jobwarden.now())
+export const isDue = sql`(j.worker is null and j.run_at <= (select jobwarden.now())
   and (j.after_id is null or (select p.id from jobwarden.jobs p where p.id = j.after_id) is null))`;
 
 /** `isSuspended`, with the clock read once. */
@@ -79,33 +63,6 @@ export function* readNameHistories(names: readonly string[]): Work<NameHistory[]
 function latestOf(times: readonly Sql[]): Sql {
   const each = times.map((time) => sql`select ${time} as at`);
   return sql`(select max(at) from (${join(each, " union all ")}) times)`;
-}
-
-export function* placeInQueue(id: string): Work<PlaceInQueue | undefined> {
-  const own = yield* first<OwnRow>(sql`
-    select name, queue, rank, run_at, group_key,
-      (select cast(p.id as text) from jobwarden.jobs p where p.id = own.after_id) as after_id
-    from jobwarden.jobs own where own.id = cast(${id} as bigint)`);
-  if (!own) return undefined;
-  // A job's row keeps the queue that it was enqueued in, which counts only where no definition is published.
-  const policies = yield* readJobPolicies();
-  const queueOf = (type: JobType) => (policies.get(type.name) ?? type).queue;
-  const types = [own, ...(yield* unfinishedTypes())].filter((type) => queueOf(type) === queueOf(own));
-  const before = [
-    sql`j.rank > ${own.rank}`,
-    sql`j.rank = ${own.rank} and (j.run_at, j.id) < (${own.runAt}, cast(${id} as bigint))`,
-  ];
-  let ahead = 0;
-  for (const name of new Set(types.map((type) => type.name))) {
-    for (const range of before) {
-      if (ahead > MAX_AHEAD) break;
-      const { count } = yield* only<{ count: number }>(sql`
-        select count(*) as count from (
-          select 1 from jobwarden.jobs j where j.name = ${name} and ${range} and ${isDue} limit ${MAX_AHEAD + 1}) s`);
-      ahead += count;
-    }
-  }
-  return { afterId: own.afterId, groupKey: own.groupKey, ahead: Math.min(ahead, MAX_AHEAD), more: ahead > MAX_AHEAD };
 }
 
 export function* readLoad(): Work<Load> {

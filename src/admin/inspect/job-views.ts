@@ -39,6 +39,7 @@ interface JobRow
     JobView,
     "id" | "name" | "version" | "queue" | "priority" | "key" | "batchId" | "parentId" | "state" | "deadReason" | "note"
   > {
+  groupKey: string | null;
   tick: string | null;
   input: string;
   refs: string | null;
@@ -84,7 +85,7 @@ type AttemptRow = Pick<Attempt, "number" | "worker" | "version" | "outcome"> & {
 
 type VitalsRow = Omit<Vitals, "leaseHolds"> & { leaseHolds: number };
 
-const sharedColumns = sql`cast(j.id as text) as id, j.name, j.version, j.queue, j.priority, j.key, j.input, j.refs,
+const sharedColumns = sql`cast(j.id as text) as id, j.name, j.version, j.queue, j.priority, j.key, j.group_key, j.input, j.refs,
   j.created_at, j.run_at, j.started_at, j.moved_at, j.progress, j.attempts, j.worker, j.claim, cast(j.batch_id as text) as batch_id,
   (select cast(c.parent_id as text) from jobwarden.children c where c.job_id = j.id) as parent_id,
   (select t.value from jobwarden.journal t where t.job_id = j.id and t.kind = 'tick') as tick`;
@@ -154,6 +155,7 @@ function viewOf(job: JobRow, history: JobHistory, now: number): JobView {
     queue: job.queue,
     priority: job.priority,
     key: job.key && maskSecrets(job.key),
+    perKey: job.groupKey && maskSecrets(job.groupKey),
     batchId: job.batchId,
     parentId: job.parentId,
     tick: job.tick === null ? null : (parseObject(job.tick) as JobTick | null),

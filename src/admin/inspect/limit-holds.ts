@@ -149,8 +149,10 @@ function capHolds(rules: LimitRules, scope: Scope, load: Load, now: number): Hol
 }
 
 function keyHolds(rules: LimitRules, { name, groupKey }: WaitingJob, load: Load) {
-  const cap = rules.jobs.get(name)?.perKey || null;
-  if (cap === null) return [];
+  const { perKey, ordered } = rules.jobs.get(name) ?? {};
+  const cap = perKey || null;
+  // In order a key's running job is the older one that it waits for, and its cap cannot be raised.
+  if (cap === null || ordered) return [];
   const own = load.running.filter(
     (each) => each.name === name && (groupKey === undefined || each.groupKey === groupKey),
   );

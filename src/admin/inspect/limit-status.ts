@@ -1,3 +1,4 @@
+import { keyLimitsOf } from "../../engine/claim/keys/turns.js";
 import { isoTime, isoTimeOrNull } from "../../base/phrases.js";
 import {
   type Cap,
@@ -68,8 +69,8 @@ export function limitStatus(rules: WordedRules, scope: Scope, load: Load, now: n
 
 /** Whether anything limits when its jobs start. */
 export function isLimited({ cap, live, configured }: LimitStatus): boolean {
-  const { perKey, rate, window, reserve } = configured;
-  return (cap ?? perKey ?? rate ?? window) !== null || reserve > 0 || live.length > 0;
+  const { keys, rate, window, reserve } = configured;
+  return (cap ?? keys ?? rate ?? window) !== null || reserve > 0 || live.length > 0;
 }
 
 function configuredLimits(rules: LimitRules, scope: Scope): ConfiguredLimits {
@@ -79,6 +80,10 @@ function configuredLimits(rules: LimitRules, scope: Scope): ConfiguredLimits {
   return {
     concurrency: configuredCap(rules, scope),
     perKey: job?.perKey || null,
+    keys:
+      job && keyLimitsOf(job)
+        ? { rate: job.keyRate ?? null, ordered: job.ordered !== undefined, skipDead: job.ordered?.skipDead ?? false }
+        : null,
     rate: rateOn(rules, scope),
     window: queue?.window ? describeWindow(queue.window) : null,
     reserve: queue?.reserve ?? 0,

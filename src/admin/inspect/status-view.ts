@@ -1,3 +1,4 @@
+import type { Refs } from "../../engine/job/new-job.js";
 import type { Rate } from "../../base/token-bucket.js";
 import type { LimitSource } from "../../engine/claim/limits/limits.js";
 import type { Finding } from "./finding.js";
@@ -20,6 +21,8 @@ export interface Status {
   jobTypes: JobTypeStatus[];
   /** The scopes on which anything is configured or in force. */
   limits: LimitStatus[];
+  /** The keys of `perKey` whose jobs cannot start. */
+  heldKeys: HeldKeys;
   monitors: MonitorView[];
   schedules: SchedulesStatus;
   openIncidents: IncidentView[];
@@ -29,6 +32,34 @@ export interface Status {
   untakenEvents: UntakenEvents;
   /** When a watchdog last looked at leases, timeouts and alert rules; null if none ever has. */
   lastCheckAt: string | null;
+}
+
+export interface HeldKeys {
+  total: number;
+  /** The 20 with the most waiting jobs, the worst first. */
+  keys: HeldKey[];
+}
+
+/** A key of `perKey` that a dead letter blocks, or that is held. With several causes, it shows the one that lasts longest. */
+export interface HeldKey {
+  /** The name of the job type. */
+  job: string;
+  /** With secrets masked. One that is made from a secret is a hash, which the switches take too. */
+  key: string;
+  /** `rate-limit` is a 429. The list may grow. */
+  cause: "dead-letter" | "pause" | "rate-limit" | "breaker";
+  since: string;
+  /** Null if only a person ends it. Once it has passed, the key's jobs go one at a time until they succeed. */
+  until: string | null;
+  /** Null unless a person paused it. */
+  by: string | null;
+  reason: string | null;
+  /** The oldest dead letter that blocks it. */
+  deadLetterId: string | null;
+  /** The jobs that wait for it, due or not. */
+  waiting: number;
+  /** Those of its dead letter, or of its oldest job. */
+  refs: Refs;
 }
 
 export interface UntakenEvents {
@@ -65,7 +96,7 @@ export interface WorkerStatus {
 export interface UnfinishedCounts {
   /** Every queued job, due or not. */
   waiting: number;
-  /** The waiting jobs that could start now. */
+  /** The waiting jobs that could start now. Those of a key that is held, or waits for a dead or later job, are not. */
   due: number;
   running: number;
   /** The jobs that sleep, or wait for an event or for jobs that they have called. They are not among `waiting`. */
@@ -107,7 +138,10 @@ export interface LimitDetails extends LimitStatus {
 
 export interface ConfiguredLimits {
   concurrency: number | null;
+  /** The cap for each key. Null without `perKey`, and where its cap is lifted. */
   perKey: number | null;
+  /** The rest of `perKey`. Null without it. */
+  keys: { rate: Rate | null; ordered: boolean; skipDead: boolean } | null;
   rate: Rate | null;
   /** Such as `22:00 to 06:00 Europe/Berlin`. */
   window: string | null;

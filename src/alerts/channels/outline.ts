@@ -66,6 +66,7 @@ const troubles: Record<RuleName, string> = {
   "batch-incomplete": "Incomplete batch",
   "stray-error": "Stray work in a handler",
   "hidden-failures": "Failures inside successes",
+  "blocked-key": "Blocked key",
   "forgotten-pause": "Forgotten pause",
   retired: "No longer in the config",
   "task-failing": "Background work fails",

@@ -1,4 +1,5 @@
 import type {
+  HeldKey,
   JobTypeStatus,
   QueueStatus,
   Status,
@@ -80,6 +81,9 @@ function printStatus(terminal: Terminal, status: Status): void {
     print(terminal, rows);
   };
   section(status.limits, printLimits);
+  printSection(terminal, status.heldKeys.keys, heldKeyColumns(ago));
+  const unlisted = status.heldKeys.total - status.heldKeys.keys.length;
+  if (unlisted > 0) terminal.line(`And ${counted(unlisted, "more key")}, with no more jobs waiting than these.`);
   section(status.monitors, printMonitors);
   section(status.silences, printSilences);
   printSection(terminal, workers, workerColumns(ago));
@@ -99,6 +103,20 @@ function describeUntaken({ count, keys }: UntakenEvents): string | null {
   if (count === 0) return null;
   const number = `${formatNumber(count)}${count >= MAX_UNTAKEN_COUNTED ? " or more" : ""}`;
   return `${number}${count > keys.length ? ", the latest" : ""}: ${keys.map((key) => JSON.stringify(key)).join(", ")}`;
+}
+
+function heldKeyColumns(ago: Ago): Column<HeldKey>[] {
+  const causes = { "dead-letter": "dead letter", pause: "pause", "rate-limit": "429", breaker: "breaker" };
+  const refsOf = ({ refs }: HeldKey) => Object.entries(refs).map(([name, value]) => `${name}=${value}`);
+  return [
+    { title: "Job", cell: ({ job }) => job },
+    { title: "Key", cell: ({ key }) => key, shrinks: true },
+    { title: "Held by", cell: ({ cause, deadLetterId }) => [causes[cause], deadLetterId].filter(Boolean).join(" ") },
+    { title: "Since", cell: ({ since }) => ago(since) },
+    { title: "Ends", cell: ({ until }) => (until === null ? "" : ago(until)) },
+    numberColumn("Waiting", ({ waiting }) => waiting),
+    { title: "Refs", cell: (held) => refsOf(held).join(", "), shrinks: true },
+  ];
 }
 
 function historyColumns(ago: Ago): Column<JobTypeStatus>[] {

@@ -1,4 +1,4 @@
-import type { Attribution, SwitchResult, SwitchTarget } from "../../admin/api.js";
+import type { Attribution, KeyTarget, SwitchResult, SwitchTarget } from "../../admin/api.js";
 import { describeRate } from "../../admin/inspect/explain-holds.js";
 import type { ConfiguredLimits, LimitDetails, LimitStatus } from "../../admin/inspect/status-view.js";
 import { UsageError } from "../../base/errors.js";
@@ -12,32 +12,47 @@ import type { Span, Terminal } from "../output/terminal.js";
 import { formatNumber, relativeTime } from "../output/text.js";
 import type { Shell } from "../shell.js";
 
-type SwitchFlags = Attribution & { queue?: string[]; job?: string[]; all?: boolean };
+type SwitchFlags = Attribution & { queue?: string[]; job?: string[]; all?: boolean; key?: string[] };
 
 const NAME = "a queue or a job type";
 
 export function addSwitches(program: Command, shell: Shell): void {
   const flip = (change: (warden: Warden) => Promise<SwitchResult>) => shell.show(change, printFinding);
 
-  withTarget(program.command("pause"))
-    .summary("stop a queue, a job type or everything from starting jobs")
+  withKey(withTarget(program.command("pause")))
+    .summary("stop a queue, a job type, a key or everything from starting jobs")
     .description("Start no more jobs until resumed. Running jobs go on, and new ones are accepted and wait.")
     .argument("[name]", NAME)
     .flag("--for <duration>", "resume by itself after this long", atLeastASecond)
-    .examples('pause imports --for 30m --reason "logins are slow"', "pause --all")
+    .examples('pause imports --for 30m --reason "logins are slow"', "pause sync --key acme", "pause --all")
     .action((name: string | undefined, flags: SwitchFlags & { for?: number }) => {
-      const target = targetOf(name, flags);
+      const target = flags.key ? keyOf(name, flags) : targetOf(name, flags);
       return flip((warden) => warden.pause(target, { ...authorOf(flags), for: flags.for }));
     });
 
-  withTarget(program.command("resume"))
+  withKey(withTarget(program.command("resume")))
     .summary("lift a pause, or close a job type's breaker")
-    .description("Lift a pause, and close a job type's breaker. --all lifts only the pause made with --all.")
+    .description(
+      "Lift a pause, and close a job type's breaker. With --key, lift all holds on that key. --all lifts only the pause made with --all.",
+    )
     .argument("[name]", NAME)
-    .examples("resume imports", "resume --job send-mail", "resume --all")
+    .examples("resume imports", "resume --job send-mail", "resume sync --key acme", "resume --all")
     .action((name: string | undefined, flags: SwitchFlags) => {
-      const target = targetOf(name, flags);
+      const target = flags.key ? keyOf(name, flags) : targetOf(name, flags);
       return flip((warden) => warden.resume(target, authorOf(flags)));
+    });
+
+  withKey(program.command("release"))
+    .withAttribution()
+    .summary("let an ordered key go on past its dead letters")
+    .description(
+      "Let an ordered key go on past the dead letters that hold it now. They are kept, and can still be requeued.",
+    )
+    .argument("<job>", "a job type")
+    .examples('release sync --key acme --reason "event 17 can wait"')
+    .action((name: string, flags: SwitchFlags) => {
+      const target = keyOf(name, flags);
+      return flip((warden) => warden.release(target, authorOf(flags)));
     });
 
   withTarget(program.command("limit"))
@@ -76,6 +91,19 @@ function withTarget(command: Command): Command {
     .option("--job <name>", "this job type, where a queue has the same name", names("--job"))
     .option("--all", "every queue together")
     .withAttribution();
+}
+
+function withKey(command: Command): Command {
+  return command.option("--key <key>", "this key of the job type's perKey", repeatable);
+}
+
+function keyOf(name: string | undefined, { queue, job = [], all, key: keys = [] }: SwitchFlags): KeyTarget {
+  const [type, ...otherTypes] = [...(name === undefined ? [] : [name]), ...job];
+  const [key, ...otherKeys] = keys;
+  if (type === undefined || key === undefined || queue || all || otherTypes.length + otherKeys.length > 0) {
+    throw new UsageError('Give one job type and one --key, as in "sync --key acme".');
+  }
+  return { job: type, key };
 }
 
 function targetOf(name: string | undefined, { queue = [], job = [], all }: SwitchFlags): SwitchTarget {
@@ -126,6 +154,7 @@ function capCell({ cap, capSource, windowOpensAt }: LimitStatus): Span {
 function describeConfigured({
   concurrency,
   perKey,
+  keys,
   rate,
   window,
   reserve,
@@ -136,6 +165,9 @@ function describeConfigured({
   const parts = [
     concurrency !== null && `cap ${formatNumber(concurrency)}`,
     perKey !== null && `${formatNumber(perKey)} per key`,
+    keys && perKey === null && "no cap per key",
+    keys?.rate && `rate ${describeRate(keys.rate)} per key`,
+    keys?.ordered && (keys.skipDead ? "ordered, skips dead letters" : "ordered"),
     rate && `rate ${describeRate(rate)}`,
     reserve > 0 && `reserve ${formatNumber(reserve)}`,
     adaptive && "adaptive",

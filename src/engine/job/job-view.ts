@@ -120,6 +120,8 @@ export interface JobView {
   queue: string;
   priority: number;
   key: string | null;
+  /** Its key under `perKey`, or a hash if that is made from a secret. Null without one. */
+  perKey: string | null;
   /** The batch that it is a chunk or the follow-up of. */
   batchId: string | null;
   /** The job that made it with `ctx.call` or `ctx.callMany`. */

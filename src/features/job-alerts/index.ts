@@ -1,3 +1,5 @@
+import { blockedKey } from "./blocked-keys.js";
+import { readOrderNote } from "./dead-letter-keys.js";
 import { sql } from "../../db/sql.js";
 import type { Feature } from "../feature.js";
 import { deadLetters } from "./dead-letters.js";
@@ -7,7 +9,8 @@ import { slow, stuck, workerLost } from "./trouble-rules.js";
 
 /** Raises incidents about jobs that die, hang, lose their worker or are refused. */
 export const jobAlerts: Feature = {
-  rules: [workerLost, stuck, slow, deadLetters, strayError, queueFull],
+  rules: [workerLost, stuck, slow, deadLetters, blockedKey, strayError, queueFull],
+  noteOnDeadLetters: readOrderNote,
   // Until an incident has counted it.
   keepsJob: sql`f.state = 'dead' and f.incident_id is null`,
 };

@@ -1,11 +1,14 @@
+import { countDueOf, readKeyWaits, withoutStalled } from "../../admin/inspect/key-waits.js";
+import { keyLimitsOf } from "../../engine/claim/keys/turns.js";
+import type { JobPolicy } from "../../engine/job/job-policy.js";
 import { connectionColumns, lockWaiters, ownDatabase } from "../../admin/inspect/database-load.js";
 import { withWaitingNames } from "../../admin/inspect/job-counts.js";
-import { groupBy } from "../../base/collections.js";
+import { distinct, groupBy } from "../../base/collections.js";
 import { DAY } from "../../base/duration.js";
 import { Columns } from "../../db/columns.js";
 import { parseStored, readable, storedOr } from "../../db/left-out.js";
 import { allOf, byDialect, inIds, inTexts, join, type Sql, skipLocked, sql } from "../../db/sql.js";
-import { first, only, rows, run, type Work } from "../../db/work.js";
+import { databaseTime, first, only, rows, run, type Work } from "../../db/work.js";
 import { isFreeToStart } from "../../engine/claim/queries.js";
 import { queuedJobs } from "../../engine/enqueue/backpressure/queued-jobs.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
@@ -187,20 +190,37 @@ export function* sampleJobTypes(): Work<TypeSample[]> {
   if (found.length === 0) return [];
   // A deploy that moves a job type to another queue leaves the old one in the rows of its waiting jobs.
   const policies = yield* readJobPolicies();
-  return [...groupBy(found, ({ name }) => name)].flatMap(([name, [first, running = first]]) => {
-    if (!first || !running || isBuiltIn(name) || first.waiting + running.running === 0) return [];
-    return [{ ...first, queue: policies.get(name)?.queue ?? first.queue, running: running.running }];
-  });
+  const samples: TypeSample[] = [];
+  for (const [name, [first, running = first]] of groupBy(found, ({ name }) => name)) {
+    if (!first || !running || isBuiltIn(name) || first.waiting + running.running === 0) continue;
+    const policy = policies.get(name);
+    const sample = { ...first, queue: policy?.queue ?? first.queue, running: running.running };
+    samples.push(sample.dueSince !== null && keyLimitsOf(policy) ? yield* withoutStalledKeys(sample, policy) : sample);
+  }
+  return samples;
+}
+
+function* withoutStalledKeys(sample: TypeSample, policy: JobPolicy | undefined): Work<TypeSample> {
+  const now = yield* databaseTime();
+  const waits = yield* readKeyWaits(sample.name, policy, now);
+  if (!waits) return sample;
+  const [longest] = waits.free;
+  if (!longest) return { ...sample, due: 0, dueSince: null };
+  const keys = distinct(waits.free.flatMap(({ key }) => key ?? []));
+  const due = waits.stalled.length === 0 ? sample.due : yield* countDueOf(waits, keys, now, COUNT_LIMIT);
+  return { ...sample, due: Math.max(1, due), dueSince: longest.since };
 }
 
 /** Reads every queued job of these names. */
 export function* countDepths(names: readonly string[]): Work<Depth[]> {
-  yield* run(sql`select 1 ${onIndexesOnly}`);
+  const { now } = yield* only<{ now: number }>(sql`select jobwarden.now() as now ${onIndexesOnly}`);
+  const policies = yield* readJobPolicies();
   const depths: Depth[] = [];
   for (const name of names) {
-    const counts = yield* only<Omit<Depth, "name">>(sql`
+    const { waiting, due } = yield* only<Omit<Depth, "name">>(sql`
       select count(*) as waiting, count(*) filter (where due = 1) as due from (${queuedJobs(sql`${name}`)}) q`);
-    depths.push({ name, ...counts });
+    const waits = due === 0 ? null : yield* readKeyWaits(name, policies.get(name), now);
+    depths.push({ name, waiting, due: waits ? yield* withoutStalled(due, waits, now) : due });
   }
   return depths;
 }

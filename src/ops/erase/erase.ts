@@ -13,6 +13,7 @@ import type { Work } from "../../db/work.js";
 import type { Refs } from "../../engine/job/new-job.js";
 import type { Traces } from "../../features/erasure.js";
 import type { Feature } from "../../features/feature.js";
+import { eraseKeysOfPruned } from "./keys.js";
 import { describeErasure, formsOf, withoutValues } from "./policy.js";
 import {
   type ErasedPage,
@@ -133,6 +134,7 @@ export async function erase(db: Database, features: readonly Feature<never>[], o
   ]) {
     await db.write(() => eraseRest(refs));
   }
+  result.warnings.push(...(await db.write(() => eraseKeysOfPruned(refs))));
   result.ids.sort(byAge);
   result.cancelled.sort(byAge);
   if (ids.length > 0)

@@ -1,3 +1,4 @@
+import { eraseKeys } from "./keys.js";
 import { addJobsToAuditEntry } from "../../admin/actions/audit.js";
 import { byAge, idsOf } from "../../admin/actions/change.js";
 import { findDescendants } from "../../admin/actions/close.js";
@@ -85,8 +86,8 @@ export function* eraseJobs(
   entryId: string,
   hooks: readonly Hooks[],
 ): Work<string[]> {
-  const jobs = yield* rows<{ id: string; state: string; key: string | null; refs: string | null }>(
-    sql`select cast(f.id as text) as id, state, key, refs from jobwarden.finished f where f.id ${inIds(jobIds)} order by f.id ${forUpdate}`,
+  const jobs = yield* rows<Record<"id" | "name" | "state", string> & Record<"key" | "groupKey" | "refs", string | null>>(
+    sql`select cast(f.id as text) as id, name, state, key, group_key, refs from jobwarden.finished f where f.id ${inIds(jobIds)} order by f.id ${forUpdate}`,
   );
   const erased = idsOf(jobs);
   const ids = inIds(erased);
@@ -98,6 +99,7 @@ export function* eraseJobs(
   yield* run(sql`update jobwarden.attempts set error = null where job_id ${ids}`);
   yield* run(sql`update jobwarden.setbacks set refs = null, progress = null where job_id ${ids}`);
   yield* emptyOnceKeys(sql`job_id ${ids}`);
+  yield* eraseKeys(jobs.flatMap(({ name, groupKey: key }) => (key === null ? [] : { name, key })), refs);
   yield* eraseWaits(erased);
   yield* run(sql`delete from jobwarden.journal where job_id ${ids}`);
   yield* run(sql`delete from jobwarden.refs where job_id ${ids}`);

@@ -16,7 +16,7 @@ export const FORGOTTEN_AFTER_MS = DAY;
 const MOST_CLASSES = 100;
 const MOST_TOLD = 5;
 
-const kinds = ["all", "queue", "job", "monitor", "schedule"] as const;
+const kinds = ["all", "queue", "job", "key", "monitor", "schedule"] as const;
 
 /** A pause with no end time that holds work back. */
 export interface HoldingPause {
@@ -64,8 +64,9 @@ export function judgePauses(forgotten: readonly HoldingPause[], now: number): To
   const [first] = forgotten;
   if (!first) return null;
   const [lift, limit] = [commandFor("resume", first), commandFor("pause", first, "--for", "7d")];
+  const keys = forgotten.some(({ kind }) => kind === "key") ? ` The paused keys are in ${command("status")}.` : "";
   // Of two pauses the longer holds, so one with an end cannot simply replace it.
-  const keep = `If it is still needed, lift it and pause again with an end: ${limit}.`;
+  const keep = `If it is still needed, lift it and pause again with an end: ${limit}.${keys}`;
   const who = (pause: HoldingPause) =>
     `${pause.by ?? "someone"} paused ${labelOf(pause)} at ${formatMoment(pause.since, now)}`;
   if (forgotten.length === 1) {
@@ -83,6 +84,7 @@ export function judgePauses(forgotten: readonly HoldingPause[], now: number): To
 }
 
 function labelOf({ kind, name }: HoldingPause): string {
+  if (kind === "key") return `a key of job type "${name}"`;
   return kind === "schedule" || kind === "monitor" ? `${kind} "${name}"` : scopeLabel({ kind, name });
 }
 
@@ -93,6 +95,7 @@ function heldBy({ kind, types }: HoldingPause): string {
 }
 
 function commandFor(verb: string, { kind, name }: HoldingPause, ...rest: string[]): string {
+  if (kind === "key") return command(verb, name, "--key", "KEY", ...rest);
   return kind === "schedule" || kind === "monitor"
     ? command(`${kind}s`, verb, name, ...rest)
     : switchCommand(verb, { kind, name }, ...rest);

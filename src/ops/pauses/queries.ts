@@ -1,3 +1,5 @@
+import { jobsOfKey } from "../../admin/inspect/key-queries.js";
+import { FAR_FUTURE } from "../../engine/wait/wait.js";
 import { unfinishedTypes } from "../../admin/inspect/job-counts.js";
 import type { JobType } from "../../admin/inspect/limit-holds.js";
 import { type RulesSettings, ruleValuesFor } from "../../alerts/rule-options.js";
@@ -21,9 +23,12 @@ export function switchIn({ rules }: { rules: Partial<RulesSettings> }): Switch {
 const oldSwitches = sql`jobwarden.runtime_limits
   where source = 'pause' and lapses_at is null and since <= jobwarden.now() - ${FORGOTTEN_AFTER_MS}`;
 
+const oldKeyPauses = sql`jobwarden.key_holds h
+  where h.source = 'pause' and h.held_until >= ${FAR_FUTURE} and h.since <= jobwarden.now() - ${FORGOTTEN_AFTER_MS}`;
+
 /** Holds whenever a pause may be forgotten, and often when none is. */
 export const anyEndlessPause = join(
-  [sql`exists (select 1 from ${oldSwitches})`, anyTickHeld, anyMonitorUnwatched],
+  [sql`exists (select 1 from ${oldSwitches})`, sql`exists (select 1 from ${oldKeyPauses})`, anyTickHeld, anyMonitorUnwatched],
   " or ",
 );
 
@@ -32,6 +37,7 @@ export function* readForgotten(rule: Switch, now: number): Work<{ forgotten: Hol
   const monitors = yield* listUnwatchedMonitors();
   const pauses = [
     ...(yield* ofSwitches(rule)),
+    ...(yield* ofKeys(rule, now)),
     ...(yield* ofSchedules(rule)),
     ...(rule.enabled ? monitors.flatMap(ofMonitor) : []),
   ];
@@ -68,6 +74,22 @@ function firstDueJob(name: string): Work<{ dueSince: number } | undefined> {
   return first(sql`
     select case when run_at > created_at then run_at else created_at end as due_since from jobwarden.jobs
     where id = (select id from (${queuedJobs(sql`${name}`)} limit 1) q where due = 1)`);
+}
+
+/** The key and the reason may name a person, and so stay out of the alert. */
+function* ofKeys(rule: Switch, now: number): Work<HoldingPause[]> {
+  const firstDue = jobsOfKey(sql`h.name`, sql`h.key`, sql`c.worker is null and c.run_at <= ${now}`);
+  const paused = yield* rows<Pick<HoldingPause, "name" | "since" | "by"> & { holdsSince: number | null }>(sql`
+    select h.name, h.since, h.actor as "by",
+      (select case when c.run_at > c.created_at then c.run_at else c.created_at end from ${firstDue} limit 1) as holds_since
+    from ${oldKeyPauses}`);
+  if (paused.length === 0) return [];
+  const policies = yield* readJobPolicies();
+  return paused.flatMap(({ holdsSince, ...pause }) => {
+    const type = { name: pause.name, queue: policies.get(pause.name)?.queue ?? "" };
+    if (holdsSince === null || !ruleValuesFor(rule, type).enabled) return [];
+    return { ...pause, kind: "key", reason: null, holdsSince, types: [type] };
+  });
 }
 
 function* ofSchedules(rule: Switch): Work<HoldingPause[]> {

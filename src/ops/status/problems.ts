@@ -1,3 +1,4 @@
+import { explainHeldKeys } from "../../admin/inspect/explain-keys.js";
 import { explainWait } from "../../admin/inspect/explain-holds.js";
 import { ownerAdvice } from "../../admin/inspect/explain-job.js";
 import type { Finding, Problem } from "../../admin/inspect/finding.js";
@@ -11,10 +12,12 @@ import {
 } from "../../admin/inspect/job-problems.js";
 import type { Census } from "../../admin/inspect/job-type-status.js";
 import type { IncidentView } from "../../admin/inspect/status-parts.js";
-import type { JobTypeStatus } from "../../admin/inspect/status-view.js";
+import type { HeldKeys, JobTypeStatus } from "../../admin/inspect/status-view.js";
 import { describeAcknowledgement } from "../../alerts/incident-step.js";
 import { counted, moment, sentence } from "../../base/phrases.js";
 import type { WorkerRow } from "../../engine/recover/workers.js";
+
+const BLOCKED_KEYS_TOLD = 3;
 
 /*
  * Advice agrees by one rule: once an incident is open for a problem, its first action is the next step everywhere.
@@ -89,6 +92,15 @@ export function judgeJobTypes(types: readonly JobTypeStatus[], census: Census): 
   return types.flatMap((type) => judgeJobType(type, census));
 }
 
+/** A key that a dead letter blocks is no problem of its own: the problem of the dead letters tells of it. */
+export function withBlockedKeys(problem: Problem, { keys }: HeldKeys, now: number): Problem {
+  if (problem.code !== "dead-letters") return problem;
+  const own = keys.filter(({ job, cause, waiting }) => job === problem.subject && cause === "dead-letter" && waiting > 0);
+  const worst = own.slice(0, BLOCKED_KEYS_TOLD);
+  const told = explainHeldKeys({ total: worst.length, keys: worst }, now);
+  return { ...problem, facts: [...problem.facts, ...told.map(({ fact }) => fact)] };
+}
+
 /** `workers` are those on record. A database on which none has ever run is only new. */
 export function judgeAllWorkers(
   types: readonly JobTypeStatus[],
@@ -124,7 +136,7 @@ function dueJobsOf({ name, queue, due, workers, oldestDueAgeMs }: JobTypeStatus,
 }
 
 /** How a job type stands as a whole, for `why`. */
-export function explainJobType(type: JobTypeStatus, census: Census, incidents: readonly IncidentView[]): Finding {
+export function explainJobType(type: JobTypeStatus, census: Census, incidents: readonly IncidentView[], heldKeys: HeldKeys): Finding {
   const { name, queue, lastRunAt, lastSuccessAt, lastTimeoutAt } = type;
   const number = (count: number) => count.toLocaleString("en");
   const problems = judgeJobType(type, census);
@@ -134,7 +146,7 @@ export function explainJobType(type: JobTypeStatus, census: Census, incidents: r
     (each) => each.rule !== "backlog-age" && (each.subject === name || ofProblems.includes(each)),
   );
   const told = concerning.map((each) => explainIncident(each, !ofProblems.includes(each)));
-  const holds = queue === null ? [] : explainWait({ name, queue }, type.due > 0, census);
+  const holds = [...explainHeldKeys(heldKeys, census.now), ...(queue === null ? [] : explainWait({ name, queue }, type.due > 0, census))];
   const facts = [
     `"${name}" has ${counted(type.waiting, "job")} waiting (${number(type.due)} due) and ${number(type.running)} running.`,
     ...(type.retrying > 0 ? [`${counted(type.retrying, "job")} of them failed before, and will be tried again.`] : []),

@@ -1,3 +1,6 @@
+import { readHeldKeys } from "../../admin/inspect/held-keys.js";
+import { readKeyWaits, withoutStalled } from "../../admin/inspect/key-waits.js";
+import { groupBy } from "../../base/collections.js";
 import type { AttentionReport } from "../../admin/api.js";
 import {
   countUnfinished,
@@ -8,7 +11,7 @@ import {
 } from "../../admin/inspect/job-counts.js";
 import { judgeEventLoop } from "../../admin/inspect/job-problems.js";
 import { finishedNames } from "../../admin/inspect/job-search.js";
-import { type Census, type Inspection, jobTypeStatuses, queueStatuses } from "../../admin/inspect/job-type-status.js";
+import { type Census, type Inspection, jobTypeStatuses, queueStatuses, type UnfinishedCount } from "../../admin/inspect/job-type-status.js";
 import { readRunningVitals } from "../../admin/inspect/job-views.js";
 import { isLimited, knownScopes, limitStatus } from "../../admin/inspect/limit-status.js";
 import type { IncidentView } from "../../admin/inspect/status-parts.js";
@@ -32,7 +35,7 @@ import { judgeMonitor } from "../../features/monitors/explain.js";
 import { readSchedulesStatus } from "../../features/schedules/explain.js";
 import { readPauseProblems } from "../pauses/problems.js";
 import type { AllSettings } from "../settings.js";
-import { eachStepOnce, judgeAllWorkers, judgeJobTypes, lineOf, listFindings, withoutIncident } from "./problems.js";
+import { eachStepOnce, judgeAllWorkers, judgeJobTypes, lineOf, listFindings, withBlockedKeys, withoutIncident } from "./problems.js";
 
 const MAX_OPEN_INCIDENTS = 1000;
 const MAX_LEFT_OUT = 5;
@@ -71,7 +74,8 @@ function* readReport(
   const byTheClock = monitors.length > 0 || schedules.total > schedules.paused;
   const isNew = lastCheckAt === null && (!byTheClock || workers.some((worker) => worker.live));
   const unwatched = ofWatch.filter(({ code }) => code !== "watchdog-silent" || !isNew);
-  const ofJobs = judgeJobTypes(jobTypes, census);
+  const heldKeys = yield* readHeldKeys(rules.jobs, now);
+  const ofJobs = judgeJobTypes(jobTypes, census).map((problem) => withBlockedKeys(problem, heldKeys, now));
   const saysStartOne = [...unwatched, ...ofJobs].some(({ code }) => code === "watchdog-silent" || code === "no-worker");
   // Alerts that nobody receives come first.
   const first = [
@@ -98,6 +102,7 @@ function* readReport(
     limits: knownScopes(rules, unfinished, now)
       .map((scope) => limitStatus(rules, scope, load, now))
       .filter(isLimited),
+    heldKeys,
     monitors,
     schedules,
     openIncidents,
@@ -116,10 +121,27 @@ export function* takeCensus(settings: AllSettings): Work<Census> {
   // Leases are judged before the counts, which can take long enough for one to seem expired in this snapshot.
   const conditions = yield* inspect(settings);
   const running = yield* readRunningVitals();
-  const unfinished = yield* countUnfinished();
+  const unfinished = yield* withoutStalledKeys(yield* countUnfinished(), conditions);
   const defined = conditions.rules.jobs.keys();
   const names = new Set([...defined, ...unfinished.map((count) => count.name), ...(yield* finishedNames())]);
   return { ...conditions, unfinished, running, histories: yield* readNameHistories([...names]) };
+}
+
+/** The jobs of a stalled key wait, and are not due. */
+function* withoutStalledKeys(counts: readonly UnfinishedCount[], { rules, now }: Inspection): Work<UnfinishedCount[]> {
+  const corrected: UnfinishedCount[] = [];
+  for (const [name, own] of groupBy(counts, (count) => count.name)) {
+    const due = own.reduce((sum, count) => sum + count.due, 0);
+    const waits = due === 0 ? null : yield* readKeyWaits(name, rules.jobs.get(name), now);
+    if (!waits) {
+      corrected.push(...own);
+      continue;
+    }
+    // A type that has moved has a row for each queue, and they are summed later.
+    const left = { due: yield* withoutStalled(due, waits, now), dueSince: waits.free[0]?.since ?? null };
+    corrected.push(...own.map((count, index) => ({ ...count, ...(index === 0 ? left : { due: 0, dueSince: null }) })));
+  }
+  return corrected;
 }
 
 export function* inspect(settings: AllSettings): Work<Inspection> {

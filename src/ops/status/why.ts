@@ -5,10 +5,13 @@ import { planRevival } from "../../admin/dead-letters/revive.js";
 import { readDeadLetterNote } from "../../admin/hooks.js";
 import { explainWait } from "../../admin/inspect/explain-holds.js";
 import { explainJob, type JobSituation } from "../../admin/inspect/explain-job.js";
+import { explainKey } from "../../admin/inspect/explain-keys.js";
 import { pickHolders, type Standing, type Suspension } from "../../admin/inspect/explain-waits.js";
 import { type Descendant, readAwaitedLeaves, readParent } from "../../admin/inspect/family.js";
 import type { Finding, RuleName } from "../../admin/inspect/finding.js";
-import { placeInQueue, unfinishedTypes } from "../../admin/inspect/job-counts.js";
+import { readHeldKeys } from "../../admin/inspect/held-keys.js";
+import { unfinishedTypes } from "../../admin/inspect/job-counts.js";
+import { placeInQueue } from "../../admin/inspect/job-place.js";
 import { isServed } from "../../admin/inspect/job-problems.js";
 import { findJobs, finishedNames } from "../../admin/inspect/job-search.js";
 import {
@@ -19,6 +22,7 @@ import {
   stuckJobs,
 } from "../../admin/inspect/job-type-status.js";
 import { readJobViews, readRunningVitals } from "../../admin/inspect/job-views.js";
+import { readKeyStanding } from "../../admin/inspect/key-standing.js";
 import { holdsOn, type JobType, lasts } from "../../admin/inspect/limit-holds.js";
 import { readOpenWaits } from "../../admin/inspect/open-waits.js";
 import { findNearMiss } from "../../admin/inspect/untaken-events.js";
@@ -30,6 +34,7 @@ import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { Work } from "../../db/work.js";
 import type { JobError } from "../../engine/job/job-error.js";
 import { healthOf, type JobView, unfinishedStates } from "../../engine/job/job-view.js";
+import { readThrottleWait } from "../../engine/run/throttle-note.js";
 import { readExpiry } from "../../engine/settle/expiry.js";
 import { readHeldOnDead, readOnDeadRuns } from "../../engine/settle/on-dead-queries.js";
 import { stepsInDoubt } from "../../engine/settle/queries.js";
@@ -79,7 +84,7 @@ function* explainTarget(target: string, settings: AllSettings): Work<Explanation
       kind: "name",
       findings: [
         ...(schedule ? [schedule.finding] : []),
-        explainJobType(type, census, incidents),
+        explainJobType(type, census, incidents, yield* readHeldKeys(rules.jobs, now, target)),
         ...examples,
         ...ofMonitor,
       ],
@@ -185,16 +190,24 @@ function missedEventOf(error: JobError | null | undefined): string | null {
 function* particularsOf(job: JobView, conditions: Inspection): Work<Partial<JobSituation>> {
   switch (job.state) {
     case "queued": {
-      const place = yield* placeInQueue(job.id);
+      const place = yield* placeInQueue(job.id, conditions.rules.jobs);
       const due = !place?.afterId && Date.parse(job.runAt) <= conditions.now;
       // A claim goes by the queue of the job's definition, also for a job that was enqueued before that changed.
       const { name, queue } = conditions.rules.jobs.get(job.name) ?? job;
-      return { place, holds: explainWait({ name, queue, groupKey: place?.groupKey ?? null }, due, conditions) };
+      const key = place?.ofKey?.key ?? null;
+      const policy = conditions.rules.jobs.get(name);
+      const standing = key === null ? null : yield* readKeyStanding({ name, key }, policy, conditions.now);
+      const ofKey = standing ? explainKey(standing, { id: job.id, due }, policy, conditions.now) : [];
+      return { place, holds: explainWait({ name, queue, groupKey: key }, due, conditions, ofKey) };
     }
     case "suspended":
       return { suspension: yield* readSuspension(job.id, conditions) };
     case "running":
-      return { running: yield* readRunningVitals(), guarded: (yield* stepsInDoubt([job.id])).get(job.id) };
+      return {
+        running: yield* readRunningVitals(),
+        throttle: yield* readThrottleWait(job.id, conditions.now),
+        guarded: (yield* stepsInDoubt([job.id])).get(job.id),
+      };
     case "dead": {
       const missed = missedEventOf(job.attempts.at(-1)?.error);
       // The view's key may be masked.

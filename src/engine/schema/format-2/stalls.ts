@@ -1,4 +1,4 @@
-import { identifier } from "../../../db/columns.js";
+import { identifier, prefix } from "../../../db/columns.js";
 import { type Sql, sql } from "../../../db/sql.js";
 
 export const stallsChanges: Sql[] = [
@@ -10,4 +10,6 @@ export const stallsChanges: Sql[] = [
     key ${identifier} not null,
     primary key (name, key)
   )`,
+  // Every check asks whether a key's pause has been forgotten.
+  sql`create index ${prefix}key_holds_paused on jobwarden.key_holds (since) where source = 'pause'`,
 ];

@@ -1,8 +1,10 @@
+import { readKeyWaits } from "../../../admin/inspect/key-waits.js";
+import { readJobPolicies } from "../../../engine/job/definitions.js";
 import type { MeasuredRule } from "../../../alerts/rule-options.js";
 import { MINUTE } from "../../../base/duration.js";
 import { parseStored, readable } from "../../../db/left-out.js";
-import { inTexts, join, type Sql, sql, tableOf } from "../../../db/sql.js";
-import { only, rows, run, type Work } from "../../../db/work.js";
+import { inIds, inTexts, join, type Sql, sql, tableOf } from "../../../db/sql.js";
+import { databaseTime, only, rows, run, type Work } from "../../../db/work.js";
 import { parseJobError } from "../../../engine/job/job-error.js";
 import { parseRefs } from "../../../engine/job/refs.js";
 import { leaseHolds } from "../../../engine/recover/workers.js";
@@ -108,13 +110,21 @@ export function* readExamples({ types, examples, since }: StoredFinding): Work<E
   const found: (Example & { place: number })[] = [];
   for (const { name } of types.slice(0, EXAMPLE_TYPES)) {
     const own = yield* rows<{ id: string; refs: string | null; error: string | null }>(
-      exampleQueries[examples](name, since),
+      (examples === "waiting" && (yield* ofFreeKeys(name))) || exampleQueries[examples](name, since),
     );
     for (const [place, { id, refs, error }] of own.entries()) {
       found.push({ place, id, refs: parseRefs(refs), error: error === null ? null : parseJobError(error) });
     }
   }
   return found.sort((a, b) => a.place - b.place);
+}
+
+/** The front of a lane may belong to a stalled key, whose customer is not the one that the finding is about. */
+function* ofFreeKeys(name: string): Work<Sql | null> {
+  const waits = yield* readKeyWaits(name, (yield* readJobPolicies()).get(name), yield* databaseTime());
+  if (!waits) return null;
+  const ids = inIds(waits.free.slice(0, EXAMPLES).map(({ id }) => id));
+  return sql`select cast(j.id as text) as id, refs, null as error from jobwarden.jobs j where j.id ${ids} order by run_at, j.id`;
 }
 
 /** In a crash loop some worker's lease always holds, though none lives long enough to work. */

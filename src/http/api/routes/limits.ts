@@ -12,6 +12,17 @@ const switchFields = {
   reason,
 };
 
+const key = text("With `job`: one key of its perKey.");
+
+/** For a call that can also be about one key. */
+function splitWithKey<Body extends Scope & { key?: string }>({ key, ...body }: Body) {
+  const [target, options] = split(body);
+  const { job } = body;
+  if (key !== undefined && job === undefined)
+    throw new Refusal("bad-request", 'A "key" goes with the "job" whose key it is.');
+  return [key === undefined || job === undefined ? target : { job, key }, options] as const;
+}
+
 function split<Body extends Scope>({ queue, job, all, ...options }: Body) {
   if ([queue, job, all].filter((part) => part !== undefined).length !== 1) {
     throw new Refusal("bad-request", 'The body must have exactly one of "queue", "job" and "all".');
@@ -26,14 +37,23 @@ export const limitRoutes: Routes<"limits"> = {
     answer: async ({ warden }) => ({ items: await warden.limits.list() }),
   },
   "POST /api/limits/pause": {
-    summary: "Start no more jobs of a queue, of a job type, or at all",
-    body: { ...switchFields, for: duration("The pause lapses after this long.") },
-    answer: ({ warden, body }) => warden.pause(...split(body)),
+    summary: "Start no more jobs of a queue, of a job type, of one key, or at all",
+    body: { ...switchFields, key, for: duration("The pause lapses after this long.") },
+    answer: ({ warden, body }) => warden.pause(...splitWithKey(body)),
   },
   "POST /api/limits/resume": {
-    summary: "Lift a pause",
-    body: switchFields,
-    answer: ({ warden, body }) => warden.resume(...split(body)),
+    summary: "Lift a pause, or what holds one key",
+    body: { ...switchFields, key },
+    answer: ({ warden, body }) => warden.resume(...splitWithKey(body)),
+  },
+  "POST /api/limits/release": {
+    summary: "Let an ordered key go on past its dead letters, and keep them",
+    body: {
+      job: z.string().describe("A job type's name."),
+      key: z.string().describe("One key of its perKey."),
+      reason,
+    },
+    answer: ({ warden, body: { job, key, ...options } }) => warden.release({ job, key }, options),
   },
   "POST /api/limits/set": {
     summary: "Set how many jobs run at once, in place of the configured cap",

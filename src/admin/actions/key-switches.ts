@@ -1,0 +1,208 @@
+import { UsageError } from "../../base/errors.js";
+import { didYouMean, readName, readOptions, readText } from "../../base/options.js";
+import { command, counted, isoTime, listSome, moment } from "../../base/phrases.js";
+import { inTexts, sql } from "../../db/sql.js";
+import { databaseTime, first, rows, type Work } from "../../db/work.js";
+import { holdKey, liftKeyHolds } from "../../engine/claim/keys/holds.js";
+import { NO_KEY } from "../../engine/claim/keys/parking.js";
+import { type JobKey, mayHoldKey, wakeKeysOf } from "../../engine/claim/keys/queries.js";
+import { keyLimitsOf } from "../../engine/claim/keys/turns.js";
+import type { Scope } from "../../engine/claim/limits/limits.js";
+import { lockLimits } from "../../engine/claim/limits/queries.js";
+import { hashedKey } from "../../engine/enqueue/prepare-job.js";
+import type { JobPolicy } from "../../engine/job/job-policy.js";
+import { maskSecrets } from "../../engine/job/refs.js";
+import { FAR_FUTURE } from "../../engine/wait/wait.js";
+import type { SwitchResult } from "../api.js";
+import { explainHolds } from "../inspect/explain-holds.js";
+import { explainKey, keyCommand, keyLabel } from "../inspect/explain-keys.js";
+import { readKeyHolds } from "../inspect/held-keys.js";
+import { readLoad, readRules } from "../inspect/job-counts.js";
+import { by, deadOfKey, jobsOfKey, readSomeKeys } from "../inspect/key-queries.js";
+import { readKeyStanding } from "../inspect/key-standing.js";
+import { holdsOn, lasts } from "../inspect/limit-holds.js";
+import { limitStatus } from "../inspect/limit-status.js";
+import { type Attributed, type Author, authorOf } from "./attribution.js";
+import { addJobsToAuditEntry, auditDetail, insertAuditEntry } from "./audit.js";
+import { type Context, idsOf } from "./change.js";
+import { type Done, pauseState, resolveScope } from "./switch-targets.js";
+
+/** A key with nothing unfinished is looked for among this many of its type's latest successes. */
+const SUCCESSES_SEARCHED = 100_000;
+const KEYS_SUGGESTED = 2_000;
+
+const holdNames: Record<string, string> = {
+  pause: "the pause",
+  breaker: "the breaker",
+  "rate-limit": "the hold for a 429",
+};
+
+interface Switched extends JobKey {
+  policy: JobPolicy | undefined;
+  author: Author;
+  now: number;
+}
+
+type KeyChange = (key: Switched) => Work<Done & { jobIds?: string[] }>;
+
+export function namesKey(target: unknown): boolean {
+  return typeof target === "object" && target !== null && "key" in target;
+}
+
+/** What an entry of the audit log is about. Erasure finds it by this. */
+export function keySubject({ name, key }: JobKey): string {
+  return `job ${name}, key ${maskSecrets(key)}`;
+}
+
+export function pauseKey(context: Context, target: unknown, given: Attributed & { for: number | null }) {
+  return switchKey(context, "pause", target, given, function* ({ name, key, author, now }) {
+    const label = `the ${keyLabel({ name, key })}`;
+    const old = (yield* readKeyHolds({ name, key }, now)).find(({ source }) => source === "pause");
+    const heldUntil = given.for === null ? FAR_FUTURE : Math.min(now + given.for, FAR_FUTURE);
+    const endOf = (time: number) => (time >= FAR_FUTURE ? "it is resumed" : moment(isoTime(time), now));
+    if (old && old.heldUntil >= heldUntil) {
+      const holds = `${old.actor} has already paused ${label} until ${endOf(old.heldUntil)}`;
+      return { told: `Nothing has changed: ${holds}, and the longer pause holds.`, detail: null };
+    }
+    yield* holdKey({ name, key, source: "pause", since: now, heldUntil, ...author });
+    const replaces = old ? ` That replaces the shorter pause by ${old.actor}.` : "";
+    return {
+      told: `Paused ${label} until ${endOf(heldUntil)}.${replaces} Its jobs are still accepted, and wait. Any that is running goes on.`,
+      detail: `${stateOf(old?.heldUntil)} → ${stateOf(heldUntil)}`,
+    };
+  });
+}
+
+export function resumeKey(context: Context, target: unknown, given: Attributed) {
+  return switchKey(context, "resume", target, given, function* ({ name, key, now }) {
+    const label = `the ${keyLabel({ name, key })}`;
+    const paused = (yield* readKeyHolds({ name, key }, now)).find(({ source }) => source === "pause");
+    const sources = (yield* liftKeyHolds(name, [key])).map(({ source }) => source).sort();
+    if (sources.length === 0)
+      return { told: `There is no pause or hold on ${label}, so nothing has changed.`, detail: null };
+    return {
+      told: `Lifted ${sources.map((source) => holdNames[source] ?? source).join(" and ")} on ${label}.`,
+      detail: auditDetail(
+        ...sources.map((source) =>
+          source === "pause" ? `${stateOf(paused?.heldUntil)} → not paused` : `${source} → lifted`,
+        ),
+      ),
+    };
+  });
+}
+
+export function releaseKey(context: Context, target: unknown, given: Attributed) {
+  return switchKey(context, "release", target, given, function* ({ name, key, policy }) {
+    if (policy && !keyLimitsOf(policy)?.stopsAtDead) {
+      throw new UsageError(
+        `release: no dead letter holds a key of "${name}", since it ${policy.ordered ? "has skipDead" : "is not ordered"}. ` +
+          `To lift a pause or a hold: ${keyCommand("resume", { name, key })}.`,
+      );
+    }
+    const label = `the ${keyLabel({ name, key })}`;
+    const jobIds = idsOf(
+      yield* rows(sql`
+        update jobwarden.finished as c ${by(sql`finished_dead_by_key`)} set released = 1
+        where c.name = ${name} and c.group_key = ${key} and ${mayHoldKey} returning cast(id as text) as id`),
+    );
+    if (jobIds.length === 0) return { told: `No dead letter holds ${label}, so nothing has changed.`, detail: null };
+    yield* wakeKeysOf(jobIds);
+    const letters = counted(jobIds.length, "dead letter");
+    return {
+      told:
+        `Released ${label} from ${letters}: ${listSome(jobIds)}. A released dead letter is kept, and after a requeue it ` +
+        "runs before the key's waiting jobs. A later dead letter holds the key again.",
+      detail: `held by ${letters} → released`,
+      jobIds,
+    };
+  });
+}
+
+function stateOf(heldUntil: number | undefined): string {
+  return pauseState(heldUntil === undefined ? null : { until: heldUntil >= FAR_FUTURE ? null : heldUntil });
+}
+
+/** Makes a change together with its audit entry, and says what holds the key after it. */
+async function switchKey(
+  context: Context,
+  action: "pause" | "resume" | "release",
+  target: unknown,
+  attribution: Attributed,
+  change: KeyChange,
+): Promise<SwitchResult> {
+  const { db, settings } = context;
+  const asked = readKeyTarget(target, action);
+  const scope: Scope = await resolveScope(context, { kind: "job", name: asked.name });
+  const { name } = scope;
+  const key = await db.read(function* () {
+    return yield* findKey(asked, (yield* readRules(settings)).jobs.get(name), action);
+  });
+  const author = authorOf(attribution, key === asked.key ? [] : [asked.key]);
+  return await db.write(function* () {
+    // Two people who switch at once take turns, so that the longer pause holds.
+    yield* lockLimits();
+    const [now, rules] = [yield* databaseTime(), yield* readRules(settings)];
+    const policy = rules.jobs.get(name);
+    const { told, detail, jobIds = [] } = yield* change({ name, key, policy, author, now });
+    if (detail !== null) {
+      const entryId = yield* insertAuditEntry({ action, ...author, subject: keySubject({ name, key }), detail });
+      if (jobIds.length > 0) yield* addJobsToAuditEntry(entryId, jobIds);
+    }
+    const load = yield* readLoad();
+    const limits = limitStatus(rules, scope, load, now);
+    if (action === "pause") {
+      return {
+        changed: detail !== null,
+        facts: [told],
+        next: [`To lift the pause: ${keyCommand("resume", { name, key })}.`],
+        limits,
+      };
+    }
+    const left = [
+      ...explainKey(yield* readKeyStanding({ name, key }, policy, now), { id: null, due: false }, policy, now),
+      ...(policy ? explainHolds(holdsOn(rules, policy, load, now).filter(lasts), rules, now) : []),
+    ];
+    const facts = [told, ...left.map(({ fact }) => `Still in force: ${fact}`)];
+    return { changed: detail !== null, facts, next: left.map(({ next }) => next), limits };
+  });
+}
+
+/** The key may be a secret, so no message repeats it. */
+function readKeyTarget(target: unknown, call: string): JobKey {
+  const wanted = `${call} takes a key with its job type, as { job, key }.`;
+  if (typeof target !== "object" || target === null) throw new UsageError(wanted);
+  const { job, key, queue, all } = readOptions(target, `${call}: the target`, ["job", "key", "queue", "all"]);
+  if (job === undefined || (queue ?? all) !== undefined) throw new UsageError(wanted);
+  const text = typeof key === "bigint" || Number.isFinite(key) ? String(key) : key;
+  if (typeof text !== "string")
+    throw new UsageError(`${call}: key must be a text or a number, as perKey.key returns it.`);
+  return { name: readName(job, `${call}: job`), key: text === NO_KEY ? text : readText(text, `${call}: key`, 256) };
+}
+
+/** The key as it is stored. A switch on a misspelt one would hold nothing while it seems to, so it must be known. */
+function* findKey({ name, key }: JobKey, policy: JobPolicy | undefined, call: string): Work<string> {
+  const forms = [hashedKey(key), key];
+  const hasKeys = policy === undefined || keyLimitsOf(policy) !== null;
+  for (const form of forms) {
+    // A hold that is left from when the type had keys can still be lifted.
+    if (yield* first(sql`select 1 from jobwarden.key_holds where name = ${name} and key = ${form}`)) return form;
+    const any = (source: typeof jobsOfKey) => first(sql`select 1 from ${source(sql`${name}`, sql`${form}`)} limit 1`);
+    if (hasKeys && ((yield* any(jobsOfKey)) || (yield* any(deadOfKey)))) return form;
+  }
+  if (!hasKeys) {
+    throw new UsageError(
+      `${call}: "${name}" has no perKey, so its jobs have no keys. To hold them all: ${command("pause", "--job", name)}.`,
+    );
+  }
+  for (const state of ["dead", "succeeded"]) {
+    const ended = yield* first<{ key: string }>(sql`
+      select group_key as key from (
+        select group_key from jobwarden.finished where name = ${name} and state = ${state}
+        order by ended_at desc limit ${SUCCESSES_SEARCHED}) latest
+      where group_key ${inTexts(forms)} limit 1`);
+    if (ended) return ended.key;
+  }
+  const known = (yield* readSomeKeys(name, KEYS_SUGGESTED)).map(maskSecrets);
+  const hint = didYouMean(key, known) || ` Give it as perKey.key returns it, or as ${command("why", "ID")} shows it.`;
+  throw new UsageError(`${call}: no unfinished or recent job of "${name}" has that key.${hint}`);
+}

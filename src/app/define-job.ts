@@ -5,12 +5,14 @@ import type { SecretPath } from "../base/secrets/paths.js";
 import { declareVariables } from "../base/secrets/variables.js";
 import type { RateOptions } from "../base/token-bucket.js";
 import type { GivenRefs } from "../engine/enqueue/options.js";
+import type { CollectOptions } from "../engine/job/collect.js";
 import type { DebounceOptions } from "../engine/job/debounce.js";
 import type { Handler, Job, OnDead, ResultOf } from "../engine/job/job.js";
 import { jobFrom } from "../engine/job/job-definition.js";
 import { jobOptionsWith, type OnStuck, policyFrom } from "../engine/job/job-policy.js";
 import type { PerKeyOptions } from "../engine/job/per-key.js";
 import type { RetryOptions, RetryPreset } from "../engine/job/retry-policy.js";
+import type { CollectingJob, ResultOfEach, RunMany } from "../engine/job/run-many.js";
 import type { BreakerOptions } from "../features/breaker/options.js";
 import { featureJobOptions } from "./features.js";
 
@@ -59,6 +61,8 @@ export interface JobOptions<Given, Input, Returned = unknown> {
   debounce?: DebounceOptions<Input>;
   /** A job that has not started this long after it was due never starts. It is a dead letter with the reason `expired`. */
   expireAfter?: Duration;
+  /** Hands many inputs to one call of `runMany`, which counts as one under every cap and rate. */
+  collect?: CollectOptions;
   /** Holds this job type after repeated outage or auth errors, until a probe succeeds. With `perKey`, it holds one key. */
   breaker?: BreakerOptions | boolean;
   /** The service that it calls, such as "openai". A 429 holds every job type that names the same one. */
@@ -77,6 +81,8 @@ export interface JobOptions<Given, Input, Returned = unknown> {
   firstAction?: string;
   /** The handler. It can be left out and attached elsewhere with `implement`. */
   run?: Handler<Input, Returned>;
+  /** With `collect`, the handler in place of `run`. It returns nothing, or one result or `Error` for each input. */
+  runMany?: RunMany<Input, Returned>;
   /**
    * Runs at least once when a job becomes a dead letter, also after a crash, and is retried like a job. For a job that is
    * held for review, it runs when that is dismissed.
@@ -86,6 +92,14 @@ export interface JobOptions<Given, Input, Returned = unknown> {
 
 const jobOptions = jobOptionsWith(featureJobOptions) satisfies Readers<JobOptions<unknown, unknown>>;
 
+/** Defines a job type with `collect` and no schema: `enqueue` takes one of the inputs of `runMany`. */
+export function defineJob<Input = unknown, Returned = unknown>(
+  options: JobOptions<Input, Input, Returned> & { collect: CollectOptions; input?: undefined },
+): CollectingJob<Input, Input, ResultOfEach<Returned>>;
+/** Defines a job type with `collect`. */
+export function defineJob<Given = unknown, Input = Given, Returned = unknown>(
+  options: JobOptions<Given, Input, Returned> & { collect: CollectOptions },
+): CollectingJob<Given, Input, ResultOfEach<Returned>>;
 /** Defines a job type with no schema: `enqueue` takes what `run` does. It does no I/O, and throws on a wrong option. */
 export function defineJob<Input = unknown, Returned = unknown>(
   options: JobOptions<Input, Input, Returned> & { input?: undefined },
@@ -103,9 +117,18 @@ export function defineJob<Given, Input>(options: JobOptions<Given, Input>): Job<
     what,
   );
   declareVariables(policy.env);
-  const { input: schema, classify, refs, perKey, run, onDead } = given;
+  const { input: schema, classify, refs, perKey, run, runMany, onDead } = given;
   return jobFrom(
-    { policy, schema, classify, refs, groupKey: perKey?.key, debounceKey: given.debounce?.key, run, onDead },
+    {
+      policy,
+      schema,
+      classify,
+      refs,
+      groupKey: perKey?.key,
+      debounceKey: given.debounce?.key,
+      run: run ?? runMany,
+      onDead,
+    },
     what,
   );
 }

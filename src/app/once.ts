@@ -181,6 +181,8 @@ export class SingleRun {
         this.#counts.observe(attempt, end);
       },
     });
+    // Nobody may be there when a group's wait is over.
+    runner.waitForGroups(false);
     this.#runner = runner;
     const alongside = driver.runAlongside();
     this.#owedAt = performance.now();

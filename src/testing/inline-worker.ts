@@ -1,8 +1,11 @@
 // Not the globals, which a test runner's fake timers replace.
+
 import { clearTimeout, setImmediate, setTimeout } from "node:timers";
 import { formatDuration } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
 import { counted } from "../base/phrases.js";
+import { sql } from "../db/sql.js";
+import { run as execute } from "../db/work.js";
 import type { Slot } from "../engine/claim/dispatcher.js";
 import type { JobDefinition } from "../engine/job/job-definition.js";
 import type { JobPolicy } from "../engine/job/job-policy.js";
@@ -49,6 +52,8 @@ export class InlineWorker {
   readonly #options: InlineWorkerOptions;
   readonly #runner: JobRunner;
   readonly #runs = new Map<Slot, StagedRun>();
+  /** The jobs of a call of `runMany` share its run, and crash together. */
+  readonly #calls = new WeakMap<object, { run: StagedRun; crashes: (() => void)[] }>();
   /** The attempts started in this call of the test's, by job name. */
   readonly #started = new Map<string, number>();
   /** Set while one job is to run: its name, and its id until it has started. */
@@ -92,6 +97,16 @@ export class InlineWorker {
     this.#started.clear();
     await drive().finally(stopListening);
     await this.#options.settings.errorHook?.flush();
+  }
+
+  /** With false, a call of `runMany` starts with whatever is due, also for the keys that have begun to wait for more. */
+  async waitForGroups(waits: boolean): Promise<void> {
+    const { store, plan } = this.#options;
+    this.#runner.waitForGroups(waits);
+    if (waits || ![...plan.policies.values()].some((policy) => policy.collect)) return;
+    await store.write(() =>
+      execute(sql`update jobwarden.key_turns set at = jobwarden.now() where waits_for = 'group'`),
+    );
   }
 
   /** Gives the handlers that were taken to hang another chance: the test may have let them go on. */
@@ -153,16 +168,24 @@ export class InlineWorker {
   #stage(slot: Slot, services: AttemptServices): AttemptServices {
     const { settings, clock, faults, transactions, stepEnded } = this.#options;
     const startedAt = clock.now();
-    const run = new StagedRun({
-      clock,
-      faultAt: (step, point) => faults.take(slot.name, step, point),
-      stirred: () => this.#stir(),
-      stepEnded: (step) => {
-        stepEnded(slot.id, step);
-        this.#wakeOthers();
-      },
-      crashed: () => this.#lose(slot, staged, startedAt),
-    });
+    const shared = slot.call && this.#calls.get(slot.call);
+    const crashes = shared?.crashes ?? [];
+    crashes.push(() => this.#lose(slot, staged, startedAt));
+    const run =
+      shared?.run ??
+      new StagedRun({
+        clock,
+        faultAt: (step, point) => faults.take(slot.name, step, point),
+        stirred: () => this.#stir(),
+        stepEnded: (step) => {
+          stepEnded(slot.id, step);
+          this.#wakeOthers();
+        },
+        crashed() {
+          for (const lose of crashes) lose();
+        },
+      });
+    if (slot.call) this.#calls.set(slot.call, { run, crashes });
     const owner = ownerOfOnDead(slot.name) ?? slot.name;
     const jobs = new Map(settings.jobs).set(owner, run.staged(settings.jobs.get(owner) as JobDefinition));
     const host: HandlerHost = {
@@ -174,6 +197,7 @@ export class InlineWorker {
     const staged: AttemptServices = {
       ...services,
       clock: run.clock,
+      host,
       runnerFor: () => (task, link, stop) => ({ ended: run.whileAlive(runHandler(host, task, link, stop)) }),
       observe(attempt, end) {
         if (end.outcome === "succeeded") faults.noteSuccess(slot.name, run.steps);
@@ -189,7 +213,7 @@ export class InlineWorker {
     };
     if (this.#only?.id === slot.id) this.#only.id = null;
     this.#runs.set(slot, run);
-    this.#started.set(slot.name, (this.#started.get(slot.name) ?? 0) + 1);
+    if (!shared) this.#started.set(slot.name, (this.#started.get(slot.name) ?? 0) + 1);
     this.#changes++;
     this.#look();
     return staged;

@@ -51,13 +51,20 @@ export function createTimeline({ clock, worker, driver, db, windows, faults, ren
   function drain(): Promise<void> {
     return drive(null, () => {
       worker.expectSigns();
-      return catchUp();
+      return runWhatIsDue();
     });
+  }
+
+  /** No time passes, so no group waits for more jobs. */
+  async function runWhatIsDue(): Promise<void> {
+    await worker.waitForGroups(false);
+    await catchUp();
   }
 
   function advance(ms: number): Promise<void> {
     return drive(null, async () => {
       const end = clock.now() + ms;
+      await worker.waitForGroups(true);
       await catchUp();
       while (clock.now() < end) {
         const stopAt = Math.min(end, checkAt);
@@ -104,7 +111,7 @@ export function createTimeline({ clock, worker, driver, db, windows, faults, ren
     return Math.min(now + rulesInMs, await db.read(nextDeadline), opensAt);
   }
 
-  return { runOnly: (job: { name: string; id: string }) => drive(job, catchUp), drain, advance };
+  return { runOnly: (job: { name: string; id: string }) => drive(job, runWhatIsDue), drain, advance };
 }
 
 /** When the next tick is due, or a timeout, pause, monitor, digest or silence runs out; Infinity if there is none. */

@@ -39,9 +39,14 @@ export function scrubCopiesAndCut(text: string, maxChars: number, copies: Secret
   return cut(toStorableText(`${maskSpans(read.slice(0, shown), shownSpans)}…`), maxChars);
 }
 
-/** Prepares secret values for `scrubCopiesAndCut`. */
+const prepared = new WeakMap<readonly string[], SecretCopies>();
+
+/** Prepares secret values for `scrubCopiesAndCut`. A frozen list is prepared only once. */
 export function copiesOf(secretValues: readonly string[]): SecretCopies {
-  return secretValues.length === 0 ? NO_COPIES : new SecretCopies(secretValues);
+  if (secretValues.length === 0) return NO_COPIES;
+  const copies = prepared.get(secretValues) ?? new SecretCopies(secretValues);
+  if (Object.isFrozen(secretValues)) prepared.set(secretValues, copies);
+  return copies;
 }
 
 function findPrivate(text: string, copies: SecretCopies): Span[] {

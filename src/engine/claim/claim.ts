@@ -1,3 +1,4 @@
+import type { Collect } from "../job/collect.js";
 import type { Timeouts } from "../job/job-policy.js";
 import type { KeyLimits } from "./keys/turns.js";
 import type { Limiter } from "./limits/limiters.js";
@@ -45,6 +46,8 @@ export interface LaneRequest extends DueLane {
   limiters: number[];
   /** Set for a lane of parked jobs. */
   perKey: KeyLimits | null;
+  /** Its jobs start in calls, which is what `max`, the slots and the limiters then count. See `groups.ts`. */
+  collect?: Collect;
 }
 
 /** A worker's slots, or those of them that are free: those that only one queue may fill, and those open to all. */
@@ -96,6 +99,8 @@ export interface ClaimedJob {
   /** 1 when an earlier attempt left something in the journal. */
   journaled: number;
   trace: string | null;
+  /** With `collect`, the same for the jobs of one call. */
+  callId: string | null;
 }
 
 /** A lane that has more due jobs than a limiter let through. */
@@ -107,7 +112,7 @@ export interface HeldLane {
   until: number | null;
 }
 
-/** How far a lane with `perKey` has come: to the last job that was parked, or to its first turn. */
+/** How far a lane with `perKey` or `collect` has come: to the last job that was parked, its first turn or its next group. */
 export interface KeyedLane {
   lane: number;
   runAt: number;

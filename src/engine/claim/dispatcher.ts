@@ -31,6 +31,12 @@ const POLL_EVERY_MS = 1_000;
 /** A claimed job's place in the worker. */
 export type Slot = Fence & Occupant;
 
+/** One of the jobs of a call. */
+export interface Member {
+  slot: Slot;
+  job: ClaimedJob;
+}
+
 export interface PendingSuccess extends Success {
   slot: Slot;
   recorded(accepted: boolean): void;
@@ -53,6 +59,8 @@ interface DispatcherOptions {
   slots: Slots;
   hooks: readonly Hooks[];
   start(slot: Slot, job: ClaimedJob): void;
+  /** Starts the jobs that share one call of `runMany`, the oldest first. */
+  startCall(members: readonly Member[]): void;
   /** The database no longer counts this attempt as running. */
   fenced(slot: Slot): void;
   /** The database counts a job as running here that never arrived, because a reply was lost. */
@@ -122,6 +130,11 @@ export class Dispatcher {
   /** The wait until a job that waits for its time, or for a token, can start. */
   get idleMs(): number {
     return this.#requests.idleMs(this.now());
+  }
+
+  /** With false, a call of `runMany` starts with whatever is due. */
+  waitForGroups(waits: boolean): void {
+    this.#requests.waitsForGroups = waits;
   }
 
   succeed(success: PendingSuccess): void {
@@ -297,19 +310,24 @@ export class Dispatcher {
 
   #startAll({ worker, claim, lanes, limiters }: CompleteAndClaim, claimed: readonly ClaimedJob[]): void {
     if (this.#claiming && claimed.length > 0) this.#unsent.claimed(claim, claimed.length);
+    const calls = new Map<string, { members: Member[] }>();
     for (const job of claimed) {
       const { name, queue, rank, limiters: passed } = lanes[job.lane] as LaneRequest;
       if (passed.some((index) => pacesService(limiters[index]))) job.journaled |= IS_AWAITED;
-      const slot = { id: job.id, worker, claim, name, queue, alone: unparked(rank) === ALONE_RANK };
+      if (job.callId !== null && !calls.has(job.callId)) calls.set(job.callId, { members: [] });
+      const call = job.callId === null ? undefined : calls.get(job.callId);
+      const slot = { id: job.id, worker, claim, name, queue, alone: unparked(rank) === ALONE_RANK, call };
       if (this.#claiming) {
         this.#held.add(slot);
         this.#busy.add(slot);
         this.#started++;
-        this.#options.start(slot, job);
+        if (call) call.members.push({ slot, job });
+        else this.#options.start(slot, job);
       } else {
         this.#options.unclaim(slot);
       }
     }
+    for (const { members } of calls.values()) if (members.length > 0) this.#options.startCall(members);
   }
 
   #vacate(slot: Slot): void {

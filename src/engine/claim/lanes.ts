@@ -194,7 +194,7 @@ export class Lanes {
     const counts = new Map<number, number>();
     for (const job of claimed) {
       reached.set(job.lane, job);
-      counts.set(job.lane, (counts.get(job.lane) ?? 0) + 1);
+      if ((job.callId ?? job.id) === job.id) counts.set(job.lane, (counts.get(job.lane) ?? 0) + 1);
     }
     for (const head of keyed) reached.set(head.lane, head);
     for (const { lane, nextRunAt } of dry)
@@ -293,7 +293,10 @@ function advance(lane: Lane, serial: number, reached: Position): void {
   lane.from = earlier(heard, reached === NEVER ? NEVER : { runAt: reached.runAt, id: reached.id });
 }
 
-/** A lane whose keys are at their caps, or have no turn yet, waits for one of its jobs to end or for the next turn. */
+/**
+ * A lane whose keys are at their caps, or have no turn yet, waits for one of its jobs to end or for the next turn. One whose
+ * group is not ready waits for its time or for the next job.
+ */
 function waitForKeys(lane: Lane, { readyAt, forToken }: KeyedLane, now: number): void {
   const until = readyAt ?? Number.POSITIVE_INFINITY;
   if (forToken) lane.tokenAt = until;

@@ -12,6 +12,7 @@ import {
   builtInNames,
   claimedColumns,
   claimedJobLine,
+  claimedMemberLine,
   isFreeToStart,
   isUnexpired,
   readClaimedJob,
@@ -45,8 +46,22 @@ const dueInLane = sql`jobwarden.jobs c
     and ${isFreeToStart} and ${isUnexpired(sql`v_now`)}
   order by c.run_at, c.id`;
 
-const dryLine = sql`concat_ws(${separator}, 'dry', l.lane, (select c.run_at from jobwarden.jobs c
-  where c.name = l.name and c.rank = l.rank and c.run_at > v_now order by c.run_at limit 1))`;
+const nextRunAt = sql`(select c.run_at from jobwarden.jobs c
+  where c.name = l.name and c.rank = l.rank and c.run_at > v_now order by c.run_at limit 1)`;
+
+const dryLine = sql`concat_ws(${separator}, 'dry', l.lane, ${nextRunAt})`;
+
+// The jobs are sent before the commit. A frozen worker that leaves them unread must not keep their locks.
+const limitSending = sql`v_setting := set_config('tcp_user_timeout', '${literal(IDLE_IN_TRANSACTION_MS)}', true);`;
+
+/** Claims the locked jobs in `g.ids` as one call, which goes by the lowest id among them. */
+const claimCall = sql`${limitSending}
+  v_call := (select min(id) from unnest(g.ids) id);
+  return query update jobwarden.jobs set ${claimedInFunction}, call_id = v_call, call_size = cardinality(g.ids)
+    where id = any(g.ids)
+    returning ${claimedMemberLine(sql`l.lane`)};
+  v_ids := v_ids || g.ids;
+  v_count := v_count + 1;`;
 
 // The answer is lines of separated fields, which cost both sides less than as many columns. The first field says
 // what the line is. A limiter's key can hold the separator, and so comes last.
@@ -70,6 +85,8 @@ export const completeAndClaimThrough = ({ name, open, allowance, pass }: Limiter
     v_turns jobwarden.gate_turn_v1[];
     v_held integer;
     v_unparked text[] := '{}';
+    v_call bigint;
+    g jobwarden.group_v1;
     l record;
     k record;
   begin
@@ -126,7 +143,7 @@ export const completeAndClaimThrough = ({ name, open, allowance, pass }: Limiter
     end if;
     for l in select * from json_to_recordset(p_lanes) x(lane integer, name text, rank integer, run_at bigint, id bigint,
       queue text, slots integer, max integer, version integer, soft_ms bigint, progress_ms bigint, hard_ms bigint,
-      gates integer[], standing float8, insistence float8,
+      gates integer[], standing float8, insistence float8, collects integer, wait_ms bigint,
       parked boolean, cap integer, every_ms float8, capacity float8, ordered boolean, stops_at_dead boolean)
     loop
       v_wanted := least(p_own[l.slots] + p_shared, l.max);
@@ -134,27 +151,43 @@ export const completeAndClaimThrough = ({ name, open, allowance, pass }: Limiter
       v_allowed := v_wanted;
       v_count := 0;
       v_dry := false;
+      v_ids := null;
       if l.gates is not null then
         select * into v_allowed, v_held from ${allowance};
       end if;
 
       if l.parked then
         k := jobwarden.take_turns_v1(l.name, l.rank, l.run_at, l.id, v_now, v_allowed,
-          l.cap, l.every_ms, l.capacity, l.ordered, l.stops_at_dead);
-        select array_agg(id), array_agg(ctid) into v_ids, v_rows from jobwarden.jobs where id = any(k.ids);
-      elsif v_allowed = 0 then
-        v_ids := null;
-      else
+          l.cap, l.every_ms, l.capacity, l.ordered, l.stops_at_dead, l.collects, l.wait_ms);
+        if l.collects is null then
+          select array_agg(id), array_agg(ctid) into v_ids, v_rows from jobwarden.jobs where id = any(k.ids);
+        else
+          for g in select array_agg(id) from jobwarden.jobs where id = any(k.ids) group by group_key loop
+            ${claimCall}
+          end loop;
+        end if;
+      elsif l.collects is not null then
+        loop
+          g := jobwarden.next_group_v1(l.name, l.rank, l.run_at, l.id, v_now, l.collects, l.wait_ms, v_count < v_allowed);
+          exit when g.ids is null;
+          ${claimCall}
+          exit when v_count = v_wanted;
+          l.run_at := g.head_at; l.id := g.head_id;
+        end loop;
+        v_dry := g.head_id is null;
+        if g.ready_at is distinct from v_now then v_held := null; end if;
+      elsif v_allowed > 0 then
         select array_agg(id), array_agg(ctid) into v_ids, v_rows from (
           select c.id, c.ctid from ${dueInLane} limit v_allowed for update skip locked) locked;
         v_dry := coalesce(cardinality(v_ids), 0) < v_allowed;
       end if;
 
-      if v_ids is not null then
-        -- The jobs are sent before the commit. A frozen worker that leaves them unread must not keep their locks.
-        v_setting := set_config('tcp_user_timeout', '${literal(IDLE_IN_TRANSACTION_MS)}', true);
+      if v_count > 0 then
+        insert into jobwarden.claims values (p_worker, p_claim, l.lane, l.name, l.queue, v_ids, v_count);
+      elsif v_ids is not null then
+        ${limitSending}
         -- A locked row stays where it is. This is a statement of its own so that it sees the version that was locked.
-        return query update jobwarden.jobs set ${claimedInFunction}
+        return query update jobwarden.jobs set ${claimedInFunction}, call_id = null
           where ctid = any(v_rows)
           returning ${claimedJobLine(sql`l.lane`)};
         insert into jobwarden.claims values (p_worker, p_claim, l.lane, l.name, l.queue, v_ids);
@@ -168,7 +201,7 @@ export const completeAndClaimThrough = ({ name, open, allowance, pass }: Limiter
         -- A mark without a job behind it would keep a place empty.
         if v_held is not null and l.parked then
           if k.ready_at is null or k.ready_at > v_now then v_held := null; end if;
-        elsif v_held is not null then
+        elsif v_held is not null and l.collects is null then
           v_dry := (select c.id from ${dueInLane} limit 1) is null;
           if v_dry then v_held := null; end if;
         end if;
@@ -182,6 +215,8 @@ export const completeAndClaimThrough = ({ name, open, allowance, pass }: Limiter
       elsif l.parked and (v_count > 0 or v_held is null) then
         return next case when k.head_id is null then concat_ws(${separator}, 'dry', l.lane)
           else concat_ws(${separator}, 'keyed', l.lane, k.head_at, k.head_id, k.ready_at, k.for_token) end;
+      elsif l.collects is not null and (v_count > 0 or v_held is null) then
+        return next concat_ws(${separator}, 'keyed', l.lane, g.head_at, g.head_id, least(g.ready_at, ${nextRunAt}));
       end if;
     end loop;
     if p_gates is not null then perform jobwarden.close_gates_v1(v_turns, cardinality(p_ids) > 0); end if;
@@ -189,7 +224,7 @@ export const completeAndClaimThrough = ({ name, open, allowance, pass }: Limiter
 
 export const completeAndClaimFunction = completeAndClaimThrough({
   name: sql`jobwarden.exchange_v2`,
-  open: sql`jobwarden.open_gates_v1(p_gates)`,
+  open: sql`jobwarden.open_gates_v2(p_gates)`,
   allowance: sql`jobwarden.gate_allowance_v1(v_turns, l.gates, l.name, l.standing, v_wanted)`,
   pass: sql`jobwarden.pass_gates_v1(v_turns, l.gates, l.name, l.insistence, v_count, v_held)`,
 });
@@ -217,6 +252,7 @@ export function* completeAndClaim(request: CompleteAndClaim): Work<ClaimAnswer> 
       insistence: lane.agedPriority,
     }),
     ...(lane.perKey && keyLimitsAsJson(lane.perKey)),
+    ...(lane.collect && { collects: lane.collect.max, wait_ms: lane.collect.waitMs }),
   }));
   const parking = request.lanes.filter((lane) => lane.parks).length;
   const results = successes.some((success) => success.result !== null) ? successes.map((each) => each.result) : null;

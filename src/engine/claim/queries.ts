@@ -26,6 +26,11 @@ export function claimedJobLine(lane: Sql): Sql {
     coalesce(refs, ''), coalesce(secrets, ''), input)`;
 }
 
+/** The same for one of the jobs of a call. */
+export function claimedMemberLine(lane: Sql): Sql {
+  return sql`concat_ws(${separator}, ${claimedJobLine(lane)}, call_id)`;
+}
+
 export function readClaimedJob(fields: readonly string[]): ClaimedJob {
   return {
     lane: Number(fields[1]),
@@ -38,6 +43,7 @@ export function readClaimedJob(fields: readonly string[]): ClaimedJob {
     refs: fields[8] || null,
     secrets: fields[9] || null,
     input: fields[10] as string,
+    callId: fields[11] ?? null,
   };
 }
 

@@ -2,7 +2,16 @@ import type { Database } from "../../db/store.js";
 import { builtInJob, type Hooks } from "../hooks.js";
 import { BUILT_IN_QUEUE, isBuiltIn } from "../job/internal-names.js";
 import type { JobPolicy } from "../job/job-policy.js";
-import { ALONE_RANK, type ClaimAnswer, type ClaimRequest, type LanePosition, type Poll, type Slots } from "./claim.js";
+import {
+  ALONE_RANK,
+  type ClaimAnswer,
+  type ClaimRequest,
+  type LanePosition,
+  type LaneRequest,
+  type Poll,
+  type Slots,
+} from "./claim.js";
+import { unparked } from "./keys/parking.js";
 import { Lanes } from "./lanes.js";
 import { type JobLimits, jobLimitsOf, type Limiter, laneLimitsOf } from "./limits/limiters.js";
 import type { LimitRules } from "./limits/limits.js";
@@ -43,6 +52,8 @@ export interface Occupant {
   name: string;
   queue: string;
   alone: boolean;
+  /** The jobs with the same one share their slot. */
+  call?: object | undefined;
 }
 
 export class ClaimRequests {
@@ -57,6 +68,8 @@ export class ClaimRequests {
   /** Null until they are read, and from when a claim finds them changed until they are read again. */
   #rules: (LimitRules & { revision: number; stamp: string }) | null = null;
   #quarantineSince: number | null = null;
+  /** False for an owner that will not be there when the `wait` of a `collect` is over. */
+  waitsForGroups = true;
 
   constructor(db: Database, policies: ReadonlyMap<string, JobPolicy>, slots: Slots, hooks: readonly Hooks[]) {
     this.#db = db;
@@ -106,8 +119,10 @@ export class ClaimRequests {
     let suspectsRunning = 0;
     const promised = unanswered?.lanes.length ? unanswered.freeSlots : undefined;
     let othersRunning = promised ? totalSlots(promised) : 0;
-    for (const { queue, alone } of occupants) {
-      if (queue === BUILT_IN_QUEUE) continue;
+    const calls = new Set<object>();
+    for (const { queue, alone, call } of occupants) {
+      if (queue === BUILT_IN_QUEUE || (call && calls.has(call))) continue;
+      if (call) calls.add(call);
       busy.set(queue, (busy.get(queue) ?? 0) + 1);
       if (alone) suspectsRunning++;
       else othersRunning++;
@@ -136,10 +151,15 @@ export class ClaimRequests {
     const lanes = this.#lanes
       .request(now, { queuePriority, hasFreeSlot, hasKeys }, totalSlots(freeSlots))
       .map((lane) => {
-        const { queue, version, timeouts } = this.#policy(lane.name);
+        const { queue, version, timeouts, collect } = this.#policy(lane.name);
         const { limiters: own, perKey } = laneLimitsOf(limitsOf(lane.name) as JobLimits, lane);
         const max = queue === BUILT_IN_QUEUE ? 1 : lane.max;
-        return { ...lane, max, queue, version, timeouts, perKey, limiters: own.map(indexOf) };
+        const request: LaneRequest = { ...lane, max, queue, version, timeouts, perKey, limiters: own.map(indexOf) };
+        if (collect) {
+          const alone = unparked(lane.rank) === ALONE_RANK;
+          request.collect = { max: alone ? 1 : collect.max, waitMs: this.waitsForGroups ? collect.waitMs : 0 };
+        }
+        return request;
       });
     // Each built-in job brings a slot of its own.
     const builtIn = lanes.filter(({ queue }) => queue === BUILT_IN_QUEUE).length;

@@ -1,8 +1,10 @@
 import { allOf, inIds, SEPARATOR, type Sql, sql, tableOf } from "../../db/sql.js";
 import { first, only, rows, run, type Work } from "../../db/work.js";
+import type { Collect } from "../job/collect.js";
 import { BUILT_IN_QUEUE } from "../job/internal-names.js";
 import { eraseJournalSecrets } from "../settle/queries.js";
 import type { ClaimAnswer, CompleteAndClaim, LaneHead, LanePosition, LaneRequest, Poll } from "./claim.js";
+import { type Group, nextGroup, placesTaken } from "./groups.js";
 import { rankIsUnparked } from "./keys/parking.js";
 import { firstTurns, parkJobs, takeTurns } from "./keys/sqlite-turns.js";
 import type { KeyLimits } from "./keys/turns.js";
@@ -13,6 +15,7 @@ import {
   builtInNames,
   claimedColumns,
   claimedJobLine,
+  claimedMemberLine,
   isFreeToStart,
   isUnexpired,
   readClaimedJob,
@@ -48,7 +51,7 @@ export function* completeAndClaim(request: CompleteAndClaim): Work<ClaimAnswer> 
     const limiters = lane.limiters.map((limiter) => locked[limiter] as LockedLimiter);
     const allowed = Math.min(wanted, ...limiters.map((limiter) => limiter.allowance(lane)));
     const tightest = allowed < wanted ? limiters.find((limiter) => limiter.allowance(lane) === allowed) : undefined;
-    const claim = lane.perKey ? claimTurns : claimLane;
+    const claim = lane.perKey ? claimTurns : lane.collect ? claimGroups : claimLane;
     const { count, held: isHeld } = yield* claim(
       { request, index, lane, allowed, limited: tightest !== undefined },
       answer,
@@ -104,14 +107,42 @@ function* claimLane(claim: LaneClaim, answer: ClaimAnswer): Work<Claimed> {
   return { count, held: limited && !dry };
 }
 
+function* claimGroups(claim: LaneClaim, answer: ClaimAnswer): Work<Claimed> {
+  const { index, lane, allowed, limited } = claim;
+  const { now } = answer;
+  let group: Group | null;
+  let count = 0;
+  do {
+    group = yield* nextGroup(dueInLane(lane, now), lane.collect as Collect, now);
+    if (group?.readyAt !== now || count === allowed) break;
+    yield* claimCall(claim, group.ids, answer);
+  } while (++count < allowed || limited);
+  const held = limited && group?.readyAt === now;
+  if (!group) answer.dry.push({ lane: index, nextRunAt: yield* nextRunAt(lane, now) });
+  else if (count > 0 || !held) {
+    // The next job to come due may be the one that fills the group.
+    const readyAt = Math.min(group.readyAt, (yield* nextRunAt(lane, now)) ?? group.readyAt);
+    answer.keyed.push({ lane: index, ...group.head, readyAt, forToken: false });
+  }
+  return { count, held };
+}
+
 function* claimTurns(claim: LaneClaim, answer: ClaimAnswer): Work<Claimed> {
   const { index, lane, allowed, limited } = claim;
-  const { ids, reached } = yield* takeTurns(lane, lane.perKey as KeyLimits, allowed, answer.now);
-  const count = ids.length > 0 ? yield* claimJobs(claim, inIds(ids), answer) : 0;
+  const { chosen, reached } = yield* takeTurns(lane, lane.perKey as KeyLimits, allowed, answer.now);
+  let count = chosen.length;
+  if (lane.collect) for (const ids of chosen) yield* claimCall(claim, ids, answer);
+  else if (count > 0) count = yield* claimJobs(claim, inIds(chosen.flat()), answer);
   const held = limited && count === allowed && (reached?.readyAt ?? Number.POSITIVE_INFINITY) <= answer.now;
   if (!reached) answer.dry.push({ lane: index, nextRunAt: null });
   else if (count > 0 || !held) answer.keyed.push({ lane: index, ...reached });
   return { count, held };
+}
+
+/** A call goes by the lowest id among its jobs. */
+function claimCall(claim: LaneClaim, ids: readonly string[], answer: ClaimAnswer): Work<number> {
+  const lowest = ids.reduce((a, b) => (BigInt(a) <= BigInt(b) ? a : b));
+  return claimJobs(claim, inIds(ids), answer, sql`call_id = cast(${lowest} as bigint), call_size = ${ids.length}`);
 }
 
 /** Adds the jobs to the answer, and returns how many there are. `ids` follows a column. */
@@ -119,11 +150,12 @@ function* claimJobs(
   { request: { worker, claim }, index, lane }: LaneClaim,
   ids: Sql,
   answer: ClaimAnswer,
+  call?: Sql,
 ): Work<number> {
   const { version, queue, timeouts } = lane;
   const claimed = yield* rows<{ line: string }>(sql`
-    update jobwarden.jobs set ${claimedColumns({ worker, claim, version, queue, now: answer.now, ...timeouts })}
-    where id ${ids} returning ${claimedJobLine(sql`cast(${index} as integer)`)} as line`);
+    update jobwarden.jobs set ${claimedColumns({ worker, claim, version, queue, now: answer.now, ...timeouts })}, ${call ?? sql`call_id = null`}
+    where id ${ids} returning ${(call ? claimedMemberLine : claimedJobLine)(sql`cast(${index} as integer)`)} as line`);
   for (const { line } of claimed) answer.claimed.push(readClaimedJob(line.split(SEPARATOR)));
   return claimed.length;
 }
@@ -156,12 +188,15 @@ function* recordSuccesses({ worker, successes }: CompleteAndClaim, now: number):
 }
 
 // The lane's position is not needed here: the index holds only waiting jobs, and keeps no old versions to step over.
-function firstInLane({ name, rank }: LaneRequest, wanted: number, now: number): Sql {
-  return sql`in (
-    select c.id from jobwarden.jobs c indexed by jobwarden.jobs_lanes
+function dueInLane({ name, rank }: LaneRequest, now: number): Sql {
+  return sql`jobwarden.jobs c indexed by jobwarden.jobs_lanes
     where c.name = ${name} and c.rank = ${rank} and c.run_at <= ${now} and ${isFreeToStart}
       and ${isUnexpired(sql`${now}`)}
-    order by c.run_at, c.id limit ${wanted})`;
+    order by c.run_at, c.id`;
+}
+
+function firstInLane(lane: LaneRequest, wanted: number, now: number): Sql {
+  return sql`in (select c.id from ${dueInLane(lane, now)} limit ${wanted})`;
 }
 
 function* hasDueJob(lane: LaneRequest, now: number): Work<boolean> {
@@ -216,7 +251,7 @@ function* countRunning({ name, queue }: Limiter): Work<{ queue: string; count: n
     queue !== null && sql`queue = ${queue}`,
     sql`queue <> ${BUILT_IN_QUEUE}`,
   );
-  return yield* rows(sql`select queue, count(*) as count from jobwarden.running where ${counted} group by queue`);
+  return yield* rows(sql`select queue, ${placesTaken} as count from jobwarden.running where ${counted} group by queue`);
 }
 
 function* saveLimiters(locked: readonly LockedLimiter[]): Work<void> {

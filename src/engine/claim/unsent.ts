@@ -1,6 +1,8 @@
 import type { Success } from "./claim.js";
 
 const RESULT_CHARACTERS_AT_ONCE = 8_000_000;
+/** PostgreSQL searches the list for each of them, and calls of `runMany` can end tens of thousands together. */
+const SUCCESSES_AT_ONCE = 1_000;
 
 /** What a worker has yet to tell the database: its successes, and the claims of which no job is left. */
 export class Unsent<S extends Success> {
@@ -37,7 +39,7 @@ export class Unsent<S extends Success> {
     const ids = new Set<string>();
     let size = 0;
     for (const success of this.#successes) {
-      if (ids.size === most || size > RESULT_CHARACTERS_AT_ONCE) break;
+      if (ids.size === Math.min(most, SUCCESSES_AT_ONCE) || size > RESULT_CHARACTERS_AT_ONCE) break;
       if (success.worker !== worker || ids.has(success.id)) break;
       ids.add(success.id);
       size += success.result?.length ?? 0;

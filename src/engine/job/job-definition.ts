@@ -15,6 +15,7 @@ export interface JobDefinition {
   readonly refs?: (input: unknown) => GivenRefs;
   readonly groupKey?: (input: unknown) => unknown;
   readonly debounceKey?: (input: unknown) => unknown;
+  /** With `collect` this is `runMany`, which gets a list and a `RunManyContext`. */
   run?: Handler<unknown>;
   onDead?: OnDead<unknown>;
 }

@@ -22,6 +22,7 @@ import { scrub } from "../../base/secrets/scrub.js";
 import { type Rate, readRate } from "../../base/token-bucket.js";
 import type { GivenRefs } from "../enqueue/options.js";
 import { unlessOnDead } from "../settle/on-dead.js";
+import { type Collect, checkCollect, readCollect } from "./collect.js";
 import { type Debounce, readDebounce } from "./debounce.js";
 import { unlessBuiltIn } from "./internal-names.js";
 import type { Handler, OnDead } from "./job.js";
@@ -59,6 +60,7 @@ export function jobOptionsWith<OfFeatures extends object>(ofFeatures: OfFeatures
     concurrency: orNull(readCap),
     perKey: orNull(readPerKey),
     rate: orNull(readRate),
+    collect: orNull(readCollect),
     debounce: orNull(readDebounce),
     expireAfter: orNull(readExpireAfter),
     ...ofFeatures,
@@ -69,6 +71,7 @@ export function jobOptionsWith<OfFeatures extends object>(ofFeatures: OfFeatures
     owner: orNull(text(200)),
     firstAction: orNull(text(1000)),
     run: callback<Handler<unknown>>(),
+    runMany: callback<Handler<unknown>>(),
     onDead: callback<OnDead<unknown>>(),
   };
 }
@@ -76,11 +79,11 @@ export function jobOptionsWith<OfFeatures extends object>(ofFeatures: OfFeatures
 const engineOptions = jobOptionsWith({});
 
 type Given = Read<typeof engineOptions>;
-type Code = "input" | "classify" | "refs" | "run" | "onDead";
+type Code = "input" | "classify" | "refs" | "run" | "runMany" | "onDead";
 
 /** A job's definition without its code. It is published, so that any process can rescue and explain the job. */
 export interface JobPolicy
-  extends Omit<Given, Code | "formerly" | "maxMemory" | "perKey" | "debounce" | "expireAfter"> {
+  extends Omit<Given, Code | "formerly" | "maxMemory" | "collect" | "perKey" | "debounce" | "expireAfter"> {
   /** The names that it had before. Absent if there are none. */
   formerly?: string[];
   onStuck: OnStuck;
@@ -96,6 +99,8 @@ export interface JobPolicy
   debounce?: Debounce;
   /** Absent unless its jobs expire. */
   expireAfterMs?: number;
+  /** Absent unless its handler is `runMany`. */
+  collect?: Collect;
   /** A process without the code cannot validate input or work out refs and keys, so it must not enqueue this job. */
   inputNeedsCode: boolean;
   /** Whether it works out refs from its input. Format 1 did not publish this. */
@@ -103,7 +108,21 @@ export interface JobPolicy
 }
 
 export function policyFrom(given: Given, what: string): JobPolicy {
-  const { input, classify, refs, run, onDead, formerly, maxMemory, perKey, debounce, expireAfter, ...plain } = given;
+  const {
+    input,
+    classify,
+    refs,
+    run,
+    runMany,
+    onDead,
+    collect,
+    formerly,
+    maxMemory,
+    perKey,
+    debounce,
+    expireAfter,
+    ...plain
+  } = given;
   if (maxMemory !== null && plain.isolation === null) {
     throw new UsageError(`${what}: maxMemory can only cap a process of the job's own. Add isolation: "process".`);
   }
@@ -112,6 +131,7 @@ export function policyFrom(given: Given, what: string): JobPolicy {
       `${what}: perKey.ordered runs every job of a key in turn, and debounce drops all inputs but the last. Remove one of them.`,
     );
   }
+  checkCollect(given, what);
   if (formerly.includes(plain.name)) {
     throw new UsageError(`${what}: formerly holds the job's present name. Remove it there.`);
   }
@@ -125,6 +145,7 @@ export function policyFrom(given: Given, what: string): JobPolicy {
     ...(perKey?.ordered && { ordered: perKey.ordered }),
     ...(debounce && { debounce: { waitMs: debounce.waitMs, atMostMs: debounce.atMostMs } }),
     ...(expireAfter !== null && { expireAfterMs: expireAfter }),
+    ...(collect && { collect }),
     inputNeedsCode: input !== undefined || refs !== undefined || perKey !== null || debounce !== null,
     hasRefs: refs !== undefined,
   };

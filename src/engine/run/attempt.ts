@@ -15,13 +15,16 @@ import { AttemptLink, type LinkServices, untilAnswered } from "./attempt-link.js
 import { type AttemptObserver, attemptFields, logAttempt } from "./attempt-log.js";
 import { type Assignment, type HandlerEnd, type LinkedAttempt, type Run, type Runner, Stop } from "./link.js";
 import { describeKeptPlace, keepsPlace, longCallMs, overdueReport, progressFlushMs } from "./overdue.js";
+import type { HandlerHost } from "./running-handler.js";
 import type { JournalEntry } from "./steps/journal.js";
 import { lockFences, readJournal } from "./steps/queries.js";
 
 export interface AttemptServices extends LinkServices {
   dispatcher: Pick<Dispatcher, "now" | "succeed" | "setAside" | "release">;
-  outcomes: Outcomes;
+  outcomes: Pick<Outcomes, "report">;
   runnerFor(policy: JobPolicy): Runner;
+  /** Where a call of `runMany` runs. */
+  host: HandlerHost;
   deadlines: ThreadDeadlines;
   graceMs: number;
   tracing: Tracing | null;
@@ -127,6 +130,7 @@ export class Attempt implements LinkedAttempt {
     this.#wasKeyed = this.#link.keyed;
     this.#leaveBehindAfter(this.#services.graceMs);
     this.stop.abort(stopReason(report));
+    this.#run?.interrupted?.(report);
   }
 
   /** The database no longer counts this attempt as running. */
@@ -261,7 +265,8 @@ export class Attempt implements LinkedAttempt {
   #finish(end: HandlerEnd | null, recorded: Recorded, endedAt: number): void {
     const { logger, dispatcher, clock, done } = this.#services;
     const ending = typeof recorded === "string" ? null : recorded;
-    const outcome = end && recorded !== "refused" ? end.outcome : "fenced";
+    const ended = (ending?.splits && ending.attempt) || end;
+    const outcome = ended && recorded !== "refused" ? ended.outcome : "fenced";
     const error = ending?.attempt?.error ?? (end && "failure" in end ? end.failure.error : null);
     this.#span?.end({ "messaging.jobwarden.outcome": outcome, "messaging.jobwarden.state": ending?.next.state }, error);
     const summary = { outcome, error, next: ending?.next ?? null };

@@ -15,6 +15,7 @@ import { reportErrorsTo } from "../telemetry/error-hook.js";
 import { Attempt, type AttemptServices } from "./attempt.js";
 import { journalBatcher } from "./attempt-link.js";
 import type { AttemptObserver } from "./attempt-log.js";
+import { SharedCall } from "./collect/shared-call.js";
 import type { ChildPool } from "./isolation/child-pool.js";
 import type { Runner } from "./link.js";
 import { abortGraceMs, STOP_GRACE_MS, STOP_RECORD_MS } from "./overdue.js";
@@ -76,6 +77,15 @@ export class JobRunner {
         onStart?.(job);
         attempt.start(job);
       },
+      startCall: (members) => {
+        const policy = policyOf(members[0]?.slot.name ?? "") as JobPolicy;
+        const call = new SharedCall(policy);
+        for (const { slot, job } of members) {
+          this.#attempts.set(slot, call.add(slot, job, inline?.servicesFor(slot, services) ?? services));
+          onStart?.(job);
+        }
+        call.start();
+      },
       fenced: (slot) => this.#attempts.get(slot)?.fenceOff(),
       unclaim: (fence) => {
         this.#unclaiming++;
@@ -97,6 +107,7 @@ export class JobRunner {
       outcomes: this.#outcomes,
       journal: journalBatcher(store),
       runnerFor: (policy) => (policy.isolation && children ? children.runnerFor(policy) : inProcess),
+      host,
       deadlines,
       tracing: settings.tracing,
       hooks,
@@ -133,6 +144,11 @@ export class JobRunner {
   /** Some attempt is at work, or its outcome is on its way. A stop that has given up on those is not busy. */
   get busy(): boolean {
     return !this.#givenUp && this.#attempts.size + this.#unclaiming > this.keepingPlaces.length;
+  }
+
+  /** With false, a call of `runMany` starts with whatever is due. */
+  waitForGroups(waits: boolean): void {
+    this.#dispatcher.waitForGroups(waits);
   }
 
   /** Looks for jobs now. Resolves to 0 if there were any, or else to the wait for a rate's token, or Infinity. */

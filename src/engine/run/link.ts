@@ -146,6 +146,8 @@ export interface Run {
   ended: Promise<HandlerEnd>;
   /** Ends the handler by force. Only a handler in another process has it. */
   kill?(): void;
+  /** Hears that the attempt has been told to stop, and why. */
+  interrupted?(report: Report | null): void;
 }
 
 export type Runner = (task: Assignment, link: WorkerLink, stop: Stop) => Run;

@@ -171,6 +171,6 @@ function isWaitFailure(thrown: unknown): thrown is WaitFailure {
 }
 
 /** `instanceof` alone would run the traps of a thrown proxy, which can throw. */
-function isMissingKey(thrown: unknown): thrown is MissingKeyError {
+export function isMissingKey(thrown: unknown): thrown is MissingKeyError {
   return types.isNativeError(thrown) && thrown instanceof MissingKeyError;
 }

@@ -16,6 +16,7 @@ import {
 import { exchangeV1, insertV1, pickKeyedV1, surveyV1 } from "./format-1-functions.js";
 import { batchesChanges } from "./format-2/batches.js";
 import { callsChanges } from "./format-2/calls.js";
+import { collectChanges } from "./format-2/collect.js";
 import { countingChanges } from "./format-2/counting.js";
 import { deliveriesChanges } from "./format-2/deliveries.js";
 import { endingsChanges } from "./format-2/endings.js";
@@ -75,6 +76,7 @@ export const migrations: readonly Migration[] = [
       ...deliveriesChanges,
       ...countingChanges(dialect),
       ...keysChanges,
+      ...collectChanges(dialect),
       ...expiryChanges,
       ...holdsChanges,
       ...stallsChanges,

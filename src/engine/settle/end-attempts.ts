@@ -14,6 +14,7 @@ import { endHandlerTransactions } from "../recover/running.js";
 import { planWakeUps, resetWait } from "../wait/queries.js";
 import { decideEnding, type Refund } from "./ending.js";
 import { type AttemptEnd, applyEndings, type JobEnding, type LockedAttempt } from "./queries.js";
+import { callOf, mayBeBlameless, splitCalls, spokesmen } from "./shared-calls.js";
 
 export function fenceKey(fence: Fence): string {
   return `${fence.id} ${fence.worker} ${fence.claim}`;
@@ -27,9 +28,19 @@ export function* endAttempts(
 ): Work<JobEnding[]> {
   if (ends.length === 0) return [];
   const refunds = new Map<string, Refund>();
+  const speakers = spokesmen(ends);
+  const heard = [...new Set(speakers.values())];
   for (const { onEnding } of hooks) {
-    if (onEnding) for (const [id, refund] of yield* onEnding(ends, policyOf)) refunds.set(id, refund);
+    if (onEnding) for (const [id, refund] of yield* onEnding(heard, policyOf)) refunds.set(id, refund);
   }
+  for (const [id, { job }] of speakers) {
+    const refund = refunds.get(job.id);
+    // A hook moves back only the jobs that it knows of, since it has to restore their rank.
+    if (refund && id !== job.id) refunds.set(id, { ...refund, behindRank: undefined });
+  }
+  const blameless = yield* mayBeBlameless(ends);
+  // The jobs of a call get the same jitter, so that their retries come together again.
+  const randoms = new Map(ends.map(({ job }) => [callOf(job), Math.random()]));
   const retried = ends.map(({ job }) => job).filter(isRetry);
   const holds = retried.length > 0 ? yield* readHolds(Math.min(...retried.map((job) => job.runAt))) : [];
   const keySpans = yield* readSpansOfKeys(retried);
@@ -46,7 +57,8 @@ export function* endAttempts(
     const held = isRetry(job) ? heldMs({ ...job, service }, [...holds, ...windowHold(job, window)], ofItsKey) : 0;
     const circumstances = {
       now,
-      random: Math.random(),
+      random: randoms.get(callOf(job)) as number,
+      mayBeBlameless: blameless.has(job.id),
       heldMs: held,
       wakeAt: wakeUps.get(job.id),
       refund: refunds.get(job.id),
@@ -56,6 +68,7 @@ export function* endAttempts(
     return { id: job.id, abandoned, ...decideEnding(job, report, retry, circumstances) };
   });
   yield* applyEndings(endings);
+  yield* splitCalls(ends, endings);
   for (const { job, report } of ends)
     if ("failure" in report && report.wait) yield* resetWait(job.id, report.wait.step);
   yield* endHandlerTransactions(ends.filter((end) => end.abandoned).map((end) => end.job.id));

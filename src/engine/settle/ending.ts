@@ -1,5 +1,6 @@
 import { HOUR } from "../../base/duration.js";
 import { ALONE_RANK } from "../claim/claim.js";
+import { causeLabel } from "../job/failure.js";
 import type { Failure, JobError } from "../job/job-error.js";
 import type { OnStuck } from "../job/job-policy.js";
 import type { DeadReason, FinishedState, Outcome } from "../job/job-view.js";
@@ -23,6 +24,8 @@ export type Report =
       review?: boolean;
       cutOff?: boolean;
       wait?: FailedWait | undefined;
+      /** A call of `runMany` with this many inputs has failed as a whole, and any of them may be the cause. */
+      sharedBy?: number;
     }
   /** `waits` are the steps that it waits at. */
   | { outcome: "suspended"; waits: string[] }
@@ -89,6 +92,8 @@ interface Circumstances {
   refund?: Refund;
   conduct?: Conduct;
   onStuck?: OnStuck;
+  /** The failure may be that of another input in the job's call. */
+  mayBeBlameless?: boolean;
 }
 
 export interface Requeue extends Omit<RunningJob, "priority" | "firstAttemptAt" | "startedAt" | "stepInDoubt"> {
@@ -107,6 +112,8 @@ export interface Ending {
   /** What goes into the history; null when nothing ran. */
   attempt: { outcome: Outcome; error: JobError | null } | null;
   next: Requeue | Finish;
+  /** The job goes back to be tried in a smaller call. */
+  splits?: true;
 }
 
 /** The one decision on what becomes of a job after an attempt, whether its worker, a watchdog or a person ends it. */
@@ -147,9 +154,34 @@ export function decideEnding(
       return handedBack(job, policy, circumstances);
     case "restarted":
       return unlessInDoubt(job, "interrupted", null, queued(job, job.runAt));
-    default:
-      return unlessInDoubt(job, report.outcome, report.failure.error, afterFailure(job, report, policy, circumstances));
+    default: {
+      const next = afterFailure(job, report, policy, circumstances);
+      const split = circumstances.mayBeBlameless && splitEnding(running, report, next, circumstances);
+      return split || unlessInDoubt(job, report.outcome, report.failure.error, next);
+    }
   }
+}
+
+/** Null if `next` stands: a person has to look, or the error is not about an input, or the job has a retry left. */
+function splitEnding(
+  job: RunningJob,
+  { outcome, failure: { error }, sharedBy = 1 }: FailureReport,
+  next: Requeue | Finish,
+  { now }: Circumstances,
+): Ending | null {
+  if (next.state !== "queued" && next.deadReason === "review") return null;
+  const back = { next: refunded(job, job.runAt, now - job.startedAt), splits: true } as const;
+  if (outcome === "lost") return { attempt: { outcome, error }, ...back };
+  if (next.state === "queued" || error.kind === "transient") return null;
+  return { attempt: { outcome: "snoozed", error: splitNote(error, sharedBy) }, ...back };
+}
+
+/** What the history of each job keeps. The message itself may quote the input of another. */
+function splitNote(error: JobError, sharedBy: number): JobError {
+  const message =
+    `A call with ${sharedBy.toLocaleString("en")} inputs failed with ${causeLabel(error)}. ` +
+    "They are tried in smaller calls, and this attempt does not count.";
+  return { ...error, message, stack: null, causes: [] };
 }
 
 function handedBack(job: RunningJob, policy: RetryPolicy, { conduct = UNSEEN, onStuck }: Circumstances): Ending {

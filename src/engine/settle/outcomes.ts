@@ -17,8 +17,9 @@ const BATCH_SIZE = 500;
 /** What became of a report. `earlier` means that it is on record, with no more known about it. */
 export type Recorded = Ending | "earlier" | "refused";
 
-interface PendingReport extends Omit<AttemptEnd, "job" | "report"> {
-  fence: Fence;
+export interface PendingReport extends Omit<AttemptEnd, "job" | "report"> {
+  /** The reports with the same `call` are written together, if they are made together. */
+  fence: Fence & { call?: object | undefined };
   report: Report | { outcome: "succeeded"; result: string | null };
   recorded(result: Recorded): void;
 }
@@ -40,7 +41,10 @@ export function startOutcomes(db: Database, { logger, hooks }: Settings, policyO
 
   async function writeBatch(): Promise<number> {
     await new Promise(setImmediate);
-    const batch = queue.slice(0, BATCH_SIZE);
+    let size = BATCH_SIZE;
+    const call = queue[size - 1]?.fence.call;
+    while (call && queue[size]?.fence.call === call) size++;
+    const batch = queue.slice(0, size);
     if (batch.length === 0) return Number.POSITIVE_INFINITY;
     const results = await db.write(() => write(batch));
     queue.splice(0, batch.length);

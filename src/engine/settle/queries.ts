@@ -26,6 +26,10 @@ interface Locked {
 
 export interface LockedAttempt extends Locked, Fence, RunningJob, Timeouts {
   movedAt: number;
+  /** With `collect`: see `shared-calls.ts`. */
+  callId: string | null;
+  callSize: number | null;
+  samples: string | null;
 }
 
 export type LockedJob = LockedAttempt | (Locked & { worker: null });
@@ -50,7 +54,7 @@ export function* lockJobs(ids: readonly string[], held: "wait" | "skip"): Work<L
   const jobs = yield* rows<LockedJob & { rank: number; journaled: number; failed: number }>(sql`
     select cast(j.id as text) as id, name, queue, group_key, refs, progress, worker, claim, priority, rank, run_at, attempts,
       crashes, first_attempt_at, has_failed as failed, hand_backs, started_at, moved_at, soft_ms, progress_ms, hard_ms,
-      journaled
+      journaled, cast(call_id as text) as call_id, call_size, samples
     from jobwarden.jobs j where j.id ${inIds(ids)} order by j.id ${held === "skip" ? skipLocked : forUpdate}`);
   // Read in a second statement: the first one's snapshot predates the lock.
   const doubts = yield* stepsInDoubt(jobs.filter((job) => job.journaled).map((job) => job.id));

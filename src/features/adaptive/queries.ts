@@ -1,3 +1,4 @@
+import { placesTaken } from "../../engine/claim/groups.js";
 import { lockWaiters } from "../../admin/inspect/database-load.js";
 import { DAY } from "../../base/duration.js";
 import { parseStored, readable } from "../../db/left-out.js";
@@ -28,7 +29,7 @@ export const adaptiveWorkRuns = sql`exists (
 
 export function* probe(): Work<Probe> {
   const counts = yield* rows<{ queue: string | null; count: number }>(sql`
-    select queue, count(*) as count from jobwarden.running where worker > '' group by queue
+    select queue, ${placesTaken} as count from jobwarden.running where worker > '' group by queue
     union all select null, ${lockWaiters}`);
   return {
     lockWaiters: counts.find(({ queue }) => queue === null)?.count ?? 0,

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, it } from "vitest";
 import { describeStores } from "../../support/databases.js";
 import { storeOpener } from "./claim-stores.js";
-import { events, Simulation, START, setups } from "./simulation.js";
+import { callsOf, events, Simulation, START, setups } from "./simulation.js";
 
 /** Longer than a reservation lasts, and than the slowest rate takes for a token. */
 const PATIENCE_SECONDS = 6;
@@ -10,18 +10,21 @@ const PATIENCE_SECONDS = 6;
 const LATENESS_MS = 25;
 
 /** The caps that these running jobs would exceed, worked out from the setup alone. */
-function exceededCaps({ queues, jobs, unreserved }, running) {
+function exceededCaps({ queues, jobs, unreserved }, runningJobs) {
+  const running = callsOf(runningJobs);
   const count = (test) => running.filter(test).length;
   const beyondReserves = (test) =>
     Object.entries(queues).reduce(
       (sum, [queue, { reserve }]) => sum + Math.max(count((job) => job.queue === queue && test(job)) - reserve, 0),
       0,
     );
-  const caps = running.flatMap(({ name, queue, key, worker }) => [
+  const caps = running.flatMap(({ name, queue, key, worker, call }) => [
     [`job ${name}`, jobs[name].concurrency, count((job) => job.name === name)],
     [`key ${key} of ${name}`, jobs[name].perKey || null, count((job) => job.name === name && job.key === key)],
     [`queue ${queue}`, queues[queue].concurrency, count((job) => job.queue === queue)],
     [`slots of ${worker.id}`, worker.sharedSlots, beyondReserves((job) => job.worker === worker)],
+    [`call of ${name}`, jobs[name].collect?.max ?? 0, call?.length ?? 0],
+    [`keys in a call of ${name}`, jobs[name].perKey === null ? null : 1, new Set(call?.map((job) => job.key)).size],
     ["global", unreserved, beyondReserves(() => true)],
   ]);
   return caps.filter(([, cap, used]) => cap !== null && used > cap).map(([what]) => what);
@@ -46,11 +49,12 @@ function exceededKeyRates({ jobs }, starts, now) {
 }
 
 /** Whether the job's key lets it start now, apart from its cap and its rate. */
-function keyAllows({ setup, waiting, running, dead, holds, clock }, { id, name, key }) {
+function keyAllows({ setup, waiting, running, dead, holds, clock }, { id, name, key, call }) {
   const { ordered } = setup.jobs[name];
   const ofKey = (jobs) => [...jobs.values()].filter((job) => job.name === name && job.key === key);
   const hold = key === "x" && holds.get(name);
-  if (hold && (hold.until > clock.now || (hold.probing && ofKey(running).length > 0))) return false;
+  if (hold && (hold.until > clock.now || (hold.probing && ofKey(running).some((job) => !call?.includes(job)))))
+    return false;
   const before = ordered ? [waiting, running, ...(ordered.skipDead ? [] : [dead])].flatMap(ofKey) : [];
   return before.every((job) => Number(job.id) >= Number(id));
 }
@@ -88,8 +92,8 @@ describeStores("under random limits", (store) => {
       const opened = await open(clock);
       const simulation = new Simulation(opened, clock, setup, () => {
         expect(exceededCaps(setup, [...simulation.running.values()]), "caps exceeded").toEqual([]);
-        expect(exceededRates(setup, simulation.starts, clock.now), "rates exceeded").toEqual([]);
-        expect(exceededKeyRates(setup, simulation.starts, clock.now), "keys' rates exceeded").toEqual([]);
+        expect(exceededRates(setup, callsOf(simulation.starts), clock.now), "rates exceeded").toEqual([]);
+        expect(exceededKeyRates(setup, callsOf(simulation.starts), clock.now), "keys' rates exceeded").toEqual([]);
       });
       simulation.beforeStart = (job) => expect(keyAllows(simulation, job), `the key of job ${job.id}`).toBe(true);
       try {

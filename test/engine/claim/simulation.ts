@@ -41,11 +41,15 @@ const jobType = fc
     keyRate: rate,
     ordered: fc.constantFrom(undefined, { skipDead: false }, { skipDead: true }),
     rate,
+    collect: fc.oneof(
+      { weight: 2, arbitrary: fc.constant(undefined) },
+      fc.record({ max: few, waitMs: fc.constantFrom(0, 500, 2_000) }),
+    ),
   })
   .map((given) => ({
     ...given,
     keyRate: given.perKey === null ? null : given.keyRate,
-    ordered: given.perKey === 1 ? given.ordered : undefined,
+    ordered: given.perKey === 1 && !given.collect ? given.ordered : undefined,
   }));
 
 /** `unreserved` is what the global cap, and `sharedSlots` what a worker, has on top of the queues' reserves. */
@@ -80,13 +84,18 @@ export const events = fc.oneof(
   { weight: 4, arbitrary: event("claim", { worker: fc.nat(5), polls: fc.boolean() }) },
   {
     weight: 3,
-    arbitrary: event("end", { job: fc.nat(20), how: fc.constantFrom("succeed", "succeed", "retry", "die") }),
+    arbitrary: event("end", { job: fc.nat(20), how: fc.constantFrom("succeed", "succeed", "retry", "split", "die") }),
   },
   { weight: 3, arbitrary: event("refill", { worker: fc.nat(5) }) },
   { weight: 2, arbitrary: event("wait", { ms: pauseMs }) },
   { weight: 1, arbitrary: event("dismiss", { job: fc.nat(20) }) },
   { weight: 1, arbitrary: event("hold", { name: fc.constantFrom(...names), ms: pauseMs, probing: fc.nat(1) }) },
 );
+
+/** One job for each call, since that is what the limits count. */
+export function callsOf(jobs) {
+  return [...new Map([...jobs].map((job) => [job.call ?? job, job])).values()];
+}
 
 export class Simulation {
   /** By id. A job that has succeeded counts as running until its worker's next call, as it does in the database. */
@@ -168,7 +177,9 @@ export class Simulation {
         select ${lastingColumnNames}, 'dead', 0, 1 from jobwarden.jobs where id = ${job.id}`);
       return this.execute(sql`delete from jobwarden.jobs where id = ${job.id}`);
     }
-    const retry = { ...job, runAt: this.clock.now + 250 };
+    const splits = how === "split" && job.call !== undefined;
+    const retry = { ...job, call: undefined, runAt: splits ? job.runAt : this.clock.now + 250 };
+    if (splits) await this.execute(sql`update jobwarden.jobs set split_size = ${1 + (index % 2)} where id = ${job.id}`);
     this.waiting.set(job.id, retry);
     await this.execute(
       sql`update jobwarden.jobs set worker = null, claim = null, rank = priority, run_at = ${retry.runAt} where id = ${job.id}`,
@@ -219,9 +230,12 @@ export class Simulation {
     answer.claimed.sort((a, b) => a.lane - b.lane || comparePositions(a, b));
     requests.answered(request, answer);
     if (answer.claimed.length > 0) unsent.claimed(claim, answer.claimed.length);
+    const calls = new Map(answer.claimed.map(({ callId }) => [callId, callId === null ? undefined : []]));
     for (const claimed of answer.claimed) {
       if (!this.waiting.has(claimed.id)) throw new Error(`Job ${claimed.id} was claimed, and was not waiting.`);
       const job = { ...this.waiting.get(claimed.id), worker, claim, startedAt: this.clock.now };
+      job.call = calls.get(claimed.callId);
+      job.call?.push(job);
       this.beforeStart?.(job);
       this.waiting.delete(job.id);
       this.running.set(job.id, job);

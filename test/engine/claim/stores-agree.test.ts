@@ -62,7 +62,7 @@ function* storedState() {
     turns: yield* rows(sql`select name, key, rank, at, waits_for from jobwarden.key_turns`),
     rates: yield* rows(sql`select name, key, empty_at, forget_at from jobwarden.key_rates`),
     running: yield* rows(
-      sql`select id, worker, claim, attempts, started_at, soft_ms, progress_ms, hard_ms from jobwarden.running`,
+      sql`select id, worker, claim, attempts, started_at, soft_ms, progress_ms, hard_ms, call_id from jobwarden.running`,
     ),
     finished: yield* rows(sql`select id, state, worker, claim, attempts, ended_at from jobwarden.finished`),
   };

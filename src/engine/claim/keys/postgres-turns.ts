@@ -2,6 +2,7 @@ import { HOUR } from "../../../base/duration.js";
 import { fixedPlans } from "../../../db/postgres/statements.js";
 import { literal, type Sql, sql } from "../../../db/sql.js";
 import { IS_AWAITED } from "../../wait/wait.js";
+import { placesTaken } from "../groups.js";
 import { isFreeToStart, isUnexpired } from "../queries.js";
 import { PARKED_AT_ONCE, parkedRank, rankIsParked } from "./parking.js";
 import { mayHoldKey } from "./queries.js";
@@ -48,7 +49,7 @@ const serveKeys = sql`
   create function jobwarden.serve_keys_v1(
     p_name text, p_rank integer, p_now bigint, p_keys text[], p_running jsonb, p_share integer,
     p_cap integer, p_every_ms float8, p_capacity float8, p_ordered boolean, p_stops_at_dead boolean,
-    out ids bigint[], out now_running jsonb
+    p_collects integer, p_wait_ms bigint, out ids bigint[], out now_running jsonb
   ) language plpgsql ${fixedPlans} set enable_incremental_sort = off as $$
   declare
     v_any_hold boolean := exists (select from jobwarden.key_holds h where h.name = p_name);
@@ -78,27 +79,35 @@ const serveKeys = sql`
           else greatest(0, least(p_share, case when hold[2] = 1 then 1 else p_cap end - running, floor(tokens)))::integer
         end as room
       from found),
+    grouped as materialized (
+      select k.*, case when p_collects is not null and room > 0
+        then jobwarden.next_group_of_key_v1(p_name, p_rank, k.key, p_now, p_collects, p_wait_ms, true) end as next_group
+      from judged k),
     taken as materialized (
       select k.*, case when room = 0 then '{}'
+        when p_collects is not null then coalesce((next_group).ids, '{}')
         when p_ordered then array(
           select c.id from jobwarden.jobs c
           where c.id = k.oldest[1][1] and c.rank + 0 = p_rank and c.group_key || '' = k.key and c.worker is null and ${unexpired}
           for update skip locked)
         else array(select c.id from ${parkedOfKey} and ${unexpired} ${inKeyOrder} limit k.room for update skip locked)
         end as job_ids
-      from judged k),
+      from grouped k),
+    counted as (
+      select *, least(cardinality(job_ids), case when p_collects is not null then 1 end) as started from taken),
     served as materialized (
-      select *, cardinality(job_ids) as started, tokens - cardinality(job_ids) as tokens_left,
+      select *, tokens - started as tokens_left,
         case when not behind_dead then oldest[cardinality(job_ids) + 1][2] end as next_rank
-      from taken),
+      from counted),
     planned as (
       select k.*, case when held_until > p_now then 'hold'
         when p_ordered and next_rank is distinct from p_rank then 'order'
         when tokens_left < 1 then 'token'
+        when (next_group).ready_at > p_now then 'group'
         when probing or started < room then 'moment' end as waits_for
       from served k
       where case when next_rank = p_rank then true when p_ordered and oldest[started + 1][1] is null then false
-        else (select c.id from ${parkedOfKey} ${inKeyOrder} limit 1 offset k.started) is not null end),
+        else (select c.id from ${parkedOfKey} ${inKeyOrder} limit 1 offset cardinality(k.job_ids)) is not null end),
     turns as (
       insert into jobwarden.key_turns (name, key, rank, at, waits_for)
       select p_name, key, rank, at, waits_for from (
@@ -106,6 +115,7 @@ const serveKeys = sql`
           when 'hold' then least(held_until, p_now + ${literal(LOOK_AGAIN_MS)})
           when 'order' then p_now + ${literal(LOOK_AGAIN_MS)}
           when 'token' then ceil(p_now + (1 - tokens_left) * p_every_ms)::bigint
+          when 'group' then (next_group).ready_at
           when 'moment' then p_now + ${literal(LOOK_SOON_MS)}
           else p_now end as at
         from planned
@@ -146,6 +156,7 @@ const takeTurns = sql`
   create function jobwarden.take_turns_v1(
     p_name text, p_rank integer, p_at bigint, p_id bigint, p_now bigint, p_wanted integer,
     p_cap integer, p_every_ms float8, p_capacity float8, p_ordered boolean, p_stops_at_dead boolean,
+    p_collects integer, p_wait_ms bigint,
     out ids bigint[], out head_at bigint, out head_id bigint, out ready_at bigint, out for_token boolean
   ) language plpgsql ${fixedPlans} as $$
   declare
@@ -159,7 +170,7 @@ const takeTurns = sql`
     v_keys text[];
   begin
     select coalesce(jsonb_object_agg(key, n), '{}'), p_wanted + count(*) filter (where n >= p_cap) + 1 into v_running, v_count
-    from (select r.group_key as key, count(*) as n from jobwarden.running r
+    from (select r.group_key as key, ${placesTaken} as n from jobwarden.running r
       where r.worker > '' and r.name = p_name and r.group_key is not null group by 1) busy;
 
     loop
@@ -181,7 +192,8 @@ const takeTurns = sql`
         select t.ctid from unnest(v_keys) k(key) cross join lateral (
           select t.ctid from jobwarden.key_turns t where t.name = p_name and t.key = k.key and t.rank + 0 = p_rank offset 0) t`)}
       select * into ids, v_running from jobwarden.serve_keys_v1(p_name, p_rank, p_now, v_keys, v_running,
-        greatest(1, p_wanted / cardinality(v_keys)), p_cap, p_every_ms, p_capacity, p_ordered, p_stops_at_dead);
+        case when p_collects is null then greatest(1, p_wanted / cardinality(v_keys)) else 1 end,
+        p_cap, p_every_ms, p_capacity, p_ordered, p_stops_at_dead, p_collects, p_wait_ms);
     end if;
 
     select t.at, t.id into head_at, head_id from ${inLine} order by t.at, t.id limit 1;

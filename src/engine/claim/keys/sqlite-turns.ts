@@ -3,6 +3,7 @@ import { inIds, inTexts, notify, type Sql, sql } from "../../../db/sql.js";
 import { first, rows, run, type Work } from "../../../db/work.js";
 import { markAwaited } from "../../wait/awaited.js";
 import type { KeyedLane, LaneHead, LanePosition, LaneRequest } from "../claim.js";
+import { nextGroup, placesTaken } from "../groups.js";
 import { isFreeToStart, isUnexpired } from "../queries.js";
 import { NO_KEY, PARKED_AT_ONCE, parked, parkedRank } from "./parking.js";
 import { addTurns, mayHoldKey, type NewTurn } from "./queries.js";
@@ -49,20 +50,23 @@ export function* parkJobs({ name, rank }: LaneRequest, now: number): Work<{ runA
   return jobs.length < PARKED_AT_ONCE ? null : { runAt, id };
 }
 
-/** Chooses up to `wanted` parked jobs, from the keys whose turn it is. `reached` is null when no turn is left. */
+/**
+ * Chooses up to `wanted` parked jobs or calls, from the keys whose turn it is. `chosen` has a list for each key, and `reached`
+ * is null when no turn is left.
+ */
 export function* takeTurns(
   lane: LaneRequest,
   limits: KeyLimits,
   wanted: number,
   now: number,
-): Work<{ ids: string[]; reached: Reached | null }> {
+): Work<{ chosen: string[][]; reached: Reached | null }> {
   const running = yield* runningByKey(lane.name);
   const isFull = (key: string) => limits.cap !== null && (running.get(key) ?? 0) >= limits.cap;
   // A key at its cap keeps its turn and is passed over, so the end of a job need not write anything.
   const due = yield* dueKeys(lane, wanted + [...running.keys()].filter(isFull).length + 1, now);
   const keys = due.filter((key) => !isFull(key)).slice(0, wanted);
-  const ids = keys.length > 0 ? yield* serveKeys(lane, limits, { keys, running, wanted, now }) : [];
-  return { ids, reached: yield* nextInLine(lane, [...running.keys()].filter(isFull)) };
+  const chosen = keys.length > 0 ? yield* serveKeys(lane, limits, { keys, running, wanted, now }) : [];
+  return { chosen, reached: yield* nextInLine(lane, [...running.keys()].filter(isFull)) };
 }
 
 /** The keys of the first turns that are due. A key with many turns loses all but its first, so that it hides no other. */
@@ -97,12 +101,12 @@ interface Round {
   now: number;
 }
 
-function* serveKeys(lane: LaneRequest, limits: KeyLimits, { keys, running, wanted, now }: Round): Work<string[]> {
-  const { name, rank } = lane;
+function* serveKeys(lane: LaneRequest, limits: KeyLimits, { keys, running, wanted, now }: Round): Work<string[][]> {
+  const { name, rank, collect } = lane;
   const { bucket, ordered } = limits;
-  const share = shareOf(wanted, keys.length);
+  const share = collect ? 1 : shareOf(wanted, keys.length);
   yield* deleteTurns(name, sql`key ${inTexts(keys)} and rank = ${rank}`, now);
-  const chosen: string[] = [];
+  const chosen: string[][] = [];
   const watched: string[] = [];
   const turns: NewTurn[] = [];
   const spent: [string, number][] = [];
@@ -117,16 +121,18 @@ function* serveKeys(lane: LaneRequest, limits: KeyLimits, { keys, running, wante
       behindDead: row.oldestDead !== null && BigInt(row.oldestDead) < BigInt(jobs[0]?.[0] ?? 0),
     };
     const room = roomOf(key, limits, { rank, share, now });
-    const ids = jobs.slice(0, room).flatMap(([id, , mayStart]) => (mayStart ? id : []));
-    const started = ids.length;
+    const group = collect && room > 0 ? yield* nextGroup(parkedOfKey(lane, row.key, now), collect, now) : null;
+    const singles = collect ? [] : jobs.slice(0, room).flatMap(([id, , mayStart]) => (mayStart ? id : []));
+    const ids = group?.readyAt === now ? group.ids : singles;
+    const started = collect ? Math.min(ids.length, 1) : ids.length;
     // The list shows whether the lane has more, unless jobs may lie beyond it that it has left out.
-    const seen = ordered ? jobs.length < 2 : jobs.length > started;
-    const listed = jobs.slice(started).some((job) => job[1] === rank);
-    const more = listed || (!seen && (yield* hasMore(lane, row.key, started)));
-    for (const turn of nextTurns(key, limits, { rank, now, room, started, more }))
+    const seen = ordered ? jobs.length < 2 : jobs.length > ids.length;
+    const listed = jobs.slice(ids.length).some((job) => job[1] === rank);
+    const more = listed || (!seen && (yield* hasMore(lane, row.key, ids.length)));
+    for (const turn of nextTurns(key, limits, { rank, now, room, started, more, readyAt: group?.readyAt }))
       turns.push({ name, key: row.key, ...turn });
     if (started === 0) continue;
-    chosen.push(...ids);
+    chosen.push(ids);
     running.set(row.key, key.running + started);
     if (row.watched === 1) watched.push(...ids);
     if (bucket) spent.push([row.key, now - (key.tokens - started) * bucket.everyMs]);
@@ -170,6 +176,12 @@ function readKeys(
     group by k.key order by k.key`);
 }
 
+function parkedOfKey({ name, rank }: LaneRequest, key: string, now: number): Sql {
+  return sql`jobwarden.jobs c indexed by jobwarden.jobs_groups
+    where c.name = ${name} and c.rank = ${rank} and c.group_key = ${key} and c.worker is null and ${isUnexpired(sql`${now}`)}
+    order by c.run_at, c.id`;
+}
+
 function* hasMore({ name, rank }: LaneRequest, key: string, started: number): Work<boolean> {
   const next = yield* first(sql`
     select 1 from jobwarden.jobs indexed by jobwarden.jobs_groups
@@ -205,6 +217,6 @@ export function* firstTurns(name: string): Work<LaneHead[]> {
 
 function* runningByKey(name: string): Work<Map<string, number>> {
   const counts = yield* rows<{ groupKey: string; count: number }>(sql`
-    select group_key, count(*) as count from jobwarden.running where name = ${name} and group_key is not null group by group_key`);
+    select group_key, ${placesTaken} as count from jobwarden.running where name = ${name} and group_key is not null group by group_key`);
   return new Map(counts.map(({ groupKey, count }) => [groupKey, count]));
 }

@@ -24,7 +24,7 @@ export interface KeyLimits {
 export const NO_KEY_LIMITS: KeyLimits = { cap: null, bucket: null, ordered: false, stopsAtDead: false };
 
 /** Why a turn was put off. These names are stored. */
-export type WaitsFor = "hold" | "order" | "token" | "moment";
+export type WaitsFor = "hold" | "order" | "token" | "moment" | "group";
 
 export interface Turn {
   rank: number;
@@ -74,6 +74,8 @@ export interface TurnTaken {
   started: number;
   /** The lane has further jobs of the key. */
   more: boolean;
+  /** With `collect`: when its next call is ready, if it has room for one. */
+  readyAt?: number | undefined;
 }
 
 /** The key's next turns: one in this lane if it has more jobs there, and one in the lane of the job that is next in order. */
@@ -88,11 +90,12 @@ export function nextTurns(key: KeyAtTurn, limits: KeyLimits, taken: TurnTaken): 
 }
 
 function nextInLane(key: KeyAtTurn, { bucket }: KeyLimits, taken: TurnTaken, behind: boolean): Omit<Turn, "rank"> {
-  const { now, room, started } = taken;
+  const { now, room, started, readyAt = now } = taken;
   const tokens = key.tokens - started;
   if (key.heldUntil > now) return { at: Math.min(key.heldUntil, now + LOOK_AGAIN_MS), waitsFor: "hold" };
   if (behind) return { at: now + LOOK_AGAIN_MS, waitsFor: "order" };
   if (bucket && tokens < 1) return { at: Math.ceil(now + (1 - tokens) * bucket.everyMs), waitsFor: "token" };
+  if (readyAt > now) return { at: readyAt, waitsFor: "group" };
   if (key.probing || started < room) return { at: now + LOOK_SOON_MS, waitsFor: "moment" };
   return { at: now, waitsFor: null };
 }

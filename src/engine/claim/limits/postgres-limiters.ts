@@ -2,6 +2,7 @@ import { fixedPlans } from "../../../db/postgres/statements.js";
 import { literal, type Sql, sql } from "../../../db/sql.js";
 import { BUILT_IN_QUEUE } from "../../job/internal-names.js";
 import type { CompleteAndClaim } from "../claim.js";
+import { placesTaken } from "../groups.js";
 import { totalSlots } from "../slots.js";
 import { RESERVATION_LASTS_MS, RESERVATION_RENEWED_AFTER_MS } from "./locked-limiter.js";
 
@@ -142,3 +143,40 @@ export const limiterObjects: Sql[] = [
       end loop;
     end $$`,
 ];
+
+/** Takes the place of `open_gates_v1`, and counts a call of `runMany` once. */
+export const openLimitersFunction = sql`create function jobwarden.open_gates_v2(p_gates json) returns jobwarden.gate_turn_v1[]
+    language plpgsql ${fixedPlans} as $$
+    declare
+      v_turns jobwarden.gate_turn_v1[] := '{}';
+      v_now float8;
+      v_running integer;
+      s jobwarden.gates;
+      g record;
+    begin
+      perform pg_advisory_xact_lock(hashtext('jobwarden gate'), l.id)
+      from (select hashtext(x ->> 'key') as id from json_array_elements(p_gates) x order by 1) l;
+      v_now := date_part('epoch', clock_timestamp()) * 1000;
+
+      -- Count in later statements: the snapshot of the one that locks predates the lock.
+      for g in select * from json_to_recordset(p_gates) x(key text, cap integer, name text, queue text,
+        except_queues text[], every_ms float8, capacity float8, wanted integer)
+      loop
+        select * into s from jobwarden.gates where key = g.key;
+        if abs(v_now - s.marked_at) > ${literal(RESERVATION_LASTS_MS)} then
+          s.mark_name := null; s.mark_standing := null; s.marked_at := null;
+        end if;
+        if g.cap is not null then
+          -- The lists of claims give an upper bound, which will do while the cap is out of reach.
+          select coalesce(sum(coalesce(r.calls, cardinality(r.job_ids))), 0) into v_running from jobwarden.claims r where ${counted};
+          if v_running > 0 and v_running + g.wanted >= g.cap then
+            select ${placesTaken} into v_running from jobwarden.running r where ${counted};
+          end if;
+        end if;
+        v_turns := v_turns || row(g.key, g.name is null, v_now, coalesce(g.cap - v_running, 'infinity'::float8),
+          case when g.every_ms is null then 'infinity' when s.empty_at > v_now + 1 then g.capacity
+            else least(g.capacity, (v_now - s.empty_at) / g.every_ms) end,
+          g.every_ms, g.capacity, s.empty_at, s.mark_name, s.mark_standing, s.marked_at, false)::jobwarden.gate_turn_v1;
+      end loop;
+      return v_turns;
+    end $$`;

@@ -1,5 +1,6 @@
 import { fixedPlans } from "../../../db/postgres/statements.js";
 import { type Sql, sql } from "../../../db/sql.js";
+import { placesTaken } from "../groups.js";
 import { completeAndClaimThrough } from "../postgres-claim.js";
 
 // A claim under a global cap with reserves, by the rules of locked-limiter.ts. Each queue's own places become one more
@@ -9,7 +10,7 @@ export const reserveObjects: Sql[] = [
   sql`create function jobwarden.open_reserves_v1(p_gates json) returns jobwarden.gate_turn_v1[]
     language plpgsql ${fixedPlans} as $$
     declare
-      v_turns jobwarden.gate_turn_v1[] := jobwarden.open_gates_v1(p_gates);
+      v_turns jobwarden.gate_turn_v1[] := jobwarden.open_gates_v2(p_gates);
       v_running integer;
       t jobwarden.gate_turn_v1;
       q record;
@@ -17,7 +18,7 @@ export const reserveObjects: Sql[] = [
       for q in select g.place, x.queue, x.places from json_array_elements(p_gates) with ordinality g(gate, place),
         json_to_recordset(g.gate -> 'reserves') x(queue text, places integer)
       loop
-        select count(*) into v_running from jobwarden.running r where r.worker > '' and r.queue = q.queue;
+        select ${placesTaken} into v_running from jobwarden.running r where r.worker > '' and r.queue = q.queue;
         t := v_turns[q.place];
         t.free := t.free - greatest(v_running - q.places, 0);
         v_turns[q.place] := t;

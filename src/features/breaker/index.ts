@@ -5,7 +5,6 @@ import { isoTime, moment, sentence } from "../../base/phrases.js";
 import { serviceOf } from "../../engine/claim/limits/limits.js";
 import type { Feature } from "../feature.js";
 import { eraseFromBreakers } from "./erase.js";
-import { eraseKeysLike, eraseKeysOfJobs } from "./holds/erase.js";
 import { hearSuccesses, resumeHolds, withdrawalTask } from "./holds/release.js";
 import { keysHeld, serviceHeld } from "./holds/rules.js";
 import { holdSweeps } from "./holds/sweeps.js";
@@ -23,13 +22,7 @@ import { tripBreakers } from "./trip.js";
 export const breaker = {
   jobOptions: { breaker: readBreaker, service: orNull(readName) },
   rules: [breakerOpen, keysHeld, serviceHeld],
-  erasure: {
-    *eraseQuotes(traces, othersOf) {
-      yield* eraseFromBreakers(traces, othersOf);
-      yield* eraseKeysOfJobs(traces);
-    },
-    finish: eraseKeysLike,
-  },
+  erasure: { eraseQuotes: eraseFromBreakers },
   sweeps: holdSweeps,
   *onEnding(ends, policyOf) {
     return new Map([...(yield* tripBreakers(ends, policyOf)), ...(yield* tripHolds(ends, policyOf))]);

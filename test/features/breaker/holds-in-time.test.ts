@@ -137,3 +137,25 @@ test("resuming a job type releases all of its keys", async () => {
   await warden.drain();
   expect(await count("succeeded")).toBe(2);
 });
+
+test("a retry that waits behind its key's pause spends none of its deadline", async () => {
+  const options = { perKey, retry: { backoff: ["1s"], deadline: "1m" } };
+  const { warden, job, count } = await scene(options, (_, __, call) => call <= 2 && http(503));
+  await warden.run(job, acme);
+  await warden.pause({ job: "call", key: "acme" });
+  await warden.advance("10m");
+  await warden.resume({ job: "call", key: "acme" });
+  await warden.advance("1s");
+  expect(await count("succeeded")).toBe(1);
+});
+
+test("with a service, keys and a breaker, an outage holds one key and a 429 holds them all", async () => {
+  const options = { service: "crm", perKey, breaker: { after: 1, probeEvery: "10m" } };
+  const { warden, job, calls } = await scene(options, (_, __, call) => [http(503), null, refusal(60)][call - 1]);
+  for (const customer of ["dead", "fine", "refused", "later"]) {
+    await warden.enqueue(job, { customer });
+    await warden.drain();
+  }
+  await warden.advance("10m");
+  expect(calls).toEqual([0, 0, 0, 60, 60, 600]);
+});

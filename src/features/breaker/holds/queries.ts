@@ -150,6 +150,3 @@ export function saveHoldsBegun(id: string, holds: number): Work<void> {
     insert into jobwarden.hold_starters (job_id, holds) values (cast(${id} as bigint), ${holds})
     on conflict (job_id) do update set holds = excluded.holds`);
 }
-
-/** For a row `t` with a name and a key. */
-export const keyHasNoJob = sql`(select 1 from jobwarden.jobs j where j.name = t.name and j.group_key = t.key limit 1) is null`;

@@ -6,9 +6,11 @@ import { type KeyHoldSource, liftKeyHolds } from "../../../engine/claim/keys/hol
 import type { JobKey } from "../../../engine/claim/keys/queries.js";
 import type { Sweep } from "../../../engine/hooks.js";
 import { anyOlder, deleteSome } from "../../../engine/recover/prune.js";
-import { keyHasNoJob } from "./queries.js";
 
 const KEEP_PAST_MS = 30 * DAY;
+
+/** For a row `t` with a name and a key. */
+const keyHasNoJob = sql`(select 1 from jobwarden.jobs j where j.name = t.name and j.group_key = t.key limit 1) is null`;
 
 /** A count of errors, a pause that has lapsed, or a hold with no job left to probe with. */
 const longOver = sql`jobwarden.key_holds t where held_until < jobwarden.now() - ${DAY} and (probing = 0 or ${keyHasNoJob})`;

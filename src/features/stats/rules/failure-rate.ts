@@ -58,10 +58,12 @@ export function failureRate(type: TypeFacts, facts: Facts, databaseBlamed: boole
   if (storm) reason = `is in a retry storm, with more retries than new work: ${extent}.`;
   else if (spike) reason = `is failing far more than it should: ${extent}.`;
 
-  const errors = Object.entries(mergeJobs(bodiesOf(minutes)).errors).filter(
-    ([errorClass]) => !holdsOn429 || errorClass !== "rate-limit",
-  );
-  const top = (errors.sort(([, a], [, b]) => b - a)[0]?.[0] ?? "other") as ErrorClass;
+  const topIn = (buckets: TypeFacts["minutes"]) =>
+    Object.entries(mergeJobs(bodiesOf(buckets)).errors)
+      .filter(([errorClass]) => !holdsOn429 || errorClass !== "rate-limit")
+      .sort(([, a], [, b]) => b - a)[0]?.[0];
+  // A streak can be ahead of the window's counts, and a made-up class would end the inhibition by a breaker's incident.
+  const top = (topIn(minutes) ?? topIn(type.minutes) ?? "other") as ErrorClass;
   const relief = storm ? ` To stop the retries until then: ${command("pause", "--job", name, "--for", "15m")}` : "";
   return {
     rule: "failure-rate",

@@ -78,6 +78,7 @@ export type {
   EnqueuedBatch,
   ListBatchesOptions,
 } from "./engine/job/batch-types.js";
+export type { CollectOptions } from "./engine/job/collect.js";
 export type { DebounceOptions } from "./engine/job/debounce.js";
 export { isPermanent } from "./engine/job/failure.js";
 export { PermanentError, TransientError } from "./engine/job/handler-errors.js";
@@ -105,6 +106,7 @@ export type { Enqueued, EnqueuedStream, Refs } from "./engine/job/new-job.js";
 export type { PerKeyOptions } from "./engine/job/per-key.js";
 export type { QueueOptions } from "./engine/job/queue-policy.js";
 export type { RetryOptions, RetryPreset } from "./engine/job/retry-policy.js";
+export type { CollectingJob, RunManyContext } from "./engine/job/run-many.js";
 export type { CallOptions, SettledChild, SleepOptions, WaitForOptions } from "./engine/job/wait-types.js";
 export type { StopOptions, Worker, WorkerOptions } from "./engine/run/worker-options.js";
 export type { DeadJob } from "./engine/settle/on-dead.js";

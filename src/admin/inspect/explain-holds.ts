@@ -1,9 +1,10 @@
-import { maskSecrets } from "../../engine/job/refs.js";
 import { formatDuration } from "../../base/duration.js";
 import { command, counted, isoTime, listSome, moment, sentence } from "../../base/phrases.js";
 import type { Rate } from "../../base/token-bucket.js";
 import { type Cap, configuredCap, type Limit, type LimitRules, type Scope } from "../../engine/claim/limits/limits.js";
 import { describeWindow } from "../../engine/claim/limits/window.js";
+import type { Collect } from "../../engine/job/collect.js";
+import { maskSecrets } from "../../engine/job/refs.js";
 import type { WordedRules } from "../hooks.js";
 import type { Told } from "./finding.js";
 import type { Inspection } from "./job-type-status.js";
@@ -33,13 +34,30 @@ export function describeRate({ limit, perMs, burst }: Rate): string {
 }
 
 /** What keeps a waiting job from starting. For one that is not due yet, only what may still hold it by then. */
-export function explainWait(job: WaitingJob, due: boolean, conditions: Inspection, ofKey: readonly Told[] = []): Told[] {
+export function explainWait(
+  job: WaitingJob,
+  due: boolean,
+  conditions: Inspection,
+  ofKey: readonly Told[] = [],
+): Told[] {
   const { rules, handlers, load, now } = conditions;
   const holds = holdsOn(rules, job, load, now).filter((hold) => due || lasts(hold));
   // Another worker is no help while a limit holds the job. A full key holds only some jobs of a type.
   const unheld = holds.every((hold) => hold.kind === "key" && job.groupKey === undefined);
   const full = due && unheld && ofKey.length === 0 ? fullWorkers(rules, job, handlers, load) : null;
-  return [...ofKey, ...explainHolds(holds, rules, now), ...(full ? [explainFullWorkers(full)] : [])];
+  const told = [...ofKey, ...explainHolds(holds, rules, now), ...(full ? [explainFullWorkers(full)] : [])];
+  const collect = rules.jobs.get(job.name)?.collect;
+  return due && collect ? [...told, explainCollect(collect, rules.jobs.get(job.name)?.perKey !== null)] : told;
+}
+
+function explainCollect({ max, waitMs }: Collect, perKey: boolean): Told {
+  const jobs = `${counted(max, "job")}${perKey ? " of a key" : ""} ${max === 1 ? "is" : "are"}`;
+  return {
+    fact:
+      `Its type collects jobs: a call can start once ${jobs} due, or the oldest has been due for ${formatDuration(waitMs)}. ` +
+      "A call counts as one under each cap and rate.",
+    next: "To start calls sooner, lower the job's collect.wait and deploy.",
+  };
 }
 
 /** Many full keys are told as a few. */

@@ -1,7 +1,7 @@
 import { join, type Sql, sql, tableOf } from "../../db/sql.js";
-import { first, only, rows, type Work } from "../../db/work.js";
+import { rows, type Work } from "../../db/work.js";
+import { placesTaken } from "../../engine/claim/groups.js";
 import { readLimitRules } from "../../engine/claim/limits/queries.js";
-import { readJobPolicies } from "../../engine/job/definitions.js";
 import type { Outcome } from "../../engine/job/job-view.js";
 import { leaseHolds } from "../../engine/recover/workers.js";
 import type { Settings } from "../../engine/settings.js";
@@ -67,7 +67,7 @@ function latestOf(times: readonly Sql[]): Sql {
 
 export function* readLoad(): Work<Load> {
   const running = yield* rows<RunningCount>(sql`
-    select name, queue, worker, group_key, count(*) as count from jobwarden.running
+    select name, queue, worker, group_key, ${placesTaken} as count from jobwarden.running
     group by name, queue, worker, group_key order by name, group_key`);
   const buckets = yield* rows<{ key: string; emptyAt: number }>(
     sql`select key, empty_at from jobwarden.gates where empty_at is not null`,

@@ -20,6 +20,7 @@ import { slotsFor, slotsLeft, totalSlots } from "../../engine/claim/slots.js";
 export interface RunningCount extends JobType {
   worker: string;
   groupKey: string | null;
+  /** A call of `runMany` counts as one. */
   count: number;
 }
 
@@ -105,7 +106,8 @@ export function plannedHolds(rules: LimitRules, scopes: readonly Scope[], now: n
 }
 
 /**
- * How much of a due job's wait counts as backlog: the time since its window last opened or its last pause ended.
+ * How much of a due job's wait counts as backlog: the time since its window last opened, its last pause ended
+ * or its `collect.wait` was over.
  * Null when none is due, or while a pause or a window holds it.
  */
 export function backlogAge(rules: LimitRules, job: JobType & { dueSince: number | null }, now: number): number | null {
@@ -117,7 +119,8 @@ export function backlogAge(rules: LimitRules, job: JobType & { dueSince: number 
   const pauseEnds = rules.limits
     .filter((limit) => limit.source === "pause" && keys.includes(scopeKey(limit)))
     .map((limit) => limit.until ?? 0);
-  return Math.max(0, now - Math.max(dueSince, (window && lastOpening(window, now)) ?? 0, ...pauseEnds));
+  const collectedAt = dueSince + (rules.jobs.get(job.name)?.collect?.waitMs ?? 0);
+  return Math.max(0, now - Math.max(collectedAt, (window && lastOpening(window, now)) ?? 0, ...pauseEnds));
 }
 
 /** The limit of that source, if it is in force. */

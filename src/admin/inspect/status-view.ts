@@ -1,6 +1,6 @@
-import type { Refs } from "../../engine/job/new-job.js";
 import type { Rate } from "../../base/token-bucket.js";
 import type { LimitSource } from "../../engine/claim/limits/limits.js";
+import type { Refs } from "../../engine/job/new-job.js";
 import type { Finding } from "./finding.js";
 import type { IncidentView, MonitorView, SchedulesStatus, SilenceView } from "./status-parts.js";
 
@@ -86,6 +86,7 @@ export interface WorkerStatus {
   pid: number;
   /** How many jobs it runs at once at most. */
   concurrency: number;
+  /** A call of `runMany` counts as one. */
   running: number;
   startedAt: string;
   lastSeenAt: string;
@@ -118,6 +119,7 @@ export interface LimitStatus {
   kind: "all" | "queue" | "job";
   /** Null for `all`. */
   name: string | null;
+  /** A call of `runMany` counts as one. */
   running: number;
   /** The lowest cap in force: 0 while paused, and null for none. */
   cap: number | null;

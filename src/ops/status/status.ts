@@ -1,7 +1,5 @@
-import { readHeldKeys } from "../../admin/inspect/held-keys.js";
-import { readKeyWaits, withoutStalled } from "../../admin/inspect/key-waits.js";
-import { groupBy } from "../../base/collections.js";
 import type { AttentionReport } from "../../admin/api.js";
+import { readHeldKeys } from "../../admin/inspect/held-keys.js";
 import {
   countUnfinished,
   listHandlers,
@@ -11,8 +9,15 @@ import {
 } from "../../admin/inspect/job-counts.js";
 import { judgeEventLoop } from "../../admin/inspect/job-problems.js";
 import { finishedNames } from "../../admin/inspect/job-search.js";
-import { type Census, type Inspection, jobTypeStatuses, queueStatuses, type UnfinishedCount } from "../../admin/inspect/job-type-status.js";
+import {
+  type Census,
+  type Inspection,
+  jobTypeStatuses,
+  queueStatuses,
+  type UnfinishedCount,
+} from "../../admin/inspect/job-type-status.js";
 import { readRunningVitals } from "../../admin/inspect/job-views.js";
+import { readKeyWaits, withoutStalled } from "../../admin/inspect/key-waits.js";
 import { isLimited, knownScopes, limitStatus } from "../../admin/inspect/limit-status.js";
 import type { IncidentView } from "../../admin/inspect/status-parts.js";
 import type { Status, WorkerStatus } from "../../admin/inspect/status-view.js";
@@ -22,6 +27,7 @@ import { undeliveredAlerts } from "../../alerts/outbox.js";
 import { listIncidents, readSilences } from "../../alerts/queries.js";
 import { judgeLeftOut } from "../../alerts/task-failing.js";
 import { readWatchProblems } from "../../alerts/watch.js";
+import { groupBy } from "../../base/collections.js";
 import { isoTime, isoTimeOrNull } from "../../base/phrases.js";
 import { hearing } from "../../db/left-out.js";
 import type { Database } from "../../db/store.js";
@@ -35,7 +41,15 @@ import { judgeMonitor } from "../../features/monitors/explain.js";
 import { readSchedulesStatus } from "../../features/schedules/explain.js";
 import { readPauseProblems } from "../pauses/problems.js";
 import type { AllSettings } from "../settings.js";
-import { eachStepOnce, judgeAllWorkers, judgeJobTypes, lineOf, listFindings, withBlockedKeys, withoutIncident } from "./problems.js";
+import {
+  eachStepOnce,
+  judgeAllWorkers,
+  judgeJobTypes,
+  lineOf,
+  listFindings,
+  withBlockedKeys,
+  withoutIncident,
+} from "./problems.js";
 
 const MAX_OPEN_INCIDENTS = 1000;
 const MAX_LEFT_OUT = 5;
@@ -159,7 +173,7 @@ function eventLoopOf(worker: WorkerRow, now: number) {
   return { worker: worker.id, blockedSince: isLive(worker, now) ? worker.blockedSince : null };
 }
 
-function workerStatus(worker: WorkerRow, { now, running }: Census): WorkerStatus {
+function workerStatus(worker: WorkerRow, { now, load }: Census): WorkerStatus {
   return {
     id: worker.id,
     role: worker.role,
@@ -167,7 +181,7 @@ function workerStatus(worker: WorkerRow, { now, running }: Census): WorkerStatus
     host: worker.host,
     pid: worker.pid,
     concurrency: worker.slots,
-    running: running.filter((job) => job.worker === worker.id).length,
+    running: load.running.reduce((sum, each) => sum + (each.worker === worker.id ? each.count : 0), 0),
     startedAt: isoTime(worker.startedAt),
     lastSeenAt: isoTime(worker.renewedAt),
     blockedSince: isoTimeOrNull(eventLoopOf(worker, now).blockedSince),

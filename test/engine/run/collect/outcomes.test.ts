@@ -47,6 +47,14 @@ describe("a call of runMany", () => {
     expect(calls.at(-1)).toEqual([1, 3]);
   });
 
+  test("is no backlog while it waits", async () => {
+    const { warden, calls } = await scene([0], () => {}, { collect: { max: 3, wait: "6h" } });
+    await warden.advance("5h");
+    expect((await warden.status()).problems).toEqual([]);
+    await warden.advance("2h");
+    expect([calls, warden.alerts]).toEqual([[[0]], []]);
+  });
+
   test("does not let its jobs expire while they wait for it", async () => {
     const { warden, inState } = await scene([0], () => {}, { collect: { max: 3, wait: "1h" }, expireAfter: "1m" });
     await warden.advance("1m");

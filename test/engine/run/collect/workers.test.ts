@@ -27,8 +27,13 @@ describeStores("collect in a worker", (store) => {
     });
     await warden.startWorker({ concurrency: 3 });
     await until(() => calls.length === 2);
+    expect(JSON.stringify(await warden.why(ids[20]))).toContain("at its cap of 2, with 2 running");
+    expect((await warden.status()).workers).toMatchObject([{ concurrency: 3, running: 2 }]);
     open.open();
     await warden.reached(ids[29], "succeeded");
+    const why = JSON.stringify(await warden.why(ids[34]));
+    expect(why).toContain("once 10 jobs are due");
+    expect(why).not.toContain("No limit holds it");
     await warden.enqueueMany(job, [35, 36, 37, 38, 39]);
     await warden.reached(ids[34], "succeeded");
     expect(calls).toEqual(times(4, (call) => numbers(10).map((n) => 10 * call + n)));

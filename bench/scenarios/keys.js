@@ -4,24 +4,25 @@ import { costs } from "../clock.js";
 import { scaled } from "../inputs.js";
 import { timeDrain } from "../time-drain.js";
 
-const JOBS = 300_000;
+const ordered = { ordered: true };
 
-const cases = [24, 200].flatMap((concurrency) => {
-  const [plain, few] = [`no keys, at ${concurrency}`, `10,000 ordered keys, at ${concurrency}`];
-  const ordered = { ordered: true };
-  return [
-    { label: plain, against: plain, concurrency },
-    { label: few, against: plain, concurrency, keys: 10_000, perKey: ordered },
-    { label: `100,000 ordered keys, at ${concurrency}`, against: plain, concurrency, keys: 100_000, perKey: ordered },
-    {
-      label: `100,000 keys with a rate, at ${concurrency}`,
-      against: plain,
+const cases = [24, 200].flatMap((concurrency) =>
+  [
+    ["no keys", 100_000, 2],
+    ["10,000 ordered keys of 2 jobs", 10_000, 2, ordered],
+    ["100,000 ordered keys of 2 jobs", 100_000, 2, ordered],
+    ["10,000 ordered keys of 20 jobs", 10_000, 20, ordered],
+  ].map(([what, keys, each, perKey]) => {
+    return {
+      label: `${what}, at ${concurrency}`,
+      against: `no keys, at ${concurrency}`,
       concurrency,
-      keys: 100_000,
-      perKey: { rate: { limit: 100, per: "1s" } },
-    },
-  ];
-});
+      keys,
+      each,
+      perKey,
+    };
+  }),
+);
 
 export default {
   unit: "jobs/s",
@@ -31,10 +32,11 @@ export default {
   extras: costs,
   cases,
 
-  async measure({ database, scale, jobs = scaled(JOBS, scale), concurrency, keys, perKey }) {
+  async measure({ database, scale, concurrency, keys, each, perKey }) {
+    const jobs = each * scaled(keys, scale);
     let handler;
     // A key's jobs are enqueued one after the other, so each but the first has to wait for another.
-    const key = ({ n }) => Math.floor((n * keys) / JOBS);
+    const key = ({ n }) => Math.floor(n / each);
     const job = defineJob({ name: "bench", perKey: perKey && { key, ...perKey }, run: (input) => handler(input) });
     const warden = createWarden({ database: database.url, jobs: [job], logger: false });
     const last = new Map();
@@ -50,9 +52,11 @@ export default {
       },
       hasUnfinished: async () => (await database.query("SELECT 1 FROM jobwarden.jobs LIMIT 1")).length > 0,
       countSucceeded: async () =>
-        Number((await database.query("SELECT count(*) AS total FROM jobwarden.finished WHERE state = 'succeeded'"))[0].total),
+        Number(
+          (await database.query("SELECT count(*) AS total FROM jobwarden.finished WHERE state = 'succeeded'"))[0].total,
+        ),
     };
-    const measured = await timeDrain({ queue, database, jobs, concurrency, handle: keys && checkOrder });
+    const measured = await timeDrain({ queue, database, jobs, concurrency, handle: checkOrder });
     await warden.close();
     return measured;
   },

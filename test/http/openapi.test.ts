@@ -27,6 +27,10 @@ async function suspendJobs(database) {
 describeStores("the OpenAPI document", (store) => {
   test("every route gives an answer that fits it", async () => {
     const { api, warden, kill, provider, database } = await openScene(store, { monitors: { backup: { every: "1d" } } });
+    const keyed = defineJob({ name: "deliver", perKey: { key: String, ordered: true }, run() {} });
+    const other = openWarden(database, { jobs: [keyed] });
+    await other.enqueue(keyed, "acme", { delay: "1d" });
+    await (await other.startWorker()).stop();
     const waiting = await suspendJobs(database);
     const worker = await warden.startWorker();
     const [dead] = await kill([{}, {}, {}]);
@@ -44,6 +48,7 @@ describeStores("the OpenAPI document", (store) => {
       "/api/jobs/bulk": { name: "mail", inputs: [1] },
       "/api/events": { key: "paid" },
       "/api/jobs/:id/extend": { duration: "1d" },
+      "/api/limits/release": { job: "deliver", key: "acme" },
       "/api/limits/set": { all: true, cap: 2 },
     };
     for (const { method, path, name } of table) {

@@ -5,7 +5,7 @@ import type { StoredValue } from "../../base/values/stored-value.js";
 import { forUpdate, inIds, nothing, sql } from "../../db/sql.js";
 import type { Database } from "../../db/store.js";
 import { rows, run, type Work } from "../../db/work.js";
-import { unparkedRank } from "../claim/keys/parking.js";
+import { NO_KEY, unparkedRank } from "../claim/keys/parking.js";
 import { wakeAllKeys } from "../claim/keys/queries.js";
 import { keyLimitsOf } from "../claim/keys/turns.js";
 import { guardStoredInput } from "../enqueue/prepare-job.js";
@@ -49,16 +49,23 @@ export async function adoptJobs(db: Database, settings: Settings): Promise<void>
   for (const job of handled) {
     const { policy } = job;
     const before = published.get(policy.name);
-    if (addsGuards(policy, before)) await guardWaitingJobs(db, settings, job);
+    if (addsGuards(policy, before)) {
+      const onlyKeys = !addsGuards({ ...policy, perKey: null }, before);
+      await guardWaitingJobs(db, settings, job, await db.read(() => readWaitingIds(policy.name, onlyKeys)));
+    }
     if (keyLimitsOf(before) && !isDeepStrictEqual(keyLimitsOf(before), keyLimitsOf(policy))) {
       await db.write(() => wakeAllKeys(policy.name, UNTIL_PUBLISHED_MS));
     }
   }
 }
 
-async function guardWaitingJobs(db: Database, { keyring, logger }: Settings, job: JobDefinition): Promise<void> {
+async function guardWaitingJobs(
+  db: Database,
+  { keyring, logger }: Settings,
+  job: JobDefinition,
+  ids: readonly string[],
+): Promise<void> {
   const { name } = job.policy;
-  const ids = await db.read(() => readWaitingIds(name));
   let failures = 0;
   let firstFailure = "";
   for (let start = 0; start < ids.length; start += PAGE_JOBS) {
@@ -84,9 +91,10 @@ async function guardWaitingJobs(db: Database, { keyring, logger }: Settings, job
   );
 }
 
-function* readWaitingIds(name: string): Work<string[]> {
+function* readWaitingIds(name: string, keyless: boolean): Work<string[]> {
+  const only = keyless ? sql`and coalesce(j.group_key, ${NO_KEY}) = ${NO_KEY}` : nothing;
   const found = yield* rows<{ id: string }>(
-    sql`select cast(j.id as text) as id from jobwarden.jobs j where j.name = ${name} and j.worker is null order by j.id`,
+    sql`select cast(j.id as text) as id from jobwarden.jobs j where j.name = ${name} and j.worker is null ${only} order by j.id`,
   );
   return found.map(({ id }) => id);
 }

@@ -151,6 +151,11 @@ const deleteTurns = (ctids: Sql) => sql`
     ${noteStalls(sql`p_name`, sql`(select distinct unnest(v_stalled) as key)`, sql`p_now`)};
   end if;`;
 
+const countRunning = (places: Sql) => sql`
+  select coalesce(jsonb_object_agg(key, n), '{}'), p_wanted + count(*) filter (where n >= p_cap) + 1 into v_running, v_count
+  from (select r.group_key as key, ${places} as n from jobwarden.running r
+    where r.worker > '' and r.name = p_name and r.group_key is not null group by 1) busy`;
+
 /** The caller has locked the job type's limiter. The jobs in `ids` are locked. */
 const takeTurns = sql`
   create function jobwarden.take_turns_v1(
@@ -164,21 +169,22 @@ const takeTurns = sql`
     v_count integer;
     v_page text[];
     v_page_ids bigint[];
+    v_all_differ boolean;
     v_due text[];
     v_firsts bigint[];
     v_stalled text[];
     v_keys text[];
   begin
-    select coalesce(jsonb_object_agg(key, n), '{}'), p_wanted + count(*) filter (where n >= p_cap) + 1 into v_running, v_count
-    from (select r.group_key as key, ${placesTaken} as n from jobwarden.running r
-      where r.worker > '' and r.name = p_name and r.group_key is not null group by 1) busy;
+    if p_collects is null then ${countRunning(sql`count(*)`)}; else ${countRunning(placesTaken)}; end if;
 
     loop
-      select array_agg(key), array_agg(id) into v_page, v_page_ids from (
+      select array_agg(key), array_agg(id), count(distinct key) = count(*) into v_page, v_page_ids, v_all_differ from (
         select t.key, t.id from ${inLine} and t.at <= p_now order by t.at, t.id limit v_count) page;
+      v_due := v_page;
+      exit when v_all_differ;
       select array_agg(key), array_agg(v_page_ids[place]) into v_due, v_firsts from (
         select key collate "C", min(place) as place from unnest(v_page) with ordinality p(key, place) group by 1 order by 2) firsts;
-      exit when v_page is null or cardinality(v_page) < v_count or cardinality(v_due) = v_count;
+      exit when cardinality(v_page) < v_count;
       -- The first turn stands for the others: whoever takes it looks at the key afterwards, and sees what they saw.
       ${deleteTurns(sql`
         select t.ctid from unnest(v_due, v_firsts) k(key, first) cross join lateral (

@@ -90,15 +90,17 @@ export interface JobOptions<Given, Input, Returned = unknown> {
   onDead?: OnDead<Input>;
 }
 
+type Collecting = Required<Pick<JobOptions<unknown, unknown>, "collect">>;
+
 const jobOptions = jobOptionsWith(featureJobOptions) satisfies Readers<JobOptions<unknown, unknown>>;
 
 /** Defines a job type with `collect` and no schema: `enqueue` takes one of the inputs of `runMany`. */
 export function defineJob<Input = unknown, Returned = unknown>(
-  options: JobOptions<Input, Input, Returned> & { collect: CollectOptions; input?: undefined },
+  options: JobOptions<Input, Input, Returned> & Collecting & { input?: undefined },
 ): CollectingJob<Input, Input, ResultOfEach<Returned>>;
 /** Defines a job type with `collect`. */
 export function defineJob<Given = unknown, Input = Given, Returned = unknown>(
-  options: JobOptions<Given, Input, Returned> & { collect: CollectOptions },
+  options: JobOptions<Given, Input, Returned> & Collecting,
 ): CollectingJob<Given, Input, ResultOfEach<Returned>>;
 /** Defines a job type with no schema: `enqueue` takes what `run` does. It does no I/O, and throws on a wrong option. */
 export function defineJob<Input = unknown, Returned = unknown>(

@@ -1,3 +1,4 @@
+import { types } from "node:util";
 import { UsageError } from "../../../base/errors.js";
 import { counted } from "../../../base/phrases.js";
 import { isThenable } from "../../../base/promises.js";
@@ -102,7 +103,10 @@ async function call(handler: RunningHandler, members: readonly Loaded[]): Promis
   await nextTurn();
   if (handler.fault) throw handler.fault.thrown;
 
-  const mistake = mistakeIn(list, members.length, handler.decision !== undefined);
+  const goesByPlace = Array.isArray(list) || handler.keyed;
+  const mistake =
+    mistakeIn(list, members.length, handler.decision !== undefined) ??
+    (goesByPlace ? reorderingOf(inputs, members) : undefined);
   if (mistake) return endsOf(handler, members, () => ({ thrown: mistake }));
   if (Array.isArray(list)) return endsOf(handler, members, (index) => answerIn(list[index]));
   // Anything else, such as a driver's report, is no one job's result, and may hold the inputs of all.
@@ -119,6 +123,14 @@ function mistakeIn(returned: unknown, inputs: number, hasDecided: boolean): Usag
         "succeeded. Return nothing, or one result or Error for each input.",
     );
   }
+  const unplaced = isList ? undefined : errorWithin(returned, 3);
+  if (unplaced) {
+    return new UsageError(
+      "runMany returned an Error inside something that is no list, so it is unknown which input has failed. " +
+        "Return a list with one result or Error for each input.",
+      { cause: unplaced },
+    );
+  }
   const isVerdict = (item: unknown) => {
     const answer = answerIn(item);
     return "value" in answer && ReturnedDecision.reportOf(answer.value) !== undefined;
@@ -127,6 +139,39 @@ function mistakeIn(returned: unknown, inputs: number, hasDecided: boolean): Usag
   return new UsageError(
     "runMany called ctx.dismiss or ctx.snooze and did not return what it gave, so it is unknown which input was meant. " +
       "Return it in that input's place in a list.",
+  );
+}
+
+/** As in a Map by id, or `{ failed: [{ id, error }] }`. The value is not stored, so the error would leave no trace. */
+function errorWithin(value: unknown, depth: number): Error | undefined {
+  if (value instanceof Error || types.isNativeError(value)) return value;
+  if (depth === 0) return undefined;
+  for (const item of itemsOf(value)) {
+    const error = errorWithin(item, depth - 1);
+    if (error) return error;
+  }
+  return undefined;
+}
+
+/** Only of plain data: a client's own objects may hold errors that it has dealt with. It runs no getter. */
+function itemsOf(value: unknown): Iterable<unknown> {
+  if (Array.isArray(value) || value instanceof Map || value instanceof Set) return value.values();
+  if (typeof value !== "object" || value === null) return [];
+  if (![Object.prototype, null].includes(Object.getPrototypeOf(value))) return [];
+  return Object.values(Object.getOwnPropertyDescriptors(value)).map((field) => field.value);
+}
+
+/** Results and keys belong to inputs by their place. After a sort in place, the handler may have meant either order. */
+function reorderingOf(inputs: readonly unknown[], members: readonly Loaded[]): UsageError | undefined {
+  const given = new Set(members.map(({ input }) => input));
+  // Taking inputs off the list, or putting something else in their place, moves none.
+  const hasMoved = (input: unknown, index: number) => !Object.is(input, members[index]?.input);
+  if (inputs.length !== members.length || !inputs.some(hasMoved) || !inputs.every((input) => given.has(input))) {
+    return undefined;
+  }
+  return new UsageError(
+    "runMany changed the order of its list of inputs, so it is unknown which input each result or idempotency key " +
+      "went with. Sort a copy, and return results in the order given.",
   );
 }
 

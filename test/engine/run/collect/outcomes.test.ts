@@ -61,9 +61,9 @@ describe("a call of runMany", () => {
     expect(await inState("succeeded")).toEqual([0]);
   });
 
-  test("gives each job its own result, error or verdict, however the handler sorts its list", async () => {
+  test("gives each job its own result, error or verdict, also if the handler empties its list", async () => {
     const { warden, jobs } = await scene(numbers(6), (inputs, ctx) => {
-      inputs.reverse();
+      inputs.splice(0);
       const lost = Promise.reject(new PermanentError("gone"));
       return [
         "ok",
@@ -84,6 +84,11 @@ describe("a call of runMany", () => {
     ["a driver's report", () => ({ rowCount: 2 }), "succeeded", undefined],
     ["a 500", () => new Response("", { status: 500 }), "queued", /500/],
     ["a short list", () => [1], "dead", /got 2 inputs and returned a list of 1/],
+    ["errors in a Map", (inputs) => new Map([[inputs[0], new Error("no")]]), "dead", /no list/],
+    ["errors in a report", () => ({ saved: 1, failed: [{ id: 0, error: new Error("no") }] }), "dead", /no list/],
+    ["results after a sort", (inputs) => inputs.reverse().map((n) => n || new Error("no")), "dead", /Sort a copy/],
+    ["nothing after a sort, with keys", (all, ctx) => void [all.reverse(), ctx.idempotencyKeys], "dead", /Sort a copy/],
+    ["nothing after a sort", (inputs) => void inputs.reverse(), "succeeded", undefined],
     ["nothing after ctx.dismiss", (_, ctx) => void ctx.dismiss("x"), "dead", /did not return/],
   ])("that returns %s", async (_, runMany, state, message) => {
     const { warden, jobs, calls } = await scene(numbers(2), runMany);

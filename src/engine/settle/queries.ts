@@ -135,7 +135,7 @@ function* finishJobs(jobs: readonly (Finish & { id: string; error: JobError | nu
     note: ["text", (job) => job.note],
     dead_reason: ["text", (job) => job.deadReason],
     error_class: ["text", (job) => job.error?.class ?? null],
-    cause: ["text", (job) => job.error && causeLabel(job.error)],
+    cause: ["text", (job) => (job.error ? causeLabel(job.error) : job.deadReason)],
   });
   // A dead letter can run again, so it keeps its secrets. It leaves its incident, to be counted as a new failure.
   yield* run(sql`

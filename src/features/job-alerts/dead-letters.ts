@@ -57,8 +57,9 @@ export const deadLetters: Rule = {
   precondition: deadLettersChanged,
 
   *look(incidents, open) {
+    // One that expired or was dropped has no error, and must not pass for the explanation of one.
     const letters = yield* rows<{ id: string; name: string; at: number; errorClass: string }>(sql`
-      select cast(f.id as text) as id, name, ended_at as at, coalesce(error_class, 'other') as error_class
+      select cast(f.id as text) as id, name, ended_at as at, coalesce(error_class, dead_reason, 'other') as error_class
       from ${deadRows} where f.state = 'dead' and f.incident_id is null
       order by f.incident_id, f.id limit ${BATCH} ${skipLocked}`);
     const groups = yield* byIncident(incidents, open, letters, ({ name }) => name);

@@ -20,6 +20,22 @@ const MINUTE = 60_000;
 const expired = { state: "dead", deadReason: "expired", attempts: [] };
 const expiring = (options = {}) => defineJob({ name: "code", expireAfter: "10m", run() {}, ...options });
 
+test("expired jobs are a cause of their own, and hide no alert about errors", async () => {
+  const code = expiring({
+    retry: { maxAttempts: 50, backoff: ["1m"] },
+    run() {
+      throw new TransientError("busy");
+    },
+  });
+  const warden = await kit({ jobs: [code] });
+  await warden.enqueue(code, 1, { runAt: new Date(Number(warden.now()) - 20 * MINUTE) });
+  await warden.advance("1m");
+  expect(await warden.dead.groups()).toMatchObject([{ cause: "expired", class: null, count: 1 }]);
+  await warden.enqueueMany(code, Array(20).fill(2));
+  await warden.advance("5m");
+  expect(new Set(warden.alerts.map(({ data }) => data.rule))).toEqual(new Set(["dead-letters", "failure-rate"]));
+});
+
 test("a paused job expires on time, is announced, gets its onDead, and runs when it is requeued", async () => {
   const deaths: unknown[] = [];
   const code = expiring({ onDead: (_, ctx) => void deaths.push(ctx.dead) });

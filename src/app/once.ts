@@ -5,6 +5,7 @@ import { after } from "../base/loop.js";
 import { counted } from "../base/phrases.js";
 import { sql } from "../db/sql.js";
 import { only, type Work } from "../db/work.js";
+import { wakeFillingKeys } from "../engine/claim/keys/queries.js";
 import type { AttemptObserver } from "../engine/run/attempt-log.js";
 import { JobRunner } from "../engine/run/job-runner.js";
 import { DEFAULT_STOP_TIMEOUT_MS, STOP_OVERTIME_MS } from "../engine/run/overdue.js";
@@ -159,7 +160,11 @@ export class SingleRun {
     const rescueAt = performance.now() + (suspectMs ?? 0);
     // Before any claim, since a job may kill this run as it did the last. What jobs may yet mend waits for `groupWait`.
     await driver.alertIfDue(this.#supervisor, { last: this.#counts.totals.rescued > 0 }, this.#handingBack.signal);
-    const cutoff = await this.#problems.try("look for jobs", () => store.read(readCutoff));
+    const cutoff = await this.#problems.try("look for jobs", async () => {
+      const collecting = [...plan.policies.values()].flatMap(({ name, collect }) => (collect ? name : []));
+      if (collecting.length > 0) await store.write(() => wakeFillingKeys(collecting));
+      return store.read(readCutoff);
+    });
     if (!cutoff) this.stop("fault");
     if (!cutoff || !thread || this.#ended) return;
 

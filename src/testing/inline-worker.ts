@@ -4,9 +4,8 @@ import { clearTimeout, setImmediate, setTimeout } from "node:timers";
 import { formatDuration } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
 import { counted } from "../base/phrases.js";
-import { sql } from "../db/sql.js";
-import { run as execute } from "../db/work.js";
 import type { Slot } from "../engine/claim/dispatcher.js";
+import { wakeFillingKeys } from "../engine/claim/keys/queries.js";
 import type { JobDefinition } from "../engine/job/job-definition.js";
 import type { JobPolicy } from "../engine/job/job-policy.js";
 import type { Attempt, AttemptServices } from "../engine/run/attempt.js";
@@ -103,10 +102,8 @@ export class InlineWorker {
   async waitForGroups(waits: boolean): Promise<void> {
     const { store, plan } = this.#options;
     this.#runner.waitForGroups(waits);
-    if (waits || ![...plan.policies.values()].some((policy) => policy.collect)) return;
-    await store.write(() =>
-      execute(sql`update jobwarden.key_turns set at = jobwarden.now() where waits_for = 'group'`),
-    );
+    const collecting = [...plan.policies.values()].flatMap(({ name, collect }) => (collect ? name : []));
+    if (!waits && collecting.length > 0) await store.write(() => wakeFillingKeys(collecting));
   }
 
   /** Gives the handlers that were taken to hang another chance: the test may have let them go on. */

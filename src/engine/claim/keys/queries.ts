@@ -71,6 +71,16 @@ export function* wakeAllKeys(name: string | null, inMs: number): Work<void> {
     where ${name === null ? sql`true` : sql`name = ${name}`} and at > jobwarden.now() + ${inMs}`);
 }
 
+/** Brings forward the turns that wait for a call to fill. A key that is due already gets no further one, as under a pause. */
+export function* wakeFillingKeys(names: readonly string[]): Work<void> {
+  for (const name of names) {
+    yield* run(sql`
+      insert into jobwarden.key_turns (name, key, rank, at)
+      select name, key, rank, jobwarden.now() from jobwarden.key_turns where name = ${name} group by name, key, rank
+      having min(at) > jobwarden.now() and count(*) filter (where waits_for = 'group') > 0`);
+  }
+}
+
 /** For a row `t` of `key_turns`: no worker has come for it, and its key has no job left. */
 export const isForgottenTurn = sql`t.at < jobwarden.now() - ${DAY}
   and (select 1 from jobwarden.jobs j where j.name = t.name and j.group_key = t.key limit 1) is null`;

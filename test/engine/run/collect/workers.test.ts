@@ -4,6 +4,7 @@ import { describePostgres, describeStores } from "../../../support/databases.js"
 import { gate, until } from "../../../support/wait.js";
 import { times } from "../../claim/gauge.js";
 import { aborted, openWarden, outcomesOf } from "../../wardens.js";
+import { spawnWorker } from "../steps/workers.js";
 
 const numbers = (count) => times(count, (index) => index);
 
@@ -49,6 +50,48 @@ describeStores("collect in a worker", (store) => {
     });
     expect(await warden.workOnce()).toMatchObject({ ended: "done", succeeded: 44 });
     expect(await warden.getJob(ids[7])).toMatchObject({ state: "dead" });
+  });
+
+  test("workOnce takes a key's group that a worker has left to fill", async () => {
+    const database = await store.create();
+    const job = defineJob({
+      name: "track",
+      collect: { max: 10, wait: "1h" },
+      perKey: { key: () => "a" },
+      runMany() {},
+    });
+    const warden = openWarden(database, { jobs: [job] });
+    await warden.enqueueMany(job, numbers(3));
+    const worker = await warden.startWorker();
+    await until(async () => (await database.query("select 1 from jobwarden.key_turns where waits_for = 'group'"))[0]);
+    await worker.stop();
+
+    await warden.pause({ job: "track" });
+    for (const _ of numbers(3)) await warden.workOnce();
+    expect((await database.query("select 1 from jobwarden.key_turns")).length).toBeLessThanOrEqual(2);
+    await warden.resume({ job: "track" });
+    expect(await warden.workOnce()).toMatchObject({ ended: "done", succeeded: 3 });
+  });
+
+  test("after a kill -9 in mid-call, another worker runs each input once, with no attempt spent", async () => {
+    const database = await store.create();
+    const done = [];
+    const job = defineJob({ name: "job", collect: { max: 16, wait: "1h" }, runMany: (all) => void done.push(...all) });
+    const warden = openWarden(database, { jobs: [job] });
+    const enqueued = await warden.enqueueMany(job, numbers(16));
+    const child = spawnWorker(database, 'collect: { max: 16 }, runMany: (all) => never(say("got " + all.length))');
+    await child.said("got 16");
+    child.kill("SIGKILL");
+    await child.died();
+
+    await warden.startWorker();
+    for (const { id } of enqueued) {
+      expect((await warden.reached(id, "succeeded")).attempts).toMatchObject([
+        { number: 1, outcome: "lost" },
+        { number: 1, outcome: "succeeded" },
+      ]);
+    }
+    expect(done.sort((a, b) => a - b)).toEqual(numbers(16));
   });
 
   test("the retries after a transient error come together again", async () => {

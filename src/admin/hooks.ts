@@ -1,4 +1,5 @@
 import type { Work } from "../db/work.js";
+import type { JobKey } from "../engine/claim/keys/queries.js";
 import type { Cap, LimitRules, Scope } from "../engine/claim/limits/limits.js";
 import type { Hooks } from "../engine/hooks.js";
 import type { Refs } from "../engine/job/new-job.js";
@@ -13,6 +14,8 @@ export interface AdminHooks extends Hooks {
   afterCancelByRefs?(selection: RefsSelection): Work<string[]>;
   /** A person resumes a scope, before the limits are locked. The hook lifts a hold of its own, if it has one there. */
   onResume?(scope: Scope): Work<LiftedHold | null>;
+  /** A person resumes one key, before the limits are locked. The caller then lifts all of the key's holds. */
+  onResumeKey?(key: JobKey): Work<void>;
   /** The limits are about to be listed. The hook fills in the fields that it knows. */
   onLimitsListed?(limits: readonly LimitDetails[]): Work<void>;
   /** Says where a limit of the feature's own comes from and how it is lifted. Null for a limit from any other source. */

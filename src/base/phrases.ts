@@ -39,6 +39,14 @@ export function sentence(text: string): string {
 
 /** A command that can be pasted into a shell, whatever a job is called. */
 export function command(...words: string[]): string {
-  const quoted = words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`));
-  return `\`jobwarden ${quoted.join(" ")}\``;
+  return `\`jobwarden ${words.map(shellWord).join(" ")}\``;
+}
+
+function shellWord(word: string): string {
+  if (/^[\w@%+=:,./-]+$/.test(word)) return word;
+  if (!/\p{Cc}|[^\S ]| {2}/u.test(word)) return `'${word.replaceAll("'", "'\\''")}'`;
+  // Such white space is printed as one space, which would make it another word.
+  const escaped = (text: string) =>
+    [...new TextEncoder().encode(text)].map((byte) => `\\x${byte.toString(16).padStart(2, "0")}`).join("");
+  return `$'${word.replace(/[\s\p{Cc}'\\]/gu, escaped)}'`;
 }

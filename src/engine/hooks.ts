@@ -8,7 +8,7 @@ import type { FinishedState } from "./job/job-view.js";
 import type { HandlerView, Requests } from "./run/link.js";
 import type { JournalEntry } from "./run/steps/journal.js";
 import type { Refund } from "./settle/ending.js";
-import type { AttemptEnd } from "./settle/queries.js";
+import type { AttemptEnd, LockedAttempt } from "./settle/queries.js";
 /**
  * Where a feature takes part in a job's life. The engine calls these and knows no feature by name: `app/features.ts`
  * lists them. A hook that returns `Work` runs inside the caller's transaction.
@@ -22,6 +22,8 @@ export interface Hooks {
   requests?: Requests;
   /** Attempts are about to end. The result refunds some of them, by job id. */
   onEnding?(ends: readonly AttemptEnd[], policyOf: PolicyOf): Work<Map<string, Refund>>;
+  /** These attempts are about to leave their jobs as dead letters. */
+  onDying?(jobs: readonly LockedAttempt[], policyOf: PolicyOf): Work<void>;
   /** These jobs have succeeded, among them any that `markAwaited` was called for. The result logs, after the commit. */
   onAwaitedSuccess?(ids: readonly string[], dialect: Dialect): Work<(logger: Logger) => void>;
   /** An attempt is about to read its journal. The hook may bring an entry of its own up to date. */

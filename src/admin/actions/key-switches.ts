@@ -1,7 +1,7 @@
 import { UsageError } from "../../base/errors.js";
 import { didYouMean, readName, readOptions, readText } from "../../base/options.js";
 import { command, counted, isoTime, listSome, moment } from "../../base/phrases.js";
-import { inTexts, sql } from "../../db/sql.js";
+import { inTexts, type Sql, sql } from "../../db/sql.js";
 import { databaseTime, first, rows, type Work } from "../../db/work.js";
 import { holdKey, liftKeyHolds } from "../../engine/claim/keys/holds.js";
 import { NO_KEY } from "../../engine/claim/keys/parking.js";
@@ -14,6 +14,7 @@ import type { JobPolicy } from "../../engine/job/job-policy.js";
 import { maskSecrets } from "../../engine/job/refs.js";
 import { FAR_FUTURE } from "../../engine/wait/wait.js";
 import type { SwitchResult } from "../api.js";
+import type { AdminHooks } from "../hooks.js";
 import { explainHolds } from "../inspect/explain-holds.js";
 import { explainKey, keyCommand, keyLabel } from "../inspect/explain-keys.js";
 import { readKeyHolds } from "../inspect/held-keys.js";
@@ -134,11 +135,14 @@ async function switchKey(
   const asked = readKeyTarget(target, action);
   const scope: Scope = await resolveScope(context, { kind: "job", name: asked.name });
   const { name } = scope;
-  const key = await db.read(function* () {
+  const { key, notice } = await db.read(function* () {
     return yield* findKey(asked, (yield* readRules(settings)).jobs.get(name), action);
   });
   const author = authorOf(attribution, key === asked.key ? [] : [asked.key]);
   return await db.write(function* () {
+    // A feature's rows are locked before the limits everywhere.
+    const hooks: readonly AdminHooks[] = settings.hooks;
+    for (const { onResumeKey } of hooks) if (onResumeKey && action === "resume") yield* onResumeKey({ name, key });
     // Two people who switch at once take turns, so that the longer pause holds.
     yield* lockLimits();
     const [now, rules] = [yield* databaseTime(), yield* readRules(settings)];
@@ -153,7 +157,7 @@ async function switchKey(
     if (action === "pause") {
       return {
         changed: detail !== null,
-        facts: [told],
+        facts: notice ? [told, notice] : [told],
         next: [`To lift the pause: ${keyCommand("resume", { name, key })}.`],
         limits,
       };
@@ -179,30 +183,70 @@ function readKeyTarget(target: unknown, call: string): JobKey {
   return { name: readName(job, `${call}: job`), key: text === NO_KEY ? text : readText(text, `${call}: key`, 256) };
 }
 
-/** The key as it is stored. A switch on a misspelt one would hold nothing while it seems to, so it must be known. */
-function* findKey({ name, key }: JobKey, policy: JobPolicy | undefined, call: string): Work<string> {
+/** The key as it is stored. A switch on a misspelt one does nothing while it seems to, so only a pause takes one that is unknown. */
+function* findKey(
+  { name, key }: JobKey,
+  policy: JobPolicy | undefined,
+  call: string,
+): Work<{ key: string; notice?: string }> {
   const forms = [hashedKey(key), key];
   const hasKeys = policy === undefined || keyLimitsOf(policy) !== null;
   for (const form of forms) {
     // A hold that is left from when the type had keys can still be lifted.
-    if (yield* first(sql`select 1 from jobwarden.key_holds where name = ${name} and key = ${form}`)) return form;
+    if (yield* first(sql`select 1 from jobwarden.key_holds where name = ${name} and key = ${form}`))
+      return { key: form };
     const any = (source: typeof jobsOfKey) => first(sql`select 1 from ${source(sql`${name}`, sql`${form}`)} limit 1`);
-    if (hasKeys && ((yield* any(jobsOfKey)) || (yield* any(deadOfKey)))) return form;
+    if (hasKeys && ((yield* any(jobsOfKey)) || (yield* any(deadOfKey)))) return { key: form };
   }
   if (!hasKeys) {
     throw new UsageError(
       `${call}: "${name}" has no perKey, so its jobs have no keys. To hold them all: ${command("pause", "--job", name)}.`,
     );
   }
+  const [ended] = yield* readEndedKeys(name, sql`group_key ${inTexts(forms)}`);
+  if (ended !== undefined) return { key: ended };
+
+  const known = yield* readSomeKeys(name, KEYS_SUGGESTED);
+  const unknown = `unfinished or recent job of "${name}" has that key`;
+  const hint =
+    didYouMean(key, known.map(maskSecrets)) ||
+    ` Give it as perKey.key returns it, or as ${command("why", "ID")} shows it.`;
+  if (call !== "pause" || key === NO_KEY) throw new UsageError(`${call}: no ${unknown}.${hint}`);
+  const others = [...known, ...(yield* readEndedKeys(name, sql`group_key <> ${NO_KEY}`))].filter(
+    (each) => each !== NO_KEY,
+  );
+  const ahead = formAhead(key, others, policy);
+  if (ahead === null) {
+    throw new UsageError(
+      `pause: no ${unknown}, and nothing shows whether it is a secret, which is stored only as a hash. ` +
+        `Pause it once it has a job, or hold them all: ${command("pause", "--job", name)}.`,
+    );
+  }
+  return { key: ahead, notice: `No ${unknown}, so check its spelling.${hint}` };
+}
+
+/** How a key that has no job yet will be stored: as the type's other keys are. Null if that cannot be told. */
+function formAhead(key: string, others: readonly string[], policy: JobPolicy | undefined): string | null {
+  if (isHashed(key)) return key;
+  if (others.length === 0) return policy?.secrets.length ? null : key;
+  if (others.every(isHashed)) return hashedKey(key);
+  return others.some(isHashed) ? null : key;
+}
+
+function isHashed(key: string): boolean {
+  return /^secret-[0-9a-f]{16}$/.test(key);
+}
+
+/** A key that meets the condition among the type's latest dead letters, and one among its latest successes. */
+function* readEndedKeys(name: string, condition: Sql): Work<string[]> {
+  const keys: string[] = [];
   for (const state of ["dead", "succeeded"]) {
     const ended = yield* first<{ key: string }>(sql`
       select group_key as key from (
         select group_key from jobwarden.finished where name = ${name} and state = ${state}
         order by ended_at desc limit ${SUCCESSES_SEARCHED}) latest
-      where group_key ${inTexts(forms)} limit 1`);
-    if (ended) return ended.key;
+      where ${condition} limit 1`);
+    if (ended) keys.push(ended.key);
   }
-  const known = (yield* readSomeKeys(name, KEYS_SUGGESTED)).map(maskSecrets);
-  const hint = didYouMean(key, known) || ` Give it as perKey.key returns it, or as ${command("why", "ID")} shows it.`;
-  throw new UsageError(`${call}: no unfinished or recent job of "${name}" has that key.${hint}`);
+  return keys;
 }

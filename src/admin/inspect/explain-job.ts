@@ -37,6 +37,8 @@ export interface JobSituation {
   served: boolean;
   /** Of a queued job. */
   place?: PlaceInQueue | undefined;
+  /** Its key waits for a hold, a dead letter or an older job that is not due. */
+  stalled?: boolean;
   /** Of a queued job that has an `expireAfter` and has not started. */
   expiresAt?: number | null;
   /** What keeps a queued job from starting. */
@@ -130,7 +132,7 @@ function queued(situation: JobSituation, subject: string): Account {
     next.push(`See how that one is doing: ${command("why", place.afterId)}.`);
   } else if (Date.parse(job.runAt) <= now) {
     facts.push(`${subject} has been due since ${runAt}.`);
-    if (place && (runners > 0 || place.ofKey)) facts.push(...describePlace(place, queue));
+    if (place && (runners > 0 || place.ofKey)) facts.push(...describePlace(place, queue, situation.stalled));
     if (runners > 0 && holds.length === 0) facts.push("No limit holds it, and a worker has a free slot.");
   } else if (previous?.error) {
     facts.push(`${subject} waits for a retry at ${runAt}.`);
@@ -152,9 +154,12 @@ function queued(situation: JobSituation, subject: string): Account {
   return { facts, next };
 }
 
-function describePlace({ ahead, ofKey }: PlaceInQueue, queue: string): string[] {
+function describePlace({ ahead, ofKey }: PlaceInQueue, queue: string, stalled = false): string[] {
   const behind = `behind ${ahead.more ? "more than " : ""}${counted(ahead.count, "due job")}`;
   if (!ofKey) return [`It is ${ahead.count > 0 ? behind : "first"} in the queue "${queue}".`];
+  if (stalled) {
+    return ofKey.jobsAhead.count === 0 ? [] : describeKeyPlace({ ...ofKey, keysAhead: { count: 0, more: false } });
+  }
   return [
     ...describeKeyPlace(ofKey),
     ...(ahead.count > 0 ? [`Its key is ${behind} of other types in the queue "${queue}".`] : []),

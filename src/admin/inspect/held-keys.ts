@@ -1,6 +1,6 @@
 import { isoTime } from "../../base/phrases.js";
 import { allOf, inTexts, type Sql, sql } from "../../db/sql.js";
-import { only, rows, type Work } from "../../db/work.js";
+import { holds, only, rows, type Work } from "../../db/work.js";
 import { type JobKey, mayHoldKey } from "../../engine/claim/keys/queries.js";
 import { keyLimitsOf } from "../../engine/claim/keys/turns.js";
 import type { JobPolicy } from "../../engine/job/job-policy.js";
@@ -58,7 +58,10 @@ interface HeldRow extends KeyHoldRow, Pick<HeldKey, "waiting" | "deadLetterId"> 
 
 /** It counts their backlogs, so it is for people who ask, and not for a check. */
 export function* readHeldKeys(policies: ReadonlyMap<string, JobPolicy>, now: number, job?: string): Work<HeldKeys> {
-  if (![...policies.values()].some(keyLimitsOf)) return { total: 0, keys: [] };
+  // A pause outlasts a deploy that removes `perKey`, and still holds the jobs that were waiting.
+  const mayHaveAny =
+    [...policies.values()].some(keyLimitsOf) || (yield* holds(sql`exists (select 1 from jobwarden.key_holds)`));
+  if (!mayHaveAny) return { total: 0, keys: [] };
   const names = namesThatStop(policies).filter((name) => name === (job ?? name));
   const ofLetter = (column: Sql) => sql`(select ${column} from jobwarden.finished f where f.id = b.id)`;
   const found = yield* rows<HeldRow>(sql`

@@ -1,6 +1,6 @@
 import { join, type Sql, sql } from "../../db/sql.js";
 import { first, only, type Work } from "../../db/work.js";
-import { NO_KEY, parked, rankIsParked, unparked } from "../../engine/claim/keys/parking.js";
+import { isParked, NO_KEY, parked, rankIsParked, unparked } from "../../engine/claim/keys/parking.js";
 import { keyLimitsOf } from "../../engine/claim/keys/turns.js";
 import type { JobPolicy } from "../../engine/job/job-policy.js";
 import { isDue, unfinishedTypes } from "./job-counts.js";
@@ -45,7 +45,7 @@ export function* placeInQueue(id: string, policies: ReadonlyMap<string, JobPolic
   const queueOf = (type: JobType) => (policies.get(type.name) ?? type).queue;
   const types = [own, ...(yield* unfinishedTypes())].filter((type) => queueOf(type) === queueOf(own));
   const limits = keyLimitsOf(policies.get(own.name));
-  const key = limits ? (own.groupKey ?? NO_KEY) : null;
+  const key = limits || isParked(own.rank) ? (own.groupKey ?? NO_KEY) : null;
   const rank = unparked(own.rank);
   const turn = key === null ? undefined : yield* readTurn(own.name, key, rank);
   const at = turn?.at ?? own.runAt;
@@ -59,7 +59,8 @@ export function* placeInQueue(id: string, policies: ReadonlyMap<string, JobPolic
       sql`t.rank > ${parked(rank)} and ${rankIsParked(sql`t.rank`)}`,
       sql`t.rank = ${parked(rank)} and (t.at, t.id) < (${at}, cast(${turn?.id ?? "0"} as bigint))`,
     ].map(
-      (range) => sql`from jobwarden.key_turns t where t.name = ${name} and ${range} and t.at <= jobwarden.now() and ${condition}`,
+      (range) =>
+        sql`from jobwarden.key_turns t where t.name = ${name} and ${range} and t.at <= jobwarden.now() and ${condition}`,
     );
   const others = [...new Set(types.map(({ name }) => name))].filter((name) => key === null || name !== own.name);
   const ahead = yield* countAhead(
@@ -71,15 +72,17 @@ export function* placeInQueue(id: string, policies: ReadonlyMap<string, JobPolic
   if (key === null) return { afterId: own.afterId, ahead, ofKey: null };
 
   // A key whose jobs no claim has parked yet gets its turn by the first of them.
-  const keysAhead = yield* countAhead([
-    join(
-      [
-        ...turnsBefore(own.name, sql`t.key <> ${key}`).map((source) => sql`select t.key ${source}`),
-        ...jobsBefore(own.name, sql`j.group_key <> ${key}`).map((source) => sql`select j.group_key ${source}`),
-      ],
-      " union all ",
-    ),
-  ].map((keys) => sql`select distinct key from (${keys}) keys`));
+  const keysAhead = yield* countAhead(
+    [
+      join(
+        [
+          ...turnsBefore(own.name, sql`t.key <> ${key}`).map((source) => sql`select t.key ${source}`),
+          ...jobsBefore(own.name, sql`j.group_key <> ${key}`).map((source) => sql`select j.group_key ${source}`),
+        ],
+        " union all ",
+      ),
+    ].map((keys) => sql`select distinct key from (${keys}) keys`),
+  );
   const jobsAhead = yield* countAhead(yield* ownJobsBefore(own, key, limits?.ordered === true));
   return { afterId: own.afterId, ahead, ofKey: { key, jobsAhead, keysAhead } };
 }
@@ -97,7 +100,9 @@ function* ownJobsBefore({ id, name, rank, runAt }: OwnRow, key: string, ordered:
     .filter((lane) => unparked(lane) >= unparked(rank))
     .map((lane) => {
       const before =
-        unparked(lane) > unparked(rank) ? sql`c.run_at <= jobwarden.now()` : sql`(c.run_at, c.id) < (${runAt}, ${ownId})`;
+        unparked(lane) > unparked(rank)
+          ? sql`c.run_at <= jobwarden.now()`
+          : sql`(c.run_at, c.id) < (${runAt}, ${ownId})`;
       return sql`select 1 from ${laneOfKey(type, ownKey, sql`${lane}`, before)}`;
     });
 }
@@ -106,7 +111,8 @@ function* countAhead(selects: readonly Sql[]): Work<Ahead> {
   let ahead = 0;
   for (const select of selects) {
     if (ahead > MAX_AHEAD) break;
-    ahead += (yield* only<{ count: number }>(sql`select count(*) as count from (${select} limit ${MAX_AHEAD + 1}) s`)).count;
+    ahead += (yield* only<{ count: number }>(sql`select count(*) as count from (${select} limit ${MAX_AHEAD + 1}) s`))
+      .count;
   }
   return { count: Math.min(ahead, MAX_AHEAD), more: ahead > MAX_AHEAD };
 }

@@ -20,7 +20,13 @@ export interface KeyStanding extends JobKey {
 
 export function* readKeyStanding({ name, key }: JobKey, policy: JobPolicy | undefined, now: number): Work<KeyStanding> {
   const { bucket, ordered, stopsAtDead } = keyLimitsOf(policy) ?? {};
-  const standing: KeyStanding = { name, key, holds: yield* readKeyHolds({ name, key }, now), first: null, tokenAt: null };
+  const standing: KeyStanding = {
+    name,
+    key,
+    holds: yield* readKeyHolds({ name, key }, now),
+    first: null,
+    tokenAt: null,
+  };
   if (ordered) {
     const [type, own] = [sql`${name}`, sql`${key}`];
     const { id } = yield* only<{ id: string | null }>(sql`
@@ -37,4 +43,12 @@ export function* readKeyStanding({ name, key }: JobKey, policy: JobPolicy | unde
     if (tokens < 1) standing.tokenAt = Math.ceil(now + (1 - tokens) * bucket.everyMs);
   }
   return standing;
+}
+
+/** Its key is in no line then, so no count of turns says when it starts. */
+export function isStalled({ holds, first }: KeyStanding, now: number): boolean {
+  return (
+    holds.some(({ heldUntil }) => heldUntil > now) ||
+    (first !== null && (first.state === "dead" || Date.parse(first.runAt) > now))
+  );
 }

@@ -81,7 +81,7 @@ function printStatus(terminal: Terminal, status: Status): void {
     print(terminal, rows);
   };
   section(status.limits, printLimits);
-  printSection(terminal, status.heldKeys.keys, heldKeyColumns(ago));
+  printSection(terminal, status.heldKeys.keys, heldKeyColumns(ago, status.at));
   const unlisted = status.heldKeys.total - status.heldKeys.keys.length;
   if (unlisted > 0) terminal.line(`And ${counted(unlisted, "more key")}, with no more jobs waiting than these.`);
   section(status.monitors, printMonitors);
@@ -105,7 +105,7 @@ function describeUntaken({ count, keys }: UntakenEvents): string | null {
   return `${number}${count > keys.length ? ", the latest" : ""}: ${keys.map((key) => JSON.stringify(key)).join(", ")}`;
 }
 
-function heldKeyColumns(ago: Ago): Column<HeldKey>[] {
+function heldKeyColumns(ago: Ago, now: string): Column<HeldKey>[] {
   const causes = { "dead-letter": "dead letter", pause: "pause", "rate-limit": "429", breaker: "breaker" };
   const refsOf = ({ refs }: HeldKey) => Object.entries(refs).map(([name, value]) => `${name}=${value}`);
   return [
@@ -113,7 +113,7 @@ function heldKeyColumns(ago: Ago): Column<HeldKey>[] {
     { title: "Key", cell: ({ key }) => key, shrinks: true },
     { title: "Held by", cell: ({ cause, deadLetterId }) => [causes[cause], deadLetterId].filter(Boolean).join(" ") },
     { title: "Since", cell: ({ since }) => ago(since) },
-    { title: "Ends", cell: ({ until }) => (until === null ? "" : ago(until)) },
+    { title: "Ends", cell: ({ until }) => (until === null ? "" : until > now ? ago(until) : "at a success") },
     numberColumn("Waiting", ({ waiting }) => waiting),
     { title: "Refs", cell: (held) => refsOf(held).join(", "), shrinks: true },
   ];

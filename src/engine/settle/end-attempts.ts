@@ -67,6 +67,8 @@ export function* endAttempts(
     };
     return { id: job.id, abandoned, ...decideEnding(job, report, retry, circumstances) };
   });
+  const dying = ends.flatMap(({ job }, index) => (endings[index]?.next.state === "dead" ? job : []));
+  for (const { onDying } of hooks) if (onDying && dying.length > 0) yield* onDying(dying, policyOf);
   yield* applyEndings(endings);
   yield* splitCalls(ends, endings);
   for (const { job, report } of ends)

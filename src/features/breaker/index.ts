@@ -5,7 +5,7 @@ import { isoTime, moment, sentence } from "../../base/phrases.js";
 import { serviceOf } from "../../engine/claim/limits/limits.js";
 import type { Feature } from "../feature.js";
 import { eraseFromBreakers } from "./erase.js";
-import { hearSuccesses, resumeHolds, withdrawalTask } from "./holds/release.js";
+import { hearSuccesses, restoreProbes, resumeHolds, withdrawalTask, yieldToDeadLetters } from "./holds/release.js";
 import { keysHeld, serviceHeld } from "./holds/rules.js";
 import { holdSweeps } from "./holds/sweeps.js";
 import { tripHolds } from "./holds/trip.js";
@@ -27,7 +27,9 @@ export const breaker = {
   *onEnding(ends, policyOf) {
     return new Map([...(yield* tripBreakers(ends, policyOf)), ...(yield* tripHolds(ends, policyOf))]);
   },
+  onDying: yieldToDeadLetters,
   onAwaitedSuccess: hearSuccesses,
+  onResumeKey: restoreProbes,
   explainLimit(scope, { limit }, rules, now) {
     if (limit?.source === "service") {
       const service = serviceOf(rules.jobs.get(scope.name))?.name;

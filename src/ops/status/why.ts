@@ -22,7 +22,7 @@ import {
   stuckJobs,
 } from "../../admin/inspect/job-type-status.js";
 import { readJobViews, readRunningVitals } from "../../admin/inspect/job-views.js";
-import { readKeyStanding } from "../../admin/inspect/key-standing.js";
+import { isStalled, readKeyStanding } from "../../admin/inspect/key-standing.js";
 import { holdsOn, type JobType, lasts } from "../../admin/inspect/limit-holds.js";
 import { readOpenWaits } from "../../admin/inspect/open-waits.js";
 import { findNearMiss } from "../../admin/inspect/untaken-events.js";
@@ -198,7 +198,11 @@ function* particularsOf(job: JobView, conditions: Inspection): Work<Partial<JobS
       const policy = conditions.rules.jobs.get(name);
       const standing = key === null ? null : yield* readKeyStanding({ name, key }, policy, conditions.now);
       const ofKey = standing ? explainKey(standing, { id: job.id, due }, policy, conditions.now) : [];
-      return { place, holds: explainWait({ name, queue, groupKey: key }, due, conditions, ofKey) };
+      return {
+        place,
+        stalled: standing !== null && isStalled(standing, conditions.now),
+        holds: explainWait({ name, queue, groupKey: key }, due, conditions, ofKey),
+      };
     }
     case "suspended":
       return { suspension: yield* readSuspension(job.id, conditions) };

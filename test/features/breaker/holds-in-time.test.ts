@@ -159,3 +159,30 @@ test("with a service, keys and a breaker, an outage holds one key and a 429 hold
   await warden.advance("10m");
   expect(calls).toEqual([0, 0, 0, 60, 60, 600]);
 });
+
+test("a dead letter takes over from the breaker of the ordered key that it blocks", async () => {
+  const options = { perKey: { ...perKey, ordered: true }, breaker: { after: 2 }, retry: { maxAttempts: 4 } };
+  const { warden, job, told } = await scene(options, () => http(500));
+  await warden.enqueueMany(job, [acme, acme]);
+  await warden.advance("30m");
+  expect(told().sort()).toEqual([
+    "dead-letters incident.opened",
+    "keys-held incident.opened",
+    "keys-held incident.resolved",
+  ]);
+  expect((await warden.status()).heldKeys.keys).toMatchObject([{ cause: "dead-letter", waiting: 1 }]);
+});
+
+test("resuming a key gives its failed probe its priority back", async () => {
+  const options = { perKey, breaker: { after: 1, probeEvery: "1m" }, retry: { backoff: ["1s"] } };
+  const done: unknown[] = [];
+  const { warden, job } = await scene(options, ({ urgent }, _, call) =>
+    call <= 2 ? http(503) : void done.push(urgent),
+  );
+  await warden.enqueue(job, { ...acme, urgent: true }, { priority: 5 });
+  await warden.enqueue(job, { ...acme, urgent: false });
+  await warden.advance("90s");
+  await warden.resume({ job: "call", key: "acme" });
+  await warden.drain();
+  expect(done).toEqual([true, false]);
+});

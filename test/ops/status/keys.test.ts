@@ -69,6 +69,7 @@ describeStores("keys that cannot go on", (store) => {
     expect(await said(warden, third)).toMatch(
       /behind 1 job of its key "acme".*dead letter since.*release sync --key acme/s,
     );
+    expect(await said(warden, second)).not.toMatch(/first of its key|turn/);
     expect(await said(warden, dead)).toContain(
       "and 2 jobs wait behind it. A requeue or a dismissal lets the key go on.",
     );
@@ -152,9 +153,10 @@ describeStores("keys that cannot go on", (store) => {
     expect(await said(warden, rated)).toContain('The key "rated" of "sync" is at its rate of 1 per 1 h.');
 
     const ids = await enqueue([...jobsOf("a", 5), ...jobsOf("b", 5), ...jobsOf("acme", 3)]);
+    expect(await said(warden, ids.at(-1))).toContain("Before that key, 2 other keys have their turn.");
     await warden.pause(acme, { by: "dana", reason: "moving", for: "2h" });
     expect(await said(warden, ids.at(-1))).toMatch(
-      /behind 2 jobs of its key "acme".\nBefore that key, 2 other keys have their turn.*paused by dana .* until .*Reason: moving/s,
+      /behind 2 jobs of its key "acme".\nThe key "acme" of "sync" was paused by dana .* until .*Reason: moving/s,
     );
   });
 
@@ -190,7 +192,7 @@ describeStores("keys that cannot go on", (store) => {
     );
     expect(await warden.pause({ job: "sync", key: "globex" })).toMatchObject({ changed: true });
 
-    await expect(warden.pause({ job: "sync", key: "acne" })).rejects.toThrow('Did you mean "acme"?');
+    await expect(warden.resume({ job: "sync", key: "acne" })).rejects.toThrow('Did you mean "acme"?');
     await expect(warden.release(acme)).rejects.toThrow("is not ordered");
     await expect(warden.limit(acme, 2)).rejects.toThrow('no option "key"');
     expect(await warden.resume(acme)).toMatchObject({ changed: true });
@@ -198,14 +200,48 @@ describeStores("keys that cannot go on", (store) => {
     expect((await warden.getJob(held)).state).toBe("succeeded");
   });
 
+  test("a key is paused before its first job, with a notice", async () => {
+    const { warden, enqueue } = await scene();
+    expect((await warden.pause(acme)).facts[1]).toContain('No unfinished or recent job of "sync" has that key');
+    const [held] = await enqueue([{ who: "acme" }, { who: "globex" }]);
+    await warden.workOnce();
+    expect(await warden.jobs.list({ state: "queued" })).toMatchObject([{ id: held }]);
+    expect((await warden.pause({ job: "sync", key: "acne" })).facts[1]).toContain('Did you mean "acme"?');
+
+    const withSecrets = await scene(define({}, { secrets: ["who"], refs: undefined }));
+    await expect(withSecrets.warden.pause(acme)).rejects.toThrow("whether it is a secret");
+  });
+
+  test("a pause that outlasts perKey stays in status and why", async () => {
+    const { warden, enqueue, database } = await scene();
+    const [id] = await enqueue([{ who: "acme" }]);
+    await warden.pause(acme);
+    const later = openWarden(database, { jobs: [define({}, { perKey: undefined })] });
+    await later.workOnce();
+    expect((await later.status()).heldKeys.keys).toMatchObject([{ ...acme, cause: "pause", waiting: 1 }]);
+    expect(await said(later, id)).toContain("jobwarden resume sync --key acme");
+    await later.resume(acme);
+    await later.workOnce();
+    expect((await later.getJob(id)).state).toBe("succeeded");
+  });
+
+  test("a suggested command keeps a key's white space", async () => {
+    const { warden, enqueue } = await scene();
+    await enqueue([{ who: "a\nb" }]);
+    expect((await warden.pause({ job: "sync", key: "a\nb" })).next[0]).toContain("--key $'a\\x0ab'");
+  });
+
   test("a key that is made from a secret is found by it, and never shown", async () => {
     const token = "hunter2-hunter2";
     const { warden, enqueue } = await scene(define({ key: (input) => input.token }));
     await enqueue([{ who: "acme", token }]);
     const result = await warden.pause({ job: "sync", key: token }, { reason: `${token} has leaked` });
-    const refusal = await warden.pause({ job: "sync", key: `${token}3` }).catch((error) => error.message);
+    const ahead = await warden.pause({ job: "sync", key: `${token}3` });
+    await enqueue([{ who: "globex", token: `${token}3` }]);
+    await warden.workOnce();
+    expect(await warden.jobs.list({ state: "queued" })).toHaveLength(2);
     const status = await warden.status();
-    expect(JSON.stringify([result, refusal, status, await warden.audit()])).not.toContain("hunter2");
+    expect(JSON.stringify([result, ahead, status, await warden.audit()])).not.toContain("hunter2");
     expect(await warden.resume({ job: "sync", key: status.heldKeys.keys[0].key })).toMatchObject({ changed: true });
   });
 

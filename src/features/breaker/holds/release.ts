@@ -7,12 +7,16 @@ import { inIds, sql } from "../../../db/sql.js";
 import type { Database } from "../../../db/store.js";
 import { rows, type Work } from "../../../db/work.js";
 import type { KeyHoldSource } from "../../../engine/claim/keys/holds.js";
+import { NO_KEY } from "../../../engine/claim/keys/parking.js";
+import type { JobKey } from "../../../engine/claim/keys/queries.js";
+import { keyLimitsOf } from "../../../engine/claim/keys/turns.js";
 import { serviceOf, typesOfService } from "../../../engine/claim/limits/limits.js";
+import type { PolicyOf } from "../../../engine/hooks.js";
 import { readJobPolicies } from "../../../engine/job/definitions.js";
 import type { Task } from "../../../engine/task.js";
 import { keyBreakerOf } from "../options.js";
-import { lockHolds } from "../queries.js";
-import { type Hold, isEndedBy } from "./policy.js";
+import { lockHolds, restorePriorities } from "../queries.js";
+import { type Hold, isEndedBy, isHolding } from "./policy.js";
 import {
   anyServiceHeld,
   OWN_SOURCES,
@@ -74,6 +78,26 @@ function* endedBy(successes: readonly Success[]) {
     if (successes.some((job) => types.includes(job.name) && isEndedBy(hold, job))) ended.services.set(name, hold);
   }
   return ended;
+}
+
+/** A key that a dead letter blocks has no job to probe with. Its hold would never end, and be a second incident. */
+export function* yieldToDeadLetters(
+  jobs: readonly Pick<Success, "name" | "groupKey">[],
+  policyOf: PolicyOf,
+): Work<void> {
+  const blocking = jobs.filter(({ name }) => keyLimitsOf(policyOf(name))?.stopsAtDead);
+  for (const [name, own] of groupBy(blocking, (job) => job.name)) {
+    const keys = own.map(({ groupKey }) => groupKey ?? NO_KEY);
+    if ((yield* readKeyHolds(name, keys)).size === 0) continue;
+    yield* lockHolds();
+    yield* releaseKeys(name, new Map([...(yield* readKeyHolds(name, keys))].filter(([, hold]) => isHolding(hold))));
+  }
+}
+
+/** Gives the failed probes of a key their priority back, since its hold is about to be lifted. */
+export function* restoreProbes({ name, key }: JobKey): Work<void> {
+  yield* lockHolds();
+  yield* restorePriorities((yield* readKeyHolds(name, [key])).get(key)?.lowered ?? []);
 }
 
 /** Lifts the hold of a job type's service and those of its keys. A key's pause stays. */

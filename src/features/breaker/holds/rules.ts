@@ -89,7 +89,8 @@ export const keysHeld: Rule = {
     };
   },
 
-  describeEnd: ({ subject }, before) => ended(before, `${subject}: resolved. None of its keys is held any more.`),
+  describeEnd: ({ subject }, before) =>
+    ended(before, `${subject}: resolved. No breaker or 429 holds any of its keys now.`),
 };
 
 function* sightKeys(incident: Incident): Work<Sighting> {

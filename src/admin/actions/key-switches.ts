@@ -215,7 +215,7 @@ function* findKey(
   const others = [...known, ...(yield* readEndedKeys(name, sql`group_key <> ${NO_KEY}`))].filter(
     (each) => each !== NO_KEY,
   );
-  const ahead = formAhead(key, others, policy);
+  const ahead = formAhead(key, others);
   if (ahead === null) {
     throw new UsageError(
       `pause: no ${unknown}, and nothing shows whether it is a secret, which is stored only as a hash. ` +
@@ -226,9 +226,9 @@ function* findKey(
 }
 
 /** How a key that has no job yet will be stored: as the type's other keys are. Null if that cannot be told. */
-function formAhead(key: string, others: readonly string[], policy: JobPolicy | undefined): string | null {
+function formAhead(key: string, others: readonly string[]): string | null {
   if (isHashed(key)) return key;
-  if (others.length === 0) return policy?.secrets.length ? null : key;
+  if (others.length === 0) return null;
   if (others.every(isHashed)) return hashedKey(key);
   return others.some(isHashed) ? null : key;
 }

@@ -202,14 +202,13 @@ describeStores("keys that cannot go on", (store) => {
 
   test("a key is paused before its first job, with a notice", async () => {
     const { warden, enqueue } = await scene();
+    await expect(warden.pause(acme)).rejects.toThrow("whether it is a secret");
+    await enqueue([{ who: "globex" }]);
     expect((await warden.pause(acme)).facts[1]).toContain('No unfinished or recent job of "sync" has that key');
-    const [held] = await enqueue([{ who: "acme" }, { who: "globex" }]);
+    const [held] = await enqueue([{ who: "acme" }]);
     await warden.workOnce();
     expect(await warden.jobs.list({ state: "queued" })).toMatchObject([{ id: held }]);
     expect((await warden.pause({ job: "sync", key: "acne" })).facts[1]).toContain('Did you mean "acme"?');
-
-    const withSecrets = await scene(define({}, { secrets: ["who"], refs: undefined }));
-    await expect(withSecrets.warden.pause(acme)).rejects.toThrow("whether it is a secret");
   });
 
   test("a pause that outlasts perKey stays in status and why", async () => {

@@ -41,7 +41,7 @@ export default {
     const warden = createWarden({ database: database.url, jobs: [job], logger: false });
     const last = new Map();
     const checkOrder = (n) => {
-      if (last.get(key({ n })) > n) throw new Error(`Job ${n} ran out of order.`);
+      if (perKey && last.get(key({ n })) > n) throw new Error(`Job ${n} ran out of order.`);
       last.set(key({ n }), n);
     };
     const queue = {

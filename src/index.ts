@@ -133,3 +133,4 @@ export type {
   SetupCheck,
 } from "./ops/export/api.js";
 export type { SetupExport } from "./ops/export/export-file.js";
+export type { IdleOptions } from "./ops/sleep/options.js";

@@ -43,6 +43,7 @@ export class DeadManSwitch {
   ) {
     this.#gapMs = Math.min(LONGEST_GAP_MS, CHECKS_PER_PING * settings.checkEveryMs);
     this.#loop = new Loop({ task: PING, logger: settings.logger, runOnce: () => this.#runOnce() });
+    health.gate.whileOpen(() => () => this.#loop.wake());
   }
 
   passed(check: Check): void {
@@ -68,6 +69,7 @@ export class DeadManSwitch {
   }
 
   async #runOnce(): Promise<number> {
+    if (this.health.gate.closed) return await this.#pingAsleep();
     if (this.#passed.size < 2) return Number.POSITIVE_INFINITY;
     this.#passed.clear();
     this.#nextAt = performance.now() + this.#gapMs;
@@ -75,10 +77,20 @@ export class DeadManSwitch {
     return Number.POSITIVE_INFINITY;
   }
 
-  /** Resolves to what went wrong, or to null. It does nothing if a process has pinged within `everyMs`. */
-  async #ping(everyMs: number, signal: AbortSignal): Promise<string | null> {
+  /** A process falls asleep only when all is well, so it asks the database nothing. A failure wakes it. */
+  async #pingAsleep(): Promise<number> {
+    const waitMs = this.#nextAt - performance.now();
+    if (waitMs > 0) return waitMs;
+    this.#nextAt = performance.now() + this.#gapMs;
+    await this.#ping(null, this.#stopped.signal);
+    return this.#gapMs;
+  }
+
+  /** Resolves to what went wrong, or to null. It does nothing if a process has pinged within `everyMs`, which null does not ask. */
+  async #ping(everyMs: number | null, signal: AbortSignal): Promise<string | null> {
     try {
-      const withheld = await this.health.watch(PING, () => this.#send(everyMs, signal));
+      const send = () => (everyMs === null ? this.#get(signal) : this.#send(everyMs, signal));
+      const withheld = await this.health.watch(PING, send);
       this.#failed = false;
       return withheld === undefined ? null : this.#report(withheld);
     } catch (error) {
@@ -110,6 +122,10 @@ export class DeadManSwitch {
       );
     }
     if (found.fault) return `Withholding the ping to deadManUrl: jobwarden cannot ${found.fault.task}.`;
+    return await this.#get(signal);
+  }
+
+  async #get(signal: AbortSignal): Promise<null> {
     const fault = await pingUrl(this.url, signal);
     if (fault) throw new PingError(`${fault}. Check the URL and that its service is up.`);
     return null;

@@ -1,9 +1,11 @@
 import { newProblem, type Problem } from "../admin/inspect/finding.js";
 import { command, isoTime, moment } from "../base/phrases.js";
+import { sql } from "../db/sql.js";
 import { taskLockTakenAt } from "../db/task-locks.js";
-import { databaseTime, type Work } from "../db/work.js";
+import { databaseTime, only, type Work } from "../db/work.js";
 import { readDefinitions } from "../engine/job/definitions.js";
 import { readTaskFaults } from "../engine/recover/task-faults.js";
+import { latestSleep } from "../engine/recover/workers.js";
 import { type Settings, silentAfterMs } from "../engine/settings.js";
 import { judgeTasks } from "./task-failing.js";
 
@@ -12,6 +14,8 @@ import { judgeTasks } from "./task-failing.js";
 export interface Watch {
   now: number;
   lastCheckAt: number | null;
+  /** Set while a process sleeps. See `sleepCovers`. */
+  sleep?: { until: number; covers: number } | null;
   /** How long the watchdogs may go without a check. */
   silentAfterMs: number;
 }
@@ -19,15 +23,23 @@ export interface Watch {
 /** Goes by the published pace, since a process that was given only a database knows no `checkEvery`. */
 export function* readWatch(settings: Settings): Work<Watch> {
   const published = (yield* readDefinitions<Pick<Watch, "silentAfterMs">>("settings")).get("watchdog");
+  const { until } = yield* only<{ until: number | null }>(sql`select ${latestSleep} as "until"`);
   return {
     now: yield* databaseTime(),
+    sleep: until === null ? null : { until, covers: yield* sleepCovers(until) },
     lastCheckAt: yield* taskLockTakenAt("watchdog"),
     silentAfterMs: published?.silentAfterMs ?? silentAfterMs(settings),
   };
 }
 
-export function checkedLately({ now, lastCheckAt, silentAfterMs }: Watch): boolean {
-  return lastCheckAt !== null && now - lastCheckAt <= silentAfterMs;
+/** A sleep stands for checks until its end, or until a job is due, since there is nothing to watch before then. */
+export function* sleepCovers(until: number): Work<number> {
+  const { at } = yield* only<{ at: number | null }>(sql`select min(run_at) as at from jobwarden.jobs`);
+  return Math.min(until, at ?? until);
+}
+
+export function checkedLately({ now, lastCheckAt, sleep, silentAfterMs }: Watch): boolean {
+  return lastCheckAt !== null && now - Math.max(lastCheckAt, sleep?.covers ?? 0) <= silentAfterMs;
 }
 
 /** Why a failure might go unannounced just now. */
@@ -43,7 +55,13 @@ export function* isWatched(settings: Settings): Work<boolean> {
 
 function judgeWatch(watch: Watch): Problem | null {
   if (checkedLately(watch)) return null;
-  const { now, lastCheckAt } = watch;
+  const { now, lastCheckAt, sleep } = watch;
+  if (sleep && sleep.until > now) {
+    return newProblem("watchdog-silent", null, {
+      fact: `Jobs are due, and nothing has woken the workers, which sleep until ${moment(isoTime(sleep.until), now)}.`,
+      next: "Set wakeUrl in every process that enqueues, or shorten idle.wakeEvery.",
+    });
+  }
   const since = lastCheckAt === null ? "yet" : `since its last check at ${moment(isoTime(lastCheckAt), now)}`;
   return newProblem("watchdog-silent", null, {
     fact: `No watchdog has run ${since}, so failures may go unnoticed.`,

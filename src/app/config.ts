@@ -33,6 +33,7 @@ import { type MonitorOptions, readMonitors } from "../features/monitors/options.
 import { readSchedules, type ScheduleOptions, type SchedulesOf } from "../features/schedules/options.js";
 import { readRelease } from "../ops/export/deployment.js";
 import type { AllSettings } from "../ops/settings.js";
+import { type IdleOptions, NEVER_SLEEPS, readIdle, readWakeUrls } from "../ops/sleep/options.js";
 import { readDatabase } from "./database.js";
 import { features } from "./features.js";
 import { noteCaller } from "./project-folder.js";
@@ -63,6 +64,10 @@ export interface Config {
   monitors?: Record<string, MonitorOptions>;
   /** Gets a GET about once a minute while checks succeed, so that another service can watch the watchdog. A secret. */
   deadManUrl?: string;
+  /** Lets a PostgreSQL that suspends when it is idle do so. `true` takes the defaults. It has no effect on SQLite. */
+  idle?: boolean | IdleOptions;
+  /** Called after a write, to wake a worker that sleeps. `work --port` serves it as `/wake`. Give one for each kind of worker. */
+  wakeUrl?: string | readonly string[];
   /** The silence after which a worker counts as lost. Default 15 s. */
   workerTimeout?: Duration;
   /** How often leases, timeouts and alert rules are looked at. Default 5 s. */
@@ -114,6 +119,8 @@ const readers = {
   workerTimeout: orElse("15s", duration(100)),
   checkEvery: orElse("5s", duration(10)),
   deadManUrl: orNull(readSecretUrl),
+  idle: readIdle,
+  wakeUrl: readWakeUrls,
   outgoingCalls: orElse(true, readFlag),
   logger: readLogger,
   onError: callback<OnError>(),
@@ -147,9 +154,11 @@ export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): AllSetti
   const production = env.NODE_ENV === "production" || read.environment === "production";
   const keyless = encryptionKeys === false;
   const keys = keyless ? [] : readList(encryptionKeys ?? [env.JOBWARDEN_KEY], "encryptionKeys", (key) => key as string);
+  const target = readDatabase(given, env);
   const settings: AllSettings = {
     ...read,
-    target: readDatabase(given, env),
+    ...(target.dialect === "sqlite" && NEVER_SLEEPS),
+    target,
     ...resolveEnvironment(read.environment, env),
     release: readRelease(read.release, env),
     production,

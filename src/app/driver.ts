@@ -20,6 +20,7 @@ import { pruneDue } from "../engine/recover/prune.js";
 import { Watchdog, type Watched } from "../engine/recover/watchdog.js";
 import type { AttemptObserver } from "../engine/run/attempt-log.js";
 import type { Task } from "../engine/task.js";
+import { statsTask } from "../features/stats/task.js";
 import type { AllSettings } from "../ops/settings.js";
 import type { Vitals } from "./vitals.js";
 
@@ -181,6 +182,17 @@ export class Driver {
     const ask = () =>
       this.#db.read(() => holds(this.anyAlertDue)).catch((error) => isCodeFault(error) || Promise.reject(error));
     if (await supervisor.try("look for alerts to send", ask)) await this.#checkAndSend(supervisor, which, late);
+  }
+
+  /** Before a sleep: does every task once, and sends nothing. Resolves to the wait until an alert rule has a step to take. */
+  async checkAll(): Promise<number> {
+    const supervisor: Supervisor = { try: (_name, work) => work(), catchUpMs: () => 0 };
+    await this.feed(supervisor);
+    await this.observe(supervisor);
+    // The paced one may wait for its turn, and leave the last jobs' ends unjudged for the whole sleep.
+    if ((await statsTask(this.#db, this.settings, { paced: false }).runOnce()) <= 0) return 0;
+    const check = () => this.#alerting.checkNow({ last: false }, new AbortController().signal);
+    return (await this.#try(supervisor, CHECK_ALERTS, check, "vital")) ?? 0;
   }
 
   async prune(supervisor: Supervisor, outOfTime: () => boolean): Promise<void> {

@@ -1,4 +1,4 @@
-import type { Watch } from "../alerts/watch.js";
+import { sleepCovers, type Watch } from "../alerts/watch.js";
 import { MINUTE } from "../base/duration.js";
 import { messageOf } from "../base/errors.js";
 import { LogThrottle } from "../base/logger.js";
@@ -9,6 +9,7 @@ import { sql } from "../db/sql.js";
 import type { Database } from "../db/store.js";
 import { only, type Work, whichHold } from "../db/work.js";
 import { describeOtherEnvironment } from "../engine/environment.js";
+import { latestSleep } from "../engine/recover/workers.js";
 import { silentAfterMs } from "../engine/settings.js";
 import { reportErrorsTo } from "../engine/telemetry/error-hook.js";
 import { anyUndelivered, deliveryTask } from "../engine/wait/deliveries.js";
@@ -38,6 +39,8 @@ export class StandIn {
   #timer: NodeJS.Timeout | undefined;
   #looking: Promise<void> | undefined;
   #wanted = false;
+  /** The timer waits for the end of the workers' sleep, and so may be hours off. */
+  #dozing = false;
   #closed = false;
 
   constructor(
@@ -49,7 +52,7 @@ export class StandIn {
 
   readonly enqueued = (): void => {
     this.#wanted = true;
-    if (!this.#timer) this.#arm(0);
+    if (!this.#timer || this.#dozing) this.#arm(0);
   };
 
   /** Looks no more until the next enqueue. */
@@ -81,6 +84,7 @@ export class StandIn {
       else this.#looking = this.#look().finally(() => (this.#looking = undefined));
     };
     clearTimeout(this.#timer);
+    this.#dozing = false;
     const delayMs = Math.min(LONGEST_TIMER_MS, Math.max(atLeastMs, this.#restMs()));
     this.#timer = setTimeout(fire, delayMs);
     // A look that is due is made before a script ends.
@@ -103,9 +107,13 @@ export class StandIn {
       return;
     }
     if (found && found.silentInMs >= 0) restFor(Math.max(gapMs, found.silentInMs));
-    else if (found && (await this.#round())) restFor(CHECKS_PER_ROUND * settings.checkEveryMs);
+    else if (found && found.asleepMs < 0 && (await this.#round())) restFor(CHECKS_PER_ROUND * settings.checkEveryMs);
     // With nothing left to wait for, a database that sleeps when it is idle is left to do so.
-    if (found?.unfinished !== false) this.#arm(0);
+    if (found?.unfinished === false) return;
+    // An enqueue during this look has set the timer.
+    const dozeMs = found && !this.#timer ? found.asleepMs : 0;
+    this.#arm(dozeMs);
+    this.#dozing = dozeMs > 0;
   }
 
   /** Resolves to whether jobs are due. */
@@ -152,19 +160,24 @@ const anyJobDue = sql`exists (select 1 from jobwarden.jobs where run_at <= jobwa
 interface Outlook {
   /** How long the watchdogs may yet go without a check. */
   silentInMs: number;
+  /** How long a sleep yet stands for their checks. */
+  asleepMs: number;
   unfinished: boolean;
   /** The database's. A process of another one, such as a laptop, must not take its alerts or fire its schedules. */
   environment: string | null;
 }
 
 function* readOutlook(settings: AllSettings): Work<Outlook> {
-  const { sinceMs, pace, unfinished, environment } = yield* only<{
+  const { now, sinceMs, asleepUntil, pace, unfinished, environment } = yield* only<{
+    now: number;
+    asleepUntil: number | null;
     environment: string | null;
     sinceMs: number | null;
     pace: string | null;
     unfinished: number | null;
   }>(sql`
     select (select jobwarden.now() - taken_at from jobwarden.task_locks where purpose = 'watchdog') as since_ms,
+      jobwarden.now() as now, ${latestSleep} as asleep_until,
       (select body from jobwarden.definitions where kind = 'settings' and name = 'watchdog'
         order by published_at desc limit 1) as pace,
       (select 1 from jobwarden.jobs limit 1) as unfinished,
@@ -174,6 +187,7 @@ function* readOutlook(settings: AllSettings): Work<Outlook> {
     : silentAfterMs(settings);
   return {
     silentInMs: allowedMs - Math.abs(sinceMs ?? Number.POSITIVE_INFINITY),
+    asleepMs: asleepUntil === null ? -1 : (yield* sleepCovers(asleepUntil)) + allowedMs - now,
     unfinished: unfinished !== null,
     environment,
   };

@@ -9,6 +9,9 @@ import type { StopOptions, WorkerPlan } from "../engine/run/worker-options.js";
 import type { Store } from "../engine/store.js";
 import { reportErrorsTo } from "../engine/telemetry/error-hook.js";
 import type { AllSettings } from "../ops/settings.js";
+import { ensureWakeSecret } from "../ops/sleep/queries.js";
+import { Sleeper } from "../ops/sleep/sleeper.js";
+import type { Wakes } from "../ops/sleep/wakes.js";
 import { Driver } from "./driver.js";
 import { register } from "./register.js";
 import type { Starter } from "./starter.js";
@@ -24,6 +27,7 @@ export interface Started {
 
 interface Host {
   starter: Starter;
+  wakes: Wakes;
   /** The warden is being closed. */
   closing: AbortSignal;
   /** Called if a stop runs out of time with calls unanswered. */
@@ -35,11 +39,14 @@ export async function start(
   store: Store,
   settings: AllSettings,
   plan: WorkerPlan | null,
-  { starter, closing, onGiveUp }: Host,
+  { starter, wakes, closing, onGiveUp }: Host,
 ): Promise<Started> {
-  const { logger } = settings;
-  const registering = () => register(store, settings, plan, false);
-  const { vitals, lease, tasks, thread, children, deregister } = await starter.reach(registering, {
+  const { logger, idle } = settings;
+  const registering = async () => ({
+    secret: wakes.inUse ? await store.write(ensureWakeSecret) : null,
+    ...(await register(store, settings, plan, false)),
+  });
+  const { vitals, lease, tasks, thread, children, deregister, secret } = await starter.reach(registering, {
     stopped: closing,
     late: closing,
   });
@@ -52,15 +59,29 @@ export async function start(
   await Promise.race([driver.checkFirst(late.signal), once(late.signal, "abort")]);
   closing.removeEventListener("abort", cutShort);
   cancelLate();
+  const parts = { store, settings, lease, health };
+  const sleeper: Sleeper | null =
+    idle &&
+    new Sleeper({
+      ...parts,
+      idle,
+      isBusy: () => (runner?.attempts.size ?? 0) > 0,
+      checkAll: () => driver.checkAll(),
+      wakeOthers: wakes.wakeOthers,
+    });
   const runner =
-    plan && thread && new JobRunner({ store, settings, lease, health, ...plan, deadlines: thread.deadlines, children });
+    plan &&
+    thread &&
+    new JobRunner({ ...parts, ...plan, deadlines: thread.deadlines, children, onStart: sleeper?.wake });
   const stopDriver = driver.runForever(lease, starter.alarm);
+  const wakeable = secret === null ? null : { secret, wake: () => sleeper?.wake() };
+  if (wakeable) wakes.running.add(wakeable);
   const giveUp = new AbortController();
   let ended: Promise<void> | undefined;
 
   async function end(): Promise<void> {
     const endAll = async () => {
-      await Promise.all([stopDriver(), children?.close(), deregister()]);
+      await Promise.all([sleeper?.stop(), stopDriver(), children?.close(), deregister()]);
       await settings.errorHook?.flush();
       return true;
     };
@@ -79,6 +100,8 @@ export async function start(
       const { timeout = DEFAULT_STOP_TIMEOUT_MS } = readOptions(options, "stop", ["timeout"]);
       const timeoutMs = parseDuration(timeout, "timeout");
       const endBy = performance.now() + timeoutMs + STOP_OVERTIME_MS;
+      if (wakeable) wakes.running.delete(wakeable);
+      void sleeper?.stop();
       await runner?.stop(timeoutMs);
       ended ??= end();
       const cancel = after(Math.max(endBy - performance.now(), STOP_SIGN_OFF_MS), () => giveUp.abort());

@@ -25,6 +25,7 @@ import type { SetupCalls } from "../ops/export/api.js";
 import { createSetupCalls } from "../ops/export/calls.js";
 import { createMetrics } from "../ops/metrics/metrics.js";
 import type { AllSettings } from "../ops/settings.js";
+import { Wakes } from "../ops/sleep/wakes.js";
 import { createAdmin } from "./admin.js";
 import { type Config, resolveConfig } from "./config.js";
 import { SingleRun } from "./once.js";
@@ -55,6 +56,8 @@ export interface Warden extends Client, Emitter, Results, Admin, Drills, Pressur
     /** Stops this watchdog. The warden stays open. */
     stop(): Promise<void>;
   }>;
+  /** Answers a call of `wakeUrl`, for a worker that runs inside your own server. `work --port` serves it as `/wake`. */
+  wake(request: Request): Response;
   /** Stops this warden's workers and watchdogs, ends its followers, and closes its connections. */
   close(): Promise<void>;
 }
@@ -74,7 +77,8 @@ export function createWarden<Jobs>(config: Config & SchedulesOf<Jobs> = {}): War
   const watching = new Set<Promise<Started>>();
   const standIn =
     settings.alerts.channels.size > 0 ? new StandIn(store, settings, () => watching.size + runs.size > 0) : null;
-  const calls = createCalls(store, settings, closing.signal);
+  const wakes = new Wakes(store, settings);
+  const calls = createCalls(wakes.wakingStore(), settings, closing.signal);
   let closed: Promise<void> | undefined;
   let gaveUpAt = Number.NEGATIVE_INFINITY;
   const onGiveUp = () => {
@@ -82,7 +86,7 @@ export function createWarden<Jobs>(config: Config & SchedulesOf<Jobs> = {}): War
   };
 
   async function track(plan: WorkerPlan | null): Promise<Started> {
-    const starting = start(store, settings, plan, { starter, closing: closing.signal, onGiveUp });
+    const starting = start(store, settings, plan, { starter, wakes, closing: closing.signal, onGiveUp });
     starts.push(starting);
     watching.add(starting);
     const forget = () => watching.delete(starting);
@@ -99,7 +103,7 @@ export function createWarden<Jobs>(config: Config & SchedulesOf<Jobs> = {}): War
     await Promise.all(started.map((each) => each.status === "fulfilled" && each.value.stop()));
     await reloads?.close();
     await Promise.allSettled(runs.values());
-    await lastLook;
+    await Promise.all([lastLook, wakes.close()]);
     // Calls that a stop has just given up on would hold the close for as long again.
     await store.close({ atOnce: performance.now() - gaveUpAt < STOP_OVERTIME_MS });
     await settings.tracing?.flush();
@@ -138,6 +142,7 @@ export function createWarden<Jobs>(config: Config & SchedulesOf<Jobs> = {}): War
       const { stop } = await track(null);
       return { stop: () => stop() };
     },
+    wake: (request) => wakes.answer(request),
     close() {
       closed ??= close();
       return closed;
@@ -176,7 +181,7 @@ export function createCalls(
   store: Store,
   settings: AllSettings,
   closing?: AbortSignal,
-): Omit<Warden, "startWorker" | "workOnce" | "startWatchdog" | "close"> {
+): Omit<Warden, "startWorker" | "workOnce" | "startWatchdog" | "wake" | "close"> {
   const admin = {
     ...createAdmin({ db: store, settings }),
     schedules: createSchedules({ db: store, settings }),

@@ -1,4 +1,5 @@
 import { messageOf } from "./errors.js";
+import { Gate } from "./gate.js";
 import type { Logger } from "./logger.js";
 import { scrubAndCut } from "./secrets/scrub.js";
 
@@ -40,6 +41,8 @@ interface TaskRecord {
 
 /** What the background tasks of one process last did. A task is healthy only by having succeeded. */
 export class Health {
+  /** Every loop that reports here waits at it between its rounds. */
+  readonly gate = new Gate();
   readonly #tasks = new Map<string, TaskRecord>();
   readonly #leftOut = new Map<string, NonNullable<TaskRecord["failure"]>>();
   readonly #listeners: (() => void)[] = [];
@@ -51,6 +54,11 @@ export class Health {
     private readonly limits: HealthLimits,
     private readonly logger: Logger,
   ) {}
+
+  /** Some task is in the middle of a round. */
+  get working(): boolean {
+    return [...this.#tasks.values()].some(({ runningSince }) => runningSince !== null);
+  }
 
   /** `listener` is called when a task begins or ceases to be among the `faults`. */
   onChange(listener: () => void): void {

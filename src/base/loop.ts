@@ -61,9 +61,14 @@ export class Loop {
   }
 
   async #run(): Promise<void> {
+    const gate = this.#options.health?.gate;
+    const leaveGate = gate?.whileOpen(() => {
+      this.#interrupt?.();
+      return () => {};
+    });
     while (!this.#stopping) {
       this.#woken = false;
-      const waitMs = await this.#round();
+      const waitMs = gate?.closed ? Number.POSITIVE_INFINITY : await this.#round();
       if (this.#stopping || (this.#failures === 0 && (this.#woken || waitMs <= 0))) continue;
       await new Promise<void>((resolve) => {
         const cancel = Number.isFinite(waitMs) ? after(waitMs, resolve) : undefined;
@@ -74,6 +79,7 @@ export class Loop {
       });
       this.#interrupt = undefined;
     }
+    leaveGate?.();
   }
 
   async #round(): Promise<number> {

@@ -41,6 +41,8 @@ export interface Store extends Database, EnqueueStore, JobSource, HandlerTransac
    * on SQLite after any process's. Returns the function that stops it.
    */
   watch(onChange: () => void): () => void;
+  /** PostgreSQL: closes the connections that no call is using. The next call opens a new one. */
+  closeIdle?(): Promise<void>;
   /** Waits for calls under way, then lets go of every connection. With `atOnce` it does not wait, and those calls fail. */
   close(options?: { atOnce?: boolean }): Promise<void>;
 }

@@ -1,12 +1,12 @@
 import { Hono } from "hono";
 import { UsageError } from "../base/errors.js";
 import { after } from "../base/loop.js";
+import { isSameSecret } from "../base/secrets/compare.js";
 import type { Monitors } from "../features/monitors/api.js";
 import { isMonitorName, isUuid } from "../features/monitors/options.js";
 import type { PingOptions } from "../features/monitors/ping.js";
 import { PING_BUCKET } from "../features/monitors/policy.js";
 import { BodyTail, MAX_BODY_CHARS } from "../features/monitors/report.js";
-import { isSameSecret } from "./access/tokens.js";
 
 /** A ping whose body never ends still counts, with what has come by then. */
 const BODY_DEADLINE_MS = 10_000;

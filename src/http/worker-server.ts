@@ -31,6 +31,7 @@ export function startWorkerServer(warden: Warden, options: WorkerServerOptions):
   app.get("/healthz", (c) =>
     c.req.query("ready") === undefined || isReady() ? c.text("OK") : c.text("unavailable", 503),
   );
+  app.post("/wake", (c) => warden.wake(c.req.raw));
   app.use(async (c, next) => {
     const caller = await identify(gate, c);
     if (!caller || caller instanceof Response)
@@ -39,7 +40,7 @@ export function startWorkerServer(warden: Warden, options: WorkerServerOptions):
     await next();
   });
   app.route("/metrics", metricsRoutes(warden));
-  app.notFound(() => new Refusal("not-found", "A worker answers only /metrics and /healthz.").toResponse());
+  app.notFound(() => new Refusal("not-found", "A worker answers only /metrics, /healthz and /wake.").toResponse());
   app.onError((error) => {
     const refusal = refusalOf(error);
     if (refusal.status >= 500) logger.error({}, `Could not answer a request. ${scrubAndCut(messageOf(error), 1000)}`);

@@ -29,6 +29,7 @@ import { silentAfterMs } from "../engine/settings.js";
 import type { Task } from "../engine/task.js";
 import { reportErrorsTo } from "../engine/telemetry/error-hook.js";
 import type { AllSettings } from "../ops/settings.js";
+import { answerWake } from "../ops/sleep/wake-route.js";
 import { FakeClock } from "./fake-clock.js";
 import { type Fault, Faults } from "./faults.js";
 import { InlineWorker } from "./inline-worker.js";
@@ -186,6 +187,7 @@ export async function openTestWarden(
       return { id, queues, jobs: [...policies.keys()], concurrency: totalSlots(slots), healthy: true, async stop() {} };
     },
     startWatchdog: async () => ({ async stop() {} }),
+    wake: (request) => answerWake(request, []),
     async drill() {
       throw new UsageError("A drill tries the real workers and channels, and a test has none. Use inject instead.");
     },

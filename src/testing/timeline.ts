@@ -1,12 +1,11 @@
 import type { Driver, Supervisor } from "../app/driver.js";
 import { HOUR } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
-import { join, type Sql, sql } from "../db/sql.js";
 import type { Database } from "../db/store.js";
-import { only, type Work } from "../db/work.js";
+import { databaseTime, type Work } from "../db/work.js";
 import { nextOpening, type Window } from "../engine/claim/limits/window.js";
-import { FLUSH_ALLOWANCE_MS } from "../features/job-alerts/trouble-rules.js";
 import { readOutlook } from "../features/schedules/queries.js";
+import { nextDeadline } from "../ops/sleep/deadlines.js";
 import type { FakeClock } from "./fake-clock.js";
 import type { Faults } from "./faults.js";
 import type { InlineWorker } from "./inline-worker.js";
@@ -18,18 +17,6 @@ export const LONGEST_STRIDE_MS = 6 * HOUR;
 /** A failure of a task fails the test's call, and a task takes the time that it needs. */
 const supervisor: Supervisor = { try: (_name, work) => work(), catchUpMs: () => Number.POSITIVE_INFINITY };
 const neverLate = new AbortController().signal;
-
-const deadlines: [time: Sql, table: Sql][] = [
-  [sql`started_at + soft_ms`, sql`jobwarden.running`],
-  [sql`moved_at + progress_ms`, sql`jobwarden.running`],
-  [sql`moved_at + progress_ms + ${FLUSH_ALLOWANCE_MS}`, sql`jobwarden.running`],
-  [sql`started_at + hard_ms`, sql`jobwarden.running`],
-  [sql`run_at + expire_ms`, sql`jobwarden.jobs where expire_ms is not null and started_at is null`],
-  [sql`lapses_at`, sql`jobwarden.runtime_limits`],
-  [sql`deadline_at`, sql`jobwarden.monitors`],
-  [sql`due_at`, sql`jobwarden.held_alerts`],
-  [sql`ends_at`, sql`jobwarden.silences`],
-];
 
 interface TimelineParts {
   clock: FakeClock;
@@ -108,18 +95,13 @@ export function createTimeline({ clock, worker, driver, db, windows, faults, ren
     await driver.feed(supervisor);
     const rulesInMs = (await driver.alert(supervisor, { last: false }, neverLate)) ?? 1;
     if (opensAt <= now) opensAt = Math.min(...windows.flatMap((window) => nextOpening(window, now) ?? []));
-    return Math.min(now + rulesInMs, await db.read(nextDeadline), opensAt);
+    return Math.min(now + rulesInMs, await db.read(nextTickOrDeadline), opensAt);
   }
 
   return { runOnly: (job: { name: string; id: string }) => drive(job, runWhatIsDue), drain, advance };
 }
 
-/** When the next tick is due, or a timeout, pause, monitor, digest or silence runs out; Infinity if there is none. */
-function* nextDeadline(): Work<number> {
-  const { dueInMs } = yield* readOutlook([]);
-  const each = deadlines.map(([time, table]) => sql`select ${time} as at from ${table}`);
-  const { at, now } = yield* only<{ at: number | null; now: number }>(
-    sql`select min(at) as at, jobwarden.now() as now from (${join(each, " union all ")}) d where at > jobwarden.now()`,
-  );
-  return Math.min(at ?? Number.POSITIVE_INFINITY, dueInMs > 0 ? now + dueInMs : Number.POSITIVE_INFINITY);
+function* nextTickOrDeadline(): Work<number> {
+  const [now, { dueInMs }] = [yield* databaseTime(), yield* readOutlook([])];
+  return Math.min(yield* nextDeadline(now), dueInMs > 0 ? now + dueInMs : Number.POSITIVE_INFINITY);
 }

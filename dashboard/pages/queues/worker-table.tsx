@@ -39,7 +39,8 @@ export function WorkerTable({ workers }: { workers: WorkerStatus[] }) {
   );
 }
 
-function workerLook({ live, blockedSince }: WorkerStatus): Look {
+function workerLook({ live, blockedSince, asleepUntil }: WorkerStatus): Look {
   if (!live) return look("bad", "alert", "Silent");
+  if (asleepUntil) return look("good", "moon", "Asleep");
   return blockedSince ? look("warn", "alert", "Blocked") : look("good", "check", "Alive");
 }

@@ -92,6 +92,8 @@ export interface WorkerStatus {
   lastSeenAt: string;
   /** Set while the process lives and its event loop is blocked. */
   blockedSince: string | null;
+  /** Set while it lets the database sleep: when it wakes by itself. */
+  asleepUntil: string | null;
 }
 
 export interface UnfinishedCounts {

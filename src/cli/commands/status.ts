@@ -129,15 +129,16 @@ function historyColumns(ago: Ago): Column<JobTypeStatus>[] {
   ];
 }
 
-function workerState({ live, blockedSince }: WorkerStatus): Span {
+function workerState({ live, blockedSince, asleepUntil }: WorkerStatus, ago: Ago): Span {
   if (!live) return { text: "silent", tone: "red" };
+  if (asleepUntil !== null) return { text: `asleep, back ${ago(asleepUntil)}`, tone: "green" };
   return blockedSince === null ? { text: "live", tone: "green" } : { text: "event loop blocked", tone: "red" };
 }
 
 function workerColumns(ago: Ago): Column<WorkerStatus>[] {
   return [
     { title: "Worker", cell: ({ id }) => id },
-    { title: "State", cell: workerState },
+    { title: "State", cell: (worker) => workerState(worker, ago) },
     {
       title: "Running",
       cell: ({ role, running, concurrency }) => (role === "worker" ? `${running} of ${concurrency}` : role),

@@ -45,7 +45,7 @@ export function addWork(program: Command, shell: Shell): void {
     .option("--once", "run what is due, check once, send the alerts and exit")
     .flag("--time-limit <duration>", "with --once: exit within this time", parseDuration)
     .flag("--stop-timeout <duration>", "time for running jobs to finish (default: 25s)", parseDuration)
-    .flag("--port <n>", "also answer /healthz, and /metrics for JOBWARDEN_TOKEN", integer(0, 65_535))
+    .flag("--port <n>", "also answer /healthz and /wake, and /metrics for JOBWARDEN_TOKEN", integer(0, 65_535))
     .flag("--host <address>", "where --port listens (default: 127.0.0.1); 0.0.0.0 for every network", notEmpty)
     .examples(
       "work",

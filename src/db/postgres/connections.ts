@@ -172,6 +172,11 @@ export class Connections {
     for (const client of [...this.#open, ...this.#connecting]) destroy(client);
   }
 
+  async closeIdle(): Promise<void> {
+    const pool = await this.#pool();
+    while (pool.idleCount > pool.waitingCount && !pool.ending) (await pool.connect()).release(true);
+  }
+
   async close(): Promise<void> {
     // Made if need be, so that it refuses whoever comes later.
     const pool = await this.#pool();

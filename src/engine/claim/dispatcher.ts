@@ -118,7 +118,8 @@ export class Dispatcher {
       inline ? { wake: inline.wake, stop: async () => {} } : new Loop({ task, logger, health, runOnce });
     this.#claims = loop("record successes and claim jobs", () => this.#completeAndClaim());
     this.#polls = loop("look for jobs", () => this.#poll());
-    this.#stopListening = inline ? () => {} : source.listen((notification) => this.#hear(notification));
+    const listen = () => (inline ? () => {} : source.listen((notification) => this.#hear(notification)));
+    this.#stopListening = health ? health.gate.whileOpen(listen) : listen();
     lease.onNewId = () => this.#polls.wake();
   }
 

@@ -20,11 +20,22 @@ export interface WorkerRow extends NewWorker {
   blockedSince: number | null;
   /** Why the worker's thread cannot renew the lease while its event loop is blocked. */
   threadFault: string | null;
+  /** Set while the process sleeps: when it is expected back. */
+  asleepUntil: number | null;
   endedAt: number | null;
 }
 
 /** True for a row `w` of `workers` whose lease holds right now, whether or not a watchdog has looked. */
-export const leaseHolds = sql`(w.state = 'live' and w.renewed_at + w.timeout_ms > jobwarden.now())`;
+export const leaseHolds = sql`(w.state = 'live'
+  and (w.renewed_at + w.timeout_ms > jobwarden.now() or coalesce(w.asleep_until, 0) + w.timeout_ms > jobwarden.now()))`;
+
+/** `leaseHolds` for a row that has been read. */
+export function isLive({ state, renewedAt, asleepUntil, timeoutMs }: WorkerRow, now: number): boolean {
+  return state === "live" && Math.max(renewedAt, asleepUntil ?? 0) + timeoutMs > now;
+}
+
+/** When the last of the processes that sleep is expected back. Null if none sleeps. */
+export const latestSleep = sql`(select max(asleep_until) from jobwarden.workers where state = 'live')`;
 
 /** For a row `w` of `workers`. A lost one's `ended_at` is only when that was noticed. */
 export const lastSeenAt = sql`case when w.state = 'stopped' then w.ended_at else w.renewed_at end`;
@@ -49,7 +60,7 @@ export interface Renewal {
 export function* renewLease(id: string, given: Partial<Renewal> = {}): Work<{ seniors: number } | null> {
   const { threadFault = null, faults = null, channels = null } = given;
   const renewed = yield* first<{ seniors: number }>(sql`
-    update jobwarden.workers set renewed_at = jobwarden.now(), suspect_until = null, blocked_since = null,
+    update jobwarden.workers set renewed_at = jobwarden.now(), suspect_until = null, blocked_since = null, asleep_until = null,
       thread_fault = ${threadFault}, faults = ${faults}, channels = ${channels}
     where id = ${id} and state = 'live'
     returning (

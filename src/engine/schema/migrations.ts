@@ -29,6 +29,7 @@ import { format1WorkerChanges } from "./format-2/old-workers.js";
 import { ownershipChanges } from "./format-2/ownership.js";
 import { pausesChanges } from "./format-2/pauses.js";
 import { requeueChanges } from "./format-2/requeue.js";
+import { sleepChanges } from "./format-2/sleep.js";
 import { stallsChanges } from "./format-2/stalls.js";
 import { stepsChanges } from "./format-2/steps.js";
 import { waitRemainsChanges } from "./format-2/wait-remains.js";
@@ -80,6 +81,7 @@ export const migrations: readonly Migration[] = [
       ...expiryChanges,
       ...holdsChanges,
       ...stallsChanges,
+      ...sleepChanges,
       ...(dialect === "postgres" ? functionChanges : []),
     ],
   },

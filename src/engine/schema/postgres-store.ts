@@ -105,6 +105,7 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
     transact: (transaction) => handlerPool.transact(transaction),
     listen: (onNotification) => listeners.add(onNotification),
     watch: watchers.add,
+    closeIdle: () => connections.closeIdle(),
     async close({ atOnce = false } = {}) {
       const settled = Promise.all([refusals.flush(), calls.close()]);
       if (atOnce) {

@@ -188,6 +188,12 @@ export function spanExtension(everyMs: number, silentAfterMs: number): Sql {
       order by since desc limit 1 ${skipLocked})`;
 }
 
+/** A process that sleeps wakes for each monitor's deadline, so the span that is under way goes on. */
+export function* extendSpan(lapsesAt: number): Work<void> {
+  yield* run(sql`
+    update jobwarden.monitor_checks set lapses_at = ${lapsesAt} where lapses_at between jobwarden.now() and ${lapsesAt}`);
+}
+
 /** Call `lockMonitorList` first. */
 export function* recordCheck(now: number, silentAfterMs: number): Work<void> {
   const lapsesAt = now + silentAfterMs;

@@ -1,12 +1,13 @@
 import { createHmac } from "node:crypto";
 import { type Context, Hono } from "hono";
 import { getCookie } from "hono/cookie";
+import { isSameSecret } from "../../base/secrets/compare.js";
 import { isJson, readBody, readJson } from "../body.js";
 import { loginPageRoutes } from "../dashboard.js";
 import { Refusal } from "../refusal.js";
 import { type AppEnv, addressOf, type Gate, refuseCrossSite } from "./gate.js";
 import { requireRight } from "./rights.js";
-import { findToken, Guesses, isSameSecret, type Token } from "./tokens.js";
+import { findToken, Guesses, type Token } from "./tokens.js";
 
 const MAX_LOGIN_BYTES = 4096;
 const COOKIE = "jobwarden_session";

@@ -1,7 +1,7 @@
-import { createHash, timingSafeEqual } from "node:crypto";
 import { isIPv6 } from "node:net";
 import { UsageError } from "../../base/errors.js";
 import { readList, readOptions } from "../../base/options.js";
+import { isSameSecret } from "../../base/secrets/compare.js";
 import { type Bucket, tokensIn } from "../../base/token-bucket.js";
 import { Refusal, retryAfter } from "../refusal.js";
 import { type Identity, readIdentity, roles } from "./rights.js";
@@ -65,12 +65,6 @@ function distinct(tokens: Token[]): Token[] {
     throw new UsageError(`"${first.name}" and "${each.name}" have the same token. Give each its own.`);
   }
   return tokens;
-}
-
-/** In constant time. Comparing digests hides the secret's length too. */
-export function isSameSecret(given: string, secret: string): boolean {
-  const digest = (text: string) => createHash("sha256").update(text).digest();
-  return timingSafeEqual(digest(given), digest(secret));
 }
 
 /** Throttles wrong tokens by the connection's address. A header would be the sender's own choice. */

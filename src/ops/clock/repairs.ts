@@ -18,7 +18,7 @@ const LOCKED_PER_PAGE = 200;
 const current: Record<string, TimedTable> = {
   workers: {
     stamps: ["started_at", "renewed_at", "blocked_since", "ended_at"],
-    deadlines: { suspect_until: "suspect_until - timeout_ms" },
+    deadlines: { suspect_until: "suspect_until - timeout_ms", asleep_until: "renewed_at" },
   },
   definitions: { key: "name", stamps: ["published_at"] },
   holds: { key: "id", stamps: ["since"], deadlines: { ends_at: "since" } },

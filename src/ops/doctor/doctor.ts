@@ -7,7 +7,7 @@ import { databaseTime, type Work } from "../../db/work.js";
 import { readLimits } from "../../engine/claim/limits/queries.js";
 import { countLiveRunners, readJobPolicies } from "../../engine/job/definitions.js";
 import { isBuiltIn } from "../../engine/job/internal-names.js";
-import { listWorkers } from "../../engine/recover/workers.js";
+import { isLive, listWorkers } from "../../engine/recover/workers.js";
 import { SCHEMA_VERSION, schemaVersion } from "../../engine/schema/migrations.js";
 import { requireKeyForSecrets } from "../../engine/settings.js";
 import { prepareSchedule } from "../../features/schedules/options.js";
@@ -166,7 +166,7 @@ function* readStored(setup: Setup | null): Work<StoredFacts> {
   const durations = new Map<string, number[]>();
   for (const job of config.jobsOf({ setup })) durations.set(job.name, yield* sampleDurations(job));
   return {
-    processes: (yield* listWorkers()).filter((each) => each.state === "live" && each.renewedAt + each.timeoutMs > now),
+    processes: (yield* listWorkers()).filter((each) => isLive(each, now)),
     published: [...(yield* readJobPolicies()).keys()],
     served: [...(yield* countLiveRunners()).keys()],
     unfinished: (yield* unfinishedTypes()).map(({ name }) => name).filter((name) => !isBuiltIn(name)),

@@ -35,7 +35,7 @@ import { taskLockTakenAt } from "../../db/task-locks.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import { readEnvironment } from "../../engine/environment.js";
 import { readLastSingleRuns } from "../../engine/job/definitions.js";
-import { listWorkers, type WorkerRow } from "../../engine/recover/workers.js";
+import { isLive, listWorkers, type WorkerRow } from "../../engine/recover/workers.js";
 import { readMonitorViews } from "../../features/monitors/api.js";
 import { judgeMonitor } from "../../features/monitors/explain.js";
 import { readSchedulesStatus } from "../../features/schedules/explain.js";
@@ -164,10 +164,6 @@ export function* inspect(settings: AllSettings): Work<Inspection> {
   return { now, rules, handlers, load: yield* readLoad(), singleRuns: yield* readLastSingleRuns() };
 }
 
-function isLive({ renewedAt, timeoutMs }: WorkerRow, now: number): boolean {
-  return renewedAt + timeoutMs > now;
-}
-
 /** What a silent worker last said of its event loop no longer counts. */
 function eventLoopOf(worker: WorkerRow, now: number) {
   return { worker: worker.id, blockedSince: isLive(worker, now) ? worker.blockedSince : null };
@@ -185,5 +181,6 @@ function workerStatus(worker: WorkerRow, { now, load }: Census): WorkerStatus {
     startedAt: isoTime(worker.startedAt),
     lastSeenAt: isoTime(worker.renewedAt),
     blockedSince: isoTimeOrNull(eventLoopOf(worker, now).blockedSince),
+    asleepUntil: isoTimeOrNull(isLive(worker, now) ? worker.asleepUntil : null),
   };
 }

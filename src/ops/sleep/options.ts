@@ -1,0 +1,40 @@
+import type { Duration } from "../../base/duration.js";
+import { duration, orElse, type Readers, readAll, readList, readSecretUrl } from "../../base/options.js";
+
+/** When a worker with nothing to do leaves its PostgreSQL alone. */
+export interface IdleOptions {
+  /** How long it stays awake after its last job or wake-up call. Default 1 min. */
+  sleepAfter?: Duration;
+  /** How often it wakes with nothing due, to find what nobody has told it of. Default 1 h. */
+  wakeEvery?: Duration;
+}
+
+export interface Idle {
+  sleepAfterMs: number;
+  wakeEveryMs: number;
+}
+
+export interface SleepSettings {
+  idle: Idle | null;
+  wakeUrl: readonly URL[];
+}
+
+const idleReaders = {
+  sleepAfter: orElse("1m", duration(100)),
+  wakeEvery: orElse("1h", duration(1_000)),
+} satisfies Readers<IdleOptions>;
+
+export function readIdle(value: unknown, what: string): Idle | null {
+  if (value === undefined || value === false) return null;
+  const { sleepAfter, wakeEvery } = readAll(value === true ? {} : value, what, idleReaders, ".");
+  return { sleepAfterMs: sleepAfter, wakeEveryMs: wakeEvery };
+}
+
+export function readWakeUrls(value: unknown, what: string): URL[] {
+  return value === undefined || Array.isArray(value)
+    ? readList(value, what, readSecretUrl)
+    : [readSecretUrl(value, what)];
+}
+
+/** A SQLite file costs nothing to keep awake, so one config can serve development too. */
+export const NEVER_SLEEPS: SleepSettings = { idle: null, wakeUrl: [] };

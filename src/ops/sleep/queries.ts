@@ -1,0 +1,66 @@
+import { randomBytes } from "node:crypto";
+import { sql } from "../../db/sql.js";
+import { databaseTime, first, holds, only, run, type Work, whichHold } from "../../db/work.js";
+import { leaseHolds } from "../../engine/recover/workers.js";
+import { anyUndelivered } from "../../engine/wait/deliveries.js";
+import { extendSpan } from "../../features/monitors/queries.js";
+import { readOutlook } from "../../features/schedules/queries.js";
+import { nextDeadline } from "./deadlines.js";
+
+const anyOpenWriter = sql`exists (
+  select 1 from pg_locks l join pg_class c on c.oid = l.relation
+  where l.mode = 'RowExclusiveLock' and l.pid is distinct from pg_backend_pid() and c.relkind = 'r'
+    and l.database = (select oid from pg_database where datname = current_database())
+    and c.relnamespace = (select relnamespace from pg_class where oid = 'jobwarden.jobs'::regclass))`;
+
+/** By the words with which the log gives them. */
+const reasons = {
+  "jobs are due": sql`exists (select 1 from jobwarden.jobs where run_at <= jobwarden.now())`,
+  "jobs are running": sql`exists (select 1 from jobwarden.running)`,
+  "events are on their way": anyUndelivered,
+  "an alert has not been sent": sql`exists (select 1 from jobwarden.outbox where sent_at is null)`,
+  "another process has gone silent": sql`exists (select 1 from jobwarden.workers w where w.state = 'live' and not ${leaseHolds})`,
+};
+
+export type ReasonToStay = keyof typeof reasons | "a transaction may be about to add jobs";
+
+export function* findReasonToStay(): Work<ReasonToStay | null> {
+  // First and by itself, so that the next statement sees whatever commits in between.
+  if (yield* holds(anyOpenWriter)) return "a transaction may be about to add jobs";
+  const found = yield* whichHold(reasons);
+  return (Object.keys(reasons) as (keyof typeof reasons)[]).find((reason) => found[reason]) ?? null;
+}
+
+/** When the next job, tick and deadline are due. `checkedAt` is when the last full check began. */
+export function* readDueTimes(checkedAt: number): Work<{ now: number; dueAt: number[] }> {
+  const [now, { dueInMs }] = [yield* databaseTime(), yield* readOutlook([])];
+  const { at } = yield* only<{ at: number | null }>(sql`select min(run_at) as at from jobwarden.jobs`);
+  return { now, dueAt: [at ?? Number.POSITIVE_INFINITY, now + dueInMs, yield* nextDeadline(checkedAt)] };
+}
+
+/** False if the process has been declared lost. */
+export function* recordSleep(worker: string, until: number, silentAfterMs: number): Work<boolean> {
+  const recorded = yield* first(sql`
+    update jobwarden.workers set renewed_at = jobwarden.now(), asleep_until = ${until}
+    where id = ${worker} and state = 'live' returning id`);
+  if (recorded) yield* extendSpan(until + silentAfterMs);
+  return recorded !== undefined;
+}
+
+/** The leases of all that sleep count from now. One that does not wake is then taken as lost, like any silent worker. */
+export function* expectSleepersBack(): Work<void> {
+  yield* run(sql`
+    update jobwarden.workers set asleep_until = jobwarden.now() where state = 'live' and asleep_until > jobwarden.now()`);
+}
+
+/** Null until a worker with `idle` or `wakeUrl` has started. */
+export function* readWakeSecret(): Work<string | null> {
+  return (yield* first<{ secret: string }>(sql`select secret from jobwarden.wake_secret`))?.secret ?? null;
+}
+
+export function* ensureWakeSecret(): Work<string> {
+  const { secret } = yield* only<{ secret: string }>(sql`
+    insert into jobwarden.wake_secret as s (id, secret) values (1, ${randomBytes(32).toString("base64url")})
+    on conflict (id) do update set secret = s.secret returning secret`);
+  return secret;
+}

@@ -15,7 +15,7 @@ import { startHttp } from "../../support/servers.js";
 import { until } from "../../support/wait.js";
 
 // A regular wake in the middle of a test would hide a missed one.
-const idle = { sleepAfter: 200, wakeEvery: "10000d" };
+const idle = { sleepAfter: 200, wakeEvery: "3000d" };
 const mail = defineJob({ name: "mail", run() {} });
 const said = (warden, text) => warden.logs.filter(({ message }) => message.includes(text)).length;
 const asleep = (warden, times = 1) => until(() => said(warden, "Asleep until") >= times);
@@ -73,7 +73,7 @@ describePostgres("a worker with idle", (store) => {
     let tries = 0;
     const flaky = defineJob({
       name: "mail",
-      retry: { maxAttempts: 2, delays: ["1500ms"] },
+      retry: { maxAttempts: 2, backoff: ["1500ms"] },
       run() {
         if (++tries === 1) throw new Error("Not yet.");
       },

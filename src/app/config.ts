@@ -33,7 +33,7 @@ import { type MonitorOptions, readMonitors } from "../features/monitors/options.
 import { readSchedules, type ScheduleOptions, type SchedulesOf } from "../features/schedules/options.js";
 import { readRelease } from "../ops/export/deployment.js";
 import type { AllSettings } from "../ops/settings.js";
-import { type IdleOptions, NEVER_SLEEPS, readIdle, readWakeUrls } from "../ops/sleep/options.js";
+import { type IdleOptions, readIdle, readWakeUrls, resolveSleep } from "../ops/sleep/options.js";
 import { readDatabase } from "./database.js";
 import { features } from "./features.js";
 import { noteCaller } from "./project-folder.js";
@@ -154,11 +154,9 @@ export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): AllSetti
   const production = env.NODE_ENV === "production" || read.environment === "production";
   const keyless = encryptionKeys === false;
   const keys = keyless ? [] : readList(encryptionKeys ?? [env.JOBWARDEN_KEY], "encryptionKeys", (key) => key as string);
-  const target = readDatabase(given, env);
   const settings: AllSettings = {
     ...read,
-    ...(target.dialect === "sqlite" && NEVER_SLEEPS),
-    target,
+    ...resolveSleep(read, readDatabase(given, env)),
     ...resolveEnvironment(read.environment, env),
     release: readRelease(read.release, env),
     production,

@@ -1,5 +1,10 @@
 import type { Duration } from "../../base/duration.js";
 import { duration, orElse, type Readers, readAll, readList, readSecretUrl } from "../../base/options.js";
+import { connectTimeoutOf } from "../../db/postgres/url.js";
+import type { Target } from "../../db/target.js";
+
+/** How long a database that sleeps is given to start. */
+const DATABASE_START_MS = 20_000;
 
 /** When a worker with nothing to do leaves its PostgreSQL alone. */
 export interface IdleOptions {
@@ -36,5 +41,10 @@ export function readWakeUrls(value: unknown, what: string): URL[] {
     : [readSecretUrl(value, what)];
 }
 
-/** A SQLite file costs nothing to keep awake, so one config can serve development too. */
-export const NEVER_SLEEPS: SleepSettings = { idle: null, wakeUrl: [] };
+/** What the two options mean for this database. A SQLite file costs nothing to keep awake, so one config can serve both. */
+export function resolveSleep({ idle, wakeUrl }: SleepSettings, target: Target): SleepSettings & { target: Target } {
+  if (target.dialect === "sqlite") return { idle: null, wakeUrl: [], target };
+  if (idle === null) return { idle, wakeUrl, target };
+  const connectionTimeoutMillis = Math.max(connectTimeoutOf(target.options), DATABASE_START_MS);
+  return { idle, wakeUrl, target: { ...target, options: { ...target.options, connectionTimeoutMillis } } };
+}

@@ -2,7 +2,6 @@ import { messageOf } from "../../base/errors.js";
 import type { Health } from "../../base/health.js";
 import { Loop } from "../../base/loop.js";
 import { isoTime } from "../../base/phrases.js";
-import { retrying } from "../../base/retrying.js";
 import { scrub } from "../../base/secrets/scrub.js";
 import { databaseTime } from "../../db/work.js";
 import { type Settings, silentAfterMs } from "../../engine/settings.js";
@@ -12,7 +11,6 @@ import { wakeTime } from "./policy.js";
 import { findReasonToStay, type ReasonToStay, readDueTimes, recordSleep } from "./queries.js";
 
 const ROUND_END_WAIT_MS = 20;
-const DATABASE_START_MS = 20_000;
 
 interface SleeperOptions {
   store: Store;
@@ -110,12 +108,10 @@ export class Sleeper {
   /** A database can take seconds to start. The gate waits for that, so that no task takes it for an outage. */
   async #getUp(): Promise<number> {
     const { store, settings, health } = this.options;
-    const giveUpAt = performance.now() + DATABASE_START_MS;
-    const pause = () => (this.#stopped || performance.now() > giveUpAt ? null : 250);
     // If it is an outage, the tasks meet it next, and report it.
-    await retrying(() => store.read(databaseTime, { alone: "time" }), pause).catch((error) =>
-      settings.logger.warn({}, `The database has not woken. ${scrub(messageOf(error))}`),
-    );
+    await store
+      .read(databaseTime, { alone: "time" })
+      .catch((error) => settings.logger.warn({}, `The database has not woken. ${scrub(messageOf(error))}`));
     health.gate.closed = false;
     return settings.checkEveryMs;
   }

@@ -48,3 +48,62 @@ test("a tsconfig.json that cannot be read fails only a config that needs it", as
   expect(plain?.code).toBe(0);
   expect(aliased).toMatchObject({ code: 2, stderr: expect.stringMatching(/aliases\s+are\s+off.*@tsconfig\/absent/s) });
 });
+
+/** A JSX runtime that writes its own name into what it renders. */
+function runtime(name: string): Record<string, string> {
+  return {
+    [`node_modules/${name}/package.json`]: '{ "exports": { "./jsx-runtime": "./jsx.js" } }',
+    [`node_modules/${name}/jsx.js`]: `exports.jsx = exports.jsxs = (tag, { children }) => "${name}:" + tag + ":" + children;`,
+  };
+}
+
+const printing = (from: string) => `import { text } from "${from}"; console.log(text); export default {};`;
+const printed = async (cwd: string) => (await runCli(["migrate"], { cwd })).stdout.split("\n")[0];
+
+test("JSX gets the automatic runtime that tsconfig.json names, also in an isolated job", async () => {
+  const cwd = projectWith({
+    ...runtime("react"),
+    ...runtime("preact"),
+    "tsconfig.json": '{ "compilerOptions": { "jsx": "preserve" } }',
+    "mail.css": "p { margin: 0 }",
+    "mail.tsx": '"use client"; import "./mail.css"; export const text: string = <p>hi</p>;',
+    "jobwarden.config.ts": `
+      import { defineJob } from "jobwarden";
+      import { text } from "./mail.js";
+      const same = <T>(value: T) => <T>value;
+      console.log(same(text));
+      export default { jobs: [defineJob({ name: "mail", isolation: "process", run: () => text })] };`,
+  });
+  expect(await printed(cwd)).toBe("react:p:hi");
+
+  writeFileSync(join(cwd, "tsconfig.json"), '{ "compilerOptions": { "jsxImportSource": "preact" } }');
+  const { id } = (await runCli(["enqueue", "mail", "--json"], { cwd })).json();
+  await runCli(["work", "--once"], { cwd });
+
+  expect((await runCli(["jobs", "show", id, "--json"], { cwd })).json().result).toBe("preact:p:hi");
+});
+
+test("jsconfig.json gives aliases as people save it, to imports and to require", async () => {
+  const cwd = projectWith({
+    ...runtime("react"),
+    "jsconfig.json": '\uFEFF{\r\n // ours\r\n "extends": ["shared", "./config/paths",], "$schema": "https://x/*,}", }',
+    "node_modules/shared/tsconfig.json": '{ "compilerOptions": { "baseUrl": "../.." } }',
+    "config/paths.json":
+      '{ "compilerOptions": { "paths": { "@/*": ["absent/*", "src/*"], "@/mails/*": ["mails/*"], } } }',
+    "jobwarden.config.js": printing("@/text"),
+    "src/text.js": `import { Mail } from "@/mails/welcome"; import name from "lib/name.cjs";
+      export const text = <b>{Mail(name) + (await import("@/end")).end}</b>;`,
+    "src/end/index.js": 'export const end = "!";',
+    "mails/welcome.jsx": "export const Mail = (name) => <p>{name}</p>;",
+    "lib/name.cjs": 'module.exports = require("@/name.json");',
+    "src/name.json": '["Ada"]',
+  });
+
+  expect(await printed(cwd)).toBe("react:b:react:p:Ada!");
+});
+
+test("an import that only a bundler understands is named, with a way out", async () => {
+  const cwd = projectWith({ "jobwarden.config.ts": printing("./logo.png"), "logo.png": "" });
+
+  expect((await runCli(["migrate"], { cwd })).stderr).toMatch(/logo\.png.*Only a bundler/s);
+});

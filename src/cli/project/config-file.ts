@@ -1,11 +1,10 @@
 import { existsSync, statSync } from "node:fs";
 import { dirname, relative, resolve } from "node:path";
-import type { Jiti } from "jiti";
 import { CONFIG_NAMES } from "../../app/project-folder.js";
 import { UsageError } from "../../base/errors.js";
 import { messageText } from "../../engine/job/classify/error-text.js";
 import type { Config } from "../../index.js";
-import * as library from "../../index.js";
+import { assetRemark, createLoader } from "./loader.js";
 
 /** The lookahead turns away a line without a position, which would otherwise be read again from each bracket. */
 const FRAME = /^ +at (?=.*:\d+:\d+\)?$)(?:async )?(?:.*? \()?(?:file:\/\/)?(.+):(\d+):\d+\)?$/gm;
@@ -35,26 +34,9 @@ async function importModule(path: string): Promise<unknown> {
     const namedOnly = ("__esModule" in module || Symbol.toStringTag in module) && !("default" in module);
     return namedOnly ? undefined : await (module.default ?? module);
   } catch (cause) {
-    throw new UsageError(`${path} could not be loaded${placeOf(cause, path)}: ${reasonOf(cause)}${remark}`, { cause });
-  }
-}
-
-/** The remark belongs after any failure to load. */
-async function createLoader(folder: string): Promise<{ jiti: Jiti; remark: string }> {
-  // Loaded on use: its compiler is the slowest part of a start, and most commands with --database need none.
-  const { createJiti } = await import("jiti");
-  const virtualModules = {
-    // The config gets the copy of the library that runs it, also when the command is installed outside the project.
-    jobwarden: library,
-    // Next.js projects mark their database modules with it. Outside Next.js it is missing, or throws.
-    "server-only": {},
-  };
-  try {
-    return { jiti: createJiti(import.meta.url, { virtualModules, tsconfigPaths: folder }), remark: "" };
-  } catch (error) {
-    // In production, a tsconfig.json often extends a package that is not installed. Only an alias needs it.
-    const remark = ` (Path aliases are off, because tsconfig.json cannot be read: ${reasonOf(error)})`;
-    return { jiti: createJiti(import.meta.url, { virtualModules }), remark };
+    const reason = reasonOf(cause);
+    const remarks = `${assetRemark(reason)}${remark && ` ${reasonOf(remark)}`}`;
+    throw new UsageError(`${path} could not be loaded${placeOf(cause, path)}: ${reason}${remarks}`, { cause });
   }
 }
 

@@ -42,6 +42,11 @@ import { noteCaller } from "./project-folder.js";
 export interface Config {
   /** `postgres://…`, `sqlite:PATH` or a `pg` Pool. Default: `JOBWARDEN_DATABASE_URL`, then in development `sqlite:./jobwarden.db`. */
   database?: string | PgPool;
+  /**
+   * Keeps these jobs apart from others in the database: a PostgreSQL schema, or on SQLite the tables' prefix.
+   * Default: `JOBWARDEN_SCHEMA`, then `"jobwarden"`. An `undefined`, as from a variable that is not set, is refused.
+   */
+  schema?: string;
   /** A database belongs to one, and alerts name it. Default: the host's variable, then `NODE_ENV`, then `"development"`. */
   environment?: string;
   /** Names the deployed code in alerts. Default: `JOBWARDEN_RELEASE`, then the host's commit variable. */
@@ -111,6 +116,7 @@ const published = {
 /** An option that is `asGiven` depends on another one or on the environment, so `resolveConfig` reads it. */
 const readers = {
   database: asGiven,
+  schema: asGiven,
   environment: asGiven,
   release: asGiven,
   ...published,
@@ -144,7 +150,7 @@ export function withKeyOptional(config: Config): Config {
 
 export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): AllSettings {
   const given = readRecord(config, "Config");
-  const { database, workerTimeout, checkEvery, onError, openTelemetry, encryptionKeys, ...read } = readAll(
+  const { database, schema, workerTimeout, checkEvery, onError, openTelemetry, encryptionKeys, ...read } = readAll(
     given,
     "Config",
     readers,

@@ -1,9 +1,11 @@
 import { join, resolve } from "node:path";
 import { UsageError } from "../base/errors.js";
+import { DEFAULT_SCHEMA } from "../db/schema-name.js";
 import { parseTarget, type Target } from "../db/target.js";
 import { exists, findProject, type Project, readIfAllowed } from "./project-folder.js";
 
 const VARIABLE = "JOBWARDEN_DATABASE_URL";
+const SCHEMA_VARIABLE = "JOBWARDEN_SCHEMA";
 const DEFAULT_DATABASE = "sqlite:./jobwarden.db";
 const DATABASE_LINE =
   /^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*[=:][ \t]*["'`]?((?:postgres(?:ql)?:|sqlite:|\$)[^\s"'`]*)/gim;
@@ -12,7 +14,7 @@ const DATABASE_LINE =
  * The database that a config means. A relative SQLite path, as the default is, can mean another file in each process. So
  * it is refused wherever there is a sign that the project's other processes use another database.
  */
-export function readDatabase(config: { database?: unknown }, env: NodeJS.ProcessEnv): Target {
+export function readDatabase(config: { database?: unknown; schema?: unknown }, env: NodeJS.ProcessEnv): Target {
   const named = config.database || env[VARIABLE];
   if (!named && !allowsDefaultDatabase(env)) {
     throw new UsageError(
@@ -20,12 +22,23 @@ export function readDatabase(config: { database?: unknown }, env: NodeJS.Process
         `Set \`database\` in the config, or ${VARIABLE}.`,
     );
   }
-  const target = parseTarget(named || DEFAULT_DATABASE);
+  const target = parseTarget(named || DEFAULT_DATABASE, ...namedSchema(config, env));
   if (target.dialect !== "sqlite" || target.relative === undefined) return target;
   const project = findProject(config, process.cwd(), process.argv[1]);
   requireProjectFolder(target.path, target.relative, project);
   if (config.database || !env[VARIABLE]) requireLoadedVariables(target.path, config, project, env);
   return target;
+}
+
+/** The name, and where it is from. The default is production's as a rule, so a variable that is not set must not lead there. */
+function namedSchema(config: { schema?: unknown }, env: NodeJS.ProcessEnv): [name: unknown, what: string] {
+  if (config.schema !== undefined) return [config.schema, "schema"];
+  if (env[SCHEMA_VARIABLE] !== undefined) return [env[SCHEMA_VARIABLE], SCHEMA_VARIABLE];
+  if (!("schema" in config)) return [DEFAULT_SCHEMA, "schema"];
+  throw new UsageError(
+    "schema is in the config and has no value, as when a variable is not set. The default may hold production's jobs, " +
+      `so it is not used. Set the variable, or write \`?? "${DEFAULT_SCHEMA}"\` after it.`,
+  );
 }
 
 export function allowsDefaultDatabase({ NODE_ENV }: NodeJS.ProcessEnv): boolean {

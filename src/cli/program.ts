@@ -41,6 +41,7 @@ export function buildProgram(shell: Shell): Command {
     .description("Background jobs on SQLite and PostgreSQL. No job fails silently.")
     .flag("--config <path>", "the config file (default: jobwarden.config.* in this folder)", notEmpty)
     .flag("--database <url>", "postgres://… or sqlite:PATH, instead of the config's", notEmpty)
+    .flag("--schema <name>", "the schema or SQLite prefix, instead of the config's", notEmpty)
     .option("--json", "print JSON, and nothing else on standard output")
     .version(version, "-V, --version", "print the version")
     .helpOption("-h, --help", "show this help")

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { withKeyOptional } from "../app/config.js";
 import { allowsDefaultDatabase } from "../app/database.js";
-import { findConfigAbove, withConfigFile } from "../app/project-folder.js";
+import { findConfigAbove, readIfAllowed, withConfigFile } from "../app/project-folder.js";
 import { messageOf, UsageError } from "../base/errors.js";
 import { parseTarget } from "../db/target.js";
 import { type Config, createWarden, type Warden } from "../index.js";
@@ -14,6 +14,7 @@ import { findConfig, loadConfig } from "./project/config-file.js";
 interface GlobalFlags {
   config?: string;
   database?: string;
+  schema?: string;
   json?: boolean;
 }
 
@@ -97,10 +98,12 @@ export class Shell {
   async config(need: Need): Promise<Config> {
     const given = this.flags.config;
     const { database } = this;
+    const { schema } = this.flags;
+    const flagged = { ...(database !== undefined && { database }), ...(schema !== undefined && { schema }) };
     if (need === "database" && database !== undefined) refuseMissingFile(database);
     if ((need === "database" || need === "new-database") && database !== undefined && given === undefined) {
       this.#loadEnvIfReadable();
-      return { database };
+      return schema === undefined ? { ...(await schemaOfFolder()), ...flagged } : flagged;
     }
     const path = findConfig(given);
     if (path === undefined && need === "handlers") {
@@ -113,7 +116,7 @@ export class Shell {
     this.configFile = path;
     const config = path === undefined ? {} : await loadConfig(path);
     const file = path === undefined ? findConfigAbove(process.cwd()) : resolve(path);
-    return withConfigFile(database === undefined ? config : { ...config, database }, file ?? null);
+    return withConfigFile(Object.keys(flagged).length === 0 ? config : { ...config, ...flagged }, file ?? null);
   }
 
   /** It may hold PGPASSWORD, but an operator is often not allowed to read the service's own. */
@@ -134,6 +137,14 @@ export class Shell {
       "This folder has no config and no database, so the default applies: ./jobwarden.db, which does not exist yet. Give --config or --database.",
     );
   }
+}
+
+/** `--database` alone must not lead from a project's own schema to the default. A config that names none stays unloaded. */
+async function schemaOfFolder(): Promise<Pick<Config, "schema">> {
+  const path = findConfig(undefined);
+  if (path === undefined || !/\bschema\s*[:,}]/.test(readIfAllowed(path))) return {};
+  const config = await loadConfig(path);
+  return "schema" in config ? { schema: config.schema } : {};
 }
 
 /**

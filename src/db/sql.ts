@@ -1,4 +1,6 @@
-export type Dialect = "postgres" | "sqlite";
+import { DEFAULT_SCHEMA, type Dialect, inSchema } from "./schema-name.js";
+
+export type { Dialect };
 
 type Scalar = string | number | null;
 type Parameter = Scalar | readonly Scalar[];
@@ -8,6 +10,7 @@ type Parameter = Scalar | readonly Scalar[];
  *
  * Statements are written for PostgreSQL, with two rewrites of their fixed text: `jobwarden.now()` becomes the
  * database's clock in epoch milliseconds, and on SQLite the schema `jobwarden.` becomes the prefix `jobwarden_`.
+ * `compile` moves the whole of it to the schema that the config names.
  */
 export class Sql {
   constructor(readonly render: (dialect: Dialect, parameters: Parameter[]) => string) {}
@@ -49,9 +52,13 @@ function rewritten(strings: TemplateStringsArray, dialect: Dialect): string[] {
   return parts;
 }
 
-export function compile(statement: Sql, dialect: Dialect): { text: string; parameters: Parameter[] } {
+export function compile(
+  statement: Sql,
+  dialect: Dialect,
+  schema = DEFAULT_SCHEMA,
+): { text: string; parameters: Parameter[] } {
   const parameters: Parameter[] = [];
-  return { text: statement.render(dialect, parameters), parameters };
+  return { text: inSchema(statement.render(dialect, parameters), dialect, schema), parameters };
 }
 
 export const nothing = sql``;

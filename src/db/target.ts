@@ -1,6 +1,7 @@
 import { basename, isAbsolute, resolve } from "node:path";
 import { UsageError } from "../base/errors.js";
 import { driverOptions } from "./postgres/url.js";
+import { DEFAULT_SCHEMA, readSchemaName } from "./schema-name.js";
 
 /** A `pg` Pool. jobwarden copies its connection settings and opens its own few connections. */
 export interface PgPool {
@@ -8,7 +9,10 @@ export interface PgPool {
   connect(): Promise<unknown>;
 }
 
-export type Target =
+/** A database, and the schema in it. `location` names both. */
+export type Target = Place & { schema: string };
+
+type Place =
   | {
       dialect: "sqlite";
       location: string;
@@ -20,8 +24,16 @@ export type Target =
 
 const FORMS = 'Use "postgres://host/name", "sqlite:PATH" or a pg Pool.';
 
+/** `what` says where the schema's name came from. */
+export function parseTarget(database: unknown, name: unknown = DEFAULT_SCHEMA, what = "schema"): Target {
+  const place = parsePlace(database);
+  const schema = readSchemaName(name, what, place.dialect);
+  const location = schema === DEFAULT_SCHEMA ? place.location : `${place.location} (schema ${schema})`;
+  return { ...place, location, schema };
+}
+
 /** The messages never repeat the value, which may hold a password. */
-export function parseTarget(database: unknown): Target {
+function parsePlace(database: unknown): Place {
   if (isPool(database)) return poolTarget(database);
   if (typeof database !== "string") throw new UsageError(`The database is neither a URL nor a pg Pool. ${FORMS}`);
   const url = database.trim();
@@ -38,7 +50,7 @@ export function parseTarget(database: unknown): Target {
   throw new UsageError(`The database URL ${cause}. ${FORMS}`);
 }
 
-function sqliteTarget(file: string): Target {
+function sqliteTarget(file: string): Place {
   if (file === "") throw new UsageError('The database URL names no file. Write it as "sqlite:./jobwarden.db".');
   if (basename(file).includes("?") || /\?\w+=/.test(file)) {
     throw new UsageError(
@@ -67,7 +79,7 @@ function isPool(value: unknown): value is PgPool {
   return typeof pool?.connect === "function" && typeof pool.options === "object" && pool.options !== null;
 }
 
-function poolTarget(pool: PgPool): Target {
+function poolTarget(pool: PgPool): Place {
   const given = pool.options as Record<string, unknown>;
   // The pool hides its password from a spread.
   const options = driverOptions({ ...given, password: given.password }, process.env);
@@ -78,8 +90,8 @@ function poolTarget(pool: PgPool): Target {
   return { dialect: "postgres", location, options, pool };
 }
 
-/** What `parseTarget` takes to give the same target in another process. Null for a Pool. */
+/** What `parseTarget` takes to give the same database in another process. Null for a Pool. */
 export function urlOf(target: Target): string | null {
-  if (target.dialect === "sqlite") return target.location;
+  if (target.dialect === "sqlite") return `sqlite:${target.path}`;
   return target.pool ? null : String(target.options.connectionString);
 }

@@ -14,6 +14,7 @@ import { UsageError } from "../base/errors.js";
 import { duration, integer, orElse, orNull, type Readers, readAll, readRecord } from "../base/options.js";
 import { LONGEST_TIMER_MS } from "../base/promises.js";
 import { parseTime } from "../base/time.js";
+import { DEFAULT_SCHEMA } from "../db/schema-name.js";
 import type { Database } from "../db/store.js";
 import { totalSlots } from "../engine/claim/slots.js";
 import type { EnqueueOptions } from "../engine/enqueue/options.js";
@@ -215,6 +216,7 @@ function testSettings(config: Config): AllSettings {
       ...given,
       jobs: given.jobs ?? [],
       database: "sqlite::memory:",
+      schema: DEFAULT_SCHEMA,
       deadManUrl: undefined,
       encryptionKeys: [randomBytes(32).toString("base64")],
       logger: given.logger ?? false,

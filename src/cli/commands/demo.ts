@@ -37,6 +37,8 @@ export function addDemo(program: Command, shell: Shell): void {
 
 async function demo(shell: Shell, dashboard: boolean | undefined): Promise<void> {
   const given = shell.database;
+  // The demo makes its wardens with no config, and each reads the variable.
+  if (shell.flags.schema !== undefined) process.env.JOBWARDEN_SCHEMA = shell.flags.schema;
   const { json } = shell.flags;
   if (given !== undefined) await refuseIfInUse(given);
   let onSignal = (): void => process.exit(1);

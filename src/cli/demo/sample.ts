@@ -84,7 +84,7 @@ export async function startSample(database: string, logger: Logger) {
 }
 
 async function addHistory(database: string): Promise<void> {
-  const store = openStore(parseTarget(database), silentLogger);
+  const store = openStore(parseTarget(database, process.env.JOBWARDEN_SCHEMA), silentLogger);
   await store
     .write(function* () {
       const now = yield* databaseTime();

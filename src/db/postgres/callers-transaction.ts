@@ -28,14 +28,14 @@ const endings = new WeakMap<Client, { count: number }>();
 
 const PREFIX = "row ";
 
-export function callersTransaction(tx: unknown, call: JoiningCall): CallersTransaction {
+export function callersTransaction(tx: unknown, call: JoiningCall, schema: string): CallersTransaction {
   const { handle, send, pool } = readTransaction(tx);
   if (send) {
-    const execute = (statement: Sql) => executeThrough(send, statement);
+    const execute = (statement: Sql) => executeThrough(send, statement, schema);
     return { handle: handle as object, source: pool ?? (handle as object), execute };
   }
   const client = readClient(handle);
-  return { handle: client, source: client, execute: inOpenTransaction(client, call) };
+  return { handle: client, source: client, execute: inOpenTransaction(client, call, schema) };
 }
 
 function readClient(tx: unknown): Client {
@@ -59,8 +59,8 @@ function readClient(tx: unknown): Client {
  * A library renames columns and parses values as the application has told it to. So each row travels as one text, with a
  * prefix that keeps it from plugins that parse whatever looks like JSON.
  */
-async function executeThrough(send: SendText, statement: Sql): Promise<unknown[]> {
-  const { text, values } = compileForDriver(statement);
+async function executeThrough(send: SendText, statement: Sql, schema: string): Promise<unknown[]> {
+  const { text, values } = compileForDriver(statement, schema);
   const texts = values.map((value) => (value === null ? null : String(value)));
   if (/^\s*(insert|update|delete)\b/.test(text) && !/\breturning\b/.test(text)) {
     await send(text, texts);
@@ -77,12 +77,13 @@ async function executeThrough(send: SendText, statement: Sql): Promise<unknown[]
  * Sends statements in the transaction that is open now, and in no other. pg lets a client go on after a rollback, so an
  * enqueue that is still under way then would commit by itself, or with whoever has the client from the pool next.
  */
-function inOpenTransaction(client: Client, call: JoiningCall): (statement: Sql) => Promise<unknown[]> {
+function inOpenTransaction(client: Client, call: JoiningCall, schema: string): (statement: Sql) => Promise<unknown[]> {
   const ended = endingsOf(client);
   const endedBefore = ended.count;
 
   async function send(statement: Sql): Promise<unknown[]> {
-    if (ended.count === endedBefore && client.getTransactionStatus?.() !== IDLE) return execute(client, statement);
+    if (ended.count === endedBefore && client.getTransactionStatus?.() !== IDLE)
+      return execute(client, statement, schema);
     throw new UsageError(
       `tx is in no open transaction. Await "begin" before the ${call}, and the ${call} before "commit" or "rollback".`,
     );

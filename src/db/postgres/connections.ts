@@ -3,6 +3,7 @@ import { messageOf } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
 import { within } from "../../base/promises.js";
 import { scrub } from "../../base/secrets/scrub.js";
+import { DEFAULT_SCHEMA } from "../schema-name.js";
 import { compile, type Sql, sql } from "../sql.js";
 import { CALL_TIMEOUT_MS } from "../store.js";
 import { drive, only, rowReader, type Work } from "../work.js";
@@ -40,14 +41,14 @@ const asText = (text: string) => text;
 /** Our own parsers, because an application may have changed pg's global ones. */
 const types = { getTypeParser: (oid: number) => (numericTypes.has(oid) ? Number : asText) } as pg.CustomTypesConfig;
 
-export function compileForDriver(statement: Sql): { text: string; values: (string | number | null)[] } {
-  const { text, parameters } = compile(statement, "postgres");
+export function compileForDriver(statement: Sql, schema: string): { text: string; values: (string | number | null)[] } {
+  const { text, parameters } = compile(statement, "postgres", schema);
   const values = parameters.map((each) => (typeof each === "object" && each !== null ? arrayLiteral(each) : each));
   return { text, values };
 }
 
-export async function execute(client: Queryable, statement: Sql): Promise<unknown[]> {
-  const { text, values } = compileForDriver(statement);
+export async function execute(client: Queryable, statement: Sql, schema = DEFAULT_SCHEMA): Promise<unknown[]> {
+  const { text, values } = compileForDriver(statement, schema);
   const result = await client.query({ text, values, rowMode: "array", types });
   return result.rows?.length > 0 ? result.rows.map(rowReader(result.fields.map((field) => field.name))) : [];
 }
@@ -70,6 +71,7 @@ export function destroy(client: pg.ClientBase): void {
 /** Our own small pool. No call waits for ever, and a connection that has failed is never used again. */
 export class Connections {
   readonly location: string;
+  readonly #schema: string;
   /** How long a new connection may take. Every deadline of a call leaves room for it. */
   readonly connectMs: number;
   readonly #options: pg.PoolConfig;
@@ -86,8 +88,9 @@ export class Connections {
   #identity: DatabaseIdentity | undefined;
   readonly #failedAlone = new Set<string>();
 
-  constructor(location: string, options: pg.PoolConfig, logger: Logger) {
+  constructor(location: string, options: pg.PoolConfig, logger: Logger, schema = DEFAULT_SCHEMA) {
     this.location = location;
+    this.#schema = schema;
     this.#options = clientOptions(options);
     this.connectMs = connectTimeoutOf(options);
     this.#logger = logger;
@@ -198,7 +201,9 @@ export class Connections {
     const send: Send = async (statement, commits = false) => {
       try {
         const answer =
-          typeof statement === "string" ? client.query(statement).then(() => []) : execute(client, statement);
+          typeof statement === "string"
+            ? client.query(statement).then(() => [])
+            : execute(client, statement, this.#schema);
         return await answerWithin(timeLeft(), answer);
       } catch (error) {
         if (!breaksConnection(error)) throw statementFault(this.location, error);

@@ -3,6 +3,7 @@ import { messageOf, UsageError } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
 import { within } from "../../base/promises.js";
 import { scrub } from "../../base/secrets/scrub.js";
+import { DEFAULT_SCHEMA, tagOf } from "../schema-name.js";
 import { type Sql, sql } from "../sql.js";
 import { CALL_TIMEOUT_MS, type HandlerTransaction } from "../store.js";
 import type { Target } from "../target.js";
@@ -21,7 +22,9 @@ export function poolForHandlers(target: Extract<Target, { dialect: "postgres" }>
   const clients = new Set<pg.ClientBase>();
   let own: Promise<pg.Pool> | undefined;
 
-  async function transact<T>({ label, evictEarlier, signal, body, record }: HandlerTransaction<T>): Promise<T> {
+  async function transact<T>({ evictEarlier, signal, body, record, ...named }: HandlerTransaction<T>): Promise<T> {
+    // Another schema has jobs with the same ids.
+    const label = named.label.replace(DEFAULT_SCHEMA, tagOf(target.schema));
     const client = await (await openPool()).connect();
     // Closing the socket rolls back even a handler that ignores its signal.
     const abort = () => destroy(client);
@@ -30,7 +33,7 @@ export function poolForHandlers(target: Extract<Target, { dialect: "postgres" }>
       answerWithin(CALL_TIMEOUT_MS, query, lost).catch((error: unknown) => {
         throw endsSession(error) ? lost(error) : error;
       });
-    const send = (statement: Sql) => answerOf(execute(client, statement));
+    const send = (statement: Sql) => answerOf(execute(client, statement, target.schema));
     let clean = false;
     const borrowed = target.pool !== undefined;
     if (borrowed) clients.add(client);

@@ -4,6 +4,7 @@ import type { Logger } from "../../base/logger.js";
 import { backoffMs } from "../../base/retrying.js";
 import { scrub } from "../../base/secrets/scrub.js";
 import { type Listener, parseNotification } from "../notifications.js";
+import { DEFAULT_SCHEMA, tagOf } from "../schema-name.js";
 import { CALL_TIMEOUT_MS } from "../store.js";
 import { clientMaker } from "./client.js";
 import { clientOptions, destroy } from "./connections.js";
@@ -17,7 +18,13 @@ const PROBE_EVERY_MS = 30_000;
 const ROUNDS = 16;
 
 /** Keeps one connection listening for notifications, and opens a new one whenever it breaks. Returns the way to stop. */
-export function listenToPostgres(options: pg.PoolConfig, logger: Logger, onNotification: Listener): () => void {
+export function listenToPostgres(
+  options: pg.PoolConfig,
+  schema: string,
+  logger: Logger,
+  onNotification: Listener,
+): () => void {
+  const channel = schema === DEFAULT_SCHEMA ? schema : `"${tagOf(schema)}"`;
   let stopped = false;
   let newClient: () => pg.Client;
   let client: pg.Client | undefined;
@@ -45,7 +52,7 @@ export function listenToPostgres(options: pg.PoolConfig, logger: Logger, onNotif
   }
 
   async function listen(current: pg.Client): Promise<void> {
-    await answerWithin(CALL_TIMEOUT_MS, current.query("listen jobwarden"));
+    await answerWithin(CALL_TIMEOUT_MS, current.query(`listen ${channel}`));
     if (current !== client) return;
     failures = 0;
     timer = setTimeout(() => listen(current).catch((error) => fail(current, error)), PROBE_EVERY_MS);

@@ -9,8 +9,9 @@ import { type Execute, executorOn, isBusy, loadDriver, sqliteFault } from "./dri
 
 const MAX_PREPARED = 100;
 
-/** The version of the tables that this code needs, and how to read the one that the file is at: 0 if it has none. */
+/** The tables' prefix, the version of them that this code needs, and how to read the one that the file is at: 0 if it has none. */
 interface Schema {
+  name: string;
   needed: number;
   version(): Work<number>;
 }
@@ -25,7 +26,7 @@ export function callersTransactions(path: string, schema: Schema): (tx: unknown,
     if (!execute) {
       requireSameFile(db, path);
       requireSameBuild(db);
-      execute = executorFor(db, path);
+      execute = executorFor(db, path, schema.name);
       known.set(db, execute);
     }
     lockForWriting(execute, path, schema);
@@ -109,9 +110,9 @@ function inSavepoint<T>(db: Sqlite.Database, execute: Execute, work: Work<T>): T
   }
 }
 
-function executorFor(db: Sqlite.Database, path: string): Execute {
+function executorFor(db: Sqlite.Database, path: string, schema: string): Execute {
   // Only our own connection has that function. Workers in every process see this one's commit by `data_version`.
-  const execute = executorOn(db, MAX_PREPARED, (text) => text.replaceAll("jobwarden_notify(", "("));
+  const execute = executorOn(db, schema, MAX_PREPARED, (text) => text.replaceAll("jobwarden_notify(", "("));
   return (statement) => {
     try {
       return execute(statement);

@@ -32,24 +32,24 @@ export class Connection {
   readonly #writes = new Batcher<Write, unknown>(5_000, (batch) => this.#commitTogether(batch));
   #notifications = new Set<string>();
 
-  private constructor(path: string, onNotification: (payload: string) => void) {
+  private constructor(path: string, schema: string, onNotification: (payload: string) => void) {
     this.#path = path;
     this.#onNotification = onNotification;
     const Database = loadDriver();
     createPrivately(path);
     this.#db = new Database(path, { timeout: 0 });
     this.#checkFiles = this.#db.memory ? null : watchFiles(realpathSync(path));
-    this.#execute = executorOn(this.#db, MAX_PREPARED);
+    this.#execute = executorOn(this.#db, schema, MAX_PREPARED);
     this.#db.function("jobwarden_notify", (payload: unknown) => this.#notifications.add(String(payload)).size);
   }
 
-  static async open(path: string, onNotification: (payload: string) => void): Promise<Connection> {
+  static async open(path: string, schema: string, onNotification: (payload: string) => void): Promise<Connection> {
     if (!existsSync(dirname(path))) {
       throw new UsageError(`The folder ${dirname(path)} does not exist. Create it, or check the database's path.`);
     }
     let connection: Connection | undefined;
     try {
-      connection = new Connection(path, onNotification);
+      connection = new Connection(path, schema, onNotification);
       const db = connection.#db;
       await connection.#whenUnlocked(() => {
         db.pragma("journal_mode = wal");

@@ -30,7 +30,12 @@ export function requireFittingNode(driverVersion: string, { node, napi }: { node
 }
 
 /** Runs statements on a connection, and keeps up to `most` of them prepared. */
-export function executorOn(db: Sqlite.Database, most: number, rewrite = (text: string) => text): Execute {
+export function executorOn(
+  db: Sqlite.Database,
+  schema: string,
+  most: number,
+  rewrite = (text: string) => text,
+): Execute {
   const prepared = new Map<string, (parameters: unknown[]) => unknown[]>();
 
   function prepare(text: string) {
@@ -49,7 +54,7 @@ export function executorOn(db: Sqlite.Database, most: number, rewrite = (text: s
   }
 
   return (statement) => {
-    const { text, parameters } = compile(statement, "sqlite");
+    const { text, parameters } = compile(statement, "sqlite", schema);
     return (prepared.get(text) ?? prepare(text))(parameters);
   };
 }

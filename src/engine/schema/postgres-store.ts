@@ -8,6 +8,7 @@ import { Connections } from "../../db/postgres/connections.js";
 import { isDeadlock, isLockConflict, isReadOnly } from "../../db/postgres/faults.js";
 import { poolForHandlers } from "../../db/postgres/handler-pool.js";
 import { listenToPostgres } from "../../db/postgres/listener.js";
+import { DEFAULT_SCHEMA } from "../../db/schema-name.js";
 import { CALL_TIMEOUT_MS, type MigrateResult } from "../../db/store.js";
 import type { Target } from "../../db/target.js";
 import type { Work } from "../../db/work.js";
@@ -20,21 +21,23 @@ import type { Store } from "../store.js";
 import { deliverEvents } from "../wait/deliveries.js";
 import { untilEmitted } from "../wait/postgres-events.js";
 import { applyMigrations, migrations, onFirstUse, schemaVersion } from "./migrations.js";
+import { requireOwnSchema } from "./own-schema.js";
 
 const MIGRATION_TIMEOUT_MS = 60_000;
 /** A delivery waits only for workers that are suspending jobs, and one of those may be frozen. */
 const DELIVERY_LOCK_WAIT_MS = 500;
 
 export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, logger: Logger): Store {
-  const { location, options } = target;
+  const { location, options, schema } = target;
   const handlerPool = poolForHandlers(target, logger);
-  const connections = new Connections(location, options, logger);
+  const connections = new Connections(location, options, logger, schema);
   const calls = new Calls();
   const watchers = changeWatchers();
-  const listeners = sharedListeners((onNotification) => listenToPostgres(options, logger, onNotification));
+  const listeners = sharedListeners((onNotification) => listenToPostgres(options, schema, logger, onNotification));
 
   const ready = onFirstUse(async (): Promise<MigrateResult> => {
     await connections.learnServer();
+    if (schema !== DEFAULT_SCHEMA) await connections.transaction(requireOwnSchema(target), { mode: "read" });
     return migrate(connections);
   });
   const enqueuer = postgresEnqueuer(connections, ready);
@@ -85,11 +88,11 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
       watchers.after(call(() => (alone ? retried(() => connections.alone(alone, work(), "write")) : write(work)))),
     enqueue: (jobs) => calls.track(() => enqueuer.enqueue(jobs)),
     enqueueIn(tx, use) {
-      const transaction = callersTransaction(tx, "enqueue");
+      const transaction = callersTransaction(tx, "enqueue", schema);
       return calls.track(() => use((jobs) => enqueuer.enqueueIn(transaction, jobs)));
     },
     emitIn(tx, use) {
-      const transaction = callersTransaction(tx, "emit");
+      const transaction = callersTransaction(tx, "emit", schema);
       return calls.track(() => use((event) => enqueuer.emitIn(transaction, event)));
     },
     joinSync(_, name = "enqueue") {

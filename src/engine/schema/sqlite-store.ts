@@ -2,6 +2,7 @@ import { Calls } from "../../base/calls.js";
 import { messageOf, UsageError } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
 import { changeWatchers, type Listener, parseNotification, sharedListeners } from "../../db/notifications.js";
+import { DEFAULT_SCHEMA } from "../../db/schema-name.js";
 import { callersTransactions } from "../../db/sqlite/callers-transaction.js";
 import { Connection } from "../../db/sqlite/connection.js";
 import { wipeFreeSpace } from "../../db/sqlite/file.js";
@@ -13,24 +14,27 @@ import { sqliteEnqueue } from "../enqueue/sqlite-enqueue.js";
 import type { Store } from "../store.js";
 import { storeEvent } from "../wait/events.js";
 import { applyMigrations, onFirstUse, SCHEMA_VERSION, schemaVersion } from "./migrations.js";
+import { requireOwnSchema } from "./own-schema.js";
 
 /** SQLite cannot notify another process, but asking whether one has committed reads only shared memory. */
 const WATCH_EVERY_MS = 25;
 
 /** `onOpen` gets the connection before its first statement. */
 export function openSqlite(
-  { location, path }: Extract<Target, { dialect: "sqlite" }>,
+  target: Extract<Target, { dialect: "sqlite" }>,
   logger: Logger,
   onOpen?: (connection: Connection) => void,
 ): Store {
+  const { location, path, schema } = target;
   const calls = new Calls();
   const watchers = changeWatchers();
   const listeners = sharedListeners(watchOtherProcesses);
   let open: Connection | undefined;
 
   const ready = onFirstUse(async (): Promise<{ connection: Connection; migrated: MigrateResult }> => {
-    open ??= await Connection.open(path, (payload) => listeners.emit(parseNotification(payload)));
+    open ??= await Connection.open(path, schema, (payload) => listeners.emit(parseNotification(payload)));
     onOpen?.(open);
+    if (schema !== DEFAULT_SCHEMA) await open.read(() => requireOwnSchema(target));
     const version = await open.read(schemaVersion);
     if (version >= SCHEMA_VERSION) return { connection: open, migrated: { from: version, to: version } };
     return { connection: open, migrated: await open.write(() => applyMigrations("sqlite")) };
@@ -54,7 +58,7 @@ export function openSqlite(
   }
 
   const write: Store["write"] = (work) => watchers.after(call((connection) => connection.write(work)));
-  const join = callersTransactions(path, { needed: SCHEMA_VERSION, version: schemaVersion });
+  const join = callersTransactions(path, { name: schema, needed: SCHEMA_VERSION, version: schemaVersion });
   const refusals = refusalLog(write, logger);
   const enqueue = sqliteEnqueue(async (work) => (await ready()).connection.write(work));
 
@@ -114,10 +118,14 @@ export function openSqlite(
  */
 export async function openMemory(logger: Logger, now: () => number): Promise<Store> {
   let connection: Connection;
-  const store = openSqlite({ dialect: "sqlite", location: "sqlite::memory:", path: ":memory:" }, logger, (opened) => {
-    opened.useClock(now);
-    connection = opened;
-  });
+  const store = openSqlite(
+    { dialect: "sqlite", location: "sqlite::memory:", path: ":memory:", schema: DEFAULT_SCHEMA },
+    logger,
+    (opened) => {
+      opened.useClock(now);
+      connection = opened;
+    },
+  );
   await store.migrate();
   return {
     ...store,

@@ -52,7 +52,7 @@ export function checkSchema({ schema, server }: Facts): DoctorFinding[] {
       ? "The database has no jobwarden tables yet"
       : `The tables are at schema version ${schema.found}, and this code needs ${schema.needed}`;
   if (server?.mayCreate === false) {
-    const fix = `Run ${command("migrate")} with a role that may, or grant this one CREATE on the schema jobwarden.`;
+    const fix = `Run ${command("migrate")} with a role that may, or grant this one CREATE on the schema that the config names (by default, jobwarden).`;
     return find("error", `${problem}, and this role may not create tables.`, fix);
   }
   const fix = `If it is the right database, run ${command("migrate")}, or leave that to the first process that uses it.`;

@@ -83,7 +83,7 @@ export function* sampleDurations(job: { name: string; version: number }): Work<n
  */
 export async function inspect<T>(db: Database, target: Target, logger: Logger, work: () => Work<T>): Promise<T | null> {
   if (target.dialect === "postgres") {
-    const connections = new Connections(target.location, target.options, logger);
+    const connections = new Connections(target.location, target.options, logger, target.schema);
     try {
       return await connections.transaction(work(), { mode: "read" });
     } finally {
@@ -91,16 +91,16 @@ export async function inspect<T>(db: Database, target: Target, logger: Logger, w
     }
   }
   if (target.path === IN_MEMORY) return await db.read(work);
-  return existsSync(target.path) ? readFile(target.path, work) : null;
+  return existsSync(target.path) ? readFile(target.path, target.schema, work) : null;
 }
 
-function readFile<T>(path: string, work: () => Work<T>): T {
+function readFile<T>(path: string, schema: string, work: () => Work<T>): T {
   let file: Sqlite.Database | undefined;
   try {
     // A read-only connection cannot delete the log's files as it closes, and would leave them behind under our user.
     file = new (loadDriver())(path, { fileMustExist: true, timeout: BUSY_WAIT_MS });
     file.exec("pragma query_only = on; begin");
-    return driveSync(work(), executorOn(file, 1));
+    return driveSync(work(), executorOn(file, schema, 1));
   } catch (error) {
     throw sqliteFault(path, error);
   } finally {

@@ -6,7 +6,7 @@ import { sentence } from "../../../base/phrases.js";
 import { scrubAndCut } from "../../../base/secrets/scrub.js";
 import { findInstalled } from "../../../db/installed.js";
 import { clientOptions } from "../../../db/postgres/connections.js";
-import { compile, type Dialect, inTexts, type Sql, sql } from "../../../db/sql.js";
+import { compile, inTexts, type Sql, sql } from "../../../db/sql.js";
 import { CALL_TIMEOUT_MS } from "../../../db/store.js";
 import type { Target } from "../../../db/target.js";
 import type { JobPolicy } from "../../job/job-policy.js";
@@ -48,7 +48,9 @@ export class LeaseThread {
       add: (attempt) => this.#hardDeadlines.add(attempt),
       delete: (attempt) => this.#hardDeadlines.delete(attempt),
       missedFlush: (progress) => {
-        const statements = progressStatements(progress).map((each) => compile(each, settings.target.dialect));
+        const statements = progressStatements(progress).map((each) =>
+          compile(each, settings.target.dialect, settings.target.schema),
+        );
         this.#order({ kind: "progress", jobId: progress.fence.id, movedAt: progress.movedAt, statements });
       },
     };
@@ -80,7 +82,7 @@ export class LeaseThread {
 
   renewFor(worker: string): void {
     const names = this.#inProcess.map((policy) => policy.name);
-    const statements = renewalStatements(this.#settings.target.dialect, worker, names, this.#renewAfterMs);
+    const statements = renewalStatements(this.#settings.target, worker, names, this.#renewAfterMs);
     this.#worker = worker;
     this.#order({ kind: "lease", id: worker, statements });
   }
@@ -195,7 +197,12 @@ function canClone(value: unknown): boolean {
  * What the thread runs in the main loop's place: the renewal, then a look at the worker's jobs of these names.
  * `noticedAfterMs` is how long a block has lasted by the first renewal.
  */
-function renewalStatements(dialect: Dialect, worker: string, names: readonly string[], noticedAfterMs: number) {
+function renewalStatements(
+  { dialect, schema }: Target,
+  worker: string,
+  names: readonly string[],
+  noticedAfterMs: number,
+) {
   const statements: Sql[] = [
     sql`update jobwarden.workers set renewed_at = jobwarden.now(), suspect_until = null,
         blocked_since = coalesce(blocked_since, jobwarden.now() - ${noticedAfterMs})
@@ -203,5 +210,5 @@ function renewalStatements(dialect: Dialect, worker: string, names: readonly str
     sql`select cast(r.id as text) as id, r.name, r.progress, cast(r.started_at as text) as started
       from jobwarden.running r where r.worker = ${worker} and r.name ${inTexts(names)} order by r.started_at desc, r.id`,
   ];
-  return statements.map((statement) => compile(statement, dialect));
+  return statements.map((statement) => compile(statement, dialect, schema));
 }

@@ -30,6 +30,7 @@ export class ChildPool {
     this.#setUp = {
       configFile: plan.configFile,
       database: urlOf(target),
+      schema: target.schema,
       environment,
       expected: { location: target.location, canSeal: keyring.canSeal, jobs: this.#isolated.map(({ name }) => name) },
       graceMs: abortGraceMs(workerTimeoutMs),

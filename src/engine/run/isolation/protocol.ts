@@ -16,6 +16,7 @@ export interface ChildSetUp {
   configFile: string;
   /** The worker's, since it may differ from the file's. Null for a Pool, which only the file can make. */
   database: string | null;
+  schema: string;
   environment: string;
   /** What the child's settings must agree with. */
   expected: { location: string; canSeal: boolean; jobs: string[] };

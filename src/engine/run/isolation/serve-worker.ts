@@ -33,7 +33,7 @@ const logger: Logger = { debug: lineAt("debug"), info: lineAt("info"), warn: lin
 /** Loads a config file and checks it, with these of the worker's options in place of the file's. */
 type LoadSettings = (
   configFile: string,
-  overrides: { environment: string; logger: Logger; database?: string; encryptionKeys?: false },
+  overrides: { environment: string; logger: Logger; database?: string; schema: string; encryptionKeys?: false },
 ) => Promise<Settings>;
 
 /** The life of a child process: it loads the config, then runs one attempt after another for its worker. */
@@ -54,7 +54,7 @@ export function serveWorker(loadSettings: LoadSettings): void {
 
 /** Starts the guard and loads the config. Returns the function that carries out the worker's further orders. */
 function setUpChild(setUp: ChildSetUp, loadSettings: LoadSettings) {
-  const { configFile, database, environment, expected, maxMemoryBytes, graceMs } = setUp;
+  const { configFile, database, schema, environment, expected, maxMemoryBytes, graceMs } = setUp;
   const guard = startGuard(maxMemoryBytes);
   let host: HandlerHost | undefined;
   let running: { task: Assignment; link: ChildLink } | undefined;
@@ -65,6 +65,7 @@ function setUpChild(setUp: ChildSetUp, loadSettings: LoadSettings) {
     // First, because a config can spin as it loads.
     await guard.started;
     const settings = await loadSettings(configFile, {
+      schema,
       environment,
       logger,
       ...(database !== null && { database }),

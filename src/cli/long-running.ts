@@ -9,6 +9,7 @@ import { messageText, stackText } from "../engine/job/classify/error-text.js";
 import { currentOrigin } from "../engine/run/origin.js";
 import { recentSecrets } from "../engine/run/recent-secrets.js";
 import { type Config, createWarden, type Warden } from "../index.js";
+import { isReloaded, onParentsWord } from "./reload/reloaded.js";
 import type { Need, Shell } from "./shell.js";
 
 /** How long a start that is under way may take after a signal. One that succeeds has to be stopped in order. */
@@ -48,7 +49,7 @@ export async function runUntilSignal(
   await stopped;
   await service.stop?.(hurried);
   await warden.close();
-  shell.terminal.note("Stopped.");
+  if (!isReloaded) shell.terminal.note("Stopped.");
 }
 
 /** The warden of a command that runs jobs or watches them. With --json, its log goes to `jsonLogs`. */
@@ -88,12 +89,17 @@ function logStray(logger: Logger, error: unknown): void {
 
 /** Takes the next step at each SIGINT or SIGTERM that a person sends. With no step left, it exits at once. */
 export function onStopSignals(...steps: (() => void)[]): void {
+  const next = () => (steps.shift() ?? process.exit(1))();
+  if (isReloaded) {
+    onParentsWord(next);
+    return;
+  }
   for (const signal of ["SIGINT", "SIGTERM"] as const) {
     let lastAt = Number.NEGATIVE_INFINITY;
     process.on(signal, () => {
       const isEcho = performance.now() - lastAt < ECHO_MS;
       lastAt = performance.now();
-      if (!isEcho) (steps.shift() ?? process.exit(1))();
+      if (!isEcho) next();
     });
   }
 }

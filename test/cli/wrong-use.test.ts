@@ -23,6 +23,7 @@ test.each<[string[], RegExp]>([
   [["enqueue", "note", "--ref", "acme"], /--ref needs a name and a value/],
   [["enqueue", "note", "--on-duplicate", "replace"], /without a key/],
   [["work", "--concurrency", "0"], /--concurrency must be a whole number/],
+  [["work", "--watch", "--once"], /cannot be used with/],
   [["work", "--queue", "ntoes"], /"ntoes"/],
   [["jobs", "list", "--state", "runing"], /Did you mean "running"/],
   [["jobs", "cancel"], /Say which jobs to cancel/],

@@ -11,6 +11,8 @@ import type { Command } from "../command.js";
 import { integer, notEmpty, repeatable } from "../flags.js";
 import { onStopSignals, openService, runUntilSignal } from "../long-running.js";
 import type { Terminal } from "../output/terminal.js";
+import { isReloaded, reportLoadedFiles } from "../reload/reloaded.js";
+import { workAndReload } from "../reload/reloader.js";
 import type { Shell } from "../shell.js";
 
 interface WorkFlags {
@@ -20,6 +22,7 @@ interface WorkFlags {
   port?: number;
   host?: string;
   once?: boolean;
+  watch?: boolean;
   timeLimit?: number;
 }
 
@@ -43,6 +46,7 @@ export function addWork(program: Command, shell: Shell): void {
     .flag("--concurrency <n>", "jobs at once, in all (default: 3 a queue)", integer(1, 10_000))
     .option("--queue <name>", "serve only this queue; can be repeated", repeatable)
     .option("--once", "run what is due, check once, send the alerts and exit")
+    .exclusiveOption("--watch", "for development: reload after an edit of anything that the config loads", "once")
     .flag("--time-limit <duration>", "with --once: exit within this time", parseDuration)
     .flag("--stop-timeout <duration>", "time for running jobs to finish (default: 25s)", parseDuration)
     .flag("--port <n>", "also answer /healthz and /wake, and /metrics for JOBWARDEN_TOKEN", integer(0, 65_535))
@@ -50,6 +54,7 @@ export function addWork(program: Command, shell: Shell): void {
     .examples(
       "work",
       "work --queue mail --queue webhooks --concurrency 20",
+      "work --watch",
       "work --port 9480",
       "work --once --time-limit 50s",
     )
@@ -67,6 +72,8 @@ function work(shell: Shell, flags: WorkFlags): Promise<void> {
   if (flags.timeLimit !== undefined) throw new UsageError("--time-limit has no effect without --once. Give both.");
   if (port === undefined && host !== undefined) throw new UsageError("--host has no effect without --port. Give both.");
   const timeout = stopTimeout ?? DEFAULT_STOP_TIMEOUT_MS;
+  if (isReloaded) reportLoadedFiles();
+  else if (flags.watch) return workAndReload(shell, timeout);
   let server: Listening | undefined;
   let running: Worker | undefined;
 
@@ -101,9 +108,10 @@ function work(shell: Shell, flags: WorkFlags): Promise<void> {
         running = undefined;
         // A request that waits for a silent database must not make the stop late. The process exits over this timer.
         const late = new Promise<void>((resolve) => after(timeout + STOP_OVERTIME_MS, resolve));
-        shell.terminal.note(
-          `Stopping. Running jobs have ${formatDuration(timeout)} to finish; Ctrl-C again hands them back now.`,
-        );
+        if (!isReloaded)
+          shell.terminal.note(
+            `Stopping. Running jobs have ${formatDuration(timeout)} to finish; Ctrl-C again hands them back now.`,
+          );
         await Promise.race([worker.stop({ timeout }), hurried.then(() => worker.stop({ timeout: 0 }))]);
         await server?.close(Promise.race([hurried, late]));
       },

@@ -50,6 +50,7 @@ export { defineJob, type JobOptions } from "./app/define-job.js";
 export type { WorkOnceOptions, WorkOnceSummary } from "./app/once-options.js";
 export { createWarden, type Warden } from "./app/warden.js";
 export type { Duration } from "./base/duration.js";
+export type { JobwardenErrorCode } from "./base/error-codes.js";
 export {
   BatchIncompleteError,
   DatabaseUnavailableError,

@@ -1,3 +1,4 @@
+import type { JobwardenErrorCode } from "../base/error-codes.js";
 import { brand, JobwardenError } from "../base/errors.js";
 import { backoffMs } from "../base/retrying.js";
 import type { Alert } from "./message.js";
@@ -40,6 +41,7 @@ export class DeliveryError extends JobwardenError {
     brand(DeliveryError, "DeliveryError");
   }
   override name = "DeliveryError";
+  override readonly code: JobwardenErrorCode = "delivery-failed";
 
   constructor(
     message: string,

@@ -133,7 +133,9 @@ function* requireIncident(id: string): Work<StoredIncident> {
 }
 
 export function unknownIncident(id: string): UsageError {
-  return new UsageError(`There is no incident ${id}. Find its id with ${command("incidents", "list")}.`);
+  return new UsageError(`There is no incident ${id}. Find its id with ${command("incidents", "list")}.`, {
+    code: "not-found",
+  });
 }
 
 async function silence(db: Database, options: unknown): Promise<SilenceView> {

@@ -20,6 +20,7 @@ export function readDatabase(config: { database?: unknown; schema?: unknown }, e
     throw new UsageError(
       `No database is set, and with NODE_ENV=${env.NODE_ENV} there is no fallback to a local file that no worker may read. ` +
         `Set \`database\` in the config, or ${VARIABLE}.`,
+      { code: "not-set" },
     );
   }
   const target = parseTarget(named || DEFAULT_DATABASE, ...namedSchema(config, env));

@@ -1,3 +1,5 @@
+import { isUnset, warnOfUnset } from "../alerts/channels/unset.js";
+import { localChannels } from "../alerts/settings.js";
 import { sleepCovers, type Watch } from "../alerts/watch.js";
 import { MINUTE } from "../base/duration.js";
 import { messageOf } from "../base/errors.js";
@@ -39,6 +41,7 @@ export class StandIn {
   #timer: NodeJS.Timeout | undefined;
   #looking: Promise<void> | undefined;
   #wanted = false;
+  #hasEnqueued = false;
   /** The timer waits for the end of the workers' sleep, and so may be hours off. */
   #dozing = false;
   #closed = false;
@@ -51,6 +54,8 @@ export class StandIn {
   ) {}
 
   readonly enqueued = (): void => {
+    if (!this.#hasEnqueued) warnOfUnset(this.settings.alerts.channels, this.settings.logger);
+    this.#hasEnqueued = true;
     this.#wanted = true;
     if (!this.#timer || this.#dozing) this.#arm(0);
   };
@@ -140,6 +145,8 @@ export class StandIn {
     return new Driver(vitals, settings, {
       tasks,
       observe: reportErrorsTo(settings.errorHook),
+      // The alerts of a channel that cannot send from here stay for a process that has its URL.
+      channels: new Map([...localChannels(settings)].filter(([, channel]) => !isUnset(channel))),
       singleRun: true,
       standIn: true,
     });

@@ -1,9 +1,23 @@
+import type { JobwardenErrorCode } from "./error-codes.js";
+
+interface CodedErrorOptions extends ErrorOptions {
+  /** In place of the class's own. */
+  code?: JobwardenErrorCode;
+}
+
 /** The base of every error that jobwarden raises on purpose. Its message is fit to show to a person. */
 export class JobwardenError extends Error {
   static {
     brand(JobwardenError, "JobwardenError");
   }
   override name = "JobwardenError";
+  /** What went wrong. Unlike the message, it stays the same from release to release. */
+  readonly code: JobwardenErrorCode;
+
+  constructor(message?: string, options?: CodedErrorOptions) {
+    super(message, options);
+    this.code = options?.code ?? "internal";
+  }
 }
 
 /** The call was wrong: an unknown job or option, a bad duration or URL. Nothing was written. */
@@ -12,6 +26,10 @@ export class UsageError extends JobwardenError {
     brand(UsageError, "UsageError");
   }
   override name = "UsageError";
+
+  constructor(message?: string, options?: CodedErrorOptions) {
+    super(message, { code: "bad-request", ...options });
+  }
 }
 
 /** A job's input fails its schema, is too large, or would not come back exactly as given. */
@@ -20,6 +38,7 @@ export class InvalidInputError extends UsageError {
     brand(InvalidInputError, "InvalidInputError");
   }
   override name = "InvalidInputError";
+  override readonly code: JobwardenErrorCode = "invalid-input";
   /** In `enqueueMany`, the position of the refused input, from 0. */
   index: number | undefined;
 }
@@ -30,6 +49,7 @@ export class DatabaseUnavailableError extends JobwardenError {
     brand(DatabaseUnavailableError, "DatabaseUnavailableError");
   }
   override name = "DatabaseUnavailableError";
+  override readonly code: JobwardenErrorCode = "unavailable";
 }
 
 /** The connection broke while an enqueue was committing and did not come back: the job may exist. */
@@ -38,6 +58,7 @@ export class EnqueueUnknownError extends JobwardenError {
     brand(EnqueueUnknownError, "EnqueueUnknownError");
   }
   override name = "EnqueueUnknownError";
+  override readonly code: JobwardenErrorCode = "outcome-unknown";
 }
 
 /** A queue is at its `maxDepth` or its `enqueueRate`. Nothing was enqueued. */
@@ -46,6 +67,7 @@ export class QueueFullError extends JobwardenError {
     brand(QueueFullError, "QueueFullError");
   }
   override name = "QueueFullError";
+  override readonly code: JobwardenErrorCode = "queue-full";
   /** The name of the queue. */
   readonly queue: string;
   /** The option that refused the call. */
@@ -70,6 +92,7 @@ export class BatchIncompleteError extends JobwardenError {
     brand(BatchIncompleteError, "BatchIncompleteError");
   }
   override name = "BatchIncompleteError";
+  override readonly code: JobwardenErrorCode = "batch-incomplete";
   readonly batchId: string;
 
   constructor(message: string, batchId: string, options?: ErrorOptions) {

@@ -235,7 +235,7 @@ function isClose(typed: string, candidate: string, edits: number): boolean {
 /** For an option that often comes from an environment variable. */
 export function requireSet(value: unknown, what: string): void {
   if (value === undefined || value === null || value === "")
-    throw new UsageError(`${what} is missing. ${CHECK_VARIABLE}`);
+    throw new UsageError(`${what} is missing. ${CHECK_VARIABLE}`, { code: "not-set" });
 }
 
 /** An HTTP URL that no message may repeat. */

@@ -70,5 +70,6 @@ export function requireKnown(kind: "job" | "queue", name: string, among: readonl
   const known = among.map((each) => each.name);
   if (known.length === 0 || known.includes(name)) return;
   const hint = didYouMean(name, known) || ` The ${kind === "job" ? "names" : "queues"} are: ${listSome(known, 20)}.`;
-  throw new UsageError(`No ${kind} is named ${quoteValue(name)}.${hint}`);
+  const code = kind === "job" ? "unknown-job" : "not-found";
+  throw new UsageError(`No ${kind} is named ${quoteValue(name)}.${hint}`, { code });
 }

@@ -109,6 +109,7 @@ export class Shell {
     if (path === undefined && need === "handlers") {
       throw new UsageError(
         'There is no jobwarden.config.ts (or .mts, .js, .mjs, .cjs) in this folder. Give --config, or run "jobwarden init".',
+        { code: "config-not-loaded" },
       );
     }
     for (const folder of new Set([dirname(path ?? "."), "."])) loadEnv(folder);
@@ -163,5 +164,6 @@ function refuseMissingFile(database: string): void {
   if (target.dialect !== "sqlite" || existsSync(target.path)) return;
   throw new UsageError(
     `There is no database at ${target.path}. Check the path, or create it with "jobwarden migrate".`,
+    { code: "database-unusable" },
   );
 }

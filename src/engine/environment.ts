@@ -16,7 +16,7 @@ export class OtherEnvironmentError extends UsageError {
   /** `refused` is a sentence about what did not happen. */
   constructor(refused: string, database: string, own: string) {
     const { problem, fix } = describeOtherEnvironment(database, own);
-    super(`${refused} ${problem} ${fix}`);
+    super(`${refused} ${problem} ${fix}`, { code: "other-environment" });
     this.problem = problem;
   }
 }

@@ -16,6 +16,7 @@ import type { IncidentView, MonitorView } from "../admin/inspect/status-parts.js
 import type { DatabaseStatus, LimitDetails, QueueStatus, Status, WorkerStatus } from "../admin/inspect/status-view.js";
 import type { IncidentReport, SilenceOptions, SilenceView } from "../alerts/api.js";
 import type { Duration } from "../base/duration.js";
+import type { JobwardenErrorCode } from "../base/error-codes.js";
 import type { BatchState, BatchView } from "../engine/job/batch-types.js";
 import type { ErrorClass } from "../engine/job/job-error.js";
 import type { JobState, JobView } from "../engine/job/job-view.js";
@@ -235,6 +236,8 @@ export type ErrorCode =
 export interface ErrorAnswer {
   error: {
     code: ErrorCode;
+    /** The library's own code, where that says more, such as `unknown-job` for a `bad-request`. */
+    detail?: JobwardenErrorCode;
     /** The cause and the way out, fit to show to a person. */
     message: string;
     /** With `invalid-input`: the position of the refused input, from 0. */

@@ -2,13 +2,14 @@ import {
   DatabaseUnavailableError,
   EnqueueUnknownError,
   InvalidInputError,
+  JobwardenError,
   QueueFullError,
   UsageError,
 } from "../base/errors.js";
 import { scrubAndCut } from "../base/secrets/scrub.js";
 import type { ErrorAnswer, ErrorCode } from "./api-types.js";
 
-const statuses: Record<ErrorCode, number> = {
+export const statuses: Record<ErrorCode, number> = {
   "bad-request": 400,
   unauthenticated: 401,
   forbidden: 403,
@@ -28,7 +29,7 @@ const statuses: Record<ErrorCode, number> = {
 const RETRY_MS = 5_000;
 const MAX_MESSAGE_CHARS = 2000;
 
-type Particulars = Pick<ErrorAnswer["error"], "index" | "reason"> & { headers?: Record<string, string> };
+type Particulars = Pick<ErrorAnswer["error"], "detail" | "index" | "reason"> & { headers?: Record<string, string> };
 
 /** An answer other than success. Its message goes to the caller as it is. */
 export class Refusal extends Error {
@@ -49,8 +50,11 @@ export class Refusal extends Error {
 
   toResponse(): Response {
     const { code, message, status, headers } = this;
-    const { index, reason } = this.particulars;
-    return Response.json({ error: { code, message, index, reason } } satisfies ErrorAnswer, { status, headers });
+    const { detail, index, reason } = this.particulars;
+    return Response.json({ error: { code, detail, message, index, reason } } satisfies ErrorAnswer, {
+      status,
+      headers,
+    });
   }
 }
 
@@ -61,9 +65,11 @@ export function retryAfter(ms: number): Particulars {
 /** Only the messages that are about the request are passed on. The others can name hosts, files and statements. */
 export function refusalOf(error: unknown): Refusal {
   const told = ({ message }: Error) => scrubAndCut(message, MAX_MESSAGE_CHARS);
+  const beyond = (code: ErrorCode) =>
+    error instanceof JobwardenError && error.code !== code ? { detail: error.code } : {};
   if (error instanceof Refusal) return error;
   if (error instanceof InvalidInputError) return new Refusal("invalid-input", told(error), { index: error.index });
-  if (error instanceof UsageError) return new Refusal("bad-request", told(error));
+  if (error instanceof UsageError) return new Refusal("bad-request", told(error), beyond("bad-request"));
   if (error instanceof QueueFullError) {
     return new Refusal("queue-full", told(error), retryAfter(error.retryAfterMs ?? RETRY_MS));
   }
@@ -74,5 +80,5 @@ export function refusalOf(error: unknown): Refusal {
     const message = "The database went away during the commit, so the job may exist. Look for it before you try again.";
     return new Refusal("outcome-unknown", message);
   }
-  return new Refusal("internal", "The request failed on the server. Its log has the cause.");
+  return new Refusal("internal", "The request failed on the server. Its log has the cause.", beyond("internal"));
 }

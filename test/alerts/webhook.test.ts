@@ -99,13 +99,11 @@ describe("the webhook channel", () => {
   });
 
   test.each([
-    [{ url: undefined }, /url is missing/],
     [{ url: "localhost:1/plum-7731" }, /not an HTTP URL/],
     [{ url: "ftp://127.0.0.1/plum-7731" }, /not an HTTP URL/],
     [{ url: "http://[plum-7731" }, /not an HTTP URL/],
     [url, /webhook\(\{ url \}\)/],
     [{ url, secret: "plum-7731!" }, /base64/],
-    [{ url, secret: "" }, /base64/],
     ...[1, 23, 65].map((bytes) => [{ url, secret: secretOf(bytes) }, /24 to 64 bytes/]),
     [{ url, secrte: secret }, /Did you mean "secret"/],
     [{ url, headers: { "x-key": "plum-7731\r\nx: y" } }, /"x-key" must be one line/],

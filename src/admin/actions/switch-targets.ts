@@ -65,7 +65,9 @@ export function resolveTarget({ kind, name }: AskedScope, known: readonly Scope[
     otherKind === "queue" || otherKind === "job"
       ? ` That is the name of a ${nouns[otherKind]}.`
       : didYouMean(name, names) || listKnown(names);
-  throw new UsageError(`There is no ${nouns[kind === null || kind === "all" ? "either" : kind]} "${shown}".${hint}`);
+  throw new UsageError(`There is no ${nouns[kind === null || kind === "all" ? "either" : kind]} "${shown}".${hint}`, {
+    code: "not-found",
+  });
 }
 
 function listKnown(names: readonly string[]): string {

@@ -115,6 +115,7 @@ function readJobId(value: unknown, call: string): string {
 function noSuchJob(id: string): UsageError {
   return new UsageError(
     `There is no job ${id}. It may have been pruned or erased, or be in a transaction that has not committed.`,
+    { code: "not-found" },
   );
 }
 

@@ -1,3 +1,4 @@
+import type { JobwardenErrorCode } from "../../base/error-codes.js";
 import { brand, JobwardenError } from "../../base/errors.js";
 import type { JobError } from "../../engine/job/job-error.js";
 import type { JobState } from "../../engine/job/job-view.js";
@@ -8,6 +9,7 @@ export class JobFailedError extends JobwardenError {
     brand(JobFailedError, "JobFailedError");
   }
   override name = "JobFailedError";
+  override readonly code: JobwardenErrorCode = "job-failed";
   /** The job that was asked for. */
   readonly jobId: string;
   /** How it ended. A dead letter can still be requeued. */
@@ -29,6 +31,7 @@ export class ResultTimeoutError extends JobwardenError {
     brand(ResultTimeoutError, "ResultTimeoutError");
   }
   override name = "ResultTimeoutError";
+  override readonly code: JobwardenErrorCode = "result-timeout";
   /** The job that was asked for. */
   readonly jobId: string;
   /** Where the job stood then. Null if the database did not answer. */

@@ -14,7 +14,9 @@ export function resultOf({ view, result }: FollowedJob, keyring: Keyring): unkno
   const succeeded = `Job ${id} (${name}) has succeeded, but`;
   const loss = showResult(result).note;
   if (loss !== null) {
-    throw new JobwardenError(`${succeeded} what it returned cannot be given back. ${loss} getJob shows that.`);
+    throw new JobwardenError(`${succeeded} what it returned cannot be given back. ${loss} getJob shows that.`, {
+      code: "result-lost",
+    });
   }
   try {
     return loadResult(result, keyring).value;
@@ -22,7 +24,7 @@ export function resultOf({ view, result }: FollowedJob, keyring: Keyring): unkno
     if (!(cause instanceof MissingKeyError)) throw cause;
     throw new JobwardenError(
       `${succeeded} its result holds secrets that no key of this process opens. Give it the worker's JOBWARDEN_KEY.`,
-      { cause },
+      { cause, code: "missing-key" },
     );
   }
 }

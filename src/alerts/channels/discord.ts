@@ -4,10 +4,11 @@ import type { Channel } from "../options.js";
 import { type ChannelOptions, channelReaders, makeChannel, readChannelOptions } from "./channel.js";
 import { colours, evenShare, FIRST_ACTION, LINK, type Outline, outlineOf, shorten } from "./outline.js";
 import { isClientError, postJson, type Receiver } from "./post.js";
+import { unlessUnset } from "./unset.js";
 
 /** The options of the `discord` channel. */
 export interface DiscordOptions extends ChannelOptions {
-  /** A webhook's URL, treated as a secret. Undefined is refused. */
+  /** A webhook's URL, treated as a secret. Undefined stops a worker from starting. */
   url: string | URL | undefined;
 }
 
@@ -38,6 +39,10 @@ const readers = { url: readDiscordUrl, ...channelReaders } satisfies Readers<Dis
 
 /** A channel that posts to a Discord webhook. */
 export function discord(options: DiscordOptions): Channel {
+  return unlessUnset(() => makeDiscord(options));
+}
+
+function makeDiscord(options: DiscordOptions): Channel {
   const { url, refs } = readChannelOptions(options, "discord", readers);
   // Otherwise Discord answers 204 before it has stored the message, and may then lose it.
   url.searchParams.set("wait", "true");

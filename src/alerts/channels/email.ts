@@ -8,6 +8,7 @@ import type { Channel } from "../options.js";
 import { type ChannelOptions, channelReaders, incidentKey, makeChannel, readChannelOptions } from "./channel.js";
 import { colours, escapeEntities, FIRST_ACTION, LINK, type Outline, outlineOf, plainText, shorten } from "./outline.js";
 import { defaultGreeting, readMailbox, readRecipients, readServer, type SmtpOptions } from "./smtp-options.js";
+import { unlessUnset } from "./unset.js";
 
 /** The options of the `email` channel. */
 export interface EmailOptions extends ChannelOptions {
@@ -40,6 +41,10 @@ const readers = {
 
 /** A channel that sends mail over SMTP. The mails of one incident make one thread. */
 export function email(options: EmailOptions): Channel {
+  return unlessUnset(() => makeEmail(options));
+}
+
+function makeEmail(options: EmailOptions): Channel {
   const { url, smtp, from, to, refs } = readChannelOptions(options, "email", readers);
   const name = defaultGreeting(hostname(), from.address);
   const server = { ...(name && { name }), ...readServer(url, smtp) };

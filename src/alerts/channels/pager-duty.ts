@@ -5,10 +5,11 @@ import type { Channel } from "../options.js";
 import { type ChannelOptions, channelReaders, incidentKey, makeChannel, readChannelOptions } from "./channel.js";
 import { allFields, LINK, oneLine, outlineOf, shorten } from "./outline.js";
 import { isClientError, postJson, type Receiver } from "./post.js";
+import { unlessUnset } from "./unset.js";
 
 /** The options of the `pagerDuty` channel. */
 export interface PagerDutyOptions extends ChannelOptions {
-  /** The integration key of an Events API v2 integration. Undefined is refused. */
+  /** The integration key of an Events API v2 integration. Undefined stops a worker from starting. */
   routingKey: string | undefined;
   /** Default "https://events.pagerduty.com/v2/enqueue". Accounts in the EU use events.eu.pagerduty.com. */
   url?: string | URL | undefined;
@@ -39,6 +40,10 @@ const readers = {
 
 /** A channel that triggers, acknowledges and resolves one PagerDuty alert for each incident. */
 export function pagerDuty(options: PagerDutyOptions): Channel {
+  return unlessUnset(() => makePagerDuty(options));
+}
+
+function makePagerDuty(options: PagerDutyOptions): Channel {
   const { routingKey, url, refs } = readChannelOptions(options, "pagerDuty", readers);
   return makeChannel(refs, async (alert, { signal }) => {
     const events = eventsFor(alert);

@@ -13,10 +13,11 @@ import {
   shorten,
 } from "./outline.js";
 import { isClientError, postJson, type Receiver } from "./post.js";
+import { unlessUnset } from "./unset.js";
 
 /** The options of the `slack` channel. */
 export interface SlackOptions extends ChannelOptions {
-  /** An incoming webhook's URL, treated as a secret. Undefined is refused. */
+  /** An incoming webhook's URL, treated as a secret. Undefined stops a worker from starting. */
   url: string | URL | undefined;
 }
 
@@ -61,6 +62,10 @@ const readers = { url: readSlackUrl, ...channelReaders } satisfies Readers<Slack
 
 /** A channel that posts to a Slack incoming webhook. */
 export function slack(options: SlackOptions): Channel {
+  return unlessUnset(() => makeSlack(options));
+}
+
+function makeSlack(options: SlackOptions): Channel {
   const { url, refs } = readChannelOptions(options, "slack", readers);
   return makeChannel(refs, (alert, { signal }) =>
     postJson(url, {}, JSON.stringify(layOut(outlineOf(alert))), signal, receiver),

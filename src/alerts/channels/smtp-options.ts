@@ -88,7 +88,7 @@ export function readServer(url: unknown, smtp: unknown) {
   if (url !== undefined && smtp !== undefined) throw new UsageError("email has both url and smtp. Give one of them.");
   const value = url ?? smtp;
   if (value === undefined || value === null || value === "") {
-    throw new UsageError(`email: the server is missing. Give url or smtp. ${CHECK_VARIABLE}`);
+    throw new UsageError(`email: the server is missing. Give url or smtp. ${CHECK_VARIABLE}`, { code: "not-set" });
   }
   const what = url === undefined ? "email: smtp" : "email: url";
   const isUrl = url !== undefined || typeof value === "string" || value instanceof URL;

@@ -1,13 +1,14 @@
 import { createHmac } from "node:crypto";
 import { UsageError } from "../../base/errors.js";
-import { CHECK_VARIABLE, orNull, type Readers, readRecord, readSecretUrl } from "../../base/options.js";
+import { CHECK_VARIABLE, orNull, type Readers, readRecord, readSecretUrl, requireSet } from "../../base/options.js";
 import type { Channel } from "../options.js";
 import { type ChannelOptions, channelReaders, makeChannel, readChannelOptions } from "./channel.js";
 import { postJson } from "./post.js";
+import { unlessUnset } from "./unset.js";
 
 /** The options of the `webhook` channel. */
 export interface WebhookOptions extends ChannelOptions {
-  /** Treated as a secret. Undefined is refused, so an environment variable can be passed as it is. */
+  /** Treated as a secret. Undefined stops a worker from starting, so a variable can be passed as it is. */
   url: string | URL | undefined;
   /** Signs each request as Standard Webhooks describes: `whsec_` and a key of 24 to 64 bytes in base64. */
   secret?: string | undefined;
@@ -31,6 +32,10 @@ const readers = {
 
 /** A channel that posts each alert as JSON, with the headers of Standard Webhooks. */
 export function webhook(options: WebhookOptions): Channel {
+  return unlessUnset(() => makeWebhook(options));
+}
+
+function makeWebhook(options: WebhookOptions): Channel {
   const { url, secret: key, headers: ownHeaders, refs } = readChannelOptions(options, "webhook", readers);
   return makeChannel(refs, (alert, { id, signal }) => {
     const body = JSON.stringify(alert);
@@ -44,7 +49,8 @@ export function webhook(options: WebhookOptions): Channel {
   });
 }
 
-function readKey(secret: unknown): Buffer {
+function readKey(secret: unknown, what: string): Buffer {
+  requireSet(secret, what);
   const encoded = typeof secret === "string" ? SECRET.exec(secret.trim())?.[1] : undefined;
   const key = Buffer.from(encoded ?? "", "base64");
   if (key.length >= MIN_KEY_BYTES && key.length <= MAX_KEY_BYTES) return key;
@@ -59,6 +65,7 @@ function readHeader([name, value]: [string, unknown]): [string, string] {
     throw new UsageError('webhook: headers has a name that HTTP does not allow. Write them like { "x-team": "ops" }.');
   }
   if (OWN_HEADERS.test(name)) throw new UsageError(`webhook: the header "${name}" is set by jobwarden. Remove it.`);
+  if (value === undefined) requireSet(value, `webhook: the header "${name}"`);
   if (typeof value !== "string" || !HEADER_VALUE.test(value)) {
     throw new UsageError(`webhook: the header "${name}" must be one line of plain text. ${CHECK_VARIABLE}`);
   }

@@ -3,6 +3,7 @@
  * 96-bit nonce, and the first two parts as associated data. The key id is derived from the key by HMAC.
  * It picks the key that opens the text, and lets a message say which key is missing.
  */
+
 import {
   createCipheriv,
   createDecipheriv,
@@ -11,6 +12,7 @@ import {
   type KeyObject,
   randomBytes,
 } from "node:crypto";
+import type { JobwardenErrorCode } from "../error-codes.js";
 import { brand, JobwardenError, UsageError } from "../errors.js";
 
 const VERSION = "jw1";
@@ -29,6 +31,7 @@ export class MissingKeyError extends JobwardenError {
     brand(MissingKeyError, "MissingKeyError");
   }
   override name = "MissingKeyError";
+  override readonly code: JobwardenErrorCode = "missing-key";
 }
 
 /** The configured keys. It holds them in closures, so logging or serialising it shows none. */

@@ -48,6 +48,7 @@ export function addBatches(program: Command, shell: Shell): void {
       if (batch) return shell.print(batch, printBatch);
       throw new UsageError(
         `There is no batch ${scrubAndCut(id, 200)}. Find its id with ${command("batches", "list")}.`,
+        { code: "not-found" },
       );
     });
 }

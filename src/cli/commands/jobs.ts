@@ -88,7 +88,9 @@ export function addJobs(program: Command, shell: Shell): void {
     .action(async (id: string) => {
       const job = await shell.ask((warden) => warden.getJob(id, { masked: true }));
       if (!job)
-        throw new UsageError(`There is no job ${quoteValue(id)}. It may have been pruned; see "jobwarden jobs list".`);
+        throw new UsageError(`There is no job ${quoteValue(id)}. It may have been pruned; see "jobwarden jobs list".`, {
+          code: "not-found",
+        });
       shell.print(job, printJob);
     });
 

@@ -64,7 +64,7 @@ export function addRun(program: Command, shell: Shell): void {
       await Promise.race([started, sleep(START_WAIT_MS)]);
 
       const end = await runCommand(words, env, shell.flags.json ? process.stderr : process.stdout);
-      if (end.fault) terminal.error(scrubAndCut(end.fault, 1000));
+      if (end.fault) terminal.error(scrubAndCut(end.fault, 1000), "internal");
       const recording = started.then(async () => reportEnd(await opened, monitor, { ...pingOf(end), rid }));
       const recorded = await Promise.race([recording, giveUp(() => connectMs)]).then(
         () => true,

@@ -132,7 +132,7 @@ async function find({ schedules }: Warden, name: string): Promise<ScheduleDetail
   if (schedule) return schedule;
   const names = (await schedules.list({ limit: 1_000 })).map((each) => each.name);
   const hint = didYouMean(name, names) || ` To see the schedules: ${command("schedules", "list")}.`;
-  throw new UsageError(`There is no schedule named "${name}".${hint}`);
+  throw new UsageError(`There is no schedule named "${name}".${hint}`, { code: "not-found" });
 }
 
 function nextRun({ state, nextRunAt, graceMs, fault }: ScheduleView): Span {

@@ -1,4 +1,5 @@
 import picocolors from "picocolors";
+import type { JobwardenErrorCode } from "../../base/error-codes.js";
 import { plain } from "../../base/text.js";
 import { plainJson, shorten, wrap } from "./text.js";
 
@@ -61,6 +62,7 @@ export class Terminal {
   #afterEmptyLine = false;
   /** Why standard output could not be written, such as a full disk. */
   writeError: Error | undefined;
+  errorsAsJson = false;
 
   constructor() {
     process.stdout.on("error", (error: NodeJS.ErrnoException) => {
@@ -140,8 +142,11 @@ export class Terminal {
     this.note({ text: "warning: ", tone: "yellow" }, message);
   }
 
-  error(message: string): void {
-    this.note({ text: "error: ", tone: "red" }, message);
+  /** On standard error also as JSON, so that a pipe does not take it for a result. The default code is a wrong flag's. */
+  error(message: string, code: JobwardenErrorCode = "bad-request", index?: number): void {
+    this.#clearProgress();
+    if (this.errorsAsJson) this.#err.write(`${plainJson({ error: { code, message, index } }, 0)}\n`);
+    else this.note({ text: "error: ", tone: "red" }, message);
   }
 
   /** Runs work under one line on a terminal that says how far it is. Work that ends at once shows none. */

@@ -12,9 +12,14 @@ const FRAME = /^ +at (?=.*:\d+:\d+\)?$)(?:async )?(?:.*? \()?(?:file:\/\/)?(.+):
 /** The path that was given, or that of the config in the current folder, if there is one. */
 export function findConfig(given?: string): string | undefined {
   if (given === undefined) return CONFIG_NAMES.find((name) => existsSync(name));
-  if (!existsSync(given)) throw new UsageError(`There is no config at ${given}. Check the path given to --config.`);
+  if (!existsSync(given))
+    throw new UsageError(`There is no config at ${given}. Check the path given to --config.`, {
+      code: "config-not-loaded",
+    });
   if (statSync(given).isDirectory()) {
-    throw new UsageError(`--config names the folder ${given}. Give the path of the config file.`);
+    throw new UsageError(`--config names the folder ${given}. Give the path of the config file.`, {
+      code: "config-not-loaded",
+    });
   }
   return given;
 }
@@ -22,7 +27,9 @@ export function findConfig(given?: string): string | undefined {
 export async function loadConfig(path: string): Promise<Config> {
   const exported = await importModule(path);
   if (typeof exported !== "object" || exported === null || Array.isArray(exported)) {
-    throw new UsageError(`${path} exports no config. End it with: export default defineConfig({ jobs: [...] })`);
+    throw new UsageError(`${path} exports no config. End it with: export default defineConfig({ jobs: [...] })`, {
+      code: "config-not-loaded",
+    });
   }
   return exported;
 }
@@ -36,7 +43,10 @@ async function importModule(path: string): Promise<unknown> {
   } catch (cause) {
     const reason = reasonOf(cause);
     const remarks = `${assetRemark(reason)}${remark && ` ${reasonOf(remark)}`}`;
-    throw new UsageError(`${path} could not be loaded${placeOf(cause, path)}: ${reason}${remarks}`, { cause });
+    throw new UsageError(`${path} could not be loaded${placeOf(cause, path)}: ${reason}${remarks}`, {
+      cause,
+      code: "config-not-loaded",
+    });
   }
 }
 

@@ -96,7 +96,10 @@ function hasState(error: unknown, states: RegExp): boolean {
 export function connectFault(location: string, cause: unknown): JobwardenError {
   const remedy = loginRemedy(cause);
   if (remedy) {
-    return new UsageError(`Could not log in to the database at ${location}: ${reason(cause)}. ${remedy}`, { cause });
+    return new UsageError(`Could not log in to the database at ${location}: ${reason(cause)}. ${remedy}`, {
+      cause,
+      code: "database-unusable",
+    });
   }
   const message = `Could not reach the database at ${location}: ${reason(cause)}.${adviceIfItLasts(cause)}`;
   return new DatabaseUnavailableError(message, { cause });

@@ -13,6 +13,7 @@ export function loadDriver(): typeof Sqlite {
     throw new UsageError(
       'SQLite needs the package better-sqlite3, which is not installed. Run "npm install better-sqlite3". ' +
         "A bundle needs it in a node_modules beside it.",
+      { code: "database-unusable" },
     );
   }
   const { version } = require("better-sqlite3/package.json") as { version: string };
@@ -26,6 +27,7 @@ export function requireFittingNode(driverVersion: string, { node, napi }: { node
   throw new UsageError(
     `better-sqlite3 ${driverVersion} crashes on Node.js ${node}: it needs Node-API 10, which came with Node.js 22.14. ` +
       'Upgrade Node.js, or run "npm install better-sqlite3@12".',
+    { code: "database-unusable" },
   );
 }
 
@@ -78,7 +80,10 @@ export function sqliteFault(path: string, cause: unknown): unknown {
     });
   }
   if (code === "SQLITE_NOTADB") {
-    return new UsageError(`${path} is not a SQLite database. It was left as it is; check the path.`, { cause });
+    return new UsageError(`${path} is not a SQLite database. It was left as it is; check the path.`, {
+      cause,
+      code: "database-unusable",
+    });
   }
   if (/^SQLITE_(CANTOPEN|READONLY|PERM)/.test(code)) return cannotOpen(path, cause);
   const Fault = /^SQLITE_(FULL|IOERR|NOMEM)/.test(code) ? DatabaseUnavailableError : JobwardenError;
@@ -87,5 +92,5 @@ export function sqliteFault(path: string, cause: unknown): unknown {
 
 export function cannotOpen(path: string, cause: unknown): UsageError {
   const message = `Could not open ${path} for writing: ${messageOf(cause)}. Check the path and its permissions.`;
-  return new UsageError(message, { cause });
+  return new UsageError(message, { cause, code: "database-unusable" });
 }

@@ -1,3 +1,4 @@
+import type { JobwardenErrorCode } from "../../base/error-codes.js";
 import { brand, UsageError } from "../../base/errors.js";
 import { abandon } from "../../base/promises.js";
 import { causesOf, isObject, read } from "./classify/thrown.js";
@@ -20,6 +21,8 @@ export class HttpError extends Error {
     brand(HttpError, "HttpError");
   }
   override name = "HttpError";
+  /** Always `"http-error"`. `status` says more. */
+  readonly code: JobwardenErrorCode = "http-error";
   readonly status: number;
   declare readonly headers: Headers;
 

@@ -103,6 +103,7 @@ function unknownJob(name: string, known: readonly string[]): UsageError {
     known.length > 0 ? ` The jobs are: ${known.slice(0, 20).join(", ")}.` : " List it under `jobs` in the config.";
   return new UsageError(
     `There is no job named ${JSON.stringify(name.slice(0, 128))}.${didYouMean(name, known) || listed}`,
+    { code: "unknown-job" },
   );
 }
 

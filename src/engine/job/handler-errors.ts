@@ -1,4 +1,5 @@
 import { type Duration, parseDuration } from "../../base/duration.js";
+import type { JobwardenErrorCode } from "../../base/error-codes.js";
 import { brand, messageOf } from "../../base/errors.js";
 import type { ErrorClass } from "./job-error.js";
 
@@ -21,6 +22,7 @@ interface TransientErrorOptions extends PermanentErrorOptions {
 export class PermanentError extends Error {
   static {
     brand(PermanentError, "PermanentError");
+    giveCode(PermanentError, "permanent");
   }
   override name = "PermanentError";
   readonly class: ErrorClass | undefined;
@@ -37,6 +39,7 @@ export class PermanentError extends Error {
 export class TransientError extends Error {
   static {
     brand(TransientError, "TransientError");
+    giveCode(TransientError, "transient");
   }
   override name = "TransientError";
   readonly class: ErrorClass | undefined;
@@ -60,4 +63,9 @@ function readRetryAfterOption(value: Duration | undefined): { retryAfterMs?: num
   } catch (error) {
     return { remark: ` (The wait is ignored. ${messageOf(error)})` };
   }
+}
+
+/** Not a declared field: an application's subclass may have a `code` of its own, of any type, and keeps it. */
+function giveCode({ prototype }: { prototype: Error }, code: JobwardenErrorCode): void {
+  Object.defineProperty(prototype, "code", { value: code, writable: true, configurable: true });
 }

@@ -105,6 +105,7 @@ export function* schemaVersion(): Work<number> {
     throw new JobwardenError(
       `The database needs a jobwarden with schema version ${oldest} or later, and this one has ${SCHEMA_VERSION}. ` +
         "Upgrade the jobwarden package.",
+      { code: "upgrade-needed" },
     );
   }
   return version;

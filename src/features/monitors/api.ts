@@ -153,7 +153,7 @@ export function* readMonitorDetails(name: string, withUuid = false): Work<Monito
 export function unknownMonitor(name: string, known: readonly { name: string }[]): UsageError {
   const names = known.map((monitor) => monitor.name);
   const hint = didYouMean(name, names) || " One in a config exists once a worker or watchdog has started with it.";
-  return new UsageError(`No monitor is named "${name}".${hint}`);
+  return new UsageError(`No monitor is named "${name}".${hint}`, { code: "not-found" });
 }
 
 function* lockActive(name: string): Work<Monitor | undefined> {

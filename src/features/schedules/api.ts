@@ -246,7 +246,7 @@ function* unknownSchedule(name: string, settings: ScheduleSettings): Work<UsageE
   }
   const names = [...settings.schedules.keys(), ...(yield* scheduleNames())];
   const hint = didYouMean(name, names) || ` To see the schedules: ${command("schedules", "list")}.`;
-  return new UsageError(`There is no schedule named "${name}".${hint}`);
+  return new UsageError(`There is no schedule named "${name}".${hint}`, { code: "not-found" });
 }
 
 async function listViews({ db, settings }: ScheduleContext, options: unknown): Promise<ScheduleView[]> {

@@ -1,13 +1,14 @@
+import { unsetChannels } from "../../alerts/channels/unset.js";
 import { UsageError } from "../../base/errors.js";
 import { lacksKey, SET_A_KEY } from "../../base/secrets/seal.js";
 import type { AllSettings } from "../settings.js";
 
 type Role = "worker" | "watchdog";
 
-/** What keeps a process from starting in production. One that was given only a database follows the others' settings. */
+/** What keeps a process from starting, most of it only in production. One that was given only a database follows the others' settings. */
 export function productionFaults({ production, configured, alerts, keyring }: AllSettings, role: Role): string[] {
-  if (!production || !configured) return [];
-  const faults: string[] = [];
+  const faults = unsetChannels(alerts.channels);
+  if (!production || !configured) return faults;
   if (alerts.channels.size === 0) {
     faults.push(
       "Production needs an alert channel, or nobody hears of a failed job. Add one under alerts.channels, and check " +
@@ -22,5 +23,5 @@ export function productionFaults({ production, configured, alerts, keyring }: Al
 
 export function requireProductionSettings(settings: AllSettings, role: Role): void {
   const faults = productionFaults(settings, role);
-  if (faults.length > 0) throw new UsageError(`The ${role} did not start. ${faults.join(" ")}`);
+  if (faults.length > 0) throw new UsageError(`The ${role} did not start. ${faults.join(" ")}`, { code: "not-set" });
 }

@@ -233,10 +233,13 @@ function* particularsOf(job: JobView, conditions: Inspection): Work<Partial<JobS
 function unknownTarget(target: string, names: readonly string[]): UsageError {
   const shown = scrubAndCut(target, 200);
   const pruned = "Finished jobs are pruned after their retention.";
-  if (/^\d+$/.test(target)) return new UsageError(`There is no job ${shown}. Check the id. ${pruned}`);
+  if (/^\d+$/.test(target))
+    return new UsageError(`There is no job ${shown}. Check the id. ${pruned}`, { code: "not-found" });
   if (target.includes("=")) {
-    return new UsageError(`No job has the ref ${shown}. Check its spelling, and that the job was enqueued. ${pruned}`);
+    return new UsageError(`No job has the ref ${shown}. Check its spelling, and that the job was enqueued. ${pruned}`, {
+      code: "not-found",
+    });
   }
   const hint = didYouMean(target, names) || " Give a job's id, a job name, or a ref as KEY=VALUE.";
-  return new UsageError(`No job is named "${shown}".${hint}`);
+  return new UsageError(`No job is named "${shown}".${hint}`, { code: "unknown-job" });
 }

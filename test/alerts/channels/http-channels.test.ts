@@ -70,7 +70,6 @@ describe.each(Object.keys(makers))("%s", (kind) => {
 });
 
 test.each([
-  [() => slack({ url: undefined }), /slack: url is missing/],
   [() => slack(url), /slack\(\{ url \}\)/],
   [() => slack({ url, refs: "no" }), /refs must be true or false/],
   [() => slack({ url: `http://127.0.0.1:1/triggers/T01/2/${SECRET}` }), /starts a Slack workflow/],
@@ -79,9 +78,7 @@ test.each([
   [() => readDiscordUrl(`https://discord.com/channels/1/${SECRET}`, "url"), /not a webhook's URL/],
   [() => discord({ url: SECRET }), /discord: url is not an HTTP URL/],
   [() => discord({ url: `http://127.0.0.1:1/api/webhooks/1/${SECRET}/slack` }), /Remove that ending/],
-  [() => pagerDuty({ url, routingKey: undefined }), /routingKey is missing/],
   [() => pagerDuty({ url, routingKey: SECRET }), /32 letters and digits/],
-  [() => pagerDuty({ url: "", routingKey }), /url is missing/],
   [() => pagerDuty({ url, routingkey: routingKey }), /Did you mean "routingKey"/],
   [() => channel(undefined), /must be a function/],
 ])("a wrong setting is refused at start with its cause (%#)", (make, message) => {

@@ -1,3 +1,4 @@
+import type { JobwardenErrorCode } from "../../../base/error-codes.js";
 import { InvalidInputError } from "../../../base/errors.js";
 import { loadResult } from "../../../base/values/stored-result.js";
 import { PermanentError } from "../../job/handler-errors.js";
@@ -12,16 +13,27 @@ import { trailOf } from "../steps/path.js";
 import type { Step } from "../steps/step.js";
 import { learnSecrets, type Vault } from "../steps/stored-result.js";
 
+const codes = {
+  WaitTimeout: "wait-timeout",
+  WaitChanged: "wait-changed",
+  InvalidEvent: "invalid-event",
+  ChildEnded: "child-ended",
+  ResultLost: "result-lost",
+} satisfies Record<string, JobwardenErrorCode>;
+
 /** A wait has ended without what the handler needs. The job becomes a dead letter, and a requeue waits anew. */
 export class WaitFailure extends PermanentError {
+  readonly code: string;
+
   constructor(
-    type: string,
+    type: keyof typeof codes,
     message: string,
     readonly step: string,
     readonly deadReason: DeadReason = "permanent",
   ) {
     super(message, { class: type === "InvalidEvent" ? "validation" : "other" });
     this.name = type;
+    this.code = codes[type];
   }
 }
 

@@ -5,7 +5,7 @@ import { isSameSecret } from "../base/secrets/compare.js";
 import type { Monitors } from "../features/monitors/api.js";
 import { isMonitorName, isUuid } from "../features/monitors/options.js";
 import type { PingOptions } from "../features/monitors/ping.js";
-import { PING_BUCKET } from "../features/monitors/policy.js";
+import { PING_BUCKET } from "../features/monitors/ping-policy.js";
 import { BodyTail, MAX_BODY_CHARS } from "../features/monitors/report.js";
 
 /** A ping whose body never ends still counts, with what has come by then. */

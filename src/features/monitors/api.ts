@@ -9,7 +9,7 @@ import type { Database } from "../../db/store.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import { type MonitorOptions, type MonitorSettings, monitorReaders, readMonitor, readMonitorName } from "./options.js";
 import { type PingOptions, type PingResult, ping } from "./ping.js";
-import { advance, type MonitorState, paused, resumed } from "./policy.js";
+import { advance, paused, resumed } from "./policy.js";
 import { auditMonitor, defineMonitor, readDeclaredMonitors } from "./publish.js";
 import {
   deleteMonitor,
@@ -21,6 +21,7 @@ import {
   readMonitorsNamed,
   saveMonitor,
 } from "./queries.js";
+import type { MonitorState } from "./state.js";
 import { type MonitorDetails, monitorDetails, monitorView } from "./view.js";
 
 /** Watches over work that runs outside jobwarden. */

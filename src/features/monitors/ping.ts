@@ -5,7 +5,8 @@ import type { Database } from "../../db/store.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import { requireOwnEnvironment } from "../../engine/enqueue/own-environment.js";
 import { type MonitorSettings, readMonitor, readMonitorName, readUuid } from "./options.js";
-import { admitPing, advance, applyPing, type Ping, type PingKind, type PingReport, pingKinds } from "./policy.js";
+import { admitPing, applyPing, type Ping, type PingKind, pingKinds } from "./ping-policy.js";
+import { advance } from "./policy.js";
 import { CONFIG, defineMonitor, ownMonitors, readDeclaredMonitors } from "./publish.js";
 import {
   countCreatedByPings,
@@ -16,6 +17,7 @@ import {
   saveMonitor,
 } from "./queries.js";
 import { readReport } from "./report.js";
+import type { PingReport } from "./state.js";
 
 /** A script that puts the date into its monitor's name must not fill the database. */
 const MAX_CREATED = 1_000;

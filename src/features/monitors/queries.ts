@@ -2,8 +2,10 @@ import { Columns } from "../../db/columns.js";
 import { leaveOut } from "../../db/left-out.js";
 import { byDialect, forUpdate, inTexts, type Sql, skipLocked, sql } from "../../db/sql.js";
 import { databaseTime, first, only, rows, run, type Work } from "../../db/work.js";
-import { type CheckedSpan, deadlineOf, gapsBetween, type MonitorEvent } from "./policy.js";
+import { type CheckedSpan, gapsBetween } from "./gaps.js";
+import { deadlineOf } from "./policy.js";
 import { type Monitor, type MonitorRow, monitorOf, UNREADABLE_POLICY } from "./row.js";
+import type { MonitorEvent } from "./state.js";
 
 /** For logs, and again for all other events, so that a talkative run does not push out the earlier ones. */
 const EVENTS_KEPT = 100;

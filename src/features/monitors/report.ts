@@ -2,7 +2,7 @@ import { scrub, scrubAndCut } from "../../base/secrets/scrub.js";
 import { REDACTED } from "../../base/secrets/spans.js";
 import { readText } from "../../engine/job/classify/thrown.js";
 import { UUID } from "./options.js";
-import type { PingReport } from "./policy.js";
+import type { PingReport } from "./state.js";
 
 export const MAX_BODY_CHARS = 10_000;
 /** How much of a body's end is read: room for a JSON report with stack traces in it. */

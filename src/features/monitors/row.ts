@@ -4,16 +4,10 @@ import { isUsableCadence } from "../../base/cadence.js";
 import { MINUTE } from "../../base/duration.js";
 import { command } from "../../base/phrases.js";
 import { is, type Shape, StoredRow } from "../../db/stored-row.js";
+import type { CheckGap } from "./gaps.js";
 import type { MonitorPolicy } from "./options.js";
-import {
-  type CheckGap,
-  dueAfter,
-  type MonitorPause,
-  type MonitorState,
-  newState,
-  type OpenRun,
-  type Trouble,
-} from "./policy.js";
+import { dueAfter, newState } from "./policy.js";
+import type { MonitorPause, MonitorState, OpenRun, Trouble } from "./state.js";
 
 export interface Monitor {
   name: string;

@@ -4,9 +4,10 @@ import { anyIncidentOpen } from "../../alerts/queries.js";
 import type { Rule, Sighting } from "../../alerts/rule.js";
 import { command } from "../../base/phrases.js";
 import { join } from "../../db/sql.js";
-import { advance, type MonitorState, unendedRuns } from "./policy.js";
+import { advance, unendedRuns } from "./policy.js";
 import { anyMonitorDue, lockDueMonitors, type Monitor, readMonitorsNamed, saveMonitor } from "./queries.js";
 import { tailOf } from "./report.js";
+import type { MonitorState } from "./state.js";
 import { describeTrouble, describeUnended, remedies, statusOf } from "./view.js";
 
 const BATCH_SIZE = 100;

@@ -3,18 +3,11 @@ import { formatMoment } from "../../alerts/message.js";
 import { describeCadence } from "../../base/cadence.js";
 import { formatDuration } from "../../base/duration.js";
 import { isoTime, isoTimeOrNull } from "../../base/phrases.js";
+import { type CheckGap, gapDuring } from "./gaps.js";
 import type { MonitorPolicy } from "./options.js";
-import {
-  advance,
-  type CheckGap,
-  gapDuring,
-  type MonitorEvent,
-  type MonitorState,
-  type PingReport,
-  type Trouble,
-  unendedRuns,
-} from "./policy.js";
+import { advance, unendedRuns } from "./policy.js";
 import type { Monitor } from "./queries.js";
+import type { MonitorEvent, MonitorState, PingReport, Trouble } from "./state.js";
 
 export interface MonitorRun {
   /** `overran`: it started and did not end in time. */

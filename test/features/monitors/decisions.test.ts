@@ -1,18 +1,10 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { readMonitor, readMonitors } from "../../../src/features/monitors/options.js";
-import {
-  admitPing,
-  advance,
-  applyPing,
-  deadlineOf,
-  MAX_OPEN_RUNS,
-  NO_REPORT,
-  newState,
-  paused,
-  pingKinds,
-} from "../../../src/features/monitors/policy.js";
+import { admitPing, applyPing, MAX_OPEN_RUNS, pingKinds } from "../../../src/features/monitors/ping-policy.js";
+import { advance, deadlineOf, newState, paused } from "../../../src/features/monitors/policy.js";
 import { BODY_WINDOW_BYTES, BodyTail, MAX_BODY_CHARS, readReport } from "../../../src/features/monitors/report.js";
+import { NO_REPORT } from "../../../src/features/monitors/state.js";
 import { UUID } from "./scene.js";
 
 const at = (clock: string) => Date.parse(`2026-03-02T${clock}Z`);

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { expect, test } from "vitest";
-import { gapDuring, gapsBetween } from "../../../src/features/monitors/policy.js";
+import { gapDuring, gapsBetween } from "../../../src/features/monitors/gaps.js";
 import { describeStores } from "../../support/databases.js";
 import { until } from "../../support/wait.js";
 import { openMonitors, PING_KEY, UUID } from "./scene.js";

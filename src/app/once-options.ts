@@ -1,9 +1,10 @@
 import type { Duration } from "../base/duration.js";
 import { UsageError } from "../base/errors.js";
-import { optional, readDurationAtLeast, readOptions } from "../base/options.js";
+import { optional, readAll, readDurationAtLeast, readOptions } from "../base/options.js";
 import { isBuiltIn } from "../engine/job/internal-names.js";
 import type { AttemptObserver } from "../engine/run/attempt-log.js";
 import { planWorker, type WorkerOptions, type WorkerPlan, workerReaders } from "../engine/run/worker-options.js";
+import { hasHandlers } from "../engine/settings.js";
 import type { AllSettings } from "../ops/settings.js";
 
 /** The options of `workOnce`. */
@@ -14,7 +15,10 @@ export interface WorkOnceOptions extends WorkerOptions {
   signal?: AbortSignal;
 }
 
-/** What one `workOnce` has done. */
+/** The options of `runSoon`. */
+export type RunSoonOptions = Omit<WorkOnceOptions, "signal">;
+
+/** What one `workOnce` or `runSoon` has done. */
 export interface WorkOnceSummary {
   /** `done`: nothing was left that could start. `more-work`: jobs kept coming. Otherwise what cut the run short. */
   ended: "done" | "more-work" | "time-limit" | "stopped" | "fault";
@@ -38,20 +42,40 @@ export interface WorkOnceSummary {
   durationMs: number;
 }
 
-export interface OncePlan extends WorkerPlan {
+export interface OncePlan {
+  /** Null for a config with only monitors. */
+  worker: WorkerPlan | null;
+  /** It is a `runSoon`: its jobs come first, and it is no sign that anything runs by the clock. */
+  soon: boolean;
   /** Infinity for none. */
   limitMs: number;
   signal: AbortSignal | undefined;
 }
 
 export function planOnce(options: unknown, settings: AllSettings): OncePlan {
-  const names = [...Object.keys(workerReaders), "timeLimit", "signal"];
-  const { timeLimit, signal, ...worker } = readOptions(options, "workOnce", names);
+  const { timeLimit, signal, ...given } = readOptions(options, "workOnce", [...sharedNames, "signal"]);
   if (signal !== undefined && !(signal instanceof AbortSignal)) {
     throw new UsageError("workOnce: signal must be an AbortSignal, such as that of an AbortController.");
   }
-  const limitMs = optional(timeLimit, (value) => readDurationAtLeast(value, "timeLimit", SHORTEST_LIMIT_MS));
-  return { ...planWorker(worker, settings), limitMs: limitMs ?? Number.POSITIVE_INFINITY, signal };
+  const limitMs = readLimit(timeLimit);
+  // A queue that is asked for by name must have a job.
+  const onlyMonitors =
+    !hasHandlers(settings) &&
+    (settings.monitors?.size ?? 0) > 0 &&
+    readAll(given, "workOnce", workerReaders).queues.length === 0;
+  return { worker: onlyMonitors ? null : planWorker(given, settings), soon: false, limitMs, signal };
+}
+
+export function planSoon(options: unknown, settings: AllSettings): OncePlan {
+  const { timeLimit, ...given } = readOptions(options, "runSoon", sharedNames);
+  return { limitMs: readLimit(timeLimit), worker: planWorker(given, settings), soon: true, signal: undefined };
+}
+
+const sharedNames = [...Object.keys(workerReaders), "timeLimit"];
+
+function readLimit(given: unknown): number {
+  const limitMs = optional(given, (value) => readDurationAtLeast(value, "timeLimit", SHORTEST_LIMIT_MS));
+  return limitMs ?? Number.POSITIVE_INFINITY;
 }
 
 export const SHORTEST_LIMIT_MS = 1_000;

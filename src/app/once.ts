@@ -1,6 +1,8 @@
+import { once, setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { DeadManSwitch, PING } from "../alerts/dead-man.js";
 import { countUnsent } from "../alerts/outbox.js";
+import { judgeWatch, readWatch } from "../alerts/watch.js";
 import { after } from "../base/loop.js";
 import { counted } from "../base/phrases.js";
 import { sql } from "../db/sql.js";
@@ -30,7 +32,7 @@ const LONGEST_TOKEN_WAIT_MS = 5_000;
 /** For counting the alerts that wait and signing off, once sends have been given up. */
 const LAST_WRITES_MS = 1_000;
 
-/** One `work --once`: a worker, and the driver taken through its rounds until nothing is left to do. */
+/** One `workOnce` or `runSoon`: a worker, and the driver taken through its rounds until nothing is left to do. */
 export class SingleRun {
   readonly #startedAt = performance.now();
   readonly #times: OnceTimes;
@@ -49,6 +51,9 @@ export class SingleRun {
   #checkedAt = performance.now();
   #runner: JobRunner | undefined;
   #ended: WorkOnceSummary["ended"] | undefined;
+  /** How often `lookAgain` has been called, and the look that answers the calls. */
+  #asked = 0;
+  #looking: Promise<void> | undefined;
 
   constructor(
     private readonly store: Store,
@@ -58,6 +63,8 @@ export class SingleRun {
   ) {
     this.#problems = new Problems(settings.logger);
     this.#times = onceTimes(plan.limitMs);
+    // Each call that shares a `runSoon` listens.
+    setMaxListeners(0, this.#stopped.signal);
     this.#supervisor = {
       try: (name, work) => this.#problems.try(name, work),
       catchUpMs: () => Math.min(AFTERMATH_MS, this.#left("handBackMs") / 4),
@@ -69,11 +76,35 @@ export class SingleRun {
     return this.#problems.gaveUp;
   }
 
+  /** Resolves, to the reason, as soon as it starts no more jobs. Those that run and the alerts may take much longer. */
+  async closed(): Promise<WorkOnceSummary["ended"]> {
+    if (!this.#stopped.signal.aborted) await once(this.#stopped.signal, "abort");
+    return this.#ended ?? "done";
+  }
+
+  /** Has it look for jobs now, and once more before it ends as `done`. False if it starts no more jobs. */
+  lookAgain(): boolean {
+    if (this.#stopped.signal.aborted) return false;
+    this.#asked++;
+    if (this.#runner) this.#looking ??= this.#look(this.#runner);
+    return true;
+  }
+
+  /** Behind a pooler no notification comes, and the runner's own poll may be a second away. */
+  async #look(runner: JobRunner): Promise<void> {
+    for (let answered = 0; answered !== this.#asked && !this.#ended; ) {
+      answered = this.#asked;
+      await this.#problems.try("look for jobs", () => runner.fill());
+    }
+    this.#looking = undefined;
+  }
+
   /** It rejects only if it cannot start. Afterwards nothing of it is left running, so its process may be frozen. */
   async run(): Promise<WorkOnceSummary> {
     try {
       return await this.#run();
     } finally {
+      this.#stopped.abort();
       for (const cancel of this.#timers ?? []) cancel();
       this.#timers = undefined;
     }
@@ -88,7 +119,12 @@ export class SingleRun {
       this.#counts.observe(attempt, end);
       report?.(attempt, end);
     };
-    const driver = new Driver(registered.vitals, settings, { tasks: registered.tasks, observe, singleRun: true });
+    const driver = new Driver(registered.vitals, settings, {
+      tasks: registered.tasks,
+      observe,
+      singleRun: true,
+      standIn: plan.soon,
+    });
     const handBackNow = () => this.stop("stopped", 0);
     this.#timers?.push(
       after(this.#left("lastStartMs"), () => this.stop("time-limit", Number.POSITIVE_INFINITY)),
@@ -126,7 +162,7 @@ export class SingleRun {
       late: this.#lastCall.signal,
     };
     try {
-      return await starter.reach(() => register(store, settings, plan, true), patience);
+      return await starter.reach(() => register(store, settings, plan.worker, true, plan.soon), patience);
     } finally {
       plan.signal?.removeEventListener("abort", stopWaiting);
     }
@@ -156,24 +192,23 @@ export class SingleRun {
 
   async #work(driver: Driver, { vitals, lease, thread, children }: Registered): Promise<void> {
     const { store, settings, plan } = this;
-    const suspectMs = await this.#feed(driver);
-    const rescueAt = performance.now() + (suspectMs ?? 0);
-    // Before any claim, since a job may kill this run as it did the last. What jobs may yet mend waits for `groupWait`.
-    await driver.alertIfDue(this.#supervisor, { last: this.#counts.totals.rescued > 0 }, this.#handingBack.signal);
+    const { worker } = plan;
+    const rescueAt = plan.soon ? 0 : await this.#checkFirst(driver);
+    if (!worker || !thread) return;
     const cutoff = await this.#problems.try("look for jobs", async () => {
-      const collecting = [...plan.policies.values()].flatMap(({ name, collect }) => (collect ? name : []));
+      const collecting = [...worker.policies.values()].flatMap(({ name, collect }) => (collect ? name : []));
       if (collecting.length > 0) await store.write(() => wakeFillingKeys(collecting));
       return store.read(readCutoff);
     });
     if (!cutoff) this.stop("fault");
-    if (!cutoff || !thread || this.#ended) return;
+    if (!cutoff || this.#ended) return;
 
     const runner = new JobRunner({
       store,
       settings,
       lease,
       health: vitals.health,
-      ...plan,
+      ...worker,
       deadlines: thread.deadlines,
       children,
       onStart: ({ id, runAt, journaled }) => {
@@ -189,6 +224,8 @@ export class SingleRun {
     // Nobody may be there when a group's wait is over.
     runner.waitForGroups(false);
     this.#runner = runner;
+    if (plan.soon) this.lookAgain();
+    await this.#looking;
     const alongside = driver.runAlongside();
     this.#owedAt = performance.now();
     let wakeAt = 0;
@@ -213,7 +250,16 @@ export class SingleRun {
     // Only handlers that have timed out can be left, and they may never return.
     const timeoutMs = Math.min(DEFAULT_STOP_TIMEOUT_MS, this.#left("handBackMs"));
     const stopping = alongside.map((loop) => this.#problems.unlessGivenUp(loop.stop()));
-    await Promise.all([runner.stop(timeoutMs, this.#times.graceMs), ...stopping]);
+    await Promise.all([runner.stop(timeoutMs, this.#times.graceMs), this.#looking, ...stopping]);
+  }
+
+  /** Resolves to the time at which the jobs of a suspect worker can be rescued. */
+  async #checkFirst(driver: Driver): Promise<number> {
+    const suspectMs = await this.#feed(driver);
+    const rescueAt = performance.now() + (suspectMs ?? 0);
+    // Before any claim, since a job may kill this run as it did the last. What jobs may yet mend waits for `groupWait`.
+    await driver.alertIfDue(this.#supervisor, { last: this.#counts.totals.rescued > 0 }, this.#handingBack.signal);
+    return rescueAt;
   }
 
   async #endAftermath(lastId: string): Promise<void> {
@@ -226,8 +272,10 @@ export class SingleRun {
   /** The end of a job can end a batch, or free the next tick of a schedule, so those are looked at first. */
   async #endIfIdle(driver: Driver, runner: JobRunner): Promise<void> {
     await this.#feed(driver);
+    const asked = this.#asked;
     const waitMs = await this.#problems.try("look for jobs", () => runner.fill());
     if (waitMs === undefined) this.stop("fault");
+    else if (asked !== this.#asked) return;
     else if (waitMs > Math.min(LONGEST_TOKEN_WAIT_MS, this.#left("lastStartMs"))) this.stop("done");
     // The worker takes each token by itself. A quick rate must not have the rounds repeated for every job.
     else await sleep(waitMs === 0 ? LOOK_EVERY_MS : TOKEN_LOOK_MS);
@@ -264,6 +312,7 @@ export class SingleRun {
     // Pruning can wait for a run with time to spare, and takes a bounded share of that.
     const round = async () => {
       await this.#check(driver, { last: true }, late);
+      if (this.plan.soon) return;
       const pruneUntil = performance.now() + Math.min(AFTERMATH_MS, this.#left("handBackMs"));
       await driver.prune(this.#supervisor, () => performance.now() >= pruneUntil);
     };
@@ -291,6 +340,8 @@ export class SingleRun {
     const late = this.#lastCall.signal;
     const record = () => this.#problems.try("record how the run went", () => lease.reportLastTries());
     starter.alarm.reached(0);
+    // Its record and its ping would hide that the runs by the clock are failing, or have stopped.
+    if (this.plan.soon) return await this.#warnIfUnwatched();
     await record();
     if (deadManUrl && !this.#problems.any) {
       const fault = await this.#problems.try(PING, () =>
@@ -302,6 +353,14 @@ export class SingleRun {
       }
     }
     await driver.alertIfDue(this.#supervisor, { last: true }, late);
+  }
+
+  async #warnIfUnwatched(): Promise<void> {
+    const { store, settings } = this;
+    const watch = await this.#problems.try("look for a watchdog", () => store.read(() => readWatch(settings)));
+    const problem = watch && judgeWatch(watch);
+    // Workers that sleep on are woken by their own means.
+    if (problem && !watch.sleep) settings.logger.warn({}, [...problem.facts, ...problem.next].join(" "));
   }
 
   #left(moment: Exclude<keyof OnceTimes, "graceMs">): number {

@@ -29,12 +29,14 @@ export async function register(
   settings: AllSettings,
   plan: WorkerPlan | null,
   singleRun: boolean,
+  soon = false,
 ): Promise<Registered> {
   const { logger } = settings;
   requireProductionSettings(settings, plan ? "worker" : "watchdog");
   const vitals = createVitals(store, settings);
   const { tasks, ...registration } = await startFeatures(vitals.db, settings, plan, {
     singleRun,
+    soon,
     silentAfterMs: silentAfterMs(settings),
   });
   const thread = plan && new LeaseThread(settings, plan);

@@ -1,4 +1,5 @@
 import { alertDefinition } from "../alerts/settings.js";
+import { runSoonDefinition } from "../alerts/watch.js";
 import type { Database } from "../db/store.js";
 import { queuePolicyOf } from "../engine/claim/limits/limits.js";
 import { limitDefinitions } from "../engine/claim/limits/queries.js";
@@ -16,12 +17,17 @@ import type { FeatureRun, Pace } from "../features/feature.js";
 import type { AllSettings } from "../ops/settings.js";
 import { features } from "./features.js";
 
+interface RunMode extends Pace {
+  /** It is a `runSoon`, after which no other run is to be expected. */
+  soon?: boolean;
+}
+
 /** Gives what the process is to put on record, and its background tasks. */
 export async function startFeatures(
   db: Database,
   settings: AllSettings,
   plan: WorkerPlan | null,
-  pace: Pace,
+  pace: RunMode,
 ): Promise<Registration & { tasks: Task[] }> {
   const runs: FeatureRun[] = [{ definitions: definitionsOf(settings, plan, pace) }];
   for (const { start } of features) if (start) runs.push(await start(db, settings, pace));
@@ -46,7 +52,7 @@ function withStanding(definition: Definition, settings: AllSettings, plan: Worke
   return { ...definition, runs: plan !== null, fillsIn: !hasHandlers(settings) };
 }
 
-function definitionsOf(settings: AllSettings, plan: WorkerPlan | null, { singleRun }: Pace): Definition[] {
+function definitionsOf(settings: AllSettings, plan: WorkerPlan | null, { singleRun, soon }: RunMode): Definition[] {
   if (!settings.configured) return [];
   const all = withOnDeadJobs(settings.jobs.values());
   // Under the former names too, which a `onceKey` keeps.
@@ -60,16 +66,23 @@ function definitionsOf(settings: AllSettings, plan: WorkerPlan | null, { singleR
       body: policy,
     };
   });
-  const once = singleRun ? plan : null;
-  // The next single run is not late before jobs have waited for longer than their queue allows.
-  const gapMs = once ? Math.min(...once.queues.map((queue) => queuePolicyOf(settings, queue).maxWaitMs)) : 0;
-  const watchdog = { silentAfterMs: Math.max(gapMs, silentAfterMs(settings)) };
   return [
     ...jobs,
     ...limitDefinitions(settings).map((each) => ({ ...each, fillsIn: !hasHandlers(settings) })),
     alertDefinition(settings),
     ...handled.map((name): Definition => ({ kind: "retention", name, runs: false, body: settings.retention })),
-    { kind: "settings", name: "watchdog", runs: false, yields: singleRun, body: watchdog },
-    ...singleRunDefinitions([...(once?.policies.keys() ?? [])]),
+    ...(soon ? [runSoonDefinition] : paceDefinitions(settings, plan, singleRun)),
+  ];
+}
+
+/** Says when the next check, and the next run of each job, is late. */
+function paceDefinitions(settings: AllSettings, plan: WorkerPlan | null, singleRun: boolean): Definition[] {
+  const watchdog = { kind: "settings", name: "watchdog", runs: false } as const;
+  if (!singleRun) return [{ ...watchdog, body: { silentAfterMs: silentAfterMs(settings) } }];
+  // The next single run is not late before jobs have waited for longer than their queue allows.
+  const gapMs = Math.min(...(plan?.queues ?? ["default"]).map((queue) => queuePolicyOf(settings, queue).maxWaitMs));
+  return [
+    { ...watchdog, yields: true, body: { silentAfterMs: Math.max(gapMs, silentAfterMs(settings)), singleRuns: true } },
+    ...singleRunDefinitions([...(plan?.policies.keys() ?? [])]),
   ];
 }

@@ -29,7 +29,15 @@ import { Wakes } from "../ops/sleep/wakes.js";
 import { createAdmin } from "./admin.js";
 import { type Config, resolveConfig } from "./config.js";
 import { SingleRun } from "./once.js";
-import { planOnce, type WorkOnceOptions, type WorkOnceSummary } from "./once-options.js";
+import {
+  type OncePlan,
+  planOnce,
+  planSoon,
+  type RunSoonOptions,
+  type WorkOnceOptions,
+  type WorkOnceSummary,
+} from "./once-options.js";
+import { type Launched, SoonRuns } from "./once-soon.js";
 import { watchReloads } from "./reloads.js";
 import { StandIn } from "./stand-in.js";
 import { type Started, start } from "./start.js";
@@ -51,6 +59,11 @@ export interface Warden extends Client, Emitter, Results, Admin, Drills, Pressur
   startWorker(options?: WorkerOptions): Promise<Worker>;
   /** For serverless and cron hosts: runs what is due, checks once, sends the alerts, and leaves nothing running. */
   workOnce(options?: WorkOnceOptions): Promise<WorkOnceSummary>;
+  /**
+   * For Next.js's `after()` and the like: starts the due jobs at once, and sends their alerts. Concurrent calls share one run.
+   * It rejects only for a wrong option or a config with no job. Retries still need `workOnce` from a cron, or a worker.
+   */
+  runSoon(options?: RunSoonOptions): Promise<WorkOnceSummary>;
   /** Starts a watchdog alone: it rescues jobs, enforces timeouts and sends alerts, and runs no job. */
   startWatchdog(): Promise<{
     /** Stops this watchdog. The warden stays open. */
@@ -79,6 +92,7 @@ export function createWarden<Jobs>(config: Config & SchedulesOf<Jobs> = {}): War
     settings.alerts.channels.size > 0 ? new StandIn(store, settings, () => watching.size + runs.size > 0) : null;
   const wakes = new Wakes(store, settings);
   const calls = createCalls(wakes.wakingStore(), settings, closing.signal);
+  const soonRuns = new SoonRuns(settings, launch);
   let closed: Promise<void> | undefined;
   let gaveUpAt = Number.NEGATIVE_INFINITY;
   const onGiveUp = () => {
@@ -93,6 +107,17 @@ export function createWarden<Jobs>(config: Config & SchedulesOf<Jobs> = {}): War
     starting.catch(forget);
     const started = await (reloads?.follow(starting, plan) ?? starting);
     return { ...started, stop: (options) => started.stop(options).then(() => void forget()) };
+  }
+
+  function launch(plan: OncePlan): Launched {
+    const run = new SingleRun(store, settings, plan, starter);
+    const summary = run.run().finally(() => {
+      runs.delete(run);
+      if (run.gaveUp) onGiveUp();
+    });
+    runs.set(run, summary);
+    // A serverless host freezes the process as soon as the call returns.
+    return { run, summary: summary.finally(() => settings.tracing?.flush()) };
   }
 
   async function close(): Promise<void> {
@@ -128,16 +153,8 @@ export function createWarden<Jobs>(config: Config & SchedulesOf<Jobs> = {}): War
         stop,
       };
     },
-    async workOnce(options) {
-      const run = new SingleRun(store, settings, planOnce(options, settings), starter);
-      const summary = run.run().finally(() => {
-        runs.delete(run);
-        if (run.gaveUp) onGiveUp();
-      });
-      runs.set(run, summary);
-      // A serverless host freezes the process as soon as the call returns.
-      return await summary.finally(() => settings.tracing?.flush());
-    },
+    workOnce: async (options) => await launch(planOnce(options, settings)).summary,
+    runSoon: async (options) => await soonRuns.run(planSoon(options, settings)),
     async startWatchdog() {
       const { stop } = await track(null);
       return { stop: () => stop() };
@@ -181,7 +198,7 @@ export function createCalls(
   store: Store,
   settings: AllSettings,
   closing?: AbortSignal,
-): Omit<Warden, "startWorker" | "workOnce" | "startWatchdog" | "wake" | "close"> {
+): Omit<Warden, "startWorker" | "workOnce" | "runSoon" | "startWatchdog" | "wake" | "close"> {
   const admin = {
     ...createAdmin({ db: store, settings }),
     schedules: createSchedules({ db: store, settings }),

@@ -5,7 +5,7 @@ import type { Channel } from "../alerts/options.js";
 import { localChannels } from "../alerts/settings.js";
 import { type Config, resolveConfig } from "../app/config.js";
 import { Driver } from "../app/driver.js";
-import { OnceCounts, planOnce } from "../app/once-options.js";
+import { OnceCounts, planOnce, planSoon, type WorkOnceSummary } from "../app/once-options.js";
 import { startFeatures } from "../app/start-features.js";
 import { createVitals } from "../app/vitals.js";
 import { createCalls, type Warden } from "../app/warden.js";
@@ -160,6 +160,14 @@ export async function openTestWarden(
     );
   }
 
+  async function drainOnce(): Promise<WorkOnceSummary> {
+    const sentBefore = driver.alertsSent;
+    counts = new OnceCounts();
+    await timeline.drain();
+    const alertsSent = driver.alertsSent - sentBefore;
+    return { ended: "done", ...counts.totals, alertsSent, alertsWaiting: 0, problems: [], durationMs: 0 };
+  }
+
   return {
     ...calls,
     alerts,
@@ -173,14 +181,14 @@ export async function openTestWarden(
     drain: () => timeline.drain(),
     advance: async (time) => timeline.advance(parseDuration(time, "advance: the duration")),
     inject: (job, fault) => faults.add(runnableName(job), fault),
+    // They plan only to refuse a wrong option, which a test should meet too.
     async workOnce(onceOptions) {
-      // Only for its refusal of a wrong option, which a test should meet too.
       planOnce(onceOptions, settings);
-      const sentBefore = driver.alertsSent;
-      counts = new OnceCounts();
-      await timeline.drain();
-      const alertsSent = driver.alertsSent - sentBefore;
-      return { ended: "done", ...counts.totals, alertsSent, alertsWaiting: 0, problems: [], durationMs: 0 };
+      return await drainOnce();
+    },
+    async runSoon(soonOptions) {
+      planSoon(soonOptions, settings);
+      return await drainOnce();
     },
     // Code under test may start these as it boots. Their work is done by `run`, `drain` and `advance`.
     async startWorker() {

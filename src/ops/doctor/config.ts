@@ -68,6 +68,10 @@ export function checkWorkers(facts: Facts): DoctorFinding[] {
   const isNew = (name: string) => handlers.includes(name) && !stored.published.includes(name);
   const names = new Set([...jobsOf(facts).map(({ name }) => name), ...stored.unfinished]);
   const subjects = [...names].filter((name) => !stored.served.includes(name) && !isNew(name)).sort();
+  if (stored.missingRuns) {
+    const { cause: problem, fix } = stored.missingRuns;
+    return [{ check: "workers", severity: "warning", subjects, problem, fix }];
+  }
   if (subjects.length === 0) return [];
   const waiting = subjects.filter((name) => stored.unfinished.includes(name));
   const waits = waiting.length === 0 ? "" : ` Work is waiting for the ${named("job", waiting)}.`;

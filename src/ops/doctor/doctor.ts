@@ -1,11 +1,12 @@
 import { unfinishedTypes } from "../../admin/inspect/job-counts.js";
+import { missingRuns, readWatch } from "../../alerts/watch.js";
 import { JobwardenError, UsageError } from "../../base/errors.js";
 import { integer, orNull, type Readers, readAll, readFlag } from "../../base/options.js";
 import { describeFile } from "../../db/sqlite/file.js";
 import type { Database } from "../../db/store.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import { readLimits } from "../../engine/claim/limits/queries.js";
-import { countLiveRunners, readJobPolicies } from "../../engine/job/definitions.js";
+import { readJobPolicies } from "../../engine/job/definitions.js";
 import { isBuiltIn } from "../../engine/job/internal-names.js";
 import { isLive, listWorkers } from "../../engine/recover/workers.js";
 import { SCHEMA_VERSION, schemaVersion } from "../../engine/schema/migrations.js";
@@ -37,6 +38,7 @@ import {
   readPostgresServer,
   sampleDurations,
 } from "./queries.js";
+import { readServed } from "./served.js";
 
 type Seen = Pick<Facts, "fault" | "schema" | "server" | "stored" | "deployments"> & {
   ofDeploy: DoctorFinding[];
@@ -145,7 +147,7 @@ async function look(db: Database, settings: AllSettings): Promise<Seen> {
       const bare = { ...empty, server, schema: { ...schema, found } };
       if (found < SCHEMA_VERSION) return bare;
       const deployments = own ? [own] : deploymentsInForce(yield* readDeployments());
-      const stored = yield* readStored(mergeSetups(deployments));
+      const stored = yield* readStored(mergeSetups(deployments), settings);
       if (!own) return { ...bare, deployments, stored };
       const ofDeploy = [
         ...(yield* readRefusals(settings)),
@@ -161,14 +163,15 @@ async function look(db: Database, settings: AllSettings): Promise<Seen> {
   }
 }
 
-function* readStored(setup: Setup | null): Work<StoredFacts> {
+function* readStored(setup: Setup | null, settings: AllSettings): Work<StoredFacts> {
   const now = yield* databaseTime();
   const durations = new Map<string, number[]>();
   for (const job of config.jobsOf({ setup })) durations.set(job.name, yield* sampleDurations(job));
   return {
     processes: (yield* listWorkers()).filter((each) => isLive(each, now)),
     published: [...(yield* readJobPolicies()).keys()],
-    served: [...(yield* countLiveRunners()).keys()],
+    served: yield* readServed(now),
+    missingRuns: missingRuns(yield* readWatch(settings)),
     unfinished: (yield* unfinishedTypes()).map(({ name }) => name).filter((name) => !isBuiltIn(name)),
     overrides: (yield* readLimits()).filter(({ source }) => source === "override"),
     unsealed: yield* countUnsealed(),

@@ -63,10 +63,12 @@ export interface OldDeadLetters {
 /** What the tables hold. */
 export interface StoredFacts {
   processes: WorkerRow[];
-  /** The jobs that some process has published, those that a live worker runs, and those that wait or run. */
+  /** The jobs that some process has published, those that a worker or single runs serve, and those that wait or run. */
   published: string[];
   served: string[];
   unfinished: string[];
+  /** Set when a set-up without a worker has no runs by the clock. */
+  missingRuns: { cause: string; fix: string } | null;
   /** The overrides in force. */
   overrides: Limit[];
   unsealed: number;

@@ -15,6 +15,7 @@ import type { Duration } from "../../base/duration.js";
 import { messageOf, UsageError } from "../../base/errors.js";
 import { callback, duration, orNull, type Readers, readAll, readChoice } from "../../base/options.js";
 import { databaseTime, type Work } from "../../db/work.js";
+import { readLastSingleRuns } from "../../engine/job/definitions.js";
 import { BUILT_IN_QUEUE } from "../../engine/job/internal-names.js";
 import { readSchedule } from "../../features/schedules/queries.js";
 import type { AllSettings } from "../settings.js";
@@ -180,6 +181,9 @@ function* readDrillFacts({ kind, name }: Fault, settings: AllSettings): Work<Dri
   return {
     ...watch,
     ...(yield* countProcesses()),
+    runsTakeJobs:
+      [...(yield* readLastSingleRuns()).values()].some((at) => watch.now - at <= watch.silentAfterMs) &&
+      watch.singleRuns === true,
     kind,
     name,
     job: found && job ? { ...job, enqueuedAt: found.createdAt } : null,

@@ -28,7 +28,7 @@ export interface Fault {
 
 /** Adds the job or the schedule that is going to go wrong. */
 export function* causeFault({ kind, name }: Fault, dialect: Dialect, settings: AllSettings): Work<void> {
-  const { now, silentAfterMs } = yield* readWatch(settings);
+  const { now, silentAfterMs, singleRuns } = yield* readWatch(settings);
   const policy = drillPolicy(name);
   // Rescues and alerts go by the published policy.
   yield* publish(name, now, [{ kind: "job", name, runs: false, body: policy }]);
@@ -38,7 +38,9 @@ export function* causeFault({ kind, name }: Fault, dialect: Dialect, settings: A
     // The period is so long that the first tick is the only one.
     const schedule = readSchedulePolicy({ every: "365d", grace: DRILL_PATIENCE_MS }, "The drill's schedule");
     // It comes after the watchdogs' next check. One that they found late would be blamed on an outage.
-    yield* insertSchedule({ name, policy: schedule, job }, now + Math.ceil(silentAfterMs / 3), null);
+    // Single runs find every tick late.
+    const tickAt = singleRuns ? now : now + Math.ceil(silentAfterMs / 3);
+    yield* insertSchedule({ name, policy: schedule, job }, tickAt, null);
     return;
   }
   const plain = { runAt: null, delayMs: 0, key: null, keepKeyMs: null, replace: false, afterId: null };

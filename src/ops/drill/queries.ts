@@ -1,3 +1,4 @@
+import { isRunSoon } from "../../alerts/watch.js";
 import { Columns } from "../../db/columns.js";
 import { forUpdate, inIds, sql } from "../../db/sql.js";
 import { first, holds, only, rows, run, type Work } from "../../db/work.js";
@@ -82,11 +83,11 @@ export function* deleteMessages(ids: readonly string[]): Work<void> {
   if (ids.length > 0) yield* run(sql`delete from jobwarden.outbox where id ${inIds(ids)}`);
 }
 
-/** Without the fake worker of a `crash` drill, which is the only worker that has no slots. */
+/** Without the fake worker of a `crash` drill, which is the only worker that has no slots, and without `runSoon`. */
 export function countProcesses(): Work<{ workers: number; watchdogs: number }> {
   return only(sql`
     select count(*) filter (where role = 'worker') as workers, count(*) as watchdogs
-    from jobwarden.workers w where ${leaseHolds} and (role <> 'worker' or slots > 0)`);
+    from jobwarden.workers w where ${leaseHolds} and (role <> 'worker' or slots > 0) and not ${isRunSoon}`);
 }
 
 /** Its jobs, its definition and its fake worker. A worker that still runs a job aborts it, as it does any that it no longer holds. */

@@ -3,7 +3,7 @@ import type { StoredIncident } from "../../alerts/incident-view.js";
 import { describeSilence } from "../../alerts/inhibition.js";
 import type { Alert, AlertType } from "../../alerts/message.js";
 import { STANDARD_ERROR } from "../../alerts/options.js";
-import { checkedLately, type Watch } from "../../alerts/watch.js";
+import { checkedLately, missingRuns, type Watch } from "../../alerts/watch.js";
 import { formatDuration } from "../../base/duration.js";
 import { command, counted, sentence } from "../../base/phrases.js";
 import type { JobView } from "../../engine/job/job-view.js";
@@ -36,6 +36,8 @@ export interface DrillFacts extends Watch {
   workers: number;
   /** Workers count too. */
   watchdogs: number;
+  /** A single run that takes jobs has been there lately. One with only monitors takes none. */
+  runsTakeJobs: boolean;
   groupWaitMs: number;
   ruleEnabled: boolean;
   silence: SilenceView | null;
@@ -73,7 +75,7 @@ export function stagesToAlert(facts: DrillFacts): StageStatus[] {
     crash: [pickedUp, rescued, retried],
     missed: [missed],
   }[facts.kind];
-  return [enqueued, ...middle, incidentOpened, announced].map((stage) => stage(facts));
+  return [enqueued, ...middle, incidentOpened, announced].map((stage) => awaitingRun(stage(facts), facts));
 }
 
 /** Null until the time is known. */
@@ -83,7 +85,9 @@ function reachedAt(time: string | null | undefined, message: string, worker?: st
 
 function noWatchdog(facts: DrillFacts): Diagnosis | null {
   const effect = "so nothing is rescued, no schedule runs and no alert is sent.";
-  if (facts.watchdogs === 0) return { cause: `No watchdog is running, ${effect}`, fix: START_ONE };
+  if (isBetweenRuns(facts)) return null;
+  if (facts.watchdogs === 0)
+    return missingRuns(facts) ?? { cause: `No watchdog is running, ${effect}`, fix: START_ONE };
   if (checkedLately(facts)) return null;
   return {
     cause: `No watchdog has made a check lately, ${effect}`,
@@ -91,8 +95,24 @@ function noWatchdog(facts: DrillFacts): Diagnosis | null {
   };
 }
 
-function noWorker({ workers }: DrillFacts): Diagnosis | null {
-  return workers === 0 ? { cause: "No worker is running, so no job starts.", fix: START_ONE } : null;
+function noWorker(facts: DrillFacts): Diagnosis | null {
+  if (facts.workers > 0 || (facts.runsTakeJobs && checkedLately(facts))) return null;
+  return missingRuns(facts) ?? { cause: "No worker is running, so no job starts.", fix: START_ONE };
+}
+
+/** No process lives, and the next single run is not late yet. */
+function isBetweenRuns(facts: DrillFacts): boolean {
+  return facts.singleRuns === true && facts.watchdogs === 0 && checkedLately(facts);
+}
+
+/** Between single runs every stage waits for the same thing. */
+function awaitingRun(status: StageStatus, facts: DrillFacts): StageStatus {
+  if (!isBetweenRuns(facts)) return status;
+  const suspicion = {
+    cause: "The time ran out before the next single run.",
+    fix: "Check the cron that calls workOnce, or give the drill a timeout that covers three of its runs.",
+  };
+  return { ...status, waitsFor: "the next single run", suspicion };
 }
 
 function enqueued(facts: DrillFacts): StageStatus {
@@ -172,7 +192,9 @@ function missed(facts: DrillFacts): StageStatus {
 }
 
 function incidentOpened(facts: DrillFacts): StageStatus {
-  const { incident } = facts;
+  // A `runSoon` raises alerts too, but with it alone a fault at a quiet hour would reach nobody.
+  const vouched = !facts.runSoon || (facts.lastCheckAt ?? 0) >= (facts.job?.enqueuedAt ?? 0);
+  const incident = vouched ? facts.incident : null;
   const rule = drillRules[facts.kind];
   const switchedOff = {
     cause: `The rule "${rule}" is switched off, except where a job or queue switches it on.`,
@@ -256,12 +278,13 @@ export function resolution(facts: DrillFacts): StageStatus {
   const unsent = messages.find((message) => message.sentAt === null);
   const at = Math.max(resolvedAt ?? 0, ...messages.map((message) => message.sentAt ?? 0));
   const message = `Incident ${incident?.id} is resolved, and every channel has been told.`;
-  return {
+  const status: StageStatus = {
     stage: "resolved",
     reached: resolvedAt === null || unsent ? null : { at, message },
     waitsFor: "the incident to resolve, now that the fault is gone",
     ...(unsent ? undelivered(unsent, facts) : { obstacle: noWatchdog(facts) }),
   };
+  return awaitingRun(status, facts);
 }
 
 /** `logChannels` are the names that the config gives to `standardError()`. */

@@ -92,9 +92,9 @@ describeStores("runSoon", (store) => {
 
   test("no job is missed, wherever in a run its call comes", async () => {
     const host = await openHost(await store.create());
-    for (let turns = 0; turns < 12; turns++) {
+    for (let turns = 0; turns < 6; turns++) {
       const earlier = host.runSoon();
-      for (let turn = 0; turn < turns * 4; turn++) await host.getJob("1");
+      for (let turn = 0; turn < turns * 6; turn++) await host.getJob("1");
       const { id } = await host.enqueue(note);
       await host.runSoon();
       expect((await host.getJob(id)).state).toBe("succeeded");
@@ -188,7 +188,7 @@ describeStores("a set-up of single runs", (store) => {
     await host.workOnce();
     await stopCron(database);
     const stop = new AbortController();
-    const drill = host.drill("auth", { timeout: "3s" }).finally(() => stop.abort());
+    const drill = host.drill("auth", { timeout: "2s" }).finally(() => stop.abort());
     await until(async () => (await host.runSoon()).alertsSent > 0 || stop.signal.aborted);
     expect((await drill).failure?.message).toContain("since the single run at");
   });

@@ -51,9 +51,13 @@ describeStores("a channel without its URL", (store) => {
 
   test("leaves its alerts to a process that has the URL", async () => {
     const database = await store.create();
-    const alerts = { groupWait: 0, channels: { test: slack({ url: undefined }) } };
+    const alerts = {
+      groupWait: 0,
+      rules: { "no-worker": { after: "1s" } },
+      channels: { test: slack({ url: undefined }) },
+    };
     const web = openWarden(database, { jobs: [job], workerTimeout: "1s", alerts });
-    await web.enqueue(job, {}, { expireAfter: "1h" });
+    await web.enqueue(job, {});
     await until(async () => (await web.incidents.list()).length > 0);
     await web.close();
 

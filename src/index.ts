@@ -99,10 +99,13 @@ export type {
   JobState,
   JobTick,
   JobView,
+  LogLine,
   OutgoingCall,
   RunningTick,
   WaitingFor,
 } from "./engine/job/job-view.js";
+export type { JobMeta, Meta } from "./engine/job/meta.js";
+export type { Middleware, MiddlewareContext } from "./engine/job/middleware.js";
 export type { Enqueued, EnqueuedStream, Refs } from "./engine/job/new-job.js";
 export type { PerKeyOptions } from "./engine/job/per-key.js";
 export type { QueueOptions } from "./engine/job/queue-policy.js";

@@ -7,6 +7,7 @@ import {
   asGiven,
   byName,
   callback,
+  checkFunction,
   duration,
   orElse,
   orNull,
@@ -25,6 +26,8 @@ import { resolveEnvironment } from "../engine/environment.js";
 import type { AnyJob } from "../engine/job/job.js";
 import { checkFormerNames, definitionOf, type JobDefinition } from "../engine/job/job-definition.js";
 import type { FinishedState } from "../engine/job/job-view.js";
+import type { ReadMeta } from "../engine/job/meta.js";
+import type { Middleware } from "../engine/job/middleware.js";
 import { checkReserves, type QueueOptions, readCap, readQueues } from "../engine/job/queue-policy.js";
 import { requireKeyForSecrets } from "../engine/settings.js";
 import { ErrorHook, type OnError } from "../engine/telemetry/error-hook.js";
@@ -81,6 +84,10 @@ export interface Config {
   retention?: Partial<Record<FinishedState | "onceKeys", Duration>>;
   /** False stops noting the origins that jobs call with `fetch` and `http`, and what those answer. Default true. */
   outgoingCalls?: boolean;
+  /** Read at each enqueue, such as `() => ({ tenant: context.getStore()?.tenant })`. Handlers get it as `ctx.meta`. */
+  meta?: ReadMeta;
+  /** Runs around every handler, the first outermost, such as `(ctx, next) => context.run(ctx.meta, next)`. */
+  middleware?: readonly Middleware[];
   /** A pino-compatible logger, or false for none. Default: JSON lines on standard output, readable on a terminal. */
   logger?: Logger | false;
   /** Gets every failed attempt that this process records, for an error tracker. The error is a scrubbed copy. */
@@ -128,6 +135,8 @@ const readers = {
   idle: readIdle,
   wakeUrl: readWakeUrls,
   outgoingCalls: orElse(true, readFlag),
+  meta: callback<ReadMeta>(),
+  middleware: (value: unknown, what: string) => readList(value, what, readMiddleware),
   logger: readLogger,
   onError: callback<OnError>(),
   openTelemetry: asGiven,
@@ -182,6 +191,11 @@ export function resolveConfig(config: unknown, env: NodeJS.ProcessEnv): AllSetti
   if (globalConcurrency !== null) checkReserves([...queues.values()], globalConcurrency, "globalConcurrency");
   checkAlertNames(settings.alerts, jobs, queues);
   return settings;
+}
+
+function readMiddleware(value: unknown, what: string): Middleware {
+  checkFunction(value, what);
+  return value as Middleware;
 }
 
 function readJobs(value: unknown): Map<string, JobDefinition> {

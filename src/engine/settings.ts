@@ -6,6 +6,8 @@ import type { Target } from "../db/target.js";
 import type { Hooks } from "./hooks.js";
 import type { JobDefinition } from "./job/job-definition.js";
 import type { FinishedState } from "./job/job-view.js";
+import type { ReadMeta } from "./job/meta.js";
+import type { Middleware } from "./job/middleware.js";
 import type { QueuePolicy } from "./job/queue-policy.js";
 import type { ErrorHook } from "./telemetry/error-hook.js";
 import type { Tracing } from "./telemetry/tracing.js";
@@ -47,6 +49,8 @@ export interface Settings {
   checkEveryMs: number;
   retention: Retention;
   outgoingCalls: boolean;
+  meta: ReadMeta | undefined;
+  middleware: readonly Middleware[];
   logger: Logger;
   errorHook: ErrorHook | null;
   tracing: Tracing | null;

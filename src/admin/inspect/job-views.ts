@@ -13,15 +13,18 @@ import {
   type JobState,
   type JobTick,
   type JobView,
+  type LogLine,
   type Progress,
   type Vitals,
   type WaitingFor,
   waitKinds,
 } from "../../engine/job/job-view.js";
+import { metaIn, shownMeta } from "../../engine/job/meta.js";
 import { maskSecrets, shownRefs } from "../../engine/job/refs.js";
 import { parseObject } from "../../engine/job/stored-json.js";
 import { leaseHolds } from "../../engine/recover/workers.js";
 import { type CallsRow, callsOf } from "../../engine/run/calls/stored-calls.js";
+import { linesOf } from "../../engine/run/logs/stored-log.js";
 import { attemptName, NOWHERE, parseProgress, stepOf } from "../../engine/run/steps/journal.js";
 import { FAR_FUTURE } from "../../engine/wait/wait.js";
 import type { JobWithResult } from "../api.js";
@@ -43,6 +46,7 @@ interface JobRow
   tick: string | null;
   input: string;
   refs: string | null;
+  trace: string | null;
   createdAt: number;
   runAt: number;
   startedAt: number | null;
@@ -67,8 +71,9 @@ interface Suspension {
 }
 
 /** What other tables hold about a job, oldest first. */
-interface JobHistory extends Pick<JobView, "attempts" | "steps" | "audit"> {
+interface JobHistory extends Pick<JobView, "attempts" | "logs" | "steps" | "audit"> {
   notesOf(attempt: { worker: string; claim: number }): AttemptNotes;
+  logOf(attempt: { worker: string; claim: number; number: number }): LogLine[];
 }
 
 type AttemptNotes = Pick<Attempt, "calls" | "hiddenFailure">;
@@ -86,7 +91,7 @@ type AttemptRow = Pick<Attempt, "number" | "worker" | "version" | "outcome"> & {
 type VitalsRow = Omit<Vitals, "leaseHolds"> & { leaseHolds: number };
 
 const sharedColumns = sql`cast(j.id as text) as id, j.name, j.version, j.queue, j.priority, j.key, j.group_key, j.input, j.refs,
-  j.created_at, j.run_at, j.started_at, j.moved_at, j.progress, j.attempts, j.worker, j.claim, cast(j.batch_id as text) as batch_id,
+  j.trace,  j.created_at, j.run_at, j.started_at, j.moved_at, j.progress, j.attempts, j.worker, j.claim, cast(j.batch_id as text) as batch_id,
   (select cast(c.parent_id as text) from jobwarden.children c where c.job_id = j.id) as parent_id,
   (select t.value from jobwarden.journal t where t.job_id = j.id and t.kind = 'tick') as tick`;
 
@@ -164,6 +169,7 @@ function viewOf(job: JobRow, history: JobHistory, now: number): JobView {
     waitingFor: job.suspension?.waitingFor ?? null,
     input: toDisplayOrNote(job.input),
     refs: shownRefs(job.refs),
+    meta: shownMeta(metaIn(job.trace)),
     createdAt: isoTime(job.createdAt),
     runAt: isoTime(job.runAt === FAR_FUTURE ? (job.suspension?.since ?? job.movedAt ?? job.createdAt) : job.runAt),
     endedAt: isoTimeOrNull(job.endedAt),
@@ -176,6 +182,7 @@ function viewOf(job: JobRow, history: JobHistory, now: number): JobView {
       job.suspension?.progress ??
       (job.progress === null ? null : progressOf(job.progress, job.movedAt ?? job.createdAt)),
     attempts: [...history.attempts, ...attemptInRow(job, history)],
+    logs: [...history.logs, ...logInRow(job, history)],
     audit: history.audit,
   };
 }
@@ -216,6 +223,11 @@ function attemptInRow(
   ];
 }
 
+function logInRow({ state, attempts: number, worker, claim }: JobRow, history: JobHistory): LogLine[] {
+  const inRow = (state === "running" || state === "succeeded") && worker !== null;
+  return inRow ? history.logOf({ worker, claim: claim ?? 0, number }) : [];
+}
+
 function* readHistories(ids: readonly string[]): Work<(id: string) => JobHistory> {
   const attempts = yield* latestOfEach<AttemptRow>(
     MAX_ATTEMPTS,
@@ -234,14 +246,16 @@ function* readHistories(ids: readonly string[]): Work<(id: string) => JobHistory
     sql`at, action, actor, reason`,
   );
   const notes = yield* latestOfEach<NoteRow>(
-    2 * (MAX_ATTEMPTS + 1),
+    3 * (MAX_ATTEMPTS + 1),
     sql`select *, started_at as sequence from jobwarden.journal
-      where job_id ${inIds(ids)} and kind in ('calls', 'hidden-failure')`,
+      where job_id ${inIds(ids)} and kind in ('calls', 'hidden-failure', 'log')`,
     sql`kind, name, value, ended_at`,
   );
   return (id) => ({
     notesOf: (attempt) => notesAmong(notes(id), attempt),
     attempts: attempts(id).map((row) => attemptOf(row, notesAmong(notes(id), row))),
+    logOf: (attempt) => logAmong(notes(id), attempt),
+    logs: attempts(id).flatMap((row) => logAmong(notes(id), row)),
     steps: steps(id).map((row) => ({
       name: row.name,
       startedAt: isoTime(row.startedAt),
@@ -258,6 +272,12 @@ function notesAmong(notes: readonly NoteRow[], attempt: { worker: string; claim:
     notes.find((note) => note.kind === kind && note.name === name),
   );
   return { calls: calls ? callsOf(calls) : [], hiddenFailure: hidden ? parseJobError(hidden.value ?? "") : null };
+}
+
+function logAmong(notes: readonly NoteRow[], attempt: { worker: string; claim: number; number: number }): LogLine[] {
+  const name = attemptName(attempt);
+  const log = notes.find((note) => note.kind === "log" && note.name === name);
+  return log ? linesOf(log, attempt.number) : [];
 }
 
 function attemptOf(row: AttemptRow, { calls }: AttemptNotes): Attempt {

@@ -19,6 +19,7 @@ import type { Command } from "../command.js";
 import { checkingName, ref } from "../flags.js";
 import { parseJson } from "../input/json.js";
 import { printCancel, printErasure, printRestart } from "../output/job-changes.js";
+import { printLog } from "../output/job-log.js";
 import { type Column, printFields, printTable, tablePrinter } from "../output/table.js";
 import type { Span, Terminal, Tone } from "../output/terminal.js";
 import {
@@ -38,6 +39,7 @@ type CancelFlags = Attribution & { name?: string; key?: string; ref?: Refs };
 
 const STATE_TONES: Partial<Record<JobState, Tone>> = { running: "cyan", succeeded: "green", dead: "red" };
 const JSON_LINES_SHOWN = 40;
+const LOG_LINES_SHOWN = 5;
 const FRAMES_SHOWN = 6;
 const JOB_IDS_SHOWN = 5;
 
@@ -85,14 +87,14 @@ export function addJobs(program: Command, shell: Shell): void {
     .description("show one job with its input, attempts, steps and last error")
     .argument("<id>", "the job's id")
     .examples("jobs show 18422")
-    .action(async (id: string) => {
-      const job = await shell.ask((warden) => warden.getJob(id, { masked: true }));
-      if (!job)
-        throw new UsageError(`There is no job ${quoteValue(id)}. It may have been pruned; see "jobwarden jobs list".`, {
-          code: "not-found",
-        });
-      shell.print(job, printJob);
-    });
+    .action(async (id: string) => shell.print(await requireJob(shell, id), printJob));
+
+  jobs
+    .command("logs")
+    .description("show what a job's attempts have given to ctx.log")
+    .argument("<id>", "the job's id")
+    .examples("jobs logs 18422")
+    .action(async (id: string) => shell.print((await requireJob(shell, id)).logs, printLog));
 
   jobs
     .command("restart")
@@ -165,6 +167,12 @@ export function addJobs(program: Command, shell: Shell): void {
     );
 }
 
+async function requireJob(shell: Shell, id: string): Promise<JobView> {
+  const job = await shell.ask((warden) => warden.getJob(id, { masked: true }));
+  if (job) return job;
+  throw new UsageError(`There is no job ${quoteValue(id)}. It may have been pruned; see "jobwarden jobs list".`);
+}
+
 function printJob(terminal: Terminal, job: JobView): void {
   terminal.line({ text: `Job ${job.id}: ${job.name}`, tone: "bold" });
   printFields(terminal, {
@@ -179,6 +187,7 @@ function printJob(terminal: Terminal, job: JobView): void {
     Parent: job.parentId,
     Schedule: job.tick && `${job.tick.schedule}, due ${localTime(job.tick.at)}`,
     Refs: formatRefs(job.refs),
+    Meta: Object.keys(job.meta).length > 0 ? JSON.stringify(job.meta) : null,
     Enqueued: fullTime(job.createdAt),
     Due: job.state === "queued" ? fullTime(job.runAt) : null,
     Ended: job.endedAt && fullTime(job.endedAt),
@@ -218,6 +227,11 @@ function printJob(terminal: Terminal, job: JobView): void {
   if (hidden) {
     terminal.heading("Failure inside its success");
     printError(terminal, hidden);
+  }
+  if (job.logs.length > 0) {
+    const isCut = job.logs.length > LOG_LINES_SHOWN;
+    terminal.heading(isCut ? `End of its log (for all: jobwarden jobs logs ${job.id})` : "Log");
+    printLog(terminal, job.logs.slice(-LOG_LINES_SHOWN));
   }
   if (job.audit.length > 0) terminal.heading("Changed by hand");
   for (const { at, action, by, reason } of job.audit) {

@@ -7,6 +7,7 @@ import { readWorkersPolicies } from "../job/definitions.js";
 import { configuredJob, findJob, jobAmong, withPublished } from "../job/find-job.js";
 import type { Job } from "../job/job.js";
 import type { JobDefinition } from "../job/job-definition.js";
+import { captureMeta, joinTrace } from "../job/meta.js";
 import { type Enqueued, type EnqueuedStream, type NewJob, withTrace } from "../job/new-job.js";
 import type { Settings } from "../settings.js";
 import type { EnqueueStore } from "../store.js";
@@ -72,11 +73,12 @@ export function readInputs(inputs: unknown): Iterable<unknown> {
   throw new UsageError("enqueueMany takes an array of inputs. For one input, use enqueue.");
 }
 
-/** The application as a producer. */
+/** The application as a producer. Each call takes it through `asCalled`. */
 export function producerFor(db: Database, settings: Settings): Producer {
   return {
     settings,
     inheritedRefs: null,
+    storedMeta: "",
     secretValues: [],
     findJob: (job) =>
       andThen(findJob(job, db, settings), (found) =>
@@ -86,29 +88,41 @@ export function producerFor(db: Database, settings: Settings): Producer {
   };
 }
 
+/** The producer of one call. It reads the config's `meta`, so it must come before the call's first `await`. */
+export function asCalled(producer: Producer, settings: Settings): Producer {
+  return settings.meta ? { ...producer, storedMeta: captureMeta(settings) } : producer;
+}
+
 export function createClient(store: Database & EnqueueStore, settings: Settings): Omit<Client, BatchCall> {
-  const producer = producerFor(store, settings);
+  const application = producerFor(store, settings);
 
   function enqueueMany(job: unknown, inputs: unknown, options?: { tx?: unknown }): Promise<Enqueued[]> {
     return options?.tx === undefined ? prepareAndSend(job, inputs, options) : enqueueIn(job, inputs, options);
   }
 
   async function enqueueIn(job: unknown, inputs: unknown, options: { tx?: unknown }): Promise<Enqueued[]> {
-    return store.enqueueIn(options.tx, (inTx) => prepareAndSend(job, inputs, options, inTx));
+    const producer = asCalled(application, settings);
+    return store.enqueueIn(options.tx, (send) => prepareAndSend(job, inputs, options, { producer, send }));
   }
 
-  async function prepareAndSend(job: unknown, inputs: unknown, options: unknown, inTx?: Send): Promise<Enqueued[]> {
+  async function prepareAndSend(
+    job: unknown,
+    inputs: unknown,
+    options: unknown,
+    inTx?: { producer: Producer; send: Send },
+  ): Promise<Enqueued[]> {
+    const producer = inTx?.producer ?? asCalled(application, settings);
     const found = producer.findJob(job);
     const definition = isThenable(found) ? await found : found;
     const prepared = await prepareJobs(definition, readInputs(inputs), options, settings.keyring);
-    return prepared.length === 0 ? [] : await sendPrepared(definition.policy.queue, prepared, inTx);
+    return prepared.length === 0 ? [] : await sendPrepared(producer, definition.policy.queue, prepared, inTx?.send);
   }
 
-  async function sendPrepared(queue: string, prepared: NewJob[], inTx?: Send): Promise<Enqueued[]> {
+  async function sendPrepared(producer: Producer, queue: string, prepared: NewJob[], inTx?: Send): Promise<Enqueued[]> {
     const pending = producer.admissionOf(queue);
     const admission = isThenable(pending) ? await pending : pending;
     const jobs = limitJobs(prepared, admission);
-    if (!settings.tracing) return sendJobs(jobs, admission, inTx);
+    if (!settings.tracing && producer.storedMeta === "") return sendJobs(jobs, admission, inTx);
     return sendTraced(producer, jobs[0] as NewJob, (trace) => {
       const traced = jobs.map((job) => withTrace(job, trace));
       return sendJobs(traced, admission, inTx);
@@ -129,7 +143,11 @@ export function createClient(store: Database & EnqueueStore, settings: Settings)
     enqueue,
     enqueueMany,
     enqueueSync: (job, input, options) => enqueueSync(store, settings, job, input, options),
-    enqueueStream: (job, source, options) => streamJobs({ ...producer, store, sendPrepared }, job, source, options),
+    async enqueueStream(job, source, options) {
+      const producer = asCalled(application, settings);
+      const send = (queue: string, jobs: NewJob[]) => sendPrepared(producer, queue, jobs);
+      return streamJobs({ ...producer, store, sendPrepared: send }, job, source, options);
+    },
   };
 }
 
@@ -148,6 +166,7 @@ function enqueueSync(
     return own.run ? own : withPublished(own, run(readWorkersPolicies()).get(own.policy.name) ?? null, settings);
   }
 
+  const meta = captureMeta(settings);
   const definition = find();
   if (settings.namesEnvironment) refuseOtherEnvironment(REFUSED, run(readEnvironment()), settings);
   const prepared = prepareJobSync(definition, input, options, settings.keyring);
@@ -156,7 +175,7 @@ function enqueueSync(
 
   function send(trace?: string): Enqueued[] {
     try {
-      return run(addJobs("sqlite", limitJobs([withTrace(prepared, trace)], admission)));
+      return run(addJobs("sqlite", limitJobs([withTrace(prepared, joinTrace(trace, meta))], admission)));
     } catch (error) {
       if (!(error instanceof Refused)) throw error;
       // Our own connection writes this once the caller's transaction has ended, whichever way.

@@ -55,6 +55,19 @@ export interface OutgoingCall {
   endedAt: string | null;
 }
 
+/** A line of `ctx.log`, scrubbed. */
+export interface LogLine {
+  /** The `number` of its attempt. */
+  attempt: number;
+  at: string;
+  level: "debug" | "info" | "warn" | "error";
+  step: string | null;
+  message: string;
+  fields: Record<string, JsonValue>;
+  /** Zero, except in the line that stands for the middle of a long log: there it counts the lines that were not kept. */
+  dropped: number;
+}
+
 export interface Step {
   name: string;
   startedAt: string;
@@ -135,6 +148,8 @@ export interface JobView {
   waitingFor: WaitingFor | null;
   input: JsonValue;
   refs: Refs;
+  /** What the config's `meta` gave at the enqueue. */
+  meta: Record<string, JsonValue>;
   createdAt: string;
   /** When it is or was due. For a job that waits only for other jobs, when that wait began. */
   runAt: string;
@@ -150,6 +165,8 @@ export interface JobView {
   /** While it waits for jobs that it has called, this counts those that have ended. */
   progress: Progress | null;
   attempts: Attempt[];
+  /** What those attempts have given to `ctx.log`, oldest first. */
+  logs: LogLine[];
   audit: AuditEntry[];
 }
 

@@ -5,6 +5,7 @@ import type { DeadJob } from "../settle/on-dead.js";
 import type { Emitted } from "../wait/events.js";
 import type { BatchOutcome, EnqueueBatch } from "./batch-types.js";
 import type { RunningTick } from "./job-view.js";
+import type { Meta } from "./meta.js";
 import type { Enqueued } from "./new-job.js";
 import type { WaitCalls } from "./wait-types.js";
 
@@ -113,6 +114,8 @@ export interface JobContext extends WaitCalls {
   readonly id: string;
   /** Counts from 1, and starts again after a requeue. */
   readonly attempt: number;
+  /** What the config's `meta` gave at the enqueue. The jobs that this one makes through `ctx` inherit it. */
+  readonly meta: Meta;
   /** Aborted on a timeout, a cancel, a restart or a shutdown. Pass it to `fetch` and the like. */
   readonly signal: AbortSignal;
   /** Called like pino's. Lines are redacted and carry the job's fields. */

@@ -30,7 +30,7 @@ export interface NewJob {
   admission?: QueueAdmission;
   /** For a chunk, how many items it holds; null for the batch's follow-up. */
   batch?: { id: string; items: number | null };
-  /** The span that enqueued it, as a W3C `traceparent`. */
+  /** The span that enqueued it, as a W3C `traceparent`, and its meta. See `meta.ts`. */
   trace?: string;
 }
 

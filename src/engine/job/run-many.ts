@@ -1,4 +1,5 @@
 import type { Job, JobContext, OnDead, Verdict } from "./job.js";
+import type { Meta } from "./meta.js";
 
 /** A job type with `collect`, made by `defineJob`. */
 export interface CollectingJob<Given = unknown, Input = Given, Result = unknown> extends Job<Given, Input, Result> {
@@ -40,6 +41,10 @@ export interface RunManyContext extends Pick<JobContext, "log" | "now" | "heartb
   readonly ids: readonly string[];
   /** The number of each job's attempt, from 1. */
   readonly attempts: readonly number[];
+  /** Each job's meta. */
+  readonly metas: readonly Meta[];
+  /** The fields of their meta in which all of the jobs agree. */
+  readonly meta: Meta;
   /** Each job's key, which is the same in whatever call the job is. */
   readonly idempotencyKeys: readonly string[];
   /** Aborted on a timeout or a shutdown, and once all of the jobs are cancelled or restarted. */

@@ -22,6 +22,7 @@ import {
   type Requests,
   type WorkerLink,
 } from "./link.js";
+import { KeptLog, type LogMask } from "./logs/kept-log.js";
 import { onBehalf } from "./origin.js";
 import { attemptNote, checkpointEntry, type JournalEntry, type Position } from "./steps/journal.js";
 import { type JournalWrite, noteAlive, writeJournal } from "./steps/queries.js";
@@ -66,6 +67,10 @@ export class AttemptLink implements WorkerLink, RequestHost {
   keyed = false;
   /** The code of the steps that have timed out. The handler goes on without it, and it may not stop. */
   timedOutSteps: Promise<unknown>[] | undefined;
+  /** For a job that keeps the log of a call of `runMany`. */
+  maskLog: LogMask | undefined;
+  /** For the other jobs of that call: the id of that job. */
+  logKeeper: string | undefined;
   /** Cleared only by a write that succeeds, so an outage neither loses a checkpoint nor brings an older one back. */
   #unsaved: { position: Position | null; checkpoint: StoredValue | null } | undefined;
   #flushing: Promise<void> | undefined;
@@ -75,7 +80,9 @@ export class AttemptLink implements WorkerLink, RequestHost {
   #checkpointWrites = 0;
   /** Made with the first HTTP call. */
   #calls: CallLog | undefined;
-  #savingCalls: Promise<void> | undefined;
+  /** Made with the first line. */
+  #log: KeptLog | undefined;
+  #savingNotes: Promise<void> | undefined;
 
   constructor(
     readonly attempt: LinkedAttempt,
@@ -108,11 +115,14 @@ export class AttemptLink implements WorkerLink, RequestHost {
     this.#calls.hear(news, this.services.clock.now());
   }
 
-  /** Puts the calls on record once one has been open for `longMs`, and keeps that record true. */
-  saveCallsIfDue(now: number, longMs: number): void {
-    if (this.attempt.over || this.#savingCalls || !this.#calls?.isDue(now, longMs)) return;
-    this.#savingCalls = this.#saveNotes(undefined).finally(() => {
-      this.#savingCalls = undefined;
+  /** Puts the calls on record once one has been open for `longMs`, and lines that no progress has taken along. */
+  saveNotesIfDue(now: number, longMs: number): void {
+    if (this.attempt.over || this.#savingNotes) return;
+    const calls = this.#calls?.isDue(now, longMs) === true;
+    const since = this.#log?.unsavedSince;
+    if (!calls && (since === undefined || now < since + this.flushMs)) return;
+    this.#savingNotes = this.#saveNotes({ calls, last: false }).finally(() => {
+      this.#savingNotes = undefined;
     });
   }
 
@@ -145,9 +155,15 @@ export class AttemptLink implements WorkerLink, RequestHost {
 
   log(level: keyof Logger, fields: object, message: string): void {
     const own = { ...attemptFields(this.attempt), source: "handler" };
+    this.keepLine(level, fields, message);
     onBehalf(() =>
       this.services.logger[level]({ ...(this.step !== null && { step: this.step }), ...fields, ...own }, message),
     );
+  }
+
+  /** A line is no sign of life: a loop that only logs its errors is stuck. */
+  keepLine(level: keyof Logger, fields: object, message: string): void {
+    if (!this.attempt.over) this.#addLine(level, fields, message);
   }
 
   retry<T>(call: () => Promise<T>): Promise<T> {
@@ -194,7 +210,25 @@ export class AttemptLink implements WorkerLink, RequestHost {
     const progress = this.#unsaved && Promise.resolve(this.#flushing).then(() => this.#flush({ last: true }));
     const hiddenFailure = end?.outcome === "succeeded" ? end.hiddenFailure : undefined;
     const keepsCalls = end !== null && this.#calls !== undefined && ("failure" in end || this.#calls.outdated);
-    return hiddenFailure || keepsCalls ? Promise.all([progress, this.#saveNotes(hiddenFailure)]) : progress;
+    // A row for each of a call's successes would cost more than the call has saved.
+    if (this.logKeeper !== undefined && end !== null && "failure" in end) {
+      this.#addLine("info", {}, `The log of this call of runMany is kept with job ${this.logKeeper}.`);
+    }
+    // An earlier write of the log may be on its way still, and the outcome must not overtake it.
+    const keepsLog = end !== null && this.#log !== undefined;
+    if (!hiddenFailure && !keepsCalls && !keepsLog) return progress;
+    const calls = keepsCalls || hiddenFailure !== undefined;
+    return Promise.all([progress, this.#saveNotes({ calls, hiddenFailure, last: true })]);
+  }
+
+  #addLine(level: keyof Logger, fields: object, message: string): void {
+    this.#log ??= new KeptLog();
+    this.#log.add(level, fields, message, this.services.clock.now());
+  }
+
+  #takeLog(): JournalEntry[] {
+    const log = this.#log?.take(this.services.clock.now(), this.maskLog);
+    return log ? [attemptNote("log", this.attempt, log)] : [];
   }
 
   #flushAfter(ms: number): void {
@@ -241,19 +275,24 @@ export class AttemptLink implements WorkerLink, RequestHost {
     }
   }
 
-  async #saveNotes(hiddenFailure: JobError | undefined): Promise<void> {
+  async #saveNotes(notes: { calls: boolean; hiddenFailure?: JobError | undefined; last: boolean }): Promise<void> {
     const { attempt, services } = this;
+    const { hiddenFailure, last } = notes;
+    const calls = notes.calls ? this.#calls : undefined;
     const send = () =>
       this.#sendAlone([
-        ...(this.#calls ? [attemptNote("calls", attempt, this.#calls.take(services.clock.now()))] : []),
+        ...(calls ? [attemptNote("calls", attempt, calls.take(services.clock.now()))] : []),
         ...(hiddenFailure ? [attemptNote("hidden-failure", attempt, hiddenFailure)] : []),
+        ...this.#takeLog(),
       ]);
     try {
-      // The success has to wait out an outage in any case, and without this note it would pass for a clean one.
-      await untilAnswered(send, () => !hiddenFailure);
+      // The outcome has to wait out an outage in any case, and without its note a success would pass for a clean one.
+      await untilAnswered(send, () => !hiddenFailure && !(last && this.#log));
     } catch (error) {
-      this.#calls?.unsaved();
-      this.#logUnsaved(hiddenFailure ? "the failure that a job's success holds" : "a job's outgoing calls", error);
+      calls?.unsaved();
+      this.#log?.unsaved(services.clock.now());
+      const what = calls ? "a job's outgoing calls" : "a job's log";
+      this.#logUnsaved(hiddenFailure ? "the failure that a job's success holds" : what, error);
     }
   }
 
@@ -276,12 +315,18 @@ export class AttemptLink implements WorkerLink, RequestHost {
   async #send(entries: readonly JournalEntry[]): Promise<boolean> {
     const sent = this.#unsaved;
     const value = sent?.checkpoint;
-    const held = await this.services.journal.add({
+    const now = this.services.clock.now();
+    // The whole log is written each time, so a run of quick steps takes it along only once in an interval.
+    const log = this.#log?.unsavedSince !== undefined && now >= this.#log.takenAt + this.flushMs ? this.#log : null;
+    const given = log ? [...entries, ...this.#takeLog()] : entries;
+    const writing = this.services.journal.add({
       fence: this.attempt,
-      ageMs: this.services.clock.now() - this.movedAt,
+      ageMs: now - this.movedAt,
       position: sent?.position ?? null,
-      entries: value ? [...entries, this.#entryFor(value)] : entries,
+      entries: value ? [...given, this.#entryFor(value)] : given,
     });
+    if (log) writing.catch(() => log.unsaved(now));
+    const held = await writing;
     if (this.#unsaved === sent) this.#unsaved = undefined;
     else if (this.#unsaved && this.#unsaved.checkpoint === value) this.#unsaved.checkpoint = null;
     return held;

@@ -1,8 +1,10 @@
 import { formatDuration } from "../../base/duration.js";
 import type { Logger } from "../../base/logger.js";
+import { redactFields } from "../../base/secrets/redact-fields.js";
 import { scrub } from "../../base/secrets/scrub.js";
 import { causeLabel } from "../job/failure.js";
 import type { JobError } from "../job/job-error.js";
+import { shownMeta } from "../job/meta.js";
 import type { Refs } from "../job/new-job.js";
 import { shownRefs } from "../job/refs.js";
 import type { Ending } from "../settle/ending.js";
@@ -25,6 +27,8 @@ export interface LoggedAttempt {
   worker: string;
   number: number;
   refs: string | null;
+  /** As it is stored. */
+  meta?: string;
 }
 
 interface AttemptSummary {
@@ -46,7 +50,8 @@ export function loggedRefs(refs: string | null): Refs {
 /** The fields of every line about an attempt. Never its input. */
 export function attemptFields(attempt: LoggedAttempt): object {
   const { id: jobId, name: jobName, queue, worker, number } = attempt;
-  return { jobId, jobName, queue, worker, attempt: number, refs: loggedRefs(attempt.refs) };
+  const fields = { jobId, jobName, queue, worker, attempt: number, refs: loggedRefs(attempt.refs) };
+  return attempt.meta ? { ...fields, meta: redactFields(shownMeta(attempt.meta)) } : fields;
 }
 
 /** The one line that each attempt gets. */

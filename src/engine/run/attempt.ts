@@ -4,6 +4,7 @@ import type { ClaimedJob } from "../claim/claim.js";
 import type { Dispatcher, Slot } from "../claim/dispatcher.js";
 import { describeFailure } from "../job/failure.js";
 import type { JobPolicy } from "../job/job-policy.js";
+import { holdsSecrets, metaIn, traceparentIn } from "../job/meta.js";
 import type { ThreadDeadlines } from "../recover/thread/deadlines.js";
 import type { Report } from "../settle/ending.js";
 import type { Outcomes, Recorded } from "../settle/outcomes.js";
@@ -42,6 +43,7 @@ export class Attempt implements LinkedAttempt {
   readonly queue: string;
   readonly number: number;
   readonly refs: string | null;
+  readonly meta: string;
   readonly stop = new Stop();
   over = false;
   readonly #slot: Slot;
@@ -71,13 +73,14 @@ export class Attempt implements LinkedAttempt {
     this.queue = policy.queue;
     this.number = job.attempts;
     this.refs = job.refs;
+    this.meta = metaIn(job.trace);
     this.#slot = slot;
     this.#isAwaited = (job.journaled & IS_AWAITED) !== 0;
     this.#policy = policy;
     this.#services = services;
     this.#link = new AttemptLink(this, services, progressFlushMs(policy.timeouts));
     this.#startedAt = this.#link.movedAt;
-    this.#span = services.tracing?.startAttempt(this, job.trace);
+    this.#span = services.tracing?.startAttempt(this, traceparentIn(job.trace));
   }
 
   get step(): string | null {
@@ -120,7 +123,7 @@ export class Attempt implements LinkedAttempt {
     const times = { startedAt: this.#startedAt, movedAt, step: this.step };
     const report = overdueReport(times, this.#policy.timeouts, this.#policy.onStuck, now);
     if (report) this.interrupt(report);
-    this.#link.saveCallsIfDue(now, longCallMs(this.#policy.timeouts));
+    this.#link.saveNotesIfDue(now, longCallMs(this.#policy.timeouts));
   }
 
   /** Aborts the handler's signal. The first reason stands, however the handler then ends. */
@@ -153,8 +156,8 @@ export class Attempt implements LinkedAttempt {
       this.#end({ outcome: "unstarted" });
       return;
     }
-    const { id, worker, claim, name, number, refs } = this;
-    const task = { id, worker, claim, uuid, name, number, refs, journal, input: { text: input, secrets } };
+    const { id, worker, claim, name, number, refs, meta } = this;
+    const task = { id, worker, claim, uuid, name, number, refs, meta, journal, input: { text: input, secrets } };
     const runner = this.#services.runnerFor(this.#policy);
     this.#run = this.#span ? this.#runWithin(this.#span, runner, task) : runner(task, this.#link, this.stop);
     void this.#run.ended.then((end) => this.#end(end));
@@ -234,7 +237,8 @@ export class Attempt implements LinkedAttempt {
   #report(end: HandlerEnd | null, abandoned: boolean, endedAt: number): void {
     const { dispatcher, outcomes } = this.#services;
     const slot = this.#slot;
-    if (end?.outcome === "succeeded" && !end.waited && !this.#isAwaited) {
+    // A success that travels with the next claim gets no clearing up after it.
+    if (end?.outcome === "succeeded" && !end.waited && !this.#isAwaited && !holdsSecrets(this.meta)) {
       const recorded = (accepted: boolean) => this.#finish(end, accepted ? "earlier" : "refused", endedAt);
       dispatcher.succeed({ id: slot.id, worker: slot.worker, claim: slot.claim, result: end.result, slot, recorded });
       return;

@@ -45,6 +45,10 @@ export class Context implements JobContext {
     return this.#handler.task.uuid;
   }
 
+  get meta(): JobContext["meta"] {
+    return this.#handler.meta;
+  }
+
   get signal(): AbortSignal {
     return this.#handler.stop.signal;
   }

@@ -25,6 +25,8 @@ export interface Assignment extends Fence {
   number: number;
   input: StoredValue;
   refs: string | null;
+  /** As it is stored, and empty without any. */
+  meta: string;
   journal: readonly JournalEntry[];
   /** The attempt's span, for a handler in another process. */
   trace?: string;

@@ -8,11 +8,13 @@ import { builtInJob } from "../hooks.js";
 import { detailsOf } from "../job/assert-ok.js";
 import { describeFailure } from "../job/failure.js";
 import { PermanentError } from "../job/handler-errors.js";
+import { openMeta } from "../job/meta.js";
 import { definitionNamed } from "../settle/on-dead-jobs.js";
 import { listenForCalls } from "./calls/channels.js";
 import { Context } from "./context.js";
 import { hiddenFailureOf } from "./hidden-failure.js";
 import type { Assignment, HandlerEnd, Stop, WorkerLink } from "./link.js";
+import { withMiddleware } from "./middleware.js";
 import { nextTurn, runAttempt } from "./origin.js";
 import { abortGraceMs } from "./overdue.js";
 import { rememberSecrets } from "./recent-secrets.js";
@@ -46,27 +48,21 @@ async function run(handler: RunningHandler, give: (end: HandlerEnd) => void): Pr
   let end: HandlerEnd;
   try {
     if (!job?.run) throw new PermanentError(`The config has no handler for "${task.name}".`, { class: "bug" });
+    const meta = task.meta === "" ? undefined : openMeta(task.meta, settings.keyring);
+    if (meta) handler.meta = meta.value;
     const pending = handlerInput(job, task.input, {
       keyring: settings.keyring,
-      onSecrets(values) {
+      onSecrets(ofInput) {
+        const values = meta ? ofInput.concat(meta.secretValues) : ofInput;
         vault.secretValues = values;
         rememberSecrets(values);
       },
       keep: (kept) => handler.ask("keepInput", kept),
     });
-    const input = isThenable(pending) ? await pending : pending;
-    let returned: unknown;
-    try {
-      returned = await job.run(input.value, new Context(handler));
-    } catch (thrown) {
-      if (!handler.steps?.isHalt(thrown)) throw thrown;
-    }
-    if (handler.suspended) throw wentOnAfterSuspension();
-    if (handler.waits) await handler.waits.close();
-    throwIfFailure(returned, "The handler");
-    if (handler.calls) await close(handler);
-    await nextTurn();
-    end = conclude(handler, returned);
+    const { value } = isThenable(pending) ? await pending : pending;
+    // A built-in job, such as a drill's, is not the application's code.
+    const isWrapped = settings.middleware.length > 0 && !builtInJob(settings.hooks, task.name);
+    end = await (isWrapped ? callWrapped(handler, value) : callHandler(handler, value));
     if (end.outcome === "snoozed") await saveNotes(handler);
   } catch (thrown) {
     if (handler.suspended) {
@@ -77,6 +73,48 @@ async function run(handler: RunningHandler, give: (end: HandlerEnd) => void): Pr
   }
   handler.ended = end.outcome;
   give(end);
+}
+
+/** Rejects if the attempt has failed, and never settles if it suspends. */
+async function callHandler(handler: RunningHandler, input: unknown): Promise<HandlerEnd> {
+  let returned: unknown;
+  try {
+    returned = await handler.job?.run?.(input, new Context(handler));
+  } catch (thrown) {
+    if (!handler.steps?.isHalt(thrown)) throw thrown;
+  }
+  if (handler.suspended) throw wentOnAfterSuspension();
+  if (handler.waits) await handler.waits.close();
+  throwIfFailure(returned, "The handler");
+  if (handler.calls) await close(handler);
+  await nextTurn();
+  return conclude(handler, returned);
+}
+
+/** The same inside the middleware, which gets to clean up after a suspension too. It never rejects. */
+async function callWrapped(handler: RunningHandler, input: unknown): Promise<HandlerEnd> {
+  const untilEndOrWait = () =>
+    new Promise<HandlerEnd>((resolve, reject) => {
+      handler.suspend = (waits) => {
+        handler.suspended = true;
+        if (handler.fault) reject(handler.fault.thrown);
+        else resolve({ outcome: "suspended", waits });
+      };
+      callHandler(handler, input).then(resolve, (thrown) => {
+        if (!handler.suspended) reject(thrown);
+        // A stop that comes while the middleware cleans up rejects the open waits.
+        else if (thrown !== handler.stop.reason) handler.report(thrown);
+      });
+    });
+  try {
+    const end = await withMiddleware(handler, untilEndOrWait);
+    await nextTurn();
+    if (handler.fault) throw handler.fault.thrown;
+    if (end.outcome === "suspended") return await suspend(handler, [...end.waits]);
+    return end.outcome === "succeeded" ? { ...end, hiddenFailure: hiddenFailureOf(handler) } : end;
+  } catch (thrown) {
+    return failed(handler, thrown);
+  }
 }
 
 /** A fault that the handler has caught on its way to the wait ends the attempt all the same. */

@@ -7,6 +7,7 @@ import type { QueueAdmission } from "../enqueue/backpressure/options.js";
 import { describeFailure } from "../job/failure.js";
 import { guardedJob } from "../job/find-job.js";
 import type { JobDefinition } from "../job/job-definition.js";
+import type { Meta } from "../job/meta.js";
 import type { Refs } from "../job/new-job.js";
 import { isCautious } from "../job/retry-policy.js";
 import type { Settings } from "../settings.js";
@@ -111,6 +112,7 @@ export class RunningHandler implements HandlerView {
   keyed = false;
   /** How the handler has ended. */
   ended: HandlerEnd["outcome"] | undefined;
+  #meta: Meta | undefined;
   #reportedKeyed = false;
   #reported = false;
 
@@ -135,6 +137,20 @@ export class RunningHandler implements HandlerView {
 
   get inheritedRefs(): Refs | null {
     return this.task.refs === null ? null : parseStored<Refs>(this.task.refs, "refs");
+  }
+
+  get storedMeta(): string {
+    return this.task.meta;
+  }
+
+  /** What the handler and its middleware get. */
+  get meta(): Meta {
+    this.#meta ??= {};
+    return this.#meta;
+  }
+
+  set meta(meta: Meta) {
+    this.#meta = meta;
   }
 
   get secretValues(): readonly string[] {

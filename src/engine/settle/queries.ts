@@ -1,5 +1,5 @@
 import { notifyDue } from "../../db/notifications.js";
-import { forUpdate, inIds, joinHint, skipLocked, sql, tableOf } from "../../db/sql.js";
+import { byDialect, forUpdate, inIds, joinHint, skipLocked, sql, tableOf } from "../../db/sql.js";
 import { rows, run, type Work } from "../../db/work.js";
 import type { Fence, Success } from "../claim/claim.js";
 import { unparked } from "../claim/keys/parking.js";
@@ -8,6 +8,7 @@ import { succeededColumns } from "../claim/queries.js";
 import { causeLabel } from "../job/failure.js";
 import type { JobError } from "../job/job-error.js";
 import type { Timeouts } from "../job/job-policy.js";
+import { holdsSecrets, metaIn } from "../job/meta.js";
 import { lastingColumnNames } from "../schema/job-tables.js";
 import { endChildren } from "../wait/children.js";
 import { forgetWaits } from "../wait/queries.js";
@@ -165,15 +166,26 @@ export function* recordSuccesses(successes: readonly Pick<Success, "id" | "resul
     insert into jobwarden.finished (${succeededColumns}, state, ended_at, result)
     select ${succeededColumns}, 'succeeded', jobwarden.now(), result
     from ${table} e join jobwarden.jobs j on j.id = e.job_id ${joinHint(sql`j.id ${ids}`)}`);
-  yield* run(sql`delete from jobwarden.jobs where id ${ids}`);
-  yield* closeForGood(successes.map(idOf));
+  const gone = yield* rows<{ id: string; trace: string | null }>(
+    sql`delete from jobwarden.jobs where id ${ids} returning cast(id as text) as id, trace`,
+  );
+  yield* closeForGood(successes.map(idOf), gone.filter(({ trace }) => holdsSecrets(metaIn(trace))).map(idOf));
 }
 
-/** For finished jobs that can no longer run. */
-export function* closeForGood(ids: readonly string[]): Work<void> {
+/** For finished jobs that can no longer run. `withSecretMeta` are those whose meta may hold secrets. */
+export function* closeForGood(ids: readonly string[], withSecretMeta = ids): Work<void> {
+  yield* eraseMetaSecrets(withSecretMeta);
   yield* eraseJournalSecrets(ids);
   yield* forgetWaits(ids);
   yield* endChildren(ids);
+}
+
+/** They are the second line of `trace`. */
+function* eraseMetaSecrets(ids: readonly string[]): Work<void> {
+  if (ids.length === 0) return;
+  const lineEnd = byDialect({ postgres: sql`strpos(trace, chr(10))`, sqlite: sql`instr(trace, char(10))` });
+  yield* run(sql`
+    update jobwarden.finished set trace = substr(trace, 1, ${lineEnd} - 1) where id ${inIds(ids)} and ${lineEnd} > 0`);
 }
 
 export function* eraseJournalSecrets(ids: readonly string[]): Work<void> {

@@ -8,7 +8,7 @@ import { counted, sentence } from "../../base/phrases.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { Database } from "../../db/store.js";
 import type { QueueAdmission } from "../../engine/enqueue/backpressure/options.js";
-import { type BatchCall, type Client, producerFor } from "../../engine/enqueue/client.js";
+import { asCalled, type BatchCall, type Client, producerFor } from "../../engine/enqueue/client.js";
 import type { EnqueuedBatch } from "../../engine/job/batch-types.js";
 import { batchStates, type ListBatchesOptions } from "../../engine/job/batch-types.js";
 import { messageText } from "../../engine/job/classify/error-text.js";
@@ -29,9 +29,10 @@ const listReaders = {
 } satisfies Readers<ListBatchesOptions>;
 
 export function createBatchCalls(store: Database & EnqueueStore, settings: Settings): Pick<Client, BatchCall> {
-  const producer = producerFor(store, settings);
+  const application = producerFor(store, settings);
   return {
     async enqueueBatch(job: unknown, source: unknown, options?: object) {
+      const producer = asCalled(application, settings);
       const plan = await planBatch(producer, job, source, options);
       return sendBatch(producer, plan, (traced, admission) => produceBatch(store, settings.logger, traced, admission));
     },

@@ -1,17 +1,21 @@
 import type { Logger } from "../../../base/logger.js";
+import { redactFields } from "../../../base/secrets/redact-fields.js";
 import type { JobPolicy } from "../../job/job-policy.js";
+import { shownMeta } from "../../job/meta.js";
 import type { Report } from "../../settle/ending.js";
 import { AttemptLink, type LinkServices } from "../attempt-link.js";
 import type { CallNews } from "../calls/handler-calls.js";
-import { type Assignment, type HandlerEnd, type LinkedAttempt, Stop, type WorkerLink } from "../link.js";
+import { type Assignment, type HandlerEnd, type LinkedAttempt, Stop } from "../link.js";
 import { onBehalf } from "../origin.js";
 import { progressFlushMs } from "../overdue.js";
 import type { JournalEntry, Position } from "../steps/journal.js";
+import { logWithoutInputs, storedInputs } from "./others-inputs.js";
+import { sharedMeta } from "./shared-meta.js";
 
 /** One job of a call. */
 export interface Member {
   task: Assignment;
-  link: WorkerLink;
+  link: AttemptLink;
   attempt: LinkedAttempt;
   end(end: HandlerEnd): void;
 }
@@ -75,6 +79,8 @@ export class CallLink extends AttemptLink {
   declare readonly attempt: CallAttempt;
   /** A loop over the inputs may give a sign for each, and each sign goes to all. */
   readonly #signEveryMs: number;
+  /** Set with the first line. The oldest job keeps the call's log. */
+  #logging: { keeper: AttemptLink; fields: object } | undefined;
   #signAt = Number.NEGATIVE_INFINITY;
 
   constructor(policy: JobPolicy, members: readonly Member[], services: LinkServices) {
@@ -114,6 +120,17 @@ export class CallLink extends AttemptLink {
   override log(level: keyof Logger, fields: object, message: string): void {
     const { id: jobId, name: jobName, queue, worker } = this.attempt;
     const own = { jobId, jobName, queue, worker, inputs: this.members.length, source: "handler" };
-    onBehalf(() => this.services.logger[level]({ ...fields, ...own }, message));
+    this.#logging ??= this.#startLog();
+    const all = { ...fields, ...own, ...this.#logging.fields };
+    this.#logging.keeper.keepLine(level, fields, message);
+    onBehalf(() => this.services.logger[level](all, message));
+  }
+
+  #startLog(): { keeper: AttemptLink; fields: object } {
+    const { members, lead } = this.attempt;
+    if (members.length > 1) lead.link.maskLog = logWithoutInputs(storedInputs(members));
+    for (const { link } of members) if (link !== lead.link) link.logKeeper = lead.task.id;
+    const meta = sharedMeta(members.map(({ task }) => shownMeta(task.meta)));
+    return { keeper: lead.link, fields: Object.keys(meta).length > 0 ? { meta: redactFields(meta) } : {} };
   }
 }

@@ -1,4 +1,5 @@
 import { UsageError } from "../../../base/errors.js";
+import type { Meta } from "../../job/meta.js";
 import type { RunManyContext } from "../../job/run-many.js";
 import { Context } from "../context.js";
 import type { Assignment } from "../link.js";
@@ -38,12 +39,16 @@ const refusedFields = {
   checkpoint: { get: durable("checkpoint") },
 };
 
-export function runManyContext(handler: RunningHandler, tasks: readonly Assignment[]): RunManyContext {
-  const { signal, log, now, heartbeat, throttle, dismiss, snooze } = new Context(handler);
+export function runManyContext(
+  handler: RunningHandler,
+  tasks: readonly Assignment[],
+  metas: readonly Meta[],
+): RunManyContext {
+  const { meta, signal, log, now, heartbeat, throttle, dismiss, snooze } = new Context(handler);
   const keys = tasks.map(({ uuid }) => uuid);
   const ctx = {
     ...refused,
-    ...{ signal, log, now, heartbeat, throttle, dismiss, snooze },
+    ...{ meta, metas, signal, log, now, heartbeat, throttle, dismiss, snooze },
     ids: tasks.map(({ id }) => id),
     attempts: tasks.map(({ number }) => number),
     idempotencyKeys: keys,

@@ -11,10 +11,12 @@ import { describeFailure } from "../../job/failure.js";
 import { PermanentError } from "../../job/handler-errors.js";
 import type { JobContext } from "../../job/job.js";
 import type { JobDefinition } from "../../job/job-definition.js";
-import type { Failure } from "../../job/job-error.js";
+import type { Failure, JobError } from "../../job/job-error.js";
+import { type Meta, openMeta } from "../../job/meta.js";
 import { listenForCalls } from "../calls/channels.js";
 import { hiddenFailureOf } from "../hidden-failure.js";
 import type { HandlerEnd } from "../link.js";
+import { withMiddleware } from "../middleware.js";
 import { nextTurn, runAttempt } from "../origin.js";
 import { rememberSecrets } from "../recent-secrets.js";
 import { ReturnedDecision, throwIfFailure } from "../returned.js";
@@ -22,11 +24,13 @@ import { isMissingKey } from "../run-handler.js";
 import { type HandlerHost, RunningHandler } from "../running-handler.js";
 import { type CallLink, isLive, type Member } from "./call-link.js";
 import { runManyContext } from "./context.js";
-import { withoutInputs } from "./others-inputs.js";
+import { storedInputs, withoutInputs } from "./others-inputs.js";
+import { sharedMeta } from "./shared-meta.js";
 
 /** A job whose input has been opened and checked. */
 interface Loaded extends Member {
   input: unknown;
+  meta: Meta;
   secretValues: readonly string[];
 }
 
@@ -46,7 +50,9 @@ export function runMany(host: HandlerHost, link: CallLink, called: (members: rea
     if (members.length === 0) return;
     link.attempt.members = members;
     called(members);
-    const ends = await call(handler, members).catch((thrown) => failAll(handler, members, thrown));
+    handler.meta = sharedMeta(members.map(({ meta }) => meta));
+    const calling = settings.middleware.length > 0 ? callWrapped(handler, members) : call(handler, members);
+    const ends = await calling.catch((thrown) => failAll(handler, members, thrown));
     // A late stray error is told to a person unless every job runs again anyway.
     handler.ended = ends.every(({ outcome }) => outcome === "failed") ? "failed" : "succeeded";
     for (const [index, member] of members.entries()) member.end(ends[index] as HandlerEnd);
@@ -71,7 +77,8 @@ async function loadAll(handler: RunningHandler, members: readonly Member[]): Pro
 function load({ job, settings }: RunningHandler, member: Member): Loaded | null | Promise<Loaded | null> {
   const { task, link, attempt, end } = member;
   let secretValues: readonly string[] = [];
-  const accept = ({ value }: { value: unknown }) => ({ task, link, attempt, end, input: value, secretValues });
+  let meta: Meta = {};
+  const accept = ({ value: input }: { value: unknown }) => ({ task, link, attempt, end, input, meta, secretValues });
   const refuse = (thrown: unknown) => {
     const error = isMissingKey(thrown) ? new PermanentError(thrown.message, { class: "auth" }) : thrown;
     const failure = describeFailure(error, { classify: job?.classify, secretValues, step: null, now: Date.now() });
@@ -79,10 +86,12 @@ function load({ job, settings }: RunningHandler, member: Member): Loaded | null 
     return null;
   };
   try {
+    const opened = task.meta === "" ? undefined : openMeta(task.meta, settings.keyring);
+    if (opened) meta = opened.value;
     const input = handlerInput(job as JobDefinition, task.input, {
       keyring: settings.keyring,
       onSecrets(values) {
-        secretValues = values;
+        secretValues = opened ? values.concat(opened.secretValues) : values;
       },
       keep: async (kept) => void (await link.ask("keepInput", [kept])),
     });
@@ -96,7 +105,9 @@ function load({ job, settings }: RunningHandler, member: Member): Loaded | null 
 async function call(handler: RunningHandler, members: readonly Loaded[]): Promise<HandlerEnd[]> {
   const inputs = members.map(({ input }) => input);
   const tasks = members.map(({ task }) => task);
-  const returned: unknown = await handler.job?.run?.(inputs, runManyContext(handler, tasks) as unknown as JobContext);
+  const metas = members.map(({ meta }) => meta);
+  const ctx = runManyContext(handler, tasks, metas);
+  const returned: unknown = await handler.job?.run?.(inputs, ctx as unknown as JobContext);
   // `return inputs.map(async …)` has only started the work.
   const list = Array.isArray(returned) && returned.some(isThenable) ? await Promise.allSettled(returned) : returned;
   if (!Array.isArray(list)) throwIfFailure(list, "runMany");
@@ -112,6 +123,20 @@ async function call(handler: RunningHandler, members: readonly Loaded[]): Promis
   // Anything else, such as a driver's report, is no one job's result, and may hold the inputs of all.
   const answer = { value: ReturnedDecision.reportOf(list) && list };
   return endsOf(handler, members, () => answer);
+}
+
+/** The same inside the middleware, which may fail or log an error after the handler has returned. */
+async function callWrapped(handler: RunningHandler, members: readonly Loaded[]): Promise<HandlerEnd[]> {
+  const ends = await withMiddleware(handler, () => call(handler, members));
+  await nextTurn();
+  if (handler.fault) throw handler.fault.thrown;
+  const hiddenFailure = ends.some((end) => "failure" in end) ? undefined : hiddenFailureAmong(handler, members);
+  return ends.map((end) => (end.outcome === "succeeded" ? { ...end, hiddenFailure } : end));
+}
+
+function hiddenFailureAmong(handler: RunningHandler, members: readonly Loaded[]): JobError | undefined {
+  const hidden = hiddenFailureOf(handler);
+  return hidden && withoutInputs(hidden, storedInputs(members));
 }
 
 /** The handler has returned, so its work is done and smaller calls would only repeat it. */
@@ -198,8 +223,7 @@ async function endsOf(
   }
   await Promise.all([...sharers.keys()].map(detailsOf));
   const failures = new Map([...sharers].map(([thrown, own]) => [thrown, failureOf(handler, own, thrown)]));
-  const hidden = sharers.size === 0 ? hiddenFailureOf(handler) : undefined;
-  const hiddenFailure = hidden && withoutInputs(hidden, storedInputs(members));
+  const hiddenFailure = sharers.size === 0 ? hiddenFailureAmong(handler, members) : undefined;
   return answers.map((answer, index): HandlerEnd => {
     if ("thrown" in answer) return { outcome: "failed", failure: failures.get(answer.thrown) as Failure };
     const decision = ReturnedDecision.reportOf(answer.value);
@@ -234,8 +258,4 @@ async function failAll(handler: RunningHandler, members: readonly Loaded[], caug
 function failureOf({ job, secretValues }: RunningHandler, sharers: readonly Loaded[], thrown: unknown): Failure {
   const failure = describeFailure(thrown, { classify: job?.classify, secretValues, step: null, now: Date.now() });
   return { ...failure, error: withoutInputs(failure.error, storedInputs(sharers)) };
-}
-
-function storedInputs(members: readonly Loaded[]): string[] {
-  return members.map(({ task }) => task.input.text);
 }

@@ -2,6 +2,7 @@
  * One call of `runMany`. Each of its jobs has an ordinary `Attempt`, with its own fence, deadlines, span and outcome. Those
  * attempts only share their handler: each hands its task to the call, and waits for its own end.
  */
+
 import type { ClaimedJob } from "../../claim/claim.js";
 import type { Slot } from "../../claim/dispatcher.js";
 import type { JobPolicy } from "../../job/job-policy.js";
@@ -9,6 +10,7 @@ import type { Report } from "../../settle/ending.js";
 import type { PendingReport } from "../../settle/outcomes.js";
 import { HAS_JOURNAL } from "../../wait/wait.js";
 import { Attempt, type AttemptServices } from "../attempt.js";
+import type { AttemptLink } from "../attempt-link.js";
 import type { Assignment, HandlerEnd, Run, WorkerLink } from "../link.js";
 import { CallLink, isLive, type Member } from "./call-link.js";
 import { runMany } from "./run-many.js";
@@ -53,7 +55,7 @@ export class SharedCall {
 
   #servicesFrom(given: AttemptServices): AttemptServices {
     const { dispatcher } = given;
-    const runner = (task: Assignment, link: WorkerLink) => this.#join(task, link, given);
+    const runner = (task: Assignment, link: WorkerLink) => this.#join(task, link as AttemptLink, given);
     return {
       ...given,
       runnerFor: () => runner,
@@ -73,8 +75,8 @@ export class SharedCall {
     };
   }
 
-  #join(task: Assignment, link: WorkerLink, { tracing }: AttemptServices): Run {
-    const { attempt } = link as WorkerLink & Pick<Member, "attempt">;
+  #join(task: Assignment, link: AttemptLink, { tracing }: AttemptServices): Run {
+    const { attempt } = link;
     if (tracing && this.#members.length === 0) {
       let code = () => {};
       const bound = tracing.bind(() => code());

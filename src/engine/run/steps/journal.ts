@@ -24,7 +24,7 @@ export interface JournalEntry {
 type StepNote = "failure" | "needed" | "excused";
 
 /** Entries about one attempt, under its `attemptName`. They are for people and rules, and no later attempt reads them. */
-type AttemptNote = "calls" | "hidden-failure" | "throttle";
+type AttemptNote = "calls" | "hidden-failure" | "log" | "throttle";
 
 /** Where a job has got to. */
 export interface Position {

@@ -139,7 +139,7 @@ function* saveEntries(writes: readonly JournalWrite[], now: number): Work<void> 
 }
 
 function isForRetries({ kind }: JournalEntry): boolean {
-  return kind !== "calls" && kind !== "hidden-failure" && kind !== "throttle";
+  return kind !== "calls" && kind !== "hidden-failure" && kind !== "log" && kind !== "throttle";
 }
 
 /** Waits for the job's lock first, so that a commit which is still on its way is counted. */

@@ -121,6 +121,7 @@ export type { BreakerOptions } from "./features/breaker/options.js";
 export type { MonitorOptions } from "./features/monitors/options.js";
 export type { PingOptions, PingResult } from "./features/monitors/ping.js";
 export type { MonitorDetails } from "./features/monitors/view.js";
+export type { WrapOptions } from "./features/monitors/wrap/options.js";
 export type { ListSchedulesOptions, ScheduleRun } from "./features/schedules/api.js";
 export type { ScheduleOptions } from "./features/schedules/options.js";
 export type { ScheduleDetails, ScheduleView } from "./features/schedules/view.js";

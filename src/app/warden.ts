@@ -15,6 +15,7 @@ import { createPressureReports, type PressureReports } from "../features/adaptiv
 import { createBatchCalls } from "../features/batches/api.js";
 import type { Monitors } from "../features/monitors/api.js";
 import { createMonitors } from "../features/monitors/api.js";
+import { Wraps } from "../features/monitors/wrap/wraps.js";
 import type { Schedules } from "../features/schedules/api.js";
 import { createSchedules } from "../features/schedules/api.js";
 import type { SchedulesOf } from "../features/schedules/options.js";
@@ -91,7 +92,8 @@ export function createWarden<Jobs>(config: Config & SchedulesOf<Jobs> = {}): War
   const standIn =
     settings.alerts.channels.size > 0 ? new StandIn(store, settings, () => watching.size + runs.size > 0) : null;
   const wakes = new Wakes(store, settings);
-  const calls = createCalls(wakes.wakingStore(), settings, closing.signal);
+  const wraps = new Wraps(wakes.wakingStore(), settings);
+  const calls = createCalls(wakes.wakingStore(), settings, wraps, closing.signal);
   const soonRuns = new SoonRuns(settings, launch);
   let closed: Promise<void> | undefined;
   let gaveUpAt = Number.NEGATIVE_INFINITY;
@@ -121,7 +123,7 @@ export function createWarden<Jobs>(config: Config & SchedulesOf<Jobs> = {}): War
   }
 
   async function close(): Promise<void> {
-    const lastLook = standIn?.close();
+    const lastLook = wraps.close().then(() => standIn?.close());
     closing.abort();
     for (const run of runs.keys()) run.stop();
     const started = await Promise.allSettled(starts);
@@ -197,13 +199,14 @@ function afterEachEnqueue(calls: Enqueues, notice: () => void): Enqueues {
 export function createCalls(
   store: Store,
   settings: AllSettings,
+  wraps: Wraps,
   closing?: AbortSignal,
 ): Omit<Warden, "startWorker" | "workOnce" | "runSoon" | "startWatchdog" | "wake" | "close"> {
   const admin = {
     ...createAdmin({ db: store, settings }),
     schedules: createSchedules({ db: store, settings }),
     incidents: createIncidents(store, settings),
-    monitors: createMonitors(store, settings),
+    monitors: createMonitors(store, settings, wraps),
   };
   return {
     ...createClient(store, settings),

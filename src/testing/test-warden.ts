@@ -29,6 +29,7 @@ import { openMemory } from "../engine/schema/sqlite-store.js";
 import { silentAfterMs } from "../engine/settings.js";
 import type { Task } from "../engine/task.js";
 import { reportErrorsTo } from "../engine/telemetry/error-hook.js";
+import { Wraps } from "../features/monitors/wrap/wraps.js";
 import type { AllSettings } from "../ops/settings.js";
 import { answerWake } from "../ops/sleep/wake-route.js";
 import { FakeClock } from "./fake-clock.js";
@@ -148,7 +149,8 @@ export async function openTestWarden(
     renewLease: () => store.write(() => renewLease(id)),
   });
   const closing = new AbortController();
-  const calls = createCalls(store, settings, closing.signal);
+  const wraps = new Wraps(store, settings, { now: () => clock.now() });
+  const calls = createCalls(store, settings, wraps, closing.signal);
   let closed: Promise<void> | undefined;
 
   function runnableName(job: unknown): string {
@@ -163,6 +165,7 @@ export async function openTestWarden(
   async function drainOnce(): Promise<WorkOnceSummary> {
     const sentBefore = driver.alertsSent;
     counts = new OnceCounts();
+    await wraps.flush();
     await timeline.drain();
     const alertsSent = driver.alertsSent - sentBefore;
     return { ended: "done", ...counts.totals, alertsSent, alertsWaiting: 0, problems: [], durationMs: 0 };
@@ -178,8 +181,8 @@ export async function openTestWarden(
       await timeline.runOnly({ name, id });
       return (await calls.getJob(id)) as JobWithResult;
     },
-    drain: () => timeline.drain(),
-    advance: async (time) => timeline.advance(parseDuration(time, "advance: the duration")),
+    drain: () => wraps.flush().then(() => timeline.drain()),
+    advance: (time) => wraps.flush().then(() => timeline.advance(parseDuration(time, "advance: the duration"))),
     inject: (job, fault) => faults.add(runnableName(job), fault),
     // They plan only to refuse a wrong option, which a test should meet too.
     async workOnce(onceOptions) {
@@ -203,7 +206,7 @@ export async function openTestWarden(
     close() {
       driver.stop();
       closing.abort();
-      closed ??= worker.stop().then(() => store.close());
+      closed ??= Promise.all([worker.stop(), wraps.close()]).then(() => store.close());
       return closed;
     },
   };

@@ -23,6 +23,8 @@ import {
 } from "./queries.js";
 import type { MonitorState } from "./state.js";
 import { type MonitorDetails, monitorDetails, monitorView } from "./view.js";
+import type { WrapOptions } from "./wrap/options.js";
+import type { Wraps } from "./wrap/wraps.js";
 
 /** Watches over work that runs outside jobwarden. */
 export interface Monitors {
@@ -60,9 +62,14 @@ export interface Monitors {
         },
     options?: PingOptions,
   ): Promise<PingResult>;
+  /**
+   * Gives back the same function, whose starts, ends and errors are reported to the monitor, which is added if need be.
+   * A call never waits for the database or fails for it. For a handler of node-cron, `setInterval` or BullMQ.
+   */
+  wrap<Fn extends (this: never, ...args: never[]) => unknown>(name: string, fn: Fn, options?: WrapOptions): Fn;
 }
 
-export function createMonitors(db: Database, settings: MonitorSettings): Monitors {
+export function createMonitors(db: Database, settings: MonitorSettings, wraps: Wraps): Monitors {
   return {
     async set(given, options) {
       const name = readMonitorName(given, "monitors.set: the name");
@@ -136,6 +143,7 @@ export function createMonitors(db: Database, settings: MonitorSettings): Monitor
     },
 
     ping: (target, options) => ping(db, settings, target, options),
+    wrap: (name, fn, options) => wraps.wrap(name, fn, options),
   };
 }
 

@@ -20,9 +20,9 @@ import { readReport } from "./report.js";
 import type { PingReport } from "./state.js";
 
 /** A script that puts the date into its monitor's name must not fill the database. */
-const MAX_CREATED = 1_000;
+export const MAX_CREATED = 1_000;
 /** Beyond them it takes the failures, which must not be lost. */
-const OVERFLOW = "other-commands";
+export const OVERFLOW = "other-commands";
 const CALL = "monitors.ping";
 
 /** Its report is not scrubbed yet. */
@@ -94,7 +94,7 @@ export async function ping(
 }
 
 /** True if the caller's config has it otherwise, and no live worker or watchdog says how it should be. */
-function* isOutdated({ name, policy, uuid }: Monitor, settings: MonitorSettings): Work<boolean> {
+export function* isOutdated({ name, policy, uuid }: Monitor, settings: MonitorSettings): Work<boolean> {
   const own = settings.monitors?.get(name);
   if (!own || (JSON.stringify(own.policy) === JSON.stringify(policy) && (own.uuid ?? uuid) === uuid)) return false;
   return !(yield* readDeclaredMonitors()).has(name);

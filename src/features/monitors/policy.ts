@@ -45,12 +45,26 @@ function runDeadline({ startedAt }: OpenRun, { finishWithinMs }: MonitorPolicy):
   return startedAt + (finishWithinMs ?? Number.POSITIVE_INFINITY);
 }
 
+/** When a monitor that is down will be up with no further ping. A miss needs no such wait, since it cannot flap fast. */
+export function recoversAt({
+  downSince,
+  recovering,
+  recoverAfterMs = 0,
+  lastTrouble,
+  lastFailure,
+}: MonitorState): number {
+  if (downSince === null || !recovering) return Number.POSITIVE_INFINITY;
+  const last = lastTrouble?.cause === "run-too-long" ? lastTrouble : lastFailure;
+  return last ? last.at + recoverAfterMs : 0;
+}
+
 /** The first time at which `advance` has something to do, if no ping comes. */
-export function deadlineOf({ retired, pause, dueAt, openRuns }: MonitorState, policy: MonitorPolicy): number | null {
+export function deadlineOf(state: MonitorState, policy: MonitorPolicy): number | null {
+  const { retired, pause, dueAt, openRuns } = state;
   if (retired) return null;
   if (pause) return pause.until;
   const runDeadlines = openRuns.filter((run) => !run.overran).map((run) => runDeadline(run, policy));
-  const first = Math.min((dueAt ?? Number.POSITIVE_INFINITY) + policy.graceMs, ...runDeadlines);
+  const first = Math.min((dueAt ?? Number.POSITIVE_INFINITY) + policy.graceMs, recoversAt(state), ...runDeadlines);
   return Number.isFinite(first) ? first : null;
 }
 
@@ -64,6 +78,8 @@ export function advance(before: MonitorState, policy: MonitorPolicy, now: number
     const run = state.openRuns.find((each) => !each.overran && runDeadline(each, policy) === at);
     if (state.pause) {
       state = resumed(state, policy, at);
+    } else if (at === recoversAt(state)) {
+      state = { ...state, downSince: null };
     } else if (run) {
       const { rid, startedAt, step } = run;
       const openRuns = state.openRuns.map((each) => (each === run ? { ...run, overran: true } : each));
@@ -84,6 +100,7 @@ export function troubled(state: MonitorState, trouble: Trouble): MonitorState {
   const news = state.news ?? { count: 0, firstAt: at, lastAt: at, classes: [] };
   return {
     ...state,
+    ...(state.recovering && { recovering: false }),
     downSince: state.downSince ?? at,
     lastTrouble: trouble,
     lastFailure: cause === "failed" ? trouble : state.lastFailure,

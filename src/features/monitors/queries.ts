@@ -1,7 +1,7 @@
 import { Columns } from "../../db/columns.js";
 import { leaveOut } from "../../db/left-out.js";
 import { byDialect, forUpdate, inTexts, type Sql, skipLocked, sql } from "../../db/sql.js";
-import { databaseTime, first, only, rows, run, type Work } from "../../db/work.js";
+import { databaseTime, first, holds, only, rows, run, type Work } from "../../db/work.js";
 import { type CheckedSpan, gapsBetween } from "./gaps.js";
 import { deadlineOf } from "./policy.js";
 import { type Monitor, type MonitorRow, monitorOf, UNREADABLE_POLICY } from "./row.js";
@@ -162,6 +162,18 @@ export function readEvents(name: string): Work<MonitorEvent[]> {
   return eventColumns.read(sql`
     select ${eventColumns.selected} from jobwarden.monitor_events where monitor = ${name} order by id desc`);
 }
+
+export function hasFailureOnRecord(name: string, rid: string): Work<boolean> {
+  return holds(
+    sql`exists (select 1 from jobwarden.monitor_events where monitor = ${name} and kind = 'fail' and rid = ${rid})`,
+  );
+}
+
+/** When the monitors next need a check, or null if they need none: at once while there is something to tell or to resolve. */
+export const nextMonitorCheck = sql`case
+  when exists (select 1 from jobwarden.incidents where resolved_at is null and rule = 'monitor-down')
+    or exists (select 1 from jobwarden.outbox where sent_at is null) then 0
+  else (select min(deadline_at) from jobwarden.monitors) end`;
 
 export function* deleteMonitor(name: string): Work<void> {
   yield* run(sql`delete from jobwarden.monitors where name = ${name}`);

@@ -76,6 +76,8 @@ const stateShape: Shape<MonitorState> = {
   news: is.orNull(
     is.shaped<Tally>({ count: is.number, firstAt: is.time, lastAt: is.time, classes: is.listOf(is.text) }),
   ),
+  recoverAfterMs: is.optional(is.number),
+  recovering: is.optional(is.flag),
   pause: is.orNull(
     is.shaped<MonitorPause>({
       since: is.time,

@@ -2,6 +2,7 @@ import type { Tally } from "../../alerts/incident.js";
 import { formatMoment, type IncidentDetails, noDetails } from "../../alerts/message.js";
 import { anyIncidentOpen } from "../../alerts/queries.js";
 import type { Rule, Sighting } from "../../alerts/rule.js";
+import { formatDuration } from "../../base/duration.js";
 import { command } from "../../base/phrases.js";
 import { join } from "../../db/sql.js";
 import { advance, unendedRuns } from "./policy.js";
@@ -87,6 +88,9 @@ function describeDownMonitor(
     failure && trouble.cause !== "failed" ? ` Before that it ${describeTrouble(failure, policy, now)}` : "";
   const lastSuccess = lastSuccessAt === null ? "" : ` Last success: ${formatMoment(lastSuccessAt, now)}.`;
   const label = failure ? `failed${statusOf(failure)}` : trouble.cause.replaceAll("-", " ");
+  const closing = state.recoverAfterMs
+    ? `The incident closes once it has succeeded and gone ${formatDuration(state.recoverAfterMs)} without a failure.`
+    : "Its next success closes the incident.";
   const said = failure && (failure.error ?? (failure.body && tailOf(failure.body, TAIL_CHARS)));
   return {
     ...noDetails,
@@ -101,7 +105,7 @@ function describeDownMonitor(
     owner: policy.owner,
     firstAction:
       policy.firstAction ?? `${remedies[trouble.cause]} Its recent runs: ${command("monitors", "show", name)}`,
-    systemAction: "Nothing, since this work runs outside jobwarden. Its next success closes the incident.",
+    systemAction: `Nothing, since this work runs outside jobwarden. ${closing}`,
   };
 }
 

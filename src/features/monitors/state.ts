@@ -54,6 +54,10 @@ export interface MonitorState {
   lastFailure: Trouble | null;
   /** The troubles that no incident has counted yet. */
   news: Tally | null;
+  /** Set by a wrapped handler: how long it must go without a failure to be up again. */
+  recoverAfterMs?: number;
+  /** It has succeeded since its last trouble, and is down only until `recoverAfterMs` is over. */
+  recovering?: boolean;
   pause: MonitorPause | null;
   /** Set while it is retired, with what it gets back if it returns. */
   retired: { downSince: number | null } | null;

@@ -47,7 +47,7 @@ export type { EscalationTier, RouteOptions } from "./alerts/routes.js";
 export type { RuleOptions } from "./alerts/rule-options.js";
 export { type Config, defineConfig } from "./app/config.js";
 export { defineJob, type JobOptions } from "./app/define-job.js";
-export type { WorkOnceOptions, WorkOnceSummary } from "./app/once-options.js";
+export type { RunSoonOptions, WorkOnceOptions, WorkOnceSummary } from "./app/once-options.js";
 export { createWarden, type Warden } from "./app/warden.js";
 export type { Duration } from "./base/duration.js";
 export type { JobwardenErrorCode } from "./base/error-codes.js";

@@ -56,7 +56,7 @@ export function createAdmin(context: Context<AllSettings>): Admin {
       deliver: (id, data, options) => deliverEvent(context, id, data, options),
       extend: (id, duration, options) => extendWait(context, id, duration, options),
       wake: (id, options) => wakeJob(context, id, options),
-      erase: (options) => erase(db, features, options),
+      erase: (options) => erase(db, settings, features, options),
     },
     dead: {
       list: (options) => listDeadLetters(db, options),

@@ -56,6 +56,7 @@ export class Driver {
   readonly #tasks: readonly Task[];
   readonly #watchdog: Watchdog;
   readonly #alerting: Alerting;
+  readonly #loops: { task: string; loop: Loop }[] = [];
 
   constructor(
     { db, health }: Vitals,
@@ -107,10 +108,9 @@ export class Driver {
       seniors: () => lease.seniors,
       onHealthy: () => deadMan?.passed("alerts"),
     });
-    const loops: Loop[] = [];
     const start = (task: string, runOnce: () => Promise<number>): Loop => {
       const loop = new Loop({ task, logger, health, runOnce });
-      loops.push(loop);
+      this.#loops.push({ task, loop });
       return loop;
     };
     const running = this.#tasks.map((task) => ({ task, loop: start(task.name, task.runOnce) }));
@@ -143,8 +143,13 @@ export class Driver {
     return async () => {
       stopping = true;
       this.stop();
-      await Promise.all([...loops.map((loop) => loop.stop()), alerts.stop(), deadMan?.stop()]);
+      await Promise.all([...this.#loops.map(({ loop }) => loop.stop()), alerts.stop(), deadMan?.stop()]);
     };
+  }
+
+  /** After `runForever`: runs a task now, ahead of the next check. */
+  wake(task: string): void {
+    this.#loops.find((each) => each.task === task)?.loop.wake();
   }
 
   /** Starts the tasks that watch jobs while they run. Their owner wakes and stops them. */

@@ -1,4 +1,5 @@
 import type { Reader } from "../base/options.js";
+import { inboxTasks } from "../engine/inbox/move.js";
 import { formerNameTasks } from "../engine/recover/former-names.js";
 import { deliveryTask } from "../engine/wait/deliveries.js";
 import { sweepTask } from "../engine/wait/sweep.js";
@@ -23,12 +24,15 @@ import type { AllSettings } from "../ops/settings.js";
 
 const formerNames: Feature = { start: (db, settings) => ({ tasks: formerNameTasks(db, settings) }) };
 
+const inbox: Feature = { start: (db, settings) => ({ tasks: inboxTasks(db, settings) }) };
+
 const waits: Feature = { start: (db, settings) => ({ tasks: [deliveryTask(db), sweepTask(db, settings)] }) };
 
 /** Every feature. Tasks and alert rules run in this order. */
 const listed = [
   ownership,
   formerNames,
+  inbox,
   expiry,
   waits,
   deployments,

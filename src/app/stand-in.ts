@@ -11,6 +11,7 @@ import { sql } from "../db/sql.js";
 import type { Database } from "../db/store.js";
 import { only, type Work, whichHold } from "../db/work.js";
 import { describeOtherEnvironment } from "../engine/environment.js";
+import { anyInInbox } from "../engine/inbox/queries.js";
 import { latestSleep } from "../engine/recover/workers.js";
 import { silentAfterMs } from "../engine/settings.js";
 import { reportErrorsTo } from "../engine/telemetry/error-hook.js";
@@ -162,7 +163,7 @@ export class StandIn {
   };
 }
 
-const anyJobDue = sql`exists (select 1 from jobwarden.jobs where run_at <= jobwarden.now())`;
+const anyJobDue = sql`(exists (select 1 from jobwarden.jobs where run_at <= jobwarden.now()) or ${anyInInbox})`;
 
 interface Outlook {
   /** How long the watchdogs may yet go without a check. */
@@ -187,7 +188,7 @@ function* readOutlook(settings: AllSettings): Work<Outlook> {
       jobwarden.now() as now, ${latestSleep} as asleep_until,
       (select body from jobwarden.definitions where kind = 'settings' and name = 'watchdog'
         order by published_at desc limit 1) as pace,
-      (select 1 from jobwarden.jobs limit 1) as unfinished,
+      coalesce((select 1 from jobwarden.jobs limit 1), (select 1 where ${anyInInbox})) as unfinished,
       (select name from jobwarden.environment) as environment`);
   const allowedMs = pace
     ? parseStored<Pick<Watch, "silentAfterMs">>(pace, "body").silentAfterMs

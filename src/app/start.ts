@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { parseDuration } from "../base/duration.js";
 import { after } from "../base/loop.js";
 import { readOptions } from "../base/options.js";
+import { MOVE_INBOX } from "../engine/inbox/move.js";
 import type { Lease } from "../engine/recover/lease.js";
 import { JobRunner } from "../engine/run/job-runner.js";
 import { DEFAULT_STOP_TIMEOUT_MS, STOP_OVERTIME_MS, STOP_SIGN_OFF_MS } from "../engine/run/overdue.js";
@@ -72,7 +73,14 @@ export async function start(
   const runner =
     plan &&
     thread &&
-    new JobRunner({ ...parts, ...plan, deadlines: thread.deadlines, children, onStart: sleeper?.wake });
+    new JobRunner({
+      ...parts,
+      ...plan,
+      deadlines: thread.deadlines,
+      children,
+      onStart: sleeper?.wake,
+      onInbox: () => driver.wake(MOVE_INBOX),
+    });
   const stopDriver = driver.runForever(lease, starter.alarm);
   const wakeable = secret === null ? null : { secret, wake: () => sleeper?.wake() };
   if (wakeable) wakes.running.add(wakeable);

@@ -70,6 +70,7 @@ const deadReasons: Record<DeadReason, string> = {
   deadline: "Its time for retries ran out.",
   review: "It was stopped for a person to review.",
   dropped: "It was dropped before it ran.",
+  invalid: "It was enqueued from SQL, and did not pass the checks of an enqueue.",
   expired: "It expired: it had not started within its expireAfter.",
   "wait-timeout": "The event that it waited for did not come in time.",
 };
@@ -264,6 +265,7 @@ function whereabouts({ steps, progress }: JobView, { step, startedAt }: RunningV
 function dead({ job, now, policy, obstacle, onDead, followUpNote, nearMiss }: JobSituation, subject: string): Account {
   const facts = [`${subject} became a dead letter at ${moment(job.endedAt ?? job.runAt, now)}.`];
   if (job.deadReason) facts.push(deadReasons[job.deadReason]);
+  if (job.deadReason === "invalid" && job.note !== null) facts.push(sentence(job.note));
   const last = job.attempts.at(-1);
   if (last?.error) facts.push(`Attempt ${last.number} failed with ${describeError(last.error)}`);
   facts.push(...waitOf(last, now), ...describeNearMiss(nearMiss, now));

@@ -13,6 +13,8 @@ import type { JobTypeStatus } from "./status-view.js";
 export interface DueJobs extends JobType {
   due: number;
   dueSince: number | null;
+  /** How many of them were enqueued from SQL, and have no ids yet. */
+  inInbox?: number;
   /** As `isServed` says. */
   served: boolean;
 }
@@ -37,9 +39,12 @@ export function judgeWait(jobs: DueJobs, rules: LimitRules, now: number): Proble
   const age = backlogAge(rules, jobs, now);
   if (dueSince === null || age === null) return null;
   const waited = () => formatDuration(Math.max(0, now - dueSince));
+  const fromSql = jobs.inInbox
+    ? ` ${counted(jobs.inInbox, "job")} came from SQL, and no list shows those until a worker has taken them from the table inbox.`
+    : "";
   if (!served) {
     return newProblem("no-worker", ALL_WORKERS, {
-      fact: `"${name}" has ${counted(due, "due job")}, and no live worker runs it. The longest wait so far is ${waited()}.`,
+      fact: `"${name}" has ${counted(due, "due job")}, and no live worker runs it. The longest wait so far is ${waited()}.${fromSql}`,
       next: startWorkerAdvice([jobs]),
     });
   }
@@ -47,7 +52,7 @@ export function judgeWait(jobs: DueJobs, rules: LimitRules, now: number): Proble
   if (age <= maxWaitMs) return null;
   const allowed = `the maxWait of the queue "${queue}" is ${formatDuration(maxWaitMs)}`;
   return newProblem("backlog-age", queue, {
-    fact: `"${name}" has a backlog: a job has been due for ${waited()}, and ${allowed}.`,
+    fact: `"${name}" has a backlog: a job has been due for ${waited()}, and ${allowed}.${fromSql}`,
     next: `See what holds it with ${command("why", name)}.`,
   });
 }

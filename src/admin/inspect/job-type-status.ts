@@ -8,6 +8,8 @@ import type { JobTypeStatus, QueueStatus, UnfinishedCounts } from "./status-view
 export interface UnfinishedCount extends JobType, Omit<UnfinishedCounts, "oldestDueAgeMs"> {
   retrying: number;
   dueSince: number | null;
+  /** They were enqueued from SQL, and have no ids yet. */
+  inInbox?: boolean;
 }
 
 export interface NameHistory extends Pick<JobTypeStatus, "name" | "deadLetters" | "inDoubt"> {

@@ -38,6 +38,9 @@ export function deadLetterAdvice(letter: DeadLetter, requeue: string): string {
 
 function remedyOf({ deadReason, error }: DeadLetter): string {
   if (deadReason === "dropped") return "The queue was full. Once it has room";
+  if (deadReason === "invalid") {
+    return "The job's note, which jobwarden why ID shows, says what is wrong. Mend the SQL that enqueues it. Then, with --input if its input needs correcting";
+  }
   if (deadReason === "expired") {
     return "Find out with jobwarden status what kept the job from starting: no worker, a backlog, a pause or a limit. If it is still of use this late";
   }

@@ -152,4 +152,6 @@ export interface Poll {
   lanes: LaneHead[];
   /** The jobs that the database counts as running on this worker. */
   held: { id: string; claim: number }[];
+  /** Jobs of these names wait in the inbox. */
+  inbox?: boolean;
 }

@@ -65,6 +65,7 @@ interface DispatcherOptions {
   fenced(slot: Slot): void;
   /** The database counts a job as running here that never arrived, because a reply was lost. */
   unclaim(fence: Fence): void;
+  onInbox?: (() => void) | undefined;
   inline?: Inline | undefined;
 }
 
@@ -177,6 +178,7 @@ export class Dispatcher {
       if (!before.delete(`${id} ${claim}`) && claim <= lastAnswered) unclaim({ id, worker, claim });
     }
     for (const slot of before.values()) fenced(slot);
+    if (poll.inbox) this.#options.onInbox?.();
     if (this.#claiming) await this.#requests.polled(poll, tick);
   }
 

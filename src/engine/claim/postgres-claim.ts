@@ -2,6 +2,7 @@ import { IDLE_IN_TRANSACTION_MS } from "../../db/postgres/connections.js";
 import { fixedPlans, onceIfSame } from "../../db/postgres/statements.js";
 import { literal, SEPARATOR, type Sql, separator, sql } from "../../db/sql.js";
 import { only, rows, type Work } from "../../db/work.js";
+import { anyInInboxFor } from "../inbox/queries.js";
 import { anyUndelivered } from "../wait/deliveries.js";
 import type { ClaimAnswer, CompleteAndClaim, Poll } from "./claim.js";
 import { rankIsUnparked } from "./keys/parking.js";
@@ -336,7 +337,8 @@ export const pollFunction = sql`
 
 /** `undelivered` says that events wait for `deliverEvents`. */
 export function* poll(worker: string, names: readonly string[]): Work<Poll & { undelivered: boolean }> {
-  const { found, undelivered } = yield* only<{ found: string; undelivered: number }>(sql`
-    select jobwarden.survey_v2(${worker}, ${names}) as found, cast(${anyUndelivered} as integer) as undelivered`);
-  return { ...(JSON.parse(found) as Poll), undelivered: undelivered === 1 };
+  const { found, undelivered, inbox } = yield* only<{ found: string; undelivered: number; inbox: number }>(sql`
+    select jobwarden.survey_v2(${worker}, ${names}) as found, cast(${anyUndelivered} as integer) as undelivered,
+      cast(${anyInInboxFor(names)} as integer) as inbox`);
+  return { ...(JSON.parse(found) as Poll), undelivered: undelivered === 1, inbox: inbox === 1 };
 }

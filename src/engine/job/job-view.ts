@@ -17,7 +17,8 @@ export function isFinished(state: JobState): state is FinishedState {
 }
 
 export type Health = "ok" | "slow" | "stuck";
-export type DeadReason = "permanent" | "exhausted" | "deadline" | "review" | "dropped" | "expired" | "wait-timeout";
+export type DeadReason =
+  "permanent" | "exhausted" | "deadline" | "review" | "dropped" | "expired" | "invalid" | "wait-timeout";
 
 export type Outcome =
   "succeeded" | "failed" | "timed-out" | "lost" | "interrupted" | "snoozed" | "suspended" | "dismissed" | "cancelled";

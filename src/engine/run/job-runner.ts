@@ -35,6 +35,8 @@ interface JobRunnerOptions {
   /** Null when no job is isolated. */
   children: ChildPool | null;
   onStart?(job: ClaimedJob): void;
+  /** A poll has found jobs that were enqueued from SQL. */
+  onInbox?(): void;
   observe?: AttemptObserver;
   /** The owner then calls `fill`, checks the deadlines, and may change what each attempt runs with. */
   inline?: Inline & { servicesFor(slot: Slot, services: AttemptServices): AttemptServices };
@@ -70,6 +72,7 @@ export class JobRunner {
       slots,
       hooks,
       inline,
+      onInbox: options.onInbox,
       start: (slot, job) => {
         const own = inline?.servicesFor(slot, services) ?? services;
         const attempt = new Attempt(slot, policyOf(slot.name) as JobPolicy, job, own);

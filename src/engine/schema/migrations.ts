@@ -24,6 +24,7 @@ import { expiryChanges } from "./format-2/expiry.js";
 import { functionChanges } from "./format-2/functions.js";
 import { healthChanges } from "./format-2/health.js";
 import { holdsChanges } from "./format-2/holds.js";
+import { inboxChanges } from "./format-2/inbox.js";
 import { keysChanges } from "./format-2/keys.js";
 import { format1WorkerChanges } from "./format-2/old-workers.js";
 import { ownershipChanges } from "./format-2/ownership.js";
@@ -82,6 +83,7 @@ export const migrations: readonly Migration[] = [
       ...holdsChanges,
       ...stallsChanges,
       ...sleepChanges,
+      ...inboxChanges(dialect),
       ...(dialect === "postgres" ? functionChanges : []),
     ],
   },

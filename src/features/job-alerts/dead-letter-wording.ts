@@ -49,6 +49,7 @@ const givenUpBecause: Record<DeadReason, string> = {
   deadline: "Stopped because no further attempt fitted the retry deadline.",
   review: "Stopped for review, because running the job again may repeat something that it has already done.",
   dropped: "Dropped the job before it ran.",
+  invalid: "Did not run the job, because it was enqueued from SQL and did not pass the checks of an enqueue.",
   expired: "Did not run the job, because it had not started within its expireAfter.",
   "wait-timeout": "Stopped waiting for the event at the timeout.",
 };

@@ -1,18 +1,19 @@
-import { countDueOf, readKeyWaits, withoutStalled } from "../../admin/inspect/key-waits.js";
-import { keyLimitsOf } from "../../engine/claim/keys/turns.js";
-import type { JobPolicy } from "../../engine/job/job-policy.js";
 import { connectionColumns, lockWaiters, ownDatabase } from "../../admin/inspect/database-load.js";
 import { withWaitingNames } from "../../admin/inspect/job-counts.js";
+import { countDueOf, readKeyWaits, withoutStalled } from "../../admin/inspect/key-waits.js";
 import { distinct, groupBy } from "../../base/collections.js";
 import { DAY } from "../../base/duration.js";
 import { Columns } from "../../db/columns.js";
 import { parseStored, readable, storedOr } from "../../db/left-out.js";
 import { allOf, byDialect, inIds, inTexts, join, type Sql, skipLocked, sql } from "../../db/sql.js";
 import { databaseTime, first, only, rows, run, type Work } from "../../db/work.js";
+import { keyLimitsOf } from "../../engine/claim/keys/turns.js";
 import { isFreeToStart } from "../../engine/claim/queries.js";
 import { queuedJobs } from "../../engine/enqueue/backpressure/queued-jobs.js";
+import { inboxCounts } from "../../engine/inbox/queries.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
 import { isBuiltIn } from "../../engine/job/internal-names.js";
+import { type JobPolicy, ownJobDefaults } from "../../engine/job/job-policy.js";
 import { isSuspended } from "../../engine/wait/wait.js";
 import { ALL_TIME, type Bucket, type BucketSpan, type Kind, mergeBodies, resolutions, startOf } from "./buckets.js";
 import { COUNT_LIMIT, type DatabaseSample, type Depth, type TypeSample } from "./samples.js";
@@ -162,7 +163,7 @@ export function* sampleJobTypes(): Work<TypeSample[]> {
   const waitingOf = sql`jobwarden.jobs j where j.name = names.name and j.worker is null`;
   const front = sql`(${queuedJobs(sql`names.name`)} limit ${COUNT_LIMIT}) front`;
   // A job enqueued with a time long past has still only waited since it was enqueued.
-  const found = yield* rows<TypeSample>(sql`
+  const found = yield* rows<TypeSample & { inInbox: number }>(sql`
     ${withWaitingNames},
     lanes(name, rank) as (
       select name, (select j.rank from ${waitingOf} order by j.rank desc limit 1) from names where name is not null
@@ -183,21 +184,35 @@ export function* sampleJobTypes(): Work<TypeSample[]> {
       0 as running,
       (select s.since from jobwarden.snoozers s
         where s.name = names.name and (select 1 from jobwarden.jobs j where j.id = s.job_id and not ${isSuspended}) is not null
-        order by s.since limit 1) as snoozing_since
+        order by s.since limit 1) as snoozing_since,
+      0 as in_inbox
     from heads names
-    union all select name, max(queue), null, 0, 0, count(*), null from jobwarden.running group by name
+    union all select name, max(queue), null, 0, 0, count(*), null, 0 from jobwarden.running group by name
+    union all select name, null, since, waiting, waiting, 0, null, 1 from ${inboxCounts(COUNT_LIMIT)} i
     order by name, running`);
   if (found.length === 0) return [];
   // A deploy that moves a job type to another queue leaves the old one in the rows of its waiting jobs.
   const policies = yield* readJobPolicies();
   const samples: TypeSample[] = [];
-  for (const [name, [first, running = first]] of groupBy(found, ({ name }) => name)) {
-    if (!first || !running || isBuiltIn(name) || first.waiting + running.running === 0) continue;
+  for (const [name, own] of groupBy(found, ({ name }) => name)) {
+    const [first, running = first] = own.flatMap(({ inInbox, ...sample }) => (inInbox ? [] : sample));
     const policy = policies.get(name);
-    const sample = { ...first, queue: policy?.queue ?? first.queue, running: running.running };
-    samples.push(sample.dueSince !== null && keyLimitsOf(policy) ? yield* withoutStalledKeys(sample, policy) : sample);
+    let sample: TypeSample | undefined;
+    if (first && running && first.waiting + running.running > 0) {
+      sample = { ...first, running: running.running };
+      if (sample.dueSince !== null && keyLimitsOf(policy)) sample = yield* withoutStalledKeys(sample, policy);
+    }
+    for (const { inInbox, ...fromSql } of own) if (inInbox) sample = withInbox(sample, fromSql);
+    if (sample && !isBuiltIn(name))
+      samples.push({ ...sample, queue: policy?.queue ?? first?.queue ?? ownJobDefaults.queue });
   }
   return samples;
+}
+
+function withInbox(stored: TypeSample | undefined, inbox: TypeSample): TypeSample {
+  if (!stored) return inbox;
+  const dueSince = Math.min(...[stored.dueSince, inbox.dueSince].filter((since) => since !== null));
+  return { ...stored, waiting: stored.waiting + inbox.waiting, due: stored.due + inbox.due, dueSince };
 }
 
 function* withoutStalledKeys(sample: TypeSample, policy: JobPolicy | undefined): Work<TypeSample> {

@@ -32,6 +32,7 @@ const current: Record<string, TimedTable> = {
   },
   held_alerts: { key: "id", stamps: ["created_at", "due_at"] },
   waits: { key: "job_id", stamps: ["started_at"], deadlines: { ends_at: "started_at" } },
+  inbox: { key: "id", stamps: ["created_at"] },
   events: { key: "key", stamps: ["emitted_at"] },
   children: { key: "job_id", stamps: ["ended_at"] },
   batches: { key: "id", stamps: ["created_at", "ended_at"], deadlines: { lapses_at: "lapses_at - timeout_ms" } },

@@ -11,8 +11,10 @@ import { type Readers, readAll, readFlag } from "../../base/options.js";
 import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
 import type { Refs } from "../../engine/job/new-job.js";
+import type { Settings } from "../../engine/settings.js";
 import type { Traces } from "../../features/erasure.js";
 import type { Feature } from "../../features/feature.js";
+import { eraseFromInbox } from "./inbox.js";
 import { eraseKeysOfPruned } from "./keys.js";
 import { describeErasure, formsOf, withoutValues } from "./policy.js";
 import {
@@ -41,7 +43,12 @@ const CALL = "jobs.erase";
 const readers = { refs: refsFilter, dryRun: readFlag, ...attributionReaders } satisfies Readers<EraseOptions>;
 
 /** A job loses its refs last, so an erasure that is cut off can be run again and finds all that is left. */
-export async function erase(db: Database, features: readonly Feature<never>[], options: unknown): Promise<EraseResult> {
+export async function erase(
+  db: Database,
+  settings: Settings,
+  features: readonly Feature<never>[],
+  options: unknown,
+): Promise<EraseResult> {
   const { refs, dryRun, ...attribution } = readAll(options, CALL, readers);
   if (!refs) throw new UsageError(`${CALL}: say whose data goes. Give refs, such as { account: "acme" }.`);
   const { actor, reason } = authorOf(attribution);
@@ -52,6 +59,8 @@ export async function erase(db: Database, features: readonly Feature<never>[], o
   const entry = { action: "erase", subject: describeErasure(refs), detail: null, ...erasure.author };
   const entryId = dryRun ? null : await db.write(() => insertAuditEntry(entry));
   for (const { begin } of hooks) if (begin) result.warnings.push(...(await send(() => begin(erasure))));
+
+  result.warnings.push(...(await eraseFromInbox(db, settings, refs, dryRun)));
 
   const batchIds = new Set<string>();
   async function endAllBatches(): Promise<void> {

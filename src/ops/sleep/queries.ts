@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { sql } from "../../db/sql.js";
 import { databaseTime, first, holds, only, run, type Work, whichHold } from "../../db/work.js";
+import { anyInInbox } from "../../engine/inbox/queries.js";
 import { leaseHolds } from "../../engine/recover/workers.js";
 import { anyUndelivered } from "../../engine/wait/deliveries.js";
 import { extendSpan } from "../../features/monitors/queries.js";
@@ -17,6 +18,7 @@ const anyOpenWriter = sql`exists (
 const reasons = {
   "jobs are due": sql`exists (select 1 from jobwarden.jobs where run_at <= jobwarden.now())`,
   "jobs are running": sql`exists (select 1 from jobwarden.running)`,
+  "jobs that were enqueued from SQL wait to be taken": anyInInbox,
   "events are on their way": anyUndelivered,
   "an alert has not been sent": sql`exists (select 1 from jobwarden.outbox where sent_at is null)`,
   "another process has gone silent": sql`exists (select 1 from jobwarden.workers w where w.state = 'live' and not ${leaseHolds})`,

@@ -1,6 +1,6 @@
-import { explainHeldKeys } from "../../admin/inspect/explain-keys.js";
 import { explainWait } from "../../admin/inspect/explain-holds.js";
 import { ownerAdvice } from "../../admin/inspect/explain-job.js";
+import { explainHeldKeys } from "../../admin/inspect/explain-keys.js";
 import type { Finding, Problem } from "../../admin/inspect/finding.js";
 import {
   type DueJobs,
@@ -95,7 +95,9 @@ export function judgeJobTypes(types: readonly JobTypeStatus[], census: Census): 
 /** A key that a dead letter blocks is no problem of its own: the problem of the dead letters tells of it. */
 export function withBlockedKeys(problem: Problem, { keys }: HeldKeys, now: number): Problem {
   if (problem.code !== "dead-letters") return problem;
-  const own = keys.filter(({ job, cause, waiting }) => job === problem.subject && cause === "dead-letter" && waiting > 0);
+  const own = keys.filter(
+    ({ job, cause, waiting }) => job === problem.subject && cause === "dead-letter" && waiting > 0,
+  );
   const worst = own.slice(0, BLOCKED_KEYS_TOLD);
   const told = explainHeldKeys({ total: worst.length, keys: worst }, now);
   return { ...problem, facts: [...problem.facts, ...told.map(({ fact }) => fact)] };
@@ -132,11 +134,24 @@ function judgeJobType(type: JobTypeStatus, census: Census): Problem[] {
 
 function dueJobsOf({ name, queue, due, workers, oldestDueAgeMs }: JobTypeStatus, census: Census): DueJobs | null {
   if (queue === null || oldestDueAgeMs === null) return null;
-  return { name, queue, due, dueSince: census.now - oldestDueAgeMs, served: servedIn(census, name, queue, workers) };
+  const inInbox = census.unfinished.find((count) => count.name === name && count.inInbox)?.due;
+  return {
+    name,
+    queue,
+    due,
+    inInbox,
+    dueSince: census.now - oldestDueAgeMs,
+    served: servedIn(census, name, queue, workers),
+  };
 }
 
 /** How a job type stands as a whole, for `why`. */
-export function explainJobType(type: JobTypeStatus, census: Census, incidents: readonly IncidentView[], heldKeys: HeldKeys): Finding {
+export function explainJobType(
+  type: JobTypeStatus,
+  census: Census,
+  incidents: readonly IncidentView[],
+  heldKeys: HeldKeys,
+): Finding {
   const { name, queue, lastRunAt, lastSuccessAt, lastTimeoutAt } = type;
   const number = (count: number) => count.toLocaleString("en");
   const problems = judgeJobType(type, census);
@@ -146,7 +161,10 @@ export function explainJobType(type: JobTypeStatus, census: Census, incidents: r
     (each) => each.rule !== "backlog-age" && (each.subject === name || ofProblems.includes(each)),
   );
   const told = concerning.map((each) => explainIncident(each, !ofProblems.includes(each)));
-  const holds = [...explainHeldKeys(heldKeys, census.now), ...(queue === null ? [] : explainWait({ name, queue }, type.due > 0, census))];
+  const holds = [
+    ...explainHeldKeys(heldKeys, census.now),
+    ...(queue === null ? [] : explainWait({ name, queue }, type.due > 0, census)),
+  ];
   const facts = [
     `"${name}" has ${counted(type.waiting, "job")} waiting (${number(type.due)} due) and ${number(type.running)} running.`,
     ...(type.retrying > 0 ? [`${counted(type.retrying, "job")} of them failed before, and will be tried again.`] : []),

@@ -34,7 +34,9 @@ import type { Database } from "../../db/store.js";
 import { taskLockTakenAt } from "../../db/task-locks.js";
 import { databaseTime, type Work } from "../../db/work.js";
 import { readEnvironment } from "../../engine/environment.js";
+import { countInbox, type InboxCount } from "../../engine/inbox/queries.js";
 import { readLastSingleRuns } from "../../engine/job/definitions.js";
+import { ownJobDefaults } from "../../engine/job/job-policy.js";
 import { isLive, listWorkers, type WorkerRow } from "../../engine/recover/workers.js";
 import { readMonitorViews } from "../../features/monitors/api.js";
 import { judgeMonitor } from "../../features/monitors/explain.js";
@@ -135,10 +137,16 @@ export function* takeCensus(settings: AllSettings): Work<Census> {
   // Leases are judged before the counts, which can take long enough for one to seem expired in this snapshot.
   const conditions = yield* inspect(settings);
   const running = yield* readRunningVitals();
-  const unfinished = yield* withoutStalledKeys(yield* countUnfinished(), conditions);
+  const stored = yield* withoutStalledKeys(yield* countUnfinished(), conditions);
+  const unfinished = [...stored, ...(yield* countInbox()).map((count) => asUnfinished(count, conditions))];
   const defined = conditions.rules.jobs.keys();
   const names = new Set([...defined, ...unfinished.map((count) => count.name), ...(yield* finishedNames())]);
   return { ...conditions, unfinished, running, histories: yield* readNameHistories([...names]) };
+}
+
+function asUnfinished({ name, waiting, since }: InboxCount, { rules }: Inspection): UnfinishedCount {
+  const queue = rules.jobs.get(name)?.queue ?? ownJobDefaults.queue;
+  return { name, queue, waiting, due: waiting, dueSince: since, running: 0, suspended: 0, retrying: 0, inInbox: true };
 }
 
 /** The jobs of a stalled key wait, and are not due. */

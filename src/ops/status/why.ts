@@ -32,6 +32,7 @@ import { didYouMean } from "../../base/options.js";
 import { command } from "../../base/phrases.js";
 import { scrubAndCut } from "../../base/secrets/scrub.js";
 import type { Work } from "../../db/work.js";
+import { readInboxNames } from "../../engine/inbox/queries.js";
 import type { JobError } from "../../engine/job/job-error.js";
 import { healthOf, type JobView, unfinishedStates } from "../../engine/job/job-view.js";
 import { readThrottleWait } from "../../engine/run/throttle-note.js";
@@ -71,7 +72,9 @@ function* explainTarget(target: string, settings: AllSettings): Work<Explanation
   const schedule = found && { ...found, finding: advised(found.finding, "missed-run") };
   const { now, rules } = yield* inspect(settings);
   const unfinished = (yield* unfinishedTypes()).map((type) => type.name);
-  const names = [...new Set([...rules.jobs.keys(), ...unfinished, ...(yield* finishedNames())])];
+  const names = [
+    ...new Set([...rules.jobs.keys(), ...unfinished, ...(yield* readInboxNames()), ...(yield* finishedNames())]),
+  ];
   // A census reads every waiting job, and only a job type needs one.
   const census = names.includes(target) ? yield* takeCensus(settings) : null;
   const type = census && jobTypeStatuses(census).find((each) => each.name === target);

@@ -53,6 +53,7 @@ export class SingleRun {
   #ended: WorkOnceSummary["ended"] | undefined;
   /** How often `lookAgain` has been called, and the look that answers the calls. */
   #asked = 0;
+  #attemptsEnded = 0;
   #looking: Promise<void> | undefined;
 
   constructor(
@@ -216,6 +217,7 @@ export class SingleRun {
         if (runAt <= cutoff.now && BigInt(id) <= BigInt(cutoff.lastId)) this.#owed.add(id);
       },
       observe: (attempt, end) => {
+        this.#attemptsEnded++;
         this.#families.ended(attempt.id, end.outcome);
         if (this.#owed.delete(attempt.id)) this.#owedAt = performance.now();
         this.#counts.observe(attempt, end);
@@ -269,13 +271,17 @@ export class SingleRun {
     else this.stop("more-work", Number.POSITIVE_INFINITY);
   }
 
-  /** The end of a job can end a batch, or free the next tick of a schedule, so those are looked at first. */
+  /**
+   * The end of a job can end a batch, free the next tick of a schedule or make room in a queue, so those are looked at first.
+   * They are looked at again if a job has ended meanwhile.
+   */
   async #endIfIdle(driver: Driver, runner: JobRunner): Promise<void> {
+    const attemptsEnded = this.#attemptsEnded;
     await this.#feed(driver);
     const asked = this.#asked;
     const waitMs = await this.#problems.try("look for jobs", () => runner.fill());
     if (waitMs === undefined) this.stop("fault");
-    else if (asked !== this.#asked) return;
+    else if (asked !== this.#asked || attemptsEnded !== this.#attemptsEnded) return;
     else if (waitMs > Math.min(LONGEST_TOKEN_WAIT_MS, this.#left("lastStartMs"))) this.stop("done");
     // The worker takes each token by itself. A quick rate must not have the rounds repeated for every job.
     else await sleep(waitMs === 0 ? LOOK_EVERY_MS : TOKEN_LOOK_MS);

@@ -16,6 +16,7 @@ import { latestSleep } from "../engine/recover/workers.js";
 import { silentAfterMs } from "../engine/settings.js";
 import { reportErrorsTo } from "../engine/telemetry/error-hook.js";
 import { anyUndelivered, deliveryTask } from "../engine/wait/deliveries.js";
+import { nextMonitorCheck } from "../features/monitors/queries.js";
 import { anyScheduleDue } from "../features/schedules/queries.js";
 import { scheduleTask } from "../features/schedules/task.js";
 import { statsTask } from "../features/stats/task.js";
@@ -34,7 +35,7 @@ const nextLookAt = new Map<string, number>();
 /**
  * Lets an application that only enqueues raise the alarm. After an enqueue it asks, at most once a minute, whether a
  * watchdog is checking. While none is and work waits, it does a watchdog's rounds itself. It keeps no process alive
- * for a later look.
+ * for a later look. A wrapped handler's report counts like an enqueue.
  */
 export class StandIn {
   readonly #throttle = new LogThrottle();
@@ -45,6 +46,10 @@ export class StandIn {
   #hasEnqueued = false;
   /** The timer waits for the end of the workers' sleep, and so may be hours off. */
   #dozing = false;
+  /** A wrapped handler has reported, so the monitors' deadlines and alerts are work that waits too. */
+  #watchesMonitors = false;
+  /** One has failed, and the alert may be waiting for more to group. */
+  #owesAlert = false;
   #closed = false;
 
   constructor(
@@ -61,6 +66,25 @@ export class StandIn {
     if (!this.#timer || this.#dozing) this.#arm(0);
   };
 
+  reported({ failed, wentDown }: { failed: boolean; wentDown: boolean }): void {
+    this.#watchesMonitors = true;
+    this.#owesAlert ||= failed;
+    if (wentDown) {
+      nextLookAt.delete(this.db.location);
+      this.rest();
+    }
+    this.enqueued();
+  }
+
+  /** For a process that is about to end. It does not reject. */
+  async announceNow(): Promise<void> {
+    if (!this.#owesAlert) return;
+    this.#owesAlert = false;
+    await this.#looking;
+    this.#looking = this.#look(true).finally(() => (this.#looking = undefined));
+    await this.#looking;
+  }
+
   /** Looks no more until the next enqueue. */
   rest(): void {
     clearTimeout(this.#timer);
@@ -74,7 +98,7 @@ export class StandIn {
     this.#closed = true;
     clearTimeout(this.#timer);
     await this.#looking;
-    if (armed && this.#restMs() <= 0) await this.#look();
+    if (this.#owesAlert || (armed && this.#restMs() <= 0)) await this.#look();
     this.#driver?.stop();
   }
 
@@ -98,13 +122,13 @@ export class StandIn {
   }
 
   /** It does not reject. */
-  async #look(): Promise<void> {
+  async #look(last = this.#closed): Promise<void> {
     if (this.watchesItself()) return;
     const { db, settings } = this;
     const gapMs = Math.min(MINUTE, WORKER_TIMEOUTS_PER_LOOK * settings.workerTimeoutMs);
     const restFor = (ms: number) => nextLookAt.set(db.location, performance.now() + ms);
     restFor(gapMs);
-    const look = () => db.read(() => readOutlook(settings), { alone: "stand-in" });
+    const look = () => db.read(() => readOutlook(settings, this.#watchesMonitors), { alone: "stand-in" });
     const found = await this.#supervisor.try("look for a watchdog", look);
     if (found?.environment && found.environment !== settings.environment) {
       const { problem } = describeOtherEnvironment(found.environment, settings.environment);
@@ -113,17 +137,19 @@ export class StandIn {
       return;
     }
     if (found && found.silentInMs >= 0) restFor(Math.max(gapMs, found.silentInMs));
-    else if (found && found.asleepMs < 0 && (await this.#round())) restFor(CHECKS_PER_ROUND * settings.checkEveryMs);
+    else if (found && found.asleepMs < 0 && (await this.#round(last)))
+      restFor(CHECKS_PER_ROUND * settings.checkEveryMs);
     // With nothing left to wait for, a database that sleeps when it is idle is left to do so.
-    if (found?.unfinished === false) return;
+    if (found?.unfinished === false && found.monitorsInMs === null) return;
     // An enqueue during this look has set the timer.
-    const dozeMs = found && !this.#timer ? found.asleepMs : 0;
+    const dozeMs =
+      found && !this.#timer ? Math.max(found.asleepMs, found.unfinished ? 0 : (found.monitorsInMs ?? 0)) : 0;
     this.#arm(dozeMs);
     this.#dozing = dozeMs > 0;
   }
 
   /** Resolves to whether jobs are due. */
-  async #round(): Promise<boolean> {
+  async #round(last: boolean): Promise<boolean> {
     this.#driver ??= this.#createDriver();
     const [driver, supervisor] = [this.#driver, this.#supervisor];
     const due = { jobs: anyJobDue, events: anyUndelivered, schedules: anyScheduleDue(0), alerts: driver.anyAlertDue };
@@ -131,7 +157,7 @@ export class StandIn {
     if (!found || !Object.values(found).includes(true)) return false;
     await driver.feed(supervisor);
     await driver.observe(supervisor);
-    await driver.alertIfDue(supervisor, { last: this.#closed }, AbortSignal.timeout(SEND_MS));
+    await driver.alertIfDue(supervisor, { last: last || this.#closed }, AbortSignal.timeout(SEND_MS));
     return found.jobs || found.events;
   }
 
@@ -171,24 +197,27 @@ interface Outlook {
   /** How long a sleep yet stands for their checks. */
   asleepMs: number;
   unfinished: boolean;
+  /** The wait until the monitors need a check. Null if they need none, or are not this process's concern. */
+  monitorsInMs: number | null;
   /** The database's. A process of another one, such as a laptop, must not take its alerts or fire its schedules. */
   environment: string | null;
 }
 
-function* readOutlook(settings: AllSettings): Work<Outlook> {
-  const { now, sinceMs, asleepUntil, pace, unfinished, environment } = yield* only<{
+function* readOutlook(settings: AllSettings, withMonitors: boolean): Work<Outlook> {
+  const { now, sinceMs, asleepUntil, pace, unfinished, monitorsAt, environment } = yield* only<{
     now: number;
     asleepUntil: number | null;
     environment: string | null;
     sinceMs: number | null;
     pace: string | null;
     unfinished: number | null;
+    monitorsAt: number | null;
   }>(sql`
     select (select jobwarden.now() - taken_at from jobwarden.task_locks where purpose = 'watchdog') as since_ms,
       jobwarden.now() as now, ${latestSleep} as asleep_until,
       (select body from jobwarden.definitions where kind = 'settings' and name = 'watchdog'
         order by published_at desc limit 1) as pace,
-      coalesce((select 1 from jobwarden.jobs limit 1), (select 1 where ${anyInInbox})) as unfinished,
+      coalesce((select 1 from jobwarden.jobs limit 1), (select 1 where ${anyInInbox})) as unfinished, ${withMonitors ? nextMonitorCheck : sql`null`} as monitors_at,
       (select name from jobwarden.environment) as environment`);
   const allowedMs = pace
     ? parseStored<Pick<Watch, "silentAfterMs">>(pace, "body").silentAfterMs
@@ -197,6 +226,7 @@ function* readOutlook(settings: AllSettings): Work<Outlook> {
     silentInMs: allowedMs - Math.abs(sinceMs ?? Number.POSITIVE_INFINITY),
     asleepMs: asleepUntil === null ? -1 : (yield* sleepCovers(asleepUntil)) + allowedMs - now,
     unfinished: unfinished !== null,
+    monitorsInMs: monitorsAt === null ? null : monitorsAt - now,
     environment,
   };
 }

@@ -92,7 +92,7 @@ export function createWarden<Jobs>(config: Config & SchedulesOf<Jobs> = {}): War
   const standIn =
     settings.alerts.channels.size > 0 ? new StandIn(store, settings, () => watching.size + runs.size > 0) : null;
   const wakes = new Wakes(store, settings);
-  const wraps = new Wraps(wakes.wakingStore(), settings);
+  const wraps = new Wraps(wakes.wakingStore(), settings, { announcer: standIn });
   const calls = createCalls(wakes.wakingStore(), settings, wraps, closing.signal);
   const soonRuns = new SoonRuns(settings, launch);
   let closed: Promise<void> | undefined;

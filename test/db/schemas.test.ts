@@ -173,6 +173,14 @@ describePostgres("a schema", (store) => {
     expect(await database.query("select 1 from a.jobs")).toHaveLength(2);
   });
 
+  test("has its own enqueue function", async () => {
+    const database = await store.create({ bare: true });
+    const warden = openWarden(database, { schema: "a", jobs: [defineJob({ name: "mail", run() {} })] });
+    await warden.startWorker();
+    await database.query("select a.enqueue('mail', '{}')");
+    await until(async () => (await warden.jobs.list({ state: "succeeded" })).length === 1);
+  });
+
   test("has its own channel, and ends only its own handlers' transactions", async ({ skip }) => {
     skip(throughPgBouncer, "It needs LISTEN.");
     const database = await store.create();

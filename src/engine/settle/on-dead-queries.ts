@@ -19,10 +19,11 @@ const inForce = sql`(exists (select 1 from jobwarden.workers w where w.id = h.pu
 
 /**
  * For new dead letters. One that is held for review may yet go on, so its `onDead` waits for a dismissal. One that is held
- * before it ever ran gets none: it is dismissed as the repeat of a job that does the work.
+ * before it ever ran gets none: it is dismissed as the repeat of a job that does the work. Nor does an invalid one,
+ * whose input `onDead` would refuse too.
  */
 export function* addOnDeadJobs(deaths: readonly Death[]): Work<void> {
-  const hooked = yield* withOnDead(deaths);
+  const hooked = yield* withOnDead(deaths.filter(({ reason }) => reason !== "invalid"));
   const held = hooked.filter(({ reason }) => reason === "review").map(idOf);
   if (held.length > 0) {
     yield* run(sql`update jobwarden.finished set on_dead_held = 1 where id ${inIds(held)} and started_at is not null`);

@@ -106,7 +106,7 @@ describePostgres("enqueue from SQL", (store) => {
   });
 
   test("what an enqueue would refuse is a dead letter that says why, shows no secret, and can be corrected", async () => {
-    const { database, warden, ran, enqueue, dead } = await scene(guarded);
+    const { database, warden, ran, enqueue, dead } = await scene({ ...guarded, onDead() {} });
     const sound = JSON.stringify({ account: "acme", phrase: SECRET });
     await enqueue(`'mail', '{"account": "acme", "words": "${SECRET}"}', key => 'k'`);
     await enqueue(`'mail', to_json('${sound}'::text)`);

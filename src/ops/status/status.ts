@@ -26,7 +26,7 @@ import { judgeChannel } from "../../alerts/channel-failing.js";
 import { undeliveredAlerts } from "../../alerts/outbox.js";
 import { listIncidents, readSilences } from "../../alerts/queries.js";
 import { judgeLeftOut } from "../../alerts/task-failing.js";
-import { readWatchProblems } from "../../alerts/watch.js";
+import { readWatch, readWatchProblems } from "../../alerts/watch.js";
 import { groupBy } from "../../base/collections.js";
 import { isoTime, isoTimeOrNull } from "../../base/phrases.js";
 import { hearing } from "../../db/left-out.js";
@@ -88,7 +88,10 @@ function* readReport(
   const ofWatch = yield* readWatchProblems(settings);
   // A database that no watchdog has seen is only new, unless work by the clock needs one and none is just starting.
   const byTheClock = monitors.length > 0 || schedules.total > schedules.paused;
-  const isNew = lastCheckAt === null && (!byTheClock || workers.some((worker) => worker.live));
+  const isNew =
+    lastCheckAt === null &&
+    !(yield* readWatch(settings)).runSoon &&
+    (!byTheClock || workers.some((worker) => worker.live));
   const unwatched = ofWatch.filter(({ code }) => code !== "watchdog-silent" || !isNew);
   const heldKeys = yield* readHeldKeys(rules.jobs, now);
   const ofJobs = judgeJobTypes(jobTypes, census).map((problem) => withBlockedKeys(problem, heldKeys, now));

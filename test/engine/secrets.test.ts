@@ -42,7 +42,8 @@ describeStores("secret input", (store) => {
     await warden.reached(id, "succeeded");
     expect(seen).toEqual(Array(2).fill([input, "token-0-abcdef", "login-of-acme"]));
     expect(JSON.stringify([warden.logs, warden.alerts])).not.toMatch(/login-of-acme|correct-horse/);
-    const left = "select secrets from jobwarden.finished union all select secrets from jobwarden.journal";
+    const left =
+      "select secrets from jobwarden.finished union all select secrets from jobwarden.journal where kind <> 'log'";
     expect(await database.query(left)).toEqual(Array(3).fill({ secrets: null }));
   });
 

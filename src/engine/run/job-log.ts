@@ -18,7 +18,12 @@ export function createJobLog(handler: RunningHandler, bound: object): JobLog {
       const fields = hasFields ? redact(first instanceof Error || Array.isArray(first) ? { err: first } : first) : {};
       const text = format(typeof message === "string" ? message : redact(message), ...values.map(redact));
       const step = handler.callingStep();
-      const all = { ...(step !== undefined && { step }), ...bound, ...(fields as object) };
+      // A Date or a URL has become a text, which would spread into its characters.
+      const all = {
+        ...(step !== undefined && { step }),
+        ...bound,
+        ...(typeof fields === "object" ? fields : { value: fields }),
+      };
       const line = scrubAndCut(text, MAX_MESSAGE, vault.secretValues);
       if (level === "error") handler.loggedError ??= { message: line || "An error was logged.", step: step ?? null };
       link.log(level, all, line);

@@ -90,7 +90,7 @@ test("what was logged before a step's record survives a crash", async () => {
   const job = defineJob({
     name: "job",
     run(_, ctx) {
-      ctx.log.info("Starting.");
+      ctx.log.info(new Date(0), "Starting.");
       return ctx.step("Send", () => 1);
     },
   });
@@ -100,6 +100,7 @@ test("what was logged before a step's record survives a crash", async () => {
   const { attempts, logs } = await warden.run(job, {});
 
   expect([attempts[0].outcome, logs[0].message, logs[0].at]).toEqual(["lost", "Starting.", attempts[0].startedAt]);
+  expect(logs[0].fields).toEqual({ value: "1970-01-01T00:00:00.000Z" });
 });
 
 test("a call of runMany has one log, which quotes no job's input, and a job that fails says where it is", async () => {

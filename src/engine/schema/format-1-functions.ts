@@ -1,12 +1,15 @@
 import { IDLE_IN_TRANSACTION_MS } from "../../db/postgres/connections.js";
 import { fixedPlans } from "../../db/postgres/statements.js";
 import { literal, separator, sql } from "../../db/sql.js";
-import { rulesStamp } from "../claim/limits/queries.js";
 import { builtInNames, claimedColumns, claimedJobLine, isFreeToStart, succeededColumns } from "../claim/queries.js";
 import { enqueuedColumnNames } from "./job-tables.js";
 
 // Functions that the first migration creates and that later versions replace. Their text is released, and never changes.
 // Only a process of format 1 calls them, to finish its jobs during an upgrade.
+
+const rulesStamp = sql`(
+  select (select revision from jobwarden.limits_revision) || ' ' || count(*) || ' ' || coalesce(sum(w.started_at), 0)
+  from jobwarden.workers w where (w.state = 'live' and w.renewed_at + w.timeout_ms > jobwarden.now()))`;
 
 const claimedInFunction = claimedColumns({
   worker: sql`p_worker`,

@@ -146,6 +146,14 @@ describeStores("schemas", (store) => {
 });
 
 describeSqlite("a prefix", (store) => {
+  test("does not keep another schema's erasure from rewriting the file", async () => {
+    const database = await store.create();
+    await openWarden(database, { schema: "a" }).migrate();
+    const usual = openStore(parseTarget(database.url), silentLogger);
+    onTestFinished(() => usual.close());
+    expect(await usual.wipeFreeSpace?.()).toBeNull();
+  });
+
   test("holds in a caller's transaction, and one that overlaps it is refused", async () => {
     const database = await store.create();
     const warden = openWarden(database, { schema: "a", jobs: [defineJob({ name: "mail" })] });

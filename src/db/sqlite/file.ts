@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { DatabaseUnavailableError } from "../../base/errors.js";
 import { sql } from "../sql.js";
-import { first, only, run, type Work } from "../work.js";
+import { only, rows, run, type Work } from "../work.js";
 import { cannotOpen } from "./driver.js";
 
 export interface SqliteFile {
@@ -96,10 +96,12 @@ function* obstacleToRewrite(): Work<string | null> {
   if (bytes > MOST_MEGABYTES * 2 ** 20) {
     return `it holds over ${MOST_MEGABYTES} MB, and rewriting it would hold up every job. Run VACUUM on it at a quiet time.`;
   }
-  const keyless = yield* first<{ name: string }>(sql`
+  const tables = yield* rows<{ name: string }>(sql`
     select t.name from pragma_table_list t
     where t.schema = 'main' and t.type = 'table' and t.name not glob 'sqlite_*' and t.name not glob 'jobwarden_*'
       and not exists (select 1 from pragma_table_info(t.name) c where c.pk > 0)`);
+  // Each other schema in the file has one such table too, and nothing relies on its rowids.
+  const keyless = tables.find(({ name }) => !name.endsWith("_past_deaths"));
   if (!keyless) return null;
   return `rewriting it could change the rowids of your table "${keyless.name}", which has no primary key. If nothing relies on those, run VACUUM on it.`;
 }

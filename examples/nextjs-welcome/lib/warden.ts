@@ -1,0 +1,4 @@
+import { createWarden } from "jobwarden";
+import config from "@/jobwarden.config";
+
+export const warden = createWarden(config);

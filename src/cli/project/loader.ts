@@ -3,7 +3,7 @@ import { isBuiltin } from "node:module";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import type { Jiti, TransformOptions, TransformResult } from "jiti";
 import * as library from "../../index.js";
-import { aliasTargets, type CompilerOptions, findCompilerConfig, readCompilerOptions } from "./compiler-options.js";
+import { type CompilerOptions, readCompilerOptions } from "./compiler-options.js";
 
 /** The virtual module that gives a compiled file its `require` and `import`. */
 const IMPORTS = "jobwarden:imports";
@@ -24,9 +24,8 @@ const virtualModules = {
 export async function createLoader(folder: string): Promise<{ jiti: Jiti; remark: string }> {
   // Loaded on use: its compiler is the slowest part of a start, and most commands with --database need none.
   const { createJiti } = await import("jiti");
-  const file = findCompilerConfig(folder);
-  const { options, fault } = file === undefined ? { options: {}, fault: undefined } : readCompilerOptions(file);
-  const { jsxImportSource: importSource = "react" }: CompilerOptions = options;
+  const options = await readCompilerOptions(folder);
+  const { jsxImportSource: importSource = "react", fault } = options;
   const { transform, fsCache, extensions = [] } = createJiti(import.meta.url).options;
   const jiti = createJiti(import.meta.url, {
     virtualModules: {
@@ -43,7 +42,7 @@ export async function createLoader(folder: string): Promise<{ jiti: Jiti; remark
     tryNative: false,
   });
   // In production, a tsconfig.json often extends a package that is not installed. Only an alias needs it.
-  return { jiti, remark: fault === undefined ? "" : ` (Some path aliases are off, because ${fault})` };
+  return { jiti, remark: fault === undefined ? "" : ` (Path aliases are off, because ${fault})` };
 }
 
 /** jiti has no hook for finding a module. The wrapper adds no line at the top, so a stack's line numbers stay true. */
@@ -77,7 +76,7 @@ function locate(id: string, from: string, options: CompilerOptions, exists: (pat
   if (STYLES.test(id)) return NOTHING;
   const isPath = /^\.\.?(\/|$)/.test(id) || isAbsolute(id);
   if (/[\\/]node_modules[\\/]/.test(from) && !isPath) return id;
-  const places = isPath ? [resolve(dirname(from), id)] : aliasTargets(id, options);
+  const places = isPath ? [resolve(dirname(from), id)] : options.aliasTargets(id);
   // TypeScript has "./mail.tsx" imported as "./mail.js".
   const found = places
     .flatMap((path) => (path.endsWith(".js") ? [path, path.replace(/js$/, "tsx"), `${path}x`] : [path]))

@@ -5,7 +5,7 @@ import { formatDuration } from "../../base/duration.js";
 import { after } from "../../base/loop.js";
 import { STOP_OVERTIME_MS } from "../../engine/run/overdue.js";
 import { onStopSignals } from "../long-running.js";
-import { findCompilerConfig, readCompilerOptions } from "../project/compiler-options.js";
+import { findCompilerConfig } from "../project/compiler-options.js";
 import { findConfig } from "../project/config-file.js";
 import { Edits, sourcesIn } from "../project/edits.js";
 import type { Shell } from "../shell.js";
@@ -74,7 +74,7 @@ function settingsFiles(config: string): string[] {
   return [
     config,
     ...[dirname(config), process.cwd()].flatMap((folder) => names.map((name) => join(folder, name))),
-    ...(compiler === undefined ? [] : readCompilerOptions(compiler).files),
+    ...(compiler === undefined ? [] : [compiler]),
   ];
 }
 

@@ -99,6 +99,7 @@ export type {
   JobState,
   JobTick,
   JobView,
+  JobWithLogs,
   LogLine,
   OutgoingCall,
   RunningTick,

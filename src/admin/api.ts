@@ -1,7 +1,7 @@
 import type { Duration } from "../base/duration.js";
 import type { MigrateResult } from "../db/store.js";
 import type { GivenRefs } from "../engine/enqueue/options.js";
-import type { AuditEntry, JobState, JobView } from "../engine/job/job-view.js";
+import type { AuditEntry, JobState, JobView, JobWithLogs } from "../engine/job/job-view.js";
 import type {
   Attribution,
   DeadLetterGroup,
@@ -33,7 +33,7 @@ export interface Admin {
       /** Masks the secrets in the result. */
       masked: true;
     },
-  ): Promise<JobView | null>;
+  ): Promise<JobWithLogs | null>;
   /**
    * The job, with its result exactly as the handler returned it. Null when there is no such job. A job shows its latest
    * 100 attempts, 100 audit entries and 1,000 steps.
@@ -113,7 +113,7 @@ export interface Admin {
 }
 
 /** A job as `getJob` gives it. */
-export interface JobWithResult extends Omit<JobView, "result"> {
+export interface JobWithResult extends Omit<JobWithLogs, "result"> {
   /** Exactly what the handler returned, secrets included. Null if that was nothing. */
   result: unknown;
 }

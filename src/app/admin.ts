@@ -9,12 +9,12 @@ import type { Admin, AuditRecord, JobWithResult, ListJobsOptions, ListPage } fro
 import { dismiss, listDeadGroups, listDeadLetters } from "../admin/dead-letters/dead-letters.js";
 import { requeue } from "../admin/dead-letters/requeue.js";
 import { findJobs } from "../admin/inspect/job-search.js";
-import { readJob, readJobViews } from "../admin/inspect/job-views.js";
+import { readJob, readJobViews, readMaskedJob } from "../admin/inspect/job-views.js";
 import { isWatched } from "../alerts/watch.js";
 import { readAfter, toId } from "../base/ids.js";
 import { choice, orNull, type Readers, readAll, readFlag, readName, readText } from "../base/options.js";
 import type { Database } from "../db/store.js";
-import { type JobView, jobStates } from "../engine/job/job-view.js";
+import { type JobView, type JobWithLogs, jobStates } from "../engine/job/job-view.js";
 import { erase } from "../ops/erase/erase.js";
 import type { AllSettings } from "../ops/settings.js";
 import { readAttention, readStatus } from "../ops/status/status.js";
@@ -35,14 +35,14 @@ const listJobsReaders = {
 export function createAdmin(context: Context<AllSettings>): Admin {
   const { db, settings } = context;
 
-  function getJob(id: unknown, options: { masked: true }): Promise<JobView | null>;
+  function getJob(id: unknown, options: { masked: true }): Promise<JobWithLogs | null>;
   function getJob(id: unknown, options?: unknown): Promise<JobWithResult | null>;
   async function getJob(given: unknown, options?: unknown): Promise<JobWithResult | null> {
     // `ids.map(warden.getJob)` passes an index here.
     const { masked } = readAll(typeof options === "number" ? {} : options, "getJob", { masked: readFlag });
     const id = toId(given);
     if (id === null) return null;
-    if (masked) return (await db.read(() => readJobViews([id])))[0] ?? null;
+    if (masked) return await db.read(() => readMaskedJob(id));
     return await db.read(() => readJob(id, settings.keyring));
   }
 

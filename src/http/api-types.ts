@@ -19,7 +19,7 @@ import type { Duration } from "../base/duration.js";
 import type { JobwardenErrorCode } from "../base/error-codes.js";
 import type { BatchState, BatchView } from "../engine/job/batch-types.js";
 import type { ErrorClass } from "../engine/job/job-error.js";
-import type { JobState, JobView } from "../engine/job/job-view.js";
+import type { JobState, JobView, JobWithLogs } from "../engine/job/job-view.js";
 import type { Enqueued } from "../engine/job/new-job.js";
 import type { Emitted } from "../engine/wait/events.js";
 import type { MonitorDetails } from "../features/monitors/view.js";
@@ -64,7 +64,7 @@ export interface ApiRoutes {
   "GET /api/jobs": List<{ name?: string; state?: JobState; ref?: string[] }, JobView>;
   "POST /api/jobs": Write<EnqueueFields & { input?: unknown; key?: string }, Enqueued>;
   "POST /api/jobs/bulk": Write<EnqueueFields & { inputs: unknown[]; keys?: (string | null)[] }, Items<Enqueued>>;
-  "GET /api/jobs/:id": Read<None, JobView>;
+  "GET /api/jobs/:id": Read<None, JobWithLogs>;
   "GET /api/jobs/:id/why": Read<None, Explanation>;
   /** 409 if the job is not due afterwards. */
   "POST /api/jobs/:id/restart": Change<Omit<RestartOptions, "by">, RestartResult>;

@@ -13,7 +13,7 @@ import {
   type JobState,
   type JobTick,
   type JobView,
-  type LogLine,
+  type JobWithLogs,
   type Progress,
   type Vitals,
   type WaitingFor,
@@ -71,9 +71,18 @@ interface Suspension {
 }
 
 /** What other tables hold about a job, oldest first. */
-interface JobHistory extends Pick<JobView, "attempts" | "logs" | "steps" | "audit"> {
+interface JobHistory extends Pick<JobView, "attempts" | "steps" | "audit"> {
+  /** Which of the job's claims each of `attempts` was. */
+  claims: Claimed[];
   notesOf(attempt: { worker: string; claim: number }): AttemptNotes;
-  logOf(attempt: { worker: string; claim: number; number: number }): LogLine[];
+}
+
+type Claimed = Pick<AttemptRow, "worker" | "claim" | "number">;
+
+interface ReadJob {
+  row: JobRow;
+  view: JobView;
+  claims: Claimed[];
 }
 
 type AttemptNotes = Pick<Attempt, "calls" | "hiddenFailure">;
@@ -91,7 +100,7 @@ type AttemptRow = Pick<Attempt, "number" | "worker" | "version" | "outcome"> & {
 type VitalsRow = Omit<Vitals, "leaseHolds"> & { leaseHolds: number };
 
 const sharedColumns = sql`cast(j.id as text) as id, j.name, j.version, j.queue, j.priority, j.key, j.group_key, j.input, j.refs,
-  j.trace,  j.created_at, j.run_at, j.started_at, j.moved_at, j.progress, j.attempts, j.worker, j.claim, cast(j.batch_id as text) as batch_id,
+  j.trace, j.created_at, j.run_at, j.started_at, j.moved_at, j.progress, j.attempts, j.worker, j.claim, cast(j.batch_id as text) as batch_id,
   (select cast(c.parent_id as text) from jobwarden.children c where c.job_id = j.id) as parent_id,
   (select t.value from jobwarden.journal t where t.job_id = j.id and t.kind = 'tick') as tick`;
 
@@ -108,17 +117,38 @@ export function* readJobViews(ids: readonly string[]): Work<JobView[]> {
   return (yield* readJobs(ids)).map(({ view }) => view);
 }
 
+/** One job as a person sees it. */
+export function* readMaskedJob(id: string): Work<JobWithLogs | null> {
+  const [job] = yield* readJobs([id]);
+  return job ? yield* withLogs(job) : null;
+}
+
 /** One job as a program reads it: with its key as it was given, and its result as the handler returned it. */
 export function* readJob(id: string, keyring: Keyring): Work<JobWithResult | null> {
   const [job] = yield* readJobs([id]);
   if (!job) return null;
-  const { row, view } = job;
+  const { row } = job;
+  const view = yield* withLogs(job);
   if (row.result === null) return { ...view, key: row.key };
   const { result, note } = openResult(row.result, keyring);
   return { ...view, key: row.key, result, note: row.note ?? note };
 }
 
-function* readJobs(ids: readonly string[]): Work<{ row: JobRow; view: JobView }[]> {
+function* withLogs({ row, view, claims }: ReadJob): Work<JobWithLogs> {
+  const logsOf = yield* latestOfEach<{ name: string; value: string | null; endedAt: number | null }>(
+    MAX_ATTEMPTS + 1,
+    sql`select *, started_at as sequence from jobwarden.journal where job_id ${inIds([row.id])} and kind = 'log'`,
+    sql`name, value, ended_at`,
+  );
+  const byName = new Map(logsOf(row.id).map((log) => [log.name, log]));
+  const logs = [...claims, ...claimInRow(row)].flatMap((attempt) => {
+    const log = byName.get(attemptName(attempt));
+    return log ? linesOf(log, attempt.number) : [];
+  });
+  return { ...view, logs };
+}
+
+function* readJobs(ids: readonly string[]): Work<ReadJob[]> {
   if (ids.length === 0) return [];
   const now = yield* databaseTime();
   const unfinished = yield* rows<JobRow & VitalsRow>(sql`
@@ -134,7 +164,12 @@ function* readJobs(ids: readonly string[]): Work<{ row: JobRow; view: JobView }[
   const byId = new Map([...unfinished, ...finished].map((row) => [row.id, row]));
   if (byId.size === 0) return [];
   const historyOf = yield* readHistories(ids);
-  return ids.flatMap((id) => byId.get(id) ?? []).map((row) => ({ row, view: viewOf(row, historyOf(row.id), now) }));
+  return ids
+    .flatMap((id) => byId.get(id) ?? [])
+    .map((row) => {
+      const history = historyOf(row.id);
+      return { row, view: viewOf(row, history, now), claims: history.claims };
+    });
 }
 
 function* readSuspension(waits: readonly OpenWait[]): Work<Suspension | undefined> {
@@ -182,7 +217,6 @@ function viewOf(job: JobRow, history: JobHistory, now: number): JobView {
       job.suspension?.progress ??
       (job.progress === null ? null : progressOf(job.progress, job.movedAt ?? job.createdAt)),
     attempts: [...history.attempts, ...attemptInRow(job, history)],
-    logs: [...history.logs, ...logInRow(job, history)],
     audit: history.audit,
   };
 }
@@ -223,9 +257,9 @@ function attemptInRow(
   ];
 }
 
-function logInRow({ state, attempts: number, worker, claim }: JobRow, history: JobHistory): LogLine[] {
+function claimInRow({ state, attempts: number, worker, claim }: JobRow): Claimed[] {
   const inRow = (state === "running" || state === "succeeded") && worker !== null;
-  return inRow ? history.logOf({ worker, claim: claim ?? 0, number }) : [];
+  return inRow ? [{ worker, claim: claim ?? 0, number }] : [];
 }
 
 function* readHistories(ids: readonly string[]): Work<(id: string) => JobHistory> {
@@ -246,16 +280,15 @@ function* readHistories(ids: readonly string[]): Work<(id: string) => JobHistory
     sql`at, action, actor, reason`,
   );
   const notes = yield* latestOfEach<NoteRow>(
-    3 * (MAX_ATTEMPTS + 1),
+    2 * (MAX_ATTEMPTS + 1),
     sql`select *, started_at as sequence from jobwarden.journal
-      where job_id ${inIds(ids)} and kind in ('calls', 'hidden-failure', 'log')`,
+      where job_id ${inIds(ids)} and kind in ('calls', 'hidden-failure')`,
     sql`kind, name, value, ended_at`,
   );
   return (id) => ({
     notesOf: (attempt) => notesAmong(notes(id), attempt),
     attempts: attempts(id).map((row) => attemptOf(row, notesAmong(notes(id), row))),
-    logOf: (attempt) => logAmong(notes(id), attempt),
-    logs: attempts(id).flatMap((row) => logAmong(notes(id), row)),
+    claims: attempts(id),
     steps: steps(id).map((row) => ({
       name: row.name,
       startedAt: isoTime(row.startedAt),
@@ -272,12 +305,6 @@ function notesAmong(notes: readonly NoteRow[], attempt: { worker: string; claim:
     notes.find((note) => note.kind === kind && note.name === name),
   );
   return { calls: calls ? callsOf(calls) : [], hiddenFailure: hidden ? parseJobError(hidden.value ?? "") : null };
-}
-
-function logAmong(notes: readonly NoteRow[], attempt: { worker: string; claim: number; number: number }): LogLine[] {
-  const name = attemptName(attempt);
-  const log = notes.find((note) => note.kind === "log" && note.name === name);
-  return log ? linesOf(log, attempt.number) : [];
 }
 
 function attemptOf(row: AttemptRow, { calls }: AttemptNotes): Attempt {

@@ -8,6 +8,7 @@ import {
   type Attempt,
   type JobState,
   type JobView,
+  type JobWithLogs,
   jobStates,
   type Progress,
   type Step,
@@ -167,13 +168,15 @@ export function addJobs(program: Command, shell: Shell): void {
     );
 }
 
-async function requireJob(shell: Shell, id: string): Promise<JobView> {
+async function requireJob(shell: Shell, id: string): Promise<JobWithLogs> {
   const job = await shell.ask((warden) => warden.getJob(id, { masked: true }));
   if (job) return job;
-  throw new UsageError(`There is no job ${quoteValue(id)}. It may have been pruned; see "jobwarden jobs list".`);
+  throw new UsageError(`There is no job ${quoteValue(id)}. It may have been pruned; see "jobwarden jobs list".`, {
+    code: "not-found",
+  });
 }
 
-function printJob(terminal: Terminal, job: JobView): void {
+function printJob(terminal: Terminal, job: JobWithLogs): void {
   terminal.line({ text: `Job ${job.id}: ${job.name}`, tone: "bold" });
   printFields(terminal, {
     State: stateOf(job),

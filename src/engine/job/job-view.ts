@@ -166,9 +166,13 @@ export interface JobView {
   /** While it waits for jobs that it has called, this counts those that have ended. */
   progress: Progress | null;
   attempts: Attempt[];
-  /** What those attempts have given to `ctx.log`, oldest first. */
-  logs: LogLine[];
   audit: AuditEntry[];
+}
+
+/** A job that was asked for by its id. Lists leave the log out, since it can be megabytes for each job. */
+export interface JobWithLogs extends JobView {
+  /** What its attempts have given to `ctx.log`, oldest first. */
+  logs: LogLine[];
 }
 
 /** What is stored about a running attempt. Times are epoch milliseconds of the database's clock. */

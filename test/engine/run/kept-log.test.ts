@@ -1,4 +1,5 @@
 import { expect, onTestFinished, test } from "vitest";
+import { createHandler } from "../../../src/http/index.js";
 import { defineJob, PermanentError } from "../../../src/index.js";
 import { createTestWarden } from "../../../src/testing/index.js";
 import { describeStores } from "../../support/databases.js";
@@ -41,6 +42,34 @@ describeStores("a job's log", (store) => {
       expect.stringMatching(/#2 {2}warn +\[Send\] .*clear line/),
     ]);
     expect(stdout).not.toContain("\x1b");
+  });
+
+  test("only a job that is asked for by its id carries it, and it is pruned with the job", async () => {
+    const database = await store.create();
+    const job = defineJob({
+      name: "job",
+      run(_, ctx) {
+        ctx.log.info("Kept.");
+        throw new PermanentError("No.");
+      },
+    });
+    const warden = openWarden(database, { jobs: [job], retention: { dismissed: "1s" } });
+    const handler = createHandler(warden, { authorize: () => ({ name: "ada", role: "viewer" }) });
+    const get = async (path: string) => (await handler(new Request(`http://localhost/api/${path}`))).json();
+    const { id } = await warden.enqueue(job, {});
+    await warden.workOnce();
+
+    for (const one of [await get(`jobs/${id}`), await warden.getJob(id)]) {
+      expect(one.logs).toMatchObject([{ message: "Kept." }]);
+    }
+    const listed = [(await get("jobs")).items, (await get("dead")).items, await warden.jobs.list()].flat();
+    for await (const followed of warden.follow(id)) listed.push(followed);
+    expect(listed.map((each) => [each.id, "logs" in each])).toEqual(Array(4).fill([id, false]));
+
+    await warden.dead.dismiss({ ids: [id] });
+    await database.query("update jobwarden.finished set ended_at = ended_at - 60000");
+    await warden.workOnce();
+    expect(await database.query("select 1 from jobwarden.journal")).toEqual([]);
   });
 
   test("a job that hangs has its lines on record, and they are no sign of life", async () => {

@@ -10,6 +10,7 @@ import { MOST_LISTED } from "./flags.js";
 import { readEnvFile } from "./input/files.js";
 import type { Printer, Terminal } from "./output/terminal.js";
 import { findConfig, loadConfig } from "./project/config-file.js";
+import { namesSchema } from "./project/names-schema.js";
 
 interface GlobalFlags {
   config?: string;
@@ -143,7 +144,7 @@ export class Shell {
 /** `--database` alone must not lead from a project's own schema to the default. A config that names none stays unloaded. */
 async function schemaOfFolder(): Promise<Pick<Config, "schema">> {
   const path = findConfig(undefined);
-  if (path === undefined || !/\bschema\s*[:,}]/.test(readIfAllowed(path))) return {};
+  if (path === undefined || !namesSchema(readIfAllowed(path))) return {};
   const config = await loadConfig(path);
   return "schema" in config ? { schema: config.schema } : {};
 }

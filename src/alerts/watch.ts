@@ -1,4 +1,4 @@
-import { newProblem, type Problem } from "../admin/inspect/finding.js";
+import { newProblem, type Problem, WAKE_ADVICE } from "../admin/inspect/finding.js";
 import { formatDuration } from "../base/duration.js";
 import { command, isoTime, moment } from "../base/phrases.js";
 import { sql } from "../db/sql.js";
@@ -73,7 +73,7 @@ export function judgeWatch(watch: Watch): Problem | null {
   if (sleep && sleep.until > now) {
     return newProblem("watchdog-silent", null, {
       fact: `Jobs are due, and nothing has woken the workers, which sleep until ${moment(isoTime(sleep.until), now)}.`,
-      next: "Set wakeUrl in every process that enqueues, or shorten idle.wakeEvery.",
+      next: WAKE_ADVICE,
     });
   }
   const missing = missingRuns(watch);

@@ -52,7 +52,11 @@ export async function start(
     late: closing,
   });
   const { health } = vitals;
-  const driver = new Driver(vitals, settings, { tasks, observe: reportErrorsTo(settings.errorHook), singleRun: false });
+  const driver = new Driver(vitals, settings, {
+    tasks: [...tasks, ...wakes.tasks(lease)],
+    observe: reportErrorsTo(settings.errorHook),
+    singleRun: false,
+  });
   const late = new AbortController();
   const cutShort = () => late.abort();
   const cancelLate = after(closing.aborted ? 0 : FIRST_CHECK_MS, cutShort);
@@ -68,7 +72,6 @@ export async function start(
       idle,
       isBusy: () => (runner?.attempts.size ?? 0) > 0,
       checkAll: () => driver.checkAll(),
-      wakeOthers: wakes.wakeOthers,
     });
   const runner =
     plan &&

@@ -6,7 +6,7 @@ import { describeWindow } from "../../engine/claim/limits/window.js";
 import type { Collect } from "../../engine/job/collect.js";
 import { maskSecrets } from "../../engine/job/refs.js";
 import type { WordedRules } from "../hooks.js";
-import type { Told } from "./finding.js";
+import { type Told, WAKE_ADVICE } from "./finding.js";
 import type { Inspection } from "./job-type-status.js";
 import { type FullWorkers, fullWorkers, type Hold, holdsOn, lasts, type WaitingJob } from "./limit-holds.js";
 
@@ -45,9 +45,22 @@ export function explainWait(
   // Another worker is no help while a limit holds the job. A full key holds only some jobs of a type.
   const unheld = holds.every((hold) => hold.kind === "key" && job.groupKey === undefined);
   const full = due && unheld && ofKey.length === 0 ? fullWorkers(rules, job, handlers, load) : null;
-  const told = [...ofKey, ...explainHolds(holds, rules, now), ...(full ? [explainFullWorkers(full)] : [])];
+  const told = [
+    ...ofKey,
+    ...explainHolds(holds, rules, now),
+    ...(full ? [explainFullWorkers(full)] : []),
+    ...(due ? explainSleep(job.name, conditions) : []),
+  ];
   const collect = rules.jobs.get(job.name)?.collect;
   return due && collect ? [...told, explainCollect(collect, rules.jobs.get(job.name)?.perKey !== null)] : told;
+}
+
+function explainSleep(name: string, { handlers, now }: Inspection): Told[] {
+  const backAt = handlers.flatMap((each) => (each.name === name ? (each.asleepUntil ?? now) : []));
+  const first = Math.min(...backAt);
+  if (backAt.length === 0 || first <= now) return [];
+  const who = backAt.length === 1 ? "Its only worker sleeps" : `All of its ${backAt.length} workers sleep`;
+  return [{ fact: `${who} until ${moment(isoTime(first), now)}, and no wake-up call has come.`, next: WAKE_ADVICE }];
 }
 
 function explainCollect({ max, waitMs }: Collect, perKey: boolean): Told {

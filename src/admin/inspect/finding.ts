@@ -65,3 +65,7 @@ export interface Problem extends Finding {
 export function newProblem(code: ProblemCode, subject: string | null, { fact, next }: Told): Problem {
   return { code, subject, jobId: null, facts: [fact], next: [next] };
 }
+
+/** For jobs that are due while their workers sleep. */
+export const WAKE_ADVICE =
+  "Set wakeUrl in every process that enqueues. A job from SQL makes no call: shorten idle.wakeEvery for it.";

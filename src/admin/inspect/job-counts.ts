@@ -77,7 +77,8 @@ export function* readLoad(): Work<Load> {
 
 export function listHandlers(): Work<Handler[]> {
   return rows(sql`
-    select w.id as worker, w.slots, d.name from jobwarden.definitions d join jobwarden.workers w on w.id = d.publisher
+    select w.id as worker, w.slots, w.asleep_until, d.name
+    from jobwarden.definitions d join jobwarden.workers w on w.id = d.publisher
     where d.kind = 'job' and d.runs = 1 and ${leaseHolds}`);
 }
 

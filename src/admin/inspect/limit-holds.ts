@@ -54,6 +54,7 @@ export type Hold = { scope: Scope } & (
 export interface Handler {
   worker: string;
   slots: number;
+  asleepUntil: number | null;
   name: string;
 }
 

@@ -17,6 +17,9 @@ const PROBE_EVERY_MS = 30_000;
 /** Under load a pooler can hand a client the same server several times in a row, but hardly this often. */
 const ROUNDS = 16;
 
+/** A worker that sleeps listens anew at each wake, and says this once. */
+const toldOfPooler = new WeakSet<pg.PoolConfig>();
+
 /** Keeps one connection listening for notifications, and opens a new one whenever it breaks. Returns the way to stop. */
 export function listenToPostgres(
   options: pg.PoolConfig,
@@ -73,6 +76,8 @@ export function listenToPostgres(
     if (pooled) {
       // LISTEN would stay on a server connection that others use, and the pooler would log each notification.
       drop();
+      if (toldOfPooler.has(options)) return;
+      toldOfPooler.add(options);
       logger.info(
         {},
         "The database is behind a pooler in transaction mode, so new jobs can start up to a second late.",

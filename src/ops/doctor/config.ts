@@ -80,6 +80,14 @@ export function checkWorkers(facts: Facts): DoctorFinding[] {
   return [{ check: "workers", severity: "warning", subjects, problem, fix }];
 }
 
+/** Only advice, since a worker inside the application's one process needs no call. */
+export function checkWakeUrl({ unwokenMs }: Facts): DoctorFinding[] {
+  if (unwokenMs === null) return [];
+  const problem = `The config has idle and no wakeUrl, so a job from another process can wait ${formatDuration(unwokenMs)} for a worker that sleeps.`;
+  const fix = `Set wakeUrl to /wake of ${command("work", "--port", "9480")}, unless only the worker's own process enqueues.`;
+  return [{ check: "workers", severity: "advice", subjects: [], problem, fix }];
+}
+
 export function checkSecrets({ deployments, stored }: Facts): DoctorFinding[] {
   const keyless = deployments.filter(({ canSeal }) => !canSeal);
   const declaring = keyless.flatMap(jobsOf).filter(({ secrets }) => secrets.length > 0);

@@ -63,6 +63,7 @@ const checks: readonly ((facts: Facts) => DoctorFinding[])[] = [
   config.checkChannels,
   config.checkDeadMan,
   config.checkWorkers,
+  config.checkWakeUrl,
   database.checkLeaseThreads,
   config.checkSecrets,
   database.checkDeadLetters,
@@ -90,6 +91,7 @@ export async function doctor(db: Database, settings: AllSettings, options: unkno
     configFaults: [...missingInProduction(settings), ...configFaults],
     file,
     inMemory: path === IN_MEMORY,
+    unwokenMs: settings.idle && settings.wakeUrl.length === 0 ? settings.idle.wakeEveryMs : null,
     plan,
   };
   const findings = [...checks.flatMap((check) => check(facts)), ...ofDeploy];

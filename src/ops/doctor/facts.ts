@@ -92,6 +92,8 @@ export interface Facts {
   server: PostgresServer | null;
   file: SqliteFile | null;
   inMemory: boolean;
+  /** Set if this config has `idle` and no `wakeUrl`: how long a job from another process may wait. */
+  unwokenMs: number | null;
   /** Null unless the tables are there and up to date. */
   stored: StoredFacts | null;
   plan: Record<"webConnections" | "workers" | "concurrency", number | null>;

@@ -84,9 +84,10 @@ export function* deleteMessages(ids: readonly string[]): Work<void> {
 }
 
 /** Without the fake worker of a `crash` drill, which is the only worker that has no slots, and without `runSoon`. */
-export function countProcesses(): Work<{ workers: number; watchdogs: number }> {
+export function countProcesses(): Work<{ workers: number; sleepers: number; watchdogs: number }> {
   return only(sql`
-    select count(*) filter (where role = 'worker') as workers, count(*) as watchdogs
+    select count(*) filter (where role = 'worker') as workers, count(*) as watchdogs,
+      count(*) filter (where role = 'worker' and asleep_until > jobwarden.now()) as sleepers
     from jobwarden.workers w where ${leaseHolds} and (role <> 'worker' or slots > 0) and not ${isRunSoon}`);
 }
 

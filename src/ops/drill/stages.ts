@@ -34,6 +34,8 @@ export interface DrillFacts extends Watch {
   incident: StoredIncident | null;
   messages: DrillMessage[];
   workers: number;
+  /** The workers among them that sleep. */
+  sleepers: number;
   /** Workers count too. */
   watchdogs: number;
   /** A single run that takes jobs has been there lately. One with only monitors takes none. */
@@ -62,6 +64,11 @@ export interface StageStatus {
 
 const START_ONE = `Start ${command("work")} on this database, or check that this is the database that your workers use.`;
 
+const ASLEEP: Diagnosis = {
+  cause: "The workers sleep, and no wake-up call has reached them.",
+  fix: `Run the drill with a config whose wakeUrl leads to /wake of ${command("work", "--port", "9480")}.`,
+};
+
 const NO_CHANNEL: Diagnosis = {
   cause: "The workers' config has no channel, so the alert goes only to standard error and reaches nobody.",
   fix: "Add one under alerts.channels, and restart the workers. If somebody does read their logs, add standardError().",
@@ -89,6 +96,7 @@ function noWatchdog(facts: DrillFacts): Diagnosis | null {
   if (facts.watchdogs === 0)
     return missingRuns(facts) ?? { cause: `No watchdog is running, ${effect}`, fix: START_ONE };
   if (checkedLately(facts)) return null;
+  if (allSleep(facts)) return ASLEEP;
   return {
     cause: `No watchdog has made a check lately, ${effect}`,
     fix: `Look for a blocked worker with ${command("status")}, and read the workers' logs.`,
@@ -98,6 +106,10 @@ function noWatchdog(facts: DrillFacts): Diagnosis | null {
 function noWorker(facts: DrillFacts): Diagnosis | null {
   if (facts.workers > 0 || (facts.runsTakeJobs && checkedLately(facts))) return null;
   return missingRuns(facts) ?? { cause: "No worker is running, so no job starts.", fix: START_ONE };
+}
+
+function allSleep({ workers, sleepers }: DrillFacts): boolean {
+  return workers > 0 && sleepers === workers;
 }
 
 /** No process lives, and the next single run is not late yet. */
@@ -133,7 +145,7 @@ function pickedUp(facts: DrillFacts): StageStatus {
     stage: "picked-up",
     reached: reachedAt(startedAt, who ?? `Worker ${worker} has it.`, worker),
     waitsFor: "a worker to claim the job",
-    obstacle: noWorker(facts),
+    obstacle: allSleep(facts) ? ASLEEP : noWorker(facts),
   };
 }
 

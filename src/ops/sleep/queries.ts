@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { sql } from "../../db/sql.js";
+import { type Sql, sql } from "../../db/sql.js";
 import { databaseTime, first, holds, only, run, type Work, whichHold } from "../../db/work.js";
 import { anyInInbox } from "../../engine/inbox/queries.js";
 import { leaseHolds } from "../../engine/recover/workers.js";
@@ -14,9 +14,18 @@ const anyOpenWriter = sql`exists (
     and l.database = (select oid from pg_database where datname = current_database())
     and c.relnamespace = (select relnamespace from pg_class where oid = 'jobwarden.jobs'::regclass))`;
 
+const anyJobDue = sql`exists (select 1 from jobwarden.jobs where run_at <= jobwarden.now())`;
+
+/** There is work, and a worker other than `except` sleeps. */
+export function anySleeperNeeded(except = ""): Sql {
+  return sql`(exists (select 1 from jobwarden.workers
+      where state = 'live' and role = 'worker' and asleep_until > jobwarden.now() and id <> ${except})
+    and (${anyJobDue} or ${anyInInbox}))`;
+}
+
 /** By the words with which the log gives them. */
 const reasons = {
-  "jobs are due": sql`exists (select 1 from jobwarden.jobs where run_at <= jobwarden.now())`,
+  "jobs are due": anyJobDue,
   "jobs are running": sql`exists (select 1 from jobwarden.running)`,
   "jobs that were enqueued from SQL wait to be taken": anyInInbox,
   "events are on their way": anyUndelivered,
@@ -49,10 +58,11 @@ export function* recordSleep(worker: string, until: number, silentAfterMs: numbe
   return recorded !== undefined;
 }
 
-/** The leases of all that sleep count from now. One that does not wake is then taken as lost, like any silent worker. */
+/** The leases of the workers that sleep count from now, so one that does not wake is taken as lost. Nobody calls a lone watchdog. */
 export function* expectSleepersBack(): Work<void> {
   yield* run(sql`
-    update jobwarden.workers set asleep_until = jobwarden.now() where state = 'live' and asleep_until > jobwarden.now()`);
+    update jobwarden.workers set asleep_until = jobwarden.now()
+    where state = 'live' and role = 'worker' and asleep_until > jobwarden.now()`);
 }
 
 /** Null until a worker with `idle` or `wakeUrl` has started. */

@@ -22,8 +22,6 @@ interface SleeperOptions {
   isBusy(): boolean;
   /** Does every task once. Resolves to the wait until an alert rule has a step to take. */
   checkAll(): Promise<number>;
-  /** Jobs are due that this process does not take. */
-  wakeOthers(): void;
 }
 
 /** Closes the gate of a process that has nothing to do, and opens it when something is due or someone calls. */
@@ -54,12 +52,11 @@ export class Sleeper {
   }
 
   async #runOnce(): Promise<number> {
-    const { store, settings, health, wakeOthers } = this.options;
+    const { store, settings, health } = this.options;
     if (health.gate.closed) return await this.#getUp();
     const waitMs = this.#waitMs();
     if (waitMs > 0) return waitMs;
     const reason = await store.read(findReasonToStay, { alone: "reason to stay" });
-    if (reason === "jobs are due") wakeOthers();
     if (reason && reason !== this.#lastReason) settings.logger.info({}, `Staying awake, as ${reason}.`);
     this.#lastReason = reason;
     if (reason) return settings.checkEveryMs;

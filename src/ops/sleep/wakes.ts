@@ -1,5 +1,8 @@
+import { holds } from "../../db/work.js";
 import type { Store } from "../../engine/store.js";
+import type { Task } from "../../engine/task.js";
 import type { AllSettings } from "../settings.js";
+import { anySleeperNeeded } from "./queries.js";
 import { WakeCall } from "./wake-call.js";
 import { answerWake, type Wakeable } from "./wake-route.js";
 
@@ -42,15 +45,27 @@ export class Wakes {
         return (...args: unknown[]) =>
           (Reflect.apply(member, store, args) as Promise<unknown>).then(async (result) => {
             for (const { wake } of this.running) wake();
-            await this.wakeOthers();
+            await this.#wakeOthers();
             return result;
           });
       },
     });
   }
 
+  /** For the work that no call has announced: what a handler, a retry or SQL has made due for a worker that sleeps. */
+  tasks(lease: { readonly id: string }): Task[] {
+    if (this.#calls.length === 0) return [];
+    const runOnce = async () => {
+      if (await this.store.read(() => holds(anySleeperNeeded(lease.id)))) await this.#wakeOthers();
+      return Number.POSITIVE_INFINITY;
+    };
+    return [{ stage: "feed", name: "wake the workers that sleep", precondition: anySleeperNeeded(), runOnce }];
+  }
+
   /** It does not reject. */
-  readonly wakeOthers = (): Promise<unknown> => Promise.all(this.#calls.map((call) => call.wake()));
+  #wakeOthers(): Promise<unknown> {
+    return Promise.all(this.#calls.map((call) => call.wake()));
+  }
 
   answer(request: Request): Response {
     return answerWake(request, [...this.running], this.settings.idle?.sleepAfterMs);

@@ -144,6 +144,64 @@ describePostgres("a worker with idle", (store) => {
     await until(async () => (await application.status()).problems.some((line) => line.includes("Set wakeUrl")));
   });
 
+  test("that nothing wakes is named by why, doctor and drill", async () => {
+    const { worker, wakeUrl, open } = await scene();
+    await asleep(worker);
+    const application = open({ idle });
+    const { id } = await application.enqueue("mail", {});
+    for (const target of [id, "mail"]) {
+      const facts = (await application.why(target)).findings[0].facts.join(" ");
+      expect(facts).toContain("Its only worker sleeps until");
+      expect(facts).not.toContain("free slot");
+    }
+    const advised = async (warden) => (await warden.doctor()).findings.some(({ fix }) => fix.includes("Set wakeUrl"));
+    expect([await advised(application), await advised(open({ idle, wakeUrl }))]).toEqual([true, false]);
+    expect((await application.drill("auth", { timeout: "1s" })).failure.message).toContain("The workers sleep");
+  });
+
+  test("is woken for a job from a busy worker's handler, and for one from SQL", async () => {
+    const { database, worker, wakeUrl, open } = await scene();
+    const ran = () => database.query("select id from jobwarden.finished where name = 'mail'");
+    const named = defineJob({ name: "mail" });
+    const busy = defineJob({
+      name: "busy",
+      async run(_, ctx) {
+        await ctx.enqueue("mail", {});
+        await until(async () => (await ran()).length === 1);
+      },
+    });
+    const other = open({ jobs: [named, busy], wakeUrl });
+    await other.startWorker();
+    await asleep(worker);
+    const producer = open({ jobs: [busy] });
+    await producer.reached((await producer.enqueue("busy", {})).id, "succeeded");
+    await until(async () => (await producer.status()).workers.some(({ asleepUntil }) => asleepUntil));
+    await database.query("select jobwarden.enqueue('mail')");
+    await until(async () => (await ran()).length === 2);
+  });
+
+  test("leaves a watchdog asleep and live when a call fails, whose sleep covers no running job", async () => {
+    const database = await store.create();
+    const watchdog = openWarden(database, { idle, workerTimeout: "1s" });
+    await watchdog.startWatchdog();
+    await asleep(watchdog);
+    const before = await database.query("select asleep_until from jobwarden.workers");
+    const application = openWarden(database, { jobs: [mail], wakeUrl: (await startHttp()).url });
+    await application.enqueue("mail", {}, { delay: "1h" });
+    await until(() => said(application, "Could not call wakeUrl"));
+    expect(await database.query("select asleep_until from jobwarden.workers")).toEqual(before);
+
+    const hang = defineJob({ name: "hang", run: (_, ctx) => once(ctx.signal, "abort") });
+    const proxy = await startProxy(database.url);
+    const worker = openWarden(proxy.url, { jobs: [hang], workerTimeout: "1s" });
+    const running = await worker.startWorker();
+    await application.reached((await worker.enqueue("hang", {})).id, "running");
+    proxy.cut();
+    await until(async () => (await application.status()).problems.some((line) => line.includes("nothing has woken")));
+    proxy.restore();
+    await running.stop({ timeout: 0 });
+  });
+
   test("raises no alarm when the database takes 7 s to wake", async () => {
     const database = await store.create();
     const target = new URL(database.url);

@@ -61,6 +61,16 @@ async function leftovers({ url, directUrl }) {
 
 describe.skipIf(!pgbouncerPath)("PgBouncer in transaction mode", () => {
   describePostgres("with a role that is no superuser", (store) => {
+    it("a worker sleeps and wakes, and tells of the pooler once", async () => {
+      const warden = openWarden(await behindPooler(store), { jobs: [mail], idle: { sleepAfter: 500 } });
+      const said = (text) => warden.logs.filter(({ message }) => message.includes(text)).length;
+      await warden.startWorker();
+      await until(() => said("Asleep until") === 1);
+      await warden.reached((await warden.enqueue("mail", {})).id, "succeeded");
+      await until(() => said("Asleep until") >= 2);
+      expect(said("behind a pooler")).toBe(1);
+    });
+
     it("jobs are enqueued, run in steps and retried, and nothing stays on the server's connections", async () => {
       const database = await behindPooler(store);
       const app = await connect(database.url);

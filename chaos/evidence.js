@@ -20,7 +20,11 @@ export async function readTables(database, store) {
     from jobwarden.incidents i`);
   const ledger = store === "postgres" ? await database.query("select cast(job_id as text) as job from ledger") : null;
   return {
-    jobs: numbers(jobs, "started_at").map(({ input, result, ...job }) => ({ ...job, ...JSON.parse(input), result: JSON.parse(result) })),
+    jobs: numbers(jobs, "started_at").map(({ input, result, ...job }) => ({
+      ...job,
+      ...JSON.parse(input),
+      result: JSON.parse(result),
+    })),
     attempts: numbers(attempts, "started_at", "at", "silent_since"),
     incidents: numbers(incidents, "until").map(({ tally, ...each }) => ({ ...each, ...JSON.parse(tally) })),
     outbox: await database.query(

@@ -1,9 +1,9 @@
-import { checkKeys } from "./keys.js";
 import { checkAnnouncements } from "./announcements.js";
 import { checkEffects } from "./effects.js";
 import { checkEndings } from "./endings.js";
 import { checkFences } from "./fences.js";
 import { groupBy } from "./group-by.js";
+import { checkKeys } from "./keys.js";
 import { checkTicks } from "./ticks.js";
 import { checkWaits } from "./waits.js";
 

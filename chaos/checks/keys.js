@@ -6,14 +6,21 @@ const LATENESS_MS = 25;
 
 /** No key is out of order, and no key's rate is exceeded. */
 export function* checkKeys(evidence) {
-  const ofType = (type) => groupBy(evidence.jobs.filter(({ name }) => name === type), keyOf[type]);
+  const ofType = (type) =>
+    groupBy(
+      evidence.jobs.filter(({ name }) => name === type),
+      keyOf[type],
+    );
   const timesOf = timesFrom(evidence);
   for (const own of ofType("ordered").values()) yield* checkOrder(own.map(timesOf));
   const attempts = groupBy(evidence.attempts, ({ job }) => job);
   for (const [key, own] of ofType("paced")) {
     // By the database's clock: a worker that is frozen after its claim calls its handlers late, and all at once.
     const runs = own.flatMap((job) => [...(attempts.get(job.id) ?? []), ...(job.state === "succeeded" ? [job] : [])]);
-    yield* checkRate(key, runs.map((run) => run.started_at).sort((a, b) => a - b));
+    yield* checkRate(
+      key,
+      runs.map((run) => run.started_at).sort((a, b) => a - b),
+    );
   }
 }
 
@@ -24,7 +31,9 @@ function timesFrom({ recorded }) {
     return (key) => Math.min(...(groups.get(key) ?? []).map(({ at }) => at));
   };
   const asked = new Map(recorded("asked").flatMap(({ numbers, at }) => numbers.map((n) => [n, at])));
-  const [acknowledged, started, dismissing] = ["acknowledged", "started", "dismissing"].map((kind) => firstAt(kind, ({ job }) => job));
+  const [acknowledged, started, dismissing] = ["acknowledged", "started", "dismissing"].map((kind) =>
+    firstAt(kind, ({ job }) => job),
+  );
   const returned = firstAt("returned", ({ run }) => run);
   return ({ id, n, state, result }) => ({
     id,
@@ -44,9 +53,15 @@ function* checkOrder(jobs) {
     for (; byAnswer[answered]?.acknowledgedAt < job.askedAt; answered++) {
       if (!(byAnswer[answered].overAt < lastOver?.overAt)) lastOver = byAnswer[answered];
     }
-    const older = [lastOver, previous?.askedAt === job.askedAt && previous].find((each) => each?.overAt > job.startedAt);
+    const older = [lastOver, previous?.askedAt === job.askedAt && previous].find(
+      (each) => each?.overAt > job.startedAt,
+    );
     // The record of an end may still be in its pipe.
-    if (older) yield { text: `Job ${job.id} started before job ${older.id} of its key was over.`, mayHeal: older.overAt === Infinity };
+    if (older)
+      yield {
+        text: `Job ${job.id} started before job ${older.id} of its key was over.`,
+        mayHeal: older.overAt === Infinity,
+      };
     previous = job;
   }
 }

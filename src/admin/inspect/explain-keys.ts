@@ -39,7 +39,8 @@ export function explainKey(
 ): Told[] {
   const { holds, first, tokenAt } = standing;
   const told = holds.map((hold) => explainKeyHold(holdOf(hold), now));
-  if (first && first.id !== id && (id !== null || first.state === "dead")) told.push(explainOrder(standing, first, now));
+  if (first && first.id !== id && (id !== null || first.state === "dead"))
+    told.push(explainOrder(standing, first, now));
   if (due && tokenAt !== null && policy?.keyRate) {
     told.push({
       fact:
@@ -106,7 +107,8 @@ function unblockAdvice(key: JobKey, id: string): string {
 
 /** Who is ahead of a due job that has a key. */
 export function describeKeyPlace({ key, jobsAhead, keysAhead }: KeyPlace): string[] {
-  const about = ({ count, more }: KeyPlace["jobsAhead"], noun: string) => `${more ? "more than " : ""}${counted(count, noun)}`;
+  const about = ({ count, more }: KeyPlace["jobsAhead"], noun: string) =>
+    `${more ? "more than " : ""}${counted(count, noun)}`;
   const place = jobsAhead.count === 0 ? "first" : `behind ${about(jobsAhead, "job")}`;
   const turns = keysAhead.count === 1 ? "has its turn" : "have their turn";
   return [

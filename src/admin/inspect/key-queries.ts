@@ -8,7 +8,10 @@ export const by = (index: Sql) => byDialect({ sqlite: sql`indexed by jobwarden.$
 
 /** On PostgreSQL a key is bounded from both sides and not by equality, or the planner may filter a whole lane for it. */
 function ofKey(name: Sql, key: Sql): Sql {
-  const isKey = byDialect({ postgres: sql`c.group_key >= ${key} and c.group_key <= ${key}`, sqlite: sql`c.group_key = ${key}` });
+  const isKey = byDialect({
+    postgres: sql`c.group_key >= ${key} and c.group_key <= ${key}`,
+    sqlite: sql`c.group_key = ${key}`,
+  });
   return sql`c.name = ${name} and ${isKey}`;
 }
 

@@ -53,7 +53,10 @@ export function* readKeyWaits(name: string, policy: JobPolicy | undefined, now: 
   const limits = keyLimitsOf(policy);
   const anyIn = (table: Sql) => sql`(select key from ${table} where name = ${name} order by key limit 1) is not null`;
   if (!limits) return null;
-  if (!limits.ordered && !(yield* holds(sql`${anyIn(sql`jobwarden.key_holds`)} or ${anyIn(sql`jobwarden.key_stalls`)}`))) {
+  if (
+    !limits.ordered &&
+    !(yield* holds(sql`${anyIn(sql`jobwarden.key_holds`)} or ${anyIn(sql`jobwarden.key_stalls`)}`))
+  ) {
     return null;
   }
   const ranks = yield* readRanks(name);
@@ -126,7 +129,12 @@ function readFirstJobs(name: string, keys: readonly string[], rank: number, now:
 }
 
 /** The due jobs of these keys. It stops at `most`, or soon after. */
-export function* countDueOf({ name, ranks }: KeyWaits, keys: readonly string[], now: number, most: number): Work<number> {
+export function* countDueOf(
+  { name, ranks }: KeyWaits,
+  keys: readonly string[],
+  now: number,
+  most: number,
+): Work<number> {
   let count = 0;
   for (const rank of keys.length > 0 ? ranks : []) {
     const due = laneOfKey(sql`${name}`, sql`k.key`, sql`${rank}`, sql`c.run_at <= ${now} and ${isFreeToStart}`);

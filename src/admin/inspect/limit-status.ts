@@ -1,5 +1,5 @@
-import { keyLimitsOf } from "../../engine/claim/keys/turns.js";
 import { isoTime, isoTimeOrNull } from "../../base/phrases.js";
+import { keyLimitsOf } from "../../engine/claim/keys/turns.js";
 import {
   type Cap,
   capOn,

@@ -1,4 +1,3 @@
-import { readExpireAfter } from "../job/job-policy.js";
 import { createHash, randomUUID } from "node:crypto";
 import { parseDuration } from "../../base/duration.js";
 import { InvalidInputError, messageOf, UsageError } from "../../base/errors.js";
@@ -10,6 +9,7 @@ import type { Keyring } from "../../base/secrets/seal.js";
 import { parseWhen } from "../../base/time.js";
 import { loadValue, type StoredValue, storeValue, withMade } from "../../base/values/stored-value.js";
 import type { JobDefinition } from "../job/job-definition.js";
+import { readExpireAfter } from "../job/job-policy.js";
 import type { NewJob, Refs } from "../job/new-job.js";
 import { readPriority } from "../job/queue-policy.js";
 import { acceptInput, handlerInput, storeOptions } from "./job-input.js";
@@ -219,7 +219,12 @@ function readEnqueueOptions(job: JobDefinition, options: unknown) {
  * that is made from a secret is hashed. One that merely holds the same characters is not: it would then be hashed for
  * some jobs and not for others, and get two caps.
  */
-function keyOfInput(job: JobDefinition, option: "perKey" | "debounce", input: unknown, secretValues: () => string[]): string | null {
+function keyOfInput(
+  job: JobDefinition,
+  option: "perKey" | "debounce",
+  input: unknown,
+  secretValues: () => string[],
+): string | null {
   const { policy } = job;
   const workOut = option === "perKey" ? job.groupKey : job.debounceKey;
   if (!workOut) return null;

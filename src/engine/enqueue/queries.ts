@@ -1,8 +1,8 @@
-import { MOST_DELAYS } from "../job/debounce.js";
 import { notifyDue } from "../../db/notifications.js";
-import { byDialect, type Dialect, inIds, joinHint, literal, sql, tableOf } from "../../db/sql.js";
+import { byDialect, type Dialect, inIds, joinHint, sql, tableOf } from "../../db/sql.js";
 import { inChunks, run, type Work } from "../../db/work.js";
 import { wakeKeysOf } from "../claim/keys/queries.js";
+import { MOST_DELAYS } from "../job/debounce.js";
 import type { Enqueued, NewJob } from "../job/new-job.js";
 import { reindexRefs } from "../job/refs.js";
 import { levelAfter, place, Refused, refusalOf, refusalsOf } from "./backpressure/admission.js";

@@ -1,8 +1,8 @@
 import { groupBy } from "../../base/collections.js";
-import { buryExpired, expiresAt } from "../settle/expiry.js";
 import { byDialect, type Dialect, forUpdate, inIds, skipLocked, sql, tableOf } from "../../db/sql.js";
 import { inChunks, rows, run, type Work } from "../../db/work.js";
 import type { NewJob } from "../job/new-job.js";
+import { buryExpired, expiresAt } from "../settle/expiry.js";
 
 const KEYS_AT_ONCE = 5_000;
 
@@ -94,7 +94,9 @@ export function* keyHolders(keys: readonly NamedKey[]): Work<KeyHolder[]> {
       ${kept} from ${table} k cross join jobwarden.finished f indexed by jobwarden.finished_keys
         on f.name = k.name and f.key = k.key where ${stillKept}`,
   });
-  return yield* rows(sql`select cast(h.id as text) as id, name, key, stage, expired_at from (${holders}) h order by h.id`);
+  return yield* rows(
+    sql`select cast(h.id as text) as id, name, key, stage, expired_at from (${holders}) h order by h.id`,
+  );
 }
 
 /** Of these jobs, locks those that have still never started. One that a worker is just claiming is left out. */
@@ -152,14 +154,19 @@ export function* readSuperseded(ids: readonly string[]): Work<Map<string, string
  */
 function* liveHolders(keys: readonly NamedKey[], replacing: ReadonlySet<string>): Work<KeyHolder[]> {
   const holders = yield* keyHolders(keys);
-  const successors = [...groupBy(holders.filter(({ stage }) => stage !== "kept"), keyOf)].flatMap(([key, own]) =>
-    replacing.has(key) ? own.slice(1).filter(({ stage }) => stage === "unstarted") : [],
-  );
+  const successors = [
+    ...groupBy(
+      holders.filter(({ stage }) => stage !== "kept"),
+      keyOf,
+    ),
+  ].flatMap(([key, own]) => (replacing.has(key) ? own.slice(1).filter(({ stage }) => stage === "unstarted") : []));
   const unsure = new Set([...successors, ...holders.filter(({ expiredAt }) => expiredAt !== null)].map(({ id }) => id));
   if (unsure.size === 0) return holders;
   yield* run(sql`select 1 from jobwarden.jobs j where j.id ${inIds([...unsure])} order by j.id ${forUpdate}`);
   const now = yield* keyHolders(keys);
-  const expired = now.flatMap(({ id, expiredAt }) => (expiredAt !== null && unsure.has(id) ? { id, expiresAt: expiredAt } : []));
+  const expired = now.flatMap(({ id, expiredAt }) =>
+    expiredAt !== null && unsure.has(id) ? { id, expiresAt: expiredAt } : [],
+  );
   yield* buryExpired(expired);
   return now.filter(({ id, expiredAt }) => expiredAt === null || !unsure.has(id));
 }

@@ -1,4 +1,3 @@
-import { refuseHeldKeys } from "./held-keys.js";
 import { UsageError } from "../../base/errors.js";
 import { type Dialect, forUpdate, sql, tableOf } from "../../db/sql.js";
 import { first, inChunks, rows, run, type Work } from "../../db/work.js";
@@ -6,6 +5,7 @@ import { addJobs } from "../enqueue/queries.js";
 import type { NewJob } from "../job/new-job.js";
 import { markAwaited } from "./awaited.js";
 import { endChildren } from "./children.js";
+import { refuseHeldKeys } from "./held-keys.js";
 import { insertWait } from "./queries.js";
 import { MAX_DEPTH } from "./wait.js";
 

@@ -1,9 +1,9 @@
-import { placesTaken } from "../../engine/claim/groups.js";
 import { lockWaiters } from "../../admin/inspect/database-load.js";
 import { DAY } from "../../base/duration.js";
 import { parseStored, readable } from "../../db/left-out.js";
 import { sql } from "../../db/sql.js";
 import { first, rows, run, type Work } from "../../db/work.js";
+import { placesTaken } from "../../engine/claim/groups.js";
 import type { JobError } from "../../engine/job/job-error.js";
 import { parseJobError } from "../../engine/job/job-error.js";
 import type { AdaptiveState } from "./policy.js";

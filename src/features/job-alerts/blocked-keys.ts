@@ -49,11 +49,16 @@ export const blockedKey: Rule = {
     const all = isDue || incidents.length > 0 ? namesThatStop(yield* readJobPolicies()) : [];
     const letters: Letter[] = [];
     for (const name of all) {
-      if (isDue || incidents.some(({ subject }) => subject === name)) letters.push(...(yield* readUnattended(name, now)));
+      if (isDue || incidents.some(({ subject }) => subject === name))
+        letters.push(...(yield* readUnattended(name, now)));
     }
     const groups = yield* byIncident(incidents, open, letters, ({ name }) => name);
     return {
-      sightings: groups.map(([incident, own]) => ({ incident, tally: withLetters(incident, own, now), cleared: own.length === 0 })),
+      sightings: groups.map(([incident, own]) => ({
+        incident,
+        tally: withLetters(incident, own, now),
+        cleared: own.length === 0,
+      })),
       more: false,
     };
   },

@@ -2,7 +2,7 @@ import type { DeadLetters } from "../../admin/hooks.js";
 import { jobsWait, keyLabel, releaseAdvice } from "../../admin/inspect/explain-keys.js";
 import { blockedKeys, countBehind, namesThatStop } from "../../admin/inspect/held-keys.js";
 import { command, counted } from "../../base/phrases.js";
-import { inTexts, type Sql, sql } from "../../db/sql.js";
+import { inTexts, sql } from "../../db/sql.js";
 import { first, rows, type Work } from "../../db/work.js";
 import type { JobKey } from "../../engine/claim/keys/queries.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
@@ -24,7 +24,9 @@ export function* readBehind(letters: readonly (JobKey & { id: string })[]): Work
   for (const { name, key, id } of letters.slice(0, MOST_KEYS)) {
     if (jobs >= MOST_COUNTED) break;
     const letter = sql`(select cast(${name} as text) as name, cast(${key} as text) as key, cast(${id} as bigint) as id)`;
-    jobs += (yield* first<{ jobs: number }>(sql`select ${countBehind(MOST_COUNTED - jobs)} as jobs from ${letter} b`))?.jobs ?? 0;
+    jobs +=
+      (yield* first<{ jobs: number }>(sql`select ${countBehind(MOST_COUNTED - jobs)} as jobs from ${letter} b`))
+        ?.jobs ?? 0;
   }
   return { jobs, more: jobs >= MOST_COUNTED || letters.length > MOST_KEYS };
 }

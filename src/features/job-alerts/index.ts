@@ -1,7 +1,7 @@
-import { blockedKey } from "./blocked-keys.js";
-import { readOrderNote } from "./dead-letter-keys.js";
 import { sql } from "../../db/sql.js";
 import type { Feature } from "../feature.js";
+import { blockedKey } from "./blocked-keys.js";
+import { readOrderNote } from "./dead-letter-keys.js";
 import { deadLetters } from "./dead-letters.js";
 import { queueFull } from "./queue-full.js";
 import { strayError } from "./stray-error.js";

@@ -1,4 +1,3 @@
-import { eraseKeys } from "./keys.js";
 import { addJobsToAuditEntry } from "../../admin/actions/audit.js";
 import { byAge, idsOf } from "../../admin/actions/change.js";
 import { findDescendants } from "../../admin/actions/close.js";
@@ -16,6 +15,7 @@ import { ERASED, hasRefs, parseRefs } from "../../engine/job/refs.js";
 import { parseProgress } from "../../engine/run/steps/journal.js";
 import type { ErasureHooks, Texts, Traces } from "../../features/erasure.js";
 import { contains, containsRefs } from "./contains.js";
+import { eraseKeys } from "./keys.js";
 import {
   type Details,
   formsOf,
@@ -86,7 +86,9 @@ export function* eraseJobs(
   entryId: string,
   hooks: readonly Hooks[],
 ): Work<string[]> {
-  const jobs = yield* rows<Record<"id" | "name" | "state", string> & Record<"key" | "groupKey" | "refs", string | null>>(
+  const jobs = yield* rows<
+    Record<"id" | "name" | "state", string> & Record<"key" | "groupKey" | "refs", string | null>
+  >(
     sql`select cast(f.id as text) as id, name, state, key, group_key, refs from jobwarden.finished f where f.id ${inIds(jobIds)} order by f.id ${forUpdate}`,
   );
   const erased = idsOf(jobs);
@@ -99,7 +101,10 @@ export function* eraseJobs(
   yield* run(sql`update jobwarden.attempts set error = null where job_id ${ids}`);
   yield* run(sql`update jobwarden.setbacks set refs = null, progress = null where job_id ${ids}`);
   yield* emptyOnceKeys(sql`job_id ${ids}`);
-  yield* eraseKeys(jobs.flatMap(({ name, groupKey: key }) => (key === null ? [] : { name, key })), refs);
+  yield* eraseKeys(
+    jobs.flatMap(({ name, groupKey: key }) => (key === null ? [] : { name, key })),
+    refs,
+  );
   yield* eraseWaits(erased);
   yield* run(sql`delete from jobwarden.journal where job_id ${ids}`);
   yield* run(sql`delete from jobwarden.refs where job_id ${ids}`);

@@ -1,6 +1,5 @@
-import { jobsOfKey } from "../../admin/inspect/key-queries.js";
-import { FAR_FUTURE } from "../../engine/wait/wait.js";
 import { unfinishedTypes } from "../../admin/inspect/job-counts.js";
+import { jobsOfKey } from "../../admin/inspect/key-queries.js";
 import type { JobType } from "../../admin/inspect/limit-holds.js";
 import { type RulesSettings, ruleValuesFor } from "../../alerts/rule-options.js";
 import { join, sql } from "../../db/sql.js";
@@ -9,6 +8,7 @@ import { type Limit, scopeKey, scopesOf } from "../../engine/claim/limits/limits
 import { queuedJobs } from "../../engine/enqueue/backpressure/queued-jobs.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
 import { isBuiltIn } from "../../engine/job/internal-names.js";
+import { FAR_FUTURE } from "../../engine/wait/wait.js";
 import { anyMonitorUnwatched, listUnwatchedMonitors, type Monitor } from "../../features/monitors/queries.js";
 import { anyTickHeld, readHoldingPauses } from "../../features/schedules/queries.js";
 import { FORGOTTEN_AFTER_MS, forgottenAmong, type HoldingPause } from "./policy.js";
@@ -28,7 +28,12 @@ const oldKeyPauses = sql`jobwarden.key_holds h
 
 /** Holds whenever a pause may be forgotten, and often when none is. */
 export const anyEndlessPause = join(
-  [sql`exists (select 1 from ${oldSwitches})`, sql`exists (select 1 from ${oldKeyPauses})`, anyTickHeld, anyMonitorUnwatched],
+  [
+    sql`exists (select 1 from ${oldSwitches})`,
+    sql`exists (select 1 from ${oldKeyPauses})`,
+    anyTickHeld,
+    anyMonitorUnwatched,
+  ],
   " or ",
 );
 

@@ -1,10 +1,10 @@
 import { readKeyWaits } from "../../../admin/inspect/key-waits.js";
-import { readJobPolicies } from "../../../engine/job/definitions.js";
 import type { MeasuredRule } from "../../../alerts/rule-options.js";
 import { MINUTE } from "../../../base/duration.js";
 import { parseStored, readable } from "../../../db/left-out.js";
 import { inIds, inTexts, join, type Sql, sql, tableOf } from "../../../db/sql.js";
 import { databaseTime, only, rows, run, type Work } from "../../../db/work.js";
+import { readJobPolicies } from "../../../engine/job/definitions.js";
 import { parseJobError } from "../../../engine/job/job-error.js";
 import { parseRefs } from "../../../engine/job/refs.js";
 import { leaseHolds } from "../../../engine/recover/workers.js";

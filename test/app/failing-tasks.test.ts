@@ -6,8 +6,10 @@ import { startFeatures } from "../../src/app/start-features.js";
 import { silentLogger } from "../../src/base/logger.js";
 import { sql } from "../../src/db/sql.js";
 import { parseTarget } from "../../src/db/target.js";
+import { MOVE_INBOX } from "../../src/engine/inbox/move.js";
 import { openStore } from "../../src/engine/schema/open.js";
 import { defineJob } from "../../src/index.js";
+import { Wakes } from "../../src/ops/sleep/wakes.js";
 import { openWarden } from "../engine/wardens.js";
 import { describeStores } from "../support/databases.js";
 import { startHttp } from "../support/servers.js";
@@ -26,6 +28,7 @@ const memory = openStore(parseTarget("sqlite::memory:"), silentLogger);
 const settings = resolveConfig({ ...config, database: "sqlite::memory:" } as never, {});
 const { tasks } = await startFeatures(memory, settings, null, { singleRun: false, silentAfterMs: 1_000 });
 await memory.close();
+const onlyOnPostgres = [MOVE_INBOX, "wake the workers that sleep"];
 
 /** Has the task of this name throw in every process that starts from now on. Returns the way to mend it. */
 function breakTask(name: string) {
@@ -46,6 +49,11 @@ function breakTask(name: string) {
     });
     onTestFinished(() => spy.mockRestore());
   }
+  const { tasks: ofWakes } = Wakes.prototype;
+  const spy = vi.spyOn(Wakes.prototype, "tasks").mockImplementation(function (lease) {
+    return ofWakes.call(this, lease).map(breakable);
+  });
+  onTestFinished(() => spy.mockRestore());
   return () => {
     broken = false;
   };
@@ -60,16 +68,20 @@ test("the config of these tests starts every task that the source has", () => {
   );
   expect(defined.length).toBeGreaterThan(5);
   // One definition can make several tasks.
-  expect(new Set(tasks.map(({ runOnce }) => String(runOnce))).size).toBe(defined.length);
+  expect(new Set(tasks.map(({ runOnce }) => String(runOnce))).size + onlyOnPostgres.length).toBe(defined.length);
 });
 
 describeStores("a task that keeps failing", (store) => {
-  test.each(tasks.map(({ name }) => name))(
+  test.each([...tasks.map(({ name }) => name), ...(store.kind === "postgres" ? onlyOnPostgres : [])])(
     "%s: is announced, fails the probe, withholds the ping, and resolves",
     async (name) => {
       const mend = breakTask(name);
       const deadMan = await startHttp();
-      const warden = openWarden(await store.create(), { ...config, deadManUrl: deadMan.url });
+      const warden = openWarden(await store.create(), {
+        ...config,
+        deadManUrl: deadMan.url,
+        wakeUrl: (await startHttp()).url,
+      });
       const worker = await warden.startWorker();
       const { data } = await until(() => ofTasks(warden.alerts)[0]);
       expect(data.summary).toContain(`has not been able to ${name} since`);

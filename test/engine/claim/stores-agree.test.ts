@@ -79,7 +79,7 @@ function compared(sqlite, postgres) {
     read: sqlite.read,
     write: (work) => Promise.all([sqlite.write(work), postgres.write(work)]),
     poll: (worker, names) =>
-      same("the poll", async (store) => ({ ...(await store.poll(worker, names)), undelivered: false })),
+      same("the poll", async (store) => ({ ...(await store.poll(worker, names)), undelivered: false, inbox: false })),
     async completeAndClaim(request) {
       const answer = await same(`the answer to ${JSON.stringify(request)}`, (store) => store.completeAndClaim(request));
       await same("what is stored", (store) => store.read(storedState));

@@ -16,5 +16,5 @@ test("right inputs, results and transactions compile, and wrong ones do not", as
 
   await compiler.exited;
 
-  expect(compiler.stdout() + compiler.stderr()).toBe("5 files\n");
+  expect(compiler.stdout() + compiler.stderr()).toBe("6 files\n");
 });

@@ -2,7 +2,7 @@ const COMMENT_OR_STRING = /\/\/.*|\/\*[\s\S]*?\*\/|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\
 /** The braces of an import, a re-export or a destructuring. */
 const BINDINGS = /\{[^{}]*\}(?=\s*(?:from\b|=[^=>]))/g;
 /** The word as a key, the start of a call, or any other bracket. */
-const TOKEN = /(?<=[{,]\s*)schema(?=\s*[:,}])|\bdefineConfig\(|(?:\w|(?<!=)>)\(|[()[\]{}]/g;
+const TOKEN = /(?<=[{,] ?)schema(?=\s*[:,}])|\bdefineConfig\(|(?:\w|(?<!=)>)\(|[()[\]{}]/g;
 
 /**
  * Whether a config's text may set the option `schema`, judged without running it. The word counts as an object's key,
@@ -11,7 +11,8 @@ const TOKEN = /(?<=[{,]\s*)schema(?=\s*[:,}])|\bdefineConfig\(|(?:\w|(?<!=)>)\(|
 export function namesSchema(text: string): boolean {
   const code = text
     .replace(COMMENT_OR_STRING, (found) => (/^["']schema["']$/.test(found) ? "schema" : " "))
-    .replace(BINDINGS, " ");
+    .replace(BINDINGS, " ")
+    .replace(/\s+/g, " ");
   const open: string[] = [];
   let [seen, balanced] = [false, true];
   for (const [token] of code.matchAll(TOKEN)) {

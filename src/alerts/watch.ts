@@ -4,6 +4,7 @@ import { command, isoTime, moment } from "../base/phrases.js";
 import { sql } from "../db/sql.js";
 import { taskLockTakenAt } from "../db/task-locks.js";
 import { databaseTime, only, type Work } from "../db/work.js";
+import { earliestRunAt } from "../engine/claim/due.js";
 import { type Definition, readDefinitions } from "../engine/job/definitions.js";
 import { readTaskFaults } from "../engine/recover/task-faults.js";
 import { latestSleep } from "../engine/recover/workers.js";
@@ -48,8 +49,7 @@ export function* readWatch(settings: Settings): Work<Watch> {
 
 /** A sleep stands for checks until its end, or until a job is due, since there is nothing to watch before then. */
 export function* sleepCovers(until: number): Work<number> {
-  const { at } = yield* only<{ at: number | null }>(sql`select min(run_at) as at from jobwarden.jobs`);
-  return Math.min(until, at ?? until);
+  return Math.min(until, yield* earliestRunAt());
 }
 
 export function checkedLately({ now, lastCheckAt, sleep, silentAfterMs }: Watch): boolean {

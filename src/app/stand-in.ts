@@ -10,6 +10,7 @@ import { parseStored } from "../db/left-out.js";
 import { sql } from "../db/sql.js";
 import type { Database } from "../db/store.js";
 import { only, type Work, whichHold } from "../db/work.js";
+import { anyWorkDue } from "../engine/claim/due.js";
 import { describeOtherEnvironment } from "../engine/environment.js";
 import { anyInInbox } from "../engine/inbox/queries.js";
 import { latestSleep } from "../engine/recover/workers.js";
@@ -152,7 +153,7 @@ export class StandIn {
   async #round(last: boolean): Promise<boolean> {
     this.#driver ??= this.#createDriver();
     const [driver, supervisor] = [this.#driver, this.#supervisor];
-    const due = { jobs: anyJobDue, events: anyUndelivered, schedules: anyScheduleDue(0), alerts: driver.anyAlertDue };
+    const due = { jobs: anyWorkDue, events: anyUndelivered, schedules: anyScheduleDue(0), alerts: driver.anyAlertDue };
     const found = await supervisor.try("look for work that waits", () => this.db.read(() => whichHold(due)));
     if (!found || !Object.values(found).includes(true)) return false;
     await driver.feed(supervisor);
@@ -188,8 +189,6 @@ export class StandIn {
       }),
   };
 }
-
-const anyJobDue = sql`(exists (select 1 from jobwarden.jobs where run_at <= jobwarden.now()) or ${anyInInbox})`;
 
 interface Outlook {
   /** How long the watchdogs may yet go without a check. */

@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { type Sql, sql } from "../../db/sql.js";
 import { databaseTime, first, holds, only, run, type Work, whichHold } from "../../db/work.js";
+import { anyJobDue, anyWorkDue, earliestRunAt } from "../../engine/claim/due.js";
 import { anyInInbox } from "../../engine/inbox/queries.js";
 import { leaseHolds } from "../../engine/recover/workers.js";
 import { anyUndelivered } from "../../engine/wait/deliveries.js";
@@ -14,13 +15,11 @@ const anyOpenWriter = sql`exists (
     and l.database = (select oid from pg_database where datname = current_database())
     and c.relnamespace = (select relnamespace from pg_class where oid = 'jobwarden.jobs'::regclass))`;
 
-const anyJobDue = sql`exists (select 1 from jobwarden.jobs where run_at <= jobwarden.now())`;
-
 /** There is work, and a worker other than `except` sleeps. */
 export function anySleeperNeeded(except = ""): Sql {
   return sql`(exists (select 1 from jobwarden.workers
       where state = 'live' and role = 'worker' and asleep_until > jobwarden.now() and id <> ${except})
-    and (${anyJobDue} or ${anyInInbox}))`;
+    and ${anyWorkDue})`;
 }
 
 /** By the words with which the log gives them. */
@@ -45,8 +44,7 @@ export function* findReasonToStay(): Work<ReasonToStay | null> {
 /** When the next job, tick and deadline are due. `checkedAt` is when the last full check began. */
 export function* readDueTimes(checkedAt: number): Work<{ now: number; dueAt: number[] }> {
   const [now, { dueInMs }] = [yield* databaseTime(), yield* readOutlook([])];
-  const { at } = yield* only<{ at: number | null }>(sql`select min(run_at) as at from jobwarden.jobs`);
-  return { now, dueAt: [at ?? Number.POSITIVE_INFINITY, now + dueInMs, yield* nextDeadline(checkedAt)] };
+  return { now, dueAt: [yield* earliestRunAt(), now + dueInMs, yield* nextDeadline(checkedAt)] };
 }
 
 /** False if the process has been declared lost. */

@@ -68,6 +68,8 @@ describePostgres("a database that stays away", (store) => {
     const earlier = proxy.connections();
     await working.startWorker();
 
+    // A process's first enqueue is followed by a look for a watchdog, which must not hold `plain`'s one connection.
+    await reader.enqueue(mail, 0, { delay: "1h" });
     // A producer first reads the published limits. With those at hand, it is the insert that meets the silence.
     await plain.enqueue(mail, 1, { delay: "1h" });
     await database.query("delete from jobwarden.jobs");

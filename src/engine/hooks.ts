@@ -5,7 +5,7 @@ import type { JobContext } from "./job/job.js";
 import type { JobDefinition } from "./job/job-definition.js";
 import type { JobPolicy } from "./job/job-policy.js";
 import type { FinishedState } from "./job/job-view.js";
-import type { HandlerView, Requests } from "./run/link.js";
+import type { BatchHistory, HandlerView, Requests } from "./run/link.js";
 import type { JournalEntry } from "./run/steps/journal.js";
 import type { Refund } from "./settle/ending.js";
 import type { AttemptEnd, LockedAttempt } from "./settle/queries.js";
@@ -17,7 +17,7 @@ export interface Hooks {
   /** A job type that every worker has without a config. */
   builtInJob?(name: string): JobDefinition | undefined;
   /** The feature's calls on `ctx`. They are made once for each attempt that uses one, and run in the handler's process. */
-  contextCalls?(handler: HandlerView): Partial<JobContext>;
+  contextCalls?(handler: HandlerView, history: BatchHistory): Partial<JobContext>;
   /** What those calls ask of the worker. */
   requests?: Requests;
   /** Attempts are about to end. The result refunds some of them, by job id. */

@@ -170,7 +170,7 @@ export class Context implements JobContext {
     const handler = this.#handler;
     this.#featureCalls ??= Object.assign(
       {},
-      ...handler.settings.hooks.map((each) => each.contextCalls?.(handler)),
+      ...handler.settings.hooks.map((each) => each.contextCalls?.(handler, this.#progress())),
     ) as JobContext;
     return this.#featureCalls;
   }

@@ -117,6 +117,14 @@ export interface HandlerView extends Producer {
   track<T>(what: string, run: () => Promise<T>): Promise<T>;
 }
 
+/** Where a handler's batches stand among its checkpoints. */
+export interface BatchHistory {
+  /** The batch is stored whole, and so comes before the next checkpoint. */
+  noteBatch(id: string): void;
+  /** Whether the step, or the code outside steps, has gone on from a checkpoint that was saved after this batch. */
+  hasResumedAfter(batchId: string, step: string | undefined): boolean;
+}
+
 export function attemptEnded(): UsageError {
   return new UsageError("The attempt has ended. Await each call on ctx before the handler returns.");
 }

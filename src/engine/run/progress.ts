@@ -4,6 +4,7 @@ import { encode } from "../../base/values/codec.js";
 import type { StoredValue } from "../../base/values/stored-value.js";
 import type { ProgressReport } from "../job/job.js";
 import type { HandlerCalls } from "./calls/handler-calls.js";
+import type { BatchHistory } from "./link.js";
 import type { RunningHandler } from "./running-handler.js";
 import { NOWHERE, type Position } from "./steps/journal.js";
 import { keepValue, loadCheckpoint } from "./steps/stored-result.js";
@@ -12,7 +13,7 @@ import { keepValue, loadCheckpoint } from "./steps/stored-result.js";
 const reportNames = ["done", "total", "checkpoint"] as const satisfies (keyof ProgressReport)[];
 
 /** Where the handler has got to. It tells the worker only when that changes, so a spinning loop shows as stuck. */
-export class ProgressTracker {
+export class ProgressTracker implements BatchHistory {
   readonly #handler: RunningHandler;
   #position = NOWHERE;
   /** The steps that gave the counts; undefined for one given outside any step. */
@@ -22,6 +23,9 @@ export class ProgressTracker {
   #checkpointText: string | undefined;
   #saved = false;
   #followUps = 0;
+  #lastBatch = 0n;
+  /** Who has read the checkpoint: a step, or undefined for the code outside steps. With the last batch that it is past. */
+  readonly #readers = new Map<string | undefined, bigint>();
   /** A checkpoint can make the handler skip only what comes after it has been read. */
   #atFirstRead: Pick<HandlerCalls, "looseEffect"> | undefined;
   /** Set once the handler has read an earlier attempt's checkpoint. The follow-ups before that are behind it. */
@@ -35,12 +39,30 @@ export class ProgressTracker {
   /** The last one, unless `isFor` says that the step which saved it does not share it with the code that is calling. */
   checkpoint(isFor: (step: string) => boolean): unknown {
     this.#atFirstRead ??= { looseEffect: this.#handler.outgoing?.looseEffect };
+    const reader = this.#handler.callingStep();
+    if (!this.#readers.has(reader)) this.#readers.set(reader, 0n);
     if (!this.#checkpoint) return undefined;
-    const { step, followUps = 0, value } = loadCheckpoint(this.#checkpoint, this.#handler.vault);
+    const { step, followUps = 0, batch = "0", own, value } = loadCheckpoint(this.#checkpoint, this.#handler.vault);
     if (step !== undefined && !isFor(step)) return undefined;
-    if (!this.#saved) this.resumedFrom = { step: step ?? null, followUps };
+    if (own && reader !== step) {
+      if (reader === undefined) return undefined;
+      throw outerCheckpoint(reader);
+    }
+    if (!this.#saved) {
+      this.resumedFrom = { step: step ?? null, followUps };
+      this.#readers.set(reader, BigInt(batch));
+    }
     this.noteFollowUp(followUps);
+    this.noteBatch(batch);
     return value;
+  }
+
+  noteBatch(id: string): void {
+    if (BigInt(id) > this.#lastBatch) this.#lastBatch = BigInt(id);
+  }
+
+  hasResumedAfter(batchId: string, step: string | undefined): boolean {
+    return BigInt(batchId) <= (this.#readers.get(step) ?? 0n);
   }
 
   noteFollowUp(position: number): void {
@@ -81,7 +103,12 @@ export class ProgressTracker {
     // Saving what an earlier attempt had saved is no progress.
     if (this.#checkpoint) this.#checkpointText ??= textOf(loadCheckpoint(this.#checkpoint, this.#handler.vault));
     if (text === this.#checkpointText) return null;
-    const place = { ...(step !== undefined && { step }), ...(this.#followUps > 0 && { followUps: this.#followUps }) };
+    const place = {
+      ...(step !== undefined && { step }),
+      ...(this.#followUps > 0 && { followUps: this.#followUps }),
+      ...(this.#lastBatch > 0n && { batch: String(this.#lastBatch) }),
+      ...(this.#readers.has(step) && { own: true as const }),
+    };
     this.#checkpoint = keepValue(checkpoint, "The checkpoint", this.#handler.vault, place);
     this.#checkpointText = text;
     this.#saved = true;
@@ -89,6 +116,14 @@ export class ProgressTracker {
     if (outgoing && step === undefined && this.#atFirstRead) outgoing.looseEffect = this.#atFirstRead.looseEffect;
     return this.#checkpoint;
   }
+}
+
+/** The step may want the outer loop's position, or that of a loop of its own. A wrong guess would skip work unheard. */
+function outerCheckpoint(step: string): UsageError {
+  return new UsageError(
+    `Step "${step}" reads ctx.checkpoint, which holds the position of a loop outside that step. A job has one checkpoint. ` +
+      "If the step needs that position, read it before the step. If it has a loop of its own, give that a job of its own.",
+  );
 }
 
 function textOf({ step, value }: { step?: string | undefined; value: unknown }): string {

@@ -58,6 +58,15 @@ export class BatchFeed {
     return { id, chunks, items };
   }
 
+  /** An earlier attempt has stored all of it. */
+  get whole(): boolean {
+    return this.#batch.state === "running" || this.#batch.state === "finished";
+  }
+
+  get snoozedSince(): boolean {
+    return this.#batch.snoozedSince === true;
+  }
+
   get cancelled(): boolean {
     return this.#batch.state === "cancelled";
   }

@@ -54,6 +54,7 @@ const readers = {
 /** A call of `enqueueBatch`, checked before anything is read or stored. */
 export interface BatchPlan {
   name: string;
+  formerly: readonly string[];
   queue: string;
   source: Source<unknown>;
   chunkSize: number;
@@ -61,6 +62,8 @@ export interface BatchPlan {
   /** The silence after which its producer is in doubt. */
   timeoutMs: number;
   refs: Refs | null;
+  /** Without those that it inherits. */
+  ownRefs: Refs | null;
   followUp: NewJob | null;
   followUpWhen: FollowUpTime;
   chunkJob(items: unknown[], index: number): Promise<NewJob>;
@@ -96,12 +99,14 @@ export async function planBatch(
   const definition = await find(job);
   return {
     name: definition.policy.name,
+    formerly: definition.policy.formerly ?? [],
     queue: definition.policy.queue,
     source: readSource(source),
     chunkSize,
     stallTimeoutMs: stallTimeout,
     timeoutMs: Math.ceil(2 * settings.workerTimeoutMs),
     refs: inheritedRefs ? { ...inheritedRefs, ...refs } : refs,
+    ownRefs: refs,
     followUp: followUp && (await prepare(await find(followUp.job), followUp.input)),
     followUpWhen: followUp?.when ?? "settled",
     async chunkJob(items, index) {

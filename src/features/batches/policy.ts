@@ -38,6 +38,8 @@ export interface StoredBatch extends EnqueuedBatch {
   reason: string | null;
   /** Answers `lookForHold` when no chunk found room: a pause, a window or a breaker keeps the queue from draining. */
   held?: boolean;
+  /** Answers `open`: the job that stored it whole has snoozed since. */
+  snoozedSince?: boolean;
 }
 
 /** The part of a cancel's selection that can be true of jobs which a batch has yet to make. */

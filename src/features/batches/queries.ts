@@ -8,6 +8,7 @@ import {
   type Dialect,
   forUpdate,
   inIds,
+  inTexts,
   nothing,
   olderThan,
   type Sql,
@@ -23,6 +24,7 @@ import type { BatchCounts, BatchState, BatchView } from "../../engine/job/batch-
 import type { NewJob } from "../../engine/job/new-job.js";
 import { parseRefs, shownRefs } from "../../engine/job/refs.js";
 import { parseObject } from "../../engine/job/stored-json.js";
+import { snoozesOf } from "../../engine/run/steps/queries.js";
 import { markAwaited } from "../../engine/wait/awaited.js";
 import { isSuspended } from "../../engine/wait/wait.js";
 import { type BatchOrder, type BatchSelection, outcomeOf, type StoredBatch, whatIsCancelled } from "./policy.js";
@@ -83,9 +85,14 @@ export function* fillBatch(dialect: Dialect, order: BatchOrder, parentId: string
   );
   const change = (changes: Sql) =>
     only<StoredBatch>(sql`update jobwarden.batches set ${changes} where uuid = ${order.uuid} returning ${columns}`);
+  if (order.kind === "open" && batch.state !== "filling" && parentId !== null) {
+    const snoozes = sql`(select snoozes from jobwarden.batches where uuid = ${order.uuid})`;
+    return { ...batch, snoozedSince: yield* holds(sql`${snoozes} < ${snoozesOf(parentId)}`) };
+  }
   if (batch.state !== "filling" || order.kind === "open") return batch;
   if (order.kind === "renew") return yield* change(renewed);
-  if (order.kind === "seal") return yield* change(sql`state = 'running'`);
+  if (order.kind === "seal")
+    return yield* change(sql`state = 'running', snoozes = ${parentId === null ? null : snoozesOf(parentId)}`);
   if (order.kind === "abandon") return yield* change(incomplete(sql`${order.reason}`));
 
   // Those before are stored already, by an order whose reply was lost.
@@ -105,6 +112,13 @@ export function* fillBatch(dialect: Dialect, order: BatchOrder, parentId: string
   if (!refusal || !order.lookForHold) return after;
   const [rules, unfinished] = [yield* readLimitRules(), yield* unfinishedTypes()];
   return { ...after, held: isQueueHeld(rules, refusal.queue, unfinished, yield* databaseTime()) };
+}
+
+/** The uuid of the oldest batch that has one of these. */
+export function* findBatch(uuids: readonly string[]): Work<string | null> {
+  const found = yield* rows<{ uuid: string }>(sql`
+    select uuid from jobwarden.batches where uuid ${inTexts(uuids)} order by id`);
+  return found[0]?.uuid ?? null;
 }
 
 /** A job that is requeued takes up the batch that it left incomplete. A follow-up that was cancelled stays so. */

@@ -22,6 +22,12 @@ export interface Marks {
   shape: string;
 }
 
+/** A follow-up that this attempt asks for. */
+export interface Request extends Marks {
+  /** Its marks under each former name of its job. */
+  formerly: readonly Marks[];
+}
+
 /** A follow-up that an earlier attempt has made. */
 export interface EarlierFollowUp {
   /** Its exact mark, a space, and a number that tells equal ones apart. Then `HELD`, if it was held for review. */
@@ -146,21 +152,29 @@ export class FollowUpRecord {
 
   /**
    * `isPast` tells those that a checkpoint has left behind. All requests get their closest match before any a looser one.
-   * `replayed` is the job's name while a resumed handler repeats its way to its wait, where any such job may be a repeat.
+   * `replayed` has the job's names while a resumed handler repeats its way to its wait, where any such job may be a repeat.
    */
-  match(requests: readonly Marks[], isPast: (earlier: EarlierFollowUp) => boolean, replayed?: string): Match[] {
-    const take = (kind: keyof Marks, marks: Marks) => this.#take(`${kind} ${marks[kind]}`, isPast);
+  match(
+    requests: readonly Request[],
+    isPast: (earlier: EarlierFollowUp) => boolean,
+    replayed: readonly string[],
+  ): Match[] {
+    const takeAny = (kind: keyof Marks | "loose", marks: readonly string[]) =>
+      marks.reduce<EarlierFollowUp | undefined>(
+        (found, mark) => found ?? this.#take(`${kind} ${mark}`, isPast),
+        undefined,
+      );
+    const underAllNames = (kind: keyof Marks, request: Request) =>
+      [...request.formerly, request].map((marks) => marks[kind]);
+    const take = (kind: keyof Marks, request: Request) => takeAny(kind, underAllNames(kind, request));
     const exact = requests.map((marks) => take("exact", marks));
     const same = requests.map((marks, index) => exact[index] ?? take("steady", marks));
     return requests.map((marks, index) => {
       const earlier = same[index];
-      const isFanOut = (this.#variants.get(marks.shape)?.size ?? 0) > 1;
       if (!earlier) {
+        const isFanOut = underAllNames("shape", marks).some((shape) => (this.#variants.get(shape)?.size ?? 0) > 1);
         const twin = isFanOut ? undefined : take("shape", marks);
-        return this.#fresh(
-          marks,
-          twin ?? (replayed === undefined ? undefined : this.#take(`loose ${replayed}`, isPast)),
-        );
+        return this.#fresh(marks, twin ?? takeAny("loose", replayed));
       }
       const position = earlier.position || ++this.#lastPosition;
       return { fingerprint: earlier.fingerprint, position, twin: null, earlier };

@@ -16,6 +16,7 @@ import {
   knownAnswers,
   looseMarks,
   type Marks,
+  type Request,
 } from "./follow-up-marks.js";
 import { trailOf, waitsLeftAt } from "./path.js";
 
@@ -56,22 +57,24 @@ export function followUpsOf(handler: RunningHandler, progress: ProgressTracker):
     const jobs = limitJobs(prepared, await handler.admissionOf(definition.policy.queue));
 
     const ownRefs = encode(options && "refs" in options ? options.refs : undefined, "refs");
-    const marksOf = ({ name, key, refs }: NewJob, input: unknown): Marks => {
+    const { name, formerly = [] } = definition.policy;
+    const marksOf = ({ key, refs }: NewJob, input: unknown): Request => {
       const text = encode(input, "The input");
       const loose = looseMarks(`${key}\n${ownRefs}\n${text}`, ...times);
-      return {
+      const under = (name: string): Marks => ({
         exact: derivedKey(task.uuid, step ?? "", name, JSON.stringify([key, refs]), text),
         steady: derivedKey(step ?? "", name, loose.steady),
         shape: derivedKey(step ?? "", name, loose.shape),
-      };
+      });
+      return { ...under(name), formerly: formerly.map(under) };
     };
     const marks = jobs.map((each, index) => marksOf(each, given[index]));
     history ??= ask("earlierFollowUps").then(({ followUps, snoozes }) => new FollowUpRecord(followUps, snoozes));
     const record = await history;
     const isPast = (earlier: EarlierFollowUp) =>
       resumed?.step === earlier.step && earlier.position > 0 && earlier.position <= resumed.followUps;
-    const loose = step === null ? definition.policy.name : undefined;
-    const matches = record.match(marks, isPast, replaying ? loose : undefined);
+    const loose = step === null ? name : undefined;
+    const matches = record.match(marks, isPast, replaying && step === null ? [...formerly, name] : []);
     const send = (trace?: string) =>
       ask(
         "enqueue",

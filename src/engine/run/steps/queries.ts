@@ -94,13 +94,16 @@ export function* keepInput({ id, worker, claim }: Fence, input: StoredValue): Wo
   return kept.length > 0;
 }
 
-/** `snoozes` is how often the handler has called `ctx.snooze`. */
+/** How often the job's handler has called `ctx.snooze`. */
+export function snoozesOf(jobId: string): Sql {
+  return sql`(select count(*) from jobwarden.attempts where job_id = ${jobId} and outcome = 'snoozed' and error is null)`;
+}
+
 export function* readFollowUps(parentId: string): Work<{ followUps: EarlierFollowUp[]; snoozes: number }> {
   const followUps = yield* rows<EarlierFollowUp>(sql`
     select name as fingerprint, value as job_id, position, parent as step, trail from jobwarden.journal
     where job_id = ${parentId} and kind = 'follow-up'`);
-  const { snoozes } = yield* only<{ snoozes: number }>(sql`
-    select count(*) as snoozes from jobwarden.attempts where job_id = ${parentId} and outcome = 'snoozed' and error is null`);
+  const { snoozes } = yield* only<{ snoozes: number }>(sql`select ${snoozesOf(parentId)} as snoozes`);
   return { followUps, snoozes };
 }
 

@@ -8,8 +8,8 @@ import { encode, RESULT_LIMITS } from "../../../base/values/codec.js";
 import { loadValue, type StoredValue, storeValue } from "../../../base/values/stored-value.js";
 import { rememberSecrets } from "../recent-secrets.js";
 
-// A stored format: the codec's text of `{ result, step?, followUps?, repeats? }`, or "!" and the reason why there is no
-// result. A second line after that reason is the codec's text of `{ result, partial, repeats? }`, a `PartialResult`.
+// A stored format: the codec's text of `{ result, repeats? }` with a checkpoint's place, or "!" and the reason why there is
+// no result. A second line after that reason is the codec's text of `{ result, partial, repeats? }`, a `PartialResult`.
 
 /** Clients hang their requests on their answers, with the credentials. */
 const PRIVATE_FIELD = /^(_|(config|request|req|options|url)$)/;
@@ -26,6 +26,10 @@ interface CheckpointPlace {
   step?: string | undefined;
   /** The position of the last follow-up job before it. */
   followUps?: number;
+  /** The id of the last batch before it. */
+  batch?: string | undefined;
+  /** The code that saved it had read `ctx.checkpoint`, so it is the position of that code's own loop. */
+  own?: true | undefined;
 }
 
 /**
@@ -99,8 +103,8 @@ export function reasonForNoResult({ text }: StoredValue): string | null {
 }
 
 export function loadCheckpoint(stored: StoredValue, vault: Vault): CheckpointPlace & { value: unknown } {
-  const { result, step, followUps } = open(stored, vault) as CheckpointPlace & { result: unknown };
-  return { step, followUps, value: result };
+  const { result, step, followUps, batch, own } = open(stored, vault) as CheckpointPlace & { result: unknown };
+  return { step, followUps, batch, own, value: result };
 }
 
 function open(stored: StoredValue, vault: Vault): unknown {

@@ -1,6 +1,10 @@
 import { types } from "node:util";
 import { JobwardenError } from "../../../base/errors.js";
-import type { StoredValue } from "../../../base/values/stored-value.js";
+import { both } from "../../../base/secrets/copies.js";
+import { secretsIn } from "../../../base/secrets/fields.js";
+import { copiesOf } from "../../../base/secrets/scrub.js";
+import { processCopies, readProcessSecrets } from "../../../base/secrets/variables.js";
+import { loadValue, type StoredValue } from "../../../base/values/stored-value.js";
 import { HttpError } from "../../job/assert-ok.js";
 import { classifyError, declaredKind } from "../../job/classify/classify-error.js";
 import { causesOf, isObject, read, readText, typeOf } from "../../job/classify/thrown.js";
@@ -11,7 +15,7 @@ import type { RunningHandler } from "../running-handler.js";
 import { type JournalEntry, noteOn } from "./journal.js";
 import { type Met, trailOf } from "./path.js";
 import { type Step, withEnclosing } from "./step.js";
-import { keepValue, loadCheckpoint } from "./stored-result.js";
+import { keepValue, learnSecrets, type Vault } from "./stored-result.js";
 
 const MAX_CAUSES = 100;
 const LEVELS = 4;
@@ -39,6 +43,8 @@ interface KeptError {
   fields: unknown;
   /** It was a `PermanentError`. */
   declared: boolean;
+  /** The parts of its texts that were copies of a secret. A replay may not meet that secret again. */
+  copies?: string[];
 }
 
 export interface StepFailure {
@@ -148,7 +154,7 @@ export class StepFailures {
     const entry = this.#earlier.get(step.name);
     const { lasting, order = 0, met } = trailOf(entry);
     if (!entry?.value || (lasting === false && task.number === 1)) return undefined;
-    const kept = loadCheckpoint(entry.value, vault).value as KeptError;
+    const kept = loadError(entry.value, vault);
     const thrown = reviveError(kept, prototypes.get(`${task.name} ${kept.type}`));
     return { step, thrown, timedOut: false, order, replayed: true, kept: entry.value, met };
   }
@@ -198,9 +204,9 @@ export class StepFailures {
 
   #keep(thrown: unknown): StoredValue {
     const { task, vault } = this.#handler;
-    const kept = keepError(thrown);
+    const kept = keepError(thrown, vault.secretValues);
     if (isObject(thrown)) prototypes.set(`${task.name} ${kept.type}`, Object.getPrototypeOf(thrown));
-    return keepValue(kept, "A step's error", { ...vault, secretPaths: ["fields"] });
+    return keepValue(kept, "A step's error", { ...vault, secretPaths: ["fields", "copies"] });
   }
 }
 
@@ -213,10 +219,32 @@ function mayHaveHadEffect(thrown: unknown): boolean {
   return (types.isNativeError(thrown) && thrown instanceof JobwardenError) || classifyError(thrown, 0).effectUnknown;
 }
 
-function keepError(thrown: unknown): KeptError {
+/**
+ * The whole error is sealed, but that does not make each word of it a secret. The attempt learns only the real ones, or a
+ * later error with the same message or code would be masked.
+ */
+function loadError(stored: StoredValue, vault: Vault): KeptError {
+  const { result, repeats = [] } = loadValue(stored, vault.keyring).value as { result: KeptError; repeats?: string[] };
+  learnSecrets(vault, [...repeats, ...(result.copies ?? []), ...secretsIn(result.fields, [])]);
+  return result;
+}
+
+function keepError(thrown: unknown, secretValues: readonly string[]): KeptError {
+  // The step may have just fetched a secret into the environment.
+  readProcessSecrets();
+  const known = both(copiesOf(secretValues), processCopies());
+  const copies = new Set<string>();
   let left = MAX_VALUES;
+  function copyText(text: string): string {
+    // It reads past the cut, so that a secret which straddles that is seen.
+    const kept = text.slice(0, MAX_CHARACTERS);
+    for (const { start, end } of known.find(text.slice(0, 2 * MAX_CHARACTERS))) {
+      if (start < kept.length) copies.add(kept.slice(start, end));
+    }
+    return kept;
+  }
   function copy(value: unknown, levels: number): unknown {
-    if (typeof value === "string") return value.slice(0, MAX_CHARACTERS);
+    if (typeof value === "string") return copyText(value);
     if (value === null || typeof value === "boolean" || Number.isFinite(value)) return value;
     if (typeof value !== "object" || levels === 0 || --left < 0 || ArrayBuffer.isView(value)) return undefined;
     if (Array.isArray(value)) return value.slice(0, MAX_FIELDS).map((item) => copy(item, levels - 1));
@@ -228,7 +256,8 @@ function keepError(thrown: unknown): KeptError {
     return Object.fromEntries(fields);
   }
   const type = isObject(thrown) ? readText(thrown, "constructor", "name") || typeOf(thrown) : null;
-  return { type, fields: copy(thrown, LEVELS), declared: declaredKind(thrown) === "permanent" };
+  const fields = copy(thrown, LEVELS);
+  return { type, fields, declared: declaredKind(thrown) === "permanent", copies: [...copies] };
 }
 
 /** An error with the kept fields. `prototype` is that of its class, if this process has met it. */

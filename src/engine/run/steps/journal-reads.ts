@@ -23,7 +23,7 @@ export function* readJournals(jobIds: readonly string[], hooks: readonly Hooks[]
   const found = yield* rows<Row<JournalEntry> & { id: string }>(sql`
     select cast(job_id as text) as id, kind, name, position, parent, at_most_once, value as text, secrets, trail
     from jobwarden.journal where job_id ${inIds(jobIds)}
-      and kind in ('step', 'checkpoint', 'batch', 'tick', 'death', 'failure', 'needed', 'excused')`);
+      and kind in ('step', 'checkpoint', 'batch', 'tick', 'death', 'failure', 'needed', 'excused', 'made')`);
   for (const entry of found) if (entry.kind === "death" && entry.text) entry.text = yield* withPresentState(entry.text);
   const stored = groupBy(found, ({ id }) => id);
 

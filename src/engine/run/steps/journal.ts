@@ -19,9 +19,10 @@ export interface JournalEntry {
 
 /**
  * Entries about a step, under its name. `failure` holds its error for a replay, `needed` says that a later attempt has read
- * its lost result, and `excused` that a person has been told that the handler no longer reaches it.
+ * its lost result, and `excused` that a person has been told that the handler no longer reaches it. `made` holds what a
+ * schema has made of a wait's event after the wait had finished.
  */
-type StepNote = "failure" | "needed" | "excused";
+type StepNote = "failure" | "needed" | "excused" | "made";
 
 /** Entries about one attempt, under its `attemptName`. They are for people and rules, and no later attempt reads them. */
 type AttemptNote = "calls" | "hidden-failure" | "log" | "throttle";

@@ -26,6 +26,8 @@ export interface StepTrail {
   inputs?: string | undefined;
   /** Of a wait that is over: its time had come, or its children had ended. */
   dataless?: true;
+  /** Of a wait that is over: the handler has had its event, unchanged by any schema. */
+  givenAsIs?: true;
   met?: Met;
   /** Of a failure: it is replayed after a requeue too, since a later step ended the attempt. */
   lasting?: boolean;

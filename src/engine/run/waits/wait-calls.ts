@@ -68,25 +68,23 @@ export function waitCallsOf(handler: RunningHandler, waits: Waits): WaitCalls {
   function eventPlan(givenKey: unknown, options: unknown): WaitPlan {
     const key = readEventKey(givenKey, "ctx.waitFor: the event's key");
     const { timeout, schema, optional, formerly } = readAll(options, "ctx.waitFor", waitForReaders);
+    async function parse(step: string, data: unknown): Promise<unknown> {
+      try {
+        const secretValues = () => handler.vault.secretValues;
+        return (await validate(schema as StandardSchemaV1, data, `The event "${key}"`, secretValues)).value;
+      } catch (error) {
+        throw invalidEvent(step, error);
+      }
+    }
     return {
       kind: "event",
       formerly,
       open: (send) => send({ kind: "event", key, until: timeout }),
-      async give(outcome, step) {
-        if (!("data" in outcome)) return optional ? null : Promise.reject(timedOut(step, key));
-        if (!schema) return outcome.data;
-        try {
-          return (
-            await validate(
-              schema as StandardSchemaV1,
-              outcome.data,
-              `The event "${key}"`,
-              () => handler.vault.secretValues,
-            )
-          ).value;
-        } catch (error) {
-          throw invalidEvent(step, error);
-        }
+      parse: schema && parse,
+      give(outcome, step) {
+        if ("data" in outcome) return outcome.data;
+        if (optional) return null;
+        throw timedOut(step, key);
       },
     };
   }

@@ -3,9 +3,12 @@ import { UsageError } from "../../../base/errors.js";
 import { bytesOf, type StoredValue } from "../../../base/values/stored-value.js";
 import { type ChildEnd, MAX_AWAITED_BYTES, type WaitKind, type WaitOrder, type WaitState } from "../../wait/wait.js";
 import type { RunningHandler, WaitHistory } from "../running-handler.js";
+import { type JournalEntry, noteOn } from "../steps/journal.js";
 import { trailOf } from "../steps/path.js";
 import { recordOf, type Step } from "../steps/step.js";
 import type { Steps } from "../steps/steps.js";
+import { reasonForNoResult } from "../steps/stored-result.js";
+import { replayEvent, takeEvent } from "./event-data.js";
 import { tooLarge, WaitFailure } from "./outcomes.js";
 import { OwnWork, type OwnWorkKind } from "./own-work.js";
 import { WaitPromise } from "./wait-promise.js";
@@ -27,6 +30,8 @@ export interface WaitPlan {
   /** Stands for inputs whose results the handler tells apart by their order. */
   inputs?: string;
   open(send: (order: WaitOrder) => Promise<WaitState>): Promise<WaitState>;
+  /** What its schema makes of an event's data. */
+  parse?: ((step: string, data: unknown) => Promise<unknown>) | undefined;
   /** What the handler gets. */
   give(outcome: Outcome, step: string): unknown;
 }
@@ -52,6 +57,8 @@ export class Waits implements WaitHistory {
   readonly #handler: RunningHandler;
   readonly #steps: Steps;
   readonly #states: ReadonlyMap<string, WaitState>;
+  /** The journal's entries of kind `made`. */
+  readonly #made: ReadonlyMap<string, StoredValue>;
   readonly #all: Wait[] = [];
   readonly #awaited = new Set<Wait>();
   /** Those that are on record and not over. */
@@ -72,6 +79,9 @@ export class Waits implements WaitHistory {
     this.#steps = steps;
     const entries = handler.task.journal.filter(({ kind }) => kind === "wait");
     this.#states = new Map(entries.map(({ name, value }) => [name, JSON.parse(value?.text ?? "") as WaitState]));
+    this.#made = new Map(
+      handler.task.journal.flatMap(({ kind, name, value }) => (kind === "made" && value ? [[name, value]] : [])),
+    );
     const taken = handler.task.journal.filter((entry) => entry.kind === "step" && trailOf(entry).wait === "event");
     this.#eventBytes = taken.reduce((sum, { value }) => sum + bytesOf(value), 0);
     this.#ownWork = new OwnWork(handler, () => this.#lookSoon());
@@ -142,9 +152,7 @@ export class Waits implements WaitHistory {
     const finished = await steps.replayWait(step);
     if (known?.tooLarge && (!finished || trailOf(finished).dataless)) throw tooLarge(step.name, plan.kind);
     if (finished)
-      return trailOf(finished).dataless
-        ? { children: known?.children ?? [] }
-        : { data: steps.resultOf(step, finished) };
+      return trailOf(finished).dataless ? { children: known?.children ?? [] } : this.#replayData(step, plan, finished);
 
     let state = known;
     if (!state) {
@@ -160,10 +168,45 @@ export class Waits implements WaitHistory {
     this.#eventBytes += bytesOf(event);
     if (state.tooLarge || (event && this.#eventBytes > MAX_AWAITED_BYTES)) throw tooLarge(step.name, plan.kind);
     if (known) await steps.afterReplays(state.overAt);
-    step.trail.dataless = event === null || undefined;
-    // The handler does not wait for this write, which then shares a commit with the start of its next step.
-    this.#track(steps.endWait(step, event ?? NO_DATA).catch((thrown: unknown) => handler.fail({ thrown })));
-    return event ? { data: steps.resultOf(step, { value: event }) } : { children };
+    if (event) return this.#takeData(step, plan, event);
+    step.trail.dataless = true;
+    this.#write(steps.endWait(step, NO_DATA));
+    return { children };
+  }
+
+  /** The schema runs first, so that one write has both the wait's end and what it gave. */
+  async #takeData(step: Step, plan: WaitPlan, event: StoredValue): Promise<Outcome> {
+    let record = event;
+    try {
+      const { data, kept } = await takeEvent(event, plan.parse?.bind(null, step.name), this.#handler.vault);
+      if (kept) record = kept;
+      else step.trail.givenAsIs = true;
+      return { data };
+    } finally {
+      // Such a note is from before the job was restarted.
+      if (this.#made.has(step.name)) this.#noteMade(step, null);
+      this.#write(this.#steps.endWait(step, record));
+    }
+  }
+
+  async #replayData(step: Step, plan: WaitPlan, finished: JournalEntry & { value: StoredValue }): Promise<Outcome> {
+    const parse = plan.parse?.bind(null, step.name);
+    if (plan.kind !== "event" || reasonForNoResult(finished.value) !== null) {
+      const data = this.#steps.resultOf(step, finished);
+      return { data: await (parse ? parse(data) : data) };
+    }
+    const { data, kept } = await replayEvent(finished, this.#made.get(step.name), parse, this.#handler.vault);
+    if (kept) this.#noteMade(step, kept);
+    return { data };
+  }
+
+  #noteMade(step: Step, value: StoredValue | null): void {
+    this.#write(this.#handler.ask("note", [{ ...noteOn("made", step), value }]));
+  }
+
+  /** The handler does not wait for the write, which then shares a commit with the start of its next step. */
+  #write(writing: Promise<void>): void {
+    this.#track(writing.catch((thrown: unknown) => this.#handler.fail({ thrown })));
   }
 
   /** A wait that has failed ends the job even if the handler catches that, unless the handler may have gone on without it. */

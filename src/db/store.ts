@@ -1,5 +1,5 @@
 import type { ClientBase } from "pg";
-import { DatabaseUnavailableError, JobwardenError } from "../base/errors.js";
+import { DatabaseUnavailableError, JobwardenError, UsageError } from "../base/errors.js";
 import type { Dialect } from "./sql.js";
 import type { Work } from "./work.js";
 
@@ -48,6 +48,17 @@ export interface HandlerTransaction<T> {
   body(client: ClientBase): Promise<T>;
   /** Runs last, in the same transaction, or under the test kit on the kit's own store. */
   record(result: T, dialect: Dialect): Work<void>;
+}
+
+/** The handler's code has ended the transaction in a way that its client could not refuse. */
+export class TransactionEndedError extends UsageError {
+  constructor(options?: ErrorOptions) {
+    super(
+      "The code in ctx.transaction has ended the transaction itself, so its writes may have committed without the " +
+        "step's record. Return to commit, throw to roll back, and use SAVEPOINT to undo a part.",
+      options,
+    );
+  }
 }
 
 export interface HandlerTransactions {

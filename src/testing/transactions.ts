@@ -1,5 +1,6 @@
 import type { ClientBase } from "pg";
 import { UsageError } from "../base/errors.js";
+import { keepOpen } from "../db/postgres/keep-open.js";
 import type { Database, HandlerTransaction } from "../db/store.js";
 
 /** One connection to the application's own PostgreSQL database, such as a `pg` Client. */
@@ -39,9 +40,10 @@ export function clientTransactions(db: Database, client: TransactionClient | nul
   async function run<T>(client: TransactionClient, { body, record }: HandlerTransaction<T>, stops: AbortSignal[]) {
     for (const stop of stops) stop.throwIfAborted();
     const { commit, rollback } = await begin(client);
+    const open = keepOpen(client);
     let result: T;
     try {
-      result = await unlessStopped(stops, () => body(client as ClientBase));
+      result = await unlessStopped(stops, () => open.run(() => body(client as ClientBase)));
       // Two databases cannot commit together, so whatever would refuse the record must show before the commit.
       await db
         .write(function* () {
@@ -51,12 +53,14 @@ export function clientTransactions(db: Database, client: TransactionClient | nul
         .catch((thrown) => {
           if (thrown !== REHEARSAL) throw thrown;
         });
-      // It fails if the code has ended the transaction itself, or has caught a statement's error.
+      // It fails if the transaction is over, or the code has caught a statement's error.
       await client.query("release savepoint jobwarden_step");
     } catch (error) {
+      open.release();
       await client.query(rollback);
       throw error;
     }
+    open.release();
     if (commit) await client.query(commit);
     await db.write(() => record(result, db.dialect));
     return result;

@@ -50,6 +50,21 @@ describePostgres("ctx.transaction in the kit", (store) => {
     await client.query("rollback");
     expect(await committed()).toEqual([1, 2]);
   });
+
+  test("a helper's own COMMIT is refused, as on a worker", async () => {
+    const db = await store.create();
+    const client = new pg.Client(db.url);
+    await client.connect();
+    onTestFinished(() => client.end());
+    await db.query("create table ledger (n int)");
+    const job = defineJob({
+      name: "job",
+      run: (_, ctx) => ctx.transaction("Book", (tx) => tx.query("begin; insert into ledger values (1); commit")),
+    });
+    const { attempts } = await (await kit({ jobs: [job] }, { client })).run(job);
+    expect(attempts.map(({ error }) => error?.message)).toEqual([expect.stringContaining("must not send COMMIT")]);
+    expect((await client.query("commit; select n from ledger")).at(-1).rows).toEqual([]);
+  });
 });
 
 test("ctx.transaction without a client fails the job and says what to pass, and a Pool is refused", async () => {

@@ -1,16 +1,17 @@
 import type pg from "pg";
-import { messageOf, UsageError } from "../../base/errors.js";
+import { messageOf } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
 import { within } from "../../base/promises.js";
 import { scrub } from "../../base/secrets/scrub.js";
 import { DEFAULT_SCHEMA, tagOf } from "../schema-name.js";
 import { type Sql, sql } from "../sql.js";
-import { CALL_TIMEOUT_MS, type HandlerTransaction } from "../store.js";
+import { CALL_TIMEOUT_MS, type HandlerTransaction, TransactionEndedError } from "../store.js";
 import type { Target } from "../target.js";
 import { drive } from "../work.js";
 import { newPool } from "./client.js";
 import { clientOptions, destroy, execute, IDLE_IN_TRANSACTION_MS } from "./connections.js";
 import { ConnectionLostError, endsSession } from "./faults.js";
+import { keepOpen } from "./keep-open.js";
 import { answerWithin } from "./statements.js";
 
 const POOL_SIZE = 10;
@@ -39,6 +40,7 @@ export function poolForHandlers(target: Extract<Target, { dialect: "postgres" }>
     if (borrowed) clients.add(client);
     client.on("error", noteError);
     signal.addEventListener("abort", abort);
+    const open = keepOpen(client);
     try {
       signal.throwIfAborted();
       // Its locks on the application's rows would hold this attempt up for as long as its process stays frozen.
@@ -50,20 +52,21 @@ export function poolForHandlers(target: Extract<Target, { dialect: "postgres" }>
       // No query comes before the handler's first, which can therefore still choose the isolation level.
       const begin = `begin; set local application_name = ${client.escapeLiteral(label)}; set local jobwarden.step = 'open'`;
       await answerOf(client.query(begin));
-      const result = await body(client);
+      const result = await open
+        .run(() => body(client))
+        .catch((cause: unknown) => {
+          // An application's older pg lacks the method. "I" is the server's status outside a transaction.
+          throw client.getTransactionStatus?.() === "I" ? new TransactionEndedError({ cause }) : cause;
+        });
       // From here on it holds the job's row, which a rescue needs.
       const [{ step }] = (await send(sql`
         select current_setting('jobwarden.step', true) as step,
           set_config('idle_in_transaction_session_timeout', ${String(IDLE_IN_TRANSACTION_MS)}, true)`)) as [
         { step: string | null },
       ];
-      if (step !== "open") {
-        throw new UsageError(
-          "The code in ctx.transaction sent COMMIT or ROLLBACK itself, so its writes cannot commit with the step's " +
-            "record. Return to commit, throw to roll back, and use SAVEPOINT to undo a part.",
-        );
-      }
+      if (step !== "open") throw new TransactionEndedError();
       await drive(record(result, "postgres"), send);
+      open.release();
       await send(sql`commit`);
       clean = true;
       return result;

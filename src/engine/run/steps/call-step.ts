@@ -1,9 +1,10 @@
+import { types } from "node:util";
 import type { ClientBase } from "pg";
 import { formatDuration } from "../../../base/duration.js";
 import { UsageError } from "../../../base/errors.js";
 import { backoffMs, retrying } from "../../../base/retrying.js";
 import type { StoredValue } from "../../../base/values/stored-value.js";
-import type { HandlerTransaction } from "../../../db/store.js";
+import { type HandlerTransaction, TransactionEndedError } from "../../../db/store.js";
 import { detailsOf } from "../../job/assert-ok.js";
 import { classifyError } from "../../job/classify/classify-error.js";
 import type { StepContext } from "../../job/job.js";
@@ -138,6 +139,10 @@ async function commitStep(
       },
     });
   } catch (error) {
+    // A retry could double its writes, and so could a handler that takes them for undone.
+    if (types.isNativeError(error) && error instanceof TransactionEndedError) {
+      handler.fail({ thrown: error, next: "review" });
+    }
     // The reply to a commit can be lost, and a handler that sees an error takes its writes for undone.
     if (recorded && (await wasCommitted(handler, step.name, named))) return recorded;
     throw error;

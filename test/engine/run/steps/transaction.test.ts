@@ -1,4 +1,5 @@
-import { expect, it } from "vitest";
+import pg from "pg";
+import { expect, it, onTestFinished } from "vitest";
 import { defineJob, TransientError } from "../../../../src/index.js";
 import { describePostgres, describeSqlite } from "../../../support/databases.js";
 import { startProxy } from "../../../support/proxy.js";
@@ -124,7 +125,7 @@ describePostgres("ctx.transaction", (store) => {
   });
 
   it.for([
-    ["sends ROLLBACK", (client) => client.query("rollback"), "sent COMMIT or ROLLBACK itself"],
+    ["sends ROLLBACK", (client) => client.query("rollback"), "must not send COMMIT or ROLLBACK"],
     ["hides a failed statement", (client) => client.query("select 1/0").catch(() => {}), "is aborted"],
     ["returns a snooze", (_, ctx) => ctx.snooze(0), "its writes were rolled back"],
   ])("code that %s is not taken for done", async ([, misuse, message]) => {
@@ -136,6 +137,58 @@ describePostgres("ctx.transaction", (store) => {
     const job = await warden.reached(id, "dead");
     expect(job.attempts[0].error.message).toContain(message);
     expect([job.steps[0].endedAt, await balance()]).toEqual([null, 0]);
+  });
+
+  it.for([
+    ["a promise", (client) => client.query("commit")],
+    ["a callback", (client) => new Promise((resolve) => client.query({ text: "END" }, resolve))],
+    ["a query object", async (client) => client.query(new pg.Query("commit and chain"))],
+    ["one text", (client) => client.query(`select 1; rollback; ${credit}`)],
+  ])("a helper that ends the transaction through %s commits nothing, whatever follows", async ([, end]) => {
+    const endings = [() => Promise.reject(new TransientError("blip")), () => "done"];
+    for (const ending of endings) {
+      const { database, balance } = await openBank();
+      async function code(client) {
+        await client.query("begin");
+        await client.query(credit);
+        await end(client).catch(() => {});
+        await client.query(credit);
+        return ending();
+      }
+      const { warden, id } = await runJob(database, { run: (_, ctx) => ctx.transaction("Credit", code) });
+      const job = await warden.reached(id, (job) => job.endedAt);
+      expect([job.deadReason, job.attempts.length, await balance()]).toEqual(["permanent", 1, 0]);
+      expect(job.attempts[0].error.message).toMatch(/must not send COMMIT or ROLLBACK.*were rolled back/);
+    }
+  });
+
+  it.for(["returns", "throws"])("code that commits behind its client's back and %s stops for review", async (end) => {
+    const { database, balance } = await openBank();
+    async function code(client) {
+      await pg.Client.prototype.query.call(client, `${credit}; commit`);
+      if (end === "throws") throw new TransientError("blip");
+    }
+    const { warden, id } = await runJob(database, {
+      run: (_, ctx) => ctx.transaction("Credit", code).catch(() => "caught"),
+    });
+    const job = await warden.reached(id, (job) => job.endedAt);
+    expect([job.deadReason, job.attempts.length, await balance()]).toEqual(["review", 1, 10]);
+    expect(job.attempts[0].error.message).toContain("may have committed");
+    expect(JSON.stringify(await warden.why(id))).toContain("may have taken effect");
+  });
+
+  it("savepoints work, and the application gets its client back as it was", async () => {
+    const { database, balance } = await openBank();
+    const pool = new pg.Pool({ connectionString: database.url, max: 1 }).on("error", () => {});
+    onTestFinished(() => pool.end());
+    const run = (_, ctx) =>
+      ctx.transaction("Credit", (client) =>
+        client.query(`${credit}; savepoint part; ${credit}; rollback to part`).then(() => null),
+      );
+    const { warden, id } = await runJob(pool, { run });
+    await warden.reached(id, "succeeded");
+    await pool.query(`begin; ${credit}; commit`);
+    expect(await balance()).toBe(20);
   });
 
   it("more transactions at once than there are connections all commit, with the jobs that they enqueue", async () => {

@@ -26,6 +26,11 @@ export function readBreaker(value: unknown, what: string): BreakerPolicy | null 
   return { ...rest, probeEveryMs: probeEvery };
 }
 
+/** Whether a job type has a breaker of either kind. */
+export function hasBreaker(policy: JobPolicy | undefined): boolean {
+  return (breakerOf(policy) ?? keyBreakerOf(policy)) !== null;
+}
+
 /** The breaker of a whole job type. Null if it has none, or one for each key. */
 export function breakerOf(policy: JobPolicy | undefined): BreakerPolicy | null {
   return policy?.perKey === null ? featureOption(policy, "breaker") : null;

@@ -20,6 +20,8 @@ interface Outage {
   tally: Tally;
   /** The latest comes last. */
   causes: Cause[];
+  /** The job of the latest error. A wait is a success if it gets past where that one failed. */
+  jobId?: string | undefined;
 }
 
 /** `withdrawn` means that the job type no longer has the option. */
@@ -81,23 +83,32 @@ export function closedBreaker(closing: Closing | null): ClosedBreaker {
   return { phase: "closed", outage: null, lastSuccessAt: null, closing };
 }
 
+interface Reading {
+  now: number;
+  lastSuccessAt: number | null;
+  /** The job of the last of the new errors. */
+  jobId?: string | undefined;
+  /** A wait has got past the error before them. */
+  passed?: boolean;
+}
+
 /** Takes in outage errors that are recorded together. */
 export function afterErrors(
   breaker: Breaker,
   errors: readonly JobError[],
   { after, probeEveryMs }: BreakerPolicy,
-  { now, lastSuccessAt }: { now: number; lastSuccessAt: number | null },
+  { now, lastSuccessAt, jobId, passed }: Reading,
 ): Breaker {
   if (errors.length === 0) return breaker;
   const opened = { phase: "open", countFrom: now, cap: 1, probeEveryMs } as const;
   if (breaker.phase !== "closed") {
     const known = breaker.phase === "open" ? breaker.outage.tally.classes : [];
     const news = errors.filter((error) => !known.includes(error.class));
-    return { ...breaker, ...opened, outage: widen(breaker.outage, errors, news, now) };
+    return { ...breaker, ...opened, outage: { ...widen(breaker.outage, errors, news, now), jobId } };
   }
-  const before = succeededSince(breaker.lastSuccessAt, lastSuccessAt) ? null : breaker.outage;
+  const before = passed || succeededSince(breaker.lastSuccessAt, lastSuccessAt) ? null : breaker.outage;
   const empty: Outage = { tally: { count: 0, firstAt: now, lastAt: now, classes: [] }, causes: [] };
-  const outage = widen(before ?? empty, errors, errors, now);
+  const outage = { ...widen(before ?? empty, errors, errors, now), jobId };
   return outage.tally.count < after ? { ...breaker, outage, lastSuccessAt } : { ...opened, outage, openedAt: now };
 }
 
@@ -171,9 +182,15 @@ export function limitChanged(before: Breaker, after: TrippedBreaker): boolean {
   return before.phase !== after.phase || before.cap !== after.cap || before.probeEveryMs !== after.probeEveryMs;
 }
 
-export function afterFailure(before: RefundedJob | undefined, lastSuccessAt: number | null): RefundedJob {
+/** With `passed`, a wait has got past the job's failure before this one. */
+export function afterFailure(
+  before: RefundedJob | undefined,
+  lastSuccessAt: number | null,
+  passed = false,
+): RefundedJob {
   if (!before) return { relapses: 0, lastSuccessAt };
-  return { relapses: before.relapses + Number(succeededSince(before.lastSuccessAt, lastSuccessAt)), lastSuccessAt };
+  const relapsed = passed || succeededSince(before.lastSuccessAt, lastSuccessAt);
+  return { relapses: before.relapses + Number(relapsed), lastSuccessAt };
 }
 
 /** The trouble is this job's own. Its errors say nothing about the service, and it goes by its retry policy. */

@@ -9,6 +9,7 @@ import { beginHold, clearLimit, endHold, setLimit } from "../../engine/claim/lim
 import { queuedJobs } from "../../engine/enqueue/backpressure/queued-jobs.js";
 import { parseRefs } from "../../engine/job/refs.js";
 import { leaseHolds } from "../../engine/recover/workers.js";
+import { latestWaits, probesPast, readLastFailure } from "../../engine/wait/passes.js";
 import { type Breaker, closedBreaker, limitChanged, limitOf, type RefundedJob, type TrippedBreaker } from "./policy.js";
 
 const SAMPLE_READ = 200;
@@ -110,8 +111,17 @@ export function* latestSuccessAt(name: string): Work<number | null> {
   return (yield* only<{ at: number | null }>(sql`select max(ended_at) as at from ${latest}`)).at;
 }
 
+/** A probe has to get past the latest error. In the ramp one has, and any wait counts, since the next error reopens it. */
+function* countWaits(name: string, { phase, countFrom, cap, outage }: TrippedBreaker): Work<Sql> {
+  if (phase === "ramping") return sql`(select count(*) from ${latestWaits(name, countFrom, cap)})`;
+  const point = outage.jobId === undefined ? undefined : yield* readLastFailure(outage.jobId);
+  return point ? sql`(select count(*) from (select 1 from ${probesPast(point, countFrom)} limit ${cap}) p)` : sql`0`;
+}
+
 /** `slots` are those of all live workers that run the job. */
-export function readRecovery(name: string, { phase, countFrom, cap }: TrippedBreaker) {
+export function* readRecovery(name: string, breaker: TrippedBreaker) {
+  const { phase, countFrom, cap } = breaker;
+  const waits = yield* countWaits(name, breaker);
   // A job that was under way when the service failed may still succeed, and proves nothing.
   const startedFrom = phase === "open" ? countFrom : 0;
   const successes = overSuccesses(
@@ -119,8 +129,8 @@ export function readRecovery(name: string, { phase, countFrom, cap }: TrippedBre
     (all) => sql`select ended_at from ${all} and ended_at >= ${countFrom} and started_at >= ${startedFrom}
       order by ended_at limit ${cap}`,
   );
-  return only<Record<"now" | "successes" | "busy" | "slots", number>>(sql`
-    select jobwarden.now() as now, (select count(*) from ${successes}) as successes,
+  return yield* only<Record<"now" | "successes" | "busy" | "slots", number>>(sql`
+    select jobwarden.now() as now, (select count(*) from ${successes}) + ${waits} as successes,
       case when exists (select 1 from jobwarden.running r where r.name = ${name}) then 1 else coalesce((
         select due from (${queuedJobs(sql`${name}`)} limit 1) q), 0) end as busy,
       (select coalesce(sum(w.slots), 0) from jobwarden.definitions d join jobwarden.workers w on w.id = d.publisher
@@ -171,6 +181,12 @@ export function* saveRefunded(name: string, jobs: readonly (RefundedJob & { id: 
     insert into jobwarden.spared (name, job_id, relapses, last_success_at)
     select ${name}, job_id, relapses, last_success_at from ${table} s where true
     on conflict (job_id) do update set relapses = excluded.relapses, last_success_at = excluded.last_success_at`);
+}
+
+/** For jobs that have got as far as a wait. One that lives for months would otherwise be blamed for its third outage. */
+export function* forgetRelapses(ids: readonly string[]): Work<void> {
+  if (ids.length > 0)
+    yield* run(sql`update jobwarden.spared set relapses = 0 where job_id ${inIds(ids)} and relapses > 0`);
 }
 
 /** The rank of the last lane in which jobs of this name wait. */

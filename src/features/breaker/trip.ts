@@ -4,12 +4,14 @@ import { readJobPolicies } from "../../engine/job/definitions.js";
 import type { Failure } from "../../engine/job/job-error.js";
 import type { Refund } from "../../engine/settle/ending.js";
 import type { AttemptEnd, LockedAttempt } from "../../engine/settle/queries.js";
+import { isPassedSince, waitOf } from "../../engine/wait/passes.js";
 import { holderOf } from "./holds/policy.js";
-import { type BreakerPolicy, breakerOf } from "./options.js";
+import { type BreakerPolicy, breakerOf, hasBreaker } from "./options.js";
 import { afterErrors, afterFailure, type Breaker, isAtFault, isOutage, isProbe, mayBeRefunded } from "./policy.js";
 import {
   addBreakers,
   allowProbe,
+  forgetRelapses,
   latestSuccessAt,
   lockBreakers,
   lowestRank,
@@ -29,6 +31,8 @@ interface Failed {
  * transaction that records the errors, so the slots that they free are not filled again.
  */
 export function* tripBreakers(ends: readonly AttemptEnd[], policyOf: PolicyOf): Work<Map<string, Refund>> {
+  const waiting = ends.flatMap((end) => waitOf(end) ?? []);
+  yield* forgetRelapses(waiting.filter(({ name }) => hasBreaker(policyOf(name))).map(({ id }) => id));
   const guarded = ends.filter(({ job }) => breakerOf(policyOf(job.name)));
   const failed = guarded.flatMap((end) => outageOf(end, policyOf));
   const tripped = failed.length < guarded.length ? yield* readTrippedBreakers() : undefined;
@@ -60,14 +64,18 @@ function* trip(name: string, before: Breaker, policy: BreakerPolicy, failed: Fai
   const now = yield* databaseTime();
   const lastSuccessAt = yield* latestSuccessAt(name);
   const known = yield* readRefunded(failed.map(({ job }) => job.id));
+  const passedBy = new Set<string>();
+  for (const id of known.keys()) if (yield* isPassedSince(id)) passedBy.add(id);
   const judged = failed.map((each) => ({
     ...each,
     id: each.job.id,
-    ...afterFailure(known.get(each.job.id), lastSuccessAt),
+    ...afterFailure(known.get(each.job.id), lastSuccessAt, passedBy.has(each.job.id)),
   }));
   const blameless = judged.filter((each) => !isAtFault(each));
   const errors = blameless.map(({ failure }) => failure.error);
-  const after = afterErrors(before, errors, policy, { now, lastSuccessAt });
+  const failedLast = before.phase === "closed" ? before.outage?.jobId : undefined;
+  const passed = failedLast !== undefined && (yield* isPassedSince(failedLast));
+  const after = afterErrors(before, errors, policy, { now, lastSuccessAt, jobId: blameless.at(-1)?.id, passed });
   const caught = after.phase === "closed" ? [] : blameless;
   const remembered = judged.filter((each) => known.has(each.id) || caught.includes(each));
   yield* saveRefunded(name, remembered);

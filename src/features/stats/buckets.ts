@@ -27,6 +27,8 @@ export interface JobBucket {
   unstarted?: number;
   dismissed: number;
   cancelled: number;
+  /** Attempts that ended in a suspension, or in a snooze that the handler chose. Absent if there are none. */
+  waited?: number;
   /** Attempts that failed or timed out. */
   failed: number;
   /** Those of them whose error says that a database was short of connections or time. */
@@ -106,7 +108,7 @@ export interface BucketSpan {
 export interface EndedCount {
   name: string;
   at: number;
-  measure: "state" | "unstarted" | "duration" | "wait" | "toSuccess" | "failed" | "lost";
+  measure: "state" | "unstarted" | "duration" | "wait" | "toSuccess" | "waited" | "failed" | "lost";
   /** With `state`, the number of retries. */
   bin: number;
   /** The job's state, or the error's class. */
@@ -131,6 +133,11 @@ export function emptyJobBucket(queue: string): JobBucket {
   return { queue, ...counts, errors: {}, retries: {}, duration: {}, wait: {}, toSuccess: {} };
 }
 
+/** The attempts that ended as their handler meant them to. */
+export function faultlessOf({ succeeded, dismissed, waited = 0 }: JobBucket): number {
+  return succeeded + dismissed + waited;
+}
+
 export function bodiesOf<Body>(buckets: readonly { body: Body }[] = []): Body[] {
   return buckets.map(({ body }) => body);
 }
@@ -142,6 +149,7 @@ export function mergeJobs(bodies: readonly JobBucket[]): JobBucket {
     for (const field of jobCounts) merged[field] += body[field];
     for (const field of jobHistograms) addCounts(merged[field], body[field]);
     if (body.unstarted) merged.unstarted = (merged.unstarted ?? 0) + body.unstarted;
+    if (body.waited) merged.waited = (merged.waited ?? 0) + body.waited;
     addCounts(merged.errors, body.errors);
     addFailures(merged, body.failures);
   }
@@ -206,8 +214,8 @@ function add(body: JobBucket, { measure, bin, label, code, total, failures }: En
   if (measure === "state") {
     body[label as "succeeded" | "dead" | "dismissed" | "cancelled"] += total;
     if (label === "succeeded" || label === "dead") addCounts(body.retries, { [bin]: total });
-  } else if (measure === "unstarted") {
-    body.unstarted = (body.unstarted ?? 0) + total;
+  } else if (measure === "unstarted" || measure === "waited") {
+    body[measure] = (body[measure] ?? 0) + total;
   } else if (measure === "failed") {
     body.failed += total;
     if (showsStrain({ code })) body.strained += total;

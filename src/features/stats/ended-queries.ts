@@ -122,6 +122,8 @@ function countEnded(names: readonly string[], from: number, to: number): Work<Co
   const times = (measure: string, ms: Sql) => sql`
     select name, at, cast(${measure} as text), ${binOf(ms)}, null, null, null, count(*), null, null, null
     from ended where state = 'succeeded' group by 1, 2, 4`;
+  const queueOfJob = sql`coalesce(
+    (select queue from jobwarden.jobs where id = job_id), (select queue from jobwarden.finished where id = job_id))`;
   // A dismissed dead letter has been counted as a death.
   return rows(sql`
     with ended as materialized (
@@ -143,9 +145,13 @@ function countEnded(names: readonly string[], from: number, to: number): Work<Co
     union all ${times("wait", sql`wait`)}
     union all ${times("toSuccess", sql`taken`)}
     union all
-    select name, at, measure, 0, class, code, coalesce(
-      (select queue from jobwarden.jobs where id = job_id), (select queue from jobwarden.finished where id = job_id)), total,
-      first_at, last_at, worker
+    select name, at, 'waited', 0, null, null, ${queueOfJob}, total, null, null, null
+    from (
+      select name, ${minute} as at, max(job_id) as job_id, count(*) as total from jobwarden.attempts
+      where name ${inTexts(names)} and outcome in ('suspended', 'snoozed') and ${within(from, to)} and error is null
+      group by 1, 2) waits
+    union all
+    select name, at, measure, 0, class, code, ${queueOfJob}, total, first_at, last_at, worker
     from (
       select name, ${minute} as at, case when outcome = 'lost' then 'lost' else 'failed' end as measure,
         ${errorField("class")} as class, ${errorField("code")} as code, max(job_id) as job_id, count(*) as total,

@@ -8,6 +8,7 @@ import {
   type Bucket,
   type BucketSpan,
   bodiesOf,
+  faultlessOf,
   KEEP_MS,
   mergeJobs,
   resolutions,
@@ -82,13 +83,13 @@ function stepsOf(buckets: readonly Bucket<"job">[], spans: readonly BucketSpan[]
     const within = buckets.filter(({ at }) => at >= from && at < to).sort((a, b) => a.at - b.at);
     return [...groupBy(within, ({ at }) => startOf(at, width))].flatMap(([at, own]) => {
       const [only, another] = bodiesOf(own);
-      const { failed, lost, succeeded, failures } = only && !another ? only : mergeJobs(bodiesOf(own));
+      const body = only && !another ? only : mergeJobs(bodiesOf(own));
+      const { failed, lost, failures } = body;
+      const successes = faultlessOf(body);
       const times = failures ?? { firstAt: at, release: null, lastAt: at };
       // A step with no failure ends where it ends, so that the search goes on past it.
       const lastAt = failed + lost === 0 ? at + width : times.lastAt;
-      return failed + lost + succeeded === 0
-        ? []
-        : { at, width, failures: failed + lost, successes: succeeded, ...times, lastAt };
+      return failed + lost + successes === 0 ? [] : { at, width, failures: failed + lost, successes, ...times, lastAt };
     });
   });
 }

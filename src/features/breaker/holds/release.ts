@@ -14,6 +14,7 @@ import { serviceOf, typesOfService } from "../../../engine/claim/limits/limits.j
 import type { PolicyOf } from "../../../engine/hooks.js";
 import { readJobPolicies } from "../../../engine/job/definitions.js";
 import type { Task } from "../../../engine/task.js";
+import { type EndingWait, getsPast, readLastFailure } from "../../../engine/wait/passes.js";
 import { keyBreakerOf } from "../options.js";
 import { lockHolds, restorePriorities } from "../queries.js";
 import { type Hold, isEndedBy, isHolding } from "./policy.js";
@@ -49,7 +50,7 @@ export function* hearSuccesses(ids: readonly string[]): Work<(logger: Logger) =>
 }
 
 /** Ends the holds that these successes speak against, and returns the services among them. */
-export function* releaseAfter(successes: readonly Success[]): Work<string[]> {
+export function* releaseAfter(successes: readonly (Success | EndingWait)[]): Work<string[]> {
   if (successes.length === 0) return [];
   const seen = yield* endedBy(successes);
   if (seen.keys.size + seen.services.size === 0) return [];
@@ -60,22 +61,36 @@ export function* releaseAfter(successes: readonly Success[]): Work<string[]> {
   return [...services.keys()];
 }
 
-function* endedBy(successes: readonly Success[]) {
+/** A wait has to get past the hold's latest error. */
+function* anyEnds(hold: Hold, successes: readonly (Success | EndingWait)[]): Work<boolean> {
+  const timely = successes.filter((job) => isEndedBy(hold, job));
+  const waits = timely.filter((job) => "outcome" in job);
+  if (waits.length < timely.length) return true;
+  const point = waits.length > 0 ? yield* readLastFailure(hold.latest.jobId) : undefined;
+  if (!point) return false;
+  for (const wait of waits) if (yield* getsPast(wait, point, { asProbe: isHolding(hold) })) return true;
+  return false;
+}
+
+function* endedBy(successes: readonly (Success | EndingWait)[]) {
   const ended = { keys: new Map<string, Map<string, Hold>>(), services: new Map<string, Hold>() };
   for (const [name, own] of groupBy(successes, (job) => job.name)) {
     const keys = own.flatMap(({ groupKey }) => groupKey ?? []);
     if (keys.length === 0) continue;
-    const holds = [...(yield* readKeyHolds(name, keys))].filter(([key, hold]) =>
-      own.some((job) => job.groupKey === key && isEndedBy(hold, job)),
-    );
-    if (holds.length > 0) ended.keys.set(name, new Map(holds));
+    const holds = new Map<string, Hold>();
+    for (const [key, hold] of yield* readKeyHolds(name, keys)) {
+      const ofKey = own.filter((job) => job.groupKey === key);
+      if (yield* anyEnds(hold, ofKey)) holds.set(key, hold);
+    }
+    if (holds.size > 0) ended.keys.set(name, holds);
   }
   const held = yield* readServiceHolds();
   if (held.size === 0) return ended;
   const policies = yield* readJobPolicies();
   for (const [name, hold] of held) {
     const types = typesOfService(name, policies);
-    if (successes.some((job) => types.includes(job.name) && isEndedBy(hold, job))) ended.services.set(name, hold);
+    const ofService = successes.filter((job) => types.includes(job.name));
+    if (yield* anyEnds(hold, ofService)) ended.services.set(name, hold);
   }
   return ended;
 }

@@ -6,6 +6,7 @@ import { readJobPolicies } from "../../../engine/job/definitions.js";
 import type { JobPolicy } from "../../../engine/job/job-policy.js";
 import type { Refund } from "../../../engine/settle/ending.js";
 import type { AttemptEnd, LockedAttempt } from "../../../engine/settle/queries.js";
+import { waitOf } from "../../../engine/wait/passes.js";
 import { keyBreakerOf } from "../options.js";
 import { afterFailure, isAtFault, mayBeRefunded } from "../policy.js";
 import { allowProbe, lockHolds, readRefunded, saveRefunded } from "../queries.js";
@@ -32,8 +33,8 @@ type Policies = ReadonlyMap<string, JobPolicy>;
  */
 export function* tripHolds(ends: readonly AttemptEnd[], policyOf: PolicyOf): Work<Map<string, Refund>> {
   const refunds = new Map<string, Refund>();
-  const dismissed = ends.flatMap(({ job, report }) => (report.outcome === "dismissed" ? job : []));
-  yield* releaseAfter(dismissed.filter(({ name, groupKey }) => groupKey !== null || serviceOf(policyOf(name))));
+  const faultless = ends.flatMap((end) => (end.report.outcome === "dismissed" ? end.job : (waitOf(end) ?? [])));
+  yield* releaseAfter(faultless.filter(({ name, groupKey }) => groupKey !== null || serviceOf(policyOf(name))));
   if (ends.some(({ job, report }) => "failure" in report && holderOf(report.failure.error, policyOf(job.name)))) {
     yield* lockHolds();
     // The claim goes by the published policy. A job that it does not hold would run without end if its attempts were refunded.

@@ -3,10 +3,13 @@ import type { OldestSnapshot } from "../../../admin/inspect/old-snapshot.js";
 import type { RulesSettings } from "../../../alerts/rule-options.js";
 import { MINUTE } from "../../../base/duration.js";
 import type { LimitRules } from "../../../engine/claim/limits/limits.js";
-import { type Bucket, type JobBucket, startOf } from "../buckets.js";
+import { type Bucket, faultlessOf, type JobBucket, startOf } from "../buckets.js";
 import type { DatabaseSample, TypeSample } from "../samples.js";
 
-/** The latest attempts of a job type. Those of jobs that have been dead letters are left to that rule. */
+/**
+ * The latest attempts of a job type. Those of jobs that have been dead letters are left to that rule. A handler's dismissal
+ * is a success here, and so is a wait that gets past the latest failure.
+ */
 export interface Streak {
   /** The failures since the last success, and when the first of them was. */
   failures: number;
@@ -58,8 +61,8 @@ export function sumOf(buckets: readonly Bucket<"job">[], read: (body: JobBucket)
   return buckets.reduce((sum, { body }) => sum + read(body), 0);
 }
 
-export function attemptsOf({ succeeded, failed }: JobBucket): number {
-  return succeeded + failed;
+export function attemptsOf(body: JobBucket): number {
+  return faultlessOf(body) + body.failed;
 }
 
 /**

@@ -54,7 +54,7 @@ export function failureRate(type: TypeFacts, facts: Facts, databaseBlamed: boole
   const extent =
     `${share(failed, attempts)} attempts failed in the last ${formatDuration(values.window)} ` +
     `(${percent(rate)}${usual === null ? "" : `; usually ${percent(usual)}`})`;
-  let reason = `keeps failing: its last ${streak.failures} attempts have all failed, since ${formatMoment(since)}.`;
+  let reason = `keeps failing: ${streak.failures} attempts have failed with no success between them, since ${formatMoment(since)}.`;
   if (storm) reason = `is in a retry storm, with more retries than new work: ${extent}.`;
   else if (spike) reason = `is failing far more than it should: ${extent}.`;
 

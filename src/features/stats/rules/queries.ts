@@ -8,6 +8,7 @@ import { readJobPolicies } from "../../../engine/job/definitions.js";
 import { parseJobError } from "../../../engine/job/job-error.js";
 import { parseRefs } from "../../../engine/job/refs.js";
 import { hasLasted, leaseHolds } from "../../../engine/recover/workers.js";
+import { readLastFailure, waitsPast } from "../../../engine/wait/passes.js";
 import type { Streak } from "./facts.js";
 import type { Example, StoredFinding } from "./stored-finding.js";
 
@@ -62,19 +63,32 @@ function latestFailures(name: string, since: number, limit: number): Sql {
   return join([newest("failed"), newest("timed-out")], " union all ");
 }
 
+/** When the newest rows of these sources ended, the latest first. */
+function latestEnds(sources: readonly Sql[], most: number): Work<{ endedAt: number }[]> {
+  const newest = (source: Sql) =>
+    sql`select * from (select ended_at from ${source} order by ended_at desc limit ${most}) newest`;
+  return rows(
+    sql`select ended_at from (${join(sources.map(newest), " union all ")}) ends order by ended_at desc limit ${most}`,
+  );
+}
+
 /** Counts the successes up to `enough`. */
 export function* readStreak(name: string, since: number, enough: number): Work<Streak> {
-  const successes = yield* rows<{ endedAt: number }>(sql`
-    select ended_at from jobwarden.finished where name = ${name} and state = 'succeeded'
-    order by ended_at desc limit ${enough}`);
+  const ends = [
+    sql`jobwarden.finished where name = ${name} and state = 'succeeded'`,
+    sql`jobwarden.attempts where name = ${name} and outcome = 'dismissed'`,
+  ];
+  const ended = yield* latestEnds(ends, enough);
   // Failures before the oldest of those successes change nothing.
-  const from = Math.max(since, successes[enough - 1]?.endedAt ?? 0);
-  const failures = yield* rows<{ endedAt: number }>(sql`
-    select ended_at from (${latestFailures(name, from, LONGEST_STREAK)}) a
+  const from = Math.max(since, ended[enough - 1]?.endedAt ?? 0);
+  const failures = yield* rows<{ jobId: string; endedAt: number }>(sql`
+    select cast(job_id as text) as job_id, ended_at from (${latestFailures(name, from, LONGEST_STREAK)}) a
     where coalesce(
       (select case when incident_id is null then 1 else 0 end from jobwarden.jobs where id = a.job_id),
       (select case when incident_id is null and state = 'succeeded' then 1 else 0 end from jobwarden.finished where id = a.job_id)) = 1
     order by ended_at desc`);
+  const point = failures[0] && (yield* readLastFailure(failures[0].jobId));
+  const successes = point ? yield* latestEnds([...ends, waitsPast(point, from)], enough) : ended;
   const lastFailureAt = failures[0]?.endedAt ?? null;
   const inARow = failures.filter(({ endedAt }) => endedAt > (successes[0]?.endedAt ?? 0));
   return {

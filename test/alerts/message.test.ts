@@ -94,7 +94,7 @@ describe("a dead-letters alert", () => {
     expect(summary({ dismissed: 2, succeeded: 9, cancelled: 1 })).toBe(
       "send-mail: resolved. No dead letters are left: 9 succeeded, 2 dismissed, 1 cancelled.",
     );
-    expect(summary({})).toContain("removed by retention");
+    expect(summary({})).toBe("send-mail: resolved. No dead letters are left.");
   });
 });
 

@@ -124,18 +124,37 @@ function sumUpLetters({ tally }: Subject, fates: Fates): IncidentJobs {
   return sumUp("failed", { ...fates, unknown: Math.max(0, tally.count - known) });
 }
 
+/** The name that an incident's job type has now, and how many dead letters it has under it. */
+export interface Renamed {
+  name: string;
+  letters: number;
+}
+
 /** Keeps the errors and refs of `before`, so that the last message also says what it was about. */
-export function describeRecovery(incident: Subject, before: IncidentDetails, fates: Fates): IncidentDetails {
+export function describeRecovery(
+  incident: Subject,
+  before: IncidentDetails,
+  fates: Fates,
+  renamed?: Renamed,
+): IncidentDetails {
+  const ended = { ...before, deadLetters: 0, jobs: sumUpLetters(incident, fates) };
+  if (renamed && renamed.letters > 0) {
+    const { name, letters } = renamed;
+    return {
+      ...ended,
+      summary: `${incident.subject}: not over. The job is now named ${name}, and has ${counted(letters, "dead letter")}.`,
+      firstAction: `See the dead letters: ${command("dead", "list", "--name", name)}`,
+      systemAction: `Closed this incident, because it goes on in one for ${name}.`,
+    };
+  }
   const ends = (["succeeded", "dismissed", "cancelled"] as const).flatMap((state) => {
     const count = fates[state];
     return count ? `${count.toLocaleString("en")} ${state}` : [];
   });
-  const outcome = ends.length > 0 ? ends.join(", ") : "they were removed by retention";
+  const outcome = ends.length > 0 ? `: ${ends.join(", ")}` : "";
   return {
-    ...before,
-    summary: `${incident.subject}: resolved. No dead letters are left: ${outcome}.`,
-    deadLetters: 0,
-    jobs: sumUpLetters(incident, fates),
+    ...ended,
+    summary: `${incident.subject}: resolved. No dead letters are left${outcome}.`,
     firstAction: "Nothing to do.",
     systemAction: "Closed the incident. Another dead letter opens a new one.",
   };

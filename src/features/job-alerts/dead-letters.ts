@@ -7,7 +7,7 @@ import type { Rule } from "../../alerts/rule.js";
 import { byDialect, inIds, type Sql, skipLocked, sql } from "../../db/sql.js";
 import { first, only, rows, run, type Work } from "../../db/work.js";
 import type { Hooks } from "../../engine/hooks.js";
-import { readJobPolicies } from "../../engine/job/definitions.js";
+import { readJobPolicies, readWorkersPolicies } from "../../engine/job/definitions.js";
 import { parseJobError } from "../../engine/job/job-error.js";
 import { parseRefs } from "../../engine/job/refs.js";
 import { awaitsAnswer, readReviews } from "../../engine/settle/review-queries.js";
@@ -17,6 +17,7 @@ import {
   describeDeadLetters,
   describePresent,
   describeRecovery,
+  type Renamed,
 } from "./dead-letter-wording.js";
 import { byIncident } from "./subjects.js";
 
@@ -104,7 +105,7 @@ export const deadLetters: Rule = {
   keepsJobs: true,
 
   *describeEnd(incident, before) {
-    return describeRecovery(incident, before, yield* readFates(incident));
+    return describeRecovery(incident, before, yield* readFates(incident), yield* readRenamed(incident.subject));
   },
 };
 
@@ -124,6 +125,16 @@ function* readFates({ id }: Incident): Work<Fates> {
     union all select 'left', count(*) from ${deadRows} where state = 'dead' and ${own}
     union all select 'requeued', count(*) from jobwarden.jobs where ${own}`);
   return Object.fromEntries(found.map(({ fate, jobs }) => [fate, jobs]));
+}
+
+/** A requeued job that dies again leaves its incident, and after a rename it joins that of the new name. */
+function* readRenamed(former: string): Work<Renamed | undefined> {
+  const name = (yield* readWorkersPolicies()).get(former)?.name ?? former;
+  if (name === former) return undefined;
+  const { letters } = yield* only<{ letters: number }>(
+    sql`select count(*) as letters from jobwarden.finished where name = ${name} and state = 'dead'`,
+  );
+  return { name, letters };
 }
 
 /** The dead letters of a job type that no check has seen yet. */

@@ -5,13 +5,14 @@ import { derivedKey } from "../../engine/run/running-handler.js";
 import { BatchFeed } from "./feed.js";
 import { type BatchPlan, planBatch, sendBatch } from "./plan.js";
 import { type BatchOrder, chunkJobsOf } from "./policy.js";
-import { fillBatch, findBatch } from "./queries.js";
+import { fillBatch, findBatch, readLastInput } from "./queries.js";
 
 /** The worker's half of `ctx.enqueueBatch`. */
 export const requests = {
   fillBatch: (host, order: BatchOrder) =>
     host.writeJobs(chunkJobsOf(order), () => fillBatch(host.services.db.dialect, order, host.attempt.id)),
   findBatch: (host, uuids: string[]) => host.retry(() => host.services.db.read(() => findBatch(uuids))),
+  lastInputOfBatch: (host, id: string) => host.retry(() => host.services.db.read(() => readLastInput(id))),
 } satisfies Requests;
 
 /** `ctx.enqueueBatch`. A job's batch is known by its step, job name and own refs, so that a retry takes it up where it stopped. */
@@ -42,6 +43,7 @@ export function contextCalls(handler: HandlerView, history: BatchHistory): { enq
     const outlet = {
       uuid,
       send: (order: BatchOrder) => ask("fillBatch", order),
+      lastInput: (id: string) => ask("lastInputOfBatch", id),
       skipped: () => link.moved(null, null),
     };
     try {

@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { formatDuration } from "../../base/duration.js";
 import { JobwardenError, UsageError } from "../../base/errors.js";
@@ -9,8 +8,10 @@ import { textAsGiven } from "../../engine/enqueue/job-input.js";
 import type { EnqueuedBatch } from "../../engine/job/batch-types.js";
 import { classifyError } from "../../engine/job/classify/classify-error.js";
 import { TransientError } from "../../engine/job/handler-errors.js";
+import type { NewJob } from "../../engine/job/new-job.js";
 import type { BatchPlan } from "./plan.js";
 import type { BatchOrder, Chunk, StoredBatch } from "./policy.js";
+import { equalButForMasks, isSameSource, nextDigest } from "./same-source.js";
 
 /** The source is read this far ahead of the database, and no further. */
 const AHEAD_CHUNKS = 100;
@@ -24,6 +25,8 @@ interface BatchOutlet {
   send(order: BatchOrder): Promise<StoredBatch>;
   /** Told of each chunk that an earlier attempt has stored. Passing over those is progress too. */
   skipped?(): void;
+  /** The masked input of the last chunk that an earlier attempt has stored, unless it has been pruned. */
+  lastInput?(batchId: string): Promise<string | null>;
 }
 
 /** Turns a source into chunk jobs. What it reads while one write is under way goes into the next. */
@@ -109,10 +112,10 @@ export class BatchFeed {
   async #add(items: unknown[]): Promise<void> {
     const count = items.length;
     const job = await this.#plan.chunkJob(items, this.#position);
-    this.#digest = createHash("sha256").update(this.#digest).update(textAsGiven(job.input)).digest("base64");
+    this.#digest = nextDigest(this.#digest, textAsGiven(job.input), this.#plan.secretPaths);
     // An earlier attempt stored these. Skipping them is right only if the source has given the same again.
     if (++this.#position <= this.#batch.chunks) {
-      if (this.#position === this.#batch.chunks && this.#digest !== this.#batch.digest) throw this.#sourceChanged();
+      if (this.#position === this.#batch.chunks && !(await this.#hasGivenTheSame(job))) throw this.#sourceChanged();
       this.#outlet.skipped?.();
       return;
     }
@@ -125,6 +128,17 @@ export class BatchFeed {
     this.#unstoredCharacters += sizeOf(job);
     this.#writing ??= this.#write();
     if (this.#unstored.length >= AHEAD_CHUNKS || this.#unstoredCharacters >= AHEAD_CHARACTERS) await this.#writing;
+  }
+
+  /** Where the digests cannot tell, the last chunk does: an item more or less before it would have shifted it. */
+  async #hasGivenTheSame(last: NewJob): Promise<boolean> {
+    const same = isSameSource(this.#batch.digest ?? "", this.#digest);
+    if (same !== undefined) return same;
+    const stored = await this.#outlet.lastInput?.(this.#batch.id);
+    if (!stored) return false;
+    return [last.input.text, textAsGiven(last.input)].some((text) =>
+      equalButForMasks(JSON.parse(stored), JSON.parse(text)),
+    );
   }
 
   async #write(): Promise<void> {

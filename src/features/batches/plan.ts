@@ -55,6 +55,7 @@ const readers = {
 export interface BatchPlan {
   name: string;
   formerly: readonly string[];
+  secretPaths: readonly string[];
   queue: string;
   source: Source<unknown>;
   chunkSize: number;
@@ -100,6 +101,7 @@ export async function planBatch(
   return {
     name: definition.policy.name,
     formerly: definition.policy.formerly ?? [],
+    secretPaths: definition.policy.secrets,
     queue: definition.policy.queue,
     source: readSource(source),
     chunkSize,

@@ -121,6 +121,15 @@ export function* findBatch(uuids: readonly string[]): Work<string | null> {
   return found[0]?.uuid ?? null;
 }
 
+export function* readLastInput(id: string): Work<string | null> {
+  const chunksIn = (table: Sql) =>
+    sql`select id, input from ${table} where batch_id = cast(${id} as bigint) and batch_items is not null`;
+  const last = yield* first<{ input: string | null }>(sql`
+    select input from (${chunksIn(sql`jobwarden.jobs`)} union all ${chunksIn(sql`jobwarden.finished`)}) c
+    order by id desc limit 1`);
+  return last?.input ?? null;
+}
+
 /** A job that is requeued takes up the batch that it left incomplete. A follow-up that was cancelled stays so. */
 function* openBatch(order: BatchOrder & { kind: "open" }, parentId: string | null): Work<void> {
   const { uuid, name, refs, followUp, followUpWhen, timeoutMs } = order;

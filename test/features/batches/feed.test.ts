@@ -7,7 +7,13 @@ const STALL_MS = 1_000;
 function openFeed(answer) {
   vi.useFakeTimers({ toFake: ["performance"] });
   onTestFinished(() => void vi.useRealTimers());
-  const plan = { source: [1], chunkSize: 1, stallTimeoutMs: STALL_MS, chunkJob: () => ({ input: { text: "[1]" } }) };
+  const plan = {
+    source: [1],
+    secretPaths: [],
+    chunkSize: 1,
+    stallTimeoutMs: STALL_MS,
+    chunkJob: () => ({ input: { text: "[1]" } }),
+  };
   const send = async ({ kind }) => ({ id: "1", state: "filling", chunks: 0, ...(kind !== "open" && answer(kind)) });
   return BatchFeed.open(plan, { uuid: "", admission: null, send });
 }

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { derivedKey } from "../../../src/engine/run/running-handler.js";
-import { defineJob, TransientError } from "../../../src/index.js";
+import { defineJob, PermanentError, TransientError } from "../../../src/index.js";
 import { openWarden } from "../../engine/wardens.js";
 import { describeStores } from "../../support/databases.js";
 import { until } from "../../support/wait.js";
@@ -95,6 +95,33 @@ describeStores("a job that asks for a batch again", (store) => {
 
     expect((await warden.reached(id, "succeeded")).attempts).toHaveLength(2);
     expect(await warden.countBatches()).toBe(1);
+  });
+
+  test.for([
+    ["goes on", 0, { state: "succeeded", result: { items: 3 } }],
+    ["is refused a source that has shifted", 1, { state: "dead" }],
+  ])("%s when other fields are masked than when it stopped", async ([, shift, expected]) => {
+    const database = await store.create();
+    const attempt = async (secrets, source) => {
+      const chunk = defineJob({ name: "chunk", secrets, run() {} });
+      const parent = defineJob({
+        name: "parent",
+        run: (_, ctx) => ctx.enqueueBatch(chunk, source, { chunkSize: 1, map: ([n]) => ({ n, card: `card ${n}` }) }),
+      });
+      const warden = openWarden(database, { jobs: [parent, chunk] });
+      await (secrets.length > 0 ? warden.dead.requeue({ ids: ["1"] }) : warden.enqueue(parent, 0));
+      const worker = await warden.startWorker();
+      const job = await warden.reached("1", ({ endedAt }) => endedAt);
+      await worker.stop();
+      return job;
+    };
+    function* broken() {
+      yield* [0, 1];
+      throw new PermanentError("the cursor broke");
+    }
+    await attempt([], broken());
+
+    expect(await attempt(["card"], [shift, shift + 1, shift + 2])).toMatchObject(expected);
   });
 
   test.for([

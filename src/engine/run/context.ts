@@ -138,7 +138,7 @@ export class Context implements JobContext {
   }
 
   get enqueue(): JobContext["enqueue"] {
-    return async (job, input, options) => (await this.enqueueMany(job, [input], options))[0] as Enqueued;
+    return (job, input, options) => this.enqueueMany(job, [input], options).then(([only]) => only as Enqueued);
   }
 
   get enqueueMany(): JobContext["enqueueMany"] {
@@ -148,17 +148,20 @@ export class Context implements JobContext {
 
   get emit(): JobContext["emit"] {
     const handler = this.#handler;
-    return (key, data, options?: unknown) =>
-      handler.track("ctx.emit", async () => {
+    return (key, data, options?: unknown) => {
+      const { writes } = handler.trackedCalls();
+      writes.throwIfFull();
+      return handler.track("ctx.emit", async () => {
         if (options !== undefined) throw new UsageError("ctx.emit takes no options. For tx or refs, use warden.emit.");
         const { inheritedRefs, vault } = handler;
         const event = prepareEvent(key, data, inheritedRefs, vault.keyring, vault);
-        const { created } = await handler.ask("emit", event);
+        const { created } = await writes.take(() => handler.ask("emit", event));
         this.#emitted ??= new Set();
         const isFirst = !this.#emitted.has(event.key);
         this.#emitted.add(event.key);
         return { created: created && isFirst };
       });
+    };
   }
 
   get enqueueBatch(): JobContext["enqueueBatch"] {

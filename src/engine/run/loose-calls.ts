@@ -2,9 +2,11 @@ import { setImmediate } from "node:timers";
 import type { Clock } from "../../base/clock.js";
 import { UsageError } from "../../base/errors.js";
 import type { Stop } from "./link.js";
+import { WriteTurns } from "./write-turns.js";
 
 /** The calls on `ctx` that are under way. A handler that does not wait for one must not succeed while that one fails. */
 export class LooseCalls {
+  readonly writes = new WriteTurns();
   readonly #open = new Set<{ what: string }>();
   #lost: { thrown: unknown } | undefined;
   #closing: Promise<void> | undefined;

@@ -8,11 +8,12 @@ import { publishedAdmission, untilAdmitted } from "../enqueue/backpressure/limit
 import { publishedPolicy } from "../job/find-job.js";
 import type { Enqueued } from "../job/new-job.js";
 import { ownFailure } from "../settle/ending.js";
-import { type Emitted, type NewEvent, storeEventOf } from "../wait/events.js";
+import type { Emitted, NewEvent } from "../wait/events.js";
 import { attemptFields } from "./attempt-log.js";
 import type { RequestHost, Requests } from "./link.js";
 import { type JournalEntry, type Position, type StepRecord, stepEntry } from "./steps/journal.js";
-import { noteAlive, writeEntries } from "./steps/journal-writes.js";
+import { readResults } from "./steps/journal-reads.js";
+import { writeEntries } from "./steps/journal-writes.js";
 import type { OnceKeyAnswer } from "./steps/once-key.js";
 import {
   addFollowUps,
@@ -42,11 +43,17 @@ export const requests = {
   emit,
   throttle,
   note: (host, entries: readonly JournalEntry[]) => host.saveFailure(entries),
+  /** The results of finished steps that did not come with the journal. A long replay is not stuck. */
+  results(host, steps: readonly string[]) {
+    host.moved(null, null);
+    return host.whileHeld(() => host.services.db.read(() => readResults(host.attempt, steps)));
+  },
   /** Stores what the schema made of the input, so that later attempts get the same. */
   async keepInput(host, input: StoredValue) {
     await host.whileHeld(async () => (await host.services.db.write(() => keepInput(host.attempt, input))) || null);
   },
-  earlierFollowUps: (host) => host.whileHeld(() => host.services.db.read(() => readFollowUps(host.attempt.id))),
+  earlierFollowUps: (host, most: number) =>
+    host.whileHeld(() => host.services.db.read(() => readFollowUps(host.attempt.id, most))),
   /** The limits of a queue that the handler's config does not know. */
   publishedAdmission: (host, queue: string) => host.retry(async () => publishedAdmission(host.services.db, queue)),
   /** The workers' definition of a job that the handler's config has no handler for. */
@@ -140,11 +147,7 @@ function enqueue(host: RequestHost, followUps: readonly FollowUp[]): Promise<Enq
 async function emit(host: RequestHost, event: NewEvent): Promise<Emitted> {
   const { attempt, services } = host;
   attempt.stop.throwIfStopped();
-  return await host.whileHeld(() =>
-    services.db.writeEvent(function* () {
-      return (yield* noteAlive(attempt)) ? yield* storeEventOf(attempt.id, event) : null;
-    }),
-  );
+  return await host.whileHeld(() => services.db.writeEvent(event, attempt));
 }
 
 /** Resolves once these tokens of a shared rate are the handler's. */

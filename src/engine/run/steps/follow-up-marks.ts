@@ -40,6 +40,14 @@ export interface EarlierFollowUp {
   trail: string | null;
 }
 
+export interface EarlierFollowUps {
+  /** Those since the last snooze. */
+  followUps: EarlierFollowUp[];
+  snoozes: number;
+  /** Of all that the job has made. */
+  lastPosition: number;
+}
+
 /** A stored format. */
 export interface FollowUpTrail extends Omit<Marks, "exact"> {
   /** How often the parent had snoozed. */
@@ -130,17 +138,18 @@ export class FollowUpRecord {
   readonly #fingerprints: Set<string>;
   /** For each shape, the steady marks of those that were let run. */
   readonly #variants = new Map<string, Set<string>>();
-  #lastPosition = 0;
+  #lastPosition: number;
   readonly snoozes: number;
+  /** How many the job has, with those that are on their way. */
+  size: number;
 
-  /** Those from before a snooze belong to a run that has ended. */
-  constructor(earlier: readonly EarlierFollowUp[], snoozes: number) {
+  constructor({ followUps: earlier, snoozes, lastPosition }: EarlierFollowUps) {
     this.snoozes = snoozes;
+    this.size = earlier.length;
+    this.#lastPosition = lastPosition;
     this.#fingerprints = new Set(earlier.map((each) => each.fingerprint));
     for (const each of earlier.toSorted((a, b) => b.position - a.position)) {
-      this.#lastPosition = Math.max(this.#lastPosition, each.position);
       const trail = each.trail === null ? null : (JSON.parse(each.trail) as FollowUpTrail);
-      if (trail && trail.snoozes !== snoozes) continue;
       const marks = [`exact ${each.fingerprint.split(" ")[0]}`];
       if (trail) marks.push(`steady ${trail.steady}`, `shape ${trail.shape}`);
       if (trail?.loose !== undefined) marks.push(`loose ${trail.loose}`);
@@ -182,7 +191,8 @@ export class FollowUpRecord {
   }
 
   /** For a request that was refused, and that the handler may make again. */
-  giveBack(marks: Marks, { earlier }: Match): void {
+  giveBack(marks: Marks, { earlier, twin }: Match): void {
+    if (!earlier || twin !== null) this.size--;
     if (!earlier) return;
     this.#used.delete(earlier);
     for (const kind of ["exact", "steady", "shape"] as const) {
@@ -202,6 +212,7 @@ export class FollowUpRecord {
   }
 
   #fresh({ exact }: Marks, twin: EarlierFollowUp | undefined): Match {
+    this.size++;
     do this.#lastPosition++;
     while (this.#fingerprints.has(`${exact} ${this.#lastPosition}`));
     const position = this.#lastPosition;

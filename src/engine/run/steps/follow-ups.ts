@@ -1,4 +1,3 @@
-import { getHeapStatistics } from "node:v8";
 import { UsageError } from "../../../base/errors.js";
 import { encode } from "../../../base/values/codec.js";
 import { limitJobs } from "../../enqueue/backpressure/limits.js";
@@ -9,6 +8,7 @@ import type { JobContext } from "../../job/job.js";
 import { type Enqueued, type NewJob, withTrace } from "../../job/new-job.js";
 import type { ProgressTracker } from "../progress.js";
 import { derivedKey, type RunningHandler } from "../running-handler.js";
+import { HEAPS } from "../write-turns.js";
 import {
   type EarlierFollowUp,
   FollowUpRecord,
@@ -20,19 +20,15 @@ import {
 } from "./follow-up-marks.js";
 import { trailOf, waitsLeftAt } from "./path.js";
 
-/** One call holds its jobs in memory, at over a kilobyte each. A fixed limit would refuse what a large heap can do. */
-export const MOST_FOLLOW_UPS = 100_000 * Math.max(1, Math.floor(getHeapStatistics().heap_size_limit / (256 * 2 ** 20)));
+/** A retry holds a job's follow-ups in memory, at a few kilobytes each. */
+export const MOST_FOLLOW_UPS = 50_000 * HEAPS;
 
-function readFollowUpInputs(inputs: unknown): unknown[] {
-  const all: unknown[] = [];
-  for (const input of readInputs(inputs)) {
-    if (all.push(input) > MOST_FOLLOW_UPS) {
-      throw new UsageError(
-        `ctx.enqueueMany takes at most ${MOST_FOLLOW_UPS.toLocaleString("en")} inputs with a heap of this size. For more, use ctx.enqueueBatch.`,
-      );
-    }
-  }
-  return all;
+/** What must be read at the moment of the call, which may then wait for its turn. */
+interface Moment {
+  times: { startedAt: number; now: number }[];
+  step: string | null;
+  resumed: ProgressTracker["resumedFrom"];
+  replaying: boolean;
 }
 
 /** Makes a handler's `ctx.enqueueMany`. `follow-up-marks.ts` says how a retry recognises its jobs. */
@@ -40,11 +36,12 @@ export function followUpsOf(handler: RunningHandler, progress: ProgressTracker):
   let history: Promise<FollowUpRecord> | undefined;
   const hasWaited = handler.task.journal.some((entry) => trailOf(entry).wait !== undefined);
   const isResume = hasWaited && waitsLeftAt(handler.task.journal).length > 0;
+  let unanswered = 0;
 
-  async function enqueueMany(job: unknown, inputs: unknown, options?: object): Promise<Enqueued[]> {
-    const { settings, task, ask } = handler;
+  function enqueueMany(job: unknown, inputs: unknown, options?: object): Promise<Enqueued[]> {
     if (options && "tx" in options) throw new UsageError("ctx.enqueue takes no tx. Use warden.enqueue for that.");
-    const given = readFollowUpInputs(inputs);
+    const given: unknown[] = [];
+    for (const input of readInputs(inputs)) if (unanswered + given.push(input) > MOST_FOLLOW_UPS) throw tooMany();
     const [now, today] = [Date.now(), handler.today()];
     const times = [{ startedAt: handler.startedAt, now }];
     // In the test kit `ctx.now()` reads another clock.
@@ -52,6 +49,17 @@ export function followUpsOf(handler: RunningHandler, progress: ProgressTracker):
     const step = handler.enqueuingStep() ?? null;
     const resumed = progress.resumedFrom;
     const replaying = isResume && !handler.steps?.hasComeBack;
+    unanswered += given.length;
+    return handler
+      .trackedCalls()
+      .writes.take(() =>
+        add(job, given, options, { times, step, resumed, replaying }).finally(() => (unanswered -= given.length)),
+      );
+  }
+
+  async function add(job: unknown, given: unknown[], options: object | undefined, moment: Moment): Promise<Enqueued[]> {
+    const { settings, task, ask } = handler;
+    const { times, step, resumed, replaying } = moment;
     const definition = await handler.findJob(job);
     const prepared = await prepareJobs(definition, given, options, settings.keyring, handler.inheritedRefs);
     const jobs = limitJobs(prepared, await handler.admissionOf(definition.policy.queue));
@@ -69,7 +77,7 @@ export function followUpsOf(handler: RunningHandler, progress: ProgressTracker):
       return { ...under(name), formerly: formerly.map(under) };
     };
     const marks = jobs.map((each, index) => marksOf(each, given[index]));
-    history ??= ask("earlierFollowUps").then(({ followUps, snoozes }) => new FollowUpRecord(followUps, snoozes));
+    history ??= ask("earlierFollowUps", MOST_FOLLOW_UPS + 1).then((earlier) => new FollowUpRecord(earlier));
     const record = await history;
     const isPast = (earlier: EarlierFollowUp) =>
       resumed?.step === earlier.step && earlier.position > 0 && earlier.position <= resumed.followUps;
@@ -85,6 +93,7 @@ export function followUpsOf(handler: RunningHandler, progress: ProgressTracker):
         }),
       );
     try {
+      if (record.size > MOST_FOLLOW_UPS) throw tooMany();
       // A job that waits asks again at each resume, which must not cost a write for every follow-up so far.
       const known = hasWaited ? knownAnswers(matches) : null;
       const answers = known ?? (await sendTraced(handler, definition.policy, send));
@@ -96,5 +105,14 @@ export function followUpsOf(handler: RunningHandler, progress: ProgressTracker):
     }
   }
 
-  return (job, inputs, options) => handler.track("ctx.enqueue", () => enqueueMany(job, inputs, options));
+  return (job, inputs, options) => {
+    handler.trackedCalls().writes.throwIfFull();
+    return handler.track("ctx.enqueue", () => enqueueMany(job, inputs, options));
+  };
+}
+
+function tooMany(): UsageError {
+  return new UsageError(
+    `A job can enqueue at most ${MOST_FOLLOW_UPS.toLocaleString("en")} jobs with a heap of this size. For more, use ctx.enqueueBatch.`,
+  );
 }

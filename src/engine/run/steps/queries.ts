@@ -5,7 +5,7 @@ import type { Fence } from "../../claim/claim.js";
 import { addJobs } from "../../enqueue/queries.js";
 import type { Enqueued, NewJob } from "../../job/new-job.js";
 import { applyEndings, type JobEnding } from "../../settle/queries.js";
-import { asDuplicate, type EarlierFollowUp, firstAnswer } from "./follow-up-marks.js";
+import { asDuplicate, type EarlierFollowUp, type EarlierFollowUps, firstAnswer } from "./follow-up-marks.js";
 import { digest, type StepRecord, stepEntry } from "./journal.js";
 import { fromRow, type Row } from "./journal-reads.js";
 import { lockFences, writeEntries } from "./journal-writes.js";
@@ -99,12 +99,16 @@ export function snoozesOf(jobId: string): Sql {
   return sql`(select count(*) from jobwarden.attempts where job_id = ${jobId} and outcome = 'snoozed' and error is null)`;
 }
 
-export function* readFollowUps(parentId: string): Work<{ followUps: EarlierFollowUp[]; snoozes: number }> {
+/** Up to `most` of those that the job has made since its last snooze. The others belong to a run that has ended. */
+export function* readFollowUps(parentId: string, most: number): Work<EarlierFollowUps> {
+  const all = sql`jobwarden.journal where job_id = ${parentId} and kind = 'follow-up'`;
+  const { snoozes, lastPosition } = yield* only<Omit<EarlierFollowUps, "followUps">>(
+    sql`select ${snoozesOf(parentId)} as snoozes, (select coalesce(max(position), 0) from ${all}) as last_position`,
+  );
   const followUps = yield* rows<EarlierFollowUp>(sql`
-    select name as fingerprint, value as job_id, position, parent as step, trail from jobwarden.journal
-    where job_id = ${parentId} and kind = 'follow-up'`);
-  const { snoozes } = yield* only<{ snoozes: number }>(sql`select ${snoozesOf(parentId)} as snoozes`);
-  return { followUps, snoozes };
+    select name as fingerprint, value as job_id, position, parent as step, trail from ${all}
+      and (trail is null or replace(trail, '}', ',') like ${`%"snoozes":${snoozes},%`}) limit ${most}`);
+  return { followUps, snoozes, lastPosition };
 }
 
 /** Enqueues those that the parent has not enqueued before. The parent must be locked. */

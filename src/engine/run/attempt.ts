@@ -6,7 +6,7 @@ import { describeFailure } from "../job/failure.js";
 import type { JobPolicy } from "../job/job-policy.js";
 import { holdsSecrets, metaIn, traceparentIn } from "../job/meta.js";
 import type { ThreadDeadlines } from "../recover/thread/deadlines.js";
-import type { Report } from "../settle/ending.js";
+import { ownFailure, type Report } from "../settle/ending.js";
 import type { Outcomes, Recorded } from "../settle/outcomes.js";
 import { noteHandlerStopped } from "../settle/queries.js";
 import { noteKeptPlaces } from "../settle/trouble-queries.js";
@@ -14,11 +14,19 @@ import type { OpenSpan, Tracing } from "../telemetry/tracing.js";
 import { HAS_JOURNAL, IS_AWAITED } from "../wait/wait.js";
 import { AttemptLink, type LinkServices, untilAnswered } from "./attempt-link.js";
 import { type AttemptObserver, attemptFields, logAttempt } from "./attempt-log.js";
+import type { Reservation } from "./journal-room.js";
 import { type Assignment, type HandlerEnd, type LinkedAttempt, type Run, type Runner, Stop } from "./link.js";
 import { describeKeptPlace, keepsPlace, longCallMs, overdueReport, progressFlushMs } from "./overdue.js";
 import type { HandlerHost } from "./running-handler.js";
 import type { JournalEntry } from "./steps/journal.js";
 import { lockFences } from "./steps/journal-writes.js";
+
+/** How long a job waits in its slot for room for its journal, and then in its queue. */
+const ROOM_WAIT_MS = 5_000;
+const NO_ROOM_SNOOZE_MS = 10_000;
+const NO_ROOM =
+  "This job resumes with much data, and other such jobs hold the memory that its worker has for that. It waits for its " +
+  "turn, which costs no attempt. To run more of them at once, raise --max-old-space-size or add workers.";
 
 export interface AttemptServices extends LinkServices {
   dispatcher: Pick<Dispatcher, "now" | "succeed" | "setAside" | "release">;
@@ -54,6 +62,8 @@ export class Attempt implements LinkedAttempt {
   readonly #startedAt: number;
   readonly #span: OpenSpan | undefined;
   #run: Run | undefined;
+  /** Set for a large journal. */
+  #room: Reservation | undefined;
   /** Why the handler was told to stop. Null when the job is no longer this attempt's. */
   #interruption: Report | null | undefined;
   /** As it stood at the interruption, since the handler's cleaning up says nothing about the code that was cut off. */
@@ -104,10 +114,7 @@ export class Attempt implements LinkedAttempt {
       this.#call(job, []);
       return;
     }
-    untilAnswered(
-      () => this.#services.journals.read(this),
-      () => this.over,
-    ).then(
+    this.#readJournal().then(
       (journal) => {
         if (journal === null) this.fenceOff();
         this.#call(job, journal ?? []);
@@ -137,6 +144,7 @@ export class Attempt implements LinkedAttempt {
     this.#wasKeyed = this.#link.keyed;
     this.#leaveBehindAfter(this.#services.graceMs);
     this.stop.abort(stopReason(report));
+    this.#room?.giveUp();
     this.#run?.interrupted?.(report);
   }
 
@@ -153,6 +161,25 @@ export class Attempt implements LinkedAttempt {
     if (!this.over && !this.#mustGo) this.#leaveBehindAfter(graceMs);
     this.#mustGo = true;
     this.#givePlaceUp?.();
+  }
+
+  /** Null if the fence refuses it. An attempt that has been interrupted may get an empty one, and calls no handler. */
+  async #readJournal(): Promise<readonly JournalEntry[] | null> {
+    const { journals, clock } = this.#services;
+    const isOver = () => this.over;
+    const found = await untilAnswered(() => journals.read(this), isOver);
+    if (typeof found !== "number") return found;
+    if (this.#interruption !== undefined) return [];
+    this.#room = journals.room.reserve(found);
+    // The attempt's timeouts are running, and other jobs could use its slot.
+    const { hardMs, progressMs } = this.#policy.timeouts;
+    const callOff = clock.after(Math.min(ROOM_WAIT_MS, hardMs / 10, progressMs / 4), this.#room.giveUp);
+    const granted = await this.#room.granted;
+    callOff();
+    if (granted) return await untilAnswered(() => journals.readLarge(this), isOver);
+    const cause = ownFailure("WaitsForMemory", NO_ROOM, "other", null).error;
+    this.interrupt({ outcome: "snoozed", waitMs: NO_ROOM_SNOOZE_MS, cause });
+    return [];
   }
 
   #call({ uuid, input, secrets }: ClaimedJob, journal: readonly JournalEntry[]): void {
@@ -283,6 +310,7 @@ export class Attempt implements LinkedAttempt {
       logAttempt(logger, this, { startedAt: this.#startedAt + offset, endedAt: endedAt + offset, ...summary });
     }
     this.#services.observe?.(this, summary);
+    this.#room?.leave();
     done(this.#slot);
   }
 }

@@ -7,6 +7,7 @@ import type { EnqueueStore } from "../store.js";
 import { openWaits } from "../wait/open.js";
 import { waitKey } from "../wait/queries.js";
 import type { WaitOrder, WaitState } from "../wait/wait.js";
+import { JournalRoom } from "./journal-room.js";
 import type { JournalEntry } from "./steps/journal.js";
 import { readJournals } from "./steps/journal-reads.js";
 import { checkFences, type JournalWrite, writeJournal } from "./steps/journal-writes.js";
@@ -23,8 +24,14 @@ interface WaitStart {
 
 /** The journals of one worker's attempts. What they ask at the same moment shares a transaction. */
 export interface Journals {
-  /** Null if the fence refuses it: the journal may since have been rewound, or have lost its secrets with the job's end. */
-  read(fence: Fence): Promise<JournalEntry[] | null>;
+  /**
+   * Null if the fence refuses it: the journal may since have been rewound, or have lost its secrets with the job's end. Of a
+   * large journal it gives only the size.
+   */
+  read(fence: Fence): Promise<JournalEntry[] | number | null>;
+  /** For an attempt that has reserved that size in the `room`. */
+  readLarge(fence: Fence): Promise<JournalEntry[] | null>;
+  readonly room: JournalRoom;
   /** False if the fence refuses it. */
   write(write: JournalWrite): Promise<boolean>;
   /** Null if the fence refuses it. */
@@ -55,11 +62,12 @@ export function journalsOn(db: Database & EnqueueStore, hooks: readonly Hooks[])
       return waits.map((wait, index) => (held[index] && states.get(waitKey(wait))) || null);
     });
   const startWait = batched(BATCH_SIZE, startWaits);
-  const read = (fences: Fence[]) =>
+  const read = (fences: Fence[], onlySmall = true) =>
     db.read(function* () {
       const journals = yield* readJournals(
         fences.map(({ id }) => id),
         hooks,
+        { onlySmall },
       );
       // Afterwards, so that the answer holds for all that was read.
       const holds = yield* checkFences(fences);
@@ -70,6 +78,8 @@ export function journalsOn(db: Database & EnqueueStore, hooks: readonly Hooks[])
   return {
     // Long journals can be too much for one statement's time together.
     read: (fence) => readTogether(fence).catch(async () => (await read([fence]))[0] ?? null),
+    readLarge: async (fence) => (await read([fence], false))[0] as JournalEntry[] | null,
+    room: new JournalRoom(),
     write: (write) => (Number(write.fence.id.at(-1)) % 2 === 0 ? even : odd)(write),
     async openWait(start) {
       const jobs = jobsOf(start);

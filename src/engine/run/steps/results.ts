@@ -95,12 +95,20 @@ export function isPlaceholder(value: unknown): boolean {
 /** Gives recorded outcomes back in the order in which they first came, so that a race has the same winner. */
 export class ReplayOrder {
   /** The earliest last. */
-  readonly #waiting: { order: number; release(): void }[] = [];
+  readonly #waiting: { order: number; release(): unknown }[] = [];
   #releasing: Promise<void> | undefined;
 
   turn(order: number): Promise<void> {
     return new Promise((release) => {
       this.#waiting.push({ order, release });
+      this.#releasing ??= this.#release();
+    });
+  }
+
+  /** The same for an outcome that has to be read first. No later one overtakes it meanwhile. */
+  turnWith<T>(order: number, read: () => Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      this.#waiting.push({ order, release: () => read().then(resolve, reject) });
       this.#releasing ??= this.#release();
     });
   }
@@ -118,7 +126,8 @@ export class ReplayOrder {
       if (this.#waiting.length > sorted) this.#waiting.sort((a, b) => b.order - a.order);
       const next = this.#waiting.pop();
       if (!next) break;
-      next.release();
+      const reading = next.release();
+      if (reading) await reading;
     }
     this.#releasing = undefined;
   }

@@ -12,8 +12,8 @@ import { describeChange, WaitFailure } from "../waits/outcomes.js";
 import { callStep, type StepCode } from "./call-step.js";
 import { codeStamps } from "./code-stamp.js";
 import { type StepFailure, StepFailures } from "./failures.js";
-import { HistorySize } from "./history-size.js";
 import { type JournalEntry, noteOn, type Position, stepEntry } from "./journal.js";
+import type { ReadEntry } from "./journal-reads.js";
 import { metIn, recall } from "./met.js";
 import {
   describeBypass,
@@ -29,10 +29,13 @@ import {
 import { lostKindOf, ReplayOrder, stepResults } from "./results.js";
 import { readStepOptions, recordOf, type Step, type StepKind, stepNames, withEnclosing } from "./step.js";
 import { keepStepResult, reasonForNoResult } from "./stored-result.js";
+import { UnreadResults } from "./unread-results.js";
 
 export const MAX_STEPS = 10_000;
+/** Of a job that waits. They include those that a checkpoint has left behind. */
+export const MAX_STEPS_ON_RECORD = 50_000;
 
-type FinishedEntry = JournalEntry & { value: StoredValue };
+type FinishedEntry = ReadEntry & { value: StoredValue };
 
 /** What a handler passes to `ctx.step` or `ctx.transaction`. */
 interface StepCall {
@@ -62,7 +65,7 @@ export class Steps implements StepHistory {
   readonly #stepsByOnceKey = new Map<string, string>();
   readonly #underWay = new Set<Step>();
   readonly #earlierPositions: ReadonlySet<number>;
-  readonly #history: HistorySize;
+  readonly #unread: UnreadResults;
   #lastPosition = 0;
   #lastOrder: number;
   #halt: Error | undefined;
@@ -80,7 +83,7 @@ export class Steps implements StepHistory {
     this.failures = new StepFailures(handler);
     this.#earlierPositions = new Set([...this.#path.steps.values()].map((entry) => entry.position));
     this.#lastOrder = lastOrderOf(task.journal);
-    this.#history = new HistorySize(this.#path.steps);
+    this.#unread = new UnreadResults(task.journal, (steps) => handler.ask("results", steps));
   }
 
   async call(call: StepCall): Promise<unknown> {
@@ -104,7 +107,12 @@ export class Steps implements StepHistory {
     }
     const step = this.#declare({ kind: "step", name, run: callee, options: { formerly }, callee });
     const earlier = this.#path.steps.get(step.name);
-    if (!earlier) this.#history.throwIfTooLargeFor(step.name);
+    if (!earlier && this.#path.steps.size >= MAX_STEPS_ON_RECORD) {
+      throw new UsageError(
+        `"${step.name}" cannot wait, since the job has ${MAX_STEPS_ON_RECORD.toLocaleString("en")} steps on record, and each resume reads them all. ` +
+          "Let a long loop go on in a new job, with ctx.enqueue.",
+      );
+    }
     this.hasComeBack ||= isOpenWait(earlier);
     Object.assign(step.trail, { wait: kind, begun: trailOf(earlier).begun, inputs });
     const change = earlier && describeChange(step, earlier);
@@ -117,8 +125,8 @@ export class Steps implements StepHistory {
   async replayWait(step: Step): Promise<FinishedEntry | undefined> {
     const earlier = this.#path.steps.get(step.name);
     if (!earlier?.value) return undefined;
-    await this.#replays.turn(trailOf(earlier).order ?? this.#lastOrder + 1);
-    return earlier as FinishedEntry;
+    const value = await this.#resultInTurn(earlier as FinishedEntry, trailOf(earlier).order ?? this.#lastOrder + 1);
+    return { ...earlier, value };
   }
 
   /** Resolves once the handler has had all that is on record, and the waits that ended before this time. */
@@ -188,7 +196,6 @@ export class Steps implements StepHistory {
   }
 
   #recordEnd(step: Step, value: StoredValue | null): Promise<void> {
-    this.#history.add(value);
     return this.#handler.ask("endStep", recordOf(step), this.#position(), value);
   }
 
@@ -270,12 +277,12 @@ export class Steps implements StepHistory {
     const retried = this.failures.retriedBy(step);
     this.failures.forgetLatest();
     if (earlier?.value && !this.#results.mustRunAgain(step, earlier)) {
-      await this.#replays.turn(trailOf(earlier).order ?? 0);
+      const value = await this.#resultInTurn(earlier as FinishedEntry, trailOf(earlier).order ?? 0);
       this.#path.expectFollowers(step.name, "after");
       this.#path.expectFollowers(step.name, "beside");
       recall(this.#handler, trailOf(earlier).met);
       this.failures.heal(step, retried);
-      return this.#results.load(step, earlier.value, earlier);
+      return this.#results.load(step, value, earlier);
     }
     const failure = earlier?.value ? undefined : this.failures.replayOf(step);
     if (failure) {
@@ -297,6 +304,20 @@ export class Steps implements StepHistory {
     this.#path.expectFollowers(step.name, "after");
     this.failures.heal(step, retried);
     return result;
+  }
+
+  async #resultInTurn({ name, value, unreadBytes }: FinishedEntry, order: number): Promise<StoredValue> {
+    if (!unreadBytes) {
+      await this.#replays.turn(order);
+      return value;
+    }
+    try {
+      return await this.#replays.turnWith(order, () => this.#unread.take(name));
+    } catch (thrown) {
+      // The step has finished, so a handler that catches this must not go on as if it had failed.
+      this.#handler.fail({ thrown });
+      throw thrown;
+    }
   }
 
   #refuseLateStart({ name }: Step): void {

@@ -42,18 +42,6 @@ describeStores("a handler that differs at a resume", (store) => {
     expect(lastError(await ended()).message).toContain('"Rest 1" cannot wait, since the job has 50,000 steps');
   });
 
-  test("a wait is refused once the steps of all resumes have returned over 64 MiB", async () => {
-    const { warden, id, ended } = await start(async (ctx) => {
-      for (let n = 0; n < 65; n++) {
-        await ctx.step(`Page ${n}`, () => " ".repeat(2 ** 20 - 100));
-        if (n === 1 || n === 64) await ctx.sleep(`Rest ${n}`, "1d");
-      }
-    });
-    await warden.reached(id, "suspended");
-    await warden.jobs.wake(id);
-    expect(lastError(await ended()).message).toMatch(/^"Rest 64" cannot wait.* over 64 MiB/);
-  });
-
   test("a wait in a callback that nobody awaits makes a dead letter", async () => {
     const { ended } = await start((ctx) => void [1, 2].map(async (n) => await ctx.sleep(`Rest ${n}`, "1h")));
     expect(lastError(await ended()).message).toContain('without waiting for "Rest 1"');

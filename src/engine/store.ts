@@ -2,7 +2,7 @@ import type { Listener } from "../db/notifications.js";
 import type { Database, HandlerTransactions, SyncTransaction } from "../db/store.js";
 import type { JoiningCall } from "../db/transaction.js";
 import type { Work } from "../db/work.js";
-import type { ClaimAnswer, CompleteAndClaim, Poll } from "./claim/claim.js";
+import type { ClaimAnswer, CompleteAndClaim, Fence, Poll } from "./claim/claim.js";
 import type { Overflow } from "./enqueue/backpressure/admission.js";
 import type { Enqueued, NewJob } from "./job/new-job.js";
 import type { Emitted, NewEvent } from "./wait/events.js";
@@ -16,8 +16,11 @@ export interface EnqueueStore {
   emitIn<T>(tx: unknown, use: (emit: (event: NewEvent) => Promise<Emitted>) => Promise<T>): Promise<T>;
   /** SQLite: takes the write lock in a transaction that the caller commits. A refusal names the `call`. */
   joinSync(tx: unknown, call?: JoiningCall): SyncTransaction;
-  /** A `write` that stores an event, and is repeated when its reply is lost. It holds no connection while it waits for the key. */
-  writeEvent<T>(work: () => Work<T>): Promise<T>;
+  /**
+   * Stores an event, and holds no connection while it waits for the key. Concurrent calls share a commit. Null if the attempt
+   * `by` no longer holds its job.
+   */
+  writeEvent(event: NewEvent, by?: Fence): Promise<Emitted | null>;
   /** A `write` that adds these jobs. It holds no connection while another transaction has their keys or their queue. */
   writeJobs<T>(jobs: readonly NewJob[], work: () => Work<T>): Promise<T>;
   /** The same for any number of jobs like these, with an enqueue's promise: a commit whose reply is lost is looked up. */

@@ -19,7 +19,7 @@ import { BRIEF_LOCK_WAIT_MS, needsLocks, postgresEnqueuer, untilUnlocked } from 
 import type { NewJob } from "../job/new-job.js";
 import type { Store } from "../store.js";
 import { deliverEvents } from "../wait/deliveries.js";
-import { untilEmitted } from "../wait/postgres-events.js";
+import { postgresEmitter } from "../wait/postgres-events.js";
 import { applyMigrations, migrations, onFirstUse, schemaVersion } from "./migrations.js";
 import { requireOwnSchema } from "./own-schema.js";
 
@@ -44,6 +44,7 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
     return migrate(connections);
   });
   const enqueuer = postgresEnqueuer(connections, ready);
+  const emit = postgresEmitter(connections, write);
   const call = <T>(send: () => Promise<T>) => calls.track(() => ready().then(send));
 
   function write<T>(work: () => Work<T>, lockWaitMs?: number): Promise<T> {
@@ -53,11 +54,6 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
   function writeJobs<T>(jobs: readonly NewJob[], work: () => Work<T>): Promise<T> {
     if (!jobs.some(needsLocks)) return write(work);
     return untilUnlocked(jobs, performance.now() + CALL_TIMEOUT_MS, () => write(work, BRIEF_LOCK_WAIT_MS));
-  }
-
-  function writeEvent<T>(work: () => Work<T>): Promise<T> {
-    const send = () => write(work, BRIEF_LOCK_WAIT_MS);
-    return untilEmitted(send, () => connections.dropped);
   }
 
   async function pollAndDeliver(worker: string, names: readonly string[]): Promise<Poll> {
@@ -102,7 +98,7 @@ export function openPostgres(target: Extract<Target, { dialect: "postgres" }>, l
       const given = name === "emit" ? "key, data" : "job, input";
       throw new UsageError(`${name}Sync is for SQLite. On PostgreSQL, use await warden.${name}(${given}, { tx }).`);
     },
-    writeEvent: (work) => call(() => writeEvent(work)),
+    writeEvent: (event, by) => call(() => emit(event, by)),
     writeJobs: (jobs, work) => call(() => writeJobs(jobs, work)),
     writeManyJobs: (sample, work) => calls.track(() => enqueuer.writeManyJobs(sample, work)),
     noteRefusal: (refusal) => refusals.note(refusal),

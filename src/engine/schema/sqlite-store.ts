@@ -13,7 +13,8 @@ import { completeAndClaim, poll } from "../claim/sqlite-claim.js";
 import { refusalLog } from "../enqueue/backpressure/overflows.js";
 import { sqliteEnqueue } from "../enqueue/sqlite-enqueue.js";
 import type { Store } from "../store.js";
-import { storeEvent } from "../wait/events.js";
+import { storeEvent } from "../wait/event-writes.js";
+import { sqliteEmitter } from "../wait/sqlite-events.js";
 import { applyMigrations, onFirstUse, SCHEMA_VERSION, schemaVersion } from "./migrations.js";
 import { requireOwnSchema } from "./own-schema.js";
 
@@ -50,6 +51,7 @@ export function openSqlite(
   const join = callersTransactions(path, { name: schema, needed: SCHEMA_VERSION, version: schemaVersion });
   const refusals = refusalLog(write, logger);
   const enqueue = sqliteEnqueue(async (work) => (await ready()).connection.write(work));
+  const emit = sqliteEmitter(async (work) => (await ready()).connection.write(work));
 
   return {
     dialect: "sqlite",
@@ -75,7 +77,7 @@ export function openSqlite(
       calls.requireOpen();
       return join(tx, name);
     },
-    writeEvent: write,
+    writeEvent: (event, by) => watchers.after(calls.track(() => emit(event, by))),
     transact() {
       throw new UsageError(
         "ctx.transaction needs PostgreSQL. On SQLite, use ctx.step and make its writes safe to repeat.",

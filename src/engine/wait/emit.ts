@@ -7,7 +7,8 @@ import { readRefs } from "../enqueue/prepare-job.js";
 import { readEnvironment, refuseOtherEnvironment } from "../environment.js";
 import type { Settings } from "../settings.js";
 import type { EnqueueStore } from "../store.js";
-import { type Emitted, eventWriter, prepareEvent, storeEvent } from "./events.js";
+import { storeEvent } from "./event-writes.js";
+import { type Emitted, prepareEvent } from "./events.js";
 
 /** The options of `emit`. */
 export interface EmitOptions {
@@ -45,7 +46,7 @@ export function createEmitter(store: Database & EnqueueStore, settings: Settings
       const checkEnvironment = async () => requireOwnEnvironment(store, settings, REFUSED);
       if (tx !== undefined) return await store.emitIn(tx, (emit) => checkEnvironment().then(() => emit(event)));
       if (settings.namesEnvironment) await checkEnvironment();
-      return await store.writeEvent(eventWriter(event));
+      return (await store.writeEvent(event)) as Emitted;
     },
     emitSync(key, data, options) {
       const { refs, tx } = readAll(options, "emitSync", readers);

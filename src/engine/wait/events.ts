@@ -4,9 +4,8 @@ import type { Keyring } from "../../base/secrets/seal.js";
 import { encode } from "../../base/values/codec.js";
 import { ALREADY_CHECKED, type StoredValue, storeValue } from "../../base/values/stored-value.js";
 import { sql } from "../../db/sql.js";
-import { first, run, type Work } from "../../db/work.js";
+import { run, type Work } from "../../db/work.js";
 import type { Refs } from "../job/new-job.js";
-import { lockForEmit, wakeWaitersFor } from "./queries.js";
 
 /** A checked event, ready to be stored. */
 export interface NewEvent {
@@ -48,44 +47,6 @@ export function prepareEvent(
   const [kept, secretPaths] =
     repeats.length > 0 ? [{ result: data, repeats }, [...paths, "repeats"]] : [{ result: data }, paths];
   return { key: checkedKey, refs, value: storeValue(kept, { what, secretPaths, keyring }, ALREADY_CHECKED) };
-}
-
-/** Stores the event unless its key has one, and wakes the jobs that wait for it. Safe to repeat. */
-export function* storeEvent(event: NewEvent): Work<Emitted> {
-  return { created: (yield* insertAndWake(event)) !== null };
-}
-
-/** `storeEvent` for a call that is tried again when a reply is lost. It knows its own event, and still says `created`. */
-export function eventWriter(event: NewEvent): () => Work<Emitted> {
-  const ownTimes = new Set<number>();
-  return function* () {
-    const emittedAt = yield* insertAndWake(event);
-    if (emittedAt !== null) ownTimes.add(emittedAt);
-    if (emittedAt !== null || ownTimes.size === 0) return { created: emittedAt !== null };
-    const standing = yield* first<{ emittedAt: number }>(
-      sql`select emitted_at from jobwarden.events where key = ${event.key} and value = ${event.value.text}`,
-    );
-    return { created: standing !== undefined && ownTimes.has(standing.emittedAt) };
-  };
-}
-
-/** For a handler, which asks again at each resume and retry, and must get the answer that it got first. */
-export function* storeEventOf(jobId: string, event: NewEvent): Work<Emitted> {
-  if ((yield* insertAndWake(event, jobId)) !== null) return { created: true };
-  const own = yield* first(sql`select 1 from jobwarden.events where key = ${event.key} and by_job = ${jobId}`);
-  return { created: own !== undefined };
-}
-
-/** The event's time, or null if the key has one already. */
-function* insertAndWake({ key, value, refs }: NewEvent, jobId: string | null = null): Work<number | null> {
-  yield* run(lockForEmit(key));
-  const stored = yield* first<{ emittedAt: number }>(sql`
-    insert into jobwarden.events (key, emitted_at, taken, value, secrets, refs, by_job)
-    values (${key}, jobwarden.now(), coalesce((select 1 from jobwarden.waits where event = ${key} limit 1), 0), ${value.text},
-      ${value.secrets}, ${refs && JSON.stringify(refs)}, cast(${jobId} as bigint))
-    on conflict (key) do nothing returning emitted_at`);
-  if (stored) yield* wakeWaitersFor(key);
-  return stored?.emittedAt ?? null;
 }
 
 export function noteTaken(key: string): Work<void> {

@@ -78,9 +78,9 @@ export function* openedWaits(waits: readonly WaitName[]): Work<Set<string>> {
  */
 const lockOf = (key: Sql) => sql`hashtext('jobwarden event'), hashtext(${key}) & 1023`;
 
-export function lockForEmit(key: string | Sql): Sql {
+export function lockForEmit(key: Sql): Sql {
   return byDialect({
-    postgres: sql`select pg_advisory_xact_lock_shared(${lockOf(sql`${key}`)})`,
+    postgres: sql`select pg_advisory_xact_lock_shared(${lockOf(key)})`,
     sqlite: sql`select 1`,
   });
 }
@@ -126,8 +126,8 @@ export function* planWakeUps(suspensions: readonly Suspension[]): Work<Map<strin
 /** For a row `w` of `waits`: its event has come, or its children have ended. */
 export const isOver = sql`(w.pending = 0 or (select 1 from jobwarden.events e where e.key = w.event) is not null)`;
 
-export function wakeWaitersFor(key: string): Work<string[]> {
-  return wakeJobs(subquery(sql`select job_id from jobwarden.waits where event = ${key}`));
+export function wakeWaitersFor(keys: readonly string[]): Work<string[]> {
+  return wakeJobs(subquery(sql`select job_id from jobwarden.waits where event ${inTexts(keys)}`));
 }
 
 /** For jobs that can no longer run. */

@@ -7,8 +7,9 @@ import { resolveConfig } from "../../../src/app/config.js";
 import { generateKey } from "../../../src/base/secrets/seal.js";
 import { openStore } from "../../../src/engine/schema/open.js";
 import { deliveryTask } from "../../../src/engine/wait/deliveries.js";
+import { postgresEmitter } from "../../../src/engine/wait/postgres-events.js";
 import { sweepTask } from "../../../src/engine/wait/sweep.js";
-import { defineJob, InvalidInputError } from "../../../src/index.js";
+import { DatabaseUnavailableError, defineJob, InvalidInputError } from "../../../src/index.js";
 import { createTestWarden } from "../../../src/testing/index.js";
 import { awkwardInput, awkwardText } from "../../adapters/awkward-text.js";
 import { libraries } from "../../adapters/libraries.js";
@@ -86,6 +87,22 @@ describeStores("emit", (store) => {
     const shown = JSON.stringify([await events(), warden.logs, await warden.getJob(waiting, { masked: true })]);
     expect(shown).toContain("Heard: use");
     expect(shown).not.toContain("plum");
+  });
+
+  test("a burst shares its commits, and each emit gets its own answer", async () => {
+    const database = await store.create();
+    const { warden, suspend, events } = await open(database);
+    const ids = [await suspend("k7"), await suspend("k299")];
+    await warden.emit("k0", "earlier");
+
+    const answers = await Promise.all(Array.from({ length: 600 }, (_, n) => warden.emit(`k${n >> 1}`, n)));
+
+    expect(answers).toEqual(answers.map((_, n) => ({ created: n > 0 && n % 2 === 0 })));
+    expect(await Promise.all(ids.map((id) => warden.result(waiter, id)))).toEqual([14, 598]);
+    expect((await events()).filter(({ taken }) => taken).map(({ key }) => key)).toEqual(["k299", "k7"]);
+    // PostgreSQL tells the transaction, and SQLite only the statement's time.
+    const commit = store.kind === "postgres" ? "xmin::text" : "emitted_at";
+    expect((await database.query(`select distinct ${commit} from jobwarden.events`)).length).toBeLessThanOrEqual(4);
   });
 
   test("an attempt that has lost its job emits nothing", async () => {
@@ -238,6 +255,19 @@ describePostgres("emit in the caller's transaction", (store) => {
     expect(answers.filter(({ created }) => created)).toHaveLength(1);
   });
 
+  test("an open one holds up only the emits of its own key in a burst", async () => {
+    const database = await store.create();
+    const warden = openWarden(database, { alerts: undefined });
+    const tx = await begin(database);
+    await warden.emit("held", "first", { tx });
+
+    const burst = ["a", "held", "b", "c", "held", "a"].map((key) => warden.emit(key).then(({ created }) => created));
+
+    expect(await Promise.all([burst[0], burst[2], burst[3], burst[5]])).toEqual([true, true, true, false]);
+    await tx.query("commit");
+    expect(await Promise.all([burst[1], burst[4]])).toEqual([false, false]);
+  });
+
   test("a waiter whose row is locked gets the event later, and the others at once", async () => {
     const database = await store.create();
     const { warden, suspend } = await open(database);
@@ -295,11 +325,28 @@ describePostgres("an emit whose reply is lost", (store) => {
       const warden = openWarden(proxy, { alerts: undefined });
       await warden.migrate();
       const lost = proxy.loseReplyTo(match);
-      expect(await warden.emit("k", 1)).toEqual({ created: true });
+      const answers = await Promise.all(["k", "k", "other"].map((key) => warden.emit(key, 1)));
+      expect(answers.map(({ created }) => created)).toEqual([true, false, true]);
       await lost;
       expect(await warden.emit("k", 1)).toEqual({ created: false });
     },
   );
+});
+
+test("a burst of emits waits out one timeout of a silent database, and not one for each batch", async () => {
+  const now = vi.spyOn(performance, "now").mockReturnValue(0);
+  onTestFinished(() => now.mockRestore());
+  const write = vi.fn(async () => {
+    now.mockReturnValue(performance.now() + 10_000);
+    throw new DatabaseUnavailableError("No answer.");
+  });
+  const emit = postgresEmitter({ location: "here", dropped: false }, write);
+  const event = (n) => ({ key: `k${n}`, value: { text: "{}", secrets: null }, refs: null });
+
+  const errors = await Promise.all(Array.from({ length: 500 }, (_, n) => emit(event(n)).catch((error) => error)));
+
+  expect(write).toHaveBeenCalledOnce();
+  expect(errors.at(-1).message).toMatch(/^The event was not sent.* No answer\.$/);
 });
 
 describeSqlite("emitSync", (store) => {

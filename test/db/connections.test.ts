@@ -1,8 +1,13 @@
-import { expect, it } from "vitest";
+import { expect, it, onTestFinished } from "vitest";
+import { silentLogger } from "../../src/base/logger.js";
+import { Connections } from "../../src/db/postgres/connections.js";
+import { sql } from "../../src/db/sql.js";
+import { run } from "../../src/db/work.js";
 import { defineJob } from "../../src/index.js";
 import { count, spawnWarden } from "../engine/recover/scene.js";
 import { openWarden, outcomesOf } from "../engine/wardens.js";
 import { describePostgres, throughPgBouncer } from "../support/databases.js";
+import { spawnNode } from "../support/processes.js";
 import { startProxy } from "../support/proxy.js";
 import { until } from "../support/wait.js";
 
@@ -83,5 +88,59 @@ describePostgres("broken connections", (store) => {
     expect(await admin.jobs.cancel(id)).toMatchObject({ ids: [id] });
     await working.startWorker();
     for (const job of enqueued) await plain.reached(job.id, "succeeded");
+  });
+});
+
+describePostgres("a call that waits in vain for one of the warden's own connections", (store) => {
+  it.for([
+    ["select 1", "The database is answering, but the process makes more calls"],
+    ["select pg_advisory_xact_lock(1)", "All of them are waiting for an answer"],
+  ])("says so while they are busy with %s", async ([statement, cause]) => {
+    const database = await store.create();
+    const connections = new Connections("here", { connectionString: database.url }, silentLogger);
+    onTestFinished(() => connections.close());
+    await database.query("begin");
+    await database.query("select pg_advisory_xact_lock(1)");
+    let [begun, busy] = [0, true];
+    function* occupy() {
+      begun++;
+      while (busy) yield* run(statement === "select 1" ? sql`select 1` : sql`select pg_advisory_xact_lock(1)`);
+    }
+    const calls = [1, 2, 3].map(() => connections.transaction(occupy(), { mode: "write" }));
+    await until(() => begun === 3);
+
+    // A process that stands still for the whole wait sees no answer in it.
+    const error = await until(async () => {
+      const error = await connections.single(run(sql`select 1`), performance.now() + 50).catch((thrown) => thrown);
+      return (statement !== "select 1" || !error.message.includes("All of them")) && error;
+    });
+    busy = false;
+    await database.query("commit");
+    await Promise.all(calls);
+
+    expect(error).toMatchObject({ name: "DatabaseUnavailableError", message: expect.stringContaining(cause) });
+    expect(error.message).toMatch(/^A call waited too long for one of this warden's 3 connections/);
+  });
+});
+
+describePostgres("the warden's own pool", (store) => {
+  it("keeps nothing of a caller's async context alive", async () => {
+    const child = spawnNode(
+      `import { AsyncLocalStorage } from "node:async_hooks";
+      import { setFlagsFromString } from "node:v8";
+      import { runInNewContext } from "node:vm";
+      import { createWarden } from "jobwarden";
+      setFlagsFromString("--expose-gc");
+      const warden = createWarden({ database: ${JSON.stringify((await store.create()).url)}, logger: false });
+      await warden.migrate();
+      const context = new WeakRef({});
+      await new Promise((done) => new AsyncLocalStorage().run(context.deref(), () => void warden.getJob("1").then(done)));
+      await new Promise(setImmediate);
+      runInNewContext("gc")();
+      console.log(context.deref() ? "kept" : "freed");
+      await warden.close();`,
+    );
+    await child.exited;
+    expect(child.stdout() + child.stderr()).toBe("freed\n");
   });
 });

@@ -1,3 +1,4 @@
+import { AsyncResource } from "node:async_hooks";
 import type pg from "pg";
 import { messageOf } from "../../base/errors.js";
 import type { Logger } from "../../base/logger.js";
@@ -8,18 +9,29 @@ import { compile, type Sql, sql } from "../sql.js";
 import { CALL_TIMEOUT_MS } from "../store.js";
 import { drive, only, rowReader, type Work } from "../work.js";
 import { newPool } from "./client.js";
-import { breaksConnection, ConnectionLostError, connectFault, statementFault } from "./faults.js";
+import {
+  breaksConnection,
+  ConnectionLostError,
+  connectFault,
+  isQueueTimeout,
+  poolFault,
+  statementFault,
+} from "./faults.js";
 import { answerWithin, arrayLiteral, type DatabaseIdentity, identityColumns } from "./statements.js";
 import { connectTimeoutOf, DEFAULT_CONNECT_TIMEOUT_MS } from "./url.js";
 
 /** With the listener that makes four connections, and a fifth while the lease thread stands in for a blocked loop. */
 const POOL_SIZE = 3;
 const DROPPED = "the warden was closed";
+const TOO_LATE = "no connection in time";
 /**
  * The server ends a transaction of ours that stands still this long, so a frozen process blocks nobody. It stands still
  * too while a reply that is larger than the socket's buffers goes unread.
  */
 export const IDLE_IN_TRANSACTION_MS = 5_000;
+
+/** The pool's sockets and timers would keep their caller's async context, and with it all that an ended attempt held. */
+const cleanContext = new AsyncResource("jobwarden.pool");
 
 export interface Queryable {
   query(config: pg.QueryArrayConfig): Promise<pg.QueryArrayResult>;
@@ -82,6 +94,9 @@ export class Connections {
   readonly #doubted = new WeakSet<pg.PoolClient>();
   /** How to turn away each call that waits for a connection. A pool that has ended would leave them waiting. */
   readonly #waiting = new Set<(error: Error) => void>();
+  /** How many connections calls hold now, and how many statements the server has answered so far. */
+  #inUse = 0;
+  #answers = 0;
   #dropped = false;
   #madePool: Promise<pg.Pool> | undefined;
   #readCommitted = true;
@@ -197,6 +212,7 @@ export class Connections {
     const client = await this.#connect(
       deadline === undefined ? Math.max(statementMs, this.connectMs) + 500 : timeLeft(),
     );
+    this.#inUse++;
     let broken = false;
     const send: Send = async (statement, commits = false) => {
       try {
@@ -204,9 +220,14 @@ export class Connections {
           typeof statement === "string"
             ? client.query(statement).then(() => [])
             : execute(client, statement, this.#schema);
-        return await answerWithin(timeLeft(), answer);
+        const found = await answerWithin(timeLeft(), answer);
+        this.#answers++;
+        return found;
       } catch (error) {
-        if (!breaksConnection(error)) throw statementFault(this.location, error);
+        if (!breaksConnection(error)) {
+          this.#answers++;
+          throw statementFault(this.location, error);
+        }
         broken = true;
         throw new ConnectionLostError(this.location, error, commits);
       }
@@ -218,12 +239,14 @@ export class Connections {
         for (const other of this.#open) this.#doubted.add(other);
         destroy(client);
       }
-      client.release(broken);
+      this.#inUse--;
+      cleanContext.runInAsyncScope(() => client.release(broken));
     }
   }
 
   async #connect(timeoutMs: number): Promise<pg.PoolClient> {
-    const connecting = this.#trustedClient();
+    const answersBefore = this.#answers;
+    const connecting = cleanContext.runInAsyncScope(() => this.#trustedClient());
     let refuse: (error: Error) => void = () => {};
     const waited = new Promise<pg.PoolClient>((resolve, reject) => {
       refuse = reject;
@@ -231,11 +254,14 @@ export class Connections {
     });
     this.#waiting.add(refuse);
     try {
-      return await within(timeoutMs, waited, () => new Error("no connection in time"));
+      return await within(timeoutMs, waited, () => new Error(TOO_LATE));
     } catch (error) {
       // It may still arrive. If it fails instead, the caller has been told already.
       connecting.then((late) => late.release(), asText);
-      throw connectFault(this.location, error);
+      const answering = this.#answers > answersBefore && this.#inUse > 0;
+      const allInUse = this.#inUse >= POOL_SIZE;
+      const wasQueued = isQueueTimeout(error) ? allInUse || answering : allInUse && messageOf(error) === TOO_LATE;
+      throw wasQueued ? poolFault(this.location, POOL_SIZE, answering, error) : connectFault(this.location, error);
     } finally {
       this.#waiting.delete(refuse);
     }

@@ -105,6 +105,20 @@ export function connectFault(location: string, cause: unknown): JobwardenError {
   return new DatabaseUnavailableError(message, { cause });
 }
 
+/** The pool's own words when a call has stood in its queue for too long. */
+export function isQueueTimeout(error: unknown): boolean {
+  return messageOf(error) === "timeout exceeded when trying to connect";
+}
+
+/** A call has waited in vain for one of the process's own connections. `answering` if others got answers meanwhile. */
+export function poolFault(location: string, size: number, answering: boolean, cause: unknown): JobwardenError {
+  const waited = `A call waited too long for one of this warden's ${size} connections to the database at ${location}, and was not sent.`;
+  const why = answering
+    ? "The database is answering, but the process makes more calls at once than it can serve in time. Make fewer at once."
+    : "All of them are waiting for an answer. Check the database for locks and slow statements, and the network to it.";
+  return new DatabaseUnavailableError(`${waited} ${why}`, { cause });
+}
+
 function adviceIfItLasts(cause: unknown): string {
   const { syscall, code } = (cause ?? {}) as NodeJS.ErrnoException;
   // A certificate's file can be away for a moment while it is replaced, so a worker goes on trying.

@@ -16,8 +16,8 @@ import { MAX_MESSAGE } from "../../src/engine/run/job-log.js";
 import { ROOM } from "../../src/engine/run/logs/kept-log.js";
 import { DEFAULT_STOP_TIMEOUT_MS } from "../../src/engine/run/overdue.js";
 import { MOST_FOLLOW_UPS } from "../../src/engine/run/steps/follow-ups.js";
-import * as history from "../../src/engine/run/steps/history-size.js";
-import { MAX_STEPS } from "../../src/engine/run/steps/steps.js";
+import { MAX_STEPS, MAX_STEPS_ON_RECORD } from "../../src/engine/run/steps/steps.js";
+import { MOST_OPEN_WRITES } from "../../src/engine/run/write-turns.js";
 import { MAX_AWAITED_BYTES, MAX_CHILDREN, MAX_DEPTH } from "../../src/engine/wait/wait.js";
 import { DEFAULT_CHUNK_SIZE, DEFAULT_STALL_TIMEOUT_MS } from "../../src/features/batches/plan.js";
 import { MAX_BODY_CHARS } from "../../src/features/monitors/report.js";
@@ -53,10 +53,11 @@ test("every size in the reference is the code's", () => {
     "a step's result": [],
     "a checkpoint": [],
     "steps in one run": [MAX_STEPS],
-    "steps of a job that waits, in all": [history.MAX_STEPS, history.MAX_MIB],
+    "steps of a job that waits, in all": [MAX_STEPS_ON_RECORD],
     "called jobs": [MAX_CHILDREN, MAX_DEPTH],
     "children's results, or events' data, in one job": [MAX_AWAITED_BYTES / MIB],
-    "one `ctx.enqueueMany`": [MOST_FOLLOW_UPS / heaps, 256],
+    "follow-ups of one job, since its last snooze": [MOST_FOLLOW_UPS / heaps, 256],
+    "open calls of `ctx.enqueue` and `ctx.emit`": [MOST_OPEN_WRITES / heaps, 256],
     "one call of `runMany`": [MOST_COLLECTED, CALL_BYTES / MIB],
     refs: [MAX_REFS, expect.any(Number)],
     "a job's meta": [META_LIMITS.bytes / 1024, META_LIMITS.levels],

@@ -14,12 +14,18 @@ const book = defineJob({
     }),
 });
 
+/** A new database, and the application's own connection to it. */
+async function connect(store) {
+  const db = await store.create();
+  const client = new pg.Client(db.url);
+  await client.connect();
+  onTestFinished(() => client.end());
+  return { db, client };
+}
+
 describePostgres("ctx.transaction in the kit", (store) => {
   test("it commits once or not at all, alone or inside the test's own transaction", async () => {
-    const db = await store.create();
-    const client = new pg.Client(db.url);
-    await client.connect();
-    onTestFinished(() => client.end());
+    const { db, client } = await connect(store);
     await db.query("create table ledger (n int check (n > 0) unique deferrable initially deferred)");
     const committed = async () => (await db.query("select n from ledger order by n")).map(({ n }) => n);
     const config = { jobs: [book] };
@@ -52,10 +58,7 @@ describePostgres("ctx.transaction in the kit", (store) => {
   });
 
   test("a helper's own COMMIT is refused, as on a worker", async () => {
-    const db = await store.create();
-    const client = new pg.Client(db.url);
-    await client.connect();
-    onTestFinished(() => client.end());
+    const { db, client } = await connect(store);
     await db.query("create table ledger (n int)");
     const job = defineJob({
       name: "job",

@@ -116,9 +116,9 @@ export function* fillBatch(dialect: Dialect, order: BatchOrder, parentId: string
 
 /** The uuid of the oldest batch that has one of these. */
 export function* findBatch(uuids: readonly string[]): Work<string | null> {
-  const found = yield* rows<{ uuid: string }>(sql`
+  const found = yield* first<{ uuid: string }>(sql`
     select uuid from jobwarden.batches where uuid ${inTexts(uuids)} order by id`);
-  return found[0]?.uuid ?? null;
+  return found?.uuid ?? null;
 }
 
 export function* readLastInput(id: string): Work<string | null> {

@@ -119,7 +119,7 @@ export interface HandlerView extends Producer {
 
 /** Where a handler's batches stand among its checkpoints. */
 export interface BatchHistory {
-  /** The batch is stored whole, and so comes before the next checkpoint. */
+  /** The batch is stored whole or cancelled, and so comes before the next checkpoint. */
   noteBatch(id: string): void;
   /** Whether the step, or the code outside steps, has gone on from a checkpoint that was saved after this batch. */
   hasResumedAfter(batchId: string, step: string | undefined): boolean;

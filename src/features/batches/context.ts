@@ -51,7 +51,7 @@ export function contextCalls(handler: HandlerView, history: BatchHistory): { enq
         const feed = await BatchFeed.open(traced, { ...outlet, admission });
         const { id } = feed.stored;
         if (feed.snoozedSince) throw askedAgain(plan.name, id, "snoozed");
-        if (feed.whole && history.hasResumedAfter(id, step)) throw askedAgain(plan.name, id, "saved its checkpoint");
+        if (feed.closed && history.hasResumedAfter(id, step)) throw askedAgain(plan.name, id, "saved its checkpoint");
         const stored = await feed.run();
         history.noteBatch(id);
         return stored;

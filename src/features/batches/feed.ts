@@ -61,9 +61,9 @@ export class BatchFeed {
     return { id, chunks, items };
   }
 
-  /** An earlier attempt has stored all of it. */
-  get whole(): boolean {
-    return this.#batch.state === "running" || this.#batch.state === "finished";
+  /** It takes no more items: it is stored whole, or cancelled. */
+  get closed(): boolean {
+    return this.#batch.state !== "filling";
   }
 
   get snoozedSince(): boolean {
@@ -81,7 +81,7 @@ export class BatchFeed {
 
   /** Reads the source to its end, unless an earlier attempt has, or the batch is cancelled. */
   async run(): Promise<EnqueuedBatch> {
-    if (this.#batch.state !== "filling") return this.stored;
+    if (this.closed) return this.stored;
     try {
       await this.#read();
     } finally {

@@ -38,7 +38,7 @@ export interface StoredBatch extends EnqueuedBatch {
   reason: string | null;
   /** Answers `lookForHold` when no chunk found room: a pause, a window or a breaker keeps the queue from draining. */
   held?: boolean;
-  /** Answers `open`: the job that stored it whole has snoozed since. */
+  /** Answers `open`: the job that filled it has snoozed since. */
   snoozedSince?: boolean;
 }
 

@@ -91,8 +91,7 @@ export function* fillBatch(dialect: Dialect, order: BatchOrder, parentId: string
   }
   if (batch.state !== "filling" || order.kind === "open") return batch;
   if (order.kind === "renew") return yield* change(renewed);
-  if (order.kind === "seal")
-    return yield* change(sql`state = 'running', snoozes = ${parentId === null ? null : snoozesOf(parentId)}`);
+  if (order.kind === "seal") return yield* change(sql`state = 'running'`);
   if (order.kind === "abandon") return yield* change(incomplete(sql`${order.reason}`));
 
   // Those before are stored already, by an order whose reply was lost.
@@ -135,10 +134,12 @@ function* openBatch(order: BatchOrder & { kind: "open" }, parentId: string | nul
   const { uuid, name, refs, followUp, followUpWhen, timeoutMs } = order;
   yield* run(sql`
     insert into jobwarden.batches as b (uuid, name, refs, follow_up, follow_up_when, parent_id, state, created_at,
-      timeout_ms, lapses_at)
+      timeout_ms, lapses_at, snoozes)
     values (${uuid}, ${name}, ${refs && JSON.stringify(refs)}, ${followUp && JSON.stringify(followUp)},
-      ${followUpWhen}, ${parentId}, 'filling', jobwarden.now(), ${timeoutMs}, jobwarden.now() + ${timeoutMs})
+      ${followUpWhen}, ${parentId}, 'filling', jobwarden.now(), ${timeoutMs}, jobwarden.now() + ${timeoutMs},
+      ${parentId === null ? null : snoozesOf(parentId)})
     on conflict (uuid) do update set state = 'filling', ended_at = null, reason = null, alert = null,
+      snoozes = excluded.snoozes,
       follow_up = case when b.follow_up_when <> 'never' then excluded.follow_up end,
       follow_up_when = case when b.follow_up_when <> 'never' then excluded.follow_up_when else 'never' end
     where b.state in ('filling', 'incomplete')`);

@@ -45,6 +45,36 @@ describeStores("a job that asks for a batch again", (store) => {
   });
 
   test.for([
+    ["saved its checkpoint", true, (ctx) => ctx.progress({ checkpoint: (ctx.checkpoint ?? 0) + 1 })],
+    ["snoozed", false, (ctx) => ctx.snooze(0)],
+  ])("is refused after it %s, though a person has cancelled the first as it filled", async ([since, sleeps, next]) => {
+    let round = 0;
+    async function* source() {
+      yield round;
+      await warden.jobs.cancel({ batch: "1" });
+      yield round;
+    }
+    const parent = defineJob({
+      name: "parent",
+      async run(_, ctx) {
+        void ctx.checkpoint;
+        await ctx.enqueueBatch("chunk", source(), { chunkSize: 1 });
+        if (++round > 1) return;
+        if (!sleeps) return next(ctx);
+        next(ctx);
+        await ctx.sleep("Pause", 100);
+      },
+    });
+    const warden = openImport(await store.create(), { jobs: [parent] });
+    const { id } = await warden.enqueue(parent, 0);
+    await warden.startWorker();
+
+    const job = await warden.reached(id, ({ endedAt }) => endedAt);
+    expect(await warden.getBatch("1")).toMatchObject({ state: "cancelled" });
+    expect([job.state, job.attempts.at(-1).error?.message]).toEqual(["dead", expect.stringContaining(since)]);
+  });
+
+  test.for([
     ["step", (ctx, page) => ctx.step(`Page ${page}`, () => ctx.enqueueBatch("chunk", [page]))],
     ["refs", (ctx, page) => ctx.enqueueBatch("chunk", [page], { refs: { page: String(page) } })],
   ])("gets a batch in each round that has its own %s", async ([, enqueue]) => {

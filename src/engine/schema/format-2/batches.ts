@@ -7,7 +7,7 @@ export const batchesChanges: Sql[] = [
   sql`alter table jobwarden.batches add column follow_up_when text not null default 'settled'`,
   // A dead chunk that the follow-up waits for. While it stays dead, a check need not read the batch's other chunks.
   sql`alter table jobwarden.batches add column held_by bigint`,
-  // How often the job that filled it had snoozed by the time it was stored whole.
+  // How often the job that fills it had snoozed when it last worked on it.
   sql`alter table jobwarden.batches add column snoozes integer`,
 
   // The latest tick whose job has succeeded. Where its record is pruned, `done_tick_at` is the nearest that is known.

@@ -18,7 +18,8 @@ import type { EnqueueStore } from "../../engine/store.js";
 import { BatchFeed } from "./feed.js";
 import { type BatchPlan, planBatch, sendBatch } from "./plan.js";
 import { type BatchOrder, chunkJobsOf } from "./policy.js";
-import { countBatches, fillBatch, readBatch, readBatches } from "./queries.js";
+import { fillBatch } from "./queries/fill.js";
+import { countBatches, readBatch, readBatches } from "./queries/read.js";
 
 const RENEW_AT_LEAST_MS = 10_000;
 

@@ -5,7 +5,7 @@ import { derivedKey } from "../../engine/run/running-handler.js";
 import { BatchFeed } from "./feed.js";
 import { type BatchPlan, planBatch, sendBatch } from "./plan.js";
 import { type BatchOrder, chunkJobsOf } from "./policy.js";
-import { fillBatch, findBatch, readLastInput } from "./queries.js";
+import { fillBatch, findBatch, readLastInput } from "./queries/fill.js";
 
 /** The worker's half of `ctx.enqueueBatch`. */
 export const requests = {

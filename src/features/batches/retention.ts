@@ -6,7 +6,7 @@ import type { FinishedState } from "../../engine/job/job-view.js";
 import { ERASED, hasRefs, parseRefs } from "../../engine/job/refs.js";
 import { anyOlder, deleteSome } from "../../engine/recover/prune.js";
 import type { ErasureHooks } from "../erasure.js";
-import { cancelBatches } from "./queries.js";
+import { cancelBatches } from "./queries/cancel.js";
 
 const BATCH_KEEP_MS = 30 * DAY;
 

@@ -3,7 +3,7 @@ import { noDetails, sampleRefs } from "../../alerts/message.js";
 import type { Rule, Sighting } from "../../alerts/rule.js";
 import { counted, listSome } from "../../base/phrases.js";
 import { readJobPolicies } from "../../engine/job/definitions.js";
-import { anyBatchAlert, clearBatchAlerts, raiseBatchAlerts, readAlertedBatches } from "./queries.js";
+import { anyBatchAlert, clearBatchAlerts, raiseBatchAlerts, readAlertedBatches } from "./queries/alerts.js";
 
 /** One incident for each job name. Nothing tells when missing items are made up for by hand, so then it ends by `resolveAfter`. */
 export const batchIncomplete: Rule = {

@@ -5,7 +5,7 @@ import type { Database } from "../../db/store.js";
 import type { Work } from "../../db/work.js";
 import type { BatchView } from "../../engine/job/batch-types.js";
 import type { Task } from "../../engine/task.js";
-import { abandonBatches, anyBatchToEnd, finishBatches, lockBatchesOf } from "./queries.js";
+import { abandonBatches, anyBatchToEnd, finishBatches, lockBatchesOf } from "./queries/end.js";
 
 const AT_ONCE = 50;
 

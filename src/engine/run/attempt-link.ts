@@ -200,7 +200,8 @@ export class AttemptLink implements WorkerLink, RequestHost {
     return this.whileHeld(() =>
       services.db.writeJobs(jobs, function* () {
         // Enqueueing is a sign of life.
-        return (yield* noteAlive(attempt)) ? yield* work() : null;
+        const holds = yield* noteAlive([attempt]);
+        return holds(attempt) ? yield* work() : null;
       }),
     );
   }

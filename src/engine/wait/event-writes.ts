@@ -1,8 +1,8 @@
 import { groupBy } from "../../base/collections.js";
-import { inIds, sql, tableOf } from "../../db/sql.js";
+import { sql, tableOf } from "../../db/sql.js";
 import { rows, run, type Work } from "../../db/work.js";
 import type { Fence } from "../claim/claim.js";
-import { lockFences } from "../run/steps/journal-writes.js";
+import { noteAlive } from "../run/steps/journal-writes.js";
 import type { Emitted, NewEvent } from "./events.js";
 import { lockForEmit, wakeWaitersFor } from "./queries.js";
 
@@ -44,7 +44,7 @@ export function* storeEvent(event: NewEvent): Work<Emitted> {
  * attempt that no longer holds its job.
  */
 export function* storeEvents(emits: readonly Emit[]): Work<(Emitted | null)[]> {
-  const holds = yield* noteAllAlive(emits.flatMap(({ by }) => by ?? []));
+  const holds = yield* noteAlive(emits.flatMap(({ by }) => by ?? []));
   const allowed = emits.filter(({ by }) => !by || holds(by));
   const firsts = [...groupBy(allowed, ({ event }) => event.key).values()].map(([emit]) => emit as Emit);
   const created = yield* insertAndWake(firsts);
@@ -98,13 +98,4 @@ function* whichStand(emits: readonly Emit[]): Work<Set<Emit>> {
       return emittedAt !== null && (emit.by || emit.ownTimes.includes(emittedAt)) ? emit : [];
     }),
   );
-}
-
-/** Locks the jobs, records a sign of life for each, and returns a test for whether an attempt still holds its job. */
-function* noteAllAlive(fences: readonly Fence[]): Work<(fence: Fence) => boolean> {
-  if (fences.length === 0) return () => false;
-  const holds = yield* lockFences(fences);
-  const ids = fences.filter(holds).map(({ id }) => id);
-  yield* run(sql`update jobwarden.jobs set moved_at = jobwarden.now() where id ${inIds(ids)}`);
-  return holds;
 }

@@ -46,11 +46,13 @@ export function* checkFences(fences: readonly Fence[], lock: Sql = sql``): Work<
   return ({ id, worker, claim }) => byId.get(id)?.worker === worker && byId.get(id)?.claim === claim;
 }
 
-/** Locks the job and records a sign of life. False if the attempt no longer holds its job. */
-export function* noteAlive(fence: Fence): Work<boolean> {
-  if (!(yield* lockFences([fence]))(fence)) return false;
-  yield* run(sql`update jobwarden.jobs set moved_at = jobwarden.now() where id = ${fence.id}`);
-  return true;
+/** Locks the jobs and records a sign of life. Returns a test for whether an attempt still holds its job. */
+export function* noteAlive(fences: readonly Fence[]): Work<(fence: Fence) => boolean> {
+  if (fences.length === 0) return () => false;
+  const holds = yield* lockFences(fences);
+  const ids = fences.filter(holds).map(({ id }) => id);
+  yield* run(sql`update jobwarden.jobs set moved_at = jobwarden.now() where id ${inIds(ids)}`);
+  return holds;
 }
 
 /** Commits these entries, by default with a sign of life. False if the attempt no longer holds its job. */

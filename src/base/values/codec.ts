@@ -49,6 +49,11 @@ export function encodable(value: unknown, what: string): JsonValue {
   return new Encoder(what, INPUT_LIMITS).copy(value);
 }
 
+/** What `decode` would make of the encoded value. It too shares its strings with the value. */
+export function copyOf(value: unknown): unknown {
+  return revive(encodable(value, "The value"), exactly);
+}
+
 /** Stringifies a checked copy, so a getter is read once and a hidden `toJSON` has no say. */
 class Encoder {
   private readonly path: (string | number)[] = [];

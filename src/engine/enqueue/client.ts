@@ -1,5 +1,5 @@
 import { UsageError } from "../../base/errors.js";
-import { andThen, isThenable } from "../../base/promises.js";
+import { abandon, andThen, isThenable } from "../../base/promises.js";
 import type { Database } from "../../db/store.js";
 import { readEnvironment, refuseOtherEnvironment } from "../environment.js";
 import type { BatchView, EnqueueBatch, ListBatchesOptions } from "../job/batch-types.js";
@@ -11,6 +11,7 @@ import { captureMeta, joinTrace } from "../job/meta.js";
 import { type Enqueued, type EnqueuedStream, type NewJob, withTrace } from "../job/new-job.js";
 import type { Settings } from "../settings.js";
 import type { EnqueueStore } from "../store.js";
+import { inputAsGiven, optionsAsGiven } from "./as-given.js";
 import { Refused } from "./backpressure/admission.js";
 import {
   configuredAdmission,
@@ -75,6 +76,10 @@ export function readInputs(inputs: unknown): Iterable<unknown> {
   throw new UsageError("enqueueMany takes an array of inputs. For one input, use enqueue.");
 }
 
+function callAsGiven(inputs: unknown, options: unknown): { inputs: unknown; options: unknown } {
+  return { inputs: Array.from(readInputs(inputs), inputAsGiven), options: optionsAsGiven(options) };
+}
+
 /** The options have not been checked yet. */
 function givesKey(options: unknown): boolean {
   return (options as { key?: unknown } | null | undefined)?.key !== undefined;
@@ -109,7 +114,8 @@ export function createClient(store: Database & EnqueueStore, settings: Settings)
 
   async function enqueueIn(job: unknown, inputs: unknown, options: { tx?: unknown }): Promise<Enqueued[]> {
     const producer = asCalled(application, settings);
-    return store.enqueueIn(options.tx, (send) => prepareAndSend(job, inputs, options, { producer, send }));
+    const call = callAsGiven(inputs, options);
+    return store.enqueueIn(options.tx, (send) => prepareAndSend(job, call.inputs, call.options, { producer, send }));
   }
 
   async function prepareAndSend(
@@ -120,8 +126,12 @@ export function createClient(store: Database & EnqueueStore, settings: Settings)
   ): Promise<Enqueued[]> {
     const producer = inTx?.producer ?? asCalled(application, settings);
     const found = producer.findJob(job, options);
+    // Reading the inputs can throw, and nobody would then await this.
+    if (isThenable(found)) abandon(found);
+    // Most calls have read all before their first await, and are spared the copies. Any schema may be asynchronous.
+    const call = !inTx && (isThenable(found) || found.schema) ? callAsGiven(inputs, options) : { inputs, options };
     const definition = isThenable(found) ? await found : found;
-    const prepared = await prepareJobs(definition, readInputs(inputs), options, settings.keyring);
+    const prepared = await prepareJobs(definition, readInputs(call.inputs), call.options, settings.keyring);
     return prepared.length === 0 ? [] : await sendPrepared(producer, definition.policy.queue, prepared, inTx?.send);
   }
 

@@ -1,5 +1,6 @@
 import { UsageError } from "../../../base/errors.js";
 import { encode } from "../../../base/values/codec.js";
+import { inputAsGiven, optionsAsGiven } from "../../enqueue/as-given.js";
 import { limitJobs } from "../../enqueue/backpressure/limits.js";
 import { readInputs } from "../../enqueue/client.js";
 import { prepareJobs } from "../../enqueue/prepare-job.js";
@@ -41,7 +42,10 @@ export function followUpsOf(handler: RunningHandler, progress: ProgressTracker):
   function enqueueMany(job: unknown, inputs: unknown, options?: object): Promise<Enqueued[]> {
     if (options && "tx" in options) throw new UsageError("ctx.enqueue takes no tx. Use warden.enqueue for that.");
     const given: unknown[] = [];
-    for (const input of readInputs(inputs)) if (unanswered + given.push(input) > MOST_FOLLOW_UPS) throw tooMany();
+    for (const input of readInputs(inputs)) {
+      if (unanswered + given.push(inputAsGiven(input)) > MOST_FOLLOW_UPS) throw tooMany();
+    }
+    const givenOptions = optionsAsGiven(options);
     const [now, today] = [Date.now(), handler.today()];
     const times = [{ startedAt: handler.startedAt, now }];
     // In the test kit `ctx.now()` reads another clock.
@@ -53,7 +57,7 @@ export function followUpsOf(handler: RunningHandler, progress: ProgressTracker):
     return handler
       .trackedCalls()
       .writes.take(() =>
-        add(job, given, options, { times, step, resumed, replaying }).finally(() => (unanswered -= given.length)),
+        add(job, given, givenOptions, { times, step, resumed, replaying }).finally(() => (unanswered -= given.length)),
       );
   }
 

@@ -5,6 +5,7 @@ import { asGiven, type Reader, type Readers, readAll, readFlag } from "../../../
 import type { When } from "../../../base/time.js";
 import { parseWhen } from "../../../base/time.js";
 import { encode } from "../../../base/values/codec.js";
+import { inputAsGiven, optionsAsGiven } from "../../enqueue/as-given.js";
 import { limitJobs } from "../../enqueue/backpressure/limits.js";
 import { validate } from "../../enqueue/job-input.js";
 import { prepareJobs } from "../../enqueue/prepare-job.js";
@@ -96,7 +97,8 @@ export function waitCallsOf(handler: RunningHandler, waits: Waits): WaitCalls {
     options: unknown,
     pick: (all: unknown[]) => unknown,
   ): WaitPlan {
-    const { settled, formerly, ...ofJobs } = readAll(options, what, callReaders);
+    const { settled, formerly, ...rest } = readAll(options, what, callReaders);
+    const ofJobs = optionsAsGiven(rest);
     return {
       kind: "jobs",
       formerly,
@@ -124,7 +126,7 @@ export function waitCallsOf(handler: RunningHandler, waits: Waits): WaitCalls {
     waitFor: (name: unknown, key: unknown, options: unknown): Promise<unknown> =>
       waits.start(name, calls.waitFor, () => eventPlan(key, options)),
     call: (name: unknown, job: unknown, input: unknown, options: unknown): Promise<unknown> =>
-      waits.start(name, calls.call, () => callPlan("ctx.call", job, [input], options, ([only]) => only)),
+      waits.start(name, calls.call, () => callPlan("ctx.call", job, [inputAsGiven(input)], options, ([only]) => only)),
     callMany: (name: unknown, job: unknown, inputs: unknown, options: unknown): Promise<unknown> =>
       waits.start(name, calls.callMany, () => {
         const given = readManyInputs(inputs);
@@ -146,7 +148,7 @@ function readManyInputs(inputs: unknown): unknown[] {
   }
   const all: unknown[] = [];
   for (const input of inputs as Iterable<unknown>) {
-    if (all.push(input) > MAX_CHILDREN) {
+    if (all.push(inputAsGiven(input)) > MAX_CHILDREN) {
       throw new UsageError(
         `ctx.callMany takes at most ${MAX_CHILDREN.toLocaleString("en")} inputs. For more, use ctx.enqueueBatch.`,
       );

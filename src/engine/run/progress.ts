@@ -21,10 +21,11 @@ export class ProgressTracker implements BatchHistory {
   #checkpoint: StoredValue | null;
   /** For comparing. The stored form will not do, since sealing gives another text each time. */
   #checkpointText: string | undefined;
-  #saved = false;
   #followUps = 0;
   #lastBatch = 0n;
-  /** Who has read the checkpoint: a step, or undefined for the code outside steps. With the last batch that it is past. */
+  /** Who has saved a checkpoint in this attempt: a step, or undefined for the code outside steps. */
+  readonly #savers = new Set<string | undefined>();
+  /** Who has read the checkpoint before saving one, and so may go on from it. With the last batch that it is past. */
   readonly #readers = new Map<string | undefined, bigint>();
   /** A checkpoint can make the handler skip only what comes after it has been read. */
   #atFirstRead: Pick<HandlerCalls, "looseEffect"> | undefined;
@@ -40,7 +41,7 @@ export class ProgressTracker implements BatchHistory {
   checkpoint(isFor: (step: string) => boolean): unknown {
     this.#atFirstRead ??= { looseEffect: this.#handler.outgoing?.looseEffect };
     const reader = this.#handler.callingStep();
-    if (!this.#readers.has(reader)) this.#readers.set(reader, 0n);
+    if (!this.#readers.has(reader) && !this.#savers.has(reader)) this.#readers.set(reader, 0n);
     if (!this.#checkpoint) return undefined;
     const { step, followUps = 0, batch = "0", own, value } = loadCheckpoint(this.#checkpoint, this.#handler.vault);
     if (step !== undefined && !isFor(step)) return undefined;
@@ -48,7 +49,7 @@ export class ProgressTracker implements BatchHistory {
       if (reader === undefined) return undefined;
       throw outerCheckpoint(reader);
     }
-    if (!this.#saved) {
+    if (this.#savers.size === 0) {
       this.resumedFrom = { step: step ?? null, followUps };
       this.#readers.set(reader, BigInt(batch));
     }
@@ -111,7 +112,7 @@ export class ProgressTracker implements BatchHistory {
     };
     this.#checkpoint = keepValue(checkpoint, "The checkpoint", this.#handler.vault, place);
     this.#checkpointText = text;
-    this.#saved = true;
+    this.#savers.add(step);
     const { outgoing } = this.#handler;
     if (outgoing && step === undefined && this.#atFirstRead) outgoing.looseEffect = this.#atFirstRead.looseEffect;
     return this.#checkpoint;

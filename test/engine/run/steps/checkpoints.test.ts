@@ -49,6 +49,21 @@ describeStores("a checkpoint that two loops read", (store) => {
     expect([ended.state, outside, rows]).toEqual(["succeeded", [undefined, undefined], [0, 1, 2]]);
   });
 
+  it("is shared with a step that only looks at what it has saved", async () => {
+    const rows = [];
+    const ended = await end(async (_, ctx) => {
+      const start = ctx.checkpoint ?? 0;
+      await ctx.step("Import", () => {
+        for (let row = start; row < 3; row++) {
+          if (row === 2 && ctx.attempt === 1) throw new TransientError("again");
+          ctx.progress({ checkpoint: row + 1 });
+          rows.push(ctx.checkpoint);
+        }
+      });
+    });
+    expect([ended.state, rows]).toEqual(["succeeded", [1, 2, 3]]);
+  });
+
   it("is shared when only one of the two reads it", async () => {
     const starts = [];
     const ended = await end(async (_, ctx) => {

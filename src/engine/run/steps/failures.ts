@@ -205,6 +205,7 @@ export class StepFailures {
   #keep(thrown: unknown): StoredValue {
     const { task, vault } = this.#handler;
     const kept = keepError(thrown, vault.secretValues);
+    learnSecrets(vault, secretsOf(kept, vault));
     if (isObject(thrown)) prototypes.set(`${task.name} ${kept.type}`, Object.getPrototypeOf(thrown));
     return keepValue(kept, "A step's error", { ...vault, secretPaths: ["fields", "copies"] });
   }
@@ -225,8 +226,14 @@ function mayHaveHadEffect(thrown: unknown): boolean {
  */
 function loadError(stored: StoredValue, vault: Vault): KeptError {
   const { result, repeats = [] } = loadValue(stored, vault.keyring).value as { result: KeptError; repeats?: string[] };
-  learnSecrets(vault, [...repeats, ...(result.copies ?? []), ...secretsIn(result.fields, [])]);
+  learnSecrets(vault, [...repeats, ...(result.copies ?? []), ...secretsOf(result, vault)]);
   return result;
+}
+
+/** The job's `secrets` may name a field `code` or `message`, and they do not mean those of an error. */
+function secretsOf({ fields }: KeptError, { secretPaths }: Vault): string[] {
+  const own = Object.entries(isObject(fields) ? fields : {}).filter(([name]) => !hiddenFields.includes(name));
+  return [...secretsIn(fields, []), ...secretsIn(Object.fromEntries(own), secretPaths)];
 }
 
 function keepError(thrown: unknown, secretValues: readonly string[]): KeptError {

@@ -27,6 +27,18 @@ describeStores("a step's error that is replayed", (store) => {
     expect(JSON.stringify(kept)).not.toMatch(/Mailbox|ECONNRESET|box-1042/);
   });
 
+  it("has the fields that the job calls secret masked, but not its code", async () => {
+    const declined = Object.assign(new Error("Declined"), { code: "CARD_DECLINED", customer: { ssn: "078-05-1120" } });
+    async function run(_, ctx) {
+      const error = await ctx.step("Charge", () => Promise.reject(declined)).catch((thrown) => thrown);
+      await ctx.step("Tell", () => Promise.reject(new Error(`${error.code} for ${error.customer.ssn}`)));
+    }
+    const { warden, id } = await runJob(await store.create(), { retry, run, secrets: ["customer.ssn", "code"] });
+
+    const { attempts } = await warden.reached(id, "dead");
+    expect(attempts.map(({ error }) => error.message)).toEqual(Array(2).fill("CARD_DECLINED for [redacted]"));
+  });
+
   it("has its secrets masked, also those of an inner step that does not run again", async () => {
     const database = await store.create();
     const [token, password] = ["correct horse/battery", "staple-in-a-field"];

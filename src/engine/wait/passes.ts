@@ -1,7 +1,7 @@
 /*
  * A job that waits may not succeed for days, so whatever looks for a success after a failure takes a wait for one: a
  * suspension, or a snooze that the handler chose. But a job can wait first and fail afterwards. So a wait counts only if
- * its attempt got past the point of that failure. It has finished the step that failed, or, for an error outside steps,
+ * its attempt got past the point of that failure. The step that failed has returned, or, for an error outside steps,
  * its job had waited as often as the one that failed.
  */
 import { join, type Sql, sql } from "../../db/sql.js";
@@ -50,9 +50,10 @@ export function* readLastFailure(jobId: string): Work<FailurePoint | undefined> 
 function isPast({ step, loop, waits }: FailurePoint): Sql {
   if (step === null) return sql`(select count(*) from (${earlierWaits} limit ${waits}) w) >= ${waits}`;
   const alike = loop === null ? sql`false` : sql`s.trail like ${`%${loop}%`}`;
+  const ranToEndAt = sql`case when s.trail like '%"snoozed":true%' then s.started_at else s.ended_at end`;
   return sql`(
     select 1 from jobwarden.journal s where s.job_id = a.job_id and s.kind = 'step'
-      and s.ended_at between a.started_at and a.ended_at and (s.name = ${step} or ${alike}) limit 1) is not null`;
+      and ${ranToEndAt} between a.started_at and a.ended_at and (s.name = ${step} or ${alike}) limit 1) is not null`;
 }
 
 /** A job may snooze without trying anything. So outside steps a probe's snooze is proof only if its job had just failed. */

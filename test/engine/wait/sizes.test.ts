@@ -34,6 +34,8 @@ describeStores("what one job holds in memory", (store) => {
       for (const index of upTo(34)) await warden.emit(`part:${index}`, megabyte);
     }
     const family = await openFamily(store, { main }, { before });
-    expect((await family.error()).message).toContain("The data of this job's events is over 32 MiB in all");
+    expect((await family.error()).message).toContain(
+      "The data of this job's events, with what schemas have made of it, is over 32 MiB in all",
+    );
   });
 });

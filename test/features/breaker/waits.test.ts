@@ -13,6 +13,7 @@ const waitsLast = {
   "a step and a sleep": (call, ctx) => ctx.step("Mail", call).then(() => ctx.sleep("Next", "3d")),
   "a step named after its input": (call, ctx, n) => ctx.step(`Mail ${n}`, call).then(() => ctx.sleep("Next", "3d")),
   "a step and a snooze": (call, ctx) => ctx.step("Mail", call).then(() => ctx.snooze("3d")),
+  "a step that returns a snooze": (call, ctx) => ctx.step("Poll", () => call().then(() => ctx.snooze("3d"))),
   "a bare call and a sleep": (call, ctx) => call().then(() => ctx.sleep("Next", "3d")),
   "a bare call and a snooze": (call, ctx) => call().then(() => ctx.snooze("3d")),
 };

@@ -28,6 +28,8 @@ export interface StepTrail {
   dataless?: true;
   /** Of a wait that is over: the handler has had its event, unchanged by any schema. */
   givenAsIs?: true;
+  /** Its code has returned `ctx.snooze()`, and so has run to its end though the step is not finished. */
+  snoozed?: true;
   met?: Met;
   /** Of a failure: it is replayed after a requeue too, since a later step ended the attempt. */
   lasting?: boolean;

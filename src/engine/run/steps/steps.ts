@@ -121,17 +121,20 @@ export class Steps implements StepHistory {
     return step;
   }
 
-  /** Resolves to the wait's entry, in its turn, if an earlier attempt has finished it. */
-  async replayWait(step: Step): Promise<FinishedEntry | undefined> {
+  /** The wait's entry, if an earlier attempt has finished it. */
+  finishedWait(step: Step): FinishedEntry | undefined {
     const earlier = this.#path.steps.get(step.name);
-    if (!earlier?.value) return undefined;
-    const value = await this.#resultInTurn(earlier as FinishedEntry, trailOf(earlier).order ?? this.#lastOrder + 1);
-    return { ...earlier, value };
+    return earlier?.value ? (earlier as FinishedEntry) : undefined;
   }
 
-  /** Resolves once the handler has had all that is on record, and the waits that ended before this time. */
-  afterReplays(time: number): Promise<void> {
-    return this.#replays.turn(this.#lastOrder + 2 + time);
+  /** Calls `give` in the wait's turn. No later outcome overtakes it, however long its schema takes. */
+  replayWait<T>(finished: FinishedEntry, give: () => Promise<T>): Promise<T> {
+    return this.#replays.turnWith(trailOf(finished).order ?? this.#lastOrder + 1, give);
+  }
+
+  /** The same, once the handler has had all that is on record, and the waits that ended before this time. */
+  afterReplays<T>(time: number, give: () => Promise<T>): Promise<T> {
+    return this.#replays.turnWith(this.#lastOrder + 2 + time, give);
   }
 
   /** Resolves to what must be written with the wait's start. */
@@ -368,7 +371,9 @@ export class Steps implements StepHistory {
 
   /** Null for a step that hands on ctx.snooze, which has not done its work and runs again next time. */
   #keep(step: Step, result: unknown): StoredValue | null {
-    if (ReturnedDecision.reportOf(result)) return null;
+    const decision = ReturnedDecision.reportOf(result);
+    if (decision?.outcome === "snoozed") step.trail.snoozed = true;
+    if (decision) return null;
     const value = keepStepResult(result, step.name, this.#handler.vault);
     const reason = reasonForNoResult(value);
     step.trail.order = ++this.#lastOrder;

@@ -48,7 +48,9 @@ export function timedOut(step: string, key: string): WaitFailure {
 
 export function tooLarge(step: string, kind: WaitKind): WaitFailure {
   const what =
-    kind === "event" ? "The data of this job's events" : "What this job's called jobs have returned or thrown";
+    kind === "event"
+      ? "The data of this job's events, with what schemas have made of it,"
+      : "What this job's called jobs have returned or thrown";
   return new WaitFailure(
     "ResultLost",
     `${what} is over ${MAX_AWAITED_BYTES / 2 ** 20} MiB in all, so "${step}" cannot give it. ` +

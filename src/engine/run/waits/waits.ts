@@ -67,7 +67,7 @@ export class Waits implements WaitHistory {
   readonly #underWay = new Set<Promise<unknown>>();
   readonly #ownWork: OwnWork;
   #patience: NodeJS.Timeout | undefined;
-  /** Of the events that the job has taken, in this attempt and before. */
+  /** Of the events that the job has taken, in this attempt and before, and of what schemas have made of them. */
   #eventBytes: number;
   #looking = false;
   #closed = false;
@@ -149,10 +149,14 @@ export class Waits implements WaitHistory {
   async #outcomeOf(step: Step, plan: WaitPlan, wait: Wait): Promise<Outcome | null> {
     const [handler, steps] = [this.#handler, this.#steps];
     const known = this.#states.get(step.name);
-    const finished = await steps.replayWait(step);
-    if (known?.tooLarge && (!finished || trailOf(finished).dataless)) throw tooLarge(step.name, plan.kind);
-    if (finished)
-      return trailOf(finished).dataless ? { children: known?.children ?? [] } : this.#replayData(step, plan, finished);
+    const finished = steps.finishedWait(step);
+    if (finished) {
+      return await steps.replayWait(finished, async () => {
+        if (!trailOf(finished).dataless) return await this.#replayData(step, plan, finished);
+        if (known?.tooLarge) throw tooLarge(step.name, plan.kind);
+        return { children: known?.children ?? [] };
+      });
+    }
 
     let state = known;
     if (!state) {
@@ -167,11 +171,13 @@ export class Waits implements WaitHistory {
     const { event, children } = state;
     this.#eventBytes += bytesOf(event);
     if (state.tooLarge || (event && this.#eventBytes > MAX_AWAITED_BYTES)) throw tooLarge(step.name, plan.kind);
-    if (known) await steps.afterReplays(state.overAt);
-    if (event) return this.#takeData(step, plan, event);
-    step.trail.dataless = true;
-    this.#write(steps.endWait(step, NO_DATA));
-    return { children };
+    const end = async (): Promise<Outcome> => {
+      if (event) return await this.#takeData(step, plan, event);
+      step.trail.dataless = true;
+      this.#write(steps.endWait(step, NO_DATA));
+      return { children };
+    };
+    return await (known ? steps.afterReplays(state.overAt, end) : end());
   }
 
   /** The schema runs first, so that one write has both the wait's end and what it gave. */
@@ -181,6 +187,7 @@ export class Waits implements WaitHistory {
       const { data, kept } = await takeEvent(event, plan.parse?.bind(null, step.name), this.#handler.vault);
       if (kept) record = kept;
       else step.trail.givenAsIs = true;
+      this.#eventBytes += bytesOf(record) - bytesOf(event);
       return { data };
     } finally {
       // Such a note is from before the job was restarted.

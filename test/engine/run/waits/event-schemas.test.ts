@@ -1,4 +1,5 @@
 import { randomBytes, randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { defineJob } from "../../../../src/index.js";
@@ -128,6 +129,28 @@ describeStores("a finished waitFor with a schema", (store) => {
     const job = await warden.reached((await warden.enqueue("main", {})).id, "dead");
     expect(job.attempts.map(({ error }) => error.message)).toEqual(Array(2).fill("Refused [redacted]"));
     expect(JSON.stringify(await database.query("select * from jobwarden.journal"))).not.toContain(tokens[0]);
+  });
+
+  test("wins its race at each resume, though its schema is slow", async () => {
+    const schema = z.object({}).refine(() => sleep(20, true));
+    const winners = [];
+    async function run(_, ctx) {
+      const racers = [ctx.waitFor("Paid", "paid", { timeout: "1d", schema }), ctx.sleep("Too late", "1h")];
+      winners.push(await Promise.race(racers.map((racer, index) => racer.then(() => index))));
+      await Promise.all(racers);
+      await ctx.sleep("Rest", "1d");
+    }
+    const warden = openWarden(await store.create(), { jobs: [defineJob({ name: "main", run })] });
+    await warden.emit("paid", {});
+    await warden.startWorker();
+    const { id } = await warden.enqueue("main", {});
+    for (const attempts of [1, 2]) {
+      await warden.reached(id, (job) => job.state === "suspended" && job.attempts.length === attempts);
+      await warden.jobs.wake(id);
+    }
+
+    await warden.reached(id, hasEnded);
+    expect(winners).toEqual([0, 0, 0]);
   });
 
   test("costs no more writes than a wait without one", async () => {

@@ -72,6 +72,6 @@ export function contextCalls(handler: HandlerView, history: BatchHistory): { enq
 function askedAgain(name: string, id: string, since: string): UsageError {
   return new UsageError(
     `This job enqueued batch ${id} of "${name}" before it ${since}, and nothing says whether this call means that one or ` +
-      `another. Give each batch its own ctx.step or its own refs. Batch ${id} is not affected.`,
+      `another. Put the call alone into its own ctx.step, with another name for each batch. Batch ${id} is not affected.`,
   );
 }

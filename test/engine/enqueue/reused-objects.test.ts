@@ -31,10 +31,13 @@ describeStores("a call whose caller goes on to change what it gave", (store) => 
     ["no schema", undefined],
     ["an asynchronous schema", z.any().refine(async () => true)],
   ])("warden.enqueue stores what was given, with %s", async ([, schema]) => {
-    const child = defineJob({ name: "child", input: schema, run() {} });
+    const child = defineJob({ name: "child", input: schema, run: ({ row }) => row.n });
     const warden = openWarden(await store.create(), { jobs: [child] });
-    await callWithSameObjects((input, options) => warden.enqueue(child, input, options));
+    const answers = await callWithSameObjects((input, options) => warden.enqueue(child, input, options));
+    await warden.startWorker();
     expect(await stored(warden)).toEqual(expected);
+    const ended = await Promise.all(answers.map(({ id }) => warden.reached(id, "succeeded")));
+    expect(ended.map(({ result }) => result)).toEqual(numbers(CALLS));
   });
 
   test("warden.enqueueMany loses nothing of a list that is emptied, while it looks a job up by name", async () => {
